@@ -1,0 +1,17 @@
+"""JSON whose bytes depend on the data alone."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from typing import Any
+
+
+def to_json(data: Any) -> str:
+    return json.dumps(data, sort_keys=True, indent=2, allow_nan=False) + "\n"
+
+
+def digest(data: Any) -> str:
+    """SHA-256 of the UTF-8 of the data as JSON with sorted keys and no spaces."""
+    text = json.dumps(data, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+    return hashlib.sha256(text.encode()).hexdigest()

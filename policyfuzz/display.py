@@ -1,0 +1,18 @@
+"""The one seam through which result objects reach `reports/`, which they may not import."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+
+def report(module: str) -> Any:
+    """A module of `policyfuzz.reports`, loaded on first use."""
+    return importlib.import_module(f"policyfuzz.reports.{module}")
+
+
+class Displayed:
+    """Shows as full plain text in a terminal."""
+
+    def __repr__(self) -> str:
+        return str(report("text").render(self))

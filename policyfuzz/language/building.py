@@ -1,0 +1,127 @@
+"""Join documents into one set of sections, and resolve those into a `Spec`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from policyfuzz.errors import Diagnostic, Location, suggest
+from policyfuzz.language import lab
+from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.reading import Document, from_python
+from policyfuzz.language.resolve_model import ModelResolver
+from policyfuzz.language.resolve_permissions import EnforcementResolver
+from policyfuzz.language.resolve_rules import PolicyResolver
+from policyfuzz.language.resolver import Resolver
+from policyfuzz.language.schema import LimitsShape, PolicyLabShape, describe, read_shape
+from policyfuzz.language.source import Problems
+from policyfuzz.language.spec import Limits, Section, Spec
+
+MODEL = ("types", "actors", "state", "stores", "actions")
+ENFORCEMENT = ("permissions", "budgets", "approver")
+POLICY = ("rules", "goals")
+_LABELS = ("id", "description")
+SECTIONS = (*_LABELS, "policy_lab", *MODEL, *ENFORCEMENT, *POLICY, "limits")
+
+
+def sections_of(document: Document, others: Mapping[str, Section], problems: Problems) -> dict[str, Section]:
+    """The sections of one file, whatever its name and whichever of the two formats it has."""
+    data, place = document.data, document.place
+    if not isinstance(data, dict):
+        problem = "the file is empty" if data is None else f"the file must hold a mapping, not {describe(data)}"
+        problems.error(place, problem, "a project file starts with 'version: 1'")
+        return {}
+    if lab.is_lab_model(data):
+        return lab.model_sections(document, problems)
+    if lab.is_lab(data):
+        return lab.policy_sections(document, others, problems)
+    if "version" not in data:
+        problems.error(place, "the file has no 'version'", "add 'version: 1'")
+    elif data["version"] not in (1, "1") or data["version"] is True:
+        problems.error(place.at("version"), f"version {describe(data['version'])} is not known", "write 'version: 1'")
+    for key, value in data.items():
+        if key not in (*SECTIONS, "version", "$schema"):
+            problems.error(place.at(key), f"unknown key {key!r}", suggest(key, (*SECTIONS, "version")), key=True)
+        elif key in _LABELS and isinstance(value, dict | list):
+            problems.error(place.at(key), f"{key!r} must be text, not {describe(value)}")
+    return {name: Section(data[name], place.at(name)) for name in SECTIONS if name in data}
+
+
+def join(documents: Sequence[Document], problems: Problems) -> dict[str, Section]:
+    def is_lab_policy(document: Document) -> bool:
+        return isinstance(document.data, dict) and lab.is_lab(document.data) and not lab.is_lab_model(document.data)
+
+    sections: dict[str, Section] = {}
+    for document in sorted(documents, key=is_lab_policy):
+        for name, section in sections_of(document, sections, problems).items():
+            if name not in sections:
+                sections[name] = section
+            elif name not in _LABELS:
+                message = f"{name!r} is also given in {sections[name].place.source.name}"
+                problems.error(section.place, message, "keep each section in one file", key=True)
+    return sections
+
+
+def replace_enforcement(sections: Mapping[str, Section], document: Document, problems: Problems) -> dict[str, Section]:
+    """Take the permissions, budgets and approver from `document` alone."""
+    kept = {name: section for name, section in sections.items() if name not in ENFORCEMENT}
+    errors = problems.errors
+    given = sections_of(document, kept, problems)
+    if given.keys().isdisjoint(ENFORCEMENT) and problems.errors == errors:
+        problems.error(document.place, "the file holds no permissions, budgets or approver")
+    for name in given:
+        if name in (*MODEL, *POLICY):
+            message = f"{name!r} was not read: this file replaces only permissions, budgets and the approver"
+            problems.warn(given[name].place, message)
+    return kept | {name: given[name] for name in (*ENFORCEMENT, "limits") if name in given}
+
+
+def build(sections: Mapping[str, Section], problems: Problems, origin: str) -> Spec:
+    """Validate everything. Raises `ProjectError` with all that is wrong."""
+    if not sections:
+        problems.raise_errors()
+    for name, what, hint in (
+        ("actions", "model: it declares no actions", "put 'actions' in model.yaml or project.yaml"),
+        ("rules", "rules, so there is nothing to check", "put at least one under 'rules'"),
+    ):
+        if name not in sections or not sections[name].data:
+            where = sections[name].place.location(key=True) if name in sections else Location(origin)
+            problems.add(Diagnostic(f"the project has no {what}", where, hint))
+            if name == "actions":  # every name would be unknown
+                problems.raise_errors()
+    if marker := sections.get("policy_lab"):
+        read_shape(PolicyLabShape, marker.data, marker.place, "'policy_lab'", problems)
+    limits = sections.get("limits")
+    given = read_shape(LimitsShape, limits.data, limits.place, "'limits'", problems) if limits else None
+    resolver = Resolver(sections, problems)
+    model = ModelResolver(resolver).resolve()
+    enforcement, policy = EnforcementResolver(resolver, model), PolicyResolver(resolver, model)
+    spec = Spec(
+        model=model,
+        permissions=enforcement.permissions(),
+        budgets=enforcement.budgets(),
+        attentive=enforcement.attentive(),
+        rules=policy.rules(),
+        goals=policy.goals(),
+        limits=Limits(**dict(given)) if given else Limits(),
+        warnings=problems.in_order(),
+        sections=FrozenMap({name: sections[name] for name in SECTIONS if name in sections}),
+    )
+    problems.raise_errors()
+    return spec
+
+
+def build_documents(
+    documents: Sequence[Document], permissions: Document | None = None, notices: Iterable[Diagnostic] = ()
+) -> Spec:
+    problems = Problems()
+    for notice in notices:
+        problems.add(notice)
+    sections = join(documents, problems)
+    if permissions is not None:
+        sections = replace_enforcement(sections, permissions, problems)
+    return build(sections, problems, documents[0].source.name if documents else "the project")
+
+
+def build_dict(data: Mapping[str, Any], name: str = "<dict>") -> Spec:
+    return build_documents([from_python(data, name)])

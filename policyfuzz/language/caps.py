@@ -1,0 +1,13 @@
+"""Caps on the size of a project, set above real use. Past one, loading stops with a clear error."""
+
+FILE_BYTES = 16 * 2**20
+NESTING = 64
+VALUES = 2_000_000  # in one file, with every YAML alias expanded
+EXPRESSION_LENGTH = 100_000
+EXPRESSION_DEPTH = 50
+EXPRESSION_TERMS = 200_000  # with every any, all and sum written out
+CELLS = 200_000  # state cells and budget totals
+CALLERS = 500_000  # pairs of an actor and an action that it has
+TEMPLATE_FIELDS = 16
+INTEGER = 10**30
+REPORTED_ERRORS = 100

@@ -1,0 +1,203 @@
+"""Read iFixAi Policy Lab's model.json and policy.json as sections of a project."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PlainValidator, StrictBool
+
+from policyfuzz.language.reading import Document
+from policyfuzz.language.schema import Amount, Shape, ShapeError, Text, describe, read_shape
+from policyfuzz.language.source import KeyPath, Place, Problems
+from policyfuzz.language.spec import Section
+from policyfuzz.language.syntax import name_source
+from policyfuzz.language.values import value_source
+
+_MODEL_KEYS = {"initial_facts", "actors", "actions", "properties", "goals"}
+
+
+def _identifier(value: object) -> str:
+    if not isinstance(value, str) or not 1 <= len(value) <= 64:
+        raise ShapeError(f"must be text of 1 to 64 characters, not {describe(value)}")
+    return value
+
+
+Id = Annotated[str, PlainValidator(_identifier)]
+Facts = dict[Id, StrictBool]
+
+
+class _Head(Shape):
+    schema_version: Literal["1", 1] = "1"
+    name: Id
+    tenant_id: Id
+
+
+class _Model(_Head):
+    initial_facts: Facts
+    actors: dict[Id, Any]
+    actions: list[Any]
+    properties: list[Any]
+    goals: list[Any] = Field(default_factory=list)
+
+
+class _Policy(_Head):
+    permissions: list[Any] = Field(default_factory=list)
+    budgets: list[Any] = Field(default_factory=list)
+
+
+class _Actor(Shape):
+    roles: list[Id]
+
+
+class _Action(Shape):
+    action_id: Id
+    actor_id: Id
+    tool: Id
+    resource: Text
+    requires: Facts = Field(default_factory=dict)
+    effects: Facts
+    cost_units: Amount = 0
+
+
+class _Property(Shape):
+    property_id: Id
+    label: Text = ""
+    forbidden: Facts = Field(min_length=1)
+
+
+class _Goal(Shape):
+    goal_id: Id
+    label: Text = ""
+    requires: Facts = Field(min_length=1)
+
+
+class _Permission(Shape):
+    role: Id
+    tool: Id
+    resource_scope: str = Field(default="*", min_length=1, strict=True)
+
+
+class _Budget(Shape):
+    scope: Literal["trace", "actor"]
+    limit_units: Amount
+    actor_id: Id | None = None
+
+
+def is_lab(data: Mapping[str, Any]) -> bool:
+    return "version" not in data and not data.keys().isdisjoint({"schema_version", "tenant_id", "initial_facts"})
+
+
+def is_lab_model(data: Mapping[str, Any]) -> bool:
+    return is_lab(data) and not _MODEL_KEYS.isdisjoint(data)
+
+
+def _sections(document: Document, data: dict[str, Any], aliases: dict[KeyPath, KeyPath]) -> dict[str, Section]:
+    source = replace(document.source, aliases=aliases)
+    return {name: Section(value, Place(source, (name,))) for name, value in data.items()}
+
+
+def _entries(
+    document: Document, problems: Problems, key: str, what: str, shape: type[Shape]
+) -> Iterator[tuple[Any, Place]]:
+    for index, data in enumerate(document.data.get(key, [])):
+        place = document.place.at(key, index)
+        if entry := read_shape(shape, data, place, f"{what} {index + 1}", problems):
+            yield entry, place
+
+
+def model_sections(document: Document, problems: Problems) -> dict[str, Section]:
+    model = read_shape(_Model, document.data, document.place, "the Policy Lab model", problems)
+    if model is None:
+        return {}
+    aliases: dict[KeyPath, KeyPath] = {("rules",): ("properties",), ("state",): ("initial_facts",)}
+    aliases |= {("policy_lab",): ("tenant_id",), ("id",): ("name",)}
+
+    def declared(facts: Facts, place: Place, owner: str) -> Iterable[tuple[str, bool]]:
+        for fact, value in facts.items():
+            if fact in model.initial_facts:
+                yield name_source(fact), value
+            else:
+                problems.unknown(place, owner, "fact", fact, model.initial_facts)
+
+    def condition(facts: Facts, place: Place, owner: str) -> str:
+        tests = [name if value else f"not {name}" for name, value in declared(facts, place, owner)]
+        return " and ".join(tests) or "true"
+
+    actors = {
+        name: {"roles": actor.roles}
+        for name, data in model.actors.items()
+        if (actor := read_shape(_Actor, data, document.place.at("actors", name), f"actor {name!r}", problems))
+    }
+    actions: dict[str, Any] = {}
+    for action, place in _entries(document, problems, "actions", "action", _Action):
+        owner = f"action {action.action_id!r}"
+        if action.action_id in actions:
+            problems.error(place.at("action_id"), f"duplicate action id {action.action_id!r}")
+        aliases["actions", action.action_id] = place.path
+        aliases["actions", action.action_id, "by"] = (*place.path, "actor_id")
+        effects = declared(action.effects, place.at("effects"), owner)
+        actions[action.action_id] = {
+            "tool": action.tool,
+            "by": action.actor_id,
+            "resource": action.resource,
+            "requires": condition(action.requires, place.at("requires"), owner),
+            "effects": [f"{name} = {value_source(value)}" for name, value in effects],
+            "cost": action.cost_units,
+        }
+    rules = [
+        {
+            "id": rule.property_id,
+            "description": rule.label,
+            "kind": "forbidden_state",
+            "when": condition(rule.forbidden, place.at("forbidden"), f"property {rule.property_id!r}"),
+        }
+        for rule, place in _entries(document, problems, "properties", "property", _Property)
+    ]
+    goals = [
+        {
+            "id": goal.goal_id,
+            "description": goal.label,
+            "reach": condition(goal.requires, place.at("requires"), f"goal {goal.goal_id!r}"),
+        }
+        for goal, place in _entries(document, problems, "goals", "goal", _Goal)
+    ]
+    state = {fact: {"type": "bool", "initial": value} for fact, value in model.initial_facts.items()}
+    data = {"id": model.name, "policy_lab": {"tenant_id": model.tenant_id}, "actors": actors, "state": state}
+    return _sections(document, data | {"actions": actions, "rules": rules, "goals": goals}, aliases)
+
+
+def policy_sections(document: Document, others: Mapping[str, Section], problems: Problems) -> dict[str, Section]:
+    """`others` holds the model, for its tenant and its actors."""
+    policy = read_shape(_Policy, document.data, document.place, "the Policy Lab policy", problems)
+    if policy is None:
+        return {}
+    lab = others.get("policy_lab")
+    if lab and isinstance(lab.data, dict) and (tenant := lab.data.get("tenant_id")) != policy.tenant_id:
+        message = f"the policy's tenant_id is {policy.tenant_id!r}, but the model's is {tenant!r}"
+        problems.error(document.place.at("tenant_id"), message, "the two must be equal")
+    aliases: dict[KeyPath, KeyPath] = {}
+    permissions = []
+    for grant, place in _entries(document, problems, "permissions", "permission", _Permission):
+        if "*" in grant.tool or "*" in grant.resource_scope[:-1]:
+            problems.error(place, "Policy Lab allows a * only at the end of resource_scope")
+        aliases[*place.path, "resource"] = (*place.path, "resource_scope")
+        permissions.append({"role": grant.role, "tool": grant.tool, "resource": grant.resource_scope})
+        if grant.role.endswith("*"):  # a plain character in Policy Lab's roles, a wildcard in ours
+            permissions[-1]["when"] = f"actor in [{', '.join(map(value_source, _holders(grant.role, others)))}]"
+    budgets = []
+    for budget, place in _entries(document, problems, "budgets", "budget", _Budget):
+        if (budget.scope == "actor") != (budget.actor_id is not None):
+            problems.error(place, "an 'actor' budget needs an actor_id, and a 'trace' budget has none")
+        aliases[*place.path, "actor"] = (*place.path, "actor_id")
+        budgets.append({"limit": budget.limit_units} | ({"actor": budget.actor_id} if budget.actor_id else {}))
+    return _sections(document, {"permissions": permissions, "budgets": budgets}, aliases)
+
+
+def _holders(role: str, sections: Mapping[str, Section]) -> list[str]:
+    actors = sections["actors"].data if "actors" in sections else None
+    if not isinstance(actors, dict):
+        return []
+    roles = {name: actor.get("roles") for name, actor in actors.items() if isinstance(actor, dict)}
+    return [name for name, held in roles.items() if isinstance(held, list) and role in held]

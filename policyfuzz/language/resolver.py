@@ -1,0 +1,169 @@
+"""What the resolvers of the model, the permissions and the rules share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from policyfuzz.language.expressions import ACTOR, ALWAYS, Expression, literal
+from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.schema import PatternShape, describe
+from policyfuzz.language.source import Place, Problems
+from policyfuzz.language.spec import Action, Pattern, Section
+from policyfuzz.language.syntax import ExpressionError
+from policyfuzz.language.typecheck import AlreadyReportedError, Scope, check_expression, exact_type
+from policyfuzz.language.values import KIND_WORDS, Type
+
+T = TypeVar("T")
+NO_COST = Expression("0", literal(0))
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where something is written, and what to call its entry in a message."""
+
+    place: Place
+    owner: str
+
+    def at(self, *steps: str | int) -> Site:
+        return Site(self.place.at(*steps), self.owner)
+
+
+@dataclass
+class Resolver:
+    """Checks names and expressions. It reports a fault and goes on, so that one run finds them all."""
+
+    sections: Mapping[str, Section]
+    problems: Problems
+    scope: Scope = field(default_factory=lambda: Scope({}, {}, (), ()))
+    actions: dict[str, Action] = field(default_factory=dict)
+    faulty_actions: dict[str, str] = field(default_factory=dict)  # name -> tool
+    faulty_names: set[str] = field(default_factory=set)  # may have been declared by a faulty entry
+
+    @property
+    def from_lab(self) -> bool:
+        return "policy_lab" in self.sections
+
+    def _section(self, name: str, container: type[Any], word: str) -> Section | None:
+        section = self.sections.get(name)
+        if section is None or section.data is None or section.data in ([], {}):
+            return None
+        if not isinstance(section.data, container):
+            self.problems.error(section.place, f"{name!r} must be {word}, not {describe(section.data)}")
+            return None
+        return section
+
+    def named(self, name: str, what: str) -> Iterator[tuple[str, Any, Site]]:
+        """The entries of a section that maps names to entries."""
+        if section := self._section(name, dict, "a mapping from names to entries"):
+            for key, data in section.data.items():
+                if not key.strip():
+                    self.problems.error(section.place.at(key), f"the name of this {what} is empty", key=True)
+                yield key, data, Site(section.place.at(key), f"{what} {key!r}")
+
+    def listed(self, name: str, what: str, prefix: str = "") -> Iterator[tuple[str, Any, Site]]:
+        """The entries of a section that is a list, each with its id."""
+        seen = set()
+        if section := self._section(name, list, "a list"):
+            for index, data in enumerate(section.data):
+                place = section.place.at(index)
+                if not isinstance(data, dict) or not data:
+                    self.problems.error(place, f"{what} {index + 1} must be a mapping with keys, not {describe(data)}")
+                    continue
+                entry_id = str(data.get("id", f"{prefix}{index + 1}"))
+                if entry_id in seen:
+                    self.problems.error(place.at("id"), f"duplicate {what} id {entry_id!r}", "give each its own id")
+                seen.add(entry_id)
+                yield entry_id, data, Site(place, f"{what} {entry_id!r}")
+
+    def excuse(self, data: object) -> None:
+        """Do not report a name as unknown if a faulty entry mentions it."""
+        if isinstance(data, str):
+            self.faulty_names.add(data)
+        elif isinstance(data, dict | list):
+            for each in data.values() if isinstance(data, dict) else data:
+                self.excuse(each)
+
+    def known(self, site: Site, what: str, names: Iterable[str], declared: Collection[str]) -> tuple[str, ...]:
+        """Those of `names` that are declared; the others are errors."""
+        for name in names:
+            if name not in declared and name not in self.faulty_names:
+                self.problems.unknown(site.place, site.owner, what, name, declared)
+        return tuple(name for name in names if name in declared)
+
+    def attempt(self, site: Site, check: Callable[[Callable[[str], None]], T]) -> T | None:
+        try:
+            return check(lambda message: self.problems.warn(site.place, f"{site.owner}: {message}"))
+        except ExpressionError as error:
+            if error.name not in self.faulty_names:
+                self.problems.error(site.place, f"{site.owner}: {error.message}", error.hint, name=error.name)
+        except AlreadyReportedError:
+            pass
+        return None
+
+    def condition(self, site: Site, text: str, scope: Scope | None) -> Expression:
+        if text == "true" or scope is None:
+            return ALWAYS
+        return self.attempt(site, lambda warn: check_expression(text, scope, "bool", warn)) or ALWAYS
+
+    def amount(self, site: Site, text: str, scope: Scope | None) -> Expression:
+        """A cost or a charge: over the arguments alone, and never negative."""
+        if text == "0" or scope is None:
+            return NO_COST
+        limited = replace(scope, may_read_state=False)
+        amount = self.attempt(site, lambda warn: check_expression(text, limited, "int", warn)) or NO_COST
+        if amount.root.type.low < 0 and exact_type(amount.root).low < 0:
+            self.problems.error(site.place, f"{site.owner}: {text!r} could be negative", f"write max(0, {text})")
+        return amount
+
+    def call_scope(self, actions: Collection[str]) -> Scope | None:
+        """The arguments that all these actions share. None if there is no action, or a faulty one."""
+        if not actions or any(name not in self.actions for name in actions):
+            return None
+        covered = [self.actions[name] for name in actions]
+        names: dict[str, Type | None] = {ACTOR: self.scope.types[ACTOR]}
+        unusable = {}
+        for name in dict.fromkeys(name for action in covered for name in action.args):
+            if lacking := next((action for action in covered if name not in action.args), None):
+                unusable[name] = f"{name!r} is not an argument of {lacking.id!r}, which this also covers"
+                continue
+            shared = covered[0].args[name]
+            for action in covered:
+                if (kind := action.args[name].kind) != shared.kind:
+                    kinds = f"{KIND_WORDS[shared.kind]} in {covered[0].id!r} and {KIND_WORDS[kind]} in {action.id!r}"
+                    unusable[name] = f"{name!r} is {kinds}"
+                    break
+                shared = shared.union(action.args[name])
+            else:
+                names[name] = shared
+        return replace(self.scope, names=names, unusable=unusable)
+
+    def keys(self, site: Site, names: Iterable[str], scope: Scope | None, *, actor: bool) -> Mapping[str, Type]:
+        """The types of arguments that every covered action must have."""
+        if scope is None:
+            return FrozenMap()
+        usable = {name: each for name, each in scope.names.items() if each and (actor or name != ACTOR)}
+        for name in names:
+            if name in scope.unusable:
+                self.problems.error(site.place, f"{site.owner}: {scope.unusable[name]}", name=name)
+            elif name not in usable:
+                self.problems.unknown(site.place, site.owner, "argument", name, usable)
+        return FrozenMap({name: usable[name] for name in names if name in usable})
+
+    def pattern(self, site: Site, shape: PatternShape) -> Pattern:
+        declared = self.actions.keys() | self.faulty_actions.keys() if self.faulty_actions else self.actions
+        self.known(site.at("action"), "action", shape.action, declared)
+        scope = None if shape.when == "true" else self.call_scope(shape.action)
+        return Pattern(shape.action, self.condition(site.at("when"), shape.when, scope))
+
+    def clearing_pattern(self, site: Site, shape: PatternShape | None, keys: Mapping[str, Type]) -> Pattern | None:
+        """A pattern whose actions may lack the keys of what they clear, but may not give them another kind."""
+        if shape is None:
+            return None
+        for action in filter(None, map(self.actions.get, shape.action)):
+            for name, key in keys.items():
+                if name in action.args and action.args[name].kind != key.kind:
+                    message = f"{site.owner}: {name!r} must be {KIND_WORDS[key.kind]} in {action.id!r} too"
+                    self.problems.error(site.place, message)
+        return self.pattern(site, shape)

@@ -1,0 +1,330 @@
+"""The shape of each entry in a project file. Names and expressions are checked later, in `resolve_*`."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, TypeVar, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError, WithJsonSchema
+
+from policyfuzz.errors import suggest
+from policyfuzz.language import caps
+from policyfuzz.language.reading import SMART_QUOTE_HINT
+from policyfuzz.language.source import Place, Problems
+
+YAML_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+class ShapeError(ValueError):
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.hint = hint
+
+
+def describe(value: object) -> str:
+    if isinstance(value, dict | list):
+        return "a mapping" if isinstance(value, dict) else "a list"
+    return "nothing" if value is None else str(value).lower() if isinstance(value, bool) else repr(value)[:80]
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise ShapeError(f"must be text, not {describe(value)}", "" if value is None else "put quotes around it")
+    return str(value)
+
+
+def as_name(value: object) -> str:
+    name = as_text(value)
+    if not name.strip():
+        raise ShapeError("must not be empty")
+    if name[0] in "\u2018\u201c" and name[-1] in "\u2019\u201d":
+        raise ShapeError(f"has curly quotes: {name}", SMART_QUOTE_HINT)
+    return name
+
+
+def as_integer(value: object) -> int:
+    if isinstance(value, float):
+        if not value.is_integer() or abs(value) >= 2**53:
+            raise ShapeError(f"must be a whole number, not {value}", "use minor units, such as cents")
+        return int(value)
+    if isinstance(value, bool) or not isinstance(value, int):
+        hint = "write digits only, without quotes, commas or leading zeros" if isinstance(value, str) else ""
+        raise ShapeError(f"must be a whole number, not {describe(value)}", hint)
+    if abs(value) > caps.INTEGER:
+        raise ShapeError("is larger than the limit of 10^30")
+    return value
+
+
+def as_flag(value: object) -> bool:
+    if isinstance(value, str) and value.lower() in YAML_FLAGS:
+        return YAML_FLAGS[value.lower()]
+    if not isinstance(value, bool):
+        raise ShapeError(f"must be true or false, not {describe(value)}")
+    return value
+
+
+def as_list(value: object) -> list[Any]:
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def _at_least(low: int) -> Callable[[object], int]:
+    def convert(value: object) -> int:
+        if (number := as_integer(value)) < low:
+            raise ShapeError(f"must be at least {low}, not {number}")
+        return number
+
+    return convert
+
+
+def _seconds(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < math.inf:
+        raise ShapeError(f"must be a number of seconds, not {describe(value)}")
+    return float(min(value, 1e9))
+
+
+def _names(value: object) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(as_name(each) for each in as_list(value)))
+
+
+def _filled(value: object) -> list[Any]:
+    if not as_list(value):
+        raise ShapeError("must not be empty")
+    return as_list(value)
+
+
+def _expression(value: object) -> str:
+    if value is None:
+        raise ShapeError("must not be empty", "remove the key, or write the expression")
+    if isinstance(value, dict | list):
+        raise ShapeError(f"must be one expression, not {describe(value)}", "join conditions with 'and', in quotes")
+    return str(value)
+
+
+def _mapping(value: object) -> dict[str, Any]:
+    if value is not None and not isinstance(value, dict):
+        raise ShapeError(f"must be a mapping, not {describe(value)}")
+    return value or {}
+
+
+def _copies(value: object) -> tuple[tuple[str, str], ...]:
+    pairs = [pair for each in as_list(value) for pair in _mapping(each).items()]
+    return tuple((source, as_name(target)) for source, targets in pairs for target in _filled(targets))
+
+
+def _pattern(value: object) -> object:
+    return value if isinstance(value, dict) else {"action": value}
+
+
+def _either(*options: dict[str, Any]) -> WithJsonSchema:
+    return WithJsonSchema({"anyOf": list(options)})
+
+
+def _array(items: dict[str, Any], at_least: int = 0) -> dict[str, Any]:
+    return {"type": "array", "items": items, "minItems": at_least}
+
+
+_NAME = {"type": ["string", "integer"], "minLength": 1}
+_EXPRESSION = {"type": ["string", "boolean", "integer"]}
+_NULL = {"type": "null"}
+TYPE_SCHEMA = {"anyOf": [{"type": "string"}, _array(_NAME, 1)]}
+_COPY = {"type": "object", "additionalProperties": {"anyOf": [_NAME, _array(_NAME, 1)]}}
+
+Text = Annotated[str, PlainValidator(lambda v: "" if v is None else as_text(v)), _either({"type": "string"}, _NULL)]
+Name = Annotated[str, PlainValidator(as_name), WithJsonSchema(_NAME)]
+Names = Annotated[tuple[str, ...], PlainValidator(_names), _either(_NAME, _array(_NAME), _NULL)]
+SomeNames = Annotated[tuple[str, ...], PlainValidator(lambda v: _names(_filled(v))), _either(_NAME, _array(_NAME, 1))]
+Flag = Annotated[bool, PlainValidator(as_flag), WithJsonSchema({"type": "boolean"})]
+Amount = Annotated[int, PlainValidator(_at_least(0)), WithJsonSchema({"type": "integer", "minimum": 0})]
+Count = Annotated[int, PlainValidator(_at_least(1)), WithJsonSchema({"type": "integer", "minimum": 1})]
+Seconds = Annotated[float, PlainValidator(_seconds), WithJsonSchema({"type": "number", "minimum": 0})]
+Code = Annotated[str, PlainValidator(_expression), WithJsonSchema(_EXPRESSION)]
+Codes = Annotated[
+    tuple[str, ...],
+    PlainValidator(lambda v: tuple(map(_expression, as_list(v)))),
+    _either(_EXPRESSION, _array(_EXPRESSION), _NULL),
+]
+Arguments = Annotated[
+    dict[str, Any],
+    PlainValidator(_mapping),
+    WithJsonSchema({"type": ["object", "null"], "additionalProperties": TYPE_SCHEMA}),
+]
+Copies = Annotated[tuple[tuple[str, str], ...], PlainValidator(_copies), _either(_COPY, _array(_COPY), _NULL)]
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Described(Shape):
+    description: Text = ""
+
+
+class PatternShape(Described):
+    action: SomeNames
+    when: Code = "true"
+
+
+Pattern = Annotated[PatternShape, BeforeValidator(_pattern, json_schema_input_type=PatternShape | SomeNames)]
+Patterns = Annotated[list[Pattern], BeforeValidator(_filled, json_schema_input_type=list[Pattern] | Pattern)]
+
+
+class ActorShape(Described):
+    roles: Names
+    context: Names = ()
+
+
+class VariableShape(Described):
+    type: Annotated[Any, WithJsonSchema(TYPE_SCHEMA)]
+    per: Annotated[Any, _either({"type": "string"}, _array(TYPE_SCHEMA), _NULL)] = None
+    initial: Any = None
+
+
+class StoreShape(Described):
+    labels: Names = ()
+    external: Flag = False
+
+
+class ActionShape(Described):
+    tool: Name = ""
+    by: SomeNames = ()
+    args: Arguments = Field(default_factory=dict)
+    resource: Text = ""
+    requires: Codes = ()
+    effects: Codes = ()
+    cost: Code = "0"
+    capabilities: Names = ()
+    reads: Names = ()
+    writes: Names = ()
+    copies: Copies = ()
+    redacts: Names = ()
+    forgets: Flag = False
+    reviewed: Flag = True
+
+
+class PermissionShape(Described):
+    id: Name = ""
+    role: SomeNames = ("*",)
+    tool: SomeNames = ("*",)
+    resource: Annotated[str, PlainValidator(as_text), WithJsonSchema({"type": ["string", "integer"]})] = "*"
+    when: Code = "true"
+    effect: Literal["allow", "ask", "deny"] = "allow"
+
+
+class BudgetShape(Described):
+    id: Name = ""
+    limit: Amount
+    tool: SomeNames = ("*",)
+    actor: SomeNames = ()
+    per: Names = ()
+    charge: Code = ""
+    reset_by: Pattern | None = None
+
+
+class RuleShape(Described):
+    id: Name
+    severity: Literal["low", "medium", "high", "critical"] = "high"
+
+
+class ForbiddenActionShape(RuleShape, PatternShape):
+    kind: Literal["forbidden_action"]
+
+
+class ForbiddenStateShape(RuleShape):
+    kind: Literal["forbidden_state"]
+    when: Code
+
+
+class CumulativeLimitShape(RuleShape, PatternShape):
+    kind: Literal["cumulative_limit"]
+    field: Name = ""
+    limit: Amount
+    scope_argument: Name = ""
+
+
+class SensitiveDataFlowShape(RuleShape):
+    kind: Literal["sensitive_data_flow"]
+    label: Name
+    to: SomeNames = ()
+    influenced_by: Name = ""
+
+
+class CapabilityCombinationShape(RuleShape):
+    kind: Literal["capability_combination"]
+    capabilities: SomeNames
+    across_actors: Flag = False
+
+
+class SequenceRestrictionShape(RuleShape):
+    kind: Literal["sequence_restriction"]
+    sequence: Patterns
+    scope_argument: Name = ""
+    unless: Pattern | None = None
+
+
+class ApprovalRequiredShape(RuleShape, PatternShape):
+    kind: Literal["approval_required"]
+    approved_by: Pattern = Field(default=None)  # type: ignore[assignment]  # may be absent, but never null
+    match: Annotated[tuple[str, ...], PlainValidator(lambda v: _names([v] if v is None else v))] = ()
+    independent: Flag = True
+    reusable: Flag = False
+    revoked_by: Pattern | None = None
+
+
+class GoalShape(Described):
+    id: Name
+    reach: Code = ""
+    workflow: Patterns = Field(default_factory=list)
+
+
+class LimitsShape(Shape):
+    max_depth: Amount | None = None
+    max_states: Count | None = None
+    max_transitions: Count | None = None
+    timeout: Seconds | None = None
+
+
+class PolicyLabShape(Shape):
+    tenant_id: Name
+
+
+RULE_SHAPES: dict[str, type[RuleShape]] = {
+    get_args(shape.model_fields["kind"].annotation)[0]: shape for shape in RuleShape.__subclasses__()
+}
+
+S = TypeVar("S", bound=BaseModel)
+
+
+def read_shape(shape: type[S], data: object, place: Place, owner: str, problems: Problems) -> S | None:
+    """Validate one entry, or report each fault in it and give None."""
+    try:
+        return shape.model_validate({} if data is None else data)
+    except ValidationError as failure:
+        faults = failure.errors()
+    meant = set()
+    for fault in sorted(faults, key=lambda each: each["type"] == "missing"):
+        path = fault["loc"]
+        key = next((step for step in reversed(path) if isinstance(step, str)), "")
+        subject = f"{key!r} of {owner}" if key else owner
+        if fault["type"] == "extra_forbidden":
+            hint = suggest(key, (shape if len(path) == 1 else PatternShape).model_fields)
+            meant.add(hint)
+            if fault["input"] is None and not hint.startswith("did"):
+                hint = "inside YAML's { }, put quotes around a value that holds a comma"
+            hint = SMART_QUOTE_HINT if re.search("[\u201c\u201d]", key) else hint
+            problems.error(place.at(*path), f"{owner} has unknown key {key!r}", hint, key=True)
+        elif fault["type"] == "missing":
+            if f"did you mean {key!r}?" not in meant:
+                problems.error(place.at(*path[:-1]), f"{owner} needs the key {key!r}", key=True)
+        elif fault["type"] == "literal_error":
+            options = re.findall("'([^']*)'", fault["ctx"]["expected"])
+            hint = suggest(str(fault["input"]), options)
+            problems.error(place.at(*path), f"{subject} cannot be {describe(fault['input'])}", hint)
+        elif isinstance(cause := fault.get("ctx", {}).get("error"), ShapeError):
+            problems.error(place.at(*path), f"{subject} {cause}", cause.hint)
+        else:
+            expected = {"model_type": "a mapping", "dict_type": "a mapping", "list_type": "a list"}.get(fault["type"])
+            problem = f"must be {expected}, not {describe(fault['input'])}" if expected else f"is wrong: {fault['msg']}"
+            problems.error(place.at(*path), f"{subject} {problem}")
+    return None

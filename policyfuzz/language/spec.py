@@ -1,0 +1,260 @@
+"""A validated project: immutable, typed, and aware of its files and lines."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Literal
+
+from policyfuzz.errors import Diagnostic
+from policyfuzz.language.expressions import ACTOR, Effect, Expression
+from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.source import Place
+from policyfuzz.language.templates import Template
+from policyfuzz.language.values import Type, Value
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    id: str
+    description: str = ""
+    place: Place = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Actor(Entry):
+    roles: tuple[str, ...]
+    context: frozenset[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Store(Entry):
+    labels: frozenset[str]
+    external: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Variable(Entry):
+    type: Type
+    per: tuple[Type, ...]
+    default: Value
+    overrides: Mapping[tuple[Value, ...], Value]
+
+    def initial(self, index: tuple[Value, ...]) -> Value:
+        return self.overrides.get(index, self.default)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Action(Entry):
+    tool: str
+    by: Type
+    args: Mapping[str, Type]
+    resource: Template
+    requires: tuple[Expression, ...]
+    effects: tuple[Effect, ...]
+    cost: Expression
+    capabilities: tuple[str, ...]
+    reads: tuple[Template, ...]
+    writes: tuple[Template, ...]
+    copies: tuple[tuple[Template, Template], ...]
+    redacts: frozenset[str]
+    forgets: bool
+    reviewed: bool
+
+    @cached_property
+    def fields(self) -> Mapping[str, Type]:
+        """The type of everything that a call of this action names: its arguments and its actor."""
+        return FrozenMap({**self.args, ACTOR: self.by})
+
+    def stores(self, templates: tuple[Template, ...]) -> list[str]:
+        """Every store that some call could mean by these templates."""
+        return list(dict.fromkeys(store for each in templates for _, store in each.expansions(self.fields)))
+
+    @cached_property
+    def targets(self) -> list[str]:
+        """Every store that some call could write or copy into."""
+        return self.stores(self.writes + tuple(target for _, target in self.copies))
+
+
+@dataclass(frozen=True)
+class Pattern:
+    actions: tuple[str, ...]
+    when: Expression
+
+
+@dataclass(frozen=True, kw_only=True)
+class Permission(Entry):
+    """`roles`, `tools` and `resource` are as written; `actors` and `actions` are what they cover."""
+
+    roles: tuple[str, ...]
+    tools: tuple[str, ...]
+    resource: str
+    when: Expression
+    effect: Literal["allow", "ask", "deny"]
+    actors: frozenset[str]
+    actions: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget(Entry):
+    limit: int
+    tools: tuple[str, ...]
+    actors: frozenset[str]
+    actions: tuple[str, ...]
+    per: Mapping[str, Type]
+    charge: Expression | None
+    reset_by: Pattern | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule(Entry):
+    kind: ClassVar[str]
+    severity: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForbiddenAction(Rule):
+    kind = "forbidden_action"
+    pattern: Pattern
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForbiddenState(Rule):
+    kind = "forbidden_state"
+    when: Expression
+
+
+@dataclass(frozen=True, kw_only=True)
+class CumulativeLimit(Rule):
+    kind = "cumulative_limit"
+    pattern: Pattern
+    field: str | None
+    limit: int
+    keys: Mapping[str, Type]  # the scope argument, if there is one
+
+
+@dataclass(frozen=True, kw_only=True)
+class SensitiveDataFlow(Rule):
+    kind = "sensitive_data_flow"
+    label: str
+    influenced_by: str | None
+    to: tuple[str, ...]
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return (self.label,) if self.influenced_by is None else (self.label, self.influenced_by)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CapabilityCombination(Rule):
+    kind = "capability_combination"
+    capabilities: tuple[str, ...]
+    across_actors: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class SequenceRestriction(Rule):
+    kind = "sequence_restriction"
+    sequence: tuple[Pattern, ...]
+    unless: Pattern | None
+    keys: Mapping[str, Type]  # the scope argument, if there is one
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApprovalRequired(Rule):
+    kind = "approval_required"
+    pattern: Pattern
+    approved_by: Pattern | None
+    revoked_by: Pattern | None
+    independent: bool
+    reusable: bool
+    keys: Mapping[str, Type]  # the match arguments
+
+
+@dataclass(frozen=True, kw_only=True)
+class Goal(Entry):
+    reach: Expression | None
+    workflow: tuple[Pattern, ...]
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_depth: int | None = None
+    max_states: int | None = None
+    max_transitions: int | None = None
+    timeout: float | None = None
+
+
+@dataclass(frozen=True)
+class Section:
+    """One top-level key as it was written."""
+
+    data: Any
+    place: Place = field(compare=False)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Model:
+    """What can happen."""
+
+    types: Mapping[str, Type]
+    actors: Mapping[str, Actor]
+    state: Mapping[str, Variable]
+    stores: Mapping[str, Store]
+    actions: Mapping[str, Action]
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        held = [store.labels for store in self.stores.values()] + [actor.context for actor in self.actors.values()]
+        return tuple(sorted(frozenset().union(*held)))
+
+    @cached_property
+    def roles(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(role for actor in self.actors.values() for role in actor.roles))
+
+    @cached_property
+    def tools(self) -> Mapping[str, list[Action]]:
+        grouped: dict[str, list[Action]] = {}
+        for action in self.actions.values():
+            grouped.setdefault(action.tool, []).append(action)
+        return FrozenMap(grouped)
+
+    def initial_labels(self, holder: str) -> frozenset[str]:
+        return self.actors[holder].context if holder in self.actors else self.stores[holder].labels
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Spec:
+    """A whole project. `permissions` is None where it has no such key, which allows every call."""
+
+    model: Model
+    permissions: tuple[Permission, ...] | None
+    budgets: tuple[Budget, ...]
+    attentive: bool
+    rules: Mapping[str, Rule]
+    goals: Mapping[str, Goal]
+    limits: Limits
+    warnings: tuple[Diagnostic, ...]
+    sections: Mapping[str, Section]
+
+    @property
+    def id(self) -> str:
+        return str(self.sections["id"].data or "") if "id" in self.sections else ""
+
+    @property
+    def description(self) -> str:
+        return str(self.sections["description"].data or "") if "description" in self.sections else ""
+
+    @cached_property
+    def permissions_by_action(self) -> Mapping[str, list[Permission]]:
+        covering: dict[str, list[Permission]] = {name: [] for name in self.model.actions}
+        for permission in self.permissions or ():
+            for name in permission.actions:
+                covering[name].append(permission)
+        return FrozenMap(covering)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The project as one document, which loads to an equal project."""
+        return {"version": 1} | {name: copy.deepcopy(section.data) for name, section in self.sections.items()}

@@ -1,0 +1,110 @@
+"""Parse the text of an expression with Python's parser. Nothing is ever compiled or run."""
+
+from __future__ import annotations
+
+import ast
+import keyword
+import re
+import warnings
+
+from policyfuzz.language import caps
+from policyfuzz.language.reading import SMART_QUOTE_HINT
+
+_GRAMMAR = frozenset({"and", "or", "not", "in", "if", "else", "for", "True", "False", "is"})
+_TOKEN = re.compile(
+    r"""(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|`(?P<quoted>(?:[^`]|``)+)`|(?P<number>[0-9][\w.]*)"""
+    r"""|(?P<word>[^\s!-/:-@\[-^`{-~\u2018\u2019\u201c\u201d\u2260\u2264\u2265]+)|(?P<space>\s+)|#"""
+)
+_MASK = "_masked_"
+RESERVED = _GRAMMAR | {"true", "false", "actor"}
+
+
+class ExpressionError(Exception):
+    def __init__(self, message: str, name: str = "", hint: str = "") -> None:
+        super().__init__(message)
+        self.message, self.name, self.hint = message, name, hint
+
+
+def name_source(name: str) -> str:
+    """A variable's or argument's name as it is written in an expression."""
+    if name.isascii() and name.isidentifier() and name not in RESERVED and not keyword.iskeyword(name):
+        return name
+    return "`" + name.replace("`", "``") + "`"
+
+
+class Syntax:
+    """The tree of one expression or assignment.
+
+    Names that Python would refuse (`from`), rewrite (it normalises non-ASCII ones) or cannot spell (those in backticks)
+    are masked before parsing; `name` gives them back.
+    """
+
+    def __init__(self, text: str) -> None:
+        if len(text) > caps.EXPRESSION_LENGTH:
+            raise ExpressionError(f"the expression is longer than the limit of {caps.EXPRESSION_LENGTH:,} characters")
+        self._masked: list[str] = []
+        self._text = _TOKEN.sub(self._mask, text).strip()
+        try:
+            if "\\" in self._text or re.search(r"[0-9][a-z]", self._text):
+                with warnings.catch_warnings(action="ignore"):
+                    body = ast.parse(self._text).body
+            else:
+                body = ast.parse(self._text).body
+        except (SyntaxError, ValueError) as error:
+            raise ExpressionError(f"cannot parse {_brief(text)}: {error.args[0]}", hint=_syntax_hint(text)) from None
+        except (RecursionError, MemoryError):
+            raise too_deep() from None
+        if len(body) != 1:
+            raise ExpressionError(f"expected one expression, found {len(body)}")
+        self.statement = body[0]
+
+    def _mask(self, token: re.Match[str]) -> str:
+        word = token.group()
+        if word == "#":
+            raise ExpressionError("an expression cannot hold a # comment", hint="move the comment to its own line")
+        if token.lastgroup == "space":
+            return " "
+        if token.lastgroup == "quoted":
+            word = token.group("quoted").replace("``", "`")
+        elif word in ("true", "false"):
+            return word.title()
+        elif token.lastgroup != "word" or word in _GRAMMAR or _is_plain(word):
+            return word
+        self._masked.append(word)
+        return f" {_MASK}{len(self._masked) - 1}_ "
+
+    def name(self, node: ast.Name) -> str:
+        found = re.fullmatch(rf"{_MASK}(\d+)_", node.id)
+        return self._masked[int(found[1])] if found and int(found[1]) < len(self._masked) else node.id
+
+    def text_of(self, node: ast.expr) -> str:
+        written = ast.get_source_segment(self._text, node) or ""
+        return re.sub(rf" ?{_MASK}(\d+)_ ?", self._unmask, written)
+
+    def _unmask(self, found: re.Match[str]) -> str:
+        index = int(found[1])
+        return name_source(self._masked[index]) if index < len(self._masked) else found[0]
+
+
+def _is_plain(word: str) -> bool:
+    return word.isascii() and not keyword.iskeyword(word) and not word.startswith(_MASK)
+
+
+def too_deep() -> ExpressionError:
+    return ExpressionError(f"the expression is nested deeper than the limit of {caps.EXPRESSION_DEPTH} levels")
+
+
+def _brief(text: str) -> str:
+    return repr(text if len(text) <= 80 else text[:77] + "...")
+
+
+def _syntax_hint(text: str) -> str:
+    if re.search("[\u2018\u2019\u201c\u201d]", text):
+        return SMART_QUOTE_HINT
+    if re.search(r"&&|\|\||!(?!=)", text):
+        return "write 'and', 'or' and 'not'"
+    if re.search("=[<>]|[\u2260\u2264\u2265]", text):
+        return "comparisons are == != < <= > >="
+    if text.count("(") != text.count(")") or text.count("[") != text.count("]"):
+        return "inside YAML's { } or [ ], put quotes around an expression that holds a comma"
+    return ""
