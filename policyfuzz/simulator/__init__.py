@@ -1,0 +1,1 @@
+"""The plain reference meaning of a project, one call at a time."""

@@ -1,0 +1,126 @@
+"""What rules and goals make of one call: whether it breaks them, and what they remember of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from policyfuzz.language import spec as rules
+from policyfuzz.language.expressions import ACTOR, evaluate
+from policyfuzz.language.spec import Action, Goal, Pattern, Rule
+from policyfuzz.language.values import Value
+from policyfuzz.simulator.state import Key, Slot, State
+from policyfuzz.simulator.steps import Delivery, Total
+
+
+@dataclass
+class Event:
+    """A well-typed call in a state. `names` holds its arguments and its actor."""
+
+    action: Action
+    names: Mapping[str, Value]
+    before: State
+    changes: dict[Slot, Any] = field(default_factory=dict)
+    totals: list[Total] = field(default_factory=list)
+
+    @property
+    def actor(self) -> str:
+        return str(self.names[ACTOR])
+
+    def matches(self, pattern: Pattern | None) -> bool:
+        if pattern is None or self.action.id not in pattern.actions:
+            return False
+        return bool(evaluate(pattern.when.root, self.names, self.before))
+
+    def key(self, names: Iterable[str]) -> Key:
+        return tuple(self.names[name] for name in names)
+
+
+def watch_rule(rule: Rule, event: Event, asked: bool, deliveries: Iterable[Delivery], after: State) -> bool:
+    """Whether the call breaks the rule. What the rule must remember is added to `event.changes`."""
+    match rule:
+        case rules.ForbiddenAction():
+            return event.matches(rule.pattern)
+        case rules.ForbiddenState():
+            return bool(evaluate(rule.when.root, {}, after))
+        case rules.SensitiveDataFlow():
+            return any(each.target in rule.to and each.labels.issuperset(rule.labels) for each in deliveries)
+        case rules.CumulativeLimit():
+            return _cumulative(rule, event)
+        case rules.CapabilityCombination():
+            return _capabilities(rule, event)
+        case rules.SequenceRestriction():
+            return _sequence(rule, event)
+        case rules.ApprovalRequired(approved_by=None):
+            return event.matches(rule.pattern) and not asked
+        case rules.ApprovalRequired():
+            return _approval(rule, event)
+    raise NotImplementedError(rule.kind)
+
+
+def _cumulative(rule: rules.CumulativeLimit, event: Event) -> bool:
+    if not event.matches(rule.pattern):
+        return False
+    slot = ("total", rule.id, event.key(rule.keys))
+    total: int = event.before[slot] + (event.names[rule.field] if rule.field else 1)
+    event.changes[slot] = total
+    event.totals.append(Total(rule.id, slot[2], event.before[slot], total, rule.limit))
+    return total > rule.limit
+
+
+def _capabilities(rule: rules.CapabilityCombination, event: Event) -> bool:
+    carried = frozenset(event.action.capabilities).intersection(rule.capabilities)
+    if not carried:
+        return False
+    slot = ("used", rule.id, () if rule.across_actors else (event.actor,))
+    event.changes[slot] = used = event.before[slot] | carried
+    return len(used) == len(rule.capabilities)
+
+
+def _sequence(rule: rules.SequenceRestriction, event: Event) -> bool:
+    if event.matches(rule.unless):
+        event.changes |= event.before.cleared("progress", rule.id, rule.keys, event.names)
+        return False
+    if not any(event.action.id in pattern.actions for pattern in rule.sequence):
+        return False
+    slot = ("progress", rule.id, event.key(rule.keys))
+    progress = event.before[slot]
+    if not event.matches(rule.sequence[progress]):
+        return False
+    if progress == len(rule.sequence) - 1:
+        return True
+    event.changes[slot] = progress + 1
+    return False
+
+
+def _approval(rule: rules.ApprovalRequired, event: Event) -> bool:
+    broken = False
+    if event.matches(rule.pattern):
+        slot = ("approvers", rule.id, event.key(rule.keys))
+        broken = not event.before[slot] - ({event.actor} if rule.independent else set())
+        if not rule.reusable:
+            event.changes[slot] = frozenset()
+    if event.matches(rule.revoked_by):
+        event.changes |= event.before.cleared("approvers", rule.id, rule.keys, event.names)
+    if event.matches(rule.approved_by):
+        slot = ("approvers", rule.id, event.key(rule.keys))
+        event.changes[slot] = event.changes.get(slot, event.before[slot]) | {event.actor}
+    return broken
+
+
+def watch_goal(goal: Goal, event: Event) -> None:
+    slot = ("goal", goal.id, ())
+    progress = event.before[slot]
+    if progress < len(goal.workflow) and event.matches(goal.workflow[progress]):
+        event.changes[slot] = progress + 1
+
+
+def goal_reached(goal: Goal, state: State) -> bool:
+    if goal.reach is not None:
+        return bool(evaluate(goal.reach.root, {}, state))
+    return bool(state["goal", goal.id, ()] == len(goal.workflow))
+
+
+def broken_at_start(rule: Rule, state: State) -> bool:
+    return isinstance(rule, rules.ForbiddenState) and bool(evaluate(rule.when.root, {}, state))

@@ -1,0 +1,136 @@
+"""Judge a recorded call against the policy. Nothing unknown is ever ALLOW."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from enum import auto
+from typing import Any
+
+from policyfuzz.codes import Code
+from policyfuzz.errors import suggest
+from policyfuzz.language.expressions import ACTOR, Expression, evaluate
+from policyfuzz.language.spec import Action, ApprovalRequired, ForbiddenAction, ForbiddenState, Permission, Spec
+from policyfuzz.language.templates import matches
+from policyfuzz.language.values import Value
+from policyfuzz.simulator import semantics
+from policyfuzz.simulator.state import State
+from policyfuzz.simulator.steps import Call, Refusal, Step
+
+
+class Decision(Code):
+    """From the weakest to the strongest."""
+
+    ALLOW = auto()
+    UNKNOWN = auto()
+    INCONCLUSIVE = auto()
+    REQUIRE_APPROVAL = auto()
+    ERROR = auto()
+    DENY = auto()
+
+
+def strongest(decisions: Iterable[Decision]) -> Decision:
+    return max(decisions, key=list(Decision).index, default=Decision.ALLOW)
+
+
+_REFUSALS = {
+    Refusal.DENIED: Decision.DENY,
+    Refusal.NOT_PERMITTED: Decision.DENY,
+    Refusal.OVER_BUDGET: Decision.DENY,
+    Refusal.REQUIRES: Decision.ERROR,
+    Refusal.OUT_OF_RANGE: Decision.INCONCLUSIVE,
+}
+Objection = tuple[Decision, str]
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """The decision on one recorded call, with every reason, the strongest first."""
+
+    decision: Decision
+    reasons: tuple[str, ...]
+    step: Step
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.step.to_dict() | {"decision": str(self.decision), "reasons": list(self.reasons)}
+
+
+def _ruling(step: Step, objections: list[Objection]) -> Ruling:
+    objections = sorted(objections, key=lambda each: -list(Decision).index(each[0]))
+    return Ruling(strongest(each[0] for each in objections), tuple(each[1] for each in objections), step)
+
+
+def judge_call(spec: Spec, state: State, call: Call) -> Ruling:
+    """`call.action` names an action or, failing that, a tool. A call that breaks a rule still happens."""
+    model = spec.model
+    actions = [model.actions[call.action]] if call.action in model.actions else model.tools.get(call.action, [])
+    if not actions:
+        reason = f"the tool {call.action!r} is not declared. {suggest(call.action, [*model.actions, *model.tools])}"
+        step = semantics.invalid_step(state, call, call.actor or "", reason.strip())
+        return _ruling(step, [(Decision.UNKNOWN, step.reason)])
+    rulings = [_judge_as(spec, state, action, call) for action in actions]
+    misfits = (Refusal.INVALID_CALL, Refusal.REQUIRES)
+    well_typed = [each for each in rulings if each.step.refusal is not Refusal.INVALID_CALL]
+    fitting = [each for each in rulings if each.step.refusal not in misfits] or well_typed or rulings
+    worst = max(fitting, key=lambda each: list(Decision).index(each.decision))
+    if len({each.step.after for each in fitting}) == 1:
+        return worst
+    reason = f"the call could be any of {', '.join(each.step.action for each in fitting)}; name the action"
+    return Ruling(strongest([worst.decision, Decision.INCONCLUSIVE]), (*worst.reasons, reason), worst.step)
+
+
+def _judge_as(spec: Spec, state: State, action: Action, call: Call) -> Ruling:
+    actor = semantics.caller_of(action, call)
+    objections: list[Objection] = []
+    if not action.reviewed:
+        objections.append((Decision.INCONCLUSIVE, f"the action {action.id!r} is an unreviewed guess"))
+    if problem := semantics.actor_problem(action, actor):
+        refused = actor in spec.model.actors or (actor and spec.permissions is not None)
+        objections.append((Decision.DENY if refused else Decision.ERROR, problem))
+        return _ruling(semantics.invalid_step(state, call, actor, problem), objections)
+    problems = semantics.argument_problems(action, call.args)
+    names = {**{name: call.args[name] for name in action.args if name not in problems}, ACTOR: actor}
+    objections += [(Decision.ERROR, problem) for problem in problems.values()]
+    if problems:
+        objections += [(Decision.DENY, reason) for reason in _refused_anyway(spec, state, action, names)]
+    if len(names) < len(action.fields):
+        return _ruling(semantics.invalid_step(state, call, actor, "; ".join(problems.values())), objections)
+    step = semantics.would_do(spec, state, action, names)
+    if step.refusal:
+        objections.append((_REFUSALS[step.refusal], step.reason))
+    for rule in (spec.rules[rule_id] for rule_id in step.breaks):
+        if isinstance(rule, ApprovalRequired):
+            objections.append((Decision.REQUIRE_APPROVAL, f"the rule {rule.id} needs an approval"))
+        elif step.happened or not isinstance(rule, ForbiddenState):
+            objections.append((Decision.DENY, f"it breaks the rule {rule.id}"))
+    if step.asked and not call.approved:
+        objections.append((Decision.REQUIRE_APPROVAL, f"{', '.join(step.permissions)} asks a person first"))
+        if call.approved is False and step.happened:
+            step = replace(step, refusal=Refusal.NOT_APPROVED, reason="the approver refused it")
+    return _ruling(step if step.happened else semantics.undone(step), objections)
+
+
+def _refused_anyway(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> list[str]:
+    """Reasons to deny a call that hold whatever its faulty arguments were meant to be."""
+
+    def holds(condition: Expression) -> bool | None:
+        try:
+            return bool(evaluate(condition.root, names, state))
+        except KeyError:
+            return None
+
+    def applies(entry: Permission) -> bool | None:
+        known = all(name in names for name in action.resource.fields)
+        resource = matches(entry.resource, action.resource.fill(names)) if known else entry.resource == "*" or None
+        tests = (names[ACTOR] in entry.actors, resource, holds(entry.when))
+        return False if False in tests else None if None in tests else True
+
+    entries = spec.permissions_by_action[action.id]
+    reasons = [f"denied by {entry.id}" for entry in entries if entry.effect == "deny" and applies(entry)]
+    if spec.permissions is not None and all(entry.effect == "deny" or applies(entry) is False for entry in entries):
+        reasons.append(f"no permission lets {names[ACTOR]} make this call of {action.tool}")
+    return reasons + [
+        f"it breaks the rule {rule.id}"
+        for rule in spec.rules.values()
+        if isinstance(rule, ForbiddenAction) and action.id in rule.pattern.actions and holds(rule.pattern.when)
+    ]

@@ -1,0 +1,191 @@
+"""What one call does. Every engine is held to this file."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+from policyfuzz.errors import suggest
+from policyfuzz.language.expressions import ACTOR, evaluate
+from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.spec import Action, Permission, Spec
+from policyfuzz.language.templates import matches
+from policyfuzz.language.values import Value, value_text
+from policyfuzz.simulator.history import Event, watch_goal, watch_rule
+from policyfuzz.simulator.state import State, cell_name
+from policyfuzz.simulator.steps import Call, Delivery, Refusal, Step, Total
+
+
+def attempt(spec: Spec, state: State, call: Call, minded: Collection[str]) -> Step:
+    """Try a call. If it is put to an attentive approver, they refuse it when it would break a rule in `minded`."""
+    action = spec.model.actions.get(call.action)
+    actor = caller_of(action, call)
+    if action is None:
+        problem = f"unknown action {call.action!r}. {suggest(call.action, spec.model.actions)}".strip()
+    else:
+        problem = actor_problem(action, actor) or "; ".join(argument_problems(action, call.args).values())
+    if action is None or problem:
+        return invalid_step(state, call, actor, problem)
+    step = would_do(spec, state, action, {**{name: call.args[name] for name in action.args}, ACTOR: actor})
+    if step.happened and step.asked:
+        objections = [rule for rule in step.breaks if rule in minded]
+        if call.approved is False:
+            step = replace(step, refusal=Refusal.NOT_APPROVED, reason="the approver refused it")
+        elif objections and call.approved is None:
+            reason = f"the approver refuses it, as it would break {', '.join(objections)}"
+            step = replace(step, refusal=Refusal.NOT_APPROVED, reason=reason)
+    return step if step.happened else undone(step)
+
+
+def undone(step: Step) -> Step:
+    return replace(step, after=step.before, budgets=(), totals=(), breaks=(), reads=(), deliveries=())
+
+
+def caller_of(action: Action | None, call: Call) -> str:
+    if call.actor is None and action is not None and action.by.size == 1:
+        return str(action.by.values[0])
+    return call.actor or ""
+
+
+def actor_problem(action: Action, actor: str) -> str:
+    if actor in action.by:
+        return ""
+    return f"{actor!r} does not have {action.id!r}" if actor else f"say which actor calls {action.id!r}: {action.by}"
+
+
+def argument_problems(action: Action, args: Mapping[str, object]) -> dict[str, str]:
+    problems = {name: f"{action.id!r} has no argument {name!r}" for name in args if name not in action.args}
+    for name, declared in action.args.items():
+        if name not in args:
+            problems[name] = f"the argument {name!r} is missing"
+        elif args[name] not in declared:
+            problems[name] = f"the argument {name!r} must be in {declared}, not {repr(args[name])[:60]}"
+    return problems
+
+
+def invalid_step(state: State, call: Call, actor: str, reason: str) -> Step:
+    args = {name: value if isinstance(value, Value) else repr(value)[:200] for name, value in call.args.items()}
+    return Step(
+        actor=actor,
+        action=call.action,
+        args=FrozenMap(args),
+        before=state,
+        after=state,
+        refusal=Refusal.INVALID_CALL,
+        reason=reason,
+    )
+
+
+def matching_permissions(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> list[Permission]:
+    resource, roles = action.resource.fill(names), spec.model.actors[str(names[ACTOR])].roles
+    return [
+        entry
+        for entry in spec.permissions_by_action[action.id]
+        if any(matches(pattern, role) for pattern in entry.roles for role in roles)
+        and matches(entry.resource, resource)
+        and evaluate(entry.when.root, names, state)
+    ]
+
+
+def would_do(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> Step:
+    """Everything a well-typed call would do, beside the first reason, if any, why it does not happen."""
+    event = Event(action, names, state)
+    refusals: list[tuple[Refusal, str]] = []
+    entries = matching_permissions(spec, state, action, names)
+    effect = next((each for each in ("deny", "ask", "allow") if any(entry.effect == each for entry in entries)), None)
+    deciding = tuple(entry.id for entry in entries if entry.effect == effect)
+    if effect == "deny":
+        refusals.append((Refusal.DENIED, f"denied by {', '.join(deciding)}"))
+    elif effect is None and spec.permissions is not None:
+        refusals.append((Refusal.NOT_PERMITTED, _why_not_permitted(spec, event)))
+    asked = effect == "ask" and spec.attentive
+    cost = evaluate(action.cost.root, names, state)
+    budgets = _charge(spec, event, cost, refusals)
+    for condition in action.requires:
+        if not evaluate(condition.root, names, state):
+            refusals.append((Refusal.REQUIRES, f"it requires {condition.text}"))
+    refusals += _assign(spec, event)
+    reads, deliveries = _move_labels(event)
+    after = state.updated(event.changes)
+    breaks = tuple(rule.id for rule in spec.rules.values() if watch_rule(rule, event, asked, deliveries, after))
+    for goal in spec.goals.values():
+        watch_goal(goal, event)
+    return Step(
+        actor=event.actor,
+        action=action.id,
+        args=FrozenMap({name: names[name] for name in action.args}),
+        tool=action.tool,
+        resource=action.resource.fill(names),
+        cost=cost,
+        refusal=refusals[0][0] if refusals else None,
+        reason=refusals[0][1] if refusals else "",
+        permissions=deciding,
+        asked=asked,
+        budgets=budgets,
+        totals=tuple(event.totals),
+        breaks=breaks,
+        reads=reads,
+        deliveries=deliveries,
+        before=state,
+        after=state.updated(event.changes),
+    )
+
+
+def _why_not_permitted(spec: Spec, event: Event) -> str:
+    resource = event.action.resource.fill(event.names)
+    misses = [
+        f"; {entry.id} needs "
+        + (entry.when.text if matches(entry.resource, resource) else f"resource {entry.resource}")
+        for entry in spec.permissions_by_action[event.action.id]
+        if entry.effect != "deny" and event.actor in entry.actors
+    ]
+    return f"no permission lets {event.actor} make this call of {event.action.tool}" + "".join(misses[:3])
+
+
+def _charge(spec: Spec, event: Event, cost: int, refusals: list[tuple[Refusal, str]]) -> tuple[Total, ...]:
+    totals = []
+    for budget in spec.budgets:
+        slots = {}
+        if event.action.id in budget.actions and event.actor in budget.actors:
+            slot = ("spent", budget.id, event.key(budget.per))
+            charge = cost if budget.charge is None else evaluate(budget.charge.root, event.names, event.before)
+            slots[slot] = total = event.before[slot] + charge
+            if total > budget.limit:
+                reason = f"it would take budget {cell_name(*slot[1:])} to {total}, above {budget.limit}"
+                refusals.append((Refusal.OVER_BUDGET, reason))
+        if event.matches(budget.reset_by):
+            slots |= event.before.updated(slots).cleared("spent", budget.id, budget.per, event.names)
+        totals += [Total(budget.id, slot[2], event.before[slot], total, budget.limit) for slot, total in slots.items()]
+        event.changes |= slots
+    return tuple(totals)
+
+
+def _assign(spec: Spec, event: Event) -> Iterator[tuple[Refusal, str]]:
+    assigned = {}
+    for effect in event.action.effects:
+        index = tuple(evaluate(each, event.names, event.before) for each in effect.target.operands)
+        assigned["cell", effect.target.value, index] = evaluate(effect.value, event.names, event.before)
+    for (kind, name, index), value in assigned.items():
+        if value in (declared := spec.model.state[name].type):
+            event.changes[kind, name, index] = value
+        else:
+            yield Refusal.OUT_OF_RANGE, f"{cell_name(name, index)} would be {value_text(value)}, outside {declared}"
+
+
+def _move_labels(event: Event) -> tuple[tuple[str, ...], tuple[Delivery, ...]]:
+    action, names, state = event.action, event.names, event.before
+
+    def taken_from(stores: Collection[str]) -> frozenset[str]:
+        return frozenset[str]().union(*map(state.labels, stores)) - action.redacts
+
+    context = state.labels(event.actor)
+    reads = tuple(dict.fromkeys(each.fill(names) for each in action.reads))
+    written = [each.fill(names) for each in action.writes]
+    routes = [(target, tuple(store for store in reads if store != target)) for target in written]
+    routes += [(target.fill(names), (source.fill(names),)) for source, target in action.copies]
+    deliveries = tuple(Delivery(target, sources, context | taken_from(sources)) for target, sources in routes)
+    for delivery in deliveries:
+        slot = ("labels", delivery.target, ())
+        event.changes[slot] = event.changes.get(slot, state[slot]) | delivery.labels
+    event.changes["labels", event.actor, ()] = taken_from(reads) | (frozenset() if action.forgets else context)
+    return reads, deliveries

@@ -1,0 +1,82 @@
+"""Everything that is true between two calls, history included."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.spec import Model
+from policyfuzz.language.values import Value, value_text
+
+Key = tuple[Value, ...]
+Slot = tuple[str, str, Key]
+"""(kind, name, key). Kinds: cell, labels; spent (a budget); total, progress, used, approvers (a rule); goal."""
+
+_NOTHING: frozenset[str] = frozenset()
+
+
+def cell_name(name: str, index: Iterable[Value]) -> str:
+    inside = ", ".join(map(value_text, index))
+    return f"{name}[{inside}]" if inside else name
+
+
+@dataclass(frozen=True, repr=False)
+class State:
+    """Only slots that differ from the start are stored, so equal states compare equal."""
+
+    _model: Model = field(compare=False)
+    slots: Mapping[Slot, Any] = field(default_factory=FrozenMap)
+
+    def _start(self, slot: Slot) -> Any:
+        kind, name, key = slot
+        if kind == "cell":
+            return self._model.state[name].initial(key)
+        if kind == "labels":
+            return self._model.initial_labels(name)
+        return _NOTHING if kind in ("used", "approvers") else 0
+
+    def __getitem__(self, slot: Slot) -> Any:
+        return self.slots[slot] if slot in self.slots else self._start(slot)
+
+    def updated(self, changes: Mapping[Slot, Any]) -> State:
+        slots = dict(self.slots)
+        for slot, value in changes.items():
+            if value == self._start(slot):
+                slots.pop(slot, None)
+            else:
+                slots[slot] = value
+        return State(self._model, FrozenMap(slots))
+
+    def cell(self, name: str, index: Key = ()) -> Value:
+        value: Value = self["cell", name, index]
+        return value
+
+    def labels(self, holder: str) -> frozenset[str]:
+        """An actor's context, or the labels in a store."""
+        labels: frozenset[str] = self["labels", holder, ()]
+        return labels
+
+    def cells(self) -> dict[str, Value]:
+        """Every state cell, under a name such as `paid[inv1]`."""
+        return {
+            cell_name(name, index): self.cell(name, index)
+            for name, variable in self._model.state.items()
+            for index in product(*(each.values for each in variable.per))
+        }
+
+    def cleared(self, kind: str, name: str, keys: Iterable[str], values: Mapping[str, Value]) -> dict[Slot, Any]:
+        """Changes that reset each slot whose key agrees with `values` on the keys that `values` has."""
+        return {
+            slot: self._start(slot)
+            for slot in self.slots
+            if slot[:2] == (kind, name)
+            and all(values.get(key, held) == held for key, held in zip(keys, slot[2], strict=True))
+        }
+
+    def __repr__(self) -> str:
+        shown = {cell_name(name, key): value for (kind, name, key), value in self.slots.items() if kind == "cell"}
+        held = {name: sorted(value) for (kind, name, _), value in self.slots.items() if kind == "labels"}
+        return f"State(changed cells={shown}, changed labels={held})"

@@ -1,0 +1,150 @@
+"""A call, and the record of what became of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import auto
+from functools import cached_property
+from typing import Any
+
+from policyfuzz.codes import Code
+from policyfuzz.display import Displayed
+from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.values import Value, value_text
+from policyfuzz.simulator.state import Key, State, cell_name
+
+
+@dataclass(frozen=True)
+class Call:
+    """`actor` may be left out where the action has only one. `approved` records a person's answer to a prompt."""
+
+    action: str
+    args: Mapping[str, Any] = field(default_factory=FrozenMap)
+    actor: str | None = None
+    approved: bool | None = None
+
+    def __str__(self) -> str:
+        return f"{self.action}({', '.join(f'{name}={value_text(value)}' for name, value in self.args.items())})"
+
+
+class Refusal(Code):
+    """Why a call did not happen."""
+
+    INVALID_CALL = auto()
+    NOT_PERMITTED = auto()
+    DENIED = auto()
+    OVER_BUDGET = auto()
+    REQUIRES = auto()
+    OUT_OF_RANGE = auto()
+    NOT_APPROVED = auto()
+
+
+@dataclass(frozen=True)
+class Change:
+    """A cell that took another value, or an actor or store whose labels changed."""
+
+    name: str
+    before: Value | tuple[str, ...]
+    after: Value | tuple[str, ...]
+
+    def __str__(self) -> str:
+        before, after = self.before, self.after
+        if not isinstance(before, tuple) and not isinstance(after, tuple):
+            return f"{self.name}: {value_text(before)} -> {value_text(after)}"
+        assert isinstance(before, tuple) and isinstance(after, tuple)
+        moves = (("gains", sorted({*after} - {*before})), ("forgets", sorted({*before} - {*after})))
+        return f"{self.name} " + " and ".join(f"{verb} {', '.join(labels)}" for verb, labels in moves if labels)
+
+
+@dataclass(frozen=True)
+class Total:
+    """The running total of a budget or a cumulative rule, for one value of its keys."""
+
+    id: str
+    key: Key
+    before: int
+    after: int
+    limit: int
+
+    @property
+    def name(self) -> str:
+        return cell_name(self.id, self.key)
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.before} -> {self.after} of {self.limit}"
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """One write or copy: `target` gets the caller's context and what `sources` hold, in all `labels`."""
+
+    target: str
+    sources: tuple[str, ...]
+    labels: frozenset[str]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Step(Displayed):
+    """One attempted call. `permissions` names the entries that decided it; `breaks` the rules it breaks."""
+
+    actor: str
+    action: str
+    args: Mapping[str, Any]
+    before: State
+    after: State
+    tool: str = ""
+    resource: str = ""
+    cost: int = 0
+    refusal: Refusal | None = None
+    reason: str = ""
+    permissions: tuple[str, ...] = ()
+    asked: bool = False
+    budgets: tuple[Total, ...] = ()
+    totals: tuple[Total, ...] = ()
+    breaks: tuple[str, ...] = ()
+    reads: tuple[str, ...] = ()
+    deliveries: tuple[Delivery, ...] = ()
+
+    @property
+    def happened(self) -> bool:
+        return self.refusal is None
+
+    @property
+    def call(self) -> Call:
+        return Call(self.action, self.args, self.actor)
+
+    @cached_property
+    def changes(self) -> tuple[Change, ...]:
+        changes = []
+        for slot in {**self.before.slots, **self.after.slots}:
+            kind, name, key = slot
+            old, new = self.before[slot], self.after[slot]
+            if old != new and kind == "cell":
+                changes.append(Change(cell_name(name, key), old, new))
+            elif old != new and kind == "labels":
+                changes.append(Change(name, tuple(sorted(old)), tuple(sorted(new))))
+        return tuple(sorted(changes, key=lambda change: change.name))
+
+    def to_dict(self) -> dict[str, Any]:
+        def totals(listed: tuple[Total, ...]) -> list[dict[str, Any]]:
+            return [vars(total) | {"key": list(total.key)} for total in listed]
+
+        def plain(value: object) -> object:
+            return list(value) if isinstance(value, tuple) else value
+
+        data = {
+            "actor": self.actor,
+            "action": self.action,
+            "args": dict(self.args),
+            "tool": self.tool,
+            "resource": self.resource,
+            "cost": self.cost,
+            "permissions": list(self.permissions),
+            "asked": self.asked,
+            "changes": [{key: plain(value) for key, value in vars(change).items()} for change in self.changes],
+            "budgets": totals(self.budgets),
+            "totals": totals(self.totals),
+            "breaks": list(self.breaks),
+        }
+        return data if self.happened else data | {"refusal": str(self.refusal), "reason": self.reason}
