@@ -1,0 +1,252 @@
+"""Breadth-first search. Each level is kept, and a path is rebuilt backwards, so no state needs a parent pointer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from policyfuzz.engines.explicit.kernels import Kernel, PlainMoves
+from policyfuzz.engines.explicit.layout import Batch, Layout
+from policyfuzz.engines.explicit.visited import visited_set
+from policyfuzz.engines.protocol import (
+    Effort,
+    Found,
+    GaveUp,
+    Level,
+    Outcome,
+    Proof,
+    Search,
+    Stats,
+    StoppedError,
+    conclude,
+)
+from policyfuzz.system.terms import FALSE
+from policyfuzz.system.transitions import Firing, Move, Path, System, Target
+
+STATE_WORDS = 30_000_000  # the default limit on states times their width: about 1 GB
+RECORDED_LEVELS = 1000
+_CHUNK = 1 << 15  # states at a time: the arrays stay in the processor's cache
+_BUFFERED_WORDS = 1 << 22
+_CALL_OVERHEAD = 1500  # work for a NumPy call, however small its arrays
+
+
+def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
+    run = _Run(system, targets, effort)
+    rest: Outcome = Proof()
+    try:
+        run.explore()
+    except StoppedError as stop:
+        rest = GaveUp(stop.reason, stop.limit)
+    except MemoryError:
+        rest = GaveUp("MAX_STATES", run.states)
+    return conclude(run.outcomes, len(targets), rest, run.stats())
+
+
+class _Run:
+    def __init__(self, system: System, targets: Sequence[Target], effort: Effort) -> None:
+        self.system, self.effort = system, effort
+        self.layout = layout = Layout(system.variables)
+        self.kernels = [Kernel(move, layout) for move in system.moves]
+        self.plain = PlainMoves(self.kernels)
+        self.others = sorted(set(range(len(self.kernels))) - set(self.plain.numbers))
+        self.conditions = {
+            index: Kernel(Move((), target.condition), layout)
+            for index, target in enumerate(targets)
+            if target.condition != FALSE
+        }
+        self.last_moves = [[Kernel(move, layout) for move in target.last_moves] for target in targets]
+        every = [*self.kernels, *self.conditions.values(), *(each for lasts in self.last_moves for each in lasts)]
+        widest = max([layout.words, *(kernel.operations for kernel in every)])
+        self.chunk = max(64, min(_CHUNK, _BUFFERED_WORDS // widest))
+        self.max_states = effort.max_states or STATE_WORDS // (layout.words + (layout.words > 1))
+        self.visited = visited_set(layout)
+        self.levels: list[Batch] = []
+        self.counts: list[list[int]] = []  # calls examined and enabled at each depth
+        self.outcomes: dict[int, Outcome] = {}
+        self.fired: set[int] = set()
+        self.states = self.examined = 0
+        self.work = 20 * _CALL_OVERHEAD * (1 + len(every))
+        self.complete = False
+
+    def stats(self) -> Stats:
+        recorded = zip(self.levels[:RECORDED_LEVELS], self.counts, strict=False)
+        return Stats(
+            "explicit",
+            self.states,
+            self.complete,
+            self.examined,
+            sum(enabled for _, enabled in self.counts),
+            tuple(Level(level.shape[1], *counts) for level, counts in recorded),
+            frozenset(self.fired),
+            self.work,
+        )
+
+    def explore(self) -> None:
+        self.effort.checkpoint()
+        self._open_level([self.visited.add(self._initial_states())])
+        while self._has_questions():
+            at_limit = len(self.levels) - 1 == self.effort.max_depth
+            self._try_last_moves(at_limit)
+            if not self._has_questions():
+                return
+            fresh: list[Batch] = []
+            try:
+                for batch in self._new_states():
+                    if at_limit:
+                        raise StoppedError("MAX_DEPTH", self.effort.max_depth)
+                    room = self.max_states - self.states - sum(each.shape[1] for each in fresh)
+                    fresh.append(batch[:, :room])
+                    if batch.shape[1] > room:
+                        raise StoppedError("MAX_STATES", self.max_states)
+            finally:  # what a cut-off level holds so far still gives shortest paths
+                self._open_level(fresh)
+            if not fresh:
+                self.complete = True
+                return
+
+    def _has_questions(self) -> bool:
+        return self.effort.run_to_end or len(self.outcomes) < len(self.last_moves)
+
+    def _initial_states(self) -> Batch:
+        variables = self.system.variables
+        free = [number for number, each in enumerate(variables) if each.initial is None and each.bits]
+        sizes = [variables[number].high - variables[number].low + 1 for number in free]
+        if math.prod(sizes) > self.max_states:
+            raise StoppedError("MAX_STATES", self.max_states)
+        self._spend(math.prod(sizes) * self.visited.cost)
+        states = np.zeros((self.layout.words, math.prod(sizes)), dtype=np.int64)
+        for word, _, wanted in self.layout.masks([(number, each.initial) for number, each in enumerate(variables)]):
+            states[word] = wanted
+        for number, grid in zip(free, np.indices(sizes), strict=True):
+            offsets = grid.ravel().astype(object) if self.layout.is_huge(number) else grid.ravel()
+            self.layout.write(states, number, offsets + variables[number].low)
+        return states
+
+    def _open_level(self, batches: list[Batch]) -> None:
+        if not any(batch.shape[1] for batch in batches):
+            return
+        level = np.concatenate(batches, axis=1) if len(batches) > 1 else batches[0]
+        self.levels.append(level)
+        self.counts.append([0, 0])
+        self.states += level.shape[1]
+        for index, kernel in self.conditions.items():
+            for chunk in self._chunks(level) if index not in self.outcomes else ():
+                self.work += kernel.operations * (_CALL_OVERHEAD + chunk.shape[1])
+                if (hits := kernel.filter(chunk)).shape[1]:
+                    self.outcomes[index] = Found(Path(self._path_to(hits[:, -1:])))
+                    break
+
+    def _chunks(self, states: Batch) -> Iterator[Batch]:
+        return (states[:, start : start + self.chunk] for start in range(0, states.shape[1], self.chunk))
+
+    def _spend(self, work: int) -> None:
+        self.work += work
+        if self.work > self.effort.work:
+            raise StoppedError("MAX_WORK")
+
+    def _enabled(self, kernel: Kernel, chunk: Batch) -> Iterator[tuple[Batch, list[Any]]]:
+        """The enabled calls of one move, counted against the limits."""
+        count = chunk.shape[1]
+        if not self._may_examine(count * kernel.calls):
+            raise StoppedError("MAX_TRANSITIONS", self.effort.max_transitions)
+        self._spend((3 + kernel.operations) * (_CALL_OVERHEAD + count // 2))
+        passed = kernel.filter(chunk)
+        for states, params in kernel.enabled(passed, self.chunk) if passed.shape[1] else ():
+            if params:
+                self.effort.checkpoint()
+                tried = min(self.chunk, passed.shape[1] * kernel.calls)
+                self._spend((8 + 5 * len(params) + kernel.operations) * (_CALL_OVERHEAD + tried))
+            if states.shape[1]:
+                self._count(enabled=states.shape[1])
+                yield states, params
+        self._count(examined=count * kernel.calls)
+
+    def _may_examine(self, calls: int) -> bool:
+        return self.effort.max_transitions is None or self.examined + calls <= self.effort.max_transitions
+
+    def _count(self, examined: int = 0, enabled: int = 0) -> None:
+        self.examined += examined
+        self.counts[-1][0] += examined
+        self.counts[-1][1] += enabled
+
+    def _try_last_moves(self, at_limit: bool) -> None:
+        for index, kernels in enumerate(self.last_moves):
+            if kernels and index not in self.outcomes and (hit := self._first_hit(kernels)):
+                state, last = hit
+                beyond = GaveUp("MAX_DEPTH", self.effort.max_depth)
+                self.outcomes[index] = beyond if at_limit else Found(Path(self._path_to(state), last))
+
+    def _first_hit(self, kernels: list[Kernel]) -> tuple[Batch, Firing] | None:
+        for chunk in self._chunks(self.levels[-1]):
+            self.effort.checkpoint()
+            for number, kernel in enumerate(kernels):
+                for states, params in self._enabled(kernel, chunk):
+                    self._count(examined=states.shape[1])
+                    # The last is the highest: 60 + 60 shows a broken cap of 100 better than 41 + 60.
+                    return states[:, -1:], Firing(number, tuple(int(values[-1]) for values in params))
+        return None
+
+    def _new_states(self) -> Iterator[Batch]:
+        buffer: list[Batch] = []
+        buffered = 0
+        for chunk in self._chunks(self.levels[-1]):
+            self.effort.progress(f"depth {len(self.levels)}, {self.states:,} states")
+            self.effort.checkpoint()
+            for successors in self._successors(chunk):
+                buffer.append(successors)
+                buffered += successors.size
+                if buffered >= _BUFFERED_WORDS:
+                    yield from self._unseen(buffer)
+                    buffer, buffered = [], 0
+        yield from self._unseen(buffer)
+
+    def _successors(self, chunk: Batch) -> Iterator[Batch]:
+        numbers: Sequence[int] = range(len(self.kernels))
+        calls = chunk.shape[1] * len(self.plain.numbers)
+        if 0 < calls < _BUFFERED_WORDS and chunk.shape[1] <= PlainMoves.MOST_STATES and self._may_examine(calls):
+            numbers, stride = self.others, max(1, _CHUNK // len(self.plain.numbers))
+            self._spend(8 * _CALL_OVERHEAD + 4 * calls)
+            self._count(examined=calls)
+            for start in range(0, chunk.shape[1], stride):
+                successors, fired = self.plain.apply(chunk[:, start : start + stride])
+                self.fired.update(fired)
+                self._count(enabled=successors.size)
+                yield successors
+        for position, number in enumerate(numbers, 1):
+            if position % 64 == 0:
+                self.effort.checkpoint()
+            for states, params in self._enabled(kernel := self.kernels[number], chunk):
+                self.fired.add(number)
+                if kernel.assigned:
+                    yield kernel.apply(states, params)
+
+    def _unseen(self, buffer: list[Batch]) -> Iterator[Batch]:
+        if buffer:
+            successors = np.concatenate(buffer, axis=1)
+            self._spend(self.visited.cost * (successors.shape[1] + _CALL_OVERHEAD))
+            if (fresh := self.visited.add(successors)).shape[1]:
+                yield fresh
+
+    def _path_to(self, state: Batch) -> tuple[Firing, ...]:
+        """Moves from the start to a state of the newest level."""
+        path = []
+        for level in reversed(self.levels[:-1]):
+            state, firing = self._predecessor(level, state)
+            path.append(firing)
+        return tuple(reversed(path))
+
+    def _predecessor(self, level: Batch, state: Batch) -> tuple[Batch, Firing]:
+        words = state[:, 0].tolist()
+        for number in sorted(self.fired, reverse=True):  # so that independent calls read in their declared order
+            if not (kernel := self.kernels[number]).could_give(words):
+                continue
+            for chunk in self._chunks(kernel.could_precede(level, state)):
+                passed = kernel.filter(chunk)
+                for states, params in kernel.enabled(passed, self.chunk) if passed.shape[1] else ():
+                    hits = np.flatnonzero((kernel.apply(states, params) == state).all(axis=0))
+                    if len(hits):
+                        return states[:, hits[-1:]], Firing(number, tuple(int(each[hits[-1]]) for each in params))
+        raise AssertionError("a state has no predecessor in the level before it")

@@ -1,0 +1,91 @@
+"""All that checking knows about a way to search."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from policyfuzz.system.transitions import Path, System, Target
+
+SECOND = 10**9
+"""Work is counted, never timed, so that output is the same on every run. One unit is roughly a nanosecond."""
+
+
+class StoppedError(Exception):
+    """A limit was reached. `reason` is its code, and `limit` its value where it has one."""
+
+    def __init__(self, reason: str, limit: int | None = None) -> None:
+        super().__init__(reason, limit)
+        self.reason, self.limit = reason, limit
+
+
+@dataclass(frozen=True)
+class Effort:
+    """`checkpoint` is called often, and raises `StoppedError` after a timeout or an interrupt."""
+
+    work: int
+    checkpoint: Callable[[], None]
+    max_depth: int | None = None
+    max_states: int | None = None
+    max_transitions: int | None = None
+    run_to_end: bool = False
+    progress: Callable[[str], None] = lambda _: None
+
+
+class Level(NamedTuple):
+    """One depth of a search. None is a figure that the engine does not know."""
+
+    new_states: int | None
+    examined: int | None = None
+    enabled: int | None = None
+
+
+@dataclass(frozen=True)
+class Stats:
+    """What one search did. `states` counts all reachable states if `complete`, otherwise those seen."""
+
+    engine: str
+    states: int | None = None
+    complete: bool = False
+    examined: int | None = None
+    enabled: int | None = None
+    levels: tuple[Level, ...] = ()
+    fired: frozenset[int] = frozenset()  # moves that were seen to be enabled
+    work: int = 0
+
+
+@dataclass(frozen=True)
+class Found:
+    path: Path
+    shortest: bool = True
+
+
+@dataclass(frozen=True)
+class Proof:
+    """No path meets the target, at any depth."""
+
+
+@dataclass(frozen=True)
+class GaveUp:
+    reason: str
+    limit: int | None = None
+
+
+Outcome = Found | Proof | GaveUp
+
+
+class Search(NamedTuple):
+    """An outcome for each target, each with the statistics of the search that gave it."""
+
+    outcomes: tuple[tuple[Outcome, Stats], ...]
+    work: int
+
+
+class Engine(Protocol):
+    def __call__(self, system: System, targets: Sequence[Target], effort: Effort) -> Search:
+        """For each target find a path, prove that there is none, or say what ran out."""
+
+
+def conclude(known: dict[int, Outcome], count: int, rest: Outcome, stats: Stats) -> Search:
+    return Search(tuple((known.get(index, rest), stats) for index in range(count)), stats.work)

@@ -1,0 +1,169 @@
+"""Compile every action into families of calls.
+
+An argument that picks a cell, a store or a total is fixed, one family for each value, so that slicing can tell the
+cells apart. Every other argument stays a parameter, however wide.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from policyfuzz.language.expressions import Node
+from policyfuzz.language.spec import Action, Budget, Goal, Rule, Spec
+from policyfuzz.language.values import Value
+from policyfuzz.system import monitors
+from policyfuzz.system import terms as t
+from policyfuzz.system.calls import CallFamily
+from policyfuzz.system.encoding import Encoding
+from policyfuzz.system.terms import Term
+
+FAMILIES_PER_ACTION = 4096
+
+
+class Compiler:
+    """With `enforced` false, every call is allowed and there are no budgets."""
+
+    def __init__(self, spec: Spec, *, enforced: bool = True) -> None:
+        self.spec, self.encoding = spec, Encoding(spec.model)
+        self.restricted = enforced and spec.permissions is not None
+        self.ruled_out = False  # whether `families` left any call out
+        self.rules: dict[str, list[Rule]] = defaultdict(list)
+        self.goals: dict[str, list[Goal]] = defaultdict(list)
+        self.budgets: dict[str, list[Budget]] = defaultdict(list)
+        for rule in spec.rules.values():
+            for name in monitors.actions_seen_by(rule, spec.model):
+                self.rules[name].append(rule)
+        for goal in spec.goals.values():
+            for name in dict.fromkeys(name for pattern in goal.workflow for name in pattern.actions):
+                self.goals[name].append(goal)
+        for budget in spec.budgets if enforced else ():
+            for name in dict.fromkeys(budget.actions + (budget.reset_by.actions if budget.reset_by else ())):
+                self.budgets[name].append(budget)
+
+    def families(self, checkpoint: Callable[[], None]) -> Iterator[CallFamily]:
+        """Every family of calls that the permissions do not rule out altogether."""
+        for action in self.spec.model.actions.values():
+            granting = [entry for entry in self.spec.permissions_by_action[action.id] if entry.effect != "deny"]
+            actors = [
+                actor
+                for actor in action.by.values
+                if not self.restricted or any(actor in entry.actors for entry in granting)
+            ]
+            self.ruled_out |= len(actors) < action.by.size
+            for actor, fixed in itertools.product(actors, self._groundings(action, len(actors))):
+                checkpoint()
+                call = CallFamily(self.encoding, str(actor), action, fixed)
+                if self.restricted:
+                    self._permit(call)
+                if call.permitted == t.FALSE:
+                    self.ruled_out = True
+                else:
+                    self._behave(call)
+                    yield call
+
+    def _groundings(self, action: Action, actors: int) -> list[dict[str, Value]]:
+        picking = self._picking_arguments(action) if action.args and actors else set()
+        fixed, count = [], 1
+        for name in sorted((name for name in action.args if name in picking), key=lambda name: action.args[name].size):
+            count *= action.args[name].size
+            if count <= FAMILIES_PER_ACTION:
+                fixed.append(name)
+        choices = itertools.product(*(action.args[name].values for name in fixed))
+        return [dict(zip(fixed, values, strict=True)) for values in choices]
+
+    def _picking_arguments(self, action: Action) -> set[str]:
+        rules, budgets = self.rules[action.id], self.budgets[action.id]
+        patterns = [pattern for rule in rules for pattern in monitors.patterns_of(rule)]
+        patterns += [pattern for goal in self.goals[action.id] for pattern in goal.workflow]
+        patterns += [budget.reset_by for budget in budgets if budget.reset_by]
+        conditions = [*action.requires, *(pattern.when for pattern in patterns if action.id in pattern.actions)]
+        conditions += [entry.when for entry in self.spec.permissions_by_action[action.id]]
+        roots: list[Node] = [condition.root for condition in conditions]
+        roots += [node for effect in action.effects for node in (effect.target, effect.value)]
+        lookups = (node for root in roots for node in root.walk() if node.op in ("cell", "holds"))
+        names = {name for node in lookups for name in node.names()}
+        for template in (*action.reads, *action.writes, *itertools.chain(*action.copies)):
+            names.update(template.fields)
+        names.update(*(budget.per for budget in budgets))
+        names.update(*(monitors.keys_of(rule) for rule in rules if not monitors.is_watched(rule)))
+        return names
+
+    def _permit(self, call: CallFamily) -> None:
+        by_effect: dict[str, list[Term]] = {"allow": [], "ask": [], "deny": []}
+        for entry in self.spec.permissions_by_action[call.action.id]:
+            if call.actor in entry.actors:
+                resource = call.action.resource
+                applies = self.encoding.matches(resource, entry.resource, call.names) if resource.fields else t.TRUE
+                if applies != t.FALSE:
+                    call.entries[entry.id] = t.and_(applies, call.term(entry.when))
+                    by_effect[entry.effect].append(call.entries[entry.id])
+        allow, ask, deny = map(t.any_of, by_effect.values())
+        call.permitted = t.and_(t.not_(deny), t.or_(allow, ask))
+        call.asked = ask if self.spec.attentive else t.FALSE
+
+    def _behave(self, call: CallFamily) -> None:
+        action = call.action
+        call.requires = t.all_of(map(call.term, action.requires))
+        self._assign(call)
+        if action.reads or action.writes or action.copies or action.forgets:
+            self._move_labels(call)
+        for budget in self.budgets[action.id]:
+            self._charge(call, budget)
+        for rule in self.rules[action.id]:
+            monitors.compile_rule(rule, call)
+        for goal in self.goals[action.id]:
+            monitors.compile_workflow(goal, call)
+        call.updates = {number: value for number, value in call.updates.items() if value != self.encoding.read(number)}
+
+    def _assign(self, call: CallFamily) -> None:
+        encoding, checked = self.encoding, {}
+        for effect in call.action.effects:
+            variable = self.spec.model.state[effect.target.value]
+            value = encoding.expression(effect.value, call.names)
+            for index, condition in encoding.cases(encoding.typed(effect.target.operands, call.names), variable.per):
+                number = encoding.cell(variable.id, index)
+                call.assign(number, condition, value)
+                if variable.type.kind != "bool" and not variable.type.includes(effect.value.type):
+                    checked[number] = encoding.domain(variable.type)
+        call.in_range = t.all_of(t.one_of(call.updates[number], domain) for number, domain in checked.items())
+
+    def _move_labels(self, call: CallFamily) -> None:
+        action, encoding, labels = call.action, self.encoding, self.spec.model.labels
+
+        def expand(templates: Any) -> list[tuple[str, Term]]:
+            return [pair for template in templates for pair in encoding.expansions(template, call.names)]
+
+        def taken_from(stores: list[tuple[str, Term]], label: str) -> Term:
+            if label in action.redacts:
+                return t.FALSE
+            return t.any_of(t.and_(when, encoding.read(encoding.label(store, label))) for store, when in stores)
+
+        reads = expand(action.reads)
+        context = {label: encoding.read(encoding.label(call.actor, label)) for label in labels}
+        routes = [(to, when, [each for each in reads if each[0] != to]) for to, when in expand(action.writes)]
+        routes += [(to, when, expand([source])) for source, target in action.copies for to, when in expand([target])]
+        for store, when, sources in routes:
+            carried = {label: t.or_(context[label], taken_from(sources, label)) for label in labels}
+            call.deliveries.append((store, when, carried))
+            for label, term in carried.items():
+                number = encoding.label(store, label)
+                call.updates[number] = t.or_(call.pending(number), t.and_(when, term))
+        for label in labels:
+            kept = t.FALSE if action.forgets else context[label]
+            call.updates[encoding.label(call.actor, label)] = t.or_(kept, taken_from(reads, label))
+
+    def _charge(self, call: CallFamily, budget: Budget) -> None:
+        encoding = self.encoding
+        covered = call.actor in budget.actors and call.action.id in budget.actions
+        charge = call.term(budget.charge or call.action.cost) if covered else 0
+        resets = call.matches(budget.reset_by)
+        fits = [call.affordable]
+        for key, agrees in encoding.cases([call.names.get(name) for name in budget.per], list(budget.per.values())):
+            number = encoding.number(("spent", budget.id, key), 0, budget.limit, 0)
+            total = t.add(encoding.read(number), charge)
+            fits.append(t.or_(t.not_(agrees), t.at_most(total, budget.limit)))
+            call.assign(number, agrees, t.ite(resets, 0, total))
+        call.affordable = t.all_of(fits)

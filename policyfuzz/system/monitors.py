@@ -1,0 +1,159 @@
+"""Rules and workflows as variables, so that history is part of the state."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+
+from policyfuzz.language import spec as rules
+from policyfuzz.language.spec import Goal, Model, Rule
+from policyfuzz.language.values import Type
+from policyfuzz.system import terms as t
+from policyfuzz.system.calls import CallFamily
+from policyfuzz.system.encoding import Key
+from policyfuzz.system.terms import Term
+
+LISTED_KEYS = 1024
+LISTED_RANGE = 64
+
+
+def keys_of(rule: Rule) -> Mapping[str, Type]:
+    keys: Mapping[str, Type] = getattr(rule, "keys", {})
+    return keys
+
+
+def is_watched(rule: Rule) -> bool:
+    """A rule with too many keys to list follows one value of them, chosen freely at the start."""
+    types = keys_of(rule).values()
+    wide_range = any(isinstance(each.values, range) and each.size > LISTED_RANGE for each in types)
+    return wide_range or math.prod(each.size for each in types) > LISTED_KEYS
+
+
+def patterns_of(rule: Rule) -> list[rules.Pattern]:
+    named = (getattr(rule, name, None) for name in ("pattern", "unless", "approved_by", "revoked_by"))
+    return [*filter(None, named), *getattr(rule, "sequence", ())]
+
+
+def actions_seen_by(rule: Rule, model: Model) -> list[str]:
+    """The actions whose calls could break the rule or change what it remembers."""
+    if isinstance(rule, rules.SensitiveDataFlow):
+        to = set(rule.to)
+        return [action.id for action in model.actions.values() if not to.isdisjoint(action.targets)]
+    if isinstance(rule, rules.CapabilityCombination):
+        named = set(rule.capabilities)
+        return [action.id for action in model.actions.values() if not named.isdisjoint(action.capabilities)]
+    return list(dict.fromkeys(name for pattern in patterns_of(rule) for name in pattern.actions))
+
+
+def _cases(rule: Rule, call: CallFamily) -> Iterator[tuple[Key, Term]]:
+    """The rule's keys that agree with the call on the arguments it has, each with its condition."""
+    keys, encoding = keys_of(rule), call.encoding
+    if not is_watched(rule):
+        yield from encoding.cases([call.names.get(name) for name in keys], list(keys.values()))
+        return
+    tests = []
+    for name, declared in keys.items():
+        domain = encoding.domain(declared)
+        watch = encoding.number(("watch", rule.id, name), domain[0], domain[-1], None)
+        tests += [t.equal(call.names[name].term, encoding.read(watch))] if name in call.names else []
+    yield (), t.all_of(tests)
+
+
+def compile_rule(rule: Rule, call: CallFamily) -> None:
+    breaks = _MONITORS[type(rule)](rule, call)
+    if breaks != t.FALSE:
+        call.breaks[rule.id] = breaks
+        if is_watched(rule):
+            last = rule.sequence[-1] if isinstance(rule, rules.SequenceRestriction) else patterns_of(rule)[0]
+            call.watched[rule.id] = t.or_(next(_cases(rule, call))[1], t.not_(call.matches(last)))
+
+
+def _forbidden_action(rule: rules.ForbiddenAction, call: CallFamily) -> Term:
+    return call.matches(rule.pattern)
+
+
+def _data_flow(rule: rules.SensitiveDataFlow, call: CallFamily) -> Term:
+    return t.any_of(
+        t.and_(condition, *(carried[label] for label in rule.labels))
+        for store, condition, carried in call.deliveries
+        if store in rule.to
+    )
+
+
+def _cumulative(rule: rules.CumulativeLimit, call: CallFamily) -> Term:
+    matches, amount = call.matches(rule.pattern), call.names[rule.field].term if rule.field else 1
+    breaks = []
+    for key, agrees in _cases(rule, call):
+        number = call.encoding.number(("total", rule.id, key), 0, rule.limit + 1, 0)
+        total = t.add(call.encoding.read(number), amount)
+        call.assign(number, t.and_(matches, agrees), t.minimum(total, rule.limit + 1))  # all beyond is alike
+        breaks.append(t.and_(matches, agrees, t.not_(t.at_most(total, rule.limit))))
+    return t.any_of(breaks)
+
+
+def _capabilities(rule: rules.CapabilityCombination, call: CallFamily) -> Term:
+    missing = []
+    for capability in rule.capabilities:
+        number = call.encoding.number(("used", rule.id, "" if rule.across_actors else call.actor, capability), 0, 1, 0)
+        if capability in call.action.capabilities:
+            call.assign(number, t.TRUE, t.TRUE)
+        else:
+            missing.append(call.encoding.read(number))
+    return t.all_of(missing)
+
+
+def _advance(call: CallFamily, number: int, steps: list[Term], counts: Term) -> Term:
+    """Move a progress counter by at most one step, and give the condition that the call is the last step."""
+    progress = call.encoding.read(number)
+    at_next = [t.and_(t.equal(progress, index), step) for index, step in enumerate(steps)]
+    call.assign(number, t.and_(counts, t.any_of(at_next[:-1])), t.add(progress, 1))
+    return t.and_(counts, at_next[-1])
+
+
+def _sequence(rule: rules.SequenceRestriction, call: CallFamily) -> Term:
+    clears, steps = call.matches(rule.unless), [call.matches(pattern) for pattern in rule.sequence]
+    breaks = []
+    for key, agrees in _cases(rule, call):
+        number = call.encoding.number(("progress", rule.id, key), 0, len(steps) - 1, 0)
+        breaks.append(_advance(call, number, steps, t.and_(agrees, t.not_(clears))))
+        call.assign(number, t.and_(agrees, clears), 0)
+    return t.any_of(breaks)
+
+
+def _approval(rule: rules.ApprovalRequired, call: CallFamily) -> Term:
+    encoding, needs = call.encoding, call.matches(rule.pattern)
+    if rule.approved_by is None:
+        return t.and_(needs, t.not_(call.asked))
+    actions = [encoding.model.actions[name] for name in rule.approved_by.actions]
+    approvers = list(dict.fromkeys(actor for action in actions for actor in action.by.values))
+    clears = t.or_(t.FALSE if rule.reusable else needs, call.matches(rule.revoked_by))
+    files = call.matches(rule.approved_by)
+    breaks = []
+    for key, agrees in _cases(rule, call):
+        on_file = {actor: encoding.number(("approval", rule.id, key, actor), 0, 1, 0) for actor in approvers}
+        valid = (
+            encoding.read(number) for actor, number in on_file.items() if actor != call.actor or not rule.independent
+        )
+        breaks.append(t.and_(needs, agrees, t.not_(t.any_of(valid))))
+        for number in on_file.values():
+            call.assign(number, t.and_(agrees, clears), t.FALSE)
+        if call.actor in on_file:
+            call.assign(on_file[call.actor], t.and_(agrees, files), t.TRUE)
+    return t.any_of(breaks)
+
+
+_MONITORS: dict[type[Rule], Callable[..., Term]] = {
+    rules.ForbiddenAction: _forbidden_action,
+    rules.SensitiveDataFlow: _data_flow,
+    rules.CumulativeLimit: _cumulative,
+    rules.CapabilityCombination: _capabilities,
+    rules.SequenceRestriction: _sequence,
+    rules.ApprovalRequired: _approval,
+}
+
+
+def compile_workflow(goal: Goal, call: CallFamily) -> None:
+    number = call.encoding.number(("goal", goal.id), 0, len(goal.workflow) - 1, 0)
+    completes = _advance(call, number, [call.matches(pattern) for pattern in goal.workflow], t.TRUE)
+    if completes != t.FALSE:
+        call.completes[goal.id] = completes

@@ -1,0 +1,164 @@
+"""A compiled project, and each question about it as a system and a target."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from policyfuzz.language.spec import ForbiddenState, Goal, Rule, Spec
+from policyfuzz.system import terms as t
+from policyfuzz.system.calls import CallFamily
+from policyfuzz.system.compiler import Compiler
+from policyfuzz.system.terms import Term
+from policyfuzz.system.transitions import Move, System, Target
+
+
+@dataclass(frozen=True)
+class Question:
+    """Move i of `system` is family i of the compiled project; `last_calls` are the families behind the last moves.
+
+    A loose question lets through some asked calls that the approver would refuse, because their rule is watching
+    another value. Its proofs hold; a path must be replayed. `strict` then gives the variant that refuses too many.
+    """
+
+    system: System
+    target: Target
+    last_calls: tuple[CallFamily, ...] = ()
+    strict: Callable[[], Question] | None = None
+    first_call: bool = False  # if any call meets the target, the very first one can
+
+    def by_any_path(self) -> Question:
+        return replace(self, target=replace(self.target, any_path=True))
+
+
+class Compiled:
+    def __init__(self, spec: Spec, checkpoint: Callable[[], None] = lambda: None, *, enforced: bool = True) -> None:
+        self.spec = spec
+        compiler = Compiler(spec, enforced=enforced)
+        self.encoding = compiler.encoding
+        self.calls = tuple(compiler.families(checkpoint))
+        self.ruled_out = compiler.ruled_out
+        self._guards = [t.and_(call.permitted, call.requires, call.affordable, call.in_range) for call in self.calls]
+        states = [rule for rule in spec.rules.values() if isinstance(rule, ForbiddenState)]
+        self._forbidden = {rule.id: self.encoding.expression(rule.when.root, {}) for rule in states}
+        self._reach = {
+            key: self.encoding.expression(goal.reach.root, {}) for key, goal in spec.goals.items() if goal.reach
+        }
+        self._asked = [index for index, call in enumerate(self.calls) if call.asked != t.FALSE]
+        self.careless = System(
+            tuple(self.encoding.variables),
+            tuple(
+                Move(call.params, guard, tuple(call.updates.items()))
+                for call, guard in zip(self.calls, self._guards, strict=True)
+            ),
+        )
+
+    @cached_property
+    def _mentions(self) -> dict[tuple[str, str], list[int]]:
+        found = defaultdict(list)
+        for index, call in enumerate(self.calls):
+            for kind, names in (("rule", call.breaks), ("goal", call.completes), ("entry", call.entries)):
+                for name in names:
+                    found[kind, name].append(index)
+            found["action", call.action.id].append(index)
+        return found
+
+    @property
+    def allows_everything(self) -> bool:
+        free = all((call.permitted, call.asked, call.affordable) == (t.TRUE, t.FALSE, t.TRUE) for call in self.calls)
+        return free and not self.ruled_out
+
+    def families_of(self, action: str) -> list[int]:
+        return self._mentions["action", action]
+
+    def _breaks(self, call: CallFamily, rule_id: str) -> Term:
+        if rule_id in self._forbidden:
+            return t.Substitution(call.updates)(self._forbidden[rule_id])
+        return call.breaks.get(rule_id, t.FALSE)
+
+    def _minding(self, rule_ids: Sequence[str], *, strict: bool, own_rule: bool) -> System:
+        """The system in which the approver refuses asked calls that would break one of these rules."""
+        moves = list(self.careless.moves)
+        for index in self._asked:
+            call = self.calls[index]
+            refused = []
+            for rule_id in rule_ids:
+                condition = self._forbidden.get(rule_id, t.FALSE)
+                # Until a state rule is first broken, only a call that writes to its cells can break it.
+                if not (own_rule and rule_id in self._forbidden and t.variables_of(condition).isdisjoint(call.updates)):
+                    refused.append(self._breaks(call, rule_id))
+                if strict and rule_id in call.watched:
+                    refused.append(t.not_(call.watched[rule_id]))
+            guard = t.and_(moves[index].guard, t.not_(t.and_(call.asked, t.any_of(refused))))
+            moves[index] = moves[index]._replace(guard=guard)
+        unchanged = all(moves[index].guard == self._guards[index] for index in self._asked)
+        return self.careless if unchanged else System(self.careless.variables, tuple(moves))
+
+    def _is_loose(self, rule_ids: Iterable[str]) -> bool:
+        return any(not self.calls[index].watched.keys().isdisjoint(rule_ids) for index in self._asked)
+
+    def _question(self, system: System, condition: Term, lasts: Iterable[tuple[int, Term]]) -> Question:
+        kept = [(self.calls[index], guard) for index, guard in lasts if guard != t.FALSE]
+        target = Target(condition, tuple(Move(call.params, guard) for call, guard in kept))
+        return Question(system, target, tuple(call for call, _ in kept))
+
+    def rule(self, rule: Rule, *, strict: bool = False) -> Question:
+        system = self._minding([rule.id], strict=strict, own_rule=True) if self._asked else self.careless
+        lasts = [
+            (index, t.and_(self._guards[index], t.not_(self.calls[index].asked), self.calls[index].breaks[rule.id]))
+            for index in self._mentions["rule", rule.id]
+        ]
+        question = self._question(system, self._forbidden.get(rule.id, t.FALSE), lasts)
+        if strict or not self._is_loose([rule.id]):
+            return question
+        return replace(question, strict=lambda: self.rule(rule, strict=True))
+
+    @cached_property
+    def _for_goals(self) -> System:
+        return self._minding(list(self.spec.rules), strict=False, own_rule=False)
+
+    def goal(self, goal: Goal, *, strict: bool = False) -> Question:
+        system = self._minding(list(self.spec.rules), strict=True, own_rule=False) if strict else self._for_goals
+        lasts = [
+            (index, t.and_(system.moves[index].guard, self.calls[index].completes[goal.id]))
+            for index in self._mentions["goal", goal.id]
+        ]
+        question = self._question(system, self._reach.get(goal.id, t.FALSE), lasts).by_any_path()
+        if strict or not self._is_loose(self.spec.rules):
+            return question
+        return replace(question, strict=lambda: self.goal(goal, strict=True))
+
+    def out_of_range(self) -> Question:
+        lasts = (
+            (index, t.and_(call.permitted, call.requires, call.affordable, t.not_(call.in_range)))
+            for index, call in enumerate(self.calls)
+            if call.in_range != t.TRUE
+        )
+        return self._question(self.careless, t.FALSE, lasts)
+
+    def unreviewed(self) -> Question:
+        lasts = ((index, call.permitted) for index, call in enumerate(self.calls) if not call.action.reviewed)
+        return self._question(self.careless, t.FALSE, lasts)
+
+    def any_call(self) -> Question:
+        return replace(self._question(self.careless, t.FALSE, enumerate(self._guards)), first_call=True)
+
+    def action_happens(self, action: str) -> Question:
+        return self._question(self.careless, t.FALSE, ((i, self._guards[i]) for i in self.families_of(action)))
+
+    def action_permitted(self, action: str, *, and_possible: bool = False) -> Question:
+        lasts = (
+            (index, t.and_(self.calls[index].permitted, self.calls[index].requires if and_possible else t.TRUE))
+            for index in self.families_of(action)
+        )
+        return self._question(self.careless, t.FALSE, lasts)
+
+    def entry_applies(self, entry_id: str) -> Question:
+        """Whether an allow or ask entry matches a call that happens."""
+        lasts = (
+            (index, t.and_(self._guards[index], self.calls[index].entries[entry_id]))
+            for index in self._mentions["entry", entry_id]
+        )
+        return self._question(self.careless, t.FALSE, lasts)

@@ -1,0 +1,214 @@
+"""Cut a system down to what one target depends on.
+
+Every reduction here keeps both the answer and the length of the shortest path, and a path in a slice is a path in the
+whole system.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from policyfuzz.system import terms as t
+from policyfuzz.system.parameters import Narrowed, narrow
+from policyfuzz.system.terms import Term
+from policyfuzz.system.transitions import Firing, Move, Path, System, Target
+
+Origins = tuple[tuple[int, Narrowed], ...]
+
+
+@dataclass(frozen=True)
+class Slice:
+    """A small system, numbered from zero so that alike slices are equal, and the way back to the whole one."""
+
+    system: System
+    target: Target
+    variables: tuple[int, ...]
+    moves: Origins
+    last_moves: Origins
+
+    def restore(self, path: Path) -> Path:
+        def original(firing: Firing, origins: Origins) -> Firing:
+            index, narrowed = origins[firing.move]
+            return Firing(index, narrowed.original_params(firing.params))
+
+        last = original(path.last, self.last_moves) if path.last else None
+        return Path(tuple(original(firing, self.moves) for firing in path.moves), last)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The target is met when any one slice's is, or when all are; those slices share no variable and no move."""
+
+    needs: Literal["any", "all"]
+    slices: tuple[Slice, ...]
+
+
+def unsliced(system: System, target: Target) -> Plan:
+    def origins(moves: Iterable[Move]) -> Origins:
+        return tuple(
+            (index, Narrowed(move, tuple(range(len(move.params))), (0,) * len(move.params)))
+            for index, move in enumerate(moves)
+        )
+
+    variables = tuple(range(len(system.variables)))
+    return Plan("any", (Slice(system, target, variables, origins(system.moves), origins(target.last_moves)),))
+
+
+def constants(system: System, checkpoint: Callable[[], None]) -> dict[int, Term]:
+    """Variables that keep their initial value: assume that all do, and release each that some move could change."""
+    fixed: dict[int, Term] = {n: each.initial for n, each in enumerate(system.variables) if each.initial is not None}
+    readers = defaultdict(list)
+    for index, move in enumerate(system.moves):
+        for number in t.variables_of(move.guard).union(*(t.variables_of(value) for _, value in move.updates)):
+            readers[number].append(index)
+    pending, queued = deque(range(len(system.moves))), set(range(len(system.moves)))
+    while pending:
+        checkpoint()
+        move = system.moves[index := pending.popleft()]
+        queued.remove(index)
+        known = t.Substitution(fixed)
+        changed = [number for number, value in move.updates if number in fixed and known(value) != fixed[number]]
+        if changed and known(move.guard) != t.FALSE:
+            for number in changed:
+                del fixed[number]
+                pending.extend(reader for reader in readers[number] if reader not in queued)
+                queued.update(readers[number])
+    return fixed
+
+
+class Slicer:
+    """`fixed` may come from any system that has all of this one's paths."""
+
+    def __init__(self, system: System, fixed: dict[int, Term]) -> None:
+        self.system = system
+        self.simplify = simplify = t.Substitution(fixed)
+        self.initial = t.Substitution(
+            {number: each.initial for number, each in enumerate(system.variables) if each.initial is not None}
+        )
+        self.moves: dict[int, Move] = {}
+        self.writers: dict[int, list[int]] = defaultdict(list)
+        self.depends: dict[int, set[int]] = defaultdict(set)
+        for index, move in enumerate(system.moves):
+            guard = simplify(move.guard)
+            if guard == t.FALSE or (move.params and narrow(Move(move.params, guard)) is None):
+                continue
+            updates = ((number, simplify(value)) for number, value in move.updates if number not in fixed)
+            changes = tuple((number, value) for number, value in updates if value != self._read(number))
+            self.moves[index] = Move(move.params, guard, changes)
+            for number, value in changes:
+                self.writers[number].append(index)
+                self.depends[number].update(t.variables_of(guard), t.variables_of(value))
+        self._cones: dict[int, frozenset[int]] = {}
+        self._cuts: dict[frozenset[int], tuple[System, tuple[int, ...], Origins, t.Substitution]] = {}
+
+    def _read(self, number: int, renumbered: int | None = None) -> Term:
+        variable = self.system.variables[number]
+        return t.var(number if renumbered is None else renumbered, variable.low, variable.high)
+
+    def _cone_of(self, number: int) -> frozenset[int]:
+        if number not in self._cones:
+            cone, pending = {number}, [number]
+            while pending:
+                for other in self.depends[pending.pop()] - cone:
+                    known = self._cones.get(other)
+                    if known is None:
+                        cone.add(other)
+                        pending.append(other)
+                    elif number in known:  # each depends on the other, so their cones are the same
+                        self._cones[number] = known
+                        return known
+                    elif other not in cone:
+                        cone |= known
+            self._cones[number] = frozenset(cone)
+        return self._cones[number]
+
+    def cone(self, term: Term) -> frozenset[int]:
+        """The variables that can ever influence the term."""
+        cone: frozenset[int] = frozenset()
+        for number in t.variables_of(term):
+            if number not in cone:
+                cone = cone | self._cone_of(number) if cone else self._cone_of(number)
+        return cone
+
+    def plan(self, target: Target) -> Plan:
+        condition = self.simplify(target.condition)
+        lasts = [
+            (index, narrowed)
+            for index, move in enumerate(target.last_moves)
+            if (narrowed := narrow(Move(move.params, self.simplify(move.guard))))
+        ]
+        if not lasts and len(groups := self._independent(t.conjuncts(condition))) > 1:
+            return Plan("all", tuple(self._slice(self.cone(group), group, ()) for group in groups))
+        ways: dict[frozenset[int], tuple[list[Term], list[tuple[int, Narrowed]]]] = defaultdict(lambda: ([], []))
+        for way in t.disjuncts(condition):
+            ways[self.cone(way)][0].append(way)
+        for last in lasts:
+            ways[self.cone(last[1].move.guard)][1].append(last)
+        whole = frozenset[int]().union(*ways)
+        if len(ways) > 1 and 3 * max(map(self._bits, ways)) > 2 * self._bits(whole):  # apart, they would repeat work
+            return Plan("any", (self._slice(whole, condition, lasts),))
+        return Plan("any", tuple(self._slice(cone, t.any_of(way[0]), way[1]) for cone, way in ways.items()))
+
+    def first_call_plan(self, target: Target) -> Plan:
+        """The plan for a target that only the very first call can meet."""
+        lasts = []
+        for index, move in enumerate(target.last_moves):
+            if narrowed := narrow(Move(move.params, self.initial(move.guard))):
+                lasts.append((index, narrowed))
+                if narrowed.move.guard == t.TRUE:
+                    return Plan("any", (self._slice(frozenset(), t.FALSE, lasts[-1:]),))
+        return Plan("any", (self._slice(frozenset(), t.FALSE, lasts),) if lasts else ())
+
+    def _bits(self, cone: frozenset[int]) -> int:
+        return sum(self.system.variables[number].bits for number in cone)
+
+    def _independent(self, tests: Sequence[Term]) -> list[Term]:
+        """Group tests so that no variable matters to two groups and no move changes what matters to two."""
+        if len(tests) < 2:
+            return list(tests)
+        leader = list(range(len(tests)))
+
+        def find(member: int) -> int:
+            while leader[member] != member:
+                leader[member] = leader[leader[member]]
+                member = leader[member]
+            return member
+
+        owners: dict[object, int] = {}
+        for position, test in enumerate(tests):
+            cone = self.cone(test)
+            claims: list[object] = [cone]
+            if cone not in owners:
+                claims += [*cone, *(("move", index) for number in cone for index in self.writers[number])]
+            for claim in claims:
+                leader[find(owners.setdefault(claim, position))] = find(position)
+        groups = defaultdict(list)
+        for position, test in enumerate(tests):
+            groups[find(position)].append(test)
+        return [t.all_of(group) for group in groups.values()]
+
+    def _slice(self, cone: frozenset[int], condition: Term, lasts: Iterable[tuple[int, Narrowed]]) -> Slice:
+        if cone not in self._cuts:
+            self._cuts[cone] = self._cut(cone)
+        system, variables, origins, rename = self._cuts[cone]
+        distinct: dict[Move, tuple[int, Narrowed]] = {}
+        for index, narrowed in lasts:
+            distinct.setdefault(Move(narrowed.move.params, rename(narrowed.move.guard)), (index, narrowed))
+        return Slice(system, Target(rename(condition), tuple(distinct)), variables, origins, tuple(distinct.values()))
+
+    def _cut(self, cone: frozenset[int]) -> tuple[System, tuple[int, ...], Origins, t.Substitution]:
+        indexes = sorted({index for number in cone for index in self.writers[number]})
+        written = (number for index in indexes for number, _ in self.moves[index].updates if number in cone)
+        position = {number: new for new, number in enumerate(dict.fromkeys([*written, *sorted(cone)]))}
+        rename = t.Substitution({number: self._read(number, new) for number, new in position.items()})
+        distinct: dict[Move, tuple[int, Narrowed]] = {}
+        for index in indexes:
+            move = self.moves[index]
+            updates = tuple((position[number], rename(value)) for number, value in move.updates if number in cone)
+            if narrowed := narrow(Move(move.params, rename(move.guard), updates)):
+                distinct.setdefault(narrowed.move, (index, narrowed))
+        system = System(tuple(self.system.variables[number] for number in position), tuple(distinct))
+        return system, tuple(position), tuple(distinct.values()), rename

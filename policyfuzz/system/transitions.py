@@ -1,0 +1,92 @@
+"""A transition system and a question about it: all that an engine sees."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from policyfuzz.system.terms import FALSE, Term, value_of
+
+Domain = range | tuple[int, ...]
+"""The values of a parameter, in ascending order."""
+
+
+def size_of(domain: Domain) -> int:
+    return domain.stop - domain.start if isinstance(domain, range) else len(domain)
+
+
+class Variable(NamedTuple):
+    """`initial` is None for a variable that may start at any value."""
+
+    low: int
+    high: int
+    initial: int | None
+
+    @property
+    def bits(self) -> int:
+        return (self.high - self.low).bit_length()
+
+
+class Move(NamedTuple):
+    """A family of calls, one for each choice of parameters. Where the guard holds, every update is in range."""
+
+    params: tuple[Domain, ...]
+    guard: Term
+    updates: tuple[tuple[int, Term], ...] = ()
+
+    @property
+    def calls(self) -> int:
+        return math.prod(map(size_of, self.params))
+
+    def apply(self, state: Sequence[int], params: Sequence[int]) -> list[int]:
+        after = list(state)
+        for number, value in self.updates:
+            after[number] = value_of(value, state, params)
+        return after
+
+
+@dataclass(frozen=True)
+class System:
+    variables: tuple[Variable, ...]
+    moves: tuple[Move, ...]
+
+    @cached_property
+    def bits(self) -> int:
+        return sum(variable.bits for variable in self.variables)
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.variables, self.moves))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
+@dataclass(frozen=True)
+class Target:
+    """Met in a state where `condition` holds, or by one more call: any of `last_moves`, which have no updates."""
+
+    condition: Term = FALSE
+    last_moves: tuple[Move, ...] = ()
+    any_path: bool = False  # a path that is not the shortest will do
+
+
+class Firing(NamedTuple):
+    """A move by its position, with a value for each of its parameters."""
+
+    move: int
+    params: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Path:
+    """Moves of the system, then perhaps one of the target's last moves."""
+
+    moves: tuple[Firing, ...]
+    last: Firing | None = None
+
+    def __len__(self) -> int:
+        return len(self.moves) + (self.last is not None)
