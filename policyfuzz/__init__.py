@@ -1,0 +1,52 @@
+"""Find the shortest harmful sequence of permitted tool calls, or prove that there is none.
+
+The names in `__all__` are the public API. They load on first use, so that importing the package costs nothing.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+__all__ = [
+    "Call",
+    "Decision",
+    "Diagnostic",
+    "Finding",
+    "GoalStatus",
+    "InternalError",
+    "Judgement",
+    "LimitError",
+    "NotVerifiedError",
+    "PolicyFuzzError",
+    "Project",
+    "ProjectError",
+    "Refusal",
+    "Reproduction",
+    "Result",
+    "RuleStatus",
+    "Simulator",
+    "Step",
+    "Trace",
+    "UsageError",
+    "Verdict",
+    "Witness",
+    "example",
+    "load",
+    "loads",
+    "reproduce",
+]
+
+if TYPE_CHECKING:
+    from policyfuzz._api import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module 'policyfuzz' has no attribute {name!r}")
+        return getattr(importlib.import_module("policyfuzz._api"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,18 @@
+"""Where each name in `policyfuzz.__all__` comes from."""
+
+from policyfuzz.checking.findings import Reproduction
+from policyfuzz.checking.result import Finding, GoalStatus, Result, RuleStatus, Verdict
+from policyfuzz.checking.witness import Witness
+from policyfuzz.errors import (
+    Diagnostic,
+    InternalError,
+    LimitError,
+    NotVerifiedError,
+    PolicyFuzzError,
+    ProjectError,
+    UsageError,
+)
+from policyfuzz.project import Project, example, load, loads, reproduce
+from policyfuzz.simulator.judging import Decision
+from policyfuzz.simulator.session import Judgement, Simulator, Trace
+from policyfuzz.simulator.steps import Call, Refusal, Step

@@ -1,0 +1,59 @@
+"""Timeouts, Ctrl-C and progress. A run stops only at a checkpoint, so what it has found stays whole."""
+
+from __future__ import annotations
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from policyfuzz.engines.protocol import StoppedError
+
+_PROGRESS_INTERVAL = 0.2
+
+
+class Clock:
+    def __init__(self, timeout: float | None = None, progress: Callable[[str], None] | None = None) -> None:
+        started = time.monotonic()
+        self._deadline = None if timeout is None else started + timeout
+        self._progress, self._next_report = progress, started + _PROGRESS_INTERVAL
+        self._cancelled = False
+        self.stopped: str | None = None
+
+    def cancel(self) -> None:
+        """Ask the run to stop. Safe to call from another thread or a signal handler."""
+        self._cancelled = True
+
+    def checkpoint(self) -> None:
+        if self.stopped is None:
+            if self._cancelled:
+                self.stopped = "INTERRUPTED"
+            elif self._deadline is not None and time.monotonic() >= self._deadline:
+                self.stopped = "TIMEOUT"
+            else:
+                return
+        raise StoppedError(self.stopped)
+
+    def report(self, text: str) -> None:
+        if self._progress and time.monotonic() >= self._next_report:
+            self._next_report = time.monotonic() + _PROGRESS_INTERVAL
+            self._progress(text)
+
+    @contextmanager
+    def catching_interrupts(self) -> Iterator[None]:
+        """The first Ctrl-C stops the run at its next checkpoint; a second one is raised as usual."""
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        if not on_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+            yield
+            return
+
+        def interrupted(*_: object) -> None:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            self.cancel()
+
+        signal.signal(signal.SIGINT, interrupted)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, signal.default_int_handler)

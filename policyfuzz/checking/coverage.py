@@ -1,0 +1,53 @@
+"""Which actions and permission entries ever take part in a call that happens, and why the others do not."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from policyfuzz.checking.result import Usage
+from policyfuzz.checking.solver import Allowance, Solver
+from policyfuzz.checking.witness import Witness
+from policyfuzz.system import terms as t
+from policyfuzz.system.questions import Question
+
+
+def _possible_at_once(start: list[int], question: Question) -> bool:
+    """Most actions can simply be called first, which needs no search."""
+    return any(
+        t.value_of(move.guard, start, [domain[0] for domain in move.params]) for move in question.target.last_moves
+    )
+
+
+def action_coverage(solver: Solver, witnesses: Iterable[Witness], allowance: Allowance) -> dict[str, Usage]:
+    compiled = solver.compiled
+    seen = solver.happened | {step.action for each in witnesses for step in each.steps if step.happened}
+    coverage = {action: Usage(True if action in seen else None) for action in compiled.spec.model.actions}
+    questions = {action: compiled.action_happens(action).by_any_path() for action in coverage if action not in seen}
+    start = [each.initial or 0 for each in compiled.careless.variables]
+    at_once = [action for action, question in questions.items() if _possible_at_once(start, question)]
+    for action in at_once:
+        coverage[action] = Usage(True)
+        del questions[action]
+    never = list(questions)
+    if not solver.saw_everything:
+        answers = solver.answer(questions, allowance)
+        coverage |= {action: Usage(True) for action, answer in answers.items() if answer.found}
+        never = [action for action, answer in answers.items() if answer.proven]
+    stages = {
+        (action, possible): compiled.action_permitted(action, and_possible=possible).by_any_path()
+        for action in never
+        for possible in (False, True)
+        if compiled.families_of(action)
+    }
+    reached = solver.answer(stages, allowance)
+    for action in never:
+        if not compiled.families_of(action) or reached[action, False].proven:
+            why = "never permitted"
+        elif reached[action, True].proven:
+            why = "its requires never holds where it is permitted"
+        elif reached[action, True].found:
+            why = "always over a budget or out of range"
+        else:
+            why = "no call of it is ever possible"
+        coverage[action] = Usage(False, why)
+    return coverage

@@ -1,0 +1,134 @@
+"""Findings as files that stand alone, and replaying them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from policyfuzz import canonical
+from policyfuzz.checking.result import Finding, Result
+from policyfuzz.checking.witness import Witness, confirm, play
+from policyfuzz.display import Displayed
+from policyfuzz.errors import Diagnostic, Location, ProjectError, UsageError, suggest
+from policyfuzz.files import write_atomically
+from policyfuzz.language import building, caps, loading
+from policyfuzz.language.reading import Document, from_python, read_file
+from policyfuzz.language.source import Problems
+from policyfuzz.language.spec import Spec
+from policyfuzz.simulator.session import as_call
+from policyfuzz.simulator.steps import Call, Refusal, Step
+
+FORMAT = "policyfuzz-finding"
+_FILE_NAME = re.compile(r"(PF-[0-9]{6,})(\.[0-9]+)?\.json")
+_MAX_BYTES = 16 * caps.FILE_BYTES
+
+
+def finding_document(finding: Finding, spec: Spec) -> dict[str, Any]:
+    body = {"format": FORMAT, "version": 1, "witness": finding.witness.to_dict(), "project": spec.to_dict()}
+    body |= finding.to_dict()
+    return body | {"digest": canonical.digest(body)}
+
+
+def _is_ours(path: Path) -> bool:
+    """Only a finding that is just as policyfuzz wrote it, under the name it gave, may be replaced or removed."""
+    name = _FILE_NAME.fullmatch(path.name)
+    if not name or path.is_symlink() or not path.is_file():
+        return False
+    try:
+        data = read_file(path, _MAX_BYTES).data
+        body = {key: value for key, value in data.items() if key != "digest"}
+        return bool((data["format"], data["id"], data["digest"]) == (FORMAT, name[1], canonical.digest(body)))
+    except (ProjectError, AttributeError, KeyError, ValueError):
+        return False
+
+
+def write_findings(result: Result, folder: Path) -> list[Path]:
+    """Make the folder reflect this result. A finding whose name is taken by someone else's file gets a numbered one."""
+    ours = {path for path in folder.iterdir() if _is_ours(path)} if folder.exists() else set()
+    written = []
+    for finding in result.findings:
+        folder.mkdir(parents=True, exist_ok=True)
+        path, attempt = folder / f"{finding.id}.json", 0
+        while path not in ours and (path.exists() or path.is_symlink()):
+            attempt += 1
+            path = folder / f"{finding.id}.{attempt}.json"
+        write_atomically(path, canonical.to_json(finding_document(finding, result.spec)))
+        written.append(path)
+    for stale in ours.difference(written):
+        stale.unlink()
+    return written
+
+
+@dataclass(frozen=True, repr=False)
+class Reproduction(Displayed):
+    """A finding's calls, played again. `witness` is None if they no longer break the rule."""
+
+    finding: str
+    rule: str
+    witness: Witness | None
+    steps: tuple[Step, ...]
+
+    @property
+    def reproduced(self) -> bool:
+        return self.witness is not None
+
+
+def reproduce(path: Path, policy: Path | None = None) -> Reproduction:
+    """Replay a finding against the project it holds, with the sections of `policy` in place of that project's.
+
+    If `policy` is a project folder, or one of the files that its folder reads, that whole project is used.
+    """
+    document = read_file(path, _MAX_BYTES)
+    finding_id, rule_id, calls = _read_finding(document)
+    stored = from_python(document.data["project"], f"{path} (project)")
+    spec = building.build_documents([stored]) if policy is None else _with_policy(stored, policy)
+    if rule_id not in spec.rules:
+        raise UsageError(
+            f"the policy has no rule {rule_id!r}, which {finding_id} is about. {suggest(rule_id, spec.rules)}"
+        )
+    witness, steps = confirm(spec, "rule", rule_id, calls, shortest=False), play(spec, "rule", rule_id, calls)
+    if witness is None and steps and steps[-1].refusal is Refusal.INVALID_CALL:
+        raise UsageError(f"step {len(steps)} of {finding_id} does not fit the model: {steps[-1].reason}")
+    return Reproduction(finding_id, rule_id, witness, witness.steps if witness else tuple(steps))
+
+
+def _read_finding(document: Document) -> tuple[str, str, Sequence[Call]]:
+    data, where = document.data, Location(document.source.name)
+    if not isinstance(data, dict) or data.get("format") != FORMAT:
+        raise ProjectError(Diagnostic("this is not a finding", where, "'policyfuzz test' writes them to findings/"))
+    if data.get("version") != 1:
+        raise ProjectError(
+            Diagnostic(f"finding version {data.get('version')!r} is not known", where, "upgrade policyfuzz")
+        )
+    witness = data.get("witness")
+    steps = witness.get("steps") if isinstance(witness, dict) else None
+    for key, value, kind in (("id", data.get("id"), str), ("rule", data.get("rule"), str), ("witness", steps, list)):
+        if not isinstance(value, kind) or not isinstance(data.get("project"), dict):
+            broken = key if not isinstance(value, kind) else "project"
+            raise ProjectError(Diagnostic(f"the finding's {broken!r} is missing or damaged", where))
+    return data["id"], data["rule"], [as_call(step) for step in steps or ()]
+
+
+def _with_policy(stored: Document, policy: Path) -> Spec:
+    if policy.is_dir():
+        return loading.load_spec([policy])
+    try:
+        siblings = loading.project_files(policy.parent)[0]
+    except ProjectError:
+        siblings = []
+    problems = Problems()
+    sections = building.join([stored], problems)
+    for file in siblings if policy in siblings else [policy]:
+        given = building.sections_of(read_file(file), sections, problems)
+        for row in (building.MODEL, building.ENFORCEMENT, building.POLICY):
+            if not given.keys().isdisjoint(row):
+                sections = {
+                    name: each
+                    for name, each in sections.items()
+                    if name not in row or each.place.source is not stored.source
+                }
+        sections |= given
+    return building.build(sections, problems, str(policy))

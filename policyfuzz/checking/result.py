@@ -1,0 +1,244 @@
+"""What a check found."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import auto
+from typing import Any
+
+from policyfuzz import canonical
+from policyfuzz.checking.settings import Settings
+from policyfuzz.checking.solver import Exploration
+from policyfuzz.checking.witness import Witness
+from policyfuzz.codes import Code
+from policyfuzz.display import Displayed
+from policyfuzz.errors import Diagnostic, NotVerifiedError, UsageError, suggest
+from policyfuzz.language.spec import Spec
+
+
+class Verdict(Code):
+    COUNTEREXAMPLE = auto()
+    GOAL_BLOCKED = auto()
+    INCONCLUSIVE = auto()
+    VERIFIED = auto()
+
+
+class RuleStatus(Code):
+    COUNTEREXAMPLE = auto()
+    VERIFIED = auto()
+    INCONCLUSIVE = auto()
+
+
+class GoalStatus(Code):
+    REACHABLE = auto()
+    UNREACHABLE = auto()
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True)
+class Method:
+    """How an answer was reached: the searches of its slices."""
+
+    explorations: tuple[Exploration, ...] = ()
+
+    @property
+    def engine(self) -> str:
+        engines = sorted({each.stats.engine for each in self.explorations} - {"reduction"})
+        return "+".join(engines) or "reduction"
+
+    @property
+    def states(self) -> int | None:
+        """The exact number of reachable states, added over the slices, where it is known."""
+        searched = [each.stats for each in self.explorations if each.stats.engine != "reduction"]
+        if not searched or not all(stats.complete and stats.states is not None for stats in searched):
+            return None
+        return sum(stats.states or 0 for stats in searched)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "engine": self.engine,
+            "slices": len(self.explorations),
+            "variables": max((each.variables for each in self.explorations), default=0),
+            "bits": max((each.bits for each in self.explorations), default=0),
+            "states": self.states,
+        }
+
+
+@dataclass(frozen=True)
+class Check:
+    """The answer for one rule or goal. `reasons` says why it is undecided, if it is."""
+
+    id: str
+    status: RuleStatus | GoalStatus
+    witness: Witness | None
+    reasons: tuple[str, ...]
+    method: Method = field(repr=False)
+    caveats: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        data = {"status": str(self.status), "reasons": list(self.reasons), "method": self.method.to_dict()}
+        data["witness"] = self.witness.to_dict() if self.witness else None  # type: ignore[assignment]
+        return data | ({"caveats": list(self.caveats)} if isinstance(self.status, RuleStatus) else {})
+
+
+@dataclass(frozen=True, repr=False)
+class Finding(Displayed):
+    """A broken rule. Ids count the broken rules in their declared order; `fingerprint` depends on the rule alone."""
+
+    id: str
+    rule: str
+    kind: str
+    severity: str
+    witness: Witness
+
+    @property
+    def explanation(self) -> str:
+        return self.witness.explanation
+
+    @property
+    def fingerprint(self) -> str:
+        return canonical.digest([self.kind, self.rule])[:16]
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("id", "rule", "kind", "severity", "explanation", "fingerprint")
+        return {name: getattr(self, name) for name in names}
+
+
+@dataclass(frozen=True)
+class Reason:
+    """Why a run is not whole: its code, what happened with what to do about it, and a path to it if there is one."""
+
+    code: str
+    message: str
+    witness: Witness | None = None
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Whether an action or entry ever takes part in a call that happens. None is not known."""
+
+    enabled: bool | None
+    why_not: str = ""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Result(Displayed):
+    rules: Mapping[str, Check]
+    goals: Mapping[str, Check]
+    details: tuple[Reason, ...]
+    coverage: Mapping[str, Usage]
+    settings: Settings
+    spec: Spec
+    _explorations: tuple[Exploration, ...]
+
+    @property
+    def verdict(self) -> Verdict:
+        statuses = {check.status for check in (*self.rules.values(), *self.goals.values())}
+        if RuleStatus.COUNTEREXAMPLE in statuses:
+            return Verdict.COUNTEREXAMPLE
+        if GoalStatus.UNREACHABLE in statuses:
+            return Verdict.GOAL_BLOCKED
+        settled = statuses <= {RuleStatus.VERIFIED, GoalStatus.REACHABLE} and not self.details
+        return Verdict.VERIFIED if settled else Verdict.INCONCLUSIVE
+
+    @property
+    def reasons(self) -> list[str]:
+        return sorted({reason.code for reason in self.details})
+
+    @property
+    def warnings(self) -> tuple[Diagnostic, ...]:
+        return self.spec.warnings
+
+    @property
+    def notes(self) -> list[str]:
+        return ["The project has no 'permissions', so every call is allowed."] if self.spec.permissions is None else []
+
+    @property
+    def never_enabled(self) -> list[str]:
+        return [action for action, usage in self.coverage.items() if usage.enabled is False]
+
+    @property
+    def exit_code(self) -> int:
+        if self.verdict != Verdict.VERIFIED:
+            return 3 if self.verdict == Verdict.INCONCLUSIVE else 1
+        doubtful = self.warnings or any("RESTS_ON_APPROVER" in check.caveats for check in self.rules.values())
+        return 3 if doubtful and self.settings.fail_on_inconclusive else 0
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        broken = [(self.spec.rules[key], check.witness) for key, check in self.rules.items() if check.witness]
+        return tuple(
+            Finding(f"PF-{number:06d}", rule.id, rule.kind, rule.severity, witness)
+            for number, (rule, witness) in enumerate(broken, 1)
+        )
+
+    def witness(self, name: str | None = None) -> Witness:
+        """The witness of a rule, a goal, a finding's id or a reason code; without a name, the first finding's."""
+        witnesses = {reason.code: reason.witness for reason in self.details if reason.witness}
+        witnesses |= {finding.id: finding.witness for finding in self.findings}
+        checks = {**self.goals, **self.rules}
+        witnesses |= {key: check.witness for key, check in [*self.goals.items(), *self.rules.items()] if check.witness}
+        key = "PF-000001" if name is None else name
+        if key in witnesses:
+            return witnesses[key]
+        if name is None:
+            raise UsageError(f"there is no finding: the verdict is {self.verdict}")
+        if name in checks:
+            raise UsageError(f"{name!r} has no witness: it is {checks[name].status}")
+        raise UsageError(f"no rule, goal or finding is called {name!r}. {suggest(str(name), [*checks, *witnesses])}")
+
+    def assert_verified(self) -> None:
+        """For pytest: fails, with the whole report, on anything but a pass."""
+        __tracebackhide__ = True
+        if self.exit_code != 0:
+            raise NotVerifiedError(repr(self))
+
+    def __bool__(self) -> bool:
+        """True only for a pass, so that `assert project.check()` cannot hide a finding."""
+        return self.exit_code == 0
+
+    @property
+    def stats(self) -> dict[str, Any]:
+        """Totals over the searches for the rules, the goals and the whole-project questions."""
+        searches = [each.stats for each in self._explorations if each.stats.engine != "reduction"]
+
+        def total(figures: list[int | None]) -> int | None:
+            return None if None in figures else sum(filter(None, figures))
+
+        depths = range(max((len(stats.levels) for stats in searches), default=0))
+        per_depth = [total([each.levels[d].new_states for each in searches if d < len(each.levels)]) for d in depths]
+        return {
+            "searches": len(searches),
+            "states": total([stats.states for stats in searches]),
+            "states_per_depth": per_depth,
+            "calls_examined": total([stats.examined for stats in searches]),
+            "calls_enabled": total([stats.enabled for stats in searches]),
+            "never_enabled": self.never_enabled,
+            "not_known_to_be_enabled": [action for action, usage in self.coverage.items() if usage.enabled is None],
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "version": 1,
+            "verdict": str(self.verdict),
+            "exit_code": self.exit_code,
+            "reasons": self.reasons,
+            "details": [
+                {
+                    "code": each.code,
+                    "message": each.message,
+                    "witness": each.witness.to_dict() if each.witness else None,
+                }
+                for each in self.details
+            ],
+            "rules": {key: check.to_dict() for key, check in self.rules.items()},
+            "goals": {key: check.to_dict() for key, check in self.goals.items()},
+            "findings": [finding.to_dict() for finding in self.findings],
+            "warnings": [warning.to_dict() for warning in self.warnings],
+            "notes": self.notes,
+            "stats": self.stats,
+        }
+
+    def to_json(self) -> str:
+        return canonical.to_json(self.to_dict())

@@ -1,0 +1,57 @@
+"""How one check is run."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
+
+from policyfuzz.errors import UsageError, suggest
+from policyfuzz.language.spec import Limits
+
+ENGINES = ("auto", "explicit")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The keywords of `Project.check`. A limit of None falls back on the project's `limits`, then on the default."""
+
+    engine: str = "auto"
+    reduce: bool = True
+    max_depth: int | None = None
+    max_states: int | None = None
+    max_transitions: int | None = None
+    timeout: float | None = None
+    effort: float = 1
+    fail_on_inconclusive: bool = False
+
+    def __post_init__(self) -> None:
+        if self.engine not in ENGINES:
+            raise UsageError(f"unknown engine {self.engine!r}; {suggest(str(self.engine), ENGINES)}")
+        for name, least in (("max_depth", 0), ("max_states", 1), ("max_transitions", 1)):
+            require_count(name, getattr(self, name), least)
+        for name in ("timeout", "effort"):
+            value = getattr(self, name)
+            is_number = isinstance(value, int | float) and not isinstance(value, bool)
+            if not (value is None and name == "timeout") and not (is_number and 0 <= value < math.inf):
+                raise UsageError(f"{name} must be a number of at least 0, not {value!r}")
+        for name in ("reduce", "fail_on_inconclusive"):
+            if not isinstance(getattr(self, name), bool):
+                raise UsageError(f"{name} must be True or False, not {getattr(self, name)!r}")
+
+    @classmethod
+    def from_keywords(cls, keywords: dict[str, Any]) -> Settings:
+        known = [each.name for each in fields(cls)]
+        for name in keywords:
+            if name not in known:
+                hint = "write reduce=False" if name == "no_reduce" else suggest(name, known)
+                raise UsageError(f"unknown setting {name!r}; {hint}")
+        return cls(**keywords)
+
+    def over(self, limits: Limits) -> Settings:
+        return replace(self, **{name: value for name, value in asdict(limits).items() if getattr(self, name) is None})
+
+
+def require_count(name: str, value: object, least: int) -> None:
+    if value is not None and (isinstance(value, bool) or not isinstance(value, int) or value < least):
+        raise UsageError(f"{name} must be a whole number of at least {least}, not {value!r}")

@@ -1,0 +1,211 @@
+"""Answer questions: slice each, share searches between alike slices, and share the work among the searches."""
+
+from __future__ import annotations
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.settings import Settings
+from policyfuzz.engines import explicit
+from policyfuzz.engines.protocol import (
+    SECOND,
+    Effort,
+    Engine,
+    Found,
+    GaveUp,
+    Outcome,
+    Proof,
+    Search,
+    Stats,
+    StoppedError,
+)
+from policyfuzz.simulator.steps import Call
+from policyfuzz.system import terms as t
+from policyfuzz.system.questions import Compiled, Question
+from policyfuzz.system.slicing import Plan, Slice, Slicer, constants, unsliced
+from policyfuzz.system.transitions import Path, System, Target
+
+K = TypeVar("K", bound=Hashable)
+RUN_WORK = 40 * SECOND
+_LEAST_WORK = SECOND // 200
+_REMEMBERED = 4096
+_TRIVIAL = Stats("reduction")
+
+
+@dataclass(frozen=True)
+class Exploration:
+    """One search of one slice."""
+
+    variables: int
+    bits: int
+    moves: int
+    stats: Stats
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A path, a proof, or neither. `stops` says what ran out; beside a path, it is why that may not be the shortest."""
+
+    calls: tuple[Call, ...] | None = None
+    shortest: bool = False
+    stops: tuple[GaveUp, ...] = ()
+    explorations: tuple[Exploration, ...] = ()
+
+    @property
+    def found(self) -> bool:
+        return self.calls is not None
+
+    @property
+    def proven(self) -> bool:
+        return self.calls is None and not self.stops
+
+
+class Memo:
+    """Searches that decided all their targets, kept so that an edit re-checks only the slices it touches."""
+
+    def __init__(self) -> None:
+        self._searches: OrderedDict[Hashable, Search] = OrderedDict()
+
+    def get(self, key: Hashable) -> Search | None:
+        if key in self._searches:
+            self._searches.move_to_end(key)
+        return self._searches.get(key)
+
+    def keep(self, key: Hashable, search: Search) -> None:
+        if not any(isinstance(outcome, GaveUp) for outcome, _ in search.outcomes):
+            self._searches[key] = search
+            if len(self._searches) > _REMEMBERED:
+                self._searches.popitem(last=False)
+
+
+class Allowance:
+    """The work left for a group of searches. A hopeless one takes at most a share, so those after it get their turn."""
+
+    def __init__(self, work: float) -> None:
+        self.left = int(work)
+
+    def share(self, searches_left: int) -> int:
+        return max(self.left // min(searches_left, 4), _LEAST_WORK if self.left > -SECOND else 0)
+
+
+class Solver:
+    def __init__(self, compiled: Compiled, settings: Settings, clock: Clock, memo: Memo) -> None:
+        self.compiled, self.settings, self.clock, self.memo = compiled, settings, clock, memo
+        self.engine: Engine = explicit.search
+        self.happened: set[str] = set()  # actions that some search saw enabled
+        self.saw_everything = False
+        self.examined = 0
+        self._fixed: dict[int, t.Term] | None = None
+        self._slicers: dict[int, Slicer] = {}
+        self._noted: dict[tuple[int, int], object] = {}  # holds the objects, so that their ids stay taken
+
+    def slicer(self, system: System) -> Slicer:
+        if id(system) not in self._slicers:
+            if self._fixed is None:
+                self._fixed = constants(self.compiled.careless, self.clock.checkpoint)
+            self._slicers[id(system)] = Slicer(system, self._fixed)
+        return self._slicers[id(system)]
+
+    def _plan(self, question: Question) -> Plan:
+        self.clock.checkpoint()
+        if not self.settings.reduce:
+            return unsliced(question.system, question.target)
+        slicer = self.slicer(question.system)
+        plan = slicer.first_call_plan(question.target) if question.first_call else slicer.plan(question.target)
+        if not question.target.any_path:
+            return plan
+        return Plan(
+            plan.needs, tuple(replace(each, target=replace(each.target, any_path=True)) for each in plan.slices)
+        )
+
+    def answer(self, questions: Mapping[K, Question], allowance: Allowance, *, to_end: bool = False) -> dict[K, Answer]:
+        try:
+            plans = {key: self._plan(question) for key, question in questions.items()}
+        except StoppedError as stop:
+            return dict.fromkeys(questions, Answer(stops=(GaveUp(stop.reason),)))
+        groups: dict[System, dict[Target, tuple[Outcome, Exploration] | None]] = defaultdict(dict)
+        slices = [each for plan in plans.values() for each in plan.slices]
+        for each in slices:
+            groups[each.system][each.target] = _at_once(each) if self.settings.reduce else None
+        open_groups = [(system, targets) for system, targets in groups.items() if None in targets.values()]
+        open_groups.sort(key=lambda group: group[0].bits)
+        for position, (system, targets) in enumerate(open_groups):
+            pending = tuple(target for target, known in targets.items() if known is None)
+            search = self._search(system, pending, allowance.share(len(open_groups) - position), to_end)
+            allowance.left -= search.work
+            sized: dict[int, Exploration] = {}
+            for target, (outcome, stats) in zip(pending, search.outcomes, strict=True):
+                size = (len(system.variables), system.bits, len(system.moves))
+                targets[target] = outcome, sized.setdefault(id(stats), Exploration(*size, stats))
+        answers = {}
+        for key, plan in plans.items():
+            results = [result for each in plan.slices if (result := groups[each.system][each.target])]
+            answers[key] = self._combine(questions[key], plan, results)
+        return answers
+
+    def _search(self, system: System, targets: tuple[Target, ...], work: int, to_end: bool) -> Search:
+        settings = self.settings
+        key = (system, targets, to_end, replace(settings, timeout=None, fail_on_inconclusive=False))
+        search = self.memo.get(key)
+        if search is None:
+            effort = Effort(
+                work=work,
+                checkpoint=self.clock.checkpoint,
+                max_depth=settings.max_depth,
+                max_states=settings.max_states,
+                max_transitions=settings.max_transitions,
+                run_to_end=to_end,
+                progress=self.clock.report,
+            )
+            search = self.engine(system, targets, effort)
+            self.memo.keep(key, search)
+            self.examined += sum({id(stats): stats.examined or 0 for _, stats in search.outcomes}.values())
+        return search
+
+    def _combine(self, question: Question, plan: Plan, results: list[tuple[Outcome, Exploration]]) -> Answer:
+        found: list[tuple[Path, bool]] = []
+        for each, (outcome, exploration) in zip(plan.slices, results, strict=True):
+            self._note_enabled(question, each, exploration.stats)
+            if isinstance(outcome, Found):
+                found.append((each.restore(outcome.path), outcome.shortest))
+        stops = tuple(dict.fromkeys(outcome for outcome, _ in results if isinstance(outcome, GaveUp)))
+        explorations = tuple(exploration for _, exploration in results)
+        shortest = all(is_shortest for _, is_shortest in found)
+        if plan.needs == "all":
+            if any(isinstance(outcome, Proof) for outcome, _ in results):
+                return Answer(explorations=explorations)
+            path = Path(tuple(firing for part, _ in found for firing in part.moves))
+            if (depth := self.settings.max_depth) is not None and len(path) > depth:
+                stops = (*stops, GaveUp("MAX_DEPTH", depth))
+            found = [] if stops else [(path, shortest)]
+        if not found:
+            return Answer(stops=stops, explorations=explorations)
+        path = min((each for each, _ in found), key=len)
+        for outcome, exploration in results:  # a search that was cut off still rules out the depths it finished
+            if isinstance(outcome, GaveUp) and outcome.reason != "MAX_DEPTH":
+                shortest &= len(path) < len(exploration.stats.levels) - 1 or len(path) == 0
+        return Answer(self._calls(question, path), shortest, () if shortest else stops, explorations)
+
+    def _note_enabled(self, question: Question, each: Slice, stats: Stats) -> None:
+        if (id(each.moves), id(stats)) not in self._noted:
+            self._noted[id(each.moves), id(stats)] = (each.moves, stats)
+            self.happened.update(self.compiled.calls[each.moves[move][0]].action.id for move in stats.fired)
+        self.saw_everything |= stats.complete and each.system is self.compiled.careless
+
+    def _calls(self, question: Question, path: Path) -> tuple[Call, ...]:
+        made = [(self.compiled.calls[firing.move], firing) for firing in path.moves]
+        made += [(question.last_calls[path.last.move], path.last)] if path.last else []
+        return tuple(Call(family.action.id, family.arguments(firing.params), family.actor) for family, firing in made)
+
+
+def _at_once(each: Slice) -> tuple[Outcome, Exploration] | None:
+    """The outcome of a slice that reduction has left with nothing to search."""
+    target, nothing = each.target, Exploration(0, 0, 0, _TRIVIAL)
+    if target.condition == t.TRUE:
+        return Found(Path(())), nothing
+    if target.condition == t.FALSE and not target.last_moves:
+        return Proof(), nothing
+    return None

@@ -1,0 +1,95 @@
+"""Ask every question that the verdict depends on, and have the simulator confirm every path."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.settings import Settings
+from policyfuzz.checking.solver import RUN_WORK, Allowance, Answer, Memo, Solver
+from policyfuzz.checking.witness import Subject, Witness, confirm
+from policyfuzz.engines.protocol import GaveUp, StoppedError
+from policyfuzz.errors import InternalError
+from policyfuzz.language.spec import Spec
+from policyfuzz.system.questions import Compiled, Question
+
+Topic = tuple[Subject, str]
+OUT_OF_RANGE: Topic = ("project", "OUT_OF_RANGE")
+UNREVIEWED: Topic = ("project", "UNREVIEWED_ACTIONS")
+ANY_CALL: Topic = ("project", "NO_ENABLED_TRANSITIONS")
+_UNLIMITED = 10**30
+
+
+def topics_of(spec: Spec) -> list[Topic]:
+    rules: list[Topic] = [("rule", key) for key in spec.rules]
+    return [OUT_OF_RANGE, UNREVIEWED, ANY_CALL, *rules, *(("goal", key) for key in spec.goals)]
+
+
+@dataclass
+class Survey:
+    """The answers as the engines gave them, before any status is withheld."""
+
+    spec: Spec
+    solver: Solver | None
+    answers: dict[Topic, Answer]
+    witnesses: dict[Topic, Witness] = field(default_factory=dict)
+
+
+def survey(
+    spec: Spec,
+    settings: Settings,
+    clock: Clock,
+    memo: Memo,
+    topics: Collection[Topic] | None = None,
+    work: float | None = None,
+) -> Survey:
+    topics = topics_of(spec) if topics is None else topics
+    try:
+        compiled = Compiled(spec, clock.checkpoint)
+        questions = {topic: _question(compiled, topic, clock.checkpoint) for topic in topics}
+    except StoppedError as stop:
+        return Survey(spec, None, dict.fromkeys(topics, Answer(stops=(GaveUp(stop.reason),))))
+    if work is None:  # a limit on calls takes the place of the default limit on work
+        work = _UNLIMITED if settings.max_transitions and settings.engine == "explicit" else RUN_WORK * settings.effort
+    allowance, solver = Allowance(work), Solver(compiled, settings, clock, memo)
+    result = Survey(spec, solver, solver.answer(questions, allowance, to_end=not settings.reduce))
+    strict = _confirm_paths(result, questions)
+    for topic, answer in solver.answer(strict, allowance).items():
+        loose = result.answers[topic]
+        if answer.calls is None:
+            result.answers[topic] = replace(loose, calls=None, stops=answer.stops or (GaveUp("WIDE_APPROVAL"),))
+        else:
+            result.answers[topic] = replace(
+                answer, shortest=loose.shortest and len(answer.calls) == len(loose.calls or ())
+            )
+    _confirm_paths(result, strict)
+    return result
+
+
+def _question(compiled: Compiled, topic: Topic, checkpoint: Callable[[], None]) -> Question:
+    checkpoint()
+    kind, name = topic
+    if kind == "rule":
+        return compiled.rule(compiled.spec.rules[name])
+    if kind == "goal":
+        return compiled.goal(compiled.spec.goals[name])
+    about = {OUT_OF_RANGE: compiled.out_of_range, UNREVIEWED: compiled.unreviewed, ANY_CALL: compiled.any_call}
+    return about[topic]().by_any_path()
+
+
+def _confirm_paths(result: Survey, questions: Mapping[Topic, Question]) -> dict[Topic, Question]:
+    """Keep a witness for each path, and give the strict variant of each loose question whose path is not real."""
+    again = {}
+    for topic, question in questions.items():
+        answer = result.answers[topic]
+        if answer.calls is None:
+            continue
+        if witness := confirm(result.spec, *topic, answer.calls, answer.shortest):
+            result.witnesses[topic] = witness
+        elif question.strict:
+            again[topic] = question.strict()
+        else:
+            calls = ", ".join(f"{call.actor}: {call}" for call in answer.calls[:50])
+            raise InternalError(f"the simulator rejects the engine's path for {topic[0]} {topic[1]!r}: {calls}")
+    return again

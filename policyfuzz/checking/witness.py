@@ -1,0 +1,88 @@
+"""A path as users see it. Every path is replayed by the simulator before it becomes one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from policyfuzz.checking.explain import explain_goal, explain_rule
+from policyfuzz.display import Displayed
+from policyfuzz.language.spec import Spec
+from policyfuzz.simulator.history import broken_at_start, goal_reached
+from policyfuzz.simulator.semantics import attempt
+from policyfuzz.simulator.state import State
+from policyfuzz.simulator.steps import Call, Refusal, Step
+
+Subject = Literal["rule", "goal", "project"]
+
+
+@dataclass(frozen=True, repr=False)
+class Witness(Displayed):
+    """Calls that break the rule `id`, reach the goal `id`, or show what the reason code `id` speaks of."""
+
+    kind: Subject
+    id: str
+    steps: tuple[Step, ...]
+    shortest: bool
+    explanation: str
+    _spec: Spec = field(compare=False)
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __bool__(self) -> bool:
+        return True  # a witness of zero steps is still a witness
+
+    @property
+    def calls(self) -> list[Call]:
+        return [step.call for step in self.steps]
+
+    def to_dict(self) -> dict[str, Any]:
+        steps = [step.to_dict() for step in self.steps]
+        return {"shortest": self.shortest, "explanation": self.explanation, "steps": steps}
+
+
+def play(spec: Spec, kind: Subject, subject: str, calls: Sequence[Call]) -> list[Step]:
+    """The steps of these calls, up to the first refused one, with the approver that this question assumes."""
+    minded = {"rule": (subject,), "goal": spec.rules, "project": ()}[kind]
+    steps: list[Step] = []
+    for call in calls:
+        steps.append(attempt(spec, steps[-1].after if steps else State(spec.model), call, minded))
+        if not steps[-1].happened:
+            break
+    return steps
+
+
+def confirm(spec: Spec, kind: Subject, subject: str, calls: Sequence[Call], shortest: bool) -> Witness | None:
+    """The witness made of these calls, or None if the simulator does not agree that they are one."""
+    steps, start = play(spec, kind, subject, calls), State(spec.model)
+    if kind == "rule":
+        rule = spec.rules[subject]
+        broken = [broken_at_start(rule, start), *(subject in step.breaks for step in steps)]
+        if True not in broken:
+            return None
+        steps = steps[: broken.index(True)]
+        explanation = explain_rule(spec, rule, steps)
+    elif len(steps) < len(calls):
+        return None
+    elif kind == "goal":
+        reached = goal_reached(spec.goals[subject], steps[-1].after if steps else start)
+        if not reached or not all(step.happened for step in steps):
+            return None
+        explanation = explain_goal(spec, spec.goals[subject], steps)
+    else:
+        explanation = _about_project(spec, subject, steps[-1])
+    if shortest and len(steps) < len(calls):
+        return None
+    return Witness(kind, subject, tuple(steps), shortest, explanation, spec) if explanation else None
+
+
+def _about_project(spec: Spec, code: str, last: Step) -> str:
+    if code == "OUT_OF_RANGE":
+        return f"after {last.call}, {last.reason}" if last.refusal is Refusal.OUT_OF_RANGE else ""
+    if code == "UNREVIEWED_ACTIONS":
+        permitted = last.refusal not in (Refusal.INVALID_CALL, Refusal.DENIED, Refusal.NOT_PERMITTED)
+        guessed = permitted and not spec.model.actions[last.action].reviewed
+        return f"{last.actor} may call {last.action}, which is an unreviewed guess" if guessed else ""
+    return f"{last.actor} can call {last.action}" if last.happened else ""

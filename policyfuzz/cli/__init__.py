@@ -1,0 +1,70 @@
+"""The command line. Commands import what they need when they run, so that --help and version stay instant."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from policyfuzz import __version__
+from policyfuzz.cli import checking, projects
+from policyfuzz.errors import InternalError, PolicyFuzzError, ProjectError, printable
+
+BAD_INPUT, UNDECIDED = 2, 3
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, message="policyfuzz %(version)s")
+def commands() -> None:
+    """Find the shortest harmful sequence of permitted tool calls, or prove that there is none.
+
+    Exit codes: 0 verified, 1 a rule can be broken or a goal is blocked, 2 bad input, 3 undecided.
+    """
+
+
+@commands.command()
+def version() -> int:
+    """Print the version."""
+    click.echo(f"policyfuzz {__version__}")
+    return 0
+
+
+for command in (projects.init, projects.validate, checking.test, checking.reproduce):
+    commands.add_command(command)
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and give its exit code. Nothing that goes wrong ends as 0 or 1."""
+    try:
+        return int(commands.main(arguments, prog_name="policyfuzz", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+    except ProjectError as error:
+        errors = sum(each.severity == "error" for each in error.diagnostics)
+        click.echo(f"{error}\n{errors} error{'s' * (errors != 1)}", err=True)
+    except (click.Abort, KeyboardInterrupt):
+        click.echo("Result: INCONCLUSIVE\n  INTERRUPTED: the run was interrupted before it had a result", err=True)
+        return UNDECIDED
+    except OSError as error:
+        click.echo(printable(f"error: {error.filename or 'output'}: {error.strerror or error}"), err=True)
+    except Exception as error:
+        if isinstance(error, PolicyFuzzError) and not isinstance(error, InternalError):
+            click.echo(printable(f"error: {error}"), err=True)
+            return BAD_INPUT
+        if os.environ.get("POLICYFUZZ_DEBUG"):
+            traceback.print_exc()
+        click.echo(printable(f"internal error: {type(error).__name__}: {error}"), err=True)
+        click.echo("This is a bug in policyfuzz, not a verdict. POLICYFUZZ_DEBUG=1 shows the traceback.", err=True)
+        return UNDECIDED
+    return BAD_INPUT
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    sys.exit(run())

@@ -1,0 +1,43 @@
+"""Arguments and flags that several commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+PATH = click.Path(path_type=Path, readable=False)
+
+
+def _all(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def project_options(function: F) -> F:
+    decorate: Callable[[F], F] = _all(
+        click.argument("paths", nargs=-1, type=PATH, metavar="[PATH]..."),
+        click.option("--permissions", type=PATH, metavar="FILE", help="Use these permissions, budgets and approver."),
+    )
+    return decorate(function)
+
+
+def search_options(function: F) -> F:
+    decorate: Callable[[F], F] = _all(
+        click.option("--engine", type=click.Choice(["auto", "explicit"]), default="auto", help="How to search."),
+        click.option("--no-reduce", "reduce", flag_value=False, default=True, help="Slice nothing; search to the end."),
+        click.option("--max-depth", type=click.IntRange(0), metavar="N", help="Most calls in a row."),
+        click.option("--max-states", type=click.IntRange(1), metavar="N", help="Most states listed in one search."),
+        click.option("--max-transitions", type=click.IntRange(1), metavar="N", help="Most calls tried in one search."),
+        click.option("--timeout", type=click.FloatRange(0), metavar="SECONDS", help="Stop after this long."),
+        click.option("--effort", type=click.FloatRange(0), default=1.0, metavar="X", help="Scale the limit on work."),
+        click.option("--fail-on-inconclusive", is_flag=True, help="Exit 3 on a warning or RESTS_ON_APPROVER."),
+    )
+    return decorate(function)

@@ -1,0 +1,49 @@
+"""Commands that make and validate projects."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from policyfuzz.cli.console import show
+from policyfuzz.cli.options import PATH, project_options
+from policyfuzz.errors import UsageError, printable
+from policyfuzz.examples import example_folder
+from policyfuzz.files import write_atomically
+
+
+@click.command()
+@click.argument("folder", type=PATH, metavar="DIR")
+@click.option("--example", default="starter", metavar="NAME", help="Start from this built-in project.")
+def init(folder: Path, example: str) -> int:
+    """Write a small commented project with a seeded violation."""
+    files = sorted(example_folder(example).iterdir())
+    stems = {"project", *(file.stem for file in files)}
+    if taken := sorted(path.name for path in folder.glob("*.*") if path.stem.lower() in stems):
+        raise UsageError(f"{folder} already holds {', '.join(taken)}; nothing was written")
+    folder.mkdir(parents=True, exist_ok=True)
+    for file in files:
+        write_atomically(folder / file.name, file.read_text(encoding="utf-8"))
+    show(printable(f"Wrote {', '.join(file.name for file in files)} to {folder}"))
+    show(printable(f"Next: policyfuzz test {folder}"))
+    return 0
+
+
+@click.command()
+@project_options
+def validate(paths: tuple[Path, ...], permissions: Path | None) -> int:
+    """Report every error and warning in a project."""
+    from policyfuzz.language.loading import load_spec
+
+    spec = load_spec(paths, permissions)
+    for warning in spec.warnings:
+        show(str(warning))
+    sizes = {"action": spec.model.actions, "permission": spec.permissions or (), "budget": spec.budgets}
+    sizes |= {"rule": spec.rules, "goal": spec.goals, "warning": spec.warnings}
+    show(
+        "Valid: " + ", ".join(f"{len(items)} {noun}{'s' * (len(items) != 1)}" for noun, items in sizes.items() if items)
+    )
+    if spec.permissions is None:
+        show("The project has no 'permissions', so every call is allowed.")
+    return 0

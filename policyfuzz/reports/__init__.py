@@ -1,0 +1,1 @@
+"""Results as text, tables, graphs and files."""

@@ -1,0 +1,140 @@
+"""Plain text, for terminals and as the twin of every rich display."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import singledispatch
+from typing import Any
+
+from policyfuzz.checking.explain import join_words
+from policyfuzz.checking.findings import Reproduction
+from policyfuzz.checking.result import Finding, Result
+from policyfuzz.checking.witness import Witness
+from policyfuzz.errors import printable
+from policyfuzz.language.spec import Spec
+from policyfuzz.reports import wording
+from policyfuzz.reports.wording import count
+from policyfuzz.simulator.session import Judgement, Trace
+from policyfuzz.simulator.steps import Step
+
+_SHOWN_STEPS = 100
+
+
+def render(subject: object) -> str:
+    return "\n".join(map(printable, lines(subject)))
+
+
+@singledispatch
+def lines(subject: Any) -> Iterable[str]:
+    return lines(subject.spec)  # a Project, which this layer may not import
+
+
+def indented(rows: Iterable[str], by: int = 2) -> Iterator[str]:
+    return (" " * by + row if row else row for row in rows)
+
+
+def columns(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [min(40, max(map(len, column))) for column in zip(*rows, strict=True)]
+    return ("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows)
+
+
+@lines.register
+def _spec(spec: Spec) -> Iterator[str]:
+    model = spec.model
+    yield "Project" + (f" {spec.id}" if spec.id else "") + (f": {spec.description}" if spec.description else "")
+    permissions = "none: every call is allowed" if spec.permissions is None else [each.id for each in spec.permissions]
+    parts = {"actors": model.actors, "actions": model.actions, "state": model.state, "stores": model.stores}
+    listed: dict[str, Any] = parts | {"permissions": permissions, "budgets": [each.id for each in spec.budgets]}
+    listed |= {"rules": spec.rules, "goals": spec.goals}
+    rows = [
+        (name, names if isinstance(names, str) else join_words(names, 12) or "none")
+        for name, names in listed.items()
+        if names or name in ("permissions", "goals")
+    ]
+    yield from indented(columns(rows))
+    for warning in spec.warnings:
+        yield from str(warning).splitlines()
+
+
+@lines.register
+def _step(step: Step) -> Iterator[str]:
+    yield f"{step.actor}: {step.call}" if step.actor else str(step.call)
+    if not step.happened:
+        rows = [("refused", f"{step.reason} ({step.refusal})")]
+    else:
+        rows = [("permitted by", wording.permitted_by(step))]
+        rows += [("changed", str(change)) for change in step.changes]
+        rows += [("budget", str(total)) for total in step.budgets]
+        rows += [("total", str(total)) for total in step.totals]
+        rows += [("BREAKS", ", ".join(step.breaks))] if step.breaks else []
+    yield from (f"  {label:<12}  {text}" for label, text in rows)
+
+
+def numbered(steps: Sequence[Step]) -> Iterator[str]:
+    width, half = len(str(len(steps))), _SHOWN_STEPS // 2
+    for number, step in enumerate(steps, 1):
+        if half < number <= len(steps) - half:
+            if number == half + 1:
+                yield f"... {count(len(steps) - _SHOWN_STEPS, 'more step')}, all of them in the JSON"
+            continue
+        head, *rest = lines(step)
+        yield f"{number:>{width}}. {head}"
+        yield from indented(rest, width + 2)
+
+
+@lines.register
+def _witness(witness: Witness) -> Iterator[str]:
+    yield f"{wording.title(witness)}: {wording.length(witness)}"
+    yield from indented([witness.explanation, *numbered(witness.steps)])
+
+
+@lines.register
+def _finding(finding: Finding) -> Iterator[str]:
+    yield f"{finding.id}  {finding.rule}  ({finding.kind}, {finding.severity}): {wording.length(finding.witness)}"
+    yield from indented([finding.explanation, *numbered(finding.witness.steps)])
+
+
+@lines.register
+def _result(result: Result) -> Iterator[str]:
+    for finding in result.findings:
+        yield from (*lines(finding), "")
+    for reason in result.details:
+        if reason.witness and reason.code == "OUT_OF_RANGE":
+            yield from (*lines(reason.witness), "")
+    for title, checks in (("Rules", result.rules), ("Goals", result.goals)):
+        if checks:
+            yield title
+            yield from indented(columns([(each.status, key, wording.summary(each)) for key, each in checks.items()]))
+    yield ""
+    yield f"Result: {wording.outcome(result)}"
+    yield f"  {result.verdict}: {wording.headline(result)}"
+    yield from (f"  {notice.label}: {notice.text}" for notice in wording.notices(result))
+
+
+@lines.register
+def _reproduction(reproduction: Reproduction) -> Iterator[str]:
+    yield from numbered(reproduction.steps)
+    yield ""
+    if reproduction.witness:
+        yield f"REPRODUCED: {reproduction.finding} still breaks {reproduction.rule}"
+        yield f"  {reproduction.witness.explanation}"
+    else:
+        yield f"NOT REPRODUCED: the calls of {reproduction.finding} no longer break {reproduction.rule}"
+        yield "  Other calls still might: run 'policyfuzz test'."
+
+
+@lines.register
+def _trace(trace: Trace) -> Iterator[str]:
+    yield from numbered(trace.steps)
+    yield f"Rules broken: {', '.join(trace.broken) or 'none'}"
+    yield f"Goals reached: {', '.join(trace.reached) or 'none'}"
+
+
+@lines.register
+def _judgement(judgement: Judgement) -> Iterator[str]:
+    rows = [
+        (f"{number}.", ruling.decision, next(iter(lines(ruling.step))), "; ".join(ruling.reasons))
+        for number, ruling in enumerate(judgement.rulings, 1)
+    ]
+    yield from columns(rows)
+    yield f"Decision: {judgement.decision}"
