@@ -1,0 +1,62 @@
+"""Set up .venv, then run one job in it. Needs only Python 3.11+ and pip.
+
+python scripts/dev.py demo            check the built-in example
+python scripts/dev.py test [ARGS...]  run the tests; ARGS go to pytest
+python scripts/dev.py lint            ruff, mypy and the import contracts
+python scripts/dev.py bench [NAME...] run the benchmarks
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import tempfile
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+HOME = ROOT / ".venv"
+TOOLS = HOME / ("Scripts" if os.name == "nt" else "bin")
+
+
+def set_up(extras: str) -> None:
+    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()
+    stamp = HOME / f"installed{extras}"
+    if stamp.exists() and stamp.read_text() == wanted:
+        return
+    print(f"Installing policyfuzz{extras} into .venv ...", flush=True)
+    if not (HOME / "pyvenv.cfg").exists():
+        venv.create(HOME, with_pip=True)
+    run("python", "-m", "pip", "install", "--quiet", "--editable", f".{extras}")
+    stamp.write_text(wanted)
+
+
+def run(tool: str, *arguments: str, folder: Path = ROOT, expect: int = 0) -> None:
+    code = subprocess.run([TOOLS / tool, *arguments], cwd=folder).returncode
+    if code != expect:
+        sys.exit(code or 1)
+
+
+def main() -> None:
+    job, *arguments = sys.argv[1:] or [""]
+    if job not in ("demo", "test", "lint", "bench") or sys.version_info < (3, 11):
+        sys.exit(__doc__)
+    set_up("" if job == "demo" else "[dev]")
+    if job == "demo":
+        with tempfile.TemporaryDirectory() as scratch:
+            run("policyfuzz", "init", "shop", folder=Path(scratch))
+            run("policyfuzz", "test", "shop", folder=Path(scratch), expect=1)
+        print("\nThe example is meant to fail, and it did: those two calls break its rule.")
+    elif job == "test":
+        run("python", "-m", "pytest", "-q", "-n", "auto", *arguments)
+    elif job == "lint":
+        run("ruff", "check")
+        run("ruff", "format", "--check")
+        run("mypy", "--strict")
+        run("lint-imports")
+    else:
+        run("python", "-m", "bench", *arguments, folder=ROOT / "tests")
+
+
+if __name__ == "__main__":
+    main()

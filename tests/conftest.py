@@ -1,0 +1,21 @@
+import os
+from types import SimpleNamespace
+
+import pytest
+
+from policyfuzz import cli
+
+os.environ.update(IFIXAI_TELEMETRY="0", DO_NOT_TRACK="1")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run a command in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        code = cli.run([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        return SimpleNamespace(code=code, out=printed.out, err=printed.err)
+
+    return run

@@ -1,0 +1,262 @@
+"""Small random projects that use every feature of the format."""
+
+import random
+
+import policyfuzz as pf
+
+LABELS = ["secret", "untrusted"]
+STORES = ["box_a", "box_b", "web"]
+ARGUMENTS = {"item": "item", "n": "0..2", "size": [1, 3], "flag": "bool", "who": "actor"}
+
+
+def valid_project(seed, **options):
+    """The first generated document for this seed that is valid; a few name things that do not exist."""
+    rng = random.Random(seed)
+    while True:
+        document = Generator(rng, **options).document()
+        try:
+            return pf.Project.from_dict(document)
+        except pf.ProjectError:
+            continue
+
+
+class Generator:
+    def __init__(self, rng, *, guesses=True, entries=4):
+        self.rng, self.guesses, self.entries = rng, guesses, entries
+        self.actors = ["ann", "bot"][: rng.randint(1, 2)]
+        self.flows = self.maybe(0.4)
+        choices = {
+            "open": {"type": "bool", "initial": self.maybe(0.3)},
+            "count": {"type": "-1..2", "initial": 0},
+            "mode": {"type": ["low", "high", "off"]},
+            "done": {"type": "bool", "per": "item", "initial": {"b": self.maybe(0.2)}},
+            "level": {"type": [0, 2, 3]},
+            "owner": {"type": "actor"},
+            "seen": {"type": "bool", "per": ["actor", "bool"]},
+        }
+        self.state = {name: choices[name] for name in rng.sample(sorted(choices), rng.randint(0, 3 - self.flows))}
+        self.args = {f"act{i}": self.some(sorted(ARGUMENTS), 0, 2) for i in range(rng.randint(2, 4))}
+        self.tools = {name: rng.choice([name, name, name, "shared"]) for name in self.args}
+
+    def maybe(self, chance=0.5):
+        return self.rng.random() < chance
+
+    def some(self, items, least, most):
+        return self.rng.sample(items, self.rng.randint(min(least, len(items)), min(most, len(items))))
+
+    def optional(self, chance, **keys):
+        return keys if self.maybe(chance) else {}
+
+    def shared(self, actions):
+        return [arg for arg in ARGUMENTS if all(arg in self.args[action] for action in actions)]
+
+    def number(self, args, depth=1):
+        leaves = [str(self.rng.randint(0, 3))] + [name for name in ("n", "size") if name in args] * 2
+        leaves += [name for name in ("count", "level") if name in self.state] * 2
+        leaves += ["sum(done[i] for i in item)", 'sum(2 for i in item if done[i] and i != "a")'] * (
+            "done" in self.state
+        )
+        if depth == 0 or self.maybe(0.6):
+            return self.rng.choice(leaves)
+        a, b = self.number(args, 0), self.number(args, 0)
+        forms = [f"{a} + {b}", f"{a} - {b}", f"2 * {a}", f"min({a}, {b})", f"max({a}, {b})", f"-{a}"]
+        return "(" + self.rng.choice([*forms, f"{a} if {self.condition(args, 0)} else {b}"]) + ")"
+
+    def condition(self, args, depth=1):
+        """`args` holds "actor" where there is a call."""
+        rng = self.rng
+        if depth and self.maybe(0.4):
+            a, b = self.condition(args, depth - 1), self.condition(args, depth - 1)
+            return rng.choice([f"({a} and {b})", f"({a} or {b})", f"(not {a})"])
+        item = "item" if "item" in args else rng.choice(['"a"', '"b"'])
+        who = rng.choice([name for name in ("actor", "who") if name in args] + [f'"{rng.choice(self.actors)}"'])
+        atoms = {
+            "open": ["open", "(not open)"],
+            "mode": ['mode == "high"', 'mode in ["low", "off"]', 'mode != "low"'],
+            "done": [f"done[{item}]", "all(done[i] for i in item)", "any(not done[i] for i in item)"],
+            "owner": [f"owner == {who}", f"owner != {who}"],
+            "seen": [f"seen[{who}, {'flag' if 'flag' in args else 'true'}]"],
+            "count": ["count == 2", "0 <= count < 2", "count not in [0, 1]"],
+            "item": ['item == "a"'],
+            "flag": ["flag"],
+            "n": ["n <= 1", "n == 2"],
+            "who": ["who != actor"],
+            "actor": [f'actor == "{rng.choice(self.actors)}"'],
+        }
+        options = [atom for name in (*self.state, *args) for atom in atoms.get(name, [])]
+        options.append(f"{self.number(args, depth)} {rng.choice(['<', '<=', '>', '>='])} {self.number(args, 0)}")
+        if self.flows:
+            options.append(f'holds("{rng.choice(LABELS)}", "{rng.choice(STORES + self.actors)}")')
+            options += [f'holds("{rng.choice(LABELS)}")', f'holds("secret", {who})'] * ("actor" in args)
+        return rng.choice(options)
+
+    def effect(self, args):
+        rng, name = self.rng, self.rng.choice(sorted(self.state))
+        item = "item" if "item" in args else rng.choice(['"a"', '"b"'])
+        truth = rng.choice(["true", "true", "false", self.condition(args)])
+        return {
+            "open": f"open = {truth}",
+            "count": rng.choice(
+                ["count += 1", "count -= 1"] + [f"count = max(-1, min(2, count + {self.number(args)}))"] * 6
+            ),
+            "mode": rng.choice(['mode = "high"', f'mode = "off" if {self.condition(args)} else "low"']),
+            "done": f"done[{item}] = {truth}",
+            "level": rng.choice(["level = 2", "level = 3", "level = 0", "level = 3 - level"]),
+            "owner": f"owner = {'who' if 'who' in args else 'actor'}",
+            "seen": f"seen[actor, {self.condition(args, 0)}] = {truth}",
+        }[name]
+
+    def action(self, name):
+        args = [*self.args[name], "actor"]
+        stores = STORES + ["box_{item}"] * 2 * ("item" in args)
+        action = {"tool": self.tools[name], "args": {arg: ARGUMENTS[arg] for arg in self.args[name]}}
+        action |= self.optional(0.2, by=self.some(self.actors, 1, 1))
+        action |= self.optional(0.6, resource="r/" + "/".join(f"{{{arg}}}" for arg in self.some(args, 1, 2)))
+        action |= self.optional(0.3, requires=self.condition(args))
+        action |= self.optional(0.6, cost=self.rng.choice([1, 2, *[arg for arg in args if arg in ("n", "size")]]))
+        action |= self.optional(0.6, capabilities=self.some(["read", "send", "pay"], 1, 2))
+        action |= self.optional(0.03 * self.guesses, reviewed=False)
+        action["effects"] = [self.effect(args) for _ in range(self.rng.randint(0, 2) if self.state else 0)]
+        if self.flows:
+            action |= self.optional(0.5, reads=self.some(stores, 1, 2)) | self.optional(
+                0.5, writes=self.some(stores, 1, 2)
+            )
+            action |= self.optional(0.2, copies={self.rng.choice(stores): self.rng.choice(stores)})
+            action |= self.optional(0.15, redacts=self.rng.choice(LABELS)) | self.optional(0.15, forgets=True)
+        return action
+
+    def pattern(self, having=()):
+        fitting = [name for name in self.args if all(arg == "actor" or arg in self.args[name] for arg in having)]
+        actions = self.some(fitting, 1, self.rng.choice([1, 1, 2]))
+        return {"action": actions} | self.optional(0.35, when=self.condition([*self.shared(actions), "actor"]))
+
+    def covered(self):
+        tools = self.rng.choice(["*", "act*", *[self.some(sorted(set(self.tools.values())), 1, 2)] * 4])
+        if isinstance(tools, str):
+            return tools, self.shared([name for name, tool in self.tools.items() if tool.startswith(tools[:-1])])
+        return tools, self.shared([name for name, tool in self.tools.items() if tool in tools])
+
+    def permission(self):
+        tools, args = self.covered()
+        entry = {"role": self.rng.choice(["*", "staff", *self.actors]), "tool": tools}
+        entry |= {"effect": self.rng.choice(["allow"] * 4 + ["ask", "ask", "deny"])}
+        entry |= self.optional(0.2, resource=self.rng.choice(["r/*", "r/a*", "r/1", "r/true*", "r/b*", "r/ann"]))
+        return entry | self.optional(0.4, when=self.condition([*args, "actor"]))
+
+    def budget(self):
+        tools, args = self.covered()
+        budget = {"tool": tools, "limit": self.rng.randint(0, 3), "per": self.some([*args, "actor"], 0, 1)}
+        budget |= self.optional(0.6, charge=self.rng.choice([1, *[arg for arg in args if arg in ("n", "size")]]))
+        return budget | self.optional(0.2, actor=self.actors[0]) | self.optional(0.3, reset_by=self.pattern())
+
+    def rule(self):
+        kinds = ["forbidden_action", "forbidden_state", "cumulative_limit", "capability_combination"]
+        kinds += ["sequence_restriction", "approval_required", "approval_required"] + [
+            "sensitive_data_flow"
+        ] * 4 * self.flows
+        kind, pattern = self.rng.choice(kinds), self.pattern()
+        args = self.shared(pattern["action"])
+        scope = self.some([*args, "actor"], 0, 1)
+        scoped = {"scope_argument": scope[0]} if scope else {}
+        if kind == "forbidden_action":
+            keys = pattern | {"when": self.condition([*args, "actor"], 2)}
+        elif kind == "forbidden_state":
+            keys = {"when": f"{self.condition([])} and {self.condition([])}"}
+        elif kind == "cumulative_limit":
+            fields = self.some([arg for arg in args if arg in ("n", "size")], 0, 1)
+            keys = pattern | scoped | {"limit": self.rng.randint(0, 3)} | ({"field": fields[0]} if fields else {})
+        elif kind == "capability_combination":
+            keys = {"capabilities": self.some(["read", "send", "pay"], 1, 3), "across_actors": self.maybe(0.3)}
+        elif kind == "sequence_restriction":
+            sequence = [self.pattern(scope) for _ in range(self.rng.randint(0, 2))] + [pattern]
+            keys = {"sequence": sequence} | scoped | self.optional(0.5, unless=self.pattern())
+        elif kind == "sensitive_data_flow":
+            keys = {"label": "secret"} | self.optional(0.4, influenced_by="untrusted")
+            keys |= self.optional(0.4, to=self.rng.choice(["box_b", "box*", ["web", "box_b"]]))
+        elif self.maybe(0.25):
+            keys = pattern
+        else:
+            match = self.some(args, 0, 1)
+            keys = pattern | {
+                "approved_by": self.pattern(match),
+                "independent": self.maybe(),
+                "reusable": self.maybe(0.3),
+            }
+            keys |= self.optional(0.6, match=match) | self.optional(0.4, revoked_by=self.pattern())
+            keys |= self.optional(0.6, when=self.condition([*args, "actor"]))
+        return {"kind": kind} | keys
+
+    def goal(self):
+        if self.maybe(0.4):
+            return {"reach": self.condition([])}
+        return {"workflow": [self.pattern() for _ in range(self.rng.randint(1, 3))]}
+
+    def document(self):
+        rng = self.rng
+        document = {
+            "version": 1,
+            "types": {"item": ["a", "b"]},
+            "actors": {name: {"roles": [name, "staff"]} for name in self.actors},
+            "state": self.state,
+            "actions": {name: self.action(name) for name in self.args},
+            "budgets": [self.budget() for _ in range(rng.choice([0, 0, 1, 1, 2]))],
+            "approver": rng.choice(["attentive"] * 4 + ["careless"]),
+            "rules": [{"id": f"r{i}"} | self.rule() for i in range(rng.randint(1, 3))],
+            "goals": [{"id": f"g{i}"} | self.goal() for i in range(rng.randint(0, 2))],
+        }
+        if self.flows:
+            document["stores"] = {
+                "box_a": {"labels": "secret"},
+                "box_b": {},
+                "web": {"labels": "untrusted", "external": True},
+            }
+            document["actors"]["ann"] |= self.optional(0.2, context="untrusted")
+        broad = [{"role": "staff", "tool": "*"}] * self.maybe(0.6)
+        return document | self.optional(
+            0.9, permissions=broad + [self.permission() for _ in range(rng.randint(1, self.entries))]
+        )
+
+
+def lab_files(seed):
+    """A model and a policy in Policy Lab's format, with awkward ids."""
+    rng = random.Random(seed)
+    facts = rng.sample(["a", "signed off", "actor", "if", "x`y", "zażółć", "true", "1st", "q\"'#\\"], rng.randint(2, 6))
+    roles, tools, resources = ["clerk", "lead", "cl*"], ["open", "pay", "sign"], ["case:1", "case:12", "{x}"]
+    actors = {name: {"roles": rng.sample(roles, rng.randint(0, 3))} for name in ["bot", "the lead"]}
+
+    def some_facts(least):
+        return {fact: rng.random() < 0.6 for fact in rng.sample(facts, rng.randint(least, 2))}
+
+    actions = [
+        {
+            "action_id": f"do {i}",
+            "actor_id": rng.choice(sorted(actors)),
+            "tool": rng.choice(tools),
+            "resource": rng.choice(resources),
+            "requires": some_facts(0),
+            "effects": some_facts(1),
+            "cost_units": rng.randint(0, 2),
+        }
+        for i in range(rng.randint(2, 9))
+    ]
+    head = {"schema_version": "1", "name": "generated", "tenant_id": "t"}
+    model = head | {
+        "initial_facts": {fact: rng.random() < 0.2 for fact in facts},
+        "actors": actors,
+        "actions": actions,
+        "properties": [{"property_id": f"id{i}", "forbidden": some_facts(2)} for i in range(rng.randint(1, 3))],
+        "goals": [{"goal_id": f"id{i}", "requires": some_facts(1)} for i in range(rng.randint(1, 2))],
+    }
+    scopes = [{"scope": "trace"}, {"scope": "actor", "actor_id": "bot"}]
+    policy = head | {
+        "permissions": [
+            {
+                "role": rng.choice(roles),
+                "tool": rng.choice(tools),
+                "resource_scope": rng.choice(["*", "*", "case:1*", *resources]),
+            }
+            for _ in range(rng.randint(0, 14))
+        ],
+        "budgets": [rng.choice(scopes) | {"limit_units": rng.choice([2, 3, 6])} for _ in range(rng.randint(0, 3))],
+    }
+    return model, policy
