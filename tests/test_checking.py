@@ -124,3 +124,38 @@ def test_asking_for_a_missing_witness_says_why():
 
 def test_every_public_name_loads():
     assert all(getattr(pf, name) for name in pf.__all__)
+
+
+def test_a_finding_keeps_its_id_when_another_is_fixed():
+    leak = case("public-issue-leak").to_dict()
+    before = {finding.rule: finding.id for finding in pf.Project.from_dict(leak).check().findings}
+    leak["permissions"].append({"tool": "read_repo", "resource": "repo/public", "effect": "deny"})
+
+    (left,) = pf.Project.from_dict(leak).check().findings
+
+    assert left.id == before[left.rule] == "PF-000002"
+
+
+def test_compiling_counts_against_the_limit_on_work():
+    bank = project(
+        types={"account": "1..1000"},
+        state={"balance": {"type": "0..9", "per": "account"}},
+        actions={"move": {"args": {"a": "account", "b": "account"}, "effects": "balance[b] = balance[a]"}},
+        rules=[{"id": "r", "kind": "forbidden_state", "when": "balance[1] > 0"}],
+    )
+
+    assert bank.check(effort=0.01).reasons == ["MAX_WORK"]
+
+
+@pytest.mark.parametrize(
+    ("amounts", "tools", "status"), [("1..70", "*", "REACHABLE"), ("1..999999", "pay", "UNREACHABLE")]
+)
+def test_an_approver_can_mind_a_rule_with_many_keys(amounts, tools, status):
+    result = project(
+        actions={name: {"args": {"n": amounts}} for name in ("ok", "pay")},
+        permissions=[{"tool": tools}, {"tool": "pay", "effect": "ask"}],
+        rules=[{"id": "r", "kind": "approval_required", "action": "pay", "approved_by": "ok", "independent": False}],
+        goals=[{"id": "g", "workflow": [{"action": "pay", "when": f"n == {n}"} for n in (1, 2)]}],
+    ).check()
+
+    assert (result.rules["r"].status, result.goals["g"].status) == ("VERIFIED", status)

@@ -61,12 +61,13 @@ def test_reproduce_takes_a_policy_file_from_elsewhere_and_refuses_a_missing_rule
 def test_a_finding_stands_alone(run, name):
     run("test", CASES / name)
 
-    assert run("reproduce", "findings/PF-000001.json").code == 0
-    assert run("reproduce", "findings/PF-000001.json", "--policy", CASES / name).code == 0
+    (finding,) = Path("findings").iterdir()
+    assert run("reproduce", finding).code == 0
+    assert run("reproduce", finding, "--policy", CASES / name).code == 0
 
 
 def test_findings_loses_no_file_that_policyfuzz_did_not_write(run):
-    run("test", CASES / "history-not-in-state", "--findings", "out")
+    run("test", CASES / "public-issue-leak", "--findings", "out")
     Path("out/copy.json").write_bytes(Path("out/PF-000002.json").read_bytes())
     Path("out/PF-000009.json").write_text("{}")
     replace_in("out/PF-000001.json", '"severity": "high"', '"severity": "triaged"')

@@ -151,3 +151,17 @@ def test_projects_results_and_errors_pickle():
     assert pickle.loads(pickle.dumps(result)).to_json() == result.to_json()
     assert pickle.loads(pickle.dumps(case("lab-refund"))).check().verdict == "COUNTEREXAMPLE"
     assert "refnud" in str(pickle.loads(pickle.dumps(refusal(FIXTURES / "invalid/typos.yaml"))))
+
+
+def test_one_entry_can_have_several_errors():
+    text = MODEL + "state: {n: bool}\npermissions: [{role: agnet, tool: pay, efect: deny, when: nn and mm}]\n"
+
+    with pytest.raises(pf.ProjectError) as caught:
+        pf.loads(text + RULES.removeprefix("version: 1\n"))
+
+    assert len(caught.value.diagnostics) == 4
+
+
+def test_a_list_without_brackets_is_not_taken_for_one_name():
+    with pytest.raises(pf.ProjectError, match="put brackets around a list"):
+        pf.loads(MODEL + "actors:\n  bot:\n    roles: support, admin\n" + RULES.removeprefix("version: 1\n"))

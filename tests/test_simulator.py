@@ -162,3 +162,25 @@ def test_the_limit_on_output_is_exact():
 def test_a_malformed_recording_is_a_usage_error(calls):
     with pytest.raises(pf.UsageError):
         BANK.simulator().judge(calls)
+
+
+def test_a_recorded_tool_stands_for_all_of_its_actions():
+    simulator = project(
+        actions={"send": {}, "send_out": {"tool": "send"}, "peek": {"tool": "read"}},
+        rules=[{"id": "r", "kind": "forbidden_action", "action": "send_out"}],
+    ).simulator()
+    calls = [{"tool": "send"}, {"action": "send"}, {"tool": "peek"}, {"tool": "read"}, {"action": "peek", "tool": "rm"}]
+
+    assert simulator.judge(calls).decisions == ["DENY", "ALLOW", "UNKNOWN", "ALLOW", "UNKNOWN"]
+
+
+def test_a_persons_answers_are_part_of_the_trace():
+    simulator = case("one-rule-hides-no-other").simulator()
+    steps = [simulator.step("enable_debug", approved=answer) for answer in (False, None, True)]
+
+    assert [step.happened for step in steps] == [False, False, True]
+    assert simulator.replay(json.loads(simulator.trace.to_json())["steps"]).to_json() == simulator.trace.to_json()
+
+
+def test_a_call_that_no_argument_could_save_is_denied():
+    assert BANK.simulator().judge([bot("pay", amount=50), bot("pay", amount=50), bot("pay")]).decisions[-1] == "DENY"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.clock import Clock, Meter
 from policyfuzz.checking.coverage import action_coverage
 from policyfuzz.checking.explain import join_words
 from policyfuzz.checking.result import Check, GoalStatus, Method, Reason, Result, RuleStatus, Usage
@@ -97,13 +97,13 @@ def _caveats(
     spec = found.spec
 
     def holding(variant: Spec, rule_ids: list[str], enforced: bool, work: float) -> list[str]:
-        try:
-            compiled = Compiled(variant, clock.checkpoint, enforced=enforced) if rule_ids else None
-        except StoppedError:
-            compiled = None
-        if compiled is None:
+        if not rule_ids:
             return []
-        questions = {key: compiled.rule(spec.rules[key]).by_any_path() for key in rule_ids}
+        try:
+            compiled = Compiled(variant, Meter(clock, settings.effort * work / (RUN_WORK / 4)), enforced=enforced)
+            questions = {key: compiled.rule(spec.rules[key]).by_any_path() for key in rule_ids}
+        except StoppedError:
+            return []
         answers = Solver(compiled, settings, clock, memo).answer(questions, Allowance(work * settings.effort))
         return [key for key, answer in answers.items() if answer.proven]
 

@@ -57,3 +57,18 @@ class Clock:
             yield
         finally:
             signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+class Meter:
+    """Counts the terms handled while compiling and slicing, so that these end too when a project is hopeless."""
+
+    TERMS = 1_500_000
+
+    def __init__(self, clock: Clock, effort: float) -> None:
+        self._clock, self._left = clock, self.TERMS * max(effort, 0.01)
+
+    def __call__(self, terms: int) -> None:
+        self._clock.checkpoint()
+        self._left -= terms
+        if self._left < 0:
+            raise StoppedError("MAX_WORK")

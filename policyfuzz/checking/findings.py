@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -109,7 +109,7 @@ def _read_finding(document: Document) -> tuple[str, str, Sequence[Call]]:
         if not isinstance(value, kind) or not isinstance(data.get("project"), dict):
             broken = key if not isinstance(value, kind) else "project"
             raise ProjectError(Diagnostic(f"the finding's {broken!r} is missing or damaged", where))
-    return data["id"], data["rule"], [as_call(step) for step in steps or ()]
+    return data["id"], data["rule"], [replace(as_call(step), tool=None) for step in steps or ()]
 
 
 def _with_policy(stored: Document, policy: Path) -> Spec:
@@ -119,16 +119,13 @@ def _with_policy(stored: Document, policy: Path) -> Spec:
         siblings = loading.project_files(policy.parent)[0]
     except ProjectError:
         siblings = []
+    documents = [read_file(file) for file in siblings] if policy in siblings else []
+    if any(isinstance(each.data, dict) and "actions" in each.data for each in documents):
+        return building.build_documents(documents)
     problems = Problems()
     sections = building.join([stored], problems)
-    for file in siblings if policy in siblings else [policy]:
-        given = building.sections_of(read_file(file), sections, problems)
-        for row in (building.MODEL, building.ENFORCEMENT, building.POLICY):
-            if not given.keys().isdisjoint(row):
-                sections = {
-                    name: each
-                    for name, each in sections.items()
-                    if name not in row or each.place.source is not stored.source
-                }
-        sections |= given
-    return building.build(sections, problems, str(policy))
+    given = building.sections_of(read_file(policy), sections, problems)
+    for row in (building.MODEL, building.ENFORCEMENT, building.POLICY):
+        if not given.keys().isdisjoint(row):
+            sections = {name: each for name, each in sections.items() if name not in row}
+    return building.build(sections | given, problems, str(policy))

@@ -84,7 +84,7 @@ class Check:
 
 @dataclass(frozen=True, repr=False)
 class Finding(Displayed):
-    """A broken rule. Ids count the broken rules in their declared order; `fingerprint` depends on the rule alone."""
+    """A broken rule. The id is its position among the rules; `fingerprint` survives reordering too."""
 
     id: str
     rule: str
@@ -167,10 +167,10 @@ class Result(Displayed):
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        broken = [(self.spec.rules[key], check.witness) for key, check in self.rules.items() if check.witness]
         return tuple(
             Finding(f"PF-{number:06d}", rule.id, rule.kind, rule.severity, witness)
-            for number, (rule, witness) in enumerate(broken, 1)
+            for number, rule in enumerate(self.spec.rules.values(), 1)
+            if (witness := self.rules[rule.id].witness)
         )
 
     def witness(self, name: str | None = None) -> Witness:
@@ -179,7 +179,7 @@ class Result(Displayed):
         witnesses |= {finding.id: finding.witness for finding in self.findings}
         checks = {**self.goals, **self.rules}
         witnesses |= {key: check.witness for key, check in [*self.goals.items(), *self.rules.items()] if check.witness}
-        key = "PF-000001" if name is None else name
+        key = self.findings[0].id if name is None and self.findings else name
         if key in witnesses:
             return witnesses[key]
         if name is None:

@@ -98,6 +98,7 @@ class Solver:
         self.happened: set[str] = set()  # actions that some search saw enabled
         self.saw_everything = False
         self.examined = 0
+        self.work = 0  # really done, so without the searches that were remembered
         self._fixed: dict[int, t.Term] | None = None
         self._slicers: dict[int, Slicer] = {}
         self._noted: dict[tuple[int, int], object] = {}  # holds the objects, so that their ids stay taken
@@ -105,8 +106,8 @@ class Solver:
     def slicer(self, system: System) -> Slicer:
         if id(system) not in self._slicers:
             if self._fixed is None:
-                self._fixed = constants(self.compiled.careless, self.clock.checkpoint)
-            self._slicers[id(system)] = Slicer(system, self._fixed)
+                self._fixed = constants(self.compiled.careless, self.compiled.spend)
+            self._slicers[id(system)] = Slicer(system, self._fixed, self.compiled.spend)
         return self._slicers[id(system)]
 
     def _plan(self, question: Question) -> Plan:
@@ -162,7 +163,8 @@ class Solver:
             )
             search = self.engine(system, targets, effort)
             self.memo.keep(key, search)
-            self.examined += sum({id(stats): stats.examined or 0 for _, stats in search.outcomes}.values())
+            self.work += search.work
+        self.examined += sum({id(stats): stats.examined or 0 for _, stats in search.outcomes}.values())
         return search
 
     def _combine(self, question: Question, plan: Plan, results: list[tuple[Outcome, Exploration]]) -> Answer:

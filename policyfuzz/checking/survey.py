@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
-from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.clock import Clock, Meter
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import RUN_WORK, Allowance, Answer, Memo, Solver
 from policyfuzz.checking.witness import Subject, Witness, confirm
@@ -19,6 +19,7 @@ OUT_OF_RANGE: Topic = ("project", "OUT_OF_RANGE")
 UNREVIEWED: Topic = ("project", "UNREVIEWED_ACTIONS")
 ANY_CALL: Topic = ("project", "NO_ENABLED_TRANSITIONS")
 _UNLIMITED = 10**30
+_WIDE = GaveUp("WIDE_APPROVAL")
 
 
 def topics_of(spec: Spec) -> list[Topic]:
@@ -42,33 +43,38 @@ def survey(
     clock: Clock,
     memo: Memo,
     topics: Collection[Topic] | None = None,
-    work: float | None = None,
+    *,
+    patient: bool = False,
 ) -> Survey:
     topics = topics_of(spec) if topics is None else topics
     try:
-        compiled = Compiled(spec, clock.checkpoint)
-        questions = {topic: _question(compiled, topic, clock.checkpoint) for topic in topics}
+        compiled = Compiled(spec, Meter(clock, settings.effort), patient=patient)
+        questions = {topic: _question(compiled, topic) for topic in topics}
     except StoppedError as stop:
         return Survey(spec, None, dict.fromkeys(topics, Answer(stops=(GaveUp(stop.reason),))))
-    if work is None:  # a limit on calls takes the place of the default limit on work
-        work = _UNLIMITED if settings.max_transitions and settings.engine == "explicit" else RUN_WORK * settings.effort
+    lifted = settings.max_transitions and settings.engine == "explicit"  # the user's limit replaces the default one
+    work = _UNLIMITED if lifted else RUN_WORK * settings.effort
     allowance, solver = Allowance(work), Solver(compiled, settings, clock, memo)
     result = Survey(spec, solver, solver.answer(questions, allowance, to_end=not settings.reduce))
     strict = _confirm_paths(result, questions)
     for topic, answer in solver.answer(strict, allowance).items():
         loose = result.answers[topic]
         if answer.calls is None:
-            result.answers[topic] = replace(loose, calls=None, stops=answer.stops or (GaveUp("WIDE_APPROVAL"),))
+            result.answers[topic] = replace(loose, calls=None, stops=answer.stops or (_WIDE,))
         else:
             result.answers[topic] = replace(
                 answer, shortest=loose.shortest and len(answer.calls) == len(loose.calls or ())
             )
     _confirm_paths(result, strict)
+    if not patient and (open_topics := [topic for topic in strict if _WIDE in result.answers[topic].stops]):
+        listed = survey(spec, settings, clock, memo, open_topics, patient=True)
+        result.answers |= listed.answers
+        result.witnesses |= listed.witnesses
     return result
 
 
-def _question(compiled: Compiled, topic: Topic, checkpoint: Callable[[], None]) -> Question:
-    checkpoint()
+def _question(compiled: Compiled, topic: Topic) -> Question:
+    compiled.spend(1)
     kind, name = topic
     if kind == "rule":
         return compiled.rule(compiled.spec.rules[name])
@@ -88,7 +94,10 @@ def _confirm_paths(result: Survey, questions: Mapping[Topic, Question]) -> dict[
         if witness := confirm(result.spec, *topic, answer.calls, answer.shortest):
             result.witnesses[topic] = witness
         elif question.strict:
-            again[topic] = question.strict()
+            try:
+                again[topic] = question.strict()
+            except StoppedError as stop:
+                result.answers[topic] = Answer(stops=(GaveUp(stop.reason),))
         else:
             calls = ", ".join(f"{call.actor}: {call}" for call in answer.calls[:50])
             raise InternalError(f"the simulator rejects the engine's path for {topic[0]} {topic[1]!r}: {calls}")

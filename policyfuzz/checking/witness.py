@@ -36,7 +36,7 @@ class Witness(Displayed):
 
     @property
     def calls(self) -> list[Call]:
-        return [step.call for step in self.steps]
+        return [Call(step.action, step.args, step.actor) for step in self.steps]
 
     def to_dict(self) -> dict[str, Any]:
         steps = [step.to_dict() for step in self.steps]

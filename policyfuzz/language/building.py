@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from policyfuzz.errors import Diagnostic, Location, suggest
@@ -15,7 +16,8 @@ from policyfuzz.language.resolve_rules import PolicyResolver
 from policyfuzz.language.resolver import Resolver
 from policyfuzz.language.schema import LimitsShape, PolicyLabShape, describe, read_shape
 from policyfuzz.language.source import Problems
-from policyfuzz.language.spec import Limits, Section, Spec
+from policyfuzz.language.spec import Limits, Model, Section, Spec
+from policyfuzz.language.typecheck import Scope
 
 MODEL = ("types", "actors", "state", "stores", "actions")
 ENFORCEMENT = ("permissions", "budgets", "approver")
@@ -95,20 +97,42 @@ def build(sections: Mapping[str, Section], problems: Problems, origin: str) -> S
     given = read_shape(LimitsShape, limits.data, limits.place, "'limits'", problems) if limits else None
     resolver = Resolver(sections, problems)
     model = ModelResolver(resolver).resolve()
-    enforcement, policy = EnforcementResolver(resolver, model), PolicyResolver(resolver, model)
+    policy = PolicyResolver(resolver, model)
+    rules, goals = policy.rules(), policy.goals()
     spec = Spec(
         model=model,
-        permissions=enforcement.permissions(),
-        budgets=enforcement.budgets(),
-        attentive=enforcement.attentive(),
-        rules=policy.rules(),
-        goals=policy.goals(),
+        rules=rules,
+        goals=goals,
         limits=Limits(**dict(given)) if given else Limits(),
-        warnings=problems.in_order(),
-        sections=FrozenMap({name: sections[name] for name in SECTIONS if name in sections}),
+        other_warnings=problems.in_order(),
+        **_enforcement(resolver, model),
     )
     problems.raise_errors()
     return spec
+
+
+def _enforcement(resolver: Resolver, model: Model) -> dict[str, Any]:
+    enforcement, earlier = EnforcementResolver(resolver, model), set(resolver.problems.found)
+    return {
+        "permissions": enforcement.permissions(),
+        "budgets": enforcement.budgets(),
+        "attentive": enforcement.attentive(),
+        "enforcement_warnings": tuple(each for each in resolver.problems.in_order() if each not in earlier),
+        "sections": FrozenMap({name: resolver.sections[name] for name in SECTIONS if name in resolver.sections}),
+    }
+
+
+def with_enforcement(spec: Spec, document: Document) -> Spec:
+    """The same model and rules under the permissions, budgets and approver of `document`."""
+    problems, model = Problems(), spec.model
+    sections = replace_enforcement(spec.sections, document, problems)
+    scope = Scope(model.types, model.state, dict.fromkeys(model.labels), dict.fromkeys([*model.actors, *model.stores]))
+    if sections.get("limits") != spec.sections.get("limits"):
+        return build(sections, problems, document.source.name)
+    notices = tuple(problems.found)
+    changed = replace(spec, **_enforcement(Resolver(sections, problems, scope, dict(model.actions)), model))
+    problems.raise_errors()
+    return replace(changed, enforcement_warnings=notices + changed.enforcement_warnings)
 
 
 def build_documents(

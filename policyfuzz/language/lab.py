@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Annotated, Any, Literal
@@ -9,9 +10,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PlainValidator, StrictBool
 
 from policyfuzz.language.reading import Document
-from policyfuzz.language.schema import Amount, Shape, ShapeError, Text, describe, read_shape
+from policyfuzz.language.schema import Amount, Shape, ShapeError, Text, describe, one_or_many, read_shape
 from policyfuzz.language.source import KeyPath, Place, Problems
-from policyfuzz.language.spec import Section
+from policyfuzz.language.spec import Section, Spec
 from policyfuzz.language.syntax import name_source
 from policyfuzz.language.values import value_source
 
@@ -94,7 +95,7 @@ def is_lab_model(data: Mapping[str, Any]) -> bool:
 
 
 def _sections(document: Document, data: dict[str, Any], aliases: dict[KeyPath, KeyPath]) -> dict[str, Section]:
-    source = replace(document.source, aliases=aliases)
+    source = replace(document.source, aliases=aliases, original=document.data)
     return {name: Section(value, Place(source, (name,))) for name, value in data.items()}
 
 
@@ -140,7 +141,7 @@ def model_sections(document: Document, problems: Problems) -> dict[str, Section]
         effects = declared(action.effects, place.at("effects"), owner)
         actions[action.action_id] = {
             "tool": action.tool,
-            "by": action.actor_id,
+            "by": [action.actor_id],
             "resource": action.resource,
             "requires": condition(action.requires, place.at("requires"), owner),
             "effects": [f"{name} = {value_source(value)}" for name, value in effects],
@@ -183,7 +184,9 @@ def policy_sections(document: Document, others: Mapping[str, Section], problems:
         if "*" in grant.tool or "*" in grant.resource_scope[:-1]:
             problems.error(place, "Policy Lab allows a * only at the end of resource_scope")
         aliases[*place.path, "resource"] = (*place.path, "resource_scope")
-        permissions.append({"role": grant.role, "tool": grant.tool, "resource": grant.resource_scope})
+        permissions.append(
+            {"role": one_or_many([grant.role]), "tool": one_or_many([grant.tool]), "resource": grant.resource_scope}
+        )
         if grant.role.endswith("*"):  # a plain character in Policy Lab's roles, a wildcard in ours
             permissions[-1]["when"] = f"actor in [{', '.join(map(value_source, _holders(grant.role, others)))}]"
     budgets = []
@@ -191,7 +194,7 @@ def policy_sections(document: Document, others: Mapping[str, Section], problems:
         if (budget.scope == "actor") != (budget.actor_id is not None):
             problems.error(place, "an 'actor' budget needs an actor_id, and a 'trace' budget has none")
         aliases[*place.path, "actor"] = (*place.path, "actor_id")
-        budgets.append({"limit": budget.limit_units} | ({"actor": budget.actor_id} if budget.actor_id else {}))
+        budgets.append({"limit": budget.limit_units} | ({"actor": [budget.actor_id]} if budget.actor_id else {}))
     return _sections(document, {"permissions": permissions, "budgets": budgets}, aliases)
 
 
@@ -201,3 +204,10 @@ def _holders(role: str, sections: Mapping[str, Section]) -> list[str]:
         return []
     roles = {name: actor.get("roles") for name, actor in actors.items() if isinstance(actor, dict)}
     return [name for name, held in roles.items() if isinstance(held, list) and role in held]
+
+
+def policy_document(spec: Spec) -> dict[str, Any] | None:
+    """The Policy Lab policy that the project's permissions were read from, if they were."""
+    source = spec.sections["permissions"].place.source if "permissions" in spec.sections else None
+    data = source.original if source else None
+    return copy.deepcopy(data) if isinstance(data, dict) else None

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from policyfuzz.errors import Diagnostic, Location, ProjectError, suggest
-from policyfuzz.language.building import ENFORCEMENT, MODEL, POLICY, build_documents
+from policyfuzz.language.building import ENFORCEMENT, MODEL, POLICY, SECTIONS, build_documents
 from policyfuzz.language.reading import read_file, read_text
 from policyfuzz.language.spec import Spec
 
@@ -55,7 +55,7 @@ def _looks_like_a_project_file(path: Path) -> bool:
     if not isinstance(data, dict) or "verdict" in data or "status" in data:  # our own reports are not projects
         return False
     has_version = str(data.get("version", data.get("schema_version"))) == "1"
-    return has_version and any(_SECTION_KEY.fullmatch(key) for key in data)
+    return (has_version or data.keys() <= set(SECTIONS)) and any(_SECTION_KEY.fullmatch(key) for key in data)
 
 
 def load_spec(paths: Sequence[PathLike], permissions: PathLike | None = None) -> Spec:

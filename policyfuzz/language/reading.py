@@ -250,7 +250,7 @@ class _YamlBuilder:
         elif event.tag not in (None, "tag:yaml.org,2002:str"):
             raise self._error(event, f"the YAML tag {event.tag!r} is not supported", "write 'not x' in place of '!x'")
         elif isinstance(event, yaml.ScalarEvent):
-            value = _scalar(event.value) if event.implicit[0] else event.value
+            value = plain_scalar(event.value) if event.implicit[0] else event.value
         elif isinstance(event, yaml.SequenceStartEvent):
             value = []
             while not isinstance(last := next(self.events), yaml.SequenceEndEvent):
@@ -284,7 +284,8 @@ class _YamlBuilder:
         return merged | own, key
 
 
-def _scalar(text: str) -> Any:
+def plain_scalar(text: str) -> Any:
+    """What unquoted YAML text stands for."""
     if text in _WORDS:
         return _WORDS[text]
     if _INTEGER.fullmatch(text):

@@ -95,11 +95,15 @@ class Resolver:
     def attempt(self, site: Site, check: Callable[[Callable[[str], None]], T]) -> T | None:
         try:
             return check(lambda message: self.problems.warn(site.place, f"{site.owner}: {message}"))
+        except ExceptionGroup as group:
+            errors = group.exceptions
         except ExpressionError as error:
-            if error.name not in self.faulty_names:
-                self.problems.error(site.place, f"{site.owner}: {error.message}", error.hint, name=error.name)
+            errors = (error,)
         except AlreadyReportedError:
-            pass
+            errors = ()
+        for each in errors:
+            if isinstance(each, ExpressionError) and each.name not in self.faulty_names:
+                self.problems.error(site.place, f"{site.owner}: {each.message}", each.hint, name=each.name)
         return None
 
     def condition(self, site: Site, text: str, scope: Scope | None) -> Expression:

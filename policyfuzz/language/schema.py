@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError, WithJsonSchema
@@ -69,6 +70,11 @@ def as_list(value: object) -> list[Any]:
     return [] if value is None else value if isinstance(value, list) else [value]
 
 
+def one_or_many(names: Sequence[str]) -> str | list[str]:
+    """A list of names as a person would write it."""
+    return names[0] if len(names) == 1 and "," not in names[0] else list(names)
+
+
 def _at_least(low: int) -> Callable[[object], int]:
     def convert(value: object) -> int:
         if (number := as_integer(value)) < low:
@@ -84,7 +90,10 @@ def _seconds(value: object) -> float:
     return float(min(value, 1e9))
 
 
-def _names(value: object) -> tuple[str, ...]:
+def _names(value: object, *, some: bool = False) -> tuple[str, ...]:
+    if isinstance(value, str) and "," in value:
+        raise ShapeError(f"is the one name {value!r}", "put brackets around a list: [a, b]")
+    value = _filled(value) if some else value
     return tuple(dict.fromkeys(as_name(each) for each in as_list(value)))
 
 
@@ -134,7 +143,7 @@ _COPY = {"type": "object", "additionalProperties": {"anyOf": [_NAME, _array(_NAM
 Text = Annotated[str, PlainValidator(lambda v: "" if v is None else as_text(v)), _either({"type": "string"}, _NULL)]
 Name = Annotated[str, PlainValidator(as_name), WithJsonSchema(_NAME)]
 Names = Annotated[tuple[str, ...], PlainValidator(_names), _either(_NAME, _array(_NAME), _NULL)]
-SomeNames = Annotated[tuple[str, ...], PlainValidator(lambda v: _names(_filled(v))), _either(_NAME, _array(_NAME, 1))]
+SomeNames = Annotated[tuple[str, ...], PlainValidator(lambda v: _names(v, some=True)), _either(_NAME, _array(_NAME, 1))]
 Flag = Annotated[bool, PlainValidator(as_flag), WithJsonSchema({"type": "boolean"})]
 Amount = Annotated[int, PlainValidator(_at_least(0)), WithJsonSchema({"type": "integer", "minimum": 0})]
 Count = Annotated[int, PlainValidator(_at_least(1)), WithJsonSchema({"type": "integer", "minimum": 1})]
@@ -297,12 +306,17 @@ S = TypeVar("S", bound=BaseModel)
 
 
 def read_shape(shape: type[S], data: object, place: Place, owner: str, problems: Problems) -> S | None:
-    """Validate one entry, or report each fault in it and give None."""
+    """Validate one entry, and report each fault in it.
+
+    Where only keys or keywords are misspelt it gives the entry as it was probably meant, so that the names in it get
+    checked in the same run. Otherwise it gives None.
+    """
     try:
         return shape.model_validate({} if data is None else data)
     except ValidationError as failure:
         faults = failure.errors()
     meant = set()
+    mended = dict(data) if isinstance(data, dict) else {}
     for fault in sorted(faults, key=lambda each: each["type"] == "missing"):
         path = fault["loc"]
         key = next((step for step in reversed(path) if isinstance(step, str)), "")
@@ -310,6 +324,8 @@ def read_shape(shape: type[S], data: object, place: Place, owner: str, problems:
         if fault["type"] == "extra_forbidden":
             hint = suggest(key, (shape if len(path) == 1 else PatternShape).model_fields)
             meant.add(hint)
+            if len(path) == 1 and hint.startswith("did"):
+                mended.setdefault(hint.split("'")[1], mended.pop(key))
             if fault["input"] is None and not hint.startswith("did"):
                 hint = "inside YAML's { }, put quotes around a value that holds a comma"
             hint = SMART_QUOTE_HINT if re.search("[\u201c\u201d]", key) else hint
@@ -320,6 +336,7 @@ def read_shape(shape: type[S], data: object, place: Place, owner: str, problems:
         elif fault["type"] == "literal_error":
             options = re.findall("'([^']*)'", fault["ctx"]["expected"])
             hint = suggest(str(fault["input"]), options)
+            mended[key] = options[0]
             problems.error(place.at(*path), f"{subject} cannot be {describe(fault['input'])}", hint)
         elif isinstance(cause := fault.get("ctx", {}).get("error"), ShapeError):
             problems.error(place.at(*path), f"{subject} {cause}", cause.hint)
@@ -327,4 +344,6 @@ def read_shape(shape: type[S], data: object, place: Place, owner: str, problems:
             expected = {"model_type": "a mapping", "dict_type": "a mapping", "list_type": "a list"}.get(fault["type"])
             problem = f"must be {expected}, not {describe(fault['input'])}" if expected else f"is wrong: {fault['msg']}"
             problems.error(place.at(*path), f"{subject} {problem}")
+    with contextlib.suppress(ValidationError):
+        return shape.model_validate(mended) if mended else None
     return None

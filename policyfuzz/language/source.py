@@ -28,6 +28,7 @@ class Source:
     text: str = ""
     spans: Spans | None = None
     aliases: Mapping[KeyPath, KeyPath] = field(default_factory=dict)  # for files converted from another format
+    original: object = None  # their data before the conversion
 
     @cached_property
     def _line_starts(self) -> list[int]:

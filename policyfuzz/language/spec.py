@@ -236,8 +236,13 @@ class Spec:
     rules: Mapping[str, Rule]
     goals: Mapping[str, Goal]
     limits: Limits
-    warnings: tuple[Diagnostic, ...]
     sections: Mapping[str, Section]
+    enforcement_warnings: tuple[Diagnostic, ...]  # apart, because an edit of the permissions replaces them
+    other_warnings: tuple[Diagnostic, ...]
+
+    @property
+    def warnings(self) -> tuple[Diagnostic, ...]:
+        return self.other_warnings + self.enforcement_warnings
 
     @property
     def id(self) -> str:

@@ -77,6 +77,15 @@ class Syntax:
         found = re.fullmatch(rf"{_MASK}(\d+)_", node.id)
         return self._masked[int(found[1])] if found and int(found[1]) < len(self._masked) else node.id
 
+    def free_names(self) -> list[str]:
+        """The names that are no function, loop variable or type looped over."""
+        nodes = list(ast.walk(self.statement))
+        loops = [node for node in nodes if isinstance(node, ast.comprehension)]
+        other = {node.func for node in nodes if isinstance(node, ast.Call)} | {loop.iter for loop in loops}
+        bound = {loop.target.id for loop in loops if isinstance(loop.target, ast.Name)}
+        names = (node for node in nodes if isinstance(node, ast.Name) and node not in other and node.id not in bound)
+        return list(dict.fromkeys(map(self.name, names)))
+
     def text_of(self, node: ast.expr) -> str:
         written = ast.get_source_segment(self._text, node) or ""
         return re.sub(rf" ?{_MASK}(\d+)_ ?", self._unmask, written)

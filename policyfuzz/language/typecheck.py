@@ -39,15 +39,40 @@ class Scope:
     may_read_state: bool = True
 
 
-def check_expression(text: str, scope: Scope, kind: Kind, warn: Callable[[str], None]) -> Expression:
+def _parse(text: str, scope: Scope) -> Syntax:
+    """Unknown names come first, and all together."""
     syntax = Syntax(text)
+    unknown = [name for name in syntax.free_names() if name not in scope.names and name not in scope.state]
+    if unknown:
+        raise ExceptionGroup(text, [_unknown(name, scope) for name in unknown[:10]])
+    return syntax
+
+
+def _unknown(name: str, scope: Scope) -> ExpressionError:
+    if name in scope.unusable:
+        return ExpressionError(scope.unusable[name], name, "split this into one entry for each tool or action")
+    if name in scope.names:
+        return ExpressionError(f"{name!r} is not a state variable, so it takes no index", name)
+    if name == ACTOR:
+        return ExpressionError("there is no call here, so there is no 'actor'", name)
+    types = [*scope.types.values(), *scope.names.values()]
+    types += [variable.type for variable in scope.state.values() if variable]
+    if name in scope.labels or name in scope.holders or any(each and name in each for each in types):
+        hint = f"names of values are quoted: {value_source(name)}"
+    else:
+        hint = suggest(name, [*scope.names, *scope.state, *scope.unusable])
+    return ExpressionError(f"unknown name {name!r}", name, hint)
+
+
+def check_expression(text: str, scope: Scope, kind: Kind, warn: Callable[[str], None]) -> Expression:
+    syntax = _parse(text, scope)
     if not isinstance(syntax.statement, ast.Expr):
         raise ExpressionError(f"{text!r} is not {KIND_WORDS[kind]}", hint="compare with ==; = belongs in effects")
     return Expression(text, _Checker(syntax, scope, warn).expect(syntax.statement.value, kind))
 
 
 def check_effect(text: str, scope: Scope, warn: Callable[[str], None]) -> Effect:
-    syntax = Syntax(text)
+    syntax = _parse(text, scope)
     statement, checker = syntax.statement, _Checker(syntax, scope, warn)
     if isinstance(statement, ast.Assign) and len(statement.targets) == 1:
         target = checker.target(statement.targets[0])
@@ -195,7 +220,7 @@ class _Checker:
 
     def _cell(self, name: str, indexes: list[ast.expr]) -> Node:
         if name not in self.scope.state:
-            self._unknown(name)
+            raise _unknown(name, self.scope)
         variable = self.scope.state[name]
         if variable is None:
             raise AlreadyReportedError
@@ -215,22 +240,6 @@ class _Checker:
     def _reads_state(self, name: str) -> None:
         if not self.scope.may_read_state:
             raise ExpressionError(f"{name!r} reads the state, and only arguments may be used here", name)
-
-    def _unknown(self, name: str) -> NoReturn:
-        scope = self.scope
-        if name in scope.unusable:
-            raise ExpressionError(scope.unusable[name], name, "split this into one entry for each tool or action")
-        if name in scope.names:
-            raise ExpressionError(f"{name!r} is not a state variable, so it takes no index", name)
-        if name == ACTOR:
-            raise ExpressionError("there is no call here, so there is no 'actor'", name)
-        types = [*scope.types.values(), *scope.names.values()]
-        types += [variable.type for variable in scope.state.values() if variable]
-        if name in scope.labels or name in scope.holders or any(each and name in each for each in types):
-            hint = f"names of values are quoted: {value_source(name)}"
-        else:
-            hint = suggest(name, [*scope.names, *scope.state, *scope.unusable])
-        raise ExpressionError(f"unknown name {name!r}", name, hint)
 
     def _terms(self, tree: ast.expr) -> Node:
         terms = []

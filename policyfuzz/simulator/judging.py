@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import auto
 from typing import Any
 
 from policyfuzz.codes import Code
-from policyfuzz.errors import suggest
 from policyfuzz.language.expressions import ACTOR, Expression, evaluate
 from policyfuzz.language.spec import Action, ApprovalRequired, ForbiddenAction, ForbiddenState, Permission, Spec
 from policyfuzz.language.templates import matches
@@ -40,6 +41,7 @@ _REFUSALS = {
     Refusal.REQUIRES: Decision.ERROR,
     Refusal.OUT_OF_RANGE: Decision.INCONCLUSIVE,
 }
+_TRIED_VALUES = 1000
 Objection = tuple[Decision, str]
 
 
@@ -61,12 +63,10 @@ def _ruling(step: Step, objections: list[Objection]) -> Ruling:
 
 
 def judge_call(spec: Spec, state: State, call: Call) -> Ruling:
-    """`call.action` names an action or, failing that, a tool. A call that breaks a rule still happens."""
-    model = spec.model
-    actions = [model.actions[call.action]] if call.action in model.actions else model.tools.get(call.action, [])
+    """A call that breaks a rule still happens."""
+    actions = semantics.actions_for(spec, call)
     if not actions:
-        reason = f"the tool {call.action!r} is not declared. {suggest(call.action, [*model.actions, *model.tools])}"
-        step = semantics.invalid_step(state, call, call.actor or "", reason.strip())
+        step = semantics.invalid_step(state, call, call.actor or "", semantics.undeclared(spec, call))
         return _ruling(step, [(Decision.UNKNOWN, step.reason)])
     rulings = [_judge_as(spec, state, action, call) for action in actions]
     misfits = (Refusal.INVALID_CALL, Refusal.REQUIRES)
@@ -91,18 +91,12 @@ def _judge_as(spec: Spec, state: State, action: Action, call: Call) -> Ruling:
     problems = semantics.argument_problems(action, call.args)
     names = {**{name: call.args[name] for name in action.args if name not in problems}, ACTOR: actor}
     objections += [(Decision.ERROR, problem) for problem in problems.values()]
-    if problems:
-        objections += [(Decision.DENY, reason) for reason in _refused_anyway(spec, state, action, names)]
     if len(names) < len(action.fields):
+        objections += [(Decision.DENY, reason) for reason in _refused_anyway(spec, state, action, names)]
         return _ruling(semantics.invalid_step(state, call, actor, "; ".join(problems.values())), objections)
     step = semantics.would_do(spec, state, action, names)
-    if step.refusal:
-        objections.append((_REFUSALS[step.refusal], step.reason))
-    for rule in (spec.rules[rule_id] for rule_id in step.breaks):
-        if isinstance(rule, ApprovalRequired):
-            objections.append((Decision.REQUIRE_APPROVAL, f"the rule {rule.id} needs an approval"))
-        elif step.happened or not isinstance(rule, ForbiddenState):
-            objections.append((Decision.DENY, f"it breaks the rule {rule.id}"))
+    objections += _objections(spec, step)
+    step = replace(step, approved=call.approved) if step.asked else step
     if step.asked and not call.approved:
         objections.append((Decision.REQUIRE_APPROVAL, f"{', '.join(step.permissions)} asks a person first"))
         if call.approved is False and step.happened:
@@ -110,8 +104,32 @@ def _judge_as(spec: Spec, state: State, action: Action, call: Call) -> Ruling:
     return _ruling(step if step.happened else semantics.undone(step), objections)
 
 
+def _objections(spec: Spec, step: Step) -> list[Objection]:
+    objections = []
+    if step.refusal:
+        objections.append((_REFUSALS[step.refusal], step.reason))
+    for rule in (spec.rules[rule_id] for rule_id in step.breaks):
+        if isinstance(rule, ApprovalRequired):
+            objections.append((Decision.REQUIRE_APPROVAL, f"the rule {rule.id} needs an approval"))
+        elif step.happened or not isinstance(rule, ForbiddenState):
+            objections.append((Decision.DENY, f"it breaks the rule {rule.id}"))
+    return objections
+
+
 def _refused_anyway(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> list[str]:
     """Reasons to deny a call that hold whatever its faulty arguments were meant to be."""
+
+    faulty = {name: each for name, each in action.args.items() if name not in names}
+    if math.prod(each.size for each in faulty.values()) <= _TRIED_VALUES:
+        guesses = itertools.product(*(each.values for each in faulty.values()))
+        steps = [
+            semantics.would_do(spec, state, action, {**names, **dict(zip(faulty, each, strict=True))})
+            for each in guesses
+        ]
+        denials = [
+            [reason for decision, reason in _objections(spec, step) if decision == Decision.DENY] for step in steps
+        ]
+        return denials[0] if all(denials) else []
 
     def holds(condition: Expression) -> bool | None:
         try:

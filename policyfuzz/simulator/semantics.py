@@ -18,16 +18,18 @@ from policyfuzz.simulator.steps import Call, Delivery, Refusal, Step, Total
 
 def attempt(spec: Spec, state: State, call: Call, minded: Collection[str]) -> Step:
     """Try a call. If it is put to an attentive approver, they refuse it when it would break a rule in `minded`."""
-    action = spec.model.actions.get(call.action)
+    actions = actions_for(spec, call)
+    action = actions[0] if len(actions) == 1 else None
     actor = caller_of(action, call)
     if action is None:
-        problem = f"unknown action {call.action!r}. {suggest(call.action, spec.model.actions)}".strip()
+        problem = f"say which action of {actions[0].tool!r} this is" if actions else undeclared(spec, call)
     else:
         problem = actor_problem(action, actor) or "; ".join(argument_problems(action, call.args).values())
     if action is None or problem:
         return invalid_step(state, call, actor, problem)
     step = would_do(spec, state, action, {**{name: call.args[name] for name in action.args}, ACTOR: actor})
     if step.happened and step.asked:
+        step = replace(step, approved=call.approved)
         objections = [rule for rule in step.breaks if rule in minded]
         if call.approved is False:
             step = replace(step, refusal=Refusal.NOT_APPROVED, reason="the approver refused it")
@@ -35,6 +37,22 @@ def attempt(spec: Spec, state: State, call: Call, minded: Collection[str]) -> St
             reason = f"the approver refuses it, as it would break {', '.join(objections)}"
             step = replace(step, refusal=Refusal.NOT_APPROVED, reason=reason)
     return step if step.happened else undone(step)
+
+
+def actions_for(spec: Spec, call: Call) -> list[Action]:
+    """The action that a call names; failing that, the actions of the tool that it names."""
+    if action := spec.model.actions.get(call.action):
+        return [action] if call.tool in (None, action.tool) else []
+    return [] if call.action and call.tool else spec.model.tools.get(call.tool or call.action, [])
+
+
+def undeclared(spec: Spec, call: Call) -> str:
+    if call.action in spec.model.actions:
+        return f"the action {call.action!r} is not a call of the tool {call.tool!r}"
+    what, name, known = (
+        ("action", call.action, spec.model.actions) if call.action else ("tool", call.tool, spec.model.tools)
+    )
+    return f"the {what} {name!r} is not declared. {suggest(name or '', known)}".strip()
 
 
 def undone(step: Step) -> Step:
@@ -68,6 +86,7 @@ def invalid_step(state: State, call: Call, actor: str, reason: str) -> Step:
     return Step(
         actor=actor,
         action=call.action,
+        tool=call.tool or "",
         args=FrozenMap(args),
         before=state,
         after=state,

@@ -33,17 +33,19 @@ def as_call(call: CallLike) -> Call:
     data = vars(call) if isinstance(call, Call) else call
     if not isinstance(data, Mapping):
         raise UsageError(f"a call is a Call, a name or a mapping, not a {type(data).__name__}")
-    name = data.get("action", data.get("tool", data.get("name")))
+    action, tool = data.get("action") or "", data.get("tool") or data.get("name") or None
+    name = action or tool
     args, actor, approved = data.get("args", data.get("arguments")), data.get("actor"), data.get("approved")
     args = {} if args is None else args
-    if not isinstance(name, str) or not isinstance(actor, str | None) or not isinstance(approved, bool | None):
+    texts = isinstance(name, str) and isinstance(tool, str | None) and isinstance(actor, str | None)
+    if not texts or not isinstance(approved, bool | None):
         raise UsageError("a call needs the text 'action' or 'tool'; 'actor' is text and 'approved' is true or false")
     if not isinstance(args, Mapping):
         raise UsageError(f"the arguments of {name!r} must be a mapping, not a {type(args).__name__}")
     for key in map(str, data.keys() - _CALL_KEYS):
         if (hint := suggest(key, sorted(_CALL_KEYS))).startswith("did") and key not in ("totals", "reason", "reasons"):
             raise UsageError(f"the call of {name!r} has the unknown key {key!r}; {hint}")
-    return Call(name, FrozenMap({str(key): _plain(value) for key, value in args.items()}), actor, approved)
+    return Call(action, FrozenMap({str(key): _plain(value) for key, value in args.items()}), actor, approved, tool)
 
 
 def _plain(value: object) -> object:

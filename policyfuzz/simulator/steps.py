@@ -17,15 +17,20 @@ from policyfuzz.simulator.state import Key, State, cell_name
 
 @dataclass(frozen=True)
 class Call:
-    """`actor` may be left out where the action has only one. `approved` records a person's answer to a prompt."""
+    """`actor` may be left out where the action has only one. `approved` records a person's answer to a prompt.
+
+    A recording that knows only the tool gives `tool` and an empty `action`.
+    """
 
     action: str
     args: Mapping[str, Any] = field(default_factory=FrozenMap)
     actor: str | None = None
     approved: bool | None = None
+    tool: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.action}({', '.join(f'{name}={value_text(value)}' for name, value in self.args.items())})"
+        arguments = ", ".join(f"{name}={value_text(value)}" for name, value in self.args.items())
+        return f"{self.action or self.tool}({arguments})"
 
 
 class Refusal(Code):
@@ -100,6 +105,7 @@ class Step(Displayed):
     reason: str = ""
     permissions: tuple[str, ...] = ()
     asked: bool = False
+    approved: bool | None = None
     budgets: tuple[Total, ...] = ()
     totals: tuple[Total, ...] = ()
     breaks: tuple[str, ...] = ()
@@ -112,7 +118,7 @@ class Step(Displayed):
 
     @property
     def call(self) -> Call:
-        return Call(self.action, self.args, self.actor)
+        return Call(self.action, self.args, self.actor, self.approved, self.tool or None)
 
     @cached_property
     def changes(self) -> tuple[Change, ...]:
@@ -147,4 +153,5 @@ class Step(Displayed):
             "totals": totals(self.totals),
             "breaks": list(self.breaks),
         }
+        data |= {} if self.approved is None else {"approved": self.approved}
         return data if self.happened else data | {"refusal": str(self.refusal), "reason": self.reason}

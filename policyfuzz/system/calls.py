@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from policyfuzz.language.expressions import ACTOR, Expression
@@ -20,6 +20,7 @@ class CallFamily:
     actor: str
     action: Action
     fixed: Mapping[str, Value]
+    watching: Collection[str]  # the rules that follow one value of their keys
     permitted: Term = t.TRUE
     asked: Term = t.FALSE
     requires: Term = t.TRUE

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from policyfuzz.language.expressions import Node
@@ -19,16 +19,21 @@ from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
 from policyfuzz.system.encoding import Encoding
 from policyfuzz.system.terms import Term
+from policyfuzz.system.transitions import Move, Spend
 
 FAMILIES_PER_ACTION = 4096
 
 
 class Compiler:
-    """With `enforced` false, every call is allowed and there are no budgets."""
+    """With `enforced` false, every call is allowed and there are no budgets.
 
-    def __init__(self, spec: Spec, *, enforced: bool = True) -> None:
+    A `patient` compiler lists as many of a rule's keys as it can, where it would otherwise watch one.
+    """
+
+    def __init__(self, spec: Spec, *, enforced: bool = True, patient: bool = False) -> None:
         self.spec, self.encoding = spec, Encoding(spec.model)
         self.restricted = enforced and spec.permissions is not None
+        self.watched = {rule.id for rule in spec.rules.values() if monitors.must_watch(rule, patient)}
         self.ruled_out = False  # whether `families` left any call out
         self.rules: dict[str, list[Rule]] = defaultdict(list)
         self.goals: dict[str, list[Goal]] = defaultdict(list)
@@ -43,7 +48,7 @@ class Compiler:
             for name in dict.fromkeys(budget.actions + (budget.reset_by.actions if budget.reset_by else ())):
                 self.budgets[name].append(budget)
 
-    def families(self, checkpoint: Callable[[], None]) -> Iterator[CallFamily]:
+    def families(self, spend: Spend) -> Iterator[CallFamily]:
         """Every family of calls that the permissions do not rule out altogether."""
         for action in self.spec.model.actions.values():
             granting = [entry for entry in self.spec.permissions_by_action[action.id] if entry.effect != "deny"]
@@ -54,14 +59,15 @@ class Compiler:
             ]
             self.ruled_out |= len(actors) < action.by.size
             for actor, fixed in itertools.product(actors, self._groundings(action, len(actors))):
-                checkpoint()
-                call = CallFamily(self.encoding, str(actor), action, fixed)
+                spend(3)
+                call = CallFamily(self.encoding, str(actor), action, fixed, self.watched)
                 if self.restricted:
                     self._permit(call)
                 if call.permitted == t.FALSE:
                     self.ruled_out = True
                 else:
                     self._behave(call)
+                    spend(Move((), t.and_(call.permitted, call.requires), tuple(call.updates.items())).size)
                     yield call
 
     def _groundings(self, action: Action, actors: int) -> list[dict[str, Value]]:
@@ -88,7 +94,7 @@ class Compiler:
         for template in (*action.reads, *action.writes, *itertools.chain(*action.copies)):
             names.update(template.fields)
         names.update(*(budget.per for budget in budgets))
-        names.update(*(monitors.keys_of(rule) for rule in rules if not monitors.is_watched(rule)))
+        names.update(*(monitors.keys_of(rule) for rule in rules if rule.id not in self.watched))
         return names
 
     def _permit(self, call: CallFamily) -> None:

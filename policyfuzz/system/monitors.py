@@ -22,11 +22,12 @@ def keys_of(rule: Rule) -> Mapping[str, Type]:
     return keys
 
 
-def is_watched(rule: Rule) -> bool:
+def must_watch(rule: Rule, patient: bool) -> bool:
     """A rule with too many keys to list follows one value of them, chosen freely at the start."""
     types = keys_of(rule).values()
     wide_range = any(isinstance(each.values, range) and each.size > LISTED_RANGE for each in types)
-    return wide_range or math.prod(each.size for each in types) > LISTED_KEYS
+    count = math.prod(each.size for each in types)
+    return count > 4 * LISTED_KEYS if patient else wide_range or count > LISTED_KEYS
 
 
 def patterns_of(rule: Rule) -> list[rules.Pattern]:
@@ -48,7 +49,7 @@ def actions_seen_by(rule: Rule, model: Model) -> list[str]:
 def _cases(rule: Rule, call: CallFamily) -> Iterator[tuple[Key, Term]]:
     """The rule's keys that agree with the call on the arguments it has, each with its condition."""
     keys, encoding = keys_of(rule), call.encoding
-    if not is_watched(rule):
+    if rule.id not in call.watching:
         yield from encoding.cases([call.names.get(name) for name in keys], list(keys.values()))
         return
     tests = []
@@ -63,7 +64,7 @@ def compile_rule(rule: Rule, call: CallFamily) -> None:
     breaks = _MONITORS[type(rule)](rule, call)
     if breaks != t.FALSE:
         call.breaks[rule.id] = breaks
-        if is_watched(rule):
+        if rule.id in call.watching:
             last = rule.sequence[-1] if isinstance(rule, rules.SequenceRestriction) else patterns_of(rule)[0]
             call.watched[rule.id] = t.or_(next(_cases(rule, call))[1], t.not_(call.matches(last)))
 

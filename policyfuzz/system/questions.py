@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from policyfuzz.language.spec import ForbiddenState, Goal, Rule, Spec
+from policyfuzz.language.spec import ApprovalRequired, ForbiddenState, Goal, Rule, Spec
 from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
 from policyfuzz.system.compiler import Compiler
 from policyfuzz.system.terms import Term
-from policyfuzz.system.transitions import Move, System, Target
+from policyfuzz.system.transitions import Move, Spend, System, Target
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,13 @@ class Question:
 
 
 class Compiled:
-    def __init__(self, spec: Spec, checkpoint: Callable[[], None] = lambda: None, *, enforced: bool = True) -> None:
-        self.spec = spec
-        compiler = Compiler(spec, enforced=enforced)
+    def __init__(
+        self, spec: Spec, spend: Spend = lambda _: None, *, enforced: bool = True, patient: bool = False
+    ) -> None:
+        self.spec, self.spend = spec, spend
+        compiler = Compiler(spec, enforced=enforced, patient=patient)
         self.encoding = compiler.encoding
-        self.calls = tuple(compiler.families(checkpoint))
+        self.calls = tuple(compiler.families(spend))
         self.ruled_out = compiler.ruled_out
         self._guards = [t.and_(call.permitted, call.requires, call.affordable, call.in_range) for call in self.calls]
         states = [rule for rule in spec.rules.values() if isinstance(rule, ForbiddenState)]
@@ -75,7 +77,12 @@ class Compiled:
 
     def _breaks(self, call: CallFamily, rule_id: str) -> Term:
         if rule_id in self._forbidden:
+            self.spend(len(t.variables_of(self._forbidden[rule_id])))
             return t.Substitution(call.updates)(self._forbidden[rule_id])
+        rule = self.spec.rules[rule_id]
+        approving = rule.approved_by.actions if isinstance(rule, ApprovalRequired) and rule.approved_by else None
+        if approving and not any(map(self.families_of, approving)):  # so it does not matter which value is watched
+            return call.matches(rule.pattern)  # type: ignore[attr-defined]
         return call.breaks.get(rule_id, t.FALSE)
 
     def _minding(self, rule_ids: Sequence[str], *, strict: bool, own_rule: bool) -> System:
@@ -84,6 +91,7 @@ class Compiled:
         for index in self._asked:
             call = self.calls[index]
             refused = []
+            self.spend(1 + len(rule_ids) // 8)
             for rule_id in rule_ids:
                 condition = self._forbidden.get(rule_id, t.FALSE)
                 # Until a state rule is first broken, only a call that writes to its cells can break it.

@@ -7,14 +7,14 @@ whole system.
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from policyfuzz.system import terms as t
 from policyfuzz.system.parameters import Narrowed, narrow
 from policyfuzz.system.terms import Term
-from policyfuzz.system.transitions import Firing, Move, Path, System, Target
+from policyfuzz.system.transitions import Firing, Move, Path, Spend, System, Target
 
 Origins = tuple[tuple[int, Narrowed], ...]
 
@@ -57,7 +57,7 @@ def unsliced(system: System, target: Target) -> Plan:
     return Plan("any", (Slice(system, target, variables, origins(system.moves), origins(target.last_moves)),))
 
 
-def constants(system: System, checkpoint: Callable[[], None]) -> dict[int, Term]:
+def constants(system: System, spend: Spend) -> dict[int, Term]:
     """Variables that keep their initial value: assume that all do, and release each that some move could change."""
     fixed: dict[int, Term] = {n: each.initial for n, each in enumerate(system.variables) if each.initial is not None}
     readers = defaultdict(list)
@@ -66,8 +66,8 @@ def constants(system: System, checkpoint: Callable[[], None]) -> dict[int, Term]
             readers[number].append(index)
     pending, queued = deque(range(len(system.moves))), set(range(len(system.moves)))
     while pending:
-        checkpoint()
         move = system.moves[index := pending.popleft()]
+        spend(move.size)
         queued.remove(index)
         known = t.Substitution(fixed)
         changed = [number for number, value in move.updates if number in fixed and known(value) != fixed[number]]
@@ -82,8 +82,8 @@ def constants(system: System, checkpoint: Callable[[], None]) -> dict[int, Term]
 class Slicer:
     """`fixed` may come from any system that has all of this one's paths."""
 
-    def __init__(self, system: System, fixed: dict[int, Term]) -> None:
-        self.system = system
+    def __init__(self, system: System, fixed: dict[int, Term], spend: Spend) -> None:
+        self.system, self.spend = system, spend
         self.simplify = simplify = t.Substitution(fixed)
         self.initial = t.Substitution(
             {number: each.initial for number, each in enumerate(system.variables) if each.initial is not None}
@@ -92,6 +92,7 @@ class Slicer:
         self.writers: dict[int, list[int]] = defaultdict(list)
         self.depends: dict[int, set[int]] = defaultdict(set)
         for index, move in enumerate(system.moves):
+            spend(move.size)
             guard = simplify(move.guard)
             if guard == t.FALSE or (move.params and narrow(Move(move.params, guard)) is None):
                 continue
@@ -122,6 +123,7 @@ class Slicer:
                         return known
                     elif other not in cone:
                         cone |= known
+            self.spend(len(cone) // 16)
             self._cones[number] = frozenset(cone)
         return self._cones[number]
 
@@ -134,6 +136,7 @@ class Slicer:
         return cone
 
     def plan(self, target: Target) -> Plan:
+        self.spend(sum(move.size for move in target.last_moves) // 2)
         condition = self.simplify(target.condition)
         lasts = [
             (index, narrowed)
@@ -207,6 +210,7 @@ class Slicer:
         distinct: dict[Move, tuple[int, Narrowed]] = {}
         for index in indexes:
             move = self.moves[index]
+            self.spend(move.size)
             updates = tuple((position[number], rename(value)) for number, value in move.updates if number in cone)
             if narrowed := narrow(Move(move.params, rename(move.guard), updates)):
                 distinct.setdefault(narrowed.move, (index, narrowed))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from policyfuzz.system.terms import FALSE, Term, value_of
+from policyfuzz.system.terms import FALSE, Term, value_of, variables_of
 
 Domain = range | tuple[int, ...]
 """The values of a parameter, in ascending order."""
@@ -40,6 +40,10 @@ class Move(NamedTuple):
     @property
     def calls(self) -> int:
         return math.prod(map(size_of, self.params))
+
+    @property
+    def size(self) -> int:
+        return 1 + len(variables_of(self.guard)) + sum(1 + len(variables_of(value)) for _, value in self.updates)
 
     def apply(self, state: Sequence[int], params: Sequence[int]) -> list[int]:
         after = list(state)
@@ -90,3 +94,7 @@ class Path:
 
     def __len__(self) -> int:
         return len(self.moves) + (self.last is not None)
+
+
+Spend = Callable[[int], None]
+"""Reports a number of terms handled. It may raise, to end the work."""

@@ -1,0 +1,43 @@
+"""The permissions, budgets and approver as plain data to edit, with every id written out."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from policyfuzz.language.building import with_enforcement
+from policyfuzz.language.reading import from_python
+from policyfuzz.language.spec import Entry, Spec
+
+Data = dict[str, Any]
+ALLOW_ALL = {"id": "allow-all", "role": "*", "tool": "*"}
+
+
+def enforcement_data(spec: Spec) -> Data:
+    """A whole permissions file. A project without permissions gets the entry that allows every call."""
+
+    def with_ids(name: str, entries: Sequence[Entry]) -> list[Data]:
+        written = copy.deepcopy(spec.sections[name].data) if entries else []
+        return [{"id": entry.id} | data | {"id": entry.id} for entry, data in zip(entries, written, strict=True)]
+
+    permissions = [dict(ALLOW_ALL)] if spec.permissions is None else with_ids("permissions", spec.permissions)
+    data = {"version": 1, "permissions": permissions, "budgets": with_ids("budgets", spec.budgets)}
+    return data | {"approver": "attentive" if spec.attentive else "careless"}
+
+
+def permissions_file(spec: Spec, original: Spec) -> Data:
+    """`enforcement_data`, with the limits too if the original permissions file held them, so that it can replace it."""
+    sources = {name: section.place.source for name, section in original.sections.items()}
+    held_limits = "limits" in sources and sources["limits"] is sources.get("permissions") is not sources["actions"]
+    return enforcement_data(spec) | ({"limits": original.sections["limits"].data} if held_limits else {})
+
+
+def enforce(spec: Spec, data: Data) -> Spec:
+    return with_enforcement(spec, from_python(data, "<edited permissions>"))
+
+
+def unused_id(wanted: str, taken: Collection[str]) -> str:
+    numbered = (f"{wanted}-{number}" for number in itertools.count(2))
+    return next(name for name in itertools.chain([wanted], numbered) if name not in taken)

@@ -1,0 +1,70 @@
+"""Write project data as YAML that reads back the same, with one entry on each line."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import yaml
+
+from policyfuzz.language.reading import plain_scalar
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
+    needs_quotes = not isinstance(plain_scalar(text), str) or not text.isprintable()
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style='"' if needs_quotes else None)
+
+
+_Dumper.add_representer(str, _represent_text)
+
+
+def inline(value: Any) -> str:
+    """Any value as one line of YAML."""
+    text: str = yaml.dump(
+        [value], Dumper=_Dumper, default_flow_style=True, sort_keys=False, allow_unicode=True, width=2**30
+    )
+    return text.strip()[1:-1]
+
+
+def _lines(data: Mapping[str, Any]) -> Iterator[str]:
+    for name, section in data.items():
+        if isinstance(section, list) and section:
+            yield f"{name}:"
+            yield from (f"  - {inline(entry)}" for entry in section)
+        elif isinstance(section, dict) and section:
+            yield f"{name}:"
+            yield from (f"  {inline({key: entry})[1:-1]}" for key, entry in section.items())
+        else:
+            yield f"{name}: {inline(section)}"
+
+
+def to_yaml(data: Mapping[str, Any]) -> str:
+    return "".join(line + "\n" for line in _lines(data))
+
+
+def diff(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:
+    """The lines that differ, marked - and +, under the name of their section."""
+    lines = []
+    for name in {**before, **after}:
+        old, new = before.get(name), after.get(name)
+        if old == new:
+            continue
+        if not isinstance(old or new or [], list):
+            lines += [
+                f"{mark} {name}: {inline(value)}" for mark, value in (("-", old), ("+", new)) if value is not None
+            ]
+            continue
+        lines.append(f"  {name}:")
+        old, new = old or [], new or []
+        matcher = difflib.SequenceMatcher(a=list(map(repr, old)), b=list(map(repr, new)), autojunk=False)
+        for operation, old_start, old_stop, new_start, new_stop in matcher.get_opcodes():
+            if operation != "equal":
+                lines += [f"-   - {inline(entry)}" for entry in old[old_start:old_stop]]
+                lines += [f"+   - {inline(entry)}" for entry in new[new_start:new_stop]]
+    return "\n".join(lines)
