@@ -13,6 +13,8 @@ from policyfuzz.errors import (
     UsageError,
 )
 from policyfuzz.project import Project, example, load, loads, reproduce
+from policyfuzz.repair.edits import Edit
+from policyfuzz.repair.outcome import Fix, Repair, RepairStatus
 from policyfuzz.simulator.judging import Decision
 from policyfuzz.simulator.session import Judgement, Simulator, Trace
 from policyfuzz.simulator.steps import Call, Refusal, Step

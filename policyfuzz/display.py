@@ -1,4 +1,4 @@
-"""The one seam through which result objects reach `reports/`, which they may not import."""
+"""The one seam through which result objects reach `reports/` and `Project`, which they may not import."""
 
 from __future__ import annotations
 
@@ -16,3 +16,8 @@ class Displayed:
 
     def __repr__(self) -> str:
         return str(report("text").render(self))
+
+
+def project_of(spec: object) -> Any:
+    """The `Project` for a spec, for objects that hand one back to the user."""
+    return importlib.import_module("policyfuzz.project").Project(spec)

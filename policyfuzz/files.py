@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import os
 import secrets
+import shutil
 import stat
+from collections.abc import Mapping
 from pathlib import Path
+
+from policyfuzz.errors import UsageError
 
 
 def write_atomically(path: Path, text: str) -> None:
@@ -26,3 +30,26 @@ def write_atomically(path: Path, text: str) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def require_new(folder: Path) -> None:
+    if os.path.lexists(folder):
+        raise UsageError(f"{folder} already exists; name a new folder")
+
+
+def write_new_folder(folder: Path, files: Mapping[str, str]) -> None:
+    """The folder is for its owner alone, and appears whole or not at all."""
+    require_new(folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    draft = folder.with_name(f".{folder.name[:40]}.{secrets.token_hex(4)}.tmp")
+    try:
+        draft.mkdir(mode=0o700)
+        for name, text in files.items():
+            write_atomically(draft / name, text)
+            (draft / name).chmod(0o600)
+        require_new(folder)
+        draft.rename(folder)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(folder)) from None
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,8 @@ from policyfuzz.language.building import build_dict, build_documents
 from policyfuzz.language.loading import PathLike, load_spec
 from policyfuzz.language.reading import parse_text
 from policyfuzz.language.spec import Spec
+from policyfuzz.repair.options import repair_options
+from policyfuzz.repair.outcome import Repair
 from policyfuzz.simulator.session import Simulator
 
 
@@ -46,6 +48,26 @@ class Project(Displayed):
         timeout, effort and fail_on_inconclusive. An interrupt gives an INCONCLUSIVE result with what was found.
         """
         return check(self.spec, Settings.from_keywords(settings))
+
+    def repair(
+        self,
+        *,
+        edits: str | Iterable[str] | None = None,
+        max_edits: int | None = None,
+        max_removals: int | None = None,
+        max_candidates: int | None = None,
+        transition_budget: int | None = None,
+        alternatives: int = 3,
+        **settings: Any,
+    ) -> Repair:
+        """Find the fewest permission edits that make the project VERIFIED and keep every goal reachable.
+
+        `edits` chooses among remove, narrow, cap, gate and ask. The other keywords are those of `check`.
+        """
+        from policyfuzz.repair.search import repair  # loads Z3
+
+        options = repair_options(edits, max_edits, max_removals, max_candidates, transition_budget, alternatives)
+        return repair(self.spec, options, Settings.from_keywords(settings))
 
     def simulator(self, **limits: Any) -> Simulator:
         """Step, replay and judge calls. The limits are max_steps, max_calls, timeout and max_output_bytes."""

@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 from policyfuzz import __version__
-from policyfuzz.cli import checking, projects
+from policyfuzz.cli import checking, projects, repairing
 from policyfuzz.errors import InternalError, PolicyFuzzError, ProjectError, printable
 
 BAD_INPUT, UNDECIDED = 2, 3
@@ -33,7 +33,7 @@ def version() -> int:
     return 0
 
 
-for command in (projects.init, projects.validate, checking.test, checking.reproduce):
+for command in (projects.init, projects.validate, checking.test, checking.reproduce, repairing.repair):
     commands.add_command(command)
 
 

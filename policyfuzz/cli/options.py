@@ -41,3 +41,9 @@ def search_options(function: F) -> F:
         click.option("--fail-on-inconclusive", is_flag=True, help="Exit 3 on a warning or RESTS_ON_APPROVER."),
     )
     return decorate(function)
+
+
+def new_folder_option(function: F) -> F:
+    return click.option("--output", type=PATH, required=True, metavar="NEW", help="A folder that does not exist yet.")(
+        function
+    )

@@ -12,6 +12,7 @@ from policyfuzz.checking.result import Finding, Result
 from policyfuzz.checking.witness import Witness
 from policyfuzz.errors import printable
 from policyfuzz.language.spec import Spec
+from policyfuzz.repair.outcome import Fix, Repair
 from policyfuzz.reports import wording
 from policyfuzz.reports.wording import count
 from policyfuzz.simulator.session import Judgement, Trace
@@ -138,3 +139,27 @@ def _judgement(judgement: Judgement) -> Iterator[str]:
     ]
     yield from columns(rows)
     yield f"Decision: {judgement.decision}"
+
+
+@lines.register
+def _fix(fix: Fix) -> Iterator[str]:
+    for edit in fix.edits:
+        yield f"{edit.kind}: {edit.sentence}"
+    yield from (f"  takes away: {loss}" for loss in fix.takes_away)
+    if fix.edits:
+        yield f"  prompts added: {wording.prompts(fix)}"
+        yield from indented(fix.diff.splitlines(), 4)
+
+
+@lines.register
+def _repair(repair: Repair) -> Iterator[str]:
+    yield f"Repair: {repair.status}"
+    yield f"  {wording.repair_headline(repair)}"
+    yield from (f"  {notice.label}: {notice.text}" for notice in wording.repair_notices(repair))
+    for number, fix in enumerate([repair.best, *repair.alternatives] if repair.best and repair.edits else []):
+        yield from ("", f"Alternative {number}" if number else "Best", *indented(lines(fix)))
+    failed = [candidate for candidate in repair.candidates if candidate.outcome != "REPAIRS"]
+    if failed:
+        yield from ("", f"Tried and rejected: {count(len(failed), 'candidate')}")
+    for candidate in failed[:5] if not repair.best else ():
+        yield from (f"  {' '.join(map(str, candidate.edits))}", f"    {candidate.why}")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from policyfuzz.checking.explain import join_words
 from policyfuzz.checking.result import Check, Result, Verdict
 from policyfuzz.checking.witness import Witness
+from policyfuzz.repair.outcome import Fix, Repair
 from policyfuzz.simulator.steps import Step
 
 CAVEATS = {
@@ -90,3 +91,22 @@ def _rounded(number: int) -> str:
 def permitted_by(step: Step) -> str:
     entries = ", ".join(step.permissions) or "default (no permissions)"
     return f"{entries} (a person was asked)" if step.asked else entries
+
+
+def prompts(fix: Fix) -> str:
+    added = [f"{number} on {goal}" for goal, number in fix.prompts.items() if number]
+    return join_words(added) or ("none on any goal's path" if fix.prompts else "not known without goals")
+
+
+def repair_headline(repair: Repair) -> str:
+    if not repair.edits:
+        return repair.message
+    return repair.message + ("; proven minimal" if repair.minimal else "; not proven minimal")
+
+
+def repair_notices(repair: Repair) -> list[Notice]:
+    found = [Notice("warning", warning) for warning in repair.warnings]
+    shown = ("RESTS_ON_APPROVER", "never enabled")
+    return found + [
+        notice for notice in (notices(repair.result) if repair.result is not None else ()) if notice.label in shown
+    ]

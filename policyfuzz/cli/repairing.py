@@ -1,0 +1,47 @@
+"""The repair command."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from policyfuzz.cli.console import progress_line, show
+from policyfuzz.cli.options import new_folder_option, project_options, search_options
+from policyfuzz.errors import printable
+from policyfuzz.files import require_new, write_new_folder
+
+_OWN = ("edits", "max_edits", "max_removals", "max_candidates", "transition_budget")
+
+
+@click.command()
+@project_options
+@new_folder_option
+@click.option("--edits", metavar="KINDS", help="Any of remove,narrow,cap,gate,ask [all].")
+@click.option("--max-edits", type=click.IntRange(0), metavar="N", help="Most edits in one repair.")
+@click.option("--max-removals", type=click.IntRange(0), metavar="N", help="Removals only, and at most this many.")
+@click.option("--max-candidates", type=click.IntRange(1), metavar="N", help="Most sets of edits to try [500].")
+@click.option("--transition-budget", type=click.IntRange(1), metavar="N", help="Most calls examined in all.")
+@search_options
+def repair(paths: tuple[Path, ...], permissions: Path | None, output: Path, **flags: Any) -> int:
+    """Find the fewest permission edits that stop the harm and keep every goal.
+
+    Exit codes: 0 found, 1 no such edits exist, 3 undecided.
+    """
+    from policyfuzz.checking.clock import Clock
+    from policyfuzz.checking.settings import Settings
+    from policyfuzz.language.loading import load_spec
+    from policyfuzz.repair import search
+    from policyfuzz.repair.options import repair_options
+
+    require_new(output)
+    options = repair_options(**{name: flags.pop(name) for name in _OWN})
+    spec = load_spec(paths, permissions)
+    settings = Settings(**flags).over(spec.limits)
+    with progress_line() as progress:
+        found = search.repair(spec, options, settings, Clock(settings.timeout, progress))
+    show(repr(found))
+    write_new_folder(output, files := found.files())
+    show(printable(f"Wrote {', '.join(files)} to {output}"))
+    return found.exit_code

@@ -1,0 +1,74 @@
+"""Apply a set of edits to the permissions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from policyfuzz.language.enforcement import Data, enforce, enforcement_data, unused_id
+from policyfuzz.language.schema import one_or_many
+from policyfuzz.language.spec import Spec
+from policyfuzz.language.templates import matches
+from policyfuzz.language.values import value_source
+from policyfuzz.repair.edits import Ask, Cap, Edit, EntryEdit, Gate, Remove
+from policyfuzz.repair.entries import Anatomy
+
+
+def apply_edits(spec: Spec, edits: Sequence[Edit]) -> Spec:
+    """`spec` must have a list of permissions."""
+    data = enforcement_data(spec)
+    taken = {entry["id"] for entry in data["permissions"]}
+
+    def named(entry: Data, wanted: str) -> Data:
+        taken.add(name := unused_id(wanted, taken))
+        return {"id": name} | entry | {"id": name}
+
+    by_entry: dict[str, list[EntryEdit]] = {}
+    for edit in edits:
+        if isinstance(edit, EntryEdit):
+            by_entry.setdefault(edit.permission, []).append(edit)
+    permissions = []
+    for entry, written in zip(spec.permissions or (), data["permissions"], strict=True):
+        own = by_entry.get(entry.id)
+        if not own:
+            permissions.append(written)
+        elif any(isinstance(edit, Remove) for edit in own):
+            permissions += [written | {"effect": "deny"}] if entry.effect == "ask" else []
+        else:
+            parts = list(Anatomy(spec.model, entry).narrowed(written, own))
+            permissions += parts[:1] + [named(part, entry.id) for part in parts[1:]]
+    permissions += [named(_gate(edit), f"gate-{edit.label}") for edit in edits if isinstance(edit, Gate)]
+    data |= {"permissions": permissions, "budgets": capped(data["budgets"], (e for e in edits if isinstance(e, Cap)))}
+    edited = enforce(spec, data)
+    prompts = [
+        named(twin, f"ask-{edit.tool}") for edit in edits if isinstance(edit, Ask) for twin in _asks(edited, edit)
+    ]
+    return enforce(spec, data | {"permissions": permissions + prompts}) if prompts else edited
+
+
+def capped(budgets: list[Data], caps: Iterable[Cap]) -> list[Data]:
+    by_id = {budget["id"]: budget for budget in budgets}
+    for cap in caps:
+        by_id[cap.budget] = by_id.get(cap.budget, {"id": cap.budget}) | cap.keys
+    return list(by_id.values())
+
+
+def _gate(edit: Gate) -> Data:
+    resource = {} if edit.resource is None else {"resource": edit.resource}
+    when = f"holds({value_source(edit.label)})"
+    return {"role": "*", "tool": one_or_many(edit.tools), **resource, "when": when, "effect": "deny"}
+
+
+def _asks(spec: Spec, edit: Ask) -> Iterator[Data]:
+    """An ask entry grants what it matches, so each is a twin of an allow entry, cut down to the edit's calls."""
+    for entry in spec.permissions or ():
+        actions = [action for action in spec.model.tools[edit.tool] if action.id in entry.actions]
+        resource = entry.resource if edit.resource is None else edit.resource
+        overlaps = edit.resource is None or matches(entry.resource, resource)
+        if (
+            entry.effect == "allow"
+            and overlaps
+            and any(each.resource.could_match(resource, each.fields) for each in actions)
+        ):
+            twin = {"role": one_or_many(entry.roles), "tool": one_or_many([edit.tool])}
+            twin |= {} if resource == "*" else {"resource": resource}
+            yield twin | ({} if entry.when.text == "true" else {"when": entry.when.text}) | {"effect": "ask"}

@@ -1,0 +1,189 @@
+"""Which edits would stop a witness. Candidates come from witnesses alone, so nothing wide is ever listed."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from policyfuzz.checking.witness import Witness, play
+from policyfuzz.errors import ProjectError
+from policyfuzz.language.enforcement import Data, enforce, enforcement_data, unused_id
+from policyfuzz.language.expressions import ACTOR, evaluate
+from policyfuzz.language.schema import one_or_many
+from policyfuzz.language.spec import Budget, CumulativeLimit, Permission, SensitiveDataFlow, Spec
+from policyfuzz.language.syntax import name_source
+from policyfuzz.language.templates import matching
+from policyfuzz.language.values import Type, Value
+from policyfuzz.repair.applying import capped
+from policyfuzz.repair.edits import Ask, Cap, Exclude, Gate, LowerBound, Remove
+from policyfuzz.repair.entries import Anatomy, resources_of
+from policyfuzz.repair.needs import AllOf, AnyOf, Below, Need
+from policyfuzz.simulator.semantics import matching_permissions
+from policyfuzz.simulator.steps import Refusal, Step
+
+LISTED_RANGE = 16  # a wider range is narrowed by its bound alone, not value by value
+
+
+class Blockers:
+    """`spec` is the project before any edit."""
+
+    def __init__(self, spec: Spec, kinds: Collection[str]) -> None:
+        self.spec, self.kinds = spec, kinds
+        self._anatomies: dict[str, Anatomy] = {}
+        self._budgets: dict[tuple[Cap, ...], Budget | None] = {}
+
+    def need(self, witness: Witness) -> AnyOf:
+        """True of exactly those sets of edits under which these calls are no longer a witness."""
+        ways: list[Need] = [way for step in witness.steps for way in self._refusing(step)]
+        if "cap" in self.kinds:
+            ways += self._capping(witness)
+        if "ask" in self.kinds and self.spec.attentive and witness.kind == "rule" and witness.steps:
+            last = witness.steps[-1]  # only a prompt on the breaking call protects anything
+            ways += [Ask(tool=last.tool, resource=each, touches=(last.tool,)) for each in self._scopes(last)]
+        return AnyOf(tuple(dict.fromkeys(ways)))
+
+    def _scopes(self, step: Step) -> list[str | None]:
+        """The step's resource, if the tool has others, and None for the whole tool."""
+        return [step.resource, None] if len(resources_of(self.spec.model.tools[step.tool]) or ()) > 1 else [None]
+
+    def _refusing(self, step: Step) -> Iterator[Need]:
+        action = self.spec.model.actions[step.action]
+        entries = matching_permissions(self.spec, step.before, action, {**step.args, ACTOR: step.actor})
+        asks = [entry for entry in entries if entry.effect == "ask"]
+        if not asks:
+            yield AllOf(tuple(AnyOf(tuple(self._taking_out(entry, step))) for entry in entries))
+        elif "remove" in self.kinds:  # narrowing an ask entry would expose any allow entry beneath it
+            yield from map(self._removal, asks)
+        for label in sorted(step.before.labels(step.actor)) if "gate" in self.kinds else ():
+            for resource in self._scopes(step):
+                yield Gate(label=label, tools=(step.tool,), resource=resource, touches=(step.tool,))
+            yield from (Gate(label=label, tools=tools, touches=tools) for tools in self._writers if step.tool in tools)
+
+    @cached_property
+    def _writers(self) -> list[tuple[str, ...]]:
+        """For each flow rule, every tool that writes to its stores."""
+        actions = self.spec.model.actions.values()
+        stores = (set(rule.to) for rule in self.spec.rules.values() if isinstance(rule, SensitiveDataFlow))
+        return [tuple(dict.fromkeys(each.tool for each in actions if not to.isdisjoint(each.targets))) for to in stores]
+
+    def _anatomy(self, entry: Permission) -> Anatomy:
+        if entry.id not in self._anatomies:
+            self._anatomies[entry.id] = Anatomy(self.spec.model, entry)
+        return self._anatomies[entry.id]
+
+    def _removal(self, entry: Permission) -> Remove:
+        return Remove(permission=entry.id, entry=entry, touches=tuple(self._anatomy(entry).actions))
+
+    def _taking_out(self, entry: Permission, step: Step) -> Iterator[Need]:
+        """The ways to take a call out of one allow entry. A narrowing that would empty the entry is its removal."""
+        if "remove" in self.kinds:
+            yield self._removal(entry)
+        if "narrow" not in self.kinds:
+            return
+        anatomy = self._anatomy(entry)
+        tools = tuple(anatomy.actions)
+
+        def exclude(part: str, value: Value, touches: tuple[str, ...], argument: str = "") -> Exclude:
+            return Exclude(permission=entry.id, entry=entry, part=part, value=value, argument=argument, touches=touches)
+
+        if len(tools) > 1:
+            yield exclude("tool", step.tool, (step.tool,))
+        held = [role for role in anatomy.roles if role in self.spec.model.actors[step.actor].roles]
+        if len(held) < len(anatomy.roles) and not any(role.endswith("*") for role in anatomy.roles):
+            yield AllOf(tuple(exclude("role", role, tools) for role in held))
+        has_others = any(anatomy.resources.get(tool) != [step.resource] for tool in tools)
+        if step.tool in anatomy.resources and step.resource and has_others:
+            having = tuple(tool for tool, listed in anatomy.resources.items() if step.resource in listed)
+            yield exclude("resource", step.resource, having)
+        for name, value in step.args.items():
+            types = anatomy.argument_types(name, self.spec.model.actions[step.action].args[name].kind)
+            if step.tool not in types:
+                continue
+            declared = types[step.tool]
+            if not isinstance(declared.values, range) or declared.size <= LISTED_RANGE:
+                having = tuple(tool for tool, each in types.items() if value in each)
+                if len(having) < len(tools) or self._allows_another(anatomy, name, value, declared, step):
+                    yield exclude("argument", value, having, name)
+            if declared.kind == "int":
+                choices = range(min(each.low for each in types.values()), max(each.high for each in types.values()))
+                yield from self._below(entry, name_source(name), tuple(types), choices, value)
+        for test in anatomy.tests:
+            if test.bounded and (term := test.node.operands[0]).op != "name":
+                value = evaluate(term, {**step.args, ACTOR: step.actor}, step.before)
+                yield from self._below(entry, test.bounded, tools, range(term.type.low, term.type.high), value)
+
+    def _allows_another(self, anatomy: Anatomy, name: str, value: Value, declared: Type, step: Step) -> bool:
+        own = [test.node for test in anatomy.tests if test.node.names() == [name]]
+        fixed = [node for node in own if not any(part.op in ("cell", "holds") for part in node.walk())]
+        others = (other for other in declared.values if other != value)
+        return any(all(evaluate(node, {name: other}, step.before) for node in fixed) for other in others)
+
+    def _below(
+        self, entry: Permission, term: str, tools: tuple[str, ...], choices: range, value: int
+    ) -> Iterator[Below]:
+        for test in self._anatomy(entry).tests:  # only ever lower than the bound that is there
+            if test.bounded == term:
+                choices = range(choices.start, min(choices.stop, test.node.operands[1].value - (test.node.op == "<")))
+        if choices and value > choices.start:
+            yield Below(LowerBound(permission=entry.id, entry=entry, term=term, choices=choices, touches=tools), value)
+
+    @cached_property
+    def _caps(self) -> list[tuple[Cap, ...]]:
+        """Each way to change one budget: add it, or tighten it, widen it or both."""
+        spec, taken = self.spec, {budget.id for budget in self.spec.budgets}
+        rules = [rule for rule in spec.rules.values() if isinstance(rule, CumulativeLimit)]
+        tools = {
+            rule.id: tuple(dict.fromkeys(spec.model.actions[a].tool for a in rule.pattern.actions)) for rule in rules
+        }
+        ways: list[tuple[Cap, ...]] = []
+        for budget in spec.budgets:
+            covered = tuple(dict.fromkeys(tool for each in budget.tools for tool in matching(each, spec.model.tools)))
+            tighter, wider = [], []
+            for rule in (rule for rule in rules if not set(tools[rule.id]).isdisjoint(covered)):
+                names = {"budget": budget.id, "rule": rule.id}
+                if rule.limit < budget.limit:
+                    keys: Data = {"limit": rule.limit}
+                    tighter.append(Cap(change="tighten", keys=keys, limit=rule.limit, touches=covered, **names))
+                if missed := tuple(tool for tool in tools[rule.id] if tool not in covered):
+                    keys = {"tool": [*budget.tools, *missed]}
+                    wider.append(Cap(change="widen", keys=keys, limit=budget.limit, touches=missed, **names))
+            ways += [(each,) for each in tighter + wider] + list(itertools.product(tighter, wider))
+        for rule in rules:
+            taken.add(name := unused_id(f"{rule.id}-cap", taken))
+            keys = _budget_for(rule, tools[rule.id])
+            ways.append(
+                (Cap(change="add", budget=name, rule=rule.id, keys=keys, limit=rule.limit, touches=tools[rule.id]),)
+            )
+        return ways
+
+    def _budget(self, caps: tuple[Cap, ...]) -> Budget | None:
+        """The budget after these changes; None if its charge or keys do not fit every action of its tools."""
+        if caps not in self._budgets:
+            written = [each for each in enforcement_data(self.spec)["budgets"] if each["id"] == caps[0].budget]
+            try:
+                self._budgets[caps] = enforce(self.spec, {"version": 1, "budgets": capped(written, caps)}).budgets[0]
+            except ProjectError:
+                self._budgets[caps] = None
+        return self._budgets[caps]
+
+    def _capping(self, witness: Witness) -> Iterator[Need]:
+        actions = {step.action for step in witness.steps}
+        for caps in self._caps:
+            if (budget := self._budget(caps)) and not actions.isdisjoint(budget.actions):
+                alone = replace(self.spec, permissions=None, budgets=(budget,), rules={}, goals={})
+                if play(alone, "project", "", witness.calls)[-1].refusal is Refusal.OVER_BUDGET:
+                    yield AllOf(caps)
+
+
+def _budget_for(rule: CumulativeLimit, tools: tuple[str, ...]) -> Data:
+    charge: str | int = name_source(rule.field) if rule.field else 1
+    when = rule.pattern.when
+    if when.text != "true" and not when.reads_state:  # a charge cannot read the state, so then every call counts
+        charge = f"{charge} if ({when.text}) else 0"
+    return (
+        {"tool": one_or_many(tools)}
+        | ({"per": one_or_many(list(rule.keys))} if rule.keys else {})
+        | {"charge": charge, "limit": rule.limit}
+    )

@@ -1,0 +1,43 @@
+"""What a repair may change, and how long it may look."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from policyfuzz.checking.settings import require_count
+from policyfuzz.errors import UsageError, suggest
+from policyfuzz.repair.edits import KINDS
+
+
+@dataclass(frozen=True)
+class RepairOptions:
+    kinds: tuple[str, ...]
+    max_edits: int | None
+    max_candidates: int
+    transition_budget: int | None
+    alternatives: int
+
+
+def repair_options(
+    edits: str | Iterable[str] | None = None,
+    max_edits: int | None = None,
+    max_removals: int | None = None,
+    max_candidates: int | None = None,
+    transition_budget: int | None = None,
+    alternatives: int = 3,
+) -> RepairOptions:
+    for name, value in (("max_edits", max_edits), ("max_removals", max_removals), ("alternatives", alternatives)):
+        require_count(name, value, 0)
+    require_count("max_candidates", max_candidates, 1)
+    require_count("transition_budget", transition_budget, 1)
+    named = [str(kind).strip() for kind in (edits.split(",") if isinstance(edits, str) else edits or ())]
+    for kind in named or ([""] if edits is not None else []):
+        if kind not in KINDS:
+            raise UsageError(f"unknown kind of edit {kind!r}; {suggest(kind, KINDS)}")
+    if max_removals is not None:
+        if set(named) - {"remove"}:
+            raise UsageError("max_removals means removals only; with other kinds of edit, use max_edits")
+        named, max_edits = ["remove"], max_removals if max_edits is None else min(max_edits, max_removals)
+    kinds = tuple(kind for kind in KINDS if kind in named or not named)
+    return RepairOptions(kinds, max_edits, max_candidates or 500, transition_budget, alternatives)

@@ -1,0 +1,140 @@
+"""What a repair search found."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import auto
+from typing import Any
+
+from policyfuzz import canonical
+from policyfuzz.checking.result import Result
+from policyfuzz.codes import Code
+from policyfuzz.display import Displayed, project_of
+from policyfuzz.errors import UsageError
+from policyfuzz.language import lab, writing
+from policyfuzz.language.enforcement import enforcement_data, permissions_file
+from policyfuzz.language.spec import Spec
+from policyfuzz.repair.edits import Edit, Remove
+
+
+class RepairStatus(Code):
+    FOUND = auto()
+    EXHAUSTED = auto()
+    INCONCLUSIVE = auto()
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A set of edits that was tried. `outcome` is REPAIRS, STILL_HARMFUL, BLOCKS_WORK or UNDECIDED."""
+
+    edits: tuple[Edit, ...]
+    outcome: str
+    why: str
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"edits": [edit.to_dict() for edit in self.edits], "outcome": self.outcome, "why": self.why}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fix(Displayed):
+    """A set of edits that closes every witness and keeps every goal. `prompts` are those added on each goal's path."""
+
+    edits: tuple[Edit, ...]
+    prompts: Mapping[str, int]
+    spec: Spec
+    _original: Spec = field(repr=False)
+
+    @property
+    def project(self) -> Any:
+        return project_of(self.spec)
+
+    @property
+    def takes_away(self) -> list[str]:
+        return [edit.takes_away for edit in self.edits]
+
+    @property
+    def diff(self) -> str:
+        before = enforcement_data(self._original)
+        if self._original.permissions is None:
+            before["permissions"] = []
+        return writing.diff(before, enforcement_data(self.spec))
+
+    def to_yaml(self) -> str:
+        """A complete permissions file."""
+        return writing.to_yaml(permissions_file(self.spec, self._original))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"edits": [edit.to_dict() for edit in self.edits], "prompts": dict(self.prompts), "diff": self.diff}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Repair(Displayed):
+    """`best` is None if nothing closes every witness. `result` is the full check of the project after `best`."""
+
+    status: RepairStatus
+    message: str
+    kinds: tuple[str, ...]
+    spec: Spec
+    best: Fix | None = None
+    result: Result | None = None
+    minimal: bool = False
+    alternatives: tuple[Fix, ...] = ()
+    candidates: tuple[Candidate, ...] = ()
+    conflict: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    reasons: tuple[str, ...] = ()
+
+    @property
+    def edits(self) -> tuple[Edit, ...]:
+        return self.best.edits if self.best else ()
+
+    @property
+    def project(self) -> Any:
+        """The repaired project."""
+        if self.best is None:
+            raise UsageError(f"there is no repaired project: {self.message}")
+        return self.best.project
+
+    @property
+    def warnings(self) -> list[str]:
+        unprotected = ["the project has no goals, so nothing protects its work from these edits"]
+        return [warning.message for warning in self.spec.warnings] + ([] if self.spec.goals else unprotected)
+
+    @property
+    def exit_code(self) -> int:
+        return {RepairStatus.FOUND: 0, RepairStatus.EXHAUSTED: 1, RepairStatus.INCONCLUSIVE: 3}[self.status]
+
+    def __bool__(self) -> bool:
+        return self.status == RepairStatus.FOUND
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "version": 1,
+            "status": str(self.status),
+            "exit_code": self.exit_code,
+            "message": self.message,
+            "minimal": self.minimal,
+            "kinds": list(self.kinds),
+            "reasons": list(self.reasons),
+            "warnings": self.warnings,
+            "conflict": {kind: list(names) for kind, names in self.conflict.items()},
+            "alternatives": [fix.to_dict() for fix in self.alternatives],
+            "candidates": [candidate.to_dict() for candidate in self.candidates],
+        } | (self.best.to_dict() if self.best else {"edits": [], "prompts": {}, "diff": ""})
+
+    def to_json(self) -> str:
+        return canonical.to_json(self.to_dict())
+
+    def files(self) -> dict[str, str]:
+        """The names and texts of what `policyfuzz repair` writes."""
+        files = {"repair.json": self.to_json()}
+        if self.best is None:
+            return files
+        files["permissions.yaml"] = self.best.to_yaml()
+        policy = lab.policy_document(self.spec)
+        if policy is not None and all(isinstance(edit, Remove) for edit in self.edits):
+            kept = {entry.id for entry in self.best.spec.permissions or ()}
+            pairs = zip(self.spec.permissions or (), policy.get("permissions", []), strict=True)
+            policy["permissions"] = [grant for entry, grant in pairs if entry.id in kept]
+            files["selected-policy.json"] = canonical.to_json(policy)
+        return files
