@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 __all__ = [
     "Call",
+    "Comparison",
     "Decision",
     "Diagnostic",
     "Edit",
@@ -36,10 +37,12 @@ __all__ = [
     "UsageError",
     "Verdict",
     "Witness",
+    "compare",
     "example",
     "load",
     "loads",
     "reproduce",
+    "to_csv",
 ]
 
 if TYPE_CHECKING:
@@ -54,3 +57,8 @@ else:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext policyfuzz` adds the `%%policyfuzz` cell magic."""
+    importlib.import_module("policyfuzz.notebook.magic").register(shell)

@@ -12,7 +12,8 @@ from policyfuzz.errors import (
     ProjectError,
     UsageError,
 )
-from policyfuzz.project import Project, example, load, loads, reproduce
+from policyfuzz.evidence.comparison import Comparison
+from policyfuzz.project import Project, compare, example, load, loads, reproduce, to_csv
 from policyfuzz.repair.edits import Edit
 from policyfuzz.repair.outcome import Fix, Repair, RepairStatus
 from policyfuzz.simulator.judging import Decision

@@ -12,7 +12,10 @@ def report(module: str) -> Any:
 
 
 class Displayed:
-    """Shows as full plain text in a terminal."""
+    """Shows as HTML in a notebook, and as full plain text everywhere else."""
+
+    def _repr_html_(self) -> str:
+        return str(report("html").render(self))
 
     def __repr__(self) -> str:
         return str(report("text").render(self))

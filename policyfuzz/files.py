@@ -34,7 +34,7 @@ def write_atomically(path: Path, text: str) -> None:
 
 def require_new(folder: Path) -> None:
     if os.path.lexists(folder):
-        raise UsageError(f"{folder} already exists; name a new folder")
+        raise UsageError(f"{folder} already exists; choose a new name")
 
 
 def write_new_folder(folder: Path, files: Mapping[str, str]) -> None:

@@ -2,25 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from policyfuzz.canonical import to_json
 from policyfuzz.checking import findings
 from policyfuzz.checking.check import check
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.settings import Settings
 from policyfuzz.display import Displayed
 from policyfuzz.errors import Diagnostic, UsageError
+from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.examples import example_folder
+from policyfuzz.files import require_new, write_atomically
+from policyfuzz.language import editing, writing
 from policyfuzz.language.building import build_dict, build_documents
+from policyfuzz.language.enforcement import enforcement_data
 from policyfuzz.language.loading import PathLike, load_spec
 from policyfuzz.language.reading import parse_text
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.options import repair_options
 from policyfuzz.repair.outcome import Repair
 from policyfuzz.simulator.session import Simulator
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from policyfuzz.notebook.workbench import Workbench
+    from policyfuzz.reports.graphs.drawing import Graph
+
+Names = str | Sequence[str]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -73,8 +86,95 @@ class Project(Displayed):
         """Step, replay and judge calls. The limits are max_steps, max_calls, timeout and max_output_bytes."""
         return Simulator(self.spec, **limits)
 
+    def workbench(self, **settings: Any) -> Workbench:
+        """Widgets to change the permissions, see the verdict follow, and repair. The keywords are those of `check`."""
+        from policyfuzz.notebook.workbench import Workbench
+
+        return Workbench(self, Settings.from_keywords(settings))
+
+    def without(self, *ids: str) -> Project:
+        """Drop the permission entries and budgets with these ids."""
+        return Project(editing.without(self.spec, ids))
+
+    def allow(
+        self,
+        tool: Names,
+        *,
+        role: Names = "*",
+        resource: str | None = None,
+        when: str | None = None,
+        id: str | None = None,
+    ) -> Project:
+        """Add an allow entry. With no `resource` or `when`, it also lifts entries that ask or deny for every call."""
+        return self._with_entry("allow", id=id, role=role, tool=tool, resource=resource, when=when)
+
+    def ask(
+        self,
+        tool: Names,
+        *,
+        role: Names = "*",
+        resource: str | None = None,
+        when: str | None = None,
+        id: str | None = None,
+    ) -> Project:
+        """Add an ask entry, which grants what it matches once a person approves."""
+        return self._with_entry("ask", id=id, role=role, tool=tool, resource=resource, when=when)
+
+    def deny(
+        self,
+        tool: Names,
+        *,
+        role: Names = "*",
+        resource: str | None = None,
+        when: str | None = None,
+        id: str | None = None,
+    ) -> Project:
+        """Add a deny entry, which beats every other."""
+        return self._with_entry("deny", id=id, role=role, tool=tool, resource=resource, when=when)
+
+    def _with_entry(self, effect: str, **keys: Any) -> Project:
+        return Project(editing.with_entry(self.spec, effect, keys))
+
+    def with_budget(self, id: str | None = None, **keys: Any) -> Project:
+        """Add a budget, or change the one with this id. The keys are limit, tool, actor, per, charge and reset_by."""
+        return Project(editing.with_budget(self.spec, {"id": id, **keys}))
+
+    def with_approver(self, approver: str) -> Project:
+        """Assume an "attentive" or a "careless" approver."""
+        return Project(editing.with_approver(self.spec, approver))
+
+    def to_yaml(self) -> str:
+        return writing.to_yaml(self.to_dict())
+
+    def save_permissions(self, path: PathLike) -> None:
+        """Write the permissions, budgets and approver to a file that does not exist yet."""
+        require_new(Path(path))
+        data = enforcement_data(self.spec)
+        write_atomically(Path(path), to_json(data) if Path(path).suffix.lower() == ".json" else writing.to_yaml(data))
+
+    def permissions_frame(self) -> pd.DataFrame:
+        """The role-by-tool matrix, a row for each cell."""
+        from policyfuzz.reports import frames
+
+        return frames.permissions(self.spec)
+
+    def flow_graph(self) -> Graph:
+        """Stores and actors, and the permitted ways for data to move between them."""
+        from policyfuzz.reports.graphs import flow
+
+        return flow.draw(self.spec, None)
+
+    def state_graph(self, max_states: int = 30) -> Graph:
+        """The reachable states of a small project."""
+        from policyfuzz.reports.graphs import states
+
+        return states.draw(self.spec, max_states)
+
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Project) and self.spec.sections == other.spec.sections
+        return isinstance(other, Project) and self._content() == other._content()
+
+    def _content(self) -> dict[str, Any]:
+        return self.to_dict() | enforcement_data(self.spec)
 
     def __hash__(self) -> int:
         return hash(tuple(self.spec.rules))
@@ -104,3 +204,18 @@ def example(name: str = "starter") -> Project:
 def reproduce(finding: PathLike, *, policy: PathLike | None = None) -> findings.Reproduction:
     """Replay a finding's file against the project stored in it, or against `policy`, a file or a project folder."""
     return findings.reproduce(Path(finding), None if policy is None else Path(policy))
+
+
+def compare(before: Result | Project, after: Result | Project) -> Comparison:
+    """Each rule and goal whose status changed, the permission diff and the new witnesses. Projects get checked."""
+    for each in (before, after):
+        if not isinstance(each, Result | Project):
+            raise UsageError(f"compare takes results or projects, not a {type(each).__name__}")
+    return Comparison(*(each.check() if isinstance(each, Project) else each for each in (before, after)))
+
+
+def to_csv(frame: pd.DataFrame, path: PathLike | None = None) -> str:
+    """A frame as CSV in which text that starts like a spreadsheet formula stays text. Also written to `path`."""
+    from policyfuzz.reports import frames
+
+    return frames.to_csv(frame, path)

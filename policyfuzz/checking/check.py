@@ -67,7 +67,7 @@ def _check(found: Survey, topic: Topic, withheld: tuple[str, ...]) -> Check:
         status = RuleStatus.COUNTEREXAMPLE if witness else RuleStatus.INCONCLUSIVE if reasons else RuleStatus.VERIFIED
     else:
         status = GoalStatus.REACHABLE if witness else GoalStatus.UNKNOWN if reasons else GoalStatus.UNREACHABLE
-    return Check(topic[1], status, witness, reasons, Method(answer.explorations))
+    return Check(topic[1], status, witness, reasons, Method(answer.explorations, bool(answer.stops)))
 
 
 def _reasons(found: Survey, clock: Clock) -> Iterator[Reason]:

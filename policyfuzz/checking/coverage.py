@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
+from policyfuzz.checking.clock import Clock, Meter
 from policyfuzz.checking.result import Usage
-from policyfuzz.checking.solver import Allowance, Solver
+from policyfuzz.checking.settings import Settings
+from policyfuzz.checking.solver import RUN_WORK, Allowance, Memo, Solver
 from policyfuzz.checking.witness import Witness
+from policyfuzz.engines.protocol import StoppedError
+from policyfuzz.language.spec import Spec
 from policyfuzz.system import terms as t
-from policyfuzz.system.questions import Question
+from policyfuzz.system.questions import Compiled, Question
 
 
 def _possible_at_once(start: list[int], question: Question) -> bool:
@@ -50,4 +55,27 @@ def action_coverage(solver: Solver, witnesses: Iterable[Witness], allowance: All
         else:
             why = "no call of it is ever possible"
         coverage[action] = Usage(False, why)
+    return coverage
+
+
+def entry_coverage(spec: Spec, settings: Settings) -> dict[str, Usage]:
+    """Only the coverage table needs this, so a check does not pay for it."""
+    clock, entries = Clock(settings.timeout), {entry.id: entry for entry in spec.permissions or ()}
+    try:
+        compiled = Compiled(spec, Meter(clock, settings.effort))
+    except StoppedError:
+        return dict.fromkeys(entries, Usage(None))
+    questions = {
+        key: (compiled.entry_refuses if entry.effect == "deny" else compiled.entry_applies)(key).by_any_path()
+        for key, entry in entries.items()
+    }
+    solver = Solver(compiled, replace(settings, reduce=True), clock, Memo())
+    coverage = {}
+    for key, answer in solver.answer(questions, Allowance(RUN_WORK / 4 * settings.effort)).items():
+        why = (
+            "it never refuses a call that is granted"
+            if entries[key].effect == "deny"
+            else "no call that it matches ever happens"
+        )
+        coverage[key] = Usage(False, why) if answer.proven else Usage(answer.found or None)
     return coverage

@@ -12,9 +12,10 @@ from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Exploration
 from policyfuzz.checking.witness import Witness
 from policyfuzz.codes import Code
-from policyfuzz.display import Displayed
+from policyfuzz.display import Displayed, report
 from policyfuzz.errors import Diagnostic, NotVerifiedError, UsageError, suggest
-from policyfuzz.language.spec import Spec
+from policyfuzz.language.loading import PathLike
+from policyfuzz.language.spec import SensitiveDataFlow, Spec
 
 
 class Verdict(Code):
@@ -41,11 +42,12 @@ class Method:
     """How an answer was reached: the searches of its slices."""
 
     explorations: tuple[Exploration, ...] = ()
+    stopped: bool = False
 
     @property
     def engine(self) -> str:
         engines = sorted({each.stats.engine for each in self.explorations} - {"reduction"})
-        return "+".join(engines) or "reduction"
+        return "+".join(engines) or ("none" if self.stopped else "reduction")
 
     @property
     def states(self) -> int | None:
@@ -152,7 +154,7 @@ class Result(Displayed):
 
     @property
     def notes(self) -> list[str]:
-        return ["The project has no 'permissions', so every call is allowed."] if self.spec.permissions is None else []
+        return self.spec.notes
 
     @property
     def never_enabled(self) -> list[str]:
@@ -172,6 +174,12 @@ class Result(Displayed):
             for number, rule in enumerate(self.spec.rules.values(), 1)
             if (witness := self.rules[rule.id].witness)
         )
+
+    @property
+    def witnesses(self) -> list[Witness]:
+        """Those of the broken rules, of the reasons and of the goals."""
+        holders: list[Check | Reason] = [*self.rules.values(), *self.details, *self.goals.values()]
+        return [each.witness for each in holders if each.witness]
 
     def witness(self, name: str | None = None) -> Witness:
         """The witness of a rule, a goal, a finding's id or a reason code; without a name, the first finding's."""
@@ -242,3 +250,37 @@ class Result(Displayed):
 
     def to_json(self) -> str:
         return canonical.to_json(self.to_dict())
+
+    def save(self, path: PathLike) -> None:
+        """Write a report, of the kind that the file's ending names."""
+        report("formats").save(self, path)
+
+    def findings_frame(self) -> Any:
+        return report("frames").findings(self)
+
+    def steps_frame(self) -> Any:
+        """The steps of every witness."""
+        return report("frames").steps(self.witnesses)
+
+    def frontier_frame(self) -> Any:
+        return report("frames").frontier(self)
+
+    def coverage_frame(self) -> Any:
+        return report("frames").coverage(self)
+
+    def permissions_frame(self) -> Any:
+        return report("frames").permissions(self.spec)
+
+    def flow_graph(self, rule: str | None = None) -> Any:
+        """Stores and actors, with the leak that breaks `rule` picked out; by default the first leak."""
+        leaks = [finding.witness for finding in self.findings if finding.kind == SensitiveDataFlow.kind]
+        witness = next(iter(leaks), None) if rule is None else self.witness(rule)
+        if witness and witness not in leaks:
+            raise UsageError(f"{rule!r} is not a {SensitiveDataFlow.kind} rule")
+        return report("graphs.flow").draw(self.spec, witness)
+
+    def state_graph(self, max_states: int = 30) -> Any:
+        return report("graphs.states").draw(self.spec, max_states)
+
+    def depth_chart(self) -> Any:
+        return report("graphs.depths").draw(self)

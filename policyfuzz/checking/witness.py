@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from policyfuzz.checking.explain import explain_goal, explain_rule
-from policyfuzz.display import Displayed
+from policyfuzz.display import Displayed, report
 from policyfuzz.language.spec import Spec
 from policyfuzz.simulator.history import broken_at_start, goal_reached
 from policyfuzz.simulator.semantics import attempt
@@ -37,6 +37,13 @@ class Witness(Displayed):
     @property
     def calls(self) -> list[Call]:
         return [Call(step.action, step.args, step.actor) for step in self.steps]
+
+    def graph(self) -> Any:
+        """The calls as a picture."""
+        return report("graphs.witness").draw(self)
+
+    def steps_frame(self) -> Any:
+        return report("frames").steps([self])
 
     def to_dict(self) -> dict[str, Any]:
         steps = [step.to_dict() for step in self.steps]

@@ -44,6 +44,6 @@ def validate(paths: tuple[Path, ...], permissions: Path | None) -> int:
     show(
         "Valid: " + ", ".join(f"{len(items)} {noun}{'s' * (len(items) != 1)}" for noun, items in sizes.items() if items)
     )
-    if spec.permissions is None:
-        show("The project has no 'permissions', so every call is allowed.")
+    for note in spec.notes:
+        show(note)
     return 0

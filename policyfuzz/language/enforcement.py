@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from policyfuzz.language import writing
 from policyfuzz.language.building import with_enforcement
 from policyfuzz.language.reading import from_python
 from policyfuzz.language.spec import Entry, Spec
@@ -41,3 +42,10 @@ def enforce(spec: Spec, data: Data) -> Spec:
 def unused_id(wanted: str, taken: Collection[str]) -> str:
     numbered = (f"{wanted}-{number}" for number in itertools.count(2))
     return next(name for name in itertools.chain([wanted], numbered) if name not in taken)
+
+
+def enforcement_diff(before: Spec, after: Spec) -> str:
+    old, new = enforcement_data(before), enforcement_data(after)
+    if before.permissions is None and after.permissions is not None and ALLOW_ALL in new["permissions"]:
+        old["permissions"] = []  # the entry is new, though it changes nothing
+    return writing.diff(old, new)

@@ -245,6 +245,10 @@ class Spec:
         return self.other_warnings + self.enforcement_warnings
 
     @property
+    def notes(self) -> list[str]:
+        return ["The project has no 'permissions', so every call is allowed."] if self.permissions is None else []
+
+    @property
     def id(self) -> str:
         return str(self.sections["id"].data or "") if "id" in self.sections else ""
 

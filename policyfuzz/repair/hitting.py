@@ -20,6 +20,7 @@ Choice = tuple[Edit, ...]
 class HittingSet:
     def __init__(self, max_edits: int | None) -> None:
         self._context = z3.Context()
+        z3.Z3_enable_concurrent_dec_ref(self._context.ref())  # the garbage collector may run on another thread
         self._max_edits = max_edits
         self._made: dict[Edit, Any] = {}
         self._bounds: dict[Edit, Any] = {}

@@ -10,10 +10,10 @@ from typing import Any
 from policyfuzz import canonical
 from policyfuzz.checking.result import Result
 from policyfuzz.codes import Code
-from policyfuzz.display import Displayed, project_of
+from policyfuzz.display import Displayed, project_of, report
 from policyfuzz.errors import UsageError
 from policyfuzz.language import lab, writing
-from policyfuzz.language.enforcement import enforcement_data, permissions_file
+from policyfuzz.language.enforcement import enforcement_diff, permissions_file
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.edits import Edit, Remove
 
@@ -55,10 +55,7 @@ class Fix(Displayed):
 
     @property
     def diff(self) -> str:
-        before = enforcement_data(self._original)
-        if self._original.permissions is None:
-            before["permissions"] = []
-        return writing.diff(before, enforcement_data(self.spec))
+        return enforcement_diff(self._original, self.spec)
 
     def to_yaml(self) -> str:
         """A complete permissions file."""
@@ -87,6 +84,14 @@ class Repair(Displayed):
     @property
     def edits(self) -> tuple[Edit, ...]:
         return self.best.edits if self.best else ()
+
+    @property
+    def fixes(self) -> tuple[Fix, ...]:
+        """The best, then the alternatives."""
+        return (self.best, *self.alternatives) if self.best else ()
+
+    def candidates_frame(self) -> Any:
+        return report("frames").candidates(self)
 
     @property
     def project(self) -> Any:

@@ -11,6 +11,7 @@ from policyfuzz.checking.findings import Reproduction
 from policyfuzz.checking.result import Finding, Result
 from policyfuzz.checking.witness import Witness
 from policyfuzz.errors import printable
+from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Fix, Repair
 from policyfuzz.reports import wording
@@ -27,7 +28,8 @@ def render(subject: object) -> str:
 
 @singledispatch
 def lines(subject: Any) -> Iterable[str]:
-    return lines(subject.spec)  # a Project, which this layer may not import
+    """A graph has its description. A `Project`, which this layer may not import, shows as its spec."""
+    return [subject.description] if hasattr(subject, "dot") else lines(subject.spec)
 
 
 def indented(rows: Iterable[str], by: int = 2) -> Iterator[str]:
@@ -46,13 +48,14 @@ def _spec(spec: Spec) -> Iterator[str]:
     permissions = "none: every call is allowed" if spec.permissions is None else [each.id for each in spec.permissions]
     parts = {"actors": model.actors, "actions": model.actions, "state": model.state, "stores": model.stores}
     listed: dict[str, Any] = parts | {"permissions": permissions, "budgets": [each.id for each in spec.budgets]}
-    listed |= {"rules": spec.rules, "goals": spec.goals}
     rows = [
         (name, names if isinstance(names, str) else join_words(names, 12) or "none")
         for name, names in listed.items()
-        if names or name in ("permissions", "goals")
+        if names or name == "permissions"
     ]
     yield from indented(columns(rows))
+    for kind, listing in (("rule", spec.rules), ("goal", spec.goals)):
+        yield from (f"  {kind} {key}: {wording.meaning(entry)}" for key, entry in listing.items())
     for warning in spec.warnings:
         yield from str(warning).splitlines()
 
@@ -156,10 +159,26 @@ def _repair(repair: Repair) -> Iterator[str]:
     yield f"Repair: {repair.status}"
     yield f"  {wording.repair_headline(repair)}"
     yield from (f"  {notice.label}: {notice.text}" for notice in wording.repair_notices(repair))
-    for number, fix in enumerate([repair.best, *repair.alternatives] if repair.best and repair.edits else []):
+    for number, fix in enumerate(repair.fixes if repair.edits else ()):
         yield from ("", f"Alternative {number}" if number else "Best", *indented(lines(fix)))
     failed = [candidate for candidate in repair.candidates if candidate.outcome != "REPAIRS"]
     if failed:
         yield from ("", f"Tried and rejected: {count(len(failed), 'candidate')}")
     for candidate in failed[:5] if not repair.best else ():
         yield from (f"  {' '.join(map(str, candidate.edits))}", f"    {candidate.why}")
+
+
+@lines.register
+def _comparison(comparison: Comparison) -> Iterator[str]:
+    for witness in comparison.new_witnesses:
+        head, *rest = lines(witness)
+        yield from (f"New: {head}", *rest, "")
+    rows = [
+        (each.kind, each.id, " -> ".join(side.status if side else "absent" for side in (each.before, each.after)))
+        for each in comparison.changes
+    ]
+    yield from columns(rows) if rows else ["No rule or goal changed its status."]
+    yield from comparison.diff.split("\n") if comparison.diff else ["The permissions are the same."]
+    yield from ("", f"Result: {wording.outcome(comparison.after)}")
+    yield f"  {comparison.after.verdict}: {wording.comparison_headline(comparison)}"
+    yield from (f"  {notice.label}: {notice.text}" for notice in wording.comparison_notices(comparison))

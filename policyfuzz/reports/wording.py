@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from policyfuzz.checking.explain import join_words
 from policyfuzz.checking.result import Check, Result, Verdict
 from policyfuzz.checking.witness import Witness
+from policyfuzz.evidence.comparison import Comparison
+from policyfuzz.language import spec as entries
+from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Fix, Repair
 from policyfuzz.simulator.steps import Step
 
@@ -50,10 +56,7 @@ def notices(result: Result) -> list[Notice]:
     for code, meaning in CAVEATS.items():
         if rules := [key for key, check in result.rules.items() if code in check.caveats]:
             found.append(Notice(code, f"{join_words(rules)}: {meaning}"))
-    for warning in result.warnings:
-        where, hint = f"{warning.where}: " if warning.where else "", f" ({warning.hint})" if warning.hint else ""
-        found.append(Notice("warning", where + warning.message + hint))
-    found += [Notice("note", note) for note in result.notes]
+    found += project_notices(result.spec)
     why_not: dict[str, list[str]] = {}
     for action in result.never_enabled:
         why_not.setdefault(result.coverage[action].why_not, []).append(action)
@@ -79,13 +82,18 @@ def summary(check: Check) -> str:
         return ", ".join(check.reasons)
     states = check.method.states
     how = "by reduction alone" if check.method.engine == "reduction" else f"{check.method.engine} engine"
-    size = "" if states is None else f", {count(states, 'state') if states < 10**12 else f'{_rounded(states)} states'}"
+    size = "" if states is None else f", {count(states, 'state') if states < 10**12 else f'{brief(states)} states'}"
     return ", ".join([how + size, *check.caveats])
 
 
-def _rounded(number: int) -> str:
-    digits = str(number >> max(0, number.bit_length() - 3000)) if number.bit_length() <= 3000 else ""
-    return f"{digits[0]}.{digits[1]}e{len(digits) - 1}" if digits else "over 1e900"
+def brief(number: int) -> str:
+    """A count in a few characters."""
+    if number < 10_000:
+        return str(number)
+    exponent = int(math.log10(number))
+    if exponent >= 12:
+        return f"{number // 10 ** (exponent - 1) / 10:g}e{exponent}"
+    return f"{number / 1000 ** (exponent // 3):.3g}{' kMG'[exponent // 3]}"
 
 
 def permitted_by(step: Step) -> str:
@@ -110,3 +118,164 @@ def repair_notices(repair: Repair) -> list[Notice]:
     return found + [
         notice for notice in (notices(repair.result) if repair.result is not None else ()) if notice.label in shown
     ]
+
+
+_TONES = {
+    "good": ("VERIFIED", "REACHABLE", "FOUND", "REPAIRS", "ALLOW", "MATCHED"),
+    "bad": (
+        "COUNTEREXAMPLE",
+        "GOAL_BLOCKED",
+        "UNREACHABLE",
+        "EXHAUSTED",
+        "STILL_HARMFUL",
+        "BLOCKS_WORK",
+        "DENY",
+        "ERROR",
+    ),
+}
+
+
+def tone(status: str) -> str:
+    return next((name for name, statuses in _TONES.items() if status in statuses), "doubt")
+
+
+def sentence(text: str) -> str:
+    """Names keep their case, so only a leading "the", "after" or "before" is capitalised."""
+    return (text[0].upper() + text[1:] if text.startswith(("the ", "after ", "before ")) else text) + "."
+
+
+def arrows(changes: Iterable[object], prefix: str = "") -> list[str]:
+    return [prefix + str(change).replace(" -> ", " \u2192 ") for change in changes]
+
+
+def checks(result: Result) -> list[tuple[str, Check]]:
+    return [
+        *(("rule", check) for check in result.rules.values()),
+        *(("goal", check) for check in result.goals.values()),
+    ]
+
+
+def tally(result: Result) -> str:
+    counts = Counter((kind, check.status) for kind, check in checks(result))
+    return ", ".join(f"{count(number, kind)} {status}" for (kind, status), number in counts.items())
+
+
+def project_headline(spec: Spec) -> str:
+    sizes = {"actor": spec.model.actors, "tool": spec.model.tools, "store": spec.model.stores}
+    return f"{spec.description} ({', '.join(count(len(each), noun) for noun, each in sizes.items() if each)})".strip()
+
+
+def project_notices(spec: Spec) -> list[Notice]:
+    found = [
+        Notice(
+            "warning",
+            (f"{each.where}: " if each.where else "") + each.message + (f" ({each.hint})" if each.hint else ""),
+        )
+        for each in spec.warnings
+    ]
+    return found + [Notice("note", note) for note in spec.notes]
+
+
+def comparison_headline(comparison: Comparison) -> str:
+    return f"was {comparison.before.verdict}; {headline(comparison.after)}"
+
+
+def comparison_notices(comparison: Comparison) -> list[Notice]:
+    others = comparison.other_differences
+    return notices(comparison.after) + [Notice("note", f"These differ too: {join_words(others)}.")] * bool(others)
+
+
+def _pattern(pattern: entries.Pattern) -> str:
+    return (
+        " or ".join(pattern.actions[:6])
+        + " or ..." * (len(pattern.actions) > 6)
+        + ("" if pattern.when.text == "true" else f" when {pattern.when.text}")
+    )
+
+
+def meaning(entry: entries.Entry) -> str:
+    """A rule or a goal in words."""
+    keys = join_words(getattr(entry, "keys", ()))
+    match entry:
+        case entries.Goal(reach=None):
+            return "Possible: " + ", then ".join(map(_pattern, entry.workflow))
+        case entries.Goal(reach=reach) if reach:
+            return f"Possible: {reach.text}"
+        case entries.ForbiddenAction():
+            return f"Never {_pattern(entry.pattern)}"
+        case entries.ForbiddenState():
+            return f"Never {entry.when.text}"
+        case entries.CumulativeLimit():
+            what = f"total {entry.field}" if entry.field else "number"
+            return f"The {what} of {_pattern(entry.pattern)} stays at most {entry.limit}" + f" for each {keys}" * bool(
+                keys
+            )
+        case entries.SensitiveDataFlow():
+            steered = f" together with {entry.influenced_by}" if entry.influenced_by else ""
+            return f"{entry.label} never reaches {join_words(entry.to) or 'an external store'}{steered}"
+        case entries.CapabilityCombination():
+            who = "The actors together never use" if entry.across_actors else "No actor uses"
+            return f"{who} all of {join_words(entry.capabilities)}"
+        case entries.SequenceRestriction():
+            unless = f", unless {_pattern(entry.unless)} comes between" if entry.unless else ""
+            return "Never " + ", then ".join(map(_pattern, entry.sequence)) + f" for one {keys}" * bool(keys) + unless
+        case entries.ApprovalRequired():
+            approval = f"an earlier {_pattern(entry.approved_by)}" if entry.approved_by else "a person's approval"
+            return f"{_pattern(entry.pattern)} needs {approval}" + f" for the same {keys}" * bool(keys)
+    raise NotImplementedError(type(entry))
+
+
+CLAIM = (
+    "Every statement is about the model. A tool, an effect or an actor that the model leaves out was not considered.",
+    "VERIFIED means that no sequence of permitted calls, of any length, breaks the rule, whatever the agent is told.",
+    "It assumes that the real system enforces the permissions and budgets as they are written.",
+    "A witness is possible in the model. It was not observed in a running system.",
+    "A reachable goal has at least one permitted path. The agent may not find it.",
+)
+SEARCH_HEADERS = (
+    "Rule or goal",
+    "Engine",
+    "Slices",
+    "Bits of state",
+    "States",
+    "Depth",
+    "Calls examined",
+    "Cut off by",
+)
+
+
+def report_title(result: Result, comparison: Comparison | None, repair: Repair | None) -> str:
+    what = "repair" if repair is not None else "comparison" if comparison else "report"
+    return f"policyfuzz {what}" + (f": {result.spec.id}" if result.spec.id else "")
+
+
+def search_rows(result: Result) -> list[tuple[str, ...]]:
+    rows: list[tuple[str, ...]] = []
+    for _, check in checks(result):
+        method, searches = check.method.to_dict(), [each.stats for each in check.method.explorations]
+        seen, examined = ([getattr(each, name) for each in searches] for name in ("states", "examined"))
+        states = "not counted" if not searches or None in seen else f"at least {brief(sum(seen))}"
+        depth = max((len(each.levels) - 1 for each in searches), default=-1)
+        rows.append(
+            (
+                check.id,
+                method["engine"],
+                str(method["slices"]),
+                str(method["bits"]),
+                states if method["states"] is None else f"all {brief(method['states'])}",
+                str(depth) if depth >= 0 else "",
+                brief(sum(examined)) if searches and None not in examined else "not counted",
+                ", ".join(check.reasons),
+            )
+        )
+    return rows
+
+
+def coverage(result: Result) -> str:
+    counts = Counter(usage.enabled for usage in result.coverage.values())
+    return f"Actions: {counts[True]} can happen, {counts[False]} never do, {counts[None]} not known."
+
+
+def settings(result: Result) -> str:
+    given = {name: value for name, value in vars(result.settings).items() if value is not None and not callable(value)}
+    return "Settings: " + ", ".join(f"{name} {value}" for name, value in given.items()) + "."

@@ -34,6 +34,7 @@ class Compiler:
         self.spec, self.encoding = spec, Encoding(spec.model)
         self.restricted = enforced and spec.permissions is not None
         self.watched = {rule.id for rule in spec.rules.values() if monitors.must_watch(rule, patient)}
+        self.denied: list[CallFamily] = []  # left out of `families`, though an entry matches them
         self.ruled_out = False  # whether `families` left any call out
         self.rules: dict[str, list[Rule]] = defaultdict(list)
         self.goals: dict[str, list[Goal]] = defaultdict(list)
@@ -65,6 +66,7 @@ class Compiler:
                     self._permit(call)
                 if call.permitted == t.FALSE:
                     self.ruled_out = True
+                    self.denied += [call] if call.entries else []
                 else:
                     self._behave(call)
                     spend(Move((), t.and_(call.permitted, call.requires), tuple(call.updates.items())).size)

@@ -41,7 +41,7 @@ class Compiled:
         compiler = Compiler(spec, enforced=enforced, patient=patient)
         self.encoding = compiler.encoding
         self.calls = tuple(compiler.families(spend))
-        self.ruled_out = compiler.ruled_out
+        self.ruled_out, self._denied = compiler.ruled_out, compiler.denied
         self._guards = [t.and_(call.permitted, call.requires, call.affordable, call.in_range) for call in self.calls]
         states = [rule for rule in spec.rules.values() if isinstance(rule, ForbiddenState)]
         self._forbidden = {rule.id: self.encoding.expression(rule.when.root, {}) for rule in states}
@@ -170,3 +170,14 @@ class Compiled:
             for index in self._mentions["entry", entry_id]
         )
         return self._question(self.careless, t.FALSE, lasts)
+
+    def entry_refuses(self, entry_id: str) -> Question:
+        """Whether a deny entry matches, in some reachable state, a call that another entry grants."""
+        denies = {entry.id for entry in self.spec.permissions or () if entry.effect == "deny"}
+        calls = [self.calls[index] for index in self._mentions["entry", entry_id]]
+        calls += [call for call in self._denied if entry_id in call.entries]
+        granted = (t.any_of(term for name, term in call.entries.items() if name not in denies) for call in calls)
+        moves = (
+            Move(call.params, t.and_(call.entries[entry_id], grant)) for call, grant in zip(calls, granted, strict=True)
+        )
+        return Question(self.careless, Target(t.FALSE, tuple(moves)), tuple(calls))

@@ -1,0 +1,1 @@
+"""Bundles, replay and comparison."""

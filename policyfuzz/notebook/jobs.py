@@ -1,0 +1,62 @@
+"""One background job at a time, so that the kernel stays free to hear Cancel."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from policyfuzz.checking.clock import Clock
+
+T = TypeVar("T")
+_QUICK = 0.25  # seconds to wait for a job, so that a quick one finishes within the click
+
+
+class Jobs:
+    """Hold `lock` to change what is shown. A job that a newer one has replaced never reports."""
+
+    def __init__(self, progress: Callable[[str], None], failed: Callable[[Exception], None]) -> None:
+        self.lock = threading.RLock()
+        self._progress, self._failed = progress, failed
+        self._thread: threading.Thread | None = None
+        self._clock: Clock | None = None
+
+    def abandon(self) -> None:
+        with self.lock:
+            self.cancel()
+            self._clock = None
+
+    def start(self, work: Callable[[Clock], T], done: Callable[[T], None], timeout: float | None) -> None:
+        def if_current(report: Callable[[], None]) -> None:
+            with self.lock:
+                if self._clock is clock:
+                    report()
+
+        def run() -> None:
+            if earlier:
+                earlier.join()
+            try:
+                value = work(clock)
+                if_current(lambda: done(value))
+            except Exception as error:
+                failure = error
+                if_current(lambda: self._failed(failure))
+
+        with self.lock:
+            self.cancel()
+            self._clock = clock = Clock(timeout, lambda text: if_current(lambda: self._progress(text)))
+            earlier, self._thread = self._thread, threading.Thread(target=run, name="policyfuzz", daemon=True)
+            self._thread.start()
+        self._thread.join(_QUICK)
+
+    def cancel(self) -> None:
+        if self._clock:
+            self._clock.cancel()
+
+    def wait(self) -> None:
+        try:
+            while self._thread and self._thread.is_alive():
+                self._thread.join(0.1)
+        except KeyboardInterrupt:
+            self.cancel()
+            raise

@@ -1,0 +1,29 @@
+"""The %%policyfuzz cell magic."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from policyfuzz.errors import UsageError
+from policyfuzz.language.building import build_documents
+from policyfuzz.language.reading import parse_text
+from policyfuzz.project import Project
+
+
+def register(shell: Any) -> None:
+    def policyfuzz(line: str, cell: str) -> object:
+        """%%policyfuzz [NAME] [--no-check]
+
+        Read the cell as a project, keep it in the variable NAME (default `project`), and show its check.
+        """
+        words = line.split()
+        names = [word for word in words if word != "--no-check"] or ["project"]
+        if len(names) > 1 or not names[0].isidentifier():
+            raise UsageError("write: %%policyfuzz [NAME] [--no-check]")
+        if isinstance(shell.user_ns.get(names[0]), Project):
+            del shell.user_ns[names[0]]  # after an error, later cells must not check the old project
+        # The blank line stands for the magic's own, so that errors give the cell's line numbers.
+        shell.user_ns[names[0]] = project = Project(build_documents([parse_text("\n" + cell, "<cell>")]))
+        return project if "--no-check" in words else project.check()
+
+    shell.register_magic_function(policyfuzz, "cell")

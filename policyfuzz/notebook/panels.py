@@ -1,0 +1,216 @@
+"""The workbench's controls. Each shows a draft and reports edits; rows are reused, so a change sends few messages."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import ipywidgets as w
+
+from policyfuzz.errors import UsageError, printable
+from policyfuzz.language import editing, matrix
+from policyfuzz.language.enforcement import Data
+from policyfuzz.language.schema import as_list
+from policyfuzz.notebook.draft import Draft
+
+T = TypeVar("T")
+Edit = Callable[[Callable[[Draft], Draft]], None]
+ROWS, COLUMNS = 10, 5
+
+
+def text(content: object, style: str = "") -> str:
+    return f'<span style="{style}">{html.escape(printable(str(content)))}</span>'
+
+
+def button(description: str, action: Callable[[], object], **options: Any) -> w.Button:
+    made = w.Button(
+        description=description, layout={"width": "auto", "min_width": "76px", "flex": "0 0 auto"}, **options
+    )
+    made.on_click(lambda _: action())
+    return made
+
+
+def on_change(widget: w.Widget, action: Callable[[Any], object]) -> Any:
+    widget.observe(lambda change: action(change["new"]), "value")
+    return widget
+
+
+def show(widget: w.DOMWidget, visible: object) -> None:
+    widget.layout.display = None if visible else "none"
+
+
+class Pager(w.HBox):  # type: ignore[misc]
+    """A filter and page buttons, shown only when the list is longer than a page."""
+
+    def __init__(self, what: str, size: int, refresh: Callable[[], None]) -> None:
+        self.page, self.size, self.what = 0, size, what
+
+        def turn(to: int) -> None:
+            self.page = to
+            refresh()
+
+        self.filter = on_change(w.Text(placeholder=f"Filter {what}", layout={"width": "220px"}), lambda _: turn(0))
+        self.back, self.on = (
+            button("Previous", lambda: turn(self.page - 1)),
+            button("Next", lambda: turn(self.page + 1)),
+        )
+        self.count = w.HTML(layout={"margin": "2px 10px"})
+        super().__init__([self.filter, self.back, self.on, self.count])
+
+    def select(self, items: Sequence[T], words: Callable[[T], str] = str) -> list[T]:
+        wanted = self.filter.value.strip().casefold()
+        found = [item for item in items if wanted in words(item).casefold()]
+        self.page = max(0, min(self.page, (len(found) - 1) // self.size))
+        first = self.page * self.size
+        chosen = found[first : first + self.size]
+        self.back.disabled, self.on.disabled = first == 0, first + self.size >= len(found)
+        self.count.value = f"{first + 1} to {first + len(chosen)} of {len(found)}" if found else f"No {self.what} match"
+        show(self, len(items) > self.size or wanted)
+        return chosen
+
+
+class MatrixPanel(w.VBox):  # type: ignore[misc]
+    def __init__(self, draft: Draft, edit: Edit, refresh: Callable[[], None]) -> None:
+        model = draft.spec.model
+        self.tool_pager, self.role_pager = Pager("tools", ROWS, refresh), Pager("roles", COLUMNS, refresh)
+        self.tools: list[str] = []
+        self.roles: list[str] = []
+        rows, columns = range(min(ROWS, len(model.tools))), range(min(COLUMNS, len(model.roles)))
+        self.heads = [w.HTML(layout={"width": "150px", "overflow": "hidden"}) for _ in columns]
+        width = f"{min(44, max(8, *map(len, model.tools))) * 8 + 20}px"
+        self.names = [w.HTML(layout={"width": width, "flex": "0 0 auto", "overflow": "hidden"}) for _ in rows]
+
+        def flip(row: int, column: int, effect: str) -> None:
+            edit(
+                lambda old: replace(old, spec=matrix.with_effect(old.spec, self.roles[column], self.tools[row], effect))
+            )
+
+        def selector(row: int, column: int) -> w.Dropdown:
+            made = w.Dropdown(options=["allow", "ask", "deny"], layout={"width": "84px"})
+            return on_change(made.add_class("pf-effect"), partial(flip, row, column))
+
+        self.cells = [[selector(row, column) for column in columns] for row in rows]
+        self.notes = [[w.HTML(layout={"width": "62px"}) for _ in columns] for _ in rows]
+        self.lines = [
+            w.HBox(
+                [
+                    self.names[row],
+                    *(each for pair in zip(self.cells[row], self.notes[row], strict=True) for each in pair),
+                ]
+            )
+            for row in rows
+        ]
+        self.legend = w.HTML(
+            text("\u201csome\u201d: conditions apply, which a change here keeps. See Entries.", "opacity:.7")
+        )
+        head = w.HBox([w.HTML(layout={"width": width, "flex": "0 0 auto"}), *self.heads])
+        super().__init__([self.tool_pager, self.role_pager, head, *self.lines, self.legend])
+
+    def display(self, draft: Draft) -> None:
+        model = draft.spec.model
+        self.tools, self.roles = self.tool_pager.select(list(model.tools)), self.role_pager.select(model.roles)
+        for column, head in enumerate(self.heads):
+            head.value = text(self.roles[column], "font-weight:600") if column < len(self.roles) else ""
+        conditional = False
+        for row, line in enumerate(self.lines):
+            show(line, row < len(self.tools))
+            for tool in self.tools[row : row + 1]:
+                self.names[row].value = text(tool, "font-family:monospace;white-space:nowrap")
+                for column, (selector, note) in enumerate(zip(self.cells[row], self.notes[row], strict=True)):
+                    show(selector, column < len(self.roles))
+                    cell = matrix.cell(draft.spec, self.roles[column], tool) if column < len(self.roles) else None
+                    note.value = text("some", "opacity:.7") if cell and cell.conditional else ""
+                    if cell:
+                        selector.value, selector.tooltip = cell.effect, ", ".join(cell.entries) or "no entry"
+                        conditional |= cell.conditional
+        show(self.legend, conditional)
+
+
+def _summary(entry: Data) -> str:
+    rest = {key: value for key, value in entry.items() if key not in ("id", "limit", "description")}
+    told = ", ".join(f"{key} {' '.join(map(str, as_list(value)))}" for key, value in rest.items())
+    return text(entry["id"], "font-weight:600;margin-right:8px") + text(told, "opacity:.8")
+
+
+def whole_number(name: str, written: str) -> int:
+    try:
+        return int(written.replace(",", "_"))
+    except ValueError:
+        raise UsageError(f"{name} must be a whole number, not {written!r}") from None
+
+
+class EntriesPanel(w.VBox):  # type: ignore[misc]
+    """A switch for each permission or budget; a budget also has its limit."""
+
+    def __init__(self, section: str, edit: Edit, refresh: Callable[[], None]) -> None:
+        self.section, self.edit = section, edit
+        self.pager, self.empty = Pager(section, ROWS, refresh), w.HTML(text(f"There are no {section}.", "opacity:.7"))
+        self.shown: list[tuple[int, tuple[Data, bool]]] = []
+        self.lines: list[w.HBox] = []
+        super().__init__([self.pager, self.empty])
+
+    def _line(self, row: int) -> w.HBox:
+        def switch(on: bool) -> None:
+            self.edit(lambda old: old.switched(self.section, self.shown[row][0], on))
+
+        def limit(written: str) -> None:
+            def changed(old: Draft) -> Draft:
+                keys = {"id": self.shown[row][1][0]["id"], "limit": whole_number("the limit", written)}
+                return replace(old, spec=editing.with_budget(old.spec, keys))
+
+            self.edit(changed)
+
+        fixed = {"flex": "0 0 auto"}
+        box = on_change(w.Checkbox(indent=False, layout=fixed | {"width": "24px"}).add_class("pf-switch"), switch)
+        amount = w.Text(description="limit", continuous_update=False, style={"description_width": "32px"})
+        amount.layout = fixed | {"width": "150px"}
+        return w.HBox([box, *[on_change(amount, limit)] * (self.section == "budgets"), w.HTML()])
+
+    def display(self, draft: Draft) -> None:
+        self.shown = self.pager.select(list(enumerate(draft.entries(self.section))), lambda each: str(each[1][0]))
+        self.lines += [self._line(row) for row in range(len(self.lines), len(self.shown))]
+        self.children = (self.pager, self.empty, *self.lines[: len(self.shown)])
+        show(self.empty, not self.shown and not self.pager.filter.value)
+        for line, (_, (entry, on)) in zip(self.lines, self.shown, strict=False):
+            line.children[0].value, line.children[-1].value = on, _summary(entry)
+            for amount in line.children[1:-1]:
+                amount.value, amount.disabled = str(entry["limit"]), not on
+
+
+class SettingsPanel(w.VBox):  # type: ignore[misc]
+    def __init__(self, edit: Edit) -> None:
+        look = {"style": {"description_width": "130px"}}
+
+        def set_approver(approver: str) -> None:
+            edit(lambda old: replace(old, spec=editing.with_approver(old.spec, approver)))
+
+        def set_limit(name: str, written: str) -> None:
+            def changed(old: Draft) -> Draft:
+                value: Any = None
+                if written.strip():
+                    is_fraction = name == "timeout" and written.strip().replace(".", "", 1).isdecimal()
+                    value = float(written) if is_fraction else whole_number(name, written)
+                return replace(old, settings=replace(old.settings, **{name: value}).over(old.spec.limits))
+
+            edit(changed)
+
+        self.approver = on_change(
+            w.Dropdown(description="approver", options=["attentive", "careless"], **look), set_approver
+        )
+        self.limits = {
+            name: on_change(
+                w.Text(description=name, placeholder="default", continuous_update=False, **look),
+                partial(set_limit, name),
+            )
+            for name in ("max_depth", "max_states", "max_transitions", "timeout")
+        }
+        super().__init__([self.approver, *self.limits.values()])
+
+    def display(self, draft: Draft) -> None:
+        self.approver.value = "attentive" if draft.spec.attentive else "careless"
+        for name, box in self.limits.items():
+            value = getattr(draft.settings, name)
+            box.value = "" if value is None else str(value)

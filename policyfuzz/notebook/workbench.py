@@ -1,0 +1,233 @@
+"""Change permissions, watch the verdict, and repair, without leaving the page."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import ipywidgets as w
+
+from policyfuzz.checking.check import check
+from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.result import Result
+from policyfuzz.checking.settings import Settings
+from policyfuzz.checking.solver import Memo
+from policyfuzz.errors import PolicyFuzzError, UsageError
+from policyfuzz.evidence.comparison import Comparison
+from policyfuzz.files import require_new
+from policyfuzz.notebook.draft import Draft
+from policyfuzz.notebook.jobs import Jobs
+from policyfuzz.notebook.panels import EntriesPanel, MatrixPanel, SettingsPanel, button, show, text
+from policyfuzz.project import Project
+from policyfuzz.repair.options import repair_options
+from policyfuzz.repair.outcome import Fix, Repair
+from policyfuzz.reports.html import part
+
+
+class Workbench(w.VBox):  # type: ignore[misc]
+    """`project` and `result` hand the present state back to code. Each button is also a method."""
+
+    def __init__(self, project: Project, settings: Settings) -> None:
+        self._drafts = [Draft(project.spec, settings.over(project.spec.limits))]
+        self._result: Result | None = None
+        self._first_result: Result | None = None
+        self._repair: Repair | None = None
+        self._memo, self._displaying = Memo(), False
+        self._jobs = Jobs(self._show_progress, self._show_failure)
+        self._verdict, self._error = w.HTML().add_class("pf-status"), w.HTML()
+        self._changes, self._details, self._progress = w.HTML(), w.HTML(), w.HTML(layout={"margin": "2px 10px"})
+        self._repairs = w.VBox()
+        self._panels: dict[str, MatrixPanel | EntriesPanel | SettingsPanel] = {
+            "Matrix": MatrixPanel(self._drafts[0], self._edit, self._display),
+            "Entries": EntriesPanel("permissions", self._edit, self._display),
+            "Budgets": EntriesPanel("budgets", self._edit, self._display),
+            "Approver, limits": SettingsPanel(self._edit),
+        }
+        self._file = w.Text("permissions-new.yaml", layout={"width": "190px", "margin": "2px 2px 2px auto"})
+        self._buttons = {
+            "repair": button("Repair", self._start_repair, button_style="primary"),
+            "undo": button("Undo", self.undo),
+            "reset": button("Reset", self.reset),
+            "cancel": button("Cancel", self.cancel, button_style="warning"),
+            "again": button("Check again", self._check),
+        }
+        save = button("Save permissions", lambda: self._save_from_page(self.save, self._file.value))
+        export = button("Export report", lambda: self._save_from_page(self._export, self._report_name()))
+        toolbar = w.HBox(
+            [*self._buttons.values(), self._progress, self._file, save, export], layout={"flex_flow": "row wrap"}
+        )
+        tabs = w.Tab(list(self._panels.values()), titles=list(self._panels), layout={"margin": "2px 2px 6px 2px"})
+        parts = [self._verdict, tabs, toolbar, self._error, self._repairs, self._changes, self._details]
+        super().__init__(parts, layout={"max_width": "1100px"})
+        self._check()
+
+    @property
+    def project(self) -> Project:
+        return Project(self._drafts[-1].spec)
+
+    @property
+    def result(self) -> Result:
+        """The check of `project`. Waits for one that is still running."""
+        self._jobs.wait()
+        if self._result is None:
+            raise UsageError("the check failed; the workbench shows why")
+        return self._result
+
+    def undo(self) -> None:
+        if len(self._drafts) > 1:
+            self._drafts.pop()
+            self._check()
+
+    def reset(self) -> None:
+        """Go back to the start. This too can be undone."""
+        self._edit(lambda _: self._drafts[0])
+
+    def cancel(self) -> None:
+        self._jobs.cancel()
+
+    def repair(self) -> Repair:
+        self._jobs.wait()
+        self._start_repair()
+        self._jobs.wait()
+        if self._repair is None:
+            raise UsageError("the repair failed; the workbench shows why")
+        return self._repair
+
+    def apply(self, fix: Fix | int = 0) -> None:
+        """Take a fix of the latest repair: 0 is the best, and the alternatives follow."""
+        fixes = self._repair.fixes if self._repair is not None else ()
+        if fix not in (*fixes, *range(len(fixes))):
+            raise UsageError("there is no such fix for the present permissions; call repair() first")
+        chosen = fixes[fix] if isinstance(fix, int) else fix
+        self._edit(lambda old: replace(old, spec=chosen.spec))
+
+    def save(self, path: str | Path) -> None:
+        """Write the permissions to a file that does not exist yet."""
+        self.project.save_permissions(path)
+
+    def _report_name(self) -> str:
+        return str(Path(self._file.value or "report").with_suffix(".html"))
+
+    def _export(self, path: str) -> None:
+        if self._result is None:
+            raise UsageError("wait for the check to finish")
+        require_new(Path(path))
+        self._result.save(path)
+
+    def _save_from_page(self, save: Callable[[str], None], path: str) -> None:
+        try:
+            save(path)
+            self._error.value = part("message", "Saved", path, "plain")
+        except (PolicyFuzzError, OSError, ValueError) as error:
+            self._error.value = part("problem", str(error))
+
+    def _edit(self, change: Callable[[Draft], Draft]) -> None:
+        if self._displaying:
+            return
+        try:
+            self._drafts.append(change(self._drafts[-1]))
+        except PolicyFuzzError as error:
+            self._display()  # the control goes back to the value that the verdict is about
+            self._error.value = part("problem", str(error))
+            return
+        self._check()
+
+    def _display(self) -> None:
+        self._displaying = True
+        try:
+            for panel in self._panels.values():
+                panel.display(self._drafts[-1])
+        finally:
+            self._displaying = False
+        self._buttons["undo"].disabled = len(self._drafts) == 1
+        self._buttons["reset"].disabled = self._drafts[-1] is self._drafts[0]
+
+    def _set_busy(self, busy: bool) -> None:
+        result = self._result
+        show(self._buttons["cancel"], busy)
+        show(self._buttons["again"], not busy and (result is None or "INTERRUPTED" in result.reasons))
+        self._buttons["repair"].disabled = busy or result is None or result.verdict == "VERIFIED"
+        self._progress.value = ""
+
+    def _clear_repairs(self) -> None:
+        stale, self._repairs.children, self._repair = list(self._repairs.children), (), None
+        while stale:
+            stale += getattr(widget := stale.pop(), "children", ())
+            widget.close()
+
+    def _check(self) -> None:
+        draft = self._drafts[-1]
+        with self._jobs.lock:
+            self._jobs.abandon()
+            self._result = None
+            self._verdict.value = part("message", "Checking", "there is no verdict for these settings yet", "plain")
+            self._error.value = self._changes.value = self._details.value = ""
+            self._clear_repairs()
+            self._set_busy(True)
+            self._display()
+        self._jobs.start(partial(self._run_check, draft), self._show_result, draft.settings.timeout)
+
+    def _run_check(self, draft: Draft, clock: Clock) -> tuple[Result, str, str]:
+        result, first = check(draft.spec, draft.settings, clock, self._memo), self._drafts[0]
+        if draft is not first and self._first_result is None:  # it was replaced before it finished
+            baseline = check(first.spec, first.settings, clock, self._memo)
+        else:
+            baseline = result if draft is first or self._first_result is None else self._first_result
+        self._first_result = self._first_result if "INTERRUPTED" in baseline.reasons else baseline
+        changes = "" if draft is first else part("since_start", Comparison(baseline, result))
+        return result, changes, part("details", result)
+
+    def _show_result(self, checked: tuple[Result, str, str]) -> None:
+        self._result, self._changes.value, self._details.value = checked
+        self._verdict.value = part("verdict", self._result)
+        self._set_busy(False)
+
+    def _start_repair(self) -> None:
+        from policyfuzz.repair.search import repair
+
+        draft = self._drafts[-1]
+        self._clear_repairs()
+        self._set_busy(True)
+        self._show_progress("looking for a repair")
+        work = partial(repair, draft.spec, repair_options(), draft.settings, memo=self._memo)
+        self._jobs.start(work, self._show_repair, draft.settings.timeout)
+
+    def _show_repair(self, found: Repair) -> None:
+        rows = [
+            w.HBox(
+                [
+                    button("Apply", partial(self.apply, fix), button_style="" if index else "primary"),
+                    w.HTML(part("Fix", fix), layout={"flex": "1", "margin": "2px 0 6px 8px"}),
+                ]
+            )
+            for index, fix in enumerate(found.fixes)
+            if fix.edits
+        ]
+        self._repair = found
+        self._repairs.children = (w.HTML(part("repair_verdict", found)), *rows)
+        self._set_busy(False)
+
+    def _show_progress(self, progress: str) -> None:
+        self._progress.value = text(f"{progress} \u2026", "opacity:.7")
+
+    def _show_failure(self, error: Exception) -> None:
+        if self._result is None:
+            self._verdict.value = part("message", "No verdict", "the check failed", "doubt")
+        self._error.value = part("problem", f"{type(error).__name__}: {error}")
+        self._set_busy(False)
+
+    def __repr__(self) -> str:
+        return "Workbench: " + ("no verdict yet" if self._result is None else f"\n{self._result!r}")
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        """Where there is no live kernel, as on GitHub, the verdict shows in place of the widgets."""
+        still = {} if self._result is None else {"text/html": part("verdict", self._result)}
+        return dict(super()._repr_mimebundle_(**options)) | still | {"text/plain": repr(self)}
+
+    def close(self) -> None:
+        if hasattr(self, "_jobs"):
+            self._jobs.abandon()
+        super().close()

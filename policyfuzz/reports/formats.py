@@ -1,0 +1,26 @@
+"""A result as each kind of report."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from policyfuzz.checking.result import Result
+from policyfuzz.display import report
+from policyfuzz.errors import UsageError
+from policyfuzz.files import write_atomically
+from policyfuzz.language.loading import PathLike
+
+_BY_ENDING = {".txt": "terminal", ".json": "json", ".html": "html"}
+
+
+def render(result: Result, style: str) -> str:
+    if style == "terminal":
+        return f"{result!r}\n"
+    return result.to_json() if style == "json" else str(report(style).document(result))
+
+
+def save(result: Result, path: PathLike) -> None:
+    ending = Path(path).suffix.lower()
+    if ending not in _BY_ENDING:
+        raise UsageError(f"a report's name ends in one of {', '.join(_BY_ENDING)}")
+    write_atomically(Path(path), render(result, _BY_ENDING[ending]))

@@ -1,0 +1,160 @@
+"""Tidy pandas frames. Columns and dtypes are the same whatever the project, also when there are no rows."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from policyfuzz.checking.coverage import entry_coverage
+from policyfuzz.checking.result import Check, Result
+from policyfuzz.checking.witness import Witness
+from policyfuzz.evidence.comparison import Comparison
+from policyfuzz.files import write_atomically
+from policyfuzz.language import matrix
+from policyfuzz.language.loading import PathLike
+from policyfuzz.language.spec import Spec
+from policyfuzz.repair.outcome import Repair
+from policyfuzz.reports import wording
+from policyfuzz.simulator.steps import Step
+
+TEXT, COUNT, FLAG = "string", "Int64", "boolean"
+_SEVERITY = pd.CategoricalDtype(["low", "medium", "high", "critical"], ordered=True)
+_EFFECT = pd.CategoricalDtype(["deny", "ask", "allow"], ordered=True)
+_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
+
+
+def table(columns: Mapping[str, Any], rows: Iterable[Sequence[Any]]) -> pd.DataFrame:
+    listed = list(rows)
+    return pd.DataFrame(
+        {
+            name: pd.Series([row[index] for row in listed], dtype=dtype)
+            for index, (name, dtype) in enumerate(columns.items())
+        }
+    )
+
+
+def _joined(items: Iterable[object]) -> str:
+    return "; ".join(map(str, items))
+
+
+def findings(result: Result) -> pd.DataFrame:
+    columns = {"id": TEXT, "rule": TEXT, "kind": TEXT, "severity": _SEVERITY, "steps": COUNT, "shortest": FLAG}
+    rows = (
+        (f.id, f.rule, f.kind, f.severity, len(f.witness), f.witness.shortest, f.explanation) for f in result.findings
+    )
+    return table(columns | {"explanation": TEXT}, rows)
+
+
+def steps(witnesses: Iterable[Witness]) -> pd.DataFrame:
+    def row(step: Step) -> tuple[Any, ...]:
+        lists = (step.permissions, step.changes, step.budgets, step.totals, step.breaks)
+        return (step.actor, step.action, step.tool, step.resource, dict(step.args), step.asked, *map(_joined, lists))
+
+    columns = {"kind": TEXT, "id": TEXT, "step": COUNT} | dict.fromkeys(("actor", "action", "tool", "resource"), TEXT)
+    columns |= {"args": "object", "asked": FLAG} | dict.fromkeys(
+        ("permissions", "changes", "budgets", "totals", "breaks"), TEXT
+    )
+    return table(columns, ((w.kind, w.id, n, *row(step)) for w in witnesses for n, step in enumerate(w.steps, 1)))
+
+
+def frontier(result: Result) -> pd.DataFrame:
+    """Questions that shared a search show the same rows. `new_states` is a float, since counts can pass 2^63."""
+
+    def rows(kind: str, check: Check) -> Iterator[tuple[Any, ...]]:
+        stops = _joined(each for each in check.reasons if each not in ("OUT_OF_RANGE", "UNREVIEWED_ACTIONS")) or None
+        for number, exploration in enumerate(check.method.explorations, 1):
+            stats = exploration.stats
+            for depth, (new, examined, enabled) in enumerate(stats.levels or [(None, None, None)]):
+                cut_off = stops if not stats.complete and depth >= len(stats.levels) - 1 else None
+                states = None if new is None else float(min(new, 10**308))
+                yield (
+                    kind,
+                    check.id,
+                    number,
+                    stats.engine,
+                    depth if stats.levels else None,
+                    states,
+                    examined,
+                    enabled,
+                    cut_off,
+                )
+        if not check.method.explorations:
+            yield kind, check.id, None, check.method.engine, None, None, None, None, stops
+
+    columns = {"kind": TEXT, "id": TEXT, "slice": COUNT, "engine": TEXT, "depth": COUNT, "new_states": "Float64"}
+    columns |= {"calls_examined": COUNT, "calls_enabled": COUNT, "cut_off": TEXT}
+    return table(columns, (row for kind, check in wording.checks(result) for row in rows(kind, check)))
+
+
+def coverage(result: Result) -> pd.DataFrame:
+    users: dict[tuple[str, str, str], dict[str, None]] = defaultdict(dict)
+    for witness in result.witnesses:
+        for step in witness.steps:
+            for key in [("action", step.action), *(("permission", entry) for entry in step.permissions)]:
+                users[*key, witness.kind][witness.id] = None
+    parts = (("action", result.coverage), ("permission", entry_coverage(result.spec, result.settings)))
+    rows = (
+        (
+            kind,
+            key,
+            usage.enabled,
+            usage.why_not or None,
+            _joined(users[kind, key, "rule"]),
+            _joined(users[kind, key, "goal"]),
+        )
+        for kind, usages in parts
+        for key, usage in usages.items()
+    )
+    return table(
+        {"kind": TEXT, "id": TEXT, "enabled": FLAG, "why_not": TEXT, "in_findings": TEXT, "in_goals": TEXT}, rows
+    )
+
+
+def permissions(spec: Spec) -> pd.DataFrame:
+    cells = ((role, tool, matrix.cell(spec, role, tool)) for role in spec.model.roles for tool in spec.model.tools)
+    rows = ((role, tool, cell.effect, cell.conditional, _joined(cell.entries)) for role, tool, cell in cells)
+    return table({"role": TEXT, "tool": TEXT, "effect": _EFFECT, "conditional": FLAG, "entries": TEXT}, rows)
+
+
+def candidates(repair: Repair) -> pd.DataFrame:
+    rows = (
+        (
+            number,
+            len(each.edits),
+            sum(edit.kind == "ask" for edit in each.edits),
+            " ".join(map(str, each.edits)),
+            each.outcome,
+            each.why,
+        )
+        for number, each in enumerate(repair.candidates, 1)
+    )
+    return table({"candidate": COUNT, "size": COUNT, "asks": COUNT, "edits": TEXT, "outcome": TEXT, "why": TEXT}, rows)
+
+
+def comparison(compared: Comparison) -> pd.DataFrame:
+    def sides(check: Check | None) -> tuple[str | None, int | None]:
+        return (str(check.status), len(check.witness) if check.witness else None) if check else (None, None)
+
+    columns = {"kind": TEXT, "id": TEXT, "before": TEXT, "steps_before": COUNT, "after": TEXT, "steps_after": COUNT}
+    rows = (
+        (each.kind, each.id, *sides(each.before), *sides(each.after), each.status_changed) for each in compared.pairs
+    )
+    return table(columns | {"changed": FLAG}, rows)
+
+
+def to_csv(frame: pd.DataFrame, path: PathLike | None = None) -> str:
+    def inert(value: object) -> object:
+        return "'" + value if isinstance(value, str) and _FORMULA.match(value) else value
+
+    named_index = any(name is not None for name in frame.index.names)
+    safe = (frame.reset_index() if named_index else frame).astype(object).map(inert).rename(columns=inert)
+    text = safe.to_csv(index=False, lineterminator="\r\n", quoting=csv.QUOTE_NONNUMERIC)
+    if path is not None:
+        write_atomically(Path(path), "\ufeff" + text)  # spreadsheets need the mark to read UTF-8
+    return text

@@ -1,0 +1,1 @@
+"""Pictures, as DOT that is laid out without a system Graphviz."""

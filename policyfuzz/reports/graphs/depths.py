@@ -1,0 +1,36 @@
+"""A bar chart of new states at each depth."""
+
+from __future__ import annotations
+
+import math
+
+from policyfuzz.checking.result import Result
+from policyfuzz.reports import wording
+from policyfuzz.reports.graphs.drawing import LINE, Graph, canvas, label
+
+_MOST_BARS, _HEIGHT = 20, 1.1
+
+
+def draw(result: Result) -> Graph:
+    counts: list[int | None] = result.stats["states_per_depth"]
+    stride = max(1, math.ceil(len(counts) / _MOST_BARS))
+    groups = {depth: counts[depth : depth + stride] for depth in range(0, len(counts), stride)}
+    bars = {depth: None if None in group else sum(filter(None, group)) for depth, group in groups.items()}
+    top = max(filter(None, bars.values()), default=1)
+    logarithmic = top > 1000
+    caption = (
+        "New states at each depth"
+        + (f", {stride} depths to a bar" if stride > 1 else "")
+        + " (log scale)" * logarithmic
+    )
+    graph = canvas(layout="neato", label=label([caption if bars else "No states were listed"], width=80), labelloc="t")
+    text = {"shape": "plain", "style": "", "fontcolor": LINE, "fontsize": "9"}
+    for position, (depth, count) in enumerate(bars.items()):
+        share = (math.log(1 + count) / math.log(1 + top) if logarithmic else count / top) if count else 0
+        x, height = position * 0.5, max(0.02, share * _HEIGHT)
+        bar = {"fixedsize": "true", "width": "0.38", "height": f"{height:.3f}", "style": "filled"}
+        graph.node(f"b{depth}", "", pos=f"{x},{height / 2:.3f}!", fillcolor="#6b93d6", color="#6b93d6", **bar)
+        graph.node(f"c{depth}", "?" if count is None else wording.brief(count), pos=f"{x},{height + 0.1:.3f}!", **text)
+        graph.node(f"d{depth}", str(depth), pos=f"{x},-0.12!", **text)
+    told = ", ".join("unknown" if count is None else wording.brief(count) for count in bars.values())
+    return Graph(graph.source, f"{caption}: {told or 'none were listed'}", "neato")
