@@ -23,7 +23,9 @@ def draw(result: Result) -> Graph:
         + (f", {stride} depths to a bar" if stride > 1 else "")
         + " (log scale)" * logarithmic
     )
-    graph = canvas(layout="neato", label=label([caption if bars else "No states were listed"], width=80), labelloc="t")
+    searches = result.stats["searches"]
+    title = [caption, *[f"added over {searches:,} searches"] * (searches > 1)] if bars else ["No states were listed"]
+    graph = canvas(layout="neato", label=label(title, width=80), labelloc="t")
     text = {"shape": "plain", "style": "", "fontcolor": LINE, "fontsize": "9"}
     for position, (depth, count) in enumerate(bars.items()):
         share = (math.log(1 + count) / math.log(1 + top) if logarithmic else count / top) if count else 0
@@ -32,5 +34,7 @@ def draw(result: Result) -> Graph:
         graph.node(f"b{depth}", "", pos=f"{x},{height / 2:.3f}!", fillcolor="#6b93d6", color="#6b93d6", **bar)
         graph.node(f"c{depth}", "?" if count is None else wording.brief(count), pos=f"{x},{height + 0.1:.3f}!", **text)
         graph.node(f"d{depth}", str(depth), pos=f"{x},-0.12!", **text)
+    if bars:
+        graph.node("axis", "calls from the start", pos=f"{(len(bars) - 1) / 4},-0.32!", **text)
     told = ", ".join("unknown" if count is None else wording.brief(count) for count in bars.values())
     return Graph(graph.source, f"{caption}: {told or 'none were listed'}", "neato")

@@ -9,14 +9,19 @@ from policyfuzz.checking.explain import Hop, join_words, route
 from policyfuzz.checking.witness import Witness
 from policyfuzz.errors import UsageError
 from policyfuzz.language.expressions import ACTOR
-from policyfuzz.language.spec import SensitiveDataFlow, Spec
+from policyfuzz.language.spec import Model, SensitiveDataFlow, Spec
 from policyfuzz.language.templates import Template
 from policyfuzz.language.values import Type
-from policyfuzz.reports.graphs.drawing import AMBER, FOLDED, HARM, RED, Graph, canvas, label
+from policyfuzz.reports.graphs.drawing import AMBER, HARM, RED, Graph, canvas, caption, edge_label, label, snake
+from policyfuzz.reports.wording import count
 from policyfuzz.system.questions import Compiled
 
 _MOST_PLACES = 14
 _MOST_LABELLED_EDGES = 10
+_MOST_EDGES_BESIDE_A_LEAK = 16
+_MOST_HOPS_IN_A_ROW = 5
+_LEAK = {"color": RED, "fontcolor": RED, "penwidth": "2.5"}
+_STEERING = {"color": AMBER, "fontcolor": AMBER, "penwidth": "2.5", "style": "dashed"}
 
 
 def _flows(spec: Spec) -> Iterator[tuple[str, str, str]]:
@@ -37,58 +42,92 @@ def _flows(spec: Spec) -> Iterator[tuple[str, str, str]]:
             yield from ((a, b, action.tool) for a in stores(source) for b in stores(target))
 
 
-def _groups(spec: Spec, places: list[str], on_path: set[str]) -> dict[str, tuple[str, ...]]:
-    """In a large project, places off the leak's path that are alike share one node."""
-    model = spec.model
-    for with_labels in (True, False):
-        alike = defaultdict(list)
-        for place in places:
-            store = model.stores.get(place)
-            kind = (store.external, store.labels if with_labels else None) if store else ACTOR
-            alike[place if place in on_path or len(places) <= _MOST_PLACES else kind].append(place)
+def _groups(model: Model) -> dict[str, tuple[str, ...]]:
+    """In a large project, places that are alike share one node. Each round gives up more detail."""
+    for coarseness in range(4):
+        alike: dict[object, list[str]] = defaultdict(list)
+        for actor in model.actors:
+            alike[actor if coarseness < 2 else None].append(actor)
+        for name, store in model.stores.items():
+            alike[(store.external, store.labels if coarseness < 3 else None) if coarseness else name].append(name)
         if len(alike) <= _MOST_PLACES:
             break
     return {place: tuple(group) for group in alike.values() for place in group}
 
 
+def _node(model: Model, group: tuple[str, ...], hops: list[Hop]) -> dict[str, str]:
+    store = model.stores.get(group[0])
+    held = sorted(frozenset[str]().union(*map(model.initial_labels, group)))
+    lines = [group[0]] if len(group) == 1 else [count(len(group), "store" if store else "actor"), f"such as {group[0]}"]
+    lines += [f"holds {join_words(held, 3)}"] * bool(held) + ["(external)"] * bool(store and store.external)
+    look = {"shape": "cylinder", "style": "filled"} if store else {"fillcolor": "#e6edfb"}
+    look |= {"color": RED, "penwidth": "2"} if any(group[0] in hop[:2] for hop in hops) else {}
+    return {"label": label(lines, width=26)} | look | (HARM if hops and group[0] == hops[-1].target else {})
+
+
+def _arrow(witness: Witness, hop: Hop, look: dict[str, str]) -> dict[str, str]:
+    return {"label": edge_label([f"{hop.step}. {witness.steps[hop.step - 1].action}"])} | look
+
+
+def _path_alone(model: Model, witness: Witness, hops: list[Hop], steering: list[Hop], key: list[str]) -> str:
+    """Among many permitted flows a leak would be lost, so only its path is drawn."""
+    path = [hops[0].source, *(hop.target for hop in hops)]
+    names = {place: f"s{number}" for number, place in enumerate(path)}
+    beside = [place for place in dict.fromkeys(place for hop in steering for place in hop[:2]) if place not in names]
+    names |= {place: f"n{number}" for number, place in enumerate(beside)}
+    others = len(model.actors) + len(model.stores) - len(names)
+    note = "Only the path of the leak is drawn." + f" Stores and actors off it: {others:,}." * bool(others)
+    graph = canvas(nodesep="0.3", ranksep="0.4", **caption(*key, note))
+    snake(graph, [_node(model, (place,), hops) for place in path], [_arrow(witness, hop, _LEAK) for hop in hops], 4)
+    for place in beside:
+        graph.node(names[place], **_node(model, (place,), hops))
+    for hop in steering:
+        ranked = "true" if hop.source in beside else "false"
+        # Between neighbours on the path there is no room for a second label, so the arrow goes underneath.
+        ports = {"tailport": "s", "headport": "s"} if hop.source in path and hop.target in path else {}
+        graph.edge(names[hop.source], names[hop.target], constraint=ranked, **ports, **_arrow(witness, hop, _STEERING))
+    return str(graph.source)
+
+
 def draw(spec: Spec, witness: Witness | None) -> Graph:
-    model, hops, steering = spec.model, list[Hop](), list[Hop]()
+    model, hops, steering, key = spec.model, list[Hop](), list[Hop](), list[str]()
     if not model.stores:
         raise UsageError("the project has no stores, so there is no data flow to draw")
     if witness and isinstance(rule := spec.rules[witness.id], SensitiveDataFlow):
         hops = route(rule.label, witness.steps, rule)
-        steering = (
-            [hop for hop in route(rule.influenced_by, witness.steps, rule) if hop not in hops]
-            if rule.influenced_by
-            else []
-        )
+        if rule.influenced_by:
+            steering = [hop for hop in route(rule.influenced_by, witness.steps, rule) if hop not in hops]
+        key = [f"Thick arrows carry {rule.label}" + f"; dashed ones carry {rule.influenced_by}" * bool(steering) + "."]
     flows = list(dict.fromkeys(_flows(spec)))
-    on_path = {place for hop in hops + steering for place in hop[:2]}
-    group_of = _groups(spec, [*model.actors, *model.stores], on_path)
+    leak = f"The leak: {witness.explanation}. " if witness and hops else ""
+    permitted = join_words([f"{source} -> {target} ({tool})" for source, target, tool in flows], 30)
+    description = f"Data flow. {leak}Permitted: {permitted or 'nothing'}"
+    group_of = _groups(model)
     node = {group: f"n{number}" for number, group in enumerate(dict.fromkeys(group_of.values()))}
-    graph = canvas(rankdir="LR", nodesep="0.3", ranksep="0.35")
-    for group, name in node.items():
-        store = model.stores.get(group[0])
-        held = sorted(frozenset[str]().union(*map(model.initial_labels, group)))
-        lines = [group[0] if len(group) == 1 else f"{len(group)} other {'stores' if store else 'actors'}"]
-        lines += [f"holds {join_words(held, 3)}"] * bool(held) + ["(external)"] * bool(store and store.external)
-        look = {"shape": "cylinder", "style": "filled"} if store else {"fillcolor": "#e6edfb"}
-        look |= (FOLDED if len(group) > 1 else {}) | ({"color": RED, "penwidth": "2"} if group[0] in on_path else {})
-        graph.node(name, label(lines, width=26), **look | (HARM if hops and group[0] == hops[-1].target else {}))
-    for path, colour, style in ((hops, RED, "solid"), (steering, AMBER, "dashed")):
-        for hop in path if witness else ():
-            text = label([f"{hop.step}. {witness.steps[hop.step - 1].action}"] if witness else [], width=26)
-            ends = node[group_of[hop.source]], node[group_of[hop.target]]
-            graph.edge(*ends, text, color=colour, fontcolor=colour, penwidth="2.5", style=style, weight="9")
     drawn = {hop[:2] for hop in hops + steering}
-    edges = defaultdict(list)
+    edges: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     for source, target, tool in flows:
         if (source, target) not in drawn:
-            edges[node[group_of[source]], node[group_of[target]]].append(tool)
-    for ends, tools in edges.items():
-        names = list(dict.fromkeys(tools))
-        told = names if len(names) <= 2 else [f"{len(names)} tools"]
-        graph.edge(*ends, label(told, width=26) if len(edges) <= _MOST_LABELLED_EDGES else None)
-    lines = [f"{source} -> {target} ({tool})" for source, target, tool in flows]
-    leak = f"The leak: {witness.explanation}. " if witness and hops else ""
-    return Graph(graph.source, f"Data flow. {leak}Permitted: {join_words(lines, 30) or 'nothing'}")
+            edges[node[group_of[source]], node[group_of[target]]][tool] = None
+    crowded = len(node) < len(group_of) or len(edges) > _MOST_EDGES_BESIDE_A_LEAK or len(hops) > _MOST_HOPS_IN_A_ROW
+    if witness and hops and crowded:
+        return Graph(_path_alone(model, witness, hops, steering, key), description)
+    labelled = len(edges) <= _MOST_LABELLED_EDGES
+    graph = canvas(rankdir="LR", nodesep="0.42", ranksep="0.3" if labelled else "1.4", **caption(*key))
+    for group, name in node.items():
+        graph.node(name, **_node(model, group, hops))
+    for path, look in ((hops, _LEAK), (steering, _STEERING)):
+        for hop in path:
+            assert witness is not None
+            graph.edge(node[group_of[hop.source]], node[group_of[hop.target]], weight="9", **_arrow(witness, hop, look))
+    order = list(node.values()).index
+    for (source, target), tools in edges.items():
+        if labelled:
+            graph.edge(source, target, edge_label(tools if len(tools) <= 2 else [f"{len(tools)} tools"]))
+        elif (target, source) not in edges:
+            # Without labels, actors and stores stand in two columns whichever way the data moves.
+            ends = sorted((source, target), key=order)
+            graph.edge(*ends, dir="forward" if ends[0] == source else "back")
+        elif order(source) <= order(target):
+            graph.edge(source, target, dir="both")
+    return Graph(graph.source, description)

@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 
+from policyfuzz.checking.settings import require_count
 from policyfuzz.errors import UsageError
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import value_text
-from policyfuzz.reports.graphs.drawing import FOLDED, HARM, RED, Graph, canvas, label
+from policyfuzz.reports.graphs.drawing import FOLDED, HARM, RED, Graph, canvas, caption, edge_label, label, snake
 from policyfuzz.simulator.history import broken_at_start
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.state import State, cell_name
 from policyfuzz.simulator.steps import Call, Step
 
 _MOST_CALLS = 2000
+_MOST_EDGES = 14
 _HISTORY = {
     "spent": "budget",
     "total": "total",
     "progress": "progress of",
     "used": "used for",
-    "approvers": "approved for",
 }
 
 
@@ -42,46 +45,86 @@ def _facts(state: State) -> list[str]:
     facts = []
     for (kind, name, key), value in state.slots.items():
         shown = ", ".join(sorted(value)) or "nothing" if isinstance(value, frozenset) else value_text(value)
-        facts.append(
-            f"{name} holds {shown}"
-            if kind == "labels"
-            else f"{_HISTORY.get(kind, '')} {cell_name(name, key)} = {shown}".strip()
-        )
-    return sorted(facts)[:5] + [f"and {len(facts) - 5} more"] * (len(facts) > 5)
+        if kind == "labels":
+            fact = f"{name} holds {shown}"
+        elif kind == "approvers":
+            fact = f"{cell_name(name, key)}: signed by {shown}"
+        else:
+            fact = f"{_HISTORY.get(kind, '')} {cell_name(name, key)} = {shown}".strip()
+        facts.append((kind not in ("cell", "labels"), fact))  # the model's own state before what the rules remember
+    return [fact for _, fact in sorted(facts)[:5]] + [f"and {len(facts) - 5} more"] * (len(facts) > 5)
+
+
+def _levels(start: State, moves: Callable[[State], list[Step]], most: int, widest: int) -> list[list[State]]:
+    """Up to `most` states by depth. Of a depth with more than `widest`, an even spread is kept."""
+    levels, seen = [[start]], {start}
+    while room := min(widest, most - sum(map(len, levels))):
+        reached = (step.after for state in levels[-1] for step in moves(state) if not step.breaks)
+        new = [state for state in dict.fromkeys(reached) if state not in seen]
+        if not new:
+            break
+        seen.update(new)
+        levels.append(new if len(new) <= room else [new[n * (len(new) - 1) // max(1, room - 1)] for n in range(room)])
+    return levels
+
+
+def _arrow(steps: list[Step]) -> dict[str, str]:
+    actions = list(dict.fromkeys(step.action for step in steps))
+    if len(steps) == 1:
+        text = [steps[0].action, *(f"{name}={value_text(value)}" for name, value in steps[0].args.items())]
+    else:
+        text = [*actions[:2], *["..."] * (len(actions) > 2), f"({len(steps)} calls)"]
+    text += ["if a person approves"] * all(step.asked for step in steps)
+    return {"label": edge_label(text)} | ({"color": RED, "fontcolor": RED} if steps[0].breaks else {})
 
 
 def draw(spec: Spec, max_states: int) -> Graph:
     """The approver approves everything here. A path is not followed past a call that breaks a rule."""
-    spec, calls = replace(spec, goals={}), _calls(spec)
-    states = [State(spec.model)]
-    numbers = {states[0]: 0}
+    require_count("max_states", max_states, 1)
+    spec, calls, start = replace(spec, goals={}), _calls(spec), State(spec.model)
+
+    @functools.cache
+    def moves(state: State) -> list[Step]:
+        steps = (attempt(spec, state, call, ()) for call in calls)
+        return [step for step in steps if step.happened and (step.breaks or step.after != state)]
+
+    levels = _levels(start, moves, max_states + 1, max_states + 1)
+    whole = sum(map(len, levels)) <= max_states
+    if not whole:  # a narrow sample shows more of how the project behaves than its first, wide, depth would
+        narrow = max(3, max_states // 10)
+        wide = any(len(level) > narrow for level in levels)
+        levels = _levels(start, moves, max(1, max_states // 2) if wide else max_states, narrow)
+    names = {state: f"s{number}" for number, state in enumerate(itertools.chain(*levels))}
+    boxes = {name: {"label": label(_facts(state), left=True, width=34)} for state, name in names.items()}
+    at_start = [f"BREAKS {rule.id}" for rule in spec.rules.values() if broken_at_start(rule, start)]
+    boxes["s0"] = {"label": label(["start", *at_start])} | (HARM if at_start else {"penwidth": "2"})
+    rules = {rule: f"r{number}" for number, rule in enumerate(spec.rules)}
     edges: dict[tuple[str, str], list[Step]] = defaultdict(list)
-    for state in states:
-        for step in (attempt(spec, state, call, ()) for call in calls):
-            if step.happened and not step.breaks and step.after not in numbers and len(states) < max_states:
-                numbers[step.after] = len(states)
-                states.append(step.after)
-            if step.happened and (step.breaks or step.after != state):
-                reached = f"s{numbers[step.after]}" if step.after in numbers else "more"
-                target = f"r{list(spec.rules).index(step.breaks[0])}" if step.breaks else reached
-                edges[f"s{numbers[state]}", target].append(step)
-    graph, targets = canvas(nodesep="0.25", ranksep="0.35"), {target for _, target in edges}
-    at_start = [f"BREAKS {rule.id}" for rule in spec.rules.values() if broken_at_start(rule, states[0])]
-    graph.node("s0", label(["start", *at_start]), **(HARM if at_start else {"penwidth": "2"}))
-    for number, state in enumerate(states[1:], 1):
-        graph.node(f"s{number}", label(_facts(state), left=True))
-    for number, rule in enumerate(spec.rules):
-        if f"r{number}" in targets:
-            graph.node(f"r{number}", label([f"BREAKS {rule}"]), **HARM)
-    if "more" in targets:
-        graph.node("more", label([f"more states, beyond the {max_states} drawn"]), **FOLDED)
-    for ends, steps in edges.items():
-        names = [step.action if not step.args else str(step.call) for step in steps]
-        text = (
-            names if len(names) == 1 else [*dict.fromkeys(step.action for step in steps[:3]), f"({len(names)} calls)"]
-        )
-        text += ["if a person approves"] * all(step.asked for step in steps)
-        look = {"color": RED, "fontcolor": RED} if ends[1].startswith("r") else {}
-        graph.edge(*ends, None if ends[1] == "more" else label(text, width=24), **look)
-    extent = "The first" if "more" in targets else "All"
-    return Graph(graph.source, f"{extent} {len(states)} states that can be reached without breaking a rule")
+    for state, name in names.items():
+        for step in moves(state):
+            for rule in step.breaks:
+                boxes.setdefault(rules[rule], {"label": label([f"BREAKS {rule}"])} | HARM)
+                edges[name, rules[rule]].append(step)
+            if not step.breaks and step.after in names:
+                edges[name, names[step.after]].append(step)
+            elif not step.breaks:
+                boxes[name] |= FOLDED
+    notes = [f"A sample of {len(names)} states. Dashed ones lead to more, where rules may break."] * (not whole)
+    if len(edges) > max(_MOST_EDGES, len(boxes) - 1):
+        first = {target: (source, target) for source, target in reversed(edges) if target != "s0"}
+        edges = {ends: steps for ends, steps in edges.items() if first.get(ends[1]) == ends}
+        notes.append("Only the first way found to each box is drawn.")
+    if len(boxes) > 6 and list(edges) == list(itertools.pairwise(boxes)):
+        graph = canvas(nodesep="0.25", ranksep="0.35", **caption(*notes))
+        snake(graph, list(boxes.values()), [_arrow(steps) for steps in edges.values()], 4)
+    else:
+        # A page grows downwards, so the longer side goes that way.
+        direction = "LR" if max(map(len, levels)) > max(4, len(levels)) else "TB"
+        graph = canvas(rankdir=direction, nodesep="0.25", ranksep="0.35", **caption(*notes))
+        for name, box in boxes.items():
+            graph.node(name, **box)
+        for ends, steps in edges.items():
+            graph.edge(*ends, **_arrow(steps))
+    broken = [rule for rule, name in rules.items() if name in boxes]
+    extent = f"{'All' if whole else 'A sample of'} {len(names)} states that can be reached without breaking a rule"
+    return Graph(graph.source, extent + f". One more call can break: {', '.join(broken)}" * bool(broken))

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 
 from policyfuzz.checking.witness import Witness
 from policyfuzz.reports import wording
-from policyfuzz.reports.graphs.drawing import DOUBT, FOLDED, GOOD, HARM, Graph, canvas, label
+from policyfuzz.reports.graphs.drawing import DOUBT, FOLDED, GOOD, HARM, Graph, canvas, columns, label, snake
 from policyfuzz.simulator.steps import Step, Total
 
 _MOST_BOXES = 48
 _MOST_CHANGES = 4
+_WIDTH = 52
 
 
 def _spans(steps: Sequence[Step]) -> list[range]:
@@ -46,7 +47,10 @@ def _lines(steps: Sequence[Step], span: range) -> Iterator[str]:
     if len(changes) > _MOST_CHANGES:
         yield f"\u2022 {len(changes) - _MOST_CHANGES} more changes"
     totals = [*(_total(each, "total") for each in step.totals), *(_total(each, "budget") for each in step.budgets)]
+    totals.sort(key=lambda total: not total.endswith("(over)"))  # the one that matters is never cut
     yield from (f"\u2022 {total}" for total in totals[:_MOST_CHANGES])
+    if len(totals) > _MOST_CHANGES:
+        yield f"\u2022 {len(totals) - _MOST_CHANGES} more totals"
 
 
 def draw(witness: Witness) -> Graph:
@@ -58,20 +62,14 @@ def draw(witness: Witness) -> Graph:
     spans = _spans(witness.steps)
     boxes = [list(_lines(witness.steps, span)) for span in spans] or [["Before any call"]]
     boxes[-1].append(ending)
-    longest = max(len(line) for box in boxes for line in box)
+    longest = min(_WIDTH, max(columns(line) for box in boxes for line in box))
     across = 3 if longest > 28 else 4 if longest > 18 or len(boxes) <= 16 else 5
+    # Several rows read best as a grid of equal boxes.
+    size = {"width": f"{0.3 + 0.07 * longest:.2f}"} if len(boxes) > across else {}
+    looks = [*(FOLDED if len(span) > 1 else {} for span in spans[:-1]), look]
+    nodes = [
+        {"label": label(box, left=True, width=_WIDTH)} | size | each for box, each in zip(boxes, looks, strict=True)
+    ]
     graph = canvas(nodesep="0.35", ranksep="0.3")
-    for first in range(0, len(boxes), across):
-        row, backwards = range(first, min(first + across, len(boxes))), first // across % 2
-        with graph.subgraph() as rank:
-            rank.attr(rank="same")
-            for number in row:
-                style = look if number == len(boxes) - 1 else FOLDED if len(spans[number]) > 1 else {}
-                column = across - 1 - (number - first) if backwards else number - first
-                rank.node(f"s{number}", label(boxes[number], left=True, width=52), group=f"c{column}", **style)
-            for number in row[1:]:
-                pair = (f"s{number - 1}", f"s{number}")
-                rank.edge(*(reversed(pair) if backwards else pair), dir="back" if backwards else "forward")
-        for number in row if first else ():  # each box sits under the one that mirrors it in the row above
-            graph.edge(f"s{2 * first - 1 - number}", f"s{number}", style="solid" if number == first else "invis")
+    snake(graph, nodes, [{}] * len(nodes), across)
     return Graph(graph.source, f"{wording.title(witness)}: {witness.explanation}")
