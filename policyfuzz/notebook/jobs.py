@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import threading
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -53,9 +55,10 @@ class Jobs:
         if self._clock:
             self._clock.cancel()
 
-    def wait(self) -> None:
+    def wait(self, seconds: float = math.inf) -> None:
+        deadline = time.monotonic() + seconds
         try:
-            while self._thread and self._thread.is_alive():
+            while self._thread and self._thread.is_alive() and time.monotonic() < deadline:
                 self._thread.join(0.1)
         except KeyboardInterrupt:
             self.cancel()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import keyword
 from typing import Any
 
 from policyfuzz.errors import UsageError
@@ -18,7 +19,7 @@ def register(shell: Any) -> None:
         """
         words = line.split()
         names = [word for word in words if word != "--no-check"] or ["project"]
-        if len(names) > 1 or not names[0].isidentifier():
+        if len(names) > 1 or not names[0].isidentifier() or keyword.iskeyword(names[0]):
             raise UsageError("write: %%policyfuzz [NAME] [--no-check]")
         if isinstance(shell.user_ns.get(names[0]), Project):
             del shell.user_ns[names[0]]  # after an error, later cells must not check the old project

@@ -18,11 +18,30 @@ from policyfuzz.notebook.draft import Draft
 
 T = TypeVar("T")
 Edit = Callable[[Callable[[Draft], Draft]], None]
-ROWS, COLUMNS = 10, 5
+ROWS, COLUMNS = 10, 6
 
 
 def text(content: object, style: str = "") -> str:
     return f'<span style="{style}">{html.escape(printable(str(content)))}</span>'
+
+
+def clipped(content: str, style: str) -> str:
+    """For a `label`, which may cut it short: the whole text shows on hover."""
+    return f'<span title="{html.escape(printable(content))}">{text(content, style)}</span>'
+
+
+def label(width: int) -> w.HTML:
+    return w.HTML(layout={"width": f"{width}px", "flex": "0 0 auto"}).add_class("pf-clipped")
+
+
+def set_value(control: w.DOMWidget, value: str | bool) -> None:
+    """Set a dropdown or a switch, and the class by which the style sheet knows its value."""
+    control.value = value
+    marks = {each for each in control._dom_classes if each.startswith("pf-is-")}
+    mark = "pf-is-" + (value if isinstance(value, str) else "on" if value else "off")
+    control.add_class(mark)
+    for old in marks - {mark}:
+        control.remove_class(old)
 
 
 def button(description: str, action: Callable[[], object], **options: Any) -> w.Button:
@@ -67,7 +86,8 @@ class Pager(w.HBox):  # type: ignore[misc]
         first = self.page * self.size
         chosen = found[first : first + self.size]
         self.back.disabled, self.on.disabled = first == 0, first + self.size >= len(found)
-        self.count.value = f"{first + 1} to {first + len(chosen)} of {len(found)}" if found else f"No {self.what} match"
+        span = f"{first + 1} to {first + len(chosen)} of {len(found)}"
+        self.count.value = span if found else f"No {self.what} match"
         show(self, len(items) > self.size or wanted)
         return chosen
 
@@ -79,9 +99,10 @@ class MatrixPanel(w.VBox):  # type: ignore[misc]
         self.tools: list[str] = []
         self.roles: list[str] = []
         rows, columns = range(min(ROWS, len(model.tools))), range(min(COLUMNS, len(model.roles)))
-        self.heads = [w.HTML(layout={"width": "150px", "overflow": "hidden"}) for _ in columns]
-        width = f"{min(44, max(8, *map(len, model.tools))) * 8 + 20}px"
-        self.names = [w.HTML(layout={"width": width, "flex": "0 0 auto", "overflow": "hidden"}) for _ in rows]
+        column_width = max(112, min(max(map(len, model.roles), default=0) * 8 + 12, 680 // max(1, len(columns))))
+        self.heads = [label(column_width) for _ in columns]
+        width = min(44, max([8, *map(len, model.tools)])) * 8 + 20
+        self.names = [label(width) for _ in rows]
 
         def flip(row: int, column: int, effect: str) -> None:
             edit(
@@ -89,42 +110,45 @@ class MatrixPanel(w.VBox):  # type: ignore[misc]
             )
 
         def selector(row: int, column: int) -> w.Dropdown:
-            made = w.Dropdown(options=["allow", "ask", "deny"], layout={"width": "84px"})
+            made = w.Dropdown(options=["allow", "ask", "deny"], layout={"width": "70px", "flex": "0 0 auto"})
             return on_change(made.add_class("pf-effect"), partial(flip, row, column))
 
         self.cells = [[selector(row, column) for column in columns] for row in rows]
-        self.notes = [[w.HTML(layout={"width": "62px"}) for _ in columns] for _ in rows]
+        self.notes = [[label(column_width - 74) for _ in columns] for _ in rows]
+        whole = {"width": "max-content"}  # too wide a matrix scrolls as one, not row by row
         self.lines = [
             w.HBox(
                 [
                     self.names[row],
                     *(each for pair in zip(self.cells[row], self.notes[row], strict=True) for each in pair),
-                ]
+                ],
+                layout=whole,
             )
             for row in rows
         ]
         self.legend = w.HTML(
             text("\u201csome\u201d: conditions apply, which a change here keeps. See Entries.", "opacity:.7")
         )
-        head = w.HBox([w.HTML(layout={"width": width, "flex": "0 0 auto"}), *self.heads])
+        head = w.HBox([label(width), *self.heads], layout=whole)
         super().__init__([self.tool_pager, self.role_pager, head, *self.lines, self.legend])
 
     def display(self, draft: Draft) -> None:
         model = draft.spec.model
         self.tools, self.roles = self.tool_pager.select(list(model.tools)), self.role_pager.select(model.roles)
         for column, head in enumerate(self.heads):
-            head.value = text(self.roles[column], "font-weight:600") if column < len(self.roles) else ""
+            head.value = clipped(self.roles[column], "font-weight:600") if column < len(self.roles) else ""
         conditional = False
         for row, line in enumerate(self.lines):
             show(line, row < len(self.tools))
             for tool in self.tools[row : row + 1]:
-                self.names[row].value = text(tool, "font-family:monospace;white-space:nowrap")
+                self.names[row].value = clipped(tool, "font-family:monospace")
                 for column, (selector, note) in enumerate(zip(self.cells[row], self.notes[row], strict=True)):
                     show(selector, column < len(self.roles))
                     cell = matrix.cell(draft.spec, self.roles[column], tool) if column < len(self.roles) else None
-                    note.value = text("some", "opacity:.7") if cell and cell.conditional else ""
+                    note.value = text("some", "opacity:.7;font-size:11px") if cell and cell.conditional else ""
                     if cell:
-                        selector.value, selector.tooltip = cell.effect, ", ".join(cell.entries) or "no entry"
+                        set_value(selector, cell.effect)
+                        selector.tooltip = printable(", ".join(cell.entries)) or "no entry"
                         conditional |= cell.conditional
         show(self.legend, conditional)
 
@@ -140,6 +164,13 @@ def whole_number(name: str, written: str) -> int:
         return int(written.replace(",", "_"))
     except ValueError:
         raise UsageError(f"{name} must be a whole number, not {written!r}") from None
+
+
+def seconds(name: str, written: str) -> float:
+    try:
+        return float(written)
+    except ValueError:
+        raise UsageError(f"{name} must be a number of seconds, not {written!r}") from None
 
 
 class EntriesPanel(w.VBox):  # type: ignore[misc]
@@ -166,7 +197,7 @@ class EntriesPanel(w.VBox):  # type: ignore[misc]
         fixed = {"flex": "0 0 auto"}
         box = on_change(w.Checkbox(indent=False, layout=fixed | {"width": "24px"}).add_class("pf-switch"), switch)
         amount = w.Text(description="limit", continuous_update=False, style={"description_width": "32px"})
-        amount.layout = fixed | {"width": "150px"}
+        amount.layout = fixed | {"width": "150px", "margin": "2px 12px 2px 2px"}
         return w.HBox([box, *[on_change(amount, limit)] * (self.section == "budgets"), w.HTML()])
 
     def display(self, draft: Draft) -> None:
@@ -175,7 +206,8 @@ class EntriesPanel(w.VBox):  # type: ignore[misc]
         self.children = (self.pager, self.empty, *self.lines[: len(self.shown)])
         show(self.empty, not self.shown and not self.pager.filter.value)
         for line, (_, (entry, on)) in zip(self.lines, self.shown, strict=False):
-            line.children[0].value, line.children[-1].value = on, _summary(entry)
+            set_value(line.children[0], on)
+            line.children[-1].value = _summary(entry)
             for amount in line.children[1:-1]:
                 amount.value, amount.disabled = str(entry["limit"]), not on
 
@@ -189,10 +221,8 @@ class SettingsPanel(w.VBox):  # type: ignore[misc]
 
         def set_limit(name: str, written: str) -> None:
             def changed(old: Draft) -> Draft:
-                value: Any = None
-                if written.strip():
-                    is_fraction = name == "timeout" and written.strip().replace(".", "", 1).isdecimal()
-                    value = float(written) if is_fraction else whole_number(name, written)
+                read = seconds if name == "timeout" else whole_number
+                value: Any = read(name, written) if written.strip() else None
                 return replace(old, settings=replace(old.settings, **{name: value}).over(old.spec.limits))
 
             edit(changed)
@@ -210,7 +240,7 @@ class SettingsPanel(w.VBox):  # type: ignore[misc]
         super().__init__([self.approver, *self.limits.values()])
 
     def display(self, draft: Draft) -> None:
-        self.approver.value = "attentive" if draft.spec.attentive else "careless"
+        set_value(self.approver, "attentive" if draft.spec.attentive else "careless")
         for name, box in self.limits.items():
             value = getattr(draft.settings, name)
             box.value = "" if value is None else str(value)

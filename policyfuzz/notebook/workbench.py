@@ -21,10 +21,14 @@ from policyfuzz.files import require_new
 from policyfuzz.notebook.draft import Draft
 from policyfuzz.notebook.jobs import Jobs
 from policyfuzz.notebook.panels import EntriesPanel, MatrixPanel, SettingsPanel, button, show, text
+from policyfuzz.notebook.style import STYLE
 from policyfuzz.project import Project
 from policyfuzz.repair.options import repair_options
 from policyfuzz.repair.outcome import Fix, Repair
 from policyfuzz.reports.html import part
+from policyfuzz.reports.wording import notices
+
+_SHORT_WAIT = 2  # seconds
 
 
 class Workbench(w.VBox):  # type: ignore[misc]
@@ -38,15 +42,20 @@ class Workbench(w.VBox):  # type: ignore[misc]
         self._memo, self._displaying = Memo(), False
         self._jobs = Jobs(self._show_progress, self._show_failure)
         self._verdict, self._error = w.HTML().add_class("pf-status"), w.HTML()
-        self._changes, self._details, self._progress = w.HTML(), w.HTML(), w.HTML(layout={"margin": "2px 10px"})
-        self._repairs = w.VBox()
+        self._changes, self._details, self._repairs = w.HTML(), w.HTML(), w.VBox()
+        self._progress = w.HTML(layout={"margin": "2px 10px", "flex": "1 1 0", "min_width": "0"}).add_class(
+            "pf-clipped"
+        )
+        self._notice_count = 0
+        for outcome in (self._verdict, self._repairs, self._changes, self._details):
+            outcome.add_class("pf-outcome")
         self._panels: dict[str, MatrixPanel | EntriesPanel | SettingsPanel] = {
             "Matrix": MatrixPanel(self._drafts[0], self._edit, self._display),
             "Entries": EntriesPanel("permissions", self._edit, self._display),
             "Budgets": EntriesPanel("budgets", self._edit, self._display),
             "Approver, limits": SettingsPanel(self._edit),
         }
-        self._file = w.Text("permissions-new.yaml", layout={"width": "190px", "margin": "2px 2px 2px auto"})
+        self._file = w.Text("permissions-new.yaml", layout={"width": "170px"})
         self._buttons = {
             "repair": button("Repair", self._start_repair, button_style="primary"),
             "undo": button("Undo", self.undo),
@@ -54,14 +63,17 @@ class Workbench(w.VBox):  # type: ignore[misc]
             "cancel": button("Cancel", self.cancel, button_style="warning"),
             "again": button("Check again", self._check),
         }
-        save = button("Save permissions", lambda: self._save_from_page(self.save, self._file.value))
-        export = button("Export report", lambda: self._save_from_page(self._export, self._report_name()))
+        save = button("Save permissions", partial(self._write, self._save_permissions))
+        export = button("Export report", partial(self._write, self._export_report))
+        self._saving = w.HBox([self._file, save, export])
         toolbar = w.HBox(
-            [*self._buttons.values(), self._progress, self._file, save, export], layout={"flex_flow": "row wrap"}
+            [*self._buttons.values(), self._progress, self._saving],
+            layout={"flex_flow": "row wrap", "margin": "0 0 6px 0"},
         )
         tabs = w.Tab(list(self._panels.values()), titles=list(self._panels), layout={"margin": "2px 2px 6px 2px"})
         parts = [self._verdict, tabs, toolbar, self._error, self._repairs, self._changes, self._details]
-        super().__init__(parts, layout={"max_width": "1100px"})
+        super().__init__([*parts, w.HTML(STYLE, layout={"display": "none"})], layout={"max_width": "1100px"})
+        self.add_class("pf-workbench")
         self._check()
 
     @property
@@ -108,19 +120,22 @@ class Workbench(w.VBox):  # type: ignore[misc]
         """Write the permissions to a file that does not exist yet."""
         self.project.save_permissions(path)
 
-    def _report_name(self) -> str:
-        return str(Path(self._file.value or "report").with_suffix(".html"))
+    def _save_permissions(self, path: Path) -> Path:
+        self.save(path)
+        return path
 
-    def _export(self, path: str) -> None:
+    def _export_report(self, beside: Path) -> Path:
         if self._result is None:
-            raise UsageError("wait for the check to finish")
-        require_new(Path(path))
+            raise UsageError("there is no result to export yet")
+        require_new(path := beside.with_suffix(".html"))
         self._result.save(path)
+        return path
 
-    def _save_from_page(self, save: Callable[[str], None], path: str) -> None:
+    def _write(self, write: Callable[[Path], Path]) -> None:
         try:
-            save(path)
-            self._error.value = part("message", "Saved", path, "plain")
+            if not (name := self._file.value.strip()):
+                raise UsageError("type a file name first")
+            self._error.value = part("message", "Saved", str(write(Path(name))), "plain")
         except (PolicyFuzzError, OSError, ValueError) as error:
             self._error.value = part("problem", str(error))
 
@@ -148,6 +163,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
     def _set_busy(self, busy: bool) -> None:
         result = self._result
         show(self._buttons["cancel"], busy)
+        show(self._saving, True)
         show(self._buttons["again"], not busy and (result is None or "INTERRUPTED" in result.reasons))
         self._buttons["repair"].disabled = busy or result is None or result.verdict == "VERIFIED"
         self._progress.value = ""
@@ -163,7 +179,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
         with self._jobs.lock:
             self._jobs.abandon()
             self._result = None
-            self._verdict.value = part("message", "Checking", "there is no verdict for these settings yet", "plain")
+            self._verdict.value = part("checking", self._notice_count)
             self._error.value = self._changes.value = self._details.value = ""
             self._clear_repairs()
             self._set_busy(True)
@@ -172,23 +188,24 @@ class Workbench(w.VBox):  # type: ignore[misc]
 
     def _run_check(self, draft: Draft, clock: Clock) -> tuple[Result, str, str]:
         result, first = check(draft.spec, draft.settings, clock, self._memo), self._drafts[0]
-        if draft is not first and self._first_result is None:  # it was replaced before it finished
-            baseline = check(first.spec, first.settings, clock, self._memo)
-        else:
-            baseline = result if draft is first or self._first_result is None else self._first_result
-        self._first_result = self._first_result if "INTERRUPTED" in baseline.reasons else baseline
-        changes = "" if draft is first else part("since_start", Comparison(baseline, result))
-        return result, changes, part("details", result)
+        if draft is first:
+            if "INTERRUPTED" not in result.reasons:
+                self._first_result = result
+            return result, "", part("details", result)
+        if self._first_result is None:  # its check was cut short, and a slow start must not hold up this verdict
+            self._first_result = check(first.spec, first.settings, Clock(_SHORT_WAIT), self._memo)
+        return result, part("since_start", Comparison(self._first_result, result)), part("details", result)
 
     def _show_result(self, checked: tuple[Result, str, str]) -> None:
         self._result, self._changes.value, self._details.value = checked
-        self._verdict.value = part("verdict", self._result)
+        self._verdict.value, self._notice_count = part("verdict", self._result), len(notices(self._result))
         self._set_busy(False)
 
     def _start_repair(self) -> None:
         from policyfuzz.repair.search import repair
 
         draft = self._drafts[-1]
+        self._error.value = ""
         self._clear_repairs()
         self._set_busy(True)
         self._show_progress("looking for a repair")
@@ -200,7 +217,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
             w.HBox(
                 [
                     button("Apply", partial(self.apply, fix), button_style="" if index else "primary"),
-                    w.HTML(part("Fix", fix), layout={"flex": "1", "margin": "2px 0 6px 8px"}),
+                    w.HTML(part("Fix", fix), layout={"flex": "1", "margin": "4px 2px 6px 8px"}),
                 ]
             )
             for index, fix in enumerate(found.fixes)
@@ -211,6 +228,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
         self._set_busy(False)
 
     def _show_progress(self, progress: str) -> None:
+        show(self._saving, False)  # the progress needs its room
         self._progress.value = text(f"{progress} \u2026", "opacity:.7")
 
     def _show_failure(self, error: Exception) -> None:
@@ -224,7 +242,8 @@ class Workbench(w.VBox):  # type: ignore[misc]
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """Where there is no live kernel, as on GitHub, the verdict shows in place of the widgets."""
-        still = {} if self._result is None else {"text/html": part("verdict", self._result)}
+        self._jobs.wait(_SHORT_WAIT)  # the first check also loads the graph layout
+        still = {"text/html": part("workbench_still", self._result)}
         return dict(super()._repr_mimebundle_(**options)) | still | {"text/plain": repr(self)}
 
     def close(self) -> None:
