@@ -37,6 +37,7 @@ __all__ = [
     "UsageError",
     "Verdict",
     "Witness",
+    "check_many",
     "compare",
     "example",
     "load",

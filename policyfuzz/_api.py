@@ -13,6 +13,7 @@ from policyfuzz.errors import (
     UsageError,
 )
 from policyfuzz.evidence.comparison import Comparison
+from policyfuzz.fleet import check_many
 from policyfuzz.project import Project, compare, example, load, loads, reproduce, to_csv
 from policyfuzz.repair.edits import Edit
 from policyfuzz.repair.outcome import Fix, Repair, RepairStatus

@@ -3,6 +3,7 @@ import pytest
 from support import EXPECTED, case
 
 MODES = [{}, {"engine": "explicit"}, {"engine": "explicit", "reduce": False}]
+MODES += [{"engine": "symbolic"}, {"engine": "symbolic", "reduce": False}, {"engine": "arithmetic"}]
 
 
 @pytest.mark.parametrize("settings", MODES, ids=str)

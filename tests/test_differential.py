@@ -1,6 +1,7 @@
 """Every engine, with and without slicing, against the naive search and against Policy Lab."""
 
 import json
+from importlib import import_module
 
 import naive
 import numpy as np
@@ -10,9 +11,16 @@ from support import seeds
 
 import policyfuzz as pf
 from policyfuzz.engines.explicit import layout, visited
+from policyfuzz.engines.symbolic import circuits
 from policyfuzz.system import compiler, monitors
 
-MODES = [{}, {"engine": "explicit"}, {"engine": "explicit", "reduce": False}]
+EXPLICIT = [{}, {"engine": "explicit"}, {"engine": "explicit", "reduce": False}]
+OTHERS = [{"engine": engine, "reduce": reduce} for engine in ("symbolic", "arithmetic") for reduce in (True, False)]
+
+
+def modes(seed):
+    """The slower engines take turns; the arithmetic one, unsliced, gets the fewest."""
+    return [*EXPLICIT, OTHERS[seed % 2], *([OTHERS[2 + (seed % 12 == 0)]] if seed % 3 == 0 else [])]
 
 
 def small_project(seed):
@@ -30,7 +38,7 @@ def small_project(seed):
 def test_engines_agree_with_the_naive_search(seed):
     project, expected = small_project(seed)
 
-    for settings in MODES:
+    for settings in modes(seed):
         assert naive.summary(project.check(**settings)) == expected, (settings, project.to_dict())
 
 
@@ -39,7 +47,7 @@ def test_arguments_left_as_parameters_give_the_same_answers(seed, monkeypatch):
     monkeypatch.setattr(compiler, "FAMILIES_PER_ACTION", 1)
     project, expected = small_project(f"free {seed}")
 
-    for settings in MODES:
+    for settings in modes(seed):
         assert naive.summary(project.check(**settings)) == expected, (settings, project.to_dict())
 
 
@@ -79,7 +87,7 @@ def test_a_cut_off_search_is_undecided_or_right(seed):
     project, expected = small_project(f"cut {seed}")
     limit = [{"max_depth": seed % 3}, {"max_states": 1 + seed % 5}, {"max_transitions": 1 + seed % 17}, {"effort": 0}]
 
-    for settings in MODES:
+    for settings in modes(seed):
         result = project.check(**settings, **limit[seed % 4])
         assert result.verdict != "VERIFIED" or expected["verdict"] == "VERIFIED"
         assert set(result.never_enabled) <= set(expected["never"])
@@ -90,6 +98,25 @@ def test_a_cut_off_search_is_undecided_or_right(seed):
                 elif not check.reasons:
                     assert naive.summary(result)[kind][key] == expected[kind][key], project.to_dict()
                 assert not check.witness or len(check.witness) <= limit[seed % 4].get("max_depth", 99)
+
+
+@pytest.mark.parametrize("seed", seeds(60))
+def test_auto_gives_the_same_answers_when_it_has_to_hand_over(seed, monkeypatch):
+    project, expected = small_project(f"auto {seed}")
+    monkeypatch.setattr(import_module("policyfuzz.engines.explicit.search"), "STATE_WORDS", 1)
+    monkeypatch.setattr(circuits, "_MOST_BITS", 0 if seed % 3 == 0 else 99)
+    monkeypatch.setattr(circuits, "_INTERLEAVED_FROM", 2)
+
+    assert naive.summary(project.check()) == expected
+
+
+@pytest.mark.parametrize("seed", seeds(40))
+def test_the_symbolic_engine_counts_the_states_that_the_explicit_one_lists(seed):
+    project = small_project(f"count {seed}")[0]
+
+    counts = [project.check(engine=engine, reduce=False).stats["states"] for engine in ("explicit", "symbolic")]
+
+    assert counts[0] == counts[1]
 
 
 def test_the_generator_uses_every_feature_and_reaches_every_verdict():
@@ -116,7 +143,7 @@ def test_policy_lab_files_give_policy_labs_answers(seed, tmp_path):
     goals = report.goal_status | {each.objective_id: len(each.steps) for each in report.goal_witnesses}
     project = pf.load(tmp_path)
 
-    for settings in MODES:
+    for settings in modes(seed):
         found = naive.summary(project.check(**settings))
         assert (found["verdict"], found["rules"], found["goals"]) == (report.decision, rules, goals)
         assert sorted(found["never"]) == sorted(report.not_observed_action_ids)

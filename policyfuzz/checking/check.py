@@ -22,6 +22,7 @@ _STOPS = {
     "MAX_STATES": "the search reached the limit of {limit:,} states; raise --max-states",
     "MAX_TRANSITIONS": "the search reached the limit of {limit:,} calls examined; raise --max-transitions",
     "MAX_WORK": "the search reached the limit on work; raise --effort (1 is about a minute)",
+    "MAX_NODES": "the sets of states grew too large; raise --effort, or let --engine auto try the other engines",
     "TIMEOUT": "the time ran out; raise --timeout",
     "INTERRUPTED": "the run was interrupted",
     "WIDE_APPROVAL": "the approver must mind a rule with too many key values to follow at once; narrow their types",

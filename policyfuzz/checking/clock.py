@@ -20,20 +20,25 @@ class Clock:
         self._progress, self._next_report = progress, started + _PROGRESS_INTERVAL
         self._cancelled = False
         self.stopped: str | None = None
+        self.ticks = 0  # checkpoints so far, which say where a run stopped
 
     def cancel(self) -> None:
         """Ask the run to stop. Safe to call from another thread or a signal handler."""
         self._cancelled = True
 
+    def should_stop(self) -> bool:
+        return self._cancelled or (self._deadline is not None and time.monotonic() >= self._deadline)
+
     def checkpoint(self) -> None:
-        if self.stopped is None:
-            if self._cancelled:
-                self.stopped = "INTERRUPTED"
-            elif self._deadline is not None and time.monotonic() >= self._deadline:
-                self.stopped = "TIMEOUT"
-            else:
-                return
-        raise StoppedError(self.stopped)
+        self.ticks += self.stopped is None
+        self.after_blocking()
+
+    def after_blocking(self) -> None:
+        """Stop as if at the latest checkpoint: nothing has been recorded since."""
+        if self.stopped is None and self.should_stop():
+            self.stopped = "INTERRUPTED" if self._cancelled else "TIMEOUT"
+        if self.stopped:
+            raise StoppedError(self.stopped)
 
     def report(self, text: str) -> None:
         if self._progress and time.monotonic() >= self._next_report:

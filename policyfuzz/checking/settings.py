@@ -9,7 +9,7 @@ from typing import Any
 from policyfuzz.errors import UsageError, suggest
 from policyfuzz.language.spec import Limits
 
-ENGINES = ("auto", "explicit")
+ENGINES = ("auto", "explicit", "symbolic", "arithmetic")
 
 
 @dataclass(frozen=True, kw_only=True)

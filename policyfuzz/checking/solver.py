@@ -9,11 +9,10 @@ from typing import TypeVar
 
 from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.settings import Settings
-from policyfuzz.engines import explicit
+from policyfuzz.engines.auto import engine_named
 from policyfuzz.engines.protocol import (
     SECOND,
     Effort,
-    Engine,
     Found,
     GaveUp,
     Outcome,
@@ -94,7 +93,6 @@ class Allowance:
 class Solver:
     def __init__(self, compiled: Compiled, settings: Settings, clock: Clock, memo: Memo) -> None:
         self.compiled, self.settings, self.clock, self.memo = compiled, settings, clock, memo
-        self.engine: Engine = explicit.search
         self.happened: set[str] = set()  # actions that some search saw enabled
         self.saw_everything = False
         self.examined = 0
@@ -159,9 +157,11 @@ class Solver:
                 max_states=settings.max_states,
                 max_transitions=settings.max_transitions,
                 run_to_end=to_end,
+                should_stop=self.clock.should_stop,
+                after_blocking=self.clock.after_blocking,
                 progress=self.clock.report,
             )
-            search = self.engine(system, targets, effort)
+            search = engine_named(settings.engine)(system, targets, effort)
             self.memo.keep(key, search)
             self.work += search.work
         self.examined += sum({id(stats): stats.examined or 0 for _, stats in search.outcomes}.values())
@@ -194,8 +194,8 @@ class Solver:
     def _note_enabled(self, question: Question, each: Slice, stats: Stats) -> None:
         if (id(each.moves), id(stats)) not in self._noted:
             self._noted[id(each.moves), id(stats)] = (each.moves, stats)
-            self.happened.update(self.compiled.calls[each.moves[move][0]].action.id for move in stats.fired)
-        self.saw_everything |= stats.complete and each.system is self.compiled.careless
+            self.happened.update(self.compiled.calls[each.moves[move][0]].action.id for move in stats.fired or ())
+        self.saw_everything |= stats.complete and stats.fired is not None and each.system is self.compiled.careless
 
     def _calls(self, question: Question, path: Path) -> tuple[Call, ...]:
         made = [(self.compiled.calls[firing.move], firing) for firing in path.moves]

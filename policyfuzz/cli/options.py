@@ -31,7 +31,12 @@ def project_options(function: F) -> F:
 
 def search_options(function: F) -> F:
     decorate: Callable[[F], F] = _all(
-        click.option("--engine", type=click.Choice(["auto", "explicit"]), default="auto", help="How to search."),
+        click.option(
+            "--engine",
+            type=click.Choice(["auto", "explicit", "symbolic", "arithmetic"]),
+            default="auto",
+            help="How to search.",
+        ),
         click.option("--no-reduce", "reduce", flag_value=False, default=True, help="Slice nothing; search to the end."),
         click.option("--max-depth", type=click.IntRange(0), metavar="N", help="Most calls in a row."),
         click.option("--max-states", type=click.IntRange(1), metavar="N", help="Most states listed in one search."),

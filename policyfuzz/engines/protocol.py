@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -22,7 +22,10 @@ class StoppedError(Exception):
 
 @dataclass(frozen=True)
 class Effort:
-    """`checkpoint` is called often, and raises `StoppedError` after a timeout or an interrupt."""
+    """`checkpoint` is called often, and raises `StoppedError` after a timeout or an interrupt.
+
+    While a library call blocks, poll `should_stop`; when it returns, call `after_blocking` before using its answer.
+    """
 
     work: int
     checkpoint: Callable[[], None]
@@ -30,6 +33,8 @@ class Effort:
     max_states: int | None = None
     max_transitions: int | None = None
     run_to_end: bool = False
+    should_stop: Callable[[], bool] = lambda: False
+    after_blocking: Callable[[], None] = lambda: None
     progress: Callable[[str], None] = lambda _: None
 
 
@@ -51,7 +56,7 @@ class Stats:
     examined: int | None = None
     enabled: int | None = None
     levels: tuple[Level, ...] = ()
-    fired: frozenset[int] = frozenset()  # moves that were seen to be enabled
+    fired: frozenset[int] | None = None  # moves that were seen to be enabled, if the engine looks
     work: int = 0
 
 
@@ -87,5 +92,11 @@ class Engine(Protocol):
         """For each target find a path, prove that there is none, or say what ran out."""
 
 
-def conclude(known: dict[int, Outcome], count: int, rest: Outcome, stats: Stats) -> Search:
+def conclude(known: Mapping[int, Outcome], count: int, rest: Outcome, stats: Stats) -> Search:
     return Search(tuple((known.get(index, rest), stats) for index in range(count)), stats.work)
+
+
+def within_depth(outcome: Outcome, effort: Effort) -> Outcome:
+    """For engines that do not go depth by depth: a path longer than the limit is not reported."""
+    too_long = isinstance(outcome, Found) and effort.max_depth is not None and len(outcome.path) > effort.max_depth
+    return GaveUp("MAX_DEPTH", effort.max_depth) if too_long else outcome

@@ -8,7 +8,9 @@ from typing import Any
 
 import z3
 
+from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.survey import Topic
+from policyfuzz.engines import smt
 from policyfuzz.engines.protocol import StoppedError
 from policyfuzz.repair.edits import Cap, Edit, LowerBound
 from policyfuzz.repair.needs import AllOf, AnyOf, Below, Need, unbound
@@ -18,9 +20,8 @@ Choice = tuple[Edit, ...]
 
 
 class HittingSet:
-    def __init__(self, max_edits: int | None) -> None:
-        self._context = z3.Context()
-        z3.Z3_enable_concurrent_dec_ref(self._context.ref())  # the garbage collector may run on another thread
+    def __init__(self, max_edits: int | None, clock: Clock) -> None:
+        self._context, self._clock = smt.new_context(), clock
         self._max_edits = max_edits
         self._made: dict[Edit, Any] = {}
         self._bounds: dict[Edit, Any] = {}
@@ -93,10 +94,9 @@ class HittingSet:
         return [] if self._max_edits is None else [self._at_most(self._made.values(), self._max_edits)]
 
     def _solve(self, solver: Any, constraints: Sequence[Any]) -> Any:
-        solver.set("rlimit", _RESOURCE_UNITS)
-        solver.set("ctrl_c", False)
         solver.add(*constraints)
-        answer = solver.check()
+        answer = smt.check(solver, _RESOURCE_UNITS, self._clock.should_stop)
+        self._clock.checkpoint()
         if answer == z3.unknown:
             raise StoppedError("MAX_WORK")
         return solver.model() if answer == z3.sat else None

@@ -62,7 +62,7 @@ class _Search:
         limits = filter(None, (settings.max_transitions, options.transition_budget))
         self.settings = replace(settings, max_transitions=min(limits, default=None))
         self.topics = [topic for topic in topics_of(spec) if topic != UNREVIEWED]
-        self.blockers, self.sets = Blockers(self.spec, options.kinds), HittingSet(options.max_edits)
+        self.blockers, self.sets = Blockers(self.spec, options.kinds), HittingSet(options.max_edits, clock)
         self.candidates: list[Candidate] = []
         self.work_left, self.examined = _CHECKS_OF_WORK * RUN_WORK * settings.effort, 0
         self.checks_left = math.inf

@@ -173,11 +173,14 @@ class _Run:
         self.counts[-1][1] += enabled
 
     def _try_last_moves(self, at_limit: bool) -> None:
+        counted = self.examined, list(self.counts[-1])
         for index, kernels in enumerate(self.last_moves):
             if kernels and index not in self.outcomes and (hit := self._first_hit(kernels)):
                 state, last = hit
                 beyond = GaveUp("MAX_DEPTH", self.effort.max_depth)
                 self.outcomes[index] = beyond if at_limit else Found(Path(self._path_to(state), last))
+        if self.effort.run_to_end:  # nothing is sliced away, so the same calls are about to be counted as moves
+            self.examined, self.counts[-1] = counted
 
     def _first_hit(self, kernels: list[Kernel]) -> tuple[Batch, Firing] | None:
         for chunk in self._chunks(self.levels[-1]):

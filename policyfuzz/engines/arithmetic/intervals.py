@@ -1,0 +1,62 @@
+"""A lower bound on the length of any path, from the range that each variable can have after so many moves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+from policyfuzz.system.terms import Term
+from policyfuzz.system.transitions import System, Target
+
+Box = Sequence[tuple[int, int]]
+
+
+def bounds(term: Term, box: Box) -> tuple[int, int]:
+    if isinstance(term, int):
+        return term, term
+    kind = term.kind
+    if kind == "var":
+        return box[int(term.data)]
+    if not term.variables:
+        return term.low, term.high
+    parts = [bounds(arg, box) for arg in term.args]
+    low, high = parts[0]
+    if kind == "sum":
+        low = high = term.data[0]
+        for factor, (least, most) in zip(term.data[1], parts, strict=True):
+            low, high = low + factor * (least if factor > 0 else most), high + factor * (most if factor > 0 else least)
+        return low, high
+    if kind == "le":
+        return int(high <= term.data), int(low <= term.data)
+    if kind == "eq":
+        return int(low == high == term.data), int(low <= term.data <= high)
+    if kind == "not":
+        return 1 - high, 1 - low
+    if kind == "ite":
+        possible = parts[1:2] * high + parts[2:] * (1 - low)
+        return min(each[0] for each in possible), max(each[1] for each in possible)
+    pick = max if kind == "or" else min
+    return pick(each[0] for each in parts), pick(each[1] for each in parts)
+
+
+def could_meet(target: Target, box: Box) -> bool:
+    return any(bounds(term, box)[1] for term in (target.condition, *(move.guard for move in target.last_moves)))
+
+
+def boxes(system: System, spend: Callable[[int], None]) -> Iterator[Box]:
+    """Box n holds every state at most n moves from the start. If they end, the last holds every reachable state."""
+    box = [(each.low, each.high) if each.initial is None else (each.initial, each.initial) for each in system.variables]
+    size = 4 * sum(move.size for move in system.moves)
+    while True:
+        yield box
+        spend(size)
+        grown = list(box)
+        for move in system.moves:
+            for number, value in move.updates if bounds(move.guard, box)[1] else ():
+                (low, high), declared = bounds(value, box), system.variables[number]
+                grown[number] = (
+                    min(grown[number][0], max(low, declared.low)),
+                    max(grown[number][1], min(high, declared.high)),
+                )
+        if grown == box:
+            return
+        box = grown

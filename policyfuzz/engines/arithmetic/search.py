@@ -1,0 +1,196 @@
+"""Induction proves, and unrolling finds shortest paths.
+
+Interval bounds say how long a path must be at least, so unrolling starts there, and a greedy path of just that length
+needs no unrolling at all.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import z3
+
+from policyfuzz.engines import smt
+from policyfuzz.engines.arithmetic.formulas import Formulas
+from policyfuzz.engines.arithmetic.guesses import guesses
+from policyfuzz.engines.arithmetic.intervals import boxes, could_meet
+from policyfuzz.engines.guidance import greedy_path
+from policyfuzz.engines.protocol import (
+    Effort,
+    Found,
+    GaveUp,
+    Outcome,
+    Proof,
+    Search,
+    Stats,
+    StoppedError,
+    conclude,
+    within_depth,
+)
+from policyfuzz.system.transitions import Path, System, Target
+
+_WORK_PER_TERM, _WORK_PER_UNIT = 900, 700
+_DEEPEST_UNROLLING = 2000
+
+
+class _ShareSpentError(Exception):
+    pass
+
+
+def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
+    run = _Run(system, targets, effort)
+    rest = GaveUp("MAX_WORK")
+    try:
+        run.explore()
+    except StoppedError as stop:
+        rest = GaveUp(stop.reason, stop.limit)
+    except (z3.Z3Exception, MemoryError):
+        pass
+    outcomes = {index: within_depth(outcome, effort) for index, outcome in (run.detours | run.outcomes).items()}
+    return conclude(outcomes, len(targets), rest, Stats("arithmetic", work=run.work))
+
+
+class _Run:
+    def __init__(self, system: System, targets: Sequence[Target], effort: Effort) -> None:
+        self.system, self.targets, self.effort = system, targets, effort
+        self.outcomes: dict[int, Outcome] = {}
+        self.detours: dict[int, Found] = {}  # paths that may not be the shortest
+        self.fewest = dict.fromkeys(range(len(targets)), 0)  # the moves that each open target needs at least
+        self.invariants: list[Any] = []
+        self.work, self.ceiling, self.units = 0, effort.work, 0
+
+    def explore(self) -> None:
+        with self._share(1 / 2):
+            self.formulas = formulas = Formulas(self.system, self.targets, self._spend)
+            self.unrolled, self.depth = self._solver(formulas.initial, formulas.in_range), 0
+        if not hasattr(self, "unrolled"):
+            return
+        with self._share(1 / 3):
+            self._prove_with([formulas.truth(guess) for guess in guesses(self.system, self.targets, self._spend)])
+        with self._share(1 / 4):
+            self._bound_lengths()
+        self._for_each_target(self._try_greedy, 1 / 2)
+        self._for_each_target(self._unroll, 1 / 10)
+        for index in [index for index in self.detours if index in self.fewest and self.targets[index].any_path]:
+            self._settle(index, self.detours[index])
+        self._for_each_target(self._ask_for_an_invariant, 1 / 2)
+        self._for_each_target(self._unroll, 1)
+
+    @contextlib.contextmanager
+    def _share(self, fraction: float) -> Iterator[None]:
+        """Let a method use this much of the work that is left, and go on without it after that."""
+        self.ceiling = self.work + int((self.effort.work - self.work) * fraction)
+        with contextlib.suppress(_ShareSpentError):
+            yield
+
+    def _for_each_target(self, method: Any, fraction: float) -> None:
+        indexes = list(self.fewest)
+        for position, index in enumerate(indexes):
+            with self._share(fraction / (len(indexes) - position)):
+                if index in self.fewest:
+                    method(index)
+
+    def _spend(self, terms: int) -> None:
+        self.effort.checkpoint()
+        self.work += terms * _WORK_PER_TERM
+        if self.work > self.ceiling:
+            raise _ShareSpentError
+
+    def _solver(self, *facts: Any) -> Any:
+        solver = z3.SimpleSolver(ctx=self.formulas.context)
+        solver.add(*facts)
+        return solver
+
+    def _is_possible(self, solver: Any, *assumptions: Any) -> bool:
+        self._spend(400)
+        answer = smt.check(solver, (self.ceiling - self.work) // _WORK_PER_UNIT, self.effort.should_stop, *assumptions)
+        self.effort.after_blocking()
+        used = smt.units_used(self.formulas.context)
+        self.work, self.units = self.work + (used - self.units) % 2**32 * _WORK_PER_UNIT, used
+        if answer == z3.unknown:
+            raise _ShareSpentError
+        return bool(answer == z3.sat)
+
+    def _settle(self, index: int, outcome: Outcome) -> None:
+        self.outcomes[index] = outcome
+        del self.fewest[index]
+
+    def _prove_with(self, guessed: list[Any]) -> None:
+        """Keep the largest set of guesses that holds at the start and that every move preserves (Houdini)."""
+        formulas = self.formulas
+        later = formulas.at(formulas.all(guessed), 1).children()
+        kept = list(zip(guessed, later, strict=True))
+        start = self._solver(formulas.initial, formulas.in_range)
+        step = self._solver(formulas.in_range, formulas.step, *self.invariants)
+        for solver, side in ((start, 0), (step, 1)):
+            while kept:
+                self._spend(40 * len(kept))
+                solver.push()
+                solver.add(z3.Not(formulas.all(pair[side] for pair in kept)), *(pair[0] for pair in kept if side))
+                if not self._is_possible(solver):
+                    break
+                model = solver.model()
+                kept = [pair for pair in kept if z3.is_true(model.eval(pair[side], model_completion=True))]
+                solver.pop()
+        self.invariants += [pair[0] for pair in kept]
+        for index in list(self.fewest):
+            if not self._is_possible(self._solver(formulas.in_range, formulas.meets[index], *self.invariants)):
+                self._settle(index, Proof())
+
+    def _bound_lengths(self) -> None:
+        distant = list(self.fewest)
+        for depth, box in enumerate(boxes(self.system, self._spend)):
+            self._spend(8 * len(distant))
+            distant = [index for index in distant if not could_meet(self.targets[index], box)]
+            self.fewest |= dict.fromkeys(distant, depth + 1)
+            if not distant:
+                return
+        for index in distant:
+            self._settle(index, Proof())
+
+    def _try_greedy(self, index: int) -> None:
+        if (path := greedy_path(self.system, self.targets[index], self._spend)) is not None:
+            self.detours[index] = Found(path, shortest=False)
+            if len(path.moves) == self.fewest[index]:
+                self._settle(index, Found(path))
+
+    def _unroll(self, index: int) -> None:
+        """One solver holds all steps so far. A step counts only if assumed, so it also answers for shorter paths."""
+        formulas, detour = self.formulas, self.detours.get(index)
+        while (length := self.fewest[index]) <= _DEEPEST_UNROLLING:
+            if detour and len(detour.path.moves) == length:
+                return self._settle(index, Found(detour.path))
+            self.effort.progress(f"paths of {length} calls")
+            made = [z3.Bool(f"made{number}", formulas.context) for number in range(length)]
+            while self.depth < length:
+                step = formulas.at(formulas.all([formulas.step, formulas.in_range, *self.invariants]), self.depth)
+                self.unrolled.add(z3.Implies(made[self.depth], step))
+                self.depth += 1
+            met = z3.Bool(f"met{index}_{length}", formulas.context)
+            self.unrolled.add(z3.Implies(met, formulas.at(formulas.meets[index], length)))
+            if self._is_possible(self.unrolled, met, *made):
+                model = self.unrolled.model()
+                moves = (formulas.frame(number).firing(model, self.system.moves) for number in range(length))
+                last = formulas.frame(length).firing(model, self.targets[index].last_moves)
+                return self._settle(index, Found(Path(tuple(each for each in moves if each is not None), last)))
+            self.fewest[index] += 1
+
+    def _ask_for_an_invariant(self, index: int) -> None:
+        """Z3's Spacer proposes one. It counts only after passing the same test as every guess."""
+        if index in self.detours or not self.system.variables:
+            return
+        formulas = self.formulas
+        now, later = formulas.now, formulas.frame(1)
+        reachable = z3.Function(f"reachable{index}", *(x.sort() for x in now.state), z3.BoolSort(formulas.context))
+        known = formulas.all([reachable(*now.state), formulas.in_range, *self.invariants])
+        solver = z3.SolverFor("HORN", ctx=formulas.context)
+        for premise, conclusion in (
+            (z3.And(formulas.initial, formulas.in_range), reachable(*now.state)),
+            (z3.And(known, formulas.step), reachable(*later.state)),
+            (z3.And(known, formulas.meets[index]), z3.BoolVal(False, formulas.context)),
+        ):
+            solver.add(z3.ForAll([*now.symbols, *later.state], z3.Implies(premise, conclusion)))
+        if self._is_possible(solver):
+            self._prove_with([solver.model().eval(reachable(*now.state))])

@@ -1,0 +1,82 @@
+"""Let the engines take turns, by counted work, until each target is decided."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from policyfuzz.engines.protocol import SECOND, Effort, Engine, Found, GaveUp, Outcome, Search, Stats
+from policyfuzz.system.transitions import System, Target
+
+_WIDE_BITS = 12
+_SURELY_LISTABLE = 2 * 10**9  # possible states times calls
+
+
+def engine_named(name: str) -> Engine:
+    """Each engine's library is loaded when it is first needed."""
+    engine: Engine = importlib.import_module(f"policyfuzz.engines.{name}").search
+    return engine
+
+
+def _turns(system: System, targets: Sequence[Target]) -> Iterator[tuple[str, float, int | None]]:
+    """The engine, the share of the remaining work that it may use, and a cap on that."""
+    moves = [*system.moves, *(move for target in targets for move in target.last_moves)]
+    widths = [each.bits for each in system.variables]
+    widths += [(each[-1] - each[0]).bit_length() for move in moves for each in move.params if isinstance(each, range)]
+    likely, other = ("arithmetic", "symbolic") if max(widths, default=0) > _WIDE_BITS else ("symbolic", "arithmetic")
+    yield "explicit", 1, SECOND // 25
+    if system.bits < 40 and sum(move.calls for move in moves) << system.bits <= _SURELY_LISTABLE:
+        yield likely, 1 / 4, SECOND // 10
+        yield "explicit", 1 / 2, None
+    yield likely, 1 / 2, 3 * SECOND
+    yield "explicit", 1 / 8, SECOND // 2
+    yield other, 1 / 4, 2 * SECOND
+    yield likely, 2 / 5, None
+    yield "explicit", 3 / 5, None
+    yield other, 1, None
+
+
+def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
+    results: dict[int, tuple[Outcome, Stats]] = {}
+    pending, spent = list(range(len(targets))), 0
+    tried: dict[str, int] = {}
+    for name, share, cap in _turns(system, targets):
+        work = min(int((effort.work - spent) * share), cap or effort.work)
+        if results and work <= 2 * tried.get(name, 0):  # it starts afresh, so it would get no further
+            continue
+        turn = engine_named(name)(system, [targets[index] for index in pending], replace(effort, work=work))
+        tried[name], spent = work, spent + turn.work
+        for index, (outcome, stats) in zip(pending, turn.outcomes, strict=True):
+            earlier = results.get(index)
+            if earlier is None or _improves(outcome, stats, earlier[0], effort):
+                results[index] = (
+                    outcome if _is_final(outcome, effort) or isinstance(outcome, Found) else GaveUp("MAX_WORK"),
+                    stats,
+                )
+        stopped = any(
+            isinstance(outcome, GaveUp) and outcome.reason in ("TIMEOUT", "INTERRUPTED") for outcome, _ in turn.outcomes
+        )
+        pending = [
+            i
+            for i in pending
+            if not _is_final(results[i][0], effort) and not (targets[i].any_path and isinstance(results[i][0], Found))
+        ]
+        if stopped or not pending:
+            break
+    return Search(tuple(results[index] for index in range(len(targets))), spent)
+
+
+def _is_final(outcome: Outcome, effort: Effort) -> bool:
+    """A limit that the user set ends the question. One of an engine's own passes it on."""
+    if isinstance(outcome, GaveUp):
+        return outcome.reason not in ("MAX_WORK", "MAX_NODES") and (
+            outcome.reason != "MAX_STATES" or bool(effort.max_states)
+        )
+    return not isinstance(outcome, Found) or outcome.shortest
+
+
+def _improves(outcome: Outcome, stats: Stats, earlier: Outcome, effort: Effort) -> bool:
+    if isinstance(earlier, Found):
+        return isinstance(outcome, Found) and len(outcome.path) <= len(earlier.path)
+    return isinstance(outcome, Found) or _is_final(outcome, effort) or stats.engine == "explicit"

@@ -1,0 +1,231 @@
+"""Three methods take turns by the work they have done, since no one of them suits every system.
+
+Chaining the moves reaches the fixpoint fastest, and so gives proofs and the number of states. Levels forwards from the
+start and backwards from each target meet on a shortest path; either one, run to its end, is a proof too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from oxidd.util import DDMemoryError
+
+from policyfuzz.engines.protocol import (
+    SECOND,
+    Effort,
+    Found,
+    GaveUp,
+    Level,
+    Outcome,
+    Proof,
+    Search,
+    Stats,
+    StoppedError,
+    conclude,
+    within_depth,
+)
+from policyfuzz.engines.symbolic.circuits import Circuits, Diagram, Space, TooManyNodesError
+from policyfuzz.engines.symbolic.relations import Relation
+from policyfuzz.system.transitions import Firing, Path, System, Target
+
+_OUT_OF_NODES = (TooManyNodesError, DDMemoryError, MemoryError)
+_WORK_FOR_A_SHORTER_PATH = SECOND // 2
+_RECORDED_LEVELS = 1000
+
+
+def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
+    run = _Run(system, targets, effort)
+    rest: Outcome = GaveUp("MAX_NODES")
+    try:
+        run.explore()
+    except StoppedError as stop:
+        rest = GaveUp(stop.reason, stop.limit)
+    except _OUT_OF_NODES:
+        pass
+    outcomes = {index: within_depth(outcome, effort) for index, outcome in (run.detours | run.outcomes).items()}
+    # Where the nodes ran out can depend on the collector, so the whole turn is charged.
+    work = run.space.work if run.space and len(outcomes) == len(targets) else effort.work
+    stats = Stats("symbolic", run.states, run.states is not None, levels=tuple(run.levels), work=work)
+    return conclude(outcomes, len(targets), rest, stats)
+
+
+@dataclass
+class _Aim:
+    """`within[n]` holds the states from which the target is at most n moves away, its last move not counted."""
+
+    condition: Diagram
+    last_moves: list[Relation]
+    within: list[Diagram] = field(default_factory=list)
+    give_up_at: int | None = None  # the work after which a longer path will do
+
+
+class _Run:
+    def __init__(self, system: System, targets: Sequence[Target], effort: Effort) -> None:
+        self.system, self.targets, self.effort = system, targets, effort
+        self.space: Space | None = None
+        self.outcomes: dict[int, Outcome] = {}
+        self.detours: dict[int, Outcome] = {}  # paths that may not be the shortest
+        self.levels: list[Level] = []
+        self.states: int | None = None
+
+    def explore(self) -> None:
+        every_move = [*self.system.moves, *(move for target in self.targets for move in target.last_moves)]
+        self.space = self.dd = space = Space(self.system, every_move, self.effort)
+        circuits, variables = Circuits(space), self.system.variables
+        self.relations = [Relation(move, circuits) for move in self.system.moves]
+        self.start = space.exactly((n, each.initial) for n, each in enumerate(variables) if each.initial is not None)
+        for number, each in enumerate(variables):
+            if each.initial is None:
+                self.start &= circuits.at_most(space.bits("now", number), each.high - each.low)
+        self.aims: dict[int, _Aim] = {}
+        self.layers = [self.start]
+        self.levels.append(Level(space.count(self.start)))
+        for index, target in enumerate(self.targets):
+            aim = _Aim(circuits.truth(target.condition), [Relation(move, circuits) for move in target.last_moves])
+            aim.within.append(self._union(aim.condition, (each.relation for each in aim.last_moves)))
+            self.aims[index] = aim
+            self._meet(index)
+        spent = dict.fromkeys([self._chain(), self._forwards(), self._backwards()], 0)
+        while spent and (self.aims or (self.effort.run_to_end and self.states is None)):
+            method, before = min(spent, key=spent.__getitem__), space.work
+            try:
+                next(method)
+                spent[method] += space.work - before + 1
+            except (StopIteration, *_OUT_OF_NODES):
+                del spent[method]
+            for index in [i for i, aim in self.aims.items() if aim.give_up_at and aim.give_up_at < space.work]:
+                del self.aims[index]
+
+    def _union(self, first: Diagram, others: Iterator[Diagram]) -> Diagram:
+        for other in others:
+            first = self.dd.charge(first | other)
+        return first
+
+    def _settle(self, index: int, outcome: Outcome) -> None:
+        self.outcomes[index] = outcome
+        del self.aims[index]
+
+    def _closed(self, reachable: Diagram) -> None:
+        self.states = self.dd.count(reachable)
+        for index, aim in list(self.aims.items()):
+            if not (reachable & aim.within[0]).satisfiable():
+                self._settle(index, Proof())
+
+    def _chain(self) -> Iterator[None]:
+        space, reached = self.dd, self.start
+        order = sorted(range(len(self.relations)), key=lambda number: -self.relations[number].depth)
+        history: list[tuple[int, Diagram]] | None = []  # each move that added states, and the states before it
+        held, before = 0, None
+        while reached != before:
+            before = reached
+            for number in order:
+                grown = space.charge(reached | self.relations[number].image(reached), 2)
+                if grown != reached and history is not None:
+                    history.append((number, reached))
+                    held += reached.node_count()
+                    history = history if held < space.capacity // 4 else None
+                reached = grown
+                yield
+            for index, aim in list(self.aims.items()):
+                if history is not None and index not in self.detours and (hit := reached & aim.within[0]).satisfiable():
+                    self.detours[index] = Found(self._detour(history, aim, space.pick_state(hit)), shortest=False)
+                    if self.targets[index].any_path:
+                        aim.give_up_at = space.work + _WORK_FOR_A_SHORTER_PATH
+            self.effort.progress(f"{reached.node_count():,} nodes in the set of states")
+        self._closed(reached)
+
+    def _step(
+        self, states: Diagram, known: Diagram, apply: Callable[[Relation, Diagram], Diagram]
+    ) -> Iterator[Diagram]:
+        """`known` as it grows by one move from `states`."""
+        yield known
+        for relation in self.relations:
+            yield (known := self.dd.charge(known | apply(relation, states), 2))
+
+    def _forwards(self) -> Iterator[None]:
+        reached = self.start
+        while self.states is None or self.aims:
+            for grown in self._step(self.layers[-1], reached, Relation.image):  # noqa: B007
+                yield
+            if grown == reached:
+                self._closed(reached)
+                return
+            layer, reached = self.dd.charge(grown & ~reached), grown
+            if len(self.levels) < _RECORDED_LEVELS:
+                self.levels.append(Level(self.dd.count(layer)))
+            self.layers.append(layer)
+            for index in list(self.aims):
+                self._meet(index)
+
+    def _backwards(self) -> Iterator[None]:
+        spent = dict.fromkeys(self.aims, 0)
+        while open_aims := [index for index in spent if index in self.aims]:
+            aim = self.aims[index := min(open_aims, key=spent.__getitem__)]
+            try:
+                for grown in self._step(aim.within[-1], aim.within[-1], Relation.preimage):
+                    spent[index] += grown.node_count()
+                    yield
+                    if index not in self.aims:
+                        break
+                else:
+                    if grown == aim.within[-1]:
+                        assert not (grown & self.start).satisfiable(), "the levels missed a meeting"
+                        self._settle(index, Proof())
+                    else:
+                        aim.within.append(grown)
+                        self._meet(index)
+            except _OUT_OF_NODES:
+                del spent[index]
+
+    def _meet(self, index: int) -> None:
+        """Called after each new level on either side, so the first meeting is on a shortest path."""
+        aim, space = self.aims[index], self.dd
+        try:
+            common = space.charge(self.layers[-1] & aim.within[-1])
+            if not common.satisfiable():
+                return
+            first = last = space.pick_state(common if len(aim.within) > 1 else self._preferring(common, aim.condition))
+            moves: list[Firing] = []
+            for layer in reversed(self.layers[:-1]):
+                first, firing = self._neighbour(first, layer, range(len(self.relations))[::-1], backwards=True)
+                moves.insert(0, firing)
+            for nearer in reversed(aim.within[:-1]):
+                last, firing = self._neighbour(last, nearer, range(len(self.relations)), backwards=False)
+                moves.append(firing)
+        except _OUT_OF_NODES:  # a missed meeting would make a later proof or path wrong
+            del self.aims[index]
+            return
+        self._settle(index, Found(Path(tuple(moves), self._last_move(aim, last))))
+
+    def _preferring(self, states: Diagram, better: Diagram) -> Diagram:
+        return both if (both := states & better).satisfiable() else states
+
+    def _neighbour(
+        self, state: list[int], among: Diagram, numbers: Sequence[int], *, backwards: bool
+    ) -> tuple[list[int], Firing]:
+        point = self.dd.exactly(enumerate(state))
+        for number in numbers:
+            relation = self.relations[number]
+            if (hit := among & (relation.preimage if backwards else relation.image)(point)).satisfiable():
+                other = self.dd.pick_state(hit)
+                return other, Firing(number, relation.params(*((other, state) if backwards else (state, other))))
+        raise AssertionError("a state has no neighbour in the next level")
+
+    def _last_move(self, aim: _Aim, state: list[int]) -> Firing | None:
+        point = self.dd.exactly(enumerate(state))
+        if (point & aim.condition).satisfiable():
+            return None
+        number = next(n for n, each in enumerate(aim.last_moves) if (point & each.relation).satisfiable())
+        return Firing(number, aim.last_moves[number].params(state, state))
+
+    def _detour(self, history: list[tuple[int, Diagram]], aim: _Aim, state: list[int]) -> Path:
+        last, moves = self._last_move(aim, state), []
+        point = self.dd.exactly(enumerate(state))
+        for number, earlier in reversed(history):
+            self.effort.checkpoint()
+            if not (earlier & point).satisfiable():
+                state, firing = self._neighbour(state, earlier, [number], backwards=True)
+                point = self.dd.exactly(enumerate(state))
+                moves.append(firing)
+        return Path(tuple(reversed(moves)), last)
