@@ -127,6 +127,18 @@ def test_a_person_flips_a_permission_then_repairs_and_sees_verified(tmp_path):
         sees(verdict, "COUNTEREXAMPLE")
         assert reading.input_value() == "allow"
 
+        # A change that the kernel has not heard of, as when it is busy with another cell, hides the verdict.
+        shown_while_ahead = reading.evaluate(
+            """select => {
+                select.value = "ask";
+                const {visibility} = getComputedStyle(document.querySelector(".pf-status .pf-verdict"));
+                select.value = "allow";
+                return visibility;
+            }"""
+        )
+        assert shown_while_ahead == "hidden"
+
         page.get_by_role("button", name="Repair", exact=True).click()
         page.get_by_role("button", name="Apply", exact=True).first.click()
         sees(verdict, "✓ VERIFIED")
+        sync_api.expect(verdict.locator(".pf-verdict")).to_be_visible(timeout=PATIENCE * 1000)
