@@ -10,7 +10,14 @@ from policyfuzz.errors import UsageError
 from policyfuzz.files import write_atomically
 from policyfuzz.language.loading import PathLike
 
-_BY_ENDING = {".txt": "terminal", ".json": "json", ".html": "html"}
+_BY_ENDING = {
+    ".txt": "terminal",
+    ".json": "json",
+    ".html": "html",
+    ".md": "markdown",
+    ".sarif": "sarif",
+    ".xml": "junit",
+}
 
 
 def render(result: Result, style: str) -> str:

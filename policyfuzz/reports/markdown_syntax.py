@@ -1,0 +1,53 @@
+"""Pieces of GitHub's Markdown in which a name can only be text: never markup, a link, a mention or an emoji."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections.abc import Iterable, Sequence
+
+from policyfuzz.errors import printable
+
+# GitHub finds mentions and links after it has undone backslash escapes, but never inside code.
+_ACTIVE = re.compile(r"[\\`*\[\]<>&~$@#|]|(?<![^\W_])_|_(?![^\W_])|://|www\.|:[\w+-]+:|\bgh-\d", re.IGNORECASE)
+_COMPARISON = re.compile(r"[<>]=?|->")
+_OPENS_A_BLOCK = re.compile(r"[-+=]+|\d+[.)]")
+
+
+def _fence(content: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", content))])
+
+
+def code(value: str) -> str:
+    value = printable(value)
+    fence, pad = _fence(value, 1), " " * ("`" in value)
+    return f"{fence}{pad}{value}{pad}{fence}" if value else ""
+
+
+def text(value: str) -> str:
+    """Prose, with each word that Markdown would act on set as code."""
+
+    def inert(position: int, word: str) -> str:
+        if _COMPARISON.fullmatch(word):
+            return html.escape(word)
+        return code(word) if _ACTIVE.search(word) or (position == 0 and _OPENS_A_BLOCK.fullmatch(word)) else word
+
+    return " ".join(inert(position, word) for position, word in enumerate(printable(value).split()))
+
+
+def fenced(content: str, language: str) -> str:
+    fence = _fence(content, 3)
+    return "\n".join([fence + language, *map(printable, content.split("\n")), fence])
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """The cells are Markdown already. A bar would end its cell even inside code."""
+    lines = [headers, ["---"] * len(headers), *rows]
+    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+
+
+def fold(summary: str, blocks: Iterable[str], *, opened: bool = False) -> str:
+    """`summary` is plain text. It stands in HTML, where Markdown's code spans mean nothing."""
+    words = [(html.escape(word, quote=False), _ACTIVE.search(word)) for word in printable(summary).split()]
+    title = " ".join(f"<code>{word}</code>" if active else word for word, active in words)
+    return "\n\n".join([f"<details{' open' * opened}><summary>{title}</summary>", *filter(None, blocks), "</details>"])
