@@ -20,7 +20,6 @@ MAX_BYTES = 60_000  # a comment on GitHub holds 65,536 characters; the rest is f
 _SIGNS = {"bad": "\u274c", "doubt": "\u26a0\ufe0f", "good": "\u2705"}
 # The most rows in a list and characters in a text, tried in turn until the report fits.
 _SIZES = ((400, 4000), (60, 1000), (24, 500), (12, 300), (6, 200), (2, 80))
-_WHOLE = "The HTML and JSON reports leave nothing out."
 
 
 def document(
@@ -93,24 +92,28 @@ class _Page:
             yield f"**{_status(repair.status)}**: {self.text(wording.repair_headline(repair))}"
             yield self.notices(wording.repair_notices(repair))
             yield from self.repair(repair)
-            yield "### The project " + ("as it is" if repair.result is None else "after the best edits")
+            yield "### The project " + (
+                "after the best edits" if repair.edits and repair.result is not None else "as it is"
+            )
         yield f"**{_status(result.verdict)}**: {self.text(wording.headline(result))}"
         notices = wording.comparison_notices(comparison) if comparison else wording.notices(result)
-        yield self.notices(notices)
+        yield self.notices([*notices, *provenance])
         if comparison:
             yield from self.comparison(comparison)
         yield "### Rules and goals"
         yield self.statuses(result)
         yield from self.witnesses(result)
         yield "### Scope"
+        entries = [*result.spec.rules.values(), *result.spec.goals.values()]
+        meanings = [[self.code(entry.id), self.text(wording.meaning(entry))] for entry in entries]
+        yield md.fold("What each rule and goal says", [self.table(["Rule or goal", "Says"], meanings)])
         yield md.fold("What is enforced", self.enforcement(result.spec))
         searches = [[self.text(cell) for cell in row] for row in wording.search_rows(result)]
         searched = [self.table(wording.SEARCH_HEADERS, searches), self.frontier(result)]
         yield md.fold("What was searched", [*searched, wording.coverage(result), wording.settings(result)])
         yield md.fold("What this does and does not claim", ["\n".join(f"- {line}" for line in wording.CLAIM)])
-        yield self.notices(provenance)
         if self.shortened:
-            yield f"*This report was shortened to fit in a comment. {_WHOLE}*"
+            yield "*This report was shortened to fit in a comment. The JSON result leaves nothing out.*"
 
     def statuses(self, result: Result) -> str:
         checks = sorted(wording.checks(result), key=lambda pair: _worst_first(pair[1].status))
@@ -217,7 +220,7 @@ class _Page:
             yield md.fold(f"Alternative {number}", self.fix(fix))
         yield self.left_out(len(repair.alternatives), "alternative")
         rows = [
-            [_status(each.outcome), self.text("; ".join(map(str, each.edits))), self.text(each.why)]
+            [_status(each.outcome), self.text(" ".join(map(str, each.edits))), self.text(each.why)]
             for each in repair.candidates
         ]
         if rows:

@@ -1,13 +1,14 @@
 const box = document.getElementById("search");
 const witnesses = [...document.querySelectorAll(".pf-witness")];
-const openAtFirst = witnesses.map((witness) => witness.open);
+const folds = [...document.querySelectorAll(".pf-witness, .pf-witness details")];
+const openAtFirst = folds.map((fold) => fold.open);
 box?.addEventListener("input", () => {
   const words = box.value.toLowerCase().split(/\s+/).filter(Boolean);
-  witnesses.forEach((witness, index) => {
-    const text = witness.textContent.toLowerCase();
-    witness.hidden = !words.every((word) => text.includes(word));
-    witness.open = words.length ? !witness.hidden : openAtFirst[index];
-  });
+  const holds = (element) => (word) => element.textContent.toLowerCase().includes(word);
+  for (const witness of witnesses) witness.hidden = !words.every(holds(witness));
+  // The steps of a long witness are in a fold of their own, which would hide the match.
+  folds.forEach((fold, index) => (fold.open = words.length ? words.some(holds(fold)) : openAtFirst[index]));
   const shown = witnesses.filter((witness) => !witness.hidden).length;
-  document.getElementById("matches").textContent = words.length ? `${shown} of ${witnesses.length} witnesses` : "";
+  const total = `${witnesses.length} witness${witnesses.length === 1 ? "" : "es"}`;
+  document.getElementById("matches").textContent = words.length ? `${shown} of ${total}` : "";
 });

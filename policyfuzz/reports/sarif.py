@@ -1,0 +1,160 @@
+"""The result as SARIF 2.1.0, within what GitHub code scanning accepts."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import Any
+
+from policyfuzz import canonical
+from policyfuzz.checking.result import Result
+from policyfuzz.checking.witness import Witness
+from policyfuzz.errors import printable
+from policyfuzz.language.spec import Spec
+from policyfuzz.reports import positions, wording
+from policyfuzz.reports.alerts import Alert, alerts, notes, step_line
+from policyfuzz.version import __version__
+
+Json = dict[str, Any]
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_SCORES = {"critical": "9.5", "high": "8.0", "medium": "5.5", "low": "2.0"}
+_FLOW_LOCATIONS = 1000  # GitHub drops the rest, and the last step is the one that matters
+_HELP = {
+    "COUNTEREXAMPLE": "Narrow the permissions in the code flow, or add a budget. 'policyfuzz repair' proposes edits.",
+    "UNREACHABLE": "The permissions, the budgets or the model make this work impossible. Allow the calls it needs.",
+    "RESTS_ON_APPROVER": "Deny the harmful call, or cap it with a budget, so that nobody has to notice it.",
+    "HOLDS_BY_MODEL": "Check that the model can express the harm that this rule is about.",
+    "WARNING": "The project loads, but may not say what was meant.",
+}
+_SETTLE = "Nothing that is undecided is proven safe. Settle the reason that the run gives, then check again."
+
+
+def document(result: Result) -> str:
+    spec, found = result.spec, alerts(result)
+    # Rules that hold are listed too, so that the log says what was checked.
+    rules = {_name(key): _descriptor(spec, "rule", key, "COUNTEREXAMPLE") for key in spec.rules}
+    rules |= {
+        _rule_id(each.about, each.subject, each.code): _descriptor(spec, each.about, each.subject, each.code)
+        for each in found
+    }
+    indexes = {key: index for index, key in enumerate(rules)}
+    fingerprints = {finding.rule: finding.fingerprint for finding in result.findings}
+    seen: Counter[str] = Counter()
+    results = []
+    for alert in found:
+        rule_id = _rule_id(alert.about, alert.subject, alert.code)
+        identity = [rule_id, alert.message] if alert.code == "WARNING" else [rule_id]
+        broken = alert.code == "COUNTEREXAMPLE"
+        fingerprint = fingerprints[alert.subject] if broken else canonical.digest(identity)[:16]
+        seen[fingerprint] += 1
+        results.append(
+            _result(alert, spec)
+            | {"ruleId": rule_id, "ruleIndex": indexes[rule_id]}
+            | {"partialFingerprints": {"primaryLocationLineHash": f"{fingerprint}:{seen[fingerprint]}"}}
+        )
+    invocation = {
+        "executionSuccessful": True,
+        "exitCode": result.exit_code,
+        "toolExecutionNotifications": [{"level": "note", "message": _message(note)} for note in notes(result)],
+    }
+    run = {
+        "tool": {"driver": {"name": "policyfuzz", "version": __version__, "rules": list(rules.values())}},
+        "columnKind": "unicodeCodePoints",
+        "invocations": [invocation],
+        "results": results,
+        "properties": {"verdict": str(result.verdict), "reasons": result.reasons},
+    }
+    return canonical.to_json({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})
+
+
+def _percent_encoded(text: str, unsafe: str) -> str:
+    def encode(found: re.Match[str]) -> str:
+        return "".join(f"%{byte:02X}" for byte in found[0].encode(errors="surrogateescape"))
+
+    return re.sub(unsafe, encode, text)
+
+
+def _name(subject: str) -> str:
+    """One part of a rule id. Different names stay different, however they are escaped or cut."""
+    name = _percent_encoded(printable(subject.replace("\\", "\\\\")), r"[^\w.-]")
+    return name if len(name) <= 200 else f"{name[:180]}~{canonical.digest(name)[:16]}"
+
+
+def _rule_id(about: str, subject: str, code: str) -> str:
+    """Each status has its own id, so that dismissing an undecided rule cannot dismiss its later breach."""
+    if code == "COUNTEREXAMPLE":
+        return _name(subject)
+    return f"run/{code}" if about == "run" else f"{about}/{code}/{_name(subject)}"
+
+
+def _message(text: str, most: int = 4000) -> Json:
+    """SARIF reads {0} as a placeholder and [text](target) as a link."""
+    text = printable(text)
+    special = r"[{}\\\[\]]" if "](" in text else "[{}]"
+
+    def escaped(part: str) -> str:
+        return re.sub(special, lambda found: found[0] * 2 if found[0] in "{}" else "\\" + found[0], part)
+
+    if len(escaped(text)) <= most:
+        return {"text": escaped(text)}
+    return {"text": escaped(text[: most // 2 - 1]) + "\u2026"}
+
+
+def _descriptor(spec: Spec, about: str, subject: str, code: str) -> Json:
+    properties: Json = {"precision": "very-high", "tags": ["policyfuzz"]}
+    if about == "run":
+        title = "The project has a warning" if code == "WARNING" else f"The check is not whole: {code}"
+        meaning = _HELP.get(code, _SETTLE)
+    else:
+        entry = spec.rules[subject] if about == "rule" else spec.goals[subject]
+        says = {"COUNTEREXAMPLE": "can be broken", "UNREACHABLE": "is blocked"}.get(code, "is undecided")
+        title = f"The {about} {subject} " + (f"has the caveat {code}" if code in wording.CAVEATS else says)
+        meaning = f"{entry.description} {wording.meaning(entry)}.".strip()
+    if code == "COUNTEREXAMPLE":
+        properties |= {"security-severity": _SCORES[spec.rules[subject].severity], "tags": ["policyfuzz", "security"]}
+    return {
+        "id": _rule_id(about, subject, code),
+        "name": printable(subject)[:255],
+        "shortDescription": _message(title, 1024),
+        "fullDescription": _message(meaning, 1024),
+        "help": _message(_HELP.get(code, _SETTLE)),
+        "properties": properties,
+    }
+
+
+def _location(position: positions.Position) -> Json:
+    region = dict(zip(("startLine", "startColumn", "endLine", "endColumn"), position[1:], strict=True))
+    uri = _percent_encoded(position.path, r"[^A-Za-z0-9/._~-]")
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
+
+
+def _result(alert: Alert, spec: Spec) -> Json:
+    level = "note" if alert.code == "HOLDS_BY_MODEL" else "warning" if alert.outcome == "remark" else "error"
+    data = {
+        "level": level,
+        "message": _message(alert.message),
+        "locations": [_location(alert.position)],
+        "properties": {"status": alert.code},
+    }
+    return data | ({"codeFlows": [_code_flow(alert.witness, spec)]} if alert.witness and alert.witness.steps else {})
+
+
+def _code_flow(witness: Witness, spec: Spec) -> Json:
+    """Each call points at every permission entry that let it through, or at its action if there are no entries."""
+    entries = {entry.id: entry.place for entry in spec.permissions or ()}
+    visits = [
+        (number, step, place)
+        for number, step in enumerate(witness.steps, 1)
+        for place in [entries[key] for key in step.permissions] or [spec.model.actions[step.action].place]
+    ]
+    title = f"{wording.title(witness)}: {wording.length(witness)}"
+    if len(visits) > _FLOW_LOCATIONS:
+        visits = visits[: _FLOW_LOCATIONS // 2] + visits[-_FLOW_LOCATIONS // 2 :]
+        title += "; the middle is not shown"
+    located = {place: _location(positions.of_place(place)) for place in {place for _, _, place in visits}}
+    locations = [
+        {"executionOrder": number, "location": located[place] | {"message": _message(step_line(number, step))}}
+        for number, step, place in visits
+    ]
+    return {"message": _message(title), "threadFlows": [{"locations": locations}]}
