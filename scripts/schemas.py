@@ -1,0 +1,227 @@
+"""Write schemas/*.schema.json. Run it after changing the shape of a project, a result, a finding or a bundle.
+
+Each file stands alone, so that an editor or a validator needs no network to follow a reference.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+
+from policyfuzz.checking import findings
+from policyfuzz.checking.result import GoalStatus, RuleStatus, Verdict
+from policyfuzz.checking.settings import ENGINES
+from policyfuzz.evidence import bundle
+from policyfuzz.language import schema as shapes
+from policyfuzz.simulator.steps import Refusal
+
+Json = dict[str, Any]
+
+FOLDER = Path(__file__).resolve().parent.parent / "schemas"
+TEXT, FLAG, INTEGER, NULL = ({"type": name} for name in ("string", "boolean", "integer", "null"))
+COUNT = {"type": "integer", "minimum": 0}
+VALUE = {"type": ["string", "integer", "boolean"]}
+DIGEST = {"type": "string", "pattern": "^[0-9a-f]{64}$"}
+
+
+def ref(name: str) -> Json:
+    return {"$ref": f"#/definitions/{name}"}
+
+
+def either(*options: Json) -> Json:
+    return {"anyOf": list(options)}
+
+
+def array(items: Json) -> Json:
+    return {"type": "array", "items": items}
+
+
+def mapping(values: Json) -> Json:
+    return {"type": "object", "additionalProperties": values}
+
+
+def one_of(values: Any) -> Json:
+    return {"enum": [str(value) for value in values]}
+
+
+def record(optional: Json | None = None, /, **required: Json) -> Json:
+    """Open to further keys, because a later release may add some within version 1."""
+    return {"type": "object", "properties": required | (optional or {}), "required": list(required)}
+
+
+def document(title: str, description: str, body: Json, definitions: Json) -> Json:
+    head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": title, "description": description}
+    return head | body | {"definitions": definitions}
+
+
+class _ForEditors(GenerateJsonSchema):
+    """Without titles made from Python names, and without defaults, which here stand for "not given"."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def default_schema(self, schema: Any) -> Any:
+        return self.generate_inner(schema["schema"])
+
+
+def project_parts() -> tuple[Json, Json]:
+    """A project file, and the definitions it needs. Any section may be missing, since it may be in another file."""
+    entries = [
+        *(shapes.ActorShape, shapes.VariableShape, shapes.StoreShape, shapes.ActionShape, shapes.PermissionShape),
+        *(
+            shapes.BudgetShape,
+            *shapes.RULE_SHAPES.values(),
+            shapes.GoalShape,
+            shapes.LimitsShape,
+            shapes.PolicyLabShape,
+        ),
+    ]
+    _, generated = models_json_schema(
+        [(shape, "validation") for shape in entries], ref_template="#/definitions/{model}", schema_generator=_ForEditors
+    )
+    definitions = generated["$defs"]
+    for definition in definitions.values():
+        del definition["title"]
+    definitions["GoalShape"]["oneOf"] = [{"required": ["reach"]}, {"required": ["workflow"]}]
+    definitions["ApprovalRequiredShape"]["properties"]["match"] = either(VALUE, array(VALUE))
+    # Choosing by kind lets an editor name the one wrong key, where anyOf would list seven mismatches.
+    definitions["Rule"] = record(kind=one_of(shapes.RULE_SHAPES)) | {
+        "allOf": [
+            {"if": record(kind={"const": kind}), "then": ref(shape.__name__)}
+            for kind, shape in shapes.RULE_SHAPES.items()
+        ]
+    }
+    sections = {
+        "types": mapping(shapes.TYPE_SCHEMA),
+        "actors": mapping(ref("ActorShape")),
+        "state": mapping(either(ref("VariableShape"), shapes.TYPE_SCHEMA)),
+        "stores": mapping(either(ref("StoreShape"), NULL)),
+        "actions": mapping(either(ref("ActionShape"), NULL)),
+        "permissions": array(ref("PermissionShape")),
+        "budgets": array(ref("BudgetShape")),
+        "rules": array(ref("Rule")),
+        "goals": array(ref("GoalShape")),
+    }
+    label = {"type": ["string", "number", "boolean", "null"]}
+    optional = {"$schema": TEXT, "id": label, "description": label}
+    optional |= {name: section | {"type": [section["type"], "null"]} for name, section in sections.items()}
+    optional |= {
+        "approver": {"enum": ["attentive", "careless", None]},
+        "limits": either(ref("LimitsShape"), NULL),
+        "policy_lab": ref("PolicyLabShape"),
+    }
+    return record(optional, version={"enum": [1, "1"]}) | {"additionalProperties": False}, definitions
+
+
+def witness_definitions() -> Json:
+    held = either(VALUE, array(TEXT))
+    total = record(id=TEXT, key=array(VALUE), before=INTEGER, after=INTEGER, limit=INTEGER)
+    step = record(
+        {"approved": FLAG, "refusal": one_of(Refusal), "reason": TEXT},
+        actor=TEXT,
+        action=TEXT,
+        args=mapping(VALUE),
+        tool=TEXT,
+        resource=TEXT,
+        cost=COUNT,
+        permissions=array(TEXT),
+        asked=FLAG,
+        changes=array(record(name=TEXT, before=held, after=held)),
+        budgets=array(ref("Total")),
+        totals=array(ref("Total")),
+        breaks=array(TEXT),
+    )
+    return {"Total": total, "Step": step, "Witness": record(shortest=FLAG, explanation=TEXT, steps=array(ref("Step")))}
+
+
+def finding_keys() -> Json:
+    return {
+        "id": {"type": "string", "pattern": "^PF-[0-9]{6,}$"},
+        "rule": TEXT,
+        "kind": one_of(shapes.RULE_SHAPES),
+        "severity": one_of(["low", "medium", "high", "critical"]),
+        "explanation": TEXT,
+        "fingerprint": {"type": "string", "pattern": "^[0-9a-f]{16}$"},
+    }
+
+
+def result_body() -> Json:
+    witness, count = either(ref("Witness"), NULL), either(COUNT, NULL)
+    method = record(engine=TEXT, slices=COUNT, variables=COUNT, bits=COUNT, states=count)
+    check = {"reasons": array(TEXT), "method": method, "witness": witness}
+    warning = record(severity=TEXT, message=TEXT, hint=TEXT, file=either(TEXT, NULL), line=count, column=count)
+    return record(
+        version={"const": 1},
+        verdict=one_of(Verdict),
+        exit_code={"enum": [0, 1, 3]},
+        reasons=array(TEXT),
+        details=array(record(code=TEXT, message=TEXT, witness=witness)),
+        rules=mapping(record(status=one_of(RuleStatus), caveats=array(TEXT), **check)),
+        goals=mapping(record(status=one_of(GoalStatus), **check)),
+        findings=array(record(**finding_keys())),
+        warnings=array(warning),
+        notes=array(TEXT),
+        stats=record(
+            searches=COUNT,
+            states=count,
+            states_per_depth=array(count),
+            calls_examined=count,
+            calls_enabled=count,
+            never_enabled=array(TEXT),
+            not_known_to_be_enabled=array(TEXT),
+        ),
+    )
+
+
+def bundle_body() -> Json:
+    file, count = record(name=TEXT, text=TEXT), either(COUNT, NULL)
+    amount = {"type": "number", "minimum": 0}
+    return record(
+        format={"const": bundle.FORMAT},
+        version={"const": 1},
+        policyfuzz=TEXT,
+        build=TEXT,
+        inputs=record(files=array(file), permissions=either(file, NULL), not_read=array(TEXT)),
+        settings=record(
+            engine=one_of(ENGINES),
+            reduce=FLAG,
+            max_depth=count,
+            max_states=count,
+            max_transitions=count,
+            timeout=either(amount, NULL),
+            effort=amount,
+            fail_on_inconclusive=FLAG,
+        ),
+        stopped=either(record(reason=one_of(["TIMEOUT", "INTERRUPTED"]), checkpoint=COUNT), NULL),
+        notes=array(TEXT),
+        report={"allOf": [ref("Result"), record(inputs_digest=DIGEST)]},
+        digest=DIGEST,
+    )
+
+
+def files() -> dict[str, str]:
+    (project, of_project), of_witness = project_parts(), witness_definitions()
+    finding = record(
+        format={"const": findings.FORMAT},
+        version={"const": 1},
+        **finding_keys(),
+        witness=ref("Witness"),
+        project=ref("Project"),
+        digest=DIGEST,
+    )
+    made = {
+        "project": ("A project, or one file of a project folder.", project, of_project),
+        "result": ("What 'policyfuzz test --format json' prints.", result_body(), of_witness),
+        "finding": ("One broken rule, with its project.", finding, of_witness | {"Project": project} | of_project),
+        "bundle": ("The inputs, limits and report of a check.", bundle_body(), of_witness | {"Result": result_body()}),
+    }
+    return {
+        f"{name}.schema.json": json.dumps(document(f"policyfuzz {name}", *parts), indent=2, sort_keys=True) + "\n"
+        for name, parts in made.items()
+    }
+
+
+if __name__ == "__main__":
+    for name, text in files().items():
+        (FOLDER / name).write_text(text, encoding="utf-8")
