@@ -1,0 +1,36 @@
+# Model-labelled from the tool definitions of mcp-server-kubernetes 4.1.7. Every entry is a guess.
+title: Kubernetes
+groups:
+  - why: reads private logs, which quote the requests of outsiders
+    does: [reads_untrusted, reads_private]
+    tools: [kubectl_logs]
+  - why: reads secrets and settings, and events that any workload can write
+    does: [reads_untrusted, reads_private]
+    tools: [kubectl_get, kubectl_describe]
+  - why: deletes resources or evicts workloads
+    does: [destroys]
+    tools: [kubectl_delete, uninstall_helm_chart, node_management, cleanup]
+  - why: runs any command, with the cluster's data and network
+    does: [reads_untrusted, reads_private, sends, stores, destroys]
+    tools: [exec_in_pod, kubectl_generic]
+  - why: starts or changes workloads, which can run any image and reach the network
+    does: [sends, stores, destroys]
+    tools: [kubectl_apply, kubectl_create, kubectl_patch, install_helm_chart, upgrade_helm_chart]
+  - why: can stop a running service
+    does: [destroys]
+    tools: [kubectl_scale]
+  - why: restarts or rolls back a service, or reads its history
+    does: [reads_private, destroys]
+    tools: [kubectl_rollout]
+  - why: lists the user's clusters, and can point later calls at another one
+    does: [reads_private, destroys]
+    tools: [kubectl_context]
+  - why: opens a port through which others may reach a service in the cluster
+    does: [sends]
+    tools: [port_forward]
+  - why: reads which kinds of resource the cluster has
+    does: [reads_private]
+    tools: [list_api_resources, explain_resource]
+  - why: only checks, renews or closes a connection
+    does: []
+    tools: [ping, kubectl_reconnect, stop_port_forward]

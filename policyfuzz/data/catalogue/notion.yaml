@@ -1,0 +1,23 @@
+# Model-labelled from the tool definitions of @notionhq/notion-mcp-server 2.5.2. Every entry is a guess.
+title: Notion
+groups:
+  - why: reads private pages, which may hold text from guests, forms or the web
+    does: [reads_untrusted, reads_private]
+    tools: [API-retrieve-page-markdown, API-retrieve-a-page, API-post-search, API-get-block-children,
+            API-retrieve-a-block, API-retrieve-a-page-property, API-retrieve-a-comment, API-query-data-source]
+  - why: adds content to a page that may be shared or published
+    does: [sends, stores]
+    tools: [API-post-page, API-patch-block-children, API-create-a-comment, API-create-a-data-source]
+  - why: overwrites or trashes content that may be shared or published
+    does: [sends, stores, destroys]
+    tools: [API-update-page-markdown, API-patch-page, API-update-a-block, API-update-a-data-source]
+  - why: reads the workspace's members or the layout of its databases
+    does: [reads_private]
+    tools: [API-get-users, API-get-user, API-get-self, API-retrieve-a-database, API-retrieve-a-data-source,
+            API-list-data-source-templates]
+  - why: deletes a block or a whole page
+    does: [destroys]
+    tools: [API-delete-a-block]
+  - why: can move a private page under a shared or published one
+    does: [reads_private, sends]
+    tools: [API-move-page]
