@@ -8,13 +8,16 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from policyfuzz.version import __version__ as __version__
+
 __all__ = [
+    "Bundle",
     "Call",
     "Comparison",
     "Decision",
     "Diagnostic",
     "Edit",
+    "EvidenceError",
     "Finding",
     "Fix",
     "GoalStatus",
@@ -42,6 +45,8 @@ __all__ = [
     "example",
     "load",
     "loads",
+    "permissions_from_fixture",
+    "replay",
     "reproduce",
     "to_csv",
 ]

@@ -5,6 +5,7 @@ from policyfuzz.checking.result import Finding, GoalStatus, Result, RuleStatus, 
 from policyfuzz.checking.witness import Witness
 from policyfuzz.errors import (
     Diagnostic,
+    EvidenceError,
     InternalError,
     LimitError,
     NotVerifiedError,
@@ -12,9 +13,20 @@ from policyfuzz.errors import (
     ProjectError,
     UsageError,
 )
+from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.fleet import check_many
-from policyfuzz.project import Project, compare, example, load, loads, reproduce, to_csv
+from policyfuzz.project import (
+    Project,
+    compare,
+    example,
+    load,
+    loads,
+    permissions_from_fixture,
+    replay,
+    reproduce,
+    to_csv,
+)
 from policyfuzz.repair.edits import Edit
 from policyfuzz.repair.outcome import Fix, Repair, RepairStatus
 from policyfuzz.simulator.judging import Decision

@@ -1,4 +1,4 @@
-"""The one seam through which result objects reach `reports/` and `Project`, which they may not import."""
+"""The one seam through which result objects reach the layers above them, which they may not import."""
 
 from __future__ import annotations
 
@@ -6,9 +6,13 @@ import importlib
 from typing import Any
 
 
-def report(module: str) -> Any:
+def module(name: str) -> Any:
+    return importlib.import_module(f"policyfuzz.{name}")
+
+
+def report(name: str) -> Any:
     """A module of `policyfuzz.reports`, loaded on first use."""
-    return importlib.import_module(f"policyfuzz.reports.{module}")
+    return module(f"reports.{name}")
 
 
 class Displayed:
@@ -23,4 +27,4 @@ class Displayed:
 
 def project_of(spec: object) -> Any:
     """The `Project` for a spec, for objects that hand one back to the user."""
-    return importlib.import_module("policyfuzz.project").Project(spec)
+    return module("project").Project(spec)

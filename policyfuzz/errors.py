@@ -120,3 +120,7 @@ class NotVerifiedError(PolicyFuzzError, AssertionError):
 
 class InternalError(PolicyFuzzError):
     """Two parts of policyfuzz disagree. This is a bug in policyfuzz, never a verdict."""
+
+
+class EvidenceError(PolicyFuzzError):
+    """A bundle is damaged, was changed, or claims something false. The message names the field."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from policyfuzz.adapters.ifixai import fixture_permissions
 from policyfuzz.canonical import to_json
 from policyfuzz.checking import findings
 from policyfuzz.checking.check import check
@@ -14,12 +15,14 @@ from policyfuzz.checking.result import Result
 from policyfuzz.checking.settings import Settings
 from policyfuzz.display import Displayed
 from policyfuzz.errors import Diagnostic, UsageError
+from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.comparison import Comparison
+from policyfuzz.evidence.replay import replay_file, replay_text
 from policyfuzz.examples import example_folder
 from policyfuzz.files import require_new, write_atomically
 from policyfuzz.language import editing, writing
 from policyfuzz.language.building import build_dict, build_documents
-from policyfuzz.language.enforcement import enforcement_data
+from policyfuzz.language.enforcement import enforce, enforcement_data
 from policyfuzz.language.loading import PathLike, load_spec
 from policyfuzz.language.reading import parse_text
 from policyfuzz.language.spec import Spec
@@ -219,3 +222,14 @@ def to_csv(frame: pd.DataFrame, path: PathLike | None = None) -> str:
     from policyfuzz.reports import frames
 
     return frames.to_csv(frame, path)
+
+
+def replay(bundle: Bundle | PathLike) -> Bundle:
+    """Verify a bundle or evidence folder and recompute its report. Raises `EvidenceError` if it is false."""
+    return replay_text(bundle.to_json()) if isinstance(bundle, Bundle) else replay_file(Path(bundle))
+
+
+def permissions_from_fixture(fixture: PathLike, model: Project | PathLike) -> Project:
+    """The model under the role and tool matrix of an iFixAi fixture, given by its path or a built-in name."""
+    spec = (model if isinstance(model, Project) else load(model)).spec
+    return Project(enforce(spec, fixture_permissions(fixture, spec.model)))

@@ -27,11 +27,17 @@ _STOPS = {
     "INTERRUPTED": "the run was interrupted",
     "WIDE_APPROVAL": "the approver must mind a rule with too many key values to follow at once; narrow their types",
 }
+_WHOLE_PROJECT = {
+    OUT_OF_RANGE[1]: "whether values stay in range",
+    UNREVIEWED[1]: "whether an unreviewed action is permitted",
+    ANY_CALL[1]: "whether any call can happen",
+}
 _SIDE_WORK = RUN_WORK // 20  # for each of: the two caveats, and coverage
 
 
 def check(spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo | None = None) -> Result:
     settings = settings.over(spec.limits)
+    is_fresh = memo is None
     clock, memo = clock or Clock(settings.timeout), memo or Memo()
     with clock.catching_interrupts():
         found = survey(spec, settings, clock, memo)
@@ -50,6 +56,7 @@ def check(spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo
         coverage=FrozenMap(coverage),
         settings=settings,
         spec=spec,
+        _stopped=(clock.stopped, clock.ticks) if clock.stopped and is_fresh else None,
         _explorations=tuple(explorations.values()),
     )
 
@@ -84,7 +91,7 @@ def _reasons(found: Survey, clock: Clock) -> Iterator[Reason]:
     stopped: dict[GaveUp, list[str]] = {}
     for (kind, name), answer in found.answers.items():
         for stop in () if answer.found else answer.stops:
-            stopped.setdefault(stop, []).append("the project as a whole" if kind == "project" else name)
+            stopped.setdefault(stop, []).append(_WHOLE_PROJECT[name] if kind == "project" else f"{kind} {name}")
     for stop, names in stopped.items():
         yield Reason(stop.reason, f"{_STOPS[stop.reason].format(limit=stop.limit)} (undecided: {join_words(names)})")
     # A stop during the caveats or coverage leaves the statuses whole, but the report is not.

@@ -73,7 +73,7 @@ def _passed(spec: Spec, steps: Sequence[Step]) -> str:
     )
     text = f"; {subject} passed {join_words(entry for step in steps for entry in step.permissions)}"
     asked = [str(number) for number, step in enumerate(steps, 1) if step.asked]
-    return text + (f"; a person approved step {join_words(asked)}, harmless in itself" if asked else "")
+    return text + (f"; a person approved step{'s' * (len(asked) > 1)} {join_words(asked)}" if asked else "")
 
 
 def _values(root: Node, names: dict[str, Value], state: State) -> str:

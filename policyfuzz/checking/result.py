@@ -12,7 +12,7 @@ from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Exploration
 from policyfuzz.checking.witness import Witness
 from policyfuzz.codes import Code
-from policyfuzz.display import Displayed, report
+from policyfuzz.display import Displayed, module, report
 from policyfuzz.errors import Diagnostic, NotVerifiedError, UsageError, suggest
 from policyfuzz.language.loading import PathLike
 from policyfuzz.language.spec import SensitiveDataFlow, Spec
@@ -133,6 +133,7 @@ class Result(Displayed):
     settings: Settings
     spec: Spec
     _explorations: tuple[Exploration, ...]
+    _stopped: tuple[str, int] | None  # why and at which checkpoint, if a fresh run would stop there too
 
     @property
     def verdict(self) -> Verdict:
@@ -254,6 +255,10 @@ class Result(Displayed):
     def save(self, path: PathLike) -> None:
         """Write a report, of the kind that the file's ending names."""
         report("formats").save(self, path)
+
+    def bundle(self) -> Any:
+        """The inputs, limits and report, sealed with a digest, to save and replay later."""
+        return module("evidence.bundle").make_bundle(self)
 
     def findings_frame(self) -> Any:
         return report("frames").findings(self)

@@ -10,9 +10,9 @@ from typing import NoReturn
 
 import click
 
-from policyfuzz import __version__
-from policyfuzz.cli import checking, projects, repairing
+from policyfuzz.cli import checking, evidence, projects, repairing
 from policyfuzz.errors import InternalError, PolicyFuzzError, ProjectError, printable
+from policyfuzz.version import __version__
 
 BAD_INPUT, UNDECIDED = 2, 3
 
@@ -34,6 +34,8 @@ def version() -> int:
 
 
 for command in (projects.init, projects.validate, checking.test, checking.reproduce, repairing.repair):
+    commands.add_command(command)
+for command in (evidence.check, evidence.replay, evidence.compare, evidence.from_fixture):
     commands.add_command(command)
 
 

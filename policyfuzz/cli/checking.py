@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from policyfuzz.checking.result import Result
     from policyfuzz.language.spec import Spec
 
+_FORMATS = ("terminal", "json", "sarif", "junit", "markdown", "html")
+
 
 def run_check(spec: Spec, flags: dict[str, Any]) -> Result:
     from policyfuzz.checking.check import check
@@ -30,7 +32,7 @@ def run_check(spec: Spec, flags: dict[str, Any]) -> Result:
 @click.command()
 @project_options
 @search_options
-@click.option("--format", "style", type=click.Choice(["terminal", "json"]), default="terminal", help="Kind of report.")
+@click.option("--format", "style", type=click.Choice(_FORMATS), default="terminal", help="Kind of report.")
 @click.option("--output", type=PATH, metavar="FILE", help="Write the report here.")
 @click.option("--findings", type=PATH, default="findings", metavar="DIR", help="Where findings go [findings].")
 def test(
@@ -39,13 +41,14 @@ def test(
     """Check every rule and goal, and write a file for each finding."""
     from policyfuzz.checking.findings import write_findings
     from policyfuzz.language.loading import load_spec
+    from policyfuzz.reports.formats import render
 
     spec = load_spec(paths, permissions)
     if output and output.resolve() in {Path(each.place.source.name).resolve() for each in spec.sections.values()}:
         raise UsageError(f"--output {output} is one of the project's own files")
     result = run_check(spec, flags)
-    report = result.to_json() if style == "json" else f"{result!r}\n"
-    show(repr(result) if output else report)
+    report = render(result, style)
+    show(repr(result) if output else report, as_utf8=not output and style != "terminal")
     if output:
         output.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(output, report)

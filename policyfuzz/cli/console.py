@@ -13,13 +13,13 @@ import click
 _COLOURS = {"PASS": "green", "FAIL": "red", "INCONCLUSIVE": "yellow"}
 
 
-def show(text: str) -> None:
+def show(text: str, *, as_utf8: bool = False) -> None:
     """Print to standard output. A closed pipe does not change the exit code."""
     if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         pattern = rf"^Result: ({'|'.join(_COLOURS)})$"
         text = re.sub(pattern, lambda line: click.style(line[0], fg=_COLOURS[line[1]], bold=True), text, flags=re.M)
     try:
-        click.echo(text.removesuffix("\n"))
+        click.echo(text.removesuffix("\n").encode() if as_utf8 else text.removesuffix("\n"))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 

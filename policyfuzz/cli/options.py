@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import click
 
+from policyfuzz.files import require_new
+
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
 
@@ -49,6 +51,11 @@ def search_options(function: F) -> F:
 
 
 def new_folder_option(function: F) -> F:
-    return click.option("--output", type=PATH, required=True, metavar="NEW", help="A folder that does not exist yet.")(
+    def refuse_early(_context: click.Context, _option: click.Parameter, folder: Path) -> Path:
+        require_new(folder)
+        return folder
+
+    words = "A folder that does not exist yet."
+    return click.option("--output", type=PATH, required=True, metavar="NEW", callback=refuse_early, help=words)(
         function
     )

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from policyfuzz.cli.console import progress_line, show
+from policyfuzz.cli.evidence import show_written
 from policyfuzz.cli.options import new_folder_option, project_options, search_options
-from policyfuzz.errors import printable
-from policyfuzz.files import require_new, write_new_folder
 
 _OWN = ("edits", "max_edits", "max_removals", "max_candidates", "transition_budget")
 
@@ -27,21 +28,31 @@ _OWN = ("edits", "max_edits", "max_removals", "max_candidates", "transition_budg
 def repair(paths: tuple[Path, ...], permissions: Path | None, output: Path, **flags: Any) -> int:
     """Find the fewest permission edits that stop the harm and keep every goal.
 
-    Exit codes: 0 found, 1 no such edits exist, 3 undecided.
+    PATH may be a bundle. Exit codes: 0 found, 1 no such edits exist, 3 undecided.
     """
     from policyfuzz.checking.clock import Clock
     from policyfuzz.checking.settings import Settings
+    from policyfuzz.evidence.replay import is_bundle, replay_file
+    from policyfuzz.language.building import with_enforcement
     from policyfuzz.language.loading import load_spec
+    from policyfuzz.language.reading import read_file
     from policyfuzz.repair import search
     from policyfuzz.repair.options import repair_options
 
-    require_new(output)
     options = repair_options(**{name: flags.pop(name) for name in _OWN})
-    spec = load_spec(paths, permissions)
+    if len(paths) == 1 and is_bundle(paths[0]):
+        recorded = replay_file(paths[0]).result
+        spec = with_enforcement(recorded.spec, read_file(permissions)) if permissions else recorded.spec
+        source = click.get_current_context().get_parameter_source
+        flags = asdict(recorded.settings) | {
+            key: flags[key] for key in flags if source(key) is not ParameterSource.DEFAULT
+        }
+    else:
+        spec = load_spec(paths, permissions)
     settings = Settings(**flags).over(spec.limits)
     with progress_line() as progress:
         found = search.repair(spec, options, settings, Clock(settings.timeout, progress))
     show(repr(found))
-    write_new_folder(output, files := found.files())
-    show(printable(f"Wrote {', '.join(files)} to {output}"))
+    found.save(output)
+    show_written(output)
     return found.exit_code

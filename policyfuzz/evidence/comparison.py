@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from policyfuzz import canonical
@@ -11,6 +12,7 @@ from policyfuzz.checking.witness import Witness
 from policyfuzz.display import Displayed, report
 from policyfuzz.language.building import MODEL, POLICY
 from policyfuzz.language.enforcement import enforcement_diff
+from policyfuzz.language.loading import PathLike
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,10 @@ class Comparison(Displayed):
         old, new = self.before.spec.sections, self.after.spec.sections
         differing = [name for name in (*MODEL, *POLICY) if old.get(name) != new.get(name)]
         return differing + ["search settings"] * (self.before.settings != self.after.settings)
+
+    def save(self, folder: PathLike) -> None:
+        """Write what `policyfuzz compare` writes, into a folder that does not exist yet."""
+        report("folders").save_comparison(self, Path(folder))
 
     def frame(self) -> Any:
         return report("frames").comparison(self)

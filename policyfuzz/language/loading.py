@@ -13,6 +13,7 @@ from policyfuzz.language.reading import read_file, read_text
 from policyfuzz.language.spec import Spec
 
 PathLike = str | os.PathLike[str]
+NOT_READ = "a folder's project is its project.*, or else its model.*, permissions.* and policy.*"
 _SUFFIXES = (".yaml", ".yml", ".json")
 _PARTS = ("model", "permissions", "policy")
 _SECTION_KEY = re.compile("|".join((*MODEL, *ENFORCEMENT, *POLICY)))
@@ -33,9 +34,8 @@ def project_files(folder: Path) -> tuple[list[Path], list[Diagnostic]]:
     if not chosen:
         hint = "name the files project.yaml, or model.yaml, permissions.yaml and policy.yaml; or run 'policyfuzz init'"
         raise ProjectError(Diagnostic("the folder holds no project", Location(str(folder)), hint))
-    hint = "a folder's project is its project.*, or else its model.*, permissions.* and policy.*"
     warnings = [
-        Diagnostic(f"{path.name} was not read", Location(str(path)), hint, "warning")
+        Diagnostic(f"{path.name} was not read", Location(str(path)), NOT_READ, "warning")
         for path in files
         if path not in chosen and _looks_like_a_project_file(path)
     ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import auto
+from pathlib import Path
 from typing import Any
 
 from policyfuzz import canonical
@@ -14,6 +15,7 @@ from policyfuzz.display import Displayed, project_of, report
 from policyfuzz.errors import UsageError
 from policyfuzz.language import lab, writing
 from policyfuzz.language.enforcement import enforcement_diff, permissions_file
+from policyfuzz.language.loading import PathLike
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.edits import Edit, Remove
 
@@ -67,12 +69,16 @@ class Fix(Displayed):
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Repair(Displayed):
-    """`best` is None if nothing closes every witness. `result` is the full check of the project after `best`."""
+    """`best` is None if nothing closes every witness. `result` is the full check of the project after `best`.
+
+    `before` is the check of the project as it was.
+    """
 
     status: RepairStatus
     message: str
     kinds: tuple[str, ...]
     spec: Spec
+    before: Result
     best: Fix | None = None
     result: Result | None = None
     minimal: bool = False
@@ -130,8 +136,12 @@ class Repair(Displayed):
     def to_json(self) -> str:
         return canonical.to_json(self.to_dict())
 
+    def save(self, folder: PathLike) -> None:
+        """Write what `policyfuzz repair` writes, into a folder that does not exist yet."""
+        report("folders").save_repair(self, Path(folder))
+
     def files(self) -> dict[str, str]:
-        """The names and texts of what `policyfuzz repair` writes."""
+        """The names and texts of the repair's own files, without the reports."""
         files = {"repair.json": self.to_json()}
         if self.best is None:
             return files

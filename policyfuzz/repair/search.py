@@ -69,6 +69,7 @@ class _Search:
         self.tries: Counter[frozenset[Edit]] = Counter()
         self.undecided: list[set[str]] = []
         self.before: Survey | None = None
+        self.baseline = check(spec, self.settings, clock, memo)
 
     def run(self) -> Repair:
         try:
@@ -108,7 +109,7 @@ class _Search:
 
     def _outcome(self, **fields: Any) -> Repair:
         tried = tuple(candidate for candidate in self.candidates if candidate.edits)
-        return Repair(kinds=self.options.kinds, spec=self.original, candidates=tried, **fields)
+        return Repair(kinds=self.options.kinds, spec=self.original, before=self.baseline, candidates=tried, **fields)
 
     def _alternatives(self, fix: Fix, must_be_reviewed: bool) -> Iterator[Fix]:
         self.checks_left, self.work_left = _CHECKS_FOR_ALTERNATIVES, min(self.work_left, RUN_WORK / 8)

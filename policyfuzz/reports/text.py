@@ -11,6 +11,7 @@ from policyfuzz.checking.findings import Reproduction
 from policyfuzz.checking.result import Finding, Result
 from policyfuzz.checking.witness import Witness
 from policyfuzz.errors import printable
+from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Fix, Repair
@@ -182,3 +183,9 @@ def _comparison(comparison: Comparison) -> Iterator[str]:
     yield from ("", f"Result: {wording.outcome(comparison.after)}")
     yield f"  {comparison.after.verdict}: {wording.comparison_headline(comparison)}"
     yield from (f"  {notice.label}: {notice.text}" for notice in wording.comparison_notices(comparison))
+
+
+@lines.register
+def _bundle(bundle: Bundle) -> Iterator[str]:
+    yield from lines(bundle.result)
+    yield from (f"  {notice.label}: {notice.text}" for notice in wording.provenance(bundle))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from policyfuzz.checking.explain import join_words
 from policyfuzz.checking.result import Check, Result, Verdict
 from policyfuzz.checking.witness import Witness
+from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language import spec as entries
 from policyfuzz.language.spec import Spec
@@ -79,7 +80,7 @@ def summary(check: Check) -> str:
     if check.witness:
         return length(check.witness)
     if check.reasons:
-        return ", ".join(check.reasons)
+        return f"undecided because of {join_words(check.reasons)}"
     states = check.method.states
     how = "by reduction alone" if check.method.engine == "reduction" else f"{check.method.engine} engine"
     size = "" if states is None else f", {count(states, 'state') if states < 10**12 else f'{brief(states)} states'}"
@@ -279,3 +280,7 @@ def coverage(result: Result) -> str:
 def settings(result: Result) -> str:
     given = {name: value for name, value in vars(result.settings).items() if value is not None and not callable(value)}
     return "Settings: " + ", ".join(f"{name} {value}" for name, value in given.items()) + "."
+
+
+def provenance(bundle: Bundle) -> list[Notice]:
+    return [*(Notice("note", note) for note in bundle.notes), Notice("bundle digest", bundle.digest)]

@@ -1,0 +1,82 @@
+"""Commands that write evidence folders."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from policyfuzz.cli.checking import run_check
+from policyfuzz.cli.console import show
+from policyfuzz.cli.options import PATH, new_folder_option, project_options, search_options
+from policyfuzz.errors import printable
+
+if TYPE_CHECKING:
+    from policyfuzz.evidence.bundle import Bundle
+
+
+def show_written(folder: Path) -> None:
+    show(printable(f"Wrote {', '.join(sorted(path.name for path in folder.iterdir()))} to {folder}"))
+
+
+def _keep(bundle: Bundle, output: Path) -> int:
+    show(repr(bundle))
+    bundle.save(output)
+    show_written(output)
+    return bundle.result.exit_code
+
+
+@click.command()
+@project_options
+@new_folder_option
+@search_options
+def check(paths: tuple[Path, ...], permissions: Path | None, output: Path, **flags: Any) -> int:
+    """Check as `test` does, and keep the evidence in a new folder."""
+    from policyfuzz.language.loading import load_spec
+
+    return _keep(run_check(load_spec(paths, permissions), flags).bundle(), output)
+
+
+@click.command()
+@click.argument("bundle", type=PATH)
+@new_folder_option
+def replay(bundle: Path, output: Path) -> int:
+    """Verify a bundle and recompute its report: exits as its verdict, or 2 if it is false."""
+    from policyfuzz.evidence.replay import replay_file
+
+    return _keep(replay_file(bundle), output)
+
+
+@click.command()
+@click.argument("bundle", type=PATH)
+@click.argument("permissions", type=PATH)
+@new_folder_option
+def compare(bundle: Path, permissions: Path, output: Path) -> int:
+    """Check a bundle's model under other permissions, and show what changed."""
+    from policyfuzz.evidence.replay import replay_file
+    from policyfuzz.reports.folders import save_comparison
+
+    replayed = replay_file(bundle)
+    comparison = replayed.compare(permissions)
+    show(repr(comparison))
+    save_comparison(comparison, output, (f"Compared with the bundle {replayed.digest}.",))
+    show_written(output)
+    return comparison.after.exit_code
+
+
+@click.command("from-fixture")
+@click.argument("model", type=PATH)
+@click.argument("fixture")
+@new_folder_option
+@search_options
+def from_fixture(model: Path, fixture: str, output: Path, **flags: Any) -> int:
+    """Check a model under the role and tool matrix of an iFixAi fixture."""
+    from policyfuzz.adapters.ifixai import fixture_permissions
+    from policyfuzz.evidence.bundle import make_bundle
+    from policyfuzz.language.enforcement import enforce
+    from policyfuzz.language.loading import load_spec
+
+    spec = load_spec([model])
+    permissions = fixture_permissions(fixture, spec.model)
+    return _keep(make_bundle(run_check(enforce(spec, permissions), flags), [permissions["description"]]), output)

@@ -1,0 +1,99 @@
+"""A bundle: the inputs, limits and report of one check, sealed with a digest."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import importlib.metadata
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from policyfuzz import canonical
+from policyfuzz.checking.check import check
+from policyfuzz.checking.result import Result
+from policyfuzz.display import Displayed, project_of, report
+from policyfuzz.errors import UsageError
+from policyfuzz.evidence.comparison import Comparison
+from policyfuzz.evidence.inputs import inputs_of
+from policyfuzz.language.building import with_enforcement
+from policyfuzz.language.loading import PathLike
+from policyfuzz.language.reading import read_file
+from policyfuzz.version import __version__
+
+FORMAT = "policyfuzz-bundle"
+SEALED = ("build", "inputs", "settings", "stopped", "notes")
+
+
+@functools.cache
+def build_id() -> str:
+    """Names the code that decides a search's statistics, which can differ between two installs of one version."""
+    root, code = Path(__file__).parent.parent, hashlib.sha256()
+    for layer in ("language", "simulator", "system", "engines", "checking"):
+        for path in sorted((root / layer).rglob("*.py")):
+            code.update(path.read_bytes().replace(b"\r\n", b"\n"))
+    code.update(" ".join(importlib.metadata.version(name) for name in ("oxidd", "z3-solver")).encode())
+    return code.hexdigest()[:16]
+
+
+def seal(data: dict[str, Any]) -> str:
+    """Ties the report to what it is about, so that other inputs cannot be slipped under it."""
+    return canonical.digest({key: data[key] for key in SEALED})
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Bundle(Displayed):
+    """`result` was computed here, never just read from a file. `notes` give its origin and what was compared."""
+
+    result: Result
+    notes: tuple[str, ...]
+    _text: str
+
+    @property
+    def project(self) -> Any:
+        return project_of(self.result.spec)
+
+    @property
+    def digest(self) -> str:
+        data = self.to_dict()
+        return str(data.get("digest") or data["integrity_digest"])
+
+    def to_json(self) -> str:
+        return self._text
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(json.loads(self._text))
+
+    def save(self, folder: PathLike) -> None:
+        """Write bundle.json, report.html and report.md into a folder that does not exist yet."""
+        report("folders").save_bundle(self, Path(folder))
+
+    def compare(self, permissions: PathLike) -> Comparison:
+        """The same model, rules and limits under the permissions in this file."""
+        spec = with_enforcement(self.result.spec, read_file(Path(permissions)))
+        return Comparison(self.result, check(spec, self.result.settings))
+
+    def repair(self, **options: Any) -> Any:
+        """`Project.repair`, within this bundle's limits unless `options` give others."""
+        return self.project.repair(**asdict(self.result.settings) | options)
+
+
+def make_bundle(result: Result, notes: Sequence[str] = ()) -> Bundle:
+    if {"TIMEOUT", "INTERRUPTED"} & set(result.reasons) and result._stopped is None:
+        raise UsageError("this run was stopped after reusing earlier work, so it cannot be replayed; check again")
+    inputs, stored = inputs_of(result.spec)
+    stored_result = replace(result, spec=stored)  # its warnings point into the stored files
+    data: dict[str, Any] = {
+        "format": FORMAT,
+        "version": 1,
+        "policyfuzz": __version__,
+        "build": build_id(),
+        "inputs": inputs.model_dump(),
+        "settings": asdict(result.settings),
+        "stopped": dict(zip(("reason", "checkpoint"), result._stopped, strict=True)) if result._stopped else None,
+        "notes": list(notes),
+    }
+    data["report"] = stored_result.to_dict() | {"inputs_digest": seal(data)}
+    return Bundle(stored_result, tuple(notes), canonical.to_json(data | {"digest": canonical.digest(data)}))

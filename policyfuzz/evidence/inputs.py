@@ -1,0 +1,70 @@
+"""A project as the texts that a bundle keeps. Text keeps the comments, the lines and the order of the entries."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from pydantic import BaseModel, ConfigDict
+
+from policyfuzz.errors import Diagnostic, InternalError, Location, ProjectError
+from policyfuzz.language.building import ENFORCEMENT, build_documents
+from policyfuzz.language.loading import NOT_READ
+from policyfuzz.language.reading import parse_text
+from policyfuzz.language.source import Source
+from policyfuzz.language.spec import Spec
+from policyfuzz.language.writing import to_yaml
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class File(Strict):
+    name: str
+    text: str
+
+
+class Inputs(Strict):
+    """`permissions` is a file that replaces what is enforced. `not_read` names project files that were passed over."""
+
+    files: list[File]
+    permissions: File | None
+    not_read: list[str]
+
+    def load(self) -> Spec:
+        replacement = parse_text(self.permissions.text, self.permissions.name) if self.permissions else None
+        notices = [Diagnostic(f"{name} was not read", Location(name), NOT_READ, "warning") for name in self.not_read]
+        return build_documents([parse_text(file.text, file.name) for file in self.files], replacement, notices)
+
+
+def inputs_of(spec: Spec) -> tuple[Inputs, Spec]:
+    """The inputs closest to what the user wrote that load to this very project, and that project as loaded."""
+    not_read = [PurePath(each.where.file).name for each in spec.warnings if each.hint == NOT_READ and each.where]
+    wanted = json.dumps(spec.to_dict())
+    for files, permissions in _ways_to_store(spec):
+        inputs = Inputs(files=files, permissions=permissions, not_read=not_read)
+        with contextlib.suppress(ProjectError):
+            if json.dumps((loaded := inputs.load()).to_dict()) == wanted:
+                return inputs, loaded
+    raise InternalError("the project does not load back from its own text")
+
+
+def _ways_to_store(spec: Spec) -> Iterator[tuple[list[File], File | None]]:
+    def file(source: Source) -> File:
+        return File(name=PurePath(source.name).name, text=source.text)
+
+    data = spec.to_dict()
+    sources = list(dict.fromkeys(section.place.source for section in spec.sections.values()))
+    yield [file(source) for source in sources], None
+    for enforcing in {spec.sections[name].place.source: None for name in ENFORCEMENT if name in spec.sections}:
+        edited = File(
+            name="permissions.yaml", text=to_yaml({k: data[k] for k in ("version", *ENFORCEMENT) if k in data})
+        )
+        yield (
+            [file(source) for source in sources if source is not enforcing],
+            file(enforcing) if enforcing.text else edited,
+        )
+    yield [File(name="project.yaml", text=to_yaml(data))], None
