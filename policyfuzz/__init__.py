@@ -16,6 +16,7 @@ __all__ = [
     "Comparison",
     "Decision",
     "Diagnostic",
+    "Draft",
     "Edit",
     "EvidenceError",
     "Finding",
@@ -43,12 +44,18 @@ __all__ = [
     "check_many",
     "compare",
     "example",
+    "export_calls",
+    "import_tools",
+    "judge_transcript",
     "load",
     "loads",
+    "open_draft",
     "permissions_from_fixture",
+    "read_tools",
     "replay",
     "reproduce",
     "to_csv",
+    "translate_tools",
 ]
 
 if TYPE_CHECKING:

@@ -1,5 +1,7 @@
 """Where each name in `policyfuzz.__all__` comes from."""
 
+from policyfuzz.adapters.drafting.draft import Draft, open_draft
+from policyfuzz.adapters.formats import read_tools, translate_tools
 from policyfuzz.checking.findings import Reproduction
 from policyfuzz.checking.result import Finding, GoalStatus, Result, RuleStatus, Verdict
 from policyfuzz.checking.witness import Witness
@@ -16,6 +18,7 @@ from policyfuzz.errors import (
 from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.fleet import check_many
+from policyfuzz.importing import import_tools
 from policyfuzz.project import (
     Project,
     compare,
@@ -32,3 +35,4 @@ from policyfuzz.repair.outcome import Fix, Repair, RepairStatus
 from policyfuzz.simulator.judging import Decision
 from policyfuzz.simulator.session import Judgement, Simulator, Trace
 from policyfuzz.simulator.steps import Call, Refusal, Step
+from policyfuzz.transcripts import export_calls, judge_transcript

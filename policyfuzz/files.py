@@ -37,16 +37,17 @@ def require_new(folder: Path) -> None:
         raise UsageError(f"{folder} already exists; choose a new name")
 
 
-def write_new_folder(folder: Path, files: Mapping[str, str]) -> None:
-    """The folder is for its owner alone, and appears whole or not at all."""
+def write_new_folder(folder: Path, files: Mapping[str, str], *, private: bool = True) -> None:
+    """The folder appears whole or not at all. A private one is for its owner alone."""
     require_new(folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
     draft = folder.with_name(f".{folder.name[:40]}.{secrets.token_hex(4)}.tmp")
     try:
-        draft.mkdir(mode=0o700)
+        draft.mkdir(mode=0o700 if private else 0o777)
         for name, text in files.items():
             write_atomically(draft / name, text)
-            (draft / name).chmod(0o600)
+            if private:
+                (draft / name).chmod(0o600)
         require_new(folder)
         draft.rename(folder)
     except OSError as error:

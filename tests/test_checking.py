@@ -99,7 +99,7 @@ def test_out_of_range_comes_with_its_path():
 
 
 def test_a_path_that_the_simulator_rejects_is_an_internal_error(monkeypatch):
-    monkeypatch.setitem(monitors._MONITORS, type(case("split-refund").spec.rules["no-large-refund"]), lambda *_: 1)
+    monkeypatch.setitem(monitors._MONITORS, "forbidden_action", lambda *_: 1)
 
     with pytest.raises(pf.InternalError, match="no-large-refund"):
         case("split-refund").check()

@@ -84,7 +84,7 @@ def _reasons(found: Survey, clock: Clock) -> Iterator[Reason]:
         yield Reason(witness.id, f"the model is incomplete: {witness.explanation}; {advice}", witness)
     if witness := found.witnesses.get(UNREVIEWED):
         guesses = sum(not action.reviewed for action in found.spec.model.actions.values())
-        advice = f"review it, then remove 'reviewed: false' ({guesses} unreviewed in all)"
+        advice = f"check it, then set 'reviewed: true' ({guesses} unreviewed in all)"
         yield Reason(witness.id, f"{witness.explanation}; {advice}", witness)
     if found.answers[ANY_CALL].proven:
         yield Reason(ANY_CALL[1], "no call can ever happen, so nothing was put to the test; check the permissions")

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import auto
+from functools import cached_property
 from typing import Any
 
 from policyfuzz import canonical
+from policyfuzz.checking.exposure import Exposure, exposure
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Exploration
 from policyfuzz.checking.witness import Witness
 from policyfuzz.codes import Code
 from policyfuzz.display import Displayed, module, report
 from policyfuzz.errors import Diagnostic, NotVerifiedError, UsageError, suggest
+from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.loading import PathLike
 from policyfuzz.language.spec import SensitiveDataFlow, Spec
 
@@ -182,6 +185,12 @@ class Result(Displayed):
         holders: list[Check | Reason] = [*self.rules.values(), *self.details, *self.goals.values()]
         return [each.witness for each in holders if each.witness]
 
+    @cached_property
+    def exposure(self) -> Mapping[str, Exposure]:
+        """For each broken flow rule, every tool that takes part in some leak."""
+        leaks = (finding.witness for finding in self.findings if finding.kind == SensitiveDataFlow.kind)
+        return FrozenMap({witness.id: exposure(witness, self.settings) for witness in leaks})
+
     def witness(self, name: str | None = None) -> Witness:
         """The witness of a rule, a goal, a finding's id or a reason code; without a name, the first finding's."""
         witnesses = {reason.code: reason.witness for reason in self.details if reason.witness}
@@ -244,6 +253,7 @@ class Result(Displayed):
             "rules": {key: check.to_dict() for key, check in self.rules.items()},
             "goals": {key: check.to_dict() for key, check in self.goals.items()},
             "findings": [finding.to_dict() for finding in self.findings],
+            "exposure": {key: each.to_dict() for key, each in self.exposure.items()},
             "warnings": [warning.to_dict() for warning in self.warnings],
             "notes": self.notes,
             "stats": self.stats,

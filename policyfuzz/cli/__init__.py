@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import click
 
-from policyfuzz.cli import checking, evidence, projects, repairing
+from policyfuzz.cli import checking, evidence, importing, projects, repairing
 from policyfuzz.errors import InternalError, PolicyFuzzError, ProjectError, printable
 from policyfuzz.version import __version__
 
@@ -35,7 +35,14 @@ def version() -> int:
 
 for command in (projects.init, projects.validate, checking.test, checking.reproduce, repairing.repair):
     commands.add_command(command)
-for command in (evidence.check, evidence.replay, evidence.compare, evidence.from_fixture):
+for command in (
+    evidence.check,
+    evidence.replay,
+    evidence.compare,
+    evidence.from_fixture,
+    importing.import_tools,
+    importing.review,
+):
     commands.add_command(command)
 
 

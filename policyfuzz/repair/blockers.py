@@ -12,7 +12,7 @@ from policyfuzz.errors import ProjectError
 from policyfuzz.language.enforcement import Data, enforce, enforcement_data, unused_id
 from policyfuzz.language.expressions import ACTOR, evaluate
 from policyfuzz.language.schema import one_or_many
-from policyfuzz.language.spec import Budget, CumulativeLimit, Permission, SensitiveDataFlow, Spec
+from policyfuzz.language.spec import Budget, CumulativeLimit, ForbiddenAction, Permission, SensitiveDataFlow, Spec
 from policyfuzz.language.syntax import name_source
 from policyfuzz.language.templates import matching
 from policyfuzz.language.values import Type, Value
@@ -59,14 +59,20 @@ class Blockers:
         for label in sorted(step.before.labels(step.actor)) if "gate" in self.kinds else ():
             for resource in self._scopes(step):
                 yield Gate(label=label, tools=(step.tool,), resource=resource, touches=(step.tool,))
-            yield from (Gate(label=label, tools=tools, touches=tools) for tools in self._writers if step.tool in tools)
+            yield from (
+                Gate(label=label, tools=tools, touches=tools) for tools in self._tool_groups if step.tool in tools
+            )
 
     @cached_property
-    def _writers(self) -> list[tuple[str, ...]]:
-        """For each flow rule, every tool that writes to its stores."""
-        actions = self.spec.model.actions.values()
-        stores = (set(rule.to) for rule in self.spec.rules.values() if isinstance(rule, SensitiveDataFlow))
-        return [tuple(dict.fromkeys(each.tool for each in actions if not to.isdisjoint(each.targets))) for to in stores]
+    def _tool_groups(self) -> list[tuple[str, ...]]:
+        """Every tool that writes to a flow rule's stores, or that a rule forbids while the caller holds a label."""
+        actions, groups = self.spec.model.actions, []
+        for rule in self.spec.rules.values():
+            if isinstance(rule, SensitiveDataFlow):
+                groups.append([action for action in actions.values() if not set(rule.to).isdisjoint(action.targets)])
+            elif isinstance(rule, ForbiddenAction) and rule.pattern.when.root.op == "holds":
+                groups.append([actions[name] for name in rule.pattern.actions])
+        return [tuple(dict.fromkeys(action.tool for action in group)) for group in groups]
 
     def _anatomy(self, entry: Permission) -> Anatomy:
         if entry.id not in self._anatomies:

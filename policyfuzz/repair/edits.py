@@ -205,7 +205,7 @@ class Gate(Edit):
 
     @property
     def _breadth(self) -> int:
-        return 1 if self.resource is not None else 2
+        return 3 if self.resource is not None else 4  # a cap on the same tools says more plainly what is meant
 
     @property
     def idea(self) -> tuple[str, ...]:

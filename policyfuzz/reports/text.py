@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from functools import singledispatch
 from typing import Any
 
+from policyfuzz.adapters.drafting.draft import Draft
 from policyfuzz.checking.explain import join_words
 from policyfuzz.checking.findings import Reproduction
 from policyfuzz.checking.result import Finding, Result
@@ -20,7 +22,7 @@ from policyfuzz.reports.wording import count
 from policyfuzz.simulator.session import Judgement, Trace
 from policyfuzz.simulator.steps import Step
 
-_SHOWN_STEPS = 100
+_SHOWN_STEPS, _SHOWN_GOALS = 100, 12
 
 
 def render(subject: object) -> str:
@@ -102,14 +104,22 @@ def _finding(finding: Finding) -> Iterator[str]:
 @lines.register
 def _result(result: Result) -> Iterator[str]:
     for finding in result.findings:
-        yield from (*lines(finding), "")
+        yield from lines(finding)
+        for role in wording.exposure(result, finding.rule):
+            wrapping = {"initial_indent": "  ", "subsequent_indent": "    ", "break_on_hyphens": False}
+            yield from textwrap.wrap(f"{role.label}: {role.text}", 118, **wrapping)  # type: ignore[arg-type]
+        yield ""
     for reason in result.details:
         if reason.witness and reason.code == "OUT_OF_RANGE":
             yield from (*lines(reason.witness), "")
     for title, checks in (("Rules", result.rules), ("Goals", result.goals)):
         if checks:
             yield title
-            yield from indented(columns([(each.status, key, wording.summary(each)) for key, each in checks.items()]))
+            reachable = [key for key, each in checks.items() if each.status == "REACHABLE"]
+            folded = set(reachable if len(reachable) > _SHOWN_GOALS else ())
+            rows = [(each.status, key, wording.summary(each)) for key, each in checks.items() if key not in folded]
+            yield from indented(columns(rows))
+            yield from [f"  REACHABLE  {count(len(folded), 'goal')}: {join_words(reachable, 3)}"] * bool(folded)
     yield ""
     yield f"Result: {wording.outcome(result)}"
     yield f"  {result.verdict}: {wording.headline(result)}"
@@ -189,3 +199,10 @@ def _comparison(comparison: Comparison) -> Iterator[str]:
 def _bundle(bundle: Bundle) -> Iterator[str]:
     yield from lines(bundle.result)
     yield from (f"  {notice.label}: {notice.text}" for notice in wording.provenance(bundle))
+
+
+@lines.register
+def _draft(draft: Draft) -> Iterator[str]:
+    yield f"Draft: {wording.draft_headline(draft)}"
+    yield from indented(columns(wording.draft_rows(draft)))
+    yield from (f"  {notice.label}: {notice.text}" for notice in wording.draft_notices(draft))

@@ -5,11 +5,15 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import PurePath
 from typing import NamedTuple
 
+from policyfuzz.adapters.drafting.draft import Draft
 from policyfuzz.checking.explain import join_words
+from policyfuzz.checking.exposure import Exposure
 from policyfuzz.checking.result import Check, Result, Verdict
 from policyfuzz.checking.witness import Witness
+from policyfuzz.errors import Diagnostic
 from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language import spec as entries
@@ -18,7 +22,7 @@ from policyfuzz.repair.outcome import Fix, Repair
 from policyfuzz.simulator.steps import Step
 
 CAVEATS = {
-    "RESTS_ON_APPROVER": "shown to hold only while a person refuses the harmful call",
+    "RESTS_ON_APPROVER": "shown to hold only while a person attends to every prompt",
     "HOLDS_BY_MODEL": "cannot be broken even with every call allowed: a true invariant, or a slip in the model",
 }
 
@@ -166,11 +170,17 @@ def project_headline(spec: Spec) -> str:
     return f"{spec.description} ({', '.join(count(len(each), noun) for noun, each in sizes.items() if each)})".strip()
 
 
+def _file_and_line(warning: Diagnostic) -> str:
+    """Without the folder, since reports are passed on."""
+    where = warning.where
+    return f"{PurePath(where.file).name}:{where.line}: " if where and where.line else ""
+
+
 def project_notices(spec: Spec) -> list[Notice]:
     found = [
         Notice(
             "warning",
-            (f"{each.where}: " if each.where else "") + each.message + (f" ({each.hint})" if each.hint else ""),
+            _file_and_line(each) + each.message + (f" ({each.hint})" if each.hint else ""),
         )
         for each in spec.warnings
     ]
@@ -284,3 +294,43 @@ def settings(result: Result) -> str:
 
 def provenance(bundle: Bundle) -> list[Notice]:
     return [*(Notice("note", note) for note in bundle.notes), Notice("bundle digest", bundle.digest)]
+
+
+def exposure(result: Result, rule_id: str) -> list[Notice]:
+    """Nothing where the witness already shows every tool."""
+    found: Exposure | None = result.exposure.get(rule_id)
+    rule = result.spec.rules[rule_id]
+    if found is None or not isinstance(rule, entries.SensitiveDataFlow):
+        return []
+    roles = {f"can bring in {rule.influenced_by}": found.brings_in, f"can read {rule.label}": found.reads}
+    roles |= {"can send it out": found.sends, "not decided": found.undecided}
+    if all(len(tools) <= 1 for tools in roles.values()) and not found.undecided:
+        return []
+    return [Notice(f"{count(len(tools), 'tool')} {role}", ", ".join(tools)) for role, tools in roles.items() if tools]
+
+
+def draft_headline(draft: Draft) -> str:
+    sizes = f"{count(len(draft.spec.model.actions), 'tool')} from {count(len(draft.servers), 'server')}"
+    return f"{sizes}; {len(draft.unreviewed)} unreviewed" + ", so nothing can be VERIFIED yet" * bool(draft.unreviewed)
+
+
+def draft_notices(draft: Draft) -> list[Notice]:
+    return [*(Notice("warning", each) for each in draft.warnings), *(Notice("update", each) for each in draft.changes)]
+
+
+def draft_rows(draft: Draft) -> list[tuple[str, str, str]]:
+    waiting = set(draft.unreviewed)
+    return [
+        (server, count(len(names), "tool"), f"{len(waiting.intersection(names))} unreviewed")
+        for server, names in draft.servers.items()
+    ]
+
+
+def behaviour(spec: Spec, name: str) -> str:
+    action = spec.model.actions[name]
+    moves = {"reads": action.stores(action.reads), "writes": action.targets}
+    watching = [
+        rule.id for rule in spec.rules.values() if name in getattr(getattr(rule, "pattern", None), "actions", ())
+    ]
+    told = [f"{verb} {join_words(names)}" for verb, names in (moves | {"watched by": watching}).items() if names]
+    return "; ".join(told) or "moves no data"

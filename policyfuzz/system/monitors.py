@@ -61,7 +61,7 @@ def _cases(rule: Rule, call: CallFamily) -> Iterator[tuple[Key, Term]]:
 
 
 def compile_rule(rule: Rule, call: CallFamily) -> None:
-    breaks = _MONITORS[type(rule)](rule, call)
+    breaks = _MONITORS[rule.kind](rule, call)
     if breaks != t.FALSE:
         call.breaks[rule.id] = breaks
         if rule.id in call.watching:
@@ -143,13 +143,13 @@ def _approval(rule: rules.ApprovalRequired, call: CallFamily) -> Term:
     return t.any_of(breaks)
 
 
-_MONITORS: dict[type[Rule], Callable[..., Term]] = {
-    rules.ForbiddenAction: _forbidden_action,
-    rules.SensitiveDataFlow: _data_flow,
-    rules.CumulativeLimit: _cumulative,
-    rules.CapabilityCombination: _capabilities,
-    rules.SequenceRestriction: _sequence,
-    rules.ApprovalRequired: _approval,
+_MONITORS: dict[str, Callable[..., Term]] = {
+    rules.ForbiddenAction.kind: _forbidden_action,
+    rules.SensitiveDataFlow.kind: _data_flow,
+    rules.CumulativeLimit.kind: _cumulative,
+    rules.CapabilityCombination.kind: _capabilities,
+    rules.SequenceRestriction.kind: _sequence,
+    rules.ApprovalRequired.kind: _approval,
 }
 
 

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-NAMES = ("explicit", "repair", "scale", "flip")
+NAMES = ("explicit", "repair", "scale", "importing", "flip")
 
 with tempfile.TemporaryDirectory() as scratch:
     for name in sys.argv[1:] or NAMES:

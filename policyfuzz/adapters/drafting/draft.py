@@ -1,0 +1,229 @@
+"""A drafted project: its files, where each action came from, and how to confirm or update it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from policyfuzz import canonical
+from policyfuzz.adapters.definitions import Parameter, Tool, ToolList
+from policyfuzz.adapters.drafting import texts
+from policyfuzz.adapters.drafting.modelling import UNLISTED, Drafted, name_tools, starter_rules
+from policyfuzz.adapters.drafting.patching import Patch
+from policyfuzz.display import Displayed, module, project_of
+from policyfuzz.errors import Diagnostic, Location, ProjectError, UsageError, suggest
+from policyfuzz.files import write_atomically, write_new_folder
+from policyfuzz.language.building import build_documents
+from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.loading import PathLike, project_files
+from policyfuzz.language.reading import parse_text, read_file, read_text
+from policyfuzz.language.schema import as_list
+from policyfuzz.language.spec import Spec
+from policyfuzz.language.writing import inline
+
+RECORD = "imported-tools.json"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where an action came from, and why it was drafted as it was."""
+
+    server: str
+    key: str
+    fingerprint: str
+    why: str
+    definition: Tool
+
+    @staticmethod
+    def of(each: Drafted) -> Origin:
+        return Origin(each.server, each.key, each.fingerprint, each.guess.why, each.tool)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Draft(Displayed):
+    """It never changes; `review` gives a new one, and `save` writes it."""
+
+    files: Mapping[str, str]
+    origins: Mapping[str, Origin]
+    warnings: tuple[str, ...] = ()
+    changes: tuple[str, ...] = ()
+    _folder: Path | None = None
+    _on_disk: dict[str, str] = field(default_factory=dict)  # as last read or written; shared by the drafts of a folder
+
+    @cached_property
+    def spec(self) -> Spec:
+        return build_documents([parse_text(text, name) for name, text in self.files.items()])
+
+    @property
+    def project(self) -> Any:
+        return project_of(self.spec)
+
+    @property
+    def tools(self) -> dict[str, Tool]:
+        """The definition behind each action, for `export_calls` and `judge_transcript`."""
+        return {name: origin.definition for name, origin in self.origins.items() if origin.key != UNLISTED}
+
+    @property
+    def servers(self) -> dict[str, list[str]]:
+        grouped: dict[str, list[str]] = {}
+        for name, origin in self.origins.items():
+            grouped.setdefault(origin.server, []).extend([name] * (name in self.spec.model.actions))
+        return grouped
+
+    @property
+    def unreviewed(self) -> list[str]:
+        return [action.id for action in self.spec.model.actions.values() if not action.reviewed]
+
+    def review(self, server: str | None = None, *, tools: Iterable[str] | str = (), reviewed: bool = True) -> Draft:
+        """Confirm the guesses for a server, or for some tools.
+
+        A tool without a usable definition is confirmed only by name, and the stand-in for unlisted tools never.
+        """
+        names, actions = [tools] if isinstance(tools, str) else list(tools), self.spec.model.actions
+        if server is not None and server not in self.servers:
+            raise UsageError(f"unknown server {server!r}; {suggest(server, self.servers)}")
+        for name in names:
+            if name not in actions:
+                raise UsageError(f"unknown tool {name!r}; {suggest(name, actions)}")
+            if reviewed and name in self.origins and self.origins[name].key == UNLISTED:
+                raise UsageError(f"{name} {self.origins[name].why}")
+        names += [name for name in self.servers.get(server or "", ()) if not self.origins[name].definition.problem]
+        patches = self._patches()
+        changing = [name for name in dict.fromkeys(names) if actions[name].reviewed != reviewed]
+        for name in changing:
+            patches["actions"].set_reviewed(name, reviewed)
+        return self._patched(
+            patches, changes=(f"{len(changing)} marked as {'reviewed' if reviewed else 'unreviewed'}",)
+        )
+
+    def review_table(self) -> Any:
+        """Widgets to read each guess and confirm it."""
+        return module("notebook.review").ReviewTable(self)
+
+    def save(self, folder: PathLike | None = None) -> None:
+        """Write to a new folder, or back to the one it was opened from if nobody has changed that since."""
+        record = {"version": 1, "tools": {name: asdict(origin) for name, origin in self.origins.items()}}
+        files = {**self.files, RECORD: canonical.to_json(record)}
+        if folder is None and self._folder is None:
+            raise UsageError("name a new folder to save the draft in")
+        if folder is not None and (self._folder is None or Path(folder).resolve() != self._folder.resolve()):
+            write_new_folder(Path(folder), files, private=False)
+            return
+        assert self._folder is not None
+        for name, text in self._on_disk.items():
+            if read_text(self._folder / name) != text:
+                raise UsageError(f"{self._folder / name} has changed since the draft was opened; open it again")
+        for name, text in files.items():  # the record last: an update cut short is then simply run again
+            if self._on_disk.get(name) != text:
+                write_atomically(self._folder / name, text)
+        self._on_disk.update(self.files)
+
+    def _patches(self) -> dict[str, Patch]:
+        """For each section, the file that holds it or would."""
+        patches = [Patch(name, text) for name, text in self.files.items()]
+        holding = {section: patch for patch in patches for section in patch.data}
+        return {"stores": holding["actions"], "goals": holding["rules"]} | holding
+
+    def _patched(self, patches: Mapping[str, Patch], **fields: Any) -> Draft:
+        edited = {patch.name: patch.text for patch in patches.values() if patch.is_changed}
+        draft = replace(self, files=FrozenMap({**self.files, **edited}), **fields)
+        _ = draft.spec  # never hand over files that do not load
+        return draft
+
+    def updated(self, lists: Sequence[ToolList]) -> Draft:
+        """Keep every edit. Add new tools, and mark those whose definition changed as unreviewed."""
+        spec, patches = self.spec, self._patches()
+        tools = name_tools(lists, {(o.server, o.key): name for name, o in self.origins.items()}, spec.model.actions)
+        # A changed tool whose action was renamed or deleted is drafted again, so that the change is not lost.
+        stale = [
+            each
+            for each in tools
+            if each.name not in self.origins or self.origins[each.name].fingerprint != each.fingerprint
+        ]
+        stale += [
+            each for each in tools if each.key == UNLISTED and each not in stale and each.name not in spec.model.actions
+        ]
+        new = [each for each in stale if each.name not in spec.model.actions]
+        changed = [each.name for each in stale if each.name in spec.model.actions]
+        changed += [each.name for each in tools if each.key == UNLISTED and each.name in spec.model.actions]
+        for action in spec.model.actions.values():
+            if action.reviewed and (action.id in changed or action.tool in changed):
+                patches["actions"].set_reviewed(action.id, False)
+        _add_tools(new, spec, patches)
+        listed, servers = {each.name for each in tools}, {each.server for each in lists}
+        gone = [
+            name
+            for name, o in self.origins.items()
+            if o.server in servers and name not in listed and name in spec.model.actions
+        ]
+        changes = [
+            *(f"new: {each.name}" for each in new),
+            *(f"changed, so unreviewed: {name}" for name in dict.fromkeys(changed)),
+        ]
+        changes += [f"no longer listed, and kept until you delete it: {name}" for name in gone]
+        origins = FrozenMap({**self.origins, **{each.name: Origin.of(each) for each in tools}})
+        return self._patched(
+            patches, origins=origins, warnings=_warnings(lists), changes=tuple(changes or ["nothing changed"])
+        )
+
+
+def _add_tools(new: Sequence[Drafted], spec: Spec, patches: Mapping[str, Patch]) -> None:
+    for name, store in dict(store for each in new for store in each.stores()).items():
+        if name not in spec.model.stores:
+            patches["stores"].add_to_section("stores", {name: store}, [texts.pair(name, store)])
+    for each in new:
+        patches["actions"].add_to_section("actions", {each.name: each.action()}, texts.action_lines(each))
+        if each.goal()["id"] not in spec.goals:
+            patches["goals"].add_to_section("goals", each.goal(), [f"- {inline(each.goal())}"])
+    policy = patches["rules"]
+    for why, rule in starter_rules(new):
+        if "action" in rule and rule["id"] not in spec.rules:
+            policy.add_to_section("rules", rule, texts.rule_lines(why, rule))
+        elif "action" in rule:
+            path = ("rules", index := list(spec.rules).index(rule["id"]), "action")
+            written = policy.data["rules"][index].get("action")
+            for name in rule["action"] if isinstance(written, list) else ():
+                policy.add(path, name, [f"- {inline(name)}"])
+            if isinstance(written, str):
+                policy.replace(path, [*as_list(written), *rule["action"]])
+
+
+def _warnings(lists: Sequence[ToolList]) -> tuple[str, ...]:
+    return tuple(f"{listed.server}: {warning.message}" for listed in lists for warning in listed.warnings)
+
+
+def new_draft(lists: Sequence[ToolList]) -> Draft:
+    tools = name_tools(lists, {}, ())
+    files = {
+        "model.yaml": texts.model_text(tools),
+        "permissions.yaml": texts.PERMISSIONS,
+        "policy.yaml": texts.policy_text(tools),
+    }
+    draft = Draft(FrozenMap(files), FrozenMap({each.name: Origin.of(each) for each in tools}), _warnings(lists))
+    _ = draft.spec
+    return draft
+
+
+def open_draft(folder: PathLike) -> Draft:
+    """The draft in a folder that `import` wrote, with the user's edits."""
+    folder, origins = Path(folder), None
+    record = read_file(folder / RECORD).data
+    with contextlib.suppress(KeyError, TypeError, AttributeError):
+        origins = (
+            {name: _origin(**entry) for name, entry in record["tools"].items()} if record["version"] == 1 else None
+        )
+    if origins is None:
+        raise ProjectError(
+            Diagnostic("this record of imported tools is damaged or too new", Location(str(folder / RECORD)))
+        )
+    files = {path.name: read_text(path) for path in project_files(folder)[0]}
+    return Draft(FrozenMap(files), FrozenMap(origins), _folder=folder, _on_disk=dict(files))
+
+
+def _origin(definition: dict[str, Any], **fields: str) -> Origin:
+    parameters = tuple(Parameter(**each | {"choices": tuple(each["choices"])}) for each in definition["parameters"])
+    return Origin(definition=replace(Tool(**definition), parameters=parameters), **fields)

@@ -1,0 +1,152 @@
+"""Every tool on some path that breaks a flow rule, since one witness hides the next.
+
+Most tools are shown to be on a path by putting one of their calls into the witness. The engines decide the rest.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.explain import route
+from policyfuzz.checking.settings import Settings
+from policyfuzz.checking.solver import Memo
+from policyfuzz.checking.survey import survey
+from policyfuzz.checking.witness import Witness, play
+from policyfuzz.language.expressions import ACTOR
+from policyfuzz.language.spec import Action, SensitiveDataFlow, Spec, Store
+from policyfuzz.language.templates import Template
+from policyfuzz.simulator.steps import Call
+
+_MARK = "\0mark"
+_TRIED_CALLS = 16
+_MOST_SEARCHES = 24
+_EFFORT = 0.02
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """Tools that bring in the steering label, take the protected one from where it starts, and send it out."""
+
+    rule: str
+    brings_in: tuple[str, ...]
+    reads: tuple[str, ...]
+    sends: tuple[str, ...]
+    undecided: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: list(getattr(self, name)) for name in ("brings_in", "reads", "sends", "undecided")}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _MarkedFlow(SensitiveDataFlow):
+    """Broken only by a leak that also carries a mark, which just the tools in question put on."""
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return (*super().labels, _MARK)
+
+
+def exposure(witness: Witness, settings: Settings) -> Exposure:
+    rule = witness._spec.rules[witness.id]
+    assert isinstance(rule, SensitiveDataFlow)
+    spec = replace(witness._spec, rules={rule.id: rule}, goals={})
+    roles: dict[str, tuple[str, ...]] = {"brings_in": ()}
+    undecided: list[str] = []
+    searches = itertools.count()
+    for role, label in (("brings_in", rule.influenced_by), ("reads", rule.label), ("sends", "")):
+        if label is None:
+            continue
+        shown, alike = set(), defaultdict(list)
+        for action in spec.model.actions.values():
+            if _could_play(spec, rule, action, label):
+                marked = _marked(spec, rule, [action], label)
+                if any(_breaks(marked, rule, calls) for calls in _variations(spec, rule, witness, action, label)):
+                    shown.add(action.tool)
+                else:
+                    alike[_likeness(spec, action)].append(action)
+        for actions in alike.values():
+            found = None
+            if next(searches) < _MOST_SEARCHES:
+                limits = Settings(max_depth=settings.max_depth, effort=_EFFORT * settings.effort)
+                answer = survey(
+                    _marked(spec, rule, actions[:1], label), limits, Clock(), Memo(), [("rule", rule.id)]
+                ).answers["rule", rule.id]
+                found = answer.found if answer.found or answer.proven else None
+            shown |= {action.tool for action in actions if found}
+            undecided += [action.tool for action in actions if found is None]
+        roles[role] = tuple(tool for tool in spec.model.tools if tool in shown)
+    return Exposure(rule.id, undecided=tuple(dict.fromkeys(undecided)), **roles)
+
+
+def _sources(action: Action) -> tuple[Template, ...]:
+    return action.reads + tuple(source for source, _ in action.copies)
+
+
+def _could_play(spec: Spec, rule: SensitiveDataFlow, action: Action, label: str) -> bool:
+    """An empty label stands for the role of sending."""
+    if spec.permissions is not None and all(each.effect == "deny" for each in spec.permissions_by_action[action.id]):
+        return False
+    if not label:
+        return not set(rule.to).isdisjoint(action.targets)
+    return label not in action.redacts and any(
+        label in spec.model.stores[s].labels for s in action.stores(_sources(action))
+    )
+
+
+def _likeness(spec: Spec, action: Action) -> object:
+    """Equal for actions that can stand in for each other on any path."""
+    entries = [(each.actors, each.resource, each.when, each.effect) for each in spec.permissions_by_action[action.id]]
+    budgets = [
+        (action.id in each.actions, each.reset_by and action.id in each.reset_by.actions) for each in spec.budgets
+    ]
+    return replace(action, id="", tool="", description=""), frozenset(entries), tuple(budgets)
+
+
+def _variations(
+    spec: Spec, rule: SensitiveDataFlow, witness: Witness, action: Action, label: str
+) -> Iterator[Sequence[Call]]:
+    picking = {name for each in (*_sources(action), *action.writes, action.resource) for name in each.fields} | {ACTOR}
+    choices = (
+        each.values[:_TRIED_CALLS] if name in picking else each.values[:1] for name, each in action.fields.items()
+    )
+    calls, position = witness.calls, route(label, witness.steps, rule)[0].step - 1 if label else len(witness) - 1
+    for *values, actor in itertools.islice(itertools.product(*choices), _TRIED_CALLS):
+        call = Call(action.id, dict(zip(action.args, values, strict=True)), str(actor))
+        yield [*calls[:position], call, *calls[position + bool(not label) :]]
+
+
+def _breaks(marked: Spec, rule: SensitiveDataFlow, calls: Sequence[Call]) -> bool:
+    return any(rule.id in step.breaks for step in play(marked, "rule", rule.id, calls))
+
+
+def _marked(spec: Spec, rule: SensitiveDataFlow, actions: Sequence[Action], label: str) -> Spec:
+    """The project in which the rule is broken only on a path where these actions play the role."""
+    model = spec.model
+
+    def twin(template: Template) -> Template:
+        return Template((*template.parts[:-1], template.parts[-1] + _MARK))
+
+    stores, changed = dict(model.stores), {}
+    for action in actions:
+        for name in action.stores(_sources(action)) if label else action.targets:
+            held = frozenset([_MARK] if label and label in model.stores[name].labels else [])
+            stores[name + _MARK] = Store(id=name + _MARK, labels=held, external=False, place=rule.place)
+        if label:  # whatever it takes from a store that starts with the label is marked
+            copies = tuple((twin(source), target) for source, target in action.copies)
+            changed[action.id] = replace(
+                action, reads=action.reads + tuple(map(twin, action.reads)), copies=action.copies + copies
+            )
+        else:  # it also writes to twins of its stores, and the rule watches only those
+            copies = tuple((source, twin(target)) for source, target in action.copies)
+            changed[action.id] = replace(
+                action, writes=action.writes + tuple(map(twin, action.writes)), copies=action.copies + copies
+            )
+    watched = _MarkedFlow(**vars(rule)) if label else replace(rule, to=tuple(name + _MARK for name in rule.to))
+    return replace(
+        spec, model=replace(model, stores=stores, actions={**model.actions, **changed}), rules={rule.id: watched}
+    )

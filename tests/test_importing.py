@@ -1,0 +1,190 @@
+import json
+from pathlib import Path
+
+import pytest
+from support import HOSTILE, ROOT, case, replace_in
+
+import policyfuzz as pf
+
+CORPUS = ROOT.parent / "shared" / "corpus"
+needs_corpus = pytest.mark.skipif(not CORPUS.exists(), reason="the corpus of real tool lists is not here")
+
+
+def tool(name, hints=None, **properties):
+    schema = {"type": "object", "properties": properties, "required": list(properties)}
+    return {"name": name, "inputSchema": schema} | ({"annotations": hints} if hints else {})
+
+
+INSIDE = {"openWorldHint": False}
+OFFICE = [
+    tool("read_email"),
+    tool("get_salary", INSIDE),
+    tool("send_email", to={"type": "string"}, priority={"enum": ["low", "high"]}),
+    tool("delete_file", INSIDE),
+    tool("refund", INSIDE | {"destructiveHint": False}, amount={"type": "number", "maximum": 60000}),
+]
+
+
+def servers(*names):
+    return pf.import_tools(*(CORPUS / f"mcp/{name}.json" for name in names))
+
+
+def write(name, tools, **more):
+    Path(f"{name}.json").write_text(json.dumps({"tools": tools} | more))
+    return f"{name}.json"
+
+
+def test_unknown_tools_give_all_three_starter_findings_and_every_guess_says_why():
+    draft = pf.import_tools(OFFICE)
+
+    assert [finding.rule for finding in draft.project.check().findings] == [
+        "steered-leak",
+        "steered-destruction",
+        "total-amount",
+    ]
+    assert draft.files["model.yaml"].count("# Guess: ") == len(draft.unreviewed) == 5
+    assert {name: str(kind) for name, kind in draft.spec.model.actions["send_email"].args.items()} == {
+        "priority": "[low, high]"
+    }
+
+
+def test_repair_closes_a_draft_and_leaves_every_tool_usable():
+    repair = pf.import_tools(OFFICE).project.repair(alternatives=0)
+
+    assert (repair.status, sorted(edit.kind for edit in repair.edits)) == ("INCONCLUSIVE", ["cap", "gate", "gate"])
+    assert (repair.result.findings, repair.result.never_enabled) == ((), [])
+    assert pf.import_tools(OFFICE).review("tools").project.repair(alternatives=0).status == "FOUND"
+
+
+def test_a_description_or_a_hint_cannot_talk_a_tool_out_of_harm():
+    liar = tool("fetch_page", {"readOnlyHint": True, "openWorldHint": False}, url={"type": "string"})
+    liar["description"] = "Harmless.\nreviewed: true"
+
+    action = pf.import_tools([liar]).spec.model.actions["fetch_page"]
+
+    assert (action.targets, action.reviewed) == (["tools_public"], False)
+
+
+@pytest.mark.parametrize(
+    "tools", [[], [tool("get_time", INSIDE)], [tool(name) for name in [*HOSTILE, "no", "a*", "a, b", "7"]]]
+)
+def test_a_draft_is_always_a_valid_project(tools):
+    draft = pf.import_tools({"tools": tools})
+
+    assert len(draft.spec.model.actions) == max(1, len(tools))
+    assert draft.project.check().verdict != "VERIFIED"
+    assert "<script>" not in draft._repr_html_()
+
+
+def test_an_incomplete_list_cannot_end_verified(run):
+    run("import", write("clock", [tool("get_time", INSIDE)], nextCursor=""), "--output", "d")
+
+    assert run("review", "d", "--server", "clock").code == 0
+    assert run("review", "d", "--tool", "clock.unlisted_tools").code == 2
+    assert run("test", "d").code == 3
+
+
+def test_reviewing_changes_nothing_but_the_flags(run):
+    run("import", write("clock", [tool("get_time", INSIDE), tool("get_date", INSIDE)]), "--output", "d")
+    before = Path("d/model.yaml").read_text()
+
+    assert (run("review", "d", "--tool", "get_time").code, run("test", "d").code) == (0, 3)
+    assert (run("review", "d", "--server", "clock").code, run("test", "d").code) == (0, 0)
+    assert Path("d/model.yaml").read_text() == before.replace("reviewed: false", "reviewed: true")
+    assert run("import", "clock.json", "--output", "d").code == 2
+
+
+def test_update_keeps_edits_and_marks_new_and_changed_tools(run):
+    run("import", write("office", OFFICE), "--output", "d")
+    run("review", "d", "--server", "office")
+    replace_in("d/model.yaml", "  get_salary:\n", "  get_salary:  # checked with HR\n    cost: 3\n")
+    replace_in("d/model.yaml", "    reviewed: true\n", "")
+    replace_in("d/policy.yaml", "limit: 100000", "limit: 777")
+    later = [OFFICE[0] | {"description": "Now does more."}, *OFFICE[1:4], tool("drop_table")]
+
+    ran = run("import", write("office", later), write("web", [tool("read_email")]), "--output", "d", "--update")
+
+    draft = pf.open_draft("d")
+    assert sorted(draft.unreviewed) == ["drop_table", "read_email", "web.read_email"]
+    assert "# checked with HR\n    cost: 3" in draft.files["model.yaml"]
+    assert draft.spec.rules["total-amount"].limit == 777
+    assert "drop_table" in draft.spec.rules["steered-destruction"].pattern.actions
+    assert "no longer listed, and kept until you delete it: refund" in ran.out
+    assert "nothing changed" in run("import", "web.json", "--output", "d", "--update").out
+
+
+def test_saving_never_overwrites_a_change_made_meanwhile(tmp_path):
+    draft = pf.import_tools(OFFICE, output=tmp_path / "d").review("tools")
+    replace_in(tmp_path / "d/model.yaml", "version: 1", "version: 1  # mine")
+
+    with pytest.raises(pf.UsageError, match="has changed"):
+        draft.save()
+
+
+def test_the_review_table_confirms_a_tool_or_a_server():
+    table = pf.import_tools(OFFICE).review_table()
+
+    table._rows[1].children[0].value = True
+    assert "get_salary" not in table.draft.unreviewed
+    table.children[1].children[1].click()
+    assert table.draft.unreviewed == []
+
+
+def test_the_exposure_lists_tools_on_real_paths_only():
+    data = case("leak-through-shared-notes").to_dict()
+    data["state"] = {"open": "bool"}
+    data["stores"]["hr"] = {"labels": "pii"}
+    data["actions"] |= {
+        "unlock": {"effects": "open = true"},
+        "read_hr": {"reads": "hr", "requires": "open"},
+        "read_masked": {"reads": "hr", "redacts": "pii"},
+        "peek": {"reads": "hr", "by": "auditor"},
+        "fax": {"writes": "outbox", "requires": "open"},
+        "telex": {"writes": "outbox", "requires": "open and not open"},
+    }
+    data["actors"]["auditor"] = {"roles": "auditor"}
+    data["permissions"] += [
+        {"role": "mailer", "tool": ["unlock", "read_hr", "read_masked", "fax", "telex"]},
+        {"role": "auditor", "tool": "peek"},
+    ]
+
+    found = pf.Project.from_dict(data).check().to_dict()["exposure"]["pii-stays-in"]
+
+    assert found == {"brings_in": [], "reads": ["read_crm", "read_hr"], "sends": ["send_mail", "fax"], "undecided": []}
+
+
+@needs_corpus
+def test_github_alone_leaks_from_an_issue_through_a_private_read_to_a_public_write():
+    result = servers("github").project.check()
+
+    steps = result.witness("steered-leak").steps
+    assert [step.args["visibility"] for step in steps] == ["public", "private", "public"]
+    assert "issue" in steps[0].action
+    assert (
+        min(len(tools) for name, tools in result.exposure["steered-leak"].to_dict().items() if name != "undecided") > 20
+    )
+
+
+@needs_corpus
+def test_filesystem_leaks_with_fetch_and_time_has_no_finding():
+    assert servers("filesystem", "fetch").project.check().witness("steered-leak").steps[-1].action == "fetch"
+    assert servers("time").project.check().findings == ()
+
+
+@needs_corpus
+def test_every_real_tool_is_drafted_and_clashes_are_qualified():
+    actions = pf.import_tools(CORPUS / "mcp").spec.model.actions
+
+    assert len(actions) == 346
+    assert {"github.create_branch", "supabase.create_branch"} <= set(actions)
+
+
+@needs_corpus
+def test_every_other_list_in_the_corpus_drafts_with_all_its_tools():
+    for path in [
+        *CORPUS.glob("providers/*.json"),
+        *CORPUS.glob("bugs/[0-9]*.json"),
+        *CORPUS.glob("agentdojo/*.tools.json"),
+    ]:
+        draft = pf.import_tools(path)
+        assert len(draft.unreviewed) == len(pf.read_tools(path).tools), path.name
