@@ -1,5 +1,8 @@
 """Tool definitions, calls and results in the formats of MCP and of the model providers."""
 
 from policyfuzz.adapters.formats.lists import read_tools
+from policyfuzz.adapters.formats.results import read_result
+from policyfuzz.adapters.formats.validation import check_arguments
+from policyfuzz.adapters.formats.writing import translate_tools
 
-__all__ = ["read_tools"]
+__all__ = ["check_arguments", "read_result", "read_tools", "translate_tools"]

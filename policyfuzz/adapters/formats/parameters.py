@@ -19,11 +19,11 @@ _KINDS = {str: "string", int: "integer", float: "number", bool: "boolean", list:
 
 
 def parameters(root: Mapping[str, Any]) -> tuple[Parameter, ...]:
-    reader = _Reader(root)
+    reader = ShapeReader(root)
     return reader.fields(reader.shapes(root), _LEVELS)
 
 
-class _Reader:
+class ShapeReader:
     def __init__(self, root: Mapping[str, Any]) -> None:
         self.root = root
         self.visits = 0
@@ -73,13 +73,13 @@ class _Reader:
 
     def _parameter(self, name: str, options: list[Shape], required: bool, levels: int) -> Parameter:
         description = text_of(options[0].get("description"))
-        options = [each for each in options if _kinds(each) != {"null"}] or options
-        kinds = {kind for each in options for kind in _kinds(each)} - {"null"}
+        options = [each for each in options if kinds_of(each) != {"null"}] or options
+        kinds = {kind for each in options for kind in kinds_of(each)} - {"null"}
         kind = "number" if kinds == {"integer", "number"} else kinds.pop() if len(kinds) == 1 else "any"
-        values = [value for each in options for value in _values(each) if value is not None]
-        listed = all(map(_values, options)) and all(type(value) in (str, int) for value in values)
+        values = [value for each in options for value in values_of(each) if value is not None]
+        listed = all(map(values_of, options)) and all(type(value) in (str, int) for value in values)
         choices = tuple(dict.fromkeys(values)) if listed else ()
-        low, high = _bound(options, kind, "minimum", 1), _bound(options, kind, "maximum", -1)
+        low, high = bound(options, kind, "minimum", 1), bound(options, kind, "maximum", -1)
         fields = self.fields(options, levels - 1) if kind == "object" and levels > 1 else ()
         return Parameter(name, kind, required, choices, low, high, description, fields)
 
@@ -92,16 +92,16 @@ def _merged(own: Shape, other: Shape) -> Shape:
     return other | own | {"properties": properties, "required": required}
 
 
-def _values(shape: Shape) -> list[Any]:
+def values_of(shape: Shape) -> list[Any]:
     return [shape["const"]] if "const" in shape else list(shape.get("enum", ()))
 
 
-def _kinds(shape: Shape) -> set[str]:
-    implied = {_KINDS.get(type(value), "null") for value in _values(shape)}
+def kinds_of(shape: Shape) -> set[str]:
+    implied = {_KINDS.get(type(value), "null") for value in values_of(shape)}
     return set(types_of(shape)) or implied or {"object" if shape.get("properties") else "any"}
 
 
-def _bound(options: list[Shape], kind: str, key: str, sign: int) -> float | None:
+def bound(options: list[Shape], kind: str, key: str, sign: int) -> float | None:
     """The loosest bound of any alternative. `sign` turns an upper bound into a lower one."""
     if kind not in ("integer", "number"):
         return None

@@ -1,0 +1,61 @@
+"""Listing the tools of real local servers."""
+
+import asyncio
+import shlex
+import sys
+
+import pytest
+from support import FIXTURES
+
+from policyfuzz.errors import UsageError
+from policyfuzz.mcp_client import list_tools
+
+pytest.importorskip("mcp")
+SECRET = "correct-horse-battery"
+
+
+def python(*words):
+    return shlex.join([sys.executable, *map(str, words)])
+
+
+def test_every_page_is_listed_and_no_tool_is_called(tmp_path):
+    listed = list_tools(python(FIXTURES / "tools/paging_server.py", tmp_path / "log", "--token", SECRET) + " $HOME ;")
+    assert [tool.name for tool in listed.tools] == ["tool_0", "tool_1", "tool_2", "tool_3", "bad_header"]
+    assert (listed.server, listed.format, listed.complete) == ("pager", "mcp", True)
+    assert (tmp_path / "log").read_text().splitlines() == ["list 0", "list 2", "list 4"]
+    assert "x-mcp-header" in listed.warnings[0].message
+    assert listed.tools[-1].description == "Started with ['--token', '[redacted]', '$HOME', ';']"
+
+
+def test_an_old_and_careless_server_inside_a_running_loop(capfd, caplog):
+    async def cell():
+        return list_tools(f"API_KEY={SECRET} " + python(FIXTURES / "tools/old_server.py", SECRET), server="mine")
+
+    listed = asyncio.run(cell())
+    assert [(tool.name, bool(tool.problem)) for tool in listed.tools] == [("fine", False), ("broken", True)]
+    assert (listed.server, listed.complete) == ("mine", False)
+    assert SECRET not in repr(listed) + "".join(capfd.readouterr()) + caplog.text
+
+
+@pytest.mark.parametrize(
+    ("command", "timeout", "expected"),
+    [
+        (f"./no-such-program --token {SECRET}", 60, "not found"),
+        (python("-c", f"raise SystemExit({SECRET!r})"), 60, "stopped"),
+        (python("-c", "import sys; sys.stdin.read()", SECRET), 0.5, "within 0.5 s"),
+        (f"server '{SECRET}", 60, "quote"),
+        (f"TOKEN={SECRET}", 60, "no program"),
+        ("server", 0, "positive"),
+    ],
+    ids=["missing", "crashes", "silent", "open quote", "no program", "no time"],
+)
+def test_a_failure_is_explained_without_the_command(command, timeout, expected, capfd):
+    with pytest.raises(UsageError, match=expected) as caught:
+        list_tools(command, timeout=timeout)
+    assert SECRET not in str(caught.value) + "".join(capfd.readouterr())
+
+
+def test_the_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "mcp", None)
+    with pytest.raises(UsageError, match=r"policyfuzz\[mcp\]"):
+        list_tools("server")
