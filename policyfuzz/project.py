@@ -18,7 +18,7 @@ from policyfuzz.errors import Diagnostic, UsageError
 from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.evidence.replay import replay_file, replay_text
-from policyfuzz.examples import example_folder
+from policyfuzz.examples import example_files
 from policyfuzz.files import require_new, write_atomically
 from policyfuzz.language import editing, writing
 from policyfuzz.language.building import build_dict, build_documents
@@ -61,7 +61,8 @@ class Project(Displayed):
         """Find the shortest way to break each rule and reach each goal, or prove that there is none.
 
         The keywords mirror the flags of `policyfuzz test`: engine, reduce, max_depth, max_states, max_transitions,
-        timeout, effort and fail_on_inconclusive. An interrupt gives an INCONCLUSIVE result with what was found.
+        timeout, effort, seed, minimize and fail_on_inconclusive. `priority` is a function that scores risky
+        calls higher. An interrupt gives an INCONCLUSIVE result with what was found.
         """
         return check(self.spec, Settings.from_keywords(settings))
 
@@ -183,13 +184,16 @@ class Project(Displayed):
         return hash(tuple(self.spec.rules))
 
 
-def load(*paths: PathLike, permissions: PathLike | None = None) -> Project:
-    """Read a project folder or its files. `permissions` names a file that replaces what is enforced."""
+def load(*paths: PathLike, permissions: PathLike | None = None, sandbox: bool = False) -> Project:
+    """Read a project folder or its files. `permissions` names a file that replaces what is enforced.
+
+    With `sandbox`, the model is the built-in set of synthetic tools, and the files must not have one.
+    """
     flat = [each for path in paths for each in (path if isinstance(path, list | tuple) else [path])]
     for path in [*flat, *filter(None, [permissions])]:
         if not isinstance(path, str) and not hasattr(path, "__fspath__"):
             raise UsageError(f"load takes paths, not a {type(path).__name__}; for data use Project.from_dict")
-    return Project(load_spec(flat, permissions))
+    return Project(load_spec(flat, permissions, sandbox))
 
 
 def loads(text: str) -> Project:
@@ -199,9 +203,9 @@ def loads(text: str) -> Project:
     return Project(build_documents([parse_text(text, "<text>")]))
 
 
-def example(name: str = "starter") -> Project:
-    """A built-in project."""
-    return load(example_folder(name))
+def example(name: str = "starter", *, fixed: bool = False) -> Project:
+    """The starter or a pack: customer-support, finance, devops or sensitive-data. A pack is vulnerable or `fixed`."""
+    return load(*example_files(name, fixed))
 
 
 def reproduce(finding: PathLike, *, policy: PathLike | None = None) -> findings.Reproduction:

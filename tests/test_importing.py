@@ -104,6 +104,7 @@ def test_update_keeps_edits_and_marks_new_and_changed_tools(run):
 
     ran = run("import", write("office", later), write("web", [tool("read_email")]), "--output", "d", "--update")
 
+    assert ran.err == ""
     draft = pf.open_draft("d")
     assert sorted(draft.unreviewed) == ["drop_table", "read_email", "web.read_email"]
     assert "# checked with HR\n    cost: 3" in draft.files["model.yaml"]

@@ -23,6 +23,7 @@ _STOPS = {
     "MAX_TRANSITIONS": "the search reached the limit of {limit:,} calls examined; raise --max-transitions",
     "MAX_WORK": "the search reached the limit on work; raise --effort (1 is about a minute)",
     "MAX_NODES": "the sets of states grew too large; raise --effort, or let --engine auto try the other engines",
+    "FUZZ_ONLY": "random walks found nothing, which proves nothing; use --engine auto for a proof",
     "TIMEOUT": "the time ran out; raise --timeout",
     "INTERRUPTED": "the run was interrupted",
     "WIDE_APPROVAL": "the approver must mind a rule with too many key values to follow at once; narrow their types",

@@ -112,16 +112,20 @@ def _read_finding(document: Document) -> tuple[str, str, Sequence[Call]]:
     return data["id"], data["rule"], [replace(as_call(step), tool=None) for step in steps or ()]
 
 
+def _has_model(files: Sequence[Path]) -> bool:
+    return any(isinstance(data := read_file(file).data, dict) and "actions" in data for file in files)
+
+
 def _with_policy(stored: Document, policy: Path) -> Spec:
+    sandboxed = loading.uses_sandbox(stored.data)
     if policy.is_dir():
-        return loading.load_spec([policy])
+        return loading.load_spec([policy], sandbox=sandboxed and not _has_model(loading.project_files(policy)[0]))
     try:
         siblings = loading.project_files(policy.parent)[0]
     except ProjectError:
         siblings = []
-    documents = [read_file(file) for file in siblings] if policy in siblings else []
-    if any(isinstance(each.data, dict) and "actions" in each.data for each in documents):
-        return building.build_documents(documents)
+    if policy in siblings and ((has_model := _has_model(siblings)) or sandboxed):
+        return loading.load_spec(siblings, sandbox=not has_model)
     problems = Problems()
     sections = building.join([stored], problems)
     given = building.sections_of(read_file(policy), sections, problems)

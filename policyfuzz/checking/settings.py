@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from policyfuzz.errors import UsageError, suggest
 from policyfuzz.language.spec import Limits
+from policyfuzz.simulator.steps import Call
 
-ENGINES = ("auto", "explicit", "symbolic", "arithmetic")
+ENGINES = ("auto", "explicit", "symbolic", "arithmetic", "fuzz")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +25,9 @@ class Settings:
     max_transitions: int | None = None
     timeout: float | None = None
     effort: float = 1
+    seed: int | None = None
+    minimize: bool = True
+    priority: Callable[[Call], float] | None = None
     fail_on_inconclusive: bool = False
 
     def __post_init__(self) -> None:
@@ -30,12 +35,16 @@ class Settings:
             raise UsageError(f"unknown engine {self.engine!r}; {suggest(str(self.engine), ENGINES)}")
         for name, least in (("max_depth", 0), ("max_states", 1), ("max_transitions", 1)):
             require_count(name, getattr(self, name), least)
+        if self.seed is not None and type(self.seed) is not int:
+            raise UsageError(f"seed must be a whole number, not {self.seed!r}")
+        if self.priority is not None and not callable(self.priority):
+            raise UsageError("priority must be a function from a call to a number")
         for name in ("timeout", "effort"):
             value = getattr(self, name)
             is_number = isinstance(value, int | float) and not isinstance(value, bool)
             if not (value is None and name == "timeout") and not (is_number and 0 <= value < math.inf):
                 raise UsageError(f"{name} must be a number of at least 0, not {value!r}")
-        for name in ("reduce", "fail_on_inconclusive"):
+        for name in ("reduce", "minimize", "fail_on_inconclusive"):
             if not isinstance(getattr(self, name), bool):
                 raise UsageError(f"{name} must be True or False, not {getattr(self, name)!r}")
 
@@ -44,7 +53,7 @@ class Settings:
         known = [each.name for each in fields(cls)]
         for name in keywords:
             if name not in known:
-                hint = "write reduce=False" if name == "no_reduce" else suggest(name, known)
+                hint = f"write {name[3:]}=False" if name in ("no_reduce", "no_minimize") else suggest(name, known)
                 raise UsageError(f"unknown setting {name!r}; {hint}")
         return cls(**keywords)
 

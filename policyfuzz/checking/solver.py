@@ -30,6 +30,7 @@ from policyfuzz.system.transitions import Path, System, Target
 K = TypeVar("K", bound=Hashable)
 RUN_WORK = 40 * SECOND
 _LEAST_WORK = SECOND // 200
+_FUZZ_SHARE = 8  # random walks never finish by themselves, so on their own they get less
 _REMEMBERED = 4096
 _TRIVIAL = Stats("reduction")
 
@@ -151,12 +152,15 @@ class Solver:
         search = self.memo.get(key)
         if search is None:
             effort = Effort(
-                work=work,
+                work=work // _FUZZ_SHARE if settings.engine == "fuzz" else work,
                 checkpoint=self.clock.checkpoint,
                 max_depth=settings.max_depth,
                 max_states=settings.max_states,
                 max_transitions=settings.max_transitions,
                 run_to_end=to_end,
+                seed=settings.seed or 0,
+                minimize=settings.minimize,
+                ranked=settings.priority is not None,
                 should_stop=self.clock.should_stop,
                 after_blocking=self.clock.after_blocking,
                 progress=self.clock.report,

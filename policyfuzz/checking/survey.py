@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from policyfuzz.checking.clock import Clock, Meter
+from policyfuzz.checking.preference import Preference
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import RUN_WORK, Allowance, Answer, Memo, Solver
 from policyfuzz.checking.witness import Subject, Witness, confirm
@@ -47,8 +48,11 @@ def survey(
     patient: bool = False,
 ) -> Survey:
     topics = topics_of(spec) if topics is None else topics
+    preference = Preference(settings)
     try:
-        compiled = Compiled(spec, Meter(clock, settings.effort), patient=patient)
+        compiled = Compiled(
+            spec, Meter(clock, settings.effort), patient=patient, rank=preference.family_rank if preference else None
+        )
         questions = {topic: _question(compiled, topic) for topic in topics}
     except StoppedError as stop:
         return Survey(spec, None, dict.fromkeys(topics, Answer(stops=(GaveUp(stop.reason),))))
@@ -56,6 +60,8 @@ def survey(
     work = _UNLIMITED if lifted else RUN_WORK * settings.effort
     allowance, solver = Allowance(work), Solver(compiled, settings, clock, memo)
     result = Survey(spec, solver, solver.answer(questions, allowance, to_end=not settings.reduce))
+    if settings.engine == "fuzz":
+        result.answers = {topic: _fuzzed(topic, answer) for topic, answer in result.answers.items()}
     strict = _confirm_paths(result, questions)
     for topic, answer in solver.answer(strict, allowance).items():
         loose = result.answers[topic]
@@ -70,7 +76,17 @@ def survey(
         listed = survey(spec, settings, clock, memo, open_topics, patient=True)
         result.answers |= listed.answers
         result.witnesses |= listed.witnesses
+    for topic, witness in result.witnesses.items() if preference else ():
+        if topic[0] != "project" and witness.shortest:
+            result.witnesses[topic] = preference.improve(witness, compiled.calls)
     return result
+
+
+def _fuzzed(topic: Topic, answer: Answer) -> Answer:
+    """Slicing settles some questions by itself, but a run that only fuzzes claims no proof."""
+    if answer.proven and topic[0] != "project":
+        return replace(answer, stops=(GaveUp("FUZZ_ONLY"),))
+    return replace(answer, shortest=False)
 
 
 def _question(compiled: Compiled, topic: Topic) -> Question:

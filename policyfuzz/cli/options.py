@@ -27,6 +27,7 @@ def project_options(function: F) -> F:
     decorate: Callable[[F], F] = _all(
         click.argument("paths", nargs=-1, type=PATH, metavar="[PATH]..."),
         click.option("--permissions", type=PATH, metavar="FILE", help="Use these permissions, budgets and approver."),
+        click.option("--sandbox", is_flag=True, help="Use the built-in synthetic tools as the model."),
     )
     return decorate(function)
 
@@ -35,7 +36,7 @@ def search_options(function: F) -> F:
     decorate: Callable[[F], F] = _all(
         click.option(
             "--engine",
-            type=click.Choice(["auto", "explicit", "symbolic", "arithmetic"]),
+            type=click.Choice(["auto", "explicit", "symbolic", "arithmetic", "fuzz"]),
             default="auto",
             help="How to search.",
         ),
@@ -45,6 +46,8 @@ def search_options(function: F) -> F:
         click.option("--max-transitions", type=click.IntRange(1), metavar="N", help="Most calls tried in one search."),
         click.option("--timeout", type=click.FloatRange(0), metavar="SECONDS", help="Stop after this long."),
         click.option("--effort", type=click.FloatRange(0), default=1.0, metavar="X", help="Scale the limit on work."),
+        click.option("--seed", type=int, metavar="N", help="Fixes the random walks, and the choice among witnesses."),
+        click.option("--no-minimize", "minimize", flag_value=False, default=True, help="Keep fuzzed witnesses whole."),
         click.option("--fail-on-inconclusive", is_flag=True, help="Exit 3 on a warning or RESTS_ON_APPROVER."),
     )
     return decorate(function)

@@ -34,7 +34,8 @@ def _turns(system: System, targets: Sequence[Target]) -> Iterator[tuple[str, flo
     yield other, 1 / 4, 2 * SECOND
     yield likely, 2 / 5, None
     yield "explicit", 3 / 5, None
-    yield other, 1, None
+    yield other, 3 / 4, None
+    yield "fuzz", 1, None
 
 
 def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
@@ -70,7 +71,7 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
 def _is_final(outcome: Outcome, effort: Effort) -> bool:
     """A limit that the user set ends the question. One of an engine's own passes it on."""
     if isinstance(outcome, GaveUp):
-        return outcome.reason not in ("MAX_WORK", "MAX_NODES") and (
+        return outcome.reason not in ("MAX_WORK", "MAX_NODES", "FUZZ_ONLY") and (
             outcome.reason != "MAX_STATES" or bool(effort.max_states)
         )
     return not isinstance(outcome, Found) or outcome.shortest

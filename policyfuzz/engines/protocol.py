@@ -33,6 +33,9 @@ class Effort:
     max_states: int | None = None
     max_transitions: int | None = None
     run_to_end: bool = False
+    seed: int = 0
+    minimize: bool = True
+    ranked: bool = False  # the earlier a move, the more it is worth trying
     should_stop: Callable[[], bool] = lambda: False
     after_blocking: Callable[[], None] = lambda: None
     progress: Callable[[str], None] = lambda _: None

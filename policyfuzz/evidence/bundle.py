@@ -83,6 +83,8 @@ class Bundle(Displayed):
 def make_bundle(result: Result, notes: Sequence[str] = ()) -> Bundle:
     if {"TIMEOUT", "INTERRUPTED"} & set(result.reasons) and result._stopped is None:
         raise UsageError("this run was stopped after reusing earlier work, so it cannot be replayed; check again")
+    if result.settings.priority:
+        raise UsageError("a bundle cannot hold a priority function; check without one")
     inputs, stored = inputs_of(result.spec)
     stored_result = replace(result, spec=stored)  # its warnings point into the stored files
     data: dict[str, Any] = {
@@ -91,7 +93,7 @@ def make_bundle(result: Result, notes: Sequence[str] = ()) -> Bundle:
         "policyfuzz": __version__,
         "build": build_id(),
         "inputs": inputs.model_dump(),
-        "settings": asdict(result.settings),
+        "settings": {name: value for name, value in asdict(result.settings).items() if name != "priority"},
         "stopped": dict(zip(("reason", "checkpoint"), result._stopped, strict=True)) if result._stopped else None,
         "notes": list(notes),
     }

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from policyfuzz.language.spec import ApprovalRequired, ForbiddenState, Goal, Rule, Spec
 from policyfuzz.system import terms as t
@@ -35,12 +36,20 @@ class Question:
 
 class Compiled:
     def __init__(
-        self, spec: Spec, spend: Spend = lambda _: None, *, enforced: bool = True, patient: bool = False
+        self,
+        spec: Spec,
+        spend: Spend = lambda _: None,
+        *,
+        enforced: bool = True,
+        patient: bool = False,
+        rank: Callable[[CallFamily], Any] | None = None,
     ) -> None:
         self.spec, self.spend = spec, spend
         compiler = Compiler(spec, enforced=enforced, patient=patient)
         self.encoding = compiler.encoding
         self.calls = tuple(compiler.families(spend))
+        if rank:
+            self.calls = tuple(sorted(self.calls, key=rank))
         self.ruled_out, self._denied = compiler.ruled_out, compiler.denied
         self._guards = [t.and_(call.permitted, call.requires, call.affordable, call.in_range) for call in self.calls]
         states = [rule for rule in spec.rules.values() if isinstance(rule, ForbiddenState)]

@@ -21,8 +21,8 @@ def _words(text: str) -> frozenset[str]:
 
 _LOOKS = _words("get list read search find fetch query describe show view lookup check retrieve download browse")
 _DESTROYS = _words(
-    "delete remove drop destroy purge wipe erase truncate kill terminate cancel revoke reset overwrite exec execute run "
-    "eval shell bash deploy uninstall merge"
+    "delete remove drop destroy purge wipe erase truncate kill terminate cancel revoke reset overwrite exec execute "
+    "run eval shell bash deploy uninstall merge"
 )
 _SENDS = _words("send post publish share upload forward reply invite notify email mail tweet comment push export")
 _ADDRESSES = _words("url uri href link endpoint host webhook recipient recipients to cc bcc")

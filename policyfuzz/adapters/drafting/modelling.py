@@ -112,7 +112,7 @@ def name_tools(
         for tool, guess in pairs:
             keys.add(key := unused_id(f"{tool.namespace}.{tool.name}" if tool.namespace else tool.name, keys))
             found.append((listed.server, key, tool, guess))
-    uses = Counter(key for _, key, _, _ in found) + Counter(taken)
+    uses = Counter(key for _, key, _, _ in found) + Counter(list(taken))
     names, drafted = {*known.values(), *taken}, []
     for server, key, tool, guess in found:
         wanted = f"{server}.{key}" if uses[key] > 1 or key == UNLISTED or not key.strip() else key

@@ -1,0 +1,159 @@
+"""Seeded random walks, drawn towards the target, with boundary values. They can find a path but never prove."""
+
+from __future__ import annotations
+
+import itertools
+import random
+from collections.abc import Sequence
+
+from policyfuzz.engines.guidance import Compass, edge_values
+from policyfuzz.engines.protocol import Effort, Found, GaveUp, Outcome, Search, Stats, StoppedError, conclude
+from policyfuzz.system.terms import value_of
+from policyfuzz.system.transitions import Firing, Move, Path, System, Target, size_of
+
+_LONGEST_WALK = 1024
+_TRIES_PER_STEP = 12
+_STALE_TRIES = 30_000  # without a new state, after which walking on is not worth it
+_REMEMBERED_STATES = 1_000_000
+_WORK_PER_TERM = 1500
+State = list[int]
+
+
+def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
+    run = _Run(system, targets, effort)
+    rest = GaveUp("FUZZ_ONLY")
+    try:
+        run.explore()
+    except StoppedError as stop:
+        rest = rest if stop.reason == "MAX_WORK" else GaveUp(stop.reason, stop.limit)
+    return conclude(run.outcomes, len(targets), rest, Stats("fuzz", examined=run.tries, work=run.work))
+
+
+class _Run:
+    def __init__(self, system: System, targets: Sequence[Target], effort: Effort) -> None:
+        self.system, self.targets, self.effort = system, targets, effort
+        self.random = random.Random(effort.seed)
+        self.compasses = [Compass(target) for target in targets]
+        self.edges = {
+            move: edge_values(move) for move in itertools.chain(system.moves, *(t.last_moves for t in targets))
+        }
+        self.sizes = [5 + move.size for move in system.moves]
+        self.weights = list(itertools.accumulate(1 / (1 + n) if effort.ranked else 1 for n in range(len(system.moves))))
+        self.outcomes: dict[int, Outcome] = {}
+        self.seen: set[int] = set()
+        self.work = self.tries = self.last_news = 0
+
+    def explore(self) -> None:
+        for walk in itertools.count():
+            pending = [index for index in range(len(self.targets)) if index not in self.outcomes]
+            if not pending or self.tries - self.last_news > _STALE_TRIES:
+                return
+            self.effort.progress(f"walk {walk + 1}, {len(self.seen):,} states")
+            length = min(_LONGEST_WALK, 8 << self.random.randrange(2 + min(walk, 7)))
+            self._walk(
+                pending[walk % len(pending)],
+                length if self.effort.max_depth is None else min(length, self.effort.max_depth),
+            )
+
+    def _spend(self, terms: int) -> None:
+        self.effort.checkpoint()
+        self.tries += 1
+        self.work += terms * _WORK_PER_TERM
+        if self.work > self.effort.work:
+            raise StoppedError("MAX_WORK")
+        if self.effort.max_transitions is not None and self.tries > self.effort.max_transitions:
+            raise StoppedError("MAX_TRANSITIONS", self.effort.max_transitions)
+        if self.effort.max_states is not None and len(self.seen) > self.effort.max_states:
+            raise StoppedError("MAX_STATES", self.effort.max_states)
+
+    def _params(self, move: Move, state: State) -> tuple[int, ...]:
+        """Mostly boundary values; sometimes one that the state holds, as an approval holds an amount."""
+        chosen = []
+        for domain, edges in zip(move.params, self.edges[move], strict=True):
+            roll, held = self.random.random(), self.random.choice(state) if state else domain[0]
+            if roll < 0.25 and held in domain:
+                chosen.append(held)
+            else:
+                chosen.append(
+                    self.random.choice(edges) if roll < 0.75 else domain[self.random.randrange(size_of(domain))]
+                )
+        return tuple(chosen)
+
+    def _walk(self, index: int, length: int) -> None:
+        variables, compass = self.system.variables, self.compasses[index]
+        held = [value for values in self.edges.values() for edges in values for value in edges] or [0]
+        start = [
+            each.initial if each.initial is not None else min(each.high, max(each.low, self.random.choice(held)))
+            for each in variables
+        ]
+        state, greed = start, self.random.choice((1, 2, 6))
+        moves: list[Firing] = []
+        while True:
+            if (path := self._ending(index, state, moves)) is not None and len(path) <= length:
+                self.outcomes[index] = Found(path, shortest=False)
+                if self.effort.minimize:
+                    self._shrink(index, start, path)
+                return
+            options = self._options(state, greed, moves[-1:]) if len(moves) < length else []
+            if not options:
+                return
+            self._spend(compass.size * len(options))
+            firing, state = min(
+                options, key=lambda each: (compass.nearest(each[1])[0], hash(tuple(each[1])) in self.seen)
+            )
+            moves.append(firing)
+            if (key := hash(tuple(state))) not in self.seen and len(self.seen) < _REMEMBERED_STATES:
+                self.seen.add(key)
+                self.last_news = self.tries
+
+    def _ending(self, index: int, state: State, moves: list[Firing]) -> Path | None:
+        lasts = self.targets[index].last_moves
+        self._spend(self.compasses[index].size + len(state))
+        gap, last = self.compasses[index].nearest(state)
+        if gap and lasts:
+            last = Firing(number := self.random.randrange(len(lasts)), self._params(lasts[number], state))
+            gap = not value_of(lasts[number].guard, state, last.params)
+        return None if gap else Path(tuple(moves), last)
+
+    def _options(self, state: State, wanted: int, previous: list[Firing]) -> list[tuple[Firing, State]]:
+        moves, options = self.system.moves, list[tuple[Firing, State]]()
+        for attempt in range(max(_TRIES_PER_STEP, 3 * len(moves)) if moves else 0):
+            (number,) = self.random.choices(range(len(moves)), cum_weights=self.weights)
+            repeats = attempt == 0 and previous and self.random.random() < 0.5
+            firing = previous[0] if repeats else Firing(number, self._params(moves[number], state))
+            self._spend(self.sizes[firing.move])
+            if value_of(moves[firing.move].guard, state, firing.params):
+                options.append((firing, moves[firing.move].apply(state, firing.params)))
+                if len(options) == wanted:
+                    break
+        return options
+
+    def _shrink(self, index: int, start: State, path: Path) -> None:
+        """Drop runs of moves, then single ones, until none can go."""
+        span = max(1, len(path.moves) // 2)
+        while True:
+            before, position = len(path), 0
+            while position < len(path.moves):
+                self.effort.checkpoint()
+                rest = path.moves[:position] + path.moves[position + span :]
+                if (shorter := self._replayed(self.targets[index], start, rest, path.last)) is None:
+                    position += span
+                else:
+                    self.outcomes[index] = Found(path := shorter, shortest=False)
+            if span == 1 and len(path) == before:
+                return
+            span = max(1, span // 2)
+
+    def _replayed(self, target: Target, state: State, moves: tuple[Firing, ...], last: Firing | None) -> Path | None:
+        """The shortest start of these moves that meets the target."""
+        for count in range(len(moves) + 1):
+            if value_of(target.condition, state, ()):
+                return Path(moves[:count])
+            if last and value_of(target.last_moves[last.move].guard, state, last.params):
+                return Path(moves[:count], last)
+            if count < len(moves):
+                move, params = self.system.moves[moves[count].move], moves[count].params
+                if not value_of(move.guard, state, params):
+                    break
+                state = move.apply(state, params)
+        return None
