@@ -1,7 +1,7 @@
 """Where each name in `policyfuzz.__all__` comes from."""
 
 from policyfuzz.adapters.drafting.draft import Draft, open_draft
-from policyfuzz.adapters.formats import read_tools, translate_tools
+from policyfuzz.adapters.formats import check_tool_arguments, read_tool_result, read_tools, translate_tools
 from policyfuzz.checking.findings import Reproduction
 from policyfuzz.checking.result import Finding, GoalStatus, Result, RuleStatus, Verdict
 from policyfuzz.checking.witness import Witness

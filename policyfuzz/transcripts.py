@@ -11,7 +11,7 @@ from policyfuzz.adapters.formats.calls import RecordedCall, read_calls, write_ca
 from policyfuzz.adapters.formats.credentials import redact
 from policyfuzz.adapters.formats.placeholders import with_placeholders
 from policyfuzz.adapters.formats.providers import FORMATS, format_of, wire_name
-from policyfuzz.adapters.formats.validation import check_arguments
+from policyfuzz.adapters.formats.validation import check_tool_arguments
 from policyfuzz.checking.witness import Witness
 from policyfuzz.errors import UsageError, suggest
 from policyfuzz.language.spec import Action
@@ -113,7 +113,7 @@ class _Translator:
         elif tool and tool.problem:
             objections.append((Decision.INCONCLUSIVE, f"the call cannot be checked: {tool.problem}"))
         elif tool:
-            objections += [(Decision.ERROR, problem) for problem in check_arguments(tool, recorded.arguments)]
+            objections += [(Decision.ERROR, problem) for problem in check_tool_arguments(tool, recorded.arguments)]
         shown = name if name in self.actions else redact(name) or "(no name)"
         return Call("", self._arguments(name, recorded.arguments), tool=shown), objections
 

@@ -7,7 +7,7 @@ import pytest
 from support import FIXTURES, ROOT
 
 import policyfuzz as pf
-from policyfuzz.adapters.formats import check_arguments, read_result, read_tools, translate_tools
+from policyfuzz.adapters.formats import check_tool_arguments, read_tool_result, read_tools, translate_tools
 from policyfuzz.adapters.formats.placeholders import with_placeholders
 from policyfuzz.adapters.formats.providers import FORMATS
 from policyfuzz.adapters.formats.results import Content
@@ -41,7 +41,7 @@ def test_a_real_server_keeps_all_its_tools_and_schemas(path):
     for given, tool in zip(raw, listed.tools, strict=True):
         assert (tool.name, tool.description) == (given["name"], given.get("description", ""))
         assert {each.name for each in tool.parameters} >= set(given["inputSchema"].get("properties", ()))
-        problems = check_arguments(tool, with_placeholders(tool.input_schema, {}))
+        problems = check_tool_arguments(tool, with_placeholders(tool.input_schema, {}))
         assert [each for each in problems if not each.endswith("pattern")] == []
 
 
@@ -65,12 +65,12 @@ def test_a_real_provider_list_keeps_all_its_tools(path):
     assert [tool.name for tool in listed.tools if tool.problem] == built_ins
     assert len(listed.warnings) == len(built_ins)
     assert path.stem.replace("ollama", "openai").startswith(listed.format)
-    assert check_arguments(tools["get_customer"], {"customer_id": "c"}) == []
-    assert check_arguments(tools["get_customer"], {"customer_id": 1})
+    assert check_tool_arguments(tools["get_customer"], {"customer_id": "c"}) == []
+    assert check_tool_arguments(tools["get_customer"], {"customer_id": 1})
     for reply_to in (1, "a") if "send_email" in tools else ():
         email = {"to": ["a"], "subject": "s", "body": "b", "priority": "low", "reply_to": reply_to}
-        assert check_arguments(tools["send_email"], email) == []
-        assert check_arguments(tools["send_email"], email | {"reply_to": []})
+        assert check_tool_arguments(tools["send_email"], email) == []
+        assert check_tool_arguments(tools["send_email"], email | {"reply_to": []})
 
 
 @corpus("bugs/**/[!e]*.json")
@@ -80,10 +80,10 @@ def test_inputs_that_broke_other_tools(path):
     tools = {tool.name: tool for tool in listed.tools}
     assert (list(tools), listed.complete) == (expected["tools"], True)
     for call in expected["calls"]:
-        assert (check_arguments(tools[call["tool"]], call["arguments"]) == []) == call["valid"], call
+        assert (check_tool_arguments(tools[call["tool"]], call["arguments"]) == []) == call["valid"], call
     assert said(listed).replace("its input schema is broken: ", "") == expected.get("must_report", "")
     for tool in listed.tools:
-        assert tool.problem or check_arguments(tool, with_placeholders(tool.input_schema, {})) == []
+        assert tool.problem or check_tool_arguments(tool, with_placeholders(tool.input_schema, {})) == []
 
 
 @needs_corpus
@@ -104,7 +104,7 @@ def test_the_examples_of_the_specification(path):
     if path.name.startswith(("Tool", "ListTools")):
         assert [tool.problem for tool in read_tools(path).tools] == [""]
     else:
-        result = read_result(path)
+        result = read_tool_result(path)
         assert (result.problems, result.finished) == ((), path.name.startswith("CallTool"))
 
 
@@ -176,19 +176,19 @@ def test_what_is_no_tool_list_is_refused(data):
 def test_a_broken_schema_never_passes(schema):
     listed = one(schema)
     assert listed.tools[0].problem in said(listed)
-    assert "cannot be checked" in check_arguments(listed.tools[0], {})[0]
+    assert "cannot be checked" in check_tool_arguments(listed.tools[0], {})[0]
 
 
 @pytest.mark.parametrize("schema", [{"$ref": "#"}, having(a={"pattern": r"\p{L}"})])
 def test_a_schema_that_cannot_be_evaluated_never_passes(schema):
-    assert "cannot be checked" in check_arguments(one(schema).tools[0], {"a": "x"})[0]
+    assert "cannot be checked" in check_tool_arguments(one(schema).tools[0], {"a": "x"})[0]
 
 
 def test_the_declared_dialect_is_honoured():
     schema = having(a={"prefixItems": [{"type": "string"}]})
-    assert check_arguments(one(schema).tools[0], {"a": [1]})
+    assert check_tool_arguments(one(schema).tools[0], {"a": [1]})
     older = schema | {"$schema": "http://json-schema.org/draft-07/schema#"}
-    assert not check_arguments(one(older).tools[0], {"a": [1]})
+    assert not check_tool_arguments(one(older).tools[0], {"a": [1]})
 
 
 def test_bounds_and_choices():
@@ -206,7 +206,7 @@ def test_geminis_dialect():
     schema = {"type": "OBJECT", "properties": {"page_size": {"ref": "#/defs/Size"}}, "defs": {"Size": size}}
     (tool,) = read_tools({"function_declarations": [{"name": "t", "parameters": schema}]}).tools
     assert [(each.name, each.choices) for each in tool.parameters] == [("page_size", (1, 2))]
-    assert check_arguments(tool, {"page_size": None}) == []
+    assert check_tool_arguments(tool, {"page_size": None}) == []
 
 
 def test_credentials_are_never_echoed(tmp_path):
@@ -291,13 +291,13 @@ def test_translation_neither_merges_nor_drops_tools():
     ],
 )
 def test_results_are_checked_against_the_output_schema(result, expected):
-    problems = read_result(result, read_tools(DESK).tools[0]).problems
+    problems = read_tool_result(result, read_tools(DESK).tools[0]).problems
     assert [expected in each for each in problems] == [True] * bool(expected)
 
 
 def test_content_annotations():
     good = {"audience": ["user"], "priority": 0.5, "lastModified": "2026-01-02T03:04:05Z"}
     bad = {"audience": "user", "priority": 2, "lastModified": "today"}
-    result = read_result({"content": [{"type": "text", "text": "", "annotations": each} for each in (good, bad)]})
+    result = read_tool_result({"content": [{"type": "text", "text": "", "annotations": each} for each in (good, bad)]})
     assert result.content == (Content("text", ("user",), 0.5, good["lastModified"]), Content("text"))
     assert len(result.problems) == 3

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import auto
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from policyfuzz import canonical
 from policyfuzz.checking.exposure import Exposure, exposure
@@ -19,6 +19,12 @@ from policyfuzz.errors import Diagnostic, NotVerifiedError, UsageError, suggest
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.loading import PathLike
 from policyfuzz.language.spec import SensitiveDataFlow, Spec
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from policyfuzz.evidence.bundle import Bundle
+    from policyfuzz.reports.graphs.drawing import Graph
 
 
 class Verdict(Code):
@@ -266,27 +272,27 @@ class Result(Displayed):
         """Write a report, of the kind that the file's ending names."""
         report("formats").save(self, path)
 
-    def bundle(self) -> Any:
+    def bundle(self) -> Bundle:
         """The inputs, limits and report, sealed with a digest, to save and replay later."""
         return module("evidence.bundle").make_bundle(self)
 
-    def findings_frame(self) -> Any:
+    def findings_frame(self) -> pd.DataFrame:
         return report("frames").findings(self)
 
-    def steps_frame(self) -> Any:
+    def steps_frame(self) -> pd.DataFrame:
         """The steps of every witness."""
         return report("frames").steps(self.witnesses)
 
-    def frontier_frame(self) -> Any:
+    def frontier_frame(self) -> pd.DataFrame:
         return report("frames").frontier(self)
 
-    def coverage_frame(self) -> Any:
+    def coverage_frame(self) -> pd.DataFrame:
         return report("frames").coverage(self)
 
-    def permissions_frame(self) -> Any:
+    def permissions_frame(self) -> pd.DataFrame:
         return report("frames").permissions(self.spec)
 
-    def flow_graph(self, rule: str | None = None) -> Any:
+    def flow_graph(self, rule: str | None = None) -> Graph:
         """Stores and actors, with the leak that breaks `rule` picked out; by default the first leak."""
         leaks = [finding.witness for finding in self.findings if finding.kind == SensitiveDataFlow.kind]
         witness = next(iter(leaks), None) if rule is None else self.witness(rule)
@@ -294,8 +300,8 @@ class Result(Displayed):
             raise UsageError(f"{rule!r} is not a {SensitiveDataFlow.kind} rule")
         return report("graphs.flow").draw(self.spec, witness)
 
-    def state_graph(self, max_states: int = 30) -> Any:
+    def state_graph(self, max_states: int = 30) -> Graph:
         return report("graphs.states").draw(self.spec, max_states)
 
-    def depth_chart(self) -> Any:
+    def depth_chart(self) -> Graph:
         return report("graphs.depths").draw(self)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from policyfuzz.checking.explain import explain_goal, explain_rule
 from policyfuzz.display import Displayed, report
@@ -13,6 +13,11 @@ from policyfuzz.simulator.history import broken_at_start, goal_reached
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Refusal, Step
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from policyfuzz.reports.graphs.drawing import Graph
 
 Subject = Literal["rule", "goal", "project"]
 
@@ -38,11 +43,11 @@ class Witness(Displayed):
     def calls(self) -> list[Call]:
         return [Call(step.action, step.args, step.actor) for step in self.steps]
 
-    def graph(self) -> Any:
+    def graph(self) -> Graph:
         """The calls as a picture."""
         return report("graphs.witness").draw(self)
 
-    def steps_frame(self) -> Any:
+    def steps_frame(self) -> pd.DataFrame:
         return report("frames").steps([self])
 
     def to_dict(self) -> dict[str, Any]:

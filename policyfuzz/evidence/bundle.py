@@ -9,7 +9,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from policyfuzz import canonical
 from policyfuzz.checking.check import check
@@ -22,6 +22,10 @@ from policyfuzz.language.building import with_enforcement
 from policyfuzz.language.loading import PathLike
 from policyfuzz.language.reading import read_file
 from policyfuzz.version import __version__
+
+if TYPE_CHECKING:
+    from policyfuzz.project import Project
+    from policyfuzz.repair.outcome import Repair
 
 FORMAT = "policyfuzz-bundle"
 SEALED = ("build", "inputs", "settings", "stopped", "notes")
@@ -52,7 +56,7 @@ class Bundle(Displayed):
     _text: str
 
     @property
-    def project(self) -> Any:
+    def project(self) -> Project:
         return project_of(self.result.spec)
 
     @property
@@ -75,7 +79,7 @@ class Bundle(Displayed):
         spec = with_enforcement(self.result.spec, read_file(Path(permissions)))
         return Comparison(self.result, check(spec, self.result.settings))
 
-    def repair(self, **options: Any) -> Any:
+    def repair(self, **options: Any) -> Repair:
         """`Project.repair`, within this bundle's limits unless `options` give others."""
         return self.project.repair(**asdict(self.result.settings) | options)
 

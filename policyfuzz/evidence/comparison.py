@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from policyfuzz import canonical
 from policyfuzz.checking.result import Check, Result
@@ -13,6 +13,9 @@ from policyfuzz.display import Displayed, report
 from policyfuzz.language.building import MODEL, POLICY
 from policyfuzz.language.enforcement import enforcement_diff
 from policyfuzz.language.loading import PathLike
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ class Comparison(Displayed):
         """Write what `policyfuzz compare` writes, into a folder that does not exist yet."""
         report("folders").save_comparison(self, Path(folder))
 
-    def frame(self) -> Any:
+    def frame(self) -> pd.DataFrame:
         return report("frames").comparison(self)
 
     def to_dict(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import auto
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from policyfuzz import canonical
 from policyfuzz.checking.result import Result
@@ -18,6 +18,11 @@ from policyfuzz.language.enforcement import enforcement_diff, permissions_file
 from policyfuzz.language.loading import PathLike
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.edits import Edit, Remove
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from policyfuzz.project import Project
 
 
 class RepairStatus(Code):
@@ -48,7 +53,7 @@ class Fix(Displayed):
     _original: Spec = field(repr=False)
 
     @property
-    def project(self) -> Any:
+    def project(self) -> Project:
         return project_of(self.spec)
 
     @property
@@ -96,11 +101,11 @@ class Repair(Displayed):
         """The best, then the alternatives."""
         return (self.best, *self.alternatives) if self.best else ()
 
-    def candidates_frame(self) -> Any:
+    def candidates_frame(self) -> pd.DataFrame:
         return report("frames").candidates(self)
 
     @property
-    def project(self) -> Any:
+    def project(self) -> Project:
         """The repaired project."""
         if self.best is None:
             raise UsageError(f"there is no repaired project: {self.message}")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from policyfuzz import canonical
 from policyfuzz.adapters.definitions import Parameter, Tool, ToolList
@@ -24,6 +24,10 @@ from policyfuzz.language.reading import parse_text, read_file, read_text
 from policyfuzz.language.schema import as_list
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.writing import inline
+
+if TYPE_CHECKING:
+    from policyfuzz.notebook.review import ReviewTable
+    from policyfuzz.project import Project
 
 RECORD = "imported-tools.json"
 
@@ -59,7 +63,7 @@ class Draft(Displayed):
         return build_documents([parse_text(text, name) for name, text in self.files.items()])
 
     @property
-    def project(self) -> Any:
+    def project(self) -> Project:
         return project_of(self.spec)
 
     @property
@@ -100,7 +104,7 @@ class Draft(Displayed):
             patches, changes=(f"{len(changing)} marked as {'reviewed' if reviewed else 'unreviewed'}",)
         )
 
-    def review_table(self) -> Any:
+    def review_table(self) -> ReviewTable:
         """Widgets to read each guess and confirm it."""
         return module("notebook.review").ReviewTable(self)
 

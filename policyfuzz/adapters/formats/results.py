@@ -42,7 +42,7 @@ class ToolResult:
     problems: tuple[str, ...] = ()
 
 
-def read_result(source: object, tool: Tool | None = None) -> ToolResult:
+def read_tool_result(source: object, tool: Tool | None = None) -> ToolResult:
     """Read one answer to a call, in any format. With `tool`, a successful one must fit the output schema."""
     data, where = load(source)
     outer = members(data)

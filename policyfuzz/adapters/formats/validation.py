@@ -15,7 +15,7 @@ _REFERENCES = 100_000
 _REPORTED = 5
 
 
-def check_arguments(tool: Tool, arguments: object) -> list[str]:
+def check_tool_arguments(tool: Tool, arguments: object) -> list[str]:
     """Why these arguments do not fit the tool. The list is empty only if they were checked and fit."""
     if tool.input_schema is None:
         return [f"the arguments cannot be checked: {tool.problem or 'the tool has no schema'}"]
