@@ -36,14 +36,20 @@ def run_check(spec: Spec, flags: dict[str, Any]) -> Result:
 @click.option("--output", type=PATH, metavar="FILE", help="Write the report here.")
 @click.option("--findings", type=PATH, default="findings", metavar="DIR", help="Where findings go [findings].")
 def test(
-    paths: tuple[Path, ...], permissions: Path | None, style: str, output: Path | None, findings: Path, **flags: Any
+    paths: tuple[Path, ...],
+    permissions: Path | None,
+    sandbox: bool,
+    style: str,
+    output: Path | None,
+    findings: Path,
+    **flags: Any,
 ) -> int:
     """Check every rule and goal, and write a file for each finding."""
     from policyfuzz.checking.findings import write_findings
     from policyfuzz.language.loading import load_spec
     from policyfuzz.reports.formats import render
 
-    spec = load_spec(paths, permissions)
+    spec = load_spec(paths, permissions, sandbox)
     if output and output.resolve() in {Path(each.place.source.name).resolve() for each in spec.sections.values()}:
         raise UsageError(f"--output {output} is one of the project's own files")
     result = run_check(spec, flags)

@@ -31,11 +31,11 @@ def _keep(bundle: Bundle, output: Path) -> int:
 @project_options
 @new_folder_option
 @search_options
-def check(paths: tuple[Path, ...], permissions: Path | None, output: Path, **flags: Any) -> int:
+def check(paths: tuple[Path, ...], permissions: Path | None, sandbox: bool, output: Path, **flags: Any) -> int:
     """Check as `test` does, and keep the evidence in a new folder."""
     from policyfuzz.language.loading import load_spec
 
-    return _keep(run_check(load_spec(paths, permissions), flags).bundle(), output)
+    return _keep(run_check(load_spec(paths, permissions, sandbox), flags).bundle(), output)
 
 
 @click.command()

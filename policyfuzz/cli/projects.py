@@ -9,16 +9,21 @@ import click
 from policyfuzz.cli.console import show
 from policyfuzz.cli.options import PATH, project_options
 from policyfuzz.errors import UsageError, printable
-from policyfuzz.examples import example_folder
+from policyfuzz.examples import PACKS, example_files
 from policyfuzz.files import write_atomically
 
 
 @click.command()
 @click.argument("folder", type=PATH, metavar="DIR")
-@click.option("--example", default="starter", metavar="NAME", help="Start from this built-in project.")
+@click.option(
+    "--example",
+    default="starter",
+    metavar="NAME",
+    help=f"Start from a pack: {', '.join(PACKS)}. NAME-fixed is its fixed version.",
+)
 def init(folder: Path, example: str) -> int:
     """Write a small commented project with a seeded violation."""
-    files = sorted(example_folder(example).iterdir())
+    files = example_files(example)
     stems = {"project", *(file.stem for file in files)}
     if taken := sorted(path.name for path in folder.glob("*.*") if path.stem.lower() in stems):
         raise UsageError(f"{folder} already holds {', '.join(taken)}; nothing was written")
@@ -32,11 +37,11 @@ def init(folder: Path, example: str) -> int:
 
 @click.command()
 @project_options
-def validate(paths: tuple[Path, ...], permissions: Path | None) -> int:
+def validate(paths: tuple[Path, ...], permissions: Path | None, sandbox: bool) -> int:
     """Report every error and warning in a project."""
     from policyfuzz.language.loading import load_spec
 
-    spec = load_spec(paths, permissions)
+    spec = load_spec(paths, permissions, sandbox)
     for warning in spec.warnings:
         show(str(warning))
     sizes = {"action": spec.model.actions, "permission": spec.permissions or (), "budget": spec.budgets}

@@ -12,6 +12,7 @@ from click.core import ParameterSource
 from policyfuzz.cli.console import progress_line, show
 from policyfuzz.cli.evidence import show_written
 from policyfuzz.cli.options import new_folder_option, project_options, search_options
+from policyfuzz.errors import UsageError
 
 _OWN = ("edits", "max_edits", "max_removals", "max_candidates", "transition_budget")
 
@@ -25,7 +26,7 @@ _OWN = ("edits", "max_edits", "max_removals", "max_candidates", "transition_budg
 @click.option("--max-candidates", type=click.IntRange(1), metavar="N", help="Most sets of edits to try [500].")
 @click.option("--transition-budget", type=click.IntRange(1), metavar="N", help="Most calls examined in all.")
 @search_options
-def repair(paths: tuple[Path, ...], permissions: Path | None, output: Path, **flags: Any) -> int:
+def repair(paths: tuple[Path, ...], permissions: Path | None, sandbox: bool, output: Path, **flags: Any) -> int:
     """Find the fewest permission edits that stop the harm and keep every goal.
 
     PATH may be a bundle. Exit codes: 0 found, 1 no such edits exist, 3 undecided.
@@ -34,7 +35,7 @@ def repair(paths: tuple[Path, ...], permissions: Path | None, output: Path, **fl
     from policyfuzz.checking.settings import Settings
     from policyfuzz.evidence.replay import is_bundle, replay_file
     from policyfuzz.language.building import with_enforcement
-    from policyfuzz.language.loading import load_spec
+    from policyfuzz.language.loading import load_spec, uses_sandbox
     from policyfuzz.language.reading import read_file
     from policyfuzz.repair import search
     from policyfuzz.repair.options import repair_options
@@ -42,13 +43,15 @@ def repair(paths: tuple[Path, ...], permissions: Path | None, output: Path, **fl
     options = repair_options(**{name: flags.pop(name) for name in _OWN})
     if len(paths) == 1 and is_bundle(paths[0]):
         recorded = replay_file(paths[0]).result
+        if sandbox and not uses_sandbox(recorded.spec.to_dict()):
+            raise UsageError("the bundle has a model of its own; leave out --sandbox")
         spec = with_enforcement(recorded.spec, read_file(permissions)) if permissions else recorded.spec
         source = click.get_current_context().get_parameter_source
         flags = asdict(recorded.settings) | {
             key: flags[key] for key in flags if source(key) is not ParameterSource.DEFAULT
         }
     else:
-        spec = load_spec(paths, permissions)
+        spec = load_spec(paths, permissions, sandbox)
     settings = Settings(**flags).over(spec.limits)
     with progress_line() as progress:
         found = search.repair(spec, options, settings, Clock(settings.timeout, progress))

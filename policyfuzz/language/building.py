@@ -24,6 +24,7 @@ ENFORCEMENT = ("permissions", "budgets", "approver")
 POLICY = ("rules", "goals")
 _LABELS = ("id", "description")
 SECTIONS = (*_LABELS, "policy_lab", *MODEL, *ENFORCEMENT, *POLICY, "limits")
+_NO_MODEL = "put 'actions' in model.yaml or project.yaml, or try the policy on built-in tools with --sandbox"
 
 
 def sections_of(document: Document, others: Mapping[str, Section], problems: Problems) -> dict[str, Section]:
@@ -83,7 +84,7 @@ def build(sections: Mapping[str, Section], problems: Problems, origin: str) -> S
     if not sections:
         problems.raise_errors()
     for name, what, hint in (
-        ("actions", "model: it declares no actions", "put 'actions' in model.yaml or project.yaml"),
+        ("actions", "model: it declares no actions", _NO_MODEL),
         ("rules", "rules, so there is nothing to check", "put at least one under 'rules'"),
     ):
         if name not in sections or not sections[name].data:
@@ -135,13 +136,29 @@ def with_enforcement(spec: Spec, document: Document) -> Spec:
     return replace(changed, enforcement_warnings=notices + changed.enforcement_warnings)
 
 
+def _in_sandbox(sections: Mapping[str, Section], sandbox: Document, problems: Problems) -> dict[str, Section]:
+    # Setting the user's model aside would give a verdict about other tools than the ones they wrote.
+    if own := [name for name in MODEL if name in sections]:
+        message = f"--sandbox supplies the model, but the project has its own: {', '.join(map(repr, own))}"
+        hint = "leave out --sandbox, or name only the policy and permissions files"
+        problems.error(sections[own[0]].place, message, hint, key=True)
+    if problems.errors and (own or not sections):
+        problems.raise_errors()
+    return sections_of(sandbox, sections, problems) | dict(sections)
+
+
 def build_documents(
-    documents: Sequence[Document], permissions: Document | None = None, notices: Iterable[Diagnostic] = ()
+    documents: Sequence[Document],
+    permissions: Document | None = None,
+    notices: Iterable[Diagnostic] = (),
+    sandbox: Document | None = None,
 ) -> Spec:
     problems = Problems()
     for notice in notices:
         problems.add(notice)
     sections = join(documents, problems)
+    if sandbox is not None:
+        sections = _in_sandbox(sections, sandbox, problems)
     if permissions is not None:
         sections = replace_enforcement(sections, permissions, problems)
     return build(sections, problems, documents[0].source.name if documents else "the project")

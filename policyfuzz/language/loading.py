@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from policyfuzz.errors import Diagnostic, Location, ProjectError, suggest
+from policyfuzz.examples import SANDBOX
 from policyfuzz.language.building import ENFORCEMENT, MODEL, POLICY, SECTIONS, build_documents
-from policyfuzz.language.reading import read_file, read_text
+from policyfuzz.language.reading import Document, parse_text, read_file, read_text
 from policyfuzz.language.spec import Spec
 
 PathLike = str | os.PathLike[str]
@@ -58,7 +60,18 @@ def _looks_like_a_project_file(path: Path) -> bool:
     return (has_version or data.keys() <= set(SECTIONS)) and any(_SECTION_KEY.fullmatch(key) for key in data)
 
 
-def load_spec(paths: Sequence[PathLike], permissions: PathLike | None = None) -> Spec:
+def _sandbox() -> Document:
+    # Not named by its path, so that reports are the same wherever the package is installed.
+    return parse_text(read_text(SANDBOX), "<sandbox>")
+
+
+def uses_sandbox(project: Mapping[str, Any]) -> bool:
+    """Whether the model in a project's data is the sandbox."""
+    model = _sandbox().data
+    return all(project.get(name) == model.get(name) for name in MODEL)
+
+
+def load_spec(paths: Sequence[PathLike], permissions: PathLike | None = None, sandbox: bool = False) -> Spec:
     files: list[Path] = []
     notices: list[Diagnostic] = []
     for path in map(Path, paths or ["."]):
@@ -83,9 +96,10 @@ def load_spec(paths: Sequence[PathLike], permissions: PathLike | None = None) ->
             failures += error.diagnostics
     if failures:
         raise ProjectError(*failures, *notices)
+    model = _sandbox() if sandbox else None
     if replacement:
-        return build_documents(documents[:-1], documents[-1], notices)
-    return build_documents(documents, None, notices)
+        return build_documents(documents[:-1], documents[-1], notices, model)
+    return build_documents(documents, None, notices, model)
 
 
 def _missing(path: Path) -> Diagnostic:
