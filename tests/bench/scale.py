@@ -28,7 +28,8 @@ def _rows(scratch):
     for family, size, leaky in PROJECTS:
         larger = _answer(scratch, family, 10 * size, leaky)
         yield f"{family} {size}{' `--leaky`' * leaky}", *_answer(scratch, family, size, leaky), larger[0], *larger[2:]
-    yield "tangle 22", *_answer(scratch, "tangle", 22, False), *_answer(scratch, "tangle", 220, False)[::2], "-"
+    larger = _answer(scratch, "tangle", 220, False)
+    yield "tangle 22", *_answer(scratch, "tangle", 22, False), larger[0], *larger[2:]
     yield (
         "tangle 22, `--engine explicit`",
         *_answer(scratch, "tangle", 22, False, "--engine", "explicit"),
