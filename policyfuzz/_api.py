@@ -5,6 +5,10 @@ from policyfuzz.adapters.formats import check_tool_arguments, read_tool_result, 
 from policyfuzz.checking.findings import Reproduction
 from policyfuzz.checking.result import Finding, GoalStatus, Result, RuleStatus, Verdict
 from policyfuzz.checking.witness import Witness
+from policyfuzz.conformance.conforming import conform
+from policyfuzz.conformance.executing import execute_witness, execute_witness_async
+from policyfuzz.conformance.harness import CallContext
+from policyfuzz.conformance.outcome import Conformance, Execution, ExecutionStatus
 from policyfuzz.errors import (
     Diagnostic,
     EvidenceError,

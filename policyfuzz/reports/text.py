@@ -12,6 +12,7 @@ from policyfuzz.checking.explain import join_words
 from policyfuzz.checking.findings import Reproduction
 from policyfuzz.checking.result import Finding, Result
 from policyfuzz.checking.witness import Witness
+from policyfuzz.conformance.outcome import Conformance, Execution
 from policyfuzz.errors import printable
 from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.comparison import Comparison
@@ -206,3 +207,23 @@ def _draft(draft: Draft) -> Iterator[str]:
     yield f"Draft: {wording.draft_headline(draft)}"
     yield from indented(columns(wording.draft_rows(draft)))
     yield from (f"  {notice.label}: {notice.text}" for notice in wording.draft_notices(draft))
+
+
+def _beside_code(
+    outcome: Execution | Conformance, notices: Iterable[wording.Notice], steps: Sequence[Step]
+) -> Iterator[str]:
+    yield f"{outcome.status}: {outcome.message}"
+    yield from (f"  {notice.label}: {notice.text}" for notice in notices)
+    if steps:
+        yield from ("The calls, as the model has them", *indented(numbered(steps)))
+
+
+@lines.register
+def _execution(execution: Execution) -> Iterator[str]:
+    return _beside_code(execution, wording.execution_notices(execution), execution.steps)
+
+
+@lines.register
+def _conformance(outcome: Conformance) -> Iterator[str]:
+    steps = () if outcome.disagreement is None else outcome.disagreement.steps
+    return _beside_code(outcome, wording.conformance_notices(outcome), steps)

@@ -13,6 +13,7 @@ from policyfuzz.checking.explain import join_words
 from policyfuzz.checking.exposure import Exposure
 from policyfuzz.checking.result import Check, Result, Verdict
 from policyfuzz.checking.witness import Witness
+from policyfuzz.conformance.outcome import Conformance, Execution
 from policyfuzz.errors import Diagnostic
 from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.comparison import Comparison
@@ -334,3 +335,19 @@ def behaviour(spec: Spec, name: str) -> str:
     ]
     told = [f"{verb} {join_words(names)}" for verb, names in (moves | {"watched by": watching}).items() if names]
     return "; ".join(told) or "moves no data"
+
+
+def execution_notices(execution: Execution) -> list[Notice]:
+    found = [Notice("mismatch", str(each)) for each in execution.mismatches[:12]]
+    if len(execution.mismatches) > 12:
+        found.append(Notice("mismatch", f"{len(execution.mismatches) - 12:,} more, all of them in the JSON"))
+    return found + [Notice("observed", join_words(execution.observed, 12))] * bool(execution.observed)
+
+
+def conformance_notices(outcome: Conformance) -> list[Notice]:
+    tried = f"{count(outcome.calls, 'call')} in {count(outcome.runs, 'run')} with seed {outcome.seed}"
+    found = [Notice("tried", f"{tried}; the model refuses {outcome.refused:,} of them")] * bool(outcome.runs)
+    if outcome.disagreement is not None:
+        return found + execution_notices(outcome.disagreement)
+    listed = (("observed", outcome.observed), ("never happened", outcome.never_happened))
+    return found + [Notice(label, join_words(names, 12)) for label, names in listed if names]

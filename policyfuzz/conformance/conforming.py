@@ -1,0 +1,102 @@
+"""Drive generated sequences through real code, and shrink the first disagreement."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Protocol
+
+from policyfuzz.checking.explain import join_words
+from policyfuzz.conformance.generating import Sequences
+from policyfuzz.conformance.harness import Bindings, Harness, Hook, Refusals, finish, require_whole
+from policyfuzz.conformance.outcome import Conformance, Execution, ExecutionStatus
+from policyfuzz.errors import UsageError
+from policyfuzz.language.spec import Spec
+from policyfuzz.simulator.steps import Call
+
+_DISAGREES = (ExecutionStatus.MODEL_MISMATCH, ExecutionStatus.EXECUTION_ERROR)
+
+
+class _Project(Protocol):
+    @property
+    def spec(self) -> Spec: ...
+
+
+def conform(
+    project: _Project,
+    *,
+    bindings: Bindings,
+    reset: Hook,
+    observe_state: Hook,
+    runs: int = 100,
+    seed: int = 0,
+    max_steps: int = 30,
+    refusal: Refusals = PermissionError,
+) -> Conformance:
+    """Test that real code accepts, refuses and changes what the model says, on `runs` sequences of `max_steps` calls.
+
+    A binding refuses a call by raising `refusal`. The other arguments are those of `execute_witness`.
+    """
+    spec = getattr(project, "spec", None)
+    if not isinstance(spec, Spec):
+        raise UsageError(f"conform takes a project, not a {type(project).__name__}")
+    for name, value, least in (("runs", runs, 1), ("seed", seed, 0), ("max_steps", max_steps, 1)):
+        require_whole(name, value, least)
+    kinds = refusal if isinstance(refusal, tuple) else (refusal,)
+    if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
+        raise UsageError("refusal must be an exception class or a tuple of them")
+    harness = Harness(spec, bindings, reset, observe_state, refusal=refusal)
+    if problem := harness.unbound(spec.model.actions):
+        return Conformance(ExecutionStatus.INCONCLUSIVE, problem, seed)
+    return _explore(spec, harness, runs, seed, max_steps)
+
+
+def _explore(spec: Spec, harness: Harness, runs: int, seed: int, length: int) -> Conformance:
+    sequences = Sequences(spec, seed)
+    tried: list[tuple[str, bool]] = []
+
+    def outcome(status: ExecutionStatus, message: str, done: int, found: Execution | None = None) -> Conformance:
+        happened = [action for action, accepted in tried if accepted]
+        never = () if found is not None else tuple(sorted(spec.model.actions.keys() - happened))
+        refused = len(tried) - len(happened)
+        return Conformance(status, message, seed, done, len(tried), refused, harness.watch.observed, never, found)
+
+    for number in range(1, runs + 1):
+        calls = sequences.draw(length)
+        execution = finish(harness.run(calls))
+        tried += [(step.action, step.happened) for step in execution.steps]
+        if execution.status in _DISAGREES:
+            execution = _shrunk(harness, calls, execution)
+            return outcome(execution.status, execution.message, number, execution)
+        if not execution:
+            return outcome(execution.status, execution.message, number)
+    if doubt := _doubt(spec, sequences, tried):
+        return outcome(ExecutionStatus.INCONCLUSIVE, f"no disagreement was found, but {doubt}", runs)
+    return outcome(ExecutionStatus.MATCHED, "no disagreement was found; this is a sample, not a proof", runs)
+
+
+def _doubt(spec: Spec, sequences: Sequences, tried: Sequence[tuple[str, bool]]) -> str:
+    if sequences.incomplete:
+        return f"the model is incomplete: {sequences.incomplete}"
+    if untried := sorted(spec.model.actions.keys() - {action for action, _ in tried}):
+        return f"no call of {join_words(untried, 12)} was tried; raise runs"
+    return "" if any(happened for _, happened in tried) else "every call was refused"
+
+
+def _shrunk(harness: Harness, calls: list[Call], found: Execution) -> Execution:
+    calls = calls[: len(found.steps)]
+    if finish(harness.run(calls)).status not in _DISAGREES:
+        return replace(found, message=f"{found.message}; it did not happen again, so the calls were not shrunk")
+    size = max(1, len(calls) // 2)
+    while True:
+        start, before = 0, len(calls)
+        while start < len(calls):
+            fewer = calls[:start] + calls[start + size :]
+            execution = finish(harness.run(fewer))
+            if execution.status in _DISAGREES:
+                found, calls = execution, fewer[: len(execution.steps)]
+            else:
+                start += size
+        if size == 1 and len(calls) == before:  # one removal can free an earlier call, so only a quiet pass ends it
+            return found
+        size = max(1, size // 2)
