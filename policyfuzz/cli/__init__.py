@@ -11,6 +11,7 @@ from typing import NoReturn
 import click
 
 from policyfuzz.cli import checking, evidence, importing, projects, repairing
+from policyfuzz.cli.console import guard_streams
 from policyfuzz.errors import InternalError, PolicyFuzzError, ProjectError, printable
 from policyfuzz.version import __version__
 
@@ -73,7 +74,5 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+    guard_streams()
     sys.exit(run())

@@ -2,26 +2,64 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any, TextIO
 
 import click
 
 _COLOURS = {"PASS": "green", "FAIL": "red", "INCONCLUSIVE": "yellow"}
 
 
+class _Outlet(io.FileIO):
+    """A descriptor that discards everything after its first failed write."""
+
+    def __init__(self, descriptor: int, harmless: type[OSError]) -> None:
+        super().__init__(descriptor, "w", closefd=False)
+        self.harmless = harmless
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), self.fileno())
+            if not isinstance(error, self.harmless):
+                raise
+            return len(data)
+
+
+def _guarded(stream: TextIO | None, harmless: type[OSError]) -> TextIO:
+    if stream is None:  # the process started with this descriptor closed
+        return io.TextIOWrapper(io.FileIO(os.devnull, "w"), "utf-8", "backslashreplace")
+    if not isinstance(stream, io.TextIOWrapper):
+        return stream
+    stream.reconfigure(errors="backslashreplace")
+    if stream.isatty() or not isinstance(getattr(stream.buffer, "raw", stream.buffer), io.FileIO):
+        return stream
+    buffer = io.BufferedWriter(_Outlet(stream.fileno(), harmless))
+    return io.TextIOWrapper(buffer, stream.encoding, stream.errors, line_buffering=True)
+
+
+def guard_streams() -> None:
+    """Keep the exit code when a reader goes away or a message cannot be shown. A full disk is still an error.
+
+    This sits beneath click, which would turn a closed pipe into exit code 1, the code of a finding.
+    """
+    sys.stdout = _guarded(sys.stdout, BrokenPipeError)
+    sys.stderr = _guarded(sys.stderr, OSError)
+
+
 def show(text: str, *, as_utf8: bool = False) -> None:
-    """Print to standard output. A closed pipe does not change the exit code."""
+    """Print to standard output."""
     if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         pattern = rf"^Result: ({'|'.join(_COLOURS)})$"
         text = re.sub(pattern, lambda line: click.style(line[0], fg=_COLOURS[line[1]], bold=True), text, flags=re.M)
-    try:
-        click.echo(text.removesuffix("\n").encode() if as_utf8 else text.removesuffix("\n"))
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    click.echo(text.removesuffix("\n").encode() if as_utf8 else text.removesuffix("\n"))
 
 
 @contextmanager
