@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import difflib
+import itertools
+import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,6 +13,15 @@ from pathlib import PurePath
 from typing import Any, Literal
 
 _QUOTE_WIDTH = 100
+_NAMES_SEARCHED = 50_000
+_NEIGHBOURS = 25
+
+
+def _decoded(text: str) -> str:
+    """Under an ASCII locale, Python gives each byte of an accented file name as a surrogate. Read those as UTF-8."""
+    return re.sub(
+        "[\udc80-\udcff]+", lambda run: run[0].encode(errors="surrogateescape").decode(errors="backslashreplace"), text
+    )
 
 
 def printable(text: str) -> str:
@@ -17,20 +29,46 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(
-        char if char.isprintable() or unicodedata.category(char) == "Zs" else ascii(char)[1:-1] for char in text
+        char if char.isprintable() or unicodedata.category(char) == "Zs" else ascii(char)[1:-1]
+        for char in _decoded(text)
     )
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """A hint that names the closest known name, or lists the names when there are few."""
-    names = list(dict.fromkeys(known))
+    names = list(dict.fromkeys(itertools.islice(known, _NAMES_SEARCHED)))
     folded = {known_name.casefold(): known_name for known_name in names}
-    close = difflib.get_close_matches(name.casefold()[:200], folded, n=1)
+    wanted = name.casefold()[:200]
+    candidates = _neighbours(wanted, list(folded))
+    for candidate in candidates:
+        if folded[candidate] != name and _as_seen(folded[candidate]) == _as_seen(name[:200]):
+            twin = folded[candidate]
+            return f"did you mean {twin!r}? They look alike, but are spelt {twin!a} and {name!a}"
+    close = difflib.get_close_matches(wanted, candidates, n=1)
     if close:
         return f"did you mean {folded[close[0]]!r}?"
     if 0 < len(names) <= 14:
         return "choose from " + ", ".join(map(repr, names))
     return ""
+
+
+def _neighbours(name: str, names: list[str]) -> list[str]:
+    """difflib is slow on thousands of names. A typo leaves the start or the end intact, so sorting finds the match."""
+    if len(names) <= 4 * _NEIGHBOURS:
+        return names
+    near: list[str] = []
+    for step in (1, -1):
+        ordered = sorted(each[::step] for each in names)
+        middle = bisect.bisect(ordered, name[::step])
+        near += (each[::step] for each in ordered[max(0, middle - _NEIGHBOURS) : middle + _NEIGHBOURS])
+    return near
+
+
+def _as_seen(name: str) -> str:
+    """Without the differences that a screen hides: how accents are composed, special spaces, invisible marks."""
+    if name.isascii():
+        return name.strip()
+    return "".join(char for char in unicodedata.normalize("NFKC", name) if unicodedata.category(char) != "Cf").strip()
 
 
 @dataclass(frozen=True)
@@ -81,7 +119,7 @@ class Diagnostic:
             "severity": self.severity,
             "message": self.message,
             "hint": self.hint,
-            "file": PurePath(where.file).name if where else None,
+            "file": _decoded(PurePath(where.file).name) if where else None,
             "line": where.line or None if where else None,
             "column": where.column or None if where else None,
         }

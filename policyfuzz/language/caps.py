@@ -3,11 +3,14 @@
 FILE_BYTES = 16 * 2**20
 NESTING = 64
 VALUES = 2_000_000  # in one file, with every YAML alias expanded
+CHARACTERS_PER_VALUE = 16  # on average, so that aliases cannot multiply one long text
 EXPRESSION_LENGTH = 100_000
 EXPRESSION_DEPTH = 50
 EXPRESSION_TERMS = 200_000  # with every any, all and sum written out
 CELLS = 200_000  # state cells and budget totals
 CALLERS = 500_000  # pairs of an actor and an action that it has
+INDEXES = 32  # types in one 'per'
+STEPS = 20_000_000  # see work.py
 TEMPLATE_FIELDS = 16
 INTEGER = 10**30
 REPORTED_ERRORS = 100

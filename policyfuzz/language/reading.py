@@ -31,6 +31,7 @@ _WORDS = {"": None, "~": None} | {
     for spelling in (word, word.title(), word.upper())
 }
 _SMART_QUOTES = re.compile("[\u2018\u2019\u201c\u201d]")
+_SPECIAL_SPACE = re.compile("[\u00a0\u2000-\u200b\u202f\u205f\u3000\ufeff]")
 SMART_QUOTE_HINT = "replace the curly quotes with straight ones"
 
 
@@ -66,10 +67,10 @@ def read_text(path: Path, max_bytes: int = caps.FILE_BYTES) -> str:
     try:
         return raw.decode(encoding)
     except UnicodeDecodeError as error:
-        where = Location(
-            str(path), raw.count(b"\n", 0, error.start) + 1, error.start - raw.rfind(b"\n", 0, error.start)
-        )
-        raise _refuse(f"byte 0x{raw[error.start]:02x} is not valid text", where, "save the file as UTF-8") from None
+        lines = error.object[: error.start].decode(encoding, "replace").split("\n")
+        where = Location(str(path), len(lines), len(lines[-1]) + 1)
+        message = f"byte 0x{error.object[error.start]:02x} is not valid {encoding.removesuffix('-sig').upper()} text"
+        raise _refuse(message, where, "save the file as UTF-8") from None
 
 
 def read_file(path: Path, max_bytes: int = caps.FILE_BYTES) -> Document:
@@ -97,16 +98,21 @@ def from_python(data: object, name: str = "<dict>") -> Document:
 
 def _plain_copy(data: object, where: Location, max_values: int) -> Any:
     """A copy made of JSON's types alone, within the caps on depth and size."""
-    count = 0
+    count = characters = 0
+    max_characters = max_values * caps.CHARACTERS_PER_VALUE
 
     def copy(value: object, depth: int) -> Any:
-        nonlocal count
+        nonlocal count, characters
         count += 1
         if depth > caps.NESTING:
             raise _too_deep(where)
         if count > max_values:
             raise _refuse(f"the data holds more than the limit of {max_values:,} values", where)
         if isinstance(value, str):
+            characters += len(value)
+            if characters > max_characters:
+                message = f"with its aliases expanded the data holds more than {max_characters:,} characters"
+                raise _refuse(message, where)
             return _whole_text(value, where)
         if value is None or isinstance(value, bool):
             return value
@@ -133,10 +139,16 @@ def _plain_copy(data: object, where: Location, max_values: int) -> Any:
 
 
 def _whole_text(text: str, where: Location) -> str:
+    if type(text) is str and text.isascii():
+        return text
     try:
         return text.encode().decode()  # also makes a plain str of a str enum
     except UnicodeEncodeError:
         raise _refuse(f"the text {text[:40]!a} holds half of a surrogate pair", where) from None
+
+
+def _space_hint(space: str) -> str:
+    return f"replace the special space U+{ord(space):04X} with an ordinary one"
 
 
 def _too_deep(where: Location) -> ProjectError:
@@ -183,8 +195,8 @@ def _json_error(source: Source, error: json.JSONDecodeError) -> ProjectError:
         hint = "JSON has no comments; remove this one, or use a .yaml file"
     elif rest.startswith("'"):
         hint = "JSON needs double quotes"
-    elif rest[:1].isspace() and not rest[0].isascii():
-        hint = f"replace the special space U+{ord(rest[0]):04X} with an ordinary one"
+    elif _SPECIAL_SPACE.match(rest):
+        hint = _space_hint(rest[0])
     return _refuse(f"not valid JSON: {error.msg}", source.location_at(position), hint)
 
 
@@ -224,8 +236,12 @@ class _YamlBuilder:
     def _syntax_error(self, error: yaml.MarkedYAMLError) -> ProjectError:
         where = self.source.location_at(getattr(error.problem_mark, "index", 0))
         line, hint = where.source_line, ""
+        if "nesting depth" in f"{error.problem}":  # libyaml reads ahead, and can meet its own limit first
+            return _too_deep(where)
         if "\t" in line[: where.column]:
             hint = "YAML indents with spaces, not tabs"
+        elif space := _SPECIAL_SPACE.search(line):
+            hint = _space_hint(space[0])
         elif _SMART_QUOTES.search(line):
             hint = SMART_QUOTE_HINT
         elif "alias" in f"{error.context}" or re.search(r"[\[\]{}\"']|: .*: ", line):
@@ -266,22 +282,25 @@ class _YamlBuilder:
 
     def _mapping(self, path: KeyPath) -> tuple[dict[str, Any], Any]:
         own: dict[str, Any] = {}
-        merged: dict[str, Any] = {}
+        merged: list[dict[str, Any]] | None = None
         while not isinstance(key := next(self.events), yaml.MappingEndEvent):
             if not isinstance(key, yaml.ScalarEvent):
                 raise self._error(key, "a key must be a name", "put quotes around text that starts with { or [")
             if key.value in own:
                 raise self._error(key, f"duplicate key {key.value!r}", "keep one of the two")
+            if key.implicit[0] and _SPECIAL_SPACE.match(key.value):  # pasted indentation, which YAML takes for text
+                raise self._error(key, "the line is indented with a special space", _space_hint(key.value[0]))
             self.spans[(*path, key.value), True] = _span(key, key)
             value = self._value(next(self.events), (*path, key.value))
             if key.value == "<<" and key.implicit[0]:
-                for other in value if isinstance(value, list) else [value]:
-                    if not isinstance(other, dict):
-                        raise self._error(key, "<< merges mappings only")
-                    merged = other | merged
+                if merged is not None:  # YAML readers disagree on which of the two wins
+                    raise self._error(key, "duplicate key '<<'", "merge a list, where the first wins: <<: [*a, *b]")
+                merged = value if isinstance(value, list) else [value]
+                if not all(isinstance(other, dict) for other in merged):
+                    raise self._error(key, "<< merges mappings only")
             else:
                 own[key.value] = value
-        return merged | own, key
+        return {name: each for other in reversed(merged or []) for name, each in other.items()} | own, key
 
 
 def plain_scalar(text: str) -> Any:

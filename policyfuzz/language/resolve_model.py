@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,6 +14,7 @@ from policyfuzz.errors import suggest
 from policyfuzz.language import caps, schema
 from policyfuzz.language.expressions import ACTOR
 from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.reading import SMART_QUOTE_HINT
 from policyfuzz.language.resolver import Resolver, Site
 from policyfuzz.language.schema import ShapeError, as_list, read_shape
 from policyfuzz.language.source import Place, Source
@@ -20,6 +22,7 @@ from policyfuzz.language.spec import Action, Actor, Model, Store, Variable
 from policyfuzz.language.templates import Template
 from policyfuzz.language.typecheck import Scope, check_effect
 from policyfuzz.language.values import BOOL, Type, Value, kind_of, value_text
+from policyfuzz.language.work import TERM
 
 _NUMBER = r"\s*([-+]?[0-9](?:_?[0-9]){0,40})(\.[0-9]+)?\s*"
 _RANGE = re.compile(rf"{_NUMBER}\.\.{_NUMBER}")
@@ -34,6 +37,7 @@ class ModelResolver:
         self.declared_types = {name: (data, site) for name, data, site in resolver.named("types", "type")}
         self.stores: dict[str, Store] = {}
         self.cells = self.callers = 0
+        self.sound_templates: set[tuple[Template | Type, ...]] = set()
 
     def resolve(self) -> Model:
         resolver = self.resolver
@@ -60,7 +64,8 @@ class ModelResolver:
             stores=FrozenMap(self.stores),
             actions=FrozenMap(),
         )
-        resolver.scope = Scope(self.types, state, dict.fromkeys(model.labels), dict.fromkeys([*actors, *self.stores]))
+        holders = dict.fromkeys([*actors, *self.stores])
+        resolver.scope = Scope(self.types, state, dict.fromkeys(model.labels), holders, work=resolver.work)
         for name, data, site in resolver.named("actions", "action"):
             if action := self._action(name, data, site):
                 resolver.actions[name] = action
@@ -97,10 +102,13 @@ class ModelResolver:
             if not isinstance(data, str):
                 raise ShapeError(f"must be a type, not {schema.describe(data)}", _TYPE_HINT)
             if data not in self.types and data in self.declared_types:
-                if data in trail or len(trail) > caps.NESTING:
+                if data in trail:
                     raise ShapeError("is defined by itself")
+                if len(trail) > caps.NESTING:
+                    raise ShapeError(f"is defined through more than the limit of {caps.NESTING} other types")
                 self.types[data] = self._type(*self.declared_types[data], (*trail, data))
-            return self.types[data] if data in self.types else _range_type(data, [*self.types, *self.declared_types])
+            known = itertools.chain(self.types, self.declared_types)
+            return self.types[data] if data in self.types else _range_type(data, known)
         except ShapeError as error:
             self.problems.error(site.place, f"{site.owner} {error}", error.hint)
             return None
@@ -110,6 +118,9 @@ class ModelResolver:
             self.problems.error(site.place, "a state variable cannot be called 'actor'", key=True)
         shape = self._shape(schema.VariableShape, data if isinstance(data, dict) else {"type": data}, site)
         if shape is None:
+            return None
+        if len(as_list(shape.per)) > caps.INDEXES:
+            self.problems.error(site.place.at("per"), f"{site.owner} has more than the limit of {caps.INDEXES} indexes")
             return None
         cell_type = self._type(shape.type, site.at("type"))
         indexes = [self._type(each, site.at("per", i)) for i, each in enumerate(as_list(shape.per))]
@@ -169,7 +180,7 @@ class ModelResolver:
                 other = "the caller" if arg == ACTOR else "a state variable"
                 message = f"argument {arg!r} of {site.owner} has the same name as {other}"
                 self.problems.error(site.place.at("args", arg), message, "rename one of them", key=True)
-        by = resolver.known(site.at("by"), "actor", shape.by, self.everyone.values)  # type: ignore[arg-type]
+        by = resolver.known(site.at("by"), "actor", shape.by, self.everyone.positions)
         callers = Type.of(by) if by else self.everyone
         self._count_callers(callers, site)
         # A Policy Lab fact may be called "actor", and its conditions never speak of the caller.
@@ -216,7 +227,9 @@ class ModelResolver:
 
     def _template(self, fields: Mapping[str, Type], text: str, site: Site) -> Template:
         template = Template.parse(text, fields)
-        if len(template.parts) // 2 > caps.TEMPLATE_FIELDS:
+        if schema.in_curly_quotes(text):
+            self.problems.error(site.place, f"{site.owner} has curly quotes: {text}", SMART_QUOTE_HINT)
+        elif len(template.parts) // 2 > caps.TEMPLATE_FIELDS:
             self.problems.error(site.place, f"{site.owner}: more than {caps.TEMPLATE_FIELDS} fields in one name")
         elif len(self.resolver.known(site, "argument", template.fields, fields)) == len(template.fields):
             return template
@@ -228,8 +241,15 @@ class ModelResolver:
         if template.count(fields) > caps.CELLS:
             self.problems.error(site.place, f"{site.owner}: {text!r} names more than {caps.CELLS:,} stores")
             return Template((text,))
+        key: tuple[Template | Type, ...] = (template, *(fields[name] for name in template.fields))
+        if key in self.sound_templates:
+            return template
+        self.resolver.work.spend(TERM * template.count(fields))
         missing = next((store for _, store in template.expansions(fields) if store not in self.stores), None)
-        self.resolver.known(site, "store", [] if missing is None else [missing], self.stores)
+        if missing is None:
+            self.sound_templates.add(key)
+        else:
+            self.resolver.known(site, "store", [missing], self.stores)
         return template
 
 
@@ -254,9 +274,10 @@ def _listed_type(data: list[Any]) -> Type:
     return listed
 
 
-def _range_type(text: str, known: list[str]) -> Type:
+def _range_type(text: str, known: Iterable[str]) -> Type:
     found = _RANGE.fullmatch(text)
     if not found:
+        schema.refuse_curly_quotes(text)
         hint = suggest(text, known)
         raise ShapeError(f"has unknown type {text!r}", hint if hint.startswith("did") else _TYPE_HINT)
     if any(fraction and fraction.strip(".0") for fraction in (found[2], found[4])):

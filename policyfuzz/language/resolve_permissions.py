@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Collection, Iterator
 from typing import Literal
 
@@ -12,7 +11,11 @@ from policyfuzz.language import caps
 from policyfuzz.language.resolver import Resolver, Site
 from policyfuzz.language.schema import BudgetShape, PermissionShape, describe, read_shape
 from policyfuzz.language.spec import Action, Budget, Model, Permission
-from policyfuzz.language.templates import matching
+from policyfuzz.language.templates import NameIndex, matching
+from policyfuzz.language.values import more_combinations_than
+from policyfuzz.language.work import TERM
+
+_FEW = 16
 
 
 class EnforcementResolver:
@@ -27,12 +30,18 @@ class EnforcementResolver:
                 self.holders.setdefault(role, []).append(actor.id)
         # Indexed, so that thousands of entries on fixed resources load in linear time.
         self.by_resource: dict[str, list[Action]] = {}
-        self.templated: list[Action] = []
+        self.templated: dict[str, list[Action]] = {}  # by the text before the first field
         for action in model.actions.values():
             if action.resource.fields:
-                self.templated.append(action)
+                self.templated.setdefault(action.resource.parts[0], []).append(action)
             else:
                 self.by_resource.setdefault(action.resource.parts[0], []).append(action)
+        self.indexes = {"role": NameIndex(self.holders), "tool": NameIndex(self.tools)}
+        self.resources, self.heads = NameIndex(self.by_resource), NameIndex(self.templated)
+        self.head_lengths = sorted(set(map(len, self.templated)))
+        self.actor_sets: dict[frozenset[str], frozenset[str]] = {}
+        self.everyone = frozenset(model.actors)
+        self.spend = resolver.work.spend
 
     def permissions(self) -> tuple[Permission, ...] | None:
         if "permissions" not in self.resolver.sections:
@@ -67,7 +76,8 @@ class EnforcementResolver:
     ) -> dict[str, None]:
         found: dict[str, None] = {}
         for pattern in patterns:
-            matched = matching(pattern, names)
+            matched = self.indexes[what].matching(pattern)
+            self.spend(len(matched) or len(self.resolver.faulty_names))
             if not matched and pattern != "*" and not matching(pattern, self.resolver.faulty_names):
                 if what == "tool" and (action := self.model.actions.get(pattern)) and severity == "error":
                     message = f"{site.owner} names unknown tool {pattern!r}"
@@ -78,13 +88,50 @@ class EnforcementResolver:
         return found
 
     def _with_resource(self, pattern: str) -> Iterator[Action]:
-        for resource in matching(pattern, self.by_resource):
+        for resource in self.resources.matching(pattern):
+            self.spend(len(self.by_resource[resource]))
             yield from self.by_resource[resource]
-        yield from (action for action in self.templated if action.resource.could_match(pattern, action.fields))
+        heads = [pattern[:length] for length in self.head_lengths if length <= len(pattern)]
+        self.spend(len(self.head_lengths))
+        for head in dict.fromkeys(heads + self.heads.matching(pattern)):
+            yield from (action for action in self.templated.get(head, ()) if self._could_have(action, pattern))
+
+    def _could_have(self, action: Action, pattern: str) -> bool:
+        self.spend(TERM)
+        return action.resource.could_match(pattern, action.fields, self.spend)
+
+    def _actions_of(self, tools: Collection[str]) -> list[str]:
+        actions = [name for tool in tools for name in self.tools[tool]]
+        self.spend(len(actions) - len(tools))  # the tools were counted as they matched
+        return actions
+
+    def _covered(self, tools: Collection[str], pattern: str) -> list[str]:
+        """The actions of these tools that could have this resource, looked up from the side that has fewer."""
+        if pattern == "*":
+            return self._actions_of(tools)
+        if len(tools) <= _FEW and sum(len(self.tools[tool]) for tool in tools) <= _FEW:
+            actions = filter(None, map(self.model.actions.get, self._actions_of(tools)))
+            covered = [action.id for action in actions if self._could_have(action, pattern)]
+        else:
+            covered = [action.id for action in self._with_resource(pattern) if action.tool in tools]
+        return covered + [name for name, tool in self.resolver.faulty_actions.items() if tool in tools]
+
+    def _shared(self, actors: frozenset[str]) -> frozenset[str]:
+        """One copy of each set, because many entries cover the same many actors."""
+        if actors not in self.actor_sets:
+            self.spend(TERM * len(actors))
+        return self.actor_sets.setdefault(actors, actors)
+
+    def _can_call(self, actors: frozenset[str], name: str) -> bool:
+        if (action := self.model.actions.get(name)) is None:
+            return True
+        apart = actors.isdisjoint(action.by.values)
+        self.spend(action.by.size * apart)
+        return not apart
 
     def _some_resources(self) -> Iterator[str]:
         yield from filter(None, self.by_resource)
-        for action in self.templated:
+        for action in itertools.islice(itertools.chain(*self.templated.values()), 100):
             if action.resource.count(action.fields) <= caps.CELLS:
                 yield from (text for _, text in itertools.islice(action.resource.expansions(action.fields), 50))
 
@@ -94,24 +141,20 @@ class EnforcementResolver:
         reported = len(self.problems.found)
         roles = self._expand(site.at("role"), "role", shape.role, self.holders, severity)
         tools = self._expand(site.at("tool"), "tool", shape.tool, self.tools, severity)
-        if shape.resource == "*":
-            covered = [name for tool in tools for name in self.tools[tool]]
-        else:
-            with_resource = list(self._with_resource(shape.resource))
-            if not with_resource and not resolver.faulty_actions:
-                place = site.place.at("resource")
-                self.problems.unknown(place, site.owner, "resource", shape.resource, self._some_resources(), severity)
-            covered = [action.id for action in with_resource if action.tool in tools]
-            covered += [name for name, tool in resolver.faulty_actions.items() if tool in tools]
-        actors = frozenset(actor for role in roles for actor in self.holders[role])
-        callable_actions = (self.model.actions.get(name) for name in covered)
-        applies = any(action is None or not actors.isdisjoint(action.by.values) for action in callable_actions)
+        covered = self._covered(tools, shape.resource)
+        is_known = covered or shape.resource == "*" or resolver.faulty_actions
+        if not is_known and not any(self._with_resource(shape.resource)):
+            place = site.place.at("resource")
+            self.problems.unknown(place, site.owner, "resource", shape.resource, self._some_resources(), severity)
+        self.spend(sum(len(self.holders[role]) for role in roles))
+        actors = self._shared(frozenset(actor for role in roles for actor in self.holders[role]))
+        applies = any(self._can_call(actors, name) for name in covered)
         if not applies and len(self.problems.found) == reported and not resolver.faulty_names:
             why = "no actor with its role has its tool" if covered else "its tool never has that resource"
             self.problems.warn(site.place, f"{site.owner} can never apply: {why}")
         scope = None if shape.when == "true" else resolver.call_scope(covered)
         if not covered and shape.when != "true":  # a typo in it is still an error
-            scope = resolver.call_scope([name for tool in tools for name in self.tools[tool]][:1])
+            scope = resolver.call_scope(self._actions_of(tools)[:1])
         return Permission(
             id=entry_id,
             description=shape.description,
@@ -128,10 +171,10 @@ class EnforcementResolver:
     def _budget(self, entry_id: str, shape: BudgetShape, site: Site) -> Budget:
         resolver = self.resolver
         tools = self._expand(site.at("tool"), "tool", shape.tool, self.tools)
-        covered = [name for tool in tools for name in self.tools[tool]]
+        covered = self._actions_of(tools)
         scope = resolver.call_scope(covered)
         per = resolver.keys(site.at("per"), shape.per, scope, actor=True)
-        if math.prod(each.size for each in per.values()) > caps.CELLS:
+        if more_combinations_than(caps.CELLS, per.values()):
             self.problems.error(site.place.at("per"), f"{site.owner} keeps more than {caps.CELLS:,} totals")
         has_charge = "charge" in shape.model_fields_set
         free = scope and all(resolver.actions[name].cost.root.type.high == 0 for name in covered)
@@ -143,9 +186,8 @@ class EnforcementResolver:
             place=site.place,
             limit=shape.limit,
             tools=shape.tool,
-            actors=frozenset(
-                resolver.known(site.at("actor"), "actor", shape.actor, self.model.actors) or self.model.actors
-            ),
+            actors=frozenset(resolver.known(site.at("actor"), "actor", shape.actor, self.model.actors))
+            or self.everyone,
             actions=tuple(covered),
             per=per,
             charge=resolver.amount(site.at("charge"), shape.charge, scope) if has_charge else None,

@@ -10,7 +10,7 @@ from policyfuzz.language import schema, spec
 from policyfuzz.language.expressions import ACTOR
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.resolver import Resolver, Site
-from policyfuzz.language.templates import matching
+from policyfuzz.language.templates import NameIndex
 from policyfuzz.language.values import Type
 
 
@@ -18,6 +18,9 @@ class PolicyResolver:
     def __init__(self, resolver: Resolver, model: spec.Model) -> None:
         self.resolver, self.problems, self.model = resolver, resolver.problems, model
         self.capabilities = dict.fromkeys(each for action in model.actions.values() for each in action.capabilities)
+        self.stores = NameIndex(model.stores)
+        self.external = [store.id for store in model.stores.values() if store.external]
+        self.labels = dict.fromkeys(model.labels)
 
     def rules(self) -> Mapping[str, spec.Rule]:
         rules = {}
@@ -81,13 +84,18 @@ class PolicyResolver:
         self, shape: schema.SensitiveDataFlowShape, site: Site, entry: dict[str, Any]
     ) -> spec.Rule:
         stores = self.model.stores
-        self.resolver.known(site.at("label"), "label", [shape.label], self.model.labels)
+        self.resolver.known(site.at("label"), "label", [shape.label], self.labels)
         if shape.influenced_by:
-            self.resolver.known(site.at("influenced_by"), "label", [shape.influenced_by], self.model.labels)
-        self.resolver.known(site.at("to"), "store", [each for each in shape.to if not matching(each, stores)], stores)
-        to = [store for pattern in shape.to for store in matching(pattern, stores)]
+            self.resolver.known(site.at("influenced_by"), "label", [shape.influenced_by], self.labels)
+        to: list[str] = []
+        for pattern in shape.to:
+            matched = self.stores.matching(pattern)
+            self.resolver.known(site.at("to"), "store", [] if matched else [pattern], stores)
+            self.resolver.work.spend(len(matched))
+            to += matched
         if not shape.to:
-            to = [store.id for store in stores.values() if store.external]
+            to = self.external
+            self.resolver.work.spend(len(to))
             if not to and not self.resolver.faulty_names:
                 hint = "mark a store 'external: true', or name the stores in 'to'"
                 self.problems.warn(site.place, f"{site.owner} can never apply: no store is external", hint)

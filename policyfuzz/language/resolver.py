@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -12,8 +13,9 @@ from policyfuzz.language.schema import PatternShape, describe
 from policyfuzz.language.source import Place, Problems
 from policyfuzz.language.spec import Action, Pattern, Section
 from policyfuzz.language.syntax import ExpressionError
-from policyfuzz.language.typecheck import AlreadyReportedError, Scope, check_expression, exact_type
+from policyfuzz.language.typecheck import AlreadyReportedError, Scope, check_expression, exact_type, union
 from policyfuzz.language.values import KIND_WORDS, Type
+from policyfuzz.language.work import Work
 
 T = TypeVar("T")
 NO_COST = Expression("0", literal(0))
@@ -40,6 +42,11 @@ class Resolver:
     actions: dict[str, Action] = field(default_factory=dict)
     faulty_actions: dict[str, str] = field(default_factory=dict)  # name -> tool
     faulty_names: set[str] = field(default_factory=set)  # may have been declared by a faulty entry
+    _call_scopes: dict[tuple[str, ...], Scope | None] = field(default_factory=dict)
+
+    @property
+    def work(self) -> Work:
+        return self.scope.work
 
     @property
     def from_lab(self) -> bool:
@@ -60,6 +67,7 @@ class Resolver:
             for key, data in section.data.items():
                 if not key.strip():
                     self.problems.error(section.place.at(key), f"the name of this {what} is empty", key=True)
+                self.work.place = section.place.at(key)
                 yield key, data, Site(section.place.at(key), f"{what} {key!r}")
 
     def listed(self, name: str, what: str, prefix: str = "") -> Iterator[tuple[str, Any, Site]]:
@@ -67,7 +75,7 @@ class Resolver:
         seen = set()
         if section := self._section(name, list, "a list"):
             for index, data in enumerate(section.data):
-                place = section.place.at(index)
+                place = self.work.place = section.place.at(index)
                 if not isinstance(data, dict) or not data:
                     self.problems.error(place, f"{what} {index + 1} must be a mapping with keys, not {describe(data)}")
                     continue
@@ -117,15 +125,22 @@ class Resolver:
             return NO_COST
         limited = replace(scope, may_read_state=False)
         amount = self.attempt(site, lambda warn: check_expression(text, limited, "int", warn)) or NO_COST
-        if amount.root.type.low < 0 and exact_type(amount.root).low < 0:
+        if amount.root.type.low < 0 and exact_type(amount.root, self.work).low < 0:
             self.problems.error(site.place, f"{site.owner}: {text!r} could be negative", f"write max(0, {text})")
         return amount
 
     def call_scope(self, actions: Collection[str]) -> Scope | None:
         """The arguments that all these actions share. None if there is no action, or a faulty one."""
+        key = tuple(actions)
+        if key not in self._call_scopes:
+            self._call_scopes[key] = self._shared_arguments(key)
+        return self._call_scopes[key]
+
+    def _shared_arguments(self, actions: tuple[str, ...]) -> Scope | None:
         if not actions or any(name not in self.actions for name in actions):
             return None
         covered = [self.actions[name] for name in actions]
+        self.work.spend(sum(1 + len(action.args) for action in covered))
         names: dict[str, Type | None] = {ACTOR: self.scope.types[ACTOR]}
         unusable = {}
         for name in dict.fromkeys(name for action in covered for name in action.args):
@@ -138,7 +153,7 @@ class Resolver:
                     kinds = f"{KIND_WORDS[shared.kind]} in {covered[0].id!r} and {KIND_WORDS[kind]} in {action.id!r}"
                     unusable[name] = f"{name!r} is {kinds}"
                     break
-                shared = shared.union(action.args[name])
+                shared = union(shared, action.args[name], self.work)
             else:
                 names[name] = shared
         return replace(self.scope, names=names, unusable=unusable)
@@ -147,6 +162,7 @@ class Resolver:
         """The types of arguments that every covered action must have."""
         if scope is None:
             return FrozenMap()
+        self.work.spend(len(scope.names))
         usable = {name: each for name, each in scope.names.items() if each and (actor or name != ACTOR)}
         for name in names:
             if name in scope.unusable:
@@ -156,7 +172,7 @@ class Resolver:
         return FrozenMap({name: usable[name] for name in names if name in usable})
 
     def pattern(self, site: Site, shape: PatternShape) -> Pattern:
-        declared = self.actions.keys() | self.faulty_actions.keys() if self.faulty_actions else self.actions
+        declared = ChainMap[str, Any](self.faulty_actions, self.actions)
         self.known(site.at("action"), "action", shape.action, declared)
         scope = None if shape.when == "true" else self.call_scope(shape.action)
         return Pattern(shape.action, self.condition(site.at("when"), shape.when, scope))

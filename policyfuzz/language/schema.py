@@ -40,9 +40,17 @@ def as_name(value: object) -> str:
     name = as_text(value)
     if not name.strip():
         raise ShapeError("must not be empty")
-    if name[0] in "\u2018\u201c" and name[-1] in "\u2019\u201d":
-        raise ShapeError(f"has curly quotes: {name}", SMART_QUOTE_HINT)
+    refuse_curly_quotes(name)
     return name
+
+
+def in_curly_quotes(text: str) -> bool:
+    return len(text) > 1 and text[0] in "\u2018\u201c\u201a\u201e" and text[-1] in "\u2018\u2019\u201c\u201d"
+
+
+def refuse_curly_quotes(text: str) -> None:
+    if in_curly_quotes(text):
+        raise ShapeError(f"has curly quotes: {text}", SMART_QUOTE_HINT)
 
 
 def as_integer(value: object) -> int:

@@ -34,11 +34,15 @@ class Source:
     def _line_starts(self) -> list[int]:
         return [0, *(match.end() for match in re.finditer("\n", self.text))]
 
+    @cached_property
+    def _lines(self) -> list[str]:
+        """Shared by all locations: minified JSON is one huge line, and may get thousands of warnings."""
+        return self.text.split("\n")
+
     def location_at(self, start: int, length: int = 1) -> Location:
         line = bisect.bisect_right(self._line_starts, start)
         first = self._line_starts[line - 1]
-        end = self.text.find("\n", first)
-        return Location(self.name, line, start - first + 1, length, self.text[first : end if end >= 0 else None])
+        return Location(self.name, line, start - first + 1, length, self._lines[line - 1])
 
     def locate(self, path: KeyPath, *, key: bool = False, name: str = "") -> Location:
         """The position of `path`, or of its nearest parent; of `name` inside it, where that is written there."""
@@ -137,7 +141,9 @@ class Problems:
         known: Iterable[str],
         severity: Literal["error", "warning"] = "error",
     ) -> None:
-        hint = suggest(name, known) or f"no such {what} is declared"
+        hint = ""
+        if severity == "error" or len(self.found) < caps.REPORTED_ERRORS:  # warnings have no cap, and hints are slow
+            hint = suggest(name, known) or f"no such {what} is declared"
         self.add(Diagnostic(f"{owner} names unknown {what} {name!r}", place.location(name=name), hint, severity))
 
     def raise_errors(self) -> None:

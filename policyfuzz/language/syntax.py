@@ -6,13 +6,15 @@ import ast
 import keyword
 import re
 import warnings
+from functools import cached_property
 
 from policyfuzz.language import caps
 from policyfuzz.language.reading import SMART_QUOTE_HINT
 
 _GRAMMAR = frozenset({"and", "or", "not", "in", "if", "else", "for", "True", "False", "is"})
 _TOKEN = re.compile(
-    r"""(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|`(?P<quoted>(?:[^`]|``)+)`|(?P<number>[0-9][\w.]*)"""
+    r"""(?P<text>"(?:[^"\\]|\\[\s\S])*"?|'(?:[^'\\]|\\[\s\S])*'?)"""  # unclosed too, or each later quote would rescan
+    r"""|`(?P<quoted>(?:[^`]|``)+)`|(?P<number>[0-9][\w.]*)"""
     r"""|(?P<word>[^\s!-/:-@\[-^`{-~\u2018\u2019\u201c\u201d\u2260\u2264\u2265]+)|(?P<space>\s+)|#"""
 )
 _MASK = "_masked_"
@@ -74,7 +76,7 @@ class Syntax:
         return f" {_MASK}{len(self._masked) - 1}_ "
 
     def name(self, node: ast.Name) -> str:
-        found = re.fullmatch(rf"{_MASK}(\d+)_", node.id)
+        found = re.fullmatch(rf"{_MASK}(\d{{1,9}})_", node.id)
         return self._masked[int(found[1])] if found and int(found[1]) < len(self._masked) else node.id
 
     def free_names(self) -> list[str]:
@@ -86,9 +88,16 @@ class Syntax:
         names = (node for node in nodes if isinstance(node, ast.Name) and node not in other and node.id not in bound)
         return list(dict.fromkeys(map(self.name, names)))
 
+    @cached_property
+    def _lines(self) -> list[bytes]:
+        return self._text.encode().splitlines(keepends=True)
+
     def text_of(self, node: ast.expr) -> str:
-        written = ast.get_source_segment(self._text, node) or ""
-        return re.sub(rf" ?{_MASK}(\d+)_ ?", self._unmask, written)
+        # ast.get_source_segment would split the whole text again for each node.
+        lines = self._lines[node.lineno - 1 : node.end_lineno]
+        lines[-1] = lines[-1][: node.end_col_offset]
+        written = b"".join([lines[0][node.col_offset :], *lines[1:]]).decode(errors="replace")
+        return re.sub(rf" ?{_MASK}(\d{{1,9}})_ ?", self._unmask, written)
 
     def _unmask(self, found: re.Match[str]) -> str:
         index = int(found[1])

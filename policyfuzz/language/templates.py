@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from policyfuzz.language.values import Type, Value, value_text
 
 _FIELD = re.compile(r"\{([^{}]*)\}")
+_FIELD_STEPS = 200
 _NUMBER = re.compile(r"0|-?[1-9][0-9]{0,31}")
 
 
@@ -22,6 +25,22 @@ def matching(pattern: str, names: Collection[str]) -> list[str]:
     if pattern.endswith("*"):
         return [name for name in names if name.startswith(pattern[:-1])]
     return [pattern] if pattern in names else []
+
+
+class NameIndex:
+    """`matching` for many patterns, in time that grows with the matches and not with the names."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._positions = {name: position for position, name in enumerate(names)}
+        self._sorted = sorted(self._positions)
+
+    def matching(self, pattern: str) -> list[str]:
+        if pattern == "*" or not pattern.endswith("*"):
+            return list(self._positions) if pattern == "*" else matching(pattern, self._positions)
+        stem = pattern[:-1]
+        start = bisect.bisect_left(self._sorted, stem)
+        stop = bisect.bisect_right(self._sorted, stem, start, key=lambda name: name[: len(stem)])
+        return sorted(self._sorted[start:stop], key=self._positions.__getitem__)
 
 
 @dataclass(frozen=True)
@@ -41,7 +60,7 @@ class Template:
                 position = found.end()
         return Template((*parts, text[position:]))
 
-    @property
+    @cached_property
     def fields(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.parts[1::2]))
 
@@ -56,7 +75,9 @@ class Template:
             values = dict(zip(self.fields, chosen, strict=True))
             yield values, self.fill(values)
 
-    def ways_to_match(self, pattern: str, types: Mapping[str, Type]) -> Iterator[dict[str, Type]]:
+    def ways_to_match(
+        self, pattern: str, types: Mapping[str, Type], spend: Callable[[int], None] = lambda steps: None
+    ) -> Iterator[dict[str, Type]]:
         """Each choice of values for some fields under which the text matches, without listing a wide range."""
         open_end = pattern.endswith("*")
 
@@ -71,29 +92,37 @@ class Template:
                     yield from ways(index + 1, rest[len(part) :], chosen)
                 return
             domain = chosen.get(part, types[part])
+            spend(_FIELD_STEPS + 20 * len(rest))  # adjacent fields can split a text in exponentially many ways
             for value in _values_that_begin(rest, domain):
                 yield from ways(index + 1, rest[len(value_text(value)) :], chosen | {part: Type.of([value])})
             if open_end:
+                spend(_FIELD_STEPS if isinstance(domain.values, range) else domain.size)
                 yield from (chosen | {part: longer} for longer in _values_that_continue(rest, domain))
 
         return ways(0, pattern.removesuffix("*"), {})
 
-    def could_match(self, pattern: str, types: Mapping[str, Type]) -> bool:
+    def could_match(
+        self, pattern: str, types: Mapping[str, Type], spend: Callable[[int], None] = lambda steps: None
+    ) -> bool:
         if len(self.parts) == 1:
             return matches(pattern, self.parts[0])
-        return next(self.ways_to_match(pattern, types), None) is not None
+        return next(self.ways_to_match(pattern, types, spend), None) is not None
 
 
 def _values_that_begin(text: str, domain: Type) -> list[Value]:
     if not isinstance(domain.values, range):
-        return [value for value in domain.values if text.startswith(value_text(value))]
-    heads = (text[:length] for length in range(1, min(len(text), 33) + 1))
+        if domain.size <= len(text):
+            return [value for value in domain.values if text.startswith(value_text(value))]
+        found = (domain.positions.get(text[:length]) for length in range(len(text) + 1))
+        return [domain.values[position] for position in sorted(each for each in found if each is not None)]
+    longest = max(len(str(domain.low)), len(str(domain.high)))
+    heads = (text[:length] for length in range(1, min(len(text), longest) + 1))
     return [int(head) for head in heads if _NUMBER.fullmatch(head) and int(head) in domain]
 
 
 def _values_that_continue(text: str, domain: Type) -> list[Type]:
     if not isinstance(domain.values, range):
-        longer = [value for value in domain.values if value_text(value).startswith(text) and value_text(value) != text]
+        longer = [domain.values[at] for each, at in domain.positions.items() if each.startswith(text) and each != text]
         return [Type.of(longer)] if longer else []
     spans = [(domain.low, -1)] if text == "-" else []
     if _NUMBER.fullmatch(text) and text != "0":

@@ -15,6 +15,7 @@ from policyfuzz.language.expressions import ACTOR, Effect, Expression, Node, eva
 from policyfuzz.language.spec import Variable
 from policyfuzz.language.syntax import ExpressionError, Syntax, too_deep
 from policyfuzz.language.values import BOOL, KIND_WORDS, Kind, Type, Value, value_source
+from policyfuzz.language.work import TERM, Work
 
 _COMPARISONS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _FUNCTIONS = ("min", "max", "any", "all", "sum", "holds")
@@ -37,11 +38,13 @@ class Scope:
     names: Mapping[str, Type | None] = field(default_factory=dict)
     unusable: Mapping[str, str] = field(default_factory=dict)  # name -> why it cannot be used here
     may_read_state: bool = True
+    work: Work = field(default_factory=Work)
 
 
 def _parse(text: str, scope: Scope) -> Syntax:
     """Unknown names come first, and all together."""
     syntax = Syntax(text)
+    scope.work.spend(len(text))
     unknown = [name for name in syntax.free_names() if name not in scope.names and name not in scope.state]
     if unknown:
         raise ExceptionGroup(text, [_unknown(name, scope) for name in unknown[:10]])
@@ -55,6 +58,7 @@ def _unknown(name: str, scope: Scope) -> ExpressionError:
         return ExpressionError(f"{name!r} is not a state variable, so it takes no index", name)
     if name == ACTOR:
         return ExpressionError("there is no call here, so there is no 'actor'", name)
+    scope.work.spend(len(scope.types) + len(scope.names) + len(scope.state))
     types = [*scope.types.values(), *scope.names.values()]
     types += [variable.type for variable in scope.state.values() if variable]
     if name in scope.labels or name in scope.holders or any(each and name in each for each in types):
@@ -99,14 +103,16 @@ class _Cells:
         return frozenset()
 
 
-def exact_type(node: Node) -> Type:
+def exact_type(node: Node, work: Work) -> Type:
     """The values an expression can really take where they can be listed, otherwise its wider static type."""
     parts = list(node.walk())
     if any(part.op in ("holds", "any", "all", "sum") or (part.op == "cell" and part.operands) for part in parts):
         return node.type
     leaves = {(part.op, part.value): part.type for part in parts if part.op in ("name", "cell")}
-    if math.prod(each.size for each in leaves.values()) * len(parts) > _ENUMERABLE * 10:
+    evaluations = math.prod(each.size for each in leaves.values()) * len(parts)
+    if evaluations > _ENUMERABLE * 10:
         return node.type
+    work.spend(evaluations * TERM // 2)
     results = []
     for chosen in itertools.product(*(each.values for each in leaves.values())):
         bound: dict[str, dict[str, Value]] = {"name": {}, "cell": {}}
@@ -114,6 +120,13 @@ def exact_type(node: Node) -> Type:
             bound[op][name] = value
         results.append(evaluate(node, bound["name"], _Cells(bound["cell"])))
     return Type.of(results)
+
+
+def union(first: Type, second: Type, work: Work) -> Type:
+    joined = first.union(second)
+    if first is not second and not isinstance(joined.values, range):
+        work.spend(second.size if joined is first else joined.size)
+    return joined
 
 
 def _negate(node: Node) -> Node:
@@ -135,6 +148,7 @@ class _Checker:
         self.has_call = ACTOR in scope.names
         self.depth = self.terms = 0
         self.repeats = 1
+        self.checked: dict[ast.expr, tuple[Node, int]] = {}
 
     def fail(self, tree: ast.expr, problem: str, hint: str = "") -> NoReturn:
         text = self.syntax.text_of(tree)
@@ -154,17 +168,27 @@ class _Checker:
         return node
 
     def check(self, tree: ast.expr) -> Node:
+        if tree in self.checked:  # the middle of a < b < c counts twice, but nested chains must not double the work
+            node, terms = self.checked[tree]
+            self._count(terms)
+            return node
+        before = self.terms
         self.depth += 1
-        self.terms += self.repeats
         if self.depth > caps.EXPRESSION_DEPTH:
             raise too_deep()
-        if self.terms > caps.EXPRESSION_TERMS:
-            raise ExpressionError(f"written out, the expression has more than {caps.EXPRESSION_TERMS:,} terms")
+        self._count(self.repeats)
         node = self._dispatch(tree)
         self.depth -= 1
         if node.type.kind == "int" and max(-node.type.low, node.type.high) > caps.INTEGER**2:
             self.fail(tree, "can be larger than the limit on numbers")
+        self.checked[tree] = (node, self.terms - before)
         return node
+
+    def _count(self, terms: int) -> None:
+        self.terms += terms
+        if self.terms > caps.EXPRESSION_TERMS:
+            raise ExpressionError(f"written out, the expression has more than {caps.EXPRESSION_TERMS:,} terms")
+        self.scope.work.spend(TERM * terms // self.repeats)
 
     def _dispatch(self, tree: ast.expr) -> Node:
         match tree:
@@ -194,9 +218,11 @@ class _Checker:
             case ast.IfExp():
                 test, then = self.expect(tree.test, "bool"), self.check(tree.body)
                 otherwise = self.expect(tree.orelse, then.type.kind)
-                return Node("if", then.type.union(otherwise.type), (test, then, otherwise))
+                return Node("if", union(then.type, otherwise.type, self.scope.work), (test, then, otherwise))
             case ast.Call(func=ast.Name() as function, keywords=[]):
                 return self._call(tree, self.syntax.name(function))
+            case ast.Tuple():
+                self.fail(tree, "has a stray comma", "write numbers without commas, and join conditions with 'and'")
             case ast.Subscript(value=ast.Subscript()):
                 self.fail(tree, "is not supported", "write two indexes as x[a, b]")
         self.fail(tree, "is not supported", _SUPPORTED)
@@ -232,7 +258,9 @@ class _Checker:
             node = self.expect(tree, allowed.kind)
             if node.op == "literal":
                 self.require_member(node, allowed, f"the index of {name}")
-            if not allowed.includes(node.type) and not allowed.includes(exact_type(node)):
+            if allowed is not node.type and not isinstance(allowed.values, range):
+                self.scope.work.spend(min(allowed.size, node.type.size))
+            if not allowed.includes(node.type) and not allowed.includes(exact_type(node, self.scope.work)):
                 self.fail(tree, f"could fall outside {allowed}, the index type of {name!r}")
             nodes.append(node)
         return Node("cell", variable.type, tuple(nodes), name)
@@ -272,9 +300,16 @@ class _Checker:
         self._require_possible(left, left_tree, right)
         self._require_possible(right, right_tree, left)
         named = left.type.kind == "name" and "literal" not in (left.op, right.op)
-        if (named or left.op == right.op == "literal") and not any(each in left.type for each in right.type.values):
+        if (named or left.op == right.op == "literal") and not self._overlap(left.type, right.type):
             self.warn(f"{self.syntax.text_of(left_tree)} and {self.syntax.text_of(right_tree)} are never equal")
         return Node(symbol, BOOL, (left, right))
+
+    def _overlap(self, left: Type, right: Type) -> bool:
+        for value in right.values:
+            self.scope.work.spend(TERM // 2)
+            if value in left:
+                return True
+        return False
 
     def _membership(self, left_tree: ast.expr, list_tree: ast.expr) -> Node:
         left = self.check(left_tree)
@@ -327,6 +362,7 @@ class _Checker:
         label = self.expect(tree.args[0], "name")
         holder = self.expect(tree.args[1], "name") if tree.args[1:] else self._name(ACTOR)
         for node, what, known in ((label, "label", self.scope.labels), (holder, "actor or store", self.scope.holders)):
+            self.scope.work.spend(node.type.size)
             for name in map(str, node.type.values):
                 if name not in known:
                     raise ExpressionError(f"unknown {what} {name!r}", name, suggest(name, known))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -52,6 +54,11 @@ class Type:
     def _members(self) -> range | frozenset[Value]:
         return self.values if isinstance(self.values, range) else frozenset(self.values)
 
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """Where each value stands in a listed type, by its text."""
+        return {value_text(value): position for position, value in enumerate(self.values)}
+
     def __contains__(self, value: object) -> bool:
         return kind_of(value) == self.kind and value in self._members
 
@@ -59,11 +66,11 @@ class Type:
     def size(self) -> int:
         return self.values.stop - self.values.start if isinstance(self.values, range) else len(self.values)
 
-    @property
+    @cached_property
     def low(self) -> int:
         return self.values.start if isinstance(self.values, range) else int(min(self.values))
 
-    @property
+    @cached_property
     def high(self) -> int:
         return self.values.stop - 1 if isinstance(self.values, range) else int(max(self.values))
 
@@ -72,7 +79,7 @@ class Type:
             return False
         if isinstance(self.values, range):
             return self.low <= other.low and other.high <= self.high
-        return all(value in self for value in other.values)
+        return self is other or self._members.issuperset(other.values)  # type: ignore[union-attr]
 
     def union(self, other: Type) -> Type:
         """A type of the same kind that includes both: the smallest one, unless a range is too wide to list."""
@@ -91,6 +98,11 @@ class Type:
             return f"{self.low}..{self.high}"
         shown = [value_text(value) for value in self.values[:8]]
         return "[" + ", ".join(shown + ["..."] * (self.size > 8)) + "]"
+
+
+def more_combinations_than(limit: int, types: Iterable[Type]) -> bool:
+    """Stops early, because the product of very many wide ranges is slow to compute."""
+    return any(count > limit for count in itertools.accumulate((each.size for each in types), operator.mul))
 
 
 BOOL = Type("bool", (False, True))
