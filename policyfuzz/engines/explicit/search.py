@@ -30,6 +30,7 @@ STATE_WORDS = 30_000_000  # the default limit on states times their width: about
 RECORDED_LEVELS = 1000
 _CHUNK = 1 << 15  # states at a time: the arrays stay in the processor's cache
 _BUFFERED_WORDS = 1 << 22
+_LEVEL_OVERHEAD = 90_000
 _CALL_OVERHEAD = 1500  # work for a NumPy call, however small its arrays
 
 
@@ -131,6 +132,7 @@ class _Run:
         level = np.concatenate(batches, axis=1) if len(batches) > 1 else batches[0]
         self.levels.append(level)
         self.counts.append([0, 0])
+        self.work += _LEVEL_OVERHEAD
         self.states += level.shape[1]
         for index, kernel in self.conditions.items():
             for chunk in self._chunks(level) if index not in self.outcomes else ():

@@ -15,7 +15,7 @@ from policyfuzz.system.transitions import Move, System
 Diagram = BDDFunction  # with complement edges (BCDD), OxiDD 0.13 took exponential time to add up 60 flags
 _FEWEST_NODES = 1 << 16
 _MOST_NODES = 1 << 24  # about 600 MB with its tables
-_WORK_PER_NODE, _WORK_PER_OPERATION = 220, 4000
+_WORK_PER_NODE, _WORK_PER_OPERATION = 220, 12_000
 _INTERLEAVED_FROM = 7  # wider numbers have their bits of equal weight side by side, or adding them explodes
 _MOST_BITS = 12_000  # the diagram library recurses once for each level
 
