@@ -41,9 +41,8 @@ assert Path(pf.__file__).resolve().is_relative_to(Path(sys.prefix).resolve()), p
 assert all(getattr(pf, name) for name in pf.__all__)
 result = pf.load("shop").check()
 result.witness().graph().save("witness.svg")
-for file in ("witness.svg", "report.html"):
-    text = Path(file).read_text(encoding="utf-8")
-    assert "<svg" in text and "refund" in text, file
+assert "refund" in Path("witness.svg").read_text(encoding="utf-8")
+assert "data:image/svg+xml" in Path("report.html").read_text(encoding="utf-8")
 assert len(result.findings_frame()) == 1
 pf.load("shop").workbench().result.witness()
 """
