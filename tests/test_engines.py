@@ -255,3 +255,16 @@ def test_check_many_on_a_local_dask_cluster():
 
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         assert_fleet(pf.check_many(FLEET, executor=client.get_executor()))
+
+
+@pytest.mark.parametrize("engine", ["arithmetic", "symbolic"])
+def test_a_detour_beyond_the_depth_limit_does_not_hide_a_shorter_path(engine):
+    result = project(
+        state={"x": "0..100000", "c": "0..100000", "y": "0..100000"},
+        actions={name: {"requires": f"{name} < 100000", "effects": f"{name} += 1"} for name in "xcy"}
+        | {"jump": {"requires": "c >= 5", "effects": "x = 100000"}},
+        rules=[{"id": "r", "kind": "forbidden_state", "when": "x >= 15 or y >= 9"}],
+        goals=[{"id": "g", "reach": "x >= 15"}],
+    ).check(engine=engine, max_depth=12)
+
+    assert (len(result.witness("r")), len(result.witness("g"))) == (6, 6)

@@ -73,6 +73,7 @@ def test_every_tampered_field_is_caught_with_or_without_a_fresh_digest():
         (("rules", "salaries", "witness", "steps", 0, "permissions"), ["p9"]),
         (("goals", "mail", "status"), "UNREACHABLE"),
         (("findings",), []),
+        (("findings", 0, "severity"), "low"),
         (("rules",), 7),
     ],
 )

@@ -189,3 +189,30 @@ def test_every_other_list_in_the_corpus_drafts_with_all_its_tools():
     ]:
         draft = pf.import_tools(path)
         assert len(draft.unreviewed) == len(pf.read_tools(path).tools), path.name
+
+
+def test_update_redrafts_a_changed_tool_that_was_never_edited(tmp_path):
+    pf.import_tools([tool("read_inbox", INSIDE), tool("get_time", INSIDE)], output=tmp_path / "d").review(
+        "tools"
+    ).save()
+
+    later = [tool("read_inbox", INSIDE), tool("get_time", url={"type": "string"})]
+    draft = pf.import_tools(later, output=tmp_path / "d", update=True)
+
+    assert draft.review("tools").project.check().verdict == "COUNTEREXAMPLE"
+    assert "The definition changed" in draft.files["model.yaml"]
+
+
+def test_update_copes_with_json_files_narrowed_rules_and_long_names(tmp_path):
+    folder, amount = tmp_path / "d", {"type": "integer"}
+    first = [tool("pay", amount=amount, to={"enum": ["a", "b"]})]
+    data = pf.import_tools(first, output=folder).project.to_dict()
+    (folder / "model.yaml").unlink()
+    (folder / "model.json").write_text(json.dumps({key: data[key] for key in ("version", "stores", "actions")}))
+    replace_in(folder / "policy.yaml", "field: amount", "field: amount\n    scope_argument: to")
+
+    draft = pf.import_tools([*first, tool("refund", amount=amount), tool("x" * 300)], output=folder, update=True)
+
+    assert draft.spec.rules["total-amount-2"].pattern.actions == ("refund",)
+    assert pf.loads(draft.project.to_yaml()) == draft.project
+    assert len(pf.import_tools([tool("x" * 300), tool("y" * 3000)]).unreviewed) == 2

@@ -300,3 +300,16 @@ def test_no_repair_permits_a_call_that_was_not_permitted_or_drops_a_prompt(seed)
             assert after.refusal in naive.NOT_PERMITTED or before.refusal not in naive.NOT_PERMITTED
             assert not after.happened or (before.happened and after.asked >= before.asked)
     assert repair.status != "INCONCLUSIVE"
+
+
+def test_a_value_that_a_rule_singles_out_can_be_taken_from_a_wide_range():
+    repair = project(
+        actions={"close": {"args": {"account": "1..1000000"}}, "flag": {"args": {"account": "bool"}}},
+        rules=[
+            {"id": "one", "kind": "forbidden_action", "action": "close", "when": "account == 1"},
+            {"id": "flag", "kind": "forbidden_action", "action": "flag", "when": "account"},
+        ],
+        goals=[{"id": "g", "workflow": ["flag", {"action": "close", "when": "account == 12"}]}],
+    ).repair(edits="narrow")
+
+    assert sorted(repr(edit.value) for edit in repair.edits) == ["1", "True"]

@@ -99,7 +99,16 @@ def conclude(known: Mapping[int, Outcome], count: int, rest: Outcome, stats: Sta
     return Search(tuple((known.get(index, rest), stats) for index in range(count)), stats.work)
 
 
-def within_depth(outcome: Outcome, effort: Effort) -> Outcome:
-    """For engines that do not go depth by depth: a path longer than the limit is not reported."""
-    too_long = isinstance(outcome, Found) and effort.max_depth is not None and len(outcome.path) > effort.max_depth
-    return GaveUp("MAX_DEPTH", effort.max_depth) if too_long else outcome
+def is_too_long(found: Found, effort: Effort) -> bool:
+    return effort.max_depth is not None and len(found.path) > effort.max_depth
+
+
+def within_depth(outcomes: Mapping[int, Outcome], effort: Effort) -> dict[int, Outcome]:
+    """For engines that do not go depth by depth. Only a shortest path shows that none fits within the limit."""
+    kept: dict[int, Outcome] = {}
+    for index, outcome in outcomes.items():
+        if not isinstance(outcome, Found) or not is_too_long(outcome, effort):
+            kept[index] = outcome
+        elif outcome.shortest:
+            kept[index] = GaveUp("MAX_DEPTH", effort.max_depth)
+    return kept

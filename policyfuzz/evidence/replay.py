@@ -146,12 +146,21 @@ def _require_same_answers(report: dict[str, Any], result: Result) -> list[str]:
         require_same("report.reasons", report["reasons"], sorted(_ABOUT_THE_MODEL.intersection(result.reasons)))
     broken = [key for key in result.rules if rules[key] == "COUNTEREXAMPLE"]
     require_same("report.findings", [finding["rule"] for finding in report["findings"]], broken)
+    for number, finding in enumerate(report["findings"]):
+        rule = result.spec.rules[finding["rule"]]
+        facts = {"id": f"PF-{list(result.rules).index(rule.id) + 1:06d}", "kind": rule.kind, "severity": rule.severity}
+        require_same(f"report.findings[{number}]", {name: finding[name] for name in facts}, facts)
     kinds: tuple[Subject, ...] = ("rule", "goal")
     for kind, checks in zip(kinds, (result.rules, result.goals), strict=True):
         for key, check_ in checks.items():
             claimed, field = report[f"{kind}s"][key], f"report.{kind}s.{key}"
             if "RESTS_ON_APPROVER" in check_.caveats and claimed["status"] == "VERIFIED":
                 require_same(f"{field}.caveats", claimed["caveats"], list(check_.caveats))
+            is_shortest = check_.witness and check_.witness.shortest
+            if set(claimed.get("caveats", ())) - set(check_.caveats) or (
+                claimed["witness"] and claimed["witness"]["shortest"] and not is_shortest
+            ):
+                unconfirmed += [key] * (key not in unconfirmed)
             if (claimed["witness"] is None) == (claimed["status"] in ("COUNTEREXAMPLE", "REACHABLE")):
                 raise EvidenceError(f"the evidence is false: {field}.witness does not go with its status")
             if witness := claimed["witness"]:

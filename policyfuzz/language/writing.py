@@ -32,6 +32,11 @@ def inline(value: Any) -> str:
     return text.strip()[1:-1]
 
 
+def pair(key: str, value: Any) -> str:
+    """One line of a mapping in block style. YAML limits such a key to 1,024 characters."""
+    return f"{inline(key)}: {inline(value)}"
+
+
 def _lines(data: Mapping[str, Any]) -> Iterator[str]:
     for name, section in data.items():
         if isinstance(section, list) and section:
@@ -39,7 +44,10 @@ def _lines(data: Mapping[str, Any]) -> Iterator[str]:
             yield from (f"  - {inline(entry)}" for entry in section)
         elif isinstance(section, dict) and section:
             yield f"{name}:"
-            yield from (f"  {inline({key: entry})[1:-1]}" for key, entry in section.items())
+            yield from (
+                f"  {pair(key, entry)}" if len(inline(key)) < 1000 else f"  ? {inline(key)}\n  : {inline(entry)}"
+                for key, entry in section.items()
+            )
         else:
             yield f"{name}: {inline(section)}"
 

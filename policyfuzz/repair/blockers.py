@@ -12,7 +12,15 @@ from policyfuzz.errors import ProjectError
 from policyfuzz.language.enforcement import Data, enforce, enforcement_data, unused_id
 from policyfuzz.language.expressions import ACTOR, evaluate
 from policyfuzz.language.schema import one_or_many
-from policyfuzz.language.spec import Budget, CumulativeLimit, ForbiddenAction, Permission, SensitiveDataFlow, Spec
+from policyfuzz.language.spec import (
+    Budget,
+    CumulativeLimit,
+    ForbiddenAction,
+    ForbiddenState,
+    Permission,
+    SensitiveDataFlow,
+    Spec,
+)
 from policyfuzz.language.syntax import name_source
 from policyfuzz.language.templates import matching
 from policyfuzz.language.values import Type, Value
@@ -22,8 +30,9 @@ from policyfuzz.repair.entries import Anatomy, resources_of
 from policyfuzz.repair.needs import AllOf, AnyOf, Below, Need
 from policyfuzz.simulator.semantics import matching_permissions
 from policyfuzz.simulator.steps import Refusal, Step
+from policyfuzz.system.monitors import patterns_of
 
-LISTED_RANGE = 16  # a wider range is narrowed by its bound alone, not value by value
+LISTED_RANGE = 16  # a wider range is narrowed by its bound, or by a value that the project singles out
 
 
 class Blockers:
@@ -74,6 +83,17 @@ class Blockers:
                 groups.append([actions[name] for name in rule.pattern.actions])
         return [tuple(dict.fromkeys(action.tool for action in group)) for group in groups]
 
+    @cached_property
+    def _singled_out(self) -> set[Value]:
+        """The constants that a rule or an action tests for equality."""
+        roots = [pattern.when.root for rule in self.spec.rules.values() for pattern in patterns_of(rule)]
+        roots += [rule.when.root for rule in self.spec.rules.values() if isinstance(rule, ForbiddenState)]
+        for action in self.spec.model.actions.values():
+            roots += [*(each.root for each in action.requires), *(each.value for each in action.effects)]
+        tests = [node for root in roots for node in root.walk() if node.op in ("==", "!=", "in")]
+        listed = {value for node in tests if node.op == "in" for value in node.value}
+        return listed | {side.value for node in tests for side in node.operands if side.op == "literal"}
+
     def _anatomy(self, entry: Permission) -> Anatomy:
         if entry.id not in self._anatomies:
             self._anatomies[entry.id] = Anatomy(self.spec.model, entry)
@@ -92,7 +112,15 @@ class Blockers:
         tools = tuple(anatomy.actions)
 
         def exclude(part: str, value: Value, touches: tuple[str, ...], argument: str = "") -> Exclude:
-            return Exclude(permission=entry.id, entry=entry, part=part, value=value, argument=argument, touches=touches)
+            return Exclude(
+                permission=entry.id,
+                entry=entry,
+                part=part,
+                value=value,
+                argument=argument,
+                is_flag=isinstance(value, bool),
+                touches=touches,
+            )
 
         if len(tools) > 1:
             yield exclude("tool", step.tool, (step.tool,))
@@ -108,7 +136,7 @@ class Blockers:
             if step.tool not in types:
                 continue
             declared = types[step.tool]
-            if not isinstance(declared.values, range) or declared.size <= LISTED_RANGE:
+            if not isinstance(declared.values, range) or declared.size <= LISTED_RANGE or value in self._singled_out:
                 having = tuple(tool for tool, each in types.items() if value in each)
                 if len(having) < len(tools) or self._allows_another(anatomy, name, value, declared, step):
                     yield exclude("argument", value, having, name)
@@ -123,8 +151,10 @@ class Blockers:
     def _allows_another(self, anatomy: Anatomy, name: str, value: Value, declared: Type, step: Step) -> bool:
         own = [test.node for test in anatomy.tests if test.node.names() == [name]]
         fixed = [node for node in own if not any(part.op in ("cell", "holds") for part in node.walk())]
-        others = (other for other in declared.values if other != value)
-        return any(all(evaluate(node, {name: other}, step.before) for node in fixed) for other in others)
+        others = (other for other in declared.values[:1000] if other != value)
+        return declared.size > 1000 or any(
+            all(evaluate(node, {name: other}, step.before) for node in fixed) for other in others
+        )
 
     def _below(
         self, entry: Permission, term: str, tools: tuple[str, ...], choices: range, value: int

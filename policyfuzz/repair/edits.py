@@ -105,6 +105,7 @@ class Exclude(EntryEdit):
     part: str
     value: Value
     argument: str = ""
+    is_flag: bool = False  # tells true from 1, which Python finds equal
 
     def covers(self, other: Edit) -> bool:
         same_entry = isinstance(other, EntryEdit) and other.permission == self.permission

@@ -18,12 +18,13 @@ from policyfuzz.display import Displayed, module, project_of
 from policyfuzz.errors import Diagnostic, Location, ProjectError, UsageError, suggest
 from policyfuzz.files import write_atomically, write_new_folder
 from policyfuzz.language.building import build_documents
+from policyfuzz.language.enforcement import Data, unused_id
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.loading import PathLike, project_files
 from policyfuzz.language.reading import parse_text, read_file, read_text
 from policyfuzz.language.schema import as_list
 from policyfuzz.language.spec import Spec
-from policyfuzz.language.writing import inline
+from policyfuzz.language.writing import inline, pair
 
 if TYPE_CHECKING:
     from policyfuzz.notebook.review import ReviewTable
@@ -41,10 +42,11 @@ class Origin:
     fingerprint: str
     why: str
     definition: Tool
+    drafted: Data  # the action as it was drafted, which tells whether the user has edited it
 
     @staticmethod
     def of(each: Drafted) -> Origin:
-        return Origin(each.server, each.key, each.fingerprint, each.guess.why, each.tool)
+        return Origin(each.server, each.key, each.fingerprint, each.guess.why, each.tool, each.action())
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -99,7 +101,7 @@ class Draft(Displayed):
         patches = self._patches()
         changing = [name for name in dict.fromkeys(names) if actions[name].reviewed != reviewed]
         for name in changing:
-            patches["actions"].set_reviewed(name, reviewed)
+            patches["actions"].set_key(name, "reviewed", reviewed)
         return self._patched(
             patches, changes=(f"{len(changing)} marked as {'reviewed' if reviewed else 'unreviewed'}",)
         )
@@ -138,6 +140,10 @@ class Draft(Displayed):
         _ = draft.spec  # never hand over files that do not load
         return draft
 
+    def _is_as_drafted(self, name: str) -> bool:
+        written = self.spec.sections["actions"].data[name] or {}
+        return name in self.origins and written | {"reviewed": False} == self.origins[name].drafted
+
     def updated(self, lists: Sequence[ToolList]) -> Draft:
         """Keep every edit. Add new tools, and mark those whose definition changed as unreviewed."""
         spec, patches = self.spec, self._patches()
@@ -156,8 +162,15 @@ class Draft(Displayed):
         changed += [each.name for each in tools if each.key == UNLISTED and each.name in spec.model.actions]
         for action in spec.model.actions.values():
             if action.reviewed and (action.id in changed or action.tool in changed):
-                patches["actions"].set_reviewed(action.id, False)
-        _add_tools(new, spec, patches)
+                patches["actions"].set_key(action.id, "reviewed", False)
+        revised = [each for each in stale if each.name in spec.model.actions]
+        redrafted = [each for each in revised if self._is_as_drafted(each.name)]
+        for each in revised:
+            patches["actions"].remark(each.name, texts.comment(f"The definition changed. New guess: {each.guess.why}"))
+            for key, value in each.action().items() if each in redrafted else ():
+                if key != "reviewed":
+                    patches["actions"].set_key(each.name, key, _merged(self.origins[each.name].drafted.get(key), value))
+        _add_tools([*new, *redrafted], spec, patches)
         listed, servers = {each.name for each in tools}, {each.server for each in lists}
         gone = [
             name
@@ -168,6 +181,11 @@ class Draft(Displayed):
             *(f"new: {each.name}" for each in new),
             *(f"changed, so unreviewed: {name}" for name in dict.fromkeys(changed)),
         ]
+        changes += [
+            f"your edits to {each.name} were kept; the new guess is: {each.guess.why}"
+            for each in revised
+            if each not in redrafted
+        ]
         changes += [f"no longer listed, and kept until you delete it: {name}" for name in gone]
         origins = FrozenMap({**self.origins, **{each.name: Origin.of(each) for each in tools}})
         return self._patched(
@@ -175,25 +193,39 @@ class Draft(Displayed):
         )
 
 
+def _merged(old: Any, new: Any) -> Any:
+    """Nothing is taken away, since a rule or a permission may name it."""
+    if isinstance(old, list):
+        return list(dict.fromkeys(old + new))
+    return old | new if isinstance(old, dict) else new
+
+
 def _add_tools(new: Sequence[Drafted], spec: Spec, patches: Mapping[str, Patch]) -> None:
     for name, store in dict(store for each in new for store in each.stores()).items():
         if name not in spec.model.stores:
-            patches["stores"].add_to_section("stores", {name: store}, [texts.pair(name, store)])
-    for each in new:
+            patches["stores"].add_to_section("stores", {name: store}, [pair(name, store)])
+    for each in (each for each in new if each.name not in spec.model.actions):
         patches["actions"].add_to_section("actions", {each.name: each.action()}, texts.action_lines(each))
         if each.goal()["id"] not in spec.goals:
             patches["goals"].add_to_section("goals", each.goal(), [f"- {inline(each.goal())}"])
     policy = patches["rules"]
     for why, rule in starter_rules(new):
-        if "action" in rule and rule["id"] not in spec.rules:
+        index = list(spec.rules).index(rule["id"]) if rule["id"] in spec.rules else None
+        written = {} if index is None else policy.data["rules"][index]
+        missing = [name for name in rule.get("action", ()) if name not in as_list(written.get("action"))]
+        if not missing:
+            continue
+        # A rule that the user has narrowed may name arguments that these tools lack.
+        if index is None or any(
+            written.get(key) != rule.get(key) for key in ("kind", "when", "field", "scope_argument")
+        ):
+            rule |= {"id": unused_id(rule["id"], spec.rules), "action": missing}
             policy.add_to_section("rules", rule, texts.rule_lines(why, rule))
-        elif "action" in rule:
-            path = ("rules", index := list(spec.rules).index(rule["id"]), "action")
-            written = policy.data["rules"][index].get("action")
-            for name in rule["action"] if isinstance(written, list) else ():
-                policy.add(path, name, [f"- {inline(name)}"])
-            if isinstance(written, str):
-                policy.replace(path, [*as_list(written), *rule["action"]])
+        elif isinstance(written["action"], list):
+            for name in missing:
+                policy.add(("rules", index, "action"), name, [f"- {inline(name)}"])
+        else:
+            policy.replace(("rules", index, "action"), [written["action"], *missing])
 
 
 def _warnings(lists: Sequence[ToolList]) -> tuple[str, ...]:
@@ -228,6 +260,6 @@ def open_draft(folder: PathLike) -> Draft:
     return Draft(FrozenMap(files), FrozenMap(origins), _folder=folder, _on_disk=dict(files))
 
 
-def _origin(definition: dict[str, Any], **fields: str) -> Origin:
+def _origin(definition: dict[str, Any], **fields: Any) -> Origin:
     parameters = tuple(Parameter(**each | {"choices": tuple(each["choices"])}) for each in definition["parameters"])
     return Origin(definition=replace(Tool(**definition), parameters=parameters), **fields)

@@ -14,6 +14,7 @@ from policyfuzz.adapters.definitions import Parameter, Tool, ToolList
 from policyfuzz.adapters.drafting.guessing import Guess, guesses
 from policyfuzz.language.enforcement import Data, unused_id
 from policyfuzz.language.schema import one_or_many
+from policyfuzz.language.writing import inline
 
 UNLISTED = "unlisted_tools"
 MONEY_LIMIT = 100_000
@@ -117,7 +118,11 @@ def name_tools(
     for server, key, tool, guess in found:
         wanted = f"{server}.{key}" if uses[key] > 1 or key == UNLISTED or not key.strip() else key
         if (name := known.get((server, key))) is None:
-            names.add(name := unused_id(re.sub(r"\*$|^[\u2018\u201c]", "_", wanted), names))
+            names.add(
+                name := unused_id(
+                    re.sub(r"\*$|^[\u2018\u201c]", "_", wanted[:100] if len(inline(wanted)) > 900 else wanted), names
+                )
+            )
         drafted.append(Drafted(name, server, key, tool, guess))
     return drafted
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from policyfuzz.errors import UsageError
 from policyfuzz.language.reading import parse_text
 from policyfuzz.language.source import KeyPath
-from policyfuzz.language.writing import inline
+from policyfuzz.language.writing import inline, pair
 
 
 class Patch:
@@ -22,6 +23,12 @@ class Patch:
         document.source.locate(())
         self._spans = document.source.spans or {}
         self._changes: list[tuple[int, int, str]] = []
+
+    def _inline(self, value: object) -> str:
+        return json.dumps(value) if self.name.lower().endswith(".json") else inline(value)
+
+    def _has_change_at(self, position: int) -> bool:
+        return any(change[0] == position for change in self._changes)
 
     def _value(self, path: KeyPath) -> Any:
         value = self.data
@@ -40,15 +47,17 @@ class Patch:
 
     def replace(self, path: KeyPath, value: object) -> None:
         start, end = self._span(path)
-        self._changes.append((start, end, " " * (start == end) + inline(value)))
+        self._changes.append((start, end, " " * (start == end) + self._inline(value)))
 
     def add(self, path: KeyPath, entry: Any, lines: Sequence[str]) -> None:
         """Put an item or a one-key mapping first in a list or mapping. `lines` is its form in block style."""
         held = self._value(path)
         start, _ = self._span(path)
         if self._text.startswith(("[", "{"), start):
-            written = inline(entry) if isinstance(held, list) else inline(entry)[1:-1]
-            self._changes.append((start + 1, start + 1, written + ", "))
+            written = self._inline(entry) if isinstance(held, list) else self._inline(entry)[1:-1]
+            self._changes.insert(
+                0, (start + 1, start + 1, written + ", " * (bool(held) or self._has_change_at(start + 1)))
+            )
             return
         key_start, key_end = self._spans[path, True] if path else (0, 0)
         indent = (
@@ -66,18 +75,25 @@ class Patch:
         if section in self.data:
             self.add((section,), entry, lines)
             return
+        if self._text.lstrip().startswith("{"):
+            raise UsageError(f"{self.name} has no {section!r}; add an empty one, and update again")
         heading = f"\n{section}:"
         first = not any(change[2].startswith(heading) for change in self._changes)
         self._changes.append(
             (len(self._text), len(self._text), heading * first + "".join(f"\n  {line}" for line in lines))
         )
 
-    def set_reviewed(self, action: str, reviewed: bool) -> None:
+    def set_key(self, action: str, key: str, value: object) -> None:
         path = ("actions", action)
-        if ((*path, "reviewed"), False) in self._spans:
-            self.replace((*path, "reviewed"), reviewed)
+        if ((*path, key), False) in self._spans:
+            self.replace((*path, key), value)
         else:
-            self.add(path, {"reviewed": reviewed}, [f"reviewed: {inline(reviewed)}"])
+            self.add(path, {key: value}, [pair(key, value)])
+
+    def remark(self, action: str, comment: Sequence[str]) -> None:
+        """Put a comment inside an action that is written in block style."""
+        if self.data["actions"][action] and not self._text.startswith("{", self._span(("actions", action))[0]):
+            self.add(("actions", action), None, comment)
 
     @property
     def is_changed(self) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from policyfuzz.adapters.drafting.modelling import Drafted, starter_rules
 from policyfuzz.errors import printable
 from policyfuzz.language.enforcement import Data
-from policyfuzz.language.writing import inline
+from policyfuzz.language.writing import inline, pair
 
 _MODEL_HEAD = """\
 # What the agent's tools can do. Every action is a guess, and says why.
@@ -35,10 +35,6 @@ def comment(text: str, indent: str = "") -> list[str]:
     return [f"{indent}# {line}" for line in textwrap.wrap(printable(text), 110)]
 
 
-def pair(key: str, value: object) -> str:
-    return inline({key: value})[1:-1]
-
-
 def block(head: str, entry: Data, indent: str) -> list[str]:
     """A mapping with a key on each line; `head` goes before the first."""
     lines = []
@@ -52,7 +48,7 @@ def block(head: str, entry: Data, indent: str) -> list[str]:
 
 def action_lines(each: Drafted) -> list[str]:
     return [
-        pair(each.name, None).removesuffix(" null"),
+        f"{inline(each.name)}:",
         *comment(f"Guess: {each.guess.why}", "  "),
         *block("  ", each.action(), "  "),
     ]

@@ -27,6 +27,7 @@ from policyfuzz.engines.protocol import (
     Stats,
     StoppedError,
     conclude,
+    is_too_long,
     within_depth,
 )
 from policyfuzz.system.transitions import Path, System, Target
@@ -48,7 +49,7 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
         rest = GaveUp(stop.reason, stop.limit)
     except (z3.Z3Exception, MemoryError):
         pass
-    outcomes = {index: within_depth(outcome, effort) for index, outcome in (run.detours | run.outcomes).items()}
+    outcomes = run.cut_by_depth() | within_depth(run.detours | run.outcomes, effort)
     return conclude(outcomes, len(targets), rest, Stats("arithmetic", work=run.work))
 
 
@@ -74,9 +75,18 @@ class _Run:
         self._for_each_target(self._try_greedy, 1 / 2)
         self._for_each_target(self._unroll, 1 / 10)
         for index in [index for index in self.detours if index in self.fewest and self.targets[index].any_path]:
-            self._settle(index, self.detours[index])
+            if not is_too_long(self.detours[index], self.effort):
+                self._settle(index, self.detours[index])
         self._for_each_target(self._ask_for_an_invariant, 1 / 2)
         self._for_each_target(self._unroll, 1)
+
+    def cut_by_depth(self) -> dict[int, Outcome]:
+        depth = self.effort.max_depth
+        return {
+            index: GaveUp("MAX_DEPTH", depth)
+            for index, least in self.fewest.items()
+            if depth is not None and least > depth
+        }
 
     @contextlib.contextmanager
     def _share(self, fraction: float) -> Iterator[None]:

@@ -23,6 +23,7 @@ from policyfuzz.engines.protocol import (
     Stats,
     StoppedError,
     conclude,
+    is_too_long,
     within_depth,
 )
 from policyfuzz.engines.symbolic.circuits import Circuits, Diagram, Space, TooManyNodesError
@@ -43,7 +44,7 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
         rest = GaveUp(stop.reason, stop.limit)
     except _OUT_OF_NODES:
         pass
-    outcomes = {index: within_depth(outcome, effort) for index, outcome in (run.detours | run.outcomes).items()}
+    outcomes = within_depth(run.detours | run.outcomes, effort)
     # Where the nodes ran out can depend on the collector, so the whole turn is charged.
     work = run.space.work if run.space and len(outcomes) == len(targets) else effort.work
     stats = Stats("symbolic", run.states, run.states is not None, levels=tuple(run.levels), work=work)
@@ -65,7 +66,7 @@ class _Run:
         self.system, self.targets, self.effort = system, targets, effort
         self.space: Space | None = None
         self.outcomes: dict[int, Outcome] = {}
-        self.detours: dict[int, Outcome] = {}  # paths that may not be the shortest
+        self.detours: dict[int, Found] = {}  # paths that may not be the shortest
         self.levels: list[Level] = []
         self.states: int | None = None
 
@@ -130,7 +131,7 @@ class _Run:
             for index, aim in list(self.aims.items()):
                 if history is not None and index not in self.detours and (hit := reached & aim.within[0]).satisfiable():
                     self.detours[index] = Found(self._detour(history, aim, space.pick_state(hit)), shortest=False)
-                    if self.targets[index].any_path:
+                    if self.targets[index].any_path and not is_too_long(self.detours[index], self.effort):
                         aim.give_up_at = space.work + _WORK_FOR_A_SHORTER_PATH
             self.effort.progress(f"{reached.node_count():,} nodes in the set of states")
         self._closed(reached)
