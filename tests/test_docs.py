@@ -1,7 +1,7 @@
 """Run the examples in the manual, each page from top to bottom in an empty folder, and check its links and coverage.
 
 Python blocks share a namespace. Each line of an sh block is a command, which must exit 0 unless it ends in `# exits N`;
-`cd` lasts for the page. A YAML block that starts with `version: 1` must load. A comment on the line before a block
+`cd` lasts for the page. A YAML block or a `%%policyfuzz` cell must load. A comment on the line before a block
 changes what is done with it:
 
 <!-- file: PATH -->      write it to PATH
@@ -75,8 +75,12 @@ def test_the_examples_of_a_page_work(page, tmp_path, monkeypatch, capsys):
             printed = capsys.readouterr().out
         elif language == "sh":
             printed = run_shell(body, where, tmp_path / "folder")
-        elif language == "yaml" and body.startswith("version: 1"):
+        elif language == "yaml":
             pf.loads(body)
+        elif body.startswith("%%policyfuzz"):
+            pf.loads(body.partition("\n")[2])
+        else:
+            assert language == "text", f"{where}: nothing runs this block"
 
 
 def prose(page):
