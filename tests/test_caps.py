@@ -71,6 +71,7 @@ PAST = {
     "expression depth": (lambda: condition("not " * 51 + "true"), "50 levels"),
     "parser depth": (lambda: condition("-" * 90_000 + "x > 1"), "50 levels"),
     "parentheses": (lambda: condition("(" * 40_000 + "x" + ")" * 40_000), "too many nested parentheses"),
+    "a long sum": (lambda: condition("+".join("x" * 40_000) + " > 1"), "group its terms"),
     "attribute chain": (lambda: condition("x" + ".x" * 40_000), "50 levels"),
     "unclosed quotes": (lambda: condition('"' + '\\"' * 49_000), "unterminated string"),
     "loops": (lambda: condition("any(x == a for a in t for b in t)", types={"t": "1..1000"}), "200,000 terms"),

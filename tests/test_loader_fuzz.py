@@ -226,3 +226,35 @@ def test_no_expression_runs_code(monkeypatch, form, key):
             pf.Project.from_dict(with_action(**{key: form.format(call)}))
 
     assert sys.ran == []
+
+
+@pytest.mark.parametrize("seed", seeds(3))
+def test_indexed_patterns_cover_what_listing_every_resource_would(seed):
+    rng = random.Random(seed)
+    args = {"n": range(-2, 13), "w": ["a", "ab", "b", "b1", "1"]}
+
+    def word(pieces):
+        return "".join(rng.choices(pieces, k=rng.randint(1, 3)))
+
+    def matches(pattern, name):
+        return name.startswith(pattern[:-1]) if pattern.endswith("*") else name == pattern
+
+    def pattern_for(name):
+        return rng.choice([name, name[: rng.randint(0, len(name))] + "*"])
+
+    written = {f"{word('ab')}{i}": word(["a", "b", "1", "{n}", "{w}"]) for i in range(40)}
+    listed = {tool: [text.format(n=n, w=w) for n in args["n"] for w in args["w"]] for tool, text in written.items()}
+    permissions = [
+        {
+            "tool": pattern_for(rng.choice(list(written))),
+            "resource": pattern_for(rng.choice(rng.choice([*listed.values()]))),
+        }
+        for _ in range(100)
+    ]
+    actions = {tool: {"args": {"n": "-2..12", "w": args["w"]}, "resource": text} for tool, text in written.items()}
+
+    loaded = pf.Project.from_dict(with_action() | {"actions": actions, "permissions": permissions})
+
+    for entry in loaded.spec.permissions:
+        tools = (tool for tool in listed if matches(entry.tools[0], tool))
+        assert sorted(entry.actions) == sorted(t for t in tools if any(matches(entry.resource, r) for r in listed[t]))

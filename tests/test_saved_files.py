@@ -104,6 +104,9 @@ REFUSED = {
     "UTF-16 cut short": (CLEAN.encode("utf-16")[:-1], 17, "not valid UTF-16"),
     "tab indentation": (edited("    field", "\tfield"), 15, "not tabs"),
     "pasted indentation": (edited("  refund:", "\xa0\xa0refund:"), 5, "U+00A0"),
+    "special space after a key": (edited("version: ", "version:\xa0"), 2, "on the line above, replace the special"),
+    "code fence": (f"```yaml\n{CLEAN}```\n", 1, "code fence"),
+    "a description read as infinity": (CLEAN + "description: 1e999", 18, "must be text"),
     "curly name": (edited("action: refund", "action: \u201crefund\u201d"), 14, "curly quotes"),
     "curly type": (edited("1..2000", "\u201c1..2000\u201d"), 6, "curly quotes"),
     "curly resource": (edited('"account/{customer_id}"', "\u201caccount/{customer_id}\u201d"), 7, "curly quotes"),
@@ -141,6 +144,15 @@ def test_policy_lab_files_from_windows(tmp_path):
         saved(tmp_path, path.read_text().replace("\n", "\r\n").encode("utf-16"), path.name)
 
     assert pf.load(tmp_path) == pf.load(CASES / "lab-refund")
+
+
+def test_a_faulty_policy_lab_model_is_not_also_called_missing(tmp_path):
+    model = (CASES / "lab-refund" / "model.json").read_text().replace("{", '{"remarks": 1,', 1)
+
+    with pytest.raises(pf.ProjectError) as caught:
+        pf.load(saved(tmp_path, model, "model.json"), CASES / "lab-refund" / "policy.json")
+
+    assert [each.message for each in caught.value.diagnostics] == ["the Policy Lab model has unknown key 'remarks'"]
 
 
 @pytest.mark.parametrize("form", ["terminal", "json", "junit"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -45,7 +46,9 @@ def sections_of(document: Document, others: Mapping[str, Section], problems: Pro
     for key, value in data.items():
         if key not in (*SECTIONS, "version", "$schema"):
             problems.error(place.at(key), f"unknown key {key!r}", suggest(key, (*SECTIONS, "version")), key=True)
-        elif key in _LABELS and isinstance(value, dict | list):
+        elif key in _LABELS and (
+            isinstance(value, dict | list) or (isinstance(value, float) and not math.isfinite(value))
+        ):
             problems.error(place.at(key), f"{key!r} must be text, not {describe(value)}")
     return {name: Section(data[name], place.at(name)) for name in SECTIONS if name in data}
 
@@ -81,7 +84,7 @@ def replace_enforcement(sections: Mapping[str, Section], document: Document, pro
 
 def build(sections: Mapping[str, Section], problems: Problems, origin: str) -> Spec:
     """Validate everything. Raises `ProjectError` with all that is wrong."""
-    if not sections:
+    if "actions" not in sections:  # an earlier error is the likely cause
         problems.raise_errors()
     for name, what, hint in (
         ("actions", "model: it declares no actions", _NO_MODEL),

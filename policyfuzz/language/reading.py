@@ -15,7 +15,7 @@ import yaml
 
 from policyfuzz.errors import Diagnostic, Location, ProjectError
 from policyfuzz.language import caps
-from policyfuzz.language.source import KeyPath, Place, Source, Spans, json_spans
+from policyfuzz.language.source import SPAN_DEPTH, KeyPath, Place, Source, Spans, json_spans
 
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -82,6 +82,9 @@ def parse_text(text: str, name: str, max_bytes: int = caps.FILE_BYTES) -> Docume
     if len(text) > max_bytes:
         raise _refuse(f"the text is larger than the limit of {max_bytes >> 20} MiB", Location(name))
     source = Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+    if source.text.lstrip().startswith("```"):
+        where = source.location_at(source.text.index("```"), 3)
+        raise _refuse("the file starts with a Markdown code fence", where, "remove the ``` lines")
     must_be_json = name.lower().endswith(".json")
     if must_be_json or source.text.lstrip().startswith(("{", "[")):
         try:
@@ -238,10 +241,13 @@ class _YamlBuilder:
         line, hint = where.source_line, ""
         if "nesting depth" in f"{error.problem}":  # libyaml reads ahead, and can meet its own limit first
             return _too_deep(where)
+        above = self.source.text.split("\n")[max(0, where.line - 2)]  # its text runs on into this line
         if "\t" in line[: where.column]:
             hint = "YAML indents with spaces, not tabs"
         elif space := _SPECIAL_SPACE.search(line):
             hint = _space_hint(space[0])
+        elif space := _SPECIAL_SPACE.search(above):
+            hint = f"on the line above, {_space_hint(space[0])}"
         elif _SMART_QUOTES.search(line):
             hint = SMART_QUOTE_HINT
         elif "alias" in f"{error.context}" or re.search(r"[\[\]{}\"']|: .*: ", line):
@@ -277,7 +283,8 @@ class _YamlBuilder:
             raise self._error(event, f"with its aliases expanded the file holds more than {caps.VALUES:,} values")
         if event.anchor and not isinstance(event, yaml.AliasEvent):
             self.anchors[event.anchor] = (value, self.values - before)
-        self.spans[path, False] = _span(event, last)
+        if len(path) <= SPAN_DEPTH:
+            self.spans[path, False] = _span(event, last)
         return value
 
     def _mapping(self, path: KeyPath) -> tuple[dict[str, Any], Any]:
@@ -290,7 +297,8 @@ class _YamlBuilder:
                 raise self._error(key, f"duplicate key {key.value!r}", "keep one of the two")
             if key.implicit[0] and _SPECIAL_SPACE.match(key.value):  # pasted indentation, which YAML takes for text
                 raise self._error(key, "the line is indented with a special space", _space_hint(key.value[0]))
-            self.spans[(*path, key.value), True] = _span(key, key)
+            if len(path) < SPAN_DEPTH:
+                self.spans[(*path, key.value), True] = _span(key, key)
             value = self._value(next(self.events), (*path, key.value))
             if key.value == "<<" and key.implicit[0]:
                 if merged is not None:  # YAML readers disagree on which of the two wins

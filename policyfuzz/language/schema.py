@@ -56,7 +56,8 @@ def refuse_curly_quotes(text: str) -> None:
 def as_integer(value: object) -> int:
     if isinstance(value, float):
         if not value.is_integer() or abs(value) >= 2**53:
-            raise ShapeError(f"must be a whole number, not {value}", "use minor units, such as cents")
+            hint = "use minor units, such as cents" if abs(value) < 2**53 else "write the digits out"
+            raise ShapeError(f"must be a whole number, not {value}", hint)
         return int(value)
     if isinstance(value, bool) or not isinstance(value, int):
         hint = "write digits only, without quotes, commas or leading zeros" if isinstance(value, str) else ""

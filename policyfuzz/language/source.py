@@ -17,6 +17,7 @@ KeyPath = tuple[str | int, ...]
 Span = tuple[int, int]
 Spans = dict[tuple[KeyPath, bool], Span]  # (path, whether its key is meant) -> offsets in the text
 
+SPAN_DEPTH = 10  # no project entry is deeper, and a path for each deeper value would take gigabytes
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[{}\[\],:]|[^\s{}\[\],:"]+')
 
 
@@ -78,7 +79,9 @@ def json_spans(text: str) -> tuple[Spans, list[tuple[str, Span]]]:
             expects_key = word == "{"
         elif word in ("}", "]"):
             path.pop()
-            spans[tuple(path), False] = (starts.pop(), token.end())
+            start = starts.pop()
+            if len(path) <= SPAN_DEPTH:
+                spans[tuple(path), False] = (start, token.end())
             expects_key = False
         elif word == ",":
             if isinstance(path[-1], int):
@@ -91,7 +94,7 @@ def json_spans(text: str) -> tuple[Spans, list[tuple[str, Span]]]:
                 repeated.append((key, token.span()))
             spans[tuple(path), True] = token.span()
             expects_key = False
-        elif word != ":":
+        elif word != ":" and len(path) <= SPAN_DEPTH:
             spans[tuple(path), False] = token.span()
     return spans, repeated
 

@@ -55,7 +55,7 @@ class Syntax:
         except (SyntaxError, ValueError) as error:
             raise ExpressionError(f"cannot parse {_brief(text)}: {error.args[0]}", hint=_syntax_hint(text)) from None
         except (RecursionError, MemoryError):
-            raise too_deep() from None
+            raise too_deep("a sum of thousands of terms counts as nested; group its terms in brackets") from None
         if len(body) != 1:
             raise ExpressionError(f"expected one expression, found {len(body)}")
         self.statement = body[0]
@@ -108,8 +108,9 @@ def _is_plain(word: str) -> bool:
     return word.isascii() and not keyword.iskeyword(word) and not word.startswith(_MASK)
 
 
-def too_deep() -> ExpressionError:
-    return ExpressionError(f"the expression is nested deeper than the limit of {caps.EXPRESSION_DEPTH} levels")
+def too_deep(hint: str = "") -> ExpressionError:
+    message = f"the expression is nested deeper than the limit of {caps.EXPRESSION_DEPTH} levels"
+    return ExpressionError(message, hint=hint)
 
 
 def _brief(text: str) -> str:
