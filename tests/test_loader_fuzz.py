@@ -6,7 +6,7 @@ import random
 import sys
 
 import pytest
-from support import CASES, FIXTURES, HOSTILE, seeds
+from support import CASES, FIXTURES, HOSTILE, project, seeds
 
 import policyfuzz as pf
 from policyfuzz.language.reading import read_file
@@ -93,13 +93,13 @@ def survives(load, source):
     """Whether it loads. Any exception but a refusal fails the test."""
     try:
         try:
-            project = load(source)
+            loaded = load(source)
         except pf.ProjectError as error:
             assert str(error).encode()
             return False
-        result = project.check(effort=0.001)
-        assert all(text.encode() for text in (repr(project), repr(result), result.to_json()))
-        assert pf.loads(project.to_yaml()) == project
+        result = loaded.check(effort=0.001)
+        assert all(text.encode() for text in (repr(loaded), repr(result), result.to_json()))
+        assert pf.loads(loaded.to_yaml()) == loaded
     except Exception as error:
         error.add_note(f"input: {source!a}")
         raise
@@ -253,7 +253,9 @@ def test_indexed_patterns_cover_what_listing_every_resource_would(seed):
     ]
     actions = {tool: {"args": {"n": "-2..12", "w": args["w"]}, "resource": text} for tool, text in written.items()}
 
-    loaded = pf.Project.from_dict(with_action() | {"actions": actions, "permissions": permissions})
+    loaded = project(
+        actions=actions, permissions=permissions, rules=[{"id": "r", "kind": "forbidden_state", "when": "false"}]
+    )
 
     for entry in loaded.spec.permissions:
         tools = (tool for tool in listed if matches(entry.tools[0], tool))
