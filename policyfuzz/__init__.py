@@ -55,6 +55,7 @@ __all__ = [
     "export_calls",
     "import_tools",
     "judge_transcript",
+    "list_mcp_tools",
     "load",
     "loads",
     "open_draft",

@@ -23,6 +23,7 @@ from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.fleet import check_many
 from policyfuzz.importing import import_tools
+from policyfuzz.mcp_client import list_mcp_tools
 from policyfuzz.project import (
     Project,
     compare,

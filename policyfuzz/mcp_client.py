@@ -33,7 +33,7 @@ class _Launch:
     pages: list[dict[str, Any]] = field(default_factory=list)
 
 
-def list_tools(command: str, *, server: str | None = None, timeout: float = 60) -> ToolList:
+def list_mcp_tools(command: str, *, server: str | None = None, timeout: float = 60) -> ToolList:
     """Start `command` with no shell, list every page of its tools within `timeout` seconds, and stop it.
 
     The server inherits the environment, and leading NAME=value words add to it. `server` defaults to its own name.

@@ -160,6 +160,7 @@ def result_body() -> Json:
         rules=mapping(record(status=one_of(RuleStatus), caveats=array(TEXT), **check)),
         goals=mapping(record(status=one_of(GoalStatus), **check)),
         findings=array(record(**finding_keys())),
+        exposure=mapping(record(**dict.fromkeys(("brings_in", "reads", "sends", "undecided"), array(TEXT)))),
         warnings=array(warning),
         notes=array(TEXT),
         stats=record(

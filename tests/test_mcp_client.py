@@ -8,7 +8,7 @@ import pytest
 from support import FIXTURES
 
 from policyfuzz.errors import UsageError
-from policyfuzz.mcp_client import list_tools
+from policyfuzz.mcp_client import list_mcp_tools
 
 pytest.importorskip("mcp")
 SECRET = "correct-horse-battery"
@@ -19,7 +19,9 @@ def python(*words):
 
 
 def test_every_page_is_listed_and_no_tool_is_called(tmp_path):
-    listed = list_tools(python(FIXTURES / "tools/paging_server.py", tmp_path / "log", "--token", SECRET) + " $HOME ;")
+    listed = list_mcp_tools(
+        python(FIXTURES / "tools/paging_server.py", tmp_path / "log", "--token", SECRET) + " $HOME ;"
+    )
     assert [tool.name for tool in listed.tools] == ["tool_0", "tool_1", "tool_2", "tool_3", "bad_header"]
     assert (listed.server, listed.format, listed.complete) == ("pager", "mcp", True)
     assert (tmp_path / "log").read_text().splitlines() == ["list 0", "list 2", "list 4"]
@@ -29,7 +31,7 @@ def test_every_page_is_listed_and_no_tool_is_called(tmp_path):
 
 def test_an_old_and_careless_server_inside_a_running_loop(capfd, caplog):
     async def cell():
-        return list_tools(f"API_KEY={SECRET} " + python(FIXTURES / "tools/old_server.py", SECRET), server="mine")
+        return list_mcp_tools(f"API_KEY={SECRET} " + python(FIXTURES / "tools/old_server.py", SECRET), server="mine")
 
     listed = asyncio.run(cell())
     assert [(tool.name, bool(tool.problem)) for tool in listed.tools] == [("fine", False), ("broken", True)]
@@ -51,11 +53,11 @@ def test_an_old_and_careless_server_inside_a_running_loop(capfd, caplog):
 )
 def test_a_failure_is_explained_without_the_command(command, timeout, expected, capfd):
     with pytest.raises(UsageError, match=expected) as caught:
-        list_tools(command, timeout=timeout)
+        list_mcp_tools(command, timeout=timeout)
     assert SECRET not in str(caught.value) + "".join(capfd.readouterr())
 
 
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     with pytest.raises(UsageError, match=r"policyfuzz\[mcp\]"):
-        list_tools("server")
+        list_mcp_tools("server")

@@ -23,11 +23,11 @@ from policyfuzz.errors import UsageError, printable
 def import_tools(tools: tuple[Path, ...], output: Path, update: bool, commands: tuple[str, ...]) -> int:
     """Draft a project from MCP, OpenAI, Anthropic or Gemini tool lists."""
     from policyfuzz import importing
-    from policyfuzz.mcp_client import list_tools
+    from policyfuzz.mcp_client import list_mcp_tools
 
     if output.exists() and not update:
         raise UsageError(f"{output} already exists; choose a new name, or add --update")
-    show(repr(importing.import_tools(*tools, *map(list_tools, commands), output=output, update=update)))
+    show(repr(importing.import_tools(*tools, *map(list_mcp_tools, commands), output=output, update=update)))
     show(printable(f"Wrote {output}. Next: policyfuzz test {output}"))
     return 0
 

@@ -173,7 +173,8 @@ class _Search:
         for topic in harms:
             self.sets.require(topic, self.blockers.need(found.witnesses[topic]))
         for topic in blocked[:8] if blocked != [ANY_CALL] else blocked:
-            self.sets.forbid(topic, self._blocking(edits, topic))
+            for part in self._blocking(edits, topic):
+                self.sets.forbid(topic, part)
         stops = {stop.reason for answer in found.answers.values() if not answer.found for stop in answer.stops}
         if harms:
             why = f"{join_words(name for _, name in harms)} can still happen: {found.witnesses[harms[0]].explanation}"
@@ -195,8 +196,8 @@ class _Search:
         self.undecided.append(reasons)
         self.candidates.append(Candidate(edits, "UNDECIDED", why))
 
-    def _blocking(self, edits: Choice, topic: Topic) -> Choice:
-        """A small part of the edits that is proven to block the topic by itself."""
+    def _blocking(self, edits: Choice, topic: Topic) -> list[Choice]:
+        """Small parts of the edits, each proven to block the topic by itself."""
 
         def blocks(some: Choice) -> bool:
             with contextlib.suppress(ProjectError):
@@ -206,11 +207,13 @@ class _Search:
         if len(edits) > 1 and self.before and (path := self.before.witnesses.get(topic)):
             in_the_way = set(edits_in(self.blockers.need(path)))
             suspects = tuple(edit for edit in edits if unbound(edit) in in_the_way)
-            edits = suspects if 0 < len(suspects) < len(edits) and blocks(suspects) else edits
+            if alone := [(edit,) for edit in suspects if blocks((edit,))]:
+                return list(alone)
+            edits = suspects if 1 < len(suspects) < len(edits) and blocks(suspects) else edits
         for edit in edits:
             if len(edits) > 1 and blocks(rest := tuple(each for each in edits if each != edit)):
                 edits = rest
-        return edits
+        return [edits]
 
     def _added_prompts(self, after: Survey) -> FrozenMap[str, int]:
         def prompts(found: Survey | None, goal: str) -> int:
