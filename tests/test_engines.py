@@ -268,3 +268,20 @@ def test_a_detour_beyond_the_depth_limit_does_not_hide_a_shorter_path(engine):
     ).check(engine=engine, max_depth=12)
 
     assert (len(result.witness("r")), len(result.witness("g"))) == (6, 6)
+
+
+def test_a_shallow_harm_among_seventy_accounts_is_found():
+    bank = project(
+        types={"account": "1..70"},
+        state={"balance": {"type": "0..700", "per": "account", "initial": 10}},
+        actions={
+            "move": {
+                "args": {"a": "account", "b": "account"},
+                "requires": "a != b and balance[a] >= 5 and balance[b] <= 695",
+                "effects": ["balance[a] -= 5", "balance[b] += 5"],
+            }
+        },
+        rules=[{"id": "r", "kind": "forbidden_state", "when": "balance[7] > 10"}],
+    )
+
+    assert lengths(bank.check(engine="explicit", max_depth=1)) == [1]

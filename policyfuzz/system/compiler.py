@@ -21,7 +21,7 @@ from policyfuzz.system.encoding import Encoding
 from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import Move, Spend
 
-FAMILIES_PER_ACTION = 4096
+FAMILIES_PER_ACTION = 16_384  # two indexes into a table of up to 128 entries
 
 
 class Compiler:
