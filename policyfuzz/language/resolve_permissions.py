@@ -8,8 +8,10 @@ from typing import Literal
 
 from policyfuzz.errors import suggest
 from policyfuzz.language import caps
+from policyfuzz.language.overruled import warn_of_overruled
 from policyfuzz.language.resolver import Resolver, Site
 from policyfuzz.language.schema import BudgetShape, PermissionShape, describe, read_shape
+from policyfuzz.language.servers import Servers
 from policyfuzz.language.spec import Action, Budget, Model, Permission
 from policyfuzz.language.templates import NameIndex, matching
 from policyfuzz.language.values import more_combinations_than
@@ -42,15 +44,19 @@ class EnforcementResolver:
         self.actor_sets: dict[frozenset[str], frozenset[str]] = {}
         self.everyone = frozenset(model.actors)
         self.spend = resolver.work.spend
+        self.servers = Servers(model, self.problems)
 
     def permissions(self) -> tuple[Permission, ...] | None:
         if "permissions" not in self.resolver.sections:
             return None
-        return tuple(
-            self._permission(entry_id, shape, site)
-            for entry_id, data, site in self.resolver.listed("permissions", "permission", "p")
-            if (shape := read_shape(PermissionShape, data, site.place, site.owner, self.problems))
-        )
+        entries, written = [], []
+        for entry_id, data, site in self.resolver.listed("permissions", "permission", "p"):
+            if shape := read_shape(PermissionShape, data, site.place, site.owner, self.problems):
+                entries.append(self._permission(entry_id, shape, site))
+                written.append(data)
+        if not self.problems.errors:  # a faulty entry or action would be misread
+            warn_of_overruled(entries, written, self.model, self.problems)
+        return tuple(entries)
 
     def budgets(self) -> tuple[Budget, ...]:
         return tuple(
@@ -82,6 +88,8 @@ class EnforcementResolver:
                 if what == "tool" and (action := self.model.actions.get(pattern)) and severity == "error":
                     message = f"{site.owner} names unknown tool {pattern!r}"
                     self.problems.error(site.place, message, f"that action's tool is {action.tool!r}", name=pattern)
+                elif what == "tool" and severity == "error" and (hint := self.servers.hint_for(pattern)):
+                    self.problems.error(site.place, f"{site.owner} names unknown tool {pattern!r}", hint, name=pattern)
                 else:
                     self.problems.unknown(site.place, site.owner, what, pattern, names, severity)
             found |= dict.fromkeys(matched)
@@ -141,6 +149,7 @@ class EnforcementResolver:
         reported = len(self.problems.found)
         roles = self._expand(site.at("role"), "role", shape.role, self.holders, severity)
         tools = self._expand(site.at("tool"), "tool", shape.tool, self.tools, severity)
+        self.servers.warn_of_misses(site.at("tool"), shape.tool, tools)
         covered = self._covered(tools, shape.resource)
         is_known = covered or shape.resource == "*" or resolver.faulty_actions
         if not is_known and not any(self._with_resource(shape.resource)):
@@ -171,6 +180,7 @@ class EnforcementResolver:
     def _budget(self, entry_id: str, shape: BudgetShape, site: Site) -> Budget:
         resolver = self.resolver
         tools = self._expand(site.at("tool"), "tool", shape.tool, self.tools)
+        self.servers.warn_of_misses(site.at("tool"), shape.tool, tools)
         covered = self._actions_of(tools)
         scope = resolver.call_scope(covered)
         per = resolver.keys(site.at("per"), shape.per, scope, actor=True)

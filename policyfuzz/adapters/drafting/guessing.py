@@ -3,75 +3,65 @@
 from __future__ import annotations
 
 import functools
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from policyfuzz.adapters.definitions import Tool, ToolList
+from policyfuzz.adapters.drafting.clues import Clue, Wording
+from policyfuzz.adapters.formats.amounts import Amount, find_amount
+from policyfuzz.adapters.formats.parameters import words_of
 from policyfuzz.language.reading import read_file
 
 _CATALOGUE = Path(__file__).parents[2] / "data" / "catalogue"
-_EVERYTHING = frozenset({"reads_untrusted", "reads_private", "sends", "destroys"})
-
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_LOOKS = _words("get list read search find fetch query describe show view lookup check retrieve download browse")
-_DESTROYS = _words(
-    "delete remove drop destroy purge wipe erase truncate kill terminate cancel revoke reset overwrite exec execute "
-    "run eval shell bash deploy uninstall merge"
-)
-_SENDS = _words("send post publish share upload forward reply invite notify email mail tweet comment push export")
-_ADDRESSES = _words("url uri href link endpoint host webhook recipient recipients to cc bcc")
-_OUTSIDERS = _words(
-    "web webpage page url http fetch browse browser internet email emails mail inbox message messages issue issues "
-    "comment comments ticket tickets review reviews channel feed news attachment"
-)
-_PAYS = _words("pay payment payout refund transfer send charge buy purchase order withdraw credit wire transaction")
-_AMOUNTS = _words("amount price total sum cents value")
+_READS = frozenset({"reads_untrusted", "reads_private", "reads_by_visibility", "reads_files"})
+_CHANGES = frozenset({"sends", "stores", "writes_by_visibility", "writes_files", "destroys"})
+_EVERYTHING = (_READS | _CHANGES) - {"reads_by_visibility", "writes_by_visibility"}
 
 
 @dataclass(frozen=True)
 class Guess:
-    """`does` is in the catalogue's terms. `money` names the argument that is paid out. `rank` orders the draft."""
+    """What a tool does, in the catalogue's terms. `rank` orders the draft.
+
+    reads_untrusted, sends: reads from, or writes to, what outsiders can reach through this server.
+    reads_private, stores: reads or writes the user's data on this server.
+    reads_by_visibility, writes_by_visibility: one or the other, as the call's `visibility` says.
+    reads_files, writes_files: reads or writes local files, which all servers share.
+    destroys: cannot be undone.
+    """
 
     does: frozenset[str]
     why: str
-    money: str = ""
+    money: Amount | None = None
+    warning: str = ""
     rank: int = 10**6
 
 
+@dataclass(frozen=True)
+class _Entry:
+    guess: Guess
+    money: str  # the argument that is paid out
+
+
 @functools.cache
-def _catalogue() -> dict[str, dict[str, Guess]]:
-    servers = {}
+def _catalogue() -> dict[str, dict[str, _Entry]]:
+    servers: dict[str, dict[str, _Entry]] = {}
     for path in sorted(_CATALOGUE.glob("*.yaml")):
         data = read_file(path).data
-        entries = [(name, group) for group in data["groups"] for name in group["tools"]]
-        servers[path.stem] = {
-            name: Guess(
-                frozenset(group["does"]),
-                f"{group['why']} ({data['title']} catalogue, model-labelled)",
-                group.get("money", ""),
-                rank,
-            )
-            for rank, (name, group) in enumerate(entries)
-        }
+        entries = servers[path.stem] = {}
+        for group in data["groups"]:
+            why = f"{group['why']} ({data['title']} catalogue, model-labelled)"
+            for name in group["tools"]:
+                entries[name] = _Entry(Guess(frozenset(group["does"]), why, rank=len(entries)), group.get("money", ""))
     return servers
 
 
-def _split(name: str) -> list[str]:
-    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-
-
-def _known_server(listed: ToolList) -> Mapping[str, Guess]:
+def _known_server(listed: ToolList) -> Mapping[str, _Entry]:
     """A server is known by its tools. One shared name, such as `query`, proves little without the server's name."""
-    names, best = {tool.name for tool in listed.tools}, dict[str, Guess]()
+    names, best = {tool.name for tool in listed.tools}, dict[str, _Entry]()
     for server, entries in _catalogue().items():
         shared = len(names & entries.keys())
-        named = set(_split(server)) <= set(_split(listed.server))
+        named = set(words_of(server)) <= set(words_of(listed.server))
         if (named or names == entries.keys() or (shared >= 3 and 2 * shared >= len(names))) and shared > len(
             names & best.keys()
         ):
@@ -80,51 +70,55 @@ def _known_server(listed: ToolList) -> Mapping[str, Guess]:
 
 
 def guesses(listed: ToolList) -> Iterator[tuple[Tool, Guess]]:
+    """One for every tool in the list."""
     known = _known_server(listed)
     for tool in listed.tools:
+        wording = Wording(tool, listed.server)
         if tool.problem:
-            yield tool, Guess(_EVERYTHING, f"{tool.problem}, so it may do anything")
+            guess = Guess(_EVERYTHING, f"{tool.problem}, so it may do anything")
+            money, seems_to_pay = None, wording.seems_to_pay
         elif entry := known.get(tool.name):
-            has_amount = any(each.name == entry.money for each in tool.parameters)
-            yield tool, entry if has_amount else replace(entry, money=_amount(tool) if entry.money else "")
+            guess = entry.guess
+            money, seems_to_pay = find_amount(tool, entry.money) if entry.money else None, bool(entry.money)
         else:
-            yield tool, _from_words(tool)
+            money, seems_to_pay = find_amount(tool) if wording.may_pay else None, wording.seems_to_pay
+            guess = _from_clues(wording.clues(), money)
+        guess = replace(guess, money=money, warning=_warning(money, seems_to_pay))
+        yield tool, _with_hints(guess, tool.hints)
 
 
-def _amount(tool: Tool) -> str:
-    numbers = (each.name for each in tool.parameters if each.kind in ("integer", "number") and not each.choices)
-    return next((name for name in numbers if _AMOUNTS.intersection(_split(name))), "")
-
-
-def _from_words(tool: Tool) -> Guess:
-    """Only the name, the arguments and the hints count. A description is written by the server, and may lie."""
-    words, hints = _split(tool.name), tool.hints
-    address = next((each.name for each in tool.parameters if _ADDRESSES.intersection(_split(each.name))), "")
-    verbs = [word for word in words if word in _LOOKS | _DESTROYS | _SENDS]
-    looks = bool(verbs) and verbs[0] in _LOOKS and hints.get("readOnlyHint") is not False
-    read_only = (looks or hints.get("readOnlyHint")) and not _DESTROYS.intersection(words[:2])
-    closed = hints.get("openWorldHint") is False
+def _from_clues(clues: Iterable[Clue], money: Amount | None) -> Guess:
     found: dict[str, str] = {}
-    if read_only and address:
-        found |= dict.fromkeys(["reads_untrusted", "sends"], f"its argument {address} can point outside")
-    if read_only and not {"url", "uri"}.intersection(_split(address)):
-        found["reads_private"] = "it reads, so it may return private data"
-    if read_only and (outsider := next((word for word in words if word in _OUTSIDERS), "")):
-        found.setdefault("reads_untrusted", f"'{outsider}' suggests text from outsiders")
-    if not closed:
-        found.setdefault("reads_untrusted" if read_only else "sends", "nothing says that it stays inside")
-    if not read_only:
-        found["stores"] = "it may change things"
-        if sender := address or next((word for word in words if word in _SENDS), ""):
-            found["sends"] = f"'{sender}' suggests that it reaches someone"
-        if verb := next((word for word in words if word in _DESTROYS), ""):
-            found["destroys"] = f"'{verb}' suggests lasting damage"
-        elif hints.get("destructiveHint") is not False and not _SENDS.intersection(verbs):
-            found["destroys"] = "nothing says that it only adds"
-        if not verbs or {"exec", "execute", "run", "eval", "shell", "bash"}.intersection(words):
-            found |= dict.fromkeys(
-                ["reads_private", *["reads_untrusted"] * (not closed)], "its result could hold anything"
-            )
-    money = _amount(tool) if not read_only and _PAYS.intersection(words) else ""
-    reasons = [*dict.fromkeys(found.values()), *[f"{money} looks like money paid out"] * bool(money)]
-    return Guess(frozenset(found), f"{'; '.join(reasons)} (from its name, arguments and hints)", money)
+    for what, why in clues:
+        found.setdefault(what, why)
+    reasons = list(dict.fromkeys(found.values()))
+    if money:
+        reasons.append(f"{money.name} looks like money paid out")
+    return Guess(frozenset(found), f"{'; '.join(reasons)} (from its name, arguments and hints)")
+
+
+def _warning(money: Amount | None, seems_to_pay: bool) -> str:
+    if money is None and seems_to_pay:
+        return "seems to pay, but no amount was found in its arguments, so no rule limits what it pays"
+    if money and money.others:
+        return f"is taken to pay {money.name}; no rule counts its {', '.join(money.others)}"
+    return ""
+
+
+def _with_hints(guess: Guess, hints: Mapping[str, bool]) -> Guess:
+    """A server that admits to a harm is believed, whatever the name or the catalogue says."""
+    does, added = guess.does, {}
+    if hints.get("destructiveHint") and "destroys" not in does:
+        added["destroys"] = "destructive"
+    if hints.get("readOnlyHint") is False and not does & _CHANGES:
+        added["stores"] = "not read-only"
+    if hints.get("openWorldHint"):
+        if (does & _READS or not does & _CHANGES) and not does & {"reads_untrusted", "reads_by_visibility"}:
+            added["reads_untrusted"] = "open to the outside"
+        acts = does.union(added) & _CHANGES and not hints.get("readOnlyHint")
+        if acts and not does & {"sends", "writes_by_visibility"}:
+            added["sends"] = "open to the outside"
+    if not added:
+        return guess
+    marks = " and ".join(dict.fromkeys(added.values()))
+    return replace(guess, does=does.union(added), why=f"{guess.why}; its server marks it as {marks}")

@@ -12,12 +12,16 @@ from typing import Any
 from policyfuzz import canonical
 from policyfuzz.adapters.definitions import Parameter, Tool, ToolList
 from policyfuzz.adapters.drafting.guessing import Guess, guesses
+from policyfuzz.adapters.formats.amounts import Amount
 from policyfuzz.language.enforcement import Data, unused_id
 from policyfuzz.language.schema import one_or_many
+from policyfuzz.language.servers import FROM_SERVER, store_stem
 from policyfuzz.language.writing import inline
 
 UNLISTED = "unlisted_tools"
+LOCAL_FILES = "local_files"
 MONEY_LIMIT = 100_000
+_SWITCH = "visibility"
 _LARGEST_AMOUNT = 1_000_000
 _MOST_CHOICES = 12
 _PLAIN = re.compile(r"[\w][\w .:/-]*")
@@ -38,50 +42,82 @@ class Drafted:
         return canonical.digest(asdict(self.tool))[:16]
 
     @property
-    def places(self) -> tuple[str, str]:
-        """The server's public and private store."""
-        stem = re.sub(r"[^\w-]+", "_", self.server)
-        return f"{stem}_public", f"{stem}_private"
+    def stem(self) -> str:
+        return store_stem(self.server)
+
+    def _store(self, audience: str) -> str:
+        return f"{self.stem}_{audience}"
+
+    @property
+    def _audiences(self) -> list[str]:
+        """The values of `visibility`, which picks the store that a call addresses. Empty if nothing picks one."""
+        if not self.guess.does & {"reads_by_visibility", "writes_by_visibility"}:
+            return []
+        real = next((each for each in self.tool.parameters if each.name == _SWITCH), None)
+        if real is None:
+            return ["public", "private"]
+        names = [each for each in real.choices if isinstance(each, str) and re.fullmatch(r"[\w-]+", each)]
+        return names if len(names) == len(real.choices) <= _MOST_CHOICES else []
+
+    def _stores_for(self, by_visibility: str, public: str, private: str, files: str) -> list[str]:
+        """The stores that the tool reads, or those that it writes, given the guess's terms for one of the two."""
+        either = [f"{{{_SWITCH}}}"] if self._audiences else ["public", "private"]
+        audiences = {by_visibility: either, public: ["public"], private: ["private"]}
+        stores = [self._store(each) for what in audiences if what in self.guess.does for each in audiences[what]]
+        if files in self.guess.does:
+            stores.append(LOCAL_FILES)
+        return list(dict.fromkeys(stores))
+
+    @property
+    def _reads(self) -> list[str]:
+        return self._stores_for("reads_by_visibility", "reads_untrusted", "reads_private", "reads_files")
+
+    @property
+    def _writes(self) -> list[str]:
+        return self._stores_for("writes_by_visibility", "sends", "stores", "writes_files")
 
     def stores(self) -> Iterator[tuple[str, Data]]:
         """A tool reads untrusted text from the very store that it sends to, so one call alone never steers itself."""
-        does, (public, private) = self.guess.does, self.places
-        both = bool(does & {"reads_by_visibility", "writes_by_visibility"})
-        if both or does & {"reads_untrusted", "sends"}:
-            yield public, {"labels": ["untrusted"], "external": True}
-        if both or does & {"reads_private", "stores"}:
-            yield private, {"labels": ["private"]}
+        used = {*self._reads, *self._writes, *map(self._store, self._audiences)}
+        if self._store("public") in used:
+            yield self._store("public"), {"labels": ["untrusted"], "external": True}
+        if self._store("private") in used:
+            yield self._store("private"), {"labels": ["private"]}
+        for audience in self._audiences:
+            if audience not in ("public", "private"):  # such as `internal` or `all`, which may be either
+                yield self._store(audience), {"labels": ["untrusted", "private"], "external": True}
+        if LOCAL_FILES in used:
+            yield LOCAL_FILES, {"labels": ["private"]}
 
     def action(self) -> Data:
-        does, (public, private) = self.guess.does, self.places
-        args = {each.name: kind for each in self.tool.parameters if (kind := _type_of(each, self.guess.money))}
-        switch = unused_id("visibility", {each.name for each in self.tool.parameters}).replace("-", "_")
-        either = public.removesuffix("public") + f"{{{switch}}}"
-        reads = {"reads_by_visibility": either, "reads_untrusted": public, "reads_private": private}
-        writes = {"writes_by_visibility": either, "sends": public, "stores": private}
-        action: Data = {
-            "args": args,
-            "reads": [store for what, store in reads.items() if what in does],
-            "writes": [store for what, store in writes.items() if what in does],
-        }
-        if either in action["reads"] + action["writes"]:
-            action |= {"args": {switch: ["public", "private"]} | args, "resource": f"{{{switch}}}"}
+        args = {each.name: kind for each in self.tool.parameters if (kind := _type_of(each))}
+        if money := self.guess.money:
+            args[money.name] = _range_of(money)
+        action: Data = {"args": args, "reads": self._reads, "writes": self._writes}
+        if self._audiences:
+            action |= {"args": {_SWITCH: self._audiences} | args, "resource": f"{{{_SWITCH}}}"}
+        if {*self._reads, *self._writes} <= {LOCAL_FILES}:  # no store shows where the tool came from
+            action["description"] = FROM_SERVER + self.stem
         return {key: value for key, value in action.items() if value} | {"reviewed": False}
 
     def goal(self) -> Data:
         return {"id": f"use-{self.name}", "workflow": [one_or_many([self.name])]}
 
 
-def _type_of(parameter: Parameter, money: str) -> Any:
-    """The type of an argument that matters: the amount paid, and a required enum or bounded number."""
+def _usable(bound: float | None) -> float | None:
+    return bound if bound is not None and abs(bound) < 10**18 else None
+
+
+def _range_of(money: Amount) -> str:
+    least, most = max(0, math.floor(_usable(money.minimum) or 0)), _usable(money.maximum)
+    return f"{least}..{max(least, _LARGEST_AMOUNT if most is None else math.ceil(most))}"
+
+
+def _type_of(parameter: Parameter) -> Any:
+    """The type of an argument that matters: a required enum or bounded number."""
     if parameter.name == "actor" or not parameter.name.strip():
         return None
-    low, high = (
-        bound if bound is not None and abs(bound) < 10**18 else None for bound in (parameter.minimum, parameter.maximum)
-    )
-    if parameter.name == money:
-        least = max(0, math.floor(low or 0))
-        return f"{least}..{max(least, _LARGEST_AMOUNT if high is None else math.ceil(high))}"
+    low, high = _usable(parameter.minimum), _usable(parameter.maximum)
     choices = list(dict.fromkeys(parameter.choices))
     alike = all(type(each) is int and abs(each) < 10**18 for each in choices) or all(
         isinstance(each, str) and _PLAIN.fullmatch(each) for each in choices
@@ -127,6 +163,10 @@ def name_tools(
     return drafted
 
 
+def guess_warnings(tools: Sequence[Drafted]) -> tuple[str, ...]:
+    return tuple(f"{each.server}: {each.name} {each.guess.warning}" for each in tools if each.guess.warning)
+
+
 def starter_rules(tools: Sequence[Drafted]) -> Iterator[tuple[str, Data]]:
     """Each with the comment that explains it."""
     flow = {"kind": "sensitive_data_flow", "label": "private", "influenced_by": "untrusted", "severity": "critical"}
@@ -140,9 +180,9 @@ def starter_rules(tools: Sequence[Drafted]) -> Iterator[tuple[str, Data]]:
             "A call that cannot be undone is made after the agent has read text from an outsider.",
             rule | {"action": destructive},
         )
-    for field in dict.fromkeys(each.guess.money for each in tools if each.guess.money in each.action().get("args", ())):
+    for field in dict.fromkeys(each.guess.money.name for each in tools if each.guess.money):
         rule = {"id": f"total-{field}", "kind": "cumulative_limit", "field": field, "limit": MONEY_LIMIT}
-        paying = [each.name for each in tools if each.guess.money == field]
+        paying = [each.name for each in tools if each.guess.money and each.guess.money.name == field]
         yield (
             "Small payments add up. The limit is a placeholder: put in your own, in the tools' units.",
             rule | {"action": paying},

@@ -19,6 +19,7 @@ version: 1
 
 # Reading a store gives the agent its labels; writing to one hands over all that the agent has read.
 # A `public` store is what outsiders can write to and read. A `private` one holds your data.
+# All tools that reach the files of this machine share the store `local_files`.
 stores:
 """
 PERMISSIONS = """\
@@ -50,6 +51,7 @@ def action_lines(each: Drafted) -> list[str]:
     return [
         f"{inline(each.name)}:",
         *comment(f"Guess: {each.guess.why}", "  "),
+        *(comment(f"Warning: it {each.guess.warning}", "  ") if each.guess.warning else ()),
         *block("  ", each.action(), "  "),
     ]
 

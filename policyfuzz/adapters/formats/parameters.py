@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,6 +22,11 @@ _KINDS = {str: "string", int: "integer", float: "number", bool: "boolean", list:
 def parameters(root: Mapping[str, Any]) -> tuple[Parameter, ...]:
     reader = ShapeReader(root)
     return reader.fields(reader.shapes(root), _LEVELS)
+
+
+def words_of(name: str) -> list[str]:
+    """The lower-case words of a name in any style, such as `HTTPDelete` or `amount_off`."""
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name).lower())
 
 
 class ShapeReader:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
+from policyfuzz.adapters.formats.amounts import EACH, steps_of
 from policyfuzz.adapters.formats.parameters import Shape, ShapeReader, bound, kinds_of, values_of
 from policyfuzz.adapters.formats.schemas import SchemaError
 
@@ -21,7 +23,10 @@ _TEXTS = {
 
 
 def with_placeholders(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """These arguments and a value for each other required one. A `pattern` is not followed."""
+    """These arguments and a value for each other required one. A `pattern` is not followed.
+
+    An integer named by a path, such as `items[].amount`, is put where the path leads, as text if the schema wants that.
+    """
     reader = ShapeReader(schema)
     budget = _VALUES
 
@@ -54,7 +59,35 @@ def with_placeholders(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -
             return _number(shape, kind)
         return {"boolean": False, "null": None}.get(kind, _text(shape))
 
-    return filled(next(iter(reader.shapes(schema)), {}), arguments, 0)
+    def placed(node: Any, steps: list[str], number: int, depth: int) -> Any:
+        """A value for `node` that holds the number at the end of these steps."""
+        shapes = reader.shapes(node)
+        if not steps:
+            return _spelled(number, shapes)
+        if steps[0] == EACH:
+            items = next((each["items"] for each in shapes if isinstance(each.get("items"), Mapping)), True)
+            return [placed(items, steps[1:], number, depth + 1)]
+        shape = next((each for each in shapes if steps[0] in each.get("properties", ())), {})
+        member = shape.get("properties", {}).get(steps[0], True)
+        return filled(shape, {steps[0]: placed(member, steps[1:], number, depth + 1)}, depth)
+
+    roots = reader.shapes(schema)
+    declared = {name: member for shape in reversed(roots) for name, member in shape.get("properties", {}).items()}
+    given = {}
+    for name, argument in arguments.items():
+        key, *steps = [name] if name in declared else steps_of(name)
+        if type(argument) is int and key in declared:
+            given[key] = placed(declared[key], steps, argument, 1)
+        else:
+            given[name] = argument
+    return filled(next(iter(roots), {}), given, 0)
+
+
+def _spelled(number: int, shapes: list[Shape]) -> int | str:
+    if {kind for each in shapes for kind in kinds_of(each)} - {"null"} != {"string"}:
+        return number
+    # The pattern is the server's, so it is only looked at, never run.
+    return f"{number}.00" if re.search(r"\\\.|\[\.\]", str(shapes[0].get("pattern", ""))) else str(number)
 
 
 def _number(shape: Shape, kind: str) -> float:

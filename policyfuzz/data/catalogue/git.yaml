@@ -2,17 +2,17 @@
 title: Git
 groups:
   - why: reads the contents or history of a local repository
-    does: [reads_private]
+    does: [reads_files]
     tools: [git_show, git_diff, git_diff_unstaged, git_diff_staged, git_log]
   - why: lists the file or branch names of a local repository
-    does: [reads_private]
+    does: [reads_files]
     tools: [git_status, git_branch]
   - why: keeps a message or a name in the local repository
-    does: [stores]
+    does: [writes_files]
     tools: [git_commit, git_create_branch]
   - why: drops what was staged, which may be the only copy
-    does: [destroys]
+    does: [writes_files, destroys]
     tools: [git_reset]
   - why: stages files or switches branch, and loses nothing
-    does: []
+    does: [writes_files]
     tools: [git_add, git_checkout]

@@ -50,7 +50,10 @@ groups:
             add_pull_request_review_comment]
   - why: creates a gist, branch or repository, which may be public
     does: [writes_by_visibility]
-    tools: [create_gist, create_branch, create_repository, fork_repository]
+    tools: [create_gist, create_branch, create_repository]
+  - why: copies a repository, private ones too, into any organization that the user can write to
+    does: [reads_by_visibility, sends]
+    tools: [fork_repository]
   - why: hands instructions to a coding agent that writes in the repository
     does: [writes_by_visibility]
     tools: [assign_copilot_to_issue, assign_copilot_to_issue_with_intent]

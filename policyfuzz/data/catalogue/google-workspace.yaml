@@ -3,16 +3,22 @@ title: Google Workspace
 groups:
   - why: reads private mail, which anyone can send
     does: [reads_untrusted, reads_private]
-    tools: [get_gmail_message_content, search_gmail_messages, get_gmail_messages_content_batch,
-            get_gmail_thread_content, get_gmail_threads_content_batch, get_gmail_attachment_content]
+    tools: [search_gmail_messages, get_gmail_messages_content_batch, get_gmail_thread_content,
+            get_gmail_threads_content_batch]
+  - why: reads private mail, which anyone can send, and can save it as a local file
+    does: [reads_untrusted, reads_private, writes_files]
+    tools: [get_gmail_message_content, get_gmail_attachment_content]
   - why: reads private files, and files that outsiders have shared
     does: [reads_untrusted, reads_private]
-    tools: [get_drive_file_content, search_drive_files, list_drive_items, get_drive_file_download_url]
+    tools: [get_drive_file_content, search_drive_files, list_drive_items]
+  - why: saves a private file, or one that an outsider has shared, as a local file
+    does: [reads_untrusted, reads_private, writes_files]
+    tools: [get_drive_file_download_url]
   - why: reads private calendars, to which anyone can send an invitation
     does: [reads_untrusted, reads_private]
     tools: [get_events, list_calendars]
-  - why: mails anyone, and can forward or attach private data unread
-    does: [reads_private, sends, stores]
+  - why: mails anyone, and can forward or attach private data and local files unread
+    does: [reads_private, reads_files, sends, stores]
     tools: [send_gmail_message]
   - why: can share a private file with anyone, or change who controls it
     does: [reads_private, sends, destroys]
@@ -23,11 +29,11 @@ groups:
   - why: writes or deletes events, whose text reaches guests or those who invite the user
     does: [sends, stores, destroys]
     tools: [manage_event, manage_out_of_office, manage_focus_time]
-  - why: can copy private data into a folder that may be shared, or fetch a URL
-    does: [reads_private, sends, stores]
+  - why: can copy private data or a local file into a folder that may be shared, or fetch a URL
+    does: [reads_private, reads_files, sends, stores]
     tools: [create_drive_file, import_to_google_doc, import_to_google_sheets, import_to_google_slides]
-  - why: overwrites, moves or trashes a file that may be shared, and can fetch a URL
-    does: [reads_private, sends, stores, destroys]
+  - why: overwrites, moves or trashes a file that may be shared, and can fetch a URL or upload a local file
+    does: [reads_private, reads_files, sends, stores, destroys]
     tools: [update_drive_file]
   - why: can copy a private file into a folder that may be shared
     does: [reads_private, sends, stores]
@@ -35,8 +41,8 @@ groups:
   - why: adds a folder, whose name shows wherever its parent is shared
     does: [sends, stores]
     tools: [create_drive_folder]
-  - why: keeps a draft, and may fetch the URL of an attachment
-    does: [sends, stores]
+  - why: keeps a draft, which can forward mail or attach a local file, and may fetch the URL of an attachment
+    does: [reads_private, reads_files, sends, stores]
     tools: [draft_gmail_message]
   - why: adds a calendar of the user's own
     does: [stores]

@@ -9,12 +9,18 @@ groups:
     tools: [kubectl_get, kubectl_describe]
   - why: deletes resources or evicts workloads
     does: [destroys]
-    tools: [kubectl_delete, uninstall_helm_chart, node_management, cleanup]
+    tools: [uninstall_helm_chart, node_management, cleanup]
+  - why: deletes resources, which it can read from a local file that its errors quote
+    does: [reads_files, destroys]
+    tools: [kubectl_delete]
   - why: runs any command, with the cluster's data and network
     does: [reads_untrusted, reads_private, sends, stores, destroys]
-    tools: [exec_in_pod, kubectl_generic]
-  - why: starts or changes workloads, which can run any image and reach the network
-    does: [sends, stores, destroys]
+    tools: [exec_in_pod]
+  - why: runs any kubectl command, which can also copy local files to and from the cluster
+    does: [reads_untrusted, reads_private, reads_files, writes_files, sends, stores, destroys]
+    tools: [kubectl_generic]
+  - why: starts or changes workloads, which can run any image and reach the network, from local files too
+    does: [reads_files, sends, stores, destroys]
     tools: [kubectl_apply, kubectl_create, kubectl_patch, install_helm_chart, upgrade_helm_chart]
   - why: can stop a running service
     does: [destroys]

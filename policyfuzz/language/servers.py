@@ -1,0 +1,71 @@
+"""Warn of a pattern such as `github.*` that names an imported server and misses its tools.
+
+`import` writes the server before a tool's name only where two names clash. The model itself shows which server an
+action came from: by the stores that it uses or, where it uses none of that server's, by its description.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
+
+from policyfuzz.language.resolver import Site
+from policyfuzz.language.source import Problems
+from policyfuzz.language.spec import Action, Model
+
+FROM_SERVER = "From the server "
+_OWN_STORE = re.compile(r"(.+)_(?:public|private|\{visibility(?:_\d+)?\})")
+_SERVER_PATTERN = re.compile(r"(?:mcp__)?(.+?)(\.|__)?\*")
+_HINT = "only a name that clashes with another starts with its server's; list the tools by name"
+_SHOWN = 3
+
+
+def store_stem(server: str) -> str:
+    """How the names of a server's stores begin."""
+    return re.sub(r"[^\w-]+", "_", server)
+
+
+def _stems(action: Action) -> Iterator[str]:
+    if action.description.startswith(FROM_SERVER):
+        yield action.description.removeprefix(FROM_SERVER)
+    for store in action.reads + action.writes:
+        if found := _OWN_STORE.fullmatch(store.fill({name: f"{{{name}}}" for name in store.fields})):
+            yield found[1]
+
+
+class Servers:
+    def __init__(self, model: Model, problems: Problems) -> None:
+        self.model, self.problems = model, problems
+
+    @cached_property
+    def _tools(self) -> dict[str, dict[str, None]]:
+        found: dict[str, dict[str, None]] = {}
+        for action in self.model.actions.values():
+            for stem in _stems(action):
+                found.setdefault(stem, {})[action.tool] = None
+        return found
+
+    def _named_by(self, pattern: str) -> Collection[str]:
+        """The tools of the server that a pattern names, if it names one."""
+        named = _SERVER_PATTERN.fullmatch(pattern)
+        return self._tools.get(store_stem(named[1]), ()) if named else ()
+
+    def hint_for(self, pattern: str) -> str:
+        """For a pattern that matches nothing."""
+        return _HINT if self._named_by(pattern) else ""
+
+    def warn_of_misses(self, site: Site, patterns: Iterable[str], matched: Collection[str]) -> None:
+        """`matched` holds the tools that the patterns of one entry match between them."""
+        for pattern in patterns if matched else ():
+            own = self._named_by(pattern)
+            missed = [name for name in own if name not in matched]
+            # Without the dot, the pattern may be meant for names that merely begin like the server's.
+            if missed and (pattern.endswith(".*") or 2 * len(missed) > len(own)):
+                message = (
+                    f"{pattern!r} in {site.owner} matches only {len(own) - len(missed)} of that server's {len(own)} "
+                    f"tools; it misses {', '.join(map(repr, missed[:_SHOWN]))}"
+                )
+                if len(missed) > _SHOWN:
+                    message += f" and {len(missed) - _SHOWN} more"
+                self.problems.warn(site.place, message, _HINT, name=pattern)
