@@ -156,7 +156,10 @@ def test_the_exposure_lists_tools_on_real_paths_only():
 
 @needs_corpus
 def test_github_alone_leaks_from_an_issue_through_a_private_read_to_a_public_write():
-    result = servers("github").project.check()
+    project = servers("github").project
+    assert project.check().witness("steered-leak").steps[-1].action == "fork_repository"  # reads and sends at once
+
+    result = project.deny("fork_repository").check()
 
     steps = result.witness("steered-leak").steps
     assert [step.args["visibility"] for step in steps] == ["public", "private", "public"]

@@ -63,8 +63,8 @@ class Servers:
             # Without the dot, the pattern may be meant for names that merely begin like the server's.
             if missed and (pattern.endswith(".*") or 2 * len(missed) > len(own)):
                 message = (
-                    f"{pattern!r} in {site.owner} matches only {len(own) - len(missed)} of that server's {len(own)} "
-                    f"tools; it misses {', '.join(map(repr, missed[:_SHOWN]))}"
+                    f"{pattern!r} in {site.owner} matches only {len(own) - len(missed)} of the {len(own)} tools "
+                    f"known to be from that server; it misses {', '.join(map(repr, missed[:_SHOWN]))}"
                 )
                 if len(missed) > _SHOWN:
                     message += f" and {len(missed) - _SHOWN} more"

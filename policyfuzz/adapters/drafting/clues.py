@@ -58,9 +58,11 @@ def _first(words: Iterable[str], among: Collection[str]) -> str:
     return next((word for word in words if word in among), "")
 
 
-def _verbs(words: list[str]) -> list[str]:
+def _verbs(words: list[str], marked_read_only: bool) -> list[str]:
     """The words of a name that may say what the tool does, as against what it reads."""
-    verbs, is_reading = [], False
+    verbs = []
+    # `order_lookup` reads an order, but only the hint tells it from `update_list`.
+    is_reading = marked_read_only and bool(_LOOKS.intersection(words)) and not _JOINS.intersection(words)
     for position, word in enumerate(words):
         is_noun = is_reading and word in _ALSO_NOUNS and not (position < 2 and word in _DESTROYS)
         if not is_noun:
@@ -80,7 +82,7 @@ class Wording:
     def __init__(self, tool: Tool, server: str) -> None:
         self.tool, self.server_words = tool, words_of(server)
         self.words = words_of(tool.name)
-        self.verbs = _verbs(self.words)
+        self.verbs = _verbs(self.words, bool(tool.hints.get("readOnlyHint")))
         self.looks = bool(_LOOKS.intersection(self.words))
         self.closed = tool.hints.get("openWorldHint") is False
         self.command = _first((each.name for each in tool.parameters if not each.choices), ("command", "cmd", "script"))

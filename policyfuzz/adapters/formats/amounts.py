@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,7 @@ _OFTEN_OTHER_TEXT = {"price", "value", "tip"}  # as text, `price` is usually an 
 _NOT_AMOUNTS = {"id", "ids", "type", "currency", "code", "description", "name", "date", "format", "count"}
 _QUANTITIES = {"quantity", "qty"}
 _WHOLE_TEXT = re.compile(r"([0-9]{1,30})(\.0{1,2})?")  # "1.000" is a thousand in much of the world
+_NUMBER: Shape = {"type": "number"}
 _DEPTH = 8
 _FIELDS = 5000
 
@@ -46,7 +47,7 @@ def find_amount(tool: Tool, preferred: str = "") -> Amount | None:
     if not amounts:
         return None
     best = preferred if preferred in amounts else min(amounts, key=_rank)
-    quantities = [name for name, _ in fields if _QUANTITIES.intersection(words_of(name))]
+    quantities = [name for name, _ in fields if _is_quantity(name)]
     others = tuple(name for name in dict.fromkeys([*amounts, *quantities]) if name != best)
     if EACH in best:  # the bounds of one item say nothing about the sum
         return Amount(best, None, None, others)
@@ -86,6 +87,10 @@ def _is_amount(name: str, shapes: Sequence[Shape]) -> bool:
     has_digits = any(re.search(r"^\^?[-?(]*(\[0-9\]|\\d)", str(each.get("pattern", ""))) for each in shapes)
     is_decimal = has_digits or any(each.get("format") == "decimal" for each in shapes)
     return bool(kinds & {"string", "any"}) and (in_an_amount or is_decimal or not named <= _OFTEN_OTHER_TEXT)
+
+
+def _is_quantity(name: str) -> bool:
+    return not _QUANTITIES.isdisjoint(words_of(name))
 
 
 def _rank(name: str) -> tuple[int, int, int]:
@@ -131,15 +136,29 @@ def with_amounts(arguments: Mapping[str, Any], integers: Collection[str], *, rea
     return found
 
 
-def uncounted(tool: Tool, arguments: Mapping[str, Any], modelled: Collection[str]) -> list[str]:
+def uncounted(tool: Tool | None, arguments: Mapping[str, Any], modelled: Collection[str]) -> list[str]:
     """The arguments of a call that may add to its modelled amount, and that the model does not see."""
-    amount = find_amount(tool) if modelled else None
-    if amount is None or amount.name not in modelled:
-        return []
+    others: Iterable[str] = ()
+    if tool and modelled and (amount := find_amount(tool)) and amount.name in modelled:
+        others = amount.others
+    elif tool is None and any(len(steps_of(name)) > 1 and _is_amount(name, [_NUMBER]) for name in modelled):
+        others = (name for name in _numbers(arguments, "", _DEPTH) if _is_amount(name, [_NUMBER]) or _is_quantity(name))
     found = []
-    for name in amount.others:
-        neutral = 1 if _QUANTITIES.intersection(words_of(name)) else 0
+    for name in dict.fromkeys(others):
+        neutral = 1 if _is_quantity(name) else 0
         given = [_whole(each) for each in _values(arguments, steps_of(name))]
         if name not in modelled and any(each not in (None, neutral) for each in given):
             found.append(name)
     return found
+
+
+def _numbers(value: Any, name: str, depth: int) -> Iterator[str]:
+    """The paths to the numbers in a call, those written as text included."""
+    if isinstance(value, Mapping) and depth:
+        for key, member in value.items():
+            yield from _numbers(member, f"{name}.{key}" if name else str(key), depth - 1)
+    elif isinstance(value, list) and depth:
+        for item in value:
+            yield from _numbers(item, name + EACH, depth - 1)
+    elif type(value) in (int, float) or (isinstance(value, str) and value[:1].isdigit()):
+        yield name
