@@ -87,6 +87,8 @@ class Wording:
         self.closed = tool.hints.get("openWorldHint") is False
         self.command = _first((each.name for each in tool.parameters if not each.choices), ("command", "cmd", "script"))
         self.read_only = self._is_read_only()
+        if not self.read_only:  # it does more than read, so any word may say what
+            self.verbs = self.words
 
     def _is_read_only(self) -> bool:
         hints = self.tool.hints
@@ -132,7 +134,8 @@ class Wording:
             yield "reads_untrusted", "what it is asked goes to an outside service"
             yield "sends", "what it is asked goes to an outside service"
         only_the_web = _SEARCH_ENGINES.intersection(self.words) and set(self.words) <= _SEARCH_ENGINES | _LOOKS
-        if not only_the_web and not (self.read_only and _URLS.intersection(words_of(address))):
+        is_public = (only_the_web and not self.closed) or _URLS.intersection(words_of(address))
+        if not (self.read_only and is_public):
             yield "reads_private", "it reads, so it may return private data"
         if outsider := _first(self.words, _OUTSIDERS):
             yield "reads_untrusted", f"'{outsider}' suggests text from outsiders"
