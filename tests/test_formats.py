@@ -115,9 +115,16 @@ def test_sarif_has_what_github_requires(result):
         assert rules[each["ruleIndex"]]["id"] == each["ruleId"] and each["message"]["text"]
         assert not uri.startswith(("/", "..")) and ":" not in uri
         assert (1, 1) <= (region["startLine"], region["startColumn"]) <= (region["endLine"], region["endColumn"])
-    assert len({each["partialFingerprints"]["primaryLocationLineHash"] for each in run["results"]}) == len(
-        run["results"]
-    )
+        assert list(each["partialFingerprints"]) == ["policyfuzzFinding/v1"]
+    assert len({each["partialFingerprints"]["policyfuzzFinding/v1"] for each in run["results"]}) == len(run["results"])
+
+
+def test_junit_has_times_and_only_the_attributes_that_jenkins_allows(result):
+    root = junit(result)
+    totals = {"name", "tests", "failures", "errors", "time"}
+    allowed = {"testsuites": totals, "testsuite": totals | {"skipped"}, "testcase": {"name", "classname", "time"}}
+    for tag, names in allowed.items():
+        assert {(frozenset(each.attrib), each.get("time")) for each in root.iter(tag)} == {(frozenset(names), "0")}
 
 
 def test_only_a_pass_looks_clean(result):
@@ -129,7 +136,7 @@ def test_only_a_pass_looks_clean(result):
     root = junit(result)
     assert (root.get("failures") != "0") == (result.exit_code == 1)
     assert (root.get("failures") == root.get("errors") == "0") == (result.exit_code == 0)
-    assert root.get("skipped") == "0"
+    assert root.find("testsuite").get("skipped") == "0"
     for (_, check), test in zip(wording.checks(result), list(root.iter("testcase"))[:-1], strict=True):
         assert (test.find("failure") is not None) == (check.status in ("COUNTEREXAMPLE", "UNREACHABLE"))
         assert test.find("error") is not None or check.status not in ("INCONCLUSIVE", "UNKNOWN")

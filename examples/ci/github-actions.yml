@@ -26,10 +26,10 @@ jobs:
       security-events: write # to upload SARIF
       actions: read # the upload needs it in a private repository
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - name: Install policyfuzz
@@ -48,7 +48,7 @@ jobs:
           category: policyfuzz/${{ env.POLICYFUZZ_PROJECT }}
       - name: Keep the findings
         if: ${{ !cancelled() && hashFiles('findings/*.json') != '' }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: policyfuzz-findings
           path: findings/

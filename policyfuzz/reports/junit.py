@@ -11,9 +11,14 @@ from policyfuzz.errors import printable
 from policyfuzz.reports import positions, wording
 from policyfuzz.reports.alerts import Alert, alerts, notes, step_line
 
+_TIME = "0"  # readers expect a time, and a measured one would make each report differ from the last
+
 
 def document(result: Result) -> str:
-    """Whatever is undecided is an error: a skip would show green."""
+    """Whatever is undecided is an error: a skip would show green.
+
+    The attributes are those that Jenkins xUnit's junit-10.xsd allows. It refuses a report that has any other.
+    """
     spec = result.spec
     prefix = f"policyfuzz.{spec.id}" if spec.id else "policyfuzz"
     found: defaultdict[tuple[str, str], list[Alert]] = defaultdict(list)
@@ -27,15 +32,16 @@ def document(result: Result) -> str:
     for kind, check in wording.checks(result):
         entry = spec.rules[check.id] if kind == "rule" else spec.goals[check.id]
         where = positions.of_place(entry.place)
-        case = _child(
-            suite, "testcase", classname=f"{prefix}.{kind}s", name=check.id, file=where.path, line=str(where.line)
-        )
-        _report(case, found[kind, check.id], [f"{check.status}: {wording.summary(check)}"])
-    run = _child(suite, "testcase", classname=f"{prefix}.run", name="the check is whole")
+        case = _child(suite, "testcase", classname=f"{prefix}.{kind}s", name=check.id, time=_TIME)
+        output = [f"{check.status}: {wording.summary(check)}", f"defined at {where.path}:{where.line}"]
+        _report(case, found[kind, check.id], output)
+    run = _child(suite, "testcase", classname=f"{prefix}.run", name="the check is whole", time=_TIME)
     _report(run, found["run", ""], [f"{result.verdict}: {wording.headline(result)}", *notes(result)])
     for element in (root, suite):
-        for total, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        for total, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
             element.set(total, str(len(list(suite.iter(tag)))))
+        element.set("time", _TIME)
+    suite.set("skipped", "0")
     Xml.indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{Xml.tostring(root, encoding="unicode")}\n'
 

@@ -18,11 +18,14 @@ from policyfuzz.version import __version__
 Json = dict[str, Any]
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+# Not primaryLocationLineHash: GitHub's upload action computes that from the file, and warns of any other value.
+_FINGERPRINT = "policyfuzzFinding/v1"
 _SCORES = {"critical": "9.5", "high": "8.0", "medium": "5.5", "low": "2.0"}
 _FLOW_LOCATIONS = 1000  # GitHub drops the rest, and the last step is the one that matters
 _HELP = {
     "COUNTEREXAMPLE": "Narrow the permissions in the code flow, or add a budget. 'policyfuzz repair' proposes edits.",
     "UNREACHABLE": "The permissions, the budgets or the model make this work impossible. Allow the calls it needs.",
+    "APPROVER_UNDECIDED": "Raise --effort, to learn whether the rule needs an attentive approver.",
     "RESTS_ON_APPROVER": "Deny the harmful call, or cap it with a budget, so that nobody has to notice it.",
     "HOLDS_BY_MODEL": "Check that the model can express the harm that this rule is about.",
     "WARNING": "The project loads, but may not say what was meant.",
@@ -51,7 +54,7 @@ def document(result: Result) -> str:
         results.append(
             _result(alert, spec)
             | {"ruleId": rule_id, "ruleIndex": indexes[rule_id]}
-            | {"partialFingerprints": {"primaryLocationLineHash": f"{fingerprint}:{seen[fingerprint]}"}}
+            | {"partialFingerprints": {_FINGERPRINT: f"{fingerprint}:{seen[fingerprint]}"}}
         )
     invocation = {
         "executionSuccessful": True,
