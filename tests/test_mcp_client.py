@@ -57,7 +57,35 @@ def test_a_failure_is_explained_without_the_command(command, timeout, expected, 
     assert SECRET not in str(caught.value) + "".join(capfd.readouterr())
 
 
-def test_the_missing_extra_is_named(monkeypatch):
+def test_the_missing_sdk_is_named_by_its_own_package(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
-    with pytest.raises(UsageError, match=r"policyfuzz\[mcp\]"):
+    with pytest.raises(UsageError, match="pip install 'mcp>="):
         list_mcp_tools("server")
+
+
+@pytest.mark.parametrize("words", [(), ("silent",)], ids=["stops", "ignores it"])
+def test_a_server_that_takes_only_initialize_first_is_listed(words):
+    listed = list_mcp_tools(python(FIXTURES / "faults/exits-on-discover.py", *words), timeout=9)
+    assert ([tool.name for tool in listed.tools], listed.server, listed.complete) == (["list_notes"], "notes", True)
+
+
+def test_a_page_that_is_sent_again_is_listed_once():
+    listed = list_mcp_tools(python(FIXTURES / "tools/faulty_server.py", "same-page"))
+    assert ([tool.name for tool in listed.tools], listed.complete) == (["note"], False)
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [
+        ("no-tools", "does not declare the tools capability"),
+        ("old-version", r"protocol version \(2023-01-01\)"),
+        ("new-version", r"protocol version \(2099-01-01\)"),
+        ("refuses-session", "refused to start a session, with error -32603"),
+        ("error-on-page-2", "error -32603 for page 2"),
+        ("stops-on-page-2", "no usable answer for page 2"),
+    ],
+)
+def test_each_fault_of_a_server_has_its_own_message(fault, expected):
+    with pytest.raises(UsageError, match=expected) as caught:
+        list_mcp_tools(python(FIXTURES / "tools/faulty_server.py", fault, SECRET))
+    assert SECRET not in str(caught.value)
