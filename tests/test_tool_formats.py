@@ -179,7 +179,7 @@ def test_a_broken_schema_never_passes(schema):
     assert "cannot be checked" in check_tool_arguments(listed.tools[0], {})[0]
 
 
-@pytest.mark.parametrize("schema", [{"$ref": "#"}, having(a={"pattern": r"\p{L}"})])
+@pytest.mark.parametrize("schema", [{"$ref": "#"}, having(a={"pattern": "("})])
 def test_a_schema_that_cannot_be_evaluated_never_passes(schema):
     assert "cannot be checked" in check_tool_arguments(one(schema).tools[0], {"a": "x"})[0]
 

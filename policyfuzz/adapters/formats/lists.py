@@ -11,7 +11,9 @@ from typing import Any
 from policyfuzz.adapters.definitions import Tool, ToolList
 from policyfuzz.adapters.formats.credentials import redact
 from policyfuzz.adapters.formats.entries import Entry, is_definition, read_entry, read_function
-from policyfuzz.adapters.formats.sources import load, members, text_of
+from policyfuzz.adapters.formats.grants import granted_elsewhere
+from policyfuzz.adapters.formats.objects import definition_of
+from policyfuzz.adapters.formats.sources import load, members
 from policyfuzz.errors import Diagnostic, Location, ProjectError
 
 _EXPECTED = "give a tools/list result, a provider's request, or a list of tool definitions"
@@ -22,19 +24,17 @@ def read_tools(source: object, server: str | None = None) -> ToolList:
 
     An entry that cannot be checked is kept, with a `problem` and a warning. `server` defaults to the file's stem.
     """
-    data, where = load(source)
+    data, where = load(source, definition_of)
     from_file = isinstance(source, str | os.PathLike) and where.file != "<data>"
     holder = _holder(data, where)
-    entries = _entries(holder, where)
+    entries = _entries(data, holder, where)
     tools, messages = _named(entries)
     kind = holder.get("resultType", "complete")
     if kind not in ("complete", "input_required"):
         raise ProjectError(Diagnostic("the resultType is neither 'complete' nor 'input_required'", where))
-    complete = "nextCursor" not in holder and kind == "complete"
-    if not complete:
-        messages.append(
-            f"the list is incomplete: {'it has a nextCursor' if kind == 'complete' else 'input is required'}"
-        )
+    gap = "input is required" if kind == "input_required" else _sign_of_more(holder) or _sign_of_more(members(data))
+    if gap:
+        messages.append(f"the list is incomplete: {gap}")
     if not tools:
         messages.append("the list holds no tools")
     ttl = holder.get("ttlMs")
@@ -43,15 +43,21 @@ def read_tools(source: object, server: str | None = None) -> ToolList:
         server=server or (Path(where.file).stem if from_file else "tools"),
         format=formats.most_common(1)[0][0] if formats else "unknown",
         tools=tuple(tools),
-        complete=complete,
+        complete=not gap,
         warnings=tuple(Diagnostic(redact(message), where, severity="warning") for message in messages),
         ttl_ms=max(ttl, 0) if type(ttl) is int else 0,
         cache_scope="public" if holder.get("cacheScope") == "public" else "private",
     )
 
 
+def _sign_of_more(page: dict[str, Any]) -> str:
+    if "nextCursor" in page:  # in MCP even an empty one counts
+        return "it has a nextCursor"
+    return next((f"it has a {key}" for key in ("nextToken", "nextPageToken", "hasMore") if page.get(key)), "")
+
+
 def _holder(data: Any, where: Location) -> dict[str, Any]:
-    """The mapping that has the key `tools` or `functions`."""
+    """The mapping that has the key `tools` or `functions`. It is empty for a request whose tools are all elsewhere."""
     if isinstance(data, list):
         named = (members(each) for each in data)
         if not data or any(map(is_definition, data)) or any("name" in each or "type" in each for each in named):
@@ -59,9 +65,12 @@ def _holder(data: Any, where: Location) -> dict[str, Any]:
     elif is_definition(data) and not _wraps_tools(members(data)):
         return {"tools": [data]}
     outer = members(data)
-    for holder in (outer, *(members(outer.get(key)) for key in ("result", "config", "body"))):
+    for holder in (outer, *(members(outer.get(key)) for key in ("result", "config", "body", "toolConfig"))):
         if "tools" in holder or "functions" in holder:
             return holder
+    is_request = outer.keys() & {"input", "messages", "contents"}
+    if is_request and any(granted_elsewhere(data, {})):
+        return {}
     if "error" in outer:
         raise ProjectError(Diagnostic("this is an error response, not a tool list", where, _EXPECTED))
     if "mcpServers" in outer:
@@ -77,21 +86,21 @@ def _wraps_tools(outer: dict[str, Any]) -> bool:
     return has_list or ("mcpServers" in outer and "functionDeclarations" not in outer)
 
 
-def _entries(holder: dict[str, Any], where: Location) -> list[Entry]:
+def _entries(data: Any, holder: dict[str, Any], where: Location) -> list[Entry]:
     for key in ("tools", "functions"):
         if not isinstance(holder.get(key, []), list):
             raise ProjectError(Diagnostic(f"{key!r} must be a list", where, _EXPECTED))
-    listed = list(holder.get("tools", ()))
-    # A request can grant capabilities outside its list of tools.
-    servers = holder.get("mcpServers")
-    covered = [members(each).get("mcpServerName") for each in listed]
-    for each in servers if isinstance(servers, list) else ():
-        if (name := text_of(members(each).get("name"))) not in covered:
-            listed.append({"type": "mcp_toolset", "mcp_server_name": name})
-    if "webSearchOptions" in holder:
-        listed.append({"type": "web_search"})
+    listed = holder.get("tools", [])
     entries = [entry for each in listed for entry in read_entry(each)]
-    return entries + [read_function(each, "openai") for each in holder.get("functions", ())]
+    entries += [read_function(each, "openai") for each in holder.get("functions", ())]
+    if any(each is data for each in listed):  # a lone definition, with no request around it
+        return entries
+    known = {repr(entry.tool) for entry in entries}
+    for entry in granted_elsewhere(data, holder):
+        if repr(entry.tool) not in known:  # a conversation may repeat a definition
+            known.add(repr(entry.tool))
+            entries.append(entry)
+    return entries
 
 
 def _named(entries: list[Entry]) -> tuple[list[Tool], list[str]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from policyfuzz.adapters.formats.credentials import is_secret_name, redact, redact_data
@@ -44,6 +45,23 @@ def plain_part(schema: object, openapi: bool = False) -> dict[str, Any]:
     if not isinstance(schema, dict):
         raise SchemaError("it is not a JSON object")
     return dict(_plain(schema, "#", openapi, secret=False))
+
+
+def unread_keys(root: Mapping[str, Any]) -> list[str]:
+    """In a schema that declares no arguments, the keys that may hold them in some notation other than JSON Schema."""
+    if root.get("properties") or root.keys() & {"$ref", *_LISTED}:
+        return []
+    keywords = _NAMED | _SINGLE | _COUNTS | _SAMPLES
+    keywords |= {"type", "required", "enum", "const", "dependencies", "dependentRequired"}
+    unread = []
+    for key, value in root.items():
+        if key in keywords or key.startswith(("$", "x-")):
+            continue
+        # Beside `type`, a plain value is an annotation. Without it, {"amount": "int"} is a table of arguments.
+        is_table_row = "type" not in root and key not in ("title", "description")
+        if is_table_row or (value and isinstance(value, dict | list)):
+            unread.append(key)
+    return unread
 
 
 def dialect(root: Mapping[str, Any]) -> str:
@@ -154,35 +172,93 @@ def types_of(node: Mapping[str, Any]) -> list[str]:
 
 def walk(node: object, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Mapping[str, Any]]]:
     """Every subschema with its path. References are not followed."""
-    if not isinstance(node, Mapping):
-        return
-    yield path, node
+    if isinstance(node, Mapping):
+        yield path, node
+        for steps, child in _children(node):
+            yield from walk(child, (*path, *steps))
+
+
+def _children(node: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], Any]]:
     for key, value in node.items():
-        if key in _NAMED or (isinstance(value, list) and (key in _LISTED or key == "items")):
-            for name, each in value.items() if key in _NAMED else enumerate(value):
-                yield from walk(each, (*path, key, str(name)))
+        if key in _NAMED and isinstance(value, Mapping):
+            yield from (((key, name), each) for name, each in value.items())
+        elif isinstance(value, list) and (key in _LISTED or key == "items"):
+            yield from (((key, str(index)), each) for index, each in enumerate(value))
         elif key in _SINGLE:
-            yield from walk(value, (*path, key))
+            yield (key,), value
 
 
 def resolve(root: Mapping[str, Any], reference: str) -> Any:
-    """What a reference inside the schema points at. Nothing is ever fetched."""
+    """What a reference inside the schema points at. The registry holds this schema alone, so nothing is fetched."""
+    from referencing import Registry, Specification
+    from referencing.exceptions import Unresolvable
+
     base, _, fragment = reference.partition("#")
     if base and base != root.get("$id"):
         raise SchemaError("a $ref points outside the schema, and is never fetched")
-    target: Any = root
-    if fragment and not fragment.startswith("/"):
-        anchored = (node for _, node in walk(root) if fragment in (node.get("$anchor"), node.get("$dynamicAnchor")))
-        target = next(anchored, None)
-    for part in fragment.split("/")[1:]:
-        part = re.sub("(%[0-9a-fA-F]{2})+", _unescaped, part).replace("~1", "/").replace("~0", "~")
-        if isinstance(target, list):
-            target = {str(index): each for index, each in enumerate(target)}
-        target = target.get(part) if isinstance(target, Mapping) else None
+    if not fragment or fragment.startswith("/"):
+        resource = Specification.OPAQUE.create_resource(root)  # a pointer needs no knowledge of keywords
+    else:
+        resource = _with_anchors(root)
+    try:
+        target = Registry().with_resource("", resource).resolver().lookup(f"#{fragment}").contents
+    except (Unresolvable, TypeError, ValueError):  # the last two: a pointer that goes on past a list or a number
+        target = None
     if not isinstance(target, Mapping | bool):
         raise SchemaError(f"{redact(reference)[:200]} does not resolve from the root")
     return target
 
 
-def _unescaped(found: re.Match[str]) -> str:
-    return bytes.fromhex(found[0].replace("%", "")).decode(errors="replace")
+def _with_anchors(root: Mapping[str, Any]) -> Any:
+    """Servers mix the keywords of several drafts, so anchors are sought under all of them. The first of a name wins."""
+    import referencing
+
+    library: Any = referencing  # mypy cannot see the constructors of its classes
+    anchors = [
+        library.Anchor(node[key], library.Resource.opaque(node))
+        for _, node in walk(root)
+        for key in ("$anchor", "$dynamicAnchor")
+        if isinstance(node.get(key), str)
+    ]
+    any_draft = library.Specification(
+        name="any draft",
+        id_of=lambda contents: None,
+        subresources_of=lambda contents: [],
+        anchors_in=lambda specification, contents: reversed(anchors),
+        maybe_in_subresource=lambda segments, resolver, subresource: resolver,
+    )
+    return any_draft.create_resource(root)
+
+
+def reachable(root: Mapping[str, Any]) -> list[Any]:
+    """Every subschema that a validator can come to, including those that only a reference leads to."""
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import specification_with
+
+    scheme = "https" if dialect(root).startswith("draft/") else "http"
+    specification = specification_with(f"{scheme}://json-schema.org/{dialect(root)}/schema")
+    # A validator that meets one of these faults reports it, and goes no further there.
+    faults = (Unresolvable, AttributeError, TypeError, ValueError)
+    found: dict[int, Any] = {}
+    pending: list[tuple[Any, Any]] = []
+    with suppress(*faults):
+        pending.append((root, Registry().resolver_with_root(specification.create_resource(root))))
+    while pending:
+        node, resolver = pending.pop()
+        if not isinstance(node, Mapping) or id(node) in found:
+            continue
+        found[id(node)] = node
+        children = [child for _, child in _children(node)] + [node.get("contentSchema")]
+        if isinstance(node.get("dependencies"), Mapping):
+            children += node["dependencies"].values()
+        for child in children:
+            inner = resolver
+            with suppress(*faults):
+                inner = resolver.in_subresource(specification.create_resource(child))
+            pending.append((child, inner))
+        for key in node.keys() & {"$ref", "$dynamicRef"}:
+            with suppress(*faults):
+                resolved = resolver.lookup(node[key])
+                pending.append((resolved.contents, resolved.resolver))
+    return list(found.values())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,14 @@ from policyfuzz.errors import Diagnostic, Location, ProjectError
 from policyfuzz.language import caps
 from policyfuzz.language.reading import from_python, parse_text, read_file, read_text
 
+Converter = Callable[[Any], object]
 
-def load(source: object) -> tuple[Any, Location]:
+
+def load(source: object, convert: Converter | None = None) -> tuple[Any, Location]:
+    """`convert` gives the data for a Python object that it knows, and None for any other."""
     try:
         if not isinstance(source, str | os.PathLike):
-            return from_python(_dumped(source), "<data>").data, Location("<data>")
+            return from_python(_dumped(source, convert), "<data>").data, Location("<data>")
         path = Path(source)
         if str(source).lstrip().startswith(("{", "[")) and not os.path.exists(path):
             return parse_json(str(source)), Location("<data>")
@@ -50,7 +53,7 @@ def _unquoted(diagnostic: Diagnostic) -> Diagnostic:
     return replace(diagnostic, message=redact(diagnostic.message), where=where)
 
 
-def _dumped(source: object) -> object:
+def _dumped(source: object, convert: Converter | None) -> object:
     budget = caps.VALUES
 
     def dump(value: Any, depth: int) -> object:
@@ -59,8 +62,13 @@ def _dumped(source: object) -> object:
         if depth > caps.NESTING or budget < 0:
             budget = -1
             return value  # from_python refuses it
+        if convert and (converted := convert(value)) is not None:
+            return converted
         if hasattr(value, "model_dump") and not isinstance(value, type):
-            return value.model_dump(mode="json", by_alias=True, exclude_none=True)
+            try:
+                return value.model_dump(mode="json", by_alias=True, exclude_none=True)
+            except (TypeError, ValueError):  # it holds something that is not data, such as a function
+                value = {name: item for name, item in vars(value).items() if item is not None}
         if isinstance(value, Mapping):
             return {key: dump(item, depth + 1) for key, item in value.items()}
         return [dump(item, depth + 1) for item in value] if isinstance(value, list | tuple) else value

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
 from typing import Any
 
 from policyfuzz.adapters.definitions import Tool
 from policyfuzz.adapters.formats.credentials import redact
-from policyfuzz.adapters.formats.schemas import SchemaError, dialect
+from policyfuzz.adapters.formats.patterns import Matcher
+from policyfuzz.adapters.formats.schemas import SchemaError, dialect, reachable
 
 _REFERENCES = 100_000
 _REPORTED = 5
+_TOO_FAR = "its references expand too far"
 
 
 def check_tool_arguments(tool: Tool, arguments: object) -> list[str]:
@@ -30,21 +35,62 @@ def value_problems(schema: Mapping[str, Any], value: Any, subject: str) -> list[
     from referencing.exceptions import Unresolvable
 
     try:
-        validator = _bounded_validator(dialect(schema))
-        # A reference to a root that has $schema would switch back to the unbounded validator.
-        bare = {key: each for key, each in schema.items() if key != "$schema"}
-        errors = validator(bare, registry=Registry()).iter_errors(value)  # an empty registry fetches nothing
+        matcher = Matcher()
+        validator = _bounded_validator(dialect(schema), matcher)
+        # An empty registry fetches nothing.
+        errors = validator(_prepared(schema, value, matcher), registry=Registry()).iter_errors(value)
         return [redact(_message(error, subject)) for error in itertools.islice(errors, _REPORTED)]
-    except (SchemaError, RecursionError):
-        reason = "its references expand too far"
-    except re.error:
-        reason = "it has a pattern that Python cannot read"
+    except SchemaError as error:
+        reason = str(error)
+    except RecursionError:
+        reason = _TOO_FAR
     except (Unresolvable, jsonschema.exceptions.UnknownType, ArithmeticError, AttributeError, TypeError, ValueError):
         reason = "it is not valid in its dialect"
     return [f"the {subject} cannot be checked against the schema: {reason}"]
 
 
-def _bounded_validator(name: str) -> Any:
+def _prepared(schema: Mapping[str, Any], value: Any, matcher: Matcher) -> dict[str, Any]:
+    """A copy of the schema that gives jsonschema no way round our bounds."""
+    prepared = copy.deepcopy(dict(schema))
+    for node in reachable(prepared):
+        # At a $schema, jsonschema would switch to its own unbounded validator. Only one beside an $id has a meaning.
+        if isinstance(node.get("$schema"), str):
+            if "$id" in node and dialect(node) != dialect(schema):
+                raise SchemaError("it mixes dialects")
+            del node["$schema"]
+        # Three keywords run these patterns on `re`. Each is replaced by a list of the names that it matches.
+        if isinstance(patterns := node.get("patternProperties"), dict):
+            names = sorted(_names(value))
+            node["patternProperties"] = {
+                _exactly([name for name in names if matcher.matches(pattern, name)], index): subschema
+                for index, (pattern, subschema) in enumerate(patterns.items())
+            }
+    return prepared
+
+
+def _names(value: Any) -> set[str]:
+    if isinstance(value, Mapping):
+        return set(value).union(*map(_names, value.values()))
+    return set().union(*map(_names, value)) if isinstance(value, list) else set()
+
+
+def _exactly(names: list[str], index: int) -> str:
+    """A pattern for just these names. The index, in a comment, keeps two equal lists apart."""
+    choices = "|".join(map(re.escape, names)) if names else "(?!)"
+    return rf"(?#{index})\A(?:{choices})\Z"
+
+
+def _multiple_of(validator: Any, step: Any, value: Any, schema: Any) -> Iterator[Exception]:
+    """JSON's numbers are decimal: 19.99 is a multiple of 0.01, though the nearest floats are not."""
+    from jsonschema import ValidationError
+
+    if not validator.is_type(value, "number"):
+        return
+    if (isinstance(value, float) and not math.isfinite(value)) or Fraction(str(value)) % Fraction(str(step)):
+        yield ValidationError("not a multiple")
+
+
+def _bounded_validator(name: str, matcher: Matcher) -> Any:
     import jsonschema
 
     base: Any = {
@@ -58,11 +104,15 @@ def _bounded_validator(name: str) -> Any:
 
     def follow(*arguments: Any) -> Any:
         if next(followed) > _REFERENCES:
-            raise SchemaError
+            raise SchemaError(_TOO_FAR)
         return base.VALIDATORS["$ref"](*arguments)
 
+    def match(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[Exception]:
+        if isinstance(value, str) and not matcher.matches(pattern, value):
+            yield jsonschema.ValidationError("no match")
+
     extend: Any = jsonschema.validators.extend
-    return extend(base, {"$ref": follow})
+    return extend(base, {"$ref": follow, "pattern": match, "multipleOf": _multiple_of})
 
 
 def _message(error: Any, subject: str) -> str:

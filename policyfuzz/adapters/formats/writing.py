@@ -13,6 +13,12 @@ from policyfuzz.adapters.formats.providers import format_of, wire_name
 from policyfuzz.errors import UsageError
 
 _MOST_TOOLS = {"groq": 128, "gemini": 512}
+# These providers refuse the whole request over one such keyword at the root of a schema.
+_NOT_AT_ROOT = {
+    "anthropic": ("oneOf", "anyOf", "allOf"),
+    "openai": ("oneOf", "anyOf", "allOf", "enum", "not"),
+    "openai-responses": ("oneOf", "anyOf", "allOf", "enum", "not"),
+}
 
 
 def translate_tools(source: object, provider: str) -> list[dict[str, Any]]:
@@ -24,6 +30,12 @@ def translate_tools(source: object, provider: str) -> list[dict[str, Any]]:
     counts = Counter((tool.namespace, tool.name) for tool in tools)
     faults = [f"{tool.name} ({tool.problem})" for tool in tools if tool.problem]
     faults += [f"{name} ({count} tools have this name)" for (_, name), count in counts.items() if count > 1]
+    faults += [
+        f"{tool.name} ({provider} refuses {key} at the root of a schema, and without it other calls would be valid)"
+        for tool in tools
+        for key in _NOT_AT_ROOT.get(provider.lower(), ())
+        if key in (tool.input_schema or ())
+    ]
     if faults:
         raise UsageError(f"cannot translate {', '.join(faults)}; pass a list of the other tools")
     if len(tools) > (most := _MOST_TOOLS.get(provider.lower(), len(tools))):
