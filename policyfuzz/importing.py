@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from policyfuzz.adapters.definitions import ToolList
-from policyfuzz.adapters.drafting.draft import Draft, new_draft, open_draft
+from policyfuzz.adapters.drafting.draft import NO_CHANGE, RECORD, Draft, new_draft, open_draft
 from policyfuzz.adapters.formats import read_tools
 from policyfuzz.errors import UsageError
+from policyfuzz.journal import recover
 from policyfuzz.language.enforcement import unused_id
-from policyfuzz.language.loading import PathLike
+from policyfuzz.language.loading import PathLike, has_project_name
 
 
 def import_tools(
@@ -24,7 +25,10 @@ def import_tools(
     Each source is a file, a folder of .json files, a list of tool dicts or a `tools/list` result; `servers` gives
     sources by name. `output` is a new folder to write, or with `update` an earlier draft whose edits are kept.
     """
-    lists = [each for source in sources for each in _read(source)]
+    sources = tuple(each for source in sources for each in _expand(source))
+    if update and output is not None:
+        _require_apart([*sources, *(servers or {}).values()], Path(output))
+    lists = [source if isinstance(source, ToolList) else read_tools(source) for source in sources]
     lists += [read_tools(source, server) for server, source in (servers or {}).items()]
     if not lists:
         raise UsageError("name at least one tool list")
@@ -34,18 +38,32 @@ def import_tools(
         lists[index] = replace(listed, server=name)
     if update and output is None:
         raise UsageError("update needs the folder of the earlier draft as its output")
-    draft = open_draft(output).updated(lists) if update and output is not None else new_draft(lists)
+    draft = _updated(Path(output), lists) if update and output is not None else new_draft(lists)
     if output is None:
         return draft
     draft.save(output)
     return replace(open_draft(output), warnings=draft.warnings, changes=draft.changes)
 
 
-def _read(source: Any) -> list[ToolList]:
-    if isinstance(source, ToolList):
-        return [source]
+def _updated(folder: Path, lists: Sequence[ToolList]) -> Draft:
+    finished = recover(folder)
+    draft = open_draft(folder).updated(lists)
+    # The run that was cut short never told the user what it changed.
+    changes = [change for change in dict.fromkeys([*finished, *draft.changes]) if change != NO_CHANGE]
+    return replace(draft, changes=tuple(changes or [NO_CHANGE]))
+
+
+def _require_apart(sources: Sequence[Any], folder: Path) -> None:
+    own = [path for path in folder.glob("*") if path.is_file() and (path.name == RECORD or has_project_name(path))]
+    for source in sources:
+        if isinstance(source, str | os.PathLike) and os.path.isfile(source) and any(p.samefile(source) for p in own):
+            raise UsageError(f"{source} is one of the draft's own files, not a tool list to update it from")
+
+
+def _expand(source: Any) -> list[Any]:
+    """A folder, or a list of paths, as its files."""
     if isinstance(source, list | tuple) and source and all(isinstance(each, str | os.PathLike) for each in source):
-        return [listed for each in source for listed in _read(each)]
+        return [path for each in source for path in _expand(each)]
     if isinstance(source, str | os.PathLike) and os.path.isdir(source):
-        return [read_tools(path) for path in sorted(Path(source).glob("*.json"))]
-    return [read_tools(source)]
+        return sorted(Path(source).glob("*.json"))
+    return [source]

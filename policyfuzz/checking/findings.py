@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from policyfuzz import canonical
-from policyfuzz.checking.result import Finding, Result
+from policyfuzz.checking.result import Finding, Result, RuleStatus
 from policyfuzz.checking.witness import Witness, confirm, play
 from policyfuzz.display import Displayed
 from policyfuzz.errors import Diagnostic, Location, ProjectError, UsageError, suggest
@@ -32,33 +33,44 @@ def finding_document(finding: Finding, spec: Spec) -> dict[str, Any]:
     return body | {"digest": canonical.digest(body)}
 
 
-def _is_ours(path: Path) -> bool:
-    """Only a finding that is just as policyfuzz wrote it, under the name it gave, may be replaced or removed."""
+def _rule_of(path: Path) -> str | None:
+    """The rule of a finding that is just as policyfuzz wrote it, under the name it gave; None for any other file."""
     name = _FILE_NAME.fullmatch(path.name)
     if not name or path.is_symlink() or not path.is_file():
-        return False
+        return None
     try:
         data = read_file(path, _MAX_BYTES).data
         body = {key: value for key, value in data.items() if key != "digest"}
-        return bool((data["format"], data["id"], data["digest"]) == (FORMAT, name[1], canonical.digest(body)))
+        is_ours = (data["format"], data["id"], data["digest"]) == (FORMAT, name[1], canonical.digest(body))
+        return str(data["rule"]) if is_ours else None
     except (ProjectError, AttributeError, KeyError, ValueError):
-        return False
+        return None
 
 
 def write_findings(result: Result, folder: Path) -> list[Path]:
-    """Make the folder reflect this result. A finding whose name is taken by someone else's file gets a numbered one."""
-    ours = {path for path in folder.iterdir() if _is_ours(path)} if folder.exists() else set()
+    """Make the folder reflect what this result decided. A finding whose name is taken gets a numbered one.
+
+    Other runs may be using the folder, so any file may appear or vanish meanwhile.
+    """
+    undecided = {rule for rule, check in result.rules.items() if check.status == RuleStatus.INCONCLUSIVE}
+    if len(undecided) == len(result.rules) and not result.findings:
+        return []
+
+    def is_outdated(path: Path) -> bool:
+        rule = _rule_of(path)
+        return rule is not None and rule not in undecided
+
+    earlier = set(folder.iterdir()) if folder.exists() else set()
     written = []
     for finding in result.findings:
-        folder.mkdir(parents=True, exist_ok=True)
         path, attempt = folder / f"{finding.id}.json", 0
-        while path not in ours and (path.exists() or path.is_symlink()):
+        while os.path.lexists(path) and not is_outdated(path):
             attempt += 1
             path = folder / f"{finding.id}.{attempt}.json"
         write_atomically(path, canonical.to_json(finding_document(finding, result.spec)))
         written.append(path)
-    for stale in ours.difference(written):
-        stale.unlink()
+    for stale in filter(is_outdated, sorted(earlier.difference(written))):
+        stale.unlink(missing_ok=True)
     return written
 
 
@@ -120,6 +132,7 @@ def _with_policy(stored: Document, policy: Path) -> Spec:
     sandboxed = loading.uses_sandbox(stored.data)
     if policy.is_dir():
         return loading.load_spec([policy], sandbox=sandboxed and not _has_model(loading.project_files(policy)[0]))
+    loading.require_whole_around(policy)
     try:
         siblings = loading.project_files(policy.parent)[0]
     except ProjectError:

@@ -10,7 +10,8 @@ from policyfuzz.cli.console import show
 from policyfuzz.cli.options import PATH, project_options
 from policyfuzz.errors import UsageError, printable
 from policyfuzz.examples import PACKS, example_files
-from policyfuzz.files import write_atomically
+from policyfuzz.files import write_new_folder
+from policyfuzz.journal import recover, write_together
 
 
 @click.command()
@@ -24,15 +25,23 @@ from policyfuzz.files import write_atomically
 def init(folder: Path, example: str) -> int:
     """Write a small commented project with a seeded violation."""
     files = example_files(example)
-    stems = {"project", *(file.stem for file in files)}
-    if taken := sorted(path.name for path in folder.glob("*.*") if path.stem.lower() in stems):
-        raise UsageError(f"{folder} already holds {', '.join(taken)}; nothing was written")
-    folder.mkdir(parents=True, exist_ok=True)
-    for file in files:
-        write_atomically(folder / file.name, file.read_text(encoding="utf-8"))
+    note = f"init {example}"
+    if recover(folder) != [note]:
+        _write_example(folder, files, note)
     show(printable(f"Wrote {', '.join(file.name for file in files)} to {folder}"))
     show(printable(f"Next: policyfuzz test {folder}"))
     return 0
+
+
+def _write_example(folder: Path, files: list[Path], note: str) -> None:
+    stems = {"project", *(file.stem for file in files)}
+    if taken := sorted(path.name for path in folder.glob("*.*") if path.stem.lower() in stems):
+        raise UsageError(f"{folder} already holds {', '.join(taken)}; nothing was written")
+    contents = {file.name: file.read_text(encoding="utf-8").encode() for file in files}
+    if folder.is_dir():
+        write_together(folder, contents, [note])
+    else:
+        write_new_folder(folder, contents, private=False)
 
 
 @click.command()

@@ -10,6 +10,8 @@ from typing import Any
 
 from policyfuzz.errors import Diagnostic, Location, ProjectError, suggest
 from policyfuzz.examples import SANDBOX
+from policyfuzz.files import real_path
+from policyfuzz.journal import require_whole
 from policyfuzz.language.building import ENFORCEMENT, MODEL, POLICY, SECTIONS, build_documents
 from policyfuzz.language.reading import Document, parse_text, read_file, read_text
 from policyfuzz.language.spec import Spec
@@ -21,8 +23,19 @@ _PARTS = ("model", "permissions", "policy")
 _SECTION_KEY = re.compile("|".join((*MODEL, *ENFORCEMENT, *POLICY)))
 
 
+def has_project_name(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES and path.stem.lower() in ("project", *_PARTS)
+
+
+def require_whole_around(file: Path) -> None:
+    """Refuse a file of a half-written folder, also when it is named by itself or through a link."""
+    require_whole(file.parent)
+    require_whole(real_path(file).parent)
+
+
 def project_files(folder: Path) -> tuple[list[Path], list[Diagnostic]]:
     """The files of a folder that are read, and a warning for each project file that is not."""
+    require_whole(folder)
     try:
         files = sorted(path for path in folder.iterdir() if not path.name.startswith(".") and not path.is_dir())
     except OSError as error:
@@ -90,6 +103,7 @@ def load_spec(paths: Sequence[PathLike], permissions: PathLike | None = None, sa
     documents = []
     failures: list[Diagnostic] = []
     for path in [*unique.values(), *filter(None, [replacement])]:
+        require_whole_around(path)
         try:
             documents.append(read_file(path))
         except ProjectError as error:

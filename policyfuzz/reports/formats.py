@@ -7,8 +7,8 @@ from pathlib import Path
 from policyfuzz.checking.result import Result
 from policyfuzz.display import report
 from policyfuzz.errors import UsageError
-from policyfuzz.files import write_atomically
 from policyfuzz.language.loading import PathLike
+from policyfuzz.reports.outputs import write_output
 
 _BY_ENDING = {
     ".txt": "terminal",
@@ -30,4 +30,4 @@ def save(result: Result, path: PathLike) -> None:
     ending = Path(path).suffix.lower()
     if ending not in _BY_ENDING:
         raise UsageError(f"a report's name ends in one of {', '.join(_BY_ENDING)}")
-    write_atomically(Path(path), render(result, _BY_ENDING[ending]))
+    write_output(path, render(result, _BY_ENDING[ending]))

@@ -6,7 +6,6 @@ import csv
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -15,12 +14,12 @@ from policyfuzz.checking.coverage import entry_coverage
 from policyfuzz.checking.result import Check, Result
 from policyfuzz.checking.witness import Witness
 from policyfuzz.evidence.comparison import Comparison
-from policyfuzz.files import write_atomically
 from policyfuzz.language import matrix
 from policyfuzz.language.loading import PathLike
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Repair
 from policyfuzz.reports import wording
+from policyfuzz.reports.outputs import write_output
 from policyfuzz.simulator.steps import Step
 
 TEXT, COUNT, FLAG = "string", "Int64", "boolean"
@@ -156,5 +155,5 @@ def to_csv(frame: pd.DataFrame, path: PathLike | None = None) -> str:
     safe = (frame.reset_index() if named_index else frame).astype(object).map(inert).rename(columns=inert)
     text = safe.to_csv(index=False, lineterminator="\r\n", quoting=csv.QUOTE_NONNUMERIC)
     if path is not None:
-        write_atomically(Path(path), "\ufeff" + text)  # spreadsheets need the mark to read UTF-8
+        write_output(path, "\ufeff" + text)  # spreadsheets need the mark to read UTF-8
     return text

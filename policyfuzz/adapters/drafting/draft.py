@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING, Any
 from policyfuzz import canonical
 from policyfuzz.adapters.definitions import Parameter, Tool, ToolList
 from policyfuzz.adapters.drafting import texts
-from policyfuzz.adapters.drafting.modelling import UNLISTED, Drafted, name_tools, starter_rules
-from policyfuzz.adapters.drafting.patching import Patch
+from policyfuzz.adapters.drafting.modelling import UNLISTED, Drafted, guess_warnings, name_tools, starter_rules
+from policyfuzz.adapters.drafting.patching import Patch, encode_like
+from policyfuzz.adapters.drafting.revising import corrected, revision_warnings
 from policyfuzz.display import Displayed, module, project_of
 from policyfuzz.errors import Diagnostic, Location, ProjectError, UsageError, suggest
-from policyfuzz.files import write_atomically, write_new_folder
+from policyfuzz.files import write_new_folder
+from policyfuzz.journal import require_whole, write_together
 from policyfuzz.language.building import build_documents
 from policyfuzz.language.enforcement import Data, unused_id
 from policyfuzz.language.frozen import FrozenMap
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from policyfuzz.project import Project
 
 RECORD = "imported-tools.json"
+NO_CHANGE = "nothing changed"
 
 
 @dataclass(frozen=True)
@@ -112,21 +115,24 @@ class Draft(Displayed):
 
     def save(self, folder: PathLike | None = None) -> None:
         """Write to a new folder, or back to the one it was opened from if nobody has changed that since."""
-        record = {"version": 1, "tools": {name: asdict(origin) for name, origin in self.origins.items()}}
-        files = {**self.files, RECORD: canonical.to_json(record)}
+        files = {**self.files, RECORD: _record_text(self.origins)}
         if folder is None and self._folder is None:
             raise UsageError("name a new folder to save the draft in")
         if folder is not None and (self._folder is None or Path(folder).resolve() != self._folder.resolve()):
             write_new_folder(Path(folder), files, private=False)
             return
         assert self._folder is not None
-        for name, text in self._on_disk.items():
-            if read_text(self._folder / name) != text:
+        stored = _stored_texts(self._folder, _read_origins(self._folder))
+        for name in {**stored, **self._on_disk}:
+            if stored.get(name) != self._on_disk.get(name):
                 raise UsageError(f"{self._folder / name} has changed since the draft was opened; open it again")
-        for name, text in files.items():  # the record last: an update cut short is then simply run again
-            if self._on_disk.get(name) != text:
-                write_atomically(self._folder / name, text)
-        self._on_disk.update(self.files)
+        changed = {
+            name: encode_like((self._folder / name).read_bytes(), stored[name], text)
+            for name, text in files.items()
+            if stored[name] != text
+        }
+        write_together(self._folder, changed, self.changes)
+        self._on_disk.update(files)
 
     def _patches(self) -> dict[str, Patch]:
         """For each section, the file that holds it or would."""
@@ -154,6 +160,8 @@ class Draft(Displayed):
             for each in tools
             if each.name not in self.origins or self.origins[each.name].fingerprint != each.fingerprint
         ]
+        guessed_anew = [each for each in corrected(tools, self.origins, spec) if each not in stale]
+        stale += guessed_anew
         stale += [
             each for each in tools if each.key == UNLISTED and each not in stale and each.name not in spec.model.actions
         ]
@@ -166,7 +174,8 @@ class Draft(Displayed):
         revised = [each for each in stale if each.name in spec.model.actions]
         redrafted = [each for each in revised if self._is_as_drafted(each.name)]
         for each in revised:
-            patches["actions"].remark(each.name, texts.comment(f"The definition changed. New guess: {each.guess.why}"))
+            cause = "An earlier version guessed otherwise" if each in guessed_anew else "The definition changed"
+            patches["actions"].remark(each.name, texts.comment(f"{cause}. New guess: {each.guess.why}"))
             for key, value in each.action().items() if each in redrafted else ():
                 if key != "reviewed":
                     patches["actions"].set_key(each.name, key, _merged(self.origins[each.name].drafted.get(key), value))
@@ -186,11 +195,12 @@ class Draft(Displayed):
             for each in revised
             if each not in redrafted
         ]
+        if guessed_anew:
+            changes.append(f"{len(guessed_anew)} of these kept their definition, but this version guesses otherwise")
         changes += [f"no longer listed, and kept until you delete it: {name}" for name in gone]
         origins = FrozenMap({**self.origins, **{each.name: Origin.of(each) for each in tools}})
-        return self._patched(
-            patches, origins=origins, warnings=_warnings(lists), changes=tuple(changes or ["nothing changed"])
-        )
+        warnings = _warnings(lists, tools) + revision_warnings(tools, self.origins, spec)
+        return self._patched(patches, origins=origins, warnings=warnings, changes=tuple(changes or [NO_CHANGE]))
 
 
 def _merged(old: Any, new: Any) -> Any:
@@ -228,8 +238,9 @@ def _add_tools(new: Sequence[Drafted], spec: Spec, patches: Mapping[str, Patch])
             policy.replace(("rules", index, "action"), [written["action"], *missing])
 
 
-def _warnings(lists: Sequence[ToolList]) -> tuple[str, ...]:
-    return tuple(f"{listed.server}: {warning.message}" for listed in lists for warning in listed.warnings)
+def _warnings(lists: Sequence[ToolList], tools: Sequence[Drafted]) -> tuple[str, ...]:
+    reading = tuple(f"{listed.server}: {warning.message}" for listed in lists for warning in listed.warnings)
+    return reading + guess_warnings(tools)
 
 
 def new_draft(lists: Sequence[ToolList]) -> Draft:
@@ -239,14 +250,33 @@ def new_draft(lists: Sequence[ToolList]) -> Draft:
         "permissions.yaml": texts.PERMISSIONS,
         "policy.yaml": texts.policy_text(tools),
     }
-    draft = Draft(FrozenMap(files), FrozenMap({each.name: Origin.of(each) for each in tools}), _warnings(lists))
+    origins = FrozenMap({each.name: Origin.of(each) for each in tools})
+    draft = Draft(FrozenMap(files), origins, _warnings(lists, tools))
     _ = draft.spec
     return draft
 
 
 def open_draft(folder: PathLike) -> Draft:
     """The draft in a folder that `import` wrote, with the user's edits."""
-    folder, origins = Path(folder), None
+    folder = Path(folder)
+    origins = _read_origins(folder)
+    stored = _stored_texts(folder, origins)
+    files = {name: text for name, text in stored.items() if name != RECORD}
+    return Draft(FrozenMap(files), FrozenMap(origins), _folder=folder, _on_disk=stored)
+
+
+def _record_text(origins: Mapping[str, Origin]) -> str:
+    return canonical.to_json({"version": 1, "tools": {name: asdict(origin) for name, origin in origins.items()}})
+
+
+def _stored_texts(folder: Path, origins: Mapping[str, Origin]) -> dict[str, str]:
+    """The record is given as we would write it, so that only a change of its data makes us write it again."""
+    return {path.name: read_text(path) for path in project_files(folder)[0]} | {RECORD: _record_text(origins)}
+
+
+def _read_origins(folder: Path) -> dict[str, Origin]:
+    require_whole(folder)
+    origins = None
     record = read_file(folder / RECORD).data
     with contextlib.suppress(KeyError, TypeError, AttributeError):
         origins = (
@@ -256,8 +286,7 @@ def open_draft(folder: PathLike) -> Draft:
         raise ProjectError(
             Diagnostic("this record of imported tools is damaged or too new", Location(str(folder / RECORD)))
         )
-    files = {path.name: read_text(path) for path in project_files(folder)[0]}
-    return Draft(FrozenMap(files), FrozenMap(origins), _folder=folder, _on_disk=dict(files))
+    return origins
 
 
 def _origin(definition: dict[str, Any], **fields: Any) -> Origin:

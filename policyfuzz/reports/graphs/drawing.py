@@ -17,8 +17,8 @@ import graphviz
 
 from policyfuzz.display import Displayed
 from policyfuzz.errors import UsageError, printable
-from policyfuzz.files import write_atomically
 from policyfuzz.language.loading import PathLike
+from policyfuzz.reports.outputs import write_output
 
 # Light boxes and mid-grey lines on no background read on both a light and a dark page.
 LINE, RED, GREEN, AMBER = "#858e9b", "#e5484d", "#2f9e5b", "#c98a04"
@@ -65,7 +65,7 @@ class Graph(Displayed):
         suffix = Path(path).suffix.lower()
         if suffix not in (".svg", ".dot", ".gv"):
             raise UsageError(f"a graph is saved as .svg or .dot, not as {suffix or 'a file with no ending'}")
-        write_atomically(Path(path), self.svg if suffix == ".svg" else self.dot)
+        write_output(path, self.svg if suffix == ".svg" else self.dot)
 
 
 def canvas(**attributes: str) -> graphviz.Digraph:
