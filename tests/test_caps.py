@@ -1,10 +1,17 @@
 """Past a cap comes a clear refusal, and below the caps loading stays cheap. Both run with little memory and time."""
 
 import json
+import random
 import subprocess
 import sys
 
+import generate
 import pytest
+import yaml
+
+import policyfuzz as pf
+from policyfuzz.language import building, sizing
+from policyfuzz.language.work import Work
 
 pytest.importorskip("resource")
 
@@ -178,3 +185,53 @@ def test_wildcards_times_tools_count_as_steps(run, tmp_path, monkeypatch, sectio
     assert ran.code == 2
     assert "project.json:1:" in ran.err
     assert "limit of 50,000 steps" in ran.err
+
+
+def count_values(data):
+    if isinstance(data, dict):
+        return 1 + len(data) + sum(map(count_values, data.values()))
+    return 1 + sum(map(count_values, data)) if isinstance(data, list) else 1
+
+
+def random_data(rng, depth):
+    kind = rng.randrange(3) if depth else 0
+    if kind == 0:
+        return rng.choice([1, None, "", "a, [b]: {c}", 'say "[" \\', "- x", "---"])
+    items = [random_data(rng, depth - 1) for _ in range(rng.randrange(4))]
+    return items if kind == 1 else {f"k:{number}": item for number, item in enumerate(items)}
+
+
+@pytest.mark.parametrize("cap", [5, 10**6])
+def test_measuring_a_text_never_finds_more_values_than_it_holds(cap, monkeypatch):
+    monkeypatch.setattr("policyfuzz.language.caps.VALUES", cap)
+    for seed in range(300):
+        data = [random_data(random.Random(seed), 4)]
+        values = count_values(data)
+        assert sizing.json_size(json.dumps(data, indent=seed % 2 or None)).values == values
+        assert min(values, cap + 1) <= sizing.yaml_size(yaml.dump(data, default_flow_style=seed % 2)).values <= values
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["[" + "1," * 500 + "1]", "a:\n" + "- b: 1\n" * 200, f"a: &a [{'1,' * 300}]\nb: *a", "a: " + "[" * 70 + "]" * 70],
+)
+def test_a_large_text_past_a_cap_is_refused_before_its_data_is_built(content, monkeypatch):
+    monkeypatch.setattr("policyfuzz.language.caps.VALUES", 500)
+    monkeypatch.setattr(sizing, "LARGE_TEXT", 10)
+    monkeypatch.delattr("policyfuzz.language.reading._parse_json")
+    monkeypatch.delattr("policyfuzz.language.reading._YamlBuilder")
+
+    with pytest.raises(pf.ProjectError, match=r"limit of (500 values|64 levels)"):
+        pf.loads(content)
+
+
+def test_the_forecast_of_steps_never_refuses_a_project_that_would_load(monkeypatch):
+    for seed in range(60):
+        data, spent = generate.valid_project(seed).to_dict(), []
+        with monkeypatch.context() as patch:
+            patch.setattr(building, "require_feasible", lambda sections: None)
+            patch.setattr(Work, "spend", lambda work, steps, spent=spent: spent.append(steps))
+            spec = building.build_dict(data)
+        with monkeypatch.context() as patch:
+            patch.setattr("policyfuzz.language.caps.STEPS", sum(spent))
+            assert building.build_dict(data).to_dict() == spec.to_dict()

@@ -9,6 +9,7 @@ from typing import Any
 
 from policyfuzz.errors import Diagnostic, Location, suggest
 from policyfuzz.language import lab
+from policyfuzz.language.forecast import require_feasible
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.reading import Document, from_python
 from policyfuzz.language.resolve_model import ModelResolver
@@ -99,6 +100,7 @@ def build(sections: Mapping[str, Section], problems: Problems, origin: str) -> S
         read_shape(PolicyLabShape, marker.data, marker.place, "'policy_lab'", problems)
     limits = sections.get("limits")
     given = read_shape(LimitsShape, limits.data, limits.place, "'limits'", problems) if limits else None
+    require_feasible(sections)
     resolver = Resolver(sections, problems)
     model = ModelResolver(resolver).resolve()
     policy = PolicyResolver(resolver, model)

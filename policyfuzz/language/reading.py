@@ -14,7 +14,7 @@ from typing import Any
 import yaml
 
 from policyfuzz.errors import Diagnostic, Location, ProjectError
-from policyfuzz.language import caps
+from policyfuzz.language import caps, sizing
 from policyfuzz.language.source import SPAN_DEPTH, KeyPath, Place, Source, Spans, json_spans
 
 _BYTE_ORDER_MARKS = (
@@ -86,13 +86,30 @@ def parse_text(text: str, name: str, max_bytes: int = caps.FILE_BYTES) -> Docume
         where = source.location_at(source.text.index("```"), 3)
         raise _refuse("the file starts with a Markdown code fence", where, "remove the ``` lines")
     must_be_json = name.lower().endswith(".json")
+    is_large, max_values = len(text) > sizing.LARGE_TEXT, caps.VALUES * max_bytes // caps.FILE_BYTES
     if must_be_json or source.text.lstrip().startswith(("{", "[")):
+        size = sizing.json_size(source.text) if is_large else sizing.Size()
+        if size.is_too_deep or size.values > max_values:
+            # YAML can start like JSON, and have its commas and brackets inside single quotes.
+            _require_within_caps(size if must_be_json else sizing.yaml_size(source.text), source, max_values)
         try:
-            return Document(_parse_json(source, max_values=caps.VALUES * max_bytes // caps.FILE_BYTES), source)
+            return Document(_parse_json(source, max_values), source)
         except json.JSONDecodeError as error:
             if must_be_json:
                 raise _json_error(source, error) from None
+    if is_large:
+        _require_within_caps(sizing.yaml_size(source.text), source, caps.VALUES)
     return Document(_YamlBuilder(source).build(), source)
+
+
+def _require_within_caps(size: sizing.Size, source: Source, max_values: int) -> None:
+    if size.is_too_deep or size.values > max_values:
+        where = Location(source.name) if size.offset is None else source.location_once(size.offset)
+        raise _too_deep(where) if size.is_too_deep else _too_many(where, max_values)
+
+
+def _too_many(where: Location, max_values: int) -> ProjectError:
+    return _refuse(f"the data holds more than the limit of {max_values:,} values, with any aliases expanded", where)
 
 
 def from_python(data: object, name: str = "<dict>") -> Document:
@@ -110,7 +127,7 @@ def _plain_copy(data: object, where: Location, max_values: int) -> Any:
         if depth > caps.NESTING:
             raise _too_deep(where)
         if count > max_values:
-            raise _refuse(f"the data holds more than the limit of {max_values:,} values", where)
+            raise _too_many(where, max_values)
         if isinstance(value, str):
             characters += len(value)
             if characters > max_characters:

@@ -45,6 +45,10 @@ class Source:
         first = self._line_starts[line - 1]
         return Location(self.name, line, start - first + 1, length, self._lines[line - 1])
 
+    def location_once(self, start: int) -> Location:
+        """Without the index of lines, which is slow to make for millions of them."""
+        return Location(self.name, self.text.count("\n", 0, start) + 1, start - self.text.rfind("\n", 0, start))
+
     def locate(self, path: KeyPath, *, key: bool = False, name: str = "") -> Location:
         """The position of `path`, or of its nearest parent; of `name` inside it, where that is written there."""
         if self.spans is None:
