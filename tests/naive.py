@@ -83,7 +83,7 @@ def answers(spec, limit=4000, *, caveats=True):
     for key in (key for key, status in rules.items() if status == "VERIFIED" and caveats):
         if rule_length(replace(spec, attentive=False), key, limit) is not None:
             notes[key] = ["RESTS_ON_APPROVER"]
-        elif rule_length(replace(spec, permissions=None, budgets=()), key, limit) is None:
+        elif answers(unenforced(spec, key), limit, caveats=False)["rules"][key] == "VERIFIED":
             notes[key] = ["HOLDS_BY_MODEL"]
     if any(isinstance(status, int) for status in rules.values()):
         verdict = "COUNTEREXAMPLE"
@@ -98,6 +98,10 @@ def answers(spec, limit=4000, *, caveats=True):
         "caveats": notes,
         "never": never,
     }
+
+
+def unenforced(spec, rule_id):
+    return replace(spec, permissions=None, budgets=(), rules={rule_id: spec.rules[rule_id]}, goals={})
 
 
 def summary(result):

@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from policyfuzz.checking.clock import Clock, Meter
+from policyfuzz.checking.caveats import caveats
+from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.coverage import action_coverage
 from policyfuzz.checking.explain import join_words
+from policyfuzz.checking.exposure import exposures
 from policyfuzz.checking.result import Check, GoalStatus, Method, Reason, Result, RuleStatus, Usage
 from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.solver import RUN_WORK, Allowance, Memo, Solver
+from policyfuzz.checking.solver import SIDE_WORK, Allowance, Memo
 from policyfuzz.checking.survey import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Survey, Topic, survey
-from policyfuzz.engines.protocol import GaveUp, StoppedError
+from policyfuzz.engines.protocol import GaveUp
+from policyfuzz.errors import InternalError
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Spec
-from policyfuzz.system.questions import Compiled
 
 _STOPS = {
     "MAX_DEPTH": "the search reached the limit of {limit:,} calls in a row; raise --max-depth, or leave it unset",
@@ -26,6 +28,8 @@ _STOPS = {
     "FUZZ_ONLY": "random walks found nothing, which proves nothing; use --engine auto for a proof",
     "TIMEOUT": "the time ran out; raise --timeout",
     "INTERRUPTED": "the run was interrupted",
+    "TOO_DEEP": "a condition or an effect is nested too deeply to follow; keep part of it in a state variable",
+    "OUT_OF_MEMORY": "the memory ran out; give the process more, or narrow the types",
     "WIDE_APPROVAL": "the approver must mind a rule with too many key values to follow at once; narrow their types",
 }
 _WHOLE_PROJECT = {
@@ -33,7 +37,6 @@ _WHOLE_PROJECT = {
     UNREVIEWED[1]: "whether an unreviewed action is permitted",
     ANY_CALL[1]: "whether any call can happen",
 }
-_SIDE_WORK = RUN_WORK // 20  # for each of: the two caveats, and coverage
 
 
 def check(spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo | None = None) -> Result:
@@ -45,32 +48,44 @@ def check(spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo
         withheld = _codes(found, OUT_OF_RANGE) + _codes(found, UNREVIEWED)
         rules = {key: _check(found, ("rule", key), withheld) for key in spec.rules}
         verified = [key for key, each in rules.items() if each.status == RuleStatus.VERIFIED]
-        caveats = _caveats(found, verified, settings, clock, memo)
+        for key, caveat in caveats(found, verified, settings, clock, memo).items():
+            rules[key] = replace(rules[key], caveats=(caveat,))
         coverage = dict.fromkeys(spec.model.actions, Usage(None))
         if found.solver:
-            coverage = action_coverage(found.solver, found.witnesses.values(), Allowance(_SIDE_WORK * settings.effort))
+            coverage = action_coverage(found.solver, found.witnesses.values(), Allowance(SIDE_WORK * settings.effort))
+        # Otherwise left until it is asked for, which would be after the time limit or the interrupt.
+        is_timed = settings.timeout is not None or clock.stopped
+        exposure = exposures(found.witnesses.values(), settings, clock) if is_timed else None
     explorations = {id(each): each for answer in found.answers.values() for each in answer.explorations}
     return Result(
-        rules=FrozenMap({key: replace(each, caveats=caveats.get(key, ())) for key, each in rules.items()}),
+        rules=FrozenMap(rules),
         goals=FrozenMap({key: _check(found, ("goal", key), withheld) for key in spec.goals}),
         details=tuple(_reasons(found, clock)),
         coverage=FrozenMap(coverage),
         settings=settings,
         spec=spec,
         _stopped=(clock.stopped, clock.ticks) if clock.stopped and is_fresh else None,
+        _exposure=exposure,
         _explorations=tuple(explorations.values()),
     )
 
 
 def _codes(found: Survey, topic: Topic) -> tuple[str, ...]:
     """What stands in the way of VERIFIED in a question about the whole project."""
+    return (topic[1],) if found.answers[topic].found else _why_unproven(found, topic)
+
+
+def _why_unproven(found: Survey, topic: Topic) -> tuple[str, ...]:
+    """For a question with no witness. Empty only if it was proven to have none."""
     answer = found.answers[topic]
-    return (topic[1],) if answer.found else tuple(stop.reason for stop in answer.stops)
+    if not answer.proven and not answer.stops:
+        raise InternalError(f"the search for {topic[0]} {topic[1]!r} ended with neither an answer nor a reason")
+    return tuple(stop.reason for stop in answer.stops)
 
 
 def _check(found: Survey, topic: Topic, withheld: tuple[str, ...]) -> Check:
     answer, witness = found.answers[topic], found.witnesses.get(topic)
-    reasons = () if witness else tuple(sorted({*withheld, *(stop.reason for stop in answer.stops)}))
+    reasons = () if witness else tuple(sorted({*withheld, *_why_unproven(found, topic)}))
     status: RuleStatus | GoalStatus
     if topic[0] == "rule":
         status = RuleStatus.COUNTEREXAMPLE if witness else RuleStatus.INCONCLUSIVE if reasons else RuleStatus.VERIFIED
@@ -98,29 +113,3 @@ def _reasons(found: Survey, clock: Clock) -> Iterator[Reason]:
     # A stop during the caveats or coverage leaves the statuses whole, but the report is not.
     if clock.stopped and GaveUp(clock.stopped) not in stopped:
         yield Reason(clock.stopped, _STOPS[clock.stopped])
-
-
-def _caveats(
-    found: Survey, verified: list[str], settings: Settings, clock: Clock, memo: Memo
-) -> dict[str, tuple[str, ...]]:
-    spec = found.spec
-
-    def holding(variant: Spec, rule_ids: list[str], enforced: bool, work: float) -> list[str]:
-        if not rule_ids:
-            return []
-        try:
-            compiled = Compiled(variant, Meter(clock, settings.effort * work / (RUN_WORK / 4)), enforced=enforced)
-            questions = {key: compiled.rule(spec.rules[key]).by_any_path() for key in rule_ids}
-        except StoppedError:
-            return []
-        answers = Solver(compiled, settings, clock, memo).answer(questions, Allowance(work * settings.effort))
-        return [key for key, answer in answers.items() if answer.proven]
-
-    unaided = verified
-    if spec.attentive and any(entry.effect == "ask" for entry in spec.permissions or ()):
-        unaided = holding(replace(spec, attentive=False), verified, True, 5 * _SIDE_WORK)
-    by_model = unaided
-    if not (found.solver and found.solver.compiled.allows_everything):
-        by_model = holding(spec, unaided, False, _SIDE_WORK)
-    caveats: dict[str, tuple[str, ...]] = dict.fromkeys(verified, ("RESTS_ON_APPROVER",))
-    return caveats | dict.fromkeys(unaided, ()) | dict.fromkeys(by_model, ("HOLDS_BY_MODEL",))

@@ -14,8 +14,10 @@ _PROGRESS_INTERVAL = 0.2
 
 
 class Clock:
-    def __init__(self, timeout: float | None = None, progress: Callable[[str], None] | None = None) -> None:
-        started = time.monotonic()
+    def __init__(
+        self, timeout: float | None = None, progress: Callable[[str], None] | None = None, started: float | None = None
+    ) -> None:
+        started = time.monotonic() if started is None else started
         self._deadline = None if timeout is None else started + timeout
         self._progress, self._next_report = progress, started + _PROGRESS_INTERVAL
         self._cancelled = False

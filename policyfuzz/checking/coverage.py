@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ from policyfuzz.checking.result import Usage
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import RUN_WORK, Allowance, Memo, Solver
 from policyfuzz.checking.witness import Witness
-from policyfuzz.engines.protocol import StoppedError
+from policyfuzz.engines.protocol import CUT_SHORT
 from policyfuzz.language.spec import Spec
 from policyfuzz.system import terms as t
 from policyfuzz.system.questions import Compiled, Question
@@ -24,10 +25,17 @@ def _possible_at_once(start: list[int], question: Question) -> bool:
 
 
 def action_coverage(solver: Solver, witnesses: Iterable[Witness], allowance: Allowance) -> dict[str, Usage]:
-    compiled = solver.compiled
     seen = solver.happened | {step.action for each in witnesses for step in each.steps if step.happened}
-    coverage = {action: Usage(True if action in seen else None) for action in compiled.spec.model.actions}
-    questions = {action: compiled.action_happens(action).by_any_path() for action in coverage if action not in seen}
+    coverage = {action: Usage(True if action in seen else None) for action in solver.compiled.spec.model.actions}
+    with contextlib.suppress(*CUT_SHORT):  # the rest then stay unknown
+        _decide_the_rest(coverage, solver, allowance)
+    return coverage
+
+
+def _decide_the_rest(coverage: dict[str, Usage], solver: Solver, allowance: Allowance) -> None:
+    compiled = solver.compiled
+    unseen = [action for action, usage in coverage.items() if not usage.enabled]
+    questions = {action: compiled.action_happens(action).by_any_path() for action in unseen}
     start = [each.initial or 0 for each in compiled.careless.variables]
     at_once = [action for action, question in questions.items() if _possible_at_once(start, question)]
     for action in at_once:
@@ -55,7 +63,6 @@ def action_coverage(solver: Solver, witnesses: Iterable[Witness], allowance: All
         else:
             why = "no call of it is ever possible"
         coverage[action] = Usage(False, why)
-    return coverage
 
 
 def entry_coverage(spec: Spec, settings: Settings) -> dict[str, Usage]:
@@ -63,7 +70,7 @@ def entry_coverage(spec: Spec, settings: Settings) -> dict[str, Usage]:
     clock, entries = Clock(settings.timeout), {entry.id: entry for entry in spec.permissions or ()}
     try:
         compiled = Compiled(spec, Meter(clock, settings.effort))
-    except StoppedError:
+    except CUT_SHORT:
         return dict.fromkeys(entries, Usage(None))
     questions = {
         key: (compiled.entry_refuses if entry.effect == "deny" else compiled.entry_applies)(key).by_any_path()

@@ -5,9 +5,10 @@ Most tools are shown to be on a path by putting one of their calls into the witn
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +18,9 @@ from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Memo
 from policyfuzz.checking.survey import survey
 from policyfuzz.checking.witness import Witness, play
+from policyfuzz.engines.protocol import StoppedError
 from policyfuzz.language.expressions import ACTOR
+from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Action, SensitiveDataFlow, Spec, Store
 from policyfuzz.language.templates import Template
 from policyfuzz.simulator.steps import Call
@@ -51,7 +54,20 @@ class _MarkedFlow(SensitiveDataFlow):
         return (*super().labels, _MARK)
 
 
-def exposure(witness: Witness, settings: Settings) -> Exposure:
+def exposures(witnesses: Iterable[Witness], settings: Settings, clock: Clock) -> Mapping[str, Exposure]:
+    """For each of these witnesses that breaks a flow rule."""
+    breaches = (each for each in witnesses if each.kind == "rule")
+    leaks = (each for each in breaches if isinstance(each._spec.rules[each.id], SensitiveDataFlow))
+    return FrozenMap({each.id: _exposure(each, settings, clock) for each in leaks})
+
+
+def _has_time(clock: Clock) -> bool:
+    with contextlib.suppress(StoppedError):
+        clock.checkpoint()
+    return clock.stopped is None
+
+
+def _exposure(witness: Witness, settings: Settings, clock: Clock) -> Exposure:
     rule = witness._spec.rules[witness.id]
     assert isinstance(rule, SensitiveDataFlow)
     spec = replace(witness._spec, rules={rule.id: rule}, goals={})
@@ -63,18 +79,22 @@ def exposure(witness: Witness, settings: Settings) -> Exposure:
             continue
         shown, alike = set(), defaultdict(list)
         for action in spec.model.actions.values():
-            if _could_play(spec, rule, action, label):
-                marked = _marked(spec, rule, [action], label)
-                if any(_breaks(marked, rule, calls) for calls in _variations(spec, rule, witness, action, label)):
-                    shown.add(action.tool)
-                else:
-                    alike[_likeness(spec, action)].append(action)
+            if not _could_play(spec, rule, action, label):
+                continue
+            if not _has_time(clock):
+                undecided.append(action.tool)
+                continue
+            marked = _marked(spec, rule, [action], label)
+            if any(_breaks(marked, rule, calls) for calls in _variations(spec, rule, witness, action, label)):
+                shown.add(action.tool)
+            else:
+                alike[_likeness(spec, action)].append(action)
         for actions in alike.values():
             found = None
             if next(searches) < _MOST_SEARCHES:
                 limits = Settings(max_depth=settings.max_depth, effort=_EFFORT * settings.effort)
                 answer = survey(
-                    _marked(spec, rule, actions[:1], label), limits, Clock(), Memo(), [("rule", rule.id)]
+                    _marked(spec, rule, actions[:1], label), limits, clock, Memo(), [("rule", rule.id)]
                 ).answers["rule", rule.id]
                 found = answer.found if answer.found or answer.proven else None
             shown |= {action.tool for action in actions if found}

@@ -9,14 +9,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from policyfuzz import canonical
-from policyfuzz.checking.exposure import Exposure, exposure
+from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.exposure import Exposure, exposures
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Exploration
 from policyfuzz.checking.witness import Witness
 from policyfuzz.codes import Code
 from policyfuzz.display import Displayed, module, report
 from policyfuzz.errors import Diagnostic, NotVerifiedError, UsageError, suggest
-from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.loading import PathLike
 from policyfuzz.language.spec import SensitiveDataFlow, Spec
 
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
     from policyfuzz.evidence.bundle import Bundle
     from policyfuzz.reports.graphs.drawing import Graph
+
+DOUBTS = frozenset({"RESTS_ON_APPROVER", "APPROVER_UNDECIDED"})  # the caveats that a strict check fails on
 
 
 class Verdict(Code):
@@ -142,6 +144,7 @@ class Result(Displayed):
     settings: Settings
     spec: Spec
     _explorations: tuple[Exploration, ...]
+    _exposure: Mapping[str, Exposure] | None
     _stopped: tuple[str, int] | None  # why and at which checkpoint, if a fresh run would stop there too
 
     @property
@@ -174,7 +177,7 @@ class Result(Displayed):
     def exit_code(self) -> int:
         if self.verdict != Verdict.VERIFIED:
             return 3 if self.verdict == Verdict.INCONCLUSIVE else 1
-        doubtful = self.warnings or any("RESTS_ON_APPROVER" in check.caveats for check in self.rules.values())
+        doubtful = self.warnings or any(DOUBTS.intersection(check.caveats) for check in self.rules.values())
         return 3 if doubtful and self.settings.fail_on_inconclusive else 0
 
     @property
@@ -194,8 +197,7 @@ class Result(Displayed):
     @cached_property
     def exposure(self) -> Mapping[str, Exposure]:
         """For each broken flow rule, every tool that takes part in some leak."""
-        leaks = (finding.witness for finding in self.findings if finding.kind == SensitiveDataFlow.kind)
-        return FrozenMap({witness.id: exposure(witness, self.settings) for witness in leaks})
+        return exposures(self.witnesses, self.settings, Clock()) if self._exposure is None else self._exposure
 
     def witness(self, name: str | None = None) -> Witness:
         """The witness of a rule, a goal, a finding's id or a reason code; without a name, the first finding's."""

@@ -11,6 +11,7 @@ from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.settings import Settings
 from policyfuzz.engines.auto import engine_named
 from policyfuzz.engines.protocol import (
+    CUT_SHORT,
     SECOND,
     Effort,
     Found,
@@ -19,7 +20,7 @@ from policyfuzz.engines.protocol import (
     Proof,
     Search,
     Stats,
-    StoppedError,
+    gave_up,
 )
 from policyfuzz.simulator.steps import Call
 from policyfuzz.system import terms as t
@@ -29,6 +30,7 @@ from policyfuzz.system.transitions import Path, System, Target
 
 K = TypeVar("K", bound=Hashable)
 RUN_WORK = 40 * SECOND
+SIDE_WORK = RUN_WORK // 20  # for a question that the verdict does not depend on
 _LEAST_WORK = SECOND // 200
 _FUZZ_SHARE = 8  # random walks never finish by themselves, so on their own they get less
 _REMEMBERED = 4096
@@ -45,10 +47,11 @@ class Exploration:
     stats: Stats
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Answer:
     """A path, a proof, or neither. `stops` says what ran out; beside a path, it is why that may not be the shortest."""
 
+    proven: bool = False
     calls: tuple[Call, ...] | None = None
     shortest: bool = False
     stops: tuple[GaveUp, ...] = ()
@@ -57,10 +60,6 @@ class Answer:
     @property
     def found(self) -> bool:
         return self.calls is not None
-
-    @property
-    def proven(self) -> bool:
-        return self.calls is None and not self.stops
 
 
 class Memo:
@@ -124,8 +123,8 @@ class Solver:
     def answer(self, questions: Mapping[K, Question], allowance: Allowance, *, to_end: bool = False) -> dict[K, Answer]:
         try:
             plans = {key: self._plan(question) for key, question in questions.items()}
-        except StoppedError as stop:
-            return dict.fromkeys(questions, Answer(stops=(GaveUp(stop.reason),)))
+        except CUT_SHORT as error:
+            return dict.fromkeys(questions, Answer(stops=(gave_up(error),)))
         groups: dict[System, dict[Target, tuple[Outcome, Exploration] | None]] = defaultdict(dict)
         slices = [each for plan in plans.values() for each in plan.slices]
         for each in slices:
@@ -180,9 +179,10 @@ class Solver:
         stops = tuple(dict.fromkeys(outcome for outcome, _ in results if isinstance(outcome, GaveUp)))
         explorations = tuple(exploration for _, exploration in results)
         shortest = all(is_shortest for _, is_shortest in found)
+        proofs = sum(isinstance(outcome, Proof) for outcome, _ in results)
+        if proofs >= (1 if plan.needs == "all" else len(plan.slices)):
+            return Answer(proven=True, explorations=explorations)
         if plan.needs == "all":
-            if any(isinstance(outcome, Proof) for outcome, _ in results):
-                return Answer(explorations=explorations)
             path = Path(tuple(firing for part, _ in found for firing in part.moves))
             if (depth := self.settings.max_depth) is not None and len(path) > depth:
                 stops = (*stops, GaveUp("MAX_DEPTH", depth))
@@ -193,7 +193,8 @@ class Solver:
         for outcome, exploration in results:  # a search that was cut off still rules out the depths it finished
             if isinstance(outcome, GaveUp) and outcome.reason != "MAX_DEPTH":
                 shortest &= len(path) < len(exploration.stats.levels) - 1 or len(path) == 0
-        return Answer(self._calls(question, path), shortest, () if shortest else stops, explorations)
+        calls = self._calls(question, path)
+        return Answer(calls=calls, shortest=shortest, stops=() if shortest else stops, explorations=explorations)
 
     def _note_enabled(self, question: Question, each: Slice, stats: Stats) -> None:
         if (id(each.moves), id(stats)) not in self._noted:
@@ -211,7 +212,7 @@ def _at_once(each: Slice) -> tuple[Outcome, Exploration] | None:
     """The outcome of a slice that reduction has left with nothing to search."""
     target, nothing = each.target, Exploration(0, 0, 0, _TRIVIAL)
     if target.condition == t.TRUE:
-        return Found(Path(())), nothing
+        return Found(Path(()), shortest=True), nothing
     if target.condition == t.FALSE and not target.last_moves:
         return Proof(), nothing
     return None

@@ -10,7 +10,7 @@ from policyfuzz.checking.preference import Preference
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import RUN_WORK, Allowance, Answer, Memo, Solver
 from policyfuzz.checking.witness import Subject, Witness, confirm
-from policyfuzz.engines.protocol import GaveUp, StoppedError
+from policyfuzz.engines.protocol import CUT_SHORT, GaveUp, gave_up
 from policyfuzz.errors import InternalError
 from policyfuzz.language.spec import Spec
 from policyfuzz.system.questions import Compiled, Question
@@ -53,9 +53,9 @@ def survey(
         compiled = Compiled(
             spec, Meter(clock, settings.effort), patient=patient, rank=preference.family_rank if preference else None
         )
-        questions = {topic: _question(compiled, topic) for topic in topics}
-    except StoppedError as stop:
-        return Survey(spec, None, dict.fromkeys(topics, Answer(stops=(GaveUp(stop.reason),))))
+        questions = {topic: question_about(compiled, topic) for topic in topics}
+    except CUT_SHORT as error:
+        return Survey(spec, None, dict.fromkeys(topics, Answer(stops=(gave_up(error),))))
     lifted = settings.max_transitions and settings.engine == "explicit"  # the user's limit replaces the default one
     work = _UNLIMITED if lifted else RUN_WORK * settings.effort
     allowance, solver = Allowance(work), Solver(compiled, settings, clock, memo)
@@ -85,11 +85,11 @@ def survey(
 def _fuzzed(topic: Topic, answer: Answer) -> Answer:
     """Slicing settles some questions by itself, but a run that only fuzzes claims no proof."""
     if answer.proven and topic[0] != "project":
-        return replace(answer, stops=(GaveUp("FUZZ_ONLY"),))
+        return replace(answer, proven=False, stops=(GaveUp("FUZZ_ONLY"),))
     return replace(answer, shortest=False)
 
 
-def _question(compiled: Compiled, topic: Topic) -> Question:
+def question_about(compiled: Compiled, topic: Topic) -> Question:
     compiled.spend(1)
     kind, name = topic
     if kind == "rule":
@@ -112,8 +112,8 @@ def _confirm_paths(result: Survey, questions: Mapping[Topic, Question]) -> dict[
         elif question.strict:
             try:
                 again[topic] = question.strict()
-            except StoppedError as stop:
-                result.answers[topic] = Answer(stops=(GaveUp(stop.reason),))
+            except CUT_SHORT as error:
+                result.answers[topic] = Answer(stops=(gave_up(error),))
         else:
             calls = ", ".join(f"{call.actor}: {call}" for call in answer.calls[:50])
             raise InternalError(f"the simulator rejects the engine's path for {topic[0]} {topic[1]!r}: {calls}")

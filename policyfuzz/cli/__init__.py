@@ -12,10 +12,11 @@ import click
 
 from policyfuzz.cli import checking, evidence, importing, projects, repairing
 from policyfuzz.cli.console import guard_streams
+from policyfuzz.cli.deadline import UNDECIDED, Deadline, cut_off_message, watchdog
 from policyfuzz.errors import InternalError, PolicyFuzzError, ProjectError, printable
 from policyfuzz.version import __version__
 
-BAD_INPUT, UNDECIDED = 2, 3
+BAD_INPUT = 2
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -47,17 +48,17 @@ for command in (
     commands.add_command(command)
 
 
-def run(arguments: Sequence[str] | None = None) -> int:
+def run(arguments: Sequence[str] | None = None, deadline: Deadline | None = None) -> int:
     """Run a command and give its exit code. Nothing that goes wrong ends as 0 or 1."""
     try:
-        return int(commands.main(arguments, prog_name="policyfuzz", standalone_mode=False))
+        return int(commands.main(arguments, prog_name="policyfuzz", standalone_mode=False, obj=deadline or Deadline()))
     except click.ClickException as error:
         error.show()
     except ProjectError as error:
         errors = sum(each.severity == "error" for each in error.diagnostics)
         click.echo(f"{error}\n{errors} error{'s' * (errors != 1)}", err=True)
     except (click.Abort, KeyboardInterrupt):
-        click.echo("Result: INCONCLUSIVE\n  INTERRUPTED: the run was interrupted before it had a result", err=True)
+        click.echo(cut_off_message("INTERRUPTED"), err=True)
         return UNDECIDED
     except OSError as error:
         click.echo(printable(f"error: {error.filename or 'output'}: {error.strerror or error}"), err=True)
@@ -75,4 +76,6 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 def main() -> NoReturn:
     guard_streams()
-    sys.exit(run())
+    with watchdog(deadline := Deadline()):
+        code = run(deadline=deadline)
+    sys.exit(code)

@@ -2,31 +2,44 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from policyfuzz.cli.console import progress_line, show
+from policyfuzz.cli.deadline import Deadline
 from policyfuzz.cli.options import PATH, project_options, search_options
-from policyfuzz.errors import UsageError, printable
-from policyfuzz.files import write_atomically
+from policyfuzz.errors import printable
 
 if TYPE_CHECKING:
+    from policyfuzz.checking.clock import Clock
     from policyfuzz.checking.result import Result
     from policyfuzz.language.spec import Spec
 
 _FORMATS = ("terminal", "json", "sarif", "junit", "markdown", "html")
 
 
+@contextmanager
+def command_clock(timeout: float | None) -> Iterator[Clock]:
+    """A clock that shows progress, and counts from the start of the command."""
+    from policyfuzz.checking.clock import Clock
+
+    deadline = click.get_current_context().ensure_object(Deadline)
+    deadline.timeout = timeout
+    with progress_line() as progress:
+        yield Clock(timeout, progress, deadline.started)
+
+
 def run_check(spec: Spec, flags: dict[str, Any]) -> Result:
     from policyfuzz.checking.check import check
-    from policyfuzz.checking.clock import Clock
     from policyfuzz.checking.settings import Settings
 
     settings = Settings(**flags).over(spec.limits)
-    with progress_line() as progress:
-        return check(spec, settings, Clock(settings.timeout, progress))
+    with command_clock(settings.timeout) as clock:
+        return check(spec, settings, clock)
 
 
 @click.command()
@@ -48,20 +61,21 @@ def test(
     from policyfuzz.checking.findings import write_findings
     from policyfuzz.language.loading import load_spec
     from policyfuzz.reports.formats import render
+    from policyfuzz.reports.outputs import require_no_input, write_output
 
     spec = load_spec(paths, permissions, sandbox)
-    if output and output.resolve() in {Path(each.place.source.name).resolve() for each in spec.sections.values()}:
-        raise UsageError(f"--output {output} is one of the project's own files")
-    result = run_check(spec, flags)
-    report = render(result, style)
-    show(repr(result) if output else report, as_utf8=not output and style != "terminal")
     if output:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(output, report)
+        require_no_input(output)  # before a search that may be long
+    result = run_check(spec, flags)
+    if output:
+        show(repr(result))  # first, so that it is not lost if a long report is cut off
+        write_output(output, render(result, style))
+    else:
+        show(render(result, style), as_utf8=style != "terminal")
     written = write_findings(result, findings)
     for finding, path in zip(result.findings, written, strict=True):
         if path.stem != finding.id:
-            message = f"warning: {finding.id}.json is not as policyfuzz wrote it and was kept; see {path}"
+            message = f"warning: {finding.id}.json was kept, being edited or about an undecided rule; see {path}"
             click.echo(printable(message), err=True)
     if written and (output or style == "terminal"):
         show(printable(f"Wrote {written[0]}" + (f" and {len(written) - 1} more" if written[1:] else "")))

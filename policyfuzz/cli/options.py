@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
+from policyfuzz.cli.deadline import Deadline
 from policyfuzz.files import require_new
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -32,6 +33,11 @@ def project_options(function: F) -> F:
     return decorate(function)
 
 
+def _start_counting(context: click.Context, _option: click.Parameter, timeout: float | None) -> float | None:
+    context.ensure_object(Deadline).timeout = timeout  # before the project is read, which can be slow too
+    return timeout
+
+
 def search_options(function: F) -> F:
     decorate: Callable[[F], F] = _all(
         click.option(
@@ -44,11 +50,17 @@ def search_options(function: F) -> F:
         click.option("--max-depth", type=click.IntRange(0), metavar="N", help="Most calls in a row."),
         click.option("--max-states", type=click.IntRange(1), metavar="N", help="Most states listed in one search."),
         click.option("--max-transitions", type=click.IntRange(1), metavar="N", help="Most calls tried in one search."),
-        click.option("--timeout", type=click.FloatRange(0), metavar="SECONDS", help="Stop after this long."),
+        click.option(
+            "--timeout",
+            type=click.FloatRange(0),
+            metavar="SECONDS",
+            callback=_start_counting,
+            help="Stop after this long.",
+        ),
         click.option("--effort", type=click.FloatRange(0), default=1.0, metavar="X", help="Scale the limit on work."),
         click.option("--seed", type=int, metavar="N", help="Fixes the random walks, and the choice among witnesses."),
         click.option("--no-minimize", "minimize", flag_value=False, default=True, help="Keep fuzzed witnesses whole."),
-        click.option("--fail-on-inconclusive", is_flag=True, help="Exit 3 on a warning or RESTS_ON_APPROVER."),
+        click.option("--fail-on-inconclusive", is_flag=True, help="Exit 3 on a warning or an approver caveat."),
     )
     return decorate(function)
 

@@ -9,7 +9,8 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from policyfuzz.cli.console import progress_line, show
+from policyfuzz.cli.checking import command_clock
+from policyfuzz.cli.console import show
 from policyfuzz.cli.evidence import show_written
 from policyfuzz.cli.options import new_folder_option, project_options, search_options
 from policyfuzz.errors import UsageError
@@ -31,7 +32,6 @@ def repair(paths: tuple[Path, ...], permissions: Path | None, sandbox: bool, out
 
     PATH may be a bundle. Exit codes: 0 found, 1 no such edits exist, 3 undecided.
     """
-    from policyfuzz.checking.clock import Clock
     from policyfuzz.checking.settings import Settings
     from policyfuzz.evidence.replay import is_bundle, replay_file
     from policyfuzz.language.building import with_enforcement
@@ -53,8 +53,8 @@ def repair(paths: tuple[Path, ...], permissions: Path | None, sandbox: bool, out
     else:
         spec = load_spec(paths, permissions, sandbox)
     settings = Settings(**flags).over(spec.limits)
-    with progress_line() as progress:
-        found = search.repair(spec, options, settings, Clock(settings.timeout, progress))
+    with command_clock(settings.timeout) as clock:
+        found = search.repair(spec, options, settings, clock)
     show(repr(found))
     found.save(output)
     show_written(output)

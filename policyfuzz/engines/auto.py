@@ -6,17 +6,37 @@ import importlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from policyfuzz.engines.protocol import SECOND, Effort, Engine, Found, GaveUp, Outcome, Search, Stats
+from policyfuzz.engines.protocol import (
+    CUT_SHORT,
+    SECOND,
+    Effort,
+    Engine,
+    Found,
+    GaveUp,
+    Outcome,
+    Search,
+    Stats,
+    conclude,
+    gave_up,
+)
 from policyfuzz.system.transitions import System, Target
 
 _WIDE_BITS = 12
+_NOT_ABOUT_WORK = ("TOO_DEEP", "OUT_OF_MEMORY")
 _SURELY_LISTABLE = 2 * 10**9  # possible states times calls
 
 
 def engine_named(name: str) -> Engine:
     """Each engine's library is loaded when it is first needed."""
     engine: Engine = importlib.import_module(f"policyfuzz.engines.{name}").search
-    return engine
+
+    def guarded(system: System, targets: Sequence[Target], effort: Effort) -> Search:
+        try:
+            return engine(system, targets, effort)
+        except CUT_SHORT as error:  # while it was setting up, so it has nothing to keep
+            return conclude({}, len(targets), gave_up(error), Stats(name))
+
+    return guarded
 
 
 def _turns(system: System, targets: Sequence[Target]) -> Iterator[tuple[str, float, int | None]]:
@@ -51,10 +71,7 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
         for index, (outcome, stats) in zip(pending, turn.outcomes, strict=True):
             earlier = results.get(index)
             if earlier is None or _improves(outcome, stats, earlier[0], effort):
-                results[index] = (
-                    outcome if _is_final(outcome, effort) or isinstance(outcome, Found) else GaveUp("MAX_WORK"),
-                    stats,
-                )
+                results[index] = (_as_reported(outcome, effort), stats)
         stopped = any(
             isinstance(outcome, GaveUp) and outcome.reason in ("TIMEOUT", "INTERRUPTED") for outcome, _ in turn.outcomes
         )
@@ -68,10 +85,17 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
     return Search(tuple(results[index] for index in range(len(targets))), spent)
 
 
+def _as_reported(outcome: Outcome, effort: Effort) -> Outcome:
+    """Where one engine met a limit of its own, more work would have let another go on."""
+    if isinstance(outcome, GaveUp) and not _is_final(outcome, effort) and outcome.reason not in _NOT_ABOUT_WORK:
+        return GaveUp("MAX_WORK")
+    return outcome
+
+
 def _is_final(outcome: Outcome, effort: Effort) -> bool:
     """A limit that the user set ends the question. One of an engine's own passes it on."""
     if isinstance(outcome, GaveUp):
-        return outcome.reason not in ("MAX_WORK", "MAX_NODES", "FUZZ_ONLY") and (
+        return outcome.reason not in ("MAX_WORK", "MAX_NODES", "FUZZ_ONLY", *_NOT_ABOUT_WORK) and (
             outcome.reason != "MAX_STATES" or bool(effort.max_states)
         )
     return not isinstance(outcome, Found) or outcome.shortest

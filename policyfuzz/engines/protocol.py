@@ -66,7 +66,7 @@ class Stats:
 @dataclass(frozen=True)
 class Found:
     path: Path
-    shortest: bool = True
+    shortest: bool
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,15 @@ class GaveUp:
 
 
 Outcome = Found | Proof | GaveUp
+CUT_SHORT = (StoppedError, RecursionError, MemoryError)
+"""What can end compiling, slicing or a search early. None of them is a bug, and none may end the process."""
+
+
+def gave_up(error: Exception) -> GaveUp:
+    """The outcome for one of `CUT_SHORT`."""
+    if isinstance(error, StoppedError):
+        return GaveUp(error.reason, error.limit)
+    return GaveUp("TOO_DEEP" if isinstance(error, RecursionError) else "OUT_OF_MEMORY")
 
 
 class Search(NamedTuple):
@@ -95,7 +104,8 @@ class Engine(Protocol):
         """For each target find a path, prove that there is none, or say what ran out."""
 
 
-def conclude(known: Mapping[int, Outcome], count: int, rest: Outcome, stats: Stats) -> Search:
+def conclude(known: Mapping[int, Outcome], count: int, rest: GaveUp, stats: Stats) -> Search:
+    """`rest` cannot be a proof: an engine proves a target only by saying so for that target."""
     return Search(tuple((known.get(index, rest), stats) for index in range(count)), stats.work)
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable
 from typing import Any
 
 import z3
+
+from policyfuzz.engines import threads
 
 
 def new_context() -> Any:
@@ -20,25 +21,17 @@ def check(solver: Any, units: int, should_stop: Callable[[], bool], *assumptions
     """`solver.check` within so many resource units. It runs on a thread, so that Ctrl-C is heard meanwhile."""
     solver.set("rlimit", max(1, min(units, 2**31 - 1)))
     solver.set("ctrl_c", False)
-    answers, done = [], threading.Event()
-
-    def run() -> None:
-        try:
-            answers.append(solver.check(*assumptions))
-        except z3.Z3Exception:  # some of its engines raise when the units or the memory run out
-            pass
-        finally:
-            done.set()
-
-    threading.Thread(target=run, name="policyfuzz-z3", daemon=True).start()
+    running = threads.start(lambda: solver.check(*assumptions), "z3")
     try:
-        while not done.wait(0.05) and not should_stop():
-            pass
+        threads.wait_for(running, should_stop)
     finally:
-        while not done.is_set():
+        while not running.done():
             solver.ctx.interrupt()
-            done.wait(0.05)
-    return answers[0] if answers else z3.unknown
+            threads.ends_within(threads.POLL, running)
+    try:
+        return running.result()
+    except z3.Z3Exception:  # some of its engines raise when the units or the memory run out
+        return z3.unknown
 
 
 def units_used(context: Any) -> int:

@@ -15,7 +15,7 @@ from policyfuzz import canonical
 from policyfuzz.checking.check import check
 from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.explain import join_words
-from policyfuzz.checking.result import Result
+from policyfuzz.checking.result import DOUBTS, Result
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.witness import Subject
 from policyfuzz.errors import EvidenceError, ProjectError, UsageError
@@ -154,8 +154,11 @@ def _require_same_answers(report: dict[str, Any], result: Result) -> list[str]:
     for kind, checks in zip(kinds, (result.rules, result.goals), strict=True):
         for key, check_ in checks.items():
             claimed, field = report[f"{kind}s"][key], f"report.{kind}s.{key}"
-            if "RESTS_ON_APPROVER" in check_.caveats and claimed["status"] == "VERIFIED":
-                require_same(f"{field}.caveats", claimed["caveats"], list(check_.caveats))
+            claims_no_doubt = claimed["status"] == "VERIFIED" and DOUBTS.isdisjoint(claimed["caveats"])
+            if claims_no_doubt and "RESTS_ON_APPROVER" in check_.caveats:
+                raise false_claim(f"{field}.caveats", claimed["caveats"], list(check_.caveats))
+            if claims_no_doubt and "APPROVER_UNDECIDED" in check_.caveats and key not in unconfirmed:
+                unconfirmed.append(key)
             is_shortest = check_.witness and check_.witness.shortest
             if set(claimed.get("caveats", ())) - set(check_.caveats) or (
                 claimed["witness"] and claimed["witness"]["shortest"] and not is_shortest

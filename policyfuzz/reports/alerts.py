@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from policyfuzz.checking.result import Check, Result
+from policyfuzz.checking.result import DOUBTS, Check, Result
 from policyfuzz.checking.witness import Witness
 from policyfuzz.language.spec import Entry, Spec
 from policyfuzz.reports import positions, wording
@@ -50,7 +50,7 @@ def _of_rules(result: Result) -> Iterator[Alert]:
         elif check.status != "VERIFIED":
             yield _undecided("rule", check, rule)
         for caveat in check.caveats:
-            outcome = _doubt(result) if caveat == "RESTS_ON_APPROVER" else "remark"
+            outcome = _doubt(result) if caveat in DOUBTS else "remark"
             message = f"{key}: {wording.CAVEATS[caveat]}."
             yield Alert("rule", key, caveat, outcome, message, positions.of_place(rule.place))
 

@@ -70,6 +70,9 @@ def document(
             comparison=comparison,
             repair=repair,
             provenance=provenance,
+            pictures={"TIMEOUT", "INTERRUPTED"}.isdisjoint(
+                [*result.reasons, *(repair.reasons if repair is not None else ())]
+            ),
             script=Markup(script),
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )

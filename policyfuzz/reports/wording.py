@@ -24,6 +24,7 @@ from policyfuzz.simulator.steps import Step
 
 CAVEATS = {
     "RESTS_ON_APPROVER": "shown to hold only while a person attends to every prompt",
+    "APPROVER_UNDECIDED": "not decided whether it also holds if a person approves every prompt; raise --effort",
     "HOLDS_BY_MODEL": "cannot be broken even with every call allowed: a true invariant, or a slip in the model",
 }
 
@@ -120,7 +121,7 @@ def repair_headline(repair: Repair) -> str:
 
 def repair_notices(repair: Repair) -> list[Notice]:
     found = [Notice("warning", warning) for warning in repair.warnings]
-    shown = ("RESTS_ON_APPROVER", "never enabled")
+    shown = ("RESTS_ON_APPROVER", "APPROVER_UNDECIDED", "never enabled")
     return found + [
         notice for notice in (notices(repair.result) if repair.result is not None else ()) if notice.label in shown
     ]

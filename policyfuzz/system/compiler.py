@@ -19,7 +19,7 @@ from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
 from policyfuzz.system.encoding import Encoding
 from policyfuzz.system.terms import Term
-from policyfuzz.system.transitions import Move, Spend
+from policyfuzz.system.transitions import Move, Spend, paced
 
 FAMILIES_PER_ACTION = 16_384  # two indexes into a table of up to 128 entries
 
@@ -30,8 +30,8 @@ class Compiler:
     A `patient` compiler lists as many of a rule's keys as it can, where it would otherwise watch one.
     """
 
-    def __init__(self, spec: Spec, *, enforced: bool = True, patient: bool = False) -> None:
-        self.spec, self.encoding = spec, Encoding(spec.model)
+    def __init__(self, spec: Spec, spend: Spend, *, enforced: bool = True, patient: bool = False) -> None:
+        self.spec, self.spend, self.encoding = spec, spend, Encoding(spec.model, spend)
         self.restricted = enforced and spec.permissions is not None
         self.watched = {rule.id for rule in spec.rules.values() if monitors.must_watch(rule, patient)}
         self.denied: list[CallFamily] = []  # left out of `families`, though an entry matches them
@@ -49,7 +49,7 @@ class Compiler:
             for name in dict.fromkeys(budget.actions + (budget.reset_by.actions if budget.reset_by else ())):
                 self.budgets[name].append(budget)
 
-    def families(self, spend: Spend) -> Iterator[CallFamily]:
+    def families(self) -> Iterator[CallFamily]:
         """Every family of calls that the permissions do not rule out altogether."""
         for action in self.spec.model.actions.values():
             granting = [entry for entry in self.spec.permissions_by_action[action.id] if entry.effect != "deny"]
@@ -60,7 +60,7 @@ class Compiler:
             ]
             self.ruled_out |= len(actors) < action.by.size
             for actor, fixed in itertools.product(actors, self._groundings(action, len(actors))):
-                spend(3)
+                self.spend(3)
                 call = CallFamily(self.encoding, str(actor), action, fixed, self.watched)
                 if self.restricted:
                     self._permit(call)
@@ -69,7 +69,7 @@ class Compiler:
                     self.denied += [call] if call.entries else []
                 else:
                     self._behave(call)
-                    spend(Move((), t.and_(call.permitted, call.requires), tuple(call.updates.items())).size)
+                    self.spend(Move((), t.and_(call.permitted, call.requires), tuple(call.updates.items())).size)
                     yield call
 
     def _groundings(self, action: Action, actors: int) -> list[dict[str, Value]]:
@@ -128,15 +128,19 @@ class Compiler:
 
     def _assign(self, call: CallFamily) -> None:
         encoding, checked = self.encoding, {}
+        assignments: dict[int, list[tuple[Term, Term]]] = defaultdict(list)
         for effect in call.action.effects:
             variable = self.spec.model.state[effect.target.value]
             value = encoding.expression(effect.value, call.names)
             for index, condition in encoding.cases(encoding.typed(effect.target.operands, call.names), variable.per):
                 number = encoding.cell(variable.id, index)
-                call.assign(number, condition, value)
+                assignments[number].append((condition, value))
                 if variable.type.kind != "bool" and not variable.type.includes(effect.value.type):
                     checked[number] = encoding.domain(variable.type)
-        call.in_range = t.all_of(t.one_of(call.updates[number], domain) for number, domain in checked.items())
+        for number, cases in paced(assignments.items(), self.spend):
+            call.updates[number] = t.last_that_holds(cases, encoding.read(number))
+        in_range = (t.one_of(call.updates[number], domain) for number, domain in paced(checked.items(), self.spend))
+        call.in_range = t.all_of(in_range)
 
     def _move_labels(self, call: CallFamily) -> None:
         action, encoding, labels = call.action, self.encoding, self.spec.model.labels

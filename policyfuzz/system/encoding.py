@@ -11,7 +11,7 @@ from policyfuzz.language.templates import Template
 from policyfuzz.language.values import Type, Value
 from policyfuzz.system import terms as t
 from policyfuzz.system.terms import Term
-from policyfuzz.system.transitions import Domain, Variable
+from policyfuzz.system.transitions import Domain, Spend, Variable, paced
 
 Key = tuple[Value, ...]
 
@@ -53,8 +53,8 @@ def _balanced(combine: Callable[[Term, Term], Term], terms: Sequence[Term]) -> T
 class Encoding:
     """Numbers each name once, so names of different types compare directly. Variables are made on first use."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, spend: Spend) -> None:
+        self.model, self._spend = model, spend
         self.variables: list[Variable] = []
         self.keys: list[Hashable] = []
         self._numbers: dict[Hashable, int] = {}
@@ -87,6 +87,8 @@ class Encoding:
 
     def number(self, key: Hashable, low: int, high: int, initial: int | None) -> int:
         if key not in self._numbers:
+            if len(self.variables) % 1024 == 1023:  # a table with several indexes is filled by many short loops
+                self._spend(0)
             self._numbers[key] = len(self.variables)
             self._terms.append(t.var(len(self.variables), low, high))
             self.variables.append(Variable(low, high, initial))
@@ -112,7 +114,8 @@ class Encoding:
             value = self.decode(choice.term, choice.type)
             return [value] if value in within else []
         narrower, wider = sorted((choice.type, within), key=lambda each: each.size)
-        return [each for each in narrower.values if each in wider and t.equal(choice.term, self.code(each)) != t.FALSE]
+        values = paced(narrower.values, self._spend)
+        return [each for each in values if each in wider and t.equal(choice.term, self.code(each)) != t.FALSE]
 
     def cases(self, choices: Sequence[Typed | None], types: Sequence[Type]) -> Iterator[tuple[Key, Term]]:
         """Each key that `choices` could form, with the condition under which they do. None agrees with every value."""
@@ -120,7 +123,7 @@ class Encoding:
             yield (), t.TRUE
             return
         first = choices[0]
-        for value in types[0].values if first is None else self.options(first, types[0]):
+        for value in paced(types[0].values if first is None else self.options(first, types[0]), self._spend):
             test = t.TRUE if first is None else t.equal(first.term, self.code(value))
             for rest, condition in self.cases(choices[1:], types[1:]):
                 yield (value, *rest), t.and_(test, condition)
@@ -132,7 +135,7 @@ class Encoding:
             if len(prefix) == len(choices):
                 return read(prefix)
             choice, within = choices[len(prefix)], types[len(prefix)]
-            values = self.options(choice, within) or [within.values[0]]
+            values = paced(self.options(choice, within) or [within.values[0]], self._spend)
             return t.select(choice.term, {self.code(value): under((*prefix, value)) for value in values})
 
         return under(())
@@ -146,7 +149,7 @@ class Encoding:
             return names[node.value].term
         if node.op in ("any", "all", "sum"):
             variable, over = node.value
-            scopes = ({**names, variable: Typed(self.code(value), over)} for value in over.values)
+            scopes = ({**names, variable: Typed(self.code(value), over)} for value in paced(over.values, self._spend))
             return _OPERATIONS[node.op](*(self.expression(node.operands[0], scope) for scope in scopes))
         if node.op == "cell":
             per = self.model.state[node.value].per

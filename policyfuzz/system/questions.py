@@ -13,7 +13,7 @@ from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
 from policyfuzz.system.compiler import Compiler
 from policyfuzz.system.terms import Term
-from policyfuzz.system.transitions import Move, Spend, System, Target
+from policyfuzz.system.transitions import Move, Spend, System, Target, paced
 
 
 @dataclass(frozen=True)
@@ -45,13 +45,15 @@ class Compiled:
         rank: Callable[[CallFamily], Any] | None = None,
     ) -> None:
         self.spec, self.spend = spec, spend
-        compiler = Compiler(spec, enforced=enforced, patient=patient)
+        compiler = Compiler(spec, spend, enforced=enforced, patient=patient)
         self.encoding = compiler.encoding
-        self.calls = tuple(compiler.families(spend))
+        self.calls = tuple(compiler.families())
         if rank:
             self.calls = tuple(sorted(self.calls, key=rank))
         self.ruled_out, self._denied = compiler.ruled_out, compiler.denied
-        self._guards = [t.and_(call.permitted, call.requires, call.affordable, call.in_range) for call in self.calls]
+        self._guards = [
+            t.and_(call.permitted, call.requires, call.affordable, call.in_range) for call in paced(self.calls, spend)
+        ]
         states = [rule for rule in spec.rules.values() if isinstance(rule, ForbiddenState)]
         self._forbidden = {rule.id: self.encoding.expression(rule.when.root, {}) for rule in states}
         self._reach = {

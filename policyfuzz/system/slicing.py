@@ -14,7 +14,7 @@ from typing import Literal
 from policyfuzz.system import terms as t
 from policyfuzz.system.parameters import Narrowed, narrow
 from policyfuzz.system.terms import Term
-from policyfuzz.system.transitions import Firing, Move, Path, Spend, System, Target
+from policyfuzz.system.transitions import Firing, Move, Path, Spend, System, Target, paced
 
 Origins = tuple[tuple[int, Narrowed], ...]
 
@@ -70,7 +70,8 @@ def constants(system: System, spend: Spend) -> dict[int, Term]:
         spend(move.size)
         queued.remove(index)
         known = t.Substitution(fixed)
-        changed = [number for number, value in move.updates if number in fixed and known(value) != fixed[number]]
+        updates = paced(move.updates, spend)
+        changed = [number for number, value in updates if number in fixed and known(value) != fixed[number]]
         if changed and known(move.guard) != t.FALSE:
             for number in changed:
                 del fixed[number]
@@ -96,10 +97,10 @@ class Slicer:
             guard = simplify(move.guard)
             if guard == t.FALSE or (move.params and narrow(Move(move.params, guard)) is None):
                 continue
-            updates = ((number, simplify(value)) for number, value in move.updates if number not in fixed)
+            updates = ((number, simplify(value)) for number, value in paced(move.updates, spend) if number not in fixed)
             changes = tuple((number, value) for number, value in updates if value != self._read(number))
             self.moves[index] = Move(move.params, guard, changes)
-            for number, value in changes:
+            for number, value in paced(changes, spend):
                 self.writers[number].append(index)
                 self.depends[number].update(t.variables_of(guard), t.variables_of(value))
         self._cones: dict[int, frozenset[int]] = {}

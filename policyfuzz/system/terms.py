@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 TRUE, FALSE = 1, 0
+_CHAINED_CASES = 4
 _NONE: frozenset[int] = frozenset()
 
 
@@ -210,6 +211,17 @@ def ite(test: Term, then: Term, otherwise: Term) -> Term:
         if isinstance(otherwise, int):
             return or_(not_(test), then) if otherwise else and_(test, then)
     return _make("ite", (test, then, otherwise), None, least, most)
+
+
+def last_that_holds(cases: Sequence[tuple[Term, Term]], otherwise: Term) -> Term:
+    """The value of the last case whose condition holds. The tree is balanced to stay shallow."""
+    if len(cases) <= _CHAINED_CASES:
+        for condition, value in cases:
+            otherwise = ite(condition, value, otherwise)
+        return otherwise
+    earlier, later = cases[: len(cases) // 2], cases[len(cases) // 2 :]
+    is_later = any_of(condition for condition, _ in later)
+    return ite(is_later, last_that_holds(later[1:], later[0][1]), last_that_holds(earlier, otherwise))
 
 
 def between(term: Term, least: int, most: int) -> Term:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from policyfuzz.system.terms import FALSE, Term, value_of, variables_of
+
+T = TypeVar("T")
+_PACE = 1024
 
 Domain = range | tuple[int, ...]
 """The values of a parameter, in ascending order."""
@@ -98,3 +101,11 @@ class Path:
 
 Spend = Callable[[int], None]
 """Reports a number of terms handled. It may raise, to end the work."""
+
+
+def paced(items: Iterable[T], spend: Spend) -> Iterator[T]:
+    """The items, with a chance to stop now and then: one move can touch every cell of a huge table."""
+    for count, item in enumerate(items, 1):
+        if count % _PACE == 0:
+            spend(0)
+        yield item

@@ -18,6 +18,7 @@ from policyfuzz.engines.arithmetic.guesses import guesses
 from policyfuzz.engines.arithmetic.intervals import boxes, could_meet
 from policyfuzz.engines.guidance import greedy_path
 from policyfuzz.engines.protocol import (
+    CUT_SHORT,
     Effort,
     Found,
     GaveUp,
@@ -25,14 +26,14 @@ from policyfuzz.engines.protocol import (
     Proof,
     Search,
     Stats,
-    StoppedError,
     conclude,
+    gave_up,
     is_too_long,
     within_depth,
 )
 from policyfuzz.system.transitions import Path, System, Target
 
-_WORK_PER_TERM, _WORK_PER_UNIT = 900, 700
+_WORK_PER_TERM, _WORK_PER_UNIT = 900, 900
 _DEEPEST_UNROLLING = 2000
 
 
@@ -45,9 +46,9 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
     rest = GaveUp("MAX_WORK")
     try:
         run.explore()
-    except StoppedError as stop:
-        rest = GaveUp(stop.reason, stop.limit)
-    except (z3.Z3Exception, MemoryError):
+    except CUT_SHORT as error:
+        rest = gave_up(error)
+    except z3.Z3Exception:
         pass
     outcomes = run.cut_by_depth() | within_depth(run.detours | run.outcomes, effort)
     return conclude(outcomes, len(targets), rest, Stats("arithmetic", work=run.work))
@@ -164,14 +165,14 @@ class _Run:
         if (path := greedy_path(self.system, self.targets[index], self._spend)) is not None:
             self.detours[index] = Found(path, shortest=False)
             if len(path.moves) == self.fewest[index]:
-                self._settle(index, Found(path))
+                self._settle(index, Found(path, shortest=True))
 
     def _unroll(self, index: int) -> None:
         """One solver holds all steps so far. A step counts only if assumed, so it also answers for shorter paths."""
         formulas, detour = self.formulas, self.detours.get(index)
         while (length := self.fewest[index]) <= _DEEPEST_UNROLLING:
             if detour and len(detour.path.moves) == length:
-                return self._settle(index, Found(detour.path))
+                return self._settle(index, Found(detour.path, shortest=True))
             self.effort.progress(f"paths of {length} calls")
             made = [z3.Bool(f"made{number}", formulas.context) for number in range(length)]
             while self.depth < length:
@@ -184,7 +185,8 @@ class _Run:
                 model = self.unrolled.model()
                 moves = (formulas.frame(number).firing(model, self.system.moves) for number in range(length))
                 last = formulas.frame(length).firing(model, self.targets[index].last_moves)
-                return self._settle(index, Found(Path(tuple(each for each in moves if each is not None), last)))
+                path = Path(tuple(each for each in moves if each is not None), last)
+                return self._settle(index, Found(path, shortest=True))
             self.fewest[index] += 1
 
     def _ask_for_an_invariant(self, index: int) -> None:

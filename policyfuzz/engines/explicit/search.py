@@ -12,6 +12,7 @@ from policyfuzz.engines.explicit.kernels import Kernel, PlainMoves
 from policyfuzz.engines.explicit.layout import Batch, Layout
 from policyfuzz.engines.explicit.visited import visited_set
 from policyfuzz.engines.protocol import (
+    CUT_SHORT,
     Effort,
     Found,
     GaveUp,
@@ -22,6 +23,7 @@ from policyfuzz.engines.protocol import (
     Stats,
     StoppedError,
     conclude,
+    gave_up,
 )
 from policyfuzz.system.terms import FALSE
 from policyfuzz.system.transitions import Firing, Move, Path, System, Target
@@ -36,13 +38,13 @@ _CALL_OVERHEAD = 1500  # work for a NumPy call, however small its arrays
 
 def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
     run = _Run(system, targets, effort)
-    rest: Outcome = Proof()
+    rest = GaveUp("MAX_WORK")
     try:
         run.explore()
-    except StoppedError as stop:
-        rest = GaveUp(stop.reason, stop.limit)
     except MemoryError:
         rest = GaveUp("MAX_STATES", run.states)
+    except CUT_SHORT as error:
+        rest = gave_up(error)
     return conclude(run.outcomes, len(targets), rest, run.stats())
 
 
@@ -50,15 +52,15 @@ class _Run:
     def __init__(self, system: System, targets: Sequence[Target], effort: Effort) -> None:
         self.system, self.effort = system, effort
         self.layout = layout = Layout(system.variables)
-        self.kernels = [Kernel(move, layout) for move in system.moves]
+        self.kernels = [self._kernel(move) for move in system.moves]
         self.plain = PlainMoves(self.kernels)
         self.others = sorted(set(range(len(self.kernels))) - set(self.plain.numbers))
         self.conditions = {
-            index: Kernel(Move((), target.condition), layout)
+            index: self._kernel(Move((), target.condition))
             for index, target in enumerate(targets)
             if target.condition != FALSE
         }
-        self.last_moves = [[Kernel(move, layout) for move in target.last_moves] for target in targets]
+        self.last_moves = [[self._kernel(move) for move in target.last_moves] for target in targets]
         every = [*self.kernels, *self.conditions.values(), *(each for lasts in self.last_moves for each in lasts)]
         widest = max([layout.words, *(kernel.operations for kernel in every)])
         self.chunk = max(64, min(_CHUNK, _BUFFERED_WORDS // widest))
@@ -71,6 +73,10 @@ class _Run:
         self.states = self.examined = 0
         self.work = 20 * _CALL_OVERHEAD * (1 + len(every))
         self.complete = False
+
+    def _kernel(self, move: Move) -> Kernel:
+        self.effort.checkpoint()
+        return Kernel(move, self.layout)
 
     def stats(self) -> Stats:
         recorded = zip(self.levels[:RECORDED_LEVELS], self.counts, strict=False)
@@ -105,8 +111,14 @@ class _Run:
             finally:  # what a cut-off level holds so far still gives shortest paths
                 self._open_level(fresh)
             if not fresh:
-                self.complete = True
+                self._finish()
                 return
+
+    def _finish(self) -> None:
+        """Every reachable state has been tested, so a target that none of them met is never met."""
+        self.complete = True
+        for index in range(len(self.last_moves)):
+            self.outcomes.setdefault(index, Proof())
 
     def _has_questions(self) -> bool:
         return self.effort.run_to_end or len(self.outcomes) < len(self.last_moves)
@@ -138,7 +150,7 @@ class _Run:
             for chunk in self._chunks(level) if index not in self.outcomes else ():
                 self.work += kernel.operations * (_CALL_OVERHEAD + chunk.shape[1])
                 if (hits := kernel.filter(chunk)).shape[1]:
-                    self.outcomes[index] = Found(Path(self._path_to(hits[:, -1:])))
+                    self.outcomes[index] = Found(Path(self._path_to(hits[:, -1:])), shortest=True)
                     break
 
     def _chunks(self, states: Batch) -> Iterator[Batch]:
@@ -180,7 +192,7 @@ class _Run:
             if kernels and index not in self.outcomes and (hit := self._first_hit(kernels)):
                 state, last = hit
                 beyond = GaveUp("MAX_DEPTH", self.effort.max_depth)
-                self.outcomes[index] = beyond if at_limit else Found(Path(self._path_to(state), last))
+                self.outcomes[index] = beyond if at_limit else Found(Path(self._path_to(state), last), shortest=True)
         if self.effort.run_to_end:  # nothing is sliced away, so the same calls are about to be counted as moves
             self.examined, self.counts[-1] = counted
 

@@ -84,13 +84,13 @@ class _Hashed:
     """Runs of wide states sorted by hash. A state whose hash belongs to another goes into a plain set."""
 
     def __init__(self, words: int) -> None:
-        self.cost = 110 + 35 * words
+        self.cost = 130 + 55 * words
         self.runs: list[tuple[Keys, Batch]] = []
         self.collided: set[bytes] = set()
 
     def add(self, states: Batch) -> Batch:
         hashes = hash_states(np.ascontiguousarray(states))
-        order = hashes.argsort(kind="stable")
+        order = hashes.argsort()  # a stable sort is far slower, and ties are copies of one state
         hashes, states = hashes.take(order), states.take(order, axis=1)
         firsts = _firsts(hashes)
         differs = (states[:, 1:] != states[:, :-1]).any(axis=0)

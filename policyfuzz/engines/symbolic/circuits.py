@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from oxidd.bdd import BDDFunction, BDDManager
+from oxidd.bdd import BDDFunction
 
 from policyfuzz.engines.protocol import Effort, StoppedError
+from policyfuzz.engines.symbolic.managers import FEWEST_NODES, MOST_BITS, MOST_NODES, new_manager
 from policyfuzz.engines.symbolic.ordering import variable_order
 from policyfuzz.system import terms as t
 from policyfuzz.system.terms import Op, Term
 from policyfuzz.system.transitions import Move, System
 
 Diagram = BDDFunction  # with complement edges (BCDD), OxiDD 0.13 took exponential time to add up 60 flags
-_FEWEST_NODES = 1 << 16
-_MOST_NODES = 1 << 24  # about 600 MB with its tables
-_WORK_PER_NODE, _WORK_PER_OPERATION = 220, 12_000
+_WORK_PER_NODE, _WORK_PER_NEW_NODE, _WORK_PER_OPERATION = 220, 1200, 12_000
 _INTERLEAVED_FROM = 7  # wider numbers have their bits of equal weight side by side, or adding them explodes
-_MOST_BITS = 12_000  # the diagram library recurses once for each level
 
 
 class TooManyNodesError(Exception):
@@ -37,7 +35,7 @@ class Space:
         slots = [(key, bit) for key, width in widths.items() if width < _INTERLEAVED_FROM for bit in range(width)]
         wide = [(key, bit) for key, width in widths.items() if width >= _INTERLEAVED_FROM for bit in range(width)]
         slots += sorted(wide, key=lambda slot: -slot[1])
-        if len(slots) > _MOST_BITS:
+        if len(slots) > MOST_BITS:
             raise TooManyNodesError
         self.levels: dict[tuple[str, int], dict[int, int]] = {key: {} for key in widths}
         self.levels |= {("next", number): {} for kind, number in widths if kind == "now"}
@@ -46,8 +44,9 @@ class Space:
             for each in ("now", "next") if kind == "now" else (kind,):
                 self.levels[each, number][bit] = count
                 count += 1
-        self.capacity = max(_FEWEST_NODES, min(_MOST_NODES, effort.work // 400))
-        self.manager = BDDManager(self.capacity, max(1 << 14, self.capacity // 4), 1)
+        self.manager, self.capacity = new_manager(max(FEWEST_NODES, min(MOST_NODES, effort.work // 400)))
+        self._nodes = self._collections = 0  # as of the last charge
+        self._from_results = self._from_new_nodes = 0
         self.manager.add_vars(count)
         self.true, self.false = self.manager.true(), self.manager.false()
 
@@ -88,18 +87,29 @@ class Space:
     def charge(self, result: Diagram, passes: int = 1) -> Diagram:
         """Count the work behind a result.
 
+        Flags mostly cost passes over nodes that exist. Counters mostly cost nodes that are made on the way and are not
+        in the result. The larger of the two totals counts.
+
         Limits are set on single diagrams, far below the manager's capacity, and garbage is collected here, so that
         the moment when OxiDD's own collector runs does not decide an outcome.
         """
         size = result.node_count()
-        self.work += _WORK_PER_OPERATION + passes * size * _WORK_PER_NODE
+        nodes = self.manager.approx_num_inner_nodes()
         self.effort.checkpoint()
+        if nodes > self.capacity * 0.9 or self.manager.gc_count() > self._collections:
+            raise StoppedError("MAX_NODES")  # its own collector has started, so no later count would be repeatable
+        counted = max(self._from_results, self._from_new_nodes)
+        self._from_results += passes * size * _WORK_PER_NODE
+        self._from_new_nodes += max(0, nodes - self._nodes) * _WORK_PER_NEW_NODE
+        self.work += _WORK_PER_OPERATION + max(self._from_results, self._from_new_nodes) - counted
+        self._nodes = nodes
         if self.work > self.effort.work:
             raise StoppedError("MAX_WORK")
         if size > self.capacity // 16:
             raise TooManyNodesError
-        if self.manager.approx_num_inner_nodes() > self.capacity // 2:
+        if nodes > self.capacity // 2:
             self.manager.gc()
+            self._nodes, self._collections = self.manager.approx_num_inner_nodes(), self.manager.gc_count()
             if self.manager.num_inner_nodes() > self.capacity // 3:
                 raise TooManyNodesError
         return result

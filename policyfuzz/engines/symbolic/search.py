@@ -7,11 +7,15 @@ start and backwards from each target meet on a shortest path; either one, run to
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import NamedTuple
 
 from oxidd.util import DDMemoryError
 
+from policyfuzz.engines import threads
 from policyfuzz.engines.protocol import (
+    CUT_SHORT,
     SECOND,
     Effort,
     Found,
@@ -23,6 +27,7 @@ from policyfuzz.engines.protocol import (
     Stats,
     StoppedError,
     conclude,
+    gave_up,
     is_too_long,
     within_depth,
 )
@@ -33,22 +38,31 @@ from policyfuzz.system.transitions import Firing, Path, System, Target
 _OUT_OF_NODES = (TooManyNodesError, DDMemoryError, MemoryError)
 _WORK_FOR_A_SHORTER_PATH = SECOND // 2
 _RECORDED_LEVELS = 1000
+_PATIENCE = 0.3  # seconds that a stopped search waits for the operation in hand
 
 
 def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
     run = _Run(system, targets, effort)
-    rest: Outcome = GaveUp("MAX_NODES")
+    rest = GaveUp("MAX_NODES")
     try:
-        run.explore()
-    except StoppedError as stop:
-        rest = GaveUp(stop.reason, stop.limit)
-    except _OUT_OF_NODES:
+        run.explore_or_abandon()
+    except (TooManyNodesError, DDMemoryError):
         pass
-    outcomes = within_depth(run.detours | run.outcomes, effort)
+    except CUT_SHORT as error:
+        rest = gave_up(error)
+    known = run.findings()
+    outcomes = within_depth(known.outcomes, effort)
     # Where the nodes ran out can depend on the collector, so the whole turn is charged.
-    work = run.space.work if run.space and len(outcomes) == len(targets) else effort.work
-    stats = Stats("symbolic", run.states, run.states is not None, levels=tuple(run.levels), work=work)
+    work = known.work if len(outcomes) == len(targets) else effort.work
+    stats = Stats("symbolic", known.states, known.states is not None, levels=known.levels, work=work)
     return conclude(outcomes, len(targets), rest, stats)
+
+
+class _Findings(NamedTuple):
+    outcomes: dict[int, Outcome]
+    levels: tuple[Level, ...]
+    states: int | None
+    work: int
 
 
 @dataclass
@@ -63,12 +77,48 @@ class _Aim:
 
 class _Run:
     def __init__(self, system: System, targets: Sequence[Target], effort: Effort) -> None:
-        self.system, self.targets, self.effort = system, targets, effort
+        self.system, self.targets, self._outer = system, targets, effort
+        self.effort = replace(effort, checkpoint=self._checkpoint)
         self.space: Space | None = None
         self.outcomes: dict[int, Outcome] = {}
         self.detours: dict[int, Found] = {}  # paths that may not be the shortest
         self.levels: list[Level] = []
         self.states: int | None = None
+        self._abandoned = False
+        self._at_checkpoint = self._extent()
+
+    def _extent(self) -> tuple[int, int, int, int | None, int]:
+        """Findings are only ever added, so their numbers say what was known at a moment."""
+        work = self.space.work if self.space else 0
+        return len(self.detours), len(self.outcomes), len(self.levels), self.states, work
+
+    def _checkpoint(self) -> None:
+        if self._abandoned:
+            raise StoppedError("INTERRUPTED")
+        self._at_checkpoint = self._extent()
+        self._outer.checkpoint()
+
+    def findings(self) -> _Findings:
+        """An abandoned run counts as stopped at its last checkpoint, where a replay of it will stop."""
+        detours, outcomes, levels, states, work = self._at_checkpoint if self._abandoned else self._extent()
+        known: dict[int, Outcome] = dict(islice(self.detours.copy().items(), detours))
+        known.update(islice(self.outcomes.copy().items(), outcomes))
+        return _Findings(known, tuple(self.levels[:levels]), states, work)
+
+    def explore_or_abandon(self) -> None:
+        """One operation of OxiDD can take many seconds and cannot be interrupted, so it is left to end by itself."""
+        running = threads.start(self.explore, "diagrams")
+        try:
+            threads.wait_for(running, self.effort.should_stop)
+            threads.ends_within(_PATIENCE, running)
+        finally:
+            self._abandoned = not running.done()
+        if self._abandoned:
+            self.effort.after_blocking()
+        try:
+            running.result()
+        finally:
+            del running  # its traceback would hold this frame, and so every diagram, until Python next collects
 
     def explore(self) -> None:
         every_move = [*self.system.moves, *(move for target in self.targets for move in target.last_moves)]
@@ -197,7 +247,7 @@ class _Run:
         except _OUT_OF_NODES:  # a missed meeting would make a later proof or path wrong
             del self.aims[index]
             return
-        self._settle(index, Found(Path(tuple(moves), self._last_move(aim, last))))
+        self._settle(index, Found(Path(tuple(moves), self._last_move(aim, last)), shortest=True))
 
     def _preferring(self, states: Diagram, better: Diagram) -> Diagram:
         return both if (both := states & better).satisfiable() else states
