@@ -104,7 +104,7 @@ def test_a_cut_off_search_is_undecided_or_right(seed):
 def test_auto_gives_the_same_answers_when_it_has_to_hand_over(seed, monkeypatch):
     project, expected = small_project(f"auto {seed}")
     monkeypatch.setattr(import_module("policyfuzz.engines.explicit.search"), "STATE_WORDS", 1)
-    monkeypatch.setattr(circuits, "_MOST_BITS", 0 if seed % 3 == 0 else 99)
+    monkeypatch.setattr(circuits, "MOST_BITS", 0 if seed % 3 == 0 else 99)
     monkeypatch.setattr(circuits, "_INTERLEAVED_FROM", 2)
 
     assert naive.summary(project.check()) == expected

@@ -168,8 +168,8 @@ def test_the_result_says_how_it_was_reached_and_what_is_not_known(tmp_path):
 
 
 def test_running_out_of_nodes_is_inconclusive(tmp_path, monkeypatch):
-    monkeypatch.setattr(circuits, "_MOST_NODES", 1)
-    monkeypatch.setattr(circuits, "_FEWEST_NODES", 300)
+    monkeypatch.setattr(circuits, "MOST_NODES", 1)
+    monkeypatch.setattr(circuits, "FEWEST_NODES", 300)
 
     result = family(tmp_path, "desk", 12).check(engine="symbolic")
 
