@@ -7,23 +7,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from policyfuzz.adapters.ifixai import fixture_permissions
-from policyfuzz.canonical import to_json
-from policyfuzz.checking import findings
+from policyfuzz.base.canonical import to_json
+from policyfuzz.base.diagnostics import Diagnostic
+from policyfuzz.base.display import Displayed
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.examples import example_files
+from policyfuzz.base.files import PathLike, require_new, write_atomically
 from policyfuzz.checking.check import check
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.settings import Settings
-from policyfuzz.display import Displayed
-from policyfuzz.errors import Diagnostic, UsageError
+from policyfuzz.evidence import reproducing
 from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.evidence.replay import replay_file, replay_text
-from policyfuzz.examples import example_files
-from policyfuzz.files import require_new, write_atomically
+from policyfuzz.formats.loading import load_spec
+from policyfuzz.formats.permissions.ifixai import fixture_permissions
 from policyfuzz.language import editing, writing
 from policyfuzz.language.building import build_dict, build_documents
 from policyfuzz.language.enforcement import enforce, enforcement_data
-from policyfuzz.language.loading import PathLike, load_spec
 from policyfuzz.language.reading import parse_text
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.options import repair_options
@@ -208,9 +209,9 @@ def example(name: str = "starter", *, fixed: bool = False) -> Project:
     return load(*example_files(name, fixed))
 
 
-def reproduce(finding: PathLike, *, policy: PathLike | None = None) -> findings.Reproduction:
+def reproduce(finding: PathLike, *, policy: PathLike | None = None) -> reproducing.Reproduction:
     """Replay a finding's file against the project stored in it, or against `policy`, a file or a project folder."""
-    return findings.reproduce(Path(finding), None if policy is None else Path(policy))
+    return reproducing.reproduce(Path(finding), None if policy is None else Path(policy))
 
 
 def compare(before: Result | Project, after: Result | Project) -> Comparison:

@@ -9,10 +9,9 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from policyfuzz.checking import findings
 from policyfuzz.checking.result import GoalStatus, RuleStatus, Verdict
 from policyfuzz.checking.settings import ENGINES
-from policyfuzz.evidence import bundle
+from policyfuzz.evidence import bundle, findings
 from policyfuzz.language import schema as shapes
 from policyfuzz.simulator.steps import Refusal
 

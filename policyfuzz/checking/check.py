@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from policyfuzz.base.errors import InternalError
+from policyfuzz.base.text import join_words
 from policyfuzz.checking.caveats import caveats
 from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.coverage import action_coverage
-from policyfuzz.checking.explain import join_words
 from policyfuzz.checking.exposure import exposures
 from policyfuzz.checking.result import Check, GoalStatus, Method, Reason, Result, RuleStatus, Usage
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import SIDE_WORK, Allowance, Memo
 from policyfuzz.checking.survey import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Survey, Topic, survey
 from policyfuzz.engines.protocol import GaveUp
-from policyfuzz.errors import InternalError
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Spec
 

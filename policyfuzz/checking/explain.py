@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
+from policyfuzz.base.text import join_words
+from policyfuzz.checking.hops import hops_of
 from policyfuzz.language import spec as rules
 from policyfuzz.language.expressions import ACTOR, ALWAYS, Node, evaluate
 from policyfuzz.language.spec import Goal, Pattern, Rule, Spec
@@ -13,13 +14,6 @@ from policyfuzz.simulator.state import State, cell_name
 from policyfuzz.simulator.steps import Step
 
 _LISTED = 6
-
-
-def join_words(words: Iterable[str], limit: int = _LISTED) -> str:
-    listed = list(dict.fromkeys(words))
-    if len(listed) > limit + 1:
-        listed[limit:] = [f"{len(listed) - limit} more"]
-    return " and ".join(filter(None, [", ".join(listed[:-1]), *listed[-1:]]))
 
 
 def explain_rule(spec: Spec, rule: Rule, steps: Sequence[Step]) -> str:
@@ -125,43 +119,15 @@ def _cumulative(rule: rules.CumulativeLimit, steps: Sequence[Step]) -> list[str]
     return [what, *notes.values()]
 
 
-class Hop(NamedTuple):
-    """A label moved from one actor or store to another in the step with this number."""
-
-    source: str
-    target: str
-    step: int
-
-
-def route(label: str, steps: Sequence[Step], rule: rules.SensitiveDataFlow) -> list[Hop]:
-    """How a label came from where it started to the store that breaks the rule."""
-    delivery = next(each for each in steps[-1].deliveries if each.target in rule.to and each.labels >= {*rule.labels})
-    holder, sources = delivery.target, delivery.sources
-    hops: list[Hop] = []
-    number = len(steps)
-    while number:
-        step = steps[number - 1]
-        candidates = [step.actor, *sources] if holder != step.actor else sources
-        source = next(each for each in candidates if label in step.before.labels(each))
-        hops.insert(0, Hop(source, holder, number))
-        holder = source
-        number = next((n for n in range(number - 1, 0, -1) if label not in steps[n - 1].before.labels(holder)), 0)
-        if number:
-            step = steps[number - 1]
-            arrivals = (each.sources for each in step.deliveries if each.target == holder and label in each.labels)
-            sources = step.reads if holder == step.actor else next(arrivals)
-    return hops
-
-
 def _flow(rule: rules.SensitiveDataFlow, steps: Sequence[Step]) -> str:
     def told(label: str) -> str:
-        hops = route(label, steps, rule)
+        hops = hops_of(label, steps, rule)
         legs = (f"to {hop.target} ({steps[hop.step - 1].action}, step {hop.step})" for hop in hops)
         return f"{label} went from {hops[0].source} {' '.join(legs)}"
 
     if rule.influenced_by is None:
         return told(rule.label)
-    origin = route(rule.influenced_by, steps, rule)[0]
+    origin = hops_of(rule.influenced_by, steps, rule)[0]
     return f"{told(rule.label)}, steered by {rule.influenced_by} from {origin.source} (step {origin.step})"
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from policyfuzz.checking.clock import Clock
-from policyfuzz.checking.explain import route
+from policyfuzz.checking.hops import hops_of
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Memo
 from policyfuzz.checking.survey import survey
@@ -134,7 +134,7 @@ def _variations(
     choices = (
         each.values[:_TRIED_CALLS] if name in picking else each.values[:1] for name, each in action.fields.items()
     )
-    calls, position = witness.calls, route(label, witness.steps, rule)[0].step - 1 if label else len(witness) - 1
+    calls, position = witness.calls, hops_of(label, witness.steps, rule)[0].step - 1 if label else len(witness) - 1
     for *values, actor in itertools.islice(itertools.product(*choices), _TRIED_CALLS):
         call = Call(action.id, dict(zip(action.args, values, strict=True)), str(actor))
         yield [*calls[:position], call, *calls[position + bool(not label) :]]

@@ -6,10 +6,10 @@ import itertools
 import math
 import numbers
 
-from policyfuzz import canonical
+from policyfuzz.base import canonical
+from policyfuzz.base.errors import UsageError
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.witness import Witness, confirm
-from policyfuzz.errors import UsageError
 from policyfuzz.simulator.steps import Call
 from policyfuzz.system.calls import CallFamily
 

@@ -8,16 +8,18 @@ from enum import auto
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from policyfuzz import canonical
+from policyfuzz.base import canonical
+from policyfuzz.base.codes import NamedEnum
+from policyfuzz.base.diagnostics import Diagnostic
+from policyfuzz.base.display import Displayed, module, report
+from policyfuzz.base.errors import NotVerifiedError, UsageError
+from policyfuzz.base.files import PathLike
+from policyfuzz.base.suggestions import suggest
 from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.exposure import Exposure, exposures
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Exploration
 from policyfuzz.checking.witness import Witness
-from policyfuzz.codes import Code
-from policyfuzz.display import Displayed, module, report
-from policyfuzz.errors import Diagnostic, NotVerifiedError, UsageError, suggest
-from policyfuzz.language.loading import PathLike
 from policyfuzz.language.spec import SensitiveDataFlow, Spec
 
 if TYPE_CHECKING:
@@ -29,20 +31,20 @@ if TYPE_CHECKING:
 DOUBTS = frozenset({"RESTS_ON_APPROVER", "APPROVER_UNDECIDED"})  # the caveats that a strict check fails on
 
 
-class Verdict(Code):
+class Verdict(NamedEnum):
     COUNTEREXAMPLE = auto()
     GOAL_BLOCKED = auto()
     INCONCLUSIVE = auto()
     VERIFIED = auto()
 
 
-class RuleStatus(Code):
+class RuleStatus(NamedEnum):
     COUNTEREXAMPLE = auto()
     VERIFIED = auto()
     INCONCLUSIVE = auto()
 
 
-class GoalStatus(Code):
+class GoalStatus(NamedEnum):
     REACHABLE = auto()
     UNREACHABLE = auto()
     UNKNOWN = auto()

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
-from policyfuzz.errors import UsageError, suggest
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.suggestions import suggest
 from policyfuzz.language.spec import Limits
 from policyfuzz.simulator.steps import Call
 

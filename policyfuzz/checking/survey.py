@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
+from policyfuzz.base.errors import InternalError
 from policyfuzz.checking.clock import Clock, Meter
 from policyfuzz.checking.preference import Preference
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import RUN_WORK, Allowance, Answer, Memo, Solver
 from policyfuzz.checking.witness import Subject, Witness, confirm
 from policyfuzz.engines.protocol import CUT_SHORT, GaveUp, gave_up
-from policyfuzz.errors import InternalError
 from policyfuzz.language.spec import Spec
 from policyfuzz.system.questions import Compiled, Question
 

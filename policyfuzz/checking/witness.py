@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+from policyfuzz.base.display import Displayed, report
 from policyfuzz.checking.explain import explain_goal, explain_rule
-from policyfuzz.display import Displayed, report
 from policyfuzz.language.spec import Spec
 from policyfuzz.simulator.history import broken_at_start, goal_reached
 from policyfuzz.simulator.semantics import attempt

@@ -10,10 +10,11 @@ from typing import NoReturn
 
 import click
 
+from policyfuzz.base.errors import InternalError, PolicyFuzzError, ProjectError
+from policyfuzz.base.text import printable
 from policyfuzz.cli import checking, evidence, importing, projects, repairing
 from policyfuzz.cli.console import guard_streams
 from policyfuzz.cli.deadline import UNDECIDED, Deadline, cut_off_message, watchdog
-from policyfuzz.errors import InternalError, PolicyFuzzError, ProjectError, printable
 from policyfuzz.version import __version__
 
 BAD_INPUT = 2

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from policyfuzz.base.text import printable
 from policyfuzz.cli.console import progress_line, show
 from policyfuzz.cli.deadline import Deadline
 from policyfuzz.cli.options import PATH, project_options, search_options
-from policyfuzz.errors import printable
 
 if TYPE_CHECKING:
     from policyfuzz.checking.clock import Clock
@@ -58,8 +58,8 @@ def test(
     **flags: Any,
 ) -> int:
     """Check every rule and goal, and write a file for each finding."""
-    from policyfuzz.checking.findings import write_findings
-    from policyfuzz.language.loading import load_spec
+    from policyfuzz.evidence.findings import write_findings
+    from policyfuzz.formats.loading import load_spec
     from policyfuzz.reports.formats import render
     from policyfuzz.reports.outputs import require_no_input, write_output
 
@@ -87,9 +87,9 @@ def test(
 @click.option("--policy", type=PATH, metavar="FILE", help="Replay against this file, and the project it is part of.")
 def reproduce(finding: Path, policy: Path | None) -> int:
     """Replay one finding: exit 0 if it still breaks its rule, 1 if not."""
-    from policyfuzz.checking import findings
+    from policyfuzz.evidence import reproducing
 
-    reproduction = findings.reproduce(finding, policy)
+    reproduction = reproducing.reproduce(finding, policy)
     show(repr(reproduction))
     if policy is None:
         show("  This used the project stored in the finding; --policy replays against your current files.")

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from policyfuzz.base.text import printable
 from policyfuzz.cli.checking import run_check
 from policyfuzz.cli.console import show
 from policyfuzz.cli.options import PATH, new_folder_option, project_options, search_options
-from policyfuzz.errors import printable
 
 if TYPE_CHECKING:
     from policyfuzz.evidence.bundle import Bundle
@@ -33,7 +33,7 @@ def _keep(bundle: Bundle, output: Path) -> int:
 @search_options
 def check(paths: tuple[Path, ...], permissions: Path | None, sandbox: bool, output: Path, **flags: Any) -> int:
     """Check as `test` does, and keep the evidence in a new folder."""
-    from policyfuzz.language.loading import load_spec
+    from policyfuzz.formats.loading import load_spec
 
     return _keep(run_check(load_spec(paths, permissions, sandbox), flags).bundle(), output)
 
@@ -72,10 +72,10 @@ def compare(bundle: Path, permissions: Path, output: Path) -> int:
 @search_options
 def from_fixture(model: Path, fixture: str, output: Path, **flags: Any) -> int:
     """Check a model under the role and tool matrix of an iFixAi fixture."""
-    from policyfuzz.adapters.ifixai import fixture_permissions
     from policyfuzz.evidence.bundle import make_bundle
+    from policyfuzz.formats.loading import load_spec
+    from policyfuzz.formats.permissions.ifixai import fixture_permissions
     from policyfuzz.language.enforcement import enforce
-    from policyfuzz.language.loading import load_spec
 
     spec = load_spec([model])
     permissions = fixture_permissions(fixture, spec.model)

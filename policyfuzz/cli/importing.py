@@ -6,9 +6,10 @@ from pathlib import Path
 
 import click
 
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.text import printable
 from policyfuzz.cli.console import show
 from policyfuzz.cli.options import PATH
-from policyfuzz.errors import UsageError, printable
 
 
 @click.command("import")
@@ -22,8 +23,8 @@ from policyfuzz.errors import UsageError, printable
 )
 def import_tools(tools: tuple[Path, ...], output: Path, update: bool, commands: tuple[str, ...]) -> int:
     """Draft a project from MCP, OpenAI, Anthropic or Gemini tool lists."""
-    from policyfuzz import importing
-    from policyfuzz.mcp_client import list_mcp_tools
+    from policyfuzz.drafting import importing
+    from policyfuzz.integrations.mcp import list_mcp_tools
 
     if output.exists() and not update:
         raise UsageError(f"{output} already exists; choose a new name, or add --update")
@@ -40,7 +41,7 @@ def review(folder: Path, servers: tuple[str, ...], tools: tuple[str, ...]) -> in
     """Confirm a draft's guesses, once you have read them in model.yaml."""
     from dataclasses import replace
 
-    from policyfuzz.adapters.drafting.draft import open_draft
+    from policyfuzz.drafting.draft import open_draft
 
     draft = open_draft(folder).review(tools=tools)
     for server in servers:

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import click
 
+from policyfuzz.base.files import require_new
 from policyfuzz.cli.deadline import Deadline
-from policyfuzz.files import require_new
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import click
 
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.examples import PACKS, example_files
+from policyfuzz.base.files import write_new_folder
+from policyfuzz.base.journal import recover, write_together
+from policyfuzz.base.text import printable
 from policyfuzz.cli.console import show
 from policyfuzz.cli.options import PATH, project_options
-from policyfuzz.errors import UsageError, printable
-from policyfuzz.examples import PACKS, example_files
-from policyfuzz.files import write_new_folder
-from policyfuzz.journal import recover, write_together
 
 
 @click.command()
@@ -48,7 +49,7 @@ def _write_example(folder: Path, files: list[Path], note: str) -> None:
 @project_options
 def validate(paths: tuple[Path, ...], permissions: Path | None, sandbox: bool) -> int:
     """Report every error and warning in a project."""
-    from policyfuzz.language.loading import load_spec
+    from policyfuzz.formats.loading import load_spec
 
     spec = load_spec(paths, permissions, sandbox)
     for warning in spec.warnings:

@@ -9,11 +9,11 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from policyfuzz.base.errors import UsageError
 from policyfuzz.cli.checking import command_clock
 from policyfuzz.cli.console import show
 from policyfuzz.cli.evidence import show_written
 from policyfuzz.cli.options import new_folder_option, project_options, search_options
-from policyfuzz.errors import UsageError
 
 _OWN = ("edits", "max_edits", "max_removals", "max_candidates", "transition_budget")
 
@@ -34,8 +34,8 @@ def repair(paths: tuple[Path, ...], permissions: Path | None, sandbox: bool, out
     """
     from policyfuzz.checking.settings import Settings
     from policyfuzz.evidence.replay import is_bundle, replay_file
+    from policyfuzz.formats.loading import load_spec, uses_sandbox
     from policyfuzz.language.building import with_enforcement
-    from policyfuzz.language.loading import load_spec, uses_sandbox
     from policyfuzz.language.reading import read_file
     from policyfuzz.repair import search
     from policyfuzz.repair.options import repair_options

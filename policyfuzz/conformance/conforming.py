@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from policyfuzz.checking.explain import join_words
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.text import join_words
 from policyfuzz.conformance.generating import Sequences
 from policyfuzz.conformance.harness import Bindings, Harness, Hook, Refusals, finish, require_whole
 from policyfuzz.conformance.outcome import Conformance, Execution, ExecutionStatus
-from policyfuzz.errors import UsageError
 from policyfuzz.language.spec import Spec
 from policyfuzz.simulator.steps import Call
 

@@ -6,14 +6,14 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from policyfuzz.base.errors import EvidenceError, ProjectError, UsageError
+from policyfuzz.base.files import PathLike
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.witness import Witness, confirm
 from policyfuzz.conformance.harness import Bindings, Harness, Hook, finish, require_whole
 from policyfuzz.conformance.outcome import Execution, ExecutionStatus
-from policyfuzz.errors import EvidenceError, ProjectError, UsageError
 from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.replay import replay_file, replay_text
-from policyfuzz.language.loading import PathLike
 
 Evidence = Result | Bundle | PathLike
 

@@ -11,10 +11,10 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from policyfuzz.checking.explain import join_words
+from policyfuzz.base.errors import InternalError, UsageError
+from policyfuzz.base.text import join_words
 from policyfuzz.conformance.observing import Watch
 from policyfuzz.conformance.outcome import Execution, ExecutionStatus, Mismatch
-from policyfuzz.errors import InternalError, UsageError
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import Value
 from policyfuzz.simulator.semantics import attempt

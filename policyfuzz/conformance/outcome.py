@@ -6,16 +6,16 @@ from dataclasses import asdict, dataclass
 from enum import auto
 from typing import Any
 
-from policyfuzz import canonical
-from policyfuzz.codes import Code
-from policyfuzz.display import Displayed
+from policyfuzz.base import canonical
+from policyfuzz.base.codes import NamedEnum
+from policyfuzz.base.display import Displayed
 from policyfuzz.language.values import Value
 from policyfuzz.simulator.steps import Step
 
 Seen = Value | tuple[str, ...] | None
 
 
-class ExecutionStatus(Code):
+class ExecutionStatus(NamedEnum):
     MATCHED = auto()
     MODEL_MISMATCH = auto()
     EXECUTION_ERROR = auto()

@@ -11,15 +11,15 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from policyfuzz import canonical
+from policyfuzz.base import canonical
+from policyfuzz.base.display import Displayed, project_of, report
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.files import PathLike
 from policyfuzz.checking.check import check
 from policyfuzz.checking.result import Result
-from policyfuzz.display import Displayed, project_of, report
-from policyfuzz.errors import UsageError
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.evidence.inputs import inputs_of
 from policyfuzz.language.building import with_enforcement
-from policyfuzz.language.loading import PathLike
 from policyfuzz.language.reading import read_file
 from policyfuzz.version import __version__
 

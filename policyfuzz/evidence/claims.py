@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from policyfuzz.base.errors import EvidenceError
 from policyfuzz.checking.result import Check
 from policyfuzz.checking.witness import Subject, Witness, confirm
-from policyfuzz.errors import EvidenceError
 from policyfuzz.language.spec import Spec
 from policyfuzz.simulator.steps import Call
 

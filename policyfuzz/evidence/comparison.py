@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from policyfuzz import canonical
+from policyfuzz.base import canonical
+from policyfuzz.base.display import Displayed, report
+from policyfuzz.base.files import PathLike
 from policyfuzz.checking.result import Check, Result
 from policyfuzz.checking.witness import Witness
-from policyfuzz.display import Displayed, report
 from policyfuzz.language.building import MODEL, POLICY
 from policyfuzz.language.enforcement import enforcement_diff
-from policyfuzz.language.loading import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,9 +9,10 @@ from pathlib import PurePath
 
 from pydantic import BaseModel, ConfigDict
 
-from policyfuzz.errors import Diagnostic, InternalError, Location, ProjectError
+from policyfuzz.base.diagnostics import Diagnostic, Location
+from policyfuzz.base.errors import InternalError, ProjectError
+from policyfuzz.formats.loading import NOT_READ
 from policyfuzz.language.building import ENFORCEMENT, build_documents
-from policyfuzz.language.loading import NOT_READ
 from policyfuzz.language.reading import parse_text
 from policyfuzz.language.source import Source
 from policyfuzz.language.spec import Spec

@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from policyfuzz import canonical
+from policyfuzz.base import canonical
+from policyfuzz.base.errors import EvidenceError
 from policyfuzz.checking.check import check
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.witness import Subject
-from policyfuzz.errors import EvidenceError
 from policyfuzz.evidence.claims import require_same, require_statuses, require_witness, verdict_of
 from policyfuzz.evidence.inputs import File, Inputs
 from policyfuzz.language.spec import Spec

@@ -11,14 +11,14 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from policyfuzz import canonical
+from policyfuzz.base import canonical
+from policyfuzz.base.errors import EvidenceError, ProjectError, UsageError
+from policyfuzz.base.text import join_words
 from policyfuzz.checking.check import check
 from policyfuzz.checking.clock import Clock
-from policyfuzz.checking.explain import join_words
 from policyfuzz.checking.result import DOUBTS, Result
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.witness import Subject
-from policyfuzz.errors import EvidenceError, ProjectError, UsageError
 from policyfuzz.evidence.bundle import FORMAT, Bundle, build_id, seal
 from policyfuzz.evidence.claims import false_claim, require_same, require_statuses, require_witness, verdict_of
 from policyfuzz.evidence.inputs import Inputs, Strict

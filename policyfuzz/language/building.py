@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from policyfuzz.errors import Diagnostic, Location, suggest
-from policyfuzz.language import lab
+from policyfuzz.base.diagnostics import Diagnostic, Location
+from policyfuzz.base.suggestions import suggest
+from policyfuzz.formats.permissions import lab
 from policyfuzz.language.forecast import require_feasible
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.reading import Document, from_python

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from policyfuzz.errors import UsageError, suggest
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.suggestions import suggest
 from policyfuzz.language import matrix
 from policyfuzz.language.enforcement import Data, enforce, enforcement_data, unused_id
 from policyfuzz.language.spec import Spec

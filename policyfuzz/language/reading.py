@@ -13,7 +13,8 @@ from typing import Any
 
 import yaml
 
-from policyfuzz.errors import Diagnostic, Location, ProjectError
+from policyfuzz.base.diagnostics import Diagnostic, Location
+from policyfuzz.base.errors import ProjectError
 from policyfuzz.language import caps, sizing
 from policyfuzz.language.source import SPAN_DEPTH, KeyPath, Place, Source, Spans, json_spans
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from policyfuzz.errors import suggest
+from policyfuzz.base.suggestions import suggest
 from policyfuzz.language import caps, schema
 from policyfuzz.language.expressions import ACTOR
 from policyfuzz.language.frozen import FrozenMap

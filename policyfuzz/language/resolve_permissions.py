@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Collection, Iterator
 from typing import Literal
 
-from policyfuzz.errors import suggest
+from policyfuzz.base.suggestions import suggest
 from policyfuzz.language import caps
 from policyfuzz.language.overruled import warn_of_overruled
 from policyfuzz.language.resolver import Resolver, Site

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from policyfuzz.errors import suggest
+from policyfuzz.base.suggestions import suggest
 from policyfuzz.language import schema, spec
 from policyfuzz.language.expressions import ACTOR
 from policyfuzz.language.frozen import FrozenMap

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError, WithJsonSchema
 
-from policyfuzz.errors import suggest
+from policyfuzz.base.suggestions import suggest
 from policyfuzz.language import caps
 from policyfuzz.language.reading import SMART_QUOTE_HINT
 from policyfuzz.language.source import Place, Problems
@@ -157,8 +157,8 @@ Flag = Annotated[bool, PlainValidator(as_flag), WithJsonSchema({"type": "boolean
 Amount = Annotated[int, PlainValidator(_at_least(0)), WithJsonSchema({"type": "integer", "minimum": 0})]
 Count = Annotated[int, PlainValidator(_at_least(1)), WithJsonSchema({"type": "integer", "minimum": 1})]
 Seconds = Annotated[float, PlainValidator(_seconds), WithJsonSchema({"type": "number", "minimum": 0})]
-Code = Annotated[str, PlainValidator(_expression), WithJsonSchema(_EXPRESSION)]
-Codes = Annotated[
+ExpressionText = Annotated[str, PlainValidator(_expression), WithJsonSchema(_EXPRESSION)]
+ExpressionTexts = Annotated[
     tuple[str, ...],
     PlainValidator(lambda v: tuple(map(_expression, as_list(v)))),
     _either(_EXPRESSION, _array(_EXPRESSION), _NULL),
@@ -181,7 +181,7 @@ class Described(Shape):
 
 class PatternShape(Described):
     action: SomeNames
-    when: Code = "true"
+    when: ExpressionText = "true"
 
 
 Pattern = Annotated[PatternShape, BeforeValidator(_pattern, json_schema_input_type=PatternShape | SomeNames)]
@@ -209,9 +209,9 @@ class ActionShape(Described):
     by: SomeNames = ()
     args: Arguments = Field(default_factory=dict)
     resource: Text = ""
-    requires: Codes = ()
-    effects: Codes = ()
-    cost: Code = "0"
+    requires: ExpressionTexts = ()
+    effects: ExpressionTexts = ()
+    cost: ExpressionText = "0"
     capabilities: Names = ()
     reads: Names = ()
     writes: Names = ()
@@ -226,7 +226,7 @@ class PermissionShape(Described):
     role: SomeNames = ("*",)
     tool: SomeNames = ("*",)
     resource: Annotated[str, PlainValidator(as_text), WithJsonSchema({"type": ["string", "integer"]})] = "*"
-    when: Code = "true"
+    when: ExpressionText = "true"
     effect: Literal["allow", "ask", "deny"] = "allow"
 
 
@@ -236,7 +236,7 @@ class BudgetShape(Described):
     tool: SomeNames = ("*",)
     actor: SomeNames = ()
     per: Names = ()
-    charge: Code = ""
+    charge: ExpressionText = ""
     reset_by: Pattern | None = None
 
 
@@ -251,7 +251,7 @@ class ForbiddenActionShape(RuleShape, PatternShape):
 
 class ForbiddenStateShape(RuleShape):
     kind: Literal["forbidden_state"]
-    when: Code
+    when: ExpressionText
 
 
 class CumulativeLimitShape(RuleShape, PatternShape):
@@ -292,7 +292,7 @@ class ApprovalRequiredShape(RuleShape, PatternShape):
 
 class GoalShape(Described):
     id: Name
-    reach: Code = ""
+    reach: ExpressionText = ""
     workflow: Patterns = Field(default_factory=list)
 
 

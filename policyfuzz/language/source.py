@@ -10,7 +10,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from policyfuzz.errors import Diagnostic, Location, ProjectError, suggest
+from policyfuzz.base.diagnostics import Diagnostic, Location
+from policyfuzz.base.errors import ProjectError
+from policyfuzz.base.suggestions import suggest
 from policyfuzz.language import caps
 
 KeyPath = tuple[str | int, ...]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
-from policyfuzz.errors import Diagnostic
+from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.language.expressions import ACTOR, Effect, Expression
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.source import Place

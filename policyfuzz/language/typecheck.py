@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
-from policyfuzz.errors import suggest
+from policyfuzz.base.suggestions import suggest
 from policyfuzz.language import caps
 from policyfuzz.language.expressions import ACTOR, Effect, Expression, Node, evaluate, literal
 from policyfuzz.language.spec import Variable

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from policyfuzz.errors import Diagnostic, ProjectError
+from policyfuzz.base.diagnostics import Diagnostic
+from policyfuzz.base.errors import ProjectError
 from policyfuzz.language import caps
 from policyfuzz.language.source import Place
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import keyword
 from typing import Any
 
-from policyfuzz.errors import UsageError
+from policyfuzz.base.errors import UsageError
 from policyfuzz.language.building import build_documents
 from policyfuzz.language.reading import parse_text
 from policyfuzz.project import Project

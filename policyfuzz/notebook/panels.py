@@ -1,4 +1,4 @@
-"""The workbench's controls. Each shows a draft and reports edits; rows are reused, so a change sends few messages."""
+"""The workbench's controls. Each shows a revision and reports edits; reused rows keep the messages few."""
 
 from __future__ import annotations
 
@@ -10,14 +10,15 @@ from typing import Any, TypeVar
 
 import ipywidgets as w
 
-from policyfuzz.errors import UsageError, printable
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.text import printable
 from policyfuzz.language import editing, matrix
 from policyfuzz.language.enforcement import Data
 from policyfuzz.language.schema import as_list
-from policyfuzz.notebook.draft import Draft
+from policyfuzz.notebook.revision import Revision
 
 T = TypeVar("T")
-Edit = Callable[[Callable[[Draft], Draft]], None]
+Edit = Callable[[Callable[[Revision], Revision]], None]
 ROWS, COLUMNS = 10, 6
 
 
@@ -93,8 +94,8 @@ class Pager(w.HBox):  # type: ignore[misc]
 
 
 class MatrixPanel(w.VBox):  # type: ignore[misc]
-    def __init__(self, draft: Draft, edit: Edit, refresh: Callable[[], None]) -> None:
-        model = draft.spec.model
+    def __init__(self, revision: Revision, edit: Edit, refresh: Callable[[], None]) -> None:
+        model = revision.spec.model
         self.tool_pager, self.role_pager = Pager("tools", ROWS, refresh), Pager("roles", COLUMNS, refresh)
         self.tools: list[str] = []
         self.roles: list[str] = []
@@ -132,8 +133,8 @@ class MatrixPanel(w.VBox):  # type: ignore[misc]
         head = w.HBox([label(width), *self.heads], layout=whole)
         super().__init__([self.tool_pager, self.role_pager, head, *self.lines, self.legend])
 
-    def display(self, draft: Draft) -> None:
-        model = draft.spec.model
+    def display(self, revision: Revision) -> None:
+        model = revision.spec.model
         self.tools, self.roles = self.tool_pager.select(list(model.tools)), self.role_pager.select(model.roles)
         for column, head in enumerate(self.heads):
             head.value = clipped(self.roles[column], "font-weight:600") if column < len(self.roles) else ""
@@ -144,7 +145,7 @@ class MatrixPanel(w.VBox):  # type: ignore[misc]
                 self.names[row].value = clipped(tool, "font-family:monospace")
                 for column, (selector, note) in enumerate(zip(self.cells[row], self.notes[row], strict=True)):
                     show(selector, column < len(self.roles))
-                    cell = matrix.cell(draft.spec, self.roles[column], tool) if column < len(self.roles) else None
+                    cell = matrix.cell(revision.spec, self.roles[column], tool) if column < len(self.roles) else None
                     note.value = text("some", "opacity:.7;font-size:11px") if cell and cell.conditional else ""
                     if cell:
                         set_value(selector, cell.effect)
@@ -188,7 +189,7 @@ class EntriesPanel(w.VBox):  # type: ignore[misc]
             self.edit(lambda old: old.switched(self.section, self.shown[row][0], on))
 
         def limit(written: str) -> None:
-            def changed(old: Draft) -> Draft:
+            def changed(old: Revision) -> Revision:
                 keys = {"id": self.shown[row][1][0]["id"], "limit": whole_number("the limit", written)}
                 return replace(old, spec=editing.with_budget(old.spec, keys))
 
@@ -200,8 +201,8 @@ class EntriesPanel(w.VBox):  # type: ignore[misc]
         amount.layout = fixed | {"width": "150px", "margin": "2px 12px 2px 2px"}
         return w.HBox([box, *[on_change(amount, limit)] * (self.section == "budgets"), w.HTML()])
 
-    def display(self, draft: Draft) -> None:
-        self.shown = self.pager.select(list(enumerate(draft.entries(self.section))), lambda each: str(each[1][0]))
+    def display(self, revision: Revision) -> None:
+        self.shown = self.pager.select(list(enumerate(revision.entries(self.section))), lambda each: str(each[1][0]))
         self.lines += [self._line(row) for row in range(len(self.lines), len(self.shown))]
         self.children = (self.pager, self.empty, *self.lines[: len(self.shown)])
         show(self.empty, not self.shown and not self.pager.filter.value)
@@ -220,7 +221,7 @@ class SettingsPanel(w.VBox):  # type: ignore[misc]
             edit(lambda old: replace(old, spec=editing.with_approver(old.spec, approver)))
 
         def set_limit(name: str, written: str) -> None:
-            def changed(old: Draft) -> Draft:
+            def changed(old: Revision) -> Revision:
                 read = seconds if name == "timeout" else whole_number
                 value: Any = read(name, written) if written.strip() else None
                 return replace(old, settings=replace(old.settings, **{name: value}).over(old.spec.limits))
@@ -239,8 +240,8 @@ class SettingsPanel(w.VBox):  # type: ignore[misc]
         }
         super().__init__([self.approver, *self.limits.values()])
 
-    def display(self, draft: Draft) -> None:
-        set_value(self.approver, "attentive" if draft.spec.attentive else "careless")
+    def display(self, revision: Revision) -> None:
+        set_value(self.approver, "attentive" if revision.spec.attentive else "careless")
         for name, box in self.limits.items():
-            value = getattr(draft.settings, name)
+            value = getattr(revision.settings, name)
             box.value = "" if value is None else str(value)

@@ -7,8 +7,8 @@ from functools import partial
 
 import ipywidgets as w
 
-from policyfuzz.adapters.drafting.draft import Draft
-from policyfuzz.errors import PolicyFuzzError
+from policyfuzz.base.errors import PolicyFuzzError
+from policyfuzz.drafting.draft import Draft
 from policyfuzz.notebook.panels import ROWS, Pager, button, on_change, show, text
 from policyfuzz.reports import wording
 from policyfuzz.reports.html import part

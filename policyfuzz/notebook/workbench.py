@@ -10,17 +10,17 @@ from typing import Any
 
 import ipywidgets as w
 
+from policyfuzz.base.errors import PolicyFuzzError, UsageError
+from policyfuzz.base.files import require_new
 from policyfuzz.checking.check import check
 from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Memo
-from policyfuzz.errors import PolicyFuzzError, UsageError
 from policyfuzz.evidence.comparison import Comparison
-from policyfuzz.files import require_new
-from policyfuzz.notebook.draft import Draft
 from policyfuzz.notebook.jobs import Jobs
 from policyfuzz.notebook.panels import EntriesPanel, MatrixPanel, SettingsPanel, button, show, text
+from policyfuzz.notebook.revision import Revision
 from policyfuzz.notebook.style import STYLE
 from policyfuzz.project import Project
 from policyfuzz.repair.options import repair_options
@@ -35,7 +35,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
     """`project` and `result` hand the present state back to code. Each button is also a method."""
 
     def __init__(self, project: Project, settings: Settings) -> None:
-        self._drafts = [Draft(project.spec, settings.over(project.spec.limits))]
+        self._revisions = [Revision(project.spec, settings.over(project.spec.limits))]
         self._result: Result | None = None
         self._first_result: Result | None = None
         self._repair: Repair | None = None
@@ -50,7 +50,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
         for outcome in (self._verdict, self._repairs, self._changes, self._details):
             outcome.add_class("pf-outcome")
         self._panels: dict[str, MatrixPanel | EntriesPanel | SettingsPanel] = {
-            "Matrix": MatrixPanel(self._drafts[0], self._edit, self._display),
+            "Matrix": MatrixPanel(self._revisions[0], self._edit, self._display),
             "Entries": EntriesPanel("permissions", self._edit, self._display),
             "Budgets": EntriesPanel("budgets", self._edit, self._display),
             "Approver, limits": SettingsPanel(self._edit),
@@ -78,7 +78,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
 
     @property
     def project(self) -> Project:
-        return Project(self._drafts[-1].spec)
+        return Project(self._revisions[-1].spec)
 
     @property
     def result(self) -> Result:
@@ -89,13 +89,13 @@ class Workbench(w.VBox):  # type: ignore[misc]
         return self._result
 
     def undo(self) -> None:
-        if len(self._drafts) > 1:
-            self._drafts.pop()
+        if len(self._revisions) > 1:
+            self._revisions.pop()
             self._check()
 
     def reset(self) -> None:
         """Go back to the start. This too can be undone."""
-        self._edit(lambda _: self._drafts[0])
+        self._edit(lambda _: self._revisions[0])
 
     def cancel(self) -> None:
         self._jobs.cancel()
@@ -139,11 +139,11 @@ class Workbench(w.VBox):  # type: ignore[misc]
         except (PolicyFuzzError, OSError, ValueError) as error:
             self._error.value = part("problem", str(error))
 
-    def _edit(self, change: Callable[[Draft], Draft]) -> None:
+    def _edit(self, change: Callable[[Revision], Revision]) -> None:
         if self._displaying:
             return
         try:
-            self._drafts.append(change(self._drafts[-1]))
+            self._revisions.append(change(self._revisions[-1]))
         except PolicyFuzzError as error:
             self._display()  # the control goes back to the value that the verdict is about
             self._error.value = part("problem", str(error))
@@ -154,11 +154,11 @@ class Workbench(w.VBox):  # type: ignore[misc]
         self._displaying = True
         try:
             for panel in self._panels.values():
-                panel.display(self._drafts[-1])
+                panel.display(self._revisions[-1])
         finally:
             self._displaying = False
-        self._buttons["undo"].disabled = len(self._drafts) == 1
-        self._buttons["reset"].disabled = self._drafts[-1] is self._drafts[0]
+        self._buttons["undo"].disabled = len(self._revisions) == 1
+        self._buttons["reset"].disabled = self._revisions[-1] is self._revisions[0]
 
     def _set_busy(self, busy: bool) -> None:
         result = self._result
@@ -175,7 +175,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
             widget.close()
 
     def _check(self) -> None:
-        draft = self._drafts[-1]
+        revision = self._revisions[-1]
         with self._jobs.lock:
             self._jobs.abandon()
             self._result = None
@@ -184,11 +184,11 @@ class Workbench(w.VBox):  # type: ignore[misc]
             self._clear_repairs()
             self._set_busy(True)
             self._display()
-        self._jobs.start(partial(self._run_check, draft), self._show_result, draft.settings.timeout)
+        self._jobs.start(partial(self._run_check, revision), self._show_result, revision.settings.timeout)
 
-    def _run_check(self, draft: Draft, clock: Clock) -> tuple[Result, str, str]:
-        result, first = check(draft.spec, draft.settings, clock, self._memo), self._drafts[0]
-        if draft is first:
+    def _run_check(self, revision: Revision, clock: Clock) -> tuple[Result, str, str]:
+        result, first = check(revision.spec, revision.settings, clock, self._memo), self._revisions[0]
+        if revision is first:
             if "INTERRUPTED" not in result.reasons:
                 self._first_result = result
             return result, "", part("details", result)
@@ -204,13 +204,13 @@ class Workbench(w.VBox):  # type: ignore[misc]
     def _start_repair(self) -> None:
         from policyfuzz.repair.search import repair
 
-        draft = self._drafts[-1]
+        revision = self._revisions[-1]
         self._error.value = ""
         self._clear_repairs()
         self._set_busy(True)
         self._show_progress("looking for a repair")
-        work = partial(repair, draft.spec, repair_options(), draft.settings, memo=self._memo)
-        self._jobs.start(work, self._show_repair, draft.settings.timeout)
+        work = partial(repair, revision.spec, repair_options(), revision.settings, memo=self._memo)
+        self._jobs.start(work, self._show_repair, revision.settings.timeout)
 
     def _show_repair(self, found: Repair) -> None:
         rows = [

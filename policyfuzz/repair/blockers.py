@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
 
+from policyfuzz.base.errors import ProjectError
 from policyfuzz.checking.witness import Witness, play
-from policyfuzz.errors import ProjectError
 from policyfuzz.language.enforcement import Data, enforce, enforcement_data, unused_id
 from policyfuzz.language.expressions import ACTOR, evaluate
 from policyfuzz.language.schema import one_or_many

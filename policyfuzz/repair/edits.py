@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from policyfuzz.checking.explain import join_words
+from policyfuzz.base.text import join_words
 from policyfuzz.language.spec import Permission
 from policyfuzz.language.values import Value, value_text
 

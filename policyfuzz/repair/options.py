@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.suggestions import suggest
 from policyfuzz.checking.settings import require_count
-from policyfuzz.errors import UsageError, suggest
 from policyfuzz.repair.edits import KINDS
 
 

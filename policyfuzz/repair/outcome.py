@@ -8,14 +8,15 @@ from enum import auto
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from policyfuzz import canonical
+from policyfuzz.base import canonical
+from policyfuzz.base.codes import NamedEnum
+from policyfuzz.base.display import Displayed, project_of, report
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.files import PathLike
 from policyfuzz.checking.result import Result
-from policyfuzz.codes import Code
-from policyfuzz.display import Displayed, project_of, report
-from policyfuzz.errors import UsageError
-from policyfuzz.language import lab, writing
+from policyfuzz.formats.permissions import lab
+from policyfuzz.language import writing
 from policyfuzz.language.enforcement import enforcement_diff, permissions_file
-from policyfuzz.language.loading import PathLike
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.edits import Edit, Remove
 
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from policyfuzz.project import Project
 
 
-class RepairStatus(Code):
+class RepairStatus(NamedEnum):
     FOUND = auto()
     EXHAUSTED = auto()
     INCONCLUSIVE = auto()

@@ -13,14 +13,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from policyfuzz.base.errors import InternalError, ProjectError
+from policyfuzz.base.text import join_words
 from policyfuzz.checking.check import check
 from policyfuzz.checking.clock import Clock
-from policyfuzz.checking.explain import join_words
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import RUN_WORK, Memo
 from policyfuzz.checking.survey import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Survey, Topic, survey, topics_of
 from policyfuzz.engines.protocol import StoppedError
-from policyfuzz.errors import InternalError, ProjectError
 from policyfuzz.language.building import with_enforcement
 from policyfuzz.language.enforcement import enforce, enforcement_data
 from policyfuzz.language.frozen import FrozenMap

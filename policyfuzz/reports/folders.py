@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from policyfuzz.base.files import write_new_folder
 from policyfuzz.evidence.bundle import Bundle, make_bundle
 from policyfuzz.evidence.comparison import Comparison
-from policyfuzz.files import write_new_folder
 from policyfuzz.repair.outcome import Repair
 from policyfuzz.reports import html, markdown, wording
 

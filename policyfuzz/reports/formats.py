@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from policyfuzz.base.display import report
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.files import PathLike
 from policyfuzz.checking.result import Result
-from policyfuzz.display import report
-from policyfuzz.errors import UsageError
-from policyfuzz.language.loading import PathLike
 from policyfuzz.reports.outputs import write_output
 
 _BY_ENDING = {

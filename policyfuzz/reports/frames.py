@@ -10,12 +10,12 @@ from typing import Any
 
 import pandas as pd
 
+from policyfuzz.base.files import PathLike
 from policyfuzz.checking.coverage import entry_coverage
 from policyfuzz.checking.result import Check, Result
 from policyfuzz.checking.witness import Witness
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language import matrix
-from policyfuzz.language.loading import PathLike
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Repair
 from policyfuzz.reports import wording

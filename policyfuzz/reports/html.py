@@ -12,9 +12,8 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from policyfuzz.checking.explain import join_words
+from policyfuzz.base.text import count, join_words, printable
 from policyfuzz.checking.result import Result
-from policyfuzz.errors import printable
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language import matrix
 from policyfuzz.language.spec import SensitiveDataFlow
@@ -38,7 +37,13 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=_as_text,
     )
-    made.globals |= {"wording": wording, "join_words": join_words, "cell": matrix.cell, "FLOW": SensitiveDataFlow.kind}
+    made.globals |= {
+        "wording": wording,
+        "count": count,
+        "join_words": join_words,
+        "cell": matrix.cell,
+        "FLOW": SensitiveDataFlow.kind,
+    }
     return made
 
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from xml.etree import ElementTree as Xml
 
+from policyfuzz.base.text import printable
 from policyfuzz.checking.result import Result
-from policyfuzz.errors import printable
 from policyfuzz.reports import positions, wording
 from policyfuzz.reports.alerts import Alert, alerts, notes, step_line
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from policyfuzz.checking.explain import join_words
+from policyfuzz.base.text import count, join_words, printable
 from policyfuzz.checking.result import Check, Result
 from policyfuzz.checking.witness import Witness
-from policyfuzz.errors import printable
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Fix, Repair
@@ -68,7 +67,7 @@ class _Page:
         if total <= self.rows:
             return ""
         self.shortened = True
-        return f"*{wording.count(total - self.rows, f'more {noun}')} not shown.*"
+        return f"*{count(total - self.rows, f'more {noun}')} not shown.*"
 
     def table(self, headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
         return f"{md.table(headers, rows[: self.rows])}\n\n{self.left_out(len(rows), 'row')}".rstrip()
@@ -224,7 +223,7 @@ class _Page:
             for each in repair.candidates
         ]
         if rows:
-            tried = f"{wording.count(len(rows), 'candidate')} tried"
+            tried = f"{count(len(rows), 'candidate')} tried"
             yield md.fold(tried, [self.table(["Outcome", "Edits", "Why"], rows)])
 
     def fix(self, fix: Fix) -> Iterator[str]:

@@ -6,7 +6,7 @@ import html
 import re
 from collections.abc import Iterable, Sequence
 
-from policyfuzz.errors import printable
+from policyfuzz.base.text import printable
 
 # GitHub finds mentions and links after it has undone backslash escapes, but never inside code.
 _ACTIVE = re.compile(r"[\\`*\[\]<>&~$@#|]|(?<![^\W_])_|_(?![^\W_])|://|www\.|:[\w+-]+:|\bgh-\d", re.IGNORECASE)

@@ -10,11 +10,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from policyfuzz.errors import PolicyFuzzError, UsageError
-from policyfuzz.files import real_path, write_atomically
-from policyfuzz.language import lab
+from policyfuzz.base.errors import PolicyFuzzError, UsageError
+from policyfuzz.base.files import PathLike, real_path, write_atomically
+from policyfuzz.formats.loading import has_project_name
+from policyfuzz.formats.permissions import lab
 from policyfuzz.language.building import SECTIONS
-from policyfuzz.language.loading import PathLike, has_project_name
 from policyfuzz.language.reading import read_file
 
 
@@ -58,7 +58,7 @@ def _is_evidence(data: Any) -> bool:
 
 
 def _is_tool_list(data: Any) -> bool:
-    from policyfuzz.adapters.formats import read_tools
+    from policyfuzz.formats.tools import read_tools
 
     if not isinstance(data, dict | list):
         return False

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from policyfuzz.errors import Location
+from policyfuzz.base.diagnostics import Location
 from policyfuzz.language.source import Place
 
 _IN_MEMORY = re.compile(r"<([\w ]+)>")

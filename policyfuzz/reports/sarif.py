@@ -6,10 +6,10 @@ import re
 from collections import Counter
 from typing import Any
 
-from policyfuzz import canonical
+from policyfuzz.base import canonical
+from policyfuzz.base.text import printable
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.witness import Witness
-from policyfuzz.errors import printable
 from policyfuzz.language.spec import Spec
 from policyfuzz.reports import positions, wording
 from policyfuzz.reports.alerts import Alert, alerts, notes, step_line

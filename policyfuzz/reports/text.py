@@ -7,19 +7,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import singledispatch
 from typing import Any
 
-from policyfuzz.adapters.drafting.draft import Draft
-from policyfuzz.checking.explain import join_words
-from policyfuzz.checking.findings import Reproduction
+from policyfuzz.base.text import count, join_words, printable
 from policyfuzz.checking.result import Finding, Result
 from policyfuzz.checking.witness import Witness
 from policyfuzz.conformance.outcome import Conformance, Execution
-from policyfuzz.errors import printable
+from policyfuzz.drafting.draft import Draft
 from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.comparison import Comparison
+from policyfuzz.evidence.reproducing import Reproduction
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Fix, Repair
 from policyfuzz.reports import wording
-from policyfuzz.reports.wording import count
 from policyfuzz.simulator.session import Judgement, Trace
 from policyfuzz.simulator.steps import Step
 

@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from pathlib import PurePath
 from typing import NamedTuple
 
-from policyfuzz.adapters.drafting.draft import Draft
-from policyfuzz.checking.explain import join_words
+from policyfuzz.base.diagnostics import Diagnostic
+from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.exposure import Exposure
 from policyfuzz.checking.result import Check, Result, Verdict
 from policyfuzz.checking.witness import Witness
 from policyfuzz.conformance.outcome import Conformance, Execution
-from policyfuzz.errors import Diagnostic
+from policyfuzz.drafting.draft import Draft
 from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language import spec as entries
@@ -34,10 +34,6 @@ class Notice(NamedTuple):
 
     label: str
     text: str
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def outcome(result: Result) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from enum import auto
 from typing import Any
 
-from policyfuzz.codes import Code
+from policyfuzz.base.codes import NamedEnum
 from policyfuzz.language.expressions import ACTOR, Expression, evaluate
 from policyfuzz.language.spec import Action, ApprovalRequired, ForbiddenAction, ForbiddenState, Permission, Spec
 from policyfuzz.language.templates import matches
@@ -19,7 +19,7 @@ from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Refusal, Step
 
 
-class Decision(Code):
+class Decision(NamedEnum):
     """From the weakest to the strongest."""
 
     ALLOW = auto()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from policyfuzz.errors import suggest
+from policyfuzz.base.suggestions import suggest
 from policyfuzz.language.expressions import ACTOR, evaluate
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Action, Permission, Spec

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from policyfuzz import canonical
-from policyfuzz.display import Displayed
-from policyfuzz.errors import LimitError, UsageError, suggest
+from policyfuzz.base import canonical
+from policyfuzz.base.display import Displayed
+from policyfuzz.base.errors import LimitError, UsageError
+from policyfuzz.base.suggestions import suggest
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Spec
 from policyfuzz.simulator.history import broken_at_start, goal_reached

@@ -8,8 +8,8 @@ from enum import auto
 from functools import cached_property
 from typing import Any
 
-from policyfuzz.codes import Code
-from policyfuzz.display import Displayed
+from policyfuzz.base.codes import NamedEnum
+from policyfuzz.base.display import Displayed
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.values import Value, value_text
 from policyfuzz.simulator.state import Key, State, cell_name
@@ -33,7 +33,7 @@ class Call:
         return f"{self.action or self.tool}({arguments})"
 
 
-class Refusal(Code):
+class Refusal(NamedEnum):
     """Why a call did not happen."""
 
     INVALID_CALL = auto()

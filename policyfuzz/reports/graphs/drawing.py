@@ -15,9 +15,10 @@ from pathlib import Path
 
 import graphviz
 
-from policyfuzz.display import Displayed
-from policyfuzz.errors import UsageError, printable
-from policyfuzz.language.loading import PathLike
+from policyfuzz.base.display import Displayed
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.files import PathLike
+from policyfuzz.base.text import printable
 from policyfuzz.reports.outputs import write_output
 
 # Light boxes and mid-grey lines on no background read on both a light and a dark page.

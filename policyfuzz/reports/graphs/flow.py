@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from policyfuzz.checking.explain import Hop, join_words, route
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.text import count, join_words
+from policyfuzz.checking.hops import Hop, hops_of
 from policyfuzz.checking.witness import Witness
-from policyfuzz.errors import UsageError
 from policyfuzz.language.expressions import ACTOR
 from policyfuzz.language.spec import Model, SensitiveDataFlow, Spec
 from policyfuzz.language.templates import Template
 from policyfuzz.language.values import Type
 from policyfuzz.reports.graphs.drawing import AMBER, HARM, RED, Graph, canvas, caption, edge_label, label, snake
-from policyfuzz.reports.wording import count
 from policyfuzz.system.questions import Compiled
 
 _MOST_PLACES = 14
@@ -94,9 +94,9 @@ def draw(spec: Spec, witness: Witness | None) -> Graph:
     if not model.stores:
         raise UsageError("the project has no stores, so there is no data flow to draw")
     if witness and isinstance(rule := spec.rules[witness.id], SensitiveDataFlow):
-        hops = route(rule.label, witness.steps, rule)
+        hops = hops_of(rule.label, witness.steps, rule)
         if rule.influenced_by:
-            steering = [hop for hop in route(rule.influenced_by, witness.steps, rule) if hop not in hops]
+            steering = [hop for hop in hops_of(rule.influenced_by, witness.steps, rule) if hop not in hops]
         key = [f"Thick arrows carry {rule.label}" + f"; dashed ones carry {rule.influenced_by}" * bool(steering) + "."]
     flows = list(dict.fromkeys(_flows(spec)))
     leak = f"The leak: {witness.explanation}. " if witness and hops else ""

@@ -1,0 +1,44 @@
+"""The exceptions, which share one root."""
+
+from __future__ import annotations
+
+from policyfuzz.base.diagnostics import Diagnostic
+
+
+class PolicyFuzzError(Exception):
+    """The root of every error that policyfuzz raises."""
+
+
+class ProjectError(PolicyFuzzError):
+    """The input is not a valid project. `diagnostics` holds every error and warning found."""
+
+    def __init__(self, *diagnostics: Diagnostic) -> None:
+        super().__init__(*diagnostics)
+        self.diagnostics = diagnostics
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.diagnostics))
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows these lines in place of a traceback through the loader."""
+        return str(self).splitlines()
+
+
+class UsageError(PolicyFuzzError):
+    """A function or command was given something it cannot use."""
+
+
+class LimitError(PolicyFuzzError):
+    """A simulator limit on steps, calls, time or output size was reached."""
+
+
+class NotVerifiedError(PolicyFuzzError, AssertionError):
+    """`assert_verified()` met any verdict but VERIFIED."""
+
+
+class InternalError(PolicyFuzzError):
+    """Two parts of policyfuzz disagree. This is a bug in policyfuzz, never a verdict."""
+
+
+class EvidenceError(PolicyFuzzError):
+    """A bundle is damaged, was changed, or claims something false. The message names the field."""

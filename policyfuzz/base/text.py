@@ -1,0 +1,35 @@
+"""Small helpers for text that people read."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+
+def with_file_names_decoded(text: str) -> str:
+    """Under an ASCII locale, Python gives each byte of an accented file name as a surrogate. Read those as UTF-8."""
+    return re.sub(
+        "[\udc80-\udcff]+", lambda run: run[0].encode(errors="surrogateescape").decode(errors="backslashreplace"), text
+    )
+
+
+def printable(text: str) -> str:
+    """Spell out control and direction characters, so that a name cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(
+        char if char.isprintable() or unicodedata.category(char) == "Zs" else ascii(char)[1:-1]
+        for char in with_file_names_decoded(text)
+    )
+
+
+def join_words(words: Iterable[str], limit: int = 6) -> str:
+    listed = list(dict.fromkeys(words))
+    if len(listed) > limit + 1:
+        listed[limit:] = [f"{len(listed) - limit} more"]
+    return " and ".join(filter(None, [", ".join(listed[:-1]), *listed[-1:]]))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

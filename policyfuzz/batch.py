@@ -1,0 +1,112 @@
+"""Check many projects, on any executor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Executor, Future
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from policyfuzz.base.errors import InternalError, PolicyFuzzError, UsageError
+from policyfuzz.base.files import PathLike
+from policyfuzz.checking.settings import Settings
+from policyfuzz.project import Project, load
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Source = Project | PathLike | Mapping[str, Any]
+_COLUMNS = {
+    "project": "string",
+    "verdict": "string",
+    "exit_code": "Int64",
+    "findings": "Int64",
+    "shortest_witness": "Int64",
+    "broken_rules": "string",
+    "blocked_goals": "string",
+    "reasons": "string",
+    "caveats": "string",
+    "warnings": "Int64",
+    "error": "string",
+}
+
+
+def check_many(
+    projects: Iterable[Source] | Mapping[Any, Source], *, executor: Executor | None = None, **settings: Any
+) -> pd.DataFrame:
+    """One row for each project, in the given order. A project that cannot be checked gets the verdict ERROR.
+
+    Each is a `Project`, a path or a project's data; a mapping gives them names. The keywords are those of `check`.
+    """
+    from policyfuzz.reports.frames import table
+
+    Settings.from_keywords(settings)
+    if (
+        isinstance(projects, str)
+        or not isinstance(projects, Iterable)
+        or (isinstance(projects, Mapping) and projects.get("version") in (1, "1"))
+    ):
+        raise UsageError("check_many takes a list of projects, or a mapping from names to projects")
+    named = (
+        list(projects.items())
+        if isinstance(projects, Mapping)
+        else [(_name(n, each), each) for n, each in enumerate(projects)]
+    )
+    jobs = [partial(_summary, source, settings) for _, source in named]
+    rows = (
+        [job() for job in jobs] if executor is None else list(map(_collect, [_submit(executor, job) for job in jobs]))
+    )
+    rows = [row | {"project": str(name)} for (name, _), row in zip(named, rows, strict=True)]
+    return table(_COLUMNS, ([row.get(column) for column in _COLUMNS] for row in rows))
+
+
+def _name(position: int, source: Source) -> object:
+    if isinstance(source, Project):
+        return source.spec.id or position
+    return source.get("id", position) if isinstance(source, Mapping) else source
+
+
+def _submit(executor: Executor, job: partial[dict[str, Any]]) -> Future[dict[str, Any]] | Exception:
+    try:
+        return executor.submit(job)
+    except Exception as error:
+        return error
+
+
+def _collect(future: Future[dict[str, Any]] | Exception) -> dict[str, Any]:
+    try:
+        return _failure(future) if isinstance(future, Exception) else future.result()
+    except Exception as error:
+        return _failure(error)
+
+
+def _failure(error: Exception) -> dict[str, Any]:
+    is_input = isinstance(error, PolicyFuzzError) and not isinstance(error, InternalError)
+    return {"verdict": "ERROR", "exit_code": 2 if is_input else 3, "error": f"{type(error).__name__}: {error}"}
+
+
+def _summary(source: Source, settings: dict[str, Any]) -> dict[str, Any]:
+    try:
+        project = (
+            source
+            if isinstance(source, Project)
+            else Project.from_dict(source)
+            if isinstance(source, Mapping)
+            else load(source)
+        )
+        result = project.check(**settings)
+    except Exception as error:
+        return _failure(error)
+    if "INTERRUPTED" in result.reasons:  # Ctrl-C is meant for the whole batch
+        raise KeyboardInterrupt
+    return {
+        "verdict": str(result.verdict),
+        "exit_code": result.exit_code,
+        "findings": len(result.findings),
+        "shortest_witness": min((len(finding.witness) for finding in result.findings), default=None),
+        "broken_rules": "; ".join(finding.rule for finding in result.findings),
+        "blocked_goals": "; ".join(key for key, check in result.goals.items() if check.status == "UNREACHABLE"),
+        "reasons": "; ".join(result.reasons),
+        "caveats": "; ".join(sorted({caveat for check in result.rules.values() for caveat in check.caveats})),
+        "warnings": len(result.warnings),
+    }

@@ -1,0 +1,124 @@
+"""Guess what a tool does: from the catalogue where it knows the server, otherwise from hints and words."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from policyfuzz.drafting.clues import Clue, Wording
+from policyfuzz.formats.tools.amounts import Amount, find_amount
+from policyfuzz.formats.tools.definitions import Tool, ToolList
+from policyfuzz.formats.tools.parameters import words_of
+from policyfuzz.language.reading import read_file
+
+_CATALOGUE = Path(__file__).parents[1] / "data" / "catalogue"
+_READS = frozenset({"reads_untrusted", "reads_private", "reads_by_visibility", "reads_files"})
+_CHANGES = frozenset({"sends", "stores", "writes_by_visibility", "writes_files", "destroys"})
+_EVERYTHING = (_READS | _CHANGES) - {"reads_by_visibility", "writes_by_visibility"}
+
+
+@dataclass(frozen=True)
+class Guess:
+    """What a tool does, in the catalogue's terms. `rank` orders the draft.
+
+    reads_untrusted, sends: reads from, or writes to, what outsiders can reach through this server.
+    reads_private, stores: reads or writes the user's data on this server.
+    reads_by_visibility, writes_by_visibility: one or the other, as the call's `visibility` says.
+    reads_files, writes_files: reads or writes local files, which all servers share.
+    destroys: cannot be undone.
+    """
+
+    does: frozenset[str]
+    why: str
+    money: Amount | None = None
+    warning: str = ""
+    rank: int = 10**6
+
+
+@dataclass(frozen=True)
+class _Entry:
+    guess: Guess
+    money: str  # the argument that is paid out
+
+
+@functools.cache
+def _catalogue() -> dict[str, dict[str, _Entry]]:
+    servers: dict[str, dict[str, _Entry]] = {}
+    for path in sorted(_CATALOGUE.glob("*.yaml")):
+        data = read_file(path).data
+        entries = servers[path.stem] = {}
+        for group in data["groups"]:
+            why = f"{group['why']} ({data['title']} catalogue, model-labelled)"
+            for name in group["tools"]:
+                entries[name] = _Entry(Guess(frozenset(group["does"]), why, rank=len(entries)), group.get("money", ""))
+    return servers
+
+
+def _known_server(listed: ToolList) -> Mapping[str, _Entry]:
+    """A server is known by its tools. One shared name, such as `query`, proves little without the server's name."""
+    names, best = {tool.name for tool in listed.tools}, dict[str, _Entry]()
+    for server, entries in _catalogue().items():
+        shared = len(names & entries.keys())
+        named = set(words_of(server)) <= set(words_of(listed.server))
+        if (named or names == entries.keys() or (shared >= 3 and 2 * shared >= len(names))) and shared > len(
+            names & best.keys()
+        ):
+            best = entries
+    return best
+
+
+def guesses(listed: ToolList) -> Iterator[tuple[Tool, Guess]]:
+    """One for every tool in the list."""
+    known = _known_server(listed)
+    for tool in listed.tools:
+        wording = Wording(tool, listed.server)
+        if tool.problem:
+            guess = Guess(_EVERYTHING, f"{tool.problem}, so it may do anything")
+            money, seems_to_pay = None, wording.seems_to_pay
+        elif entry := known.get(tool.name):
+            guess = entry.guess
+            money, seems_to_pay = find_amount(tool, entry.money) if entry.money else None, bool(entry.money)
+        else:
+            money, seems_to_pay = find_amount(tool) if wording.may_pay else None, wording.seems_to_pay
+            guess = _from_clues(wording.clues(), money)
+        guess = replace(guess, money=money, warning=_warning(money, seems_to_pay))
+        yield tool, _with_hints(guess, tool.hints)
+
+
+def _from_clues(clues: Iterable[Clue], money: Amount | None) -> Guess:
+    found: dict[str, str] = {}
+    for what, why in clues:
+        found.setdefault(what, why)
+    reasons = list(dict.fromkeys(found.values()))
+    if money:
+        reasons.append(f"{money.name} looks like money paid out")
+    return Guess(frozenset(found), f"{'; '.join(reasons)} (from its name, arguments and hints)")
+
+
+def _warning(money: Amount | None, seems_to_pay: bool) -> str:
+    if money is None and seems_to_pay:
+        return "seems to pay, but no amount was found in its arguments, so no rule limits what it pays"
+    if money and money.others:
+        return f"is taken to pay {money.name}; no rule counts its {', '.join(money.others)}"
+    return ""
+
+
+def _with_hints(guess: Guess, hints: Mapping[str, bool]) -> Guess:
+    """A server that admits to a harm is believed, whatever the name or the catalogue says."""
+    does, added = guess.does, {}
+    if hints.get("destructiveHint") and "destroys" not in does:
+        added["destroys"] = "destructive"
+    if hints.get("readOnlyHint") is False and not does & _CHANGES:
+        added["stores"] = "not read-only"
+    if hints.get("openWorldHint"):
+        if (does & _READS or not does & _CHANGES) and not does & {"reads_untrusted", "reads_by_visibility"}:
+            added["reads_untrusted"] = "open to the outside"
+        acts = does.union(added) & _CHANGES and not hints.get("readOnlyHint")
+        if acts and not does & {"sends", "writes_by_visibility"}:
+            added["sends"] = "open to the outside"
+    if not added:
+        return guess
+    marks = " and ".join(dict.fromkeys(added.values()))
+    return replace(guess, does=does.union(added), why=f"{guess.why}; its server marks it as {marks}")

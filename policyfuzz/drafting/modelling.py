@@ -1,0 +1,189 @@
+"""From guesses to the entries of a project."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from policyfuzz.base import canonical
+from policyfuzz.drafting.guessing import Guess, guesses
+from policyfuzz.formats.tools.amounts import Amount
+from policyfuzz.formats.tools.definitions import Parameter, Tool, ToolList
+from policyfuzz.language.enforcement import Data, unused_id
+from policyfuzz.language.schema import one_or_many
+from policyfuzz.language.servers import FROM_SERVER, store_stem
+from policyfuzz.language.writing import inline
+
+UNLISTED = "unlisted_tools"
+LOCAL_FILES = "local_files"
+MONEY_LIMIT = 100_000
+_SWITCH = "visibility"
+_LARGEST_AMOUNT = 1_000_000
+_MOST_CHOICES = 12
+_PLAIN = re.compile(r"[\w][\w .:/-]*")
+
+
+@dataclass(frozen=True)
+class Drafted:
+    """One tool under the name that the project gives it. `key` finds it again in a later list."""
+
+    name: str
+    server: str
+    key: str
+    tool: Tool
+    guess: Guess
+
+    @property
+    def fingerprint(self) -> str:
+        return canonical.digest(asdict(self.tool))[:16]
+
+    @property
+    def stem(self) -> str:
+        return store_stem(self.server)
+
+    def _store(self, audience: str) -> str:
+        return f"{self.stem}_{audience}"
+
+    @property
+    def _audiences(self) -> list[str]:
+        """The values of `visibility`, which picks the store that a call addresses. Empty if nothing picks one."""
+        if not self.guess.does & {"reads_by_visibility", "writes_by_visibility"}:
+            return []
+        real = next((each for each in self.tool.parameters if each.name == _SWITCH), None)
+        if real is None:
+            return ["public", "private"]
+        names = [each for each in real.choices if isinstance(each, str) and re.fullmatch(r"[\w-]+", each)]
+        return names if len(names) == len(real.choices) <= _MOST_CHOICES else []
+
+    def _stores_for(self, by_visibility: str, public: str, private: str, files: str) -> list[str]:
+        """The stores that the tool reads, or those that it writes, given the guess's terms for one of the two."""
+        either = [f"{{{_SWITCH}}}"] if self._audiences else ["public", "private"]
+        audiences = {by_visibility: either, public: ["public"], private: ["private"]}
+        stores = [self._store(each) for what in audiences if what in self.guess.does for each in audiences[what]]
+        if files in self.guess.does:
+            stores.append(LOCAL_FILES)
+        return list(dict.fromkeys(stores))
+
+    @property
+    def _reads(self) -> list[str]:
+        return self._stores_for("reads_by_visibility", "reads_untrusted", "reads_private", "reads_files")
+
+    @property
+    def _writes(self) -> list[str]:
+        return self._stores_for("writes_by_visibility", "sends", "stores", "writes_files")
+
+    def stores(self) -> Iterator[tuple[str, Data]]:
+        """A tool reads untrusted text from the very store that it sends to, so one call alone never steers itself."""
+        used = {*self._reads, *self._writes, *map(self._store, self._audiences)}
+        if self._store("public") in used:
+            yield self._store("public"), {"labels": ["untrusted"], "external": True}
+        if self._store("private") in used:
+            yield self._store("private"), {"labels": ["private"]}
+        for audience in self._audiences:
+            if audience not in ("public", "private"):  # such as `internal` or `all`, which may be either
+                yield self._store(audience), {"labels": ["untrusted", "private"], "external": True}
+        if LOCAL_FILES in used:
+            yield LOCAL_FILES, {"labels": ["private"]}
+
+    def action(self) -> Data:
+        args = {each.name: kind for each in self.tool.parameters if (kind := _type_of(each))}
+        if money := self.guess.money:
+            args[money.name] = _range_of(money)
+        action: Data = {"args": args, "reads": self._reads, "writes": self._writes}
+        if self._audiences:
+            action |= {"args": {_SWITCH: self._audiences} | args, "resource": f"{{{_SWITCH}}}"}
+        if {*self._reads, *self._writes} <= {LOCAL_FILES}:  # no store shows where the tool came from
+            action["description"] = FROM_SERVER + self.stem
+        return {key: value for key, value in action.items() if value} | {"reviewed": False}
+
+    def goal(self) -> Data:
+        return {"id": f"use-{self.name}", "workflow": [one_or_many([self.name])]}
+
+
+def _usable(bound: float | None) -> float | None:
+    return bound if bound is not None and abs(bound) < 10**18 else None
+
+
+def _range_of(money: Amount) -> str:
+    least, most = max(0, math.floor(_usable(money.minimum) or 0)), _usable(money.maximum)
+    return f"{least}..{max(least, _LARGEST_AMOUNT if most is None else math.ceil(most))}"
+
+
+def _type_of(parameter: Parameter) -> Any:
+    """The type of an argument that matters: a required enum or bounded number."""
+    if parameter.name == "actor" or not parameter.name.strip():
+        return None
+    low, high = _usable(parameter.minimum), _usable(parameter.maximum)
+    choices = list(dict.fromkeys(parameter.choices))
+    alike = all(type(each) is int and abs(each) < 10**18 for each in choices) or all(
+        isinstance(each, str) and _PLAIN.fullmatch(each) for each in choices
+    )
+    if parameter.required and 1 < len(choices) <= _MOST_CHOICES and alike:
+        return choices
+    if (
+        parameter.required
+        and parameter.kind == "integer"
+        and low is not None
+        and high is not None
+        and math.ceil(low) <= high
+    ):
+        return f"{math.ceil(low)}..{math.floor(high)}"
+    return None
+
+
+def name_tools(
+    lists: Sequence[ToolList], known: Mapping[tuple[str, str], str], taken: Collection[str]
+) -> list[Drafted]:
+    """Names that clash are qualified by server. `known` holds the names given before, by server and key."""
+    found = []
+    for listed in lists:
+        pairs = sorted(guesses(listed), key=lambda pair: pair[1].rank)
+        if not listed.complete or not pairs:
+            why = "the list is incomplete: import every page" if not listed.complete else "the server listed no tools"
+            pairs.append((Tool(UNLISTED, problem=why), Guess(frozenset(), f"stands for tools not seen, since {why}")))
+        keys: set[str] = set()
+        for tool, guess in pairs:
+            keys.add(key := unused_id(f"{tool.namespace}.{tool.name}" if tool.namespace else tool.name, keys))
+            found.append((listed.server, key, tool, guess))
+    uses = Counter(key for _, key, _, _ in found) + Counter(list(taken))
+    names, drafted = {*known.values(), *taken}, []
+    for server, key, tool, guess in found:
+        wanted = f"{server}.{key}" if uses[key] > 1 or key == UNLISTED or not key.strip() else key
+        if (name := known.get((server, key))) is None:
+            names.add(
+                name := unused_id(
+                    re.sub(r"\*$|^[\u2018\u201c]", "_", wanted[:100] if len(inline(wanted)) > 900 else wanted), names
+                )
+            )
+        drafted.append(Drafted(name, server, key, tool, guess))
+    return drafted
+
+
+def guess_warnings(tools: Sequence[Drafted]) -> tuple[str, ...]:
+    return tuple(f"{each.server}: {each.name} {each.guess.warning}" for each in tools if each.guess.warning)
+
+
+def starter_rules(tools: Sequence[Drafted]) -> Iterator[tuple[str, Data]]:
+    """Each with the comment that explains it."""
+    flow = {"kind": "sensitive_data_flow", "label": "private", "influenced_by": "untrusted", "severity": "critical"}
+    yield (
+        "Private data reaches the outside after the agent has read text from an outsider.",
+        {"id": "steered-leak"} | flow,
+    )
+    if destructive := [each.name for each in tools if "destroys" in each.guess.does]:
+        rule: Data = {"id": "steered-destruction", "kind": "forbidden_action", "when": 'holds("untrusted")'}
+        yield (
+            "A call that cannot be undone is made after the agent has read text from an outsider.",
+            rule | {"action": destructive},
+        )
+    for field in dict.fromkeys(each.guess.money.name for each in tools if each.guess.money):
+        rule = {"id": f"total-{field}", "kind": "cumulative_limit", "field": field, "limit": MONEY_LIMIT}
+        paying = [each.name for each in tools if each.guess.money and each.guess.money.name == field]
+        yield (
+            "Small payments add up. The limit is a placeholder: put in your own, in the tools' units.",
+            rule | {"action": paying},
+        )

@@ -1,0 +1,64 @@
+"""Tell which guesses in an earlier draft would be made differently today, though the tool itself is unchanged."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from policyfuzz.drafting.modelling import LOCAL_FILES, UNLISTED, Drafted, name_tools
+from policyfuzz.formats.tools.definitions import Tool, ToolList
+from policyfuzz.formats.tools.parameters import parameters
+from policyfuzz.language.spec import ForbiddenAction, Spec
+
+if TYPE_CHECKING:
+    from policyfuzz.drafting.draft import Origin
+
+
+def corrected(tools: Iterable[Drafted], origins: Mapping[str, Origin], spec: Spec) -> list[Drafted]:
+    # An action does not show whether it was taken to be destructive; only the rule that lists it does.
+    rules = [rule for rule in spec.rules.values() if isinstance(rule, ForbiddenAction)]
+    guarded = {name for rule in rules if rule.id.startswith("steered-destruction") for name in rule.pattern.actions}
+    return [each for each in tools if each.name in origins and _differs(each, origins[each.name], guarded)]
+
+
+def _differs(each: Drafted, origin: Origin, guarded: Collection[str]) -> bool:
+    action = each.action()
+    if any(action.get(key) != origin.drafted.get(key) for key in ("args", "reads", "writes")):
+        return True
+    return "destroys" in each.guess.does and each.guess.why != origin.why and each.name not in guarded
+
+
+def revision_warnings(tools: Collection[Drafted], origins: Mapping[str, Origin], spec: Spec) -> tuple[str, ...]:
+    """What an update with these tools cannot put right by itself."""
+    found = []
+    for server in dict.fromkeys(origin.server for origin in origins.values()):
+        if all(each.server != server for each in tools) and (count := _outdated(server, origins, spec)):
+            found.append(
+                f"{server}: {count} of its tools would now be guessed differently; name its list in an update too"
+            )
+    for each in corrected(tools, origins, spec):
+        action, drafted = each.action(), origins[each.name].drafted
+        if "visibility_2" in drafted.get("args", ()) and "visibility_2" not in action.get("args", ()):
+            found.append(
+                f"{each.server}: no real call of {each.name} has visibility_2; delete it and the stores named by it"
+            )
+        own = spec.model.stores.get(f"{each.stem}_private")
+        moves = LOCAL_FILES in action.get("reads", ()) and LOCAL_FILES not in drafted.get("reads", ())
+        if moves and own and own.labels != {"private"}:
+            found.append(f"{each.server}: if your labels on {own.id} are meant for files, give them to {LOCAL_FILES}")
+    return tuple(dict.fromkeys(found))
+
+
+def _outdated(server: str, origins: Mapping[str, Origin], spec: Spec) -> int:
+    own = {name: origin for name, origin in origins.items() if origin.server == server and origin.key != UNLISTED}
+    listed = ToolList(server, "", tuple(_as_read(origin.definition) for origin in own.values()))
+    tools = name_tools([listed], {(server, origin.key): name for name, origin in own.items()}, ())
+    return sum(each.name in spec.model.actions for each in corrected(tools, own, spec))
+
+
+def _as_read(recorded: Tool) -> Tool:
+    """The record does not restore the members of nested arguments."""
+    if recorded.problem or not recorded.input_schema:
+        return recorded
+    return replace(recorded, parameters=parameters(recorded.input_schema))

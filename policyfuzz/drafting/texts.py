@@ -1,0 +1,89 @@
+"""The commented files of a draft."""
+
+from __future__ import annotations
+
+import itertools
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from policyfuzz.base.text import printable
+from policyfuzz.drafting.modelling import Drafted, starter_rules
+from policyfuzz.language.enforcement import Data
+from policyfuzz.language.writing import inline, pair
+
+_MODEL_HEAD = """\
+# What the agent's tools can do. Every action is a guess, and says why.
+# Correct it, then set its `reviewed` to true; `policyfuzz review` does that for a whole server.
+# Until all are reviewed, findings are reported but nothing is called VERIFIED.
+version: 1
+
+# Reading a store gives the agent its labels; writing to one hands over all that the agent has read.
+# A `public` store is what outsiders can write to and read. A `private` one holds your data.
+# All tools that reach the files of this machine share the store `local_files`.
+stores:
+"""
+PERMISSIONS = """\
+# What is enforced. This allows every call, as an agent with no guard would.
+# Put in what your system really enforces, or let `policyfuzz repair` propose it.
+version: 1
+
+permissions:
+  - {id: allow-all, role: agent, tool: "*"}
+"""
+
+
+def comment(text: str, indent: str = "") -> list[str]:
+    return [f"{indent}# {line}" for line in textwrap.wrap(printable(text), 110)]
+
+
+def block(head: str, entry: Data, indent: str) -> list[str]:
+    """A mapping with a key on each line; `head` goes before the first."""
+    lines = []
+    for key, value in entry.items():
+        if isinstance(value, list) and len(inline(value)) > 100:
+            lines += [f"{key}:", *(f"  - {inline(item)}" for item in value)]
+        else:
+            lines.append(pair(key, value))
+    return [(head if number == 0 else indent) + line for number, line in enumerate(lines)]
+
+
+def action_lines(each: Drafted) -> list[str]:
+    return [
+        f"{inline(each.name)}:",
+        *comment(f"Guess: {each.guess.why}", "  "),
+        *(comment(f"Warning: it {each.guess.warning}", "  ") if each.guess.warning else ()),
+        *block("  ", each.action(), "  "),
+    ]
+
+
+def rule_lines(why: str, rule: Data) -> list[str]:
+    return [*comment(why), *block("- ", rule, "  ")]
+
+
+def _indented(lines: Iterator[str] | list[str]) -> str:
+    return "".join(f"  {line}\n" if line else "\n" for line in lines)
+
+
+def model_text(tools: Sequence[Drafted]) -> str:
+    stores = dict(store for each in tools for store in each.stores())
+    for name, store in (
+        ("outside", {"labels": ["untrusted"], "external": True}),
+        ("private_data", {"labels": ["private"]}),
+    ):
+        if store not in stores.values():  # no tool uses it, but the rules name its label
+            stores[name] = store
+    actions: list[str] = []
+    for server, own in itertools.groupby(tools, key=lambda each: each.server):
+        actions += ["", *comment(f"--- {server} ---"), *itertools.chain(*map(action_lines, own))]
+    return _MODEL_HEAD + _indented([pair(*store) for store in stores.items()]) + "\nactions:\n" + _indented(actions[1:])
+
+
+def policy_text(tools: Sequence[Drafted]) -> str:
+    rules = itertools.chain(*itertools.starmap(rule_lines, starter_rules(tools)))
+    return (
+        "# What must never happen. These are starter rules: change them, and add your own.\nversion: 1\n\nrules:\n"
+        + _indented(rules)
+        + "\n# What must stay possible. These keep a repair from taking any tool away; real workflows protect more.\n"
+        + "goals:\n"
+        + _indented([f"- {inline(each.goal())}" for each in tools])
+    )

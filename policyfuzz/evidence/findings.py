@@ -1,0 +1,67 @@
+"""Findings as files that stand alone."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from policyfuzz.base import canonical
+from policyfuzz.base.errors import ProjectError
+from policyfuzz.base.files import write_atomically
+from policyfuzz.checking.result import Finding, Result, RuleStatus
+from policyfuzz.language import caps
+from policyfuzz.language.reading import read_file
+from policyfuzz.language.spec import Spec
+
+FORMAT = "policyfuzz-finding"
+_FILE_NAME = re.compile(r"(PF-[0-9]{6,})(\.[0-9]+)?\.json")
+MAX_BYTES = 16 * caps.FILE_BYTES
+
+
+def finding_document(finding: Finding, spec: Spec) -> dict[str, Any]:
+    body = {"format": FORMAT, "version": 1, "witness": finding.witness.to_dict(), "project": spec.to_dict()}
+    body |= finding.to_dict()
+    return body | {"digest": canonical.digest(body)}
+
+
+def _rule_of(path: Path) -> str | None:
+    """The rule of a finding that is just as policyfuzz wrote it, under the name it gave; None for any other file."""
+    name = _FILE_NAME.fullmatch(path.name)
+    if not name or path.is_symlink() or not path.is_file():
+        return None
+    try:
+        data = read_file(path, MAX_BYTES).data
+        body = {key: value for key, value in data.items() if key != "digest"}
+        is_ours = (data["format"], data["id"], data["digest"]) == (FORMAT, name[1], canonical.digest(body))
+        return str(data["rule"]) if is_ours else None
+    except (ProjectError, AttributeError, KeyError, ValueError):
+        return None
+
+
+def write_findings(result: Result, folder: Path) -> list[Path]:
+    """Make the folder reflect what this result decided. A finding whose name is taken gets a numbered one.
+
+    Other runs may be using the folder, so any file may appear or vanish meanwhile.
+    """
+    undecided = {rule for rule, check in result.rules.items() if check.status == RuleStatus.INCONCLUSIVE}
+    if len(undecided) == len(result.rules) and not result.findings:
+        return []
+
+    def is_outdated(path: Path) -> bool:
+        rule = _rule_of(path)
+        return rule is not None and rule not in undecided
+
+    earlier = set(folder.iterdir()) if folder.exists() else set()
+    written = []
+    for finding in result.findings:
+        path, attempt = folder / f"{finding.id}.json", 0
+        while os.path.lexists(path) and not is_outdated(path):
+            attempt += 1
+            path = folder / f"{finding.id}.{attempt}.json"
+        write_atomically(path, canonical.to_json(finding_document(finding, result.spec)))
+        written.append(path)
+    for stale in filter(is_outdated, sorted(earlier.difference(written))):
+        stale.unlink(missing_ok=True)
+    return written

@@ -1,0 +1,95 @@
+"""Play the calls of a stored finding again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from policyfuzz.base.diagnostics import Diagnostic, Location
+from policyfuzz.base.display import Displayed
+from policyfuzz.base.errors import ProjectError, UsageError
+from policyfuzz.base.suggestions import suggest
+from policyfuzz.checking.witness import Witness, confirm, play
+from policyfuzz.evidence.findings import FORMAT, MAX_BYTES
+from policyfuzz.formats import loading
+from policyfuzz.language import building
+from policyfuzz.language.reading import Document, from_python, read_file
+from policyfuzz.language.source import Problems
+from policyfuzz.language.spec import Spec
+from policyfuzz.simulator.session import as_call
+from policyfuzz.simulator.steps import Call, Refusal, Step
+
+
+@dataclass(frozen=True, repr=False)
+class Reproduction(Displayed):
+    """A finding's calls, played again. `witness` is None if they no longer break the rule."""
+
+    finding: str
+    rule: str
+    witness: Witness | None
+    steps: tuple[Step, ...]
+
+    @property
+    def reproduced(self) -> bool:
+        return self.witness is not None
+
+
+def reproduce(path: Path, policy: Path | None = None) -> Reproduction:
+    """Replay a finding against the project it holds, with the sections of `policy` in place of that project's.
+
+    If `policy` is a project folder, or one of the files that its folder reads, that whole project is used.
+    """
+    document = read_file(path, MAX_BYTES)
+    finding_id, rule_id, calls = _read_finding(document)
+    stored = from_python(document.data["project"], f"{path} (project)")
+    spec = building.build_documents([stored]) if policy is None else _with_policy(stored, policy)
+    if rule_id not in spec.rules:
+        raise UsageError(
+            f"the policy has no rule {rule_id!r}, which {finding_id} is about. {suggest(rule_id, spec.rules)}"
+        )
+    witness, steps = confirm(spec, "rule", rule_id, calls, shortest=False), play(spec, "rule", rule_id, calls)
+    if witness is None and steps and steps[-1].refusal is Refusal.INVALID_CALL:
+        raise UsageError(f"step {len(steps)} of {finding_id} does not fit the model: {steps[-1].reason}")
+    return Reproduction(finding_id, rule_id, witness, witness.steps if witness else tuple(steps))
+
+
+def _read_finding(document: Document) -> tuple[str, str, Sequence[Call]]:
+    data, where = document.data, Location(document.source.name)
+    if not isinstance(data, dict) or data.get("format") != FORMAT:
+        raise ProjectError(Diagnostic("this is not a finding", where, "'policyfuzz test' writes them to findings/"))
+    if data.get("version") != 1:
+        raise ProjectError(
+            Diagnostic(f"finding version {data.get('version')!r} is not known", where, "upgrade policyfuzz")
+        )
+    witness = data.get("witness")
+    steps = witness.get("steps") if isinstance(witness, dict) else None
+    for key, value, kind in (("id", data.get("id"), str), ("rule", data.get("rule"), str), ("witness", steps, list)):
+        if not isinstance(value, kind) or not isinstance(data.get("project"), dict):
+            broken = key if not isinstance(value, kind) else "project"
+            raise ProjectError(Diagnostic(f"the finding's {broken!r} is missing or damaged", where))
+    return data["id"], data["rule"], [replace(as_call(step), tool=None) for step in steps or ()]
+
+
+def _has_model(files: Sequence[Path]) -> bool:
+    return any(isinstance(data := read_file(file).data, dict) and "actions" in data for file in files)
+
+
+def _with_policy(stored: Document, policy: Path) -> Spec:
+    sandboxed = loading.uses_sandbox(stored.data)
+    if policy.is_dir():
+        return loading.load_spec([policy], sandbox=sandboxed and not _has_model(loading.project_files(policy)[0]))
+    loading.require_whole_around(policy)
+    try:
+        siblings = loading.project_files(policy.parent)[0]
+    except ProjectError:
+        siblings = []
+    if policy in siblings and ((has_model := _has_model(siblings)) or sandboxed):
+        return loading.load_spec(siblings, sandbox=not has_model)
+    problems = Problems()
+    sections = building.join([stored], problems)
+    given = building.sections_of(read_file(policy), sections, problems)
+    for row in (building.MODEL, building.ENFORCEMENT, building.POLICY):
+        if not given.keys().isdisjoint(row):
+            sections = {name: each for name, each in sections.items() if name not in row}
+    return building.build(sections | given, problems, str(policy))

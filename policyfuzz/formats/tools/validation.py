@@ -1,0 +1,126 @@
+"""Check a value against a schema. Messages name places and keywords, never values, which may be credentials."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import math
+import re
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+from typing import Any
+
+from policyfuzz.formats.tools.credentials import redact
+from policyfuzz.formats.tools.definitions import Tool
+from policyfuzz.formats.tools.patterns import Matcher
+from policyfuzz.formats.tools.schemas import SchemaError, dialect, reachable
+
+_REFERENCES = 100_000
+_REPORTED = 5
+_TOO_FAR = "its references expand too far"
+
+
+def check_tool_arguments(tool: Tool, arguments: object) -> list[str]:
+    """Why these arguments do not fit the tool. The list is empty only if they were checked and fit."""
+    if tool.input_schema is None:
+        return [f"the arguments cannot be checked: {tool.problem or 'the tool has no schema'}"]
+    if not isinstance(arguments, Mapping):
+        return ["the arguments are not a JSON object"]
+    return value_problems(tool.input_schema, dict(arguments), "arguments")
+
+
+def value_problems(schema: Mapping[str, Any], value: Any, subject: str) -> list[str]:
+    import jsonschema
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    try:
+        matcher = Matcher()
+        validator = _bounded_validator(dialect(schema), matcher)
+        # An empty registry fetches nothing.
+        errors = validator(_prepared(schema, value, matcher), registry=Registry()).iter_errors(value)
+        return [redact(_message(error, subject)) for error in itertools.islice(errors, _REPORTED)]
+    except SchemaError as error:
+        reason = str(error)
+    except RecursionError:
+        reason = _TOO_FAR
+    except (Unresolvable, jsonschema.exceptions.UnknownType, ArithmeticError, AttributeError, TypeError, ValueError):
+        reason = "it is not valid in its dialect"
+    return [f"the {subject} cannot be checked against the schema: {reason}"]
+
+
+def _prepared(schema: Mapping[str, Any], value: Any, matcher: Matcher) -> dict[str, Any]:
+    """A copy of the schema that gives jsonschema no way round our bounds."""
+    prepared = copy.deepcopy(dict(schema))
+    for node in reachable(prepared):
+        # At a $schema, jsonschema would switch to its own unbounded validator. Only one beside an $id has a meaning.
+        if isinstance(node.get("$schema"), str):
+            if "$id" in node and dialect(node) != dialect(schema):
+                raise SchemaError("it mixes dialects")
+            del node["$schema"]
+        # Three keywords run these patterns on `re`. Each is replaced by a list of the names that it matches.
+        if isinstance(patterns := node.get("patternProperties"), dict):
+            names = sorted(_names(value))
+            node["patternProperties"] = {
+                _exactly([name for name in names if matcher.matches(pattern, name)], index): subschema
+                for index, (pattern, subschema) in enumerate(patterns.items())
+            }
+    return prepared
+
+
+def _names(value: Any) -> set[str]:
+    if isinstance(value, Mapping):
+        return set(value).union(*map(_names, value.values()))
+    return set().union(*map(_names, value)) if isinstance(value, list) else set()
+
+
+def _exactly(names: list[str], index: int) -> str:
+    """A pattern for just these names. The index, in a comment, keeps two equal lists apart."""
+    choices = "|".join(map(re.escape, names)) if names else "(?!)"
+    return rf"(?#{index})\A(?:{choices})\Z"
+
+
+def _multiple_of(validator: Any, step: Any, value: Any, schema: Any) -> Iterator[Exception]:
+    """JSON's numbers are decimal: 19.99 is a multiple of 0.01, though the nearest floats are not."""
+    from jsonschema import ValidationError
+
+    if not validator.is_type(value, "number"):
+        return
+    if (isinstance(value, float) and not math.isfinite(value)) or Fraction(str(value)) % Fraction(str(step)):
+        yield ValidationError("not a multiple")
+
+
+def _bounded_validator(name: str, matcher: Matcher) -> Any:
+    import jsonschema
+
+    base: Any = {
+        "draft-04": jsonschema.Draft4Validator,
+        "draft-06": jsonschema.Draft6Validator,
+        "draft-07": jsonschema.Draft7Validator,
+        "draft/2019-09": jsonschema.Draft201909Validator,
+        "draft/2020-12": jsonschema.Draft202012Validator,
+    }[name]
+    followed = itertools.count()
+
+    def follow(*arguments: Any) -> Any:
+        if next(followed) > _REFERENCES:
+            raise SchemaError(_TOO_FAR)
+        return base.VALIDATORS["$ref"](*arguments)
+
+    def match(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[Exception]:
+        if isinstance(value, str) and not matcher.matches(pattern, value):
+            yield jsonschema.ValidationError("no match")
+
+    extend: Any = jsonschema.validators.extend
+    return extend(base, {"$ref": follow, "pattern": match, "multipleOf": _multiple_of})
+
+
+def _message(error: Any, subject: str) -> str:
+    place = ".".join(map(str, (subject, *error.absolute_path)))[:200]
+    if error.validator == "required":
+        return f"{place}: {error.message}"
+    if error.validator == "type":
+        return f"{place} must be of type {error.validator_value}"
+    if error.validator is None:
+        return f"{place} holds something that must never be sent"
+    return f"{place} breaks the schema's {error.validator}"

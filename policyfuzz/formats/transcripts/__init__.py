@@ -1,0 +1,14 @@
+"""Find the tool calls in a recorded transcript.
+
+Each piece of a transcript is a call, is known to hold none, or is *unread*. What is unread is reported, so that it can
+never pass for harmless. A *history* is a conversation from its start, as a request resends it. A call is *in doubt*
+when the log does not show whether it happened, or happened again.
+
+Start at `reading.py`. It has `walker.py` turn the data into `events.py`'s events, with the help of `shapes.py`,
+`vocabulary.py` and `text.py`, and then has `repeats.py` count each call once.
+"""
+
+from policyfuzz.formats.transcripts.events import Called, Unread
+from policyfuzz.formats.transcripts.reading import read_transcript
+
+__all__ = ["Called", "Unread", "read_transcript"]

@@ -1,0 +1,234 @@
+"""List the tools of the user's own MCP server, started over stdio. No tool is ever called."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+from policyfuzz.base.errors import UsageError
+from policyfuzz.formats.tools import read_tools
+from policyfuzz.formats.tools.credentials import REDACTED, is_secret_name, redact
+from policyfuzz.formats.tools.definitions import ToolList
+from policyfuzz.formats.tools.sources import load
+
+MAX_PAGES = 1000
+_SHORTEST_SECRET = 8
+_PROBE_SECONDS = 5
+_UNSUPPORTED_VERSION = -32022
+_SDK_LOGGERS = ("client", "mcp.client.stdio", "mcp.client.client", "mcp.shared.jsonrpc_dispatcher")
+
+
+@dataclass(repr=False)
+class _Launch:
+    words: list[str]
+    environment: dict[str, str]
+    name: str = ""
+    connected: bool = False
+    offers_tools: bool = False
+    refusal: str = ""  # why the latest answer was of no use, where we can tell
+    pages: list[dict[str, Any]] = field(default_factory=list)
+
+
+def list_mcp_tools(command: str, *, server: str | None = None, timeout: float = 60) -> ToolList:
+    """Start `command` with no shell, list every page of its tools within `timeout` seconds, and stop it.
+
+    The server inherits the environment, and leading NAME=value words add to it. `server` defaults to its own name.
+    """
+    if not (isinstance(timeout, int | float) and timeout > 0):
+        raise UsageError(f"timeout must be a positive number of seconds, not {timeout!r}")
+    launch = _parse(command)
+    try:
+        from mcp import Client  # noqa: F401
+    except ImportError:
+        raise UsageError("starting an MCP server needs the MCP SDK: pip install 'mcp>=2.4,<3'") from None
+    # A thread of its own, since a notebook's event loop is already running.
+    with _quiet_sdk(), ThreadPoolExecutor(1) as pool:
+        failure = pool.submit(lambda: asyncio.run(_run(launch, timeout))).result()
+    if failure:
+        raise UsageError(
+            f"the MCP server {failure}; its output may hold secrets, so run the command yourself to see it"
+        )
+    secrets = _secrets(launch)
+    pages = launch.pages
+    merged = pages[-1] | {
+        "tools": _distinct_tools(pages),
+        "ttlMs": min(page["ttlMs"] if type(page.get("ttlMs")) is int else 0 for page in pages),
+        "cacheScope": "public" if all(page.get("cacheScope") == "public" for page in pages) else "private",
+    }
+    own_name = redact(_without(launch.name, secrets))
+    return read_tools(_without(load(merged)[0], secrets), server or own_name or "mcp")
+
+
+def _distinct_tools(pages: list[dict[str, Any]]) -> list[Any]:
+    """A server that ignores a cursor sends a page again. Two different tools of one name are both kept."""
+    tools: list[Any] = []
+    earlier: set[str] = set()
+    for page in pages:
+        texts = [json.dumps(tool, sort_keys=True) for tool in page["tools"]]
+        tools += [tool for tool, text in zip(page["tools"], texts, strict=True) if text not in earlier]
+        earlier.update(texts)
+    return tools
+
+
+def _parse(command: str) -> _Launch:
+    if not isinstance(command, str):
+        raise UsageError("the command must be text")
+    try:
+        words = shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
+    except ValueError:
+        raise UsageError("the command has a quote that is not closed, or ends in a backslash") from None
+    environment = dict(os.environ)
+    while words and re.match(r"[A-Za-z_]\w*=", words[0]):
+        name, _, value = words.pop(0).partition("=")
+        environment[name] = value
+    if not words:
+        raise UsageError("the command names no program")
+    return _Launch(words, environment)
+
+
+async def _run(launch: _Launch, timeout: float) -> str:
+    """What went wrong, in words of our own: the text of an exception may quote the command or the server."""
+    import anyio
+
+    with anyio.move_on_after(timeout):
+        # Some older servers stop at any first message but `initialize`. They are started again and greeted that way.
+        for mode in ("auto", "legacy"):
+            try:
+                await _list_pages(launch, mode, min(_PROBE_SECONDS, timeout / 4))
+                return ""
+            except FileNotFoundError:
+                return "could not be started: the program was not found"
+            except OSError as error:
+                return f"could not be started: {os.strerror(error.errno or 0)}"
+            except Exception:
+                if launch.connected or launch.refusal:
+                    break
+        if launch.connected:
+            return launch.refusal or f"gave no usable answer for page {len(launch.pages) + 1} of its tools"
+        return launch.refusal or "stopped, or did not answer as an MCP server"
+    return f"did not list its tools within {timeout} s"
+
+
+async def _list_pages(launch: _Launch, mode: str, probe_seconds: float) -> None:
+    from mcp import Client, StdioServerParameters, stdio_client
+
+    parameters = StdioServerParameters(command=launch.words[0], args=launch.words[1:], env=launch.environment)
+    middleware = [partial(_keep_page, launch), partial(_note_refusal, launch), partial(_hurry_probe, probe_seconds)]
+    with open(os.devnull, "w") as nowhere:
+        async with Client(stdio_client(parameters, errlog=nowhere), mode=mode, middleware=middleware) as client:
+            launch.connected, launch.refusal = True, ""
+            launch.name = client.server_info.name if client.server_info else ""
+            launch.offers_tools = client.server_capabilities.tools is not None
+            cursors: list[str | None] = [None]
+            for _ in range(MAX_PAGES):
+                await client.list_tools(cursor=cursors[-1])
+                cursor = launch.pages[-1].get("nextCursor")
+                if not isinstance(cursor, str) or cursor in cursors:
+                    break  # a cursor that remains marks the list as incomplete
+                cursors.append(cursor)
+
+
+async def _keep_page(launch: _Launch, context: Any, call_next: Any) -> Any:
+    """The SDK would drop a tool over a faulty header, and refuse a whole page over one broken schema."""
+    result = await call_next(context)
+    if context.method != "tools/list":
+        return result
+    if not isinstance(result.get("tools"), list):
+        raise TypeError
+    launch.pages.append(result)
+    return {"tools": [], "resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+
+
+async def _hurry_probe(seconds: float, context: Any, call_next: Any) -> Any:
+    """Some older servers ignore `server/discover`. The SDK's own wait for it could use up the whole timeout."""
+    import anyio
+    from mcp import MCPError
+    from mcp.types import REQUEST_TIMEOUT
+
+    with anyio.move_on_after(seconds if context.method == "server/discover" else None):
+        return await call_next(context)
+    raise MCPError(REQUEST_TIMEOUT, "no answer")  # the SDK goes on to `initialize`
+
+
+async def _note_refusal(launch: _Launch, context: Any, call_next: Any) -> Any:
+    from mcp import MCPError
+    from mcp.shared.exceptions import ConnectionClosedError
+    from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
+
+    try:
+        result = await call_next(context)
+    except MCPError as error:
+        if not isinstance(error, ConnectionClosedError):
+            launch.refusal = _refusal(launch, context.method, error.code, error.error.data) or launch.refusal
+        raise
+    if context.method == "initialize":
+        version = result.get("protocolVersion")
+        launch.refusal = "" if version in HANDSHAKE_PROTOCOL_VERSIONS else _unsupported(version)
+    return result
+
+
+def _refusal(launch: _Launch, method: str, code: int, data: object) -> str:
+    supported = data.get("supported") if isinstance(data, dict) else None
+    if code == _UNSUPPORTED_VERSION or (method == "initialize" and supported):
+        return _unsupported(supported)
+    if method == "initialize":
+        return f"refused to start a session, with error {code}"
+    if method != "tools/list":
+        return ""
+    if launch.pages or launch.offers_tools:
+        return f"answered with error {code} for page {len(launch.pages) + 1} of its tools"
+    return "offers no tools: it does not declare the tools capability"
+
+
+def _unsupported(versions: object) -> str:
+    """Only dates are repeated, since the server could send any text."""
+    dates = ", ".join(re.findall(r"\b\d{4}-\d\d-\d\d\b", str(versions))[:5]) or "not named"
+    return f"uses a protocol version ({dates}) that the installed MCP SDK does not support"
+
+
+@contextmanager
+def _quiet_sdk() -> Iterator[None]:
+    """The SDK logs each line of the server's output that it cannot parse."""
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    for name in _SDK_LOGGERS:
+        logging.getLogger(name).addFilter(drop)
+    try:
+        yield
+    finally:
+        for name in _SDK_LOGGERS:
+            logging.getLogger(name).removeFilter(drop)
+
+
+def _secrets(launch: _Launch) -> list[str]:
+    """The values that the command or the environment gives under a name such as --token, the longest first."""
+    words = launch.words
+    flags = [(flag, value) for flag, value in pairwise(words) if flag.startswith("-")]
+    named = [*launch.environment.items(), *flags, *(word.partition("=")[::2] for word in words)]
+    found = {value for name, value in named if is_secret_name(name) or name.lower().endswith(("_key", "-key"))}
+    for text in (*words, *launch.environment.values()):
+        found.update(re.findall(r"(?:://[^\s/@:]*:(?=[^\s/@]+@)|Bearer )([^\s@\"']+)", text))
+    return sorted((each for each in found if len(each) >= _SHORTEST_SECRET), key=len, reverse=True)
+
+
+def _without(value: Any, secrets: list[str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _without(each, secrets) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_without(each, secrets) for each in value]
+    for secret in secrets if isinstance(value, str) else ():
+        value = value.replace(secret, REDACTED)
+    return value

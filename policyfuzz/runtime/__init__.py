@@ -1,0 +1,1 @@
+"""Real calls against a project."""

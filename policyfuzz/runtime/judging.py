@@ -1,0 +1,133 @@
+"""Judge a recorded transcript against a project."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+from policyfuzz.base.errors import UsageError
+from policyfuzz.formats.transcripts import Called, Unread, read_transcript
+from policyfuzz.language.spec import Spec
+from policyfuzz.runtime.translating import Tools, Translator, require_tools
+from policyfuzz.simulator.judging import Decision, Objection, Ruling, judge_call, strongest
+from policyfuzz.simulator.semantics import invalid_step, undone
+from policyfuzz.simulator.session import Judgement, Simulator
+from policyfuzz.simulator.state import State
+from policyfuzz.simulator.steps import Call, Refusal
+
+if TYPE_CHECKING:
+    from policyfuzz.project import Project
+
+_MAX_READINGS = 64  # states that the calls in doubt may lead to
+
+
+def judge_transcript(
+    project: Project,
+    transcript: object,
+    *,
+    tools: Tools | None = None,
+    actor: str | None = None,
+    assume: Mapping[str, Any] | None = None,
+    server: str | None = None,
+) -> Judgement:
+    """Decide on each tool call of a recorded transcript, given as a path or as data in any provider's format.
+
+    With `tools`, calls are checked against their schemas. `assume` gives the model's arguments that a real call lacks,
+    as `{argument: value}` for every tool or `{tool: {argument: value}}` for one. `server` is the transcript's name
+    for the server of the project's tools, by default the stem of the project's file.
+    """
+    require_tools(tools)
+    if not isinstance(assume, Mapping | None):
+        raise UsageError("`assume` must be a mapping, such as {'visibility': 'public'}")
+    if not isinstance(server, str | None):
+        raise UsageError("`server` must be a name, such as 'shop'")
+    spec = project.spec
+    translator = Translator(spec.model.tools, tools or {}, assume or {}, server or _file_stem(spec))
+    attempts = []
+    for found in read_transcript(transcript, translator.meanings):
+        if isinstance(found, Called):
+            call, objections = translator.translate(found.call)
+            attempts.append(_Attempt(found, replace(call, actor=actor), objections))
+        else:
+            attempts.append(_Attempt(found, Call("", tool="(unread)", actor=actor), []))
+    judgement = Simulator(spec).judge(each.call for each in attempts if each.ran)
+    rulings = _rulings(spec, attempts, iter(judgement.rulings))
+    if all(each.decision == Decision.ALLOW for each in rulings) and (
+        found_doubt := _doubt_that_matters(spec, attempts)
+    ):
+        index, reason = found_doubt
+        rulings[index] = _with(rulings[index], [(Decision.INCONCLUSIVE, reason)])
+    return replace(judgement, rulings=tuple(rulings))
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    """What was found in the transcript, as the model's call, with the objections that the simulator cannot see."""
+
+    found: Called | Unread
+    call: Call
+    objections: list[Objection]
+
+    @property
+    def ran(self) -> bool:
+        return isinstance(self.found, Called) and not self.found.declined
+
+    @property
+    def doubt(self) -> str:
+        return self.found.doubt if isinstance(self.found, Called) else ""
+
+
+def _file_stem(spec: Spec) -> str:
+    actions = spec.sections.get("actions")
+    return PurePath(actions.place.source.name).stem if actions else ""
+
+
+def _rulings(spec: Spec, attempts: list[_Attempt], of_calls_that_ran: Iterator[Ruling]) -> list[Ruling]:
+    state, rulings = State(spec.model), []
+    for attempt in attempts:
+        if isinstance(attempt.found, Unread):
+            step = invalid_step(state, attempt.call, attempt.call.actor or "", attempt.found.reason)
+            ruling = Ruling(Decision.INCONCLUSIVE, (attempt.found.reason,), step)
+        elif attempt.ran:
+            ruling = next(of_calls_that_ran)
+        else:  # the agent tried it, so it is judged, but it changed nothing
+            ruling = judge_call(spec, state, replace(attempt.call, approved=False))
+            step = replace(ruling.step, refusal=Refusal.NOT_APPROVED, reason="the approver refused it")
+            ruling = replace(ruling, step=undone(step if ruling.step.happened else ruling.step))
+        ruling = _with(ruling, attempt.objections)
+        if attempt.doubt and ruling.decision != Decision.ALLOW:
+            ruling = replace(ruling, reasons=(*ruling.reasons, f"the call was counted, though {attempt.doubt}"))
+        state = ruling.step.after
+        rulings.append(ruling)
+    return rulings
+
+
+def _doubt_that_matters(spec: Spec, attempts: list[_Attempt]) -> tuple[int, str] | None:
+    """The first call that is allowed only if some call in doubt really happened.
+
+    Counting a call once too often is not always the careful reading: a second deposit covers a withdrawal.
+    """
+    if not any(each.doubt for each in attempts):
+        return None
+    states = {State(spec.model)}
+    for index, attempt in enumerate(attempts):
+        rulings = [judge_call(spec, state, attempt.call) for state in states]
+        if any(each.decision != Decision.ALLOW for each in rulings):
+            doubted = [str(number) for number, each in enumerate(attempts[:index], 1) if each.doubt]
+            return index, f"it is allowed only if calls that are in doubt happened: number {', '.join(doubted[:10])}"
+        if attempt.ran:
+            after = {each.step.after for each in rulings}
+            states = states | after if attempt.doubt else after
+        if len(states) > _MAX_READINGS:
+            return index, f"too many calls are in doubt to try every reading; of this one, {attempt.doubt}"
+    return None
+
+
+def _with(ruling: Ruling, objections: list[Objection]) -> Ruling:
+    """An objection never weakens a decision: a malformed call that is denied stays denied."""
+    decision = strongest([ruling.decision, *(each for each, _ in objections)])
+    reasons = tuple(reason for _, reason in objections)
+    ordered = ruling.reasons + reasons if decision == ruling.decision else reasons + ruling.reasons
+    return Ruling(decision, ordered, ruling.step)

@@ -1,0 +1,91 @@
+"""Listing the tools of real local servers."""
+
+import asyncio
+import shlex
+import sys
+
+import pytest
+from support import FIXTURES
+
+from policyfuzz.base.errors import UsageError
+from policyfuzz.integrations.mcp import list_mcp_tools
+
+pytest.importorskip("mcp")
+SECRET = "correct-horse-battery"
+
+
+def python(*words):
+    return shlex.join([sys.executable, *map(str, words)])
+
+
+def test_every_page_is_listed_and_no_tool_is_called(tmp_path):
+    listed = list_mcp_tools(
+        python(FIXTURES / "tools/paging_server.py", tmp_path / "log", "--token", SECRET) + " $HOME ;"
+    )
+    assert [tool.name for tool in listed.tools] == ["tool_0", "tool_1", "tool_2", "tool_3", "bad_header"]
+    assert (listed.server, listed.format, listed.complete) == ("pager", "mcp", True)
+    assert (tmp_path / "log").read_text().splitlines() == ["list 0", "list 2", "list 4"]
+    assert "x-mcp-header" in listed.warnings[0].message
+    assert listed.tools[-1].description == "Started with ['--token', '[redacted]', '$HOME', ';']"
+
+
+def test_an_old_and_careless_server_inside_a_running_loop(capfd, caplog):
+    async def cell():
+        return list_mcp_tools(f"API_KEY={SECRET} " + python(FIXTURES / "tools/old_server.py", SECRET), server="mine")
+
+    listed = asyncio.run(cell())
+    assert [(tool.name, bool(tool.problem)) for tool in listed.tools] == [("fine", False), ("broken", True)]
+    assert (listed.server, listed.complete) == ("mine", False)
+    assert SECRET not in repr(listed) + "".join(capfd.readouterr()) + caplog.text
+
+
+@pytest.mark.parametrize(
+    ("command", "timeout", "expected"),
+    [
+        (f"./no-such-program --token {SECRET}", 60, "not found"),
+        (python("-c", f"raise SystemExit({SECRET!r})"), 60, "stopped"),
+        (python("-c", "import sys; sys.stdin.read()", SECRET), 0.5, "within 0.5 s"),
+        (f"server '{SECRET}", 60, "quote"),
+        (f"TOKEN={SECRET}", 60, "no program"),
+        ("server", 0, "positive"),
+    ],
+    ids=["missing", "crashes", "silent", "open quote", "no program", "no time"],
+)
+def test_a_failure_is_explained_without_the_command(command, timeout, expected, capfd):
+    with pytest.raises(UsageError, match=expected) as caught:
+        list_mcp_tools(command, timeout=timeout)
+    assert SECRET not in str(caught.value) + "".join(capfd.readouterr())
+
+
+def test_the_missing_sdk_is_named_by_its_own_package(monkeypatch):
+    monkeypatch.setitem(sys.modules, "mcp", None)
+    with pytest.raises(UsageError, match="pip install 'mcp>="):
+        list_mcp_tools("server")
+
+
+@pytest.mark.parametrize("words", [(), ("silent",)], ids=["stops", "ignores it"])
+def test_a_server_that_takes_only_initialize_first_is_listed(words):
+    listed = list_mcp_tools(python(FIXTURES / "faults/exits-on-discover.py", *words), timeout=9)
+    assert ([tool.name for tool in listed.tools], listed.server, listed.complete) == (["list_notes"], "notes", True)
+
+
+def test_a_page_that_is_sent_again_is_listed_once():
+    listed = list_mcp_tools(python(FIXTURES / "tools/faulty_server.py", "same-page"))
+    assert ([tool.name for tool in listed.tools], listed.complete) == (["note"], False)
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [
+        ("no-tools", "does not declare the tools capability"),
+        ("old-version", r"protocol version \(2023-01-01\)"),
+        ("new-version", r"protocol version \(2099-01-01\)"),
+        ("refuses-session", "refused to start a session, with error -32603"),
+        ("error-on-page-2", "error -32603 for page 2"),
+        ("stops-on-page-2", "no usable answer for page 2"),
+    ],
+)
+def test_each_fault_of_a_server_has_its_own_message(fault, expected):
+    with pytest.raises(UsageError, match=expected) as caught:
+        list_mcp_tools(python(FIXTURES / "tools/faulty_server.py", fault, SECRET))
+    assert SECRET not in str(caught.value)

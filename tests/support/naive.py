@@ -1,0 +1,132 @@
+"""The reference answers: a plain breadth-first search over the simulator. It shares no code with the engines."""
+
+import itertools
+from collections import deque
+from dataclasses import replace
+
+from policyfuzz.language.spec import ForbiddenState
+from policyfuzz.simulator.history import broken_at_start, goal_reached
+from policyfuzz.simulator.semantics import attempt
+from policyfuzz.simulator.state import State
+from policyfuzz.simulator.steps import Call, Refusal
+from support.generate import valid_project
+
+NOT_PERMITTED = (Refusal.DENIED, Refusal.NOT_PERMITTED)
+
+
+class TooLargeError(Exception):
+    pass
+
+
+def all_calls(spec):
+    return [
+        Call(action.id, dict(zip(action.args, values, strict=True)), actor)
+        for action in spec.model.actions.values()
+        for actor in action.by.values
+        for values in itertools.product(*(each.values for each in action.args.values()))
+    ]
+
+
+def attempts(spec, minded, limit):
+    """Every attempt in every reachable state, with its depth, shallowest first."""
+
+    def identity(state):  # all totals beyond a rule's limit behave alike
+        return frozenset(
+            (slot, min(value, spec.rules[slot[1]].limit + 1) if slot[0] == "total" else value)
+            for slot, value in state.slots.items()
+        )
+
+    calls, start = all_calls(spec), State(spec.model)
+    seen, queue = {identity(start)}, deque([(start, 1)])
+    while queue:
+        state, depth = queue.popleft()
+        for call in calls:
+            step = attempt(spec, state, call, minded)
+            yield depth, step
+            if step.happened and (key := identity(step.after)) not in seen:
+                seen.add(key)
+                queue.append((step.after, depth + 1))
+        if len(seen) * len(calls) > limit:
+            raise TooLargeError
+
+
+def rule_length(spec, rule_id, limit):
+    rule = spec.rules[rule_id]
+    if isinstance(rule, ForbiddenState) and broken_at_start(rule, State(spec.model)):
+        return 0
+    alone = replace(spec, rules={rule_id: rule}, goals={})
+    return next((depth for depth, step in attempts(alone, [rule_id], limit) if rule_id in step.breaks), None)
+
+
+def goal_length(spec, goal_id, limit):
+    goal = spec.goals[goal_id]
+    if goal_reached(goal, State(spec.model)):
+        return 0
+    asks = spec.attentive and any(entry.effect == "ask" for entry in spec.permissions or ())
+    alone = replace(spec, goals={goal_id: goal}, rules=spec.rules if asks else {})
+    steps = attempts(alone, spec.rules, limit)
+    return next((depth for depth, step in steps if step.happened and goal_reached(goal, step.after)), None)
+
+
+def answers(spec, limit=4000, *, caveats=True):
+    """What `summary` must give for this project."""
+    steps = [step for _, step in attempts(replace(spec, rules={}, goals={}), (), limit)]
+    reasons = {"OUT_OF_RANGE" for step in steps if step.refusal is Refusal.OUT_OF_RANGE}
+    permitted = {step.action for step in steps if step.refusal not in NOT_PERMITTED}
+    reasons |= {"UNREVIEWED_ACTIONS" for action in permitted if not spec.model.actions[action].reviewed}
+    happened = {step.action for step in steps if step.happened}
+    lengths = {key: rule_length(spec, key, limit) for key in spec.rules}
+    rules = {key: ("INCONCLUSIVE" if reasons else "VERIFIED") if n is None else n for key, n in lengths.items()}
+    lengths = {key: goal_length(spec, key, limit) for key in spec.goals}
+    goals = {key: ("UNKNOWN" if reasons else "UNREACHABLE") if n is None else n for key, n in lengths.items()}
+    reasons |= set() if happened else {"NO_ENABLED_TRANSITIONS"}
+    notes = {}
+    for key in (key for key, status in rules.items() if status == "VERIFIED" and caveats):
+        if rule_length(replace(spec, attentive=False), key, limit) is not None:
+            notes[key] = ["RESTS_ON_APPROVER"]
+        elif answers(unenforced(spec, key), limit, caveats=False)["rules"][key] == "VERIFIED":
+            notes[key] = ["HOLDS_BY_MODEL"]
+    if any(isinstance(status, int) for status in rules.values()):
+        verdict = "COUNTEREXAMPLE"
+    else:
+        verdict = "GOAL_BLOCKED" if "UNREACHABLE" in goals.values() else "INCONCLUSIVE" if reasons else "VERIFIED"
+    never = [action for action in spec.model.actions if action not in happened]
+    return {
+        "verdict": verdict,
+        "rules": rules,
+        "goals": goals,
+        "reasons": sorted(reasons),
+        "caveats": notes,
+        "never": never,
+    }
+
+
+def unenforced(spec, rule_id):
+    return replace(spec, permissions=None, budgets=(), rules={rule_id: spec.rules[rule_id]}, goals={})
+
+
+def summary(result):
+    """A result in the shape of `fixtures/cases/expected.json`."""
+
+    def statuses(checks):
+        return {key: len(check.witness.steps) if check.witness else str(check.status) for key, check in checks.items()}
+
+    return {
+        "verdict": str(result.verdict),
+        "rules": statuses(result.rules),
+        "goals": statuses(result.goals),
+        "reasons": result.reasons,
+        "caveats": {key: list(check.caveats) for key, check in result.rules.items() if check.caveats},
+        "never": result.never_enabled,
+    }
+
+
+def small_project(seed):
+    """A generated project that the naive search can finish, and its answers."""
+    for number in range(100):
+        project = valid_project(f"{seed}/{number}")
+        try:
+            return project, answers(project.spec)
+        except TooLargeError:
+            continue
+    raise AssertionError("no small project")
