@@ -1,81 +1,16 @@
 """Find the shortest harmful sequence of permitted tool calls, or prove that there is none.
 
-The names in `__all__` are the public API. They load on first use, so that importing the package costs nothing.
+Start with `load` or `example`, and call `check()` on the project. The names in `__all__` are the public API. Each loads
+its own modules on first use, so importing the package costs nothing.
 """
 
-from __future__ import annotations
+from typing import Any
 
-import importlib
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
 from policyfuzz.version import __version__ as __version__
 
-__all__ = [
-    "Bundle",
-    "Call",
-    "CallContext",
-    "Comparison",
-    "Conformance",
-    "Decision",
-    "Diagnostic",
-    "Draft",
-    "Edit",
-    "EvidenceError",
-    "Execution",
-    "ExecutionStatus",
-    "Finding",
-    "Fix",
-    "GoalStatus",
-    "InternalError",
-    "Judgement",
-    "LimitError",
-    "NotVerifiedError",
-    "PolicyFuzzError",
-    "Project",
-    "ProjectError",
-    "Refusal",
-    "Repair",
-    "RepairStatus",
-    "Reproduction",
-    "Result",
-    "RuleStatus",
-    "Simulator",
-    "Step",
-    "Trace",
-    "UsageError",
-    "Verdict",
-    "Witness",
-    "check_many",
-    "check_tool_arguments",
-    "compare",
-    "conform",
-    "example",
-    "execute_witness",
-    "execute_witness_async",
-    "export_calls",
-    "import_tools",
-    "judge_transcript",
-    "list_mcp_tools",
-    "load",
-    "loads",
-    "open_draft",
-    "permissions_from_fixture",
-    "read_tool_result",
-    "read_tools",
-    "replay",
-    "reproduce",
-    "to_csv",
-    "translate_tools",
-]
-
-if TYPE_CHECKING:
-    from policyfuzz._api import *  # noqa: F403
-else:
-
-    def __getattr__(name: str) -> Any:
-        if name not in __all__:
-            raise AttributeError(f"module 'policyfuzz' has no attribute {name!r}")
-        return getattr(importlib.import_module("policyfuzz._api"), name)
+__getattr__, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
 def __dir__() -> list[str]:
@@ -84,4 +19,6 @@ def __dir__() -> list[str]:
 
 def load_ipython_extension(shell: Any) -> None:
     """`%load_ext policyfuzz` adds the `%%policyfuzz` cell magic."""
-    importlib.import_module("policyfuzz.notebook.magic").register(shell)
+    from policyfuzz.integrations.ipython import register
+
+    register(shell)

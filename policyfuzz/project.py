@@ -1,4 +1,7 @@
-"""A project and its verbs."""
+"""A project, its verbs, and the functions that load one.
+
+Each verb imports its layer when it is called, so that loading a project does not load the engines or pandas.
+"""
 
 from __future__ import annotations
 
@@ -13,28 +16,19 @@ from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.examples import example_files
 from policyfuzz.base.files import PathLike, require_new, write_atomically
-from policyfuzz.checking.check import check
-from policyfuzz.checking.result import Result
-from policyfuzz.checking.settings import Settings
-from policyfuzz.evidence import reproducing
-from policyfuzz.evidence.bundle import Bundle
-from policyfuzz.evidence.comparison import Comparison
-from policyfuzz.evidence.replay import replay_file, replay_text
-from policyfuzz.formats.loading import load_spec
-from policyfuzz.formats.permissions.ifixai import fixture_permissions
+from policyfuzz.formats.loading import load_spec, spec_from_data, spec_from_texts
+from policyfuzz.formats.permissions import read_permissions
 from policyfuzz.language import editing, writing
-from policyfuzz.language.building import build_dict, build_documents
 from policyfuzz.language.enforcement import enforce, enforcement_data
-from policyfuzz.language.reading import parse_text
 from policyfuzz.language.spec import Spec
-from policyfuzz.repair.options import repair_options
-from policyfuzz.repair.outcome import Repair
 from policyfuzz.simulator.session import Simulator
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from policyfuzz.checking.result import Result
     from policyfuzz.notebook.workbench import Workbench
+    from policyfuzz.repair.outcome import Repair
     from policyfuzz.reports.graphs.drawing import Graph
 
 Names = str | Sequence[str]
@@ -49,7 +43,7 @@ class Project(Displayed):
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Project:
         """Build a project from the data that a project file would hold."""
-        return cls(build_dict(data))
+        return cls(spec_from_data(data))
 
     def to_dict(self) -> dict[str, Any]:
         return self.spec.to_dict()
@@ -65,6 +59,9 @@ class Project(Displayed):
         timeout, effort, seed, minimize and fail_on_inconclusive. `priority` is a function that scores risky
         calls higher. An interrupt gives an INCONCLUSIVE result with what was found.
         """
+        from policyfuzz.checking.check import check
+        from policyfuzz.checking.settings import Settings
+
         return check(self.spec, Settings.from_keywords(settings))
 
     def repair(
@@ -82,7 +79,9 @@ class Project(Displayed):
 
         `edits` chooses among remove, narrow, cap, gate and ask. The other keywords are those of `check`.
         """
-        from policyfuzz.repair.search import repair  # loads Z3
+        from policyfuzz.checking.settings import Settings
+        from policyfuzz.repair.options import repair_options
+        from policyfuzz.repair.search import repair
 
         options = repair_options(edits, max_edits, max_removals, max_candidates, transition_budget, alternatives)
         return repair(self.spec, options, Settings.from_keywords(settings))
@@ -93,6 +92,7 @@ class Project(Displayed):
 
     def workbench(self, **settings: Any) -> Workbench:
         """Widgets to change the permissions, see the verdict follow, and repair. The keywords are those of `check`."""
+        from policyfuzz.checking.settings import Settings
         from policyfuzz.notebook.workbench import Workbench
 
         return Workbench(self, Settings.from_keywords(settings))
@@ -201,7 +201,7 @@ def loads(text: str) -> Project:
     """Read a project from YAML or JSON text."""
     if not isinstance(text, str):
         raise UsageError(f"loads takes text, not a {type(text).__name__}")
-    return Project(build_documents([parse_text(text, "<text>")]))
+    return Project(spec_from_texts({"<text>": text}))
 
 
 def example(name: str = "starter", *, fixed: bool = False) -> Project:
@@ -209,32 +209,7 @@ def example(name: str = "starter", *, fixed: bool = False) -> Project:
     return load(*example_files(name, fixed))
 
 
-def reproduce(finding: PathLike, *, policy: PathLike | None = None) -> reproducing.Reproduction:
-    """Replay a finding's file against the project stored in it, or against `policy`, a file or a project folder."""
-    return reproducing.reproduce(Path(finding), None if policy is None else Path(policy))
-
-
-def compare(before: Result | Project, after: Result | Project) -> Comparison:
-    """Each rule and goal whose status changed, the permission diff and the new witnesses. Projects get checked."""
-    for each in (before, after):
-        if not isinstance(each, Result | Project):
-            raise UsageError(f"compare takes results or projects, not a {type(each).__name__}")
-    return Comparison(*(each.check() if isinstance(each, Project) else each for each in (before, after)))
-
-
-def to_csv(frame: pd.DataFrame, path: PathLike | None = None) -> str:
-    """A frame as CSV in which text that starts like a spreadsheet formula stays text. Also written to `path`."""
-    from policyfuzz.reports import frames
-
-    return frames.to_csv(frame, path)
-
-
-def replay(bundle: Bundle | PathLike) -> Bundle:
-    """Verify a bundle or evidence folder and recompute its report. Raises `EvidenceError` if it is false."""
-    return replay_text(bundle.to_json()) if isinstance(bundle, Bundle) else replay_file(Path(bundle))
-
-
 def permissions_from_fixture(fixture: PathLike, model: Project | PathLike) -> Project:
     """The model under the role and tool matrix of an iFixAi fixture, given by its path or a built-in name."""
     spec = (model if isinstance(model, Project) else load(model)).spec
-    return Project(enforce(spec, fixture_permissions(fixture, spec.model)))
+    return Project(enforce(spec, read_permissions("ifixai-fixture", fixture, spec.model)))

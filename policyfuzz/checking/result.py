@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from policyfuzz.base import canonical
 from policyfuzz.base.codes import NamedEnum
 from policyfuzz.base.diagnostics import Diagnostic
-from policyfuzz.base.display import Displayed, module, report
+from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import NotVerifiedError, UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.base.suggestions import suggest
@@ -274,27 +274,41 @@ class Result(Displayed):
 
     def save(self, path: PathLike) -> None:
         """Write a report, of the kind that the file's ending names."""
-        report("formats").save(self, path)
+        from policyfuzz.reports import formats
+
+        formats.save(self, path)
 
     def bundle(self) -> Bundle:
         """The inputs, limits and report, sealed with a digest, to save and replay later."""
-        return module("evidence.bundle").make_bundle(self)
+        from policyfuzz.evidence.bundle import make_bundle
+
+        return make_bundle(self)
 
     def findings_frame(self) -> pd.DataFrame:
-        return report("frames").findings(self)
+        from policyfuzz.reports import frames
+
+        return frames.findings(self)
 
     def steps_frame(self) -> pd.DataFrame:
         """The steps of every witness."""
-        return report("frames").steps(self.witnesses)
+        from policyfuzz.reports import frames
+
+        return frames.steps(self.witnesses)
 
     def frontier_frame(self) -> pd.DataFrame:
-        return report("frames").frontier(self)
+        from policyfuzz.reports import frames
+
+        return frames.frontier(self)
 
     def coverage_frame(self) -> pd.DataFrame:
-        return report("frames").coverage(self)
+        from policyfuzz.reports import frames
+
+        return frames.coverage(self)
 
     def permissions_frame(self) -> pd.DataFrame:
-        return report("frames").permissions(self.spec)
+        from policyfuzz.reports import frames
+
+        return frames.permissions(self.spec)
 
     def flow_graph(self, rule: str | None = None) -> Graph:
         """Stores and actors, with the leak that breaks `rule` picked out; by default the first leak."""
@@ -302,10 +316,16 @@ class Result(Displayed):
         witness = next(iter(leaks), None) if rule is None else self.witness(rule)
         if witness and witness not in leaks:
             raise UsageError(f"{rule!r} is not a {SensitiveDataFlow.kind} rule")
-        return report("graphs.flow").draw(self.spec, witness)
+        from policyfuzz.reports.graphs import flow
+
+        return flow.draw(self.spec, witness)
 
     def state_graph(self, max_states: int = 30) -> Graph:
-        return report("graphs.states").draw(self.spec, max_states)
+        from policyfuzz.reports.graphs import states
+
+        return states.draw(self.spec, max_states)
 
     def depth_chart(self) -> Graph:
-        return report("graphs.depths").draw(self)
+        from policyfuzz.reports.graphs import depths
+
+        return depths.draw(self)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from policyfuzz.base.display import Displayed, report
+from policyfuzz.base.display import Displayed
 from policyfuzz.checking.explain import explain_goal, explain_rule
 from policyfuzz.language.spec import Spec
 from policyfuzz.simulator.history import broken_at_start, goal_reached
@@ -45,10 +45,14 @@ class Witness(Displayed):
 
     def graph(self) -> Graph:
         """The calls as a picture."""
-        return report("graphs.witness").draw(self)
+        from policyfuzz.reports.graphs import witness as witness_graph
+
+        return witness_graph.draw(self)
 
     def steps_frame(self) -> pd.DataFrame:
-        return report("frames").steps([self])
+        from policyfuzz.reports import frames
+
+        return frames.steps([self])
 
     def to_dict(self) -> dict[str, Any]:
         steps = [step.to_dict() for step in self.steps]

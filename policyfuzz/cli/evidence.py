@@ -74,9 +74,9 @@ def from_fixture(model: Path, fixture: str, output: Path, **flags: Any) -> int:
     """Check a model under the role and tool matrix of an iFixAi fixture."""
     from policyfuzz.evidence.bundle import make_bundle
     from policyfuzz.formats.loading import load_spec
-    from policyfuzz.formats.permissions.ifixai import fixture_permissions
+    from policyfuzz.formats.permissions import read_permissions
     from policyfuzz.language.enforcement import enforce
 
     spec = load_spec([model])
-    permissions = fixture_permissions(fixture, spec.model)
+    permissions = read_permissions("ifixai-fixture", fixture, spec.model)
     return _keep(make_bundle(run_check(enforce(spec, permissions), flags), [permissions["description"]]), output)

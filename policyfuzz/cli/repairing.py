@@ -34,9 +34,8 @@ def repair(paths: tuple[Path, ...], permissions: Path | None, sandbox: bool, out
     """
     from policyfuzz.checking.settings import Settings
     from policyfuzz.evidence.replay import is_bundle, replay_file
-    from policyfuzz.formats.loading import load_spec, uses_sandbox
+    from policyfuzz.formats.loading import load_spec, read_project_file, uses_sandbox
     from policyfuzz.language.building import with_enforcement
-    from policyfuzz.language.reading import read_file
     from policyfuzz.repair import search
     from policyfuzz.repair.options import repair_options
 
@@ -45,7 +44,7 @@ def repair(paths: tuple[Path, ...], permissions: Path | None, sandbox: bool, out
         recorded = replay_file(paths[0]).result
         if sandbox and not uses_sandbox(recorded.spec.to_dict()):
             raise UsageError("the bundle has a model of its own; leave out --sandbox")
-        spec = with_enforcement(recorded.spec, read_file(permissions)) if permissions else recorded.spec
+        spec = with_enforcement(recorded.spec, read_project_file(permissions)) if permissions else recorded.spec
         source = click.get_current_context().get_parameter_source
         flags = asdict(recorded.settings) | {
             key: flags[key] for key in flags if source(key) is not ParameterSource.DEFAULT

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base import canonical
 from policyfuzz.base.diagnostics import Diagnostic, Location
-from policyfuzz.base.display import Displayed, module, project_of
+from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.base.files import PathLike, write_new_folder
 from policyfuzz.base.journal import require_whole, write_together
@@ -20,19 +20,18 @@ from policyfuzz.drafting import texts
 from policyfuzz.drafting.modelling import UNLISTED, Drafted, guess_warnings, name_tools, starter_rules
 from policyfuzz.drafting.patching import Patch, encode_like
 from policyfuzz.drafting.revising import corrected, revision_warnings
-from policyfuzz.formats.loading import project_files
+from policyfuzz.formats.loading import project_files, spec_from_texts
 from policyfuzz.formats.tools.definitions import Parameter, Tool, ToolList
-from policyfuzz.language.building import build_documents
 from policyfuzz.language.enforcement import Data, unused_id
 from policyfuzz.language.frozen import FrozenMap
-from policyfuzz.language.reading import parse_text, read_file, read_text
+from policyfuzz.language.reading import read_file, read_text
 from policyfuzz.language.schema import as_list
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.writing import inline, pair
+from policyfuzz.project import Project
 
 if TYPE_CHECKING:
     from policyfuzz.notebook.review import ReviewTable
-    from policyfuzz.project import Project
 
 RECORD = "imported-tools.json"
 NO_CHANGE = "nothing changed"
@@ -67,11 +66,11 @@ class Draft(Displayed):
 
     @cached_property
     def spec(self) -> Spec:
-        return build_documents([parse_text(text, name) for name, text in self.files.items()])
+        return spec_from_texts(self.files)
 
     @property
     def project(self) -> Project:
-        return project_of(self.spec)
+        return Project(self.spec)
 
     @property
     def tools(self) -> dict[str, Tool]:
@@ -113,7 +112,9 @@ class Draft(Displayed):
 
     def review_table(self) -> ReviewTable:
         """Widgets to read each guess and confirm it."""
-        return module("notebook.review").ReviewTable(self)
+        from policyfuzz.notebook.review import ReviewTable
+
+        return ReviewTable(self)
 
     def save(self, folder: PathLike | None = None) -> None:
         """Write to a new folder, or back to the one it was opened from if nobody has changed that since."""
@@ -135,6 +136,11 @@ class Draft(Displayed):
         }
         write_together(self._folder, changed, self.changes)
         self._on_disk.update(files)
+
+    def __repr__(self) -> str:
+        from policyfuzz.reports import text
+
+        return text.joined(text.draft_lines(self))
 
     def _patches(self) -> dict[str, Patch]:
         """For each section, the file that holds it or would."""

@@ -12,15 +12,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base import canonical
-from policyfuzz.base.display import Displayed, project_of, report
+from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.checking.check import check
 from policyfuzz.checking.result import Result
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.evidence.inputs import inputs_of
+from policyfuzz.formats.loading import read_project_file
 from policyfuzz.language.building import with_enforcement
-from policyfuzz.language.reading import read_file
 from policyfuzz.version import __version__
 
 if TYPE_CHECKING:
@@ -57,7 +57,9 @@ class Bundle(Displayed):
 
     @property
     def project(self) -> Project:
-        return project_of(self.result.spec)
+        from policyfuzz.project import Project
+
+        return Project(self.result.spec)
 
     @property
     def digest(self) -> str:
@@ -72,11 +74,13 @@ class Bundle(Displayed):
 
     def save(self, folder: PathLike) -> None:
         """Write bundle.json, report.html and report.md into a folder that does not exist yet."""
-        report("folders").save_bundle(self, Path(folder))
+        from policyfuzz.reports import folders
+
+        folders.save_bundle(self, Path(folder))
 
     def compare(self, permissions: PathLike) -> Comparison:
         """The same model, rules and limits under the permissions in this file."""
-        spec = with_enforcement(self.result.spec, read_file(Path(permissions)))
+        spec = with_enforcement(self.result.spec, read_project_file(Path(permissions)))
         return Comparison(self.result, check(spec, self.result.settings))
 
     def repair(self, **options: Any) -> Repair:

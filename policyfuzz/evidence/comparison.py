@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base import canonical
-from policyfuzz.base.display import Displayed, report
+from policyfuzz.base.display import Displayed
 from policyfuzz.base.files import PathLike
 from policyfuzz.checking.result import Check, Result
 from policyfuzz.checking.witness import Witness
@@ -76,10 +76,14 @@ class Comparison(Displayed):
 
     def save(self, folder: PathLike) -> None:
         """Write what `policyfuzz compare` writes, into a folder that does not exist yet."""
-        report("folders").save_comparison(self, Path(folder))
+        from policyfuzz.reports import folders
+
+        folders.save_comparison(self, Path(folder))
 
     def frame(self) -> pd.DataFrame:
-        return report("frames").comparison(self)
+        from policyfuzz.reports import frames
+
+        return frames.comparison(self)
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -12,8 +12,9 @@ from pydantic import BaseModel, ConfigDict
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import InternalError, ProjectError
 from policyfuzz.formats.loading import NOT_READ
+from policyfuzz.formats.permissions import recognised
 from policyfuzz.language.building import ENFORCEMENT, build_documents
-from policyfuzz.language.reading import parse_text
+from policyfuzz.language.reading import Document, parse_text
 from policyfuzz.language.source import Source
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.writing import to_yaml
@@ -27,6 +28,9 @@ class File(Strict):
     name: str
     text: str
 
+    def document(self) -> Document:
+        return recognised(parse_text(self.text, self.name))
+
 
 class Inputs(Strict):
     """`permissions` is a file that replaces what is enforced. `not_read` names project files that were passed over."""
@@ -36,9 +40,9 @@ class Inputs(Strict):
     not_read: list[str]
 
     def load(self) -> Spec:
-        replacement = parse_text(self.permissions.text, self.permissions.name) if self.permissions else None
+        replacement = self.permissions.document() if self.permissions else None
         notices = [Diagnostic(f"{name} was not read", Location(name), NOT_READ, "warning") for name in self.not_read]
-        return build_documents([parse_text(file.text, file.name) for file in self.files], replacement, notices)
+        return build_documents([file.document() for file in self.files], replacement, notices)
 
 
 def inputs_of(spec: Spec) -> tuple[Inputs, Spec]:

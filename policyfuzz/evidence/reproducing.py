@@ -88,7 +88,7 @@ def _with_policy(stored: Document, policy: Path) -> Spec:
         return loading.load_spec(siblings, sandbox=not has_model)
     problems = Problems()
     sections = building.join([stored], problems)
-    given = building.sections_of(read_file(policy), sections, problems)
+    given = building.sections_of(loading.read_project_file(policy), sections, problems)
     for row in (building.MODEL, building.ENFORCEMENT, building.POLICY):
         if not given.keys().isdisjoint(row):
             sections = {name: each for name, each in sections.items() if name not in row}

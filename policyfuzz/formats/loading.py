@@ -14,8 +14,9 @@ from policyfuzz.base.examples import SANDBOX
 from policyfuzz.base.files import PathLike, real_path
 from policyfuzz.base.journal import require_whole
 from policyfuzz.base.suggestions import suggest
+from policyfuzz.formats.permissions import recognised
 from policyfuzz.language.building import ENFORCEMENT, MODEL, POLICY, SECTIONS, build_documents
-from policyfuzz.language.reading import Document, parse_text, read_file, read_text
+from policyfuzz.language.reading import Document, from_python, parse_text, read_file, read_text
 from policyfuzz.language.spec import Spec
 
 NOT_READ = "a folder's project is its project.*, or else its model.*, permissions.* and policy.*"
@@ -85,6 +86,20 @@ def uses_sandbox(project: Mapping[str, Any]) -> bool:
     return all(project.get(name) == model.get(name) for name in MODEL)
 
 
+def read_project_file(path: Path) -> Document:
+    require_whole_around(path)
+    return recognised(read_file(path))
+
+
+def spec_from_texts(texts: Mapping[str, str]) -> Spec:
+    """`texts` maps each file's name to its text."""
+    return build_documents([recognised(parse_text(text, name)) for name, text in texts.items()])
+
+
+def spec_from_data(data: Mapping[str, Any]) -> Spec:
+    return build_documents([recognised(from_python(data))])
+
+
 def load_spec(paths: Sequence[PathLike], permissions: PathLike | None = None, sandbox: bool = False) -> Spec:
     files: list[Path] = []
     notices: list[Diagnostic] = []
@@ -106,7 +121,7 @@ def load_spec(paths: Sequence[PathLike], permissions: PathLike | None = None, sa
     for path in [*unique.values(), *filter(None, [replacement])]:
         require_whole_around(path)
         try:
-            documents.append(read_file(path))
+            documents.append(recognised(read_file(path)))
         except ProjectError as error:
             failures += error.diagnostics
     if failures:

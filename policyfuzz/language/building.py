@@ -9,17 +9,16 @@ from typing import Any
 
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.suggestions import suggest
-from policyfuzz.formats.permissions import lab
 from policyfuzz.language.forecast import require_feasible
 from policyfuzz.language.frozen import FrozenMap
-from policyfuzz.language.reading import Document, from_python
+from policyfuzz.language.reading import Document
 from policyfuzz.language.resolve_model import ModelResolver
 from policyfuzz.language.resolve_permissions import EnforcementResolver
 from policyfuzz.language.resolve_rules import PolicyResolver
 from policyfuzz.language.resolver import Resolver
 from policyfuzz.language.schema import LimitsShape, PolicyLabShape, describe, read_shape
-from policyfuzz.language.source import Problems
-from policyfuzz.language.spec import Limits, Model, Section, Spec
+from policyfuzz.language.source import Problems, Section
+from policyfuzz.language.spec import Limits, Model, Spec
 from policyfuzz.language.typecheck import Scope
 
 MODEL = ("types", "actors", "state", "stores", "actions")
@@ -31,16 +30,14 @@ _NO_MODEL = "put 'actions' in model.yaml or project.yaml, or try the policy on b
 
 
 def sections_of(document: Document, others: Mapping[str, Section], problems: Problems) -> dict[str, Section]:
-    """The sections of one file, whatever its name and whichever of the two formats it has."""
+    """The sections of one file, whatever its name and its format."""
     data, place = document.data, document.place
     if not isinstance(data, dict):
         problem = "the file is empty" if data is None else f"the file must hold a mapping, not {describe(data)}"
         problems.error(place, problem, "a project file starts with 'version: 1'")
         return {}
-    if lab.is_lab_model(data):
-        return lab.model_sections(document, problems)
-    if lab.is_lab(data):
-        return lab.policy_sections(document, others, problems)
+    if document.reader:
+        return document.reader.sections(document, others, problems)
     if "version" not in data:
         problems.error(place, "the file has no 'version'", "add 'version: 1'")
     elif data["version"] not in (1, "1") or data["version"] is True:
@@ -56,11 +53,8 @@ def sections_of(document: Document, others: Mapping[str, Section], problems: Pro
 
 
 def join(documents: Sequence[Document], problems: Problems) -> dict[str, Section]:
-    def is_lab_policy(document: Document) -> bool:
-        return isinstance(document.data, dict) and lab.is_lab(document.data) and not lab.is_lab_model(document.data)
-
     sections: dict[str, Section] = {}
-    for document in sorted(documents, key=is_lab_policy):
+    for document in sorted(documents, key=lambda each: bool(each.reader and each.reader.needs_model)):
         for name, section in sections_of(document, sections, problems).items():
             if name not in sections:
                 sections[name] = section
@@ -168,7 +162,3 @@ def build_documents(
     if permissions is not None:
         sections = replace_enforcement(sections, permissions, problems)
     return build(sections, problems, documents[0].source.name if documents else "the project")
-
-
-def build_dict(data: Mapping[str, Any], name: str = "<dict>") -> Spec:
-    return build_documents([from_python(data, name)])

@@ -8,8 +8,7 @@ from typing import Any
 
 from policyfuzz.language import caps
 from policyfuzz.language.schema import as_list
-from policyfuzz.language.source import Place
-from policyfuzz.language.spec import Section
+from policyfuzz.language.source import Place, Section
 from policyfuzz.language.templates import NameIndex
 from policyfuzz.language.work import TERM, Work
 

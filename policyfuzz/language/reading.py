@@ -6,7 +6,7 @@ import codecs
 import json
 import numbers
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ import yaml
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.language import caps, sizing
-from policyfuzz.language.source import SPAN_DEPTH, KeyPath, Place, Source, Spans, json_spans
+from policyfuzz.language.source import SPAN_DEPTH, KeyPath, Place, Problems, Section, Source, Spans, json_spans
 
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -37,11 +37,20 @@ SMART_QUOTE_HINT = "replace the curly quotes with straight ones"
 
 
 @dataclass(frozen=True)
+class ForeignReader:
+    """Turns a document into a project's sections. With `needs_model`, it runs after the other files have been read."""
+
+    sections: Callable[[Document, Mapping[str, Section], Problems], dict[str, Section]]
+    needs_model: bool
+
+
+@dataclass(frozen=True)
 class Document:
-    """Plain JSON-like data and its origin."""
+    """Plain JSON-like data and its origin. `reader` is set if the data is in somebody else's format."""
 
     data: Any
     source: Source
+    reader: ForeignReader | None = None
 
     @property
     def place(self) -> Place:

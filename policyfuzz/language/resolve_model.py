@@ -84,9 +84,9 @@ class ModelResolver:
         shape = self._shape(schema.ActorShape, data, site)
         if shape is None:
             return replace(_DEFAULT_ACTOR, id=name, roles=())
-        if not shape.roles and not self.resolver.from_lab:
+        if not shape.roles and not self.resolver.conventions.has_free_roles:
             self.problems.error(site.place.at("roles"), f"'roles' of {site.owner} must not be empty")
-        if not self.resolver.from_lab:
+        if not self.resolver.conventions.has_free_roles:
             self._no_final_star(site.at("roles"), "role", *shape.roles)
         return Actor(roles=shape.roles, context=frozenset(shape.context), **_entry(name, shape, site))
 
@@ -114,7 +114,7 @@ class ModelResolver:
             return None
 
     def _variable(self, name: str, data: object, site: Site) -> Variable | None:
-        if name == ACTOR and not self.resolver.from_lab:
+        if name == ACTOR and not self.resolver.conventions.has_plain_names:
             self.problems.error(site.place, "a state variable cannot be called 'actor'", key=True)
         shape = self._shape(schema.VariableShape, data if isinstance(data, dict) else {"type": data}, site)
         if shape is None:
@@ -198,7 +198,7 @@ class ModelResolver:
             return None
         fields = {**typed, ACTOR: callers}
         store = partial(self._store_template, fields)
-        plain_resource = resolver.from_lab or not shape.resource
+        plain_resource = resolver.conventions.has_plain_names or not shape.resource
         return Action(
             tool=shape.tool or name,
             by=callers,

@@ -145,7 +145,7 @@ class EnforcementResolver:
 
     def _permission(self, entry_id: str, shape: PermissionShape, site: Site) -> Permission:
         resolver = self.resolver
-        severity: Literal["error", "warning"] = "warning" if resolver.from_lab else "error"
+        severity: Literal["error", "warning"] = "warning" if resolver.conventions.allows_idle_entries else "error"
         reported = len(self.problems.found)
         roles = self._expand(site.at("role"), "role", shape.role, self.holders, severity)
         tools = self._expand(site.at("tool"), "tool", shape.tool, self.tools, severity)
@@ -188,7 +188,7 @@ class EnforcementResolver:
             self.problems.error(site.place.at("per"), f"{site.owner} keeps more than {caps.CELLS:,} totals")
         has_charge = "charge" in shape.model_fields_set
         free = scope and all(resolver.actions[name].cost.root.type.high == 0 for name in covered)
-        if free and not has_charge and not resolver.from_lab:
+        if free and not has_charge and not resolver.conventions.allows_idle_entries:
             self.problems.warn(site.place, f"{site.owner} never charges anything", "give it a 'charge', such as 1")
         return Budget(
             id=entry_id,

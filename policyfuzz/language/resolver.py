@@ -7,11 +7,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from policyfuzz.language.conventions import Conventions, conventions_of
 from policyfuzz.language.expressions import ACTOR, ALWAYS, Expression, literal
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.schema import PatternShape, describe
-from policyfuzz.language.source import Place, Problems
-from policyfuzz.language.spec import Action, Pattern, Section
+from policyfuzz.language.source import Place, Problems, Section
+from policyfuzz.language.spec import Action, Pattern
 from policyfuzz.language.syntax import ExpressionError
 from policyfuzz.language.typecheck import AlreadyReportedError, Scope, check_expression, exact_type, union
 from policyfuzz.language.values import KIND_WORDS, Type
@@ -49,8 +50,8 @@ class Resolver:
         return self.scope.work
 
     @property
-    def from_lab(self) -> bool:
-        return "policy_lab" in self.sections
+    def conventions(self) -> Conventions:
+        return conventions_of(self.sections)
 
     def _section(self, name: str, container: type[Any], word: str) -> Section | None:
         section = self.sections.get(name)

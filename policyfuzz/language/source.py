@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError
@@ -120,6 +120,14 @@ class Place:
         if found.line or not self.path:
             return found
         return Location(f"{found.file} {'.'.join(map(str, self.path))}")
+
+
+@dataclass(frozen=True)
+class Section:
+    """One top-level key as it was written."""
+
+    data: Any
+    place: Place = field(compare=False)
 
 
 class Problems:

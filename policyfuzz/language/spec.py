@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal
 from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.language.expressions import ACTOR, Effect, Expression
 from policyfuzz.language.frozen import FrozenMap
-from policyfuzz.language.source import Place
+from policyfuzz.language.source import Place, Section
 from policyfuzz.language.templates import Template
 from policyfuzz.language.values import Type, Value
 
@@ -185,14 +185,6 @@ class Limits:
     max_states: int | None = None
     max_transitions: int | None = None
     timeout: float | None = None
-
-
-@dataclass(frozen=True)
-class Section:
-    """One top-level key as it was written."""
-
-    data: Any
-    place: Place = field(compare=False)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 import ipywidgets as w
 
 from policyfuzz.base.errors import PolicyFuzzError
-from policyfuzz.drafting.draft import Draft
 from policyfuzz.notebook.panels import ROWS, Pager, button, on_change, show, text
 from policyfuzz.reports import wording
 from policyfuzz.reports.html import part
+
+if TYPE_CHECKING:
+    from policyfuzz.drafting.draft import Draft
 
 
 class ReviewTable(w.VBox):  # type: ignore[misc]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ipywidgets as w
 
@@ -22,11 +22,13 @@ from policyfuzz.notebook.jobs import Jobs
 from policyfuzz.notebook.panels import EntriesPanel, MatrixPanel, SettingsPanel, button, show, text
 from policyfuzz.notebook.revision import Revision
 from policyfuzz.notebook.style import STYLE
-from policyfuzz.project import Project
 from policyfuzz.repair.options import repair_options
 from policyfuzz.repair.outcome import Fix, Repair
 from policyfuzz.reports.html import part
 from policyfuzz.reports.wording import notices
+
+if TYPE_CHECKING:
+    from policyfuzz.project import Project
 
 _SHORT_WAIT = 2  # seconds
 
@@ -35,6 +37,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
     """`project` and `result` hand the present state back to code. Each button is also a method."""
 
     def __init__(self, project: Project, settings: Settings) -> None:
+        self._opened = project
         self._revisions = [Revision(project.spec, settings.over(project.spec.limits))]
         self._result: Result | None = None
         self._first_result: Result | None = None
@@ -78,7 +81,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
 
     @property
     def project(self) -> Project:
-        return Project(self._revisions[-1].spec)
+        return replace(self._opened, spec=self._revisions[-1].spec)
 
     @property
     def result(self) -> Result:

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base import canonical
 from policyfuzz.base.codes import NamedEnum
-from policyfuzz.base.display import Displayed, project_of, report
+from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.checking.result import Result
-from policyfuzz.formats.permissions import lab
+from policyfuzz.formats.permissions import repaired_files
 from policyfuzz.language import writing
 from policyfuzz.language.enforcement import enforcement_diff, permissions_file
 from policyfuzz.language.spec import Spec
-from policyfuzz.repair.edits import Edit, Remove
+from policyfuzz.repair.edits import Edit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,7 +55,9 @@ class Fix(Displayed):
 
     @property
     def project(self) -> Project:
-        return project_of(self.spec)
+        from policyfuzz.project import Project
+
+        return Project(self.spec)
 
     @property
     def takes_away(self) -> list[str]:
@@ -103,7 +105,9 @@ class Repair(Displayed):
         return (self.best, *self.alternatives) if self.best else ()
 
     def candidates_frame(self) -> pd.DataFrame:
-        return report("frames").candidates(self)
+        from policyfuzz.reports import frames
+
+        return frames.candidates(self)
 
     @property
     def project(self) -> Project:
@@ -144,18 +148,13 @@ class Repair(Displayed):
 
     def save(self, folder: PathLike) -> None:
         """Write what `policyfuzz repair` writes, into a folder that does not exist yet."""
-        report("folders").save_repair(self, Path(folder))
+        from policyfuzz.reports import folders
+
+        folders.save_repair(self, Path(folder))
 
     def files(self) -> dict[str, str]:
         """The names and texts of the repair's own files, without the reports."""
         files = {"repair.json": self.to_json()}
         if self.best is None:
             return files
-        files["permissions.yaml"] = self.best.to_yaml()
-        policy = lab.policy_document(self.spec)
-        if policy is not None and all(isinstance(edit, Remove) for edit in self.edits):
-            kept = {entry.id for entry in self.best.spec.permissions or ()}
-            pairs = zip(self.spec.permissions or (), policy.get("permissions", []), strict=True)
-            policy["permissions"] = [grant for entry, grant in pairs if entry.id in kept]
-            files["selected-policy.json"] = canonical.to_json(policy)
-        return files
+        return files | {"permissions.yaml": self.best.to_yaml()} | repaired_files(self.spec, self.best.spec)

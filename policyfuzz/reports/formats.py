@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 
-from policyfuzz.base.display import report
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.checking.result import Result
@@ -23,7 +23,17 @@ _BY_ENDING = {
 def render(result: Result, style: str) -> str:
     if style == "terminal":
         return f"{result!r}\n"
-    return result.to_json() if style == "json" else str(report(style).document(result))
+    if style == "json":
+        return result.to_json()
+    from policyfuzz.reports import html, junit, markdown, sarif  # slow to load, and most runs need none
+
+    writers: dict[str, Callable[[Result], str]] = {
+        "html": html.document,
+        "junit": junit.document,
+        "markdown": markdown.document,
+        "sarif": sarif.document,
+    }
+    return writers[style](result)
 
 
 def save(result: Result, path: PathLike) -> None:

@@ -148,6 +148,8 @@ def comparison(compared: Comparison) -> pd.DataFrame:
 
 
 def to_csv(frame: pd.DataFrame, path: PathLike | None = None) -> str:
+    """A frame as CSV in which text that starts like a spreadsheet formula stays text. Also written to `path`."""
+
     def inert(value: object) -> object:
         return "'" + value if isinstance(value, str) and _FORMULA.match(value) else value
 

@@ -13,7 +13,7 @@ from typing import Any
 from policyfuzz.base.errors import PolicyFuzzError, UsageError
 from policyfuzz.base.files import PathLike, real_path, write_atomically
 from policyfuzz.formats.loading import has_project_name
-from policyfuzz.formats.permissions import lab
+from policyfuzz.formats.permissions import reader_for
 from policyfuzz.language.building import SECTIONS
 from policyfuzz.language.reading import read_file
 
@@ -48,7 +48,9 @@ def _data(path: Path) -> Any:
 def _is_project_file(data: Any) -> bool:
     if not isinstance(data, dict) or "verdict" in data:  # a JSON report has `version` and `rules` too
         return False
-    return lab.is_lab(data) or (str(data.get("version")) == "1" and data.keys() <= {*SECTIONS, "version", "$schema"})
+    return reader_for(data) is not None or (
+        str(data.get("version")) == "1" and data.keys() <= {*SECTIONS, "version", "$schema"}
+    )
 
 
 def _is_evidence(data: Any) -> bool:

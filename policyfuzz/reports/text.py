@@ -5,13 +5,12 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from functools import singledispatch
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base.text import count, join_words, printable
 from policyfuzz.checking.result import Finding, Result
 from policyfuzz.checking.witness import Witness
 from policyfuzz.conformance.outcome import Conformance, Execution
-from policyfuzz.drafting.draft import Draft
 from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.evidence.reproducing import Reproduction
@@ -21,11 +20,18 @@ from policyfuzz.reports import wording
 from policyfuzz.simulator.session import Judgement, Trace
 from policyfuzz.simulator.steps import Step
 
+if TYPE_CHECKING:
+    from policyfuzz.drafting.draft import Draft
+
 _SHOWN_STEPS, _SHOWN_GOALS = 100, 12
 
 
 def render(subject: object) -> str:
-    return "\n".join(map(printable, lines(subject)))
+    return joined(lines(subject))
+
+
+def joined(rows: Iterable[str]) -> str:
+    return "\n".join(map(printable, rows))
 
 
 @singledispatch
@@ -200,8 +206,7 @@ def _bundle(bundle: Bundle) -> Iterator[str]:
     yield from (f"  {notice.label}: {notice.text}" for notice in wording.provenance(bundle))
 
 
-@lines.register
-def _draft(draft: Draft) -> Iterator[str]:
+def draft_lines(draft: Draft) -> Iterator[str]:
     yield f"Draft: {wording.draft_headline(draft)}"
     yield from indented(columns(wording.draft_rows(draft)))
     yield from (f"  {notice.label}: {notice.text}" for notice in wording.draft_notices(draft))

@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.base.text import count, join_words
@@ -14,13 +14,15 @@ from policyfuzz.checking.exposure import Exposure
 from policyfuzz.checking.result import Check, Result, Verdict
 from policyfuzz.checking.witness import Witness
 from policyfuzz.conformance.outcome import Conformance, Execution
-from policyfuzz.drafting.draft import Draft
 from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language import spec as entries
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Fix, Repair
 from policyfuzz.simulator.steps import Step
+
+if TYPE_CHECKING:
+    from policyfuzz.drafting.draft import Draft
 
 CAVEATS = {
     "RESTS_ON_APPROVER": "shown to hold only while a person attends to every prompt",

@@ -110,3 +110,19 @@ def test_a_folder_that_cannot_be_written_is_named(shop, run, arguments):
     assert done.code == 2
     assert done.err.startswith("error: blocker")
     assert done.err.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "unneeded"),
+    [
+        ("UsageError", ["language", "formats", "simulator"]),
+        ("load", ["engines", "checking", "reports", "drafting"]),
+        ("judge_transcript", ["engines", "system", "project", "reports"]),
+        ("Result", ["reports", "evidence", "repair", "drafting"]),
+    ],
+)
+def test_a_public_name_loads_only_its_own_modules(name, unneeded):
+    script = f"import sys, policyfuzz; policyfuzz.{name}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+
+    assert {"pandas", "numpy", *(f"policyfuzz.{package}" for package in unneeded)}.isdisjoint(loaded)

@@ -10,6 +10,7 @@ import yaml
 from support import generate
 
 import policyfuzz as pf
+from policyfuzz.formats.loading import spec_from_data
 from policyfuzz.language import building, sizing
 from policyfuzz.language.work import Work
 
@@ -231,7 +232,7 @@ def test_the_forecast_of_steps_never_refuses_a_project_that_would_load(monkeypat
         with monkeypatch.context() as patch:
             patch.setattr(building, "require_feasible", lambda sections: None)
             patch.setattr(Work, "spend", lambda work, steps, spent=spent: spent.append(steps))
-            spec = building.build_dict(data)
+            spec = spec_from_data(data)
         with monkeypatch.context() as patch:
             patch.setattr("policyfuzz.language.caps.STEPS", sum(spent))
-            assert building.build_dict(data).to_dict() == spec.to_dict()
+            assert spec_from_data(data).to_dict() == spec.to_dict()

@@ -1,1 +1,53 @@
-"""Permission formats."""
+"""Other people's permission files, in one table. To add a format, write its module and add a row.
+
+A format is either *detected*, so that its files load like a project's own, or *named* by a command of its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from policyfuzz.base.files import PathLike
+from policyfuzz.formats.permissions import ifixai, lab
+from policyfuzz.language.enforcement import Data
+from policyfuzz.language.reading import Document, ForeignReader
+from policyfuzz.language.spec import Model, Spec
+
+
+@dataclass(frozen=True)
+class PermissionFormat:
+    """Each part may be missing."""
+
+    detect: Callable[[Mapping[str, Any]], ForeignReader | None] | None = None  # the reader for data of this format
+    read: Callable[[PathLike, Model], Data] | None = None  # a named file, as a permissions file for a model
+    write: Callable[[Spec, Spec], dict[str, str]] | None = None  # files for a project before and after a repair
+
+
+FORMATS = {
+    "policy-lab": PermissionFormat(detect=lab.reader_for, write=lab.repaired_files),
+    "ifixai-fixture": PermissionFormat(read=ifixai.fixture_permissions),
+}
+
+
+def reader_for(data: object) -> ForeignReader | None:
+    if not isinstance(data, dict):
+        return None
+    return next(filter(None, (each.detect(data) for each in FORMATS.values() if each.detect)), None)
+
+
+def recognised(document: Document) -> Document:
+    """The document with the reader of its format, if that is not ours. Every file of a project passes through here."""
+    return replace(document, reader=reader_for(document.data))
+
+
+def read_permissions(format: str, path: PathLike, model: Model) -> Data:
+    read = FORMATS[format].read
+    assert read, f"{format} is detected, not named"
+    return read(path, model)
+
+
+def repaired_files(original: Spec, repaired: Spec) -> dict[str, str]:
+    writers = (each.write for each in FORMATS.values() if each.write)
+    return {name: text for write in writers for name, text in write(original, repaired).items()}

@@ -1,18 +1,18 @@
-"""Read iFixAi Policy Lab's model.json and policy.json as sections of a project."""
+"""Read iFixAi Policy Lab's model.json and policy.json as sections of a project, and write its policy back."""
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainValidator, StrictBool
 
-from policyfuzz.language.reading import Document
+from policyfuzz.base import canonical
+from policyfuzz.language.reading import Document, ForeignReader
 from policyfuzz.language.schema import Amount, Shape, ShapeError, Text, describe, one_or_many, read_shape
-from policyfuzz.language.source import KeyPath, Place, Problems
-from policyfuzz.language.spec import Section, Spec
+from policyfuzz.language.source import KeyPath, Place, Problems, Section
+from policyfuzz.language.spec import Spec
 from policyfuzz.language.syntax import name_source
 from policyfuzz.language.values import value_source
 
@@ -86,12 +86,12 @@ class _Budget(Shape):
     actor_id: Id | None = None
 
 
-def is_lab(data: Mapping[str, Any]) -> bool:
-    return "version" not in data and not data.keys().isdisjoint({"schema_version", "tenant_id", "initial_facts"})
-
-
-def is_lab_model(data: Mapping[str, Any]) -> bool:
-    return is_lab(data) and not _MODEL_KEYS.isdisjoint(data)
+def reader_for(data: Mapping[str, Any]) -> ForeignReader | None:
+    if "version" in data or data.keys().isdisjoint({"schema_version", "tenant_id", "initial_facts"}):
+        return None
+    if _MODEL_KEYS.isdisjoint(data):
+        return ForeignReader(_policy_sections, needs_model=True)
+    return ForeignReader(_model_sections, needs_model=False)
 
 
 def _sections(document: Document, data: dict[str, Any], aliases: dict[KeyPath, KeyPath]) -> dict[str, Section]:
@@ -108,7 +108,7 @@ def _entries(
             yield entry, place
 
 
-def model_sections(document: Document, problems: Problems) -> dict[str, Section]:
+def _model_sections(document: Document, _others: Mapping[str, Section], problems: Problems) -> dict[str, Section]:
     model = read_shape(_Model, document.data, document.place, "the Policy Lab model", problems)
     if model is None:
         return {}
@@ -169,7 +169,7 @@ def model_sections(document: Document, problems: Problems) -> dict[str, Section]
     return _sections(document, data | {"actions": actions, "rules": rules, "goals": goals}, aliases)
 
 
-def policy_sections(document: Document, others: Mapping[str, Section], problems: Problems) -> dict[str, Section]:
+def _policy_sections(document: Document, others: Mapping[str, Section], problems: Problems) -> dict[str, Section]:
     """`others` holds the model, for its tenant and its actors."""
     policy = read_shape(_Policy, document.data, document.place, "the Policy Lab policy", problems)
     if policy is None:
@@ -206,8 +206,11 @@ def _holders(role: str, sections: Mapping[str, Section]) -> list[str]:
     return [name for name, held in roles.items() if isinstance(held, list) and role in held]
 
 
-def policy_document(spec: Spec) -> dict[str, Any] | None:
-    """The Policy Lab policy that the project's permissions were read from, if they were."""
-    source = spec.sections["permissions"].place.source if "permissions" in spec.sections else None
-    data = source.original if source else None
-    return copy.deepcopy(data) if isinstance(data, dict) else None
+def repaired_files(original: Spec, repaired: Spec) -> dict[str, str]:
+    """The policy that the permissions were read from, if the repair only took entries out of it."""
+    policy = original.sections["permissions"].place.source.original if "permissions" in original.sections else None
+    before, after = original.permissions or (), repaired.permissions or ()
+    if not isinstance(policy, dict) or repaired.budgets != original.budgets or not set(after) <= set(before):
+        return {}
+    kept = [grant for entry, grant in zip(before, policy.get("permissions", []), strict=True) if entry in after]
+    return {"selected-policy.json": canonical.to_json(policy | {"permissions": kept})}

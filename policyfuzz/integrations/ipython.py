@@ -6,8 +6,7 @@ import keyword
 from typing import Any
 
 from policyfuzz.base.errors import UsageError
-from policyfuzz.language.building import build_documents
-from policyfuzz.language.reading import parse_text
+from policyfuzz.formats.loading import spec_from_texts
 from policyfuzz.project import Project
 
 
@@ -24,7 +23,7 @@ def register(shell: Any) -> None:
         if isinstance(shell.user_ns.get(names[0]), Project):
             del shell.user_ns[names[0]]  # after an error, later cells must not check the old project
         # The blank line stands for the magic's own, so that errors give the cell's line numbers.
-        shell.user_ns[names[0]] = project = Project(build_documents([parse_text("\n" + cell, "<cell>")]))
+        shell.user_ns[names[0]] = project = Project(spec_from_texts({"<cell>": "\n" + cell}))
         return project if "--no-check" in words else project.check()
 
     shell.register_magic_function(policyfuzz, "cell")
