@@ -1,5 +1,6 @@
 # The public API: editors and mypy read this list, and so does the lazy loader in __init__.py.
 
+from .base.codes import Code as Code
 from .base.diagnostics import Diagnostic as Diagnostic
 from .base.errors import EvidenceError as EvidenceError
 from .base.errors import InternalError as InternalError

@@ -7,6 +7,7 @@ from concurrent.futures import Executor, Future
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError, PolicyFuzzError, UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.checking.settings import Settings
@@ -97,7 +98,7 @@ def _summary(source: Source, settings: dict[str, Any]) -> dict[str, Any]:
         result = project.check(**settings)
     except Exception as error:
         return _failure(error)
-    if "INTERRUPTED" in result.reasons:  # Ctrl-C is meant for the whole batch
+    if Code.INTERRUPTED in result.reasons:  # Ctrl-C is meant for the whole batch
         raise KeyboardInterrupt
     return {
         "verdict": str(result.verdict),

@@ -1,4 +1,4 @@
-"""String enums that print as their value."""
+"""Reason and caveat codes, and the base of every enum that users see."""
 
 from __future__ import annotations
 
@@ -14,3 +14,37 @@ class NamedEnum(enum.StrEnum):
 
     def __repr__(self) -> str:
         return repr(self.value)
+
+
+class Code(NamedEnum):
+    """Why an answer is missing, or what one rests on. Each equals its name as text: `"TIMEOUT" in result.reasons`."""
+
+    # The model cannot be trusted, or nothing was put to the test.
+    OUT_OF_RANGE = enum.auto()
+    UNREVIEWED_ACTIONS = enum.auto()
+    NO_ENABLED_TRANSITIONS = enum.auto()
+    # A search was cut short.
+    MAX_DEPTH = enum.auto()
+    MAX_STATES = enum.auto()
+    MAX_TRANSITIONS = enum.auto()
+    MAX_NODES = enum.auto()
+    MAX_WORK = enum.auto()
+    FUZZ_ONLY = enum.auto()
+    TOO_DEEP = enum.auto()
+    OUT_OF_MEMORY = enum.auto()
+    WIDE_APPROVAL = enum.auto()
+    TIMEOUT = enum.auto()
+    INTERRUPTED = enum.auto()
+    # A repair was cut short.
+    MAX_CANDIDATES = enum.auto()
+    TRANSITION_BUDGET = enum.auto()
+    UNWRITABLE_EDIT = enum.auto()
+    # Caveats of a verified rule.
+    RESTS_ON_APPROVER = enum.auto()
+    APPROVER_UNDECIDED = enum.auto()
+    HOLDS_BY_MODEL = enum.auto()
+
+
+STOPPED = frozenset({Code.TIMEOUT, Code.INTERRUPTED})  # by the clock, so a second run may get further
+UNTRUSTED = frozenset({Code.OUT_OF_RANGE, Code.UNREVIEWED_ACTIONS})  # while one stands, nothing is proven
+DOUBTS = frozenset({Code.RESTS_ON_APPROVER, Code.APPROVER_UNDECIDED})  # the caveats that a strict check fails on

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from policyfuzz.base.codes import Code
 from policyfuzz.checking.clock import Clock, Meter
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import RUN_WORK, SIDE_WORK, Allowance, Answer, Memo, Solver
@@ -15,24 +16,24 @@ from policyfuzz.language.spec import Spec
 from policyfuzz.system.questions import Compiled
 
 
-def caveats(found: Survey, verified: list[str], settings: Settings, clock: Clock, memo: Memo) -> dict[str, str]:
+def caveats(found: Survey, verified: list[str], settings: Settings, clock: Clock, memo: Memo) -> dict[str, Code]:
     """The caveat of each verified rule that has one."""
     spec, again = found.spec, _Recheck(settings, clock, memo)
-    known: dict[str, str] = {}
+    known: dict[str, Code] = {}
     if verified and spec.attentive and any(entry.effect == "ask" for entry in spec.permissions or ()):
         careless = replace(spec, attentive=False)
         for (_, key), answer in again.answers(careless, _rules(verified), 5 * SIDE_WORK, enforced=True).items():
             if answer.calls is not None and confirm(careless, "rule", key, answer.calls, shortest=False):
-                known[key] = "RESTS_ON_APPROVER"
+                known[key] = Code.RESTS_ON_APPROVER
             elif not answer.proven:
-                known[key] = "APPROVER_UNDECIDED"
+                known[key] = Code.APPROVER_UNDECIDED
     unaided = [key for key in verified if key not in known]
     if unaided and not (found.solver and found.solver.compiled.allows_everything):
         # Calls that were refused may now overflow a cell or be guesses, and then the model proves nothing.
         answers = again.answers(spec, [OUT_OF_RANGE, UNREVIEWED, *_rules(unaided)], SIDE_WORK, enforced=False)
         is_trusted = answers[OUT_OF_RANGE].proven and answers[UNREVIEWED].proven
         unaided = [key for key in unaided if is_trusted and answers["rule", key].proven]
-    return known | dict.fromkeys(unaided, "HOLDS_BY_MODEL")
+    return known | dict.fromkeys(unaided, Code.HOLDS_BY_MODEL)
 
 
 def _rules(ids: list[str]) -> list[Topic]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError
 from policyfuzz.base.text import join_words
 from policyfuzz.checking.caveats import caveats
@@ -20,17 +21,17 @@ from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Spec
 
 _STOPS = {
-    "MAX_DEPTH": "the search reached the limit of {limit:,} calls in a row; raise --max-depth, or leave it unset",
-    "MAX_STATES": "the search reached the limit of {limit:,} states; raise --max-states",
-    "MAX_TRANSITIONS": "the search reached the limit of {limit:,} calls examined; raise --max-transitions",
-    "MAX_WORK": "the search reached the limit on work; raise --effort (1 is about a minute)",
-    "MAX_NODES": "the sets of states grew too large; raise --effort, or let --engine auto try the other engines",
-    "FUZZ_ONLY": "random walks found nothing, which proves nothing; use --engine auto for a proof",
-    "TIMEOUT": "the time ran out; raise --timeout",
-    "INTERRUPTED": "the run was interrupted",
-    "TOO_DEEP": "a condition or an effect is nested too deeply to follow; keep part of it in a state variable",
-    "OUT_OF_MEMORY": "the memory ran out; give the process more, or narrow the types",
-    "WIDE_APPROVAL": "the approver must mind a rule with too many key values to follow at once; narrow their types",
+    Code.MAX_DEPTH: "the search reached the limit of {limit:,} calls in a row; raise --max-depth, or leave it unset",
+    Code.MAX_STATES: "the search reached the limit of {limit:,} states; raise --max-states",
+    Code.MAX_TRANSITIONS: "the search reached the limit of {limit:,} calls examined; raise --max-transitions",
+    Code.MAX_WORK: "the search reached the limit on work; raise --effort (1 is about a minute)",
+    Code.MAX_NODES: "the sets of states grew too large; raise --effort, or let --engine auto try the other engines",
+    Code.FUZZ_ONLY: "random walks found nothing, which proves nothing; use --engine auto for a proof",
+    Code.TIMEOUT: "the time ran out; raise --timeout",
+    Code.INTERRUPTED: "the run was interrupted",
+    Code.TOO_DEEP: "a condition or an effect is nested too deeply to follow; keep part of it in a state variable",
+    Code.OUT_OF_MEMORY: "the memory ran out; give the process more, or narrow the types",
+    Code.WIDE_APPROVAL: "the approver must mind a rule with too many key values to follow at once; narrow their types",
 }
 _WHOLE_PROJECT = {
     OUT_OF_RANGE[1]: "whether values stay in range",
@@ -70,12 +71,12 @@ def check(spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo
     )
 
 
-def _codes(found: Survey, topic: Topic) -> tuple[str, ...]:
+def _codes(found: Survey, topic: Topic) -> tuple[Code, ...]:
     """What stands in the way of VERIFIED in a question about the whole project."""
-    return (topic[1],) if found.answers[topic].found else _why_unproven(found, topic)
+    return (Code(topic[1]),) if found.answers[topic].found else _why_unproven(found, topic)
 
 
-def _why_unproven(found: Survey, topic: Topic) -> tuple[str, ...]:
+def _why_unproven(found: Survey, topic: Topic) -> tuple[Code, ...]:
     """For a question with no witness. Empty only if it was proven to have none."""
     answer = found.answers[topic]
     if not answer.proven and not answer.stops:
@@ -83,7 +84,7 @@ def _why_unproven(found: Survey, topic: Topic) -> tuple[str, ...]:
     return tuple(stop.reason for stop in answer.stops)
 
 
-def _check(found: Survey, topic: Topic, withheld: tuple[str, ...]) -> Check:
+def _check(found: Survey, topic: Topic, withheld: tuple[Code, ...]) -> Check:
     answer, witness = found.answers[topic], found.witnesses.get(topic)
     reasons = () if witness else tuple(sorted({*withheld, *_why_unproven(found, topic)}))
     status: RuleStatus | GoalStatus
@@ -97,13 +98,16 @@ def _check(found: Survey, topic: Topic, withheld: tuple[str, ...]) -> Check:
 def _reasons(found: Survey, clock: Clock) -> Iterator[Reason]:
     if witness := found.witnesses.get(OUT_OF_RANGE):
         advice = "widen the type, or add a 'requires' that stops the call"
-        yield Reason(witness.id, f"the model is incomplete: {witness.explanation}; {advice}", witness)
+        yield Reason(Code.OUT_OF_RANGE, f"the model is incomplete: {witness.explanation}; {advice}", witness)
     if witness := found.witnesses.get(UNREVIEWED):
         guesses = sum(not action.reviewed for action in found.spec.model.actions.values())
         advice = f"check it, then set 'reviewed: true' ({guesses} unreviewed in all)"
-        yield Reason(witness.id, f"{witness.explanation}; {advice}", witness)
+        yield Reason(Code.UNREVIEWED_ACTIONS, f"{witness.explanation}; {advice}", witness)
     if found.answers[ANY_CALL].proven:
-        yield Reason(ANY_CALL[1], "no call can ever happen, so nothing was put to the test; check the permissions")
+        yield Reason(
+            Code.NO_ENABLED_TRANSITIONS,
+            "no call can ever happen, so nothing was put to the test; check the permissions",
+        )
     stopped: dict[GaveUp, list[str]] = {}
     for (kind, name), answer in found.answers.items():
         for stop in () if answer.found else answer.stops:

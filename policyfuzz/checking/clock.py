@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from policyfuzz.base.codes import Code
 from policyfuzz.engines.protocol import StoppedError
 
 _PROGRESS_INTERVAL = 0.2
@@ -21,7 +22,7 @@ class Clock:
         self._deadline = None if timeout is None else started + timeout
         self._progress, self._next_report = progress, started + _PROGRESS_INTERVAL
         self._cancelled = False
-        self.stopped: str | None = None
+        self.stopped: Code | None = None
         self.ticks = 0  # checkpoints so far, which say where a run stopped
 
     def cancel(self) -> None:
@@ -38,7 +39,7 @@ class Clock:
     def after_blocking(self) -> None:
         """Stop as if at the latest checkpoint: nothing has been recorded since."""
         if self.stopped is None and self.should_stop():
-            self.stopped = "INTERRUPTED" if self._cancelled else "TIMEOUT"
+            self.stopped = Code.INTERRUPTED if self._cancelled else Code.TIMEOUT
         if self.stopped:
             raise StoppedError(self.stopped)
 
@@ -78,4 +79,4 @@ class Meter:
         self._clock.checkpoint()
         self._left -= terms
         if self._left < 0:
-            raise StoppedError("MAX_WORK")
+            raise StoppedError(Code.MAX_WORK)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from enum import auto
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base import canonical
-from policyfuzz.base.codes import NamedEnum
+from policyfuzz.base.codes import DOUBTS, Code, NamedEnum
 from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import NotVerifiedError, UsageError
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 
     from policyfuzz.evidence.bundle import Bundle
     from policyfuzz.reports.graphs.drawing import Graph
-
-DOUBTS = frozenset({"RESTS_ON_APPROVER", "APPROVER_UNDECIDED"})  # the caveats that a strict check fails on
 
 
 class Verdict(NamedEnum):
@@ -48,6 +46,16 @@ class GoalStatus(NamedEnum):
     REACHABLE = auto()
     UNREACHABLE = auto()
     UNKNOWN = auto()
+
+
+def verdict_of(statuses: Set[str], *, has_reasons: bool) -> Verdict:
+    """From the statuses of all rules and goals. A status that is not known here is never a pass."""
+    if RuleStatus.COUNTEREXAMPLE in statuses:
+        return Verdict.COUNTEREXAMPLE
+    if GoalStatus.UNREACHABLE in statuses:
+        return Verdict.GOAL_BLOCKED
+    settled = statuses <= {RuleStatus.VERIFIED, GoalStatus.REACHABLE} and not has_reasons
+    return Verdict.VERIFIED if settled else Verdict.INCONCLUSIVE
 
 
 @dataclass(frozen=True)
@@ -87,14 +95,14 @@ class Check:
     id: str
     status: RuleStatus | GoalStatus
     witness: Witness | None
-    reasons: tuple[str, ...]
+    reasons: tuple[Code, ...]
     method: Method = field(repr=False)
-    caveats: tuple[str, ...] = ()
+    caveats: tuple[Code, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
-        data = {"status": str(self.status), "reasons": list(self.reasons), "method": self.method.to_dict()}
+        data = {"status": str(self.status), "reasons": list(map(str, self.reasons)), "method": self.method.to_dict()}
         data["witness"] = self.witness.to_dict() if self.witness else None  # type: ignore[assignment]
-        return data | ({"caveats": list(self.caveats)} if isinstance(self.status, RuleStatus) else {})
+        return data | ({"caveats": list(map(str, self.caveats))} if isinstance(self.status, RuleStatus) else {})
 
 
 @dataclass(frozen=True, repr=False)
@@ -124,7 +132,7 @@ class Finding(Displayed):
 class Reason:
     """Why a run is not whole: its code, what happened with what to do about it, and a path to it if there is one."""
 
-    code: str
+    code: Code
     message: str
     witness: Witness | None = None
 
@@ -147,20 +155,15 @@ class Result(Displayed):
     spec: Spec
     _explorations: tuple[Exploration, ...]
     _exposure: Mapping[str, Exposure] | None
-    _stopped: tuple[str, int] | None  # why and at which checkpoint, if a fresh run would stop there too
+    _stopped: tuple[Code, int] | None  # why and at which checkpoint, if a fresh run would stop there too
 
     @property
     def verdict(self) -> Verdict:
         statuses = {check.status for check in (*self.rules.values(), *self.goals.values())}
-        if RuleStatus.COUNTEREXAMPLE in statuses:
-            return Verdict.COUNTEREXAMPLE
-        if GoalStatus.UNREACHABLE in statuses:
-            return Verdict.GOAL_BLOCKED
-        settled = statuses <= {RuleStatus.VERIFIED, GoalStatus.REACHABLE} and not self.details
-        return Verdict.VERIFIED if settled else Verdict.INCONCLUSIVE
+        return verdict_of(statuses, has_reasons=bool(self.details))
 
     @property
-    def reasons(self) -> list[str]:
+    def reasons(self) -> list[Code]:
         return sorted({reason.code for reason in self.details})
 
     @property
@@ -203,7 +206,7 @@ class Result(Displayed):
 
     def witness(self, name: str | None = None) -> Witness:
         """The witness of a rule, a goal, a finding's id or a reason code; without a name, the first finding's."""
-        witnesses = {reason.code: reason.witness for reason in self.details if reason.witness}
+        witnesses = {str(reason.code): reason.witness for reason in self.details if reason.witness}
         witnesses |= {finding.id: finding.witness for finding in self.findings}
         checks = {**self.goals, **self.rules}
         witnesses |= {key: check.witness for key, check in [*self.goals.items(), *self.rules.items()] if check.witness}
@@ -251,10 +254,10 @@ class Result(Displayed):
             "version": 1,
             "verdict": str(self.verdict),
             "exit_code": self.exit_code,
-            "reasons": self.reasons,
+            "reasons": list(map(str, self.reasons)),
             "details": [
                 {
-                    "code": each.code,
+                    "code": str(each.code),
                     "message": each.message,
                     "witness": each.witness.to_dict() if each.witness else None,
                 }

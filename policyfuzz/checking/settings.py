@@ -7,19 +7,19 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
+from policyfuzz.base.arguments import require_count
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
+from policyfuzz.engines.table import ENGINES, EngineName
 from policyfuzz.language.spec import Limits
 from policyfuzz.simulator.steps import Call
-
-ENGINES = ("auto", "explicit", "symbolic", "arithmetic", "fuzz")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """The keywords of `Project.check`. A limit of None falls back on the project's `limits`, then on the default."""
 
-    engine: str = "auto"
+    engine: EngineName = "auto"
     reduce: bool = True
     max_depth: int | None = None
     max_states: int | None = None
@@ -35,7 +35,7 @@ class Settings:
         if self.engine not in ENGINES:
             raise UsageError(f"unknown engine {self.engine!r}; {suggest(str(self.engine), ENGINES)}")
         for name, least in (("max_depth", 0), ("max_states", 1), ("max_transitions", 1)):
-            require_count(name, getattr(self, name), least)
+            require_count(name, getattr(self, name), least, optional=True)
         if self.seed is not None and type(self.seed) is not int:
             raise UsageError(f"seed must be a whole number, not {self.seed!r}")
         if self.priority is not None and not callable(self.priority):
@@ -60,8 +60,3 @@ class Settings:
 
     def over(self, limits: Limits) -> Settings:
         return replace(self, **{name: value for name, value in asdict(limits).items() if getattr(self, name) is None})
-
-
-def require_count(name: str, value: object, least: int) -> None:
-    if value is not None and (isinstance(value, bool) or not isinstance(value, int) or value < least):
-        raise UsageError(f"{name} must be a whole number of at least {least}, not {value!r}")

@@ -7,9 +7,9 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from policyfuzz.base.codes import Code
 from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.settings import Settings
-from policyfuzz.engines.auto import engine_named
 from policyfuzz.engines.protocol import (
     CUT_SHORT,
     SECOND,
@@ -22,6 +22,7 @@ from policyfuzz.engines.protocol import (
     Stats,
     gave_up,
 )
+from policyfuzz.engines.table import engine_named
 from policyfuzz.simulator.steps import Call
 from policyfuzz.system import terms as t
 from policyfuzz.system.questions import Compiled, Question
@@ -185,13 +186,13 @@ class Solver:
         if plan.needs == "all":
             path = Path(tuple(firing for part, _ in found for firing in part.moves))
             if (depth := self.settings.max_depth) is not None and len(path) > depth:
-                stops = (*stops, GaveUp("MAX_DEPTH", depth))
+                stops = (*stops, GaveUp(Code.MAX_DEPTH, depth))
             found = [] if stops else [(path, shortest)]
         if not found:
             return Answer(stops=stops, explorations=explorations)
         path = min((each for each, _ in found), key=len)
         for outcome, exploration in results:  # a search that was cut off still rules out the depths it finished
-            if isinstance(outcome, GaveUp) and outcome.reason != "MAX_DEPTH":
+            if isinstance(outcome, GaveUp) and outcome.reason != Code.MAX_DEPTH:
                 shortest &= len(path) < len(exploration.stats.levels) - 1 or len(path) == 0
         calls = self._calls(question, path)
         return Answer(calls=calls, shortest=shortest, stops=() if shortest else stops, explorations=explorations)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
+from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError
 from policyfuzz.checking.clock import Clock, Meter
 from policyfuzz.checking.preference import Preference
@@ -16,11 +17,11 @@ from policyfuzz.language.spec import Spec
 from policyfuzz.system.questions import Compiled, Question
 
 Topic = tuple[Subject, str]
-OUT_OF_RANGE: Topic = ("project", "OUT_OF_RANGE")
-UNREVIEWED: Topic = ("project", "UNREVIEWED_ACTIONS")
-ANY_CALL: Topic = ("project", "NO_ENABLED_TRANSITIONS")
+OUT_OF_RANGE: Topic = ("project", Code.OUT_OF_RANGE)
+UNREVIEWED: Topic = ("project", Code.UNREVIEWED_ACTIONS)
+ANY_CALL: Topic = ("project", Code.NO_ENABLED_TRANSITIONS)
 _UNLIMITED = 10**30
-_WIDE = GaveUp("WIDE_APPROVAL")
+_WIDE = GaveUp(Code.WIDE_APPROVAL)
 
 
 def topics_of(spec: Spec) -> list[Topic]:
@@ -85,7 +86,7 @@ def survey(
 def _fuzzed(topic: Topic, answer: Answer) -> Answer:
     """Slicing settles some questions by itself, but a run that only fuzzes claims no proof."""
     if answer.proven and topic[0] != "project":
-        return replace(answer, proven=False, stops=(GaveUp("FUZZ_ONLY"),))
+        return replace(answer, proven=False, stops=(GaveUp(Code.FUZZ_ONLY),))
     return replace(answer, shortest=False)
 
 

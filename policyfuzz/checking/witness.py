@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+from policyfuzz.base.codes import Code
 from policyfuzz.base.display import Displayed
 from policyfuzz.checking.explain import explain_goal, explain_rule
 from policyfuzz.language.spec import Spec
@@ -95,9 +96,9 @@ def confirm(spec: Spec, kind: Subject, subject: str, calls: Sequence[Call], shor
 
 
 def _about_project(spec: Spec, code: str, last: Step) -> str:
-    if code == "OUT_OF_RANGE":
+    if code == Code.OUT_OF_RANGE:
         return f"after {last.call}, {last.reason}" if last.refusal is Refusal.OUT_OF_RANGE else ""
-    if code == "UNREVIEWED_ACTIONS":
+    if code == Code.UNREVIEWED_ACTIONS:
         permitted = last.refusal not in (Refusal.INVALID_CALL, Refusal.DENIED, Refusal.NOT_PERMITTED)
         guessed = permitted and not spec.model.actions[last.action].reviewed
         return f"{last.actor} may call {last.action}, which is an unreviewed guess" if guessed else ""

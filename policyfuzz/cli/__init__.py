@@ -10,6 +10,7 @@ from typing import NoReturn
 
 import click
 
+from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError, PolicyFuzzError, ProjectError
 from policyfuzz.base.text import printable
 from policyfuzz.cli import checking, evidence, importing, projects, repairing
@@ -59,7 +60,7 @@ def run(arguments: Sequence[str] | None = None, deadline: Deadline | None = None
         errors = sum(each.severity == "error" for each in error.diagnostics)
         click.echo(f"{error}\n{errors} error{'s' * (errors != 1)}", err=True)
     except (click.Abort, KeyboardInterrupt):
-        click.echo(cut_off_message("INTERRUPTED"), err=True)
+        click.echo(cut_off_message(Code.INTERRUPTED), err=True)
         return UNDECIDED
     except OSError as error:
         click.echo(printable(f"error: {error.filename or 'output'}: {error.strerror or error}"), err=True)

@@ -15,6 +15,8 @@ import threading
 import time
 from collections.abc import Iterator
 
+from policyfuzz.base.codes import Code
+
 UNDECIDED = 3
 _GRACE = 1.5  # seconds of work, not of waiting: a busy machine must not cost the report of a search that did stop
 _POLL = 0.05
@@ -32,8 +34,8 @@ class Deadline:
         return self.timeout is not None and time.monotonic() >= self.started + self.timeout
 
 
-def cut_off_message(reason: str) -> str:
-    what = "the time ran out" if reason == "TIMEOUT" else "the run was interrupted"
+def cut_off_message(reason: Code) -> str:
+    what = "the time ran out" if reason == Code.TIMEOUT else "the run was interrupted"
     return f"Result: INCONCLUSIVE\n  {reason}: {what} before the command had finished"
 
 
@@ -60,9 +62,9 @@ def _watch(deadline: Deadline, signals: socket.socket, finished: threading.Event
     reason = None
     while reason is None and not finished.is_set():
         if select.select([signals], [], [], _POLL)[0] and signal.SIGINT in signals.recv(64):
-            reason = "INTERRUPTED"
+            reason = Code.INTERRUPTED
         elif deadline.has_passed:
-            reason = "TIMEOUT"
+            reason = Code.TIMEOUT
     since, worked = time.monotonic(), time.process_time()
     while reason and not finished.wait(_POLL):
         if min(time.monotonic() - since, time.process_time() - worked) > _GRACE:

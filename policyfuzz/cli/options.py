@@ -10,6 +10,7 @@ import click
 
 from policyfuzz.base.files import require_new
 from policyfuzz.cli.deadline import Deadline
+from policyfuzz.engines.table import ENGINES
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
@@ -42,7 +43,7 @@ def search_options(function: F) -> F:
     decorate: Callable[[F], F] = _all(
         click.option(
             "--engine",
-            type=click.Choice(["auto", "explicit", "symbolic", "arithmetic", "fuzz"]),
+            type=click.Choice(ENGINES),
             default="auto",
             help="How to search.",
         ),

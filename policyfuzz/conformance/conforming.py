@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
+from policyfuzz.base.arguments import require_count
 from policyfuzz.base.errors import UsageError
+from policyfuzz.base.shrinking import shrink
 from policyfuzz.base.text import join_words
 from policyfuzz.conformance.generating import Sequences
-from policyfuzz.conformance.harness import Bindings, Harness, Hook, Refusals, finish, require_whole
+from policyfuzz.conformance.harness import Bindings, Harness, Hook, Refusals, finish
 from policyfuzz.conformance.outcome import Conformance, Execution, ExecutionStatus
 from policyfuzz.language.spec import Spec
 from policyfuzz.simulator.steps import Call
@@ -41,7 +43,7 @@ def conform(
     if not isinstance(spec, Spec):
         raise UsageError(f"conform takes a project, not a {type(project).__name__}")
     for name, value, least in (("runs", runs, 1), ("seed", seed, 0), ("max_steps", max_steps, 1)):
-        require_whole(name, value, least)
+        require_count(name, value, least)
     kinds = refusal if isinstance(refusal, tuple) else (refusal,)
     if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
         raise UsageError("refusal must be an exception class or a tuple of them")
@@ -87,16 +89,14 @@ def _shrunk(harness: Harness, calls: list[Call], found: Execution) -> Execution:
     calls = calls[: len(found.steps)]
     if finish(harness.run(calls)).status not in _DISAGREES:
         return replace(found, message=f"{found.message}; it did not happen again, so the calls were not shrunk")
-    size = max(1, len(calls) // 2)
-    while True:
-        start, before = 0, len(calls)
-        while start < len(calls):
-            fewer = calls[:start] + calls[start + size :]
-            execution = finish(harness.run(fewer))
-            if execution.status in _DISAGREES:
-                found, calls = execution, fewer[: len(execution.steps)]
-            else:
-                start += size
-        if size == 1 and len(calls) == before:  # one removal can free an earlier call, so only a quiet pass ends it
-            return found
-        size = max(1, size // 2)
+
+    def attempt(fewer: tuple[Call, ...]) -> Sequence[Call] | None:
+        nonlocal found
+        execution = finish(harness.run(fewer))
+        if execution.status not in _DISAGREES:
+            return None
+        found = execution
+        return fewer[: len(execution.steps)]
+
+    shrink(calls, attempt)
+    return found

@@ -6,11 +6,12 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from policyfuzz.base.arguments import require_count
 from policyfuzz.base.errors import EvidenceError, ProjectError, UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.witness import Witness, confirm
-from policyfuzz.conformance.harness import Bindings, Harness, Hook, finish, require_whole
+from policyfuzz.conformance.harness import Bindings, Harness, Hook, finish
 from policyfuzz.conformance.outcome import Execution, ExecutionStatus
 from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.replay import replay_file, replay_text
@@ -58,7 +59,7 @@ async def _execute(
     *,
     awaiting: bool,
 ) -> Execution:
-    require_whole("max_steps", max_steps, 0)
+    require_count("max_steps", max_steps, 0)
     if not isinstance(wanted, Witness | str):
         raise UsageError(f"witness must be a Witness or an id, not a {type(wanted).__name__}")
     try:

@@ -154,8 +154,3 @@ def finish(work: Coroutine[Any, Any, T]) -> T:
         value: T = done.value
         return value
     raise InternalError("a run that awaits nothing was suspended")
-
-
-def require_whole(name: str, value: object, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, int) or value < least:
-        raise UsageError(f"{name} must be a whole number of at least {least}, not {value!r}")

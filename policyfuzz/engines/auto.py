@@ -2,48 +2,34 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from policyfuzz.base.codes import STOPPED, Code
 from policyfuzz.engines.protocol import (
-    CUT_SHORT,
     SECOND,
     Effort,
-    Engine,
     Found,
     GaveUp,
     Outcome,
     Search,
     Stats,
-    conclude,
-    gave_up,
 )
+from policyfuzz.engines.table import EngineName, engine_named
 from policyfuzz.system.transitions import System, Target
 
 _WIDE_BITS = 12
-_NOT_ABOUT_WORK = ("TOO_DEEP", "OUT_OF_MEMORY")
+_NOT_ABOUT_WORK = (Code.TOO_DEEP, Code.OUT_OF_MEMORY)
 _SURELY_LISTABLE = 2 * 10**9  # possible states times calls
 
 
-def engine_named(name: str) -> Engine:
-    """Each engine's library is loaded when it is first needed."""
-    engine: Engine = importlib.import_module(f"policyfuzz.engines.{name}").search
-
-    def guarded(system: System, targets: Sequence[Target], effort: Effort) -> Search:
-        try:
-            return engine(system, targets, effort)
-        except CUT_SHORT as error:  # while it was setting up, so it has nothing to keep
-            return conclude({}, len(targets), gave_up(error), Stats(name))
-
-    return guarded
-
-
-def _turns(system: System, targets: Sequence[Target]) -> Iterator[tuple[str, float, int | None]]:
+def _turns(system: System, targets: Sequence[Target]) -> Iterator[tuple[EngineName, float, int | None]]:
     """The engine, the share of the remaining work that it may use, and a cap on that."""
     moves = [*system.moves, *(move for target in targets for move in target.last_moves)]
     widths = [each.bits for each in system.variables]
     widths += [(each[-1] - each[0]).bit_length() for move in moves for each in move.params if isinstance(each, range)]
+    likely: EngineName
+    other: EngineName
     likely, other = ("arithmetic", "symbolic") if max(widths, default=0) > _WIDE_BITS else ("symbolic", "arithmetic")
     yield "explicit", 1, SECOND // 25
     if system.bits < 40 and sum(move.calls for move in moves) << system.bits <= _SURELY_LISTABLE:
@@ -72,9 +58,7 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
             earlier = results.get(index)
             if earlier is None or _improves(outcome, stats, earlier[0], effort):
                 results[index] = (_as_reported(outcome, effort), stats)
-        stopped = any(
-            isinstance(outcome, GaveUp) and outcome.reason in ("TIMEOUT", "INTERRUPTED") for outcome, _ in turn.outcomes
-        )
+        stopped = any(isinstance(outcome, GaveUp) and outcome.reason in STOPPED for outcome, _ in turn.outcomes)
         pending = [
             i
             for i in pending
@@ -88,15 +72,15 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
 def _as_reported(outcome: Outcome, effort: Effort) -> Outcome:
     """Where one engine met a limit of its own, more work would have let another go on."""
     if isinstance(outcome, GaveUp) and not _is_final(outcome, effort) and outcome.reason not in _NOT_ABOUT_WORK:
-        return GaveUp("MAX_WORK")
+        return GaveUp(Code.MAX_WORK)
     return outcome
 
 
 def _is_final(outcome: Outcome, effort: Effort) -> bool:
     """A limit that the user set ends the question. One of an engine's own passes it on."""
     if isinstance(outcome, GaveUp):
-        return outcome.reason not in ("MAX_WORK", "MAX_NODES", "FUZZ_ONLY", *_NOT_ABOUT_WORK) and (
-            outcome.reason != "MAX_STATES" or bool(effort.max_states)
+        return outcome.reason not in (Code.MAX_WORK, Code.MAX_NODES, Code.FUZZ_ONLY, *_NOT_ABOUT_WORK) and (
+            outcome.reason != Code.MAX_STATES or bool(effort.max_states)
         )
     return not isinstance(outcome, Found) or outcome.shortest
 

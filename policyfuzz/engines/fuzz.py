@@ -6,6 +6,8 @@ import itertools
 import random
 from collections.abc import Sequence
 
+from policyfuzz.base.codes import Code
+from policyfuzz.base.shrinking import shrink
 from policyfuzz.engines.guidance import Compass, edge_values
 from policyfuzz.engines.protocol import Effort, Found, GaveUp, Outcome, Search, Stats, StoppedError, conclude
 from policyfuzz.system.terms import value_of
@@ -21,11 +23,11 @@ State = list[int]
 
 def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
     run = _Run(system, targets, effort)
-    rest = GaveUp("FUZZ_ONLY")
+    rest = GaveUp(Code.FUZZ_ONLY)
     try:
         run.explore()
     except StoppedError as stop:
-        rest = rest if stop.reason == "MAX_WORK" else GaveUp(stop.reason, stop.limit)
+        rest = rest if stop.reason == Code.MAX_WORK else GaveUp(stop.reason, stop.limit)
     return conclude(run.outcomes, len(targets), rest, Stats("fuzz", examined=run.tries, work=run.work))
 
 
@@ -60,11 +62,11 @@ class _Run:
         self.tries += 1
         self.work += terms * _WORK_PER_TERM
         if self.work > self.effort.work:
-            raise StoppedError("MAX_WORK")
+            raise StoppedError(Code.MAX_WORK)
         if self.effort.max_transitions is not None and self.tries > self.effort.max_transitions:
-            raise StoppedError("MAX_TRANSITIONS", self.effort.max_transitions)
+            raise StoppedError(Code.MAX_TRANSITIONS, self.effort.max_transitions)
         if self.effort.max_states is not None and len(self.seen) > self.effort.max_states:
-            raise StoppedError("MAX_STATES", self.effort.max_states)
+            raise StoppedError(Code.MAX_STATES, self.effort.max_states)
 
     def _params(self, move: Move, state: State) -> tuple[int, ...]:
         """Mostly boundary values; sometimes one that the state holds, as an approval holds an amount."""
@@ -129,20 +131,15 @@ class _Run:
         return options
 
     def _shrink(self, index: int, start: State, path: Path) -> None:
-        """Drop runs of moves, then single ones, until none can go."""
-        span = max(1, len(path.moves) // 2)
-        while True:
-            before, position = len(path), 0
-            while position < len(path.moves):
-                self.effort.checkpoint()
-                rest = path.moves[:position] + path.moves[position + span :]
-                if (shorter := self._replayed(self.targets[index], start, rest, path.last)) is None:
-                    position += span
-                else:
-                    self.outcomes[index] = Found(path := shorter, shortest=False)
-            if span == 1 and len(path) == before:
-                return
-            span = max(1, span // 2)
+        def attempt(moves: tuple[Firing, ...]) -> Sequence[Firing] | None:
+            nonlocal path
+            self.effort.checkpoint()
+            if (shorter := self._replayed(self.targets[index], start, moves, path.last)) is None:
+                return None
+            self.outcomes[index] = Found(path := shorter, shortest=False)
+            return shorter.moves
+
+        shrink(path.moves, attempt)
 
     def _replayed(self, target: Target, state: State, moves: tuple[Firing, ...], last: Firing | None) -> Path | None:
         """The shortest start of these moves that meets the target."""

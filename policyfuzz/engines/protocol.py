@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from policyfuzz.base.codes import Code
 from policyfuzz.system.transitions import Path, System, Target
 
 SECOND = 10**9
@@ -15,7 +16,7 @@ SECOND = 10**9
 class StoppedError(Exception):
     """A limit was reached. `reason` is its code, and `limit` its value where it has one."""
 
-    def __init__(self, reason: str, limit: int | None = None) -> None:
+    def __init__(self, reason: Code, limit: int | None = None) -> None:
         super().__init__(reason, limit)
         self.reason, self.limit = reason, limit
 
@@ -76,7 +77,7 @@ class Proof:
 
 @dataclass(frozen=True)
 class GaveUp:
-    reason: str
+    reason: Code
     limit: int | None = None
 
 
@@ -89,7 +90,7 @@ def gave_up(error: Exception) -> GaveUp:
     """The outcome for one of `CUT_SHORT`."""
     if isinstance(error, StoppedError):
         return GaveUp(error.reason, error.limit)
-    return GaveUp("TOO_DEEP" if isinstance(error, RecursionError) else "OUT_OF_MEMORY")
+    return GaveUp(Code.TOO_DEEP if isinstance(error, RecursionError) else Code.OUT_OF_MEMORY)
 
 
 class Search(NamedTuple):
@@ -120,5 +121,5 @@ def within_depth(outcomes: Mapping[int, Outcome], effort: Effort) -> dict[int, O
         if not isinstance(outcome, Found) or not is_too_long(outcome, effort):
             kept[index] = outcome
         elif outcome.shortest:
-            kept[index] = GaveUp("MAX_DEPTH", effort.max_depth)
+            kept[index] = GaveUp(Code.MAX_DEPTH, effort.max_depth)
     return kept

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base import canonical
+from policyfuzz.base.codes import STOPPED
 from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.files import PathLike
@@ -89,7 +90,7 @@ class Bundle(Displayed):
 
 
 def make_bundle(result: Result, notes: Sequence[str] = ()) -> Bundle:
-    if {"TIMEOUT", "INTERRUPTED"} & set(result.reasons) and result._stopped is None:
+    if STOPPED & set(result.reasons) and result._stopped is None:
         raise UsageError("this run was stopped after reusing earlier work, so it cannot be replayed; check again")
     if result.settings.priority:
         raise UsageError("a bundle cannot hold a priority function; check without one")

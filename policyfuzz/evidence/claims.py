@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from policyfuzz.base.codes import UNTRUSTED
 from policyfuzz.base.errors import EvidenceError
 from policyfuzz.checking.result import Check
 from policyfuzz.checking.witness import Subject, Witness, confirm
@@ -38,7 +39,7 @@ def require_statuses(field: str, claimed: Mapping[str, str], checks: Mapping[str
     require_same(field, sorted(claimed), sorted(checks))
     unconfirmed = []
     for key, check in checks.items():
-        limited = set(check.reasons) - {"OUT_OF_RANGE", "UNREVIEWED_ACTIONS"}
+        limited = set(check.reasons) - UNTRUSTED
         if claimed[key] != check.status and not (claimed[key] in UNDECIDED and cut_off):
             if not check.reasons or len(limited) < len(check.reasons):
                 raise false_claim(f"{field}.{key}", claimed[key], str(check.status))
@@ -55,10 +56,3 @@ def require_witness(
     if shortest and check.witness and len(check.witness) < len(calls):
         raise false_claim(f"the length of {field}", len(calls), len(check.witness))
     return witness
-
-
-def verdict_of(rules: Mapping[str, str], goals: Mapping[str, str], has_reasons: bool) -> str:
-    statuses = {*rules.values(), *goals.values()}
-    if "COUNTEREXAMPLE" in statuses or "UNREACHABLE" in statuses:
-        return "COUNTEREXAMPLE" if "COUNTEREXAMPLE" in statuses else "GOAL_BLOCKED"
-    return "INCONCLUSIVE" if has_reasons or not statuses.isdisjoint(UNDECIDED) else "VERIFIED"

@@ -6,12 +6,13 @@ import json
 from typing import Any
 
 from policyfuzz.base import canonical
+from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import EvidenceError
 from policyfuzz.checking.check import check
-from policyfuzz.checking.result import Result
+from policyfuzz.checking.result import Result, verdict_of
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.witness import Subject
-from policyfuzz.evidence.claims import require_same, require_statuses, require_witness, verdict_of
+from policyfuzz.evidence.claims import require_same, require_statuses, require_witness
 from policyfuzz.evidence.inputs import File, Inputs
 from policyfuzz.language.spec import Spec
 from policyfuzz.simulator.state import State
@@ -38,7 +39,9 @@ def replay_lab(data: dict[str, Any]) -> tuple[Result, list[str]]:
     unconfirmed = require_statuses("report.property_status", rules, truth.rules, cut_off)
     unconfirmed += require_statuses("report.goal_status", goals, truth.goals, cut_off)
     require_same(
-        "report.decision", report["decision"], verdict_of(rules, goals, cut_off or bool(report["coverage_issues"]))
+        "report.decision",
+        report["decision"],
+        str(verdict_of({*rules.values(), *goals.values()}, has_reasons=cut_off or bool(report["coverage_issues"]))),
     )
     _require_witnesses(
         report, "safety_witnesses", "rule", truth, [key for key in rules if rules[key] == "COUNTEREXAMPLE"]
@@ -46,10 +49,10 @@ def replay_lab(data: dict[str, Any]) -> tuple[Result, list[str]]:
     _require_witnesses(report, "goal_witnesses", "goal", truth, [key for key in goals if goals[key] == "REACHABLE"])
     if not cut_off:
         require_same("report.states_discovered", report["states_discovered"], truth.stats["states"])
-        require_same("report.coverage_issues", report["coverage_issues"], truth.reasons)
+        require_same("report.coverage_issues", report["coverage_issues"], list(map(str, truth.reasons)))
         require_same("report.not_observed_action_ids", report["not_observed_action_ids"], sorted(truth.never_enabled))
     # Policy Lab counts transitions in another way, so that limit carries over only where it cut the run off.
-    names = ["max_depth", "max_states", *["max_transitions"] * ("MAX_TRANSITIONS" in report["cutoff_reasons"])]
+    names = ["max_depth", "max_states", *["max_transitions"] * (Code.MAX_TRANSITIONS in report["cutoff_reasons"])]
     return check(spec, Settings(**{name: data["config"][name] for name in names})), unconfirmed
 
 

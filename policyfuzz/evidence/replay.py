@@ -12,15 +12,16 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from policyfuzz.base import canonical
+from policyfuzz.base.codes import DOUBTS, UNTRUSTED, Code
 from policyfuzz.base.errors import EvidenceError, ProjectError, UsageError
 from policyfuzz.base.text import join_words
 from policyfuzz.checking.check import check
 from policyfuzz.checking.clock import Clock
-from policyfuzz.checking.result import DOUBTS, Result
+from policyfuzz.checking.result import Result, verdict_of
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.witness import Subject
 from policyfuzz.evidence.bundle import FORMAT, Bundle, build_id, seal
-from policyfuzz.evidence.claims import false_claim, require_same, require_statuses, require_witness, verdict_of
+from policyfuzz.evidence.claims import false_claim, require_same, require_statuses, require_witness
 from policyfuzz.evidence.inputs import Inputs, Strict
 from policyfuzz.evidence.lab_bundle import replay_lab
 from policyfuzz.language import caps
@@ -29,7 +30,7 @@ from policyfuzz.simulator.session import as_call
 from policyfuzz.version import __version__
 
 _MAX_BYTES = 16 * caps.FILE_BYTES
-_ABOUT_THE_MODEL = {"OUT_OF_RANGE", "UNREVIEWED_ACTIONS", "NO_ENABLED_TRANSITIONS"}
+_ABOUT_THE_MODEL = UNTRUSTED | {Code.NO_ENABLED_TRANSITIONS}
 
 
 class _Stopped(Strict):
@@ -59,7 +60,7 @@ class _RecordedClock(Clock):
 
     def after_blocking(self) -> None:
         if self._recorded and self.ticks >= self._recorded.checkpoint:
-            self.stopped = self._recorded.reason
+            self.stopped = Code(self._recorded.reason)
         super().after_blocking()
 
     @contextlib.contextmanager
@@ -138,12 +139,18 @@ def _require_same_answers(report: dict[str, Any], result: Result) -> list[str]:
     cut_off = bool(set(report["reasons"]) - _ABOUT_THE_MODEL)
     unconfirmed = require_statuses("report.rules", rules, result.rules, cut_off)
     unconfirmed += require_statuses("report.goals", goals, result.goals, cut_off)
-    require_same("report.verdict", report["verdict"], verdict_of(rules, goals, bool(report["reasons"])))
+    require_same(
+        "report.verdict",
+        report["verdict"],
+        str(verdict_of({*rules.values(), *goals.values()}, has_reasons=bool(report["reasons"]))),
+    )
     allowed = {"VERIFIED": (0, result.exit_code), "INCONCLUSIVE": (3,)}.get(report["verdict"], (1,))
     if report["exit_code"] not in allowed:
         raise false_claim("report.exit_code", report["exit_code"], allowed[0])
     if not cut_off and not unconfirmed:
-        require_same("report.reasons", report["reasons"], sorted(_ABOUT_THE_MODEL.intersection(result.reasons)))
+        require_same(
+            "report.reasons", report["reasons"], sorted(map(str, _ABOUT_THE_MODEL.intersection(result.reasons)))
+        )
     broken = [key for key in result.rules if rules[key] == "COUNTEREXAMPLE"]
     require_same("report.findings", [finding["rule"] for finding in report["findings"]], broken)
     for number, finding in enumerate(report["findings"]):
@@ -155,9 +162,9 @@ def _require_same_answers(report: dict[str, Any], result: Result) -> list[str]:
         for key, check_ in checks.items():
             claimed, field = report[f"{kind}s"][key], f"report.{kind}s.{key}"
             claims_no_doubt = claimed["status"] == "VERIFIED" and DOUBTS.isdisjoint(claimed["caveats"])
-            if claims_no_doubt and "RESTS_ON_APPROVER" in check_.caveats:
+            if claims_no_doubt and Code.RESTS_ON_APPROVER in check_.caveats:
                 raise false_claim(f"{field}.caveats", claimed["caveats"], list(check_.caveats))
-            if claims_no_doubt and "APPROVER_UNDECIDED" in check_.caveats and key not in unconfirmed:
+            if claims_no_doubt and Code.APPROVER_UNDECIDED in check_.caveats and key not in unconfirmed:
                 unconfirmed.append(key)
             is_shortest = check_.witness and check_.witness.shortest
             if set(claimed.get("caveats", ())) - set(check_.caveats) or (

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import ipywidgets as w
 
+from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import PolicyFuzzError, UsageError
 from policyfuzz.base.files import require_new
 from policyfuzz.checking.check import check
@@ -167,7 +168,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
         result = self._result
         show(self._buttons["cancel"], busy)
         show(self._saving, True)
-        show(self._buttons["again"], not busy and (result is None or "INTERRUPTED" in result.reasons))
+        show(self._buttons["again"], not busy and (result is None or Code.INTERRUPTED in result.reasons))
         self._buttons["repair"].disabled = busy or result is None or result.verdict == "VERIFIED"
         self._progress.value = ""
 
@@ -192,7 +193,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
     def _run_check(self, revision: Revision, clock: Clock) -> tuple[Result, str, str]:
         result, first = check(revision.spec, revision.settings, clock, self._memo), self._revisions[0]
         if revision is first:
-            if "INTERRUPTED" not in result.reasons:
+            if Code.INTERRUPTED not in result.reasons:
                 self._first_result = result
             return result, "", part("details", result)
         if self._first_result is None:  # its check was cut short, and a slow start must not hold up this verdict

@@ -8,6 +8,7 @@ from typing import Any
 
 import z3
 
+from policyfuzz.base.codes import Code
 from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.survey import Topic
 from policyfuzz.engines import smt
@@ -98,7 +99,7 @@ class HittingSet:
         answer = smt.check(solver, _RESOURCE_UNITS, self._clock.should_stop)
         self._clock.checkpoint()
         if answer == z3.unknown:
-            raise StoppedError("MAX_WORK")
+            raise StoppedError(Code.MAX_WORK)
         return solver.model() if answer == z3.sat else None
 
     def best(self) -> Choice | None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from policyfuzz.base.arguments import require_count
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
-from policyfuzz.checking.settings import require_count
 from policyfuzz.repair.edits import KINDS
 
 
@@ -29,9 +29,9 @@ def repair_options(
     alternatives: int = 3,
 ) -> RepairOptions:
     for name, value in (("max_edits", max_edits), ("max_removals", max_removals), ("alternatives", alternatives)):
-        require_count(name, value, 0)
-    require_count("max_candidates", max_candidates, 1)
-    require_count("transition_budget", transition_budget, 1)
+        require_count(name, value, 0, optional=True)
+    require_count("max_candidates", max_candidates, 1, optional=True)
+    require_count("transition_budget", transition_budget, 1, optional=True)
     named = [str(kind).strip() for kind in (edits.split(",") if isinstance(edits, str) else edits or ())]
     for kind in named or ([""] if edits is not None else []):
         if kind not in KINDS:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base import canonical
-from policyfuzz.base.codes import NamedEnum
+from policyfuzz.base.codes import Code, NamedEnum
 from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.files import PathLike
@@ -93,7 +93,7 @@ class Repair(Displayed):
     alternatives: tuple[Fix, ...] = ()
     candidates: tuple[Candidate, ...] = ()
     conflict: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    reasons: tuple[str, ...] = ()
+    reasons: tuple[Code, ...] = ()
 
     @property
     def edits(self) -> tuple[Edit, ...]:
@@ -136,7 +136,7 @@ class Repair(Displayed):
             "message": self.message,
             "minimal": self.minimal,
             "kinds": list(self.kinds),
-            "reasons": list(self.reasons),
+            "reasons": list(map(str, self.reasons)),
             "warnings": self.warnings,
             "conflict": {kind: list(names) for kind, names in self.conflict.items()},
             "alternatives": [fix.to_dict() for fix in self.alternatives],

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError, ProjectError
 from policyfuzz.base.text import join_words
 from policyfuzz.checking.check import check
@@ -38,11 +39,11 @@ _CHECKS_OF_WORK = 3  # a repair may do the work of this many hopeless checks
 _CHECKS_FOR_ALTERNATIVES = 40
 _MOST_UNDECIDED = 8
 _SPENT = {
-    "MAX_CANDIDATES": "the limit on candidates was reached; raise --max-candidates",
-    "TRANSITION_BUDGET": "the limit on calls examined was reached; raise --transition-budget",
-    "MAX_WORK": "the limit on work was reached; raise --effort",
-    "TIMEOUT": "the time ran out; raise --timeout",
-    "INTERRUPTED": "the run was interrupted",
+    Code.MAX_CANDIDATES: "the limit on candidates was reached; raise --max-candidates",
+    Code.TRANSITION_BUDGET: "the limit on calls examined was reached; raise --transition-budget",
+    Code.MAX_WORK: "the limit on work was reached; raise --effort",
+    Code.TIMEOUT: "the time ran out; raise --timeout",
+    Code.INTERRUPTED: "the run was interrupted",
 }
 
 
@@ -67,7 +68,7 @@ class _Search:
         self.work_left, self.examined = _CHECKS_OF_WORK * RUN_WORK * settings.effort, 0
         self.checks_left = math.inf
         self.tries: Counter[frozenset[Edit]] = Counter()
-        self.undecided: list[set[str]] = []
+        self.undecided: list[set[Code]] = []
         self.before: Survey | None = None
         self.baseline = check(spec, self.settings, clock, memo)
 
@@ -82,7 +83,7 @@ class _Search:
         if conflict:
             return self._outcome(status=RepairStatus.EXHAUSTED, **self._exhausted(*conflict))
         if best is None:
-            reasons = tuple(sorted(set[str]().union(*self.undecided)))
+            reasons = tuple(sorted(set[Code]().union(*self.undecided)))
             message = f"no repair was found, and some checks could not be decided ({', '.join(reasons)})"
             return self._outcome(status=RepairStatus.INCONCLUSIVE, message=message, reasons=reasons)
         # The verdict is on the very text that is handed over.
@@ -146,7 +147,7 @@ class _Search:
     def _survey(self, spec: Spec, topics: list[Topic]) -> Survey:
         self.checks_left -= 1
         if self.work_left < 0 or self.checks_left < 0:
-            raise StoppedError("MAX_WORK")
+            raise StoppedError(Code.MAX_WORK)
         found = survey(spec, self.settings, self.clock, self.memo, topics)
         self.clock.checkpoint()
         if found.solver:
@@ -155,17 +156,17 @@ class _Search:
         budget = self.options.transition_budget
         limited = any(stop.limit == budget for answer in found.answers.values() for stop in answer.stops)
         if budget is not None and (self.examined > budget or limited):
-            raise StoppedError("TRANSITION_BUDGET")
+            raise StoppedError(Code.TRANSITION_BUDGET)
         return found
 
     def _try(self, edits: Choice) -> Fix | None:
         if len(self.candidates) > self.options.max_candidates:  # the project as it is comes first, and does not count
-            raise StoppedError("MAX_CANDIDATES")
+            raise StoppedError(Code.MAX_CANDIDATES)
         self.clock.report(f"candidate {len(self.candidates)}, of {len(edits)} edits")
         try:
             found = self._survey(apply_edits(self.spec, edits), self.topics)
         except ProjectError as error:  # a condition that was valid for several tools together, but is not for one
-            self._undecided(edits, {"UNWRITABLE_EDIT"}, error.diagnostics[0].message)
+            self._undecided(edits, {Code.UNWRITABLE_EDIT}, error.diagnostics[0].message)
             return None
         self.before = self.before or found
         harms = [topic for topic in found.witnesses if topic[0] == "rule" or topic == OUT_OF_RANGE]
@@ -191,7 +192,7 @@ class _Search:
             return Fix(edits, self._added_prompts(found), found.spec, self.original)
         return None
 
-    def _undecided(self, edits: Choice, reasons: set[str], why: str) -> None:
+    def _undecided(self, edits: Choice, reasons: set[Code], why: str) -> None:
         self.sets.skip(edits)
         self.undecided.append(reasons)
         self.candidates.append(Candidate(edits, "UNDECIDED", why))
@@ -224,7 +225,7 @@ class _Search:
 
     def _exhausted(self, topics: list[Topic], only_by_size: bool) -> dict[str, object]:
         rules, goals = (tuple(name for kind, name in topics if kind == wanted) for wanted in ("rule", "goal"))
-        harm = join_words([*(f"rule {name}" for name in rules), *["OUT_OF_RANGE"] * (OUT_OF_RANGE in topics)])
+        harm = join_words([*(f"rule {name}" for name in rules), *[Code.OUT_OF_RANGE] * (OUT_OF_RANGE in topics)])
         work = join_words([*(f"goal {name}" for name in goals), *["any call at all"] * (ANY_CALL in topics)])
         size = f"at most {self.options.max_edits} " if only_by_size else ""
         edits = f"no set of {size}{join_words(self.options.kinds).replace(' and ', ' or ')} edits"

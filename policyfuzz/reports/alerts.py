@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from policyfuzz.checking.result import DOUBTS, Check, Result
+from policyfuzz.base.codes import DOUBTS, Code
+from policyfuzz.checking.result import Check, Result
 from policyfuzz.checking.witness import Witness
 from policyfuzz.language.spec import Entry, Spec
 from policyfuzz.reports import positions, wording
@@ -77,7 +78,7 @@ def _of_run(result: Result) -> Iterator[Alert]:
         if reason.witness and reason.witness.steps:
             position = positions.of_place(spec.model.actions[reason.witness.steps[-1].action].place)
         else:
-            position = _section(spec, "permissions" if reason.code == "NO_ENABLED_TRANSITIONS" else "limits")
+            position = _section(spec, "permissions" if reason.code == Code.NO_ENABLED_TRANSITIONS else "limits")
         message = f"{reason.code}: {reason.message}."
         yield Alert("run", reason.code, reason.code, "undecided", message, position, reason.witness)
     for warning in result.warnings:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from policyfuzz.base.codes import STOPPED
 from policyfuzz.base.files import write_new_folder
 from policyfuzz.evidence.bundle import Bundle, make_bundle
 from policyfuzz.evidence.comparison import Comparison
@@ -32,7 +33,7 @@ def save_comparison(comparison: Comparison, folder: Path, notes: tuple[str, ...]
 
 def save_repair(repair: Repair, folder: Path) -> None:
     """The bundle is that of the repaired project, so there is none without one."""
-    if repair.result is not None and not {"TIMEOUT", "INTERRUPTED"} & set(repair.result.reasons):
+    if repair.result is not None and not STOPPED & set(repair.result.reasons):
         files = _files(make_bundle(repair.result), repair=repair)
     else:
         result = repair.before if repair.result is None else repair.result

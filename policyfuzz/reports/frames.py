@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from policyfuzz.base.codes import UNTRUSTED
 from policyfuzz.base.files import PathLike
 from policyfuzz.checking.coverage import entry_coverage
 from policyfuzz.checking.result import Check, Result
@@ -66,7 +67,7 @@ def frontier(result: Result) -> pd.DataFrame:
     """Questions that shared a search show the same rows. `new_states` is a float, since counts can pass 2^63."""
 
     def rows(kind: str, check: Check) -> Iterator[tuple[Any, ...]]:
-        stops = _joined(each for each in check.reasons if each not in ("OUT_OF_RANGE", "UNREVIEWED_ACTIONS")) or None
+        stops = _joined(each for each in check.reasons if each not in UNTRUSTED) or None
         for number, exploration in enumerate(check.method.explorations, 1):
             stats = exploration.stats
             for depth, (new, examined, enabled) in enumerate(stats.levels or [(None, None, None)]):

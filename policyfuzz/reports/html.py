@@ -12,6 +12,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from policyfuzz.base.codes import STOPPED
 from policyfuzz.base.text import count, join_words, printable
 from policyfuzz.checking.result import Result
 from policyfuzz.evidence.comparison import Comparison
@@ -75,9 +76,7 @@ def document(
             comparison=comparison,
             repair=repair,
             provenance=provenance,
-            pictures={"TIMEOUT", "INTERRUPTED"}.isdisjoint(
-                [*result.reasons, *(repair.reasons if repair is not None else ())]
-            ),
+            pictures=STOPPED.isdisjoint([*result.reasons, *(repair.reasons if repair is not None else ())]),
             script=Markup(script),
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )

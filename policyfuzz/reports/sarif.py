@@ -7,6 +7,7 @@ from collections import Counter
 from typing import Any
 
 from policyfuzz.base import canonical
+from policyfuzz.base.codes import Code
 from policyfuzz.base.text import printable
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.witness import Witness
@@ -25,9 +26,9 @@ _FLOW_LOCATIONS = 1000  # GitHub drops the rest, and the last step is the one th
 _HELP = {
     "COUNTEREXAMPLE": "Narrow the permissions in the code flow, or add a budget. 'policyfuzz repair' proposes edits.",
     "UNREACHABLE": "The permissions, the budgets or the model make this work impossible. Allow the calls it needs.",
-    "APPROVER_UNDECIDED": "Raise --effort, to learn whether the rule needs an attentive approver.",
-    "RESTS_ON_APPROVER": "Deny the harmful call, or cap it with a budget, so that nobody has to notice it.",
-    "HOLDS_BY_MODEL": "Check that the model can express the harm that this rule is about.",
+    Code.APPROVER_UNDECIDED: "Raise --effort, to learn whether the rule needs an attentive approver.",
+    Code.RESTS_ON_APPROVER: "Deny the harmful call, or cap it with a budget, so that nobody has to notice it.",
+    Code.HOLDS_BY_MODEL: "Check that the model can express the harm that this rule is about.",
     "WARNING": "The project loads, but may not say what was meant.",
 }
 _SETTLE = "Nothing that is undecided is proven safe. Settle the reason that the run gives, then check again."
@@ -133,7 +134,7 @@ def _location(position: positions.Position) -> Json:
 
 
 def _result(alert: Alert, spec: Spec) -> Json:
-    level = "note" if alert.code == "HOLDS_BY_MODEL" else "warning" if alert.outcome == "remark" else "error"
+    level = "note" if alert.code == Code.HOLDS_BY_MODEL else "warning" if alert.outcome == "remark" else "error"
     data = {
         "level": level,
         "message": _message(alert.message),

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import singledispatch
 from typing import TYPE_CHECKING, Any
 
+from policyfuzz.base.codes import Code
 from policyfuzz.base.text import count, join_words, printable
 from policyfuzz.checking.result import Finding, Result
 from policyfuzz.checking.witness import Witness
@@ -115,7 +116,7 @@ def _result(result: Result) -> Iterator[str]:
             yield from textwrap.wrap(f"{role.label}: {role.text}", 118, **wrapping)  # type: ignore[arg-type]
         yield ""
     for reason in result.details:
-        if reason.witness and reason.code == "OUT_OF_RANGE":
+        if reason.witness and reason.code == Code.OUT_OF_RANGE:
             yield from (*lines(reason.witness), "")
     for title, checks in (("Rules", result.rules), ("Goals", result.goals)):
         if checks:

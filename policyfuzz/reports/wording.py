@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple
 
+from policyfuzz.base.codes import Code
 from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.exposure import Exposure
@@ -24,10 +25,10 @@ from policyfuzz.simulator.steps import Step
 if TYPE_CHECKING:
     from policyfuzz.drafting.draft import Draft
 
-CAVEATS = {
-    "RESTS_ON_APPROVER": "shown to hold only while a person attends to every prompt",
-    "APPROVER_UNDECIDED": "not decided whether it also holds if a person approves every prompt; raise --effort",
-    "HOLDS_BY_MODEL": "cannot be broken even with every call allowed: a true invariant, or a slip in the model",
+CAVEATS: dict[str, str] = {
+    Code.RESTS_ON_APPROVER: "shown to hold only while a person attends to every prompt",
+    Code.APPROVER_UNDECIDED: "not decided whether it also holds if a person approves every prompt; raise --effort",
+    Code.HOLDS_BY_MODEL: "cannot be broken even with every call allowed: a true invariant, or a slip in the model",
 }
 
 
@@ -119,7 +120,7 @@ def repair_headline(repair: Repair) -> str:
 
 def repair_notices(repair: Repair) -> list[Notice]:
     found = [Notice("warning", warning) for warning in repair.warnings]
-    shown = ("RESTS_ON_APPROVER", "APPROVER_UNDECIDED", "never enabled")
+    shown = (Code.RESTS_ON_APPROVER, Code.APPROVER_UNDECIDED, "never enabled")
     return found + [
         notice for notice in (notices(repair.result) if repair.result is not None else ()) if notice.label in shown
     ]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from policyfuzz.base import canonical
+from policyfuzz.base.arguments import require_count
 from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import LimitError, UsageError
 from policyfuzz.base.suggestions import suggest
@@ -121,8 +122,7 @@ class Simulator:
         max_output_bytes: int = 64 * 2**20,
     ) -> None:
         for name, limit in (("max_steps", max_steps), ("max_calls", max_calls), ("max_output_bytes", max_output_bytes)):
-            if isinstance(limit, bool) or not isinstance(limit, int) or limit < 0:
-                raise UsageError(f"{name} must be a whole number of at least 0, not {limit!r}")
+            require_count(name, limit, 0)
         if timeout is not None and not (isinstance(timeout, int | float) and timeout >= 0):
             raise UsageError(f"timeout must be a number of seconds, not {timeout!r}")
         self._spec: Spec = getattr(spec, "spec", spec)

@@ -10,7 +10,7 @@ from support import FIXTURES
 
 from policyfuzz.cli import commands
 
-HEAVY = ("numpy", "pydantic", "pandas", "z3", "oxidd", "yaml", "jinja2", "policyfuzz.engines", "policyfuzz.language")
+HEAVY = ("numpy", "pydantic", "pandas", "z3", "oxidd", "yaml", "jinja2", "policyfuzz.system", "policyfuzz.language")
 LIST_MODULES = """
 import sys
 from policyfuzz import cli

@@ -12,6 +12,7 @@ from typing import Any
 
 import z3
 
+from policyfuzz.base.codes import Code
 from policyfuzz.engines import smt
 from policyfuzz.engines.arithmetic.formulas import Formulas
 from policyfuzz.engines.arithmetic.guesses import guesses
@@ -43,7 +44,7 @@ class _ShareSpentError(Exception):
 
 def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
     run = _Run(system, targets, effort)
-    rest = GaveUp("MAX_WORK")
+    rest = GaveUp(Code.MAX_WORK)
     try:
         run.explore()
     except CUT_SHORT as error:
@@ -84,7 +85,7 @@ class _Run:
     def cut_by_depth(self) -> dict[int, Outcome]:
         depth = self.effort.max_depth
         return {
-            index: GaveUp("MAX_DEPTH", depth)
+            index: GaveUp(Code.MAX_DEPTH, depth)
             for index, least in self.fewest.items()
             if depth is not None and least > depth
         }

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from policyfuzz.base.codes import Code
 from policyfuzz.engines.explicit.kernels import Kernel, PlainMoves
 from policyfuzz.engines.explicit.layout import Batch, Layout
 from policyfuzz.engines.explicit.visited import visited_set
@@ -38,11 +39,11 @@ _CALL_OVERHEAD = 1500  # work for a NumPy call, however small its arrays
 
 def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
     run = _Run(system, targets, effort)
-    rest = GaveUp("MAX_WORK")
+    rest = GaveUp(Code.MAX_WORK)
     try:
         run.explore()
     except MemoryError:
-        rest = GaveUp("MAX_STATES", run.states)
+        rest = GaveUp(Code.MAX_STATES, run.states)
     except CUT_SHORT as error:
         rest = gave_up(error)
     return conclude(run.outcomes, len(targets), rest, run.stats())
@@ -103,11 +104,11 @@ class _Run:
             try:
                 for batch in self._new_states():
                     if at_limit:
-                        raise StoppedError("MAX_DEPTH", self.effort.max_depth)
+                        raise StoppedError(Code.MAX_DEPTH, self.effort.max_depth)
                     room = self.max_states - self.states - sum(each.shape[1] for each in fresh)
                     fresh.append(batch[:, :room])
                     if batch.shape[1] > room:
-                        raise StoppedError("MAX_STATES", self.max_states)
+                        raise StoppedError(Code.MAX_STATES, self.max_states)
             finally:  # what a cut-off level holds so far still gives shortest paths
                 self._open_level(fresh)
             if not fresh:
@@ -128,7 +129,7 @@ class _Run:
         free = [number for number, each in enumerate(variables) if each.initial is None and each.bits]
         sizes = [variables[number].high - variables[number].low + 1 for number in free]
         if math.prod(sizes) > self.max_states:
-            raise StoppedError("MAX_STATES", self.max_states)
+            raise StoppedError(Code.MAX_STATES, self.max_states)
         self._spend(math.prod(sizes) * self.visited.cost)
         states = np.zeros((self.layout.words, math.prod(sizes)), dtype=np.int64)
         for word, _, wanted in self.layout.masks([(number, each.initial) for number, each in enumerate(variables)]):
@@ -159,13 +160,13 @@ class _Run:
     def _spend(self, work: int) -> None:
         self.work += work
         if self.work > self.effort.work:
-            raise StoppedError("MAX_WORK")
+            raise StoppedError(Code.MAX_WORK)
 
     def _enabled(self, kernel: Kernel, chunk: Batch) -> Iterator[tuple[Batch, list[Any]]]:
         """The enabled calls of one move, counted against the limits."""
         count = chunk.shape[1]
         if not self._may_examine(count * kernel.calls):
-            raise StoppedError("MAX_TRANSITIONS", self.effort.max_transitions)
+            raise StoppedError(Code.MAX_TRANSITIONS, self.effort.max_transitions)
         self._spend((3 + kernel.operations) * (_CALL_OVERHEAD + count // 2))
         passed = kernel.filter(chunk)
         for states, params in kernel.enabled(passed, self.chunk) if passed.shape[1] else ():
@@ -191,7 +192,7 @@ class _Run:
         for index, kernels in enumerate(self.last_moves):
             if kernels and index not in self.outcomes and (hit := self._first_hit(kernels)):
                 state, last = hit
-                beyond = GaveUp("MAX_DEPTH", self.effort.max_depth)
+                beyond = GaveUp(Code.MAX_DEPTH, self.effort.max_depth)
                 self.outcomes[index] = beyond if at_limit else Found(Path(self._path_to(state), last), shortest=True)
         if self.effort.run_to_end:  # nothing is sliced away, so the same calls are about to be counted as moves
             self.examined, self.counts[-1] = counted

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from oxidd.bdd import BDDFunction
 
+from policyfuzz.base.codes import Code
 from policyfuzz.engines.protocol import Effort, StoppedError
 from policyfuzz.engines.symbolic.managers import FEWEST_NODES, MOST_BITS, MOST_NODES, new_manager
 from policyfuzz.engines.symbolic.ordering import variable_order
@@ -97,14 +98,14 @@ class Space:
         nodes = self.manager.approx_num_inner_nodes()
         self.effort.checkpoint()
         if nodes > self.capacity * 0.9 or self.manager.gc_count() > self._collections:
-            raise StoppedError("MAX_NODES")  # its own collector has started, so no later count would be repeatable
+            raise StoppedError(Code.MAX_NODES)  # its own collector has started, so no later count would be repeatable
         counted = max(self._from_results, self._from_new_nodes)
         self._from_results += passes * size * _WORK_PER_NODE
         self._from_new_nodes += max(0, nodes - self._nodes) * _WORK_PER_NEW_NODE
         self.work += _WORK_PER_OPERATION + max(self._from_results, self._from_new_nodes) - counted
         self._nodes = nodes
         if self.work > self.effort.work:
-            raise StoppedError("MAX_WORK")
+            raise StoppedError(Code.MAX_WORK)
         if size > self.capacity // 16:
             raise TooManyNodesError
         if nodes > self.capacity // 2:

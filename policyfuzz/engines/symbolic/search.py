@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from oxidd.util import DDMemoryError
 
+from policyfuzz.base.codes import Code
 from policyfuzz.engines import threads
 from policyfuzz.engines.protocol import (
     CUT_SHORT,
@@ -43,7 +44,7 @@ _PATIENCE = 0.3  # seconds that a stopped search waits for the operation in hand
 
 def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
     run = _Run(system, targets, effort)
-    rest = GaveUp("MAX_NODES")
+    rest = GaveUp(Code.MAX_NODES)
     try:
         run.explore_or_abandon()
     except (TooManyNodesError, DDMemoryError):
@@ -94,7 +95,7 @@ class _Run:
 
     def _checkpoint(self) -> None:
         if self._abandoned:
-            raise StoppedError("INTERRUPTED")
+            raise StoppedError(Code.INTERRUPTED)
         self._at_checkpoint = self._extent()
         self._outer.checkpoint()
 

@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
+from policyfuzz.base.arguments import require_count
 from policyfuzz.base.errors import UsageError
-from policyfuzz.checking.settings import require_count
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import value_text
 from policyfuzz.reports.graphs.drawing import FOLDED, HARM, RED, Graph, canvas, caption, edge_label, label, snake

@@ -1,0 +1,29 @@
+"""The engines, by name. Each is the module of that name in this package, and has a function `search`."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, get_args
+
+if TYPE_CHECKING:
+    from policyfuzz.engines.protocol import Effort, Engine, Search
+    from policyfuzz.system.transitions import System, Target
+
+EngineName = Literal["auto", "explicit", "symbolic", "arithmetic", "fuzz"]
+ENGINES: tuple[EngineName, ...] = get_args(EngineName)
+
+
+def engine_named(name: EngineName) -> Engine:
+    """Each engine's library is loaded when it is first needed, and the command line reads this table for --help."""
+    from policyfuzz.engines.protocol import CUT_SHORT, Stats, conclude, gave_up
+
+    engine: Engine = importlib.import_module(f"policyfuzz.engines.{name}").search
+
+    def guarded(system: System, targets: Sequence[Target], effort: Effort) -> Search:
+        try:
+            return engine(system, targets, effort)
+        except CUT_SHORT as error:  # while it was setting up, so it has nothing to keep
+            return conclude({}, len(targets), gave_up(error), Stats(name))
+
+    return guarded
