@@ -129,7 +129,7 @@ class Solver:
         groups: dict[System, dict[Target, tuple[Outcome, Exploration] | None]] = defaultdict(dict)
         slices = [each for plan in plans.values() for each in plan.slices]
         for each in slices:
-            groups[each.system][each.target] = _at_once(each) if self.settings.reduce else None
+            groups[each.system][each.target] = None if to_end else _at_once(each)
         open_groups = [(system, targets) for system, targets in groups.items() if None in targets.values()]
         open_groups.sort(key=lambda group: group[0].bits)
         for position, (system, targets) in enumerate(open_groups):
@@ -210,7 +210,7 @@ class Solver:
 
 
 def _at_once(each: Slice) -> tuple[Outcome, Exploration] | None:
-    """The outcome of a slice that reduction has left with nothing to search."""
+    """The outcome of a slice that leaves nothing to search."""
     target, nothing = each.target, Exploration(0, 0, 0, _TRIVIAL)
     if target.condition == t.TRUE:
         return Found(Path(()), shortest=True), nothing

@@ -47,11 +47,8 @@ def yaml_size(text: str) -> Size:
 
 def _size_from_events(text: str) -> Size:
     with contextlib.suppress(yaml.YAMLError):
-        # Counted inside libyaml, ten times as fast. A collection gives two events, and any other value one.
-        events = yaml.CSafeLoader(text).raw_parse() - 4 - 3 * text.count("---")
-        collections = min(events // 2, sum(map(text.count, ("[", "{", ":", "?"))) + _block_lists(text))
-        if events - collections > caps.VALUES:
-            return Size(events - collections)
+        if (values := _fewest_values(text)) > caps.VALUES:
+            return Size(values)
     values = 0
     anchored: dict[str, int] = {}
     opened: list[tuple[str, int]] = []
@@ -75,6 +72,10 @@ def _size_from_events(text: str) -> Size:
     return Size(values)
 
 
-def _block_lists(text: str) -> int:
-    """At most this many: a list starts the file, or follows a key or the dash of an item that holds nothing else."""
-    return 1 + text.count(":") + text.count("?") + len(re.findall(r"-(?=\s+[-#&!])", text))
+def _fewest_values(text: str) -> int:
+    """From two counts that libyaml makes without calling Python, which is five times as fast."""
+    events, tokens = yaml.CSafeLoader(text).raw_parse(), yaml.CSafeLoader(text).raw_scan()
+    # The tokens that are no event are mostly one mark for each value: a key's, a colon, a dash or a comma.
+    other_marks = sum(map(text.count, ("&", "!", "%", "..."))) + (text.count(",") if "{" in text else 0)
+    values_in_events = (events - 4 - 3 * text.count("---")) // 2  # a collection gives two, and any other value one
+    return max(tokens - events - other_marks, values_in_events)
