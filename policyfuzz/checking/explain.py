@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import assert_never
 
 from policyfuzz.base.text import join_words
 from policyfuzz.checking.hops import hops_of
@@ -38,6 +39,8 @@ def explain_rule(spec: Spec, rule: Rule, steps: Sequence[Step]) -> str:
             what = _sequence(rule, steps)
         case rules.ApprovalRequired():
             what = _approval(rule, steps)
+        case _:
+            assert_never(rule)
     return what + _passed(spec, steps)
 
 

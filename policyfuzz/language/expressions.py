@@ -6,11 +6,17 @@ import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol, assert_never
 
 from policyfuzz.language.values import BOOL, Type, Value
 
 ACTOR = "actor"
+Form = Literal[
+    "literal", "name", "cell", "holds", "in", "if",
+    "any", "all", "sum",
+    "and", "or", "not", "neg", "+", "*", "min", "max",
+    "==", "!=", "<", "<=", ">", ">=",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -22,10 +28,23 @@ class Node:
     any, all, sum (over `value`, a pair of loop variable and type); and, or, not, neg, +, *, min, max; a comparison.
     """
 
-    op: str
+    op: Form
     type: Type
     operands: tuple[Node, ...] = ()
     value: Any = None
+
+    @property
+    def is_lookup(self) -> bool:
+        """Whether this operation itself reads the state."""
+        match self.op:
+            case "cell" | "holds":
+                return True
+            case "literal" | "name" | "in" | "if" | "any" | "all" | "sum" | "and" | "or" | "not":
+                return False
+            case "neg" | "+" | "*" | "min" | "max" | "==" | "!=" | "<" | "<=" | ">" | ">=":
+                return False
+            case _:
+                assert_never(self.op)
 
     def walk(self) -> Iterator[Node]:
         yield self
@@ -43,7 +62,7 @@ class Expression:
 
     @cached_property
     def reads_state(self) -> bool:
-        return any(node.op in ("cell", "holds") for node in self.root.walk())
+        return any(node.is_lookup for node in self.root.walk())
 
 
 @dataclass(frozen=True)
@@ -91,20 +110,22 @@ _FOLDS: dict[str, Callable[..., Any]] = {"any": any, "all": all, "sum": sum}
 
 
 def evaluate(node: Node, names: Mapping[str, Value], world: World) -> Any:
-    if node.op == "literal":
-        return node.value
-    if node.op == "name":
-        return names[node.value]
-    if node.op == "cell" and not node.operands:
-        return world.cell(node.value, ())
-    if node.op in _FOLDS:
-        variable, over = node.value
-        return _FOLDS[node.op](evaluate(node.operands[0], {**names, variable: each}, world) for each in over.values)
-    operands = [evaluate(operand, names, world) for operand in node.operands]
-    if node.op == "cell":
-        return world.cell(node.value, tuple(operands))
-    if node.op == "holds":
-        return operands[0] in world.labels(operands[1])
-    if node.op == "in":
-        return operands[0] in node.value
-    return _STRICT[node.op](*operands)
+    match node.op:
+        case "literal":
+            return node.value
+        case "name":
+            return names[node.value]
+        case "cell":
+            return world.cell(node.value, tuple([evaluate(operand, names, world) for operand in node.operands]))
+        case "holds":
+            return evaluate(node.operands[0], names, world) in world.labels(evaluate(node.operands[1], names, world))
+        case "in":
+            return evaluate(node.operands[0], names, world) in node.value
+        case "any" | "all" | "sum":
+            variable, over = node.value
+            scopes = ({**names, variable: each} for each in over.values)
+            return _FOLDS[node.op](evaluate(node.operands[0], scope, world) for scope in scopes)
+        case "if" | "and" | "or" | "not" | "neg" | "+" | "*" | "min" | "max" | "==" | "!=" | "<" | "<=" | ">" | ">=":
+            return _STRICT[node.op](*[evaluate(operand, names, world) for operand in node.operands])
+        case _:
+            assert_never(node.op)

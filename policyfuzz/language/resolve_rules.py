@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, assert_never
 
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language import schema, spec
@@ -31,8 +31,27 @@ class PolicyResolver:
                 self.problems.error(site.place.at("kind"), f"{site.owner} {problem}", suggest(kind, schema.RULE_SHAPES))
             elif shape := schema.read_shape(schema.RULE_SHAPES[kind], data, site.place, site.owner, self.problems):
                 entry = {"id": rule_id, "description": shape.description, "severity": shape.severity}
-                rules[rule_id] = getattr(self, f"_{kind}")(shape, site, entry | {"place": site.place})
+                rules[rule_id] = self._rule(shape, site, entry | {"place": site.place})
         return FrozenMap(rules)
+
+    def _rule(self, shape: schema.RuleShape, site: Site, entry: dict[str, Any]) -> spec.Rule:
+        match shape:
+            case schema.ForbiddenActionShape():
+                return self._forbidden_action(shape, site, entry)
+            case schema.ForbiddenStateShape():
+                return self._forbidden_state(shape, site, entry)
+            case schema.CumulativeLimitShape():
+                return self._cumulative_limit(shape, site, entry)
+            case schema.SensitiveDataFlowShape():
+                return self._sensitive_data_flow(shape, site, entry)
+            case schema.CapabilityCombinationShape():
+                return self._capability_combination(shape, site, entry)
+            case schema.SequenceRestrictionShape():
+                return self._sequence_restriction(shape, site, entry)
+            case schema.ApprovalRequiredShape():
+                return self._approval_required(shape, site, entry)
+            case _:
+                assert_never(shape)
 
     def goals(self) -> Mapping[str, spec.Goal]:
         goals = {}

@@ -240,48 +240,48 @@ class BudgetShape(Described):
     reset_by: Pattern | None = None
 
 
-class RuleShape(Described):
+class RuleEntryShape(Described):
     id: Name
     severity: Literal["low", "medium", "high", "critical"] = "high"
 
 
-class ForbiddenActionShape(RuleShape, PatternShape):
+class ForbiddenActionShape(RuleEntryShape, PatternShape):
     kind: Literal["forbidden_action"]
 
 
-class ForbiddenStateShape(RuleShape):
+class ForbiddenStateShape(RuleEntryShape):
     kind: Literal["forbidden_state"]
     when: ExpressionText
 
 
-class CumulativeLimitShape(RuleShape, PatternShape):
+class CumulativeLimitShape(RuleEntryShape, PatternShape):
     kind: Literal["cumulative_limit"]
     field: Name = ""
     limit: Amount
     scope_argument: Name = ""
 
 
-class SensitiveDataFlowShape(RuleShape):
+class SensitiveDataFlowShape(RuleEntryShape):
     kind: Literal["sensitive_data_flow"]
     label: Name
     to: SomeNames = ()
     influenced_by: Name = ""
 
 
-class CapabilityCombinationShape(RuleShape):
+class CapabilityCombinationShape(RuleEntryShape):
     kind: Literal["capability_combination"]
     capabilities: SomeNames
     across_actors: Flag = False
 
 
-class SequenceRestrictionShape(RuleShape):
+class SequenceRestrictionShape(RuleEntryShape):
     kind: Literal["sequence_restriction"]
     sequence: Patterns
     scope_argument: Name = ""
     unless: Pattern | None = None
 
 
-class ApprovalRequiredShape(RuleShape, PatternShape):
+class ApprovalRequiredShape(RuleEntryShape, PatternShape):
     kind: Literal["approval_required"]
     approved_by: Pattern = Field(default=None)  # type: ignore[assignment]  # may be absent, but never null
     match: Annotated[tuple[str, ...], PlainValidator(lambda v: _names([v] if v is None else v))] = ()
@@ -307,8 +307,17 @@ class PolicyLabShape(Shape):
     tenant_id: Name
 
 
+RuleShape = (
+    ForbiddenActionShape
+    | ForbiddenStateShape
+    | CumulativeLimitShape
+    | SensitiveDataFlowShape
+    | CapabilityCombinationShape
+    | SequenceRestrictionShape
+    | ApprovalRequiredShape
+)
 RULE_SHAPES: dict[str, type[RuleShape]] = {
-    get_args(shape.model_fields["kind"].annotation)[0]: shape for shape in RuleShape.__subclasses__()
+    get_args(shape.model_fields["kind"].annotation)[0]: shape for shape in get_args(RuleShape)
 }
 
 S = TypeVar("S", bound=BaseModel)

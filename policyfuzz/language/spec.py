@@ -6,7 +6,7 @@ import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, assert_never
 
 from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.language.expressions import ACTOR, Effect, Expression
@@ -109,25 +109,27 @@ class Budget(Entry):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rule(Entry):
+class RuleEntry(Entry):
+    """What all kinds of rule share. Annotate with `Rule`, so that mypy asks for every kind."""
+
     kind: ClassVar[str]
     severity: str
 
 
 @dataclass(frozen=True, kw_only=True)
-class ForbiddenAction(Rule):
+class ForbiddenAction(RuleEntry):
     kind = "forbidden_action"
     pattern: Pattern
 
 
 @dataclass(frozen=True, kw_only=True)
-class ForbiddenState(Rule):
+class ForbiddenState(RuleEntry):
     kind = "forbidden_state"
     when: Expression
 
 
 @dataclass(frozen=True, kw_only=True)
-class CumulativeLimit(Rule):
+class CumulativeLimit(RuleEntry):
     kind = "cumulative_limit"
     pattern: Pattern
     field: str | None
@@ -136,7 +138,7 @@ class CumulativeLimit(Rule):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SensitiveDataFlow(Rule):
+class SensitiveDataFlow(RuleEntry):
     kind = "sensitive_data_flow"
     label: str
     influenced_by: str | None
@@ -148,14 +150,14 @@ class SensitiveDataFlow(Rule):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CapabilityCombination(Rule):
+class CapabilityCombination(RuleEntry):
     kind = "capability_combination"
     capabilities: tuple[str, ...]
     across_actors: bool
 
 
 @dataclass(frozen=True, kw_only=True)
-class SequenceRestriction(Rule):
+class SequenceRestriction(RuleEntry):
     kind = "sequence_restriction"
     sequence: tuple[Pattern, ...]
     unless: Pattern | None
@@ -163,7 +165,7 @@ class SequenceRestriction(Rule):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ApprovalRequired(Rule):
+class ApprovalRequired(RuleEntry):
     kind = "approval_required"
     pattern: Pattern
     approved_by: Pattern | None
@@ -171,6 +173,56 @@ class ApprovalRequired(Rule):
     independent: bool
     reusable: bool
     keys: Mapping[str, Type]  # the match arguments
+
+
+Rule = (
+    ForbiddenAction
+    | ForbiddenState
+    | CumulativeLimit
+    | SensitiveDataFlow
+    | CapabilityCombination
+    | SequenceRestriction
+    | ApprovalRequired
+)
+
+
+def patterns_of(rule: Rule) -> list[Pattern]:
+    """Every pattern of the rule. The compiler shows a rule only the calls of these, so none may be missing."""
+    match rule:
+        case ForbiddenAction() | CumulativeLimit():
+            return [rule.pattern]
+        case SequenceRestriction():
+            return [*filter(None, [rule.unless]), *rule.sequence]
+        case ApprovalRequired():
+            return [rule.pattern, *filter(None, [rule.approved_by, rule.revoked_by])]
+        case ForbiddenState() | SensitiveDataFlow() | CapabilityCombination():
+            return []
+        case _:
+            assert_never(rule)
+
+
+def keys_of(rule: Rule) -> Mapping[str, Type]:
+    """The arguments for each of whose values the rule keeps a history of its own."""
+    match rule:
+        case CumulativeLimit() | SequenceRestriction() | ApprovalRequired():
+            return rule.keys
+        case ForbiddenAction() | ForbiddenState() | SensitiveDataFlow() | CapabilityCombination():
+            return {}
+        case _:
+            assert_never(rule)
+
+
+def forbidden_condition(rule: Rule) -> Expression | None:
+    """What a rule about states forbids. None for a rule that only a call can break."""
+    match rule:
+        case ForbiddenState():
+            return rule.when
+        case ForbiddenAction() | CumulativeLimit() | SensitiveDataFlow():
+            return None
+        case CapabilityCombination() | SequenceRestriction() | ApprovalRequired():
+            return None
+        case _:
+            assert_never(rule)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,14 +11,21 @@ from typing import NoReturn
 
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language import caps
-from policyfuzz.language.expressions import ACTOR, Effect, Expression, Node, evaluate, literal
+from policyfuzz.language.expressions import ACTOR, Effect, Expression, Form, Node, evaluate, literal
 from policyfuzz.language.spec import Variable
 from policyfuzz.language.syntax import ExpressionError, Syntax, too_deep
 from policyfuzz.language.values import BOOL, KIND_WORDS, Kind, Type, Value, value_source
 from policyfuzz.language.work import TERM, Work
 
-_COMPARISONS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
-_FUNCTIONS = ("min", "max", "any", "all", "sum", "holds")
+_COMPARISONS: dict[type[ast.cmpop], Form] = {
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+}
+_FUNCTIONS: tuple[Form, ...] = ("min", "max", "any", "all", "sum", "holds")
 _SUPPORTED = "expressions have and, or, not, comparisons, in, +, -, * by a constant, if-else, " + ", ".join(_FUNCTIONS)
 _ENUMERABLE = 20_000
 
@@ -199,7 +206,7 @@ class _Checker:
             case ast.Subscript(value=ast.Name() as base, slice=index):
                 return self._cell(self.syntax.name(base), index.elts if isinstance(index, ast.Tuple) else [index])
             case ast.BoolOp():
-                op = "and" if isinstance(tree.op, ast.And) else "or"
+                op: Form = "and" if isinstance(tree.op, ast.And) else "or"
                 return Node(op, BOOL, tuple(self.expect(each, "bool") for each in tree.values))
             case ast.UnaryOp(op=ast.Not()):
                 return Node("not", BOOL, (self.expect(tree.operand, "bool"),))
@@ -335,9 +342,10 @@ class _Checker:
             hint = suggest(value, map(str, allowed.values)) if isinstance(value, str) else ""
             raise ExpressionError(f"{value!r} is outside {allowed}, the type of {owner}", str(value), hint)
 
-    def _call(self, tree: ast.Call, function: str) -> Node:
-        if function not in _FUNCTIONS:
-            raise ExpressionError(f"unknown function {function!r}", function, suggest(function, _FUNCTIONS))
+    def _call(self, tree: ast.Call, name: str) -> Node:
+        function = next((each for each in _FUNCTIONS if each == name), None)
+        if function is None:
+            raise ExpressionError(f"unknown function {name!r}", name, suggest(name, _FUNCTIONS))
         if function == "holds":
             return self._holds(tree)
         if function in ("min", "max"):
@@ -368,7 +376,7 @@ class _Checker:
                     raise ExpressionError(f"unknown {what} {name!r}", name, suggest(name, known))
         return Node("holds", BOOL, (label, holder))
 
-    def _fold(self, function: str, element: ast.expr, loops: list[ast.comprehension]) -> Node:
+    def _fold(self, function: Form, element: ast.expr, loops: list[ast.comprehension]) -> Node:
         loop = loops[0]
         if not isinstance(loop.target, ast.Name) or not isinstance(loop.iter, ast.Name) or loop.is_async:
             self.fail(loop.iter, "is not a named type", "loop as: for x in a_type")

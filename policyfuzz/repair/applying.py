@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import assert_never
 
 from policyfuzz.language.enforcement import Data, enforce, enforcement_data, unused_id
 from policyfuzz.language.schema import one_or_many
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.templates import matches
 from policyfuzz.language.values import value_source
-from policyfuzz.repair.edits import Ask, Cap, Edit, EntryEdit, Gate, Remove
+from policyfuzz.repair.edits import AnyEdit, Ask, Cap, EntryEdit, Exclude, Gate, LowerBound, Remove
 from policyfuzz.repair.entries import Anatomy
 
 
-def apply_edits(spec: Spec, edits: Sequence[Edit]) -> Spec:
+def apply_edits(spec: Spec, edits: Sequence[AnyEdit]) -> Spec:
     """`spec` must have a list of permissions."""
     data = enforcement_data(spec)
     taken = {entry["id"] for entry in data["permissions"]}
@@ -23,9 +24,19 @@ def apply_edits(spec: Spec, edits: Sequence[Edit]) -> Spec:
         return {"id": name} | entry | {"id": name}
 
     by_entry: dict[str, list[EntryEdit]] = {}
+    gates, caps, asks = [], [], []
     for edit in edits:
-        if isinstance(edit, EntryEdit):
-            by_entry.setdefault(edit.permission, []).append(edit)
+        match edit:
+            case Remove() | Exclude() | LowerBound():
+                by_entry.setdefault(edit.permission, []).append(edit)
+            case Gate():
+                gates.append(edit)
+            case Cap():
+                caps.append(edit)
+            case Ask():
+                asks.append(edit)
+            case _:
+                assert_never(edit)
     permissions = []
     for entry, written in zip(spec.permissions or (), data["permissions"], strict=True):
         own = by_entry.get(entry.id)
@@ -36,12 +47,10 @@ def apply_edits(spec: Spec, edits: Sequence[Edit]) -> Spec:
         else:
             parts = list(Anatomy(spec.model, entry).narrowed(written, own))
             permissions += parts[:1] + [named(part, entry.id) for part in parts[1:]]
-    permissions += [named(_gate(edit), f"gate-{edit.label}") for edit in edits if isinstance(edit, Gate)]
-    data |= {"permissions": permissions, "budgets": capped(data["budgets"], (e for e in edits if isinstance(e, Cap)))}
+    permissions += [named(_gate(edit), f"gate-{edit.label}") for edit in gates]
+    data |= {"permissions": permissions, "budgets": capped(data["budgets"], caps)}
     edited = enforce(spec, data)
-    prompts = [
-        named(twin, f"ask-{edit.tool}") for edit in edits if isinstance(edit, Ask) for twin in _asks(edited, edit)
-    ]
+    prompts = [named(twin, f"ask-{edit.tool}") for edit in asks for twin in _asks(edited, edit)]
     return enforce(spec, data | {"permissions": permissions + prompts}) if prompts else edited
 
 

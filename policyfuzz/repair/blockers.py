@@ -20,6 +20,7 @@ from policyfuzz.language.spec import (
     Permission,
     SensitiveDataFlow,
     Spec,
+    patterns_of,
 )
 from policyfuzz.language.syntax import name_source
 from policyfuzz.language.templates import matching
@@ -30,7 +31,6 @@ from policyfuzz.repair.entries import Anatomy, resources_of
 from policyfuzz.repair.needs import AllOf, AnyOf, Below, Need
 from policyfuzz.simulator.semantics import matching_permissions
 from policyfuzz.simulator.steps import Refusal, Step
-from policyfuzz.system.monitors import patterns_of
 
 LISTED_RANGE = 16  # a wider range is narrowed by its bound, or by a value that the project singles out
 
@@ -150,7 +150,7 @@ class Blockers:
 
     def _allows_another(self, anatomy: Anatomy, name: str, value: Value, declared: Type, step: Step) -> bool:
         own = [test.node for test in anatomy.tests if test.node.names() == [name]]
-        fixed = [node for node in own if not any(part.op in ("cell", "holds") for part in node.walk())]
+        fixed = [node for node in own if not any(part.is_lookup for part in node.walk())]
         others = (other for other in declared.values[:1000] if other != value)
         return declared.size > 1000 or any(
             all(evaluate(node, {name: other}, step.before) for node in fixed) for other in others

@@ -2,28 +2,41 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, assert_never, get_args
 
 from policyfuzz.base.text import join_words
 from policyfuzz.language.spec import Permission
 from policyfuzz.language.values import Value, value_text
 
-KINDS = ("remove", "narrow", "cap", "gate", "ask")
-_HARSHNESS = {"cap": 0, "gate": 0, "ask": 0, "narrow": 1, "remove": 2}
+EditKind = Literal["remove", "narrow", "cap", "gate", "ask"]
+KINDS: tuple[EditKind, ...] = get_args(EditKind)
+
+
+def _harshness(kind: EditKind) -> int:
+    match kind:
+        case "cap" | "gate" | "ask":
+            return 0
+        case "narrow":
+            return 1
+        case "remove":
+            return 2
+        case _:
+            assert_never(kind)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Edit:
+class Edit(ABC):
     """`touches` names the tools whose calls the edit can affect."""
 
-    kind: ClassVar[str]
+    kind: ClassVar[EditKind]
     touches: tuple[str, ...] = field(compare=False)
 
     @property
     def harshness(self) -> tuple[int, int, int]:
         """By kind, then by tools touched, then a part of a tool before all of it."""
-        return _HARSHNESS[self.kind], len(self.touches), self._breadth
+        return _harshness(self.kind), len(self.touches), self._breadth
 
     @property
     def _breadth(self) -> int:
@@ -34,20 +47,20 @@ class Edit:
         return False
 
     @property
+    @abstractmethod
     def idea(self) -> tuple[str, ...]:
         """Edits with the same idea are variations, not alternatives."""
-        raise NotImplementedError
 
     @property
-    def sentence(self) -> str:
-        raise NotImplementedError
+    @abstractmethod
+    def sentence(self) -> str: ...
 
     @property
-    def takes_away(self) -> str:
-        raise NotImplementedError
+    @abstractmethod
+    def takes_away(self) -> str: ...
 
-    def _details(self) -> dict[str, Any]:
-        raise NotImplementedError
+    @abstractmethod
+    def _details(self) -> dict[str, Any]: ...
 
     def to_dict(self) -> dict[str, Any]:
         return {"kind": self.kind, "sentence": self.sentence, "takes_away": self.takes_away} | self._details()
@@ -248,3 +261,7 @@ class Ask(Edit):
 
     def _details(self) -> dict[str, Any]:
         return {"tool": self.tool, "resource": self.resource}
+
+
+AnyEdit = Remove | Exclude | LowerBound | Cap | Gate | Ask
+"""Every edit there is. Annotate with this inside the package, so that mypy asks for each one."""

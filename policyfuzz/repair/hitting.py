@@ -13,25 +13,25 @@ from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.survey import Topic
 from policyfuzz.engines import smt
 from policyfuzz.engines.protocol import StoppedError
-from policyfuzz.repair.edits import Cap, Edit, LowerBound
+from policyfuzz.repair.edits import AnyEdit, Cap, LowerBound
 from policyfuzz.repair.needs import AllOf, AnyOf, Below, Need, unbound
 
 _RESOURCE_UNITS = 50_000_000
-Choice = tuple[Edit, ...]
+Choice = tuple[AnyEdit, ...]
 
 
 class HittingSet:
     def __init__(self, max_edits: int | None, clock: Clock) -> None:
         self._context, self._clock = smt.new_context(), clock
         self._max_edits = max_edits
-        self._made: dict[Edit, Any] = {}
-        self._bounds: dict[Edit, Any] = {}
+        self._made: dict[AnyEdit, Any] = {}
+        self._bounds: dict[AnyEdit, Any] = {}
         self._given: list[Any] = []  # true of every set of edits
         self._proven: dict[Topic, list[Any]] = {}  # true of every repair
-        self._skipped: list[frozenset[Edit]] = []  # undecided, so neither tried again nor ruled out
+        self._skipped: list[frozenset[AnyEdit]] = []  # undecided, so neither tried again nor ruled out
         self._known_ideas: list[set[tuple[str, ...]]] = []
 
-    def _variable(self, edit: Edit) -> Any:
+    def _variable(self, edit: AnyEdit) -> Any:
         if edit not in self._made:
             number = len(self._made)
             made = z3.Bool(f"made{number}", self._context)
@@ -70,7 +70,7 @@ class HittingSet:
     def forbid(self, topic: Topic, edits: Choice) -> None:
         """These edits together block the topic, and so do any more, any harsher ones and any lower bounds."""
 
-        def made(edit: Edit) -> Need:
+        def made(edit: AnyEdit) -> Need:
             return Below(replace(edit, bound=None), (edit.bound or 0) + 1) if isinstance(edit, LowerBound) else edit
 
         needs = (AnyOf((made(edit), *(other for other in self._made if other.covers(edit)))) for edit in edits)
@@ -83,7 +83,7 @@ class HittingSet:
         """Later choices share at most half of this repair's ideas."""
         self._known_ideas.append({edit.idea for edit in edits})
 
-    def _exactly(self, edits: Collection[Edit]) -> Any:
+    def _exactly(self, edits: Collection[AnyEdit]) -> Any:
         return self._all(made if edit in edits else z3.Not(made) for edit, made in self._made.items())
 
     def _facts(self, topics: Iterable[Topic] | None = None) -> list[Any]:

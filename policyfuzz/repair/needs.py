@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from policyfuzz.repair.edits import Edit, LowerBound
+from policyfuzz.repair.edits import AnyEdit, LowerBound
 
 
 @dataclass(frozen=True)
@@ -26,14 +26,14 @@ class AnyOf:
     parts: tuple[Need, ...]
 
 
-Need = Edit | Below | AllOf | AnyOf
+Need = AnyEdit | Below | AllOf | AnyOf
 
 
-def unbound(edit: Edit) -> Edit:
+def unbound(edit: AnyEdit) -> AnyEdit:
     return replace(edit, bound=None) if isinstance(edit, LowerBound) else edit
 
 
-def edits_in(need: Need) -> Iterator[Edit]:
+def edits_in(need: Need) -> Iterator[AnyEdit]:
     if isinstance(need, AllOf | AnyOf):
         for part in need.parts:
             yield from edits_in(part)

@@ -18,7 +18,7 @@ from policyfuzz.formats.permissions import repaired_files
 from policyfuzz.language import writing
 from policyfuzz.language.enforcement import enforcement_diff, permissions_file
 from policyfuzz.language.spec import Spec
-from policyfuzz.repair.edits import Edit
+from policyfuzz.repair.edits import AnyEdit, Edit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,7 +48,7 @@ class Candidate:
 class Fix(Displayed):
     """A set of edits that closes every witness and keeps every goal. `prompts` are those added on each goal's path."""
 
-    edits: tuple[Edit, ...]
+    edits: tuple[AnyEdit, ...]
     prompts: Mapping[str, int]
     spec: Spec
     _original: Spec = field(repr=False)

@@ -29,7 +29,7 @@ from policyfuzz.language.reading import parse_text
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.applying import apply_edits
 from policyfuzz.repair.blockers import Blockers
-from policyfuzz.repair.edits import Edit
+from policyfuzz.repair.edits import AnyEdit
 from policyfuzz.repair.hitting import Choice, HittingSet
 from policyfuzz.repair.needs import edits_in, unbound
 from policyfuzz.repair.options import RepairOptions
@@ -67,7 +67,7 @@ class _Search:
         self.candidates: list[Candidate] = []
         self.work_left, self.examined = _CHECKS_OF_WORK * RUN_WORK * settings.effort, 0
         self.checks_left = math.inf
-        self.tries: Counter[frozenset[Edit]] = Counter()
+        self.tries: Counter[frozenset[AnyEdit]] = Counter()
         self.undecided: list[set[Code]] = []
         self.before: Survey | None = None
         self.baseline = check(spec, self.settings, clock, memo)

@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import PurePath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, assert_never
 
 from policyfuzz.base.codes import Code
 from policyfuzz.base.diagnostics import Diagnostic
@@ -205,14 +205,12 @@ def _pattern(pattern: entries.Pattern) -> str:
     )
 
 
-def meaning(entry: entries.Entry) -> str:
+def meaning(entry: entries.Rule | entries.Goal) -> str:
     """A rule or a goal in words."""
-    keys = join_words(getattr(entry, "keys", ()))
+    if isinstance(entry, entries.Goal):
+        return "Possible: " + (entry.reach.text if entry.reach else ", then ".join(map(_pattern, entry.workflow)))
+    keys = join_words(entries.keys_of(entry))
     match entry:
-        case entries.Goal(reach=None):
-            return "Possible: " + ", then ".join(map(_pattern, entry.workflow))
-        case entries.Goal(reach=reach) if reach:
-            return f"Possible: {reach.text}"
         case entries.ForbiddenAction():
             return f"Never {_pattern(entry.pattern)}"
         case entries.ForbiddenState():
@@ -234,7 +232,8 @@ def meaning(entry: entries.Entry) -> str:
         case entries.ApprovalRequired():
             approval = f"an earlier {_pattern(entry.approved_by)}" if entry.approved_by else "a person's approval"
             return f"{_pattern(entry.pattern)} needs {approval}" + f" for the same {keys}" * bool(keys)
-    raise NotImplementedError(type(entry))
+        case _:
+            assert_never(entry)
 
 
 CLAIM = (
@@ -331,7 +330,7 @@ def behaviour(spec: Spec, name: str) -> str:
     action = spec.model.actions[name]
     moves = {"reads": action.stores(action.reads), "writes": action.targets}
     watching = [
-        rule.id for rule in spec.rules.values() if name in getattr(getattr(rule, "pattern", None), "actions", ())
+        rule.id for rule in spec.rules.values() if any(name in pattern.actions for pattern in entries.patterns_of(rule))
     ]
     told = [f"{verb} {join_words(names)}" for verb, names in (moves | {"watched by": watching}).items() if names]
     return "; ".join(told) or "moves no data"

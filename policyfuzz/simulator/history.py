@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, assert_never
 
 from policyfuzz.language import spec as rules
 from policyfuzz.language.expressions import ACTOR, evaluate
@@ -56,7 +56,8 @@ def watch_rule(rule: Rule, event: Event, asked: bool, deliveries: Iterable[Deliv
             return event.matches(rule.pattern) and not asked
         case rules.ApprovalRequired():
             return _approval(rule, event)
-    raise NotImplementedError(rule.kind)
+        case _:
+            assert_never(rule)
 
 
 def _cumulative(rule: rules.CumulativeLimit, event: Event) -> bool:
@@ -123,4 +124,5 @@ def goal_reached(goal: Goal, state: State) -> bool:
 
 
 def broken_at_start(rule: Rule, state: State) -> bool:
-    return isinstance(rule, rules.ForbiddenState) and bool(evaluate(rule.when.root, {}, state))
+    condition = rules.forbidden_condition(rule)
+    return condition is not None and bool(evaluate(condition.root, {}, state))

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from policyfuzz.language.expressions import Node
-from policyfuzz.language.spec import Action, Budget, Goal, Rule, Spec
+from policyfuzz.language.spec import Action, Budget, Goal, Rule, Spec, keys_of, patterns_of
 from policyfuzz.language.values import Value
 from policyfuzz.system import monitors
 from policyfuzz.system import terms as t
@@ -84,19 +84,19 @@ class Compiler:
 
     def _picking_arguments(self, action: Action) -> set[str]:
         rules, budgets = self.rules[action.id], self.budgets[action.id]
-        patterns = [pattern for rule in rules for pattern in monitors.patterns_of(rule)]
+        patterns = [pattern for rule in rules for pattern in patterns_of(rule)]
         patterns += [pattern for goal in self.goals[action.id] for pattern in goal.workflow]
         patterns += [budget.reset_by for budget in budgets if budget.reset_by]
         conditions = [*action.requires, *(pattern.when for pattern in patterns if action.id in pattern.actions)]
         conditions += [entry.when for entry in self.spec.permissions_by_action[action.id]]
         roots: list[Node] = [condition.root for condition in conditions]
         roots += [node for effect in action.effects for node in (effect.target, effect.value)]
-        lookups = (node for root in roots for node in root.walk() if node.op in ("cell", "holds"))
+        lookups = (node for root in roots for node in root.walk() if node.is_lookup)
         names = {name for node in lookups for name in node.names()}
         for template in (*action.reads, *action.writes, *itertools.chain(*action.copies)):
             names.update(template.fields)
         names.update(*(budget.per for budget in budgets))
-        names.update(*(monitors.keys_of(rule) for rule in rules if rule.id not in self.watched))
+        names.update(*(keys_of(rule) for rule in rules if rule.id not in self.watched))
         return names
 
     def _permit(self, call: CallFamily) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from policyfuzz.language.expressions import Node
 from policyfuzz.language.spec import Model
@@ -141,27 +141,34 @@ class Encoding:
         return under(())
 
     def expression(self, node: Node, names: Names) -> Term:
-        if node.op == "literal":
-            return self.code(node.value)
-        if node.op == "cell" and not node.operands:
-            return self.read(self.cell(node.value, ()))
-        if node.op == "name":
-            return names[node.value].term
-        if node.op in ("any", "all", "sum"):
-            variable, over = node.value
-            scopes = ({**names, variable: Typed(self.code(value), over)} for value in paced(over.values, self._spend))
-            return _OPERATIONS[node.op](*(self.expression(node.operands[0], scope) for scope in scopes))
-        if node.op == "cell":
-            per = self.model.state[node.value].per
-            return self.lookup(self.typed(node.operands, names), per, lambda at: self.read(self.cell(node.value, at)))
-        if node.op == "holds":
-            types = [operand.type for operand in node.operands]
-            choices = self.typed(node.operands, names)
-            return self.lookup(choices, types, lambda pair: self.read(self.label(str(pair[1]), str(pair[0]))))
-        operands = [self.expression(operand, names) for operand in node.operands]
-        if node.op == "in":
-            return t.one_of(operands[0], [self.code(value) for value in node.value])
-        return _OPERATIONS[node.op](*operands)
+        match node.op:
+            case "literal":
+                return self.code(node.value)
+            case "name":
+                return names[node.value].term
+            case "cell" if not node.operands:
+                return self.read(self.cell(node.value, ()))
+            case "cell":
+                per = self.model.state[node.value].per
+                choices = self.typed(node.operands, names)
+                return self.lookup(choices, per, lambda at: self.read(self.cell(node.value, at)))
+            case "holds":
+                types = [operand.type for operand in node.operands]
+                choices = self.typed(node.operands, names)
+                return self.lookup(choices, types, lambda pair: self.read(self.label(str(pair[1]), str(pair[0]))))
+            case "in":
+                return t.one_of(self.expression(node.operands[0], names), [self.code(value) for value in node.value])
+            case "any" | "all" | "sum":
+                variable, over = node.value
+                values = paced(over.values, self._spend)
+                scopes = ({**names, variable: Typed(self.code(value), over)} for value in values)
+                return _OPERATIONS[node.op](*(self.expression(node.operands[0], scope) for scope in scopes))
+            case (
+                "if" | "and" | "or" | "not" | "neg" | "+" | "*" | "min" | "max" | "==" | "!=" | "<" | "<=" | ">" | ">="
+            ):
+                return _OPERATIONS[node.op](*[self.expression(operand, names) for operand in node.operands])
+            case _:
+                assert_never(node.op)
 
     def typed(self, nodes: Sequence[Node], names: Names) -> list[Typed]:
         return [Typed(self.expression(node, names), node.type) for node in nodes]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
+from typing import assert_never
 
 from policyfuzz.language import spec as rules
-from policyfuzz.language.spec import Goal, Model, Rule
-from policyfuzz.language.values import Type
+from policyfuzz.language.spec import Goal, Model, Rule, keys_of, patterns_of
 from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
 from policyfuzz.system.encoding import Key
@@ -15,11 +15,6 @@ from policyfuzz.system.terms import Term
 
 LISTED_KEYS = 1024
 LISTED_RANGE = 64
-
-
-def keys_of(rule: Rule) -> Mapping[str, Type]:
-    keys: Mapping[str, Type] = getattr(rule, "keys", {})
-    return keys
 
 
 def must_watch(rule: Rule, patient: bool) -> bool:
@@ -30,20 +25,21 @@ def must_watch(rule: Rule, patient: bool) -> bool:
     return count > 4 * LISTED_KEYS if patient else wide_range or count > LISTED_KEYS
 
 
-def patterns_of(rule: Rule) -> list[rules.Pattern]:
-    named = (getattr(rule, name, None) for name in ("pattern", "unless", "approved_by", "revoked_by"))
-    return [*filter(None, named), *getattr(rule, "sequence", ())]
-
-
 def actions_seen_by(rule: Rule, model: Model) -> list[str]:
     """The actions whose calls could break the rule or change what it remembers."""
-    if isinstance(rule, rules.SensitiveDataFlow):
-        to = set(rule.to)
-        return [action.id for action in model.actions.values() if not to.isdisjoint(action.targets)]
-    if isinstance(rule, rules.CapabilityCombination):
-        named = set(rule.capabilities)
-        return [action.id for action in model.actions.values() if not named.isdisjoint(action.capabilities)]
-    return list(dict.fromkeys(name for pattern in patterns_of(rule) for name in pattern.actions))
+    match rule:
+        case rules.SensitiveDataFlow():
+            to = set(rule.to)
+            return [action.id for action in model.actions.values() if not to.isdisjoint(action.targets)]
+        case rules.CapabilityCombination():
+            named = set(rule.capabilities)
+            return [action.id for action in model.actions.values() if not named.isdisjoint(action.capabilities)]
+        case rules.ForbiddenAction() | rules.CumulativeLimit() | rules.SequenceRestriction() | rules.ApprovalRequired():
+            return list(dict.fromkeys(name for pattern in patterns_of(rule) for name in pattern.actions))
+        case rules.ForbiddenState():
+            return []  # it is a condition of the target, and needs no monitor
+        case _:
+            assert_never(rule)
 
 
 def _cases(rule: Rule, call: CallFamily) -> Iterator[tuple[Key, Term]]:
@@ -61,16 +57,47 @@ def _cases(rule: Rule, call: CallFamily) -> Iterator[tuple[Key, Term]]:
 
 
 def compile_rule(rule: Rule, call: CallFamily) -> None:
-    breaks = _MONITORS[rule.kind](rule, call)
+    breaks = _monitor(rule, call)
     if breaks != t.FALSE:
         call.breaks[rule.id] = breaks
         if rule.id in call.watching:
-            last = rule.sequence[-1] if isinstance(rule, rules.SequenceRestriction) else patterns_of(rule)[0]
-            call.watched[rule.id] = t.or_(next(_cases(rule, call))[1], t.not_(call.matches(last)))
+            call.watched[rule.id] = t.or_(next(_cases(rule, call))[1], t.not_(call.matches(_breaking_pattern(rule))))
 
 
-def _forbidden_action(rule: rules.ForbiddenAction, call: CallFamily) -> Term:
-    return call.matches(rule.pattern)
+def _breaking_pattern(rule: Rule) -> rules.Pattern:
+    """For a rule with keys, the calls that can break it."""
+    match rule:
+        case rules.SequenceRestriction():
+            return rule.sequence[-1]
+        case rules.CumulativeLimit() | rules.ApprovalRequired():
+            return rule.pattern
+        case (
+            rules.ForbiddenAction() | rules.ForbiddenState() | rules.SensitiveDataFlow() | rules.CapabilityCombination()
+        ):
+            raise AssertionError("a rule without keys is never watched")
+        case _:
+            assert_never(rule)
+
+
+def _monitor(rule: Rule, call: CallFamily) -> Term:
+    """Add what the rule remembers to the call's updates, and give the condition that the call breaks it."""
+    match rule:
+        case rules.ForbiddenAction():
+            return call.matches(rule.pattern)
+        case rules.ForbiddenState():
+            return t.FALSE
+        case rules.SensitiveDataFlow():
+            return _data_flow(rule, call)
+        case rules.CumulativeLimit():
+            return _cumulative(rule, call)
+        case rules.CapabilityCombination():
+            return _capabilities(rule, call)
+        case rules.SequenceRestriction():
+            return _sequence(rule, call)
+        case rules.ApprovalRequired():
+            return _approval(rule, call)
+        case _:
+            assert_never(rule)
 
 
 def _data_flow(rule: rules.SensitiveDataFlow, call: CallFamily) -> Term:
@@ -141,16 +168,6 @@ def _approval(rule: rules.ApprovalRequired, call: CallFamily) -> Term:
         if call.actor in on_file:
             call.assign(on_file[call.actor], t.and_(agrees, files), t.TRUE)
     return t.any_of(breaks)
-
-
-_MONITORS: dict[str, Callable[..., Term]] = {
-    rules.ForbiddenAction.kind: _forbidden_action,
-    rules.SensitiveDataFlow.kind: _data_flow,
-    rules.CumulativeLimit.kind: _cumulative,
-    rules.CapabilityCombination.kind: _capabilities,
-    rules.SequenceRestriction.kind: _sequence,
-    rules.ApprovalRequired.kind: _approval,
-}
 
 
 def compile_workflow(goal: Goal, call: CallFamily) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from policyfuzz.language.spec import ApprovalRequired, ForbiddenState, Goal, Rule, Spec
+from policyfuzz.language.spec import ApprovalRequired, Goal, Rule, Spec, forbidden_condition
 from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
 from policyfuzz.system.compiler import Compiler
@@ -54,8 +54,8 @@ class Compiled:
         self._guards = [
             t.and_(call.permitted, call.requires, call.affordable, call.in_range) for call in paced(self.calls, spend)
         ]
-        states = [rule for rule in spec.rules.values() if isinstance(rule, ForbiddenState)]
-        self._forbidden = {rule.id: self.encoding.expression(rule.when.root, {}) for rule in states}
+        conditions = {key: forbidden_condition(rule) for key, rule in spec.rules.items()}
+        self._forbidden = {key: self.encoding.expression(when.root, {}) for key, when in conditions.items() if when}
         self._reach = {
             key: self.encoding.expression(goal.reach.root, {}) for key, goal in spec.goals.items() if goal.reach
         }
@@ -91,9 +91,12 @@ class Compiled:
             self.spend(len(t.variables_of(self._forbidden[rule_id])))
             return t.Substitution(call.updates)(self._forbidden[rule_id])
         rule = self.spec.rules[rule_id]
-        approving = rule.approved_by.actions if isinstance(rule, ApprovalRequired) and rule.approved_by else None
-        if approving and not any(map(self.families_of, approving)):  # so it does not matter which value is watched
-            return call.matches(rule.pattern)  # type: ignore[attr-defined]
+        if (
+            isinstance(rule, ApprovalRequired)
+            and rule.approved_by
+            and not any(map(self.families_of, rule.approved_by.actions))
+        ):
+            return call.matches(rule.pattern)  # nothing can approve, so it does not matter which value is watched
         return call.breaks.get(rule_id, t.FALSE)
 
     def _minding(self, rule_ids: Sequence[str], *, strict: bool, own_rule: bool) -> System:

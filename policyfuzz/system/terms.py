@@ -10,8 +10,9 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, assert_never
 
+Kind = Literal["var", "param", "sum", "le", "eq", "not", "and", "or", "min", "ite"]
 TRUE, FALSE = 1, 0
 _CHAINED_CASES = 4
 _NONE: frozenset[int] = frozenset()
@@ -23,7 +24,7 @@ class Op:
     """
 
     __slots__ = ("__weakref__", "args", "data", "high", "kind", "low", "params", "variables")
-    kind: str
+    kind: Kind
     args: tuple[Term, ...]
     data: Any
     low: int
@@ -40,7 +41,7 @@ _interned: weakref.WeakValueDictionary[tuple[Any, ...], Op] = weakref.WeakValueD
 _interning = threading.Lock()
 
 
-def _make(kind: str, args: tuple[Term, ...], data: Any, least: int, most: int) -> Term:
+def _make(kind: Kind, args: tuple[Term, ...], data: Any, least: int, most: int) -> Term:
     if least == most:
         return least
     key = (kind, args, data, least, most)
@@ -162,7 +163,7 @@ def not_(term: Term) -> Term:
     return term.args[0] if term.kind == "not" else _make("not", (term,), None, 0, 1)
 
 
-def _junction(kind: str, terms: Iterable[Term], decisive: int) -> Term:
+def _junction(kind: Kind, terms: Iterable[Term], decisive: int) -> Term:
     parts: dict[Op, None] = {}
     for term in terms:
         if isinstance(term, int):
@@ -327,5 +328,10 @@ def value_of(term: Term, state: Sequence[int] | Mapping[int, int], params: Seque
         return int(term.data[0] + sum(factor * value for factor, value in zip(term.data[1], values, strict=True)))
     if kind == "min":
         return min(values)
-    value = next(values)
-    return int(value <= term.data if kind == "le" else value == term.data if kind == "eq" else not value)
+    if kind == "le":
+        return int(next(values) <= term.data)
+    if kind == "eq":
+        return int(next(values) == term.data)
+    if kind == "not":
+        return int(not next(values))
+    assert_never(kind)

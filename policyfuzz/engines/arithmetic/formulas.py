@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, assert_never
 
 import z3
 
@@ -113,5 +113,7 @@ class Formulas:
             return self.number(args[0]) <= term.data if kind == "le" else self.number(args[0]) == term.data
         if kind in ("ite", "min"):
             return z3.If(self.truth(args[0] if kind == "ite" else t.at_most(*args)), *map(self.number, args[-2:]))
+        if kind != "sum":
+            assert_never(kind)
         constant, factors = term.data
         return z3.Sum(self.number(constant), *(f * self.number(arg) for f, arg in zip(factors, args, strict=True)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import assert_never
 
 from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import System, Target
@@ -16,7 +17,7 @@ def bounds(term: Term, box: Box) -> tuple[int, int]:
     kind = term.kind
     if kind == "var":
         return box[int(term.data)]
-    if not term.variables:
+    if kind == "param" or not term.variables:
         return term.low, term.high
     parts = [bounds(arg, box) for arg in term.args]
     low, high = parts[0]
@@ -32,10 +33,12 @@ def bounds(term: Term, box: Box) -> tuple[int, int]:
     if kind == "not":
         return 1 - high, 1 - low
     if kind == "ite":
-        possible = parts[1:2] * high + parts[2:] * (1 - low)
+        possible = parts[1:] if low != high else [parts[1] if low else parts[2]]
         return min(each[0] for each in possible), max(each[1] for each in possible)
-    pick = max if kind == "or" else min
-    return pick(each[0] for each in parts), pick(each[1] for each in parts)
+    if kind in ("and", "or", "min"):
+        pick = max if kind == "or" else min
+        return pick(each[0] for each in parts), pick(each[1] for each in parts)
+    assert_never(kind)
 
 
 def could_meet(target: Target, box: Box) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 
@@ -56,6 +56,8 @@ class _Evaluator:
             return np.minimum(*self._numbers(args, False))
         if kind == "ite":
             return np.where(self.truth(args[0]), *self._numbers(args[1:], False))
+        if kind != "sum":
+            assert_never(kind)
         total, factors = term.data
         reach = abs(total) + sum(abs(f) * max(-t.low(arg), t.high(arg)) for f, arg in zip(factors, args, strict=True))
         for factor, value in zip(factors, self._numbers(args, reach >= SAFE), strict=True):

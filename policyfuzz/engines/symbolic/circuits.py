@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import assert_never
 
 from oxidd.bdd import BDDFunction
 
@@ -180,6 +181,8 @@ class Circuits:
             test = self.truth(args[0] if kind == "ite" else t.at_most(*args))
             then, otherwise = (self.number(arg, term.low, width) for arg in args[-2:])
             return [space.charge(test.ite(a, b)) for a, b in zip(then, otherwise, strict=True)]
+        if kind != "sum":
+            assert_never(kind)
         constant, factors = term.data
         pairs = list(zip(factors, args, strict=True))
         total = self._constant(constant + sum(factor * t.low(arg) for factor, arg in pairs) - term.low, width)
