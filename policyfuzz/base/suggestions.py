@@ -12,22 +12,29 @@ _NAMES_SEARCHED = 50_000
 _NEIGHBOURS = 25
 
 
+def closest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` was probably meant to be. Decide on this, never on the words of `suggest`."""
+    folded = {each.casefold(): each for each in itertools.islice(known, _NAMES_SEARCHED)}
+    wanted = name.casefold()[:200]
+    candidates = _neighbours(wanted, list(folded))
+    twins = [candidate for candidate in candidates if _look_alike(folded[candidate], name)]
+    close = twins or difflib.get_close_matches(wanted, candidates, n=1)
+    return folded[close[0]] if close else None
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A hint that names the closest known name, or lists the names when there are few."""
     names = list(dict.fromkeys(itertools.islice(known, _NAMES_SEARCHED)))
-    folded = {known_name.casefold(): known_name for known_name in names}
-    wanted = name.casefold()[:200]
-    candidates = _neighbours(wanted, list(folded))
-    for candidate in candidates:
-        if folded[candidate] != name and _as_seen(folded[candidate]) == _as_seen(name[:200]):
-            twin = folded[candidate]
-            return f"did you mean {twin!r}? They look alike, but are spelt {twin!a} and {name!a}"
-    close = difflib.get_close_matches(wanted, candidates, n=1)
-    if close:
-        return f"did you mean {folded[close[0]]!r}?"
-    if 0 < len(names) <= 14:
-        return "choose from " + ", ".join(map(repr, names))
-    return ""
+    meant = closest(name, names)
+    if meant is None:
+        return "choose from " + ", ".join(map(repr, names)) if 0 < len(names) <= 14 else ""
+    if _look_alike(meant, name):
+        return f"did you mean {meant!r}? They look alike, but are spelt {meant!a} and {name!a}"
+    return f"did you mean {meant!r}?"
+
+
+def _look_alike(known: str, name: str) -> bool:
+    return known != name and _as_seen(known) == _as_seen(name[:200])
 
 
 def _neighbours(name: str, names: list[str]) -> list[str]:
