@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor, Future
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError, PolicyFuzzError, UsageError
 from policyfuzz.base.files import PathLike
-from policyfuzz.checking.settings import Settings
+from policyfuzz.checking.settings import CheckKeywords, Settings
 from policyfuzz.project import Project, load
 
 if TYPE_CHECKING:
@@ -33,11 +33,18 @@ _COLUMNS = {
 
 
 def check_many(
-    projects: Iterable[Source] | Mapping[Any, Source], *, executor: Executor | None = None, **settings: Any
+    projects: Iterable[Source] | Mapping[Any, Source],
+    *,
+    executor: Executor | None = None,
+    **settings: Unpack[CheckKeywords],
 ) -> pd.DataFrame:
-    """One row for each project, in the given order. A project that cannot be checked gets the verdict ERROR.
+    """Check each project, and return a frame with one row for each, in the given order.
 
-    Each is a `Project`, a path or a project's data; a mapping gives them names. The keywords are those of `check`.
+    A project is a `Project`, a path or a project's data; a mapping gives them names. One that cannot be checked gets
+    the verdict ERROR. `executor` is any `concurrent.futures` executor; without one they are checked here, in turn.
+
+    The other keywords are those of `Project.check`: engine, reduce, max_depth, max_states, max_transitions, timeout,
+    effort, seed, minimize, priority and fail_on_inconclusive.
     """
     from policyfuzz.reports.frames import table
 
@@ -86,7 +93,7 @@ def _failure(error: Exception) -> dict[str, Any]:
     return {"verdict": "ERROR", "exit_code": 2 if is_input else 3, "error": f"{type(error).__name__}: {error}"}
 
 
-def _summary(source: Source, settings: dict[str, Any]) -> dict[str, Any]:
+def _summary(source: Source, settings: CheckKeywords) -> dict[str, Any]:
     try:
         project = (
             source

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from policyfuzz.base.canonical import to_json
 from policyfuzz.base.diagnostics import Diagnostic
@@ -21,12 +21,13 @@ from policyfuzz.formats.permissions import read_permissions
 from policyfuzz.language import editing, writing
 from policyfuzz.language.enforcement import enforce, enforcement_data
 from policyfuzz.language.spec import Spec
-from policyfuzz.simulator.session import Simulator
+from policyfuzz.simulator.session import Simulator, SimulatorKeywords
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from policyfuzz.checking.result import Result
+    from policyfuzz.checking.settings import CheckKeywords
     from policyfuzz.notebook.workbench import Workbench
     from policyfuzz.repair.outcome import Repair
     from policyfuzz.reports.graphs.drawing import Graph
@@ -34,9 +35,25 @@ if TYPE_CHECKING:
 Names = str | Sequence[str]
 
 
+class BudgetKeywords(TypedDict, total=False):
+    """The keys of a budget in a project file, for editors and type checkers. None leaves a key as it is."""
+
+    limit: int | None
+    tool: Names | None
+    actor: Names | None
+    per: Names | None
+    charge: str | int | None
+    reset_by: Names | Mapping[str, Any] | None
+    description: str | None
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Project(Displayed):
-    """A validated model with its permissions, rules and goals. It never changes; an edit returns a new one."""
+    """A validated model with its permissions, rules and goals.
+
+    Get one from `load`, `loads`, `example` or `Project.from_dict`, and call `check()`. It never changes: an edit such
+    as `deny` or `with_budget` returns a new project.
+    """
 
     spec: Spec
 
@@ -46,18 +63,32 @@ class Project(Displayed):
         return cls(spec_from_data(data))
 
     def to_dict(self) -> dict[str, Any]:
+        """A copy of the project's data, to change and pass to `Project.from_dict`."""
         return self.spec.to_dict()
 
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
+        """What is valid in the project but probably not meant, each with its place in the files."""
         return self.spec.warnings
 
-    def check(self, **settings: Any) -> Result:
+    def check(self, **settings: Unpack[CheckKeywords]) -> Result:
         """Find the shortest way to break each rule and reach each goal, or prove that there is none.
 
-        The keywords mirror the flags of `policyfuzz test`: engine, reduce, max_depth, max_states, max_transitions,
-        timeout, effort, seed, minimize and fail_on_inconclusive. `priority` is a function that scores risky
-        calls higher. An interrupt gives an INCONCLUSIVE result with what was found.
+        The keywords mirror the flags of `policyfuzz test`. A limit that is left out comes from the project's `limits`.
+        Reaching a limit, or an interrupt, leaves the open questions undecided and keeps what was found.
+
+        Args:
+            engine: "auto" (the default), "explicit", "symbolic", "arithmetic" or "fuzz".
+            reduce: False searches the whole project, with no slicing.
+            max_depth: The longest sequence of calls to try.
+            max_states: The most states in one search.
+            max_transitions: The most calls examined in one search.
+            timeout: Seconds after which to stop.
+            effort: Multiplies the limit on work. At 1, the default, a hopeless run ends within about a minute.
+            seed: Fixes the random walks, and chooses among equally short witnesses.
+            minimize: False keeps a fuzzed witness as it was walked.
+            priority: A function from a `Call` to a number. Calls that score higher are preferred.
+            fail_on_inconclusive: True makes a warning, or a caveat about the approver, spoil a pass.
         """
         from policyfuzz.checking.check import check
         from policyfuzz.checking.settings import Settings
@@ -73,7 +104,7 @@ class Project(Displayed):
         max_candidates: int | None = None,
         transition_budget: int | None = None,
         alternatives: int = 3,
-        **settings: Any,
+        **settings: Unpack[CheckKeywords],
     ) -> Repair:
         """Find the fewest permission edits that make the project VERIFIED and keep every goal reachable.
 
@@ -86,12 +117,23 @@ class Project(Displayed):
         options = repair_options(edits, max_edits, max_removals, max_candidates, transition_budget, alternatives)
         return repair(self.spec, options, Settings.from_keywords(settings))
 
-    def simulator(self, **limits: Any) -> Simulator:
-        """Step, replay and judge calls. The limits are max_steps, max_calls, timeout and max_output_bytes."""
+    def simulator(self, **limits: Unpack[SimulatorKeywords]) -> Simulator:
+        """A `Simulator`, to step, replay and judge calls. Going past one of its limits raises `LimitError`.
+
+        Args:
+            max_steps: The most calls that happen; 100,000 by default.
+            max_calls: The most calls tried; 1,000,000 by default.
+            timeout: Seconds for each `replay` or `judge`; no limit by default.
+            max_output_bytes: The largest `to_json()` of a trace or a judgement; 64 MiB by default.
+        """
         return Simulator(self.spec, **limits)
 
-    def workbench(self, **settings: Any) -> Workbench:
-        """Widgets to change the permissions, see the verdict follow, and repair. The keywords are those of `check`."""
+    def workbench(self, **settings: Unpack[CheckKeywords]) -> Workbench:
+        """Widgets to change the permissions, see the verdict follow, and repair.
+
+        The keywords are those of `check`: engine, reduce, max_depth, max_states, max_transitions, timeout, effort,
+        seed, minimize, priority and fail_on_inconclusive.
+        """
         from policyfuzz.checking.settings import Settings
         from policyfuzz.notebook.workbench import Workbench
 
@@ -140,15 +182,26 @@ class Project(Displayed):
     def _with_entry(self, effect: str, **keys: Any) -> Project:
         return Project(editing.with_entry(self.spec, effect, keys))
 
-    def with_budget(self, id: str | None = None, **keys: Any) -> Project:
-        """Add a budget, or change the one with this id. The keys are limit, tool, actor, per, charge and reset_by."""
+    def with_budget(self, id: str | None = None, **keys: Unpack[BudgetKeywords]) -> Project:
+        """A project with one more budget, or with the given keys changed in the budget that has this `id`.
+
+        Args:
+            limit: The highest total allowed. A new budget needs it.
+            tool: The tools that it charges; by default all.
+            actor: The actors that it charges; by default all.
+            per: Argument names or "actor". Each combination of their values has its own total.
+            charge: An expression for what one call adds, such as "amount"; by default the action's cost.
+            reset_by: An action, or a pattern, whose calls set the totals back to zero.
+            description: A remark for whoever reads the project.
+        """
         return Project(editing.with_budget(self.spec, {"id": id, **keys}))
 
-    def with_approver(self, approver: str) -> Project:
-        """Assume an "attentive" or a "careless" approver."""
+    def with_approver(self, approver: Literal["attentive", "careless"]) -> Project:
+        """A project in which the person behind `ask` is "attentive", or is "careless" and approves everything."""
         return Project(editing.with_approver(self.spec, approver))
 
     def to_yaml(self) -> str:
+        """The whole project as the text of one project file."""
         return writing.to_yaml(self.to_dict())
 
     def save_permissions(self, path: PathLike) -> None:

@@ -30,6 +30,14 @@ if TYPE_CHECKING:
 
 
 class Verdict(NamedEnum):
+    """The answer for a whole project: the first of these that fits. Each equals its name as text.
+
+    COUNTEREXAMPLE: Permitted calls break some rule.
+    GOAL_BLOCKED: No permitted calls achieve some goal.
+    INCONCLUSIVE: Something is undecided, and `Result.reasons` says why. It is not a pass.
+    VERIFIED: No sequence of any length breaks a rule, and every goal can be achieved.
+    """
+
     COUNTEREXAMPLE = auto()
     GOAL_BLOCKED = auto()
     INCONCLUSIVE = auto()
@@ -37,12 +45,16 @@ class Verdict(NamedEnum):
 
 
 class RuleStatus(NamedEnum):
+    """The answer for one rule: COUNTEREXAMPLE if it can be broken, VERIFIED if it cannot, or else INCONCLUSIVE."""
+
     COUNTEREXAMPLE = auto()
     VERIFIED = auto()
     INCONCLUSIVE = auto()
 
 
 class GoalStatus(NamedEnum):
+    """The answer for one goal: REACHABLE if it can be achieved, UNREACHABLE if it cannot, or else UNKNOWN."""
+
     REACHABLE = auto()
     UNREACHABLE = auto()
     UNKNOWN = auto()
@@ -60,13 +72,14 @@ def verdict_of(statuses: Set[str], *, has_reasons: bool) -> Verdict:
 
 @dataclass(frozen=True)
 class Method:
-    """How an answer was reached: the searches of its slices."""
+    """How the answer for one rule or goal was reached: by which `engine`, and over how many `states`."""
 
     explorations: tuple[Exploration, ...] = ()
     stopped: bool = False
 
     @property
     def engine(self) -> str:
+        """The engines that searched, joined by "+"; "reduction" if no search was needed, "none" if stopped first."""
         engines = sorted({each.stats.engine for each in self.explorations} - {"reduction"})
         return "+".join(engines) or ("none" if self.stopped else "reduction")
 
@@ -79,6 +92,7 @@ class Method:
         return sum(stats.states or 0 for stats in searched)
 
     def to_dict(self) -> dict[str, Any]:
+        """The engine, the number and size of the slices, and the states, as JSON data."""
         return {
             "engine": self.engine,
             "slices": len(self.explorations),
@@ -90,7 +104,16 @@ class Method:
 
 @dataclass(frozen=True)
 class Check:
-    """The answer for one rule or goal. `reasons` says why it is undecided, if it is."""
+    """The answer for one rule or goal, as found in `Result.rules` and `Result.goals`.
+
+    Attributes:
+        id: The rule's or goal's id.
+        status: A `RuleStatus` or a `GoalStatus`.
+        witness: The calls that break the rule or achieve the goal, or None.
+        reasons: Why it is undecided, if it is.
+        method: How the answer was reached.
+        caveats: What a verified rule's proof rests on, such as an attentive approver.
+    """
 
     id: str
     status: RuleStatus | GoalStatus
@@ -100,6 +123,7 @@ class Check:
     caveats: tuple[Code, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
+        """This answer as it appears in the JSON result."""
         data = {"status": str(self.status), "reasons": list(map(str, self.reasons)), "method": self.method.to_dict()}
         data["witness"] = self.witness.to_dict() if self.witness else None  # type: ignore[assignment]
         return data | ({"caveats": list(map(str, self.caveats))} if isinstance(self.status, RuleStatus) else {})
@@ -107,7 +131,11 @@ class Check:
 
 @dataclass(frozen=True, repr=False)
 class Finding(Displayed):
-    """A broken rule. The id is its position among the rules; `fingerprint` survives reordering too."""
+    """A broken rule, with the `witness` that breaks it.
+
+    `rule`, `kind` and `severity` are the rule's id, kind and severity. `id`, such as PF-000001, is its position among
+    the rules.
+    """
 
     id: str
     rule: str
@@ -117,20 +145,23 @@ class Finding(Displayed):
 
     @property
     def explanation(self) -> str:
+        """How the calls break the rule, in words."""
         return self.witness.explanation
 
     @property
     def fingerprint(self) -> str:
+        """16 hex digits from the rule's kind and id. Unlike `id`, it survives reordering the rules."""
         return canonical.digest([self.kind, self.rule])[:16]
 
     def to_dict(self) -> dict[str, Any]:
+        """This finding as it appears in the JSON result, without its witness."""
         names = ("id", "rule", "kind", "severity", "explanation", "fingerprint")
         return {name: getattr(self, name) for name in names}
 
 
 @dataclass(frozen=True)
 class Reason:
-    """Why a run is not whole: its code, what happened with what to do about it, and a path to it if there is one."""
+    """Why a check left something undecided: a `code`, a `message` with what to do, and a `witness` if there is one."""
 
     code: Code
     message: str
@@ -139,7 +170,7 @@ class Reason:
 
 @dataclass(frozen=True)
 class Usage:
-    """Whether an action or entry ever takes part in a call that happens. None is not known."""
+    """Whether an action is ever `enabled`, so that it can happen, and if not, `why_not`. None is undecided."""
 
     enabled: bool | None
     why_not: str = ""
@@ -147,6 +178,18 @@ class Usage:
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Result(Displayed):
+    """What `Project.check` found. It shows as a report, and is truthy only for a pass.
+
+    Start with `verdict`, `findings` and `witness()`; in a test, call `assert_verified()`.
+
+    Attributes:
+        rules: A `Check` for each rule, by id.
+        goals: A `Check` for each goal, by id.
+        details: A `Reason` for whatever is undecided.
+        coverage: A `Usage` for each action, by name.
+        settings: The `Settings` that the check ran with.
+    """
+
     rules: Mapping[str, Check]
     goals: Mapping[str, Check]
     details: tuple[Reason, ...]
@@ -159,27 +202,33 @@ class Result(Displayed):
 
     @property
     def verdict(self) -> Verdict:
+        """The answer for the whole project: COUNTEREXAMPLE, GOAL_BLOCKED, INCONCLUSIVE or VERIFIED."""
         statuses = {check.status for check in (*self.rules.values(), *self.goals.values())}
         return verdict_of(statuses, has_reasons=bool(self.details))
 
     @property
     def reasons(self) -> list[Code]:
+        """The sorted codes of why something is undecided. `details` explains each."""
         return sorted({reason.code for reason in self.details})
 
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
+        """What is valid in the project but probably not meant."""
         return self.spec.warnings
 
     @property
     def notes(self) -> list[str]:
+        """Remarks to read beside the verdict, such as that the project has no permissions."""
         return self.spec.notes
 
     @property
     def never_enabled(self) -> list[str]:
+        """The actions that are proven never to happen."""
         return [action for action, usage in self.coverage.items() if usage.enabled is False]
 
     @property
     def exit_code(self) -> int:
+        """What `policyfuzz test` would exit with: 0 for a pass, 1 for a failure, 3 if inconclusive."""
         if self.verdict != Verdict.VERIFIED:
             return 3 if self.verdict == Verdict.INCONCLUSIVE else 1
         doubtful = self.warnings or any(DOUBTS.intersection(check.caveats) for check in self.rules.values())
@@ -187,6 +236,7 @@ class Result(Displayed):
 
     @property
     def findings(self) -> tuple[Finding, ...]:
+        """A `Finding` for each broken rule, in the order of the rules."""
         return tuple(
             Finding(f"PF-{number:06d}", rule.id, rule.kind, rule.severity, witness)
             for number, rule in enumerate(self.spec.rules.values(), 1)
@@ -195,7 +245,7 @@ class Result(Displayed):
 
     @property
     def witnesses(self) -> list[Witness]:
-        """Those of the broken rules, of the reasons and of the goals."""
+        """Every witness: those of the broken rules, then of the reasons, then of the goals."""
         holders: list[Check | Reason] = [*self.rules.values(), *self.details, *self.goals.values()]
         return [each.witness for each in holders if each.witness]
 
@@ -220,7 +270,7 @@ class Result(Displayed):
         raise UsageError(f"no rule, goal or finding is called {name!r}. {suggest(str(name), [*checks, *witnesses])}")
 
     def assert_verified(self) -> None:
-        """For pytest: fails, with the whole report, on anything but a pass."""
+        """Raise `NotVerifiedError`, with the whole report, on anything but a pass. Made for pytest."""
         __tracebackhide__ = True
         if self.exit_code != 0:
             raise NotVerifiedError(repr(self))
@@ -250,6 +300,7 @@ class Result(Displayed):
         }
 
     def to_dict(self) -> dict[str, Any]:
+        """The data that `policyfuzz test --format json` prints."""
         return {
             "version": 1,
             "verdict": str(self.verdict),
@@ -273,6 +324,7 @@ class Result(Displayed):
         }
 
     def to_json(self) -> str:
+        """The text that `policyfuzz test --format json` prints."""
         return canonical.to_json(self.to_dict())
 
     def save(self, path: PathLike) -> None:
@@ -288,27 +340,31 @@ class Result(Displayed):
         return make_bundle(self)
 
     def findings_frame(self) -> pd.DataFrame:
+        """A table with a row for each broken rule."""
         from policyfuzz.reports import frames
 
         return frames.findings(self)
 
     def steps_frame(self) -> pd.DataFrame:
-        """The steps of every witness."""
+        """A table with a row for each step of every witness."""
         from policyfuzz.reports import frames
 
         return frames.steps(self.witnesses)
 
     def frontier_frame(self) -> pd.DataFrame:
+        """A table of how the searches grew, with a row for each rule or goal, slice and depth."""
         from policyfuzz.reports import frames
 
         return frames.frontier(self)
 
     def coverage_frame(self) -> pd.DataFrame:
+        """A table with a row for each action and permission entry: whether it ever takes part, and if not, why."""
         from policyfuzz.reports import frames
 
         return frames.coverage(self)
 
     def permissions_frame(self) -> pd.DataFrame:
+        """The role-by-tool matrix of the checked project, a row for each cell."""
         from policyfuzz.reports import frames
 
         return frames.permissions(self.spec)
@@ -324,11 +380,13 @@ class Result(Displayed):
         return flow.draw(self.spec, witness)
 
     def state_graph(self, max_states: int = 30) -> Graph:
+        """The reachable states of the checked project, or a sample of them if there are over `max_states`."""
         from policyfuzz.reports.graphs import states
 
         return states.draw(self.spec, max_states)
 
     def depth_chart(self) -> Graph:
+        """A bar chart of the new states that the searches found at each depth."""
         from policyfuzz.reports.graphs import depths
 
         return depths.draw(self)

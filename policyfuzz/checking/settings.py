@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Any
+from typing import Any, TypedDict
 
 from policyfuzz.base.arguments import require_count
 from policyfuzz.base.errors import UsageError
@@ -15,9 +15,28 @@ from policyfuzz.language.spec import Limits
 from policyfuzz.simulator.steps import Call
 
 
+class CheckKeywords(TypedDict, total=False):
+    """The fields of `Settings`, for editors and type checkers. A test keeps the two alike."""
+
+    engine: EngineName
+    reduce: bool
+    max_depth: int | None
+    max_states: int | None
+    max_transitions: int | None
+    timeout: float | None
+    effort: float
+    seed: int | None
+    minimize: bool
+    priority: Callable[[Call], float] | None
+    fail_on_inconclusive: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The keywords of `Project.check`. A limit of None falls back on the project's `limits`, then on the default."""
+    """The keywords that a check ran with, as attributes. `Project.check` says what each means.
+
+    A limit of None falls back on the project's `limits`, then on the default.
+    """
 
     engine: EngineName = "auto"
     reduce: bool = True
@@ -50,7 +69,8 @@ class Settings:
                 raise UsageError(f"{name} must be True or False, not {getattr(self, name)!r}")
 
     @classmethod
-    def from_keywords(cls, keywords: dict[str, Any]) -> Settings:
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Settings:
+        """Settings from a caller's keywords. Raises `UsageError`, with a hint, for a name that is not known."""
         known = [each.name for each in fields(cls)]
         for name in keywords:
             if name not in known:
@@ -59,4 +79,5 @@ class Settings:
         return cls(**keywords)
 
     def over(self, limits: Limits) -> Settings:
+        """These settings, with each limit that is None taken from a project's `limits`."""
         return replace(self, **{name: value for name, value in asdict(limits).items() if getattr(self, name) is None})

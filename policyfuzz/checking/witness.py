@@ -25,7 +25,15 @@ Subject = Literal["rule", "goal", "project"]
 
 @dataclass(frozen=True, repr=False)
 class Witness(Displayed):
-    """Calls that break the rule `id`, reach the goal `id`, or show what the reason code `id` speaks of."""
+    """A sequence of permitted calls that shows an answer. `len()` counts its steps; it is truthy even with none.
+
+    Attributes:
+        kind: "rule" if it breaks one, "goal" if it achieves one, or "project" if it shows a reason code.
+        id: That rule, goal or reason code.
+        steps: A `Step` for each call, with what it changed.
+        shortest: Whether it is proven that no shorter sequence does the same.
+        explanation: What the calls amount to, in words.
+    """
 
     kind: Subject
     id: str
@@ -42,6 +50,7 @@ class Witness(Displayed):
 
     @property
     def calls(self) -> list[Call]:
+        """The bare calls, to pass to `Simulator.replay` or `export_calls`."""
         return [Call(step.action, step.args, step.actor) for step in self.steps]
 
     def graph(self) -> Graph:
@@ -51,11 +60,13 @@ class Witness(Displayed):
         return witness_graph.draw(self)
 
     def steps_frame(self) -> pd.DataFrame:
+        """A table with a row for each step."""
         from policyfuzz.reports import frames
 
         return frames.steps([self])
 
     def to_dict(self) -> dict[str, Any]:
+        """This witness as it appears in the JSON result."""
         steps = [step.to_dict() for step in self.steps]
         return {"shortest": self.shortest, "explanation": self.explanation, "steps": steps}
 

@@ -16,6 +16,14 @@ Seen = Value | tuple[str, ...] | None
 
 
 class ExecutionStatus(NamedEnum):
+    """How real code compared with the model. Each equals its name as text.
+
+    MATCHED: Every observation agreed.
+    MODEL_MISMATCH: The code and the model disagreed.
+    EXECUTION_ERROR: A function that was passed in raised, or returned work that it had not done yet.
+    INCONCLUSIVE: Too little was run or observed to tell.
+    """
+
     MATCHED = auto()
     MODEL_MISMATCH = auto()
     EXECUTION_ERROR = auto()
@@ -24,7 +32,10 @@ class ExecutionStatus(NamedEnum):
 
 @dataclass(frozen=True)
 class Mismatch:
-    """`expected` is None for a name that the model lacks, and `seen` for one that the observer left out."""
+    """A `cell` on which the model and the real code disagree.
+
+    `expected` is None for a name that the model lacks, and `seen` for one that the observer left out.
+    """
 
     cell: str
     expected: Seen
@@ -37,7 +48,15 @@ class Mismatch:
 
 @dataclass(frozen=True, repr=False)
 class Execution(Displayed):
-    """One sequence run on real code. `steps` is the model's account of the calls that the code was given."""
+    """One sequence run on real code. It is truthy only if `status` is MATCHED.
+
+    Attributes:
+        status, message: The outcome, as an `ExecutionStatus` and in words.
+        steps: The model's account of the calls that the code was given.
+        observed: The names that were compared.
+        mismatches: Where the code and the model disagreed.
+        error: The name of the type of exception that the code raised, or None.
+    """
 
     status: ExecutionStatus
     message: str
@@ -50,6 +69,7 @@ class Execution(Displayed):
         return self.status == ExecutionStatus.MATCHED
 
     def to_dict(self) -> dict[str, Any]:
+        """Every attribute, as JSON data."""
         return {
             "version": 1,
             "status": str(self.status),
@@ -61,12 +81,22 @@ class Execution(Displayed):
         }
 
     def to_json(self) -> str:
+        """Every attribute, as JSON text."""
         return canonical.to_json(self.to_dict())
 
 
 @dataclass(frozen=True, repr=False)
 class Conformance(Displayed):
-    """Many generated sequences run on real code. The counts leave out the runs made while shrinking."""
+    """Many generated sequences run on real code. It is truthy only if `status` is MATCHED, which is not a proof.
+
+    Attributes:
+        status, message: The outcome, as an `ExecutionStatus` and in words.
+        seed: Generates the same sequences again.
+        runs, calls, refused: How many sequences, calls and refusals there were, leaving out those made in shrinking.
+        observed: The names that were compared.
+        never_happened: The actions of which no call took effect.
+        disagreement: The shrunk `Execution` that went wrong, or None.
+    """
 
     status: ExecutionStatus
     message: str
@@ -82,6 +112,7 @@ class Conformance(Displayed):
         return self.status == ExecutionStatus.MATCHED
 
     def to_dict(self) -> dict[str, Any]:
+        """Every attribute, as JSON data."""
         return vars(self) | {
             "version": 1,
             "status": str(self.status),
@@ -91,4 +122,5 @@ class Conformance(Displayed):
         }
 
     def to_json(self) -> str:
+        """Every attribute, as JSON text."""
         return canonical.to_json(self.to_dict())

@@ -55,7 +55,11 @@ class Origin:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Draft(Displayed):
-    """It never changes; `review` gives a new one, and `save` writes it."""
+    """A project guessed from tool definitions. Get one from `import_tools` or `open_draft`.
+
+    It never changes: `review` gives a new one, and `save` writes it. `files` holds the text of each file by name,
+    `warnings` what to look at, and `changes` what the last update or review did.
+    """
 
     files: Mapping[str, str]
     origins: Mapping[str, Origin]
@@ -66,10 +70,12 @@ class Draft(Displayed):
 
     @cached_property
     def spec(self) -> Spec:
+        """The files in policyfuzz's internal form. Programs should use `project`."""
         return spec_from_texts(self.files)
 
     @property
     def project(self) -> Project:
+        """The drafted project, ready to check. Nothing is VERIFIED while an unreviewed action is permitted."""
         return Project(self.spec)
 
     @property
@@ -79,13 +85,17 @@ class Draft(Displayed):
 
     @property
     def servers(self) -> dict[str, list[str]]:
+        """The names of the actions that came from each server."""
         grouped: dict[str, list[str]] = {}
         for name, origin in self.origins.items():
-            grouped.setdefault(origin.server, []).extend([name] * (name in self.spec.model.actions))
+            names = grouped.setdefault(origin.server, [])
+            if name in self.spec.model.actions:
+                names.append(name)
         return grouped
 
     @property
     def unreviewed(self) -> list[str]:
+        """The actions that are still guesses, to confirm with `review`."""
         return [action.id for action in self.spec.model.actions.values() if not action.reviewed]
 
     def review(self, server: str | None = None, *, tools: Iterable[str] | str = (), reviewed: bool = True) -> Draft:

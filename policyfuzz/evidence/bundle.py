@@ -6,10 +6,10 @@ import functools
 import hashlib
 import importlib.metadata
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from policyfuzz.base import canonical
 from policyfuzz.base.codes import STOPPED
@@ -18,6 +18,7 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.checking.check import check
 from policyfuzz.checking.result import Result
+from policyfuzz.checking.settings import CheckKeywords
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.evidence.inputs import inputs_of
 from policyfuzz.formats.loading import read_project_file
@@ -30,6 +31,17 @@ if TYPE_CHECKING:
 
 FORMAT = "policyfuzz-bundle"
 SEALED = ("build", "inputs", "settings", "stopped", "notes")
+
+
+class RepairKeywords(CheckKeywords, total=False):
+    """The keywords of `Project.repair`, for editors and type checkers. A test keeps the two alike."""
+
+    edits: str | Iterable[str] | None
+    max_edits: int | None
+    max_removals: int | None
+    max_candidates: int | None
+    transition_budget: int | None
+    alternatives: int
 
 
 @functools.cache
@@ -50,7 +62,10 @@ def seal(data: dict[str, Any]) -> str:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Bundle(Displayed):
-    """`result` was computed here, never just read from a file. `notes` give its origin and what was compared."""
+    """The inputs, limits and report of one check, sealed with a digest. Get one from `Result.bundle` or `replay`.
+
+    `result` was computed here, never just read from a file. `notes` give its origin and what was compared.
+    """
 
     result: Result
     notes: tuple[str, ...]
@@ -58,19 +73,23 @@ class Bundle(Displayed):
 
     @property
     def project(self) -> Project:
+        """The project that the bundle holds."""
         from policyfuzz.project import Project
 
         return Project(self.result.spec)
 
     @property
     def digest(self) -> str:
+        """The SHA-256 of the bundle's content. It is not a signature."""
         data = self.to_dict()
         return str(data.get("digest") or data["integrity_digest"])
 
     def to_json(self) -> str:
+        """The text of bundle.json."""
         return self._text
 
     def to_dict(self) -> dict[str, Any]:
+        """The data of bundle.json."""
         return dict(json.loads(self._text))
 
     def save(self, folder: PathLike) -> None:
@@ -84,9 +103,15 @@ class Bundle(Displayed):
         spec = with_enforcement(self.result.spec, read_project_file(Path(permissions)))
         return Comparison(self.result, check(spec, self.result.settings))
 
-    def repair(self, **options: Any) -> Repair:
-        """`Project.repair`, within this bundle's limits unless `options` give others."""
-        return self.project.repair(**asdict(self.result.settings) | options)
+    def repair(self, **options: Unpack[RepairKeywords]) -> Repair:
+        """Repair the bundle's project, within the bundle's limits unless the keywords give others.
+
+        The keywords are those of `Project.repair`: edits, max_edits, max_removals, max_candidates, transition_budget
+        and alternatives; and those of `Project.check`: engine, reduce, max_depth, max_states, max_transitions, timeout,
+        effort, seed, minimize, priority and fail_on_inconclusive.
+        """
+        keywords: dict[str, Any] = {**asdict(self.result.settings), **options}
+        return self.project.repair(**keywords)
 
 
 def make_bundle(result: Result, notes: Sequence[str] = ()) -> Bundle:

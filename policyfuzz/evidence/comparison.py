@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class StatusChange:
-    """`before` or `after` is None where that project has no such rule or goal."""
+    """One rule or goal in two results. `kind` says which of the two it is, and `id` names it.
+
+    `before` and `after` are each a `Check`, or None where that project has no such rule or goal.
+    """
 
     kind: str
     id: str
@@ -29,14 +32,17 @@ class StatusChange:
 
     @property
     def status_changed(self) -> bool:
+        """Whether the status differs, or only one of the projects has this rule or goal."""
         return (self.before and self.before.status) != (self.after and self.after.status)
 
     @property
     def new_witness(self) -> Witness | None:
+        """The later witness, if there was none before or it had other calls."""
         old, new = (check.witness if check else None for check in (self.before, self.after))
         return new if new and (old is None or old.calls != new.calls) else None
 
     def to_dict(self) -> dict[str, Any]:
+        """Both statuses and the new witness, as JSON data."""
         statuses = {name: str(check.status) if (check := getattr(self, name)) else None for name in ("before", "after")}
         witness = self.new_witness
         return {"kind": self.kind, "id": self.id, **statuses, "new_witness": witness.to_dict() if witness else None}
@@ -44,6 +50,8 @@ class StatusChange:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison(Displayed):
+    """What changed between the results `before` and `after`. Get one from `compare` or `Bundle.compare`."""
+
     before: Result
     after: Result
 
@@ -57,14 +65,17 @@ class Comparison(Displayed):
 
     @property
     def changes(self) -> list[StatusChange]:
+        """The rules and goals whose status changed."""
         return [pair for pair in self.pairs if pair.status_changed]
 
     @property
     def new_witnesses(self) -> list[Witness]:
+        """The witnesses of `after` that are new or have other calls."""
         return [witness for pair in self.pairs if (witness := pair.new_witness)]
 
     @property
     def diff(self) -> str:
+        """The permissions, budgets and approver that differ, as text."""
         return enforcement_diff(self.before.spec, self.after.spec)
 
     @property
@@ -72,7 +83,9 @@ class Comparison(Displayed):
         """What differs besides the permissions, so that the diff is not taken for the whole cause."""
         old, new = self.before.spec.sections, self.after.spec.sections
         differing = [name for name in (*MODEL, *POLICY) if old.get(name) != new.get(name)]
-        return differing + ["search settings"] * (self.before.settings != self.after.settings)
+        if self.before.settings != self.after.settings:
+            differing.append("search settings")
+        return differing
 
     def save(self, folder: PathLike) -> None:
         """Write what `policyfuzz compare` writes, into a folder that does not exist yet."""
@@ -81,11 +94,13 @@ class Comparison(Displayed):
         folders.save_comparison(self, Path(folder))
 
     def frame(self) -> pd.DataFrame:
+        """A table with a row for each rule and goal, changed or not."""
         from policyfuzz.reports import frames
 
         return frames.comparison(self)
 
     def to_dict(self) -> dict[str, Any]:
+        """Both verdicts, the changes and the diff, as JSON data."""
         return {
             "version": 1,
             "before": str(self.before.verdict),
@@ -96,4 +111,5 @@ class Comparison(Displayed):
         }
 
     def to_json(self) -> str:
+        """Both verdicts, the changes and the diff, as JSON text."""
         return canonical.to_json(self.to_dict())

@@ -52,7 +52,9 @@ def replay_lab(data: dict[str, Any]) -> tuple[Result, list[str]]:
         require_same("report.coverage_issues", report["coverage_issues"], list(map(str, truth.reasons)))
         require_same("report.not_observed_action_ids", report["not_observed_action_ids"], sorted(truth.never_enabled))
     # Policy Lab counts transitions in another way, so that limit carries over only where it cut the run off.
-    names = ["max_depth", "max_states", *["max_transitions"] * (Code.MAX_TRANSITIONS in report["cutoff_reasons"])]
+    names = ["max_depth", "max_states"]
+    if Code.MAX_TRANSITIONS in report["cutoff_reasons"]:
+        names.append("max_transitions")
     return check(spec, Settings(**{name: data["config"][name] for name in names})), unconfirmed
 
 

@@ -99,7 +99,9 @@ def replay_text(text: str, name: str = "bundle.json") -> Bundle:
 
 def _recomputed_from(origin: str, unconfirmed: list[str]) -> list[str]:
     notes = [f"Written by {origin}. Statuses and witnesses were recomputed; engine statistics were not compared."]
-    return notes + [f"The claims about {join_words(unconfirmed)} could not be confirmed."] * bool(unconfirmed)
+    if unconfirmed:
+        notes.append(f"The claims about {join_words(unconfirmed)} could not be confirmed.")
+    return notes
 
 
 def _replay_lab(data: dict[str, Any]) -> tuple[Result, list[str]]:
@@ -108,7 +110,9 @@ def _replay_lab(data: dict[str, Any]) -> tuple[Result, list[str]]:
 
 
 def _if_changed(recorded: str, result: Result) -> list[str]:
-    return [f"The bundle's verdict was {recorded}; the one shown is the recomputed one."] * (recorded != result.verdict)
+    if recorded == result.verdict:
+        return []
+    return [f"The bundle's verdict was {recorded}; the one shown is the recomputed one."]
 
 
 def _replay_own(data: dict[str, Any]) -> tuple[Result, list[str]]:
@@ -167,10 +171,11 @@ def _require_same_answers(report: dict[str, Any], result: Result) -> list[str]:
             if claims_no_doubt and Code.APPROVER_UNDECIDED in check_.caveats and key not in unconfirmed:
                 unconfirmed.append(key)
             is_shortest = check_.witness and check_.witness.shortest
-            if set(claimed.get("caveats", ())) - set(check_.caveats) or (
+            claims_more = set(claimed.get("caveats", ())) - set(check_.caveats) or (
                 claimed["witness"] and claimed["witness"]["shortest"] and not is_shortest
-            ):
-                unconfirmed += [key] * (key not in unconfirmed)
+            )
+            if claims_more and key not in unconfirmed:
+                unconfirmed.append(key)
             if (claimed["witness"] is None) == (claimed["status"] in ("COUNTEREXAMPLE", "REACHABLE")):
                 raise EvidenceError(f"the evidence is false: {field}.witness does not go with its status")
             if witness := claimed["witness"]:

@@ -32,6 +32,7 @@ class Reproduction(Displayed):
 
     @property
     def reproduced(self) -> bool:
+        """Whether the calls still break the rule."""
         return self.witness is not None
 
 

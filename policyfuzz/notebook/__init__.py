@@ -1,1 +1,11 @@
-"""Widgets and the cell magic."""
+"""The interactive widgets for Jupyter: the workbench, and the table in which a draft is reviewed.
+
+Displays that need no kernel are in `reports`, and the cell magic is in `integrations`.
+
+- The *workbench* lets a user edit the permissions, and checks the project again after each edit.
+- A *revision* is what it edits: a project, the entries that are switched off, and the settings. Undo drops the latest.
+- A *panel* is one tab of controls. It shows a revision and reports edits.
+- A *job* is a check or a repair in the background, so that the kernel stays free to hear Cancel.
+
+Start with `revision.py`, then `workbench.py`.
+"""

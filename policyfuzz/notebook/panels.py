@@ -199,7 +199,8 @@ class EntriesPanel(w.VBox):  # type: ignore[misc]
         box = on_change(w.Checkbox(indent=False, layout=fixed | {"width": "24px"}).add_class("pf-switch"), switch)
         amount = w.Text(description="limit", continuous_update=False, style={"description_width": "32px"})
         amount.layout = fixed | {"width": "150px", "margin": "2px 12px 2px 2px"}
-        return w.HBox([box, *[on_change(amount, limit)] * (self.section == "budgets"), w.HTML()])
+        controls = [box, on_change(amount, limit)] if self.section == "budgets" else [box]
+        return w.HBox([*controls, w.HTML()])
 
     def display(self, revision: Revision) -> None:
         self.shown = self.pager.select(list(enumerate(revision.entries(self.section))), lambda each: str(each[1][0]))

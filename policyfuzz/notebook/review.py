@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 class ReviewTable(w.VBox):  # type: ignore[misc]
-    """`draft` hands the present state back to code; nothing is written until you save that."""
+    """Widgets to read a draft's guesses and confirm them. Get them from `Draft.review_table`.
+
+    `draft` hands the present state back to code; nothing is written until you save that.
+    """
 
     def __init__(self, draft: Draft) -> None:
         self.draft, self._displaying = draft, False

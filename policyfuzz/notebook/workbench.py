@@ -35,7 +35,10 @@ _SHORT_WAIT = 2  # seconds
 
 
 class Workbench(w.VBox):  # type: ignore[misc]
-    """`project` and `result` hand the present state back to code. Each button is also a method."""
+    """Widgets to change the permissions, see the verdict follow, and repair. Get them from `Project.workbench`.
+
+    `project` and `result` hand the present state back to code. Each button is also a method.
+    """
 
     def __init__(self, project: Project, settings: Settings) -> None:
         self._opened = project
@@ -82,6 +85,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
 
     @property
     def project(self) -> Project:
+        """The project with the edits made so far."""
         return replace(self._opened, spec=self._revisions[-1].spec)
 
     @property
@@ -93,6 +97,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
         return self._result
 
     def undo(self) -> None:
+        """Take back the last edit, if there is one."""
         if len(self._revisions) > 1:
             self._revisions.pop()
             self._check()
@@ -102,9 +107,11 @@ class Workbench(w.VBox):  # type: ignore[misc]
         self._edit(lambda _: self._revisions[0])
 
     def cancel(self) -> None:
+        """Stop the check or repair that is running."""
         self._jobs.cancel()
 
     def repair(self) -> Repair:
+        """Look for a repair of `project`, wait for it and show it. Nothing changes until you `apply` a fix."""
         self._jobs.wait()
         self._start_repair()
         self._jobs.wait()
@@ -251,6 +258,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
         return dict(super()._repr_mimebundle_(**options)) | still | {"text/plain": repr(self)}
 
     def close(self) -> None:
+        """Abandon any running work, and remove the widgets from the page."""
         if hasattr(self, "_jobs"):
             self._jobs.abandon()
         super().close()

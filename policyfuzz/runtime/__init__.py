@@ -1,1 +1,12 @@
-"""Real calls against a project."""
+"""Where a real agent's calls meet a project: judging the calls that it made, and writing a witness as calls to make.
+
+This package rests on the simulator and needs no engine. Reading each provider's format is the job of `formats`.
+
+- A *real call* is a tool's name with JSON arguments, as a provider writes it. The *model's call* has only the
+  arguments that the project declares.
+- To *translate* is to turn a real call into the model's, and to *export* is to go the other way.
+- A *transcript* is a recording of real calls. A call in it is *in doubt* if it may not have happened.
+- An *objection* is a decision with its reason. It can make a ruling stronger, never weaker.
+
+Start with `translating.py`, then `judging.py`.
+"""

@@ -20,7 +20,15 @@ from policyfuzz.simulator.steps import Call, Refusal, Step
 
 
 class Decision(NamedEnum):
-    """From the weakest to the strongest."""
+    """What a project makes of a recorded call. From the weakest to the strongest:
+
+    ALLOW: Nothing speaks against it.
+    UNKNOWN: The model has no such action or tool.
+    INCONCLUSIVE: The model cannot tell, for example because the action is unreviewed.
+    REQUIRE_APPROVAL: It needs an approval that it lacks.
+    ERROR: The call is malformed, or the action's `requires` is false.
+    DENY: The permissions or a budget refuse it, or it breaks a rule.
+    """
 
     ALLOW = auto()
     UNKNOWN = auto()
@@ -47,13 +55,14 @@ Objection = tuple[Decision, str]
 
 @dataclass(frozen=True)
 class Ruling:
-    """The decision on one recorded call, with every reason, the strongest first."""
+    """The `decision` on one recorded call, its `reasons` with the strongest first, and the `step` that it made."""
 
     decision: Decision
     reasons: tuple[str, ...]
     step: Step
 
     def to_dict(self) -> dict[str, Any]:
+        """The step's JSON data, with the decision and the reasons."""
         return self.step.to_dict() | {"decision": str(self.decision), "reasons": list(self.reasons)}
 
 

@@ -6,13 +6,13 @@ import json
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 from policyfuzz.base import canonical
 from policyfuzz.base.arguments import require_count
 from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import LimitError, UsageError
-from policyfuzz.base.suggestions import suggest
+from policyfuzz.base.suggestions import closest, suggest
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Spec
 from policyfuzz.simulator.history import broken_at_start, goal_reached
@@ -45,8 +45,8 @@ def as_call(call: CallLike) -> Call:
     if not isinstance(args, Mapping):
         raise UsageError(f"the arguments of {name!r} must be a mapping, not a {type(args).__name__}")
     for key in map(str, data.keys() - _CALL_KEYS):
-        if (hint := suggest(key, sorted(_CALL_KEYS))).startswith("did") and key not in ("totals", "reason", "reasons"):
-            raise UsageError(f"the call of {name!r} has the unknown key {key!r}; {hint}")
+        if closest(key, sorted(_CALL_KEYS)) and key not in ("totals", "reason", "reasons"):
+            raise UsageError(f"the call of {name!r} has the unknown key {key!r}; {suggest(key, sorted(_CALL_KEYS))}")
     return Call(action, FrozenMap({str(key): _plain(value) for key, value in args.items()}), actor, approved, tool)
 
 
@@ -73,7 +73,14 @@ def _bounded_json(head: dict[str, Any], steps: Iterable[Step | Ruling], max_byte
 
 @dataclass(frozen=True, repr=False)
 class Trace(Displayed):
-    """Calls in order, refused ones included, with the rules they broke and the goals they reached."""
+    """Calls that were played in the simulator.
+
+    Attributes:
+        steps: A `Step` for each call in order, refused ones included.
+        state: The state after the last.
+        broken: The ids of the rules that were broken on the way.
+        reached: The ids of the goals that were achieved on the way.
+    """
 
     steps: tuple[Step, ...]
     state: State
@@ -82,27 +89,40 @@ class Trace(Displayed):
     _max_output_bytes: int = field(compare=False)
 
     def to_json(self) -> str:
+        """The same JSON text for the same calls. Raises `LimitError` if it would pass `max_output_bytes`."""
         head = {"version": 1, "broken": list(self.broken), "reached": list(self.reached)}
         return _bounded_json(head, self.steps, self._max_output_bytes)
 
 
 @dataclass(frozen=True, repr=False)
 class Judgement(Displayed):
-    """A decision for each recorded call. `decision` is the strongest of them."""
+    """Recorded calls, held against a project. `rulings` has a `Ruling` for each, and `decision` sums them up."""
 
     rulings: tuple[Ruling, ...]
     _max_output_bytes: int = field(compare=False)
 
     @property
     def decisions(self) -> list[Decision]:
+        """The decision on each call, in order."""
         return [ruling.decision for ruling in self.rulings]
 
     @property
     def decision(self) -> Decision:
+        """The strongest of the decisions. It is ALLOW only if no call got any other."""
         return strongest(self.decisions)
 
     def to_json(self) -> str:
+        """Every ruling as JSON text. Raises `LimitError` if it would pass `max_output_bytes`."""
         return _bounded_json({"version": 1, "decision": str(self.decision)}, self.rulings, self._max_output_bytes)
+
+
+class SimulatorKeywords(TypedDict, total=False):
+    """The limits of a `Simulator`, for editors and type checkers."""
+
+    max_steps: int
+    max_calls: int
+    timeout: float | None
+    max_output_bytes: int
 
 
 class Simulator:
@@ -137,6 +157,7 @@ class Simulator:
 
     @property
     def state(self) -> State:
+        """The state after the calls tried with `step`."""
         return self._steps[-1].after if self._steps else State(self._spec.model)
 
     @property

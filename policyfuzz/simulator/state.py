@@ -25,7 +25,10 @@ def cell_name(name: str, index: Iterable[Value]) -> str:
 
 @dataclass(frozen=True, repr=False)
 class State:
-    """Only slots that differ from the start are stored, so equal states compare equal."""
+    """Everything that is true between two calls. Read it with `cell`, `cells` and `labels`.
+
+    It never changes. Only slots that differ from the start are stored, so equal states compare equal.
+    """
 
     _model: Model = field(compare=False)
     slots: Mapping[Slot, Any] = field(default_factory=FrozenMap)
@@ -42,6 +45,7 @@ class State:
         return self.slots[slot] if slot in self.slots else self._start(slot)
 
     def updated(self, changes: Mapping[Slot, Any]) -> State:
+        """A new state with these slots set. The simulator makes each call's effects with it."""
         slots = dict(self.slots)
         for slot, value in changes.items():
             if value == self._start(slot):
@@ -51,6 +55,7 @@ class State:
         return State(self._model, FrozenMap(slots))
 
     def cell(self, name: str, index: Key = ()) -> Value:
+        """The value of one state variable, such as `cell("open")` or, with an index, `cell("paid", ("inv1",))`."""
         value: Value = self["cell", name, index]
         return value
 

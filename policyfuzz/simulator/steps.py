@@ -17,8 +17,9 @@ from policyfuzz.simulator.state import Key, State, cell_name
 
 @dataclass(frozen=True)
 class Call:
-    """`actor` may be left out where the action has only one. `approved` records a person's answer to a prompt.
+    """One call of an `action` with its `args`, such as `Call("refund", {"amount": 60})`.
 
+    `actor` may be left out where the action has only one. `approved` records a person's answer to a prompt.
     A recording that knows only the tool gives `tool` and an empty `action`.
     """
 
@@ -34,7 +35,16 @@ class Call:
 
 
 class Refusal(NamedEnum):
-    """Why a call did not happen."""
+    """Why a call did not happen. Each equals its name as text.
+
+    INVALID_CALL: The action, the actor or an argument does not fit the model.
+    NOT_PERMITTED: No permission entry matches.
+    DENIED: A deny entry matches.
+    OVER_BUDGET: A budget would go over its limit.
+    REQUIRES: The action's `requires` is false.
+    OUT_OF_RANGE: An effect would put a cell outside its type.
+    NOT_APPROVED: The approver refused.
+    """
 
     INVALID_CALL = auto()
     NOT_PERMITTED = auto()
@@ -74,6 +84,7 @@ class Total:
 
     @property
     def name(self) -> str:
+        """The id with its key, such as `refund-cap[alice]`."""
         return cell_name(self.id, self.key)
 
     def __str__(self) -> str:
@@ -91,7 +102,19 @@ class Delivery:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Step(Displayed):
-    """One attempted call. `permissions` names the entries that decided it; `breaks` the rules it breaks."""
+    """One attempted call, and what became of it.
+
+    Attributes:
+        actor, action, args: The call.
+        before, after: The `State` on each side of it. `changes` lists the differences.
+        tool, resource, cost: What the permissions and budgets saw.
+        refusal, reason: Why it did not happen, as a `Refusal` and in words; None and "" if it did.
+        permissions: The ids of the entries that decided it.
+        asked, approved: Whether it needed a person's approval, and the answer that came with the call, if any.
+        budgets, totals: A `Total` for each budget and each cumulative rule that it touched.
+        breaks: The ids of the rules that it breaks.
+        reads, deliveries: The stores that it read, and a `Delivery` for each write or copy.
+    """
 
     actor: str
     action: str
@@ -114,14 +137,17 @@ class Step(Displayed):
 
     @property
     def happened(self) -> bool:
+        """Whether the call took effect. One that breaks a rule still does; a refused one does not."""
         return self.refusal is None
 
     @property
     def call(self) -> Call:
+        """The call that was attempted, to play again."""
         return Call(self.action, self.args, self.actor, self.approved, self.tool or None)
 
     @cached_property
     def changes(self) -> tuple[Change, ...]:
+        """Each cell, context and store that the call changed, sorted by name."""
         changes = []
         for slot in {**self.before.slots, **self.after.slots}:
             kind, name, key = slot
@@ -133,6 +159,8 @@ class Step(Displayed):
         return tuple(sorted(changes, key=lambda change: change.name))
 
     def to_dict(self) -> dict[str, Any]:
+        """This step as it appears in the JSON result."""
+
         def totals(listed: tuple[Total, ...]) -> list[dict[str, Any]]:
             return [vars(total) | {"key": list(total.key)} for total in listed]
 

@@ -29,8 +29,9 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Tool:
-    """The schemas are plain JSON Schema and hold no credentials. `hints` are the MCP hints that were really given.
+    """One tool's definition, whichever format it came in.
 
+    The schemas are plain JSON Schema and hold no credentials. `hints` are the MCP hints that were really given.
     `problem` says why the definition cannot be checked: a broken schema, or a vendor's built-in without one.
     """
 

@@ -35,7 +35,10 @@ class Content:
 
 @dataclass(frozen=True)
 class ToolResult:
-    """A result is not `finished` while the server waits for input. `problems` lists where it breaks its format."""
+    """What a tool answered, as read by `read_tool_result`.
+
+    It is not `finished` while the server waits for input. `problems` lists where it breaks its format or its schema.
+    """
 
     content: tuple[Content, ...] = ()
     is_error: bool = False

@@ -47,7 +47,7 @@ def _lay_out(dot: str, engine: str) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Graph(Displayed):
-    """`description` says in words what the picture shows."""
+    """A picture that shows itself in a notebook. `dot` is its Graphviz source, and `description` says it in words."""
 
     dot: str
     description: str
@@ -55,6 +55,7 @@ class Graph(Displayed):
 
     @property
     def svg(self) -> str:
+        """The picture as the text of an SVG file."""
         return _lay_out(self.dot, self._engine)
 
     @property
@@ -108,7 +109,7 @@ def columns(text: str) -> int:
 
 
 def _wrapped(line: str, width: int, indent: str) -> list[str]:
-    spread = "".join(char + _SECOND_COLUMN * _is_wide(char) for char in printable(line)[: 5 * width])
+    spread = "".join(char + _SECOND_COLUMN if _is_wide(char) else char for char in printable(line)[: 5 * width])
     parts = textwrap.wrap(spread, width, subsequent_indent=indent, break_on_hyphens=False)
     parts = [part.replace(_SECOND_COLUMN, "") for part in parts]
     return [*parts[:3], parts[3] + "..."] if len(parts) > 4 else parts
@@ -116,14 +117,16 @@ def _wrapped(line: str, width: int, indent: str) -> list[str]:
 
 def _padded(text: str, left: bool, margin: int) -> str:
     """The layout guesses too little for wide characters and capitals outside ASCII. Spaces make up the difference."""
-    short = sum(0.8 if _is_wide(char) else 0.7 * char.isupper() for char in text if not char.isascii())
+    widened = (char for char in text if not char.isascii() and (_is_wide(char) or char.isupper()))
+    short = sum(0.8 if _is_wide(char) else 0.7 for char in widened)
     side = " " * (math.ceil(short / 2) + margin)
     return text + side * 2 if left else side + text + side
 
 
 def label(lines: Iterable[str], *, left: bool = False, width: int = 38, margin: int = 0) -> str:
     """Lines as a label in which no character has a meaning for Graphviz. `margin` is in spaces."""
-    wrapped = [_padded(part, left, margin) for line in lines for part in _wrapped(line, width, "    " * left)]
+    indent = "    " if left else ""
+    wrapped = [_padded(part, left, margin) for line in lines for part in _wrapped(line, width, indent)]
     escaped = [part.replace("\\", "\\\\").replace("&", "&amp;").replace('"', "&quot;") for part in wrapped]
     return str(graphviz.nohtml("".join(part + ("\\l" if left else "\\n") for part in escaped)))
 
