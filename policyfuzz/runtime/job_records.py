@@ -1,0 +1,272 @@
+"""Find the jobs in a file, a folder or Python data, and the calls of each, as they were recorded."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from policyfuzz.base.diagnostics import Diagnostic, Location
+from policyfuzz.base.errors import ProjectError, UsageError
+from policyfuzz.base.suggestions import suggest
+from policyfuzz.formats.tools.calls import RecordedCall, read_call
+from policyfuzz.formats.tools.credentials import redact
+from policyfuzz.formats.tools.sources import load, members
+from policyfuzz.formats.transcripts import Unread, read_transcript, vocabulary
+from policyfuzz.language.reading import read_file, read_text
+from policyfuzz.language.source import KeyPath
+from policyfuzz.simulator.session import as_call
+from policyfuzz.simulator.steps import Call, Step
+
+_LINES = (".jsonl", ".ndjson")
+_SUFFIXES = (".json", ".yaml", ".yml", *_LINES)
+_JOB_KEYS = ("name", "description", "calls", "assume", "actor")
+_CALL_KEYS = {"action", "tool", "name", "args", "arguments", "actor", "approved"}
+# What a saved step or a log says about a call's outcome. Any other key may hold arguments, so it is refused.
+_OUTCOME_KEYS = {"resource", "cost", "permissions", "asked", "changes", "budgets", "totals", "breaks", "refusal"}
+_OUTCOME_KEYS |= {"reason", "reasons", "decision", "id", "result", "output", "time", "timestamp"}
+_TRANSCRIPT_KEYS = vocabulary.HISTORY_KEYS | vocabulary.ALTERNATIVE_KEYS | vocabulary.PART_KEYS
+_TRANSCRIPT_KEYS |= {"request", "response", "message", "output", "function", "functionCall", "toolUse", "toolCalls"}
+_SHAPES = "a job is a list of calls, such as [read_file, {tool: send, args: {to: team}}], or a transcript"
+
+
+@dataclass(frozen=True)
+class Spot:
+    """A path into a file, or into Python data if `file` is None."""
+
+    file: Path | None
+    path: KeyPath = ()
+
+    def at(self, step: str | int) -> Spot:
+        return Spot(self.file, (*self.path, step))
+
+    def error(self, message: str, hint: str = "") -> ProjectError:
+        return ProjectError(Diagnostic(redact(message), self._location(), hint))
+
+    def _location(self) -> Location:
+        if self.file is None:
+            return Location("<jobs>")
+        if self.file.suffix.lower() not in _LINES:  # the line is not quoted, since it may hold a credential
+            return replace(read_file(self.file).source.locate(self.path), source_line="")
+        if not self.path:
+            return Location(str(self.file))
+        numbers = [number for number, line in enumerate(read_text(self.file).split("\n"), 1) if line.strip()]
+        return Location(str(self.file), numbers[int(self.path[0])], 1)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One recorded call. `action` is set only if the record names one of the model's, and not just a tool."""
+
+    call: RecordedCall
+    spot: Spot
+    action: str = ""
+    actor: str | None = None
+
+
+@dataclass(frozen=True)
+class Record:
+    """One job. `assume` and `actor` stand in for what its calls leave out."""
+
+    name: str
+    spot: Spot
+    entries: tuple[Entry, ...]
+    assume: Mapping[str, Any] = field(default_factory=dict)
+    actor: str | None = None
+
+
+class RecordReader:
+    """`tools` holds the project's names. `warn` is told of each file in a folder that is not read."""
+
+    def __init__(self, tools: Collection[str], warn: Callable[[str], None]) -> None:
+        self.tools, self.warn = tools, warn
+
+    def read(self, source: object) -> Iterator[Record]:
+        if isinstance(source, str | os.PathLike):
+            yield from self._path(Path(source))
+        elif isinstance(source, list | tuple) and source and all(map(self._is_path, source)):
+            for each in source:
+                yield from self._path(Path(each))
+        else:
+            yield from self._jobs(load(source, _as_data)[0], "job", Spot(None))
+
+    def _is_path(self, value: object) -> bool:
+        if isinstance(value, str):
+            return value not in self.tools and (value.lower().endswith(_SUFFIXES) or os.path.isdir(value))
+        return isinstance(value, os.PathLike)
+
+    def _path(self, path: Path) -> Iterator[Record]:
+        if not os.path.isdir(path):
+            yield from self._jobs(load(path)[0], path.stem, Spot(path))
+            return
+        files = list(self._files_in(path))
+        if not files:
+            hint = f"jobs are read from files that end in {', '.join(_SUFFIXES)}"
+            raise ProjectError(Diagnostic("this folder holds no jobs", Location(str(path)), hint))
+        for file in files:
+            yield from self._jobs(load(file)[0], file.relative_to(path).with_suffix("").as_posix(), Spot(file))
+
+    def _files_in(self, folder: Path) -> Iterator[Path]:
+        try:
+            paths = sorted(each for each in folder.iterdir() if not each.name.startswith("."))
+        except OSError as error:
+            raise ProjectError(Diagnostic(f"cannot read the folder: {error.strerror}", Location(str(folder)))) from None
+        for path in paths:
+            if path.is_dir() and not path.is_symlink():
+                yield from self._files_in(path)
+            elif path.suffix.lower() in _SUFFIXES:
+                yield path
+            else:
+                self.warn(f"{path} was not read: jobs are files that end in {', '.join(_SUFFIXES)}")
+
+    def _jobs(self, data: Any, name: str, spot: Spot) -> Iterator[Record]:
+        if isinstance(data, dict) and "jobs" in data and data.keys() <= {"jobs", "version", "description"}:
+            data, spot = data["jobs"], spot.at("jobs")
+        if not data:
+            raise spot.error("there are no jobs here", _SHAPES)
+        if self._names_jobs(data):
+            for key, each in data.items():
+                yield self._job(each, key, spot.at(key))
+        elif self._lists_jobs(data):
+            for index, each in enumerate(data):
+                if self._names_jobs(each):
+                    yield from self._jobs(each, name, spot.at(index))
+                else:
+                    yield self._job(each, f"{name} {index + 1}" if len(data) > 1 else name, spot.at(index))
+        else:
+            yield self._job(data, name, spot)
+
+    def _is_call(self, value: object) -> bool:
+        """In our own spelling, as against a provider's."""
+        if not isinstance(value, dict):
+            return isinstance(value, str)
+        if value.keys() & {"type", "role", "calls"}:
+            return False
+        if isinstance(value.get("tool"), str) or isinstance(value.get("action"), str):
+            return True
+        if isinstance(value.get("name"), str):
+            return "actor" in value or value.keys() <= _CALL_KEYS
+        return self._is_short_call(value)
+
+    def _is_short_call(self, value: dict[str, Any]) -> bool:
+        """`tool: {argument: value}`. The tool may be mistyped, so any key counts that no transcript has."""
+        if len(value) != 1:
+            return False
+        [(key, arguments)] = value.items()
+        if not isinstance(arguments, dict | None):
+            return False
+        inner = members(arguments).keys()
+        if "calls" in inner or "messages" in inner:
+            return False
+        is_foreign = members(value).keys() & (_TRANSCRIPT_KEYS | vocabulary.RESULT_KEYS) or inner & {"role", "type"}
+        return key in self.tools or not is_foreign
+
+    def _is_call_list(self, value: object) -> bool:
+        if not isinstance(value, list) or not value:
+            return False
+        is_ours = any(isinstance(each, str) or (self._is_call(each) and "name" not in each) for each in value)
+        has_messages = any(isinstance(each, dict) and each.keys() & {"role", "type"} for each in value)
+        return all(map(self._is_call, value)) or (is_ours and not has_messages)
+
+    def _lists_jobs(self, value: object) -> bool:
+        if not isinstance(value, list) or any(map(self._is_call, value)):
+            return False
+        if any(isinstance(each, list) or "calls" in members(each) for each in value):
+            return True
+        # Requests that stand between their responses are one conversation.
+        return all(map(self._is_whole_job, value))
+
+    def _is_whole_job(self, value: object) -> bool:
+        if not isinstance(value, dict) or not value:
+            return False
+        has_conversation = "messages" in value or "contents" in value
+        return (
+            has_conversation or self._is_call_list(value.get("steps")) or all(map(self._is_call_list, value.values()))
+        )
+
+    def _names_jobs(self, value: object) -> bool:
+        if not isinstance(value, dict) or not value or value.keys() & {"calls", "steps"}:
+            return False
+        if all(map(self._is_call_list, value.values())):
+            return True
+        is_transcript = members(value).keys() & _TRANSCRIPT_KEYS
+        return not is_transcript and all(isinstance(each, list | dict | None) for each in value.values())
+
+    def _job(self, data: Any, name: str, spot: Spot) -> Record:
+        if not (isinstance(data, dict) and "calls" in data):
+            return Record(name, spot, self._entries(data, name, spot))
+        for key in data.keys() - set(_JOB_KEYS):
+            raise spot.at(key).error(f"the job {name!r} has the unknown key {key!r}", suggest(key, _JOB_KEYS))
+        name, assume, actor = str(data.get("name") or name), data.get("assume") or {}, data.get("actor")
+        if not isinstance(assume, dict) or not isinstance(actor, str | None):
+            raise spot.error(f"in the job {name!r}, 'assume' must be a mapping and 'actor' a name")
+        return Record(name, spot, self._entries(data["calls"], name, spot.at("calls")), assume, actor)
+
+    def _entries(self, data: Any, name: str, spot: Spot) -> tuple[Entry, ...]:
+        if isinstance(data, dict) and self._is_call_list(data.get("steps")):  # a saved trace or witness
+            data, spot = data["steps"], spot.at("steps")
+        if self._is_call_list(data):
+            found = [self._entry(each, spot.at(index)) for index, each in enumerate(data)]
+        elif self._is_call(data):
+            found = [self._entry(data, spot)]
+        else:
+            found = list(self._transcript(data, name, spot)) if data else []
+        entries = tuple(each for each in found if each)
+        if not entries:
+            raise spot.error(f"the job {name!r} makes no call", f"remove it, or add its calls: {_SHAPES}")
+        return entries
+
+    def _entry(self, value: Any, spot: Spot) -> Entry | None:
+        """None for a call that a person refused, which is no part of the work."""
+        if isinstance(value, str):
+            return Entry(RecordedCall(value), spot)
+        if not isinstance(value, dict):
+            raise spot.error("this is not a call", _SHAPES)
+        if not self._is_call(value):
+            return Entry(read_call(value), spot)
+        if not any(isinstance(value.get(key), str) for key in ("tool", "action", "name")):
+            [(tool, arguments)] = value.items()
+            value = {"tool": tool, "args": arguments}
+        for key in sorted(value.keys() - _CALL_KEYS - _OUTCOME_KEYS):
+            raise spot.at(key).error(f"a call has no key {key!r}", "its arguments go under 'args'")
+        if "args" in value and "arguments" in value:
+            raise spot.error("the call gives its arguments twice", "keep 'args' or 'arguments'")
+        if isinstance(value.get("arguments"), str):
+            parsed = read_call({"name": "call", "arguments": value["arguments"]})
+            value = value if parsed.problem else value | {"arguments": parsed.arguments}
+        try:
+            call = as_call({key: each for key, each in value.items() if key in _CALL_KEYS})
+        except UsageError as error:
+            raise spot.error(str(error)) from None
+        if call.approved is False:
+            return None
+        return Entry(RecordedCall(call.tool or call.action, call.args), spot, call.action, call.actor)
+
+    def _transcript(self, data: Any, name: str, spot: Spot) -> Iterator[Entry]:
+        if not isinstance(data, list | dict):
+            raise spot.error(f"{name!r} is not a job", _SHAPES)
+        try:
+            found = read_transcript(data, self.tools)
+        except ProjectError as error:
+            problem = error.diagnostics[0]
+            raise spot.error(f"in the job {name!r}, {problem.message}", f"{problem.hint}; {_SHAPES}") from None
+        for each in found:
+            if isinstance(each, Unread):
+                hint = "remove that part, or write the job as a list of calls"
+                raise spot.error(f"the job {name!r} cannot be read in full: {each.reason}", hint)
+            if not each.declined:
+                yield Entry(each.call, spot)
+
+
+def _as_data(value: Any) -> object:
+    """A call, a step, or what holds steps: a trace or a witness."""
+    if isinstance(value, Step):
+        value = value.call
+    if isinstance(value, Call):
+        return vars(value) | {"args": dict(value.args)}
+    steps = getattr(value, "steps", None)
+    if isinstance(steps, tuple) and all(isinstance(each, Step) for each in steps):
+        return [_as_data(each) for each in steps]
+    return None
