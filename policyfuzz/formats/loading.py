@@ -13,7 +13,7 @@ from policyfuzz.base.errors import ProjectError
 from policyfuzz.base.examples import SANDBOX
 from policyfuzz.base.files import PathLike, real_path
 from policyfuzz.base.journal import require_whole
-from policyfuzz.base.suggestions import suggest
+from policyfuzz.base.suggestions import closest, suggest
 from policyfuzz.formats.permissions import recognised
 from policyfuzz.language.building import ENFORCEMENT, MODEL, POLICY, SECTIONS, build_documents
 from policyfuzz.language.reading import Document, from_python, parse_text, read_file, read_text
@@ -134,7 +134,8 @@ def load_spec(paths: Sequence[PathLike], permissions: PathLike | None = None, sa
 
 def _missing(path: Path) -> Diagnostic:
     try:
-        hint = suggest(path.name, os.listdir(path.parent))
+        neighbours = os.listdir(path.parent)
     except (OSError, ValueError):
-        hint = ""
-    return Diagnostic("no such file or folder", Location(str(path)), hint if hint.startswith("did") else "")
+        neighbours = []
+    hint = suggest(path.name, neighbours) if closest(path.name, neighbours) else ""
+    return Diagnostic("no such file or folder", Location(str(path)), hint)

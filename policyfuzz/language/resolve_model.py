@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from policyfuzz.base.suggestions import suggest
+from policyfuzz.base.suggestions import closest, suggest
 from policyfuzz.language import caps, schema
 from policyfuzz.language.expressions import ACTOR
 from policyfuzz.language.frozen import FrozenMap
@@ -278,8 +278,8 @@ def _range_type(text: str, known: Iterable[str]) -> Type:
     found = _RANGE.fullmatch(text)
     if not found:
         schema.refuse_curly_quotes(text)
-        hint = suggest(text, known)
-        raise ShapeError(f"has unknown type {text!r}", hint if hint.startswith("did") else _TYPE_HINT)
+        names = list(known)
+        raise ShapeError(f"has unknown type {text!r}", suggest(text, names) if closest(text, names) else _TYPE_HINT)
     if any(fraction and fraction.strip(".0") for fraction in (found[2], found[4])):
         raise ShapeError(f"must have whole numbers, not {text}", "use minor units, such as cents")
     low, high = schema.as_integer(int(found[1])), schema.as_integer(int(found[3]))

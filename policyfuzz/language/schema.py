@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError, WithJsonSchema
 
-from policyfuzz.base.suggestions import suggest
+from policyfuzz.base.suggestions import closest, suggest
 from policyfuzz.language import caps
 from policyfuzz.language.reading import SMART_QUOTE_HINT
 from policyfuzz.language.source import Place, Problems
@@ -340,16 +340,17 @@ def read_shape(shape: type[S], data: object, place: Place, owner: str, problems:
         key = next((step for step in reversed(path) if isinstance(step, str)), "")
         subject = f"{key!r} of {owner}" if key else owner
         if fault["type"] == "extra_forbidden":
-            hint = suggest(key, (shape if len(path) == 1 else PatternShape).model_fields)
-            meant.add(hint)
-            if len(path) == 1 and hint.startswith("did"):
-                mended.setdefault(hint.split("'")[1], mended.pop(key))
-            if fault["input"] is None and not hint.startswith("did"):
+            known = (shape if len(path) == 1 else PatternShape).model_fields
+            intended, hint = closest(key, known), suggest(key, known)
+            meant.add(intended)
+            if len(path) == 1 and intended:
+                mended.setdefault(intended, mended.pop(key))
+            if fault["input"] is None and not intended:
                 hint = "inside YAML's { }, put quotes around a value that holds a comma"
             hint = SMART_QUOTE_HINT if re.search("[\u201c\u201d]", key) else hint
             problems.error(place.at(*path), f"{owner} has unknown key {key!r}", hint, key=True)
         elif fault["type"] == "missing":
-            if f"did you mean {key!r}?" not in meant:
+            if key not in meant:
                 problems.error(place.at(*path[:-1]), f"{owner} needs the key {key!r}", key=True)
         elif fault["type"] == "literal_error":
             options = re.findall("'([^']*)'", fault["ctx"]["expected"])
