@@ -48,15 +48,16 @@ def _guarded(stream: TextIO | None, harmless: type[OSError]) -> TextIO:
 def guard_streams() -> None:
     """Keep the exit code when a reader goes away or a message cannot be shown. A full disk is still an error.
 
-    This sits beneath click, which would turn a closed pipe into exit code 1, the code of a finding.
+    This sits beneath click, which would turn a closed pipe into exit code 1, the code of a finding, and end the
+    command before it had written its files. click also raises on a character that a Latin-1 stream cannot hold.
     """
     sys.stdout = _guarded(sys.stdout, BrokenPipeError)
     sys.stderr = _guarded(sys.stderr, OSError)
 
 
 def show(text: str, *, as_utf8: bool = False) -> None:
-    """Print to standard output."""
-    if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+    """Print to standard output. click drops the colour where that is no terminal. `as_utf8` is for file formats."""
+    if not as_utf8 and not os.environ.get("NO_COLOR"):
         pattern = rf"^Result: ({'|'.join(_COLOURS)})$"
         text = re.sub(pattern, lambda line: click.style(line[0], fg=_COLOURS[line[1]], bold=True), text, flags=re.M)
     click.echo(text.removesuffix("\n").encode() if as_utf8 else text.removesuffix("\n"))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import codecs
 import copy
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +15,6 @@ from policyfuzz.language.source import KeyPath
 
 # Editing an anchored value also changes its aliases, which the next round puts back. Two rounds are the rule.
 _ROUNDS = 8
-_ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 
 
 class Patch:
@@ -91,8 +92,9 @@ class Patch:
 
 def encode_like(stored: bytes, stored_text: str, text: str) -> bytes:
     """`text` in the encoding, and with the byte-order mark, that turn `stored_text` into `stored`."""
-    for encoding in _ENCODINGS:
-        for mark in ("", "\ufeff"):
-            if (mark + stored_text).encode(encoding) == stored:
-                return (mark + text).encode(encoding)
-    return text.encode()
+    encoding = json.detect_encoding(stored)
+    if stored.decode(encoding) != stored_text:  # a file of ours, which is written afresh
+        return text.encode()
+    if stored.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):  # Python would write its own byte order
+        return ("\ufeff" + text).encode(f"{encoding}-be")
+    return text.encode(encoding)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import numbers
 import re
@@ -18,12 +17,6 @@ from policyfuzz.base.errors import ProjectError
 from policyfuzz.language import caps, sizing
 from policyfuzz.language.source import SPAN_DEPTH, KeyPath, Place, Problems, Section, Source, Spans, json_spans
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _INTEGER = re.compile(r"[-+]?(0|[1-9](_?[0-9]){0,99})")
 _FRACTION = re.compile(r"[-+]?((0|[1-9](_?[0-9])*)(\.[0-9]+([eE][-+]?[0-9]+)?|[eE][-+]?[0-9]+)|\.[0-9]+)")
 _WORDS = {"": None, "~": None} | {
@@ -62,7 +55,7 @@ def _refuse(message: str, where: Location, hint: str = "") -> ProjectError:
 
 
 def read_text(path: Path, max_bytes: int = caps.FILE_BYTES) -> str:
-    """The text of a file in UTF-8 or UTF-16, with or without a byte-order mark."""
+    """The text of a file in UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
     where = Location(str(path))
     try:
         with path.open("rb") as file:
@@ -71,9 +64,7 @@ def read_text(path: Path, max_bytes: int = caps.FILE_BYTES) -> str:
         raise _refuse(f"cannot read the file: {getattr(error, 'strerror', None) or error}", where) from None
     if len(raw) > max_bytes:
         raise _refuse(f"the file is larger than the limit of {max_bytes >> 20} MiB", where)
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in raw[:2]:
-        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
+    encoding = json.detect_encoding(raw)
     try:
         return raw.decode(encoding)
     except UnicodeDecodeError as error:
