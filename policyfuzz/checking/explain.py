@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import assert_never
 
-from policyfuzz.base.text import join_words
+from policyfuzz.base.text import join_words, plural
 from policyfuzz.checking.hops import hops_of
 from policyfuzz.language import spec as rules
 from policyfuzz.language.expressions import ACTOR, ALWAYS, Node, evaluate
@@ -70,7 +70,7 @@ def _passed(spec: Spec, steps: Sequence[Step]) -> str:
     )
     text = f"; {subject} passed {join_words(entry for step in steps for entry in step.permissions)}"
     asked = [str(number) for number, step in enumerate(steps, 1) if step.asked]
-    return text + (f"; a person approved step{'s' * (len(asked) > 1)} {join_words(asked)}" if asked else "")
+    return text + (f"; a person approved {plural(len(asked), 'step')} {join_words(asked)}" if asked else "")
 
 
 def _values(root: Node, names: dict[str, Value], state: State) -> str:
@@ -101,7 +101,7 @@ def _cumulative(rule: rules.CumulativeLimit, steps: Sequence[Step]) -> list[str]
         f" {'by' if name == ACTOR else 'for'} {value_text(v)}" for name, v in zip(rule.keys, final.key, strict=True)
     )
     if rule.field is None:
-        what = f"{actions} was called {final.after} time{'s' * (final.after != 1)}{scope}, above {rule.limit}"
+        what = f"{actions} was called {final.after} {plural(final.after, 'time')}{scope}, above {rule.limit}"
     else:
         amounts = [total.after - total.before for _, total in counted]
         terms = [str(amount) for amount in amounts]

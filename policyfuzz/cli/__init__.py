@@ -1,4 +1,11 @@
-"""The command line. Commands import what they need when they run, so that --help and version stay instant."""
+"""The command line. Commands import what they need when they run, so that --help and version stay instant.
+
+A command parses its flags, calls the library, prints, and returns its exit code. The *deadline* is one time limit for
+the whole command, and the *watchdog* enforces it on work that has no checkpoints.
+
+Start at `run` below, which turns every failure into an exit code. `options.py` has the flags that commands share, and
+`console.py` does the printing.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +19,7 @@ import click
 
 from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError, PolicyFuzzError, ProjectError
-from policyfuzz.base.text import printable
+from policyfuzz.base.text import plural, printable
 from policyfuzz.cli import checking, evidence, importing, projects, repairing
 from policyfuzz.cli.console import guard_streams
 from policyfuzz.cli.deadline import UNDECIDED, Deadline, cut_off_message, watchdog
@@ -58,7 +65,7 @@ def run(arguments: Sequence[str] | None = None, deadline: Deadline | None = None
         error.show()
     except ProjectError as error:
         errors = sum(each.severity == "error" for each in error.diagnostics)
-        click.echo(f"{error}\n{errors} error{'s' * (errors != 1)}", err=True)
+        click.echo(f"{error}\n{errors} {plural(errors, 'error')}", err=True)
     except (click.Abort, KeyboardInterrupt):
         click.echo(cut_off_message(Code.INTERRUPTED), err=True)
         return UNDECIDED

@@ -10,7 +10,7 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.base.examples import PACKS, example_files
 from policyfuzz.base.files import write_new_folder
 from policyfuzz.base.journal import recover, write_together
-from policyfuzz.base.text import printable
+from policyfuzz.base.text import plural, printable
 from policyfuzz.cli.console import show
 from policyfuzz.cli.options import PATH, project_options
 
@@ -56,9 +56,7 @@ def validate(paths: tuple[Path, ...], permissions: Path | None, sandbox: bool) -
         show(str(warning))
     sizes = {"action": spec.model.actions, "permission": spec.permissions or (), "budget": spec.budgets}
     sizes |= {"rule": spec.rules, "goal": spec.goals, "warning": spec.warnings}
-    show(
-        "Valid: " + ", ".join(f"{len(items)} {noun}{'s' * (len(items) != 1)}" for noun, items in sizes.items() if items)
-    )
+    show("Valid: " + ", ".join(f"{len(items)} {plural(len(items), noun)}" for noun, items in sizes.items() if items))
     for note in spec.notes:
         show(note)
     return 0

@@ -97,7 +97,7 @@ class Type:
         if isinstance(self.values, range):
             return f"{self.low}..{self.high}"
         shown = [value_text(value) for value in self.values[:8]]
-        return "[" + ", ".join(shown + ["..."] * (self.size > 8)) + "]"
+        return "[" + ", ".join(shown) + (", ...]" if self.size > 8 else "]")
 
 
 def more_combinations_than(limit: int, types: Iterable[Type]) -> bool:

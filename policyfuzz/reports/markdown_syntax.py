@@ -20,7 +20,7 @@ def _fence(content: str, least: int) -> str:
 
 def code(value: str) -> str:
     value = printable(value)
-    fence, pad = _fence(value, 1), " " * ("`" in value)
+    fence, pad = _fence(value, 1), " " if "`" in value else ""
     return f"{fence}{pad}{value}{pad}{fence}" if value else ""
 
 
@@ -50,4 +50,5 @@ def fold(summary: str, blocks: Iterable[str], *, opened: bool = False) -> str:
     """`summary` is plain text. It stands in HTML, where Markdown's code spans mean nothing."""
     words = [(html.escape(word, quote=False), _ACTIVE.search(word)) for word in printable(summary).split()]
     title = " ".join(f"<code>{word}</code>" if active else word for word, active in words)
-    return "\n\n".join([f"<details{' open' * opened}><summary>{title}</summary>", *filter(None, blocks), "</details>"])
+    tag = "<details open>" if opened else "<details>"
+    return "\n\n".join([f"{tag}<summary>{title}</summary>", *filter(None, blocks), "</details>"])

@@ -125,7 +125,8 @@ def _result(result: Result) -> Iterator[str]:
             folded = set(reachable if len(reachable) > _SHOWN_GOALS else ())
             rows = [(each.status, key, wording.summary(each)) for key, each in checks.items() if key not in folded]
             yield from indented(columns(rows))
-            yield from [f"  REACHABLE  {count(len(folded), 'goal')}: {join_words(reachable, 3)}"] * bool(folded)
+            if folded:
+                yield f"  REACHABLE  {count(len(folded), 'goal')}: {join_words(reachable, 3)}"
     yield ""
     yield f"Result: {wording.outcome(result)}"
     yield f"  {result.verdict}: {wording.headline(result)}"

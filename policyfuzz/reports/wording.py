@@ -194,13 +194,13 @@ def comparison_headline(comparison: Comparison) -> str:
 
 def comparison_notices(comparison: Comparison) -> list[Notice]:
     others = comparison.other_differences
-    return notices(comparison.after) + [Notice("note", f"These differ too: {join_words(others)}.")] * bool(others)
+    return notices(comparison.after) + ([Notice("note", f"These differ too: {join_words(others)}.")] if others else [])
 
 
 def _pattern(pattern: entries.Pattern) -> str:
     return (
         " or ".join(pattern.actions[:6])
-        + " or ..." * (len(pattern.actions) > 6)
+        + (" or ..." if len(pattern.actions) > 6 else "")
         + ("" if pattern.when.text == "true" else f" when {pattern.when.text}")
     )
 
@@ -217,9 +217,8 @@ def meaning(entry: entries.Rule | entries.Goal) -> str:
             return f"Never {entry.when.text}"
         case entries.CumulativeLimit():
             what = f"total {entry.field}" if entry.field else "number"
-            return f"The {what} of {_pattern(entry.pattern)} stays at most {entry.limit}" + f" for each {keys}" * bool(
-                keys
-            )
+            scope = f" for each {keys}" if keys else ""
+            return f"The {what} of {_pattern(entry.pattern)} stays at most {entry.limit}{scope}"
         case entries.SensitiveDataFlow():
             steered = f" together with {entry.influenced_by}" if entry.influenced_by else ""
             return f"{entry.label} never reaches {join_words(entry.to) or 'an external store'}{steered}"
@@ -228,10 +227,12 @@ def meaning(entry: entries.Rule | entries.Goal) -> str:
             return f"{who} all of {join_words(entry.capabilities)}"
         case entries.SequenceRestriction():
             unless = f", unless {_pattern(entry.unless)} comes between" if entry.unless else ""
-            return "Never " + ", then ".join(map(_pattern, entry.sequence)) + f" for one {keys}" * bool(keys) + unless
+            return (
+                "Never " + ", then ".join(map(_pattern, entry.sequence)) + (f" for one {keys}" if keys else "") + unless
+            )
         case entries.ApprovalRequired():
             approval = f"an earlier {_pattern(entry.approved_by)}" if entry.approved_by else "a person's approval"
-            return f"{_pattern(entry.pattern)} needs {approval}" + f" for the same {keys}" * bool(keys)
+            return f"{_pattern(entry.pattern)} needs {approval}" + (f" for the same {keys}" if keys else "")
         case _:
             assert_never(entry)
 
@@ -311,7 +312,8 @@ def exposure(result: Result, rule_id: str) -> list[Notice]:
 
 def draft_headline(draft: Draft) -> str:
     sizes = f"{count(len(draft.spec.model.actions), 'tool')} from {count(len(draft.servers), 'server')}"
-    return f"{sizes}; {len(draft.unreviewed)} unreviewed" + ", so nothing can be VERIFIED yet" * bool(draft.unreviewed)
+    consequence = ", so nothing can be VERIFIED yet" if draft.unreviewed else ""
+    return f"{sizes}; {len(draft.unreviewed)} unreviewed{consequence}"
 
 
 def draft_notices(draft: Draft) -> list[Notice]:
@@ -340,12 +342,14 @@ def execution_notices(execution: Execution) -> list[Notice]:
     found = [Notice("mismatch", str(each)) for each in execution.mismatches[:12]]
     if len(execution.mismatches) > 12:
         found.append(Notice("mismatch", f"{len(execution.mismatches) - 12:,} more, all of them in the JSON"))
-    return found + [Notice("observed", join_words(execution.observed, 12))] * bool(execution.observed)
+    if execution.observed:
+        found.append(Notice("observed", join_words(execution.observed, 12)))
+    return found
 
 
 def conformance_notices(outcome: Conformance) -> list[Notice]:
     tried = f"{count(outcome.calls, 'call')} in {count(outcome.runs, 'run')} with seed {outcome.seed}"
-    found = [Notice("tried", f"{tried}; the model refuses {outcome.refused:,} of them")] * bool(outcome.runs)
+    found = [Notice("tried", f"{tried}; the model refuses {outcome.refused:,} of them")] if outcome.runs else []
     if outcome.disagreement is not None:
         return found + execution_notices(outcome.disagreement)
     listed = (("observed", outcome.observed), ("never happened", outcome.never_happened))

@@ -21,10 +21,12 @@ def draw(result: Result) -> Graph:
     caption = (
         "New states at each depth"
         + (f", {stride} depths to a bar" if stride > 1 else "")
-        + " (log scale)" * logarithmic
+        + (" (log scale)" if logarithmic else "")
     )
     searches = result.stats["searches"]
-    title = [caption, *[f"added over {searches:,} searches"] * (searches > 1)] if bars else ["No states were listed"]
+    title = [caption] if bars else ["No states were listed"]
+    if bars and searches > 1:
+        title.append(f"added over {searches:,} searches")
     graph = canvas(layout="neato", label=label(title, width=80), labelloc="t")
     text = {"shape": "plain", "style": "", "fontcolor": LINE, "fontsize": "9"}
     for position, (depth, count) in enumerate(bars.items()):

@@ -59,7 +59,10 @@ def _node(model: Model, group: tuple[str, ...], hops: list[Hop]) -> dict[str, st
     store = model.stores.get(group[0])
     held = sorted(frozenset[str]().union(*map(model.initial_labels, group)))
     lines = [group[0]] if len(group) == 1 else [count(len(group), "store" if store else "actor"), f"such as {group[0]}"]
-    lines += [f"holds {join_words(held, 3)}"] * bool(held) + ["(external)"] * bool(store and store.external)
+    if held:
+        lines.append(f"holds {join_words(held, 3)}")
+    if store and store.external:
+        lines.append("(external)")
     look = {"shape": "cylinder", "style": "filled"} if store else {"fillcolor": "#e6edfb"}
     look |= {"color": RED, "penwidth": "2"} if any(group[0] in hop[:2] for hop in hops) else {}
     return {"label": label(lines, width=26)} | look | (HARM if hops and group[0] == hops[-1].target else {})
@@ -76,7 +79,7 @@ def _path_alone(model: Model, witness: Witness, hops: list[Hop], steering: list[
     beside = [place for place in dict.fromkeys(place for hop in steering for place in hop[:2]) if place not in names]
     names |= {place: f"n{number}" for number, place in enumerate(beside)}
     others = len(model.actors) + len(model.stores) - len(names)
-    note = "Only the path of the leak is drawn." + f" Stores and actors off it: {others:,}." * bool(others)
+    note = "Only the path of the leak is drawn." + (f" Stores and actors off it: {others:,}." if others else "")
     graph = canvas(nodesep="0.3", ranksep="0.4", **caption(*key, note))
     snake(graph, [_node(model, (place,), hops) for place in path], [_arrow(witness, hop, _LEAK) for hop in hops], 4)
     for place in beside:
@@ -97,7 +100,7 @@ def draw(spec: Spec, witness: Witness | None) -> Graph:
         hops = hops_of(rule.label, witness.steps, rule)
         if rule.influenced_by:
             steering = [hop for hop in hops_of(rule.influenced_by, witness.steps, rule) if hop not in hops]
-        key = [f"Thick arrows carry {rule.label}" + f"; dashed ones carry {rule.influenced_by}" * bool(steering) + "."]
+        key = [f"Thick arrows carry {rule.label}" + (f"; dashed ones carry {rule.influenced_by}." if steering else ".")]
     flows = list(dict.fromkeys(_flows(spec)))
     leak = f"The leak: {witness.explanation}. " if witness and hops else ""
     permitted = join_words([f"{source} -> {target} ({tool})" for source, target, tool in flows], 30)

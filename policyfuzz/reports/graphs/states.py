@@ -52,7 +52,7 @@ def _facts(state: State) -> list[str]:
         else:
             fact = f"{_HISTORY.get(kind, '')} {cell_name(name, key)} = {shown}".strip()
         facts.append((kind not in ("cell", "labels"), fact))  # the model's own state before what the rules remember
-    return [fact for _, fact in sorted(facts)[:5]] + [f"and {len(facts) - 5} more"] * (len(facts) > 5)
+    return [fact for _, fact in sorted(facts)[:5]] + ([f"and {len(facts) - 5} more"] if len(facts) > 5 else [])
 
 
 def _levels(start: State, moves: Callable[[State], list[Step]], most: int, widest: int) -> list[list[State]]:
@@ -73,8 +73,10 @@ def _arrow(steps: list[Step]) -> dict[str, str]:
     if len(steps) == 1:
         text = [steps[0].action, *(f"{name}={value_text(value)}" for name, value in steps[0].args.items())]
     else:
-        text = [*actions[:2], *["..."] * (len(actions) > 2), f"({len(steps)} calls)"]
-    text += ["if a person approves"] * all(step.asked for step in steps)
+        text = [*actions[:2], "..."] if len(actions) > 2 else actions
+        text.append(f"({len(steps)} calls)")
+    if all(step.asked for step in steps):
+        text.append("if a person approves")
     return {"label": edge_label(text)} | ({"color": RED, "fontcolor": RED} if steps[0].breaks else {})
 
 
@@ -109,7 +111,7 @@ def draw(spec: Spec, max_states: int) -> Graph:
                 edges[name, names[step.after]].append(step)
             elif not step.breaks:
                 boxes[name] |= FOLDED
-    notes = [f"A sample of {len(names)} states. Dashed ones lead to more, where rules may break."] * (not whole)
+    notes = [] if whole else [f"A sample of {len(names)} states. Dashed ones lead to more, where rules may break."]
     if len(edges) > max(_MOST_EDGES, len(boxes) - 1):
         first = {target: (source, target) for source, target in reversed(edges) if target != "s0"}
         edges = {ends: steps for ends, steps in edges.items() if first.get(ends[1]) == ends}
@@ -127,4 +129,4 @@ def draw(spec: Spec, max_states: int) -> Graph:
             graph.edge(*ends, **_arrow(steps))
     broken = [rule for rule, name in rules.items() if name in boxes]
     extent = f"{'All' if whole else 'A sample of'} {len(names)} states that can be reached without breaking a rule"
-    return Graph(graph.source, extent + f". One more call can break: {', '.join(broken)}" * bool(broken))
+    return Graph(graph.source, f"{extent}. One more call can break: {', '.join(broken)}" if broken else extent)
