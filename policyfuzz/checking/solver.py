@@ -104,7 +104,7 @@ class Solver:
 
     def slicer(self, system: System) -> Slicer:
         if id(system) not in self._slicers:
-            if self._fixed is None:
+            if self._fixed is None:  # the careless system has every question's paths, so its constants hold in all
                 self._fixed = constants(self.compiled.careless, self.compiled.spend)
             self._slicers[id(system)] = Slicer(system, self._fixed, self.compiled.spend)
         return self._slicers[id(system)]
@@ -181,6 +181,7 @@ class Solver:
         explorations = tuple(exploration for _, exploration in results)
         shortest = all(is_shortest for _, is_shortest in found)
         proofs = sum(isinstance(outcome, Proof) for outcome, _ in results)
+        # What needs all slices is out of reach if one is. What needs any is out of reach only if each is.
         if proofs >= (1 if plan.needs == "all" else len(plan.slices)):
             return Answer(proven=True, explorations=explorations)
         if plan.needs == "all":

@@ -48,6 +48,13 @@ def survey(
     *,
     patient: bool = False,
 ) -> Survey:
+    """Answer each topic, in up to three rounds.
+
+    A loose question has every real path, so its proof stands, and so does a path that the simulator confirms. If the
+    simulator rejects the path, the strict question is asked. It has only real paths, so a proof of it says nothing,
+    and its path is known to be shortest only if it is as short as the loose one. What is still open then is asked once
+    more of a patient compiler, which may list the rule's keys and so need neither variant.
+    """
     topics = topics_of(spec) if topics is None else topics
     preference = Preference(settings)
     try:

@@ -24,24 +24,32 @@ _SURELY_LISTABLE = 2 * 10**9  # possible states times calls
 
 
 def _turns(system: System, targets: Sequence[Target]) -> Iterator[tuple[EngineName, float, int | None]]:
-    """The engine, the share of the remaining work that it may use, and a cap on that."""
+    """The engine, the share of the remaining work that it may use, and a cap on that.
+
+    No answer rests on this order or these figures, only the time that it takes: each engine is sound by itself, and one
+    that runs out of work gives up. Which engine suits a system cannot be told beforehand, so each gets a capped turn
+    before any gets a long one. A turn starts afresh, which is why the turns are few and grow quickly.
+    """
     moves = [*system.moves, *(move for target in targets for move in target.last_moves)]
     widths = [each.bits for each in system.variables]
     widths += [(each[-1] - each[0]).bit_length() for move in moves for each in move.params if isinstance(each, range)]
     likely: EngineName
     other: EngineName
+    # Diagrams pay for every bit of a number, and Z3 does not; Z3 is the slower on many small flags.
     likely, other = ("arithmetic", "symbolic") if max(widths, default=0) > _WIDE_BITS else ("symbolic", "arithmetic")
-    yield "explicit", 1, SECOND // 25
+    yield "explicit", 1, SECOND // 25  # a small slice ends here, before another engine's library is loaded
     if system.bits < 40 and sum(move.calls for move in moves) << system.bits <= _SURELY_LISTABLE:
+        # Listing is bounded here, so after one quick try for a short cut it gets a long turn early.
         yield likely, 1 / 4, SECOND // 10
         yield "explicit", 1 / 2, None
     yield likely, 1 / 2, 3 * SECOND
     yield "explicit", 1 / 8, SECOND // 2
     yield other, 1 / 4, 2 * SECOND
+    # The long turns. Each takes only a share of what is left, so that a wrong guess does not starve the others.
     yield likely, 2 / 5, None
     yield "explicit", 3 / 5, None
     yield other, 3 / 4, None
-    yield "fuzz", 1, None
+    yield "fuzz", 1, None  # last, since it can neither prove nor show a path to be shortest
 
 
 def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:

@@ -1,1 +1,12 @@
-"""The plain reference meaning of a project, one call at a time."""
+"""The plain reference meaning of a project, one call at a time.
+
+It shares no code with the compiler or the engines and takes none of their shortcuts, so it can judge them: every path
+that they find is replayed here.
+
+A *call* is an actor, an action and arguments. A *step* records what became of it: it *happened*, or it has a
+*refusal* and changed nothing. A *state* holds everything that is true between two calls, each fact in a *slot*; that
+includes the *history* that rules and goals remember. A *delivery* is the labels that a call writes to a store. The
+approver refuses an asked call if it would break one of the rules that they *mind*.
+
+Start at `attempt` in `semantics.py`, then read `history.py`. `session.py` is the simulator as users hold it.
+"""

@@ -83,6 +83,7 @@ class Compiler:
         return [dict(zip(fixed, values, strict=True)) for values in choices]
 
     def _picking_arguments(self, action: Action) -> set[str]:
+        """The arguments worth fixing. Only speed depends on this: one left a parameter is compiled case by case."""
         rules, budgets = self.rules[action.id], self.budgets[action.id]
         patterns = [pattern for rule in rules for pattern in patterns_of(rule)]
         patterns += [pattern for goal in self.goals[action.id] for pattern in goal.workflow]
@@ -174,6 +175,7 @@ class Compiler:
         resets = call.matches(budget.reset_by)
         fits = [call.affordable]
         for key, agrees in encoding.cases([call.names.get(name) for name in budget.per], list(budget.per.values())):
+            # A call that would pass the limit does not happen, so no total is ever above it.
             number = encoding.number(("spent", budget.id, key), 0, budget.limit, 0)
             total = t.add(encoding.read(number), charge)
             fits.append(t.or_(t.not_(agrees), t.at_most(total, budget.limit)))

@@ -18,7 +18,12 @@ LISTED_RANGE = 64
 
 
 def must_watch(rule: Rule, patient: bool) -> bool:
-    """A rule with too many keys to list follows one value of them, chosen freely at the start."""
+    """A rule with too many keys to list follows one value of them, chosen freely at the start.
+
+    The history of one value never depends on that of another, and a breach is a breach for some one value. The search
+    starts from every choice, so it meets each breach, at the same depth, in the run that watches that value. Only the
+    approver needs all the histories at once: see `Question` for what is done about that.
+    """
     types = keys_of(rule).values()
     wide_range = any(isinstance(each.values, range) and each.size > LISTED_RANGE for each in types)
     count = math.prod(each.size for each in types)
@@ -60,7 +65,7 @@ def compile_rule(rule: Rule, call: CallFamily) -> None:
     breaks = _monitor(rule, call)
     if breaks != t.FALSE:
         call.breaks[rule.id] = breaks
-        if rule.id in call.watching:
+        if rule.id in call.watching:  # `breaks` is exact for the watched value, and for a call that cannot break it
             call.watched[rule.id] = t.or_(next(_cases(rule, call))[1], t.not_(call.matches(_breaking_pattern(rule))))
 
 
@@ -114,7 +119,9 @@ def _cumulative(rule: rules.CumulativeLimit, call: CallFamily) -> Term:
     for key, agrees in _cases(rule, call):
         number = call.encoding.number(("total", rule.id, key), 0, rule.limit + 1, 0)
         total = t.add(call.encoding.read(number), amount)
-        call.assign(number, t.and_(matches, agrees), t.minimum(total, rule.limit + 1))  # all beyond is alike
+        # The loader refuses a field that could be negative, so a total past the limit stays past it. Only this rule
+        # reads the total, and only to compare it with the limit, so limit + 1 can stand for all that is beyond.
+        call.assign(number, t.and_(matches, agrees), t.minimum(total, rule.limit + 1))
         breaks.append(t.and_(matches, agrees, t.not_(t.at_most(total, rule.limit))))
     return t.any_of(breaks)
 

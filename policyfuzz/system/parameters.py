@@ -1,4 +1,8 @@
-"""Shrink the parameters of a move without changing where it can lead."""
+"""Shrink the parameters of a move without changing where it can lead.
+
+A value is dropped only if the guard refuses it in every state, or if a value that stays does the same in every state.
+The guard keeps its tests, so leaving too many values costs time and nothing else.
+"""
 
 from __future__ import annotations
 
@@ -48,6 +52,7 @@ def narrow(move: Move) -> Narrowed | None:
         domains[number] = _representatives(domains[number], points)
     written = frozenset[int]().union(*map(t.params_of, values))
     for numbers, tests in _groups(move.guard):
+        # No update reads these parameters and their tests read no state, so one solution is as good as any other.
         stateless = not any(map(t.variables_of, tests)) and written.isdisjoint(numbers)
         if stateless and math.prod(size_of(domains[number]) for number in numbers) <= _SOLVED_BY_TRYING:
             choices = (
@@ -106,7 +111,11 @@ def _only_compared(*terms: Term) -> dict[int, list[int]]:
 
 
 def _representatives(domain: Domain, points: list[int]) -> Domain:
-    """One value for each stretch of a range that the comparisons cannot tell apart."""
+    """One value for each stretch of a range that the comparisons cannot tell apart.
+
+    `x <= c` changes its answer only at c + 1, and `x == c` only at c and c + 1. So each stretch starts at one of those
+    or at the start of the range. Nothing else reads the parameter, so all values of a stretch lead to the same state.
+    """
     if not isinstance(domain, range):
         return domain
     values = {domain[0], *points, *(point + 1 for point in points)}

@@ -35,6 +35,11 @@ class Question:
 
 
 class Compiled:
+    """A project as one system, `careless`, in which every asked call is approved. Each question starts from that.
+
+    An approver only ever adds to guards, so `careless` has every path of every question's system.
+    """
+
     def __init__(
         self,
         spec: Spec,
@@ -100,7 +105,11 @@ class Compiled:
         return call.breaks.get(rule_id, t.FALSE)
 
     def _minding(self, rule_ids: Sequence[str], *, strict: bool, own_rule: bool) -> System:
-        """The system in which the approver refuses asked calls that would break one of these rules."""
+        """The system in which the approver refuses asked calls that would break one of these rules.
+
+        `own_rule` says that the target is the breach of the one rule minded. `strict` also refuses every asked call
+        that might break a watched rule for another value, since its history is not known.
+        """
         moves = list(self.careless.moves)
         for index in self._asked:
             call = self.calls[index]
@@ -108,7 +117,9 @@ class Compiled:
             self.spend(1 + len(rule_ids) // 8)
             for rule_id in rule_ids:
                 condition = self._forbidden.get(rule_id, t.FALSE)
-                # Until a state rule is first broken, only a call that writes to its cells can break it.
+                # Until a state rule is first broken, only a call that writes to its cells can break it. A path to that
+                # breach ends there, so other calls need not test the rule, and slicing can leave its cells out of
+                # their guards' cones. A goal's path may go on through a broken state, so it gets no such shortcut.
                 if not (own_rule and rule_id in self._forbidden and t.variables_of(condition).isdisjoint(call.updates)):
                     refused.append(self._breaks(call, rule_id))
                 if strict and rule_id in call.watched:
@@ -128,6 +139,7 @@ class Compiled:
 
     def rule(self, rule: Rule, *, strict: bool = False) -> Question:
         system = self._minding([rule.id], strict=strict, own_rule=True) if self._asked else self.careless
+        # The approver would refuse an asked call that breaks the rule, so the last call must be an unasked one.
         lasts = [
             (index, t.and_(self._guards[index], t.not_(self.calls[index].asked), self.calls[index].breaks[rule.id]))
             for index in self._mentions["rule", rule.id]
@@ -165,6 +177,7 @@ class Compiled:
         return self._question(self.careless, t.FALSE, lasts)
 
     def any_call(self) -> Question:
+        """If no call is possible at the start then the state never changes, so only the first call matters."""
         return replace(self._question(self.careless, t.FALSE, enumerate(self._guards)), first_call=True)
 
     def action_happens(self, action: str) -> Question:

@@ -2,6 +2,10 @@
 
 Every reduction here keeps both the answer and the length of the shortest path, and a path in a slice is a path in the
 whole system.
+
+A *cone* is closed: it holds whatever is read by the guard of a move that writes to it, or by the value written. So such
+a move can be made in the slice exactly when it can in the whole system, and does the same to the cone. Any other move
+leaves the cone as it was, so taking it out of a path gives a shorter path that meets the target too.
 """
 
 from __future__ import annotations
@@ -58,7 +62,11 @@ def unsliced(system: System, target: Target) -> Plan:
 
 
 def constants(system: System, spend: Spend) -> dict[int, Term]:
-    """Variables that keep their initial value: assume that all do, and release each that some move could change."""
+    """Variables that keep their initial value: assume that all do, and release each that some move could change.
+
+    A move is looked at again whenever something that it reads is released. So at the end, no move changes a variable
+    that is left while all of those have their initial values, and by induction they have them in every reachable state.
+    """
     fixed: dict[int, Term] = {n: each.initial for n, each in enumerate(system.variables) if each.initial is not None}
     readers = defaultdict(list)
     for index, move in enumerate(system.moves):
@@ -137,6 +145,12 @@ class Slicer:
         return cone
 
     def plan(self, target: Target) -> Plan:
+        """Split the target where that makes the searches smaller.
+
+        Independent parts of an `and` cannot help or hinder each other and no move serves two, so their shortest paths,
+        one after the other, are a shortest path to all. An `or` is first met when one of its parts is, so its parts
+        need not be independent, and whether to split it is a matter of speed alone.
+        """
         self.spend(sum(move.size for move in target.last_moves) // 2)
         condition = self.simplify(target.condition)
         lasts = [
@@ -208,7 +222,7 @@ class Slicer:
         written = (number for index in indexes for number, _ in self.moves[index].updates if number in cone)
         position = {number: new for new, number in enumerate(dict.fromkeys([*written, *sorted(cone)]))}
         rename = t.Substitution({number: self._read(number, new) for number, new in position.items()})
-        distinct: dict[Move, tuple[int, Narrowed]] = {}
+        distinct: dict[Move, tuple[int, Narrowed]] = {}  # of moves that do the same to the cone, one is enough
         for index in indexes:
             move = self.moves[index]
             self.spend(move.size)

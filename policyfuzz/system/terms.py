@@ -2,6 +2,9 @@
 
 A term is a plain `int` or an interned `Op`, so equal terms are the same object. The constructors fold constants and
 use each term's bounds, which is what lets a permission that never matches vanish from the system.
+
+That is sound as long as each variable and parameter stays within the bounds that it was made with. A move's guard must
+therefore keep its updates in range, and a substitution may only put in a term whose value is within those bounds.
 """
 
 from __future__ import annotations

@@ -1,6 +1,7 @@
 """Other people's permission files, in one table. To add a format, write its module and add a row.
 
 A format is either *detected*, so that its files load like a project's own, or *named* by a command of its own.
+Start at `FORMATS`; `lab.py` is an example of the first sort and `ifixai.py` of the second.
 """
 
 from __future__ import annotations

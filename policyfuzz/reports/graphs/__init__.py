@@ -1,1 +1,7 @@
-"""Pictures, as DOT that is laid out without a system Graphviz."""
+"""Pictures, as DOT that is laid out without a system Graphviz.
+
+A *canvas* is an empty graph with the shared look. A *snake* is a chain of boxes folded into rows, so that it fits a
+page. A *hop* is one move of a label between two holders.
+
+Start at `drawing.py`. Each of the other files draws one kind of picture.
+"""
