@@ -1,0 +1,116 @@
+"""The places in CONTRIBUTING's guide that mypy cannot see. Each test fails when an addition leaves one out."""
+
+import dataclasses
+import functools
+import importlib
+import pkgutil
+import re
+from typing import get_args
+
+import pytest
+from support import ROOT, project
+from support.generate import valid_project
+
+from policyfuzz import engines
+from policyfuzz.engines.table import ENGINES
+from policyfuzz.formats import permissions
+from policyfuzz.formats.tools import providers
+from policyfuzz.language import schema, spec
+from policyfuzz.repair.edits import KINDS
+from policyfuzz.reports.wording import meaning
+
+
+@functools.cache
+def generated():
+    return [valid_project(f"kinds {seed}").spec for seed in range(200)]
+
+
+def generated_rules():
+    return [rule for each in generated() for rule in each.rules.values()]
+
+
+def keys_of_kind(kind):
+    return set(schema.RULE_SHAPES[kind].model_fields) - {"kind", *schema.RuleEntryShape.model_fields}
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+
+
+def table_row(name, first_cell):
+    return "".join(re.findall(rf"^\| `{first_cell}` \|.*", page(name), re.MULTILINE))
+
+
+def patterns_in(value):
+    if isinstance(value, spec.Pattern):
+        return [value]
+    return [pattern for item in value for pattern in patterns_in(item)] if isinstance(value, tuple) else []
+
+
+def test_every_rule_class_and_shape_is_in_its_union_under_the_same_kind():
+    assert set(spec.RuleEntry.__subclasses__()) == set(get_args(spec.Rule))
+    assert set(schema.RuleEntryShape.__subclasses__()) == set(get_args(schema.RuleShape))
+    assert sorted(rule.kind for rule in get_args(spec.Rule)) == sorted(schema.RULE_SHAPES)
+
+
+@pytest.mark.parametrize("kind", schema.RULE_SHAPES)
+def test_the_generator_writes_every_key_of_every_rule_kind(kind):
+    written = {key for each in generated() for rule in each.to_dict()["rules"] if rule["kind"] == kind for key in rule}
+
+    assert keys_of_kind(kind) <= written, "teach tests/support/generate.py, or no engine is compared on it"
+
+
+@pytest.mark.parametrize("kind", schema.RULE_SHAPES)
+def test_the_manual_lists_every_key_of_every_rule_kind(kind):
+    assert {kind, *keys_of_kind(kind)} <= set(re.findall(r"`(\w+)`", table_row("format.md", kind)))
+
+
+def test_a_rule_gives_up_its_patterns_and_keys_whatever_its_fields_are_called():
+    for rule in generated_rules():
+        held = patterns_in(tuple(getattr(rule, field.name) for field in dataclasses.fields(rule)))
+
+        assert set(map(id, spec.patterns_of(rule))) == set(map(id, held)), rule.kind
+        assert spec.keys_of(rule) == getattr(rule, "keys", {}), rule.kind
+
+
+def test_every_rule_can_be_put_in_words():
+    assert all(meaning(rule) for rule in generated_rules())
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_every_engine_in_the_table_finds_a_breach_and_is_described(engine):
+    rule = {"id": "twice", "kind": "cumulative_limit", "action": "pay", "limit": 1}
+
+    result = project(actions={"pay": {}}, rules=[rule]).check(engine=engine)
+
+    assert len(result.witness("twice").steps) == 2
+    assert engine == "auto" or table_row("how-it-works.md", engine)
+
+
+def test_every_module_that_searches_is_in_the_table_of_engines():
+    names = [module.name for module in pkgutil.iter_modules(engines.__path__)]
+    searching = {name for name in names if hasattr(importlib.import_module(f"policyfuzz.engines.{name}"), "search")}
+
+    assert searching == set(ENGINES)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_manual_lists_every_kind_of_edit(kind):
+    assert table_row("repair.md", kind)
+
+
+def test_every_permission_module_is_in_the_table_of_formats():
+    used = {part.__module__ for each in permissions.FORMATS.values() for part in vars(each).values() if part}
+
+    assert used == {f"{permissions.__name__}.{module.name}" for module in pkgutil.iter_modules(permissions.__path__)}
+
+
+def test_the_manual_names_every_provider():
+    assert set(providers.FORMATS) <= set(re.findall(r"`([\w-]+)`", page("tool-formats.md")))
+
+
+def test_the_manual_lists_exactly_the_imports_that_go_upward():
+    def upward(text):
+        return set(re.findall(r"policyfuzz\.[\w.]+ -> policyfuzz\.[\w.*]+", text))
+
+    assert upward(page("how-it-works.md")) == upward((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
