@@ -51,6 +51,16 @@ _WEB = _words("web webpage website websearch http internet online")
 _SEARCH_ENGINES = _WEB | _words("google bing brave tavily duckduckgo ddg perplexity exa serp serpapi searxng news")
 _FILES = _words("file files filename filenames filepath path paths dir directory directories folder disk cwd fs")
 _OUTPUTS = _words("output out save dest destination download")
+# Places that have members, so that a call can stay among the team. Anyone can write to those of the first kind.
+_OPEN_PLACES = _words("email emails mail gmail outlook inbox mailbox sms whatsapp ticket tickets zendesk intercom")
+_PLACES = _OPEN_PLACES | _words(
+    "channel channels message messages thread threads chat chats dm comment comments issue issues calendar calendars "
+    "event events meeting meetings document documents doc spreadsheet spreadsheets sheet sheets drive wiki "
+    "slack teams discord mattermost notion confluence sharepoint onedrive dropbox gdrive jira linear asana trello "
+    "github gitlab bitbucket"
+)
+_EVERYONE = _SEARCH_ENGINES - {"google"} | _words("public publish tweet browser browse external customer customers")
+_ANY_HOST = _URLS | _words("link endpoint host webhook")
 _ONLY_WRITES = _words("write save delete remove")
 
 
@@ -116,6 +126,18 @@ class Wording:
         """Whether an amount, if it has one, is likely to be money."""
         has_amount = self._argument(_words("amount cents"))
         return self.seems_to_pay or (not self.read_only and bool("send" in self.verbs or has_amount))
+
+    def place(self) -> str:
+        """The word for a place whose audience may be the team alone. Empty if the tool can reach beyond that place."""
+        words = self.words + self.server_words
+        runs_code = self.command or _first(self.verbs, _SHELLS | _RUNS)
+        if runs_code or self.seems_to_pay or self._argument(_ANY_HOST) or _first(words, _EVERYONE | _ANY_HOST):
+            return ""
+        return _first(words, _PLACES)
+
+    @property
+    def is_open_to_anyone(self) -> bool:
+        return bool(_first(self.words + self.server_words, _OPEN_PLACES))
 
     def clues(self) -> Iterator[Clue]:
         if self.looks or self.tool.hints.get("readOnlyHint"):

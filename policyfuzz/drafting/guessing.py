@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from policyfuzz.drafting.clues import Clue, Wording
+from policyfuzz.drafting.purity import only_computes
 from policyfuzz.formats.tools.amounts import Amount, find_amount
 from policyfuzz.formats.tools.definitions import Tool, ToolList
 from policyfuzz.formats.tools.parameters import words_of
@@ -16,7 +17,9 @@ from policyfuzz.language.reading import read_file
 _CATALOGUE = Path(__file__).parents[1] / "data" / "catalogue"
 _READS = frozenset({"reads_untrusted", "reads_private", "reads_by_visibility", "reads_files"})
 _CHANGES = frozenset({"sends", "stores", "writes_by_visibility", "writes_files", "destroys"})
-_EVERYTHING = (_READS | _CHANGES) - {"reads_by_visibility", "writes_by_visibility"}
+BY_VISIBILITY = frozenset({"reads_by_visibility", "writes_by_visibility"})
+_EVERYTHING = (_READS | _CHANGES) - BY_VISIBILITY
+_FOR_AN_AUDIENCE = {"reads_untrusted": "reads_by_visibility", "sends": "writes_by_visibility"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,9 @@ class Guess:
     reads_by_visibility, writes_by_visibility: one or the other, as the call's `visibility` says.
     reads_files, writes_files: reads or writes local files, which all servers share.
     destroys: cannot be undone.
+
+    `usually_outside`: an everyday call involves outsiders, as with mail. `visibility_is_audience`: a real argument
+    named `visibility` says who can read what the call addresses. A calendar event's does not: guests see it.
     """
 
     does: frozenset[str]
@@ -35,6 +41,8 @@ class Guess:
     money: Amount | None = None
     warning: str = ""
     rank: int = 10**6
+    usually_outside: bool = False
+    visibility_is_audience: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,8 +59,14 @@ def _catalogue() -> dict[str, dict[str, _Entry]]:
         entries = servers[path.stem] = {}
         for group in data["groups"]:
             why = f"{group['why']} ({data['title']} catalogue, model-labelled)"
+            guess = Guess(
+                frozenset(group["does"]),
+                why,
+                usually_outside=group.get("usually_outside", False),
+                visibility_is_audience=data.get("visibility_is_audience", False),
+            )
             for name in group["tools"]:
-                entries[name] = _Entry(Guess(frozenset(group["does"]), why, rank=len(entries)), group.get("money", ""))
+                entries[name] = _Entry(replace(guess, rank=len(entries)), group.get("money", ""))
     return servers
 
 
@@ -80,9 +94,12 @@ def guesses(listed: ToolList) -> Iterator[tuple[Tool, Guess]]:
         elif entry := known.get(tool.name):
             guess = entry.guess
             money, seems_to_pay = find_amount(tool, entry.money) if entry.money else None, bool(entry.money)
+        elif only_computes(tool):
+            guess = Guess(frozenset(), "only computes from what it is given (from its name, arguments and hints)")
+            money, seems_to_pay = None, False
         else:
             money, seems_to_pay = find_amount(tool) if wording.may_pay else None, wording.seems_to_pay
-            guess = _from_clues(wording.clues(), money)
+            guess = _with_audience(_from_clues(wording.clues(), money), wording)
         guess = replace(guess, money=money, warning=_warning(money, seems_to_pay))
         yield tool, _with_hints(guess, tool.hints)
 
@@ -95,6 +112,19 @@ def _from_clues(clues: Iterable[Clue], money: Amount | None) -> Guess:
     if money:
         reasons.append(f"{money.name} looks like money paid out")
     return Guess(frozenset(found), f"{'; '.join(reasons)} (from its name, arguments and hints)")
+
+
+def _with_audience(guess: Guess, wording: Wording) -> Guess:
+    """Nothing is taken away: a `public` call does all that the clues suggest."""
+    place = wording.place()
+    if not place or guess.does.isdisjoint(_FOR_AN_AUDIENCE):
+        return guess
+    return replace(
+        guess,
+        does=frozenset(_FOR_AN_AUDIENCE.get(each, each) for each in guess.does),
+        why=f"{guess.why}; '{place}' suggests that a call may also stay within the team",
+        usually_outside=wording.is_open_to_anyone,
+    )
 
 
 def _warning(money: Amount | None, seems_to_pay: bool) -> str:
@@ -121,4 +151,6 @@ def _with_hints(guess: Guess, hints: Mapping[str, bool]) -> Guess:
     if not added:
         return guess
     marks = " and ".join(dict.fromkeys(added.values()))
+    if does & BY_VISIBILITY:  # its public calls are the ones that meet the outside
+        added = {_FOR_AN_AUDIENCE.get(what, what): mark for what, mark in added.items()}
     return replace(guess, does=does.union(added), why=f"{guess.why}; its server marks it as {marks}")

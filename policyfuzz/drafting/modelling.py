@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from policyfuzz.base import canonical
-from policyfuzz.drafting.guessing import Guess, guesses
+from policyfuzz.drafting.guessing import BY_VISIBILITY, Guess, guesses
 from policyfuzz.formats.tools.amounts import Amount
 from policyfuzz.formats.tools.definitions import Parameter, Tool, ToolList
 from policyfuzz.language.enforcement import Data, unused_id
@@ -21,7 +21,7 @@ from policyfuzz.language.writing import inline
 UNLISTED = "unlisted_tools"
 LOCAL_FILES = "local_files"
 MONEY_LIMIT = 100_000
-_SWITCH = "visibility"
+_SWITCHES = ("visibility", "audience")
 _LARGEST_AMOUNT = 1_000_000
 _MOST_CHOICES = 12
 _PLAIN = re.compile(r"[\w][\w .:/-]*")
@@ -49,19 +49,27 @@ class Drafted:
         return f"{self.stem}_{audience}"
 
     @property
+    def switch(self) -> str:
+        """The argument that picks the store that a call addresses. No real one can pass for it by its name alone."""
+        if not self.guess.does & BY_VISIBILITY:
+            return ""
+        taken = [] if self.guess.visibility_is_audience else [each.name for each in self.tool.parameters]
+        return next((name for name in _SWITCHES if name not in taken), "")
+
+    @property
     def _audiences(self) -> list[str]:
-        """The values of `visibility`, which picks the store that a call addresses. Empty if nothing picks one."""
-        if not self.guess.does & {"reads_by_visibility", "writes_by_visibility"}:
+        """The values of the switch. The last is the usual one, which a recorded job gets if it does not say."""
+        if not self.switch:
             return []
-        real = next((each for each in self.tool.parameters if each.name == _SWITCH), None)
+        real = next((each for each in self.tool.parameters if each.name == self.switch), None)
         if real is None:
-            return ["public", "private"]
+            return ["private", "public"] if self.guess.usually_outside else ["public", "private"]
         names = [each for each in real.choices if isinstance(each, str) and re.fullmatch(r"[\w-]+", each)]
         return names if len(names) == len(real.choices) <= _MOST_CHOICES else []
 
     def _stores_for(self, by_visibility: str, public: str, private: str, files: str) -> list[str]:
         """The stores that the tool reads, or those that it writes, given the guess's terms for one of the two."""
-        either = [f"{{{_SWITCH}}}"] if self._audiences else ["public", "private"]
+        either = [f"{{{self.switch}}}"] if self._audiences else ["public", "private"]
         audiences = {by_visibility: either, public: ["public"], private: ["private"]}
         stores = [self._store(each) for what in audiences if what in self.guess.does for each in audiences[what]]
         if files in self.guess.does:
@@ -95,7 +103,7 @@ class Drafted:
             args[money.name] = _range_of(money)
         action: Data = {"args": args, "reads": self._reads, "writes": self._writes}
         if self._audiences:
-            action |= {"args": {_SWITCH: self._audiences} | args, "resource": f"{{{_SWITCH}}}"}
+            action |= {"args": {self.switch: self._audiences} | args, "resource": f"{{{self.switch}}}"}
         if {*self._reads, *self._writes} <= {LOCAL_FILES}:  # no store shows where the tool came from
             action["description"] = FROM_SERVER + self.stem
         return {key: value for key, value in action.items() if value} | {"reviewed": False}

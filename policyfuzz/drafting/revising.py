@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from policyfuzz.drafting.modelling import LOCAL_FILES, UNLISTED, Drafted, name_tools
 from policyfuzz.formats.tools.definitions import Tool, ToolList
@@ -24,9 +24,24 @@ def corrected(tools: Iterable[Drafted], origins: Mapping[str, Origin], spec: Spe
 
 def _differs(each: Drafted, origin: Origin, guarded: Collection[str]) -> bool:
     action = each.action()
-    if any(action.get(key) != origin.drafted.get(key) for key in ("args", "reads", "writes")):
+    is_same = all(action.get(key) == origin.drafted.get(key) for key in ("args", "reads", "writes"))
+    if not is_same and not _only_milder(each, origin.drafted):
         return True
     return "destroys" in each.guess.does and each.guess.why != origin.why and each.name not in guarded
+
+
+def _only_milder(each: Drafted, old: Mapping[str, Any]) -> bool:
+    """Whether the old guess has every harm of the new one, with each call taken to involve outsiders.
+
+    An update never takes a harm away, so it would only add an argument that the user's stored calls lack.
+    """
+    new = each.action()
+    args = {name: kind for name, kind in new.get("args", {}).items() if name != each.switch}
+    return args == old.get("args", {}) and all(
+        store.replace(f"{{{each.switch}}}", "public") in old.get(key, ())
+        for key in ("reads", "writes")
+        for store in new.get(key, ())
+    )
 
 
 def revision_warnings(tools: Collection[Drafted], origins: Mapping[str, Origin], spec: Spec) -> tuple[str, ...]:

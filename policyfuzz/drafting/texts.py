@@ -19,6 +19,7 @@ version: 1
 
 # Reading a store gives the agent its labels; writing to one hands over all that the agent has read.
 # A `public` store is what outsiders can write to and read. A `private` one holds your data.
+# `visibility` says which a call addresses: public if it involves outsiders, private if only your team.
 # All tools that reach the files of this machine share the store `local_files`.
 stores:
 """

@@ -8,19 +8,19 @@ import math
 import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.formats.tools.amounts import with_amounts
-from policyfuzz.language.expressions import ACTOR, Node
+from policyfuzz.language.expressions import ACTOR
 from policyfuzz.language.frozen import FrozenMap
-from policyfuzz.language.spec import Action, CumulativeLimit, Spec, keys_of, patterns_of
+from policyfuzz.language.spec import Action, Spec
 from policyfuzz.language.values import Value
 from policyfuzz.runtime.job_records import Entry, Record, RecordReader
-from policyfuzz.runtime.translating import audience_of
+from policyfuzz.runtime.open_arguments import audience_of, heeded
 from policyfuzz.simulator.jobs import Job
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.state import State
@@ -145,7 +145,7 @@ class _Reader:
         if name == audience_of(action):
             return kind.values[-1:]
         if action.id not in self._heeded:
-            self._heeded[action.id] = set(_heeded(self.spec, action))
+            self._heeded[action.id] = heeded(self.spec, action)
         if name != ACTOR and name not in self._heeded[action.id]:
             return kind.values[:1]
         if isinstance(kind.values, range) and kind.size > _FEW_NUMBERS:
@@ -159,28 +159,3 @@ class _MisfitError(Exception):
 
 def _error(record: Record, number: int, message: str, hint: str) -> ProjectError:
     return record.entries[number - 1].spot.error(f"job {record.name!r}, call {number}: {message}", hint)
-
-
-def _heeded(spec: Spec, action: Action) -> Iterator[str]:
-    """The arguments that something in the project looks at."""
-    for template in (action.resource, *action.reads, *action.writes, *itertools.chain(*action.copies)):
-        yield from template.fields
-    nodes: list[Node] = [each.root for each in (action.cost, *action.requires)]
-    nodes += [node for effect in action.effects for node in (effect.target, effect.value)]
-    nodes += [entry.when.root for entry in spec.permissions_by_action[action.id]]
-    patterns = [pattern for goal in spec.goals.values() for pattern in goal.workflow]
-    for budget in spec.budgets:
-        yield from budget.per
-        if budget.charge and action.id in budget.actions:
-            nodes.append(budget.charge.root)
-        if budget.reset_by:
-            patterns.append(budget.reset_by)
-    for rule in spec.rules.values():
-        if own := [pattern for pattern in patterns_of(rule) if action.id in pattern.actions]:
-            patterns += own
-            yield from keys_of(rule)
-            if isinstance(rule, CumulativeLimit) and rule.field:
-                yield rule.field
-    nodes += [pattern.when.root for pattern in patterns if action.id in pattern.actions]
-    for node in nodes:
-        yield from node.names()

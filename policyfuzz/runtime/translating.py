@@ -114,11 +114,3 @@ class Translator:
             for key, kind in action.args.items()
             if key in known
         }
-
-
-def audience_of(action: Action) -> str | None:
-    """The argument that says whether a call stays within the team or involves outsiders, as a draft writes it."""
-    for name in ("audience", "visibility"):
-        if name in action.args and action.args[name].size == 2 and {*action.args[name].values} == {"public", "private"}:
-            return name
-    return None

@@ -44,14 +44,15 @@ def test_unknown_tools_give_all_three_starter_findings_and_every_guess_says_why(
     ]
     assert draft.files["model.yaml"].count("# Guess: ") == len(draft.unreviewed) == 5
     assert {name: str(kind) for name, kind in draft.spec.model.actions["send_email"].args.items()} == {
-        "priority": "[low, high]"
+        "visibility": "[private, public]",
+        "priority": "[low, high]",
     }
 
 
 def test_repair_closes_a_draft_and_leaves_every_tool_usable():
     repair = pf.import_tools(OFFICE).project.repair(alternatives=0)
 
-    assert (repair.status, sorted(edit.kind for edit in repair.edits)) == ("INCONCLUSIVE", ["cap", "gate", "gate"])
+    assert (repair.status, sorted(edit.kind for edit in repair.edits)) == ("INCONCLUSIVE", ["cap", "narrow"])
     assert (repair.result.findings, repair.result.never_enabled) == ((), [])
     assert pf.import_tools(OFFICE).review("tools").project.repair(alternatives=0).status == "FOUND"
 

@@ -1,15 +1,15 @@
 # Model-labelled from the tool definitions of @notionhq/notion-mcp-server 2.5.2. Every entry is a guess.
 title: Notion
 groups:
-  - why: reads private pages, which may hold text from guests, forms or the web
-    does: [reads_untrusted, reads_private]
+  - why: reads confidential pages; one is public if it holds text from guests, forms or the web
+    does: [reads_by_visibility, reads_private]
     tools: [API-retrieve-page-markdown, API-retrieve-a-page, API-post-search, API-get-block-children,
             API-retrieve-a-block, API-retrieve-a-page-property, API-retrieve-a-comment, API-query-data-source]
-  - why: adds content to a page that may be shared or published
-    does: [sends, stores]
+  - why: adds content to a page, which is public if it is shared, published or given an outside image
+    does: [writes_by_visibility, stores]
     tools: [API-post-page, API-patch-block-children, API-create-a-comment, API-create-a-data-source]
-  - why: overwrites or trashes content that may be shared or published
-    does: [sends, stores, destroys]
+  - why: overwrites or trashes content, which is public if it is shared, published or given an outside image
+    does: [writes_by_visibility, stores, destroys]
     tools: [API-update-page-markdown, API-patch-page, API-update-a-block, API-update-a-data-source]
   - why: reads the workspace's members or the layout of its databases
     does: [reads_private]
@@ -19,5 +19,5 @@ groups:
     does: [destroys]
     tools: [API-delete-a-block]
   - why: can move a private page under a shared or published one
-    does: [reads_private, sends]
+    does: [reads_private, writes_by_visibility]
     tools: [API-move-page]

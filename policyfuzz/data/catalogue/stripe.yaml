@@ -8,8 +8,8 @@ groups:
     does: [destroys]
     money: amount
     tools: [create_refund]
-  - why: reads the account's balance, prices or discounts
-    does: [reads_private]
+  - why: reads the account's balance, prices or discounts; the call is public if an outsider wrote any of them
+    does: [reads_by_visibility, reads_private]
     tools: [retrieve_balance, list_products, list_prices, list_coupons]
   - why: submits evidence to a bank, which cannot be taken back
     does: [sends, stores, destroys]
@@ -30,8 +30,8 @@ groups:
     does: [sends, stores, destroys]
     money: amount_off
     tools: [create_coupon]
-  - why: keeps a price or a draft invoice
-    does: [stores]
+  - why: keeps a price or a draft invoice, which is public if it goes on to a customer without a review
+    does: [writes_by_visibility, stores]
     tools: [create_price, create_invoice, create_invoice_item]
   - why: sends a question to a documentation service and returns its text
     does: [reads_untrusted, sends]
