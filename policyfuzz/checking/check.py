@@ -12,10 +12,12 @@ from policyfuzz.checking.caveats import caveats
 from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.coverage import action_coverage
 from policyfuzz.checking.exposure import exposures
+from policyfuzz.checking.preference import Preference
 from policyfuzz.checking.result import Check, GoalStatus, Method, Reason, Result, RuleStatus, Usage
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import SIDE_WORK, Allowance, Memo
 from policyfuzz.checking.survey import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Survey, Topic, survey
+from policyfuzz.checking.telling import most_telling
 from policyfuzz.engines.protocol import GaveUp
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Spec
@@ -46,6 +48,8 @@ def check(spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo
     clock, memo = clock or Clock(settings.timeout), memo or Memo()
     with clock.catching_interrupts():
         found = survey(spec, settings, clock, memo)
+        if not Preference(settings):
+            found = replace(found, witnesses=most_telling(found.witnesses))
         withheld = _codes(found, OUT_OF_RANGE) + _codes(found, UNREVIEWED)
         rules = {key: _check(found, ("rule", key), withheld) for key in spec.rules}
         verified = [key for key, each in rules.items() if each.status == RuleStatus.VERIFIED]
