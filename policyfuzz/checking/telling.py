@@ -163,8 +163,8 @@ def _calls_like(step: Step, actions: Iterable[Action]) -> Iterator[tuple[Action,
         choices = []
         for name, kind in action.args.items():
             same = [step.args[name]] if step.args.get(name) in kind else []
-            values = list(dict.fromkeys([*same, *kind.values[:_CALLS_PER_ACTION]]))
-            choices.append(values if name in picking else values[:1])
+            tried = list(dict.fromkeys([*same, *kind.values[:_CALLS_PER_ACTION]]))
+            choices.append(tried if name in picking else tried[:1])
         for values in itertools.islice(itertools.product(*choices), _CALLS_PER_ACTION):
             yield action, Call(action.id, FrozenMap(dict(zip(action.args, values, strict=True))), step.actor)
 

@@ -187,7 +187,7 @@ class RecordReader:
         )
 
     def _names_jobs(self, value: object) -> bool:
-        if not isinstance(value, dict) or not value or value.keys() & {"calls", "steps"}:
+        if not isinstance(value, dict) or not value or "calls" in value or _has_steps_for_calls(value):
             return False
         if all(map(self._is_call_list, value.values())):
             return True
@@ -195,6 +195,8 @@ class RecordReader:
         return not is_transcript and all(isinstance(each, list | dict | None) for each in value.values())
 
     def _job(self, data: Any, name: str, spot: Spot) -> Record:
+        if isinstance(data, dict) and _has_steps_for_calls(data):
+            data = {"calls" if key == "steps" else key: each for key, each in data.items()}
         if not (isinstance(data, dict) and "calls" in data):
             return Record(name, spot, self._entries(data, name, spot))
         for key in data.keys() - set(_JOB_KEYS):
@@ -258,6 +260,10 @@ class RecordReader:
                 raise spot.error(f"the job {name!r} cannot be read in full: {each.reason}", hint)
             if not each.declined:
                 yield Entry(each.call, spot)
+
+
+def _has_steps_for_calls(job: dict[str, Any]) -> bool:
+    return "calls" not in job and job.keys() - set(_JOB_KEYS) == {"steps"}
 
 
 def _as_data(value: Any) -> object:

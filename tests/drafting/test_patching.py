@@ -196,7 +196,7 @@ def test_confirming_a_tool_does_not_confirm_one_that_merges_it(run):
 
 def test_an_update_keeps_the_comments_in_a_block_list(run):
     pf.import_tools([FIRST[4]], output="d")
-    stores = ['"tools_{visibility}"', "tools_private"]
+    stores = ["'tools_{visibility}'", "tools_private"]
     block = "writes:" + "".join(f"\n      - {store}  # agreed with legal" for store in stores)
     replace_in("d/model.yaml", f"writes: [{', '.join(stores)}]", block)
 

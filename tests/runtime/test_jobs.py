@@ -44,6 +44,7 @@ def read(source, **options):
         [{"pay": {"amount": 40}}],
         [{"tool": "mail", "approved": False}, {"pay": {"amount": 40}}],
         {"calls": ["pay"], "assume": {"amount": 40}},
+        {"steps": ["pay"], "assume": {"amount": 40}},
         PROJECT.simulator().replay([pf.Call("pay", {"amount": 40})]),
         json.loads(PROJECT.simulator().replay([pf.Call("pay", {"amount": 40})]).to_json()),
         MESSAGES,
@@ -56,6 +57,10 @@ def test_every_spelling_of_a_job_reads_alike_alone_in_a_list_and_under_a_name(jo
     assert read([job, job]) == {"job 1": PAY, "job 2": PAY}
     assert read({"lunch": job, "dinner": job}) == {"lunch": PAY, "dinner": PAY}
     assert read({"lunch": job}) == {"lunch": PAY}
+
+
+def test_a_job_may_be_named_like_a_key_of_a_trace_or_a_transcript():
+    assert list(read({"steps": ["read"], "messages": ["read"], "other": ["mail"]})) == ["steps", "messages", "other"]
 
 
 def test_a_witness_is_a_job():
