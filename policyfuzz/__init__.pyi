@@ -55,6 +55,7 @@ from .project import example as example
 from .project import load as load
 from .project import loads as loads
 from .project import permissions_from_fixture as permissions_from_fixture
+from .repair.cost import Cost as Cost
 from .repair.edits import Edit as Edit
 from .repair.outcome import Candidate as Candidate
 from .repair.outcome import Fix as Fix
@@ -67,6 +68,7 @@ from .reviewing import replay as replay
 from .reviewing import reproduce as reproduce
 from .runtime.exporting import export_calls as export_calls
 from .runtime.judging import judge_transcript as judge_transcript
+from .simulator.jobs import JobRun as JobRun
 from .simulator.judging import Decision as Decision
 from .simulator.judging import Ruling as Ruling
 from .simulator.session import Judgement as Judgement

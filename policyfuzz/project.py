@@ -20,7 +20,7 @@ from policyfuzz.formats.loading import load_spec, spec_from_data, spec_from_text
 from policyfuzz.formats.permissions import read_permissions
 from policyfuzz.language import editing, writing
 from policyfuzz.language.enforcement import enforce, enforcement_data
-from policyfuzz.language.spec import Spec
+from policyfuzz.language.spec import Ranking, Spec
 from policyfuzz.simulator.session import Simulator, SimulatorKeywords
 
 if TYPE_CHECKING:
@@ -98,6 +98,8 @@ class Project(Displayed):
     def repair(
         self,
         *,
+        keep: Ranking | None = None,
+        jobs: object = None,
         edits: str | Iterable[str] | None = None,
         max_edits: int | None = None,
         max_removals: int | None = None,
@@ -106,15 +108,26 @@ class Project(Displayed):
         alternatives: int = 3,
         **settings: Unpack[CheckKeywords],
     ) -> Repair:
-        """Find the fewest permission edits that make the project VERIFIED and keep every goal reachable.
+        """Find permission edits that make the project VERIFIED and keep every goal reachable.
 
-        `edits` chooses among remove, narrow, cap, gate and ask. The other keywords are those of `check`.
+        `keep="work"` finds those that lose the least harmless work, and `keep="edits"` the fewest. The default is the
+        project's own choice, or else "edits". `jobs` is recorded work that must stay possible: a file, a folder, call
+        lists or transcripts. It implies `keep="work"`.
+
+        `edits` chooses among remove, narrow, cap, gate, ask and deny. max_edits, max_removals, max_candidates and
+        transition_budget limit the search, and `alternatives` is the most other fixes to list. The other keywords are
+        those of `check`: engine, reduce, max_depth, max_states, max_transitions, timeout, effort, seed, minimize,
+        priority and fail_on_inconclusive.
         """
         from policyfuzz.checking.settings import Settings
         from policyfuzz.repair.options import repair_options
         from policyfuzz.repair.search import repair
+        from policyfuzz.runtime.jobs import read_jobs
 
-        options = repair_options(edits, max_edits, max_removals, max_candidates, transition_budget, alternatives)
+        recorded = () if jobs is None else read_jobs(jobs, self.spec)
+        options = repair_options(
+            edits, max_edits, max_removals, max_candidates, transition_budget, alternatives, keep, recorded
+        )
         return repair(self.spec, options, Settings.from_keywords(settings))
 
     def simulator(self, **limits: Unpack[SimulatorKeywords]) -> Simulator:

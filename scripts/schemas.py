@@ -73,6 +73,7 @@ def project_parts() -> tuple[Json, Json]:
             *shapes.RULE_SHAPES.values(),
             shapes.GoalShape,
             shapes.LimitsShape,
+            shapes.RepairShape,
             shapes.PolicyLabShape,
         ),
     ]
@@ -108,6 +109,7 @@ def project_parts() -> tuple[Json, Json]:
     optional |= {
         "approver": {"enum": ["attentive", "careless", None]},
         "limits": either(ref("LimitsShape"), NULL),
+        "repair": either(ref("RepairShape"), NULL),
         "policy_lab": ref("PolicyLabShape"),
     }
     return record(optional, version={"enum": [1, "1"]}) | {"additionalProperties": False}, definitions

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from policyfuzz.base.codes import Code
 from policyfuzz.engines.protocol import StoppedError
 
+_WORK_PER_TERM = 10_000
 _PROGRESS_INTERVAL = 0.2
 
 
@@ -74,9 +75,11 @@ class Meter:
 
     def __init__(self, clock: Clock, effort: float) -> None:
         self._clock, self._left = clock, self.TERMS * max(effort, 0.01)
+        self.work = 0  # so far, in the engines' units
 
     def __call__(self, terms: int) -> None:
         self._clock.checkpoint()
         self._left -= terms
+        self.work += terms * _WORK_PER_TERM
         if self._left < 0:
             raise StoppedError(Code.MAX_WORK)

@@ -42,6 +42,7 @@ class Exposure:
     undecided: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
+        """The four lists of tools, as JSON data."""
         return {name: list(getattr(self, name)) for name in ("brings_in", "reads", "sends", "undecided")}
 
 

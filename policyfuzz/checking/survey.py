@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -34,9 +35,15 @@ class Survey:
     """The answers as the engines gave them, before any status is withheld."""
 
     spec: Spec
+    meter: Meter
     solver: Solver | None
     answers: dict[Topic, Answer]
     witnesses: dict[Topic, Witness] = field(default_factory=dict)
+
+    @property
+    def work(self) -> int:
+        """Of compiling, slicing and searching."""
+        return self.meter.work + (self.solver.work if self.solver else 0)
 
 
 def survey(
@@ -47,6 +54,7 @@ def survey(
     topics: Collection[Topic] | None = None,
     *,
     patient: bool = False,
+    most_work: float = math.inf,
 ) -> Survey:
     """Answer each topic, in up to three rounds.
 
@@ -56,18 +64,16 @@ def survey(
     more of a patient compiler, which may list the rule's keys and so need neither variant.
     """
     topics = topics_of(spec) if topics is None else topics
-    preference = Preference(settings)
+    preference, meter = Preference(settings), Meter(clock, settings.effort)
     try:
-        compiled = Compiled(
-            spec, Meter(clock, settings.effort), patient=patient, rank=preference.family_rank if preference else None
-        )
+        compiled = Compiled(spec, meter, patient=patient, rank=preference.family_rank if preference else None)
         questions = {topic: question_about(compiled, topic) for topic in topics}
     except CUT_SHORT as error:
-        return Survey(spec, None, dict.fromkeys(topics, Answer(stops=(gave_up(error),))))
+        return Survey(spec, meter, None, dict.fromkeys(topics, Answer(stops=(gave_up(error),))))
     lifted = settings.max_transitions and settings.engine == "explicit"  # the user's limit replaces the default one
     work = _UNLIMITED if lifted else RUN_WORK * settings.effort
-    allowance, solver = Allowance(work), Solver(compiled, settings, clock, memo)
-    result = Survey(spec, solver, solver.answer(questions, allowance, to_end=not settings.reduce))
+    allowance, solver = Allowance(min(work, most_work)), Solver(compiled, settings, clock, memo)
+    result = Survey(spec, meter, solver, solver.answer(questions, allowance, to_end=not settings.reduce))
     if settings.engine == "fuzz":
         result.answers = {topic: _fuzzed(topic, answer) for topic, answer in result.answers.items()}
     strict = _confirm_paths(result, questions)

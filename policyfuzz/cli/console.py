@@ -72,4 +72,9 @@ def progress_line() -> Iterator[Callable[[str], None] | None]:
     try:
         yield lambda text: click.echo(f"\r\x1b[Ksearching: {text} (Ctrl-C keeps what was found)", nl=False, err=True)
     finally:
+        clear_progress()
+
+
+def clear_progress() -> None:
+    if sys.stderr.isatty():
         click.echo("\r\x1b[K", nl=False, err=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,25 +10,31 @@ import click
 from click.core import ParameterSource
 
 from policyfuzz.base.errors import UsageError
+from policyfuzz.base.text import printable
 from policyfuzz.cli.checking import command_clock
-from policyfuzz.cli.console import show
+from policyfuzz.cli.console import clear_progress, show
 from policyfuzz.cli.evidence import show_written
-from policyfuzz.cli.options import new_folder_option, project_options, search_options
+from policyfuzz.cli.options import PATH, new_folder_option, project_options, search_options
 
-_OWN = ("edits", "max_edits", "max_removals", "max_candidates", "transition_budget")
+_OWN = ("edits", "max_edits", "max_removals", "max_candidates", "transition_budget", "alternatives", "keep")
 
 
 @click.command()
 @project_options
 @new_folder_option
-@click.option("--edits", metavar="KINDS", help="Any of remove,narrow,cap,gate,ask [all].")
+@click.option("--keep", type=click.Choice(["work", "edits"]), help="Lose the least work, or make the fewest edits.")
+@click.option("--jobs", type=PATH, metavar="FILE_OR_FOLDER", help="Recorded work that must stay possible.")
+@click.option("--edits", metavar="KINDS", help="Any of remove,narrow,cap,gate,ask,deny [all].")
+@click.option("--alternatives", type=click.IntRange(0), default=3, metavar="N", help="Most other fixes to list [3].")
 @click.option("--max-edits", type=click.IntRange(0), metavar="N", help="Most edits in one repair.")
 @click.option("--max-removals", type=click.IntRange(0), metavar="N", help="Removals only, and at most this many.")
 @click.option("--max-candidates", type=click.IntRange(1), metavar="N", help="Most sets of edits to try [500].")
 @click.option("--transition-budget", type=click.IntRange(1), metavar="N", help="Most calls examined in all.")
 @search_options
-def repair(paths: tuple[Path, ...], permissions: Path | None, sandbox: bool, output: Path, **flags: Any) -> int:
-    """Find the fewest permission edits that stop the harm and keep every goal.
+def repair(
+    paths: tuple[Path, ...], permissions: Path | None, sandbox: bool, output: Path, jobs: Path | None, **flags: Any
+) -> int:
+    """Find permission edits that stop the harm and keep every goal.
 
     PATH may be a bundle. Exit codes: 0 found, 1 no such edits exist, 3 undecided.
     """
@@ -38,6 +44,13 @@ def repair(paths: tuple[Path, ...], permissions: Path | None, sandbox: bool, out
     from policyfuzz.language.building import with_enforcement
     from policyfuzz.repair import search
     from policyfuzz.repair.options import repair_options
+    from policyfuzz.repair.outcome import Repair
+    from policyfuzz.reports import text
+    from policyfuzz.runtime.jobs import read_jobs
+
+    def show_best(found: Repair) -> None:
+        clear_progress()
+        show(text.joined(text.best_of_repair(found)))
 
     options = repair_options(**{name: flags.pop(name) for name in _OWN})
     if len(paths) == 1 and is_bundle(paths[0]):
@@ -51,10 +64,16 @@ def repair(paths: tuple[Path, ...], permissions: Path | None, sandbox: bool, out
         }
     else:
         spec = load_spec(paths, permissions, sandbox)
+    if jobs:
+        options = replace(
+            options,
+            jobs=read_jobs(jobs, spec, warn=lambda message: click.echo(printable(f"warning: {message}"), err=True)),
+        )
     settings = Settings(**flags).over(spec.limits)
     with command_clock(settings.timeout) as clock:
-        found = search.repair(spec, options, settings, clock)
-    show(repr(found))
+        found = search.repair(spec, options, settings, clock, on_best=show_best)
+    if rest := text.joined(text.rest_of_repair(found)):
+        show(rest)
     found.save(output)
     show_written(output)
     return found.exit_code

@@ -23,6 +23,15 @@ version: 1
 # All tools that reach the files of this machine share the store `local_files`.
 stores:
 """
+_POLICY_HEAD = """\
+# What must never happen. These are starter rules: change them, and add your own.
+version: 1
+
+# A repair loses as little harmless work as it can. While the rules are guesses, it asks where it would deny.
+repair: {keep: work, prefer: ask}
+
+rules:
+"""
 PERMISSIONS = """\
 # What is enforced. This allows every call, as an agent with no guard would.
 # Put in what your system really enforces, or let `policyfuzz repair` propose it.
@@ -82,7 +91,7 @@ def model_text(tools: Sequence[Drafted]) -> str:
 def policy_text(tools: Sequence[Drafted]) -> str:
     rules = itertools.chain(*itertools.starmap(rule_lines, starter_rules(tools)))
     return (
-        "# What must never happen. These are starter rules: change them, and add your own.\nversion: 1\n\nrules:\n"
+        _POLICY_HEAD
         + _indented(rules)
         + "\n# What must stay possible. These keep a repair from taking any tool away; real workflows protect more.\n"
         + "goals:\n"

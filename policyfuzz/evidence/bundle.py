@@ -23,6 +23,7 @@ from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.evidence.inputs import inputs_of
 from policyfuzz.formats.loading import read_project_file
 from policyfuzz.language.building import with_enforcement
+from policyfuzz.language.spec import Ranking
 from policyfuzz.version import __version__
 
 if TYPE_CHECKING:
@@ -36,6 +37,8 @@ SEALED = ("build", "inputs", "settings", "stopped", "notes")
 class RepairKeywords(CheckKeywords, total=False):
     """The keywords of `Project.repair`, for editors and type checkers. A test keeps the two alike."""
 
+    keep: Ranking | None
+    jobs: object
     edits: str | Iterable[str] | None
     max_edits: int | None
     max_removals: int | None
@@ -106,9 +109,9 @@ class Bundle(Displayed):
     def repair(self, **options: Unpack[RepairKeywords]) -> Repair:
         """Repair the bundle's project, within the bundle's limits unless the keywords give others.
 
-        The keywords are those of `Project.repair`: edits, max_edits, max_removals, max_candidates, transition_budget
-        and alternatives; and those of `Project.check`: engine, reduce, max_depth, max_states, max_transitions, timeout,
-        effort, seed, minimize, priority and fail_on_inconclusive.
+        The keywords are those of `Project.repair`: keep, jobs, edits, max_edits, max_removals, max_candidates,
+        transition_budget and alternatives; and those of `Project.check`: engine, reduce, max_depth, max_states,
+        max_transitions, timeout, effort, seed, minimize, priority and fail_on_inconclusive.
         """
         keywords: dict[str, Any] = {**asdict(self.result.settings), **options}
         return self.project.repair(**keywords)

@@ -16,16 +16,16 @@ from policyfuzz.language.resolve_model import ModelResolver
 from policyfuzz.language.resolve_permissions import EnforcementResolver
 from policyfuzz.language.resolve_rules import PolicyResolver
 from policyfuzz.language.resolver import Resolver
-from policyfuzz.language.schema import LimitsShape, PolicyLabShape, describe, read_shape
+from policyfuzz.language.schema import LimitsShape, PolicyLabShape, RepairShape, describe, read_shape
 from policyfuzz.language.source import Problems, Section
-from policyfuzz.language.spec import Limits, Model, Spec
+from policyfuzz.language.spec import Limits, Model, RepairChoices, Spec
 from policyfuzz.language.typecheck import Scope
 
 MODEL = ("types", "actors", "state", "stores", "actions")
 ENFORCEMENT = ("permissions", "budgets", "approver")
 POLICY = ("rules", "goals")
 _LABELS = ("id", "description")
-SECTIONS = (*_LABELS, "policy_lab", *MODEL, *ENFORCEMENT, *POLICY, "limits")
+SECTIONS = (*_LABELS, "policy_lab", *MODEL, *ENFORCEMENT, *POLICY, "limits", "repair")
 _NO_MODEL = "put 'actions' in model.yaml or project.yaml, or try the policy on built-in tools with --sandbox"
 
 
@@ -95,6 +95,8 @@ def build(sections: Mapping[str, Section], problems: Problems, origin: str) -> S
         read_shape(PolicyLabShape, marker.data, marker.place, "'policy_lab'", problems)
     limits = sections.get("limits")
     given = read_shape(LimitsShape, limits.data, limits.place, "'limits'", problems) if limits else None
+    repair = sections.get("repair")
+    choices = read_shape(RepairShape, repair.data, repair.place, "'repair'", problems) if repair else None
     require_feasible(sections)
     resolver = Resolver(sections, problems)
     model = ModelResolver(resolver).resolve()
@@ -105,6 +107,7 @@ def build(sections: Mapping[str, Section], problems: Problems, origin: str) -> S
         rules=rules,
         goals=goals,
         limits=Limits(**dict(given)) if given else Limits(),
+        repair=RepairChoices(**dict(choices)) if choices else RepairChoices(),
         other_warnings=problems.in_order(),
         **_enforcement(resolver, model),
     )

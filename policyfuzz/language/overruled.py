@@ -62,7 +62,7 @@ def _is_an_edit(entry: Permission, data: Mapping[str, Any]) -> bool:
     if "role" not in data or any(tool.endswith("*") for tool in entry.tools):
         return False
     names = (entry.effect, f"{entry.effect}-{entry.tools[0]}")
-    return entry.id in names or re.sub(r"-\d+$", "", entry.id) in names
+    return entry.id.startswith(f"{entry.effect}-for-") or entry.id in names or re.sub(r"-\d+$", "", entry.id) in names
 
 
 class _Cover:

@@ -303,6 +303,11 @@ class LimitsShape(Shape):
     timeout: Seconds | None = None
 
 
+class RepairShape(Shape):
+    keep: Literal["edits", "work"] = "edits"
+    prefer: Literal["deny", "ask"] = "deny"
+
+
 class PolicyLabShape(Shape):
     tenant_id: Name
 

@@ -231,6 +231,17 @@ class Goal(Entry):
     workflow: tuple[Pattern, ...]
 
 
+Ranking = Literal["edits", "work"]
+
+
+@dataclass(frozen=True)
+class RepairChoices:
+    """How the project wants to be repaired. It has no effect on a check."""
+
+    keep: Ranking = "edits"
+    prefer: Literal["deny", "ask"] = "deny"
+
+
 @dataclass(frozen=True)
 class Limits:
     max_depth: int | None = None
@@ -280,6 +291,7 @@ class Spec:
     rules: Mapping[str, Rule]
     goals: Mapping[str, Goal]
     limits: Limits
+    repair: RepairChoices
     sections: Mapping[str, Section]
     enforcement_warnings: tuple[Diagnostic, ...]  # apart, because an edit of the permissions replaces them
     other_warnings: tuple[Diagnostic, ...]

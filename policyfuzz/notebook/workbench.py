@@ -220,7 +220,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
         self._clear_repairs()
         self._set_busy(True)
         self._show_progress("looking for a repair")
-        work = partial(repair, revision.spec, repair_options(), revision.settings, memo=self._memo)
+        work = partial(repair, revision.spec, repair_options(keep="work"), revision.settings, memo=self._memo)
         self._jobs.start(work, self._show_repair, revision.settings.timeout)
 
     def _show_repair(self, found: Repair) -> None:

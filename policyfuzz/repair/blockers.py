@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,7 +11,6 @@ from policyfuzz.base.errors import ProjectError
 from policyfuzz.checking.witness import Witness, play
 from policyfuzz.language.enforcement import Data, enforce, enforcement_data, unused_id
 from policyfuzz.language.expressions import ACTOR, evaluate
-from policyfuzz.language.schema import one_or_many
 from policyfuzz.language.spec import (
     Budget,
     CumulativeLimit,
@@ -25,10 +24,11 @@ from policyfuzz.language.spec import (
 from policyfuzz.language.syntax import name_source
 from policyfuzz.language.templates import matching
 from policyfuzz.language.values import Type, Value
-from policyfuzz.repair.applying import capped
-from policyfuzz.repair.edits import Ask, Cap, Exclude, Gate, LowerBound, Remove
+from policyfuzz.repair.applying import capped, denial
+from policyfuzz.repair.edits import Ask, AskWhen, Cap, DenyWhen, Exclude, Gate, LowerBound, Remove
 from policyfuzz.repair.entries import Anatomy, resources_of
 from policyfuzz.repair.needs import AllOf, AnyOf, Below, Need
+from policyfuzz.repair.totals import budget_for
 from policyfuzz.simulator.semantics import matching_permissions
 from policyfuzz.simulator.steps import Refusal, Step
 
@@ -36,10 +36,14 @@ LISTED_RANGE = 16  # a wider range is narrowed by its bound, or by a value that 
 
 
 class Blockers:
-    """`spec` is the project before any edit."""
+    """`spec` is the project before any edit. `conditions` are the edits read off its rules that may be used."""
 
-    def __init__(self, spec: Spec, kinds: Collection[str]) -> None:
+    def __init__(self, spec: Spec, kinds: Collection[str], conditions: Iterable[DenyWhen | AskWhen] = ()) -> None:
         self.spec, self.kinds = spec, kinds
+        # For each, the project with just its entries, so that the simulator says which calls they match.
+        self._conditions = {
+            edit: enforce(spec, {"version": 1, "permissions": list(map(denial, edit.clauses))}) for edit in conditions
+        }
         self._anatomies: dict[str, Anatomy] = {}
         self._budgets: dict[tuple[Cap, ...], Budget | None] = {}
 
@@ -51,6 +55,10 @@ class Blockers:
         if "ask" in self.kinds and self.spec.attentive and witness.kind == "rule" and witness.steps:
             last = witness.steps[-1]  # only a prompt on the breaking call protects anything
             ways += [Ask(tool=last.tool, resource=each, touches=(last.tool,)) for each in self._scopes(last)]
+        for edit, alone in self._conditions.items():
+            prompted = witness.steps[-1:] if witness.kind == "rule" else ()
+            if any(_matches_any(alone, step) for step in (witness.steps if edit.kind == "deny" else prompted)):
+                ways.append(edit)
         return AnyOf(tuple(dict.fromkeys(ways)))
 
     def _scopes(self, step: Step) -> list[str | None]:
@@ -178,7 +186,7 @@ class Blockers:
             covered = tuple(dict.fromkeys(tool for each in budget.tools for tool in matching(each, spec.model.tools)))
             tighter, wider = [], []
             for rule in (rule for rule in rules if not set(tools[rule.id]).isdisjoint(covered)):
-                names = {"budget": budget.id, "rule": rule.id}
+                names: Data = {"budget": budget.id, "rule": rule.id}
                 if rule.limit < budget.limit:
                     keys: Data = {"limit": rule.limit}
                     tighter.append(Cap(change="tighten", keys=keys, limit=rule.limit, touches=covered, **names))
@@ -188,7 +196,7 @@ class Blockers:
             ways += [(each,) for each in tighter + wider] + list(itertools.product(tighter, wider))
         for rule in rules:
             taken.add(name := unused_id(f"{rule.id}-cap", taken))
-            keys = _budget_for(rule, tools[rule.id])
+            keys = budget_for(rule, tools[rule.id])
             ways.append(
                 (Cap(change="add", budget=name, rule=rule.id, keys=keys, limit=rule.limit, touches=tools[rule.id]),)
             )
@@ -204,6 +212,10 @@ class Blockers:
                 self._budgets[caps] = None
         return self._budgets[caps]
 
+    def caps_for(self, rule_id: str) -> list[tuple[Cap, ...]]:
+        """The ways to make a budget hold this rule's total: by changing one that is there, then by adding one."""
+        return [caps for caps in self._caps if all(cap.rule == rule_id for cap in caps) and self._budget(caps)]
+
     def _capping(self, witness: Witness) -> Iterator[Need]:
         actions = {step.action for step in witness.steps}
         for caps in self._caps:
@@ -213,13 +225,6 @@ class Blockers:
                     yield AllOf(caps)
 
 
-def _budget_for(rule: CumulativeLimit, tools: tuple[str, ...]) -> Data:
-    charge: str | int = name_source(rule.field) if rule.field else 1
-    when = rule.pattern.when
-    if when.text != "true" and not when.reads_state:  # a charge cannot read the state, so then every call counts
-        charge = f"{charge} if ({when.text}) else 0"
-    return (
-        {"tool": one_or_many(tools)}
-        | ({"per": one_or_many(list(rule.keys))} if rule.keys else {})
-        | {"charge": charge, "limit": rule.limit}
-    )
+def _matches_any(spec: Spec, step: Step) -> bool:
+    names = {**step.args, ACTOR: step.actor}
+    return bool(matching_permissions(spec, step.before, spec.model.actions[step.action], names))

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, assert_never, get_args
+from typing import Any, ClassVar, Literal, NamedTuple, assert_never, get_args
 
 from policyfuzz.base.text import join_words
 from policyfuzz.language.spec import Permission
 from policyfuzz.language.values import Value, value_text
 
-EditKind = Literal["remove", "narrow", "cap", "gate", "ask"]
+EditKind = Literal["remove", "narrow", "cap", "gate", "ask", "deny"]
 KINDS: tuple[EditKind, ...] = get_args(EditKind)
 
 
@@ -22,16 +22,22 @@ def _harshness(kind: EditKind) -> int:
             return 1
         case "remove":
             return 2
+        case "deny":  # a longer condition is worth it only if it keeps more work, which is weighed afterwards
+            return 3
         case _:
             assert_never(kind)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Edit(ABC):
-    """`touches` names the tools whose calls the edit can affect."""
+    """One change to the permissions. `kind` is remove, narrow, cap, gate, deny or ask.
+
+    `touches` names the tools whose calls it can affect, and `who` the actors that make those calls.
+    """
 
     kind: ClassVar[EditKind]
     touches: tuple[str, ...] = field(compare=False)
+    who: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def harshness(self) -> tuple[int, int, int]:
@@ -53,17 +59,25 @@ class Edit(ABC):
 
     @property
     @abstractmethod
-    def sentence(self) -> str: ...
+    def sentence(self) -> str:
+        """The edit in words."""
+
+    @property
+    def takes_away(self) -> str:
+        """The calls that the edit stops or puts to a person, and who loses them."""
+        return f"{self._loss}, from {join_words(self.who)}" if self.who else self._loss
 
     @property
     @abstractmethod
-    def takes_away(self) -> str: ...
+    def _loss(self) -> str: ...
 
     @abstractmethod
     def _details(self) -> dict[str, Any]: ...
 
     def to_dict(self) -> dict[str, Any]:
-        return {"kind": self.kind, "sentence": self.sentence, "takes_away": self.takes_away} | self._details()
+        """JSON data: `kind`, `sentence`, `takes_away`, `who`, and keys that depend on the kind."""
+        told = {"kind": self.kind, "sentence": self.sentence, "takes_away": self.takes_away, "who": list(self.who)}
+        return told | self._details()
 
     def __str__(self) -> str:
         return self.sentence
@@ -84,9 +98,8 @@ class EntryEdit(Edit):
 
     @property
     def _granted(self) -> str:
-        who = "anyone" if self.entry.roles == ("*",) else join_words(self.entry.roles)
         when = "" if self.entry.when.text == "true" else f" when {self.entry.when.text}"
-        return f"{_calls(self.touches, self.entry.resource)} by {who}{when}"
+        return f"{_calls(self.touches, self.entry.resource)}{when}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,7 +116,7 @@ class Remove(EntryEdit):
         return f"Remove permission {self.permission}, which allows {self._granted}."
 
     @property
-    def takes_away(self) -> str:
+    def _loss(self) -> str:
         return self._granted
 
     def _details(self) -> dict[str, Any]:
@@ -134,9 +147,9 @@ class Exclude(EntryEdit):
         return f"Take {what} out of permission {self.permission}."
 
     @property
-    def takes_away(self) -> str:
+    def _loss(self) -> str:
         value = value_text(self.value)
-        which = {"tool": "", "role": f" by {value}", "resource": f" on {value}"}
+        which = {"tool": "", "role": f" in the role {value}", "resource": f" on {value}"}
         return _calls(self.touches) + which.get(self.part, f" with {self.argument} = {value}")
 
     def _details(self) -> dict[str, Any]:
@@ -162,7 +175,7 @@ class LowerBound(EntryEdit):
         return f"Lower the bound on {self.term} in permission {self.permission} to {self.bound}."
 
     @property
-    def takes_away(self) -> str:
+    def _loss(self) -> str:
         return f"{_calls(self.touches)} with {self.term} above {self.bound}"
 
     def _details(self) -> dict[str, Any]:
@@ -199,7 +212,7 @@ class Cap(Edit):
         return f"Add budget {self.budget}, which holds {what} of {_calls(self.touches)} to {self.limit}{per}."
 
     @property
-    def takes_away(self) -> str:
+    def _loss(self) -> str:
         return f"{_calls(self.touches)} that would take {self.budget} above {self.limit}"
 
     def _details(self) -> dict[str, Any]:
@@ -227,10 +240,10 @@ class Gate(Edit):
 
     @property
     def sentence(self) -> str:
-        return f"Add a gate that denies {self.takes_away}."
+        return f"Add a gate that denies {self._loss}."
 
     @property
-    def takes_away(self) -> str:
+    def _loss(self) -> str:
         return f"{_calls(self.tools, self.resource)} while the caller holds {self.label}"
 
     def _details(self) -> dict[str, Any]:
@@ -256,12 +269,91 @@ class Ask(Edit):
         return f"Ask a person before {_calls(self.touches, self.resource)}."
 
     @property
-    def takes_away(self) -> str:
+    def _loss(self) -> str:
         return f"unattended {_calls(self.touches, self.resource)}"
 
     def _details(self) -> dict[str, Any]:
         return {"tool": self.tool, "resource": self.resource}
 
 
-AnyEdit = Remove | Exclude | LowerBound | Cap | Gate | Ask
+Fit = Literal["exact", "guessed", "wide"]  # see `conditions`
+
+
+class Clause(NamedTuple):
+    """Calls of these tools, on this resource or on any, of which `when` is true."""
+
+    tools: tuple[str, ...]
+    resource: str | None
+    when: str
+
+    def __str__(self) -> str:
+        return _calls(self.tools, self.resource) + ("" if self.when == "true" else f" when {self.when}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConditionEdit(Edit):
+    """Entries whose conditions were read off one rule."""
+
+    rule: str
+    clauses: tuple[Clause, ...]
+    fit: Fit = field(compare=False)
+
+    @property
+    def _breadth(self) -> int:
+        return 0
+
+    @property
+    def idea(self) -> tuple[str, ...]:
+        return (self.kind, "rule", self.rule)
+
+    @property
+    def _matched(self) -> str:
+        return (
+            f"calls of {join_words(self.touches, 2)} that would break {self.rule}"
+            if self.fit == "exact"
+            else self._which
+        )
+
+    @property
+    def _which(self) -> str:
+        if self.fit == "exact" and len(self.clauses) > 1:
+            return f"just those {self._matched}"
+        return "; and ".join(map(str, self.clauses[:3])) + ("; and others" if len(self.clauses) > 3 else "")
+
+    def _details(self) -> dict[str, Any]:
+        clauses = [each._asdict() | {"tools": list(each.tools)} for each in self.clauses]
+        return {"rule": self.rule, "clauses": clauses}
+
+
+@dataclass(frozen=True, kw_only=True)
+class DenyWhen(ConditionEdit):
+    kind = "deny"
+
+    @property
+    def sentence(self) -> str:
+        return f"Deny {self._which}."
+
+    @property
+    def _loss(self) -> str:
+        return self._matched
+
+
+@dataclass(frozen=True, kw_only=True)
+class AskWhen(ConditionEdit):
+    kind = "ask"
+
+    @property
+    def sentence(self) -> str:
+        return f"Ask a person before {self._which}."
+
+    @property
+    def _loss(self) -> str:
+        return f"unattended {self._matched}"
+
+    def _details(self) -> dict[str, Any]:
+        # Released programs read these two keys of every ask.
+        return {"tool": self.touches[0], "resource": self.clauses[0].resource} | super()._details()
+
+
+AnyEdit = Remove | Exclude | LowerBound | Cap | Gate | Ask | DenyWhen | AskWhen
 """Every edit there is. Annotate with this inside the package, so that mypy asks for each one."""

@@ -13,7 +13,7 @@ from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.survey import Topic
 from policyfuzz.engines import smt
 from policyfuzz.engines.protocol import StoppedError
-from policyfuzz.repair.edits import AnyEdit, Cap, LowerBound
+from policyfuzz.repair.edits import AnyEdit, Cap, ConditionEdit, LowerBound
 from policyfuzz.repair.needs import AllOf, AnyOf, Below, Need, unbound
 
 _RESOURCE_UNITS = 50_000_000
@@ -91,6 +91,9 @@ class HittingSet:
             each for topic in (self._proven if topics is None else topics) for each in self._proven[topic]
         ]
 
+    def _asks(self) -> list[Any]:
+        return [made for edit, made in self._made.items() if edit.kind == "ask"]
+
     def _within_size(self) -> list[Any]:
         return [] if self._max_edits is None else [self._at_most(self._made.values(), self._max_edits)]
 
@@ -102,17 +105,32 @@ class HittingSet:
             raise StoppedError(Code.MAX_WORK)
         return solver.model() if answer == z3.sat else None
 
-    def best(self) -> Choice | None:
-        """Fewest asks, then fewest edits, then the gentlest, with each bound as high as is still possible."""
+    def best(self, ties: Sequence[Choice] = ()) -> Choice | None:
+        """Fewest asks, then fewest edits, then the gentlest, with each bound as high as is still possible.
+
+        With `ties`, another choice that is no larger than the first of them, with conditions before the gentlest.
+        """
         constraints = self._facts() + self._within_size() + [z3.Not(self._exactly(each)) for each in self._skipped]
         for ideas in self._known_ideas:
             shared = (
                 self._any(made for edit, made in self._made.items() if edit.idea == idea) for idea in sorted(ideas)
             )
             constraints.append(self._at_most(shared, len(ideas) // 2))
+        constraints += [z3.Not(self._exactly([unbound(edit) for edit in each])) for each in ties]
+        if ties:
+            constraints.append(self._at_most(self._asks(), sum(edit.kind == "ask" for edit in ties[0])))
+            constraints.append(self._at_most(self._made.values(), len(ties[0])))
         optimizer = z3.Optimize(ctx=self._context)
-        costs = {edit: (int(edit.kind == "ask"), 1, *edit.harshness) for edit in self._made}
-        for rank in range(5):
+        costs = {
+            edit: (
+                int(edit.kind == "ask"),
+                1,
+                int(bool(ties) and not isinstance(edit, ConditionEdit | Cap)),
+                *edit.harshness,
+            )
+            for edit in self._made
+        }
+        for rank in range(6):
             for edit, made in self._made.items():
                 if costs[edit][rank]:
                     optimizer.add_soft(z3.Not(made), costs[edit][rank], f"rank{rank}")
@@ -153,7 +171,7 @@ class HittingSet:
 
     def is_minimal(self, edits: Choice) -> bool:
         """Whether what is proven rules out every set with fewer asks, or as many asks and fewer edits."""
-        asks = [made for edit, made in self._made.items() if edit.kind == "ask"]
+        asks = self._asks()
         asked = sum(edit.kind == "ask" for edit in edits)
         smaller = z3.And(self._at_most(asks, asked), self._at_most(self._made.values(), len(edits) - 1))
         return not self._possible([*self._facts(), z3.Or(self._at_most(asks, asked - 1), smaller)])

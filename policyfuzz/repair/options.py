@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import get_args
 
 from policyfuzz.base.arguments import require_count
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
+from policyfuzz.language.spec import Ranking, RepairChoices
 from policyfuzz.repair.edits import KINDS
+from policyfuzz.simulator.jobs import Job
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,13 @@ class RepairOptions:
     max_candidates: int
     transition_budget: int | None
     alternatives: int
+    keep: Ranking | None = None  # None leaves it to the project
+    jobs: tuple[Job, ...] = ()
+    prefers_asking: bool = False
+
+    def over(self, chosen: RepairChoices) -> RepairOptions:
+        keep = self.keep or ("work" if self.jobs else chosen.keep)
+        return replace(self, keep=keep, prefers_asking=chosen.prefer == "ask")
 
 
 def repair_options(
@@ -27,7 +37,11 @@ def repair_options(
     max_candidates: int | None = None,
     transition_budget: int | None = None,
     alternatives: int = 3,
+    keep: Ranking | None = None,
+    jobs: tuple[Job, ...] = (),
 ) -> RepairOptions:
+    if keep is not None and keep not in get_args(Ranking):
+        raise UsageError(f"keep must be 'work' or 'edits', not {keep!r}")
     for name, value in (("max_edits", max_edits), ("max_removals", max_removals), ("alternatives", alternatives)):
         require_count(name, value, 0, optional=True)
     require_count("max_candidates", max_candidates, 1, optional=True)
@@ -41,4 +55,4 @@ def repair_options(
             raise UsageError("max_removals means removals only; with other kinds of edit, use max_edits")
         named, max_edits = ["remove"], max_removals if max_edits is None else min(max_edits, max_removals)
     kinds = tuple(kind for kind in KINDS if kind in named or not named)
-    return RepairOptions(kinds, max_edits, max_candidates or 500, transition_budget, alternatives)
+    return RepairOptions(kinds, max_edits, max_candidates or 500, transition_budget, alternatives, keep, jobs)

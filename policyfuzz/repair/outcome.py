@@ -18,7 +18,9 @@ from policyfuzz.formats.permissions import repaired_files
 from policyfuzz.language import writing
 from policyfuzz.language.enforcement import enforcement_diff, permissions_file
 from policyfuzz.language.spec import Spec
+from policyfuzz.repair.cost import Cost
 from policyfuzz.repair.edits import AnyEdit, Edit
+from policyfuzz.simulator.jobs import JobRun
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
 
 
 class RepairStatus(NamedEnum):
+    """A fix was found and verified, none can exist among the edits asked for, or that is not decided."""
+
     FOUND = auto()
     EXHAUSTED = auto()
     INCONCLUSIVE = auto()
@@ -41,30 +45,40 @@ class Candidate:
     why: str
 
     def to_dict(self) -> dict[str, Any]:
+        """JSON data: `edits`, `outcome` and `why`."""
         return {"edits": [edit.to_dict() for edit in self.edits], "outcome": self.outcome, "why": self.why}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Fix(Displayed):
-    """A set of edits that closes every witness and keeps every goal. `prompts` are those added on each goal's path."""
+    """A set of edits that closes every witness and keeps every goal.
+
+    `cost` is the harmless work that it loses, `prompts` counts those added on each goal's path, and `jobs` says how
+    each recorded job fares under it.
+    """
 
     edits: tuple[AnyEdit, ...]
     prompts: Mapping[str, int]
     spec: Spec
     _original: Spec = field(repr=False)
+    cost: Cost
+    jobs: Mapping[str, JobRun]
 
     @property
     def project(self) -> Project:
+        """The project after these edits."""
         from policyfuzz.project import Project
 
         return Project(self.spec)
 
     @property
     def takes_away(self) -> list[str]:
+        """For each edit, the calls that it stops or puts to a person, and who loses them."""
         return [edit.takes_away for edit in self.edits]
 
     @property
     def diff(self) -> str:
+        """The lines of the permissions that change, marked - and +."""
         return enforcement_diff(self._original, self.spec)
 
     def to_yaml(self) -> str:
@@ -72,31 +86,43 @@ class Fix(Displayed):
         return writing.to_yaml(permissions_file(self.spec, self._original))
 
     def to_dict(self) -> dict[str, Any]:
-        return {"edits": [edit.to_dict() for edit in self.edits], "prompts": dict(self.prompts), "diff": self.diff}
+        """JSON data: `edits`, `prompts`, `diff`, `cost` and `jobs`."""
+        data = {"edits": [edit.to_dict() for edit in self.edits], "prompts": dict(self.prompts), "diff": self.diff}
+        return data | {"cost": self.cost.to_dict(), "jobs": _runs(self.jobs)}
+
+
+def _runs(jobs: Mapping[str, JobRun]) -> dict[str, Any]:
+    return {name: run._asdict() for name, run in jobs.items()}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Repair(Displayed):
-    """`best` is None if nothing closes every witness. `result` is the full check of the project after `best`.
+    """What a search for a fix found. It is true only if its `status` is FOUND.
 
-    `before` is the check of the project as it was.
+    `best` is the fix that ranks highest under `keep`, or None if nothing closes every witness. `result` is the full
+    check of the project after it, and `before` that of the project as it was. Under `keep="edits"`, `work_keeping` is
+    a fix that loses less work than `best`, if one was found.
     """
 
     status: RepairStatus
     message: str
     kinds: tuple[str, ...]
+    keep: str
     spec: Spec
     before: Result
     best: Fix | None = None
     result: Result | None = None
     minimal: bool = False
+    work_keeping: Fix | None = None
     alternatives: tuple[Fix, ...] = ()
     candidates: tuple[Candidate, ...] = ()
     conflict: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     reasons: tuple[Code, ...] = ()
+    _jobs_before: Mapping[str, JobRun]
 
     @property
     def edits(self) -> tuple[Edit, ...]:
+        """Those of the best fix."""
         return self.best.edits if self.best else ()
 
     @property
@@ -104,7 +130,15 @@ class Repair(Displayed):
         """The best, then the alternatives."""
         return (self.best, *self.alternatives) if self.best else ()
 
+    def jobs_frame(self, fix: Fix | None = None) -> pd.DataFrame:
+        """Whether each recorded job runs, prompts or is refused, before and after the best fix or another."""
+        from policyfuzz.reports import frames
+
+        shown = fix or self.best
+        return frames.jobs(self._jobs_before, shown.jobs if shown else {})
+
     def candidates_frame(self) -> pd.DataFrame:
+        """A row for each set of edits that was tried, with what became of it."""
         from policyfuzz.reports import frames
 
         return frames.candidates(self)
@@ -118,17 +152,27 @@ class Repair(Displayed):
 
     @property
     def warnings(self) -> list[str]:
-        unprotected = ["the project has no goals, so nothing protects its work from these edits"]
-        return [warning.message for warning in self.spec.warnings] + ([] if self.spec.goals else unprotected)
+        """The project's own, and what to know before using the best fix."""
+        found = [warning.message for warning in self.spec.warnings]
+        if not self.spec.goals and not (self.keep == "work" and self.best and self.best.cost.loses_work is False):
+            found.append("the project has no goals, so nothing protects its work from these edits")
+        for name, before in self._jobs_before.items():
+            if before.outcome == "refused":
+                found.append(f"the job {name} is refused even before the repair, at {before.why}")
+            elif self.best and self.best.jobs[name].outcome == "refused":
+                found.append(f"the job {name} is now refused, at {self.best.jobs[name].why}")
+        return found
 
     @property
     def exit_code(self) -> int:
+        """That of `policyfuzz repair`: 0 found, 1 exhausted, 3 undecided."""
         return {RepairStatus.FOUND: 0, RepairStatus.EXHAUSTED: 1, RepairStatus.INCONCLUSIVE: 3}[self.status]
 
     def __bool__(self) -> bool:
         return self.status == RepairStatus.FOUND
 
     def to_dict(self) -> dict[str, Any]:
+        """What `repair.json` holds."""
         return {
             "version": 1,
             "status": str(self.status),
@@ -136,14 +180,18 @@ class Repair(Displayed):
             "message": self.message,
             "minimal": self.minimal,
             "kinds": list(self.kinds),
+            "keep": self.keep,
             "reasons": list(map(str, self.reasons)),
             "warnings": self.warnings,
             "conflict": {kind: list(names) for kind, names in self.conflict.items()},
+            "jobs_before": _runs(self._jobs_before),
+            "work_keeping": self.work_keeping.to_dict() if self.work_keeping else None,
             "alternatives": [fix.to_dict() for fix in self.alternatives],
             "candidates": [candidate.to_dict() for candidate in self.candidates],
-        } | (self.best.to_dict() if self.best else {"edits": [], "prompts": {}, "diff": ""})
+        } | (self.best.to_dict() if self.best else {"edits": [], "prompts": {}, "diff": "", "cost": None, "jobs": {}})
 
     def to_json(self) -> str:
+        """`to_dict()` as text."""
         return canonical.to_json(self.to_dict())
 
     def save(self, folder: PathLike) -> None:

@@ -21,6 +21,7 @@ from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Repair
 from policyfuzz.reports import wording
 from policyfuzz.reports.outputs import write_output
+from policyfuzz.simulator.jobs import JobRun
 from policyfuzz.simulator.steps import Step
 
 TEXT, COUNT, FLAG = "string", "Int64", "boolean"
@@ -135,6 +136,16 @@ def candidates(repair: Repair) -> pd.DataFrame:
         for number, each in enumerate(repair.candidates, 1)
     )
     return table({"candidate": COUNT, "size": COUNT, "asks": COUNT, "edits": TEXT, "outcome": TEXT, "why": TEXT}, rows)
+
+
+def jobs(before: Mapping[str, JobRun], after: Mapping[str, JobRun]) -> pd.DataFrame:
+    rows = []
+    for name, old in before.items():
+        new = after.get(name)
+        rows.append((name, old.outcome, new and new.outcome, old.prompts, new and new.prompts, (new or old).why))
+    return table(
+        {"job": TEXT, "before": TEXT, "after": TEXT, "prompts_before": COUNT, "prompts_after": COUNT, "why": TEXT}, rows
+    )
 
 
 def comparison(compared: Comparison) -> pd.DataFrame:

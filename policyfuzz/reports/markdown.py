@@ -215,9 +215,10 @@ class _Page:
         if repair.best is not None and repair.edits:
             yield "### Best"
             yield from self.fix(repair.best)
-        for number, fix in enumerate(repair.alternatives[: self.rows], 1):
-            yield md.fold(f"Alternative {number}", self.fix(fix))
-        yield self.left_out(len(repair.alternatives), "alternative")
+        others = wording.fixes_beside_the_best(repair)
+        for heading, fix in others[: self.rows]:
+            yield md.fold(heading, self.fix(fix))
+        yield self.left_out(len(others), "alternative")
         rows = [
             [_status(each.outcome), self.text(" ".join(map(str, each.edits))), self.text(each.why)]
             for each in repair.candidates
@@ -229,5 +230,8 @@ class _Page:
     def fix(self, fix: Fix) -> Iterator[str]:
         yield self.notices([wording.Notice(edit.kind, edit.sentence) for edit in fix.edits])
         yield f"Takes away: {self.text('; '.join(fix.takes_away))}"
+        yield f"Cost: {self.text(fix.cost.sentence)}"
+        if fix.jobs:
+            yield f"Jobs: {self.text(wording.jobs(fix))}"
         yield f"Prompts added: {self.text(wording.prompts(fix))}"
         yield self.diff(fix.diff)

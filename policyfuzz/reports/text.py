@@ -168,17 +168,30 @@ def _fix(fix: Fix) -> Iterator[str]:
         yield f"{edit.kind}: {edit.sentence}"
     yield from (f"  takes away: {loss}" for loss in fix.takes_away)
     if fix.edits:
+        yield f"  cost: {fix.cost.sentence}"
+        if fix.jobs:
+            yield f"  jobs: {wording.jobs(fix)}"
         yield f"  prompts added: {wording.prompts(fix)}"
         yield from indented(fix.diff.splitlines(), 4)
 
 
 @lines.register
 def _repair(repair: Repair) -> Iterator[str]:
+    yield from best_of_repair(repair)
+    yield from rest_of_repair(repair)
+
+
+def best_of_repair(repair: Repair) -> Iterator[str]:
     yield f"Repair: {repair.status}"
     yield f"  {wording.repair_headline(repair)}"
     yield from (f"  {notice.label}: {notice.text}" for notice in wording.repair_notices(repair))
-    for number, fix in enumerate(repair.fixes if repair.edits else ()):
-        yield from ("", f"Alternative {number}" if number else "Best", *indented(lines(fix)))
+    if repair.edits:
+        yield from ("", "Best", *indented(lines(repair.best)))
+
+
+def rest_of_repair(repair: Repair) -> Iterator[str]:
+    for heading, fix in wording.fixes_beside_the_best(repair):
+        yield from ("", heading, *indented(lines(fix)))
     failed = [candidate for candidate in repair.candidates if candidate.outcome != "REPAIRS"]
     if failed:
         yield from ("", f"Tried and rejected: {count(len(failed), 'candidate')}")

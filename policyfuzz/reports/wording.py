@@ -115,7 +115,28 @@ def prompts(fix: Fix) -> str:
 def repair_headline(repair: Repair) -> str:
     if not repair.edits:
         return repair.message
-    return repair.message + ("; proven minimal" if repair.minimal else "; not proven minimal")
+    assert repair.best
+    if repair.keep == "edits":
+        size = "; proven minimal" if repair.minimal else "; not proven minimal"
+    else:
+        size = ", none of which can be left out" if repair.minimal and len(repair.edits) > 1 else ""
+    cost = repair.best.cost
+    return f"{repair.message}{size}; {'it loses harmless work' if cost.loses_work else cost.sentence}"
+
+
+def fixes_beside_the_best(repair: Repair) -> list[tuple[str, Fix]]:
+    """Each with its heading."""
+    keeping = [("Keeps more work (--keep work)", repair.work_keeping)] if repair.work_keeping else []
+    return keeping + [(f"Alternative {number}", fix) for number, fix in enumerate(repair.alternatives, 1)]
+
+
+def jobs(fix: Fix) -> str:
+    """Empty without recorded jobs."""
+    told = []
+    for outcome, words in (("runs", "without a prompt"), ("prompts", "with a prompt"), ("refused", "refused")):
+        if names := [name for name, run in fix.jobs.items() if run.outcome == outcome]:
+            told.append(f"{len(names)} {words}" + ("" if outcome == "runs" else f" ({join_words(names)})"))
+    return ", ".join(told)
 
 
 def repair_notices(repair: Repair) -> list[Notice]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from policyfuzz.base.errors import UsageError
 from policyfuzz.formats.transcripts import Called, Unread, read_transcript
 from policyfuzz.language.spec import Spec
+from policyfuzz.runtime.open_arguments import with_widest_audiences
 from policyfuzz.runtime.translating import Tools, Translator, require_tools
 from policyfuzz.simulator.judging import Decision, Objection, Ruling, judge_call, strongest
 from policyfuzz.simulator.semantics import invalid_step, undone
@@ -44,7 +45,9 @@ def judge_transcript(
     if not isinstance(server, str | None):
         raise UsageError("`server` must be a name, such as 'shop'")
     spec = project.spec
-    translator = Translator(spec.model.tools, tools or {}, assume or {}, server or _file_stem(spec))
+    translator = Translator(
+        spec.model.tools, tools or {}, with_widest_audiences(spec, assume or {}), server or _file_stem(spec)
+    )
     attempts = []
     for found in read_transcript(transcript, translator.meanings):
         if isinstance(found, Called):

@@ -32,6 +32,7 @@ class CallFamily:
     breaks: dict[str, Term] = field(default_factory=dict)
     watched: dict[str, Term] = field(default_factory=dict)  # rule id -> `breaks` tells the truth about this call
     completes: dict[str, Term] = field(default_factory=dict)
+    rival: CallFamily | None = None  # the same calls under other permissions and budgets
 
     def __post_init__(self) -> None:
         encoding = self.encoding

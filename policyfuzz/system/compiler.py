@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from policyfuzz.language.expressions import Node
@@ -30,8 +31,13 @@ class Compiler:
     A `patient` compiler lists as many of a rule's keys as it can, where it would otherwise watch one.
     """
 
-    def __init__(self, spec: Spec, spend: Spend, *, enforced: bool = True, patient: bool = False) -> None:
+    def __init__(
+        self, spec: Spec, spend: Spend, *, enforced: bool = True, patient: bool = False, rival: Spec | None = None
+    ) -> None:
         self.spec, self.spend, self.encoding = spec, spend, Encoding(spec.model, spend)
+        self.rival = None if rival is None else Compiler(replace(rival, rules={}, goals={}), spend)
+        if self.rival:
+            self.rival.encoding = self.encoding
         self.restricted = enforced and spec.permissions is not None
         self.watched = {rule.id for rule in spec.rules.values() if monitors.must_watch(rule, patient)}
         self.denied: list[CallFamily] = []  # left out of `families`, though an entry matches them
@@ -69,6 +75,8 @@ class Compiler:
                     self.denied += [call] if call.entries else []
                 else:
                     self._behave(call)
+                    if self.rival:
+                        self.rival._shadow(call)
                     self.spend(Move((), t.and_(call.permitted, call.requires), tuple(call.updates.items())).size)
                     yield call
 
@@ -98,7 +106,7 @@ class Compiler:
             names.update(template.fields)
         names.update(*(budget.per for budget in budgets))
         names.update(*(keys_of(rule) for rule in rules if rule.id not in self.watched))
-        return names
+        return names | (self.rival._picking_arguments(action) if self.rival else set())
 
     def _permit(self, call: CallFamily) -> None:
         by_effect: dict[str, list[Term]] = {"allow": [], "ask": [], "deny": []}
@@ -112,6 +120,14 @@ class Compiler:
         allow, ask, deny = map(t.any_of, by_effect.values())
         call.permitted = t.and_(t.not_(deny), t.or_(allow, ask))
         call.asked = ask if self.spec.attentive else t.FALSE
+
+    def _shadow(self, call: CallFamily) -> None:
+        """Judge the call by these permissions too, and keep these budgets' totals, without stopping it."""
+        call.rival = twin = CallFamily(self.encoding, call.actor, call.action, call.fixed, ())
+        self._permit(twin)
+        for budget in self.budgets[call.action.id]:
+            self._charge(twin, replace(budget, id=f"\0{budget.id}"))  # apart from a total of the same name
+        call.updates |= twin.updates
 
     def _behave(self, call: CallFamily) -> None:
         action = call.action

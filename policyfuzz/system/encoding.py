@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple, assert_never
 
 from policyfuzz.language.expressions import Node
@@ -56,7 +56,7 @@ class Encoding:
     def __init__(self, model: Model, spend: Spend) -> None:
         self.model, self._spend = model, spend
         self.variables: list[Variable] = []
-        self.keys: list[Hashable] = []
+        self.keys: list[tuple[Hashable, ...]] = []
         self._numbers: dict[Hashable, int] = {}
         self._terms: list[Term] = []
         self._codes: dict[str, int] = {}
@@ -85,7 +85,7 @@ class Encoding:
             self._domains[declared] = range(codes[0], codes[-1] + 1) if dense else codes
         return self._domains[declared]
 
-    def number(self, key: Hashable, low: int, high: int, initial: int | None) -> int:
+    def number(self, key: tuple[Hashable, ...], low: int, high: int, initial: int | None) -> int:
         if key not in self._numbers:
             if len(self.variables) % 1024 == 1023:  # a table with several indexes is filled by many short loops
                 self._spend(0)
@@ -104,6 +104,11 @@ class Encoding:
         variable = self.model.state[name]
         domain = self.domain(variable.type)
         return self.number(("cell", name, index), domain[0], domain[-1], self.code(variable.initial(index)))
+
+    def initial_cells(self, names: Collection[str]) -> dict[int, Term]:
+        """The starting value of each cell of these state variables that has a number so far."""
+        cells = (number for number, key in enumerate(self.keys) if key[0] == "cell" and key[1] in names)
+        return {number: self.variables[number].initial or 0 for number in cells}
 
     def label(self, holder: str, label: str) -> int:
         return self.number(("label", holder, label), 0, 1, int(label in self.model.initial_labels(holder)))

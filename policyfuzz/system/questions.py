@@ -47,10 +47,11 @@ class Compiled:
         *,
         enforced: bool = True,
         patient: bool = False,
+        rival: Spec | None = None,
         rank: Callable[[CallFamily], Any] | None = None,
     ) -> None:
         self.spec, self.spend = spec, spend
-        compiler = Compiler(spec, spend, enforced=enforced, patient=patient)
+        compiler = Compiler(spec, spend, enforced=enforced, patient=patient, rival=rival)
         self.encoding = compiler.encoding
         self.calls = tuple(compiler.families())
         if rank:
@@ -163,6 +164,29 @@ class Compiled:
         if strict or not self._is_loose(self.spec.rules):
             return question
         return replace(question, strict=lambda: self.goal(goal, strict=True))
+
+    def lost_work(self) -> tuple[Question, Question]:
+        """After harmless calls, one more that the rival refuses; and one that only the rival puts to a person.
+
+        A watched rule sees only some of its breaches, so here more calls count as harmless than are. Proofs hold, and
+        a path must be replayed.
+        """
+        moves, refused, prompted = [], [], []
+        # True along every harmless path. Saying so lets a single query show that an exact condition loses nothing.
+        is_unbroken = t.not_(t.any_of(self._forbidden.values()))
+        for index, (call, move) in enumerate(zip(self.calls, self.careless.moves, strict=True)):
+            assert call.rival
+            touched = (
+                key for key, when in self._forbidden.items() if not t.variables_of(when).isdisjoint(call.updates)
+            )
+            harms = [*call.breaks.values(), *(self._breaks(call, key) for key in touched)]
+            harmless = t.and_(move.guard, *map(t.not_, harms))
+            passes = t.and_(call.rival.permitted, call.rival.affordable)
+            moves.append(move._replace(guard=t.and_(harmless, passes)))
+            refused.append((index, t.and_(is_unbroken, harmless, t.not_(passes))))
+            prompted.append((index, t.and_(is_unbroken, harmless, passes, call.rival.asked, t.not_(call.asked))))
+        system = System(self.careless.variables, tuple(moves))
+        return self._question(system, t.FALSE, refused), self._question(system, t.FALSE, prompted)
 
     def out_of_range(self) -> Question:
         lasts = (

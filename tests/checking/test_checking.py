@@ -99,7 +99,7 @@ def test_out_of_range_comes_with_its_path():
 
 
 def test_a_path_that_the_simulator_rejects_is_an_internal_error(monkeypatch):
-    monkeypatch.setitem(monitors._MONITORS, "forbidden_action", lambda *_: 1)
+    monkeypatch.setattr(monitors, "_monitor", lambda rule, call: int(rule.kind == "forbidden_action"))
 
     with pytest.raises(pf.InternalError, match="no-large-refund"):
         case("split-refund").check()

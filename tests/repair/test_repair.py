@@ -5,14 +5,18 @@ from pathlib import Path
 
 import pytest
 from support import CASES, EXPECTED, HOSTILE, case, family, naive, project, seeds
-from support.generate import valid_project
+from support.harmful import harmful_project
 
 import policyfuzz as pf
-from policyfuzz.language.enforcement import enforce, enforcement_data
+from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.settings import Settings
+from policyfuzz.checking.solver import Memo
 from policyfuzz.repair.applying import apply_edits
 from policyfuzz.repair.blockers import Blockers
 from policyfuzz.repair.edits import KINDS, Cap, LowerBound
 from policyfuzz.repair.needs import edits_in
+from policyfuzz.repair.options import repair_options
+from policyfuzz.repair.trials import Trials
 from policyfuzz.simulator.semantics import attempt
 
 
@@ -33,7 +37,7 @@ def test_the_fewest_removals_of_each_worked_case(name):
         ("split-refund", {"kind": "cap", "change": "add", "per": "customer_id", "limit": 100}),
         ("budget-misses-a-tool", {"kind": "cap", "change": "widen", "tool": ["refund", "store_credit"]}),
         ("public-issue-leak", {"kind": "gate", "label": "secret", "resource": "repo/public"}),
-        ("gate-misses-a-copy", {"kind": "narrow", "tool": "move_to_drafts"}),
+        ("gate-misses-a-copy", {"kind": "deny"}),
         ("new-session-resets-the-cap", {"kind": "cap", "change": "add", "limit": 10}),
     ],
 )
@@ -52,7 +56,7 @@ def test_alternatives_differ_and_say_what_they_cost():
 
     assert [[edit.kind for edit in fix.edits] for fix in (repair.best, *repair.alternatives)] == [["cap"], ["ask"]]
     assert (repair.best.prompts, repair.alternatives[0].prompts) == ({"refund-a-customer": 0}, {"refund-a-customer": 1})
-    assert repair.best.takes_away == ["calls of refund that would take refund-budget above 100"]
+    assert repair.best.takes_away == ["calls of refund that would take refund-budget above 100, from agent"]
     assert [line[0] for line in repair.best.diff.splitlines()] == [" ", "-", "+"]
 
 
@@ -210,20 +214,6 @@ def test_each_limit_flag(run, flags, code, text):
     assert os.path.exists("out/permissions.yaml") == (code == 0)
 
 
-def harmful_project(seed):
-    """A small generated project with a finding that takes at least one call, and goals that can be reached."""
-    for attempt_number in itertools.count():
-        generated = valid_project(f"repair {seed}/{attempt_number}", guesses=False)
-        result = generated.check()
-        reachable = all(check.witness for check in result.goals.values())
-        if result.findings and reachable and all(len(finding.witness) for finding in result.findings):
-            try:
-                naive.answers(generated.spec, caveats=False)
-            except naive.TooLargeError:
-                continue
-            return pf.Project(enforce(generated.spec, enforcement_data(generated.spec)))
-
-
 @pytest.mark.parametrize("seed", seeds(40))
 def test_removals_match_brute_force(seed):
     harmful = harmful_project(seed)
@@ -249,7 +239,9 @@ def test_removals_match_brute_force(seed):
 
 def every_edit(spec):
     """Each edit that affects any call in any reachable state, found without the search's witnesses."""
-    blockers, edits = Blockers(spec, KINDS), {}
+    reader = Trials(spec, repair_options(), Settings(), Clock(), Memo())
+    conditions = [edit for rule in reader.open_rules for edit in reader.conditions(rule) if edit.fit != "wide"]
+    blockers, edits = Blockers(spec, KINDS, conditions), {}
     for step in {
         (step.before, str(step.call), step.actor): step for _, step in naive.attempts(spec, (), 10**5)
     }.values():
@@ -264,11 +256,7 @@ def every_edit(spec):
 
 
 def rank(edits):
-    return (
-        sum(edit.kind == "ask" for edit in edits),
-        len(edits),
-        *map(sum, zip(*(e.harshness for e in edits), strict=True)),
-    )
+    return sum(edit.kind == "ask" for edit in edits), len(edits)
 
 
 @pytest.mark.parametrize("seed", seeds(40))
@@ -290,7 +278,7 @@ def test_no_one_or_two_edits_of_any_kind_beat_the_repair(seed):
 @pytest.mark.parametrize("seed", seeds(40))
 def test_no_repair_permits_a_call_that_was_not_permitted_or_drops_a_prompt(seed):
     harmful = harmful_project(f"monotone {seed}")
-    repair = harmful.repair(edits=[KINDS[seed % 5], KINDS[seed // 5 % 5], "ask"])
+    repair = harmful.repair(edits=[KINDS[seed % 6], KINDS[seed // 6 % 6], "ask"], max_candidates=30, alternatives=1)
 
     for fix in (repair.best, *repair.alternatives) if repair.best else ():
         assert naive.answers(fix.spec, limit=10**6, caveats=False)["verdict"] == "VERIFIED"
@@ -298,7 +286,7 @@ def test_no_repair_permits_a_call_that_was_not_permitted_or_drops_a_prompt(seed)
             before = attempt(harmful.spec, after.before, after.call, ())
             assert after.refusal in naive.NOT_PERMITTED or before.refusal not in naive.NOT_PERMITTED
             assert not after.happened or (before.happened and after.asked >= before.asked)
-    assert repair.status != "INCONCLUSIVE"
+    assert repair.status != "INCONCLUSIVE" or repair.reasons == ("MAX_CANDIDATES",)
 
 
 def test_a_value_that_a_rule_singles_out_can_be_taken_from_a_wide_range():

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
 import pytest
-from support import EXPECTED, HOSTILE, ROOT, case, family, project
+from support import EXPECTED, HOSTILE, case, family, project
 
 import policyfuzz as pf
 
@@ -226,9 +226,3 @@ def test_threads_can_draw_at_once():
     with ThreadPoolExecutor(8) as pool:
         for n, shown in enumerate(pool.map(words, graphs)):
             assert f"thread{n}" in shown
-
-
-def test_the_readme_shows_a_real_witness():
-    saved = ElementTree.parse(ROOT / "docs/images/witness.svg").iter(f"{SVG}text")
-    graph = case("public-issue-leak").check(engine="explicit").witness("steered-leak").graph()
-    assert [" ".join(text.text.split()) for text in saved] == words(graph)

@@ -1,0 +1,149 @@
+"""From a rule to the edits that deny, or ask before, the calls that would break it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import assert_never
+
+from policyfuzz.checking.clock import Clock
+from policyfuzz.language import spec as rules
+from policyfuzz.language.expressions import ACTOR, Node
+from policyfuzz.language.spec import Action, Pattern, Rule, Spec
+from policyfuzz.repair.conditions import building as b
+from policyfuzz.repair.conditions.consequences import Consequences, TooLongError
+from policyfuzz.repair.conditions.printing import source
+from policyfuzz.repair.conditions.simplifying import simplified
+from policyfuzz.repair.conditions.traces import has_happened
+from policyfuzz.repair.edits import AskWhen, Clause, DenyWhen, Fit
+
+Conditions = Mapping[str, Node]  # by action
+
+
+class Reader:
+    def __init__(self, spec: Spec, clock: Clock) -> None:
+        self.spec, self.model, self.clock = spec, spec.model, clock
+
+    def edits(self, rule: Rule) -> Iterator[DenyWhen | AskWhen]:
+        """The closest fit first, and of each the denial before the prompt."""
+        with contextlib.suppress(TooLongError, RecursionError):
+            yield from self._edits(rule)
+
+    def _edits(self, rule: Rule) -> Iterator[DenyWhen | AskWhen]:
+        needs_a_person = isinstance(rule, rules.ApprovalRequired) and rule.approved_by is None
+        for fit, conditions in self._readings(rule):
+            clauses, is_plain = self._clauses(conditions)
+            if not clauses:
+                continue
+            if fit == "exact" and not is_plain:
+                fit = "guessed"
+            touches = tuple(dict.fromkeys(tool for clause in clauses for tool in clause.tools))
+            if not (needs_a_person and self.spec.attentive):  # there the prompt is the very thing that is wanted
+                yield DenyWhen(rule=rule.id, clauses=clauses, fit=fit, touches=touches)
+            if self.spec.attentive:
+                yield AskWhen(rule=rule.id, clauses=clauses, fit=fit, touches=touches)
+
+    def _readings(self, rule: Rule) -> Iterator[tuple[Fit, Conditions]]:
+        match rule:
+            case rules.ForbiddenAction() | rules.ApprovalRequired(approved_by=None):
+                yield "exact", _of_pattern(rule.pattern)
+            case rules.ForbiddenState():
+                yield "exact", {action.id: self._makes_true(rule.when.root, action) for action in self._granted}
+            case rules.SensitiveDataFlow():
+                writers = (action for action in self._granted if not set(rule.to).isdisjoint(action.targets))
+                yield "exact", {action.id: self._consequences(action).leak(rule) for action in writers}
+            case rules.CumulativeLimit():  # the exact edit is a budget
+                yield "wide", _of_pattern(rule.pattern)
+            case rules.SequenceRestriction():
+                *earlier, last = rule.sequence
+                if earlier:
+                    yield "guessed", self._given_history(last, earlier[-1], has=True)
+                yield "wide", _of_pattern(last)
+            case rules.ApprovalRequired():
+                assert rule.approved_by
+                yield (
+                    "guessed",
+                    self._given_history(rule.pattern, rule.approved_by, has=False, by_another=rule.independent),
+                )
+                yield "wide", _of_pattern(rule.pattern)
+            case rules.CapabilityCombination():
+                users = [each for each in self._granted if not set(rule.capabilities).isdisjoint(each.capabilities)]
+                yield "guessed", {action.id: self._completes(rule, action, users) for action in users}
+                yield "wide", {action.id: b.TRUE for action in users}
+            case _:
+                assert_never(rule)
+
+    @cached_property
+    def _granted(self) -> list[Action]:
+        entries = self.spec.permissions_by_action
+        return [
+            each for each in self.model.actions.values() if any(entry.effect != "deny" for entry in entries[each.id])
+        ]
+
+    @cached_property
+    def _granted_ids(self) -> frozenset[str]:
+        return frozenset(action.id for action in self._granted)
+
+    @cached_property
+    def _written(self) -> frozenset[str]:
+        return frozenset(store for action in self.model.actions.values() for store in action.targets)
+
+    def _consequences(self, action: Action) -> Consequences:
+        self.clock.checkpoint()
+        return Consequences(self.model, action, self._written)
+
+    def _makes_true(self, forbidden: Node, action: Action) -> Node:
+        """Until the rule is first broken its condition is false, which leaves only what this call changes."""
+        after = self._consequences(action).after(forbidden)
+        if after == b.substituted(forbidden, lambda _: None):
+            return b.FALSE
+        return simplified(after, b.not_(forbidden), self.model, action, self.clock)
+
+    def _given_history(self, pattern: Pattern, earlier: Pattern, *, has: bool, by_another: bool = False) -> Conditions:
+        conditions = {}
+        for name in pattern.actions:
+            trace = has_happened(self.model, earlier.actions, self.model.actions[name], by_another=by_another)
+            if trace is None:
+                return {}
+            conditions[name] = b.all_of([pattern.when.root, trace if has else b.not_(trace)])
+        return conditions
+
+    def _completes(self, rule: rules.CapabilityCombination, action: Action, users: list[Action]) -> Node:
+        """A capability that leaves no trace counts as used."""
+        missing = (each for each in rule.capabilities if each not in action.capabilities)
+        having = ([user.id for user in users if capability in user.capabilities] for capability in missing)
+        return b.all_of(has_happened(self.model, names, action) or b.TRUE for names in having)
+
+    def _clauses(self, conditions: Conditions) -> tuple[tuple[Clause, ...], bool]:
+        """One for all tools that have the same condition, and whether no tool's actions had to be told apart."""
+        kept = {name: node for name, node in conditions.items() if node != b.FALSE and name in self._granted_ids}
+        tools: dict[tuple[str | None, str], dict[str, None]] = {}
+        is_plain = True
+        for name, condition in kept.items():
+            action, resource = self.model.actions[name], None
+            if any(kept.get(sibling.id) != condition for sibling in self.model.tools[action.tool]):
+                is_plain = False
+                resource, condition = self._apart_from_siblings(action, condition)
+            tools.setdefault((resource, source(condition, self.model.types)), {})[action.tool] = None
+        return tuple(Clause(tuple(names), *key) for key, names in tools.items()), is_plain
+
+    def _apart_from_siblings(self, action: Action, condition: Node) -> tuple[str | None, Node]:
+        """A permission names a tool, so it can tell the tool's actions apart only by how they are called."""
+        text = action.resource.parts[0]
+        resource = text if text and not action.resource.fields and not text.endswith("*") else None
+        siblings = [
+            each
+            for each in self.model.tools[action.tool]
+            if each is not action and (resource is None or each.resource.could_match(resource, each.fields))
+        ]
+        tests = [condition]
+        if any(not action.by.includes(each.by) for each in siblings):
+            tests.append(b.member(b.name(ACTOR, self.model.types[ACTOR]), action.by.values))
+        if any(not set(action.by.values).isdisjoint(each.by.values) for each in siblings):
+            tests += [each.root for each in action.requires]
+        return resource, b.all_of(tests)
+
+
+def _of_pattern(pattern: Pattern) -> Conditions:
+    return dict.fromkeys(pattern.actions, b.all_of([pattern.when.root]))

@@ -1,0 +1,184 @@
+"""Check choices of edits, within the limits of one repair, and keep the record."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from policyfuzz.base.codes import Code
+from policyfuzz.base.errors import ProjectError
+from policyfuzz.base.text import count, join_words
+from policyfuzz.checking.check import check
+from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.settings import Settings
+from policyfuzz.checking.solver import RUN_WORK, Memo
+from policyfuzz.checking.survey import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Survey, Topic, survey, topics_of
+from policyfuzz.checking.witness import Witness
+from policyfuzz.engines.protocol import SECOND, StoppedError
+from policyfuzz.language.enforcement import enforce, enforcement_data
+from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.spec import Rule, Spec
+from policyfuzz.repair.applying import apply_edits, denial
+from policyfuzz.repair.conditions.reading import Reader
+from policyfuzz.repair.cost import Cost, cost_of
+from policyfuzz.repair.edits import AnyEdit, AskWhen, DenyWhen, EntryEdit, Exclude
+from policyfuzz.repair.hitting import Choice
+from policyfuzz.repair.options import RepairOptions
+from policyfuzz.repair.outcome import Candidate, Fix
+from policyfuzz.simulator.jobs import run_job
+
+_CHECKS_OF_WORK = 3  # a repair may do the work of this many hopeless checks
+_WORK_PER_ACTION = 300_000  # to apply edits and to replay the goals, which no engine counts
+
+
+class Trial(NamedTuple):
+    """`harms` can still happen, `blocked` goals cannot, and `stops` left a question open."""
+
+    edits: Choice
+    found: Survey | None
+    harms: list[Topic]
+    blocked: list[Topic]
+    stops: set[Code]
+
+    @property
+    def passes(self) -> bool:
+        return not (self.harms or self.blocked or self.stops)
+
+
+class Trials:
+    def __init__(self, spec: Spec, options: RepairOptions, settings: Settings, clock: Clock, memo: Memo) -> None:
+        self.original, self.options, self.clock, self.memo = spec, options, clock, memo
+        self.spec = enforce(spec, enforcement_data(spec)) if spec.permissions is None else spec
+        limits = filter(None, (settings.max_transitions, options.transition_budget))
+        self.settings = replace(settings, max_transitions=min(limits, default=None))
+        self.topics = [topic for topic in topics_of(spec) if topic != UNREVIEWED]
+        self.candidates: list[Candidate] = []
+        self._search_left, self._examined = _CHECKS_OF_WORK * RUN_WORK * settings.effort, 0
+        self._spent, self._share_end = 0, math.inf  # these count compiling too
+        self._reader = Reader(self.spec, clock)
+        self._conditions: dict[str, list[DenyWhen | AskWhen]] = {}
+        self._fixes: dict[frozenset[AnyEdit], Fix] = {}
+        self.baseline = check(spec, self.settings, clock, memo)
+
+    @property
+    def open_rules(self) -> list[Rule]:
+        """Those that are broken, or whose search was cut off."""
+        checks = self.baseline.rules
+        return [rule for key, rule in self.spec.rules.items() if checks[key].witness or checks[key].method.stopped]
+
+    def conditions(self, rule: Rule) -> list[DenyWhen | AskWhen]:
+        """The edits read off the rule that are of the kinds asked for, and that can be written."""
+        if rule.id not in self._conditions:
+            wanted = {"deny", "ask"}.intersection(self.options.kinds)
+            read = self._reader.edits(rule) if wanted else ()
+            self._conditions[rule.id] = [edit for edit in read if edit.kind in wanted and self._is_writable(edit)]
+        return self._conditions[rule.id]
+
+    def _is_writable(self, edit: DenyWhen | AskWhen) -> bool:
+        """A condition may name an argument that another action of its tool lacks, or be past a size cap."""
+        try:
+            enforce(self.spec, {"version": 1, "permissions": list(map(denial, edit.clauses))})
+        except ProjectError:
+            return False
+        return True
+
+    @contextlib.contextmanager
+    def side_search(self, least: float = 2 * SECOND) -> Iterator[None]:
+        """Let a search that the answer does not need do a quarter of the work so far, and go on without it then."""
+        outer = self._share_end, self._search_left
+        share = max(least * self.settings.effort, self._spent / 4)
+        self._share_end, self._search_left = self._spent + share, share
+        try:
+            with contextlib.suppress(StoppedError):
+                yield
+        finally:
+            self._share_end, self._search_left = outer
+
+    def survey(self, spec: Spec, topics: list[Topic]) -> Survey:
+        if self._search_left < 0 or self._spent >= self._share_end:
+            raise StoppedError(Code.MAX_WORK)
+        found = survey(spec, self.settings, self.clock, self.memo, topics, most_work=self._share_end - self._spent)
+        self.clock.checkpoint()
+        self._spent += found.work + _WORK_PER_ACTION * len(spec.model.actions)
+        if found.solver:
+            self._search_left -= found.solver.work
+            self._examined += found.solver.examined
+        budget = self.options.transition_budget
+        limited = any(stop.limit == budget for answer in found.answers.values() for stop in answer.stops)
+        if budget is not None and (self._examined > budget or limited):
+            raise StoppedError(Code.TRANSITION_BUDGET)
+        return found
+
+    def judge(self, edits: Choice, topics: list[Topic]) -> Trial:
+        try:
+            found = self.survey(apply_edits(self.spec, edits), topics)
+        except ProjectError:  # a condition that was valid for several tools together, but is not for one
+            return Trial(edits, None, [], [], {Code.UNWRITABLE_EDIT})
+        harms = [topic for topic in found.witnesses if topic[0] == "rule" or topic == OUT_OF_RANGE]
+        blocked = [t for t, answer in found.answers.items() if answer.proven and (t[0] == "goal" or t == ANY_CALL)]
+        stops = {stop.reason for answer in found.answers.values() if not answer.found for stop in answer.stops}
+        return Trial(edits, found, harms, blocked, stops)
+
+    def candidate(self, edits: Choice) -> Trial:
+        """Judge the edits on every topic, and record that."""
+        if len(self.candidates) >= self.options.max_candidates:
+            raise StoppedError(Code.MAX_CANDIDATES)
+        self.clock.report(f"candidate {len(self.candidates) + 1}, of {count(len(edits), 'edit')}")
+        trial = self.judge(edits, self.topics)
+        if edits:
+            self.candidates.append(Candidate(self._with_who(edits), *_outcome(trial)))
+        return trial
+
+    def fix(self, trial: Trial) -> Fix:
+        """The edits of a trial that passed, with their cost."""
+        assert trial.found
+        if (key := frozenset(trial.edits)) not in self._fixes:
+            spec, work = trial.found.spec, min(RUN_WORK / 4 * self.settings.effort, self._share_end - self._spent)
+            cost, spent = (
+                cost_of(self.spec, spec, work, self.clock, self.memo) if trial.edits else (Cost(is_decided=True), 0)
+            )
+            self._spent += spent
+            jobs = FrozenMap({job.name: run_job(spec, job) for job in self.options.jobs})
+            prompts = self._added_prompts(trial.found)
+            self._fixes[key] = Fix(self._with_who(trial.edits), prompts, spec, self.original, cost, jobs)
+        return self._fixes[key]
+
+    def _added_prompts(self, after: Survey) -> FrozenMap[str, int]:
+        def prompts(witness: Witness | None) -> int:
+            return sum(step.asked for step in witness.steps) if witness else 0
+
+        added = {
+            key: prompts(after.witnesses.get(("goal", key))) - prompts(before.witness)
+            for key, before in self.baseline.goals.items()
+        }
+        return FrozenMap({key: max(0, number) for key, number in added.items()})
+
+    def _with_who(self, edits: Choice) -> Choice:
+        return tuple(replace(edit, who=self._losers(edit)) for edit in edits)
+
+    def _losers(self, edit: AnyEdit) -> tuple[str, ...]:
+        model, granted = self.spec.model, set[object]()
+        for action in (action for tool in edit.touches for action in model.tools[tool]):
+            entries = [edit.entry] if isinstance(edit, EntryEdit) else self.spec.permissions_by_action[action.id]
+            granted.update(
+                actor for entry in entries if entry.effect != "deny" for actor in entry.actors if actor in action.by
+            )
+        role = edit.value if isinstance(edit, Exclude) and edit.part == "role" else None
+        return tuple(name for name, actor in model.actors.items() if name in granted and role in (None, *actor.roles))
+
+
+def _outcome(trial: Trial) -> tuple[str, str]:
+    if trial.found is None:
+        return "UNDECIDED", "an entry would be left with a condition that is not valid for its tools"
+    if trial.harms:
+        explanation = trial.found.witnesses[trial.harms[0]].explanation
+        return "STILL_HARMFUL", f"{join_words(name for _, name in trial.harms)} can still happen: {explanation}"
+    if trial.blocked:
+        goals = join_words(name for _, name in trial.blocked)
+        return "BLOCKS_WORK", "no call can happen" if ANY_CALL in trial.blocked else f"it blocks {goals}"
+    if trial.stops:
+        return "UNDECIDED", f"the check was cut off ({', '.join(sorted(trial.stops))})"
+    return "REPAIRS", "no rule can be broken and every goal can be reached"

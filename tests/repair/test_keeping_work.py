@@ -1,0 +1,267 @@
+"""The ranking that keeps work, what a fix costs, and recorded jobs."""
+
+import json
+from collections import deque
+from pathlib import Path
+
+import pytest
+from support import FIXTURES, case, naive, project, seeds
+from support.harmful import harmful_project
+
+import policyfuzz as pf
+from policyfuzz.checking.settings import Settings
+from policyfuzz.repair import search, trials
+from policyfuzz.repair.options import repair_options
+from policyfuzz.simulator.semantics import attempt
+from policyfuzz.simulator.state import State
+
+MAIL = {
+    "stores": {"inbox": {"labels": ["private", "untrusted"]}, "out": {"external": True}},
+    "actions": {"read": {"reads": "inbox"}, "send": {"writes": "out"}, "note": {}},
+    "rules": [{"id": "leak", "kind": "sensitive_data_flow", "label": "private"}],
+}
+
+
+def shortest_losses(before, after):
+    """By brute force, the lengths of the shortest harmless sequences that are refused and that are newly prompted."""
+    start, calls = (State(before.model), State(after.model)), naive.all_calls(before)
+    seen, queue, found = {start}, deque([(start, 1)]), {"refused": 0, "prompted": 0}
+    while queue:
+        (old_state, new_state), depth = queue.popleft()
+        for call in calls:
+            old, new = attempt(before, old_state, call, ()), attempt(after, new_state, call, ())
+            assert not new.happened or (old.happened and new.asked >= old.asked), "the fix grants something"
+            if old.happened and not old.breaks:
+                if not new.happened or new.asked > old.asked:
+                    how = "prompted" if new.happened else "refused"
+                    found[how] = found[how] or depth
+                if new.happened and (old.after, new.after) not in seen:
+                    seen.add((old.after, new.after))
+                    queue.append(((old.after, new.after), depth + 1))
+    return found
+
+
+@pytest.mark.parametrize("seed", seeds(60))
+def test_the_cost_of_every_fix_matches_brute_force_and_none_grants_anything(seed):
+    harmful = harmful_project(f"cost {seed}")
+    if seed % 3 == 0:
+        harmful = pf.Project.from_dict(harmful.to_dict() | {"repair": {"prefer": "ask"}})
+
+    repair = harmful.repair(keep="edits" if seed % 4 == 0 else "work", alternatives=1, max_candidates=30)
+
+    for fix in filter(None, (*repair.fixes, repair.work_keeping)):
+        lost = shortest_losses(harmful.spec, fix.spec)
+        assert lost == {"refused": len(fix.cost.refused), "prompted": len(fix.cost.prompted)}
+        assert fix.cost.loses_work is any(lost.values())
+        assert naive.answers(fix.spec, limit=10**6, caveats=False)["verdict"] == "VERIFIED"
+
+
+@pytest.mark.parametrize("seed", seeds(30))
+def test_without_rules_about_history_a_fix_that_keeps_work_loses_none(seed):
+    data = harmful_project(f"lossless {seed}").to_dict()
+    exact = [rule for rule in data["rules"] if rule["kind"].startswith(("forbidden", "sensitive"))]
+    actions = {name: action | {"tool": name} for name, action in data["actions"].items()} | {"idle": {}}
+    rules = exact or [{"id": "r", "kind": "cumulative_limit", "action": "act0", "limit": 1}]
+    plain = pf.Project.from_dict(
+        data | {"actions": actions, "rules": rules, "goals": [], "budgets": [], "permissions": [{"tool": "*"}]}
+    )
+    result = plain.check()
+
+    repair = plain.repair(keep="work", alternatives=0, max_candidates=30)
+
+    if not result.reasons and all(len(finding.witness) for finding in result.findings):
+        assert (repair.status, repair.minimal) == ("FOUND", True)
+        assert shortest_losses(plain.spec, repair.best.spec) == {"refused": 0, "prompted": 0}
+    else:
+        assert repair.status != "FOUND" or repair.project.check()
+
+
+@pytest.mark.parametrize("keep", ["edits", "work"])
+def test_not_after_a_switch_takes_one_edit(keep):
+    repair = pf.load(FIXTURES / "faults/switch-then-cancel.yaml").repair(keep=keep)
+
+    assert [edit.sentence for edit in repair.edits] == ["Deny calls of cancel when switched[o]."]
+    assert repair.to_dict()["cost"]["sentence"] == "loses no harmless work"
+
+
+def test_a_bare_repair_makes_the_fewest_edits_and_lists_the_fix_that_keeps_more():
+    rules = [{"id": f"no-{n}", "kind": "forbidden_action", "action": "pay", "when": f"n == {n}"} for n in (1, 2)]
+    shop = project(actions={"pay": {"args": {"n": [1, 2, 3]}}, "look": {}}, rules=rules)
+
+    fewest, keeping = shop.repair(), shop.repair(keep="work")
+
+    assert (len(fewest.edits), fewest.minimal, fewest.best.cost.loses_work) == (1, True, True)
+    assert "pay(n=3) is refused" in repr(fewest)
+    assert fewest.work_keeping.edits == keeping.edits
+    assert (len(keeping.edits), keeping.best.cost.loses_work, keeping.work_keeping) == (2, False, None)
+    assert pf.Project.from_dict(shop.to_dict() | {"repair": {"keep": "work"}}).repair().edits == keeping.edits
+
+
+def test_a_tie_goes_to_the_edit_that_loses_less():
+    shop = project(
+        actions={"pay": {"args": {"to": ["a", "b"], "n": "1..3"}}, "look": {}},
+        rules=[{"id": "r", "kind": "forbidden_action", "action": "pay", "when": 'to == "a" and n == 3'}],
+    )
+
+    assert [edit.kind for edit in shop.repair().edits] == ["deny"]
+
+
+def test_history_that_leaves_a_trace_in_the_state_becomes_a_condition():
+    desk = project(
+        types={"invoice": ["a", "b"]},
+        state={"approved": {"type": "bool", "per": "invoice"}},
+        actions={
+            "approve": {"args": {"id": "invoice"}, "effects": "approved[id] = true"},
+            "pay": {"args": {"id": "invoice"}},
+        },
+        rules=[
+            {
+                "id": "r",
+                "kind": "approval_required",
+                "action": "pay",
+                "approved_by": "approve",
+                "independent": False,
+                "reusable": True,
+            }
+        ],
+    )
+
+    best = desk.repair(keep="work").best
+
+    assert ([edit.sentence for edit in best.edits], best.cost.loses_work) == (
+        ["Deny calls of pay when not approved[id]."],
+        False,
+    )
+
+
+def test_history_without_a_trace_falls_back_and_shows_what_is_lost():
+    desk = project(
+        actions={"edit": {"args": {"id": ["a", "b"]}}, "pay": {"args": {"id": ["a", "b"]}}},
+        rules=[{"id": "r", "kind": "sequence_restriction", "sequence": ["edit", "pay"], "scope_argument": "id"}],
+        goals=[{"id": "both", "workflow": ["pay", "edit"]}],
+    )
+
+    repair = desk.repair(keep="work")
+
+    assert (repair.status, repair.minimal, [edit.kind for edit in repair.edits]) == ("FOUND", False, ["ask"])
+    assert [step.action for step in repair.best.cost.prompted] == ["pay"]
+
+
+def test_a_rule_is_not_left_to_a_person_who_is_asked_about_another():
+    shop = project(
+        actions={"pay": {"args": {"n": "1..3"}}},
+        rules=[
+            {"id": "asked", "kind": "approval_required", "action": "pay"},
+            {"id": "small", "kind": "forbidden_action", "action": "pay", "when": "n == 3"},
+        ],
+    )
+
+    assert shop.repair(keep="work").result.rules["small"].caveats == ()
+
+
+def test_a_job_that_breaks_a_rule_gets_a_prompt_and_not_a_denial():
+    mail = project(**MAIL)
+
+    repair = mail.repair(jobs={"reply": ["read", "send"], "write": ["send", "note"]})
+
+    assert [edit.kind for edit in mail.repair(keep="work").edits] == ["deny"]
+    assert (repair.keep, [edit.kind for edit in repair.edits], repair.best.cost.loses_work) == ("work", ["ask"], False)
+    assert repair.jobs_frame()[["job", "before", "after"]].values.tolist() == [
+        ["reply", "runs", "prompts"],
+        ["write", "runs", "runs"],
+    ]
+
+
+def test_a_job_over_a_cap_gets_a_prompt_though_a_budget_would_lose_nothing():
+    refund = {"action": "refund", "args": {"customer_id": "alice", "amount": 60}}
+
+    repair = pf.example().repair(jobs={"twice": [refund, refund]})
+
+    assert (repair.best.jobs["twice"].outcome, repair.best.cost.loses_work) == ("prompts", True)
+
+
+def test_a_job_that_must_be_refused_is_named():
+    repair = project(**MAIL, approver="careless").repair(jobs={"reply": ["read", "send"]})
+
+    assert repair.status == "FOUND"
+    assert any("the job reply is now refused, at call 2, send" in warning for warning in repair.warnings)
+
+
+def test_an_ask_with_a_condition_grants_nothing():
+    mail = project(
+        **MAIL,
+        actors={"bot": {"roles": "bot"}, "guest": {"roles": "guest"}},
+        permissions=[{"role": "bot"}, {"role": "guest", "tool": "read"}],
+        repair={"keep": "work", "prefer": "ask"},
+    )
+
+    repair = mail.repair()
+
+    assert repair.best.takes_away == ["unattended calls of send that would break leak, from bot"]
+    assert (
+        repair.project.simulator()
+        .replay([pf.Call("read", actor="guest"), pf.Call("send", actor="guest", approved=True)])
+        .steps[1]
+        .refusal
+        == "NOT_PERMITTED"
+    )
+
+
+def test_a_cost_that_was_not_decided_is_never_called_nothing(monkeypatch):
+    monkeypatch.setattr(
+        "policyfuzz.repair.cost.Allowance", lambda work: type("Spent", (), {"left": 0, "share": lambda *_: 0})()
+    )
+
+    best = case("history-not-in-state").repair(edits="ask").best
+
+    assert (best.cost.loses_work, best.cost.sentence) == (None, "not decided whether it loses harmless work")
+
+
+def test_the_best_fix_is_told_before_any_work_goes_into_alternatives(monkeypatch):
+    events, candidate = [], trials.Trials.candidate
+    monkeypatch.setattr(trials.Trials, "candidate", lambda *arguments: events.append("try") or candidate(*arguments))
+
+    found = search.repair(project(**MAIL).spec, repair_options(keep="work"), Settings(), on_best=events.append)
+
+    assert (events[0], events[1].edits, events[1].alternatives, events[2]) == ("try", found.edits, (), "try")
+
+
+def test_the_command_takes_jobs_and_a_ranking(run):
+    Path("project.json").write_text(json.dumps({"version": 1} | MAIL))
+    Path("jobs.yaml").write_text("reply: [read, send]\n")
+
+    ran = run("repair", "project.json", "--jobs", "jobs.yaml", "--alternatives", 0, "--output", "out")
+
+    written = json.loads(Path("out/repair.json").read_text())
+    assert (ran.code, written["keep"], written["jobs"]["reply"]["outcome"], written["alternatives"]) == (
+        0,
+        "work",
+        "prompts",
+        [],
+    )
+    assert "jobs: 1 with a prompt (reply)" in ran.out
+    assert all(
+        "loses no harmless work" in text
+        for text in (ran.out, *(Path(f"out/report.{end}").read_text() for end in ("md", "html")))
+    )
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["init", "new"],
+        ["init", "new", "--example", "finance"],
+        ["import", FIXTURES / "tools/desk.json", "--output", "new"],
+    ],
+)
+def test_a_new_project_keeps_work(run, command):
+    run(*command)
+
+    assert pf.load("new").to_dict()["repair"]["keep"] == "work"
+
+
+def test_a_mistyped_ranking_is_an_error():
+    with pytest.raises(pf.ProjectError, match="did you mean 'work'"):
+        project(**MAIL, repair={"keep": "wrok"})
+    with pytest.raises(pf.UsageError, match="'work' or 'edits'"):
+        project(**MAIL).repair(keep="wrok")
