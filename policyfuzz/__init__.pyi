@@ -11,6 +11,7 @@ from .base.errors import PolicyFuzzError as PolicyFuzzError
 from .base.errors import ProjectError as ProjectError
 from .base.errors import UsageError as UsageError
 from .batch import check_many as check_many
+from .checking.baseline import BaselineCheck as BaselineCheck
 from .checking.exposure import Exposure as Exposure
 from .checking.result import Check as Check
 from .checking.result import Finding as Finding
@@ -21,6 +22,8 @@ from .checking.result import Result as Result
 from .checking.result import RuleStatus as RuleStatus
 from .checking.result import Usage as Usage
 from .checking.result import Verdict as Verdict
+from .checking.routes import Route as Route
+from .checking.routes import RouteStatus as RouteStatus
 from .checking.settings import Settings as Settings
 from .checking.witness import Witness as Witness
 from .conformance.conforming import conform as conform
@@ -63,6 +66,7 @@ from .repair.outcome import Repair as Repair
 from .repair.outcome import RepairStatus as RepairStatus
 from .reports.frames import to_csv as to_csv
 from .reports.graphs.drawing import Graph as Graph
+from .reviewing import accept as accept
 from .reviewing import compare as compare
 from .reviewing import replay as replay
 from .reviewing import reproduce as reproduce

@@ -16,7 +16,7 @@ from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.examples import example_files
 from policyfuzz.base.files import PathLike, require_new, write_atomically
-from policyfuzz.formats.loading import load_spec, spec_from_data, spec_from_texts
+from policyfuzz.formats.loading import load_spec, spec_from_data, spec_from_texts, with_baseline
 from policyfuzz.formats.permissions import read_permissions
 from policyfuzz.language import editing, writing
 from policyfuzz.language.enforcement import enforce, enforcement_data
@@ -71,13 +71,14 @@ class Project(Displayed):
         """What is valid in the project but probably not meant, each with its place in the files."""
         return self.spec.warnings
 
-    def check(self, **settings: Unpack[CheckKeywords]) -> Result:
+    def check(self, *, baseline: PathLike | None = None, **settings: Unpack[CheckKeywords]) -> Result:
         """Find the shortest way to break each rule and reach each goal, or prove that there is none.
 
         The keywords mirror the flags of `policyfuzz test`. A limit that is left out comes from the project's `limits`.
         Reaching a limit, or an interrupt, leaves the open questions undecided and keeps what was found.
 
         Args:
+            baseline: A file that `accept` wrote. The result is then truthy if it is proven to hold every route.
             engine: "auto" (the default), "explicit", "symbolic", "arithmetic" or "fuzz".
             reduce: False searches the whole project, with no slicing.
             max_depth: The longest sequence of calls to try.
@@ -93,13 +94,14 @@ class Project(Displayed):
         from policyfuzz.checking.check import check
         from policyfuzz.checking.settings import Settings
 
-        return check(self.spec, Settings.from_keywords(settings))
+        return check(with_baseline(self.spec, baseline), Settings.from_keywords(settings))
 
     def repair(
         self,
         *,
         keep: Ranking | None = None,
         jobs: object = None,
+        baseline: PathLike | None = None,
         edits: str | Iterable[str] | None = None,
         max_edits: int | None = None,
         max_removals: int | None = None,
@@ -112,7 +114,8 @@ class Project(Displayed):
 
         `keep="work"` finds those that lose the least harmless work, and `keep="edits"` the fewest. The default is the
         project's own choice, or else "edits". `jobs` is recorded work that must stay possible: a file, a folder, call
-        lists or transcripts. It implies `keep="work"`.
+        lists or transcripts. It implies `keep="work"`. With a `baseline`, only the routes that it does not accept are
+        closed.
 
         `edits` chooses among remove, narrow, cap, gate, ask and deny. max_edits, max_removals, max_candidates and
         transition_budget limit the search, and `alternatives` is the most other fixes to list. The other keywords are
@@ -128,7 +131,7 @@ class Project(Displayed):
         options = repair_options(
             edits, max_edits, max_removals, max_candidates, transition_budget, alternatives, keep, recorded
         )
-        return repair(self.spec, options, Settings.from_keywords(settings))
+        return repair(with_baseline(self.spec, baseline), options, Settings.from_keywords(settings))
 
     def simulator(self, **limits: Unpack[SimulatorKeywords]) -> Simulator:
         """A `Simulator`, to step, replay and judge calls. Going past one of its limits raises `LimitError`.

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.files import PathLike
+from policyfuzz.checking.check import check
 from policyfuzz.checking.result import Result
+from policyfuzz.checking.routes import Route
+from policyfuzz.checking.settings import Settings
 from policyfuzz.evidence import reproducing
+from policyfuzz.evidence.accepting import baseline_to_extend, write_accepted
 from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.evidence.replay import replay_file, replay_text
 from policyfuzz.project import Project
+from policyfuzz.reports.outputs import require_no_input
 
 
 def reproduce(finding: PathLike, *, policy: PathLike | None = None) -> reproducing.Reproduction:
@@ -30,3 +37,21 @@ def compare(before: Result | Project, after: Result | Project) -> Comparison:
 def replay(bundle: Bundle | PathLike) -> Bundle:
     """Verify a bundle or evidence folder and recompute its report. Raises `EvidenceError` if it is false."""
     return replay_text(bundle.to_json()) if isinstance(bundle, Bundle) else replay_file(Path(bundle))
+
+
+def accept(
+    project: Project | Result, *, reason: str, output: PathLike, rule: str | Sequence[str] = ()
+) -> tuple[Route, ...]:
+    """Add today's open routes, or those of `rule`, to the baseline file `output`, and give the routes that were added.
+
+    `check(baseline=output)` then passes for as long as no other route exists. A result lends its project and settings.
+    """
+    if not isinstance(project, Result | Project):
+        raise UsageError(f"accept takes a project or a result, not a {type(project).__name__}")
+    rules, path = [rule] if isinstance(rule, str) else list(rule), Path(output)
+    spec = replace(project.spec, baseline=baseline_to_extend(project.spec, path, reason, rules))
+    if not path.exists():
+        require_no_input(path)
+    return write_accepted(
+        check(spec, project.settings if isinstance(project, Result) else Settings()), path, reason, rules
+    )

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from policyfuzz.checking.result import GoalStatus, RuleStatus, Verdict
+from policyfuzz.checking.routes import RouteStatus
 from policyfuzz.checking.settings import ENGINES
 from policyfuzz.evidence import bundle, findings
 from policyfuzz.language import schema as shapes
@@ -152,7 +153,18 @@ def result_body() -> Json:
     method = record(engine=TEXT, slices=COUNT, variables=COUNT, bits=COUNT, states=count)
     check = {"reasons": array(TEXT), "method": method, "witness": witness}
     warning = record(severity=TEXT, message=TEXT, hint=TEXT, file=either(TEXT, NULL), line=count, column=count)
+    name = either(TEXT, NULL)
+    route = record(
+        **dict.fromkeys(("source", "action", "tool", "sink", "accepted"), name),
+        **dict.fromkeys(("rule", "source_server", "server"), TEXT),
+        status=one_of(RouteStatus),
+        prompt=FLAG,
+        steps=count,
+        permissions=array(TEXT),
+    )
+    baseline = record(new=array(route), witness=witness, accepted=COUNT, undecided=COUNT, stale=array(TEXT))
     return record(
+        {"routes": array(route), "route_count": COUNT, "baseline": either(baseline, NULL)},  # not in 0.1.0
         version={"const": 1},
         verdict=one_of(Verdict),
         exit_code={"enum": [0, 1, 3]},
@@ -184,7 +196,7 @@ def bundle_body() -> Json:
         version={"const": 1},
         policyfuzz=TEXT,
         build=TEXT,
-        inputs=record(files=array(file), permissions=either(file, NULL), not_read=array(TEXT)),
+        inputs=record({"baseline": file}, files=array(file), permissions=either(file, NULL), not_read=array(TEXT)),
         settings=record(
             engine=one_of(ENGINES),
             reduce=FLAG,

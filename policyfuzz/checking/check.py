@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError
 from policyfuzz.base.text import join_words
+from policyfuzz.checking.baseline import against_baseline
 from policyfuzz.checking.caveats import caveats
 from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.coverage import action_coverage
 from policyfuzz.checking.exposure import exposures
 from policyfuzz.checking.preference import Preference
 from policyfuzz.checking.result import Check, GoalStatus, Method, Reason, Result, RuleStatus, Usage
+from policyfuzz.checking.routes import Route, find_routes, stops_of
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import SIDE_WORK, Allowance, Memo
 from policyfuzz.checking.survey import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Survey, Topic, survey
@@ -61,16 +63,20 @@ def check(spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo
         # Otherwise left until it is asked for, which would be after the time limit or the interrupt.
         is_timed = settings.timeout is not None or clock.stopped
         exposure = exposures(found.witnesses.values(), settings, clock) if is_timed else None
+        routes = find_routes(spec, rules, settings, clock) if is_timed or spec.baseline else None
+    baseline = against_baseline(spec.baseline, routes or ()) if spec.baseline else None
     explorations = {id(each): each for answer in found.answers.values() for each in answer.explorations}
     return Result(
         rules=FrozenMap(rules),
         goals=FrozenMap({key: _check(found, ("goal", key), withheld) for key in spec.goals}),
-        details=tuple(_reasons(found, clock)),
+        details=tuple(_reasons(found, clock, baseline.undecided if baseline else ())),
+        baseline=baseline,
         coverage=FrozenMap(coverage),
         settings=settings,
         spec=spec,
         _stopped=(clock.stopped, clock.ticks) if clock.stopped and is_fresh else None,
         _exposure=exposure,
+        _routes=routes,
         _explorations=tuple(explorations.values()),
     )
 
@@ -99,7 +105,7 @@ def _check(found: Survey, topic: Topic, withheld: tuple[Code, ...]) -> Check:
     return Check(topic[1], status, witness, reasons, Method(answer.explorations, bool(answer.stops)))
 
 
-def _reasons(found: Survey, clock: Clock) -> Iterator[Reason]:
+def _reasons(found: Survey, clock: Clock, undecided: Sequence[Route]) -> Iterator[Reason]:
     if witness := found.witnesses.get(OUT_OF_RANGE):
         advice = "widen the type, or add a 'requires' that stops the call"
         yield Reason(Code.OUT_OF_RANGE, f"the model is incomplete: {witness.explanation}; {advice}", witness)
@@ -116,6 +122,9 @@ def _reasons(found: Survey, clock: Clock) -> Iterator[Reason]:
     for (kind, name), answer in found.answers.items():
         for stop in () if answer.found else answer.stops:
             stopped.setdefault(stop, []).append(_WHOLE_PROJECT[name] if kind == "project" else f"{kind} {name}")
+    for route in undecided:
+        for stop in stops_of(route):
+            stopped.setdefault(stop, []).append(f"routes of rule {route.rule}")
     for stop, names in stopped.items():
         yield Reason(stop.reason, f"{_STOPS[stop.reason].format(limit=stop.limit)} (undecided: {join_words(names)})")
     # A stop during the caveats or coverage leaves the statuses whole, but the report is not.

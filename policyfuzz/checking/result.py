@@ -15,8 +15,10 @@ from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import NotVerifiedError, UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.base.suggestions import suggest
+from policyfuzz.checking.baseline import BaselineCheck
 from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.exposure import Exposure, exposures
+from policyfuzz.checking.routes import Route, RouteStatus, find_routes
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Exploration
 from policyfuzz.checking.witness import Witness
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
 
     from policyfuzz.evidence.bundle import Bundle
     from policyfuzz.reports.graphs.drawing import Graph
+
+_LISTED_ROUTES = 10_000  # in JSON, which would otherwise run to a hundred megabytes for thousands of tools
 
 
 class Verdict(NamedEnum):
@@ -187,6 +191,7 @@ class Result(Displayed):
         goals: A `Check` for each goal, by id.
         details: A `Reason` for whatever is undecided.
         coverage: A `Usage` for each action, by name.
+        baseline: A `BaselineCheck` if the check was given a baseline, or else None.
         settings: The `Settings` that the check ran with.
     """
 
@@ -194,10 +199,12 @@ class Result(Displayed):
     goals: Mapping[str, Check]
     details: tuple[Reason, ...]
     coverage: Mapping[str, Usage]
+    baseline: BaselineCheck | None
     settings: Settings
     spec: Spec
     _explorations: tuple[Exploration, ...]
     _exposure: Mapping[str, Exposure] | None
+    _routes: tuple[Route, ...] | None
     _stopped: tuple[Code, int] | None  # why and at which checkpoint, if a fresh run would stop there too
 
     @property
@@ -205,6 +212,16 @@ class Result(Displayed):
         """The answer for the whole project: COUNTEREXAMPLE, GOAL_BLOCKED, INCONCLUSIVE or VERIFIED."""
         statuses = {check.status for check in (*self.rules.values(), *self.goals.values())}
         return verdict_of(statuses, has_reasons=bool(self.details))
+
+    @property
+    def _verdict_beyond_baseline(self) -> Verdict:
+        if self.baseline is None or self.baseline.new:
+            return Verdict.COUNTEREXAMPLE if self.baseline else self.verdict
+        # Only a rule with an accepted route is excused, so a breach that no route accounts for still fails.
+        excused = {route.rule for route in self.baseline.accepted if route.status == RouteStatus.OPEN}
+        statuses = {check.status for key, check in self.rules.items() if key not in excused or not check.witness}
+        has_reasons = bool(self.details or self.baseline.undecided)
+        return verdict_of(statuses | {check.status for check in self.goals.values()}, has_reasons=has_reasons)
 
     @property
     def reasons(self) -> list[Code]:
@@ -228,9 +245,12 @@ class Result(Displayed):
 
     @property
     def exit_code(self) -> int:
-        """What `policyfuzz test` would exit with: 0 for a pass, 1 for a failure, 3 if inconclusive."""
-        if self.verdict != Verdict.VERIFIED:
-            return 3 if self.verdict == Verdict.INCONCLUSIVE else 1
+        """What `policyfuzz test` would exit with: 0 for a pass, 1 for a failure, 3 if inconclusive.
+
+        With a baseline, a rule that is broken by accepted routes alone does not spoil a pass.
+        """
+        if (verdict := self._verdict_beyond_baseline) != Verdict.VERIFIED:
+            return 3 if verdict == Verdict.INCONCLUSIVE else 1
         doubtful = self.warnings or any(DOUBTS.intersection(check.caveats) for check in self.rules.values())
         return 3 if doubtful and self.settings.fail_on_inconclusive else 0
 
@@ -254,6 +274,38 @@ class Result(Displayed):
         """For each broken flow rule, every tool that takes part in some leak."""
         return exposures(self.witnesses, self.settings, Clock()) if self._exposure is None else self._exposure
 
+    @cached_property
+    def routes(self) -> tuple[Route, ...]:
+        """Every distinct way to break a rule, with those that a prompt guards and those that are undecided."""
+        if self._routes is not None:
+            return self._routes
+        return find_routes(self.spec, self.rules, self.settings, Clock())
+
+    def route(
+        self, rule: Route | str, *, source: str | None = None, tool: str | None = None, sink: str | None = None
+    ) -> Witness:
+        """The shortest witness of a `Route`, or of any route of a rule with this source, tool (or action) and sink."""
+        if isinstance(rule, Route):
+            matching = [rule]
+        else:
+            matching = [
+                each
+                for each in self.routes
+                if each.rule == rule
+                and source in (None, each.source)
+                and sink in (None, each.sink)
+                and tool in (None, each.tool, each.action)
+            ]
+        if not matching:
+            hint = "see exposure_frame()" if rule in self.rules else suggest(str(rule), self.rules)
+            raise UsageError(f"{rule!r} has no such route; {hint}")
+        found = [each for each in matching if each.status != RouteStatus.UNDECIDED]
+        if not found:
+            raise UsageError(f"the route {matching[0]} is undecided, so it has no witness; raise effort")
+        witness = min(found, key=lambda each: (each.prompt, each.steps))._witness
+        assert witness
+        return witness
+
     def witness(self, name: str | None = None) -> Witness:
         """The witness of a rule, a goal, a finding's id or a reason code; without a name, the first finding's."""
         witnesses = {str(reason.code): reason.witness for reason in self.details if reason.witness}
@@ -270,8 +322,14 @@ class Result(Displayed):
         raise UsageError(f"no rule, goal or finding is called {name!r}. {suggest(str(name), [*checks, *witnesses])}")
 
     def assert_verified(self) -> None:
-        """Raise `NotVerifiedError`, with the whole report, on anything but a pass. Made for pytest."""
+        """Raise `NotVerifiedError`, with the whole report, on anything but a pass. Made for pytest.
+
+        An accepted risk is not verified. To pass on a baseline, write `assert result`.
+        """
         __tracebackhide__ = True
+        if self.exit_code == 0 and self.verdict != Verdict.VERIFIED:
+            advice = "The baseline accepts every route, but that is not VERIFIED. To pass on it, write `assert result`."
+            raise NotVerifiedError(f"{self!r}\n{advice}")
         if self.exit_code != 0:
             raise NotVerifiedError(repr(self))
 
@@ -318,6 +376,9 @@ class Result(Displayed):
             "goals": {key: check.to_dict() for key, check in self.goals.items()},
             "findings": [finding.to_dict() for finding in self.findings],
             "exposure": {key: each.to_dict() for key, each in self.exposure.items()},
+            "routes": [route.to_dict() for route in self.routes[:_LISTED_ROUTES]],
+            "route_count": len(self.routes),
+            "baseline": self.baseline.to_dict() if self.baseline else None,
             "warnings": [warning.to_dict() for warning in self.warnings],
             "notes": self.notes,
             "stats": self.stats,
@@ -344,6 +405,12 @@ class Result(Displayed):
         from policyfuzz.reports import frames
 
         return frames.findings(self)
+
+    def exposure_frame(self) -> pd.DataFrame:
+        """A row for each route: its ends, the entries that allow it, and whether a prompt stands in its way."""
+        from policyfuzz.reports import frames
+
+        return frames.exposure(self)
 
     def steps_frame(self) -> pd.DataFrame:
         """A table with a row for each step of every witness."""

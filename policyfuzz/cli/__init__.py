@@ -44,7 +44,7 @@ def version() -> int:
     return 0
 
 
-for command in (projects.init, projects.validate, checking.test, checking.reproduce, repairing.repair):
+for command in (projects.init, projects.validate, checking.test, checking.accept, checking.reproduce, repairing.repair):
     commands.add_command(command)
 for command in (
     evidence.check,

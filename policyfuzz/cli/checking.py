@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from policyfuzz.base.text import printable
+from policyfuzz.base.text import count, printable
 from policyfuzz.cli.console import progress_line, show
 from policyfuzz.cli.deadline import Deadline
-from policyfuzz.cli.options import PATH, project_options, search_options
+from policyfuzz.cli.options import PATH, baseline_option, project_options, search_options
 
 if TYPE_CHECKING:
     from policyfuzz.checking.clock import Clock
@@ -36,7 +37,9 @@ def command_clock(timeout: float | None) -> Iterator[Clock]:
 def run_check(spec: Spec, flags: dict[str, Any]) -> Result:
     from policyfuzz.checking.check import check
     from policyfuzz.checking.settings import Settings
+    from policyfuzz.formats.loading import with_baseline
 
+    spec = with_baseline(spec, flags.pop("baseline", None))
     settings = Settings(**flags).over(spec.limits)
     with command_clock(settings.timeout) as clock:
         return check(spec, settings, clock)
@@ -45,6 +48,7 @@ def run_check(spec: Spec, flags: dict[str, Any]) -> Result:
 @click.command()
 @project_options
 @search_options
+@baseline_option
 @click.option("--format", "style", type=click.Choice(_FORMATS), default="terminal", help="Kind of report.")
 @click.option("--output", type=PATH, metavar="FILE", help="Write the report here.")
 @click.option("--findings", type=PATH, default="findings", metavar="DIR", help="Where findings go [findings].")
@@ -80,6 +84,47 @@ def test(
     if written and (output or style == "terminal"):
         show(printable(f"Wrote {written[0]}" + (f" and {len(written) - 1} more" if written[1:] else "")))
     return result.exit_code
+
+
+@click.command()
+@project_options
+@click.option("--reason", required=True, metavar="TEXT", help="Why these risks are accepted.")
+@click.option("--output", type=PATH, required=True, metavar="FILE", help="A new baseline, or one to add to.")
+@click.option("--rule", "rules", multiple=True, metavar="ID", help="Only the routes of this rule.")
+@search_options
+def accept(
+    paths: tuple[Path, ...],
+    permissions: Path | None,
+    sandbox: bool,
+    reason: str,
+    output: Path,
+    rules: tuple[str, ...],
+    **flags: Any,
+) -> int:
+    """Write today's routes to a baseline, so that `test --baseline` fails only on new ones."""
+    from policyfuzz.evidence.accepting import baseline_to_extend, write_accepted
+    from policyfuzz.formats.loading import load_spec
+    from policyfuzz.reports.outputs import require_no_input
+
+    spec = load_spec(paths, permissions, sandbox)
+    if not output.exists():
+        require_no_input(output)
+    result = run_check(spec, flags | {"baseline": baseline_to_extend(spec, output, reason, rules)})
+    added = write_accepted(result, output, reason, rules)
+    for rule, number in Counter(route.rule for route in added).items():
+        show(printable(f"Accepted {count(number, 'route')} of {rule}"))
+    show(
+        printable(
+            f"Wrote {output}. Read it, then: policyfuzz test --baseline {output}"
+            if added
+            else f"No route to add to {output}"
+        )
+    )
+    for detail in result.details:
+        show(printable(f"  {detail.code}: {detail.message}"))
+    if result.details:
+        show("There may be other routes, so a test against this baseline cannot pass until that is settled.")
+    return 3 if result.details else 0
 
 
 @click.command()

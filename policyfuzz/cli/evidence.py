@@ -10,7 +10,7 @@ import click
 from policyfuzz.base.text import printable
 from policyfuzz.cli.checking import run_check
 from policyfuzz.cli.console import show
-from policyfuzz.cli.options import PATH, new_folder_option, project_options, search_options
+from policyfuzz.cli.options import PATH, baseline_option, new_folder_option, project_options, search_options
 
 if TYPE_CHECKING:
     from policyfuzz.evidence.bundle import Bundle
@@ -31,6 +31,7 @@ def _keep(bundle: Bundle, output: Path) -> int:
 @project_options
 @new_folder_option
 @search_options
+@baseline_option
 def check(paths: tuple[Path, ...], permissions: Path | None, sandbox: bool, output: Path, **flags: Any) -> int:
     """Check as `test` does, and keep the evidence in a new folder."""
     from policyfuzz.formats.loading import load_spec

@@ -66,6 +66,10 @@ def search_options(function: F) -> F:
     return decorate(function)
 
 
+def baseline_option(function: F) -> F:
+    return click.option("--baseline", type=PATH, metavar="FILE", help="Routes that 'accept' has accepted.")(function)
+
+
 def new_folder_option(function: F) -> F:
     def refuse_early(_context: click.Context, _option: click.Parameter, folder: Path) -> Path:
         require_new(folder)

@@ -39,6 +39,7 @@ class RepairKeywords(CheckKeywords, total=False):
 
     keep: Ranking | None
     jobs: object
+    baseline: PathLike | None
     edits: str | Iterable[str] | None
     max_edits: int | None
     max_removals: int | None
@@ -79,7 +80,7 @@ class Bundle(Displayed):
         """The project that the bundle holds."""
         from policyfuzz.project import Project
 
-        return Project(self.result.spec)
+        return Project(replace(self.result.spec, baseline=None))
 
     @property
     def digest(self) -> str:
@@ -109,11 +110,11 @@ class Bundle(Displayed):
     def repair(self, **options: Unpack[RepairKeywords]) -> Repair:
         """Repair the bundle's project, within the bundle's limits unless the keywords give others.
 
-        The keywords are those of `Project.repair`: keep, jobs, edits, max_edits, max_removals, max_candidates,
-        transition_budget and alternatives; and those of `Project.check`: engine, reduce, max_depth, max_states,
-        max_transitions, timeout, effort, seed, minimize, priority and fail_on_inconclusive.
+        The keywords are those of `Project.repair`: keep, jobs, baseline, edits, max_edits, max_removals,
+        max_candidates, transition_budget and alternatives; and those of `Project.check`: engine, reduce, max_depth,
+        max_states, max_transitions, timeout, effort, seed, minimize, priority and fail_on_inconclusive.
         """
-        keywords: dict[str, Any] = {**asdict(self.result.settings), **options}
+        keywords: dict[str, Any] = {**asdict(self.result.settings), "baseline": self.result.spec.baseline, **options}
         return self.project.repair(**keywords)
 
 
@@ -129,7 +130,7 @@ def make_bundle(result: Result, notes: Sequence[str] = ()) -> Bundle:
         "version": 1,
         "policyfuzz": __version__,
         "build": build_id(),
-        "inputs": inputs.model_dump(),
+        "inputs": inputs.model_dump(exclude=None if inputs.baseline else {"baseline"}),
         "settings": {name: value for name, value in asdict(result.settings).items() if name != "priority"},
         "stopped": dict(zip(("reason", "checkpoint"), result._stopped, strict=True)) if result._stopped else None,
         "notes": list(notes),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import PurePath
 
 from pydantic import BaseModel, ConfigDict
@@ -13,6 +14,7 @@ from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import InternalError, ProjectError
 from policyfuzz.formats.loading import NOT_READ
 from policyfuzz.formats.permissions import recognised
+from policyfuzz.language.baseline import read_baseline
 from policyfuzz.language.building import ENFORCEMENT, build_documents
 from policyfuzz.language.reading import Document, parse_text
 from policyfuzz.language.source import Source
@@ -38,19 +40,23 @@ class Inputs(Strict):
     files: list[File]
     permissions: File | None
     not_read: list[str]
+    baseline: File | None = None
 
     def load(self) -> Spec:
         replacement = self.permissions.document() if self.permissions else None
         notices = [Diagnostic(f"{name} was not read", Location(name), NOT_READ, "warning") for name in self.not_read]
-        return build_documents([file.document() for file in self.files], replacement, notices)
+        spec = build_documents([file.document() for file in self.files], replacement, notices)
+        return replace(spec, baseline=read_baseline(self.baseline.document())) if self.baseline else spec
 
 
 def inputs_of(spec: Spec) -> tuple[Inputs, Spec]:
     """The inputs closest to what the user wrote that load to this very project, and that project as loaded."""
     not_read = [PurePath(each.where.file).name for each in spec.warnings if each.hint == NOT_READ and each.where]
+    accepted = spec.baseline.source if spec.baseline else None
+    baseline = File(name=PurePath(accepted.name).name, text=accepted.text) if accepted else None
     wanted = json.dumps(spec.to_dict())
     for files, permissions in _ways_to_store(spec):
-        inputs = Inputs(files=files, permissions=permissions, not_read=not_read)
+        inputs = Inputs(files=files, permissions=permissions, not_read=not_read, baseline=baseline)
         with contextlib.suppress(ProjectError):
             if json.dumps((loaded := inputs.load()).to_dict()) == wanted:
                 return inputs, loaded

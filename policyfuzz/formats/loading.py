@@ -5,16 +5,18 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from policyfuzz.base.diagnostics import Diagnostic, Location
-from policyfuzz.base.errors import ProjectError
+from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.base.examples import SANDBOX
 from policyfuzz.base.files import PathLike, real_path
 from policyfuzz.base.journal import require_whole
 from policyfuzz.base.suggestions import closest, suggest
 from policyfuzz.formats.permissions import recognised
+from policyfuzz.language.baseline import Baseline, read_baseline
 from policyfuzz.language.building import ENFORCEMENT, MODEL, POLICY, SECTIONS, build_documents
 from policyfuzz.language.reading import Document, from_python, parse_text, read_file, read_text
 from policyfuzz.language.spec import Spec
@@ -89,6 +91,16 @@ def uses_sandbox(project: Mapping[str, Any]) -> bool:
 def read_project_file(path: Path) -> Document:
     require_whole_around(path)
     return recognised(read_file(path))
+
+
+def with_baseline(spec: Spec, baseline: PathLike | Baseline | None) -> Spec:
+    if not isinstance(baseline, str | os.PathLike | Baseline | None):
+        raise UsageError(f"baseline is the path of a file that 'accept' wrote, not a {type(baseline).__name__}")
+    if baseline is None:
+        return spec
+    return replace(
+        spec, baseline=baseline if isinstance(baseline, Baseline) else read_baseline(read_file(Path(baseline)))
+    )
 
 
 def spec_from_texts(texts: Mapping[str, str]) -> Spec:

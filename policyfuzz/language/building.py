@@ -132,7 +132,7 @@ def with_enforcement(spec: Spec, document: Document) -> Spec:
     sections = replace_enforcement(spec.sections, document, problems)
     scope = Scope(model.types, model.state, dict.fromkeys(model.labels), dict.fromkeys([*model.actors, *model.stores]))
     if sections.get("limits") != spec.sections.get("limits"):
-        return build(sections, problems, document.source.name)
+        return replace(build(sections, problems, document.source.name), baseline=spec.baseline)
     notices = tuple(problems.found)
     changed = replace(spec, **_enforcement(Resolver(sections, problems, scope, dict(model.actions)), model))
     problems.raise_errors()

@@ -34,6 +34,16 @@ def _stems(action: Action) -> Iterator[str]:
             yield found[1]
 
 
+def server_of_action(action: Action) -> str:
+    """Empty where the model does not show it."""
+    return next(_stems(action), "")
+
+
+def server_of_store(store: str) -> str:
+    found = _OWN_STORE.fullmatch(store)
+    return found[1] if found else ""
+
+
 class Servers:
     def __init__(self, model: Model, problems: Problems) -> None:
         self.model, self.problems = model, problems

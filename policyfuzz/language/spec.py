@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, assert_never
 
 from policyfuzz.base.diagnostics import Diagnostic
+from policyfuzz.language.baseline import Baseline
 from policyfuzz.language.expressions import ACTOR, Effect, Expression
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.source import Place, Section
@@ -295,6 +296,7 @@ class Spec:
     sections: Mapping[str, Section]
     enforcement_warnings: tuple[Diagnostic, ...]  # apart, because an edit of the permissions replaces them
     other_warnings: tuple[Diagnostic, ...]
+    baseline: Baseline | None = None  # given to one check or repair; it is no part of the project
 
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:

@@ -52,6 +52,22 @@ def findings(result: Result) -> pd.DataFrame:
     return table(columns | {"explanation": TEXT}, rows)
 
 
+def exposure(result: Result) -> pd.DataFrame:
+    names = ("rule", "source_server", "source", "server", "tool", "action", "sink", "status")
+    columns = dict.fromkeys(names, TEXT) | {"prompt": FLAG, "steps": COUNT, "permissions": TEXT, "accepted": TEXT}
+    rows = (
+        (
+            *(getattr(route, name) or None for name in names),
+            route.prompt,
+            route.steps,
+            _joined(route.permissions),
+            route.accepted,
+        )
+        for route in result.routes
+    )
+    return table(columns, rows)
+
+
 def steps(witnesses: Iterable[Witness]) -> pd.DataFrame:
     def row(step: Step) -> tuple[Any, ...]:
         lists = (step.permissions, step.changes, step.budgets, step.totals, step.breaks)

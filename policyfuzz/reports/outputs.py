@@ -29,7 +29,7 @@ def require_no_input(path: Path) -> None:
     if _is_project_file(data):
         raise UsageError(f"{path} is one of a project's own files; choose another name")
     if _is_evidence(data):
-        raise UsageError(f"{path} is a finding or a bundle; choose another name")
+        raise UsageError(f"{path} is a finding, a bundle or a baseline; choose another name")
     if _is_tool_list(data):
         raise UsageError(f"{path} holds tool definitions; choose another name")
     if has_project_name(target) and target.parent.is_dir():

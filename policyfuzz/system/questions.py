@@ -66,6 +66,7 @@ class Compiled:
             key: self.encoding.expression(goal.reach.root, {}) for key, goal in spec.goals.items() if goal.reach
         }
         self._asked = [index for index, call in enumerate(self.calls) if call.asked != t.FALSE]
+        self._route_systems: dict[str, System] = {}
         self.careless = System(
             tuple(self.encoding.variables),
             tuple(
@@ -149,6 +150,35 @@ class Compiled:
         if strict or not self._is_loose([rule.id]):
             return question
         return replace(question, strict=lambda: self.rule(rule, strict=True))
+
+    def breach_by(self, rule: Rule, action: str) -> Question:
+        """A call of this action breaks the rule. For a rule about states, it turns the condition from false to true."""
+        system, before = self._for_routes(rule.id), self._forbidden.get(rule.id, t.FALSE)
+        lasts = (
+            (index, t.and_(self._unasked(index), t.not_(before), self._breaks(self.calls[index], rule.id)))
+            for index in self.families_of(action)
+        )
+        return self._question(system, t.FALSE, lasts)
+
+    def delivery_by(self, rule: Rule, actions: Iterable[str], sink: str, labels: Sequence[str]) -> Question:
+        """A call of one of these actions writes all of these labels to the store."""
+        lasts = (
+            (index, t.and_(self._unasked(index), when, *(carried[label] for label in labels)))
+            for action in actions
+            for index in self.families_of(action)
+            for store, when, carried in self.calls[index].deliveries
+            if store == sink
+        )
+        return self._question(self._for_routes(rule.id), t.FALSE, lasts)
+
+    def _unasked(self, index: int) -> Term:
+        return t.and_(self._guards[index], t.not_(self.calls[index].asked))
+
+    def _for_routes(self, rule_id: str) -> System:
+        """A route may pass through earlier breaches, so the shortcut that stops at the first one does not apply."""
+        if rule_id not in self._route_systems:
+            self._route_systems[rule_id] = self._minding([rule_id], strict=False, own_rule=False)
+        return self._route_systems[rule_id]
 
     @cached_property
     def _for_goals(self) -> System:

@@ -225,8 +225,9 @@ class Slicer:
         distinct: dict[Move, tuple[int, Narrowed]] = {}  # of moves that do the same to the cone, one is enough
         for index in indexes:
             move = self.moves[index]
-            self.spend(move.size)
-            updates = tuple((position[number], rename(value)) for number, value in move.updates if number in cone)
+            kept = move._replace(updates=tuple(each for each in move.updates if each[0] in cone))
+            self.spend(kept.size + len(move.updates) // 32)
+            updates = tuple((position[number], rename(value)) for number, value in kept.updates)
             if narrowed := narrow(Move(move.params, rename(move.guard), updates)):
                 distinct.setdefault(narrowed.move, (index, narrowed))
         system = System(tuple(self.system.variables[number] for number in position), tuple(distinct))

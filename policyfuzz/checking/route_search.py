@@ -1,0 +1,194 @@
+"""Decide, for one rule, which of its possible routes exist.
+
+To tell where leaked data came from, each source also starts with a *mark*: a label of its own that travels wherever
+the rule's label does. No condition can name a mark, so the marked project allows exactly the same calls.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import assert_never
+
+from policyfuzz.base.codes import Code
+from policyfuzz.checking.clock import Clock, Meter
+from policyfuzz.checking.explain import explain_rule
+from policyfuzz.checking.settings import Settings
+from policyfuzz.checking.solver import RUN_WORK, Allowance, Answer, Memo, Solver
+from policyfuzz.checking.telling import most_telling
+from policyfuzz.checking.witness import Witness, play
+from policyfuzz.engines.protocol import CUT_SHORT, GaveUp, gave_up
+from policyfuzz.language import spec as rules
+from policyfuzz.language.baseline import RouteKey
+from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.spec import Action, Rule, SensitiveDataFlow, Spec
+from policyfuzz.simulator.history import broken_at_start
+from policyfuzz.simulator.semantics import attempt
+from policyfuzz.simulator.state import State
+from policyfuzz.simulator.steps import Call, Step
+from policyfuzz.system.monitors import actions_seen_by
+from policyfuzz.system.questions import Compiled, Question
+
+_TERMS_PER_ROUTE = 12  # to pose, slice and replay one
+
+
+class RouteWork:
+    """What the route searches of all rules may spend between them, as a share of a check's work."""
+
+    def __init__(self, settings: Settings, share: float, clock: Clock) -> None:
+        self.settings, self.clock, self.memo = settings, clock, Memo()
+        self.allowance = Allowance(RUN_WORK * share * settings.effort)
+        self.meter = Meter(clock, 3 * share * settings.effort)  # there are many questions, and each is mostly small
+
+
+class RouteSearch:
+    def __init__(self, spec: Spec, rule: Rule) -> None:
+        self.whole, self.rule = spec, rule
+        self._played: dict[tuple[Call, ...], list[Step]] = {(): []}
+
+    def candidates(self) -> list[RouteKey]:
+        """Every route that the text of the project does not rule out."""
+        rule, model = self.rule, self.whole.model
+        match rule:
+            case rules.SensitiveDataFlow():
+                watched = set(rule.to)
+                granted = self._granted(actions_seen_by(rule, model))
+                ways = dict.fromkeys((each.tool, sink) for each in granted for sink in each.targets if sink in watched)
+                return [RouteKey(rule.id, source, *way) for source in self._marks for way in ways]
+            case rules.ForbiddenState():
+                start = [RouteKey(rule.id, None, None, None)] if broken_at_start(rule, State(model)) else []
+                changing = (each for each in self._granted(list(model.actions)) if _could_change(each, rule))
+                return start + [RouteKey(rule.id, None, each.id, None) for each in changing]
+            case rules.ForbiddenAction() | rules.CumulativeLimit() | rules.ApprovalRequired():
+                names = list(rule.pattern.actions)
+            case rules.SequenceRestriction():
+                names = list(rule.sequence[-1].actions)
+            case rules.CapabilityCombination():
+                names = actions_seen_by(rule, model)
+            case _:
+                assert_never(rule)
+        return [RouteKey(rule.id, None, each.id, None) for each in self._granted(names)]
+
+    def _granted(self, names: Sequence[str]) -> Iterator[Action]:
+        spec = self.whole
+        for name in names:
+            if spec.permissions is None or any(each.effect != "deny" for each in spec.permissions_by_action[name]):
+                yield spec.model.actions[name]
+
+    @cached_property
+    def _marks(self) -> dict[str, str]:
+        """For each store or actor that starts with a flow rule's label. A lone source needs no mark of its own."""
+        rule, model = self.rule, self.whole.model
+        if not isinstance(rule, SensitiveDataFlow):
+            return {}
+        sources = [name for name in (*model.stores, *model.actors) if rule.label in model.initial_labels(name)]
+        return {name: rule.label if len(sources) == 1 else f"\0{name}\0" for name in sources}
+
+    @cached_property
+    def _marked(self) -> Spec:
+        spec, model, marks = (
+            replace(self.whole, rules={self.rule.id: self.rule}, goals={}),
+            self.whole.model,
+            self._marks,
+        )
+        if not isinstance(self.rule, SensitiveDataFlow) or len(marks) < 2:
+            return spec
+        stores = {
+            key: replace(each, labels=each.labels | {marks[key]}) for key, each in model.stores.items() if key in marks
+        }
+        actors = {
+            key: replace(each, context=each.context | {marks[key]})
+            for key, each in model.actors.items()
+            if key in marks
+        }
+        redacting = (each for each in model.actions.values() if self.rule.label in each.redacts)
+        actions = {each.id: replace(each, redacts=each.redacts.union(marks.values())) for each in redacting}
+        changed = {"stores": {**model.stores, **stores}, "actors": {**model.actors, **actors}}
+        return replace(spec, model=replace(model, actions={**model.actions, **actions}, **changed))  # type: ignore[arg-type]
+
+    def _labels(self, key: RouteKey) -> list[str]:
+        assert isinstance(self.rule, SensitiveDataFlow) and key.source
+        return [self._marks[key.source], *self.rule.labels[1:]]
+
+    def decide(self, keys: Sequence[RouteKey], work: RouteWork) -> dict[RouteKey, Answer]:
+        """Every path that is given has been replayed by the simulator."""
+        at_start = {key: Answer(calls=(), shortest=True) for key in keys if key.by is None}
+        if not (searched := [key for key in keys if key.by is not None]):
+            return at_start
+        try:
+            work.meter(_TERMS_PER_ROUTE * len(searched))
+            compiled = Compiled(self._marked, work.meter, patient=True)
+            questions = {key: self._question(compiled, key) for key in searched}
+        except CUT_SHORT as error:
+            return at_start | dict.fromkeys(searched, Answer(stops=(gave_up(error),)))
+        solver = Solver(compiled, replace(work.settings, reduce=True), work.clock, work.memo)
+        answers = solver.answer(questions, work.allowance)
+        return at_start | {key: self._confirmed(key, answer, work.settings) for key, answer in answers.items()}
+
+    def _question(self, compiled: Compiled, key: RouteKey) -> Question:
+        compiled.spend(0)
+        assert key.by
+        if key.sink is None:
+            return compiled.breach_by(self.rule, key.by)
+        return compiled.delivery_by(
+            self.rule, (each.id for each in self.whole.model.tools[key.by]), key.sink, self._labels(key)
+        )
+
+    def _confirmed(self, key: RouteKey, answer: Answer, settings: Settings) -> Answer:
+        if answer.proven and settings.engine == "fuzz":
+            return Answer(stops=(GaveUp(Code.FUZZ_ONLY),))
+        if answer.calls is not None and not self.takes(key, answer.calls):
+            return Answer(stops=(GaveUp(Code.WIDE_APPROVAL),))  # the path of a loose question
+        return answer
+
+    def steps(self, calls: Sequence[Call]) -> list[Step]:
+        """In the marked project. Routes mostly differ in their last call alone, so what comes before is played once."""
+        if not calls:
+            return []
+        start = tuple(replace(call, args=FrozenMap(call.args)) for call in calls[:-1])
+        if start not in self._played:
+            self._played[start] = play(self._marked, "rule", self.rule.id, start)
+        earlier = self._played[start]
+        state = earlier[-1].after if earlier else State(self._marked.model)
+        return [*earlier, attempt(self._marked, state, calls[-1], (self.rule.id,))]
+
+    def takes(self, key: RouteKey, calls: Sequence[Call]) -> bool:
+        """Whether the last of these calls breaks the rule by this route."""
+        if not calls or key.by is None:
+            return not calls and key.by is None
+        steps = self.steps(calls)
+        last = steps[-1]
+        if not all(step.happened for step in steps) or not last.breaks or broken_at_start(self.rule, last.before):
+            return False
+        if key.sink is None:
+            return last.action == key.by
+        carried = (each.labels for each in last.deliveries if each.target == key.sink)
+        return last.tool == key.by and any(labels.issuperset(self._labels(key)) for labels in carried)
+
+    def witness(self, key: RouteKey, calls: Sequence[Call], shortest: bool) -> Witness:
+        steps = tuple(play(self.whole, "rule", self.rule.id, calls))
+        if isinstance(self.rule, SensitiveDataFlow) and key.sink:  # follow the mark, or another source might be named
+            mark = self._labels(key)[0]
+            only = replace(self.rule, label=mark, to=(key.sink,))
+            explanation = explain_rule(self._marked, only, self.steps(calls)).replace(mark, self.rule.label)
+        else:
+            explanation = explain_rule(self.whole, self.rule, steps)
+        return Witness("rule", self.rule.id, steps, shortest, explanation, self.whole)
+
+    def telling_witness(self, key: RouteKey, calls: Sequence[Call], shortest: bool) -> Witness:
+        """With plainer calls before the last one, where the route stays the same."""
+        plain = self.witness(key, calls, shortest)
+        told = most_telling({("rule", self.rule.id): plain})["rule", self.rule.id].calls
+        for other in (told, [*told[:-1], *calls[-1:]]):
+            if len(other) == len(calls) and self.takes(key, other):
+                return self.witness(key, other, shortest)
+        return plain
+
+
+def _could_change(action: Action, rule: rules.ForbiddenState) -> bool:
+    lookups = [node for node in rule.when.root.walk() if node.is_lookup]
+    moves_labels = action.reads or action.writes or action.copies or action.forgets
+    cells = {node.value for node in lookups if node.op == "cell"}
+    assigns = any(effect.target.value in cells for effect in action.effects)
+    return assigns or bool(moves_labels and any(node.op != "cell" for node in lookups))

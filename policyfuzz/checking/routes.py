@@ -1,0 +1,165 @@
+"""Every distinct way to break each rule, since one witness hides the next."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from enum import auto
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from policyfuzz.base import canonical
+from policyfuzz.base.codes import DOUBTS, NamedEnum
+from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.route_search import RouteSearch, RouteWork
+from policyfuzz.checking.settings import Settings
+from policyfuzz.checking.solver import Answer
+from policyfuzz.checking.witness import Witness
+from policyfuzz.engines.protocol import GaveUp
+from policyfuzz.language.baseline import RouteKey
+from policyfuzz.language.servers import server_of_action, server_of_store
+from policyfuzz.language.spec import Spec
+
+if TYPE_CHECKING:
+    from policyfuzz.checking.result import Check
+
+_SHARE_TO_SHOW = 0.1  # of a check's work, where routes only add to a report; a baseline gets as much as the check
+
+
+class RouteStatus(NamedEnum):
+    """Whether a route can be taken.
+
+    OPEN: Permitted calls take it, even past an attentive approver.
+    PROMPTED: Only a person who attends to a prompt stands in its way.
+    UNDECIDED: The search ran out of work. It may be open.
+    """
+
+    OPEN = auto()
+    PROMPTED = auto()
+    UNDECIDED = auto()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Route:
+    """One distinct way to break a rule. `Result.route` gives its shortest witness.
+
+    Attributes:
+        rule: The rule's id.
+        source: For a flow, the store or actor that the data starts in.
+        action: The action that does the harm. None for a state that is forbidden from the start.
+        tool: That action's tool.
+        sink: For a flow, the store that the data is written to.
+        source_server: The server of the source, in a draft. Otherwise empty.
+        server: The server of the tool, in a draft. Otherwise empty.
+        status: A `RouteStatus`.
+        prompt: True if it is proven that the route cannot be taken past an attentive approver.
+        steps: How many calls its witness has. None if it is undecided.
+        permissions: The entries that allow the calls of its witness; if it has none, those that allow its action.
+        accepted: The baseline's reason for accepting it, or None.
+    """
+
+    rule: str
+    source: str | None
+    action: str | None
+    tool: str | None
+    sink: str | None
+    source_server: str
+    server: str
+    status: RouteStatus
+    prompt: bool
+    steps: int | None
+    permissions: tuple[str, ...]
+    accepted: str | None
+    _key: RouteKey = field(repr=False)
+    _answer: Answer = field(repr=False, compare=False)
+    _search: RouteSearch = field(repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return str(self._key)
+
+    @property
+    def fingerprint(self) -> str:
+        """16 hex digits from the rule's id and the route's ends, which no other change to the project alters."""
+        return canonical.digest(list(self._key))[:16]
+
+    @cached_property
+    def _witness(self) -> Witness | None:
+        calls = self._answer.calls
+        return None if calls is None else self._search.telling_witness(self._key, calls, self._answer.shortest)
+
+    def to_dict(self) -> dict[str, Any]:
+        """This route as it appears in the JSON result."""
+        data = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return data | {"status": str(self.status), "permissions": list(self.permissions)}
+
+
+def find_routes(spec: Spec, rules: Mapping[str, Check], settings: Settings, clock: Clock) -> tuple[Route, ...]:
+    """A rule that is verified, and not by a prompt alone, has no route."""
+    work = RouteWork(settings, _SHARE_TO_SHOW if spec.baseline is None else 1, clock)
+    doubtful = (each for each in rules.values() if each.status != "VERIFIED" or DOUBTS.intersection(each.caveats))
+    return tuple(route for check in doubtful for route in _of_rule(spec, check, work))
+
+
+def _of_rule(spec: Spec, check: Check, work: RouteWork) -> Iterator[Route]:
+    rule = spec.rules[check.id]
+    search = RouteSearch(spec, rule)
+    keys = search.candidates()
+    if check.method.stopped and not check.witness:  # less work will not decide what the whole check could not
+        yield from (_route(spec, key, Answer(), search, prompt=False) for key in keys)
+        return
+    answers = _shown_by(check.witness, keys, search)
+    answers |= search.decide([key for key in keys if key not in answers], work)
+    closed, careless = [key for key in keys if answers[key].proven], RouteSearch(replace(spec, attentive=False), rule)
+    has_prompts = spec.attentive and any(entry.effect == "ask" for entry in spec.permissions or ())
+    unattended = careless.decide(closed, work) if has_prompts else {}
+    for key in keys:
+        if not answers[key].proven:
+            yield _route(spec, key, answers[key], search, prompt=False)
+        elif key in unattended and not unattended[key].proven:
+            yield _route(spec, key, unattended[key], careless, prompt=True)
+
+
+def _shown_by(witness: Witness | None, keys: list[RouteKey], search: RouteSearch) -> dict[RouteKey, Answer]:
+    """A rule's own witness is the shortest of its route too, and for most small rules that leaves nothing to search."""
+    if witness is None:
+        return {}
+    last = {witness.steps[-1].action, witness.steps[-1].tool} if witness.steps else {None}
+    answer = Answer(calls=tuple(witness.calls), shortest=witness.shortest)
+    return {key: answer for key in keys if key.by in last and search.takes(key, witness.calls)}
+
+
+def _route(spec: Spec, key: RouteKey, answer: Answer, search: RouteSearch, *, prompt: bool) -> Route:
+    action = None
+    if answer.calls:
+        action = spec.model.actions[answer.calls[-1].action]
+    elif key.by is not None:
+        action = spec.model.actions[key.by] if key.sink is None else spec.model.tools[key.by][0]
+    if answer.calls is not None:
+        status = RouteStatus.PROMPTED if prompt else RouteStatus.OPEN
+        entries = [entry for step in search.steps(answer.calls) for entry in step.permissions]
+    else:
+        assert action
+        status = RouteStatus.UNDECIDED
+        entries = [entry.id for entry in spec.permissions_by_action[action.id] if entry.effect != "deny"]
+    return Route(
+        rule=key.rule,
+        source=key.source,
+        action=action.id if action else None,
+        tool=action.tool if action else None,
+        sink=key.sink,
+        source_server=server_of_store(key.source or ""),
+        server=server_of_action(action) if action else "",
+        status=status,
+        prompt=prompt,
+        steps=None if answer.calls is None else len(answer.calls),
+        permissions=tuple(dict.fromkeys(entries)),
+        accepted=spec.baseline.reasons.get(key) if spec.baseline else None,
+        _key=key,
+        _answer=answer,
+        _search=search,
+    )
+
+
+def stops_of(route: Route) -> tuple[GaveUp, ...]:
+    """What left the route undecided."""
+    return route._answer.stops
