@@ -12,7 +12,7 @@ from policyfuzz.system.questions import Compiled
 SETTINGS = {"engine": "explicit", "reduce": False}
 
 
-def _search_seconds(project, runs=7):
+def _search_seconds(project, runs):
     """The engine alone: every state listed, every rule and goal tested, and the paths rebuilt."""
     compiled, spec = Compiled(project.spec), project.spec
     questions = [*map(compiled.rule, spec.rules.values()), *map(compiled.goal, spec.goals.values())]
@@ -43,8 +43,11 @@ def _beside_spin(scratch):
     for family, size in (("tickets", 11), ("tangle", 22)):
         folder = write_family(scratch, family, size)
         memory = command(folder, "test", "--engine", "explicit", "--no-reduce").megabytes
-        ours, result = best_of(2, partial(pf.load(folder).check, **SETTINGS))
-        search = _search_seconds(pf.load(folder), runs=1)
+        project, rounds = pf.load(folder), []
+        for _ in range(3):  # in turns and equally often, or the whole check can seem faster than its own search
+            ours, result = best_of(1, partial(project.check, **SETTINGS))
+            rounds.append((_search_seconds(project, 1), ours))
+        search, ours = map(min, zip(*rounds, strict=True))
         states = result.stats["states"]
         theirs, their_states = peers.spin(folder) or (float("nan"), states)
         assert (result.verdict, states) == ("VERIFIED", their_states)
