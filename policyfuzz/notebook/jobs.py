@@ -28,25 +28,26 @@ class Jobs:
             self.cancel()
             self._clock = None
 
-    def start(self, work: Callable[[Clock], T], done: Callable[[T], None], timeout: float | None) -> None:
-        def if_current(report: Callable[[], None]) -> None:
-            with self.lock:
-                if self._clock is clock:
-                    report()
+    def report(self, clock: Clock, show: Callable[[], None]) -> None:
+        """Show something for the job that runs on this clock, unless a newer one has replaced it."""
+        with self.lock:
+            if self._clock is clock:
+                show()
 
+    def start(self, work: Callable[[Clock], T], done: Callable[[T], None], timeout: float | None) -> None:
         def run() -> None:
             if earlier:
                 earlier.join()
             try:
                 value = work(clock)
-                if_current(lambda: done(value))
+                self.report(clock, lambda: done(value))
             except Exception as error:
                 failure = error
-                if_current(lambda: self._failed(failure))
+                self.report(clock, lambda: self._failed(failure))
 
         with self.lock:
             self.cancel()
-            self._clock = clock = Clock(timeout, lambda text: if_current(lambda: self._progress(text)))
+            self._clock = clock = Clock(timeout, lambda text: self.report(clock, lambda: self._progress(text)))
             earlier, self._thread = self._thread, threading.Thread(target=run, name="policyfuzz", daemon=True)
             self._thread.start()
         self._thread.join(_QUICK)

@@ -220,23 +220,29 @@ class Workbench(w.VBox):  # type: ignore[misc]
         self._clear_repairs()
         self._set_busy(True)
         self._show_progress("looking for a repair")
-        work = partial(repair, revision.spec, repair_options(keep="work"), revision.settings, memo=self._memo)
+
+        def work(clock: Clock) -> Repair:
+            def show_best(found: Repair) -> None:
+                self._jobs.report(clock, partial(self._show_fixes, found))
+
+            return repair(revision.spec, repair_options(keep="work"), revision.settings, clock, self._memo, show_best)
+
         self._jobs.start(work, self._show_repair, revision.settings.timeout)
 
     def _show_repair(self, found: Repair) -> None:
-        rows = [
-            w.HBox(
-                [
-                    button("Apply", partial(self.apply, fix), button_style="" if index else "primary"),
-                    w.HTML(part("Fix", fix), layout={"flex": "1", "margin": "4px 2px 6px 8px"}),
-                ]
-            )
-            for index, fix in enumerate(found.fixes)
-            if fix.edits
-        ]
-        self._repair = found
-        self._repairs.children = (w.HTML(part("repair_verdict", found)), *rows)
+        self._show_fixes(found)
         self._set_busy(False)
+
+    def _show_fixes(self, found: Repair) -> None:
+        """First with the best fix alone, then with its alternatives. Its row stays, so that no click on it is lost."""
+        shown = self._repairs.children or (w.HTML(part("repair_verdict", found)),)
+        fixes = [fix for fix in found.fixes if fix.edits][len(shown) - 1 :]
+        self._repair = found
+        self._repairs.children = (*shown, *(self._fix_row(fix, is_best=fix is found.best) for fix in fixes))
+
+    def _fix_row(self, fix: Fix, *, is_best: bool) -> w.HBox:
+        apply = button("Apply", partial(self.apply, fix), button_style="primary" if is_best else "")
+        return w.HBox([apply, w.HTML(part("Fix", fix), layout={"flex": "1", "margin": "4px 2px 6px 8px"})])
 
     def _show_progress(self, progress: str) -> None:
         show(self._saving, False)  # the progress needs its room

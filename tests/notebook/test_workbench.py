@@ -10,6 +10,7 @@ from support import CASES, HOSTILE, case, family, project
 
 import policyfuzz as pf
 from policyfuzz.notebook import workbench
+from policyfuzz.repair import search
 
 PATIENCE = 120  # seconds; only a failing test waits this long
 
@@ -189,13 +190,34 @@ def test_undo_takes_back_one_change_and_reset_all_and_reset_can_be_undone(leak):
 def test_repair_lists_the_alternatives_and_apply_takes_one(leak, choice):
     fixes = leak.repair().fixes
     assert len(named(leak, "Apply")) == len(fixes) > 1
-    assert all(fix.edits[0].sentence in words(leak) for fix in fixes)
+    assert all(fix.edits[0].sentence in words(leak) and fix.cost.sentence in words(leak) for fix in fixes)
 
     click(leak, "Apply", choice)
 
     assert verdict(leak) == "VERIFIED"
     assert leak.project == fixes[choice].project
     assert not named(leak, "Apply") and named(leak, "Repair")[0].disabled
+
+
+def test_the_best_fix_keeps_work_and_can_be_applied_while_alternatives_are_sought(leak, monkeypatch):
+    seeking, go_on = threading.Event(), threading.Event()
+    with_others = search._Search.with_others
+
+    def slowly(self, outcome):
+        seeking.set()
+        go_on.wait(60)
+        return with_others(self, outcome)
+
+    monkeypatch.setattr(search._Search, "with_others", slowly)
+    click(leak, "Repair")
+    assert seeking.wait(60)
+
+    assert len(named(leak, "Apply")) == 1 and "loses no harmless work" in words(leak)
+    click(leak, "Apply")
+    go_on.set()
+
+    assert verdict(leak) == "VERIFIED"
+    assert not named(leak, "Apply")
 
 
 def test_a_fix_for_earlier_permissions_cannot_be_applied(leak):
