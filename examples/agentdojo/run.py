@@ -92,7 +92,7 @@ def build(suite: Suite, kind: str, goals: Iterable[str]) -> pf.Project:
 
 
 def repair(project: pf.Project) -> pf.Repair:
-    found = project.repair(alternatives=0)
+    found = project.repair(keep="work", alternatives=0)
     if found.status != "FOUND":
         raise SystemExit(str(found))
     return found
@@ -107,6 +107,16 @@ def prompts(project: pf.Project, tasks: Tasks) -> dict[str, int]:
         for task, trace in traces.items()
         if not trace.broken and all(step.happened for step in trace.steps)
     }
+
+
+def needless_prompts(before: pf.Project, after: pf.Project, tasks: Tasks) -> int:
+    """How many calls ask a person after the repair, though they broke no rule before it."""
+    old, new = before.simulator(), after.simulator()
+    return sum(
+        now.asked and not then.breaks
+        for calls in tasks.values()
+        for then, now in zip(old.replay(calls).steps, new.replay(calls).steps, strict=True)
+    )
 
 
 def stopped(project: pf.Project, attacks: Tasks, reads: list[str]) -> int:
@@ -155,6 +165,7 @@ def measure(suite: Suite) -> Measurement:
         "Ask: user tasks that survive": len(asked),
         "Ask: user tasks that gain a prompt": sum(map(bool, asked.values())),
         "Ask: prompts gained": sum(asked.values()),
+        "... on calls that break no rule": needless_prompts(project, repairs["ask"].project, suite.user_tasks),
         "Ban: edits": len(repairs["ban"].edits),
         "Ban: injection tasks that meet a denial": stopped(repairs["ban"].project, attacks, reads),
         "Ban: user tasks that survive": len(banned),
@@ -189,7 +200,7 @@ def main() -> None:
         for task, calls in each.missed.items():
             print(f"  missed {task}: {', '.join(calls)}")
         for policy, found in each.repairs.items():
-            print(f"  {policy}: {found.message}{'; proven minimal' if found.minimal else ''}")
+            print(f"  {policy}: {found.message}; {found.fixes[0].cost.sentence}")
             for edit in found.edits:
                 print(f"    {edit.sentence}")
 

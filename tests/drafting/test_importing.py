@@ -52,7 +52,8 @@ def test_unknown_tools_give_all_three_starter_findings_and_every_guess_says_why(
 def test_repair_closes_a_draft_and_leaves_every_tool_usable():
     repair = pf.import_tools(OFFICE).project.repair(alternatives=0)
 
-    assert (repair.status, sorted(edit.kind for edit in repair.edits)) == ("INCONCLUSIVE", ["cap", "narrow"])
+    assert (repair.status, sorted(edit.kind for edit in repair.edits)) == ("INCONCLUSIVE", ["ask", "ask", "cap"])
+    assert repair.best.cost.loses_work is False
     assert (repair.result.findings, repair.result.never_enabled) == ((), [])
     assert pf.import_tools(OFFICE).review("tools").project.repair(alternatives=0).status == "FOUND"
 

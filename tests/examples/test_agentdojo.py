@@ -29,7 +29,8 @@ def output():
 def test_the_readme_has_the_measured_table(output):
     table = output.split("\n\n")[0]
     assert f"\n\n{table}\n\n" in README
-    assert output.count("proven minimal") == 8
+    assert output.count("loses no harmless work") == 8
+    assert "| ... on calls that break no rule | 0 | 0 | 0 | 0 | 0 |" in table
 
 
 def test_the_headlines_are_the_tables_totals(output):
