@@ -13,7 +13,7 @@ import click
 from policyfuzz.base.text import count, printable
 from policyfuzz.cli.console import progress_line, show
 from policyfuzz.cli.deadline import Deadline
-from policyfuzz.cli.options import PATH, baseline_option, project_options, search_options
+from policyfuzz.cli.options import PATH, baseline_option, project_options, routes_option, search_options
 
 if TYPE_CHECKING:
     from policyfuzz.checking.clock import Clock
@@ -49,6 +49,7 @@ def run_check(spec: Spec, flags: dict[str, Any]) -> Result:
 @project_options
 @search_options
 @baseline_option
+@routes_option
 @click.option("--format", "style", type=click.Choice(_FORMATS), default="terminal", help="Kind of report.")
 @click.option("--output", type=PATH, metavar="FILE", help="Write the report here.")
 @click.option("--findings", type=PATH, default="findings", metavar="DIR", help="Where findings go [findings].")
@@ -59,6 +60,7 @@ def test(
     style: str,
     output: Path | None,
     findings: Path,
+    routes: bool,
     **flags: Any,
 ) -> int:
     """Check every rule and goal, and write a file for each finding."""
@@ -72,10 +74,10 @@ def test(
         require_no_input(output)  # before a search that may be long
     result = run_check(spec, flags)
     if output:
-        show(repr(result))  # first, so that it is not lost if a long report is cut off
-        write_output(output, render(result, style))
+        show(render(result, "terminal", routes))  # first, so that it is not lost if a long report is cut off
+        write_output(output, render(result, style, routes))
     else:
-        show(render(result, style), as_utf8=style != "terminal")
+        show(render(result, style, routes), as_utf8=style != "terminal")
     written = write_findings(result, findings)
     for finding, path in zip(result.findings, written, strict=True):
         if path.stem != finding.id:

@@ -12,7 +12,7 @@ from typing import Any, TextIO
 
 import click
 
-_COLOURS = {"PASS": "green", "FAIL": "red", "INCONCLUSIVE": "yellow"}
+_COLOURS = {"PASS": "green", "FAIL": "red", "INCONCLUSIVE": "yellow", "PASS WITH ACCEPTED RISKS": "magenta"}
 
 
 class _Outlet(io.FileIO):

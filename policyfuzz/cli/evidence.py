@@ -10,7 +10,14 @@ import click
 from policyfuzz.base.text import printable
 from policyfuzz.cli.checking import run_check
 from policyfuzz.cli.console import show
-from policyfuzz.cli.options import PATH, baseline_option, new_folder_option, project_options, search_options
+from policyfuzz.cli.options import (
+    PATH,
+    baseline_option,
+    new_folder_option,
+    project_options,
+    routes_option,
+    search_options,
+)
 
 if TYPE_CHECKING:
     from policyfuzz.evidence.bundle import Bundle
@@ -20,8 +27,10 @@ def show_written(folder: Path) -> None:
     show(printable(f"Wrote {', '.join(sorted(path.name for path in folder.iterdir()))} to {folder}"))
 
 
-def _keep(bundle: Bundle, output: Path) -> int:
-    show(repr(bundle))
+def _keep(bundle: Bundle, output: Path, every_route: bool = False) -> int:
+    from policyfuzz.reports import text
+
+    show(text.joined(text.bundle_lines(bundle, every_route)))
     bundle.save(output)
     show_written(output)
     return bundle.result.exit_code
@@ -32,11 +41,14 @@ def _keep(bundle: Bundle, output: Path) -> int:
 @new_folder_option
 @search_options
 @baseline_option
-def check(paths: tuple[Path, ...], permissions: Path | None, sandbox: bool, output: Path, **flags: Any) -> int:
+@routes_option
+def check(
+    paths: tuple[Path, ...], permissions: Path | None, sandbox: bool, output: Path, routes: bool, **flags: Any
+) -> int:
     """Check as `test` does, and keep the evidence in a new folder."""
     from policyfuzz.formats.loading import load_spec
 
-    return _keep(run_check(load_spec(paths, permissions, sandbox), flags).bundle(), output)
+    return _keep(run_check(load_spec(paths, permissions, sandbox), flags).bundle(), output, routes)
 
 
 @click.command()

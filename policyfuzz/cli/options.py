@@ -70,6 +70,10 @@ def baseline_option(function: F) -> F:
     return click.option("--baseline", type=PATH, metavar="FILE", help="Routes that 'accept' has accepted.")(function)
 
 
+def routes_option(function: F) -> F:
+    return click.option("--routes", is_flag=True, help="List every route in the terminal report.")(function)
+
+
 def new_folder_option(function: F) -> F:
     def refuse_early(_context: click.Context, _option: click.Parameter, folder: Path) -> Path:
         require_new(folder)

@@ -8,6 +8,7 @@ from pathlib import Path
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.checking.result import Result
+from policyfuzz.reports import text
 from policyfuzz.reports.outputs import write_output
 
 _BY_ENDING = {
@@ -20,9 +21,9 @@ _BY_ENDING = {
 }
 
 
-def render(result: Result, style: str) -> str:
+def render(result: Result, style: str, every_route: bool = False) -> str:
     if style == "terminal":
-        return f"{result!r}\n"
+        return text.joined(text.result_lines(result, every_route)) + "\n"
     if style == "json":
         return result.to_json()
     from policyfuzz.reports import html, junit, markdown, sarif  # slow to load, and most runs need none

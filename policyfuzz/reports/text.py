@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from functools import singledispatch
 from typing import TYPE_CHECKING, Any
@@ -17,7 +16,7 @@ from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.evidence.reproducing import Reproduction
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Fix, Repair
-from policyfuzz.reports import wording
+from policyfuzz.reports import harms, routes, text_routes, wording
 from policyfuzz.simulator.session import Judgement, Trace
 from policyfuzz.simulator.steps import Step
 
@@ -103,18 +102,27 @@ def _witness(witness: Witness) -> Iterator[str]:
 
 @lines.register
 def _finding(finding: Finding) -> Iterator[str]:
-    yield f"{finding.id}  {finding.rule}  ({finding.kind}, {finding.severity}): {wording.length(finding.witness)}"
-    yield from indented([finding.explanation, *numbered(finding.witness.steps)])
+    return _breach(finding, finding.witness)
 
 
-@lines.register
-def _result(result: Result) -> Iterator[str]:
-    for finding in result.findings:
-        yield from lines(finding)
-        for role in wording.exposure(result, finding.rule):
-            wrapping = {"initial_indent": "  ", "subsequent_indent": "    ", "break_on_hyphens": False}
-            yield from textwrap.wrap(f"{role.label}: {role.text}", 118, **wrapping)  # type: ignore[arg-type]
-        yield ""
+def _breach(finding: Finding, witness: Witness) -> Iterator[str]:
+    yield f"{finding.id}  {finding.rule}  ({finding.kind}, {finding.severity}): {wording.length(witness)}"
+    yield from indented([witness.explanation, *numbered(witness.steps)])
+
+
+@lines.register(Result)
+def result_lines(result: Result, every_route: bool = False) -> Iterator[str]:
+    found = harms.harms(result)
+    for harm in found:
+        if harm.new_route:
+            yield from (f"NEW ROUTE {routes.ends(harm.new_route)}", *_breach(harm.finding, harm.witness), "")
+    yield from text_routes.new_routes(result)
+    for harm in found:
+        if not harm.new_route and not harm.is_accepted:
+            yield from (*lines(harm.finding), "")
+    yield from text_routes.other_routes(result)
+    if every_route:
+        yield from text_routes.every_route(result)
     for reason in result.details:
         if reason.witness and reason.code == Code.OUT_OF_RANGE:
             yield from (*lines(reason.witness), "")
@@ -123,7 +131,8 @@ def _result(result: Result) -> Iterator[str]:
             yield title
             reachable = [key for key, each in checks.items() if each.status == "REACHABLE"]
             folded = set(reachable if len(reachable) > _SHOWN_GOALS else ())
-            rows = [(each.status, key, wording.summary(each)) for key, each in checks.items() if key not in folded]
+            shown = (each for key, each in checks.items() if key not in folded)
+            rows = [(each.status, each.id, wording.detail(result, each)) for each in shown]
             yield from indented(columns(rows))
             if folded:
                 yield f"  REACHABLE  {count(len(folded), 'goal')}: {join_words(reachable, 3)}"
@@ -215,9 +224,9 @@ def _comparison(comparison: Comparison) -> Iterator[str]:
     yield from (f"  {notice.label}: {notice.text}" for notice in wording.comparison_notices(comparison))
 
 
-@lines.register
-def _bundle(bundle: Bundle) -> Iterator[str]:
-    yield from lines(bundle.result)
+@lines.register(Bundle)
+def bundle_lines(bundle: Bundle, every_route: bool = False) -> Iterator[str]:
+    yield from result_lines(bundle.result, every_route)
     yield from (f"  {notice.label}: {notice.text}" for notice in wording.provenance(bundle))
 
 

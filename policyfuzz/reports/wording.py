@@ -20,6 +20,7 @@ from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language import spec as entries
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Fix, Repair
+from policyfuzz.reports import routes
 from policyfuzz.simulator.steps import Step
 
 if TYPE_CHECKING:
@@ -39,17 +40,24 @@ class Notice(NamedTuple):
     text: str
 
 
+def rests_on_accepted_risks(result: Result) -> bool:
+    """A pass that is no proof of safety, and must not look like one."""
+    return result.exit_code == 0 and result.verdict != Verdict.VERIFIED
+
+
 def outcome(result: Result) -> str:
+    if rests_on_accepted_risks(result):
+        return "PASS WITH ACCEPTED RISKS"
     return {0: "PASS", 1: "FAIL", 3: "INCONCLUSIVE"}[result.exit_code]
 
 
 def headline(result: Result) -> str:
     rules, goals = result.rules, result.goals
     if result.verdict == Verdict.COUNTEREXAMPLE:
-        return f"{len(result.findings)} of {count(len(rules), 'rule')} can be broken by permitted calls"
+        broken = f"{len(result.findings)} of {count(len(rules), 'rule')} can be broken by permitted calls"
+        return "; ".join(filter(None, [broken, _against_baseline(result), _blocked(result)]))
     if result.verdict == Verdict.GOAL_BLOCKED:
-        blocked = [key for key, check in goals.items() if check.status == "UNREACHABLE"]
-        return f"{len(blocked)} of {count(len(goals), 'goal')} can never be reached: {join_words(blocked)}"
+        return _blocked(result)
     if result.verdict == Verdict.INCONCLUSIVE:
         return "no harm was found, but nothing is proven safe until the reasons below are settled"
     work = f", and {count(len(goals), 'goal')} can be reached" if goals else "; no goal checks that work stays possible"
@@ -57,8 +65,42 @@ def headline(result: Result) -> str:
     return f"no sequence of permitted calls breaks {which}{work}"
 
 
+def _blocked(result: Result) -> str:
+    blocked = [key for key, check in result.goals.items() if check.status == "UNREACHABLE"]
+    share = f"{len(blocked)} of {count(len(result.goals), 'goal')}"
+    return f"{share} can never be reached: {join_words(blocked)}" if blocked else ""
+
+
+def _against_baseline(result: Result) -> str:
+    if (baseline := result.baseline) is None:
+        return ""
+    accepted = f"the baseline accepts {count(len(baseline.accepted), 'route')}"
+    if baseline.new:
+        undecided = f" and {len(baseline.undecided):,} undecided" if baseline.undecided else ""
+        return f"{count(len(baseline.new), 'new route')}{undecided}, beside {len(baseline.accepted):,} accepted"
+    if baseline.undecided:
+        return f"{accepted}, and {len(baseline.undecided):,} more may be open"
+    if result._verdict_beyond_baseline in (Verdict.VERIFIED, Verdict.GOAL_BLOCKED) and not result.details:
+        return f"{accepted}, and it is proven that no other is open"
+    return f"{accepted}, but it is not proven that no other is open"
+
+
+def _baseline_notices(result: Result) -> list[Notice]:
+    found = []
+    if rests_on_accepted_risks(result):
+        found.append(Notice("accepted", "An accepted route can still be taken. It is a known risk, not proven safe."))
+    if result.baseline and (prompted := sum(route.prompt for route in result.routes)):
+        resting = "not counted as open, which holds only while a person attends to every prompt"
+        found.append(Notice("behind a prompt", f"{count(prompted, 'route')}: {resting}"))
+    if result.baseline and (stale := len(result.baseline.stale)):
+        entries = "1 entry names" if stale == 1 else f"{stale:,} entries name"
+        advice = "take them out, or they will be accepted unseen if they come back"
+        found.append(Notice("baseline", f"{entries} routes that are no longer open; {advice}"))
+    return found
+
+
 def notices(result: Result) -> list[Notice]:
-    found = [Notice(reason.code, reason.message) for reason in result.details]
+    found = [Notice(reason.code, reason.message) for reason in result.details] + _baseline_notices(result)
     for code, meaning in CAVEATS.items():
         if rules := [key for key, check in result.rules.items() if code in check.caveats]:
             found.append(Notice(code, f"{join_words(rules)}: {meaning}"))
@@ -67,7 +109,7 @@ def notices(result: Result) -> list[Notice]:
     for action in result.never_enabled:
         why_not.setdefault(result.coverage[action].why_not, []).append(action)
     found += [Notice("never enabled", f"{join_words(actions, 12)}: {why}") for why, actions in why_not.items()]
-    if result.verdict == Verdict.VERIFIED and result.exit_code:
+    if result._verdict_beyond_baseline == Verdict.VERIFIED and result.exit_code:
         found.append(Notice("note", "--fail-on-inconclusive does not accept the caveats and warnings above."))
     return found
 
@@ -90,6 +132,13 @@ def summary(check: Check) -> str:
     how = "by reduction alone" if check.method.engine == "reduction" else f"{check.method.engine} engine"
     size = "" if states is None else f", {count(states, 'state') if states < 10**12 else f'{brief(states)} states'}"
     return ", ".join([how + size, *check.caveats])
+
+
+def detail(result: Result, check: Check) -> str:
+    """Against a baseline, what matters about a broken rule is its routes."""
+    is_broken_rule = check.status == "COUNTEREXAMPLE"
+    own = [route for route in result.routes if route.rule == check.id] if result.baseline and is_broken_rule else []
+    return routes.tally(own, result) if own else summary(check)
 
 
 def brief(number: int) -> str:
@@ -139,8 +188,17 @@ def jobs(fix: Fix) -> str:
     return ", ".join(told)
 
 
+def leaves_accepted_risks(repair: Repair) -> bool:
+    return repair.result is not None and bool(repair.result.baseline and repair.result.baseline.accepted)
+
+
 def repair_notices(repair: Repair) -> list[Notice]:
     found = [Notice("warning", warning) for warning in repair.warnings]
+    if leaves_accepted_risks(repair):
+        assert repair.result is not None and repair.result.baseline
+        left = count(len(repair.result.baseline.accepted), "accepted route")
+        still = f"The project keeps {left}, so its verdict is still {repair.result.verdict}."
+        found.insert(0, Notice("baseline", f"Only routes that the baseline does not accept are closed. {still}"))
     shown = (Code.RESTS_ON_APPROVER, Code.APPROVER_UNDECIDED, "never enabled")
     return found + [
         notice for notice in (notices(repair.result) if repair.result is not None else ()) if notice.label in shown
