@@ -1,4 +1,4 @@
-# Copy this to .github/workflows/policyfuzz.yml and fill in the two values under `env`.
+# Copy this to .github/workflows/policyfuzz.yml and fill in the values under `env`.
 # It needs no secrets: the upload uses the token that GitHub gives every run.
 name: policyfuzz
 
@@ -16,6 +16,8 @@ env:
   POLICYFUZZ_SOURCE: ./vendor/policyfuzz
   # The folder that holds your model, permissions and policy.
   POLICYFUZZ_PROJECT: policy
+  # The file that `policyfuzz accept` wrote, if your team has accepted some routes. Only other routes then fail the job.
+  POLICYFUZZ_BASELINE: ""
 
 jobs:
   check:
@@ -35,9 +37,11 @@ jobs:
       - name: Install policyfuzz
         run: python -m pip install "$POLICYFUZZ_SOURCE"
 
-      # A broken rule or a blocked goal exits 1 and an undecided run exits 3. Both fail the job.
+      # A route that is not accepted, or a blocked goal, exits 1 and an undecided run exits 3. Both fail the job.
       - name: Check the permissions
-        run: policyfuzz test "$POLICYFUZZ_PROJECT" --timeout 600 --format sarif --output policyfuzz.sarif
+        run: >-
+          policyfuzz test "$POLICYFUZZ_PROJECT" --timeout 600 --format sarif --output policyfuzz.sarif
+          ${POLICYFUZZ_BASELINE:+--baseline "$POLICYFUZZ_BASELINE"}
 
       # A failed check is when the alerts matter most. A project that does not load writes no file.
       - name: Upload SARIF

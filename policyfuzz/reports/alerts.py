@@ -7,16 +7,26 @@ from dataclasses import dataclass
 from typing import Literal
 
 from policyfuzz.base.codes import DOUBTS, Code
+from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.result import Check, Result
+from policyfuzz.checking.route_search import has_one_route_at_most
+from policyfuzz.checking.routes import Route
 from policyfuzz.checking.witness import Witness
-from policyfuzz.language.spec import Entry, Spec
+from policyfuzz.language.spec import Entry, Rule, Spec
 from policyfuzz.reports import positions, wording
 from policyfuzz.simulator.steps import Step
+
+_ROUTE_ALERTS = 4000  # GitHub shows 5,000 results of a run, and refuses a file of more than 10 MB
+_ROUTE_WITNESSES = 200
 
 
 @dataclass(frozen=True)
 class Alert:
-    """`subject` is the id of the rule or goal, or for the run a code. Only a remark goes with exit code 0."""
+    """`subject` is the id of the rule or goal, or for the run a code. Only a remark goes with exit code 0.
+
+    An alert about some `routes` of a rule is another alert as soon as they are others, so dismissing it hides no more.
+    `accepted` is the baseline's reason for a breach that does not fail the run.
+    """
 
     about: Literal["rule", "goal", "run"]
     subject: str
@@ -25,10 +35,12 @@ class Alert:
     message: str
     position: positions.Position
     witness: Witness | None = None
+    routes: tuple[Route, ...] = ()
+    accepted: str = ""
 
 
 def alerts(result: Result) -> list[Alert]:
-    return [*_of_rules(result), *_of_goals(result), *_of_run(result)]
+    return [*_of_rules(result), *_of_goals(result), *_of_run(result), *_of_routes(result)]
 
 
 def _doubt(result: Result) -> Literal["undecided", "remark"]:
@@ -44,16 +56,58 @@ def _undecided(about: Literal["rule", "goal"], check: Check, entry: Entry) -> Al
 def _of_rules(result: Result) -> Iterator[Alert]:
     for key, check in result.rules.items():
         rule = result.spec.rules[key]
-        if witness := check.witness:
-            message = f"Permitted calls break the rule {key} ({wording.length(witness)}). "
-            message += wording.sentence(witness.explanation)
-            yield Alert("rule", key, str(check.status), "failed", message, positions.of_place(rule.place), witness)
+        if check.witness:
+            yield _broken(result, rule, check.witness)
         elif check.status != "VERIFIED":
             yield _undecided("rule", check, rule)
         for caveat in check.caveats:
             outcome = _doubt(result) if caveat in DOUBTS else "remark"
             message = f"{key}: {wording.CAVEATS[caveat]}."
             yield Alert("rule", key, caveat, outcome, message, positions.of_place(rule.place))
+
+
+def _broken(result: Result, rule: Rule, witness: Witness) -> Alert:
+    baseline, reasons = result.baseline, ""
+    new = [route for route in baseline.new if route.rule == rule.id] if baseline else []
+    accepted = (
+        [each for each in baseline.accepted if each.rule == rule.id and each.status == "OPEN"] if baseline else []
+    )
+    witness = result.route(new[0]) if new else witness
+    message = f"Permitted calls break the rule {rule.id} ({wording.length(witness)}). "
+    message += wording.sentence(witness.explanation)
+    if new:
+        message += f" The baseline does not accept {count(len(new), 'route')}."
+    elif accepted:
+        reasons = "; ".join(dict.fromkeys(route.accepted or "" for route in accepted))
+        message += f" The baseline accepts {count(len(accepted), 'route')} as a known risk: {reasons}"
+    outcome: Literal["remark", "failed"] = "remark" if reasons else "failed"
+    position = positions.of_place(rule.place)
+    return Alert("rule", rule.id, "COUNTEREXAMPLE", outcome, message, position, witness, accepted=reasons)
+
+
+def _of_routes(result: Result) -> Iterator[Alert]:
+    """Those that no baseline accepts and no prompt guards. A rule that can only ever have one is its own alert."""
+    spec = result.spec
+    live = (route for route in result.routes if not route.prompt and route.accepted is None)
+    routes = [route for route in live if not has_one_route_at_most(spec.rules[route.rule])]
+    opened = sorted((route for route in routes if route.status == "OPEN"), key=lambda route: route.steps or 0)
+    for number, route in enumerate(opened[:_ROUTE_ALERTS]):
+        place = spec.model.actions[route.action].place if route.action else spec.rules[route.rule].place
+        message = f"{'A new' if result.baseline else 'A'} route breaks the rule {route}."
+        witness = result.route(route) if number < _ROUTE_WITNESSES else None
+        yield Alert("rule", route.rule, "ROUTE", "failed", message, positions.of_place(place), witness, (route,))
+    yield from _grouped(spec, opened[_ROUTE_ALERTS:], "ROUTE", "failed", "more open")
+    undecided = [route for route in routes if route.status == "UNDECIDED"]
+    yield from _grouped(spec, undecided, "ROUTE_UNDECIDED", "undecided", "undecided")
+
+
+def _grouped(
+    spec: Spec, routes: list[Route], code: str, outcome: Literal["failed", "undecided"], adjective: str
+) -> Iterator[Alert]:
+    for key in dict.fromkeys(route.rule for route in routes):
+        own = tuple(route for route in routes if route.rule == key)
+        message = f"The rule {key} has {count(len(own), f'{adjective} route')}: {join_words(map(str, own), 3)}."
+        yield Alert("rule", key, code, outcome, message, positions.of_place(spec.rules[key].place), routes=own)
 
 
 def _of_goals(result: Result) -> Iterator[Alert]:
@@ -89,7 +143,8 @@ def _of_run(result: Result) -> Iterator[Alert]:
 
 def notes(result: Result) -> list[str]:
     """The notices that no alert carries."""
-    return [f"{label}: {text}" for label, text in wording.notices(result) if label in ("note", "never enabled")]
+    found = [f"{label}: {text}" for label, text in wording.notices(result) if label in ("note", "never enabled")]
+    return found + [f"baseline: {each}" for each in (result.baseline.stale if result.baseline else ())]
 
 
 def step_line(number: int, step: Step) -> str:

@@ -54,7 +54,7 @@ def _child(parent: Xml.Element, tag: str, lines: Iterable[str] = (), **attribute
 
 
 def _lines(alert: Alert) -> list[str]:
-    steps = alert.witness.steps if alert.witness else ()
+    steps = alert.witness.steps if alert.witness and not alert.routes else ()
     where = f"{alert.position.path}:{alert.position.line}"
     return [f"{where}: {alert.message}", *(step_line(number, step) for number, step in enumerate(steps, 1))]
 

@@ -25,6 +25,7 @@ _SCORES = {"critical": "9.5", "high": "8.0", "medium": "5.5", "low": "2.0"}
 _FLOW_LOCATIONS = 1000  # GitHub drops the rest, and the last step is the one that matters
 _HELP = {
     "COUNTEREXAMPLE": "Narrow the permissions in the code flow, or add a budget. 'policyfuzz repair' proposes edits.",
+    "ROUTE": "Close it with 'policyfuzz repair', or record why it is acceptable with 'policyfuzz accept'.",
     "UNREACHABLE": "The permissions, the budgets or the model make this work impossible. Allow the calls it needs.",
     Code.APPROVER_UNDECIDED: "Raise --effort, to learn whether the rule needs an attentive approver.",
     Code.RESTS_ON_APPROVER: "Deny the harmful call, or cap it with a budget, so that nobody has to notice it.",
@@ -38,16 +39,13 @@ def document(result: Result) -> str:
     spec, found = result.spec, alerts(result)
     # Rules that hold are listed too, so that the log says what was checked.
     rules = {_name(key): _descriptor(spec, "rule", key, "COUNTEREXAMPLE") for key in spec.rules}
-    rules |= {
-        _rule_id(each.about, each.subject, each.code): _descriptor(spec, each.about, each.subject, each.code)
-        for each in found
-    }
+    rules |= {_id_of(each): _descriptor_of(each, spec) for each in found}
     indexes = {key: index for index, key in enumerate(rules)}
     fingerprints = {finding.rule: finding.fingerprint for finding in result.findings}
     seen: Counter[str] = Counter()
     results = []
     for alert in found:
-        rule_id = _rule_id(alert.about, alert.subject, alert.code)
+        rule_id = _id_of(alert)
         identity = [rule_id, alert.message] if alert.code == "WARNING" else [rule_id]
         broken = alert.code == "COUNTEREXAMPLE"
         fingerprint = fingerprints[alert.subject] if broken else canonical.digest(identity)[:16]
@@ -92,6 +90,15 @@ def _rule_id(about: str, subject: str, code: str) -> str:
     return f"run/{code}" if about == "run" else f"{about}/{code}/{_name(subject)}"
 
 
+def _id_of(alert: Alert) -> str:
+    """GitHub tells alerts apart by rule id and by the text at their place, which two routes can share."""
+    rule_id = _rule_id(alert.about, alert.subject, alert.code)
+    fingerprints = sorted(route.fingerprint for route in alert.routes)
+    if len(fingerprints) > 1:
+        return f"{rule_id}/{canonical.digest(fingerprints)[:16]}"
+    return "/".join([rule_id, *fingerprints])
+
+
 def _message(text: str, most: int = 4000) -> Json:
     """SARIF reads {0} as a placeholder and [text](target) as a link."""
     text = printable(text)
@@ -105,6 +112,15 @@ def _message(text: str, most: int = 4000) -> Json:
     return {"text": escaped(text[: most // 2 - 1]) + "\u2026"}
 
 
+def _descriptor_of(alert: Alert, spec: Spec) -> Json:
+    descriptor: Json = _descriptor(spec, alert.about, alert.subject, alert.code) | {"id": _id_of(alert)}
+    if alert.routes:
+        descriptor["shortDescription"] = _message(alert.message, 1024)
+    if alert.accepted:  # GitHub ranks by this, and not by the level
+        del descriptor["properties"]["security-severity"]
+    return descriptor
+
+
 def _descriptor(spec: Spec, about: str, subject: str, code: str) -> Json:
     properties: Json = {"precision": "very-high", "tags": ["policyfuzz"]}
     if about == "run":
@@ -115,7 +131,7 @@ def _descriptor(spec: Spec, about: str, subject: str, code: str) -> Json:
         says = {"COUNTEREXAMPLE": "can be broken", "UNREACHABLE": "is blocked"}.get(code, "is undecided")
         title = f"The {about} {subject} " + (f"has the caveat {code}" if code in wording.CAVEATS else says)
         meaning = f"{entry.description} {wording.meaning(entry)}.".strip()
-    if code == "COUNTEREXAMPLE":
+    if code in ("COUNTEREXAMPLE", "ROUTE"):
         properties |= {"security-severity": _SCORES[spec.rules[subject].severity], "tags": ["policyfuzz", "security"]}
     return {
         "id": _rule_id(about, subject, code),
@@ -134,13 +150,15 @@ def _location(position: positions.Position) -> Json:
 
 
 def _result(alert: Alert, spec: Spec) -> Json:
-    level = "note" if alert.code == Code.HOLDS_BY_MODEL else "warning" if alert.outcome == "remark" else "error"
-    data = {
-        "level": level,
+    is_note = alert.code == Code.HOLDS_BY_MODEL or alert.accepted
+    data: Json = {
+        "level": "note" if is_note else "warning" if alert.outcome == "remark" else "error",
         "message": _message(alert.message),
         "locations": [_location(alert.position)],
         "properties": {"status": alert.code},
     }
+    if alert.accepted:
+        data["suppressions"] = [{"kind": "external", "status": "accepted", "justification": printable(alert.accepted)}]
     return data | ({"codeFlows": [_code_flow(alert.witness, spec)]} if alert.witness and alert.witness.steps else {})
 
 

@@ -131,7 +131,8 @@ def test_only_a_pass_looks_clean(result):
     errors = [each["properties"]["status"] for each in sarif_run(result)["results"] if each["level"] == "error"]
     unsettled = [check.status for _, check in wording.checks(result) if wording.tone(check.status) != "good"]
     assert bool(errors) == bool(result.exit_code)
-    assert [code for code in errors if code != "RESTS_ON_APPROVER"] == unsettled + [r.code for r in result.details]
+    beside_a_status = ("RESTS_ON_APPROVER", "ROUTE", "ROUTE_UNDECIDED")
+    assert [code for code in errors if code not in beside_a_status] == unsettled + [r.code for r in result.details]
 
     root = junit(result)
     assert (root.get("failures") != "0") == (result.exit_code == 1)
@@ -269,7 +270,7 @@ def test_the_workflows_pass_actionlint():
 def test_the_starter_workflow_uploads_what_a_failed_check_wrote(run, tmp_path):
     text = WORKFLOWS[0].read_text()
     steps = {step.get("name"): step for step in yaml.safe_load(text)["jobs"]["check"]["steps"]}
-    command = steps["Check the permissions"]["run"].split()[1:]
+    command = steps["Check the permissions"]["run"].partition("${")[0].split()[1:]
     assert run(*(CASES / "split-refund" if "$" in word else word for word in command)).code == 1
     upload = steps["Upload SARIF"]
     assert json.loads((tmp_path / upload["with"]["sarif_file"]).read_text())["runs"][0]["results"]
