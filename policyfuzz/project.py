@@ -114,8 +114,8 @@ class Project(Displayed):
 
         `keep="work"` finds those that lose the least harmless work, and `keep="edits"` the fewest. The default is the
         project's own choice, or else "edits". `jobs` is recorded work that must stay possible: a file, a folder, call
-        lists or transcripts. It implies `keep="work"`. With a `baseline`, only the routes that it does not accept are
-        closed.
+        lists or transcripts. It implies `keep="work"`. So does a `baseline`, and then only the routes that it does not
+        accept have to be closed.
 
         `edits` chooses among remove, narrow, cap, gate, ask and deny. max_edits, max_removals, max_candidates and
         transition_budget limit the search, and `alternatives` is the most other fixes to list. The other keywords are

@@ -36,10 +36,15 @@ _TERMS_PER_ROUTE = 12  # to pose, slice and replay one
 class RouteWork:
     """What the route searches of all rules may spend between them, as a share of a check's work."""
 
-    def __init__(self, settings: Settings, share: float, clock: Clock) -> None:
-        self.settings, self.clock, self.memo = settings, clock, Memo()
+    def __init__(self, settings: Settings, share: float, clock: Clock, memo: Memo | None = None) -> None:
+        self.settings, self.clock, self.memo = settings, clock, memo or Memo()
         self.allowance = Allowance(RUN_WORK * share * settings.effort)
         self.meter = Meter(clock, 3 * share * settings.effort)  # there are many questions, and each is mostly small
+        self._allowed = self.allowance.left
+
+    @property
+    def searched(self) -> int:
+        return self._allowed - self.allowance.left
 
 
 class RouteSearch:
@@ -192,3 +197,12 @@ def _could_change(action: Action, rule: rules.ForbiddenState) -> bool:
     cells = {node.value for node in lookups if node.op == "cell"}
     assigns = any(effect.target.value in cells for effect in action.effects)
     return assigns or bool(moves_labels and any(node.op != "cell" for node in lookups))
+
+
+def has_one_route_at_most(rule: Rule) -> bool:
+    """Whatever is added to the model or the permissions, since the rule itself names the one action that breaks it."""
+    if isinstance(rule, rules.SequenceRestriction):
+        return len(rule.sequence[-1].actions) == 1
+    if isinstance(rule, rules.ForbiddenAction | rules.CumulativeLimit | rules.ApprovalRequired):
+        return len(rule.pattern.actions) == 1
+    return False

@@ -19,6 +19,7 @@ from policyfuzz.engines.protocol import GaveUp
 from policyfuzz.language.baseline import RouteKey
 from policyfuzz.language.servers import server_of_action, server_of_store
 from policyfuzz.language.spec import Spec
+from policyfuzz.simulator.steps import Call
 
 if TYPE_CHECKING:
     from policyfuzz.checking.result import Check
@@ -107,7 +108,7 @@ def _of_rule(spec: Spec, check: Check, work: RouteWork) -> Iterator[Route]:
     if check.method.stopped and not check.witness:  # less work will not decide what the whole check could not
         yield from (_route(spec, key, Answer(), search, prompt=False) for key in keys)
         return
-    answers = _shown_by(check.witness, keys, search)
+    answers = _shown_by(check.witness, keys, search) if check.witness else dict.fromkeys(keys, Answer(proven=True))
     answers |= search.decide([key for key in keys if key not in answers], work)
     closed, careless = [key for key in keys if answers[key].proven], RouteSearch(replace(spec, attentive=False), rule)
     has_prompts = spec.attentive and any(entry.effect == "ask" for entry in spec.permissions or ())
@@ -119,10 +120,8 @@ def _of_rule(spec: Spec, check: Check, work: RouteWork) -> Iterator[Route]:
             yield _route(spec, key, unattended[key], careless, prompt=True)
 
 
-def _shown_by(witness: Witness | None, keys: list[RouteKey], search: RouteSearch) -> dict[RouteKey, Answer]:
+def _shown_by(witness: Witness, keys: list[RouteKey], search: RouteSearch) -> dict[RouteKey, Answer]:
     """A rule's own witness is the shortest of its route too, and for most small rules that leaves nothing to search."""
-    if witness is None:
-        return {}
     last = {witness.steps[-1].action, witness.steps[-1].tool} if witness.steps else {None}
     answer = Answer(calls=tuple(witness.calls), shortest=witness.shortest)
     return {key: answer for key in keys if key.by in last and search.takes(key, witness.calls)}
@@ -163,3 +162,8 @@ def _route(spec: Spec, key: RouteKey, answer: Answer, search: RouteSearch, *, pr
 def stops_of(route: Route) -> tuple[GaveUp, ...]:
     """What left the route undecided."""
     return route._answer.stops
+
+
+def calls_of(route: Route) -> tuple[Call, ...] | None:
+    """A shortest way to take the route, which costs less than its witness."""
+    return route._answer.calls

@@ -14,7 +14,7 @@ from policyfuzz.base.text import printable
 from policyfuzz.cli.checking import command_clock
 from policyfuzz.cli.console import clear_progress, show
 from policyfuzz.cli.evidence import show_written
-from policyfuzz.cli.options import PATH, new_folder_option, project_options, search_options
+from policyfuzz.cli.options import PATH, baseline_option, new_folder_option, project_options, search_options
 
 _OWN = ("edits", "max_edits", "max_removals", "max_candidates", "transition_budget", "alternatives", "keep")
 
@@ -24,6 +24,7 @@ _OWN = ("edits", "max_edits", "max_removals", "max_candidates", "transition_budg
 @new_folder_option
 @click.option("--keep", type=click.Choice(["work", "edits"]), help="Lose the least work, or make the fewest edits.")
 @click.option("--jobs", type=PATH, metavar="FILE_OR_FOLDER", help="Recorded work that must stay possible.")
+@baseline_option
 @click.option("--edits", metavar="KINDS", help="Any of remove,narrow,cap,gate,ask,deny [all].")
 @click.option("--alternatives", type=click.IntRange(0), default=3, metavar="N", help="Most other fixes to list [3].")
 @click.option("--max-edits", type=click.IntRange(0), metavar="N", help="Most edits in one repair.")
@@ -40,7 +41,7 @@ def repair(
     """
     from policyfuzz.checking.settings import Settings
     from policyfuzz.evidence.replay import is_bundle, replay_file
-    from policyfuzz.formats.loading import load_spec, read_project_file, uses_sandbox
+    from policyfuzz.formats.loading import load_spec, read_project_file, uses_sandbox, with_baseline
     from policyfuzz.language.building import with_enforcement
     from policyfuzz.repair import search
     from policyfuzz.repair.options import repair_options
@@ -52,6 +53,7 @@ def repair(
         clear_progress()
         show(text.joined(text.best_of_repair(found)))
 
+    baseline = flags.pop("baseline")
     options = repair_options(**{name: flags.pop(name) for name in _OWN})
     if len(paths) == 1 and is_bundle(paths[0]):
         recorded = replay_file(paths[0]).result
@@ -71,7 +73,7 @@ def repair(
         )
     settings = Settings(**flags).over(spec.limits)
     with command_clock(settings.timeout) as clock:
-        found = search.repair(spec, options, settings, clock, on_best=show_best)
+        found = search.repair(with_baseline(spec, baseline), options, settings, clock, on_best=show_best)
     if rest := text.joined(text.rest_of_repair(found)):
         show(rest)
     found.save(output)

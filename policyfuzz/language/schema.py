@@ -116,7 +116,8 @@ def _expression(value: object) -> str:
     if value is None:
         raise ShapeError("must not be empty", "remove the key, or write the expression")
     if isinstance(value, dict | list):
-        raise ShapeError(f"must be one expression, not {describe(value)}", "join conditions with 'and', in quotes")
+        hint = "join conditions with 'and', in quotes; write an effect as x = 1"
+        raise ShapeError(f"must be one expression, not {describe(value)}", hint)
     return str(value)
 
 

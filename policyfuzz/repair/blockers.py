@@ -52,12 +52,12 @@ class Blockers:
         ways: list[Need] = [way for step in witness.steps for way in self._refusing(step)]
         if "cap" in self.kinds:
             ways += self._capping(witness)
-        if "ask" in self.kinds and self.spec.attentive and witness.kind == "rule" and witness.steps:
-            last = witness.steps[-1]  # only a prompt on the breaking call protects anything
-            ways += [Ask(tool=last.tool, resource=each, touches=(last.tool,)) for each in self._scopes(last)]
+        # Only a prompt on a breaking call protects anything. A route may pass through accepted ones before its last.
+        breaking = [step for step in witness.steps if witness.kind == "rule" and witness.id in step.breaks]
+        for step in breaking if "ask" in self.kinds and self.spec.attentive else ():
+            ways += [Ask(tool=step.tool, resource=each, touches=(step.tool,)) for each in self._scopes(step)]
         for edit, alone in self._conditions.items():
-            prompted = witness.steps[-1:] if witness.kind == "rule" else ()
-            if any(_matches_any(alone, step) for step in (witness.steps if edit.kind == "deny" else prompted)):
+            if any(_matches_any(alone, step) for step in (witness.steps if edit.kind == "deny" else breaking)):
                 ways.append(edit)
         return AnyOf(tuple(dict.fromkeys(ways)))
 

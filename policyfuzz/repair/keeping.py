@@ -115,7 +115,7 @@ class KeepingWork:
         except ProjectError:
             return False
         edited = edited if may_ask else replace(edited, attentive=False)
-        witness = self.trials.baseline.rules[rule_id].witness
+        witness = None if rule_id in self.trials.unaccepted else self.trials.before.rules[rule_id].witness
         if witness and confirm(edited, "rule", rule_id, witness.calls, shortest=False):
             return False
         answer = self.trials.survey(edited, [("rule", rule_id)]).answers["rule", rule_id]

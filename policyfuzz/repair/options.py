@@ -9,7 +9,7 @@ from typing import get_args
 from policyfuzz.base.arguments import require_count
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
-from policyfuzz.language.spec import Ranking, RepairChoices
+from policyfuzz.language.spec import Ranking, Spec
 from policyfuzz.repair.edits import KINDS
 from policyfuzz.simulator.jobs import Job
 
@@ -25,9 +25,10 @@ class RepairOptions:
     jobs: tuple[Job, ...] = ()
     prefers_asking: bool = False
 
-    def over(self, chosen: RepairChoices) -> RepairOptions:
-        keep = self.keep or ("work" if self.jobs else chosen.keep)
-        return replace(self, keep=keep, prefers_asking=chosen.prefer == "ask")
+    def over(self, spec: Spec) -> RepairOptions:
+        """Recorded jobs and accepted routes are both work that someone wants to keep."""
+        keep = self.keep or ("work" if self.jobs or spec.baseline else spec.repair.keep)
+        return replace(self, keep=keep, prefers_asking=spec.repair.prefer == "ask")
 
 
 def repair_options(

@@ -13,6 +13,7 @@ from policyfuzz.base.codes import Code, NamedEnum
 from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.files import PathLike
+from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.result import Result
 from policyfuzz.formats.permissions import repaired_files
 from policyfuzz.language import writing
@@ -161,7 +162,17 @@ class Repair(Displayed):
                 found.append(f"the job {name} is refused even before the repair, at {before.why}")
             elif self.best and self.best.jobs[name].outcome == "refused":
                 found.append(f"the job {name} is now refused, at {self.best.jobs[name].why}")
+        if closed := self._accepted_routes_closed:
+            routes = count(len(closed), "accepted route")
+            found.append(f"the fix also stands in the way of {routes}: {join_words(closed, 2)}")
         return found
+
+    @property
+    def _accepted_routes_closed(self) -> list[str]:
+        if not (self.before.baseline and self.result and self.result.baseline):
+            return []
+        left = {route.fingerprint for route in self.result.baseline.accepted}
+        return [str(route) for route in self.before.baseline.accepted if route.fingerprint not in left]
 
     @property
     def exit_code(self) -> int:

@@ -12,6 +12,7 @@ from policyfuzz.base.errors import InternalError
 from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.check import check
 from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.result import Result
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import RUN_WORK, Memo
 from policyfuzz.checking.survey import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Topic
@@ -48,7 +49,7 @@ def repair(
     settings = settings.over(spec.limits)
     clock = clock or Clock(settings.timeout)
     with clock.catching_interrupts():
-        search = _Search(Trials(spec, options.over(spec.repair), settings, clock, memo or Memo()))
+        search = _Search(Trials(spec, options.over(spec), settings, clock, memo or Memo()))
         outcome = search.best()
         on_best(outcome)
         return search.with_others(outcome)
@@ -102,16 +103,11 @@ class _Search:
         # The verdict is on the very text that is handed over.
         written = with_enforcement(trials.original, parse_text(best.to_yaml(), "permissions.yaml"))
         result = check(written, trials.settings, trials.clock, trials.memo)
-        if result.verdict in ("COUNTEREXAMPLE", "GOAL_BLOCKED"):
-            raise InternalError(f"the full check of a repair says {result.verdict}")
-        verified = result.verdict == "VERIFIED"
-        if not verified:
-            message = "these edits close every witness, but " + "; ".join(each.message for each in result.details)
-        elif best.edits:
-            message = f"the project is VERIFIED after {count(len(best.edits), 'edit')}"
-        else:
-            message = "the project is already VERIFIED"
-        status = RepairStatus.FOUND if verified else RepairStatus.INCONCLUSIVE
+        verdict = result._verdict_beyond_baseline
+        if verdict in ("COUNTEREXAMPLE", "GOAL_BLOCKED"):
+            raise InternalError(f"the full check of a repair says {verdict}")
+        status = RepairStatus.FOUND if verdict == "VERIFIED" else RepairStatus.INCONCLUSIVE
+        message = _achieved(result, len(best.edits)) if verdict == "VERIFIED" else _undecided(result)
         return self._outcome(
             status=status, message=message, best=best, result=result, minimal=minimal, reasons=tuple(result.reasons)
         )
@@ -120,7 +116,7 @@ class _Search:
         trials, jobs = self.trials, FrozenMap(self.scales.jobs_before)
         known: dict[str, Any] = {
             "spec": trials.original,
-            "before": trials.baseline,
+            "before": trials.before,
             "candidates": tuple(trials.candidates),
         }
         return Repair(kinds=self.options.kinds, keep=self.options.keep or "edits", _jobs_before=jobs, **known | fields)
@@ -172,3 +168,16 @@ class _Search:
         else:
             message = f"the permissions already block {work}, and a repair never grants a call"
         return {"message": message, "conflict": FrozenMap({"rules": rules, "goals": goals})}
+
+
+def _achieved(result: Result, edits: int) -> str:
+    if result.verdict == "VERIFIED":
+        return f"the project is VERIFIED after {count(edits, 'edit')}" if edits else "the project is already VERIFIED"
+    assert result.baseline
+    accepted = count(len(result.baseline.accepted), "accepted route")
+    left = f"the verdict stays {result.verdict} for {accepted}, and there is no other"
+    return f"{left} after {count(edits, 'edit')}" if edits else left
+
+
+def _undecided(result: Result) -> str:
+    return "these edits close every witness, but " + "; ".join(each.message for each in result.details)

@@ -13,6 +13,7 @@ from policyfuzz.base.errors import ProjectError
 from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.check import check
 from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.route_search import RouteWork
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import RUN_WORK, Memo
 from policyfuzz.checking.survey import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Survey, Topic, survey, topics_of
@@ -28,6 +29,7 @@ from policyfuzz.repair.edits import AnyEdit, AskWhen, DenyWhen, EntryEdit, Exclu
 from policyfuzz.repair.hitting import Choice
 from policyfuzz.repair.options import RepairOptions
 from policyfuzz.repair.outcome import Candidate, Fix
+from policyfuzz.repair.unaccepted import add_answer, unaccepted_routes
 from policyfuzz.simulator.jobs import run_job
 
 _CHECKS_OF_WORK = 3  # a repair may do the work of this many hopeless checks
@@ -51,23 +53,25 @@ class Trial(NamedTuple):
 class Trials:
     def __init__(self, spec: Spec, options: RepairOptions, settings: Settings, clock: Clock, memo: Memo) -> None:
         self.original, self.options, self.clock, self.memo = spec, options, clock, memo
-        self.spec = enforce(spec, enforcement_data(spec)) if spec.permissions is None else spec
+        enforced = enforce(spec, enforcement_data(spec)) if spec.permissions is None else spec
+        self.spec = replace(enforced, baseline=None)
         limits = filter(None, (settings.max_transitions, options.transition_budget))
         self.settings = replace(settings, max_transitions=min(limits, default=None))
         self.topics = [topic for topic in topics_of(spec) if topic != UNREVIEWED]
         self.candidates: list[Candidate] = []
         self._search_left, self._examined = _CHECKS_OF_WORK * RUN_WORK * settings.effort, 0
         self._spent, self._share_end = 0, math.inf  # these count compiling too
-        self._reader = Reader(self.spec, clock)
         self._conditions: dict[str, list[DenyWhen | AskWhen]] = {}
         self._fixes: dict[frozenset[AnyEdit], Fix] = {}
-        self.baseline = check(spec, self.settings, clock, memo)
+        self.before = check(spec, self.settings, clock, memo)
+        self.unaccepted = unaccepted_routes(self.before)
+        self._reader = Reader(self.spec, clock, self.unaccepted)
 
     @property
     def open_rules(self) -> list[Rule]:
-        """Those that are broken, or whose search was cut off."""
-        checks = self.baseline.rules
-        return [rule for key, rule in self.spec.rules.items() if checks[key].witness or checks[key].method.stopped]
+        """Those that are broken, or whose search was cut off, unless all their routes are accepted."""
+        doubtful = (key for key, each in self.before.rules.items() if each.witness or each.method.stopped)
+        return [self.spec.rules[key] for key in doubtful if self.unaccepted.get(key) != []]
 
     def conditions(self, rule: Rule) -> list[DenyWhen | AskWhen]:
         """The edits read off the rule that are of the kinds asked for, and that can be written."""
@@ -100,7 +104,10 @@ class Trials:
     def survey(self, spec: Spec, topics: list[Topic]) -> Survey:
         if self._search_left < 0 or self._spent >= self._share_end:
             raise StoppedError(Code.MAX_WORK)
-        found = survey(spec, self.settings, self.clock, self.memo, topics, most_work=self._share_end - self._spent)
+        by_route = [name for kind, name in topics if kind == "rule" and name in self.unaccepted]
+        whole = [topic for topic in topics if topic[0] != "rule" or topic[1] not in by_route]
+        found = survey(spec, self.settings, self.clock, self.memo, whole, most_work=self._share_end - self._spent)
+        self._survey_routes(found, by_route)
         self.clock.checkpoint()
         self._spent += found.work + _WORK_PER_ACTION * len(spec.model.actions)
         if found.solver:
@@ -111,6 +118,13 @@ class Trials:
         if budget is not None and (self._examined > budget or limited):
             raise StoppedError(Code.TRANSITION_BUDGET)
         return found
+
+    def _survey_routes(self, found: Survey, rule_ids: list[str]) -> None:
+        work = RouteWork(self.settings, 1, self.clock, self.memo)
+        for key in rule_ids:
+            add_answer(found, key, self.unaccepted[key], work)
+        self._spent += work.searched + work.meter.work
+        self._search_left -= work.searched
 
     def judge(self, edits: Choice, topics: list[Topic]) -> Trial:
         try:
@@ -152,7 +166,7 @@ class Trials:
 
         added = {
             key: prompts(after.witnesses.get(("goal", key))) - prompts(before.witness)
-            for key, before in self.baseline.goals.items()
+            for key, before in self.before.goals.items()
         }
         return FrozenMap({key: max(0, number) for key, number in added.items()})
 

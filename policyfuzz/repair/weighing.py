@@ -15,6 +15,7 @@ from policyfuzz.repair.cost import is_lost
 from policyfuzz.repair.edits import AnyEdit, Exclude
 from policyfuzz.repair.outcome import Fix
 from policyfuzz.repair.trials import Trials
+from policyfuzz.repair.unaccepted import accepted_witnesses_stopped
 from policyfuzz.simulator.jobs import JobRun, run_job
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.state import State
@@ -38,6 +39,7 @@ class Scales:
             refuses and self.trials.options.prefers_asking,
             self._lost_walks(fix) if may_lose else 0,
             refuses,
+            accepted_witnesses_stopped(self.trials.before, fix.spec),
             sum(run.prompts for run in fix.jobs.values()),
             len(fix.edits),
         )

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import assert_never
 
 from policyfuzz.checking.clock import Clock
 from policyfuzz.language import spec as rules
+from policyfuzz.language.baseline import RouteKey
 from policyfuzz.language.expressions import ACTOR, Node
 from policyfuzz.language.spec import Action, Pattern, Rule, Spec
 from policyfuzz.repair.conditions import building as b
@@ -22,8 +24,10 @@ Conditions = Mapping[str, Node]  # by action
 
 
 class Reader:
-    def __init__(self, spec: Spec, clock: Clock) -> None:
-        self.spec, self.model, self.clock = spec, spec.model, clock
+    """For a rule that is in `only`, the edits are about just those of its routes."""
+
+    def __init__(self, spec: Spec, clock: Clock, only: Mapping[str, Sequence[RouteKey]] | None = None) -> None:
+        self.spec, self.model, self.clock, self.only = spec, spec.model, clock, only or {}
 
     def edits(self, rule: Rule) -> Iterator[DenyWhen | AskWhen]:
         """The closest fit first, and of each the denial before the prompt."""
@@ -33,7 +37,7 @@ class Reader:
     def _edits(self, rule: Rule) -> Iterator[DenyWhen | AskWhen]:
         needs_a_person = isinstance(rule, rules.ApprovalRequired) and rule.approved_by is None
         for fit, conditions in self._readings(rule):
-            clauses, is_plain = self._clauses(conditions)
+            clauses, is_plain = self._clauses(self._wanted(rule, conditions))
             if not clauses:
                 continue
             if fit == "exact" and not is_plain:
@@ -52,7 +56,7 @@ class Reader:
                 yield "exact", {action.id: self._makes_true(rule.when.root, action) for action in self._granted}
             case rules.SensitiveDataFlow():
                 writers = (action for action in self._granted if not set(rule.to).isdisjoint(action.targets))
-                yield "exact", {action.id: self._consequences(action).leak(rule) for action in writers}
+                yield "exact", {each.id: self._consequences(each).leak(self._by(rule, each)) for each in writers}
             case rules.CumulativeLimit():  # the exact edit is a budget
                 yield "wide", _of_pattern(rule.pattern)
             case rules.SequenceRestriction():
@@ -73,6 +77,19 @@ class Reader:
                 yield "wide", {action.id: b.TRUE for action in users}
             case _:
                 assert_never(rule)
+
+    def _wanted(self, rule: Rule, conditions: Conditions) -> Conditions:
+        if rule.id not in self.only or isinstance(rule, rules.SensitiveDataFlow):
+            return conditions
+        actions = {key.by for key in self.only[rule.id]}
+        return {name: node for name, node in conditions.items() if name in actions}
+
+    def _by(self, rule: rules.SensitiveDataFlow, action: Action) -> rules.SensitiveDataFlow:
+        """The rule with the stores that this action must not reach. A permission cannot tell where data came from."""
+        if rule.id not in self.only:
+            return rule
+        sinks = {key.sink for key in self.only[rule.id] if key.by == action.tool}
+        return replace(rule, to=tuple(store for store in rule.to if store in sinks))
 
     @cached_property
     def _granted(self) -> list[Action]:
