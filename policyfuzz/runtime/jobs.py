@@ -17,7 +17,7 @@ from policyfuzz.base.suggestions import suggest
 from policyfuzz.formats.tools.amounts import with_amounts
 from policyfuzz.language.expressions import ACTOR
 from policyfuzz.language.frozen import FrozenMap
-from policyfuzz.language.spec import Action, Spec
+from policyfuzz.language.spec import Action, CumulativeLimit, Spec
 from policyfuzz.language.values import Value
 from policyfuzz.runtime.job_records import Entry, Record, RecordReader
 from policyfuzz.runtime.open_arguments import audience_of, heeded
@@ -28,6 +28,7 @@ from policyfuzz.simulator.steps import Call
 
 MAX_READINGS = 256
 _FEW_NUMBERS = 16
+_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]{1,2}")  # with three digits, the point may mark thousands
 _MISTYPED = 0.85  # how alike two names are when one is a typo of the other
 
 
@@ -52,11 +53,16 @@ class _Reader:
         self.spellings |= {name: [action] for name, action in spec.model.actions.items()}
         self.spellings |= spec.model.tools
         self._heeded: dict[str, set[str]] = {}
+        self._limits = {key: rule for key, rule in spec.rules.items() if isinstance(rule, CumulativeLimit)}
 
     def readings(self, record: Record) -> tuple[tuple[Call, ...], ...]:
-        """The work was really done, so readings that the project refuses are left out while another remains."""
+        """The work was really done, so readings that the project refuses are left out while another remains.
+
+        So are those that pass a cumulative limit by a guessed number, or every payment would seem to need a prompt.
+        """
         self._require_assumptions_used(record)
         paths: list[tuple[list[Call], State]] = [([], State(self.spec.model))]
+        has_guessed = False
         for number, entry in enumerate(record.entries, 1):
             try:
                 choices = self._choices(record, entry)
@@ -68,6 +74,8 @@ class _Reader:
                 for call in choices
             ]
             kept = [each for each in tried if each[2].happened] or tried[:1]
+            if has_guessed := has_guessed or _differ_in_a_number(choices):
+                kept = [each for each in kept if self._limits.keys().isdisjoint(each[2].breaks)] or kept
             if len(kept) > MAX_READINGS:
                 message = f"so much is left open that there are more than {MAX_READINGS} readings"
                 raise _error(record, number, message, "give the calls their arguments and actor")
@@ -131,8 +139,10 @@ class _Reader:
     def _values(self, action: Action, name: str, given: Mapping[str, Any]) -> Sequence[Value]:
         """What an argument, or the actor, may have been."""
         kind, value = action.fields[name], given.get(name)
-        if isinstance(value, float) and value.is_integer():
-            value = int(value)
+        if kind.kind == "int" and isinstance(value, str) and _DECIMAL.fullmatch(value):
+            value = float(value)
+        if isinstance(value, float) and math.isfinite(value) and (kind.kind == "int" or value.is_integer()):
+            value = math.ceil(value)  # models have whole numbers, and a larger amount is the harder one to keep
         if value is not None:
             if value not in kind:
                 hint = "correct the value, or widen the type in the model"
@@ -149,8 +159,15 @@ class _Reader:
         if name != ACTOR and name not in self._heeded[action.id]:
             return kind.values[:1]
         if isinstance(kind.values, range) and kind.size > _FEW_NUMBERS:
-            return [kind.low, kind.high]
+            counting = (rule for rule in self._limits.values() if action.id in rule.pattern.actions)
+            limits = [rule.limit for rule in counting if rule.field == name and rule.limit > kind.low]
+            return [kind.low, min([kind.high, *limits])]
         return kind.values
+
+
+def _differ_in_a_number(calls: Sequence[Call]) -> bool:
+    numbers = {tuple(value for value in call.args.values() if type(value) is int) for call in calls}
+    return len(numbers) > 1
 
 
 class _MisfitError(Exception):

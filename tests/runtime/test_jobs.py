@@ -42,6 +42,8 @@ def read(source, **options):
         [{"name": "pay", "arguments": '{"amount": 40}'}],
         [{"action": "pay", "args": {"amount": 40.0}, "actor": "agent"}],
         [{"pay": {"amount": 40}}],
+        [{"pay": {"amount": 39.2}}],
+        [{"pay": {"amount": "39.20"}}],
         [{"tool": "mail", "approved": False}, {"pay": {"amount": 40}}],
         {"calls": ["pay"], "assume": {"amount": 40}},
         {"steps": ["pay"], "assume": {"amount": 40}},
@@ -78,6 +80,18 @@ def test_an_open_argument_gives_each_value_that_can_run_and_a_wide_range_its_end
     assert read(["pay"]) == {"job": [["pay(amount=1)"], ["pay(amount=1000)"]]}
 
 
+def test_an_amount_that_is_left_open_is_not_taken_to_pass_a_limit():
+    limit = {"id": "total", "kind": "cumulative_limit", "action": "pay", "field": "amount", "limit": 500}
+    shop = pf.Project.from_dict(PROJECT.to_dict() | {"rules": [limit]})
+
+    once, twice = read_jobs({"once": ["pay"], "twice": ["pay", {"pay": {"amount": 9}}]}, shop.spec)
+    repair = shop.repair(jobs=["pay", "pay"], alternatives=0)
+
+    assert [calls[0].args["amount"] for calls in once.readings] == [1, 500]
+    assert [calls[0].args["amount"] for calls in twice.readings] == [1]
+    assert (repair.best.jobs["job"].outcome, repair.best.cost.loses_work) == ("runs", False)
+
+
 def test_a_job_that_cannot_run_is_kept():
     assert read([{"ship": {"way": "rail"}}, "a.search"]) == {"job": [["ship(way=rail)", "a.search()"]]}
 
@@ -105,7 +119,8 @@ def test_a_folder_gives_all_its_jobs_and_says_what_it_did_not_read(tmp_path):
         ("j.yaml", "one:\n  - read\n  - mial\n", 3, "did you mean 'mail'"),
         ("j.yaml", "one:\n  - read\n  - mial: {visibility: public}\n", 3, "did you mean 'mail'"),
         ("j.yaml", "- read\n- search\n", 2, "a.search or b.search"),
-        ("j.yaml", "- read\n- pay: {amount: 19.99}\n", 2, "must be in 1..1000"),
+        ("j.yaml", "- read\n- pay: {amount: 1999}\n", 2, "must be in 1..1000"),
+        ("j.yaml", "- read\n- pay: {amount: lots}\n", 2, "must be in 1..1000"),
         ("j.yaml", "- read: {visiblity: public}\n", 1, "did you mean 'visibility'"),
         ("j.yaml", "- tool: read\n  visibility: public\n", 2, "under 'args'"),
         ("j.yaml", "- {tool: read, actor: bob}\n", 1, "not 'bob'"),
