@@ -30,14 +30,15 @@ def best_of(runs, work):
 
 
 def command(folder, *arguments):
-    """A whole policyfuzz command in a new process: seconds, peak megabytes and what it printed."""
+    """A whole policyfuzz command in a new process: seconds, CPU seconds, peak megabytes and what it printed."""
     started = time.perf_counter()
     line = [sys.executable, "-m", "policyfuzz", *map(str, arguments)]
     with subprocess.Popen(line, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
         printed = process.stdout.read()
         usage = os.wait4(process.pid, 0)[2]
     megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return SimpleNamespace(seconds=time.perf_counter() - started, megabytes=round(megabytes), out=printed)
+    seconds, cpu = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
+    return SimpleNamespace(seconds=seconds, cpu=cpu, megabytes=round(megabytes), out=printed)
 
 
 def table(header, rows):
