@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import ipywidgets as w
 
 from policyfuzz.base.errors import PolicyFuzzError
-from policyfuzz.notebook.panels import ROWS, Pager, button, on_change, show, text
+from policyfuzz.notebook.controls import ROWS, Pager, button, on_change, show, text
 from policyfuzz.reports import wording
 from policyfuzz.reports.html import part
 

@@ -19,8 +19,9 @@ from policyfuzz.checking.result import Result
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Memo
 from policyfuzz.evidence.comparison import Comparison
+from policyfuzz.notebook.controls import button, show, text
 from policyfuzz.notebook.jobs import Jobs
-from policyfuzz.notebook.panels import EntriesPanel, MatrixPanel, SettingsPanel, button, show, text
+from policyfuzz.notebook.panels import EntriesPanel, MatrixPanel, SettingsPanel
 from policyfuzz.notebook.revision import Revision
 from policyfuzz.notebook.style import STYLE
 from policyfuzz.repair.options import repair_options
