@@ -19,11 +19,10 @@ from policyfuzz.checking.result import Result
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Memo
 from policyfuzz.evidence.comparison import Comparison
-from policyfuzz.notebook.controls import button, show, text
+from policyfuzz.notebook.controls import Screen, button, show, text
 from policyfuzz.notebook.jobs import Jobs
 from policyfuzz.notebook.panels import EntriesPanel, MatrixPanel, SettingsPanel
 from policyfuzz.notebook.revision import Revision
-from policyfuzz.notebook.style import STYLE
 from policyfuzz.repair.options import repair_options
 from policyfuzz.repair.outcome import Fix, Repair
 from policyfuzz.reports.html import part
@@ -35,7 +34,7 @@ if TYPE_CHECKING:
 _SHORT_WAIT = 2  # seconds
 
 
-class Workbench(w.VBox):  # type: ignore[misc]
+class Workbench(Screen):
     """Widgets to change the permissions, see the verdict follow, and repair. Get them from `Project.workbench`.
 
     `project` and `result` hand the present state back to code. Each button is also a method.
@@ -80,7 +79,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
         )
         tabs = w.Tab(list(self._panels.values()), titles=list(self._panels), layout={"margin": "2px 2px 6px 2px"})
         parts = [self._verdict, tabs, toolbar, self._error, self._repairs, self._changes, self._details]
-        super().__init__([*parts, w.HTML(STYLE, layout={"display": "none"})], layout={"max_width": "1100px"})
+        super().__init__(parts)
         self.add_class("pf-workbench")
         self._check()
 

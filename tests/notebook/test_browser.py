@@ -2,7 +2,7 @@
 
 import pytest
 from support import CASES
-from support.browser import expect, sees
+from support.browser import busy_kernel, expect, sees
 
 
 @pytest.mark.parametrize("frontend", ["lab", "notebook"])
@@ -20,16 +20,14 @@ def test_a_person_flips_a_permission_then_repairs_and_sees_verified(open_noteboo
     sees(verdict, "COUNTEREXAMPLE")
     assert reading.input_value() == "allow"
 
-    # A change that the kernel has not heard of, as when it is busy with another cell, hides the verdict.
-    shown_while_ahead = reading.evaluate(
-        """select => {
-            select.value = "ask";
-            const {visibility} = getComputedStyle(document.querySelector(".pf-status .pf-verdict"));
-            select.value = "allow";
-            return visibility;
-        }"""
-    )
-    assert shown_while_ahead == "hidden"
+    with busy_kernel(page):
+        reading.press("d")
+        reading.press("d")  # Jupyter's shortcut to delete the cell
+        assert reading.input_value() == "deny"
+        expect(verdict.locator(".pf-verdict")).to_be_hidden()
+    sees(verdict, "GOAL_BLOCKED")
+    page.get_by_role("button", name="Undo", exact=True).press("Enter")
+    sees(verdict, "COUNTEREXAMPLE")
 
     page.get_by_role("button", name="Repair", exact=True).click()
     page.get_by_role("button", name="Apply", exact=True).first.click()
