@@ -176,4 +176,6 @@ def test_one_more_server_fails_a_baseline_and_its_routes_are_named(run):
     failed = run("test", "three", "--baseline", "ok.yaml")
     assert failed.code == 1 and "browser_" in failed.out
     new = pf.load("three").check(baseline="ok.yaml").baseline.new
-    assert {route.server for route in new if route.source != "local_files"} == {"playwright"}  # a browser reads files
+    old_ways_out = [route for route in new if route.server != "playwright"]
+    assert {route.source for route in old_ways_out} == {"playwright_private", "local_files"}
+    assert len(new) > len(old_ways_out)
