@@ -10,6 +10,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from policyfuzz.checking.survey import Topic
 from policyfuzz.checking.witness import Witness, confirm, play
@@ -17,6 +18,7 @@ from policyfuzz.formats.tools.parameters import words_of
 from policyfuzz.language.expressions import ACTOR
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Action, ForbiddenAction, SensitiveDataFlow, Spec
+from policyfuzz.language.values import Type
 from policyfuzz.simulator.steps import Call, Step
 
 _LONGEST = 16  # nobody reads a longer witness call by call
@@ -129,9 +131,7 @@ class _Telling:
     def _with_rounder_number(self, position: int, name: str) -> Iterator[list[Call]]:
         step, calls = self.steps[position], self._calls
         value, kind = step.args[name], self.spec.model.actions[step.action].args[name]
-        if kind.kind != "int" or abs(value) < _PLAIN_NUMBERS:
-            return
-        for rounder in (each for each in _rounder(value) if each in kind):
+        for rounder in rounder_values(value, kind):
             # First wherever the number recurs, since an approval must match the payment that it approves.
             everywhere = [_with(call, name, rounder) if call.args.get(name) == value else call for call in calls]
             here = [*calls[:position], _with(calls[position], name, rounder), *calls[position + 1 :]]
@@ -144,15 +144,17 @@ def _with(call: Call, name: str, value: int) -> Call:
     return replace(call, args=FrozenMap({**call.args, name: value}))
 
 
-def _rounder(value: int) -> Iterator[int]:
-    """Its neighbours with one significant digit, then two, then three, while those are rounder than it is."""
+def rounder_values(value: Any, kind: Type) -> Iterator[int]:
+    """A large number's neighbours with one significant digit, then two, then three, while those are rounder."""
+    if kind.kind != "int" or abs(value) < _PLAIN_NUMBERS:
+        return
     length = len(str(abs(value)))
     for digits in (1, 2, 3):
         unit = 10 ** (length - digits)
         if value % unit == 0:
             return
-        yield value - value % unit
-        yield value - value % unit + unit
+        below = value - value % unit
+        yield from (each for each in (below, below + unit) if each in kind)
 
 
 def _calls_like(step: Step, actions: Iterable[Action]) -> Iterator[tuple[Action, Call]]:

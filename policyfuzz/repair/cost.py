@@ -9,9 +9,11 @@ from typing import Any
 
 from policyfuzz.checking.clock import Clock, Meter
 from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.solver import Allowance, Answer, Memo, Solver
+from policyfuzz.checking.solver import Allowance, Memo, Solver
+from policyfuzz.checking.telling import rounder_values
 from policyfuzz.engines.arithmetic.anywhere import may_be_enabled
 from policyfuzz.engines.protocol import CUT_SHORT, StoppedError
+from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import CumulativeLimit, Spec
 from policyfuzz.repair.totals import mirrors
 from policyfuzz.simulator.jobs import steps_of
@@ -82,7 +84,8 @@ def cost_of(before: Spec, after: Spec, work: float, clock: Clock, memo: Memo) ->
     except CUT_SHORT:
         return Cost(), 0
     answers = list(solver.answer(questions, Allowance(work)).values())
-    refused, prompted = (_confirmed(before, after, answer) for answer in answers)
+    confirmed = (_confirmed(before, after, answer.calls or ()) for answer in answers)
+    refused, prompted = (_with_round_numbers(before, after, lost) for lost in confirmed)
     return Cost(refused, prompted, all(answer.proven for answer in answers)), solver.work + meter.work
 
 
@@ -103,13 +106,30 @@ def _without_impossible(question: Question, solver: Solver) -> Question:
     return replace(question, target=target, last_calls=tuple(question.last_calls[index] for index in kept))
 
 
-def _confirmed(before: Spec, after: Spec, answer: Answer) -> tuple[Step, ...]:
+def _confirmed(before: Spec, after: Spec, calls: Sequence[Call]) -> tuple[Step, ...]:
     """The steps of a lost sequence, if the simulator agrees that it is harmless and lost."""
-    steps = steps_of(before, answer.calls or ())
+    steps = steps_of(before, calls)
     is_harmless = all(step.happened and not step.breaks for step in steps)
     if is_harmless and is_lost(steps, after):
         return tuple(replace(step, approved=None) for step in steps)
     return ()
+
+
+def _with_round_numbers(before: Spec, after: Spec, lost: tuple[Step, ...]) -> tuple[Step, ...]:
+    """A sequence that is lost in the same way, with 30000 where an engine chose 32767."""
+
+    def fates(steps: Sequence[Step]) -> list[tuple[bool, bool]]:
+        return [(step.happened, step.asked) for step in steps_of(after, [step.call for step in steps])]
+
+    for position, step in enumerate(lost if len(lost) <= _SHOWN_CALLS else ()):
+        for name, kind in before.model.actions[step.action].args.items():
+            for value in rounder_values(step.args[name], kind):
+                calls = [each.call for each in lost]
+                calls[position] = replace(calls[position], args=FrozenMap({**calls[position].args, name: value}))
+                if (rounder := _confirmed(before, after, calls)) and fates(rounder) == fates(lost):
+                    lost = rounder
+                    break
+    return lost
 
 
 def is_lost(steps: Sequence[Step], after: Spec) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from policyfuzz.base import canonical
 from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError
 from policyfuzz.base.text import count, join_words
@@ -18,6 +19,7 @@ from policyfuzz.checking.solver import RUN_WORK, Memo
 from policyfuzz.checking.survey import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Topic
 from policyfuzz.engines.protocol import StoppedError
 from policyfuzz.language.building import with_enforcement
+from policyfuzz.language.enforcement import enforcement_data
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.reading import parse_text
 from policyfuzz.language.spec import Spec
@@ -85,7 +87,9 @@ class _Search:
         if (trial := keeping.best()) is None:
             return None
         fix = self.trials.fix(trial)
-        return fix, keeping.is_trimmed and self.scales.is_free(fix)
+        is_broken = any(self.trials.before.rules[rule.id].witness for rule in self.trials.open_rules)
+        is_trimmed = keeping.is_trimmed or (is_broken and len(fix.edits) == 1)
+        return fix, is_trimmed and self.scales.is_free(fix)
 
     def _fewest_edits(self) -> tuple[Fix, bool] | None:
         if (trial := self.fewest.next_fix()) is None:
@@ -127,15 +131,27 @@ class _Search:
         if self.options.keep == "edits" and may_keep_more:
             work_keeping = self._better_at_keeping_work(outcome)
         if best and best.edits and self.options.alternatives:
-            shown = {frozenset(fix.edits) for fix in (best, work_keeping) if fix}
-            with self.trials.side_search():
-                for trial in self.fewest.others(best.edits):
-                    if frozenset(trial.edits) not in shown and self._is_as_trusted(trial, outcome):
-                        alternatives.append(self.trials.fix(trial))
-                    if len(alternatives) == self.options.alternatives:
-                        break
+            alternatives = self._alternatives(outcome, [fix for fix in (best, work_keeping) if fix])
         tried = tuple(self.trials.candidates)
         return replace(outcome, work_keeping=work_keeping, alternatives=tuple(alternatives), candidates=tried)
+
+    def _alternatives(self, outcome: Repair, shown: list[Fix]) -> list[Fix]:
+        best, found = shown[0], []
+        known = [_entries(fix.spec) for fix in shown]  # two kinds of edit can write the very same entries
+        with self.trials.side_search():
+            for trial in self.fewest.others(best.edits):
+                assert trial.found
+                if (entries := _entries(trial.found.spec)) in known or not self._is_as_trusted(trial, outcome):
+                    continue
+                known.append(entries)
+                fix = self.trials.fix(trial)
+                if self.options.keep == "edits" or not _refuses_a_job_that_runs(fix, best):
+                    found.append(fix)
+                if len(found) == self.options.alternatives:
+                    break
+        if self.options.keep == "work":
+            found.sort(key=lambda fix: (self.scales.refused_jobs(fix), fix.cost.loses_work is not False))
+        return found
 
     def _better_at_keeping_work(self, outcome: Repair) -> Fix | None:
         if "deny" not in self.options.kinds:  # the user has asked for certain kinds of edit
@@ -168,6 +184,18 @@ class _Search:
         else:
             message = f"the permissions already block {work}, and a repair never grants a call"
         return {"message": message, "conflict": FrozenMap({"rules": rules, "goals": goals})}
+
+
+def _entries(spec: Spec) -> set[str]:
+    """What is enforced, whatever the entries are called."""
+    data = enforcement_data(spec)
+    return {
+        canonical.to_json(entry | {"id": section}) for section in ("permissions", "budgets") for entry in data[section]
+    }
+
+
+def _refuses_a_job_that_runs(fix: Fix, best: Fix) -> bool:
+    return any(run.outcome == "refused" and best.jobs[name].outcome == "runs" for name, run in fix.jobs.items())
 
 
 def _achieved(result: Result, edits: int) -> str:

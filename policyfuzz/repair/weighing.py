@@ -22,6 +22,7 @@ from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Step
 
 _WALKS, _CALLS_PER_WALK, _TRIES_PER_WALK = 120, 8, 24
+_WALKS_FOR_GOALS = 40  # what all the goals together count for: random calls seldom get as far as real work does
 
 
 class Scales:
@@ -37,7 +38,7 @@ class Scales:
             may_lose,
             may_lose and any(map(_singles_out, fix.edits)),
             refuses and self.trials.options.prefers_asking,
-            self._lost_walks(fix) if may_lose else 0,
+            self._lost_walks(fix) + _prompted_goals(fix) if may_lose else 0,
             refuses,
             accepted_witnesses_stopped(self.trials.before, fix.spec),
             sum(run.prompts for run in fix.jobs.values()),
@@ -93,6 +94,10 @@ def _value(declared: Type, rng: random.Random) -> Value:
     )
     value: Value = declared.values[rng.randrange(among)]
     return value
+
+
+def _prompted_goals(fix: Fix) -> int:
+    return _WALKS_FOR_GOALS * sum(map(bool, fix.prompts.values())) // max(1, len(fix.prompts))
 
 
 def _singles_out(edit: AnyEdit) -> bool:

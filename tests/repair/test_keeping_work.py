@@ -147,6 +147,49 @@ def test_history_without_a_trace_falls_back_and_shows_what_is_lost():
     assert [step.action for step in repair.best.cost.prompted] == ["pay"]
 
 
+def test_a_flag_that_is_computed_is_a_trace_too():
+    desk = project(
+        state={"approved": "bool", "changed": "bool"},
+        actions={"approve": {"effects": "approved = true"}, "edit": {"effects": "changed = approved"}, "pay": {}},
+        rules=[{"id": "r", "kind": "sequence_restriction", "sequence": ["approve", "edit", "pay"]}],
+    )
+
+    best = desk.repair(keep="work").best
+
+    assert (list(map(str, best.edits)), best.cost.loses_work) == (["Deny calls of pay when changed."], False)
+
+
+def test_a_prompt_on_every_goal_costs_more_than_calls_that_no_goal_needs():
+    repair = pf.example("finance").repair(keep="work")
+
+    assert list(map(str, repair.edits)) == ["Take the tool invoice_approve out of permission payables."]
+    assert [[edit.kind for edit in fix.edits] for fix in repair.alternatives] == [["ask"]]
+
+
+def test_one_edit_that_loses_nothing_is_minimal():
+    assert pf.example().repair(keep="work", alternatives=0).minimal
+
+
+def test_no_alternative_repeats_a_fix_in_other_words_or_refuses_a_job_that_could_run():
+    mail = project(**MAIL, goals=[{"id": "note", "workflow": ["note"]}])
+
+    without_jobs, with_jobs = mail.repair(keep="work"), mail.repair(jobs={"write": ["send"], "look": ["read"]})
+
+    assert sum("""holds("private"), effect: deny""" in fix.diff for fix in without_jobs.fixes) == 1
+    losses = [fix.cost.loses_work for fix in without_jobs.alternatives]
+    assert losses == sorted(losses) and any(losses)
+    assert {run.outcome for fix in with_jobs.fixes for run in fix.jobs.values()} <= {"runs", "prompts"}
+
+
+def test_lost_work_is_shown_with_round_amounts():
+    limit = {"id": "cap", "kind": "cumulative_limit", "action": "pay", "field": "amount", "limit": 100_000}
+    shop = project(actions={"pay": {"args": {"amount": "1234..1000000"}}}, rules=[limit])
+
+    (step,) = shop.repair(edits="ask", alternatives=0).best.cost.prompted
+
+    assert step.args["amount"] % 1000 == 0 and step.args["amount"] <= 100_000
+
+
 def test_a_rule_is_not_left_to_a_person_who_is_asked_about_another():
     shop = project(
         actions={"pay": {"args": {"n": "1..3"}}},

@@ -34,7 +34,8 @@ def _trace(model: Model, effect: Effect, cell: Node, later: Action, by_another: 
         return b.not_(b.equal(cell, b.name(ACTOR, later.by))) if by_another else None
     if value.op == "name" and (same_value := _as_seen_by(later, value)):
         return b.equal(cell, same_value)
-    return b.not_(b.equal(cell, literal(start))) if value.op == "+" else None
+    has_moved = b.not_(b.equal(cell, literal(start)))
+    return has_moved if value.op == "+" or (value.op != "name" and value.type.kind == "bool") else None
 
 
 def _as_seen_by(later: Action, node: Node) -> Node | None:
