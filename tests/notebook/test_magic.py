@@ -76,9 +76,21 @@ def test_dollars_and_braces_in_the_cell_are_not_expanded(shell):
     assert shell.user_ns["project"].to_dict()["description"] == "$x and {x}"
 
 
-@pytest.mark.parametrize("line", ["two names", "--fast", "1st", "class"])
-def test_a_wrong_first_line_says_what_to_write(shell, line):
+def test_blank_lines_above_the_magic_count_in_that_cell_only(shell):
+    below_two = shell.run_cell("\n  \n%%policyfuzz\n" + MISSPELT).error_in_exec
+    at_the_top = shell.run_cell("%%policyfuzz\n" + MISSPELT).error_in_exec
+
+    assert [error.diagnostics[0].where.line for error in (below_two, at_the_top)] == [8, 6]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [("two names", "one name"), ("--fast", "no option '--fast'"), ("1st", "'1st' cannot be"), ("class", "'class'")],
+)
+def test_a_wrong_first_line_says_what_to_write(shell, capsys, line, cause):
     error = shell.run_cell(f"%%policyfuzz {line}\n" + BODY).error_in_exec
 
+    problem, hint = capsys.readouterr().out.splitlines()
     assert isinstance(error, pf.UsageError)
-    assert "%%policyfuzz [NAME] [--no-check]" in str(error)
+    assert cause in problem
+    assert "%%policyfuzz [NAME] [--no-check]" in hint
