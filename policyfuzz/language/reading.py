@@ -14,7 +14,7 @@ import yaml
 
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError
-from policyfuzz.language import caps, sizing
+from policyfuzz.language import caps, sizing, slips
 from policyfuzz.language.source import SPAN_DEPTH, KeyPath, Place, Problems, Section, Source, Spans, json_spans
 
 _INTEGER = re.compile(r"[-+]?(0|[1-9](_?[0-9]){0,99})")
@@ -218,6 +218,8 @@ def _json_error(source: Source, error: json.JSONDecodeError) -> ProjectError:
         hint = "JSON needs double quotes"
     elif _SPECIAL_SPACE.match(rest):
         hint = _space_hint(rest[0])
+    elif slip := slips.in_json(source.text, error):
+        return _refuse(f"not valid JSON: {slip.problem}", source.location_at(slip.at), slip.hint)
     return _refuse(f"not valid JSON: {error.msg}", source.location_at(position), hint)
 
 
@@ -233,6 +235,8 @@ class _YamlBuilder:
         source.spans = self.spans
         self.anchors: dict[str, tuple[Any, int]] = {}
         self.values = 0
+        self.last_scalar: Any = None  # this and the brackets still open say where to look for a slip
+        self.brackets: list[int] = []
         self.events: Iterator[Any] = yaml.parse(source.text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
     def build(self) -> Any:
@@ -268,9 +272,20 @@ class _YamlBuilder:
             hint = f"on the line above, {_space_hint(space[0])}"
         elif _SMART_QUOTES.search(line):
             hint = SMART_QUOTE_HINT
+        elif slip := self._slip():
+            return slip
+        elif "escape" in f"{error.problem}":
+            hint = "inside double quotes, write a backslash twice; or use single quotes"
         elif "alias" in f"{error.context}" or re.search(r"[\[\]{}\"']|: .*: ", line):
             hint = "put quotes around a value that holds * [ ] { } , : or starts with a quote"
         return _refuse(f"not valid YAML: {error.problem} {error.context or ''}".strip(), where, hint)
+
+    def _slip(self, event: Any = None) -> ProjectError | None:
+        """The error for a mark that was left out, if there is one. With `event`, only for one before that."""
+        slip = slips.in_yaml(self.source.text, self.last_scalar, self.brackets[0] if self.brackets else None)
+        if slip is None or (event and max(slip.at, slip.gap) > event.start_mark.index):
+            return None
+        return _refuse(f"not valid YAML: {slip.problem}", self.source.location_at(slip.at), slip.hint)
 
     def _error(self, event: Any, message: str, hint: str = "") -> ProjectError:
         start = event.start_mark.index
@@ -290,13 +305,14 @@ class _YamlBuilder:
         elif event.tag not in (None, "tag:yaml.org,2002:str"):
             raise self._error(event, f"the YAML tag {event.tag!r} is not supported", "write 'not x' in place of '!x'")
         elif isinstance(event, yaml.ScalarEvent):
+            self.last_scalar = event
             value = plain_scalar(event.value) if event.implicit[0] else event.value
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = []
-            while not isinstance(last := next(self.events), yaml.SequenceEndEvent):
-                value.append(self._value(last, (*path, len(value))))
         else:
-            value, last = self._mapping(path)
+            if event.flow_style:
+                self.brackets.append(event.start_mark.index)
+            value, last = self._list(path) if isinstance(event, yaml.SequenceStartEvent) else self._mapping(path)
+            if event.flow_style:
+                self.brackets.pop()
         if self.values > caps.VALUES:
             raise self._error(event, f"with its aliases expanded the file holds more than {caps.VALUES:,} values")
         if event.anchor and not isinstance(event, yaml.AliasEvent):
@@ -305,14 +321,25 @@ class _YamlBuilder:
             self.spans[path, False] = _span(event, last)
         return value
 
+    def _list(self, path: KeyPath) -> tuple[list[Any], Any]:
+        items: list[Any] = []
+        while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
+            items.append(self._value(event, (*path, len(items))))
+        return items, event
+
     def _mapping(self, path: KeyPath) -> tuple[dict[str, Any], Any]:
         own: dict[str, Any] = {}
         merged: list[dict[str, Any]] | None = None
         while not isinstance(key := next(self.events), yaml.MappingEndEvent):
             if not isinstance(key, yaml.ScalarEvent):
-                raise self._error(key, "a key must be a name", "put quotes around text that starts with { or [")
+                hint = "put quotes around text that starts with { or ["
+                raise self._slip(key) or self._error(key, "a key must be a name", hint)
+            self.last_scalar = key
             if key.value in own:
-                raise self._error(key, f"duplicate key {key.value!r}", "keep one of the two")
+                hint = "keep one of the two"
+                raise self._slip(key) or self._error(key, f"duplicate key {key.value!r}", hint)
+            if " " in key.value and key.implicit[0] and slips.runs_on(self.source.text, *_span(key, key)):
+                self.source.run_on_keys.setdefault(path, []).append(key.value)
             if key.implicit[0] and _SPECIAL_SPACE.match(key.value):  # pasted indentation, which YAML takes for text
                 raise self._error(key, "the line is indented with a special space", _space_hint(key.value[0]))
             if len(path) < SPAN_DEPTH:

@@ -13,7 +13,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidat
 from policyfuzz.base.suggestions import closest, suggest
 from policyfuzz.language import caps
 from policyfuzz.language.reading import SMART_QUOTE_HINT
-from policyfuzz.language.source import Place, Problems
+from policyfuzz.language.slips import colon_hint
+from policyfuzz.language.source import COMMA_HINT, Place, Problems
 
 YAML_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -351,8 +352,11 @@ def read_shape(shape: type[S], data: object, place: Place, owner: str, problems:
             meant.add(intended)
             if len(path) == 1 and intended:
                 mended.setdefault(intended, mended.pop(key))
-            if fault["input"] is None and not intended:
-                hint = "inside YAML's { }, put quotes around a value that holds a comma"
+            if (word := key.partition(" ")[0]) in known:
+                hint = colon_hint(word)
+                meant.add(word)
+            elif fault["input"] is None and not intended:
+                hint = COMMA_HINT
             hint = SMART_QUOTE_HINT if re.search("[\u201c\u201d]", key) else hint
             problems.error(place.at(*path), f"{owner} has unknown key {key!r}", hint, key=True)
         elif fault["type"] == "missing":

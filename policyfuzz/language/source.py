@@ -13,13 +13,14 @@ from typing import Any, Literal
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.base.suggestions import suggest
-from policyfuzz.language import caps
+from policyfuzz.language import caps, slips
 
 KeyPath = tuple[str | int, ...]
 Span = tuple[int, int]
 Spans = dict[tuple[KeyPath, bool], Span]  # (path, whether its key is meant) -> offsets in the text
 
 SPAN_DEPTH = 10  # no project entry is deeper, and a path for each deeper value would take gigabytes
+COMMA_HINT = "inside YAML's { }, put quotes around a value that holds a comma"
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[{}\[\],:]|[^\s{}\[\],:"]+')
 
 
@@ -32,6 +33,7 @@ class Source:
     spans: Spans | None = None
     aliases: Mapping[KeyPath, KeyPath] = field(default_factory=dict)  # for files converted from another format
     original: object = None  # their data before the conversion
+    run_on_keys: dict[KeyPath, list[str]] = field(default_factory=dict)  # by mapping; see `slips.runs_on`
 
     @cached_property
     def _line_starts(self) -> list[int]:
@@ -68,6 +70,19 @@ class Source:
         if found:
             return self.location_at(start + found.start(), len(name))
         return self.location_at(start, end - start)
+
+    def colon_hint(self, path: KeyPath, message: str) -> str:
+        """A hint if the error at `path` comes from a missing colon. YAML often reads on, and takes it all for text."""
+        for depth, step in enumerate(path):
+            for key in self.run_on_keys.get(path[:depth], ()):
+                if step in (key, key.split()[0]):
+                    return slips.colon_hint(key.split()[0])
+        for key in self.run_on_keys.get(path, ()):
+            if repr(key) in message or repr(key.split()[0]) in message or message.endswith("must not be empty"):
+                return slips.colon_hint(key.split()[0])
+        span = self.spans.get((path, False)) if self.spans and "a mapping" in message else None
+        word = span and slips.key_without_colon(self.text, *span)
+        return slips.colon_hint(word) if word else ""
 
 
 def json_spans(text: str) -> tuple[Spans, list[tuple[str, Span]]]:
@@ -144,6 +159,8 @@ class Problems:
             raise ProjectError(*self.found, Diagnostic(f"stopped after {self.errors} errors"))
 
     def error(self, place: Place, message: str, hint: str = "", *, name: str = "", key: bool = False) -> None:
+        if hint != COMMA_HINT:
+            hint = place.source.colon_hint(place.path, message) or hint
         self.add(Diagnostic(message, place.location(key=key, name=name), hint))
 
     def warn(self, place: Place, message: str, hint: str = "", *, name: str = "") -> None:
@@ -158,10 +175,11 @@ class Problems:
         known: Iterable[str],
         severity: Literal["error", "warning"] = "error",
     ) -> None:
-        hint = ""
+        hint, message = "", f"{owner} names unknown {what} {name!r}"
         if severity == "error" or len(self.found) < caps.REPORTED_ERRORS:  # warnings have no cap, and hints are slow
-            hint = suggest(name, known) or f"no such {what} is declared"
-        self.add(Diagnostic(f"{owner} names unknown {what} {name!r}", place.location(name=name), hint, severity))
+            hint = place.source.colon_hint(place.path, message) or slips.quote_hint(name) or suggest(name, known)
+            hint = hint or f"no such {what} is declared"
+        self.add(Diagnostic(message, place.location(name=name), hint, severity))
 
     def raise_errors(self) -> None:
         if self.errors:

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-NAMES = ("loading", "explicit", "repair", "scale", "importing", "flip", "outside", "refusals")
+NAMES = ("loading", "explicit", "repair", "scale", "importing", "flip", "outside", "refusals", "slips")
 
 names = sys.argv[1:] or NAMES
 if not set(names) <= set(NAMES):
