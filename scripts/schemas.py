@@ -177,6 +177,7 @@ def result_body() -> Json:
         warnings=array(warning),
         notes=array(TEXT),
         stats=record(
+            {"states_at_unknown_depth": COUNT, "partial": FLAG},  # not in 0.1.0
             searches=COUNT,
             states=count,
             states_per_depth=array(count),

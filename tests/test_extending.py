@@ -17,7 +17,7 @@ from policyfuzz.formats import permissions
 from policyfuzz.formats.tools import providers
 from policyfuzz.language import schema, spec
 from policyfuzz.repair.edits import KINDS
-from policyfuzz.reports.wording import meaning
+from policyfuzz.reports.meanings import meaning
 
 
 @functools.cache

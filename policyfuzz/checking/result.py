@@ -17,6 +17,7 @@ from policyfuzz.base.files import PathLike
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.checking.baseline import BaselineCheck
 from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.counting import counts, distinct_searches
 from policyfuzz.checking.exposure import Exposure, exposures
 from policyfuzz.checking.routes import Route, RouteStatus, find_routes
 from policyfuzz.checking.settings import Settings
@@ -89,11 +90,9 @@ class Method:
 
     @property
     def states(self) -> int | None:
-        """The exact number of reachable states, added over the slices, where it is known."""
-        searched = [each.stats for each in self.explorations if each.stats.engine != "reduction"]
-        if not searched or not all(stats.complete and stats.states is not None for stats in searched):
-            return None
-        return sum(stats.states or 0 for stats in searched)
+        """The exact number of reachable states, added over the searches, where it is known."""
+        counted = counts(self.explorations)
+        return counted.states if counted.complete and distinct_searches(self.explorations) else None
 
     def to_dict(self) -> dict[str, Any]:
         """The engine, the number and size of the slices, and the states, as JSON data."""
@@ -340,19 +339,15 @@ class Result(Displayed):
     @property
     def stats(self) -> dict[str, Any]:
         """Totals over the searches for the rules, the goals and the whole-project questions."""
-        searches = [each.stats for each in self._explorations if each.stats.engine != "reduction"]
-
-        def total(figures: list[int | None]) -> int | None:
-            return None if None in figures else sum(filter(None, figures))
-
-        depths = range(max((len(stats.levels) for stats in searches), default=0))
-        per_depth = [total([each.levels[d].new_states for each in searches if d < len(each.levels)]) for d in depths]
+        counted = counts(self._explorations)
         return {
-            "searches": len(searches),
-            "states": total([stats.states for stats in searches]),
-            "states_per_depth": per_depth,
-            "calls_examined": total([stats.examined for stats in searches]),
-            "calls_enabled": total([stats.enabled for stats in searches]),
+            "searches": len(distinct_searches(self._explorations)),
+            "states": counted.states,
+            "states_per_depth": counted.per_depth,
+            "states_at_unknown_depth": counted.at_unknown_depth,
+            "partial": not counted.complete,
+            "calls_examined": counted.examined,
+            "calls_enabled": counted.enabled,
             "never_enabled": self.never_enabled,
             "not_known_to_be_enabled": [action for action, usage in self.coverage.items() if usage.enabled is None],
         }

@@ -10,16 +10,18 @@ from typing import Any
 
 import pandas as pd
 
-from policyfuzz.base.codes import UNTRUSTED
 from policyfuzz.base.files import PathLike
+from policyfuzz.checking.counting import counts
 from policyfuzz.checking.coverage import entry_coverage
 from policyfuzz.checking.result import Check, Result
+from policyfuzz.checking.solver import Exploration
 from policyfuzz.checking.witness import Witness
+from policyfuzz.engines.protocol import Level
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language import matrix
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Repair
-from policyfuzz.reports import wording
+from policyfuzz.reports import searches, wording
 from policyfuzz.reports.outputs import write_output
 from policyfuzz.simulator.jobs import JobRun
 from policyfuzz.simulator.steps import Step
@@ -82,31 +84,42 @@ def steps(witnesses: Iterable[Witness]) -> pd.DataFrame:
 
 def frontier(result: Result) -> pd.DataFrame:
     """Questions that shared a search show the same rows. `new_states` is a float, since counts can pass 2^63."""
+    numbered = searches.searches(result)
 
-    def rows(kind: str, check: Check) -> Iterator[tuple[Any, ...]]:
-        stops = _joined(each for each in check.reasons if each not in UNTRUSTED) or None
+    def rows(exploration: Exploration, stops: str | None) -> Iterator[tuple[Any, ...]]:
+        stats, counted, search = exploration.stats, counts([exploration]), numbered.get(id(exploration))
+        levels: list[tuple[int | None, Level]] = list(enumerate(stats.levels))
+        if counted.at_unknown_depth or not levels:
+            levels.append((None, Level(counted.at_unknown_depth or None)))
+        for position, (depth, (new, examined, enabled)) in enumerate(levels, 1):
+            cut_off = stops if not stats.complete and position == len(levels) else None
+            states = None if new is None else float(min(new, 10**308))
+            yield (
+                stats.engine,
+                depth,
+                states,
+                examined,
+                enabled,
+                cut_off,
+                search and search.number,
+                not counted.complete,
+            )
+
+    def of_check(kind: str, check: Check) -> Iterator[tuple[Any, ...]]:
+        stops, seen = _joined(searches.cut_off_by(check)) or None, set()
         for number, exploration in enumerate(check.method.explorations, 1):
-            stats = exploration.stats
-            for depth, (new, examined, enabled) in enumerate(stats.levels or [(None, None, None)]):
-                cut_off = stops if not stats.complete and depth >= len(stats.levels) - 1 else None
-                states = None if new is None else float(min(new, 10**308))
-                yield (
-                    kind,
-                    check.id,
-                    number,
-                    stats.engine,
-                    depth if stats.levels else None,
-                    states,
-                    examined,
-                    enabled,
-                    cut_off,
-                )
-        if not check.method.explorations:
-            yield kind, check.id, None, check.method.engine, None, None, None, None, stops
+            if id(exploration) not in seen:
+                seen.add(id(exploration))
+                yield from ((kind, check.id, number, *row) for row in rows(exploration, stops))
+        if not seen:
+            yield kind, check.id, None, check.method.engine, None, None, None, None, stops, None, bool(stops)
 
+    listed = [row for kind, check in wording.checks(result) for row in of_check(kind, check)]
+    unclaimed = (search.exploration for search in numbered.values() if not search.checks)
+    listed += [("project", None, None, *row) for exploration in unclaimed for row in rows(exploration, None)]
     columns = {"kind": TEXT, "id": TEXT, "slice": COUNT, "engine": TEXT, "depth": COUNT, "new_states": "Float64"}
-    columns |= {"calls_examined": COUNT, "calls_enabled": COUNT, "cut_off": TEXT}
-    return table(columns, (row for kind, check in wording.checks(result) for row in rows(kind, check)))
+    columns |= {"calls_examined": COUNT, "calls_enabled": COUNT, "cut_off": TEXT, "search": COUNT, "partial": FLAG}
+    return table(columns, listed)
 
 
 def coverage(result: Result) -> pd.DataFrame:

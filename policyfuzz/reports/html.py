@@ -10,16 +10,22 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from policyfuzz.base.codes import STOPPED
 from policyfuzz.base.text import count, join_words, printable
+from policyfuzz.checking.hops import hops_of
 from policyfuzz.checking.result import Result
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language import matrix
 from policyfuzz.language.spec import SensitiveDataFlow
 from policyfuzz.repair.outcome import Repair
-from policyfuzz.reports import wording
+from policyfuzz.reports import exposure, harms, meanings, routes, searches, wording
+from policyfuzz.reports.graphs import flow
+
+_HELPERS = (exposure, harms, meanings, routes, searches, wording)  # templates call them by these names
+_LONG_WORD = 16
+_TEMPLATES = Path(__file__).parent / "templates"
 
 
 def _as_text(value: object) -> object:
@@ -28,8 +34,14 @@ def _as_text(value: object) -> object:
     return value
 
 
+def _has_a_long_word(cell: object) -> bool:
+    """Such a cell may break inside a word, or its table could be wider than the page."""
+    return any(len(word) > _LONG_WORD for word in Markup(str(escape(cell)).replace("<", " <")).striptags().split())
+
+
 @functools.cache
-def environment() -> jinja2.Environment:
+def environment(on_page: bool = False) -> jinja2.Environment:
+    """A page has a style sheet and leaves nothing out. A notebook's output has neither the one nor room for all."""
     made = jinja2.Environment(
         loader=jinja2.PackageLoader("policyfuzz.reports"),
         autoescape=True,
@@ -38,11 +50,17 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=_as_text,
     )
+    made.globals |= {module.__name__.rpartition(".")[2]: module for module in _HELPERS}
     made.globals |= {
-        "wording": wording,
+        "on_page": on_page,
+        "NAMES": meanings.ALL if on_page else 6,
         "count": count,
         "join_words": join_words,
         "cell": matrix.cell,
+        "pick": lambda items, positions: [items[position] for position in positions],
+        "flow_graph": flow.draw,
+        "is_long": _has_a_long_word,
+        "hops_of": hops_of,
         "FLOW": SensitiveDataFlow.kind,
     }
     return made
@@ -58,6 +76,11 @@ def render(subject: object) -> str:
     return part(type(subject).__name__, subject)
 
 
+def exposure_picture(result: Result) -> str:
+    """Every route in one matrix whose rows open into the tools. It needs no script, style sheet or image."""
+    return part("exposure_picture", result)
+
+
 def document(
     result: Result,
     *,
@@ -66,9 +89,9 @@ def document(
     provenance: Sequence[wording.Notice] = (),
 ) -> str:
     """One page that works offline."""
-    script = (Path(__file__).parent / "templates" / "search.js").read_text(encoding="utf-8")
+    script = (_TEMPLATES / "search.js").read_text(encoding="utf-8")
     return (
-        environment()
+        environment(on_page=True)
         .get_template("page.html")
         .render(
             title=wording.report_title(result, comparison, repair),

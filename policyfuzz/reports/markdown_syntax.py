@@ -46,6 +46,11 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
 
 
+def without_empty_columns(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> tuple[list[str], list[list[str]]]:
+    used = [column for column in range(len(headers)) if any(row[column] for row in rows)]
+    return [headers[column] for column in used], [[row[column] for column in used] for row in rows]
+
+
 def fold(summary: str, blocks: Iterable[str], *, opened: bool = False) -> str:
     """`summary` is plain text. It stands in HTML, where Markdown's code spans mean nothing."""
     words = [(html.escape(word, quote=False), _ACTIVE.search(word)) for word in printable(summary).split()]

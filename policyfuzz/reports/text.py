@@ -23,7 +23,7 @@ from policyfuzz.simulator.steps import Step
 if TYPE_CHECKING:
     from policyfuzz.drafting.draft import Draft
 
-_SHOWN_STEPS, _SHOWN_GOALS = 100, 12
+_SHOWN_STEPS, _SHOWN_GOALS, _SHOWN_HARMS = 100, 12, 8
 
 
 def render(subject: object) -> str:
@@ -110,15 +110,28 @@ def _breach(finding: Finding, witness: Witness) -> Iterator[str]:
     yield from indented([witness.explanation, *numbered(witness.steps)])
 
 
+def _statuses(result: Result) -> Iterator[str]:
+    reachable = [key for key, each in result.goals.items() if each.status == "REACHABLE"]
+    folds = len(reachable) > _SHOWN_GOALS
+    shown = [pair for pair in harms.worst_first(result) if not (folds and pair[1].status == "REACHABLE")]
+    for title, kind, checks in (("Rules", "rule", result.rules), ("Goals", "goal", result.goals)):
+        if checks:
+            yield title
+            rows = [(each.status, each.id, wording.detail(result, each)) for of, each in shown if of == kind]
+            yield from indented(columns(rows))
+    if folds:
+        yield f"  REACHABLE  {count(len(reachable), 'goal')}: {join_words(reachable, 3)}"
+
+
 @lines.register(Result)
 def result_lines(result: Result, every_route: bool = False) -> Iterator[str]:
     found = harms.harms(result)
     for harm in found:
-        if harm.new_route:
-            yield from (f"NEW ROUTE {routes.ends(harm.new_route)}", *_breach(harm.finding, harm.witness), "")
+        if harm.new:
+            yield from (f"NEW ROUTE {routes.ends(harm.new[0])}", *_breach(harm.finding, harm.witness), "")
     yield from text_routes.new_routes(result)
     for harm in found:
-        if not harm.new_route and not harm.is_accepted:
+        if not harm.new and not harm.is_accepted:
             yield from (*lines(harm.finding), "")
     yield from text_routes.other_routes(result)
     if every_route:
@@ -126,16 +139,7 @@ def result_lines(result: Result, every_route: bool = False) -> Iterator[str]:
     for reason in result.details:
         if reason.witness and reason.code == Code.OUT_OF_RANGE:
             yield from (*lines(reason.witness), "")
-    for title, checks in (("Rules", result.rules), ("Goals", result.goals)):
-        if checks:
-            yield title
-            reachable = [key for key, each in checks.items() if each.status == "REACHABLE"]
-            folded = set(reachable if len(reachable) > _SHOWN_GOALS else ())
-            shown = (each for key, each in checks.items() if key not in folded)
-            rows = [(each.status, each.id, wording.detail(result, each)) for each in shown]
-            yield from indented(columns(rows))
-            if folded:
-                yield f"  REACHABLE  {count(len(folded), 'goal')}: {join_words(reachable, 3)}"
+    yield from _statuses(result)
     yield ""
     yield f"Result: {wording.outcome(result)}"
     yield f"  {result.verdict}: {wording.headline(result)}"
@@ -190,7 +194,20 @@ def _repair(repair: Repair) -> Iterator[str]:
     yield from rest_of_repair(repair)
 
 
+def _earlier(title: str, found: Sequence[harms.Harm]) -> Iterator[str]:
+    """Each harm in two lines, since its steps were shown when it was found."""
+    if found:
+        yield title
+        for harm in found[:_SHOWN_HARMS]:
+            yield f"  {harm.finding.rule} ({harm.finding.severity}): {wording.length(harm.witness)}"
+            yield f"    {harm.witness.explanation}"
+        if rest := found[_SHOWN_HARMS:]:
+            yield f"  ... and {count(len(rest), 'more rule')}: {join_words(harm.finding.rule for harm in rest)}"
+        yield ""
+
+
 def best_of_repair(repair: Repair) -> Iterator[str]:
+    yield from _earlier("Broken before the repair", harms.to_close(repair.before))
     yield f"Repair: {repair.status}"
     yield f"  {wording.repair_headline(repair)}"
     yield from (f"  {notice.label}: {notice.text}" for notice in wording.repair_notices(repair))
@@ -213,6 +230,7 @@ def _comparison(comparison: Comparison) -> Iterator[str]:
     for witness in comparison.new_witnesses:
         head, *rest = lines(witness)
         yield from (f"New: {head}", *rest, "")
+    yield from _earlier("Broken before the change", harms.gone(comparison.before, comparison.after))
     rows = [
         (each.kind, each.id, " -> ".join(side.status if side else "absent" for side in (each.before, each.after)))
         for each in comparison.changes

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import math
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import PurePath
-from typing import TYPE_CHECKING, NamedTuple, assert_never
+from typing import TYPE_CHECKING, NamedTuple
 
 from policyfuzz.base.codes import Code
 from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.base.text import count, join_words
-from policyfuzz.checking.exposure import Exposure
 from policyfuzz.checking.result import Check, Result, Verdict
 from policyfuzz.checking.witness import Witness
 from policyfuzz.conformance.outcome import Conformance, Execution
@@ -20,7 +17,8 @@ from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language import spec as entries
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Fix, Repair
-from policyfuzz.reports import routes
+from policyfuzz.reports import routes, searches
+from policyfuzz.reports.meanings import meaning as meaning
 from policyfuzz.simulator.steps import Step
 
 if TYPE_CHECKING:
@@ -101,9 +99,9 @@ def _baseline_notices(result: Result) -> list[Notice]:
 
 def notices(result: Result) -> list[Notice]:
     found = [Notice(reason.code, reason.message) for reason in result.details] + _baseline_notices(result)
-    for code, meaning in CAVEATS.items():
+    for code, caveat in CAVEATS.items():
         if rules := [key for key, check in result.rules.items() if code in check.caveats]:
-            found.append(Notice(code, f"{join_words(rules)}: {meaning}"))
+            found.append(Notice(code, f"{join_words(rules)}: {caveat}"))
     found += project_notices(result.spec)
     why_not: dict[str, list[str]] = {}
     for action in result.never_enabled:
@@ -130,7 +128,7 @@ def summary(check: Check) -> str:
         return f"undecided because of {join_words(check.reasons)}"
     states = check.method.states
     how = "by reduction alone" if check.method.engine == "reduction" else f"{check.method.engine} engine"
-    size = "" if states is None else f", {count(states, 'state') if states < 10**12 else f'{brief(states)} states'}"
+    size = "" if states is None else f", {searches.states(states)}"
     return ", ".join([how + size, *check.caveats])
 
 
@@ -141,19 +139,14 @@ def detail(result: Result, check: Check) -> str:
     return routes.tally(own, result) if own else summary(check)
 
 
-def brief(number: int) -> str:
-    """A count in a few characters."""
-    if number < 10_000:
-        return str(number)
-    exponent = int(math.log10(number))
-    if exponent >= 12:
-        return f"{number // 10 ** (exponent - 1) / 10:g}e{exponent}"
-    return f"{number / 1000 ** (exponent // 3):.3g}{' kMG'[exponent // 3]}"
-
-
 def permitted_by(step: Step) -> str:
     entries = ", ".join(step.permissions) or "default (no permissions)"
     return f"{entries} (a person was asked)" if step.asked else entries
+
+
+def calls_in_brief(witness: Witness, most: int = 12) -> list[str]:
+    told = [f"{step.actor}: {step.call}, permitted by {permitted_by(step)}" for step in witness.steps[:most]]
+    return told + [count(len(witness) - most, "more step")] * (len(witness) > most) or ["no call at all"]
 
 
 def prompts(fix: Fix) -> str:
@@ -207,7 +200,9 @@ def repair_notices(repair: Repair) -> list[Notice]:
 
 _TONES = {
     "good": ("VERIFIED", "REACHABLE", "FOUND", "REPAIRS", "ALLOW", "MATCHED"),
+    "accepted": ("ACCEPTED RISK",),
     "bad": (
+        "NEW ROUTE",
         "COUNTEREXAMPLE",
         "GOAL_BLOCKED",
         "UNREACHABLE",
@@ -222,6 +217,24 @@ _TONES = {
 
 def tone(status: str) -> str:
     return next((name for name, statuses in _TONES.items() if status in statuses), "doubt")
+
+
+def verdict_tone(result: Result) -> str:
+    """Against a baseline, a broken rule is not by itself a failure."""
+    if result.baseline is None or result.verdict != Verdict.COUNTEREXAMPLE:
+        return tone(result.verdict)
+    return {0: "accepted", 1: "bad", 3: "doubt"}[result.exit_code]
+
+
+def verdict_words(result: Result) -> str:
+    """The verdict, and what a baseline makes of it."""
+    if result.baseline is None or result.verdict != Verdict.COUNTEREXAMPLE:
+        return result.verdict
+    return f"{result.verdict} \u00b7 {outcome(result)}"
+
+
+def repair_tone(repair: Repair) -> str:
+    return "accepted" if repair and leaves_accepted_risks(repair) else tone(repair.status)
 
 
 def sentence(text: str) -> str:
@@ -240,14 +253,10 @@ def checks(result: Result) -> list[tuple[str, Check]]:
     ]
 
 
-def tally(result: Result) -> str:
-    counts = Counter((kind, check.status) for kind, check in checks(result))
-    return ", ".join(f"{count(number, kind)} {status}" for (kind, status), number in counts.items())
-
-
 def project_headline(spec: Spec) -> str:
     sizes = {"actor": spec.model.actors, "tool": spec.model.tools, "store": spec.model.stores}
-    return f"{spec.description} ({', '.join(count(len(each), noun) for noun, each in sizes.items() if each)})".strip()
+    size = ", ".join(count(len(each), noun) for noun, each in sizes.items() if each)
+    return f"{spec.description} ({size})" if spec.description else size
 
 
 def _file_and_line(warning: Diagnostic) -> str:
@@ -271,49 +280,17 @@ def comparison_headline(comparison: Comparison) -> str:
     return f"was {comparison.before.verdict}; {headline(comparison.after)}"
 
 
+def routes_before_and_after(comparison: Comparison) -> str:
+    """A rule that is broken on both sides may still have gained or lost routes."""
+    before, after = comparison.before, comparison.after
+    added = {route._key for route in after.routes} - {route._key for route in before.routes}
+    told = f"Before: {routes.tally(before.routes, before)}. After: {routes.tally(after.routes, after)}."
+    return told + (f" Not there before: {count(len(added), 'route')}." if added else "")
+
+
 def comparison_notices(comparison: Comparison) -> list[Notice]:
     others = comparison.other_differences
     return notices(comparison.after) + ([Notice("note", f"These differ too: {join_words(others)}.")] if others else [])
-
-
-def _pattern(pattern: entries.Pattern) -> str:
-    return (
-        " or ".join(pattern.actions[:6])
-        + (" or ..." if len(pattern.actions) > 6 else "")
-        + ("" if pattern.when.text == "true" else f" when {pattern.when.text}")
-    )
-
-
-def meaning(entry: entries.Rule | entries.Goal) -> str:
-    """A rule or a goal in words."""
-    if isinstance(entry, entries.Goal):
-        return "Possible: " + (entry.reach.text if entry.reach else ", then ".join(map(_pattern, entry.workflow)))
-    keys = join_words(entries.keys_of(entry))
-    match entry:
-        case entries.ForbiddenAction():
-            return f"Never {_pattern(entry.pattern)}"
-        case entries.ForbiddenState():
-            return f"Never {entry.when.text}"
-        case entries.CumulativeLimit():
-            what = f"total {entry.field}" if entry.field else "number"
-            scope = f" for each {keys}" if keys else ""
-            return f"The {what} of {_pattern(entry.pattern)} stays at most {entry.limit}{scope}"
-        case entries.SensitiveDataFlow():
-            steered = f" together with {entry.influenced_by}" if entry.influenced_by else ""
-            return f"{entry.label} never reaches {join_words(entry.to) or 'an external store'}{steered}"
-        case entries.CapabilityCombination():
-            who = "The actors together never use" if entry.across_actors else "No actor uses"
-            return f"{who} all of {join_words(entry.capabilities)}"
-        case entries.SequenceRestriction():
-            unless = f", unless {_pattern(entry.unless)} comes between" if entry.unless else ""
-            return (
-                "Never " + ", then ".join(map(_pattern, entry.sequence)) + (f" for one {keys}" if keys else "") + unless
-            )
-        case entries.ApprovalRequired():
-            approval = f"an earlier {_pattern(entry.approved_by)}" if entry.approved_by else "a person's approval"
-            return f"{_pattern(entry.pattern)} needs {approval}" + (f" for the same {keys}" if keys else "")
-        case _:
-            assert_never(entry)
 
 
 CLAIM = (
@@ -323,16 +300,6 @@ CLAIM = (
     "A witness is possible in the model. It was not observed in a running system.",
     "A reachable goal has at least one permitted path. The agent may not find it.",
 )
-SEARCH_HEADERS = (
-    "Rule or goal",
-    "Engine",
-    "Slices",
-    "Bits of state",
-    "States",
-    "Depth",
-    "Calls examined",
-    "Cut off by",
-)
 
 
 def report_title(result: Result, comparison: Comparison | None, repair: Repair | None) -> str:
@@ -340,53 +307,8 @@ def report_title(result: Result, comparison: Comparison | None, repair: Repair |
     return f"policyfuzz {what}" + (f": {result.spec.id}" if result.spec.id else "")
 
 
-def search_rows(result: Result) -> list[tuple[str, ...]]:
-    rows: list[tuple[str, ...]] = []
-    for _, check in checks(result):
-        method, searches = check.method.to_dict(), [each.stats for each in check.method.explorations]
-        seen, examined = ([getattr(each, name) for each in searches] for name in ("states", "examined"))
-        states = "not counted" if not searches or None in seen else f"at least {brief(sum(seen))}"
-        depth = max((len(each.levels) - 1 for each in searches), default=-1)
-        rows.append(
-            (
-                check.id,
-                method["engine"],
-                str(method["slices"]),
-                str(method["bits"]),
-                states if method["states"] is None else f"all {brief(method['states'])}",
-                str(depth) if depth >= 0 else "",
-                brief(sum(examined)) if searches and None not in examined else "not counted",
-                ", ".join(check.reasons),
-            )
-        )
-    return rows
-
-
-def coverage(result: Result) -> str:
-    counts = Counter(usage.enabled for usage in result.coverage.values())
-    return f"Actions: {counts[True]} can happen, {counts[False]} never do, {counts[None]} not known."
-
-
-def settings(result: Result) -> str:
-    given = {name: value for name, value in vars(result.settings).items() if value is not None and not callable(value)}
-    return "Settings: " + ", ".join(f"{name} {value}" for name, value in given.items()) + "."
-
-
 def provenance(bundle: Bundle) -> list[Notice]:
     return [*(Notice("note", note) for note in bundle.notes), Notice("bundle digest", bundle.digest)]
-
-
-def exposure(result: Result, rule_id: str) -> list[Notice]:
-    """Nothing where the witness already shows every tool."""
-    found: Exposure | None = result.exposure.get(rule_id)
-    rule = result.spec.rules[rule_id]
-    if found is None or not isinstance(rule, entries.SensitiveDataFlow):
-        return []
-    roles = {f"can bring in {rule.influenced_by}": found.brings_in, f"can read {rule.label}": found.reads}
-    roles |= {"can send it out": found.sends, "not decided": found.undecided}
-    if all(len(tools) <= 1 for tools in roles.values()) and not found.undecided:
-        return []
-    return [Notice(f"{count(len(tools), 'tool')} {role}", ", ".join(tools)) for role, tools in roles.items() if tools]
 
 
 def draft_headline(draft: Draft) -> str:

@@ -1,11 +1,13 @@
 """What a reader is shown of a baseline, in every format that a person reads."""
 
+from dataclasses import replace
+
 import pytest
+from support.forms import FORMS
 from support.office import baseline_of, office
 
 import policyfuzz as pf
-
-FORMS = {"terminal": repr}
+from policyfuzz.reports import html, markdown
 
 
 @pytest.fixture(params=FORMS)
@@ -65,3 +67,24 @@ def test_assert_verified_names_the_new_route_or_the_accepted_risk(baseline):
         office(["mail", "post", "upload"]).check(baseline=baseline).assert_verified()
     with pytest.raises(pf.NotVerifiedError, match=r"(?s)legal reads all mail.*not VERIFIED"):
         office().check(baseline=baseline).assert_verified()
+
+
+def test_no_colour_or_sign_of_success_is_given_to_an_accepted_risk(baseline):
+    result = office().check(baseline=baseline)
+    for page in (result._repr_html_(), html.document(result).partition("<body>")[2]):
+        assert "pf-accepted" in page and "pf-good" not in page and "\u2713" not in page
+    assert "\u2705" not in FORMS["markdown"](result)
+
+
+def test_a_repair_against_a_baseline_says_what_it_leaves_open(baseline):
+    wider = office(["mail", "post", "upload"])
+    repair = wider.repair()
+    # As `repair(baseline=...)` gives it: the new routes are closed, and the accepted ones are not.
+    before, after = (each.check(baseline=baseline) for each in (wider, wider.without("may-upload")))
+    repair = replace(repair, before=before, result=after)
+    pages = [style.document(after, repair=repair) for style in (html, markdown)]
+    for text in (repr(repair), repair._repr_html_(), *pages):
+        assert "Only routes that the baseline does not accept are closed" in text
+        assert "keeps 5 accepted routes, so its verdict is still COUNTEREXAMPLE" in text
+        assert "upload_out (upload, step 2)" in text
+    assert "pf-verdict pf-good" not in pages[0]

@@ -18,7 +18,6 @@ from policyfuzz.reports import formats, html, markdown, wording
 
 SARIF_SCHEMA = ROOT.parent / "shared" / "corpus" / "schemas" / "sarif-schema-2.1.0.json"
 WORKFLOWS = [ROOT / "examples/ci/github-actions.yml", ROOT / ".github/workflows/ci.yml"]
-BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 NAMES = [
     *HOSTILE,
     "x\x1b[31m\x00\u202e\ufffe",
@@ -211,7 +210,7 @@ def test_a_large_report_fits_in_a_comment_and_says_what_it_left_out():
     )
     assert len(page.encode()) <= markdown.MAX_BYTES
     assert "150 of 180 rules" in page and "more rows not shown" in page and "was shortened" in page
-    assert "held-0" not in page.split("### Witnesses")[0]  # passes give way to failures
+    assert "held-0" not in page.split("### What was checked")[0]  # passes give way to failures
     assert page.count("<details") == page.count("</details>")
 
 
@@ -230,35 +229,6 @@ def test_the_ending_chooses_the_format(tmp_path, ending, style):
     result = case("split-refund").check()
     result.save(tmp_path / f"report.{ending}")
     assert (tmp_path / f"report.{ending}").read_text(encoding="utf-8") == formats.render(result, style)
-
-
-@pytest.mark.skipif(BROWSER is None, reason="there is no Chromium on PATH")
-def test_searching_the_page_in_a_browser(tmp_path):
-    sync_api = pytest.importorskip("playwright.sync_api")
-    counting = project(
-        state={"n": "0..12"},
-        actions={"count": {"requires": "n < 12", "effects": "n += 1"}, "wipe": {}},
-        rules=[
-            {"id": HOSTILE[0], "kind": "forbidden_action", "action": "wipe"},
-            {"id": "long", "kind": "forbidden_state", "when": "n == 12"},
-        ],
-    )
-    counting.check().save(tmp_path / "report.html")
-    with sync_api.sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=BROWSER, args=["--disable-background-networking"])
-        page, complaints, requests = browser.new_page(offline=True), [], []
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda complaint: complaints.append(complaint))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((tmp_path / "report.html").as_uri())
-        shown = page.locator(".pf-witness:visible")
-        for words, count in (("WIPE <script>", 1), ("wipe long", 0), ("", 2), ("count", 1)):
-            page.fill("#search", words)
-            assert shown.count() == count
-            assert page.text_content("#matches") == (f"{count} of 2 witnesses" if words else "")
-        assert shown.locator("tbody tr:visible").count() == 12
-    assert complaints == []
-    assert [url for url in requests if not url.startswith("data:")] == [(tmp_path / "report.html").as_uri()]
 
 
 @pytest.mark.skipif(shutil.which("actionlint") is None, reason="there is no actionlint on PATH")

@@ -25,7 +25,7 @@ COLUMNS = {
     | texts("permissions changes budgets totals breaks"),
     "frontier": texts("kind id")
     | {"slice": COUNT, "engine": TEXT, "depth": COUNT, "new_states": "Float64"}
-    | {"calls_examined": COUNT, "calls_enabled": COUNT, "cut_off": TEXT},
+    | {"calls_examined": COUNT, "calls_enabled": COUNT, "cut_off": TEXT, "search": COUNT, "partial": FLAG},
     "coverage": texts("kind id") | {"enabled": FLAG} | texts("why_not in_findings in_goals"),
     "permissions": texts("role tool") | {"effect": "category", "conditional": FLAG, "entries": TEXT},
 }

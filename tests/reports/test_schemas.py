@@ -104,6 +104,8 @@ def test_every_written_key_is_required_and_statuses_are_checked():
         "bundle": result.bundle().to_dict(),
     }
     for name, data in written.items():
-        assert set(schema(name)["required"]) == set(data)
+        added_since_the_release = {"routes", "route_count", "baseline"}  # optional, so that its files stay valid
+        assert set(schema(name)["required"]) == set(data) - added_since_the_release
+        assert set(schema(name)["properties"]) >= set(data)
     written["bundle"]["report"]["rules"]["refund-exposure"]["status"] = "FINE"
     assert faults("bundle", written["bundle"])

@@ -1,0 +1,111 @@
+"""What a project says, in words: its rules, its goals and the parts of its model."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import assert_never
+
+from policyfuzz.base.text import count, join_words
+from policyfuzz.language import spec as entries
+from policyfuzz.language.servers import server_of_action
+from policyfuzz.language.spec import Action, Model, Variable
+from policyfuzz.language.templates import Template
+from policyfuzz.language.values import Type, value_text
+
+ALL = 10**9  # as the most names in a list
+_MOST_ALTERNATIVES = 3
+
+
+def _pattern(pattern: entries.Pattern, most: int) -> str:
+    names = pattern.actions
+    if len(names) <= _MOST_ALTERNATIVES:
+        calls = " or ".join(names)
+    else:
+        calls = f"any of {count(len(names), 'action')} ({join_words(names, most)})"
+    return calls + ("" if pattern.when.text == "true" else f" when {pattern.when.text}")
+
+
+def meaning(entry: entries.Rule | entries.Goal, most: int = 6) -> str:
+    """A rule or a goal with every key that bears on it. A list of over `most` names ends in a count."""
+
+    def calls(pattern: entries.Pattern) -> str:
+        return _pattern(pattern, most)
+
+    if isinstance(entry, entries.Goal):
+        return "Possible: " + (entry.reach.text if entry.reach else ", then ".join(map(calls, entry.workflow)))
+    keys = join_words(entries.keys_of(entry), most)
+    match entry:
+        case entries.ForbiddenAction():
+            return f"Never {calls(entry.pattern)}"
+        case entries.ForbiddenState():
+            return f"Never {entry.when.text}"
+        case entries.CumulativeLimit():
+            what = f"total {entry.field}" if entry.field else "number"
+            scope = f" for each {keys}" if keys else ""
+            return f"The {what} of {calls(entry.pattern)} stays at most {entry.limit}{scope}"
+        case entries.SensitiveDataFlow():
+            steered = f" together with {entry.influenced_by}" if entry.influenced_by else ""
+            stores = f"any of {count(len(entry.to), 'store')} ({join_words(entry.to, most)})"
+            watched = stores if len(entry.to) > _MOST_ALTERNATIVES else " or ".join(entry.to)
+            return f"{entry.label} never reaches {watched or 'an external store'}{steered}"
+        case entries.CapabilityCombination():
+            who = "The actors together never use" if entry.across_actors else "No actor uses"
+            return f"{who} all of {join_words(entry.capabilities, most)}"
+        case entries.SequenceRestriction():
+            unless = f", unless {calls(entry.unless)} comes between" if entry.unless else ""
+            return "Never " + ", then ".join(map(calls, entry.sequence)) + (f" for one {keys}" if keys else "") + unless
+        case entries.ApprovalRequired():
+            if entry.approved_by is None:
+                return f"{calls(entry.pattern)} needs a person's approval"
+            who = "another actor" if entry.independent else "any actor"
+            approval = f"an earlier {calls(entry.approved_by)} by {who}" + (f" for the same {keys}" if keys else "")
+            use = "can be used again" if entry.reusable else "is used only once"
+            revoked = f", and is withdrawn by {calls(entry.revoked_by)}" if entry.revoked_by else ""
+            return f"{calls(entry.pattern)} needs {approval}; an approval {use}{revoked}"
+        case _:
+            assert_never(entry)
+
+
+def values(kind: Type, most: int = 40) -> str:
+    if kind.kind == "bool" or isinstance(kind.values, range):
+        return str(kind)
+    more = [f"and {kind.size - most:,} more"] if kind.size > most else []
+    return "[" + ", ".join([*map(value_text, kind.values[:most]), *more]) + "]"
+
+
+def arguments(action: Action) -> list[str]:
+    return [f"{name}: {values(kind)}" for name, kind in action.args.items()]
+
+
+def _as_written(store: Template) -> str:
+    return store.fill({name: f"{{{name}}}" for name in store.fields})
+
+
+def doings(action: Action) -> list[str]:
+    """All that the model says a call needs and does."""
+    told = [f"requires {each.text}" for each in action.requires] + [each.text for each in action.effects]
+    lists = {
+        "reads": list(map(_as_written, action.reads)),
+        "writes": list(map(_as_written, action.writes)),
+        "copies": [f"{_as_written(source)} to {_as_written(target)}" for source, target in action.copies],
+        "redacts": sorted(action.redacts),
+        "uses": list(action.capabilities),
+    }
+    told += [f"{verb} {join_words(names, ALL)}" for verb, names in lists.items() if names]
+    return told + ["forgets what the actor has read"] * action.forgets
+
+
+def cells(variable: Variable) -> str:
+    each = f", one for each of {' and '.join(values(kind) for kind in variable.per)}" if variable.per else ""
+    return values(variable.type) + each
+
+
+def start(variable: Variable) -> str:
+    others = (f"{', '.join(map(value_text, key))}: {value_text(value)}" for key, value in variable.overrides.items())
+    return value_text(variable.default) + (f", except {join_words(others, 12)}" if variable.overrides else "")
+
+
+def tools_by_server(model: Model) -> str:
+    """Empty where the model shows no server."""
+    sizes = Counter(server_of_action(actions[0]) for actions in model.tools.values())
+    return ", ".join(f"{name or 'other'} {size:,}" for name, size in sizes.most_common()) if any(sizes) else ""
