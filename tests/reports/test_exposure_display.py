@@ -19,7 +19,7 @@ def tangle(seed, size):
     stores = {name: {"labels": ["secret"]} for name in sources} | {
         f"{name}_out": {"external": True} for name in senders
     }
-    copies = {name: [[each, f"{name}_out"] for each in pick.sample(sources, 2)] for name in senders}
+    copies = {name: dict.fromkeys(pick.sample(sources, 2), f"{name}_out") for name in senders}
     rules = [
         {"id": f"no-{name}", "kind": "forbidden_action", "action": name} for name in senders[: pick.randrange(size)]
     ]
