@@ -57,5 +57,16 @@ def with_budget(spec: Spec, keys: Data) -> Spec:
     return enforce(spec, data | {"budgets": list(budgets.values())})
 
 
+def with_condition(spec: Spec, entry_id: str, when: str) -> Spec:
+    """Give a permission entry this `when`, or none if it is empty."""
+    data = enforcement_data(spec)
+    for entry in data["permissions"]:
+        if entry["id"] == entry_id and when:
+            entry["when"] = when
+        elif entry["id"] == entry_id:
+            entry.pop("when", None)
+    return enforce(spec, data)
+
+
 def with_approver(spec: Spec, approver: str) -> Spec:
     return enforce(spec, enforcement_data(spec) | {"approver": approver})

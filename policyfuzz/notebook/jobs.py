@@ -11,7 +11,7 @@ from typing import TypeVar
 from policyfuzz.checking.clock import Clock
 
 T = TypeVar("T")
-_QUICK = 0.25  # seconds to wait for a job, so that a quick one finishes within the click
+QUICK = 0.25  # seconds to wait for a job, so that a quick one finishes within the click
 
 
 class Jobs:
@@ -35,6 +35,12 @@ class Jobs:
                 show()
 
     def start(self, work: Callable[[Clock], T], done: Callable[[T], None], timeout: float | None) -> None:
+        self.launch(work, done, timeout)
+        self.wait(QUICK)
+
+    def launch(self, work: Callable[[Clock], T], done: Callable[[T], None], timeout: float | None) -> None:
+        """Like `start`, but with no wait, so that it may be called under `lock` or when another job is done."""
+
         def run() -> None:
             if earlier:
                 earlier.join()
@@ -50,17 +56,16 @@ class Jobs:
             self._clock = clock = Clock(timeout, lambda text: self.report(clock, lambda: self._progress(text)))
             earlier, self._thread = self._thread, threading.Thread(target=run, name="policyfuzz", daemon=True)
             self._thread.start()
-        self._thread.join(_QUICK)
 
     def cancel(self) -> None:
         if self._clock:
             self._clock.cancel()
 
-    def wait(self, seconds: float = math.inf) -> None:
+    def wait(self, seconds: float = math.inf, until: Callable[[], bool] = lambda: False) -> None:
         deadline = time.monotonic() + seconds
         try:
-            while self._thread and self._thread.is_alive() and time.monotonic() < deadline:
-                self._thread.join(0.1)
+            while self._thread and self._thread.is_alive() and time.monotonic() < deadline and not until():
+                self._thread.join(0.05)
         except KeyboardInterrupt:
             self.cancel()
             raise
