@@ -16,11 +16,12 @@ from policyfuzz.reports import routes
 from policyfuzz.reports.routes import Group, Standing
 
 MOST_COLUMNS, MOST_ROWS = 18, 24  # what fits on a phone and on a sheet of A4
+_MOST_FLOWS, _KEPT_FOR_OTHER_RULES = 6, 4
 
 
 @dataclass(frozen=True)
 class Column:
-    """One source of a flow `rule`, or else a rule of another kind, whose id is then the `label`."""
+    """One source of a flow `rule`, or else a whole rule, whose id is then the `label`."""
 
     rule: str | None
     label: str
@@ -59,13 +60,17 @@ def matrix(result: Result) -> Matrix:
     columns = _columns(result)
     position = {id(route): number for number, column in enumerate(columns) for route in column.routes}
     rows = []
-    for label, own in _folded(_sorted_into(result.routes, _way_out, result), MOST_ROWS):
+    for label, own in _folded(_sorted_into(result.routes, _way_out, result), MOST_ROWS, "other"):
         cells: list[list[Route]] = [[] for _ in columns]
         for route in own:
             cells[position[id(route)]].append(route)
         tools = len({route.tool for route in own if route.tool})
         rows.append(Row(label, tools, [routes.standings(cell, result) for cell in cells], routes.groups(own, result)))
     return Matrix(columns, rows, routes.standings(result.routes, result))
+
+
+def _source(route: Route) -> str:
+    return route.source_server or route.source or ""
 
 
 def _way_out(route: Route) -> str:
@@ -87,30 +92,25 @@ def _sorted_into(
     return [(label, found[label]) for label in sorted(found, key=weight)]
 
 
-def _folded(parts: list[tuple[str, list[Route]]], most: int) -> list[tuple[str, list[Route]]]:
+def _folded(parts: list[tuple[str, list[Route]]], most: int, noun: str) -> list[tuple[str, list[Route]]]:
     if len(parts) <= most:
         return parts
     rest = parts[most - 1 :]
-    label = count(len(rest), "other" if most > 1 else "source")
-    return [*parts[: most - 1], (label, [route for _, own in rest for route in own])]
+    return [*parts[: most - 1], (count(len(rest), noun), [route for _, own in rest for route in own])]
 
 
 def _columns(result: Result) -> list[Column]:
-    rules = list(routes.by_rule(result.routes, result).items())
-    rest = rules[MOST_COLUMNS - 1 :] if len(rules) > MOST_COLUMNS else []
-    rules = rules[: len(rules) - len(rest)]
-    flows = {
-        rule: _sorted_into(own, lambda route: route.source_server or route.source or "", result)
-        for rule, own in rules
-        if own[0].sink
-    }
-    others = [Column(None, rule, own) for rule, own in rules if rule not in flows]
-    if rest:
-        others.append(Column(None, count(len(rest), "other rule"), [route for _, own in rest for route in own]))
+    """Where they do not all fit, the widest flow gives way first, and the other rules keep a few columns."""
+    rules = routes.by_rule(result.routes, result)
+    drawn = [rule for rule, own in rules.items() if own[0].sink][:_MOST_FLOWS]
+    flows = {rule: _sorted_into(rules[rule], _source, result) for rule in drawn}
     widths = Counter({rule: len(sources) for rule, sources in flows.items()})
+    room = max(_KEPT_FOR_OTHER_RULES, MOST_COLUMNS - widths.total())
+    others = _folded([(rule, own) for rule, own in rules.items() if rule not in flows], room, "other rule")
     while widths.total() + len(others) > MOST_COLUMNS:
         widths[widths.most_common(1)[0][0]] -= 1
-    return [Column(rule, *part) for rule, sources in flows.items() for part in _folded(sources, widths[rule])] + others
+    sources = [Column(rule, *part) for rule in flows for part in _folded(flows[rule], widths[rule], "other source")]
+    return sources + [Column(None, *part) for part in others]
 
 
 def ways_in(result: Result, rule_id: str) -> list[tuple[str, dict[str, list[str]]]]:

@@ -13,6 +13,7 @@ from policyfuzz.reports import harms, markdown_scope, meanings, routes, wording
 from policyfuzz.reports import markdown_syntax as md
 from policyfuzz.reports.harms import Harm
 from policyfuzz.reports.markdown_room import Room, badness, status
+from policyfuzz.reports.routes import Standing
 from policyfuzz.simulator.steps import Step
 
 MAX_BYTES = 60_000  # a comment on GitHub holds 65,536 characters; the rest is for whoever posts it
@@ -103,12 +104,13 @@ class _Page(Room):
         if result.routes and (result.baseline or routes.says_more_than_the_witnesses(result)):
             yield "### Exposure"
             yield f"{routes.tally(result.routes, result)}."
+            yield routes.ABOUT_UNDECIDED if routes.any_undecided(result.routes) else ""
             rows = [
                 [
                     f"{group.size:,} {group.standing.words}",
                     self.code(group.rule),
                     self.text(join_words(group.sources, 16)),
-                    self.lines(list(group.ends(3))),
+                    self.lines(list(group.ends(20 if group.standing is Standing.NEW else 3))),
                     self.text(group.reason or ""),
                 ]
                 for group in routes.groups(result.routes, result)

@@ -12,6 +12,7 @@ from policyfuzz.checking.result import Result
 from policyfuzz.checking.routes import Route, RouteStatus
 
 AT_START = "the initial state"
+ABOUT_UNDECIDED = "An undecided route may be open. To decide it, raise --effort and any limit that you set."
 
 
 class Standing(Enum):
@@ -52,6 +53,10 @@ def tally(routes: Sequence[Route], result: Result) -> str:
     if len(counts) == 1:
         return f"{total}, {'all ' * (len(routes) > 1)}{next(iter(counts)).words}"
     return f"{total}: " + ", ".join(f"{number:,} {each.words}" for each, number in counts.items()) if counts else total
+
+
+def any_undecided(routes: Iterable[Route]) -> bool:
+    return any(route.status == RouteStatus.UNDECIDED for route in routes)
 
 
 def by_rule(routes: Iterable[Route], result: Result) -> dict[str, list[Route]]:

@@ -190,8 +190,8 @@ def repair_notices(repair: Repair) -> list[Notice]:
     if leaves_accepted_risks(repair):
         assert repair.result is not None and repair.result.baseline
         left = count(len(repair.result.baseline.accepted), "accepted route")
-        still = f"The project keeps {left}, so its verdict is still {repair.result.verdict}."
-        found.insert(0, Notice("baseline", f"Only routes that the baseline does not accept are closed. {still}"))
+        aim = "The repair sets out to close only what the baseline does not accept"
+        found.insert(0, Notice("baseline", f"{aim}. It leaves {left} open, so the project is not VERIFIED."))
     shown = (Code.RESTS_ON_APPROVER, Code.APPROVER_UNDECIDED, "never enabled")
     return found + [
         notice for notice in (notices(repair.result) if repair.result is not None else ()) if notice.label in shown

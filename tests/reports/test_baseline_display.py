@@ -1,7 +1,5 @@
 """What a reader is shown of a baseline, in every format that a person reads."""
 
-from dataclasses import replace
-
 import pytest
 from support.forms import FORMS
 from support.office import baseline_of, office
@@ -77,14 +75,9 @@ def test_no_colour_or_sign_of_success_is_given_to_an_accepted_risk(baseline):
 
 
 def test_a_repair_against_a_baseline_says_what_it_leaves_open(baseline):
-    wider = office(["mail", "post", "upload"])
-    repair = wider.repair()
-    # As `repair(baseline=...)` gives it: the new routes are closed, and the accepted ones are not.
-    before, after = (each.check(baseline=baseline) for each in (wider, wider.without("may-upload")))
-    repair = replace(repair, before=before, result=after)
-    pages = [style.document(after, repair=repair) for style in (html, markdown)]
+    repair = office(["mail", "post", "upload"]).repair(baseline=baseline)
+    pages = [style.document(repair.result, repair=repair) for style in (html, markdown)]
     for text in (repr(repair), repair._repr_html_(), *pages):
-        assert "Only routes that the baseline does not accept are closed" in text
-        assert "keeps 5 accepted routes, so its verdict is still COUNTEREXAMPLE" in text
+        assert "close only what the baseline does not accept. It leaves 5 accepted routes open" in text
         assert "upload_out (upload, step 2)" in text
     assert "pf-verdict pf-good" not in pages[0]

@@ -45,6 +45,7 @@ def test_groups_and_cells_hold_every_route_once(seed):
     assert len(matrix.columns) <= exposure.MOST_COLUMNS and len(matrix.rows) <= exposure.MOST_ROWS
     assert sum((Counter(cell) for row in matrix.rows for cell in row.cells), Counter()) == matrix.standings
     assert sum(matrix.standings.values()) == len(result.exposure_frame())
+    assert matrix.columns[0].rule == "leak"  # however many other rules there are
     for row in matrix.rows:
         assert sum(group.size for group in row.groups) == sum(sum(cell.values()) for cell in row.cells)
 
@@ -72,7 +73,8 @@ def test_a_picture_without_routes_claims_no_more_than_the_verdict():
 
 @pytest.mark.parametrize("form", FORMS)
 def test_routes_that_a_limit_left_open_are_shown_as_undecided(form):
-    assert "4 undecided" in FORMS[form](office().check(max_depth=1))
+    text = FORMS[form](office().check(max_depth=1))
+    assert "4 undecided" in text and routes.ABOUT_UNDECIDED in text
 
 
 def test_the_terminal_keeps_to_a_screenful_and_a_flag_lists_the_rest(run, tmp_path):
