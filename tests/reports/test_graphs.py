@@ -47,8 +47,9 @@ def leak(name):
 def test_a_witness_shows_its_calls_totals_and_breaking_step():
     first, second = drawn(case("split-refund").check(engine="explicit").witness().graph(), "node")
     call = "refund(customer_id=alice, amount=60)"
-    assert first == ["1. agent", call, "• total refund-exposure[alice]: 60 of 100"]
-    assert second == ["2. agent", call, "• total refund-exposure[alice]: 120 of 100 (over)", "BREAKS refund-exposure"]
+    assert first == ["1. agent", call, "permitted by small-refunds", "• total refund-exposure[alice]: 60 of 100"]
+    assert second[:3] == ["2. agent", call, "permitted by small-refunds"]
+    assert second[3:] == ["• total refund-exposure[alice]: 120 of 100 (over)", "BREAKS refund-exposure"]
 
 
 @pytest.mark.parametrize(
@@ -63,6 +64,32 @@ def test_a_witness_shows_its_calls_totals_and_breaking_step():
 )
 def test_each_kind_of_witness_says_what_it_is(name, subject, line):
     assert line in words(case(name).check().witness(subject).graph())
+
+
+def test_each_call_names_the_entry_that_let_it_through():
+    witness = case("leak-through-shared-notes").check().witness()
+
+    permitted = [box[2] for box in drawn(witness.graph(), "node")]
+
+    assert permitted == [
+        f"permitted by {entry}" for entry in ("analyst-crm", "analyst-notes", "mailer-notes", "mailer-mail")
+    ]
+
+
+def test_only_a_witness_with_several_actors_has_lanes():
+    assert drawn(case("leak-through-shared-notes").check().witness().graph(), "node actor") == [["analyst"], ["mailer"]]
+    assert drawn(case("split-refund").check().witness().graph(), "node actor") == []
+
+
+def test_a_name_is_not_broken_unless_it_is_very_long():
+    name = "google_workspace.get_gmail_messages_content_batch_for_user"
+    result = leak(name).check()
+    for graph in (result.witness().graph(), result.flow_graph(), result.state_graph()):
+        assert all(name in line for line in words(graph) if "google" in line or "user" in line)
+
+    rows = drawn(leak(f"{name}/{name}").check().witness().graph(), "node")[0][1:4]
+    assert "".join(rows) == f"{name}/{name}()"
+    assert all(row.endswith(("_", ".", "/", ")")) for row in rows)
 
 
 def test_the_total_that_is_over_is_shown_among_many():
@@ -81,13 +108,13 @@ def test_forty_different_calls_fit_a_page():
     graph = chain(40).check().witness().graph()
     assert {box[0]: box[1] for box in drawn(graph, "node")} == {f"{n + 1}. agent": f"go{n}()" for n in range(40)}
     assert len(drawn(graph, "edge")) == 39
-    assert inches(graph) < 10
+    assert inches(graph) < 11
 
 
 def test_the_middle_of_a_longer_witness_is_folded():
     boxes = drawn(chain(60).check().witness().graph(), "node")
     assert len(boxes) == 48
-    assert ["25 to 37.", "13 more calls"] in boxes
+    assert ["25 to 37.", "13 more calls", "permitted by default"] in boxes
 
 
 def test_the_flow_graph_numbers_the_leak():

@@ -13,7 +13,8 @@ from policyfuzz.language.expressions import ACTOR
 from policyfuzz.language.spec import Model, SensitiveDataFlow, Spec
 from policyfuzz.language.templates import Template
 from policyfuzz.language.values import Type
-from policyfuzz.reports.graphs.drawing import AMBER, HARM, RED, Graph, canvas, caption, edge_label, label, snake
+from policyfuzz.reports.graphs.drawing import AMBER, HARM, RED, Graph, canvas, caption, edge_label, snake
+from policyfuzz.reports.graphs.lettering import label
 from policyfuzz.system.questions import Compiled
 
 _MOST_PLACES = 14
@@ -124,13 +125,14 @@ def draw(spec: Spec, witness: Witness | None) -> Graph:
             assert witness is not None
             graph.edge(node[group_of[hop.source]], node[group_of[hop.target]], weight="9", **_arrow(witness, hop, look))
     order = list(node.values()).index
+    room = {"label": " "} if hops else {}  # an edge with no label at all is led through its neighbour's
     for (source, target), tools in edges.items():
         if labelled:
             graph.edge(source, target, edge_label(tools if len(tools) <= 2 else [f"{len(tools)} tools"]))
         elif (target, source) not in edges:
             # Without labels, actors and stores stand in two columns whichever way the data moves.
             ends = sorted((source, target), key=order)
-            graph.edge(*ends, dir="forward" if ends[0] == source else "back")
+            graph.edge(*ends, dir="forward" if ends[0] == source else "back", **room)
         elif order(source) <= order(target):
-            graph.edge(source, target, dir="both")
+            graph.edge(source, target, dir="both", **room)
     return Graph(graph.source, description)

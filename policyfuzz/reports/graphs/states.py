@@ -6,14 +6,15 @@ import functools
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from policyfuzz.base.arguments import require_count
 from policyfuzz.base.errors import UsageError
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import value_text
-from policyfuzz.reports.graphs.drawing import FOLDED, HARM, RED, Graph, canvas, caption, edge_label, label, snake
+from policyfuzz.reports.graphs.drawing import FOLDED, HARM, RED, Graph, canvas, caption, edge_label, snake
+from policyfuzz.reports.graphs.lettering import label
 from policyfuzz.simulator.history import broken_at_start
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.state import State, cell_name
@@ -21,6 +22,7 @@ from policyfuzz.simulator.steps import Call, Step
 
 _MOST_CALLS = 2000
 _MOST_EDGES = 14
+_PAGE = 900  # pixels
 _HISTORY = {
     "spent": "budget",
     "total": "total",
@@ -80,6 +82,18 @@ def _arrow(steps: list[Step]) -> dict[str, str]:
     return {"label": edge_label(text)} | ({"color": RED, "fontcolor": RED} if steps[0].breaks else {})
 
 
+def _in_ranks(
+    direction: str, boxes: Mapping[str, dict[str, str]], edges: Mapping[tuple[str, str], list[Step]], notes: list[str]
+) -> str:
+    note = caption(*notes) | ({"labeljust": "l"} if direction == "LR" else {})
+    graph = canvas(rankdir=direction, nodesep="0.25", ranksep="0.35", **note)
+    for name, box in boxes.items():
+        graph.node(name, **box)
+    for ends, steps in edges.items():
+        graph.edge(*ends, **_arrow(steps))
+    return str(graph.source)
+
+
 def draw(spec: Spec, max_states: int) -> Graph:
     """The approver approves everything here. A path is not followed past a call that breaks a rule."""
     require_count("max_states", max_states, 1)
@@ -97,7 +111,7 @@ def draw(spec: Spec, max_states: int) -> Graph:
         wide = any(len(level) > narrow for level in levels)
         levels = _levels(start, moves, max(1, max_states // 2) if wide else max_states, narrow)
     names = {state: f"s{number}" for number, state in enumerate(itertools.chain(*levels))}
-    boxes = {name: {"label": label(_facts(state), left=True, width=34)} for state, name in names.items()}
+    boxes = {name: {"label": label(_facts(state), left=True, width=44)} for state, name in names.items()}
     at_start = [f"BREAKS {rule.id}" for rule in spec.rules.values() if broken_at_start(rule, start)]
     boxes["s0"] = {"label": label(["start", *at_start])} | (HARM if at_start else {"penwidth": "2"})
     rules = {rule: f"r{number}" for number, rule in enumerate(spec.rules)}
@@ -116,17 +130,13 @@ def draw(spec: Spec, max_states: int) -> Graph:
         first = {target: (source, target) for source, target in reversed(edges) if target != "s0"}
         edges = {ends: steps for ends, steps in edges.items() if first.get(ends[1]) == ends}
         notes.append("Only the first way found to each box is drawn.")
+    broken = [rule for rule, name in rules.items() if name in boxes]
+    extent = f"{'All' if whole else 'A sample of'} {len(names)} states that can be reached without breaking a rule"
+    description = f"{extent}. One more call can break: {', '.join(broken)}" if broken else extent
     if len(boxes) > 6 and list(edges) == list(itertools.pairwise(boxes)):
         graph = canvas(nodesep="0.25", ranksep="0.35", **caption(*notes))
         snake(graph, list(boxes.values()), [_arrow(steps) for steps in edges.values()], 4)
-    else:
-        # A page grows downwards, so the longer side goes that way.
-        direction = "LR" if max(map(len, levels)) > max(4, len(levels)) else "TB"
-        graph = canvas(rankdir=direction, nodesep="0.25", ranksep="0.35", **caption(*notes))
-        for name, box in boxes.items():
-            graph.node(name, **box)
-        for ends, steps in edges.items():
-            graph.edge(*ends, **_arrow(steps))
-    broken = [rule for rule, name in rules.items() if name in boxes]
-    extent = f"{'All' if whole else 'A sample of'} {len(names)} states that can be reached without breaking a rule"
-    return Graph(graph.source, f"{extent}. One more call can break: {', '.join(broken)}" if broken else extent)
+        return Graph(graph.source, description)
+    downwards = Graph(_in_ranks("TB", boxes, edges, notes), description)
+    # A picture that scrolls is first seen from its left edge, so the start must be there.
+    return downwards if downwards._least_width <= _PAGE else Graph(_in_ranks("LR", boxes, edges, notes), description)

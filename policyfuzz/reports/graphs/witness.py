@@ -1,18 +1,22 @@
-"""A witness as numbered calls that snake down the page."""
+"""A witness as numbered calls that snake down the page, or that pass between the lanes of several actors."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
 
+from policyfuzz.base.text import join_words
 from policyfuzz.checking.witness import Witness
 from policyfuzz.reports import wording
-from policyfuzz.reports.graphs.drawing import DOUBT, FOLDED, GOOD, HARM, Graph, canvas, columns, label, snake
+from policyfuzz.reports.graphs import lanes
+from policyfuzz.reports.graphs.drawing import DOUBT, FOLDED, GOOD, HARM, Graph, box_size, canvas, snake
+from policyfuzz.reports.graphs.lettering import label
 from policyfuzz.simulator.steps import Step, Total
 
 _MOST_BOXES = 48
 _MOST_CHANGES = 4
-_WIDTH = 52
+_WIDTH = 52  # columns
+_PAGE, _ARROW = 780, 25  # points
 
 
 def _spans(steps: Sequence[Step]) -> list[range]:
@@ -32,6 +36,11 @@ def _total(total: Total, kind: str) -> str:
     return f"{kind} {total.name}: {total.after} of {total.limit}" + (" (over)" if total.after > total.limit else "")
 
 
+def _permitted(steps: Sequence[Step]) -> str:
+    entries = list(dict.fromkeys(entry for step in steps for entry in step.permissions))
+    return f"permitted by {join_words(entries, 3) or 'default'}"
+
+
 def _lines(steps: Sequence[Step], span: range) -> Iterator[str]:
     step = steps[span[-1]]
     if len(span) == 1:
@@ -43,6 +52,7 @@ def _lines(steps: Sequence[Step], span: range) -> Iterator[str]:
         yield f"{span.start + 1} to {span.stop}.  {step.actor if same else ''}"
         yield f"{len(span)} more of {step.call}" if same else f"{len(span)} more calls"
         changes = [f"{each.name} ends at {each.after}" for each in step.changes if same and isinstance(each.after, int)]
+    yield _permitted(steps[span.start : span.stop])
     yield from (f"\u2022 {change}" for change in changes[:_MOST_CHANGES])
     if len(changes) > _MOST_CHANGES:
         yield f"\u2022 {len(changes) - _MOST_CHANGES} more changes"
@@ -51,6 +61,20 @@ def _lines(steps: Sequence[Step], span: range) -> Iterator[str]:
     yield from (f"\u2022 {total}" for total in totals[:_MOST_CHANGES])
     if len(totals) > _MOST_CHANGES:
         yield f"\u2022 {len(totals) - _MOST_CHANGES} more totals"
+
+
+def _in_rows(boxes: Sequence[Sequence[str]], looks: Sequence[dict[str, str]]) -> str:
+    widths = [box_size(box, _WIDTH)[0] for box in boxes]
+    width, fits_one_row = max(widths), sum(widths) + _ARROW * (len(boxes) - 1) <= _PAGE
+    across = len(boxes) if fits_one_row else max(2, min(5, int((_PAGE + _ARROW) // (width + _ARROW))))
+    # Several rows read best as a grid of equal boxes.
+    size = {"width": f"{width / 72:.2f}"} if len(boxes) > across else {}
+    nodes = [
+        {"label": label(box, left=True, width=_WIDTH)} | size | look for box, look in zip(boxes, looks, strict=True)
+    ]
+    graph = canvas(nodesep=f"{_ARROW / 72:.2f}", ranksep="0.3")
+    snake(graph, nodes, [{}] * len(nodes), across)
+    return str(graph.source)
 
 
 def draw(witness: Witness) -> Graph:
@@ -62,14 +86,9 @@ def draw(witness: Witness) -> Graph:
     spans = _spans(witness.steps)
     boxes = [list(_lines(witness.steps, span)) for span in spans] or [["Before any call"]]
     boxes[-1].append(ending)
-    longest = min(_WIDTH, max(columns(line) for box in boxes for line in box))
-    across = 3 if longest > 28 else 4 if longest > 18 or len(boxes) <= 16 else 5
-    # Several rows read best as a grid of equal boxes.
-    size = {"width": f"{0.3 + 0.07 * longest:.2f}"} if len(boxes) > across else {}
     looks = [*(FOLDED if len(span) > 1 else {} for span in spans[:-1]), look]
-    nodes = [
-        {"label": label(box, left=True, width=_WIDTH)} | size | each for box, each in zip(boxes, looks, strict=True)
-    ]
-    graph = canvas(nodesep="0.35", ranksep="0.3")
-    snake(graph, nodes, [{}] * len(nodes), across)
-    return Graph(graph.source, f"{wording.title(witness)}: {witness.explanation}")
+    description = f"{wording.title(witness)}: {witness.explanation}"
+    if len({step.actor for step in witness.steps}) < 2:
+        return Graph(_in_rows(boxes, looks), description)
+    actors = [list(dict.fromkeys(witness.steps[index].actor for index in span)) for span in spans]
+    return Graph(lanes.draw([lanes.Box(*box) for box in zip(actors, boxes, looks, strict=True)]), description, "neato")
