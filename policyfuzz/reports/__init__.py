@@ -6,5 +6,6 @@ users, so each format escapes them in its own way.
 
 Start at `wording.py`, whose sentences every format shares, and `text.py`. `formats.py` picks a report by name.
 The formats also share `harms.py` (what is broken, worst first), `routes.py` (routes in groups), `exposure.py` (routes
-as a matrix), `meanings.py` (the project in words) and `searches.py` (the statistics).
+as a matrix), `meanings.py` (the project in words), `inventory.py` (the project in tables) and `searches.py`
+(the statistics).
 """

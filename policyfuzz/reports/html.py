@@ -20,10 +20,10 @@ from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language import matrix
 from policyfuzz.language.spec import SensitiveDataFlow
 from policyfuzz.repair.outcome import Repair
-from policyfuzz.reports import exposure, harms, meanings, routes, searches, wording
+from policyfuzz.reports import exposure, harms, inventory, meanings, routes, searches, wording
 from policyfuzz.reports.graphs import flow
 
-_HELPERS = (exposure, harms, meanings, routes, searches, wording)  # templates call them by these names
+_HELPERS = (exposure, harms, inventory, meanings, routes, searches, wording)  # templates call them by these names
 _LONG_WORD = 16
 _TEMPLATES = Path(__file__).parent / "templates"
 
@@ -63,6 +63,7 @@ def environment(on_page: bool = False) -> jinja2.Environment:
         "hops_of": hops_of,
         "FLOW": SensitiveDataFlow.kind,
     }
+    made.tests["code"] = lambda cell: isinstance(cell, inventory.Code)
     return made
 
 

@@ -88,7 +88,7 @@ class _Page(Room):
                 "Rule": f"{harm.rule.description} {meanings.meaning(harm.rule, 3)}.",
                 "New route": routes.ends(harm.new[0]) if harm.new else "",
                 "Cause": wording.sentence(witness.explanation),
-                "Exposure": harm.exposure if harm.routes else "",
+                "Exposure" if after is None else "Exposure before": harm.exposure if harm.routes else "",
             }
             yield "\n".join(f"- **{label}**: {self.text(fact)}" for label, fact in facts.items() if fact)
             opened = position == 0 and len(witness) <= 12 and not harm.is_accepted
@@ -111,11 +111,13 @@ class _Page(Room):
                     self.code(group.rule),
                     self.text(join_words(group.sources, 16)),
                     self.lines(list(group.ends(20 if group.standing is Standing.NEW else 3))),
+                    self.text(join_words(group.permissions)),
                     self.text(group.reason or ""),
                 ]
                 for group in routes.groups(result.routes, result)
             ]
-            yield self.table(*md.without_empty_columns(["Routes", "Rule", "From", "How", "Accepted because"], rows))
+            headers = ["Routes", "Rule", "From", "How", "Permitted by", "Accepted because"]
+            yield self.table(*md.without_empty_columns(headers, rows))
         if result.baseline and result.baseline.stale:
             yield self.table(
                 ["Baseline entries that no longer match"], [[self.text(each)] for each in result.baseline.stale]
@@ -139,7 +141,7 @@ class _Page(Room):
         if reached := [check.witness for check in result.goals.values() if check.witness]:
             paths = [[each.id, "; ".join(wording.calls_in_brief(each))] for each in reached]
             summary = f"{status('REACHABLE')}: {count(len(reached), 'goal')}"
-            yield md.fold(summary, [self.filled_table(["Goal", "Reached by"], paths)])
+            yield md.fold(summary, [self.filled_table(["Goal", "Reached by"], paths, background=True)])
 
     def steps(self, witness: Witness) -> str:
         numbered, half = list(enumerate(witness.steps, 1)), self.rows // 2

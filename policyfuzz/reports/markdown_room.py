@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from policyfuzz.base.text import count, printable
 from policyfuzz.reports import markdown_syntax as md
 from policyfuzz.reports import wording
+from policyfuzz.reports.inventory import Cell, Code
 
 _SIGNS = {"bad": "\u274c", "doubt": "\u26a0\ufe0f", "accepted": "\u2757", "good": "\u2705"}
+_MOST_BACKGROUND_ROWS = 40
 
 
 def status(words: str, tone: str | None = None) -> str:
@@ -62,10 +64,21 @@ class Room:
         shown = md.fenced("\n".join(map(self.clip, lines[: self.rows])), "diff")
         return f"{shown}\n\n{self.left_out(len(lines), 'line')}".rstrip()
 
-    def filled_table(self, headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-        """Of plain text, without the columns that are empty in every row."""
-        cells = [[self.text(cell) for cell in row] for row in rows]
-        return self.table(*md.without_empty_columns(headers, cells)) if rows else ""
+    def filled_table(self, headers: Sequence[str], rows: Sequence[Sequence[Cell]], *, background: bool = False) -> str:
+        """Of text that is not Markdown yet, without the columns that are empty in every row.
+
+        A `background` table is cut sooner, or hundreds of tools and goals would take the room that the findings need.
+        """
+        room = replace(self, rows=min(self.rows, _MOST_BACKGROUND_ROWS)) if background else self
+        cells = [[room.cell(cell) for cell in row] for row in rows]
+        table = room.table(*md.without_empty_columns(headers, cells)) if rows else ""
+        self.shortened |= room.shortened
+        return table
+
+    def cell(self, cell: Cell) -> str:
+        if isinstance(cell, list):  # ranges and effects, which are full of brackets
+            return "<br>".join(filter(None, [*map(self.code, cell[: self.rows]), self.left_out(len(cell), "line")]))
+        return self.code(cell) if isinstance(cell, Code) else self.text(cell)
 
     def lines(self, texts: Sequence[str]) -> str:
         """For one cell of a table."""

@@ -70,3 +70,41 @@ def test_a_long_rule_is_given_in_full():
     rule = {"id": "none", "kind": "forbidden_action", "action": names}
     for text in written(project(actions={name: {} for name in names}, rules=[rule]).check()):
         assert ", ".join(names[:-1]) + " and act39" in text
+
+
+def test_every_part_of_the_project_is_given_with_its_description():
+    tools = [f"tool{n}" for n in range(9)]
+    described = project(
+        actors={"clerk": {"roles": "a", "context": ["gossip"], "description": "About clerk"}, "boss": {"roles": "b"}},
+        state={"stage": {"type": ["early", "late"], "description": "About stage"}},
+        stores={"safe": {"labels": ["gossip"], "description": "About safe"}},
+        actions={name: {} for name in tools} | {"sign": {"by": "boss", "reviewed": False, "description": "About sign"}},
+        permissions=[{"id": "many", "tool": tools, "description": "About many"}],
+        budgets=[{"id": "few", "tool": "sign", "limit": 1, "charge": 1, "description": "About few"}],
+        rules=[{"id": "unsigned", "kind": "forbidden_action", "action": "sign"}],
+    )
+    for text in written(described.check()):
+        assert all(f"About {name}" in text for name in ("clerk", "stage", "safe", "sign", "many", "few"))
+        assert all(part in text for part in ("Only by", "Has read at the start", "(an unreviewed guess)"))
+        assert ", ".join(tools[:-1]) + " and tool8" in text
+
+
+def test_markdown_keeps_a_range_in_one_piece():
+    assert "`invoice_id: [inv_1, inv_2]`" in markdown.document(pf.example("finance").check())
+
+
+def test_many_goals_do_not_push_a_rule_out_of_a_comment():
+    names = [f"an_action_with_quite_a_long_name_{n}" for n in range(300)]
+    crowded = project(
+        actions={name: {} for name in names},
+        rules=[{"id": "none", "kind": "forbidden_action", "action": names[:60]}],
+        goals=[{"id": f"use-{name}", "workflow": [name]} for name in names],
+    )
+    page = markdown.document(crowded.check())
+    assert f"{names[58]} and {names[59]})" in page
+    assert "260 more rows not shown" in page and "was shortened" in page
+
+
+def test_markdown_names_the_permissions_of_routes_that_no_witness_takes():
+    page = markdown.document(office(["mail", "post", "upload"]).check())
+    assert "may-upload" in page.partition("### Exposure")[2].partition("###")[0]
