@@ -44,7 +44,7 @@ def _percent_encoded(found: re.Match[str]) -> str:
     return "%" + found[0].encode(errors="replace").hex("%")
 
 
-def set_value(control: w.DOMWidget, value: str | bool) -> None:
+def set_value(control: w.DOMWidget, value: object) -> None:
     """Show the value that the outcome is about, without calling the control's action.
 
     A class tells the page that value too. Redraw or clear the outcome first: this lets it show again.
@@ -54,7 +54,7 @@ def set_value(control: w.DOMWidget, value: str | bool) -> None:
         control.value = value
     finally:
         control._is_being_set = False
-    shown = ("on" if value else "off") if isinstance(value, bool) else getattr(control, "label", None) or value
+    shown = ("on" if value else "off") if isinstance(value, bool) else getattr(control, "label", None) or str(value)
     others = (each for each in control._dom_classes if not each.startswith("pf-is-"))
     control._dom_classes = (*sorted(others), "pf-is-" + _NOT_PLAIN.sub(_percent_encoded, shown))
 
@@ -161,14 +161,19 @@ class Pager(w.HBox):  # type: ignore[misc]
         self.count = w.HTML(layout={"margin": "2px 10px"})
         super().__init__([self.filter, self.back, self.on, self.count])
 
+    def matching(self, items: Sequence[T], words: Callable[[T], str] = str) -> list[T]:
+        """Those that have each word of the filter, on any page."""
+        wanted = self.filter.value.casefold().split()
+        return [item for item in items if all(word in words(item).casefold() for word in wanted)]
+
     def select(self, items: Sequence[T], words: Callable[[T], str] = str) -> list[T]:
-        wanted = self.filter.value.strip().casefold()
-        found = [item for item in items if wanted in words(item).casefold()]
+        """Those on the present page."""
+        found = self.matching(items, words)
         self.page = max(0, min(self.page, (len(found) - 1) // self.size))
         first = self.page * self.size
         chosen = found[first : first + self.size]
         self.back.disabled, self.on.disabled = first == 0, first + self.size >= len(found)
         span = f"{first + 1} to {first + len(chosen)} of {len(found)}"
         self.count.value = span if found else f"No {self.what} match"
-        show(self, len(items) > self.size or wanted)
+        show(self, len(items) > self.size or self.filter.value)
         return chosen

@@ -1,31 +1,168 @@
-"""What the workbench edits: a project, the entries that are switched off, and the search settings."""
+"""What the workbench edits. Each change gives a new revision, or the same one if nothing would differ."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
+from policyfuzz.base.errors import UsageError
 from policyfuzz.checking.settings import Settings
+from policyfuzz.language import editing, matrix
+from policyfuzz.language.baseline import Baseline, RouteKey
 from policyfuzz.language.enforcement import Data, enforce, enforcement_data, unused_id
-from policyfuzz.language.spec import Spec
+from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.spec import Limits, Spec
+from policyfuzz.notebook.baselines import extended, for_rules
+
+Topic = tuple[str, str]  # "rule" or "goal", and its id
 
 
 @dataclass(frozen=True, eq=False)
 class Revision:
+    """`spec` has the edited permissions and every rule and goal. `project` and `checked` are made from it."""
+
     spec: Spec
     settings: Settings
-    off: tuple[tuple[str, int, Data], ...] = ()  # section, position among all its entries, entry
+    loaded: Baseline | None = None  # from a file
+    accepted: Mapping[RouteKey, str] = field(default_factory=dict)  # here, each with its reason
+    entries_off: tuple[tuple[str, int, Data], ...] = ()  # section, position among all its entries, entry
+    topics_off: frozenset[Topic] = frozenset()
+    # `spec` is `_before_cells` with these cells set. Setting one back drops it, which restores the entries exactly.
+    _cells: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    _before_cells: Spec | None = None
 
-    def entries(self, section: str) -> list[tuple[Data, bool]]:
-        """The permissions or the budgets, each with whether it is on."""
+    def off(self, kind: str) -> list[str]:
+        """The ids of the rules, or of the goals, that are switched off."""
+        return [
+            key for key in (self.spec.rules if kind == "rule" else self.spec.goals) if (kind, key) in self.topics_off
+        ]
+
+    @cached_property
+    def project(self) -> Spec:
+        """What is handed on. It keeps a rule that is off, so that no proof of a part can pass for one of the whole."""
+        return _without_limits(_without(self.spec, "goals", self.off("goal")), self.settings)
+
+    @cached_property
+    def checked(self) -> Spec:
+        """What the verdict on the screen is about."""
+        return _without(self.project, "rules", self.off("rule"))
+
+    @cached_property
+    def baseline(self) -> Baseline | None:
+        return extended(self.loaded, self.accepted)
+
+    def against_baseline(self, spec: Spec) -> Spec:
+        return replace(spec, baseline=for_rules(self.baseline, self.spec.rules.keys() - spec.rules.keys()))
+
+    def entries(self, section: str) -> dict[str, tuple[Data, bool]]:
+        """The permissions or the budgets by id, each with whether it is on."""
         listed = [(entry, True) for entry in enforcement_data(self.spec)[section]]
-        for _, position, entry in sorted((each for each in self.off if each[0] == section), key=lambda each: each[1]):
-            listed.insert(position, (entry, False))
-        return listed
+        taken = {entry["id"] for entry, _ in listed}
+        for _, position, entry in (each for each in self.entries_off if each[0] == section):
+            taken.add(name := unused_id(entry["id"], taken))  # a later entry may have taken its id
+            listed.insert(position, (entry | {"id": name}, False))
+        return {entry["id"]: (entry, on) for entry, on in listed}
 
-    def switched(self, section: str, position: int, on: bool) -> Revision:
-        listed = self.entries(section)
-        entry, taken = listed[position][0], {other["id"] for other, is_on in listed if is_on}
-        listed[position] = (entry | {"id": unused_id(entry["id"], taken)} if on else entry, on)
-        spec = enforce(self.spec, enforcement_data(self.spec) | {section: [each for each, is_on in listed if is_on]})
+    def _entry(self, section: str, key: str) -> tuple[Data, bool]:
+        if key not in (listed := self.entries(section)):
+            raise UsageError(f"an earlier change took {key!r} away, so it was not changed")
+        return listed[key]
+
+    def _entry_that_is_on(self, section: str, key: str) -> Data:
+        entry, on = self._entry(section, key)
+        if not on:
+            raise UsageError(f"{key!r} is switched off, so it was not changed")
+        return entry
+
+    def with_enforcement(self, data: Data) -> Revision:
+        """With these keys of a permissions file in place of the present ones."""
+        before = self._before_cells if "permissions" not in data else None
+        return replace(
+            self,
+            spec=enforce(self.spec, enforcement_data(self.spec) | data),
+            _before_cells=before and enforce(before, enforcement_data(before) | data),
+            _cells=self._cells if before else {},
+        )
+
+    def with_cell(self, role: str, tool: str, effect: str) -> Revision:
+        if matrix.cell(self.spec, role, tool).effect == effect:
+            return self
+        before, spec = self._before_cells or self.spec, self.spec
+        cells = {cell: each for cell, each in self._cells.items() if cell != (role, tool)}
+        if (role, tool) in self._cells:
+            spec = before
+            for cell, each in cells.items():
+                spec = matrix.with_effect(spec, *cell, each)
+        if matrix.cell(spec, role, tool).effect != effect:
+            spec, cells[role, tool] = matrix.with_effect(spec, role, tool, effect), effect
+        return replace(self, spec=spec, _cells=cells, _before_cells=before)
+
+    def with_entry(self, section: str, key: str, on: bool) -> Revision:
+        entry, was_on = self._entry(section, key)
+        if on == was_on:
+            return self
+        listed = (self.entries(section) | {key: (entry, on)}).values()
+        changed = self.with_enforcement({section: [each for each, is_on in listed if is_on]})
         off = [(section, index, each) for index, (each, is_on) in enumerate(listed) if not is_on]
-        return replace(self, spec=spec, off=(*(each for each in self.off if each[0] != section), *off))
+        return replace(changed, entries_off=(*(each for each in self.entries_off if each[0] != section), *off))
+
+    def with_condition(self, key: str, when: str) -> Revision:
+        if condition_of(self._entry_that_is_on("permissions", key)) == when:
+            return self
+        return replace(self, spec=editing.with_condition(self.spec, key, when), _cells={}, _before_cells=None)
+
+    def with_budget_limit(self, key: str, limit: int) -> Revision:
+        if self._entry_that_is_on("budgets", key)["limit"] == limit:
+            return self
+        changed = editing.with_budget(self.spec, {"id": key, "limit": limit})
+        return self.with_enforcement({"budgets": enforcement_data(changed)["budgets"]})
+
+    def with_setting(self, name: str, value: Any) -> Revision:
+        if getattr(self.settings, name) == value:
+            return self
+        return replace(self, settings=replace(self.settings, **{name: value}))
+
+    def with_topics(self, topics: Iterable[Topic], on: bool) -> Revision:
+        off = self.topics_off.difference(topics) if on else self.topics_off.union(topics)
+        if all(("rule", key) in off for key in self.spec.rules):
+            raise UsageError("at least one rule must stay on, or there is nothing to check")
+        return self if off == self.topics_off else replace(self, topics_off=off)
+
+    def accepting(self, routes: Iterable[RouteKey], reason: str) -> Revision:
+        if not isinstance(reason, str) or not reason.strip():
+            raise UsageError("give a reason first: whoever reads the baseline must see why the risk was accepted")
+        return replace(self, accepted={**self.accepted, **dict.fromkeys(routes, reason.strip())})
+
+    def withdrawing(self, route: RouteKey) -> Revision:
+        return replace(self, accepted={key: reason for key, reason in self.accepted.items() if key != route})
+
+
+def condition_of(entry: Data) -> str:
+    """An entry's `when` on one line, as a text box holds it."""
+    when = entry.get("when")
+    written = "" if when is None else str(when).lower() if isinstance(when, bool) else str(when)
+    return " ".join(line.strip() for line in written.strip().splitlines())
+
+
+def _without(spec: Spec, section: str, ids: Collection[str]) -> Spec:
+    """Less these rules or goals, also in the data from which a bundle or a file is written."""
+    if not ids:
+        return spec
+    entries, gone = getattr(spec, section), set(ids)
+    written = zip(entries, spec.sections[section].data, strict=True)
+    data = [each for key, each in written if key not in gone]
+    kept: Any = FrozenMap({key: entry for key, entry in entries.items() if key not in gone})
+    sections = FrozenMap({**spec.sections, section: replace(spec.sections[section], data=data)})
+    return replace(spec, sections=sections, **{section: kept})
+
+
+def _without_limits(spec: Spec, settings: Settings) -> Spec:
+    """Less the limits that were cleared, on which a check would otherwise fall back."""
+    given = {name: value for name, value in asdict(spec.limits).items() if value is not None}
+    kept = {name: value for name, value in given.items() if getattr(settings, name) is not None}
+    if kept == given:
+        return spec
+    sections = FrozenMap({**spec.sections, "limits": replace(spec.sections["limits"], data=kept)})
+    return replace(spec, limits=Limits(**kept), sections=sections)

@@ -1,82 +1,41 @@
 """The workbench, worked through its widgets as a browser would."""
 
-import html
+import json
 import re
 import threading
 
 import ipywidgets as w
 import pytest
 from support import CASES, HOSTILE, case, family, project
+from support.widgets import (
+    PATIENCE,
+    Gate,
+    banner,
+    cells,
+    click,
+    control,
+    markup,
+    named,
+    open_tab,
+    save,
+    settle,
+    tab,
+    verdict,
+    visible,
+    words,
+)
 
 import policyfuzz as pf
-from policyfuzz.notebook import workbench
+from policyfuzz.checking import check
+from policyfuzz.notebook import session, views
 from policyfuzz.repair import search
+from policyfuzz.reports import wording
 
-PATIENCE = 120  # seconds; only a failing test waits this long
-
-
-def visible(widget, kind=w.Widget):
-    if widget.layout.display == "none":
-        return []
-    inside = [each for child in getattr(widget, "children", ()) for each in visible(child, kind)]
-    return [widget] * isinstance(widget, kind) + inside
-
-
-def markup(widget):
-    return "\n".join(each.value for each in visible(widget, w.HTML))
-
-
-def words(widget):
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", markup(widget))).split())
-
-
-def tab(bench, title):
-    [tabs] = visible(bench, w.Tab)
-    return tabs.children[tabs.titles.index(title)]
-
-
-def named(widget, description):
-    return [each for each in visible(widget) if getattr(each, "description", None) == description]
-
-
-def click(widget, description, index=0):
-    found = named(widget, description)[index]
-    assert not found.disabled
-    found.click()
-
-
-def cells(bench):
-    return visible(tab(bench, "Matrix"), w.Dropdown)
-
-
-def banner(bench):
-    return words(bench.children[0])
-
-
-def verdict(bench):
-    """The settled verdict, which the page and the code must agree on."""
-    settled = bench.result.verdict
-    assert settled in banner(bench)
-    return settled
-
-
-def file_box(bench):
-    return visible(bench, w.Text)[-1]
-
-
-class Gate:
-    """Holds each check at its start until the test lets it through."""
-
-    def __init__(self, monkeypatch):
-        self.reached, self.open, real = threading.Event(), threading.Event(), workbench.check
-
-        def held(spec, settings, clock, memo):
-            self.clock = clock
-            self.reached.set()
-            assert self.open.wait(PATIENCE)
-            return real(spec, settings, clock, memo)
-
-        monkeypatch.setattr(workbench, "check", held)
+FILES = [
+    ("Save permissions", "Permissions file", "new.yaml"),
+    ("Export report", "Report file", "new.html"),
+    ("Save project", "Project file", "new.yaml"),
+]
 
 
 @pytest.fixture
@@ -115,7 +74,7 @@ def test_entries_switch_off_and_on_in_any_order_and_keep_their_places(leak):
 
 def test_a_budget_has_a_switch_and_a_limit():
     bench = case("budget-misses-a-tool").workbench()
-    [switch], [limit] = visible(tab(bench, "Budgets"), w.Checkbox), named(bench, "limit")
+    [switch], [limit] = visible(tab(bench, "Budgets"), w.Checkbox), named(bench, "Limit of refund-cap")
     assert bench.result.rules["refunds"].status == "VERIFIED"
 
     switch.value = False
@@ -131,42 +90,49 @@ def test_a_careless_approver_undoes_what_asking_protected():
     bench = case("ask-on-the-wrong-step").workbench()
     assert bench.result.rules["keys"].status == "VERIFIED"
 
-    named(bench, "approver")[0].value = "careless"
+    named(bench, "Approver")[0].value = "careless"
 
     assert bench.result.rules["keys"].status == "COUNTEREXAMPLE"
 
 
 def test_a_limit_cuts_the_search_off_beside_the_verdict_until_it_is_cleared():
     bench = case("forty-steps-deep").workbench()
-    [depth] = named(bench, "max_depth")
+    [depth] = named(bench, "Most calls in a row")
 
     depth.value = "3"
     assert verdict(bench) == "INCONCLUSIVE"
-    assert "MAX_DEPTH" in banner(bench)
+    assert "raise “Most calls in a row” under Limits" in banner(bench)
+    assert "Most calls in a row · not set → 3" in words(bench)
 
     depth.value = ""
     assert verdict(bench) == "COUNTEREXAMPLE"
 
 
 @pytest.mark.parametrize(
-    ("control", "typed", "message"),
+    ("label", "typed", "message"),
     [
-        ("limit", "lots", "must be a whole number, not 'lots'"),
-        ("limit", "-1", "at least 0"),
-        ("max_states", "0", "at least 1"),
-        ("timeout", "soon", "timeout must be a number"),
+        ("Limit of refund-cap", "lots", "“lots” was refused as the limit of refund-cap: it must be a whole number"),
+        ("Limit of refund-cap", "99,5", "“99,5” was refused"),
+        ("Limit of refund-cap", "1.000", "“1.000” was refused"),
+        ("Limit of refund-cap", "", "must be a whole number"),
+        ("Seconds", "1,5", "must be a number"),
+        ("Seconds", "nan", "must be a number"),
+        ("Condition of p1", "amont > 3", "did you mean 'amount'"),
+        ("Limit of refund-cap", "-1", "at least 0"),
+        ("Most states", "0", "“0” was refused for “Most states”: it must be"),
+        ("Seconds", "soon", "must be a number"),
     ],
 )
-def test_a_wrong_value_shows_an_error_in_place_and_is_taken_back(control, typed, message):
+def test_a_wrong_value_shows_an_error_in_place_and_is_taken_back(label, typed, message):
     bench = case("budget-misses-a-tool").workbench()
-    result, [box] = bench.result, named(bench, control)
+    result, [box] = bench.result, named(bench, label)
     before = box.value
 
     box.value = typed
 
-    assert message in words(bench)
+    assert message in words(bench) and "<edited" not in words(bench)
     assert (box.value, bench.result) == (before, result)
-    box.value = "150"
+    box.value = "amount > 3" if label.startswith("Condition") else "150"
     assert message not in words(bench)
 
 
@@ -196,7 +162,7 @@ def test_repair_lists_the_alternatives_and_apply_takes_one(leak, choice):
 
     assert verdict(leak) == "VERIFIED"
     assert leak.project == fixes[choice].project
-    assert not named(leak, "Apply") and named(leak, "Repair")[0].disabled
+    assert not named(leak, "Apply")
 
 
 def test_the_best_fix_keeps_work_and_can_be_applied_while_alternatives_are_sought(leak, monkeypatch):
@@ -237,10 +203,9 @@ def test_a_repair_that_finds_nothing_says_so_and_offers_nothing():
     assert not named(bench, "Apply")
 
 
-@pytest.mark.parametrize(("description", "written"), [("Save permissions", "new.yaml"), ("Export report", "new.html")])
-def test_saving_writes_a_new_file_and_refuses_an_existing_one(leak, tmp_path, description, written):
-    file_box(leak).value = str(tmp_path / "new.yaml")
-    click(leak, description)
+@pytest.mark.parametrize(("description", "box", "written"), FILES)
+def test_saving_writes_a_new_file_and_refuses_an_existing_one(leak, tmp_path, description, box, written):
+    save(leak, description, box, tmp_path / written)
     first = (tmp_path / written).read_text()
     assert f"Saved {tmp_path / written}" in words(leak)
 
@@ -252,16 +217,18 @@ def test_saving_writes_a_new_file_and_refuses_an_existing_one(leak, tmp_path, de
     assert (tmp_path / written).read_text() == first
 
 
-@pytest.mark.parametrize("description", ["Save permissions", "Export report"])
-@pytest.mark.parametrize("name", ["", ".", "plain/new.yaml"])
-def test_an_unusable_file_name_is_an_error_in_place(leak, tmp_path, monkeypatch, description, name):
+@pytest.mark.parametrize(("description", "box", "written"), FILES)
+@pytest.mark.parametrize(
+    ("name", "why"), [("", "type a file name"), (".", "must end in"), ("plain/{}", "is a file, not a folder")]
+)
+def test_an_unusable_file_name_is_an_error_in_place(leak, tmp_path, monkeypatch, description, box, written, name, why):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "plain").write_text("not a folder")
-    file_box(leak).value = name
 
-    click(leak, description)
+    save(leak, description, box, name.format(written))
 
-    assert "✗ Error" in words(leak)
+    assert f"The {box.lower()} was not written" in words(leak) and why in words(leak)
+    assert "Errno" not in words(leak)
 
 
 def test_what_is_saved_is_what_was_checked(leak, tmp_path):
@@ -317,7 +284,6 @@ def test_while_a_check_runs_nothing_of_the_old_verdict_shows(leak, monkeypatch):
 
     assert "Checking" in banner(leak)
     assert "COUNTEREXAMPLE" not in words(leak) + repr(leak)
-    assert named(leak, "Repair")[0].disabled
     gate.open.set()
     assert verdict(leak) == "VERIFIED"
 
@@ -335,7 +301,6 @@ def test_a_check_that_a_newer_change_overtook_never_shows(leak, monkeypatch):
 
 
 def test_a_change_before_the_first_verdict_is_still_compared_with_the_start(monkeypatch):
-    monkeypatch.setattr(workbench, "_SHORT_WAIT", PATIENCE)
     gate = Gate(monkeypatch)
     bench = case("public-issue-leak").workbench()
 
@@ -344,6 +309,141 @@ def test_a_change_before_the_first_verdict_is_still_compared_with_the_start(monk
 
     assert verdict(bench) == "VERIFIED"
     assert "✗ COUNTEREXAMPLE → ✓ VERIFIED" in words(bench)
+
+
+def test_until_the_start_is_checked_to_its_end_there_is_no_before_column(monkeypatch):
+    gate = Gate(monkeypatch)
+    bench, held = case("public-issue-leak").workbench(), session.check
+    slow, first = threading.Event(), bench.project.spec
+
+    def slow_at_the_start(spec, *rest):
+        assert spec is not first or slow.wait(PATIENCE)
+        return held(spec, *rest)
+
+    monkeypatch.setattr(session, "check", slow_at_the_start)
+    cells(bench)[1].value = "ask"
+    gate.open.set()
+
+    assert bench.result.verdict == "VERIFIED"
+    assert "has not finished" in words(bench) and "→ ✓ VERIFIED" not in words(bench)
+    click(bench, "Cancel")
+    slow.set()
+    settle(bench)
+    assert "→ ✓ VERIFIED" not in words(bench) and "VERIFIED" in banner(bench)
+    click(bench, "Check again")
+    settle(bench)
+    assert "✗ COUNTEREXAMPLE → ✓ VERIFIED" in words(bench)
+
+
+def test_a_repair_asked_for_during_a_check_follows_it(monkeypatch):
+    bench = pf.example("starter").with_budget("refund-budget", limit=100).workbench()
+    assert verdict(bench) == "VERIFIED"
+    gate = Gate(monkeypatch)
+
+    control(bench, "Limit of refund-budget").value = "1,500"
+    click(bench, "Repair")
+    assert "a repair follows" in words(bench) and bench.project.spec.budgets[0].limit == 1500
+    gate.open.set()
+    settle(bench)
+
+    click(bench, "Apply")
+    assert verdict(bench) == "VERIFIED"
+
+
+def test_an_export_asked_for_during_a_check_is_of_that_check(leak, monkeypatch, tmp_path):
+    gate = Gate(monkeypatch)
+    cells(leak)[1].value = "ask"
+    control(leak, "Report file").value = str(tmp_path / "report.json")
+    click(leak, "Export report")
+    gate.open.set()
+    settle(leak)
+
+    assert json.loads((tmp_path / "report.json").read_text())["verdict"] == "VERIFIED"
+
+
+def test_a_save_straight_after_a_refused_value_is_held_back_once(tmp_path):
+    bench, path = case("budget-misses-a-tool").workbench(), tmp_path / "new.yaml"
+    control(bench, "Limit of refund-cap").value = "99,5"
+
+    save(bench, "Save permissions", "Permissions file", path)
+    assert "“99,5” was refused" in words(bench) and "Nothing was saved" in words(bench) and not path.exists()
+
+    click(bench, "Save permissions")
+    assert "“99,5” was refused" in words(bench) and f"Saved {path}" in words(bench) and path.exists()
+
+
+def test_a_limit_from_the_project_can_be_cleared():
+    limited = pf.Project.from_dict(case("forty-steps-deep").to_dict() | {"limits": {"max_depth": 3}})
+    bench = limited.workbench()
+    assert verdict(bench) == "INCONCLUSIVE"
+
+    control(bench, "Most calls in a row").value = ""
+
+    assert verdict(bench) == bench.project.check().verdict == "COUNTEREXAMPLE"
+    assert "Most calls in a row · 3 → not set" in words(bench)
+    assert pf.replay(bench.result.bundle()).result.verdict == "COUNTEREXAMPLE"
+
+
+def test_no_advice_names_a_flag():
+    for advice in (*check._STOPS.values(), *search._SPENT.values(), *wording.CAVEATS.values()):
+        assert "--" not in views.view("banner", "word", advice, (), "plain")
+
+
+def test_a_condition_is_added_to_an_entry_and_taken_off_again(leak):
+    cells(leak)[1].value = "deny"
+    assert verdict(leak) == "GOAL_BLOCKED"
+    condition = control(leak, "Condition of deny-open_pull_request")
+
+    condition.value = ' holds("secret") and repo == "public" '
+    assert verdict(leak) == "VERIFIED"
+    assert cells(leak)[1].value == "allow" and "some" in words(tab(leak, "Matrix"))
+    assert condition.value == leak.project.spec.permissions[-1].when.text == 'holds("secret") and repo == "public"'
+
+    condition.value = ""
+    assert verdict(leak) == "GOAL_BLOCKED"
+
+
+def test_a_change_that_arrives_after_the_page_has_turned_reaches_what_the_user_saw():
+    tools = [f"tool{number:02}" for number in range(25)]
+    bench = project(
+        actions={tool: {} for tool in tools},
+        permissions=[{"id": tool, "tool": tool} for tool in tools],
+        rules=[{"id": tool, "kind": "forbidden_action", "action": tool} for tool in tools],
+    ).workbench()
+    seen = [cells(bench)[0], control(bench, "Use tool01"), control(bench, "Check rule tool02")]
+    for title in ("Matrix", "Entries", "Checks"):
+        click(tab(bench, title), "Next")
+
+    seen[0].value, seen[1].value, seen[2].value = "deny", False, False
+
+    assert [key for key, each in bench.result.rules.items() if each.status == "VERIFIED"] == tools[:2]
+    assert "rules off · tool02" in banner(bench)
+
+
+def test_a_change_to_an_entry_that_has_gone_is_refused(leak):
+    cells(leak)[1].value = "deny"
+    seen = control(leak, "Use deny-open_pull_request")
+    leak.undo()
+
+    seen.value = False
+
+    assert "an earlier change took 'deny-open_pull_request' away" in words(leak)
+    assert leak.project == case("public-issue-leak")
+
+
+def test_an_entry_that_is_off_survives_another_with_its_id(leak):
+    cells(leak)[1].value = "deny"
+    control(leak, "Use deny-open_pull_request").value = False
+    cells(leak)[1].value = "deny"
+
+    assert [each.value for each in visible(tab(leak, "Entries"), w.Checkbox)] == [True, True, False, True]
+
+
+def test_every_control_has_a_label(leak):
+    open_tab(leak, "Routes")
+    controls = visible(leak, (w.Text, w.Dropdown, w.Checkbox, w.Button))
+
+    assert len(controls) > 30 and all(each.description for each in controls)
 
 
 def test_a_running_check_shows_progress_and_can_be_cancelled_and_run_again(leak, monkeypatch):
@@ -369,7 +469,7 @@ def test_a_check_that_crashes_leaves_no_verdict_and_says_why(leak, monkeypatch):
         raise MemoryError("<too big>")
 
     with monkeypatch.context() as patch:
-        patch.setattr(workbench, "check", crash)
+        patch.setattr(session, "check", crash)
         cells(leak)[1].value = "ask"
         with pytest.raises(pf.UsageError, match="the check failed"):
             _ = leak.result
@@ -391,7 +491,8 @@ def test_a_hostile_name_stays_text_in_every_panel(name):
     ).workbench()
     assert verdict(bench) == "COUNTEREXAMPLE"
     assert "<script" not in markup(bench)
-    assert all(name in words(tab(bench, title)) for title in ("Matrix", "Entries", "Budgets"))
+    assert all(name in words(tab(bench, title)) for title in ("Matrix", "Entries", "Budgets", "Checks", "Steps"))
+    assert name in words(open_tab(bench, "Routes")) and "<script" not in markup(bench)
 
     cells(bench)[0].value = "deny"
 

@@ -1,0 +1,99 @@
+"""The parts of the workbench that show what is known: the verdict, the repairs, the changes and the witnesses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import ipywidgets as w
+
+from policyfuzz.base.text import count, join_words
+from policyfuzz.evidence.comparison import Comparison
+from policyfuzz.language.enforcement import enforcement_diff
+from policyfuzz.notebook import views
+from policyfuzz.notebook.controls import Rows, button
+from policyfuzz.notebook.panels import Edit
+from policyfuzz.notebook.session import Session
+from policyfuzz.notebook.views import view
+from policyfuzz.repair.outcome import Fix
+from policyfuzz.reports.html import part
+
+
+class Outcomes:
+    def __init__(self, session: Session, edit: Edit, apply: Callable[[Fix], None]) -> None:
+        self._session, self._edit, self._apply = session, edit, apply
+        self.verdict = w.HTML().add_class("pf-status")
+        self.unblock: Rows[tuple[str, ...], w.Button] = Rows(self._make_unblock)
+        self.repairs, self.changes, self.details = w.VBox(), w.HTML(), w.HTML()
+        for each in (self.verdict, self.unblock, self.repairs, self.changes, self.details):
+            each.add_class("pf-outcome")
+        self._notice_count = 0
+        self._drawn_from: dict[str, tuple[object, ...]] = {}
+
+    def _is_stale(self, name: str, *sources: object) -> bool:
+        old, self._drawn_from[name] = self._drawn_from.get(name), sources
+        return old is None or any(before is not now for before, now in zip(old, sources, strict=True))
+
+    def _blocked_goals(self) -> tuple[str, ...]:
+        result = self._session.known.result
+        return (
+            () if result is None else tuple(key for key, each in result.goals.items() if each.status == "UNREACHABLE")
+        )
+
+    def _make_unblock(self, goals: tuple[str, ...]) -> w.Button:
+        which = f"the blocked goal {goals[0]}" if len(goals) == 1 else f"the {count(len(goals), 'blocked goal')}"
+        topics = [("goal", key) for key in goals]
+        action = partial(self._edit, "The goals were not switched", lambda old: old.with_topics(topics, False))
+        return button(f"Switch off {which}", action, tooltip=join_words(goals, 12))
+
+    def display(self) -> None:
+        """The verdict goes first: it is never shown beside controls that it is not about."""
+        session, known = self._session, self._session.known
+        revision, result = session.revision, known.result
+        if self._is_stale("verdict", revision, result, known.failure):
+            self._draw_verdict()
+            self.unblock.display([blocked] if (blocked := self._blocked_goals()) else [])
+        if self._is_stale("repairs", known.repair):
+            self._draw_repairs()
+        if self._is_stale("changes", revision, result, session.start):
+            self.changes.value = self._changes()
+        if self._is_stale("details", None if result is None else result.rules):
+            self.details.value = (
+                "" if result is None else view("details", result, revision.off("rule"), views.tally(result))
+            )
+
+    def _draw_verdict(self) -> None:
+        known = self._session.known
+        if known.result is not None:
+            word, headline, notices, tone = views.banner(known.result, self._session.revision)
+            self.verdict.value, self._notice_count = view("banner", word, headline, notices, tone), len(notices)
+        elif known.failure:
+            self.verdict.value = view("banner", "No verdict", "the check failed", (), "doubt")
+        else:
+            self.verdict.value = view("checking", self._notice_count)
+
+    def _changes(self) -> str:
+        first, now = self._session.revisions[0], self._session.revision
+        start, result = self._session.start, self._session.known.result
+        if result is None or now is first:
+            return ""
+        others, diff = views.other_changes(first, now), enforcement_diff(first.spec, now.spec)
+        if not others and not diff:
+            return ""
+        return view("changes", None if start is None else Comparison(start, result), others, diff)
+
+    def _draw_repairs(self) -> None:
+        """First with the best fix alone, then with its alternatives. Its row stays, so that no click on it is lost."""
+        if (found := self._session.known.repair) is None:
+            stale, self.repairs.children = list(self.repairs.children), ()
+            while stale:
+                stale += getattr(widget := stale.pop(), "children", ())
+                widget.close()
+            return
+        shown = self.repairs.children or (w.HTML(view("repair_verdict", found, self._blocked_goals())),)
+        fixes = [fix for fix in found.fixes if fix.edits][len(shown) - 1 :]
+        self.repairs.children = (*shown, *(self._fix_row(fix, is_best=fix is found.best) for fix in fixes))
+
+    def _fix_row(self, fix: Fix, *, is_best: bool) -> w.HBox:
+        apply = button("Apply", partial(self._apply, fix), button_style="primary" if is_best else "")
+        return w.HBox([apply, w.HTML(part("Fix", fix), layout={"flex": "1", "margin": "4px 2px 6px 8px"})])

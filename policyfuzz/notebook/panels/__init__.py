@@ -1,0 +1,13 @@
+"""The workbench's tabs. Each has `display`, which shows the session as it is, and reports edits through an `Edit`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Protocol
+
+from policyfuzz.notebook.revision import Revision
+
+
+class Edit(Protocol):
+    def __call__(self, what: str, change: Callable[[Revision], Revision]) -> None:
+        """Make a change. If it is refused, the message starts with `what`, which names the control and the value."""

@@ -1,0 +1,172 @@
+"""Walk through a witness, and try other calls on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import ipywidgets as w
+
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.text import printable
+from policyfuzz.checking.result import Result
+from policyfuzz.checking.witness import Witness
+from policyfuzz.language.baseline import RouteKey
+from policyfuzz.language.spec import Action
+from policyfuzz.language.values import Type, Value, value_text
+from policyfuzz.notebook import typed
+from policyfuzz.notebook.controls import Rows, button, dropdown, prose, set_value, show, text_box
+from policyfuzz.notebook.revision import Topic
+from policyfuzz.notebook.session import Session
+from policyfuzz.notebook.views import view
+from policyfuzz.notebook.walk import Move, Walk
+from policyfuzz.reports import wording
+from policyfuzz.reports.html import part
+from policyfuzz.simulator.steps import Call
+
+_MOST_OPTIONS = 50
+_ANSWERS = {"as assumed": None, "approve": True, "refuse": False}
+_NO_WITNESS: Topic = ("", "")
+_ONE_ROUTE: Topic = ("route", "")
+_EARLIER: Topic = ("earlier", "")
+_WRAPPING = {"flex_flow": "row wrap"}
+
+
+class _CallForm(w.HBox):  # type: ignore[misc]
+    """The actor and the arguments of one action."""
+
+    def __init__(self, action: Action, send: Callable[[Callable[[], Call]], None]) -> None:
+        self._action = action
+        self._actor = self._field("Actor", action.by)
+        self._fields = {name: self._field(name, kind) for name, kind in action.args.items()}
+        self.answer = dropdown("If asked", list(_ANSWERS), lambda _: None, seen=True)
+        go = button("Try", partial(send, self._call), button_style="primary")
+        super().__init__([self._actor, *self._fields.values(), self.answer, go], layout=_WRAPPING)
+
+    @staticmethod
+    def _field(name: str, kind: Type) -> w.DOMWidget:
+        if kind.size <= _MOST_OPTIONS:
+            return dropdown(
+                name, [(printable(value_text(each)), each) for each in kind.values], lambda _: None, seen=True
+            )
+        label = f"{name} ({kind})" if isinstance(kind.values, range) else name
+        return text_box(label, width=120 + 8 * len(label), seen=True, value=value_text(kind.values[0]))
+
+    def _value(self, name: str, field: w.DOMWidget, kind: Type) -> Value:
+        value: Value = field.value
+        try:
+            return typed.whole_number(value) if isinstance(value, str) and kind.kind == "int" else value
+        except UsageError as error:
+            raise UsageError(f"\u201c{value}\u201d was refused for {name}: {error}") from None
+
+    def _call(self) -> Call:
+        args = {name: self._value(name, field, self._action.args[name]) for name, field in self._fields.items()}
+        return Call(self._action.id, args, self._actor.value, _ANSWERS[self.answer.value])
+
+
+class StepsPanel(w.VBox):  # type: ignore[misc]
+    """After an edit the same calls are played again, to show what becomes of them."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        spec = session.revision.spec
+        self._walk = self._chosen = Walk(spec)  # the second is as it was before any call was tried
+        self._about, self._is_begun = "", False
+        self._drawn: Result | None = None
+        self._pickers: Rows[tuple[Topic, ...], w.Dropdown] = Rows(self._make_picker)
+        self._topic = _NO_WITNESS
+        self._moves = {
+            name: button(name, partial(self._move, calls))
+            for name, calls in (("First", None), ("Back", -1), ("Forward", 1), ("Last", 10**9))
+        }
+        self._again = button("Drop my calls", self._drop_tries)
+        self._shown, self._error = prose().add_class("pf-outcome"), w.HTML()
+        self._forms: Rows[str, _CallForm] = Rows(lambda name: _CallForm(spec.model.actions[name], self._try))
+        actions = [(printable(name), name) for name in spec.model.actions]
+        self._action = dropdown("Try from here", actions, lambda _: self._go(lambda walk: walk), seen=True)
+        top = w.HBox([self._pickers, *self._moves.values(), self._again], layout=_WRAPPING)
+        super().__init__([top, w.HBox([self._action, self._forms], layout=_WRAPPING), self._error, self._shown])
+
+    def _make_picker(self, topics: tuple[Topic, ...]) -> w.Dropdown:
+        names = {
+            _NO_WITNESS: "no witness",
+            _ONE_ROUTE: "the chosen route",
+            _EARLIER: "the calls from before the change",
+        }
+        options = [(names.get(topic) or printable(" ".join(topic)), topic) for topic in topics]
+        return dropdown("Walk through", options, self._pick, width=380, seen=True)
+
+    def _witnesses(self) -> dict[Topic, Witness]:
+        result = self._session.known.result
+        return {} if result is None else {(each.kind, each.id): each for each in result.witnesses}
+
+    def _begin(self, topic: Topic, witness: Witness | None, *, approved: bool | None = None) -> None:
+        revision, moves = self._session.revision, []
+        if witness:  # the approver is the one that its search assumed
+            minded = {"rule": (witness.id,), "goal": revision.checked.rules, "project": ()}[witness.kind]
+            moves = [Move(Call(step.action, step.args, step.actor, approved), minded) for step in witness.steps]
+        self._walk = self._chosen = Walk.of(revision.project, moves)
+        self._topic, self._error.value = topic, ""
+        self._about = wording.sentence(witness.explanation) if witness else "Try any call from the start."
+
+    def _pick(self, topic: Topic) -> None:
+        with self._session.jobs.lock:
+            witness = self._witnesses().get(topic)
+            self._is_begun = True
+            self._begin(topic if witness else _NO_WITNESS, witness)
+            self._draw()
+
+    def show_route(self, key: RouteKey) -> None:
+        known = self._session.known
+        routes = known.result.routes if known.result is not None and known.has_routes else ()
+        if (route := next((each for each in routes if each._key == key and each._witness), None)) is None:
+            raise UsageError(f"an earlier change has put the route {key} in doubt; choose it again")
+        self._is_begun = True
+        self._begin(_ONE_ROUTE, route._witness, approved=True if route.prompt else None)
+        self._draw()
+
+    def _go(self, change: Callable[[Walk], Walk]) -> None:
+        with self._session.jobs.lock:
+            try:
+                self._walk, self._error.value, self._is_begun = change(self._walk), "", True
+            except UsageError as error:
+                self._error.value = part("problem", str(error))
+            self._draw()
+
+    def _move(self, calls: int | None) -> None:
+        self._go(lambda walk: walk.at(0 if calls is None else walk.position + calls))
+
+    def _try(self, call: Callable[[], Call]) -> None:
+        self._go(lambda walk: walk.trying(call()))
+
+    def _drop_tries(self) -> None:
+        self._go(lambda _: self._chosen)
+
+    def display(self) -> None:
+        revision, result = self._session.revision, self._session.known.result
+        if self._walk.spec is not revision.project:
+            self._walk = Walk.of(revision.project, self._walk.moves).at(self._walk.position)
+            self._chosen = Walk.of(revision.project, self._chosen.moves)
+            if self._is_begun and self._walk.moves:
+                self._topic, self._about = _EARLIER, "The same calls, played again after your change."
+            elif not self._is_begun:
+                self._begin(_NO_WITNESS, None)
+        elif result is self._drawn and self._shown.value:
+            return
+        if not self._is_begun:
+            self._begin(*next(iter(self._witnesses().items()), (_NO_WITNESS, None)))
+        self._drawn = result
+        self._draw()
+
+    def _draw(self) -> None:
+        walk = self._walk
+        topics = tuple(dict.fromkeys([*self._witnesses(), self._topic, _NO_WITNESS]))
+        [picker] = self._pickers.display([topics])
+        set_value(picker, self._topic)
+        self._moves["First"].disabled = self._moves["Back"].disabled = walk.position == 0
+        self._moves["Forward"].disabled = self._moves["Last"].disabled = walk.position == len(walk.steps)
+        has_tries = walk.moves != self._chosen.moves
+        show(self._again, has_tries)
+        [form] = self._forms.display([self._action.value])
+        show(form.answer, any(entry.effect == "ask" for entry in walk.spec.permissions_by_action[self._action.value]))
+        self._shown.value = view("walk", walk, "With calls of your own." if has_tries else self._about)

@@ -1,0 +1,227 @@
+"""The workbench without its widgets: the revisions, and what has been worked out about the latest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
+
+from policyfuzz.base.codes import Code
+from policyfuzz.base.text import join_words, plural
+from policyfuzz.checking.check import check
+from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.result import Result
+from policyfuzz.checking.routes import find_routes
+from policyfuzz.checking.solver import Memo
+from policyfuzz.language.enforcement import enforce, enforcement_data
+from policyfuzz.notebook.jobs import Jobs
+from policyfuzz.notebook.revision import Revision
+from policyfuzz.repair.options import repair_options
+from policyfuzz.repair.outcome import Fix, Repair, RepairStatus
+
+Task = Literal["check", "routes", "whole", "repair", "start"]
+
+
+@dataclass
+class Known:
+    """About one revision. None is not worked out yet."""
+
+    result: Result | None = None  # of the rules that are on
+    has_routes: bool = False
+    whole: Result | None = None  # of every rule, with its routes
+    repair: Repair | None = None
+    failure: Exception | None = None
+
+
+class Session:
+    """Works in the background, one task at a time and the verdict first, and calls `redraw` after each change.
+
+    Routes take several times as long as a verdict, so they wait until they are wanted.
+    """
+
+    def __init__(self, first: Revision, redraw: Callable[[], None], show_progress: Callable[[], None]) -> None:
+        self.revisions, self.known = [first], Known()
+        self.start: Result | None = None  # the finished check of the first revision
+        self.running: Task | None = None
+        self.progress = ""
+        self.is_paused = False  # by Cancel or a failure, until the user asks for something
+        self.wants_repair = self._wants_routes = False
+        self._on_whole: list[Callable[[Result], None]] = []
+        self._redraw, self._show_progress, self._memo = redraw, show_progress, Memo()
+        self.jobs = Jobs(self._progressed, self._failed)
+
+    @property
+    def revision(self) -> Revision:
+        return self.revisions[-1]
+
+    def redraw(self) -> None:
+        with self.jobs.lock:
+            self._redraw()
+
+    def push(self, revision: Revision) -> None:
+        self.revisions.append(revision)
+        self.restart()
+
+    def pop(self) -> None:
+        if len(self.revisions) > 1:
+            self.revisions.pop()
+            self.restart()
+
+    def restart(self) -> None:
+        with self.jobs.lock:
+            self.jobs.abandon()
+            self.known, self.running, self.wants_repair = Known(), None, False
+            self.resume()
+
+    def resume(self) -> None:
+        """Start on whatever is wanted most, in place of what is running."""
+        with self.jobs.lock:
+            if self.is_paused and self.running:  # cancelled, and not yet ended
+                self.running = None
+            if self.known.result is not None and Code.INTERRUPTED in self.known.result.reasons:
+                self.known = Known()
+            self.is_paused, self.known.failure = False, None
+            self._advance()
+
+    def want_repair(self) -> None:
+        if self.running != "repair":
+            self.known.repair = None
+        self.wants_repair = True
+        self.resume()
+
+    def want_routes(self, wanted: bool) -> None:
+        self._wants_routes = wanted
+        self._advance()
+
+    def want_whole(self, use: Callable[[Result], None] = lambda _: None) -> None:
+        """`use` gets the check of every rule, with its routes, for whichever revision is the latest by then."""
+        with self.jobs.lock:
+            self._on_whole.append(use)
+            self.resume()
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether Cancel or a failure has left work undone."""
+        result = self.known.result
+        is_cut_short = result is None or Code.INTERRUPTED in result.reasons
+        return self.running is None and (is_cut_short or self._next_task() is not None)
+
+    def cancel(self) -> None:
+        with self.jobs.lock:
+            self.is_paused |= self.running is not None
+            self.wants_repair, self._on_whole = False, []
+            self.jobs.cancel()
+
+    def wait_for(self, *tasks: Task) -> None:
+        def is_done() -> bool:
+            with self.jobs.lock:
+                return self.running not in tasks
+
+        self.jobs.wait(until=is_done)
+
+    def _next_task(self) -> Task | None:
+        known = self.known
+        if known.result is None:
+            return "check"
+        if self.revision.baseline and not known.has_routes:  # the verdict has to say how they compare
+            return "routes"
+        if self._on_whole:
+            return "whole"
+        if self.wants_repair:
+            return "repair"
+        if self._wants_routes and not known.has_routes:
+            return "routes"
+        return "start" if self.start is None and self.revision is not self.revisions[0] else None
+
+    def _advance(self) -> None:
+        task = self.running if self.is_paused else self._next_task()  # what was cancelled still reports
+        is_new = task != self.running
+        if is_new:
+            self.jobs.abandon()
+            self.running, self.progress = task, ""
+        self._redraw()
+        if task and is_new:
+            revision = self.revisions[0 if task == "start" else -1]
+            work = partial(self._work, task, revision, self.known.result)
+            self.jobs.launch(work, partial(self._finish, task), revision.settings.timeout)
+
+    def _work(self, task: Task, revision: Revision, result: Result | None, clock: Clock) -> Result | Repair | None:
+        """None if it was cancelled, and a part is of no use."""
+        if task == "repair":
+            return self._repair(revision, clock)
+        if task == "check":
+            return check(revision.checked, revision.settings, clock, self._memo)
+        if task == "start":
+            found = check(revision.checked, revision.settings, clock, self._memo)
+        else:
+            spec = revision.against_baseline(revision.project if task == "whole" else revision.checked)
+            is_same = result is not None and not spec.baseline and spec.rules is result.spec.rules
+            found = result if result is not None and is_same else check(spec, revision.settings, clock, self._memo)
+            if found._routes is None:  # `Result.routes` could not be cancelled
+                found = replace(found, _routes=find_routes(spec, found.rules, revision.settings, clock))
+        return None if clock.stopped == Code.INTERRUPTED else found
+
+    def _repair(self, revision: Revision, clock: Clock) -> Repair:
+        from policyfuzz.repair.search import repair
+
+        def show_best(found: Repair) -> None:
+            self.jobs.report(clock, partial(self._take_best, _for_the_whole(found, revision)))
+
+        spec, options = revision.against_baseline(revision.checked), repair_options(keep="work")
+        return _for_the_whole(repair(spec, options, revision.settings, clock, self._memo, show_best), revision)
+
+    def _take_best(self, found: Repair) -> None:
+        self.known.repair = found
+        self._redraw()
+
+    def _finish(self, task: Task, found: Any) -> None:
+        known, self.running = self.known, None
+        if found is None:
+            self.is_paused = True
+        elif task == "check":
+            known.result = found
+            self.is_paused |= Code.INTERRUPTED in found.reasons
+            if self.revision is self.revisions[0] and Code.INTERRUPTED not in found.reasons:
+                self.start = found
+        elif task == "routes":
+            known.result, known.has_routes = found, True
+        elif task == "repair":
+            known.repair, self.wants_repair = found, False
+        elif task == "start":
+            self.start = found
+        else:
+            known.whole = found
+            while self._on_whole:
+                self._on_whole.pop(0)(found)
+        self._advance()
+
+    def _progressed(self, progress: str) -> None:
+        self.progress = progress
+        self._show_progress()
+
+    def _failed(self, error: Exception) -> None:
+        self.known.failure, self.running, self.is_paused = error, None, True
+        self.wants_repair, self._on_whole = False, []
+        self._redraw()
+
+
+def _for_the_whole(found: Repair, revision: Revision) -> Repair:
+    """A repair that did not see every rule says so, and its fixes keep the rules that it did not see."""
+    if not (off := revision.off("rule")):
+        return found
+
+    def whole(fix: Fix) -> Fix:
+        return replace(fix, spec=enforce(revision.project, enforcement_data(fix.spec)))
+
+    skipped = f"the {plural(len(off), 'rule')} {join_words(off)}, switched off, may still be broken"
+    if found.status == RepairStatus.FOUND:
+        done = "these edits repair the rules that are on" if found.edits else "the rules that are on need no edit"
+        found = replace(found, status=RepairStatus.INCONCLUSIVE, message=done)
+    return replace(
+        found,
+        message=f"{found.message}; {skipped}",
+        result=None,
+        best=found.best and whole(found.best),
+        alternatives=tuple(map(whole, found.alternatives)),
+    )

@@ -1,0 +1,23 @@
+"""Read what a person types. Whatever could mean two things is refused."""
+
+from __future__ import annotations
+
+import re
+
+from policyfuzz.base.errors import UsageError
+
+_WHOLE = re.compile(r"[+-]?(\d{1,100}|[1-9]\d{0,2}([,_ ])\d{3}(\2\d{3}){0,30})")  # a separator only between thousands
+_DECIMAL = re.compile(r"[+-]?(\d{1,100}\.?\d*|\.\d+)(e[+-]?\d{1,2})?")
+
+
+def whole_number(written: str) -> int:
+    if not _WHOLE.fullmatch(written.strip()):
+        raise UsageError("it must be a whole number, such as 1500 or 1,500")
+    return int(re.sub("[,_ ]", "", written.strip()))
+
+
+def number(written: str) -> float:
+    if not _DECIMAL.fullmatch(written.strip()):
+        raise UsageError("it must be a number, such as 30 or 2.5")
+    value = float(written)
+    return int(value) if value.is_integer() else value

@@ -1,0 +1,120 @@
+"""A walk through some calls, to and fro, from which other calls can be tried. The simulator does the work."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from policyfuzz.language.spec import CumulativeLimit, Spec
+from policyfuzz.language.values import value_text
+from policyfuzz.simulator.history import broken_at_start, goal_reached
+from policyfuzz.simulator.semantics import attempt
+from policyfuzz.simulator.state import Slot, State, cell_name
+from policyfuzz.simulator.steps import Call, Step
+
+
+class Move(NamedTuple):
+    call: Call
+    minded: Collection[str]  # the rules for whose sake an attentive approver refuses it
+
+
+class Fact(NamedTuple):
+    """One line of a state. `was` is its value before the latest call, if that changed it."""
+
+    name: str
+    value: str
+    was: str | None
+    is_touched: bool  # by any call so far
+    is_over: bool = False
+
+
+@dataclass(frozen=True)
+class Walk:
+    """`position` counts the calls that have been made."""
+
+    spec: Spec
+    steps: tuple[Step, ...] = ()
+    moves: tuple[Move, ...] = ()
+    position: int = 0
+
+    @staticmethod
+    def of(spec: Spec, moves: Sequence[Move]) -> Walk:
+        """At the start of these calls. One that is refused stays in the list, and changes nothing."""
+        steps: list[Step] = []
+        for move in moves:
+            steps.append(attempt(spec, steps[-1].after if steps else State(spec.model), *move))
+        return Walk(spec, tuple(steps), tuple(moves))
+
+    def at(self, position: int) -> Walk:
+        return replace(self, position=max(0, min(position, len(self.steps))))
+
+    def trying(self, call: Call) -> Walk:
+        """With this call in place of those after the present one, and of a refused one just before."""
+        kept = self.position - (self.last is not None and not self.last.happened)
+        move = Move(call, self.spec.rules)
+        step = attempt(self.spec, self.state, *move)
+        return Walk(self.spec, (*self.steps[:kept], step), (*self.moves[:kept], move), kept + 1)
+
+    @property
+    def last(self) -> Step | None:
+        return self.steps[self.position - 1] if self.position else None
+
+    @cached_property
+    def state(self) -> State:
+        return self.last.after if self.last else State(self.spec.model)
+
+    @property
+    def broken(self) -> list[str]:
+        hit, start = {rule for step in self.steps[: self.position] for rule in step.breaks}, State(self.spec.model)
+        return [key for key, rule in self.spec.rules.items() if key in hit or broken_at_start(rule, start)]
+
+    @property
+    def reached(self) -> list[str]:
+        states = [State(self.spec.model), *(step.after for step in self.steps[: self.position])]
+        return [key for key, goal in self.spec.goals.items() if any(goal_reached(goal, each) for each in states)]
+
+    def facts(self) -> dict[str, list[Fact]]:
+        """By heading. What the latest call changed comes first, then what earlier ones did."""
+        model, before = self.spec.model, self.last.before if self.last else self.state
+        slots = dict.fromkeys([*self.state.slots, *before.slots])
+        touched = {cell_name(name, key) for kind, name, key in slots if kind == "cell"}
+        old = before.cells()
+        cells = [
+            _fact(name, value_text(value), value_text(old[name]), name in touched)
+            for name, value in self.state.cells().items()
+        ]
+        labels = [
+            _fact(name, _listed(self.state.labels(name)), _listed(before.labels(name)), ("labels", name, ()) in slots)
+            for name in ([*model.actors, *model.stores] if model.labels else ())
+        ]
+        groups = {"State": cells, "Labels": labels, "Budgets and totals": self._totals(before, slots)}
+        return {
+            heading: sorted(facts, key=lambda fact: (fact.was is None, not fact.is_touched))
+            for heading, facts in groups.items()
+            if facts
+        }
+
+    def _totals(self, before: State, slots: Collection[Slot]) -> list[Fact]:
+        limits = {("spent", budget.id): budget.limit for budget in self.spec.budgets}
+        limits |= {
+            ("total", key): rule.limit for key, rule in self.spec.rules.items() if isinstance(rule, CumulativeLimit)
+        }
+        facts = []
+        for (kind, name), limit in limits.items():
+            for slot in [each for each in slots if each[:2] == (kind, name)] or [(kind, name, ())]:
+                title = f"{'budget' if kind == 'spent' else 'rule'} {cell_name(name, slot[2])}"
+                now, was = self.state[slot], before[slot]
+                facts.append(
+                    Fact(title, f"{now} of {limit}", None if now == was else str(was), slot in slots, now > limit)
+                )
+        return facts
+
+
+def _fact(name: str, value: str, was: str, is_touched: bool) -> Fact:
+    return Fact(name, value, None if value == was else was, is_touched)
+
+
+def _listed(labels: Collection[str]) -> str:
+    return ", ".join(sorted(labels)) or "none"
