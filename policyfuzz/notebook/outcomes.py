@@ -59,7 +59,7 @@ class Outcomes:
             self.changes.value = self._changes()
         if self._is_stale("details", None if result is None else result.rules):
             self.details.value = (
-                "" if result is None else view("details", result, revision.off("rule"), views.tally(result))
+                "" if result is None else view("details", result, sorted(revision.topics_off), views.tally(result))
             )
 
     def _draw_verdict(self) -> None:

@@ -41,13 +41,17 @@ class Revision:
 
     @cached_property
     def project(self) -> Spec:
-        """What is handed on. It keeps a rule that is off, so that no proof of a part can pass for one of the whole."""
-        return _without_limits(_without(self.spec, "goals", self.off("goal")), self.settings)
+        """What is handed on. It keeps what is off, so that no proof of a part can pass for one of the whole."""
+        return _without_limits(self.spec, self.settings)
+
+    @cached_property
+    def without_goals_off(self) -> Spec:
+        return _without(self.project, "goals", self.off("goal"))
 
     @cached_property
     def checked(self) -> Spec:
         """What the verdict on the screen is about."""
-        return _without(self.project, "rules", self.off("rule"))
+        return _without(self.without_goals_off, "rules", self.off("rule"))
 
     @cached_property
     def baseline(self) -> Baseline | None:

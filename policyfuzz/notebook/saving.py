@@ -89,7 +89,7 @@ class Saving:
         _require_ending(path, ".yaml", ".yml")
         require_new(path)
         require_no_input(path)
-        write_atomically(path, writing.to_yaml(self._session.revision.project.to_dict()))
+        write_atomically(path, writing.to_yaml(self._session.revision.without_goals_off.to_dict()))
         self.message.value = view("saved", str(path), self._left_out(goals=False))
 
     def _report(self, path: Path) -> None:
@@ -98,8 +98,8 @@ class Saving:
         def write(result: Result) -> None:
             require_new(path)
             result.save(path)
-            about = Notice("rules off", f"The report covers them too. Its verdict is {result.verdict}.")
-            self.message.value = view("saved", str(path), [about] if self._session.revision.off("rule") else [])
+            about = Notice("switched off", f"The report covers every rule and goal. Its verdict is {result.verdict}.")
+            self.message.value = view("saved", str(path), [about] if self._session.revision.topics_off else [])
 
         _require_ending(path, ".html", ".md", ".json", ".txt", ".sarif", ".xml")
         require_new(path)

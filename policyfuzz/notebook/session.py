@@ -27,9 +27,9 @@ Task = Literal["check", "routes", "whole", "repair", "start"]
 class Known:
     """About one revision. None is not worked out yet."""
 
-    result: Result | None = None  # of the rules that are on
+    result: Result | None = None  # of the rules and goals that are on
     has_routes: bool = False
-    whole: Result | None = None  # of every rule, with its routes
+    whole: Result | None = None  # of every rule and goal, with its routes
     repair: Repair | None = None
     failure: Exception | None = None
 
@@ -95,7 +95,7 @@ class Session:
         self._advance()
 
     def want_whole(self, use: Callable[[Result], None] = lambda _: None) -> None:
-        """`use` gets the check of every rule, with its routes, for whichever revision is the latest by then."""
+        """`use` gets the check of every rule and goal, with its routes, for the revision that is the latest by then."""
         with self.jobs.lock:
             self._on_whole.append(use)
             self.resume()
@@ -156,7 +156,7 @@ class Session:
             found = check(revision.checked, revision.settings, clock, self._memo)
         else:
             spec = revision.against_baseline(revision.project if task == "whole" else revision.checked)
-            is_same = result is not None and not spec.baseline and spec.rules is result.spec.rules
+            is_same = not spec.baseline and (task == "routes" or not revision.topics_off)
             found = result if result is not None and is_same else check(spec, revision.settings, clock, self._memo)
             if found._routes is None:  # `Result.routes` could not be cancelled
                 found = replace(found, _routes=find_routes(spec, found.rules, revision.settings, clock))
@@ -207,20 +207,24 @@ class Session:
 
 
 def _for_the_whole(found: Repair, revision: Revision) -> Repair:
-    """A repair that did not see every rule says so, and its fixes keep the rules that it did not see."""
-    if not (off := revision.off("rule")):
+    """A repair that did not see every rule and goal says so, and its fixes keep those that it did not see."""
+    if not revision.topics_off:
         return found
 
     def whole(fix: Fix) -> Fix:
         return replace(fix, spec=enforce(revision.project, enforcement_data(fix.spec)))
 
-    skipped = f"the {plural(len(off), 'rule')} {join_words(off)}, switched off, may still be broken"
+    skipped = [
+        f"the {plural(len(off), kind)} {join_words(off)}, switched off, {doubt}"
+        for kind, doubt in (("rule", "may still be broken"), ("goal", "may be impossible"))
+        if (off := revision.off(kind))
+    ]
     if found.status == RepairStatus.FOUND:
-        done = "these edits repair the rules that are on" if found.edits else "the rules that are on need no edit"
+        done = "these edits repair what is switched on" if found.edits else "what is switched on needs no edit"
         found = replace(found, status=RepairStatus.INCONCLUSIVE, message=done)
     return replace(
         found,
-        message=f"{found.message}; {skipped}",
+        message="; ".join([found.message, *skipped]),
         result=None,
         best=found.best and whole(found.best),
         alternatives=tuple(map(whole, found.alternatives)),

@@ -57,19 +57,23 @@ def view(name: str, *arguments: Any) -> str:
 
 
 def banner(result: Result, revision: Revision) -> tuple[str, str, list[wording.Notice], str]:
-    """The word, headline, notices and tone. With a rule switched off, it is never green and never says VERIFIED."""
+    """The word, headline, notices and tone. With anything switched off, it is never green and never says VERIFIED."""
     word, headline, tone = wording.verdict_words(result), wording.headline(result), wording.verdict_tone(result)
-    notices = wording.notices(result)
-    if goals := revision.off("goal"):
-        notices.insert(0, wording.Notice("goals off", f"{join_words(goals, 12)}: this work may be impossible"))
-    if rules := revision.off("rule"):
-        notices.insert(0, wording.Notice("rules off", f"{join_words(rules, 12)}: not checked, and may be broken"))
-        share = f"{len(rules):,} of {count(len(revision.spec.rules), 'rule')} switched off"
+    notices, shares = [], []
+    for kind, among, doubt in (
+        ("rule", revision.spec.rules, "not checked, and may be broken"),
+        ("goal", revision.spec.goals, "not checked, and this work may be impossible"),
+    ):
+        if off := revision.off(kind):
+            notices.append(wording.Notice(f"{kind}s off", f"{join_words(off, 12)}: {doubt}"))
+            shares.append(f"{len(off):,} of {count(len(among), kind)}")
+    if shares:
+        less = f"with {join_words(shares)} switched off"
         if result.verdict == "VERIFIED":
-            word, headline, tone = "PARTLY CHECKED", f"with {share}, the rest hold; the project is not proven", "doubt"
+            word, headline, tone = "PARTLY CHECKED", f"{less}, the rest hold; the project is not proven", "doubt"
         else:
-            word, headline, tone = result.verdict, f"with {share}, {headline}", tone if tone == "bad" else "doubt"
-    return word, headline, notices, tone
+            word, headline, tone = result.verdict, f"{less}, {headline}", tone if tone == "bad" else "doubt"
+    return word, headline, notices + wording.notices(result), tone
 
 
 def tally(result: Result) -> str:

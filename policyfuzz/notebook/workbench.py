@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import ipywidgets as w
 
 from policyfuzz.base.errors import PolicyFuzzError, UsageError
+from policyfuzz.base.text import printable
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.routes import Route, RouteStatus
 from policyfuzz.checking.settings import Settings
@@ -105,16 +106,16 @@ class Workbench(Screen):
 
     @property
     def project(self) -> Project:
-        """The project with the edits made so far. A goal that is switched off is gone, but every rule is there."""
+        """The project with the edits made so far. It still has each rule and goal that is switched off."""
         return replace(self._opened, spec=self._session.revision.project)
 
     @property
     def result(self) -> Result:
-        """The check of `project`, with every rule and against the accepted routes. Waits for one that is running."""
+        """The check of `project`, with every rule and goal, against the accepted routes. Waits for a running one."""
         session = self._session
         session.wait_for("check", *(("routes",) if session.revision.baseline else ()))
         revision, known = session.revision, session.known
-        is_whole = not revision.off("rule") and (known.has_routes or not revision.baseline)
+        is_whole = not revision.topics_off and (known.has_routes or not revision.baseline)
         if known.result is not None and not is_whole and known.whole is None:
             session.want_whole()
             session.wait_for("check", "routes", "whole")
@@ -249,9 +250,11 @@ class Workbench(Screen):
 
     def __repr__(self) -> str:
         result, revision = self._session.known.result, self._session.revision
-        if result is not None and revision.off("rule"):
-            return "Workbench: {}: {}".format(*views.banner(result, revision))
-        return "Workbench: " + ("no verdict yet" if result is None else f"\n{result!r}")
+        if result is None:
+            return "Workbench: no verdict yet"
+        word, headline, notices, _ = views.banner(result, revision)  # the result's own text would wait for its routes
+        lines = [f"Workbench: {word}: {headline}", *(f"  {each.label}: {each.text}" for each in notices)]
+        return "\n".join(map(printable, lines))
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """Where there is no live kernel, as on GitHub, the verdict shows in place of the widgets."""

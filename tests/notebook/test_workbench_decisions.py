@@ -88,10 +88,14 @@ def test_a_goal_that_a_denial_blocks_is_switched_off_in_one_click_and_repair_goe
     assert not bench.repair() and "switch off the blocked goals" in words(bench)
 
     click(bench, "Switch off the blocked goal use-wipe")
-    assert bench.repair()
+    assert bench.repair().edits and "use-wipe, switched off, may be impossible" in words(bench)
+    assert "pf-verdict pf-good" not in markup(bench)
     bench.apply()
 
-    assert verdict(bench) == "VERIFIED" and "goals off · use-wipe" in banner(bench)
+    assert bench.result.verdict == bench.project.check().verdict == "GOAL_BLOCKED"
+    assert "PARTLY CHECKED" in banner(bench) and "goals off · use-wipe" in banner(bench) and not is_green(bench)
+    save(bench, "Export report", "Report file", tmp_path / "report.json")
+    assert json.loads((tmp_path / "report.json").read_text())["verdict"] == "GOAL_BLOCKED"
     save(bench, "Save permissions", "Permissions file", tmp_path / "permissions-new.yaml")
     assert "use-wipe: still in your files" in words(bench)
     save(bench, "Save project", "Project file", tmp_path / "new.yaml")

@@ -13,8 +13,8 @@ from policyfuzz.notebook.session import Session
 from policyfuzz.notebook.views import view
 
 _HINT = (
-    "A goal that is off leaves the project. A rule that is off is skipped on this screen only: "
-    "what you save or export still has it."
+    "What is off is skipped on this screen only, and a report still covers it. "
+    "Save project drops the goals that are off, and keeps every rule."
 )
 
 
