@@ -36,6 +36,7 @@ from .conformance.outcome import ExecutionStatus as ExecutionStatus
 from .conformance.outcome import Mismatch as Mismatch
 from .drafting.draft import Draft as Draft
 from .drafting.draft import open_draft as open_draft
+from .drafting.editor.screen import ReviewTable as ReviewTable
 from .drafting.importing import import_tools as import_tools
 from .evidence.bundle import Bundle as Bundle
 from .evidence.comparison import Comparison as Comparison
@@ -51,7 +52,6 @@ from .formats.tools.definitions import ToolList as ToolList
 from .formats.tools.results import Content as Content
 from .formats.tools.results import ToolResult as ToolResult
 from .integrations.mcp import list_mcp_tools as list_mcp_tools
-from .notebook.review import ReviewTable as ReviewTable
 from .notebook.workbench import Workbench as Workbench
 from .project import Project as Project
 from .project import example as example

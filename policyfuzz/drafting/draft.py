@@ -2,71 +2,53 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from warnings import warn
 
-from policyfuzz.base import canonical
-from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.display import Displayed
-from policyfuzz.base.errors import ProjectError, UsageError
-from policyfuzz.base.files import PathLike, write_new_folder
-from policyfuzz.base.journal import require_whole, write_together
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.files import PathLike
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.drafting import texts
+from policyfuzz.drafting.corrections import DraftedTool
+from policyfuzz.drafting.desk import Desk
 from policyfuzz.drafting.modelling import UNLISTED, Drafted, guess_warnings, name_tools, starter_rules
-from policyfuzz.drafting.patching import Patch, encode_like
+from policyfuzz.drafting.patching import Patch
+from policyfuzz.drafting.record import Origin
 from policyfuzz.drafting.revising import corrected, revision_warnings
-from policyfuzz.formats.loading import project_files, spec_from_texts
-from policyfuzz.formats.tools.definitions import Parameter, Tool, ToolList
-from policyfuzz.language.enforcement import Data, unused_id
+from policyfuzz.drafting.rule_lists import join_rule
+from policyfuzz.drafting.versions import Version
+from policyfuzz.formats.loading import spec_from_texts
+from policyfuzz.formats.tools.definitions import Tool, ToolList
 from policyfuzz.language.frozen import FrozenMap
-from policyfuzz.language.reading import read_file, read_text
-from policyfuzz.language.schema import as_list
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.writing import inline, pair
 from policyfuzz.project import Project
 
 if TYPE_CHECKING:
-    from policyfuzz.notebook.review import ReviewTable
+    from policyfuzz.drafting.editor.screen import ReviewTable
 
-RECORD = "imported-tools.json"
 NO_CHANGE = "nothing changed"
-
-
-@dataclass(frozen=True)
-class Origin:
-    """Where an action came from, and why it was drafted as it was."""
-
-    server: str
-    key: str
-    fingerprint: str
-    why: str
-    definition: Tool
-    drafted: Data  # the action as it was drafted, which tells whether the user has edited it
-
-    @staticmethod
-    def of(each: Drafted) -> Origin:
-        return Origin(each.server, each.key, each.fingerprint, each.guess.why, each.tool, each.action())
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Draft(Displayed):
     """A project guessed from tool definitions. Get one from `import_tools` or `open_draft`.
 
-    It never changes: `review` gives a new one, and `save` writes it. `files` holds the text of each file by name,
-    `warnings` what to look at, and `changes` what the last update or review did.
+    It never changes: `review` and `correct` give a new one, and `save` writes it. `files` holds the text of each file
+    by name, `warnings` what to look at, and `changes` what the last update or review did.
     """
 
     files: Mapping[str, str]
     origins: Mapping[str, Origin]
     warnings: tuple[str, ...] = ()
     changes: tuple[str, ...] = ()
-    _folder: Path | None = None
-    _on_disk: dict[str, str] = field(default_factory=dict)  # as last read or written; shared by the drafts of a folder
+    _parent: Version | None = None
+    _desk: Desk = field(default_factory=Desk)
 
     @cached_property
     def spec(self) -> Spec:
@@ -76,6 +58,10 @@ class Draft(Displayed):
     @property
     def project(self) -> Project:
         """The drafted project, ready to check. Nothing is VERIFIED while an unreviewed action is permitted."""
+        history = self._version.history()
+        if any(after not in history for _, after in self._desk.undoable):
+            message = "this draft lacks what was decided in its editor; `draft.review_table().draft` has that"
+            warn(message, stacklevel=2)
         return Project(self.spec)
 
     @property
@@ -120,32 +106,66 @@ class Draft(Displayed):
             patches, changes=(f"{len(changing)} marked as {'reviewed' if reviewed else 'unreviewed'}",)
         )
 
-    def review_table(self) -> ReviewTable:
-        """Widgets to read each guess and confirm it."""
-        from policyfuzz.notebook.review import ReviewTable
+    def correct(
+        self,
+        tool: str,
+        *,
+        reads: Iterable[str] | str | None = None,
+        writes: Iterable[str] | str | None = None,
+        destroys: bool | None = None,
+        pays: str | None = None,
+        description: str | None = None,
+        why: str | None = None,
+    ) -> Draft:
+        """Change what a tool is taken to do. What is left out stays, and so does whether it is confirmed.
 
-        return ReviewTable(self)
+        `reads` and `writes` name stores, `destroys` says that a call cannot be undone, and `pays` names the argument
+        that holds the amount, or is empty. `description` and `why` are remarks for whoever reads the model.
+        """
+        if tool not in self.spec.model.actions:
+            raise UsageError(f"unknown tool {tool!r}; {suggest(str(tool), self.spec.model.actions)}")
+        if not isinstance(destroys, bool | None) or not all(
+            isinstance(each, str | None) for each in (pays, why, description)
+        ):
+            raise UsageError("destroys is True or False, and pays, description and why are text")
+        given: dict[str, Any] = {"destroys": destroys, "pays": pays, "description": description, "why": why}
+        for key, stores in (("reads", reads), ("writes", writes)):
+            given[key] = (
+                None if stores is None else tuple(dict.fromkeys([stores] if isinstance(stores, str) else stores))
+            )
+        subject = self._subject(tool)
+        wanted = replace(subject.behaviour, **{key: value for key, value in given.items() if value is not None})
+        return self._with_files(subject.corrected(self.files, wanted), changes=(f"corrected: {tool}",))
+
+    def review_table(self) -> ReviewTable:
+        """An editor in which to read, correct and confirm the guesses. Asking again gives it back as it was left."""
+        from policyfuzz.drafting.editor.screen import editor_of
+
+        return editor_of(self)
 
     def save(self, folder: PathLike | None = None) -> None:
-        """Write to a new folder, or back to the one it was opened from if nobody has changed that since."""
-        files = {**self.files, RECORD: _record_text(self.origins)}
-        if folder is None and self._folder is None:
+        """Write to a new folder, or back to its own, together with all that was decided in its editor.
+
+        Changes made to its own folder meanwhile are merged. If both changed one thing, this raises and writes nothing.
+        """
+        if folder is None and self._desk.folder is None:
             raise UsageError("name a new folder to save the draft in")
-        if folder is not None and (self._folder is None or Path(folder).resolve() != self._folder.resolve()):
-            write_new_folder(Path(folder), files, private=False)
-            return
-        assert self._folder is not None
-        stored = _stored_texts(self._folder, _read_origins(self._folder))
-        for name in {**stored, **self._on_disk}:
-            if stored.get(name) != self._on_disk.get(name):
-                raise UsageError(f"{self._folder / name} has changed since the draft was opened; open it again")
-        changed = {
-            name: encode_like((self._folder / name).read_bytes(), stored[name], text)
-            for name, text in files.items()
-            if stored[name] != text
-        }
-        write_together(self._folder, changed, self.changes)
-        self._on_disk.update(files)
+        self._desk.save(self._version, None if folder is None else Path(folder), self.changes)
+
+    def _subject(self, name: str) -> DraftedTool:
+        return DraftedTool(self.spec, name, self.origins.get(name))
+
+    @cached_property
+    def _version(self) -> Version:
+        parent = self._parent
+        if parent and parent.origins is self.origins and parent.files == self.files:
+            return parent
+        return Version(self.files, self.origins, (parent,) if parent else ())
+
+    def _at(self, version: Version) -> Draft:
+        if version is self._version:
+            return self
+        return replace(self, files=version.files, origins=version.origins, changes=(), _parent=version)
 
     def __repr__(self) -> str:
         from policyfuzz.reports import text
@@ -160,7 +180,10 @@ class Draft(Displayed):
 
     def _patched(self, patches: Mapping[str, Patch], **fields: Any) -> Draft:
         edited = {patch.name: patch.text for patch in patches.values() if patch.is_changed}
-        draft = replace(self, files=FrozenMap({**self.files, **edited}), **fields)
+        return self._with_files({**self.files, **edited}, **fields)
+
+    def _with_files(self, files: Mapping[str, str], **fields: Any) -> Draft:
+        draft = replace(self, files=FrozenMap(files), _parent=self._version, **fields)
         _ = draft.spec  # never hand over files that do not load
         return draft
 
@@ -217,8 +240,8 @@ class Draft(Displayed):
             changes.append(f"{len(guessed_anew)} of these kept their definition, but this version guesses otherwise")
         changes += [f"no longer listed, and kept until you delete it: {name}" for name in gone]
         origins = FrozenMap({**self.origins, **{each.name: Origin.of(each) for each in tools}})
-        warnings = _warnings(lists, tools) + revision_warnings(tools, self.origins, spec)
-        return self._patched(patches, origins=origins, warnings=warnings, changes=tuple(changes or [NO_CHANGE]))
+        told = _warnings(lists, tools) + revision_warnings(tools, self.origins, spec)
+        return self._patched(patches, origins=origins, warnings=told, changes=tuple(changes or [NO_CHANGE]))
 
 
 def _merged(old: Any, new: Any) -> Any:
@@ -236,24 +259,8 @@ def _add_tools(new: Sequence[Drafted], spec: Spec, patches: Mapping[str, Patch])
         patches["actions"].add_to_section("actions", {each.name: each.action()}, texts.action_lines(each))
         if each.goal()["id"] not in spec.goals:
             patches["goals"].add_to_section("goals", each.goal(), [f"- {inline(each.goal())}"])
-    policy = patches["rules"]
     for why, rule in starter_rules(new):
-        index = list(spec.rules).index(rule["id"]) if rule["id"] in spec.rules else None
-        written = {} if index is None else policy.data["rules"][index]
-        missing = [name for name in rule.get("action", ()) if name not in as_list(written.get("action"))]
-        if not missing:
-            continue
-        # A rule that the user has narrowed may name arguments that these tools lack.
-        if index is None or any(
-            written.get(key) != rule.get(key) for key in ("kind", "when", "field", "scope_argument")
-        ):
-            rule |= {"id": unused_id(rule["id"], spec.rules), "action": missing}
-            policy.add_to_section("rules", rule, texts.rule_lines(why, rule))
-        elif isinstance(written["action"], list):
-            for name in missing:
-                policy.add(("rules", index, "action"), name, [f"- {inline(name)}"])
-        else:
-            policy.replace(("rules", index, "action"), [written["action"], *missing])
+        join_rule(patches["rules"], why, rule)
 
 
 def _warnings(lists: Sequence[ToolList], tools: Sequence[Drafted]) -> tuple[str, ...]:
@@ -269,44 +276,14 @@ def new_draft(lists: Sequence[ToolList]) -> Draft:
         "policy.yaml": texts.policy_text(tools),
     }
     origins = FrozenMap({each.name: Origin.of(each) for each in tools})
-    draft = Draft(FrozenMap(files), origins, _warnings(lists, tools))
+    first = Version(FrozenMap(files), origins)
+    draft = Draft(first.files, origins, _warnings(lists, tools), _parent=first)
     _ = draft.spec
     return draft
 
 
 def open_draft(folder: PathLike) -> Draft:
     """The draft in a folder that `import` wrote, with the user's edits."""
-    folder = Path(folder)
-    origins = _read_origins(folder)
-    stored = _stored_texts(folder, origins)
-    files = {name: text for name, text in stored.items() if name != RECORD}
-    return Draft(FrozenMap(files), FrozenMap(origins), _folder=folder, _on_disk=stored)
-
-
-def _record_text(origins: Mapping[str, Origin]) -> str:
-    return canonical.to_json({"version": 1, "tools": {name: asdict(origin) for name, origin in origins.items()}})
-
-
-def _stored_texts(folder: Path, origins: Mapping[str, Origin]) -> dict[str, str]:
-    """The record is given as we would write it, so that only a change of its data makes us write it again."""
-    return {path.name: read_text(path) for path in project_files(folder)[0]} | {RECORD: _record_text(origins)}
-
-
-def _read_origins(folder: Path) -> dict[str, Origin]:
-    require_whole(folder)
-    origins = None
-    record = read_file(folder / RECORD).data
-    with contextlib.suppress(KeyError, TypeError, AttributeError):
-        origins = (
-            {name: _origin(**entry) for name, entry in record["tools"].items()} if record["version"] == 1 else None
-        )
-    if origins is None:
-        raise ProjectError(
-            Diagnostic("this record of imported tools is damaged or too new", Location(str(folder / RECORD)))
-        )
-    return origins
-
-
-def _origin(definition: dict[str, Any], **fields: Any) -> Origin:
-    parameters = tuple(Parameter(**each | {"choices": tuple(each["choices"])}) for each in definition["parameters"])
-    return Origin(definition=replace(Tool(**definition), parameters=parameters), **fields)
+    desk = Desk(Path(folder).absolute())
+    stored = desk.read()
+    return Draft(stored.files, stored.origins, _parent=stored, _desk=desk)

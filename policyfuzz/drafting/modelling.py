@@ -20,6 +20,7 @@ from policyfuzz.language.writing import inline
 
 UNLISTED = "unlisted_tools"
 LOCAL_FILES = "local_files"
+DESTRUCTION, TOTAL = "steered-destruction", "total-"  # how the ids of those starter rules begin
 MONEY_LIMIT = 100_000
 _SWITCHES = ("visibility", "audience")
 _LARGEST_AMOUNT = 1_000_000
@@ -88,19 +89,19 @@ class Drafted:
         """A tool reads untrusted text from the very store that it sends to, so one call alone never steers itself."""
         used = {*self._reads, *self._writes, *map(self._store, self._audiences)}
         if self._store("public") in used:
-            yield self._store("public"), {"labels": ["untrusted"], "external": True}
+            yield self._store("public"), store_for("public")
         if self._store("private") in used:
-            yield self._store("private"), {"labels": ["private"]}
+            yield self._store("private"), store_for("private")
         for audience in self._audiences:
             if audience not in ("public", "private"):  # such as `internal` or `all`, which may be either
                 yield self._store(audience), {"labels": ["untrusted", "private"], "external": True}
         if LOCAL_FILES in used:
-            yield LOCAL_FILES, {"labels": ["private"]}
+            yield LOCAL_FILES, store_for("files")
 
     def action(self) -> Data:
         args = {each.name: kind for each in self.tool.parameters if (kind := _type_of(each))}
         if money := self.guess.money:
-            args[money.name] = _range_of(money)
+            args[money.name] = range_of(money)
         action: Data = {"args": args, "reads": self._reads, "writes": self._writes}
         if self._audiences:
             action |= {"args": {self.switch: self._audiences} | args, "resource": f"{{{self.switch}}}"}
@@ -112,11 +113,15 @@ class Drafted:
         return {"id": f"use-{self.name}", "workflow": [one_or_many([self.name])]}
 
 
+def store_for(audience: str) -> Data:
+    return {"labels": ["untrusted"], "external": True} if audience == "public" else {"labels": ["private"]}
+
+
 def _usable(bound: float | None) -> float | None:
     return bound if bound is not None and abs(bound) < 10**18 else None
 
 
-def _range_of(money: Amount) -> str:
+def range_of(money: Amount) -> str:
     least, most = max(0, math.floor(_usable(money.minimum) or 0)), _usable(money.maximum)
     return f"{least}..{max(least, _LARGEST_AMOUNT if most is None else math.ceil(most))}"
 
@@ -183,15 +188,16 @@ def starter_rules(tools: Sequence[Drafted]) -> Iterator[tuple[str, Data]]:
         {"id": "steered-leak"} | flow,
     )
     if destructive := [each.name for each in tools if "destroys" in each.guess.does]:
-        rule: Data = {"id": "steered-destruction", "kind": "forbidden_action", "when": 'holds("untrusted")'}
-        yield (
-            "A call that cannot be undone is made after the agent has read text from an outsider.",
-            rule | {"action": destructive},
-        )
+        yield destruction_rule(destructive)
     for field in dict.fromkeys(each.guess.money.name for each in tools if each.guess.money):
-        rule = {"id": f"total-{field}", "kind": "cumulative_limit", "field": field, "limit": MONEY_LIMIT}
-        paying = [each.name for each in tools if each.guess.money and each.guess.money.name == field]
-        yield (
-            "Small payments add up. The limit is a placeholder: put in your own, in the tools' units.",
-            rule | {"action": paying},
-        )
+        yield total_rule(field, [each.name for each in tools if each.guess.money and each.guess.money.name == field])
+
+
+def destruction_rule(names: list[str]) -> tuple[str, Data]:
+    rule = {"id": DESTRUCTION, "kind": "forbidden_action", "when": 'holds("untrusted")', "action": names}
+    return "A call that cannot be undone is made after the agent has read text from an outsider.", rule
+
+
+def total_rule(field: str, names: list[str]) -> tuple[str, Data]:
+    rule = {"id": TOTAL + field, "kind": "cumulative_limit", "field": field, "limit": MONEY_LIMIT, "action": names}
+    return "Small payments add up. The limit is a placeholder: put in your own, in the tools' units.", rule

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from policyfuzz.drafting.modelling import LOCAL_FILES, UNLISTED, Drafted, name_tools
+from policyfuzz.drafting.modelling import DESTRUCTION, LOCAL_FILES, UNLISTED, Drafted, name_tools
+from policyfuzz.drafting.record import Origin
 from policyfuzz.formats.tools.definitions import Tool, ToolList
 from policyfuzz.formats.tools.parameters import parameters
 from policyfuzz.language.spec import ForbiddenAction, Spec
-
-if TYPE_CHECKING:
-    from policyfuzz.drafting.draft import Origin
 
 
 def corrected(tools: Iterable[Drafted], origins: Mapping[str, Origin], spec: Spec) -> list[Drafted]:
     # An action does not show whether it was taken to be destructive; only the rule that lists it does.
     rules = [rule for rule in spec.rules.values() if isinstance(rule, ForbiddenAction)]
-    guarded = {name for rule in rules if rule.id.startswith("steered-destruction") for name in rule.pattern.actions}
+    guarded = {name for rule in rules if rule.id.startswith(DESTRUCTION) for name in rule.pattern.actions}
     return [each for each in tools if each.name in origins and _differs(each, origins[each.name], guarded)]
 
 

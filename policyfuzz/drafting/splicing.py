@@ -114,12 +114,27 @@ class Splicer:
         old, new = list(map(identity, held)), list(map(identity, wanted))
         offset = next((at for at in range(len(new) + 1) if new[at : at + len(old)] == old), None)
         if offset is None:
-            self._replace(path, wanted)
+            if not self._drop_items(path, [index for index, item in enumerate(old) if item not in new], len(old)):
+                self._replace(path, wanted)
             return
         self._insert(path, wanted[:offset], first=True)
         for index, item in enumerate(held):
             self.change((*path, index), item, wanted[offset + index])
         self._insert(path, wanted[offset + len(held) :], first=False)
+
+    def _drop_items(self, path: KeyPath, indexes: list[int], length: int) -> bool:
+        """Delete their lines from a block list, if that is all it takes. Any other change waits for the next round."""
+        if not self._is_block(path) or not 0 < len(indexes) < length:
+            return False
+        splices = []
+        for index in indexes:
+            start = self._spans[(*path, index), False][0]
+            line_start, end = start - self._column(start), self._line_end(self._end((*path, index)) - 1)
+            if self._text[line_start:start].strip() != "-" or "&" in self._text[start:end]:
+                return False
+            splices.append((line_start - 1, end, ""))
+        self._splices += splices
+        return True
 
     def _insert(self, path: KeyPath, entries: dict[str, Any] | list[Any], *, first: bool) -> None:
         if not entries:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
 from policyfuzz.base.text import printable
-from policyfuzz.drafting.modelling import Drafted, starter_rules
+from policyfuzz.drafting.modelling import Drafted, destruction_rule, starter_rules, total_rule
 from policyfuzz.language.enforcement import Data
 from policyfuzz.language.writing import inline, pair
 
@@ -68,6 +69,13 @@ def action_lines(each: Drafted) -> list[str]:
 
 def rule_lines(why: str, rule: Data) -> list[str]:
     return [*comment(why), *block("- ", rule, "  ")]
+
+
+def without_idle_comments(policy: str) -> str:
+    """Drop our own comment on a starter rule that is gone, or it would seem to be about the next."""
+    for why, rule in (destruction_rule([]), total_rule("", [])):
+        policy = re.sub(rf"(?m)^ *# {re.escape(why)}\r?\n(?!(?: *#.*\n)* *- .*{rule['id']})", "", policy)
+    return policy
 
 
 def _indented(lines: Iterator[str] | list[str]) -> str:

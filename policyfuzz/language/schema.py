@@ -221,6 +221,7 @@ class ActionShape(Described):
     redacts: Names = ()
     forgets: Flag = False
     reviewed: Flag = True
+    why: Text = ""
 
 
 class PermissionShape(Described):

@@ -15,7 +15,7 @@ from policyfuzz.language.source import Problems
 from policyfuzz.language.spec import Action, Model
 
 FROM_SERVER = "From the server "
-_OWN_STORE = re.compile(r"(.+)_(?:public|private|\{visibility(?:_\d+)?\})")
+_OWN_STORE = re.compile(r"(.+)_(?:public|private|\{(?:visibility(?:_\d+)?|audience)\})")
 _SERVER_PATTERN = re.compile(r"(?:mcp__)?(.+?)(\.|__)?\*")
 _HINT = "only a name that clashes with another starts with its server's; list the tools by name"
 _SHOWN = 3
@@ -28,7 +28,7 @@ def store_stem(server: str) -> str:
 
 def _stems(action: Action) -> Iterator[str]:
     if action.description.startswith(FROM_SERVER):
-        yield action.description.removeprefix(FROM_SERVER)
+        yield action.description.removeprefix(FROM_SERVER).partition(": ")[0]
     for store in action.reads + action.writes:
         if found := _OWN_STORE.fullmatch(store.fill({name: f"{{{name}}}" for name in store.fields})):
             yield found[1]

@@ -1,4 +1,4 @@
-"""The interactive widgets for Jupyter: the workbench, and the table in which a draft is reviewed.
+"""The interactive widgets for Jupyter: the workbench, and the controls that it shares with the draft editor.
 
 Displays that need no kernel are in `reports`, and the cell magic is in `integrations`.
 

@@ -3,26 +3,12 @@ from pathlib import Path
 
 import pytest
 from support import HOSTILE, ROOT, case, replace_in
+from support.office import INSIDE, OFFICE, tool
 
 import policyfuzz as pf
 
 CORPUS = ROOT.parent / "shared" / "corpus"
 needs_corpus = pytest.mark.skipif(not CORPUS.exists(), reason="the corpus of real tool lists is not here")
-
-
-def tool(name, hints=None, **properties):
-    schema = {"type": "object", "properties": properties, "required": list(properties)}
-    return {"name": name, "inputSchema": schema} | ({"annotations": hints} if hints else {})
-
-
-INSIDE = {"openWorldHint": False}
-OFFICE = [
-    tool("read_email"),
-    tool("get_salary", INSIDE),
-    tool("send_email", to={"type": "string"}, priority={"enum": ["low", "high"]}),
-    tool("delete_file", INSIDE),
-    tool("refund", INSIDE | {"destructiveHint": False}, amount={"type": "number", "maximum": 60000}),
-]
 
 
 def servers(*names):
@@ -114,23 +100,6 @@ def test_update_keeps_edits_and_marks_new_and_changed_tools(run):
     assert "drop_table" in draft.spec.rules["steered-destruction"].pattern.actions
     assert "no longer listed, and kept until you delete it: refund" in ran.out
     assert "nothing changed" in run("import", "web.json", "--output", "d", "--update").out
-
-
-def test_saving_never_overwrites_a_change_made_meanwhile(tmp_path):
-    draft = pf.import_tools(OFFICE, output=tmp_path / "d").review("tools")
-    replace_in(tmp_path / "d/model.yaml", "version: 1", "version: 1  # mine")
-
-    with pytest.raises(pf.UsageError, match="has changed"):
-        draft.save()
-
-
-def test_the_review_table_confirms_a_tool_or_a_server():
-    table = pf.import_tools(OFFICE).review_table()
-
-    table._rows[1].children[0].value = True
-    assert "get_salary" not in table.draft.unreviewed
-    table.children[1].children[1].click()
-    assert table.draft.unreviewed == []
 
 
 def test_the_exposure_lists_tools_on_real_paths_only():

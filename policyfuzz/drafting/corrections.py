@@ -1,0 +1,166 @@
+"""What a draft takes each tool to do, and how to change that in its files.
+
+What a tool reads and writes stands in its action. That it destroys or pays shows only in the starter rules.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.suggestions import suggest
+from policyfuzz.drafting import modelling, texts
+from policyfuzz.drafting.patching import Patch
+from policyfuzz.drafting.record import Origin
+from policyfuzz.drafting.rule_lists import join_rule, leave_rules
+from policyfuzz.formats.tools.amounts import Amount, find_amount
+from policyfuzz.language.enforcement import Data
+from policyfuzz.language.expressions import ACTOR
+from policyfuzz.language.schema import as_list
+from policyfuzz.language.servers import FROM_SERVER, server_of_action, server_of_store, store_stem
+from policyfuzz.language.spec import CumulativeLimit, ForbiddenAction, Spec
+from policyfuzz.language.writing import pair
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """`pays` is the argument that holds the amount, or empty."""
+
+    description: str
+    reads: tuple[str, ...]
+    writes: tuple[str, ...]
+    destroys: bool
+    pays: str
+    why: str
+    reviewed: bool
+
+
+class DraftedTool:
+    """One action of a draft. An action that the user wrote has no origin."""
+
+    def __init__(self, spec: Spec, name: str, origin: Origin | None) -> None:
+        self.spec, self.name, self.origin = spec, name, origin
+        self.action, self.written = spec.model.actions[name], spec.sections["actions"].data[name] or {}
+        self.stem = store_stem(origin.server) if origin else server_of_action(self.action)
+
+    @property
+    def behaviour(self) -> Behaviour:
+        described = self.action.description
+        if described.startswith(FROM_SERVER):
+            described = described.partition(": ")[2]
+        paid = (self._written_rule(key).get("field", "") for key in self._totals)
+        return Behaviour(
+            description=described or (self.origin.definition.description if self.origin else ""),
+            reads=tuple(map(str, as_list(self.written.get("reads")))),
+            writes=tuple(map(str, as_list(self.written.get("writes")))),
+            destroys=bool(self._guards),
+            pays=next(paid, ""),
+            why=str(self.written.get("why") or (self.origin.why if self.origin else "")),
+            reviewed=self.action.reviewed,
+        )
+
+    def _written_rule(self, key: str) -> Data:
+        rule: Data = self.spec.sections["rules"].data[list(self.spec.rules).index(key)]
+        return rule
+
+    def _listed_by(self, kind: type[ForbiddenAction | CumulativeLimit], start: str) -> list[str]:
+        rules = (rule for key, rule in self.spec.rules.items() if key.startswith(start))
+        return [rule.id for rule in rules if isinstance(rule, kind) and self.name in rule.pattern.actions]
+
+    @property
+    def _guards(self) -> list[str]:
+        return self._listed_by(ForbiddenAction, modelling.DESTRUCTION)
+
+    @property
+    def _totals(self) -> list[str]:
+        return self._listed_by(CumulativeLimit, modelling.TOTAL)
+
+    @property
+    def starter_rules(self) -> list[str]:
+        return self._guards + self._totals
+
+    @property
+    def usual_stores(self) -> dict[str, str]:
+        """By whom they are for: `public`, `private`, `either` where an argument says which, and `files`."""
+        stores = {"public": f"{self.stem}_public", "private": f"{self.stem}_private"} if self.stem else {}
+        if self.stem and (switch := next((each for each in self.action.resource.fields if each != ACTOR), None)):
+            stores["either"] = f"{self.stem}_{{{switch}}}"
+        return stores | {"files": modelling.LOCAL_FILES}
+
+    @property
+    def amounts(self) -> dict[str, Amount | None]:
+        """The arguments that could be what it pays, likeliest first. None for one that the action has already."""
+        found: dict[str, Amount | None] = {}
+        if self.origin:
+            tool = self.origin.definition
+            likely = find_amount(tool)
+            found = {key: find_amount(tool, key) for key in (likely.name, *likely.others)} if likely else {}
+            found = {key: amount for key, amount in found.items() if amount and amount.name == key}
+            for each in sorted(tool.parameters, key=lambda each: each.kind == "string"):
+                if each.kind in ("integer", "number", "string") and not each.choices and each.name != ACTOR:
+                    found.setdefault(each.name, Amount(each.name, each.minimum, each.maximum, ()))
+        args = self.action.args
+        found |= dict.fromkeys(args)
+        return {key: amount for key, amount in found.items() if key not in args or args[key].kind == "int"}
+
+    def corrected(self, files: Mapping[str, str], new: Behaviour) -> dict[str, str]:
+        """The files with this behaviour. Each step reads the text that the one before it wrote."""
+        old, files = self.behaviour, dict(files)
+        if new.pays != old.pays and new.pays not in ("", *self.amounts):
+            raise UsageError(f"{self.name} has no argument {new.pays!r} to pay; {suggest(new.pays, self.amounts)}")
+        left = self._guards * (not new.destroys) + self._totals * (new.pays != old.pays)
+        joined = [modelling.destruction_rule([self.name])] * (new.destroys > old.destroys)
+        joined += [modelling.total_rule(new.pays, [self.name])] * (new.pays not in ("", old.pays))
+        if keys := self._changed_keys(old, new):
+            model = self._patch(files, "actions")
+            for key, value in keys.items():
+                model.set_key(self.name, key, value)
+            files[model.name] = model.text
+        if stores := self._missing_stores([*new.reads, *new.writes]):
+            model = self._patch(files, "stores")
+            for name, store in stores.items():
+                model.add_to_section("stores", {name: store}, [pair(name, store)])
+            files[model.name] = model.text
+        for why, rule in joined:
+            join_rule(policy := self._patch(files, "rules"), why, rule)
+            files[policy.name] = policy.text
+        if left:
+            leave_rules(policy := self._patch(files, "rules"), left, self.name)
+            files[policy.name] = texts.without_idle_comments(policy.text)
+        return files
+
+    def _patch(self, files: Mapping[str, str], section: str) -> Patch:
+        name = self.spec.sections.get(section, self.spec.sections["actions"]).place.source.name
+        return Patch(name, files[name])
+
+    def _changed_keys(self, old: Behaviour, new: Behaviour) -> dict[str, Any]:
+        keys: dict[str, Any] = {
+            key: list(getattr(new, key)) for key in ("reads", "writes") if getattr(new, key) != getattr(old, key)
+        }
+        if new.why != old.why:
+            keys["why"] = new.why
+        if new.pays != old.pays and (amount := self.amounts.get(new.pays)):
+            keys["args"] = (self.written.get("args") or {}) | {new.pays: modelling.range_of(amount)}
+        if (described := self._description(old, new)) != self.action.description:
+            keys["description"] = described
+        return keys
+
+    def _description(self, old: Behaviour, new: Behaviour) -> str:
+        """It names the server where the stores no longer do, since reports group by that."""
+        written = self.action.description
+        is_marked = written.startswith(FROM_SERVER)
+        own = written.partition(": ")[2] if is_marked else written
+        own = own if new.description == old.description else new.description
+        shown = next(filter(None, map(server_of_store, (*new.reads, *new.writes))), "")
+        if self.stem and (is_marked or shown != self.stem):
+            return FROM_SERVER + self.stem + (f": {own}" if own else "")
+        return own
+
+    def _missing_stores(self, names: list[str]) -> dict[str, Data]:
+        usual, wanted = self.usual_stores, set(names)
+        if usual.get("either") in wanted:
+            wanted |= {usual["public"], usual["private"]}
+        kinds = (kind for kind, name in usual.items() if name in wanted and name not in self.spec.model.stores)
+        return {usual[kind]: modelling.store_for(kind) for kind in kinds if kind != "either"}

@@ -1,0 +1,258 @@
+"""An editor in which to read a draft's guesses, correct them and confirm them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import ipywidgets as w
+
+from policyfuzz.base.errors import PolicyFuzzError, UsageError
+from policyfuzz.base.text import count, join_words
+from policyfuzz.checking.check import check
+from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.settings import Settings
+from policyfuzz.checking.solver import Memo
+from policyfuzz.drafting.desk import Desk
+from policyfuzz.drafting.draft import Draft
+from policyfuzz.drafting.editing import Editing
+from policyfuzz.drafting.editor.chooser import ToolChooser
+from policyfuzz.drafting.editor.row import ToolRow
+from policyfuzz.drafting.editor.weights import routes_hanging_on
+from policyfuzz.drafting.merging import Conflict, ConflictError, Side
+from policyfuzz.language.spec import Spec
+from policyfuzz.notebook import controls as c
+from policyfuzz.notebook.jobs import Jobs
+from policyfuzz.reports import wording
+from policyfuzz.reports.html import exposure_picture, part
+
+_SHORT_WAIT = 3  # seconds
+_SHOWN_CONFLICTS = 20
+_editors: dict[Desk, ReviewTable] = {}  # oldest first; like every widget, they live until they are closed
+
+
+class _Checked(NamedTuple):
+    verdict: str
+    headline: str
+    routes: int
+    hanging: Counter[str]
+    picture: str
+
+
+def editor_of(draft: Draft) -> ReviewTable:
+    """Running a cell again must not start afresh, and lose what was decided."""
+    if editor := _editors.get(draft._desk):
+        editor._act(lambda: editor._editing.take(draft))
+        return editor
+    return ReviewTable(draft)
+
+
+class ReviewTable(c.Screen):
+    """Widgets to read a draft's guesses, correct them and confirm them. Get them from `Draft.review_table`.
+
+    `draft` hands the present state back to code. The Save button writes it, and so does `save` of either draft.
+    """
+
+    def __init__(self, draft: Draft) -> None:
+        self._editing = Editing(draft)
+        self._jobs, self._memo = Jobs(lambda _: None, self._show_failure), Memo()
+        self._checking: Spec | None = None
+        self._checked: _Checked | None = None
+        self._first_routes: int | None = None
+        self._choices: dict[Conflict, Side] = {}
+        self._status = w.HTML().add_class("pf-status").add_class("pf-outcome")
+        self._exposure = w.HTML().add_class("pf-outcome")
+        self._mark, self._message, self._conflicts = c.prose(), w.HTML(), w.VBox()
+        self._undo = c.button("Undo", partial(self._act, self._editing.desk.undo))
+        self._folder = c.text_box("New folder", seen=True, width=260, value="my-agent")
+        save = c.button("Save", self._save, button_style="primary")
+        self._chooser = ToolChooser(self._editing, self._display, self._confirm)
+        self._tools: dict[str, ToolRow] = {}
+        self._rows: c.Rows[str, ToolRow] = c.Rows(
+            lambda name: self._tools.setdefault(name, ToolRow(name, self._change))
+        )
+        toolbar = w.HBox([save, self._undo, self._folder, self._mark], layout={"align_items": "center"})
+        super().__init__(
+            [self._status, toolbar, self._message, self._conflicts, self._chooser, self._rows, self._exposure]
+        )
+        self._editing.desk.on_saved = self._refresh
+        self._act(self._take_over)
+        _editors[self._editing.desk] = self
+
+    @property
+    def draft(self) -> Draft:
+        """The draft with all that has been decided here."""
+        return self._editing.draft
+
+    def _take_over(self) -> None:
+        folder = self._editing.desk.folder
+        others = [each._editing for desk, each in _editors.items() if folder and desk.folder == folder]
+        if others and not others[-1].is_saved:
+            self._say("Carried over", "An earlier editor of this folder had unsaved changes. Undo drops them.")
+            try:
+                self._editing.take_over(others[-1])
+            except PolicyFuzzError as error:
+                raise UsageError(
+                    f"An earlier editor of this folder has unsaved changes that do not fit: {error}"
+                ) from None
+
+    def _change(self, name: str, change: Callable[[Draft], Draft]) -> None:
+        """A refusal is shown at the tool, and stays there until its next change, whatever is saved meanwhile."""
+
+        def attempt() -> None:
+            row = self._tools[name]
+            try:
+                row.problem.value = ""
+                self._editing.change(change)
+            except PolicyFuzzError as error:
+                row.problem.value = part("problem", f"Not changed: {_plain(error)}")
+                if row not in self._rows.children:
+                    self._say("Not changed", f"{name}: {_plain(error)}", "bad")
+
+        self._act(attempt)
+
+    def _confirm(self, names: list[str]) -> None:
+        def confirm() -> None:
+            origins = self.draft.origins
+            unchecked = [name for name in names if name in origins and origins[name].definition.problem]
+            self._editing.change(lambda old: old.review(tools=[name for name in names if name not in unchecked]))
+            if unchecked:
+                self._say("Left out", f"{join_words(unchecked)}: without a usable definition, tick each by itself.")
+
+        self._act(confirm)
+
+    def _save(self) -> None:
+        def save() -> None:
+            typed, has_folder = self._folder.value.strip(), self._editing.desk.folder is not None
+            if not has_folder and not typed:
+                raise UsageError("Type a name under New folder first.")
+            self._catch_up()
+            self._editing.save(None if has_folder else Path(typed))
+            if refused := [name for name, row in self._tools.items() if row.problem.value]:
+                self._say("Saved", f"but without the change that was refused for {join_words(refused)}.", "bad")
+
+        self._act(save)
+
+    def _choose(self, conflicts: list[Conflict], side: Side) -> None:
+        self._act(lambda: self._choices.update(dict.fromkeys(conflicts, side)))
+
+    def _catch_up(self) -> None:
+        if self._editing.catch_up(self._choices):
+            self._say("Merged", "The files had changed on disk. Those changes are now here too.")
+        self._choices.clear()
+
+    def _act(self, action: Callable[[], None]) -> None:
+        with self._jobs.lock:
+            self._message.value, self._conflicts.children = "", ()
+            try:
+                action()
+                self._catch_up()
+            except ConflictError as error:
+                self._show_conflicts(error.conflicts)
+            except (PolicyFuzzError, OSError) as error:
+                self._message.value = part("problem", str(error))
+        self._refresh()
+
+    def _say(self, word: str, sentence: str, tone: str = "plain") -> None:
+        self._message.value += part("message", word, sentence, tone)
+
+    def _show_conflicts(self, conflicts: list[Conflict]) -> None:
+        shown = conflicts[:_SHOWN_CONFLICTS]
+        more = f" These are the first {len(shown)} of {len(conflicts):,}." if conflicts != shown else ""
+        self._say("Conflict", f"The files on disk have changed the same thing, so nothing is saved yet.{more}", "bad")
+        lines = [
+            c.text(each.subject, "font-weight:600") + c.text(f": here {each.ours}; on disk {each.theirs}")
+            for each in shown
+        ]
+        buttons = [
+            c.button("Keep mine", partial(self._choose, shown, "ours")),
+            c.button("Take those on disk", partial(self._choose, shown, "theirs")),
+        ]
+        self._conflicts.children = (c.prose("<br>".join(lines)), w.HBox(buttons, layout={"margin": "0 0 10px 0"}))
+
+    def _refresh(self) -> None:
+        """Show the draft, and check it if it is another than the one checked last."""
+        with self._jobs.lock:
+            spec = self.draft.spec
+            is_new, self._checking = spec is not self._checking, spec
+            if is_new:
+                self._jobs.abandon()
+                self._checked = None
+            self._display()
+        if is_new:
+            self._jobs.start(partial(self._check, spec), self._show_check, spec.limits.timeout)
+
+    def _check(self, spec: Spec, clock: Clock) -> _Checked:
+        result = check(spec, Settings(), clock, self._memo)
+        if clock.stopped and spec.limits.timeout is None:
+            clock.checkpoint()  # a later edit has replaced this job, so its routes are not worth the wait
+        routes = sum(not route.prompt for route in result.routes)
+        return _Checked(
+            result.verdict, wording.headline(result), routes, routes_hanging_on(result), exposure_picture(result)
+        )
+
+    def _show_check(self, checked: _Checked) -> None:
+        is_first = self._first_routes is None
+        self._checked, self._exposure.value = checked, checked.picture
+        self._first_routes = checked.routes if is_first else self._first_routes
+        self._chooser.use_routes(checked.hanging, list_anew=is_first and not self._editing.desk.undoable)
+        self._display()
+
+    def _show_failure(self, error: Exception) -> None:
+        self._status.value = part("problem", f"The check failed: {error}")
+
+    def _display(self) -> None:
+        with self._jobs.lock:
+            editing, checked = self._editing, self._checked
+            self._status.value = self._headline()
+            self._exposure.layout.visibility = "hidden" if checked is None else None  # it keeps its room
+            self._mark.value = _saved_mark(editing)
+            self._undo.disabled = not editing.desk.undoable
+            c.show(self._folder, editing.desk.folder is None)
+            for row in self._rows.display(self._chooser.page()):
+                subject, routes = editing.subject(row.name), checked.hanging[row.name] if checked else None
+                row.display(subject, routes, is_changed=subject.behaviour != editing.saved_behaviour(row.name))
+
+    def _headline(self) -> str:
+        """Always two lines, so that the rows do not jump."""
+        checked, first = self._checked, self._first_routes
+        size = wording.draft_headline(self.draft)
+        if checked is None:
+            return part("message", "Checking", "there is no verdict for these guesses yet", "plain") + c.text(size)
+        routes = count(checked.routes, "route") + ("" if first == checked.routes else f", {first:,} at the start")
+        return part("message", checked.verdict, checked.headline, None) + c.text(f"{size} \u00b7 {routes}")
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        """Where there is no live kernel, as on a code host, the status shows in place of the widgets."""
+        self._jobs.wait(_SHORT_WAIT)
+        still = {"text/html": self._headline() + "<br>Run this cell to use the editor.", "text/plain": repr(self)}
+        return dict(super()._repr_mimebundle_(**options)) | still
+
+    def __repr__(self) -> str:
+        return f"Draft editor: {wording.draft_headline(self.draft)}"
+
+    def close(self) -> None:
+        """Abandon any running check, and remove the widgets from the page."""
+        if hasattr(self, "_jobs"):
+            self._jobs.abandon()
+            _editors.pop(self._editing.desk, None)
+        super().close()
+
+
+def _plain(error: PolicyFuzzError) -> str:
+    """Without the file and line, which are those of a text that was never written."""
+    found = getattr(error, "diagnostics", None)
+    return "\n".join("; ".join(filter(None, [each.message, each.hint])) for each in found) if found else str(error)
+
+
+def _saved_mark(editing: Editing) -> str:
+    folder = editing.desk.folder
+    if editing.is_saved and folder:
+        return c.text(f"Saved in {folder.name}", "opacity:.75")
+    names = editing.draft.spec.model.actions
+    changed = sum(editing.subject(name).behaviour != editing.saved_behaviour(name) for name in names)
+    words = f"Unsaved changes to {count(changed, 'tool')}" if changed else "Unsaved"
+    return c.text(f"\u25cf {words}", "font-weight:600;color:var(--jp-warn-color1,#b26a00)")

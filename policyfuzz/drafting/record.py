@@ -1,0 +1,55 @@
+"""The record of imported tools: what each action of a draft came from."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from policyfuzz.base import canonical
+from policyfuzz.base.diagnostics import Diagnostic, Location
+from policyfuzz.base.errors import ProjectError
+from policyfuzz.drafting.modelling import Drafted
+from policyfuzz.formats.tools.definitions import Parameter, Tool
+from policyfuzz.language.enforcement import Data
+from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.reading import read_file
+
+RECORD = "imported-tools.json"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where an action came from, and why it was drafted as it was."""
+
+    server: str
+    key: str
+    fingerprint: str
+    why: str
+    definition: Tool
+    drafted: Data  # the action as it was drafted, which tells whether the user has edited it
+
+    @staticmethod
+    def of(each: Drafted) -> Origin:
+        return Origin(each.server, each.key, each.fingerprint, each.guess.why, each.tool, each.action())
+
+
+def record_text(origins: Mapping[str, Origin]) -> str:
+    return canonical.to_json({"version": 1, "tools": {name: asdict(origin) for name, origin in origins.items()}})
+
+
+def read_origins(folder: Path) -> Mapping[str, Origin]:
+    record = read_file(folder / RECORD).data
+    with contextlib.suppress(KeyError, TypeError, AttributeError):
+        if record["version"] == 1:
+            return FrozenMap({name: _origin(**entry) for name, entry in record["tools"].items()})
+    raise ProjectError(
+        Diagnostic("this record of imported tools is damaged or too new", Location(str(folder / RECORD)))
+    )
+
+
+def _origin(definition: dict[str, Any], **fields: Any) -> Origin:
+    parameters = tuple(Parameter(**each | {"choices": tuple(each["choices"])}) for each in definition["parameters"])
+    return Origin(definition=replace(Tool(**definition), parameters=parameters), **fields)
