@@ -104,7 +104,7 @@ class _Page(Room):
         if result.routes and (result.baseline or routes.says_more_than_the_witnesses(result)):
             yield "### Exposure"
             yield f"{routes.tally(result.routes, result)}."
-            yield routes.ABOUT_UNDECIDED if routes.any_undecided(result.routes) else ""
+            yield routes.about_undecided(result.routes)
             rows = [
                 [
                     f"{group.size:,} {group.standing.words}",

@@ -13,6 +13,9 @@ from policyfuzz.checking.routes import Route, RouteStatus
 
 AT_START = "the initial state"
 ABOUT_UNDECIDED = "An undecided route may be open. To decide it, raise --effort and any limit that you set."
+_ABOUT_PROMPTED = (
+    "No undecided route gets past an attentive approver. Whether it gets past a careless one is not known."
+)
 
 
 class Standing(Enum):
@@ -55,8 +58,12 @@ def tally(routes: Sequence[Route], result: Result) -> str:
     return f"{total}: " + ", ".join(f"{number:,} {each.words}" for each, number in counts.items()) if counts else total
 
 
-def any_undecided(routes: Iterable[Route]) -> bool:
-    return any(route.status == RouteStatus.UNDECIDED for route in routes)
+def about_undecided(routes: Iterable[Route]) -> str:
+    """Empty if all are decided. A route behind a prompt is proven not to be open, so it must not cast doubt on a proof."""
+    undecided = [route for route in routes if route.status == RouteStatus.UNDECIDED]
+    if not undecided:
+        return ""
+    return _ABOUT_PROMPTED if all(route.prompt for route in undecided) else ABOUT_UNDECIDED
 
 
 def by_rule(routes: Iterable[Route], result: Result) -> dict[str, list[Route]]:

@@ -70,8 +70,8 @@ def _section(title: str, listed: Sequence[Route], result: Result) -> Iterator[st
     if hidden:
         rules = join_words(group.rule for group in hidden)
         yield f"  ... and {count(sum(group.size for group in hidden), 'more route')}, of {rules}"
-    if routes.any_undecided(listed):
-        yield f"  {routes.ABOUT_UNDECIDED}"
+    if remark := routes.about_undecided(listed):
+        yield f"  {remark}"
     text = "\n".join(rows)
     if hidden or not all(name in text for route in listed for name in (routes.doer(route), route.source or "")):
         yield _THE_REST

@@ -1,5 +1,6 @@
 """The whole exposure: in groups, as a matrix, and in the terminal."""
 
+import dataclasses
 import itertools
 import random
 from collections import Counter
@@ -75,6 +76,15 @@ def test_a_picture_without_routes_claims_no_more_than_the_verdict():
 def test_routes_that_a_limit_left_open_are_shown_as_undecided(form):
     text = FORMS[form](office().check(max_depth=1))
     assert "4 undecided" in text and routes.ABOUT_UNDECIDED in text
+
+
+def test_a_route_that_a_prompt_is_proven_to_close_is_not_said_to_be_open():
+    listed = office(asked=["post"]).check().routes
+    assert routes.about_undecided(listed) == ""
+    undecided = [dataclasses.replace(route, status="UNDECIDED") for route in listed]
+    assert "may be open" in routes.about_undecided(undecided)
+    remark = routes.about_undecided(route for route in undecided if route.prompt)
+    assert "careless" in remark and "may be open" not in remark
 
 
 def test_the_terminal_keeps_to_a_screenful_and_a_flag_lists_the_rest(run, tmp_path):
