@@ -13,9 +13,7 @@ from policyfuzz.checking.routes import Route, RouteStatus
 
 AT_START = "the initial state"
 ABOUT_UNDECIDED = "An undecided route may be open. To decide it, raise --effort and any limit that you set."
-_ABOUT_PROMPTED = (
-    "No undecided route gets past an attentive approver. Whether it gets past a careless one is not known."
-)
+_ABOUT_PROMPTED = "No undecided route gets past an attentive approver. It might get past a careless one."
 
 
 class Standing(Enum):
@@ -59,7 +57,7 @@ def tally(routes: Sequence[Route], result: Result) -> str:
 
 
 def about_undecided(routes: Iterable[Route]) -> str:
-    """Empty if all are decided. A route behind a prompt is proven not to be open, so it must not cast doubt on a proof."""
+    """Empty if all are decided. A route behind a prompt is proven not to be open, and casts no doubt on that."""
     undecided = [route for route in routes if route.status == RouteStatus.UNDECIDED]
     if not undecided:
         return ""

@@ -98,6 +98,24 @@ def test_nothing_is_cut_off_on_a_phone_or_on_paper(opened, name):
         assert not overflows(page, PRINTED_WIDTH)
 
 
+@pytest.mark.parametrize("length", [16, 40])
+def test_no_column_of_a_full_table_is_cut_off(opened, length):
+    role, tool, entry, argument, said = (word.ljust(length, "m") for word in ("role", "tool", "entry", "arg", "said"))
+    action = {"tool": tool, "by": role, "args": {argument: "bool"}, "requires": argument, "description": said}
+    common = {"tool": tool, "description": said}
+    full = project(
+        actors={role: {"roles": role}, "other": {"roles": "other"}},
+        actions={entry: action},
+        permissions=[{"id": entry, "role": role, "when": argument} | common],
+        budgets=[{"id": said, "limit": 1, "charge": 1, "per": argument, "reset_by": entry} | common],
+        rules=[{"id": role, "kind": "forbidden_action", "action": entry}],
+    )
+    page = opened(html.document(full.check()))
+    assert not overflows(page, 390)
+    page.emulate_media(media="print")
+    assert not overflows(page, PRINTED_WIDTH)
+
+
 def test_on_paper_failure_differs_from_success_without_colour(opened):
     page = opened(html.document(pf.example("finance").check()))
     page.emulate_media(media="print")
