@@ -4,6 +4,8 @@ python scripts/dev.py demo            check the built-in example
 python scripts/dev.py test [ARGS...]  run the tests; ARGS go to pytest
 python scripts/dev.py lint            ruff, mypy and the import contracts
 python scripts/dev.py bench [NAME...] run the benchmarks
+python scripts/dev.py notebooks [NAME...]
+                                      run the notebooks and store their outputs
 """
 
 import hashlib
@@ -39,7 +41,7 @@ def run(tool: str, *arguments: str, folder: Path = ROOT, expect: int = 0) -> Non
 
 def main() -> None:
     job, *arguments = sys.argv[1:] or [""]
-    if job not in ("demo", "test", "lint", "bench") or sys.version_info < (3, 11):
+    if job not in ("demo", "test", "lint", "bench", "notebooks") or sys.version_info < (3, 11):
         sys.exit(__doc__)
     set_up("" if job == "demo" else "[dev]")
     if job == "demo":
@@ -54,6 +56,8 @@ def main() -> None:
         run("ruff", "format", "--check")
         run("mypy", "--strict")
         run("lint-imports")
+    elif job == "notebooks":
+        run("python", "scripts/notebooks.py", *arguments)
     else:
         run("python", "-m", "bench", *arguments, folder=ROOT / "tests")
 

@@ -117,7 +117,7 @@ def browser_page(**options):
             browser.close()
 
 
-def run_all_cells(page):
+def wait_for_kernel(page):
     page.wait_for_function(
         """() => {
             const kernel = window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel;
@@ -127,6 +127,10 @@ def run_all_cells(page):
         }""",
         polling=500,
     )
+
+
+def run_all_cells(page):
+    wait_for_kernel(page)
     page.evaluate("() => { jupyterapp.commands.execute('notebook:run-all-cells'); }")
 
 
