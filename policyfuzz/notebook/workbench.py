@@ -84,17 +84,16 @@ class Workbench(Screen):
             "pf-clipped"
         )
         self._refusal, self._failure = w.HTML(), w.HTML()
-        repair, undo, reset, cancel, again = self._buttons.values()
-        saving.permissions.layout.margin = "0 12px 0 auto"
-        toolbar = w.HBox([repair, undo, reset, saving.permissions, saving.report], layout=_WRAPPING)
-        activity = w.HBox([outcomes.unblock, again, cancel, self._progress], layout={"min_height": "32px"})
+        toolbar = w.HBox([*self._buttons.values(), outcomes.unblock, self._progress], layout=_WRAPPING)
+        saving.permissions.layout.margin = "0 16px 0 0"
+        files = w.HBox([saving.permissions, saving.report], layout=_WRAPPING | {"margin": "2px 0 6px 0"})
         messages = [self._refusal, self._failure, saving.message]
         super().__init__(
             [
                 outcomes.verdict,
                 self._tabs,
                 toolbar,
-                activity,
+                files,
                 *messages,
                 outcomes.repairs,
                 outcomes.changes,

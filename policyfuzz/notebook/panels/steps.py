@@ -42,6 +42,7 @@ class _CallForm(w.HBox):  # type: ignore[misc]
         self.answer = dropdown("If asked", list(_ANSWERS), lambda _: None, seen=True)
         go = button("Try", partial(send, self._call), button_style="primary")
         super().__init__([self._actor, *self._fields.values(), self.answer, go], layout=_WRAPPING)
+        self.add_class("pf-form")
 
     @staticmethod
     def _field(name: str, kind: Type) -> w.DOMWidget:
@@ -85,7 +86,8 @@ class StepsPanel(w.VBox):  # type: ignore[misc]
         actions = [(printable(name), name) for name in spec.model.actions]
         self._action = dropdown("Try from here", actions, lambda _: self._go(lambda walk: walk), seen=True)
         top = w.HBox([self._pickers, *self._moves.values(), self._again], layout=_WRAPPING)
-        super().__init__([top, w.HBox([self._action, self._forms], layout=_WRAPPING), self._error, self._shown])
+        trying = w.HBox([self._action, self._forms], layout=_WRAPPING).add_class("pf-form")
+        super().__init__([top, trying, self._error, self._shown])
 
     def _make_picker(self, topics: tuple[Topic, ...]) -> w.Dropdown:
         names = {
