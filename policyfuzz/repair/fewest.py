@@ -93,7 +93,7 @@ class FewestEdits:
         """Small parts of the edits, each proven to block the topic by itself."""
 
         def blocks(some: Choice) -> bool:
-            return bool(self.trials.judge(self.base + some, [topic]).blocked)
+            return self.trials.blocks(self.base + some, topic)
 
         if len(edits) > 1 and self._before and (path := self._before.witnesses.get(topic)):
             in_the_way = set(edits_in(self.blockers.need(path)))

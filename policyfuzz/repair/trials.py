@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from policyfuzz.checking.route_search import RouteWork
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import RUN_WORK, Memo
 from policyfuzz.checking.survey import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Survey, Topic, survey, topics_of
-from policyfuzz.checking.witness import Witness
+from policyfuzz.checking.witness import Witness, confirm
 from policyfuzz.engines.protocol import SECOND, StoppedError
 from policyfuzz.language.enforcement import enforce, enforcement_data
 from policyfuzz.language.frozen import FrozenMap
@@ -31,8 +32,10 @@ from policyfuzz.repair.options import RepairOptions
 from policyfuzz.repair.outcome import Candidate, Fix
 from policyfuzz.repair.unaccepted import add_answer, unaccepted_routes
 from policyfuzz.simulator.jobs import run_job
+from policyfuzz.simulator.steps import Call
 
 _CHECKS_OF_WORK = 3  # a repair may do the work of this many hopeless checks
+_PATHS_PER_GOAL = 16
 _WORK_PER_ACTION = 300_000  # to apply edits and to replay the goals, which no engine counts
 
 
@@ -63,6 +66,7 @@ class Trials:
         self._spent, self._share_end = 0, math.inf  # these count compiling too
         self._conditions: dict[str, list[DenyWhen | AskWhen]] = {}
         self._fixes: dict[frozenset[AnyEdit], Fix] = {}
+        self._goal_paths: dict[str, deque[Sequence[Call]]] = defaultdict(lambda: deque(maxlen=_PATHS_PER_GOAL))
         self.before = check(spec, self.settings, clock, memo)
         self.unaccepted = unaccepted_routes(self.before)
         self._reader = Reader(self.spec, clock, self.unaccepted)
@@ -134,7 +138,20 @@ class Trials:
         harms = [topic for topic in found.witnesses if topic[0] == "rule" or topic == OUT_OF_RANGE]
         blocked = [t for t, answer in found.answers.items() if answer.proven and (t[0] == "goal" or t == ANY_CALL)]
         stops = {stop.reason for answer in found.answers.values() if not answer.found for stop in answer.stops}
+        for (kind, name), witness in found.witnesses.items():
+            if kind == "goal" and witness.calls not in self._goal_paths[name]:
+                self._goal_paths[name].append(witness.calls)
         return Trial(edits, found, harms, blocked, stops)
+
+    def blocks(self, edits: Choice, topic: Topic) -> bool:
+        """Whether that is proven. A path to a goal that was seen before often still works, which saves a search."""
+        kind, name = topic
+        with contextlib.suppress(ProjectError):
+            edited = apply_edits(self.spec, edits)
+            paths = self._goal_paths[name] if kind == "goal" else ()
+            if any(confirm(edited, "goal", name, calls, shortest=False) for calls in paths):
+                return False
+        return bool(self.judge(edits, [topic]).blocked)
 
     def candidate(self, edits: Choice) -> Trial:
         """Judge the edits on every topic, and record that."""
