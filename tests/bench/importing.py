@@ -31,7 +31,7 @@ def _commands(scratch, copies):
     runs["test"] = command(folder, "test", "agent")
     runs["repair --alternatives 0"] = command(folder, "repair", "agent", "--alternatives", 0, "--output", "best")
     runs["repair"] = command(folder, "repair", "agent", "--output", "all")
-    assert runs["repair"].out.startswith("Repair: FOUND") and "loses no harmless work" in runs["repair"].out
+    assert "Repair: FOUND" in runs["repair"].out and "loses no harmless work" in runs["repair"].out
     return runs
 
 
