@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from policyfuzz.base import canonical
 from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError
 from policyfuzz.base.text import count, join_words
@@ -19,10 +18,10 @@ from policyfuzz.checking.solver import RUN_WORK, Memo
 from policyfuzz.checking.survey import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Topic
 from policyfuzz.engines.protocol import StoppedError
 from policyfuzz.language.building import with_enforcement
-from policyfuzz.language.enforcement import enforcement_data
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.reading import parse_text
 from policyfuzz.language.spec import Spec
+from policyfuzz.repair.differences import entries_of, is_shown_to_differ
 from policyfuzz.repair.fewest import FewestEdits
 from policyfuzz.repair.keeping import KeepingWork
 from policyfuzz.repair.options import RepairOptions
@@ -136,16 +135,18 @@ class _Search:
         return replace(outcome, work_keeping=work_keeping, alternatives=tuple(alternatives), candidates=tried)
 
     def _alternatives(self, outcome: Repair, shown: list[Fix]) -> list[Fix]:
-        best, found = shown[0], []
-        known = [_entries(fix.spec) for fix in shown]  # two kinds of edit can write the very same entries
+        best, found = shown[0], list[Fix]()
+        known = [entries_of(fix.spec) for fix in shown]  # two kinds of edit can write the very same entries
         with self.trials.side_search():
             for trial in self.fewest.others(best.edits):
                 assert trial.found
-                if (entries := _entries(trial.found.spec)) in known or not self._is_as_trusted(trial, outcome):
+                if (entries := entries_of(trial.found.spec)) in known or not self._is_as_trusted(trial, outcome):
                     continue
                 known.append(entries)
                 fix = self.trials.fix(trial)
-                if self.options.keep == "edits" or not _refuses_a_job_that_runs(fix, best):
+                if self.options.keep == "work" and _refuses_a_job_that_runs(fix, best):
+                    continue
+                if all(is_shown_to_differ(fix, other, self.trials) for other in (*shown, *found)):
                     found.append(fix)
                 if len(found) == self.options.alternatives:
                     break
@@ -184,14 +185,6 @@ class _Search:
         else:
             message = f"the permissions already block {work}, and a repair never grants a call"
         return {"message": message, "conflict": FrozenMap({"rules": rules, "goals": goals})}
-
-
-def _entries(spec: Spec) -> set[str]:
-    """What is enforced, whatever the entries are called."""
-    data = enforcement_data(spec)
-    return {
-        canonical.to_json(entry | {"id": section}) for section in ("permissions", "budgets") for entry in data[section]
-    }
 
 
 def _refuses_a_job_that_runs(fix: Fix, best: Fix) -> bool:

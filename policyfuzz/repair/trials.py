@@ -167,15 +167,18 @@ class Trials:
         """The edits of a trial that passed, with their cost."""
         assert trial.found
         if (key := frozenset(trial.edits)) not in self._fixes:
-            spec, work = trial.found.spec, min(RUN_WORK / 4 * self.settings.effort, self._share_end - self._spent)
-            cost, spent = (
-                cost_of(self.spec, spec, work, self.clock, self.memo) if trial.edits else (Cost(is_decided=True), 0)
-            )
-            self._spent += spent
+            spec = trial.found.spec
+            cost = self.cost(self.spec, spec) if trial.edits else Cost(is_decided=True)
             jobs = FrozenMap({job.name: run_job(spec, job) for job in self.options.jobs})
             prompts = self._added_prompts(trial.found)
             self._fixes[key] = Fix(self._with_who(trial.edits), prompts, spec, self.original, cost, jobs)
         return self._fixes[key]
+
+    def cost(self, before: Spec, after: Spec) -> Cost:
+        work = min(RUN_WORK / 4 * self.settings.effort, self._share_end - self._spent)
+        cost, spent = cost_of(before, after, work, self.clock, self.memo)
+        self._spent += spent
+        return cost
 
     def _added_prompts(self, after: Survey) -> FrozenMap[str, int]:
         def prompts(witness: Witness | None) -> int:

@@ -2,6 +2,8 @@
 
 import json
 from collections import deque
+from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import pytest
@@ -39,6 +41,31 @@ def shortest_losses(before, after):
                     seen.add((old.after, new.after))
                     queue.append(((old.after, new.after), depth + 1))
     return found
+
+
+def behave_alike(one, other):
+    """By brute force, with a person who approves everything."""
+    one, other = (replace(spec, rules={}, goals={}) for spec in (one, other))
+    start, calls = (State(one.model), State(other.model)), naive.all_calls(one)
+    seen, queue = {start}, deque([start])
+    while queue:
+        states = queue.popleft()
+        for call in calls:
+            first, second = attempt(one, states[0], call, ()), attempt(other, states[1], call, ())
+            if first.happened != second.happened or (first.happened and first.asked != second.asked):
+                return False
+            if first.happened and (first.after, second.after) not in seen:
+                seen.add((first.after, second.after))
+                queue.append((first.after, second.after))
+    return True
+
+
+@pytest.mark.parametrize("seed", [0, 6, 13, 15, 17, 23])  # each has a fix that two kinds of edit can write
+def test_no_two_fixes_behave_alike(seed):
+    repair = harmful_project(f"cost {seed}").repair(keep="work" if seed % 2 else "edits", max_candidates=30)
+
+    assert repair.status == "FOUND"
+    assert not any(behave_alike(one.spec, other.spec) for one, other in combinations(repair.fixes, 2))
 
 
 @pytest.mark.parametrize("seed", seeds(60))
