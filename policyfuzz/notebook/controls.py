@@ -173,7 +173,7 @@ class Pager(w.HBox):  # type: ignore[misc]
         first = self.page * self.size
         chosen = found[first : first + self.size]
         self.back.disabled, self.on.disabled = first == 0, first + self.size >= len(found)
-        span = f"{first + 1} to {first + len(chosen)} of {len(found)}"
+        span = f"{first + 1:,} to {first + len(chosen):,} of {len(found):,}"
         self.count.value = span if found else f"No {self.what} match"
         show(self, len(items) > self.size or self.filter.value)
         return chosen

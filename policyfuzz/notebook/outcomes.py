@@ -7,6 +7,7 @@ from functools import partial
 
 import ipywidgets as w
 
+from policyfuzz.base.codes import Code
 from policyfuzz.base.text import count, join_words
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language.enforcement import enforcement_diff
@@ -35,10 +36,10 @@ class Outcomes:
         return old is None or any(before is not now for before, now in zip(old, sources, strict=True))
 
     def _blocked_goals(self) -> tuple[str, ...]:
+        """In a draft such a goal is only UNKNOWN, since a guess may be wrong. It stops a repair all the same."""
         result = self._session.known.result
-        return (
-            () if result is None else tuple(key for key, each in result.goals.items() if each.status == "UNREACHABLE")
-        )
+        goals = () if result is None else result.goals.values()
+        return tuple(each.id for each in goals if not each.witness and set(each.reasons) <= {Code.UNREVIEWED_ACTIONS})
 
     def _make_unblock(self, goals: tuple[str, ...]) -> w.Button:
         which = f"the blocked goal {goals[0]}" if len(goals) == 1 else f"the {count(len(goals), 'blocked goal')}"
@@ -59,7 +60,7 @@ class Outcomes:
             self.changes.value = self._changes()
         if self._is_stale("details", None if result is None else result.rules):
             self.details.value = (
-                "" if result is None else view("details", result, sorted(revision.topics_off), views.tally(result))
+                "" if result is None else view("details", result, sorted(revision.topics_off), views.tally)
             )
 
     def _draw_verdict(self) -> None:

@@ -220,11 +220,11 @@ def _for_the_whole(found: Repair, revision: Revision) -> Repair:
         if (off := revision.off(kind))
     ]
     if found.status == RepairStatus.FOUND:
-        done = "these edits repair what is switched on" if found.edits else "what is switched on needs no edit"
+        done = "the rest is repaired by these edits" if found.edits else "the rest needs no edit"
         found = replace(found, status=RepairStatus.INCONCLUSIVE, message=done)
     return replace(
         found,
-        message="; ".join([found.message, *skipped]),
+        message="; ".join([*skipped, found.message]),
         result=None,
         best=found.best and whole(found.best),
         alternatives=tuple(map(whole, found.alternatives)),

@@ -6,13 +6,14 @@ import functools
 import html
 import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import jinja2
 
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.base.text import count, join_words
-from policyfuzz.checking.result import Result
+from policyfuzz.checking.result import Check, Result
 from policyfuzz.notebook.revision import Revision
 from policyfuzz.reports import wording
 from policyfuzz.reports.html import environment
@@ -76,8 +77,8 @@ def banner(result: Result, revision: Revision) -> tuple[str, str, list[wording.N
     return word, headline, notices + wording.notices(result), tone
 
 
-def tally(result: Result) -> str:
-    counts = Counter((kind, check.status) for kind, check in wording.checks(result))
+def tally(checks: Iterable[tuple[str, Check]]) -> str:
+    counts = Counter((kind, check.status) for kind, check in checks)
     return ", ".join(f"{count(number, kind)} {status}" for (kind, status), number in counts.items())
 
 

@@ -103,6 +103,17 @@ def test_a_goal_that_a_denial_blocks_is_switched_off_in_one_click_and_repair_goe
     assert (saved.verdict, list(saved.goals)) == ("VERIFIED", ["use-read"])
 
 
+def test_a_denial_in_an_unreviewed_draft_is_no_dead_end_either():
+    tools = [{"name": name, "inputSchema": {"type": "object"}} for name in ("fetch_url", "read_file", "send_email")]
+    bench = pf.import_tools(tools).project.workbench()
+    control(bench, "read_file for agent").value = "deny"
+    assert not bench.repair().edits and "switch off the blocked goals" in words(bench)
+
+    click(bench, "Switch off the blocked goal use-read_file")
+
+    assert "already block" not in bench.repair().message and not is_green(bench)
+
+
 def test_routes_are_not_sought_until_their_tab_is_open(monkeypatch):
     sought, find = [], session.find_routes
     monkeypatch.setattr(session, "find_routes", lambda *given: sought.append(given) or find(*given))

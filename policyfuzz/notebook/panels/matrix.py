@@ -37,7 +37,7 @@ class MatrixPanel(w.VBox):  # type: ignore[misc]
     def _make_row(self, tool: str) -> w.HBox:
         name = label(self._name_width)
         name.value = clipped(tool, "font-family:monospace")
-        return w.HBox([name])
+        return w.HBox([name]).add_class("pf-ruled")
 
     def _make_cell(self, role: str, tool: str) -> tuple[w.Dropdown, w.HTML]:
         name = f"{tool} for {role}"
