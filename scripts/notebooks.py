@@ -21,7 +21,7 @@ from support import browser
 from support.notebooks import NOTEBOOKS, WIDGET, code_cells, executed, faults, in_kernel
 
 WINDOW = {"width": 1040, "height": 2400}
-TALLEST = 900  # pixels; a widget's controls come first, and the report below them is cut off
+TALLEST = 1400  # pixels; a widget's controls come first, and the end of a long report is cut off
 CAPTION = "A picture of the widget. Run the notebook to use it."
 ADD_CAPTION = """(widget, textContent) => widget.prepend(Object.assign(document.createElement("div"), {
     textContent, style: "background: #eee; color: #444; font-style: italic; padding: 4px 8px; flex: none"

@@ -108,6 +108,6 @@ def test_a_large_graph_scrolls_and_shows_its_start_first(page, measure):
             each => each.scrollWidth > each.clientWidth)]"""
     )
 
-    assert scale * 10 * 96 / 72 > 10.9  # the height of 10-point text, in pixels
+    assert scale * 10 * 96 / 72 > 9.9  # the height of 10-point text, in pixels
     assert scrolls and not page_scrolls
     assert next(text for text in seen["texts"] if text["text"] == "start")["right"] < 200

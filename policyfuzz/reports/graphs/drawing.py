@@ -27,7 +27,7 @@ DOUBT = {"fillcolor": "#fdf3d8", "color": AMBER, "penwidth": "2.5"}
 FOLDED = {"style": "filled,rounded,dashed", "fillcolor": "#dde2ea", "penwidth": "2"}
 _BOX_MARGIN = 10, 6  # points at each side, and above and below
 _MARGIN = ",".join(f"{points / 72:.3f}" for points in _BOX_MARGIN)
-_SMALLEST_TEXT = 11  # pixels
+_SMALLEST_TEXT = 10  # pixels
 _FONT = {"fontname": FONT, "fontsize": str(FONT_SIZE)}
 _EDGE = re.compile(r'class="edge">.*?</g>', re.DOTALL)
 

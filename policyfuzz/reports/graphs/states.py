@@ -22,7 +22,7 @@ from policyfuzz.simulator.steps import Call, Step
 
 _MOST_CALLS = 2000
 _MOST_EDGES = 14
-_PAGE = 900  # pixels
+_PAGE = 820  # pixels
 _HISTORY = {
     "spent": "budget",
     "total": "total",
