@@ -38,8 +38,9 @@ Names = str | Sequence[str]
 class BudgetKeywords(TypedDict, total=False):
     """The keys of a budget in a project file, for editors and type checkers. None leaves a key as it is."""
 
-    limit: int | None
+    limit: int | str | None
     tool: Names | None
+    server: Names | None
     actor: Names | None
     per: Names | None
     charge: str | int | None
@@ -164,36 +165,39 @@ class Project(Displayed):
         tool: Names,
         *,
         role: Names = "*",
+        server: Names | None = None,
         resource: str | None = None,
         when: str | None = None,
         id: str | None = None,
     ) -> Project:
         """Add an allow entry. With no `resource` or `when`, it also lifts entries that ask or deny for every call."""
-        return self._with_entry("allow", id=id, role=role, tool=tool, resource=resource, when=when)
+        return self._with_entry("allow", id=id, role=role, tool=tool, server=server, resource=resource, when=when)
 
     def ask(
         self,
         tool: Names,
         *,
         role: Names = "*",
+        server: Names | None = None,
         resource: str | None = None,
         when: str | None = None,
         id: str | None = None,
     ) -> Project:
         """Add an ask entry, which grants what it matches once a person approves."""
-        return self._with_entry("ask", id=id, role=role, tool=tool, resource=resource, when=when)
+        return self._with_entry("ask", id=id, role=role, tool=tool, server=server, resource=resource, when=when)
 
     def deny(
         self,
         tool: Names,
         *,
         role: Names = "*",
+        server: Names | None = None,
         resource: str | None = None,
         when: str | None = None,
         id: str | None = None,
     ) -> Project:
         """Add a deny entry, which beats every other."""
-        return self._with_entry("deny", id=id, role=role, tool=tool, resource=resource, when=when)
+        return self._with_entry("deny", id=id, role=role, tool=tool, server=server, resource=resource, when=when)
 
     def _with_entry(self, effect: str, **keys: Any) -> Project:
         return Project(editing.with_entry(self.spec, effect, keys))
@@ -202,10 +206,11 @@ class Project(Displayed):
         """A project with one more budget, or with the given keys changed in the budget that has this `id`.
 
         Args:
-            limit: The highest total allowed. A new budget needs it.
+            limit: The highest total allowed, as a number or an expression. A new budget needs it.
             tool: The tools that it charges; by default all.
+            server: The servers whose tools it charges; by default all.
             actor: The actors that it charges; by default all.
-            per: Argument names or "actor". Each combination of their values has its own total.
+            per: Argument names, "actor" or cells. Each combination of their values has its own total.
             charge: An expression for what one call adds, such as "amount"; by default the action's cost.
             reset_by: An action, or a pattern, whose calls set the totals back to zero.
             description: A remark for whoever reads the project.

@@ -70,6 +70,7 @@ def project_parts() -> tuple[Json, Json]:
     entries = [
         *(shapes.ActorShape, shapes.VariableShape, shapes.StoreShape, shapes.ActionShape, shapes.PermissionShape),
         *(
+            shapes.ArgumentShape,
             shapes.BudgetShape,
             *shapes.RULE_SHAPES.values(),
             shapes.GoalShape,
@@ -84,6 +85,9 @@ def project_parts() -> tuple[Json, Json]:
     definitions = generated["$defs"]
     for definition in definitions.values():
         del definition["title"]
+    argument = either(shapes.TYPE_SCHEMA, ref("ArgumentShape"))
+    definitions["ActionShape"]["properties"]["args"]["additionalProperties"] = argument
+    definitions["ArgumentShape"]["oneOf"] = [{"required": ["type"]}, {"required": ["set"]}]
     definitions["GoalShape"]["oneOf"] = [{"required": ["reach"]}, {"required": ["workflow"]}]
     definitions["ApprovalRequiredShape"]["properties"]["match"] = either(VALUE, array(VALUE))
     # Choosing by kind lets an editor name the one wrong key, where anyOf would list seven mismatches.
@@ -94,7 +98,7 @@ def project_parts() -> tuple[Json, Json]:
         ]
     }
     sections = {
-        "types": mapping(shapes.TYPE_SCHEMA),
+        "types": mapping(either(shapes.TYPE_SCHEMA, shapes.SET_SCHEMA)),
         "actors": mapping(ref("ActorShape")),
         "state": mapping(either(ref("VariableShape"), shapes.TYPE_SCHEMA)),
         "stores": mapping(either(ref("StoreShape"), NULL)),
@@ -108,6 +112,7 @@ def project_parts() -> tuple[Json, Json]:
     optional = {"$schema": TEXT, "id": label, "description": label}
     optional |= {name: section | {"type": [section["type"], "null"]} for name, section in sections.items()}
     optional |= {
+        "default": {"enum": ["deny", "ask", "allow", None]},
         "approver": {"enum": ["attentive", "careless", None]},
         "limits": either(ref("LimitsShape"), NULL),
         "repair": either(ref("RepairShape"), NULL),
@@ -117,13 +122,13 @@ def project_parts() -> tuple[Json, Json]:
 
 
 def witness_definitions() -> Json:
-    held = either(VALUE, array(TEXT))
-    total = record(id=TEXT, key=array(VALUE), before=INTEGER, after=INTEGER, limit=INTEGER)
+    held = either(VALUE, NULL, array(VALUE))  # a list is a set, or labels
+    total = record(id=TEXT, key=array(held), before=INTEGER, after=INTEGER, limit=INTEGER)
     step = record(
         {"approved": FLAG, "refusal": one_of(Refusal), "reason": TEXT},
         actor=TEXT,
         action=TEXT,
-        args=mapping(VALUE),
+        args=mapping(held),
         tool=TEXT,
         resource=TEXT,
         cost=COUNT,

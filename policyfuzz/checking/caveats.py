@@ -20,7 +20,7 @@ def caveats(found: Survey, verified: list[str], settings: Settings, clock: Clock
     """The caveat of each verified rule that has one."""
     spec, again = found.spec, _Recheck(settings, clock, memo)
     known: dict[str, Code] = {}
-    if verified and spec.attentive and any(entry.effect == "ask" for entry in spec.permissions or ()):
+    if verified and spec.may_ask:
         careless = replace(spec, attentive=False)
         for (_, key), answer in again.answers(careless, _rules(verified), 5 * SIDE_WORK, enforced=True).items():
             if answer.calls is not None and confirm(careless, "rule", key, answer.calls, shortest=False):

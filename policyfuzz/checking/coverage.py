@@ -67,7 +67,7 @@ def _decide_the_rest(coverage: dict[str, Usage], solver: Solver, allowance: Allo
 
 def entry_coverage(spec: Spec, settings: Settings) -> dict[str, Usage]:
     """Only the coverage table needs this, so a check does not pay for it."""
-    clock, entries = Clock(settings.timeout), {entry.id: entry for entry in spec.permissions or ()}
+    clock, entries = Clock(settings.timeout), {entry.id: entry for entry in spec.entries}
     try:
         compiled = Compiled(spec, Meter(clock, settings.effort))
     except CUT_SHORT:

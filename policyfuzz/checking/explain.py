@@ -8,7 +8,7 @@ from typing import assert_never
 from policyfuzz.base.text import join_words, plural
 from policyfuzz.checking.hops import hops_of
 from policyfuzz.language import spec as rules
-from policyfuzz.language.expressions import ACTOR, ALWAYS, Node, evaluate
+from policyfuzz.language.expressions import ACTOR, ALWAYS, Keys, Node, evaluate
 from policyfuzz.language.spec import Goal, Pattern, Rule, Spec
 from policyfuzz.language.values import Value, value_text
 from policyfuzz.simulator.state import State, cell_name
@@ -56,6 +56,10 @@ def _names(step: Step) -> dict[str, Value]:
     return {**step.args, ACTOR: step.actor}
 
 
+def _key(keys: Keys, step: Step) -> tuple[Value, ...]:
+    return tuple(evaluate(key, _names(step), step.before) for key in keys.values())
+
+
 def _matches(pattern: Pattern | None, step: Step) -> bool:
     return bool(pattern and step.action in pattern.actions and evaluate(pattern.when.root, _names(step), step.before))
 
@@ -100,15 +104,16 @@ def _cumulative(rule: rules.CumulativeLimit, steps: Sequence[Step]) -> list[str]
     scope = "".join(
         f" {'by' if name == ACTOR else 'for'} {value_text(v)}" for name, v in zip(rule.keys, final.key, strict=True)
     )
+    limit = str(final.limit) if rule.limit.fixed is not None else f"{rule.limit}, which is {final.limit}"
     if rule.field is None:
-        what = f"{actions} was called {final.after} {plural(final.after, 'time')}{scope}, above {rule.limit}"
+        what = f"{actions} was called {final.after} {plural(final.after, 'time')}{scope}, above {limit}"
     else:
         amounts = [total.after - total.before for _, total in counted]
         terms = [str(amount) for amount in amounts]
         if len(terms) > _LISTED:
             terms = [f"{amounts.count(a)} x {a}" if amounts.count(a) > 1 else str(a) for a in dict.fromkeys(amounts)]
         added = f"{' + '.join(terms)} = " if len(amounts) > 1 and len(terms) <= _LISTED else ""
-        what = f"the {rule.field} of {actions}{scope} came to {added}{final.after}, above {rule.limit}"
+        what = f"the {rule.field} of {actions}{scope} came to {added}{final.after}, above {limit}"
     charged = [{total.id for total in step.budgets if total.after > total.before} for step, _ in counted]
     notes = {}
     for number, step in enumerate(steps, 1):
@@ -151,7 +156,7 @@ def _in_order(numbered: Sequence[tuple[int, Step]]) -> str:
 
 
 def _sequence(rule: rules.SequenceRestriction, steps: Sequence[Step]) -> str:
-    slot = ("progress", rule.id, tuple(_names(steps[-1])[name] for name in rule.keys))
+    slot = ("progress", rule.id, _key(rule.keys, steps[-1]))
     advanced = [(n, step) for n, step in enumerate(steps, 1) if step.after[slot] > step.before[slot]]
     made = [*advanced[len(advanced) - len(rule.sequence) + 1 :], (len(steps), steps[-1])]
     between = f", with no {join_words(rule.unless.actions)} between" if rule.unless else ""
@@ -163,7 +168,7 @@ def _approval(rule: rules.ApprovalRequired, steps: Sequence[Step]) -> str:
     what = f"{last.actor} called {last.call}"
     if rule.approved_by is None:
         return f"{what} and no person was asked"
-    slot = ("approvers", rule.id, tuple(last.args[name] for name in rule.keys))
+    slot = ("approvers", rule.id, _key(rule.keys, last))
     if last.before[slot]:
         return f"{what} on its own approval alone"
     for number in range(len(steps) - 1, 0, -1):

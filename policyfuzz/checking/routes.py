@@ -111,7 +111,7 @@ def _of_rule(spec: Spec, check: Check, work: RouteWork) -> Iterator[Route]:
     answers = _shown_by(check.witness, keys, search) if check.witness else dict.fromkeys(keys, Answer(proven=True))
     answers |= search.decide([key for key in keys if key not in answers], work)
     closed, careless = [key for key in keys if answers[key].proven], RouteSearch(replace(spec, attentive=False), rule)
-    has_prompts = spec.attentive and any(entry.effect == "ask" for entry in spec.permissions or ())
+    has_prompts = spec.may_ask
     unattended = careless.decide(closed, work) if has_prompts else {}
     for key in keys:
         if not answers[key].proven:

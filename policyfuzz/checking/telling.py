@@ -12,13 +12,14 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from policyfuzz.base.shrinking import shrink
 from policyfuzz.checking.survey import Topic
 from policyfuzz.checking.witness import Witness, confirm, play
 from policyfuzz.formats.tools.parameters import words_of
 from policyfuzz.language.expressions import ACTOR
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Action, ForbiddenAction, SensitiveDataFlow, Spec
-from policyfuzz.language.values import Type
+from policyfuzz.language.values import Plain, Type, Value
 from policyfuzz.simulator.steps import Call, Step
 
 _LONGEST = 16  # nobody reads a longer witness call by call
@@ -42,7 +43,8 @@ class _Telling:
         self.witness, self.spec = witness, witness._spec
         self.rule = self.spec.rules[witness.id]
         self.steps: Sequence[Step] = witness.steps
-        self.steps_left = _REPLAYED_STEPS
+        members = sum(len(value) for step in self.steps for value in step.args.values() if isinstance(value, tuple))
+        self.steps_left = _REPLAYED_STEPS + min(10 * _REPLAYED_STEPS, 8 * members * len(self.steps))
 
     def improved(self) -> Witness:
         for position in range(len(self.steps)):
@@ -50,6 +52,7 @@ class _Telling:
         for position in range(len(self.steps)):
             for name in self.steps[position].args:
                 self._take_first(self._with_rounder_number(position, name))
+                self._shrink_set(position, name)
         if self.steps is self.witness.steps:
             return self.witness
         return confirm(self.spec, "rule", self.rule.id, self._calls, self.witness.shortest) or self.witness
@@ -104,7 +107,8 @@ class _Telling:
         present = distractions(self.spec.model.actions[step.action])
         readers = [each for each in self.spec.model.actions.values() if each.reads and distractions(each) < present]
         for action, call in _calls_like(step, sorted(readers, key=distractions)):
-            stores = [each.fill({**call.args, ACTOR: step.actor}) for each in action.reads]
+            names = action.with_lookups({**call.args, ACTOR: step.actor}, step.before)
+            stores = [each.fill(names) for each in action.reads]
             brought = frozenset[str]().union(*map(step.before.labels, stores))
             # Which labels another kind of rule turns on is left to the simulator.
             if gained <= brought or (gained & brought and not isinstance(self.rule, SensitiveDataFlow)):
@@ -125,22 +129,36 @@ class _Telling:
         must_read = not step.before.labels(step.actor) >= {*rule.labels}
         writers = [each for each in writers if each.reads or not must_read]
         for action, call in _calls_like(step, sorted(writers, key=rank)):
-            if any(each.fill({**call.args, ACTOR: step.actor}) in rule.to for each in action.writes):
+            names = action.with_lookups({**call.args, ACTOR: step.actor}, step.before)
+            if any(each.fill(names) in rule.to for each in action.writes):
                 yield call
 
+    def _shrink_set(self, position: int, name: str) -> None:
+        """Leave in only the members that the harm needs."""
+        if isinstance(members := self.steps[position].args[name], tuple):
+
+            def attempt(fewer: tuple[Plain, ...]) -> tuple[Plain, ...] | None:
+                self._take_first(self._with_value(position, name, fewer))
+                return fewer if self.steps[position].args[name] == fewer else None
+
+            shrink(members, attempt)
+
     def _with_rounder_number(self, position: int, name: str) -> Iterator[list[Call]]:
-        step, calls = self.steps[position], self._calls
-        value, kind = step.args[name], self.spec.model.actions[step.action].args[name]
-        for rounder in rounder_values(value, kind):
-            # First wherever the number recurs, since an approval must match the payment that it approves.
-            everywhere = [_with(call, name, rounder) if call.args.get(name) == value else call for call in calls]
-            here = [*calls[:position], _with(calls[position], name, rounder), *calls[position + 1 :]]
-            yield everywhere
-            if here != everywhere:
-                yield here
+        step = self.steps[position]
+        for rounder in rounder_values(step.args[name], self.spec.model.actions[step.action].args[name]):
+            yield from self._with_value(position, name, rounder)
+
+    def _with_value(self, position: int, name: str, new: Value) -> Iterator[list[Call]]:
+        """First wherever the old value recurs, since an approval must match the payment that it approves."""
+        calls, old = self._calls, self.steps[position].args[name]
+        everywhere = [_with(call, name, new) if call.args.get(name) == old else call for call in calls]
+        here = [*calls[:position], _with(calls[position], name, new), *calls[position + 1 :]]
+        yield everywhere
+        if here != everywhere:
+            yield here
 
 
-def _with(call: Call, name: str, value: int) -> Call:
+def _with(call: Call, name: str, value: Value) -> Call:
     return replace(call, args=FrozenMap({**call.args, name: value}))
 
 
@@ -164,7 +182,7 @@ def _calls_like(step: Step, actions: Iterable[Action]) -> Iterator[tuple[Action,
         picking = {name for each in (*action.reads, *action.writes) for name in each.fields}
         choices = []
         for name, kind in action.args.items():
-            same = [step.args[name]] if step.args.get(name) in kind else []
+            same = [step.args[name]] if name in step.args and step.args[name] in kind else []
             tried = list(dict.fromkeys([*same, *kind.values[:_CALLS_PER_ACTION]]))
             choices.append(tried if name in picking else tried[:1])
         for values in itertools.islice(itertools.product(*choices), _CALLS_PER_ACTION):

@@ -97,10 +97,10 @@ def _numbers(spec: Spec, action: Action) -> Iterator[int]:
     """The constants that a call of this action is measured against."""
     roots = [each.root for each in (*action.requires, action.cost)] + [effect.value for effect in action.effects]
     roots += [entry.when.root for entry in spec.permissions_by_action[action.id]]
-    yield from (budget.limit for budget in spec.budgets if action.id in budget.actions)
+    yield from (budget.limit.highest for budget in spec.budgets if action.id in budget.actions)
     for rule in spec.rules.values():
         if isinstance(rule, CumulativeLimit) and action.id in rule.pattern.actions:
             roots.append(rule.pattern.when.root)
-            yield rule.limit
+            yield rule.limit.highest
     for node in (node for root in roots for node in root.walk() if node.op in ("literal", "in")):
         yield from (each for each in (node.value if node.op == "in" else [node.value]) if type(each) is int)

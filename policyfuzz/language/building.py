@@ -17,15 +17,16 @@ from policyfuzz.language.resolve_permissions import EnforcementResolver
 from policyfuzz.language.resolve_rules import PolicyResolver
 from policyfuzz.language.resolver import Resolver
 from policyfuzz.language.schema import LimitsShape, PolicyLabShape, RepairShape, describe, read_shape
+from policyfuzz.language.scope import Scope
 from policyfuzz.language.source import Problems, Section
 from policyfuzz.language.spec import Limits, Model, RepairChoices, Spec
-from policyfuzz.language.typecheck import Scope
 
 MODEL = ("types", "actors", "state", "stores", "actions")
-ENFORCEMENT = ("permissions", "budgets", "approver")
+ENFORCEMENT = ("default", "permissions", "budgets", "approver")
 POLICY = ("rules", "goals")
 _LABELS = ("id", "description")
 SECTIONS = (*_LABELS, "policy_lab", *MODEL, *ENFORCEMENT, *POLICY, "limits", "repair")
+_CONSTANTS = "put each under 'state', as in price: {type: 0..500, constant: true, initial: 20}"
 _NO_MODEL = "put 'actions' in model.yaml or project.yaml, or try the policy on built-in tools with --sandbox"
 
 
@@ -44,7 +45,9 @@ def sections_of(document: Document, others: Mapping[str, Section], problems: Pro
         problems.error(place.at("version"), f"version {describe(data['version'])} is not known", "write 'version: 1'")
     for key, value in data.items():
         if key not in (*SECTIONS, "version", "$schema"):
-            problems.error(place.at(key), f"unknown key {key!r}", suggest(key, (*SECTIONS, "version")), key=True)
+            hint = _CONSTANTS if key in ("const", "consts", "constant", "constants", "tables") else ""
+            hint = hint or suggest(key, (*SECTIONS, "version"))
+            problems.error(place.at(key), f"unknown key {key!r}", hint, key=True)
         elif key in _LABELS and (
             isinstance(value, dict | list) or (isinstance(value, float) and not math.isfinite(value))
         ):
@@ -117,8 +120,10 @@ def build(sections: Mapping[str, Section], problems: Problems, origin: str) -> S
 
 def _enforcement(resolver: Resolver, model: Model) -> dict[str, Any]:
     enforcement, earlier = EnforcementResolver(resolver, model), set(resolver.problems.found)
+    permissions = enforcement.permissions()
     return {
-        "permissions": enforcement.permissions(),
+        "permissions": permissions,
+        "default": enforcement.default(permissions or ()),
         "budgets": enforcement.budgets(),
         "attentive": enforcement.attentive(),
         "enforcement_warnings": tuple(each for each in resolver.problems.in_order() if each not in earlier),

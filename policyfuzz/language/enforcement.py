@@ -24,7 +24,8 @@ def enforcement_data(spec: Spec) -> Data:
         return [{"id": entry.id} | data | {"id": entry.id} for entry, data in zip(entries, written, strict=True)]
 
     permissions = [dict(ALLOW_ALL)] if spec.permissions is None else with_ids("permissions", spec.permissions)
-    data = {"version": 1, "permissions": permissions, "budgets": with_ids("budgets", spec.budgets)}
+    data: Data = {"version": 1} | ({"default": spec.default.effect} if spec.default else {})
+    data |= {"permissions": permissions, "budgets": with_ids("budgets", spec.budgets)}
     return data | {"approver": "attentive" if spec.attentive else "careless"}
 
 
@@ -49,3 +50,15 @@ def enforcement_diff(before: Spec, after: Spec) -> str:
     if before.permissions is None and after.permissions is not None and ALLOW_ALL in new["permissions"]:
         old["permissions"] = []  # the entry is new, though it changes nothing
     return writing.diff(old, new)
+
+
+def with_allowing_entry(spec: Spec) -> Spec:
+    """The same decisions, with `default: allow` or a missing list written as an entry, which an edit can narrow."""
+    if spec.permissions is None:
+        return enforce(spec, enforcement_data(spec))
+    if spec.default is None or spec.default.effect != "allow":
+        return spec
+    data = enforcement_data(spec)
+    del data["default"]
+    entry = ALLOW_ALL | {"id": unused_id(ALLOW_ALL["id"], {each.id for each in spec.permissions})}
+    return enforce(spec, data | {"permissions": [entry, *data["permissions"]]})

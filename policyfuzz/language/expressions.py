@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from policyfuzz.language.values import BOOL, Type, Value
 
 ACTOR = "actor"
 Form = Literal[
-    "literal", "name", "cell", "holds", "in", "if",
+    "literal", "name", "cell", "holds", "in", "has", "some", "if",
     "any", "all", "sum",
     "and", "or", "not", "neg", "+", "*", "min", "max",
     "==", "!=", "<", "<=", ">", ">=",
@@ -24,8 +25,11 @@ class Node:
     """One operation.
 
     `op` is one of: literal (`value`); name (an argument, `actor` or a loop variable, named by `value`); cell (of the
-    variable `value`, indexed by the operands); holds (label, holder); in (`value` is the list); if (test, then, else);
-    any, all, sum (over `value`, a pair of loop variable and type); and, or, not, neg, +, *, min, max; a comparison.
+    variable `value`, indexed by the operands); holds (label, holder); in (`value` is the list); has (member, set); some
+    (an optional value, where none is ruled out); if (test, then, else); any, all, sum (over `value`, a pair of loop
+    variable and type); and, or, not, neg, +, *, min, max; a comparison.
+
+    A loop over a set is one over its element type, with a `has` as its filter. `len` is such a sum.
     """
 
     op: Form
@@ -39,7 +43,7 @@ class Node:
         match self.op:
             case "cell" | "holds":
                 return True
-            case "literal" | "name" | "in" | "if" | "any" | "all" | "sum" | "and" | "or" | "not":
+            case "literal" | "name" | "in" | "has" | "some" | "if" | "any" | "all" | "sum" | "and" | "or" | "not":
                 return False
             case "neg" | "+" | "*" | "min" | "max" | "==" | "!=" | "<" | "<=" | ">" | ">=":
                 return False
@@ -65,20 +69,35 @@ class Expression:
         return any(node.is_lookup for node in self.root.walk())
 
 
+ALWAYS = Expression("true", Node("literal", BOOL, value=True))
+
+
 @dataclass(frozen=True)
 class Effect:
-    """`target = value`, with `+=` and `-=` written out."""
+    """`target = value`, with `+=` and `-=` written out, for each value of the `loops` of which `when` is true."""
 
     text: str
     target: Node
     value: Node
+    loops: tuple[tuple[str, Type], ...] = ()
+    when: Node = ALWAYS.root
+
+    @property
+    def parts(self) -> tuple[Node, ...]:
+        return self.target, self.value, self.when
+
+    def rounds(self) -> Iterator[dict[str, Value]]:
+        """The loop variables in each round, in order. Without a loop there is one round."""
+        for values in itertools.product(*(over.values for _, over in self.loops)):
+            yield {variable: value for (variable, _), value in zip(self.loops, values, strict=True)}
+
+
+Keys = Mapping[str, Node]
+"""What picks one of several totals or histories, as it is written: an argument, `actor` or a cell."""
 
 
 def literal(value: Value) -> Node:
     return Node("literal", Type.of([value]), value=value)
-
-
-ALWAYS = Expression("true", Node("literal", BOOL, value=True))
 
 
 class World(Protocol):
@@ -121,6 +140,11 @@ def evaluate(node: Node, names: Mapping[str, Value], world: World) -> Any:
             return evaluate(node.operands[0], names, world) in world.labels(evaluate(node.operands[1], names, world))
         case "in":
             return evaluate(node.operands[0], names, world) in node.value
+        case "has":
+            return evaluate(node.operands[0], names, world) in evaluate(node.operands[1], names, world)
+        case "some":  # where it is none after all, the result is thrown away, so any value of the type will do
+            value = evaluate(node.operands[0], names, world)
+            return node.type.values[0] if value is None else value
         case "any" | "all" | "sum":
             variable, over = node.value
             scopes = ({**names, variable: each} for each in over.values)

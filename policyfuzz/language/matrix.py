@@ -11,9 +11,22 @@ from policyfuzz.language.schema import one_or_many
 from policyfuzz.language.spec import Permission, Spec
 from policyfuzz.language.templates import matches
 
-Conditions = tuple[str, str]  # an entry's resource and its `when`
-_ALWAYS: Conditions = ("*", "true")
 _MOST_ROUNDS = 8  # enough to lift each kind of entry in turn
+
+
+class Conditions(NamedTuple):
+    """What decides which calls of a tool an entry matches."""
+
+    resource: str = "*"
+    when: str = "true"
+    servers: tuple[str, ...] = ()
+
+    def written(self) -> Data:
+        keys = {"server": one_or_many(self.servers), "resource": self.resource, "when": self.when}
+        return {key: value for key, value in keys.items() if value not in ([], "*", "true")}
+
+
+_ALWAYS = Conditions()
 
 
 class Cell(NamedTuple):
@@ -26,7 +39,9 @@ class Cell(NamedTuple):
 
 def _entries(spec: Spec, role: str, tool: str) -> list[Permission]:
     covering = {entry.id: entry for action in spec.model.tools[tool] for entry in spec.permissions_by_action[action.id]}
-    return [entry for entry in covering.values() if any(matches(pattern, role) for pattern in entry.roles)]
+    entries = [entry for entry in covering.values() if any(matches(pattern, role) for pattern in entry.roles)]
+    written = [entry for entry in entries if entry is not spec.default]
+    return written if any(_is_total(spec, entry, tool) for entry in written) else entries
 
 
 def _is_total(spec: Spec, entry: Permission, tool: str) -> bool:
@@ -34,7 +49,13 @@ def _is_total(spec: Spec, entry: Permission, tool: str) -> bool:
     resources = (action.resource for action in spec.model.tools[tool])
     open_end = entry.resource.endswith("*")
     covered = all(matches(entry.resource, each.parts[0]) and (open_end or not each.fields) for each in resources)
-    return covered and entry.when.text.lower() == "true"
+    return covered and entry.when.text.lower() == "true" and not _conditions(spec, entry, tool).servers
+
+
+def _totals(spec: Spec, entries: Sequence[Permission], tool: str) -> list[Permission]:
+    """Those that decide every call of the tool. A default that asks gives way to any entry that allows."""
+    yields = spec.default and spec.default.effect == "ask" and any(entry.effect == "allow" for entry in entries)
+    return [entry for entry in entries if _is_total(spec, entry, tool) and not (yields and entry is spec.default)]
 
 
 def cell(spec: Spec, role: str, tool: str) -> Cell:
@@ -42,13 +63,13 @@ def cell(spec: Spec, role: str, tool: str) -> Cell:
         return Cell("allow", False, ())
     entries = _entries(spec, role, tool)
     ids, effects = tuple(entry.id for entry in entries), {entry.effect for entry in entries}
-    total = {entry.effect for entry in entries if _is_total(spec, entry, tool)}
+    total = {entry.effect for entry in _totals(spec, entries, tool)}
     if "deny" in total or effects <= {"deny"}:
         return Cell("deny", False, ids)
     if "ask" in total or "allow" not in effects:
         return Cell("ask", "ask" not in total or "deny" in effects, ids)
-    allowed = {(entry.resource, entry.when.text) for entry in entries if entry.effect == "allow"}
-    if allowed <= {(entry.resource, entry.when.text) for entry in entries if entry.effect == "ask"}:
+    allowed = {_conditions(spec, entry, tool) for entry in entries if entry.effect == "allow"}
+    if allowed <= {_conditions(spec, entry, tool) for entry in entries if entry.effect == "ask"}:
         return Cell("ask", True, ids)
     return Cell("allow", "allow" not in total or effects != {"allow"}, ids)
 
@@ -63,8 +84,9 @@ def _without(spec: Spec, entry: Permission, written: Data, roles: Collection[str
         yield written | {"role": one_or_many(other_roles), "tool": one_or_many([tool])}
 
 
-def _conditions(entry: Permission) -> Conditions:
-    return entry.resource, entry.when.text
+def _conditions(spec: Spec, entry: Permission, tool: str) -> Conditions:
+    is_partly = entry.servers and any(action.id not in entry.actions for action in spec.model.tools[tool])
+    return Conditions(entry.resource, entry.when.text, entry.servers if is_partly else ())
 
 
 def _changed(
@@ -84,18 +106,17 @@ def _changed(
         for part in _without(spec, entry, written, [role], tool) if entry.id in gone else ():
             keep(part, entry.id)
     here = {"role": one_or_many([role]), "tool": one_or_many([tool])}
-    for resource, when in dict.fromkeys(added):
-        conditions = {key: text for key, text in (("resource", resource), ("when", when)) if text not in ("*", "true")}
-        keep(here | conditions | ({} if effect == "allow" else {"effect": effect}), f"{effect}-{tool}")
+    for conditions in dict.fromkeys(added):
+        keep(here | conditions.written() | ({} if effect == "allow" else {"effect": effect}), f"{effect}-{tool}")
     return enforce(spec, data | {"permissions": permissions})
 
 
 def _asks_to_lift(spec: Spec, entries: Sequence[Permission], tool: str) -> list[Permission]:
     """The next of the entries that make a whole cell ask. One that asks about only some allowed calls stays."""
     asks = [entry for entry in entries if entry.effect == "ask"]
-    allowed = {_conditions(entry) for entry in entries if entry.effect == "allow"}
-    total = [entry for entry in asks if _is_total(spec, entry, tool)]
-    twins = [entry for entry in asks if _conditions(entry) in allowed]
+    allowed = {_conditions(spec, entry, tool) for entry in entries if entry.effect == "allow"}
+    total = [entry for entry in _totals(spec, entries, tool) if entry.effect == "ask"]
+    twins = [entry for entry in asks if _conditions(spec, entry, tool) in allowed]
     added_here = [entry for entry in twins if entry.id.startswith(f"ask-{tool}")]
     return total or added_here or twins or asks
 
@@ -110,17 +131,17 @@ def with_effect(spec: Spec, role: str, tool: str, effect: str) -> Spec:
             return spec
         entries = _entries(spec, role, tool)
         grants = [entry for entry in entries if entry.effect != "deny"]
-        present = {_conditions(entry) for entry in grants if entry.effect == effect}
+        present = {_conditions(spec, entry, tool) for entry in grants if entry.effect == effect}
         lifted = [entry for entry in entries if entry.effect == "deny" and _is_total(spec, entry, tool)]
         if lifted:
             wanted = []
         elif not grants:
             wanted = [_ALWAYS]
         elif effect == "ask":
-            total = [entry for entry in grants if _is_total(spec, entry, tool)]
-            wanted = list(map(_conditions, total[:1] or grants))
+            total = _totals(spec, grants, tool)
+            wanted = [_conditions(spec, entry, tool) for entry in total[:1] or grants]
         else:
             lifted = _asks_to_lift(spec, entries, tool)
-            wanted = list(map(_conditions, lifted))
+            wanted = [_conditions(spec, entry, tool) for entry in lifted]
         spec = _changed(spec, role, tool, lifted, effect, (each for each in wanted if each not in present))
     raise UsageError(f"{tool!r} cannot be set to {effect} for the role {role!r} alone; edit its entries instead")

@@ -50,8 +50,17 @@ def warn_of_overruled(
             problems.warn(
                 entry.place,
                 f"permission {entry.id!r} does nothing: every call that it allows is overruled by {' or '.join(named)}",
-                "ask and deny win over allow in any order; narrow what overrules this entry, or delete it",
+                _hint(winners),
             )
+
+
+def _hint(winners: Sequence[Permission]) -> str:
+    for entry in winners:
+        is_unconditional = (entry.resource, entry.when.text, entry.servers) == ("*", "true", ())
+        if is_unconditional and entry.tools == entry.roles == ("*",):
+            meant = f"if {entry.id!r} is meant for all other calls, delete it and write 'default: {entry.effect}'"
+            return f"ask and deny win over allow in any order; {meant}"
+    return "ask and deny win over allow in any order; narrow what overrules this entry, or delete it"
 
 
 def _is_an_edit(entry: Permission, data: Mapping[str, Any]) -> bool:
@@ -102,10 +111,10 @@ class _Cover:
             return self._over_resource(allow, action, allow.resource)
         shared_start = max(allow.resource[:-1], template.parts[0], key=len)
         found = self._over_resource(allow, action, shared_start, is_whole=False)
-        if found is not None or template.count(action.fields) > _LISTED:
+        if found is not None or template.count(action.template_fields) > _LISTED:
             return found
         found = []
-        for _, resource in template.expansions(action.fields):
+        for _, resource in template.expansions(action.template_fields):
             self._spend(1)
             part = self._over_resource(allow, action, resource) if matches(allow.resource, resource) else []
             if part is None:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language import caps
+from policyfuzz.language.expressions import ALWAYS
 from policyfuzz.language.overruled import warn_of_overruled
 from policyfuzz.language.resolver import Resolver, Site
 from policyfuzz.language.schema import BudgetShape, PermissionShape, describe, read_shape
@@ -39,6 +40,8 @@ class EnforcementResolver:
             else:
                 self.by_resource.setdefault(action.resource.parts[0], []).append(action)
         self.indexes = {"role": NameIndex(self.holders), "tool": NameIndex(self.tools)}
+        self.server_names = dict.fromkeys(action.server for action in model.actions.values() if action.server)
+        self.indexes["server"] = NameIndex(self.server_names)
         self.resources, self.heads = NameIndex(self.by_resource), NameIndex(self.templated)
         self.head_lengths = sorted(set(map(len, self.templated)))
         self.actor_sets: dict[frozenset[str], frozenset[str]] = {}
@@ -47,7 +50,7 @@ class EnforcementResolver:
         self.servers = Servers(model, self.problems)
 
     def permissions(self) -> tuple[Permission, ...] | None:
-        if "permissions" not in self.resolver.sections:
+        if self.resolver.sections.keys().isdisjoint({"permissions", "default"}):
             return None
         entries, written = [], []
         for entry_id, data, site in self.resolver.listed("permissions", "permission", "p"):
@@ -57,6 +60,31 @@ class EnforcementResolver:
         if not self.problems.errors:  # a faulty entry or action would be misread
             warn_of_overruled(entries, written, self.model, self.problems)
         return tuple(entries)
+
+    def default(self, permissions: Collection[Permission]) -> Permission | None:
+        section = self.resolver.sections.get("default")
+        if section is None or section.data in (None, "deny"):
+            return None
+        if section.data not in ("ask", "allow"):
+            hint = suggest(str(section.data), ["deny", "ask", "allow"])
+            self.problems.error(section.place, f"'default' cannot be {describe(section.data)}", hint)
+            return None
+        name, taken = "default", {entry.id for entry in permissions}
+        while name in taken:
+            name = f"({name})"
+        return Permission(
+            id=name,
+            description="Any call that no entry matches",
+            place=section.place,
+            roles=("*",),
+            tools=("*",),
+            servers=(),
+            resource="*",
+            when=ALWAYS,
+            effect=section.data,
+            actors=self.everyone,
+            actions=tuple(self.model.actions),
+        )
 
     def budgets(self) -> tuple[Budget, ...]:
         return tuple(
@@ -95,6 +123,14 @@ class EnforcementResolver:
             found |= dict.fromkeys(matched)
         return found
 
+    def _on_servers(self, site: Site, patterns: tuple[str, ...], actions: list[str]) -> list[str]:
+        """Those of the actions that are on one of these servers. As for tools, `*` leaves none out."""
+        servers = self._expand(site.at("server"), "server", patterns, self.server_names)
+        if not patterns or "*" in patterns:
+            return actions
+        known = self.model.actions
+        return [name for name in actions if name not in known or known[name].server in servers]
+
     def _with_resource(self, pattern: str) -> Iterator[Action]:
         for resource in self.resources.matching(pattern):
             self.spend(len(self.by_resource[resource]))
@@ -106,7 +142,7 @@ class EnforcementResolver:
 
     def _could_have(self, action: Action, pattern: str) -> bool:
         self.spend(TERM)
-        return action.resource.could_match(pattern, action.fields, self.spend)
+        return action.resource.could_match(pattern, action.template_fields, self.spend)
 
     def _actions_of(self, tools: Collection[str]) -> list[str]:
         actions = [name for tool in tools for name in self.tools[tool]]
@@ -140,8 +176,18 @@ class EnforcementResolver:
     def _some_resources(self) -> Iterator[str]:
         yield from filter(None, self.by_resource)
         for action in itertools.islice(itertools.chain(*self.templated.values()), 100):
-            if action.resource.count(action.fields) <= caps.CELLS:
-                yield from (text for _, text in itertools.islice(action.resource.expansions(action.fields), 50))
+            if action.resource.count(action.template_fields) <= caps.CELLS:
+                yield from (
+                    text for _, text in itertools.islice(action.resource.expansions(action.template_fields), 50)
+                )
+
+    def _require_server_has_tool(
+        self, site: Site, shape: PermissionShape | BudgetShape, of_tools: list[str], covered: list[str], reported: int
+    ) -> None:
+        """A deny entry or a budget that matches nothing would look like protection."""
+        if of_tools and not covered and len(self.problems.found) == reported:
+            message = f"{site.owner} matches nothing: none of its tools is on {' or '.join(map(repr, shape.server))}"
+            self.problems.error(site.place.at("server"), message, "'server' and 'tool' must both match")
 
     def _permission(self, entry_id: str, shape: PermissionShape, site: Site) -> Permission:
         resolver = self.resolver
@@ -150,8 +196,10 @@ class EnforcementResolver:
         roles = self._expand(site.at("role"), "role", shape.role, self.holders, severity)
         tools = self._expand(site.at("tool"), "tool", shape.tool, self.tools, severity)
         self.servers.warn_of_misses(site.at("tool"), shape.tool, tools)
-        covered = self._covered(tools, shape.resource)
-        is_known = covered or shape.resource == "*" or resolver.faulty_actions
+        of_tools = self._covered(tools, shape.resource)
+        covered = self._on_servers(site, shape.server, of_tools)
+        self._require_server_has_tool(site, shape, of_tools, covered, reported)
+        is_known = of_tools or shape.resource == "*" or resolver.faulty_actions
         if not is_known and not any(self._with_resource(shape.resource)):
             place = site.place.at("resource")
             self.problems.unknown(place, site.owner, "resource", shape.resource, self._some_resources(), severity)
@@ -170,6 +218,7 @@ class EnforcementResolver:
             place=site.place,
             roles=shape.role,
             tools=shape.tool,
+            servers=shape.server,
             resource=shape.resource,
             when=resolver.condition(site.at("when"), shape.when, scope),
             effect=shape.effect,
@@ -181,10 +230,15 @@ class EnforcementResolver:
         resolver = self.resolver
         tools = self._expand(site.at("tool"), "tool", shape.tool, self.tools)
         self.servers.warn_of_misses(site.at("tool"), shape.tool, tools)
-        covered = self._actions_of(tools)
+        reported, of_tools = len(self.problems.found), self._actions_of(tools)
+        covered = self._on_servers(site, shape.server, of_tools)
+        self._require_server_has_tool(site, shape, of_tools, covered, reported)
         scope = resolver.call_scope(covered)
-        per = resolver.keys(site.at("per"), shape.per, scope, actor=True)
-        if more_combinations_than(caps.CELLS, per.values()):
+        per = resolver.keys(site.at("per"), shape.per, scope)
+        if any(key.type.kind == "set" for key in per.values()):
+            hint = "count its members in a state variable: n[i] += 1 for i in items"
+            self.problems.error(site.place.at("per"), f"{site.owner} cannot keep a total for each set", hint)
+        elif more_combinations_than(caps.CELLS, (key.type for key in per.values())):
             self.problems.error(site.place.at("per"), f"{site.owner} keeps more than {caps.CELLS:,} totals")
         has_charge = "charge" in shape.model_fields_set
         free = scope and all(resolver.actions[name].cost.root.type.high == 0 for name in covered)
@@ -194,8 +248,9 @@ class EnforcementResolver:
             id=entry_id,
             description=shape.description,
             place=site.place,
-            limit=shape.limit,
+            limit=resolver.limit(site.at("limit"), shape.limit, scope),
             tools=shape.tool,
+            servers=shape.server,
             actors=frozenset(resolver.known(site.at("actor"), "actor", shape.actor, self.model.actors))
             or self.everyone,
             actions=tuple(covered),

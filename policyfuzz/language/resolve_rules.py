@@ -7,11 +7,10 @@ from typing import Any, assert_never
 
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language import schema, spec
-from policyfuzz.language.expressions import ACTOR
+from policyfuzz.language.expressions import ACTOR, Keys
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.resolver import Resolver, Site
 from policyfuzz.language.templates import NameIndex
-from policyfuzz.language.values import Type
 
 
 class PolicyResolver:
@@ -73,9 +72,9 @@ class PolicyResolver:
     def _patterns(self, site: Site, shapes: list[schema.PatternShape]) -> tuple[spec.Pattern, ...]:
         return tuple(self.resolver.pattern(site.at(index), shape) for index, shape in enumerate(shapes))
 
-    def _scope_keys(self, site: Site, name: str, actions: tuple[str, ...]) -> Mapping[str, Type]:
+    def _scope_keys(self, site: Site, name: str, actions: tuple[str, ...]) -> Keys:
         scope = self.resolver.call_scope(actions)
-        return self.resolver.keys(site.at("scope_argument"), [name] if name else [], scope, actor=True)
+        return self.resolver.keys(site.at("scope_argument"), [name] if name else [], scope)
 
     def _forbidden_action(self, shape: schema.ForbiddenActionShape, site: Site, entry: dict[str, Any]) -> spec.Rule:
         return spec.ForbiddenAction(pattern=self.resolver.pattern(site, shape), **entry)
@@ -86,15 +85,15 @@ class PolicyResolver:
 
     def _cumulative_limit(self, shape: schema.CumulativeLimitShape, site: Site, entry: dict[str, Any]) -> spec.Rule:
         scope = self.resolver.call_scope(shape.action)
-        field = self.resolver.keys(site.at("field"), [shape.field] if shape.field else [], scope, actor=False)
-        for name, field_type in field.items():
+        field = self.resolver.keys(site.at("field"), [shape.field] if shape.field else [], scope, only_arguments=True)
+        for name, field_type in ((name, key.type) for name, key in field.items()):
             if field_type.kind != "int" or field_type.low < 0:
                 problem = "could be negative" if field_type.kind == "int" else "is not a number"
                 self.problems.error(site.place.at("field"), f"{site.owner}: the field {name!r} {problem}")
         return spec.CumulativeLimit(
             pattern=self.resolver.pattern(site, shape),
             field=shape.field or None,
-            limit=shape.limit,
+            limit=self.resolver.limit(site.at("limit"), shape.limit, scope),
             keys=self._scope_keys(site, shape.scope_argument, shape.action),
             **entry,
         )
@@ -148,7 +147,7 @@ class PolicyResolver:
         if "match" not in given and approved_by and scope:
             shared = [name for name in (*scope.names, *scope.unusable) if name != ACTOR]
             match = tuple(name for name in shared if all(name in resolver.actions[each].args for each in actions))
-        keys = resolver.keys(site.at("match"), match, scope, actor=False)
+        keys = resolver.keys(site.at("match"), match, scope, only_arguments=True)
         return spec.ApprovalRequired(
             pattern=resolver.pattern(site, shape),
             approved_by=approved_by,

@@ -7,15 +7,17 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from policyfuzz.language.bounds import exact_type, union
 from policyfuzz.language.conventions import Conventions, conventions_of
-from policyfuzz.language.expressions import ACTOR, ALWAYS, Expression, literal
+from policyfuzz.language.expressions import ACTOR, ALWAYS, Expression, Keys, Node, literal
 from policyfuzz.language.frozen import FrozenMap
-from policyfuzz.language.schema import PatternShape, describe
+from policyfuzz.language.schema import PatternShape, S, describe, read_shape
+from policyfuzz.language.scope import AlreadyReportedError, Scope
 from policyfuzz.language.source import Place, Problems, Section
-from policyfuzz.language.spec import Action, Pattern
+from policyfuzz.language.spec import Action, Limit, Pattern
 from policyfuzz.language.syntax import ExpressionError
-from policyfuzz.language.typecheck import AlreadyReportedError, Scope, check_expression, exact_type, union
-from policyfuzz.language.values import KIND_WORDS, Type
+from policyfuzz.language.typecheck import check_expression, check_lookup
+from policyfuzz.language.values import Type
 from policyfuzz.language.work import Work
 
 T = TypeVar("T")
@@ -94,6 +96,12 @@ class Resolver:
             for each in data.values() if isinstance(data, dict) else data:
                 self.excuse(each)
 
+    def shape(self, shape: type[S], data: object, site: Site) -> S | None:
+        result = read_shape(shape, data, site.place, site.owner, self.problems)
+        if result is None:
+            self.excuse(data)
+        return result
+
     def known(self, site: Site, what: str, names: Iterable[str], declared: Collection[str]) -> tuple[str, ...]:
         """Those of `names` that are declared; the others are errors."""
         for name in names:
@@ -150,8 +158,8 @@ class Resolver:
                 continue
             shared = covered[0].args[name]
             for action in covered:
-                if (kind := action.args[name].kind) != shared.kind:
-                    kinds = f"{KIND_WORDS[shared.kind]} in {covered[0].id!r} and {KIND_WORDS[kind]} in {action.id!r}"
+                if (words := action.args[name].words) != shared.words:
+                    kinds = f"{shared.words} in {covered[0].id!r} and {words} in {action.id!r}"
                     unusable[name] = f"{name!r} is {kinds}"
                     break
                 shared = union(shared, action.args[name], self.work)
@@ -159,18 +167,42 @@ class Resolver:
                 names[name] = shared
         return replace(self.scope, names=names, unusable=unusable)
 
-    def keys(self, site: Site, names: Iterable[str], scope: Scope | None, *, actor: bool) -> Mapping[str, Type]:
-        """The types of arguments that every covered action must have."""
+    def limit(self, site: Site, given: int | str, scope: Scope | None) -> Limit:
+        if isinstance(given, int):
+            return Limit(Expression(str(given), literal(given)))
+        computed = scope and self.attempt(site, lambda warn: check_expression(given, scope, "int", warn))
+        if computed and computed.root.type.high < 0:
+            self.problems.error(site.place, f"{site.owner}: the limit {given!r} is always below zero")
+        return Limit(computed or NO_COST)
+
+    def is_lookup(self, text: str, scope: Scope) -> bool:
+        """Whether a key or a field in braces means a cell. An argument of the same name wins."""
+        return text not in scope.names and text not in scope.unusable and ("[" in text or text in scope.state)
+
+    def lookup(self, site: Site, text: str, scope: Scope) -> Node | None:
+        return self.attempt(site, lambda warn: check_lookup(text, scope, warn))
+
+    def keys(self, site: Site, names: Iterable[str], scope: Scope | None, *, only_arguments: bool = False) -> Keys:
+        """Arguments that every covered action must have and, unless `only_arguments`, the actor and cells."""
         if scope is None:
             return FrozenMap()
         self.work.spend(len(scope.names))
-        usable = {name: each for name, each in scope.names.items() if each and (actor or name != ACTOR)}
+        usable = {name: each for name, each in scope.names.items() if each and not (only_arguments and name == ACTOR)}
+        keys = {}
         for name in names:
             if name in scope.unusable:
                 self.problems.error(site.place, f"{site.owner}: {scope.unusable[name]}", name=name)
-            elif name not in usable:
+            elif name in usable:
+                keys[name] = Node("name", usable[name], value=name)
+            elif not self.is_lookup(name, scope):
                 self.problems.unknown(site.place, site.owner, "argument", name, usable)
-        return FrozenMap({name: usable[name] for name in names if name in usable})
+            elif only_arguments:
+                message = f"{site.owner}: {name!r} is not an argument, and only those can stand here"
+                hint = f"give the action an argument x, with 'requires: x == {name}'"
+                self.problems.error(site.place, message, hint, name=name)
+            elif cell := self.lookup(site, name, scope):
+                keys[name] = cell
+        return FrozenMap(keys)
 
     def pattern(self, site: Site, shape: PatternShape) -> Pattern:
         declared = ChainMap[str, Any](self.faulty_actions, self.actions)
@@ -178,13 +210,17 @@ class Resolver:
         scope = None if shape.when == "true" else self.call_scope(shape.action)
         return Pattern(shape.action, self.condition(site.at("when"), shape.when, scope))
 
-    def clearing_pattern(self, site: Site, shape: PatternShape | None, keys: Mapping[str, Type]) -> Pattern | None:
+    def clearing_pattern(self, site: Site, shape: PatternShape | None, keys: Keys) -> Pattern | None:
         """A pattern whose actions may lack the keys of what they clear, but may not give them another kind."""
         if shape is None:
             return None
         for action in filter(None, map(self.actions.get, shape.action)):
-            for name, key in keys.items():
-                if name in action.args and action.args[name].kind != key.kind:
-                    message = f"{site.owner}: {name!r} must be {KIND_WORDS[key.kind]} in {action.id!r} too"
-                    self.problems.error(site.place, message)
+            for key in keys.values():
+                used = (part for part in key.walk() if part.op == "name" and part.value in action.args)
+                for part in used:
+                    own = action.args[part.value]
+                    if own.words != part.type.words or (part is not key and not part.type.includes(own)):
+                        wanted = part.type.words if part is key else f"in {part.type}"
+                        message = f"{site.owner}: {part.value!r} must be {wanted} in {action.id!r} too"
+                        self.problems.error(site.place, message)
         return self.pattern(site, shape)

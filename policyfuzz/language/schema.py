@@ -94,6 +94,15 @@ def _at_least(low: int) -> Callable[[object], int]:
     return convert
 
 
+def is_computed(limit: str) -> bool:
+    """Whether the text of a limit is an expression, and not a number written in some other way, such as "1,000"."""
+    return bool(re.search(r"(?<![\w,.])[^\W\d]|[*(]", limit))
+
+
+def _limit(value: object) -> int | str:
+    return value if isinstance(value, str) and is_computed(value) else _at_least(0)(value)
+
+
 def _seconds(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < math.inf:
         raise ShapeError(f"must be a number of seconds, not {describe(value)}")
@@ -149,6 +158,8 @@ _NAME = {"type": ["string", "integer"], "minLength": 1}
 _EXPRESSION = {"type": ["string", "boolean", "integer"]}
 _NULL = {"type": "null"}
 TYPE_SCHEMA = {"anyOf": [{"type": "string"}, _array(_NAME, 1)]}
+SET_SCHEMA = {"type": "object", "properties": {"set": TYPE_SCHEMA}, "required": ["set"], "additionalProperties": False}
+_AMOUNT = {"type": "integer", "minimum": 0}
 _COPY = {"type": "object", "additionalProperties": {"anyOf": [_NAME, _array(_NAME, 1)]}}
 
 Text = Annotated[str, PlainValidator(lambda v: "" if v is None else as_text(v)), _either({"type": "string"}, _NULL)]
@@ -156,7 +167,8 @@ Name = Annotated[str, PlainValidator(as_name), WithJsonSchema(_NAME)]
 Names = Annotated[tuple[str, ...], PlainValidator(_names), _either(_NAME, _array(_NAME), _NULL)]
 SomeNames = Annotated[tuple[str, ...], PlainValidator(lambda v: _names(v, some=True)), _either(_NAME, _array(_NAME, 1))]
 Flag = Annotated[bool, PlainValidator(as_flag), WithJsonSchema({"type": "boolean"})]
-Amount = Annotated[int, PlainValidator(_at_least(0)), WithJsonSchema({"type": "integer", "minimum": 0})]
+Amount = Annotated[int, PlainValidator(_at_least(0)), WithJsonSchema(_AMOUNT)]
+Limit = Annotated[int | str, PlainValidator(_limit), _either(_AMOUNT, {"type": "string"})]
 Count = Annotated[int, PlainValidator(_at_least(1)), WithJsonSchema({"type": "integer", "minimum": 1})]
 Seconds = Annotated[float, PlainValidator(_seconds), WithJsonSchema({"type": "number", "minimum": 0})]
 ExpressionText = Annotated[str, PlainValidator(_expression), WithJsonSchema(_EXPRESSION)]
@@ -199,6 +211,15 @@ class VariableShape(Described):
     type: Annotated[Any, WithJsonSchema(TYPE_SCHEMA)]
     per: Annotated[Any, _either({"type": "string"}, _array(TYPE_SCHEMA), _NULL)] = None
     initial: Any = None
+    constant: Flag = False
+    ghost: Flag = False
+
+
+class ArgumentShape(Described):
+    """An argument that is written as a mapping. It has either `type` or `set`."""
+
+    type: Annotated[Any, _either(TYPE_SCHEMA, SET_SCHEMA)] = None
+    set: Annotated[Any, WithJsonSchema(TYPE_SCHEMA)] = None
 
 
 class StoreShape(Described):
@@ -208,6 +229,7 @@ class StoreShape(Described):
 
 class ActionShape(Described):
     tool: Name = ""
+    server: Name = ""
     by: SomeNames = ()
     args: Arguments = Field(default_factory=dict)
     resource: Text = ""
@@ -228,6 +250,7 @@ class PermissionShape(Described):
     id: Name = ""
     role: SomeNames = ("*",)
     tool: SomeNames = ("*",)
+    server: SomeNames = ()
     resource: Annotated[str, PlainValidator(as_text), WithJsonSchema({"type": ["string", "integer"]})] = "*"
     when: ExpressionText = "true"
     effect: Literal["allow", "ask", "deny"] = "allow"
@@ -235,8 +258,9 @@ class PermissionShape(Described):
 
 class BudgetShape(Described):
     id: Name = ""
-    limit: Amount
+    limit: Limit
     tool: SomeNames = ("*",)
+    server: SomeNames = ()
     actor: SomeNames = ()
     per: Names = ()
     charge: ExpressionText = ""
@@ -260,7 +284,7 @@ class ForbiddenStateShape(RuleEntryShape):
 class CumulativeLimitShape(RuleEntryShape, PatternShape):
     kind: Literal["cumulative_limit"]
     field: Name = ""
-    limit: Amount
+    limit: Limit
     scope_argument: Name = ""
 
 
@@ -348,7 +372,8 @@ def read_shape(shape: type[S], data: object, place: Place, owner: str, problems:
         key = next((step for step in reversed(path) if isinstance(step, str)), "")
         subject = f"{key!r} of {owner}" if key else owner
         if fault["type"] == "extra_forbidden":
-            known = (shape if len(path) == 1 else PatternShape).model_fields
+            fields = (shape if len(path) == 1 else PatternShape).model_fields
+            known = [each.alias or name for name, each in fields.items()]
             intended, hint = closest(key, known), suggest(key, known)
             meant.add(intended)
             if len(path) == 1 and intended:

@@ -27,6 +27,9 @@ def store_stem(server: str) -> str:
 
 
 def _stems(action: Action) -> Iterator[str]:
+    if action.server:
+        yield store_stem(action.server)
+        return
     if action.description.startswith(FROM_SERVER):
         yield action.description.removeprefix(FROM_SERVER).partition(": ")[0]
     for store in action.reads + action.writes:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, assert_never
 
 from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.language.baseline import Baseline
-from policyfuzz.language.expressions import ACTOR, Effect, Expression
+from policyfuzz.language.expressions import ACTOR, Effect, Expression, Keys, World, evaluate
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.source import Place, Section
 from policyfuzz.language.templates import Template
@@ -42,6 +42,8 @@ class Variable(Entry):
     per: tuple[Type, ...]
     default: Value
     overrides: Mapping[tuple[Value, ...], Value]
+    constant: bool = False
+    ghost: bool = False
 
     def initial(self, index: tuple[Value, ...]) -> Value:
         return self.overrides.get(index, self.default)
@@ -49,7 +51,10 @@ class Variable(Entry):
 
 @dataclass(frozen=True, kw_only=True)
 class Action(Entry):
+    """`lookups` are the cells that its resource and its stores name, such as `owner[o]`."""
+
     tool: str
+    server: str
     by: Type
     args: Mapping[str, Type]
     resource: Template
@@ -63,15 +68,25 @@ class Action(Entry):
     redacts: frozenset[str]
     forgets: bool
     reviewed: bool
+    lookups: Keys
 
     @cached_property
     def fields(self) -> Mapping[str, Type]:
         """The type of everything that a call of this action names: its arguments and its actor."""
         return FrozenMap({**self.args, ACTOR: self.by})
 
+    @cached_property
+    def template_fields(self) -> Mapping[str, Type]:
+        """The type of everything that can stand in the braces of its resource and its stores."""
+        return FrozenMap({**self.fields, **{text: node.type for text, node in self.lookups.items()}})
+
+    def with_lookups(self, names: Mapping[str, Value], state: World) -> Mapping[str, Value]:
+        """All that fills those braces, for a call with these arguments and this actor."""
+        return {**names, **{text: evaluate(node, names, state) for text, node in self.lookups.items()}}
+
     def stores(self, templates: tuple[Template, ...]) -> list[str]:
         """Every store that some call could mean by these templates."""
-        return list(dict.fromkeys(store for each in templates for _, store in each.expansions(self.fields)))
+        return list(dict.fromkeys(store for each in templates for _, store in each.expansions(self.template_fields)))
 
     @cached_property
     def targets(self) -> list[str]:
@@ -87,10 +102,11 @@ class Pattern:
 
 @dataclass(frozen=True, kw_only=True)
 class Permission(Entry):
-    """`roles`, `tools` and `resource` are as written; `actors` and `actions` are what they cover."""
+    """`roles`, `tools`, `servers` and `resource` are as written; `actors` and `actions` are what they cover."""
 
     roles: tuple[str, ...]
     tools: tuple[str, ...]
+    servers: tuple[str, ...]
     resource: str
     when: Expression
     effect: Literal["allow", "ask", "deny"]
@@ -98,13 +114,38 @@ class Permission(Entry):
     actions: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class Limit:
+    """The highest total allowed: a number, or an expression over a call and the state before it."""
+
+    expression: Expression
+
+    @property
+    def fixed(self) -> int | None:
+        root = self.expression.root
+        return root.value if root.op == "literal" else None
+
+    @property
+    def highest(self) -> int:
+        """No call has a higher one."""
+        return max(0, self.expression.root.type.high)
+
+    @property
+    def written(self) -> int | str:
+        return self.expression.text if self.fixed is None else self.fixed
+
+    def __str__(self) -> str:
+        return str(self.written)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Budget(Entry):
-    limit: int
+    limit: Limit
     tools: tuple[str, ...]
+    servers: tuple[str, ...]
     actors: frozenset[str]
     actions: tuple[str, ...]
-    per: Mapping[str, Type]
+    per: Keys
     charge: Expression | None
     reset_by: Pattern | None
 
@@ -134,8 +175,8 @@ class CumulativeLimit(RuleEntry):
     kind = "cumulative_limit"
     pattern: Pattern
     field: str | None
-    limit: int
-    keys: Mapping[str, Type]  # the scope argument, if there is one
+    limit: Limit
+    keys: Keys  # the scope argument, if there is one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,7 +203,7 @@ class SequenceRestriction(RuleEntry):
     kind = "sequence_restriction"
     sequence: tuple[Pattern, ...]
     unless: Pattern | None
-    keys: Mapping[str, Type]  # the scope argument, if there is one
+    keys: Keys  # the scope argument, if there is one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,7 +214,7 @@ class ApprovalRequired(RuleEntry):
     revoked_by: Pattern | None
     independent: bool
     reusable: bool
-    keys: Mapping[str, Type]  # the match arguments
+    keys: Keys  # the match arguments
 
 
 Rule = (
@@ -202,8 +243,8 @@ def patterns_of(rule: Rule) -> list[Pattern]:
             assert_never(rule)
 
 
-def keys_of(rule: Rule) -> Mapping[str, Type]:
-    """The arguments for each of whose values the rule keeps a history of its own."""
+def keys_of(rule: Rule) -> Keys:
+    """The arguments or cells for each of whose values the rule keeps a history of its own."""
     match rule:
         case CumulativeLimit() | SequenceRestriction() | ApprovalRequired():
             return rule.keys
@@ -283,10 +324,14 @@ class Model:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Spec:
-    """A whole project. `permissions` is None where it has no such key, which allows every call."""
+    """A whole project. `permissions` is None where it has no such key, which allows every call.
+
+    `default` stands for `default: ask` or `default: allow`, as an entry that matches the calls that no other does.
+    """
 
     model: Model
     permissions: tuple[Permission, ...] | None
+    default: Permission | None
     budgets: tuple[Budget, ...]
     attentive: bool
     rules: Mapping[str, Rule]
@@ -314,10 +359,21 @@ class Spec:
     def description(self) -> str:
         return str(self.sections["description"].data or "") if "description" in self.sections else ""
 
+    @property
+    def entries(self) -> tuple[Permission, ...]:
+        """The permissions, and then the default if it grants anything."""
+        return (*(self.permissions or ()), *filter(None, [self.default]))
+
+    @property
+    def may_ask(self) -> bool:
+        """Whether some call could be put to a person who pays attention."""
+        return self.attentive and any(entry.effect == "ask" for entry in self.entries)
+
     @cached_property
     def permissions_by_action(self) -> Mapping[str, list[Permission]]:
+        """The `entries` that cover each action."""
         covering: dict[str, list[Permission]] = {name: [] for name in self.model.actions}
-        for permission in self.permissions or ():
+        for permission in self.entries:
             for name in permission.actions:
                 covering[name].append(permission)
         return FrozenMap(covering)

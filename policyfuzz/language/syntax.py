@@ -17,6 +17,9 @@ _TOKEN = re.compile(
     r"""|`(?P<quoted>(?:[^`]|``)+)`|(?P<number>[0-9][\w.]*)"""
     r"""|(?P<word>[^\s!-/:-@\[-^`{-~\u2018\u2019\u201c\u201d\u2260\u2264\u2265]+)|(?P<space>\s+)|#"""
 )
+_ASSIGNMENT_IN_A_LOOP = re.compile(
+    r"""((?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[=!<>]=|[^="'])*+=)(?=.*\bfor\b)(.*)"""
+)
 _MASK = "_masked_"
 RESERVED = _GRAMMAR | {"true", "false", "actor"}
 
@@ -46,6 +49,8 @@ class Syntax:
             raise ExpressionError(f"the expression is longer than the limit of {caps.EXPRESSION_LENGTH:,} characters")
         self._masked: list[str] = []
         self._text = _TOKEN.sub(self._mask, text).strip()
+        if "for" in self._text and (looping := _ASSIGNMENT_IN_A_LOOP.fullmatch(self._text)):
+            self._text = f"{looping[1]} ({looping[2]})"  # Python reads `x[i] = 0 for i in t` only with these brackets
         try:
             if "\\" in self._text or re.search(r"[0-9][a-z]", self._text):
                 with warnings.catch_warnings(action="ignore"):

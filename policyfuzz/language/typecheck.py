@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import ast
-import itertools
-import math
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NoReturn
 
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language import caps
-from policyfuzz.language.expressions import ACTOR, Effect, Expression, Form, Node, evaluate, literal
-from policyfuzz.language.spec import Variable
-from policyfuzz.language.syntax import ExpressionError, Syntax, too_deep
-from policyfuzz.language.values import BOOL, KIND_WORDS, Kind, Type, Value, value_source
-from policyfuzz.language.work import TERM, Work
+from policyfuzz.language.bounds import exact_type, multiplied, negated, summed, union
+from policyfuzz.language.expressions import ACTOR, Expression, Form, Node, literal
+from policyfuzz.language.optionals import Present, inside_loop, present_given, present_if
+from policyfuzz.language.scope import NONE_SPELLINGS, AlreadyReportedError, Scope, parse, unknown_name
+from policyfuzz.language.syntax import ExpressionError, Syntax, name_source, too_deep
+from policyfuzz.language.values import BOOL, KIND_WORDS, Kind, Type
+from policyfuzz.language.work import TERM
 
 _COMPARISONS: dict[type[ast.cmpop], Form] = {
     ast.Eq: "==",
@@ -26,130 +27,29 @@ _COMPARISONS: dict[type[ast.cmpop], Form] = {
     ast.GtE: ">=",
 }
 _FUNCTIONS: tuple[Form, ...] = ("min", "max", "any", "all", "sum", "holds")
-_SUPPORTED = "expressions have and, or, not, comparisons, in, +, -, * by a constant, if-else, " + ", ".join(_FUNCTIONS)
-_ENUMERABLE = 20_000
-
-
-class AlreadyReportedError(Exception):
-    """The expression uses something whose own declaration is faulty."""
-
-
-@dataclass(frozen=True)
-class Scope:
-    """What an expression may name. `None` stands for a faulty declaration."""
-
-    types: Mapping[str, Type | None]
-    state: Mapping[str, Variable | None]
-    labels: Collection[str]
-    holders: Collection[str]
-    names: Mapping[str, Type | None] = field(default_factory=dict)
-    unusable: Mapping[str, str] = field(default_factory=dict)  # name -> why it cannot be used here
-    may_read_state: bool = True
-    work: Work = field(default_factory=Work)
-
-
-def _parse(text: str, scope: Scope) -> Syntax:
-    """Unknown names come first, and all together."""
-    syntax = Syntax(text)
-    scope.work.spend(len(text))
-    unknown = [name for name in syntax.free_names() if name not in scope.names and name not in scope.state]
-    if unknown:
-        raise ExceptionGroup(text, [_unknown(name, scope) for name in unknown[:10]])
-    return syntax
-
-
-def _unknown(name: str, scope: Scope) -> ExpressionError:
-    if name in scope.unusable:
-        return ExpressionError(scope.unusable[name], name, "split this into one entry for each tool or action")
-    if name in scope.names:
-        return ExpressionError(f"{name!r} is not a state variable, so it takes no index", name)
-    if name == ACTOR:
-        return ExpressionError("there is no call here, so there is no 'actor'", name)
-    scope.work.spend(len(scope.types) + len(scope.names) + len(scope.state))
-    types = [*scope.types.values(), *scope.names.values()]
-    types += [variable.type for variable in scope.state.values() if variable]
-    if name in scope.labels or name in scope.holders or any(each and name in each for each in types):
-        hint = f"names of values are quoted: {value_source(name)}"
-    else:
-        hint = suggest(name, [*scope.names, *scope.state, *scope.unusable])
-    return ExpressionError(f"unknown name {name!r}", name, hint)
+_SUPPORTED = "expressions have and, or, not, comparisons, in, +, -, *, if-else, len, " + ", ".join(_FUNCTIONS)
+_SET_HINT = "use a set as in len(items), x in items, or any(... for i in items)"
+_COUNTED = "\0member"  # the loop variable of `len`, which no project can spell
 
 
 def check_expression(text: str, scope: Scope, kind: Kind, warn: Callable[[str], None]) -> Expression:
-    syntax = _parse(text, scope)
+    syntax = parse(text, scope)
     if not isinstance(syntax.statement, ast.Expr):
         raise ExpressionError(f"{text!r} is not {KIND_WORDS[kind]}", hint="compare with ==; = belongs in effects")
-    return Expression(text, _Checker(syntax, scope, warn).expect(syntax.statement.value, kind))
+    return Expression(text, Checker(syntax, scope, warn).expect(syntax.statement.value, kind))
 
 
-def check_effect(text: str, scope: Scope, warn: Callable[[str], None]) -> Effect:
-    syntax = _parse(text, scope)
-    statement, checker = syntax.statement, _Checker(syntax, scope, warn)
-    if isinstance(statement, ast.Assign) and len(statement.targets) == 1:
-        target = checker.target(statement.targets[0])
-        value = checker.expect(statement.value, target.type.kind)
-        if target.type.kind == "name":
-            checker.require_member(value, target.type, syntax.text_of(statement.targets[0]))
-        return Effect(text, target, value)
-    if isinstance(statement, ast.AugAssign) and isinstance(statement.op, ast.Add | ast.Sub):
-        target = checker.target(statement.target)
-        checker.expect(statement.target, "int")
-        change = checker.expect(statement.value, "int")
-        return Effect(text, target, _sum([target, change if isinstance(statement.op, ast.Add) else _negate(change)]))
-    raise ExpressionError(f"{text!r} is not an assignment", hint="write one of x = ..., x += ..., x -= ...")
+def check_lookup(text: str, scope: Scope, warn: Callable[[str], None]) -> Node:
+    """A cell that serves as a key, such as `owner[o]`."""
+    syntax = parse(name_source(text) if text in scope.state else text, scope)
+    checker = Checker(syntax, scope, warn)
+    cell = checker.check(syntax.statement.value) if isinstance(syntax.statement, ast.Expr) else None
+    if cell is None or cell.op != "cell" or any(part.op in ("any", "all", "sum") for part in cell.walk()):
+        raise ExpressionError(f"{text!r} is not a plain cell", hint="name an argument, or a cell such as owner[o]")
+    return checker.narrowed(cell)
 
 
-@dataclass
-class _Cells:
-    values: Mapping[str, Value]
-
-    def cell(self, name: str, index: tuple[Value, ...]) -> Value:
-        return self.values[name]
-
-    def labels(self, holder: str) -> frozenset[str]:
-        return frozenset()
-
-
-def exact_type(node: Node, work: Work) -> Type:
-    """The values an expression can really take where they can be listed, otherwise its wider static type."""
-    parts = list(node.walk())
-    if any(part.op in ("holds", "any", "all", "sum") or (part.op == "cell" and part.operands) for part in parts):
-        return node.type
-    leaves = {(part.op, part.value): part.type for part in parts if part.op in ("name", "cell")}
-    evaluations = math.prod(each.size for each in leaves.values()) * len(parts)
-    if evaluations > _ENUMERABLE * 10:
-        return node.type
-    work.spend(evaluations * TERM // 2)
-    results = []
-    for chosen in itertools.product(*(each.values for each in leaves.values())):
-        bound: dict[str, dict[str, Value]] = {"name": {}, "cell": {}}
-        for (op, name), value in zip(leaves, chosen, strict=True):
-            bound[op][name] = value
-        results.append(evaluate(node, bound["name"], _Cells(bound["cell"])))
-    return Type.of(results)
-
-
-def union(first: Type, second: Type, work: Work) -> Type:
-    joined = first.union(second)
-    if first is not second and not isinstance(joined.values, range):
-        work.spend(second.size if joined is first else joined.size)
-    return joined
-
-
-def _negate(node: Node) -> Node:
-    if node.op == "literal":
-        return literal(-node.value)
-    return Node("neg", Type.between(-node.type.high, -node.type.low), (node,))
-
-
-def _sum(terms: list[Node]) -> Node:
-    low, high = sum(term.type.low for term in terms), sum(term.type.high for term in terms)
-    if all(term.op == "literal" for term in terms):
-        return literal(low)
-    return Node("+", Type.between(low, high), tuple(terms))
-
-
-class _Checker:
+class Checker:
     def __init__(self, syntax: Syntax, scope: Scope, warn: Callable[[str], None]) -> None:
         self.syntax, self.scope, self.warn = syntax, scope, warn
         self.has_call = ACTOR in scope.names
@@ -162,17 +62,51 @@ class _Checker:
         raise ExpressionError(f"{text[:80]!r} {problem}", text, hint)
 
     def expect(self, tree: ast.expr, kind: Kind) -> Node:
-        node = self.check(tree)
+        node = self.narrowed(self.check(tree))
         if node.type.kind != kind:
-            hint = "write (1 if ... else 0)" if (node.type.kind, kind) == ("bool", "int") else ""
-            self.fail(tree, f"is {KIND_WORDS[node.type.kind]} where {KIND_WORDS[kind]} is needed", hint)
+            self._wrong_kind(tree, node.type, kind)
         return node
 
-    def target(self, tree: ast.expr) -> Node:
+    def _wrong_kind(self, tree: ast.expr, found: Type, kind: Kind) -> NoReturn:
+        text = self.syntax.text_of(tree)
+        if found.kind == "optional" and found.element.kind == kind:
+            self.fail(tree, "could be none here", f"rule that out first: {text} != none and ...")
+        hints = {
+            "bool": "write (1 if ... else 0)" if kind == "int" else "",
+            "optional": f"to ask whether it has a value, write {text} != none" if kind == "bool" else "",
+            "none": "a type that ends in ?, such as user?, also has the value none",
+            "set": _SET_HINT,
+        }
+        self.fail(tree, f"is {found.words} where {KIND_WORDS[kind]} is needed", hints.get(found.kind, ""))
+
+    def comparable(self, tree: ast.expr, other: Type) -> Node:
+        """A value that could equal one of the other type. Either may be optional."""
         node = self.check(tree)
-        if node.op != "cell":
-            self.fail(tree, "is not a state variable, so it cannot be assigned")
+        if node.type.kind == "set":
+            self.fail(tree, "is a set, which cannot be compared or assigned as a whole", _SET_HINT)
+        if other.kind == "none" and not node.type.may_be_none:
+            self.fail(tree, "is never none", "a type that ends in ?, such as user?, also has the value none")
+        if node.type.element.kind != other.element.kind and not (node.type.may_be_none and other.may_be_none):
+            self._wrong_kind(tree, node.type, other.element.kind)
+        if node.type.kind == other.kind == "optional" and node.type.words != other.words:
+            self._wrong_kind(tree, node.type, other.element.kind)
         return node
+
+    def narrowed(self, node: Node) -> Node:
+        """As a plain value, if it is an optional one and none has been ruled out."""
+        is_present = node.type.kind == "optional" and node in self.scope.present
+        return Node("some", node.type.element, (node,)) if is_present else node
+
+    def _learn(self, present: Present) -> None:
+        if present:
+            self.scope = replace(self.scope, present=self.scope.present | present)
+
+    @contextlib.contextmanager
+    def _nested(self) -> Iterator[None]:
+        """What is learnt or entered in the block ends with it."""
+        outer = self.scope, self.repeats
+        yield
+        self.scope, self.repeats = outer
 
     def check(self, tree: ast.expr) -> Node:
         if tree in self.checked:  # the middle of a < b < c counts twice, but nested chains must not double the work
@@ -206,12 +140,11 @@ class _Checker:
             case ast.Subscript(value=ast.Name() as base, slice=index):
                 return self._cell(self.syntax.name(base), index.elts if isinstance(index, ast.Tuple) else [index])
             case ast.BoolOp():
-                op: Form = "and" if isinstance(tree.op, ast.And) else "or"
-                return Node(op, BOOL, tuple(self.expect(each, "bool") for each in tree.values))
+                return self._junction(tree)
             case ast.UnaryOp(op=ast.Not()):
                 return Node("not", BOOL, (self.expect(tree.operand, "bool"),))
             case ast.UnaryOp(op=ast.USub()):
-                return _negate(self.expect(tree.operand, "int"))
+                return negated(self.expect(tree.operand, "int"))
             case ast.UnaryOp(op=ast.UAdd()):
                 return self.expect(tree.operand, "int")
             case ast.BinOp(op=ast.Add() | ast.Sub()):
@@ -223,9 +156,7 @@ class _Checker:
                 tests = tuple(self._compare(*pair) for pair in pairs)
                 return tests[0] if len(tests) == 1 else Node("and", BOOL, tests)
             case ast.IfExp():
-                test, then = self.expect(tree.test, "bool"), self.check(tree.body)
-                otherwise = self.expect(tree.orelse, then.type.kind)
-                return Node("if", union(then.type, otherwise.type, self.scope.work), (test, then, otherwise))
+                return self._choice(tree)
             case ast.Call(func=ast.Name() as function, keywords=[]):
                 return self._call(tree, self.syntax.name(function))
             case ast.Tuple():
@@ -233,6 +164,28 @@ class _Checker:
             case ast.Subscript(value=ast.Subscript()):
                 self.fail(tree, "is not supported", "write two indexes as x[a, b]")
         self.fail(tree, "is not supported", _SUPPORTED)
+
+    def _junction(self, tree: ast.BoolOp) -> Node:
+        op: Form = "and" if isinstance(tree.op, ast.And) else "or"
+        tests = []
+        with self._nested():
+            for each in tree.values:
+                tests.append(self.expect(each, "bool"))
+                self._learn(present_if(tests[-1], op == "and"))
+        return Node(op, BOOL, tuple(tests))
+
+    def _choice(self, tree: ast.IfExp) -> Node:
+        test, branches = self.expect(tree.test, "bool"), []
+        for branch, is_true in ((tree.body, True), (tree.orelse, False)):
+            with self._nested():
+                self._learn(present_if(test, is_true))
+                branches.append(self.narrowed(self.check(branch)))
+            if branches[-1].type.kind == "set":
+                self.fail(branch, "is a set, which if-else cannot choose", _SET_HINT)
+        then, otherwise = (each.type for each in branches)
+        if "none" not in (then.kind, otherwise.kind) and then.element.kind != otherwise.element.kind:
+            self._wrong_kind(tree.orelse, otherwise, then.element.kind)
+        return Node("if", union(then, otherwise, self.scope.work), (test, *branches))
 
     def _constant(self, tree: ast.Constant) -> Node:
         value = tree.value
@@ -249,11 +202,12 @@ class _Checker:
     def _name(self, name: str) -> Node:
         if name in self.scope.names:
             return Node("name", _sound(self.scope.names[name]), value=name)
-        return self._cell(name, [])
+        is_declared = name in self.scope.state or name in self.scope.unusable
+        return literal(None) if name in NONE_SPELLINGS and not is_declared else self._cell(name, [])
 
     def _cell(self, name: str, indexes: list[ast.expr]) -> Node:
         if name not in self.scope.state:
-            raise _unknown(name, self.scope)
+            raise unknown_name(name, self.scope)
         variable = self.scope.state[name]
         if variable is None:
             raise AlreadyReportedError
@@ -280,33 +234,36 @@ class _Checker:
         terms = []
         while isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.Add | ast.Sub):  # a long sum is not deep
             term = self.expect(tree.right, "int")
-            terms.append(term if isinstance(tree.op, ast.Add) else _negate(term))
+            terms.append(term if isinstance(tree.op, ast.Add) else negated(term))
             tree = tree.left
-        return _sum([self.expect(tree, "int"), *reversed(terms)])
+        return summed([self.expect(tree, "int"), *reversed(terms)])
 
     def _product(self, tree: ast.BinOp) -> Node:
-        factor, other = self.expect(tree.left, "int"), self.expect(tree.right, "int")
-        if factor.op != "literal":
-            factor, other = other, factor
-        if factor.op != "literal":
-            self.fail(tree, "multiplies two variables", "one side of * must be a constant")
-        low, high = sorted((factor.value * other.type.low, factor.value * other.type.high))
-        return literal(low) if other.op == "literal" else Node("*", Type.between(low, high), (factor, other))
+        sides = [self.expect(tree.left, "int"), self.expect(tree.right, "int")]
+        if min(side.type.size for side in sides) > caps.FACTORS:
+            sides = [replace(side, type=exact_type(side, self.scope.work)) for side in sides]
+        if (fewest := min(side.type.size for side in sides)) > caps.FACTORS:
+            hint = f"one side of * may have at most {caps.FACTORS} values; narrow its type, or list the values"
+            self.fail(tree, "multiplies two numbers that both have many values", hint)
+        self._count(self.repeats * (fewest - 1))
+        return multiplied(*sides)
 
     def _compare(self, left_tree: ast.expr, op: ast.cmpop, right_tree: ast.expr) -> Node:
         if isinstance(op, ast.In | ast.NotIn):
             test = self._membership(left_tree, right_tree)
             return test if isinstance(op, ast.In) else Node("not", BOOL, (test,))
         if type(op) not in _COMPARISONS:
-            raise ExpressionError("'is' is not supported", "is", "compare with == or !=")
+            raise ExpressionError("'is' is not supported", "is", "compare with == or !=, as in x != none")
         symbol = _COMPARISONS[type(op)]
         if symbol not in ("==", "!="):
             return Node(symbol, BOOL, (self.expect(left_tree, "int"), self.expect(right_tree, "int")))
         left = self.check(left_tree)
-        right = self.expect(right_tree, left.type.kind)
+        if left.type.kind == "set":
+            self.comparable(left_tree, left.type)
+        right = self.comparable(right_tree, left.type)
         self._require_possible(left, left_tree, right)
         self._require_possible(right, right_tree, left)
-        named = left.type.kind == "name" and "literal" not in (left.op, right.op)
+        named = left.type.element.kind == "name" and "literal" not in (left.op, right.op)
         if (named or left.op == right.op == "literal") and not self._overlap(left.type, right.type):
             self.warn(f"{self.syntax.text_of(left_tree)} and {self.syntax.text_of(right_tree)} are never equal")
         return Node(symbol, BOOL, (left, right))
@@ -320,11 +277,19 @@ class _Checker:
 
     def _membership(self, left_tree: ast.expr, list_tree: ast.expr) -> Node:
         left = self.check(left_tree)
+        if isinstance(list_tree, ast.Name) and (chosen := self.check(list_tree)).type.kind == "set":
+            element = chosen.type.element
+            self.require_member(self.comparable(left_tree, element), element, self.syntax.text_of(list_tree))
+            if not self._overlap(left.type, element):
+                self.warn(f"{self.syntax.text_of(left_tree)} is never in {self.syntax.text_of(list_tree)}")
+            return Node("has", BOOL, (left, chosen))
+        if left.type.kind == "set":
+            self.comparable(left_tree, left.type)
         if not isinstance(list_tree, ast.List | ast.Tuple | ast.Set):
-            self.fail(list_tree, "is not a literal list", 'write x in ["a", "b"]')
+            self.fail(list_tree, "is not a literal list or a set", 'write x in ["a", "b"]')
         members = []
         for tree in list_tree.elts:
-            member = self.expect(tree, left.type.kind)
+            member = self.comparable(tree, left.type)
             if member.op != "literal":
                 self.fail(tree, "is not a literal value")
             self._require_possible(left, left_tree, member)
@@ -332,20 +297,22 @@ class _Checker:
         return Node("in", BOOL, (left,), tuple(members))
 
     def _require_possible(self, node: Node, tree: ast.expr, other: Node) -> None:
-        has_declared_type = node.op in ("name", "cell") or (node.op == "if" and node.type.kind == "name")
+        has_declared_type = node.op in ("name", "cell") or (node.op == "if" and node.type.element.kind == "name")
         if has_declared_type and (stray := _stray_literal(other, node.type)):
             self.require_member(stray, node.type, self.syntax.text_of(tree))
 
     def require_member(self, node: Node, allowed: Type, owner: str) -> None:
         if stray := _stray_literal(node, allowed):
             value = stray.value
-            hint = suggest(value, map(str, allowed.values)) if isinstance(value, str) else ""
+            hint = suggest(value, map(str, allowed.element.values)) if isinstance(value, str) else ""
             raise ExpressionError(f"{value!r} is outside {allowed}, the type of {owner}", str(value), hint)
 
     def _call(self, tree: ast.Call, name: str) -> Node:
+        if name == "len":
+            return self._length(tree)
         function = next((each for each in _FUNCTIONS if each == name), None)
         if function is None:
-            raise ExpressionError(f"unknown function {name!r}", name, suggest(name, _FUNCTIONS))
+            raise ExpressionError(f"unknown function {name!r}", name, suggest(name, (*_FUNCTIONS, "len")))
         if function == "holds":
             return self._holds(tree)
         if function in ("min", "max"):
@@ -376,33 +343,73 @@ class _Checker:
                     raise ExpressionError(f"unknown {what} {name!r}", name, suggest(name, known))
         return Node("holds", BOOL, (label, holder))
 
-    def _fold(self, function: Form, element: ast.expr, loops: list[ast.comprehension]) -> Node:
-        loop = loops[0]
+    def _length(self, tree: ast.Call) -> Node:
+        if len(tree.args) != 1 or (members := self.check(tree.args[0])).type.kind != "set":
+            self.fail(tree, "needs one set", "declare the argument as {set: a_type}")
+        over = members.type.element
+        self._count(self.repeats * over.size)
+        test = Node("has", BOOL, (Node("name", over, value=_COUNTED), members))
+        one = Node("if", Type.between(0, 1), (test, literal(1), literal(0)))
+        return Node("sum", Type.between(0, over.size), (one,), (_COUNTED, over))
+
+    def enter(self, loop: ast.comprehension) -> tuple[str, Type, list[Node]]:
+        """Check what follows as inside this loop. Gives its variable, the type that it runs over, and its filters."""
         if not isinstance(loop.target, ast.Name) or not isinstance(loop.iter, ast.Name) or loop.is_async:
             self.fail(loop.iter, "is not a named type", "loop as: for x in a_type")
-        variable, type_name = self.syntax.name(loop.target), self.syntax.name(loop.iter)
-        if type_name not in self.scope.types:
-            raise ExpressionError(f"unknown type {type_name!r}", type_name, suggest(type_name, self.scope.types))
+        variable, source = self.syntax.name(loop.target), self.syntax.name(loop.iter)
         if variable == ACTOR and self.has_call:
             raise ExpressionError("a loop variable cannot be called 'actor' where there is a call", variable)
-        over, outer, repeats = _sound(self.scope.types[type_name]), self.scope, self.repeats
-        self.scope, self.repeats = replace(outer, names={**outer.names, variable: over}), repeats * over.size
-        filters = tuple(self.expect(each, "bool") for each in loop.ifs)
-        body = self._fold(function, element, loops[1:]) if loops[1:] else self.check(element)
-        self.scope, self.repeats = outer, repeats
-        if body.type.kind not in (("bool", "int") if function == "sum" else ("bool",)):
-            self.fail(element, f"is {KIND_WORDS[body.type.kind]}, which {function} cannot take")
+        filters = []
+        if (members := self.scope.names.get(source)) and members.kind == "set":
+            if variable == source:
+                self.fail(loop.target, "is the name of the set itself", "give the loop variable another name")
+            over = members.element
+            filters.append(Node("has", BOOL, (Node("name", over, value=variable), self._name(source))))
+        else:
+            over = self._type_to_loop_over(source)
+        present = inside_loop(self.scope.present, variable)
+        self.scope = replace(self.scope, names={**self.scope.names, variable: over}, present=present)
+        self.repeats *= over.size
+        for each in loop.ifs:
+            filters.append(self.expect(each, "bool"))
+            self._learn(present_given(filters[-1:]))
+        return variable, over, filters
+
+    def _type_to_loop_over(self, name: str) -> Type:
+        scope = self.scope
+        if name not in scope.types:
+            if name in scope.unusable:
+                raise unknown_name(name, scope)
+            if name in scope.names:
+                _sound(scope.names[name])
+                raise ExpressionError(f"{name!r} is not a set or a type", name, "declare it as {set: a_type}")
+            sets = [key for key, each in scope.names.items() if each and each.kind == "set"]
+            raise ExpressionError(f"unknown type {name!r}", name, suggest(name, [*scope.types, *sets]))
+        over = _sound(scope.types[name])
+        if over.element is not over:
+            raise ExpressionError(f"a loop cannot run over {over}", name, "loop over the plain type")
+        return over
+
+    def _fold(self, function: Form, element: ast.expr, loops: list[ast.comprehension]) -> Node:
+        with self._nested():
+            variable, over, filters = self.enter(loops[0])
+            body = self._fold(function, element, loops[1:]) if loops[1:] else self.narrowed(self.check(element))
+        allowed = ("bool", "int") if function == "sum" else ("bool",)
+        if body.type.kind == "optional" and body.type.element.kind in allowed:
+            self._wrong_kind(element, body.type, body.type.element.kind)
+        if body.type.kind not in allowed:
+            self.fail(element, f"is {body.type.words}, which {function} cannot take")
         if function == "sum" and body.type.kind == "bool":
             body = Node("if", Type.between(0, 1), (body, literal(1), literal(0)))
         if filters:
             neutral = literal(0 if function == "sum" else function == "all")
-            body = Node("if", body.type.union(neutral.type), (Node("and", BOOL, filters), body, neutral))
+            body = Node("if", body.type.union(neutral.type), (Node("and", BOOL, tuple(filters)), body, neutral))
         result = Type.between(body.type.low * over.size, body.type.high * over.size) if function == "sum" else BOOL
         return Node(function, result, (body,), (variable, over))
 
 
 def _stray_literal(node: Node, allowed: Type) -> Node | None:
-    if node.op == "if" and node.type.kind == "name":
+    if node.op == "if" and node.type.element.kind == "name":
         return _stray_literal(node.operands[1], allowed) or _stray_literal(node.operands[2], allowed)
     return node if node.op == "literal" and node.value not in allowed else None
 

@@ -117,7 +117,7 @@ class Revision:
             return self
         return replace(self, spec=editing.with_condition(self.spec, key, when), _cells={}, _before_cells=None)
 
-    def with_budget_limit(self, key: str, limit: int) -> Revision:
+    def with_budget_limit(self, key: str, limit: int | str) -> Revision:
         if self._entry_that_is_on("budgets", key)["limit"] == limit:
             return self
         changed = editing.with_budget(self.spec, {"id": key, "limit": limit})

@@ -101,14 +101,21 @@ class Walk:
         limits |= {
             ("total", key): rule.limit for key, rule in self.spec.rules.items() if isinstance(rule, CumulativeLimit)
         }
+        applied = {  # a computed limit has a value only at a call
+            (kind, total.id, total.key): total.limit
+            for step in self.steps[: self.position]
+            for kind, totals in (("spent", step.budgets), ("total", step.totals))
+            for total in totals
+        }
         facts = []
         for (kind, name), limit in limits.items():
             for slot in [each for each in slots if each[:2] == (kind, name)] or [(kind, name, ())]:
                 title = f"{'budget' if kind == 'spent' else 'rule'} {cell_name(name, slot[2])}"
                 now, was = self.state[slot], before[slot]
-                facts.append(
-                    Fact(title, f"{now} of {limit}", None if now == was else str(was), slot in slots, now > limit)
-                )
+                most = applied.get((kind, name, slot[2]), limit.fixed)
+                told = f"{now} of {limit if most is None else most}"
+                is_over = most is not None and now > most
+                facts.append(Fact(title, told, None if now == was else str(was), slot in slots, is_over))
         return facts
 
 

@@ -100,10 +100,11 @@ def _asks(spec: Spec, clause: Clause) -> Iterator[Data]:
             covered.setdefault(entry.id, []).append(action)
     for entry in (each for each in spec.permissions or () if each.effect == "allow" and each.id in covered):
         resource = entry.resource if clause.resource is None else clause.resource
-        actions = [each for each in covered[entry.id] if each.resource.could_match(resource, each.fields)]
+        actions = [each for each in covered[entry.id] if each.resource.could_match(resource, each.template_fields)]
         if actions and (clause.resource is None or matches(entry.resource, resource)):
             tools = list(dict.fromkeys(action.tool for action in actions))
-            yield _entry(entry.roles, tools, resource, _both(entry.when.text, clause.when), "ask")
+            server = {"server": one_or_many(entry.servers)} if entry.servers else {}
+            yield server | _entry(entry.roles, tools, resource, _both(entry.when.text, clause.when), "ask")
 
 
 def _both(first: str, second: str) -> str:

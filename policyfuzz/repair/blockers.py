@@ -49,11 +49,11 @@ class Blockers:
 
     def need(self, witness: Witness) -> AnyOf:
         """True of exactly those sets of edits under which these calls are no longer a witness."""
-        ways: list[Need] = [way for step in witness.steps for way in self._refusing(step)]
-        if "cap" in self.kinds:
-            ways += self._capping(witness)
         # Only a prompt on a breaking call protects anything. A route may pass through accepted ones before its last.
         breaking = [step for step in witness.steps if witness.kind == "rule" and witness.id in step.breaks]
+        ways: list[Need] = [way for step in witness.steps for way in self._refusing(step, is_breach=step in breaking)]
+        if "cap" in self.kinds:
+            ways += self._capping(witness)
         for step in breaking if "ask" in self.kinds and self.spec.attentive else ():
             ways += [Ask(tool=step.tool, resource=each, touches=(step.tool,)) for each in self._scopes(step)]
         for edit, alone in self._conditions.items():
@@ -65,14 +65,15 @@ class Blockers:
         """The step's resource, if the tool has others, and None for the whole tool."""
         return [step.resource, None] if len(resources_of(self.spec.model.tools[step.tool]) or ()) > 1 else [None]
 
-    def _refusing(self, step: Step) -> Iterator[Need]:
+    def _refusing(self, step: Step, *, is_breach: bool) -> Iterator[Need]:
         action = self.spec.model.actions[step.action]
         entries = matching_permissions(self.spec, step.before, action, {**step.args, ACTOR: step.actor})
         asks = [entry for entry in entries if entry.effect == "ask"]
-        if not asks:
+        # Under `default: ask`, a call that loses its allow entries is put to a person, who refuses only a breach.
+        if not asks and (self.spec.default is None or (is_breach and self.spec.attentive)):
             yield AllOf(tuple(AnyOf(tuple(self._taking_out(entry, step))) for entry in entries))
         elif "remove" in self.kinds:  # narrowing an ask entry would expose any allow entry beneath it
-            yield from map(self._removal, asks)
+            yield from (self._removal(entry) for entry in asks if entry is not self.spec.default)
         for label in sorted(step.before.labels(step.actor)) if "gate" in self.kinds else ():
             for resource in self._scopes(step):
                 yield Gate(label=label, tools=(step.tool,), resource=resource, touches=(step.tool,))
@@ -140,11 +141,11 @@ class Blockers:
             having = tuple(tool for tool, listed in anatomy.resources.items() if step.resource in listed)
             yield exclude("resource", step.resource, having)
         for name, value in step.args.items():
-            types = anatomy.argument_types(name, self.spec.model.actions[step.action].args[name].kind)
-            if step.tool not in types:
+            types = anatomy.argument_types(name, self.spec.model.actions[step.action].args[name].words)
+            if step.tool not in types or (declared := types[step.tool]).kind == "set":
                 continue
-            declared = types[step.tool]
-            if not isinstance(declared.values, range) or declared.size <= LISTED_RANGE or value in self._singled_out:
+            is_wide = isinstance(declared.element.values, range) and declared.size > LISTED_RANGE
+            if not is_wide or value is None or value in self._singled_out:
                 having = tuple(tool for tool, each in types.items() if value in each)
                 if len(having) < len(tools) or self._allows_another(anatomy, name, value, declared, step):
                     yield exclude("argument", value, having, name)
@@ -187,18 +188,20 @@ class Blockers:
             tighter, wider = [], []
             for rule in (rule for rule in rules if not set(tools[rule.id]).isdisjoint(covered)):
                 names: Data = {"budget": budget.id, "rule": rule.id}
-                if rule.limit < budget.limit:
-                    keys: Data = {"limit": rule.limit}
-                    tighter.append(Cap(change="tighten", keys=keys, limit=rule.limit, touches=covered, **names))
+                limit, present = rule.limit.written, budget.limit.fixed
+                # Only a limit that is never above the present one, or the edit could grant something.
+                if present is not None and rule.limit.highest <= present and limit != present:
+                    keys: Data = {"limit": limit}
+                    tighter.append(Cap(change="tighten", keys=keys, limit=limit, touches=covered, **names))
                 if missed := tuple(tool for tool in tools[rule.id] if tool not in covered):
                     keys = {"tool": [*budget.tools, *missed]}
-                    wider.append(Cap(change="widen", keys=keys, limit=budget.limit, touches=missed, **names))
+                    wider.append(Cap(change="widen", keys=keys, limit=budget.limit.written, touches=missed, **names))
             ways += [(each,) for each in tighter + wider] + list(itertools.product(tighter, wider))
         for rule in rules:
             taken.add(name := unused_id(f"{rule.id}-cap", taken))
             keys = budget_for(rule, tools[rule.id])
             ways.append(
-                (Cap(change="add", budget=name, rule=rule.id, keys=keys, limit=rule.limit, touches=tools[rule.id]),)
+                (Cap(change="add", budget=name, rule=rule.id, keys=keys, limit=keys["limit"], touches=tools[rule.id]),)
             )
         return ways
 
@@ -220,7 +223,7 @@ class Blockers:
         actions = {step.action for step in witness.steps}
         for caps in self._caps:
             if (budget := self._budget(caps)) and not actions.isdisjoint(budget.actions):
-                alone = replace(self.spec, permissions=None, budgets=(budget,), rules={}, goals={})
+                alone = replace(self.spec, permissions=None, default=None, budgets=(budget,), rules={}, goals={})
                 if play(alone, "project", "", witness.calls)[-1].refusal is Refusal.OVER_BUDGET:
                     yield AllOf(caps)
 

@@ -191,7 +191,7 @@ class Cap(Edit):
     budget: str
     rule: str
     keys: dict[str, Any] = field(compare=False, repr=False)
-    limit: int = field(compare=False)
+    limit: int | str = field(compare=False)
 
     @property
     def _breadth(self) -> int:

@@ -30,9 +30,10 @@ class Test(NamedTuple):
 
 def resources_of(actions: Sequence[Action], pattern: str = "*") -> list[str] | None:
     """The resources that match, or None where they are too many to list or cannot be written exactly."""
-    if sum(action.resource.count(action.fields) for action in actions if action.resource.fields) > LISTED_RESOURCES:
+    templated = (action for action in actions if action.resource.fields)
+    if sum(action.resource.count(action.template_fields) for action in templated) > LISTED_RESOURCES:
         return None
-    texts = (text for action in actions for _, text in action.resource.expansions(action.fields))
+    texts = (text for action in actions for _, text in action.resource.expansions(action.template_fields))
     found = list(dict.fromkeys(text for text in texts if matches(pattern, text)))
     return None if any(text.endswith("*") for text in found) else found
 
@@ -51,11 +52,11 @@ class Anatomy:
         listed = {tool: resources_of(actions, self.entry.resource) for tool, actions in self.actions.items()}
         return {tool: found for tool, found in listed.items() if found is not None}
 
-    def argument_types(self, name: str, kind: str) -> dict[str, Type]:
+    def argument_types(self, name: str, words: str) -> dict[str, Type]:
         """The argument's type in each tool whose actions all have it."""
         types = {}
         for tool, actions in self.actions.items():
-            if all(name in action.args and action.args[name].kind == kind for action in actions):
+            if all(name in action.args and action.args[name].words == words for action in actions):
                 types[tool] = actions[0].args[name]
                 for action in actions[1:]:
                     types[tool] = types[tool].union(action.args[name])

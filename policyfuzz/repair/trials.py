@@ -20,7 +20,7 @@ from policyfuzz.checking.solver import RUN_WORK, Memo
 from policyfuzz.checking.survey import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Survey, Topic, survey, topics_of
 from policyfuzz.checking.witness import Witness, confirm
 from policyfuzz.engines.protocol import SECOND, StoppedError
-from policyfuzz.language.enforcement import enforce, enforcement_data
+from policyfuzz.language.enforcement import enforce, with_allowing_entry
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Rule, Spec
 from policyfuzz.repair.applying import apply_edits, denial
@@ -56,8 +56,7 @@ class Trial(NamedTuple):
 class Trials:
     def __init__(self, spec: Spec, options: RepairOptions, settings: Settings, clock: Clock, memo: Memo) -> None:
         self.original, self.options, self.clock, self.memo = spec, options, clock, memo
-        enforced = enforce(spec, enforcement_data(spec)) if spec.permissions is None else spec
-        self.spec = replace(enforced, baseline=None)
+        self.spec = replace(with_allowing_entry(spec), baseline=None)
         limits = filter(None, (settings.max_transitions, options.transition_budget))
         self.settings = replace(settings, max_transitions=min(limits, default=None))
         self.topics = [topic for topic in topics_of(spec) if topic != UNREVIEWED]

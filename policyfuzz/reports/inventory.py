@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from policyfuzz.base.text import join_words
-from policyfuzz.language.spec import Spec
+from policyfuzz.language.spec import Budget, Permission, Spec
 from policyfuzz.reports import meanings
 from policyfuzz.reports.meanings import ALL
 
@@ -71,18 +71,22 @@ def _stores(spec: Spec) -> Listing:
     return Listing("store", ["Store", "Holds at the start", "Where", "Description"], rows)
 
 
+def _tools(entry: Permission | Budget, most_names: int) -> str:
+    return join_words(entry.tools, most_names) + (f" on {' or '.join(entry.servers)}" if entry.servers else "")
+
+
 def _permissions(spec: Spec, most_names: int) -> Listing:
     rows: list[list[Cell]] = [
         [
             entry.id,
             entry.effect,
             join_words(entry.roles, most_names),
-            join_words(entry.tools, most_names),
+            _tools(entry, most_names),
             entry.resource,
             "" if entry.when.text == "true" else Code(entry.when.text),
             entry.description,
         ]
-        for entry in spec.permissions or ()
+        for entry in spec.entries
     ]
     return Listing("permission", ["Permission", "Effect", "Role", "Tool", "Resource", "When", "Description"], rows)
 
@@ -92,7 +96,7 @@ def _budgets(spec: Spec, most_names: int) -> Listing:
         [
             budget.id,
             str(budget.limit),
-            join_words(budget.tools, most_names),
+            _tools(budget, most_names),
             Code(budget.charge.text) if budget.charge else "the action's cost",
             join_words(budget.per, most_names),
             join_words(budget.reset_by.actions, most_names) if budget.reset_by else "",

@@ -38,7 +38,7 @@ def _model(room: Room, spec: Spec) -> Iterator[str]:
 
 
 def _enforcement(room: Room, spec: Spec) -> Iterator[str]:
-    if not spec.permissions:
+    if not spec.entries:
         yield "Every call is allowed." if spec.permissions is None else "No call is allowed."
     if not spec.attentive:
         yield "The approver is careless: `ask` is the same as `allow`."

@@ -69,6 +69,8 @@ def meaning(entry: entries.Rule | entries.Goal, most: int = 6) -> str:
 def values(kind: Type, most: int = 40) -> str:
     if kind.kind == "bool" or isinstance(kind.values, range):
         return str(kind)
+    if kind.element is not kind:
+        return ("any set of {}" if kind.kind == "set" else "{} or none").format(values(kind.element, most))
     more = [f"and {kind.size - most:,} more"] if kind.size > most else []
     return "[" + ", ".join([*map(value_text, kind.values[:most]), *more]) + "]"
 
@@ -97,7 +99,7 @@ def doings(action: Action) -> list[str]:
 
 def cells(variable: Variable) -> str:
     each = f", one for each of {' and '.join(values(kind) for kind in variable.per)}" if variable.per else ""
-    return values(variable.type) + each
+    return values(variable.type) + each + ", constant" * variable.constant + ", bookkeeping only" * variable.ghost
 
 
 def start(variable: Variable) -> str:

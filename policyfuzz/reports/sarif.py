@@ -164,7 +164,7 @@ def _result(alert: Alert, spec: Spec) -> Json:
 
 def _code_flow(witness: Witness, spec: Spec) -> Json:
     """Each call points at every permission entry that let it through, or at its action if there are no entries."""
-    entries = {entry.id: entry.place for entry in spec.permissions or ()}
+    entries = {entry.id: entry.place for entry in spec.entries}
     visits = [
         (number, step, place)
         for number, step in enumerate(witness.steps, 1)

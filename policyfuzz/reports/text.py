@@ -53,7 +53,7 @@ def columns(rows: Sequence[Sequence[str]]) -> Iterator[str]:
 def _spec(spec: Spec) -> Iterator[str]:
     model = spec.model
     yield "Project" + (f" {spec.id}" if spec.id else "") + (f": {spec.description}" if spec.description else "")
-    permissions = "none: every call is allowed" if spec.permissions is None else [each.id for each in spec.permissions]
+    permissions = "none: every call is allowed" if spec.permissions is None else [each.id for each in spec.entries]
     parts = {"actors": model.actors, "actions": model.actions, "state": model.state, "stores": model.stores}
     listed: dict[str, Any] = parts | {"permissions": permissions, "budgets": [each.id for each in spec.budgets]}
     rows = [

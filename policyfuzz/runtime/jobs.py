@@ -160,7 +160,7 @@ class _Reader:
             return kind.values[:1]
         if isinstance(kind.values, range) and kind.size > _FEW_NUMBERS:
             counting = (rule for rule in self._limits.values() if action.id in rule.pattern.actions)
-            limits = [rule.limit for rule in counting if rule.field == name and rule.limit > kind.low]
+            limits = [rule.limit.highest for rule in counting if rule.field == name and rule.limit.highest > kind.low]
             return [kind.low, min([kind.high, *limits])]
         return kind.values
 

@@ -52,11 +52,11 @@ def _public_is_worst(spec: Spec, action: Action, name: str) -> bool:
 def _tested(spec: Spec, action: Action) -> Iterator[str]:
     """The arguments that a condition, an effect or a total depends on."""
     nodes: list[Node] = [each.root for each in (action.cost, *action.requires)]
-    nodes += [node for effect in action.effects for node in (effect.target, effect.value)]
+    nodes += [node for effect in action.effects for node in effect.parts] + list(action.lookups.values())
     nodes += [entry.when.root for entry in spec.permissions_by_action[action.id]]
     patterns = [pattern for goal in spec.goals.values() for pattern in goal.workflow]
     for budget in spec.budgets:
-        yield from budget.per
+        nodes += [*budget.per.values(), budget.limit.expression.root]
         if budget.charge and action.id in budget.actions:
             nodes.append(budget.charge.root)
         if budget.reset_by:
@@ -64,9 +64,10 @@ def _tested(spec: Spec, action: Action) -> Iterator[str]:
     for rule in spec.rules.values():
         if own := [pattern for pattern in patterns_of(rule) if action.id in pattern.actions]:
             patterns += own
-            yield from keys_of(rule)
-            if isinstance(rule, CumulativeLimit) and rule.field:
-                yield rule.field
+            nodes += keys_of(rule).values()
+            if isinstance(rule, CumulativeLimit):
+                nodes.append(rule.limit.expression.root)
+                yield from filter(None, [rule.field])
     nodes += [pattern.when.root for pattern in patterns if action.id in pattern.actions]
     for node in nodes:
         yield from node.names()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, assert_never
 
 from policyfuzz.language import spec as rules
-from policyfuzz.language.expressions import ACTOR, evaluate
+from policyfuzz.language.expressions import ACTOR, Expression, Keys, evaluate
 from policyfuzz.language.spec import Action, Goal, Pattern, Rule
 from policyfuzz.language.values import Value
 from policyfuzz.simulator.state import Key, Slot, State
@@ -33,8 +33,16 @@ class Event:
             return False
         return bool(evaluate(pattern.when.root, self.names, self.before))
 
-    def key(self, names: Iterable[str]) -> Key:
-        return tuple(self.names[name] for name in names)
+    def value(self, expression: Expression) -> Any:
+        return evaluate(expression.root, self.names, self.before)
+
+    def key(self, keys: Keys) -> Key:
+        return tuple(evaluate(key, self.names, self.before) for key in keys.values())
+
+    def known(self, keys: Keys) -> dict[str, Value]:
+        """The value of each key whose arguments the call has."""
+        usable = {text: key for text, key in keys.items() if all(name in self.action.fields for name in key.names())}
+        return dict(zip(usable, self.key(usable), strict=True))
 
 
 def watch_rule(rule: Rule, event: Event, asked: bool, deliveries: Iterable[Delivery], after: State) -> bool:
@@ -66,8 +74,9 @@ def _cumulative(rule: rules.CumulativeLimit, event: Event) -> bool:
     slot = ("total", rule.id, event.key(rule.keys))
     total: int = event.before[slot] + (event.names[rule.field] if rule.field else 1)
     event.changes[slot] = total
-    event.totals.append(Total(rule.id, slot[2], event.before[slot], total, rule.limit))
-    return total > rule.limit
+    limit: int = event.value(rule.limit.expression)
+    event.totals.append(Total(rule.id, slot[2], event.before[slot], total, limit))
+    return total > limit
 
 
 def _capabilities(rule: rules.CapabilityCombination, event: Event) -> bool:
@@ -81,7 +90,7 @@ def _capabilities(rule: rules.CapabilityCombination, event: Event) -> bool:
 
 def _sequence(rule: rules.SequenceRestriction, event: Event) -> bool:
     if event.matches(rule.unless):
-        event.changes |= event.before.cleared("progress", rule.id, rule.keys, event.names)
+        event.changes |= event.before.cleared("progress", rule.id, rule.keys, event.known(rule.keys))
         return False
     if not any(event.action.id in pattern.actions for pattern in rule.sequence):
         return False
@@ -103,7 +112,7 @@ def _approval(rule: rules.ApprovalRequired, event: Event) -> bool:
         if not rule.reusable:
             event.changes[slot] = frozenset()
     if event.matches(rule.revoked_by):
-        event.changes |= event.before.cleared("approvers", rule.id, rule.keys, event.names)
+        event.changes |= event.before.cleared("approvers", rule.id, rule.keys, event.known(rule.keys))
     if event.matches(rule.approved_by):
         slot = ("approvers", rule.id, event.key(rule.keys))
         event.changes[slot] = event.changes.get(slot, event.before[slot]) | {event.actor}

@@ -6,11 +6,12 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from policyfuzz.base.suggestions import suggest
+from policyfuzz.language.caps import SET_MEMBERS
 from policyfuzz.language.expressions import ACTOR, evaluate
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Action, Permission, Spec
 from policyfuzz.language.templates import matches
-from policyfuzz.language.values import Value, value_text
+from policyfuzz.language.values import Plain, Value, value_text
 from policyfuzz.simulator.history import Event, watch_goal, watch_rule
 from policyfuzz.simulator.state import State, cell_name
 from policyfuzz.simulator.steps import Call, Delivery, Refusal, Step, Total
@@ -81,8 +82,13 @@ def argument_problems(action: Action, args: Mapping[str, object]) -> dict[str, s
     return problems
 
 
+def _is_showable(value: object) -> bool:
+    members = value if isinstance(value, tuple) and len(value) <= SET_MEMBERS else [value]
+    return value is None or all(isinstance(each, Plain) for each in members)
+
+
 def invalid_step(state: State, call: Call, actor: str, reason: str) -> Step:
-    args = {name: value if isinstance(value, Value) else repr(value)[:200] for name, value in call.args.items()}
+    args = {name: value if _is_showable(value) else repr(value)[:200] for name, value in call.args.items()}
     return Step(
         actor=actor,
         action=call.action,
@@ -96,18 +102,21 @@ def invalid_step(state: State, call: Call, actor: str, reason: str) -> Step:
 
 
 def matching_permissions(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> list[Permission]:
-    resource, roles = action.resource.fill(names), spec.model.actors[str(names[ACTOR])].roles
-    return [
+    resource = action.resource.fill(action.with_lookups(names, state))
+    roles = spec.model.actors[str(names[ACTOR])].roles
+    matching = [
         entry
         for entry in spec.permissions_by_action[action.id]
         if any(matches(pattern, role) for pattern in entry.roles for role in roles)
         and matches(entry.resource, resource)
         and evaluate(entry.when.root, names, state)
     ]
+    return [entry for entry in matching if entry is not spec.default] or matching
 
 
 def would_do(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> Step:
     """Everything a well-typed call would do, beside the first reason, if any, why it does not happen."""
+    names = action.with_lookups(names, state)
     event = Event(action, names, state)
     refusals: list[tuple[Refusal, str]] = []
     entries = matching_permissions(spec, state, action, names)
@@ -164,17 +173,19 @@ def _why_not_permitted(spec: Spec, event: Event) -> str:
 def _charge(spec: Spec, event: Event, cost: int, refusals: list[tuple[Refusal, str]]) -> tuple[Total, ...]:
     totals = []
     for budget in spec.budgets:
-        slots = {}
+        slots, limits = {}, {}
         if event.action.id in budget.actions and event.actor in budget.actors:
             slot = ("spent", budget.id, event.key(budget.per))
             charge = cost if budget.charge is None else evaluate(budget.charge.root, event.names, event.before)
             slots[slot] = total = event.before[slot] + charge
-            if total > budget.limit:
-                reason = f"it would take budget {cell_name(*slot[1:])} to {total}, above {budget.limit}"
+            limits[slot] = limit = event.value(budget.limit.expression)
+            if total > limit:
+                reason = f"it would take budget {cell_name(*slot[1:])} to {total}, above {limit}"
                 refusals.append((Refusal.OVER_BUDGET, reason))
         if event.matches(budget.reset_by):
-            slots |= event.before.updated(slots).cleared("spent", budget.id, budget.per, event.names)
-        totals += [Total(budget.id, slot[2], event.before[slot], total, budget.limit) for slot, total in slots.items()]
+            slots |= event.before.updated(slots).cleared("spent", budget.id, budget.per, event.known(budget.per))
+        for slot, total in slots.items():
+            totals.append(Total(budget.id, slot[2], event.before[slot], total, limits.get(slot, budget.limit.highest)))
         event.changes |= slots
     return tuple(totals)
 
@@ -182,8 +193,10 @@ def _charge(spec: Spec, event: Event, cost: int, refusals: list[tuple[Refusal, s
 def _assign(spec: Spec, event: Event) -> Iterator[tuple[Refusal, str]]:
     assigned = {}
     for effect in event.action.effects:
-        index = tuple(evaluate(each, event.names, event.before) for each in effect.target.operands)
-        assigned["cell", effect.target.value, index] = evaluate(effect.value, event.names, event.before)
+        for names in ({**event.names, **looped} for looped in effect.rounds()):
+            if evaluate(effect.when, names, event.before):
+                index = tuple(evaluate(each, names, event.before) for each in effect.target.operands)
+                assigned["cell", effect.target.value, index] = evaluate(effect.value, names, event.before)
     for (kind, name, index), value in assigned.items():
         if value in (declared := spec.model.state[name].type):
             event.changes[kind, name, index] = value

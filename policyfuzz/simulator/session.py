@@ -15,6 +15,7 @@ from policyfuzz.base.errors import LimitError, UsageError
 from policyfuzz.base.suggestions import closest, suggest
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Spec
+from policyfuzz.language.values import as_set
 from policyfuzz.simulator.history import broken_at_start, goal_reached
 from policyfuzz.simulator.judging import Decision, Ruling, judge_call, strongest
 from policyfuzz.simulator.semantics import attempt
@@ -51,6 +52,8 @@ def as_call(call: CallLike) -> Call:
 
 
 def _plain(value: object) -> object:
+    if isinstance(value, list | tuple | set | frozenset):
+        return as_set(each if isinstance(each, list | tuple) else _plain(each) for each in value)
     if isinstance(value, float) and value.is_integer():
         return int(value)
     return value.item() if type(value).__module__ == "numpy" and hasattr(value, "item") else value

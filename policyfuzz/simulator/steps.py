@@ -11,7 +11,7 @@ from typing import Any
 from policyfuzz.base.codes import NamedEnum
 from policyfuzz.base.display import Displayed
 from policyfuzz.language.frozen import FrozenMap
-from policyfuzz.language.values import Value, value_text
+from policyfuzz.language.values import Value, value_data, value_text
 from policyfuzz.simulator.state import Key, State, cell_name
 
 
@@ -69,7 +69,9 @@ class Change:
             return f"{self.name}: {value_text(before)} -> {value_text(after)}"
         assert isinstance(before, tuple) and isinstance(after, tuple)
         moves = (("gains", sorted({*after} - {*before})), ("forgets", sorted({*before} - {*after})))
-        return f"{self.name} " + " and ".join(f"{verb} {', '.join(labels)}" for verb, labels in moves if labels)
+        return f"{self.name} " + " and ".join(
+            f"{verb} {', '.join(map(str, labels))}" for verb, labels in moves if labels
+        )
 
 
 @dataclass(frozen=True)
@@ -162,21 +164,18 @@ class Step(Displayed):
         """This step as it appears in the JSON result."""
 
         def totals(listed: tuple[Total, ...]) -> list[dict[str, Any]]:
-            return [vars(total) | {"key": list(total.key)} for total in listed]
-
-        def plain(value: object) -> object:
-            return list(value) if isinstance(value, tuple) else value
+            return [vars(total) | {"key": list(map(value_data, total.key))} for total in listed]
 
         data = {
             "actor": self.actor,
             "action": self.action,
-            "args": dict(self.args),
+            "args": {name: value_data(value) for name, value in self.args.items()},
             "tool": self.tool,
             "resource": self.resource,
             "cost": self.cost,
             "permissions": list(self.permissions),
             "asked": self.asked,
-            "changes": [{key: plain(value) for key, value in vars(change).items()} for change in self.changes],
+            "changes": [{key: value_data(value) for key, value in vars(change).items()} for change in self.changes],
             "budgets": totals(self.budgets),
             "totals": totals(self.totals),
             "breaks": list(self.breaks),

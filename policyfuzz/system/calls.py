@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from policyfuzz.language.expressions import ACTOR, Expression
+from policyfuzz.language.expressions import ACTOR, Expression, Keys, Node
 from policyfuzz.language.spec import Action, Pattern
 from policyfuzz.language.values import Value
 from policyfuzz.system import terms as t
 from policyfuzz.system.encoding import Encoding, Typed
 from policyfuzz.system.terms import Term
-from policyfuzz.system.transitions import Domain
 
 
 @dataclass(eq=False)
@@ -35,13 +34,21 @@ class CallFamily:
     rival: CallFamily | None = None  # the same calls under other permissions and budgets
 
     def __post_init__(self) -> None:
-        encoding = self.encoding
-        self.free = [name for name in self.action.args if name not in self.fixed]
-        self.params: tuple[Domain, ...] = tuple(encoding.domain(self.action.args[name]) for name in self.free)
-        self.names = {ACTOR: Typed(encoding.code(self.actor), self.action.by)}
-        self.names |= {name: Typed(encoding.code(value), self.action.args[name]) for name, value in self.fixed.items()}
-        for number, (name, domain) in enumerate(zip(self.free, self.params, strict=True)):
-            self.names[name] = Typed(t.param(number, domain[0], domain[-1]), self.action.args[name])
+        encoding, action = self.encoding, self.action
+        self.free = {name: declared for name, declared in action.args.items() if name not in self.fixed}
+        self.names = {ACTOR: Typed(encoding.code(self.actor), action.by)}
+        for name, value in self.fixed.items():
+            self.names[name] = Typed(encoding.code(value, action.args[name]), action.args[name])
+        free, self.params = encoding.parameters(self.free)
+        self.names |= free
+        self.names |= zip(action.lookups, encoding.typed(list(action.lookups.values()), self.names), strict=True)
+
+    def keys(self, keys: Keys) -> list[Typed | None]:
+        """The value of each key, or None where the call lacks an argument for it."""
+        return [self._key(key) if self.action.fields.keys() >= {*key.names()} else None for key in keys.values()]
+
+    def _key(self, key: Node) -> Typed:
+        return self.names[key.value] if key.op == "name" else self.encoding.typed([key], self.names)[0]
 
     def term(self, expression: Expression) -> Term:
         return self.encoding.expression(expression.root, self.names)
@@ -57,8 +64,5 @@ class CallFamily:
         self.updates[number] = t.ite(condition, value, self.pending(number))
 
     def arguments(self, params: Sequence[int]) -> dict[str, Value]:
-        chosen = dict(zip(self.free, params, strict=True))
-        return {
-            name: self.encoding.decode(chosen[name], declared) if name in chosen else self.fixed[name]
-            for name, declared in self.action.args.items()
-        }
+        chosen = {**self.fixed, **self.encoding.decode_parameters(self.free, params)}
+        return {name: chosen[name] for name in self.action.args}

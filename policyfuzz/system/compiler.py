@@ -12,13 +12,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from policyfuzz.language.expressions import Node
-from policyfuzz.language.spec import Action, Budget, Goal, Rule, Spec, keys_of, patterns_of
+from policyfuzz.language.expressions import Effect, Node
+from policyfuzz.language.spec import Action, Budget, CumulativeLimit, Goal, Rule, Spec, keys_of, patterns_of
 from policyfuzz.language.values import Value
 from policyfuzz.system import monitors
 from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
-from policyfuzz.system.encoding import Encoding
+from policyfuzz.system.encoding import Encoding, Typed
 from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import Move, Spend, paced
 
@@ -82,6 +82,7 @@ class Compiler:
 
     def _groundings(self, action: Action, actors: int) -> list[dict[str, Value]]:
         picking = self._picking_arguments(action) if action.args and actors else set()
+        picking -= {name for name, declared in action.args.items() if declared.kind == "set"}
         fixed, count = [], 1
         for name in sorted((name for name in action.args if name in picking), key=lambda name: action.args[name].size):
             count *= action.args[name].size
@@ -98,20 +99,26 @@ class Compiler:
         patterns += [budget.reset_by for budget in budgets if budget.reset_by]
         conditions = [*action.requires, *(pattern.when for pattern in patterns if action.id in pattern.actions)]
         conditions += [entry.when for entry in self.spec.permissions_by_action[action.id]]
+        conditions += [
+            each.limit.expression for each in (*budgets, *rules) if isinstance(each, Budget | CumulativeLimit)
+        ]
         roots: list[Node] = [condition.root for condition in conditions]
-        roots += [node for effect in action.effects for node in (effect.target, effect.value)]
+        roots += [*action.lookups.values(), *(node for effect in action.effects for node in effect.parts)]
         lookups = (node for root in roots for node in root.walk() if node.is_lookup)
         names = {name for node in lookups for name in node.names()}
         for template in (*action.reads, *action.writes, *itertools.chain(*action.copies)):
             names.update(template.fields)
-        names.update(*(budget.per for budget in budgets))
-        names.update(*(keys_of(rule) for rule in rules if rule.id not in self.watched))
+        listed = [budget.per for budget in budgets] + [keys_of(rule) for rule in rules if rule.id not in self.watched]
+        names.update(name for keys in listed for key in keys.values() for name in key.names())
         return names | (self.rival._picking_arguments(action) if self.rival else set())
 
     def _permit(self, call: CallFamily) -> None:
         by_effect: dict[str, list[Term]] = {"allow": [], "ask": [], "deny": []}
         for entry in self.spec.permissions_by_action[call.action.id]:
-            if call.actor in entry.actors:
+            if entry is self.spec.default:  # it comes last
+                call.entries[entry.id] = t.not_(t.any_of(call.entries.values()))
+                by_effect[entry.effect].append(call.entries[entry.id])
+            elif call.actor in entry.actors:
                 resource = call.action.resource
                 applies = self.encoding.matches(resource, entry.resource, call.names) if resource.fields else t.TRUE
                 if applies != t.FALSE:
@@ -148,9 +155,7 @@ class Compiler:
         assignments: dict[int, list[tuple[Term, Term]]] = defaultdict(list)
         for effect in call.action.effects:
             variable = self.spec.model.state[effect.target.value]
-            value = encoding.expression(effect.value, call.names)
-            for index, condition in encoding.cases(encoding.typed(effect.target.operands, call.names), variable.per):
-                number = encoding.cell(variable.id, index)
+            for number, condition, value in self._assignments(effect, call):
                 assignments[number].append((condition, value))
                 if variable.type.kind != "bool" and not variable.type.includes(effect.value.type):
                     checked[number] = encoding.domain(variable.type)
@@ -158,6 +163,17 @@ class Compiler:
             call.updates[number] = t.last_that_holds(cases, encoding.read(number))
         in_range = (t.one_of(call.updates[number], domain) for number, domain in paced(checked.items(), self.spend))
         call.in_range = t.all_of(in_range)
+
+    def _assignments(self, effect: Effect, call: CallFamily) -> Iterator[tuple[int, Term, Term]]:
+        """Each variable that the effect could set, when it does, and to what."""
+        encoding, variable, loops = self.encoding, self.spec.model.state[effect.target.value], dict(effect.loops)
+        for looped in paced(effect.rounds(), self.spend):
+            names = call.names | {name: Typed(encoding.code(value), loops[name]) for name, value in looped.items()}
+            if (when := encoding.expression(effect.when, names)) == t.FALSE:
+                continue
+            value = encoding.converted(encoding.typed([effect.value], names)[0], variable.type)
+            for index, condition in encoding.cases(encoding.typed(effect.target.operands, names), variable.per):
+                yield encoding.cell(variable.id, index), t.and_(when, condition), value
 
     def _move_labels(self, call: CallFamily) -> None:
         action, encoding, labels = call.action, self.encoding, self.spec.model.labels
@@ -188,12 +204,13 @@ class Compiler:
         encoding = self.encoding
         covered = call.actor in budget.actors and call.action.id in budget.actions
         charge = call.term(budget.charge or call.action.cost) if covered else 0
+        limit = call.term(budget.limit.expression) if covered else budget.limit.highest
         resets = call.matches(budget.reset_by)
         fits = [call.affordable]
-        for key, agrees in encoding.cases([call.names.get(name) for name in budget.per], list(budget.per.values())):
+        for key, agrees in encoding.cases(call.keys(budget.per), [key.type for key in budget.per.values()]):
             # A call that would pass the limit does not happen, so no total is ever above it.
-            number = encoding.number(("spent", budget.id, key), 0, budget.limit, 0)
+            number = encoding.number(("spent", budget.id, key), 0, budget.limit.highest, 0)
             total = t.add(encoding.read(number), charge)
-            fits.append(t.or_(t.not_(agrees), t.at_most(total, budget.limit)))
+            fits.append(t.or_(t.not_(agrees), t.at_most(total, limit)))
             call.assign(number, agrees, t.ite(resets, 0, total))
         call.affordable = t.all_of(fits)

@@ -6,9 +6,10 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, S
 from typing import NamedTuple, assert_never
 
 from policyfuzz.language.expressions import Node
+from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Model
 from policyfuzz.language.templates import Template
-from policyfuzz.language.values import Type, Value
+from policyfuzz.language.values import Type, Value, as_set
 from policyfuzz.system import terms as t
 from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import Domain, Spend, Variable, paced
@@ -17,15 +18,16 @@ Key = tuple[Value, ...]
 
 
 class Typed(NamedTuple):
+    """A set has no single term. `members` says instead, for each value that it could hold, whether it does."""
+
     term: Term
     type: Type
+    members: Mapping[Value, Term] = FrozenMap()
 
 
 Names = Mapping[str, Typed]
 
 _OPERATIONS: dict[str, Callable[..., Term]] = {
-    "==": t.equal,
-    "!=": lambda a, b: t.not_(t.equal(a, b)),
     "<=": t.at_most,
     ">=": lambda a, b: t.at_most(b, a),
     "<": lambda a, b: t.not_(t.at_most(b, a)),
@@ -33,12 +35,10 @@ _OPERATIONS: dict[str, Callable[..., Term]] = {
     "not": t.not_,
     "neg": lambda a: t.subtract(0, a),
     "+": t.add,
-    "*": lambda factor, a: t.weighted([(factor, a)]),
     "min": lambda *operands: _balanced(t.minimum, operands),
     "max": lambda *operands: _balanced(t.maximum, operands),
     "and": t.and_,
     "or": t.or_,
-    "if": t.ite,
     "any": t.or_,
     "all": t.and_,
     "sum": t.add,
@@ -51,7 +51,11 @@ def _balanced(combine: Callable[[Term, Term], Term], terms: Sequence[Term]) -> T
 
 
 class Encoding:
-    """Numbers each name once, so names of different types compare directly. Variables are made on first use."""
+    """Numbers each name once, so names of different types compare directly. Variables are made on first use.
+
+    The none of an optional type is the number just below its values. That may be a plain value of another type, so
+    optional values are compared by `equal`, and go from one type to another by `converted`.
+    """
 
     def __init__(self, model: Model, spend: Spend) -> None:
         self.model, self._spend = model, spend
@@ -65,7 +69,11 @@ class Encoding:
         for variable in model.state.values():  # first, so that a cell's names are neighbours and need few bits
             self.domain(variable.type)
 
-    def code(self, value: Value) -> int:
+    def code(self, value: Value, declared: Type | None = None) -> int:
+        """Only none needs its type."""
+        assert not isinstance(value, tuple)
+        if value is None:
+            return self.domain(declared)[0] if declared and declared.kind == "optional" else 0
         if not isinstance(value, str):
             return int(value)
         if value not in self._codes:
@@ -74,11 +82,42 @@ class Encoding:
         return self._codes[value]
 
     def decode(self, code: int, declared: Type) -> Value:
-        return self._names[code] if declared.kind == "name" else bool(code) if declared.kind == "bool" else code
+        if declared.may_be_none and code == self.code(None, declared):
+            return None
+        kind = declared.element.kind
+        return self._names[code] if kind == "name" else bool(code) if kind == "bool" else code
+
+    def parameters(self, types: Mapping[str, Type]) -> tuple[dict[str, Typed], tuple[Domain, ...]]:
+        """Each of these as a parameter, or a set as one flag for each member, and the domains of all those."""
+        names: dict[str, Typed] = {}
+        domains: list[Domain] = []
+
+        def fresh(domain: Domain) -> Term:
+            domains.append(domain)
+            return t.param(len(domains) - 1, domain[0], domain[-1])
+
+        for name, declared in types.items():
+            if declared.kind == "set":
+                names[name] = Typed(0, declared, {member: fresh(range(2)) for member in declared.element.values})
+            else:
+                names[name] = Typed(fresh(self.domain(declared)), declared)
+        return names, tuple(domains)
+
+    def decode_parameters(self, types: Mapping[str, Type], params: Sequence[int]) -> dict[str, Value]:
+        codes = iter(params)
+        return {
+            name: as_set([member for member in declared.element.values if next(codes)])
+            if declared.kind == "set"
+            else self.decode(next(codes), declared)
+            for name, declared in types.items()
+        }
 
     def domain(self, declared: Type) -> Domain:
         if isinstance(declared.values, range):
             return declared.values
+        if declared.kind == "optional":
+            plain = self.domain(declared.element)
+            return range(plain.start - 1, plain.stop) if isinstance(plain, range) else (plain[0] - 1, *plain)
         if declared not in self._domains:
             codes = tuple(sorted(map(self.code, declared.values)))
             dense = codes[-1] - codes[0] + 1 == len(codes)
@@ -103,7 +142,9 @@ class Encoding:
             return known
         variable = self.model.state[name]
         domain = self.domain(variable.type)
-        return self.number(("cell", name, index), domain[0], domain[-1], self.code(variable.initial(index)))
+        return self.number(
+            ("cell", name, index), domain[0], domain[-1], self.code(variable.initial(index), variable.type)
+        )
 
     def initial_cells(self, names: Collection[str]) -> dict[int, Term]:
         """The starting value of each cell of these state variables that has a number so far."""
@@ -113,14 +154,40 @@ class Encoding:
     def label(self, holder: str, label: str) -> int:
         return self.number(("label", holder, label), 0, 1, int(label in self.model.initial_labels(holder)))
 
+    def is_value(self, choice: Typed, value: Value) -> Term:
+        if isinstance(value, tuple):
+            tests = (held if member in value else t.not_(held) for member, held in choice.members.items())
+            return t.all_of(tests) if value in choice.type else t.FALSE
+        if choice.type.may_be_none or value is None:
+            return t.equal(choice.term, self.code(value, choice.type)) if value in choice.type else t.FALSE
+        return t.equal(choice.term, self.code(value))
+
+    def equal(self, left: Typed, right: Typed) -> Term:
+        if left.type.kind == "set":
+            members = dict.fromkeys([*left.members, *right.members])
+            return t.all_of(t.equal(left.members.get(each, 0), right.members.get(each, 0)) for each in members)
+        if left.type == right.type or not (left.type.may_be_none or right.type.may_be_none):
+            return t.equal(left.term, right.term)
+        nones = [self.is_value(each, None) for each in (left, right)]
+        return t.or_(t.all_of(nones), t.and_(*map(t.not_, nones), t.equal(left.term, right.term)))
+
+    def converted(self, choice: Typed, wanted: Type) -> Term:
+        """The same value as one of the wanted type, or a number outside that type if it has no such value."""
+        if wanted.kind != "optional" or choice.type == wanted:
+            return choice.term
+        plain = choice.term
+        if choice.type.kind != "none" and not wanted.element.includes(choice.type.element):
+            plain = t.ite(t.equal(plain, self.code(None, wanted)), self.domain(wanted)[-1] + 1, plain)
+        return t.ite(self.is_value(choice, None), self.code(None, wanted), plain)
+
     def options(self, choice: Typed, within: Type) -> list[Value]:
         """The values of `within` that `choice` could take."""
-        if isinstance(choice.term, int):
+        if isinstance(choice.term, int) and not choice.members:
             value = self.decode(choice.term, choice.type)
             return [value] if value in within else []
         narrower, wider = sorted((choice.type, within), key=lambda each: each.size)
         values = paced(narrower.values, self._spend)
-        return [each for each in values if each in wider and t.equal(choice.term, self.code(each)) != t.FALSE]
+        return [each for each in values if each in wider and self.is_value(choice, each) != t.FALSE]
 
     def cases(self, choices: Sequence[Typed | None], types: Sequence[Type]) -> Iterator[tuple[Key, Term]]:
         """Each key that `choices` could form, with the condition under which they do. None agrees with every value."""
@@ -129,7 +196,7 @@ class Encoding:
             return
         first = choices[0]
         for value in paced(types[0].values if first is None else self.options(first, types[0]), self._spend):
-            test = t.TRUE if first is None else t.equal(first.term, self.code(value))
+            test = t.TRUE if first is None else self.is_value(first, value)
             for rest, condition in self.cases(choices[1:], types[1:]):
                 yield (value, *rest), t.and_(test, condition)
 
@@ -150,7 +217,7 @@ class Encoding:
             case "literal":
                 return self.code(node.value)
             case "name":
-                return names[node.value].term
+                return self.converted(names[node.value], node.type)
             case "cell" if not node.operands:
                 return self.read(self.cell(node.value, ()))
             case "cell":
@@ -162,18 +229,42 @@ class Encoding:
                 choices = self.typed(node.operands, names)
                 return self.lookup(choices, types, lambda pair: self.read(self.label(str(pair[1]), str(pair[0]))))
             case "in":
-                return t.one_of(self.expression(node.operands[0], names), [self.code(value) for value in node.value])
+                term, declared, _ = self.typed(node.operands, names)[0]
+                possible = (each for each in node.value if not declared.may_be_none or each in declared)
+                return t.one_of(term, [self.code(value, declared) for value in possible])
+            case "has":
+                member, held = self.typed(node.operands[:1], names)[0], names[node.operands[1].value].members
+                possible = (each for each in self.options(member, node.operands[1].type.element) if each in held)
+                return t.any_of(t.and_(self.is_value(member, each), held[each]) for each in possible)
+            case "some":
+                (optional,) = self.typed(node.operands, names)
+                if node.type.kind == "bool":
+                    return self.is_value(optional, True)
+                return t.ite(self.is_value(optional, None), self.code(node.type.values[0]), optional.term)
+            case "if":
+                test, *branches = self.typed(node.operands, names)
+                return t.ite(test.term, *(self.converted(each, node.type) for each in branches))
+            case "==" | "!=":
+                are_equal = self.equal(*self.typed(node.operands, names))
+                return are_equal if node.op == "==" else t.not_(are_equal)
+            case "*":
+                return self._product(*self.typed(node.operands, names))
             case "any" | "all" | "sum":
                 variable, over = node.value
                 values = paced(over.values, self._spend)
                 scopes = ({**names, variable: Typed(self.code(value), over)} for value in values)
                 return _OPERATIONS[node.op](*(self.expression(node.operands[0], scope) for scope in scopes))
-            case (
-                "if" | "and" | "or" | "not" | "neg" | "+" | "*" | "min" | "max" | "==" | "!=" | "<" | "<=" | ">" | ">="
-            ):
+            case "and" | "or" | "not" | "neg" | "+" | "min" | "max" | "<" | "<=" | ">" | ">=":
                 return _OPERATIONS[node.op](*[self.expression(operand, names) for operand in node.operands])
             case _:
                 assert_never(node.op)
+
+    def _product(self, factor: Typed, other: Typed) -> Term:
+        """Engines know only multiples of a term, so there is a case for each value of the factor."""
+        for known, rest in ((factor.term, other.term), (other.term, factor.term)):
+            if isinstance(known, int):
+                return t.weighted([(known, rest)])
+        return t.select(factor.term, {value: t.weighted([(value, other.term)]) for value in factor.type.values})
 
     def typed(self, nodes: Sequence[Node], names: Names) -> list[Typed]:
         return [Typed(self.expression(node, names), node.type) for node in nodes]
@@ -189,9 +280,14 @@ class Encoding:
             return t.TRUE
         types = {
             name: Type.of([self.decode(term, declared)]) if isinstance(term, int) else declared
-            for name, (term, declared) in ((name, names[name]) for name in template.fields)
+            for name, (term, declared, _) in ((name, names[name]) for name in template.fields)
         }
         return t.any_of(
-            t.all_of(t.one_of(names[name].term, self.domain(subset)) for name, subset in way.items())
+            t.all_of(self._is_among(names[name], subset) for name, subset in way.items())
             for way in template.ways_to_match(pattern, types)
         )
+
+    def _is_among(self, choice: Typed, subset: Type) -> Term:
+        if subset.may_be_none:
+            return t.any_of(self.is_value(choice, value) for value in subset.values)
+        return t.one_of(choice.term, self.domain(subset))

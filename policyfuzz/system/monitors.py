@@ -8,9 +8,10 @@ from typing import assert_never
 
 from policyfuzz.language import spec as rules
 from policyfuzz.language.spec import Goal, Model, Rule, keys_of, patterns_of
+from policyfuzz.language.values import Type
 from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
-from policyfuzz.system.encoding import Key
+from policyfuzz.system.encoding import Encoding, Key, Typed
 from policyfuzz.system.terms import Term
 
 LISTED_KEYS = 1024
@@ -24,8 +25,8 @@ def must_watch(rule: Rule, patient: bool) -> bool:
     starts from every choice, so it meets each breach, at the same depth, in the run that watches that value. Only the
     approver needs all the histories at once: see `Question` for what is done about that.
     """
-    types = keys_of(rule).values()
-    wide_range = any(isinstance(each.values, range) and each.size > LISTED_RANGE for each in types)
+    types = [key.type for key in keys_of(rule).values()]
+    wide_range = any(not isinstance(each.values, tuple) and each.size > LISTED_RANGE for each in types)
     count = math.prod(each.size for each in types)
     return count > 4 * LISTED_KEYS if patient else wide_range or count > LISTED_KEYS
 
@@ -51,14 +52,18 @@ def _cases(rule: Rule, call: CallFamily) -> Iterator[tuple[Key, Term]]:
     """The rule's keys that agree with the call on the arguments it has, each with its condition."""
     keys, encoding = keys_of(rule), call.encoding
     if rule.id not in call.watching:
-        yield from encoding.cases([call.names.get(name) for name in keys], list(keys.values()))
+        yield from encoding.cases(call.keys(keys), [key.type for key in keys.values()])
         return
-    tests = []
-    for name, declared in keys.items():
-        domain = encoding.domain(declared)
-        watch = encoding.number(("watch", rule.id, name), domain[0], domain[-1], None)
-        tests += [t.equal(call.names[name].term, encoding.read(watch))] if name in call.names else []
-    yield (), t.all_of(tests)
+    watched = [_watched_value(encoding, (rule.id, text), key.type) for text, key in keys.items()]
+    yield (), t.all_of(encoding.equal(own, watch) for own, watch in zip(call.keys(keys), watched, strict=True) if own)
+
+
+def _watched_value(encoding: Encoding, name: tuple[str, str], declared: Type) -> Typed:
+    if declared.kind == "set":
+        flags = {each: encoding.number(("watch", *name, each), 0, 1, None) for each in declared.element.values}
+        return Typed(0, declared, {each: encoding.read(number) for each, number in flags.items()})
+    domain = encoding.domain(declared)
+    return Typed(encoding.read(encoding.number(("watch", *name), domain[0], domain[-1], None)), declared)
 
 
 def compile_rule(rule: Rule, call: CallFamily) -> None:
@@ -115,14 +120,14 @@ def _data_flow(rule: rules.SensitiveDataFlow, call: CallFamily) -> Term:
 
 def _cumulative(rule: rules.CumulativeLimit, call: CallFamily) -> Term:
     matches, amount = call.matches(rule.pattern), call.names[rule.field].term if rule.field else 1
-    breaks = []
+    limit, beyond, breaks = call.term(rule.limit.expression), rule.limit.highest + 1, []
     for key, agrees in _cases(rule, call):
-        number = call.encoding.number(("total", rule.id, key), 0, rule.limit + 1, 0)
+        number = call.encoding.number(("total", rule.id, key), 0, beyond, 0)
         total = t.add(call.encoding.read(number), amount)
-        # The loader refuses a field that could be negative, so a total past the limit stays past it. Only this rule
-        # reads the total, and only to compare it with the limit, so limit + 1 can stand for all that is beyond.
-        call.assign(number, t.and_(matches, agrees), t.minimum(total, rule.limit + 1))
-        breaks.append(t.and_(matches, agrees, t.not_(t.at_most(total, rule.limit))))
+        # The loader refuses a field that could be negative, so a total past every limit stays past them. Only this
+        # rule reads the total, and only to compare it with a limit, so one number can stand for all that is beyond.
+        call.assign(number, t.and_(matches, agrees), t.minimum(total, beyond))
+        breaks.append(t.and_(matches, agrees, t.not_(t.at_most(total, limit))))
     return t.any_of(breaks)
 
 

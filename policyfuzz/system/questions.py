@@ -254,10 +254,12 @@ class Compiled:
 
     def entry_refuses(self, entry_id: str) -> Question:
         """Whether a deny entry matches, in some reachable state, a call that another entry grants."""
-        denies = {entry.id for entry in self.spec.permissions or () if entry.effect == "deny"}
+        denies = {entry.id for entry in self.spec.entries if entry.effect == "deny"}
         calls = [self.calls[index] for index in self._mentions["entry", entry_id]]
         calls += [call for call in self._denied if entry_id in call.entries]
-        granted = (t.any_of(term for name, term in call.entries.items() if name not in denies) for call in calls)
+        by_default = int(self.spec.default is not None)
+        grants = ([term for name, term in call.entries.items() if name not in denies] for call in calls)
+        granted = (t.or_(by_default, *terms) for terms in grants)
         moves = (
             Move(call.params, t.and_(call.entries[entry_id], grant)) for call, grant in zip(calls, granted, strict=True)
         )

@@ -50,7 +50,7 @@ def test_watching_one_key_never_gives_a_wrong_answer(seed, monkeypatch):
     for kind, checks in (("rules", result.rules), ("goals", result.goals)):
         for key, check in checks.items():
             if "WIDE_APPROVAL" in check.reasons:
-                assert any(entry.effect == "ask" for entry in project.spec.permissions)
+                assert any(entry.effect == "ask" for entry in project.spec.entries)
             elif check.witness and not check.witness.shortest:
                 assert len(check.witness) >= expected[kind][key]
             else:
@@ -116,6 +116,20 @@ def test_the_generator_uses_every_feature_and_reaches_every_verdict():
         reset_by charge per copies redacts forgets reviewed context ask deny careless reach workflow holds( sum("""
 
     assert [word for word in features.split() if word not in text] == []
+    additions = [
+        "constant",
+        "ghost",
+        "item?",
+        '"set"',
+        "len(",
+        '"default"',
+        '"server"',
+        "box_{held}",
+        "r/{other[item]}",
+    ]
+    additions += ["= 2 for i in items", '"limit": "', '"scope_argument": "held"', '"per": ["held"]', "] * n"]
+    text = json.dumps([valid_project(seed).to_dict() for seed in range(600)])
+    assert [word for word in additions if word not in text] == []
     assert {project.check().verdict for project in projects} == set(pf.Verdict)
 
 

@@ -1,19 +1,37 @@
 """Small random projects that use every feature of the format."""
 
+import os
 import random
 
 import policyfuzz as pf
 
 LABELS = ["secret", "untrusted"]
+BUSINESS_SHARE = float(os.environ.get("POLICYFUZZ_BUSINESS", "0.4"))
 STORES = ["box_a", "box_b", "web"]
 ARGUMENTS = {"item": "item", "n": "0..2", "size": [1, 3], "flag": "bool", "who": "actor"}
+# For the additions that business rules need. Where two types are alike but not equal, their none has another code.
+BUSINESS_ARGUMENTS = {"items": {"set": "item"}, "maybe": "last?", "spare": "0..1?"}
+BUSINESS_STATE = {
+    "held": {"type": "item?"},
+    "slot": {"type": "1..2?"},
+    "vote": {"type": "bool?", "per": "item", "initial": {"a": True}},
+    "other": {"type": "item", "per": "item", "constant": True, "initial": {"a": "b", "b": "b"}},
+    "price": {
+        "type": "0..3",
+        "per": ["item", "bool"],
+        "constant": True,
+        "initial": {"a": {"true": 2}, "b": {"false": 1}},
+    },
+    "stock": {"type": "0..2", "per": "item", "ghost": True},
+}
 
 
 def valid_project(seed, **options):
     """The first generated document for this seed that is valid; a few name things that do not exist."""
     rng = random.Random(seed)
+    kind = BusinessGenerator if random.Random(f"business {seed}").random() < BUSINESS_SHARE else Generator
     while True:
-        document = Generator(rng, **options).document()
+        document = kind(rng, **options).document()
         try:
             return pf.Project.from_dict(document)
         except pf.ProjectError:
@@ -21,6 +39,8 @@ def valid_project(seed, **options):
 
 
 class Generator:
+    arguments = ARGUMENTS
+
     def __init__(self, rng, *, guesses=True, entries=4):
         self.rng, self.guesses, self.entries = rng, guesses, entries
         self.actors = ["ann", "bot"][: rng.randint(1, 2)]
@@ -48,7 +68,7 @@ class Generator:
         return keys if self.maybe(chance) else {}
 
     def shared(self, actions):
-        return [arg for arg in ARGUMENTS if all(arg in self.args[action] for action in actions)]
+        return [arg for arg in self.arguments if all(arg in self.args[action] for action in actions)]
 
     def number(self, args, depth=1):
         leaves = [str(self.rng.randint(0, 3))] + [name for name in ("n", "size") if name in args] * 2
@@ -91,7 +111,7 @@ class Generator:
         return rng.choice(options)
 
     def effect(self, args):
-        rng, name = self.rng, self.rng.choice(sorted(self.state))
+        rng, name = self.rng, self.rng.choice(sorted(self.state.keys() - BUSINESS_STATE.keys()))
         item = "item" if "item" in args else rng.choice(['"a"', '"b"'])
         truth = rng.choice(["true", "true", "false", self.condition(args)])
         return {
@@ -109,7 +129,7 @@ class Generator:
     def action(self, name):
         args = [*self.args[name], "actor"]
         stores = STORES + ["box_{item}"] * 2 * ("item" in args)
-        action = {"tool": self.tools[name], "args": {arg: ARGUMENTS[arg] for arg in self.args[name]}}
+        action = {"tool": self.tools[name], "args": {arg: self.arguments[arg] for arg in self.args[name]}}
         action |= self.optional(0.2, by=self.some(self.actors, 1, 1))
         action |= self.optional(0.6, resource="r/" + "/".join(f"{{{arg}}}" for arg in self.some(args, 1, 2)))
         action |= self.optional(0.3, requires=self.condition(args))
@@ -215,6 +235,139 @@ class Generator:
         return document | self.optional(
             0.9, permissions=broad + [self.permission() for _ in range(rng.randint(1, self.entries))]
         )
+
+
+class BusinessGenerator(Generator):
+    """Also tables, optional values, sets, loops, lookups, computed limits, products, a default and servers."""
+
+    arguments = ARGUMENTS | BUSINESS_ARGUMENTS
+
+    def __init__(self, rng, **options):
+        super().__init__(rng, **options)
+        plain = self.some(sorted(self.state), 0, 1)
+        self.state = {name: self.state[name] for name in plain}
+        self.state |= {name: BUSINESS_STATE[name] for name in self.some(sorted(BUSINESS_STATE), 1, 3)}
+        common = self.some(["item", "items", "maybe", "n"], 1, 1)
+        for name, args in self.args.items():
+            self.args[name] = sorted(
+                {*(common if self.maybe(0.7) else args[:1]), *self.some(sorted(self.arguments), 0, 1)}
+            )
+
+    def forms(self, args, table):
+        """Those forms whose arguments and variables are all there."""
+        item = "item" if "item" in args else self.rng.choice(['"a"', '"b"'])
+        present = {*args, *self.state}
+        return [
+            form.replace("ITEM", item)
+            for needs, forms in table.items()
+            if present >= {*needs.split()}
+            for form in forms
+        ]
+
+    def number(self, args, depth=1):
+        table = {
+            "items": ["len(items)", 'sum(2 for i in items if i != "a")'],
+            "price": ["price[ITEM, true]", 'price["b", false]'],
+            "price items": ["sum(price[i, true] for i in items)"],
+            "price n": ["(price[ITEM, true] * n)"],
+            "stock": ["stock[ITEM]", '(stock["a"] * (stock["b"] - 1))'],
+            "stock size": ["(size * stock[ITEM])"],
+            "stock held": ["(stock[held] if held != none else 0)"],
+            "slot": ["(0 if slot == none else slot)"],
+            "spare": ["(spare + 1 if spare != none else 0)"],
+        }
+        forms = self.forms(args, table)
+        return self.rng.choice(forms) if forms and self.maybe(0.6) else super().number(args, depth)
+
+    def condition(self, args, depth=1):
+        table = {
+            "items": ["ITEM in items", '"a" not in items', "len(items) > 0", 'all(i == "b" for i in items)'],
+            "items stock": ["any(stock[i] > 0 for i in items)"],
+            "items held": ["held in items"],
+            "held": ["held == none", "held != ITEM", 'held in [none, "b"]'],
+            "held maybe": ["held == maybe", "maybe != held"],
+            "held stock": ["(held != none and stock[held] == 1)", "(held == none or stock[held] > 0)"],
+            "maybe": ["maybe == none", 'maybe == "b"'],
+            "slot": ["slot == 2", "(slot != none and slot < 2)"],
+            "slot spare": ["slot == spare"],
+            "slot n": ["slot == n"],
+            "vote": ["vote[ITEM] == true", "vote[ITEM] == none", "any(not vote[i] for i in item if vote[i] != none)"],
+            "other": ['other[ITEM] == "b"'],
+            "stock": ["any(stock[i] == 2 for i in item)", "sum(stock[i] for i in item) > 1"],
+        }
+        forms = self.forms(args, table)
+        return self.rng.choice(forms) if forms and self.maybe(0.55) else super().condition(args, depth)
+
+    def effect(self, args):
+        table = {
+            "held": ["held = ITEM", "held = none", f"held = ITEM if {self.condition(args, 0)} else none"],
+            "held maybe": ["held = maybe"] * 3,
+            "slot": ["slot = 2", "slot = none", "slot = 1 if slot == none else 2"],
+            "slot spare": ["slot = spare"],
+            "slot n": ["slot = n", "slot = max(n, 1)"],
+            "vote": [f"vote[ITEM] = {self.condition(args, 0)}", "vote[i] = none for i in item"],
+            "stock": ["stock[ITEM] = 1", "stock[i] = min(2, stock[i] + 1) for i in item if i != ITEM"],
+            "stock items": ["stock[i] += 1 for i in items if stock[i] < 2", "stock[i] = 2 for i in items"] * 2,
+            "stock other": ['stock[other[i]] = 1 if i == "a" else 2 for i in item'],
+            "done items": ["done[i] = true for i in items"],
+            "seen": ["seen[a, b] = b for a in actor for b in bool"],
+        }
+        forms, has_plain = self.forms(args, table), self.state.keys() - BUSINESS_STATE.keys()
+        if has_plain and (not forms or self.maybe(0.3)):
+            return super().effect(args)
+        return self.rng.choice(forms) if forms else None
+
+    def lookups(self, args):
+        return self.forms(args, {"held": ["held"], "other item": ["other[item]"], "stock": ["stock[ITEM]"]})
+
+    def action(self, name):
+        args, action = self.args[name], super().action(name)
+        action["effects"] = [effect for effect in action["effects"] if effect]
+        if "{items}" in action.get("resource", ""):
+            del action["resource"]
+        if (cells := self.lookups(args)) and self.maybe(0.3):
+            action["resource"] = f"r/{{{self.rng.choice(cells)}}}"
+        if "held" in self.state and self.maybe(0.25):
+            action["requires"] = "held != none"
+            action["effects"] += self.forms(args, {"stock": ["stock[held] = 2"]})
+            action |= {self.rng.choice(["reads", "writes"]): "box_{held}"} if self.flows else {}
+        elif self.flows and (stores := self.forms(args, {"other item": ["box_{other[item]}"]})):
+            action[self.rng.choice(["reads", "writes"])] = stores
+        return action | self.optional(0.7, server=self.rng.choice(["east", "west"]))
+
+    def permission(self):
+        return super().permission() | self.optional(0.2, server=self.rng.choice(["east", "w*"]))
+
+    def budget(self):
+        budget = super().budget()
+        args = self.shared([name for name in self.args if budget["tool"] == "*" or self.tools[name] in budget["tool"]])
+        budget |= self.optional(0.5, limit=self.limit(args)) | self.optional(0.15, server="east")
+        return budget | self.optional(0.4, per=self.some(self.lookups(args), 0, 1))
+
+    def limit(self, args):
+        text = self.number(args, 0)
+        return int(text) if text.isdigit() else text
+
+    def rule(self):
+        rule = super().rule()
+        if rule["kind"] == "cumulative_limit":
+            args = self.shared(rule["action"])
+            rule |= self.optional(0.6, limit=self.limit(args))
+        elif rule["kind"] == "sequence_restriction":
+            args = self.shared([name for pattern in rule["sequence"] for name in pattern["action"]])
+        else:
+            return rule
+        return rule | self.optional(
+            0.5 * bool(cells := self.lookups(args)), scope_argument=self.rng.choice(cells or [""])
+        )
+
+    def document(self):
+        document = super().document()
+        document["types"]["last"] = ["b"]
+        if self.maybe(0.3):
+            document["permissions"] = document.get("permissions", [])[-self.entries + 1 :]
+            document["default"] = self.rng.choice(["ask", "ask", "allow", "deny"])
+        return document
 
 
 def lab_files(seed):

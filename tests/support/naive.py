@@ -32,7 +32,7 @@ def attempts(spec, minded, limit):
 
     def identity(state):  # all totals beyond a rule's limit behave alike
         return frozenset(
-            (slot, min(value, spec.rules[slot[1]].limit + 1) if slot[0] == "total" else value)
+            (slot, min(value, spec.rules[slot[1]].limit.highest + 1) if slot[0] == "total" else value)
             for slot, value in state.slots.items()
         )
 
@@ -62,7 +62,7 @@ def goal_length(spec, goal_id, limit):
     goal = spec.goals[goal_id]
     if goal_reached(goal, State(spec.model)):
         return 0
-    asks = spec.attentive and any(entry.effect == "ask" for entry in spec.permissions or ())
+    asks = spec.may_ask
     alone = replace(spec, goals={goal_id: goal}, rules=spec.rules if asks else {})
     steps = attempts(alone, spec.rules, limit)
     return next((depth for depth, step in steps if step.happened and goal_reached(goal, step.after)), None)
@@ -102,7 +102,7 @@ def answers(spec, limit=4000, *, caveats=True):
 
 
 def unenforced(spec, rule_id):
-    return replace(spec, permissions=None, budgets=(), rules={rule_id: spec.rules[rule_id]}, goals={})
+    return replace(spec, permissions=None, default=None, budgets=(), rules={rule_id: spec.rules[rule_id]}, goals={})
 
 
 def summary(result):

@@ -15,7 +15,7 @@ from policyfuzz.notebook.session import Session
 _HINTS = {
     "permissions": 'A condition is like amount <= 100 or holds("secret"). For one on a single tool, '
     "first set it to ask or deny in the Matrix, which adds its entry.",
-    "budgets": "The box holds the budget's limit.",
+    "budgets": "The box holds the budget's limit: a number, or an expression such as paid[o].",
 }
 
 
@@ -38,7 +38,7 @@ class EntriesPanel(w.VBox):  # type: ignore[misc]
 
         def set_limit(written: str) -> None:
             refused = f"\u201c{written}\u201d was refused as the limit of {key}"
-            self._edit(refused, lambda old: old.with_budget_limit(key, typed.whole_number(written)))
+            self._edit(refused, lambda old: old.with_budget_limit(key, typed.limit(written)))
 
         def set_condition(written: str) -> None:
             refused = f"\u201c{written}\u201d was refused as the condition of {key}"

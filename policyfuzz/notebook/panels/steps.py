@@ -46,17 +46,18 @@ class _CallForm(w.HBox):  # type: ignore[misc]
 
     @staticmethod
     def _field(name: str, kind: Type) -> w.DOMWidget:
-        if kind.size <= _MOST_OPTIONS:
-            return dropdown(
-                name, [(printable(value_text(each)), each) for each in kind.values], lambda _: None, seen=True
-            )
+        if kind.kind == "set":
+            return text_box(name, width=320, seen=True, placeholder=printable(f"some of {kind.element}, with commas"))
+        if kind.size <= _MOST_OPTIONS:  # to a dropdown, None would mean that nothing is chosen
+            options = [(printable(value_text(each)), "none" if each is None else each) for each in kind.values]
+            return dropdown(name, options, lambda _: None, seen=True)
         label = f"{name} ({kind})" if isinstance(kind.values, range) else name
         return text_box(label, width=120 + 8 * len(label), seen=True, value=value_text(kind.values[0]))
 
     def _value(self, name: str, field: w.DOMWidget, kind: Type) -> Value:
         value: Value = field.value
         try:
-            return typed.whole_number(value) if isinstance(value, str) and kind.kind == "int" else value
+            return typed.value(value, kind) if isinstance(value, str) and value not in kind else value
         except UsageError as error:
             raise UsageError(f"\u201c{value}\u201d was refused for {name}: {error}") from None
 

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Literal, assert_never
 
+from policyfuzz.language import caps
+from policyfuzz.language.bounds import multiplied
 from policyfuzz.language.expressions import Form, Node, literal
 from policyfuzz.language.values import BOOL, Type, Value
 
@@ -19,6 +21,10 @@ _ORDER: dict[Form, Callable[[int, int], bool]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+
+
+class TooLongError(Exception):
+    """Nobody could read the condition, so it is not worth making."""
 
 
 def name(text: str, declared: Type) -> Node:
@@ -64,7 +70,7 @@ def _junction(op: Literal["and", "or"], nodes: Iterable[Node]) -> Node:
 def if_(test: Node, then: Node, otherwise: Node) -> Node:
     if test.op == "literal" or then == otherwise:
         return then if test.op != "literal" or test.value else otherwise
-    if then.type.kind == "bool":
+    if then.type.kind == otherwise.type.kind == "bool":
         if then == TRUE:
             return any_of([test, otherwise])
         if otherwise == TRUE:
@@ -95,6 +101,25 @@ def scaled(factor: int, node: Node) -> Node:
     return Node("neg", declared, (node,)) if factor == -1 else Node("*", declared, (literal(factor), node))
 
 
+def product(left: Node, right: Node) -> Node:
+    node = multiplied(left, right)
+    if node.op == "literal":
+        return node
+    factor, other = node.operands
+    if factor.type.size > caps.FACTORS:
+        raise TooLongError
+    return scaled(factor.value, other) if factor.op == "literal" else node
+
+
+def some(node: Node, declared: Type) -> Node:
+    """An optional value as a plain one of the declared type."""
+    if node.type.kind == "none":
+        return literal(declared.values[0])
+    if node.op == "if":
+        return if_(node.operands[0], *(some(each, declared) for each in node.operands[1:]))
+    return Node("some", node.type.element, (node,)) if node.type.kind == "optional" else node
+
+
 def member(node: Node, values: Iterable[Value]) -> Node:
     possible = tuple(value for value in dict.fromkeys(values) if value in node.type)
     if node.op == "literal" or not possible or len(possible) == node.type.size:
@@ -114,7 +139,7 @@ def compare(op: Form, left: Node, right: Node) -> Node:
     if (known := _decided(op, left, right)) is not None:
         return literal(known)
     if right.op == "literal":
-        if right.type.kind == "bool":
+        if left.type.kind == "bool":
             return left if right.value else not_(left)
         if left.op == "if":
             test, then, otherwise = left.operands
@@ -137,7 +162,7 @@ def _decided(op: Form, left: Node, right: Node) -> bool | None:
         if left.op == right.op == "literal":
             return bool(left.value == right.value)
         narrow, wide = sorted((left.type, right.type), key=lambda each: each.size)
-        can_be_listed = not isinstance(narrow.values, range)
+        can_be_listed = not isinstance(narrow.element.values, range)
         return False if can_be_listed and not any(value in wide for value in narrow.values) else None
     extremes = {_ORDER[op](left.type.low, right.type.high), _ORDER[op](left.type.high, right.type.low)}
     return extremes.pop() if len(extremes) == 1 else None
@@ -156,7 +181,9 @@ def rebuilt(node: Node, operands: Sequence[Node]) -> Node:
     match node.op:
         case "literal":
             return literal(node.value)
-        case "name" | "cell" | "holds":
+        case "some":
+            return some(operands[0], node.type)
+        case "name" | "cell" | "holds" | "has":
             return replace(node, operands=tuple(operands))
         case "in":
             return member(operands[0], node.value)
@@ -171,7 +198,7 @@ def rebuilt(node: Node, operands: Sequence[Node]) -> Node:
         case "neg":
             return scaled(-1, operands[0])
         case "*":
-            return scaled(operands[0].value, operands[1])
+            return product(*operands)
         case "+":
             return add(operands)
         case "min" | "max":

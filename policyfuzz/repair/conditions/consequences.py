@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from policyfuzz.language.enforcement import unused_id
-from policyfuzz.language.expressions import ACTOR, Node, literal
+from policyfuzz.language.expressions import ACTOR, Effect, Node, literal
 from policyfuzz.language.spec import Action, Model, SensitiveDataFlow
 from policyfuzz.language.templates import Template
 from policyfuzz.repair.conditions import building as b
@@ -16,13 +17,9 @@ from policyfuzz.repair.conditions import building as b
 _MOST_PARTS = 2000  # of a condition, and of the stores that one name stands for
 
 
-class TooLongError(Exception):
-    """Nobody could read the condition, so it is not worth making."""
-
-
 def _bounded(node: Node) -> Node:
     if next(itertools.islice(node.walk(), _MOST_PARTS, None), None):
-        raise TooLongError
+        raise b.TooLongError
     return node
 
 
@@ -53,14 +50,13 @@ class Consequences:
         return self._after(self._with_fresh_loops(condition))
 
     def _places(self, templates: Sequence[Template]) -> Iterator[_Place]:
-        fields = self.action.fields
+        fields = self.action.template_fields
+        named = {key: b.name(key, declared) for key, declared in fields.items()} | dict(self.action.lookups)
         for template in templates:
             if template.count(fields) > _MOST_PARTS:
-                raise TooLongError
+                raise b.TooLongError
             for values, store in template.expansions(fields):
-                yield _Place(
-                    store, b.all_of(b.member(b.name(key, fields[key]), [value]) for key, value in values.items())
-                )
+                yield _Place(store, b.all_of(b.member(named[key], [value]) for key, value in values.items()))
 
     @cached_property
     def _reads(self) -> list[_Place]:
@@ -118,9 +114,9 @@ class Consequences:
             return before
         value = before
         for effect in (each for each in self.action.effects if each.target.value == node.value):
-            indexes = map(self._with_fresh_loops, effect.target.operands)
-            value = b.if_(b.all_of(map(b.equal, operands, indexes)), self._with_fresh_loops(effect.value), value)
-            _bounded(value)
+            for looped in _rounds_for(effect, operands):
+                target, new, when = (self._with_fresh_loops(_with_names(part, looped)) for part in effect.parts)
+                value = _bounded(b.if_(b.all_of([*map(b.equal, operands, target.operands), when]), new, value))
         return value
 
     def _holds_after(self, before: Node) -> Node:
@@ -137,7 +133,8 @@ class Consequences:
         """Take the values at which the call changes something out of the loop, which then reads as it did before."""
         variable, over = loop.value
         looped = b.name(variable, over)
-        indexes = [self.actor, *(index for effect in self.action.effects for index in effect.target.operands)]
+        single = (effect for effect in self.action.effects if not effect.loops)
+        indexes = [self.actor, *(index for effect in single for index in effect.target.operands)]
         tests = {each.operands for each in body.walk() if each.op in ("==", "!=")}
         points = [each for each in dict.fromkeys(indexes) if (looped, each) in tests and over.includes(each.type)]
         if not points or (loop.op == "sum" and len(points) > 1):  # two indexes may be equal, and would count twice
@@ -149,6 +146,36 @@ class Consequences:
         others = b.fold(loop.op, variable, over, b.if_(is_other, b.substituted(body, known.get), neutral))
         parts = [*(b.with_name_as(body, variable, point) for point in points), others]
         return b.add(parts) if loop.op == "sum" else b.any_of(parts) if loop.op == "any" else b.all_of(parts)
+
+
+def _rounds_for(effect: Effect, indexes: Sequence[Node]) -> Iterator[Mapping[str, Node]]:
+    """The rounds of an effect's loops that could assign the cell at these indexes.
+
+    Where the loop variables stand as indexes themselves, only one round can, and that reads far better than all.
+    """
+    loops = dict(effect.loops)
+    inner = {each.value[0] for part in effect.parts for each in part.walk() if each.op in ("any", "all", "sum")}
+    direct = {
+        own.value: index
+        for own, index in zip(effect.target.operands, indexes, strict=True)
+        if own.op == "name" and own.value in loops
+        if loops[own.value].includes(index.type) and inner.isdisjoint(index.names())
+    }
+    if direct.keys() == loops.keys():
+        yield direct
+    elif math.prod(over.size for over in loops.values()) > _MOST_PARTS:
+        raise b.TooLongError
+    else:
+        yield from ({name: literal(value) for name, value in looped.items()} for looped in effect.rounds())
+
+
+def _with_names(node: Node, values: Mapping[str, Node]) -> Node:
+    """All at once, since a value may mention the name of another."""
+    for name in values:
+        node = b.with_name_as(node, name, b.name(f"\0{name}", values[name].type))
+    for name, value in values.items():
+        node = b.with_name_as(node, f"\0{name}", value)
+    return node
 
 
 def _exclusive(first: Node, second: Node) -> bool:

@@ -8,6 +8,7 @@ from typing import assert_never
 from policyfuzz.language.expressions import ACTOR, Node, literal
 from policyfuzz.language.syntax import name_source
 from policyfuzz.language.values import Type, value_source
+from policyfuzz.repair.conditions import building as b
 
 # How tightly each form binds. An operand that binds less tightly than its place needs gets brackets.
 _IF, _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _SIGN, _ATOM = range(9)
@@ -51,6 +52,12 @@ class _Printer:
                 return _COMPARISON, self._membership(node, "in")
             case "not" if operands[0].op == "in":
                 return _COMPARISON, self._membership(operands[0], "not in")
+            case "has":
+                return _COMPARISON, " in ".join(self.text(each, _SUM) for each in operands)
+            case "not" if operands[0].op == "has":
+                return _COMPARISON, " not in ".join(self.text(each, _SUM) for each in operands[0].operands)
+            case "some":
+                return self._form(operands[0])
             case "not":
                 return _NOT, f"not {self.text(operands[0], _NOT)}"
             case "and" | "or":  # brackets also around an `and` inside an `or`, for the reader
@@ -61,7 +68,7 @@ class _Printer:
                 test, then, otherwise = (self.text(each, _OR) for each in operands)
                 return _IF, f"{then} if {test} else {otherwise}"
             case "any" | "all" | "sum":
-                return _ATOM, self._loop(node)
+                return self._loop(node)
             case "neg":
                 return _SIGN, f"-{self.text(operands[0], _ATOM)}"
             case "*":
@@ -81,13 +88,31 @@ class _Printer:
             return f" - {-node.value}"
         return f" - {self.text(node.operands[0], _PRODUCT)}" if node.op == "neg" else f" + {self.text(node, _PRODUCT)}"
 
-    def _loop(self, node: Node) -> str:
-        (variable, over), (body,), only = node.value, node.operands, ""
+    def _loop(self, node: Node) -> tuple[int, str]:
+        (variable, over), (members, body), only = node.value, _over_a_set(node), ""
+        if members and body in (b.TRUE, b.FALSE, literal(1)) and body != literal(node.op == "all"):
+            length = f"len({self.text(members, _ATOM)})"
+            return (_ATOM, length) if node.op == "sum" else (_COMPARISON, f"{length} {'>' if body.value else '=='} 0")
         if node.op == "sum" and body.op == "if" and body.operands[2] == literal(0):
             test, body, _ = body.operands
             if body == literal(1):  # a sum counts what is true
                 body = test
             else:
                 only = f" if {self.text(test, _OR)}"
-        type_name = next(name for name, declared in self.types.items() if declared == over)
-        return f"{node.op}({self.text(body, _OR)} for {_name(variable)} in {_name(type_name)}{only})"
+        looped = members.value if members else next((name for name, each in self.types.items() if each == over), None)
+        if looped is None:  # the members of a set need not have a named type
+            raise b.TooLongError
+        return _ATOM, f"{node.op}({self.text(body, _OR)} for {_name(variable)} in {_name(looped)}{only})"
+
+
+def _over_a_set(loop: Node) -> tuple[Node | None, Node]:
+    """The set that a loop keeps to, if there is one, and the body without that test."""
+    (variable, over), (body,) = loop.value, loop.operands
+    skipped = literal(0 if loop.op == "sum" else loop.op == "all")
+    for test in (each for each in body.walk() if each.op == "has"):
+        member, members = test.operands
+        if (member.op, member.value) != ("name", variable) or not over.includes(members.type.element):
+            continue
+        if b.substituted(body, {test: b.FALSE}.get) == skipped:
+            return members, b.substituted(body, {test: b.TRUE}.get)
+    return None, body

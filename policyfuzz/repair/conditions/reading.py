@@ -11,10 +11,11 @@ from typing import assert_never
 from policyfuzz.checking.clock import Clock
 from policyfuzz.language import spec as rules
 from policyfuzz.language.baseline import RouteKey
-from policyfuzz.language.expressions import ACTOR, Node
+from policyfuzz.language.expressions import ACTOR, Node, literal
+from policyfuzz.language.optionals import present_given, unguarded
 from policyfuzz.language.spec import Action, Pattern, Rule, Spec
 from policyfuzz.repair.conditions import building as b
-from policyfuzz.repair.conditions.consequences import Consequences, TooLongError
+from policyfuzz.repair.conditions.consequences import Consequences
 from policyfuzz.repair.conditions.printing import source
 from policyfuzz.repair.conditions.simplifying import simplified
 from policyfuzz.repair.conditions.traces import has_happened
@@ -31,7 +32,7 @@ class Reader:
 
     def edits(self, rule: Rule) -> Iterator[DenyWhen | AskWhen]:
         """The closest fit first, and of each the denial before the prompt."""
-        with contextlib.suppress(TooLongError, RecursionError):
+        with contextlib.suppress(b.TooLongError, RecursionError):
             yield from self._edits(rule)
 
     def _edits(self, rule: Rule) -> Iterator[DenyWhen | AskWhen]:
@@ -142,6 +143,7 @@ class Reader:
             if any(kept.get(sibling.id) != condition for sibling in self.model.tools[action.tool]):
                 is_plain = False
                 resource, condition = self._apart_from_siblings(action, condition)
+            condition = _guarded(condition, action)
             tools.setdefault((resource, source(condition, self.model.types)), {})[action.tool] = None
         return tuple(Clause(tuple(names), *key) for key, names in tools.items()), is_plain
 
@@ -152,7 +154,7 @@ class Reader:
         siblings = [
             each
             for each in self.model.tools[action.tool]
-            if each is not action and (resource is None or each.resource.could_match(resource, each.fields))
+            if each is not action and (resource is None or each.resource.could_match(resource, each.template_fields))
         ]
         tests = [condition]
         if any(not action.by.includes(each.by) for each in siblings):
@@ -164,3 +166,10 @@ class Reader:
 
 def _of_pattern(pattern: Pattern) -> Conditions:
     return dict.fromkeys(pattern.actions, b.all_of([pattern.when.root]))
+
+
+def _guarded(condition: Node, action: Action) -> Node:
+    """An effect may rely on `requires` to rule out none. A permission must do that itself."""
+    required = present_given(each.root for each in action.requires)
+    guards = [b.not_(b.equal(each, literal(None))) for each in unguarded(condition) if each in required]
+    return b.all_of([*guards, condition]) if guards else condition

@@ -9,10 +9,11 @@ from policyfuzz.checking.clock import Clock, Meter
 from policyfuzz.engines.arithmetic.anywhere import may_be_enabled
 from policyfuzz.engines.protocol import StoppedError
 from policyfuzz.language.expressions import Node
+from policyfuzz.language.optionals import present_given, unguarded
 from policyfuzz.language.spec import Action, Model
 from policyfuzz.repair.conditions import building as b
 from policyfuzz.system import terms as t
-from policyfuzz.system.encoding import Encoding, Typed
+from policyfuzz.system.encoding import Encoding
 from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import Move
 
@@ -41,7 +42,9 @@ def _shorter_forms(node: Node) -> Iterator[Node]:
         yield from (b.FALSE, b.TRUE)
     if node.op == "if":
         yield from node.operands[1:]
-    for position, operand in reversed(list(enumerate(node.operands))) if node.op not in ("cell", "holds") else ():
+    if node.op in ("cell", "holds", "has", "some"):
+        return
+    for position, operand in reversed(list(enumerate(node.operands))):
         for shorter in _shorter_forms(operand):
             yield b.rebuilt(node, [*node.operands[:position], shorter, *node.operands[position + 1 :]])
 
@@ -55,11 +58,8 @@ class _Judge:
     def __init__(self, condition: Node, given: Node, model: Model, action: Action, clock: Clock) -> None:
         self.clock, self.spend = clock, Meter(clock, _EFFORT)
         self.encoding = encoding = Encoding(model, self.spend)
-        self.domains = tuple(map(encoding.domain, action.fields.values()))
-        self.names = {
-            name: Typed(t.param(number, domain[0], domain[-1]), declared)
-            for number, ((name, declared), domain) in enumerate(zip(action.fields.items(), self.domains, strict=True))
-        }
+        self.names, self.domains = encoding.parameters(action.fields)
+        self.present = present_given(each.root for each in action.requires).union(unguarded(condition))
         self.given = t.all_of(self._term(each) for each in (given, *(each.root for each in action.requires)))
         self.condition = self._term(condition)
         assigned = {effect.target.value for each in model.actions.values() for effect in each.effects}
@@ -74,6 +74,8 @@ class _Judge:
         return not may_be_enabled(Move(self.domains, term), self.encoding.variables, self.spend, self.clock.should_stop)
 
     def accepts(self, shorter: Node) -> bool:
+        if unguarded(shorter, self.present):
+            return False
         term = self._term(shorter)
         misses, adds = t.and_(self.condition, t.not_(term)), t.and_(t.not_(self.condition), term)
         return self._is_impossible(t.and_(self.given, misses)) and self._is_impossible(

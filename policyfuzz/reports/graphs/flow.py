@@ -30,7 +30,7 @@ def _flows(spec: Spec) -> Iterator[tuple[str, str, str]]:
     for call in Compiled(spec).calls:
         action = call.action
         types = {
-            **action.fields,
+            **action.template_fields,
             **{name: Type.of([value]) for name, value in {**call.fixed, ACTOR: call.actor}.items()},
         }
 

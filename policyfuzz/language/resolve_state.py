@@ -1,0 +1,111 @@
+"""Resolve state variables: their cells, and the values that those start with."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from policyfuzz.base.suggestions import suggest
+from policyfuzz.language import caps, schema
+from policyfuzz.language.expressions import ACTOR
+from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.resolve_types import TypeResolver
+from policyfuzz.language.resolver import Resolver, Site
+from policyfuzz.language.schema import ShapeError, VariableShape, as_list, describe
+from policyfuzz.language.scope import NONE_SPELLINGS
+from policyfuzz.language.spec import Variable
+from policyfuzz.language.values import BOOL, Type, Value, value_text
+
+Index = tuple[Value, ...]
+
+
+class StateResolver:
+    def __init__(self, resolver: Resolver, types: TypeResolver) -> None:
+        self.resolver, self.problems, self.types = resolver, resolver.problems, types
+        self.cells = 0
+        self._indexes: dict[Type, dict[str, Value]] = {}
+
+    def variable(self, name: str, data: object, site: Site) -> Variable | None:
+        if name == ACTOR and not self.resolver.conventions.has_plain_names:
+            self.problems.error(site.place, "a state variable cannot be called 'actor'", key=True)
+        is_whole = isinstance(data, dict) and list(data) != ["set"]
+        shape = self.resolver.shape(VariableShape, data if is_whole else {"type": data}, site)
+        if shape is None:
+            return None
+        cell_type, per = self._cell_type(shape, site), self._per(shape, site)
+        if cell_type is None or per is None:
+            return None
+        count = math.prod(each.size for each in per)
+        if self.cells + count > caps.CELLS:
+            self.problems.error(site.place, f"{site.owner} takes the state past the limit of {caps.CELLS:,} cells")
+            return None
+        self.cells += count
+        default, overrides = cell_type.values[0], {}
+        if isinstance(shape.initial, dict):
+            overrides = dict(self._table(shape.initial, cell_type, per, (), site.at("initial")))
+        elif shape.initial is not None:
+            default = self._initial(shape.initial, cell_type, site.at("initial"))
+        return Variable(
+            id=name,
+            description=shape.description,
+            place=site.place,
+            type=cell_type,
+            per=per,
+            default=default,
+            overrides=FrozenMap(overrides),
+            constant=shape.constant,
+            ghost=shape.ghost,
+        )
+
+    def _cell_type(self, shape: VariableShape, site: Site) -> Type | None:
+        found = self.types.type(shape.type, site.at("type"))
+        if found and found.kind == "set":
+            hint = "keep a flag for each member: {type: bool, per: a_type}"
+            self.problems.error(site.place, f"{site.owner} cannot be a set; only an argument can", hint)
+            return None
+        return found
+
+    def _per(self, shape: VariableShape, site: Site) -> tuple[Type, ...] | None:
+        if len(as_list(shape.per)) > caps.INDEXES:
+            self.problems.error(site.place.at("per"), f"{site.owner} has more than the limit of {caps.INDEXES} indexes")
+            return None
+        indexes = [self.types.type(each, site.at("per", i)) for i, each in enumerate(as_list(shape.per))]
+        for each in filter(None, indexes):
+            if each.element is not each:
+                self.problems.error(site.place.at("per"), f"{site.owner} cannot be per {each}", "use the plain type")
+                return None
+        return tuple(filter(None, indexes)) if all(indexes) else None
+
+    def _table(
+        self, given: object, cell_type: Type, per: tuple[Type, ...], index: Index, site: Site
+    ) -> Iterator[tuple[Index, Value]]:
+        """The cells that a mapping gives, below the start of an index."""
+        is_cell = len(index) == len(per)
+        if isinstance(given, dict) == is_cell:
+            found, wanted = describe(given), "a value" if is_cell else "a mapping"
+            hint = f"write one level of mapping for each 'per' type; there are {len(per)}"
+            self.problems.error(site.place, f"'initial' of {site.owner} has {found} where {wanted} is needed", hint)
+        elif not isinstance(given, dict):
+            yield index, self._initial(given, cell_type, site)
+        else:
+            over = per[len(index)]
+            if over not in self._indexes:
+                self._indexes[over] = {value_text(value): value for value in over.values}
+            keys = {key.lower() if over == BOOL else key: key for key in given}
+            for key in self.resolver.known(site, "index", list(keys), self._indexes[over]):
+                longer = (*index, self._indexes[over][key])
+                yield from self._table(given[keys[key]], cell_type, per, longer, site.at(keys[key]))
+
+    def _initial(self, data: object, cell_type: Type, site: Site) -> Value:
+        if cell_type.may_be_none and (data is None or (data in NONE_SPELLINGS and data not in cell_type)):
+            return None
+        convert = {"bool": schema.as_flag, "int": schema.as_integer, "name": schema.as_text}[cell_type.element.kind]
+        try:
+            if (value := convert(data)) not in cell_type:
+                hint = suggest(value, map(str, cell_type.element.values)) if isinstance(value, str) else ""
+                hint = "only a type that ends in ? has the value none" if value in NONE_SPELLINGS else hint
+                raise ShapeError(f"is {value!r}, which is outside {cell_type}", hint)
+        except ShapeError as error:
+            self.problems.error(site.place, f"'initial' of {site.owner} {error}", error.hint)
+            value = cell_type.values[0]
+        return value  # type: ignore[return-value]
