@@ -88,6 +88,7 @@ def project_parts() -> tuple[Json, Json]:
     argument = either(shapes.TYPE_SCHEMA, ref("ArgumentShape"))
     definitions["ActionShape"]["properties"]["args"]["additionalProperties"] = argument
     definitions["ArgumentShape"]["oneOf"] = [{"required": ["type"]}, {"required": ["set"]}]
+    definitions["ArgumentShape"]["dependencies"] = {"otherwise": ["classes"]}
     definitions["GoalShape"]["oneOf"] = [{"required": ["reach"]}, {"required": ["workflow"]}]
     definitions["ApprovalRequiredShape"]["properties"]["match"] = either(VALUE, array(VALUE))
     # Choosing by kind lets an editor name the one wrong key, where anyOf would list seven mismatches.

@@ -125,7 +125,8 @@ def _likeness(spec: Spec, action: Action) -> object:
     budgets = [
         (action.id in each.actions, each.reset_by and action.id in each.reset_by.actions) for each in spec.budgets
     ]
-    return replace(action, id="", tool="", server="", description=""), frozenset(entries), tuple(budgets)
+    unnamed = replace(action, id="", tool="", server="", description="", real_args=FrozenMap())
+    return unnamed, frozenset(entries), tuple(budgets)
 
 
 def _variations(

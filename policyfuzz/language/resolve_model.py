@@ -11,6 +11,7 @@ from policyfuzz.language.effects import check_effect
 from policyfuzz.language.expressions import ACTOR
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.optionals import present_if
+from policyfuzz.language.resolve_arguments import ArgumentResolver
 from policyfuzz.language.resolve_state import StateResolver
 from policyfuzz.language.resolve_templates import Sound, TemplateResolver
 from policyfuzz.language.resolve_types import TypeResolver
@@ -39,6 +40,7 @@ class ModelResolver:
         actors = actors or {_DEFAULT_ACTOR.id: _DEFAULT_ACTOR}
         self.everyone = Type.of(actors)
         self.types = TypeResolver(resolver, self.everyone)
+        self.arguments = ArgumentResolver(resolver, self.types)
         for name, data, site in resolver.named("stores", "store"):
             if name in actors:
                 self.problems.error(site.place, f"{name!r} is both an actor and a store", "rename one", key=True)
@@ -86,10 +88,13 @@ class ModelResolver:
             return None
         self._no_final_star(site.at("tool"), "tool", shape.tool or name)
         self._no_final_star(site.at("server"), "server", shape.server)
-        args = {
-            arg: self._argument(written, Site(site.place.at("args", arg), f"argument {arg!r} of {site.owner}"))
-            for arg, written in shape.args.items()
+        arguments = {
+            arg: self.arguments.argument(
+                arg, data, Site(site.place.at("args", arg), f"argument {arg!r} of {site.owner}")
+            )
+            for arg, data in shape.args.items()
         }
+        args = {arg: kind for arg, (kind, _) in arguments.items()}
         for arg in args:
             if arg == ACTOR or arg in resolver.scope.state:
                 other = "the caller" if arg == ACTOR else "a state variable"
@@ -122,6 +127,7 @@ class ModelResolver:
             server=shape.server,
             by=callers,
             args=FrozenMap(typed),
+            real_args=FrozenMap({arg: real for arg, (_, real) in arguments.items() if real}),
             resource=Template((shape.resource,))
             if plain_resource
             else templates.template(shape.resource, site.at("resource")),
@@ -138,19 +144,6 @@ class ModelResolver:
             lookups=FrozenMap(templates.lookups),  # last, when every template has been read
             **_entry(name, shape, site),
         )
-
-    def _argument(self, written: object, site: Site) -> Type | None:
-        if not isinstance(written, dict) or written.keys() & {"list", "array"}:
-            return self.types.type(written, site)
-        shape = self.resolver.shape(schema.ArgumentShape, written, site)
-        if shape is None:
-            return None
-        if (shape.type is None) == (shape.set is None):
-            self.problems.error(site.place, f"{site.owner} needs either 'type' or 'set', and not both")
-            return None
-        if shape.set is None:
-            return self.types.type(shape.type, site.at("type"))
-        return self.types.type({"set": shape.set}, site)
 
     def _count_callers(self, callers: Type, site: Site) -> None:
         if self.callers <= caps.CALLERS < self.callers + callers.size:

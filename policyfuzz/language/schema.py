@@ -103,6 +103,13 @@ def _limit(value: object) -> int | str:
     return value if isinstance(value, str) and is_computed(value) else _at_least(0)(value)
 
 
+def _scale(value: object) -> int:
+    try:
+        return _at_least(1)(value)
+    except ShapeError as error:
+        raise ShapeError(str(error), "a real value is multiplied by it: write scale: 100 to count in cents") from None
+
+
 def _seconds(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < math.inf:
         raise ShapeError(f"must be a number of seconds, not {describe(value)}")
@@ -161,6 +168,8 @@ TYPE_SCHEMA = {"anyOf": [{"type": "string"}, _array(_NAME, 1)]}
 SET_SCHEMA = {"type": "object", "properties": {"set": TYPE_SCHEMA}, "required": ["set"], "additionalProperties": False}
 _AMOUNT = {"type": "integer", "minimum": 0}
 _COPY = {"type": "object", "additionalProperties": {"anyOf": [_NAME, _array(_NAME, 1)]}}
+_PATH = {"type": "string", "minLength": 1}
+_CLASSES = _COPY | {"minProperties": 1}
 
 Text = Annotated[str, PlainValidator(lambda v: "" if v is None else as_text(v)), _either({"type": "string"}, _NULL)]
 Name = Annotated[str, PlainValidator(as_name), WithJsonSchema(_NAME)]
@@ -220,6 +229,10 @@ class ArgumentShape(Described):
 
     type: Annotated[Any, _either(TYPE_SCHEMA, SET_SCHEMA)] = None
     set: Annotated[Any, WithJsonSchema(TYPE_SCHEMA)] = None
+    from_: Annotated[Any, _either(_PATH, _array(_PATH, 1), _NULL)] = Field(default=None, alias="from")
+    scale: Annotated[int | None, PlainValidator(_scale), WithJsonSchema({"type": "integer", "minimum": 1})] = None
+    classes: Annotated[Any, WithJsonSchema(_CLASSES)] = None
+    otherwise: Annotated[Any, WithJsonSchema(_EXPRESSION)] = None
 
 
 class StoreShape(Described):

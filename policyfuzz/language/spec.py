@@ -12,6 +12,7 @@ from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.language.baseline import Baseline
 from policyfuzz.language.expressions import ACTOR, Effect, Expression, Keys, World, evaluate
 from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.real_arguments import RealArgument
 from policyfuzz.language.source import Place, Section
 from policyfuzz.language.templates import Template
 from policyfuzz.language.values import Type, Value
@@ -51,12 +52,16 @@ class Variable(Entry):
 
 @dataclass(frozen=True, kw_only=True)
 class Action(Entry):
-    """`lookups` are the cells that its resource and its stores name, such as `owner[o]`."""
+    """`lookups` are the cells that its resource and its stores name, such as `owner[o]`.
+
+    `real_args` has the arguments that say how a real call gives their value. No search looks at it.
+    """
 
     tool: str
     server: str
     by: Type
     args: Mapping[str, Type]
+    real_args: Mapping[str, RealArgument]
     resource: Template
     requires: tuple[Expression, ...]
     effects: tuple[Effect, ...]
