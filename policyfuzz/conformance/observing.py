@@ -7,7 +7,7 @@ from typing import Any
 
 from policyfuzz.conformance.outcome import Mismatch, Seen
 from policyfuzz.language.spec import CumulativeLimit, Spec
-from policyfuzz.language.values import Value, kind_of
+from policyfuzz.language.values import Plain, kind_of
 from policyfuzz.simulator.state import Key, State, cell_name
 
 
@@ -64,7 +64,7 @@ def _flatten(name: str, index: Key, value: object) -> Iterator[tuple[str, Seen]]
 
 
 def _plain(value: object) -> Seen:
-    if isinstance(value, Value):
+    if isinstance(value, Plain):
         return value
     if isinstance(value, set | frozenset | list | tuple) and all(isinstance(each, str) for each in value):
         return tuple(sorted(set(value)))

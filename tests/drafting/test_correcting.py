@@ -4,7 +4,7 @@ import random
 
 import pytest
 from support import HOSTILE, replace_in, seeds
-from support.office import INSIDE, OFFICE, tool
+from support.tool_list import INSIDE, OFFICE, tool
 
 import policyfuzz as pf
 
@@ -123,7 +123,7 @@ def test_an_edit_in_the_file_and_a_tick_of_the_same_tool_both_stand(folder):
 
     saved = pf.open_draft(folder)
     assert not saved.unreviewed and "cost: 3  # checked with HR" in saved.files["model.yaml"]
-    assert saved.spec.rules["total-amount"].limit == 777
+    assert saved.spec.rules["total-amount"].limit.fixed == 777
 
 
 @pytest.mark.parametrize(

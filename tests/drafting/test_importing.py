@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from support import HOSTILE, ROOT, case, replace_in
-from support.office import INSIDE, OFFICE, tool
+from support.tool_list import INSIDE, OFFICE, tool
 
 import policyfuzz as pf
 
@@ -96,7 +96,7 @@ def test_update_keeps_edits_and_marks_new_and_changed_tools(run):
     draft = pf.open_draft("d")
     assert sorted(draft.unreviewed) == ["drop_table", "read_email", "web.read_email"]
     assert "# checked with HR\n    cost: 3" in draft.files["model.yaml"]
-    assert draft.spec.rules["total-amount"].limit == 777
+    assert draft.spec.rules["total-amount"].limit.fixed == 777
     assert "drop_table" in draft.spec.rules["steered-destruction"].pattern.actions
     assert "no longer listed, and kept until you delete it: refund" in ran.out
     assert "nothing changed" in run("import", "web.json", "--output", "d", "--update").out

@@ -164,7 +164,7 @@ def test_the_result_says_how_it_was_reached_and_what_is_not_known(tmp_path):
         "bits": 54,
         "states": None,
     }
-    assert money.stats["states"] is None
+    assert money.stats["partial"]
 
 
 def test_running_out_of_nodes_is_inconclusive(tmp_path, monkeypatch):

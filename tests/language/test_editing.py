@@ -143,7 +143,7 @@ def test_with_budget_adds_one_or_changes_only_the_given_keys():
     loosened = capped.with_budget("cap", limit=120)
 
     assert (capped.check().verdict, loosened.check().verdict) == ("VERIFIED", "COUNTEREXAMPLE")
-    assert [(budget.limit, budget.charge.text) for budget in loosened.spec.budgets] == [(120, "amount")]
+    assert [(budget.limit.fixed, budget.charge.text) for budget in loosened.spec.budgets] == [(120, "amount")]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 from support import HOSTILE, browser, replace_in
-from support.office import INSIDE, OFFICE, tool
+from support.tool_list import INSIDE, OFFICE, tool
 
 import policyfuzz as pf
 

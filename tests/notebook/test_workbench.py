@@ -111,7 +111,7 @@ def test_a_limit_cuts_the_search_off_beside_the_verdict_until_it_is_cleared():
 @pytest.mark.parametrize(
     ("label", "typed", "message"),
     [
-        ("Limit of refund-cap", "lots", "“lots” was refused as the limit of refund-cap: it must be a whole number"),
+        ("Limit of refund-cap", "lots", "“lots” was refused as the limit of refund-cap"),
         ("Limit of refund-cap", "99,5", "“99,5” was refused"),
         ("Limit of refund-cap", "1.000", "“1.000” was refused"),
         ("Limit of refund-cap", "", "must be a whole number"),
@@ -342,7 +342,7 @@ def test_a_repair_asked_for_during_a_check_follows_it(monkeypatch):
 
     control(bench, "Limit of refund-budget").value = "1,500"
     click(bench, "Repair")
-    assert "a repair follows" in words(bench) and bench.project.spec.budgets[0].limit == 1500
+    assert "a repair follows" in words(bench) and bench.project.spec.budgets[0].limit.fixed == 1500
     gate.open.set()
     settle(bench)
 

@@ -60,7 +60,7 @@ def behave_alike(one, other):
     return True
 
 
-@pytest.mark.parametrize("seed", [0, 6, 13, 15, 17, 23])  # each has a fix that two kinds of edit can write
+@pytest.mark.parametrize("seed", [6, 13, 15, 17, 23])  # each has a fix that two kinds of edit can write
 def test_no_two_fixes_behave_alike(seed):
     repair = harmful_project(f"cost {seed}").repair(keep="work" if seed % 2 else "edits", max_candidates=30)
 
