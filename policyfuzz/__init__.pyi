@@ -27,6 +27,7 @@ from .checking.routes import RouteStatus as RouteStatus
 from .checking.settings import Settings as Settings
 from .checking.witness import Witness as Witness
 from .conformance.conforming import conform as conform
+from .conformance.conforming import conform_async as conform_async
 from .conformance.executing import execute_witness as execute_witness
 from .conformance.executing import execute_witness_async as execute_witness_async
 from .conformance.harness import CallContext as CallContext

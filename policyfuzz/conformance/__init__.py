@@ -4,7 +4,7 @@
 - The *observer* is the caller's function that reports the real state. A *mismatch* is a name on which it and the model
   disagree.
 - An *execution* is one sequence of calls run on both. *Conformance* is many generated ones: a sample, never a proof.
-- To *shrink* a disagreement is to drop calls from it for as long as it remains one.
+- To *shrink* a disagreement is to drop calls from it, and make their values smaller, for as long as it remains one.
 
 Start with `harness.py`, which runs one sequence. `executing.py` gives it a witness, and `conforming.py` the sequences
 from `generating.py`.

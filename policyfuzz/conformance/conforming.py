@@ -8,11 +8,12 @@ from typing import Protocol
 
 from policyfuzz.base.arguments import require_count
 from policyfuzz.base.errors import UsageError
-from policyfuzz.base.shrinking import shrink
+from policyfuzz.base.shrinking import next_proposal
 from policyfuzz.base.text import join_words
 from policyfuzz.conformance.generating import Sequences
 from policyfuzz.conformance.harness import Bindings, Harness, Hook, Refusals, finish
 from policyfuzz.conformance.outcome import Conformance, Execution, ExecutionStatus
+from policyfuzz.conformance.shrinking import simpler
 from policyfuzz.language.spec import Spec
 from policyfuzz.simulator.steps import Call
 
@@ -39,6 +40,36 @@ def conform(
 
     A binding refuses a call by raising `refusal`. The other arguments are those of `execute_witness`.
     """
+    return finish(_conform(project, bindings, reset, observe_state, runs, seed, max_steps, refusal, awaiting=False))
+
+
+async def conform_async(
+    project: _Project,
+    *,
+    bindings: Bindings,
+    reset: Hook,
+    observe_state: Hook,
+    runs: int = 100,
+    seed: int = 0,
+    max_steps: int = 30,
+    refusal: Refusals = PermissionError,
+) -> Conformance:
+    """`conform`, where any of the functions may be async."""
+    return await _conform(project, bindings, reset, observe_state, runs, seed, max_steps, refusal, awaiting=True)
+
+
+async def _conform(
+    project: _Project,
+    bindings: Bindings,
+    reset: Hook,
+    observe_state: Hook,
+    runs: int,
+    seed: int,
+    max_steps: int,
+    refusal: Refusals,
+    *,
+    awaiting: bool,
+) -> Conformance:
     spec = getattr(project, "spec", None)
     if not isinstance(spec, Spec):
         raise UsageError(f"conform takes a project, not a {type(project).__name__}")
@@ -47,13 +78,13 @@ def conform(
     kinds = refusal if isinstance(refusal, tuple) else (refusal,)
     if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
         raise UsageError("refusal must be an exception class or a tuple of them")
-    harness = Harness(spec, bindings, reset, observe_state, refusal=refusal)
+    harness = Harness(spec, bindings, reset, observe_state, awaiting=awaiting, refusal=refusal)
     if problem := harness.unbound(spec.model.actions):
         return Conformance(ExecutionStatus.INCONCLUSIVE, problem, seed)
-    return _explore(spec, harness, runs, seed, max_steps)
+    return await _explore(spec, harness, runs, seed, max_steps)
 
 
-def _explore(spec: Spec, harness: Harness, runs: int, seed: int, length: int) -> Conformance:
+async def _explore(spec: Spec, harness: Harness, runs: int, seed: int, length: int) -> Conformance:
     sequences = Sequences(spec, seed)
     tried: list[tuple[str, bool]] = []
 
@@ -65,10 +96,10 @@ def _explore(spec: Spec, harness: Harness, runs: int, seed: int, length: int) ->
 
     for number in range(1, runs + 1):
         calls = sequences.draw(length)
-        execution = finish(harness.run(calls))
+        execution = await harness.run(calls)
         tried += [(step.action, step.happened) for step in execution.steps]
         if execution.status in _DISAGREES:
-            execution = _shrunk(harness, calls, execution)
+            execution = await _shrunk(spec, harness, calls, execution)
             return outcome(execution.status, execution.message, number, execution)
         if not execution:
             return outcome(execution.status, execution.message, number)
@@ -85,18 +116,14 @@ def _doubt(spec: Spec, sequences: Sequences, tried: Sequence[tuple[str, bool]]) 
     return "" if any(happened for _, happened in tried) else "every call was refused"
 
 
-def _shrunk(harness: Harness, calls: list[Call], found: Execution) -> Execution:
+async def _shrunk(spec: Spec, harness: Harness, calls: list[Call], found: Execution) -> Execution:
     calls = calls[: len(found.steps)]
-    if finish(harness.run(calls)).status not in _DISAGREES:
+    if (await harness.run(calls)).status not in _DISAGREES:
         return replace(found, message=f"{found.message}; it did not happen again, so the calls were not shrunk")
-
-    def attempt(fewer: tuple[Call, ...]) -> Sequence[Call] | None:
-        nonlocal found
-        execution = finish(harness.run(fewer))
-        if execution.status not in _DISAGREES:
-            return None
-        found = execution
-        return fewer[: len(execution.steps)]
-
-    shrink(calls, attempt)
+    proposals, needed = simpler(spec.model, calls), None
+    while (proposed := next_proposal(proposals, needed)) is not None:
+        execution, needed = await harness.run(proposed), None
+        # A crash on 0, say, must not take the place of the mismatch that was found.
+        if execution.status == found.status:
+            found, needed = execution, proposed[: len(execution.steps)]
     return found

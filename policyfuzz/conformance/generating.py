@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from policyfuzz.language.spec import Action, CumulativeLimit, Spec
-from policyfuzz.language.values import Type, Value
+from policyfuzz.conformance.landmarks import Landmarks
+from policyfuzz.language.expressions import ACTOR
+from policyfuzz.language.spec import Action, Spec
+from policyfuzz.language.values import Plain, Type, Value, as_set
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Refusal, Step
 
 _TRIES = 12  # to find a call that happens
+_TOGGLES = 32  # members of one set that are tried in the search for an edge
 
 
 class Sequences:
@@ -21,7 +24,7 @@ class Sequences:
     def __init__(self, spec: Spec, seed: int) -> None:
         self._spec, self._random = spec, random.Random(seed)
         self._actions = list(spec.model.actions.values())
-        self._numbers = {action.id: sorted(set(_numbers(spec, action))) for action in self._actions}
+        self._landmarks = {action.id: Landmarks(spec, action) for action in self._actions}
         self.incomplete = ""
 
     def draw(self, length: int) -> list[Call]:
@@ -32,7 +35,7 @@ class Sequences:
         state = State(self._spec.model)
         for _ in range(length if actions else 0):
             for _ in range(_TRIES if chance() < 0.6 else 1):
-                call = self._call(self._random.choice(actions), calls)
+                call = self._call(self._random.choice(actions), calls, state)
                 if self._try(state, call).happened:
                     break
             if chance() < 0.4:
@@ -48,59 +51,75 @@ class Sequences:
     def _try(self, state: State, call: Call) -> Step:
         return attempt(self._spec, state, call, ())
 
-    def _call(self, action: Action, earlier: Sequence[Call]) -> Call:
+    def _call(self, action: Action, earlier: Sequence[Call], state: State) -> Call:
         # Calls that share an invoice or a customer are the ones that interact.
         known = self._random.choice(earlier[-4:]).args if earlier else {}
-        args = {
-            name: known[name] if known.get(name) in each and self._random.random() < 0.6 else self._value(action, each)
-            for name, each in action.args.items()
-        }
-        asks = self._spec.attentive and any(e.effect == "ask" for e in self._spec.permissions_by_action[action.id])
+        shared = [name for name, each in action.args.items() if name in known and known[name] in each]
+        kept = {name: known[name] for name in shared if self._random.random() < 0.6}
+        args = {name: kept[name] if name in kept else self._value(each) for name, each in action.args.items()}
         actor = str(self._random.choice(action.by.values))
+        for name, each in action.args.items():
+            if name not in kept and _is_in_a_range(each, args[name]) and self._random.random() < 0.6:
+                numbers = self._landmarks[action.id].near(name, {**args, ACTOR: actor}, state)
+                numbers += [each.element.low, each.element.high]
+                near = (number + offset for number in numbers for offset in (-1, 0, 1))
+                args[name] = self._random.choice([number for number in near if number in each])
+        asks = self._spec.attentive and any(e.effect == "ask" for e in self._spec.permissions_by_action[action.id])
         return Call(action.id, args, actor, not asks or self._random.random() < 0.7)
 
-    def _value(self, action: Action, declared: Type) -> Value:
-        if isinstance(declared.values, range) and self._random.random() < 0.6:
-            numbers = (declared.low, declared.high, *self._numbers[action.id])
-            near = (number + offset for number in numbers for offset in (-1, 0, 1))
-            return self._random.choice([number for number in near if number in declared])
+    def _value(self, declared: Type) -> Value:
+        if declared.kind == "optional":
+            return None if self._random.random() < 0.25 else self._value(declared.element)
+        if declared.kind == "set":
+            # A subset taken at random holds half of the members, and is nearly always refused.
+            most = declared.element.size
+            size = self._random.choice((0, 1, 1, 1, 1, 2, 2, most - 1, most, self._random.randint(0, most)))
+            return as_set(self._random.sample(declared.element.values, min(size, most)))
         value: Value = declared.values[self._random.randrange(declared.size)]
         return value
 
     def _at_an_edge(self, state: State, call: Call) -> Call:
-        """Bisect one argument to where the model's answer changes, such as what is left of a budget."""
+        """Move one argument to where the model's answer changes, such as what is left of a budget."""
         types = self._spec.model.actions[call.action].args
-        ranges = [name for name, each in types.items() if isinstance(each.values, range)]
-        if not ranges:
+        movable = [name for name, each in types.items() if each.kind == "set" or _is_in_a_range(each, call.args[name])]
+        if not movable:
             return call
-        name = self._random.choice(ranges)
+        name = self._random.choice(movable)
 
-        def changed(value: int) -> Call:
+        def changed(value: Value) -> Call:
             return replace(call, args={**call.args, name: value})
 
-        def answer(value: int) -> object:
+        def answer(value: Value) -> object:
             step = self._try(state, changed(value))
             return step.refusal, step.asked, step.breaks
 
-        near, own = call.args[name], answer(call.args[name])
-        ends = [end for end in (types[name].low, types[name].high) if answer(end) != own]
+        own = answer(call.args[name])
+        find = self._set_edge if types[name].kind == "set" else self._number_edge
+        sides = find(types[name].element, call.args[name], lambda value: answer(value) == own)
+        return changed(self._random.choice(sides))
+
+    def _number_edge(self, declared: Type, near: int, is_alike: Callable[[Value], bool]) -> Sequence[Value]:
+        ends = [end for end in (declared.low, declared.high) if not is_alike(end)]
         if not ends:
-            return call
+            return [near]
         far = self._random.choice(ends)
         while abs(far - near) > 1:
             middle = (near + far) // 2
-            near, far = (middle, far) if answer(middle) == own else (near, middle)
-        return changed(self._random.choice((near, far)))
+            near, far = (middle, far) if is_alike(middle) else (near, middle)
+        return near, far
+
+    def _set_edge(self, element: Type, held: tuple[Plain, ...], is_alike: Callable[[Value], bool]) -> Sequence[Value]:
+        """Grow or thin the set as far as the answer stays the same, and go one member further."""
+        members = set(held)
+        toggles = [each for each in element.values if each not in members] if self._random.random() < 0.6 else held
+        beyond: list[Plain] = []
+        for member in self._random.sample(toggles, min(len(toggles), _TOGGLES)):
+            if is_alike(as_set(members ^ {member})):
+                members ^= {member}
+            else:
+                beyond = [member]
+        return as_set(members), as_set(members ^ set(beyond))
 
 
-def _numbers(spec: Spec, action: Action) -> Iterator[int]:
-    """The constants that a call of this action is measured against."""
-    roots = [each.root for each in (*action.requires, action.cost)] + [effect.value for effect in action.effects]
-    roots += [entry.when.root for entry in spec.permissions_by_action[action.id]]
-    yield from (budget.limit.highest for budget in spec.budgets if action.id in budget.actions)
-    for rule in spec.rules.values():
-        if isinstance(rule, CumulativeLimit) and action.id in rule.pattern.actions:
-            roots.append(rule.pattern.when.root)
-            yield rule.limit.highest
-    for node in (node for root in roots for node in root.walk() if node.op in ("literal", "in")):
-        yield from (each for each in (node.value if node.op == "in" else [node.value]) if type(each) is int)
+def _is_in_a_range(declared: Type, value: Value) -> bool:
+    return isinstance(value, int) and isinstance(declared.element.values, range)

@@ -119,8 +119,9 @@ class Harness:
             raise _error(f"reading the report of {who} raised", error) from None
         if mismatches:
             raise _StopError(ExecutionStatus.MODEL_MISMATCH, f"{when}, the state is not the model's", mismatches)
-        if not self.watch.observed:
-            message = "nothing was observed: the model has no cells, so report a 'total:', 'budget:' or 'labels:' key"
+        if self.watch.saw_nothing:
+            lacks = "only ghosts and constants" if self._spec.model.state else "no cells"
+            message = f"nothing was observed: the model has {lacks}, so report a 'total:', 'budget:' or 'labels:' key"
             raise _StopError(ExecutionStatus.INCONCLUSIVE, message)
 
     async def _invoke(self, who: str, function: Callable[..., object], *args: object, refusal: Refusals = ()) -> object:
@@ -136,7 +137,7 @@ class Harness:
         if inspect.iscoroutine(value):
             value.close()  # it will never be awaited, and would warn
         if inspect.isawaitable(value):
-            raise _error(f"{who} needs awaiting, which only execute_witness_async does: it returned", value)
+            raise _error(f"{who} needs awaiting, so use execute_witness_async or conform_async: it returned", value)
         if inspect.isgenerator(value) or inspect.isasyncgen(value) or isinstance(value, Future):
             raise _error(f"{who} put off its work: it returned", value)
         return value

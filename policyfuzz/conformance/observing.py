@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import product
 from typing import Any
 
 from policyfuzz.conformance.outcome import Mismatch, Seen
@@ -12,7 +13,10 @@ from policyfuzz.simulator.state import Key, State, cell_name
 
 
 class Watch:
-    """Every cell must be reported. A total or a set of labels must be from the first time that it is."""
+    """Every cell must be reported, except that a constant may be and a ghost is ignored.
+
+    A total or a set of labels must be from the first time that it is. `saw_nothing` is about the latest report.
+    """
 
     def __init__(self, spec: Spec) -> None:
         self._model = model = spec.model
@@ -21,25 +25,53 @@ class Watch:
             **{f"total:{key}": ("total", key) for key, rule in spec.rules.items() if isinstance(rule, CumulativeLimit)},
             **{f"labels:{name}": ("labels", name) for name in (*model.actors, *model.stores)},
         }
+        self._cells = {
+            cell_name(name, index): (variable, index)
+            for name, variable in model.state.items()
+            if not variable.ghost
+            for index in product(*(each.values for each in variable.per))
+        }
+        self._needed = [name for name, (variable, _) in self._cells.items() if not variable.constant]
+        self._ghosts = {name for name, variable in model.state.items() if variable.ghost}
+        self._compared = {self._cells[name][0].id for name in self._needed}
         self._reported: set[str] = set()
+        self.saw_nothing = True
 
     @property
     def observed(self) -> tuple[str, ...]:
-        return (*self._model.state, *sorted(self._reported))
+        return (*(name for name in self._model.state if name in self._compared), *sorted(self._reported))
 
     def compare(self, state: State, report: Mapping[Any, Any]) -> tuple[Mismatch, ...]:
         present = {family for name in report if (family := self._family(str(name)))}
         self._reported |= present
-        expected: dict[str, Seen] = {**state.cells()}
+        seen = [pair for name, value in report.items() for pair in _flatten(str(name), (), value)]
+        seen = [(name, value) for name, value in seen if not self._is_ghost(name)]
+        expected: dict[str, Seen] = {}
+        for name in {*self._needed, *(name for name, _ in seen if name in self._cells)}:
+            variable, index = self._cells[name]
+            expected[name] = state.cell(variable.id, index)
+            self._compared.add(variable.id)
+        self.saw_nothing = not expected and not self._reported
         for family in self._reported:
             expected |= self._expected(state, family)
-        seen = [pair for name, value in report.items() for pair in _flatten(str(name), (), value)]
         for name, _ in seen:
             if (family := self._family(name)) and not family.startswith("labels:"):
                 expected.setdefault(name, 0)  # a state holds no total that is still 0
-        found = [Mismatch(name, expected.get(name), value) for name, value in seen if not _same(expected, name, value)]
-        found += [Mismatch(name, expected[name], None) for name in expected.keys() - dict(seen).keys()]
+        found = [self._mismatch(expected, name, value) for name, value in seen if not _same(expected, name, value)]
+        for name in expected.keys() - dict(seen).keys():
+            found.append(Mismatch(name, expected[name], None, "expected" if expected[name] is None else None))
         return tuple(sorted(found, key=lambda each: each.cell))
+
+    def _is_ghost(self, name: str) -> bool:
+        is_other = name in self._cells or self._family(name) is not None
+        return not is_other and any(name == ghost or name.startswith(f"{ghost}[") for ghost in self._ghosts)
+
+    def _mismatch(self, expected: Mapping[str, Seen], name: str, seen: Seen) -> Mismatch:
+        if name not in self._cells or not self._cells[name][0].type.may_be_none:
+            return Mismatch(name, expected.get(name), "<NoneType>" if seen is None else seen)  # a wrong type like any
+        if seen is None:
+            return Mismatch(name, expected[name], None, "seen")
+        return Mismatch(name, expected[name], seen, "expected" if expected[name] is None else None)
 
     def _family(self, name: str) -> str | None:
         return next((each for each in (name, name.partition("[")[0]) if each in self._optional), None)
@@ -64,7 +96,7 @@ def _flatten(name: str, index: Key, value: object) -> Iterator[tuple[str, Seen]]
 
 
 def _plain(value: object) -> Seen:
-    if isinstance(value, Plain):
+    if isinstance(value, Plain | None):
         return value
     if isinstance(value, set | frozenset | list | tuple) and all(isinstance(each, str) for each in value):
         return tuple(sorted(set(value)))

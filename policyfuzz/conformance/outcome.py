@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass
 from enum import auto
-from typing import Any
+from typing import Any, Literal
 
 from policyfuzz.base import canonical
 from policyfuzz.base.codes import NamedEnum
@@ -34,16 +34,24 @@ class ExecutionStatus(NamedEnum):
 class Mismatch:
     """A `cell` on which the model and the real code disagree.
 
-    `expected` is None for a name that the model lacks, and `seen` for one that the observer left out.
+    `expected` is None for a name that the model lacks, and `seen` for one that the observer left out. Where one of
+    them is instead the `none` of an optional cell, `none` says which: "expected" or "seen".
     """
 
     cell: str
     expected: Seen
     seen: Seen
+    none: Literal["expected", "seen"] | None = None
+
+    @property
+    def reported(self) -> bool:
+        """Whether the observer gave a value, which may be None."""
+        return self.seen is not None or self.none == "seen"
 
     def __str__(self) -> str:
-        expected = "not in the model" if self.expected is None else f"expected {self.expected!r}"
-        return f"{self.cell}: {expected}, " + ("not reported" if self.seen is None else f"seen {self.seen!r}")
+        in_model = self.expected is not None or self.none == "expected"
+        expected = f"expected {self.expected!r}" if in_model else "not in the model"
+        return f"{self.cell}: {expected}, " + (f"seen {self.seen!r}" if self.reported else "not reported")
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,7 +84,10 @@ class Execution(Displayed):
             "message": self.message,
             "steps": [step.to_dict() for step in self.steps],
             "observed": list(self.observed),
-            "mismatches": [asdict(each) for each in self.mismatches],
+            "mismatches": [
+                {key: value for key, value in asdict(each).items() if key != "none" or value}
+                for each in self.mismatches
+            ],
             "error": self.error,
         }
 
