@@ -13,6 +13,7 @@ from .base.errors import UsageError as UsageError
 from .batch import check_many as check_many
 from .checking.baseline import BaselineCheck as BaselineCheck
 from .checking.exposure import Exposure as Exposure
+from .checking.grounds import Ground as Ground
 from .checking.result import Check as Check
 from .checking.result import Finding as Finding
 from .checking.result import GoalStatus as GoalStatus

@@ -5,10 +5,11 @@ Each file stands alone, so that an editor or a validator needs no network to fol
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
+from policyfuzz.checking.grounds import GroundKind
 from policyfuzz.checking.result import GoalStatus, RuleStatus, Verdict
 from policyfuzz.checking.routes import RouteStatus
 from policyfuzz.checking.settings import ENGINES
@@ -168,6 +169,9 @@ def result_body() -> Json:
         steps=count,
         permissions=array(TEXT),
     )
+    requires = array(record(action=TEXT, condition=TEXT))
+    ground = record(kind=one_of(get_args(GroundKind)), vacuous=FLAG, message=TEXT, requires=requires)
+    why = {"holds_because": either(ground, NULL)}  # not in 0.1.0
     baseline = record(new=array(route), witness=witness, accepted=COUNT, undecided=COUNT, stale=array(TEXT))
     return record(
         {"routes": array(route), "route_count": COUNT, "baseline": either(baseline, NULL)},  # not in 0.1.0
@@ -176,7 +180,7 @@ def result_body() -> Json:
         exit_code={"enum": [0, 1, 3]},
         reasons=array(TEXT),
         details=array(record(code=TEXT, message=TEXT, witness=witness)),
-        rules=mapping(record(status=one_of(RuleStatus), caveats=array(TEXT), **check)),
+        rules=mapping(record(why, status=one_of(RuleStatus), caveats=array(TEXT), **check)),
         goals=mapping(record(status=one_of(GoalStatus), **check)),
         findings=array(record(**finding_keys())),
         exposure=mapping(record(**dict.fromkeys(("brings_in", "reads", "sends", "undecided"), array(TEXT)))),

@@ -13,6 +13,7 @@ from policyfuzz.checking.caveats import caveats
 from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.coverage import action_coverage
 from policyfuzz.checking.exposure import exposures
+from policyfuzz.checking.grounds import grounds
 from policyfuzz.checking.preference import Preference
 from policyfuzz.checking.result import Check, GoalStatus, Method, Reason, Result, RuleStatus, Usage
 from policyfuzz.checking.routes import Route, find_routes, stops_of
@@ -57,6 +58,9 @@ def check(spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo
         verified = [key for key, each in rules.items() if each.status == RuleStatus.VERIFIED]
         for key, caveat in caveats(found, verified, settings, clock, memo).items():
             rules[key] = replace(rules[key], caveats=(caveat,))
+        unaided = [key for key in verified if Code.HOLDS_BY_MODEL in rules[key].caveats]
+        for key, ground in grounds(spec, unaided, settings, clock, memo).items():
+            rules[key] = replace(rules[key], holds_because=ground)
         coverage = dict.fromkeys(spec.model.actions, Usage(None))
         if found.solver:
             coverage = action_coverage(found.solver, found.witnesses.values(), Allowance(SIDE_WORK * settings.effort))

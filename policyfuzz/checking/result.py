@@ -19,6 +19,7 @@ from policyfuzz.checking.baseline import BaselineCheck
 from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.counting import counts, distinct_searches
 from policyfuzz.checking.exposure import Exposure, exposures
+from policyfuzz.checking.grounds import Ground
 from policyfuzz.checking.routes import Route, RouteStatus, find_routes
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Exploration
@@ -116,6 +117,7 @@ class Check:
         reasons: Why it is undecided, if it is.
         method: How the answer was reached.
         caveats: What a verified rule's proof rests on, such as an attentive approver.
+        holds_because: The `Ground` of a rule with the caveat HOLDS_BY_MODEL, if it was found, or else None.
     """
 
     id: str
@@ -124,12 +126,16 @@ class Check:
     reasons: tuple[Code, ...]
     method: Method = field(repr=False)
     caveats: tuple[Code, ...] = ()
+    holds_because: Ground | None = field(default=None, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """This answer as it appears in the JSON result."""
         data = {"status": str(self.status), "reasons": list(map(str, self.reasons)), "method": self.method.to_dict()}
         data["witness"] = self.witness.to_dict() if self.witness else None  # type: ignore[assignment]
-        return data | ({"caveats": list(map(str, self.caveats))} if isinstance(self.status, RuleStatus) else {})
+        if not isinstance(self.status, RuleStatus):
+            return data
+        ground = self.holds_because.to_dict() if self.holds_because else None
+        return data | {"caveats": list(map(str, self.caveats)), "holds_because": ground}
 
 
 @dataclass(frozen=True, repr=False)
@@ -400,6 +406,12 @@ class Result(Displayed):
         from policyfuzz.reports import frames
 
         return frames.findings(self)
+
+    def rules_frame(self) -> pd.DataFrame:
+        """A table with a row for each rule: its status, its caveat, and why the model alone keeps it, if it does."""
+        from policyfuzz.reports import frames
+
+        return frames.rules(self)
 
     def exposure_frame(self) -> pd.DataFrame:
         """A row for each route: its ends, the entries that allow it, and whether a prompt stands in its way."""

@@ -63,6 +63,8 @@ def _of_rules(result: Result) -> Iterator[Alert]:
         for caveat in check.caveats:
             outcome = _doubt(result) if caveat in DOUBTS else "remark"
             message = f"{key}: {wording.CAVEATS[caveat]}."
+            if ground := check.holds_because:
+                message += f" {wording.ground_label(ground).capitalize()}: {ground.message}."
             yield Alert("rule", key, caveat, outcome, message, positions.of_place(rule.place))
 
 

@@ -54,6 +54,16 @@ def findings(result: Result) -> pd.DataFrame:
     return table(columns | {"explanation": TEXT}, rows)
 
 
+def rules(result: Result) -> pd.DataFrame:
+    def row(check: Check) -> tuple[Any, ...]:
+        rule, ground = result.spec.rules[check.id], check.holds_because
+        why = (ground.kind, ground.vacuous, ground.message) if ground else (None, None, None)
+        return (rule.id, rule.kind, rule.severity, str(check.status), _joined(check.caveats), *why)
+
+    columns = {"rule": TEXT, "kind": TEXT, "severity": _SEVERITY, "status": TEXT, "caveats": TEXT}
+    return table(columns | {"holds_because": TEXT, "vacuous": FLAG, "why": TEXT}, map(row, result.rules.values()))
+
+
 def exposure(result: Result) -> pd.DataFrame:
     names = ("rule", "source_server", "source", "server", "tool", "action", "sink", "status")
     columns = dict.fromkeys(names, TEXT) | {"prompt": FLAG, "steps": COUNT, "permissions": TEXT, "accepted": TEXT}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from policyfuzz.base.codes import Code
 from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.base.text import count, join_words
+from policyfuzz.checking.grounds import Ground
 from policyfuzz.checking.result import Check, Result, Verdict
 from policyfuzz.checking.witness import Witness
 from policyfuzz.conformance.outcome import Conformance, Execution
@@ -29,6 +30,7 @@ CAVEATS: dict[str, str] = {
     Code.APPROVER_UNDECIDED: "not decided whether it also holds if a person approves every prompt; raise --effort",
     Code.HOLDS_BY_MODEL: "cannot be broken even with every call allowed: a true invariant, or a slip in the model",
 }
+_SHOWN_GROUNDS = 8
 
 
 class Notice(NamedTuple):
@@ -97,12 +99,31 @@ def _baseline_notices(result: Result) -> list[Notice]:
     return found
 
 
+def ground_label(ground: Ground) -> str:
+    return "vacuous" if ground.vacuous else "enforced by the tool" if ground.requires else "holds by the effects"
+
+
+def _ground_notices(result: Result) -> list[Notice]:
+    """Vacuous rules come first, since they are the ones to look at."""
+    sharing: dict[Ground, list[str]] = {}
+    for key, check in result.rules.items():
+        if check.holds_because:
+            sharing.setdefault(check.holds_because, []).append(key)
+    grounds = sorted(sharing, key=lambda each: not each.vacuous)
+    found = [Notice(ground_label(each), f"{join_words(sharing[each])}: {each.message}") for each in grounds]
+    rest: dict[str, list[str]] = {}
+    for each in grounds[_SHOWN_GROUNDS:]:
+        rest.setdefault(ground_label(each), []).extend(sharing[each])
+    more = [Notice(label, f"also {join_words(ids)}; the JSON report says why") for label, ids in rest.items()]
+    return found[:_SHOWN_GROUNDS] + more
+
+
 def notices(result: Result) -> list[Notice]:
     found = [Notice(reason.code, reason.message) for reason in result.details] + _baseline_notices(result)
     for code, caveat in CAVEATS.items():
         if rules := [key for key, check in result.rules.items() if code in check.caveats]:
             found.append(Notice(code, f"{join_words(rules)}: {caveat}"))
-    found += project_notices(result.spec)
+    found += _ground_notices(result) + project_notices(result.spec)
     why_not: dict[str, list[str]] = {}
     for action in result.never_enabled:
         why_not.setdefault(result.coverage[action].why_not, []).append(action)
@@ -129,7 +150,8 @@ def summary(check: Check) -> str:
     states = check.method.states
     how = "by reduction alone" if check.method.engine == "reduction" else f"{check.method.engine} engine"
     size = "" if states is None else f", {searches.states(states)}"
-    return ", ".join([how + size, *check.caveats])
+    ground = f" ({ground_label(check.holds_because)})" if check.holds_because else ""
+    return ", ".join([how + size, *check.caveats]) + ground
 
 
 def detail(result: Result, check: Check) -> str:

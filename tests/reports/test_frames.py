@@ -18,6 +18,10 @@ def texts(names):
 
 COLUMNS = {
     "findings": texts("id rule kind") | {"severity": "category", "steps": COUNT, "shortest": FLAG, "explanation": TEXT},
+    "rules": texts("rule kind")
+    | {"severity": "category"}
+    | texts("status caveats holds_because")
+    | {"vacuous": FLAG, "why": TEXT},
     "steps": texts("kind id")
     | {"step": COUNT}
     | texts("actor action tool resource")

@@ -1,0 +1,97 @@
+"""Whether a rule could be broken in any state at all, reachable or not. Each answer is a sentence, or empty."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+
+from policyfuzz.base.text import join_words
+from policyfuzz.checking.clock import Clock
+from policyfuzz.language import spec as rules
+from policyfuzz.language.expressions import Expression
+from policyfuzz.language.spec import Action, Model, Rule
+from policyfuzz.system import terms as t
+from policyfuzz.system.encoding import Encoding
+from policyfuzz.system.monitors import actions_seen_by
+from policyfuzz.system.transitions import Move, Spend
+
+Need = tuple[Expression, Sequence[Action | None]]  # a condition, and the actions of whose calls it speaks
+
+
+def never_matches(rule: Rule, model: Model, spend: Spend, clock: Clock) -> str:
+    """Whatever the arguments and the state. Only constants keep their values."""
+    constants = {name for name, variable in model.state.items() if variable.constant}
+    for need in _needs(rule, model):
+        if _is_impossible(need, constants, model, spend, clock):
+            return f"{need[0].text} is never true, whatever the arguments and the state"
+    return ""
+
+
+def no_effect(rule: Rule, model: Model, spend: Spend, clock: Clock) -> str:
+    """No action does something that a breach needs."""
+    if isinstance(rule, rules.SensitiveDataFlow):
+        return _missing_flow(rule, model, spend)
+    if isinstance(rule, rules.CapabilityCombination):
+        return "" if rule.across_actors else _missing_capability(rule, model, spend)
+    spend(len(model.actions))
+    assigned = {effect.target.value for action in model.actions.values() for effect in action.effects}
+    for need in _needs(rule, model):
+        read = (node.value for node in need[0].root.walk() if node.op == "cell")
+        idle = dict.fromkeys(name for name in read if name not in assigned)
+        changeable = [name for name in idle if not model.state[name].constant]
+        if changeable and _is_impossible(need, idle, model, spend, clock):
+            return f"no action assigns {join_words(changeable)}, so {need[0].text} is never true"
+    return ""
+
+
+def _needs(rule: Rule, model: Model) -> Iterator[Need]:
+    """Conditions that must each be true at some time for a breach."""
+    if condition := rules.forbidden_condition(rule):
+        yield condition, [None]
+    elif isinstance(rule, rules.SequenceRestriction):
+        yield from ((each.when, [model.actions[name] for name in each.actions]) for each in rule.sequence)
+    elif isinstance(rule, rules.ForbiddenAction | rules.CumulativeLimit | rules.ApprovalRequired):
+        yield rule.pattern.when, [model.actions[name] for name in rule.pattern.actions]
+
+
+def _is_impossible(need: Need, unchanged: Collection[str], model: Model, spend: Spend, clock: Clock) -> bool:
+    from policyfuzz.engines.arithmetic.anywhere import may_be_enabled  # most checks never load Z3
+
+    condition, actions = need
+    for action in actions:
+        spend(1 + len(model.state))
+        encoding = Encoding(model, spend)
+        names, domains = encoding.parameters(action.fields if action else {})
+        term = encoding.expression(condition.root, names)
+        starts = {
+            number: variable.initial
+            for number, (key, variable) in enumerate(zip(encoding.keys, encoding.variables, strict=True))
+            if key[0] == "cell" and key[1] in unchanged and variable.initial is not None
+        }
+        if may_be_enabled(Move(domains, t.Substitution(starts)(term)), encoding.variables, spend, clock.should_stop):
+            clock.after_blocking()  # a query that was stopped decided nothing
+            return False
+    return True
+
+
+def _missing_flow(rule: rules.SensitiveDataFlow, model: Model, spend: Spend) -> str:
+    spend(len(model.actions))
+    if not actions_seen_by(rule, model):
+        return f"no action writes to {join_words(rule.to)}" if rule.to else "no store is external"
+    for label in rule.labels:
+        taken = {
+            store
+            for action in model.actions.values()
+            for store in action.stores(action.reads + tuple(source for source, _ in action.copies))
+        }
+        if not any(label in model.initial_labels(holder) for holder in (*taken, *model.actors)):
+            return f"no action reads a store that holds {label}"
+    return ""
+
+
+def _missing_capability(rule: rules.CapabilityCombination, model: Model, spend: Spend) -> str:
+    able: dict[str, set[object]] = {capability: set() for capability in rule.capabilities}
+    for action in model.actions.values():
+        for capability in able.keys() & action.capabilities:
+            spend(action.by.size)
+            able[capability].update(action.by.values)
+    return "" if set.intersection(*able.values()) else f"no actor has actions for all of {join_words(able)}"
