@@ -82,13 +82,30 @@ class Revision:
 
     def with_enforcement(self, data: Data) -> Revision:
         """With these keys of a permissions file in place of the present ones."""
+
+        def changed(spec: Spec) -> Spec:
+            merged = enforcement_data(spec) | data
+            return enforce(spec, {key: value for key, value in merged.items() if (key, value) != ("default", "deny")})
+
         before = self._before_cells if "permissions" not in data else None
         return replace(
             self,
-            spec=enforce(self.spec, enforcement_data(self.spec) | data),
-            _before_cells=before and enforce(before, enforcement_data(before) | data),
+            spec=changed(self.spec),
+            _before_cells=before and changed(before),
             _cells=self._cells if before else {},
         )
+
+    @property
+    def default(self) -> str:
+        """What a call gets when no entry matches it."""
+        spec = self.spec
+        return "allow" if spec.permissions is None else spec.default.effect if spec.default else "deny"
+
+    def with_default(self, effect: str) -> Revision:
+        if effect == self.default:
+            return self
+        entries = [] if self.spec.permissions is None else enforcement_data(self.spec)["permissions"]
+        return self.with_enforcement({"default": effect, "permissions": entries})
 
     def with_cell(self, role: str, tool: str, effect: str) -> Revision:
         if matrix.cell(self.spec, role, tool).effect == effect:

@@ -149,7 +149,7 @@ class Workbench(Screen):
             found = self._session.known.repair
             for number, each in enumerate(found.fixes if found is not None else ()):
                 if fix == number or (isinstance(fix, Fix) and fix.edits == each.edits):
-                    return old.with_enforcement(enforcement_data(each.spec))
+                    return old.with_enforcement({"default": "deny"} | enforcement_data(each.spec))
             raise UsageError("there is no such fix for the present permissions; repair again first")
 
         self._revise(applied)

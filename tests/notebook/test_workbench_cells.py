@@ -18,7 +18,7 @@ EFFECTS = ["allow", "ask", "deny"]
 ROLES, TOOLS = ["clerk", "clerk-lead", "auditor"], ["pay_in", "pay_out", "read"]
 
 
-def office(permissions):
+def office(permissions, default=None):
     action = {"args": {"amount": [50, 150, 250], "book": ["a", "b"]}, "resource": "books/{book}"}
     return project(
         actors={"ann": {"roles": ["clerk"]}, "bob": {"roles": ["clerk-lead", "auditor"]}, "cy": {"roles": ["auditor"]}},
@@ -26,6 +26,7 @@ def office(permissions):
         rules=[{"id": "no-pay", "kind": "forbidden_action", "action": "pay_out"}],
         budgets=[{"id": "cap", "limit": 5, "charge": 1}],
         **({} if permissions is None else {"permissions": permissions}),
+        **({"default": default} if default else {}),
     ).spec
 
 
@@ -39,7 +40,7 @@ def random_office(rng):
         "effect": ["allow", "allow", "ask", "ask", "deny"],
     }
     entries = [{key: rng.choice(values) for key, values in choices.items()} for _ in range(rng.randint(0, 7))]
-    return office(entries or None)
+    return office(entries or None, rng.choice([None, None, "ask", "allow"]))
 
 
 def decisions(spec):

@@ -45,7 +45,7 @@ class EntriesPanel(w.VBox):  # type: ignore[misc]
             self._edit(refused, lambda old: old.with_condition(key, written.strip()))
 
         if self._section == "budgets":
-            box = text_box(f"Limit of {key}", set_limit, width=130)
+            box = text_box(f"Limit of {key}", set_limit, width=170)
         else:
             box = text_box(f"Condition of {key}", set_condition, width=330, placeholder="no condition")
         box.layout.margin = "2px 10px 2px 2px"

@@ -1,4 +1,4 @@
-"""The approver, and how far the search may go."""
+"""The approver, the default decision, and how far the search may go."""
 
 from __future__ import annotations
 
@@ -25,6 +25,9 @@ class LimitsPanel(w.VBox):  # type: ignore[misc]
     def __init__(self, session: Session, edit: Edit) -> None:
         self._session, self._edit = session, edit
         self._approver = dropdown("Approver", ["attentive", "careless"], self._set_approver, width=_WIDTH, seen=True)
+        self._default = dropdown(
+            "If no entry matches", ["deny", "ask", "allow"], self._set_default, width=_WIDTH, seen=True
+        )
         self._settings = {
             name: text_box(label, partial(self._set, name), width=_WIDTH, seen=True, placeholder="not set")
             for name, label in SETTINGS.items()
@@ -32,12 +35,15 @@ class LimitsPanel(w.VBox):  # type: ignore[misc]
         }
         engine = dropdown(SETTINGS["engine"], list(ENGINES), partial(self._set, "engine"), width=_WIDTH, seen=True)
         self._settings["engine"] = engine
-        super().__init__([self._approver, *self._settings.values()])
+        super().__init__([self._approver, self._default, *self._settings.values()])
         for control in self.children:
             control.style.description_width = "150px"
 
     def _set_approver(self, approver: str) -> None:
         self._edit("The approver was not changed", lambda old: old.with_enforcement({"approver": approver}))
+
+    def _set_default(self, effect: str) -> None:
+        self._edit("The default was not changed", lambda old: old.with_default(effect))
 
     def _set(self, name: str, written: str) -> None:
         def change(old: Revision) -> Revision:
@@ -52,5 +58,6 @@ class LimitsPanel(w.VBox):  # type: ignore[misc]
     def display(self) -> None:
         revision = self._session.revision
         set_value(self._approver, "attentive" if revision.spec.attentive else "careless")
+        set_value(self._default, revision.default)
         for name, control in self._settings.items():
             set_value(control, setting_text(getattr(revision.settings, name)))

@@ -32,7 +32,8 @@ class MatrixPanel(w.VBox):  # type: ignore[misc]
             text("\u201csome\u201d: conditions apply, which a change here keeps. See Entries.", "opacity:.7")
         )
         table = w.VBox([w.HBox([label(self._name_width), *self._heads]), self._rows], layout=_WHOLE)
-        super().__init__([self._tools, self._roles, table, self._legend])
+        self._default = w.HTML()
+        super().__init__([self._tools, self._roles, table, self._legend, self._default])
 
     def _make_row(self, tool: str) -> w.HBox:
         name = label(self._name_width)
@@ -61,3 +62,8 @@ class MatrixPanel(w.VBox):  # type: ignore[misc]
         for tool, row in zip(tools, self._rows.display(tools), strict=True):
             row.children = (row.children[0], *(each for role in roles for each in self._cell(role, tool)))
         show(self._legend, any(cell.conditional for cell in cells.values()))
+        told = (
+            f"A call that no entry matches gets \u201c{self._session.revision.default}\u201d. Change that under Limits."
+        )
+        self._default.value = text(told, "opacity:.7") if spec.default else ""
+        show(self._default, spec.default is not None)
