@@ -9,6 +9,7 @@ from typing import Any
 
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.suggestions import suggest
+from policyfuzz.language import spellings
 from policyfuzz.language.forecast import require_feasible
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.reading import Document
@@ -26,7 +27,6 @@ ENFORCEMENT = ("default", "permissions", "budgets", "approver")
 POLICY = ("rules", "goals")
 _LABELS = ("id", "description")
 SECTIONS = (*_LABELS, "policy_lab", *MODEL, *ENFORCEMENT, *POLICY, "limits", "repair")
-_CONSTANTS = "put each under 'state', as in price: {type: 0..500, constant: true, initial: 20}"
 _NO_MODEL = "put 'actions' in model.yaml or project.yaml, or try the policy on built-in tools with --sandbox"
 
 
@@ -45,7 +45,7 @@ def sections_of(document: Document, others: Mapping[str, Section], problems: Pro
         problems.error(place.at("version"), f"version {describe(data['version'])} is not known", "write 'version: 1'")
     for key, value in data.items():
         if key not in (*SECTIONS, "version", "$schema"):
-            hint = _CONSTANTS if key in ("const", "consts", "constant", "constants", "tables") else ""
+            hint = spellings.CONSTANT if key in ("const", "consts", "constant", "constants", "tables") else ""
             hint = hint or suggest(key, (*SECTIONS, "version"))
             problems.error(place.at(key), f"unknown key {key!r}", hint, key=True)
         elif key in _LABELS and (

@@ -56,7 +56,7 @@ def warn_of_overruled(
 
 def _hint(winners: Sequence[Permission]) -> str:
     for entry in winners:
-        is_unconditional = (entry.resource, entry.when.text, entry.servers) == ("*", "true", ())
+        is_unconditional = (entry.resource, entry.when.text) == ("*", "true") and entry.servers in ((), ("*",))
         if is_unconditional and entry.tools == entry.roles == ("*",):
             meant = f"if {entry.id!r} is meant for all other calls, delete it and write 'default: {entry.effect}'"
             return f"ask and deny win over allow in any order; {meant}"

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from typing import Literal
 
 from policyfuzz.base.suggestions import suggest
-from policyfuzz.language import caps
+from policyfuzz.language import caps, spellings
 from policyfuzz.language.expressions import ALWAYS
 from policyfuzz.language.overruled import warn_of_overruled
 from policyfuzz.language.resolver import Resolver, Site
@@ -116,12 +116,18 @@ class EnforcementResolver:
                 if what == "tool" and (action := self.model.actions.get(pattern)) and severity == "error":
                     message = f"{site.owner} names unknown tool {pattern!r}"
                     self.problems.error(site.place, message, f"that action's tool is {action.tool!r}", name=pattern)
-                elif what == "tool" and severity == "error" and (hint := self.servers.hint_for(pattern)):
+                elif what == "tool" and severity == "error" and (hint := self._hint_for_tool(pattern)):
                     self.problems.error(site.place, f"{site.owner} names unknown tool {pattern!r}", hint, name=pattern)
                 else:
                     self.problems.unknown(site.place, site.owner, what, pattern, names, severity)
             found |= dict.fromkeys(matched)
         return found
+
+    def _hint_for_tool(self, pattern: str) -> str:
+        server, _, tool = pattern.partition(".")
+        if server in self.server_names and (tool in ("", "*") or tool in self.tools):
+            return f"write 'server: {server}'" + (f" and 'tool: {tool}'" if tool in self.tools else " in its place")
+        return spellings.DEFAULT if pattern == "default" else self.servers.hint_for(pattern)
 
     def _on_servers(self, site: Site, patterns: tuple[str, ...], actions: list[str]) -> list[str]:
         """Those of the actions that are on one of these servers. As for tools, `*` leaves none out."""

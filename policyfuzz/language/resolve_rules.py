@@ -89,7 +89,12 @@ class PolicyResolver:
         for name, field_type in ((name, key.type) for name, key in field.items()):
             if field_type.kind != "int" or field_type.low < 0:
                 problem = "could be negative" if field_type.kind == "int" else "is not a number"
-                self.problems.error(site.place.at("field"), f"{site.owner}: the field {name!r} {problem}")
+                hints = {
+                    "set": f"give the action an argument x, with 'requires: x == len({name})'",
+                    "optional": "leave out the ?, and let 0 stand for no amount",
+                }
+                message = f"{site.owner}: the field {name!r} {problem}"
+                self.problems.error(site.place.at("field"), message, hints.get(field_type.kind, ""))
         return spec.CumulativeLimit(
             pattern=self.resolver.pattern(site, shape),
             field=shape.field or None,

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 
 from policyfuzz.base.suggestions import suggest
-from policyfuzz.language import caps, schema
+from policyfuzz.language import caps, schema, spellings
 from policyfuzz.language.expressions import ACTOR
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.resolve_types import TypeResolver
@@ -45,6 +45,11 @@ class StateResolver:
             overrides = dict(self._table(shape.initial, cell_type, per, (), site.at("initial")))
         elif shape.initial is not None:
             default = self._initial(shape.initial, cell_type, site.at("initial"))
+        elif shape.constant and "unknown" not in shape.model_fields_set:
+            message = f"{site.owner} is a constant without 'initial', so it is always {value_text(default)}"
+            self.problems.warn(site.place, message, "give its value, or a mapping of its values, under 'initial'")
+        elif "initial" in shape.model_fields_set and cell_type.kind == "name":
+            self.problems.warn(site.place.at("initial"), f"{site.owner} starts as {default!r}", spellings.OPTIONAL)
         return Variable(
             id=name,
             description=shape.description,
@@ -83,7 +88,7 @@ class StateResolver:
         is_cell = len(index) == len(per)
         if isinstance(given, dict) == is_cell:
             found, wanted = describe(given), "a value" if is_cell else "a mapping"
-            hint = f"write one level of mapping for each 'per' type; there are {len(per)}"
+            hint = f"write one level of mapping for each 'per' type; it has {len(per)}"
             self.problems.error(site.place, f"'initial' of {site.owner} has {found} where {wanted} is needed", hint)
         elif not isinstance(given, dict):
             yield index, self._initial(given, cell_type, site)
@@ -92,6 +97,8 @@ class StateResolver:
             if over not in self._indexes:
                 self._indexes[over] = {value_text(value): value for value in over.values}
             keys = {key.lower() if over == BOOL else key: key for key in given}
+            if len(keys) < len(given):
+                self.problems.error(site.place, f"'initial' of {site.owner} gives one index twice")
             for key in self.resolver.known(site, "index", list(keys), self._indexes[over]):
                 longer = (*index, self._indexes[over][key])
                 yield from self._table(given[keys[key]], cell_type, per, longer, site.at(keys[key]))
@@ -101,9 +108,12 @@ class StateResolver:
             return None
         convert = {"bool": schema.as_flag, "int": schema.as_integer, "name": schema.as_text}[cell_type.element.kind]
         try:
+            if isinstance(data, list):
+                raise ShapeError("cannot be a list", spellings.TABLE)
             if (value := convert(data)) not in cell_type:
                 hint = suggest(value, map(str, cell_type.element.values)) if isinstance(value, str) else ""
-                hint = "only a type that ends in ? has the value none" if value in NONE_SPELLINGS else hint
+                if str(value).lower() in spellings.NONE_WORDS:
+                    hint = "write none" if cell_type.may_be_none else spellings.OPTIONAL
                 raise ShapeError(f"is {value!r}, which is outside {cell_type}", hint)
         except ShapeError as error:
             self.problems.error(site.place, f"'initial' of {site.owner} {error}", error.hint)

@@ -64,6 +64,15 @@ class TemplateResolver:
         missing = next((store for _, store in template.expansions(self.fields) if store not in self.stores), None)
         if missing is None:
             self.sound.add(key)
+        elif (optional := self._none_in(template, missing)) is not None:
+            hint = f"rule that out with 'requires: {optional} != none'" if optional in self.lookups else "drop its ?"
+            message = f"{site.owner} names unknown store {missing!r} where {optional} is none"
+            self.problems.error(site.place, message, f"{hint}, or declare that store")
         else:
             self.resolver.known(site, "store", [missing], self.stores)
         return template
+
+    def _none_in(self, template: Template, store: str) -> str | None:
+        """A field that is none where the template gives this store."""
+        values = next(values for values, each in template.expansions(self.fields) if each == store)
+        return next((name for name, value in values.items() if value is None), None)

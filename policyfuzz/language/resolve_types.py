@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from policyfuzz.base.suggestions import closest, suggest
-from policyfuzz.language import caps, schema
+from policyfuzz.language import caps, schema, spellings
 from policyfuzz.language.expressions import ACTOR
 from policyfuzz.language.resolver import Resolver, Site
 from policyfuzz.language.schema import ShapeError
@@ -17,8 +17,6 @@ from policyfuzz.language.values import BOOL, Type, kind_of
 _NUMBER = r"\s*([-+]?[0-9](?:_?[0-9]){0,40})(\.[0-9]+)?\s*"
 _RANGE = re.compile(rf"{_NUMBER}\.\.{_NUMBER}")
 _TYPE_HINT = "a type is bool, a range such as 1..500, a list of values, actor, or a name under 'types'"
-_COLLECTION = re.compile(r"(?i:list|set|array|sequence)\s*(?:[\[<(]|of\s)\s*([^\]>)]+)[\]>)]?|(.+)\[\]")
-_OPTIONAL = re.compile(r"(?i:optional|maybe|option)\s*[\[<( ]\s*([^\]>)]+)[\]>)]?|(.+?)\s*(?:\|| or )\s*(?i:none|null)")
 
 
 class TypeResolver:
@@ -37,18 +35,28 @@ class TypeResolver:
         """None after an error. `trail` holds the names that are being defined."""
         try:
             if isinstance(data, list):
+                self._warn_if_meant_as_set(data, site)
                 return _listed_type(data)
             if isinstance(data, dict) and list(data) == ["set"]:
                 element = self.type(data["set"], site.at("set"), trail)
                 return element and _sets_of(element)
-            if isinstance(data, dict) and len(data) == 1 and _COLLECTION.fullmatch(f"{next(iter(data))}[x]"):
-                raise ShapeError(f"has unknown key {next(iter(data))!r}", "write {set: a_type}")
+            if isinstance(data, dict) and len(data) == 1 and spellings.is_collection(next(iter(data))):
+                raise ShapeError(f"has unknown key {next(iter(data))!r}", spellings.SET)
             if not isinstance(data, str):
-                raise ShapeError(f"must be a type, not {schema.describe(data)}", _TYPE_HINT)
+                hint = f"{_TYPE_HINT}; {spellings.CONSTANT}" if isinstance(data, int | float) else _TYPE_HINT
+                raise ShapeError(f"must be a type, not {schema.describe(data)}", hint)
             return self._by_text(data, site, trail)
         except ShapeError as error:
             self.problems.error(site.place, f"{site.owner} {error}", error.hint)
             return None
+
+    def _warn_if_meant_as_set(self, data: list[Any], site: Site) -> None:
+        """`[item]` has always been the one name 'item', and a rule about several items would hold of it trivially."""
+        name = data[0] if len(data) == 1 and "args" in site.place.path else None
+        listed = self._declared[name][0] if isinstance(name, str) and name in self._declared else None
+        if isinstance(listed, list) and name not in listed:
+            message = f"{site.owner} can only be the name {name!r}, and not a value of that type"
+            self.problems.warn(site.place, message, f"for several of its values, write {{set: {name}}}")
 
     def _by_text(self, text: str, site: Site, trail: tuple[str, ...]) -> Type | None:
         if text not in self.named and text in self._declared:
@@ -82,16 +90,14 @@ def _optional(element: Type) -> Type:
 
 
 def _type_hint(text: str, names: list[str]) -> str:
-    if found := _COLLECTION.fullmatch(text):
-        return f"write {{set: {found[1] or found[2]}}}"
-    if found := _OPTIONAL.fullmatch(text):
-        return f"write {found[1] or found[2]}?"
-    return suggest(text, names) if closest(text, names) else _TYPE_HINT
+    return spellings.for_type(text, names) or (suggest(text, names) if closest(text, names) else _TYPE_HINT)
 
 
 def _listed_type(data: list[Any]) -> Type:
     if not data:
         raise ShapeError("has no values")
+    if None in data:
+        raise ShapeError("lists null", spellings.OPTIONAL)
     if any(isinstance(each, bool) for each in data):
         raise ShapeError("lists true or false", "use the type bool, or put quotes around the names")
     values = [schema.as_integer(each) if isinstance(each, int | float) else schema.as_name(each) for each in data]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections import ChainMap
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from policyfuzz.language import spellings
 from policyfuzz.language.bounds import exact_type, union
 from policyfuzz.language.conventions import Conventions, conventions_of
 from policyfuzz.language.expressions import ACTOR, ALWAYS, Expression, Keys, Node, literal
@@ -60,7 +62,9 @@ class Resolver:
         if section is None or section.data is None or section.data in ([], {}):
             return None
         if not isinstance(section.data, container):
-            self.problems.error(section.place, f"{name!r} must be {word}, not {describe(section.data)}")
+            has_default = name == "permissions" and isinstance(section.data, dict) and "default" in section.data
+            hint = spellings.DEFAULT if has_default else ""
+            self.problems.error(section.place, f"{name!r} must be {word}, not {describe(section.data)}", hint)
             return None
         return section
 
@@ -177,7 +181,8 @@ class Resolver:
 
     def is_lookup(self, text: str, scope: Scope) -> bool:
         """Whether a key or a field in braces means a cell. An argument of the same name wins."""
-        return text not in scope.names and text not in scope.unusable and ("[" in text or text in scope.state)
+        names_state = "[" in text or text in scope.state or re.split(r"[.(]", text)[0] in scope.state
+        return names_state and text not in scope.names and text not in scope.unusable
 
     def lookup(self, site: Site, text: str, scope: Scope) -> Node | None:
         return self.attempt(site, lambda warn: check_lookup(text, scope, warn))
@@ -194,7 +199,7 @@ class Resolver:
                 self.problems.error(site.place, f"{site.owner}: {scope.unusable[name]}", name=name)
             elif name in usable:
                 keys[name] = Node("name", usable[name], value=name)
-            elif not self.is_lookup(name, scope):
+            elif not self.is_lookup(name, scope) and not (only_arguments and name.startswith("len(")):
                 self.problems.unknown(site.place, site.owner, "argument", name, usable)
             elif only_arguments:
                 message = f"{site.owner}: {name!r} is not an argument, and only those can stand here"

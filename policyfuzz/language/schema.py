@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import math
 import re
-from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError, WithJsonSchema
 
 from policyfuzz.base.suggestions import closest, suggest
-from policyfuzz.language import caps
+from policyfuzz.language import caps, spellings
 from policyfuzz.language.reading import SMART_QUOTE_HINT
 from policyfuzz.language.slips import colon_hint
 from policyfuzz.language.source import COMMA_HINT, Place, Problems
@@ -76,6 +76,13 @@ def as_flag(value: object) -> bool:
     return value
 
 
+def _constant(value: object) -> bool:
+    try:
+        return as_flag(value)
+    except ShapeError as error:
+        raise ShapeError(str(error), spellings.CONSTANT) from None
+
+
 def as_list(value: object) -> list[Any]:
     return [] if value is None else value if isinstance(value, list) else [value]
 
@@ -96,7 +103,7 @@ def _at_least(low: int) -> Callable[[object], int]:
 
 def is_computed(limit: str) -> bool:
     """Whether the text of a limit is an expression, and not a number written in some other way, such as "1,000"."""
-    return bool(re.search(r"(?<![\w,.])[^\W\d]|[*(]", limit))
+    return bool(re.search(r"(?<![\w,.])[^\W\d]|[*(]|\d\s*\+|\d - ", limit))
 
 
 def _limit(value: object) -> int | str:
@@ -196,6 +203,7 @@ Copies = Annotated[tuple[tuple[str, str], ...], PlainValidator(_copies), _either
 
 class Shape(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    key_hints: ClassVar[Mapping[str, str]] = {}  # for keys that users try, and that do not exist
 
 
 class Described(Shape):
@@ -217,15 +225,19 @@ class ActorShape(Described):
 
 
 class VariableShape(Described):
+    key_hints = spellings.VARIABLE_KEYS
+
     type: Annotated[Any, WithJsonSchema(TYPE_SCHEMA)]
     per: Annotated[Any, _either({"type": "string"}, _array(TYPE_SCHEMA), _NULL)] = None
     initial: Any = None
-    constant: Flag = False
+    constant: Annotated[bool, PlainValidator(_constant), WithJsonSchema({"type": "boolean"})] = False
     ghost: Flag = False
 
 
 class ArgumentShape(Described):
     """An argument that is written as a mapping. It has either `type` or `set`."""
+
+    key_hints = spellings.ARGUMENT_KEYS
 
     type: Annotated[Any, _either(TYPE_SCHEMA, SET_SCHEMA)] = None
     set: Annotated[Any, WithJsonSchema(TYPE_SCHEMA)] = None
@@ -260,6 +272,8 @@ class ActionShape(Described):
 
 
 class PermissionShape(Described):
+    key_hints = spellings.PERMISSION_KEYS
+
     id: Name = ""
     role: SomeNames = ("*",)
     tool: SomeNames = ("*",)
@@ -387,7 +401,7 @@ def read_shape(shape: type[S], data: object, place: Place, owner: str, problems:
         if fault["type"] == "extra_forbidden":
             fields = (shape if len(path) == 1 else PatternShape).model_fields
             known = [each.alias or name for name, each in fields.items()]
-            intended, hint = closest(key, known), suggest(key, known)
+            intended, hint = closest(key, known), getattr(shape, "key_hints", {}).get(key) or suggest(key, known)
             meant.add(intended)
             if len(path) == 1 and intended:
                 mended.setdefault(intended, mended.pop(key))

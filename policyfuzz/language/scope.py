@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from policyfuzz.base.suggestions import suggest
+from policyfuzz.language import spellings
 from policyfuzz.language.expressions import ACTOR
 from policyfuzz.language.optionals import NOTHING_KNOWN, Present
 from policyfuzz.language.spec import Variable
@@ -14,6 +15,7 @@ from policyfuzz.language.values import Type, value_source
 from policyfuzz.language.work import Work
 
 NONE_SPELLINGS = ("none", "None")  # unless the project declares that name itself
+SET_HINT = "use a set as in len(items), x in items, or any(... for i in items)"
 
 
 class AlreadyReportedError(Exception):
@@ -50,7 +52,8 @@ def unknown_name(name: str, scope: Scope) -> ExpressionError:
     if name in scope.unusable:
         return ExpressionError(scope.unusable[name], name, "split this into one entry for each tool or action")
     if name in scope.names:
-        return ExpressionError(f"{name!r} is not a state variable, so it takes no index", name)
+        hint = SET_HINT if (declared := scope.names[name]) and declared.kind == "set" else ""
+        return ExpressionError(f"{name!r} is not a state variable, so it takes no index", name, hint)
     if name == ACTOR:
         return ExpressionError("there is no call here, so there is no 'actor'", name)
     scope.work.spend(len(scope.types) + len(scope.names) + len(scope.state))
@@ -58,8 +61,10 @@ def unknown_name(name: str, scope: Scope) -> ExpressionError:
     types += [variable.type for variable in scope.state.values() if variable]
     if name in scope.labels or name in scope.holders or any(each and name in each.element for each in types):
         hint = f"names of values are quoted: {value_source(name)}"
-    elif name in ("null", "nil"):
+    elif name.lower() in spellings.NONE_WORDS:
         hint = "write none"
+    elif name in scope.types:
+        hint = f"that is a type, which only a loop can use: any(... for x in {name})"
     else:
         hint = suggest(name, [*scope.names, *scope.state, *scope.unusable])
     return ExpressionError(f"unknown name {name!r}", name, hint)

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from policyfuzz.language import spellings
+
 _MOST_GUESSES = 3  # of one kind, since each costs a pass of the parser
 _LONGEST_LINE = 2000  # of a longer one, only the part around the error is searched
 _CLOSER = {"{": "}", "[": "]"}
@@ -91,6 +93,8 @@ def in_yaml(text: str, last_scalar: Any, outer_bracket: int | None) -> Slip | No
         return None  # the quotes are in order, and the fault is between them
     if quote := _lone_quote(text, stop, "\"'"):
         return quote
+    if outer_bracket is not None and (unquoted := _unquoted_index(text, stop)):
+        return unquoted
     guesses = []
     if outer_bracket is None or "\n" not in text[outer_bracket:stop]:
         places = [begun, stop, *([last_scalar.start_mark.index] if last_scalar else [])]
@@ -196,6 +200,15 @@ def _lone_quote(text: str, stop: int, quotes: str) -> Slip | None:
         hint += "; one that is part of the quoted text is written " + ('\\"' if lone == '"' else "twice")
     # After the slip every quote pairs with the wrong partner, so the parser's own place is the nearer one.
     return Slip(min(stop, start + unpaired.index(lone)), f"a {lone} on this line has no partner", hint)
+
+
+def _unquoted_index(text: str, stop: int) -> Slip | None:
+    """As in `{limit: paid[o]}`, where YAML takes the bracket for the start of a list."""
+    word, index = re.search(r"\w+\Z", text[max(0, stop - 40) : stop]), re.match(r"\[[^\]\n]*\]", text[stop : stop + 80])
+    if not (word and index):
+        return None
+    quotes = "inside YAML's { } or [ ], put quotes around the whole value"
+    return Slip(stop, f"{word[0]}{index[0]} has no quotes", spellings.for_type(word[0] + index[0]) or quotes)
 
 
 # Colons and commas

@@ -8,7 +8,7 @@ import re
 import warnings
 from functools import cached_property
 
-from policyfuzz.language import caps
+from policyfuzz.language import caps, spellings
 from policyfuzz.language.reading import SMART_QUOTE_HINT
 
 _GRAMMAR = frozenset({"and", "or", "not", "in", "if", "else", "for", "True", "False", "is"})
@@ -49,7 +49,8 @@ class Syntax:
             raise ExpressionError(f"the expression is longer than the limit of {caps.EXPRESSION_LENGTH:,} characters")
         self._masked: list[str] = []
         self._text = _TOKEN.sub(self._mask, text).strip()
-        if "for" in self._text and (looping := _ASSIGNMENT_IN_A_LOOP.fullmatch(self._text)):
+        may_end_in_loop = "for" in self._text and not self._text.startswith("for ")
+        if may_end_in_loop and (looping := _ASSIGNMENT_IN_A_LOOP.fullmatch(self._text)):
             self._text = f"{looping[1]} ({looping[2]})"  # Python reads `x[i] = 0 for i in t` only with these brackets
         try:
             if "\\" in self._text or re.search(r"[0-9][a-z]", self._text):
@@ -63,6 +64,8 @@ class Syntax:
             raise too_deep("a sum of thousands of terms counts as nested; group its terms in brackets") from None
         if len(body) != 1:
             raise ExpressionError(f"expected one expression, found {len(body)}")
+        if isinstance(body[0], ast.For):
+            raise ExpressionError(f"{_brief(text)} starts with its loop", hint=spellings.LOOP)
         self.statement = body[0]
 
     def _mask(self, token: re.Match[str]) -> str:
@@ -131,4 +134,4 @@ def _syntax_hint(text: str) -> str:
         return "comparisons are == != < <= > >="
     if text.count("(") != text.count(")") or text.count("[") != text.count("]"):
         return "inside YAML's { } or [ ], put quotes around an expression that holds a comma"
-    return ""
+    return spellings.for_assignment(text)

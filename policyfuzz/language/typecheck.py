@@ -9,11 +9,11 @@ from dataclasses import replace
 from typing import NoReturn
 
 from policyfuzz.base.suggestions import suggest
-from policyfuzz.language import caps
+from policyfuzz.language import caps, spellings
 from policyfuzz.language.bounds import exact_type, multiplied, negated, summed, union
 from policyfuzz.language.expressions import ACTOR, Expression, Form, Node, literal
 from policyfuzz.language.optionals import Present, inside_loop, present_given, present_if
-from policyfuzz.language.scope import NONE_SPELLINGS, AlreadyReportedError, Scope, parse, unknown_name
+from policyfuzz.language.scope import NONE_SPELLINGS, SET_HINT, AlreadyReportedError, Scope, parse, unknown_name
 from policyfuzz.language.syntax import ExpressionError, Syntax, name_source, too_deep
 from policyfuzz.language.values import BOOL, KIND_WORDS, Kind, Type
 from policyfuzz.language.work import TERM
@@ -28,7 +28,6 @@ _COMPARISONS: dict[type[ast.cmpop], Form] = {
 }
 _FUNCTIONS: tuple[Form, ...] = ("min", "max", "any", "all", "sum", "holds")
 _SUPPORTED = "expressions have and, or, not, comparisons, in, +, -, *, if-else, len, " + ", ".join(_FUNCTIONS)
-_SET_HINT = "use a set as in len(items), x in items, or any(... for i in items)"
 _COUNTED = "\0member"  # the loop variable of `len`, which no project can spell
 
 
@@ -74,8 +73,8 @@ class Checker:
         hints = {
             "bool": "write (1 if ... else 0)" if kind == "int" else "",
             "optional": f"to ask whether it has a value, write {text} != none" if kind == "bool" else "",
-            "none": "a type that ends in ?, such as user?, also has the value none",
-            "set": _SET_HINT,
+            "none": spellings.OPTIONAL,
+            "set": SET_HINT,
         }
         self.fail(tree, f"is {found.words} where {KIND_WORDS[kind]} is needed", hints.get(found.kind, ""))
 
@@ -83,9 +82,11 @@ class Checker:
         """A value that could equal one of the other type. Either may be optional."""
         node = self.check(tree)
         if node.type.kind == "set":
-            self.fail(tree, "is a set, which cannot be compared or assigned as a whole", _SET_HINT)
+            self.fail(tree, "is a set, which cannot be compared or assigned as a whole", SET_HINT)
         if other.kind == "none" and not node.type.may_be_none:
-            self.fail(tree, "is never none", "a type that ends in ?, such as user?, also has the value none")
+            self.fail(tree, "is never none", spellings.OPTIONAL)
+        if node.type.kind == "none" and not other.may_be_none:
+            self.fail(tree, f"is not a value of {other}", spellings.OPTIONAL)
         if node.type.element.kind != other.element.kind and not (node.type.may_be_none and other.may_be_none):
             self._wrong_kind(tree, node.type, other.element.kind)
         if node.type.kind == other.kind == "optional" and node.type.words != other.words:
@@ -161,6 +162,10 @@ class Checker:
                 return self._call(tree, self.syntax.name(function))
             case ast.Tuple():
                 self.fail(tree, "has a stray comma", "write numbers without commas, and join conditions with 'and'")
+            case ast.Attribute():
+                self.fail(tree, "is not supported", "there are no dots: write a cell as owner[o], and len(items)")
+            case ast.ListComp() | ast.GeneratorExp():
+                self.fail(tree, "is a loop outside any, all and sum", "to count, write sum(1 for i in items if ...)")
             case ast.Subscript(value=ast.Subscript()):
                 self.fail(tree, "is not supported", "write two indexes as x[a, b]")
         self.fail(tree, "is not supported", _SUPPORTED)
@@ -181,7 +186,7 @@ class Checker:
                 self._learn(present_if(test, is_true))
                 branches.append(self.narrowed(self.check(branch)))
             if branches[-1].type.kind == "set":
-                self.fail(branch, "is a set, which if-else cannot choose", _SET_HINT)
+                self.fail(branch, "is a set, which if-else cannot choose", SET_HINT)
         then, otherwise = (each.type for each in branches)
         if "none" not in (then.kind, otherwise.kind) and then.element.kind != otherwise.element.kind:
             self._wrong_kind(tree.orelse, otherwise, then.element.kind)
@@ -213,7 +218,8 @@ class Checker:
             raise AlreadyReportedError
         self._reads_state(name)
         if len(indexes) != len(variable.per):
-            raise ExpressionError(f"{name!r} takes {len(variable.per)} index(es), not {len(indexes)}", name)
+            hint = f"write {name}[{', '.join('...' for _ in variable.per)}]" if variable.per else f"write {name} alone"
+            raise ExpressionError(f"{name!r} takes {len(variable.per)} index(es), not {len(indexes)}", name, hint)
         nodes = []
         for tree, allowed in zip(indexes, variable.per, strict=True):
             node = self.expect(tree, allowed.kind)
@@ -228,7 +234,8 @@ class Checker:
 
     def _reads_state(self, name: str) -> None:
         if not self.scope.may_read_state:
-            raise ExpressionError(f"{name!r} reads the state, and only arguments may be used here", name)
+            hint = "give the action an argument for the amount, and tie it to the state with a 'requires'"
+            raise ExpressionError(f"{name!r} reads the state, and only arguments may be used here", name, hint)
 
     def _terms(self, tree: ast.expr) -> Node:
         terms = []
@@ -305,6 +312,8 @@ class Checker:
         if stray := _stray_literal(node, allowed):
             value = stray.value
             hint = suggest(value, map(str, allowed.element.values)) if isinstance(value, str) else ""
+            if allowed.may_be_none and str(value).lower() in ("", *spellings.NONE_WORDS):
+                hint = "write none, without quotes"
             raise ExpressionError(f"{value!r} is outside {allowed}, the type of {owner}", str(value), hint)
 
     def _call(self, tree: ast.Call, name: str) -> Node:
@@ -312,7 +321,8 @@ class Checker:
             return self._length(tree)
         function = next((each for each in _FUNCTIONS if each == name), None)
         if function is None:
-            raise ExpressionError(f"unknown function {name!r}", name, suggest(name, (*_FUNCTIONS, "len")))
+            hint = f"write a cell as {name}[...]" if name in self.scope.state else suggest(name, (*_FUNCTIONS, "len"))
+            raise ExpressionError(f"unknown function {name!r}", name, hint)
         if function == "holds":
             return self._holds(tree)
         if function in ("min", "max"):

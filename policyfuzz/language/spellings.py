@@ -1,0 +1,53 @@
+"""What users write first for constants, sets, optional values and a default, and the hints that give the real form."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+
+CONSTANT = "a constant goes under 'state', as in price: {type: 0..500, constant: true, initial: 20}"
+DEFAULT = "for calls that no entry matches, write 'default: ask' beside 'permissions'"
+OPTIONAL = "a type that ends in ?, such as user?, also has the value none"
+SET = "write {set: a_type}"
+LOOP = "write the loop last, and its condition after that: x[i] = true for i in items if ..."
+TABLE = "write a mapping from each index to its value; cells that it leaves out start at the type's first value"
+NONE_WORDS = ("none", "null", "nil")
+
+_OPTIONAL_KEYS = dict.fromkeys(("optional", "nullable", "required"), OPTIONAL)
+VARIABLE_KEYS = dict.fromkeys(("const", "value", "values", "readonly", "immutable"), CONSTANT) | _OPTIONAL_KEYS
+ARGUMENT_KEYS = dict.fromkeys(("items", "of"), SET) | _OPTIONAL_KEYS
+PERMISSION_KEYS = {"default": DEFAULT}
+
+_COLLECTION_WORD = r"(?i:list|set|frozenset|array|sequence)"
+_COLLECTION = re.compile(rf"{_COLLECTION_WORD}\s*(?:[\[<(]|of\s)\s*([^\]>)]+)[\]>)]?|(.+)\[\]")
+_OPTIONAL = re.compile(
+    r"(?i:optional|maybe|option)\s*[\[<( ]\s*([^\]>)]+)[\]>)]?|(.+?)\s*(?:\|| or )\s*(?i:none|null)|\?(.+)|([^?]+)\?\?+"
+)
+
+
+def is_collection(word: str) -> bool:
+    return bool(re.fullmatch(_COLLECTION_WORD, word))
+
+
+def for_type(text: str, names: Collection[str] | None = None) -> str:
+    """For a type that is not known. `names` are those that are, where they have been read."""
+    if found := _COLLECTION.fullmatch(text[:200]):
+        element = found[1] or found[2]
+        is_usable = names is None or element in names or ".." in element
+        return f"write {{set: {element}}}" + ("" if is_usable else f", and list the values of {element} in 'types'")
+    if found := _OPTIONAL.fullmatch(text[:200]):
+        return f"write {next(filter(None, found.groups()))}?"
+    if text.startswith("["):
+        return "name the list under 'types', and use that name here"
+    return SET if is_collection(text) else ""
+
+
+def for_assignment(text: str) -> str:
+    """For an effect that cannot be parsed."""
+    if not re.search(r"(?<![=!<>])=(?!=)", text):
+        return ""
+    if ";" in text:
+        return "write a list, with one assignment in each item"
+    if re.search(r"\bfor\b|\[\s*[*:]\s*\]", text):
+        return LOOP
+    return "say what it is otherwise: x = 1 if ... else x" if re.search(r"\bif\b", text) and "else" not in text else ""
