@@ -50,7 +50,7 @@ class Witness(Displayed):
 
     @property
     def calls(self) -> list[Call]:
-        """The bare calls, to pass to `Simulator.replay` or `export_calls`."""
+        """The bare calls, to pass to `Simulator.replay`, or with their `project` to `export_calls`."""
         return [Call(step.action, step.args, step.actor) for step in self.steps]
 
     def graph(self) -> Graph:

@@ -15,7 +15,7 @@ from policyfuzz.drafting import modelling, texts
 from policyfuzz.drafting.patching import Patch
 from policyfuzz.drafting.record import Origin
 from policyfuzz.drafting.rule_lists import join_rule, leave_rules
-from policyfuzz.formats.tools.amounts import Amount, find_amount
+from policyfuzz.formats.tools.amounts import HUNDREDTHS, Amount, find_amount
 from policyfuzz.language.enforcement import Data
 from policyfuzz.language.expressions import ACTOR
 from policyfuzz.language.schema import as_list
@@ -100,7 +100,8 @@ class DraftedTool:
             found = {key: amount for key, amount in found.items() if amount and amount.name == key}
             for each in sorted(tool.parameters, key=lambda each: each.kind == "string"):
                 if each.kind in ("integer", "number", "string") and not each.choices and each.name != ACTOR:
-                    found.setdefault(each.name, Amount(each.name, each.minimum, each.maximum, ()))
+                    scale = 1 if each.kind == "integer" else HUNDREDTHS
+                    found.setdefault(each.name, Amount(each.name, each.minimum, each.maximum, (), scale))
         args = self.action.args
         found |= dict.fromkeys(args)
         return {key: amount for key, amount in found.items() if key not in args or args[key].kind == "int"}
@@ -112,7 +113,10 @@ class DraftedTool:
             raise UsageError(f"{self.name} has no argument {new.pays!r} to pay; {suggest(new.pays, self.amounts)}")
         left = self._guards * (not new.destroys) + self._totals * (new.pays != old.pays)
         joined = [modelling.destruction_rule([self.name])] * (new.destroys > old.destroys)
-        joined += [modelling.total_rule(new.pays, [self.name])] * (new.pays not in ("", old.pays))
+        if new.pays not in ("", old.pays):
+            amount = self.amounts[new.pays]
+            scale = amount.scale if amount else modelling.scale_of(self.action, new.pays)
+            joined.append(modelling.total_rule(new.pays, [self.name], scale))
         if keys := self._changed_keys(old, new):
             model = self._patch(files, "actions")
             for key, value in keys.items():
@@ -124,7 +128,7 @@ class DraftedTool:
                 model.add_to_section("stores", {name: store}, [pair(name, store)])
             files[model.name] = model.text
         for why, rule in joined:
-            join_rule(policy := self._patch(files, "rules"), why, rule)
+            join_rule(policy := self._patch(files, "rules"), why, rule, self.spec)
             files[policy.name] = policy.text
         if left:
             leave_rules(policy := self._patch(files, "rules"), left, self.name)
@@ -141,20 +145,21 @@ class DraftedTool:
         }
         if new.why != old.why:
             keys["why"] = new.why
-        if new.pays != old.pays and (amount := self.amounts.get(new.pays)):
-            keys["args"] = (self.written.get("args") or {}) | {new.pays: modelling.range_of(amount)}
+        if new.pays != old.pays and self.origin and (amount := self.amounts.get(new.pays)):
+            argument = modelling.amount_argument(amount, self.origin.definition)
+            keys["args"] = (self.written.get("args") or {}) | {new.pays: argument}
         if (described := self._description(old, new)) != self.action.description:
             keys["description"] = described
         return keys
 
     def _description(self, old: Behaviour, new: Behaviour) -> str:
-        """It names the server where the stores no longer do, since reports group by that."""
+        """In a draft without `server`, it names the server where the stores no longer do. Reports group by that."""
         written = self.action.description
         is_marked = written.startswith(FROM_SERVER)
         own = written.partition(": ")[2] if is_marked else written
         own = own if new.description == old.description else new.description
         shown = next(filter(None, map(server_of_store, (*new.reads, *new.writes))), "")
-        if self.stem and (is_marked or shown != self.stem):
+        if self.stem and not self.action.server and (is_marked or shown != self.stem):
             return FROM_SERVER + self.stem + (f": {own}" if own else "")
         return own
 

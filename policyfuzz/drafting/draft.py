@@ -16,10 +16,10 @@ from policyfuzz.base.suggestions import suggest
 from policyfuzz.drafting import texts
 from policyfuzz.drafting.corrections import DraftedTool
 from policyfuzz.drafting.desk import Desk
-from policyfuzz.drafting.modelling import UNLISTED, Drafted, guess_warnings, name_tools, starter_rules
+from policyfuzz.drafting.modelling import UNLISTED, Drafted, guess_warnings, name_tools, server_name, starter_rules
 from policyfuzz.drafting.patching import Patch
 from policyfuzz.drafting.record import Origin
-from policyfuzz.drafting.revising import corrected, revision_warnings
+from policyfuzz.drafting.revising import corrected, in_earlier_units, revision_warnings
 from policyfuzz.drafting.rule_lists import join_rule
 from policyfuzz.drafting.versions import Version
 from policyfuzz.formats.loading import spec_from_texts
@@ -195,6 +195,7 @@ class Draft(Displayed):
         """Keep every edit. Add new tools, and mark those whose definition changed as unreviewed."""
         spec, patches = self.spec, self._patches()
         tools = name_tools(lists, {(o.server, o.key): name for name, o in self.origins.items()}, spec.model.actions)
+        tools = in_earlier_units(tools, self.origins, spec)
         # A changed tool whose action was renamed or deleted is drafted again, so that the change is not lost.
         stale = [
             each
@@ -221,6 +222,12 @@ class Draft(Displayed):
                 if key != "reviewed":
                     patches["actions"].set_key(each.name, key, _merged(self.origins[each.name].drafted.get(key), value))
         _add_tools([*new, *redrafted], spec, patches)
+        origins = {**self.origins, **{each.name: Origin.of(each) for each in tools}}
+        # What stays in the file stays in the record too, or it would later pass for the user's edit.
+        for each in (each for each in tools if each not in stale):
+            origins[each.name] = replace(origins[each.name], drafted=self.origins[each.name].drafted)
+        if stale:
+            origins |= self._with_servers(origins, patches["actions"])
         listed, servers = {each.name for each in tools}, {each.server for each in lists}
         gone = [
             name
@@ -239,9 +246,18 @@ class Draft(Displayed):
         if guessed_anew:
             changes.append(f"{len(guessed_anew)} of these kept their definition, but this version guesses otherwise")
         changes += [f"no longer listed, and kept until you delete it: {name}" for name in gone]
-        origins = FrozenMap({**self.origins, **{each.name: Origin.of(each) for each in tools}})
         told = _warnings(lists, tools) + revision_warnings(tools, self.origins, spec)
-        return self._patched(patches, origins=origins, warnings=told, changes=tuple(changes or [NO_CHANGE]))
+        return self._patched(patches, origins=FrozenMap(origins), warnings=told, changes=tuple(changes or [NO_CHANGE]))
+
+    def _with_servers(self, origins: Mapping[str, Origin], model: Patch) -> dict[str, Origin]:
+        """Give `server` to the actions of an earlier draft, or an entry for a server would cover only its new tools."""
+        named = {}
+        for name, origin in self.origins.items():
+            action = self.spec.model.actions.get(name)
+            if action and not action.server and "server" not in origin.drafted:
+                model.set_key(name, "server", server := server_name(origin.server))
+                named[name] = replace(origins[name], drafted=origins[name].drafted | {"server": server})
+        return named
 
 
 def _merged(old: Any, new: Any) -> Any:
@@ -260,7 +276,7 @@ def _add_tools(new: Sequence[Drafted], spec: Spec, patches: Mapping[str, Patch])
         if each.goal()["id"] not in spec.goals:
             patches["goals"].add_to_section("goals", each.goal(), [f"- {inline(each.goal())}"])
     for why, rule in starter_rules(new):
-        join_rule(patches["rules"], why, rule)
+        join_rule(patches["rules"], why, rule, spec)
 
 
 def _warnings(lists: Sequence[ToolList], tools: Sequence[Drafted]) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from fractions import Fraction
 from typing import Any
 
 from policyfuzz.base import canonical
@@ -14,14 +15,18 @@ from policyfuzz.drafting.guessing import BY_VISIBILITY, Guess, guesses
 from policyfuzz.formats.tools.amounts import Amount
 from policyfuzz.formats.tools.definitions import Parameter, Tool, ToolList
 from policyfuzz.language.enforcement import Data, unused_id
+from policyfuzz.language.real_arguments import EACH
+from policyfuzz.language.resolve_arguments import is_path
 from policyfuzz.language.schema import one_or_many
-from policyfuzz.language.servers import FROM_SERVER, store_stem
+from policyfuzz.language.servers import store_stem
+from policyfuzz.language.spec import Action
 from policyfuzz.language.writing import inline
 
 UNLISTED = "unlisted_tools"
 LOCAL_FILES = "local_files"
 DESTRUCTION, TOTAL = "steered-destruction", "total-"  # how the ids of those starter rules begin
-MONEY_LIMIT = 100_000
+DECIMAL = "-decimal"  # how the id of a total ends, where whole amounts of that name have a rule too
+MONEY_LIMIT = 100_000  # in the tool's own units
 _SWITCHES = ("visibility", "audience")
 _LARGEST_AMOUNT = 1_000_000
 _MOST_CHOICES = 12
@@ -101,12 +106,12 @@ class Drafted:
     def action(self) -> Data:
         args = {each.name: kind for each in self.tool.parameters if (kind := _type_of(each))}
         if money := self.guess.money:
-            args[money.name] = range_of(money)
-        action: Data = {"args": args, "reads": self._reads, "writes": self._writes}
+            args[money.name] = amount_argument(money, self.tool)
+        action: Data = {"server": server_name(self.server), "args": args, "reads": self._reads, "writes": self._writes}
         if self._audiences:
-            action |= {"args": {self.switch: self._audiences} | args, "resource": f"{{{self.switch}}}"}
-        if {*self._reads, *self._writes} <= {LOCAL_FILES}:  # no store shows where the tool came from
-            action["description"] = FROM_SERVER + self.stem
+            is_real = any(each.name == self.switch for each in self.tool.parameters)
+            switch = self._audiences if is_real else {"type": self._audiences, "from": None}
+            action |= {"args": {self.switch: switch} | args, "resource": f"{{{self.switch}}}"}
         return {key: value for key, value in action.items() if value} | {"reviewed": False}
 
     def goal(self) -> Data:
@@ -121,9 +126,22 @@ def _usable(bound: float | None) -> float | None:
     return bound if bound is not None and abs(bound) < 10**18 else None
 
 
-def range_of(money: Amount) -> str:
-    least, most = max(0, math.floor(_usable(money.minimum) or 0)), _usable(money.maximum)
-    return f"{least}..{max(least, _LARGEST_AMOUNT if most is None else math.ceil(most))}"
+def server_name(server: str) -> str:
+    """As `server` may spell it."""
+    return re.sub(r"\*$|^[\u2018\u201c\u201a\u201e]|^\s*$", "_", server)
+
+
+def amount_argument(money: Amount, tool: Tool) -> Data | str:
+    """The amount as an argument of the model, which has whole numbers only."""
+    least, most = Fraction(str(_usable(money.minimum) or 0)), _usable(money.maximum)
+    low = max(0, math.floor(least * money.scale))
+    high = math.ceil(Fraction(str(_LARGEST_AMOUNT if most is None else most)) * money.scale)
+    argument: Data = {"type": f"{low}..{max(low, high)}"}
+    if all(each.name != money.name for each in tool.parameters) and is_path(money.name):
+        argument["from"] = money.name
+    if money.scale > 1 or EACH in argument.get("from", ""):  # only what has a scale is added up over a list
+        argument["scale"] = money.scale
+    return argument if len(argument) > 1 else argument["type"]
 
 
 def _type_of(parameter: Parameter) -> Any:
@@ -189,8 +207,13 @@ def starter_rules(tools: Sequence[Drafted]) -> Iterator[tuple[str, Data]]:
     )
     if destructive := [each.name for each in tools if "destroys" in each.guess.does]:
         yield destruction_rule(destructive)
-    for field in dict.fromkeys(each.guess.money.name for each in tools if each.guess.money):
-        yield total_rule(field, [each.name for each in tools if each.guess.money and each.guess.money.name == field])
+    paying: dict[tuple[str, int], list[str]] = {}  # amounts in different units cannot be added up
+    for each in tools:
+        if money := each.guess.money:
+            paying.setdefault((money.name, money.scale), []).append(each.name)
+    for (field, scale), names in paying.items():
+        why, rule = total_rule(field, names, scale)
+        yield why, rule | {"id": rule["id"] + DECIMAL} if scale > 1 and (field, 1) in paying else rule
 
 
 def destruction_rule(names: list[str]) -> tuple[str, Data]:
@@ -198,6 +221,13 @@ def destruction_rule(names: list[str]) -> tuple[str, Data]:
     return "A call that cannot be undone is made after the agent has read text from an outsider.", rule
 
 
-def total_rule(field: str, names: list[str]) -> tuple[str, Data]:
-    rule = {"id": TOTAL + field, "kind": "cumulative_limit", "field": field, "limit": MONEY_LIMIT, "action": names}
-    return "Small payments add up. The limit is a placeholder: put in your own, in the tools' units.", rule
+def total_rule(field: str, names: list[str], scale: int = 1) -> tuple[str, Data]:
+    limit = MONEY_LIMIT * scale
+    rule = {"id": TOTAL + field, "kind": "cumulative_limit", "field": field, "limit": limit, "action": names}
+    units = "in the tools' units" if scale == 1 else f"times {scale}: a real 12.50 counts as {25 * scale // 2}"
+    return f"Small payments add up. The limit is a placeholder: put in your own, {units}.", rule
+
+
+def scale_of(action: Action, argument: str) -> int:
+    how = action.real_args.get(argument)
+    return (how and how.scale) or 1

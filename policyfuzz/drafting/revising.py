@@ -6,11 +6,32 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from policyfuzz.drafting.modelling import DESTRUCTION, LOCAL_FILES, UNLISTED, Drafted, name_tools
+from policyfuzz.drafting.modelling import DESTRUCTION, LOCAL_FILES, UNLISTED, Drafted, name_tools, scale_of
 from policyfuzz.drafting.record import Origin
 from policyfuzz.formats.tools.definitions import Tool, ToolList
 from policyfuzz.formats.tools.parameters import parameters
 from policyfuzz.language.spec import ForbiddenAction, Spec
+
+
+def as_searched(action: Mapping[str, Any]) -> dict[str, Any]:
+    """A drafted action with only the type of each argument, as earlier drafts have it."""
+    args = {name: each["type"] if isinstance(each, dict) else each for name, each in action.get("args", {}).items()}
+    return {**action, "args": args}
+
+
+def in_earlier_units(tools: Iterable[Drafted], origins: Mapping[str, Origin], spec: Spec) -> list[Drafted]:
+    """An amount keeps the scale that it has, since the user's limits and conditions are written in it."""
+    kept = []
+    for each in tools:
+        money, action = each.guess.money, spec.model.actions.get(each.name)
+        drafted = origins[each.name].drafted.get("args", {}) if each.name in origins else {}
+        if money and money.name in drafted:
+            argument = drafted[money.name]
+            money = replace(money, scale=argument.get("scale", 1) if isinstance(argument, dict) else 1)
+        elif money and action and money.name in action.args:
+            money = replace(money, scale=scale_of(action, money.name))
+        kept.append(replace(each, guess=replace(each.guess, money=money)))
+    return kept
 
 
 def corrected(tools: Iterable[Drafted], origins: Mapping[str, Origin], spec: Spec) -> list[Drafted]:
@@ -21,9 +42,9 @@ def corrected(tools: Iterable[Drafted], origins: Mapping[str, Origin], spec: Spe
 
 
 def _differs(each: Drafted, origin: Origin, guarded: Collection[str]) -> bool:
-    action = each.action()
-    is_same = all(action.get(key) == origin.drafted.get(key) for key in ("args", "reads", "writes"))
-    if not is_same and not _only_milder(each, origin.drafted):
+    action, drafted = as_searched(each.action()), as_searched(origin.drafted)
+    is_same = all(action.get(key) == drafted.get(key) for key in ("args", "reads", "writes"))
+    if not is_same and not _only_milder(each, drafted):
         return True
     return "destroys" in each.guess.does and each.guess.why != origin.why and each.name not in guarded
 
@@ -33,7 +54,7 @@ def _only_milder(each: Drafted, old: Mapping[str, Any]) -> bool:
 
     An update never takes a harm away, so it would only add an argument that the user's stored calls lack.
     """
-    new = each.action()
+    new = as_searched(each.action())
     args = {name: kind for name, kind in new.get("args", {}).items() if name != each.switch}
     return args == old.get("args", {}) and all(
         store.replace(f"{{{each.switch}}}", "public") in old.get(key, ())
@@ -67,7 +88,7 @@ def _outdated(server: str, origins: Mapping[str, Origin], spec: Spec) -> int:
     own = {name: origin for name, origin in origins.items() if origin.server == server and origin.key != UNLISTED}
     listed = ToolList(server, "", tuple(_as_read(origin.definition) for origin in own.values()))
     tools = name_tools([listed], {(server, origin.key): name for name, origin in own.items()}, ())
-    return sum(each.name in spec.model.actions for each in corrected(tools, own, spec))
+    return sum(each.name in spec.model.actions for each in corrected(in_earlier_units(tools, own, spec), own, spec))
 
 
 def _as_read(recorded: Tool) -> Tool:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from policyfuzz.base.text import printable
 from policyfuzz.drafting.modelling import Drafted, destruction_rule, starter_rules, total_rule
+from policyfuzz.formats.tools.amounts import HUNDREDTHS
 from policyfuzz.language.enforcement import Data
 from policyfuzz.language.writing import inline, pair
 
@@ -21,6 +22,7 @@ version: 1
 # Reading a store gives the agent its labels; writing to one hands over all that the agent has read.
 # A `public` store is what outsiders can write to and read. A `private` one holds your data.
 # `visibility` says which a call addresses: public if it involves outsiders, private if only your team.
+# `from: null` says that no real call has such an argument, so the agent's word for it is never taken.
 # All tools that reach the files of this machine share the store `local_files`.
 stores:
 """
@@ -73,7 +75,7 @@ def rule_lines(why: str, rule: Data) -> list[str]:
 
 def without_idle_comments(policy: str) -> str:
     """Drop our own comment on a starter rule that is gone, or it would seem to be about the next."""
-    for why, rule in (destruction_rule([]), total_rule("", [])):
+    for why, rule in (destruction_rule([]), total_rule("", []), total_rule("", [], HUNDREDTHS)):
         policy = re.sub(rf"(?m)^ *# {re.escape(why)}\r?\n(?!(?: *#.*\n)* *- .*{rule['id']})", "", policy)
     return policy
 

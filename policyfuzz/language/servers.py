@@ -1,7 +1,7 @@
 """Warn of a pattern such as `github.*` that names an imported server and misses its tools.
 
-`import` writes the server before a tool's name only where two names clash. The model itself shows which server an
-action came from: by the stores that it uses or, where it uses none of that server's, by its description.
+`import` writes the server before a tool's name only where two names clash. An action says its `server`; one from an
+earlier draft shows it by the stores that it uses or, where it uses none of that server's, by its description.
 """
 
 from __future__ import annotations
@@ -13,11 +13,12 @@ from functools import cached_property
 from policyfuzz.language.resolver import Site
 from policyfuzz.language.source import Problems
 from policyfuzz.language.spec import Action, Model
+from policyfuzz.language.writing import pair
 
 FROM_SERVER = "From the server "
 _OWN_STORE = re.compile(r"(.+)_(?:public|private|\{(?:visibility(?:_\d+)?|audience)\})")
 _SERVER_PATTERN = re.compile(r"(?:mcp__)?(.+?)(\.|__)?\*")
-_HINT = "only a name that clashes with another starts with its server's; list the tools by name"
+_WHY = "only a name that clashes with another starts with its server's"
 _SHOWN = 3
 
 
@@ -65,8 +66,14 @@ class Servers:
         return self._tools.get(store_stem(named[1]), ()) if named else ()
 
     def hint_for(self, pattern: str) -> str:
-        """For a pattern that matches nothing."""
-        return _HINT if self._named_by(pattern) else ""
+        """Empty unless the pattern names a server."""
+        tools = self._named_by(pattern)
+        if not tools:
+            return ""
+        servers = {action.server for tool in tools for action in self.model.tools[tool]}
+        if len(servers) == 1 and (server := servers.pop()):
+            return f"{_WHY}; for all its tools, write {pair('server', server)} in place of 'tool'"
+        return f"{_WHY}; list the tools by name, or give their actions a 'server' and write that here"
 
     def warn_of_misses(self, site: Site, patterns: Iterable[str], matched: Collection[str]) -> None:
         """`matched` holds the tools that the patterns of one entry match between them."""
@@ -81,4 +88,4 @@ class Servers:
                 )
                 if len(missed) > _SHOWN:
                     message += f" and {len(missed) - _SHOWN} more"
-                self.problems.warn(site.place, message, _HINT, name=pattern)
+                self.problems.warn(site.place, message, self.hint_for(pattern), name=pattern)

@@ -8,5 +8,5 @@ This package rests on the simulator and needs no engine. Reading each provider's
 - A *transcript* is a recording of real calls. A call in it is *in doubt* if it may not have happened.
 - An *objection* is a decision with its reason. It can make a ruling stronger, never weaker.
 
-Start with `translating.py`, then `judging.py`.
+Start with `real_values.py`, then `translating.py` and `judging.py`.
 """

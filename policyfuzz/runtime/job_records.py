@@ -58,12 +58,16 @@ class Spot:
 
 @dataclass(frozen=True)
 class Entry:
-    """One recorded call. `action` is set only if the record names one of the model's, and not just a tool."""
+    """One recorded call. `action` is set only if the record names one of the model's, and not just a tool.
+
+    Its values are then the model's. `is_by_hand` if a person wrote it, so that it may say what no real call can.
+    """
 
     call: RecordedCall
     spot: Spot
     action: str = ""
     actor: str | None = None
+    is_by_hand: bool = False
 
 
 @dataclass(frozen=True)
@@ -223,7 +227,7 @@ class RecordReader:
     def _entry(self, value: Any, spot: Spot) -> Entry | None:
         """None for a call that a person refused, which is no part of the work."""
         if isinstance(value, str):
-            return Entry(RecordedCall(value), spot)
+            return Entry(RecordedCall(value), spot, is_by_hand=True)
         if not isinstance(value, dict):
             raise spot.error("this is not a call", _SHAPES)
         if not self._is_call(value):
@@ -244,7 +248,8 @@ class RecordReader:
             raise spot.error(str(error)) from None
         if call.approved is False:
             return None
-        return Entry(RecordedCall(call.tool or call.action, call.args), spot, call.action, call.actor)
+        is_by_hand = value.keys() != {"name", "arguments"}  # which is how MCP and others write a call
+        return Entry(RecordedCall(call.tool or call.action, call.args), spot, call.action, call.actor, is_by_hand)
 
     def _transcript(self, data: Any, name: str, spot: Spot) -> Iterator[Entry]:
         if not isinstance(data, list | dict):

@@ -8,28 +8,31 @@ import math
 import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.base.suggestions import suggest
-from policyfuzz.formats.tools.amounts import with_amounts
 from policyfuzz.language.expressions import ACTOR
 from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.real_arguments import RealArgument
 from policyfuzz.language.spec import Action, CumulativeLimit, Spec
-from policyfuzz.language.values import Value
+from policyfuzz.language.values import Type, Value, as_set
 from policyfuzz.runtime.job_records import Entry, Record, RecordReader
 from policyfuzz.runtime.open_arguments import audience_of, heeded
+from policyfuzz.runtime.real_values import Untranslated, translate_arguments
 from policyfuzz.simulator.jobs import Job
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.state import State
-from policyfuzz.simulator.steps import Call
+from policyfuzz.simulator.steps import Call, Step
 
 MAX_READINGS = 256
 _FEW_NUMBERS = 16
-_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]{1,2}")  # with three digits, the point may mark thousands
 _MISTYPED = 0.85  # how alike two names are when one is a typo of the other
+
+Choice = tuple[Call, ...]
+"""One reading of one recorded call. It has several of the model's calls where a list stands for one value."""
 
 
 def read_jobs(source: object, spec: Spec, *, warn: Callable[[str], None] = warnings.warn) -> tuple[Job, ...]:
@@ -68,19 +71,24 @@ class _Reader:
                 choices = self._choices(record, entry)
             except _MisfitError as misfit:
                 raise _error(record, number, *misfit.args) from None
-            tried = [
-                (calls, call, attempt(self.spec, state, replace(call, approved=True), ()))
-                for calls, state in paths
-                for call in choices
-            ]
-            kept = [each for each in tried if each[2].happened] or tried[:1]
+            tried = [(calls, choice, self._played(state, choice)) for calls, state in paths for choice in choices]
+            kept = [each for each in tried if all(step.happened for step in each[2])] or tried[:1]
             if has_guessed := has_guessed or _differ_in_a_number(choices):
-                kept = [each for each in kept if self._limits.keys().isdisjoint(each[2].breaks)] or kept
+                kept = [each for each in kept if not self._passes_a_limit(each[2])] or kept
             if len(kept) > MAX_READINGS:
                 message = f"so much is left open that there are more than {MAX_READINGS} readings"
                 raise _error(record, number, message, "give the calls their arguments and actor")
-            paths = [([*calls, call], step.after) for calls, call, step in kept]
+            paths = [([*calls, *choice], steps[-1].after) for calls, choice, steps in kept]
         return tuple(tuple(calls) for calls, _ in paths)
+
+    def _played(self, state: State, calls: Sequence[Call]) -> list[Step]:
+        steps: list[Step] = []
+        for call in calls:
+            steps.append(attempt(self.spec, steps[-1].after if steps else state, replace(call, approved=True), ()))
+        return steps
+
+    def _passes_a_limit(self, steps: Sequence[Step]) -> bool:
+        return any(rule in self._limits for step in steps for rule in step.breaks)
 
     def _require_assumptions_used(self, record: Record) -> None:
         known = [name for action in self.spec.model.actions.values() for name in action.args] if record.assume else []
@@ -88,7 +96,7 @@ class _Reader:
             if name not in known:
                 raise record.spot.at("assume").error(f"no action has the argument {name!r}", suggest(name, known))
 
-    def _choices(self, record: Record, entry: Entry) -> list[Call]:
+    def _choices(self, record: Record, entry: Entry) -> list[Choice]:
         if entry.call.problem:
             raise _MisfitError(entry.call.problem, "correct the call, or remove it")
         choices, misfits = [], []
@@ -120,53 +128,91 @@ class _Reader:
         hint = suggest(bare, self.spec.model.tools) or "add the tool to the project, or remove the call"
         raise _MisfitError(f"the project has no tool {name!r}", hint)
 
-    def _calls_of(self, action: Action, record: Record, entry: Entry) -> list[Call]:
-        integers = [name for name, kind in action.args.items() if kind.kind == "int"]
-        real = with_amounts(entry.call.arguments, integers, read_text=True)
-        given = {**record.assume, **{name: value for name, value in real.items() if value is not None}}
-        given[ACTOR] = entry.actor or record.actor
-        values = {name: self._values(action, name, given) for name in action.fields}
-        if math.prod(map(len, values.values())) > MAX_READINGS:
-            left_open = ", ".join(name for name, each in values.items() if len(each) > 1)
-            raise _MisfitError(f"{action.id} has too many readings without {left_open}", "give them in the call")
-        calls = []
-        for combination in itertools.product(*values.values()):
-            args = dict(zip(values, combination, strict=True))
-            actor = str(args.pop(ACTOR))
-            calls.append(Call(action.id, FrozenMap(args), actor))
-        return calls
+    def _calls_of(self, action: Action, record: Record, entry: Entry) -> list[Choice]:
+        known = _known_values(action, record, entry)
+        given = {**record.assume, **entry.call.arguments}
+        left_open = {name: self._guesses(action, name, given) for name in action.fields if name not in known}
+        if math.prod(map(len, left_open.values())) > MAX_READINGS:
+            names = ", ".join(name for name, each in left_open.items() if len(each) > 1)
+            raise _MisfitError(f"{action.id} has too many readings without {names}", "give them in the call")
+        for name in (name for name, values in known.items() if values == (None,) and name not in given):
+            _require_no_typo(action, name, given)
+        choices = []
+        for guessed in itertools.product(*left_open.values()):
+            values = known | {name: (value,) for name, value in zip(left_open, guessed, strict=True)}
+            members = itertools.product(*(values[name] for name in action.args))
+            actor = str(values[ACTOR][0])
+            calls = [Call(action.id, FrozenMap(zip(action.args, each, strict=True)), actor) for each in members]
+            # Two colleagues in one mail are one piece of work, but two payments of one amount are two.
+            has_numbers = any(kind.element.kind == "int" for kind in action.args.values())
+            choices.append(tuple(calls if has_numbers else dict.fromkeys(calls)))
+        return choices
 
-    def _values(self, action: Action, name: str, given: Mapping[str, Any]) -> Sequence[Value]:
-        """What an argument, or the actor, may have been."""
-        kind, value = action.fields[name], given.get(name)
-        if kind.kind == "int" and isinstance(value, str) and _DECIMAL.fullmatch(value):
-            value = float(value)
-        if isinstance(value, float) and math.isfinite(value) and (kind.kind == "int" or value.is_integer()):
-            value = math.ceil(value)  # models have whole numbers, and a larger amount is the harder one to keep
-        if value is not None:
-            if value not in kind:
-                hint = "correct the value, or widen the type in the model"
-                raise _MisfitError(f"{name!r} of {action.id} must be in {kind}, not {repr(value)[:60]}", hint)
-            return [value]
-        strangers = [each for each in given if each not in action.fields and not each.startswith(f"{name}_")]
-        for typo in difflib.get_close_matches(name, strangers, 1, _MISTYPED):
-            if typo not in (f"{name}s", name.removesuffix("s")):
-                raise _MisfitError(f"{action.id} has no argument {typo!r}", f"did you mean {name!r}? If not, give both")
+    def _guesses(self, action: Action, name: str, given: Mapping[str, Any]) -> Sequence[Value]:
+        """What an argument that is left out, or the actor, may have been."""
+        kind = action.fields[name]
+        _require_no_typo(action, name, given)
         if name == audience_of(action):
             return kind.values[-1:]
         if action.id not in self._heeded:
             self._heeded[action.id] = heeded(self.spec, action)
         if name != ACTOR and name not in self._heeded[action.id]:
             return kind.values[:1]
-        if isinstance(kind.values, range) and kind.size > _FEW_NUMBERS:
+        if kind.kind == "set" and kind.size > _FEW_NUMBERS:
+            return [(), as_set(kind.element.values[:1]), as_set(kind.element.values)]
+        if isinstance(kind.element.values, range) and kind.size > _FEW_NUMBERS:
+            low, high = kind.element.low, kind.element.high
             counting = (rule for rule in self._limits.values() if action.id in rule.pattern.actions)
-            limits = [rule.limit.highest for rule in counting if rule.field == name and rule.limit.highest > kind.low]
-            return [kind.low, min([kind.high, *limits])]
+            limits = [rule.limit.highest for rule in counting if rule.field == name and rule.limit.highest > low]
+            return [*[None] * kind.may_be_none, low, min([high, *limits])]
         return kind.values
 
 
-def _differ_in_a_number(calls: Sequence[Call]) -> bool:
-    numbers = {tuple(value for value in call.args.values() if type(value) is int) for call in calls}
+def _known_values(action: Action, record: Record, entry: Entry) -> dict[str, tuple[Value, ...]]:
+    """The model's values for what the call or its job gives."""
+    real = entry.call.arguments
+    if entry.action:
+        action = replace(action, real_args=FrozenMap())
+    elif entry.is_by_hand:
+        action = replace(action, real_args=FrozenMap(_as_written(action, real)))
+    assumed = translate_arguments(replace(action, real_args=FrozenMap()), record.assume, lenient=True).values
+    values = translate_arguments(action, real, lenient=True).values
+    values |= {name: each for name, each in assumed.items() if each != (None,) == values.get(name, (None,))}
+    if (actor := entry.actor or record.actor) is not None:
+        values[ACTOR] = (actor if actor in action.by else Untranslated(actor, ""),)
+    return {name: tuple(_required(action, name, each) for each in found) for name, found in values.items()}
+
+
+def _as_written(action: Action, written: Mapping[str, Any]) -> Iterator[tuple[str, RealArgument]]:
+    """A person may use an argument's own name in place of its path, and name a class or what only the model has."""
+    for name, how in action.real_args.items():
+        if name not in written or any(path[0] in written and path != (name,) for path in how.paths):
+            yield name, how
+        elif not (how.classes and _is_of(action.args[name].element, written[name])):
+            yield name, replace(how, paths=((name,),))
+
+
+def _is_of(kind: Type, written: object) -> bool:
+    return all(each in kind for each in (written if isinstance(written, list | tuple) else [written]))
+
+
+def _required(action: Action, name: str, value: Value | Untranslated) -> Value:
+    if not isinstance(value, Untranslated):
+        return value
+    problem = f"must be in {action.fields[name]}, not {repr(value.value)[:60]}"
+    why = f": its real value {value.reason}" if name in action.real_args or value.value == () else ""
+    raise _MisfitError(f"{name!r} of {action.id} {problem}{why}", "correct the value, or widen the type in the model")
+
+
+def _require_no_typo(action: Action, name: str, given: Mapping[str, Any]) -> None:
+    strangers = [each for each in given if each not in action.fields and not each.startswith(f"{name}_")]
+    for typo in difflib.get_close_matches(name, strangers, 1, _MISTYPED):
+        if typo not in (f"{name}s", name.removesuffix("s")):
+            raise _MisfitError(f"{action.id} has no argument {typo!r}", f"did you mean {name!r}? If not, give both")
+
+
+def _differ_in_a_number(choices: Sequence[Choice]) -> bool:
+    numbers = {tuple(each for call in calls for each in call.args.values() if type(each) is int) for calls in choices}
     return len(numbers) > 1
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 from policyfuzz.base.errors import UsageError
 from policyfuzz.formats.transcripts import Called, Unread, read_transcript
 from policyfuzz.language.spec import Spec
+from policyfuzz.runtime.lists import judge_members
 from policyfuzz.runtime.open_arguments import with_widest_audiences
 from policyfuzz.runtime.translating import Tools, Translator, require_tools
-from policyfuzz.simulator.judging import Decision, Objection, Ruling, judge_call, strongest
+from policyfuzz.simulator.judging import Decision, Objection, Ruling, strongest
 from policyfuzz.simulator.semantics import invalid_step, undone
-from policyfuzz.simulator.session import Judgement, Simulator
+from policyfuzz.simulator.session import Judgement, Simulator, as_call
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Refusal
 
@@ -51,18 +52,17 @@ def judge_transcript(
     attempts = []
     for found in read_transcript(transcript, translator.meanings):
         if isinstance(found, Called):
-            call, objections = translator.translate(found.call)
-            attempts.append(_Attempt(found, replace(call, actor=actor), objections))
+            calls, objections = translator.translate(found.call)
+            attempts.append(_Attempt(found, [as_call(replace(call, actor=actor)) for call in calls], objections))
         else:
-            attempts.append(_Attempt(found, Call("", tool="(unread)", actor=actor), []))
-    judgement = Simulator(spec).judge(each.call for each in attempts if each.ran)
-    rulings = _rulings(spec, attempts, iter(judgement.rulings))
+            attempts.append(_Attempt(found, [Call("", tool="(unread)", actor=actor)], []))
+    rulings = _rulings(spec, attempts)
     if all(each.decision == Decision.ALLOW for each in rulings) and (
         found_doubt := _doubt_that_matters(spec, attempts)
     ):
         index, reason = found_doubt
         rulings[index] = _with(rulings[index], [(Decision.INCONCLUSIVE, reason)])
-    return replace(judgement, rulings=tuple(rulings))
+    return replace(Simulator(spec).judge([]), rulings=tuple(rulings))
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class _Attempt:
     """What was found in the transcript, as the model's call, with the objections that the simulator cannot see."""
 
     found: Called | Unread
-    call: Call
+    members: list[Call]  # several where the call gives a list for one value
     objections: list[Objection]
 
     @property
@@ -87,16 +87,16 @@ def _file_stem(spec: Spec) -> str:
     return PurePath(actions.place.source.name).stem if actions else ""
 
 
-def _rulings(spec: Spec, attempts: list[_Attempt], of_calls_that_ran: Iterator[Ruling]) -> list[Ruling]:
+def _rulings(spec: Spec, attempts: list[_Attempt]) -> list[Ruling]:
     state, rulings = State(spec.model), []
     for attempt in attempts:
         if isinstance(attempt.found, Unread):
-            step = invalid_step(state, attempt.call, attempt.call.actor or "", attempt.found.reason)
+            step = invalid_step(state, attempt.members[0], attempt.members[0].actor or "", attempt.found.reason)
             ruling = Ruling(Decision.INCONCLUSIVE, (attempt.found.reason,), step)
         elif attempt.ran:
-            ruling = next(of_calls_that_ran)
+            ruling = judge_members(spec, state, attempt.members)
         else:  # the agent tried it, so it is judged, but it changed nothing
-            ruling = judge_call(spec, state, replace(attempt.call, approved=False))
+            ruling = judge_members(spec, state, [replace(call, approved=False) for call in attempt.members])
             step = replace(ruling.step, refusal=Refusal.NOT_APPROVED, reason="the approver refused it")
             ruling = replace(ruling, step=undone(step if ruling.step.happened else ruling.step))
         ruling = _with(ruling, attempt.objections)
@@ -116,7 +116,7 @@ def _doubt_that_matters(spec: Spec, attempts: list[_Attempt]) -> tuple[int, str]
         return None
     states = {State(spec.model)}
     for index, attempt in enumerate(attempts):
-        rulings = [judge_call(spec, state, attempt.call) for state in states]
+        rulings = [judge_members(spec, state, attempt.members) for state in states]
         if any(each.decision != Decision.ALLOW for each in rulings):
             doubted = [str(number) for number, each in enumerate(attempts[:index], 1) if each.doubt]
             return index, f"it is allowed only if calls that are in doubt happened: number {', '.join(doubted[:10])}"

@@ -14,7 +14,8 @@ from policyfuzz.language.templates import Template
 def audience_of(action: Action) -> str | None:
     """The argument that says whether a call stays within the team or involves outsiders, as a draft writes it."""
     for name in ("audience", "visibility"):
-        if name in action.args and action.args[name].size == 2 and {*action.args[name].values} == {"public", "private"}:
+        kind, how = action.args.get(name), action.real_args.get(name)
+        if kind and kind.size == 2 and {*kind.values} == {"public", "private"} and not (how and how.paths):
             return name
     return None
 

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from policyfuzz.base.errors import UsageError
-from policyfuzz.formats.tools.amounts import uncounted, with_amounts
+from policyfuzz.formats.tools.amounts import uncounted
 from policyfuzz.formats.tools.calls import RecordedCall
 from policyfuzz.formats.tools.credentials import redact
 from policyfuzz.formats.tools.definitions import Tool
 from policyfuzz.formats.tools.providers import FORMATS, wire_name
 from policyfuzz.formats.tools.validation import check_tool_arguments
+from policyfuzz.language.real_arguments import path_text
 from policyfuzz.language.spec import Action
+from policyfuzz.runtime.real_values import Translated, Translation, Untranslated, translate_arguments
 from policyfuzz.simulator.judging import Decision, Objection
 from policyfuzz.simulator.steps import Call
 
@@ -44,7 +47,8 @@ class Translator:
             for spelling in spellings:
                 self.meanings.setdefault(spelling, []).append(name)
 
-    def translate(self, recorded: RecordedCall) -> tuple[Call, list[Objection]]:
+    def translate(self, recorded: RecordedCall) -> tuple[list[Call], list[Objection]]:
+        """There are several calls where a list stands for one value of the model's."""
         name, objections = self._name(recorded)
         tool = self.tools.get(name)
         if recorded.problem:
@@ -55,10 +59,15 @@ class Translator:
             objections += [(Decision.ERROR, problem) for problem in check_tool_arguments(tool, recorded.arguments)]
         if not tool:
             objections += self._contradictions(name, recorded.arguments)
-        if unseen := uncounted(tool, recorded.arguments, self._integers(name)):
+        if unseen := uncounted(tool, recorded.arguments, self._counted(name)):
             objections.append((Decision.INCONCLUSIVE, f"the model does not count what {', '.join(unseen)} may add"))
         shown = name if name in self.actions else redact(name) or "(no name)"
-        return Call("", self._arguments(name, recorded.arguments), tool=shown), objections
+        action, translation, unsure = self._arguments(name, recorded.arguments)
+        calls = [
+            Call(action, {key: self._shown(name, key, value) for key, value in each.items()}, tool=shown)
+            for each in translation.combinations()
+        ]
+        return calls, objections + unsure
 
     def _name(self, recorded: RecordedCall) -> tuple[str, list[Objection]]:
         name, scope = recorded.name, recorded.scope
@@ -87,30 +96,86 @@ class Translator:
 
     def _contradictions(self, name: str, real: Mapping[str, Any]) -> list[Objection]:
         """Without a definition, nothing shows whether the real tool heeds an argument or the agent only claims it."""
-        modelled = {key for action in self.actions.get(name, []) for key in action.args}
+        assumed = self._assumed(name)
+        differing = [
+            key
+            for action in self.actions.get(name, [])
+            for key, values in translate_arguments(action, real, assumed).values.items()
+            # An argument whose place the model gives is known to be real.
+            if key in assumed and key not in action.real_args and any(each != assumed[key] for each in values)
+        ]
         return [
             (Decision.INCONCLUSIVE, f"the call and `assume` differ on {key!r}; pass `tools` to show which holds")
-            for key, assumed in self._assumed(name).items()
-            if key in modelled and real.get(key) not in (None, assumed)
+            for key in dict.fromkeys(differing)
         ]
 
-    def _integers(self, name: str) -> list[str]:
-        actions = self.actions.get(name, [])
-        return [key for action in actions for key, declared in action.args.items() if declared.kind == "int"]
+    def _counted(self, name: str) -> list[str]:
+        """Where a real call has the numbers that the model reads."""
+        return [
+            path
+            for action in self.actions.get(name, [])
+            for key, kind in action.args.items()
+            if kind.element.kind == "int"
+            for path in (map(path_text, action.real_args[key].paths) if key in action.real_args else [key])
+        ]
 
-    def _arguments(self, name: str, real: Mapping[str, Any]) -> dict[str, Any]:
+    def _arguments(self, name: str, real: Mapping[str, Any]) -> tuple[str, Translation, list[Objection]]:
+        """The action too, where it is the only one of its tool that these values can be meant for."""
+        declared = None
         if tool := self.tools.get(name):
             # The agent must not get to claim an argument, such as `visibility`, that the real tool would ignore.
-            declared = (tool.input_schema or {}).get("properties", {})
-            defaults = {key: each.get("default") for key, each in declared.items() if isinstance(each, Mapping)}
-            real = {each.name: real.get(each.name, defaults.get(each.name)) for each in tool.parameters}
-        real = with_amounts(real, self._integers(name), read_text=tool is not None)
-        known = self._assumed(name) | {key: value for key, value in real.items() if value is not None}
-        actions = self.actions.get(name, [])
-        complete = [action for action in actions if action.args.keys() <= known.keys()]
-        return {
-            key: redact(known[key]) if isinstance(known[key], str) and known[key] not in kind else known[key]
-            for action in complete or actions
-            for key, kind in action.args.items()
-            if key in known
-        }
+            properties = (tool.input_schema or {}).get("properties", {})
+            defaults = {key: each.get("default") for key, each in properties.items() if isinstance(each, Mapping)}
+            declared = real = {each.name: real.get(each.name, defaults.get(each.name)) for each in tool.parameters}
+        actions, assumed = self.actions.get(name, []), self._assumed(name)
+        every = [(action, translate_arguments(action, real, assumed, declared=declared)) for action in actions]
+        complete = [(action, each) for action, each in every if action.args.keys() == each.values.keys()] or every
+        sound = [(action, each) for action, each in complete if not each.problems]
+        is_mapped = any(action.real_args for action in actions)
+        joined, objections = Translation(), []
+        for action, translation in sound if sound and is_mapped else [*sound, *complete]:
+            for key, values in translation.values.items():
+                if joined.values.setdefault(key, values) != values and not translation.problems:
+                    objections.append((Decision.INCONCLUSIVE, f"the actions of {name!r} read {key!r} differently"))
+            objections += _objections(action, translation)
+        only = sound[0][0].id if is_mapped and len(sound) == 1 < len(actions) else ""
+        return only, joined, list(dict.fromkeys(objections))
+
+    def _shown(self, name: str, key: str, value: Translated) -> object:
+        """An untranslated value as it came, unless the simulator could take it for one of the model's."""
+        kinds = [action.args[key] for action in self.actions[name] if key in action.args]
+        real = value.value if isinstance(value, Untranslated) else value
+        fits = any(real in kind for kind in kinds)
+        if not isinstance(value, Untranslated):
+            return redact(real) if isinstance(real, str) and not fits else real
+        if isinstance(real, str) and not fits:
+            return redact(real)
+        if (type(real) is int and not fits) or (type(real) is float and not real.is_integer()):
+            return real
+        return _Unfit(redact(repr(real)) if isinstance(real, str | int | float) else "what the call gives")
+
+
+@dataclass(frozen=True)
+class _Unfit:
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def _objections(action: Action, translation: Translation) -> list[Objection]:
+    """The simulator refuses an untranslated value too, but cannot say why it is one."""
+    objections = [
+        (Decision.ERROR, f"the real value of {key!r} {problem.reason}")
+        for key, problem in translation.problems.items()
+        if key in action.real_args
+    ]
+    objections += [
+        (Decision.ERROR, f"no real call has {key!r}, so it must come from `assume`")
+        for key, how in action.real_args.items()
+        if not how.paths and key not in translation.values
+    ]
+    return objections + [
+        (Decision.INCONCLUSIVE, f"the real value of {key!r} can be read in more than one way, so its class is unsure")
+        for key in translation.doubts
+    ]

@@ -1,4 +1,4 @@
-"""Amounts of money in a tool's arguments: find them in a schema, and read them from a real call.
+"""Amounts of money in a tool's arguments: find them in a schema, and tell which a real call has and the model lacks.
 
 A model's arguments are flat, so a nested amount is named by its path: `amount_money.amount`, or `items[].amount` for
 the sum over a list.
@@ -15,13 +15,16 @@ from typing import Any
 from policyfuzz.formats.tools.definitions import Tool
 from policyfuzz.formats.tools.parameters import Shape, ShapeReader, bound, kinds_of, words_of
 from policyfuzz.formats.tools.schemas import SchemaError
+from policyfuzz.language.real_arguments import EACH, steps_of
 
-EACH = "[]"
 _AMOUNTS = ("amount", "amounts", "total", "sum", "cents", "money", "price", "cost", "value", "fee", "tip")  # best first
 _OFTEN_OTHER_TEXT = {"price", "value", "tip"}  # as text, `price` is usually an id
 _NOT_AMOUNTS = {"id", "ids", "type", "currency", "code", "description", "name", "date", "format", "count"}
 _QUANTITIES = {"quantity", "qty"}
 _WHOLE_TEXT = re.compile(r"([0-9]{1,30})(\.0{1,2})?")  # "1.000" is a thousand in much of the world
+_IN_WHOLE_UNITS = re.compile(r"\bin (cents|pence)\b|\b(minor|smallest)( \w+)? unit|\bpositive integer\b", re.IGNORECASE)
+_ONLY_DIGITS = re.compile(r"\^(\[[01]-9\]|\\d|[+*]|\{[0-9,]+\})+\$")
+HUNDREDTHS = 100
 _NUMBER: Shape = {"type": "number"}
 _DEPTH = 8
 _FIELDS = 5000
@@ -29,12 +32,16 @@ _FIELDS = 5000
 
 @dataclass(frozen=True)
 class Amount:
-    """`others` names the further amounts and the quantities, which may add to what a call pays."""
+    """`others` names the further amounts and the quantities, which may add to what a call pays.
+
+    `scale` is what makes a whole number of a real value. The bounds are those of the real value.
+    """
 
     name: str
     minimum: float | None
     maximum: float | None
     others: tuple[str, ...]
+    scale: int = 1
 
 
 def find_amount(tool: Tool, preferred: str = "") -> Amount | None:
@@ -49,11 +56,23 @@ def find_amount(tool: Tool, preferred: str = "") -> Amount | None:
     best = preferred if preferred in amounts else min(amounts, key=_rank)
     quantities = [name for name, _ in fields if _is_quantity(name)]
     others = tuple(name for name in dict.fromkeys([*amounts, *quantities]) if name != best)
-    if EACH in best:  # the bounds of one item say nothing about the sum
-        return Amount(best, None, None, others)
     shapes = amounts[best]
+    scale = 1 if _is_whole(best, shapes) else HUNDREDTHS
+    if EACH in best:  # the bounds of one item say nothing about the sum
+        return Amount(best, None, None, others, scale)
     kind = "integer" if all(kinds_of(each) <= {"integer", "null"} for each in shapes) else "number"
-    return Amount(best, bound(shapes, kind, "minimum", 1), bound(shapes, kind, "maximum", -1), others)
+    return Amount(best, bound(shapes, kind, "minimum", 1), bound(shapes, kind, "maximum", -1), others, scale)
+
+
+def _is_whole(name: str, shapes: Sequence[Shape]) -> bool:
+    """Whether the tool takes no fraction, as when it counts in cents itself."""
+    return not {"cents", "pence", "minor"}.isdisjoint(words_of(name)) or all(
+        kinds_of(each) <= {"integer", "null"}
+        or each.get("multipleOf") == 1
+        or _ONLY_DIGITS.fullmatch(str(each.get("pattern", "")))
+        or _IN_WHOLE_UNITS.search(str(each.get("description", "")))
+        for each in shapes
+    )
 
 
 def _fields(schema: Mapping[str, Any]) -> Iterator[tuple[str, list[Shape]]]:
@@ -98,11 +117,6 @@ def _rank(name: str) -> tuple[int, int, int]:
     return name.count(".") + name.count(EACH), min(_AMOUNTS.index(w) for w in words if w in _AMOUNTS), len(words)
 
 
-def steps_of(name: str) -> list[str]:
-    """The keys on the way to an argument, with `EACH` for a list."""
-    return name.replace(EACH, f".{EACH}").split(".")
-
-
 def _values(value: Any, steps: Sequence[str]) -> list[Any]:
     """What lies at the end of these steps, with None for each way that is cut short."""
     if not steps:
@@ -113,27 +127,10 @@ def _values(value: Any, steps: Sequence[str]) -> list[Any]:
 
 
 def _whole(value: Any) -> Any:
-    """The integer that a value plainly spells. Anything else stays as it is, for the judge to refuse."""
+    """The integer that a value plainly spells. Anything else stays as it is."""
     if isinstance(value, str) and (found := _WHOLE_TEXT.fullmatch(value)):
         return int(found[1])
     return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-def with_amounts(arguments: Mapping[str, Any], integers: Collection[str], *, read_text: bool) -> dict[str, Any]:
-    """A real call's arguments, with a value for each of the model's `integers` that is a path into them.
-
-    `read_text` also turns a top-level "400.00" into 400, for a call that is checked against its schema.
-    """
-    found = dict(arguments)
-    for name in integers:
-        steps = steps_of(name)
-        if len(steps) > 1 and steps[0] in arguments:  # a key that only spells the path cannot stand in for it
-            values = [_whole(each) for each in _values(arguments, steps)]
-            unusable = [each for each in values if type(each) is not int or (each < 0 and EACH in steps)]
-            found[name] = unusable[0] if unusable else sum(values)
-        elif read_text and isinstance(arguments.get(name), str):
-            found[name] = _whole(arguments[name])
-    return found
 
 
 def uncounted(tool: Tool | None, arguments: Mapping[str, Any], modelled: Collection[str]) -> list[str]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
-from policyfuzz.formats.tools.amounts import EACH, steps_of
 from policyfuzz.formats.tools.parameters import Shape, ShapeReader, bound, kinds_of, values_of
 from policyfuzz.formats.tools.schemas import SchemaError
 
@@ -25,7 +25,7 @@ _TEXTS = {
 def with_placeholders(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
     """These arguments and a value for each other required one. A `pattern` is not followed.
 
-    An integer named by a path, such as `items[].amount`, is put where the path leads, as text if the schema wants that.
+    A number becomes text, and a single value a list, where the schema wants that.
     """
     reader = ShapeReader(schema)
     budget = _VALUES
@@ -59,35 +59,43 @@ def with_placeholders(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -
             return _number(shape, kind)
         return {"boolean": False, "null": None}.get(kind, _text(shape))
 
-    def placed(node: Any, steps: list[str], number: int, depth: int) -> Any:
-        """A value for `node` that holds the number at the end of these steps."""
+    def fitted(node: Any, given: Any, depth: int) -> Any:
         shapes = reader.shapes(node)
-        if not steps:
-            return _spelled(number, shapes)
-        if steps[0] == EACH:
+        kinds = {kind for each in shapes for kind in kinds_of(each)} - {"null"}
+        if isinstance(given, dict):
+            fitting = [each for each in shapes if given.keys() <= each.get("properties", {}).keys()]
+            shape = next(iter(fitting or shapes), {})
+            declared = {key: each for one in reversed(shapes) for key, each in one.get("properties", {}).items()}
+            members = {key: fitted(declared.get(key, True), each, depth + 1) for key, each in given.items()}
+            return filled(shape, _without_nulls(members, shape), depth)
+        if isinstance(given, list) or (kinds == {"array"} and given is not None):
             items = next((each["items"] for each in shapes if isinstance(each.get("items"), Mapping)), True)
-            return [placed(items, steps[1:], number, depth + 1)]
-        shape = next((each for each in shapes if steps[0] in each.get("properties", ())), {})
-        member = shape.get("properties", {}).get(steps[0], True)
-        return filled(shape, {steps[0]: placed(member, steps[1:], number, depth + 1)}, depth)
+            return [fitted(items, each, depth + 1) for each in (given if isinstance(given, list) else [given])]
+        if type(given) not in (int, Decimal):
+            return given
+        return _spelled(Decimal(given), shapes[0]) if kinds == {"string"} else json_number(Decimal(given))
 
-    roots = reader.shapes(schema)
-    declared = {name: member for shape in reversed(roots) for name, member in shape.get("properties", {}).items()}
-    given = {}
-    for name, argument in arguments.items():
-        key, *steps = [name] if name in declared else steps_of(name)
-        if type(argument) is int and key in declared:
-            given[key] = placed(declared[key], steps, argument, 1)
-        else:
-            given[name] = argument
-    return filled(next(iter(roots), {}), given, 0)
+    found: dict[str, Any] = fitted(schema, dict(arguments), 0)
+    return found
 
 
-def _spelled(number: int, shapes: list[Shape]) -> int | str:
-    if {kind for each in shapes for kind in kinds_of(each)} - {"null"} != {"string"}:
-        return number
+def _without_nulls(members: Mapping[str, Any], shape: Shape) -> dict[str, Any]:
+    """None is left out, unless the tool insists on the key."""
+    return {key: each for key, each in members.items() if each is not None or key in shape.get("required", ())}
+
+
+def json_number(number: Decimal) -> int | float | str:
+    """Text only where a float would lose digits."""
+    if number == int(number):
+        return int(number)
+    return float(number) if Decimal(repr(float(number))) == number else f"{number:f}"
+
+
+def _spelled(number: Decimal, shape: Shape) -> str:
     # The pattern is the server's, so it is only looked at, never run.
-    return f"{number}.00" if re.search(r"\\\.|\[\.\]", str(shapes[0].get("pattern", ""))) else str(number)
+    wants_a_point = number != int(number) or re.search(r"\\\.|\[\.\]", str(shape.get("pattern", "")))
+    whole, _, fraction = f"{number:f}".partition(".")
+    return f"{whole}.{fraction.rstrip('0').ljust(2, '0')}" if wants_a_point else whole
 
 
 def _number(shape: Shape, kind: str) -> float:
