@@ -46,9 +46,17 @@ class DraftedTool:
         self.stem = store_stem(origin.server) if origin else server_of_action(self.action)
 
     @property
+    def _is_marked(self) -> bool:
+        """Whether its description starts with its server, as in drafts from before `server`."""
+        described = self.action.description
+        if self.action.server:
+            return described.partition(": ")[0] == FROM_SERVER + self.stem
+        return described.startswith(FROM_SERVER)
+
+    @property
     def behaviour(self) -> Behaviour:
         described = self.action.description
-        if described.startswith(FROM_SERVER):
+        if self._is_marked:
             described = described.partition(": ")[2]
         paid = (self._written_rule(key).get("field", "") for key in self._totals)
         return Behaviour(
@@ -155,11 +163,10 @@ class DraftedTool:
     def _description(self, old: Behaviour, new: Behaviour) -> str:
         """In a draft without `server`, it names the server where the stores no longer do. Reports group by that."""
         written = self.action.description
-        is_marked = written.startswith(FROM_SERVER)
-        own = written.partition(": ")[2] if is_marked else written
+        own = written.partition(": ")[2] if self._is_marked else written
         own = own if new.description == old.description else new.description
         shown = next(filter(None, map(server_of_store, (*new.reads, *new.writes))), "")
-        if self.stem and not self.action.server and (is_marked or shown != self.stem):
+        if self.stem and not self.action.server and (self._is_marked or shown != self.stem):
             return FROM_SERVER + self.stem + (f": {own}" if own else "")
         return own
 

@@ -226,8 +226,8 @@ class Draft(Displayed):
         # What stays in the file stays in the record too, or it would later pass for the user's edit.
         for each in (each for each in tools if each not in stale):
             origins[each.name] = replace(origins[each.name], drafted=self.origins[each.name].drafted)
-        if stale:
-            origins |= self._with_servers(origins, patches["actions"])
+        given_servers = self._with_servers(origins, patches["actions"]) if stale else {}
+        origins |= given_servers
         listed, servers = {each.name for each in tools}, {each.server for each in lists}
         gone = [
             name
@@ -245,6 +245,8 @@ class Draft(Displayed):
         ]
         if guessed_anew:
             changes.append(f"{len(guessed_anew)} of these kept their definition, but this version guesses otherwise")
+        if given_servers:
+            changes.append(f"{len(given_servers)} of the earlier actions now say their server")
         changes += [f"no longer listed, and kept until you delete it: {name}" for name in gone]
         told = _warnings(lists, tools) + revision_warnings(tools, self.origins, spec)
         return self._patched(patches, origins=FrozenMap(origins), warnings=told, changes=tuple(changes or [NO_CHANGE]))

@@ -127,9 +127,7 @@ def _example(how: RealArgument, name: object, subject: str) -> str:
     for text in _candidates(how, name):
         if class_of(how, text) == (name, True):
             return text
-    raise UsageError(
-        f"no real value was found that is in the class {name!r} of {subject}; give it a pattern of its own"
-    )
+    raise UsageError(f"no real value was found for the class {name!r} of {subject}; give it a pattern of its own")
 
 
 def _candidates(how: RealArgument, name: object) -> Iterator[str]:

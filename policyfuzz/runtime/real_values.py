@@ -138,7 +138,7 @@ class _Reader:
     def _sum(self, members: list[Any]) -> Translated:
         total = 0
         for each in map(self._one, members):
-            if not isinstance(each, int):
+            if isinstance(each, Untranslated):
                 return each
             if each < 0:
                 return Untranslated(each, "has a negative part, which could hide a large one")

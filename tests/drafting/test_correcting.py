@@ -117,7 +117,7 @@ def test_two_people_who_change_different_tools_lose_nothing(folder, seed):
 def test_an_edit_in_the_file_and_a_tick_of_the_same_tool_both_stand(folder):
     draft = pf.open_draft(folder).review("office")
     replace_in(folder / "model.yaml", "  get_salary:\n", "  get_salary:\n    cost: 3  # checked with HR\n")
-    (folder / "policy.yaml").write_bytes((folder / "policy.yaml").read_bytes().replace(b"100000", b"777"))
+    (folder / "policy.yaml").write_bytes((folder / "policy.yaml").read_bytes().replace(b"10000000", b"777"))
 
     draft.save()
 

@@ -87,7 +87,7 @@ def test_update_keeps_edits_and_marks_new_and_changed_tools(run):
     run("review", "d", "--server", "office")
     replace_in("d/model.yaml", "  get_salary:\n", "  get_salary:  # checked with HR\n    cost: 3\n")
     replace_in("d/model.yaml", "    reviewed: true\n", "")
-    replace_in("d/policy.yaml", "limit: 100000", "limit: 777")
+    replace_in("d/policy.yaml", "limit: 10000000", "limit: 777")
     later = [OFFICE[0] | {"description": "Now does more."}, *OFFICE[1:4], tool("drop_table")]
 
     ran = run("import", write("office", later), write("web", [tool("read_email")]), "--output", "d", "--update")
