@@ -44,7 +44,10 @@ def import_tools(
     if output is None:
         return draft
     draft.save(output)
-    return replace(open_draft(output), warnings=draft.warnings, changes=draft.changes)
+    saved = replace(open_draft(output), warnings=draft.warnings, changes=draft.changes)
+    if list(saved.files.items()) == list(draft.files.items()):
+        vars(saved)["spec"] = draft.spec  # loading the same files again would only take time
+    return saved
 
 
 def _updated(folder: Path, lists: Sequence[ToolList]) -> Draft:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import difflib
+import functools
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -24,8 +26,30 @@ def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
 _Dumper.add_representer(str, _represent_text)
 
 
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
+_SHORT_KEY = 100  # the dumper marks a long key with "? "
+
+
 def inline(value: Any) -> str:
-    """Any value as one line of YAML."""
+    """Any value as one line of YAML. The dumper is slow, so it is left only what needs quoting or thought."""
+    if type(value) is str:
+        return _inline_text(value)
+    if type(value) is list:
+        return f"[{', '.join(map(inline, value))}]"
+    if type(value) is dict and all(
+        type(key) is str and 0 < len(key) < _SHORT_KEY and key.isprintable() for key in value
+    ):
+        return f"{{{', '.join(pair(*each) for each in value.items())}}}"
+    return str(value).lower() if type(value) in (bool, int) else _dumped(value)
+
+
+@functools.lru_cache(maxsize=4096)
+def _inline_text(text: str) -> str:
+    # Longer than "false", a name cannot be one of the words that some YAML reader takes for another value.
+    return text if len(text) > len("false") and _NAME.fullmatch(text) else _dumped(text)
+
+
+def _dumped(value: Any) -> str:
     text: str = yaml.dump(
         [value], Dumper=_Dumper, default_flow_style=True, sort_keys=False, allow_unicode=True, width=2**30
     )
