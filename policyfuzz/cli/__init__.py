@@ -9,6 +9,7 @@ Start at `run` below, which turns every failure into an exit code. `options.py` 
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import traceback
@@ -26,6 +27,7 @@ from policyfuzz.cli.deadline import UNDECIDED, Deadline, cut_off_message, watchd
 from policyfuzz.version import __version__
 
 BAD_INPUT = 2
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -85,6 +87,9 @@ def run(arguments: Sequence[str] | None = None, deadline: Deadline | None = None
 
 def main() -> NoReturn:
     guard_streams()
+    # A command builds up large structures and makes few cycles. At Python's default, looking for them takes a quarter
+    # of its time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     with watchdog(deadline := Deadline()):
         code = run(deadline=deadline)
     sys.exit(code)
