@@ -71,7 +71,7 @@ def _has_time(clock: Clock) -> bool:
 def _exposure(witness: Witness, settings: Settings, clock: Clock) -> Exposure:
     rule = witness._spec.rules[witness.id]
     assert isinstance(rule, SensitiveDataFlow)
-    spec = replace(witness._spec, rules={rule.id: rule}, goals={})
+    spec = witness._spec.with_only(rule)
     roles: dict[str, tuple[str, ...]] = {"brings_in": ()}
     undecided: list[str] = []
     searches = itertools.count()
@@ -169,6 +169,4 @@ def _marked(spec: Spec, rule: SensitiveDataFlow, actions: Sequence[Action], labe
                 action, writes=action.writes + tuple(map(twin, action.writes)), copies=action.copies + copies
             )
     watched = _MarkedFlow(**vars(rule)) if label else replace(rule, to=tuple(name + _MARK for name in rule.to))
-    return replace(
-        spec, model=replace(model, stores=stores, actions={**model.actions, **changed}), rules={rule.id: watched}
-    )
+    return spec.with_only(watched, replace(model, stores=stores, actions={**model.actions, **changed}))

@@ -64,7 +64,7 @@ class _Telling:
     @cached_property
     def _one_rule(self) -> Spec:
         """Quicker to replay, and refuses the same calls: the approver of a witness minds only its rule."""
-        return replace(self.spec, rules={self.rule.id: self.rule}, goals={})
+        return self.spec.with_only(self.rule)
 
     def _take_first(self, candidates: Iterable[list[Call]]) -> None:
         for calls in candidates:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal, assert_never
+from typing import Any, ClassVar, Literal, TypeVar, assert_never
 
 from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.language.baseline import Baseline
@@ -16,6 +16,8 @@ from policyfuzz.language.real_arguments import RealArgument
 from policyfuzz.language.source import Place, Section
 from policyfuzz.language.templates import Template
 from policyfuzz.language.values import Type, Value
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -327,6 +329,19 @@ class Model:
         return self.actors[holder].context if holder in self.actors else self.stores[holder].labels
 
 
+def _by_action(named: Iterable[tuple[T, Iterable[str]]]) -> Mapping[str, Sequence[T]]:
+    """For each action that some entry names, those entries in order."""
+    index: dict[str, list[T]] = {}
+    for entry, actions in named:
+        for action in dict.fromkeys(actions):
+            index.setdefault(action, []).append(entry)
+    return FrozenMap(index)
+
+
+def _actions_of(patterns: Iterable[Pattern | None]) -> list[str]:
+    return [action for pattern in patterns if pattern for action in pattern.actions]
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Spec:
     """A whole project. `permissions` is None where it has no such key, which allows every call.
@@ -382,6 +397,34 @@ class Spec:
             for name in permission.actions:
                 covering[name].append(permission)
         return FrozenMap(covering)
+
+    @cached_property
+    def budgets_by_action(self) -> Mapping[str, Sequence[Budget]]:
+        """The budgets that an action is charged to or resets. An action with none is left out."""
+        return _by_action((each, [*each.actions, *_actions_of([each.reset_by])]) for each in self.budgets)
+
+    @cached_property
+    def workflows_by_action(self) -> Mapping[str, Sequence[Goal]]:
+        """The goals that have a step for an action. An action with none is left out."""
+        return _by_action((goal, _actions_of(goal.workflow)) for goal in self.goals.values())
+
+    def rules_for(self, action: str) -> list[Rule]:
+        """In order, the rules that name the action, and those that name none and so concern every call."""
+        naming, general = self._rule_positions
+        return [rule for _, rule in sorted([*naming.get(action, ()), *general])]
+
+    @cached_property
+    def _rule_positions(self) -> tuple[Mapping[str, Sequence[tuple[int, Rule]]], list[tuple[int, Rule]]]:
+        rules = list(enumerate(self.rules.values()))
+        naming = _by_action((each, _actions_of(patterns_of(each[1]))) for each in rules)
+        return naming, [each for each in rules if not patterns_of(each[1])]
+
+    def with_only(self, rule: Rule, model: Model | None = None) -> Spec:
+        """With one rule and no goals, and perhaps a model in which the same actions do something else."""
+        spec = replace(self, model=model or self.model, rules=FrozenMap({rule.id: rule}), goals=FrozenMap())
+        # These stay true, and in a large project they cost far more than a replay.
+        vars(spec).update(permissions_by_action=self.permissions_by_action, budgets_by_action=self.budgets_by_action)
+        return spec
 
     def to_dict(self) -> dict[str, Any]:
         """The project as one document, which loads to an equal project."""

@@ -134,9 +134,9 @@ def would_do(spec: Spec, state: State, action: Action, names: Mapping[str, Value
             refusals.append((Refusal.REQUIRES, f"it requires {condition.text}"))
     refusals += _assign(spec, event)
     reads, deliveries = _move_labels(event)
-    after = state.updated(event.changes)
-    breaks = tuple(rule.id for rule in spec.rules.values() if watch_rule(rule, event, asked, deliveries, after))
-    for goal in spec.goals.values():
+    after, event.changes = state.updated(event.changes), {}  # from here on, what the rules and goals remember
+    breaks = tuple(rule.id for rule in spec.rules_for(action.id) if watch_rule(rule, event, asked, deliveries, after))
+    for goal in spec.workflows_by_action.get(action.id, ()):
         watch_goal(goal, event)
     return Step(
         actor=event.actor,
@@ -155,7 +155,7 @@ def would_do(spec: Spec, state: State, action: Action, names: Mapping[str, Value
         reads=reads,
         deliveries=deliveries,
         before=state,
-        after=state.updated(event.changes),
+        after=after.updated(event.changes) if event.changes else after,
     )
 
 
@@ -172,7 +172,7 @@ def _why_not_permitted(spec: Spec, event: Event) -> str:
 
 def _charge(spec: Spec, event: Event, cost: int, refusals: list[tuple[Refusal, str]]) -> tuple[Total, ...]:
     totals = []
-    for budget in spec.budgets:
+    for budget in spec.budgets_by_action.get(event.action.id, ()):
         slots, limits = {}, {}
         if event.action.id in budget.actions and event.actor in budget.actors:
             slot = ("spent", budget.id, event.key(budget.per))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -16,6 +17,7 @@ Slot = tuple[str, str, Key]
 """(kind, name, key). Kinds: cell, labels; spent (a budget); total, progress, used, approvers (a rule); goal."""
 
 _NOTHING: frozenset[str] = frozenset()
+_FEW_SLOTS = 64
 
 
 def cell_name(name: str, index: Iterable[Value]) -> str:
@@ -23,15 +25,35 @@ def cell_name(name: str, index: Iterable[Value]) -> str:
     return f"{name}[{inside}]" if inside else name
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class State:
     """Everything that is true between two calls. Read it with `cell`, `cells` and `labels`.
 
     It never changes. Only slots that differ from the start are stored, so equal states compare equal.
     """
 
-    _model: Model = field(compare=False)
-    slots: Mapping[Slot, Any] = field(default_factory=FrozenMap)
+    _model: Model
+    # A step copies only the recent slots. Once those are many they join the settled ones, which later states share.
+    _recent: Mapping[Slot, Any] = field(default_factory=FrozenMap)
+    _settled: Mapping[Slot, Any] = field(default_factory=FrozenMap)
+
+    @cached_property
+    def slots(self) -> Mapping[Slot, Any]:
+        """Each slot that differs from the start, with its value."""
+        return self._merged() if self._settled else self._recent
+
+    def _merged(self) -> Mapping[Slot, Any]:
+        slots = {**self._settled, **self._recent}
+        for slot, value in self._recent.items():
+            if value == self._start(slot):
+                del slots[slot]
+        return FrozenMap(slots)
+
+    def __eq__(self, other: object) -> bool:
+        return self.slots == other.slots if isinstance(other, State) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self.slots)
 
     def _start(self, slot: Slot) -> Any:
         kind, name, key = slot
@@ -42,17 +64,27 @@ class State:
         return _NOTHING if kind in ("used", "approvers") else 0
 
     def __getitem__(self, slot: Slot) -> Any:
-        return self.slots[slot] if slot in self.slots else self._start(slot)
+        if slot in self._recent:
+            return self._recent[slot]
+        return self._settled[slot] if slot in self._settled else self._start(slot)
 
     def updated(self, changes: Mapping[Slot, Any]) -> State:
         """A new state with these slots set. The simulator makes each call's effects with it."""
-        slots = dict(self.slots)
+        recent = dict(self._recent)
         for slot, value in changes.items():
-            if value == self._start(slot):
-                slots.pop(slot, None)
+            if value == self._start(slot) and slot not in self._settled:
+                recent.pop(slot, None)
             else:
-                slots[slot] = value
-        return State(self._model, FrozenMap(slots))
+                recent[slot] = value
+        after = State(self._model, FrozenMap(recent), self._settled)
+        if len(recent) > _FEW_SLOTS and len(recent) ** 2 > len(self._settled):
+            return State(self._model, FrozenMap(), after._merged())
+        return after
+
+    def _differences(self, other: State) -> list[Slot]:
+        """The slots that have another value there."""
+        settled = {} if self._settled is other._settled else {**self._settled, **other._settled}
+        return [slot for slot in {**settled, **self._recent, **other._recent} if self[slot] != other[slot]]
 
     def cell(self, name: str, index: Key = ()) -> Value:
         """The value of one state variable, such as `cell("open")` or, with an index, `cell("paid", ("inv1",))`."""
@@ -72,8 +104,11 @@ class State:
             for index in product(*(each.values for each in variable.per))
         }
 
-    def cleared(self, kind: str, name: str, keys: Iterable[str], values: Mapping[str, Value]) -> dict[Slot, Any]:
+    def cleared(self, kind: str, name: str, keys: Collection[str], values: Mapping[str, Value]) -> dict[Slot, Any]:
         """Changes that reset each slot whose key agrees with `values` on the keys that `values` has."""
+        if all(key in values for key in keys):  # they name one slot
+            named = (kind, name, tuple(values[key] for key in keys))
+            return {} if self[named] == self._start(named) else {named: self._start(named)}
         return {
             slot: self._start(slot)
             for slot in self.slots

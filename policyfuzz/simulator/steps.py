@@ -151,12 +151,12 @@ class Step(Displayed):
     def changes(self) -> tuple[Change, ...]:
         """Each cell, context and store that the call changed, sorted by name."""
         changes = []
-        for slot in {**self.before.slots, **self.after.slots}:
+        for slot in self.before._differences(self.after):
             kind, name, key = slot
             old, new = self.before[slot], self.after[slot]
-            if old != new and kind == "cell":
+            if kind == "cell":
                 changes.append(Change(cell_name(name, key), old, new))
-            elif old != new and kind == "labels":
+            elif kind == "labels":
                 changes.append(Change(name, tuple(sorted(old)), tuple(sorted(new))))
         return tuple(sorted(changes, key=lambda change: change.name))
 

@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import Any
 
 from policyfuzz.language.expressions import Effect, Node
-from policyfuzz.language.spec import Action, Budget, CumulativeLimit, Goal, Rule, Spec, keys_of, patterns_of
+from policyfuzz.language.spec import Action, Budget, CumulativeLimit, Rule, Spec, keys_of, patterns_of
 from policyfuzz.language.values import Value
 from policyfuzz.system import monitors
 from policyfuzz.system import terms as t
@@ -43,17 +43,10 @@ class Compiler:
         self.denied: list[CallFamily] = []  # left out of `families`, though an entry matches them
         self.ruled_out = False  # whether `families` left any call out
         self.rules: dict[str, list[Rule]] = defaultdict(list)
-        self.goals: dict[str, list[Goal]] = defaultdict(list)
-        self.budgets: dict[str, list[Budget]] = defaultdict(list)
+        self.goals, self.budgets = spec.workflows_by_action, spec.budgets_by_action if enforced else {}
         for rule in spec.rules.values():
             for name in monitors.actions_seen_by(rule, spec.model):
                 self.rules[name].append(rule)
-        for goal in spec.goals.values():
-            for name in dict.fromkeys(name for pattern in goal.workflow for name in pattern.actions):
-                self.goals[name].append(goal)
-        for budget in spec.budgets if enforced else ():
-            for name in dict.fromkeys(budget.actions + (budget.reset_by.actions if budget.reset_by else ())):
-                self.budgets[name].append(budget)
 
     def families(self) -> Iterator[CallFamily]:
         """Every family of calls that the permissions do not rule out altogether."""
@@ -93,9 +86,9 @@ class Compiler:
 
     def _picking_arguments(self, action: Action) -> set[str]:
         """The arguments worth fixing. Only speed depends on this: one left a parameter is compiled case by case."""
-        rules, budgets = self.rules[action.id], self.budgets[action.id]
+        rules, budgets = self.rules[action.id], self.budgets.get(action.id, ())
         patterns = [pattern for rule in rules for pattern in patterns_of(rule)]
-        patterns += [pattern for goal in self.goals[action.id] for pattern in goal.workflow]
+        patterns += [pattern for goal in self.goals.get(action.id, ()) for pattern in goal.workflow]
         patterns += [budget.reset_by for budget in budgets if budget.reset_by]
         conditions = [*action.requires, *(pattern.when for pattern in patterns if action.id in pattern.actions)]
         conditions += [entry.when for entry in self.spec.permissions_by_action[action.id]]
@@ -132,7 +125,7 @@ class Compiler:
         """Judge the call by these permissions too, and keep these budgets' totals, without stopping it."""
         call.rival = twin = CallFamily(self.encoding, call.actor, call.action, call.fixed, ())
         self._permit(twin)
-        for budget in self.budgets[call.action.id]:
+        for budget in self.budgets.get(call.action.id, ()):
             self._charge(twin, replace(budget, id=f"\0{budget.id}"))  # apart from a total of the same name
         call.updates |= twin.updates
 
@@ -142,11 +135,11 @@ class Compiler:
         self._assign(call)
         if action.reads or action.writes or action.copies or action.forgets:
             self._move_labels(call)
-        for budget in self.budgets[action.id]:
+        for budget in self.budgets.get(action.id, ()):
             self._charge(call, budget)
         for rule in self.rules[action.id]:
             monitors.compile_rule(rule, call)
-        for goal in self.goals[action.id]:
+        for goal in self.goals.get(action.id, ()):
             monitors.compile_workflow(goal, call)
         call.updates = {number: value for number, value in call.updates.items() if value != self.encoding.read(number)}
 
