@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from policyfuzz.conformance.landmarks import Landmarks
-from policyfuzz.language.expressions import ACTOR
+from policyfuzz.language.expressions import ACTOR, evaluate
 from policyfuzz.language.spec import Action, Spec
 from policyfuzz.language.values import Plain, Type, Value, as_set
 from policyfuzz.simulator.semantics import attempt
@@ -15,6 +15,7 @@ from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Refusal, Step
 
 _TRIES = 12  # to find a call that happens
+_CHANGES = 30  # of one argument at a time, in the search for an aimed call
 _TOGGLES = 32  # members of one set that are tried in the search for an edge
 
 
@@ -25,6 +26,9 @@ class Sequences:
         self._spec, self._random = spec, random.Random(seed)
         self._actions = list(spec.model.actions.values())
         self._landmarks = {action.id: Landmarks(spec, action) for action in self._actions}
+        # How often a call failed only this one of an action's conditions, or with None, met them all.
+        guarded = [action for action in self._actions if action.args and len(action.requires) > 1]
+        self._aims = {(action.id, failed): 0 for action in guarded for failed in (None, *range(len(action.requires)))}
         self.incomplete = ""
 
     def draw(self, length: int) -> list[Call]:
@@ -34,12 +38,8 @@ class Sequences:
         calls: list[Call] = []
         state = State(self._spec.model)
         for _ in range(length if actions else 0):
-            for _ in range(_TRIES if chance() < 0.6 else 1):
-                call = self._call(self._random.choice(actions), calls, state)
-                if self._try(state, call).happened:
-                    break
-            if chance() < 0.4:
-                call = self._at_an_edge(state, call)
+            call = self._aimed(state) if self._aims and chance() < 0.3 else None
+            call = call or self._ordinary(actions, calls, state)
             step = self._try(state, call)
             if step.refusal is Refusal.OUT_OF_RANGE:
                 self.incomplete = self.incomplete or f"after {call}, {step.reason}"
@@ -47,6 +47,34 @@ class Sequences:
                 calls.append(call)
                 state = step.after
         return calls
+
+    def _ordinary(self, actions: Sequence[Action], earlier: Sequence[Call], state: State) -> Call:
+        for _ in range(_TRIES if self._random.random() < 0.6 else 1):
+            call = self._call(self._random.choice(actions), earlier, state)
+            if self._try(state, call).happened:
+                break
+        return self._at_an_edge(state, call) if self._random.random() < 0.4 else call
+
+    def _aimed(self, state: State) -> Call | None:
+        """A call that meets every `requires`, or all but one: only that shows that the code has this check too."""
+        (aim,) = self._random.choices(list(self._aims), [1 / (1 + count) ** 2 for count in self._aims.values()])
+        action = self._spec.model.actions[aim[0]]
+
+        def distance(call: Call) -> int:
+            held = (evaluate(each.root, {**call.args, ACTOR: call.actor}, state) for each in action.requires)
+            return sum(holds == (position == aim[1]) for position, holds in enumerate(held))
+
+        call = self._call(action, (), state)
+        least = distance(call)
+        for _ in range(_CHANGES):
+            if not least:
+                break
+            name = self._random.choice(list(action.args))
+            other = replace(call, args={**call.args, name: self._call(action, (), state).args[name]})
+            if (found := distance(other)) <= least:
+                call, least = other, found
+        self._aims[aim] += not least
+        return None if least else call
 
     def _try(self, state: State, call: Call) -> Step:
         return attempt(self._spec, state, call, ())
