@@ -279,7 +279,7 @@ def loads(text: str) -> Project:
 
 
 def example(name: str = "starter", *, fixed: bool = False) -> Project:
-    """The starter or a pack: customer-support, finance, devops or sensitive-data. A pack is vulnerable or `fixed`."""
+    """The starter, or a pack, vulnerable or `fixed`: customer-support, finance, devops, sensitive-data or retail."""
     return load(*example_files(name, fixed))
 
 

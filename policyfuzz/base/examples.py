@@ -9,7 +9,7 @@ from policyfuzz.base.suggestions import suggest
 
 _DATA = Path(__file__).parents[1] / "data"
 SANDBOX = _DATA / "sandbox.yaml"
-PACKS = ("customer-support", "finance", "devops", "sensitive-data")
+PACKS = ("customer-support", "finance", "devops", "sensitive-data", "retail")
 NAMES = ("starter", *PACKS, *(f"{pack}-fixed" for pack in PACKS))
 
 
@@ -25,6 +25,11 @@ def example_files(name: str, fixed: bool = False) -> list[Path]:
     pack = _packs_folder() / spelled.removesuffix("-fixed")
     enforced = pack / "fixed" if fixed or spelled.endswith("-fixed") else pack
     return [pack / "model.yaml", enforced / "permissions.yaml", pack / "policy.yaml"]
+
+
+def example_code(name: str) -> list[Path]:
+    """The implementation that comes with a built-in project, if any. It is only ever copied, never run."""
+    return sorted(example_files(name)[0].parent.glob("*.py"))
 
 
 def _packs_folder() -> Path:

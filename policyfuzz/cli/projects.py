@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from policyfuzz.base.errors import UsageError
-from policyfuzz.base.examples import PACKS, example_files
+from policyfuzz.base.examples import PACKS, example_code, example_files
 from policyfuzz.base.files import write_new_folder
 from policyfuzz.base.journal import recover, write_together
 from policyfuzz.base.text import plural, printable
@@ -25,7 +25,7 @@ from policyfuzz.cli.options import PATH, project_options
 )
 def init(folder: Path, example: str) -> int:
     """Write a small commented project with a seeded violation."""
-    files = example_files(example)
+    files = example_files(example) + example_code(example)
     note = f"init {example}"
     if recover(folder) != [note]:
         _write_example(folder, files, note)

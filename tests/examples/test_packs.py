@@ -26,7 +26,7 @@ STORIES = {
 }
 
 
-@pytest.mark.parametrize("name", PACKS)
+@pytest.mark.parametrize("name", STORIES)  # the retail pack has a file of its own
 def test_a_vulnerable_pack_has_the_findings_of_its_story(name):
     report = pf.example(name).check().to_dict()
     assert {finding["rule"] for finding in report["findings"]} == STORIES[name].keys()
@@ -38,7 +38,7 @@ def test_a_vulnerable_pack_has_the_findings_of_its_story(name):
     assert all(f"`{rule}`" in readme for rule in report["rules"])
 
 
-@pytest.mark.parametrize("name", PACKS)
+@pytest.mark.parametrize("name", STORIES)
 def test_a_fixed_pack_is_verified_and_not_vacuous(name):
     report = pf.example(name, fixed=True).check().to_dict()
     assert (report["verdict"], report["warnings"]) == ("VERIFIED", [])
