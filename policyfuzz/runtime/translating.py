@@ -152,11 +152,15 @@ class Translator:
             return redact(real)
         if (type(real) is int and not fits) or (type(real) is float and not real.is_integer()):
             return real
-        return _Unfit(redact(repr(real)) if isinstance(real, str | int | float) else "what the call gives")
+        if isinstance(real, str | int | float):
+            return _Unfit(redact(repr(real)))
+        return _Unfit("a mapping" if isinstance(real, Mapping) else "a list" if isinstance(real, list | tuple) else "?")
 
 
 @dataclass(frozen=True)
 class _Unfit:
+    """Words for a value, which no type contains."""
+
     text: str
 
     def __repr__(self) -> str:
@@ -170,11 +174,12 @@ def _objections(action: Action, translation: Translation) -> list[Objection]:
         for key, problem in translation.problems.items()
         if key in action.real_args
     ]
-    objections += [
-        (Decision.ERROR, f"no real call has {key!r}, so it must come from `assume`")
-        for key, how in action.real_args.items()
-        if not how.paths and key not in translation.values
-    ]
+    for key, how in action.real_args.items():
+        if key not in translation.values and not how.paths:
+            objections.append((Decision.ERROR, f"no real call has {key!r}, so it must come from `assume`"))
+        elif key not in translation.values:
+            places = " or ".join(repr(path_text(path)) for path in how.paths)
+            objections.append((Decision.ERROR, f"the model takes {key!r} from {places}, where the call has nothing"))
     return objections + [
         (Decision.INCONCLUSIVE, f"the real value of {key!r} can be read in more than one way, so its class is unsure")
         for key in translation.doubts

@@ -82,6 +82,12 @@ def test_real_amounts_add_up_to_the_cent():
     assert "still a fraction" in ruling.reasons[-1]
 
 
+def test_a_missing_value_is_told_with_its_path():
+    (ruling,) = pf.judge_transcript(PROJECT, transcript(("read", {"URL": WIKI}))).rulings
+
+    assert ruling.reasons[-1] == "the model takes 'place' from 'url', where the call has nothing"
+
+
 def test_totals_count_for_each_value_of_a_list():
     assert decisions(pay(60, ["ann", "bob"])) == decisions(pay([60, 60])) == ["DENY"]
     assert decisions(pay(40, ["ann", "ann"]), pay(20), pay(0.01)) == ["ALLOW", "ALLOW", "DENY"]
