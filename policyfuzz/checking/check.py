@@ -58,12 +58,13 @@ def check(spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo
         verified = [key for key, each in rules.items() if each.status == RuleStatus.VERIFIED]
         for key, caveat in caveats(found, verified, settings, clock, memo).items():
             rules[key] = replace(rules[key], caveats=(caveat,))
-        unaided = [key for key in verified if Code.HOLDS_BY_MODEL in rules[key].caveats]
-        for key, ground in grounds(spec, unaided, settings, clock, memo).items():
-            rules[key] = replace(rules[key], holds_because=ground)
         coverage = dict.fromkeys(spec.model.actions, Usage(None))
         if found.solver:
             coverage = action_coverage(found.solver, found.witnesses.values(), Allowance(SIDE_WORK * settings.effort))
+        unaided = [key for key in verified if Code.HOLDS_BY_MODEL in rules[key].caveats]
+        enabled = {action for action, usage in coverage.items() if usage.enabled}
+        for key, ground in grounds(spec, unaided, enabled, settings, clock, memo).items():
+            rules[key] = replace(rules[key], holds_because=ground)
         # Otherwise left until it is asked for, which would be after the time limit or the interrupt.
         is_timed = settings.timeout is not None or clock.stopped
         exposure = exposures(found.witnesses.values(), settings, clock) if is_timed else None

@@ -1,11 +1,12 @@
-"""Whether a rule could be broken in any state at all, reachable or not. Each answer is a sentence, or empty."""
+"""Whether a rule could be broken in any state at all, reachable or not. That needs no search of the states."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from policyfuzz.base.text import join_words
 from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.loosening import Guard
 from policyfuzz.language import spec as rules
 from policyfuzz.language.expressions import Expression
 from policyfuzz.language.spec import Action, Model, Rule
@@ -18,16 +19,15 @@ Need = tuple[Expression, Sequence[Action | None]]  # a condition, and the action
 
 
 def never_matches(rule: Rule, model: Model, spend: Spend, clock: Clock) -> str:
-    """Whatever the arguments and the state. Only constants keep their values."""
-    constants = {name for name, variable in model.state.items() if variable.constant}
+    """A sentence if its condition is false whatever the arguments and the state. Constants keep their values."""
     for need in _needs(rule, model):
-        if _is_impossible(need, constants, model, spend, clock):
+        if _is_impossible(need, _constants(model), model, spend, clock):
             return f"{need[0].text} is never true, whatever the arguments and the state"
     return ""
 
 
 def no_effect(rule: Rule, model: Model, spend: Spend, clock: Clock) -> str:
-    """No action does something that a breach needs."""
+    """A sentence if no action does something that a breach needs."""
     if isinstance(rule, rules.SensitiveDataFlow):
         return _missing_flow(rule, model, spend)
     if isinstance(rule, rules.CapabilityCombination):
@@ -43,6 +43,31 @@ def no_effect(rule: Rule, model: Model, spend: Spend, clock: Clock) -> str:
     return ""
 
 
+def contradicting_guards(rule: Rule, model: Model, spend: Spend, clock: Clock) -> list[Guard]:
+    """`requires` of the rule's own actions that rule out its `when` in any state. Empty if there are none."""
+    if not isinstance(rule, rules.ForbiddenAction | rules.CumulativeLimit | rules.ApprovalRequired):
+        return []
+
+    def are_enough(action: Action, positions: Iterable[int]) -> bool:
+        conditions = [rule.pattern.when, *(action.requires[each] for each in positions)]
+        return _never_together(conditions, action, _constants(model), model, spend, clock)
+
+    found: list[Guard] = []
+    for action in (model.actions[name] for name in rule.pattern.actions):
+        kept = set(range(len(action.requires)))
+        if not are_enough(action, sorted(kept)):
+            return []
+        for position in sorted(kept):
+            if are_enough(action, sorted(kept - {position})):
+                kept.remove(position)
+        found += [(action.id, position) for position in kept]
+    return found
+
+
+def _constants(model: Model) -> set[str]:
+    return {name for name, variable in model.state.items() if variable.constant}
+
+
 def _needs(rule: Rule, model: Model) -> Iterator[Need]:
     """Conditions that must each be true at some time for a breach."""
     if condition := rules.forbidden_condition(rule):
@@ -54,23 +79,32 @@ def _needs(rule: Rule, model: Model) -> Iterator[Need]:
 
 
 def _is_impossible(need: Need, unchanged: Collection[str], model: Model, spend: Spend, clock: Clock) -> bool:
+    return all(_never_together([need[0]], action, unchanged, model, spend, clock) for action in need[1])
+
+
+def _never_together(
+    conditions: list[Expression],
+    action: Action | None,
+    unchanged: Collection[str],
+    model: Model,
+    spend: Spend,
+    clock: Clock,
+) -> bool:
+    """In any call of the action, and any state in which the `unchanged` variables are as they start."""
     from policyfuzz.engines.arithmetic.anywhere import may_be_enabled  # most checks never load Z3
 
-    condition, actions = need
-    for action in actions:
-        spend(1 + len(model.state))
-        encoding = Encoding(model, spend)
-        names, domains = encoding.parameters(action.fields if action else {})
-        term = encoding.expression(condition.root, names)
-        starts = {
-            number: variable.initial
-            for number, (key, variable) in enumerate(zip(encoding.keys, encoding.variables, strict=True))
-            if key[0] == "cell" and key[1] in unchanged and variable.initial is not None
-        }
-        if may_be_enabled(Move(domains, t.Substitution(starts)(term)), encoding.variables, spend, clock.should_stop):
-            clock.after_blocking()  # a query that was stopped decided nothing
-            return False
-    return True
+    spend(1 + len(model.state))
+    encoding = Encoding(model, spend)
+    names, domains = encoding.parameters(action.fields if action else {})
+    term = t.all_of([encoding.expression(each.root, names) for each in conditions])
+    starts = {
+        number: variable.initial
+        for number, (key, variable) in enumerate(zip(encoding.keys, encoding.variables, strict=True))
+        if key[0] == "cell" and key[1] in unchanged and variable.initial is not None
+    }
+    may = may_be_enabled(Move(domains, t.Substitution(starts)(term)), encoding.variables, spend, clock.should_stop)
+    clock.after_blocking()  # a query that was stopped decided nothing
+    return not may
 
 
 def _missing_flow(rule: rules.SensitiveDataFlow, model: Model, spend: Spend) -> str:
