@@ -123,7 +123,6 @@ _STRICT: dict[str, Callable[..., Any]] = {
     "max": max,
     "and": lambda *terms: all(terms),
     "or": lambda *terms: any(terms),
-    "if": lambda test, then, otherwise: then if test else otherwise,
 }
 _FOLDS: dict[str, Callable[..., Any]] = {"any": any, "all": all, "sum": sum}
 
@@ -149,7 +148,9 @@ def evaluate(node: Node, names: Mapping[str, Value], world: World) -> Any:
             variable, over = node.value
             scopes = ({**names, variable: each} for each in over.values)
             return _FOLDS[node.op](evaluate(node.operands[0], scope, world) for scope in scopes)
-        case "if" | "and" | "or" | "not" | "neg" | "+" | "*" | "min" | "max" | "==" | "!=" | "<" | "<=" | ">" | ">=":
+        case "if":  # one branch only, so that an explanation names no cell of a member that a loop skipped
+            return evaluate(node.operands[1 if evaluate(node.operands[0], names, world) else 2], names, world)
+        case "and" | "or" | "not" | "neg" | "+" | "*" | "min" | "max" | "==" | "!=" | "<" | "<=" | ">" | ">=":
             return _STRICT[node.op](*[evaluate(operand, names, world) for operand in node.operands])
         case _:
             assert_never(node.op)

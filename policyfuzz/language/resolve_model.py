@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -30,6 +31,7 @@ class ModelResolver:
         self.resolver, self.problems = resolver, resolver.problems
         self.stores: dict[str, Store] = {}
         self.callers = 0
+        self.servers: dict[str, str] = {}  # as first spelt, by how they read
         self.sound_templates: Sound = set()
 
     def resolve(self) -> Model:
@@ -81,6 +83,13 @@ class ModelResolver:
             if name.endswith("*"):
                 self.problems.error(site.place, f"the {what} {name!r} ends in *, which is for permissions", name=name)
 
+    def _warn_of_near_twin(self, site: Site, server: str) -> None:
+        """Servers are not declared, so a slip in one action would quietly take it out of the server's entries."""
+        seen = unicodedata.normalize("NFKC", server).casefold().strip(" .,")
+        if server and (first := self.servers.setdefault(seen, server)) != server:
+            message = f"{site.owner} is on {server!r}, which is another server than {first!r}"
+            self.problems.warn(site.place, message, "if they are one, spell them alike")
+
     def _action(self, name: str, data: object, site: Site) -> Action | None:
         resolver = self.resolver
         shape = self.resolver.shape(schema.ActionShape, data, site)
@@ -88,6 +97,7 @@ class ModelResolver:
             return None
         self._no_final_star(site.at("tool"), "tool", shape.tool or name)
         self._no_final_star(site.at("server"), "server", shape.server)
+        self._warn_of_near_twin(site.at("server"), shape.server)
         arguments = {
             arg: self.arguments.argument(
                 arg, data, Site(site.place.at("args", arg), f"argument {arg!r} of {site.owner}")

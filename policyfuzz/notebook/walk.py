@@ -76,7 +76,7 @@ class Walk:
         return [key for key, goal in self.spec.goals.items() if any(goal_reached(goal, each) for each in states)]
 
     def facts(self) -> dict[str, list[Fact]]:
-        """By heading. What the latest call changed comes first, then what earlier ones did."""
+        """By heading. What the latest call changed comes first, then what earlier ones did, and constants last."""
         model, before = self.spec.model, self.last.before if self.last else self.state
         slots = dict.fromkeys([*self.state.slots, *before.slots])
         touched = {cell_name(name, key) for kind, name, key in slots if kind == "cell"}
@@ -85,6 +85,8 @@ class Walk:
             _fact(name, value_text(value), value_text(old[name]), name in touched)
             for name, value in self.state.cells().items()
         ]
+        constants = {name for name, variable in model.state.items() if variable.constant}
+        cells.sort(key=lambda fact: fact.name.partition("[")[0] in constants)
         labels = [
             _fact(name, _listed(self.state.labels(name)), _listed(before.labels(name)), ("labels", name, ()) in slots)
             for name in ([*model.actors, *model.stores] if model.labels else ())

@@ -12,6 +12,7 @@ RULES = [{"id": "r", "kind": "forbidden_action", "action": "go"}]
     ("sections", "hint"),
     [
         ({"actions": {"go": {"args": {"items": ["item"]}}}}, "write {set: item}"),
+        ({"actions": {"go": {"server": "shop"}, "stop": {"server": "Shop"}}}, "spell them alike"),
         ({"state": {"price": {"type": "0..9", "constant": True}}}, "under 'initial'"),
         ({"state": {"held": {"type": "item", "initial": None}}}, "ends in ?"),
         ({"permissions": [{"tool": "go"}, {"tool": "*", "effect": "ask"}]}, "write 'default: ask'"),

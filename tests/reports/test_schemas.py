@@ -15,7 +15,7 @@ from policyfuzz.language.reading import read_file
 
 PROJECTS = [
     *sorted(path for path in CASES.iterdir() if path.is_dir()),
-    *sorted([*FIXTURES.glob("valid/*"), *FIXTURES.glob("boundary/*")]),
+    *sorted([*FIXTURES.glob("valid/*"), *FIXTURES.glob("boundary/*"), *FIXTURES.glob("business/*.yaml")]),
     ROOT / "policyfuzz/data/starter",
 ]
 RULE = {"id": "r", "kind": "forbidden_action", "action": "a"}

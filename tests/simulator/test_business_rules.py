@@ -122,3 +122,10 @@ def test_a_server_and_a_tool_must_both_match():
     assert call("gift", o="o1").happened and call("login", u="ann").happened
     assert call("login", u="ben").refusal == "OVER_BUDGET"
     assert call("refund", o="o1", amount=1).refusal == call("give_back", items=[]).refusal == "NOT_PERMITTED"
+
+
+def test_an_explanation_names_only_the_cells_of_a_sets_members():
+    when = 'all(returned[i] for i in items) and "b" in items'
+    rule = f"  - {{id: again, kind: forbidden_action, action: give_back, when: '{when}'}}"
+
+    assert ": returned[b] is true, so " in pf.loads(SHOP + rule).check().witness("again").explanation

@@ -62,8 +62,7 @@ class MatrixPanel(w.VBox):  # type: ignore[misc]
         for tool, row in zip(tools, self._rows.display(tools), strict=True):
             row.children = (row.children[0], *(each for role in roles for each in self._cell(role, tool)))
         show(self._legend, any(cell.conditional for cell in cells.values()))
-        told = (
-            f"A call that no entry matches gets \u201c{self._session.revision.default}\u201d. Change that under Limits."
-        )
-        self._default.value = text(told, "opacity:.7") if spec.default else ""
+        default = self._session.revision.default
+        told = f"A call that no entry matches gets \u201c{default}\u201d. Change that under Limits."
+        self._default.value = text(told, "opacity:.7")
         show(self._default, spec.default is not None)

@@ -47,7 +47,8 @@ class _CallForm(w.HBox):  # type: ignore[misc]
     @staticmethod
     def _field(name: str, kind: Type) -> w.DOMWidget:
         if kind.kind == "set":
-            return text_box(name, width=320, seen=True, placeholder=printable(f"some of {kind.element}, with commas"))
+            members = printable(str(kind.element).strip("[]"))
+            return text_box(name, width=320, seen=True, placeholder=f"any of {members}")
         if kind.size <= _MOST_OPTIONS:  # to a dropdown, None would mean that nothing is chosen
             options = [(printable(value_text(each)), "none" if each is None else each) for each in kind.values]
             return dropdown(name, options, lambda _: None, seen=True)
