@@ -133,5 +133,5 @@ def test_a_server_is_known_by_tools_that_use_only_local_files():
 def test_a_pattern_that_matches_none_of_its_server_says_why():
     project = pf.import_tools(FIXTURES / "drafts" / "0.1.0" / "github.json").project
 
-    with pytest.raises(pf.ProjectError, match="only a name that clashes"):
+    with pytest.raises(pf.ProjectError, match="server: github"):
         project.deny("github.*")
