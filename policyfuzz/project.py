@@ -138,6 +138,7 @@ class Project(Displayed):
         """A `Simulator`, to step, replay and judge calls. Going past one of its limits raises `LimitError`.
 
         Args:
+            start: The values that unknown variables start at, such as a witness's `start`.
             max_steps: The most calls that happen; 100,000 by default.
             max_calls: The most calls tried; 1,000,000 by default.
             timeout: Seconds for each `replay` or `judge`; no limit by default.

@@ -33,6 +33,7 @@ class Code(NamedEnum):
     TOO_DEEP = enum.auto()
     OUT_OF_MEMORY = enum.auto()
     WIDE_APPROVAL = enum.auto()
+    OPEN_TYPE = enum.auto()
     TIMEOUT = enum.auto()
     INTERRUPTED = enum.auto()
     # A repair was cut short.

@@ -7,13 +7,16 @@ from dataclasses import dataclass, replace
 
 from policyfuzz.base.codes import Code
 from policyfuzz.checking.clock import Clock, Meter
+from policyfuzz.checking.scaling import pools_to_use
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import RUN_WORK, SIDE_WORK, Allowance, Answer, Memo, Solver
-from policyfuzz.checking.survey import OUT_OF_RANGE, UNREVIEWED, Survey, Topic, question_about
+from policyfuzz.checking.survey import OUT_OF_RANGE, UNREVIEWED, Survey, Topic, question_about, scaled_answers
 from policyfuzz.checking.witness import confirm
 from policyfuzz.engines.protocol import CUT_SHORT, gave_up
 from policyfuzz.language.spec import Spec
+from policyfuzz.simulator.starts import started
 from policyfuzz.system.questions import Compiled
+from policyfuzz.system.worlds.scenario import Scenario
 
 
 def caveats(found: Survey, verified: list[str], settings: Settings, clock: Clock, memo: Memo) -> dict[str, Code]:
@@ -23,7 +26,9 @@ def caveats(found: Survey, verified: list[str], settings: Settings, clock: Clock
     if verified and spec.may_ask:
         careless = replace(spec, attentive=False)
         for (_, key), answer in again.answers(careless, _rules(verified), 5 * SIDE_WORK, enforced=True).items():
-            if answer.calls is not None and confirm(careless, "rule", key, answer.calls, shortest=False):
+            if answer.calls is not None and confirm(
+                started(careless, answer.start), "rule", key, answer.calls, shortest=False
+            ):
                 known[key] = Code.RESTS_ON_APPROVER
             elif not answer.proven:
                 known[key] = Code.APPROVER_UNDECIDED
@@ -48,6 +53,9 @@ class _Recheck:
 
     def answers(self, spec: Spec, topics: list[Topic], work: float, *, enforced: bool) -> Mapping[Topic, Answer]:
         work *= self.settings.effort
+        if pools_to_use(scenario := Scenario(spec, enforced=enforced), self.settings):
+            context, meter = (self.settings, self.clock, self.memo), Meter(self.clock, work / (RUN_WORK / 4))
+            return scaled_answers(scenario, topics, context, meter, Allowance(work), any_path=True)
         try:
             compiled = Compiled(spec, Meter(self.clock, work / (RUN_WORK / 4)), enforced=enforced)
             questions = {topic: question_about(compiled, topic).by_any_path() for topic in topics}

@@ -7,16 +7,17 @@ from dataclasses import replace
 
 from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError
-from policyfuzz.base.text import join_words
+from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.baseline import against_baseline
 from policyfuzz.checking.caveats import caveats
 from policyfuzz.checking.clock import Clock
-from policyfuzz.checking.coverage import action_coverage
+from policyfuzz.checking.coverage import action_coverage, scaled_coverage
 from policyfuzz.checking.exposure import exposures
 from policyfuzz.checking.grounds import grounds
 from policyfuzz.checking.preference import Preference
 from policyfuzz.checking.result import Check, GoalStatus, Method, Reason, Result, RuleStatus, Usage
 from policyfuzz.checking.routes import Route, find_routes, stops_of
+from policyfuzz.checking.scaling import pools_to_use
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import SIDE_WORK, Allowance, Memo
 from policyfuzz.checking.survey import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Survey, Topic, survey
@@ -24,6 +25,7 @@ from policyfuzz.checking.telling import most_telling
 from policyfuzz.engines.protocol import GaveUp
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Spec
+from policyfuzz.system.worlds.scenario import Scenario
 
 _STOPS = {
     Code.MAX_DEPTH: "the search reached the limit of {limit:,} calls in a row; raise --max-depth, or leave it unset",
@@ -36,6 +38,7 @@ _STOPS = {
     Code.INTERRUPTED: "the run was interrupted",
     Code.TOO_DEEP: "a condition or an effect is nested too deeply to follow; keep part of it in a state variable",
     Code.OUT_OF_MEMORY: "the memory ran out; give the process more, or narrow the types",
+    Code.OPEN_TYPE: "no witness was found{held}, and no proof for any number; list the type's values to check those",
     Code.WIDE_APPROVAL: "the approver must mind a rule with too many key values to follow at once; narrow their types",
 }
 _WHOLE_PROJECT = {
@@ -61,6 +64,8 @@ def check(spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo
         coverage = dict.fromkeys(spec.model.actions, Usage(None))
         if found.solver:
             coverage = action_coverage(found.solver, found.witnesses.values(), Allowance(SIDE_WORK * settings.effort))
+        elif pools_to_use(Scenario(spec), settings):
+            coverage = scaled_coverage(spec, found.witnesses.values(), settings, clock, memo)
         unaided = [key for key in verified if Code.HOLDS_BY_MODEL in rules[key].caveats]
         enabled = {action for action, usage in coverage.items() if usage.enabled}
         for key, ground in grounds(spec, unaided, enabled, settings, clock, memo).items():
@@ -131,7 +136,9 @@ def _reasons(found: Survey, clock: Clock, undecided: Sequence[Route]) -> Iterato
         for stop in stops_of(route):
             stopped.setdefault(stop, []).append(f"routes of rule {route.rule}")
     for stop, names in stopped.items():
-        yield Reason(stop.reason, f"{_STOPS[stop.reason].format(limit=stop.limit)} (undecided: {join_words(names)})")
+        held = f" with up to {count(stop.limit, 'value')} of each open type" if stop.limit else ""
+        message = _STOPS[stop.reason].format(limit=stop.limit, held=held)
+        yield Reason(stop.reason, f"{message} (undecided: {join_words(names)})")
     # A stop during the caveats or coverage leaves the statuses whole, but the report is not.
     if clock.stopped and GaveUp(clock.stopped) not in stopped:
         yield Reason(clock.stopped, _STOPS[clock.stopped])

@@ -5,16 +5,19 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from policyfuzz.checking.clock import Clock, Meter
 from policyfuzz.checking.result import Usage
+from policyfuzz.checking.scaling import Scaler, ask
 from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.solver import RUN_WORK, Allowance, Memo, Solver
+from policyfuzz.checking.solver import RUN_WORK, SIDE_WORK, Allowance, Memo, Solver
 from policyfuzz.checking.witness import Witness
 from policyfuzz.engines.protocol import CUT_SHORT
 from policyfuzz.language.spec import Spec
 from policyfuzz.system import terms as t
 from policyfuzz.system.questions import Compiled, Question
+from policyfuzz.system.worlds.scenario import Scenario
 
 
 def _possible_at_once(start: list[int], question: Question) -> bool:
@@ -36,7 +39,7 @@ def _decide_the_rest(coverage: dict[str, Usage], solver: Solver, allowance: Allo
     compiled = solver.compiled
     unseen = [action for action, usage in coverage.items() if not usage.enabled]
     questions = {action: compiled.action_happens(action).by_any_path() for action in unseen}
-    start = [each.initial or 0 for each in compiled.careless.variables]
+    start = [each.low if each.initial is None else each.initial for each in compiled.careless.variables]
     at_once = [action for action, question in questions.items() if _possible_at_once(start, question)]
     for action in at_once:
         coverage[action] = Usage(True)
@@ -68,17 +71,14 @@ def _decide_the_rest(coverage: dict[str, Usage], solver: Solver, allowance: Allo
 def entry_coverage(spec: Spec, settings: Settings) -> dict[str, Usage]:
     """Only the coverage table needs this, so a check does not pay for it."""
     clock, entries = Clock(settings.timeout), {entry.id: entry for entry in spec.entries}
-    try:
-        compiled = Compiled(spec, Meter(clock, settings.effort))
-    except CUT_SHORT:
-        return dict.fromkeys(entries, Usage(None))
-    questions = {
-        key: (compiled.entry_refuses if entry.effect == "deny" else compiled.entry_applies)(key).by_any_path()
-        for key, entry in entries.items()
-    }
-    solver = Solver(compiled, replace(settings, reduce=True), clock, Memo())
+
+    def asking(key: str, compiled: Compiled) -> Question:
+        return (compiled.entry_refuses if entries[key].effect == "deny" else compiled.entry_applies)(key).by_any_path()
+
+    askings, context = {key: partial(asking, key) for key in entries}, (replace(settings, reduce=True), clock, Memo())
+    scenario, allowance = Scenario(replace(spec, rules={}, goals={})), Allowance(RUN_WORK / 4 * settings.effort)
     coverage = {}
-    for key, answer in solver.answer(questions, Allowance(RUN_WORK / 4 * settings.effort)).items():
+    for key, answer in ask(scenario, askings, context, Meter(clock, settings.effort), allowance).items():
         why = (
             "it never refuses a call that is granted"
             if entries[key].effect == "deny"
@@ -86,3 +86,23 @@ def entry_coverage(spec: Spec, settings: Settings) -> dict[str, Usage]:
         )
         coverage[key] = Usage(False, why) if answer.proven else Usage(answer.found or None)
     return coverage
+
+
+def scaled_coverage(
+    spec: Spec, witnesses: Iterable[Witness], settings: Settings, clock: Clock, memo: Memo
+) -> dict[str, Usage]:
+    """`action_coverage` for a project that is never compiled whole."""
+    seen = {step.action for each in witnesses for step in each.steps if step.happened}
+    askings = {action: partial(_happens, action) for action in spec.model.actions if action not in seen}
+    scenario, meter = Scenario(replace(spec, rules={}, goals={})), Meter(clock, settings.effort / 20)
+    scaler = Scaler(scenario, askings, (settings, clock, memo), meter)
+    coverage = dict.fromkeys(spec.model.actions, Usage(True))
+    for action, answer in scaler.answers(Allowance(SIDE_WORK * settings.effort), expects_paths=True).items():
+        coverage[action] = (
+            Usage(False, "no call of it is ever possible") if answer.proven else Usage(answer.found or None)
+        )
+    return coverage
+
+
+def _happens(action: str, compiled: Compiled) -> Question:
+    return compiled.action_happens(action).by_any_path()

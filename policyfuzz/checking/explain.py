@@ -92,6 +92,9 @@ def _values(root: Node, names: dict[str, Value], state: State) -> str:
             seen[f"{holder} holds {', '.join(sorted(held)) or 'nothing'}"] = ("labels", holder, ()) in state.slots
             return held
 
+        def _ids(self, type_name: str) -> Sequence[str]:
+            return state._ids(type_name)
+
     evaluate(root, names, Recorder())
     return f"{join_words(sorted(seen, key=lambda fact: not seen[fact]))}, so " if seen else ""
 

@@ -10,23 +10,25 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Literal
 
 from policyfuzz.base.text import join_words
 from policyfuzz.checking.clock import Clock, Meter
 from policyfuzz.checking.loosening import Guard, loosened
+from policyfuzz.checking.scaling import ask
 from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.solver import RUN_WORK, SIDE_WORK, Allowance, Answer, Memo, Solver
+from policyfuzz.checking.solver import RUN_WORK, SIDE_WORK, Allowance, Answer, Memo
 from policyfuzz.checking.vacuity import contradicting_guards, never_matches, no_effect
 from policyfuzz.engines.protocol import CUT_SHORT
 from policyfuzz.language.expressions import ACTOR, evaluate
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Rule, Spec
 from policyfuzz.simulator.semantics import would_do
+from policyfuzz.simulator.starts import started
 from policyfuzz.simulator.state import State
-from policyfuzz.simulator.steps import Call
-from policyfuzz.system.questions import Compiled, Question
+from policyfuzz.system.questions import Compiled
+from policyfuzz.system.worlds.abstraction import Asking
+from policyfuzz.system.worlds.scenario import Scenario
 
 GroundKind = Literal["REQUIRES", "NEVER_CALLED", "NEVER_MATCHES", "NO_EFFECT", "EFFECTS"]
 _NAMED = 4
@@ -78,21 +80,17 @@ class _Inquiry:
         self.meter, self.allowance = Meter(clock, work / (RUN_WORK / 4)), Allowance(work)
         self.has_guards = any(action.requires for action in spec.model.actions.values())
 
-    def _solver(self, spec: Spec) -> Solver:
-        self.meter(len(self.spec.model.actions) // 4)
-        return Solver(Compiled(spec, self.meter), self.settings, self.clock, self.memo)
-
-    def _answer(self, solver: Solver, question: Question) -> Answer:
+    def _answer(self, spec: Spec, asking: Asking) -> Answer:
         """One hard question gets only a part of what is left."""
-        part = Allowance(self.allowance.share(4))
+        self.meter(len(self.spec.model.actions) // 4)
+        part, context = Allowance(self.allowance.share(4)), (self.settings, self.clock, self.memo)
         given = part.left
-        answer = solver.answer({0: question.by_any_path()}, part)[0]
+        answer = ask(Scenario(spec), {0: lambda each: asking(each).by_any_path()}, context, self.meter, part)[0]
         self.allowance.left -= given - part.left
         return answer
 
     def _breach(self, rule: Rule, guards: Collection[Guard]) -> Answer:
-        solver = self._solver(loosened(self.spec, rule, guards))
-        return self._answer(solver, solver.compiled.rule(rule))
+        return self._answer(loosened(self.spec, rule, guards), lambda each: each.rule(each.spec.rules[rule.id]))
 
     def ground(self, rule: Rule) -> Ground | None:
         answer = self._breach(rule, ()) if self.has_guards else Answer(proven=True)
@@ -111,14 +109,13 @@ class _Inquiry:
 
     def _may_overflow(self, rule: Rule) -> bool:
         """A call that overflows does not happen, so a range may be doing the work of a `requires`."""
-        solver = self._solver(loosened(self.spec, rule, ()))
-        return not self._answer(solver, solver.compiled.out_of_range()).proven
+        return not self._answer(loosened(self.spec, rule, ()), Compiled.out_of_range).proven
 
     def _enough_guards(self, rule: Rule, answer: Answer) -> list[Guard]:
         """Empty if none were shown to be enough."""
         kept: list[Guard] = []
         while answer.calls is not None:
-            if (guard := self._guard_against(answer.calls, kept)) is None:
+            if (guard := self._guard_against(answer, kept)) is None:
                 return []
             kept.append(guard)
             answer = self._breach(rule, kept)
@@ -129,22 +126,19 @@ class _Inquiry:
                 kept = fewer
         return kept
 
-    def _guard_against(self, calls: Sequence[Call], kept: Collection[Guard]) -> Guard | None:
+    def _guard_against(self, answer: Answer, kept: Collection[Guard]) -> Guard | None:
         """A further `requires` that stops these calls, as near to the harm as possible."""
-        state, found = State(self.spec.model), None
-        for call in calls:
+        spec = started(self.spec, answer.start, answer.calls or ())
+        state, found = State(spec.model), None
+        for call in answer.calls or ():
             action, names = self.spec.model.actions[call.action], {**call.args, ACTOR: call.actor}
             failing = (n for n, each in enumerate(action.requires) if not evaluate(each.root, names, state))
             found = next(((action.id, n) for n in failing if (action.id, n) not in kept), found)
-            state = would_do(self.spec, state, action, names).after
+            state = would_do(spec, state, action, names).after
         return found
 
-    @cached_property
-    def _whole(self) -> Solver:
-        return self._solver(self.spec)
-
     def _never_happens(self, action: str) -> bool:
-        return self._answer(self._whole, self._whole.compiled.action_happens(action)).proven
+        return self._answer(self.spec, lambda each: each.action_happens(action)).proven
 
     def _resting_on(self, guards: list[Guard]) -> Ground:
         actions = self.spec.model.actions

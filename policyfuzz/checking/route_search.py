@@ -8,14 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import assert_never
 
 from policyfuzz.base.codes import Code
 from policyfuzz.checking.clock import Clock, Meter
 from policyfuzz.checking.explain import explain_rule
+from policyfuzz.checking.scaling import ask
 from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.solver import RUN_WORK, Allowance, Answer, Memo, Solver
+from policyfuzz.checking.solver import RUN_WORK, Allowance, Answer, Memo
 from policyfuzz.checking.telling import most_telling
 from policyfuzz.checking.witness import Witness, play
 from policyfuzz.engines.protocol import CUT_SHORT, GaveUp, gave_up
@@ -25,10 +26,12 @@ from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Action, Rule, SensitiveDataFlow, Spec
 from policyfuzz.simulator.history import broken_at_start
 from policyfuzz.simulator.semantics import attempt
+from policyfuzz.simulator.starts import Start, started
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Step
 from policyfuzz.system.monitors import actions_seen_by
 from policyfuzz.system.questions import Compiled, Question
+from policyfuzz.system.worlds.scenario import Scenario
 
 _TERMS_PER_ROUTE = 12  # to pose, slice and replay one
 
@@ -52,6 +55,10 @@ class RouteSearch:
         self.whole, self.rule = spec, rule
         self._played: dict[tuple[Call, ...], list[Step]] = {(): []}
 
+    def for_run(self, start: Start, calls: Sequence[Call]) -> RouteSearch:
+        """To replay these calls from this start."""
+        return RouteSearch(started(self.whole, start, calls), self.rule) if self.whole.model.has_many_starts else self
+
     def candidates(self) -> list[RouteKey]:
         """Every route that the text of the project does not rule out."""
         rule, model = self.rule, self.whole.model
@@ -62,7 +69,8 @@ class RouteSearch:
                 ways = dict.fromkeys((each.tool, sink) for each in granted for sink in each.targets if sink in watched)
                 return [RouteKey(rule.id, source, *way) for source in self._marks for way in ways]
             case rules.ForbiddenState():
-                start = [RouteKey(rule.id, None, None, None)] if broken_at_start(rule, State(model)) else []
+                may_start_broken = model.has_many_starts or broken_at_start(rule, State(model))
+                start = [RouteKey(rule.id, None, None, None)] if may_start_broken else []
                 changing = (each for each in self._granted(list(model.actions)) if _could_change(each, rule))
                 return start + [RouteKey(rule.id, None, each.id, None) for each in changing]
             case rules.ForbiddenAction() | rules.CumulativeLimit() | rules.ApprovalRequired():
@@ -118,32 +126,33 @@ class RouteSearch:
 
     def decide(self, keys: Sequence[RouteKey], work: RouteWork) -> dict[RouteKey, Answer]:
         """Every path that is given has been replayed by the simulator."""
-        at_start = {key: Answer(calls=(), shortest=True) for key in keys if key.by is None}
-        if not (searched := [key for key in keys if key.by is not None]):
+        is_settled = not self.whole.model.has_many_starts
+        at_start = {key: Answer(calls=(), shortest=True) for key in keys if key.by is None and is_settled}
+        if not (askings := {key: partial(self._question, key) for key in keys if key not in at_start}):
             return at_start
         try:
-            work.meter(_TERMS_PER_ROUTE * len(searched))
-            compiled = Compiled(self._marked, work.meter, patient=True)
-            questions = {key: self._question(compiled, key) for key in searched}
+            work.meter(_TERMS_PER_ROUTE * len(askings))
         except CUT_SHORT as error:
-            return at_start | dict.fromkeys(searched, Answer(stops=(gave_up(error),)))
-        solver = Solver(compiled, replace(work.settings, reduce=True), work.clock, work.memo)
-        answers = solver.answer(questions, work.allowance)
+            return at_start | dict.fromkeys(askings, Answer(stops=(gave_up(error),)))
+        context = replace(work.settings, reduce=True), work.clock, work.memo
+        answers = ask(Scenario(self._marked, looks_after_calls=True), askings, context, work.meter, work.allowance)
         return at_start | {key: self._confirmed(key, answer, work.settings) for key, answer in answers.items()}
 
-    def _question(self, compiled: Compiled, key: RouteKey) -> Question:
+    def _question(self, key: RouteKey, compiled: Compiled) -> Question:
         compiled.spend(0)
-        assert key.by
+        rule = compiled.spec.rules[self.rule.id]  # in a small world, its types are others
+        if key.by is None:
+            return compiled.broken_at_start(rule)
         if key.sink is None:
-            return compiled.breach_by(self.rule, key.by)
+            return compiled.breach_by(rule, key.by)
         return compiled.delivery_by(
-            self.rule, (each.id for each in self.whole.model.tools[key.by]), key.sink, self._labels(key)
+            rule, (each.id for each in self.whole.model.tools[key.by]), key.sink, self._labels(key)
         )
 
     def _confirmed(self, key: RouteKey, answer: Answer, settings: Settings) -> Answer:
         if answer.proven and settings.engine == "fuzz":
             return Answer(stops=(GaveUp(Code.FUZZ_ONLY),))
-        if answer.calls is not None and not self.takes(key, answer.calls):
+        if answer.calls is not None and not self.for_run(answer.start, answer.calls).takes(key, answer.calls):
             return Answer(stops=(GaveUp(Code.WIDE_APPROVAL),))  # the path of a loose question
         return answer
 
@@ -161,7 +170,7 @@ class RouteSearch:
     def takes(self, key: RouteKey, calls: Sequence[Call]) -> bool:
         """Whether the last of these calls breaks the rule by this route."""
         if not calls or key.by is None:
-            return not calls and key.by is None
+            return not calls and key.by is None and broken_at_start(self.rule, State(self.whole.model))
         steps = self.steps(calls)
         last = steps[-1]
         if not all(step.happened for step in steps) or not last.breaks or broken_at_start(self.rule, last.before):

@@ -19,6 +19,7 @@ from policyfuzz.engines.protocol import GaveUp
 from policyfuzz.language.baseline import RouteKey
 from policyfuzz.language.servers import server_of_action, server_of_store
 from policyfuzz.language.spec import Spec
+from policyfuzz.simulator.starts import read_start
 from policyfuzz.simulator.steps import Call
 
 if TYPE_CHECKING:
@@ -123,12 +124,14 @@ def _of_rule(spec: Spec, check: Check, work: RouteWork) -> Iterator[Route]:
 def _shown_by(witness: Witness, keys: list[RouteKey], search: RouteSearch) -> dict[RouteKey, Answer]:
     """A rule's own witness is the shortest of its route too, and for most small rules that leaves nothing to search."""
     last = {witness.steps[-1].action, witness.steps[-1].tool} if witness.steps else {None}
-    answer = Answer(calls=tuple(witness.calls), shortest=witness.shortest)
+    cells, ids = read_start(search.whole.model, witness.start)
+    answer = Answer(calls=tuple(witness.calls), cells=cells, ids=ids, shortest=witness.shortest)
+    search = search.for_run(witness.start, witness.calls)
     return {key: answer for key in keys if key.by in last and search.takes(key, witness.calls)}
 
 
 def _route(spec: Spec, key: RouteKey, answer: Answer, search: RouteSearch, *, prompt: bool) -> Route:
-    action = None
+    action, search = None, search.for_run(answer.start, answer.calls or ())
     if answer.calls:
         action = spec.model.actions[answer.calls[-1].action]
     elif key.by is not None:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from policyfuzz.base.codes import Code
 from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.settings import Settings
+from policyfuzz.checking.starting import starting_cells
 from policyfuzz.engines.protocol import (
     CUT_SHORT,
     SECOND,
@@ -23,11 +24,13 @@ from policyfuzz.engines.protocol import (
     gave_up,
 )
 from policyfuzz.engines.table import engine_named
+from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.simulator.starts import Cells, Start, start_data
 from policyfuzz.simulator.steps import Call
 from policyfuzz.system import terms as t
 from policyfuzz.system.questions import Compiled, Question
 from policyfuzz.system.slicing import Plan, Slice, Slicer, constants, unsliced
-from policyfuzz.system.transitions import Path, System, Target
+from policyfuzz.system.transitions import Path, Spend, System, Target
 
 K = TypeVar("K", bound=Hashable)
 RUN_WORK = 40 * SECOND
@@ -53,7 +56,12 @@ class Answer:
     """A path, a proof, or neither. `stops` says what ran out; beside a path, it is why that may not be the shortest."""
 
     proven: bool = False
-    calls: tuple[Call, ...] | None = None
+    path: Path | None = None
+    calls: tuple[Call, ...] | None = None  # the path in the project's words
+    cells: Cells = field(default_factory=FrozenMap)  # the unknown cells that it starts from
+    ids: Mapping[str, Sequence[str]] = field(
+        default_factory=FrozenMap
+    )  # the values of open types, where their number matters
     shortest: bool = False
     stops: tuple[GaveUp, ...] = ()
     explorations: tuple[Exploration, ...] = ()
@@ -61,6 +69,10 @@ class Answer:
     @property
     def found(self) -> bool:
         return self.calls is not None
+
+    @property
+    def start(self) -> Start:
+        return start_data(self.cells, self.ids)
 
 
 class Memo:
@@ -91,22 +103,21 @@ class Allowance:
         return max(self.left // min(searches_left, 4), _LEAST_WORK if self.left > -SECOND else 0)
 
 
-class Solver:
-    def __init__(self, compiled: Compiled, settings: Settings, clock: Clock, memo: Memo) -> None:
-        self.compiled, self.settings, self.clock, self.memo = compiled, settings, clock, memo
-        self.happened: set[str] = set()  # actions that some search saw enabled
-        self.saw_everything = False
+class PathSolver:
+    """Answers with bare paths. `widest` has every path of every question's system, so its constants hold in all."""
+
+    def __init__(self, widest: System, spend: Spend, settings: Settings, clock: Clock, memo: Memo) -> None:
+        self.widest, self.spend, self.settings, self.clock, self.memo = widest, spend, settings, clock, memo
         self.examined = 0
         self.work = 0  # really done, so without the searches that were remembered
         self._fixed: dict[int, t.Term] | None = None
         self._slicers: dict[int, Slicer] = {}
-        self._noted: dict[tuple[int, int], object] = {}  # holds the objects, so that their ids stay taken
 
     def slicer(self, system: System) -> Slicer:
         if id(system) not in self._slicers:
-            if self._fixed is None:  # the careless system has every question's paths, so its constants hold in all
-                self._fixed = constants(self.compiled.careless, self.compiled.spend)
-            self._slicers[id(system)] = Slicer(system, self._fixed, self.compiled.spend)
+            if self._fixed is None:
+                self._fixed = constants(self.widest, self.spend)
+            self._slicers[id(system)] = Slicer(system, self._fixed, self.spend)
         return self._slicers[id(system)]
 
     def _plan(self, question: Question) -> Plan:
@@ -195,8 +206,33 @@ class Solver:
         for outcome, exploration in results:  # a search that was cut off still rules out the depths it finished
             if isinstance(outcome, GaveUp) and outcome.reason != Code.MAX_DEPTH:
                 shortest &= len(path) < len(exploration.stats.levels) - 1 or len(path) == 0
-        calls = self._calls(question, path)
-        return Answer(calls=calls, shortest=shortest, stops=() if shortest else stops, explorations=explorations)
+        return Answer(path=path, shortest=shortest, stops=() if shortest else stops, explorations=explorations)
+
+    def _note_enabled(self, question: Question, each: Slice, stats: Stats) -> None:
+        """A chance to learn from a search which moves can be made."""
+
+
+class Solver(PathSolver):
+    """Answers questions about a compiled project, with calls."""
+
+    def __init__(self, compiled: Compiled, settings: Settings, clock: Clock, memo: Memo) -> None:
+        super().__init__(compiled.careless, compiled.spend, settings, clock, memo)
+        self.compiled = compiled
+        self.happened: set[str] = set()  # actions that some search saw enabled
+        self.saw_everything = False
+        self._noted: dict[tuple[int, int], object] = {}  # holds the objects, so that their ids stay taken
+
+    def _combine(self, question: Question, plan: Plan, results: list[tuple[Outcome, Exploration]]) -> Answer:
+        answer = super()._combine(question, plan, results)
+        if answer.path is None:
+            return answer
+        if self.compiled.spec.model.unknowns:
+            try:
+                answer = replace(answer, cells=starting_cells(self.compiled, question, answer.path, self.clock))
+            except CUT_SHORT as error:
+                return Answer(stops=(gave_up(error),), explorations=answer.explorations)
+        assert answer.path is not None
+        return replace(answer, calls=self._calls(question, answer.path))
 
     def _note_enabled(self, question: Question, each: Slice, stats: Stats) -> None:
         if (id(each.moves), id(stats)) not in self._noted:

@@ -5,22 +5,29 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NoReturn
 
 from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError
 from policyfuzz.checking.clock import Clock, Meter
 from policyfuzz.checking.preference import Preference
+from policyfuzz.checking.scaling import Context, Scaler, pools_to_use
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import RUN_WORK, Allowance, Answer, Memo, Solver
 from policyfuzz.checking.witness import Subject, Witness, confirm
 from policyfuzz.engines.protocol import CUT_SHORT, GaveUp, gave_up
-from policyfuzz.language.spec import Spec
+from policyfuzz.language.spec import Spec, forbidden_condition
+from policyfuzz.simulator.starts import started
 from policyfuzz.system.questions import Compiled, Question
+from policyfuzz.system.worlds.pools import calls_over_long_lists
+from policyfuzz.system.worlds.scenario import Scenario
 
 Topic = tuple[Subject, str]
 OUT_OF_RANGE: Topic = ("project", Code.OUT_OF_RANGE)
 UNREVIEWED: Topic = ("project", Code.UNREVIEWED_ACTIONS)
 ANY_CALL: Topic = ("project", Code.NO_ENABLED_TRANSITIONS)
+_MOST_CALLS_FOR_A_SHORTER_PATH = 20_000
 _UNLIMITED = 10**30
 _WIDE = GaveUp(Code.WIDE_APPROVAL)
 
@@ -39,11 +46,12 @@ class Survey:
     solver: Solver | None
     answers: dict[Topic, Answer]
     witnesses: dict[Topic, Witness] = field(default_factory=dict)
+    scaling_work: int = 0
 
     @property
     def work(self) -> int:
         """Of compiling, slicing and searching."""
-        return self.meter.work + (self.solver.work if self.solver else 0)
+        return self.meter.work + self.scaling_work + (self.solver.work if self.solver else 0)
 
 
 def survey(
@@ -52,6 +60,81 @@ def survey(
     clock: Clock,
     memo: Memo,
     topics: Collection[Topic] | None = None,
+    *,
+    most_work: float = math.inf,
+) -> Survey:
+    """Answer each topic without listing many values where that can be done, and what is left on the whole project."""
+    topics = topics_of(spec) if topics is None else topics
+    if not pools_to_use(Scenario(spec), settings):
+        return _survey_whole(spec, settings, clock, memo, topics, most_work=most_work)
+    meter, allowance = Meter(clock, settings.effort), Allowance(min(RUN_WORK * settings.effort / 2, most_work))
+    given = allowance.left
+    answers = scaled_answers(Scenario(spec), topics, (settings, clock, memo), meter, allowance)
+    if settings.engine == "fuzz":
+        answers = {topic: _fuzzed(topic, answer) for topic, answer in answers.items()}
+    result = Survey(spec, meter, None, answers, scaling_work=given - allowance.left)
+    for topic, answer in answers.items():
+        if answer.calls is not None:
+            result.witnesses[topic] = _witness(spec, topic, answer) or _rejected(topic, answer)
+    is_affordable = calls_over_long_lists(spec.model) <= _MOST_CALLS_FOR_A_SHORTER_PATH
+    left = [
+        topic
+        for topic, answer in answers.items()
+        if not answer.proven and (not answer.found or (topic[0] == "rule" and not answer.shortest and is_affordable))
+    ]
+    if left and not spec.model.open_types and not clock.stopped:
+        whole = _survey_whole(spec, settings, clock, memo, left, most_work=most_work)
+        better = [topic for topic in left if whole.answers[topic].found or not answers[topic].found]
+        result.answers |= {topic: whole.answers[topic] for topic in better}
+        result.witnesses |= whole.witnesses
+        result.scaling_work += whole.work
+    return result
+
+
+def scaled_answers(
+    scenario: Scenario,
+    topics: Collection[Topic],
+    context: Context,
+    meter: Meter,
+    allowance: Allowance,
+    *,
+    any_path: bool = False,
+) -> dict[Topic, Answer]:
+    """Rules about states go first, since one that is proven may be what another answer rests on."""
+    spec, answers = scenario.spec, dict[Topic, Answer]()
+    never = {("rule", key): when for key, rule in spec.rules.items() if (when := forbidden_condition(rule))}
+    for position, topic in enumerate(sorted(topics, key=lambda each: each not in never)):
+        share = Allowance(allowance.share(len(topics) - position))
+        given, askings = share.left, {topic: partial(_asking, topic, any_path)}
+        # With an approver, a rule is proven only for the calls that they let through while minding that rule.
+        proven = [never[each] for each in never if each in answers and answers[each].proven and not spec.may_ask]
+        scaler = Scaler(_alone(scenario, topic), askings, context, meter, never_true=proven)
+        answers |= scaler.answers(share, expects_paths=topic[0] == "goal" or topic == ANY_CALL)
+        allowance.left -= given - share.left
+    return {topic: answers[topic] for topic in topics}
+
+
+def _asking(topic: Topic, any_path: bool, compiled: Compiled) -> Question:
+    question = question_about(compiled, topic)
+    return question.by_any_path() if any_path else question
+
+
+def _alone(scenario: Scenario, topic: Topic) -> Scenario:
+    """With only the rules that bear on the topic, since each may need more values followed."""
+    spec, (kind, name) = scenario.spec, topic
+    rules = {name: spec.rules[name]} if kind == "rule" else spec.rules if kind == "goal" and spec.may_ask else {}
+    goals = {name: spec.goals[name]} if kind == "goal" else {}
+    condition = spec.goals[name].reach if kind == "goal" else kind == "rule" and forbidden_condition(rules[name])
+    alone = replace(spec, rules=rules, goals=goals)
+    return replace(scenario, spec=alone, is_about_states=bool(condition), looks_after_calls=spec.may_ask)
+
+
+def _survey_whole(
+    spec: Spec,
+    settings: Settings,
+    clock: Clock,
+    memo: Memo,
+    topics: Collection[Topic],
     *,
     patient: bool = False,
     most_work: float = math.inf,
@@ -63,7 +146,6 @@ def survey(
     and its path is known to be shortest only if it is as short as the loose one. What is still open then is asked once
     more of a patient compiler, which may list the rule's keys and so need neither variant.
     """
-    topics = topics_of(spec) if topics is None else topics
     preference, meter = Preference(settings), Meter(clock, settings.effort)
     try:
         compiled = Compiled(spec, meter, patient=patient, rank=preference.family_rank if preference else None)
@@ -87,7 +169,7 @@ def survey(
             )
     _confirm_paths(result, strict)
     if not patient and (open_topics := [topic for topic in strict if _WIDE in result.answers[topic].stops]):
-        listed = survey(spec, settings, clock, memo, open_topics, patient=True)
+        listed = _survey_whole(spec, settings, clock, memo, open_topics, patient=True)
         result.answers |= listed.answers
         result.witnesses |= listed.witnesses
     for topic, witness in result.witnesses.items() if preference else ():
@@ -121,7 +203,7 @@ def _confirm_paths(result: Survey, questions: Mapping[Topic, Question]) -> dict[
         answer = result.answers[topic]
         if answer.calls is None:
             continue
-        if witness := confirm(result.spec, *topic, answer.calls, answer.shortest):
+        if witness := _witness(result.spec, topic, answer):
             result.witnesses[topic] = witness
         elif question.strict:
             try:
@@ -129,6 +211,14 @@ def _confirm_paths(result: Survey, questions: Mapping[Topic, Question]) -> dict[
             except CUT_SHORT as error:
                 result.answers[topic] = Answer(stops=(gave_up(error),))
         else:
-            calls = ", ".join(f"{call.actor}: {call}" for call in answer.calls[:50])
-            raise InternalError(f"the simulator rejects the engine's path for {topic[0]} {topic[1]!r}: {calls}")
+            _rejected(topic, answer)
     return again
+
+
+def _witness(spec: Spec, topic: Topic, answer: Answer) -> Witness | None:
+    return confirm(started(spec, answer.start), *topic, answer.calls or (), answer.shortest)
+
+
+def _rejected(topic: Topic, answer: Answer) -> NoReturn:
+    calls = ", ".join(f"{call.actor}: {call}" for call in (answer.calls or ())[:50])
+    raise InternalError(f"the simulator rejects the engine's path for {topic[0]} {topic[1]!r}: {calls}")

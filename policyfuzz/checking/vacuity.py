@@ -93,6 +93,8 @@ def _never_together(
     """In any call of the action, and any state in which the `unchanged` variables are as they start."""
     from policyfuzz.engines.arithmetic.anywhere import may_be_enabled  # most checks never load Z3
 
+    if model.open_types:
+        return False
     spend(1 + len(model.state))
     encoding = Encoding(model, spend)
     names, domains = encoding.parameters(action.fields if action else {})

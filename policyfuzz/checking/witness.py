@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
@@ -12,6 +13,7 @@ from policyfuzz.checking.explain import explain_goal, explain_rule
 from policyfuzz.language.spec import Spec
 from policyfuzz.simulator.history import broken_at_start, goal_reached
 from policyfuzz.simulator.semantics import attempt
+from policyfuzz.simulator.starts import started
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Refusal, Step
 
@@ -53,6 +55,11 @@ class Witness(Displayed):
         """The bare calls, to pass to `Simulator.replay`, or with their `project` to `export_calls`."""
         return [Call(step.action, step.args, step.actor) for step in self.steps]
 
+    @property
+    def start(self) -> dict[str, Any]:
+        """The values of unknown variables that it starts from, to pass to `Project.simulator`. Often empty."""
+        return copy.deepcopy(dict(self._spec.model.start))
+
     def graph(self) -> Graph:
         """The calls as a picture."""
         from policyfuzz.reports.graphs import witness as witness_graph
@@ -68,13 +75,14 @@ class Witness(Displayed):
     def to_dict(self) -> dict[str, Any]:
         """This witness as it appears in the JSON result."""
         steps = [step.to_dict() for step in self.steps]
-        return {"shortest": self.shortest, "explanation": self.explanation, "steps": steps}
+        data = {"shortest": self.shortest, "explanation": self.explanation, "steps": steps}
+        return data | ({"start": self.start} if self._spec.model.has_many_starts else {})
 
 
 def play(spec: Spec, kind: Subject, subject: str, calls: Sequence[Call]) -> list[Step]:
     """The steps of these calls, up to the first refused one, with the approver that this question assumes."""
     minded = {"rule": (subject,), "goal": spec.rules, "project": ()}[kind]
-    steps: list[Step] = []
+    spec, steps = started(spec, calls=calls), list[Step]()
     for call in calls:
         steps.append(attempt(spec, steps[-1].after if steps else State(spec.model), call, minded))
         if not steps[-1].happened:
@@ -84,6 +92,7 @@ def play(spec: Spec, kind: Subject, subject: str, calls: Sequence[Call]) -> list
 
 def confirm(spec: Spec, kind: Subject, subject: str, calls: Sequence[Call], shortest: bool) -> Witness | None:
     """The witness made of these calls, or None if the simulator does not agree that they are one."""
+    spec = started(spec, calls=calls)
     steps, start = play(spec, kind, subject, calls), State(spec.model)
     if kind == "rule":
         rule = spec.rules[subject]

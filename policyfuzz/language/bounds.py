@@ -7,6 +7,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from policyfuzz.language import caps
 from policyfuzz.language.expressions import Node, evaluate, literal
 from policyfuzz.language.values import Type, Value
 from policyfuzz.language.work import TERM, Work
@@ -24,11 +25,16 @@ class _Cells:
     def labels(self, holder: str) -> frozenset[str]:
         return frozenset()
 
+    def _ids(self, type_name: str) -> tuple[str, ...]:
+        return ()
+
 
 def exact_type(node: Node, work: Work) -> Type:
     """The values an expression can really take where they can be listed, otherwise its wider static type."""
     parts = list(node.walk())
     if any(part.op in ("holds", "any", "all", "sum") or (part.op == "cell" and part.operands) for part in parts):
+        return node.type
+    if any(part.type.open_name for part in parts):
         return node.type
     leaves = {(part.op, part.value): part.type for part in parts if part.op in ("name", "cell")}
     evaluations = math.prod(each.size for each in leaves.values()) * len(parts)
@@ -71,3 +77,9 @@ def multiplied(left: Node, right: Node) -> Node:
     if other.op == "literal":
         return literal(corners[0])
     return Node("*", Type.between(min(corners), max(corners)), (factor, other))
+
+
+def sum_type(term: Type, over: Type) -> Type:
+    """Of one term for each value. An open type has one value or more."""
+    counts = (1, caps.IDS) if over.kind == "open" else (over.size,)
+    return Type.between(min(term.low * each for each in counts), max(term.high * each for each in counts))

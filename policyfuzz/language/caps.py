@@ -15,4 +15,5 @@ SET_MEMBERS = 1000  # values in the type that a set is drawn from
 FACTORS = 256  # values of the smaller side of a product, which is compiled as one case for each
 TEMPLATE_FIELDS = 16
 INTEGER = 10**30
+IDS = 10**70  # how many values of an open type a sum may run over: more than any number that a project can write
 REPORTED_ERRORS = 100

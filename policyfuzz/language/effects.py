@@ -65,6 +65,7 @@ def _value(checker: Checker, written: ast.expr, target: Node, operator: ast.oper
         value = checker.comparable(given, target.type)
     else:
         value = checker.expect(given, target.type.kind)
+        checker.require_same_ids(given, value.type, target.type)
     if target.type.element.kind == "name":
         checker.require_member(value, target.type, checker.syntax.text_of(written))
     return value

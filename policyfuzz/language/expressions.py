@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Protocol, assert_never
@@ -86,9 +86,9 @@ class Effect:
     def parts(self) -> tuple[Node, ...]:
         return self.target, self.value, self.when
 
-    def rounds(self) -> Iterator[dict[str, Value]]:
+    def rounds(self, world: World | None = None) -> Iterator[dict[str, Value]]:
         """The loop variables in each round, in order. Without a loop there is one round."""
-        for values in itertools.product(*(over.values for _, over in self.loops)):
+        for values in itertools.product(*(_values_of(over, world) for _, over in self.loops)):
             yield {variable: value for (variable, _), value in zip(self.loops, values, strict=True)}
 
 
@@ -106,6 +106,16 @@ class World(Protocol):
     def cell(self, name: str, index: tuple[Value, ...]) -> Value: ...
 
     def labels(self, holder: str) -> frozenset[str]: ...
+
+    def _ids(self, type_name: str) -> Sequence[str]:
+        """The values that an open type has in this run."""
+
+
+def _values_of(over: Type, world: World | None) -> Sequence[Value]:
+    if over.kind != "open":
+        return over.values
+    assert world, "only a state knows the values of an open type"
+    return world._ids(over.open_name)
 
 
 _STRICT: dict[str, Callable[..., Any]] = {
@@ -146,7 +156,7 @@ def evaluate(node: Node, names: Mapping[str, Value], world: World) -> Any:
             return node.type.values[0] if value is None else value
         case "any" | "all" | "sum":
             variable, over = node.value
-            scopes = ({**names, variable: each} for each in over.values)
+            scopes = ({**names, variable: each} for each in _values_of(over, world))
             return _FOLDS[node.op](evaluate(node.operands[0], scope, world) for scope in scopes)
         case "if":  # one branch only, so that an explanation names no cell of a member that a loop skipped
             return evaluate(node.operands[1 if evaluate(node.operands[0], names, world) else 2], names, world)

@@ -111,7 +111,7 @@ class _Cover:
             return self._over_resource(allow, action, allow.resource)
         shared_start = max(allow.resource[:-1], template.parts[0], key=len)
         found = self._over_resource(allow, action, shared_start, is_whole=False)
-        if found is not None or template.count(action.template_fields) > _LISTED:
+        if found is not None or template.count(action.template_fields) > _LISTED or self.model.open_types:
             return found
         found = []
         for _, resource in template.expansions(action.template_fields):
@@ -207,6 +207,8 @@ def _telling_values(name: str, kind: Type, nodes: Iterable[Node]) -> Sequence[Va
 
     A number that is only compared with constants changes an outcome only at one of them.
     """
+    if kind.open_name:
+        return ()
     if not isinstance(kind.values, range):
         return kind.values if kind.size <= _LISTED else ()
     edges = {kind.low, kind.high}

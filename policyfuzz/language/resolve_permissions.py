@@ -195,6 +195,16 @@ class EnforcementResolver:
             message = f"{site.owner} matches nothing: none of its tools is on {' or '.join(map(repr, shape.server))}"
             self.problems.error(site.place.at("server"), message, "'server' and 'tool' must both match")
 
+    def _require_ids_unnamed(self, site: Site, pattern: str, covered: list[str]) -> None:
+        """A proof for any number of ids treats them all alike, so no entry may single one out."""
+        for action in filter(None, map(self.model.actions.get, covered if self.model.open_types else ())):
+            ways = action.resource.ways_to_match(pattern, action.template_fields, self.spend)
+            if name := next((name for way in ways for name, values in way.items() if values.open_name), None):
+                message = f"{site.owner}: {pattern!r} looks into {name!r} of {action.id!r}, which can be any text"
+                hint = "end the pattern with * before it, or list the type's values"
+                self.problems.error(site.place.at("resource"), message, hint)
+                return
+
     def _permission(self, entry_id: str, shape: PermissionShape, site: Site) -> Permission:
         resolver = self.resolver
         severity: Literal["error", "warning"] = "warning" if resolver.conventions.allows_idle_entries else "error"
@@ -205,6 +215,7 @@ class EnforcementResolver:
         of_tools = self._covered(tools, shape.resource)
         covered = self._on_servers(site, shape.server, of_tools)
         self._require_server_has_tool(site, shape, of_tools, covered, reported)
+        self._require_ids_unnamed(site, shape.resource, covered)
         is_known = of_tools or shape.resource == "*" or resolver.faulty_actions
         if not is_known and not any(self._with_resource(shape.resource)):
             place = site.place.at("resource")

@@ -41,7 +41,10 @@ class StateResolver:
             return None
         self.cells += count
         default, overrides = cell_type.values[0], {}
-        if isinstance(shape.initial, dict):
+        if problem := _start_problem(shape, cell_type, per):
+            where = site.place if shape.initial is None else site.place.at("initial")
+            self.problems.error(where, f"{site.owner} {problem[0]}", problem[1])
+        elif isinstance(shape.initial, dict):
             overrides = dict(self._table(shape.initial, cell_type, per, (), site.at("initial")))
         elif shape.initial is not None:
             default = self._initial(shape.initial, cell_type, site.at("initial"))
@@ -60,6 +63,7 @@ class StateResolver:
             overrides=FrozenMap(overrides),
             constant=shape.constant,
             ghost=shape.ghost,
+            unknown=shape.unknown,
         )
 
     def _cell_type(self, shape: VariableShape, site: Site) -> Type | None:
@@ -104,7 +108,9 @@ class StateResolver:
                 yield from self._table(given[keys[key]], cell_type, per, longer, site.at(keys[key]))
 
     def _initial(self, data: object, cell_type: Type, site: Site) -> Value:
-        if cell_type.may_be_none and (data is None or (data in NONE_SPELLINGS and data not in cell_type)):
+        if cell_type.may_be_none and (
+            data is None or (data in NONE_SPELLINGS and (cell_type.open_name or data not in cell_type))
+        ):
             return None
         convert = {"bool": schema.as_flag, "int": schema.as_integer, "name": schema.as_text}[cell_type.element.kind]
         try:
@@ -119,3 +125,15 @@ class StateResolver:
             self.problems.error(site.place, f"'initial' of {site.owner} {error}", error.hint)
             value = cell_type.values[0]
         return value  # type: ignore[return-value]
+
+
+def _start_problem(shape: VariableShape, cell_type: Type, per: tuple[Type, ...]) -> tuple[str, str] | None:
+    """What is wrong with how a variable starts, and a hint. No literal can name a value of an open type."""
+    ids, given = cell_type.open_name, shape.initial
+    if shape.unknown:
+        return None if given is None else ("is unknown, so it has no 'initial'", "remove one of the two")
+    if ids and (cell_type.kind == "open" or given not in (None, *NONE_SPELLINGS)):
+        return f"holds an id of {ids}, and none can be named", f"write {ids}? to start at none, or 'unknown: true'"
+    if isinstance(given, dict) and any(each.open_name for each in per):
+        return "is indexed by a type that is 'any', so its cells start alike", "give one value, or 'unknown: true'"
+    return None

@@ -54,6 +54,10 @@ class TemplateResolver:
 
     def store(self, text: str, site: Site) -> Template:
         template = Template((text,)) if text in self.stores else self.template(text, site)
+        if ids := next((name for name in template.fields if self.fields[name].open_name), None):
+            message = f"{site.owner}: {ids!r} can be any text, so it cannot pick one of the declared stores"
+            self.problems.error(site.place, message, "use one store for all, or list the type's values")
+            return Template((text,))
         if template.count(self.fields) > caps.CELLS:
             self.problems.error(site.place, f"{site.owner}: {text!r} names more than {caps.CELLS:,} stores")
             return Template((text,))

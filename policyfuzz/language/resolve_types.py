@@ -64,9 +64,13 @@ class TypeResolver:
                 raise ShapeError("is defined by itself")
             if len(trail) > caps.NESTING:
                 raise ShapeError(f"is defined through more than the limit of {caps.NESTING} other types")
-            self.named[text] = self.type(*self._declared[text], (*trail, text))
+            data, where = self._declared[text]
+            is_open = data == "any" and "any" not in self._declared
+            self.named[text] = Type.open(text) if is_open else self.type(data, where, (*trail, text))
         if text in self.named:
             return self.named[text]
+        if text == "any":
+            raise ShapeError("cannot be 'any' by itself", "name the type under 'types', as in customer: any")
         if text.endswith("?") and not text.endswith("??"):
             element = self.type(text[:-1].rstrip(), site, trail)
             return element and _optional(element)
@@ -74,7 +78,7 @@ class TypeResolver:
 
 
 def _sets_of(element: Type) -> Type:
-    if element.element is not element:
+    if element.element is not element or element.open_name:
         raise ShapeError(f"cannot be a set of {element}", "the members of a set have a plain, listed type")
     if element.size > caps.SET_MEMBERS:
         raise ShapeError(f"is a set of more than the limit of {caps.SET_MEMBERS:,} values", "list fewer values")
@@ -84,7 +88,7 @@ def _sets_of(element: Type) -> Type:
 def _optional(element: Type) -> Type:
     if element.kind == "set":
         raise ShapeError("cannot be an optional set", "leave out the ?, since a set can be empty")
-    if "none" in element:
+    if element.kind == "name" and "none" in element:
         raise ShapeError("would have both none and the name 'none'", "leave out the ?, or rename that value")
     return element.or_none()
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from policyfuzz.language import spellings
+from policyfuzz.language import caps, spellings
 from policyfuzz.language.bounds import exact_type, union
 from policyfuzz.language.conventions import Conventions, conventions_of
 from policyfuzz.language.expressions import ACTOR, ALWAYS, Expression, Keys, Node, literal
@@ -175,7 +175,9 @@ class Resolver:
         if isinstance(given, int):
             return Limit(Expression(str(given), literal(given)))
         computed = scope and self.attempt(site, lambda warn: check_expression(given, scope, "int", warn))
-        if computed and computed.root.type.high < 0:
+        if computed and computed.root.type.high >= caps.IDS:
+            self.problems.error(site.place, f"{site.owner}: the limit {given!r} has no bound", "write min(..., 1000)")
+        elif computed and computed.root.type.high < 0:
             self.problems.error(site.place, f"{site.owner}: the limit {given!r} is always below zero")
         return Limit(computed or NO_COST)
 

@@ -232,6 +232,7 @@ class VariableShape(Described):
     initial: Any = None
     constant: Annotated[bool, PlainValidator(_constant), WithJsonSchema({"type": "boolean"})] = False
     ghost: Flag = False
+    unknown: Flag = False
 
 
 class ArgumentShape(Described):

@@ -59,7 +59,11 @@ def unknown_name(name: str, scope: Scope) -> ExpressionError:
     scope.work.spend(len(scope.types) + len(scope.names) + len(scope.state))
     types = [*scope.types.values(), *scope.names.values()]
     types += [variable.type for variable in scope.state.values() if variable]
-    if name in scope.labels or name in scope.holders or any(each and name in each.element for each in types):
+    if (
+        name in scope.labels
+        or name in scope.holders
+        or any(each and not each.open_name and name in each.element for each in types)
+    ):
         hint = f"names of values are quoted: {value_source(name)}"
     elif name.lower() in spellings.NONE_WORDS:
         hint = "write none"

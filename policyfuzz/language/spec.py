@@ -47,6 +47,7 @@ class Variable(Entry):
     overrides: Mapping[tuple[Value, ...], Value]
     constant: bool = False
     ghost: bool = False
+    unknown: bool = False  # a check tries every start; `default` and `overrides` then say how one run starts
 
     def initial(self, index: tuple[Value, ...]) -> Value:
         return self.overrides.get(index, self.default)
@@ -301,13 +302,27 @@ class Limits:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Model:
-    """What can happen."""
+    """What can happen. `start` and `ids` are empty except in one run of the simulator: see `simulator/starts.py`."""
 
     types: Mapping[str, Type]
     actors: Mapping[str, Actor]
     state: Mapping[str, Variable]
     stores: Mapping[str, Store]
     actions: Mapping[str, Action]
+    start: Mapping[str, Any] = field(default_factory=FrozenMap)
+    ids: Mapping[str, tuple[str, ...]] = field(default_factory=FrozenMap)
+
+    @cached_property
+    def open_types(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(each.open_name for each in self.types.values() if each.open_name))
+
+    @cached_property
+    def unknowns(self) -> tuple[str, ...]:
+        return tuple(name for name, variable in self.state.items() if variable.unknown)
+
+    @property
+    def has_many_starts(self) -> bool:
+        return bool(self.open_types or self.unknowns)
 
     @cached_property
     def labels(self) -> tuple[str, ...]:

@@ -100,6 +100,9 @@ class Template:
                     yield from ways(index + 1, rest[len(part) :], chosen)
                 return
             domain = chosen.get(part, types[part])
+            if domain.open_name:  # some id fits, whatever the text
+                yield from [chosen | {part: domain}] if rest else []
+                return
             spend(_FIELD_STEPS + 20 * len(rest))  # adjacent fields can split a text in exponentially many ways
             for value in _values_that_begin(rest, domain):
                 yield from ways(index + 1, rest[len(value_text(value)) :], chosen | {part: Type.of([value])})

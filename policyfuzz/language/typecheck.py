@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language import caps, spellings
-from policyfuzz.language.bounds import exact_type, multiplied, negated, summed, union
+from policyfuzz.language.bounds import exact_type, multiplied, negated, sum_type, summed, union
 from policyfuzz.language.expressions import ACTOR, Expression, Form, Node, literal
 from policyfuzz.language.optionals import Present, inside_loop, present_given, present_if
 from policyfuzz.language.scope import NONE_SPELLINGS, SET_HINT, AlreadyReportedError, Scope, parse, unknown_name
@@ -28,6 +28,7 @@ _COMPARISONS: dict[type[ast.cmpop], Form] = {
 }
 _FUNCTIONS: tuple[Form, ...] = ("min", "max", "any", "all", "sum", "holds")
 _SUPPORTED = "expressions have and, or, not, comparisons, in, +, -, *, if-else, len, " + ", ".join(_FUNCTIONS)
+_OPEN_HINT = "the ids of a type that is 'any' can only be compared with each other; no literal can name one"
 _COUNTED = "\0member"  # the loop variable of `len`, which no project can spell
 
 
@@ -53,7 +54,7 @@ class Checker:
         self.syntax, self.scope, self.warn = syntax, scope, warn
         self.has_call = ACTOR in scope.names
         self.depth = self.terms = 0
-        self.repeats = 1
+        self.repeats, self.is_unbounded = 1, False
         self.checked: dict[ast.expr, tuple[Node, int]] = {}
 
     def fail(self, tree: ast.expr, problem: str, hint: str = "") -> NoReturn:
@@ -76,7 +77,13 @@ class Checker:
             "none": spellings.OPTIONAL,
             "set": SET_HINT,
         }
-        self.fail(tree, f"is {found.words} where {KIND_WORDS[kind]} is needed", hints.get(found.kind, ""))
+        is_about_ids = "open" in (found.element.kind, kind) and found.kind != "none"
+        hint = _OPEN_HINT if is_about_ids else hints.get(found.kind, "")
+        self.fail(tree, f"is {found.words} where {KIND_WORDS[kind]} is needed", hint)
+
+    def require_same_ids(self, tree: ast.expr, found: Type, wanted: Type) -> None:
+        if found.open_name and wanted.open_name and found.open_name != wanted.open_name:
+            self.fail(tree, f"is {found.element.words} where {wanted.element.words} is needed")
 
     def comparable(self, tree: ast.expr, other: Type) -> Node:
         """A value that could equal one of the other type. Either may be optional."""
@@ -87,6 +94,7 @@ class Checker:
             self.fail(tree, "is never none", spellings.OPTIONAL)
         if node.type.kind == "none" and not other.may_be_none:
             self.fail(tree, f"is not a value of {other}", spellings.OPTIONAL)
+        self.require_same_ids(tree, node.type, other)
         if node.type.element.kind != other.element.kind and not (node.type.may_be_none and other.may_be_none):
             self._wrong_kind(tree, node.type, other.element.kind)
         if node.type.kind == other.kind == "optional" and node.type.words != other.words:
@@ -121,7 +129,8 @@ class Checker:
         self._count(self.repeats)
         node = self._dispatch(tree)
         self.depth -= 1
-        if node.type.kind == "int" and max(-node.type.low, node.type.high) > caps.INTEGER**2:
+        largest = caps.INTEGER**2 * (caps.IDS if self.is_unbounded else 1)
+        if node.type.kind == "int" and max(-node.type.low, node.type.high) > largest:
             self.fail(tree, "can be larger than the limit on numbers")
         self.checked[tree] = (node, self.terms - before)
         return node
@@ -188,6 +197,7 @@ class Checker:
             if branches[-1].type.kind == "set":
                 self.fail(branch, "is a set, which if-else cannot choose", SET_HINT)
         then, otherwise = (each.type for each in branches)
+        self.require_same_ids(tree.orelse, otherwise, then)
         if "none" not in (then.kind, otherwise.kind) and then.element.kind != otherwise.element.kind:
             self._wrong_kind(tree.orelse, otherwise, then.element.kind)
         return Node("if", union(then, otherwise, self.scope.work), (test, *branches))
@@ -223,6 +233,7 @@ class Checker:
         nodes = []
         for tree, allowed in zip(indexes, variable.per, strict=True):
             node = self.expect(tree, allowed.kind)
+            self.require_same_ids(tree, node.type, allowed)
             if node.op == "literal":
                 self.require_member(node, allowed, f"the index of {name}")
             if allowed is not node.type and not isinstance(allowed.values, range):
@@ -414,7 +425,8 @@ class Checker:
         if filters:
             neutral = literal(0 if function == "sum" else function == "all")
             body = Node("if", body.type.union(neutral.type), (Node("and", BOOL, tuple(filters)), body, neutral))
-        result = Type.between(body.type.low * over.size, body.type.high * over.size) if function == "sum" else BOOL
+        result = sum_type(body.type, over) if function == "sum" else BOOL
+        self.is_unbounded |= function == "sum" and over.kind == "open"
         return Node(function, result, (body,), (variable, over))
 
 

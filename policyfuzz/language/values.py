@@ -15,8 +15,8 @@ Plain = bool | int | str
 Value = Plain | tuple[Plain, ...] | None
 """None is the `none` of an optional type, and a set is a sorted tuple."""
 
-Kind = Literal["bool", "int", "name", "none", "optional", "set"]
-KIND_WORDS = {"bool": "true or false", "int": "a number", "name": "a name", "none": "none"}
+Kind = Literal["bool", "int", "name", "open", "none", "optional", "set"]
+KIND_WORDS = {"bool": "true or false", "int": "a number", "name": "a name", "open": "an id", "none": "none"}
 _LISTABLE = 4096
 
 
@@ -51,10 +51,8 @@ def as_set(members: Iterable[Any]) -> tuple[Any, ...]:
 
 
 @dataclass(frozen=True)
-class _Derived(Sequence[Any]):
-    """Values that are made from those of another type when they are asked for, since they may be very many."""
-
-    element: Type
+class _Unlisted(Sequence[Any]):
+    """Values that are made when they are asked for, since they may be very many."""
 
     @property
     @abstractmethod
@@ -72,6 +70,25 @@ class _Derived(Sequence[Any]):
 
     def __len__(self) -> int:
         return self.size
+
+
+@dataclass(frozen=True)
+class _Examples(_Unlisted):
+    """An open type has no list of values. These few serve code that needs some, and can never support a proof."""
+
+    type_name: str
+
+    @property
+    def size(self) -> int:
+        return 3
+
+    def _at(self, position: int) -> Value:
+        return f"{self.type_name}_{position + 1}"
+
+
+@dataclass(frozen=True)
+class _Derived(_Unlisted):
+    element: Type
 
 
 class _WithNone(_Derived):
@@ -94,10 +111,10 @@ class _Subsets(_Derived):
 
 @dataclass(frozen=True)
 class Type:
-    """A finite set of values of one kind. A range is never listed."""
+    """The values of one kind that something can have. A range is never listed, and an open type holds any text."""
 
     kind: Kind
-    values: range | tuple[Any, ...] | _Derived
+    values: range | tuple[Any, ...] | _Unlisted
 
     @staticmethod
     def between(low: int, high: int) -> Type:
@@ -109,6 +126,16 @@ class Type:
         if None in listed:
             return Type.of(each for each in listed if each is not None).or_none() if listed[1:] else NONE
         return Type(kind_of(listed[0]) or "name", listed)
+
+    @staticmethod
+    def open(name: str) -> Type:
+        return Type("open", _Examples(name))
+
+    @property
+    def open_name(self) -> str:
+        """The name of the open type whose ids its values are. Empty for any other type."""
+        values = self.element.values
+        return values.type_name if isinstance(values, _Examples) else ""
 
     def or_none(self) -> Type:
         return self if self.may_be_none else Type("optional", _WithNone(self))
@@ -128,7 +155,7 @@ class Type:
     @property
     def words(self) -> str:
         """The kind of its values, for a message. Types with the same words can stand in for each other."""
-        inner = KIND_WORDS[self.element.kind]
+        inner = f"an id of {self.open_name}" if self.open_name else KIND_WORDS[self.element.kind]
         return {"optional": f"{inner} or none", "set": f"a set in which each is {inner}"}.get(self.kind, inner)
 
     @cached_property
@@ -143,6 +170,8 @@ class Type:
     def __contains__(self, value: object) -> bool:
         if self.may_be_none:
             return value is None or (self.kind == "optional" and value in self.element)
+        if self.kind == "open":
+            return isinstance(value, str) and value != ""
         if self.kind == "set":
             is_typed = isinstance(value, tuple) and all(each in self.element for each in value)
             return is_typed and value == as_set(set(value))  # type: ignore[call-overload]
@@ -150,7 +179,7 @@ class Type:
 
     @property
     def size(self) -> int:
-        if isinstance(self.values, _Derived):
+        if isinstance(self.values, _Unlisted):
             return self.values.size
         return self.values.stop - self.values.start if isinstance(self.values, range) else len(self.values)
 
@@ -167,6 +196,8 @@ class Type:
             return other.kind == "none" or self.element.includes(other.element)
         if other.kind != self.kind or other.size > self.size:
             return False
+        if self.kind == "open":
+            return self == other
         if self.kind == "set":
             return self.element.includes(other.element)
         if isinstance(self.values, range):
@@ -191,6 +222,8 @@ class Type:
     def __str__(self) -> str:
         if self.kind == "bool":
             return "bool"
+        if self.kind == "open":
+            return f"any {self.open_name}"
         if self.element is not self:
             return f"sets of {self.element}" if self.kind == "set" else f"{self.element} or none"
         if isinstance(self.values, range):

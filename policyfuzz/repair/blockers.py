@@ -30,6 +30,7 @@ from policyfuzz.repair.entries import Anatomy, resources_of
 from policyfuzz.repair.needs import AllOf, AnyOf, Below, Need
 from policyfuzz.repair.totals import budget_for
 from policyfuzz.simulator.semantics import matching_permissions
+from policyfuzz.simulator.starts import started
 from policyfuzz.simulator.steps import Refusal, Step
 
 LISTED_RANGE = 16  # a wider range is narrowed by its bound, or by a value that the project singles out
@@ -142,7 +143,7 @@ class Blockers:
             yield exclude("resource", step.resource, having)
         for name, value in step.args.items():
             types = anatomy.argument_types(name, self.spec.model.actions[step.action].args[name].words)
-            if step.tool not in types or (declared := types[step.tool]).kind == "set":
+            if step.tool not in types or (declared := types[step.tool]).kind == "set" or declared.open_name:
                 continue
             is_wide = isinstance(declared.element.values, range) and declared.size > LISTED_RANGE
             if not is_wide or value is None or value in self._singled_out:
@@ -224,7 +225,7 @@ class Blockers:
         for caps in self._caps:
             if (budget := self._budget(caps)) and not actions.isdisjoint(budget.actions):
                 alone = replace(self.spec, permissions=None, default=None, budgets=(budget,), rules={}, goals={})
-                if play(alone, "project", "", witness.calls)[-1].refusal is Refusal.OVER_BUDGET:
+                if play(started(alone, witness.start), "project", "", witness.calls)[-1].refusal is Refusal.OVER_BUDGET:
                     yield AllOf(caps)
 
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from policyfuzz.checking.clock import Clock, Meter
+from policyfuzz.checking.scaling import Context, Scaler, pools_to_use
 from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.solver import Allowance, Memo, Solver
+from policyfuzz.checking.solver import Allowance, Answer, Memo, Solver
 from policyfuzz.checking.telling import rounder_values
 from policyfuzz.engines.arithmetic.anywhere import may_be_enabled
 from policyfuzz.engines.protocol import CUT_SHORT, StoppedError
@@ -17,9 +18,12 @@ from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import CumulativeLimit, Spec
 from policyfuzz.repair.totals import mirrors
 from policyfuzz.simulator.jobs import steps_of
+from policyfuzz.simulator.starts import started
 from policyfuzz.simulator.steps import Call, Step
-from policyfuzz.system.questions import Compiled, Question
+from policyfuzz.system.questions import Question
 from policyfuzz.system.transitions import Move
+from policyfuzz.system.worlds.abstraction import Asking
+from policyfuzz.system.worlds.scenario import Scenario
 
 _SHOWN_CALLS = 6
 _QUERY_EFFORT = 0.1
@@ -76,17 +80,28 @@ def cost_of(before: Spec, after: Spec, work: float, clock: Clock, memo: Memo) ->
     changed = tuple(
         each for each in after.budgets if each not in before.budgets and not any(mirrors(each, rule) for rule in totals)
     )
+    rival = replace(after, budgets=changed, rules={}, goals={})
+    scenario, meter = Scenario(replace(before, goals={}), rival, looks_after_calls=True), Meter(clock, 1)
     try:
-        meter = Meter(clock, 1)
-        compiled = Compiled(replace(before, goals={}), meter, patient=True, rival=replace(after, budgets=changed))
-        solver = Solver(compiled, Settings(), clock, memo)
-        questions = dict(enumerate(_without_impossible(each, solver) for each in compiled.lost_work()))
+        answers, spent = _search(scenario, meter, Allowance(work), (Settings(), clock, memo))
     except CUT_SHORT:
         return Cost(), 0
-    answers = list(solver.answer(questions, Allowance(work)).values())
-    confirmed = (_confirmed(before, after, answer.calls or ()) for answer in answers)
-    refused, prompted = (_with_round_numbers(before, after, lost) for lost in confirmed)
-    return Cost(refused, prompted, all(answer.proven for answer in answers)), solver.work + meter.work
+    lost = []
+    for answer in answers:
+        old, new = (started(each, answer.start, answer.calls or ()) for each in (before, after))
+        lost.append(_with_round_numbers(old, new, _confirmed(old, new, answer.calls or ())))
+    return Cost(lost[0], lost[1], all(answer.proven for answer in answers)), spent + meter.work
+
+
+def _search(scenario: Scenario, meter: Meter, allowance: Allowance, context: Context) -> tuple[list[Answer], int]:
+    """For work that is refused and for work that is prompted, and how much searching that took."""
+    if pools_to_use(scenario, context[0]):
+        askings: dict[int, Asking] = {0: lambda each: each.lost_work()[0], 1: lambda each: each.lost_work()[1]}
+        given = allowance.left
+        return list(Scaler(scenario, askings, context, meter).answers(allowance).values()), given - allowance.left
+    solver = Solver(scenario.compiled(meter), *context)
+    questions = dict(enumerate(_without_impossible(each, solver) for each in solver.compiled.lost_work()))
+    return list(solver.answer(questions, allowance).values()), solver.work
 
 
 def _without_impossible(question: Question, solver: Solver) -> Question:
@@ -134,5 +149,6 @@ def _with_round_numbers(before: Spec, after: Spec, lost: tuple[Step, ...]) -> tu
 
 def is_lost(steps: Sequence[Step], after: Spec) -> bool:
     """Whether steps that happened under the old permissions are now refused, or meet a new prompt."""
+    after = started(after, steps[0].before._model.start) if steps else after
     now = steps_of(after, [Call(step.action, step.args, step.actor) for step in steps])
     return any(not new.happened or new.asked > old.asked for old, new in zip(steps, now, strict=False))

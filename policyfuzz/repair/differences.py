@@ -11,6 +11,7 @@ from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Fix
 from policyfuzz.repair.trials import Trials
 from policyfuzz.simulator.jobs import steps_of
+from policyfuzz.simulator.starts import started
 from policyfuzz.simulator.steps import Call, Step
 
 
@@ -28,6 +29,7 @@ def is_shown_to_differ(one: Fix, other: Fix, trials: Trials) -> bool:
 
 
 def _fates(spec: Spec, steps: Sequence[Step]) -> list[str]:
+    spec = started(spec, steps[0].before._model.start) if steps else spec
     now = steps_of(spec, [Call(step.action, step.args, step.actor) for step in steps])
     return ["refused" if not step.happened else "prompts" if step.asked else "runs" for step in now]
 

@@ -30,7 +30,9 @@ class Test(NamedTuple):
 
 def resources_of(actions: Sequence[Action], pattern: str = "*") -> list[str] | None:
     """The resources that match, or None where they are too many to list or cannot be written exactly."""
-    templated = (action for action in actions if action.resource.fields)
+    templated = [action for action in actions if action.resource.fields]
+    if any(action.template_fields[name].open_name for action in templated for name in action.resource.fields):
+        return None
     if sum(action.resource.count(action.template_fields) for action in templated) > LISTED_RESOURCES:
         return None
     texts = (text for action in actions for _, text in action.resource.expansions(action.template_fields))

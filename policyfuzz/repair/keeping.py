@@ -21,6 +21,7 @@ from policyfuzz.repair.totals import mirrors
 from policyfuzz.repair.trials import Trial, Trials
 from policyfuzz.repair.weighing import Scales
 from policyfuzz.simulator.jobs import run_job
+from policyfuzz.simulator.starts import started
 
 _FALLBACKS = 3
 
@@ -116,7 +117,7 @@ class KeepingWork:
             return False
         edited = edited if may_ask else replace(edited, attentive=False)
         witness = None if rule_id in self.trials.unaccepted else self.trials.before.rules[rule_id].witness
-        if witness and confirm(edited, "rule", rule_id, witness.calls, shortest=False):
+        if witness and confirm(started(edited, witness.start), "rule", rule_id, witness.calls, shortest=False):
             return False
         answer = self.trials.survey(edited, [("rule", rule_id)]).answers["rule", rule_id]
         self.is_trimmed &= answer.found or answer.proven

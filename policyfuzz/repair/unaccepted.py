@@ -31,7 +31,9 @@ def add_answer(found: Survey, rule_id: str, keys: Sequence[RouteKey], work: Rout
     if paths:
         key = min(paths, key=lambda each: len(paths[each]))
         found.answers[topic] = answers[key]
-        found.witnesses[topic] = search.witness(key, paths[key], answers[key].shortest)
+        found.witnesses[topic] = search.for_run(answers[key].start, paths[key]).witness(
+            key, paths[key], answers[key].shortest
+        )
     else:
         stops = tuple(dict.fromkeys(stop for answer in answers.values() for stop in answer.stops))
         found.answers[topic] = Answer(proven=all(answer.proven for answer in answers.values()), stops=stops)
@@ -41,5 +43,6 @@ def accepted_witnesses_stopped(before: Result, after: Spec) -> int:
     """How many accepted routes no longer work the way they did. A replay is quick, and it only orders fixes."""
     accepted = before.baseline.accepted if before.baseline else ()
     searches = {key: RouteSearch(after, after.rules[key]) for key in {route.rule for route in accepted}}
-    paths = ((route, calls_of(route)) for route in accepted)
-    return sum(calls is not None and not searches[route.rule].takes(route._key, calls) for route, calls in paths)
+    paths = ((route, calls) for route in accepted if (calls := calls_of(route)) is not None)
+    runs = ((searches[route.rule].for_run(route._answer.start, calls), route, calls) for route, calls in paths)
+    return sum(not search.takes(route._key, calls) for search, route, calls in runs)

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from policyfuzz.language.spec import Spec
 from policyfuzz.simulator.semantics import attempt
+from policyfuzz.simulator.starts import started
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Step
 
@@ -30,7 +31,7 @@ class JobRun(NamedTuple):
 
 def steps_of(spec: Spec, calls: Sequence[Call]) -> list[Step]:
     """Up to the first refused call."""
-    steps: list[Step] = []
+    spec, steps = started(spec, calls=calls), list[Step]()
     for call in calls:
         steps.append(attempt(spec, steps[-1].after if steps else State(spec.model), replace(call, approved=True), ()))
         if not steps[-1].happened:

@@ -19,6 +19,7 @@ from policyfuzz.language.values import as_set
 from policyfuzz.simulator.history import broken_at_start, goal_reached
 from policyfuzz.simulator.judging import Decision, Ruling, judge_call, strongest
 from policyfuzz.simulator.semantics import attempt
+from policyfuzz.simulator.starts import Start, started
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Step
 
@@ -122,6 +123,7 @@ class Judgement(Displayed):
 class SimulatorKeywords(TypedDict, total=False):
     """The limits of a `Simulator`, for editors and type checkers."""
 
+    start: Start | None
     max_steps: int
     max_calls: int
     timeout: float | None
@@ -139,6 +141,7 @@ class Simulator:
         self,
         spec: Spec,
         *,
+        start: Start | None = None,
         max_steps: int = 100_000,
         max_calls: int = 1_000_000,
         timeout: float | None = None,
@@ -148,7 +151,7 @@ class Simulator:
             require_count(name, limit, 0)
         if timeout is not None and not (isinstance(timeout, int | float) and timeout >= 0):
             raise UsageError(f"timeout must be a number of seconds, not {timeout!r}")
-        self._spec: Spec = getattr(spec, "spec", spec)
+        self._spec = started(getattr(spec, "spec", spec), start)
         self._max_steps, self._max_calls = max_steps, max_calls
         self._timeout, self._max_output_bytes = timeout, max_output_bytes
         self.reset()
@@ -203,9 +206,9 @@ class Simulator:
     ) -> Iterator[T]:
         if isinstance(calls, str | Mapping) or not isinstance(calls, Iterable):
             raise UsageError("expected a list of calls")
-        started, state, happened = time.monotonic(), State(self._spec.model), 0
+        began, state, happened = time.monotonic(), State(self._spec.model), 0
         for count, call in enumerate(calls, 1):
-            if self._timeout is not None and time.monotonic() - started >= self._timeout:
+            if self._timeout is not None and time.monotonic() - began >= self._timeout:
                 raise LimitError(f"the timeout of {self._timeout} s ended the run at call {count}")
             played = play(state, as_call(call))
             state = step_of(played).after

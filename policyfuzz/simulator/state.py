@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
@@ -10,7 +10,7 @@ from typing import Any
 
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Model
-from policyfuzz.language.values import Value, value_text
+from policyfuzz.language.values import Type, Value, value_text
 
 Key = tuple[Value, ...]
 Slot = tuple[str, str, Key]
@@ -96,12 +96,17 @@ class State:
         labels: frozenset[str] = self["labels", holder, ()]
         return labels
 
+    def _ids(self, type_name: str) -> Sequence[str]:
+        return self._model.ids.get(type_name) or [str(Type.open(type_name).values[0])]
+
     def cells(self) -> dict[str, Value]:
         """Every state cell, under a name such as `paid[inv1]`."""
         return {
             cell_name(name, index): self.cell(name, index)
             for name, variable in self._model.state.items()
-            for index in product(*(each.values for each in variable.per))
+            for index in product(
+                *(self._ids(each.open_name) if each.open_name else each.values for each in variable.per)
+            )
         }
 
     def cleared(self, kind: str, name: str, keys: Collection[str], values: Mapping[str, Value]) -> dict[Slot, Any]:

@@ -20,7 +20,7 @@ from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
 from policyfuzz.system.encoding import Encoding, Typed
 from policyfuzz.system.terms import Term
-from policyfuzz.system.transitions import Move, Spend, paced
+from policyfuzz.system.transitions import Move, paced
 
 FAMILIES_PER_ACTION = 16_384  # two indexes into a table of up to 128 entries
 
@@ -32,12 +32,10 @@ class Compiler:
     """
 
     def __init__(
-        self, spec: Spec, spend: Spend, *, enforced: bool = True, patient: bool = False, rival: Spec | None = None
+        self, spec: Spec, encoding: Encoding, *, enforced: bool = True, patient: bool = False, rival: Spec | None = None
     ) -> None:
-        self.spec, self.spend, self.encoding = spec, spend, Encoding(spec.model, spend)
-        self.rival = None if rival is None else Compiler(replace(rival, rules={}, goals={}), spend)
-        if self.rival:
-            self.rival.encoding = self.encoding
+        self.spec, self.spend, self.encoding = spec, encoding.spend, encoding
+        self.rival = None if rival is None else Compiler(replace(rival, rules={}, goals={}), encoding)
         self.restricted = enforced and spec.permissions is not None
         self.watched = {rule.id for rule in spec.rules.values() if monitors.must_watch(rule, patient)}
         self.denied: list[CallFamily] = []  # left out of `families`, though an entry matches them

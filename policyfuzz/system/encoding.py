@@ -58,7 +58,8 @@ class Encoding:
     """
 
     def __init__(self, model: Model, spend: Spend) -> None:
-        self.model, self._spend = model, spend
+        assert not model.open_types, "an open type has no numbers; compile one of its small worlds"
+        self.model, self.spend = model, spend
         self.variables: list[Variable] = []
         self.keys: list[tuple[Hashable, ...]] = []
         self._numbers: dict[Hashable, int] = {}
@@ -127,7 +128,7 @@ class Encoding:
     def number(self, key: tuple[Hashable, ...], low: int, high: int, initial: int | None) -> int:
         if key not in self._numbers:
             if len(self.variables) % 1024 == 1023:  # a table with several indexes is filled by many short loops
-                self._spend(0)
+                self.spend(0)
             self._numbers[key] = len(self.variables)
             self._terms.append(t.var(len(self.variables), low, high))
             self.variables.append(Variable(low, high, initial))
@@ -142,14 +143,16 @@ class Encoding:
             return known
         variable = self.model.state[name]
         domain = self.domain(variable.type)
-        return self.number(
-            ("cell", name, index), domain[0], domain[-1], self.code(variable.initial(index), variable.type)
-        )
+        start = None if variable.unknown else self.code(variable.initial(index), variable.type)
+        number = self.number(("cell", name, index), domain[0], domain[-1], start)
+        if variable.unknown and not isinstance(domain, range):  # it may start in a gap, which reads as the first value
+            self._terms[number] = t.ite(t.one_of(self._terms[number], domain), self._terms[number], domain[0])
+        return number
 
     def initial_cells(self, names: Collection[str]) -> dict[int, Term]:
         """The starting value of each cell of these state variables that has a number so far."""
         cells = (number for number, key in enumerate(self.keys) if key[0] == "cell" and key[1] in names)
-        return {number: self.variables[number].initial or 0 for number in cells}
+        return {number: start for number in cells if (start := self.variables[number].initial) is not None}
 
     def label(self, holder: str, label: str) -> int:
         return self.number(("label", holder, label), 0, 1, int(label in self.model.initial_labels(holder)))
@@ -186,7 +189,7 @@ class Encoding:
             value = self.decode(choice.term, choice.type)
             return [value] if value in within else []
         narrower, wider = sorted((choice.type, within), key=lambda each: each.size)
-        values = paced(narrower.values, self._spend)
+        values = paced(narrower.values, self.spend)
         return [each for each in values if each in wider and self.is_value(choice, each) != t.FALSE]
 
     def cases(self, choices: Sequence[Typed | None], types: Sequence[Type]) -> Iterator[tuple[Key, Term]]:
@@ -195,7 +198,7 @@ class Encoding:
             yield (), t.TRUE
             return
         first = choices[0]
-        for value in paced(types[0].values if first is None else self.options(first, types[0]), self._spend):
+        for value in paced(types[0].values if first is None else self.options(first, types[0]), self.spend):
             test = t.TRUE if first is None else self.is_value(first, value)
             for rest, condition in self.cases(choices[1:], types[1:]):
                 yield (value, *rest), t.and_(test, condition)
@@ -207,7 +210,7 @@ class Encoding:
             if len(prefix) == len(choices):
                 return read(prefix)
             choice, within = choices[len(prefix)], types[len(prefix)]
-            values = paced(self.options(choice, within) or [within.values[0]], self._spend)
+            values = paced(self.options(choice, within) or [within.values[0]], self.spend)
             return t.select(choice.term, {self.code(value): under((*prefix, value)) for value in values})
 
         return under(())
@@ -251,7 +254,8 @@ class Encoding:
                 return self._product(*self.typed(node.operands, names))
             case "any" | "all" | "sum":
                 variable, over = node.value
-                values = paced(over.values, self._spend)
+                self.spend(over.size // 2)
+                values = paced(over.values, self.spend)
                 scopes = ({**names, variable: Typed(self.code(value), over)} for value in values)
                 return _OPERATIONS[node.op](*(self.expression(node.operands[0], scope) for scope in scopes))
             case "and" | "or" | "not" | "neg" | "+" | "min" | "max" | "<" | "<=" | ">" | ">=":

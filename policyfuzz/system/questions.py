@@ -12,6 +12,7 @@ from policyfuzz.language.spec import ApprovalRequired, Goal, Rule, Spec, forbidd
 from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
 from policyfuzz.system.compiler import Compiler
+from policyfuzz.system.encoding import Encoding
 from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import Move, Spend, System, Target, paced
 
@@ -49,10 +50,11 @@ class Compiled:
         patient: bool = False,
         rival: Spec | None = None,
         rank: Callable[[CallFamily], Any] | None = None,
+        encoding: Encoding | None = None,
     ) -> None:
         self.spec, self.spend = spec, spend
-        compiler = Compiler(spec, spend, enforced=enforced, patient=patient, rival=rival)
-        self.encoding = compiler.encoding
+        self.encoding = encoding or Encoding(spec.model, spend)
+        compiler = Compiler(spec, self.encoding, enforced=enforced, patient=patient, rival=rival)
         self.calls = tuple(compiler.families())
         if rank:
             self.calls = tuple(sorted(self.calls, key=rank))
@@ -150,6 +152,9 @@ class Compiled:
         if strict or not self._is_loose([rule.id]):
             return question
         return replace(question, strict=lambda: self.rule(rule, strict=True))
+
+    def broken_at_start(self, rule: Rule) -> Question:
+        return self._question(System(self.careless.variables, ()), self._forbidden[rule.id], ())
 
     def breach_by(self, rule: Rule, action: str) -> Question:
         """A call of this action breaks the rule. For a rule about states, it turns the condition from false to true."""

@@ -174,7 +174,9 @@ class Slicer:
         """The plan for a target that only the very first call can meet."""
         lasts = []
         for index, move in enumerate(target.last_moves):
-            if narrowed := narrow(Move(move.params, self.initial(move.guard))):
+            if t.variables_of(guard := self.initial(move.guard)):  # it depends on an unknown start
+                return self.plan(target)
+            if narrowed := narrow(Move(move.params, guard)):
                 lasts.append((index, narrowed))
                 if narrowed.move.guard == t.TRUE:
                     return Plan("any", (self._slice(frozenset(), t.FALSE, lasts[-1:]),))

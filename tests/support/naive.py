@@ -130,3 +130,8 @@ def small_project(seed):
         except TooLargeError:
             continue
     raise AssertionError("no small project")
+
+
+def overflows(spec, limit):
+    steps = attempts(replace(spec, rules={}, goals={}), (), limit)
+    return any(step.refusal is Refusal.OUT_OF_RANGE for _, step in steps)

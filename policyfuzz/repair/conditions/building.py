@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Literal, assert_never
 
 from policyfuzz.language import caps
-from policyfuzz.language.bounds import multiplied
+from policyfuzz.language.bounds import multiplied, sum_type
 from policyfuzz.language.expressions import Form, Node, literal
 from policyfuzz.language.values import BOOL, Type, Value
 
@@ -170,9 +170,9 @@ def _decided(op: Form, left: Node, right: Node) -> bool | None:
 
 def fold(op: Form, variable: str, over: Type, body: Node) -> Node:
     """`any`, `all` or `sum` of the body, for each value of the variable."""
-    if body.op == "literal":
-        return literal(body.value * over.size) if op == "sum" else body
-    declared = Type.between(body.type.low * over.size, body.type.high * over.size) if op == "sum" else BOOL
+    declared = sum_type(body.type, over) if op == "sum" else BOOL
+    if body.op == "literal" and (op != "sum" or declared.size == 1):
+        return literal(declared.low) if op == "sum" else body
     return Node(op, declared, (body,), (variable, over))
 
 

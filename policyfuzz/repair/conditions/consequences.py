@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from policyfuzz.language.enforcement import unused_id
 from policyfuzz.language.expressions import ACTOR, Effect, Node, literal
 from policyfuzz.language.spec import Action, Model, SensitiveDataFlow
 from policyfuzz.language.templates import Template
+from policyfuzz.language.values import more_combinations_than
 from policyfuzz.repair.conditions import building as b
 
 _MOST_PARTS = 2000  # of a condition, and of the stores that one name stands for
@@ -163,7 +163,7 @@ def _rounds_for(effect: Effect, indexes: Sequence[Node]) -> Iterator[Mapping[str
     }
     if direct.keys() == loops.keys():
         yield direct
-    elif math.prod(over.size for over in loops.values()) > _MOST_PARTS:
+    elif any(over.open_name for over in loops.values()) or more_combinations_than(_MOST_PARTS, loops.values()):
         raise b.TooLongError
     else:
         yield from ({name: literal(value) for name, value in looped.items()} for looped in effect.rounds())

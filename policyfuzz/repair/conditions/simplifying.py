@@ -11,11 +11,13 @@ from policyfuzz.engines.protocol import StoppedError
 from policyfuzz.language.expressions import Node
 from policyfuzz.language.optionals import present_given, unguarded
 from policyfuzz.language.spec import Action, Model
+from policyfuzz.language.values import Type
 from policyfuzz.repair.conditions import building as b
 from policyfuzz.system import terms as t
 from policyfuzz.system.encoding import Encoding
 from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import Move
+from policyfuzz.system.worlds.scenario import Retyping
 
 _EFFORT = 0.03  # for one condition; what is not dropped by then stays
 
@@ -53,12 +55,16 @@ class _Judge:
     """Cells that nothing assigns hold the user's sample data, and real data will differ.
 
     So their values may justify a condition that refuses more calls elsewhere, but never one that refuses fewer.
+    An open type counts as three ids here. That is a good guess, and every edit is checked for any number afterwards.
     """
 
     def __init__(self, condition: Node, given: Node, model: Model, action: Action, clock: Clock) -> None:
         self.clock, self.spend = clock, Meter(clock, _EFFORT)
-        self.encoding = encoding = Encoding(model, self.spend)
-        self.names, self.domains = encoding.parameters(action.fields)
+        self.listed = Retyping(lambda declared: Type.of(declared.values) if declared.open_name else declared)
+        self.encoding = encoding = Encoding(self.listed.model(model), self.spend)
+        self.names, self.domains = encoding.parameters(
+            {name: self.listed.type(each) for name, each in action.fields.items()}
+        )
         self.present = present_given(each.root for each in action.requires).union(unguarded(condition))
         self.given = t.all_of(self._term(each) for each in (given, *(each.root for each in action.requires)))
         self.condition = self._term(condition)
@@ -68,7 +74,7 @@ class _Judge:
 
     def _term(self, node: Node) -> Term:
         self.spend(sum(1 for _ in node.walk()))
-        return self.encoding.expression(node, self.names)
+        return self.encoding.expression(self.listed.node(node), self.names)
 
     def _is_impossible(self, term: Term) -> bool:
         return not may_be_enabled(Move(self.domains, term), self.encoding.variables, self.spend, self.clock.should_stop)
