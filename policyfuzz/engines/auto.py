@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING, Literal
 
 from policyfuzz.base.codes import STOPPED, Code
 from policyfuzz.engines.protocol import (
+    CUT_SHORT,
     SECOND,
     Effort,
     Found,
@@ -15,15 +18,20 @@ from policyfuzz.engines.protocol import (
     Search,
     Stats,
 )
-from policyfuzz.engines.table import EngineName, engine_named
+from policyfuzz.engines.shares import Shares
+from policyfuzz.engines.table import EngineName, Stage, engine_named
 from policyfuzz.system.transitions import System, Target
 
+if TYPE_CHECKING:
+    from policyfuzz.engines.flags.packing import Packed
+
 _WIDE_BITS = 12
+_COUNTER_BITS, _MANY_COUNTERS, _MANY_FLAGS = 6, 6, 24
 _NOT_ABOUT_WORK = (Code.TOO_DEEP, Code.OUT_OF_MEMORY)
 _SURELY_LISTABLE = 2 * 10**9  # possible states times calls
 
 
-def _turns(system: System, targets: Sequence[Target]) -> Iterator[tuple[EngineName, float, int | None]]:
+def _turns(system: System, targets: Sequence[Target]) -> Iterator[tuple[Stage | Literal["pack"], float, int | None]]:
     """The engine, the share of the remaining work that it may use, and a cap on that.
 
     No answer rests on this order or these figures, only the time that it takes: each engine is sound by itself, and one
@@ -42,12 +50,20 @@ def _turns(system: System, targets: Sequence[Target]) -> Iterator[tuple[EngineNa
         # Listing is bounded here, so after one quick try for a short cut it gets a long turn early.
         yield likely, 1 / 4, SECOND // 10
         yield "explicit", 1 / 2, None
+    has_counters = sum(each.bits >= _COUNTER_BITS for each in system.variables) >= _MANY_COUNTERS
+    if has_counters and likely == "symbolic":  # diagrams of many counters are seldom small
+        yield "boxes", 1 / 3, 4 * SECOND
     yield likely, 1 / 2, 3 * SECOND
+    yield "pack", 1 / 6, None
     yield "explicit", 1 / 8, SECOND // 2
+    yield "boxes", 1 / 8, 3 * SECOND // 2
     yield other, 1 / 4, 2 * SECOND
     # The long turns. Each takes only a share of what is left, so that a wrong guess does not starve the others.
+    if has_counters:
+        yield "boxes", 1 / 3, None
     yield likely, 2 / 5, None
     yield "explicit", 3 / 5, None
+    yield "boxes", 1 / 3, None
     yield other, 3 / 4, None
     yield "fuzz", 1, None  # last, since it can neither prove nor show a path to be shortest
 
@@ -56,13 +72,24 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
     results: dict[int, tuple[Outcome, Stats]] = {}
     pending, spent = list(range(len(targets))), 0
     tried: dict[str, int] = {}
+    packed: Packed | None = None
+    aims = dict(enumerate(targets))
     for name, share, cap in _turns(system, targets):
         work = min(int((effort.work - spent) * share), cap or effort.work)
+        if name == "pack":
+            packing = Shares(replace(effort, work=work))
+            if packed := _pack(system, [aims[index] for index in pending], packing):
+                system, aims = packed.system, dict(zip(pending, packed.targets, strict=True))
+                tried.pop("explicit", None)
+                tried.pop("symbolic", None)
+            spent += packing.work
+            continue
         if results and work <= 2 * tried.get(name, 0):  # it starts afresh, so it would get no further
             continue
-        turn = engine_named(name)(system, [targets[index] for index in pending], replace(effort, work=work))
+        turn = engine_named(name)(system, [aims[index] for index in pending], replace(effort, work=work))
         tried[name], spent = work, spent + turn.work
-        for index, (outcome, stats) in zip(pending, turn.outcomes, strict=True):
+        outcomes = packed.restore(turn.outcomes) if packed else turn.outcomes
+        for index, (outcome, stats) in zip(pending, outcomes, strict=True):
             earlier = results.get(index)
             if earlier is None or _improves(outcome, stats, earlier[0], effort):
                 results[index] = (_as_reported(outcome, effort), stats)
@@ -75,6 +102,19 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
         if stopped or not pending:
             break
     return Search(tuple(results[index] for index in range(len(targets))), spent)
+
+
+def _pack(system: System, targets: Sequence[Target], shares: Shares) -> Packed | None:
+    """A smaller system with the same paths, if there is one. A stop is left for the next engine to report."""
+    if shares.effort.run_to_end or sum(each.bits == 1 for each in system.variables) < _MANY_FLAGS:
+        return None
+    from policyfuzz.engines.flags.packing import pack
+
+    with contextlib.suppress(*CUT_SHORT), shares.share(1):
+        packed = pack(system, targets, shares.spend)
+        if packed.system.bits < system.bits or len(packed.system.moves) < len(system.moves):
+            return packed
+    return None
 
 
 def _as_reported(outcome: Outcome, effort: Effort) -> Outcome:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from policyfuzz.base.codes import Code
+from policyfuzz.system.terms import FALSE
 from policyfuzz.system.transitions import Path, System, Target
 
 SECOND = 10**9
@@ -108,6 +109,11 @@ class Engine(Protocol):
 def conclude(known: Mapping[int, Outcome], count: int, rest: GaveUp, stats: Stats) -> Search:
     """`rest` cannot be a proof: an engine proves a target only by saying so for that target."""
     return Search(tuple((known.get(index, rest), stats) for index in range(count)), stats.work)
+
+
+def by_fewest_moves(path: Path, target: Target) -> Found:
+    """For engines that do not count the last move: as many moves might meet the condition, and need no last one."""
+    return Found(path, shortest=path.last is None or target.condition == FALSE)
 
 
 def is_too_long(found: Found, effort: Effort) -> bool:

@@ -11,10 +11,11 @@ if TYPE_CHECKING:
     from policyfuzz.system.transitions import System, Target
 
 EngineName = Literal["auto", "explicit", "symbolic", "arithmetic", "fuzz"]
+Stage = EngineName | Literal["boxes"]  # `auto` also has an engine that suits too few systems to be chosen by name
 ENGINES: tuple[EngineName, ...] = get_args(EngineName)
 
 
-def engine_named(name: EngineName) -> Engine:
+def engine_named(name: Stage) -> Engine:
     """Each engine's library is loaded when it is first needed, and the command line reads this table for --help."""
     from policyfuzz.engines.protocol import CUT_SHORT, Stats, conclude, gave_up
 

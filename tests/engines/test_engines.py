@@ -152,6 +152,31 @@ def test_other_shapes(shape):
     assert lengths(project(**sections).check()) == answer
 
 
+def returns(quantifier, spare):
+    """Thirty items, of which one call may return any set."""
+    prices = {f"item{n}": 5 + n * 7919 % 491 for n in range(30)}
+    total = sum(prices.values())
+    effects = ["returned[i] = true for i in items", "refunded += sum(price[i] for i in items)"]
+    return project(
+        types={"item": list(prices)},
+        state={
+            "price": {"type": "0..500", "per": "item", "constant": True, "initial": prices},
+            "returned": {"type": "bool", "per": "item"},
+            "refunded": f"0..{total + spare}",
+        },
+        actions={"return_items": {"args": {"items": {"set": "item"}}, "effects": effects}},
+        permissions=[{"when": f"len(items) > 0 and {quantifier}(not returned[i] for i in items)"}],
+        rules=[{"id": "r", "kind": "forbidden_state", "when": f"refunded > {total}"}],
+    )
+
+
+@pytest.mark.parametrize(
+    ("quantifier", "spare", "answer"), [("all", 20_000, "VERIFIED"), ("all", 1, "VERIFIED"), ("any", 20_000, [2])]
+)
+def test_refunds_of_any_set_of_items_need_no_list_of_the_sets(quantifier, spare, answer):
+    assert lengths(returns(quantifier, spare).check(effort=0.1)) == answer
+
+
 def test_the_result_says_how_it_was_reached_and_what_is_not_known(tmp_path):
     desk, money = family(tmp_path, "desk", 20).check(engine="symbolic"), family(tmp_path, "money", 2).check()
 

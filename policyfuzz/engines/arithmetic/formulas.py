@@ -37,6 +37,7 @@ class Formulas:
         self._params = max((len(move.params) for move in moves), default=0)
         self._frames: list[Frame] = []
         self._known: dict[Op, Any] = {}
+        self._counted: dict[Op, Any] = {}  # conditions that are used as numbers
         self._size = sum(move.size for move in moves) + len(system.variables)
         self.now = now = self.frame(0)
         variables = list(zip(system.variables, now.state, strict=True))
@@ -94,8 +95,24 @@ class Formulas:
     def number(self, term: Term) -> Any:
         if isinstance(term, int):
             return z3.IntVal(term, self.context)
+        if term.kind == "not":
+            return 1 - self.number(term.args[0])
         value = self._value(term)
-        return z3.If(value, self.number(1), self.number(0)) if isinstance(value, z3.BoolRef) else value
+        if isinstance(value, z3.BoolRef) and term not in self._counted:
+            self._counted[term] = z3.If(value, self.number(1), self.number(0))
+        return self._counted.get(term, value)
+
+    def hints(self) -> list[Any]:
+        """Facts that always hold, about conditions that are added up. Without them Z3 would try every subset."""
+        self._spend(100 * len(self._counted))
+        hints = [z3.And(number >= 0, number <= 1) for number in self._counted.values()]
+        for term in [term for term in self._known if term.kind == "or" and len(term.args) == 2 and self._counted]:
+            atoms = [arg.args[0] if isinstance(arg, Op) and arg.kind == "not" else arg for arg in term.args]
+            if all(isinstance(atom, Op) and (atom in self._counted or atom.kind == "param") for atom in atoms):
+                self._spend(300)
+                a, b = map(self.number, term.args)  # a parameter is 0 or 1 only while its own move is chosen
+                hints.append(z3.Implies(z3.And(self.truth(term), a >= 0, b >= 0), a + b >= 1))
+        return hints
 
     def _value(self, term: Op) -> Any:
         if term not in self._known:
@@ -111,6 +128,8 @@ class Formulas:
             return {"not": z3.Not, "and": z3.And, "or": z3.Or}[kind](*map(self.truth, args))
         if kind in ("le", "eq"):
             return self.number(args[0]) <= term.data if kind == "le" else self.number(args[0]) == term.data
+        if kind == "ite" and isinstance(args[1], int) and isinstance(args[2], int):
+            return args[2] + (args[1] - args[2]) * self.number(args[0])
         if kind in ("ite", "min"):
             return z3.If(self.truth(args[0] if kind == "ite" else t.at_most(*args)), *map(self.number, args[-2:]))
         if kind != "sum":

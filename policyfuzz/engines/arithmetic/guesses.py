@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from fractions import Fraction
 
+from policyfuzz.engines.sums import conserved
 from policyfuzz.system import terms as t
 from policyfuzz.system.terms import Op, Term
 from policyfuzz.system.transitions import System, Target
 
 _MOST_PAIRS = 400
-Row = dict[int, Fraction]
 Part = tuple[tuple[Term, ...], Term]  # a term, and the conditions under which it is added
 
 
@@ -76,33 +74,12 @@ def _changes(
 def _conserved(
     changes: Sequence[Mapping[int, Mapping[Part, int]]], spend: Callable[[int], None]
 ) -> list[dict[int, int]]:
-    """A basis of the weighted sums that no move changes, by Gauss-Jordan elimination."""
+    """Sums that no move changes, if resets are overlooked."""
     rows: dict[tuple[tuple[int, int], ...], None] = {}
     for change in changes:
         for part in dict.fromkeys(part for added in change.values() for part in added):
             rows[tuple((number, added[part]) for number, added in change.items() if part in added)] = None
-    pivots: dict[int, Row] = {}
-
-    def eliminate(row: Row, pivot: int, by: Row) -> Row:
-        spend(3 * (len(row) + len(by)))
-        return {n: value for n in {**row, **by} if (value := row.get(n, 0) - row[pivot] * by.get(n, 0))}
-
-    for written in rows:
-        row = {number: Fraction(weight) for number, weight in written}
-        for pivot in [number for number in row if number in pivots]:
-            row = eliminate(row, pivot, pivots[pivot])
-        if row:
-            pivot = min(row)
-            row = {number: value / row[pivot] for number, value in row.items()}
-            pivots = {n: eliminate(each, pivot, row) if pivot in each else each for n, each in pivots.items()} | {
-                pivot: row
-            }
-    basis = []
-    for free in sorted({number for change in changes for number in change} - pivots.keys()):
-        weights = {free: Fraction(1)} | {pivot: -row[free] for pivot, row in pivots.items() if free in row}
-        scale = math.lcm(*(weight.denominator for weight in weights.values()))
-        basis.append({number: int(weight * scale) for number, weight in weights.items()})
-    return basis
+    return list(conserved(rows, sorted({number for change in changes for number in change}), (), spend))
 
 
 def _outpaced(system: System, changes: Sequence[Mapping[int, Mapping[Part, int]]]) -> Iterator[dict[int, int]]:

@@ -6,8 +6,7 @@ needs no unrolling at all.
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import z3
@@ -16,8 +15,8 @@ from policyfuzz.base.codes import Code
 from policyfuzz.engines import smt
 from policyfuzz.engines.arithmetic.formulas import Formulas
 from policyfuzz.engines.arithmetic.guesses import guesses
-from policyfuzz.engines.arithmetic.intervals import boxes, could_meet
 from policyfuzz.engines.guidance import greedy_path
+from policyfuzz.engines.intervals import boxes, could_meet
 from policyfuzz.engines.protocol import (
     CUT_SHORT,
     Effort,
@@ -27,19 +26,18 @@ from policyfuzz.engines.protocol import (
     Proof,
     Search,
     Stats,
+    by_fewest_moves,
     conclude,
     gave_up,
     is_too_long,
     within_depth,
 )
+from policyfuzz.engines.shares import Shares, ShareSpentError
+from policyfuzz.engines.sums import linear_invariants
 from policyfuzz.system.transitions import Path, System, Target
 
-_WORK_PER_TERM, _WORK_PER_UNIT = 900, 900
+_WORK_PER_UNIT = 900
 _DEEPEST_UNROLLING = 2000
-
-
-class _ShareSpentError(Exception):
-    pass
 
 
 def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
@@ -55,25 +53,32 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
     return conclude(outcomes, len(targets), rest, Stats("arithmetic", work=run.work))
 
 
-class _Run:
+class _Run(Shares):
     def __init__(self, system: System, targets: Sequence[Target], effort: Effort) -> None:
-        self.system, self.targets, self.effort = system, targets, effort
+        super().__init__(effort)
+        self.system, self.targets = system, targets
         self.outcomes: dict[int, Outcome] = {}
         self.detours: dict[int, Found] = {}  # paths that may not be the shortest
         self.fewest = dict.fromkeys(range(len(targets)), 0)  # the moves that each open target needs at least
         self.invariants: list[Any] = []
-        self.work, self.ceiling, self.units = 0, effort.work, 0
+        self.units = 0
 
     def explore(self) -> None:
-        with self._share(1 / 2):
-            self.formulas = formulas = Formulas(self.system, self.targets, self._spend)
+        with self.share(1 / 2):
+            self.formulas = formulas = Formulas(self.system, self.targets, self.spend)
             self.unrolled, self.depth = self._solver(formulas.initial, formulas.in_range), 0
         if not hasattr(self, "unrolled"):
             return
-        with self._share(1 / 3):
-            self._prove_with([formulas.truth(guess) for guess in guesses(self.system, self.targets, self._spend)])
-        with self._share(1 / 4):
-            self._bound_lengths()
+        with self.share(1 / 4):
+            self.invariants += map(formulas.truth, linear_invariants(self.system, self.spend))
+        if self.invariants:
+            self._for_each_target(self._exclude, 1 / 8)
+        with self.share(1 / 3):
+            if self.fewest:
+                self._prove_with([formulas.truth(guess) for guess in guesses(self.system, self.targets, self.spend)])
+        with self.share(1 / 4):
+            if self.fewest:
+                self._bound_lengths()
         self._for_each_target(self._try_greedy, 1 / 2)
         self._for_each_target(self._unroll, 1 / 10)
         for index in [index for index in self.detours if index in self.fewest and self.targets[index].any_path]:
@@ -90,25 +95,12 @@ class _Run:
             if depth is not None and least > depth
         }
 
-    @contextlib.contextmanager
-    def _share(self, fraction: float) -> Iterator[None]:
-        """Let a method use this much of the work that is left, and go on without it after that."""
-        self.ceiling = self.work + int((self.effort.work - self.work) * fraction)
-        with contextlib.suppress(_ShareSpentError):
-            yield
-
     def _for_each_target(self, method: Any, fraction: float) -> None:
         indexes = list(self.fewest)
         for position, index in enumerate(indexes):
-            with self._share(fraction / (len(indexes) - position)):
+            with self.share(fraction / (len(indexes) - position)):
                 if index in self.fewest:
                     method(index)
-
-    def _spend(self, terms: int) -> None:
-        self.effort.checkpoint()
-        self.work += terms * _WORK_PER_TERM
-        if self.work > self.ceiling:
-            raise _ShareSpentError
 
     def _solver(self, *facts: Any) -> Any:
         solver = z3.SimpleSolver(ctx=self.formulas.context)
@@ -116,13 +108,13 @@ class _Run:
         return solver
 
     def _is_possible(self, solver: Any, *assumptions: Any) -> bool:
-        self._spend(400)
+        self.spend(400)
         answer = smt.check(solver, (self.ceiling - self.work) // _WORK_PER_UNIT, self.effort.should_stop, *assumptions)
         self.effort.after_blocking()
         used = smt.units_used(self.formulas.context)
         self.work, self.units = self.work + (used - self.units) % 2**32 * _WORK_PER_UNIT, used
         if answer == z3.unknown:
-            raise _ShareSpentError
+            raise ShareSpentError
         return bool(answer == z3.sat)
 
     def _settle(self, index: int, outcome: Outcome) -> None:
@@ -135,10 +127,10 @@ class _Run:
         later = formulas.at(formulas.all(guessed), 1).children()
         kept = list(zip(guessed, later, strict=True))
         start = self._solver(formulas.initial, formulas.in_range)
-        step = self._solver(formulas.in_range, formulas.step, *self.invariants)
+        step = self._solver(formulas.in_range, formulas.step, *self.invariants, *formulas.hints())
         for solver, side in ((start, 0), (step, 1)):
             while kept:
-                self._spend(40 * len(kept))
+                self.spend(40 * len(kept))
                 solver.push()
                 solver.add(z3.Not(formulas.all(pair[side] for pair in kept)), *(pair[0] for pair in kept if side))
                 if not self._is_possible(solver):
@@ -148,13 +140,18 @@ class _Run:
                 solver.pop()
         self.invariants += [pair[0] for pair in kept]
         for index in list(self.fewest):
-            if not self._is_possible(self._solver(formulas.in_range, formulas.meets[index], *self.invariants)):
-                self._settle(index, Proof())
+            self._exclude(index)
+
+    def _exclude(self, index: int) -> None:
+        formulas = self.formulas
+        facts = [formulas.in_range, formulas.meets[index], *self.invariants, *formulas.hints()]
+        if not self._is_possible(self._solver(*facts)):
+            self._settle(index, Proof())
 
     def _bound_lengths(self) -> None:
         distant = list(self.fewest)
-        for depth, box in enumerate(boxes(self.system, self._spend)):
-            self._spend(8 * len(distant))
+        for depth, box in enumerate(boxes(self.system, self.spend)):
+            self.spend(8 * len(distant))
             distant = [index for index in distant if not could_meet(self.targets[index], box)]
             self.fewest |= dict.fromkeys(distant, depth + 1)
             if not distant:
@@ -163,17 +160,17 @@ class _Run:
             self._settle(index, Proof())
 
     def _try_greedy(self, index: int) -> None:
-        if (path := greedy_path(self.system, self.targets[index], self._spend)) is not None:
+        if (path := greedy_path(self.system, self.targets[index], self.spend)) is not None:
             self.detours[index] = Found(path, shortest=False)
             if len(path.moves) == self.fewest[index]:
-                self._settle(index, Found(path, shortest=True))
+                self._settle(index, by_fewest_moves(path, self.targets[index]))
 
     def _unroll(self, index: int) -> None:
         """One solver holds all steps so far. A step counts only if assumed, so it also answers for shorter paths."""
         formulas, detour = self.formulas, self.detours.get(index)
         while (length := self.fewest[index]) <= _DEEPEST_UNROLLING:
             if detour and len(detour.path.moves) == length:
-                return self._settle(index, Found(detour.path, shortest=True))
+                return self._settle(index, by_fewest_moves(detour.path, self.targets[index]))
             self.effort.progress(f"paths of {length} calls")
             made = [z3.Bool(f"made{number}", formulas.context) for number in range(length)]
             while self.depth < length:
@@ -187,7 +184,7 @@ class _Run:
                 moves = (formulas.frame(number).firing(model, self.system.moves) for number in range(length))
                 last = formulas.frame(length).firing(model, self.targets[index].last_moves)
                 path = Path(tuple(each for each in moves if each is not None), last)
-                return self._settle(index, Found(path, shortest=True))
+                return self._settle(index, by_fewest_moves(path, self.targets[index]))
             self.fewest[index] += 1
 
     def _ask_for_an_invariant(self, index: int) -> None:

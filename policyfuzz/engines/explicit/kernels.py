@@ -10,6 +10,7 @@ from typing import Any, assert_never
 import numpy as np
 
 from policyfuzz.engines.explicit.layout import SAFE, Batch, Layout
+from policyfuzz.engines.pins import pinned_by
 from policyfuzz.system import terms as t
 from policyfuzz.system.terms import Op, Term
 from policyfuzz.system.transitions import Domain, Move, size_of
@@ -65,18 +66,6 @@ class _Evaluator:
         return total
 
 
-def _pinned(test: Term) -> tuple[int, int] | None:
-    """The variable and the value, if the test says just that a variable has a value."""
-    if isinstance(test, int):
-        return None
-    if test.kind == "var":
-        return test.data, 1
-    inner = test.args[0] if test.kind in ("not", "eq") else None
-    if isinstance(inner, Op) and inner.kind == "var":
-        return inner.data, 0 if test.kind == "not" else test.data
-    return None
-
-
 def _pick(domain: Domain, positions: Any) -> Any:
     huge = max(-domain[0], domain[-1]) >= SAFE
     if isinstance(domain, range):
@@ -93,7 +82,7 @@ class Kernel:
         state_tests: list[Term] = []
         call_tests: list[Term] = []
         for test in t.conjuncts(move.guard):
-            if (pin := _pinned(test)) and pinned.setdefault(*pin) == pin[1]:
+            if (pin := pinned_by(test)) and pinned.setdefault(*pin) == pin[1]:
                 continue
             (call_tests if t.params_of(test) else state_tests).append(test)
         self.masks = layout.masks(list(pinned.items()))

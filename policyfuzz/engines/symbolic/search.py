@@ -27,6 +27,7 @@ from policyfuzz.engines.protocol import (
     Search,
     Stats,
     StoppedError,
+    by_fewest_moves,
     conclude,
     gave_up,
     is_too_long,
@@ -248,7 +249,7 @@ class _Run:
         except _OUT_OF_NODES:  # a missed meeting would make a later proof or path wrong
             del self.aims[index]
             return
-        self._settle(index, Found(Path(tuple(moves), self._last_move(aim, last)), shortest=True))
+        self._settle(index, by_fewest_moves(Path(tuple(moves), self._last_move(aim, last)), self.targets[index]))
 
     def _preferring(self, states: Diagram, better: Diagram) -> Diagram:
         return both if (both := states & better).satisfiable() else states

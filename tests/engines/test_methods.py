@@ -1,0 +1,216 @@
+"""Algebra, boxes and packing on small random systems, against a plain search that makes every call in every state."""
+
+import random
+from collections import Counter
+
+import pytest
+from support import naive, seeds
+from support.terms import condition, number
+from system.test_slicing import free_of_charge, meets, random_question, reachable, shortest, starts
+
+from policyfuzz.engines import arithmetic, auto, boxes
+from policyfuzz.engines.boxes.forwards import never_met
+from policyfuzz.engines.boxes.unions import Boxes
+from policyfuzz.engines.flags.packing import pack
+from policyfuzz.engines.protocol import SECOND, Effort, Found, GaveUp, Proof, Stats
+from policyfuzz.engines.sums import linear_invariants, positive_sums
+from policyfuzz.system import terms as t
+from policyfuzz.system.transitions import Move, System, Target, Variable
+
+EFFORT = Effort(10 * SECOND, lambda: None)
+
+
+def reads_of(variables):
+    return [t.var(n, each.low, each.high) for n, each in enumerate(variables)]
+
+
+def in_range(variables, tests, updates, params=()):
+    ranges = [t.between(value, *variables[n][:2]) for n, value in updates.items()]
+    return Move(params, t.all_of([*tests, *ranges]), tuple(updates.items()))
+
+
+def counters(seed):
+    """Tokens that are passed on, made, transferred and reset, with caps that bind and some tests for zero."""
+    rng = random.Random(seed)
+    lows = [rng.choice([0, 0, 0, -1, 2]) for _ in range(5)]
+    variables = tuple(
+        Variable(low, low + rng.randint(1, 4), rng.choice([low] * 6 + [low + 1] * 5 + [None])) for low in lows
+    )
+    counts = [t.subtract(read, low) for read, low in zip(reads_of(variables), lows, strict=True)]
+
+    def move():
+        a, b, c, d = rng.sample(range(5), 4)
+        updates = {a: t.subtract(counts[a], 1), b: t.add(counts[b], rng.choice([1, 1, 1, 2]))}
+        transfer, capped = {c: 0, d: t.add(counts[c], counts[d])}, {c: t.add(counts[c], 1)}
+        updates |= rng.choice([{}, {}, {}, transfer, transfer, {c: 0}, capped])
+        updates = {n: t.add(value, lows[n]) for n, value in updates.items()}
+        if rng.random() < 0.15:
+            updates[b] = t.minimum(updates[b], variables[b].high)
+        return in_range(variables, rng.choice([[], [], [t.at_most(1, counts[d])], [t.equal(counts[d], 0)]]), updates)
+
+    def enough():
+        a, b, c = rng.sample(counts, 3)
+        return t.and_(t.at_most(rng.randint(1, 2), a), t.at_most(rng.randint(0, 2), rng.choice([b, t.add(b, c)])))
+
+    lasts = (Move((), enough()),) if rng.random() < 0.3 else ()
+    return System(variables, tuple(move() for _ in range(rng.randint(2, 6)))), Target(enough(), lasts)
+
+
+def flags(seed):
+    """Things that are each in one place, loose flags, and now and then a move that breaks the pattern."""
+    rng = random.Random(seed)
+    places = [[0, 1, 2], [3, 4, 5, 6]]
+    variables = tuple(Variable(0, 1, None if rng.random() < 0.02 else int(n in (0, 3))) for n in range(9))
+    reads = reads_of(variables)
+
+    def literal():
+        return rng.choice([read := rng.choice(reads), read, t.not_(read)])
+
+    def move():
+        here, there = rng.sample(rng.choice(places), 2)
+        updates = {here: 0} | ({there: 1} if rng.random() < 0.9 else {})
+        updates |= {rng.choice([7, 8]): rng.randint(0, 1)} if rng.random() < 0.5 else {}
+        updates |= {rng.randrange(9): rng.choice([0, 0, 1, literal()])} if rng.random() < 0.15 else {}
+        tests = [reads[here], *rng.choice([[], [], [literal()], [t.or_(literal(), literal())]])]
+        return in_range(variables, tests, updates)
+
+    def aim():
+        return t.and_(rng.choice(reads[1:3]), rng.choice(reads[4:]), rng.choice([t.TRUE, literal()]))
+
+    lasts = (Move((), aim()),) if rng.random() < 0.3 else ()
+    return System(variables, tuple(move() for _ in range(rng.randint(6, 16)))), Target(aim(), lasts)
+
+
+def refunds(seed):
+    """One call picks any set of items, changes their status and adds up their prices. Some forget a test."""
+    rng = random.Random(seed)
+    last = rng.choice([1, 2])
+    variables = (*[Variable(0, last, rng.choice([0] * 9 + [None])) for _ in range(3)], Variable(0, 12, 0))
+    *statuses, total = reads_of(variables)
+    picked, prices = [t.param(n, 0, 1) for n in range(3)], [rng.randint(1, 3) for _ in range(3)]
+
+    def move(before, after, sign):
+        tests = [t.or_(t.not_(p), t.equal(s, before)) for p, s in zip(picked, statuses, strict=True)]
+        paid = t.add(total, *(t.ite(p, sign * price, 0) for p, price in zip(picked, prices, strict=True)))
+        updates = {n: t.ite(picked[n], after, statuses[n]) for n in range(3)} | {
+            3: rng.choice([paid, t.minimum(paid, 5)])
+        }
+        return in_range(variables, [test for test in tests if rng.random() < 0.93], updates, (range(2),) * 3)
+
+    moves = [move(0, 1, 1), move(1, 0, -1), move(1, last, 0)][: rng.randint(1, 3)]
+    return System(variables, tuple(moves)), Target(t.at_most(sum(prices) + rng.randint(0, 1), total))
+
+
+SHAPES = pytest.mark.parametrize("shape", [counters, flags, refunds, random_question])
+
+
+def judged(system, target, outcome):
+    """The kind of the outcome, which must be right."""
+    expected = shortest(system, target)
+    if isinstance(outcome, Found):
+        assert any(meets(system, target, outcome.path, start) for start in starts(system))
+        assert len(outcome.path) == len(expected) or not outcome.shortest
+    assert expected is None or not isinstance(outcome, Proof)
+    return type(outcome)
+
+
+@SHAPES
+def test_what_algebra_finds_holds_in_every_reachable_state(shape):
+    found = 0
+    for seed in seeds(150):
+        system, _ = shape(seed)
+        invariants, states = linear_invariants(system, free_of_charge), reachable(system)
+
+        assert all(t.value_of(each, state, ()) for each in invariants for state in states), seed
+        for weights in positive_sums(system, free_of_charge):
+            totals = {state: sum(weight * state[n] for n, weight in weights.items()) for state in states}
+            assert min(weights.values()) > 0
+            assert max(totals.values()) == max(totals[start] for start in starts(system)), seed
+        found += bool(invariants)
+    assert found > 10
+
+
+def test_boxes_hold_just_the_states_of_a_small_condition():
+    variables = (Variable(0, 1, None), Variable(-1, 2, None), Variable(1, 4, None))
+    ranges = {n: each[:2] for n, each in enumerate(variables)}
+    for seed in seeds(300):
+        rng = random.Random(seed)
+        term, meaning = rng.choice([condition, number])(rng, ranges, {}, 1)
+        sign, bound = rng.choice([(1, 1), (-1, 0), (1, 3), (-1, -2)])
+        union = Boxes(variables, free_of_charge).at_least(term, sign, bound)
+
+        for state in starts(System(variables, ())):
+            sides = [room for n, value in enumerate(state) for room in (value - ranges[n][0], ranges[n][1] - value)]
+            is_held = any(all(sides[side] >= least for side, least in box.items()) for box in union)
+            assert is_held == (sign * meaning(state, ()) >= bound), seed
+
+
+@SHAPES
+def test_the_boxes_engine_is_right_and_decides_most(shape):
+    kinds = Counter()
+    for seed in seeds(150):
+        system, target = shape(seed)
+        ((outcome, _),) = boxes.search(system, [target], EFFORT).outcomes
+        kinds[judged(system, target, outcome)] += 1
+    assert min(kinds[Found], kinds[Proof]) > 3 * kinds[GaveUp]
+
+
+@SHAPES
+def test_following_the_peaks_proves_only_what_is_true(shape):
+    proofs = 0
+    for seed in seeds(150):
+        system, target = shape(seed)
+        if never_met(system, {0: target}, 1 + seed % 3, free_of_charge):
+            proofs += 1
+            assert shortest(system, target) is None, seed
+    assert proofs or shape is refunds
+
+
+@SHAPES
+def test_packing_keeps_the_shortest_paths_and_adds_none(shape):
+    smaller = Counter()
+    for seed in seeds(400 if shape is flags else 60):
+        system, target = shape(seed)
+        packed = pack(system, [target], free_of_charge)
+        path = shortest(packed.system, packed.targets[0])
+
+        ((outcome, _),) = packed.restore([(Proof() if path is None else Found(path, shortest=True), Stats("plain"))])
+
+        judged(system, target, outcome)
+        assert not packed.has_every_state or len(reachable(packed.system)) == len(reachable(system)), seed
+        smaller["variables"] += bool(path) and len(packed.system.variables) < len(system.variables)
+        smaller["moves"] += bool(path) and not packed.has_every_state
+    assert shape is not flags or min(smaller.values()) > 30
+
+
+@SHAPES
+def test_the_arithmetic_engine_is_right(shape):
+    for seed in seeds(15):
+        system, target = shape(seed)
+        ((outcome, _),) = arithmetic.search(system, [target], EFFORT).outcomes
+
+        assert judged(system, target, outcome) is not GaveUp, seed
+
+
+@pytest.mark.parametrize("engine", ["explicit", "symbolic", "boxes"])
+def test_auto_answers_for_the_system_it_was_given_after_packing(engine, monkeypatch):
+    monkeypatch.setattr(auto, "_turns", lambda *_: [("pack", 1, None), (engine, 1, None), ("explicit", 1, None)])
+    monkeypatch.setattr(auto, "_MANY_FLAGS", 0)
+    for seed in seeds(40):
+        system, targets = flags(seed)[0], [flags(seed)[1], flags(seed + 1)[1]]
+        states = reachable(system)
+
+        for target, (outcome, stats) in zip(targets, auto.search(system, targets, EFFORT).outcomes, strict=True):
+            assert judged(system, target, outcome) is not GaveUp, seed
+            assert not stats.complete or stats.states == len(states), seed
+            assert all(any(t.value_of(system.moves[n].guard, each, ()) for each in states) for n in stats.fired or ())
+
+
+@pytest.mark.parametrize("seed", seeds(60))
+def test_generated_projects_give_the_naive_answers_when_packing_and_boxes_go_first(seed, monkeypatch):
+    turns = [("pack", 1, None), ("boxes", 1, SECOND // 20), ("explicit", 1, None)]
+    monkeypatch.setattr(auto, "_turns", lambda *_: turns)
+    monkeypatch.setattr(auto, "_MANY_FLAGS", 0)
+    project, expected = naive.small_project(f"boxes {seed}")
+
+    assert naive.summary(project.check()) == expected, project.to_dict()
