@@ -317,6 +317,10 @@ class Model:
         return tuple(dict.fromkeys(each.open_name for each in self.types.values() if each.open_name))
 
     @cached_property
+    def known_ids(self) -> Mapping[str, frozenset[str]]:
+        return {name: frozenset(self.ids.get(name, ())) for name in self.open_types}
+
+    @cached_property
     def unknowns(self) -> tuple[str, ...]:
         return tuple(name for name, variable in self.state.items() if variable.unknown)
 

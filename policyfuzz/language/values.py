@@ -232,6 +232,11 @@ class Type:
         return "[" + ", ".join(shown) + (", ...]" if self.size > 8 else "]")
 
 
+def as_id(value: Any, declared: Type) -> Any:
+    """Ids are text, so the real id 42 is "42". Any other value stays as it is."""
+    return str(value) if type(value) is int and declared.open_name and value.bit_length() < 1000 else value
+
+
 def more_combinations_than(limit: int, types: Iterable[Type]) -> bool:
     """Stops early, because the product of very many wide ranges is slow to compute."""
     return any(count > limit for count in itertools.accumulate((each.size for each in types), operator.mul))

@@ -162,6 +162,8 @@ class Repair(Displayed):
                 found.append(f"the job {name} is refused even before the repair, at {before.why}")
             elif self.best and self.best.jobs[name].outcome == "refused":
                 found.append(f"the job {name} is now refused, at {self.best.jobs[name].why}")
+            elif self.best and self.best.jobs[name].outcome == "inconclusive":
+                found.append(f"it is not known whether the job {name} still runs, at {self.best.jobs[name].why}")
         if closed := self._accepted_routes_closed:
             routes = count(len(closed), "accepted route")
             found.append(f"the fix also stands in the way of {routes}: {join_words(closed, 2)}")

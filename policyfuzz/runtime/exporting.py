@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.formats.tools.calls import RecordedCall, write_call
-from policyfuzz.formats.tools.placeholders import with_placeholders
+from policyfuzz.formats.tools.placeholders import AnyId, with_placeholders
 from policyfuzz.formats.tools.providers import format_of, wire_name
 from policyfuzz.language.real_arguments import EACH, Path, RealArgument, steps_of
 from policyfuzz.language.spec import Action, Model
@@ -87,7 +87,8 @@ def _real(call: Call, action: Action | None, format: str, tools: Tools | None) -
         paths = how.paths if how else [(key,), steps_of(key)]
         if path := next((each for each in paths if not tool or each[0] in declared), None):
             real = _real_value(how, value, f"{key!r} of {name}") if how else value_data(value)
-            arguments = _placed(arguments, path, real)
+            is_id = action and key in action.args and action.args[key].open_name and isinstance(real, str)
+            arguments = _placed(arguments, path, AnyId(real) if is_id else real)
     if tool is None:
         return RecordedCall(name, with_placeholders({}, arguments))
     return RecordedCall(wire_name(tool, format), with_placeholders(tool.input_schema or {}, arguments), tool.namespace)

@@ -22,7 +22,7 @@ from policyfuzz.simulator.steps import Call, Step
 
 _LINES = (".jsonl", ".ndjson")
 _SUFFIXES = (".json", ".yaml", ".yml", *_LINES)
-_JOB_KEYS = ("name", "description", "calls", "assume", "actor")
+_JOB_KEYS = ("name", "description", "calls", "assume", "actor", "start")
 _CALL_KEYS = {"action", "tool", "name", "args", "arguments", "actor", "approved"}
 # What a saved step or a log says about a call's outcome. Any other key may hold arguments, so it is refused.
 _OUTCOME_KEYS = {"resource", "cost", "permissions", "asked", "changes", "budgets", "totals", "breaks", "refusal"}
@@ -79,6 +79,7 @@ class Record:
     entries: tuple[Entry, ...]
     assume: Mapping[str, Any] = field(default_factory=dict)
     actor: str | None = None
+    start: Any = None
 
 
 class RecordReader:
@@ -202,13 +203,16 @@ class RecordReader:
         if isinstance(data, dict) and _has_steps_for_calls(data):
             data = {"calls" if key == "steps" else key: each for key, each in data.items()}
         if not (isinstance(data, dict) and "calls" in data):
-            return Record(name, spot, self._entries(data, name, spot))
+            is_witness = isinstance(data, dict) and self._is_call_list(data.get("steps"))
+            return Record(name, spot, self._entries(data, name, spot), start=data.get("start") if is_witness else None)
         for key in data.keys() - set(_JOB_KEYS):
             raise spot.at(key).error(f"the job {name!r} has the unknown key {key!r}", suggest(key, _JOB_KEYS))
         name, assume, actor = str(data.get("name") or name), data.get("assume") or {}, data.get("actor")
         if not isinstance(assume, dict) or not isinstance(actor, str | None):
             raise spot.error(f"in the job {name!r}, 'assume' must be a mapping and 'actor' a name")
-        return Record(name, spot, self._entries(data["calls"], name, spot.at("calls")), assume, actor)
+        return Record(
+            name, spot, self._entries(data["calls"], name, spot.at("calls")), assume, actor, data.get("start")
+        )
 
     def _entries(self, data: Any, name: str, spot: Spot) -> tuple[Entry, ...]:
         if isinstance(data, dict) and self._is_call_list(data.get("steps")):  # a saved trace or witness
@@ -279,5 +283,6 @@ def _as_data(value: Any) -> object:
         return vars(value) | {"args": dict(value.args)}
     steps = getattr(value, "steps", None)
     if isinstance(steps, tuple) and all(isinstance(each, Step) for each in steps):
-        return [_as_data(each) for each in steps]
+        calls, start = [_as_data(each) for each in steps], getattr(value, "start", None)
+        return {"calls": calls, "start": start} if start else calls
     return None

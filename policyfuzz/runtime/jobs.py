@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from policyfuzz.base.errors import ProjectError
+from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language.expressions import ACTOR
 from policyfuzz.language.frozen import FrozenMap
@@ -22,13 +22,14 @@ from policyfuzz.language.values import Type, Value, as_set
 from policyfuzz.runtime.job_records import Entry, Record, RecordReader
 from policyfuzz.runtime.open_arguments import audience_of, heeded
 from policyfuzz.runtime.real_values import Untranslated, translate_arguments
-from policyfuzz.simulator.jobs import Job
-from policyfuzz.simulator.semantics import attempt
+from policyfuzz.simulator.jobs import Job, recorded_step
+from policyfuzz.simulator.starts import NO_START, Start, read_start, started
 from policyfuzz.simulator.state import State
-from policyfuzz.simulator.steps import Call, Step
+from policyfuzz.simulator.steps import Call, Refusal, Step
 
 MAX_READINGS = 256
 _FEW_NUMBERS = 16
+_MAY_HAPPEN = (None, Refusal.UNKNOWN_CELL)
 _MISTYPED = 0.85  # how alike two names are when one is a typo of the other
 
 Choice = tuple[Call, ...]
@@ -42,7 +43,7 @@ def read_jobs(source: object, spec: Spec, *, warn: Callable[[str], None] = warni
     for record in RecordReader(reader.spellings, warn).read(source):
         uses[record.name] += 1
         name = record.name if uses[record.name] == 1 else f"{record.name} ({uses[record.name]})"
-        jobs.append(Job(name, reader.readings(record)))
+        jobs.append(Job(name, reader.readings(record), reader.start(record)))
     return tuple(jobs)
 
 
@@ -58,21 +59,33 @@ class _Reader:
         self._heeded: dict[str, set[str]] = {}
         self._limits = {key: rule for key, rule in spec.rules.items() if isinstance(rule, CumulativeLimit)}
 
+    def start(self, record: Record) -> Start:
+        if record.start is None or not self.spec.model.has_many_starts:  # in a log, it may be a time
+            return NO_START
+        try:
+            read_start(self.spec.model, record.start)
+        except UsageError as error:
+            raise record.spot.at("start").error(f"in the job {record.name!r}, {error}") from None
+        return FrozenMap(record.start)
+
     def readings(self, record: Record) -> tuple[tuple[Call, ...], ...]:
         """The work was really done, so readings that the project refuses are left out while another remains.
 
         So are those that pass a cumulative limit by a guessed number, or every payment would seem to need a prompt.
         """
         self._require_assumptions_used(record)
-        paths: list[tuple[list[Call], State]] = [([], State(self.spec.model))]
-        has_guessed = False
+        every = []
         for number, entry in enumerate(record.entries, 1):
             try:
-                choices = self._choices(record, entry)
+                every.append(self._choices(record, entry))
             except _MisfitError as misfit:
                 raise _error(record, number, *misfit.args) from None
-            tried = [(calls, choice, self._played(state, choice)) for calls, state in paths for choice in choices]
-            kept = [each for each in tried if all(step.happened for step in each[2])] or tried[:1]
+        spec = started(self.spec, self.start(record), (call for each in every for choice in each for call in choice))
+        paths: list[tuple[list[Call], State]] = [([], State(spec.model))]
+        has_guessed = False
+        for number, choices in enumerate(every, 1):
+            tried = [(calls, choice, _played(spec, state, choice)) for calls, state in paths for choice in choices]
+            kept = [each for each in tried if all(step.refusal in _MAY_HAPPEN for step in each[2])] or tried[:1]
             if has_guessed := has_guessed or _differ_in_a_number(choices):
                 kept = [each for each in kept if not self._passes_a_limit(each[2])] or kept
             if len(kept) > MAX_READINGS:
@@ -80,12 +93,6 @@ class _Reader:
                 raise _error(record, number, message, "give the calls their arguments and actor")
             paths = [([*calls, *choice], steps[-1].after) for calls, choice, steps in kept]
         return tuple(tuple(calls) for calls, _ in paths)
-
-    def _played(self, state: State, calls: Sequence[Call]) -> list[Step]:
-        steps: list[Step] = []
-        for call in calls:
-            steps.append(attempt(self.spec, steps[-1].after if steps else state, replace(call, approved=True), ()))
-        return steps
 
     def _passes_a_limit(self, steps: Sequence[Step]) -> bool:
         return any(rule in self._limits for step in steps for rule in step.breaks)
@@ -166,6 +173,13 @@ class _Reader:
             limits = [rule.limit.highest for rule in counting if rule.field == name and rule.limit.highest > low]
             return [*[None] * kind.may_be_none, low, min([high, *limits])]
         return kind.values
+
+
+def _played(spec: Spec, state: State, calls: Sequence[Call]) -> list[Step]:
+    steps: list[Step] = []
+    for call in calls:
+        steps.append(recorded_step(spec, steps[-1].after if steps else state, call))
+    return steps
 
 
 def _known_values(action: Action, record: Record, entry: Entry) -> dict[str, tuple[Value, ...]]:

@@ -16,6 +16,7 @@ from policyfuzz.runtime.translating import Tools, Translator, require_tools
 from policyfuzz.simulator.judging import Decision, Objection, Ruling, strongest
 from policyfuzz.simulator.semantics import invalid_step, undone
 from policyfuzz.simulator.session import Judgement, Simulator, as_call
+from policyfuzz.simulator.starts import Start, started
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Refusal
 
@@ -33,12 +34,14 @@ def judge_transcript(
     actor: str | None = None,
     assume: Mapping[str, Any] | None = None,
     server: str | None = None,
+    start: Start | None = None,
 ) -> Judgement:
     """Decide on each tool call of a recorded transcript, given as a path or as data in any provider's format.
 
     With `tools`, calls are checked against their schemas. `assume` gives the model's arguments that a real call lacks,
     as `{argument: value}` for every tool or `{tool: {argument: value}}` for one. `server` is the transcript's name
-    for the server of the project's tools, by default the stem of the project's file.
+    for the server of the project's tools, by default the stem of the project's file. `start` gives the values that
+    unknown variables had; a call that depends on one that it leaves out is INCONCLUSIVE.
     """
     require_tools(tools)
     if not isinstance(assume, Mapping | None):
@@ -56,13 +59,14 @@ def judge_transcript(
             attempts.append(_Attempt(found, [as_call(replace(call, actor=actor)) for call in calls], objections))
         else:
             attempts.append(_Attempt(found, [Call("", tool="(unread)", actor=actor)], []))
+    spec = started(spec, start, (call for each in attempts for call in each.members))
     rulings = _rulings(spec, attempts)
     if all(each.decision == Decision.ALLOW for each in rulings) and (
         found_doubt := _doubt_that_matters(spec, attempts)
     ):
         index, reason = found_doubt
         rulings[index] = _with(rulings[index], [(Decision.INCONCLUSIVE, reason)])
-    return replace(Simulator(spec).judge([]), rulings=tuple(rulings))
+    return replace(Simulator(project.spec).judge([]), rulings=tuple(rulings))
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from dataclasses import replace
 from typing import Any
 
 from policyfuzz.language.spec import Spec
-from policyfuzz.simulator.judging import Decision, Ruling, judge_call, strongest
+from policyfuzz.simulator.judging import Decision, Ruling, judge_call, keeping_doubts, strongest
 from policyfuzz.simulator.state import Slot, State
 from policyfuzz.simulator.steps import Call, Refusal, Step, Total
 
-_COUNTED = ("cell", "spent", "total")
+_COUNTED = ("cell", "spent", "total", "doubt")
 
 
 def judge_members(spec: Spec, state: State, members: Sequence[Call]) -> Ruling:
@@ -50,6 +50,7 @@ def judge_members(spec: Spec, state: State, members: Sequence[Call]) -> Ruling:
     )
     if steps and not counted:
         step = replace(step, after=step.after.updated(_counted(steps[0].after, state)))
+    step = keeping_doubts(step, alone.values())
     return Ruling(rulings[0].decision, tuple(dict.fromkeys(why for each in rulings for why in each.reasons)), step)
 
 

@@ -14,7 +14,7 @@ from policyfuzz.language.caps import INTEGER
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.real_arguments import EACH, Path, RealArgument, steps_of
 from policyfuzz.language.spec import Action
-from policyfuzz.language.values import Type, Value, as_set
+from policyfuzz.language.values import Type, Value, as_id, as_set
 
 MAX_MEMBERS = 1000  # values of one argument, and combinations of those of one call
 _MAX_TEXT = 100_000
@@ -158,7 +158,7 @@ class _Reader:
             return Untranslated((), "is too large")
         if self.how.classes:
             return self._class(value)
-        return self._number(value) if self.kind.element.kind == "int" else value
+        return self._number(value) if self.kind.element.kind == "int" else as_id(value, self.kind)
 
     def _class(self, value: object) -> Translated:
         if not (isinstance(value, str) or type(value) is int) or len(text := str(value)) > _MAX_TEXT:

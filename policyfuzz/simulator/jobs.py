@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
+from policyfuzz.language.expressions import ACTOR
+from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Spec
+from policyfuzz.simulator.judging import sure_refusals
 from policyfuzz.simulator.semantics import attempt
-from policyfuzz.simulator.starts import started
+from policyfuzz.simulator.starts import Start, started
 from policyfuzz.simulator.state import State
-from policyfuzz.simulator.steps import Call, Step
+from policyfuzz.simulator.steps import Call, Refusal, Step
+from policyfuzz.simulator.unknowns import Watched, unwatched, why_unsure
+
+_OUTCOMES = ("runs", "prompts", "inconclusive", "refused")
 
 
 @dataclass(frozen=True)
@@ -19,12 +25,16 @@ class Job:
 
     name: str
     readings: tuple[tuple[Call, ...], ...]
+    start: Start = field(default_factory=FrozenMap, hash=False)
 
 
 class JobRun(NamedTuple):
-    """How a job fares when a person approves every prompt. `why` says what refused it, or where it prompts."""
+    """How a job fares when a person approves every prompt. `why` says what refused it, or where it prompts.
 
-    outcome: Literal["runs", "prompts", "refused"]
+    It is "inconclusive" if that depends on an unknown cell that the job's start does not give.
+    """
+
+    outcome: Literal["runs", "prompts", "inconclusive", "refused"]
     prompts: int
     why: str
 
@@ -39,15 +49,36 @@ def steps_of(spec: Spec, calls: Sequence[Call]) -> list[Step]:
     return steps
 
 
+def recorded_step(spec: Spec, state: State, call: Call) -> Step:
+    """A person approves every prompt. Nothing is decided by a missing cell."""
+    if not spec.model.unknowns:
+        return attempt(spec, state, replace(call, approved=True), ())
+    watched = Watched.of(state)
+    step = unwatched(attempt(spec, watched, replace(call, approved=True), ()), state)
+    if watched.missing and not sure_refusals(
+        spec, state, spec.model.actions[step.action], {**step.args, ACTOR: step.actor}
+    ):
+        return replace(step, refusal=Refusal.UNKNOWN_CELL, reason=why_unsure(watched.missing))
+    return step
+
+
 def run_job(spec: Spec, job: Job) -> JobRun:
     """Its worst reading. A prompt is one whether or not the person attends to it."""
     prompting = replace(spec, attentive=True)
-    runs = [_run(steps_of(prompting, calls)) for calls in job.readings]
-    return max(runs, key=lambda run: (run.outcome == "refused", run.prompts))
+    if spec.model.unknowns:  # a rule refuses nothing here, so the cells that only it reads are not needed
+        prompting = replace(prompting, rules={}, goals={})
+    runs = [_run(started(prompting, job.start, calls), calls) for calls in job.readings]
+    return max(runs, key=lambda run: (_OUTCOMES.index(run.outcome), run.prompts))
 
 
-def _run(steps: list[Step]) -> JobRun:
+def _run(spec: Spec, calls: Sequence[Call]) -> JobRun:
+    steps: list[Step] = []
+    for call in calls:
+        steps.append(recorded_step(spec, steps[-1].after if steps else State(spec.model), call))
+        if not steps[-1].happened:
+            break
     asked = [f"call {number}, {step.action}" for number, step in enumerate(steps, 1) if step.asked and step.happened]
     if steps and not steps[-1].happened:
-        return JobRun("refused", len(asked), f"call {len(steps)}, {steps[-1].action}: {steps[-1].reason}")
+        why = f"call {len(steps)}, {steps[-1].action}: {steps[-1].reason}"
+        return JobRun("inconclusive" if steps[-1].refusal is Refusal.UNKNOWN_CELL else "refused", len(asked), why)
     return JobRun("prompts", len(asked), "; ".join(asked)) if asked else JobRun("runs", 0, "")

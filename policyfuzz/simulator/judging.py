@@ -17,6 +17,7 @@ from policyfuzz.language.values import Value
 from policyfuzz.simulator import semantics
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Refusal, Step
+from policyfuzz.simulator.unknowns import Watched, doubts, unwatched, why_unsure
 
 
 class Decision(NamedEnum):
@@ -24,7 +25,7 @@ class Decision(NamedEnum):
 
     ALLOW: Nothing speaks against it.
     UNKNOWN: The model has no such action or tool.
-    INCONCLUSIVE: The model cannot tell, for example because the action is unreviewed.
+    INCONCLUSIVE: The model cannot tell, for example because the action is unreviewed or a cell is unknown.
     REQUIRE_APPROVAL: It needs an approval that it lacks.
     ERROR: The call is malformed, or the action's `requires` is false.
     DENY: The permissions or a budget refuse it, or it breaks a rule.
@@ -82,13 +83,44 @@ def judge_call(spec: Spec, state: State, call: Call) -> Ruling:
     well_typed = [each for each in rulings if each.step.refusal is not Refusal.INVALID_CALL]
     fitting = [each for each in rulings if each.step.refusal not in misfits] or well_typed or rulings
     worst = max(fitting, key=lambda each: list(Decision).index(each.decision))
-    if len({each.step.after for each in fitting}) == 1:
+    if len(fitting) == 1 or len({each.step.after for each in fitting}) == 1:
         return worst
     reason = f"the call could be any of {', '.join(each.step.action for each in fitting)}; name the action"
-    return Ruling(strongest([worst.decision, Decision.INCONCLUSIVE]), (*worst.reasons, reason), worst.step)
+    step = keeping_doubts(worst.step, fitting)
+    return Ruling(strongest([worst.decision, Decision.INCONCLUSIVE]), (*worst.reasons, reason), step)
+
+
+def keeping_doubts(step: Step, others: Iterable[Ruling]) -> Step:
+    """Where one step stands for several readings of a call, what any of them puts in doubt stays in doubt."""
+    for other in (each.step for each in others if each.step.refusal is Refusal.UNKNOWN_CELL):
+        found = {slot: other.after[slot] for slot in other.before._differences(other.after) if slot[0] == "doubt"}
+        step = replace(step, after=step.after.updated(found))
+    return step
 
 
 def _judge_as(spec: Spec, state: State, action: Action, call: Call) -> Ruling:
+    if not spec.model.unknowns:
+        return _judge_in(spec, state, action, call)
+    watched = Watched.of(state)
+    ruling = _judge_in(spec, watched, action, call)
+    step = unwatched(ruling.step, state)
+    if not watched.missing:
+        return replace(ruling, step=step)
+    problems = semantics.argument_problems(action, call.args)
+    names = {**{name: call.args[name] for name in action.args if name not in problems}, ACTOR: step.actor}
+    objections = [(Decision.ERROR, problem) for problem in problems.values()]
+    refusals = sure_refusals(spec, state, action, names)
+    objections += [(Decision.DENY, reason) for reason in (*refusals, *_sure_breaches(spec, state, action, names))]
+    if step.refusal is Refusal.INVALID_CALL:
+        return _ruling(step, objections)
+    if refusals:
+        return _ruling(semantics.undone(step), objections)
+    reason, after = why_unsure(watched.missing), state.updated(doubts(spec, action, step.actor, watched.missing))
+    step = replace(semantics.undone(step), refusal=Refusal.UNKNOWN_CELL, reason=reason, after=after)
+    return _ruling(step, [*objections, (Decision.INCONCLUSIVE, reason)])
+
+
+def _judge_in(spec: Spec, state: State, action: Action, call: Call) -> Ruling:
     actor = semantics.caller_of(action, call)
     objections: list[Objection] = []
     if not action.reviewed:
@@ -139,25 +171,40 @@ def _refused_anyway(spec: Spec, state: State, action: Action, names: Mapping[str
             [reason for decision, reason in _objections(spec, step) if decision == Decision.DENY] for step in steps
         ]
         return denials[0] if all(denials) else []
+    return sure_refusals(spec, state, action, names) + _sure_breaches(spec, state, action, names)
 
-    def holds(condition: Expression) -> bool | None:
-        try:
-            return bool(evaluate(condition.root, names, state))
-        except KeyError:
-            return None
+
+def _holds(condition: Expression, names: Mapping[str, Value], state: State) -> bool | None:
+    """None if it needs an argument that `names` lacks, or a missing cell."""
+    watched = Watched.of(state)
+    try:
+        value = bool(evaluate(condition.root, names, watched))
+    except KeyError:
+        return None
+    return None if watched.missing else value
+
+
+def sure_refusals(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> list[str]:
+    """Why the permissions refuse a call, whatever its other arguments and the missing cells are."""
 
     def applies(entry: Permission) -> bool | None:
         known = all(name in names for name in action.resource.fields)
         resource = matches(entry.resource, action.resource.fill(names)) if known else entry.resource == "*" or None
-        tests = (names[ACTOR] in entry.actors, resource, holds(entry.when))
+        tests = (names[ACTOR] in entry.actors, resource, _holds(entry.when, names, state))
         return False if False in tests else None if None in tests else True
 
     entries = spec.permissions_by_action[action.id]
     reasons = [f"denied by {entry.id}" for entry in entries if entry.effect == "deny" and applies(entry)]
     if spec.permissions is not None and all(entry.effect == "deny" or applies(entry) is False for entry in entries):
         reasons.append(f"no permission lets {names[ACTOR]} make this call of {action.tool}")
-    return reasons + [
+    return reasons
+
+
+def _sure_breaches(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> list[str]:
+    return [
         f"it breaks the rule {rule.id}"
         for rule in spec.rules.values()
-        if isinstance(rule, ForbiddenAction) and action.id in rule.pattern.actions and holds(rule.pattern.when)
+        if isinstance(rule, ForbiddenAction)
+        and action.id in rule.pattern.actions
+        and _holds(rule.pattern.when, names, state)
     ]

@@ -78,7 +78,8 @@ def argument_problems(action: Action, args: Mapping[str, object]) -> dict[str, s
         if name not in args:
             problems[name] = f"the argument {name!r} is missing"
         elif args[name] not in declared:
-            problems[name] = f"the argument {name!r} must be in {declared}, not {repr(args[name])[:60]}"
+            wanted = f"an id of {declared.open_name}, as text" if declared.open_name else f"in {declared}"
+            problems[name] = f"the argument {name!r} must be {wanted}, not {repr(args[name])[:60]}"
     return problems
 
 

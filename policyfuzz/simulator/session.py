@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypedDict, TypeVar
 
 from policyfuzz.base import canonical
@@ -19,7 +21,7 @@ from policyfuzz.language.values import as_set
 from policyfuzz.simulator.history import broken_at_start, goal_reached
 from policyfuzz.simulator.judging import Decision, Ruling, judge_call, strongest
 from policyfuzz.simulator.semantics import attempt
-from policyfuzz.simulator.starts import Start, started
+from policyfuzz.simulator.starts import Start, looped_types, new_ids, started
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Step
 
@@ -58,6 +60,10 @@ def _plain(value: object) -> object:
     if isinstance(value, float) and value.is_integer():
         return int(value)
     return value.item() if type(value).__module__ == "numpy" and hasattr(value, "item") else value
+
+
+def _attempting(spec: Spec, minded: Collection[str]) -> Callable[[State, Call], Step]:
+    return lambda state, call: attempt(spec, state, call, minded)
 
 
 def _bounded_json(head: dict[str, Any], steps: Iterable[Step | Ruling], max_bytes: int) -> str:
@@ -135,6 +141,9 @@ class Simulator:
 
     `max_steps` counts calls that happen and `max_calls` all that are tried. `timeout` is in seconds, for each `replay`
     or `judge`. Reaching a limit raises `LimitError`, so a cut-off trace never passes for a whole one.
+
+    The ids of an open type are those that `start` and the calls name, and all exist from the start of the run. An
+    unknown cell that `start` leaves out has its type's first value, except that `judge` decides nothing by it.
     """
 
     def __init__(
@@ -159,17 +168,18 @@ class Simulator:
     def reset(self) -> None:
         """Go back to the initial state."""
         self._steps: list[Step] = []
-        self._happened = 0
+        self._calls: list[Call] = []
+        self._happened, self._stepped = 0, self._spec
 
     @property
     def state(self) -> State:
         """The state after the calls tried with `step`."""
-        return self._steps[-1].after if self._steps else State(self._spec.model)
+        return self._steps[-1].after if self._steps else State(self._stepped.model)
 
     @property
     def trace(self) -> Trace:
         """The calls tried with `step` since the last `reset`."""
-        return self._trace(tuple(self._steps))
+        return self._trace(self._stepped, tuple(self._steps))
 
     def step(
         self,
@@ -179,38 +189,65 @@ class Simulator:
         actor: str | None = None,
         approved: bool | None = None,
     ) -> Step:
-        """Try one call. Unless `approved` answers for them, an attentive approver refuses what breaks any rule."""
+        """Try one call. Unless `approved` answers for them, an attentive approver refuses what breaks any rule.
+
+        If it names a new id of a type that the project loops over, the earlier calls are played again with that id.
+        """
         given = {"args": args, "actor": actor, "approved": approved}
         whole = as_call(vars(as_call(call)) | {name: value for name, value in given.items() if value is not None})
-        step = attempt(self._spec, self.state, whole, self._spec.rules)
+        if self._changes_the_past(whole):
+            self._check_counts(len(self._steps) + 1, self._happened)
+            self._stepped = spec = started(self._spec, calls=[*self._calls, whole])
+            self._steps = list(self._play(spec, self._calls, _attempting(spec, spec.rules), lambda step: step))
+            self._happened = sum(step.happened for step in self._steps)
+        step = attempt(self._stepped, self.state, whole, self._spec.rules)
         self._check_counts(len(self._steps) + 1, self._happened + step.happened)
         self._steps.append(step)
+        self._calls.append(whole)
         self._happened += step.happened
         return step
+
+    def _changes_the_past(self, call: Call) -> bool:
+        """Only a loop can tell that an id exists. The first one also takes the place of an unnamed one."""
+        model = self._stepped.model
+        new = new_ids(model, call) if model.open_types else ()
+        return any(name not in model.ids or name in self._looped for name in new)
+
+    @cached_property
+    def _looped(self) -> set[str]:
+        return looped_types(self._spec)
 
     def replay(self, calls: Iterable[CallLike], *, rule: str | None = None) -> Trace:
         """Play calls from the initial state. With `rule`, the approver minds that rule alone, as for its witness."""
         if rule is not None and rule not in self._spec.rules:
             raise UsageError(f"unknown rule {rule!r}. {suggest(rule, self._spec.rules)}")
         minded = self._spec.rules if rule is None else (rule,)
-        steps = self._play(calls, lambda state, call: attempt(self._spec, state, call, minded), lambda step: step)
-        return self._trace(tuple(steps))
+        spec, read = self._run_of(calls)
+        return self._trace(spec, tuple(self._play(spec, read, _attempting(spec, minded), lambda step: step)))
 
     def judge(self, calls: Iterable[CallLike]) -> Judgement:
         """Decide on each call of a recording, from the initial state."""
-        rulings = self._play(calls, lambda state, call: judge_call(self._spec, state, call), lambda each: each.step)
+        spec, read = self._run_of(calls)
+        rulings = self._play(spec, read, lambda state, call: judge_call(spec, state, call), lambda each: each.step)
         return Judgement(tuple(rulings), self._max_output_bytes)
 
-    def _play(
-        self, calls: Iterable[CallLike], play: Callable[[State, Call], T], step_of: Callable[[T], Step]
-    ) -> Iterator[T]:
+    def _run_of(self, calls: Iterable[CallLike]) -> tuple[Spec, Iterable[Call]]:
+        """The project in which the ids of these calls exist."""
         if isinstance(calls, str | Mapping) or not isinstance(calls, Iterable):
             raise UsageError("expected a list of calls")
-        began, state, happened = time.monotonic(), State(self._spec.model), 0
+        if not self._spec.model.open_types:
+            return self._spec, map(as_call, calls)
+        listed = list(map(as_call, itertools.islice(calls, self._max_calls + 1)))
+        return started(self._spec, calls=listed), listed
+
+    def _play(
+        self, spec: Spec, calls: Iterable[Call], play: Callable[[State, Call], T], step_of: Callable[[T], Step]
+    ) -> Iterator[T]:
+        began, state, happened = time.monotonic(), State(spec.model), 0
         for count, call in enumerate(calls, 1):
             if self._timeout is not None and time.monotonic() - began >= self._timeout:
                 raise LimitError(f"the timeout of {self._timeout} s ended the run at call {count}")
-            played = play(state, as_call(call))
+            played = play(state, call)
             state = step_of(played).after
             happened += step_of(played).happened
             self._check_counts(count, happened)
@@ -222,8 +259,7 @@ class Simulator:
         if steps > self._max_steps:
             raise LimitError(f"more calls happened than max_steps ({self._max_steps:,})")
 
-    def _trace(self, steps: tuple[Step, ...]) -> Trace:
-        spec = self._spec
+    def _trace(self, spec: Spec, steps: tuple[Step, ...]) -> Trace:
         states = [State(spec.model), *(step.after for step in steps)]
         hit = {rule for step in steps for rule in step.breaks}
         broken = tuple(rule.id for rule in spec.rules.values() if rule.id in hit or broken_at_start(rule, states[0]))

@@ -1,31 +1,33 @@
 """How one run starts, where the project leaves that open: its unknown cells, and the ids of its open types.
 
 A *start* is plain data. It maps an unknown variable to a value or, as `initial` does, to a table of them. Under a key
-such as `any customer` it lists ids that exist besides those that the calls and the cells mention.
+such as `any customer` it lists ids that exist besides those that the calls and the cells mention. A host may give a
+function in place of a table, which is asked for a cell when a call first needs it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import fields, replace
 from typing import Any
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
+from policyfuzz.language.expressions import Effect, Expression, Node
 from policyfuzz.language.frozen import FrozenMap
-from policyfuzz.language.spec import Model, Spec, Variable
-from policyfuzz.language.values import Type, Value, value_text
-from policyfuzz.simulator.state import Key, cell_name
+from policyfuzz.language.spec import Entry, Limit, Model, Pattern, Spec, Variable
+from policyfuzz.language.values import Type, Value, as_id, value_text
+from policyfuzz.simulator.state import Key, State, cell_name, ids_in, indexes
 from policyfuzz.simulator.steps import Call
 
 Start = Mapping[str, Any]
 Cells = Mapping[tuple[str, Key], Value]
 NO_START: Start = FrozenMap()
-_IDS = "any "
+IDS = "any "
 
 
 def start_data(cells: Cells, ids: Mapping[str, Iterable[str]] = NO_START) -> dict[str, Any]:
-    data: dict[str, Any] = {_IDS + name: list(listed) for name, listed in ids.items()}
+    data: dict[str, Any] = {IDS + name: list(listed) for name, listed in ids.items()}
     for (name, index), value in cells.items():
         *outer, last = (name, *map(value_text, index))
         table = data
@@ -40,21 +42,122 @@ def started(spec: Spec, start: Start | None = None, calls: Iterable[Call] = ()) 
     model = spec.model
     if not model.has_many_starts and not start:
         return spec
-    cells, listed = read_start(model, model.start if start is None else start)
+    cells, listed = read_start(model, model.start if start is None else _without_functions(model, start))
+    supplied = _already_supplied(model) if start is None else _supplied(spec, start, listed)
     ids = {name: dict.fromkeys(listed.get(name, ())) for name in model.open_types}
     for declared, value in (*_typed_values(model, cells), *_typed_arguments(model, calls)):
         if declared.open_name and value in declared.element:
             ids[declared.open_name][value] = None
-    found = {name: tuple(each) or (Type.open(name).values[0],) for name, each in ids.items()}
+    found = {name: tuple(each) for name, each in ids.items() if each}
     if start is None and found == model.ids:
         return spec
     state = dict(model.state)
     for name in model.unknowns:
         variable, given = state[name], {index: value for (own, index), value in cells.items() if own == name}
-        default = found[variable.type.open_name][0] if variable.type.kind == "open" else variable.default
-        state[name] = replace(variable, default=default, overrides=FrozenMap(given))
+        default = variable.default
+        if variable.type.kind == "open":
+            default = found.get(variable.type.open_name, variable.type.values)[0]
+        state[name] = replace(variable, default=default, overrides=supplied.get(name, FrozenMap(given)))
     changed = {"state": FrozenMap(state), "start": start_data(cells, listed), "ids": FrozenMap(found)}
     return replace(spec, model=replace(model, **changed))
+
+
+class Supplied(Mapping[Key, Value]):
+    """The starting cells of one variable, each asked of the host once. It iterates over those given so far.
+
+    `ids` are the only ids that an answer may be, if a loop would otherwise miss a new one.
+    """
+
+    def __init__(self, variable: Variable, ask: Callable[..., object], ids: Iterable[str] | None) -> None:
+        self._variable, self._ask, self._ids = variable, ask, None if ids is None else {*ids, None}
+        self._given: dict[Key, Value] = {}
+        self._asked: set[Key] = set()
+
+    def __getitem__(self, index: Key) -> Value:
+        if index not in self._asked:
+            self._given.update(self._answer(index))
+            self._asked.add(index)
+        return self._given[index]
+
+    def _answer(self, index: Key) -> Iterator[tuple[Key, Value]]:
+        try:
+            answer = self._ask(*index)
+        except LookupError:
+            return
+        if answer is None and not self._variable.type.may_be_none:
+            return
+        [(_, value)] = _cells(self._variable, index, answer)
+        if self._ids is not None and value not in self._ids:
+            name, key = cell_name(self._variable.id, index), IDS + self._variable.type.open_name
+            raise UsageError(f"the start of {name} is {value!r}, which {key!r} in start does not list")
+        yield index, value
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._given)
+
+    def __len__(self) -> int:
+        return len(self._given)
+
+
+def _without_functions(model: Model, start: Start) -> Start:
+    if not isinstance(start, Mapping):
+        return start  # for `read_start` to refuse
+    return {key: given for key, given in start.items() if not (key in model.unknowns and callable(given))}
+
+
+def _already_supplied(model: Model) -> dict[str, Supplied]:
+    return {name: cells for name in model.unknowns if isinstance(cells := model.state[name].overrides, Supplied)}
+
+
+def _supplied(spec: Spec, start: Start, listed: Mapping[str, Iterable[str]]) -> dict[str, Supplied]:
+    """A table tells a loop which ids there are, but a function cannot."""
+    asked = [spec.model.state[name] for name in spec.model.unknowns if callable(start.get(name))]
+    looped, found = looped_types(spec) if asked else set(), {}
+    for variable in asked:
+        for name in (each.open_name for each in (*variable.per, variable.type)):
+            if name in looped and name not in listed:
+                raise UsageError(
+                    f"the project loops over {name}, and a function for {variable.id} cannot say which ids there are; "
+                    f"list them in start under {IDS + name!r}, or write [] there for only those that the calls name"
+                )
+        ids = listed[variable.type.open_name] if variable.type.open_name in looped else None
+        found[variable.id] = Supplied(variable, start[variable.id], ids)
+    return found
+
+
+def with_example_ids(spec: Spec) -> Spec:
+    """Started with the few ids that stand in an open type's `values`, for code that draws its calls from those."""
+    return started(spec, start_data({}, {name: map(str, Type.open(name).values) for name in spec.model.open_types}))
+
+
+def whole_start(model: Model) -> dict[str, Any]:
+    """That of a run, with every id and every unknown cell."""
+    state = State(model)
+    unknown = ((name, index) for name in model.unknowns for index in indexes(model, model.state[name]))
+    return start_data({each: state.cell(*each) for each in unknown}, {n: ids_in(model, n) for n in model.open_types})
+
+
+def new_ids(model: Model, call: Call) -> set[str]:
+    """The open types of which the call names an id that this run does not have."""
+    named = ((declared.open_name, value) for declared, value in _typed_arguments(model, [call]) if value in declared)
+    return {name for name, value in named if name and value is not None and value not in model.known_ids[name]}
+
+
+def looped_types(spec: Spec) -> set[str]:
+    """The open types that an expression or an effect loops over."""
+    parts = (spec.model.actions, spec.entries, spec.budgets, spec.rules, spec.goals)
+    return {over.open_name for over in _loops(parts) if over.open_name}
+
+
+def _loops(thing: object) -> Iterator[Type]:
+    if isinstance(thing, Node):
+        yield from (node.value[1] for node in thing.walk() if node.op in ("any", "all", "sum"))
+    elif isinstance(thing, Entry | Pattern | Limit | Expression | Effect):
+        yield from (over for _, over in getattr(thing, "loops", ()))
+        yield from _loops(tuple(getattr(thing, each.name) for each in fields(thing)))
+    elif isinstance(thing, Mapping | tuple):
+        for each in thing.values() if isinstance(thing, Mapping) else thing:
+            yield from _loops(each)
 
 
 def _typed_values(model: Model, cells: Cells) -> Iterator[tuple[Type, Any]]:
@@ -78,14 +181,15 @@ def read_start(model: Model, start: Start) -> tuple[dict[tuple[str, Key], Value]
     for key, given in start.items():
         if key in model.unknowns:
             cells |= {(key, index): value for index, value in _cells(model.state[key], (), given)}
-        elif (name := str(key).removeprefix(_IDS)) in model.open_types and key != name:
-            if not isinstance(given, list | tuple) or not all(each in Type.open(name) for each in given):
+        elif (name := str(key).removeprefix(IDS)) in model.open_types and key != name:
+            over = Type.open(name)
+            if not isinstance(given, list | tuple) or not all(as_id(each, over) in over for each in given):
                 raise UsageError(f"{key!r} in start must be a list of ids")
-            ids[name] = list(dict.fromkeys(given))
+            ids[name] = list(dict.fromkeys(as_id(each, over) for each in given))
         elif key in model.state:
             raise UsageError(f"start cannot set {key!r}: only a variable with 'unknown: true' has no start of its own")
         else:
-            known = [*model.unknowns, *(_IDS + each for each in model.open_types)]
+            known = [*model.unknowns, *(IDS + each for each in model.open_types)]
             raise UsageError(f"start names {key!r}, which is no unknown variable. {suggest(str(key), known)}".strip())
     return cells, ids
 
@@ -93,14 +197,15 @@ def read_start(model: Model, start: Start) -> tuple[dict[tuple[str, Key], Value]
 def _cells(variable: Variable, index: Key, given: Any) -> Iterator[tuple[Key, Value]]:
     name = cell_name(variable.id, index)
     if len(index) == len(variable.per):
-        if given not in variable.type:
+        if (given := as_id(given, variable.type)) not in variable.type:
             raise UsageError(f"the start of {name} must be in {variable.type}, not {repr(given)[:60]}")
         yield index, given
         return
     if not isinstance(given, Mapping):
         raise UsageError(f"the start of {name} must map each index to its value")
     over = variable.per[len(index)]
-    for key, inner in given.items():
+    for written, inner in given.items():
+        key = as_id(written, over)
         if key not in over and key not in over.positions:  # in JSON every key is text
             raise UsageError(f"the start of {name} has the index {repr(key)[:60]}, which is not in {over}")
         yield from _cells(variable, (*index, key if key in over else over.values[over.positions[key]]), inner)

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from typing import Any
 
 from policyfuzz.language.frozen import FrozenMap
-from policyfuzz.language.spec import Model
+from policyfuzz.language.spec import Model, Variable
 from policyfuzz.language.values import Type, Value, value_text
 
 Key = tuple[Value, ...]
 Slot = tuple[str, str, Key]
-"""(kind, name, key). Kinds: cell, labels; spent (a budget); total, progress, used, approvers (a rule); goal."""
+"""(kind, name, key). Kinds: cell, labels; spent (a budget); total, progress, used, approvers (a rule); goal; doubt."""
 
 _NOTHING: frozenset[str] = frozenset()
 _FEW_SLOTS = 64
@@ -23,6 +23,16 @@ _FEW_SLOTS = 64
 def cell_name(name: str, index: Iterable[Value]) -> str:
     inside = ", ".join(map(value_text, index))
     return f"{name}[{inside}]" if inside else name
+
+
+def ids_in(model: Model, type_name: str) -> Sequence[str]:
+    """The ids of an open type in this run. There is always one, even if nothing names it."""
+    return model.ids.get(type_name) or [str(Type.open(type_name).values[0])]
+
+
+def indexes(model: Model, variable: Variable) -> Iterator[Key]:
+    """Of each of its cells in this run."""
+    return product(*(ids_in(model, each.open_name) if each.open_name else each.values for each in variable.per))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -45,7 +55,7 @@ class State:
     def _merged(self) -> Mapping[Slot, Any]:
         slots = {**self._settled, **self._recent}
         for slot, value in self._recent.items():
-            if value == self._start(slot):
+            if value == self._start(slot) and not self._is_missing(slot):
                 del slots[slot]
         return FrozenMap(slots)
 
@@ -61,7 +71,12 @@ class State:
             return self._model.state[name].initial(key)
         if kind == "labels":
             return self._model.initial_labels(name)
-        return _NOTHING if kind in ("used", "approvers") else 0
+        return _NOTHING if kind in ("used", "approvers", "doubt") else 0
+
+    def _is_missing(self, slot: Slot) -> bool:
+        """Whether it is an unknown cell that the start does not give. Any value that it is assigned is then stored."""
+        kind, name, key = slot
+        return kind == "cell" and (variable := self._model.state[name]).unknown and key not in variable.overrides
 
     def __getitem__(self, slot: Slot) -> Any:
         if slot in self._recent:
@@ -72,7 +87,7 @@ class State:
         """A new state with these slots set. The simulator makes each call's effects with it."""
         recent = dict(self._recent)
         for slot, value in changes.items():
-            if value == self._start(slot) and slot not in self._settled:
+            if value == self._start(slot) and slot not in self._settled and not self._is_missing(slot):
                 recent.pop(slot, None)
             else:
                 recent[slot] = value
@@ -97,17 +112,14 @@ class State:
         return labels
 
     def _ids(self, type_name: str) -> Sequence[str]:
-        return self._model.ids.get(type_name) or [str(Type.open(type_name).values[0])]
+        return ids_in(self._model, type_name)
 
     def cells(self) -> dict[str, Value]:
         """Every state cell, under a name such as `paid[inv1]`."""
-        return {
-            cell_name(name, index): self.cell(name, index)
-            for name, variable in self._model.state.items()
-            for index in product(
-                *(self._ids(each.open_name) if each.open_name else each.values for each in variable.per)
-            )
-        }
+        model = self._model
+        listed = [(name, index) for name, variable in model.state.items() for index in indexes(model, variable)]
+        changed = [(name, index) for kind, name, index in self.slots if kind == "cell"]  # perhaps of a later id
+        return {cell_name(*each): self.cell(*each) for each in (*listed, *changed)}
 
     def cleared(self, kind: str, name: str, keys: Collection[str], values: Mapping[str, Value]) -> dict[Slot, Any]:
         """Changes that reset each slot whose key agrees with `values` on the keys that `values` has."""

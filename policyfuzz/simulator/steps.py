@@ -44,6 +44,7 @@ class Refusal(NamedEnum):
     REQUIRES: The action's `requires` is false.
     OUT_OF_RANGE: An effect would put a cell outside its type.
     NOT_APPROVED: The approver refused.
+    UNKNOWN_CELL: Only in a judgement: the outcome depends on an unknown cell that the start does not give.
     """
 
     INVALID_CALL = auto()
@@ -53,6 +54,7 @@ class Refusal(NamedEnum):
     REQUIRES = auto()
     OUT_OF_RANGE = auto()
     NOT_APPROVED = auto()
+    UNKNOWN_CELL = auto()
 
 
 @dataclass(frozen=True)

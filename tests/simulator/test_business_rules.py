@@ -47,7 +47,12 @@ def changes(step):
 @pytest.mark.parametrize("engine", ["auto", "explicit", "symbolic", "arithmetic"])
 @pytest.mark.parametrize("name", WORKED)
 def test_each_worked_project_gives_its_answer(name, engine):
-    assert naive.summary(pf.load(FIXTURES / "business" / name).check(engine=engine))["rules"] == WORKED[name]
+    project = pf.load(FIXTURES / "business" / name)
+    if project.spec.model.open_types and engine != "auto":  # no other engine proves for any number
+        found = naive.summary(project.check(engine=engine, effort=0.02))["rules"]
+        assert all(each != "VERIFIED" and each in ("INCONCLUSIVE", WORKED[name][rule]) for rule, each in found.items())
+    else:
+        assert naive.summary(project.check(engine=engine))["rules"] == WORKED[name]
 
 
 def test_a_table_is_read_by_both_indexes_and_what_it_leaves_out_is_the_first_value():

@@ -22,6 +22,10 @@ _TEXTS = {
 }
 
 
+class AnyId(str):
+    """An id of an open type. Where a tool takes a number, `order_2` is 2."""
+
+
 def with_placeholders(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
     """These arguments and a value for each other required one. A `pattern` is not followed.
 
@@ -71,6 +75,9 @@ def with_placeholders(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -
         if isinstance(given, list) or (kinds == {"array"} and given is not None):
             items = next((each["items"] for each in shapes if isinstance(each.get("items"), Mapping)), True)
             return [fitted(items, each, depth + 1) for each in (given if isinstance(given, list) else [given])]
+        if isinstance(given, AnyId):
+            number = re.fullmatch(r"(?:.*_)?([0-9]{1,30})", given)
+            return int(number[1]) if number and kinds and kinds <= {"integer", "number"} else str(given)
         if type(given) not in (int, Decimal):
             return given
         return _spelled(Decimal(given), shapes[0]) if kinds == {"string"} else json_number(Decimal(given))
