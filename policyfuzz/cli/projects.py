@@ -60,6 +60,7 @@ def _write_example(folder: Path, files: list[Path], note: str) -> None:
 def validate(paths: tuple[Path, ...], permissions: Path | None, sandbox: bool) -> int:
     """Report every error and warning in a project."""
     from policyfuzz.formats.loading import load_spec
+    from policyfuzz.language.opening import could_be_open
 
     spec = load_spec(paths, permissions, sandbox)
     for warning in spec.warnings:
@@ -67,6 +68,6 @@ def validate(paths: tuple[Path, ...], permissions: Path | None, sandbox: bool) -
     sizes = {"action": spec.model.actions, "permission": spec.permissions or (), "budget": spec.budgets}
     sizes |= {"rule": spec.rules, "goal": spec.goals, "warning": spec.warnings}
     show("Valid: " + ", ".join(f"{len(items)} {plural(len(items), noun)}" for noun, items in sizes.items() if items))
-    for note in spec.notes:
-        show(note)
+    for note in (*spec.notes, *could_be_open(spec)):
+        show(printable(note))
     return 0

@@ -70,6 +70,8 @@ class ArgumentResolver:
             refuse("otherwise", "but no 'classes'", _CLASSES_HINT)
             if kind.element.kind != "int":
                 refuse("scale", "but is not a number", "give it a range in minor units, such as 0..100000")
+        elif kind.open_name:
+            refuse("classes", "but its type is 'any', whose ids cannot be named", "remove it, or list the classes")
         elif _can_have_classes(kind):
             refuse("scale", "and 'classes' too", "keep 'scale' for an amount, or 'classes' for text")
         else:
@@ -123,6 +125,8 @@ def _own_path(name: str, kind: Type) -> tuple[Path, ...]:
 
 
 def _can_have_classes(kind: Type) -> bool:
+    if kind.open_name:
+        return False
     return not isinstance(kind.element.values, range) or kind.element.size <= caps.SET_MEMBERS
 
 

@@ -122,7 +122,8 @@ class StateResolver:
                     hint = "write none" if cell_type.may_be_none else spellings.OPTIONAL
                 raise ShapeError(f"is {value!r}, which is outside {cell_type}", hint)
         except ShapeError as error:
-            self.problems.error(site.place, f"'initial' of {site.owner} {error}", error.hint)
+            hint = spellings.UNKNOWN if str(data).lower() in spellings.UNKNOWN_WORDS else error.hint
+            self.problems.error(site.place, f"'initial' of {site.owner} {error}", hint)
             value = cell_type.values[0]
         return value  # type: ignore[return-value]
 

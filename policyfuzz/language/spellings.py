@@ -11,11 +11,16 @@ OPTIONAL = "a type that ends in ?, such as user?, also has the value none"
 SET = "write {set: a_type}"
 LOOP = "write the loop last, and its condition after that: x[i] = true for i in items if ..."
 TABLE = "write a mapping from each index to its value; cells that it leaves out start at the type's first value"
+OPEN = "for ids that are not listed, write a type such as customer: any under 'types'"
+UNKNOWN = "to let a variable start at any value of its type, write 'unknown: true' in place of 'initial'"
+UNKNOWN_WORDS = ("unknown", "any", "?", "*")
 NONE_WORDS = ("none", "null", "nil")
 
 _OPTIONAL_KEYS = dict.fromkeys(("optional", "nullable", "required"), OPTIONAL)
 VARIABLE_KEYS = dict.fromkeys(("const", "value", "values", "readonly", "immutable"), CONSTANT) | _OPTIONAL_KEYS
+VARIABLE_KEYS |= {"any": UNKNOWN}
 ARGUMENT_KEYS = dict.fromkeys(("items", "of"), SET) | _OPTIONAL_KEYS
+ARGUMENT_KEYS |= {"unknown": "leave it out: an argument already takes every value of its type"}
 PERMISSION_KEYS = {"default": DEFAULT}
 
 _COLLECTION_WORD = r"(?i:list|set|frozenset|array|sequence)"
@@ -37,6 +42,10 @@ def for_type(text: str, names: Collection[str] | None = None) -> str:
         return f"write {{set: {element}}}" + ("" if is_usable else f", and list the values of {element} in 'types'")
     if found := _OPTIONAL.fullmatch(text[:200]):
         return f"write {next(filter(None, found.groups()))}?"
+    if text.lower() in ("any", "*", "open", "id", "str", "string", "text"):
+        return OPEN
+    if text.lower() == "unknown":
+        return "write the type and the start apart, as in {type: 0..100, unknown: true}"
     if text.startswith("["):
         return "name the list under 'types', and use that name here"
     return SET if is_collection(text) else ""

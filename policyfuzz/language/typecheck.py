@@ -28,6 +28,7 @@ _COMPARISONS: dict[type[ast.cmpop], Form] = {
 }
 _FUNCTIONS: tuple[Form, ...] = ("min", "max", "any", "all", "sum", "holds")
 _SUPPORTED = "expressions have and, or, not, comparisons, in, +, -, *, if-else, len, " + ", ".join(_FUNCTIONS)
+_OTHER_IDS_HINT = "two types that are 'any' share no ids; if they should, use one type for both"
 _OPEN_HINT = "the ids of a type that is 'any' can only be compared with each other; no literal can name one"
 _COUNTED = "\0member"  # the loop variable of `len`, which no project can spell
 
@@ -83,7 +84,7 @@ class Checker:
 
     def require_same_ids(self, tree: ast.expr, found: Type, wanted: Type) -> None:
         if found.open_name and wanted.open_name and found.open_name != wanted.open_name:
-            self.fail(tree, f"is {found.element.words} where {wanted.element.words} is needed")
+            self.fail(tree, f"is {found.element.words} where {wanted.element.words} is needed", _OTHER_IDS_HINT)
 
     def comparable(self, tree: ast.expr, other: Type) -> Node:
         """A value that could equal one of the other type. Either may be optional."""
