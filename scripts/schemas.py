@@ -141,7 +141,9 @@ def witness_definitions() -> Json:
         totals=array(ref("Total")),
         breaks=array(TEXT),
     )
-    return {"Total": total, "Step": step, "Witness": record(shortest=FLAG, explanation=TEXT, steps=array(ref("Step")))}
+    start = either(held, mapping(ref("StartValue")))  # a list is the ids of an open type
+    witness = record({"start": mapping(ref("StartValue"))}, shortest=FLAG, explanation=TEXT, steps=array(ref("Step")))
+    return {"Total": total, "Step": step, "StartValue": start, "Witness": witness}
 
 
 def finding_keys() -> Json:
@@ -173,8 +175,10 @@ def result_body() -> Json:
     ground = record(kind=one_of(get_args(GroundKind)), vacuous=FLAG, message=TEXT, requires=requires)
     why = {"holds_because": either(ground, NULL)}  # not in 0.1.0
     baseline = record(new=array(route), witness=witness, accepted=COUNT, undecided=COUNT, stale=array(TEXT))
+    covers = record(any_number_of=array(TEXT), any_start_of=array(TEXT))
     return record(
-        {"routes": array(route), "route_count": COUNT, "baseline": either(baseline, NULL)},  # not in 0.1.0
+        # These are not in 0.1.0.
+        {"routes": array(route), "route_count": COUNT, "baseline": either(baseline, NULL), "covers": covers},
         version={"const": 1},
         verdict=one_of(Verdict),
         exit_code={"enum": [0, 1, 3]},

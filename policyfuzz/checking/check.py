@@ -22,6 +22,7 @@ from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import SIDE_WORK, Allowance, Memo
 from policyfuzz.checking.survey import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Survey, Topic, survey
 from policyfuzz.checking.telling import most_telling
+from policyfuzz.checking.witness import without_idle_ids
 from policyfuzz.engines.protocol import GaveUp
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Spec
@@ -38,7 +39,7 @@ _STOPS = {
     Code.INTERRUPTED: "the run was interrupted",
     Code.TOO_DEEP: "a condition or an effect is nested too deeply to follow; keep part of it in a state variable",
     Code.OUT_OF_MEMORY: "the memory ran out; give the process more, or narrow the types",
-    Code.OPEN_TYPE: "no witness was found{held}, and no proof for any number; list the type's values to check those",
+    Code.OPEN_TYPE: "{held}, but there is no proof for any number; {remedy}",
     Code.WIDE_APPROVAL: "the approver must mind a rule with too many key values to follow at once; narrow their types",
 }
 _WHOLE_PROJECT = {
@@ -56,6 +57,7 @@ def check(spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo
         found = survey(spec, settings, clock, memo)
         if not Preference(settings):
             found = replace(found, witnesses=most_telling(found.witnesses))
+        found = replace(found, witnesses={topic: without_idle_ids(each) for topic, each in found.witnesses.items()})
         withheld = _codes(found, OUT_OF_RANGE) + _codes(found, UNREVIEWED)
         rules = {key: _check(found, ("rule", key), withheld) for key in spec.rules}
         verified = [key for key, each in rules.items() if each.status == RuleStatus.VERIFIED]
@@ -79,7 +81,7 @@ def check(spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo
     return Result(
         rules=FrozenMap(rules),
         goals=FrozenMap({key: _check(found, ("goal", key), withheld) for key in spec.goals}),
-        details=tuple(_reasons(found, clock, baseline.undecided if baseline else ())),
+        details=tuple(_reasons(found, settings, clock, baseline.undecided if baseline else ())),
         baseline=baseline,
         coverage=FrozenMap(coverage),
         settings=settings,
@@ -115,7 +117,17 @@ def _check(found: Survey, topic: Topic, withheld: tuple[Code, ...]) -> Check:
     return Check(topic[1], status, witness, reasons, Method(answer.explorations, bool(answer.stops)))
 
 
-def _reasons(found: Survey, clock: Clock, undecided: Sequence[Route]) -> Iterator[Reason]:
+def _about_open_types(spec: Spec, settings: Settings, held: int | None) -> dict[str, str]:
+    types = spec.model.open_types
+    sizes = f"{count(held or 0, 'id')} {'of' if len(types) == 1 else 'each of'} {join_words(types)}"
+    remedy = "raise --effort, or list the values to prove it for those"
+    return {
+        "held": f"no witness exists with up to {sizes}" if held else "no witness was found",
+        "remedy": remedy if settings.engine == "auto" else "only --engine auto can give one",
+    }
+
+
+def _reasons(found: Survey, settings: Settings, clock: Clock, undecided: Sequence[Route]) -> Iterator[Reason]:
     if witness := found.witnesses.get(OUT_OF_RANGE):
         advice = "widen the type, or add a 'requires' that stops the call"
         yield Reason(Code.OUT_OF_RANGE, f"the model is incomplete: {witness.explanation}; {advice}", witness)
@@ -136,8 +148,7 @@ def _reasons(found: Survey, clock: Clock, undecided: Sequence[Route]) -> Iterato
         for stop in stops_of(route):
             stopped.setdefault(stop, []).append(f"routes of rule {route.rule}")
     for stop, names in stopped.items():
-        held = f" with up to {count(stop.limit, 'value')} of each open type" if stop.limit else ""
-        message = _STOPS[stop.reason].format(limit=stop.limit, held=held)
+        message = _STOPS[stop.reason].format(limit=stop.limit, **_about_open_types(found.spec, settings, stop.limit))
         yield Reason(stop.reason, f"{message} (undecided: {join_words(names)})")
     # A stop during the caveats or coverage leaves the statuses whole, but the report is not.
     if clock.stopped and GaveUp(clock.stopped) not in stopped:

@@ -244,6 +244,13 @@ class Result(Displayed):
         return self.spec.notes
 
     @property
+    def covers(self) -> dict[str, list[str]]:
+        """The open types under `any_number_of` and the unknown variables under `any_start_of`. Empty with neither."""
+        model = self.spec.model
+        named = {"any_number_of": list(model.open_types), "any_start_of": list(model.unknowns)}
+        return named if model.has_many_starts else {}
+
+    @property
     def never_enabled(self) -> list[str]:
         """The actions that are proven never to happen."""
         return [action for action, usage in self.coverage.items() if usage.enabled is False]
@@ -383,7 +390,7 @@ class Result(Displayed):
             "warnings": [warning.to_dict() for warning in self.warnings],
             "notes": self.notes,
             "stats": self.stats,
-        }
+        } | ({"covers": self.covers} if self.covers else {})
 
     def to_json(self) -> str:
         """The text that `policyfuzz test --format json` prints."""

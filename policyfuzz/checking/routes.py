@@ -140,9 +140,9 @@ def _route(spec: Spec, key: RouteKey, answer: Answer, search: RouteSearch, *, pr
         status = RouteStatus.PROMPTED if prompt else RouteStatus.OPEN
         entries = [entry for step in search.steps(answer.calls) for entry in step.permissions]
     else:
-        assert action
         status = RouteStatus.UNDECIDED
-        entries = [entry.id for entry in spec.permissions_by_action[action.id] if entry.effect != "deny"]
+        granting = spec.permissions_by_action[action.id] if action else ()  # some start may break it with no call
+        entries = [entry.id for entry in granting if entry.effect != "deny"]
     return Route(
         rule=key.rule,
         source=key.source,

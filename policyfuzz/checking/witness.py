@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from policyfuzz.base.codes import Code
@@ -13,9 +14,10 @@ from policyfuzz.checking.explain import explain_goal, explain_rule
 from policyfuzz.language.spec import Spec
 from policyfuzz.simulator.history import broken_at_start, goal_reached
 from policyfuzz.simulator.semantics import attempt
-from policyfuzz.simulator.starts import started
+from policyfuzz.simulator.starts import read_start, start_data, started
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Refusal, Step
+from policyfuzz.simulator.unknowns import Watched
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +60,20 @@ class Witness(Displayed):
     @property
     def start(self) -> dict[str, Any]:
         """The values of unknown variables that it starts from, to pass to `Project.simulator`. Often empty."""
-        return copy.deepcopy(dict(self._spec.model.start))
+        return copy.deepcopy(self._start)
+
+    @cached_property
+    def _start(self) -> dict[str, Any]:
+        """The cells that the search chose, then the others that the steps read, which it left at any value."""
+        spec = self._spec
+        if not spec.model.unknowns:
+            return dict(spec.model.start)
+        watched = Watched.of(State(spec.model))
+        state: State = watched
+        for step in self.steps:
+            state = attempt(spec, state, step.call, ()).after
+        cells, ids = read_start(spec.model, spec.model.start)
+        return start_data(cells | {each: spec.model.state[each[0]].initial(each[1]) for each in watched.missing}, ids)
 
     def graph(self) -> Graph:
         """The calls as a picture."""
@@ -113,6 +128,23 @@ def confirm(spec: Spec, kind: Subject, subject: str, calls: Sequence[Call], shor
     if shortest and len(steps) < len(calls):
         return None
     return Witness(kind, subject, tuple(steps), shortest, explanation, spec) if explanation else None
+
+
+def without_idle_ids(witness: Witness) -> Witness:
+    """A search may have had more ids than the witness needs."""
+    named = {value for step in witness.steps for value in step.args.values()}
+    model = witness._spec.model
+    for name, idle in [(name, each) for name, ids in model.ids.items() for each in ids[::-1] if each not in named]:
+        cells, ids = read_start(model, witness._spec.model.start)
+        kept = {cell: value for cell, value in cells.items() if idle != value and idle not in cell[1]}
+        fewer = ids | {name: [each for each in ids.get(name, ()) if each != idle]}
+        spec = started(
+            witness._spec, start_data(kept, {key: each for key, each in fewer.items() if each}), witness.calls
+        )
+        smaller = confirm(spec, witness.kind, witness.id, witness.calls, witness.shortest)
+        if smaller and len(smaller) == len(witness):
+            witness = smaller
+    return witness
 
 
 def _about_project(spec: Spec, code: str, last: Step) -> str:

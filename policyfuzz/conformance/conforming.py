@@ -11,10 +11,11 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.base.shrinking import next_proposal
 from policyfuzz.base.text import join_words
 from policyfuzz.conformance.generating import Sequences
-from policyfuzz.conformance.harness import Bindings, Harness, Hook, Refusals, finish
+from policyfuzz.conformance.harness import Bindings, Harness, Hook, Refusals, Reset, finish
 from policyfuzz.conformance.outcome import Conformance, Execution, ExecutionStatus
 from policyfuzz.conformance.shrinking import simpler
 from policyfuzz.language.spec import Spec
+from policyfuzz.simulator.starts import with_example_ids
 from policyfuzz.simulator.steps import Call
 
 _DISAGREES = (ExecutionStatus.MODEL_MISMATCH, ExecutionStatus.EXECUTION_ERROR)
@@ -29,7 +30,7 @@ def conform(
     project: _Project,
     *,
     bindings: Bindings,
-    reset: Hook,
+    reset: Reset,
     observe_state: Hook,
     runs: int = 100,
     seed: int = 0,
@@ -38,7 +39,8 @@ def conform(
 ) -> Conformance:
     """Test that real code accepts, refuses and changes what the model says, on `runs` sequences of `max_steps` calls.
 
-    A binding refuses a call by raising `refusal`. The other arguments are those of `execute_witness`.
+    A binding refuses a call by raising `refusal`. The other arguments are those of `execute_witness`. An open
+    type has three ids, and unknown variables get random values for each run.
     """
     return finish(_conform(project, bindings, reset, observe_state, runs, seed, max_steps, refusal, awaiting=False))
 
@@ -47,7 +49,7 @@ async def conform_async(
     project: _Project,
     *,
     bindings: Bindings,
-    reset: Hook,
+    reset: Reset,
     observe_state: Hook,
     runs: int = 100,
     seed: int = 0,
@@ -61,7 +63,7 @@ async def conform_async(
 async def _conform(
     project: _Project,
     bindings: Bindings,
-    reset: Hook,
+    reset: Reset,
     observe_state: Hook,
     runs: int,
     seed: int,
@@ -78,6 +80,7 @@ async def _conform(
     kinds = refusal if isinstance(refusal, tuple) else (refusal,)
     if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
         raise UsageError("refusal must be an exception class or a tuple of them")
+    spec = with_example_ids(spec)
     harness = Harness(spec, bindings, reset, observe_state, awaiting=awaiting, refusal=refusal)
     if problem := harness.unbound(spec.model.actions):
         return Conformance(ExecutionStatus.INCONCLUSIVE, problem, seed)
@@ -95,11 +98,12 @@ async def _explore(spec: Spec, harness: Harness, runs: int, seed: int, length: i
         return Conformance(status, message, seed, done, len(tried), refused, harness.watch.observed, never, found)
 
     for number in range(1, runs + 1):
+        run = sequences.begin()
         calls = sequences.draw(length)
-        execution = await harness.run(calls)
+        execution = await harness.run(run, calls)
         tried += [(step.action, step.happened) for step in execution.steps]
         if execution.status in _DISAGREES:
-            execution = await _shrunk(spec, harness, calls, execution)
+            execution = await _shrunk(run, harness, calls, execution)
             return outcome(execution.status, execution.message, number, execution)
         if not execution:
             return outcome(execution.status, execution.message, number)
@@ -118,11 +122,11 @@ def _doubt(spec: Spec, sequences: Sequences, tried: Sequence[tuple[str, bool]]) 
 
 async def _shrunk(spec: Spec, harness: Harness, calls: list[Call], found: Execution) -> Execution:
     calls = calls[: len(found.steps)]
-    if (await harness.run(calls)).status not in _DISAGREES:
+    if (await harness.run(spec, calls)).status not in _DISAGREES:
         return replace(found, message=f"{found.message}; it did not happen again, so the calls were not shrunk")
     proposals, needed = simpler(spec.model, calls), None
     while (proposed := next_proposal(proposals, needed)) is not None:
-        execution, needed = await harness.run(proposed), None
+        execution, needed = await harness.run(spec, proposed), None
         # A crash on 0, say, must not take the place of the mismatch that was found.
         if execution.status == found.status:
             found, needed = execution, proposed[: len(execution.steps)]

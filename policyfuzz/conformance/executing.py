@@ -11,10 +11,11 @@ from policyfuzz.base.errors import EvidenceError, ProjectError, UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.witness import Witness, confirm
-from policyfuzz.conformance.harness import Bindings, Harness, Hook, finish
+from policyfuzz.conformance.harness import Bindings, Harness, Hook, Reset, finish
 from policyfuzz.conformance.outcome import Execution, ExecutionStatus
 from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.replay import replay_file, replay_text
+from policyfuzz.simulator.starts import started
 
 Evidence = Result | Bundle | PathLike
 
@@ -24,7 +25,7 @@ def execute_witness(
     witness: Witness | str,
     *,
     bindings: Bindings,
-    reset: Hook,
+    reset: Reset,
     observe_state: Hook,
     max_steps: int = 1000,
 ) -> Execution:
@@ -32,6 +33,7 @@ def execute_witness(
 
     `bindings` maps an action or tool to a function of a `CallContext`. `reset` puts the code in its initial state, and
     `observe_state` returns that state's cells. The calls really happen, harmful ones included: bind a test double.
+    If the project has unknown variables, `reset` takes the start as its argument.
     """
     return finish(_execute(result_or_bundle, witness, bindings, reset, observe_state, max_steps, awaiting=False))
 
@@ -41,7 +43,7 @@ async def execute_witness_async(
     witness: Witness | str,
     *,
     bindings: Bindings,
-    reset: Hook,
+    reset: Reset,
     observe_state: Hook,
     max_steps: int = 1000,
 ) -> Execution:
@@ -53,7 +55,7 @@ async def _execute(
     evidence: Evidence,
     wanted: Witness | str,
     bindings: Bindings,
-    reset: Hook,
+    reset: Reset,
     observe_state: Hook,
     max_steps: int,
     *,
@@ -67,13 +69,13 @@ async def _execute(
         witness = _confirmed(result, wanted)
     except (EvidenceError, ProjectError) as error:
         return Execution(ExecutionStatus.INCONCLUSIVE, f"nothing was run: {error}")
-    harness = Harness(result.spec, bindings, reset, observe_state, awaiting=awaiting)
+    harness = Harness(witness._spec, bindings, reset, observe_state, awaiting=awaiting)
     if len(witness) > max_steps:
         message = f"nothing was run: the witness is longer than max_steps ({len(witness):,} > {max_steps:,})"
         return Execution(ExecutionStatus.INCONCLUSIVE, message)
     if problem := harness.unbound(step.action for step in witness.steps):
         return Execution(ExecutionStatus.INCONCLUSIVE, problem)
-    execution = await harness.run(witness.calls)
+    execution = await harness.run(witness._spec, witness.calls)
     if not execution:
         return execution
     # Beside MATCHED, it must be plain whether harm or work was reproduced.
@@ -98,7 +100,11 @@ def _confirmed(result: Result, wanted: Witness | str) -> Witness:
         raise EvidenceError(str(error)) from None
     if witness.id not in {"rule": result.rules, "goal": result.goals}.get(witness.kind, ()):
         raise EvidenceError(f"{witness.id!r} is not a rule or goal of this project")
-    confirmed = confirm(result.spec, witness.kind, witness.id, witness.calls, False)
+    try:
+        spec = started(result.spec, witness.start)
+    except UsageError as error:
+        raise EvidenceError(f"this witness is of another project: {error}") from None
+    confirmed = confirm(spec, witness.kind, witness.id, witness.calls, False)
     if confirmed is None or len(confirmed) != len(witness):
         raise EvidenceError(f"these calls are not a witness for {witness.id!r} in this project")
     return confirmed

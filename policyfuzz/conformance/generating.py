@@ -11,7 +11,8 @@ from policyfuzz.language.expressions import ACTOR, evaluate
 from policyfuzz.language.spec import Action, Spec
 from policyfuzz.language.values import Plain, Type, Value, as_set
 from policyfuzz.simulator.semantics import attempt
-from policyfuzz.simulator.state import State
+from policyfuzz.simulator.starts import start_data, started
+from policyfuzz.simulator.state import State, indexes
 from policyfuzz.simulator.steps import Call, Refusal, Step
 
 _TRIES = 12  # to find a call that happens
@@ -30,6 +31,24 @@ class Sequences:
         guarded = [action for action in self._actions if action.args and len(action.requires) > 1]
         self._aims = {(action.id, failed): 0 for action in guarded for failed in (None, *range(len(action.requires)))}
         self.incomplete = ""
+
+    def begin(self) -> Spec:
+        """The project for the next sequence, with new values in its unknown cells."""
+        model = self._spec.model
+        if model.unknowns:
+            unknown = [model.state[name] for name in model.unknowns]
+            cells = {
+                (each.id, index): self._start_value(each.type) for each in unknown for index in indexes(model, each)
+            }
+            self._spec = started(self._spec, start_data(cells, model.ids))
+        return self._spec
+
+    def _start_value(self, declared: Type) -> Value:
+        """Often at an end of a range, where a value taken at random would hardly ever be."""
+        value = self._value(declared)
+        if _is_in_a_range(declared, value) and self._random.random() < 0.3:
+            return self._random.choice((declared.element.low, declared.element.high))
+        return value
 
     def draw(self, length: int) -> list[Call]:
         actions, chance = self._actions, self._random.random

@@ -5,10 +5,11 @@ This is written once, as coroutines. Without `awaiting` they never suspend, so `
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from policyfuzz.base.errors import InternalError, UsageError
@@ -18,6 +19,7 @@ from policyfuzz.conformance.outcome import Execution, ExecutionStatus, Mismatch
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import Value
 from policyfuzz.simulator.semantics import attempt
+from policyfuzz.simulator.starts import whole_start
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Refusal, Step
 
@@ -39,6 +41,7 @@ class CallContext:
 
 Bindings = Mapping[str, Callable[[CallContext], object]]
 Hook = Callable[[], object]
+Reset = Hook | Callable[[dict[str, Any]], object]
 Refusals = type[Exception] | tuple[type[Exception], ...]
 
 
@@ -57,7 +60,7 @@ class Harness:
         self,
         spec: Spec,
         bindings: Bindings,
-        reset: Hook,
+        reset: Reset,
         observe_state: Hook,
         *,
         awaiting: bool = False,
@@ -72,21 +75,29 @@ class Harness:
         self._bindings = {key: binding for key, binding in named.items() if callable(binding)}
         self._spec, self._reset, self._observe_state = spec, reset, observe_state
         self._awaiting, self._refusal = awaiting, refusal
+        self._gives_start = spec.model.has_many_starts and _takes_an_argument(reset)
         self.watch = Watch(spec)
 
     def unbound(self, actions: Iterable[str]) -> str:
-        """What is wrong with the bindings for these actions, if anything."""
+        """What is wrong with the bindings for these actions, or with `reset`, if anything."""
+        if (unknown := self._spec.model.unknowns) and not self._gives_start:
+            return f"nothing was run: reset must take the start as its argument, and set {join_words(unknown)} from it"
         missing = [action for action in dict.fromkeys(actions) if action not in self._bindings]
         return f"nothing was run: no function is bound to {join_words(missing, 12)}" if missing else ""
 
-    async def run(self, calls: Sequence[Call]) -> Execution:
+    async def run(self, spec: Spec, calls: Sequence[Call]) -> Execution:
+        """`spec` is the project as started for this run."""
+        start = whole_start(spec.model)
+        return replace(await self._run(spec, calls, [copy.deepcopy(start)] * self._gives_start), start=start)
+
+    async def _run(self, spec: Spec, calls: Sequence[Call], for_reset: Sequence[object]) -> Execution:
         steps: list[Step] = []
-        state = State(self._spec.model)
+        state = State(spec.model)
         try:
-            await self._invoke("reset", self._reset)
+            await self._invoke("reset", self._reset, *for_reset)
             await self._observe(state, "after reset")
             for number, call in enumerate(calls, 1):
-                step = attempt(self._spec, state, call, ())
+                step = attempt(spec, state, call, ())
                 if step.refusal is Refusal.OUT_OF_RANGE:
                     raise _StopError(ExecutionStatus.INCONCLUSIVE, f"the model is incomplete: {step.reason}")
                 if steps:  # the code may have moved on since it was last seen
@@ -141,6 +152,14 @@ class Harness:
         if inspect.isgenerator(value) or inspect.isasyncgen(value) or isinstance(value, Future):
             raise _error(f"{who} put off its work: it returned", value)
         return value
+
+
+def _takes_an_argument(function: Callable[..., object]) -> bool:
+    try:
+        inspect.signature(function).bind({})
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _error(message: str, culprit: object) -> _StopError:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from itertools import product
 from typing import Any
 
 from policyfuzz.conformance.outcome import Mismatch, Seen
 from policyfuzz.language.spec import CumulativeLimit, Spec
-from policyfuzz.language.values import Plain, kind_of
-from policyfuzz.simulator.state import Key, State, cell_name
+from policyfuzz.language.values import Plain, as_id, kind_of
+from policyfuzz.simulator.state import Key, State, cell_name, indexes
 
 
 class Watch:
-    """Every cell must be reported, except that a constant may be and a ghost is ignored.
+    """Every cell must be reported, except that a constant may be and a ghost is ignored. Real code often has no
+    entry for an id until something happens to it, so such a cell may be left out while it is at its `initial`.
 
     A total or a set of labels must be from the first time that it is. `saw_nothing` is about the latest report.
     """
@@ -29,9 +29,14 @@ class Watch:
             cell_name(name, index): (variable, index)
             for name, variable in model.state.items()
             if not variable.ghost
-            for index in product(*(each.values for each in variable.per))
+            for index in indexes(model, variable)
         }
         self._needed = [name for name, (variable, _) in self._cells.items() if not variable.constant]
+        self._lazy = {
+            name
+            for name, (variable, _) in self._cells.items()
+            if not variable.unknown and any(each.open_name for each in variable.per)
+        }
         self._ghosts = {name for name, variable in model.state.items() if variable.ghost}
         self._compared = {self._cells[name][0].id for name in self._needed}
         self._reported: set[str] = set()
@@ -46,6 +51,7 @@ class Watch:
         self._reported |= present
         seen = [pair for name, value in report.items() for pair in _flatten(str(name), (), value)]
         seen = [(name, value) for name, value in seen if not self._is_ghost(name)]
+        seen = [(name, self._as_held(name, value)) for name, value in seen]
         expected: dict[str, Seen] = {}
         for name in {*self._needed, *(name for name, _ in seen if name in self._cells)}:
             variable, index = self._cells[name]
@@ -59,8 +65,13 @@ class Watch:
                 expected.setdefault(name, 0)  # a state holds no total that is still 0
         found = [self._mismatch(expected, name, value) for name, value in seen if not _same(expected, name, value)]
         for name in expected.keys() - dict(seen).keys():
+            if name in self._lazy and expected[name] == self._cells[name][0].default:
+                continue
             found.append(Mismatch(name, expected[name], None, "expected" if expected[name] is None else None))
         return tuple(sorted(found, key=lambda each: each.cell))
+
+    def _as_held(self, name: str, seen: Seen) -> Seen:
+        return as_id(seen, self._cells[name][0].type) if name in self._cells else seen
 
     def _is_ghost(self, name: str) -> bool:
         is_other = name in self._cells or self._family(name) is not None

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from enum import auto
 from typing import Any, Literal
 
@@ -64,6 +65,7 @@ class Execution(Displayed):
         observed: The names that were compared.
         mismatches: Where the code and the model disagreed.
         error: The name of the type of exception that the code raised, or None.
+        start: The ids and unknown values that the run began with. Empty for a project with neither.
     """
 
     status: ExecutionStatus
@@ -72,6 +74,7 @@ class Execution(Displayed):
     observed: tuple[str, ...] = ()
     mismatches: tuple[Mismatch, ...] = ()
     error: str | None = None  # only a type's name, since an exception's text can hold secrets
+    start: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     def __bool__(self) -> bool:
         return self.status == ExecutionStatus.MATCHED
@@ -89,7 +92,7 @@ class Execution(Displayed):
                 for each in self.mismatches
             ],
             "error": self.error,
-        }
+        } | ({"start": dict(self.start)} if self.start else {})
 
     def to_json(self) -> str:
         """Every attribute, as JSON text."""

@@ -37,9 +37,9 @@ class StatusChange:
 
     @property
     def new_witness(self) -> Witness | None:
-        """The later witness, if there was none before or it had other calls."""
+        """The later witness, if there was none before or it had other calls or another start."""
         old, new = (check.witness if check else None for check in (self.before, self.after))
-        return new if new and (old is None or old.calls != new.calls) else None
+        return new if new and (old is None or (old.calls, old.start) != (new.calls, new.start)) else None
 
     def to_dict(self) -> dict[str, Any]:
         """Both statuses and the new witness, as JSON data."""

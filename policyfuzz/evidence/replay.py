@@ -27,6 +27,7 @@ from policyfuzz.evidence.lab_bundle import replay_lab
 from policyfuzz.language import caps
 from policyfuzz.language.reading import parse_text, read_text
 from policyfuzz.simulator.session import as_call
+from policyfuzz.simulator.starts import started
 from policyfuzz.version import __version__
 
 _MAX_BYTES = 16 * caps.FILE_BYTES
@@ -153,6 +154,7 @@ def _require_same_answers(report: dict[str, Any], result: Result) -> list[str]:
         allowed = (result.exit_code, 1, 3) if cut_off or result.exit_code == 3 else (result.exit_code,)
     if report["exit_code"] not in allowed:
         raise false_claim("report.exit_code", report["exit_code"], allowed[0])
+    require_same("report.covers", report.get("covers"), result.covers or None)
     if not cut_off and not unconfirmed:
         require_same(
             "report.reasons", report["reasons"], sorted(map(str, _ABOUT_THE_MODEL.intersection(result.reasons)))
@@ -182,7 +184,8 @@ def _require_same_answers(report: dict[str, Any], result: Result) -> list[str]:
                 raise EvidenceError(f"the evidence is false: {field}.witness does not go with its status")
             if witness := claimed["witness"]:
                 calls = [as_call(step) for step in witness["steps"]]
-                steps = require_witness(f"{field}.witness", result.spec, kind, check_, calls, witness["shortest"]).steps
+                spec = started(result.spec, witness.get("start"))
+                steps = require_witness(f"{field}.witness", spec, kind, check_, calls, witness["shortest"]).steps
                 replayed = [
                     {k: v for k, v in step.to_dict().items() if k in told}
                     for step, told in zip(steps, witness["steps"], strict=True)

@@ -18,6 +18,7 @@ from policyfuzz.language.reading import Document, from_python, read_file
 from policyfuzz.language.source import Problems
 from policyfuzz.language.spec import Spec
 from policyfuzz.simulator.session import as_call
+from policyfuzz.simulator.starts import started
 from policyfuzz.simulator.steps import Call, Refusal, Step
 
 
@@ -49,6 +50,10 @@ def reproduce(path: Path, policy: Path | None = None) -> Reproduction:
         raise UsageError(
             f"the policy has no rule {rule_id!r}, which {finding_id} is about. {suggest(rule_id, spec.rules)}"
         )
+    try:
+        spec = started(spec, document.data["witness"].get("start"), calls)
+    except UsageError as error:
+        raise UsageError(f"the start of {finding_id} does not fit the model: {error}") from None
     witness, steps = confirm(spec, "rule", rule_id, calls, shortest=False), play(spec, "rule", rule_id, calls)
     if witness is None and steps and steps[-1].refusal is Refusal.INVALID_CALL:
         raise UsageError(f"step {len(steps)} of {finding_id} does not fit the model: {steps[-1].reason}")

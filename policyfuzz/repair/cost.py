@@ -98,7 +98,8 @@ def _search(scenario: Scenario, meter: Meter, allowance: Allowance, context: Con
     if pools_to_use(scenario, context[0]):
         askings: dict[int, Asking] = {0: lambda each: each.lost_work()[0], 1: lambda each: each.lost_work()[1]}
         given = allowance.left
-        return list(Scaler(scenario, askings, context, meter).answers(allowance).values()), given - allowance.left
+        answers = Scaler(scenario, askings, context, meter).answers(allowance, expects_paths=True)
+        return list(answers.values()), given - allowance.left
     solver = Solver(scenario.compiled(meter), *context)
     questions = dict(enumerate(_without_impossible(each, solver) for each in solver.compiled.lost_work()))
     return list(solver.answer(questions, allowance).values()), solver.work

@@ -32,6 +32,7 @@ from policyfuzz.repair.options import RepairOptions
 from policyfuzz.repair.outcome import Candidate, Fix
 from policyfuzz.repair.unaccepted import add_answer, unaccepted_routes
 from policyfuzz.simulator.jobs import run_job
+from policyfuzz.simulator.starts import Start, started
 from policyfuzz.simulator.steps import Call
 
 _CHECKS_OF_WORK = 3  # a repair may do the work of this many hopeless checks
@@ -65,7 +66,9 @@ class Trials:
         self._spent, self._share_end = 0, math.inf  # these count compiling too
         self._conditions: dict[str, list[DenyWhen | AskWhen]] = {}
         self._fixes: dict[frozenset[AnyEdit], Fix] = {}
-        self._goal_paths: dict[str, deque[Sequence[Call]]] = defaultdict(lambda: deque(maxlen=_PATHS_PER_GOAL))
+        self._goal_paths: dict[str, deque[tuple[Start, Sequence[Call]]]] = defaultdict(
+            lambda: deque(maxlen=_PATHS_PER_GOAL)
+        )
         self.before = check(spec, self.settings, clock, memo)
         self.unaccepted = unaccepted_routes(self.before)
         self._reader = Reader(self.spec, clock, self.unaccepted)
@@ -138,8 +141,8 @@ class Trials:
         blocked = [t for t, answer in found.answers.items() if answer.proven and (t[0] == "goal" or t == ANY_CALL)]
         stops = {stop.reason for answer in found.answers.values() if not answer.found for stop in answer.stops}
         for (kind, name), witness in found.witnesses.items():
-            if kind == "goal" and witness.calls not in self._goal_paths[name]:
-                self._goal_paths[name].append(witness.calls)
+            if kind == "goal" and (witness.start, witness.calls) not in self._goal_paths[name]:
+                self._goal_paths[name].append((witness.start, witness.calls))
         return Trial(edits, found, harms, blocked, stops)
 
     def blocks(self, edits: Choice, topic: Topic) -> bool:
@@ -148,7 +151,7 @@ class Trials:
         with contextlib.suppress(ProjectError):
             edited = apply_edits(self.spec, edits)
             paths = self._goal_paths[name] if kind == "goal" else ()
-            if any(confirm(edited, "goal", name, calls, shortest=False) for calls in paths):
+            if any(confirm(started(edited, start), "goal", name, calls, shortest=False) for start, calls in paths):
                 return False
         return bool(self.judge(edits, [topic]).blocked)
 

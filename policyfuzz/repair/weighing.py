@@ -5,6 +5,7 @@ Whether a fix loses any work is decided by search. How much it loses only orders
 
 from __future__ import annotations
 
+import itertools
 import random
 from dataclasses import replace
 from functools import cached_property
@@ -18,10 +19,12 @@ from policyfuzz.repair.trials import Trials
 from policyfuzz.repair.unaccepted import accepted_witnesses_stopped
 from policyfuzz.simulator.jobs import JobRun, run_job
 from policyfuzz.simulator.semantics import attempt
-from policyfuzz.simulator.state import State
+from policyfuzz.simulator.starts import start_data, started, with_example_ids
+from policyfuzz.simulator.state import State, indexes
 from policyfuzz.simulator.steps import Call, Step
 
 _WALKS, _CALLS_PER_WALK, _TRIES_PER_WALK = 120, 8, 24
+_DRAWN_CELLS = 100  # of each unknown variable
 _WALKS_FOR_GOALS = 40  # what all the goals together count for: random calls seldom get as far as real work does
 
 
@@ -66,8 +69,20 @@ class Scales:
     @cached_property
     def _walks(self) -> list[list[Step]]:
         """Harmless sequences. The seed is fixed, so the same project always gets the same repair."""
-        rng, spec = random.Random(0), replace(self.trials.spec, goals={})
-        return [_walk(spec, rng) for _ in range(_WALKS) if not self.trials.clock.should_stop()]
+        rng, spec = random.Random(0), with_example_ids(replace(self.trials.spec, goals={}))
+        return [
+            _walk(_from_a_random_start(spec, rng), rng) for _ in range(_WALKS) if not self.trials.clock.should_stop()
+        ]
+
+
+def _from_a_random_start(spec: Spec, rng: random.Random) -> Spec:
+    model = spec.model
+    cells = {
+        (name, index): _value(model.state[name].type, rng)
+        for name in model.unknowns
+        for index in itertools.islice(indexes(model, model.state[name]), _DRAWN_CELLS)
+    }
+    return started(spec, start_data(cells, model.ids))
 
 
 def _walk(spec: Spec, rng: random.Random) -> list[Step]:
