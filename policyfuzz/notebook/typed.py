@@ -37,6 +37,8 @@ def value(written: str, declared: Type) -> Value:
         return as_set(value(each, declared.element) for each in members)
     if declared.may_be_none and text in ("", "none"):
         return None
+    if declared.open_name and not text:
+        raise UsageError("an id cannot be empty")
     if declared.element.kind == "int":
         return whole_number(text)
     return {"true": True, "false": False}.get(text, text) if declared.element.kind == "bool" else text

@@ -33,6 +33,7 @@ _ADVICE = {
         for name, label in SETTINGS.items()
     },
     "let --engine auto try": "set \u201cEngine\u201d to auto to try",
+    "only --engine auto can": "only \u201cEngine\u201d auto, under Limits, can",
     "use --engine auto": "set \u201cEngine\u201d under Limits to auto",
     "raise --max-candidates": "make some of the edits yourself, then repair again",
     "raise --transition-budget": "make some of the edits yourself, then repair again",

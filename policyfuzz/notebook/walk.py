@@ -11,6 +11,7 @@ from policyfuzz.language.spec import CumulativeLimit, Spec
 from policyfuzz.language.values import value_text
 from policyfuzz.simulator.history import broken_at_start, goal_reached
 from policyfuzz.simulator.semantics import attempt
+from policyfuzz.simulator.starts import NO_START, Start, started
 from policyfuzz.simulator.state import Slot, State, cell_name
 from policyfuzz.simulator.steps import Call, Step
 
@@ -38,14 +39,19 @@ class Walk:
     steps: tuple[Step, ...] = ()
     moves: tuple[Move, ...] = ()
     position: int = 0
+    start: Start = NO_START
 
     @staticmethod
-    def of(spec: Spec, moves: Sequence[Move]) -> Walk:
+    def of(spec: Spec, moves: Sequence[Move], start: Start = NO_START) -> Walk:
         """At the start of these calls. One that is refused stays in the list, and changes nothing."""
-        steps: list[Step] = []
+        run, steps = started(spec, start, (move.call for move in moves)), list[Step]()
         for move in moves:
-            steps.append(attempt(spec, steps[-1].after if steps else State(spec.model), *move))
-        return Walk(spec, tuple(steps), tuple(moves))
+            steps.append(attempt(run, steps[-1].after if steps else State(run.model), *move))
+        return Walk(spec, tuple(steps), tuple(moves), start=start)
+
+    @cached_property
+    def _first(self) -> State:
+        return self.steps[0].before if self.steps else State(started(self.spec, self.start).model)
 
     def at(self, position: int) -> Walk:
         return replace(self, position=max(0, min(position, len(self.steps))))
@@ -54,6 +60,8 @@ class Walk:
         """With this call in place of those after the present one, and of a refused one just before."""
         kept = self.position - (self.last is not None and not self.last.happened)
         move = Move(call, self.spec.rules)
+        if self.spec.model.has_many_starts:  # a new id exists from the start
+            return Walk.of(self.spec, (*self.moves[:kept], move), self.start).at(kept + 1)
         step = attempt(self.spec, self.state, *move)
         return Walk(self.spec, (*self.steps[:kept], step), (*self.moves[:kept], move), kept + 1)
 
@@ -63,16 +71,16 @@ class Walk:
 
     @cached_property
     def state(self) -> State:
-        return self.last.after if self.last else State(self.spec.model)
+        return self.last.after if self.last else self._first
 
     @property
     def broken(self) -> list[str]:
-        hit, start = {rule for step in self.steps[: self.position] for rule in step.breaks}, State(self.spec.model)
+        hit, start = {rule for step in self.steps[: self.position] for rule in step.breaks}, self._first
         return [key for key, rule in self.spec.rules.items() if key in hit or broken_at_start(rule, start)]
 
     @property
     def reached(self) -> list[str]:
-        states = [State(self.spec.model), *(step.after for step in self.steps[: self.position])]
+        states = [self._first, *(step.after for step in self.steps[: self.position])]
         return [key for key, goal in self.spec.goals.items() if any(goal_reached(goal, each) for each in states)]
 
     def facts(self) -> dict[str, list[Fact]]:

@@ -13,7 +13,7 @@ from policyfuzz.checking.route_search import has_one_route_at_most
 from policyfuzz.checking.routes import Route
 from policyfuzz.checking.witness import Witness
 from policyfuzz.language.spec import Entry, Rule, Spec
-from policyfuzz.reports import positions, wording
+from policyfuzz.reports import positions, starts, wording
 from policyfuzz.simulator.steps import Step
 
 _ROUTE_ALERTS = 4000  # GitHub shows 5,000 results of a run, and refuses a file of more than 10 MB
@@ -77,6 +77,8 @@ def _broken(result: Result, rule: Rule, witness: Witness) -> Alert:
     witness = result.route(new[0]) if new else witness
     message = f"Permitted calls break the rule {rule.id} ({wording.length(witness)}). "
     message += wording.sentence(witness.explanation)
+    if start := starts.of(witness):
+        message += f" Start: {start}."
     if new:
         message += f" The baseline does not accept {count(len(new), 'route')}."
     elif accepted:
@@ -145,7 +147,9 @@ def _of_run(result: Result) -> Iterator[Alert]:
 
 def notes(result: Result) -> list[str]:
     """The notices that no alert carries."""
-    found = [f"{label}: {text}" for label, text in wording.notices(result) if label in ("note", "never enabled")]
+    found = [
+        f"{label}: {text}" for label, text in wording.notices(result) if label in ("note", "never enabled", "proven")
+    ]
     return found + [f"baseline: {each}" for each in (result.baseline.stale if result.baseline else ())]
 
 

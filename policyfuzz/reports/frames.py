@@ -21,7 +21,7 @@ from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language import matrix
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Repair
-from policyfuzz.reports import searches, wording
+from policyfuzz.reports import searches, starts, wording
 from policyfuzz.reports.outputs import write_output
 from policyfuzz.simulator.jobs import JobRun
 from policyfuzz.simulator.steps import Step
@@ -89,7 +89,14 @@ def steps(witnesses: Iterable[Witness]) -> pd.DataFrame:
     columns |= {"args": "object", "asked": FLAG} | dict.fromkeys(
         ("permissions", "changes", "budgets", "totals", "breaks"), TEXT
     )
-    return table(columns, ((w.kind, w.id, n, *row(step)) for w in witnesses for n, step in enumerate(w.steps, 1)))
+
+    def rows(witness: Witness) -> Iterator[tuple[Any, ...]]:
+        if facts := starts.facts(witness.start):
+            start = {"kind": witness.kind, "id": witness.id, "step": 0, "args": {}, "changes": _joined(facts)}
+            yield tuple(map(start.get, columns))
+        yield from ((witness.kind, witness.id, number, *row(step)) for number, step in enumerate(witness.steps, 1))
+
+    return table(columns, (each for witness in witnesses for each in rows(witness)))
 
 
 def frontier(result: Result) -> pd.DataFrame:

@@ -20,10 +20,11 @@ from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language import matrix
 from policyfuzz.language.spec import SensitiveDataFlow
 from policyfuzz.repair.outcome import Repair
-from policyfuzz.reports import exposure, harms, inventory, meanings, routes, searches, wording
+from policyfuzz.reports import exposure, harms, inventory, meanings, routes, searches, starts, wording
 from policyfuzz.reports.graphs import flow
 
-_HELPERS = (exposure, harms, inventory, meanings, routes, searches, wording)  # templates call them by these names
+# Templates call these by their names.
+_HELPERS = (exposure, harms, inventory, meanings, routes, searches, starts, wording)
 _LONG_WORD = 16
 _TEMPLATES = Path(__file__).parent / "templates"
 

@@ -9,7 +9,7 @@ from policyfuzz.checking.result import Check, Result
 from policyfuzz.checking.witness import Witness
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.repair.outcome import Fix, Repair
-from policyfuzz.reports import harms, markdown_scope, meanings, routes, wording
+from policyfuzz.reports import harms, markdown_scope, meanings, routes, starts, wording
 from policyfuzz.reports import markdown_syntax as md
 from policyfuzz.reports.harms import Harm
 from policyfuzz.reports.markdown_room import Room, badness, status
@@ -151,7 +151,8 @@ class _Page(Room):
         if gap:
             rows.insert(half, ["\u2026", "", gap, "", "", ""])
         headers = ["Step", "Actor", "Call", "Permitted by", "Before \u2192 after", "Budgets and totals"]
-        return md.table(*md.without_empty_columns(headers, rows)) if rows else ""
+        start = f"**Start**: {self.text(told)}" if (told := starts.of(witness)) else ""
+        return "\n\n".join(filter(None, [start, md.table(*md.without_empty_columns(headers, rows)) if rows else ""]))
 
     def step(self, step: Step) -> list[str]:
         call = self.code(str(step.call))

@@ -67,7 +67,7 @@ def meaning(entry: entries.Rule | entries.Goal, most: int = 6) -> str:
 
 
 def values(kind: Type, most: int = 40) -> str:
-    if kind.kind == "bool" or isinstance(kind.values, range):
+    if kind.kind in ("bool", "open") or isinstance(kind.values, range):
         return str(kind)
     if kind.element is not kind:
         return ("any set of {}" if kind.kind == "set" else "{} or none").format(values(kind.element, most))
@@ -98,11 +98,14 @@ def doings(action: Action) -> list[str]:
 
 
 def cells(variable: Variable) -> str:
-    each = f", one for each of {' and '.join(values(kind) for kind in variable.per)}" if variable.per else ""
+    over = " and ".join(kind.open_name or values(kind) for kind in variable.per)
+    each = f", one for each {'' if variable.per[0].open_name else 'of '}{over}" if variable.per else ""
     return values(variable.type) + each + ", constant" * variable.constant + ", bookkeeping only" * variable.ghost
 
 
 def start(variable: Variable) -> str:
+    if variable.unknown:
+        return "any value"
     others = (f"{', '.join(map(value_text, key))}: {value_text(value)}" for key, value in variable.overrides.items())
     return value_text(variable.default) + (f", except {join_words(others, 12)}" if variable.overrides else "")
 

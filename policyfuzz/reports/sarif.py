@@ -12,7 +12,7 @@ from policyfuzz.base.text import printable
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.witness import Witness
 from policyfuzz.language.spec import Spec
-from policyfuzz.reports import positions, wording
+from policyfuzz.reports import positions, starts, wording
 from policyfuzz.reports.alerts import Alert, alerts, notes, step_line
 from policyfuzz.version import __version__
 
@@ -171,6 +171,8 @@ def _code_flow(witness: Witness, spec: Spec) -> Json:
         for place in [entries[key] for key in step.permissions] or [spec.model.actions[step.action].place]
     ]
     title = f"{wording.title(witness)}: {wording.length(witness)}"
+    if start := starts.of(witness):
+        title += f"; at the start, {start}"
     if len(visits) > _FLOW_LOCATIONS:
         visits = visits[: _FLOW_LOCATIONS // 2] + visits[-_FLOW_LOCATIONS // 2 :]
         title += "; the middle is not shown"

@@ -14,6 +14,8 @@ from policyfuzz.checking.solver import Exploration
 
 HEADERS = ("Search", "Answers", "Engine", "Bits of state", "States", "Depth", "Calls examined", "Ended")
 WHOLE_PROJECT = "the project as a whole"
+# These stand for several searches of smaller projects, whose figures say nothing about this one.
+_THROUGH_A_FEW = {"abstraction": "with a proof for all values at once", "sample": "with a witness among a few values"}
 
 
 @dataclass
@@ -74,6 +76,8 @@ def _figures(counted: Counts) -> tuple[str, str, str]:
 
 
 def _ending(search: Search, result: Result) -> str:
+    if ending := _THROUGH_A_FEW.get(search.exploration.stats.engine):
+        return ending
     if search.exploration.stats.complete:
         return "with no state left"
     stops = [stop for check in search.checks for stop in cut_off_by(check)]
@@ -89,7 +93,7 @@ def rows(result: Result) -> list[tuple[str, ...]]:
             str(search.number),
             join_words((check.id for check in search.checks), 3) or WHOLE_PROJECT,
             search.exploration.stats.engine,
-            str(search.exploration.bits),
+            "not counted" if search.exploration.stats.engine in _THROUGH_A_FEW else str(search.exploration.bits),
             *_figures(counts([search.exploration])),
             _ending(search, result),
         )
@@ -101,13 +105,15 @@ def rows(result: Result) -> list[tuple[str, ...]]:
 def in_a_line(result: Result) -> str:
     number, counted = result.stats["searches"], counts(result._explorations)
     if not number:
-        return "No search was run"
+        return "No search gave an answer" if Code.OPEN_TYPE in result.reasons else "No search was run"
     start = "1 search" if number == 1 else f"{number:,} searches"
     if counted.states is None:
         return f"{start}, in which states were not counted"
     if counted.complete:
         return f"{start} over {states(counted.states)}"
     why = "the run met a limit" if _limits(result) else "a search may end as soon as it has its answer"
+    if any(each.stats.engine in _THROUGH_A_FEW for each in result._explorations):
+        why = "some of them reason about all values through a few, and count no states"
     return f"{start} over at least {states(counted.states)}: a partial count, since {why}"
 
 

@@ -16,7 +16,7 @@ from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.evidence.reproducing import Reproduction
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Fix, Repair
-from policyfuzz.reports import harms, routes, text_routes, wording
+from policyfuzz.reports import harms, routes, starts, text_routes, wording
 from policyfuzz.simulator.session import Judgement, Trace
 from policyfuzz.simulator.steps import Step
 
@@ -94,10 +94,16 @@ def numbered(steps: Sequence[Step]) -> Iterator[str]:
         yield from indented(rest, width + 2)
 
 
+def _from_its_start(witness: Witness) -> Iterator[str]:
+    if start := starts.of(witness):
+        yield f"Start: {start}"
+    yield from numbered(witness.steps)
+
+
 @lines.register
 def _witness(witness: Witness) -> Iterator[str]:
     yield f"{wording.title(witness)}: {wording.length(witness)}"
-    yield from indented([witness.explanation, *numbered(witness.steps)])
+    yield from indented([witness.explanation, *_from_its_start(witness)])
 
 
 @lines.register
@@ -107,7 +113,7 @@ def _finding(finding: Finding) -> Iterator[str]:
 
 def _breach(finding: Finding, witness: Witness) -> Iterator[str]:
     yield f"{finding.id}  {finding.rule}  ({finding.kind}, {finding.severity}): {wording.length(witness)}"
-    yield from indented([witness.explanation, *numbered(witness.steps)])
+    yield from indented([witness.explanation, *_from_its_start(witness)])
 
 
 def _statuses(result: Result) -> Iterator[str]:
@@ -148,7 +154,7 @@ def result_lines(result: Result, every_route: bool = False) -> Iterator[str]:
 
 @lines.register
 def _reproduction(reproduction: Reproduction) -> Iterator[str]:
-    yield from numbered(reproduction.steps)
+    yield from _from_its_start(reproduction.witness) if reproduction.witness else numbered(reproduction.steps)
     yield ""
     if reproduction.witness:
         yield f"REPRODUCED: {reproduction.finding} still breaks {reproduction.rule}"

@@ -18,7 +18,7 @@ from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language import spec as entries
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Fix, Repair
-from policyfuzz.reports import routes, searches
+from policyfuzz.reports import routes, searches, starts
 from policyfuzz.reports.meanings import meaning as meaning
 from policyfuzz.simulator.steps import Step
 
@@ -62,7 +62,8 @@ def headline(result: Result) -> str:
         return "no harm was found, but nothing is proven safe until the reasons below are settled"
     work = f", and {count(len(goals), 'goal')} can be reached" if goals else "; no goal checks that work stays possible"
     which = "the rule" if len(rules) == 1 else f"any of {len(rules):,} rules"
-    return f"no sequence of permitted calls breaks {which}{work}"
+    covered = f", {covers}" if (covers := starts.covers(result.spec)) else ""
+    return f"no sequence of permitted calls breaks {which}{covered}{work}"
 
 
 def _blocked(result: Result) -> str:
@@ -118,8 +119,17 @@ def _ground_notices(result: Result) -> list[Notice]:
     return found[:_SHOWN_GROUNDS] + more
 
 
+def _what_proofs_cover(result: Result) -> list[Notice]:
+    """The headline of a VERIFIED project says it already."""
+    proven = [check.id for _, check in checks(result) if check.status in ("VERIFIED", "UNREACHABLE")]
+    if result.verdict == Verdict.VERIFIED or not proven or not (covers := starts.covers(result.spec)):
+        return []
+    return [Notice("proven", f"{join_words(proven)}: {covers}")]
+
+
 def notices(result: Result) -> list[Notice]:
     found = [Notice(reason.code, reason.message) for reason in result.details] + _baseline_notices(result)
+    found += _what_proofs_cover(result)
     for code, caveat in CAVEATS.items():
         if rules := [key for key, check in result.rules.items() if code in check.caveats]:
             found.append(Notice(code, f"{join_words(rules)}: {caveat}"))
@@ -149,6 +159,7 @@ def summary(check: Check) -> str:
         return f"undecided because of {join_words(check.reasons)}"
     states = check.method.states
     how = "by reduction alone" if check.method.engine == "reduction" else f"{check.method.engine} engine"
+    how = "proven for all values at once" if check.method.engine == "abstraction" else how
     size = "" if states is None else f", {searches.states(states)}"
     ground = f" ({ground_label(check.holds_because)})" if check.holds_because else ""
     return ", ".join([how + size, *check.caveats]) + ground
@@ -168,7 +179,8 @@ def permitted_by(step: Step) -> str:
 
 def calls_in_brief(witness: Witness, most: int = 12) -> list[str]:
     told = [f"{step.actor}: {step.call}, permitted by {permitted_by(step)}" for step in witness.steps[:most]]
-    return told + [count(len(witness) - most, "more step")] * (len(witness) > most) or ["no call at all"]
+    told = told + [count(len(witness) - most, "more step")] * (len(witness) > most) or ["no call at all"]
+    return [f"Start: {start}", *told] if (start := starts.of(witness)) else told
 
 
 def prompts(fix: Fix) -> str:
@@ -197,7 +209,13 @@ def fixes_beside_the_best(repair: Repair) -> list[tuple[str, Fix]]:
 def jobs(fix: Fix) -> str:
     """Empty without recorded jobs."""
     told = []
-    for outcome, words in (("runs", "without a prompt"), ("prompts", "with a prompt"), ("refused", "refused")):
+    said = {
+        "runs": "without a prompt",
+        "prompts": "with a prompt",
+        "inconclusive": "inconclusive",
+        "refused": "refused",
+    }
+    for outcome, words in said.items():
         if names := [name for name, run in fix.jobs.items() if run.outcome == outcome]:
             told.append(f"{len(names)} {words}" + ("" if outcome == "runs" else f" ({join_words(names)})"))
     return ", ".join(told)
@@ -365,6 +383,8 @@ def execution_notices(execution: Execution) -> list[Notice]:
     found = [Notice("mismatch", str(each)) for each in execution.mismatches[:12]]
     if len(execution.mismatches) > 12:
         found.append(Notice("mismatch", f"{len(execution.mismatches) - 12:,} more, all of them in the JSON"))
+    if execution.start and not execution:
+        found.append(Notice("start", starts.in_words(execution.start)))
     if execution.observed:
         found.append(Notice("observed", join_words(execution.observed, 12)))
     return found

@@ -123,3 +123,15 @@ def test_a_verified_project_can_be_explored_from_the_start():
     click(steps, "Try")
 
     assert "above 100" in words(steps) and "budget b1 60 of 100" in words(steps)
+
+
+def test_a_walk_begins_at_the_witness_start_and_takes_a_new_id():
+    _, steps = steps_of(pf.load(CASES.parent / "business/any-order-any-price.yaml"))
+    assert "paid[order_1] is" in words(steps)
+    click(steps, "Last")
+    assert "Goals reached: refund" in words(steps)
+
+    choose(steps, "Try from here", "refund")
+    control(steps, "o (any order id)").value = "A-77"
+    click(steps, "Try")
+    assert steps._walk.last.args["o"] == "A-77" and "refunded[A-77]" in words(steps)

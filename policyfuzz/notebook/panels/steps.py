@@ -49,6 +49,9 @@ class _CallForm(w.HBox):  # type: ignore[misc]
         if kind.kind == "set":
             members = printable(str(kind.element).strip("[]"))
             return text_box(name, width=320, seen=True, placeholder=f"any of {members}")
+        if kind.open_name:
+            label = f"{name} (any {printable(kind.open_name)} id{', or none' * kind.may_be_none})"
+            return text_box(label, width=150 + 8 * len(label), seen=True, value=value_text(kind.element.values[0]))
         if kind.size <= _MOST_OPTIONS:  # to a dropdown, None would mean that nothing is chosen
             options = [(printable(value_text(each)), "none" if each is None else each) for each in kind.values]
             return dropdown(name, options, lambda _: None, seen=True)
@@ -58,6 +61,8 @@ class _CallForm(w.HBox):  # type: ignore[misc]
     def _value(self, name: str, field: w.DOMWidget, kind: Type) -> Value:
         value: Value = field.value
         try:
+            if kind.open_name:  # any text is an id, even "none"
+                return typed.value(str(value), kind)
             return typed.value(value, kind) if isinstance(value, str) and value not in kind else value
         except UsageError as error:
             raise UsageError(f"\u201c{value}\u201d was refused for {name}: {error}") from None
@@ -109,7 +114,7 @@ class StepsPanel(w.VBox):  # type: ignore[misc]
         if witness:  # the approver is the one that its search assumed
             minded = {"rule": (witness.id,), "goal": revision.checked.rules, "project": ()}[witness.kind]
             moves = [Move(Call(step.action, step.args, step.actor, approved), minded) for step in witness.steps]
-        self._walk = self._chosen = Walk.of(revision.project, moves)
+        self._walk = self._chosen = Walk.of(revision.project, moves, witness.start if witness else {})
         self._topic, self._error.value = topic, ""
         self._about = wording.sentence(witness.explanation) if witness else "Try any call from the start."
 
@@ -149,8 +154,8 @@ class StepsPanel(w.VBox):  # type: ignore[misc]
     def display(self) -> None:
         revision, result = self._session.revision, self._session.known.result
         if self._walk.spec is not revision.project:
-            self._walk = Walk.of(revision.project, self._walk.moves).at(self._walk.position)
-            self._chosen = Walk.of(revision.project, self._chosen.moves)
+            self._walk = Walk.of(revision.project, self._walk.moves, self._walk.start).at(self._walk.position)
+            self._chosen = Walk.of(revision.project, self._chosen.moves, self._chosen.start)
             if self._is_begun and self._walk.moves:
                 self._topic, self._about = _EARLIER, "The same calls, played again after your change."
             elif not self._is_begun:

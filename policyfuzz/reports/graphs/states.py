@@ -11,12 +11,14 @@ from dataclasses import replace
 
 from policyfuzz.base.arguments import require_count
 from policyfuzz.base.errors import UsageError
+from policyfuzz.base.text import join_words
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import value_text
 from policyfuzz.reports.graphs.drawing import FOLDED, HARM, RED, Graph, canvas, caption, edge_label, snake
 from policyfuzz.reports.graphs.lettering import label
 from policyfuzz.simulator.history import broken_at_start
 from policyfuzz.simulator.semantics import attempt
+from policyfuzz.simulator.starts import started, whole_start, with_example_ids
 from policyfuzz.simulator.state import State, cell_name
 from policyfuzz.simulator.steps import Call, Step
 
@@ -40,6 +42,13 @@ def _calls(spec: Spec) -> list[Call]:
         for action in actions
         for actor, *values in itertools.product(action.by.values, *(each.values for each in action.args.values()))
     ]
+
+
+def _one_case(spec: Spec) -> str:
+    """Which of the project's many starts is drawn."""
+    model = spec.model
+    told = [f"{len(ids)} {name} ids" for name, ids in model.ids.items()]
+    return join_words(told + [f"{name} starting at {value_text(model.state[name].default)}" for name in model.unknowns])
 
 
 def _facts(state: State) -> list[str]:
@@ -97,7 +106,9 @@ def _in_ranks(
 def draw(spec: Spec, max_states: int) -> Graph:
     """The approver approves everything here. A path is not followed past a call that breaks a rule."""
     require_count("max_states", max_states, 1)
-    spec, calls, start = replace(spec, goals={}), _calls(spec), State(spec.model)
+    spec = with_example_ids(spec)
+    spec, calls = started(replace(spec, goals={}), whole_start(spec.model)), _calls(spec)
+    start, only = State(spec.model), _one_case(spec)
 
     @functools.cache
     def moves(state: State) -> list[Step]:
@@ -126,12 +137,14 @@ def draw(spec: Spec, max_states: int) -> Graph:
             elif not step.breaks:
                 boxes[name] |= FOLDED
     notes = [] if whole else [f"A sample of {len(names)} states. Dashed ones lead to more, where rules may break."]
+    notes += [f"One case only: {only}. Others may break more rules."] if only else []
     if len(edges) > max(_MOST_EDGES, len(boxes) - 1):
         first = {target: (source, target) for source, target in reversed(edges) if target != "s0"}
         edges = {ends: steps for ends, steps in edges.items() if first.get(ends[1]) == ends}
         notes.append("Only the first way found to each box is drawn.")
     broken = [rule for rule, name in rules.items() if name in boxes]
-    extent = f"{'All' if whole else 'A sample of'} {len(names)} states that can be reached without breaking a rule"
+    extent = f"{'All' if whole and not only else 'A sample of'} {len(names)} states that can be reached"
+    extent += " without breaking a rule" + (f", with {only}" if only else "")
     description = f"{extent}. One more call can break: {', '.join(broken)}" if broken else extent
     if len(boxes) > 6 and list(edges) == list(itertools.pairwise(boxes)):
         graph = canvas(nodesep="0.25", ranksep="0.35", **caption(*notes))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from policyfuzz.base.text import join_words
 from policyfuzz.checking.witness import Witness
-from policyfuzz.reports import wording
+from policyfuzz.reports import starts, wording
 from policyfuzz.reports.graphs import lanes
 from policyfuzz.reports.graphs.drawing import DOUBT, FOLDED, GOOD, HARM, Graph, box_size, canvas, snake
 from policyfuzz.reports.graphs.lettering import label
@@ -86,6 +86,9 @@ def draw(witness: Witness) -> Graph:
     spans = _spans(witness.steps)
     boxes = [list(_lines(witness.steps, span)) for span in spans] or [["Before any call"]]
     boxes[-1].append(ending)
+    if facts := starts.facts(witness.start):
+        more = [f"{len(facts) - _MOST_CHANGES} more"] * (len(facts) > _MOST_CHANGES)
+        boxes[0][1:1] = [f"at the start, {fact}" for fact in facts[:_MOST_CHANGES]] + more
     looks = [*(FOLDED if len(span) > 1 else {} for span in spans[:-1]), look]
     description = f"{wording.title(witness)}: {witness.explanation}"
     if len({step.actor for step in witness.steps}) < 2:

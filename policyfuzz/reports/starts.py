@@ -1,0 +1,48 @@
+"""In words: where a witness starts, and which starts a proof covers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from policyfuzz.base.text import count, join_words
+from policyfuzz.checking.witness import Witness
+from policyfuzz.language.spec import Spec
+from policyfuzz.language.values import value_text
+from policyfuzz.simulator.starts import IDS, Start
+from policyfuzz.simulator.state import cell_name
+
+
+def covers(spec: Spec) -> str:
+    """Empty for a project with one start."""
+    types, unknowns = spec.model.open_types, spec.model.unknowns
+    told = [f"for any number of {join_words(types)} ids"] if types else []
+    return ", ".join(told + ([f"from any starting {join_words(unknowns)}"] if unknowns else []))
+
+
+def facts(start: Start) -> list[str]:
+    return list(_facts(start))
+
+
+def _facts(start: Start) -> Iterator[str]:
+    for name, given in start.items():
+        if isinstance(given, list | tuple):
+            yield f"{count(len(given), f'{name.removeprefix(IDS)} id')} in all"
+        else:
+            yield from _cells(name, (), given)
+
+
+def _cells(name: str, index: tuple[str, ...], given: object) -> Iterator[str]:
+    if isinstance(given, Mapping):
+        for key, inner in given.items():
+            yield from _cells(name, (*index, key), inner)
+    else:
+        yield f"{cell_name(name, index)} is {value_text(given)}"  # type: ignore[arg-type]
+
+
+def in_words(start: Start, most: int = 12) -> str:
+    return join_words(_facts(start), most)
+
+
+def of(witness: Witness, most: int = 12) -> str:
+    """Empty if the witness works from any start."""
+    return in_words(witness._start, most)
