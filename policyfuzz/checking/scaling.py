@@ -29,9 +29,9 @@ from policyfuzz.system.worlds.abstraction import (
     Abstractable,
     Abstraction,
     Asking,
-    Cast,
     looped_pools,
 )
+from policyfuzz.system.worlds.covering import covering
 from policyfuzz.system.worlds.demand import NoAbstractionError
 from policyfuzz.system.worlds.pools import Pool, calls_over_long_lists, find_pools
 from policyfuzz.system.worlds.scenario import Scenario
@@ -41,7 +41,6 @@ K = TypeVar("K", bound=Hashable)
 Context = tuple[Settings, Clock, Memo]
 _SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256)
 _LARGEST_GUESS = 8  # a larger world is searched only where a path is known to be long
-_MOST_WORLDS = 40  # sizes to check one by one, where a loop can tell a small world from a large one
 _MOST_CALLS = 3000  # in a small world
 _NEVER = 10**9  # as the least length of a path
 
@@ -181,29 +180,15 @@ class Scaler(Generic[K]):
             return Abstractable(self.scenario, self.pools) if self.settings.engine == "auto" else None
         return None
 
-    def _worlds(self, cast: Cast) -> Iterator[Abstractable]:
-        """Together they stand for every size. Where a loop can tell, sizes below the cast's come one by one."""
-        assert self._whole
-        if any(len(pool.members) < cast.size(pool) for pool in self._looped if pool.members):
-            raise NoAbstractionError
-        sizes = {pool.open_name: [0, *range(1, cast.size(pool))] for pool in self._looped if pool.open_name}
-        choices = list(itertools.islice(itertools.product(*sizes.values()), _MOST_WORLDS + 1))
-        if len(choices) > _MOST_WORLDS:
-            raise NoAbstractionError
-        for choice in choices:
-            counts = {name: size for name, size in zip(sizes, choice, strict=True) if size}
-            pools = [pool for pool in self.pools if pool.open_name not in counts]
-            yield Abstractable(with_ids(self.scenario, counts), pools) if counts else self._whole
-
     def _bound(self, keys: Sequence[K], *, informed: bool = False, calls: int | None = None) -> None:
         """Raise the least length of a path. With `calls`, look only at paths of at most so many."""
         if not keys or not self._whole:
             return
         whole = self._whole
-        cast = whole.for_all_paths(knows_unbroken=informed) if calls is None else whole.for_paths_of(calls)
+        largest = whole.for_all_paths(knows_unbroken=informed) if calls is None else whole.for_paths_of(calls)
         least = dict.fromkeys(keys, _NEVER if calls is None else calls + 1)
         try:
-            for world in self._worlds(cast):
+            for world, cast in covering(whole, largest):
                 if hopeful := [key for key in keys if least[key] > self._least[key]]:
                     lengths = self._lengths(Abstraction(world, cast, self.spend), hopeful, informed, calls)
                     least |= {key: min(least[key], length) for key, length in lengths.items()}

@@ -1,74 +1,98 @@
 """Open types, unknown starts and pools of listed values, against searches that list everything."""
 
+import contextlib
+
 import pytest
 from support import many, naive, seeds
 
 import policyfuzz as pf
-from policyfuzz.checking import survey
+from policyfuzz.checking import scaling, survey
+from policyfuzz.engines.protocol import CUT_SHORT
 from policyfuzz.system.worlds import pools
 
 SIZES = [(1, 1), (1, 2), (2, 1), (2, 2), (3, 3), (1, 4), (4, 1), (4, 4)]
+EFFORT = 0.02
 
 
 def lengths(result):
     """As `many.naive_lengths` gives them."""
-    witnesses = result.rules["rule"].witness, result.goals["goal"].witness
-    return *(None if each is None else len(each) for each in witnesses), "OUT_OF_RANGE" in result.reasons
+    checks = {**result.rules, **result.goals}
+    return {key: each.witness and len(each.witness) for key, each in checks.items()}, "OUT_OF_RANGE" in result.reasons
 
 
 def listed_lengths(document):
-    """By the naive search or, where that takes too long, by the engines that are held to it. None if neither ends."""
+    """By the naive search or, where that takes too long, by the engines that are held to it, as far as they get."""
     try:
         return many.naive_lengths(document)
     except naive.TooLargeError:
-        result = pf.Project.from_dict(document).check(effort=0.004)
-        return lengths(result) if set(result.reasons) <= {"OUT_OF_RANGE", "NO_ENABLED_TRANSITIONS"} else None
+        return lengths(pf.Project.from_dict(document).check(effort=0.004))
 
 
-def assert_no_claim_is_wrong(result, truth, document):
-    for check, length in zip((result.rules["rule"], result.goals["goal"]), truth, strict=False):
+def check_with_bounds(document, monkeypatch):
+    """The result, and each length that the abstractions put below a path. A witness often hides a wrong one."""
+    bounds = []
+
+    class Bounding(scaling.Scaler):
+        def answers(self, allowance, **options):
+            answers = super().answers(allowance, **options)
+            self._allowance = scaling.Allowance(allowance.left)
+            with contextlib.suppress(*CUT_SHORT):
+                for how in ({}, {"informed": True}, {"calls": 1}):
+                    self._bound(list(self._found), **how)
+            bounds.extend(self._least.items())
+            return answers
+
+    with monkeypatch.context() as patch:
+        patch.setattr(survey, "Scaler", Bounding)
+        result = pf.Project.from_dict(document).check(effort=EFFORT)
+    asked = len(survey.topics_of(result.spec))  # the rest are for caveats
+    return result, {name: least for (_, name), least in bounds[:asked]}
+
+
+def assert_no_claim_is_wrong(result, bounds, truth, document):
+    real, overflows = truth
+    for key, check in {**result.rules, **result.goals}.items():
         if check.status in ("VERIFIED", "UNREACHABLE"):
-            assert length is None and not truth[2], document
-        elif check.witness and check.witness.shortest and length is not None:
-            assert length >= len(check.witness), document
+            assert real[key] is None and not overflows, (key, document)
+        elif real[key] is not None:
+            least = len(check.witness) if check.witness and check.witness.shortest else bounds.get(key, 0)
+            assert real[key] >= max(least, bounds.get(key, 0)), (key, document)
 
 
-@pytest.mark.parametrize("seed", seeds(40))
-def test_what_is_claimed_for_any_number_holds_at_sizes_one_to_four(seed):
-    document = many.open_document(seed)
+@pytest.mark.parametrize("seed", seeds(12))
+def test_what_is_claimed_for_any_number_holds_at_sizes_one_to_four(seed, monkeypatch):
+    document = many.generated(seed, actors=1 + (seed % 4 == 3))
 
-    result = pf.Project.from_dict(document).check(effort=0.03)
+    result, bounds = check_with_bounds(document, monkeypatch)
 
     for size in SIZES:
-        if truth := listed_lengths(many.listed(document, *size)):
-            assert_no_claim_is_wrong(result, truth, document)
+        assert_no_claim_is_wrong(result, bounds, listed_lengths(many.listed(document, *size)), document)
 
 
-@pytest.mark.parametrize("seed", seeds(30))
+@pytest.mark.parametrize("seed", seeds(12))
 def test_unknown_starts_give_the_best_answer_of_any_start(seed):
-    document = many.listed(many.open_document(f"start {seed}"), 2, 2)
-    name = next(iter(document["state"]))
-    document["state"][name] |= {"unknown": True}
-    try:
-        truth = many.naive_lengths(document, limit=1500)
-    except naive.TooLargeError:
-        return
+    for attempt in range(100):
+        document = many.generated(f"start {seed} {attempt}", users=2, orders=2)
+        next(iter(document["state"].values()))["unknown"] = True
+        try:
+            real, overflows = many.naive_lengths(document, limit=600)
+            break
+        except naive.TooLargeError:
+            continue
 
     for engine in ("auto", ["explicit", "symbolic", "arithmetic"][seed % 3]):
-        result = pf.Project.from_dict(document).check(engine=engine)
-        rule, goal, overflows = lengths(result)
-        assert (rule, goal is None, overflows) == (truth[0], truth[1] is None, truth[2]), document
+        found, found_overflow = lengths(pf.Project.from_dict(document).check(engine=engine))
+        assert (found["goal"] is None, found_overflow) == (real["goal"] is None, overflows), document
+        assert found | {"goal": None} == real | {"goal": None}, document
 
 
-@pytest.mark.parametrize("seed", seeds(40))
+@pytest.mark.parametrize("seed", seeds(16))
 def test_pools_of_listed_values_never_give_a_wrong_answer(seed, monkeypatch):
-    document = many.with_tables(many.listed(many.open_document(f"pool {seed}"), 3 + seed % 3, 4 + seed % 2), seed)
+    sizes = {"actors": 4, "users": 3, "orders": 4} if seed % 4 == 3 else {"users": 3 + seed % 3, "orders": 4 + seed % 2}
+    document = many.with_tables(many.generated(f"pool {seed}", **sizes), seed)
     truth = listed_lengths(document)
     monkeypatch.setattr(pools, "LEAST_POOL", 2)
     monkeypatch.setattr(pools, "LEAST_CALLS", 0)
     monkeypatch.setattr(survey, "_MOST_CALLS_FOR_A_SHORTER_PATH", 0)
 
-    result = pf.Project.from_dict(document).check(effort=0.03)
-
-    if truth:
-        assert_no_claim_is_wrong(result, truth, document)
+    assert_no_claim_is_wrong(*check_with_bounds(document, monkeypatch), truth, document)

@@ -26,12 +26,11 @@ from policyfuzz.system.questions import Compiled, Question
 from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import Domain, Move, Spend, System, Target, Variable
 from policyfuzz.system.worlds.confining import anonymous, confined
-from policyfuzz.system.worlds.demand import Demand, Involved, NoAbstractionError, state_conditions
+from policyfuzz.system.worlds.demand import Demand, Involved, state_conditions
 from policyfuzz.system.worlds.pools import Pool
 from policyfuzz.system.worlds.scenario import LOOPS, Scenario
 from policyfuzz.system.worlds.sums import Sum, with_sum_variables
 
-MOST_VALUES = 12  # of one pool
 Asking = Callable[[Compiled], Question]
 CellKind = tuple[Hashable, ...]
 """The key of a variable that belongs to one value, with the value's pool in its place."""
@@ -123,8 +122,6 @@ class Abstraction:
     """
 
     def __init__(self, project: Abstractable, cast: Cast, spend: Spend) -> None:
-        if any(cast.size(pool) > MOST_VALUES for pool in project.pools):
-            raise NoAbstractionError
         self._project, self._spend = project, spend
         names = {pool: [f"\0{n}.{i}" for i in range(cast.size(pool) + 1)] for n, pool in enumerate(project.pools)}
         self._pool_of = {name: pool for pool, own in names.items() for name in own}
@@ -170,9 +167,11 @@ class Abstraction:
         return start, tuple(domains)
 
     def _kind(self, number: int) -> CellKind | None:
-        parts = _flat(self._encoding.keys[number])
-        is_one_values = sum(part in self._pool_of for part in parts) == 1
-        return tuple(self._pool_of.get(part, part) for part in parts) if is_one_values else None
+        def pooled(key: tuple[Any, ...]) -> CellKind:
+            return tuple(pooled(part) if isinstance(part, tuple) else self._pool_of.get(part, part) for part in key)
+
+        key = self._encoding.keys[number]
+        return pooled(key) if sum(part in self._pool_of for part in _flat(key)) == 1 else None
 
     def _domain(self, number: int) -> Domain:
         key, variable = self._encoding.keys[number], self._encoding.variables[number]

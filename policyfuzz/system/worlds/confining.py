@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from policyfuzz.language.expressions import Expression, Node, literal
@@ -82,6 +82,14 @@ def _profiles(pool: Pool, tables: Sequence[Variable]) -> list[Profile]:
     return list(dict.fromkeys(found)) or [{}]
 
 
+def _cells_of(variable: str, node: Node, inner: frozenset[str] = frozenset()) -> Iterator[Node]:
+    """The cells whose index names this loop variable, and none of a loop further in, which may reuse its name."""
+    if node.op == "cell" and variable in free_names(node) and inner.isdisjoint(free_names(node)):
+        yield node
+    for operand in node.operands:
+        yield from _cells_of(variable, operand, inner | {node.value[0]} if node.op in LOOPS else inner)
+
+
 def confined(scenario: Scenario, pools: Sequence[Pool], outside: Collection[str]) -> Scenario:
     """No call and no loop involves one of the `outside` values. `pools` hold the anonymous names."""
 
@@ -100,9 +108,7 @@ def confined(scenario: Scenario, pools: Sequence[Pool], outside: Collection[str]
         if node.op not in LOOPS or not is_pooled(node.value[1]):
             return replace(node, operands=operands)
         variable, (body,) = node.value[0], operands
-        inner = {each.value[0] for each in body.walk() if each.op in LOOPS}
-        pointers = (each for each in body.walk() if each.op == "cell" and is_pooled(each.type))
-        own = dict.fromkeys(each for each in pointers if variable in free_names(each) and not free_names(each) & inner)
+        own = dict.fromkeys(each for each in _cells_of(variable, body) if is_pooled(each.type))
         if own:  # what lies outside is not known, and the value that decides the loop is sure to lead inside
             body = Node("if", BOOL, (Node("and", BOOL, tuple(stays_inside(own))), body, literal(node.op == "all")))
         return Node(node.op, node.type, (body,), (variable, inside(node.value[1])))

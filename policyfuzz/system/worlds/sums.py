@@ -90,7 +90,7 @@ def _rest_type(term: Type, pools: Sequence[Pool]) -> Type:
 
 
 def _unknown(name: str, declared: Type, scenario: Scenario) -> Variable:
-    place = next(iter(scenario.model.actions.values())).place
+    place = next(iter(scenario.model.actors.values())).place  # any will do, and there may be no action
     return Variable(
         id=name, place=place, type=declared, per=(), default=declared.values[0], overrides=FrozenMap(), unknown=True
     )
