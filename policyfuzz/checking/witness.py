@@ -17,7 +17,7 @@ from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.starts import read_start, start_data, started
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Refusal, Step
-from policyfuzz.simulator.unknowns import Watched
+from policyfuzz.simulator.unknowns import unknown_cells_read
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,12 +68,8 @@ class Witness(Displayed):
         spec = self._spec
         if not spec.model.unknowns:
             return dict(spec.model.start)
-        watched = Watched.of(State(spec.model))
-        state: State = watched
-        for step in self.steps:
-            state = attempt(spec, state, step.call, ()).after
         cells, ids = read_start(spec.model, spec.model.start)
-        return start_data(cells | {each: spec.model.state[each[0]].initial(each[1]) for each in watched.missing}, ids)
+        return start_data(cells | unknown_cells_read(spec, (step.call for step in self.steps)), ids)
 
     def graph(self) -> Graph:
         """The calls as a picture."""

@@ -167,6 +167,8 @@ def _reproduction(reproduction: Reproduction) -> Iterator[str]:
 @lines.register
 def _trace(trace: Trace) -> Iterator[str]:
     yield from numbered(trace.steps)
+    if trace.assumed:
+        yield f"Assumed, as `start` does not say: {starts.in_words(trace.assumed)}"
     yield f"Rules broken: {', '.join(trace.broken) or 'none'}"
     yield f"Goals reached: {', '.join(trace.reached) or 'none'}"
 

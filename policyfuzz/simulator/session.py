@@ -6,7 +6,7 @@ import itertools
 import json
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypedDict, TypeVar
 
@@ -21,9 +21,10 @@ from policyfuzz.language.values import as_set
 from policyfuzz.simulator.history import broken_at_start, goal_reached
 from policyfuzz.simulator.judging import Decision, Ruling, judge_call, strongest
 from policyfuzz.simulator.semantics import attempt
-from policyfuzz.simulator.starts import Start, looped_types, new_ids, started
+from policyfuzz.simulator.starts import Start, looped_types, new_ids, start_data, started, with_text_ids
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Step
+from policyfuzz.simulator.unknowns import unknown_cells_read
 
 CallLike = Call | Step | Mapping[str, Any] | str
 T = TypeVar("T")
@@ -90,6 +91,7 @@ class Trace(Displayed):
         state: The state after the last.
         broken: The ids of the rules that were broken on the way.
         reached: The ids of the goals that were achieved on the way.
+        assumed: The unknown cells that the calls read and `start` left out, with the values that they were given.
     """
 
     steps: tuple[Step, ...]
@@ -97,10 +99,12 @@ class Trace(Displayed):
     broken: tuple[str, ...]
     reached: tuple[str, ...]
     _max_output_bytes: int = field(compare=False)
+    assumed: Start = field(default_factory=FrozenMap, compare=False)
 
     def to_json(self) -> str:
         """The same JSON text for the same calls. Raises `LimitError` if it would pass `max_output_bytes`."""
         head = {"version": 1, "broken": list(self.broken), "reached": list(self.reached)}
+        head |= {"assumed": self.assumed} if self.assumed else {}
         return _bounded_json(head, self.steps, self._max_output_bytes)
 
 
@@ -195,6 +199,7 @@ class Simulator:
         """
         given = {"args": args, "actor": actor, "approved": approved}
         whole = as_call(vars(as_call(call)) | {name: value for name, value in given.items() if value is not None})
+        whole = with_text_ids(self._spec.model, whole)
         if self._changes_the_past(whole):
             self._check_counts(len(self._steps) + 1, self._happened)
             self._stepped = spec = started(self._spec, calls=[*self._calls, whole])
@@ -237,7 +242,9 @@ class Simulator:
             raise UsageError("expected a list of calls")
         if not self._spec.model.open_types:
             return self._spec, map(as_call, calls)
-        listed = list(map(as_call, itertools.islice(calls, self._max_calls + 1)))
+        listed = [
+            with_text_ids(self._spec.model, as_call(each)) for each in itertools.islice(calls, self._max_calls + 1)
+        ]
         return started(self._spec, calls=listed), listed
 
     def _play(
@@ -264,7 +271,9 @@ class Simulator:
         hit = {rule for step in steps for rule in step.breaks}
         broken = tuple(rule.id for rule in spec.rules.values() if rule.id in hit or broken_at_start(rule, states[0]))
         reached = tuple(goal.id for goal in spec.goals.values() if any(goal_reached(goal, each) for each in states))
-        return Trace(steps, states[-1], broken, reached, self._max_output_bytes)
+        played = (replace(step.call, approved=step.happened) for step in steps)  # as the approver answered
+        assumed = start_data(unknown_cells_read(spec, played))
+        return Trace(steps, states[-1], broken, reached, self._max_output_bytes, assumed)
 
     def __repr__(self) -> str:
         return f"<Simulator after {self._happened} of {len(self._steps)} calls tried: {self.state!r}>"

@@ -15,7 +15,7 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language.expressions import Effect, Expression, Node
 from policyfuzz.language.frozen import FrozenMap
-from policyfuzz.language.spec import Entry, Limit, Model, Pattern, Spec, Variable
+from policyfuzz.language.spec import Action, Entry, Limit, Model, Pattern, Spec, Variable
 from policyfuzz.language.values import Type, Value, as_id, value_text
 from policyfuzz.simulator.state import Key, State, cell_name, ids_in, indexes
 from policyfuzz.simulator.steps import Call
@@ -137,6 +137,22 @@ def whole_start(model: Model) -> dict[str, Any]:
     return start_data({each: state.cell(*each) for each in unknown}, {n: ids_in(model, n) for n in model.open_types})
 
 
+def with_text_ids(model: Model, call: Call) -> Call:
+    """An id that is given as an integer counts as its digits."""
+    actions = _actions_of(model, call) if model.open_types else ()
+    ids = {
+        name: as_id(value, actions[0].args[name])
+        for name, value in call.args.items()
+        if actions and all(name in each.args and each.args[name].open_name for each in actions)
+    }
+    return replace(call, args=FrozenMap({**call.args, **ids})) if ids else call
+
+
+def _actions_of(model: Model, call: Call) -> list[Action]:
+    named = model.actions.get(call.action)
+    return [named] if named else model.tools.get(call.tool or call.action, [])
+
+
 def new_ids(model: Model, call: Call) -> set[str]:
     """The open types of which the call names an id that this run does not have."""
     named = ((declared.open_name, value) for declared, value in _typed_arguments(model, [call]) if value in declared)
@@ -167,8 +183,7 @@ def _typed_values(model: Model, cells: Cells) -> Iterator[tuple[Type, Any]]:
 
 def _typed_arguments(model: Model, calls: Iterable[Call]) -> Iterator[tuple[Type, Any]]:
     for call in calls:
-        named = model.actions.get(call.action)
-        for action in [named] if named else model.tools.get(call.tool or call.action, []):
+        for action in _actions_of(model, call):
             yield from ((declared, call.args.get(name)) for name, declared in action.args.items())
 
 

@@ -9,14 +9,16 @@ The given cells are their variable's `overrides`, which is only ever asked for o
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from policyfuzz.base.text import join_words
 from policyfuzz.language.spec import Action, Spec
+from policyfuzz.language.values import Value
+from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.state import Key, Slot, State, cell_name
-from policyfuzz.simulator.steps import Step
+from policyfuzz.simulator.steps import Call, Step
 
 Cell = tuple[str, Key]
 
@@ -44,6 +46,15 @@ class Watched(State):
 
 def unwatched(step: Step, before: State) -> Step:
     return replace(step, before=before, after=State(before._model, step.after._recent, step.after._settled))
+
+
+def unknown_cells_read(spec: Spec, calls: Iterable[Call], minded: Collection[str] = ()) -> dict[Cell, Value]:
+    """The missing cells that these calls read, each with the value that it is taken to have."""
+    watched = Watched.of(State(spec.model))
+    state: State = watched
+    for call in calls if spec.model.unknowns else ():
+        state = attempt(spec, state, call, minded).after
+    return {(name, index): spec.model.state[name].initial(index) for name, index in watched.missing}
 
 
 def doubts(spec: Spec, action: Action, actor: str, missing: Collection[Cell]) -> dict[Slot, Any]:

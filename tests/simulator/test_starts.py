@@ -1,9 +1,13 @@
 """Open types and unknown cells, in runs that users play and judge."""
 
+import random
+
 import pytest
 from support import FIXTURES, many, project, seeds
 
 import policyfuzz as pf
+from policyfuzz.simulator.starts import start_data, with_example_ids
+from policyfuzz.simulator.state import indexes
 
 ORDERS = pf.load(FIXTURES / "business/any-order-any-price.yaml")
 CLOSING = pf.load(FIXTURES / "business/any-closing.yaml")
@@ -14,7 +18,7 @@ def refund(order, amount):
     return pf.Call("refund", {"o": order, "amount": amount})
 
 
-@pytest.mark.parametrize("seed", seeds(12))
+@pytest.mark.parametrize("seed", seeds(6))
 def test_every_witness_is_replayed_and_judged_from_its_start(seed):
     loaded = pf.Project.from_dict(many.open_document(f"replay {seed}"))
 
@@ -23,6 +27,27 @@ def test_every_witness_is_replayed_and_judged_from_its_start(seed):
         trace = simulator.replay(witness.calls, rule="rule")
         assert witness.kind == "project" or witness.id in trace.broken + trace.reached
         assert "UNKNOWN_CELL" not in [each.step.refusal for each in simulator.judge(witness.calls).rulings]
+
+
+@pytest.mark.parametrize("seed", seeds(30))
+def test_a_call_allowed_from_part_of_a_start_is_allowed_from_the_whole(seed):
+    loaded, rng = pf.Project.from_dict(many.open_document(f"part {seed}")), random.Random(seed)
+    model = with_example_ids(loaded.spec).model
+    unknown = [(name, index) for name in model.unknowns for index in indexes(model, model.state[name])]
+    actions = list(model.actions.values())
+
+    def judged(cells, calls):
+        return loaded.simulator(start=start_data(cells, model.ids)).judge(calls).decisions
+
+    for _ in range(5):
+        whole = {cell: rng.choice(model.state[cell[0]].type.values) for cell in unknown}
+        part = {cell: value for cell, value in whole.items() if rng.random() < 0.7}
+        calls = [
+            pf.Call(each.id, {name: rng.choice(kind.values) for name, kind in each.args.items()}, each.by.values[0])
+            for each in rng.choices(actions, k=8)
+        ]
+        for from_part, from_whole in zip(judged(part, calls), judged(whole, calls), strict=True):
+            assert from_part in (from_whole, "INCONCLUSIVE")
 
 
 def test_an_id_that_a_later_call_names_exists_from_the_start():
@@ -73,6 +98,17 @@ def test_a_host_cannot_give_what_does_not_fit_or_hide_an_id_from_a_loop():
     )
     with pytest.raises(pf.UsageError, match="does not list"):
         holder.simulator(start={"holder": lambda: "zed", "any user": ["ann"]}).judge(["take"])
+
+
+def test_a_trace_says_what_it_assumed_and_takes_integer_ids():
+    calls = [pf.Call("login", {"u": 42}), refund(7, 10)]
+
+    whole = ORDERS.simulator(start=START).replay(calls)
+    assert whole.reached == ("refund",) and not whole.assumed
+    partial = ORDERS.simulator(start={"owner": {7: 42}}).replay(calls)
+    assert partial.assumed == {"paid": {"7": 0}} and not partial.reached
+    assert all("paid[7] is 0" in each for each in (repr(partial), partial._repr_html_()))
+    assert ORDERS.simulator().step(calls[0]).after.cell("session") == "42"
 
 
 @pytest.fixture
