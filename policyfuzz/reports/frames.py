@@ -61,7 +61,10 @@ def rules(result: Result) -> pd.DataFrame:
         return (rule.id, rule.kind, rule.severity, str(check.status), _joined(check.caveats), *why)
 
     columns = {"rule": TEXT, "kind": TEXT, "severity": _SEVERITY, "status": TEXT, "caveats": TEXT}
-    return table(columns | {"holds_because": TEXT, "vacuous": FLAG, "why": TEXT}, map(row, result.rules.values()))
+    frame = table(columns | {"holds_because": TEXT, "vacuous": FLAG, "why": TEXT}, map(row, result.rules.values()))
+    if covers := starts.covers(result.spec):
+        frame["covers"] = frame["status"].map({"VERIFIED": covers}).astype(TEXT)
+    return frame
 
 
 def exposure(result: Result) -> pd.DataFrame:

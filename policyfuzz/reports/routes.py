@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from policyfuzz.base.text import count, join_words
@@ -12,6 +13,7 @@ from policyfuzz.checking.result import Result
 from policyfuzz.checking.routes import Route, RouteStatus
 
 AT_START = "the initial state"
+_LINES_ABOVE_WAYS = 3
 ABOUT_UNDECIDED = "An undecided route may be open. To decide it, raise --effort and any limit that you set."
 _ABOUT_PROMPTED = "No undecided route gets past an attentive approver. It might get past a careless one."
 
@@ -132,6 +134,15 @@ def groups(routes: Iterable[Route], result: Result) -> list[Group]:
     return sorted(
         made, key=lambda each: (each.standing.rank, gravity(result.spec.rules[each.rule].severity), -each.size)
     )
+
+
+def first_lines(listed: Iterable[Group], lines: int) -> Iterator[Group]:
+    """As much of these as fits, with a line for each way. A project with hundreds of stores has 100,000."""
+    for group in listed:
+        if (lines := lines - _LINES_ABOVE_WAYS) <= 0:
+            return
+        yield replace(group, ways=dict(itertools.islice(group.ways.items(), lines)))
+        lines -= len(group.ways)
 
 
 def _group(routes: Sequence[Route], result: Result) -> Group:

@@ -63,6 +63,7 @@ def headline(result: Result) -> str:
     work = f", and {count(len(goals), 'goal')} can be reached" if goals else "; no goal checks that work stays possible"
     which = "the rule" if len(rules) == 1 else f"any of {len(rules):,} rules"
     covered = f", {covers}" if (covers := starts.covers(result.spec)) else ""
+    work += " from some start" if goals and result.spec.model.unknowns else ""
     return f"no sequence of permitted calls breaks {which}{covered}{work}"
 
 
@@ -124,7 +125,7 @@ def _what_proofs_cover(result: Result) -> list[Notice]:
     proven = [check.id for _, check in checks(result) if check.status in ("VERIFIED", "UNREACHABLE")]
     if result.verdict == Verdict.VERIFIED or not proven or not (covers := starts.covers(result.spec)):
         return []
-    return [Notice("proven", f"{join_words(proven)}: {covers}")]
+    return [Notice("proven", f"{join_words(proven)}, {covers}")]
 
 
 def notices(result: Result) -> list[Notice]:
@@ -232,7 +233,9 @@ def repair_notices(repair: Repair) -> list[Notice]:
         left = count(len(repair.result.baseline.accepted), "accepted route")
         aim = "The repair sets out to close only what the baseline does not accept"
         found.insert(0, Notice("baseline", f"{aim}. It leaves {left} open, so the project is not VERIFIED."))
-    shown = (Code.RESTS_ON_APPROVER, Code.APPROVER_UNDECIDED, "never enabled")
+    if repair.result is not None and repair.result.verdict == Verdict.VERIFIED and repair.result.covers:
+        found.insert(0, Notice("proven", starts.covers(repair.result.spec)))
+    shown = (Code.RESTS_ON_APPROVER, Code.APPROVER_UNDECIDED, "never enabled", "proven")
     return found + [
         notice for notice in (notices(repair.result) if repair.result is not None else ()) if notice.label in shown
     ]

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import FIXTURES
+from support import FIXTURES, project
 
 import policyfuzz as pf
 from policyfuzz.base import canonical
@@ -67,7 +67,8 @@ def test_each_report_shows_the_start_and_what_a_proof_covers(result, suffix, tmp
 
 def test_frames_and_graphs_show_the_start_and_claim_no_more(result):
     assert "balance[customer_1] is" in result.steps_frame().query("step == 0").changes.iloc[0]
-    assert "at the start" in result.witness().graph().dot
+    assert "any number of customer" in result.rules_frame().set_index("rule").covers["rich"]
+    assert "At the start" in result.witness().graph().dot
     graph = pf.load(FIXTURES / "business/any-closing.yaml").state_graph(500)
     assert "All" not in graph.description and "3 customer ids" in graph.description
 
@@ -118,6 +119,7 @@ def test_a_repair_names_no_id(keep):
     repair = pf.loads(CARDS).repair(keep=keep)
 
     assert repair.result.verdict == "VERIFIED" and "amount > balance[c]" in repair.best.diff
+    assert "for any number of customer ids" in repr(repair)
     assert not any("customer_" in fix.to_yaml() for fix in repair.fixes)
 
 
@@ -133,3 +135,14 @@ def test_any_is_suggested_only_for_values_that_nothing_singles_out():
     [note] = could_be_open(pf.loads(listed).spec)
     assert "'customer: any'" in note and "balance 'unknown: true'" in note
     assert not list(could_be_open(pf.loads(listed.replace("balance[c] < 100", "c == 'ben'")).spec))
+
+
+def test_any_is_not_suggested_for_a_status_or_a_choice():
+    loaded = project(
+        types={"status": ["open", "closed"], "priority": ["low", "high"]},
+        state={"now": "status"},
+        actions={"set": {"args": {"s": "status", "p": "priority"}, "effects": "now = s"}},
+        rules=[{"id": "r", "kind": "forbidden_action", "action": "set", "when": "s == now"}],
+    )
+
+    assert not list(could_be_open(loaded.spec))

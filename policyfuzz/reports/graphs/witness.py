@@ -88,7 +88,7 @@ def draw(witness: Witness) -> Graph:
     boxes[-1].append(ending)
     if facts := starts.facts(witness.start):
         more = [f"{len(facts) - _MOST_CHANGES} more"] * (len(facts) > _MOST_CHANGES)
-        boxes[0][1:1] = [f"at the start, {fact}" for fact in facts[:_MOST_CHANGES]] + more
+        boxes[0][:0] = ["At the start", *(f"\u2022 {fact}" for fact in facts[:_MOST_CHANGES] + more)]
     looks = [*(FOLDED if len(span) > 1 else {} for span in spans[:-1]), look]
     description = f"{wording.title(witness)}: {witness.explanation}"
     if len({step.actor for step in witness.steps}) < 2:
