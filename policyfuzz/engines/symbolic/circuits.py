@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import assert_never
 
-from oxidd.bdd import BDDFunction
+from oxidd.bdd import BDDFunction, BDDSubstitution
+from oxidd.util import DDMemoryError
 
 from policyfuzz.base.codes import Code
 from policyfuzz.engines.protocol import Effort, StoppedError
@@ -22,6 +23,9 @@ _INTERLEAVED_FROM = 7  # wider numbers have their bits of equal weight side by s
 
 class TooManyNodesError(Exception):
     pass
+
+
+OUT_OF_NODES = (TooManyNodesError, DDMemoryError, MemoryError)
 
 
 class Space:
@@ -57,6 +61,16 @@ class Space:
 
     def bits(self, kind: str, number: int) -> list[Diagram]:
         return [self.manager.var(level) for level in self.positions(kind, number)]
+
+    def bit_pairs(self, numbers: Iterable[int]) -> list[tuple[int, int]]:
+        """The position of each bit of these variables, now and next."""
+        return [pair for n in numbers for pair in zip(self.positions("now", n), self.positions("next", n), strict=True)]
+
+    def renamings(self, numbers: Iterable[int]) -> tuple[BDDSubstitution, BDDSubstitution]:
+        """Of these variables from next to now, and from now to next."""
+        pairs = self.bit_pairs(numbers)
+        to_now = BDDFunction.make_substitution((later, self.manager.var(now)) for now, later in pairs)
+        return to_now, BDDFunction.make_substitution((now, self.manager.var(later)) for now, later in pairs)
 
     def cube(self, literals: Mapping[int, bool]) -> Diagram:
         cube = self.true

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from oxidd.bdd import BDDFunction
 from oxidd.util import BooleanOperator
 
 from policyfuzz.engines.symbolic.circuits import Circuits, Diagram
@@ -36,13 +35,7 @@ class Relation:
         self.constant_bits = space.every("now", (number for number, _ in constants))
         self.written_bits = space.every("now", (number for number, _ in move.updates))
         self.next_bits = space.every("next", self.computed)
-        pairs = [
-            pair
-            for n in self.computed
-            for pair in zip(space.positions("now", n), space.positions("next", n), strict=True)
-        ]
-        self.to_now = BDDFunction.make_substitution((later, space.manager.var(now)) for now, later in pairs)
-        self.to_next = BDDFunction.make_substitution((now, space.manager.var(later)) for now, later in pairs)
+        self.to_now, self.to_next = space.renamings(self.computed)
         self.depth = max((level for n, _ in move.updates for level in space.positions("now", n)), default=0)
 
     def image(self, states: Diagram) -> Diagram:

@@ -6,7 +6,7 @@ start and backwards from each target meet on a shortest path; either one, run to
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import NamedTuple
@@ -33,12 +33,13 @@ from policyfuzz.engines.protocol import (
     is_too_long,
     within_depth,
 )
-from policyfuzz.engines.symbolic.circuits import Circuits, Diagram, Space, TooManyNodesError
+from policyfuzz.engines.symbolic.bundles import Bundles
+from policyfuzz.engines.symbolic.circuits import OUT_OF_NODES, Circuits, Diagram, Space, TooManyNodesError
 from policyfuzz.engines.symbolic.relations import Relation
 from policyfuzz.system.transitions import Firing, Path, System, Target
 
-_OUT_OF_NODES = (TooManyNodesError, DDMemoryError, MemoryError)
 _WORK_FOR_A_SHORTER_PATH = SECOND // 2
+_WORK_BEFORE_BUNDLING = SECOND // 2  # a quick search would not earn back the cost
 _RECORDED_LEVELS = 1000
 _PATIENCE = 0.3  # seconds that a stopped search waits for the operation in hand
 
@@ -127,6 +128,7 @@ class _Run:
         self.space = self.dd = space = Space(self.system, every_move, self.effort)
         circuits, variables = Circuits(space), self.system.variables
         self.relations = [Relation(move, circuits) for move in self.system.moves]
+        self.bundles = Bundles(self.relations, space)
         self.start = space.exactly((n, each.initial) for n, each in enumerate(variables) if each.initial is not None)
         for number, each in enumerate(variables):
             if each.initial is None:
@@ -145,7 +147,7 @@ class _Run:
             try:
                 next(method)
                 spent[method] += space.work - before + 1
-            except (StopIteration, *_OUT_OF_NODES):
+            except (StopIteration, *OUT_OF_NODES):
                 del spent[method]
             for index in [i for i, aim in self.aims.items() if aim.give_up_at and aim.give_up_at < space.work]:
                 del self.aims[index]
@@ -188,18 +190,18 @@ class _Run:
             self.effort.progress(f"{reached.node_count():,} nodes in the set of states")
         self._closed(reached)
 
-    def _step(
-        self, states: Diagram, known: Diagram, apply: Callable[[Relation, Diagram], Diagram]
-    ) -> Iterator[Diagram]:
+    def _step(self, states: Diagram, known: Diagram, *, backwards: bool) -> Iterator[Diagram]:
         """`known` as it grows by one move from `states`."""
         yield known
-        for relation in self.relations:
-            yield (known := self.dd.charge(known | apply(relation, states), 2))
+        for _ in self.bundles.joining if self.dd.work >= _WORK_BEFORE_BUNDLING else ():
+            yield known
+        for each in self.bundles.steps:
+            yield (known := self.dd.charge(known | (each.preimage if backwards else each.image)(states), 2))
 
     def _forwards(self) -> Iterator[None]:
         reached = self.start
         while self.states is None or self.aims:
-            for grown in self._step(self.layers[-1], reached, Relation.image):  # noqa: B007
+            for grown in self._step(self.layers[-1], reached, backwards=False):  # noqa: B007
                 yield
             if grown == reached:
                 self._closed(reached)
@@ -216,7 +218,7 @@ class _Run:
         while open_aims := [index for index in spent if index in self.aims]:
             aim = self.aims[index := min(open_aims, key=spent.__getitem__)]
             try:
-                for grown in self._step(aim.within[-1], aim.within[-1], Relation.preimage):
+                for grown in self._step(aim.within[-1], aim.within[-1], backwards=True):
                     spent[index] += grown.node_count()
                     yield
                     if index not in self.aims:
@@ -228,7 +230,7 @@ class _Run:
                     else:
                         aim.within.append(grown)
                         self._meet(index)
-            except _OUT_OF_NODES:
+            except OUT_OF_NODES:
                 del spent[index]
 
     def _meet(self, index: int) -> None:
@@ -246,7 +248,7 @@ class _Run:
             for nearer in reversed(aim.within[:-1]):
                 last, firing = self._neighbour(last, nearer, range(len(self.relations)), backwards=False)
                 moves.append(firing)
-        except _OUT_OF_NODES:  # a missed meeting would make a later proof or path wrong
+        except OUT_OF_NODES:  # a missed meeting would make a later proof or path wrong
             del self.aims[index]
             return
         self._settle(index, by_fewest_moves(Path(tuple(moves), self._last_move(aim, last)), self.targets[index]))
