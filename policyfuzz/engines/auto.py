@@ -20,6 +20,7 @@ from policyfuzz.engines.protocol import (
 )
 from policyfuzz.engines.shares import Shares
 from policyfuzz.engines.table import EngineName, Stage, engine_named
+from policyfuzz.system.terms import subterms
 from policyfuzz.system.transitions import System, Target
 
 if TYPE_CHECKING:
@@ -29,9 +30,10 @@ _WIDE_BITS = 12
 _COUNTER_BITS, _MANY_COUNTERS, _MANY_FLAGS = 6, 6, 24
 _NOT_ABOUT_WORK = (Code.TOO_DEEP, Code.OUT_OF_MEMORY)
 _SURELY_LISTABLE = 2 * 10**9  # possible states times calls
+Turn = Stage | Literal["pack", "overtime"]
 
 
-def _turns(system: System, targets: Sequence[Target]) -> Iterator[tuple[Stage | Literal["pack"], float, int | None]]:
+def _turns(system: System, targets: Sequence[Target]) -> Iterator[tuple[Turn, float, int | None]]:
     """The engine, the share of the remaining work that it may use, and a cap on that.
 
     No answer rests on this order or these figures, only the time that it takes: each engine is sound by itself, and one
@@ -50,7 +52,7 @@ def _turns(system: System, targets: Sequence[Target]) -> Iterator[tuple[Stage | 
         # Listing is bounded here, so after one quick try for a short cut it gets a long turn early.
         yield likely, 1 / 4, SECOND // 10
         yield "explicit", 1 / 2, None
-    has_counters = sum(each.bits >= _COUNTER_BITS for each in system.variables) >= _MANY_COUNTERS
+    has_counters = _has_counters(system)
     if has_counters and likely == "symbolic":  # diagrams of many counters are seldom small
         yield "boxes", 1 / 3, 4 * SECOND
     yield likely, 1 / 2, 3 * SECOND
@@ -65,7 +67,17 @@ def _turns(system: System, targets: Sequence[Target]) -> Iterator[tuple[Stage | 
     yield "explicit", 3 / 5, None
     yield "boxes", 1 / 3, None
     yield other, 3 / 4, None
-    yield "fuzz", 1, None  # last, since it can neither prove nor show a path to be shortest
+    yield "fuzz", 1, None  # late, since it can neither prove nor show a path to be shortest
+    yield "overtime", 1, None  # listing again, with all the work that it would have had alone
+
+
+def _has_counters(system: System) -> bool:
+    """Many wide variables that are plainly added to. Changes that depend on cases split boxes too finely."""
+    counters = {number for number, each in enumerate(system.variables) if each.bits >= _COUNTER_BITS}
+    if len(counters) < _MANY_COUNTERS:
+        return False
+    values = (value for move in system.moves for number, value in move.updates if number in counters)
+    return all(term.kind != "ite" for term in subterms(*values))
 
 
 def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
@@ -73,6 +85,7 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
     pending, spent = list(range(len(targets))), 0
     tried: dict[str, int] = {}
     packed: Packed | None = None
+    could_list = False  # whether the last listing, with all the work, would at least get through the states it found
     aims = dict(enumerate(targets))
     for name, share, cap in _turns(system, targets):
         work = min(int((effort.work - spent) * share), cap or effort.work)
@@ -84,10 +97,17 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
                 tried.pop("symbolic", None)
             spent += packing.work
             continue
-        if results and work <= 2 * tried.get(name, 0):  # it starts afresh, so it would get no further
+        if name == "overtime":
+            if not could_list:
+                continue
+            name, work = "explicit", effort.work
+        elif results and work <= 2 * tried.get(name, 0):  # it starts afresh, so it would get no further
             continue
         turn = engine_named(name)(system, [aims[index] for index in pending], replace(effort, work=work))
         tried[name], spent = work, spent + turn.work
+        if name == "explicit":
+            cut_off = [stats for outcome, stats in turn.outcomes if outcome == GaveUp(Code.MAX_WORK)]
+            could_list = work < effort.work and any(stats.work <= stats.progress * effort.work for stats in cut_off)
         outcomes = packed.restore(turn.outcomes) if packed else turn.outcomes
         for index, (outcome, stats) in zip(pending, outcomes, strict=True):
             earlier = results.get(index)
@@ -101,7 +121,8 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
         ]
         if stopped or not pending:
             break
-    return Search(tuple(results[index] for index in range(len(targets))), spent)
+    # Overtime is not charged, or it would be taken from the searches that follow.
+    return Search(tuple(results[index] for index in range(len(targets))), min(spent, effort.work))
 
 
 def _pack(system: System, targets: Sequence[Target], shares: Shares) -> Packed | None:

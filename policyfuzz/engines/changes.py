@@ -9,7 +9,7 @@ every row never changes.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from policyfuzz.system import terms as t
@@ -28,6 +28,7 @@ class Changes(NamedTuple):
 
     rows: tuple[Row, ...]
     capped: frozenset[int]
+    moves: tuple[dict[Product, Row], ...]  # the same rows, by move and product
 
 
 def changes_of(system: System, quantities: Sequence[Op], spend: Spend) -> Changes:
@@ -35,7 +36,7 @@ def changes_of(system: System, quantities: Sequence[Op], spend: Spend) -> Change
     for position, quantity in enumerate(quantities):
         (number,) = quantity.variables
         readers[number].append(position)
-    expand, rows, capped = _Expansion(spend), dict[Row, None](), set()
+    expand, moves, capped = _Expansion(spend), [], set()
     for move in system.moves:
         spend(10 * move.size)
         known, updated = _Known(move), t.Substitution(dict(move.updates))
@@ -49,10 +50,32 @@ def changes_of(system: System, quantities: Sequence[Op], spend: Spend) -> Change
                 spend(10 * len(product))
                 rest, value = known.reduced(sorted(product, key=expand.order.__getitem__))
                 added[rest][position] += factor * value
-        for factors in added.values():
-            if row := tuple(sorted(pair for pair in factors.items() if pair[1])):
-                rows[row] = None
-    return Changes(tuple(rows), frozenset(capped))
+        rows = {product: sorted(pair for pair in factors.items() if pair[1]) for product, factors in added.items()}
+        moves.append({product: tuple(row) for product, row in rows.items() if row})
+    every_row = dict.fromkeys(row for rows_of_move in moves for row in rows_of_move.values())
+    return Changes(tuple(every_row), frozenset(capped), tuple(moves))
+
+
+def never_raised(weights: Mapping[int, int], changes: Changes, spend: Spend) -> bool:
+    """Whether every gain to the sum is outweighed by a loss in the same call. In doubt, it is not."""
+    if any(weights.get(position, 0) < 0 for position in changes.capped):
+        return False
+    for rows in changes.moves:
+        spend(1 + len(rows))
+        added = {product: sum(weights.get(n, 0) * factor for n, factor in row) for product, row in rows.items()}
+        added = {product: amount for product, amount in added.items() if amount}
+        if not all(_is_condition(term) for product in added for term in product):
+            return False
+        losses = {product: -amount for product, amount in added.items() if amount < 0}
+        for product, gain in added.items():
+            spend(1 + len(losses) // 8)
+            # A product of conditions is 1 only where each part of it is.
+            for part in [part for part in losses if part <= product and gain > 0]:
+                covered = min(gain, losses[part])
+                gain, losses[part] = gain - covered, losses[part] - covered
+            if gain > 0:
+                return False
+    return True
 
 
 def _combined(parts: Iterable[tuple[int, Polynomial]]) -> Polynomial:

@@ -63,6 +63,7 @@ class Stats:
     levels: tuple[Level, ...] = ()
     fired: frozenset[int] | None = None  # moves that were seen to be enabled, if the engine looks
     work: int = 0
+    progress: float = 0  # of a listing: about what share it has tried of the calls in the states seen
 
 
 @dataclass(frozen=True)

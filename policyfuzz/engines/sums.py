@@ -1,11 +1,12 @@
-"""Weighted sums that no move changes, found by algebra on the rows of `changes.py`."""
+"""Weighted sums that no move changes, or that none raises, found by algebra on the rows of `changes.py`."""
 
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
-from policyfuzz.engines.changes import Row, changes_of
+from policyfuzz.engines.changes import Row, changes_of, never_raised
 from policyfuzz.system import terms as t
 from policyfuzz.system.terms import Op, Term
 from policyfuzz.system.transitions import Spend, System
@@ -35,7 +36,24 @@ def linear_invariants(system: System, spend: Spend) -> list[Term]:
             found.append(t.at_most(total, t.high(start(total))))
         if all(weight < 0 for weight in drift):
             found.append(t.at_most(t.low(start(total)), total))
-    return [each for each in found if each != t.TRUE]
+    for weights in _paid_for(changes.rows, {n for n, quantity in enumerate(quantities) if quantity.high > 1}):
+        if never_raised(weights, changes, spend):
+            total = t.weighted((weight, quantities[n]) for n, weight in weights.items())
+            found.append(t.at_most(total, t.high(start(total))))
+    return [each for each in dict.fromkeys(found) if each != t.TRUE]
+
+
+def _paid_for(rows: Iterable[Row], totals: Collection[int]) -> Iterator[Weights]:
+    """Guesses: a total, less the most that it gains with each flag. Fees and write-offs only lower that."""
+    prices: dict[int, Weights] = defaultdict(dict)
+    for row in rows:
+        changed = [(n, gain) for n, gain in row if n in totals]
+        flags = [(n, step) for n, step in row if n not in totals and abs(step) == 1]
+        if len(flags) == 1:
+            ((flag, step),) = flags
+            for total, gain in changed:
+                prices[total][flag] = max(prices[total].get(flag, 0), -gain * step, key=abs)
+    return ({total: 1} | weights for total, weights in prices.items())
 
 
 def _reads(system: System) -> list[Op]:

@@ -152,7 +152,7 @@ def test_other_shapes(shape):
     assert lengths(project(**sections).check()) == answer
 
 
-def returns(quantifier, spare):
+def returns(quantifier, spare, **other_actions):
     """Thirty items, of which one call may return any set."""
     prices = {f"item{n}": 5 + n * 7919 % 491 for n in range(30)}
     total = sum(prices.values())
@@ -164,8 +164,11 @@ def returns(quantifier, spare):
             "returned": {"type": "bool", "per": "item"},
             "refunded": f"0..{total + spare}",
         },
-        actions={"return_items": {"args": {"items": {"set": "item"}}, "effects": effects}},
-        permissions=[{"when": f"len(items) > 0 and {quantifier}(not returned[i] for i in items)"}],
+        actions={"return_items": {"args": {"items": {"set": "item"}}, "effects": effects}} | other_actions,
+        permissions=[
+            {"tool": "return_items", "when": f"len(items) > 0 and {quantifier}(not returned[i] for i in items)"},
+            *({"tool": name} for name in other_actions),
+        ],
         rules=[{"id": "r", "kind": "forbidden_state", "when": f"refunded > {total}"}],
     )
 
@@ -175,6 +178,14 @@ def returns(quantifier, spare):
 )
 def test_refunds_of_any_set_of_items_need_no_list_of_the_sets(quantifier, spare, answer):
     assert lengths(returns(quantifier, spare).check(effort=0.1)) == answer
+
+
+def test_a_total_is_bounded_though_fees_and_write_offs_keep_it_from_being_known():
+    effects = ["returned[i] = true", "refunded += price[i] - 3"]
+    late = {"args": {"i": "item"}, "requires": "not returned[i]", "effects": effects}
+    write_off = {"args": {"items": {"set": "item"}}, "effects": "returned[i] = true for i in items"}
+
+    assert lengths(returns("all", 20_000, late=late, write_off=write_off).check(effort=0.2)) == "VERIFIED"
 
 
 def test_the_result_says_how_it_was_reached_and_what_is_not_known(tmp_path):

@@ -1,23 +1,29 @@
-"""Algebra, boxes and packing on small random systems, against a plain search that makes every call in every state."""
+"""Algebra, boxes, packing and bundles on small random systems, against a search that makes every call everywhere."""
 
+import importlib
 import random
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from support import naive, seeds
 from support.terms import condition, number
 from system.test_slicing import free_of_charge, meets, random_question, reachable, shortest, starts
 
-from policyfuzz.engines import arithmetic, auto, boxes
+from policyfuzz.base.codes import Code
+from policyfuzz.engines import arithmetic, auto, boxes, explicit, symbolic
 from policyfuzz.engines.boxes.forwards import never_met
 from policyfuzz.engines.boxes.unions import Boxes
 from policyfuzz.engines.flags.packing import pack
-from policyfuzz.engines.protocol import SECOND, Effort, Found, GaveUp, Proof, Stats
+from policyfuzz.engines.protocol import SECOND, Effort, Found, GaveUp, Proof, Stats, conclude
 from policyfuzz.engines.sums import linear_invariants, positive_sums
+from policyfuzz.engines.symbolic import bundles
+from policyfuzz.engines.symbolic.circuits import TooManyNodesError
 from policyfuzz.system import terms as t
 from policyfuzz.system.transitions import Move, System, Target, Variable
 
 EFFORT = Effort(10 * SECOND, lambda: None)
+QUICK = replace(EFFORT, work=SECOND // 4)  # the memory set aside for diagrams follows the work
 
 
 def reads_of(variables):
@@ -101,7 +107,26 @@ def refunds(seed):
     return System(variables, tuple(moves)), Target(t.at_most(sum(prices) + rng.randint(0, 1), total))
 
 
-SHAPES = pytest.mark.parametrize("shape", [counters, flags, refunds, random_question])
+def fees(seed):
+    """Refunds with a fee or a bonus, and write-offs, so that the total is at best bounded by the flags."""
+    rng = random.Random(seed)
+    begins = [rng.choice([0] * 9 + [None]), 0]
+    variables = (*[Variable(0, 1, each) for each in begins], Variable(0, 9, 0), Variable(0, 2, rng.randint(0, 2)))
+    *done, total, tip = reads_of(variables)
+    picked, prices = [t.param(n, 0, 1) for n in range(2)], [rng.randint(1, 3) for _ in range(2)]
+
+    def move():
+        fee, is_done = rng.choice([0, 0, 1, -1]), int(rng.random() < 0.85)
+        tests = [t.or_(t.not_(p), t.equal(d, 1 - is_done)) for p, d in zip(picked, done, strict=True)]
+        paid = t.add(total, *(t.ite(picked[n], (prices[n] - fee) * (2 * is_done - 1), 0) for n in range(2)))
+        paid = rng.choice([paid] * 5 + [total, total, t.minimum(paid, 5), t.add(paid, t.subtract(tip, 1))])
+        updates = {n: t.ite(picked[n], is_done, done[n]) for n in range(2)} | {2: paid}
+        return in_range(variables, tests if rng.random() < 0.75 else [], updates, (range(2),) * 2)
+
+    return System(variables, (move(), move())), Target(t.at_most(sum(prices) + rng.randint(0, 1), total))
+
+
+SHAPES = pytest.mark.parametrize("shape", [counters, flags, refunds, fees, random_question])
 
 
 def judged(system, target, outcome):
@@ -163,7 +188,7 @@ def test_following_the_peaks_proves_only_what_is_true(shape):
         if never_met(system, {0: target}, 1 + seed % 3, free_of_charge):
             proofs += 1
             assert shortest(system, target) is None, seed
-    assert proofs or shape is refunds
+    assert proofs or shape in (refunds, fees)
 
 
 @SHAPES
@@ -190,6 +215,70 @@ def test_the_arithmetic_engine_is_right(shape):
         ((outcome, _),) = arithmetic.search(system, [target], EFFORT).outcomes
 
         assert judged(system, target, outcome) is not GaveUp, seed
+
+
+@pytest.fixture
+def bundled_levels(monkeypatch):
+    """Bundles from the first level on, and no chaining, which uses none."""
+    module = importlib.import_module("policyfuzz.engines.symbolic.search")
+    monkeypatch.setattr(module, "_WORK_BEFORE_BUNDLING", 0)
+    monkeypatch.setattr(module._Run, "_chain", lambda _: iter(()))
+
+
+@SHAPES
+@pytest.mark.parametrize("most_nodes", [25, 2000])
+def test_levels_by_bundles_of_moves_give_the_shortest_paths(shape, most_nodes, monkeypatch, bundled_levels):
+    monkeypatch.setattr(bundles, "_MOST_NODES", most_nodes)
+    for seed in seeds(25):
+        system, target = shape(seed)
+        ((outcome, stats),) = symbolic.search(system, [target], replace(QUICK, run_to_end=seed % 2 == 0)).outcomes
+
+        assert judged(system, target, outcome) is not GaveUp, seed
+        assert not stats.complete or stats.states == len(reachable(system)), seed
+
+
+def test_no_move_is_lost_if_the_nodes_run_out_while_moves_are_bundled(monkeypatch, bundled_levels):
+    def refuse(*_):
+        raise TooManyNodesError
+
+    monkeypatch.setattr(bundles.Bundle, "joined", refuse)
+    for seed in seeds(30):
+        system, target = flags(seed)
+        ((outcome, _),) = symbolic.search(system, [target], QUICK).outcomes
+
+        assert judged(system, target, outcome) is not GaveUp, seed
+
+
+def scrambled(size):
+    """Sets of flags are swapped for each other: few states, with many calls in each."""
+    variables = tuple(Variable(0, 1, 0) for _ in range(size))
+    reads, picked = reads_of(variables), [t.param(n, 0, 1) for n in range(size)]
+    updates = {n: t.ite(picked[n], t.not_(reads[n - 1]), reads[n - 1]) for n in range(size)}
+    move = in_range(variables, [t.equal(t.add(*picked), 2)], updates, (range(2),) * size)
+    return System(variables, (move,)), Target(t.equal(t.add(*reads), 3))
+
+
+@pytest.mark.parametrize(("spare", "kind"), [(1.05, Proof), (0.2, GaveUp)])
+def test_auto_gives_listing_all_the_work_last_unless_that_is_plainly_too_little(spare, kind, monkeypatch):
+    system, target = scrambled(12)
+    effort = replace(EFFORT, work=int(explicit.search(system, [target], EFFORT).work * spare))
+    listings = []
+
+    def engine_named(name):
+        def search(system, targets, effort):
+            if name != "explicit":
+                return conclude({}, 1, GaveUp(Code.MAX_WORK), Stats(name, work=effort.work))
+            listings.append(effort.work)
+            return explicit.search(system, targets, effort)
+
+        return search
+
+    monkeypatch.setattr(auto, "engine_named", engine_named)
+    search = auto.search(system, [target], effort)
+
+    assert type(search.outcomes[0][0]) is kind
+    assert (listings[-1] == effort.work) == (kind is Proof)
+    assert search.work <= effort.work
 
 
 @pytest.mark.parametrize("engine", ["explicit", "symbolic", "boxes"])

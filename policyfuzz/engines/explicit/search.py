@@ -72,6 +72,7 @@ class _Run:
         self.outcomes: dict[int, Outcome] = {}
         self.fired: set[int] = set()
         self.states = self.examined = 0
+        self.in_hand = 0  # calls tried of a move that has yet to be counted as examined
         self.work = 20 * _CALL_OVERHEAD * (1 + len(every))
         self.complete = False
 
@@ -90,7 +91,14 @@ class _Run:
             tuple(Level(level.shape[1], *counts) for level, counts in recorded),
             frozenset(self.fired),
             self.work,
+            (self.examined + self.in_hand) / max(1, self.states * self._calls_in_a_state()),
         )
+
+    def _calls_in_a_state(self) -> int:
+        lasts = (
+            each for index, kernels in enumerate(self.last_moves) if index not in self.outcomes for each in kernels
+        )
+        return sum(kernel.calls for kernel in (*self.kernels, *lasts))
 
     def explore(self) -> None:
         self.effort.checkpoint()
@@ -174,10 +182,12 @@ class _Run:
                 self.effort.checkpoint()
                 tried = min(self.chunk, passed.shape[1] * kernel.calls)
                 self._spend((8 + 5 * len(params) + kernel.operations) * (_CALL_OVERHEAD + tried))
+                self.in_hand += tried
             if states.shape[1]:
                 self._count(enabled=states.shape[1])
                 yield states, params
         self._count(examined=count * kernel.calls)
+        self.in_hand = 0
 
     def _may_examine(self, calls: int) -> bool:
         return self.effort.max_transitions is None or self.examined + calls <= self.effort.max_transitions
