@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import assert_never
 
 from policyfuzz.base.text import join_words, plural
-from policyfuzz.checking.hops import hops_of
+from policyfuzz.checking.hops import Hop, hops_of
 from policyfuzz.language import spec as rules
 from policyfuzz.language.expressions import ACTOR, ALWAYS, Keys, Node, evaluate
 from policyfuzz.language.spec import Goal, Pattern, Rule, Spec
@@ -89,7 +89,8 @@ def _values(root: Node, names: dict[str, Value], state: State) -> str:
 
         def labels(self, holder: str) -> frozenset[str]:
             held = state.labels(holder)
-            seen[f"{holder} holds {', '.join(sorted(held)) or 'nothing'}"] = ("labels", holder, ()) in state.slots
+            is_changed = held != state._model.initial_labels(holder)
+            seen[f"{holder} holds {', '.join(sorted(held)) or 'nothing'}"] = is_changed
             return held
 
         def _ids(self, type_name: str) -> Sequence[str]:
@@ -131,9 +132,14 @@ def _cumulative(rule: rules.CumulativeLimit, steps: Sequence[Step]) -> list[str]
 
 
 def _flow(rule: rules.SensitiveDataFlow, steps: Sequence[Step]) -> str:
+    def receiver(hop: Hop) -> str:
+        """Of actors with one context, the one that made the call."""
+        step = steps[hop.step - 1]
+        return step.actor if hop.target in step.before._model.actors else hop.target
+
     def told(label: str) -> str:
         hops = hops_of(label, steps, rule)
-        legs = (f"to {hop.target} ({steps[hop.step - 1].action}, step {hop.step})" for hop in hops)
+        legs = (f"to {receiver(hop)} ({steps[hop.step - 1].action}, step {hop.step})" for hop in hops)
         return f"{label} went from {hops[0].source} {' '.join(legs)}"
 
     if rule.influenced_by is None:

@@ -22,10 +22,11 @@ def hops_of(label: str, steps: Sequence[Step], rule: SensitiveDataFlow) -> list[
     delivery = next(each for each in steps[-1].deliveries if each.target in rule.to and each.labels >= {*rule.labels})
     holder, sources = delivery.target, delivery.sources
     hops: list[Hop] = []
+    holder_of = steps[0].before._model.holder
     number = len(steps)
     while number:
         step = steps[number - 1]
-        candidates = [step.actor, *sources] if holder != step.actor else sources
+        candidates = [holder_of(step.actor), *sources] if holder != holder_of(step.actor) else sources
         source = next(each for each in candidates if label in step.before.labels(each))
         hops.insert(0, Hop(source, holder, number))
         holder = source
@@ -33,5 +34,5 @@ def hops_of(label: str, steps: Sequence[Step], rule: SensitiveDataFlow) -> list[
         if number:
             step = steps[number - 1]
             arrivals = (each.sources for each in step.deliveries if each.target == holder and label in each.labels)
-            sources = step.reads if holder == step.actor else next(arrivals)
+            sources = step.reads if holder == holder_of(step.actor) else next(arrivals)
     return hops

@@ -95,7 +95,8 @@ class RouteSearch:
         rule, model = self.rule, self.whole.model
         if not isinstance(rule, SensitiveDataFlow):
             return {}
-        sources = [name for name in (*model.stores, *model.actors) if rule.label in model.initial_labels(name)]
+        holders = dict.fromkeys(map(model.holder, (*model.stores, *model.actors)))
+        sources = [name for name in holders if rule.label in model.initial_labels(name)]
         return {name: rule.label if len(sources) == 1 else f"\0{name}\0" for name in sources}
 
     @cached_property

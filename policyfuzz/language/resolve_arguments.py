@@ -95,7 +95,7 @@ class ArgumentResolver:
         owners: dict[str, str] = {}
         classes = []
         for name, texts in written.items():
-            if not schema.as_list(texts):
+            if not schema.as_list(texts) and texts != []:  # a guard can be given the members of an empty class
                 self._error(site.at(name), f"has no pattern for the class {name!r}", _CLASSES_HINT, key=True)
             patterns = []
             for position, text in enumerate(schema.as_list(texts)):

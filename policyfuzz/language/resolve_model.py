@@ -36,7 +36,9 @@ class ModelResolver:
 
     def resolve(self) -> Model:
         resolver = self.resolver
-        actors = {name: self._actor(name, data, site) for name, data, site in resolver.named("actors", "actor")}
+        written = list(resolver.named("actors", "actor"))
+        actors = {name: self._actor(name, data, site) for name, data, site in written}
+        actors = {name: self._sharing(actors[name], actors, site) for name, _, site in written}
         if not actors and "actors" in resolver.sections and resolver.sections["actors"].data is not None:
             self.problems.error(resolver.sections["actors"].place, "'actors' declares no actor", "remove the section")
         actors = actors or {_DEFAULT_ACTOR.id: _DEFAULT_ACTOR}
@@ -76,7 +78,24 @@ class ModelResolver:
             self.problems.error(site.place.at("roles"), f"'roles' of {site.owner} must not be empty")
         if not self.resolver.conventions.has_free_roles:
             self._no_final_star(site.at("roles"), "role", *shape.roles)
-        return Actor(roles=shape.roles, context=frozenset(shape.context), **_entry(name, shape, site))
+        context, shared = frozenset(shape.context), shape.shares_context or ""
+        return Actor(roles=shape.roles, context=context, shares_context=shared, **_entry(name, shape, site))
+
+    def _sharing(self, actor: Actor, actors: dict[str, Actor], site: Site) -> Actor:
+        """The actor, with no `shares_context` if that is faulty."""
+        if not (other := actor.shares_context):
+            return actor
+        if other not in actors:
+            self.resolver.known(site.at("shares_context"), "actor", [other], actors)
+        elif actors[other].shares_context:
+            message = f"{site.owner} shares the context of {other!r}, which has none of its own"
+            self.problems.error(site.place.at("shares_context"), message, "let all of them name the same one actor")
+        elif actor.context:
+            message = f"{site.owner} has both 'context' and 'shares_context'"
+            self.problems.error(site.place.at("context"), message, f"give those labels to {other!r}")
+        else:
+            return actor
+        return replace(actor, shares_context="")
 
     def _no_final_star(self, site: Site, what: str, *names: str) -> None:
         for name in names:

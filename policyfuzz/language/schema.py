@@ -222,6 +222,7 @@ Patterns = Annotated[list[Pattern], BeforeValidator(_filled, json_schema_input_t
 class ActorShape(Described):
     roles: Names
     context: Names = ()
+    shares_context: Name | None = None
 
 
 class VariableShape(Described):

@@ -31,6 +31,7 @@ class Entry:
 class Actor(Entry):
     roles: tuple[str, ...]
     context: frozenset[str]
+    shares_context: str = ""  # the actor whose context is this one's too
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -344,8 +345,12 @@ class Model:
             grouped.setdefault(action.tool, []).append(action)
         return FrozenMap(grouped)
 
-    def initial_labels(self, holder: str) -> frozenset[str]:
-        return self.actors[holder].context if holder in self.actors else self.stores[holder].labels
+    def holder(self, name: str) -> str:
+        """The name under which an actor's or a store's labels are kept."""
+        return (name in self.actors and self.actors[name].shares_context) or name
+
+    def initial_labels(self, name: str) -> frozenset[str]:
+        return self.actors[self.holder(name)].context if name in self.actors else self.stores[name].labels
 
 
 def _by_action(named: Iterable[tuple[T, Iterable[str]]]) -> Mapping[str, Sequence[T]]:

@@ -98,6 +98,7 @@ class Walk:
         labels = [
             _fact(name, _listed(self.state.labels(name)), _listed(before.labels(name)), ("labels", name, ()) in slots)
             for name in ([*model.actors, *model.stores] if model.labels else ())
+            if model.holder(name) == name
         ]
         groups = {"State": cells, "Labels": labels, "Budgets and totals": self._totals(before, slots)}
         return {

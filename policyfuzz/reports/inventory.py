@@ -34,7 +34,12 @@ def enforcement(spec: Spec, most_names: int = ALL) -> list[Listing]:
 
 def _actors(spec: Spec) -> Listing:
     rows: list[list[Cell]] = [
-        [actor.id, join_words(actor.roles, ALL), join_words(sorted(actor.context), ALL), actor.description]
+        [
+            actor.id,
+            join_words(actor.roles, ALL),
+            f"as {actor.shares_context}" if actor.shares_context else join_words(sorted(actor.context), ALL),
+            actor.description,
+        ]
         for actor in spec.model.actors.values()
     ]
     return Listing("actor", ["Actor", "Roles", "Has read at the start", "Description"], rows)

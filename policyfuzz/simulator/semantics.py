@@ -134,7 +134,7 @@ def would_do(spec: Spec, state: State, action: Action, names: Mapping[str, Value
         if not evaluate(condition.root, names, state):
             refusals.append((Refusal.REQUIRES, f"it requires {condition.text}"))
     refusals += _assign(spec, event)
-    reads, deliveries = _move_labels(event)
+    reads, deliveries = _move_labels(event, spec.model.holder(event.actor))
     after, event.changes = state.updated(event.changes), {}  # from here on, what the rules and goals remember
     breaks = tuple(rule.id for rule in spec.rules_for(action.id) if watch_rule(rule, event, asked, deliveries, after))
     for goal in spec.workflows_by_action.get(action.id, ()):
@@ -205,7 +205,7 @@ def _assign(spec: Spec, event: Event) -> Iterator[tuple[Refusal, str]]:
             yield Refusal.OUT_OF_RANGE, f"{cell_name(name, index)} would be {value_text(value)}, outside {declared}"
 
 
-def _move_labels(event: Event) -> tuple[tuple[str, ...], tuple[Delivery, ...]]:
+def _move_labels(event: Event, holder: str) -> tuple[tuple[str, ...], tuple[Delivery, ...]]:
     action, names, state = event.action, event.names, event.before
 
     def taken_from(stores: Collection[str]) -> frozenset[str]:
@@ -220,5 +220,5 @@ def _move_labels(event: Event) -> tuple[tuple[str, ...], tuple[Delivery, ...]]:
     for delivery in deliveries:
         slot = ("labels", delivery.target, ())
         event.changes[slot] = event.changes.get(slot, state[slot]) | delivery.labels
-    event.changes["labels", event.actor, ()] = taken_from(reads) | (frozenset() if action.forgets else context)
+    event.changes["labels", holder, ()] = taken_from(reads) | (frozenset() if action.forgets else context)
     return reads, deliveries

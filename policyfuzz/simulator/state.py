@@ -108,7 +108,7 @@ class State:
 
     def labels(self, holder: str) -> frozenset[str]:
         """An actor's context, or the labels in a store."""
-        labels: frozenset[str] = self["labels", holder, ()]
+        labels: frozenset[str] = self["labels", self._model.holder(holder), ()]
         return labels
 
     def _ids(self, type_name: str) -> Sequence[str]:

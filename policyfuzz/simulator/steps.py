@@ -159,6 +159,7 @@ class Step(Displayed):
             if kind == "cell":
                 changes.append(Change(cell_name(name, key), old, new))
             elif kind == "labels":
+                name = self.actor if name == self.before._model.holder(self.actor) else name
                 changes.append(Change(name, tuple(sorted(old)), tuple(sorted(new))))
         return tuple(sorted(changes, key=lambda change: change.name))
 

@@ -61,7 +61,8 @@ def doubts(spec: Spec, action: Action, actor: str, missing: Collection[Cell]) ->
     """Changes that put in doubt whatever this call could change."""
     names = [effect.target.value for effect in action.effects]
     names += [each.id for each in (*spec.budgets_by_action.get(action.id, ()), *spec.rules_for(action.id))]
-    names += [*action.targets, *[actor] * bool(action.reads or action.forgets)] if spec.model.labels else []
+    if spec.model.labels:
+        names += [*action.targets, *[spec.model.holder(actor)] * bool(action.reads or action.forgets)]
     return dict.fromkeys((("doubt", name, ()) for name in names), frozenset(list(missing)[:1]))
 
 

@@ -155,7 +155,8 @@ class Encoding:
         return {number: start for number in cells if (start := self.variables[number].initial) is not None}
 
     def label(self, holder: str, label: str) -> int:
-        return self.number(("label", holder, label), 0, 1, int(label in self.model.initial_labels(holder)))
+        is_held = label in self.model.initial_labels(holder)
+        return self.number(("label", self.model.holder(holder), label), 0, 1, int(is_held))
 
     def is_value(self, choice: Typed, value: Value) -> Term:
         if isinstance(value, tuple):

@@ -121,13 +121,21 @@ class Consequences:
 
     def _holds_after(self, before: Node) -> Node:
         label, holder = before.operands
-        is_caller = b.equal(holder, self.actor)
+        is_caller = self._shares_context(holder)
         kept = b.all_of([b.not_(is_caller), before]) if self.action.forgets else before
         arrivals = (
             b.all_of([b.member(holder, [target.store]), target.when, self._carried(label, sources)])
             for target, sources in self._deliveries
         )
         return b.any_of([kept, b.all_of([is_caller, self._taken(label, self._reads)]), *arrivals])
+
+    def _shares_context(self, holder: Node) -> Node:
+        """Whether the holder is the caller, or has the same context."""
+        actors = self.model.actors
+        owners = dict.fromkeys(each.shares_context for each in actors.values() if each.shares_context)
+        groups = [[name for name in actors if self.model.holder(name) == owner] for owner in owners]
+        together = (b.all_of([b.member(holder, group), b.member(self.actor, group)]) for group in groups)
+        return b.any_of([b.equal(holder, self.actor), *together])
 
     def _peeled(self, loop: Node, body: Node) -> Node:
         """Take the values at which the call changes something out of the loop, which then reads as it did before."""

@@ -38,8 +38,9 @@ def _flows(spec: Spec) -> Iterator[tuple[str, str, str]]:
         def stores(*templates: Template, types: dict[str, Type] = types) -> list[str]:
             return [store for template in templates for _, store in template.expansions(types)]
 
-        yield from ((store, call.actor, action.tool) for store in stores(*action.reads))
-        yield from ((call.actor, store, action.tool) for store in stores(*action.writes))
+        holder = spec.model.holder(call.actor)
+        yield from ((store, holder, action.tool) for store in stores(*action.reads))
+        yield from ((holder, store, action.tool) for store in stores(*action.writes))
         for source, target in action.copies:
             yield from ((a, b, action.tool) for a in stores(source) for b in stores(target))
 
@@ -48,7 +49,7 @@ def _groups(model: Model) -> dict[str, tuple[str, ...]]:
     """In a large project, places that are alike share one node. Each round gives up more detail."""
     for coarseness in range(4):
         alike: dict[object, list[str]] = defaultdict(list)
-        for actor in model.actors:
+        for actor in dict.fromkeys(map(model.holder, model.actors)):
             alike[actor if coarseness < 2 else None].append(actor)
         for name, store in model.stores.items():
             alike[(store.external, store.labels if coarseness < 3 else None) if coarseness else name].append(name)
@@ -61,6 +62,8 @@ def _node(model: Model, group: tuple[str, ...], hops: list[Hop]) -> dict[str, st
     store = model.stores.get(group[0])
     held = sorted(frozenset[str]().union(*map(model.initial_labels, group)))
     lines = [group[0]] if len(group) == 1 else [count(len(group), "store" if store else "actor"), f"such as {group[0]}"]
+    if sharing := [name for name, actor in model.actors.items() if actor.shares_context in group]:
+        lines.append(f"with {join_words(sharing, 3)}")
     if held:
         lines.append(f"holds {join_words(held, 3)}")
     if store and store.external:

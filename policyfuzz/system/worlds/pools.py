@@ -59,6 +59,9 @@ def listed_pools(scenario: Scenario) -> list[Pool]:
         marks[value].append(value)
     for actor in scenario.model.actors.values():
         marks[actor.id] += [frozenset(actor.roles), actor.context]
+        if actor.shares_context:  # neither acts on a context of its own alone, as the members of a pool must
+            marks[actor.id].append(actor.id)
+            marks[actor.shares_context].append(actor.shares_context)
     alike: dict[Hashable, list[str]] = defaultdict(list)
     for value, own in marks.items():
         if isinstance(value, str):
