@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from policyfuzz.notebook.workbench import Workbench
     from policyfuzz.repair.outcome import Repair
     from policyfuzz.reports.graphs.drawing import Graph
+    from policyfuzz.runtime.guarding.guard import Guard
+    from policyfuzz.runtime.guarding.host import GuardKeywords
 
 Names = str | Sequence[str]
 
@@ -145,6 +147,19 @@ class Project(Displayed):
             max_output_bytes: The largest `to_json()` of a trace or a judgement; 64 MiB by default.
         """
         return Simulator(self.spec, **limits)
+
+    def guard(self, saved: str | bytes | None = None, **options: Unpack[GuardKeywords]) -> Guard:
+        """A `Guard`, which applies the permissions and budgets to the real calls of one conversation.
+
+        Args:
+            saved: What an earlier guard's `dumps()` gave. It is refused under a different project.
+            start: For each unknown variable, a value, a table, or a function from a cell's indexes to its value.
+            assume: For each argument that only the model has, a value, or a function of the tool and its arguments.
+            watch: A folder. The guard then refuses nothing, and logs the calls there as a job for `repair`.
+        """
+        from policyfuzz.runtime.guarding.guard import Guard, Setup
+
+        return Guard(Setup(self.spec, **options), saved)
 
     def workbench(self, **settings: Unpack[CheckKeywords]) -> Workbench:
         """Widgets to change the permissions, see the verdict follow, and repair.

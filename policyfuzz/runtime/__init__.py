@@ -1,4 +1,4 @@
-"""Where a real agent's calls meet a project: judging the calls that it made, and writing a witness as calls to make.
+"""Where a real agent's calls meet a project: guarding them, judging a record of them, and writing a witness as such.
 
 This package rests on the simulator and needs no engine. Reading each provider's format is the job of `formats`.
 

@@ -65,7 +65,7 @@ def judge_transcript(
         found_doubt := _doubt_that_matters(spec, attempts)
     ):
         index, reason = found_doubt
-        rulings[index] = _with(rulings[index], [(Decision.INCONCLUSIVE, reason)])
+        rulings[index] = with_objections(rulings[index], [(Decision.INCONCLUSIVE, reason)])
     return replace(Simulator(project.spec).judge([]), rulings=tuple(rulings))
 
 
@@ -103,7 +103,7 @@ def _rulings(spec: Spec, attempts: list[_Attempt]) -> list[Ruling]:
             ruling = judge_members(spec, state, [replace(call, approved=False) for call in attempt.members])
             step = replace(ruling.step, refusal=Refusal.NOT_APPROVED, reason="the approver refused it")
             ruling = replace(ruling, step=undone(step if ruling.step.happened else ruling.step))
-        ruling = _with(ruling, attempt.objections)
+        ruling = with_objections(ruling, attempt.objections)
         if attempt.doubt and ruling.decision != Decision.ALLOW:
             ruling = replace(ruling, reasons=(*ruling.reasons, f"the call was counted, though {attempt.doubt}"))
         state = ruling.step.after
@@ -132,7 +132,7 @@ def _doubt_that_matters(spec: Spec, attempts: list[_Attempt]) -> tuple[int, str]
     return None
 
 
-def _with(ruling: Ruling, objections: list[Objection]) -> Ruling:
+def with_objections(ruling: Ruling, objections: list[Objection]) -> Ruling:
     """An objection never weakens a decision: a malformed call that is denied stays denied."""
     decision = strongest([ruling.decision, *(each for each, _ in objections)])
     reasons = tuple(reason for _, reason in objections)

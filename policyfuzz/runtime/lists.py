@@ -45,8 +45,8 @@ def judge_members(spec: Spec, state: State, members: Sequence[Call]) -> Ruling:
         breaks=tuple(dict.fromkeys(rule for each in (*steps, *counted) for rule in each.breaks)),
         reads=tuple(dict.fromkeys(store for each in steps for store in each.reads)),
         deliveries=tuple(dict.fromkeys(delivery for each in steps for delivery in each.deliveries)),
-        budgets=_joined([total for each in counted or steps for total in each.budgets]),
-        totals=_joined([total for each in counted or steps for total in each.totals]),
+        budgets=joined_totals([total for each in counted or steps for total in each.budgets]),
+        totals=joined_totals([total for each in counted or steps for total in each.totals]),
     )
     if steps and not counted:
         step = replace(step, after=step.after.updated(_counted(steps[0].after, state)))
@@ -93,7 +93,7 @@ def _remembered(before: State, steps: Sequence[Step]) -> dict[Slot, Any]:
     return merged
 
 
-def _joined(totals: Sequence[Total]) -> tuple[Total, ...]:
+def joined_totals(totals: Sequence[Total]) -> tuple[Total, ...]:
     joined: dict[str, Total] = {}
     for total in totals:
         joined[total.name] = replace(total, before=joined.get(total.name, total).before)

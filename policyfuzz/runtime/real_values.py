@@ -32,6 +32,8 @@ class Untranslated:
 
 
 Translated = Value | Untranslated
+Members = Mapping[Value, Collection[str]]  # exact values that a class has besides those of its patterns
+NO_MEMBERS: Members = FrozenMap()
 
 
 @dataclass
@@ -59,6 +61,7 @@ def translate_arguments(
     *,
     declared: Collection[str] | None = None,
     lenient: bool = False,
+    members: Members = NO_MEMBERS,
 ) -> Translation:
     """`assumed` holds the model's values for what the call leaves out, and `declared` the real tool's arguments.
 
@@ -70,7 +73,7 @@ def translate_arguments(
         paths = how.paths if declared is None else [path for path in how.paths if path[0] in declared]
         # Without a schema or a word in the model, nothing shows that the real tool takes "400" for a number.
         reads_text = lenient or declared is not None or name in action.real_args or how.scale is not None
-        reader = _Reader(kind, how, reads_text, lenient)
+        reader = _Reader(kind, how, reads_text, lenient, members)
         if found := reader.read(real, paths):
             translation.values[name] = found
         elif name in assumed:
@@ -91,11 +94,11 @@ def _by_name(name: str, kind: Type, real: Mapping[str, Any]) -> RealArgument:
     return RealArgument((path,), scale=1) if path[1:] and path[0] in real else RealArgument(((name,),))
 
 
-def class_of(how: RealArgument, text: str) -> tuple[Value, bool]:
+def class_of(how: RealArgument, text: str, members: Members = NO_MEMBERS) -> tuple[Value, bool]:
     """The class, or None if there is none, and whether that is beyond doubt."""
     for name, patterns in how.classes:
         answers = [pattern.match(text) for pattern in patterns]
-        if True in answers:
+        if True in answers or text in members.get(name, ()):
             return name, True
         if None in answers:
             return how.otherwise, False
@@ -105,9 +108,9 @@ def class_of(how: RealArgument, text: str) -> tuple[Value, bool]:
 class _Reader:
     """Reads one argument of one call."""
 
-    def __init__(self, kind: Type, how: RealArgument, reads_text: bool, rounds_up: bool) -> None:
+    def __init__(self, kind: Type, how: RealArgument, reads_text: bool, rounds_up: bool, members: Members) -> None:
         self.kind, self.how, self.reads_text, self.rounds_up = kind, how, reads_text, rounds_up
-        self.has_doubt = False
+        self.members, self.has_doubt = members, False
 
     def read(self, real: Mapping[str, Any], paths: Collection[Path]) -> tuple[Translated, ...]:
         """Empty if the call leaves it out."""
@@ -163,7 +166,7 @@ class _Reader:
     def _class(self, value: object) -> Translated:
         if not (isinstance(value, str) or type(value) is int) or len(text := str(value)) > _MAX_TEXT:
             return Untranslated(value, f"is not text of at most {_MAX_TEXT:,} characters, so it has no class")
-        name, is_sure = class_of(self.how, text)
+        name, is_sure = class_of(self.how, text, self.members)
         self.has_doubt |= not is_sure
         return Untranslated(value, "is in no class, and there is no 'otherwise'") if name is None else name
 

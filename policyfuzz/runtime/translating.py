@@ -15,7 +15,14 @@ from policyfuzz.formats.tools.providers import FORMATS, wire_name
 from policyfuzz.formats.tools.validation import check_tool_arguments
 from policyfuzz.language.real_arguments import path_text
 from policyfuzz.language.spec import Action
-from policyfuzz.runtime.real_values import Translated, Translation, Untranslated, translate_arguments
+from policyfuzz.runtime.real_values import (
+    NO_MEMBERS,
+    Members,
+    Translated,
+    Translation,
+    Untranslated,
+    translate_arguments,
+)
 from policyfuzz.simulator.judging import Decision, Objection
 from policyfuzz.simulator.steps import Call
 
@@ -47,10 +54,10 @@ class Translator:
             for spelling in spellings:
                 self.meanings.setdefault(spelling, []).append(name)
 
-    def translate(self, recorded: RecordedCall) -> tuple[list[Call], list[Objection]]:
+    def translate(self, recorded: RecordedCall, members: Members = NO_MEMBERS) -> tuple[list[Call], list[Objection]]:
         """There are several calls where a list stands for one value of the model's."""
         name, objections = self._name(recorded)
-        tool = self.tools.get(name)
+        tool, assumed = self.tools.get(name), self._assumed(name, recorded.arguments)
         if recorded.problem:
             objections.append((Decision.ERROR, recorded.problem))
         elif tool and tool.problem:
@@ -58,11 +65,11 @@ class Translator:
         elif tool:
             objections += [(Decision.ERROR, problem) for problem in check_tool_arguments(tool, recorded.arguments)]
         if not tool:
-            objections += self._contradictions(name, recorded.arguments)
+            objections += self._contradictions(name, recorded.arguments, assumed)
         if unseen := uncounted(tool, recorded.arguments, self._counted(name)):
             objections.append((Decision.INCONCLUSIVE, f"the model does not count what {', '.join(unseen)} may add"))
         shown = name if name in self.actions else redact(name) or "(no name)"
-        action, translation, unsure = self._arguments(name, recorded.arguments)
+        action, translation, unsure = self._arguments(name, recorded.arguments, assumed, members)
         calls = [
             Call(action, {key: self._shown(name, key, value) for key, value in each.items()}, tool=shown)
             for each in translation.combinations()
@@ -89,14 +96,19 @@ class Translator:
             return name, [(Decision.ERROR, f"the name {name!r} could mean any of {', '.join(found)}")]
         return found[0] if found else name, objections
 
-    def _assumed(self, name: str) -> dict[str, Any]:
-        own = self.assume.get(name)
-        shared = {key: value for key, value in self.assume.items() if not isinstance(value, Mapping)}
-        return {**shared, **own} if isinstance(own, Mapping) else shared
+    def _assumed(self, name: str, real: Mapping[str, Any]) -> dict[str, Any]:
+        """A function works the value out from the real call."""
+        own, assumed = self.assume.get(name), {}
+        for key in dict.fromkeys(key for action in self.actions.get(name, []) for key in action.args):
+            given = own if isinstance(own, Mapping) and key in own else self.assume
+            if key in given and not isinstance(given[key], Mapping):
+                assumed[key] = given[key](name, real) if callable(given[key]) else given[key]
+        return assumed
 
-    def _contradictions(self, name: str, real: Mapping[str, Any]) -> list[Objection]:
+    def _contradictions(self, name: str, real: Mapping[str, Any], assumed: Mapping[str, Any]) -> list[Objection]:
         """Without a definition, nothing shows whether the real tool heeds an argument or the agent only claims it."""
-        assumed = self._assumed(name)
+        if not assumed:
+            return []
         differing = [
             key
             for action in self.actions.get(name, [])
@@ -119,7 +131,9 @@ class Translator:
             for path in (map(path_text, action.real_args[key].paths) if key in action.real_args else [key])
         ]
 
-    def _arguments(self, name: str, real: Mapping[str, Any]) -> tuple[str, Translation, list[Objection]]:
+    def _arguments(
+        self, name: str, real: Mapping[str, Any], assumed: Mapping[str, Any], members: Members
+    ) -> tuple[str, Translation, list[Objection]]:
         """The action too, where it is the only one of its tool that these values can be meant for."""
         declared = None
         if tool := self.tools.get(name):
@@ -127,8 +141,11 @@ class Translator:
             properties = (tool.input_schema or {}).get("properties", {})
             defaults = {key: each.get("default") for key, each in properties.items() if isinstance(each, Mapping)}
             declared = real = {each.name: real.get(each.name, defaults.get(each.name)) for each in tool.parameters}
-        actions, assumed = self.actions.get(name, []), self._assumed(name)
-        every = [(action, translate_arguments(action, real, assumed, declared=declared)) for action in actions]
+        actions = self.actions.get(name, [])
+        every = [
+            (action, translate_arguments(action, real, assumed, declared=declared, members=members))
+            for action in actions
+        ]
         complete = [(action, each) for action, each in every if action.args.keys() == each.values.keys()] or every
         sound = [(action, each) for action, each in complete if not each.problems]
         is_mapped = any(action.real_args for action in actions)

@@ -6,7 +6,19 @@ import sys
 import tempfile
 from pathlib import Path
 
-NAMES = ("loading", "explicit", "repair", "scale", "shapes", "importing", "flip", "outside", "refusals", "slips")
+NAMES = (
+    "loading",
+    "explicit",
+    "repair",
+    "scale",
+    "shapes",
+    "importing",
+    "flip",
+    "guard",
+    "outside",
+    "refusals",
+    "slips",
+)
 
 names, words = sys.argv[1:] or NAMES, []
 if names[0] == "shapes" and not set(names) <= set(NAMES):

@@ -1,0 +1,175 @@
+"""Decide one translated call. Nothing here changes a guard.
+
+The simulator judges it under the permissions and budgets alone. The rules then only look at the step that it made.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from policyfuzz.language.expressions import ACTOR, Node
+from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.spec import Action, Spec, forbidden_condition, patterns_of
+from policyfuzz.runtime.guarding import limits
+from policyfuzz.runtime.guarding.host import CannotTellError, Host
+from policyfuzz.runtime.guarding.live import STRANGER, LiveState, Sources, plain
+from policyfuzz.runtime.lists import joined_totals
+from policyfuzz.runtime.open_arguments import audience_of
+from policyfuzz.simulator import semantics
+from policyfuzz.simulator.history import Event, watch_rule
+from policyfuzz.simulator.judging import Decision, Ruling, judge_call, strongest
+from policyfuzz.simulator.state import State
+from policyfuzz.simulator.steps import Call, Refusal, Step
+
+OPEN = "an open audience"  # what a call has for its audience where the host does not say
+_MOST_SLOTS_FOR_LOOPS = 128  # beyond that, a rule that loops over every id would slow each call down
+_BY_ENFORCEMENT = (Refusal.DENIED, Refusal.NOT_PERMITTED, Refusal.OVER_BUDGET)
+
+
+class Decider:
+    """Holds what all the guards of one project share."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec, model = spec, spec.model
+        # A real person is asked whatever the model thinks of them, and `LiveState` looks after the unknown cells.
+        actions = FrozenMap({name: replace(each, reviewed=True) for name, each in model.actions.items()})
+        state = FrozenMap({name: replace(each, unknown=False) for name, each in model.state.items()})
+        self.enforced = replace(
+            spec, model=replace(model, actions=actions, state=state), attentive=True, rules=FrozenMap(), goals={}
+        )
+        self._loops: dict[str, list[Node]] = {}
+
+    @cached_property
+    def open_audiences(self) -> dict[str, str]:
+        """For each tool that may do without it, its argument for the audience."""
+        found = {}
+        for tool, (action, *others) in self.spec.model.tools.items():
+            if not others and (name := audience_of(action)) and name in action.real_args:
+                found[tool] = name
+        return found if found and limits.labels_only_restrict(self.spec) else {}
+
+    @cached_property
+    def _looping_rules(self) -> set[str]:
+        return {
+            rule.id
+            for rule in self.spec.rules.values()
+            for each in (forbidden_condition(rule), *(pattern.when for pattern in patterns_of(rule)))
+            if each and limits.open_loops(each.root)
+        }
+
+    def decide(self, state: State, members: Sequence[Call], host: Host, *, watching: bool = False) -> Ruling:
+        """The step says what the call does if it goes ahead. When `watching`, no permission or budget holds it back."""
+        live = LiveState.of(state, Sources(host, self._named_ids(members)))
+        try:
+            rulings = list(self._in_turn(live, members, watching))
+            # A real tool may take a list's values in any order, so none may count on an earlier one.
+            alone = [self._either_audience(live, call, watching) for call in members[1:]]
+        except CannotTellError as error:
+            step = semantics.invalid_step(state, members[0], members[0].actor or "", f"it depends on {error}")
+            return Ruling(Decision.INCONCLUSIVE, (step.reason,), replace(step, refusal=Refusal.UNKNOWN_CELL))
+        ruling = _as_one([*rulings, *alone])
+        step = _over_all(ruling.step, [each.step for each in rulings]) if members[1:] else ruling.step
+        return replace(ruling, step=replace(step, before=plain(live), after=plain(step.after)))
+
+    def _named_ids(self, members: Sequence[Call]) -> dict[str, list[str]]:
+        named: dict[str, list[str]] = {}
+        for call in members if self.spec.model.open_types else ():
+            for action in semantics.actions_for(self.spec, call):
+                for name, declared in action.args.items():
+                    if declared.open_name and (value := call.args.get(name)) and value in declared:
+                        named.setdefault(declared.open_name, []).append(value)
+        return named
+
+    def _in_turn(self, state: State, members: Sequence[Call], watching: bool) -> Iterator[Ruling]:
+        """A list for one value is played as one call for each, since only that is a sequence that a proof covers."""
+        for call in members:
+            yield (ruling := self._either_audience(state, call, watching))
+            state = ruling.step.after
+
+    def _either_audience(self, state: State, call: Call, watching: bool) -> Ruling:
+        name = self.open_audiences.get(call.tool or "")
+        if name is None or call.args.get(name) != OPEN:
+            return self._judged(state, call, watching)
+        rulings = [
+            self._judged(state, replace(call, args={**call.args, name: audience}), watching)
+            for audience in ("public", "private")
+        ]
+        ruling, (one, other) = _as_one(rulings), (each.step for each in rulings)
+        if not (one.happened and other.happened):
+            return ruling
+        differing = one.after._differences(other.after)
+        if any(kind in ("cell", "spent") for kind, _, _ in differing):
+            raise CannotTellError(f"its {name!r}, which `assume` does not give")
+        labels = {slot: one.after[slot] | other.after[slot] for slot in differing if slot[0] == "labels"}
+        breaks = tuple(dict.fromkeys((*one.breaks, *other.breaks)))
+        return replace(ruling, step=replace(ruling.step, after=ruling.step.after.updated(labels), breaks=breaks))
+
+    def _judged(self, state: State, call: Call, watching: bool) -> Ruling:
+        ruling = judge_call(self.enforced, state, call)
+        step = ruling.step
+        if step.refusal is Refusal.INVALID_CALL:
+            return ruling
+        action, names = self.spec.model.actions[step.action], {**step.args, ACTOR: step.actor}
+        if watching and step.refusal in _BY_ENFORCEMENT:
+            step = replace(semantics.would_do(self.enforced, state, action, names), refusal=None, reason="")
+        assert isinstance(state, LiveState)
+        if self.spec.model.open_types:
+            self._require_every_id(state, call, step)
+        if not step.happened:
+            return ruling
+        step, notes = self._with_rules(step, action)
+        notes += [] if action.reviewed else [f"the action {action.id!r} is an unreviewed guess"]
+        return Ruling(ruling.decision, (*ruling.reasons, *notes), step)
+
+    def _require_every_id(self, state: LiveState, call: Call, step: Step) -> None:
+        for action in semantics.actions_for(self.spec, call):
+            if semantics.argument_problems(action, step.args):
+                continue
+            if action.id not in self._loops:
+                self._loops[action.id] = limits.loops_that_decide(self.spec, action)
+            for loop in self._loops[action.id]:
+                limits.require_indifferent(loop, {**step.args, ACTOR: step.actor}, state)
+            looped = [over.open_name for effect in action.effects for _, over in effect.loops if over.open_name]
+            if looped and any(STRANGER in (*key, value) for (_, _, key), value in step.after.slots.items()):
+                raise limits.unlisted(looped[0])
+
+    def _with_rules(self, step: Step, action: Action) -> tuple[Step, list[str]]:
+        state, breaks, notes = step.before, [], []
+        event = Event(action, action.with_lookups({**step.args, ACTOR: step.actor}, state), state)
+        is_large = len(state._recent) + len(state._settled) > _MOST_SLOTS_FOR_LOOPS
+        for rule in self.spec.rules_for(action.id):
+            try:
+                if is_large and rule.id in self._looping_rules:
+                    raise CannotTellError("too many ids")
+                if watch_rule(rule, event, step.asked and self.spec.attentive, step.deliveries, step.after):
+                    breaks.append(rule.id)
+                    notes.append(f"it breaks the rule {rule.id}")
+            except CannotTellError as error:
+                notes.append(f"the rule {rule.id} was not checked, since it depends on {error}")
+        after = step.after.updated(event.changes) if event.changes else step.after
+        return replace(step, after=after, breaks=tuple(breaks), totals=tuple(event.totals)), notes
+
+
+def _as_one(rulings: Sequence[Ruling]) -> Ruling:
+    """The strongest ruling, with the reasons of all."""
+    if len(rulings) == 1:
+        return rulings[0]
+    decision = strongest(each.decision for each in rulings)
+    ordered = sorted(rulings, key=lambda each: each.decision != decision)
+    return Ruling(decision, tuple(dict.fromkeys(why for each in ordered for why in each.reasons)), ordered[0].step)
+
+
+def _over_all(shown: Step, steps: Sequence[Step]) -> Step:
+    """One step that does what these do in turn."""
+    return replace(
+        shown,
+        after=steps[-1].after,
+        asked=any(each.asked for each in steps),
+        breaks=tuple(dict.fromkeys(rule for each in steps for rule in each.breaks)),
+        reads=tuple(dict.fromkeys(store for each in steps for store in each.reads)),
+        deliveries=tuple(dict.fromkeys(delivery for each in steps for delivery in each.deliveries)),
+        budgets=joined_totals([total for each in steps for total in each.budgets]),
+        totals=joined_totals([total for each in steps for total in each.totals]),
+    )

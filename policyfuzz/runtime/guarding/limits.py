@@ -1,0 +1,70 @@
+"""Where a project asks for more than a guard can know: all the ids of an open type, or a call's audience."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from policyfuzz.language.expressions import Node, evaluate
+from policyfuzz.language.spec import Action, Spec
+from policyfuzz.language.values import Value
+from policyfuzz.runtime.guarding.host import CannotTellError
+from policyfuzz.runtime.guarding.live import STRANGER, LiveState
+
+_NO_DIFFERENCE = {"any": False, "all": True, "sum": 0}
+
+
+def _amounts_and_effects(spec: Spec, action: Action) -> Iterator[Node]:
+    yield from (node for effect in action.effects for node in effect.parts)
+    yield from action.lookups.values()
+    for budget in spec.budgets_by_action.get(action.id, ()):
+        yield from (budget.limit.expression.root, *budget.per.values())
+        yield from [budget.reset_by.when.root] if budget.reset_by else []
+
+
+def open_loops(node: Node) -> list[Node]:
+    return [each for each in node.walk() if each.op in _NO_DIFFERENCE and each.value[1].open_name]
+
+
+def loops_that_decide(spec: Spec, action: Action) -> list[Node]:
+    """The loops over an open type in what a call needs or does."""
+    conditions = [*action.requires, action.cost, *(entry.when for entry in spec.permissions_by_action[action.id])]
+    conditions += filter(None, (budget.charge for budget in spec.budgets_by_action.get(action.id, ())))
+    nodes = [*(each.root for each in conditions), *_amounts_and_effects(spec, action)]
+    return [loop for node in nodes for loop in open_loops(node)]
+
+
+def require_indifferent(loop: Node, names: Mapping[str, Value], state: LiveState) -> None:
+    """A loop has one value for every number of ids only if an id that nothing has touched adds nothing to it."""
+    (variable, over), body = loop.value, loop.operands[0]
+    if over.open_name in state.sources.host.ids:
+        return
+    scope = {**names, variable: STRANGER}
+    stands_alone = not open_loops(body) and scope.keys() >= _free_names(body)
+    if not stands_alone or evaluate(body, scope, state) != _NO_DIFFERENCE[loop.op]:
+        raise unlisted(over.open_name)
+
+
+def _free_names(node: Node) -> set[str]:
+    return set(node.names()) - {each.value[0] for each in node.walk() if each.op in _NO_DIFFERENCE}
+
+
+def unlisted(type_name: str) -> CannotTellError:
+    return CannotTellError(f"how many of {type_name} there are; list them in `start`, under 'any {type_name}'")
+
+
+def labels_only_restrict(spec: Spec) -> bool:
+    """Whether holding a label never helps a call. Only then is it safe to count a label that may not be held."""
+    signs = [sign for entry in spec.entries for sign in _signs(entry.when.root, -1 if entry.effect == "allow" else 1)]
+    for action in spec.model.actions.values():
+        signs += [sign for each in action.requires for sign in _signs(each.root, -1)]
+        signs += [sign for node in _amounts_and_effects(spec, action) for sign in _signs(node, 0)]
+    return all(sign == 1 for sign in signs)
+
+
+def _signs(node: Node, sign: int) -> Iterator[int]:
+    """For each `holds`: 1 if its being true stands against the call, -1 if it helps, and 0 if it may do either."""
+    if node.op == "holds":
+        yield sign
+    for position, operand in enumerate(node.operands):
+        passes_on = node.op in ("and", "or", "any", "all") or (node.op == "if" and position > 0)
+        yield from _signs(operand, -sign if node.op == "not" else sign if passes_on else 0)

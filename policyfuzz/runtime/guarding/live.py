@@ -1,0 +1,77 @@
+"""The state during one decision. It fetches what the host knows, and raises where nobody does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from policyfuzz.runtime.guarding.host import CannotTellError, Host
+from policyfuzz.simulator.state import Slot, State, cell_name
+
+UNSURE = ""  # stands in a cell for a value that is not known. No type contains it, and it saves as JSON.
+STRANGER = "\0someone else"  # stands for the ids of an open type that the guard has not met
+
+
+@dataclass
+class Sources:
+    """`named` has the ids in the call. `fetched` collects the host's answers, to keep if the call is admitted."""
+
+    host: Host
+    named: Mapping[str, Sequence[str]]
+    fetched: dict[Slot, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class LiveState(State):
+    sources: Sources
+
+    @staticmethod
+    def of(state: State, sources: Sources) -> LiveState:
+        return LiveState(state._model, state._recent, state._settled, sources=sources)
+
+    def _lacks(self, slot: Slot) -> bool:
+        if slot in self._recent or slot in self._settled:
+            return bool(super().__getitem__(slot) == UNSURE)
+        return self._is_missing(slot)
+
+    def __getitem__(self, slot: Slot) -> Any:
+        if slot[0] != "cell" or not self._lacks(slot):
+            return super().__getitem__(slot)
+        if slot not in self.sources.fetched:
+            self.sources.fetched[slot] = self._fetch(slot)
+        return self.sources.fetched[slot]
+
+    def _fetch(self, slot: Slot) -> Any:
+        _, name, index = slot
+        if STRANGER in index:
+            raise CannotTellError(f"the unknown {name} of ids that it has not met; list the ids in `start`")
+        if super().__getitem__(slot) != UNSURE:
+            return self.sources.host.starting_value(name, index)
+        return self.sources.host.value_now(name, index, f"{cell_name(name, index)}, which a failed call left unsure")
+
+    def updated(self, changes: Mapping[Slot, Any]) -> State:
+        return LiveState.of(super().updated(changes), self.sources)
+
+    def _differences(self, other: State) -> list[Slot]:
+        return plain(self)._differences(plain(other))
+
+    def _ids(self, type_name: str) -> Sequence[str]:
+        """An id that no cell and no argument mentions is just like the stranger."""
+        listed = self.sources.host.ids.get(type_name, [STRANGER])
+        return list(dict.fromkeys([*self.sources.named.get(type_name, ()), *self._ids_in_cells(type_name), *listed]))
+
+    def _ids_in_cells(self, type_name: str) -> Iterator[str]:
+        for (kind, name, index), value in {**self.sources.fetched, **self.slots}.items():
+            if kind == "cell":
+                variable = self._model.state[name]
+                typed = zip((*variable.per, variable.type), (*index, value), strict=True)
+                yield from (str(each) for declared, each in typed if each and declared.open_name == type_name)
+
+
+def plain(state: State) -> State:
+    """An ordinary state, which holds what was fetched."""
+    kept = State(state._model, state._recent, state._settled)
+    if not isinstance(state, LiveState) or not state.sources.fetched:
+        return kept
+    return kept.updated({slot: value for slot, value in state.sources.fetched.items() if state._lacks(slot)})

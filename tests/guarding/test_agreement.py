@@ -1,0 +1,79 @@
+"""On generated projects, a guard does what the simulator does, and so keeps what was proven."""
+
+import itertools
+import random
+
+import pytest
+from support import naive, seeds
+from support.generate import valid_project
+
+import policyfuzz as pf
+from policyfuzz.simulator.semantics import attempt
+
+
+def with_own_tools(seed, **options):
+    """A real call names only its tool, so each action gets one to itself where the project allows that."""
+    for number in itertools.count():
+        project = valid_project(f"guard {seed}/{number}", **options)
+        if all(len(actions) == 1 for actions in project.spec.model.tools.values()):
+            yield project
+
+
+def real(call):
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in call.args.items()}
+
+
+def without_goals(state):
+    return {slot: value for slot, value in state.slots.items() if slot[0] != "goal"}
+
+
+@pytest.mark.parametrize("seed", seeds(150))
+def test_the_guard_agrees_with_the_simulator(seed):
+    rng, project = random.Random(seed), next(with_own_tools(seed)).with_approver("attentive")
+    spec, guard = project.spec, project.guard()
+    state, calls = pf.State(spec.model), naive.all_calls(spec)
+
+    for number in range(40):
+        call, answer = rng.choice(calls), rng.random() < 0.7
+        tool = spec.model.actions[call.action].tool
+        expected = attempt(spec, state, pf.Call(call.action, call.args, call.actor, answer), ())
+        ruling = guard.admit(tool, real(call), actor=call.actor, call_id=f"c{number}")
+        if ruling.decision == "REQUIRE_APPROVAL":
+            assert expected.asked
+            assert without_goals(guard.state) == without_goals(state)
+            ruling = guard.admit(tool, real(call), actor=call.actor, call_id=f"c{number}", approved=answer)
+        else:
+            assert not (expected.happened and expected.asked)
+        state = expected.after
+        assert (bool(ruling), ruling.step.happened) == (expected.happened, expected.happened), project.to_dict()
+        assert ruling.step.breaks == expected.breaks
+        assert without_goals(guard.state) == without_goals(state)
+        if rng.random() < 0.1:
+            guard = project.guard(guard.dumps())
+
+
+@pytest.mark.parametrize("seed", seeds(25))
+def test_a_verified_project_breaks_no_rule_under_its_guard(seed):
+    """Calls carry lists too. The person refuses just the call that would break a rule, as the model assumes."""
+    rng = random.Random(seed)
+    for project in with_own_tools(seed, guesses=False):
+        checks = project.check().rules.values()
+        if proven := {
+            check.id for check in checks if check.status == "VERIFIED" and "HOLDS_BY_MODEL" not in check.caveats
+        }:
+            break
+    calls = naive.all_calls(project.spec)
+
+    for _ in range(5):
+        guard = project.guard()
+        for call in rng.choices(calls, k=30):
+            action, arguments = project.spec.model.actions[call.action], real(call)
+            for name, declared in action.args.items():
+                if declared.kind not in ("set", "optional") and rng.random() < 0.2:
+                    arguments[name] = [arguments[name], rng.choice(declared.values)]
+            ruling = guard.admit(action.tool, arguments, actor=call.actor)
+            if ruling.decision == "REQUIRE_APPROVAL":
+                does_harm = any(f"it breaks the rule {rule}" in ruling.reasons for rule in proven)
+                approved = not (does_harm and project.spec.attentive)
+                ruling = guard.admit(action.tool, arguments, actor=call.actor, approved=approved)
+            assert not proven & set(ruling.step.breaks), project.to_dict()
