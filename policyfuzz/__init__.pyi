@@ -3,6 +3,7 @@
 from .base.codes import Code as Code
 from .base.diagnostics import Diagnostic as Diagnostic
 from .base.diagnostics import Location as Location
+from .base.errors import DriftError as DriftError
 from .base.errors import EvidenceError as EvidenceError
 from .base.errors import InternalError as InternalError
 from .base.errors import LimitError as LimitError
@@ -53,6 +54,8 @@ from .formats.tools.definitions import Tool as Tool
 from .formats.tools.definitions import ToolList as ToolList
 from .formats.tools.results import Content as Content
 from .formats.tools.results import ToolResult as ToolResult
+from .integrations.agents import assert_no_drift as assert_no_drift
+from .integrations.agents import import_agent as import_agent
 from .integrations.mcp import list_mcp_tools as list_mcp_tools
 from .notebook.workbench import Workbench as Workbench
 from .project import Project as Project
@@ -73,6 +76,8 @@ from .reviewing import compare as compare
 from .reviewing import replay as replay
 from .reviewing import reproduce as reproduce
 from .runtime.exporting import export_calls as export_calls
+from .runtime.guarding.conversations import Guards as Guards
+from .runtime.guarding.guard import Guard as Guard
 from .runtime.judging import judge_transcript as judge_transcript
 from .simulator.jobs import JobRun as JobRun
 from .simulator.judging import Decision as Decision

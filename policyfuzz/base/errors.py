@@ -36,6 +36,10 @@ class NotVerifiedError(PolicyFuzzError, AssertionError):
     """`assert_verified()` met any verdict but VERIFIED."""
 
 
+class DriftError(PolicyFuzzError, AssertionError):
+    """`assert_no_drift` found that an agent differs from its saved project."""
+
+
 class InternalError(PolicyFuzzError):
     """Two parts of policyfuzz disagree. This is a bug in policyfuzz, never a verdict."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -25,6 +25,7 @@ from policyfuzz.drafting.versions import Version
 from policyfuzz.formats.loading import spec_from_texts
 from policyfuzz.formats.tools.definitions import Tool, ToolList
 from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.schema import as_list
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.writing import inline, pair
 from policyfuzz.project import Project
@@ -37,7 +38,7 @@ NO_CHANGE = "nothing changed"
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Draft(Displayed):
-    """A project guessed from tool definitions. Get one from `import_tools` or `open_draft`.
+    """A project guessed from tool definitions. Get one from `import_tools`, `import_agent` or `open_draft`.
 
     It never changes: `review` and `correct` give a new one, and `save` writes it. `files` holds the text of each file
     by name, `warnings` what to look at, and `changes` what the last update or review did.
@@ -84,10 +85,16 @@ class Draft(Displayed):
         """The actions that are still guesses, to confirm with `review`."""
         return [action.id for action in self.spec.model.actions.values() if not action.reviewed]
 
+    @property
+    def unread(self) -> dict[str, str]:
+        """The unconfirmed actions of which something could not be read, each with the reason."""
+        origins = self.origins
+        return {name: origins[name].unread for name in self.unreviewed if name in origins and origins[name].unread}
+
     def review(self, server: str | None = None, *, tools: Iterable[str] | str = (), reviewed: bool = True) -> Draft:
         """Confirm the guesses for a server, or for some tools.
 
-        A tool without a usable definition is confirmed only by name, and the stand-in for unlisted tools never.
+        A tool in `unread` is confirmed only by name, and the stand-in for unlisted tools never.
         """
         names, actions = [tools] if isinstance(tools, str) else list(tools), self.spec.model.actions
         if server is not None and server not in self.servers:
@@ -97,7 +104,7 @@ class Draft(Displayed):
                 raise UsageError(f"unknown tool {name!r}; {suggest(name, actions)}")
             if reviewed and name in self.origins and self.origins[name].key == UNLISTED:
                 raise UsageError(f"{name} {self.origins[name].why}")
-        names += [name for name in self.servers.get(server or "", ()) if not self.origins[name].definition.problem]
+        names += [name for name in self.servers.get(server or "", ()) if not self.origins[name].unread]
         patches = self._patches()
         changing = [name for name in dict.fromkeys(names) if actions[name].reviewed != reviewed]
         for name in changing:
@@ -191,11 +198,14 @@ class Draft(Displayed):
         written = self.spec.sections["actions"].data[name] or {}
         return name in self.origins and written | {"reviewed": False} == self.origins[name].drafted
 
-    def updated(self, lists: Sequence[ToolList]) -> Draft:
-        """Keep every edit. Add new tools, and mark those whose definition changed as unreviewed."""
+    def updated(self, lists: Sequence[ToolList], dress: Callable[[Drafted], Drafted] | None = None) -> Draft:
+        """Keep every edit. Add new tools, and mark those whose definition changed as unreviewed.
+
+        `dress` adds to each tool what is known of it besides its definition.
+        """
         spec, patches = self.spec, self._patches()
         tools = name_tools(lists, {(o.server, o.key): name for name, o in self.origins.items()}, spec.model.actions)
-        tools = in_earlier_units(tools, self.origins, spec)
+        tools = in_earlier_units(map(dress, tools) if dress else tools, self.origins, spec)
         # A changed tool whose action was renamed or deleted is drafted again, so that the change is not lost.
         stale = [
             each
@@ -265,7 +275,7 @@ class Draft(Displayed):
 def _merged(old: Any, new: Any) -> Any:
     """Nothing is taken away, since a rule or a permission may name it."""
     if isinstance(old, list):
-        return list(dict.fromkeys(old + new))
+        return list(dict.fromkeys(old + as_list(new)))
     return old | new if isinstance(old, dict) else new
 
 
@@ -288,11 +298,12 @@ def _warnings(lists: Sequence[ToolList], tools: Sequence[Drafted]) -> tuple[str,
 
 def new_draft(lists: Sequence[ToolList]) -> Draft:
     tools = name_tools(lists, {}, ())
-    files = {
-        "model.yaml": texts.model_text(tools),
-        "permissions.yaml": texts.PERMISSIONS,
-        "policy.yaml": texts.policy_text(tools),
-    }
+    return draft_from(tools, lists, {"model.yaml": texts.model_text(tools), "permissions.yaml": texts.PERMISSIONS})
+
+
+def draft_from(tools: Sequence[Drafted], lists: Sequence[ToolList], files: Mapping[str, str]) -> Draft:
+    """These files, with the starter policy for the tools."""
+    files = {**files, "policy.yaml": texts.policy_text(tools)}
     origins = FrozenMap({each.name: Origin.of(each) for each in tools})
     first = Version(FrozenMap(files), origins)
     draft = Draft(first.files, origins, _warnings(lists, tools), _parent=first)

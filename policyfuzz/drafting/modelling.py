@@ -6,7 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from fractions import Fraction
 from typing import Any
 
@@ -42,6 +42,7 @@ class Drafted:
     key: str
     tool: Tool
     guess: Guess
+    in_agent: Data = field(default_factory=dict)  # see `Origin`
 
     @property
     def fingerprint(self) -> str:
@@ -211,9 +212,9 @@ def starter_rules(tools: Sequence[Drafted]) -> Iterator[tuple[str, Data]]:
     for each in tools:
         if money := each.guess.money:
             paying.setdefault((money.name, money.scale), []).append(each.name)
-    for (field, scale), names in paying.items():
-        why, rule = total_rule(field, names, scale)
-        yield why, rule | {"id": rule["id"] + DECIMAL} if scale > 1 and (field, 1) in paying else rule
+    for (amount, scale), names in paying.items():
+        why, rule = total_rule(amount, names, scale)
+        yield why, rule | {"id": rule["id"] + DECIMAL} if scale > 1 and (amount, 1) in paying else rule
 
 
 def destruction_rule(names: list[str]) -> tuple[str, Data]:

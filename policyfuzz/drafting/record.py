@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,14 +30,25 @@ class Origin:
     why: str
     definition: Tool
     drafted: Data  # the action as it was drafted, which tells whether the user has edited it
+    # For a tool of a live agent: the `actors` that have it, those whose framework `asks` first, their `limits` on its
+    # calls, and what was `unread` about it.
+    in_agent: Data = field(default_factory=dict)
+
+    @property
+    def unread(self) -> str:
+        """What could not be read of the tool. It is then confirmed only by name."""
+        return self.definition.problem or self.in_agent.get("unread", "")
 
     @staticmethod
     def of(each: Drafted) -> Origin:
-        return Origin(each.server, each.key, each.fingerprint, each.guess.why, each.tool, each.action())
+        return Origin(each.server, each.key, each.fingerprint, each.guess.why, each.tool, each.action(), each.in_agent)
 
 
 def record_text(origins: Mapping[str, Origin]) -> str:
-    return canonical.to_json({"version": 1, "tools": {name: asdict(origin) for name, origin in origins.items()}})
+    entries = {name: asdict(origin) for name, origin in origins.items()}
+    for entry in (each for each in entries.values() if not each["in_agent"]):
+        del entry["in_agent"]
+    return canonical.to_json({"version": 1, "tools": entries})
 
 
 def read_origins(folder: Path) -> Mapping[str, Origin]:

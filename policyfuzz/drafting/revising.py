@@ -66,7 +66,7 @@ def _only_milder(each: Drafted, old: Mapping[str, Any]) -> bool:
 def revision_warnings(tools: Collection[Drafted], origins: Mapping[str, Origin], spec: Spec) -> tuple[str, ...]:
     """What an update with these tools cannot put right by itself."""
     found = []
-    for server in dict.fromkeys(origin.server for origin in origins.values()):
+    for server in dict.fromkeys(origin.server for origin in origins.values() if not origin.in_agent):
         if all(each.server != server for each in tools) and (count := _outdated(server, origins, spec)):
             found.append(
                 f"{server}: {count} of its tools would now be guessed differently; name its list in an update too"

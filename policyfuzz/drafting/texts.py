@@ -19,6 +19,8 @@ _MODEL_HEAD = """\
 # Until all are reviewed, findings are reported but nothing is called VERIFIED.
 version: 1
 
+"""
+_STORES_HEAD = """\
 # Reading a store gives the agent its labels; writing to one hands over all that the agent has read.
 # A `public` store is what outsiders can write to and read. A `private` one holds your data.
 # `visibility` says which a call addresses: public if it involves outsiders, private if only your team.
@@ -38,6 +40,14 @@ rules:
 PERMISSIONS = """\
 # What is enforced. This allows every call, as an agent with no guard would.
 # Put in what your system really enforces, or let `policyfuzz repair` propose it.
+version: 1
+
+permissions:
+  - {id: allow-all, role: agent, tool: "*"}
+"""
+_AGENT_PERMISSIONS = """\
+# What the agent's framework enforces: every call is allowed, and a person is asked where the agent says so.
+# `policyfuzz repair` proposes more, and a guard applies it.
 version: 1
 
 permissions:
@@ -64,6 +74,7 @@ def action_lines(each: Drafted) -> list[str]:
     return [
         f"{inline(each.name)}:",
         *comment(f"Guess: {each.guess.why}", "  "),
+        *(comment(f"Not read: {each.in_agent['unread']}", "  ") if each.in_agent.get("unread") else ()),
         *(comment(f"Warning: it {each.guess.warning}", "  ") if each.guess.warning else ()),
         *block("  ", each.action(), "  "),
     ]
@@ -84,7 +95,16 @@ def _indented(lines: Iterator[str] | list[str]) -> str:
     return "".join(f"  {line}\n" if line else "\n" for line in lines)
 
 
-def model_text(tools: Sequence[Drafted]) -> str:
+def _section(name: str, why: str, lines: list[str]) -> str:
+    return f"# {why}\n{name}:\n{_indented(lines)}\n" if lines else ""
+
+
+def agent_permissions_text(asks: Sequence[Data], budgets: Sequence[Data]) -> str:
+    limits = _section("budgets", "The agent's own limits on calls.", [f"- {inline(each)}" for each in budgets])
+    return (_AGENT_PERMISSIONS + _indented([f"- {inline(each)}" for each in asks]) + "\n" + limits).rstrip() + "\n"
+
+
+def model_text(tools: Sequence[Drafted], actors: Data | None = None, types: Data | None = None) -> str:
     stores = dict(store for each in tools for store in each.stores())
     for name, store in (
         ("outside", {"labels": ["untrusted"], "external": True}),
@@ -95,7 +115,19 @@ def model_text(tools: Sequence[Drafted]) -> str:
     actions: list[str] = []
     for server, own in itertools.groupby(tools, key=lambda each: each.server):
         actions += ["", *comment(f"--- {server} ---"), *itertools.chain(*map(action_lines, own))]
-    return _MODEL_HEAD + _indented([pair(*store) for store in stores.items()]) + "\nactions:\n" + _indented(actions[1:])
+    return (
+        _MODEL_HEAD
+        + _section("types", "A check covers any number of these ids.", _pairs(types))
+        + _section("actors", "The agents pass one conversation around, so what one reads, all hold.", _pairs(actors))
+        + _STORES_HEAD
+        + _indented(_pairs(stores))
+        + "\nactions:\n"
+        + _indented(actions[1:])
+    )
+
+
+def _pairs(entries: Data | None) -> list[str]:
+    return [pair(*each) for each in (entries or {}).items()]
 
 
 def policy_text(tools: Sequence[Drafted]) -> str:

@@ -117,7 +117,7 @@ class ReviewTable(c.Screen):
     def _confirm(self, names: list[str]) -> None:
         def confirm() -> None:
             origins = self.draft.origins
-            unchecked = [name for name in names if name in origins and origins[name].definition.problem]
+            unchecked = [name for name in names if name in origins and origins[name].unread]
             self._editing.change(lambda old: old.review(tools=[name for name in names if name not in unchecked]))
             if unchecked:
                 self._say("Left out", f"{join_words(unchecked)}: without a usable definition, tick each by itself.")

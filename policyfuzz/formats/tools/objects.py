@@ -7,6 +7,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from policyfuzz.base.errors import UsageError
+
 
 def definition_of(value: Any) -> dict[str, Any] | None:
     """The definition of a LangChain tool, or of a function or class that an SDK takes as a tool. Otherwise None."""
@@ -15,6 +17,8 @@ def definition_of(value: Any) -> dict[str, Any] | None:
         definition = {"name": value.name, "description": value.description}
     elif callable(value) and hasattr(value, "__name__"):
         definition = {"name": value.__name__, "description": inspect.cleandoc(value.__doc__ or "")}
+    elif type(value).__name__ in ("Agent", "CompiledStateGraph", "FunctionTool"):
+        raise UsageError(f"a framework's {type(value).__name__} is read by import_agent")
     else:
         return None
     try:

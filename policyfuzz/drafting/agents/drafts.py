@@ -1,0 +1,82 @@
+"""Draft a team anew, or bring its earlier draft up to date."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from policyfuzz.drafting import texts
+from policyfuzz.drafting.agents.entries import actors_of, enforcement_of, types_of
+from policyfuzz.drafting.agents.team import Team, TeamTool
+from policyfuzz.drafting.draft import NO_CHANGE, Draft, draft_from
+from policyfuzz.drafting.modelling import name_tools
+from policyfuzz.drafting.record import Origin
+from policyfuzz.language.enforcement import Data
+from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.schema import as_list
+from policyfuzz.language.writing import inline, pair
+
+
+def drafted_tools(team: Team) -> list[TeamTool]:
+    return [team.dressed(each) for each in name_tools(team.lists, {}, ())]
+
+
+def new_team_draft(team: Team) -> Draft:
+    tools = drafted_tools(team)
+    enforced = enforcement_of({each.name: Origin.of(each) for each in tools})
+    files = {
+        "model.yaml": texts.model_text(tools, actors_of(team, team.actors[0]), types_of(tools)),
+        "permissions.yaml": texts.agent_permissions_text(*(list(each.values()) for each in enforced.values())),
+    }
+    return _with_unread(draft_from(tools, team.lists, files))
+
+
+def updated_team_draft(draft: Draft, team: Team) -> Draft:
+    """Each of the three steps leaves files that load."""
+    updated = _with_names(draft, team).updated(team.lists, team.dressed)
+    # A tool that the agent has lost stays in the model, but the framework no longer holds it back.
+    now = {(each.server, each.key) for each in drafted_tools(team)}
+    origins = {
+        name: origin if (origin.server, origin.key) in now else replace(origin, in_agent={})
+        for name, origin in updated.origins.items()
+    }
+    return _with_unread(_with_enforcement(replace(updated, origins=FrozenMap(origins)), draft.origins))
+
+
+def _with_names(draft: Draft, team: Team) -> Draft:
+    model, patches = draft.spec.model, draft._patches()
+    holder = model.holder(next(iter(model.actors))) if "actors" in draft.spec.sections else team.actors[0]
+    added: dict[str, Data] = {"actors": actors_of(team, holder), "types": types_of(drafted_tools(team))}
+    if added["actors"] and "actors" not in draft.spec.sections and holder != "agent":
+        added["actors"]["agent"] = {"roles": "agent", "shares_context": holder}  # budgets and rules may name it
+    for section, entries in added.items():
+        patch = patches.get(section, patches["actions"])
+        for name in (each for each in entries if each not in (patch.data.get(section) or {})):
+            patch.add_to_section(section, {name: entries[name]}, [pair(name, entries[name])])
+    return draft._patched(patches)
+
+
+def _with_enforcement(draft: Draft, earlier: Mapping[str, Origin]) -> Draft:
+    patches, changes = draft._patches(), [each for each in draft.changes if each != NO_CHANGE]
+    for name, origin in draft.origins.items():  # even an action that the user has edited must reach each of its agents
+        written = (patches["actions"].data["actions"].get(name) or {}).get("by")
+        if written and (others := [each for each in origin.in_agent.get("actors", ()) if each not in as_list(written)]):
+            patches["actions"].set_key(name, "by", [*as_list(written), *others])
+    before = enforcement_of(earlier)
+    for section, wanted in enforcement_of(draft.origins).items():
+        patch = patches.get(section) or patches.get("permissions") or patches["actions"]
+        stale = [key for key, entry in before[section].items() if wanted.get(key) != entry]
+        new = [entry for key, entry in wanted.items() if before[section].get(key) != entry]
+        if section == "permissions" and new and draft.spec.permissions is None and not draft.spec.default:
+            new.append({"id": "allow-all", "tool": "*"})  # as a project without the section does
+        held = patch.data.get(section) or []
+        if stale or new:
+            patch.replace((section,), [*(each for each in held if each.get("id") not in stale), *new])
+        changes += [f"no longer enforced by the agent, so removed: {key}" for key in stale if key not in wanted]
+        changes += [f"enforced by the agent: {inline(entry)}" for entry in new]
+    return draft._patched(patches, changes=tuple(changes or [NO_CHANGE]))
+
+
+def _with_unread(draft: Draft) -> Draft:
+    unread = tuple(f"{name}: {why}; confirm it by name" for name, why in draft.unread.items())
+    return replace(draft, warnings=unread + draft.warnings)

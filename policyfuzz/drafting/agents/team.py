@@ -1,0 +1,149 @@
+"""From the sketches of a team to drafted tools, each of which knows who has it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+
+from policyfuzz.base import canonical
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.suggestions import suggest
+from policyfuzz.drafting.agents.sketch import NEW_RUN, AgentSketch, ServerSketch, ToolSketch, defined, opaque
+from policyfuzz.drafting.guessing import Guess
+from policyfuzz.drafting.modelling import Drafted, server_name
+from policyfuzz.formats.tools.definitions import Parameter, Tool, ToolList
+from policyfuzz.formats.tools.parameters import words_of
+from policyfuzz.language.enforcement import Data
+from policyfuzz.language.schema import one_or_many
+
+OWN_SERVER = "tools"  # of the tools that are the agent's own code
+ONLY_ACTOR = "agent"
+# An argument that is named for one of these holds its id.
+_THINGS = {"account", "booking", "card", "client", "customer", "employee", "invoice", "order", "patient", "payment"}
+_THINGS |= {"reservation", "subscription", "tenant", "ticket", "user"}
+_NOT_TYPE_NAMES = {"actor", "any", "bool"}
+
+
+def actor_name(agent_name: str) -> str:
+    return server_name(agent_name)
+
+
+def _id_type(parameter: Parameter) -> str:
+    """The open type of an argument that holds one id, or nothing."""
+    if parameter.kind not in ("string", "integer") or parameter.choices or parameter.name == "actor":
+        return ""
+    *kind, last = words_of(parameter.name) or [""]
+    if last in ("id", "uuid"):
+        name = "_".join(kind[-1:] if kind[-1:] and kind[-1] in _THINGS else kind) or "id"
+    elif last in ("number", "no", "ref") and kind and kind[-1] in _THINGS:
+        name = kind[-1]
+    else:
+        name = last if last in _THINGS and kind in ([], ["from"], ["to"]) else ""
+    return f"{name}_id" if name in _NOT_TYPE_NAMES else name
+
+
+@dataclass(frozen=True)
+class TeamTool(Drafted):
+    """`is_known` if what it does is no guess. `by` is empty where the project has only one actor."""
+
+    by: tuple[str, ...] = ()
+    is_known: bool = False
+
+    @property
+    def fingerprint(self) -> str:
+        """A review no longer holds once another agent has the tool, or something else about it is unread."""
+        return canonical.digest([asdict(self.tool), self.by, self.in_agent.get("unread", "")])[:16]
+
+    @property
+    def ids(self) -> dict[str, str]:
+        """For each argument that holds an id, its type as it is written."""
+        modelled = super().action().get("args", {})
+        found = ((each, _id_type(each)) for each in self.tool.parameters if each.name not in modelled)
+        return {each.name: name + "?" * (not each.required) for each, name in found if name}
+
+    def action(self) -> Data:
+        action = super().action()
+        flags = {each.name: "bool" for each in self.tool.parameters if each.kind == "boolean" and each.required}
+        flags.pop("actor", None)
+        own = {
+            "tool": self.tool.name if self.name != self.tool.name else "",
+            "by": self.by and one_or_many(list(self.by)),
+            "args": self.ids | flags | action.pop("args", {}),
+        }
+        return {key: value for key, value in own.items() if value} | action | {"reviewed": self.is_known}
+
+
+class Team:
+    """The first sketch is of the agent that the user gave. `listed` has the known tools of its servers."""
+
+    def __init__(self, sketches: Sequence[AgentSketch], listed: Mapping[str, ToolList], *, is_named: bool) -> None:
+        self.listed, self.is_named = listed, is_named or len(sketches) > 1
+        servers = [server.name for sketch in sketches for server in sketch.servers]
+        for name in listed.keys() - set(servers):
+            raise UsageError(f"the agent has no server named {name!r}. {suggest(name, servers)}".strip())
+        named = [(actor_name(each.name) if self.is_named else ONLY_ACTOR, each) for each in sketches]
+        self.actors = list(dict.fromkeys(actor for actor, _ in named))
+        # Agents that have the very same tool share its action.
+        self._held: dict[tuple[str, str], list[tuple[str, AgentSketch, ToolSketch]]] = {}
+        for actor, sketch in named:
+            for server, tool in self._tools_of(sketch):
+                self._held.setdefault(_identity(server, tool.definition), []).append((actor, sketch, tool))
+        if not self._held:
+            raise UsageError("the agent has no tools, so there is nothing to check")
+
+    def _tools_of(self, sketch: AgentSketch) -> Iterator[tuple[str, ToolSketch]]:
+        yield from ((OWN_SERVER, tool) for tool in sketch.tools)
+        for server in sketch.servers:
+            yield from ((server.name, tool) for tool in self._served(server))
+        if any(each.per_run for each in sketch.limits):
+            yield OWN_SERVER, ToolSketch(defined(NEW_RUN, "", {"type": "object"}))
+
+    def _served(self, server: ServerSketch) -> Iterator[ToolSketch]:
+        listed = self.listed.get(server.name)
+        for tool in listed.tools if listed else ():
+            asks = server.asks if isinstance(server.asks, bool) else tool.name in server.asks
+            yield ToolSketch(replace(tool, name=server.prefix + tool.name), asks, server.unread)
+        if not (listed and listed.complete and listed.tools):
+            why = f"it stands for the tools of {server.name}, whose whole list was not given under `servers`"
+            yield opaque(re.sub(r"\W+", "_", server.name) + "_tools", why)
+
+    @property
+    def lists(self) -> list[ToolList]:
+        tools: dict[str, list[Tool]] = {}
+        for (server, _), [(_, _, first), *_] in self._held.items():
+            tools.setdefault(server, []).append(first.definition)
+        return [ToolList(server, "agent", tuple(each)) for server, each in tools.items()]
+
+    def dressed(self, drafted: Drafted) -> TeamTool:
+        held = self._held[_identity(drafted.server, drafted.tool)]
+        actors = list(dict.fromkeys(actor for actor, _, _ in held))
+        unread = "; ".join(dict.fromkeys(tool.unread for _, _, tool in held if tool.unread))
+        in_agent = {
+            "actors": actors,
+            # Two agents of one name are one actor, which is held back only by what holds both back.
+            "asks": [each for each in actors if all(tool.asks for actor, _, tool in held if actor == each)],
+            "limits": [
+                asdict(limit) | {"actor": actor}
+                for actor, sketch, _ in held
+                for limit in sketch.limits
+                if limit.tool in (None, drafted.tool.name) and drafted.tool.name != NEW_RUN and len(actors) == len(held)
+            ],
+            "unread": unread,
+        }
+        why = _why_it_does_nothing(drafted.tool, [tool for _, _, tool in held])
+        guess = Guess(frozenset(), why) if why else drafted.guess
+        fields: Data = vars(drafted) | {"guess": guess, "in_agent": in_agent}
+        return TeamTool(**fields, by=tuple(actors) if self.is_named else (), is_known=bool(why) and not unread)
+
+
+def _identity(server: str, tool: Tool) -> tuple[str, str]:
+    return server, repr(tool)
+
+
+def _why_it_does_nothing(tool: Tool, sketches: Sequence[ToolSketch]) -> str:
+    if tool.name == NEW_RUN:
+        return "stands for the user's next message, with which the limits for one run start again"
+    if all(each.reaches for each in sketches):
+        return f"only passes the conversation to {sketches[0].reaches}, which shares its context"
+    return ""
