@@ -1,0 +1,53 @@
+"""The ways in which a tool's code refers to an agent."""
+
+import functools
+
+import pytest
+
+from policyfuzz.integrations.hidden_agents import agents_in
+
+
+class Agent:
+    def run(self):
+        raise AssertionError("an agent was run")
+
+
+RESEARCHER = Agent()
+TEAM = {"research": RESEARCHER}
+
+
+def direct():
+    return RESEARCHER.run()
+
+
+def in_a_closure(agent):
+    return lambda: agent.run()
+
+
+class Desk:
+    def __init__(self):
+        self.helper = RESEARCHER
+
+    def ask(self):
+        return self.helper.run()
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        direct,
+        lambda: direct(),
+        lambda: [TEAM[name].run() for name in "ab"],
+        in_a_closure(RESEARCHER),
+        functools.partial(in_a_closure, RESEARCHER),
+        Desk().ask,
+        RESEARCHER.run,
+    ],
+)
+def test_an_agent_is_found(tool):
+    assert agents_in(tool, Agent) == [RESEARCHER]
+
+
+def test_a_tool_that_builds_an_agent_counts_and_one_that_uses_none_does_not():
+    assert agents_in(lambda: Agent().run(), Agent) == [Agent]
+    assert agents_in(lambda text: len(text), Agent) == agents_in(len, Agent) == []
