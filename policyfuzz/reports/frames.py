@@ -63,7 +63,7 @@ def rules(result: Result) -> pd.DataFrame:
     columns = {"rule": TEXT, "kind": TEXT, "severity": _SEVERITY, "status": TEXT, "caveats": TEXT}
     frame = table(columns | {"holds_because": TEXT, "vacuous": FLAG, "why": TEXT}, map(row, result.rules.values()))
     if covers := starts.covers(result.spec):
-        frame["covers"] = frame["status"].map({"VERIFIED": covers}).astype(TEXT)
+        frame["covers"] = frame["status"].map({"VERIFIED": covers}).astype("string")
     return frame
 
 

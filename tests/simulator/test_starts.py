@@ -20,18 +20,18 @@ def refund(order, amount):
 
 @pytest.mark.parametrize("seed", seeds(6))
 def test_every_witness_is_replayed_and_judged_from_its_start(seed):
-    loaded = pf.Project.from_dict(many.open_document(f"replay {seed}"))
+    loaded = pf.Project.from_dict(many.generated(f"replay {seed}"))
 
     for witness in loaded.check(effort=0.02).witnesses:
         simulator = loaded.simulator(start=witness.start)
-        trace = simulator.replay(witness.calls, rule="rule")
+        trace = simulator.replay(witness.calls, rule=witness.id if witness.kind == "rule" else None)
         assert witness.kind == "project" or witness.id in trace.broken + trace.reached
         assert "UNKNOWN_CELL" not in [each.step.refusal for each in simulator.judge(witness.calls).rulings]
 
 
 @pytest.mark.parametrize("seed", seeds(30))
 def test_a_call_allowed_from_part_of_a_start_is_allowed_from_the_whole(seed):
-    loaded, rng = pf.Project.from_dict(many.open_document(f"part {seed}")), random.Random(seed)
+    loaded, rng = pf.Project.from_dict(many.generated(f"part {seed}")), random.Random(seed)
     model = with_example_ids(loaded.spec).model
     unknown = [(name, index) for name in model.unknowns for index in indexes(model, model.state[name])]
     actions = list(model.actions.values())
