@@ -104,6 +104,9 @@ def scaled_answers(
     spec, answers = scenario.spec, dict[Topic, Answer]()
     never = {("rule", key): when for key, rule in spec.rules.items() if (when := forbidden_condition(rule))}
     for position, topic in enumerate(sorted(topics, key=lambda each: each not in never)):
+        if topic == UNREVIEWED and all(action.reviewed for action in spec.model.actions.values()):
+            answers[topic] = Answer(proven=True)
+            continue
         share = Allowance(allowance.share(len(topics) - position))
         given, askings = share.left, {topic: partial(_asking, topic, any_path)}
         # With an approver, a rule is proven only for the calls that they let through while minding that rule.

@@ -78,6 +78,8 @@ class _Search:
             return self._outcome(status=RepairStatus.EXHAUSTED, **self._exhausted(*conflict))
         reasons = tuple(sorted(set[Code]().union(*self.fewest.undecided)))
         message = f"no repair was found, and some checks could not be decided ({', '.join(reasons)})"
+        if Code.OPEN_TYPE in reasons:
+            message += "; a fix must be proven for any number of ids, so raise --effort, or list the values"
         return self._outcome(status=RepairStatus.INCONCLUSIVE, message=message, reasons=reasons)
 
     def _keeping_work(self) -> tuple[Fix, bool] | None:

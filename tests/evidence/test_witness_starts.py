@@ -1,6 +1,7 @@
 """A witness's start goes wherever the witness does: files, reports, real code and repair."""
 
 import json
+import re
 
 import pytest
 from support import FIXTURES, project
@@ -76,7 +77,7 @@ def test_frames_and_graphs_show_the_start_and_claim_no_more(result):
 def test_a_named_engine_says_how_far_the_rule_held():
     result = pf.load(FIXTURES / "business/any-closing.yaml").check(engine="explicit", effort=0.05)
 
-    assert result.rules["all-served"].reasons == ("OPEN_TYPE",)
+    assert result.rules["all-served"].reasons == ("OPEN_TYPE",) and "unreviewed" not in repr(result)
     assert "no witness exists with up to" in repr(result) and "only --engine auto" in repr(result)
 
 
@@ -146,3 +147,16 @@ def test_any_is_not_suggested_for_a_status_or_a_choice():
     )
 
     assert not list(could_be_open(loaded.spec))
+
+
+def test_a_page_counts_the_routes_that_it_has_no_room_for():
+    stores = [f"out{number}" for number in range(400)]
+    result = project(
+        stores={"db": {"labels": ["secret"]}} | {name: {"external": True} for name in stores},
+        actions={"send": {"args": {"to": stores}, "reads": "db", "writes": "{to}"}},
+        rules=[{"id": "r", "kind": "sensitive_data_flow", "label": "secret", "to": stores}],
+    ).check(effort=0)
+
+    page = result._repr_html_()
+    shown, [left_out] = page.count("<b>To out"), re.findall(r"(\d+) more routes", page)
+    assert shown < 200 and shown + int(left_out) == len(result.routes) == 400
