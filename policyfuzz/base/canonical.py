@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Mapping
 from typing import Any
 
 
@@ -11,7 +12,16 @@ def to_json(data: Any) -> str:
     return json.dumps(data, sort_keys=True, indent=2, allow_nan=False) + "\n"
 
 
+def compact(data: Any) -> str:
+    return json.dumps(data, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+
+
 def digest(data: Any) -> str:
     """SHA-256 of the UTF-8 of the data as JSON with sorted keys and no spaces."""
-    text = json.dumps(data, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
-    return hashlib.sha256(text.encode()).hexdigest()
+    return hashlib.sha256(compact(data).encode()).hexdigest()
+
+
+def digest_of_members(members: Mapping[str, str]) -> str:
+    """The `digest` of a mapping, given each of its values as `compact` text."""
+    inside = ",".join(f"{compact(key)}:{members[key]}" for key in sorted(members))
+    return hashlib.sha256(f"{{{inside}}}".encode()).hexdigest()

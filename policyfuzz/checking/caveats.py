@@ -25,7 +25,11 @@ def caveats(found: Survey, verified: list[str], settings: Settings, clock: Clock
     known: dict[str, Code] = {}
     if verified and spec.may_ask:
         careless = replace(spec, attentive=False)
-        for (_, key), answer in again.answers(careless, _rules(verified), 5 * SIDE_WORK, enforced=True).items():
+        if found.solver:
+            answers = _without_approver(found.solver, _rules(verified), 5 * SIDE_WORK * settings.effort)
+        else:
+            answers = again.answers(careless, _rules(verified), 5 * SIDE_WORK, enforced=True)
+        for (_, key), answer in answers.items():
             if answer.calls is not None and confirm(
                 started(careless, answer.start), "rule", key, answer.calls, shortest=False
             ):
@@ -35,10 +39,21 @@ def caveats(found: Survey, verified: list[str], settings: Settings, clock: Clock
     unaided = [key for key in verified if key not in known]
     if unaided and not (found.solver and found.solver.compiled.allows_everything):
         # Calls that were refused may now overflow a cell or be guesses, and then the model proves nothing.
-        answers = again.answers(spec, [OUT_OF_RANGE, UNREVIEWED, *_rules(unaided)], SIDE_WORK, enforced=False)
+        needed = replace(spec, rules={key: spec.rules[key] for key in unaided}, goals={})
+        answers = again.answers(needed, [OUT_OF_RANGE, UNREVIEWED, *_rules(unaided)], SIDE_WORK, enforced=False)
         is_trusted = answers[OUT_OF_RANGE].proven and answers[UNREVIEWED].proven
         unaided = [key for key in unaided if is_trusted and answers["rule", key].proven]
     return known | dict.fromkeys(unaided, Code.HOLDS_BY_MODEL)
+
+
+def _without_approver(solver: Solver, topics: list[Topic], work: float) -> Mapping[Topic, Answer]:
+    """Asked of the system that the check has already compiled and sliced."""
+    compiled, rules = solver.compiled, solver.compiled.spec.rules
+    try:
+        questions = {topic: compiled.rule_without_approver(rules[topic[1]]).by_any_path() for topic in topics}
+    except CUT_SHORT as error:
+        return dict.fromkeys(topics, Answer(stops=(gave_up(error),)))
+    return solver.answer(questions, Allowance(work))
 
 
 def _rules(ids: list[str]) -> list[Topic]:

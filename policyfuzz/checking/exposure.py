@@ -9,7 +9,8 @@ import contextlib
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 from policyfuzz.checking.clock import Clock
@@ -50,9 +51,9 @@ class Exposure:
 class _MarkedFlow(SensitiveDataFlow):
     """Broken only by a leak that also carries a mark, which just the tools in question put on."""
 
-    @property
+    @cached_property
     def labels(self) -> tuple[str, ...]:
-        return (*super().labels, _MARK)
+        return (*filter(None, [self.label, self.influenced_by]), _MARK)
 
 
 def exposures(witnesses: Iterable[Witness], settings: Settings, clock: Clock) -> Mapping[str, Exposure]:
@@ -85,8 +86,7 @@ def _exposure(witness: Witness, settings: Settings, clock: Clock) -> Exposure:
             if not _has_time(clock):
                 undecided.append(action.tool)
                 continue
-            marked = _marked(spec, rule, [action], label)
-            if any(_breaks(marked, rule, calls) for calls in _variations(spec, rule, witness, action, label)):
+            if _is_shown(spec, rule, witness, action, label):
                 shown.add(action.tool)
             else:
                 alike[_likeness(spec, action)].append(action)
@@ -104,6 +104,16 @@ def _exposure(witness: Witness, settings: Settings, clock: Clock) -> Exposure:
     return Exposure(rule.id, undecided=tuple(dict.fromkeys(undecided)), **roles)
 
 
+def _is_shown(spec: Spec, rule: SensitiveDataFlow, witness: Witness, action: Action, label: str) -> bool:
+    """Whether the action plays the role in the witness, or in a variation of it."""
+    first = hops_of(label, witness.steps, rule)[0] if label else None
+    position = first.step - 1 if first else len(witness) - 1
+    if witness.steps[position].action == action.id and (not first or first.source in spec.model.stores):
+        return True
+    marked = _marked(spec, rule, [action], label)
+    return any(_breaks(marked, rule, calls) for calls in _variations(witness.calls, position, action, label))
+
+
 def _sources(action: Action) -> tuple[Template, ...]:
     return action.reads + tuple(source for source, _ in action.copies)
 
@@ -113,10 +123,8 @@ def _could_play(spec: Spec, rule: SensitiveDataFlow, action: Action, label: str)
     if spec.permissions is not None and all(each.effect == "deny" for each in spec.permissions_by_action[action.id]):
         return False
     if not label:
-        return not set(rule.to).isdisjoint(action.targets)
-    return label not in action.redacts and any(
-        label in spec.model.stores[s].labels for s in action.stores(_sources(action))
-    )
+        return not rule.sinks.isdisjoint(action.targets)
+    return label not in action.redacts and any(label in spec.model.stores[s].labels for s in action.sources)
 
 
 def _likeness(spec: Spec, action: Action) -> object:
@@ -129,14 +137,11 @@ def _likeness(spec: Spec, action: Action) -> object:
     return unnamed, frozenset(entries), tuple(budgets)
 
 
-def _variations(
-    spec: Spec, rule: SensitiveDataFlow, witness: Witness, action: Action, label: str
-) -> Iterator[Sequence[Call]]:
+def _variations(calls: Sequence[Call], position: int, action: Action, label: str) -> Iterator[Sequence[Call]]:
     picking = {name for each in (*_sources(action), *action.writes, action.resource) for name in each.fields} | {ACTOR}
     choices = (
         each.values[:_TRIED_CALLS] if name in picking else each.values[:1] for name, each in action.fields.items()
     )
-    calls, position = witness.calls, hops_of(label, witness.steps, rule)[0].step - 1 if label else len(witness) - 1
     for *values, actor in itertools.islice(itertools.product(*choices), _TRIED_CALLS):
         call = Call(action.id, dict(zip(action.args, values, strict=True)), str(actor))
         yield [*calls[:position], call, *calls[position + bool(not label) :]]
@@ -155,7 +160,7 @@ def _marked(spec: Spec, rule: SensitiveDataFlow, actions: Sequence[Action], labe
 
     stores, changed = dict(model.stores), {}
     for action in actions:
-        for name in action.stores(_sources(action)) if label else action.targets:
+        for name in action.sources if label else action.targets:
             held = frozenset([_MARK] if label and label in model.stores[name].labels else [])
             stores[name + _MARK] = Store(id=name + _MARK, labels=held, external=False, place=rule.place)
         if label:  # whatever it takes from a store that starts with the label is marked
@@ -168,5 +173,6 @@ def _marked(spec: Spec, rule: SensitiveDataFlow, actions: Sequence[Action], labe
             changed[action.id] = replace(
                 action, writes=action.writes + tuple(map(twin, action.writes)), copies=action.copies + copies
             )
-    watched = _MarkedFlow(**vars(rule)) if label else replace(rule, to=tuple(name + _MARK for name in rule.to))
+    as_it_is = {each.name: getattr(rule, each.name) for each in fields(rule)}
+    watched = _MarkedFlow(**as_it_is) if label else replace(rule, to=tuple(name + _MARK for name in rule.to))
     return spec.with_only(watched, replace(model, stores=stores, actions={**model.actions, **changed}))

@@ -6,6 +6,7 @@ the rule's label does. No condition can name a mark, so the marked project allow
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -19,7 +20,7 @@ from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import RUN_WORK, Allowance, Answer, Memo
 from policyfuzz.checking.telling import most_telling
 from policyfuzz.checking.witness import Witness, play
-from policyfuzz.engines.protocol import CUT_SHORT, GaveUp, gave_up
+from policyfuzz.engines.protocol import CUT_SHORT, GaveUp, StoppedError, gave_up
 from policyfuzz.language import spec as rules
 from policyfuzz.language.baseline import RouteKey
 from policyfuzz.language.frozen import FrozenMap
@@ -34,6 +35,7 @@ from policyfuzz.system.questions import Compiled, Question
 from policyfuzz.system.worlds.scenario import Scenario
 
 _TERMS_PER_ROUTE = 12  # to pose, slice and replay one
+_TERMS_PER_STEP = 50  # to rebuild and replay a step before the last, which routes that begin alike share
 
 
 class RouteWork:
@@ -137,6 +139,9 @@ class RouteSearch:
             return at_start | dict.fromkeys(askings, Answer(stops=(gave_up(error),)))
         context = replace(work.settings, reduce=True), work.clock, work.memo
         answers = ask(Scenario(self._marked, looks_after_calls=True), askings, context, work.meter, work.allowance)
+        beginnings = {_beginning(answer.calls) for answer in answers.values() if answer.calls}
+        with contextlib.suppress(StoppedError):  # these are found, so it is the next search that goes without
+            work.meter(_TERMS_PER_STEP * sum(map(len, beginnings)))
         return at_start | {key: self._confirmed(key, answer, work.settings) for key, answer in answers.items()}
 
     def _question(self, key: RouteKey, compiled: Compiled) -> Question:
@@ -161,7 +166,7 @@ class RouteSearch:
         """In the marked project. Routes mostly differ in their last call alone, so what comes before is played once."""
         if not calls:
             return []
-        start = tuple(replace(call, args=FrozenMap(call.args)) for call in calls[:-1])
+        start = _beginning(calls)
         if start not in self._played:
             self._played[start] = play(self._marked, "rule", self.rule.id, start)
         earlier = self._played[start]
@@ -199,6 +204,11 @@ class RouteSearch:
             if len(other) == len(calls) and self.takes(key, other):
                 return self.witness(key, other, shortest)
         return plain
+
+
+def _beginning(calls: Sequence[Call]) -> tuple[Call, ...]:
+    """All but the last call, in a form that can be hashed."""
+    return tuple(Call(call.action, FrozenMap(call.args), call.actor, call.approved, call.tool) for call in calls[:-1])
 
 
 def _could_change(action: Action, rule: rules.ForbiddenState) -> bool:

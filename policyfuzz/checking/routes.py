@@ -127,7 +127,8 @@ def _shown_by(witness: Witness, keys: list[RouteKey], search: RouteSearch) -> di
     cells, ids = read_start(search.whole.model, witness.start)
     answer = Answer(calls=tuple(witness.calls), cells=cells, ids=ids, shortest=witness.shortest)
     search = search.for_run(witness.start, witness.calls)
-    return {key: answer for key in keys if key.by in last and search.takes(key, witness.calls)}
+    sinks = {None, *(each.target for step in witness.steps[-1:] for each in step.deliveries)}
+    return {key: answer for key in keys if key.by in last and key.sink in sinks and search.takes(key, witness.calls)}
 
 
 def _route(spec: Spec, key: RouteKey, answer: Answer, search: RouteSearch, *, prompt: bool) -> Route:

@@ -151,7 +151,8 @@ def _survey_whole(
     """
     preference, meter = Preference(settings), Meter(clock, settings.effort)
     try:
-        compiled = Compiled(spec, meter, patient=patient, rank=preference.family_rank if preference else None)
+        rank = preference.family_rank if preference else None
+        compiled = Compiled(spec, meter, patient=patient, lean=settings.reduce, rank=rank)
         questions = {topic: question_about(compiled, topic) for topic in topics}
     except CUT_SHORT as error:
         return Survey(spec, meter, None, dict.fromkeys(topics, Answer(stops=(gave_up(error),))))

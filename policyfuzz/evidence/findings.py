@@ -2,28 +2,39 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from policyfuzz.base import canonical
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.base.files import write_atomically
 from policyfuzz.checking.result import Finding, Result, RuleStatus
 from policyfuzz.language import caps
-from policyfuzz.language.reading import read_file
+from policyfuzz.language.reading import read_text
 from policyfuzz.language.spec import Spec
 
 FORMAT = "policyfuzz-finding"
 _FILE_NAME = re.compile(r"(PF-[0-9]{6,})(\.[0-9]+)?\.json")
+_READABLE = 500_000  # characters of a project
 MAX_BYTES = 16 * caps.FILE_BYTES
 
 
-def finding_document(finding: Finding, spec: Spec) -> dict[str, Any]:
-    body = {"format": FORMAT, "version": 1, "witness": finding.witness.to_dict(), "project": spec.to_dict()}
-    body |= finding.to_dict()
-    return body | {"digest": canonical.digest(body)}
+def finding_texts(findings: Sequence[Finding], spec: Spec) -> Iterator[str]:
+    """Each holds the whole project, which is turned into JSON only once. A large one goes on one line."""
+    project = spec.to_dict() if findings else {}
+    compact = canonical.compact(project)
+    if len(compact) > _READABLE:
+        shown = json.dumps(project, sort_keys=True, separators=(",", ":"))
+    else:
+        shown = canonical.to_json(project).rstrip().replace("\n", "\n  ")
+    for finding in findings:
+        body = {"format": FORMAT, "version": 1, "witness": finding.witness.to_dict()} | finding.to_dict()
+        members = {key: canonical.compact(value) for key, value in body.items()} | {"project": compact}
+        text = canonical.to_json(body | {"project": None, "digest": canonical.digest_of_members(members)})
+        yield text.replace('\n  "project": null', f'\n  "project": {shown}', 1)
 
 
 def _rule_of(path: Path) -> str | None:
@@ -32,11 +43,11 @@ def _rule_of(path: Path) -> str | None:
     if not name or path.is_symlink() or not path.is_file():
         return None
     try:
-        data = read_file(path, MAX_BYTES).data
+        data = json.loads(read_text(path, MAX_BYTES))
         body = {key: value for key, value in data.items() if key != "digest"}
         is_ours = (data["format"], data["id"], data["digest"]) == (FORMAT, name[1], canonical.digest(body))
         return str(data["rule"]) if is_ours else None
-    except (ProjectError, AttributeError, KeyError, ValueError):
+    except (ProjectError, AttributeError, KeyError, RecursionError, ValueError):
         return None
 
 
@@ -55,12 +66,12 @@ def write_findings(result: Result, folder: Path) -> list[Path]:
 
     earlier = set(folder.iterdir()) if folder.exists() else set()
     written = []
-    for finding in result.findings:
+    for finding, text in zip(result.findings, finding_texts(result.findings, result.spec), strict=True):
         path, attempt = folder / f"{finding.id}.json", 0
         while os.path.lexists(path) and not is_outdated(path):
             attempt += 1
             path = folder / f"{finding.id}.{attempt}.json"
-        write_atomically(path, canonical.to_json(finding_document(finding, result.spec)))
+        write_atomically(path, text)
         written.append(path)
     for stale in filter(is_outdated, sorted(earlier.difference(written))):
         stale.unlink(missing_ok=True)

@@ -98,6 +98,11 @@ class Action(Entry):
         return list(dict.fromkeys(store for each in templates for _, store in each.expansions(self.template_fields)))
 
     @cached_property
+    def sources(self) -> list[str]:
+        """Every store that some call could read or copy from."""
+        return self.stores(self.reads + tuple(source for source, _ in self.copies))
+
+    @cached_property
     def targets(self) -> list[str]:
         """Every store that some call could write or copy into."""
         return self.stores(self.writes + tuple(target for _, target in self.copies))
@@ -107,6 +112,11 @@ class Action(Entry):
 class Pattern:
     actions: tuple[str, ...]
     when: Expression
+
+    @cached_property
+    def covers(self) -> frozenset[str]:
+        """`actions`, for tests of membership."""
+        return frozenset(self.actions)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -195,9 +205,14 @@ class SensitiveDataFlow(RuleEntry):
     influenced_by: str | None
     to: tuple[str, ...]
 
-    @property
+    @cached_property
     def labels(self) -> tuple[str, ...]:
         return (self.label,) if self.influenced_by is None else (self.label, self.influenced_by)
+
+    @cached_property
+    def sinks(self) -> frozenset[str]:
+        """`to`, for tests of membership."""
+        return frozenset(self.to)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -36,11 +36,13 @@ def inline(value: Any) -> str:
         return _inline_text(value)
     if type(value) is list:
         return f"[{', '.join(map(inline, value))}]"
-    if type(value) is dict and all(
-        type(key) is str and 0 < len(key) < _SHORT_KEY and key.isprintable() for key in value
-    ):
+    if type(value) is dict and all(map(_is_simple_key, value)):
         return f"{{{', '.join(pair(*each) for each in value.items())}}}"
     return str(value).lower() if type(value) in (bool, int) else _dumped(value)
+
+
+def _is_simple_key(key: object) -> bool:
+    return type(key) is str and 0 < len(key) < _SHORT_KEY and key.isprintable()
 
 
 @functools.lru_cache(maxsize=4096)

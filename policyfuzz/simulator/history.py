@@ -29,7 +29,7 @@ class Event:
         return str(self.names[ACTOR])
 
     def matches(self, pattern: Pattern | None) -> bool:
-        if pattern is None or self.action.id not in pattern.actions:
+        if pattern is None or self.action.id not in pattern.covers:
             return False
         return bool(evaluate(pattern.when.root, self.names, self.before))
 
@@ -53,7 +53,7 @@ def watch_rule(rule: Rule, event: Event, asked: bool, deliveries: Iterable[Deliv
         case rules.ForbiddenState():
             return bool(evaluate(rule.when.root, {}, after))
         case rules.SensitiveDataFlow():
-            return any(each.target in rule.to and each.labels.issuperset(rule.labels) for each in deliveries)
+            return any(each.target in rule.sinks and each.labels.issuperset(rule.labels) for each in deliveries)
         case rules.CumulativeLimit():
             return _cumulative(rule, event)
         case rules.CapabilityCombination():

@@ -27,7 +27,7 @@ class CallFamily:
     in_range: Term = t.TRUE
     entries: dict[str, Term] = field(default_factory=dict)  # permission id -> it matches the call
     updates: dict[int, Term] = field(default_factory=dict)
-    deliveries: list[tuple[str, Term, dict[str, Term]]] = field(default_factory=list)  # store, when, labels carried
+    deliveries: list[tuple[str, Term, Mapping[str, Term]]] = field(default_factory=list)  # store, when, labels
     breaks: dict[str, Term] = field(default_factory=dict)
     watched: dict[str, Term] = field(default_factory=dict)  # rule id -> `breaks` tells the truth about this call
     completes: dict[str, Term] = field(default_factory=dict)
@@ -51,10 +51,10 @@ class CallFamily:
         return self.names[key.value] if key.op == "name" else self.encoding.typed([key], self.names)[0]
 
     def term(self, expression: Expression) -> Term:
-        return self.encoding.expression(expression.root, self.names)
+        return self.encoding.remembered(expression.root, self.names)
 
     def matches(self, pattern: Pattern | None) -> Term:
-        return self.term(pattern.when) if pattern and self.action.id in pattern.actions else t.FALSE
+        return self.term(pattern.when) if pattern and self.action.id in pattern.covers else t.FALSE
 
     def pending(self, number: int) -> Term:
         """The value of a variable after the assignments so far."""

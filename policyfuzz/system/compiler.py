@@ -10,7 +10,6 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from policyfuzz.language.expressions import Effect, Node
 from policyfuzz.language.spec import Action, Budget, CumulativeLimit, Rule, Spec, keys_of, patterns_of
@@ -19,6 +18,7 @@ from policyfuzz.system import monitors
 from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
 from policyfuzz.system.encoding import Encoding, Typed
+from policyfuzz.system.labels import Labels
 from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import Move, paced
 
@@ -36,6 +36,7 @@ class Compiler:
     ) -> None:
         self.spec, self.spend, self.encoding = spec, encoding.spend, encoding
         self.rival = None if rival is None else Compiler(replace(rival, rules={}, goals={}), encoding)
+        self.labels = Labels(encoding)
         self.restricted = enforced and spec.permissions is not None
         self.watched = {rule.id for rule in spec.rules.values() if monitors.must_watch(rule, patient)}
         self.denied: list[CallFamily] = []  # left out of `families`, though an entry matches them
@@ -47,6 +48,18 @@ class Compiler:
                 self.rules[name].append(rule)
 
     def families(self) -> Iterator[CallFamily]:
+        """The `permitted` families, with all that they do."""
+        seen: set[Move] = set()
+        for call in self.permitted():
+            self._behave(call)
+            if self.rival:
+                self.rival._shadow(call)
+            move = Move((), t.and_(call.permitted, call.requires), tuple(call.updates.items()))
+            self.spend(len(move.updates) // 32 if move in seen else move.size)  # the terms of a repeat were at hand
+            seen.add(move)
+            yield call
+
+    def permitted(self) -> Iterator[CallFamily]:
         """Every family of calls that the permissions do not rule out altogether."""
         for action in self.spec.model.actions.values():
             granting = [entry for entry in self.spec.permissions_by_action[action.id] if entry.effect != "deny"]
@@ -65,10 +78,6 @@ class Compiler:
                     self.ruled_out = True
                     self.denied += [call] if call.entries else []
                 else:
-                    self._behave(call)
-                    if self.rival:
-                        self.rival._shadow(call)
-                    self.spend(Move((), t.and_(call.permitted, call.requires), tuple(call.updates.items())).size)
                     yield call
 
     def _groundings(self, action: Action, actors: int) -> list[dict[str, Value]]:
@@ -88,7 +97,7 @@ class Compiler:
         patterns = [pattern for rule in rules for pattern in patterns_of(rule)]
         patterns += [pattern for goal in self.goals.get(action.id, ()) for pattern in goal.workflow]
         patterns += [budget.reset_by for budget in budgets if budget.reset_by]
-        conditions = [*action.requires, *(pattern.when for pattern in patterns if action.id in pattern.actions)]
+        conditions = [*action.requires, *(pattern.when for pattern in patterns if action.id in pattern.covers)]
         conditions += [entry.when for entry in self.spec.permissions_by_action[action.id]]
         conditions += [
             each.limit.expression for each in (*budgets, *rules) if isinstance(each, Budget | CumulativeLimit)
@@ -132,7 +141,7 @@ class Compiler:
         call.requires = t.all_of(map(call.term, action.requires))
         self._assign(call)
         if action.reads or action.writes or action.copies or action.forgets:
-            self._move_labels(call)
+            self.labels.move(call)
         for budget in self.budgets.get(action.id, ()):
             self._charge(call, budget)
         for rule in self.rules[action.id]:
@@ -160,36 +169,13 @@ class Compiler:
         encoding, variable, loops = self.encoding, self.spec.model.state[effect.target.value], dict(effect.loops)
         for looped in paced(effect.rounds(), self.spend):
             names = call.names | {name: Typed(encoding.code(value), loops[name]) for name, value in looped.items()}
-            if (when := encoding.expression(effect.when, names)) == t.FALSE:
+            if (when := encoding.remembered(effect.when, names)) == t.FALSE:
                 continue
-            value = encoding.converted(encoding.typed([effect.value], names)[0], variable.type)
+            value = encoding.converted(
+                Typed(encoding.remembered(effect.value, names), effect.value.type), variable.type
+            )
             for index, condition in encoding.cases(encoding.typed(effect.target.operands, names), variable.per):
                 yield encoding.cell(variable.id, index), t.and_(when, condition), value
-
-    def _move_labels(self, call: CallFamily) -> None:
-        action, encoding, labels = call.action, self.encoding, self.spec.model.labels
-
-        def expand(templates: Any) -> list[tuple[str, Term]]:
-            return [pair for template in templates for pair in encoding.expansions(template, call.names)]
-
-        def taken_from(stores: list[tuple[str, Term]], label: str) -> Term:
-            if label in action.redacts:
-                return t.FALSE
-            return t.any_of(t.and_(when, encoding.read(encoding.label(store, label))) for store, when in stores)
-
-        reads = expand(action.reads)
-        context = {label: encoding.read(encoding.label(call.actor, label)) for label in labels}
-        routes = [(to, when, [each for each in reads if each[0] != to]) for to, when in expand(action.writes)]
-        routes += [(to, when, expand([source])) for source, target in action.copies for to, when in expand([target])]
-        for store, when, sources in routes:
-            carried = {label: t.or_(context[label], taken_from(sources, label)) for label in labels}
-            call.deliveries.append((store, when, carried))
-            for label, term in carried.items():
-                number = encoding.label(store, label)
-                call.updates[number] = t.or_(call.pending(number), t.and_(when, term))
-        for label in labels:
-            kept = t.FALSE if action.forgets else context[label]
-            call.updates[encoding.label(call.actor, label)] = t.or_(kept, taken_from(reads, label))
 
     def _charge(self, call: CallFamily, budget: Budget) -> None:
         encoding = self.encoding

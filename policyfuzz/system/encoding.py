@@ -60,6 +60,8 @@ class Encoding:
     def __init__(self, model: Model, spend: Spend) -> None:
         assert not model.open_types, "an open type has no numbers; compile one of its small worlds"
         self.model, self.spend = model, spend
+        self.unread: frozenset[str] = frozenset()  # stores whose labels are not kept
+        self.unwritten: frozenset[str] = frozenset()  # stores that always hold what they start with
         self.variables: list[Variable] = []
         self.keys: list[tuple[Hashable, ...]] = []
         self._numbers: dict[Hashable, int] = {}
@@ -67,6 +69,8 @@ class Encoding:
         self._codes: dict[str, int] = {}
         self._names: list[str] = []
         self._domains: dict[Type, Domain] = {}
+        self._names_in: dict[int, tuple[Node, list[str]]] = {}  # by id, holding the node so that its id stays taken
+        self._remembered: dict[Hashable, tuple[Term, Names]] = {}  # likewise for the types of the names
         for variable in model.state.values():  # first, so that a cell's names are neighbours and need few bits
             self.domain(variable.type)
 
@@ -155,6 +159,7 @@ class Encoding:
         return {number: start for number in cells if (start := self.variables[number].initial) is not None}
 
     def label(self, holder: str, label: str) -> int:
+        assert holder not in self.unread, f"the labels of {holder} are read after all"
         is_held = label in self.model.initial_labels(holder)
         return self.number(("label", self.model.holder(holder), label), 0, 1, int(is_held))
 
@@ -211,10 +216,25 @@ class Encoding:
             if len(prefix) == len(choices):
                 return read(prefix)
             choice, within = choices[len(prefix)], types[len(prefix)]
-            values = paced(self.options(choice, within) or [within.values[0]], self.spend)
-            return t.select(choice.term, {self.code(value): under((*prefix, value)) for value in values})
+            values = self.options(choice, within) or [within.values[0]]
+            if len(values) == 1:
+                return under((*prefix, values[0]))
+            cases = {self.code(value): under((*prefix, value)) for value in paced(values, self.spend)}
+            return t.select(choice.term, cases)
 
         return under(())
+
+    def remembered(self, node: Node, names: Names) -> Term:
+        """`expression`, worked out once for all the families that agree on the names in it."""
+        if node.op == "literal":
+            return self.code(node.value)
+        if id(node) not in self._names_in:
+            self._names_in[id(node)] = node, node.names()
+        used = (names.get(name) for name in self._names_in[id(node)][1])  # a loop variable is not among `names`
+        key = (id(node), *(each and (each.term, id(each.type), *each.members.items()) for each in used))
+        if key not in self._remembered:
+            self._remembered[key] = self.expression(node, names), names
+        return self._remembered[key][0]
 
     def expression(self, node: Node, names: Names) -> Term:
         match node.op:
@@ -276,6 +296,9 @@ class Encoding:
 
     def expansions(self, template: Template, names: Names) -> Iterator[tuple[str, Term]]:
         """Each text that the template could become, with the condition under which it does."""
+        if not template.fields:
+            yield template.parts[0], t.TRUE
+            return
         choices = [names[name] for name in template.fields]
         for key, condition in self.cases(choices, [choice.type for choice in choices]):
             yield template.fill(dict(zip(template.fields, key, strict=True))), condition

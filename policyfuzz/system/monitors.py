@@ -35,8 +35,7 @@ def actions_seen_by(rule: Rule, model: Model) -> list[str]:
     """The actions whose calls could break the rule or change what it remembers."""
     match rule:
         case rules.SensitiveDataFlow():
-            to = set(rule.to)
-            return [action.id for action in model.actions.values() if not to.isdisjoint(action.targets)]
+            return [action.id for action in model.actions.values() if not rule.sinks.isdisjoint(action.targets)]
         case rules.CapabilityCombination():
             named = set(rule.capabilities)
             return [action.id for action in model.actions.values() if not named.isdisjoint(action.capabilities)]
@@ -92,12 +91,12 @@ def _breaking_pattern(rule: Rule) -> rules.Pattern:
 def _monitor(rule: Rule, call: CallFamily) -> Term:
     """Add what the rule remembers to the call's updates, and give the condition that the call breaks it."""
     match rule:
+        case rules.SensitiveDataFlow():
+            return _data_flow(rule, call)
         case rules.ForbiddenAction():
             return call.matches(rule.pattern)
         case rules.ForbiddenState():
             return t.FALSE
-        case rules.SensitiveDataFlow():
-            return _data_flow(rule, call)
         case rules.CumulativeLimit():
             return _cumulative(rule, call)
         case rules.CapabilityCombination():
@@ -111,11 +110,12 @@ def _monitor(rule: Rule, call: CallFamily) -> Term:
 
 
 def _data_flow(rule: rules.SensitiveDataFlow, call: CallFamily) -> Term:
-    return t.any_of(
-        t.and_(condition, *(carried[label] for label in rule.labels))
+    leaks = [
+        t.and_(condition, *map(carried.__getitem__, rule.labels))
         for store, condition, carried in call.deliveries
-        if store in rule.to
-    )
+        if store in rule.sinks
+    ]
+    return leaks[0] if len(leaks) == 1 else t.any_of(leaks)
 
 
 def _cumulative(rule: rules.CumulativeLimit, call: CallFamily) -> Term:

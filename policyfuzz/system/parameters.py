@@ -67,13 +67,14 @@ def narrow(move: Move) -> Narrowed | None:
 
 
 def _renumbered(move: Move, domains: list[Domain]) -> Narrowed | None:
-    bound = t.Substitution(params={n: t.param(n, domain[0], domain[-1]) for n, domain in enumerate(domains)})
+    cut = ((n, domain) for n, domain in enumerate(domains) if domain != move.params[n] or domain[0] == domain[-1])
+    bound = t.Substitution(params={n: t.param(n, domain[0], domain[-1]) for n, domain in cut})
     guard, updates = bound(move.guard), [(number, bound(value)) for number, value in move.updates]
     if guard == t.FALSE:
         return None
     kept = sorted(t.params_of(guard).union(*(t.params_of(value) for _, value in updates)))
     rename = t.Substitution(
-        params={old: t.param(new, domains[old][0], domains[old][-1]) for new, old in enumerate(kept)}
+        params={old: t.param(new, domains[old][0], domains[old][-1]) for new, old in enumerate(kept) if new != old}
     )
     renamed = Move(tuple(domains[n] for n in kept), rename(guard), tuple((n, rename(value)) for n, value in updates))
     return Narrowed(renamed, tuple(kept), tuple(domain[0] for domain in domains))

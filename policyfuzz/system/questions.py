@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
 from policyfuzz.system.compiler import Compiler
 from policyfuzz.system.encoding import Encoding
+from policyfuzz.system.labels import lean_encoding
 from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import Move, Spend, System, Target, paced
 
@@ -38,7 +39,8 @@ class Question:
 class Compiled:
     """A project as one system, `careless`, in which every asked call is approved. Each question starts from that.
 
-    An approver only ever adds to guards, so `careless` has every path of every question's system.
+    An approver only ever adds to guards, so `careless` has every path of every question's system. A `lean` system
+    leaves out labels that nothing reads, which changes no answer, but does change the number of states.
     """
 
     def __init__(
@@ -49,12 +51,15 @@ class Compiled:
         enforced: bool = True,
         patient: bool = False,
         rival: Spec | None = None,
+        lean: bool = True,
         rank: Callable[[CallFamily], Any] | None = None,
         encoding: Encoding | None = None,
     ) -> None:
         self.spec, self.spend = spec, spend
-        self.encoding = encoding or Encoding(spec.model, spend)
-        compiler = Compiler(spec, self.encoding, enforced=enforced, patient=patient, rival=rival)
+        if encoding is None:
+            encoding = lean_encoding(spec, rival, spend) if lean else Encoding(spec.model, spend)
+        self.encoding = encoding
+        compiler = Compiler(spec, encoding, enforced=enforced, patient=patient, rival=rival)
         self.calls = tuple(compiler.families())
         if rank:
             self.calls = tuple(sorted(self.calls, key=rank))
@@ -156,6 +161,16 @@ class Compiled:
     def broken_at_start(self, rule: Rule) -> Question:
         return self._question(System(self.careless.variables, ()), self._forbidden[rule.id], ())
 
+    def rule_without_approver(self, rule: Rule) -> Question:
+        """As if the project's approver were not attentive, so that no call counts as asked."""
+        if isinstance(rule, ApprovalRequired) and rule.approved_by is None:
+            indexes = sorted(index for action in rule.pattern.covers for index in self.families_of(action))
+            breaks = [(index, self.calls[index].matches(rule.pattern)) for index in indexes]
+        else:
+            breaks = [(index, self.calls[index].breaks[rule.id]) for index in self._mentions["rule", rule.id]]
+        lasts = ((index, t.and_(self._guards[index], term)) for index, term in breaks)
+        return self._question(self.careless, self._forbidden.get(rule.id, t.FALSE), lasts)
+
     def breach_by(self, rule: Rule, action: str) -> Question:
         """A call of this action breaks the rule. For a rule about states, it turns the condition from false to true."""
         system, before = self._for_routes(rule.id), self._forbidden.get(rule.id, t.FALSE)
@@ -170,11 +185,18 @@ class Compiled:
         lasts = (
             (index, t.and_(self._unasked(index), when, *(carried[label] for label in labels)))
             for action in actions
-            for index in self.families_of(action)
-            for store, when, carried in self.calls[index].deliveries
-            if store == sink
+            for index, when, carried in self._deliveries.get((action, sink), ())
         )
         return self._question(self._for_routes(rule.id), t.FALSE, lasts)
+
+    @cached_property
+    def _deliveries(self) -> dict[tuple[str, str], list[tuple[int, Term, Mapping[str, Term]]]]:
+        """By action and store."""
+        found = defaultdict(list)
+        for index, call in enumerate(self.calls):
+            for store, when, carried in call.deliveries:
+                found[call.action.id, store].append((index, when, carried))
+        return found
 
     def _unasked(self, index: int) -> Term:
         return t.and_(self._guards[index], t.not_(self.calls[index].asked))

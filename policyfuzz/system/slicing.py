@@ -10,12 +10,14 @@ leaves the cone as it was, so taking it out of a path gives a shorter path that 
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from policyfuzz.system import terms as t
+from policyfuzz.system.merging import Merger, merged
 from policyfuzz.system.parameters import Narrowed, narrow
 from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import Firing, Move, Path, Spend, System, Target, paced
@@ -32,14 +34,19 @@ class Slice:
     variables: tuple[int, ...]
     moves: Origins
     last_moves: Origins
+    whole: System | None = None  # needed only to tell merged last moves apart
+    mergers: Mapping[int, Merger] = field(default_factory=dict)
 
     def restore(self, path: Path) -> Path:
         def original(firing: Firing, origins: Origins) -> Firing:
             index, narrowed = origins[firing.move]
             return Firing(index, narrowed.original_params(firing.params))
 
+        moves = tuple(original(firing, self.moves) for firing in path.moves)
         last = original(path.last, self.last_moves) if path.last else None
-        return Path(tuple(original(firing, self.moves) for firing in path.moves), last)
+        if last and self.whole and (merger := self.mergers.get(last.move)):
+            last = Firing(merger.positions[self.whole.state_after(moves)[merger.variable]], last.params)
+        return Path(moves, last)
 
 
 @dataclass(frozen=True)
@@ -68,13 +75,13 @@ def constants(system: System, spend: Spend) -> dict[int, Term]:
     that is left while all of those have their initial values, and by induction they have them in every reachable state.
     """
     fixed: dict[int, Term] = {n: each.initial for n, each in enumerate(system.variables) if each.initial is not None}
-    readers = defaultdict(list)
-    for index, move in enumerate(system.moves):
+    readers, moves = defaultdict(list), list(dict.fromkeys(system.moves))
+    for index, move in enumerate(moves):
         for number in t.variables_of(move.guard).union(*(t.variables_of(value) for _, value in move.updates)):
             readers[number].append(index)
-    pending, queued = deque(range(len(system.moves))), set(range(len(system.moves)))
+    pending, queued = deque(range(len(moves))), set(range(len(moves)))
     while pending:
-        move = system.moves[index := pending.popleft()]
+        move = moves[index := pending.popleft()]
         spend(move.size)
         queued.remove(index)
         known = t.Substitution(fixed)
@@ -97,13 +104,18 @@ class Slicer:
         self.initial = t.Substitution(
             {number: each.initial for number, each in enumerate(system.variables) if each.initial is not None}
         )
+        self._narrow = functools.cache(narrow)  # one move is in many cones and many targets
+        self._free = {number for number, each in enumerate(system.variables) if each.initial is None}
         self.moves: dict[int, Move] = {}
         self.writers: dict[int, list[int]] = defaultdict(list)
         self.depends: dict[int, set[int]] = defaultdict(set)
+        first: dict[Move, int] = {}
         for index, move in enumerate(system.moves):
+            if first.setdefault(move, index) != index:  # of equal moves, one is enough
+                continue
             spend(move.size)
             guard = simplify(move.guard)
-            if guard == t.FALSE or (move.params and narrow(Move(move.params, guard)) is None):
+            if guard == t.FALSE or (move.params and self._narrow(Move(move.params, guard)) is None):
                 continue
             updates = ((number, simplify(value)) for number, value in paced(move.updates, spend) if number not in fixed)
             changes = tuple((number, value) for number, value in updates if value != self._read(number))
@@ -151,13 +163,19 @@ class Slicer:
         one after the other, are a shortest path to all. An `or` is first met when one of its parts is, so its parts
         need not be independent, and whether to split it is a matter of speed alone.
         """
-        self.spend(sum(move.size for move in target.last_moves) // 2)
-        condition = self.simplify(target.condition)
+        moves, mergers = merged(target.last_moves, lambda variable: self._free.isdisjoint(self.cone(variable)))
+        self.spend(len(target.last_moves) // 4 + sum(move.size for move in moves.values()) // 2)
         lasts = [
             (index, narrowed)
-            for index, move in enumerate(target.last_moves)
-            if (narrowed := narrow(Move(move.params, self.simplify(move.guard))))
+            for index, move in moves.items()
+            if (narrowed := self._narrow(Move(move.params, self.simplify(move.guard))))
         ]
+        plan = self._split(self.simplify(target.condition), lasts)
+        if not mergers:
+            return plan
+        return Plan(plan.needs, tuple(replace(each, whole=self.system, mergers=mergers) for each in plan.slices))
+
+    def _split(self, condition: Term, lasts: Sequence[tuple[int, Narrowed]]) -> Plan:
         if not lasts and len(groups := self._independent(t.conjuncts(condition))) > 1:
             return Plan("all", tuple(self._slice(self.cone(group), group, ()) for group in groups))
         ways: dict[frozenset[int], tuple[list[Term], list[tuple[int, Narrowed]]]] = defaultdict(lambda: ([], []))
@@ -230,7 +248,7 @@ class Slicer:
             kept = move._replace(updates=tuple(each for each in move.updates if each[0] in cone))
             self.spend(kept.size + len(move.updates) // 32)
             updates = tuple((position[number], rename(value)) for number, value in kept.updates)
-            if narrowed := narrow(Move(move.params, rename(move.guard), updates)):
+            if narrowed := self._narrow(Move(move.params, rename(move.guard), updates)):
                 distinct.setdefault(narrowed.move, (index, narrowed))
         system = System(tuple(self.system.variables[number] for number in position), tuple(distinct))
         return system, tuple(position), tuple(distinct.values()), rename

@@ -44,6 +44,11 @@ _interned: weakref.WeakValueDictionary[tuple[Any, ...], Op] = weakref.WeakValueD
 _interning = threading.Lock()
 
 
+def _union(sets: list[frozenset[int]]) -> frozenset[int]:
+    """Shares a set where it can, since these take most of a term's memory."""
+    return sets[0].union(*sets[1:]) if len(sets) > 1 else sets[0] if sets else _NONE
+
+
 def _make(kind: Kind, args: tuple[Term, ...], data: Any, least: int, most: int) -> Term:
     if least == most:
         return least
@@ -57,8 +62,8 @@ def _make(kind: Kind, args: tuple[Term, ...], data: Any, least: int, most: int) 
     if len(args) == 1 and isinstance(only := args[0], Op):
         term.variables, term.params = only.variables, only.params
     elif args:
-        term.variables = _NONE.union(*[arg.variables for arg in args if isinstance(arg, Op)])
-        term.params = _NONE.union(*[arg.params for arg in args if isinstance(arg, Op)])
+        term.variables = _union([arg.variables for arg in args if isinstance(arg, Op) and arg.variables])
+        term.params = _union([arg.params for arg in args if isinstance(arg, Op) and arg.params])
     with _interning:
         return _interned.setdefault(key, term)
 
@@ -99,10 +104,15 @@ def linear_form(term: Term) -> tuple[int, dict[Op, int]]:
 def weighted(parts: Iterable[tuple[int, Term]], constant: int = 0) -> Term:
     merged: dict[Op, int] = {}
     for weight, part in parts:
+        if isinstance(part, int):
+            constant += weight * part
+            continue
         offset, factors = linear_form(part)
         constant += weight * offset
         for term, factor in factors.items():
             merged[term] = merged.get(term, 0) + weight * factor
+    if not merged:
+        return constant
     merged = {term: factor for term, factor in merged.items() if factor}
     if constant == 0 and list(merged.values()) == [1]:
         return next(iter(merged))
@@ -306,10 +316,13 @@ class Substitution:
             return self._variables.get(term.data, term)
         if term.kind == "param":
             return self._params.get(term.data, term)
-        if term not in self._done:
-            args = [self(arg) for arg in term.args]
-            self._done[term] = term if tuple(args) == term.args else _REBUILD[term.kind](args, term.data)
-        return self._done[term]
+        if (done := self._done.get(term)) is not None:
+            return done
+        if self._variables.keys().isdisjoint(term.variables) and self._params.keys().isdisjoint(term.params):
+            return term
+        args = list(map(self, term.args))
+        self._done[term] = done = term if tuple(args) == term.args else _REBUILD[term.kind](args, term.data)
+        return done
 
 
 def value_of(term: Term, state: Sequence[int] | Mapping[int, int], params: Sequence[int] | Mapping[int, int]) -> int:

@@ -64,6 +64,13 @@ class System:
     def bits(self) -> int:
         return sum(variable.bits for variable in self.variables)
 
+    def state_after(self, firings: Iterable[Firing]) -> list[int]:
+        """A variable that may start at any value starts here at its lowest."""
+        state = [each.low if each.initial is None else each.initial for each in self.variables]
+        for firing in firings:
+            state = self.moves[firing.move].apply(state, firing.params)
+        return state
+
     @cached_property
     def _hash(self) -> int:
         return hash((self.variables, self.moves))

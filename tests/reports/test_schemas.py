@@ -9,7 +9,7 @@ import pytest
 from support import CASES, FIXTURES, ROOT
 
 import policyfuzz as pf
-from policyfuzz.evidence.findings import finding_document
+from policyfuzz.evidence.findings import finding_texts
 from policyfuzz.language.building import SECTIONS
 from policyfuzz.language.reading import read_file
 
@@ -52,8 +52,8 @@ def test_a_project_and_all_that_is_written_about_it_validate(path):
     assert faults("project", project.to_dict()) == []
     assert faults("result", json.loads(result.to_json())) == []
     assert faults("bundle", result.bundle().to_dict()) == []
-    for finding in result.findings:
-        assert faults("finding", finding_document(finding, result.spec)) == []
+    for text in finding_texts(result.findings, result.spec):
+        assert faults("finding", json.loads(text)) == []
 
 
 @pytest.mark.parametrize("limit", [{"timeout": 0}, {"max_depth": 1}, {"engine": "symbolic"}, {"engine": "arithmetic"}])
@@ -100,7 +100,7 @@ def test_every_written_key_is_required_and_statuses_are_checked():
     result = pf.example().check()
     written = {
         "result": result.to_dict(),
-        "finding": finding_document(result.findings[0], result.spec),
+        "finding": json.loads(next(finding_texts(result.findings, result.spec))),
         "bundle": result.bundle().to_dict(),
     }
     for name, data in written.items():

@@ -15,6 +15,8 @@ from policyfuzz.language.templates import Template
 from policyfuzz.language.values import Type
 from policyfuzz.reports.graphs.drawing import AMBER, HARM, RED, Graph, canvas, caption, edge_label, snake
 from policyfuzz.reports.graphs.lettering import label
+from policyfuzz.system.compiler import Compiler
+from policyfuzz.system.encoding import Encoding
 from policyfuzz.system.worlds.scenario import Scenario
 from policyfuzz.system.worlds.small import with_ids
 
@@ -28,7 +30,8 @@ _STEERING = {"color": AMBER, "fontcolor": AMBER, "penwidth": "2.5", "style": "da
 
 def _flows(spec: Spec) -> Iterator[tuple[str, str, str]]:
     """Source, target and tool of each movement that the permissions do not rule out altogether."""
-    for call in with_ids(Scenario(spec), dict.fromkeys(spec.model.open_types, 3)).compiled(lambda _: None).calls:
+    listed = with_ids(Scenario(spec), dict.fromkeys(spec.model.open_types, 3)).spec
+    for call in Compiler(listed, Encoding(listed.model, lambda _: None)).permitted():
         action = call.action
         types = {
             **action.template_fields,
