@@ -27,7 +27,7 @@ from policyfuzz.cli.deadline import UNDECIDED, Deadline, cut_off_message, watchd
 from policyfuzz.version import __version__
 
 BAD_INPUT = 2
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_OBJECTS_BETWEEN_COLLECTIONS = 25_000
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -89,7 +89,7 @@ def main() -> NoReturn:
     guard_streams()
     # A command builds up large structures and makes few cycles. At Python's default, looking for them takes a quarter
     # of its time.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, 4, 4)
     with watchdog(deadline := Deadline()):
         code = run(deadline=deadline)
     sys.exit(code)

@@ -47,7 +47,8 @@ def _turns(system: System, targets: Sequence[Target]) -> Iterator[tuple[Turn, fl
     other: EngineName
     # Diagrams pay for every bit of a number, and Z3 does not; Z3 is the slower on many small flags.
     likely, other = ("arithmetic", "symbolic") if max(widths, default=0) > _WIDE_BITS else ("symbolic", "arithmetic")
-    yield "explicit", 1, SECOND // 25  # a small slice ends here, before another engine's library is loaded
+    # A small slice ends here, before another engine's library is loaded. Merely telling that one the moves takes time.
+    yield "explicit", 1, max(SECOND // 25, min(len(system.moves), 100) * SECOND // 400)
     if system.bits < 40 and sum(move.calls for move in moves) << system.bits <= _SURELY_LISTABLE:
         # Listing is bounded here, so after one quick try for a short cut it gets a long turn early.
         yield likely, 1 / 4, SECOND // 10
