@@ -24,6 +24,7 @@ from policyfuzz.engines.protocol import CUT_SHORT, GaveUp, StoppedError, gave_up
 from policyfuzz.language import spec as rules
 from policyfuzz.language.baseline import RouteKey
 from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.servers import server_of_action
 from policyfuzz.language.spec import Action, Rule, SensitiveDataFlow, Spec
 from policyfuzz.simulator.history import broken_at_start
 from policyfuzz.simulator.semantics import attempt
@@ -56,6 +57,13 @@ class RouteSearch:
     def __init__(self, spec: Spec, rule: Rule) -> None:
         self.whole, self.rule = spec, rule
         self._played: dict[tuple[Call, ...], list[Step]] = {(): []}
+        self._servers: dict[str, str] = {}
+
+    def server_of(self, action: Action) -> str:
+        """Worked out once, for all the routes by this action."""
+        if action.id not in self._servers:
+            self._servers[action.id] = server_of_action(action)
+        return self._servers[action.id]
 
     def for_run(self, start: Start, calls: Sequence[Call]) -> RouteSearch:
         """To replay these calls from this start."""

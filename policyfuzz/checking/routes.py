@@ -17,7 +17,7 @@ from policyfuzz.checking.solver import Answer
 from policyfuzz.checking.witness import Witness
 from policyfuzz.engines.protocol import GaveUp
 from policyfuzz.language.baseline import RouteKey
-from policyfuzz.language.servers import server_of_action, server_of_store
+from policyfuzz.language.servers import server_of_store
 from policyfuzz.language.spec import Spec
 from policyfuzz.simulator.starts import read_start
 from policyfuzz.simulator.steps import Call
@@ -151,7 +151,7 @@ def _route(spec: Spec, key: RouteKey, answer: Answer, search: RouteSearch, *, pr
         tool=action.tool if action else None,
         sink=key.sink,
         source_server=server_of_store(key.source or ""),
-        server=server_of_action(action) if action else "",
+        server=search.server_of(action) if action else "",
         status=status,
         prompt=prompt,
         steps=None if answer.calls is None else len(answer.calls),

@@ -114,11 +114,7 @@ def _missing_flow(rule: rules.SensitiveDataFlow, model: Model, spend: Spend) -> 
     if not actions_seen_by(rule, model):
         return f"no action writes to {join_words(rule.to)}" if rule.to else "no store is external"
     for label in rule.labels:
-        taken = {
-            store
-            for action in model.actions.values()
-            for store in action.stores(action.reads + tuple(source for source, _ in action.copies))
-        }
+        taken = {store for action in model.actions.values() for store in action.sources}
         if not any(label in model.initial_labels(holder) for holder in (*taken, *model.actors)):
             return f"no action reads a store that holds {label}"
     return ""

@@ -113,7 +113,8 @@ class PolicyResolver:
         to: list[str] = []
         for pattern in shape.to:
             matched = self.stores.matching(pattern)
-            self.resolver.known(site.at("to"), "store", [] if matched else [pattern], stores)
+            if not matched:
+                self.resolver.known(site.at("to"), "store", [pattern], stores)
             self.resolver.work.spend(len(matched))
             to += matched
         if not shape.to:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from policyfuzz.language.resolver import Site
 from policyfuzz.language.source import Problems
@@ -43,6 +43,7 @@ def server_of_action(action: Action) -> str:
     return next(_stems(action), "")
 
 
+@lru_cache(maxsize=4096)  # asked for each of many routes
 def server_of_store(store: str) -> str:
     found = _OWN_STORE.fullmatch(store)
     return found[1] if found else ""

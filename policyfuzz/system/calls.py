@@ -51,7 +51,7 @@ class CallFamily:
         return self.names[key.value] if key.op == "name" else self.encoding.typed([key], self.names)[0]
 
     def term(self, expression: Expression) -> Term:
-        return self.encoding.remembered(expression.root, self.names)
+        return self.encoding.expression(expression.root, self.names)
 
     def matches(self, pattern: Pattern | None) -> Term:
         return self.term(pattern.when) if pattern and self.action.id in pattern.covers else t.FALSE

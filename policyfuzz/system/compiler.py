@@ -169,11 +169,9 @@ class Compiler:
         encoding, variable, loops = self.encoding, self.spec.model.state[effect.target.value], dict(effect.loops)
         for looped in paced(effect.rounds(), self.spend):
             names = call.names | {name: Typed(encoding.code(value), loops[name]) for name, value in looped.items()}
-            if (when := encoding.remembered(effect.when, names)) == t.FALSE:
+            if (when := encoding.expression(effect.when, names)) == t.FALSE:
                 continue
-            value = encoding.converted(
-                Typed(encoding.remembered(effect.value, names), effect.value.type), variable.type
-            )
+            value = encoding.converted(encoding.typed([effect.value], names)[0], variable.type)
             for index, condition in encoding.cases(encoding.typed(effect.target.operands, names), variable.per):
                 yield encoding.cell(variable.id, index), t.and_(when, condition), value
 

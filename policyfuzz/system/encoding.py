@@ -15,6 +15,7 @@ from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import Domain, Spend, Variable, paced
 
 Key = tuple[Value, ...]
+_REMEMBERED = 50_000
 
 
 class Typed(NamedTuple):
@@ -224,19 +225,21 @@ class Encoding:
 
         return under(())
 
-    def remembered(self, node: Node, names: Names) -> Term:
-        """`expression`, worked out once for all the families that agree on the names in it."""
-        if node.op == "literal":
-            return self.code(node.value)
+    def expression(self, node: Node, names: Names) -> Term:
+        """Each part is worked out once for all the families that agree on the names in it."""
+        if not node.operands:
+            return self._translate(node, names)
         if id(node) not in self._names_in:
             self._names_in[id(node)] = node, node.names()
-        used = (names.get(name) for name in self._names_in[id(node)][1])  # a loop variable is not among `names`
-        key = (id(node), *(each and (each.term, id(each.type), *each.members.items()) for each in used))
-        if key not in self._remembered:
-            self._remembered[key] = self.expression(node, names), names
-        return self._remembered[key][0]
+        used = map(names.get, self._names_in[id(node)][1])  # the variable of an inner loop is not among `names`
+        key = (id(node), *[each and (each.term, id(each.type), *each.members.items()) for each in used])
+        if (known := self._remembered.get(key)) is None:
+            if len(self._remembered) >= _REMEMBERED:
+                self._remembered.clear()
+            known = self._remembered[key] = self._translate(node, names), names
+        return known[0]
 
-    def expression(self, node: Node, names: Names) -> Term:
+    def _translate(self, node: Node, names: Names) -> Term:
         match node.op:
             case "literal":
                 return self.code(node.value)

@@ -80,11 +80,11 @@ def constants(system: System, spend: Spend) -> dict[int, Term]:
         for number in t.variables_of(move.guard).union(*(t.variables_of(value) for _, value in move.updates)):
             readers[number].append(index)
     pending, queued = deque(range(len(moves))), set(range(len(moves)))
+    known = t.Substitution(fixed)
     while pending:
         move = moves[index := pending.popleft()]
         spend(move.size)
         queued.remove(index)
-        known = t.Substitution(fixed)
         updates = paced(move.updates, spend)
         changed = [number for number, value in updates if number in fixed and known(value) != fixed[number]]
         if changed and known(move.guard) != t.FALSE:
@@ -92,6 +92,7 @@ def constants(system: System, spend: Spend) -> dict[int, Term]:
                 del fixed[number]
                 pending.extend(reader for reader in readers[number] if reader not in queued)
                 queued.update(readers[number])
+            known = t.Substitution(fixed)  # what the old one worked out is no longer true
     return fixed
 
 

@@ -6,6 +6,7 @@ import random
 from support import seeds
 from support.terms import condition, number
 
+from policyfuzz.system import merging
 from policyfuzz.system import terms as t
 from policyfuzz.system.parameters import narrow
 from policyfuzz.system.slicing import Slicer, constants
@@ -100,6 +101,31 @@ def test_slices_give_a_real_path_of_the_shortest_length_exactly_when_there_is_on
         if len(plan.slices) > 1:
             seen.add((plan.needs, bool(paths)))
     assert seen >= {("any", True), ("all", True), ("all", False)}, "too few targets were split"
+
+
+def test_merged_last_moves_are_told_apart_again(monkeypatch):
+    monkeypatch.setattr(merging, "MANY", 2)
+    restored = set()
+    for seed in seeds(300):
+        rng, (system, _) = random.Random(seed), random_question(seed)
+        lasts = tuple(
+            Move(shared.params, t.and_(t.equal(t.var(3, 0, 3), value), shared.guard))
+            for shared in (random_move(rng), random_move(rng))
+            for value in rng.choices(range(4), k=3)
+        )
+        target = Target(last_moves=lasts)
+        expected, slices = shortest(system, target), plan_for(system, target).slices
+        paths = [each.restore(path) for each in slices if (path := shortest(each.system, each.target)) is not None]
+
+        assert min(map(len, paths), default=None) == (expected and len(expected)), seed
+        for path in paths:
+            assert any(meets(system, target, path, start) for start in starts(system)), seed
+            restored.update(
+                path.last.move - first
+                for first, each in slices[0].mergers.items()
+                if path.last.move in each.positions.values()
+            )
+    assert restored == {0, 1, 2}, "too few merged moves were taken"
 
 
 def test_a_constant_has_its_value_in_every_reachable_state():
