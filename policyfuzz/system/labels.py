@@ -128,7 +128,8 @@ def _roots_of_model(model: Model) -> Iterator[Node]:
 def _roots_of_policy(spec: Spec) -> Iterator[Node]:
     expressions = [entry.when for entry in spec.entries]
     for budget in spec.budgets:
-        expressions += filter(None, [budget.limit.expression, budget.charge, budget.reset_by and budget.reset_by.when])
+        reset = budget.reset_by.when if budget.reset_by else None
+        expressions += filter(None, [budget.limit.expression, budget.charge, reset])
         yield from budget.per.values()
     for rule in spec.rules.values():
         expressions += filter(None, [forbidden_condition(rule), *(pattern.when for pattern in patterns_of(rule))])

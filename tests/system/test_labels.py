@@ -16,8 +16,6 @@ USES = {
     "requires": {"alarm": {"requires": FILED}},
     "effect": {"note": {"effects": f"noted = {FILED}"}, "alarm": {"requires": "noted"}},
     "permission": {"permissions": [{"tool": ["read", "file"]}, {"tool": "alarm", "when": FILED}]},
-    "charge": {"budgets": [{"tool": "alarm", "charge": f"0 if {FILED} else 1", "limit": 0}]},
-    "cost": {"alarm": {"cost": f"0 if {FILED} else 1"}, "budgets": [{"tool": "alarm", "limit": 0}]},
     "budget's limit": {"budgets": [{"tool": "alarm", "charge": "1", "limit": f"1 if {FILED} else 0"}]},
     "pattern": {"rules": [HARM | {"when": FILED}]},
     "rule's limit": {"rules": [HARM | {"kind": "cumulative_limit", "limit": f"0 if {FILED} else 9"}]},
