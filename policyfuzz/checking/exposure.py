@@ -81,18 +81,12 @@ def _exposure(witness: Witness, settings: Settings, clock: Clock) -> Exposure:
             continue
         shown, alike = set(), defaultdict(list)
         for action in spec.model.actions.values():
-            if not _could_play(spec, rule, action, label):
-                continue
-            if not _has_time(clock):
-                undecided.append(action.tool)
-                continue
-            if _is_shown(spec, rule, witness, action, label):
-                shown.add(action.tool)
-            else:
+            if _could_play(spec, rule, action, label):
                 alike[_likeness(spec, action)].append(action)
         for actions in alike.values():
-            found = None
-            if next(searches) < _MOST_SEARCHES:
+            in_time = itertools.takewhile(lambda _: _has_time(clock), actions)
+            found = any(_is_shown(spec, rule, witness, action, label) for action in in_time) or None
+            if not found and _has_time(clock) and next(searches) < _MOST_SEARCHES:
                 limits = Settings(max_depth=settings.max_depth, effort=_EFFORT * settings.effort)
                 answer = survey(
                     _marked(spec, rule, actions[:1], label), limits, clock, Memo(), [("rule", rule.id)]

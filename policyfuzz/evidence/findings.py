@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from policyfuzz.base import canonical
 from policyfuzz.base.errors import ProjectError
@@ -37,15 +39,33 @@ def finding_texts(findings: Sequence[Finding], spec: Spec) -> Iterator[str]:
         yield text.replace('\n  "project": null', f'\n  "project": {shown}', 1)
 
 
+@functools.lru_cache(maxsize=1)
+def _compacted(project: str) -> str:
+    return canonical.compact(json.loads(project))
+
+
+def _read(text: str) -> tuple[dict[str, Any], str]:
+    """A finding, perhaps without its project, and the digest that it should have.
+
+    The findings of one run hold the same project, so a large one is parsed only once.
+    """
+    before, key, rest = text.partition('\n  "project": {"')
+    line, _, after = rest.partition("},\n")
+    data = json.loads(f'{before}"project": null,{after}' if key else text)
+    members = {name: canonical.compact(value) for name, value in data.items() if name != "digest"}
+    if key and members["project"] == "null":
+        members["project"] = _compacted(f'{{"{line}}}')
+    return data, canonical.digest_of_members(members)
+
+
 def _rule_of(path: Path) -> str | None:
     """The rule of a finding that is just as policyfuzz wrote it, under the name it gave; None for any other file."""
     name = _FILE_NAME.fullmatch(path.name)
     if not name or path.is_symlink() or not path.is_file():
         return None
     try:
-        data = json.loads(read_text(path, MAX_BYTES))
-        body = {key: value for key, value in data.items() if key != "digest"}
-        is_ours = (data["format"], data["id"], data["digest"]) == (FORMAT, name[1], canonical.digest(body))
+        data, digest = _read(read_text(path, MAX_BYTES))
+        is_ours = (data["format"], data["id"], data["digest"]) == (FORMAT, name[1], digest)
         return str(data["rule"]) if is_ours else None
     except (ProjectError, AttributeError, KeyError, RecursionError, ValueError):
         return None
