@@ -57,6 +57,7 @@ class RouteSearch:
     def __init__(self, spec: Spec, rule: Rule) -> None:
         self.whole, self.rule = spec, rule
         self._played: dict[tuple[Call, ...], list[Step]] = {(): []}
+        self._permissions: dict[tuple[Call, ...], list[str]] = {}
         self._servers: dict[str, str] = {}
 
     def server_of(self, action: Action) -> str:
@@ -147,7 +148,7 @@ class RouteSearch:
             return at_start | dict.fromkeys(askings, Answer(stops=(gave_up(error),)))
         context = replace(work.settings, reduce=True), work.clock, work.memo
         answers = ask(Scenario(self._marked, looks_after_calls=True), askings, context, work.meter, work.allowance)
-        beginnings = {_beginning(answer.calls) for answer in answers.values() if answer.calls}
+        beginnings = {_hashable(answer.calls[:-1]) for answer in answers.values() if answer.calls}
         with contextlib.suppress(StoppedError):  # these are found, so it is the next search that goes without
             work.meter(_TERMS_PER_STEP * sum(map(len, beginnings)))
         return at_start | {key: self._confirmed(key, answer, work.settings) for key, answer in answers.items()}
@@ -174,12 +175,20 @@ class RouteSearch:
         """In the marked project. Routes mostly differ in their last call alone, so what comes before is played once."""
         if not calls:
             return []
-        start = _beginning(calls)
+        start = _hashable(calls[:-1])
         if start not in self._played:
             self._played[start] = play(self._marked, "rule", self.rule.id, start)
         earlier = self._played[start]
         state = earlier[-1].after if earlier else State(self._marked.model)
-        return [*earlier, attempt(self._marked, state, calls[-1], (self.rule.id,))]
+        steps = [*earlier, attempt(self._marked, state, calls[-1], (self.rule.id,))]
+        self._permissions[_hashable(calls)] = [entry for step in steps for entry in step.permissions]
+        return steps
+
+    def permissions_for(self, calls: Sequence[Call]) -> list[str]:
+        """The entries that allow these calls. They are played only if that has not been done yet."""
+        if (key := _hashable(calls)) not in self._permissions:
+            self.steps(calls)
+        return self._permissions.get(key, [])
 
     def takes(self, key: RouteKey, calls: Sequence[Call]) -> bool:
         """Whether the last of these calls breaks the rule by this route."""
@@ -214,9 +223,8 @@ class RouteSearch:
         return plain
 
 
-def _beginning(calls: Sequence[Call]) -> tuple[Call, ...]:
-    """All but the last call, in a form that can be hashed."""
-    return tuple(Call(call.action, FrozenMap(call.args), call.actor, call.approved, call.tool) for call in calls[:-1])
+def _hashable(calls: Sequence[Call]) -> tuple[Call, ...]:
+    return tuple(Call(call.action, FrozenMap(call.args), call.actor, call.approved, call.tool) for call in calls)
 
 
 def _could_change(action: Action, rule: rules.ForbiddenState) -> bool:

@@ -132,14 +132,15 @@ def _shown_by(witness: Witness, keys: list[RouteKey], search: RouteSearch) -> di
 
 
 def _route(spec: Spec, key: RouteKey, answer: Answer, search: RouteSearch, *, prompt: bool) -> Route:
-    action, search = None, search.for_run(answer.start, answer.calls or ())
+    action = None
     if answer.calls:
         action = spec.model.actions[answer.calls[-1].action]
     elif key.by is not None:
         action = spec.model.actions[key.by] if key.sink is None else spec.model.tools[key.by][0]
     if answer.calls is not None:
         status = RouteStatus.PROMPTED if prompt else RouteStatus.OPEN
-        entries = [entry for step in search.steps(answer.calls) for entry in step.permissions]
+        search = search.for_run(answer.start, answer.calls)
+        entries = search.permissions_for(answer.calls)
     else:
         status = RouteStatus.UNDECIDED
         granting = spec.permissions_by_action[action.id] if action else ()  # some start may break it with no call

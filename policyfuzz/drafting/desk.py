@@ -9,9 +9,9 @@ from policyfuzz.base.files import write_new_folder
 from policyfuzz.base.journal import require_whole, write_together
 from policyfuzz.drafting.merging import Conflict, Side, carried_over, merged
 from policyfuzz.drafting.patching import encode_like
-from policyfuzz.drafting.record import RECORD, read_origins, record_text
+from policyfuzz.drafting.record import read_origins, record_text
 from policyfuzz.drafting.versions import Version
-from policyfuzz.formats.loading import project_files
+from policyfuzz.formats.loading import RECORD, project_files
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.reading import read_text
 

@@ -12,8 +12,7 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.base.journal import recover
 from policyfuzz.drafting.draft import NO_CHANGE, Draft, new_draft, open_draft
-from policyfuzz.drafting.record import RECORD
-from policyfuzz.formats.loading import has_project_name
+from policyfuzz.formats.loading import RECORD, has_project_name
 from policyfuzz.formats.tools import read_tools
 from policyfuzz.formats.tools.definitions import ToolList
 from policyfuzz.language.enforcement import unused_id

@@ -6,7 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
@@ -46,7 +46,7 @@ class Drafted:
 
     @property
     def fingerprint(self) -> str:
-        return canonical.digest(asdict(self.tool))[:16]
+        return canonical.digest(definition_data(self.tool))[:16]
 
     @property
     def stem(self) -> str:
@@ -117,6 +117,17 @@ class Drafted:
 
     def goal(self) -> Data:
         return {"id": f"use-{self.name}", "workflow": [one_or_many([self.name])]}
+
+
+def definition_data(tool: Tool) -> Data:
+    """For JSON. `dataclasses.asdict` gives the same, but takes long to copy the schemas."""
+
+    def data(parameter: Parameter) -> Data:
+        # Those that were read back from a record have their fields as data already.
+        fields = [data(each) if isinstance(each, Parameter) else each for each in parameter.fields]
+        return vars(parameter) | {"fields": fields}
+
+    return vars(tool) | {"parameters": [data(each) for each in tool.parameters]}
 
 
 def store_for(audience: str) -> Data:

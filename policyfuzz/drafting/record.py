@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from policyfuzz.base import canonical
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError
-from policyfuzz.drafting.modelling import Drafted
+from policyfuzz.drafting.modelling import Drafted, definition_data
+from policyfuzz.formats.loading import RECORD
 from policyfuzz.formats.tools.definitions import Parameter, Tool
 from policyfuzz.language.enforcement import Data
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.reading import read_file
-
-RECORD = "imported-tools.json"
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class Origin:
 
 
 def record_text(origins: Mapping[str, Origin]) -> str:
-    entries = {name: asdict(origin) for name, origin in origins.items()}
+    entries = {name: vars(each) | {"definition": definition_data(each.definition)} for name, each in origins.items()}
     for entry in (each for each in entries.values() if not each["in_agent"]):
         del entry["in_agent"]
     return canonical.to_json({"version": 1, "tools": entries})

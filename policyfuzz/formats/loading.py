@@ -22,6 +22,7 @@ from policyfuzz.language.reading import Document, from_python, parse_text, read_
 from policyfuzz.language.spec import Spec
 
 NOT_READ = "a folder's project is its project.*, or else its model.*, permissions.* and policy.*"
+RECORD = "imported-tools.json"  # a draft keeps this beside its project
 _SUFFIXES = (".yaml", ".yml", ".json")
 _PARTS = ("model", "permissions", "policy")
 _SECTION_KEY = re.compile("|".join((*MODEL, *ENFORCEMENT, *POLICY)))
@@ -65,7 +66,7 @@ def _looks_like_a_project_file(path: Path) -> bool:
     name = path.name.lower()
     if re.fullmatch(rf"(project|{'|'.join(_PARTS)})(\.(ya?ml|json)(\.txt)?)", name):
         return True
-    if path.suffix.lower() not in _SUFFIXES or not path.is_file():
+    if path.suffix.lower() not in _SUFFIXES or not path.is_file() or name == RECORD:
         return False
     try:
         data = read_file(path).data if _SECTION_KEY.search(read_text(path)) else None

@@ -134,10 +134,10 @@ def _plain_copy(data: object, where: Location, max_values: int) -> Any:
             if characters > max_characters:
                 message = f"with its aliases expanded the data holds more than {max_characters:,} characters"
                 raise _refuse(message, where)
-            return _whole_text(value, where)
+            return value if type(value) is str and value.isascii() else _whole_text(value, where)
         if value is None or isinstance(value, bool):
             return value
-        if isinstance(value, Mapping):
+        if type(value) is dict or isinstance(value, Mapping):  # the first test is far quicker
             copied = {key_text(key, depth): copy(item, depth + 1) for key, item in value.items()}
             if len(copied) < len(value):
                 raise _refuse("a mapping holds one key twice, as text and as a number", where)
@@ -160,8 +160,6 @@ def _plain_copy(data: object, where: Location, max_values: int) -> Any:
 
 
 def _whole_text(text: str, where: Location) -> str:
-    if type(text) is str and text.isascii():
-        return text
     try:
         return text.encode().decode()  # also makes a plain str of a str enum
     except UnicodeEncodeError:

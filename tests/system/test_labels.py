@@ -7,7 +7,7 @@ from bench import make_shapes
 from support import project
 
 import policyfuzz as pf
-from policyfuzz.evidence.findings import finding_texts
+from policyfuzz.evidence.findings import finding_texts, write_findings
 from policyfuzz.system.questions import Compiled
 
 FILED = 'holds("secret", "drawer")'
@@ -52,5 +52,19 @@ def test_a_leak_among_many_tenants_is_shortest_and_its_large_finding_reproduces(
     result = tenants(70, True, tmp_path).check()
     (tmp_path / "finding.json").write_text(next(finding_texts(result.findings, result.spec)))
 
-    assert {(len(each.witness), each.witness.shortest) for each in result.rules.values()} == {(3, True)}
+    # Every tenant but the first must be switched to before its data can be read.
+    assert [(len(each.witness), each.witness.shortest) for each in result.rules.values()] == [(3, True)] + [
+        (4, True)
+    ] * 69
     assert pf.reproduce(tmp_path / "finding.json").reproduced
+
+
+def test_large_findings_are_cleared_after_a_fix_unless_they_were_edited(tmp_path, monkeypatch):
+    monkeypatch.setattr("policyfuzz.evidence.findings._READABLE", 100)
+    folder = tmp_path / "findings"
+    _, edited, _ = write_findings(tenants(3, True, tmp_path).check(), folder)
+    edited.write_text(edited.read_text().replace('"forgets":false', '"forgets":true'))
+
+    write_findings(tenants(3, False, tmp_path).check(), folder)
+
+    assert list(folder.iterdir()) == [edited]

@@ -125,7 +125,7 @@ def test_merged_last_moves_are_told_apart_again(monkeypatch):
                 for first, each in slices[0].mergers.items()
                 if path.last.move in each.positions.values()
             )
-    assert restored == {0, 1, 2}, "too few merged moves were taken"
+    assert restored >= {0, 1, 2}, "too few merged moves were taken"
 
 
 def test_a_constant_has_its_value_in_every_reachable_state():

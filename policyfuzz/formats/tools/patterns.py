@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import time
 from collections.abc import Mapping
@@ -47,6 +48,8 @@ class Matcher:
 
 def pattern_problems(schema: Mapping[str, Any]) -> list[str]:
     """Why some values will not be checked against this schema."""
+    if '"pattern' not in json.dumps(schema):  # most have none, and following references is slow
+        return []
     matcher = Matcher()
     try:
         for node in reachable(schema):
