@@ -85,7 +85,7 @@ def _exposure(witness: Witness, settings: Settings, clock: Clock) -> Exposure:
                 alike[_likeness(spec, action)].append(action)
         for actions in alike.values():
             in_time = itertools.takewhile(lambda _: _has_time(clock), actions)
-            found = any(_is_shown(spec, rule, witness, action, label) for action in in_time) or None
+            found: bool | None = any(_is_shown(spec, rule, witness, action, label) for action in in_time) or None
             if not found and _has_time(clock) and next(searches) < _MOST_SEARCHES:
                 limits = Settings(max_depth=settings.max_depth, effort=_EFFORT * settings.effort)
                 answer = survey(

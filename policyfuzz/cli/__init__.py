@@ -27,7 +27,7 @@ from policyfuzz.cli.deadline import UNDECIDED, Deadline, cut_off_message, watchd
 from policyfuzz.version import __version__
 
 BAD_INPUT = 2
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_OBJECTS_BETWEEN_COLLECTIONS = 25_000  # with more, Z3's large contexts would wait too long to be freed
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

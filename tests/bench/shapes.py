@@ -15,6 +15,8 @@ from bench.measure import command, table, write_family
 ADDITIONS = Path(__file__).parents[3] / "shared" / "additions"
 RETAIL = Path(__file__).parents[2] / "fixtures" / "retail"
 SIZES = {"orders": 1000, "tenants": 300, "rbac": 500, "transfers": 500, "invoices": 5000, "chain": 100, "mesh": 100}
+OTHER_SIZES = (30, 77, 2000)
+LARGEST = {"tenants": 300}  # its text grows with the square of its size
 TOOLS, COPIES = 3460, 10
 
 
@@ -73,9 +75,10 @@ def _cases():
     for path in sorted(ADDITIONS.glob("any-*.yaml")):
         expected = json.loads((ADDITIONS / "expected.json").read_text())[path.name]
         yield path.stem, partial(_tested, project=path, expected=expected)
-    for family, size in SIZES.items():
-        yield f"{family} {size:,}", partial(_shape, family, size, False)
-        yield f"{family} {size:,} `--leaky`", partial(_shape, family, size, True)
+    for family, usual in SIZES.items():
+        for size in sorted({usual, *(min(each, LARGEST.get(family, each)) for each in OTHER_SIZES)}):
+            yield f"{family} {size:,}", partial(_shape, family, size, False)
+            yield f"{family} {size:,} `--leaky`", partial(_shape, family, size, True)
     yield "desk 600", partial(_family, "desk", 600, {})
     yield "fleet 60 `--leaky`", partial(_family, "fleet", 60, {"no-leak": 2 * 59})
     yield "retail, repaired", _repaired_retail

@@ -53,9 +53,8 @@ def test_a_leak_among_many_tenants_is_shortest_and_its_large_finding_reproduces(
     (tmp_path / "finding.json").write_text(next(finding_texts(result.findings, result.spec)))
 
     # Every tenant but the first must be switched to before its data can be read.
-    assert [(len(each.witness), each.witness.shortest) for each in result.rules.values()] == [(3, True)] + [
-        (4, True)
-    ] * 69
+    assert [len(each.witness) for each in result.rules.values()] == [3] + [4] * 69
+    assert all(each.witness.shortest for each in result.rules.values())
     assert pf.reproduce(tmp_path / "finding.json").reproduced
 
 
