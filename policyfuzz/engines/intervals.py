@@ -11,7 +11,8 @@ from policyfuzz.system.transitions import System, Target
 Box = Sequence[tuple[int, int]]
 
 
-def bounds(term: Term, box: Box) -> tuple[int, int]:
+def bounds(term: Term, box: Box, known: dict[Term, tuple[int, int]] | None = None) -> tuple[int, int]:
+    """`known` has the parts seen so far. Nested lookups share theirs, and would otherwise take exponential time."""
     if isinstance(term, int):
         return term, term
     kind = term.kind
@@ -19,7 +20,8 @@ def bounds(term: Term, box: Box) -> tuple[int, int]:
         return box[int(term.data)]
     if kind == "param" or not term.variables:
         return term.low, term.high
-    parts = [bounds(arg, box) for arg in term.args]
+    known = {} if known is None else known
+    parts = [known.get(arg) or known.setdefault(arg, bounds(arg, box, known)) for arg in term.args]
     low, high = parts[0]
     if kind == "sum":
         low = high = term.data[0]

@@ -18,7 +18,7 @@ from policyfuzz.drafting.agents.drift import drift
 from policyfuzz.drafting.agents.sketch import AgentSketch, ToolSketch
 from policyfuzz.drafting.agents.team import ONLY_ACTOR, Team
 from policyfuzz.drafting.draft import Draft, open_draft
-from policyfuzz.drafting.record import RECORD
+from policyfuzz.formats.loading import RECORD
 from policyfuzz.formats.tools import read_tools
 from policyfuzz.language.spec import Spec
 from policyfuzz.project import Project, load

@@ -325,7 +325,13 @@ class Substitution:
         return done
 
 
-def value_of(term: Term, state: Sequence[int] | Mapping[int, int], params: Sequence[int] | Mapping[int, int]) -> int:
+def value_of(
+    term: Term,
+    state: Sequence[int] | Mapping[int, int],
+    params: Sequence[int] | Mapping[int, int],
+    chosen: dict[Op, int] | None = None,
+) -> int:
+    """`chosen` has the value of each `ite` so far. Nested lookups share them, and would take exponential time."""
     if isinstance(term, int):
         return term
     kind, args = term.kind, term.args
@@ -334,8 +340,12 @@ def value_of(term: Term, state: Sequence[int] | Mapping[int, int], params: Seque
     if kind == "param":
         return params[term.data]
     if kind == "ite":
-        return value_of(args[1] if value_of(args[0], state, params) else args[2], state, params)
-    values = (value_of(arg, state, params) for arg in args)
+        chosen = {} if chosen is None else chosen
+        if term not in chosen:
+            branch = args[1] if value_of(args[0], state, params, chosen) else args[2]
+            chosen[term] = value_of(branch, state, params, chosen)
+        return chosen[term]
+    values = (value_of(arg, state, params, chosen) for arg in args)
     if kind == "and":
         return int(all(values))
     if kind == "or":

@@ -116,18 +116,25 @@ def test_of_many_assignments_that_may_hit_one_cell_the_last_counts(count):
     assert found == {f"is-{max(n for n in range(1, count + 1) if bool(n % 3) == own)}" for own in (True, False)}
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_a_term_too_deep_for_python_is_a_reason_and_not_a_crash(engine):
+def nested_lookups():
     lookup = "p"
     for _ in range(45):
         lookup = f"next[{lookup}]"
-    deep = project(
+    return project(
         state={"next": {"type": "0..31", "per": "0..31"}, "p": "0..31"},
         actions={"link": {"args": {"to": "0..31"}, "effects": ["next[p] = to", f"p = {lookup}"]}},
         rules=[{"id": "r", "kind": "forbidden_state", "when": f"{lookup} == 31"}],
     )
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(260)
+
+
+def test_nested_lookups_do_not_take_exponential_time():
+    assert len(nested_lookups().check(effort=0.01).rules["r"].witness) == 1
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_term_too_deep_for_python_is_a_reason_and_not_a_crash(engine):
+    deep, limit = nested_lookups(), sys.getrecursionlimit()
+    sys.setrecursionlimit(160)
     try:
         result = deep.check(engine=engine, effort=0.01)
     finally:

@@ -14,6 +14,7 @@ from policyfuzz.system.worlds.scenario import LOOPS, Scenario
 
 LEAST_POOL = 8
 LEAST_CALLS = 300  # with fewer ways to choose among pooled values, the whole project is as quick to search
+LEAST_BITS = 300  # but few calls can still change this much state, such as an amount for each of 20 invoices
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +44,23 @@ def calls_over_long_lists(model: Model) -> int:
     return sum(count for action in model.actions.values() if (count := choices(action)) > 1)
 
 
+def _bits_over_long_lists(model: Model) -> int:
+    tables = (each for each in model.state.values() if not each.constant)
+    return sum(
+        (table.type.size - 1).bit_length() * index.size
+        for table in tables
+        for index in table.per
+        if index.kind == "name" and index.size >= LEAST_POOL
+    )
+
+
 def find_pools(scenario: Scenario) -> list[Pool]:
     """Those of open types, and listed ones if searching the whole project would be slow."""
     pools = [Pool(name) for name in scenario.model.open_types]
-    return pools + (listed_pools(scenario) if calls_over_long_lists(scenario.model) >= LEAST_CALLS else [])
+    is_large = (
+        calls_over_long_lists(scenario.model) >= LEAST_CALLS or _bits_over_long_lists(scenario.model) >= LEAST_BITS
+    )
+    return pools + (listed_pools(scenario) if is_large else [])
 
 
 def listed_pools(scenario: Scenario) -> list[Pool]:
