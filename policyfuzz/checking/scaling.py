@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -41,6 +42,7 @@ K = TypeVar("K", bound=Hashable)
 Context = tuple[Settings, Clock, Memo]
 _SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256)
 _LARGEST_GUESS = 8  # a larger world is searched only where a path is known to be long
+_LARGEST_UNEVEN, _MOST_UNEVEN = 4, 27  # ids of a type, and worlds, where the types differ in size
 _MOST_CALLS = 3000  # in a small world
 _NEVER = 10**9  # as the least length of a path
 
@@ -82,18 +84,21 @@ class Scaler(Generic[K]):
         self.pools = pools_to_use(scenario, self.settings)
         self._least = dict.fromkeys(askings, 0)  # no real path is shorter
         self._found: dict[K, Answer] = {}
-        self._held: dict[K, set[int]] = {key: set() for key in askings}  # numbers of ids with which there is no path
+        # For numbers of ids of the looped types, up to how many of the other types there is no path.
+        self._held: dict[K, Counter[tuple[int, ...]]] = {key: Counter() for key in askings}
         self._stops: dict[K, tuple[GaveUp, ...]] = dict.fromkeys(askings, ())
         self._any_path: set[K] = set()
         self._searched: set[int] = set()
 
-    def answers(self, allowance: Allowance, *, expects_paths: bool = False) -> dict[K, Answer]:
-        """`expects_paths` only says what to try first."""
+    def answers(self, allowance: Allowance, *, expects_paths: bool = False, are_goals: bool = False) -> dict[K, Answer]:
+        """`expects_paths` only says what to try first. Any path will do for a goal, but its length is shown."""
         self._allowance = allowance
         cut: tuple[GaveUp, ...] = ()
         try:
             if expects_paths:
                 self._search(self._first_size)
+            if are_goals and self.scenario.model.open_types:  # not for long lists, which are about speed
+                self._bound([key for key, answer in self._found.items() if _length(answer)])
             self._bound(self._open, informed=False)
             self._search(self._first_size)
             self._bound(self._open, informed=True)
@@ -101,6 +106,7 @@ class Scaler(Generic[K]):
                 self._prove_given_invariants(keys)
             for size in self._sizes():
                 self._search(size)
+            self._search_uneven()
             self._show_shortest()
         except CUT_SHORT as error:
             cut = (gave_up(error),)
@@ -113,7 +119,7 @@ class Scaler(Generic[K]):
     def _answer(self, key: K, cut: tuple[GaveUp, ...]) -> Answer:
         if self._least[key] == _NEVER:
             return Answer(proven=True, explorations=(Exploration(0, 0, 0, Stats("abstraction")),))
-        held = GaveUp(Code.OPEN_TYPE, next(n for n in itertools.count() if n + 1 not in self._held[key]) or None)
+        held = GaveUp(Code.OPEN_TYPE, next(n for n in itertools.count() if not self._holds_up_to(key, n + 1)) or None)
         why = held if self.scenario.model.open_types else GaveUp(Code.MAX_WORK)
         stops = tuple(dict.fromkeys([why, *self._stops[key], *cut]))
         if key not in self._found:
@@ -121,6 +127,9 @@ class Scaler(Generic[K]):
         shortest = _length(self._found[key]) <= self._least[key]
         explorations = (Exploration(0, 0, 0, Stats("sample")),)
         return replace(self._found[key], shortest=shortest, stops=() if shortest else stops, explorations=explorations)
+
+    def _holds_up_to(self, key: K, size: int) -> bool:
+        return all(self._held[key][counts] >= size for counts in self._counts_up_to(size))
 
     def _solve(self, solver: PathSolver, questions: Mapping[K, Question]) -> dict[K, Answer]:
         """One stage gets a share of the work, since a later one may succeed where it fails."""
@@ -138,24 +147,42 @@ class Scaler(Generic[K]):
         return looped_pools(self.scenario, self.pools)
 
     @cached_property
+    def _looped_types(self) -> list[str]:
+        """Of any other open type, more ids only add paths."""
+        return [pool.open_name for pool in self._looped if pool.open_name]
+
+    def _counts_up_to(self, size: int) -> Iterator[tuple[int, ...]]:
+        return itertools.product(range(1, size + 1), repeat=len(self._looped_types))
+
+    @cached_property
     def _first_size(self) -> int:
         return max(self._whole.per_target.values(), default=1) if self._whole else 1
 
     def _sizes(self) -> Iterator[int]:
         """Those first that leave room for a path as long as the least that is possible."""
         needed = max((self._least[key] for key in self._open), default=0)
-        if any(pool.open_name for pool in self._looped):  # a path may then need few values
+        if self._looped_types:  # a path may then need few values
             yield from range(1, 7)
         sizes = [size for size in _SIZES if size <= max(_LARGEST_GUESS, 2 * needed)]
         yield from sorted(sizes, key=lambda size: size < min(needed, _SIZES[-1]))
 
-    def _search(self, size: int, keys: Sequence[K] = ()) -> None:
+    def _search_uneven(self) -> None:
+        """Harm may need few ids of one type and many of another."""
+        if self._looped_types and len(self.scenario.model.open_types) > 1:
+            size = max(n for n in range(1, _LARGEST_UNEVEN + 1) if n ** len(self._looped_types) <= _MOST_UNEVEN)
+            for counts in sorted(self._counts_up_to(size), key=sum):
+                if keys := [key for key in self._open if self._held[key][counts] < size]:
+                    self._search(size, keys, counts)
+
+    def _search(self, size: int, keys: Sequence[K] = (), counts: tuple[int, ...] = ()) -> None:
+        """`counts` are sizes of their own for the looped types."""
         keys = keys or self._open
-        if not keys or size in self._searched or self._allowance.left <= 0:
+        if not keys or (size in self._searched and not counts) or self._allowance.left <= 0:
             return
         self._searched.add(size)
         open_names, listed = self.scenario.model.open_types, [pool for pool in self.pools if pool.members]
-        world = with_ids(self.scenario, dict.fromkeys(open_names, size))
+        looped = dict(zip(self._looped_types, counts or itertools.repeat(size), strict=False))
+        world = with_ids(self.scenario, dict.fromkeys(open_names, size) | looped)
         world = with_calls_only_of(world, sample(world.model, listed, size)) if listed else world
         if size > self._first_size and calls_over_long_lists(world.model) > _MOST_CALLS:
             return
@@ -163,12 +190,12 @@ class Scaler(Generic[K]):
         asked = {key: self.askings[key](compiled) for key in keys}
         self._any_path.update(key for key, each in asked.items() if each.target.any_path)
         questions = {key: each.strict() if each.strict else each for key, each in asked.items()}
-        ids = {pool.open_name: ids_of(pool.open_name, size) for pool in self._looped if pool.open_name}
+        ids = {name: ids_of(name, count) for name, count in looped.items()}
         for key, answer in self._solve(Solver(compiled, self.settings, self.clock, self.memo), questions).items():
             if answer.found and (key not in self._found or _length(answer) < _length(self._found[key])):
                 self._found[key] = renumbered(replace(answer, ids=ids), self.scenario.model)
-            elif answer.proven and not listed and not asked[key].strict:
-                self._held[key].update([size] if ids else range(1, size + 1))  # without loops, more ids only add paths
+            elif answer.proven and open_names and not listed and not asked[key].strict:
+                self._held[key] |= Counter({tuple(looped.values()): size if len(ids) < len(open_names) else _NEVER})
             self._stops[key] += tuple(stop for stop in answer.stops if stop.reason != Code.MAX_WORK)
 
     # Abstractions

@@ -112,7 +112,8 @@ def scaled_answers(
         # With an approver, a rule is proven only for the calls that they let through while minding that rule.
         proven = [never[each] for each in never if each in answers and answers[each].proven and not spec.may_ask]
         scaler = Scaler(_alone(scenario, topic), askings, context, meter, never_true=proven)
-        answers |= scaler.answers(share, expects_paths=topic[0] == "goal" or topic == ANY_CALL)
+        is_goal = topic[0] == "goal"
+        answers |= scaler.answers(share, expects_paths=is_goal or topic == ANY_CALL, are_goals=is_goal)
         allowance.left -= given - share.left
     return {topic: answers[topic] for topic in topics}
 

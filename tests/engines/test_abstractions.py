@@ -10,44 +10,222 @@ def tool(args="", requires=(), effects=()):
     return {"args": {name: many.ARGUMENTS[name] for name in args.split()}, "requires": requires, "effects": effects}
 
 
-def check(state, when, **actions):
+def check(state, actions, when):
     """The harm is a state or, without `when`, a call of `harm`."""
     rule = {"kind": "forbidden_state", "when": when} if when else {"kind": "forbidden_action", "action": "harm"}
     state = {name: many.STATE[name] for name in state.split()}
-    return project(types=TYPES, state=state, actions=actions, rules=[{"id": "rule"} | rule]).check(effort=0.1)
+    return project(types=TYPES, state=state, actions=actions, rules=[{"id": "rule"} | rule]).check()
 
 
 COUNT = "total = min(3, total + 1)"
 GRANT = tool("u", "not admin[u]", ["admin[u] = true", COUNT])
 FINISH = tool("o", "not done[o]", ["done[o] = true", COUNT])
+TAKE = tool("o u", "holder[o] == none", ["holder[o] = u", COUNT])
+REPORT = tool("u v", ["u != v", "boss[u] == none"], ["boss[u] = v", COUNT])
+LOGIN = tool("u", effects="session = u")
+ONLY_TWO = "all(x == o or x == p for x in order)"
+UNPAIRED = ["not any(shared[x, o] for x in user)", "not any(shared[u, x] for x in order)"]
 
-# Each has the length of its shortest witness, its variables, its harmful state and its actions.
+# By what an abstraction must allow for: the length of the shortest witness, the variables, the actions and the harm.
 HARMFUL = {
-    "three values pass by": (3, "done total", "total == 3", {"finish": FINISH}),
-    "only with two orders, of two owners": (
+    "passers-by": (3, "done total", {"finish": FINISH}, "total == 3"),
+    "a passer-by's cell changes": (
+        3,
+        "count total",
+        {"add": tool("o", "count[o] < 2", "count[o] += 1"), "use": tool("o", "count[o] == 2", "total = 1")},
+        "total == 1",
+    ),
+    "pointers to different passers-by": (
+        3,
+        "lead total",
+        {
+            "name": tool("u k", effects="lead[k] = u"),
+            "use": tool("", 'none != lead["a"] != lead["b"] != none', "total = 1"),
+        },
+        "total == 1",
+    ),
+    "a chain of pointers": (
+        3,
+        "boss total",
+        {"report": REPORT, "harm": tool("u", ["none != boss[u]", "none != boss[boss[u]] != u"])},
+        "",
+    ),
+    "the values that decide loops": (
+        3,
+        "done total",
+        {"finish": FINISH},
+        "any(done[x] and done[y] and done[z] and x != y != z != x for x in order for y in order for z in order)",
+    ),
+    "one value for each round of a short loop": (
+        2,
+        "mood",
+        {"set": tool("o k", effects="mood[o] = k")},
+        "all(any(mood[x] == y for x in order) for y in kind)",
+    ),
+    "a world of one": (1, "total", {"harm": tool("o p", ["o == p", "all(x == o for x in order)"])}, ""),
+    "one user and two orders": (
+        1,
+        "total",
+        {"harm": tool("o p u", ["o != p", ONLY_TWO, "all(x == u for x in user)"])},
+        "",
+    ),
+    "two orders only, of two owners": (
         3,
         "admin owner total",
-        "",
         {
             "grant": tool("o", "not admin[owner[o]]", ["admin[owner[o]] = true", COUNT]),
-            "harm": tool(
-                "o p", ["total == 2", "all(x == o or x == p for x in order)", "all(admin[owner[x]] for x in order)"]
-            ),
+            "harm": tool("o p", ["total == 2", ONLY_TWO, "all(admin[owner[x]] for x in order)"]),
         },
+        "",
+    ),
+    "pointers that lead outside": (
+        3,
+        "admin owner total",
+        {
+            "grant": tool("o", "not admin[owner[o]]", ["admin[owner[o]] = true", COUNT]),
+            "harm": tool("", ["total == 2", "all(admin[owner[x]] for x in order)"]),
+        },
+        "",
+    ),
+    "the others' share of a sum": (3, "done total", {"finish": FINISH}, "sum(done[x] for x in order) > 2"),
+    "a sum that starts above nothing": (0, "done total", {"finish": FINISH}, "sum(not done[x] for x in order) > 3"),
+    "a sum that an effect sweeps": (
+        1,
+        "done",
+        {"finish": tool(effects="done[x] = true for x in order")},
+        "sum(done[x] for x in order) > 3",
+    ),
+    "a sum for each key": (
+        3,
+        "holder total",
+        {"take": TAKE},
+        "any(sum(holder[x] == y for x in order) > 2 for y in user)",
+    ),
+    "a sum whose key is none": (
+        0,
+        "holder session total",
+        {"take": TAKE},
+        "sum(holder[x] == session for x in order) > 3",
+    ),
+    "a sum that reads another value's cell": (
+        1,
+        "admin owner total",
+        {"grant": GRANT},
+        "sum(admin[owner[x]] for x in order) > 3",
+    ),
+    "an all inside an any": (
+        3,
+        "shared total",
+        {"share": tool("u o", UNPAIRED, ["shared[u, o] = true", COUNT])},
+        "total == 3 and not any(all(not shared[y, x] for x in order) for y in user)",
+    ),
+}
+
+SAFE = {
+    "a quota for each user": (
+        "holder",
+        {"take": tool("o u", "sum(holder[x] == u for x in order) < 2", "holder[o] = u")},
+        "any(sum(holder[o] == u for o in order) > 2 for u in user)",
+    ),
+    "a quota for the session": (
+        "holder session",
+        {"login": LOGIN, "take": tool("o", "sum(holder[x] == session for x in order) < 2", "holder[o] = session")},
+        "any(sum(holder[o] == u for o in order) > 2 for u in user)",
+    ),
+    "every finished order has a holder": (
+        "done holder",
+        {"finish": tool("o u", effects=["done[o] = true", "holder[o] = u"])},
+        "any(done[x] and not any(holder[x] == y for y in user) for x in order)",
+    ),
+    "only admins hold orders": (
+        "admin holder total",
+        {"grant": GRANT, "take": tool("o u", "admin[u]", "holder[o] = u")},
+        "any(holder[x] != none and not admin[holder[x]] for x in order)",
     ),
 }
 
 
 @pytest.mark.parametrize("name", HARMFUL)
 def test_harm_that_a_careless_abstraction_would_lose_is_found(name):
-    length, state, when, actions = HARMFUL[name]
+    length, *parts = HARMFUL[name]
 
-    rule = check(state, when, **actions).rules["rule"]
+    witness = check(*parts).rules["rule"].witness
 
-    assert rule.witness and len(rule.witness) == length
+    assert witness and len(witness) == length
+
+
+@pytest.mark.parametrize("name", SAFE)
+def test_plainly_safe_projects_are_proven(name):
+    assert check(*SAFE[name]).verdict == "VERIFIED"
+
+
+USERS, ORDERS, BOTS = ([f"{letter}{number}" for number in range(20)] for letter in "uob")
+BOT_ACTORS = {name: {"roles": "bot"} for name in BOTS}
+
+
+def starting(name, initial):
+    return {"state": {name: {key: many.STATE[name][key] for key in ("type", "per")} | {"initial": initial}}}
+
+
+# One value of a long list differs from the rest: what a call needs to do harm, and the sections that make it differ.
+ODD_ONES = {
+    "a literal": ('u == "u7"', {}),
+    "a list": ('u in ["u7", "u8"]', {}),
+    "a start": ("count[o] == 2", starting("count", {"o3": 1, "o7": 2})),
+    "a start that points": ("holder[o] == u", starting("holder", {"o7": "u7"})),
+    "a table with two indexes": ("shared[u, o]", starting("shared", {"u7": {"o7": True}})),
+    "a sum of starts": ("sum(count[x] for x in order) == 19", starting("count", dict.fromkeys(ORDERS[1:], 1))),
+    "a resource": ("true", {"permissions": [{"resource": "u7"}]}),
+    "a role": ("true", {"actors": BOT_ACTORS | {"b7": {"roles": "boss"}}, "permissions": [{"role": "boss"}]}),
+    "a context": ('holds("secret")', {"actors": BOT_ACTORS | {"b7": {"roles": "bot", "context": "secret"}}}),
+    "a budget": ("true", {"actors": BOT_ACTORS, "budgets": [{"actor": BOTS[:7] + BOTS[8:], "charge": 2, "limit": 1}]}),
+}
+
+
+@pytest.mark.parametrize("name", ODD_ONES)
+def test_the_one_value_of_a_long_list_that_can_do_harm_is_found(name):
+    needs, sections = ODD_ONES[name]
+    actions = {"harm": tool("o u", needs) | {"resource": "{u}"}}
+    rules = [{"id": "rule", "kind": "forbidden_action", "action": "harm"}]
+
+    result = project(types={"user": USERS, "order": ORDERS}, actions=actions, rules=rules, **sections).check()
+
+    assert result.verdict == "COUNTEREXAMPLE"
+
+
+def test_a_rule_that_rests_on_the_approver_is_not_assumed_of_another():
+    result = project(
+        types=TYPES,
+        state={name: many.STATE[name] for name in ("count", "total")},
+        actions={"add": tool("o", "count[o] < 2", "count[o] += 1"), "use": tool("o", "count[o] == 2", COUNT)},
+        permissions=[{"tool": "add", "effect": "ask"}, {"tool": "use"}],
+        rules=[
+            {"id": "once", "kind": "forbidden_state", "when": "any(count[x] == 2 for x in order)"},
+            {"id": "few", "kind": "forbidden_state", "when": "total == 2"},
+        ],
+    ).check()
+
+    assert [each.status for each in result.rules.values()] == ["VERIFIED", "COUNTEREXAMPLE"]
+
+
+def test_a_witness_that_more_values_make_shorter_is_not_missed():
+    actions = {"slow": tool(effects=COUNT), "quick": tool("o p", "o != p", "total = 3")}
+
+    witness = check("total", actions, "total == 3").rules["rule"].witness
+
+    assert (len(witness), witness.shortest) == (1, True)
+
+
+def test_a_goals_path_is_shown_to_be_the_shortest():
+    state, goal = {name: many.STATE[name] for name in ("done", "total")}, {"id": "goal", "reach": "total == 3"}
+    rule = {"id": "rule", "kind": "forbidden_state", "when": "total == 2"}
+
+    result = project(types=TYPES, state=state, actions={"finish": FINISH}, rules=[rule], goals=[goal]).check()
+
+    assert (len(result.goals["goal"].witness), result.goals["goal"].witness.shortest) == (3, True)
 
 
 def test_a_sum_is_explained_where_no_action_bears_on_it():
-    result = check("admin total", "sum(admin[x] for x in user) > 2", count=tool(effects=COUNT))
+    result = check("admin total", {"count": tool(effects=COUNT)}, "sum(admin[x] for x in user) > 2")
 
     assert (result.verdict, result.rules["rule"].holds_because.kind) == ("VERIFIED", "EFFECTS")

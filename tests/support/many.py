@@ -33,6 +33,7 @@ STATE = {
     "maker": {"type": "actor?", "per": "order"},
 }
 THEMES = ["", "", "done total", "admin owner", "admin boss", "admin lead", "done owner", "count price", "admin holder"]
+THEMES += ["holder session", "holder owner", "shared"]
 ARGUMENTS = {"o": "order", "p": "order", "u": "user", "v": "user", "w": "user?"}
 ARGUMENTS |= {"k": "kind", "ks": {"set": "kind"}, "n": "1..2"}
 SHAPES = ["o", "o", "o", "u", "u", "o u", "o u", "o p", "u v", "", "o n", "u k", "o ks", "o w"]
@@ -71,7 +72,22 @@ CONDITIONS = {
     "owner done u": ["sum(done[x] for x in order if owner[x] == u) < 2"],
     "holder o": ["holder[o] == none", "holder[o] != none"],
     "holder o u": ["holder[o] == u"],
-    "holder": ["any(holder[x] == holder[y] != none and x != y for x in order for y in order)"],
+    "holder u": ["sum(holder[x] == u for x in order) < 2", "sum(holder[x] != u for x in order) > 1"],
+    "holder session": ["sum(holder[x] == session for x in order) == 2"],
+    "holder owner o": ["sum(holder[x] == owner[o] for x in order) > 1"],
+    "holder owner": ["sum(holder[x] == owner[x] for x in order) > 1"],
+    "shared u": ["sum(shared[u, x] for x in order) < 2"],
+    "shared": [
+        "any(sum(shared[y, x] for x in order) > 2 for y in user)",
+        "any(all(shared[y, x] for x in order) for y in user)",
+        "all(any(shared[y, x] for x in order) for y in user)",
+    ],
+    "boss u": ["sum(boss[x] == u for x in user) > 1"],
+    "holder": [
+        "any(holder[x] == holder[y] != none and x != y for x in order for y in order)",
+        "any(sum(holder[x] == y for x in order) > 2 for y in user)",
+        "any(not any(holder[x] == y for y in user) for x in order)",
+    ],
     "boss u v": ["boss[u] == v", "boss[v] == none"],
     "boss": ["any(boss[x] == x for x in user)"],
     "boss admin u": ["boss[u] != none and admin[boss[u]]"],
@@ -89,6 +105,7 @@ CONDITIONS = {
     "done owner": [
         "all(any(owner[x] == y and done[x] for x in order) for y in user)",
         "not any(owner[x] == owner[y] and x != y for x in order for y in order)",
+        "any(sum(done[x] for x in order if owner[x] == y) > 1 for y in user)",
         "any(done[x] and done[y] and owner[x] != owner[y] for x in order for y in order)",
     ],
     "admin owner": ["all(admin[owner[x]] for x in order)", "any(not admin[owner[x]] for x in order)"],

@@ -11,6 +11,7 @@ value that is not in play.
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ from policyfuzz.system.worlds.demand import Demand, Involved, state_conditions
 from policyfuzz.system.worlds.pools import Pool
 from policyfuzz.system.worlds.scenario import LOOPS, Scenario
 from policyfuzz.system.worlds.sums import Sum, with_sum_variables
+from policyfuzz.system.worlds.terms_of_sums import KEY, OWN, general_form, key_of
 
 Asking = Callable[[Compiled], Question]
 CellKind = tuple[Hashable, ...]
@@ -135,18 +137,26 @@ class Abstraction:
         if self._passing:
             self._lasts = confined(scenario, pools, self._others).compiled(spend, encoding)
         self._loose = [encoding.cell(each.name, ()) for each in project.sums if not each.is_tracked]
-        self._tracked = {encoding.cell(name, ()): loop for name, loop in _tracked_loops(scenario, project.sums).items()}
-        self._shares = {number: self._share(loop, self._passing.__contains__) for number, loop in self._tracked.items()}
+        self._tracked = dict(self._terms_of_tracked_sums(scenario))
+        self._shares = {
+            number: t.add(*(terms[each] for each in self._passing if each in terms))
+            for number, terms in self._tracked.items()
+        }
         self._start, self._start_domains = self._starting_values()
         self._is_passing = [any(value in self._others for value in _flat(key)) for key in encoding.keys]
         self.extra_moves = int(any(not isinstance(value, int) for value in self._start.values()))
         self._systems: dict[Hashable, tuple[System, System]] = {}
 
-    def _share(self, loop: Node, is_counted: Callable[[Any], bool]) -> Term:
-        """What some values add to a sum."""
-        (variable, over), encoding = loop.value, self._encoding
-        names = ({variable: Typed(encoding.code(each), over)} for each in over.values if is_counted(each))
-        return t.add(*(encoding.expression(loop.operands[0], each) for each in names))
+    def _terms_of_tracked_sums(self, scenario: Scenario) -> Iterator[tuple[int, dict[Value, Term]]]:
+        """Each rest that is kept, with what each value adds to its sum. One whose key passes by may be anything."""
+        encoding = self._encoding
+        for name, loop in _tracked_loops(scenario, self._project.sums).items():
+            (term,), over, per = general_form(loop).operands, loop.value[1], scenario.model.state[name].per
+            for index in itertools.product(*(each.values for each in per)):
+                if self._others.keys().isdisjoint(index):
+                    key = {KEY: Typed(encoding.code(index[0]), per[0])} if index else {}
+                    names = {each: key | {OWN: Typed(encoding.code(each), over)} for each in over.values}
+                    yield encoding.cell(name, index), {each: encoding.expression(term, names[each]) for each in names}
 
     def _starting_values(self) -> tuple[dict[int, Term], tuple[Domain, ...]]:
         """Each followed value starts by one of its pool's profiles, and a rest as what is left of the whole sum."""
@@ -158,11 +168,15 @@ class Abstraction:
                 for name in profiles[0]:
                     codes = [encoding.code(each[name], encoding.model.state[name].type) for each in profiles]
                     start[encoding.cell(name, (value,))] = t.select(chosen, dict(enumerate(codes)))
-        for number, loop in self._tracked.items():
-            written = next(each.loop for each in self._project.sums if each.name == encoding.keys[number][1])
-            if (whole := _sum_at_start(written, self._project.original.model)) is not None:
-                share = self._share(loop, lambda value: value not in self._others)
-                known = {n: each.initial for n, each in enumerate(encoding.variables) if each.initial is not None}
+        model, keys = self._project.original.model, encoding.keys
+        known = {n: each.initial for n, each in enumerate(encoding.variables) if each.initial is not None}
+        alike = {n: known[n] for n in known if keys[n][0] == "cell" and not model.state[str(keys[n][1])].overrides}
+        for number, terms in self._tracked.items():
+            general = next(each.loop for each in self._project.sums if each.name == keys[number][1])
+            if all(t.Substitution(alike)(term) == 0 for term in terms.values()):
+                start[number] = 0
+            elif (whole := _sum_at_start(general, model)) is not None:
+                share = t.add(*(term for value, term in terms.items() if value not in self._others))
                 start[number] = t.subtract(whole, t.Substitution(known | start)(share))
         return start, tuple(domains)
 
@@ -279,11 +293,11 @@ def _tracked_loops(scenario: Scenario, sums: Sequence[Sum]) -> dict[str, Node]:
 
 
 def _sum_at_start(loop: Node, model: Model) -> int | None:
-    """None where it depends on an unknown start, or on how many values there are."""
-    if any(node.op == "cell" and model.state[node.value].unknown for node in loop.walk()):
+    """None where it depends on an unknown start, on a key, or on how many values there are."""
+    is_unknown = any(node.op == "cell" and model.state[node.value].unknown for node in loop.walk())
+    if is_unknown or key_of(loop) or loop.value[1].open_name:
         return None
-    whole: int = evaluate(loop, {}, _Start(model))
-    return None if whole and loop.value[1].open_name else whole
+    return int(evaluate(loop, {}, _Start(model)))
 
 
 @dataclass(frozen=True)

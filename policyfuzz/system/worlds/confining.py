@@ -109,7 +109,8 @@ def confined(scenario: Scenario, pools: Sequence[Pool], outside: Collection[str]
             return replace(node, operands=operands)
         variable, (body,) = node.value[0], operands
         own = dict.fromkeys(each for each in _cells_of(variable, body) if is_pooled(each.type))
-        if own:  # what lies outside is not known, and the value that decides the loop is sure to lead inside
+        # What lies outside is not known, and the value that decides an `any` or an `all` is sure to lead inside.
+        if own and node.op != "sum":
             body = Node("if", BOOL, (Node("and", BOOL, tuple(stays_inside(own))), body, literal(node.op == "all")))
         return Node(node.op, node.type, (body,), (variable, inside(node.value[1])))
 

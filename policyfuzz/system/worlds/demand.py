@@ -2,10 +2,14 @@
 
 A call involves its actor, its arguments and what its pointers hold. Each `any` or `all` involves one value more: the
 one that decides it, if there is one. Among just these values, everything comes out as it does among all.
+
+The exception is an `all` inside an `any`, or the reverse. The inner loop then sees only some of the values that matter,
+which can only help the outer one to be decided. `sums.py` makes up for that.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -51,12 +55,13 @@ def state_conditions(scenario: Scenario) -> list[Node]:
 
 
 class Involved:
-    """`pointers` are those whose index names no loop variable."""
+    """`pointers` are those whose index names no loop variable. `is_exact` is false for that exception."""
 
     def __init__(self, pools: Sequence[Pool]) -> None:
         self._pools = pools
         self.demand: Demand = Counter()
         self.pointers: dict[Node, None] = {}
+        self.is_exact = True
         self._outermost: set[Node] = set()
 
     @staticmethod
@@ -124,9 +129,12 @@ class Involved:
         if not any(loops[name].is_pooled for name in free_names(node) if name in loops):
             loops, sign = {name: each for name, each in loops.items() if not each.is_pooled}, True
         seeks_truth = None if sign is None else sign == (node.op == "any")
-        if seeks_truth is None or any(each.is_pooled and each.seeks_truth != seeks_truth for each in loops.values()):
+        directions = [*(each.seeks_truth for each in loops.values() if each.is_pooled), seeks_truth]
+        turns = sum(outer != inner for outer, inner in itertools.pairwise(directions))
+        if seeks_truth is None or turns > 1:
             raise NoAbstractionError  # "for every customer there is an order" needs as many orders as customers
-        self._count(over, _rounds(loops))
+        self.is_exact &= not turns
+        self._count(over, 0 if turns else _rounds(loops))
         self._visit(body, {**loops, variable: _Loop(over, True, seeks_truth)}, sign)
 
     def _visit_effect(self, effect: Effect) -> None:
