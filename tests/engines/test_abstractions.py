@@ -4,6 +4,7 @@ import pytest
 from support import many, project
 
 TYPES = {"user": "any", "order": "any", "kind": ["a", "b"]}
+STATE = many.STATE | {"seller": many.STATE["owner"]}
 
 
 def tool(args="", requires=(), effects=()):
@@ -13,7 +14,7 @@ def tool(args="", requires=(), effects=()):
 def check(state, actions, when):
     """The harm is a state or, without `when`, a call of `harm`."""
     rule = {"kind": "forbidden_state", "when": when} if when else {"kind": "forbidden_action", "action": "harm"}
-    state = {name: many.STATE[name] for name in state.split()}
+    state = {name: STATE[name] for name in state.split()}
     return project(types=TYPES, state=state, actions=actions, rules=[{"id": "rule"} | rule]).check()
 
 
@@ -30,19 +31,25 @@ UNPAIRED = ["not any(shared[x, o] for x in user)", "not any(shared[u, x] for x i
 HARMFUL = {
     "passers-by": (3, "done total", {"finish": FINISH}, "total == 3"),
     "a passer-by's cell changes": (
-        3,
+        4,
         "count total",
-        {"add": tool("o", "count[o] < 2", "count[o] += 1"), "use": tool("o", "count[o] == 2", "total = 1")},
-        "total == 1",
-    ),
-    "pointers to different passers-by": (
-        3,
-        "lead total",
         {
-            "name": tool("u k", effects="lead[k] = u"),
-            "use": tool("", 'none != lead["a"] != lead["b"] != none', "total = 1"),
+            "add": tool("o", "count[o] == 0", "count[o] = 1"),
+            "use": tool("o", "count[o] == 1", ["count[o] = 2", COUNT]),
         },
-        "total == 1",
+        "total == 2",
+    ),
+    "a loose sum changes": (
+        1,
+        "done total",
+        {"finish": tool("", "sum(done[x] for x in order) == 0", ["done[x] = true for x in order", COUNT])},
+        "total == 1 and sum(done[x] for x in order) > 3",
+    ),
+    "a sum that compares two pointers": (
+        0,
+        "owner seller",
+        {"idle": tool()},
+        "sum(owner[x] != seller[x] for x in order) == sum(1 for x in order) > 1",
     ),
     "a chain of pointers": (
         3,
@@ -189,6 +196,22 @@ def test_the_one_value_of_a_long_list_that_can_do_harm_is_found(name):
     rules = [{"id": "rule", "kind": "forbidden_action", "action": "harm"}]
 
     result = project(types={"user": USERS, "order": ORDERS}, actions=actions, rules=rules, **sections).check()
+
+    assert result.verdict == "COUNTEREXAMPLE"
+
+
+def test_pointers_can_hold_more_values_than_any_call_involves():
+    compare = {"args": {"k": "desk", "l": "desk"}, "requires": "clerk[k] != clerk[l]", "effects": "apart[k, l] = true"}
+    pairs = " and ".join(f"apart[{k}, {other}]" for k in range(4) for other in range(k))
+    result = project(
+        types={"user": "any", "desk": "0..3"},
+        state={
+            "clerk": {"type": "user", "per": "desk", "unknown": True},
+            "apart": {"type": "bool", "per": ["desk", "desk"]},
+        },
+        actions={"compare": compare},
+        rules=[{"id": "rule", "kind": "forbidden_state", "when": pairs}],
+    ).check()
 
     assert result.verdict == "COUNTEREXAMPLE"
 
