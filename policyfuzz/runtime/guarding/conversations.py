@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.text import printable
 from policyfuzz.language.spec import Spec
-from policyfuzz.runtime.guarding.guard import Guard, Setup
+from policyfuzz.runtime.guarding.guard import Guard, Setup, _mark
 from policyfuzz.runtime.guarding.host import GuardKeywords
 from policyfuzz.simulator.judging import Ruling
 
@@ -98,6 +98,19 @@ class Gate:
     def failed(self, conversation: str, ruling: Ruling) -> None:
         with self.guards.open(conversation) as guard:
             guard.failed(ruling)
+
+    def remember(self, conversation: str, *fact: object) -> None:
+        """Keep a digest of a fact about a question, for a framework that forgets having asked."""
+        with self.guards.open(conversation) as guard:
+            guard._memory.questions.add(_mark(list(fact)))
+
+    def remembers(self, conversation: str, *fact: object) -> bool:
+        with self.guards.open(conversation) as guard:
+            return _mark(list(fact)) in guard._memory.questions
+
+    def forget(self, conversation: str, *fact: object) -> None:
+        with self.guards.open(conversation) as guard:
+            guard._memory.questions.discard(_mark(list(fact)))
 
 
 def refusal_text(ruling: Ruling) -> str:

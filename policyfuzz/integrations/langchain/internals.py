@@ -1,0 +1,152 @@
+"""What LangChain keeps to itself: an agent is a compiled graph, and its parts are in closures.
+
+A look-up that finds nothing raises, or gives the answer that trusts least.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
+from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool
+from langgraph.config import get_config
+from langgraph.graph import StateGraph
+from langgraph.prebuilt import ToolNode
+from langgraph.pregel.protocol import PregelProtocol
+
+from policyfuzz.integrations.hidden_agents import agents_in
+
+Middleware = AgentMiddleware[Any, Any, Any]
+
+
+@dataclass(frozen=True)
+class Parts:
+    """What was given to `create_agent`. The middleware is in no order, and lacks any that only brings tools."""
+
+    tools: list[BaseTool]
+    provider_tools: list[dict[str, Any]]
+    middleware: list[Middleware]
+
+
+def parts_of(graph: Any) -> Parts | None:
+    """None unless the graph is as `create_agent` made it."""
+    try:
+        steps = {name: node.bound for name, node in graph.nodes.items() if name != "__start__"}
+        model, node = steps.pop("model"), steps.pop("tools", None)
+        if not model.func.__qualname__.startswith("create_agent."):
+            return None
+        given = _closure(model.func)
+        middleware = [
+            *_chain(given["wrap_model_call_handler"]),
+            *(wrapping(node) if node else ()),
+            *(_owner(step.func or step.afunc) for step in steps.values()),
+        ]
+        tools = list(node.tools_by_name.values()) if node else []
+        hosted = provider_tools(given["default_tools"], given["model"])
+    except (AttributeError, LookupError, TypeError):
+        return None
+    return Parts(tools, hosted, list({id(each): each for each in middleware}.values()))
+
+
+def provider_tools(tools: list[Any], model: object) -> list[dict[str, Any]]:
+    """Those that are given as data, so that no node of the graph runs them. The model may bring some of its own."""
+    settings = (getattr(model, name, None) for name in ("kwargs", "model_kwargs"))
+    own = [tool for each in settings if isinstance(each, dict) for tool in each.get("tools") or ()]
+    names = {each.name for each in tools if isinstance(each, BaseTool)}
+    bound = [each for each in own if isinstance(each, dict) and provider_tool_name(each) not in names]
+    return [*(each for each in tools if isinstance(each, dict)), *bound]
+
+
+def provider_tool_name(tool: dict[str, Any]) -> str:
+    named = tool["function"] if isinstance(tool.get("function"), dict) else tool
+    return str(named.get("name") or tool.get("server_label") or tool.get("type") or next(iter(tool), "provider_tool"))
+
+
+def wrapping(node: ToolNode) -> list[Middleware]:
+    """The middleware round a node's tools. Raises LookupError if anything else is round them."""
+    return list(
+        {id(each): each for hook in (node._wrap_tool_call, node._awrap_tool_call) for each in _chain(hook)}.values()
+    )
+
+
+def _chain(hook: Any) -> list[Middleware]:
+    if hook is None:
+        return []
+    if getattr(hook, "__qualname__", "").startswith("_chain_"):
+        held = _closure(hook)
+        links = [held["single_handler"]] if "single_handler" in held else [held["outer"], held["inner"]]
+        return [each for link in links for each in _chain(link)]
+    return [_owner(hook)]
+
+
+def _owner(hook: Any) -> Middleware:
+    owner = getattr(inspect.unwrap(hook, stop=inspect.ismethod), "__self__", None)
+    if not isinstance(owner, AgentMiddleware):
+        raise LookupError("a hook belongs to no middleware")
+    return owner
+
+
+def _closure(function: Any) -> dict[str, Any]:
+    return dict(inspect.getclosurevars(function).nonlocals)
+
+
+def node_behind(handler: object) -> ToolNode | None:
+    """The node, if this handler runs the tool itself and is not one more middleware."""
+    is_last = getattr(handler, "__qualname__", "").startswith("ToolNode.")
+    return _closure(handler).get("self") if is_last else None
+
+
+def calls_the_model(handler: object) -> bool:
+    return getattr(handler, "__qualname__", "").startswith("create_agent.<locals>._execute_model")
+
+
+def messages_of(node: ToolNode, state: Any) -> list[Any] | None:
+    key = node._messages_key
+    found = (
+        state if isinstance(state, list) else state.get(key) if isinstance(state, dict) else getattr(state, key, None)
+    )
+    return found if isinstance(found, list) else None
+
+
+def parsed_arguments(node: ToolNode, tool: BaseTool, request: ToolCallRequest) -> dict[str, Any]:
+    """By the tool's own parser, since the schema that it shows has lost its validators."""
+    call = node._inject_tool_args(request.tool_call, request.runtime, tool)
+    parsed = tool._parse_input(dict(call["args"]), call["id"])
+    return tool._filter_injected_args(parsed) if isinstance(parsed, dict) else {}
+
+
+def can_pause() -> bool:
+    return bool(get_config()["configurable"].get("__pregel_checkpointer"))
+
+
+def middleware_with_nodes() -> set[str] | None:
+    """The names of those in the running agent that have a step of their own before the tools. None if unknown."""
+    try:
+        channels = list(get_config()["configurable"]["__pregel_read"].args[1])
+    except (AttributeError, LookupError, TypeError):
+        return None
+    nodes = {each.removeprefix("branch:to:") for each in channels if each.startswith("branch:to:")}
+    return {each.rpartition(".")[0] or each for each in nodes - {"model", "tools"}} if "tools" in nodes else None
+
+
+def agents_called_by(tool: BaseTool) -> list[Any]:
+    """The graphs that a tool's code plainly refers to, and whatever it may build one with."""
+    code = (getattr(tool, name, None) for name in ("func", "coroutine", "_run", "_arun"))
+    kinds = (Runnable, StateGraph, type(create_agent))
+    found = (graph for each in code for value in agents_in(each, kinds) for graph in graphs_in(value))
+    return list({id(each): each for each in found}.values())
+
+
+def graphs_in(value: object) -> Iterator[Any]:
+    """Looks through wrappers, as in `prompt | agent.with_retry()`."""
+    if isinstance(value, PregelProtocol | StateGraph) or value is create_agent or value is StateGraph:
+        yield value
+    elif isinstance(value, Runnable) and not isinstance(value, BaseTool):
+        for held in vars(value).values():
+            for each in held.values() if isinstance(held, dict) else held if isinstance(held, list | tuple) else [held]:
+                yield from graphs_in(each)
