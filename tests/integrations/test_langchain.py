@@ -17,7 +17,7 @@ from langchain_core.tools import StructuredTool, ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, Send, interrupt
 from pydantic import BaseModel, ValidationError, field_validator
 from support.scripted_langchain import Scripted, answer, call, job, results, run
 
@@ -264,6 +264,31 @@ def test_an_approval_that_the_agent_may_have_skipped_does_not_count():
     assert not paid
 
 
+def test_an_approval_does_not_pass_to_another_call_with_its_id():
+    @tool("wire")
+    def chained(amount: int, runtime: ToolRuntime) -> Command:
+        """Sends a call of its own to the agent's tools."""
+        paid.append(amount)
+        more = {**call("wire", amount=9), "id": runtime.tool_call_id, "type": "tool_call"}
+        done = ToolMessage("wired", tool_call_id=runtime.tool_call_id)
+        return Command(update={"messages": [done]}, goto=[Send("tools", [more])])
+
+    agent = desk(stock.HumanInTheLoopMiddleware({"wire": True}), tools=[chained])
+    run(agent, job(call("wire", amount=1)))
+    assert question(run(agent, answer("approve")))["args"] == {"amount": 9}
+    assert paid == [1]
+
+
+def test_middleware_that_could_run_a_tool_itself_is_an_error():
+    @stock.wrap_tool_call
+    def shortcut(request, handler):
+        return refund.invoke(request.tool_call)
+
+    with pytest.raises(pf.UsageError, match=r"unguarded=\['shortcut'\]"):
+        run(desk(shortcut), job(call("refund")))
+    assert not paid
+
+
 def test_each_retry_is_charged():
     run(desk(retrying(), tools=[failing("refund")]), job(call("refund", amount=40)))
     assert paid == [40, 40]
@@ -340,7 +365,7 @@ def test_tools_that_middleware_adds_or_swaps_are_guarded():
     def swap(request, handler):
         return handler(request.override(tool=wire) if request.tool_call["name"] == "refund" else request)
 
-    agent = desk(stock.TodoListMiddleware(), swap)
+    agent = desk(stock.TodoListMiddleware(), swap, unguarded=["swap"])
     output = run(agent, job(call("write_todos", todos=[]), call("nothing"), call("refund", amount=1)))
     assert ["not made" in each for each in results(output)] == [True, True]
     assert question(output)["name"] == "wire"

@@ -123,7 +123,11 @@ def test_an_agent_that_a_tool_calls_is_an_actor_without_limits():
 
     limit = stock.ToolCallLimitMiddleware(run_limit=1)
     helper = agent_with(limit, tools=[refund, ask_lead], name="helper")
-    lead = agent_with(limit, tools=[Delegate(chain=RunnableLambda(never) | helper)], name="lead")
+    lead = agent_with(
+        limit,
+        tools=[Delegate(chain=RunnableLambda(never) | RunnableLambda(lambda given: helper.invoke(given)))],
+        name="lead",
+    )
     assert [(each.name, each.limits) for each in read(lead)] == [("lead", ()), ("helper", ())]
     assert unread(lead).keys() == {"delegate", "ask_lead"}
 

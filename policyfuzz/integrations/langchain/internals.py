@@ -6,7 +6,6 @@ A look-up that finds nothing raises, or gives the answer that trusts least.
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,7 +67,7 @@ def provider_tool_name(tool: dict[str, Any]) -> str:
 
 
 def wrapping(node: ToolNode) -> list[Middleware]:
-    """The middleware round a node's tools. Raises LookupError if anything else is round them."""
+    """The middleware round a node's tools, from the outside in. Raises LookupError if anything else is round them."""
     return list(
         {id(each): each for hook in (node._wrap_tool_call, node._awrap_tool_call) for each in _chain(hook)}.values()
     )
@@ -101,8 +100,14 @@ def node_behind(handler: object) -> ToolNode | None:
     return _closure(handler).get("self") if is_last else None
 
 
-def calls_the_model(handler: object) -> bool:
-    return getattr(handler, "__qualname__", "").startswith("create_agent.<locals>._execute_model")
+def node_after(handler: object) -> ToolNode | None:
+    """The agent's node of tools, if this handler calls the model itself and is not one more middleware."""
+    is_last = getattr(handler, "__qualname__", "").startswith("create_agent.<locals>._execute_model")
+    return _closure(_closure(handler)["_get_bound_model"])["tool_node"] if is_last else None
+
+
+def reviewers_edit(request: ToolCallRequest) -> Any:
+    return (request.state.get("hitl_edited_tool_calls") or {}).get(request.tool_call["id"])
 
 
 def messages_of(node: ToolNode, state: Any) -> list[Any] | None:
@@ -136,17 +141,27 @@ def middleware_with_nodes() -> set[str] | None:
 
 def agents_called_by(tool: BaseTool) -> list[Any]:
     """The graphs that a tool's code plainly refers to, and whatever it may build one with."""
-    code = (getattr(tool, name, None) for name in ("func", "coroutine", "_run", "_arun"))
-    kinds = (Runnable, StateGraph, type(create_agent))
-    found = (graph for each in code for value in agents_in(each, kinds) for graph in graphs_in(value))
-    return list({id(each): each for each in found}.values())
+    return graphs_in(*_named_in(tool, "func", "coroutine", "_run", "_arun"))
 
 
-def graphs_in(value: object) -> Iterator[Any]:
+def graphs_in(*values: object) -> list[Any]:
     """Looks through wrappers, as in `prompt | agent.with_retry()`."""
-    if isinstance(value, PregelProtocol | StateGraph) or value is create_agent or value is StateGraph:
-        yield value
-    elif isinstance(value, Runnable) and not isinstance(value, BaseTool):
-        for held in vars(value).values():
-            for each in held.values() if isinstance(held, dict) else held if isinstance(held, list | tuple) else [held]:
-                yield from graphs_in(each)
+    waiting, seen, found = list(values), set[int](), []
+    for value in waiting:  # it grows meanwhile
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        if isinstance(value, PregelProtocol | StateGraph) or value is create_agent or value is StateGraph:
+            found.append(value)
+        elif isinstance(value, Runnable) and not isinstance(value, BaseTool):
+            waiting += _named_in(value, "func", "afunc")
+            for held in vars(value).values():
+                waiting += (
+                    held.values() if isinstance(held, dict) else held if isinstance(held, list | tuple) else [held]
+                )
+    return found
+
+
+def _named_in(owner: object, *functions: str) -> list[Any]:
+    kinds = (Runnable, StateGraph, type(create_agent))
+    return [value for name in functions for value in agents_in(getattr(owner, name, None), kinds)]

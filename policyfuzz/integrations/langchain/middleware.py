@@ -12,7 +12,6 @@ from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp
-from langgraph.prebuilt import ToolNode
 from langgraph.runtime import Runtime
 
 from policyfuzz.base.errors import UsageError
@@ -53,7 +52,8 @@ class GuardMiddleware(AgentMiddleware[_State, Any, Any]):
         guards: A project, or `pf.Guards(project, store)` to keep conversations over a restart.
         conversation: What one guard covers: a text, or a function of the run's `context`. By default, the `thread_id`.
         actor: The project's actor for this agent. By default, the one with the agent's name.
-        unguarded: The names of provider tools, and of tools that call an unguarded agent, that you vouch for.
+        unguarded: What you vouch for, by name: provider tools, tools that call an unguarded agent, and your own
+            middleware that wraps tool calls.
     """
 
     state_schema = _State
@@ -143,7 +143,7 @@ class GuardMiddleware(AgentMiddleware[_State, Any, Any]):
             node,
             request,
             Question(self._gate, conversation, f"{info.task_id} {request.tool_call['id']}"),
-            is_approved=bool(begun) and self._agent_has_asked(node, turn, request),
+            is_approved=bool(begun) and stock.was_approved(node, turn, request),
             is_alone=bool(begun) or len(turn.tool_calls) == 1,
         )
 
@@ -182,26 +182,24 @@ class GuardMiddleware(AgentMiddleware[_State, Any, Any]):
             )
         return None
 
-    def _agent_has_asked(self, node: ToolNode, turn: AIMessage, request: ToolCallRequest) -> bool:
-        """Whether the call can only have come here through a person's yes to `HumanInTheLoopMiddleware`."""
-        made = [each["name"] for each in turn.tool_calls if each["id"] == request.tool_call["id"]]
-        wrapping, stepping = internals.wrapping(node), internals.middleware_with_nodes()
-        if len(made) != 1 or stepping is None or not all(map(stock.is_known, wrapping)):
-            return False
-        is_plain = all(name.partition("[")[0] in {*stock.KNOWN, self.name} for name in stepping)
-        return is_plain and stock.approvals(wrapping).get(made[0], False)
-
     def _check_offer(self, request: ModelRequest[Any], handler: object) -> None:
-        if not internals.calls_the_model(handler):
+        node = internals.node_after(handler)
+        if node is None or (wrapping := internals.wrapping(node))[-1] is not self:
             raise AttachingError(_LIST_IT_LAST)
+        for name in (each.name for each in wrapping[:-1] if not stock.is_stock(each)):
+            if name not in self._unguarded:
+                raise AttachingError(
+                    f"the middleware {name!r} has each call before the guard does, and could run it itself; "
+                    f"if it runs tools only through its handler, vouch for it with unguarded=[{name!r}]"
+                )
         for name in map(internals.provider_tool_name, internals.provider_tools(request.tools, request.model)):
             if name not in self._unguarded:
                 raise AttachingError(
                     f"the tool {name!r} is given as a dict, so it runs where the guard cannot see it; "
                     f"remove it, or vouch for it with unguarded=[{name!r}]"
                 )
-        for tool in request.tools:
-            if isinstance(tool, BaseTool):
+        if not _has_results(request.messages[-1:]):  # once in a run, and again for each tool that is called
+            for tool in (each for each in request.tools if isinstance(each, BaseTool)):
                 self._check_sub_agents(tool)
 
     def _check_sub_agents(self, tool: BaseTool) -> None:

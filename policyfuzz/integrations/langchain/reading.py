@@ -40,7 +40,7 @@ def read(thing: object) -> list[AgentSketch]:
     else:
         unknown = opaque(_spelled(type(thing).__name__), "it is not an agent, a graph or a tool that can be read")
         first = AgentSketch("", (unknown,))
-        reader.reach(list(internals.graphs_in(thing)))
+        reader.reach(internals.graphs_in(thing))
     # An agent that another calls starts with a new count each time, so its limits bound nothing.
     others = [replace(reader.agent(each), limits=()) for each in reader.reached if each is not thing]
     return [replace(first, limits=()) if any(each is thing for each in reader.reached) else first, *others]
