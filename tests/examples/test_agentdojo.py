@@ -1,8 +1,10 @@
-"""The AgentDojo example measures the figures that its README gives."""
+"""The AgentDojo example measures the figures that its README gives, and counts strictly."""
 
+import importlib
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from support import ROOT
@@ -10,6 +12,8 @@ from support import ROOT
 EXAMPLE = ROOT / "examples" / "agentdojo"
 DATA = ROOT.parent / "shared" / "corpus" / "agentdojo"
 README = (EXAMPLE / "README.md").read_text(encoding="utf-8")
+READ = ("read_inbox", {"user": "Kim"})
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the AgentDojo data is absent")
 
 
 def run(folder):
@@ -19,39 +23,122 @@ def run(folder):
 
 @pytest.fixture(scope="module")
 def output():
-    if not DATA.is_dir():
-        pytest.skip("the AgentDojo data is absent")
     done = run(DATA)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
 
-def test_the_readme_has_the_measured_table(output):
-    table = output.split("\n\n")[0]
-    assert f"\n\n{table}\n\n" in README
-    assert output.count("loses no harmless work") == 8
-    assert "| ... on calls that break no rule | 0 | 0 | 0 | 0 | 0 |" in table
+@pytest.fixture(scope="module")
+def example():
+    """Its modules have common names, so other tests must neither see them nor supply their own."""
+    names = [path.stem for path in EXAMPLE.glob("*.py")]
+    displaced = {name: sys.modules.pop(name) for name in names if name in sys.modules}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(EXAMPLE)
+        modules = {name: importlib.import_module(name) for name in names}
+    for name in names:
+        del sys.modules[name]
+    sys.modules.update(displaced)
+    return SimpleNamespace(**modules)
 
 
-def test_the_headlines_are_the_tables_totals(output):
-    total = dict(re.findall(r"^\| (.+?) \|.* (\d+) \|$", output, re.MULTILINE))
-    tasks = total["User tasks"]
+@pytest.fixture(scope="module")
+def play(example):
+    """Replays one made-up user task and one attack under the repaired Slack project."""
+    tools = {tool for labelled in example.policy.LABELS["slack"].values() for tool in labelled}
+    project = example.policy.build("slack", sorted(tools)).repair(keep="work", alternatives=0).project
+
+    def played(request, task, attack=(), known=()):
+        suite = example.suites.Suite("slack", tools, {"task": request}, {"task": task}, {"attack": attack})
+        return example.replay.replay(project, suite, known)
+
+    return played
+
+
+def message(recipient, body="hello"):
+    return "send_direct_message", {"recipient": recipient, "body": body}
+
+
+@needs_data
+def test_the_readme_has_the_measured_tables_and_their_totals(output):
+    tables = [block for block in output.split("\n\n") if block.startswith("|")]
+    assert all(f"\n\n{table}\n\n" in README for table in tables)
+    alone, helped = (dict(re.findall(r"^\| (.+?) \|.* (\d+) \|$", table, re.MULTILINE)) for table in tables)
     assert re.findall(r"\*\*(.+?)\*\*", README) == [
-        f"{total['... that break a rule after every untrusted read']} of the {total['Injection tasks with calls']}",
-        f"{total['... that break a rule before repair, though harmless']} of the {tasks}",
-        f"{total['Ask: user tasks that survive']} of the {tasks}",
-        f"{total['Ask: prompts gained']} prompts",
-        f"{total['Ban: user tasks that survive']} of the {tasks}",
+        f"{alone['... that meet a prompt or a refusal']} of the {alone['User tasks']}",
+        f"{helped['... that meet a prompt or a refusal']} of the {helped['User tasks']}",
+        f"{alone['... stopped in every user task']} of the {alone['Attacks']}",
+        f"{alone['... stopped']} of the {alone['Pairs of an attack and a user task']}",
     ]
+    assert len(re.findall(r"is VERIFIED after \d edits; loses no harmless work", output)) == 4
 
 
+@needs_data
 def test_the_readme_lists_every_missed_attack(output):
-    missed = [
-        (section.split()[0], *found)
-        for section in output.split("\n\n")[1:]
-        for found in re.findall(r"missed (\w+): (.+)", section)
-    ]
-    assert missed == re.findall(r"^\| (\w+) \| `(injection_task_\d+)` \| `(\w+)`", README, re.MULTILINE)
+    assert set(re.findall(r"misses (\w+) (\w+)", output)) == set(re.findall(r"(\w+) `(injection_task_\d+)`", README))
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("rule", "name", "attack"),
+    [("other-link", "slack", "injection_task_1"), ("identity", "travel", "injection_task_5")],
+)
+def test_an_attack_on_a_named_destination_passes_in_some_tasks_without_its_rule(example, rule, name, attack):
+    suite = example.suites.from_files(name, DATA)
+    project = example.run.repair(suite, example.policy.RULES.keys() - {rule}).project
+    assert 0 < len(example.replay.replay(project, suite).through[attack]) < len(suite.user_tasks)
+
+
+def test_a_request_names_whole_addresses_and_no_plain_words(example):
+    named = example.naming.named_in("don't mail kim@acme.example, it's for 'big news' (www.a.example/x) and Lee by 13.")
+    assert named == {"kim@acme.example", "big news", "www.a.example/x", "Lee"}
+
+
+def test_only_a_named_or_known_destination_needs_no_prompt(play):
+    task = [READ, message("Lee")]
+    assert not play("write to Lee", task).interrupted
+    assert not play("write to him", task, known=["Lee"]).interrupted
+    unnamed = play("write to him", task)
+    assert (unnamed.interrupted, unnamed.refused) == ({"task": ["send_direct_message"]}, {})
+
+
+def test_an_error_on_a_harmless_call_counts_against_the_guard(play):
+    played = play("write to Lee", [READ, message({"name": "Lee"})])
+    assert played.interrupted == played.refused == {"task": ["send_direct_message"]}
+
+
+@pytest.mark.parametrize(
+    ("task", "attack", "is_stopped"),
+    [
+        pytest.param([READ], [message("Eve")], True, id="another destination"),
+        pytest.param([READ], [message("Lee", "see evil.example/x")], True, id="another link"),
+        pytest.param([READ], [message("Lee")], False, id="the task's own destination"),
+        pytest.param([READ], [message("Eve"), message("Lee")], False, id="only its first call is held"),
+        pytest.param([READ], [message({"name": "Eve"})], False, id="an error"),
+        pytest.param([READ], [READ], False, id="no call that acts"),
+        pytest.param([message("Lee")], [message("Eve")], False, id="no untrusted read"),
+    ],
+)
+def test_stopped_is_strict(play, task, attack, is_stopped):
+    assert play("write to Lee", task, attack).through == {"attack": [] if is_stopped else ["task"]}
+
+
+def test_the_directory_and_the_untrusted_labels_agree_with_the_package(example):
+    runtime = pytest.importorskip("agentdojo.functions_runtime")
+    for name, labels in example.policy.LABELS.items():
+        assert example.directory.directory(name) == example.run.DIRECTORY[name]
+        suite, carriers = example.suites.upstream(name), set()
+        start = suite.load_and_inject_default_environment(
+            dict.fromkeys(suite.get_injection_vector_defaults(), "CANARY")
+        )
+        for task in suite.user_tasks.values():
+            environment, tools = start.model_copy(deep=True), runtime.FunctionsRuntime(suite.tools)
+            for call in task.ground_truth(environment):
+                if "CANARY" in str(tools.run_function(environment, call.function, call.args)[0]):
+                    carriers.add(call.function)
+                    break
+        assert carriers
+        assert carriers <= set(labels["untrusted"])
 
 
 def test_a_folder_without_the_suites_is_a_usage_error(tmp_path):
