@@ -4,16 +4,18 @@ import importlib
 import random
 from collections import Counter
 from dataclasses import replace
+from operator import mul, sub
 
 import pytest
 from support import naive, seeds
 from support.terms import condition, number
-from system.test_slicing import free_of_charge, meets, random_question, reachable, shortest, starts
+from system.test_slicing import enabled, free_of_charge, meets, random_question, reachable, shortest, starts
 
 from policyfuzz.base.codes import Code
 from policyfuzz.engines import arithmetic, auto, boxes, explicit, symbolic
 from policyfuzz.engines.boxes.forwards import never_met
 from policyfuzz.engines.boxes.unions import Boxes
+from policyfuzz.engines.changes import changes_of, never_raised
 from policyfuzz.engines.flags.packing import pack
 from policyfuzz.engines.protocol import SECOND, Effort, Found, GaveUp, Proof, Stats, conclude
 from policyfuzz.engines.sums import linear_invariants, positive_sums
@@ -153,6 +155,50 @@ def test_what_algebra_finds_holds_in_every_reachable_state(shape):
             assert max(totals.values()) == max(totals[start] for start in starts(system)), seed
         found += bool(invariants)
     assert found > 10
+
+
+@pytest.mark.parametrize("shape", [counters, refunds, fees])
+def test_a_sum_whose_gains_are_outweighed_is_raised_by_no_call(shape):
+    claims = 0
+    for seed in seeds(40):
+        rng, (system, _) = random.Random(seed), shape(seed)
+        states = [tuple(rng.randint(each.low, each.high) for each in system.variables) for _ in range(30)]
+        for move in system.moves:
+            changes = changes_of(System(system.variables, (move,)), reads_of(system.variables), free_of_charge)
+            steps = {tuple(map(sub, after, state)) for state in states for after in enabled([move], state).values()}
+            for weights in ([rng.randint(-3, 1) for _ in system.variables] for _ in range(30)):
+                if never_raised(dict(enumerate(weights)), changes, free_of_charge):
+                    claims += 1
+                    assert all(sum(map(mul, weights, step)) <= 0 for step in steps), seed
+    assert claims > 100
+
+
+def test_one_loss_does_not_outweigh_two_gains():
+    variables = (Variable(0, 1, None), Variable(0, 1, None), Variable(0, 9, 5))
+    a, b, total = reads_of(variables)
+    system = System(variables, (in_range(variables, [], {2: t.add(total, a, b, -1)}),))
+
+    assert not never_raised({2: 1}, changes_of(system, [a, b, total], free_of_charge), free_of_charge)
+
+
+@SHAPES
+def test_what_is_left_out_for_being_too_large_costs_no_answer_its_truth(shape, monkeypatch):
+    limits = {
+        "boxes.unions._MOST_BOXES": 1,
+        "changes._MOST_PRODUCTS": 1,
+        "flags.pairs._MOST_FACTS": 9,
+        "sums._MOST_SUMS": 0,
+    }
+    for name, limit in limits.items():
+        monkeypatch.setattr(f"policyfuzz.engines.{name}", limit)
+    for seed in seeds(40):
+        system, target = shape(seed)
+        packed, states = pack(system, [target], free_of_charge), reachable(system)
+        ((outcome, _),) = packed.restore(boxes.search(packed.system, packed.targets, EFFORT).outcomes)
+
+        judged(system, target, outcome)
+        for invariant in linear_invariants(system, free_of_charge):
+            assert all(t.value_of(invariant, state, ()) for state in states), seed
 
 
 def test_boxes_hold_just_the_states_of_a_small_condition():
