@@ -1,6 +1,7 @@
 """Algebra, boxes, packing and bundles on small random systems, against a search that makes every call everywhere."""
 
 import importlib
+import math
 import random
 from collections import Counter
 from dataclasses import replace
@@ -171,6 +172,26 @@ def test_a_sum_whose_gains_are_outweighed_is_raised_by_no_call(shape):
                     claims += 1
                     assert all(sum(map(mul, weights, step)) <= 0 for step in steps), seed
     assert claims > 100
+
+
+@pytest.mark.parametrize("most_products", [1, 16])
+def test_the_rows_of_a_move_add_up_to_what_it_changes(most_products, monkeypatch):
+    monkeypatch.setattr("policyfuzz.engines.changes._MOST_PRODUCTS", most_products)
+    variables = (Variable(0, 1, None), Variable(0, 1, None), Variable(-1, 2, None))
+    ranges = {n: each[:2] for n, each in enumerate(variables)}
+    for seed in seeds(200):
+        rng = random.Random(seed)
+        guard, flag, count = (kind(rng, ranges, {}, 2)[0] for kind in (condition, condition, number))
+        system = System(variables, (move := in_range(variables, [guard], {0: flag, 2: count}),))
+        changes = changes_of(system, reads_of(variables), free_of_charge)
+
+        for state in (state for state in starts(system) if t.value_of(move.guard, state, ())):
+            after = list(state)
+            for product, row in changes.moves[0].items():
+                for n, factor in row:
+                    after[n] += factor * math.prod(t.value_of(term, state, ()) for term in product)
+            for n, real in enumerate(move.apply(state, ())):
+                assert real == after[n] or (n in changes.capped and real < after[n]), seed
 
 
 def test_one_loss_does_not_outweigh_two_gains():

@@ -52,31 +52,27 @@ class Bundle:
         return after.apply_exists(BooleanOperator.AND, self.relation, self._bits["next"])
 
 
-class Bundles:
-    """At any moment `steps` covers every move, so joining can be paused or cut short."""
+def bundle_up(steps: list[Bundle | Relation], relations: Sequence[Relation], space: Space) -> Iterator[None]:
+    """Join moves that write neighbouring variables in pairs, again and again, while they stay small.
 
-    def __init__(self, relations: Sequence[Relation], space: Space) -> None:
-        self.steps: Sequence[Bundle | Relation] = relations
-        self.joining = self._join(relations, space)
-
-    def _join(self, relations: Sequence[Relation], space: Space) -> Iterator[None]:
-        """Moves that write neighbouring variables are joined in pairs, again and again, while they stay small."""
-        finished: list[Bundle | Relation] = []
-        growing: list[tuple[Bundle, Bundle | Relation]] = []  # a move that stays alone is quicker as a `Relation`
-        with contextlib.suppress(*OUT_OF_NODES):
-            for each in sorted(relations, key=lambda each: (each.depth, sorted(dict(each.move.updates)))):
-                constants = [(number, value) for number, value in each.move.updates if isinstance(value, int)]
-                relation = space.charge(each.relation & space.exactly(constants, "next"))
-                growing.append((Bundle(space, relation, frozenset(dict(each.move.updates))), each))
+    The result replaces `steps` only once it is whole, so no move is lost if this is paused or runs out of nodes.
+    """
+    finished: list[Bundle | Relation] = []
+    growing: list[tuple[Bundle, Bundle | Relation]] = []  # a move that stays alone is quicker as a `Relation`
+    with contextlib.suppress(*OUT_OF_NODES):
+        for each in sorted(relations, key=lambda each: (each.depth, sorted(dict(each.move.updates)))):
+            constants = [(number, value) for number, value in each.move.updates if isinstance(value, int)]
+            relation = space.charge(each.relation & space.exactly(constants, "next"))
+            growing.append((Bundle(space, relation, frozenset(dict(each.move.updates))), each))
+            yield
+        while len(growing) > 1:
+            earlier, growing = growing, []
+            for (first, first_step), (second, second_step) in zip(earlier[::2], earlier[1::2], strict=False):
+                is_small = first.relation.node_count() + second.relation.node_count() <= _MOST_NODES
+                if is_small and (both := first.joined(second)).relation.node_count() <= _MOST_NODES:
+                    growing.append((both, both))
+                else:
+                    finished += [first_step, second_step]
                 yield
-            while len(growing) > 1:
-                earlier, growing = growing, []
-                for (first, first_step), (second, second_step) in zip(earlier[::2], earlier[1::2], strict=False):
-                    is_small = first.relation.node_count() + second.relation.node_count() <= _MOST_NODES
-                    if is_small and (both := first.joined(second)).relation.node_count() <= _MOST_NODES:
-                        growing.append((both, both))
-                    else:
-                        finished += [first_step, second_step]
-                    yield
-                growing += earlier[-1:] if len(earlier) % 2 else []
-            self.steps = finished + [step for _, step in growing]
+            growing += earlier[-1:] if len(earlier) % 2 else []
+        steps[:] = finished + [step for _, step in growing]

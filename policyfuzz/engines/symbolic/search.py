@@ -33,7 +33,7 @@ from policyfuzz.engines.protocol import (
     is_too_long,
     within_depth,
 )
-from policyfuzz.engines.symbolic.bundles import Bundles
+from policyfuzz.engines.symbolic.bundles import Bundle, bundle_up
 from policyfuzz.engines.symbolic.circuits import OUT_OF_NODES, Circuits, Diagram, Space, TooManyNodesError
 from policyfuzz.engines.symbolic.relations import Relation
 from policyfuzz.system.transitions import Firing, Path, System, Target
@@ -54,6 +54,7 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
     except CUT_SHORT as error:
         rest = gave_up(error)
     known = run.findings()
+    run.release()
     outcomes = within_depth(known.outcomes, effort)
     # Where the nodes ran out can depend on the collector, so the whole turn is charged.
     work = known.work if len(outcomes) == len(targets) else effort.work
@@ -108,6 +109,11 @@ class _Run:
         known.update(islice(self.outcomes.copy().items(), outcomes))
         return _Findings(known, tuple(self.levels[:levels]), states, work)
 
+    def release(self) -> None:
+        """The run is part of a reference cycle, which would keep its diagrams in memory during later searches."""
+        if not self._abandoned:
+            vars(self).clear()
+
     def explore_or_abandon(self) -> None:
         """One operation of OxiDD can take many seconds and cannot be interrupted, so it is left to end by itself."""
         running = threads.start(self.explore, "diagrams")
@@ -128,7 +134,8 @@ class _Run:
         self.space = self.dd = space = Space(self.system, every_move, self.effort)
         circuits, variables = Circuits(space), self.system.variables
         self.relations = [Relation(move, circuits) for move in self.system.moves]
-        self.bundles = Bundles(self.relations, space)
+        self.steps: list[Bundle | Relation] = [*self.relations]
+        self.bundling = bundle_up(self.steps, self.relations, space)
         self.start = space.exactly((n, each.initial) for n, each in enumerate(variables) if each.initial is not None)
         for number, each in enumerate(variables):
             if each.initial is None:
@@ -193,9 +200,9 @@ class _Run:
     def _step(self, states: Diagram, known: Diagram, *, backwards: bool) -> Iterator[Diagram]:
         """`known` as it grows by one move from `states`."""
         yield known
-        for _ in self.bundles.joining if self.dd.work >= _WORK_BEFORE_BUNDLING else ():
+        for _ in self.bundling if self.dd.work >= _WORK_BEFORE_BUNDLING else ():
             yield known
-        for each in self.bundles.steps:
+        for each in self.steps.copy():  # the other direction may replace them meanwhile
             yield (known := self.dd.charge(known | (each.preimage if backwards else each.image)(states), 2))
 
     def _forwards(self) -> Iterator[None]:
