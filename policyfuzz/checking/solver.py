@@ -96,8 +96,8 @@ class Memo:
 class Allowance:
     """The work left for a group of searches. A hopeless one takes at most a share, so those after it get their turn."""
 
-    def __init__(self, work: float) -> None:
-        self.left = int(work)
+    def __init__(self, work: float, *, overtime: bool = False) -> None:
+        self.left, self.overtime = int(work), overtime
 
     def share(self, searches_left: int) -> int:
         return max(self.left // min(searches_left, 4), _LEAST_WORK if self.left > -SECOND else 0)
@@ -145,7 +145,8 @@ class PathSolver:
         open_groups.sort(key=lambda group: group[0].bits)
         for position, (system, targets) in enumerate(open_groups):
             pending = tuple(target for target, known in targets.items() if known is None)
-            search = self._search(system, pending, allowance.share(len(open_groups) - position), to_end)
+            work = allowance.share(len(open_groups) - position)
+            search = self._search(system, pending, work, to_end, allowance.overtime)
             allowance.left -= search.work
             sized: dict[int, Exploration] = {}
             for target, (outcome, stats) in zip(pending, search.outcomes, strict=True):
@@ -157,7 +158,7 @@ class PathSolver:
             answers[key] = self._combine(questions[key], plan, results)
         return answers
 
-    def _search(self, system: System, targets: tuple[Target, ...], work: int, to_end: bool) -> Search:
+    def _search(self, system: System, targets: tuple[Target, ...], work: int, to_end: bool, overtime: bool) -> Search:
         settings = self.settings
         key = (system, targets, to_end, replace(settings, timeout=None, fail_on_inconclusive=False))
         search = self.memo.get(key)
@@ -169,6 +170,7 @@ class PathSolver:
                 max_states=settings.max_states,
                 max_transitions=settings.max_transitions,
                 run_to_end=to_end,
+                overtime=overtime,
                 seed=settings.seed or 0,
                 minimize=settings.minimize,
                 ranked=settings.priority is not None,

@@ -159,7 +159,8 @@ def _survey_whole(
         return Survey(spec, meter, None, dict.fromkeys(topics, Answer(stops=(gave_up(error),))))
     lifted = settings.max_transitions and settings.engine == "explicit"  # the user's limit replaces the default one
     work = _UNLIMITED if lifted else RUN_WORK * settings.effort
-    allowance, solver = Allowance(min(work, most_work)), Solver(compiled, settings, clock, memo)
+    allowance = Allowance(min(work, most_work), overtime=work <= most_work)  # a caller's tighter bound is kept
+    solver = Solver(compiled, settings, clock, memo)
     result = Survey(spec, meter, solver, solver.answer(questions, allowance, to_end=not settings.reduce))
     if settings.engine == "fuzz":
         result.answers = {topic: _fuzzed(topic, answer) for topic, answer in result.answers.items()}

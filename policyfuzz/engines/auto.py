@@ -99,7 +99,7 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
             spent += packing.work
             continue
         if name == "overtime":
-            if not could_list:
+            if not (effort.overtime and could_list):
                 continue
             name, work = "explicit", effort.work
         elif results and work <= 2 * tried.get(name, 0):  # it starts afresh, so it would get no further

@@ -37,6 +37,7 @@ class Effort:
     run_to_end: bool = False
     seed: int = 0
     minimize: bool = True
+    overtime: bool = False  # the answer is worth as much work again, if listing may then finish
     ranked: bool = False  # the earlier a move, the more it is worth trying
     should_stop: Callable[[], bool] = lambda: False
     after_blocking: Callable[[], None] = lambda: None

@@ -328,7 +328,7 @@ def scrambled(size):
 @pytest.mark.parametrize(("spare", "kind"), [(1.05, Proof), (0.2, GaveUp)])
 def test_auto_gives_listing_all_the_work_last_unless_that_is_plainly_too_little(spare, kind, monkeypatch):
     system, target = scrambled(12)
-    effort = replace(EFFORT, work=int(explicit.search(system, [target], EFFORT).work * spare))
+    effort = replace(EFFORT, work=int(explicit.search(system, [target], EFFORT).work * spare), overtime=True)
     listings = []
 
     def engine_named(name):
