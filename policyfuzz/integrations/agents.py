@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import importlib
+import inspect
 import os
+import re
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -106,7 +109,8 @@ def _team(given: object, servers: Mapping[str, Any] | None, saved: Spec | None) 
 
 def _sketches(thing: object) -> list[AgentSketch]:
     """A lone tool is sketched as an agent without a name."""
-    packages = (kind.__module__.partition(".")[0] for kind in type(thing).__mro__)
+    packages = [kind.__module__.partition(".")[0] for kind in type(thing).__mro__]
+    packages += ["pydantic_ai"] * _takes_run_context(thing)
     if framework := next((_FRAMEWORKS[each] for each in packages if each in _FRAMEWORKS), None):
         sketches: list[AgentSketch] = importlib.import_module(f"{__package__}.{framework}.reading").read(thing)
         return sketches
@@ -115,3 +119,11 @@ def _sketches(thing: object) -> list[AgentSketch]:
     if not (isinstance(thing, dict) or (callable(thing) and hasattr(thing, "__name__"))):
         raise UsageError(f"a {type(thing).__name__} cannot be imported; {_EXPECTED}")
     return [AgentSketch("", tuple(map(ToolSketch, read_tools([thing]).tools)))]
+
+
+def _takes_run_context(thing: object) -> bool:
+    """Pydantic AI fills in that parameter of a plain function, so it is no argument of the tool."""
+    if "pydantic_ai" not in sys.modules or not (inspect.isfunction(thing) or inspect.ismethod(thing)):
+        return False
+    first = [*inspect.signature(thing).parameters.values()][:1]
+    return any(re.search(r"\bRunContext\b", str(each.annotation)) for each in first)

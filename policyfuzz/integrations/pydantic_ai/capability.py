@@ -1,0 +1,141 @@
+"""The capability that attaches a guard, and notices the calls that would not pass through its toolsets."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic_ai import DeferredToolRequests, RunContext, ToolDefinition
+from pydantic_ai.agent import AbstractAgent
+from pydantic_ai.capabilities import CapabilityOrdering, OutputContext
+from pydantic_ai.messages import ModelResponse, NativeToolCallPart, ToolCallPart
+from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.toolsets import AbstractToolset
+
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.suggestions import suggest
+from policyfuzz.integrations.pydantic_ai.parts import TOOL_SEARCH, name_of, native_names, output_functions
+from policyfuzz.integrations.pydantic_ai.running import Attached, Attachment, GuardedRun
+from policyfuzz.integrations.pydantic_ai.toolsets import guarded
+from policyfuzz.runtime.guarding.conversations import Gate, Guards
+
+if TYPE_CHECKING:
+    from policyfuzz.project import Project
+
+# The framework's own tools, which only reveal other tools or pass a call on to them.
+_PLUMBING = ("ToolSearchToolset", "DeferredCapabilityLoaderToolset", "DefinitionGate")
+_NATIVE = ("is run by the model's provider", "use a function tool in its place")
+_OUTPUT = ("is an output function, which the guard does not see", "make it a tool")
+_EXTERNAL = ("is run outside the agent", "make it a function tool that raises CallDeferred")
+_ADDED = ("is added or renamed by a capability around the guard", "give it to the agent in a toolset")
+
+
+class GuardCapability(Attached):
+    """Applies a project's permissions and budgets to the tool calls of a Pydantic AI agent.
+
+    Give it to the agent, or to one run: `Agent(model, tools=..., capabilities=[GuardCapability(project)])`.
+
+    A refused call is not run, and the model is told why. One that needs a person pauses the run, which ends with
+    `DeferredToolRequests`; their `metadata` has the reasons. `UsageError` is raised where a call could go round it.
+
+    Args:
+        project: A project, or `pf.Guards(project, store)` to keep conversations over a restart or to only watch.
+        conversation: Whose budgets and labels these are: text, or a function of the `RunContext`. By default it is
+            the run's `conversation_id`. A sub-agent with the same `project` object shares its caller's.
+        actor: The project's name for this agent, if that is not the agent's own.
+        unguarded: Tools that you vouch for, although the guard cannot see what they do, such as "web_search".
+    """
+
+    def __init__(
+        self,
+        project: Project | Guards,
+        *,
+        conversation: str | Callable[[RunContext[Any]], str] | None = None,
+        actor: str | None = None,
+        unguarded: Iterable[str] | str = (),
+    ) -> None:
+        gate = Gate(project)
+        if actor is not None and actor not in gate.spec.model.actors:
+            raise UsageError(f"the project has no actor {actor!r}; {suggest(str(actor), gate.spec.model.actors)}")
+        if not (conversation is None or callable(conversation) or (isinstance(conversation, str) and conversation)):
+            raise UsageError("`conversation` is text that is not empty, or a function from the RunContext to such text")
+        names = [unguarded] if isinstance(unguarded, str) else list(unguarded)
+        if not all(isinstance(each, str) for each in names):
+            raise UsageError("`unguarded` lists the names of tools")
+        self.attachment = Attachment(project, gate, conversation, actor, frozenset(names))
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._run, self._covered = GuardedRun(self.attachment), set[str]()
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        return None  # an agent's spec file cannot hold a project
+
+    def get_ordering(self) -> CapabilityOrdering:
+        """Last, so that it sees a request to the model as the other capabilities leave it."""
+        return CapabilityOrdering(position="innermost")
+
+    def for_agent(self, agent: AbstractAgent[Any, Any]) -> Self:
+        for name in native_names(agent.root_capability.get_native_tools()):
+            self._run.escapes(name, *_NATIVE)
+        for function in output_functions(agent.output_type):
+            self._run.escapes(name_of(function), *_OUTPUT)
+        return self
+
+    async def for_run(self, ctx: RunContext[Any]) -> Self:
+        twin = copy.copy(self)
+        twin._start_afresh()
+        return twin
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return guarded(toolset, self._run, self._covered)
+
+    async def before_run(self, ctx: RunContext[Any]) -> None:
+        self._run.begin(ctx)
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        parameters = request_context.model_request_parameters
+        for name in native_names(parameters.native_tools):
+            self._run.escapes(name, *_NATIVE)
+        for definition in parameters.function_tools:
+            self._require_checkpoint(ctx, definition)
+        return request_context
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        """A model's own settings can turn a native tool on. It has run by now, but no call has acted on its result."""
+        for part in response.parts:
+            if isinstance(part, NativeToolCallPart) and part.tool_name != TOOL_SEARCH:
+                self._run.escapes(part.tool_name, *_NATIVE)
+        return response
+
+    async def before_tool_execute(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any]
+    ) -> dict[str, Any]:
+        """A resumed run makes its calls before any request to the model."""
+        self._require_checkpoint(ctx, tool_def)
+        return args
+
+    def _require_checkpoint(self, ctx: RunContext[Any], definition: ToolDefinition) -> None:
+        tool = ((ctx.tool_manager and ctx.tool_manager.tools) or {}).get(definition.name)
+        if definition.kind == "external":
+            self._run.escapes(definition.name, *_EXTERNAL)
+        elif definition.name not in self._covered and not (tool and type(tool.toolset).__name__ in _PLUMBING):
+            self._run.escapes(definition.name, *_ADDED)
+
+    async def handle_deferred_tool_calls(self, ctx: RunContext[Any], *, requests: DeferredToolRequests) -> None:
+        """A validator or a hook can hand a call to the host before the guard has seen it."""
+        for call in requests.calls:
+            if call.tool_call_id not in self._run.admitted_ids:
+                self._run.escapes(call.tool_name, *_EXTERNAL)
+
+    async def before_output_process(self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any) -> Any:
+        """One run may have an output type of its own, which no earlier hook is shown."""
+        if output_context.has_function:
+            self._run.escapes(output_context.function_name or name_of(output_context.output_type), *_OUTPUT)
+        return output

@@ -1,0 +1,180 @@
+"""The guard's part in one run of an agent."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from pydantic_ai import ApprovalRequired, DeferredToolRequests, RunContext, Tool
+from pydantic_ai.capabilities import AbstractCapability
+from pydantic_core import to_jsonable_python
+
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.text import join_words, printable
+from policyfuzz.drafting.agents.sketch import NEW_RUN
+from policyfuzz.drafting.agents.team import ONLY_ACTOR, actor_name
+from policyfuzz.integrations.pydantic_ai.history import conversations_with_calls, is_new_run
+from policyfuzz.integrations.pydantic_ai.parts import agents_called_by, capabilities_in, has_hook, outputs_in
+from policyfuzz.runtime.guarding.conversations import Gate, Guards, refusal_text
+from policyfuzz.simulator.judging import Decision
+
+if TYPE_CHECKING:
+    from policyfuzz.project import Project
+
+_LOG = logging.getLogger("policyfuzz.guard")
+# The run, and its tool, inside which the present code is. An agent that starts there is a sub-agent.
+_CALLER: ContextVar[tuple[GuardedRun, str] | None] = ContextVar("policyfuzz_caller", default=None)
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """What the user gave. Agents whose `source` is the same object can share a conversation's guard."""
+
+    source: Project | Guards
+    gate: Gate
+    conversation: str | Callable[[RunContext[Any]], str] | None
+    actor: str | None
+    unguarded: frozenset[str]
+
+
+class Attached(AbstractCapability[Any]):
+    attachment: Attachment
+
+
+def attachments_of(capability: AbstractCapability[Any] | None) -> list[Attachment]:
+    return [each.attachment for each in capabilities_in(capability) if isinstance(each, Attached)]
+
+
+class GuardedRun:
+    def __init__(self, attachment: Attachment) -> None:
+        self._given, self._gate = attachment, attachment.gate
+        self._conversation = ""  # until it has begun; the gate refuses that
+        self._actor: str | None = None
+        self._approvals_used: set[tuple[int, str | None]] = set()
+        self._warned_of: set[str] = set()
+        self.judged: Counter[str | None] = Counter()  # by call id
+        self.admitted_ids: set[str | None] = set()
+
+    def begin(self, ctx: RunContext[Any]) -> None:
+        if len(attachments_of(ctx.root_capability)) > 1:
+            raise UsageError("this run has two guards, which would count each call twice; attach only one")
+        if caller := self._sharing_caller():
+            self._gate, self._conversation = caller._gate, caller._conversation
+            self._actor = self._actor_of(ctx, is_alone=False)
+            return
+        self._actor, earlier = self._actor_of(ctx, is_alone=True), conversations_with_calls(ctx.messages)
+        key = self._given.conversation
+        if key is None and (others := earlier - {None, ctx.conversation_id}) and not self._gate.only_watches:
+            raise UsageError(
+                f"the history has tool calls of the conversation {min(map(str, others))!r}, which the guard of "
+                f"{ctx.conversation_id!r} has not counted; keep the id, or name the guard with `conversation=`"
+            )
+        conversation = key(ctx) if callable(key) else ctx.conversation_id if key is None else key
+        self._gate.begin(conversation or "", has_earlier_calls=bool(earlier))
+        self._conversation = conversation or ""
+        if NEW_RUN in self._gate.spec.model.tools and is_new_run(ctx.messages, has_prompt=ctx.prompt is not None):
+            self._gate.admit(self._conversation, NEW_RUN, {}, self._actor, None)
+
+    def _sharing_caller(self) -> GuardedRun | None:
+        """A sub-agent's run has an id of its own, but a new guard for it would start every budget again."""
+        caller, tool = _CALLER.get() or (None, "")
+        if caller and caller._given.source is not self._given.source:
+            caller._has_unguarded_agent(tool)
+            return None
+        return caller
+
+    def _actor_of(self, ctx: RunContext[Any], *, is_alone: bool) -> str | None:
+        actors, name = self._gate.spec.model.actors, (ctx.agent and ctx.agent.name) or ONLY_ACTOR
+        if (actor := self._given.actor or actor_name(name)) in actors:
+            return actor
+        if len(actors) == 1 and is_alone:
+            return None
+        raise UsageError(
+            f"the project has no actor for the agent {name!r}, only {join_words(list(actors))}; "
+            "give the agent that `name=`, or its GuardCapability `actor=`"
+        )
+
+    def escapes(self, name: str, why: str, advice: str) -> None:
+        """Fail, because calls of this tool could go round the guard, unless the user has vouched for it."""
+        if name in self._given.unguarded or name in self._warned_of:
+            return
+        message = f"{name!r} {why}. To guard it, {advice}. If it can do no harm, pass unguarded=[{name!r}]"
+        if not self._gate.only_watches:
+            raise UsageError(message)
+        self._warned_of.add(name)
+        _LOG.warning("%s", printable(message))
+
+    def _has_unguarded_agent(self, tool: str) -> None:
+        advice = "give that agent a GuardCapability with the same project or Guards object"
+        self.escapes(tool, "uses another agent, whose calls this guard would not see", advice)
+
+    def check_tool(self, ctx: RunContext[Any], name: str, tool: Tool[Any] | None) -> None:
+        """Each time it is listed, so before the model can call it."""
+        if name == NEW_RUN:
+            raise UsageError(f"a tool cannot be named {NEW_RUN!r}, which stands for the user's next message")
+        for agent in agents_called_by(tool):
+            attached = [] if isinstance(agent, type) else attachments_of(agent.root_capability)
+            if all(each.source is not self._given.source for each in attached):
+                self._has_unguarded_agent(name)
+        if self._may_ask_before(name) and not _can_pause(ctx):
+            raise UsageError(
+                f"the project can ask a person before {name!r}, but this agent cannot pause; build it with "
+                "output_type=[str, DeferredToolRequests], or add the capability HandleDeferredToolCalls"
+            )
+
+    def _may_ask_before(self, name: str) -> bool:
+        spec = self._gate.spec
+        entries = (each for action in spec.model.tools.get(name, ()) for each in spec.permissions_by_action[action.id])
+        return not self._gate.only_watches and any(each.effect == "ask" for each in entries)
+
+    async def call(
+        self,
+        ctx: RunContext[Any],
+        name: str,
+        arguments: Mapping[str, Any],
+        execute: Callable[[], Awaitable[Any]],
+        shown: object,
+        *,
+        is_certain: bool = True,
+    ) -> Any:
+        """The tool's result, or the reason why it was not run.
+
+        `shown` is what a person who is asked gets to see. Unless `is_certain`, a result does not prove that it acted.
+        """
+        ruling, has_worked = None, False
+        self.judged[ctx.tool_call_id] += 1
+        if name in self._gate.spec.model.tools or name not in self._given.unguarded:
+            ruling = self._gate.admit(self._conversation, name, arguments, self._actor, self._take_approval(ctx))
+            if ruling.decision == Decision.REQUIRE_APPROVAL:
+                data = to_jsonable_python(shown, serialize_unknown=True, bytes_mode="base64")
+                raise ApprovalRequired({"reasons": list(ruling.reasons), "arguments": data})
+            if ruling.decision != Decision.ALLOW:
+                return refusal_text(ruling)
+        self.admitted_ids.add(ctx.tool_call_id)
+        token = _CALLER.set((self, name))
+        try:
+            result = await execute()
+            has_worked = is_certain
+            return result
+        finally:
+            _CALLER.reset(token)
+            if ruling is not None and not has_worked:  # after ModelRetry and cancellation too
+                self._gate.failed(self._conversation, ruling)
+
+    def _take_approval(self, ctx: RunContext[Any]) -> bool | None:
+        """One approval is for one execution, though a wrapper may repeat the call. A rejected one never gets here."""
+        call = (ctx.run_step, ctx.tool_call_id)
+        if not ctx.tool_call_approved or call in self._approvals_used:
+            return None
+        self._approvals_used.add(call)
+        return True
+
+
+def _can_pause(ctx: RunContext[Any]) -> bool:
+    others = (each for each in capabilities_in(ctx.root_capability) if not isinstance(each, Attached))
+    outputs = outputs_in(ctx.agent and ctx.agent.output_type)
+    return DeferredToolRequests in outputs or any(has_hook(each, "handle_deferred_tool_calls") for each in others)
