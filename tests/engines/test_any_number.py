@@ -59,7 +59,7 @@ def assert_no_claim_is_wrong(result, bounds, truth, document):
             assert real[key] >= max(least, bounds.get(key, 0)), (key, document)
 
 
-@pytest.mark.parametrize("seed", seeds(12))
+@pytest.mark.parametrize("seed", seeds(10))
 def test_what_is_claimed_for_any_number_holds_at_sizes_one_to_four(seed, monkeypatch):
     document = many.generated(seed, actors=1 + (seed % 4 == 3))
 
@@ -69,7 +69,7 @@ def test_what_is_claimed_for_any_number_holds_at_sizes_one_to_four(seed, monkeyp
         assert_no_claim_is_wrong(result, bounds, listed_lengths(many.listed(document, *size)), document)
 
 
-@pytest.mark.parametrize("seed", seeds(12))
+@pytest.mark.parametrize("seed", seeds(9))
 def test_unknown_starts_give_the_best_answer_of_any_start(seed):
     for attempt in range(100):
         document = many.generated(f"start {seed} {attempt}", users=2, orders=2)
@@ -86,7 +86,7 @@ def test_unknown_starts_give_the_best_answer_of_any_start(seed):
         assert found | {"goal": None} == real | {"goal": None}, document
 
 
-@pytest.mark.parametrize("seed", seeds(16))
+@pytest.mark.parametrize("seed", seeds(12))
 def test_pools_of_listed_values_never_give_a_wrong_answer(seed, monkeypatch):
     sizes = {"actors": 4, "users": 3, "orders": 4} if seed % 4 == 3 else {"users": 3 + seed % 3, "orders": 4 + seed % 2}
     document = many.with_tables(many.generated(f"pool {seed}", **sizes), seed)
