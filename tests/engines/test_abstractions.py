@@ -168,6 +168,7 @@ def test_plainly_safe_projects_are_proven(name):
 
 USERS, ORDERS, BOTS = ([f"{letter}{number}" for number in range(20)] for letter in "uob")
 BOT_ACTORS = {name: {"roles": "bot"} for name in BOTS}
+ONLY_THE_BOSS = [{"role": "*"}, {"role": "bot", "effect": "deny"}]
 
 
 def starting(name, initial):
@@ -183,7 +184,7 @@ ODD_ONES = {
     "a table with two indexes": ("shared[u, o]", starting("shared", {"u7": {"o7": True}})),
     "a sum of starts": ("sum(count[x] for x in order) == 19", starting("count", dict.fromkeys(ORDERS[1:], 1))),
     "a resource": ("true", {"permissions": [{"resource": "u7"}]}),
-    "a role": ("true", {"actors": BOT_ACTORS | {"b7": {"roles": "boss"}}, "permissions": [{"role": "boss"}]}),
+    "a role": ("true", {"actors": BOT_ACTORS | {"b7": {"roles": "boss"}}, "permissions": ONLY_THE_BOSS}),
     "a context": ('holds("secret")', {"actors": BOT_ACTORS | {"b7": {"roles": "bot", "context": "secret"}}}),
     "a budget": ("true", {"actors": BOT_ACTORS, "budgets": [{"actor": BOTS[:7] + BOTS[8:], "charge": 2, "limit": 1}]}),
 }
@@ -249,6 +250,6 @@ def test_a_goals_path_is_shown_to_be_the_shortest():
 
 
 def test_a_sum_is_explained_where_no_action_bears_on_it():
-    result = check("admin total", {"count": tool(effects=COUNT)}, "sum(admin[x] for x in user) > 2")
+    result = check("admin total", {"count": tool("", "total < 3", COUNT)}, "sum(admin[x] for x in user) > 2")
 
     assert (result.verdict, result.rules["rule"].holds_because.kind) == ("VERIFIED", "EFFECTS")
