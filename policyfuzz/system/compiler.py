@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from policyfuzz.language.expressions import Effect, Node
-from policyfuzz.language.spec import Action, Budget, CumulativeLimit, Rule, Spec, keys_of, patterns_of
+from policyfuzz.language.expressions import ACTOR, Effect, Node
+from policyfuzz.language.spec import Action, Budget, CumulativeLimit, Permission, Rule, Spec, keys_of, patterns_of
 from policyfuzz.language.values import Value
 from policyfuzz.system import monitors
 from policyfuzz.system import terms as t
@@ -23,6 +23,11 @@ from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import Move, paced
 
 FAMILIES_PER_ACTION = 16_384  # two indexes into a table of up to 128 entries
+
+
+def _excludes_actor(entry: Permission, call: CallFamily) -> bool:
+    tests = entry.when.root.operands if entry.when.root.op == "and" else (entry.when.root,)
+    return any(each.names() == [ACTOR] and call.encoding.expression(each, call.names) == t.FALSE for each in tests)
 
 
 class Compiler:
@@ -37,6 +42,7 @@ class Compiler:
         self.spec, self.spend, self.encoding = spec, encoding.spend, encoding
         self.rival = None if rival is None else Compiler(replace(rival, rules={}, goals={}), encoding)
         self.labels = Labels(encoding)
+        self._entries: dict[tuple[str, str], list[Permission]] = {}
         self.restricted = enforced and spec.permissions is not None
         self.watched = {rule.id for rule in spec.rules.values() if monitors.must_watch(rule, patient)}
         self.denied: list[CallFamily] = []  # left out of `families`, though an entry matches them
@@ -112,13 +118,23 @@ class Compiler:
         names.update(name for keys in listed for key in keys.values() for name in key.names())
         return names | (self.rival._picking_arguments(action) if self.rival else set())
 
+    def _entries_for(self, call: CallFamily) -> list[Permission]:
+        """Without those that the actor alone rules out, which need not be tried again for each of its calls."""
+        if (key := (call.action.id, call.actor)) not in self._entries:
+            self._entries[key] = [
+                entry
+                for entry in self.spec.permissions_by_action[call.action.id]
+                if entry is self.spec.default or (call.actor in entry.actors and not _excludes_actor(entry, call))
+            ]
+        return self._entries[key]
+
     def _permit(self, call: CallFamily) -> None:
         by_effect: dict[str, list[Term]] = {"allow": [], "ask": [], "deny": []}
-        for entry in self.spec.permissions_by_action[call.action.id]:
+        for entry in self._entries_for(call):
             if entry is self.spec.default:  # it comes last
                 call.entries[entry.id] = t.not_(t.any_of(call.entries.values()))
                 by_effect[entry.effect].append(call.entries[entry.id])
-            elif call.actor in entry.actors:
+            else:
                 resource = call.action.resource
                 applies = self.encoding.matches(resource, entry.resource, call.names) if resource.fields else t.TRUE
                 if applies != t.FALSE:

@@ -16,7 +16,7 @@ ADDITIONS = Path(__file__).parents[3] / "shared" / "additions"
 RETAIL = Path(__file__).parents[2] / "fixtures" / "retail"
 SIZES = {"orders": 1000, "tenants": 300, "rbac": 500, "transfers": 500, "invoices": 5000, "chain": 100, "mesh": 100}
 OTHER_SIZES = (30, 77, 2000)
-LARGEST = {"tenants": 300}  # its text grows with the square of its size
+LARGEST = {"tenants": 300, "chain": 100, "mesh": 100}  # these grow with the square of their size; 2,000 is too many
 TOOLS, COPIES = 3460, 10
 
 
