@@ -87,10 +87,10 @@ HARMFUL = {
     ),
     "pointers that lead outside": (
         3,
-        "admin owner total",
+        "admin owner done",
         {
-            "grant": tool("o", "not admin[owner[o]]", ["admin[owner[o]] = true", COUNT]),
-            "harm": tool("", ["total == 2", "all(admin[owner[x]] for x in order)"]),
+            "grant": tool("o", "not admin[owner[o]]", ["admin[owner[o]] = true", "done[o] = true"]),
+            "harm": tool("o p", ["o != p", "done[o] and done[p]", "all(admin[owner[x]] for x in order)"]),
         },
         "",
     ),
@@ -98,8 +98,8 @@ HARMFUL = {
     "a sum that starts above nothing": (0, "done total", {"finish": FINISH}, "sum(not done[x] for x in order) > 3"),
     "a sum that an effect sweeps": (
         1,
-        "done",
-        {"finish": tool(effects="done[x] = true for x in order")},
+        "done total",
+        {"finish": tool("", "total == 0", ["done[x] = true for x in order", COUNT])},
         "sum(done[x] for x in order) > 3",
     ),
     "a sum for each key": (
@@ -110,8 +110,8 @@ HARMFUL = {
     ),
     "a sum whose key is none": (
         0,
-        "holder session total",
-        {"take": TAKE},
+        "holder session",
+        {"login": LOGIN},
         "sum(holder[x] == session for x in order) > 3",
     ),
     "a sum that reads another value's cell": (
@@ -122,9 +122,12 @@ HARMFUL = {
     ),
     "an all inside an any": (
         3,
-        "shared total",
-        {"share": tool("u o", UNPAIRED, ["shared[u, o] = true", COUNT])},
-        "total == 3 and not any(all(not shared[y, x] for x in order) for y in user)",
+        "shared",
+        {
+            "share": tool("u o", UNPAIRED, "shared[u, o] = true"),
+            "harm": tool("u v", ["u != v", "not any(all(not shared[y, x] for x in order) for y in user)"]),
+        },
+        "",
     ),
 }
 
