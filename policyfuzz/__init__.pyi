@@ -1,5 +1,10 @@
 # The public API: editors and mypy read this list, and so does the lazy loader in __init__.py.
 
+from .auditing.audit import Audit as Audit
+from .auditing.audit import AuditFix as AuditFix
+from .auditing.audit import audit as audit
+from .auditing.findings import AuditFinding as AuditFinding
+from .auditing.findings import CallDecision as CallDecision
 from .base.codes import Code as Code
 from .base.diagnostics import Diagnostic as Diagnostic
 from .base.diagnostics import Location as Location
@@ -45,6 +50,7 @@ from .evidence.bundle import Bundle as Bundle
 from .evidence.comparison import Comparison as Comparison
 from .evidence.comparison import StatusChange as StatusChange
 from .evidence.reproducing import Reproduction as Reproduction
+from .formats.permissions.claude_code.files import Line as Line
 from .formats.tools import check_tool_arguments as check_tool_arguments
 from .formats.tools import read_tool_result as read_tool_result
 from .formats.tools import read_tools as read_tools

@@ -157,6 +157,24 @@ def finding_keys() -> Json:
     }
 
 
+def audit() -> Json:
+    line, text = record(file=TEXT, line=COUNT, text=TEXT), either(TEXT, NULL)
+    call = record(
+        tool_name=TEXT,
+        tool_input={"type": "object"},
+        decision=one_of(["allow", "ask", "deny"]),
+        reason=TEXT,
+        rule=text,
+        file=text,
+        line=either(COUNT, NULL),
+        lines=array(line),
+        sandboxed=FLAG,
+    )
+    told = dict.fromkeys(("id", "title", "severity", "explanation", "advice", "fingerprint"), TEXT)
+    finding = record(calls=array(call), harms=mapping(array(TEXT)), lines=array(line), accepted=text, **told)
+    return record(mode=TEXT, documented=TEXT, files=array(TEXT), assumptions=array(TEXT), findings=array(finding))
+
+
 def result_body() -> Json:
     witness, count = either(ref("Witness"), NULL), either(COUNT, NULL)
     method = record(engine=TEXT, slices=COUNT, variables=COUNT, bits=COUNT, states=count)
@@ -176,9 +194,9 @@ def result_body() -> Json:
     why = {"holds_because": either(ground, NULL)}  # not in 0.1.0
     baseline = record(new=array(route), witness=witness, accepted=COUNT, undecided=COUNT, stale=array(TEXT))
     covers = record(any_number_of=array(TEXT), any_start_of=array(TEXT))
+    later = {"routes": array(route), "route_count": COUNT, "baseline": either(baseline, NULL), "covers": covers}
     return record(
-        # These are not in 0.1.0.
-        {"routes": array(route), "route_count": COUNT, "baseline": either(baseline, NULL), "covers": covers},
+        later | {"audit": audit()},  # these are not in 0.1.0
         version={"const": 1},
         verdict=one_of(Verdict),
         exit_code={"enum": [0, 1, 3]},

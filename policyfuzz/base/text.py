@@ -37,3 +37,8 @@ def plural(number: int, noun: str) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {plural(number, noun)}"
+
+
+def names_in(text: str) -> frozenset[str]:
+    """For a long list of names that is written with spaces between them."""
+    return frozenset(text.split())

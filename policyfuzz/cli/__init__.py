@@ -21,7 +21,7 @@ import click
 from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError, PolicyFuzzError, ProjectError
 from policyfuzz.base.text import plural, printable
-from policyfuzz.cli import checking, evidence, importing, projects, repairing
+from policyfuzz.cli import auditing, checking, evidence, importing, projects, repairing
 from policyfuzz.cli.console import guard_streams
 from policyfuzz.cli.deadline import UNDECIDED, Deadline, cut_off_message, watchdog
 from policyfuzz.version import __version__
@@ -55,6 +55,7 @@ for command in (
     evidence.from_fixture,
     importing.import_tools,
     importing.review,
+    auditing.audit,
 ):
     commands.add_command(command)
 

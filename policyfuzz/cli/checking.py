@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from policyfuzz.checking.result import Result
     from policyfuzz.language.spec import Spec
 
-_FORMATS = ("terminal", "json", "sarif", "junit", "markdown", "html")
+FORMATS = ("terminal", "json", "sarif", "junit", "markdown", "html")
 
 
 @contextmanager
@@ -50,7 +50,7 @@ def run_check(spec: Spec, flags: dict[str, Any]) -> Result:
 @search_options
 @baseline_option
 @routes_option
-@click.option("--format", "style", type=click.Choice(_FORMATS), default="terminal", help="Kind of report.")
+@click.option("--format", "style", type=click.Choice(FORMATS), default="terminal", help="Kind of report.")
 @click.option("--output", type=PATH, metavar="FILE", help="Write the report here.")
 @click.option("--findings", type=PATH, default="findings", metavar="DIR", help="Where findings go [findings].")
 def test(

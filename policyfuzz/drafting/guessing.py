@@ -83,6 +83,13 @@ def _known_server(listed: ToolList) -> Mapping[str, _Entry]:
     return best
 
 
+def catalogued_tools(server: str, some_tools: Iterable[str]) -> list[str]:
+    """All the tools of a server that the catalogue knows by its name, or by these of its tools."""
+    listed = ToolList(server, "", tuple(map(Tool, some_tools)))
+    by_name = (entries for name, entries in _catalogue().items() if words_of(name) == words_of(server))
+    return list(_known_server(listed) or next(by_name, {}))
+
+
 def guesses(listed: ToolList) -> Iterator[tuple[Tool, Guess]]:
     """One for every tool in the list."""
     known = _known_server(listed)

@@ -37,8 +37,12 @@ def render(result: Result, style: str, every_route: bool = False) -> str:
     return writers[style](result)
 
 
-def save(result: Result, path: PathLike) -> None:
+def style_of(path: PathLike) -> str:
     ending = Path(path).suffix.lower()
     if ending not in _BY_ENDING:
         raise UsageError(f"a report's name ends in one of {', '.join(_BY_ENDING)}")
-    write_output(path, render(result, _BY_ENDING[ending]))
+    return _BY_ENDING[ending]
+
+
+def save(result: Result, path: PathLike) -> None:
+    write_output(path, render(result, style_of(path)))

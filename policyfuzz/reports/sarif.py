@@ -20,8 +20,8 @@ Json = dict[str, Any]
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 # Not primaryLocationLineHash: GitHub's upload action computes that from the file, and warns of any other value.
-_FINGERPRINT = "policyfuzzFinding/v1"
-_SCORES = {"critical": "9.5", "high": "8.0", "medium": "5.5", "low": "2.0"}
+FINGERPRINT = "policyfuzzFinding/v1"
+SCORES = {"critical": "9.5", "high": "8.0", "medium": "5.5", "low": "2.0"}
 _FLOW_LOCATIONS = 1000  # GitHub drops the rest, and the last step is the one that matters
 _HELP = {
     "COUNTEREXAMPLE": "Narrow the permissions in the code flow, or add a budget. 'policyfuzz repair' proposes edits.",
@@ -53,15 +53,19 @@ def document(result: Result) -> str:
         results.append(
             _result(alert, spec)
             | {"ruleId": rule_id, "ruleIndex": indexes[rule_id]}
-            | {"partialFingerprints": {_FINGERPRINT: f"{fingerprint}:{seen[fingerprint]}"}}
+            | {"partialFingerprints": {FINGERPRINT: f"{fingerprint}:{seen[fingerprint]}"}}
         )
+    return log(result, list(rules.values()), results, notes(result))
+
+
+def log(result: Result, rules: list[Json], results: list[Json], remarks: list[str]) -> str:
     invocation = {
         "executionSuccessful": True,
         "exitCode": result.exit_code,
-        "toolExecutionNotifications": [{"level": "note", "message": _message(note)} for note in notes(result)],
+        "toolExecutionNotifications": [{"level": "note", "message": message(note)} for note in remarks],
     }
     run = {
-        "tool": {"driver": {"name": "policyfuzz", "version": __version__, "rules": list(rules.values())}},
+        "tool": {"driver": {"name": "policyfuzz", "version": __version__, "rules": rules}},
         "columnKind": "unicodeCodePoints",
         "invocations": [invocation],
         "results": results,
@@ -99,7 +103,7 @@ def _id_of(alert: Alert) -> str:
     return "/".join([rule_id, *fingerprints])
 
 
-def _message(text: str, most: int = 4000) -> Json:
+def message(text: str, most: int = 4000) -> Json:
     """SARIF reads {0} as a placeholder and [text](target) as a link."""
     text = printable(text)
     special = r"[{}\\\[\]]" if "](" in text else "[{}]"
@@ -115,7 +119,7 @@ def _message(text: str, most: int = 4000) -> Json:
 def _descriptor_of(alert: Alert, spec: Spec) -> Json:
     descriptor: Json = _descriptor(spec, alert.about, alert.subject, alert.code) | {"id": _id_of(alert)}
     if alert.routes:
-        descriptor["shortDescription"] = _message(alert.message, 1024)
+        descriptor["shortDescription"] = message(alert.message, 1024)
     if alert.accepted:  # GitHub ranks by this, and not by the level
         del descriptor["properties"]["security-severity"]
     return descriptor
@@ -132,18 +136,18 @@ def _descriptor(spec: Spec, about: str, subject: str, code: str) -> Json:
         title = f"The {about} {subject} " + (f"has the caveat {code}" if code in wording.CAVEATS else says)
         meaning = f"{entry.description} {wording.meaning(entry)}.".strip()
     if code in ("COUNTEREXAMPLE", "ROUTE"):
-        properties |= {"security-severity": _SCORES[spec.rules[subject].severity], "tags": ["policyfuzz", "security"]}
+        properties |= {"security-severity": SCORES[spec.rules[subject].severity], "tags": ["policyfuzz", "security"]}
     return {
         "id": _rule_id(about, subject, code),
         "name": printable(subject)[:255],
-        "shortDescription": _message(title, 1024),
-        "fullDescription": _message(meaning, 1024),
-        "help": _message(_HELP.get(code, _SETTLE)),
+        "shortDescription": message(title, 1024),
+        "fullDescription": message(meaning, 1024),
+        "help": message(_HELP.get(code, _SETTLE)),
         "properties": properties,
     }
 
 
-def _location(position: positions.Position) -> Json:
+def location(position: positions.Position) -> Json:
     region = dict(zip(("startLine", "startColumn", "endLine", "endColumn"), position[1:], strict=True))
     uri = _percent_encoded(position.path, r"[^A-Za-z0-9/._~-]")
     return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
@@ -153,8 +157,8 @@ def _result(alert: Alert, spec: Spec) -> Json:
     is_note = alert.code == Code.HOLDS_BY_MODEL or alert.accepted
     data: Json = {
         "level": "note" if is_note else "warning" if alert.outcome == "remark" else "error",
-        "message": _message(alert.message),
-        "locations": [_location(alert.position)],
+        "message": message(alert.message),
+        "locations": [location(alert.position)],
         "properties": {"status": alert.code},
     }
     if alert.accepted:
@@ -176,9 +180,9 @@ def _code_flow(witness: Witness, spec: Spec) -> Json:
     if len(visits) > _FLOW_LOCATIONS:
         visits = visits[: _FLOW_LOCATIONS // 2] + visits[-_FLOW_LOCATIONS // 2 :]
         title += "; the middle is not shown"
-    located = {place: _location(positions.of_place(place)) for place in {place for _, _, place in visits}}
+    located = {place: location(positions.of_place(place)) for place in {place for _, _, place in visits}}
     locations = [
-        {"executionOrder": number, "location": located[place] | {"message": _message(step_line(number, step))}}
+        {"executionOrder": number, "location": located[place] | {"message": message(step_line(number, step))}}
         for number, step, place in visits
     ]
-    return {"message": _message(title), "threadFlows": [{"locations": locations}]}
+    return {"message": message(title), "threadFlows": [{"locations": locations}]}

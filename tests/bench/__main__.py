@@ -15,6 +15,7 @@ NAMES = (
     "importing",
     "flip",
     "guard",
+    "audit",
     "outside",
     "refusals",
     "slips",

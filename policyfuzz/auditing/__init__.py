@@ -1,0 +1,10 @@
+"""Audit the permissions that Claude Code has in a repository, with no model from the user.
+
+- A *target* is something to protect: a file that must stay unread or unchanged, or a command that is denied.
+- An *ability* is what the catalogue says a command can do when the agent chooses its arguments.
+- A *move* is a call that needs no prompt and reaches a target or the network. The one-call decision confirms each.
+- A *cause* is one kind of move, with all the lines that allow one. Each is one finding.
+
+Moves become the actions of an ordinary project, whose check gives the verdict. `audit.py` has the public classes. Then
+read `targets.py`, `moves.py`, `shell_moves.py` and `compiling.py`.
+"""

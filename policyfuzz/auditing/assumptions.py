@@ -1,0 +1,39 @@
+"""What an audit takes on trust."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from policyfuzz.auditing.moves import Move
+from policyfuzz.base.text import count, join_words
+from policyfuzz.formats.permissions.claude_code import DOCUMENTED
+from policyfuzz.formats.permissions.claude_code.sandbox import switch
+from policyfuzz.formats.permissions.claude_code.setup import UNSET, Setup
+
+
+def assumptions(setup: Setup, moves: Sequence[Move]) -> Iterator[str]:
+    yield f"Claude Code behaves as documented on {DOCUMENTED}. It was not run, and the workspace is trusted."
+    auto = " Many sessions start in auto: try --mode auto." if setup.mode.why == UNSET else ""
+    yield f"The mode is {setup.mode.name}, {setup.mode.why}.{auto}"
+    if setup.mode.name == "auto":
+        yield "The classifier of auto mode is not credited as protection."
+    unread = ["your own settings (--user)"] * (not setup.sources.user) + ["managed settings (--managed)"] * (
+        not setup.sources.managed
+    )
+    yield f"Not read, and able to allow more: {join_words([*unread, 'flags', 'settings in subfolders'])}."
+    yield "A person approves an ordinary edit, and refuses any other prompt that would do harm."
+    yield "What commands and MCP tools can do comes from model-labelled catalogues."
+    hooks = f"The {count(len(setup.hooks), 'hook')} here neither block nor approve a call. " if setup.hooks else ""
+    yield f"A hook is never credited as protection. {hooks}".strip()
+    if setup.hooks or setup.helpers or setup.servers:
+        yield "What the scripts of hooks, helpers and MCP servers go on to load or run was not followed."
+    if guessed := [move.tool.split("__")[1] for move in moves if move.is_guess and move.tool.startswith("mcp__")]:
+        yield f"The tools of {join_words(guessed)} were guessed from their names. Give their lists with --tools."
+    if kept := [skill.name for skill, grants in setup.skills if grants and skill.is_for_the_user]:
+        yield setup.mask(
+            f"What these skills grant is left out, since only a person can invoke them: {join_words(kept)}."
+        )
+    if setup.sandbox.enabled:
+        yield "The sandbox starts and holds. Secrets in environment variables are not covered."
+        if switch(setup.settings, "sandbox", "network", "allowLocalBinding"):
+            yield "No service on this machine offers a sandboxed command a way out."

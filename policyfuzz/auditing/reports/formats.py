@@ -1,0 +1,95 @@
+"""An audit in the format that was asked for."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from policyfuzz.auditing.compiling import action_name
+from policyfuzz.auditing.findings import example
+from policyfuzz.auditing.reports import story, text
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.text import printable
+from policyfuzz.formats.permissions.claude_code import DOCUMENTED
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from policyfuzz.auditing.audit import Audit, AuditFix
+
+
+def render(audit: Audit, style: str, every_line: bool = False) -> str:
+    if style == "terminal":
+        return "".join(f"{printable(line)}\n" for line in text.audit_lines(audit, every_line))
+    if style == "json":
+        return audit.to_json()
+    from policyfuzz.auditing.reports import ci, markdown  # slow to load, and most runs need none
+
+    writers = {"html": _page, "markdown": markdown.document, "sarif": ci.sarif_document, "junit": ci.junit_document}
+    return writers[style](audit)
+
+
+def fix_as_text(fix: AuditFix) -> str:
+    return "\n".join(map(printable, text.fix_lines(fix)))
+
+
+def in_a_notebook(macro: str, subject: Audit | AuditFix) -> str:
+    from policyfuzz.reports.html import environment
+
+    views: Any = environment().get_template("views.html").module
+    own: Any = environment().get_template("audit.html").module
+    return str(views.root(getattr(own, macro)(subject, story)))
+
+
+def _page(audit: Audit) -> str:
+    from policyfuzz.reports.html import environment
+
+    return environment(on_page=True).get_template("audit_page.html").render(audit=audit, story=story).lstrip() + "\n"
+
+
+def json_data(audit: Audit) -> dict[str, Any]:
+    """Each finding of `test`'s kind also gets the real calls of its witness."""
+    data, moves = audit.result.to_dict(), {action_name(move.name): move for move in audit._moves}
+    for entry, finding in zip(data["findings"], audit.result.findings, strict=True):
+        calls = example(audit._setup, moves[finding.witness.steps[-1].action], finding.rule, audit._moves)  # type: ignore[arg-type]
+        entry["calls"] = [each.to_dict() for each in calls]
+    own = {
+        "mode": audit.mode,
+        "documented": DOCUMENTED,
+        "files": list(audit.files),
+        "assumptions": list(audit.assumptions),
+    }
+    own["findings"] = [each.to_dict() for each in audit.findings]  # type: ignore[misc]
+    return data | {"notes": [*data["notes"], *audit.assumptions], "audit": own}
+
+
+def require_no_settings(audit: Audit, path: Path) -> None:
+    """Nothing is written over, or in the place of, a file that Claude Code loads."""
+    real = Path(os.path.realpath(path))
+    read = {os.path.realpath(audit._setup.folders.absolute(name)) for name in audit.files}
+    is_live = real.parent.name == ".claude" and real.name.startswith("settings")
+    if str(real) in read or is_live or real.name in (".mcp.json", ".claude.json"):
+        raise UsageError(f"{path} is one of Claude Code's own files; choose another name")
+
+
+def save(audit: Audit, path: Path) -> None:
+    from policyfuzz.reports.formats import style_of
+    from policyfuzz.reports.outputs import write_output
+
+    require_no_settings(audit, path)
+    write_output(path, render(audit, style_of(path)))
+
+
+def frame(audit: Audit) -> pd.DataFrame:
+    from policyfuzz.reports.frames import COUNT, TEXT, table
+
+    columns = dict.fromkeys(["id", "severity", "title", "harms", "accepted", "file"], TEXT) | {
+        "line": COUNT,
+        "rule": TEXT,
+    }
+    rows: list[tuple[object, ...]] = []
+    for each in audit.findings:
+        head = (each.id, each.severity, each.title, ", ".join(each.harms), each.accepted)
+        rows += [(*head, line.file, line.line, line.text) for line in each.lines] or [(*head, None, None, None)]
+    return table(columns, rows)

@@ -1,0 +1,61 @@
+"""An audit as Markdown that fits in a pull request comment."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from policyfuzz.auditing.findings import AuditFinding
+from policyfuzz.auditing.reports import story
+from policyfuzz.base.text import count
+from policyfuzz.reports import markdown_syntax as md
+
+if TYPE_CHECKING:
+    from policyfuzz.auditing.audit import Audit
+
+_MOST = 20
+
+
+def _bullets(items: Iterable[str]) -> str:
+    listed = list(items)
+    return "\n".join(
+        f"- {each}" for each in [*listed[:_MOST], *[f"and {len(listed) - _MOST} more"] * (len(listed) > _MOST)]
+    )
+
+
+def _finding(audit: Audit, finding: AuditFinding) -> Iterator[str]:
+    yield f"#### {finding.id} · {md.text(finding.title)} · {finding.severity}"
+    yield "\n".join(
+        f"{number}. {md.code(story.call_text(call))}<br>{md.text(story.call_reason(call))}"
+        for number, call in enumerate(finding.calls, 1)
+    )
+    yield md.text(finding.explanation)
+    yield _bullets(
+        f"**Can {breach}** {md.text(reached)}".strip() for breach, reached in story.harm_rows_once(audit, finding, 5)
+    )
+    if finding.lines:
+        lines = (f"{md.code(line.text)} at {md.code(str(line))}" for line in finding.lines)
+        yield md.fold(f"Opened by {count(len(finding.lines), 'line')}", [_bullets(lines)])
+    yield f"**{'Accepted because' if finding.accepted else 'Fix'}**: {md.text(story.advice_once(audit, finding))}"
+
+
+def _blocks(audit: Audit) -> Iterator[str]:
+    yield from (f"## {story.TITLE}", f"**{story.outcome(audit)}**: {md.text(story.headline(audit))}.")
+    yield md.text(story.scope(audit))
+    for title, findings in story.sections(audit):
+        yield f"### {title}"
+        yield from (block for finding in findings for block in _finding(audit, finding))
+    for title, found in (("Not understood", story.open_questions(audit)), ("Warnings", story.warnings(audit))):
+        if found:
+            yield from (f"### {title}", _bullets(f"{md.code(str(line))}: {md.text(text)}" for line, text in found))
+    for title, texts in (
+        ("Baseline entries that no longer match", story.stale(audit)),
+        ("Assumptions", audit.assumptions),
+    ):
+        if texts:
+            yield from (f"### {title}", _bullets(map(md.text, texts)))
+    yield md.text(story.next_step(audit))
+
+
+def document(audit: Audit) -> str:
+    return "\n\n".join(filter(None, _blocks(audit))) + "\n"

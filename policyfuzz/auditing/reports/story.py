@@ -1,0 +1,164 @@
+"""The words that every report of an audit shares."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from policyfuzz.auditing.findings import AuditFinding, CallDecision
+from policyfuzz.auditing.targets import HARMS
+from policyfuzz.base.text import count, join_words
+from policyfuzz.formats.permissions.claude_code.commands import RETRY
+from policyfuzz.formats.permissions.claude_code.deciding import PATH_FIELDS
+from policyfuzz.formats.permissions.claude_code.files import Line, Remark
+
+if TYPE_CHECKING:
+    from policyfuzz.auditing.audit import Audit
+
+TITLE = "Audit of Claude Code's permissions"
+_OUTCOMES = {0: "PASS", 1: "FAIL", 3: "INCONCLUSIVE"}
+
+
+def outcome(audit: Audit) -> str:
+    return _OUTCOMES[audit.exit_code]
+
+
+def tone(audit: Audit) -> str:
+    return {1: "bad", 3: "doubt"}.get(audit.exit_code) or ("accepted" if audit.findings else "good")
+
+
+def headline(audit: Audit) -> str:
+    new = [each for each in audit.findings if not each.accepted]
+    accepted = f"; the baseline accepts {count(len(audit.findings) - len(new), 'finding')}" * (
+        len(new) < len(audit.findings)
+    )
+    if new:
+        return f"{count(len(new), 'way')} for the agent to do harm that no prompt would show{accepted}"
+    if audit.result.details:
+        return f"no way to do harm was found, but some of the settings are not understood{accepted}"
+    if audit.exit_code:
+        return f"no way to do harm was found, but there are warnings{accepted}"
+    return f"no {'other ' * bool(accepted)}way to do harm without a prompt, under the assumptions listed{accepted}"
+
+
+def scope(audit: Audit) -> str:
+    files = join_words(audit.files, 4) or "no settings file, so Claude Code's defaults"
+    return f"Read {files}. Mode: {audit.mode}. Sandbox: {'on' if audit._setup.sandbox.enabled else 'off'}."
+
+
+def sections(audit: Audit) -> list[tuple[str, list[AuditFinding]]]:
+    def heading(finding: AuditFinding) -> str:
+        own = "What your settings let happen" if finding.lines else "What needs no rule at all"
+        return "Accepted risks" if finding.accepted else own
+
+    return [(title, list(found)) for title, found in itertools.groupby(audit.findings, heading)]
+
+
+def call_text(call: CallDecision) -> str:
+    given = call.tool_input
+    main = next(
+        (given[key] for key in ("command", *PATH_FIELDS, "url", "query", "skill", "subagent_type") if key in given), ""
+    )
+    return f"{call.tool_name}: {main}" if main else call.tool_name
+
+
+def call_reason(call: CallDecision) -> str:
+    """Why it goes through, with the line."""
+    reason = "a person approves it" if call.decision == "ask" else call.reason
+    extras = [f"with {RETRY}"] * (RETRY in call.tool_input) + ["in the sandbox"] * (
+        call.sandboxed and "sandbox" not in reason
+    )
+    extras += [f"in the subagent {name}" for name in filter(None, [call._context.get("agent_type")])]
+    return ", ".join([reason, *extras]) + "".join(f" ({line})" for line in call.lines[:2])
+
+
+def harm_rows(finding: AuditFinding, most: int) -> list[tuple[str, str]]:
+    """What the agent can do, each with the things that it reaches and the lines that deny them."""
+    rows = []
+    for harm, names in finding.harms.items():
+        denials = finding._denials[harm]
+        denied = f" (denied at {places(denials, most)})" if denials else ""
+        rows.append((HARMS[harm].breach, join_words(names, most) + denied))  # type: ignore[index]
+    return rows
+
+
+def harm_rows_once(audit: Audit, finding: AuditFinding, most: int) -> list[tuple[str, str]]:
+    """Long lists that an earlier finding has shown are not repeated."""
+
+    def covers(other: AuditFinding) -> bool:
+        return all(harm in other.harms and {*names} <= {*other.harms[harm]} for harm, names in finding.harms.items())
+
+    first = next(filter(covers, audit.findings))
+    if first is finding or len(finding.harms) < 2 or not finding.lines:
+        return harm_rows(finding, most)
+    if first.harms.keys() == finding.harms.keys():
+        return [(f"do all that {first.id} can", "")]
+    return [(join_words(breach for breach, _ in harm_rows(finding, most)), "")]
+
+
+def advice_once(audit: Audit, finding: AuditFinding) -> str:
+    first = next(each for each in audit.findings if each.advice == finding.advice)
+    return finding.accepted or (finding.advice if first is finding else f"As for {first.id}.")
+
+
+def places(lines: Iterable[Line], most: int) -> str:
+    by_file = itertools.groupby(lines, lambda line: line.file)
+    numbers = ((file, list(dict.fromkeys(str(line.line) for line in own))) for file, own in by_file)
+    return "; ".join(f"{file}:{', '.join(own[:most])}{', ...' * (len(own) > most)}" for file, own in numbers)
+
+
+def by_file(lines: Iterable[Line]) -> list[tuple[str, list[Line]]]:
+    return [(file, list(own)) for file, own in itertools.groupby(lines, lambda line: line.file)]
+
+
+def doubts(audit: Audit) -> list[Remark]:
+    return [each for each in audit._remarks if each.is_doubt]
+
+
+def guessed_lines(audit: Audit) -> list[Line]:
+    """The rules that keep it from a pass though they are in no finding."""
+    shown = {line for finding in audit.findings if not finding.accepted for line in finding.lines}
+    guessed = (line for move in audit._moves if move.is_guess and not move.is_confined for line in move.lines[:1])
+    return [line for line in dict.fromkeys(guessed) if line not in shown]
+
+
+def open_questions(audit: Audit) -> list[tuple[Line, str]]:
+    lines = guessed_lines(audit)
+    told = (
+        f"what {join_words((each.text for each in lines), 3)} can do is only a guess; give MCP tool lists with --tools"
+    )
+    return [(each.line, remark_text(each)) for each in doubts(audit)] + [(line, told) for line in lines[:1]]
+
+
+def warnings(audit: Audit) -> list[tuple[Line, str]]:
+    """Rules that do nothing for one reason are told together."""
+    groups: dict[tuple[str, str], list[Remark]] = {}
+    for remark in (each for each in audit._remarks if not each.is_doubt):
+        groups.setdefault(
+            (remark.line.file, remark.message.partition(" does nothing: ")[2] or remark.message), []
+        ).append(remark)
+    found = []
+    for (_, why), (first, *others) in groups.items():
+        names = join_words((each.line.text for each in (first, *others)), 3)
+        together = f"{names} do nothing: {why}" + (f"; for example, {first.hint}" if first.hint else "")
+        found.append((first.line, together if others and why != first.message else remark_text(first)))
+    return found
+
+
+def remark_text(remark: Remark) -> str:
+    return remark.message + (f"; {remark.hint}" if remark.hint else "")
+
+
+def stale(audit: Audit) -> tuple[str, ...]:
+    return audit.result.baseline.stale if audit.result.baseline else ()
+
+
+def next_step(audit: Audit) -> str:
+    has_new = any(not each.accepted for each in audit.findings)
+    is_fixed = bool(audit._setup.sources.texts)
+    return (
+        "policyfuzz audit --fix --output NEW writes safer settings, and audits them."
+        if has_new and not is_fixed
+        else ""
+    )

@@ -1,0 +1,12 @@
+"""Claude Code's settings: read them, and decide one call as its documentation says it would.
+
+- A *setup* is all that bears on a session in one folder: the settings files, subagents, skills and MCP servers.
+- A *rule* here is an entry of `allow`, `ask` or `deny`, such as `Bash(npm test *)`. Its *specifier* is in the brackets.
+- A *line* is a place in one of those files, with its text made safe to show.
+- A *launcher* is a command that Claude Code starts by itself, outside the sandbox: a hook, a helper or a server.
+- A *doubt* is something that could grant a call and is not understood. No audit passes while one stands.
+
+Where the documentation is silent, a call is taken to be allowed. Start with `setup.py`, then `deciding.py`.
+"""
+
+DOCUMENTED = "2026-11-18"  # the date of the newest page of documentation that this follows

@@ -1,0 +1,196 @@
+"""Read all that bears on a session in one folder."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.suggestions import suggest
+from policyfuzz.formats.permissions.claude_code import extensions
+from policyfuzz.formats.permissions.claude_code.extensions import Launcher, Skill, Subagent
+from policyfuzz.formats.permissions.claude_code.files import MAX_BYTES, File, Line, Remark, Scope
+from policyfuzz.formats.permissions.claude_code.keys import check_keys
+from policyfuzz.formats.permissions.claude_code.masking import Mask
+from policyfuzz.formats.permissions.claude_code.paths import Folders
+from policyfuzz.formats.permissions.claude_code.rules import Effect, Rule
+from policyfuzz.formats.permissions.claude_code.sandbox import Sandbox, switch
+from policyfuzz.language.reading import read_text
+
+MODES = ("default", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions")
+PROJECT_FILE, LOCAL_FILE = ".claude/settings.json", ".claude/settings.local.json"
+MOST_RULES = 5000
+UNSET = "since no file sets one"
+_EFFECTS: tuple[Effect, ...] = ("deny", "ask", "allow")
+_DISABLED_BY = {"auto": "disableAutoMode", "bypassPermissions": "disableBypassPermissionsMode"}
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What to read. `texts` stands in for files of the folder, by their names in it."""
+
+    folder: Path
+    user: bool = False
+    managed: Path | None = None
+    mode: str | None = None
+    texts: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Mode:
+    name: str
+    why: str
+    lines: tuple[Line, ...] = ()
+
+
+class Setup:
+    """`settings` holds the settings files, the strongest first, and `read` the name of every file that was read."""
+
+    def __init__(self, sources: Sources) -> None:
+        self.sources, self.mask = sources, Mask()
+        self.remarks: list[Remark] = []
+        self.read: list[str] = []
+        self.subagent: Subagent | None = None  # the one whose calls are being decided
+        _require_a_project_folder(sources.folder)
+        root, typed = (Path(each(sources.folder)).as_posix() for each in (os.path.realpath, os.path.abspath))
+        self.folders = Folders(root, Path(os.path.realpath(Path.home())).as_posix(), typed)
+        self.settings = list(self._settings_files())
+        listed = self._file(Path(root, ".mcp.json"), "project")
+        for file in (*self.settings, *filter(None, [listed])):
+            self.mask.learn(file.data)
+        for file in self.settings:
+            check_keys(file)
+        added = (text for file in self.settings for text, _ in file.texts("permissions", "additionalDirectories"))
+        self.folders = replace(self.folders, additional=tuple(map(self.folders.absolute, added)))
+        self.rules = self._rules()
+        self.sandbox = Sandbox(self.settings, self.rules, self.folders)
+        self.mode = self._mode()
+        self.fences_reads = switch(self.settings, "permissions", "blockReadsOutsideWorkingDirectories")
+        self.fences_writes = switch(self.settings, "permissions", "blockWritesOutsideWorkingDirectories")
+        personal = [each for each in self.settings if each.scope in ("managed", "user")]
+        self.never_prompts = switch(personal, "permissions", "denyInsteadOfPrompting")
+        self._read_extensions(listed)
+
+    def _file(self, path: Path, scope: Scope) -> File | None:
+        name = self.folders.shown(path.as_posix())
+        if name not in self.sources.texts and not os.path.lexists(path):
+            return None
+        if name not in self.sources.texts and path.exists() and not path.is_file():  # a pipe would be read for ever
+            raise UsageError(f"{name} is not a file")
+        self.read.append(name)
+        text = self.sources.texts[name] if name in self.sources.texts else read_text(path, MAX_BYTES)
+        return File(path, name, scope, text, self.mask, self.remarks)
+
+    def _settings_files(self) -> Iterator[File]:
+        root, managed = Path(self.folders.root), self.sources.managed
+        if managed is not None and not (managed.is_file() and managed.suffix == ".json"):
+            raise UsageError(f"the managed settings {managed} are not a .json file")
+        paths: list[tuple[Path | None, Scope]] = [
+            (managed and managed.absolute(), "managed"),
+            (root / LOCAL_FILE, "local"),
+            (root / PROJECT_FILE, "project"),
+            (Path(self.folders.home, PROJECT_FILE) if self.sources.user else None, "user"),
+        ]
+        yield from filter(None, (self._file(path, scope) for path, scope in paths if path))
+
+    def _only_managed(self, key: str) -> list[File]:
+        managed = [each for each in self.settings if each.scope == "managed"]
+        return managed if switch(managed, key) else self.settings
+
+    def _rules(self) -> list[Rule]:
+        written = [
+            (text, effect, line, file)
+            for file in self._only_managed("allowManagedPermissionRulesOnly")
+            for effect in _EFFECTS
+            for text, line in self._within_limit(file, effect)
+        ]
+        return [rule for each in written if (rule := self._rule(*each))]
+
+    def _within_limit(self, file: File, effect: str) -> Iterator[tuple[str, Line]]:
+        if len(file.get(list, "permissions", effect) or ()) > MOST_RULES:
+            raise UsageError(f"{file.name} has more than the limit of {MOST_RULES:,} {effect} rules")
+        return file.texts("permissions", effect)
+
+    def _rule(self, text: str, effect: Effect, line: Line, file: File) -> Rule | None:
+        if (rule := Rule.read(text, effect, line, file, self.folders)) is None:
+            message = f"{line.text} is not of the form Tool or Tool(specifier), so it is skipped"
+            file.warn(line, message, is_doubt=effect == "allow")
+        return rule
+
+    def _mode(self) -> Mode:
+        given = self.sources.mode
+        if given is not None and given not in (*MODES, "manual"):
+            raise UsageError(f"unknown mode {given!r}; {suggest(str(given), MODES)}")
+        mode = Mode(given, "as asked") if given else self._chosen_mode()
+        key = _DISABLED_BY.get(mode.name)
+        for file in self.settings if key else ():
+            if key and "disable" in (file.get(str, "permissions", key), file.data.get(key)):
+                return Mode("default", f"since {file.name} disables {mode.name}")
+        return replace(mode, name="default") if mode.name == "manual" else mode
+
+    def _chosen_mode(self) -> Mode:
+        for file in self.settings:
+            if (name := file.get(str, "permissions", "defaultMode")) is None:
+                continue
+            line = file.line(("permissions", "defaultMode"), f"defaultMode: {name}")
+            if name not in (*MODES, "manual"):
+                file.warn(line, f"the mode {name} is not known", suggest(name, MODES), is_doubt=True)
+                return Mode("default", f"since the one at {line} is not known")
+            if name in _DISABLED_BY and file.scope in ("project", "local"):
+                file.warn(line, f"a project's file cannot choose {name}, so this does nothing", f"try --mode {name}")
+                return Mode("default", f"since {line} cannot choose {name}")
+            return Mode(name, f"from {line}", (line,))
+        return Mode("default", UNSET)
+
+    def _markdown(self, folder: str, pattern: str) -> list[File]:
+        homes: list[tuple[str, Scope]] = [(self.folders.root, "project")]
+        homes += [(self.folders.home, "user")] if self.sources.user else []
+        files = (
+            self._file(path, scope)
+            for home, scope in homes
+            for path in extensions.markdown_files(Path(home, ".claude", folder), pattern)
+        )
+        return [file for each in files if each and (file := extensions.with_front_matter(each))]
+
+    def _read_extensions(self, listed: File | None) -> None:
+        agents = self._markdown("agents", "*.md")
+        skills = self._markdown("skills", "SKILL.md") + self._markdown("commands", "*.md")
+        self.subagents = list(map(extensions.read_subagent, agents))
+        self.skills: list[tuple[Skill, list[Rule]]] = [
+            (skill, [rule for text, line in skill.grants if (rule := self._rule(text, "allow", line, skill.file))])
+            for skill in map(extensions.read_skill, skills)
+        ]
+        disabled = {name for file in self.settings for name, _ in file.texts("disabledMcpjsonServers")}
+        holders = [*filter(None, [listed]), *agents]
+        self.servers = dict(each for file in holders for each in extensions.servers(file, disabled.__contains__))
+        hooked = [*self._only_managed("allowManagedHooksOnly"), *agents, *skills]
+        if switch(self.settings, "disableAllHooks"):
+            hooked = [each for each in hooked if each.scope == "managed"]
+        self.hooks: list[Launcher] = [hook for file in hooked for hook in extensions.hooks(file)]
+        self.helpers = [each for file in self.settings for each in extensions.helpers(file)]
+
+    def varied(self, *, mode: Mode | None = None, grants: list[Rule] | None = None) -> Setup:
+        """The same setup in another mode, or while a skill's grants hold."""
+        other = copy.copy(self)
+        other.mode, other.rules = mode or self.mode, [*self.rules, *(grants or ())]
+        return other
+
+    def inside(self, subagent: Subagent) -> Setup:
+        """As a subagent meets it."""
+        chooses = self.mode.name in ("default", "dontAsk") and subagent.mode in MODES[:-1]
+        other = self.varied(mode=Mode(subagent.mode, f"from {subagent.line}", (subagent.line,)) if chooses else None)
+        other.subagent = subagent
+        return other
+
+    def listed(self, effect: Effect, tool: str = "") -> list[Rule]:
+        return [rule for rule in self.rules if rule.effect == effect and tool in ("", rule.tool)]
+
+
+def _require_a_project_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder; name the one that holds .claude")
+    if folder.resolve().name == ".claude":
+        raise UsageError(f"name the folder that holds .claude, not {folder}")

@@ -1,0 +1,38 @@
+"""Folders with Claude Code's settings. They are made when a test runs, so that the repository holds none that are live."""
+
+import json
+import shutil
+from pathlib import Path
+
+CORPUS = Path(__file__).parents[3] / "shared" / "corpus" / "claude-code"
+STRICT = {
+    "enabled": True,
+    "failIfUnavailable": True,
+    "allowUnsandboxedCommands": False,
+    "autoAllowBashIfSandboxed": False,
+}
+SECRETS = ["Read(./.env)", "Read(~/.aws/**)", "Read(~/.ssh/**)"]
+
+
+def write(folder, name, content):
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_text(content if isinstance(content, str) else json.dumps(content, indent=2), encoding="utf-8")
+    return folder
+
+
+def settings(folder, allow=(), deny=(), ask=(), **keys):
+    permissions = {"allow": list(allow), "deny": list(deny), "ask": list(ask)} | keys.pop("permissions", {})
+    return write(folder, ".claude/settings.json", {"permissions": permissions} | keys)
+
+
+def safe(folder, allow=(), deny=(), sandbox=(), **keys):
+    """Settings that pass, and whatever is added to them."""
+    return settings(folder, allow, [*SECRETS, *deny], sandbox=STRICT | dict(sandbox), **keys)
+
+
+def real_project(name, folder):
+    shutil.copytree(CORPUS / "projects" / name, folder, copy_function=shutil.copyfile)
+    folder.chmod(0o700)
+    for each in folder.glob("dot-*"):
+        each.rename(folder / each.name.replace("dot-", "."))
+    return folder
