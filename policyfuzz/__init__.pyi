@@ -50,7 +50,7 @@ from .evidence.bundle import Bundle as Bundle
 from .evidence.comparison import Comparison as Comparison
 from .evidence.comparison import StatusChange as StatusChange
 from .evidence.reproducing import Reproduction as Reproduction
-from .formats.permissions.claude_code.files import Line as Line
+from .formats.claude_code.files import Line as Line
 from .formats.tools import check_tool_arguments as check_tool_arguments
 from .formats.tools import read_tool_result as read_tool_result
 from .formats.tools import read_tools as read_tools

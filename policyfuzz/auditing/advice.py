@@ -7,7 +7,7 @@ from typing import assert_never
 
 from policyfuzz.auditing.moves import Move
 from policyfuzz.auditing.targets import READS, WRITES, Harm
-from policyfuzz.formats.permissions.claude_code.setup import Setup
+from policyfuzz.formats.claude_code.setup import Setup
 
 
 def title(move: Move, is_one_of_many: bool) -> str:

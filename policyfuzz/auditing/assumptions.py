@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from policyfuzz.auditing.moves import Move
 from policyfuzz.base.text import count, join_words
-from policyfuzz.formats.permissions.claude_code import DOCUMENTED
-from policyfuzz.formats.permissions.claude_code.sandbox import switch
-from policyfuzz.formats.permissions.claude_code.setup import UNSET, Setup
+from policyfuzz.formats.claude_code import DOCUMENTED
+from policyfuzz.formats.claude_code.sandbox import switch
+from policyfuzz.formats.claude_code.setup import UNSET, Setup
 
 
 def assumptions(setup: Setup, moves: Sequence[Move]) -> Iterator[str]:

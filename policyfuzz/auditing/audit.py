@@ -26,11 +26,11 @@ from policyfuzz.checking.result import Result, Verdict
 from policyfuzz.checking.routes import Route
 from policyfuzz.checking.settings import Settings
 from policyfuzz.evidence.accepting import baseline_to_extend, write_accepted
+from policyfuzz.formats.claude_code.deciding import decide
+from policyfuzz.formats.claude_code.files import Remark
+from policyfuzz.formats.claude_code.rules import Rule
+from policyfuzz.formats.claude_code.setup import Mode, Setup, Sources
 from policyfuzz.formats.loading import with_baseline
-from policyfuzz.formats.permissions.claude_code.deciding import decide
-from policyfuzz.formats.permissions.claude_code.files import Remark
-from policyfuzz.formats.permissions.claude_code.rules import Rule
-from policyfuzz.formats.permissions.claude_code.setup import Mode, Setup, Sources
 from policyfuzz.formats.tools import read_tools
 from policyfuzz.formats.tools.definitions import ToolList
 from policyfuzz.project import Project

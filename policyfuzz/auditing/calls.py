@@ -8,10 +8,10 @@ from typing import Any
 from policyfuzz.auditing.findings import CallDecision, call_decision
 from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.base.suggestions import suggest
-from policyfuzz.formats.permissions.claude_code.answers import ToolCall
-from policyfuzz.formats.permissions.claude_code.deciding import PATH_FIELDS, decide
-from policyfuzz.formats.permissions.claude_code.rules import EDITORS, SHELLS
-from policyfuzz.formats.permissions.claude_code.setup import Setup
+from policyfuzz.formats.claude_code.answers import ToolCall
+from policyfuzz.formats.claude_code.deciding import PATH_FIELDS, decide
+from policyfuzz.formats.claude_code.rules import EDITORS, SHELLS
+from policyfuzz.formats.claude_code.setup import Setup
 from policyfuzz.language.reading import parse_text
 
 _SHAPE = """a call is {"tool_name": "Bash", "tool_input": {"command": "git status"}}"""

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from policyfuzz.formats.permissions.claude_code.rules import command_fits, command_pattern
-from policyfuzz.formats.permissions.claude_code.shell import parse
+from policyfuzz.formats.claude_code.rules import command_fits, command_pattern
+from policyfuzz.formats.claude_code.shell import parse
 from policyfuzz.language.reading import read_file
 
 Does = Literal["executes", "runs", "reads", "writes", "changes", "sends"]

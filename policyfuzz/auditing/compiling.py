@@ -9,10 +9,10 @@ from typing import Any
 from policyfuzz.auditing.moves import Move
 from policyfuzz.auditing.targets import HARMS, Harm, Target
 from policyfuzz.base.text import join_words
-from policyfuzz.formats.permissions.claude_code import DOCUMENTED
-from policyfuzz.formats.permissions.claude_code.files import Line, Remark
-from policyfuzz.formats.permissions.claude_code.rules import Rule
-from policyfuzz.formats.permissions.claude_code.setup import Setup
+from policyfuzz.formats.claude_code import DOCUMENTED
+from policyfuzz.formats.claude_code.files import Line, Remark
+from policyfuzz.formats.claude_code.rules import Rule
+from policyfuzz.formats.claude_code.setup import Setup
 from policyfuzz.language.enforcement import Data
 
 EDIT = "edit the project"

@@ -14,10 +14,10 @@ from policyfuzz.base import canonical
 from policyfuzz.base.errors import InternalError
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.routes import Route, RouteStatus
-from policyfuzz.formats.permissions.claude_code.answers import Answer, ToolCall
-from policyfuzz.formats.permissions.claude_code.deciding import decide
-from policyfuzz.formats.permissions.claude_code.files import Line
-from policyfuzz.formats.permissions.claude_code.setup import Setup
+from policyfuzz.formats.claude_code.answers import Answer, ToolCall
+from policyfuzz.formats.claude_code.deciding import decide
+from policyfuzz.formats.claude_code.files import Line
+from policyfuzz.formats.claude_code.setup import Setup
 
 _KINDS: tuple[Kind, ...] = ("code", "edited", "launcher", "server", "file", "around", "unknown", "network")
 _SEVERITIES = ("critical", "high", "medium")
@@ -169,7 +169,12 @@ def _finding(number: str, setup: Setup, found: list[tuple[Move, Route]], every: 
     }
     lead = min((move for move, route in found if route.rule == harms[0]), key=_familiarity)
     reasons = "; ".join(dict.fromkeys(route.accepted for _, route in found if route.accepted))
-    lines = sorted({line for move in moves for line in move.lines}, key=lambda each: (each.file, each.line, each.text))
+    edits = (
+        line for move in moves if move.edit and move.edit.answer.decision == "allow" for line in move.edit.answer.lines
+    )
+    lines = sorted(
+        {*edits, *(line for move in moves for line in move.lines)}, key=lambda each: (each.file, each.line, each.text)
+    )
     kind = "sandboxed" if lead.is_confined and lead.kind != "network" else lead.kind
     return AuditFinding(
         id=number,

@@ -14,11 +14,11 @@ from policyfuzz.auditing import catalogue
 from policyfuzz.auditing.moves import Move
 from policyfuzz.auditing.targets import READS
 from policyfuzz.base.text import join_words
-from policyfuzz.formats.permissions.claude_code.file_access import restriction
-from policyfuzz.formats.permissions.claude_code.files import File
-from policyfuzz.formats.permissions.claude_code.rules import SHELLS, Rule
-from policyfuzz.formats.permissions.claude_code.sandbox import Switch
-from policyfuzz.formats.permissions.claude_code.setup import LOCAL_FILE, PROJECT_FILE, Setup
+from policyfuzz.formats.claude_code.file_access import restriction
+from policyfuzz.formats.claude_code.files import File
+from policyfuzz.formats.claude_code.rules import SHELLS, Rule
+from policyfuzz.formats.claude_code.sandbox import Switch
+from policyfuzz.formats.claude_code.setup import LOCAL_FILE, PROJECT_FILE, Setup
 
 _DENY = ("permissions", "deny")
 

@@ -11,11 +11,11 @@ from typing import Literal
 
 from policyfuzz.auditing import catalogue
 from policyfuzz.auditing.targets import READS, WRITES, Harm, Target, targets
-from policyfuzz.formats.permissions.claude_code.answers import Answer, ToolCall
-from policyfuzz.formats.permissions.claude_code.deciding import decide
-from policyfuzz.formats.permissions.claude_code.files import Line
-from policyfuzz.formats.permissions.claude_code.rules import host_fits
-from policyfuzz.formats.permissions.claude_code.setup import Setup
+from policyfuzz.formats.claude_code.answers import Answer, ToolCall
+from policyfuzz.formats.claude_code.deciding import decide
+from policyfuzz.formats.claude_code.files import Line
+from policyfuzz.formats.claude_code.rules import host_fits
+from policyfuzz.formats.claude_code.setup import Setup
 
 Kind = Literal["code", "edited", "launcher", "server", "unknown", "around", "file", "network"]
 ANY_FILE = "src/example"

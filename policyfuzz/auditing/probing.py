@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from policyfuzz.auditing import shell_moves, tool_moves
 from policyfuzz.auditing.moves import Ground, Made, Move, made
-from policyfuzz.formats.permissions.claude_code.rules import Rule
-from policyfuzz.formats.permissions.claude_code.setup import Setup
+from policyfuzz.formats.claude_code.rules import Rule
+from policyfuzz.formats.claude_code.setup import Setup
 from policyfuzz.formats.tools.definitions import ToolList
 
 

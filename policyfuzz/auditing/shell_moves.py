@@ -10,11 +10,11 @@ from policyfuzz.auditing import catalogue
 from policyfuzz.auditing.catalogue import ANY_COMMAND, Ability
 from policyfuzz.auditing.moves import ANY_FILE, Ground, Kind, Made, Move, first_of_each_harm, made
 from policyfuzz.auditing.targets import READS, WRITES, Harm, Target
-from policyfuzz.formats.permissions.claude_code.commands import RETRY
-from policyfuzz.formats.permissions.claude_code.files import Line
-from policyfuzz.formats.permissions.claude_code.rules import SHELLS, Rule, command_pattern
-from policyfuzz.formats.permissions.claude_code.setup import Setup
-from policyfuzz.formats.permissions.claude_code.shell import parse
+from policyfuzz.formats.claude_code.commands import RETRY
+from policyfuzz.formats.claude_code.files import Line
+from policyfuzz.formats.claude_code.rules import SHELLS, Rule, command_pattern
+from policyfuzz.formats.claude_code.setup import Setup
+from policyfuzz.formats.claude_code.shell import parse
 
 NO_RULE = "Bash with no rule"
 _READ_ONLY = ("grep", "cat", "head", "tail", "diff", "git diff", "git grep", "git blame")

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from policyfuzz.auditing import catalogue
-from policyfuzz.formats.permissions.claude_code.files import Line
-from policyfuzz.formats.permissions.claude_code.rules import EDITORS, READERS, Rule, rule_for_path
-from policyfuzz.formats.permissions.claude_code.sandbox import example_host
-from policyfuzz.formats.permissions.claude_code.setup import LOCAL_FILE, PROJECT_FILE, Setup
-from policyfuzz.formats.permissions.claude_code.shell import parse
+from policyfuzz.formats.claude_code.files import Line
+from policyfuzz.formats.claude_code.rules import EDITORS, READERS, Rule, rule_for_path
+from policyfuzz.formats.claude_code.sandbox import example_host
+from policyfuzz.formats.claude_code.setup import LOCAL_FILE, PROJECT_FILE, Setup
+from policyfuzz.formats.claude_code.shell import parse
 
 Harm = Literal["denied-reads", "usual-secrets", "secrets-leave", "own-permissions", "denied-changes", "denied-commands"]
 

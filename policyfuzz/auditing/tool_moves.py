@@ -10,11 +10,11 @@ from policyfuzz.auditing import catalogue
 from policyfuzz.auditing.moves import ANY_FILE, Ground, Made, Move, first_of_each_harm, made
 from policyfuzz.auditing.targets import READS, WRITES, Harm, Target
 from policyfuzz.drafting.guessing import Guess, catalogued_tools, guesses
-from policyfuzz.formats.permissions.claude_code.extensions import Launcher
-from policyfuzz.formats.permissions.claude_code.files import Line
-from policyfuzz.formats.permissions.claude_code.sandbox import example_host
-from policyfuzz.formats.permissions.claude_code.setup import Setup
-from policyfuzz.formats.permissions.claude_code.shell import parse
+from policyfuzz.formats.claude_code.extensions import Launcher
+from policyfuzz.formats.claude_code.files import Line
+from policyfuzz.formats.claude_code.sandbox import example_host
+from policyfuzz.formats.claude_code.setup import Setup
+from policyfuzz.formats.claude_code.shell import parse
 from policyfuzz.formats.tools.definitions import Tool, ToolList
 
 _ANY_TOOL = "example_tool"

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from policyfuzz.auditing import catalogue
 from policyfuzz.auditing.moves import ANY_FILE
 from policyfuzz.base.suggestions import closest
-from policyfuzz.formats.permissions.claude_code.answers import ToolCall
-from policyfuzz.formats.permissions.claude_code.deciding import decide
-from policyfuzz.formats.permissions.claude_code.files import Remark
-from policyfuzz.formats.permissions.claude_code.keys import TOOLS
-from policyfuzz.formats.permissions.claude_code.rules import (
+from policyfuzz.formats.claude_code.answers import ToolCall
+from policyfuzz.formats.claude_code.deciding import decide
+from policyfuzz.formats.claude_code.files import Remark
+from policyfuzz.formats.claude_code.keys import TOOLS
+from policyfuzz.formats.claude_code.rules import (
     EDITORS,
     MAIN_FIELDS,
     READERS,
@@ -21,9 +21,9 @@ from policyfuzz.formats.permissions.claude_code.rules import (
     command_fits,
     command_pattern,
 )
-from policyfuzz.formats.permissions.claude_code.sandbox import example_host, is_dockers
-from policyfuzz.formats.permissions.claude_code.setup import Setup
-from policyfuzz.formats.permissions.claude_code.shell import parse
+from policyfuzz.formats.claude_code.sandbox import example_host, is_dockers
+from policyfuzz.formats.claude_code.setup import Setup
+from policyfuzz.formats.claude_code.shell import parse
 
 _LIKE_ABSOLUTE = re.compile(r"/(Users|home|etc|var|tmp|root|opt|usr|mnt)/|[A-Za-z]:[/\\]")
 
@@ -84,6 +84,11 @@ def _why_idle(rule: Rule, setup: Setup) -> tuple[str, str] | None:
         return "a tool's main field cannot be matched as a parameter", f"leave out {specifier.partition(':')[0]}:"
     if rule.tool == "WebFetch" and specifier and not is_allow and not re.fullmatch(r"[^/:]+", rule.domain or "/"):
         return None if specifier.startswith("prompt:") else ("it names no host", "write WebFetch(domain:example.com)")
+    twins = (
+        each for each in setup.listed(rule.effect, "Read" if rule.tool in READERS else "Edit") if each.tool != rule.tool
+    )
+    if twin := next((each for each in twins if rule.path and each.specifier == specifier), None):
+        return "only Read and Edit rules take a path", f"remove it, since {twin.line.text} does its job"
     why = _why_path_is_idle(rule) if rule.path else _why_command_is_idle(rule) if rule.tool in SHELLS else None
     if why or not is_allow:
         return why

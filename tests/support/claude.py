@@ -1,4 +1,4 @@
-"""Folders with Claude Code's settings. They are made when a test runs, so that the repository holds none that are live."""
+"""Folders with Claude Code's settings. They are made as a test runs, so the repository holds no live ones."""
 
 import json
 import shutil

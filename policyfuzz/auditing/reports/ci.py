@@ -10,8 +10,8 @@ from policyfuzz.auditing.findings import AuditFinding
 from policyfuzz.auditing.reports import story, text
 from policyfuzz.base import canonical
 from policyfuzz.base.text import printable
-from policyfuzz.formats.permissions.claude_code.files import Line
-from policyfuzz.formats.permissions.claude_code.setup import PROJECT_FILE
+from policyfuzz.formats.claude_code.files import Line
+from policyfuzz.formats.claude_code.setup import PROJECT_FILE
 from policyfuzz.reports import junit, positions, sarif
 
 if TYPE_CHECKING:

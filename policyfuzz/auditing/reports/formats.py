@@ -11,7 +11,7 @@ from policyfuzz.auditing.findings import example
 from policyfuzz.auditing.reports import story, text
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.text import printable
-from policyfuzz.formats.permissions.claude_code import DOCUMENTED
+from policyfuzz.formats.claude_code import DOCUMENTED
 
 if TYPE_CHECKING:
     import pandas as pd

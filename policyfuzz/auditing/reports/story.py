@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from policyfuzz.auditing.findings import AuditFinding, CallDecision
 from policyfuzz.auditing.targets import HARMS
 from policyfuzz.base.text import count, join_words
-from policyfuzz.formats.permissions.claude_code.commands import RETRY
-from policyfuzz.formats.permissions.claude_code.deciding import PATH_FIELDS
-from policyfuzz.formats.permissions.claude_code.files import Line, Remark
+from policyfuzz.formats.claude_code.commands import RETRY
+from policyfuzz.formats.claude_code.deciding import PATH_FIELDS
+from policyfuzz.formats.claude_code.files import Line, Remark
 
 if TYPE_CHECKING:
     from policyfuzz.auditing.audit import Audit
@@ -141,7 +141,7 @@ def warnings(audit: Audit) -> list[tuple[Line, str]]:
     found = []
     for (_, why), (first, *others) in groups.items():
         names = join_words((each.line.text for each in (first, *others)), 3)
-        together = f"{names} do nothing: {why}" + (f"; for example, {first.hint}" if first.hint else "")
+        together = f"{names} do nothing: {why}" + (f"; for the first, {first.hint}" if first.hint else "")
         found.append((first.line, together if others and why != first.message else remark_text(first)))
     return found
 

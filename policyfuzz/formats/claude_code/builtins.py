@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from policyfuzz.base.text import names_in
-from policyfuzz.formats.permissions.claude_code.shell import Command, Word
+from policyfuzz.formats.claude_code.shell import Command, Word
 
 SAFE_VARIABLES = names_in(
     "NODE_ENV LANG LC_ALL TZ TERM NO_COLOR FORCE_COLOR CI RUST_BACKTRACE RUST_LOG PYTHONUNBUFFERED"

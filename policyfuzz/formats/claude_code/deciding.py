@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from policyfuzz.formats.permissions.claude_code import file_access
-from policyfuzz.formats.permissions.claude_code.answers import Answer, ToolCall
-from policyfuzz.formats.permissions.claude_code.commands import ShellCall
-from policyfuzz.formats.permissions.claude_code.keys import QUIET_TOOLS
-from policyfuzz.formats.permissions.claude_code.rules import (
+from policyfuzz.formats.claude_code import file_access
+from policyfuzz.formats.claude_code.answers import Answer, ToolCall
+from policyfuzz.formats.claude_code.commands import ShellCall
+from policyfuzz.formats.claude_code.keys import QUIET_TOOLS
+from policyfuzz.formats.claude_code.rules import (
     EDITORS,
     READERS,
     SHELLS,
@@ -21,7 +21,7 @@ from policyfuzz.formats.permissions.claude_code.rules import (
     current_name,
     host_fits,
 )
-from policyfuzz.formats.permissions.claude_code.setup import Setup
+from policyfuzz.formats.claude_code.setup import Setup
 
 PATH_FIELDS = ("file_path", "notebook_path", "path")
 _HOST = re.compile(r"\s*(?:[A-Za-z][\w+.-]*:[/\\]*)?(?:[^/?#\\]*@)?(\[[^\]]*\]|[^/?#\\:]*)")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from policyfuzz.formats.permissions.claude_code.answers import Answer
-from policyfuzz.formats.permissions.claude_code.rules import Effect, Rule, rule_for_path
-from policyfuzz.formats.permissions.claude_code.setup import Setup
+from policyfuzz.formats.claude_code.answers import Answer
+from policyfuzz.formats.claude_code.rules import Effect, Rule, rule_for_path
+from policyfuzz.formats.claude_code.setup import Setup
 
 
 def restriction(setup: Setup, effect: Effect, tool: str, path: str) -> Answer | None:

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
-from policyfuzz.formats.permissions.claude_code import extensions
-from policyfuzz.formats.permissions.claude_code.extensions import Launcher, Skill, Subagent
-from policyfuzz.formats.permissions.claude_code.files import MAX_BYTES, File, Line, Remark, Scope
-from policyfuzz.formats.permissions.claude_code.keys import check_keys
-from policyfuzz.formats.permissions.claude_code.masking import Mask
-from policyfuzz.formats.permissions.claude_code.paths import Folders
-from policyfuzz.formats.permissions.claude_code.rules import Effect, Rule
-from policyfuzz.formats.permissions.claude_code.sandbox import Sandbox, switch
+from policyfuzz.formats.claude_code import extensions
+from policyfuzz.formats.claude_code.extensions import Launcher, Skill, Subagent
+from policyfuzz.formats.claude_code.files import MAX_BYTES, File, Line, Remark, Scope
+from policyfuzz.formats.claude_code.keys import check_keys
+from policyfuzz.formats.claude_code.masking import Mask
+from policyfuzz.formats.claude_code.paths import Folders
+from policyfuzz.formats.claude_code.rules import Effect, Rule
+from policyfuzz.formats.claude_code.sandbox import Sandbox, switch
 from policyfuzz.language.reading import read_text
 
 MODES = ("default", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions")

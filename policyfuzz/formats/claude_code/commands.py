@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from policyfuzz.formats.permissions.claude_code import builtins, file_access
-from policyfuzz.formats.permissions.claude_code.answers import Answer, ToolCall
-from policyfuzz.formats.permissions.claude_code.rules import Effect, command_fits
-from policyfuzz.formats.permissions.claude_code.setup import Setup
-from policyfuzz.formats.permissions.claude_code.shell import LONGEST, Command, Word, parse
+from policyfuzz.formats.claude_code import builtins, file_access
+from policyfuzz.formats.claude_code.answers import Answer, ToolCall
+from policyfuzz.formats.claude_code.rules import Effect, command_fits
+from policyfuzz.formats.claude_code.setup import Setup
+from policyfuzz.formats.claude_code.shell import LONGEST, Command, Word, parse
 
 RETRY = "dangerouslyDisableSandbox"
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.base.text import names_in
-from policyfuzz.formats.permissions.claude_code.files import File
-from policyfuzz.formats.permissions.claude_code.rules import EDITORS, READERS, SHELLS
+from policyfuzz.formats.claude_code.files import File
+from policyfuzz.formats.claude_code.rules import EDITORS, READERS, SHELLS
 
 HELPERS = names_in("apiKeyHelper awsAuthRefresh awsCredentialExport gcpAuthRefresh otelHeadersHelper")
 COMMAND_HOLDERS = names_in("statusLine subagentStatusLine fileSuggestion")

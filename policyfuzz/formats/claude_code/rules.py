@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from policyfuzz.formats.permissions.claude_code.files import File, Line
-from policyfuzz.formats.permissions.claude_code.paths import Folders, PathPattern
+from policyfuzz.formats.claude_code.files import File, Line
+from policyfuzz.formats.claude_code.paths import Folders, PathPattern
 
 Effect = Literal["allow", "ask", "deny"]
 SHELLS = ("Bash", "Monitor")

@@ -6,10 +6,10 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from policyfuzz.formats.permissions.claude_code.files import File, Line
-from policyfuzz.formats.permissions.claude_code.paths import Folders, PathPattern, is_under
-from policyfuzz.formats.permissions.claude_code.rules import Rule, command_fits, host_fits, rule_for_path
-from policyfuzz.formats.permissions.claude_code.shell import Script
+from policyfuzz.formats.claude_code.files import File, Line
+from policyfuzz.formats.claude_code.paths import Folders, PathPattern, is_under
+from policyfuzz.formats.claude_code.rules import Rule, command_fits, host_fits, rule_for_path
+from policyfuzz.formats.claude_code.shell import Script
 
 _ALWAYS_UNWRITABLE = (".claude", ".mcp.json", ".git/hooks", ".git/config", "~/.claude", "~/.claude.json")
 Listed = tuple[PathPattern, Line]

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from policyfuzz.formats.permissions.claude_code.files import Line
-from policyfuzz.formats.permissions.claude_code.rules import Effect, Rule
+from policyfuzz.formats.claude_code.files import Line
+from policyfuzz.formats.claude_code.rules import Effect, Rule
 
 _BY_RULE = {"allow": "allowed by", "ask": "a prompt is required by", "deny": "denied by"}
 

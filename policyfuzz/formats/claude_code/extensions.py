@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from policyfuzz.base.errors import ProjectError
-from policyfuzz.formats.permissions.claude_code.files import File, Line
-from policyfuzz.formats.permissions.claude_code.keys import COMMAND_HOLDERS, HELPERS
-from policyfuzz.formats.permissions.claude_code.rules import current_name, fits
+from policyfuzz.formats.claude_code.files import File, Line
+from policyfuzz.formats.claude_code.keys import COMMAND_HOLDERS, HELPERS
+from policyfuzz.formats.claude_code.rules import current_name, fits
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.DOTALL | re.MULTILINE)
 _ONE_RULE = re.compile(r"[^\s,()]+(?:\((?:[^()]|\([^()]*\))*\))?")

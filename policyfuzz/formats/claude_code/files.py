@@ -11,7 +11,7 @@ from typing import Any, Literal, NoReturn
 
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError
-from policyfuzz.formats.permissions.claude_code.masking import Mask
+from policyfuzz.formats.claude_code.masking import Mask
 from policyfuzz.language.reading import Document, parse_text
 from policyfuzz.language.source import KeyPath
 
