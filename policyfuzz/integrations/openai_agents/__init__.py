@@ -1,0 +1,15 @@
+"""Attach a guard to an agent of the OpenAI Agents SDK: `agent = guarded(agent, project)`.
+
+`attaching.py` copies the agents, `tools.py` and `handoffs.py` put the guard before each call, and `runs.py` knows which
+conversation a call belongs to. `reading.py` sketches an agent for `import_agent`. What the SDK keeps private is read
+only in `internals.py`.
+"""
+
+try:
+    import agents  # noqa: F401
+except ImportError as error:
+    raise ImportError("this needs the OpenAI Agents SDK: pip install 'policyfuzz[openai-agents]'") from error
+
+from policyfuzz.integrations.openai_agents.attaching import guarded
+
+__all__ = ["guarded"]

@@ -1,0 +1,90 @@
+"""Which conversation a run belongs to. The SDK shows its hooks neither the session nor an id of the run."""
+
+from __future__ import annotations
+
+import threading
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from agents import RunContextWrapper
+
+from policyfuzz.base.errors import UsageError
+from policyfuzz.drafting.agents.sketch import NEW_RUN
+from policyfuzz.integrations.openai_agents import internals
+from policyfuzz.runtime.guarding.conversations import Gate
+
+Conversation = str | Callable[[RunContextWrapper[Any]], str] | None
+
+_KEY = "conversation_id"
+_HOW_TO_NAME = (
+    f'name the conversation in every run, as in Runner.run(agent, ..., context={{"{_KEY}": "..."}}), '
+    "or give `conversation=` to `guarded`"
+)
+
+
+@dataclass(frozen=True)
+class _Run:
+    conversation: str
+    is_named: bool
+
+
+class Runs:
+    """The runs of one guarded agent and of all that it leads to."""
+
+    def __init__(self, gate: Gate, conversation: Conversation) -> None:
+        if not (conversation is None or callable(conversation) or (isinstance(conversation, str) and conversation)):
+            raise UsageError(f"`conversation` is text or a function of the run's context, not {conversation!r}")
+        self._gate, self._conversation = gate, conversation
+        self._mark = f"_policyfuzz_{uuid.uuid4().hex}"
+        self._one_unnamed_run = threading.Lock()  # taken once, and never given back
+
+    def conversation(self, context: RunContextWrapper[Any], actor: str | None) -> str:
+        """That of this context's run. The first time that a run is seen, it begins."""
+        named = self._named(context)
+        # `usage` is the one object that a run shares with its tools and inner runs, and that `to_state` carries along.
+        run: _Run | None = getattr(context.usage, self._mark, None)
+        if run is None:
+            run = self._begin(context, named, actor)
+            setattr(context.usage, self._mark, run)
+        if named != (run.conversation if run.is_named else None) and not self._gate.only_watches:
+            raise UsageError(
+                f"the conversation's id became {named!r} during a run, so the guard would lose what the agent has "
+                "read and spent; use an id that stays the same, also on resuming"
+            )
+        return run.conversation
+
+    def _named(self, context: RunContextWrapper[Any]) -> str | None:
+        given = self._conversation
+        if given is not None:
+            found: object = given(context) if callable(given) else given
+        elif (found := _field(context.context, _KEY)) is None:
+            return None
+        if not (found and isinstance(found, str)) and type(found) not in (int, uuid.UUID):
+            raise UsageError(f"a conversation's id is text that is not empty, not {found!r}")
+        return str(found)
+
+    def _begin(self, context: RunContextWrapper[Any], named: str | None, actor: str | None) -> _Run:
+        is_resumed = internals.has_made_calls(context)
+        has_earlier_calls = is_resumed or any(map(_is_tool_call, context.turn_input))
+        if named is None and not self._gate.only_watches:
+            if has_earlier_calls or any(_field(each, "role") == "assistant" for each in context.turn_input):
+                raise UsageError(f"the guard cannot tell whose history this run has; {_HOW_TO_NAME}")
+            # History can be kept out of sight, as with `previous_response_id`, so no later run is surely a new one.
+            if not self._one_unnamed_run.acquire(blocking=False):
+                raise UsageError(f"the guard cannot tell whether this run goes on from the last one; {_HOW_TO_NAME}")
+        run = _Run(named or f"run-{uuid.uuid4().hex}", named is not None)
+        self._gate.begin(run.conversation, has_earlier_calls=has_earlier_calls)
+        if not is_resumed and (actions := self._gate.spec.model.tools.get(NEW_RUN)):
+            is_its_own = any(actor in each.by for each in actions)
+            self._gate.admit(run.conversation, NEW_RUN, {}, actor if is_its_own else None, None)
+        return run
+
+
+def _field(holder: object, name: str) -> object:
+    return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
+
+
+def _is_tool_call(item: object) -> bool:
+    return str(_field(item, "type")).endswith(("_call", "_call_output"))
