@@ -516,6 +516,13 @@ def test_the_agents_own_predicate_asks_as_it_did(amount, pauses):
     assert bool(run(guarded(clerk(call("refund", amount=amount), "done", tools=tools), shop())).interruptions) == pauses
 
 
+def test_a_flag_that_is_set_after_attaching_does_not_silence_the_guard():
+    agent = guarded(clerk(call("refund", amount=80), "done"), shop())
+    agent.tools[0].needs_approval = False
+    run(agent, answered(run(agent)))
+    assert ran == [80]
+
+
 # Conversations
 
 
@@ -676,6 +683,11 @@ def test_a_tool_that_is_disabled_during_the_turn_still_does_not_run():
 EXTRA = agents.ModelSettings(extra_body={"tools": [{"type": "web_search"}]})
 
 
+def decorated(tool):
+    inner = tool.on_invoke_tool
+    return replace(tool, on_invoke_tool=functools.wraps(inner)(lambda context, text: inner(context, text)))
+
+
 @pytest.mark.parametrize(
     ("agent", "keys", "message"),
     [
@@ -688,6 +700,7 @@ EXTRA = agents.ModelSettings(extra_body={"tools": [{"type": "web_search"}]})
         (clerk(model_settings=EXTRA), {}, "extra_body"),
         (clerk(tools=[FunctionTool("(new run)", "", {}, print)]), {"unguarded": ["(new run)"]}, "rename"),
         (clerk(tools=[replace(HELPER.as_tool("help", ""), on_invoke_tool=print)]), {"actor": "agent"}, "as_tool"),
+        (clerk(tools=[decorated(HELPER.as_tool("help", ""))]), {"actor": "agent"}, "as_tool"),
         (clerk(handoffs=[HELPER]), {}, "no actor 'helper'"),
         (clerk(handoffs=[Agent(name="agent")]), {}, "no actor 'clerk'"),
         (clerk(), {"actor": "boss"}, "no actor 'boss'"),

@@ -98,7 +98,8 @@ class _Attachment:
         )
 
     def tool(self, given: Any, post: Post) -> Tool:
-        if self._has_guard(getattr(given, "on_invoke_tool", None), post):
+        invoker: Any = getattr(given, "on_invoke_tool", None)
+        if self._has_guard(invoker, post) and invoker.needs_approval is given.needs_approval:
             return given  # type: ignore[no-any-return]
         tool: Any = parts.without_hooks(given)
         name = _checked_name(parts.name_of_tool(tool))

@@ -53,21 +53,35 @@ def callback_of(handoff: Handoff[Any, Any]) -> object:
 
 def with_target(tool: FunctionTool, target: AgentBase[Any]) -> FunctionTool:
     """A copy of what `as_tool` made, with all its settings, that runs another agent."""
-    run = implementation_of(tool)
-    variables = variables_of(run)
-    if not isinstance(run, FunctionType) or variables.get("self", CellType(None)).cell_contents is not target_of(tool):
+    run = _with_replaced(implementation_of(tool), target_of(tool), target) if _handles_errors(tool) else None
+    if run is None or not hasattr(tool.on_invoke_tool, "_invoke_tool_impl"):
         raise UsageError(f"the agent behind {tool.name} cannot be guarded; give the tool just as `as_tool` made it")
-    closure = tuple((variables | {"self": CellType(target)}).values())
     twin = copy.copy(tool)
     twin._agent_instance = target
     twin.on_invoke_tool = copy.copy(twin.on_invoke_tool)
-    vars(twin.on_invoke_tool)["_invoke_tool_impl"] = FunctionType(run.__code__, run.__globals__, closure=closure)
+    vars(twin.on_invoke_tool)["_invoke_tool_impl"] = run
     return twin
+
+
+def _with_replaced(function: object, old: object, new: object) -> FunctionType | None:
+    """A copy whose closure, or that of the function that it decorates, has `new` for `old`. None if neither has it."""
+    if inner := getattr(function, "__wrapped__", None):
+        old, new = inner, _with_replaced(inner, old, new)
+    cells = variables_of(function).values()
+    if new is None or not isinstance(function, FunctionType) or all(each.cell_contents is not old for each in cells):
+        return None
+    closure = tuple(CellType(new) if each.cell_contents is old else each for each in cells)
+    return FunctionType(function.__code__, function.__globals__, closure=closure)
+
+
+def _handles_errors(tool: FunctionTool) -> bool:
+    """Whether the SDK made its `on_invoke_tool`."""
+    return hasattr(type(tool.on_invoke_tool), "__agents_bind_function_tool__")
 
 
 def telling_of_errors(tool: FunctionTool, tell: Callable[[Exception], None]) -> FunctionTool:
     """The tool, made to tell of an exception before the SDK turns that into a sentence for the model."""
-    if not hasattr(tool.on_invoke_tool, "__agents_bind_function_tool__"):
+    if not _handles_errors(tool):
         return tool  # it was made by hand, so its exceptions come through
 
     async def on_error(context: RunContextWrapper[Any], error: Exception) -> Any:

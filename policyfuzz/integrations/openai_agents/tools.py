@@ -41,10 +41,10 @@ _on_failure: ContextVar[Callable[[], None] | None] = ContextVar("on_failure", de
 def guarded_tool(tool: FunctionTool, post: Post) -> FunctionTool:
     """A copy of the tool."""
     twin, arguments = copy.copy(tool), Arguments(tool)
-    twin.on_invoke_tool = Invoker(tool.on_invoke_tool, post, tool, arguments)
     may_ask = any(each.effect == "ask" for each in post.entries(tool.qualified_name))
     if callable(tool.needs_approval) or (may_ask and isinstance(tool.needs_approval, bool)):
         twin.needs_approval = _Asker(tool.needs_approval, post, tool.qualified_name, arguments)
+    twin.on_invoke_tool = Invoker(tool.on_invoke_tool, post, tool, arguments, twin.needs_approval)
     if tool.output_json_schema is not None:
         twin.tool_output_guardrails = [ToolOutputGuardrail(_skip_schema), *(tool.tool_output_guardrails or ())]
     if (server := internals.server_of(tool)) is not None:
@@ -88,6 +88,7 @@ class Invoker(Hook):
     post: Post
     tool: FunctionTool
     arguments: Arguments
+    needs_approval: object  # as it was attached, to notice when the user sets another
 
     async def __call__(self, context: ToolContext[Any], text: str) -> Any:
         post, conversation = self.post, self.post.conversation(context)
