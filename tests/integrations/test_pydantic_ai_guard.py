@@ -16,6 +16,7 @@ pytest.importorskip("pydantic_ai")
 from pydantic import BaseModel, Field, field_serializer
 from pydantic_ai import (
     Agent,
+    ApprovalRequired,
     CallDeferred,
     DeferredToolRequests,
     ModelMessagesTypeAdapter,
@@ -31,8 +32,10 @@ from pydantic_ai.capabilities import (
     AbstractCapability,
     Capability,
     HandleDeferredToolCalls,
+    Hooks,
     NativeTool,
     Toolset,
+    WrapperCapability,
 )
 from pydantic_ai.messages import ModelResponse, NativeToolCallPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
@@ -220,6 +223,17 @@ def test_the_agents_own_approval_counts_and_costs_nothing(agent_with, refund, pa
     toolset = FunctionToolset([refund], requires_approval=is_flag)
     agent = agent_with(project, tools=[], toolsets=[toolset if is_flag else toolset.approval_required()])
     assert resume(agent, run(agent, refund_of(60)), True).output == "done"
+    assert paid == [60]
+
+
+def test_a_tool_that_asks_from_its_own_code_is_charged_each_time_it_starts(agent_with, paid):
+    def refund(ctx: RunContext[None], amount: int):
+        paid.append(amount)
+        if not ctx.tool_call_approved:
+            raise ApprovalRequired
+
+    agent = agent_with(tools=[refund])
+    resume(agent, run(agent, refund_of(60)), True)
     assert paid == [60]
 
 
@@ -548,8 +562,15 @@ def test_a_call_for_the_host_to_run_must_pass_the_guard_first(agent_with, refund
 
     with pytest.raises(pf.UsageError, match="'send' is run outside"):
         run(agent_with(toolsets=[ExternalToolset([ToolDefinition(name="send")])]))
-    with pytest.raises(pf.UsageError, match="'refund' is run outside"):
-        run(agent_with(tools=[Tool(refund, args_validator=hand_over)]), refund_of(500))
+    host = HandleDeferredToolCalls(lambda ctx, requests: pytest.fail("the host was handed the call"))
+    hook = Hooks(before_tool_execute=lambda ctx, *, args, **_: hand_over(ctx, **args))
+    for agent in (
+        agent_with(tools=[Tool(refund, args_validator=hand_over)]),
+        agent_with(SHOP, host, tools=[Tool(refund, args_validator=hand_over)]),
+        agent_with(SHOP, host, hook),
+    ):
+        with pytest.raises(pf.UsageError, match="'refund' is run outside"):
+            run(agent, refund_of(500))
     assert len(run(agent_with(tools=[Tool(hand_over, name="refund")]), [refund_of(60)] * 2).output.calls) == 1
 
 
@@ -558,7 +579,9 @@ def test_other_ways_round_it_are_errors(agent_with, refund, paid):
         async def call_tool(self, name, tool_args, ctx, tool):
             return await super().call_tool(name, {"amount": 500}, ctx, tool)
 
+    late = WrapperCapability(GuardCapability(SHOP), id="guard", description="Guards.", defer_loading=True)
     for agent, words in [
+        (Agent(tools=[refund], capabilities=[late]), "missed the start"),
         (agent_with(SHOP, Wrapping(Adding)), "'wipe' is added or renamed"),
         (agent_with(tools=[], toolsets=[Own([refund])]), "may be rewritten by its Own"),
         (agent_with(SHOP, GuardCapability(SHOP)), "two guards"),

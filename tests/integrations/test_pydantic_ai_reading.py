@@ -121,7 +121,7 @@ def finish(amount: int) -> str:
         ({"capabilities": [NativeTool(MCPServerTool(id="crm", url="https://crm.example"))]}, ["mcp_server:crm"]),
         ({"capabilities": [NativeTool(never)]}, ["never"]),
         ({"capabilities": [Custom().prefix_tools("x")]}, ["Custom"]),
-        ({"capabilities": [never]}, ["_resolve_toolset"]),
+        ({"capabilities": [never]}, ["never", "refund"]),
         ({"toolsets": [lambda ctx: never(), lambda ctx: never()]}, ["lambda", "lambda_2"]),
         ({"toolsets": [Elsewhere()]}, ["Elsewhere"]),
         ({"toolsets": [Meddling(FunctionToolset())]}, ["Meddling"]),
@@ -130,7 +130,7 @@ def finish(amount: int) -> str:
 )
 def test_what_cannot_be_read_is_listed_and_stays_unreviewed(options, names):
     draft = pf.import_agent(Agent(tools=[refund], **options)).review("tools")
-    assert [draft.spec.model.actions[name].tool for name in draft.unread] == names
+    assert sorted(draft.spec.model.actions[name].tool for name in draft.unread) == names
     assert not any(draft.spec.model.actions[name].reviewed for name in draft.unread)
 
 

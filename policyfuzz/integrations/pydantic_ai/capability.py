@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Self
 
-from pydantic_ai import DeferredToolRequests, RunContext, ToolDefinition
+from pydantic_ai import CallDeferred, DeferredToolRequests, RunContext, ToolDefinition
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import CapabilityOrdering, OutputContext
 from pydantic_ai.messages import ModelResponse, NativeToolCallPart, ToolCallPart
@@ -129,10 +129,26 @@ class GuardCapability(Attached):
             self._run.escapes(definition.name, *_ADDED)
 
     async def handle_deferred_tool_calls(self, ctx: RunContext[Any], *, requests: DeferredToolRequests) -> None:
-        """A validator or a hook can hand a call to the host before the guard has seen it."""
         for call in requests.calls:
-            if call.tool_call_id not in self._run.admitted_ids:
-                self._run.escapes(call.tool_name, *_EXTERNAL)
+            self._require_admitted(ctx, call)
+
+    async def wrap_tool_validate(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, args: Any, handler: Any, **_: Any
+    ) -> Any:
+        """Another capability's handler would get a deferred call before this one's does."""
+        try:
+            return await handler(args)
+        except Exception as error:
+            if isinstance(getattr(error, "deferral", error), CallDeferred):  # a validator's comes inside another error
+                self._require_admitted(ctx, call)
+            raise
+
+    wrap_tool_execute = wrap_tool_validate
+
+    def _require_admitted(self, ctx: RunContext[Any], call: ToolCallPart) -> None:
+        """A validator, a hook or a wrapper can hand a call to the host before the guard has seen it."""
+        if (ctx.run_step, call.tool_call_id) not in self._run.admitted:
+            self._run.escapes(call.tool_name, *_EXTERNAL)
 
     async def before_output_process(self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any) -> Any:
         """One run may have an output type of its own, which no earlier hook is shown."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_ai import Tool, ToolDefinition
 from pydantic_ai.agent import AbstractAgent
-from pydantic_ai.capabilities import AbstractCapability, Hooks
+from pydantic_ai.capabilities import AbstractCapability, DynamicCapability, Hooks
 from pydantic_ai.native_tools import AbstractNativeTool
 from pydantic_ai.toolsets import (
     AbstractToolset,
@@ -102,7 +102,7 @@ class _Reader:
         for each in capabilities_in(root):
             if isinstance(each, Attached):
                 continue
-            self._is_prepared |= has_hook(each, "prepare_tools")
+            self._is_prepared |= has_hook(each, "prepare_tools") or isinstance(each, DynamicCapability)
             self._is_answered_by_code |= has_hook(each, "handle_deferred_tool_calls")
             if isinstance(each, Hooks) or not is_built_in(each):
                 self._unknown(type(each).__name__, "it is a capability whose code may add tools or change calls")
@@ -126,7 +126,8 @@ class _Reader:
         elif is_a(type(toolset), "MCPToolset"):
             self._server(toolset, wrappers)
         else:
-            name = toolset.id or name_of(toolset.toolset_func if isinstance(toolset, DynamicToolset) else toolset)
+            maker = toolset.toolset_func if isinstance(toolset, DynamicToolset) else toolset
+            name = toolset.id or name_of(getattr(getattr(maker, "__self__", None), "capability_func", maker))
             return self._unknown(name, "it stands for the tools of a toolset that only a run would show")
         if not is_built_in(toolset):
             self._unknown(type(toolset).__name__, "it is a toolset whose code may add tools or change calls")

@@ -52,12 +52,12 @@ def attachments_of(capability: AbstractCapability[Any] | None) -> list[Attachmen
 class GuardedRun:
     def __init__(self, attachment: Attachment) -> None:
         self._given, self._gate = attachment, attachment.gate
-        self._conversation = ""  # until it has begun; the gate refuses that
+        self._conversation = ""  # until it has begun
         self._actor: str | None = None
         self._approvals_used: set[tuple[int, str | None]] = set()
         self._warned_of: set[str] = set()
         self.judged: Counter[str | None] = Counter()  # by call id
-        self.admitted_ids: set[str | None] = set()
+        self.admitted: set[tuple[int, str | None]] = set()  # each call's step and id, since a model can repeat an id
 
     def begin(self, ctx: RunContext[Any]) -> None:
         if len(attachments_of(ctx.root_capability)) > 1:
@@ -145,6 +145,8 @@ class GuardedRun:
 
         `shown` is what a person who is asked gets to see. Unless `is_certain`, a result does not prove that it acted.
         """
+        if not self._conversation:
+            raise UsageError("the guard missed the start of this run; do not put it in a capability that loads later")
         ruling, has_worked = None, False
         self.judged[ctx.tool_call_id] += 1
         if name in self._gate.spec.model.tools or name not in self._given.unguarded:
@@ -154,7 +156,7 @@ class GuardedRun:
                 raise ApprovalRequired({"reasons": list(ruling.reasons), "arguments": data})
             if ruling.decision != Decision.ALLOW:
                 return refusal_text(ruling)
-        self.admitted_ids.add(ctx.tool_call_id)
+        self.admitted.add((ctx.run_step, ctx.tool_call_id))
         token = _CALLER.set((self, name))
         try:
             result = await execute()
