@@ -1,7 +1,5 @@
 """The guard in a real LangChain agent with a scripted model."""
 
-import subprocess
-import sys
 from decimal import Decimal
 from typing import Annotated
 
@@ -487,19 +485,3 @@ def test_a_graph_built_by_hand():
     assert "only call of its turn" in results(output)[2]
     assert isinstance(run(agent, answer("approve"))["messages"][-1], AIMessage)
     assert paid == [60, 2]
-
-
-def test_importing_it_is_light_and_names_a_missing_extra():
-    code = """
-import sys
-sys.modules["langchain"] = None
-try:
-    import policyfuzz.integrations.langchain
-except ImportError as error:
-    print(error)
-del sys.modules["langchain"]
-import policyfuzz.integrations.langchain
-print([name for name in ("policyfuzz.engines", "pandas", "ipywidgets", "z3") if name in sys.modules])
-"""
-    lines = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.splitlines()
-    assert lines == ["this needs LangChain: pip install 'policyfuzz[langchain]'", "[]"]

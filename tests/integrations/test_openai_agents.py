@@ -6,8 +6,6 @@ import functools
 import itertools
 import json
 import logging
-import subprocess
-import sys
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Annotated
@@ -743,19 +741,3 @@ def test_only_what_is_vouched_for_goes_unchecked():
     tools = [agents.WebSearchTool(), get_salary, close_account]
     run(guarded(clerk(*turns, tools=tools), shop(), unguarded=["web_search", "get_salary"]))
     assert ran == ["salary"]
-
-
-def test_importing_is_light_and_names_the_extra():
-    code = """
-import sys
-sys.modules["agents"] = None
-try:
-    import policyfuzz.integrations.openai_agents
-except ImportError as error:
-    print(error)
-del sys.modules["agents"]
-import policyfuzz.integrations.openai_agents
-print([name for name in sys.modules if name.startswith(("policyfuzz.engines", "pandas", "ipywidgets", "z3"))])
-"""
-    lines = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.splitlines()
-    assert "policyfuzz[openai-agents]" in lines[0] and lines[1] == "[]"

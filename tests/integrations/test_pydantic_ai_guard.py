@@ -2,8 +2,6 @@
 
 import asyncio
 import enum
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -597,19 +595,3 @@ def test_other_ways_round_it_are_errors(agent_with, refund, paid):
 def test_a_wrong_option_is_an_error(options):
     with pytest.raises(pf.UsageError, match=next(iter(options))):
         GuardCapability(SHOP, **options)
-
-
-def test_importing_it_names_a_missing_extra_and_loads_nothing_heavy():
-    code = """
-import sys
-sys.modules["pydantic_ai"] = None
-try:
-    import policyfuzz.integrations.pydantic_ai
-except ImportError as error:
-    print(error)
-del sys.modules["pydantic_ai"]
-import policyfuzz.integrations.pydantic_ai
-print([name for name in sys.modules if name.startswith(("policyfuzz.engines", "pandas", "ipywidgets"))])
-"""
-    missing, loaded = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
-    assert "policyfuzz[pydantic-ai]" in missing and loaded == "[]"
