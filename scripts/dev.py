@@ -30,6 +30,8 @@ def set_up(extras: str) -> None:
     if not (HOME / "pyvenv.cfg").exists():
         venv.create(HOME, with_pip=True)
     run("python", "-m", "pip", "install", "--quiet", "--editable", f".{extras}")
+    # As an ordinary install does. Where Python may not write bytecode, each command would compile the source again.
+    run("python", "-m", "compileall", "-q", "policyfuzz")
     stamp.write_text(wanted)
 
 

@@ -75,7 +75,13 @@ class Meter:
 
     def __init__(self, clock: Clock, effort: float) -> None:
         self._clock, self._left = clock, self.TERMS * max(effort, 0.01)
+        self._allowed = self._left
         self.work = 0  # so far, in the engines' units
+
+    @property
+    def used(self) -> float:
+        """The part of its terms that is spent."""
+        return 1 - self._left / self._allowed
 
     def __call__(self, terms: int) -> None:
         self._clock.checkpoint()

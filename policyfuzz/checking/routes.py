@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base import canonical
-from policyfuzz.base.codes import DOUBTS, NamedEnum
+from policyfuzz.base.codes import DOUBTS, Code, NamedEnum
 from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.route_search import RouteSearch, RouteWork
 from policyfuzz.checking.settings import Settings
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from policyfuzz.checking.result import Check
 
 _SHARE_TO_SHOW = 0.1  # of a check's work, where routes only add to a report; a baseline gets as much as the check
+_TOO_SLOW = 10  # times that share, which all the rules would need at the pace so far
 
 
 class RouteStatus(NamedEnum):
@@ -98,11 +99,17 @@ class Route:
 def find_routes(spec: Spec, rules: Mapping[str, Check], settings: Settings, clock: Clock) -> tuple[Route, ...]:
     """A rule that is verified, and not by a prompt alone, has no route."""
     work = RouteWork(settings, _SHARE_TO_SHOW if spec.baseline is None else 1, clock)
-    doubtful = (each for each in rules.values() if each.status != "VERIFIED" or DOUBTS.intersection(each.caveats))
-    return tuple(route for check in doubtful for route in _of_rule(spec, check, work))
+    doubtful = [each for each in rules.values() if each.status != "VERIFIED" or DOUBTS.intersection(each.caveats)]
+    routes: list[Route] = []
+    is_hopeless = False
+    for done, check in enumerate(doubtful):
+        # At such a pace nearly all stay undecided anyway, and a report would only wait for that.
+        is_hopeless |= spec.baseline is None and work.meter.used * len(doubtful) > _TOO_SLOW * max(done, 1)
+        routes += _of_rule(spec, check, work, searches=not is_hopeless)
+    return tuple(routes)
 
 
-def _of_rule(spec: Spec, check: Check, work: RouteWork) -> Iterator[Route]:
+def _of_rule(spec: Spec, check: Check, work: RouteWork, *, searches: bool) -> Iterator[Route]:
     rule = spec.rules[check.id]
     search = RouteSearch(spec, rule)
     keys = search.candidates()
@@ -110,6 +117,11 @@ def _of_rule(spec: Spec, check: Check, work: RouteWork) -> Iterator[Route]:
         yield from (_route(spec, key, Answer(), search, prompt=False) for key in keys)
         return
     answers = _shown_by(check.witness, keys, search) if check.witness else dict.fromkeys(keys, Answer(proven=True))
+    if not searches:
+        unsearched = Answer(stops=(GaveUp(Code.MAX_WORK),))
+        shown = answers if check.witness else {}
+        yield from (_route(spec, key, shown.get(key, unsearched), search, prompt=not check.witness) for key in keys)
+        return
     answers |= search.decide([key for key in keys if key not in answers], work)
     closed, careless = [key for key in keys if answers[key].proven], RouteSearch(replace(spec, attentive=False), rule)
     has_prompts = spec.may_ask

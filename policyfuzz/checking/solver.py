@@ -117,7 +117,8 @@ class PathSolver:
         if id(system) not in self._slicers:
             if self._fixed is None:
                 self._fixed = constants(self.widest, self.spend)
-            self._slicers[id(system)] = Slicer(system, self._fixed, self.spend)
+            sibling = next(iter(self._slicers.values()), None)
+            self._slicers[id(system)] = Slicer(system, self._fixed, self.spend, sibling)
         return self._slicers[id(system)]
 
     def _plan(self, question: Question) -> Plan:

@@ -54,14 +54,22 @@ def contradicting_guards(rule: Rule, model: Model, spend: Spend, clock: Clock) -
 
     found: list[Guard] = []
     for action in (model.actions[name] for name in rule.pattern.actions):
-        kept = set(range(len(action.requires)))
-        if not are_enough(action, sorted(kept)):
+        # Each try is a query, so those that speak of the same things as the `when` are tried on their own first.
+        related = {n for n, each in enumerate(action.requires) if _subjects(each) & _subjects(rule.pattern.when)}
+        tries = dict.fromkeys([frozenset(related), frozenset(range(len(action.requires)))])
+        if (enough := next((each for each in tries if are_enough(action, sorted(each))), None)) is None:
             return []
+        kept = set(enough)
         for position in sorted(kept):
             if are_enough(action, sorted(kept - {position})):
                 kept.remove(position)
         found += [(action.id, position) for position in kept]
     return found
+
+
+def _subjects(condition: Expression) -> set[str]:
+    """The variables that it reads or, if there are none, the arguments."""
+    return {node.value for node in condition.root.walk() if node.op == "cell"} or set(condition.root.names())
 
 
 def _constants(model: Model) -> set[str]:

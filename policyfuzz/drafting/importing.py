@@ -40,9 +40,10 @@ def import_tools(
     if update and output is None:
         raise UsageError("update needs the folder of the earlier draft as its output")
     draft = _updated(Path(output), lists) if update and output is not None else new_draft(lists)
-    if output is None:
+    if output is not None:
+        draft.save(output)
+    if output is None or not update:  # only an update can have been merged with other changes
         return draft
-    draft.save(output)
     saved = replace(open_draft(output), warnings=draft.warnings, changes=draft.changes)
     if list(saved.files.items()) == list(draft.files.items()):
         vars(saved)["spec"] = draft.spec  # loading the same files again would only take time

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -97,15 +97,20 @@ def constants(system: System, spend: Spend) -> dict[int, Term]:
 
 
 class Slicer:
-    """`fixed` may come from any system that has all of this one's paths."""
+    """`fixed` may come from any system that has all of this one's paths.
 
-    def __init__(self, system: System, fixed: dict[int, Term], spend: Spend) -> None:
+    A `sibling` has the same `fixed` and mostly the same moves, so what it has worked out about them is shared.
+    """
+
+    def __init__(self, system: System, fixed: dict[int, Term], spend: Spend, sibling: Slicer | None = None) -> None:
         self.system, self.spend = system, spend
-        self.simplify = simplify = t.Substitution(fixed)
+        self.simplify: t.Substitution = sibling.simplify if sibling else t.Substitution(fixed)
+        simplify = self.simplify
         self.initial = t.Substitution(
             {number: each.initial for number, each in enumerate(system.variables) if each.initial is not None}
         )
-        self._narrow = functools.cache(narrow)  # one move is in many cones and many targets
+        # One move is in many cones and many targets.
+        self._narrow: Callable[[Move], Narrowed | None] = sibling._narrow if sibling else functools.cache(narrow)
         self._free = {number for number, each in enumerate(system.variables) if each.initial is None}
         self.moves: dict[int, Move] = {}
         self.writers: dict[int, list[int]] = defaultdict(list)
