@@ -73,7 +73,7 @@ class CallDecision:
 
 
 def call_decision(setup: Setup, call: ToolCall, answer: Answer, context: Mapping[str, str]) -> CallDecision:
-    given = {key: setup.mask(value) if isinstance(value, str) else value for key, value in call.given.items()}
+    given = setup.mask.data(call.given)
     at = answer.rule.line if answer.rule else None
     return CallDecision(
         tool_name=call.tool,
