@@ -175,11 +175,13 @@ class Audit:
         lost = [rule.line.text for rule, call in calls if decide(after._setup, call).decision != "allow"]
         costs = [f"{each} no longer runs, since it reaches what is now denied." for each in lost]
         remaining = [move for each in after.findings for move in each._moves]
+        diff, applies = plan.diff()
+        inexact = ["The diff hides some text or a byte-order mark, so patch may refuse it. Copy the new file instead."]
         return AuditFix(
             files={PurePosixPath(name).name: text for name, text in texts.items()},
-            diff=plan.diff(),
+            diff=diff,
             changes=tuple(plan.changes),
-            costs=(*costs, *fixing.costs(self._setup, after._setup, self._work, moves)),
+            costs=(*costs, *fixing.costs(self._setup, after._setup, self._work, moves), *inexact * (not applies)),
             beyond=(*plan.beyond, *fixing.beyond_the_project(after._setup, remaining)),
             before=self,
             after=after,

@@ -64,11 +64,7 @@ def audit(
         return _fix(found, style, output)
     if output and reason is not None:
         added = found.accept(reason=reason, output=output)
-        show(
-            printable(
-                f"Accepted {count(len(added), 'route')}. Read {output}, then: policyfuzz audit --baseline {output}"
-            )
-        )
+        show(printable(f"Accepted {count(len(added), 'route')}. Read {output}, then audit with --baseline {output}"))
         return 3 if found.result.details else 0
     _report(formats.render(found, style, routes), style, output, formats.render(found, "terminal", routes))
     return found.exit_code
@@ -101,7 +97,9 @@ def _fix(found: Audit, style: str, folder: Path) -> int:
     fix.save(folder)
     if style == "terminal":
         show(repr(fix))
-        show(printable(f"Wrote {folder}. Read settings.diff, then copy {' and '.join(fix.files)} into .claude."))
+        names, home = " and ".join(fix.files), fix.before._given.sources.folder / ".claude"
+        step = f"Read settings.diff, then copy {names} into {home}." if fix.changes else "It changes nothing."
+        show(printable(f"Wrote {folder}. {step}"))
     else:
         show(to_json(fix.to_dict()) if style == "json" else formats.render(fix.after, style), as_utf8=True)
     return fix.after.exit_code

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 
     from policyfuzz.auditing.audit import Audit, AuditFix
 
+_LOADED = [".claude", ".claude/settings*", ".claude/agents/*.md", ".claude/commands/*.md"]
+_LOADED += [".mcp.json", ".claude.json", "managed-settings.json"]
+_ALSO_LOADED = ("~/.claude/settings.json", "~/.claude.json")  # often links into a folder of dotfiles
+
 
 def render(audit: Audit, style: str, every_line: bool = False) -> str:
     if style == "terminal":
@@ -66,10 +70,9 @@ def json_data(audit: Audit) -> dict[str, Any]:
 
 def require_no_settings(audit: Audit, path: Path) -> None:
     """Nothing is written over, or in the place of, a file that Claude Code loads."""
-    real = Path(os.path.realpath(path))
-    read = {os.path.realpath(audit._setup.folders.absolute(name)) for name in audit.files}
-    is_live = real.parent.name == ".claude" and real.name.startswith("settings")
-    if str(real) in read or is_live or real.name in (".mcp.json", ".claude.json"):
+    read = {os.path.realpath(audit._setup.folders.absolute(name)) for name in (*audit.files, *_ALSO_LOADED)}
+    ends = (Path(os.path.abspath(path)), Path(os.path.realpath(path)))  # of a link, both
+    if str(ends[1]) in read or any(each.match(pattern) for each in ends for pattern in _LOADED):
         raise UsageError(f"{path} is one of Claude Code's own files; choose another name")
 
 

@@ -14,9 +14,11 @@ from policyfuzz.formats.claude_code.deciding import PATH_FIELDS
 from policyfuzz.formats.claude_code.files import Line, Remark
 
 if TYPE_CHECKING:
-    from policyfuzz.auditing.audit import Audit
+    from policyfuzz.auditing.audit import Audit, AuditFix
 
 TITLE = "Audit of Claude Code's permissions"
+AFTER_THE_FIX = "The audit of the new settings, with their line numbers"
+NO_CHANGE = "None: nothing is left that the project's settings can close."
 _OUTCOMES = {0: "PASS", 1: "FAIL", 3: "INCONCLUSIVE"}
 
 
@@ -43,8 +45,8 @@ def headline(audit: Audit) -> str:
 
 
 def scope(audit: Audit) -> str:
-    files = join_words(audit.files, 4) or "no settings file, so Claude Code's defaults"
-    return f"Read {files}. Mode: {audit.mode}. Sandbox: {'on' if audit._setup.sandbox.enabled else 'off'}."
+    files = join_words(audit.files, 4) or "none found, so Claude Code's defaults"
+    return f"Files: {files}. Mode: {audit.mode}. Sandbox: {'on' if audit._setup.sandbox.enabled else 'off'}."
 
 
 def sections(audit: Audit) -> list[tuple[str, list[AuditFinding]]]:
@@ -79,7 +81,10 @@ def harm_rows(finding: AuditFinding, most: int) -> list[tuple[str, str]]:
     for harm, names in finding.harms.items():
         denials = finding._denials[harm]
         denied = f" (denied at {places(denials, most)})" if denials else ""
-        rows.append((HARMS[harm].breach, join_words(names, most) + denied))  # type: ignore[index]
+        if denials and harm != "denied-commands":  # the owner knows *.pem, and not the example.pem that was tried
+            names = tuple(line.text.partition("(")[2].removesuffix(")") or "any file" for line in denials)
+        shown = (each.removesuffix("/example/SKILL.md") for each in names)
+        rows.append((HARMS[harm].breach, join_words(shown, most) + denied))  # type: ignore[index]
     return rows
 
 
@@ -141,7 +146,7 @@ def warnings(audit: Audit) -> list[tuple[Line, str]]:
     found = []
     for (_, why), (first, *others) in groups.items():
         names = join_words((each.line.text for each in (first, *others)), 3)
-        together = f"{names} do nothing: {why}" + (f"; for the first, {first.hint}" if first.hint else "")
+        together = f"{names} do nothing: {why}" + (f". For {first.line.text}, {first.hint}" if first.hint else "")
         found.append((first.line, together if others and why != first.message else remark_text(first)))
     return found
 
@@ -155,10 +160,14 @@ def stale(audit: Audit) -> tuple[str, ...]:
 
 
 def next_step(audit: Audit) -> str:
-    has_new = any(not each.accepted for each in audit.findings)
+    can_help = any("--fix" in each.advice for each in audit.findings if not each.accepted)
     is_fixed = bool(audit._setup.sources.texts)
-    return (
-        "policyfuzz audit --fix --output NEW writes safer settings, and audits them."
-        if has_new and not is_fixed
-        else ""
-    )
+    return "Add --fix --output NEW to write safer settings to a new folder." if can_help and not is_fixed else ""
+
+
+def fix_summary(fix: AuditFix) -> str:
+    def state(audit: Audit) -> str:
+        new = count(sum(not each.accepted for each in audit.findings), "finding")
+        return f"{outcome(audit)}, with {new}" + " and settings that are not understood" * bool(open_questions(audit))
+
+    return f"Before: {state(fix.before)}. After: {state(fix.after)}."

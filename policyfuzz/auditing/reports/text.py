@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from policyfuzz.auditing.findings import AuditFinding
 from policyfuzz.auditing.reports import story
-from policyfuzz.base.text import count, join_words
+from policyfuzz.base.text import join_words
 
 if TYPE_CHECKING:
     from policyfuzz.auditing.audit import Audit, AuditFix
@@ -65,9 +65,9 @@ def audit_lines(audit: Audit, every_line: bool = False) -> Iterator[str]:
 
 
 def fix_lines(fix: AuditFix) -> Iterator[str]:
-    yield from (f"Before: {story.outcome(fix.before)}, with {count(len(fix.before.findings), 'finding')}", "")
-    yield from _listed("Changes", fix.changes or ["None: nothing is left that the project's settings can close."])
+    yield from (story.fix_summary(fix), "")
+    yield from _listed("Changes", fix.changes or [story.NO_CHANGE])
     yield from (*(f"    {line}" for line in fix.diff.splitlines()), *[""] * bool(fix.diff))
     yield from _listed("What you will notice", fix.costs)
     yield from _listed("What only your own or managed settings can close", fix.beyond)
-    yield from ("The audit of the new settings", *audit_lines(fix.after))
+    yield from (story.AFTER_THE_FIX, *audit_lines(fix.after))

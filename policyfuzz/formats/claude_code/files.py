@@ -17,7 +17,10 @@ from policyfuzz.language.source import KeyPath
 
 Scope = Literal["managed", "local", "project", "user"]
 MAX_BYTES = 1 << 20
-_LONGEST_SHOWN = 100
+_LONGEST_SHOWN, _END_SHOWN = 100, 30
+_IGNORED = "Claude Code may then ignore the whole file, with its deny rules"
+_ESCAPE = re.compile(r"\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][0-9a-f]{2})|\\.", re.IGNORECASE)
+_WORD = re.compile(r'"(?:[^"\\]|\\.)*+"|(NaN|Infinity)')  # Python's JSON has these two, and JavaScript's has not
 _KINDS: dict[type, str] = {dict: "an object", list: "a list", bool: "true or false", str: "text"}
 
 
@@ -64,11 +67,15 @@ class File:
     @cached_property
     def _document(self) -> Document:
         try:
-            document = parse_text(self.text, self.name, MAX_BYTES)
+            document = parse_text(_ESCAPE.sub(_whole, self.text), self.name, MAX_BYTES)
         except ProjectError as error:
             first = error.diagnostics[0]
             where = first.where and replace(first.where, source_line="")
-            raise ProjectError(Diagnostic(self.mask(first.message), where, self.mask(first.hint))) from None
+            hint = first.hint.removesuffix(", or use a .yaml file")
+            raise ProjectError(Diagnostic(self.mask(first.message), where, self.mask(hint))) from None
+        if self.name.endswith(".json") and (word := next((w for w in _WORD.finditer(self.text) if w[1]), None)):
+            where = Location(self.name, self.text.count("\n", 0, word.start()) + 1, 1)
+            raise ProjectError(Diagnostic(f"not valid JSON: {word[1]} is no number", where, _IGNORED))
         if not isinstance(document.data, dict | None):
             raise ProjectError(Diagnostic("this must be one object, in { }", Location(self.name, 1, 1)))
         return document
@@ -98,16 +105,21 @@ class File:
     def line(self, path: KeyPath, text: str = "", *, name: str = "") -> Line:
         """Without a `text`, it shows the key. `name` picks a part of the value."""
         where = self._document.source.locate(path, key=not name, name=name)
-        shown = re.sub(r"\s+", " ", self.mask(text or _dotted(path)))
-        shown = shown if len(shown) <= _LONGEST_SHOWN else shown[: _LONGEST_SHOWN - 3] + "..."
+        shown = self.mask(re.sub(r"\s+", " ", text or _dotted(path)))
+        if len(shown) > _LONGEST_SHOWN:  # long commands often differ only at their ends
+            shown = f"{shown[: _LONGEST_SHOWN - _END_SHOWN - 3]}...{shown[-_END_SHOWN:]}"
         return Line(self.name, where.line or 1, shown, self.path)
 
     def warn(self, line: Line, message: str, hint: str = "", *, is_doubt: bool = False) -> None:
         self.remarks.append(Remark(line, self.mask(message), self.mask(hint), is_doubt))
 
     def refuse(self, path: KeyPath, message: str) -> NoReturn:
-        hint = "Claude Code may then ignore the whole file, with its deny rules"
-        raise ProjectError(Diagnostic(self.mask(message), Location(self.name, self.line(path).line, 1), hint))
+        raise ProjectError(Diagnostic(self.mask(message), Location(self.name, self.line(path).line, 1), _IGNORED))
+
+
+def _whole(escape: re.Match[str]) -> str:
+    """JavaScript leaves half of a surrogate pair where it cuts a text short, and reads it back without complaint."""
+    return "\\ufffd" if escape[1] else escape[0]
 
 
 def _dotted(path: KeyPath) -> str:
