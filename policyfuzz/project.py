@@ -157,7 +157,8 @@ class Project(Displayed):
             assume: For each argument that only the model has, a value, or a function of the tool and its arguments.
             watch: A folder. The guard then refuses nothing, and logs the calls there as a job for `repair`.
         """
-        from policyfuzz.runtime.guarding.guard import Guard, Setup
+        from policyfuzz.runtime.guarding.guard import Guard
+        from policyfuzz.runtime.guarding.setup import Setup
 
         return Guard(Setup(self.spec, **options), saved)
 

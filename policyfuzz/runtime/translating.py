@@ -148,6 +148,10 @@ class Translator:
         ]
         complete = [(action, each) for action, each in every if action.args.keys() == each.values.keys()] or every
         sound = [(action, each) for action, each in complete if not each.problems]
+        # A faulty value must not turn the call into one of an action that does not read it.
+        faulty = [each.problems for _, each in complete if each.problems]
+        if not any(all(keys.keys() & action.args.keys() for keys in faulty) for action, _ in sound):
+            sound = []
         is_mapped = any(action.real_args for action in actions)
         joined, objections = Translation(), []
         for action, translation in sound if sound and is_mapped else [*sound, *complete]:

@@ -45,7 +45,7 @@ def started(spec: Spec, start: Start | None = None, calls: Iterable[Call] = ()) 
     cells, listed = read_start(model, model.start if start is None else _without_functions(model, start))
     supplied = _already_supplied(model) if start is None else _supplied(spec, start, listed)
     ids = {name: dict.fromkeys(listed.get(name, ())) for name in model.open_types}
-    for declared, value in (*_typed_values(model, cells), *_typed_arguments(model, calls)):
+    for declared, value in (*typed_values(model, cells), *_typed_arguments(model, calls)):
         if declared.open_name and value in declared.element:
             ids[declared.open_name][value] = None
     found = {name: tuple(each) for name, each in ids.items() if each}
@@ -176,7 +176,7 @@ def _loops(thing: object) -> Iterator[Type]:
             yield from _loops(each)
 
 
-def _typed_values(model: Model, cells: Cells) -> Iterator[tuple[Type, Any]]:
+def typed_values(model: Model, cells: Cells) -> Iterator[tuple[Type, Any]]:
     for (name, index), value in cells.items():
         yield from zip((*model.state[name].per, model.state[name].type), (*index, value), strict=True)
 

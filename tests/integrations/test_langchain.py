@@ -167,6 +167,16 @@ def test_a_rejection_is_final_though_the_reason_for_asking_has_gone():
     assert not paid
 
 
+def test_no_question_is_put_while_too_many_wait(monkeypatch):
+    for module in ("memory", "conversations"):
+        monkeypatch.setattr(f"policyfuzz.runtime.guarding.{module}.REMEMBERED_CALLS", 1)
+    agent = desk(conversation="shared")
+    run(agent, job(call("wire", amount=5)), "first")
+    assert "too many questions" in results(run(agent, job(call("wire", amount=6), call("login")), "second"))[0]
+    assert "a person refused" in results(run(agent, answer("reject"), "first"))[0]
+    assert not paid
+
+
 def test_an_approval_is_decided_afresh_and_each_parallel_call_has_its_own():
     agent = desk()
     pauses = run(agent, job([call("wire", amount=amount) for amount in (60, 61, 5)]))["__interrupt__"]

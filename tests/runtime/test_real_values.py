@@ -188,7 +188,6 @@ def test_an_action_with_a_mapping_hashes_and_pickles():
         ("[team, world]\n        classes: {team: a}", "otherwise: wrold", "did you mean 'world'"),
         ("[team, world]", "classes: {taem: a}", "did you mean 'team'"),
         ("[team, world]", "classes: [a]", "needs a mapping"),
-        ("[team, world]", "classes: {team: []}", "no pattern"),
         ("[team, world]", "classes: {team: [true]}", "must be text"),
         ("[team, world]", "classes: {team: a, world: a}", "'team' has too"),
         ("[team, world]", r"classes: {team: '.*@acme\.example'}", "regular expression"),

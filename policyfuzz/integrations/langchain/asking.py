@@ -49,9 +49,12 @@ class Question:
 
     def close(self) -> None:
         self._remember("closed")
+        self._gate.set_waiting(self._conversation, self._step, is_waiting=False)
 
     def reopen(self) -> None:
         self._gate.forget(self._conversation, self._step, "closed")
+        if self.was_asked:
+            self._gate.set_waiting(self._conversation, self._step, is_waiting=True)
 
     def answer(self, call: ToolCall, description: str) -> Choice:
         """Raises `GraphInterrupt` until there is one."""
@@ -65,6 +68,7 @@ class Question:
                 # An answer that is there before the question was put is to another question, and is passed over.
                 interrupt(request, response_schema=_SHAPE)
             except GraphInterrupt:
+                self._gate.set_waiting(self._conversation, self._step, is_waiting=True)
                 self._remember("asked")
                 self._remember(*fact)
                 raise

@@ -55,6 +55,8 @@ class GuardedCall:
                 if refusal is None and self._ruling is not None and self._ruling.step.asked:
                     self.question.close()
                 return refusal
+            if not self.gate.has_room_to_ask(self.conversation):
+                return self._refused("it needs a person's approval, and too many questions are waiting for an answer")
         if not self.is_alone:
             return self._refused("it needs a person's approval, for which it must be the only call of its turn")
         return self._ask()

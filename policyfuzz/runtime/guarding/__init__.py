@@ -5,5 +5,6 @@
 - A cell is *unsure* after a call that was to change it has failed.
 - A *conversation* is whatever the host keeps one guard for.
 
+`setup.py` has what all the guards of a project share.
 `guard.py` has the public class, with its lock and its memory. `deciding.py` decides one call and changes nothing.
 """

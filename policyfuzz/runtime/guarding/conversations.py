@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any, Unpack
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.text import printable
 from policyfuzz.language.spec import Spec
-from policyfuzz.runtime.guarding.guard import Guard, Setup, _mark
+from policyfuzz.runtime.guarding.guard import Guard, _mark
 from policyfuzz.runtime.guarding.host import GuardKeywords
+from policyfuzz.runtime.guarding.memory import REMEMBERED_CALLS, Memory, keep_latest
+from policyfuzz.runtime.guarding.setup import Setup
 from policyfuzz.simulator.judging import Ruling
 
 if TYPE_CHECKING:
@@ -34,7 +36,10 @@ class Guards:
         if not isinstance(getattr(project, "spec", None), Spec):
             raise UsageError(f"a guard needs a Project, such as `repair.project`, not a {type(project).__name__}")
         self._setup, self._lock = Setup(project.spec, **options), threading.RLock()
-        self._store = {} if store is None else store
+        if not (store is None or hasattr(store, "__setitem__")):
+            raise UsageError(f"`store` is a mapping, such as shelve.open('guards'), not a {type(store).__name__}")
+        self._store = store
+        self._kept: dict[str, Memory] = {}  # without a store, nothing needs to be written out for each call
         self._opened: dict[str, Guard] = {}
 
     @contextmanager
@@ -49,15 +54,22 @@ class Guards:
             if conversation in self._opened:  # a second copy would undo what the first one counts
                 yield self._opened[conversation]
                 return
-            # It is read each time, because another process may have served the conversation since.
-            saved = self._store.get(conversation)
+            # A store is read each time, because another process may have served the conversation since.
+            saved = self._kept.get(conversation) if self._store is None else self._store.get(conversation)
             self._opened[conversation] = guard = Guard(self._setup, saved)
             try:
                 yield guard
             finally:
                 del self._opened[conversation]
-                if (text := guard.dumps()) != saved:
+                with guard._lock:
+                    guard._why_unusable = "this guard's `with` block has ended, so what it counted would be lost"
+                if self._store is None:
+                    self._kept[conversation] = guard._memory
+                elif (text := guard.dumps()) != saved:
                     self._store[conversation] = text
+
+    def _knows(self, conversation: str) -> bool:
+        return conversation in (self._kept if self._store is None else self._store)
 
 
 class Gate:
@@ -71,7 +83,7 @@ class Gate:
     def begin(self, conversation: str, *, has_earlier_calls: bool) -> None:
         """A new guard in an old conversation would know nothing of what the agent has read and spent."""
         with self.guards._lock:
-            if has_earlier_calls and not self.only_watches and conversation not in self.guards._store:
+            if has_earlier_calls and not self.only_watches and not self.guards._knows(conversation):
                 raise UsageError(
                     f"the conversation {conversation!r} has earlier tool calls, but its guard's state is gone; "
                     "keep it in a store that lasts, as in pf.Guards(project, shelve.open('guards'))"
@@ -99,18 +111,42 @@ class Gate:
         with self.guards.open(conversation) as guard:
             guard.failed(ruling)
 
-    def remember(self, conversation: str, *fact: object) -> None:
+    def remember(self, conversation: str, question: object, *fact: object) -> None:
         """Keep a digest of a fact about a question, for a framework that forgets having asked."""
         with self.guards.open(conversation) as guard:
-            guard._memory.questions.add(_mark(list(fact)))
+            memory, mark = guard._memory, _mark([question])
+            if mark not in memory.waiting and mark not in memory.questions:
+                keep_latest(memory.questions, mark, [])
+            if (digest := _mark(list(fact))) not in (facts := _facts(memory, question)):
+                facts.append(digest)
 
-    def remembers(self, conversation: str, *fact: object) -> bool:
+    def remembers(self, conversation: str, question: object, *fact: object) -> bool:
         with self.guards.open(conversation) as guard:
-            return _mark(list(fact)) in guard._memory.questions
+            return _mark(list(fact)) in _facts(guard._memory, question)
 
-    def forget(self, conversation: str, *fact: object) -> None:
+    def forget(self, conversation: str, question: object, *fact: object) -> None:
         with self.guards.open(conversation) as guard:
-            guard._memory.questions.discard(_mark(list(fact)))
+            if (digest := _mark(list(fact))) in (facts := _facts(guard._memory, question)):
+                facts.remove(digest)
+
+    def set_waiting(self, conversation: str, question: object, *, is_waiting: bool) -> None:
+        """While a question waits, its facts are kept however many others come and go."""
+        with self.guards.open(conversation) as guard:
+            memory, mark = guard._memory, _mark([question])
+            if is_waiting and mark not in memory.waiting:
+                memory.waiting[mark] = memory.questions.pop(mark, [])
+            elif not is_waiting and mark in memory.waiting:
+                keep_latest(memory.questions, mark, memory.waiting.pop(mark))
+
+    def has_room_to_ask(self, conversation: str) -> bool:
+        """If not, refuse the call: forgetting an earlier question could lose its rejection."""
+        with self.guards.open(conversation) as guard:
+            return len(guard._memory.waiting) < REMEMBERED_CALLS
+
+
+def _facts(memory: Memory, question: object) -> list[str]:
+    mark = _mark([question])
+    return memory.waiting.get(mark, memory.questions.get(mark, []))
 
 
 def refusal_text(ruling: Ruling) -> str:

@@ -15,6 +15,7 @@ from policyfuzz.language.spec import Action, Spec, forbidden_condition, patterns
 from policyfuzz.runtime.guarding import limits
 from policyfuzz.runtime.guarding.host import CannotTellError, Host
 from policyfuzz.runtime.guarding.live import STRANGER, LiveState, Sources, plain
+from policyfuzz.runtime.guarding.spellings import Ids
 from policyfuzz.runtime.lists import joined_totals
 from policyfuzz.runtime.open_arguments import audience_of
 from policyfuzz.simulator import semantics
@@ -45,9 +46,10 @@ class Decider:
     def open_audiences(self) -> dict[str, str]:
         """For each tool that may do without it, its argument for the audience."""
         found = {}
-        for tool, (action, *others) in self.spec.model.tools.items():
-            if not others and (name := audience_of(action)) and name in action.real_args:
-                found[tool] = name
+        for tool, actions in self.spec.model.tools.items():
+            names = {name for each in actions if (name := audience_of(each)) in each.real_args}
+            if len(names) == 1 and all(audience_of(each) in names for each in actions if names & each.args.keys()):
+                found[tool] = str(names.pop())
         return found if found and limits.labels_only_restrict(self.spec) else {}
 
     @cached_property
@@ -59,21 +61,25 @@ class Decider:
             if each and limits.open_loops(each.root)
         }
 
-    def decide(self, state: State, members: Sequence[Call], host: Host, *, watching: bool = False) -> Ruling:
+    def decide(
+        self, state: State, members: Sequence[Call], named: Ids, host: Host, *, watching: bool = False
+    ) -> Ruling:
         """The step says what the call does if it goes ahead. When `watching`, no permission or budget holds it back."""
-        live = LiveState.of(state, Sources(host, self._named_ids(members)))
+        live = LiveState.of(state, Sources(host, named))
         try:
+            for type_name, ids in named.items():
+                host.require_listed(type_name, ids)
             rulings = list(self._in_turn(live, members, watching))
-            # A real tool may take a list's values in any order, so none may count on an earlier one.
-            alone = [self._either_audience(live, call, watching) for call in members[1:]]
+            others = self._in_other_orders(live, members, rulings, watching) if members[1:] else []
         except CannotTellError as error:
             step = semantics.invalid_step(state, members[0], members[0].actor or "", f"it depends on {error}")
             return Ruling(Decision.INCONCLUSIVE, (step.reason,), replace(step, refusal=Refusal.UNKNOWN_CELL))
-        ruling = _as_one([*rulings, *alone])
+        ruling = _as_one([*rulings, *others])
         step = _over_all(ruling.step, [each.step for each in rulings]) if members[1:] else ruling.step
+        step = replace(step, asked=True) if any(each.step.asked for each in others) else step
         return replace(ruling, step=replace(step, before=plain(live), after=plain(step.after)))
 
-    def _named_ids(self, members: Sequence[Call]) -> dict[str, list[str]]:
+    def named_ids(self, members: Sequence[Call]) -> Ids:
         named: dict[str, list[str]] = {}
         for call in members if self.spec.model.open_types else ():
             for action in semantics.actions_for(self.spec, call):
@@ -87,6 +93,21 @@ class Decider:
         for call in members:
             yield (ruling := self._either_audience(state, call, watching))
             state = ruling.step.after
+
+    def _in_other_orders(
+        self, state: State, members: Sequence[Call], given: Sequence[Ruling], watching: bool
+    ) -> list[Ruling]:
+        """A real tool may take a list's values in any order, or at once, so none may count on another."""
+        rulings = [self._either_audience(state, call, watching) for call in members[1:]]
+        # Sorted, since a list that ends as it begins would look the same backwards.
+        ascending = sorted(members, key=repr)
+        for order in (each for each in (ascending, ascending[::-1]) if each != members):
+            rulings += self._in_turn(state, order, watching)
+            differing = rulings[-1].step.after._differences(given[-1].step.after)
+            goes_ahead = not watching and all(each.step.happened for each in (*given, *rulings))
+            if goes_ahead and any(kind in ("cell", "spent", "labels") for kind, _, _ in differing):
+                raise CannotTellError("the order in which the tool takes the values of a list")
+        return rulings
 
     def _either_audience(self, state: State, call: Call, watching: bool) -> Ruling:
         name = self.open_audiences.get(call.tool or "")
@@ -119,6 +140,9 @@ class Decider:
             self._require_every_id(state, call, step)
         if not step.happened:
             return ruling
+        may_overcount = step.asked and state.sources.host.leaves_audiences_open and not watching
+        if may_overcount and limits.asks_only_for_a_label(self.spec, state, action, names):
+            raise CannotTellError("a label that may not be held, since `assume` does not give each call's audience")
         step, notes = self._with_rules(step, action)
         notes += [] if action.reviewed else [f"the action {action.id!r} is an unreviewed guess"]
         return Ruling(ruling.decision, (*ruling.reasons, *notes), step)

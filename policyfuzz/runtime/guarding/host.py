@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, TypedDict
 
 from policyfuzz.base.errors import UsageError
@@ -10,7 +10,8 @@ from policyfuzz.base.files import PathLike
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language.spec import Model
 from policyfuzz.language.values import Value, as_id
-from policyfuzz.simulator.starts import read_start
+from policyfuzz.runtime.guarding.arguments import copied
+from policyfuzz.simulator.starts import read_start, typed_values
 from policyfuzz.simulator.state import Key, cell_name
 
 
@@ -27,14 +28,26 @@ class CannotTellError(Exception):
 
 
 class Host:
-    def __init__(self, model: Model, start: Mapping[str, Any] | None) -> None:
+    """`ids` has all the ids of the open types that the host lists. It may `leave_audiences_open`."""
+
+    def __init__(self, model: Model, start: Mapping[str, Any] | None, *, leave_audiences_open: bool) -> None:
         if not isinstance(start, Mapping | None):
             raise UsageError("`start` must map unknown variables to values, tables or functions")
-        self.model = model
+        self.model, self.leaves_audiences_open = model, leave_audiences_open
         self.functions = {name: given for name, given in (start or {}).items() if callable(given)}
         for name in self.functions.keys() - model.state.keys():
             raise UsageError(f"start names {name!r}, which is no state variable. {suggest(str(name), model.state)}")
-        self.cells, self.ids = read_start(model, {k: v for k, v in (start or {}).items() if k not in self.functions})
+        self.cells, listed = read_start(model, {k: v for k, v in (start or {}).items() if k not in self.functions})
+        ids = {name: dict.fromkeys(each) for name, each in listed.items()}
+        for declared, value in typed_values(model, self.cells) if ids else ():
+            if declared.open_name in ids and value is not None:
+                ids[declared.open_name][value] = None
+        self.ids = {name: each for name, each in ids.items() if each}  # no proof covers a world without ids
+
+    def require_listed(self, type_name: str, ids: Collection[object]) -> None:
+        """Earlier loops went over the list, so a call about another id would rest on what nobody has looked at."""
+        if type_name in self.ids and any(each is not None and each not in self.ids[type_name] for each in ids):
+            raise CannotTellError(f"an id that `start` does not list under 'any {type_name}'")
 
     def starting_value(self, name: str, index: Key) -> Value:
         if (name, index) in self.cells:
@@ -46,11 +59,12 @@ class Host:
             raise CannotTellError(otherwise)
         declared, cell = self.model.state[name].type, cell_name(name, index)
         try:
-            value: Value = as_id(self.functions[name](*index), declared)
+            value: Value = as_id(copied(self.functions[name](*index)), declared)
         except Exception as error:  # the agent chooses the index, so it may well be one that the host does not have
             raise CannotTellError(f"{cell}, whose function in `start` raised {type(error).__name__}") from error
         if value not in declared:
             raise CannotTellError(f"{cell}, whose function in `start` gave a value that is not in {declared}")
+        self.require_listed(declared.open_name, [value])
         return value
 
 
@@ -65,4 +79,11 @@ def checked_assumptions(model: Model, assume: Mapping[str, Any] | None) -> dict[
         known = {name: None for action in actions for name in action.args}
         for name in (each for each in (given if is_for_a_tool else [key]) if each not in known):
             raise UsageError(f"assume names the argument {name!r}, which the model lacks. {suggest(name, known)}")
-    return dict(assume or {})
+    return {key: _sheltered(given) for key, given in (assume or {}).items()}
+
+
+def _sheltered(given: Any) -> Any:
+    """A function gets arguments of its own, so that it cannot change those that the guard goes on to read."""
+    if isinstance(given, Mapping):
+        return {key: _sheltered(each) for key, each in given.items()}
+    return (lambda tool, arguments: given(tool, copied(arguments))) if callable(given) else given

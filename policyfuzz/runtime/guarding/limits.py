@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import combinations
 
 from policyfuzz.language.expressions import Node, evaluate
 from policyfuzz.language.spec import Action, Spec
 from policyfuzz.language.values import Value
 from policyfuzz.runtime.guarding.host import CannotTellError
 from policyfuzz.runtime.guarding.live import STRANGER, LiveState
+from policyfuzz.simulator.semantics import matching_permissions
+from policyfuzz.simulator.state import Slot, State
 
+_MOST_LABELS = 8
 _NO_DIFFERENCE = {"any": False, "all": True, "sum": 0}
 
 
@@ -59,6 +63,29 @@ def labels_only_restrict(spec: Spec) -> bool:
         signs += [sign for each in action.requires for sign in _signs(each.root, -1)]
         signs += [sign for node in _amounts_and_effects(spec, action) for sign in _signs(node, 0)]
     return all(sign == 1 for sign in signs)
+
+
+def asks_only_for_a_label(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> bool:
+    """Whether an `ask` entry lets a person allow what, without some label that is counted, nothing would permit."""
+    if spec.default or any(each.effect == "allow" for each in matching_permissions(spec, state, action, names)):
+        return False
+    nodes = [node for each in spec.permissions_by_action[action.id] for node in each.when.root.walk()]
+    counted: set[tuple[Slot, str]] = set()
+    for label, holder in (node.operands for node in nodes if node.op == "holds"):
+        is_known = names.keys() >= set(holder.names())
+        for each in [evaluate(holder, names, state)] if is_known else holder.type.values:
+            slot: Slot = ("labels", spec.model.holder(str(each)), ())
+            if (name := evaluate(label, names, state)) in state[slot] - state._start(slot):
+                counted.add((slot, name))
+    if len(counted) > _MOST_LABELS:
+        return True
+    for dropped in (each for size in range(len(counted)) for each in combinations(counted, size + 1)):
+        fewer = state
+        for slot, name in dropped:
+            fewer = fewer.updated({slot: fewer[slot] - {name}})
+        if not matching_permissions(spec, fewer, action, names):
+            return True
+    return False
 
 
 def _signs(node: Node, sign: int) -> Iterator[int]:

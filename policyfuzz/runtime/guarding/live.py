@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from policyfuzz.runtime.guarding.host import CannotTellError, Host
+from policyfuzz.runtime.guarding.spellings import Ids
 from policyfuzz.simulator.state import Slot, State, cell_name
 
 UNSURE = ""  # stands in a cell for a value that is not known. No type contains it, and it saves as JSON.
@@ -18,7 +19,7 @@ class Sources:
     """`named` has the ids in the call. `fetched` collects the host's answers, to keep if the call is admitted."""
 
     host: Host
-    named: Mapping[str, Sequence[str]]
+    named: Ids
     fetched: dict[Slot, Any] = field(default_factory=dict)
 
 
@@ -58,7 +59,7 @@ class LiveState(State):
 
     def _ids(self, type_name: str) -> Sequence[str]:
         """An id that no cell and no argument mentions is just like the stranger."""
-        listed = self.sources.host.ids.get(type_name, [STRANGER])
+        listed = self.sources.host.ids.get(type_name) or [STRANGER]
         return list(dict.fromkeys([*self.sources.named.get(type_name, ()), *self._ids_in_cells(type_name), *listed]))
 
     def _ids_in_cells(self, type_name: str) -> Iterator[str]:

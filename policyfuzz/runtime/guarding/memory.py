@@ -3,68 +3,74 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
+
+from rpds import HashTrieMap
 
 from policyfuzz.base import canonical
 from policyfuzz.base.errors import UsageError
 from policyfuzz.language.spec import Model
 from policyfuzz.language.values import Value
-from policyfuzz.simulator.state import State
+from policyfuzz.runtime.guarding.failures import Stakes
+from policyfuzz.runtime.guarding.spellings import Spellings
+from policyfuzz.simulator.state import Slot, State
 
 FORMAT = "policyfuzz guard"
 VERSION = 1
 REMEMBERED_CALLS = 1000
 _SETS = ("labels", "used", "approvers")
+_MANY_SLOTS = 256
+T = TypeVar("T")
 
 
-class Latest:
-    """The last so many marks, so that memory does not grow with the number of calls."""
-
-    def __init__(self, marks: Iterable[str] = ()) -> None:
-        self.marks = dict.fromkeys(marks)
-
-    def __contains__(self, mark: object) -> bool:
-        return mark in self.marks
-
-    def add(self, mark: str) -> None:
-        self.marks[mark] = None
-        if len(self.marks) > REMEMBERED_CALLS:
-            del self.marks[next(iter(self.marks))]
-
-    def discard(self, mark: str) -> None:
-        self.marks.pop(mark, None)
+def keep_latest(marks: dict[str, T], mark: str, value: T) -> None:
+    """Only the last so many marks stay, so that memory does not grow with the number of calls."""
+    marks[mark] = value
+    if len(marks) > REMEMBERED_CALLS:
+        del marks[next(iter(marks))]
 
 
 @dataclass
 class Memory:
-    """The calls that were `admitted` and `refused` are kept as digests, so no argument is saved.
+    """Calls that were `admitted` or `refused` are known by their digests, so no message is saved.
 
-    `questions` is for a framework that forgets having asked. `job` names the file of a guard that only watches.
+    For a framework that forgets having asked, `questions` has the digests of the facts about each. One that is
+    `waiting` for its answer is never forgotten. `job` names the file of a guard that only watches.
     """
 
     state: State
     members: dict[Value, set[str]] = field(default_factory=dict)
-    admitted: Latest = field(default_factory=Latest)
-    refused: Latest = field(default_factory=Latest)
-    questions: Latest = field(default_factory=Latest)
+    spellings: Spellings = field(default_factory=Spellings)
+    admitted: dict[str, Stakes] = field(default_factory=dict)
+    refused: dict[str, None] = field(default_factory=dict)
+    questions: dict[str, list[str]] = field(default_factory=dict)
+    waiting: dict[str, list[str]] = field(default_factory=dict)
     job: str = ""
 
+    def move_to(self, state: State) -> None:
+        """A large state goes into a map that is updated without being copied, so no decision pays for its size."""
+        if len(state._recent) + len(state._settled) > _MANY_SLOTS:
+            settled = state._settled if isinstance(state._settled, HashTrieMap) else HashTrieMap(state._settled)
+            for slot, value in state._recent.items():
+                is_start = value == state._start(slot) and not state._is_missing(slot)
+                settled = settled.discard(slot) if is_start else settled.insert(slot, value)
+            state = State(state._model, _settled=settled)
+        self.state = state
+
     def text(self, project: str) -> str:
-        slots = [
-            [kind, name, key, sorted(value) if kind in _SETS else value]
-            for (kind, name, key), value in self.state.slots.items()
-        ]
         data = {
             "format": FORMAT,
             "version": VERSION,
             "project": project,
-            "slots": sorted(slots, key=str),
+            "slots": _rows(self.state.slots),
             "members": sorted(([name, sorted(values)] for name, values in self.members.items()), key=str),
-            "admitted": list(self.admitted.marks),
-            "refused": list(self.refused.marks),
-            "questions": list(self.questions.marks),
+            "ids": self.spellings.ids(),
+            "admitted": [[mark, _rows(stakes)] for mark, stakes in self.admitted.items()],
+            "refused": list(self.refused),
+            "questions": list(self.questions.items()),
+            "waiting": list(self.waiting.items()),
             "job": self.job,
         }
         return json.dumps(data | {"digest": _digest(data)}, separators=(",", ":"))
@@ -74,18 +80,26 @@ class Memory:
         data = _checked(saved)
         if data["project"] != project:
             raise UsageError("this guard state was saved under a different project, and means nothing in this one")
-        slots = {
-            (kind, name, _tupled(key)): frozenset(value) if kind in _SETS else value
-            for kind, name, key, value in data["slots"]
-        }
-        return Memory(
-            State(model).updated(slots),
+        memory = Memory(
+            State(model),
             {name: set(values) for name, values in data["members"]},
-            Latest(data["admitted"]),
-            Latest(data["refused"]),
-            Latest(data["questions"]),
+            Spellings(data["ids"]),
+            {mark: _slots(rows) for mark, rows in data["admitted"]},
+            dict.fromkeys(data["refused"]),
+            dict(data["questions"]),
+            dict(data["waiting"]),
             data["job"],
         )
+        memory.move_to(memory.state.updated(_slots(data["slots"])))
+        return memory
+
+
+def _rows(slots: Mapping[Slot, Any]) -> list[list[Any]]:
+    return sorted(([*slot, sorted(value) if slot[0] in _SETS else value] for slot, value in slots.items()), key=str)
+
+
+def _slots(rows: list[list[Any]]) -> dict[Slot, Any]:
+    return {(kind, name, _tupled(key)): frozenset(value) if kind in _SETS else value for kind, name, key, value in rows}
 
 
 def _digest(data: dict[str, Any]) -> str:
