@@ -116,9 +116,25 @@ def _sketches(thing: object) -> list[AgentSketch]:
         return sketches
     if isinstance(thing, str | os.PathLike):
         raise UsageError("import_agent takes objects, not a path; for a file of tools use import_tools")
-    if not (isinstance(thing, dict) or (callable(thing) and hasattr(thing, "__name__"))):
+    if isinstance(thing, dict) and thing and all(map(callable, thing.values())):
+        raise UsageError("give the functions as a list, such as list(tools.values()); each is known by its own name")
+    if callable(thing) and getattr(thing, "__name__", "<lambda>") == "<lambda>":
+        raise UsageError(
+            f"a {'lambda' if inspect.isfunction(thing) else type(thing).__name__} has no name for the agent to call; "
+            "wrap it in a function with the tool's name and just the arguments that the agent gives"
+        )
+    if not (isinstance(thing, dict) or callable(thing)):
         raise UsageError(f"a {type(thing).__name__} cannot be imported; {_EXPECTED}")
-    return [AgentSketch("", tuple(map(ToolSketch, read_tools([thing]).tools)))]
+    tools = read_tools([thing]).tools
+    return [AgentSketch("", tuple(ToolSketch(each, unread=_signature(thing) * bool(each.problem)) for each in tools))]
+
+
+def _signature(thing: Any) -> str:
+    """Where no schema could be made of a function, this is what shows a change."""
+    try:
+        return f"it takes ({', '.join(inspect.signature(thing).parameters)})"
+    except (TypeError, ValueError):
+        return ""
 
 
 def _takes_run_context(thing: object) -> bool:

@@ -1,6 +1,7 @@
 """Drafts of agents, from plain functions and from sketches. Each framework's reader has tests of its own."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import pytest
@@ -175,6 +176,49 @@ def test_a_lone_agent_can_grow_into_a_team(tmp_path):
     assert draft.project.check().witness("steered-leak").steps[-1].actor == "billing"
 
 
+@pytest.mark.parametrize("other", [sketched(send_email), ToolSketch(WIDER)])
+def test_a_flag_covers_only_the_agent_that_has_it(other):
+    team = Team(AgentSketch("agent", (sketched(send_email, asks=True),)), AgentSketch("helper", (other,)))
+
+    guard = pf.import_agent(team).project.guard()
+
+    assert [guard.admit("send_email", actor=each).decision for each in ("agent", "helper")] == [
+        "REQUIRE_APPROVAL",
+        "ALLOW",
+    ]
+
+
+def test_a_flag_does_not_cover_another_tool_of_the_same_name():
+    team = Team(AgentSketch("desk", (sketched(send_email, asks=True), ToolSketch(WIDER))))
+
+    assert not pf.import_agent(team).spec.may_ask
+
+
+def test_a_function_without_a_schema_drifts_too():
+    def pay(ledger: Team, amount: int): ...
+
+    draft = pf.import_agent([pay]).review(tools="pay")
+    pf.assert_no_drift([pay], draft)
+
+    def pay(ledger: Team, amount: int, to: str): ...
+
+    with pytest.raises(pf.DriftError, match="pay has changed"):
+        pf.assert_no_drift([pay], draft)
+
+
+def test_an_update_keeps_the_user_s_entries_and_names_an_edit_that_it_drops(tmp_path):
+    pf.import_agent(Team(BILLING), output=tmp_path / "desk")
+    file = tmp_path / "desk" / "permissions.yaml"
+    own = "  # Ours.\n  - {id: no-mail, tool: send_email, effect: deny}\n"
+    file.write_text(file.read_text().replace("effect: ask", "effect: ask, when: amount > 500") + own)
+
+    changed = Team(replace(BILLING, tools=(sketched(refund), sketched(send_email))))
+    draft = pf.import_agent(changed, output=tmp_path / "desk", update=True)
+
+    assert own in file.read_text() and not draft.spec.may_ask
+    assert any("dropped" in each and "amount > 500" in each for each in draft.changes)
+
+
 def test_a_project_written_by_hand_is_compared_by_its_tools():
     project = pf.loads("""
 version: 1
@@ -193,7 +237,9 @@ rules: [{id: none, kind: forbidden_action, action: wipe}]
     ]
 
 
-@pytest.mark.parametrize("given", [object(), "tools.json", [], None, [3]])
+@pytest.mark.parametrize(
+    "given", [object(), "tools.json", [], None, [3], [lambda: 1], [partial(refund, "c1")], {"a": refund}]
+)
 def test_anything_else_is_refused_with_advice(given):
     with pytest.raises(pf.UsageError):
         pf.import_agent(given)

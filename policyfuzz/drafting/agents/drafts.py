@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from policyfuzz.drafting import texts
@@ -70,11 +70,23 @@ def _with_enforcement(draft: Draft, earlier: Mapping[str, Origin]) -> Draft:
         if section == "permissions" and new and draft.spec.permissions is None and not draft.spec.default:
             new.append({"id": "allow-all", "tool": "*"})  # as a project without the section does
         held = patch.data.get(section) or []
-        if stale or new:
-            patch.replace((section,), [*(each for each in held if each.get("id") not in stale), *new])
-        changes += [f"no longer enforced by the agent, so removed: {key}" for key in stale if key not in wanted]
+        outdated = {*stale, *(each["id"] for each in new)}
+        if outdated:
+            patch.replace((section,), [*(each for each in held if each.get("id") not in outdated), *new])
+        changes += _removals(held, before[section], outdated, [key for key in stale if key not in wanted])
         changes += [f"enforced by the agent: {inline(entry)}" for entry in new]
     return draft._patched(patches, changes=tuple(changes or [NO_CHANGE]))
+
+
+def _removals(held: list[Data], drafted: Mapping[str, Data], outdated: set[str], gone: list[str]) -> Iterator[str]:
+    """An entry must not outlive what the agent enforces, even if the user has edited it. So they are told of that."""
+    written = {each["id"]: each for each in held if "id" in each}
+    for key in gone:
+        lost = ", so removed" if key in written else "; if you wrote it under another id, only a guard applies it"
+        yield f"no longer enforced by the agent{lost}: {key}"
+    for key, entry in written.items():
+        if key in outdated and entry != drafted.get(key):
+            yield f"this edit of yours was dropped; to keep it, add it under another id: {inline(entry)}"
 
 
 def _with_unread(draft: Draft) -> Draft:

@@ -8,6 +8,7 @@ from policyfuzz.drafting.agents.sketch import NEW_RUN
 from policyfuzz.drafting.agents.team import ONLY_ACTOR, Team, TeamTool
 from policyfuzz.drafting.record import Origin
 from policyfuzz.language.enforcement import Data
+from policyfuzz.language.expressions import ACTOR
 from policyfuzz.language.schema import one_or_many
 
 
@@ -32,6 +33,8 @@ def enforcement_of(origins: Mapping[str, Origin]) -> dict[str, dict[str, Data]]:
         for actor in origin.in_agent.get("asks", ()):
             key = f"ask-{tool}-in-{actor}"
             permissions[key] = {"id": key, "role": actor, "tool": tool, "effect": "ask"}
+            if actor == ONLY_ACTOR and origin.in_agent.get("among_others"):  # all of a team have this role
+                permissions[key]["when"] = f'{ACTOR} == "{actor}"'
         for limit in origin.in_agent.get("limits", ()):
             span = "run" if limit["per_run"] else "conversation"
             key = f"{limit['tool'] or 'all'}-calls-per-{span}-in-{limit['actor']}"

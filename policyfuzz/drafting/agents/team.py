@@ -86,9 +86,11 @@ class Team:
         self.actors = list(dict.fromkeys(actor for actor, _ in named))
         # Agents that have the very same tool share its action.
         self._held: dict[tuple[str, str], list[tuple[str, AgentSketch, ToolSketch]]] = {}
+        self._by_name: dict[str, list[tuple[str, AgentSketch, ToolSketch]]] = {}
         for actor, sketch in named:
             for server, tool in self._tools_of(sketch):
                 self._held.setdefault(_identity(server, tool.definition), []).append((actor, sketch, tool))
+                self._by_name.setdefault(tool.definition.name, []).append((actor, sketch, tool))
         if not self._held:
             raise UsageError("the agent has no tools, so there is nothing to check")
 
@@ -119,10 +121,12 @@ class Team:
         held = self._held[_identity(drafted.server, drafted.tool)]
         actors = list(dict.fromkeys(actor for actor, _, _ in held))
         unread = "; ".join(dict.fromkeys(tool.unread for _, _, tool in held if tool.unread))
-        in_agent = {
+        # An entry names a tool, so it covers all that have this name.
+        namesakes = self._by_name[drafted.tool.name]
+        in_agent: Data = {
             "actors": actors,
             # Two agents of one name are one actor, which is held back only by what holds both back.
-            "asks": [each for each in actors if all(tool.asks for actor, _, tool in held if actor == each)],
+            "asks": [each for each in actors if all(tool.asks for actor, _, tool in namesakes if actor == each)],
             "limits": [
                 asdict(limit) | {"actor": actor}
                 for actor, sketch, _ in held
@@ -131,6 +135,8 @@ class Team:
             ],
             "unread": unread,
         }
+        if ONLY_ACTOR in in_agent["asks"] and any(actor != ONLY_ACTOR for actor, _, _ in namesakes):
+            in_agent["among_others"] = True
         why = _why_it_does_nothing(drafted.tool, [tool for _, _, tool in held])
         guess = Guess(frozenset(), why) if why else drafted.guess
         fields: Data = vars(drafted) | {"guess": guess, "in_agent": in_agent}
