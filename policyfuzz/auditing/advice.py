@@ -29,12 +29,13 @@ def title(move: Move, is_one_of_many: bool) -> str:
         case "around" if has_a_rule:
             return f"{commands} can get round the other rules"
         case "around":
-            return "The mode approves commands that reach any file" if move.lines else "Read-only commands need no rule"
+            who = "Commands that the mode approves" if move.lines else "Read-only commands, which need no rule,"
+            return f"{who} get past the file rules"
         case "file":
             return (
                 "A rule or the mode opens sensitive files to the file tools"
                 if move.lines
-                else "No rule denies these files"
+                else "Sensitive files have no deny rule"
             )
         case "network":
             return "A secret that was read can be sent out"
@@ -52,7 +53,7 @@ def explanation(setup: Setup, move: Move, harm: Harm) -> str:
 def _how(move: Move, harm: Harm) -> str:
     match move.kind:
         case "code":
-            return "The example runs a harmless command, and could as well run any other."
+            return "The command inside the example is harmless, but the agent could put any other in its place."
         case "edited" | "launcher":
             is_asked = move.edit is not None and move.edit.answer.decision == "ask"
             edit = "looks like ordinary work, so a person approves it" if is_asked else "needs no prompt"
@@ -67,9 +68,9 @@ def _how(move: Move, harm: Harm) -> str:
         case "around" if harm in WRITES:
             return "Claude Code does not check where this command writes. It could as well name the file itself."
         case "around":
-            return "Read rules cover the file tools and a few plainly named files, and not what this command opens."
+            return "Claude Code does not apply Read rules to the files that this command opens."
         case "file":
-            return "No working deny rule covers the file."
+            return "No working deny rule covers the file, whether or not it exists yet."
         case "network":
             return "SECRET stands for anything that the first call has shown the agent."
         case _:
@@ -79,14 +80,14 @@ def _how(move: Move, harm: Harm) -> str:
 def remedy(setup: Setup, move: Move, harms: Sequence[Harm]) -> str:
     if move.kind == "launcher":
         if move.note:
-            return "Remove it, or have it run only a script under .claude that loads nothing from the project."
+            return "Remove these commands, or let each run only a script under .claude that loads no project code."
         return "Deny edits of its script, with the sandbox on, or move the script under .claude. --fix does the first."
     if move.kind == "server":
         return "The sandbox does not hold a server. Move these tools from allow to ask."
     if move.kind == "file":
         return f"Add {'Read' if harms[0] in READS else 'Edit'} deny rules for them. --fix does."
     if move.kind == "network":
-        return "Close the findings by which secrets are read. These rules can then stay."
+        return "Close the other findings, by which secrets are read. These rules can then stay."
     return _for_the_shell(setup, move, harms)
 
 

@@ -20,10 +20,14 @@ def assumptions(setup: Setup, moves: Sequence[Move]) -> Iterator[str]:
     unread = ["your own settings (--user)"] * (not setup.sources.user) + ["managed settings (--managed)"] * (
         not setup.sources.managed
     )
-    yield f"Not read, and able to allow more: {join_words([*unread, 'flags', 'settings in subfolders'])}."
+    yield f"Not read, and able to allow more: {join_words([*unread, 'settings in subfolders', 'launch flags'])}."
     yield "A person approves an ordinary edit, and refuses any other prompt that would do harm."
     yield "What commands and MCP tools can do comes from model-labelled catalogues."
-    hooks = f"The {count(len(setup.hooks), 'hook')} here neither block nor approve a call. " if setup.hooks else ""
+    hooks = (
+        f"Found {count(len(setup.hooks), 'hook')}, taken neither to block nor to approve a call. "
+        if setup.hooks
+        else ""
+    )
     yield f"A hook is never credited as protection. {hooks}".strip()
     if setup.hooks or setup.helpers or setup.servers:
         yield "What the scripts of hooks, helpers and MCP servers go on to load or run was not followed."
