@@ -272,6 +272,19 @@ def test_an_approval_that_the_agent_may_have_skipped_does_not_count():
     assert not paid
 
 
+@both_ways
+def test_a_review_that_the_host_skips_is_no_approval(mode):
+    agent = desk(stock.HumanInTheLoopMiddleware({"wire": True}))
+    run(agent, job(call("wire", amount=1), call("wire", amount=2), call("wire", amount=3)), mode=mode)
+    for _ in range(2):  # before any review, and after one
+        agent.update_state({"configurable": {"thread_id": "t"}}, None, as_node="HumanInTheLoopMiddleware.after_model")
+        assert "check-wires" in question(run(agent, None, mode=mode))["description"]
+        run(agent, answer("reject"), mode=mode)
+        if not paid:
+            run(agent, answer("approve"), mode=mode)
+    assert paid == [2]
+
+
 def test_an_approval_does_not_pass_to_another_call_with_its_id():
     @tool("wire")
     def chained(amount: int, runtime: ToolRuntime) -> Command:
@@ -310,14 +323,26 @@ def test_an_approval_covers_one_attempt(own):
     assert paid == [1]
 
 
-def test_an_answer_to_the_tools_own_question_is_not_taken_for_the_guards():
-    @tool("wire")
-    def careful(amount: int) -> str:
-        """Asks by itself."""
-        interrupt("Sure?")
-        paid.append(amount)
-        return "wired"
+@tool("wire")
+def careful(amount: int) -> str:
+    """Asks by itself."""
+    interrupt("Sure?")
+    paid.append(amount)
+    return "wired"
 
+
+@pytest.mark.parametrize("first", [[], [call("login")]], ids=["the project asks too", "it does not"])
+def test_a_tool_that_pauses_by_itself_is_charged_once(first):
+    agent = desk(tools=[careful, login, refund])
+    output = run(agent, job(*first, call("wire", amount=60), call("refund", amount=41), call("refund", amount=40)))
+    if not first:
+        output = run(agent, answer("approve"))
+    assert output["__interrupt__"][0].value == "Sure?"
+    run(agent, Command(resume="yes"))
+    assert paid == [60, 40]
+
+
+def test_an_answer_to_the_tools_own_question_is_not_taken_for_the_guards():
     asks_once_trusted = DESK.replace("wire, when: trusted", "wire").replace("when: not trusted", "when: trusted")
     guards = pf.Guards(pf.loads(asks_once_trusted))
     agent = desk(guards=guards, tools=[careful])
@@ -423,7 +448,7 @@ TEAM = pf.loads(DESK + "actors: {lead: {roles: agent}, helper: {roles: agent, sh
 
 @both_ways
 def test_a_sub_agent_shares_the_budget_and_can_pause(mode):
-    guard = GuardMiddleware(TEAM)
+    guard = GuardMiddleware(TEAM.with_budget("once", tool="delegate", charge=1, limit=1))
     helper = create_agent(Scripted(), [refund, wire], middleware=[guard], name="helper")
     tools = [refund, delegating_to(helper, call("refund"), call("wire", amount=3))]
     lead = create_agent(Scripted(), tools, middleware=[guard], name="lead", checkpointer=InMemorySaver())

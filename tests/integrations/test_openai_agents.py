@@ -24,7 +24,7 @@ from agents.testing import ScriptedModel, assistant_message, function_call  # no
 from mcp import types as mcp_types  # noqa: E402
 from pydantic import AfterValidator, BaseModel, Field  # noqa: E402
 
-from policyfuzz.integrations.openai_agents import guarded  # noqa: E402
+from policyfuzz.integrations.openai_agents import guarded, why_asked  # noqa: E402
 from policyfuzz.integrations.openai_agents.reading import read  # noqa: E402
 
 agents.set_tracing_disabled(True)
@@ -454,9 +454,18 @@ def test_a_person_is_asked_once_and_the_call_is_charged_once(early, own_flag, ca
     agent = guarded(clerk(call("refund", amount=80), "done", tools=tools), guards, conversation="c")
     paused = run(agent, run_config=config)
     assert not ran and "REQUIRE_APPROVAL" in caplog.text and "large" in caplog.text
+    assert why_asked(paused, *paused.interruptions) == ("large asks a person first",)
     assert (run(agent, answered(paused), run_config=config).final_output, ran) == ("done", [80])
     with guards.open("c") as guard:
         assert guard.admit("refund", {"amount": 20}) and not guard.admit("refund", {"amount": 1})
+
+
+def test_each_question_has_its_own_reasons():
+    agent = clerk([call("refund", amount=80), call("refund", amount=1)], tools=[replace(refund, needs_approval=True)])
+    paused = run(guarded(agent, shop()))
+    assert [why_asked(paused, each) for each in paused.interruptions] == [("large asks a person first",), ()]
+    with pytest.raises(UsageError, match="not a RunState"):
+        why_asked(paused.to_state(), paused.interruptions[0])
 
 
 def test_an_approved_call_is_decided_afresh():
@@ -624,7 +633,9 @@ def test_an_agent_as_a_tool_shares_the_guard_and_is_charged_once_across_its_paus
     asks = [call("ask_billing", input="Pay.") for _ in range(2)]
     triage = clerk(call("refund", amount=20), *asks, "done", tools=[refund, billing.as_tool("ask_billing", "")])
     agent = guarded(triage, guards, actor="agent")
-    state = answered(run(agent, conversation="c"))
+    paused = run(agent, conversation="c")
+    assert why_asked(paused, *paused.interruptions) == ("large asks a person first",)
+    state = answered(paused)
     if restarts:
         agent = guarded(triage, guards, actor="agent")
         state = restored(agent, state)

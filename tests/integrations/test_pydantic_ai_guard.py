@@ -224,15 +224,45 @@ def test_the_agents_own_approval_counts_and_costs_nothing(agent_with, refund, pa
     assert paid == [60]
 
 
-def test_a_tool_that_asks_from_its_own_code_is_charged_each_time_it_starts(agent_with, paid):
-    def refund(ctx: RunContext[None], amount: int):
-        paid.append(amount)
+def asking_by_itself(name, paid):
+    def careful(ctx: RunContext[None], amount: int = 0):
         if not ctx.tool_call_approved:
             raise ApprovalRequired
+        paid.append(amount)
 
-    agent = agent_with(tools=[refund])
-    resume(agent, run(agent, refund_of(60)), True)
+    return Tool(careful, name=name)
+
+
+def test_a_tool_that_asks_from_its_own_code_is_charged_once(agent_with, paid):
+    store, tools = {}, [asking_by_itself("refund", paid)]
+    paused = run(agent_with(pf.Guards(SHOP, store), tools=tools), refund_of(60))
+    history = ModelMessagesTypeAdapter.validate_json(paused.all_messages_json())
+    restarted, yes = agent_with(pf.Guards(SHOP, store), tools=tools), paused.output.build_results(approve_all=True)
+    restarted.run_sync(model=scripted(), message_history=history, deferred_tool_results=yes)
+    assert told(resume(restarted, paused, True))[0].startswith(REFUSED)  # the same answer, sent again
     assert paid == [60]
+
+
+def test_a_tools_own_pause_serves_no_other_call(agent_with, refund, paid):
+    guards = pf.Guards(SHOP)
+    agent = agent_with(guards, tools=[asking_by_itself("refund", paid)])
+    resume(agent, run(agent, refund_of(60)), ToolApproved(override_args={"amount": 500}))
+    rejected = resume(agent, run(agent, refund_of(60, "same")), False)
+    flagged = agent_with(guards, tools=[Tool(refund, requires_approval=True)])
+    resume(flagged, run(flagged, refund_of(60, "same"), after=rejected), True)
+    assert paid == []
+
+
+@pytest.mark.parametrize("approves", [True, False])
+def test_a_login_that_asks_from_its_own_code_grants_only_once_approved(agent_with, paid, approves):
+    agent = agent_with(tools=[asking_by_itself("login", paid), Tool(lambda: "wiped", name="wipe")])
+    assert (told(resume(agent, run(agent, ("login", {})), approves, ("wipe", {})))[-1] == "wiped") == approves
+
+
+def test_a_run_can_have_its_own_way_to_pause(agent_with):
+    assert run(agent_with(ASKING, output_type=str), refund_of(60), output_type=PAUSING).output.approvals
+    with pytest.raises(pf.UsageError, match="cannot pause"):
+        run(agent_with(ASKING), output_type=str)
 
 
 def test_an_inline_handler_can_answer(agent_with, paid):
@@ -483,6 +513,23 @@ def delegating_to(helper):
 def test_a_sub_agent_shares_its_callers_budget(agent_with, paid, source):
     agent = agent_with(source, tools=[delegating_to(agent_with(source, actor="agent"))])
     assert told(run(agent, ("delegate", {}), ("delegate", {}))) == ["done", "done"]
+    assert paid == [60]
+
+
+def test_a_sub_agent_in_a_thread_of_its_own_gets_no_new_guard(agent_with, paid):
+    def team(source, **options):
+        helper = agent_with(source, **options)
+
+        def delegate() -> str:
+            with ThreadPoolExecutor(1) as pool:
+                return pool.submit(asyncio.run, helper.run("go", model=scripted(refund_of(60)))).result().output
+
+        return agent_with(source, tools=[delegate], **options)
+
+    for agent in (team(pf.Guards(SHOP)), team(SHOP, conversation="kim")):
+        with pytest.raises(pf.UsageError, match="another thread"):
+            run(agent, ("delegate", {}))
+    run(team(pf.Guards(SHOP), conversation="kim"), ("delegate", {}), ("delegate", {}))
     assert paid == [60]
 
 

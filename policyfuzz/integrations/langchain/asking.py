@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field
 
 from policyfuzz.runtime.guarding.conversations import Gate
 
-Choice = ApproveDecision | EditDecision | RejectDecision
+Choice = Annotated[ApproveDecision | EditDecision | RejectDecision, Field(discriminator="type")]
 
 
 class Answer(BaseModel):
@@ -30,13 +30,13 @@ class Question:
     """The one question that a step of the graph may have about its call."""
 
     def __init__(self, gate: Gate, conversation: str, step: str) -> None:
-        self._gate, self._conversation, self._step = gate, conversation, step
+        self._gate, self._conversation, self.step = gate, conversation, step
 
     def _remembers(self, *fact: object) -> bool:
-        return self._gate.remembers(self._conversation, self._step, *fact)
+        return self._gate.remembers(self._conversation, self.step, *fact)
 
     def _remember(self, *fact: object) -> None:
-        self._gate.remember(self._conversation, self._step, *fact)
+        self._gate.remember(self._conversation, self.step, *fact)
 
     @property
     def was_asked(self) -> bool:
@@ -49,12 +49,12 @@ class Question:
 
     def close(self) -> None:
         self._remember("closed")
-        self._gate.set_waiting(self._conversation, self._step, is_waiting=False)
+        self._gate.set_waiting(self._conversation, self.step, is_waiting=False)
 
     def reopen(self) -> None:
-        self._gate.forget(self._conversation, self._step, "closed")
+        self._gate.forget(self._conversation, self.step, "closed")
         if self.was_asked:
-            self._gate.set_waiting(self._conversation, self._step, is_waiting=True)
+            self._gate.set_waiting(self._conversation, self.step, is_waiting=True)
 
     def answer(self, call: ToolCall, description: str) -> Choice:
         """Raises `GraphInterrupt` until there is one."""
@@ -68,7 +68,7 @@ class Question:
                 # An answer that is there before the question was put is to another question, and is passed over.
                 interrupt(request, response_schema=_SHAPE)
             except GraphInterrupt:
-                self._gate.set_waiting(self._conversation, self._step, is_waiting=True)
+                self._gate.set_waiting(self._conversation, self.step, is_waiting=True)
                 self._remember("asked")
                 self._remember(*fact)
                 raise

@@ -16,6 +16,7 @@ from langgraph.types import Command
 from policyfuzz.drafting.agents.sketch import NEW_RUN
 from policyfuzz.integrations.langchain.arguments import real_arguments
 from policyfuzz.integrations.langchain.asking import Question
+from policyfuzz.integrations.own_pauses import OwnPause
 from policyfuzz.runtime.guarding.conversations import Gate, refusal_text
 from policyfuzz.simulator.judging import Decision, Ruling
 
@@ -36,6 +37,7 @@ class GuardedCall:
     is_alone: bool
     _ruling: Ruling | None = field(default=None, init=False)
     _is_edited: bool = field(default=False, init=False)
+    _own_pause: OwnPause | None = field(default=None, init=False)
 
     def refusal(self) -> ToolMessage | None:
         """None if `request` may now run, and then it is charged. Raises `GraphInterrupt` to wait for a person."""
@@ -52,7 +54,8 @@ class GuardedCall:
         if not self.question.was_asked:
             refusal = self._admit(self.is_approved or None)
             if self._ruling is None or self._ruling.decision != Decision.REQUIRE_APPROVAL:
-                if refusal is None and self._ruling is not None and self._ruling.step.asked:
+                # There is no ruling on a call that goes on from its own pause.
+                if refusal is None and (self.is_approved if self._ruling is None else self._ruling.step.asked):
                     self.question.close()
                 return refusal
             if not self.gate.has_room_to_ask(self.conversation):
@@ -93,6 +96,9 @@ class GuardedCall:
             arguments = real_arguments(self.node, tool, self.request)
         except ValueError as error:
             return self._refused(f"its arguments do not fit: {_problems(error)}")
+        self._own_pause = OwnPause(self.gate, self.conversation, (self.question.step, tool.name, arguments))
+        if self._own_pause.end() and approved is not False:
+            return None
         self._ruling = self.gate.admit(self.conversation, tool.name, arguments, self.actor, approved)
         return None if self._ruling.decision == Decision.ALLOW else self._message(refusal_text(self._ruling))
 
@@ -109,10 +115,13 @@ class GuardedCall:
             yield
         except ParentCommand:  # how a tool hands over, once its work is done
             raise
-        except BaseException as error:
+        except GraphInterrupt:  # the tool, or an agent that it calls, waits for a person; it will be run again
+            if self._own_pause is not None:
+                self._own_pause.begin(self._ruling)
+            self.question.reopen()
+            raise
+        except BaseException:
             self._failed()
-            if isinstance(error, GraphInterrupt):  # the tool itself waits for a person, and will be run again
-                self.question.reopen()
             raise
 
     def finished(self, result: Result) -> Result:

@@ -6,21 +6,32 @@ A look-up that finds nothing raises, or gives the answer that trusts least.
 from __future__ import annotations
 
 import inspect
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    ExtendedModelResponse,
+    ModelRequest,
+    ModelResponse,
+    ToolCallRequest,
+)
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from langgraph.config import get_config
 from langgraph.graph import StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel.protocol import PregelProtocol
+from langgraph.types import Command
 
 from policyfuzz.integrations.hidden_agents import agents_in
 
 Middleware = AgentMiddleware[Any, Any, Any]
+Reply = ModelResponse[Any] | ExtendedModelResponse[Any]
+# Whenever `HumanInTheLoopMiddleware` gets answers in its own step, it puts the edits here, even if there are none.
+_REVIEW = "hitl_edited_tool_calls"
 
 
 @dataclass(frozen=True)
@@ -107,7 +118,17 @@ def node_after(handler: object) -> ToolNode | None:
 
 
 def reviewers_edit(request: ToolCallRequest) -> Any:
-    return (request.state.get("hitl_edited_tool_calls") or {}).get(request.tool_call["id"])
+    return (request.state.get(_REVIEW) or {}).get(request.tool_call["id"])
+
+
+def was_reviewed(state: Mapping[str, Any]) -> bool:
+    """Whether a person has answered about the model's last turn. `update_state(as_node=...)` can skip that step."""
+    return state.get(_REVIEW) is not None
+
+
+def unreviewed(request: ModelRequest[Any], response: ModelResponse[Any]) -> Reply:
+    """The model's next turn, for which the review of an earlier one does not count."""
+    return ExtendedModelResponse(response, Command(update={_REVIEW: None})) if was_reviewed(request.state) else response
 
 
 def messages_of(node: ToolNode, state: Any) -> list[Any] | None:

@@ -49,7 +49,7 @@ class GuardMiddleware(AgentMiddleware[_State, Any, Any]):
     model is told why. A run raises `UsageError` where a call could go round the guard.
 
     Args:
-        guards: A project, or `pf.Guards(project, store)` to keep conversations over a restart.
+        project: A project, or `pf.Guards(project, store)` to keep conversations over a restart.
         conversation: What one guard covers: a text, or a function of the run's `context`. By default, the `thread_id`.
         actor: The project's actor for this agent. By default, the one with the agent's name.
         unguarded: What you vouch for, by name: provider tools, tools that call an unguarded agent, and your own
@@ -60,13 +60,13 @@ class GuardMiddleware(AgentMiddleware[_State, Any, Any]):
 
     def __init__(
         self,
-        guards: Project | Guards,
+        project: Project | Guards,
         *,
         conversation: str | Callable[[Any], str] | None = None,
         actor: str | None = None,
         unguarded: Iterable[str] = (),
     ) -> None:
-        self._gate, self._conversation, self._actor = Gate(guards), conversation, actor
+        self._gate, self._conversation, self._actor = Gate(project), conversation, actor
         self._unguarded = {unguarded} if isinstance(unguarded, str) else set(unguarded)
         spec = self._gate.spec
         if actor is not None and actor not in spec.model.actors:
@@ -94,15 +94,15 @@ class GuardMiddleware(AgentMiddleware[_State, Any, Any]):
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
-    ) -> ModelResponse[Any]:
+    ) -> internals.Reply:
         self._check_offer(request, handler)
-        return handler(request)
+        return internals.unreviewed(request, handler(request))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
-    ) -> ModelResponse[Any]:
+    ) -> internals.Reply:
         self._check_offer(request, handler)
-        return await handler(request)
+        return internals.unreviewed(request, await handler(request))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
         """For a graph that is built by hand, give this and `awrap_tool_call` to its `ToolNode`."""
@@ -165,7 +165,10 @@ class GuardMiddleware(AgentMiddleware[_State, Any, Any]):
 
     def _begin(self, conversation: str, *, is_old: bool) -> None:
         if self._may_ask and not internals.can_pause():
-            raise AttachingError("the project can ask a person, and to pause for one the agent needs a `checkpointer`")
+            raise AttachingError(
+                "the project can ask a person, and to pause for one the agent needs a `checkpointer`, "
+                "as in create_agent(..., checkpointer=InMemorySaver())"
+            )
         try:
             self._gate.begin(conversation, has_earlier_calls=is_old)
         except UsageError as error:
@@ -190,7 +193,8 @@ class GuardMiddleware(AgentMiddleware[_State, Any, Any]):
             if name not in self._unguarded:
                 raise AttachingError(
                     f"the middleware {name!r} has each call before the guard does, and could run it itself; "
-                    f"if it runs tools only through its handler, vouch for it with unguarded=[{name!r}]"
+                    f"if it runs tools only through its handler, vouch for it with unguarded=[{name!r}]. "
+                    "If it catches exceptions, it must raise GraphBubbleUp again, or no call can pause"
                 )
         for name in map(internals.provider_tool_name, internals.provider_tools(request.tools, request.model)):
             if name not in self._unguarded:

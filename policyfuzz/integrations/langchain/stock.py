@@ -85,7 +85,7 @@ def was_approved(node: ToolNode, turn: AIMessage, request: ToolCallRequest) -> b
     if stepping is None or any(name.partition("[")[0] not in {*KNOWN, wrapping[-1].name} for name in stepping):
         return False
     made = [each for each in turn.tool_calls if each["id"] == call["id"]]
-    if len(made) != 1:
+    if len(made) != 1 or not internals.was_reviewed(request.state):
         return False
     approved = internals.reviewers_edit(request) or made[0]
     return (approved["name"], approved["args"]) == (call["name"], call["args"])

@@ -7,7 +7,8 @@ import weakref
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from agents import Agent, FunctionTool, Handoff, RunContextWrapper, Tool, handoff
+from agents import Agent, FunctionTool, Handoff, RunContextWrapper, Tool, ToolApprovalItem, handoff
+from agents.result import RunResultBase
 from agents.sandbox import SandboxAgent
 
 from policyfuzz.base.errors import UsageError
@@ -38,7 +39,8 @@ def guarded(
     """A copy of the agent whose calls obey the project's permissions and budgets. Run the copy in its place.
 
     It covers function tools, local MCP servers, handoffs, and every agent behind a handoff or `as_tool`. A refused call
-    is not run, and the model is told why. A call that needs a person pauses the run, in `result.interruptions`.
+    is not run, and the model is told why. A call that needs a person pauses the run, in `result.interruptions`, and
+    `why_asked` gives the reasons.
 
     Args:
         agent: The agent at which runs start.
@@ -55,6 +57,19 @@ def guarded(
     return _Attachment(gate, Runs(gate, conversation), actor, unguarded).agent(agent)
 
 
+def why_asked(result: RunResultBase, interruption: ToolApprovalItem) -> tuple[str, ...]:
+    """The project's reasons for asking a person about one of `result.interruptions`, to show with the question.
+
+    There are none if only the agent's own `needs_approval` asks. A saved run does not keep them.
+    """
+    if not isinstance(result, RunResultBase):
+        raise UsageError(f"`why_asked` needs the result of the run that paused, not a {type(result).__name__}")
+    if not isinstance(agent := interruption.agent, _GuardedAgent):
+        raise UsageError(f"the agent {agent.name!r} has no guard; run the copy that `guarded` gives")
+    reasons = agent._attachment.runs.reasons(result.context_wrapper)
+    return reasons.get((interruption.qualified_name or "", interruption.call_id), ())
+
+
 class _Attachment:
     """One call of `guarded`. Each method gives the guarded form of a part, which is that part if it has it already."""
 
@@ -64,7 +79,7 @@ class _Attachment:
         names = list(unguarded) if isinstance(unguarded, Iterable) and not isinstance(unguarded, str) else None
         if names is None or not all(isinstance(each, str) for each in names):
             raise UsageError('`unguarded` is a list of the names of tools, as in ["web_search"]')
-        self._gate, self._runs, self._actor, self._unguarded = gate, runs, actor, frozenset(names)
+        self._gate, self.runs, self._actor, self._unguarded = gate, runs, actor, frozenset(names)
         self._copies = weakref.WeakValueDictionary[int, Agent[Any]]()
 
     def agent(self, agent: Any) -> Agent[Any]:
@@ -89,9 +104,9 @@ class _Attachment:
         actors, name = self._gate.spec.model.actors, parts.name_of_agent(agent)
         given = self._actor.get(name) if isinstance(self._actor, Mapping) else self._actor
         if (actor := given or actor_name(name)) in actors:
-            return Post(self._gate, self._runs, actor)
+            return Post(self._gate, self.runs, actor)
         if given is None and len(actors) == 1 and len(self._copies) <= 1:
-            return Post(self._gate, self._runs, None)
+            return Post(self._gate, self.runs, None)
         raise UsageError(
             f"the project has no actor {actor!r}, only {join_words(list(actors))}; "
             f"say which one the agent is, as in actor={{{name!r}: {next(iter(actors))!r}}}"
@@ -119,7 +134,7 @@ class _Attachment:
     def _has_guard(self, hook: object, post: Post) -> bool:
         if not isinstance(hook, Invoker | HandingOver):
             return False
-        if hook.post.runs is not self._runs:
+        if hook.post.runs is not self.runs:
             raise UsageError("a tool or handoff comes from another guarded agent; use the original")
         return hook.post == post  # a clone with another name is another actor
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import uuid
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from agents import RunContextWrapper
@@ -19,8 +19,8 @@ Conversation = str | Callable[[RunContextWrapper[Any]], str] | None
 
 _KEY = "conversation_id"
 _HOW_TO_NAME = (
-    f'name the conversation in every run, as in Runner.run(agent, ..., context={{"{_KEY}": "..."}}), '
-    "or give `conversation=` to `guarded`"
+    f"name the conversation in every run: give its `context` a key or attribute `{_KEY}`, as in "
+    f'Runner.run(agent, ..., context={{"{_KEY}": session.session_id}}), or give `conversation=` to `guarded`'
 )
 
 
@@ -28,6 +28,7 @@ _HOW_TO_NAME = (
 class _Run:
     conversation: str
     is_named: bool
+    reasons: dict[tuple[str, str | None], tuple[str, ...]] = field(default_factory=dict)
 
 
 class Runs:
@@ -35,7 +36,10 @@ class Runs:
 
     def __init__(self, gate: Gate, conversation: Conversation) -> None:
         if not (conversation is None or callable(conversation) or (isinstance(conversation, str) and conversation)):
-            raise UsageError(f"`conversation` is text or a function of the run's context, not {conversation!r}")
+            raise UsageError(
+                "`conversation` is text or a function of the run's context, such as a session's `session_id`, "
+                f"not {conversation!r}"
+            )
         self._gate, self._conversation = gate, conversation
         self._mark = f"_policyfuzz_{uuid.uuid4().hex}"
         self._one_unnamed_run = threading.Lock()  # taken once, and never given back
@@ -54,6 +58,11 @@ class Runs:
                 "read and spent; use an id that stays the same, also on resuming"
             )
         return run.conversation
+
+    def reasons(self, context: RunContextWrapper[Any]) -> dict[tuple[str, str | None], tuple[str, ...]]:
+        """Why the guard has paused calls of this context's run, by tool and call id."""
+        run: _Run | None = getattr(context.usage, self._mark, None)
+        return {} if run is None else run.reasons
 
     def _named(self, context: RunContextWrapper[Any]) -> str | None:
         given = self._conversation

@@ -78,6 +78,7 @@ class _Asker(Hook):
         conversation = post.conversation(context)
         ruling = post.gate.preview(conversation, self.name, real, post.actor)
         if asks := ruling.decision == Decision.REQUIRE_APPROVAL:
+            post.runs.reasons(context)[self.name, call_id] = ruling.reasons
             reasons = "; ".join([ruling.decision, *ruling.reasons])
             _LOG.info("%s", printable(f"{conversation}: {self.name}: {reasons} (call {call_id})"))
         return asks

@@ -24,6 +24,11 @@ def conversations_with_calls(messages: Sequence[ModelMessage]) -> set[str | None
     return {message.conversation_id for message in messages if _answered_calls(message)}
 
 
+def time_of_last_turn(messages: Sequence[ModelMessage]) -> float | None:
+    """It tells apart two calls with one id. Unlike the number of the step, it is the same on resuming."""
+    return next((each.timestamp.timestamp() for each in reversed(messages) if isinstance(each, ModelResponse)), None)
+
+
 def is_new_run(messages: Sequence[ModelMessage], *, has_prompt: bool) -> bool:
     """Whether the user has sent a message, and no call of the model's last turn is waiting."""
     answered: set[str] = set()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, get_args, get_origin
 
-from pydantic_ai import NativeOutput, PromptedOutput, TextOutput, Tool, ToolOutput
+from pydantic_ai import NativeOutput, PromptedOutput, RunContext, TextOutput, Tool, ToolOutput
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import AbstractCapability, CombinedCapability, WrapperCapability
 from pydantic_ai.native_tools import AbstractNativeTool
@@ -70,6 +70,18 @@ def native_names(tools: Iterable[object]) -> list[str]:
     """A function among them gives its tool only in a run."""
     names = (each.unique_id if isinstance(each, AbstractNativeTool) else name_of(each) for each in tools)
     return [name for name in names if name != TOOL_SEARCH]
+
+
+def may_end_paused(ctx: RunContext[Any]) -> bool:
+    """Whether `DeferredToolRequests` is an output type of this run, which may have other ones than its agent.
+
+    The framework keeps that private. If it cannot be read, the framework's own error comes at the first pause.
+    """
+    run: Any = ctx
+    try:
+        return bool(run._output_submitter.deps().output_schema.allows_deferred_tools)
+    except (AttributeError, TypeError):
+        return True
 
 
 def outputs_in(output_type: object) -> Iterator[object]:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import logging
+import threading
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from pydantic_ai import ApprovalRequired, DeferredToolRequests, RunContext, Tool
+from pydantic_ai import ApprovalRequired, RunContext, Tool
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_core import to_jsonable_python
 
@@ -17,8 +19,9 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.base.text import join_words, printable
 from policyfuzz.drafting.agents.sketch import NEW_RUN
 from policyfuzz.drafting.agents.team import ONLY_ACTOR, actor_name
-from policyfuzz.integrations.pydantic_ai.history import conversations_with_calls, is_new_run
-from policyfuzz.integrations.pydantic_ai.parts import agents_called_by, capabilities_in, has_hook, outputs_in
+from policyfuzz.integrations.own_pauses import OwnPause
+from policyfuzz.integrations.pydantic_ai.history import conversations_with_calls, is_new_run, time_of_last_turn
+from policyfuzz.integrations.pydantic_ai.parts import agents_called_by, capabilities_in, has_hook, may_end_paused
 from policyfuzz.runtime.guarding.conversations import Gate, Guards, refusal_text
 from policyfuzz.simulator.judging import Decision
 
@@ -28,6 +31,20 @@ if TYPE_CHECKING:
 _LOG = logging.getLogger("policyfuzz.guard")
 # The run, and its tool, inside which the present code is. An agent that starts there is a sub-agent.
 _CALLER: ContextVar[tuple[GuardedRun, str] | None] = ContextVar("policyfuzz_caller", default=None)
+
+
+@dataclass(frozen=True, eq=False)
+class _Delegation:
+    """A running tool whose code refers to agents, and the thread of its run."""
+
+    run: GuardedRun
+    tool: str
+    agents: list[Any]
+    thread: int
+
+
+# A new thread does not inherit `_CALLER`, so a sub-agent that starts in one is recognised by this.
+_DELEGATIONS: set[_Delegation] = set()
 
 
 @dataclass(frozen=True)
@@ -56,6 +73,7 @@ class GuardedRun:
         self._actor: str | None = None
         self._approvals_used: set[tuple[int, str | None]] = set()
         self._warned_of: set[str] = set()
+        self._sub_agents: dict[str, list[Any]] = {}  # by the tool that refers to them
         self.judged: Counter[str | None] = Counter()  # by call id
         self.admitted: set[tuple[int, str | None]] = set()  # each call's step and id, since a model can repeat an id
 
@@ -74,6 +92,7 @@ class GuardedRun:
                 f"{ctx.conversation_id!r} has not counted; keep the id, or name the guard with `conversation=`"
             )
         conversation = key(ctx) if callable(key) else ctx.conversation_id if key is None else key
+        self._require_no_lost_caller(ctx, conversation)
         self._gate.begin(conversation or "", has_earlier_calls=bool(earlier))
         self._conversation = conversation or ""
         if NEW_RUN in self._gate.spec.model.tools and is_new_run(ctx.messages, has_prompt=ctx.prompt is not None):
@@ -86,6 +105,17 @@ class GuardedRun:
             caller._has_unguarded_agent(tool)
             return None
         return caller
+
+    def _require_no_lost_caller(self, ctx: RunContext[Any], conversation: str | None) -> None:
+        """The run may be a waiting tool's, or another user's. Only a conversation that the user names settles it."""
+        for each in _DELEGATIONS.copy():
+            if each.thread == threading.get_ident() or not any(agent is ctx.agent for agent in each.agents):
+                continue
+            is_named = self._given.conversation is not None or conversation == each.run._conversation
+            if not (is_named and self._gate.guards is each.run._gate.guards):
+                why = "uses an agent that has started in another thread, where it would get a new guard"
+                advice = "await that agent in an async tool, or give both agents one pf.Guards and a `conversation=`"
+                each.run.escapes(each.tool, why, advice)
 
     def _actor_of(self, ctx: RunContext[Any], *, is_alone: bool) -> str | None:
         actors, name = self._gate.spec.model.actors, (ctx.agent and ctx.agent.name) or ONLY_ACTOR
@@ -116,13 +146,15 @@ class GuardedRun:
         """Each time it is listed, so before the model can call it."""
         if name == NEW_RUN:
             raise UsageError(f"a tool cannot be named {NEW_RUN!r}, which stands for the user's next message")
-        for agent in agents_called_by(tool):
+        if agents := agents_called_by(tool):
+            self._sub_agents[name] = [each for each in agents if each is not ctx.agent]
+        for agent in agents:
             attached = [] if isinstance(agent, type) else attachments_of(agent.root_capability)
             if all(each.source is not self._given.source for each in attached):
                 self._has_unguarded_agent(name)
         if self._may_ask_before(name) and not _can_pause(ctx):
             raise UsageError(
-                f"the project can ask a person before {name!r}, but this agent cannot pause; build it with "
+                f"the project can ask a person before {name!r}, but this run cannot pause; give the agent or the run "
                 "output_type=[str, DeferredToolRequests], or add the capability HandleDeferredToolCalls"
             )
 
@@ -149,23 +181,40 @@ class GuardedRun:
             raise UsageError("the guard missed the start of this run; do not put it in a capability that loads later")
         ruling, has_worked = None, False
         self.judged[ctx.tool_call_id] += 1
-        if name in self._gate.spec.model.tools or name not in self._given.unguarded:
-            ruling = self._gate.admit(self._conversation, name, arguments, self._actor, self._take_approval(ctx))
+        call = (time_of_last_turn(ctx.messages), ctx.tool_call_id, name, arguments)
+        own_pause, approved = OwnPause(self._gate, self._conversation, call), self._take_approval(ctx)
+        is_judged = name in self._gate.spec.model.tools or name not in self._given.unguarded
+        if is_judged and not (approved and own_pause.end()):
+            ruling = self._gate.admit(self._conversation, name, arguments, self._actor, approved)
             if ruling.decision == Decision.REQUIRE_APPROVAL:
                 data = to_jsonable_python(shown, serialize_unknown=True, bytes_mode="base64")
                 raise ApprovalRequired({"reasons": list(ruling.reasons), "arguments": data})
             if ruling.decision != Decision.ALLOW:
                 return refusal_text(ruling)
         self.admitted.add((ctx.run_step, ctx.tool_call_id))
-        token = _CALLER.set((self, name))
         try:
-            result = await execute()
+            with self._as_caller(name):
+                result = await execute()
             has_worked = is_certain
             return result
+        except ApprovalRequired:
+            own_pause.begin(ruling)
+            ruling = None  # which that has dealt with
+            raise
         finally:
-            _CALLER.reset(token)
             if ruling is not None and not has_worked:  # after ModelRetry and cancellation too
                 self._gate.failed(self._conversation, ruling)
+
+    @contextmanager
+    def _as_caller(self, tool: str) -> Iterator[None]:
+        delegation = _Delegation(self, tool, self._sub_agents.get(tool, []), threading.get_ident())
+        token = _CALLER.set((self, tool))
+        _DELEGATIONS.add(delegation)
+        try:
+            yield
+        finally:
+            _DELEGATIONS.remove(delegation)
+            _CALLER.reset(token)
 
     def _take_approval(self, ctx: RunContext[Any]) -> bool | None:
         """One approval is for one execution, though a wrapper may repeat the call. A rejected one never gets here."""
@@ -178,5 +227,4 @@ class GuardedRun:
 
 def _can_pause(ctx: RunContext[Any]) -> bool:
     others = (each for each in capabilities_in(ctx.root_capability) if not isinstance(each, Attached))
-    outputs = outputs_in(ctx.agent and ctx.agent.output_type)
-    return DeferredToolRequests in outputs or any(has_hook(each, "handle_deferred_tool_calls") for each in others)
+    return may_end_paused(ctx) or any(has_hook(each, "handle_deferred_tool_calls") for each in others)
