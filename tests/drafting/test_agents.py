@@ -73,6 +73,17 @@ def test_functions_go_from_a_draft_to_a_guard():
     assert guard.admit("send_email", mail).decision == "REQUIRE_APPROVAL"
 
 
+def test_a_guard_takes_the_nulls_and_empty_defaults_that_a_function_does():
+    def find(user_id: int | None, paid: bool | None, speed: Literal["slow", "fast"] | None, order_id: str = ""): ...
+
+    guard = pf.import_agent([find]).project.guard()
+
+    assert guard.admit("find", {"user_id": None, "paid": None, "speed": None, "order_id": ""})
+    assert guard.admit("find", {"user_id": 7, "paid": True, "speed": "slow", "order_id": "o1"}).step.args == {
+        "user_id": "7"
+    }
+
+
 def test_a_handoff_carries_the_context_and_leaks_nothing_itself():
     project = pf.import_agent(Team(TRIAGE, BILLING)).project
 

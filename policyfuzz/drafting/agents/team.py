@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 
 from policyfuzz.base import canonical
 from policyfuzz.base.errors import UsageError
@@ -13,7 +14,7 @@ from policyfuzz.drafting.agents.sketch import NEW_RUN, AgentSketch, ServerSketch
 from policyfuzz.drafting.guessing import Guess
 from policyfuzz.drafting.modelling import Drafted, server_name
 from policyfuzz.formats.tools.definitions import Parameter, Tool, ToolList
-from policyfuzz.formats.tools.parameters import words_of
+from policyfuzz.formats.tools.parameters import ShapeReader, kinds_of, words_of
 from policyfuzz.language.enforcement import Data
 from policyfuzz.language.schema import one_or_many
 
@@ -55,21 +56,36 @@ class TeamTool(Drafted):
         """A review no longer holds once another agent has the tool, or something else about it is unread."""
         return canonical.digest([asdict(self.tool), self.by, self.in_agent.get("unread", "")])[:16]
 
+    @cached_property
+    def _shapes(self) -> dict[str, list[Data]]:
+        """For each argument, the alternatives that its schema allows."""
+        schema = {} if self.tool.problem else self.tool.input_schema or {}
+        reader = ShapeReader(schema)
+        return {name: reader.shapes(each) for name, each in schema.get("properties", {}).items()}
+
+    def _may_be_none(self, parameter: Parameter) -> bool:
+        """A strict schema requires every argument, and lets the optional ones be null."""
+        return not parameter.required or any("null" in kinds_of(each) for each in self._shapes.get(parameter.name, ()))
+
     @property
     def ids(self) -> dict[str, str]:
-        """For each argument that holds an id, its type as it is written."""
-        modelled = super().action().get("args", {})
-        found = ((each, _id_type(each)) for each in self.tool.parameters if each.name not in modelled)
-        return {each.name: name + "?" * (not each.required) for each, name in found if name}
+        """For each argument that holds an id, its type as it is written. The empty text, a common default, is no id."""
+        others = {name for name, shapes in self._shapes.items() if any(each.get("default") == "" for each in shapes)}
+        others |= super().action().get("args", {}).keys()
+        found = ((each, _id_type(each)) for each in self.tool.parameters if each.name not in others)
+        return {each.name: name + "?" * self._may_be_none(each) for each, name in found if name}
 
     def action(self) -> Data:
         action = super().action()
-        flags = {each.name: "bool" for each in self.tool.parameters if each.kind == "boolean" and each.required}
-        flags.pop("actor", None)
+        given = {each.name: each for each in self.tool.parameters if not self._may_be_none(each)}
+        flags = {name: "bool" for name, each in given.items() if each.kind == "boolean" and name != "actor"}
+        # A guard would refuse a null for a list of choices. What a rule or a store depends on has to stay.
+        needed = {*given, self.switch, self.guess.money and self.guess.money.name}
+        args = {name: kind for name, kind in action.pop("args", {}).items() if name in needed}
         own = {
             "tool": self.tool.name if self.name != self.tool.name else "",
             "by": self.by and one_or_many(list(self.by)),
-            "args": self.ids | flags | action.pop("args", {}),
+            "args": self.ids | flags | args,
         }
         return {key: value for key, value in own.items() if value} | action | {"reviewed": self.is_known}
 

@@ -116,7 +116,7 @@ def _checked(saved: object) -> dict[str, Any]:
         raise UsageError(f"the saved guard state is cut off or damaged: {error}") from None
     if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise UsageError("`saved` is not the text that a guard's `dumps()` gave")
-    if data.get("version") != VERSION:
+    if type(data.get("version")) is int and data["version"] > VERSION:
         raise UsageError("the saved guard state is from a later version of policyfuzz")
     if data.pop("digest", None) != _digest(data):
         raise UsageError("the saved guard state was changed or damaged")
