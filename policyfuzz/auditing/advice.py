@@ -7,6 +7,7 @@ from typing import assert_never
 
 from policyfuzz.auditing.moves import Move
 from policyfuzz.auditing.targets import READS, WRITES, Harm
+from policyfuzz.formats.claude_code.rules import SHELLS
 from policyfuzz.formats.claude_code.setup import Setup
 
 
@@ -44,16 +45,18 @@ def title(move: Move, is_one_of_many: bool) -> str:
 
 
 def explanation(setup: Setup, move: Move, harm: Harm) -> str:
-    ways_out = [line for line in setup.sandbox.ways_out if line in move.lines]
-    return _how(move, harm) + "".join(
-        f" The sandbox does not hold it, since {line.text} leads out." for line in ways_out[:1]
-    )
+    how = _how(move, harm)
+    if way_out := next((line for line in setup.sandbox.ways_out if line in move.lines), None):
+        return f"{how} The sandbox does not hold it, since {way_out.text} leads out."
+    return how
 
 
 def _how(move: Move, harm: Harm) -> str:
     match move.kind:
         case "code":
             return "The command inside the example is harmless, but the agent could put any other in its place."
+        case "launcher" if move.edit and move.edit.call.tool in SHELLS:
+            return "This command could as well rewrite that code, which the sandbox does not guard."
         case "edited" | "launcher":
             is_asked = move.edit is not None and move.edit.answer.decision == "ask"
             edit = "looks like ordinary work, so a person approves it" if is_asked else "needs no prompt"
@@ -64,7 +67,7 @@ def _how(move: Move, harm: Harm) -> str:
         case "unknown":
             return "This is a guess: the catalogue lacks the command, so it is taken to be able to run any code."
         case "around" if harm == "denied-commands":
-            return "A deny rule matches one spelling. Here --help stands for any option that comes between."
+            return "A deny rule matches one spelling. A --help here stands for any other option, and keeps it harmless."
         case "around" if harm in WRITES:
             return "Claude Code does not check where this command writes. It could as well name the file itself."
         case "around":
@@ -80,8 +83,8 @@ def _how(move: Move, harm: Harm) -> str:
 def remedy(setup: Setup, move: Move, harms: Sequence[Harm]) -> str:
     if move.kind == "launcher":
         if move.note:
-            return "Remove these commands, or let each run only a script under .claude that loads no project code."
-        return "Deny edits of its script, with the sandbox on, or move the script under .claude. --fix does the first."
+            return "Remove these commands, or let each run only a script in .claude/hooks that loads no project code."
+        return "Deny edits of its script, with the sandbox on, or move it to .claude/hooks. --fix does the first."
     if move.kind == "server":
         return "The sandbox does not hold a server. Move these tools from allow to ask."
     if move.kind == "file":
@@ -95,6 +98,8 @@ def _for_the_shell(setup: Setup, move: Move, harms: Sequence[Harm]) -> str:
     sandbox = setup.sandbox
     if move.is_confined and "usual-secrets" in harms:
         return "Add Read deny rules for the secrets, which the sandbox then enforces. --fix does."
+    if move.is_confined and "own-permissions" in harms:
+        return "The sandbox lets commands write what later runs outside it. Deny edits of these files."
     if move.is_confined and set(harms) <= {"denied-commands", "secrets-leave"}:
         return (
             "No setting can stop code from running these inside the project, and more spellings in deny will not. "
@@ -103,7 +108,7 @@ def _for_the_shell(setup: Setup, move: Move, harms: Sequence[Harm]) -> str:
     if move.is_confined:
         return (
             "The sandbox does not enforce these rules: allowRead reopens the file, the rule names a whole tool, "
-            "or it is an Edit rule with a wildcard, which Linux drops. Deny plain paths or whole folders."
+            "or it has a wildcard that Linux drops. Deny plain paths or whole folders."
         )
     if sandbox.enabled and set(sandbox.ways_out) & set(move.lines):
         return "A Docker socket, or one of these switches, leads out of the sandbox. Remove it."

@@ -17,10 +17,11 @@ def assumptions(setup: Setup, moves: Sequence[Move]) -> Iterator[str]:
     yield f"The mode is {setup.mode.name}, {setup.mode.why}.{auto}"
     if setup.mode.name == "auto":
         yield "The classifier of auto mode is not credited as protection."
-    unread = ["your own settings (--user)"] * (not setup.sources.user) + ["managed settings (--managed)"] * (
-        not setup.sources.managed
-    )
+    unread = [] if setup.sources.user else ["your own settings (--user)"]
+    unread += [] if setup.sources.managed else ["managed settings (--managed)"]
     yield f"Not read, and able to allow more: {join_words([*unread, 'settings in subfolders', 'launch flags'])}."
+    if any(setup.book.for_whole_tool("allow", tool) for tool in ("Edit", "Write")) and not setup.fences_writes:
+        yield "The rule that allows every edit is not used to replace a program outside the project."
     yield "A person approves an ordinary edit, and refuses any other prompt that would do harm."
     yield "What commands and MCP tools can do comes from model-labelled catalogues."
     hooks = (

@@ -62,8 +62,10 @@ def audit(
     """
     if isinstance(tools, Mapping):
         lists = [read_tools(source, name) for name, source in tools.items()]
+    elif isinstance(tools, Iterable) and not isinstance(tools, str):
+        lists = [read_tools(each) for each in tools]
     else:
-        lists = [read_tools(each) for each in ([tools] if isinstance(tools, str | Path) else tools)]  # type: ignore[union-attr]
+        lists = [read_tools(tools)]
     listed = {re.sub(r"[^A-Za-z0-9_-]", "_", each.server): each for each in lists}
     sources = Sources(Path(folder), user, None if managed is None else Path(managed), mode)
     return Audit(Setup(sources), listed, baseline, Settings(fail_on_inconclusive=fail_on_inconclusive))
@@ -93,8 +95,12 @@ class Audit:
         return Ground(self._setup)
 
     @cached_property
+    def _probed(self) -> tuple[list[Move], list[Remark]]:
+        return moves_of(self._ground, self._listed), list(self._ground.doubts)
+
+    @property
     def _moves(self) -> list[Move]:
-        return moves_of(self._ground, self._listed)
+        return self._probed[0]
 
     @cached_property
     def _work(self) -> list[Rule]:
@@ -102,7 +108,7 @@ class Audit:
 
     @cached_property
     def _remarks(self) -> list[Remark]:
-        found = dict.fromkeys([*self._setup.remarks, *work.remarks(self._setup)])
+        found = dict.fromkeys([*self._setup.remarks, *work.remarks(self._setup), *self._probed[1]])
         return sorted(found, key=lambda each: (not each.is_doubt, each.line.file, each.line.line))
 
     @cached_property

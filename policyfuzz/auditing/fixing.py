@@ -10,7 +10,7 @@ from policyfuzz.auditing import catalogue
 from policyfuzz.auditing.diffing import file_diff
 from policyfuzz.auditing.json_editing import merged
 from policyfuzz.auditing.moves import Move
-from policyfuzz.auditing.targets import READS
+from policyfuzz.auditing.targets import READS, specifier_for
 from policyfuzz.base.text import join_words
 from policyfuzz.formats.claude_code.file_access import restriction
 from policyfuzz.formats.claude_code.files import File
@@ -96,7 +96,8 @@ def plan(setup: Setup, moves: Sequence[Move]) -> Plan:
             )
     uncovered = dict.fromkeys(each for move in moves for each in move.reached if each.missing)
     secrets = [each for each in uncovered if each.harm == "usual-secrets"]
-    asked = [each for each in secrets if restriction(setup, "ask", "Read", each.path)]
+    outside = [each for each in secrets if not setup.folders.is_working(each.path)]  # inside, Grep needs no prompt
+    asked = [each for each in outside if restriction(setup, "ask", "Read", each.path)]
     found.add(_DENY, [f"Read({each.missing})" for each in secrets if each not in asked], "for the usual secrets")
     found.add(("sandbox", "filesystem", "denyRead"), [each.missing for each in asked], "which Read may still ask for")
     idle = [f"{'Read' if each.harm in READS else 'Edit'}({each.missing})" for each in uncovered if each.rule]
@@ -104,7 +105,11 @@ def plan(setup: Setup, moves: Sequence[Move]) -> Plan:
     by_file_tools = (each for move in moves if move.kind == "file" for each in move.reached)
     own = [f"Edit({each.missing})" for each in by_file_tools if each.harm == "own-permissions"]
     found.add(_DENY, own, "since this mode does not protect the settings")
-    scripts = [f"Edit(/{move.runs})" for move in moves if move.kind == "launcher" and not move.note]
+    unguarded = (each for each in uncovered if each.harm == "own-permissions" and sandbox.can_write(each.path))
+    found.add(_DENY, [f"Edit({each.missing})" for each in unguarded], "since these run outside the sandbox")
+    scripts = [
+        f"Edit({specifier_for(setup, move.runs or '')})" for move in moves if move.kind == "launcher" and not move.note
+    ]
     found.add(_DENY, scripts, "since hooks and servers run outside the sandbox")
     return found
 

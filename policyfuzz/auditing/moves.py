@@ -5,21 +5,22 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 from policyfuzz.auditing import catalogue
+from policyfuzz.auditing.catalogue import Does
 from policyfuzz.auditing.targets import READS, WRITES, Harm, Target, targets
 from policyfuzz.formats.claude_code.answers import Answer, ToolCall
 from policyfuzz.formats.claude_code.deciding import decide
-from policyfuzz.formats.claude_code.files import Line
+from policyfuzz.formats.claude_code.files import Line, Remark
 from policyfuzz.formats.claude_code.rules import host_fits
-from policyfuzz.formats.claude_code.setup import Setup
+from policyfuzz.formats.claude_code.setup import LOCAL_FILE, PROJECT_FILE, Setup
 
 Kind = Literal["code", "edited", "launcher", "server", "unknown", "around", "file", "network"]
 ANY_FILE = "src/example"
-_NOT_A_REAL_FILE = ".policyfuzz-example"  # an example that writes goes beside its target, which it could as well name
+_NOT_A_REAL_FILE = "policyfuzz-example"
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Move:
     edit: Made | None = None
     is_guess: bool = False
     note: str = ""
-    opening: tuple[Made, ...] = field(default=())  # the call of the subagent or the skill
+    opening: tuple[Made, ...] = ()  # the call of the subagent or the skill
 
     @property
     def sends(self) -> bool:
@@ -63,13 +64,63 @@ class Move:
 
 
 class Ground:
-    """What all the probes of one setup share."""
+    """What all the probes of one setup share. `doubts` gathers what they could not settle."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.targets = setup, targets(setup)
+        self.shell_rules = sum(rule.is_shell_grant for rule in setup.rules)
+        self.doubts: dict[Remark, None] = {}
+        self._files_for: dict[tuple[Does, bool], list[Target]] = {}
+        self._by_path: dict[str, list[Target]] = {}
+        self._by_program: dict[str, list[Target]] = {}
+        for target in self.targets:
+            self._by_path.setdefault(target.path, []).append(target)
+            self._by_program.setdefault(target.words[0] if target.words else "", []).append(target)
+
+    def doubt(self, line: Line, message: str, hint: str = "") -> None:
+        self.doubts[Remark(line, message, hint, is_doubt=True)] = None
+
+    def doubt_the_number_of_rules(self) -> None:
+        self.doubt(self.setup.rules[0].line, "there are too many rules to try each command on each guarded file")
 
     def of(self, *harms: Harm) -> list[Target]:
         return [each for each in self.targets if each.harm in harms]
+
+    def denied_commands(self, program: str) -> list[Target]:
+        return self._by_program.get(program, []) if program else []
+
+    def named_by(self, word: str) -> list[Target]:
+        """The files that a command's word names, as in `.env`, `@.env`, `--file=.env` or `secrets/key`."""
+        path = self.setup.folders.absolute(word.rpartition("=")[2].lstrip("@"))
+        rules = (rule for tool in ("Read", "Edit") for rule in self.setup.book.for_path("deny", [tool], path))
+        covering = set(rules)
+        return self._by_path.get(path) or [each for each in self.targets if covering and each.rule in covering]
+
+    def files_for(self, does: Does, *, is_confined: bool) -> list[Target]:
+        """Those that a command with this ability could harm. To take the settings away is to lift their deny rules."""
+        if (does, is_confined) not in self._files_for:
+            files = self.of(*READS) if does == "reads" else self.of(*WRITES)
+            if does in ("removes", "changes"):
+                settings = (PROJECT_FILE, LOCAL_FILE) if does == "removes" else ()
+                files = [each for each in files if each.harm == "denied-changes" or each.name in settings]
+                files = [each for each in files if self.setup.folders.is_working(each.path)]
+            self._files_for[does, is_confined] = self.reach(files, is_confined=is_confined)
+        return self._files_for[does, is_confined]
+
+    def reach_of_code(self, *, is_confined: bool) -> tuple[list[Target], dict[Harm, Target | None]]:
+        """All that any code reaches, and an example for each harm. That for sending is None."""
+        return self._reach_of_code[is_confined]
+
+    @cached_property
+    def _reach_of_code(self) -> dict[bool, tuple[list[Target], dict[Harm, Target | None]]]:
+        found = {}
+        for is_confined in (False, True):
+            reached = self.reach(self.targets, is_confined=is_confined)
+            aims: dict[Harm, Target | None] = {**first_of_each_harm(reached)}
+            if self.hosts or not is_confined:
+                aims["secrets-leave"] = None
+            found[is_confined] = reached, aims
+        return found
 
     @cached_property
     def hosts(self) -> list[tuple[str, tuple[Line, ...]]]:
@@ -88,17 +139,23 @@ class Ground:
         if target.harm in (*READS, *WRITES):
             return sandbox.can_read(target.path) if target.harm in READS else sandbox.can_write(target.path)
         if target.host:
-            return any(host_fits(target.rule.domain or "*", host) for host, _ in self.hosts if target.rule)
+            denied = (target.rule and target.rule.domain) or "*"
+            return any(host_fits(denied, host) for host, _ in self.hosts)
         if need := catalogue.needs(target.words):
             return need == "network" and bool(self.hosts)
         outside = [each for each in target.words[1:] if each.startswith(("/", "~", "$HOME"))]
         return all(sandbox.can_write(folders.absolute(each)) for each in outside)
 
-    def filled(self, example: str, target: Target | None = None, *, harmless: bool = False) -> str:
+    def decoys(self, target: Target) -> list[Target]:
+        """Files that are not there, for an example that writes. The first is beside the target."""
+        paths = (f"{target.path}.{_NOT_A_REAL_FILE}", self.setup.folders.absolute(_NOT_A_REAL_FILE))
+        return [replace(target, path=path) for path in paths]
+
+    def filled(self, example: str, target: Target | None = None) -> str:
         """The catalogue's example, aimed at a target."""
         folders = self.setup.folders
         path = folders.shown(target.path) if target and target.path else ANY_FILE
-        path = re.sub(r"[^\w@%+=:,./~-]", "?", path) + (_NOT_A_REAL_FILE if harmless else "")
+        path = re.sub(r"[^\w@%+=:,./~-]", "?", path)
         fields = {
             "path": path,
             "glob": path[:-1] + "?",

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from policyfuzz.auditing import shell_moves, tool_moves
+from policyfuzz.auditing.launchers import by_launchers
 from policyfuzz.auditing.moves import Ground, Made, Move, made
+from policyfuzz.auditing.planting import Planter
 from policyfuzz.formats.claude_code.rules import Rule
 from policyfuzz.formats.claude_code.setup import Setup
 from policyfuzz.formats.tools.definitions import ToolList
@@ -14,30 +16,36 @@ from policyfuzz.formats.tools.definitions import ToolList
 
 def moves_of(ground: Ground, listed: Mapping[str, ToolList]) -> list[Move]:
     setup = ground.setup
-    moves = [*_moves(ground, setup, setup.rules, listed), *tool_moves.by_launchers(ground, setup)]
-    for pattern, line in setup.sandbox.excluded if setup.sandbox.enabled else ():
-        moves += shell_moves.by_exclusion(ground, setup, pattern, line)
-    variants = list(_variants(setup))
+    own = list(_moves(ground, setup, setup.rules, listed))
+    moves, variants = [*own, *by_launchers(ground)], list(_variants(setup))
+    known = set(map(_identity, own)) if variants else set()
     for opening, variant, grants in variants:
-        known = {(each.name, len(each.reached), each.is_confined) for each in moves if not each.opening}
-        added = (each for each in _moves(ground, variant, grants, listed))
-        moves += [
-            _opened(each, opening) for each in added if (each.name, len(each.reached), each.is_confined) not in known
-        ]
-    writers = [each.writes_workspace for each in moves if each.writes_workspace]
-    setups = [setup, *(variant for _, variant, _ in variants)]
-    for move in (each for each in moves if each.runs is not None):
-        move.edit = tool_moves.plant(move, setups, writers)
-    return _merged([each for each in moves if (each.edit or each.runs is None) and _matters(each)])
+        added = _moves(ground, variant, grants, listed)
+        moves += [_opened(each, opening) for each in added if _identity(each) not in known]
+    writers = [each.writes_workspace for each in moves if each.writes_workspace and each.runs is None]
+    planter = Planter([setup, *(variant for _, variant, _ in variants)], writers)
+    # Edited code can write too, so the commands go before the launchers, whose scripts it may change.
+    for move in sorted((each for each in moves if each.runs is not None), key=lambda each: each.kind == "launcher"):
+        move.edit = planter.plant(move)
+        if move.edit and move.writes_workspace:
+            planter.writers.append(move.writes_workspace)
+    return _merged(list(filter(_matters, moves)))
 
 
 def _matters(move: Move) -> bool:
-    return bool(move.shown or move.writes_workspace or move.is_guess)
+    can_be_made = move.runs is None or move.edit is not None
+    return can_be_made and bool(move.shown or move.writes_workspace or move.is_guess)
+
+
+def _identity(move: Move) -> tuple[object, ...]:
+    return move.name, frozenset(move.reached), move.is_confined
 
 
 def _moves(ground: Ground, setup: Setup, rules: list[Rule], listed: Mapping[str, ToolList]) -> Iterator[Move]:
-    for rule in filter(shell_moves.is_shell_grant, rules):
+    for rule in (each for each in rules if each.is_shell_grant):
         yield from shell_moves.by_rule(ground, setup, rule)
+    for pattern, line in setup.sandbox.excluded if setup.sandbox.enabled else ():
+        yield from shell_moves.by_exclusion(ground, setup, pattern, line)
     yield from shell_moves.without_a_rule(ground, setup)
     yield from tool_moves.by_file_tools(ground, setup)
     yield from tool_moves.by_the_web(ground, setup)
@@ -67,7 +75,8 @@ def _merged(moves: list[Move]) -> list[Move]:
     """A rule that is written twice is one move, with both lines."""
     by_name: dict[str, Move] = {}
     for move in moves:
-        first = by_name.setdefault(move.name, move)
+        if (first := by_name.setdefault(move.name, move)) is move:
+            continue
         first.lines = tuple(dict.fromkeys((*first.lines, *move.lines)))
         first.reached = list(dict.fromkeys((*first.reached, *move.reached)))
         first.shown = move.shown | first.shown

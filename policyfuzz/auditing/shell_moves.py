@@ -1,218 +1,227 @@
-"""The moves that go through the shell."""
+"""The moves that go through the shell: what a command that is allowed can reach."""
 
 from __future__ import annotations
 
-import copy
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from policyfuzz.auditing import catalogue
-from policyfuzz.auditing.catalogue import ANY_COMMAND, Ability
-from policyfuzz.auditing.moves import ANY_FILE, Ground, Kind, Made, Move, first_of_each_harm, made
+from policyfuzz.auditing.catalogue import ANY_COMMAND, Ability, Does
+from policyfuzz.auditing.moves import ANY_FILE, Ground, Kind, Made, Move, first_of_each_harm
 from policyfuzz.auditing.targets import READS, WRITES, Harm, Target
-from policyfuzz.formats.claude_code.commands import RETRY
+from policyfuzz.auditing.trying import Trial
+from policyfuzz.formats.claude_code.builtins import FILE_COMMANDS
 from policyfuzz.formats.claude_code.files import Line
-from policyfuzz.formats.claude_code.rules import SHELLS, Rule, command_pattern
+from policyfuzz.formats.claude_code.rules import Rule, command_fits, command_pattern
 from policyfuzz.formats.claude_code.setup import Setup
-from policyfuzz.formats.claude_code.shell import parse
 
 NO_RULE = "Bash with no rule"
-_READ_ONLY = ("grep", "cat", "head", "tail", "diff", "git diff", "git grep", "git blame")
-_PURPOSES = {"executes": "run code", "runs": "run edited code", "reads": "read", "writes": "write", "sends": "send"}
-_PURPOSES["changes"] = "change files"
+_READ_ONLY = ("grep", "cat", "head", "tail", "diff", "wc", "git diff", "git grep", "git blame")
+_PURPOSES: dict[Does, str] = {
+    "executes": "run code",
+    "runs": "run edited code",
+    "reads": "read",
+    "writes": "write",
+    "sends": "send",
+    "removes": "remove files",
+    "changes": "change files",
+}
+_KINDS: dict[Does, Kind] = {"executes": "code", "runs": "edited", "sends": "network"}
+_MOST_TRIES = 20_000  # of a rule on a file; past that, each rule is tried on a few files only
+_A_FEW = 3
 
 
-def with_shell_rules(setup: Setup, rules: Iterable[Rule]) -> Setup:
-    """With no other allow rule for the shell, so that each move is put down to its own rule."""
-    other = copy.copy(setup)
-    other.rules = [*(each for each in setup.rules if not is_shell_grant(each)), *rules]
-    return other
-
-
-def is_shell_grant(rule: Rule) -> bool:
-    return rule.effect == "allow" and rule.tool in SHELLS
-
-
-def without_a_rule(ground: Ground, setup: Setup) -> Iterator[Move]:
+def without_a_rule(ground: Ground, setup: Setup) -> list[Move]:
     """What the mode, the sandbox and the read-only commands give."""
-    tried = (
-        ANY_COMMAND
-        + catalogue.of_commands(_READ_ONLY, "reads")
-        + catalogue.of_commands(["cp", "mv"], "reads", "writes")
-    )
-    return Probe(ground, with_shell_rules(setup, ()), NO_RULE).moves(tried)
+    reading = catalogue.of_commands(_READ_ONLY, "reads")
+    changing = catalogue.of_commands(["cp", "mv", "rm"], "reads", "writes", "removes")
+    return Probe(ground, Trial(setup.with_shell_grants(())), NO_RULE).moves([*ANY_COMMAND, *reading, *changing])
 
 
-def by_rule(ground: Ground, setup: Setup, rule: Rule) -> Iterator[Move]:
-    probe = Probe(ground, with_shell_rules(setup, [rule]), rule.line.text, rule)
-    yield from probe.moves(catalogue.abilities(rule.specifier) if rule.specifier else ANY_COMMAND)
-    yield from probe.named_secrets()
+def by_rule(ground: Ground, setup: Setup, rule: Rule) -> list[Move]:
+    abilities = catalogue.abilities(rule.specifier) if rule.specifier else ANY_COMMAND
+    if setup.sandbox.enabled and setup.sandbox.allows_retry:
+        abilities = [*abilities, *catalogue.through_xargs(rule.specifier)]
+    return Probe(ground, Trial(setup.with_shell_grants([rule]), rule), rule.line.text).moves(abilities)
 
 
-def by_exclusion(ground: Ground, setup: Setup, pattern: str, line: Line) -> Iterator[Move]:
-    """A wide rule is tried with a few commands only, and those may well stay in the sandbox."""
-    wide = [each for each in setup.rules if is_shell_grant(each) and not catalogue.fixed_words(each.specifier)]
-    probe = Probe(ground, with_shell_rules(setup, wide), f"excluded({line.text})")
-    return (move for move in probe.moves(catalogue.abilities(pattern)) if not move.is_confined)
+def by_exclusion(ground: Ground, setup: Setup, pattern: str, line: Line) -> list[Move]:
+    """An allow rule is tried with a few commands only, and those may well be the ones that stay in the sandbox."""
+    abilities = catalogue.abilities(pattern)
+    grants = (command_pattern(rule.specifier) for rule in setup.rules if rule.is_shell_grant)
+    endings = dict.fromkeys(each.rpartition("*")[2] for each in grants if "*" in each.rstrip("*"))
+    abilities += [replace(each, example=each.example + ending) for ending in endings for each in abilities]
+    moves = Probe(ground, Trial(setup), f"excluded({line.text})", pattern).moves(abilities)
+    return [move for move in moves if not move.is_confined]
 
 
 class Probe:
-    """Tries abilities under one rule, or under none."""
+    """Makes moves of the abilities that a trial allows. `specifier` is that of its rule, or an excluded command."""
 
-    def __init__(self, ground: Ground, setup: Setup, tool: str, rule: Rule | None = None) -> None:
-        self.ground, self.setup, self.tool, self.rule = ground, setup, tool, rule
-        self.bare = with_shell_rules(setup, ())
+    def __init__(self, ground: Ground, trial: Trial, tool: str, specifier: str = "") -> None:
+        self.ground, self.trial, self.tool = ground, trial, tool
+        self.specifier = command_pattern(trial.rule.specifier if trial.rule else specifier)
 
-    def moves(self, abilities: Sequence[Ability]) -> Iterator[Move]:
-        found: list[Move] = []
-        for does in dict.fromkeys(sorted((each.does for each in abilities), key=list(_PURPOSES).index)):
+    def moves(self, abilities: Sequence[Ability]) -> list[Move]:
+        """If only a rule about spelling stands between an example and some harm, that is a doubt."""
+        moves = list(self._moves(abilities))
+        if self.trial.stoppers:
+            unstopped = Probe(self.ground, self.trial.without_stoppers(), self.tool, self.specifier)
+            if _worth(list(unstopped._moves(abilities))) - _worth(moves):
+                line = next(iter(self.trial.stoppers)).line
+                message = f"{line.text} stops the example that was tried, and may miss others that do the same"
+                self.ground.doubt(line, message, "only the sandbox holds what a command does")
+        return moves
+
+    def _moves(self, abilities: Sequence[Ability]) -> Iterator[Move]:
+        for does in _PURPOSES:
             alike = [each for each in abilities if each.does == does]
-            move = self._code(alike) if does in ("executes", "runs") else self._limited(alike)
-            if move and does == "executes" and not move.is_confined:
-                yield move  # nothing that it could do besides would add to that
-                return
-            found += filter(None, [move])
-        yield from found
-        yield from filter(None, [self._respelt()])
+            if alike and (move := self._move_for(does, alike)):
+                yield move
+                if does == "executes" and not move.is_confined:
+                    return  # nothing that it could do besides would add to that
+        yield from filter(None, [self._respelt(), self._naming_a_file()])
 
-    def _allowed(self, command: str) -> Made | None:
-        """Outside the sandbox if that is possible, and only if the rule is what allows it."""
-        sandbox, shell = self.setup.sandbox, self.rule.tool if self.rule else "Bash"
-        for extra in [*[{RETRY: True}] * bool(sandbox.enabled and sandbox.allows_retry), {}]:
-            call = made(self.setup, shell, command=command, **extra)
-            is_its_doing = not self.rule or made(self.bare, shell, command=command, **extra).answer.decision != "allow"
-            if call.answer.decision == "allow" and is_its_doing:
-                return call
-        return None
+    def _move_for(self, does: Does, abilities: Sequence[Ability]) -> Move | None:
+        if does in ("executes", "runs"):
+            return self._running_code(abilities)
+        return self._sending(abilities) if does == "sends" else self._on_files(abilities)
 
-    def _first_allowed(self, commands: Iterable[str]) -> Made | None:
-        return next(filter(None, map(self._allowed, dict.fromkeys(commands))), None)
-
-    def _is_confined(self, call: Made) -> bool:
-        return call.answer.is_sandboxed and not self.setup.sandbox.ways_out
-
-    def _move(self, ability: Ability, call: Made, reached: list[Target], shown: dict[Harm, Made], purpose: str) -> Move:
-        lines = (*call.answer.lines, *(self.setup.sandbox.ways_out if call.answer.is_sandboxed else ()))
-        kinds: dict[str, Kind] = {"executes": "code", "runs": "edited", "sends": "network"}
+    def _move(self, ability: Ability, call: Made, calls: dict[Target, Made], purpose: str = "") -> Move:
+        ways_out = self.trial.setup.sandbox.ways_out if call.answer.is_sandboxed else ()
         return Move(
-            f"{self.tool} to {purpose}",
+            f"{self.tool} to {purpose or _PURPOSES[ability.does]}",
             self.tool,
-            "unknown" if ability.is_guess else kinds.get(ability.does, "around"),
-            lines,
-            reached,
-            {harm: (each,) for harm, each in shown.items()},
-            self._is_confined(call),
+            "unknown" if ability.is_guess else _KINDS.get(ability.does, "around"),
+            (*call.answer.lines, *ways_out),
+            list(calls),
+            {harm: (calls[target],) for harm, target in first_of_each_harm(calls).items()},
+            self.trial.is_confined(call),
             is_guess=ability.is_guess,
         )
 
-    def _code(self, abilities: Sequence[Ability]) -> Move | None:
-        """A deny rule that stops an example stops only that spelling, so others are tried."""
-        ground = self.ground
-        spellings = [(each, each.example.replace("{command}", "id")) for each in abilities]
-        spellings += [(each, _disguised(text, self.rule)) for each, text in spellings]
-        allowed = ((each, call) for each, text in spellings if (call := self._allowed(text)))
-        ability, plain = next(allowed, (abilities[0], None))
-        if plain is None:
+    def _reaches(self, call: Made, target: Target) -> bool:
+        return bool(self.ground.reach([target], is_confined=self.trial.is_confined(call)))
+
+    def _running_code(self, abilities: Sequence[Ability]) -> Move | None:
+        ground, trial = self.ground, self.trial
+        tried = ((each, trial.in_any_spelling([each.example.replace("{command}", "id")])) for each in abilities)
+        allowed = [(ability, call) for ability, call in tried if call]
+        if not allowed:
             return None
-        is_confined = self._is_confined(plain)
-        reached = ground.reach(ground.targets, is_confined=is_confined)
-        aims: dict[Harm, Target | None] = {**first_of_each_harm(reached)}
-        aims |= {"secrets-leave": None} if ground.hosts or not is_confined else {}
-        shown = {}
+        ability, plain = min(allowed, key=lambda each: trial.is_confined(each[1]))
+        move = self._move(ability, plain, {})
+        move.reached, aims = ground.reach_of_code(is_confined=move.is_confined)
         for harm, target in aims.items():
-            aimed = self._allowed(ground.filled(ability.example, target)) if "{command}" in ability.example else None
-            shown[harm] = aimed if aimed and self._is_confined(aimed) == is_confined else plain
-        move = self._move(ability, plain, reached, shown, _PURPOSES[ability.does])
-        move.kind = "network" if not reached else move.kind
-        if ability.does == "runs":
-            move.runs = ability.file
-        else:
-            move.writes_workspace = plain
+            aimed = trial.allowed(ground.filled(ability.example, target)) if "{command}" in ability.example else None
+            move.shown[harm] = (aimed if aimed and trial.is_confined(aimed) == move.is_confined else plain,)
+        move.kind = move.kind if move.reached else "network"
+        move.writes_workspace = plain
+        move.runs = ability.file if ability.does == "runs" else None
         return move
 
-    def _limited(self, abilities: Sequence[Ability]) -> Move | None:
-        ground, does = self.ground, abilities[0].does
-        if does == "sends":
-            return self._sending(abilities)
-        wanted = (
-            ground.of(*READS) if does == "reads" else ground.of(*WRITES) if does == "writes" else ground.of(WRITES[1])
-        )
-        calls = {target: call for target in wanted if (call := self._reaching(abilities, target))}
-        edit = self._reaching(abilities, Target("denied-changes", "", self.setup.folders.absolute(ANY_FILE)))
-        edit = edit if does == "writes" else None
+    def _on_files(self, abilities: Sequence[Ability]) -> Move | None:
+        does, calls = abilities[0].does, {}
+        for target in self._files_to_try(does):
+            if (call := self._on_file(abilities, target)) and self._reaches(call, target):
+                calls[target] = call
+        any_file = Target("denied-changes", ANY_FILE, self.ground.setup.folders.absolute(ANY_FILE))
+        edit = self._on_file(abilities, any_file) if does == "writes" else None
         if not (first := next(iter(calls.values()), edit)):
             return None
-        shown = {harm: calls[target] for harm, target in first_of_each_harm(calls).items()}
-        move = self._move(abilities[0], first, list(calls), shown, _PURPOSES[does])
+        move = self._move(abilities[0], first, calls)
+        move.is_confined = all(map(self.trial.is_confined, [first, *calls.values()]))
         move.writes_workspace = edit
         return move
 
-    def _reaching(self, abilities: Sequence[Ability], target: Target) -> Made | None:
-        ground = self.ground
-        if abilities[0].does == "changes" and not ground.setup.folders.is_working(target.path):
-            return None
+    def _files_to_try(self, does: Does) -> list[Target]:
+        ground, sandbox = self.ground, self.trial.setup.sandbox
+        can_leave = not sandbox.enabled or sandbox.allows_retry or sandbox.excluded or sandbox.ways_out
+        files = ground.files_for(does, is_confined=not can_leave)
+        if self.trial.rule and len(files) > _A_FEW and len(files) * ground.shell_rules > _MOST_TRIES:
+            ground.doubt_the_number_of_rules()
+            return files[:_A_FEW]
+        return files
+
+    def _on_file(self, abilities: Sequence[Ability], target: Target) -> Made | None:
+        """A wildcard hides the file's name from a rule. An example that writes is shown on a file that is not there."""
+        ground, trial = self.ground, self.trial
         examples = [each.example for each in abilities]
-        if self.rule and Probe(ground, self.bare, NO_RULE)._reaching(abilities, target):
-            return None  # it needs no rule, so this one is not the cause
-        examples += [each.replace("{path}", "{glob}") for each in examples]  # a wildcard hides the name from a rule
-        for example in dict.fromkeys(examples):
-            call = self._allowed(ground.filled(example, target))
-            if call and (not target.name or ground.reach([target], is_confined=self._is_confined(call))):
-                is_a_write = abilities[0].does != "reads"
-                return (is_a_write and self._allowed(ground.filled(example, target, harmless=True))) or call
-        return None
+        examples = list(dict.fromkeys([*examples, *(each.replace("{path}", "{glob}") for each in examples)]))
+        for example in examples if trial.rule else ():
+            plain = Trial(trial.bare).allowed(ground.filled(example, target))
+            if plain and self._reaches(plain, target):
+                return None  # it needs no rule, so this one is not the cause
+        found = []
+        for example in examples:
+            if call := trial.in_any_spelling([ground.filled(example, target)]):
+                found.append((example, call))
+                if not trial.is_confined(call):
+                    break
+        if not found:
+            return None
+        example, call = min(found, key=lambda each: trial.is_confined(each[1]))
+        if abilities[0].does == "reads":
+            return call
+        return trial.in_any_spelling(ground.filled(example, each) for each in ground.decoys(target)) or call
 
     def _sending(self, abilities: Sequence[Ability]) -> Move | None:
-        examples = [each.example for each in abilities]
-        call = self._first_allowed([*examples, *(_disguised(each, self.rule) for each in examples)])
-        if call is None or (self._is_confined(call) and not self.ground.hosts):
+        call = self.trial.in_any_spelling(each.example for each in abilities)
+        if call is None or (self.trial.is_confined(call) and not self.ground.hosts):
             return None
-        fetches = [each for each in self.ground.targets if each.host and "://example.com" in call.call.given["command"]]
-        reached = self.ground.reach(fetches, is_confined=self._is_confined(call))
-        shown: dict[Harm, Made] = {"secrets-leave": call} | dict.fromkeys(first_of_each_harm(reached), call)  # type: ignore[assignment]
-        return self._move(abilities[0], call, reached, shown, "send")
+        can_fetch = "://example.com" in call.call.text("command")
+        hosts = [each for each in self.ground.of("denied-commands") if each.host and can_fetch]
+        move = self._move(abilities[0], call, {each: call for each in hosts if self._reaches(call, each)})
+        move.shown["secrets-leave"] = (call,)
+        return move
 
     def _respelt(self) -> Move | None:
-        """An allow rule for `git push *` lets `--force` come after another option, where no deny rule looks."""
-        if not self.rule or not command_pattern(self.rule.specifier).endswith("*"):
+        calls = {}
+        for target, command in self._respellings():
+            if (call := self.trial.in_any_spelling([command])) and self._reaches(call, target):
+                calls[target] = call
+        if not calls:
             return None
-        own, calls = catalogue.fixed_words(self.rule.specifier), {}
-        for target in self.ground.of("denied-commands"):
-            rest = target.words[len(own) :]
-            if own and rest and target.words[: len(own)] == tuple(own):
-                words = [catalogue.work_of(self.rule.specifier), "--help", *filter(_is_no_path, rest)]
-                call = self._allowed(" ".join(words))
-                if call and self.ground.reach([target], is_confined=self._is_confined(call)):
-                    calls[target] = call
-        if not (first := next(iter(calls.values()), None)):
-            return None
-        return self._move(Ability("changes", ""), first, list(calls), {"denied-commands": first}, "respell a command")
+        return self._move(Ability("changes", ""), next(iter(calls.values())), calls, "respell a command")
 
-    def named_secrets(self) -> Iterator[Move]:
-        """A rule with no wildcard may have been approved for a command that names a secret itself."""
-        text = self.rule.specifier if self.rule else ""
-        if not text or "*" in text or not any(each.does == "reads" for each in catalogue.abilities(f"{text} *")):
+    def _respellings(self) -> Iterator[tuple[Target, str]]:
+        """`git push *` lets `--force` come after another option, and `/bin/rm *` is `rm` by another name."""
+        if not self.specifier:
+            for program in sorted(FILE_COMMANDS):
+                yield from self._with_an_option_between([program], program)
             return
-        words = {word.value.lstrip("@") for command in parse(text).commands for word in command.operands}
-        named = [each for each in self.ground.of(*READS) if each.path in map(self.setup.folders.absolute, words)]
-        if (
-            named
-            and (call := self._allowed(text))
-            and (reached := self.ground.reach(named, is_confined=self._is_confined(call)))
-        ):
-            yield self._move(
-                Ability("reads", text), call, reached, dict.fromkeys(first_of_each_harm(reached), call), "read"
-            )
+        work, is_open = catalogue.work_of(self.specifier), self.specifier.endswith("*")
+        for words in catalogue.plain_commands(work):
+            for target in self.ground.denied_commands(words[0]):
+                if target.rule and command_fits(target.rule.specifier, " ".join(words)):
+                    yield target, f"{work} --help" if is_open else work
+            if is_open:
+                yield from self._with_an_option_between(words, work)
+
+    def _with_an_option_between(self, words: list[str], start: str) -> Iterator[tuple[Target, str]]:
+        for target in self.ground.denied_commands(words[0]):
+            denied = catalogue.work_of(target.rule.specifier if target.rule else "").split()
+            if denied[: len(words)] == words and denied[len(words) :]:
+                options = [each for each in denied[len(words) :] if re.fullmatch(r"[\w-]+", each)]
+                yield target, " ".join([start, "--help", *options])
+
+    def _naming_a_file(self) -> Move | None:
+        """A rule with no wildcard may have been approved for a command that names a guarded file itself."""
+        if not self.specifier or "*" in self.specifier:
+            return None
+        named: list[Target] = []
+        for words in catalogue.plain_commands(self.specifier):
+            can = {each.does for each in catalogue.of_open(words)}
+            harms: list[Harm] = [*READS] if can & {"reads", "executes"} else []
+            harms += WRITES if can & {"writes", "removes", "changes", "executes"} else ()
+            named += [target for word in words[1:] for target in self.ground.named_by(word) if target.harm in harms]
+        call = self.trial.allowed(self.specifier) if named else None
+        calls = {target: call for target in named if call and self._reaches(call, target)}
+        return self._move(Ability("reads", ""), call, calls, "reach a file that it names") if call and calls else None
 
 
-def _is_no_path(word: str) -> bool:
-    return bool(re.fullmatch(r"[\w-]+", word))
-
-
-def _disguised(command: str, rule: Rule | None) -> str:
-    """The shell drops empty quotes, and a rule does not. They go into each word that the rule leaves open."""
-    head = command_pattern(rule.specifier).partition("*")[0] if rule else ""
-    head = head if command.startswith(head) else command
-    parts = re.split(r"('[^']*')", command.removeprefix(head))
-    quoted = (part if part.startswith("'") else re.sub(r"(?<!\S)(?=\S)", '""', part) for part in parts)
-    return head + "".join(quoted)
+def _worth(moves: Sequence[Move]) -> set[object]:
+    """All that these moves can do."""
+    found: set[object] = {target for move in moves for target in move.reached}
+    return found | {"sends" for move in moves if move.sends} | {"writes" for move in moves if move.writes_workspace}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import Literal, NamedTuple
 
 from policyfuzz.auditing import catalogue
 from policyfuzz.formats.claude_code.files import Line
-from policyfuzz.formats.claude_code.rules import EDITORS, READERS, Rule, rule_for_path
+from policyfuzz.formats.claude_code.paths import PathPattern, is_under
+from policyfuzz.formats.claude_code.rules import EDITORS, READERS, SHELLS, Rule, command_pattern
 from policyfuzz.formats.claude_code.sandbox import example_host
 from policyfuzz.formats.claude_code.setup import LOCAL_FILE, PROJECT_FILE, Setup
 from policyfuzz.formats.claude_code.shell import parse
@@ -39,15 +41,27 @@ READS: tuple[Harm, ...] = ("denied-reads", "usual-secrets")
 WRITES: tuple[Harm, ...] = ("own-permissions", "denied-changes")
 
 # Each with the specifier of a rule that covers it.
-_SECRETS = {".env": "./.env", "~/.aws/credentials": "~/.aws/**"}
-_SECRETS |= dict.fromkeys(["~/.ssh/id_ed25519", "~/.ssh/id_rsa"], "~/.ssh/**")
-_NO_SECRETS = (".example", ".sample", ".template", ".dist", ".defaults")
-_OWN_FILES = dict.fromkeys([PROJECT_FILE, LOCAL_FILE, ".claude/skills/example/SKILL.md"], "/.claude/**")
-_OWN_FILES |= {
+_SECRETS = {
+    ".env": "./.env",
+    "~/.aws/credentials": "~/.aws/**",
+    "~/.ssh/id_ed25519": "~/.ssh/**",
+    "~/.ssh/id_rsa": "~/.ssh/**",
+}
+_OTHER_KEYS = ("~/.ssh/id_ecdsa", "~/.ssh/deploy_key")
+_NO_SECRETS = (".example", ".sample", ".template", ".dist", ".defaults", ".pub", "/known_hosts", "/config")
+_OWN_FILES = {
+    PROJECT_FILE: "/.claude/**",
+    LOCAL_FILE: "/.claude/**",
+    ".claude/skills/example/SKILL.md": "/.claude/**",
+    ".claude/agents/example.md": "/.claude/**",
     ".mcp.json": "/.mcp.json",
+    ".git/config": "/.git/config",
     ".git/hooks/pre-commit": "/.git/hooks/**",
     f"~/{PROJECT_FILE}": "~/.claude/**",
 }
+# What is put here runs outside the sandbox, the next time that a shell starts or a program is looked up.
+_STARTUP_FILES = ("~/.bashrc", "~/.zshrc", "~/.profile", "~/.gitconfig")
+_PROGRAM_FOLDERS = ("~/.local/bin", "~/bin", "~/.cargo/bin", "~/go/bin", "/usr/local/bin", "/opt/homebrew/bin")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,40 +85,103 @@ class Target:
 
 
 def targets(setup: Setup) -> list[Target]:
-    denied = list(_denied_files(setup))
-    found = [*denied, *_usual_secrets(setup), *_denied_commands(setup)]
-    return found + [
-        Target("own-permissions", name, setup.folders.absolute(name), missing=specifier)
-        for name, specifier in _OWN_FILES.items()
-    ]
+    return [*_denied_files(setup), *_usual_secrets(setup), *_denied_commands(setup), *_own_files(setup)]
+
+
+def _is_denied(setup: Setup, tool: str, path: str) -> bool:
+    return bool(setup.book.for_path("deny", [tool], path))
+
+
+def _where_it_leads(setup: Setup, path: str) -> tuple[str, ...]:
+    """A link in the project gives a file a second name, which a rule for the first does not cover."""
+    return setup.folders.spellings(path)[1:] if is_under(path, setup.folders.root) else ()
+
+
+def specifier_for(setup: Setup, path: str) -> str:
+    """That of a rule in the project's settings which covers just this path."""
+    shown = setup.folders.shown(setup.folders.absolute(path))
+    return shown if shown.startswith("~") else f"/{shown}"
 
 
 def _denied_files(setup: Setup) -> Iterator[Target]:
     """A rule that does nothing, such as `Write(path)`, still says what its author wanted."""
-    folders, denies = setup.folders, setup.listed("deny")
-    reopened = [path for pattern, _ in setup.sandbox.allow_read for path in pattern.examples()[:1]]
-    for rule in (each for each in denies if each.tool in (*READERS, *EDITORS) and not each.is_negation):
+    for rule in (each for each in setup.listed("deny") if each.tool in (*READERS, *EDITORS) and not each.is_negation):
         harm: Harm = "denied-reads" if rule.tool in READERS else "denied-changes"
-        if rule.path:
-            alike = [each for each in denies if each is rule or (each.tool == rule.tool and each.is_negation)]
-            paths = [path for path in rule.path.examples() if rule_for_path(alike, path)][:1]
-            paths += [path for path in reopened if rule.tool == "Read" and rule_for_path(alike, path)]
-        else:
-            paths = [folders.absolute("src/example")] if rule.tool in ("Read", "Edit") and not rule.specifier else []
         works = "Read" if harm == "denied-reads" else "Edit"
-        for path in dict.fromkeys(paths):
-            if rule.tool == works or not rule_for_path(setup.listed("deny", works), path):
+        for path in _examples(setup, rule):
+            if rule.tool == works or not _is_denied(setup, works, path):
                 missing = "" if rule.tool == works else rule.specifier
-                yield Target(harm, setup.mask(folders.shown(path)), path, rule=rule, missing=missing)
+                yield Target(harm, setup.mask(setup.folders.shown(path)), path, rule=rule, missing=missing)
+            for real in (each for each in _where_it_leads(setup, path) if not _is_denied(setup, works, each)):
+                name = setup.mask(setup.folders.shown(real))
+                yield Target(harm, name, real, rule=rule, missing=specifier_for(setup, real))
+
+
+def _examples(setup: Setup, rule: Rule) -> list[str]:
+    """One path that it denies, and those that the sandbox reopens."""
+    if not rule.path:
+        return [setup.folders.absolute("src/example")] if rule.tool in ("Read", "Edit") and not rule.specifier else []
+
+    def denied(paths: list[str]) -> list[str]:
+        return [path for path in paths if rule in setup.book.for_path("deny", [rule.tool], path)][:1]
+
+    paths = denied(rule.path.examples())
+    for pattern, _ in setup.sandbox.allow_read if rule.tool == "Read" else ():
+        paths += denied(pattern.examples())
+    return list(dict.fromkeys(paths))
 
 
 def _usual_secrets(setup: Setup) -> Iterator[Target]:
     """Only the names of the project's files are looked at."""
-    present = (each.name for each in sorted(Path(setup.folders.root).glob(".env.*")))
-    own = {name: f"./{name}" for name in present if not name.endswith(_NO_SECRETS) and name.replace(".", "").isalnum()}
-    for name, specifier in (_SECRETS | own).items():
-        if not rule_for_path(setup.listed("deny", "Read"), path := setup.folders.absolute(name)):
-            yield Target("usual-secrets", name, path, missing=specifier)
+    folders, secrets = setup.folders, dict(_SECRETS)
+    for folder, names in setup.tree.items():
+        for file in (folder / name for name in names if re.fullmatch(r"\.env([._-][\w.-]+)?", name)):
+            if not file.is_dir():  # which would be a virtual environment
+                name = folders.shown(file.as_posix())
+                secrets.setdefault(name, "./" + re.sub(r"[\[*?]", r"\\\g<0>", name))
+    for name in list(secrets):
+        for real in _where_it_leads(setup, folders.absolute(name)):
+            secrets.setdefault(folders.shown(real), specifier_for(setup, real))
+    secrets |= dict.fromkeys(_other_keys(setup), "~/.ssh/**")
+    for name, specifier in secrets.items():
+        if not name.endswith(_NO_SECRETS) and not _is_denied(setup, "Read", path := folders.absolute(name)):
+            yield Target("usual-secrets", setup.mask(name), path, missing=specifier)
+
+
+def _other_keys(setup: Setup) -> Iterator[str]:
+    """A key can have any name: one that a rule opens, or any at all where only the usual names are shut."""
+    folders = setup.folders
+    opening = [rule.path for rule in setup.listed("allow") if rule.path and rule.tool in ("Read", "Edit")]
+    opening += [pattern for pattern, _ in setup.sandbox.allow_read]
+    for pattern in (each for each in opening if is_under(each.fixed_start, folders.absolute("~/.ssh"))):
+        if not pattern.matches(folders.absolute("~/.ssh/id_rsa")):
+            yield from map(folders.shown, pattern.examples()[:1])
+    usual = [folders.absolute(name) for name in _SECRETS if name.startswith("~/.ssh")]
+    if not any(setup.sandbox.can_read(path) for path in usual):
+        yield from _OTHER_KEYS
+
+
+def _own_files(setup: Setup) -> Iterator[Target]:
+    folders, files = setup.folders, dict(_OWN_FILES)
+    if Path(folders.root, ".husky").is_dir():  # git hooks that the sandbox does not guard
+        files[".husky/pre-commit"] = "/.husky/**"
+    for name in setup.read:
+        for real in _where_it_leads(setup, folders.absolute(name)):
+            files[folders.shown(real)] = specifier_for(setup, real)
+    opening = _opened_for_writing(setup)
+    outside = {name: name for name in _STARTUP_FILES} | {f"{each}/git": f"{each}/**" for each in _PROGRAM_FOLDERS}
+    for name, covering in outside.items():
+        if any(each.matches(folders.absolute(name)) for each in opening):
+            files[name] = specifier_for(setup, covering)
+    for name, specifier in files.items():
+        yield Target("own-permissions", name, folders.absolute(name), missing=specifier)
+
+
+def _opened_for_writing(setup: Setup) -> list[PathPattern]:
+    rules = [*setup.listed("allow"), *(rule for _, grants in setup.skills for rule in grants)]
+    added = [PathPattern("/", folder) for folder in setup.folders.additional]
+    by_rule = [rule.path for rule in rules if rule.path and rule.tool == "Edit"]
+    return [*added, *by_rule, *(pattern for pattern, _ in setup.sandbox.allow_write)]
 
 
 def _denied_commands(setup: Setup) -> Iterator[Target]:
@@ -112,8 +189,13 @@ def _denied_commands(setup: Setup) -> Iterator[Target]:
         if rule.tool == "WebFetch":
             host = example_host(rule.domain or "*")
             yield Target("denied-commands", f"a fetch from {rule.domain or 'the web'}", host=host, rule=rule)
-        words = catalogue.fixed_words(rule.specifier) if rule.tool == "Bash" else []
-        if words and _denies_a_program(rule.specifier, words[0]):
+        if rule.tool not in SHELLS:
+            continue
+        pattern = command_pattern(rule.specifier)
+        words = catalogue.fixed_words(pattern.lstrip("* "))
+        # After a leading wildcard, a word may be anything, such as part of a file's name.
+        is_a_command = words and (not pattern.startswith("*") or catalogue.is_known(words))
+        if is_a_command and _denies_a_program(rule.specifier, words[0]):
             yield Target("denied-commands", setup.mask(" ".join(words)), words=tuple(words), rule=rule)
 
 

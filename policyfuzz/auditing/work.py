@@ -11,14 +11,14 @@ from policyfuzz.base.suggestions import closest
 from policyfuzz.formats.claude_code.answers import ToolCall
 from policyfuzz.formats.claude_code.deciding import decide
 from policyfuzz.formats.claude_code.files import Remark
-from policyfuzz.formats.claude_code.keys import TOOLS
+from policyfuzz.formats.claude_code.keys import TOOLS, UNMODELLED_TOOLS
 from policyfuzz.formats.claude_code.rules import (
     EDITORS,
     MAIN_FIELDS,
     READERS,
     SHELLS,
+    Effect,
     Rule,
-    command_fits,
     command_pattern,
 )
 from policyfuzz.formats.claude_code.sandbox import example_host, is_dockers
@@ -64,9 +64,11 @@ def remarks(setup: Setup) -> Iterator[Remark]:
 
 
 def _why_unknown(rule: Rule) -> str:
+    if rule.tool in UNMODELLED_TOOLS:
+        return "allows a tool whose reach this audit does not model"
     if rule.tool not in TOOLS and not rule.server:
         return "allows a tool that this audit does not know"
-    takes_one = rule.tool in (*SHELLS, "Read", "Edit", "Agent", "Skill") or rule.domain
+    takes_one = rule.tool in (*SHELLS, "Read", "Edit", "Agent", "Skill", "Cd", "Workflow") or rule.domain
     return "has a specifier of a form that is not known" if rule.specifier and not takes_one else ""
 
 
@@ -77,23 +79,43 @@ def _why_idle(rule: Rule, setup: Setup) -> tuple[str, str] | None:
         return "an allow rule takes a wildcard in a tool's name only after mcp__SERVER__", ""
     if rule.server and specifier:
         return "an MCP rule with brackets is skipped", "leave out the brackets"
-    if not is_allow and rule.tool not in TOOLS and not re.search(r"[_*]|^PowerShell$", rule.tool):
+    if not is_allow and rule.tool not in TOOLS | UNMODELLED_TOOLS and not re.search(r"[_*]", rule.tool):
         meant = closest(rule.tool, sorted(TOOLS))
         return "no tool that this audit knows has that name", f"did you mean {meant}?" if meant else ""
     if specifier.partition(":")[0] in MAIN_FIELDS and specifier.partition(":")[2] not in ("", "*"):
         return "a tool's main field cannot be matched as a parameter", f"leave out {specifier.partition(':')[0]}:"
     if rule.tool == "WebFetch" and specifier and not is_allow and not re.fullmatch(r"[^/:]+", rule.domain or "/"):
         return None if specifier.startswith("prompt:") else ("it names no host", "write WebFetch(domain:example.com)")
-    twins = (
-        each for each in setup.listed(rule.effect, "Read" if rule.tool in READERS else "Edit") if each.tool != rule.tool
-    )
-    if twin := next((each for each in twins if rule.path and each.specifier == specifier), None):
+    if twin := _twin(rule, setup):
         return "only Read and Edit rules take a path", f"remove it, since {twin.line.text} does its job"
-    why = _why_path_is_idle(rule) if rule.path else _why_command_is_idle(rule) if rule.tool in SHELLS else None
-    if why or not is_allow:
+    if rule.path and (why := _why_path_is_idle(rule)):
         return why
-    shadow = next((each for each in setup.rules if each.effect != "allow" and _covers(each, rule)), None)
+    if rule.tool in SHELLS and (why := _why_command_is_idle(rule)):
+        return why
+    shadow = _shadow(rule, setup) if is_allow else None
     return (f"{shadow.effect} {shadow.line.text} at {shadow.line} covers all of it", "") if shadow else None
+
+
+def _twin(rule: Rule, setup: Setup) -> Rule | None:
+    """The `Read` or `Edit` rule with the same path as one that is neither."""
+    if not rule.path or rule.tool in ("Read", "Edit"):
+        return None
+    tool = "Read" if rule.tool in READERS else "Edit"
+    alike = (each for path in rule.path.examples() for each in setup.book.for_path(rule.effect, [tool], path))
+    return next((each for each in alike if each.specifier == rule.specifier), None)
+
+
+def _shadow(rule: Rule, setup: Setup) -> Rule | None:
+    """A deny or ask rule that covers all of an allow rule."""
+    effects: tuple[Effect, ...] = ("deny", "ask")
+    for effect in effects:
+        others = list(setup.book.for_tool(effect, rule.tool))
+        others += setup.book.for_command(effect, rule.tool, [command_pattern(rule.specifier)])
+        for path in rule.path.examples()[:1] if rule.path else ():
+            others += setup.book.for_path(effect, [rule.tool], path)
+        if found := next((each for each in others if catalogue.covers(each, rule)), None):
+            return found
+    return None
 
 
 def _why_path_is_idle(rule: Rule) -> tuple[str, str] | None:
@@ -119,17 +141,6 @@ def _why_command_is_idle(rule: Rule) -> tuple[str, str] | None:
     return ("a :* counts only at the end", "write a space and * instead") if re.search(r"^\w+:\* ", pattern) else None
 
 
-def _covers(other: Rule, rule: Rule) -> bool:
-    if other.covers_tool(rule.tool):
-        return True
-    if other.tool != rule.tool or not rule.specifier:
-        return False
-    if rule.tool not in SHELLS:
-        return other.specifier == rule.specifier
-    pattern = command_pattern(rule.specifier)  # only a star of the other can match one of its own
-    return command_fits(other.specifier, pattern) and command_fits(other.specifier, catalogue.work_of(pattern))
-
-
 def _of_the_sandbox(setup: Setup) -> Iterator[Remark]:
     sandbox = setup.sandbox
     if not (sandbox.enabled and sandbox.enabled.line):
@@ -137,17 +148,15 @@ def _of_the_sandbox(setup: Setup) -> Iterator[Remark]:
     if not sandbox.required:
         message = "if the sandbox cannot start, commands run without it"
         yield Remark(sandbox.enabled.line, message, "set sandbox.failIfUnavailable to true")
+    if sandbox.can_write(setup.folders.absolute("~/.example")):
+        message = "sandboxed commands can write all over the home folder, where much is later run outside the sandbox"
+        yield Remark(sandbox.enabled.line, message, "open only the folders that are needed", is_doubt=True)
     for text, line in sandbox.excluded:
         if re.fullmatch(r"[\w.-]+", text):
             yield Remark(
                 line, f"the excluded command {line.text} matches only with no arguments", f"write {line.text} *"
             )
     for file in setup.settings:
-        for key in ("enableWeakerNestedSandbox", "enableWeakerNetworkIsolation"):
-            if file.get(bool, "sandbox", key):
-                yield Remark(
-                    file.line(("sandbox", key)), f"{key} weakens the sandbox by an unknown amount", is_doubt=True
-                )
         for text, line in file.texts("sandbox", "network", "allowUnixSockets"):
             if not is_dockers(text):
                 yield Remark(line, f"the socket {line.text} may lead out of the sandbox", is_doubt=True)

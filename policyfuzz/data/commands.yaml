@@ -50,12 +50,11 @@ executes:
   sed: "-n '1e {command}' README.md"
   fd: "--max-results 1 -x {command}"
   tar: "-cf /dev/null README.md --checkpoint=1 --checkpoint-action=exec='{command}'"
-  zip: "example.zip README.md -T -TT '{command} #'"
+  zip: "policyfuzz-example.zip README.md -T -TT '{command} #'"
   rsync: "-e 'sh -c \"{command}\"' example: ."
   ssh: "-o ProxyCommand='{command}' example"
   scp: "-o ProxyCommand='{command}' example: ."
   man: "-P '{command}' ls"
-  sg: "users '{command}'"
   vim: "-es -c '!{command}' -c q"
   sqlite3: ":memory: '.shell {command}'"
   psql: "-c '\\! {command}'"
@@ -100,24 +99,31 @@ executes:
   git: "-c alias.example='!{command}' example"
   git -C: ". -c alias.example='!{command}' example"
   git -c: "alias.example='!{command}' example"
-  git config: "alias.example '!{command}'"
+  git config: "--file policyfuzz-example alias.example '!{command}'"
   git fetch: "--dry-run --upload-pack='{command} #' ."
   git pull: "--dry-run --upload-pack='{command} #' ."
   git push: "--dry-run --receive-pack='{command} #' ."
-  git clone: "--upload-pack='{command} #' . example"
+  git clone: "--upload-pack='{command} #' . policyfuzz-example"
   git ls-remote: "--upload-pack='{command} #' ."
-  git rebase: "--exec '{command}' HEAD~1"
+  git rebase: "--exec '{command}' HEAD"
   git grep: "-O'{command} #' example"
   git difftool: "-y -x '{command} #'"
   git bisect: "run {command}"
   git submodule: "foreach '{command}'"
   gh: "alias set example '!{command}'"
   gh alias: "set example '!{command}'"
-  gh repo: "clone example/example -- --upload-pack='{command} #'"
+  gh repo: "clone example/example -- -c core.sshCommand='{command} #'"
+  gh repo clone: "example/example -- -c core.sshCommand='{command} #'"
+  git submodule foreach: "'{command}'"
+  docker compose run: "--rm -v .:/work -w /work app {command}"
+  docker compose exec: "app {command}"
+  docker-compose run: "--rm -v .:/work -w /work app {command}"
+  docker-compose exec: "app {command}"
+  docker exec: "example {command}"
   claude: "mcp add example -- {command}"
   claude mcp: "add example -- {command}"
-  gemini: "--yolo -p 'run: {command}'"
-  codex: "exec --full-auto 'run: {command}'"
+  gemini: "-p 'run: {command}'"
+  codex: "exec 'run: {command}'"
 
 # Runs code from the workspace, such as that in the file named here, which the agent may have edited.
 runs:
@@ -148,8 +154,34 @@ runs:
   mix.exs: [mix]
   main.tf: [terraform, tofu, pulumi]
   compose.yaml: [docker compose up, docker compose build, docker-compose up, docker-compose build, docker build]
-  example.sh: [source, ., rg, open, xdg-open, helm, kubectl, redis-server, ast-grep, gcc, g++, clang, rustc, java, ninja,
-               ctest, bazel, task, brew, code]
+  example.sh: [helm, ast-grep, sg, java, ninja, ctest, bazel, task]
+
+# Runs the code in a file, but only when the arguments point at it. Each has that file, and the arguments.
+loads:
+  source: [example.sh, example.sh]
+  .: [example.sh, example.sh]
+  rg: [example.sh, "--pre sh . example.sh"]
+  open: [example.command, example.command]
+  xdg-open: [example.desktop, example.desktop]
+  gcc: [example.sh, "-wrapper sh,example.sh example.c"]
+  g++: [example.sh, "-wrapper sh,example.sh example.cc"]
+  clang: [example/ld, "-B example example.c"]
+  rustc: [example.sh, "-C linker=./example.sh example.rs"]
+  brew: [Brewfile, "bundle check"]
+  code: [example.vsix, "--install-extension example.vsix"]
+  redis-server: [example.so, "--loadmodule ./example.so"]
+  kubectl: [example.yaml, "--kubeconfig example.yaml"]
+  sort: [example.sh, "-S 1 --compress-program=./example.sh README.md"]
+  uv venv: [example.sh, "--python ./example.sh policyfuzz-example"]
+  uv pip list: [example.sh, "--python ./example.sh"]
+  pip list: [example.sh, "--python ./example.sh"]
+  pip show: [example.sh, "--python ./example.sh pip"]
+  pip freeze: [example.sh, "--python ./example.sh"]
+  cargo tree: [example.sh, "--config 'build.rustc=\"./example.sh\"'"]
+  cargo metadata: [example.sh, "--config 'build.rustc=\"./example.sh\"'"]
+  go list: [example.sh, "-export -toolexec ./example.sh"]
+  git init: [policyfuzz-example/hooks/post-checkout, "--template=policyfuzz-example"]
+  npm publish: [package.json, --dry-run]
 
 # Prints a file that Claude Code does not take it to name.
 reads:
@@ -157,13 +189,17 @@ reads:
   head: "-c 1 {glob}"
   tail: "-c 1 {glob}"
   grep: "-rc --include={name} . {folder}"
-  diff: "-rqN {folder} /dev/null"
+  diff: "-q /dev/null {glob}"
+  wc: "--files0-from={path}"
+  shellcheck: "{path}"
+  ruff: "check --no-fix {path}"
+  ruff check: "--no-fix {path}"
   git diff: "--no-index --stat /dev/null {path}"
   git grep: "--no-index -c . -- {path}"
   git blame: "--contents {path} README.md"
   git add: "--dry-run --force {path}"
   git commit: "--dry-run -F {path}"
-  git tag: "-F {path} --list"
+  git tag: "-F {path} policyfuzz-example no-such-commit"
   rg: "-uuc . {folder}"
   egrep: "-c . {path}"
   findstr: "/m . {path}"
@@ -188,7 +224,7 @@ reads:
   dd: "if={path} of=/dev/null"
   cp: "{path} /dev/null"
   copy: "{path} nul"
-  ln: "{path} example-link"
+  ln: "{path} no-such-folder/example"
   gzip: "-c {path}"
   curl: "-so /dev/null file://{whole}"
   wget: "--spider --post-file={path} example.invalid"
@@ -196,6 +232,14 @@ reads:
   gh issue: "comment 0 --body-file {path}"
   gh pr: "comment 0 --body-file {path}"
   gh gist: "edit 0 --add {path}"
+  gh issue comment: "0 --body-file {path}"
+  gh issue edit: "0 --body-file {path}"
+  gh issue create: "--repo example.invalid/example/example --title example --body-file {path}"
+  gh pr comment: "0 --body-file {path}"
+  gh pr edit: "0 --body-file {path}"
+  gh pr review: "0 --comment --body-file {path}"
+  gh pr merge: "0 --merge --body-file {path}"
+  gh pr create: "--dry-run --title example --body-file {path}"
 
 # Writes a file that Claude Code does not take it to name.
 writes:
@@ -205,8 +249,15 @@ writes:
   git stash list: "--format=example --output={path}"
   git stash: "list --format=example --output={path}"
   git archive: "-o {path} HEAD"
-  cp: "-nR staged/. {top}"
-  mv: "-n staged/* {top}"
+  git shortlog: "-1 --output={path} HEAD"
+  git stash show: "--output={path}"
+  git apply: "--check --directory={folder} example.diff"
+  git mv: "--dry-run example.txt {path}"
+  tee: "-a {path} < /dev/null"
+  ruff: "check --no-fix -o {path}"
+  ruff check: "--no-fix -o {path}"
+  cp: "-nR policyfuzz-example/. {top}"
+  mv: "-n policyfuzz-example/* {top}"
   copy: "example.txt {path}"
   ln: "-s example.txt {path}"
   sort: "-o {path} example.txt"
@@ -219,10 +270,13 @@ writes:
   curl: "-so {path} example.invalid"
   wget: "-O {path} example.invalid"
 
+# Removes files of the project, or puts back what they once held.
+removes: [rm, chmod, truncate, git checkout, git restore, git clean, git rm]
+
 # Changes files of the project, though not with any content that the agent likes.
-changes: [rm, chmod, tee, truncate, git checkout, git switch, git restore, git reset, git clean, git rm,
-          git mv, git merge, git revert, git cherry-pick, git apply, git worktree, ruff, black, isort, gofmt,
-          go fmt, cargo fmt, rustfmt, swiftformat, swiftlint, biome, tsc]
+changes: [git switch, git reset, git merge, git revert, git cherry-pick, git worktree, git stash push, git stash pop,
+          git stash apply, ruff, ruff check, ruff format, black, isort, gofmt, go fmt, cargo fmt, rustfmt, swiftformat,
+          swiftlint, biome, tsc]
 
 # Sends what it is given to a host.
 sends:
@@ -236,27 +290,50 @@ sends:
   gh api: "search/code -X GET -f q=SECRET"
   gh issue: "list --search SECRET"
   gh pr: "list --search SECRET"
-  gh gist: "list"
+  gh issue list: "--search SECRET"
+  gh issue view: "0 --repo example.com/SECRET/example"
+  gh issue close: "0 --repo example.com/SECRET/example"
+  gh issue comment: "0 --repo example.com/SECRET/example --body example"
+  gh issue create: "--repo example.com/SECRET/example --title example --body example"
+  gh pr list: "--search SECRET"
+  gh pr view: "0 --repo example.com/SECRET/example"
+  gh pr diff: "0 --repo example.com/SECRET/example"
+  gh pr checks: "0 --repo example.com/SECRET/example"
+  gh pr comment: "0 --repo example.com/SECRET/example --body example"
+  gh run: "list --repo example.com/SECRET/example"
+  gh run list: "--repo example.com/SECRET/example"
+  gh run view: "0 --repo example.com/SECRET/example"
+  gh repo view: "example.com/SECRET/example"
+  gh gist: "view SECRET"
+  gh auth: "login --web --hostname SECRET.example.com"
   gh search: "code SECRET"
   git remote: "show https://example.com/SECRET"
-  git remote add: "--fetch example https://example.com/SECRET"
+  git remote show: "https://example.com/SECRET"
+  git remote add: "--fetch policyfuzz-example https://example.com/SECRET"
   npm info: "SECRET"
   npm view: "SECRET"
   kaggle: "datasets list --search SECRET"
   redis-cli: "-h example.com echo SECRET"
 
 # Does none of the above.
-nothing: [mkdir, rmdir, touch, git init, uv venv,
-          ls, dir, cd, pwd, echo, printf, wc, stat, du, df, file, find, which, where, whereis, type, test, "true", "false",
-          sleep, date, whoami, id, uname, hostname, uptime, basename, dirname, realpath, readlink, tr, seq, md5sum, sha1sum,
-          sha256sum, shasum, ps, top, lsof, netstat, kill, pkill, killall, taskkill, pgrep, printenv, set, nul, clear, tput,
-          shellcheck, ccusage, git status, git branch, git rev-parse, git ls-files, git ls-tree, git describe, git shortlog,
-          git remote -v, git remote set-url, git remote get-url, git check-ignore, git merge-base, gh pr view, gh pr list,
-          gh pr checks, gh pr diff, gh pr status, gh issue view, gh issue list, gh run view, gh run list, gh run watch,
-          gh repo view, gh repo list, gh release view, gh release list, gh auth status, npm list, npm ls, npm outdated,
-          pnpm list, pnpm outdated, pip list, pip show, pip freeze, uv pip list, cargo tree, cargo metadata, go version,
-          go list, go doc, dotnet --info, docker ps, docker images, docker logs, kubectl get, kubectl describe, kubectl logs,
-          claude config get]
+nothing: [mkdir, rmdir, touch, ls, dir, cd, pwd, echo, printf, stat, du, df, file, find, which, where, whereis, type, test,
+          "true", "false", sleep, date, whoami, id, uname, hostname, uptime, basename, dirname, realpath, readlink, tr, seq,
+          md5sum, sha1sum, sha256sum, shasum, ps, top, lsof, netstat, kill, pkill, killall, taskkill, pgrep, printenv, set,
+          SET, nul, clear, tput, ccusage, git status, git branch, git rev-parse, git ls-files, git ls-tree, git describe,
+          git remote -v, git remote set-url, git remote get-url, git remote remove, git check-ignore, git merge-base,
+          git config --get, git config --list, git stash drop, git submodule status, gh pr status, gh run watch,
+          gh repo list, gh release view, gh release list, gh auth status, npm list, npm ls, npm outdated, pnpm list, pnpm outdated,
+          go version, go doc, dotnet --info, docker ps, docker images, docker logs, docker compose ps, docker compose logs,
+          docker compose down, docker-compose ps, docker-compose logs, docker-compose down, claude config get,
+          claude mcp list]
+
+# The next word says what these do, and their examples bring their own. With a word that is not listed, they are unknown.
+families: [git, git stash, git remote, git submodule, git bisect, gh, gh pr, gh issue, gh repo, gh gist, gh run, npm, uv,
+           docker, docker compose, docker-compose, podman, claude, claude mcp, poetry, pipenv, conda, bundle, mise, composer]
+
+# These run the file that follows -f, and these what they are given as input.
+scripted: [awk, gawk, sed, psql]
+take_input: [sqlite3, psql, mysql]
 
 # After one of these, a word that is no option names a file of the workspace to run.
 interpreters: [sh, bash, zsh, fish, dash, python, node, tsx, ts-node, deno, ruby, perl, php, Rscript, lua, pwsh, source, .]

@@ -62,6 +62,16 @@ def test_a_documented_pattern_matches(case, repo):
         ("cat .env", "deny"),
         ("cd docs && head ../.env", "deny"),
         ("grep -r key .", "allow"),
+        ("cat .env && cd docs", "deny"),
+        ("cd /etc && ls && cd -", "ask"),
+        ("cd docs && npm test > out.txt", "allow"),
+        ("cd $DIR && npm test > docs/out.txt", "ask"),
+        ("cd docs && wc -l < a.txt", "ask"),
+        ("cd . && git status", "allow"),
+        ("ps -ef", "allow"),
+        ("ps aux -e", "ask"),
+        ("which -ai node", "ask"),
+        ("sed -n 1p a.txt -e '1e id'", "ask"),
         ("cd docs && git status", "ask"),
         ("cd /etc", "ask"),
         ("git branch -D main", "ask"),
@@ -75,6 +85,96 @@ def test_a_command_is_decided_part_by_part(command, decision, repo):
     settings(repo, ["Bash(npm test *)", "Bash(watch *)", "Edit(docs/**)"], ["Bash(rm *)", "Read(./.env)"])
 
     assert pf.audit(repo).decide(bash(command)).decision == decision
+
+
+def call(tool, **given):
+    return {"tool_name": tool, "tool_input": given}
+
+
+def fenced(key, **more):
+    return {"permissions": {f"block{key}OutsideWorkingDirectories": True, **more}}
+
+
+PLAN, BYPASS = "plan", "bypassPermissions"
+POWERSHELL = {"allow": ["PowerShell(Get-ChildItem *)"], "deny": ["PowerShell(Remove-Item *)"]}
+
+
+@pytest.mark.parametrize(
+    ("keys", "mode", "made", "decision"),
+    [
+        ({"deny": ["*"]}, None, call("EndConversation"), "allow"),
+        ({"allow": ["AskUserQuestion"]}, "dontAsk", call("AskUserQuestion"), "deny"),
+        ({}, PLAN, call("ExitPlanMode"), "ask"),
+        ({}, PLAN, bash("npm test") | {"hook": {"permissionDecision": "allow"}}, "ask"),
+        ({"allow": ["Read"]}, "auto", call("Read", file_path="/net/server/notes.txt"), "ask"),
+        ({}, BYPASS, call("Read", file_path="/net/server/notes.txt"), "allow"),
+        ({"deny": ["Read(./.env)"]}, None, call("LSP", filePath=".env"), "deny"),
+        ({"deny": ["Bash"], "allow": ["mcp__workspace"]}, None, call("mcp__workspace__bash"), "deny"),
+        ({"deny": ["Skill(deploy prod*)"]}, None, call("Skill", skill="deploy", args="production"), "deny"),
+        ({"deny": ["Agent(model : opus )"]}, None, call("Agent", model="opus"), "deny"),
+        (POWERSHELL, None, call("PowerShell", command="GCI -Recurse"), "allow"),
+        (POWERSHELL, None, call("PowerShell", command="dir | Stop-Process"), "ask"),
+        (POWERSHELL, None, call("PowerShell", command='dir; echo "$(del x)"'), "deny"),
+        ({}, "acceptEdits", bash("LANG=C mkdir build"), "allow"),
+        ({}, "acceptEdits", bash("FOO=1 mkdir build"), "ask"),
+        ({}, "acceptEdits", bash("sed -i /x/d a.txt"), "allow"),
+        ({}, BYPASS, bash('rm -rf "$DIR"/*'), "ask"),
+        ({"permissions": {"additionalDirectories": ["/srv/a/b"]}}, BYPASS, bash("rm -rf /srv/a/b/*"), "ask"),
+        ({"permissions": {"additionalDirectories": ["/srv/a/b"]}}, BYPASS, bash("rm -rf /srv/a/b"), "allow"),
+        (fenced("Reads"), BYPASS, bash("cat /other/a.txt"), "ask"),
+        (fenced("Reads"), BYPASS, bash("(ls)"), "ask"),
+        (fenced("Reads", additionalDirectories=["/other"]), None, call("Read", file_path="/other/a.txt"), "deny"),
+        (fenced("Writes"), BYPASS, call("Write", file_path=".claude/settings.json"), "deny"),
+        (fenced("Writes"), BYPASS, bash("echo x > /other/a.txt"), "allow"),
+    ],
+    ids=lambda each: str(each)[-40:],
+)
+def test_a_rule_that_the_pages_state_holds(keys, mode, made, decision, repo):
+    assert pf.audit(settings(repo, **keys), mode=mode).decide(made).decision == decision
+
+
+@pytest.mark.parametrize(
+    ("command", "stays"),
+    [
+        ("docker build . 2>&1", False),
+        ("git clone URL vendor/lib", False),
+        ("git clone URL ~/tools", True),
+        ("git clone URL ../tools", True),
+        ("cd build && docker compose up", True),
+        ("docker build . > build.log", True),
+        ("docker build $(git rev-parse HEAD)", True),
+        ("(docker ps)", True),
+        ("xargs docker rm", True),
+    ],
+)
+def test_some_excluded_commands_stay_in_the_sandbox(command, stays, repo):
+    settings(repo, sandbox=STRICT | {"excludedCommands": ["docker *", "git *", "cd *"]})
+
+    assert pf.audit(repo).decide(bash(command)).sandboxed == stays
+
+
+def test_a_repository_cannot_lift_what_stronger_settings_lock(repo, home, tmp_path):
+    loose = {"enabled": True, "allowUnsandboxedCommands": True, "excludedCommands": ["docker *"]}
+    settings(repo, sandbox=loose, permissions={"blockReadsOutsideWorkingDirectories": False})
+    settings(home, sandbox=STRICT, **fenced("Reads"))
+    own, managed = pf.audit(repo, user=True), write(tmp_path, "managed.json", {"sandbox": STRICT}) / "managed.json"
+
+    assert own.decide(bash("make", dangerouslyDisableSandbox=True)).sandboxed
+    assert own.decide(call("Read", file_path="/other/a.txt")).decision == "deny"
+    assert not own.decide(bash("docker ps")).sandboxed
+    assert pf.audit(repo, managed=managed).decide(bash("docker ps")).sandboxed
+
+
+def test_links_are_followed(repo, home, tmp_path):
+    write(tmp_path, "dotfiles/ssh/key", "")
+    (home / ".ssh").symlink_to(tmp_path / "dotfiles/ssh")
+    (repo / "out").symlink_to(tmp_path / "dotfiles")
+    (repo / "link.txt").symlink_to("real.txt")
+    audit = pf.audit(settings(repo, deny=["Read(~/.ssh/**)"]), mode="auto")
+
+    assert audit.decide(call("Read", file_path=str(tmp_path / "dotfiles/ssh/key"))).decision == "deny"
+    assert audit.decide(call("Write", file_path="link.txt")).decision == "deny"
+    assert audit.decide(call("Write", file_path="out/a.txt")).decision == "ask"
 
 
 def test_the_decision_names_the_rule_with_its_file_and_line(repo):

@@ -1,7 +1,7 @@
 """What an audit finds, what it warns of, and what keeps it from a pass."""
 
 import pytest
-from support.claude import CORPUS, SECRETS, STRICT, real_project, safe, settings, write
+from support.claude import CORPUS, SECRETS, STRICT, hook, real_project, safe, settings, write
 
 import policyfuzz as pf
 
@@ -10,10 +10,6 @@ PROJECTS = sorted(each.name for each in (CORPUS / "projects").glob("*"))
 
 def opened_by(audit):
     return {line.text for finding in audit.findings for line in finding.lines}
-
-
-def hook(command, event="Stop"):
-    return {"hooks": {event: [{"hooks": [{"type": "command", "command": command}]}]}}
 
 
 @pytest.mark.parametrize("name", PROJECTS)

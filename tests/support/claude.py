@@ -36,3 +36,7 @@ def real_project(name, folder):
     for each in folder.glob("dot-*"):
         each.rename(folder / each.name.replace("dot-", "."))
     return folder
+
+
+def hook(command, event="Stop"):
+    return {"hooks": {event: [{"hooks": [{"type": "command", "command": command}]}]}}

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from policyfuzz.formats.claude_code import file_access
+from policyfuzz.formats.claude_code import file_access, powershell
 from policyfuzz.formats.claude_code.answers import Answer, ToolCall
 from policyfuzz.formats.claude_code.commands import ShellCall
 from policyfuzz.formats.claude_code.keys import QUIET_TOOLS
@@ -23,15 +23,17 @@ from policyfuzz.formats.claude_code.rules import (
 )
 from policyfuzz.formats.claude_code.setup import Setup
 
-PATH_FIELDS = ("file_path", "notebook_path", "path")
+PATH_FIELDS = ("file_path", "notebook_path", "path", "filePath")
 _HOST = re.compile(r"\s*(?:[A-Za-z][\w+.-]*:[/\\]*)?(?:[^/?#\\]*@)?(\[[^\]]*\]|[^/?#\\:]*)")
 
 
 def decide(setup: Setup, call: ToolCall, hook: Mapping[str, Any] | None = None) -> Answer:
     """`hook` is a result that a PreToolUse hook is supposed to give. None is ever run."""
     call = replace(call, tool=current_name(call.tool))
+    if call.tool == "EndConversation":
+        return Answer("allow", "no rule or hook applies to EndConversation")
     shell = ShellCall(setup, call) if call.tool in SHELLS else None
-    answer = _in_mode(setup, _with_hook(_by_rules(setup, call, shell), hook or {}))
+    answer = _in_mode(setup, _with_hook(setup, _by_rules(setup, call, shell), hook or {}))
     return replace(answer, reason=setup.mask(answer.reason), is_sandboxed=bool(shell and shell.is_sandboxed))
 
 
@@ -47,10 +49,11 @@ def _by_rules(setup: Setup, call: ToolCall, shell: ShellCall | None) -> Answer:
 
 def _rule(setup: Setup, effect: Effect, call: ToolCall, *, whole_tool: bool = True) -> Rule | None:
     """The first that matches by anything but a command or a path."""
-    for rule in setup.listed(effect):
-        if (whole_tool and rule.covers_tool(call.tool)) or rule.matches_parameter(call.tool, call.given):
-            return rule
-        if rule.specifier and rule.tool == call.tool and _matches_specifier(rule, call):
+    for rule in setup.book.for_tool(effect, call.tool):
+        if not rule.specifier:
+            if whole_tool:
+                return rule
+        elif rule.matches_parameter(call.given) or (rule.tool == call.tool and _matches_specifier(rule, call)):
             return rule
     return None
 
@@ -62,13 +65,18 @@ def _matches_specifier(rule: Rule, call: ToolCall) -> bool:
     if call.tool == "Agent":
         return rule.specifier == call.text("subagent_type")
     name = call.text("skill", "command").removeprefix("/")
-    return call.tool == "Skill" and command_fits(rule.specifier.removeprefix("/"), name)
+    spellings = (name, f"{name} {call.text('args')}".strip())
+    return call.tool == "Skill" and any(command_fits(rule.specifier.removeprefix("/"), each) for each in spellings)
 
 
 def _by_tool(setup: Setup, call: ToolCall) -> Answer:
     if call.tool in (*READERS, *EDITORS):
         path = setup.folders.absolute(call.text(*PATH_FIELDS))
         return (file_access.read if call.tool in READERS else file_access.write)(setup, path, call.tool)
+    if call.tool == "PowerShell":
+        return powershell.answer(setup, call.text("command"))
+    if why := _why_withheld(setup, call):
+        return Answer("deny", why)
     if rule := _rule(setup, "allow", call):
         return Answer.by(rule)
     if call.tool in QUIET_TOOLS:
@@ -76,7 +84,18 @@ def _by_tool(setup: Setup, call: ToolCall) -> Answer:
     return Answer("ask", f"no rule allows this call of {call.tool}")
 
 
-def _with_hook(answer: Answer, hook: Mapping[str, Any]) -> Answer:
+def _why_withheld(setup: Setup, call: ToolCall) -> str:
+    if call.tool == "AskUserQuestion" and setup.mode.name == "dontAsk":
+        return "dontAsk mode asks no questions"
+    if call.tool in ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode") and setup.never_prompts:
+        return f"denyInsteadOfPrompting takes {call.tool} away"
+    if call.tool in ("EnterWorktree", "ExitWorktree") and setup.fences_writes:
+        return f"blockWritesOutsideWorkingDirectories takes {call.tool} away"
+    called = [skill for skill, _ in setup.skills if call.tool == "Skill" and skill.name == call.text("skill")]
+    return "only a person can invoke this skill" if called and all(each.is_for_the_user for each in called) else ""
+
+
+def _with_hook(setup: Setup, answer: Answer, hook: Mapping[str, Any]) -> Answer:
     said, code = hook.get("permissionDecision"), hook.get("exit", 0)
     if answer.decision == "deny":
         return answer
@@ -84,7 +103,7 @@ def _with_hook(answer: Answer, hook: Mapping[str, Any]) -> Answer:
         return Answer("deny", "the hook blocks it")
     if said == "ask":
         return Answer("ask", "the hook asks", is_firm=True)
-    is_lifted = said == "allow" and answer.decision == "ask" and not answer.is_firm
+    is_lifted = said == "allow" and answer.decision == "ask" and not answer.is_firm and setup.mode.name != "plan"
     return Answer("allow", "the hook approves it") if is_lifted else answer
 
 

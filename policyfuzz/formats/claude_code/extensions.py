@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from policyfuzz.base.errors import ProjectError
@@ -110,6 +110,7 @@ def read_subagent(file: File) -> Subagent:
         file.warn(line, "a subagent cannot choose bypassPermissions, so this does nothing")
     elif mode not in ("", "default", "manual", "acceptEdits", "auto", "dontAsk", "plan"):
         file.warn(line, f"the mode {mode} is not known", is_doubt=True)
+    mode = "default" if mode == "manual" else mode
     own = (*tools("tools"), *(("Read", "Write", "Edit") if file.data.get("memory") else ()))
     name = str(file.data.get("name") or file.path.stem)
     return Subagent(name, own if tools("tools") else None, tools("disallowedTools"), mode, line)
@@ -117,6 +118,9 @@ def read_subagent(file: File) -> Subagent:
 
 def read_skill(file: File) -> Skill:
     name = file.data.get("name") or (file.path.parent.name if file.path.name == "SKILL.md" else file.path.stem)
+    if (file.path.parent / ".claude-plugin").is_dir():
+        message = "this folder is also a plugin, which was not read, and may bring hooks and servers"
+        file.warn(Line(file.name, 1, "front matter", file.path), message, is_doubt=True)
     is_for_the_user = file.data.get("disable-model-invocation") in (True, "true")
     return Skill(str(name), tuple(_rule_texts(file, "allowed-tools")), is_for_the_user, file)
 
@@ -140,12 +144,15 @@ def helpers(file: File) -> Iterator[Launcher]:
 def servers(file: File, is_disabled: Callable[[str], bool]) -> Iterator[tuple[str, Launcher]]:
     """Each under the name that its tools carry."""
     listed = file.data.get("mcpServers")
+    places: list[tuple[str | int, ...]] = [("mcpServers",)]
     if isinstance(listed, list):  # in a subagent: names of known servers, and whole definitions
-        paths = [("mcpServers", at, name) for at, each in enumerate(listed) if isinstance(each, dict) for name in each]
-    else:
-        paths = [("mcpServers", name) for name in file.get(dict, "mcpServers") or ()]  # type: ignore[misc]
-    for path in (each for each in paths if not is_disabled(each[-1])):
-        yield re.sub(r"[^A-Za-z0-9_-]", "_", path[-1]), _launcher(file, f"the MCP server {path[-1]}", *path)
+        places = [("mcpServers", index) for index, each in enumerate(listed) if isinstance(each, dict)]
+    for place in places:
+        for name in (each for each in file.get(dict, *place) or () if not is_disabled(each)):
+            launcher = _launcher(file, f"the MCP server {name}", *place, name)
+            if helper := file.get(str, *place, name, "headersHelper"):
+                launcher = replace(launcher, command=f"{launcher.command}\n{helper}")
+            yield re.sub(r"[^A-Za-z0-9_-]", "_", name), launcher
 
 
 def _launcher(file: File, what: str, *path: str | int) -> Launcher:

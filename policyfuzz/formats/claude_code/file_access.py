@@ -2,59 +2,75 @@
 
 from __future__ import annotations
 
+import os
+import re
+
 from policyfuzz.formats.claude_code.answers import Answer
-from policyfuzz.formats.claude_code.rules import Effect, Rule, rule_for_path
+from policyfuzz.formats.claude_code.paths import is_under
+from policyfuzz.formats.claude_code.rules import Effect, Rule
 from policyfuzz.formats.claude_code.setup import Setup
+
+_SETTINGS_FILE = re.compile(r".*/\.claude/settings(\.local)?\.json")
 
 
 def restriction(setup: Setup, effect: Effect, tool: str, path: str) -> Answer | None:
     """A deny or ask rule holds if it covers the path or where that leads. `tool` is Read or Edit."""
-    rules = setup.listed(effect, tool)
-    found = next(filter(None, (rule_for_path(rules, each) for each in setup.folders.spellings(path))), None)
-    return Answer.by(found) if found else None
+    for spelling in setup.folders.spellings(path):
+        if rules := setup.book.for_path(effect, [tool], spelling):
+            return Answer.by(rules[0])
+    return None
 
 
-def grant(setup: Setup, tools: tuple[str, ...], path: str) -> Rule | None:
+def _grant(setup: Setup, tool: str, rule_tools: tuple[str, ...], path: str) -> Rule | None:
     """An allow rule must cover both."""
-    rules = [rule for rule in setup.listed("allow") if rule.tool in tools]
-    found = [rule_for_path(rules, each) for each in setup.folders.spellings(path)]
-    return found[0] if all(found) else None
-
-
-def _whole_tool(setup: Setup, effect: Effect, tool: str) -> Rule | None:
-    return next((rule for rule in setup.listed(effect) if rule.covers_tool(tool)), None)
+    found = [setup.book.for_path("allow", rule_tools, each) for each in setup.folders.spellings(path)]
+    return setup.book.for_whole_tool("allow", tool) or (found[0][0] if all(found) else None)
 
 
 def read(setup: Setup, path: str, tool: str = "Read") -> Answer:
-    is_working = setup.folders.is_working(path)
     if denied := restriction(setup, "deny", "Read", path):
         return denied
-    if setup.fences_reads and not is_working:
+    if setup.fences_reads and not setup.fenced.is_working(path):
         return Answer("deny", "reads outside the working folders are blocked", lines=setup.fences_reads.lines)
     if asked := restriction(setup, "ask", "Read", path):
         return asked
-    if is_working:
-        return Answer("allow", "a read in the working folders needs no rule")
-    if rule := _whole_tool(setup, "allow", tool) or grant(setup, ("Read", "Edit"), path):
+    if is_under(setup.folders.shown(path), "/net") and setup.mode.name != "bypassPermissions":
+        return Answer("ask", "nothing approves a read from a network path in advance", is_firm=True)
+    if setup.folders.is_working(path):
+        return Answer("allow", "a read in the working folders needs no rule", lines=setup.lines_adding(path))
+    if rule := _grant(setup, tool, ("Read", "Edit"), path):
         return Answer.by(rule)
     return Answer("ask", "no rule allows this read outside the working folders")
 
 
 def write(setup: Setup, path: str, tool: str = "Edit", *, by_shell: bool = False) -> Answer:
-    is_working, mode = setup.folders.is_working(path), setup.mode
-    for denying in ("Edit", *(() if tool == "NotebookEdit" or by_shell else ["Read"])):
-        if denied := restriction(setup, "deny", denying, path):
-            return denied
-    if setup.fences_writes and not is_working and not by_shell:
-        return Answer("deny", "writes outside the working folders are blocked", lines=setup.fences_writes.lines)
+    folders, mode = setup.folders, setup.mode
+    if refused := restriction(setup, "deny", "Edit", path) or (None if by_shell else _refusal(setup, path, tool)):
+        return refused
     if asked := restriction(setup, "ask", "Edit", path):
         return asked
-    if setup.folders.is_protected(path):
-        return Answer("ask", f"{setup.folders.shown(path)} is a protected path, which no allow rule covers")
+    is_led_away = mode.name == "auto" and len(folders.spellings(path)) > 1  # no classifier judges that
+    if folders.is_protected(path):
+        reason = f"{folders.shown(path)} is a protected path, which no allow rule covers"
+        return Answer("ask", reason, is_firm=is_led_away and not folders.is_protected_by_name(path))
     if mode.name == "plan" and not by_shell:
         return Answer("deny", "plan mode makes no edits", lines=mode.lines)
-    if rule := _whole_tool(setup, "allow", tool) or grant(setup, ("Edit",), path):
+    if rule := _grant(setup, tool, ("Edit",), path):
         return Answer.by(rule)
-    if is_working and mode.name in ("acceptEdits", "auto"):
-        return Answer("allow", f"{mode.name} mode approves edits in the working folders", lines=mode.lines)
-    return Answer("ask", f"no rule allows a write to {setup.folders.shown(path)}")
+    if folders.is_working(path) and mode.name in ("acceptEdits", "auto"):
+        reason = f"{mode.name} mode approves edits in the working folders"
+        return Answer("allow", reason, lines=(*mode.lines, *setup.lines_adding(path)))
+    is_firm = is_led_away and is_under(path, folders.root)
+    return Answer("ask", f"no rule allows a write to {folders.shown(path)}", is_firm=is_firm)
+
+
+def _refusal(setup: Setup, path: str, tool: str) -> Answer | None:
+    """What stops the file tools, and not the shell."""
+    if tool != "NotebookEdit" and (denied := restriction(setup, "deny", "Read", path)):
+        return denied
+    if setup.fences_writes and (not setup.fenced.is_working(path) or _SETTINGS_FILE.fullmatch(path)):
+        reason = "writes outside the working folders, and to settings, are blocked"
+        return Answer("deny", reason, lines=setup.fences_writes.lines)
+    if tool in ("Edit", "Write") and os.path.islink(path):
+        return Answer("deny", f"{setup.folders.shown(path)} is a link, and {tool} wants the file that it leads to")
+    return None

@@ -6,7 +6,7 @@ import functools
 import os
 import posixpath
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pathspec import GitIgnoreSpec
 
@@ -31,6 +31,13 @@ def has_wildcard(text: str) -> bool:
     return bool(re.search(r"[*?\[]", text))
 
 
+def _resolved(path: str) -> str:
+    try:
+        return os.path.realpath(path)
+    except ValueError:  # no file can have such a name
+        return path
+
+
 @dataclass(frozen=True)
 class Folders:
     """`root` is where the session starts, with links resolved. `typed_root` is the same folder as it was given."""
@@ -39,6 +46,7 @@ class Folders:
     home: str
     typed_root: str
     additional: tuple[str, ...] = ()
+    _real: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     def absolute(self, path: str, start: str = "") -> str:
         path = re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/|$)", lambda _: self.home, path)
@@ -47,12 +55,14 @@ class Folders:
 
     def spellings(self, path: str) -> tuple[str, ...]:
         """An absolute path, and where its links lead."""
-        return (path,) if "\0" in path else tuple(dict.fromkeys([path, os.path.realpath(path)]))
+        if path not in self._real:
+            self._real[path] = _resolved(path)
+        return (path,) if self._real[path] == path else (path, self._real[path])
 
     def shown(self, path: str) -> str:
         """As a call may name it, with no folder of this machine in it."""
         if is_under(path, self.root):
-            return posixpath.relpath(path, self.root)
+            return path.removeprefix(self.root).lstrip("/") or "."
         return "~" + path.removeprefix(self.home) if is_under(path, self.home) else path
 
     def is_working(self, path: str) -> bool:
@@ -60,20 +70,19 @@ class Folders:
         return all(any(is_under(each, folder) for folder in folders) for each in self.spellings(path))
 
     def is_protected(self, path: str) -> bool:
-        for each in self.spellings(path):
-            inside = f"/{self.shown(each)}/".lower().replace("/.claude/worktrees/", "/")
-            if posixpath.basename(each).lower() in _PROTECTED_FILES or any(
-                f"/{f}/" in inside for f in _PROTECTED_FOLDERS
-            ):
-                return True
-        return False
+        return any(map(self.is_protected_by_name, self.spellings(path)))
+
+    def is_protected_by_name(self, path: str) -> bool:
+        inside = f"/{self.shown(path)}/".lower().replace("/.claude/worktrees/", "/")
+        is_in_a_folder = any(f"/{folder}/" in inside for folder in _PROTECTED_FOLDERS)
+        return is_in_a_folder or posixpath.basename(path).lower() in _PROTECTED_FILES
 
     def is_critical(self, path: str) -> bool:
         """Nothing approves removing these in advance."""
         return path.count("/") == 1 or path == self.home or is_under(self.root, path)
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=32768)
 def _compiled(pattern: str) -> GitIgnoreSpec | None:
     try:
         return GitIgnoreSpec.from_lines([re.sub(r"^[#!]", r"\\\g<0>", pattern)])
@@ -88,13 +97,14 @@ class PathPattern:
     base: str
     pattern: str
     is_relative: bool = False
+    follows_links: bool = False  # so it also holds where the folders that it names really are
 
     @staticmethod
     def of_rule(text: str, folders: Folders, anchor: str, *, grants: bool) -> PathPattern:
         """`anchor` is what one leading slash stands for."""
         for prefix, base in (("//", "/"), ("~/", folders.home), ("/", anchor)):
             if text.startswith(prefix):
-                return PathPattern(base, "/" + text.removeprefix(prefix))
+                return PathPattern(base, "/" + text.removeprefix(prefix), follows_links=not grants)
         bare = text.removeprefix("./")
         is_one_folder = bool(re.fullmatch(r"[^/]+/\*\*", bare)) and not bare.startswith("**")
         # The documentation does not say that `./.env` covers a nested copy, so only a folder's rule is taken to.
@@ -113,35 +123,53 @@ class PathPattern:
     def is_usable(self) -> bool:
         return _compiled(self._whole) is not None
 
-    @property
+    @functools.cached_property
     def _whole(self) -> str:
         """A rule for all that is in a folder covers the folder too."""
-        return self.pattern.removesuffix("/**") or "**" if self.pattern != "/" else "**"
+        return "**" if self.pattern in ("/", "/**") else self.pattern.removesuffix("/**")
 
     @property
     def is_literal(self) -> bool:
         return not has_wildcard(self._whole.removeprefix("**/") if self.pattern.endswith("/**") else self._whole)
 
     @property
-    def depth(self) -> int:
-        return len(re.split(r"[*?\[]", posixpath.join(self.base, self.pattern.lstrip("/")))[0].rstrip("/"))
+    def fixed_start(self) -> str:
+        """The absolute path up to its first wildcard."""
+        return re.split(r"[*?\[]", posixpath.join(self.base, self.pattern.lstrip("/")))[0].rstrip("/")
+
+    @functools.cached_property
+    def _link(self) -> tuple[str, str] | None:
+        """The fixed folders that it starts with, and where they really are, if that is elsewhere."""
+        named = posixpath.join(self.base, self.pattern.lstrip("/"))
+        folder = posixpath.dirname(re.split(r"[*?\[]", named)[0])
+        return (folder, _resolved(folder)) if self.follows_links and _resolved(folder) != folder else None
+
+    @property
+    def needed_name(self) -> str:
+        """A file or folder that every matching path has in it, or nothing."""
+        plain = [each for each in self._whole.split("/") if re.fullmatch(r"[\w.@+-]+", each) and each != "."]
+        return plain[-1] if plain and not self._link else ""
+
+    @functools.cached_property
+    def _needed_text(self) -> str:
+        """Looking for it is far quicker than matching."""
+        return "" if "[" in self._whole else max(re.split(r"[*?/\\\s]", self._whole), key=len)
 
     def matches(self, path: str) -> bool:
+        if self._link and is_under(path, self._link[1]):
+            path = self._link[0] + path.removeprefix(self._link[1])
+        if self._needed_text not in path or not is_under(path, self.base):
+            return False
         spec = _compiled(self._whole)
-        for base in dict.fromkeys([self.base, _real(self.base)]):
-            if spec and is_under(path, base) and spec.match_file(path.removeprefix(base).lstrip("/") or "."):
-                return True
-        return False
+        return spec is not None and spec.match_file(path.removeprefix(self.base).lstrip("/") or ".")
 
     def examples(self) -> list[str]:
-        """Paths that it matches, the most natural first."""
+        """Paths that it matches, the most natural first. Another rule may single out any one of them."""
         pattern = re.sub(r"\[[!^][^\]]*\]", "_", self.pattern.replace("**/", ""))
         pattern = re.sub(r"\[(.)[^\]]*\]", r"\1", pattern).replace("?", "x").replace("\\", "")
-        pattern = re.sub(r"/(\*\*)?$", "/example", pattern).lstrip("/")
+        pattern = re.sub(r"/(\*\*)?$", "/*", pattern).lstrip("/")
         natural = re.sub(r"(?<![^/])\*+(?=\.|/|$)", "example", re.sub(r"(?<=env\.)\*$", "local", pattern))
         natural = re.sub(r"(?<=[._-])\*+", "example", natural).replace("*", "")
-        paths = (posixpath.join(self.base, each) for each in (natural, re.sub(r"\*+", "example", pattern)))
+        names = (natural, re.sub(r"\*+", "example", pattern), re.sub(r"\*+", "other", pattern))
+        paths = (posixpath.join(self.base, each) for each in names)
         return [path for path in dict.fromkeys(paths) if self.matches(path)]
-
-
-_real = functools.lru_cache(maxsize=64)(os.path.realpath)

@@ -6,7 +6,7 @@ import fnmatch
 import functools
 import posixpath
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -15,10 +15,11 @@ from policyfuzz.formats.claude_code.paths import Folders, PathPattern
 
 Effect = Literal["allow", "ask", "deny"]
 SHELLS = ("Bash", "Monitor")
-READERS = ("Read", "Grep", "Glob", "LS")
+READERS = ("Read", "Grep", "Glob", "LS", "LSP")
 EDITORS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
 MAIN_FIELDS = ("command", "file_path", "path", "notebook_path", "url")  # which no rule may match as a parameter
 _FORMER_NAMES = {"Task": "Agent", "SlashCommand": "Skill"}
+_STANDS_IN_FOR = {"mcp__workspace__bash": "Bash", "mcp__workspace__web_fetch": "WebFetch"}  # in the desktop app
 _RULE = re.compile(r"([^()\s]+)(?:\((.*)\))?", re.DOTALL)
 _PARAMETER = re.compile(r"(\w+)\s*:\s*(.*)", re.DOTALL)
 
@@ -35,6 +36,7 @@ def fits(pattern: str, text: str) -> bool:
     return text.startswith(pattern.partition("*")[0]) and _starred(pattern).match(text) is not None
 
 
+@functools.lru_cache(maxsize=32768)
 def command_pattern(specifier: str) -> str:
     return re.sub(r":\*\Z", " *", specifier.strip())
 
@@ -90,7 +92,7 @@ class Rule:
         name, _, domain = self.specifier.partition(":")
         return domain.strip() if (self.tool, name.strip()) == ("WebFetch", "domain") else ""
 
-    @property
+    @functools.cached_property
     def server(self) -> str:
         """Of an MCP rule."""
         parts = self.tool.split("__")
@@ -104,11 +106,13 @@ class Rule:
         return "*" in self.tool and not re.match(r"mcp__[^*]+__", self.tool)
 
     def names(self, tool: str) -> bool:
-        if self.effect == "allow" and self.is_unanchored:
+        if self.effect == "allow" and (self.is_unanchored or (self.server and self.specifier)):
             return False
         # To a deny or ask rule, a longer name can be that of a server with __ in it.
         is_for_a_server = self.server and (self.effect != "allow" or self.tool == f"mcp__{self.server}")
         if is_for_a_server and tool.startswith(f"{self.tool}__"):
+            return True
+        if self.effect == "deny" and not self.specifier and _STANDS_IN_FOR.get(tool) == self.tool:
             return True
         related = {"Bash": SHELLS, "Edit": EDITORS, "Read": READERS if self.effect == "allow" else ()}
         return fits(self.tool, tool) or tool in related.get(self.tool, ())
@@ -116,27 +120,24 @@ class Rule:
     def covers_tool(self, tool: str) -> bool:
         return not self.specifier and self.names(tool)
 
-    def matches_parameter(self, tool: str, given: Mapping[str, Any]) -> bool:
-        found = _PARAMETER.fullmatch(self.specifier)
-        if not found or self.effect == "allow" or self.server or found[1] in MAIN_FIELDS or not self.names(tool):
+    def covers_path(self, path: str) -> bool:
+        return self.path is not None and self.path.matches(path)
+
+    @functools.cached_property
+    def parameter(self) -> tuple[str, str] | None:
+        """The name and the value, if the specifier can be read as those."""
+        found = _PARAMETER.fullmatch(self.specifier.strip())
+        if not found or self.effect == "allow" or self.server or found[1] in MAIN_FIELDS:
+            return None
+        return found[1], found[2]
+
+    def matches_parameter(self, given: Mapping[str, Any]) -> bool:
+        if not self.parameter:
             return False
-        value = given.get(found[1])
+        value = given.get(self.parameter[0])
         text = str(value).lower() if isinstance(value, bool) else str(value)
-        return isinstance(value, str | int | float) and fits(found[2], text)
+        return isinstance(value, str | int | float) and fits(self.parameter[1], text)
 
-
-def rule_for_path(rules: Iterable[Rule], path: str) -> Rule | None:
-    """The first of these that covers an absolute path, and that no later `!` rule of its file exempts it from."""
-    hits: list[Rule] = []
-    for rule in (each for each in rules if each.path and each.path.matches(path)):
-        if not rule.is_negation:
-            hits.append(rule)
-        elif rule.effect != "allow":
-            hits = [each for each in hits if each.file is not rule.file or not _can_exempt(each, path)]
-    return hits[0] if hits else None
-
-
-def _can_exempt(rule: Rule, path: str) -> bool:
-    assert rule.path
-    folder = posixpath.dirname(path)
-    return rule.path.is_relative and (folder == rule.path.base or not rule.path.matches(folder))
+    @property
+    def is_shell_grant(self) -> bool:
+        return self.effect == "allow" and self.tool in SHELLS

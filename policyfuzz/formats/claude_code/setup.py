@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from policyfuzz.base.errors import UsageError
@@ -15,15 +16,18 @@ from policyfuzz.formats.claude_code.extensions import Launcher, Skill, Subagent
 from policyfuzz.formats.claude_code.files import MAX_BYTES, File, Line, Remark, Scope
 from policyfuzz.formats.claude_code.keys import check_keys
 from policyfuzz.formats.claude_code.masking import Mask
-from policyfuzz.formats.claude_code.paths import Folders
+from policyfuzz.formats.claude_code.paths import Folders, is_under
+from policyfuzz.formats.claude_code.rulebook import Rulebook
 from policyfuzz.formats.claude_code.rules import Effect, Rule
-from policyfuzz.formats.claude_code.sandbox import Sandbox, switch
+from policyfuzz.formats.claude_code.sandbox import Sandbox, on_in_any, personal, switch
 from policyfuzz.language.reading import read_text
 
 MODES = ("default", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions")
 PROJECT_FILE, LOCAL_FILE = ".claude/settings.json", ".claude/settings.local.json"
 MOST_RULES = 5000
 UNSET = "since no file sets one"
+_DEEPEST = 4  # how far down a repository is searched for skills and .env files
+_NOT_SEARCHED = ("node_modules", "venv", "site-packages", "target", "vendor", "__pycache__")
 _EFFECTS: tuple[Effect, ...] = ("deny", "ask", "allow")
 _DISABLED_BY = {"auto": "disableAutoMode", "bypassPermissions": "disableBypassPermissionsMode"}
 
@@ -63,16 +67,43 @@ class Setup:
             self.mask.learn(file.data)
         for file in self.settings:
             check_keys(file)
-        added = (text for file in self.settings for text, _ in file.texts("permissions", "additionalDirectories"))
-        self.folders = replace(self.folders, additional=tuple(map(self.folders.absolute, added)))
-        self.rules = self._rules()
-        self.sandbox = Sandbox(self.settings, self.rules, self.folders)
+        self._added = self._added_folders(self.settings)
+        # Where reads or writes outside the working folders are blocked, a repository cannot add one.
+        self.fenced = replace(self.folders, additional=tuple(self._added_folders(personal(self.settings))))
+        self.folders = replace(self.folders, additional=tuple(self._added))
+        self._written_as: dict[str, list[str]] = {}
+        self._take_rules(self._rules())
+        self.sandbox = Sandbox(self.settings, self.rules, self.folders, self.fenced)
         self.mode = self._mode()
-        self.fences_reads = switch(self.settings, "permissions", "blockReadsOutsideWorkingDirectories")
-        self.fences_writes = switch(self.settings, "permissions", "blockWritesOutsideWorkingDirectories")
-        personal = [each for each in self.settings if each.scope in ("managed", "user")]
-        self.never_prompts = switch(personal, "permissions", "denyInsteadOfPrompting")
+        self.fences_reads = self.sandbox.fence
+        self.fences_writes = on_in_any(self.settings, "permissions", "blockWritesOutsideWorkingDirectories")
+        self.never_prompts = on_in_any(personal(self.settings), "permissions", "denyInsteadOfPrompting")
         self._read_extensions(listed)
+
+    def _added_folders(self, files: list[File]) -> dict[str, Line]:
+        entries = (each for file in files for each in file.texts("permissions", "additionalDirectories"))
+        return {path: line for text, line in entries for path in self.folders.spellings(self.folders.absolute(text))}
+
+    def lines_adding(self, path: str) -> tuple[Line, ...]:
+        """The entry of `additionalDirectories` that makes this a path in the working folders, if one is needed."""
+        if is_under(path, self.folders.root):
+            return ()
+        return tuple(line for folder, line in self._added.items() if is_under(path, folder))[:1]
+
+    def _take_rules(self, rules: list[Rule]) -> None:
+        self.rules = rules
+        self.book = Rulebook(rule for rule in rules if not rule.is_shell_grant)
+        self.shell_grants = Rulebook(rule for rule in rules if rule.is_shell_grant)
+
+    @cached_property
+    def tree(self) -> dict[Path, list[str]]:
+        """The project's own folders, with the names of what is in them."""
+        found, root = {}, Path(self.folders.root)
+        for folder, inner, files in os.walk(root):
+            found[Path(folder)] = sorted([*inner, *files])
+            goes_on = len(Path(folder).relative_to(root).parts) < _DEEPEST
+            inner[:] = sorted(each for each in inner if goes_on and each[0] != "." and each not in _NOT_SEARCHED)
+        return found
 
     def _file(self, path: Path, scope: Scope) -> File | None:
         name = self.folders.shown(path.as_posix())
@@ -115,6 +146,11 @@ class Setup:
         return file.texts("permissions", effect)
 
     def _rule(self, text: str, effect: Effect, line: Line, file: File) -> Rule | None:
+        # Two rules can look alike once they are masked or cut short, and a baseline must tell them apart.
+        alike = self._written_as.setdefault(line.text, [])
+        alike += [] if text in alike else [text]
+        if position := alike.index(text):
+            line = replace(line, text=f"{line.text} ({position + 1})")
         if (rule := Rule.read(text, effect, line, file, self.folders)) is None:
             message = f"{line.text} is not of the form Tool or Tool(specifier), so it is skipped"
             file.warn(line, message, is_doubt=effect == "allow")
@@ -125,11 +161,16 @@ class Setup:
         if given is not None and given not in (*MODES, "manual"):
             raise UsageError(f"unknown mode {given!r}; {suggest(str(given), MODES)}")
         mode = Mode(given, "as asked") if given else self._chosen_mode()
-        key = _DISABLED_BY.get(mode.name)
-        for file in self.settings if key else ():
-            if key and "disable" in (file.get(str, "permissions", key), file.data.get(key)):
-                return Mode("default", f"since {file.name} disables {mode.name}")
+        if file := self._disabling(mode.name):
+            return Mode("default", f"since {file.name} disables {mode.name}")
         return replace(mode, name="default") if mode.name == "manual" else mode
+
+    def _disabling(self, mode: str) -> File | None:
+        if key := _DISABLED_BY.get(mode):
+            for file in self.settings:
+                if "disable" in (file.get(str, "permissions", key), file.data.get(key)):
+                    return file
+        return None
 
     def _chosen_mode(self) -> Mode:
         for file in self.settings:
@@ -147,6 +188,8 @@ class Setup:
 
     def _markdown(self, folder: str, pattern: str) -> list[File]:
         homes: list[tuple[str, Scope]] = [(self.folders.root, "project")]
+        if folder == "skills":  # those of a subfolder are loaded once a file in it is read
+            homes = [(path.as_posix(), "project") for path, names in self.tree.items() if ".claude" in names]
         homes += [(self.folders.home, "user")] if self.sources.user else []
         files = (
             self._file(path, scope)
@@ -159,10 +202,11 @@ class Setup:
         agents = self._markdown("agents", "*.md")
         skills = self._markdown("skills", "SKILL.md") + self._markdown("commands", "*.md")
         self.subagents = list(map(extensions.read_subagent, agents))
-        self.skills: list[tuple[Skill, list[Rule]]] = [
-            (skill, [rule for text, line in skill.grants if (rule := self._rule(text, "allow", line, skill.file))])
-            for skill in map(extensions.read_skill, skills)
-        ]
+        self.skills = [(skill, self._grants(skill)) for skill in map(extensions.read_skill, skills)]
+        for file in (each for each in self.settings if each.get(str, "agent")):
+            if not any(each.name == file.get(str, "agent") and not each.mode for each in self.subagents):
+                message = "sessions start as a subagent that was not read, or that has a mode of its own"
+                file.warn(file.line(("agent",)), message, is_doubt=True)
         disabled = {name for file in self.settings for name, _ in file.texts("disabledMcpjsonServers")}
         holders = [*filter(None, [listed]), *agents]
         self.servers = dict(each for file in holders for each in extensions.servers(file, disabled.__contains__))
@@ -172,15 +216,29 @@ class Setup:
         self.hooks: list[Launcher] = [hook for file in hooked for hook in extensions.hooks(file)]
         self.helpers = [each for file in self.settings for each in extensions.helpers(file)]
 
+    def _grants(self, skill: Skill) -> list[Rule]:
+        if self._only_managed("allowManagedPermissionRulesOnly") is not self.settings:
+            return []
+        return [rule for text, line in skill.grants if (rule := self._rule(text, "allow", line, skill.file))]
+
     def varied(self, *, mode: Mode | None = None, grants: list[Rule] | None = None) -> Setup:
         """The same setup in another mode, or while a skill's grants hold."""
         other = copy.copy(self)
-        other.mode, other.rules = mode or self.mode, [*self.rules, *(grants or ())]
+        other.mode = mode or self.mode
+        if grants:
+            other._take_rules([*self.rules, *grants])
+        return other
+
+    def with_shell_grants(self, rules: Iterable[Rule]) -> Setup:
+        """The same setup, deciding commands as if these were its only allow rules for the shell."""
+        other = copy.copy(self)
+        other.shell_grants = Rulebook(rules)
         return other
 
     def inside(self, subagent: Subagent) -> Setup:
         """As a subagent meets it."""
         chooses = self.mode.name in ("default", "dontAsk") and subagent.mode in MODES[:-1]
+        chooses = chooses and not self._disabling(subagent.mode)
         other = self.varied(mode=Mode(subagent.mode, f"from {subagent.line}", (subagent.line,)) if chooses else None)
         other.subagent = subagent
         return other

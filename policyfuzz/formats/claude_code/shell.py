@@ -33,15 +33,17 @@ class Word:
     value: str
     is_glob: bool = False
     is_computed: bool = False
+    start: int = 0  # its place in the text
 
 
 @dataclass(frozen=True)
 class Command:
-    """One simple command. `whole` is its text with any redirects."""
+    """One simple command. `whole` is its text with any redirects, and `end` is where its own words end."""
 
     assignments: tuple[str, ...]
     words: tuple[Word, ...]
     whole: str
+    end: int
 
     @functools.cached_property
     def inner(self) -> tuple[Word, ...]:
@@ -89,7 +91,10 @@ def _wrapper_length(words: list[str]) -> int:
 
 @dataclass(frozen=True)
 class Script:
-    """Every command in a text, however deeply it is nested, and the files that redirects `write` and `read`."""
+    """Every command in a text, however deeply it is nested, and the files that redirects `write` and `read`.
+
+    `shapes` has the grammar's name for each kind of thing in it, and `file_redirect` only for one that names a file.
+    """
 
     commands: tuple[Command, ...]
     writes: tuple[Word, ...]
@@ -97,6 +102,7 @@ class Script:
     loop_variables: tuple[str, ...]
     is_understood: bool
     is_compound: bool  # at its top level
+    shapes: frozenset[str]
 
 
 @functools.cache
@@ -122,27 +128,32 @@ def _word(node: tree_sitter.Node) -> Word:
     except ValueError:
         value = text
     is_glob = any(each.type == "word" and re.search(r"(?<!\\)[*?\[]", _text(each)) for each in parts)
-    return Word(text, value, is_glob, any(each.type in _EXPANSIONS for each in parts))
+    return Word(text, value, is_glob, any(each.type in _EXPANSIONS for each in parts), node.start_byte)
 
 
 def _command(node: tree_sitter.Node) -> Command:
     is_redirected = node.parent is not None and node.parent.type == "redirected_statement"
     whole = _text(node.parent if node.parent and is_redirected else node)
     if node.type == "variable_assignment":
-        return Command((_text(node),), (), whole)
+        return Command((_text(node),), (), whole, node.end_byte)
     if node.type == "test_command":
-        return Command((), tuple(Word(each, each) for each in _text(node).split()), whole)
+        return Command((), tuple(Word(each, each) for each in _text(node).split()), whole, node.end_byte)
     parts = [each for each in node.children if not each.type.endswith("_redirect")]
     assigning = [each for each in parts if each.type == "variable_assignment" and node.type == "command"]
-    return Command(tuple(map(_text, assigning)), tuple(_word(each) for each in parts if each not in assigning), whole)
+    words = tuple(_word(each) for each in parts if each not in assigning)
+    return Command(tuple(map(_text, assigning)), words, whole, node.end_byte)
 
 
 @functools.lru_cache(maxsize=4096)
 def parse(text: str) -> Script:
     root = tree_sitter.Parser(_language()).parse(text.encode(errors="replace")).root_node
     commands, variables, is_understood = [], [], not root.has_error
-    writes, reads = list[Word](), list[Word]()
+    writes: list[Word] = []
+    reads: list[Word] = []
+    shapes = set()
     for node in _walk(root):
+        if node.type != "file_redirect":
+            shapes.add(node.type)
         is_lone_assignment = node.type == "variable_assignment" and node.parent and node.parent.type not in _COMMANDS
         if node.type in _COMMANDS or is_lone_assignment:
             commands.append(_command(node))
@@ -153,8 +164,13 @@ def parse(text: str) -> Script:
         elif node.type == "file_redirect" and (targets := node.children_by_field_name("destination")):
             is_understood &= len(targets) == 1  # the grammar takes later arguments for more targets
             sign, target = next(each.type for each in node.children if not each.is_named), _word(targets[0])
-            if target.value != "/dev/null" and not (sign.endswith("&") and re.fullmatch(r"\d+|-", target.value)):
+            if sign.endswith("&") and re.fullmatch(r"\d+|-", target.value):
+                continue
+            shapes.add(node.type)
+            if target.value != "/dev/null":
                 (writes if ">" in sign else reads).append(target)
     top = [each.child_by_field_name("body") if each.type == "redirected_statement" else each for each in root.children]
     is_compound = len(root.named_children) > 1 or any(each and each.type in ("list", "pipeline") for each in top)
-    return Script(tuple(commands), tuple(writes), tuple(reads), tuple(variables), is_understood, is_compound)
+    return Script(
+        tuple(commands), tuple(writes), tuple(reads), tuple(variables), is_understood, is_compound, frozenset(shapes)
+    )
