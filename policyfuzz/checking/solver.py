@@ -201,7 +201,8 @@ class PathSolver:
         if plan.needs == "all":
             path = Path(tuple(firing for part, _ in found for firing in part.moves))
             if (depth := self.settings.max_depth) is not None and len(path) > depth:
-                stops = (*stops, GaveUp(Code.MAX_DEPTH, depth))
+                # Depth as the only reason says that no path fits, which only shortest parts can show.
+                stops = (*stops, GaveUp(Code.MAX_DEPTH, depth), *([] if shortest else [GaveUp(Code.MAX_WORK)]))
             found = [] if stops else [(path, shortest)]
         if not found:
             return Answer(stops=stops, explorations=explorations)
