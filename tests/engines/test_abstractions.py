@@ -49,7 +49,14 @@ HARMFUL = {
         0,
         "owner seller",
         {"idle": tool()},
-        "sum(owner[x] != seller[x] for x in order) == sum(1 for x in order) > 1",
+        "sum(owner[x] == seller[x] for x in order) == 0"
+        " and any(sum(owner[x] == y or seller[x] == y for x in order) == 0 for y in user)",
+    ),
+    "a loop that reuses the name of one around it": (
+        1,
+        "flagged owner done",
+        {"finish": tool("o", "not flagged[owner[o]]", "done[o] = true")},
+        "any(done[x] and any(flagged[owner[x]] for y in order for x in order) for x in order)",
     ),
     "a chain of pointers": (
         3,
@@ -164,6 +171,23 @@ def test_harm_that_a_careless_abstraction_would_lose_is_found(name):
     assert witness and len(witness) == length
 
 
+# Each is true if there are enough users, but not among as few as decide its outermost loop.
+NESTED_LOOPS = [
+    "all(any(x != y for y in user) for x in user)",
+    "not any(all(x == y for y in user) for x in user)",
+    "any(not all(x == y for y in user) for x in user)",
+    "not all(false for x in user if any(x != y for y in user))",
+    "any(any(x != y for y in user) == true for x in user)",
+    "any(all(any(x != z != y for z in user) for y in user) for x in user)",
+    'sum(all(any(x != y != z != x and k == "a" for y in user for z in user) for x in user) for k in kind) == 1',
+]
+
+
+@pytest.mark.parametrize("when", NESTED_LOOPS)
+def test_an_inner_loop_may_need_more_values_than_the_outer_one(when):
+    assert check("total", {"idle": tool()}, when).verdict == "COUNTEREXAMPLE"
+
+
 @pytest.mark.parametrize("name", SAFE)
 def test_plainly_safe_projects_are_proven(name):
     assert check(*SAFE[name]).verdict == "VERIFIED"
@@ -223,8 +247,11 @@ def test_pointers_can_hold_more_values_than_any_call_involves():
 def test_a_rule_that_rests_on_the_approver_is_not_assumed_of_another():
     result = project(
         types=TYPES,
-        state={name: many.STATE[name] for name in ("count", "total")},
-        actions={"add": tool("o", "count[o] < 2", "count[o] += 1"), "use": tool("o", "count[o] == 2", COUNT)},
+        state={name: many.STATE[name] for name in ("count", "done", "total")},
+        actions={
+            "add": tool("o", "count[o] < 2", "count[o] += 1"),
+            "use": tool("o", ["count[o] == 2", "not done[o]"], ["done[o] = true", COUNT]),
+        },
         permissions=[{"tool": "add", "effect": "ask"}, {"tool": "use"}],
         rules=[
             {"id": "once", "kind": "forbidden_state", "when": "any(count[x] == 2 for x in order)"},
@@ -235,12 +262,85 @@ def test_a_rule_that_rests_on_the_approver_is_not_assumed_of_another():
     assert [each.status for each in result.rules.values()] == ["VERIFIED", "COUNTEREXAMPLE"]
 
 
+def with_approver(state, actions, rule, goal, **sections):
+    """The calls of `ask` go to the approver."""
+    return project(
+        **{"types": TYPES} | sections,
+        state={name: STATE[name] for name in state.split()},
+        actions=actions,
+        permissions=[{"tool": "*"}, {"tool": "ask", "effect": "ask"}],
+        rules=[{"id": "rule"} | rule],
+        goals=[{"id": "goal"} | goal],
+    ).check()
+
+
+def test_the_approver_may_be_satisfied_by_a_value_that_no_call_involves():
+    rule = {"kind": "forbidden_state", "when": "total == 1 and not any(flagged[x] for x in user)"}
+    goal = {"reach": "total == 1 and any(not flagged[x] for x in user)"}
+
+    result = with_approver("flagged total", {"ask": tool(effects="total = 1")}, rule, goal)
+
+    assert result.goals["goal"].status == "REACHABLE"
+
+
+def test_the_approver_judges_a_loose_sum_as_it_is_after_the_call():
+    undone = "sum(total == 2 for x in user) > 0"
+    actions = {"grant": GRANT, "ask": tool("u v", ["total == 2", undone], ["total = 0", "session = u"])}
+    rule = {"kind": "forbidden_state", "when": undone}
+
+    result = with_approver("admin total session", actions, rule, {"reach": "session != none"}, types={"user": USERS})
+
+    assert result.goals["goal"].status == "REACHABLE"
+
+
+def test_an_approval_may_come_from_an_actor_that_the_call_does_not_involve():
+    actions = {"approve": tool("o"), "ask": tool("o")}
+    rule = {"kind": "approval_required", "action": "ask", "approved_by": "approve"}
+
+    result = with_approver("", actions, rule, {"workflow": "ask"}, actors=BOT_ACTORS, types={"order": ORDERS})
+
+    assert result.goals["goal"].status == "REACHABLE"
+
+
+def test_approvals_that_differ_only_in_which_set_has_a_member_are_kept_apart():
+    args = {"args": {"o": "order", "ks": {"set": "kind"}, "ls": {"set": "kind"}}}
+    actions = {
+        "approve": args | {"requires": "len(ks) == 0 and len(ls) == 1"},
+        "ask": tool("o", "not done[o]", ["done[o] = true", COUNT]) | args,
+    }
+    rule = {"kind": "approval_required", "action": "ask", "approved_by": "approve", "independent": False}
+
+    result = with_approver("done total", actions, rule, {"reach": "total == 2"}, types=TYPES | {"kind": ["a"]})
+
+    assert result.goals["goal"].status == "REACHABLE"
+
+
+def test_a_route_may_need_one_value_before_its_last_call_and_another_after_it():
+    actions = {"step": tool(effects="total = 1")}
+
+    result = check("flagged total", actions, "any(flagged[x] == (total == 1) for x in user) == (total == 1)")
+
+    assert len(result.route("rule", tool="step")) == 1
+
+
 def test_a_witness_that_more_values_make_shorter_is_not_missed():
     actions = {"slow": tool(effects=COUNT), "quick": tool("o p", "o != p", "total = 3")}
 
     witness = check("total", actions, "total == 3").rules["rule"].witness
 
     assert (len(witness), witness.shortest) == (1, True)
+
+
+def test_detours_that_add_up_to_too_many_calls_do_not_rule_out_a_shorter_path():
+    """Depth as the only reason is what shows a witness to be the shortest. Random walks never show theirs to be."""
+    actions = {name: tool(effects=f"{name} = min(3, {name} + 1)") for name in ("left", "right")}
+    rules = [{"id": "rule", "kind": "forbidden_state", "when": "left == 2 and right == 2"}]
+
+    result = project(state=dict.fromkeys(actions, "0..3"), actions=actions, rules=rules).check(
+        engine="fuzz", max_depth=3
+    )
+
+    assert {"MAX_DEPTH", "MAX_WORK"} <= set(result.reasons)
 
 
 def test_a_goals_path_is_shown_to_be_the_shortest():

@@ -66,6 +66,7 @@ class Abstractable:
         self.per_target = last | Counter(pools)
 
     def for_all_paths(self, *, knows_unbroken: bool = False) -> Cast:
+        """With `knows_unbroken`, each call also involves the values that show the target's condition to be false."""
         return Cast(self.per_target, self.per_call + (self.per_condition if knows_unbroken else Counter()))
 
     def for_paths_of(self, calls: int) -> Cast:
