@@ -156,7 +156,10 @@ class Audit:
     @property
     def assumptions(self) -> tuple[str, ...]:
         """What the verdict takes on trust, a sentence each."""
-        return tuple(assumptions(self._setup, self._moves))
+        named = {*self._setup.servers, *(rule.server for rule in self._setup.rules)}
+        stray = (name for name in self._listed if name not in named)
+        notes = (f"No rule or server is called {name}. Name a --tools file after its server." for name in stray)
+        return (*assumptions(self._setup, self._moves), *notes)
 
     def __bool__(self) -> bool:
         return self.exit_code == 0

@@ -28,7 +28,7 @@ def file_diff(name: str, file: File | None, new: str, mask: Mask) -> tuple[str, 
         return found[0] if shown == text else json.dumps(shown) + (found[2] or "")
 
     sides = _lines(file.text if file else ""), _lines(new)
-    for context in (3, 0):
+    for context in (3, 1, 0):
         lines = list(difflib.unified_diff(*sides, f"a/{name}" if file else "/dev/null", f"b/{name}", n=context))
         exact = "".join(each if each.endswith("\n") else f"{each}\n\\ No newline at end of file\n" for each in lines)
         if (shown := _TEXT.sub(hidden, exact)) == exact:

@@ -46,7 +46,8 @@ def audit(
     """Find what Claude Code can do in a repository without a prompt."""
     from policyfuzz.auditing import audit as auditing
     from policyfuzz.auditing.reports import formats
-    from policyfuzz.base.files import require_new, write_atomically
+    from policyfuzz.base.canonical import to_json
+    from policyfuzz.base.files import real_path, require_new, write_atomically
 
     if (call is not None) + fix + (reason is not None) > 1:
         raise UsageError("give only one of --call, --fix and --accept")
@@ -55,17 +56,19 @@ def audit(
     found = auditing.audit(folder, **options)
     for path in filter(None, [output, save_project]):
         formats.require_no_settings(found, path)
+    if output and save_project and real_path(output) == real_path(save_project):
+        raise UsageError("--output and --save-project need different names")
+    for path in filter(None, [save_project, output if fix else None]):  # before anything is written
+        require_new(path)
     if save_project:
-        require_new(save_project)
-        write_atomically(save_project, found.project.to_yaml())
+        is_json = save_project.suffix.lower() == ".json"
+        write_atomically(save_project, to_json(found.project.to_dict()) if is_json else found.project.to_yaml())
     if call is not None:
         return _decide(found, call, output)
     if output and fix:
         return _fix(found, style, output)
     if output and reason is not None:
-        added = found.accept(reason=reason, output=output)
-        show(printable(f"Accepted {count(len(added), 'route')}. Read {output}, then audit with --baseline {output}"))
-        return 3 if found.result.details else 0
+        return _accept(found, reason, output)
     _report(formats.render(found, style, routes), style, output, formats.render(found, "terminal", routes))
     return found.exit_code
 
@@ -87,12 +90,19 @@ def _decide(found: Audit, call: str, output: Path | None) -> int:
     return 0
 
 
+def _accept(found: Audit, reason: str, output: Path) -> int:
+    added = found.accept(reason=reason, output=output)
+    show(printable(f"Accepted {count(len(added), 'route')}. Read {output}, then audit with --baseline {output}"))
+    if not found.result.details:
+        return 0
+    show("The audit will be inconclusive: a baseline cannot accept what is guessed or not understood.")
+    return 3
+
+
 def _fix(found: Audit, style: str, folder: Path) -> int:
     from policyfuzz.auditing.reports import formats
     from policyfuzz.base.canonical import to_json
-    from policyfuzz.base.files import require_new
 
-    require_new(folder)
     fix = found.fix()
     fix.save(folder)
     if style == "terminal":

@@ -1,6 +1,7 @@
 """`policyfuzz audit`: its reports, its fix and its baseline."""
 
 import json
+import os
 from pathlib import Path
 from xml.etree import ElementTree as Xml
 
@@ -114,6 +115,53 @@ def test_no_credential_is_echoed(audit, repo, tmp_path):
 
     assert not [token for token in TOKENS for text in (*shown, audit()[1]) if token in text]
     assert TOKENS[1] in (tmp_path / "new/settings.json").read_text()
+
+
+@pytest.mark.parametrize("name", ["project.yaml", "project.json"])
+def test_a_saved_project_fails_as_the_audit_does(audit, rust, name):
+    assert audit("--save-project", name)[0] == cli.run(["test", name]) == 1
+
+
+@pytest.mark.parametrize("output", ["project.yaml", ".."])
+def test_a_refused_output_leaves_no_project_behind(audit, rust, output):
+    assert audit("--save-project", "project.yaml", "--fix", "--output", output)[0] == 2
+    assert not (rust / "project.yaml").exists()
+
+
+def test_a_skill_s_folder_that_cannot_be_listed_is_an_error(audit, repo, monkeypatch):
+    def scandir(path, real=os.scandir):
+        if str(path).endswith("closed"):
+            raise PermissionError(13, "Permission denied", str(path))
+        return real(path)
+
+    write(repo, ".claude/skills/closed/SKILL.md", "---\nallowed-tools: Bash\n---\n")
+    monkeypatch.setattr(os, "scandir", scandir)
+
+    code, shown = audit()
+
+    assert code == 2 and "closed: Permission denied" in shown
+
+
+def test_a_tool_list_of_no_server_is_pointed_out_and_a_guess_cannot_be_accepted(audit, repo):
+    settings(repo, ["mcp__db"])
+    write(repo, "tools.json", {"tools": [{"name": "get_time", "inputSchema": {"type": "object"}}]})
+
+    assert "No rule or server is called tools" in audit("--tools", "tools.json")[1]
+    code, shown = audit("--accept", "Known", "--output", "accepted.yaml")
+    assert code == 3 and "cannot accept" in shown
+
+
+def test_a_report_names_the_owner_s_patterns_and_cuts_a_long_script_short(audit, repo):
+    settings(repo, [f"Bash(python -c '{'print(1); ' * 900}')"], ["Read(**/*.pem)"])
+
+    assert "read what is denied: **/*.pem" in audit()[1]
+    assert len(audit("--format", "markdown")[1]) < 6000
+
+
+def test_markdown_shows_a_rule_as_one_piece_of_code(audit, repo):
+    settings(repo, ["Bash(uv run *)"])
+
+    assert "allowed by `Bash(uv run *)` (.claude/settings.json:4)" in audit("--format", "markdown")[1]
 
 
 def test_a_rule_s_text_stays_text(audit, repo):

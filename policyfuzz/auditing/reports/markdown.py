@@ -23,15 +23,25 @@ def _bullets(items: Iterable[str]) -> str:
     )
 
 
+def _with_rule(text: str, rule: str | None) -> str:
+    """The rule is one piece of code. Left to `md.text`, only its words with stars or brackets would be."""
+    if not rule or not rule.endswith(")") or rule not in text:
+        return md.text(text)
+    before, _, after = text.partition(rule)
+    gap = " " * after.startswith(" ")
+    return f"{md.text(before.strip())} {md.code(rule)}{gap}{md.text(after.strip())}".strip()
+
+
 def _finding(audit: Audit, finding: AuditFinding) -> Iterator[str]:
     yield f"#### {finding.id} · {md.text(finding.title)} · {finding.severity}"
     yield "\n".join(
-        f"{number}. {md.code(story.call_text(call))}<br>{md.text(story.call_reason(call))}"
+        f"{number}. {md.code(story.call_text(call))}<br>{_with_rule(story.call_reason(call), call.rule)}"
         for number, call in enumerate(finding.calls, 1)
     )
     yield md.text(finding.explanation)
     yield _bullets(
-        f"**Can {breach}** {md.text(reached)}".strip() for breach, reached in story.harm_rows_once(audit, finding, 5)
+        f"**Can {breach}** {reached and md.code(reached)}".strip()
+        for breach, reached in story.harm_rows_once(audit, finding, 5)
     )
     if finding.lines:
         lines = (f"{md.code(line.text)} at {md.code(str(line))}" for line in finding.lines)
@@ -47,7 +57,10 @@ def _blocks(audit: Audit) -> Iterator[str]:
         yield from (block for finding in findings for block in _finding(audit, finding))
     for title, found in (("Not understood", story.open_questions(audit)), ("Warnings", story.warnings(audit))):
         if found:
-            yield from (f"### {title}", _bullets(f"{md.code(str(line))}: {md.text(text)}" for line, text in found))
+            yield from (
+                f"### {title}",
+                _bullets(f"{md.code(str(line))}: {_with_rule(text, line.text)}" for line, text in found),
+            )
     for title, texts in (
         ("Baseline entries that no longer match", story.stale(audit)),
         ("Assumptions", audit.assumptions),

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 TITLE = "Audit of Claude Code's permissions"
 AFTER_THE_FIX = "The audit of the new settings, with their line numbers"
 NO_CHANGE = "None: nothing is left that the project's settings can close."
+_LONGEST = 300
 _OUTCOMES = {0: "PASS", 1: "FAIL", 3: "INCONCLUSIVE"}
 
 
@@ -37,11 +38,12 @@ def headline(audit: Audit) -> str:
     )
     if new:
         return f"{count(len(new), 'way')} for the agent to do harm that no prompt would show{accepted}"
+    way = f"no {'other ' * bool(accepted)}way to do harm"
     if audit.result.details:
-        return f"no way to do harm was found, but some of the settings are not understood{accepted}"
+        return f"{way} was found, but some of the settings are not understood{accepted}"
     if audit.exit_code:
-        return f"no way to do harm was found, but there are warnings{accepted}"
-    return f"no {'other ' * bool(accepted)}way to do harm without a prompt, under the assumptions listed{accepted}"
+        return f"{way} was found, but there are warnings{accepted}"
+    return f"{way} without a prompt, under the assumptions listed{accepted}"
 
 
 def scope(audit: Audit) -> str:
@@ -62,7 +64,12 @@ def call_text(call: CallDecision) -> str:
     main = next(
         (given[key] for key in ("command", *PATH_FIELDS, "url", "query", "skill", "subagent_type") if key in given), ""
     )
-    return f"{call.tool_name}: {main}" if main else call.tool_name
+    return _cut(f"{call.tool_name}: {main}" if main else call.tool_name)
+
+
+def _cut(text: str) -> str:
+    """A rule that was approved once can hold a whole script. The JSON has all of it."""
+    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."
 
 
 def call_reason(call: CallDecision) -> str:
@@ -83,7 +90,7 @@ def harm_rows(finding: AuditFinding, most: int) -> list[tuple[str, str]]:
         denied = f" (denied at {places(denials, most)})" if denials else ""
         if denials and harm != "denied-commands":  # the owner knows *.pem, and not the example.pem that was tried
             names = tuple(line.text.partition("(")[2].removesuffix(")") or "any file" for line in denials)
-        shown = (each.removesuffix("/example/SKILL.md") for each in names)
+        shown = (_cut(each).removesuffix("/example/SKILL.md") for each in names)
         rows.append((HARMS[harm].breach, join_words(shown, most) + denied))  # type: ignore[index]
     return rows
 
@@ -152,7 +159,7 @@ def warnings(audit: Audit) -> list[tuple[Line, str]]:
 
 
 def remark_text(remark: Remark) -> str:
-    return remark.message + (f"; {remark.hint}" if remark.hint else "")
+    return _cut(remark.message) + (f"; {_cut(remark.hint)}" if remark.hint else "")
 
 
 def stale(audit: Audit) -> tuple[str, ...]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from policyfuzz.base.errors import ProjectError
+from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.formats.claude_code.files import File, Line
 from policyfuzz.formats.claude_code.keys import COMMAND_HOLDERS, HELPERS
 from policyfuzz.formats.claude_code.rules import current_name, fits
@@ -56,9 +57,15 @@ class Skill:
 
 
 def markdown_files(folder: Path, pattern: str) -> list[Path]:
-    """Skills are often linked in from elsewhere, and `rglob` does not follow a linked folder."""
+    """Skills are often linked in from elsewhere, and `os.walk` does not follow a linked folder."""
     inner = [each for each in sorted(folder.iterdir()) if each.is_dir()] if folder.is_dir() else []
-    return sorted({*folder.glob(pattern), *(path for each in inner for path in each.rglob(pattern))})
+    below = (Path(top, name) for each in inner for top, _, names in os.walk(each, onerror=_refuse) for name in names)
+    return sorted({*folder.glob(pattern), *(path for path in below if path.match(pattern))})
+
+
+def _refuse(error: OSError) -> None:
+    """A folder that cannot be listed may hold a skill that grants anything."""
+    raise UsageError(f"cannot read {error.filename}: {error.strerror}")
 
 
 def with_front_matter(file: File) -> File | None:
