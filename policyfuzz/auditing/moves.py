@@ -68,7 +68,7 @@ class Ground:
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.targets = setup, targets(setup)
-        self.shell_rules = sum(rule.is_shell_grant for rule in setup.rules)
+        self.tries = 0  # of an allow rule on a file
         self.doubts: dict[Remark, None] = {}
         self._files_for: dict[tuple[Does, bool], list[Target]] = {}
         self._by_path: dict[str, list[Target]] = {}
@@ -79,9 +79,6 @@ class Ground:
 
     def doubt(self, line: Line, message: str, hint: str = "") -> None:
         self.doubts[Remark(line, message, hint, is_doubt=True)] = None
-
-    def doubt_the_number_of_rules(self) -> None:
-        self.doubt(self.setup.rules[0].line, "there are too many rules to try each command on each guarded file")
 
     def of(self, *harms: Harm) -> list[Target]:
         return [each for each in self.targets if each.harm in harms]

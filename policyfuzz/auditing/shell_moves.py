@@ -28,7 +28,7 @@ _PURPOSES: dict[Does, str] = {
     "changes": "change files",
 }
 _KINDS: dict[Does, Kind] = {"executes": "code", "runs": "edited", "sends": "network"}
-_MOST_TRIES = 20_000  # of a rule on a file; past that, each rule is tried on a few files only
+_MOST_TRIES = 4000  # of an allow rule on a file; past that, each is tried on a few files only
 _A_FEW = 3
 
 
@@ -61,6 +61,7 @@ class Probe:
 
     def __init__(self, ground: Ground, trial: Trial, tool: str, specifier: str = "") -> None:
         self.ground, self.trial, self.tool = ground, trial, tool
+        self.with_no_rule = Trial(trial.bare)
         self.specifier = command_pattern(trial.rule.specifier if trial.rule else specifier)
 
     def moves(self, abilities: Sequence[Ability]) -> list[Move]:
@@ -139,8 +140,9 @@ class Probe:
         ground, sandbox = self.ground, self.trial.setup.sandbox
         can_leave = not sandbox.enabled or sandbox.allows_retry or sandbox.excluded or sandbox.ways_out
         files = ground.files_for(does, is_confined=not can_leave)
-        if self.trial.rule and len(files) > _A_FEW and len(files) * ground.shell_rules > _MOST_TRIES:
-            ground.doubt_the_number_of_rules()
+        ground.tries += len(files) if self.trial.rule else 0
+        if self.trial.rule and len(files) > _A_FEW and ground.tries > _MOST_TRIES:
+            ground.doubt(ground.setup.rules[0].line, "there are too many rules to try each on every guarded file")
             return files[:_A_FEW]
         return files
 
@@ -150,7 +152,7 @@ class Probe:
         examples = [each.example for each in abilities]
         examples = list(dict.fromkeys([*examples, *(each.replace("{path}", "{glob}") for each in examples)]))
         for example in examples if trial.rule else ():
-            plain = Trial(trial.bare).allowed(ground.filled(example, target))
+            plain = self.with_no_rule.allowed(ground.filled(example, target))
             if plain and self._reaches(plain, target):
                 return None  # it needs no rule, so this one is not the cause
         found = []

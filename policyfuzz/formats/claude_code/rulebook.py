@@ -18,6 +18,7 @@ class Rulebook:
         self._by_head: dict[tuple[Effect, str], list[Rule]] = defaultdict(list)
         self._by_name: dict[tuple[Effect, str], list[Rule]] = defaultdict(list)
         self._by_tool: dict[tuple[Effect, str], list[Rule]] = {}
+        self._by_path: dict[tuple[str, ...], list[Rule]] = {}
         self._others: list[Rule] = []
         for rule in self._position:
             is_a_command = rule.tool in SHELLS and rule.specifier
@@ -58,6 +59,12 @@ class Rulebook:
 
     def for_path(self, effect: Effect, tools: Sequence[str], path: str) -> list[Rule]:
         """All that cover an absolute path, and that no later `!` rule of their file exempts it from."""
+        key = (effect, *tools, path)
+        if key not in self._by_path:
+            self._by_path[key] = self._covering(effect, tools, path)
+        return self._by_path[key]
+
+    def _covering(self, effect: Effect, tools: Sequence[str], path: str) -> list[Rule]:
         named = (rule for name in {"", *path.split("/")} for rule in self._by_name.get((effect, name), ()))
         hits: list[Rule] = []
         for rule in self._in_order(each for each in named if each.tool in tools and each.covers_path(path)):
