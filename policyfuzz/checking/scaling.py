@@ -15,6 +15,7 @@ from functools import cached_property
 from typing import Generic, TypeVar
 
 from policyfuzz.base.codes import Code
+from policyfuzz.base.errors import InternalError
 from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.passers_by import what_is_known
 from policyfuzz.checking.renumbering import renumbered
@@ -118,6 +119,8 @@ class Scaler(Generic[K]):
 
     def _answer(self, key: K, cut: tuple[GaveUp, ...]) -> Answer:
         if self._least[key] == _NEVER:
+            if key in self._found:
+                raise InternalError(f"the abstraction rules out {key!r}, to which a sample has a path")
             return Answer(proven=True, explorations=(Exploration(0, 0, 0, Stats("abstraction")),))
         held = GaveUp(Code.OPEN_TYPE, next(n for n in itertools.count() if not self._holds_up_to(key, n + 1)) or None)
         why = held if self.scenario.model.open_types else GaveUp(Code.MAX_WORK)

@@ -1,5 +1,8 @@
 """What the host supplies, and what a guard does without it."""
 
+import dbm.dumb
+import shelve
+
 import pytest
 
 import policyfuzz as pf
@@ -148,3 +151,15 @@ def test_each_conversation_has_its_own_guard_in_the_store():
     gates[0].begin("a", has_earlier_calls=True)
     with pytest.raises(pf.UsageError, match="state is gone"):
         Gate(project).begin("a", has_earlier_calls=True)
+
+
+def test_a_shelf_holds_each_call_before_it_is_closed(tmp_path, caplog):
+    path = str(tmp_path / "guards")
+    with shelve.Shelf(dbm.dumb.open(path)) as shelf:
+        gate = Gate(pf.Guards(pf.loads(POSTS), shelf))
+        for tool in ("post", "read", "wipe"):
+            gate.admit("a", tool, {}, None, None)
+
+        with shelve.Shelf(dbm.dumb.open(path, "r")) as reopened:
+            assert not pf.loads(POSTS).guard(reopened["a"]).admit("post")
+    assert [record.levelname for record in caplog.records] == ["WARNING"] and "wipe" in caplog.text

@@ -15,7 +15,7 @@ from policyfuzz.runtime.guarding.guard import Guard, _mark
 from policyfuzz.runtime.guarding.host import GuardKeywords
 from policyfuzz.runtime.guarding.memory import REMEMBERED_CALLS, Memory, keep_latest
 from policyfuzz.runtime.guarding.setup import Setup
-from policyfuzz.simulator.judging import Ruling
+from policyfuzz.simulator.judging import Decision, Ruling
 
 if TYPE_CHECKING:
     from policyfuzz.project import Project
@@ -37,7 +37,7 @@ class Guards:
             raise UsageError(f"a guard needs a Project, such as `repair.project`, not a {type(project).__name__}")
         self._setup, self._lock = Setup(project.spec, **options), threading.RLock()
         if not (store is None or hasattr(store, "__setitem__")):
-            raise UsageError(f"`store` is a mapping, such as shelve.open('guards'), not a {type(store).__name__}")
+            raise UsageError(f"`store` is a mapping, such as a dict or a shelf, not a {type(store).__name__}")
         self._store = store
         self._kept: dict[str, Memory] = {}  # without a store, nothing needs to be written out for each call
         self._opened: dict[str, Guard] = {}
@@ -67,6 +67,8 @@ class Guards:
                     self._kept[conversation] = guard._memory
                 elif (text := guard.dumps()) != saved:
                     self._store[conversation] = text
+                    if hasattr(self._store, "sync"):  # a shelf would otherwise lose it if the process is killed
+                        self._store.sync()
 
     def _knows(self, conversation: str) -> bool:
         return conversation in (self._kept if self._store is None else self._store)
@@ -86,7 +88,7 @@ class Gate:
             if has_earlier_calls and not self.only_watches and not self.guards._knows(conversation):
                 raise UsageError(
                     f"the conversation {conversation!r} has earlier tool calls, but its guard's state is gone; "
-                    "keep it in a store that lasts, as in pf.Guards(project, shelve.open('guards'))"
+                    "keep it in a store that lasts, as in pf.Guards(project, shelve.Shelf(dbm.dumb.open('guards')))"
                 )
             with self.guards.open(conversation):
                 pass
@@ -97,7 +99,9 @@ class Gate:
         """For a call that runs once if it is allowed. It takes no id: a model can repeat one, and a retry does."""
         with self.guards.open(conversation) as guard:
             ruling = guard.admit(tool, arguments, actor=actor, approved=approved)
-        level = logging.WARNING if ruling.step.breaks else logging.INFO
+        # Anything but these three says that the project does not fit the agent, which its developer must hear of.
+        is_expected = ruling.decision in (Decision.ALLOW, Decision.REQUIRE_APPROVAL, Decision.DENY)
+        level = logging.INFO if is_expected and not ruling.step.breaks else logging.WARNING
         if _LOG.isEnabledFor(level):
             _LOG.log(level, "%s", printable(f"{conversation}: {tool}: {'; '.join([ruling.decision, *ruling.reasons])}"))
         return ruling
