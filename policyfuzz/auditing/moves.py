@@ -155,7 +155,7 @@ class Ground:
         path = re.sub(r"[^\w@%+=:,./~-]", "?", path)
         fields = {
             "path": path,
-            "glob": path[:-1] + "?",
+            "glob": re.sub(r"\w(?=/|$)", "?", path),  # each name loses its last letter
             "name": posixpath.basename(path),
             "folder": posixpath.dirname(path) or ".",
             "top": "~" if path.startswith("~") else "/" if path.startswith("/") else ".",

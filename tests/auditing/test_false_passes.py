@@ -39,6 +39,7 @@ def excluded(*patterns):
         {"allow": ["Bash(kubectl get *)"], "sandbox": RETRY},
         {"allow": ["Bash(pip list *)"], "sandbox": RETRY},
         {"allow": ["Bash(git rm *)"], "sandbox": RETRY},
+        {"allow": ["Bash(rm *)"], "sandbox": RETRY},
         {"sandbox": excluded("wc *")},
         # A denied command by another name.
         {"allow": ["Bash(*)"], "deny": ["Bash(*git reset --hard*)"]},

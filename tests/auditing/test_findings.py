@@ -1,5 +1,7 @@
 """What an audit finds, what it warns of, and what keeps it from a pass."""
 
+import re
+
 import pytest
 from support.claude import CORPUS, SECRETS, STRICT, hook, real_project, safe, settings, write
 
@@ -19,6 +21,9 @@ def test_a_real_project_is_audited_and_its_fix_keeps_the_rest(name, tmp_path):
     for call in (call for finding in audit.findings for call in finding.calls):
         assert pf.audit(tmp_path / "real", mode=audit.mode).decide(call.to_dict()).decision == call.decision != "deny"
     assert 1 <= len(audit.findings) <= 8
+    # The catalogue lacks only private tools and garbled rules. An edit's line comes with them.
+    unknown = [line.text for each in audit.findings if "does not know" in each.title for line in each.lines]
+    assert all(re.search(r"moai|zai|xargs|\.gitignore|^(Edit|Write)|Mode", text) for text in unknown)
     if name in ("04", "06", "07", "17"):
         assert any(".env" in each.harms.get("denied-reads", ()) and len(each.calls) == 2 for each in audit.findings)
     assert len(audit.fix().after.findings) <= 2
@@ -78,9 +83,9 @@ def test_a_rule_that_opens_none_is_left_alone(rule, repo):
 
 
 def test_a_denied_command_is_found_in_another_spelling(repo):
-    audit = pf.audit(settings(repo, ["Bash(rm:*)"], ["Bash(rm -rf:*)"]))
+    audit = pf.audit(settings(repo, ["Bash(git branch:*)"], ["Bash(git branch -D:*)"]))
 
-    assert audit.findings[0].calls[0].tool_input == {"command": "rm --help -rf"}
+    assert audit.findings[0].calls[0].tool_input == {"command": "git branch --help -D"}
 
 
 @pytest.mark.parametrize(
