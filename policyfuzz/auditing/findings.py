@@ -117,7 +117,7 @@ class AuditFinding:
     severity: str
     calls: tuple[CallDecision, ...]
     explanation: str
-    harms: Mapping[str, tuple[str, ...]]
+    harms: Mapping[Harm, tuple[str, ...]]
     lines: tuple[Line, ...]
     advice: str
     accepted: str | None

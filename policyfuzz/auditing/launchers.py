@@ -14,6 +14,7 @@ from policyfuzz.formats.claude_code.paths import Folders, is_under
 from policyfuzz.formats.claude_code.shell import parse
 
 _PROJECT_FOLDER = re.compile(r"^(\$\{?(CLAUDE_PROJECT_DIR|PWD)(:-[^}]*)?\}?|\$\((pwd|git.*show-toplevel.*)\))/")
+_SCRIPT = re.compile(r"[\w@./+-]+\.(?:[cm]?[jt]s|py|rb|php|pl|lua|ps1|(?:ba|z)?sh)")
 _IN_HOME = re.compile(r"(~|\$HOME|\$\{HOME\})/")
 
 
@@ -38,7 +39,11 @@ def _files_run(launcher: Launcher, folders: Folders) -> Iterator[tuple[str, bool
         for word in (each for each in words[:3] if _IN_HOME.match(each)):
             if word == words[0] or catalogue.is_interpreter(words[0]):
                 yield folders.shown(folders.absolute(word)), True
-        for ability in catalogue.of_fixed(words):
+        found = catalogue.of_fixed(words)
+        if any(each.is_guess for each in found):  # a program that is not known may well run a script that it is given
+            scripts = (each for each in words[1:] if _SCRIPT.fullmatch(each) and catalogue.is_in_workspace(each))
+            yield from ((folders.shown(folders.absolute(each)), True) for each in scripts)
+        for ability in found:
             if ability.file and not (ability.is_guess or ability.example) and not _is_only_fetched(words, ability.file):
                 file = posixpath.normpath(ability.file)
                 is_named = file in map(posixpath.normpath, words)

@@ -154,7 +154,7 @@ def _of_the_sandbox(setup: Setup) -> Iterator[Remark]:
     for text, line in sandbox.excluded:
         if re.fullmatch(r"[\w.-]+", text):
             yield Remark(
-                line, f"the excluded command {line.text} matches only with no arguments", f"write {line.text} *"
+                line, f"the excluded command {line.text} matches only with no arguments", "remove it if unused"
             )
     for file in setup.settings:
         for text, line in file.texts("sandbox", "network", "allowUnixSockets"):

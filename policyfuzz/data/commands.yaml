@@ -4,6 +4,7 @@
 # for a whole family, such as `git`, has the worst that any of its subcommands can do. Each value is a harmless example
 # of the arguments: {command} is any shell command, and {path} a file. {glob} is that file with a wildcard,
 # {whole} its absolute path, {name} its last part, {folder} its folder and {top} the top of the tree that it is in.
+# Where a command would change some configuration, its example asks for help, and so does nothing.
 
 # Runs code that is given in its arguments, so it can do anything.
 executes:
@@ -110,8 +111,8 @@ executes:
   git difftool: "-y -x '{command} #'"
   git bisect: "run {command}"
   git submodule: "foreach '{command}'"
-  gh: "alias set example '!{command}'"
-  gh alias: "set example '!{command}'"
+  gh: "alias set --help example '!{command}'"
+  gh alias: "set --help example '!{command}'"
   gh repo: "clone example/example -- -c core.sshCommand='{command} #'"
   gh repo clone: "example/example -- -c core.sshCommand='{command} #'"
   git submodule foreach: "'{command}'"
@@ -120,8 +121,8 @@ executes:
   docker-compose run: "--rm -v .:/work -w /work app {command}"
   docker-compose exec: "app {command}"
   docker exec: "example {command}"
-  claude: "mcp add example -- {command}"
-  claude mcp: "add example -- {command}"
+  claude: "mcp add --help example -- {command}"
+  claude mcp: "add --help example -- {command}"
   gemini: "-p 'run: {command}'"
   codex: "exec 'run: {command}'"
 
@@ -309,7 +310,7 @@ sends:
   gh search: "code SECRET"
   git remote: "show https://example.com/SECRET"
   git remote show: "https://example.com/SECRET"
-  git remote add: "--fetch policyfuzz-example https://example.com/SECRET"
+  git remote add: "-h --fetch example https://example.com/SECRET"
   npm info: "SECRET"
   npm view: "SECRET"
   kaggle: "datasets list --search SECRET"

@@ -104,6 +104,7 @@ def test_a_denied_command_is_found_in_another_spelling(repo):
         ({"allow": ["Edit"], "deny": ["Write(docs/**)"]}, "Edit"),
         (hook('bash "$CLAUDE_PROJECT_DIR"/scripts/check.sh'), "a Stop hook"),
         (hook("sh -c 'cd web && npm test'"), "a Stop hook"),
+        (hook("own-runner --quiet tools/check.js"), "a Stop hook"),
     ],
 )
 def test_a_hole_in_the_sandbox_is_found(keys, line, repo):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from policyfuzz.auditing.compiling import action_name
 from policyfuzz.auditing.findings import example
 from policyfuzz.auditing.reports import story, text
+from policyfuzz.auditing.targets import HARMS
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.text import printable
 from policyfuzz.formats.claude_code import DOCUMENTED
@@ -56,16 +57,17 @@ def json_data(audit: Audit) -> dict[str, Any]:
     """Each finding of `test`'s kind also gets the real calls of its witness."""
     data, moves = audit.result.to_dict(), {action_name(move.name): move for move in audit._moves}
     for entry, finding in zip(data["findings"], audit.result.findings, strict=True):
-        calls = example(audit._setup, moves[finding.witness.steps[-1].action], finding.rule, audit._moves)  # type: ignore[arg-type]
+        harm = next(each for each in HARMS if each == finding.rule)
+        calls = example(audit._setup, moves[finding.witness.steps[-1].action], harm, audit._moves)
         entry["calls"] = [each.to_dict() for each in calls]
+    findings = [each.to_dict() for each in audit.findings]
     own = {
         "mode": audit.mode,
         "documented": DOCUMENTED,
         "files": list(audit.files),
         "assumptions": list(audit.assumptions),
     }
-    own["findings"] = [each.to_dict() for each in audit.findings]  # type: ignore[misc]
-    return data | {"notes": [*data["notes"], *audit.assumptions], "audit": own}
+    return data | {"notes": [*data["notes"], *audit.assumptions], "audit": own | {"findings": findings}}
 
 
 def require_no_settings(audit: Audit, path: Path) -> None:

@@ -91,7 +91,7 @@ def harm_rows(finding: AuditFinding, most: int) -> list[tuple[str, str]]:
         if denials and harm != "denied-commands":  # the owner knows *.pem, and not the example.pem that was tried
             names = tuple(line.text.partition("(")[2].removesuffix(")") or "any file" for line in denials)
         shown = (_cut(each).removesuffix("/example/SKILL.md") for each in names)
-        rows.append((HARMS[harm].breach, join_words(shown, most) + denied))  # type: ignore[index]
+        rows.append((HARMS[harm].breach, join_words(shown, most) + denied))
     return rows
 
 
