@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from support import CASES, FIXTURES, replace_in
 
+import policyfuzz as pf
 from policyfuzz.checking import clock
 
 DEEP = CASES / "forty-steps-deep"
@@ -210,4 +211,4 @@ def test_names_cannot_steer_the_terminal(run):
 
 
 def test_version(run):
-    assert run("version").out == run("--version").out == "policyfuzz 0.1.0\n"
+    assert run("version").out == run("--version").out == f"policyfuzz {pf.__version__}\n"
