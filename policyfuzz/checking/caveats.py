@@ -40,7 +40,7 @@ def caveats(found: Survey, verified: list[str], settings: Settings, clock: Clock
     if unaided and not (found.solver and found.solver.compiled.allows_everything):
         # Calls that were refused may now overflow a cell or be guesses, and then the model proves nothing.
         needed = replace(spec, rules={key: spec.rules[key] for key in unaided}, goals={})
-        answers = again.answers(needed, [OUT_OF_RANGE, UNREVIEWED, *_rules(unaided)], SIDE_WORK, enforced=False)
+        answers = again.answers(needed, [OUT_OF_RANGE, UNREVIEWED, *_rules(unaided)], 3 * SIDE_WORK, enforced=False)
         is_trusted = answers[OUT_OF_RANGE].proven and answers[UNREVIEWED].proven
         unaided = [key for key in unaided if is_trusted and answers["rule", key].proven]
     return known | dict.fromkeys(unaided, Code.HOLDS_BY_MODEL)
