@@ -54,8 +54,9 @@ class Jobs:
         with self.lock:
             self.cancel()
             self._clock = clock = Clock(timeout, lambda text: self.report(clock, lambda: self._progress(text)))
-            earlier, self._thread = self._thread, threading.Thread(target=run, name="policyfuzz", daemon=True)
-            self._thread.start()
+            earlier, thread = self._thread, threading.Thread(target=run, name="policyfuzz", daemon=True)
+            thread.start()
+            self._thread = thread  # only now, or `wait` could take it for one that has ended
 
     def cancel(self) -> None:
         if self._clock:
@@ -64,8 +65,10 @@ class Jobs:
     def wait(self, seconds: float = math.inf, until: Callable[[], bool] = lambda: False) -> None:
         deadline = time.monotonic() + seconds
         try:
-            while self._thread and self._thread.is_alive() and time.monotonic() < deadline and not until():
-                self._thread.join(0.05)
+            while (thread := self._thread) and time.monotonic() < deadline and not until():
+                thread.join(0.05)
+                if not thread.is_alive() and thread is self._thread:  # a job may start the next as it ends
+                    return
         except KeyboardInterrupt:
             self.cancel()
             raise
