@@ -42,6 +42,9 @@ class _Admission(Ruling):
     def __bool__(self) -> bool:
         return self.decision == Decision.ALLOW
 
+    def __repr__(self) -> str:
+        return repr(Ruling(self.decision, self.reasons, self.step))
+
 
 class Guard:
     """Applies a project's permissions and budgets to the real calls of one conversation. Get one from `project.guard`.
