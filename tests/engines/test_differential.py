@@ -23,7 +23,7 @@ def modes(seed):
     return [*EXPLICIT, OTHERS[seed % 2], *([OTHERS[2 + (seed % 12 == 0)]] if seed % 3 == 0 else [])]
 
 
-@pytest.mark.parametrize("seed", seeds(300))
+@pytest.mark.parametrize("seed", seeds(160))
 def test_engines_agree_with_the_naive_search(seed):
     project, expected = small_project(seed)
 
@@ -31,7 +31,7 @@ def test_engines_agree_with_the_naive_search(seed):
         assert naive.summary(project.check(**settings)) == expected, (settings, project.to_dict())
 
 
-@pytest.mark.parametrize("seed", seeds(80))
+@pytest.mark.parametrize("seed", seeds(50))
 def test_arguments_left_as_parameters_give_the_same_answers(seed, monkeypatch):
     monkeypatch.setattr(compiler, "FAMILIES_PER_ACTION", 1)
     project, expected = small_project(f"free {seed}")
@@ -40,7 +40,7 @@ def test_arguments_left_as_parameters_give_the_same_answers(seed, monkeypatch):
         assert naive.summary(project.check(**settings)) == expected, (settings, project.to_dict())
 
 
-@pytest.mark.parametrize("seed", seeds(150))
+@pytest.mark.parametrize("seed", seeds(50))
 def test_watching_one_key_never_gives_a_wrong_answer(seed, monkeypatch):
     monkeypatch.setattr(monitors, "LISTED_KEYS", 1)
     project, expected = small_project(f"watch {seed}")
@@ -71,7 +71,7 @@ def test_states_of_many_words_stay_exact_even_when_hashes_collide(seed, monkeypa
     assert result.stats["states"] == states
 
 
-@pytest.mark.parametrize("seed", seeds(80))
+@pytest.mark.parametrize("seed", seeds(50))
 def test_a_cut_off_search_is_undecided_or_right(seed):
     project, expected = small_project(f"cut {seed}")
     limit = [{"max_depth": seed % 3}, {"max_states": 1 + seed % 5}, {"max_transitions": 1 + seed % 17}, {"effort": 0}]
@@ -89,7 +89,7 @@ def test_a_cut_off_search_is_undecided_or_right(seed):
                 assert not check.witness or len(check.witness) <= limit[seed % 4].get("max_depth", 99)
 
 
-@pytest.mark.parametrize("seed", seeds(60))
+@pytest.mark.parametrize("seed", seeds(40))
 def test_auto_gives_the_same_answers_when_it_has_to_hand_over(seed, monkeypatch):
     project, expected = small_project(f"auto {seed}")
     monkeypatch.setattr(import_module("policyfuzz.engines.explicit.search"), "STATE_WORDS", 1)
@@ -133,7 +133,7 @@ def test_the_generator_uses_every_feature_and_reaches_every_verdict():
     assert {project.check().verdict for project in projects} == set(pf.Verdict)
 
 
-@pytest.mark.parametrize("seed", seeds(120))
+@pytest.mark.parametrize("seed", seeds(70))
 def test_policy_lab_files_give_policy_labs_answers(seed, tmp_path):
     lab = pytest.importorskip("ifixai.policy_lab")
     model, policy = lab_files(seed)

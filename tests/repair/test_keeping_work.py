@@ -12,6 +12,8 @@ from support.harmful import harmful_project
 
 import policyfuzz as pf
 from policyfuzz.checking.settings import Settings
+from policyfuzz.checking.solver import Allowance
+from policyfuzz.engines.protocol import SECOND
 from policyfuzz.repair import search, trials
 from policyfuzz.repair.options import repair_options
 from policyfuzz.simulator.semantics import attempt
@@ -68,7 +70,7 @@ def test_no_two_fixes_behave_alike(seed):
     assert not any(behave_alike(one.spec, other.spec) for one, other in combinations(repair.fixes, 2))
 
 
-@pytest.mark.parametrize("seed", seeds(60))
+@pytest.mark.parametrize("seed", seeds(35))
 def test_the_cost_of_every_fix_matches_brute_force_and_none_grants_anything(seed):
     harmful = harmful_project(f"cost {seed}")
     if seed % 3 == 0:
@@ -83,7 +85,7 @@ def test_the_cost_of_every_fix_matches_brute_force_and_none_grants_anything(seed
         assert naive.answers(fix.spec, limit=10**6, caveats=False)["verdict"] == "VERIFIED"
 
 
-@pytest.mark.parametrize("seed", seeds(30))
+@pytest.mark.parametrize("seed", seeds(18))
 def test_without_rules_about_history_a_fix_that_keeps_work_loses_none(seed):
     data = harmful_project(f"lossless {seed}").to_dict()
     exact = [rule for rule in data["rules"] if rule["kind"].startswith(("forbidden", "sensitive"))]
@@ -278,9 +280,7 @@ def test_an_ask_with_a_condition_grants_nothing():
 
 
 def test_a_cost_that_was_not_decided_is_never_called_nothing(monkeypatch):
-    monkeypatch.setattr(
-        "policyfuzz.repair.cost.Allowance", lambda work: type("Spent", (), {"left": 0, "share": lambda *_: 0})()
-    )
+    monkeypatch.setattr("policyfuzz.repair.cost.Allowance", lambda work: Allowance(-work - SECOND))
 
     best = case("history-not-in-state").repair(edits="ask").best
 

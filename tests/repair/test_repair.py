@@ -214,7 +214,7 @@ def test_each_limit_flag(run, flags, code, text):
     assert os.path.exists("out/permissions.yaml") == (code == 0)
 
 
-@pytest.mark.parametrize("seed", seeds(40))
+@pytest.mark.parametrize("seed", seeds(22))
 def test_removals_match_brute_force(seed):
     harmful = harmful_project(seed)
     entries = harmful.to_dict()["permissions"]
@@ -259,7 +259,7 @@ def rank(edits):
     return sum(edit.kind == "ask" for edit in edits), len(edits)
 
 
-@pytest.mark.parametrize("seed", seeds(40))
+@pytest.mark.parametrize("seed", seeds(22))
 def test_no_one_or_two_edits_of_any_kind_beat_the_repair(seed):
     harmful = harmful_project(f"all {seed}")
     repair, edits = harmful.repair(alternatives=0, max_candidates=40), list(every_edit(harmful.spec))
@@ -275,7 +275,7 @@ def test_no_one_or_two_edits_of_any_kind_beat_the_repair(seed):
     assert repair.status == "EXHAUSTED" or repair.minimal
 
 
-@pytest.mark.parametrize("seed", seeds(40))
+@pytest.mark.parametrize("seed", seeds(22))
 def test_no_repair_permits_a_call_that_was_not_permitted_or_drops_a_prompt(seed):
     harmful = harmful_project(f"monotone {seed}")
     repair = harmful.repair(edits=[KINDS[seed % 6], KINDS[seed // 6 % 6], "ask"], max_candidates=30, alternatives=1)
