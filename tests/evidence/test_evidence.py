@@ -201,6 +201,20 @@ def test_what_a_release_stored_still_opens(folder):
     assert pf.reproduce(folder / "PF-000001.json").reproduced
 
 
+@pytest.mark.parametrize(
+    "folder", sorted(path.parent for path in FIXTURES.glob("released/*/draft")), ids=lambda path: path.name
+)
+def test_the_draft_baseline_and_guard_that_a_release_stored_still_open(folder):
+    draft = pf.open_draft(folder / "draft")
+    assert len(draft.tools) == 3 and not draft.unreviewed
+
+    result = draft.project.check(baseline=folder / "baseline.yaml")
+    assert result and len(result.baseline.accepted) == 4 and not result.baseline.stale
+
+    guard = draft.project.guard((folder / "guard.txt").read_text(encoding="utf-8"))
+    assert "it breaks the rule steered-leak" in guard.admit("post_reply", {}).reasons
+
+
 FIXTURE = """
 roles: [{name: clerk}, {role_id: lead, name: Lead}]
 users: [{user_id: ann, roles: [clerk]}, {user_id: bo, roles: [lead]}]
