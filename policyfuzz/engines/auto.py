@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from policyfuzz.engines.flags.packing import Packed
 
 _WIDE_BITS = 12
-_COUNTER_BITS, _MANY_COUNTERS, _MANY_FLAGS = 6, 6, 24
+_COUNTER_BITS, _MANY_COUNTERS, _MANY_FLAGS, _FEW_CALLS = 6, 6, 24, 32
 _NOT_ABOUT_WORK = (Code.TOO_DEEP, Code.OUT_OF_MEMORY)
 _SURELY_LISTABLE = 2 * 10**9  # possible states times calls
 Turn = Stage | Literal["pack", "overtime"]
@@ -54,7 +54,8 @@ def _turns(system: System, targets: Sequence[Target]) -> Iterator[tuple[Turn, fl
         yield likely, 1 / 4, SECOND // 10
         yield "explicit", 1 / 2, None
     has_counters = _has_counters(system)
-    if has_counters and likely == "symbolic":  # diagrams of many counters are seldom small
+    # Diagrams of many counters are seldom small. But boxes pay for each value of an amount, and diagrams do not.
+    if has_counters and likely == "symbolic" and all(move.calls <= _FEW_CALLS for move in moves):
         yield "boxes", 1 / 3, 4 * SECOND
     yield likely, 1 / 2, 3 * SECOND
     yield "pack", 1 / 6, None
