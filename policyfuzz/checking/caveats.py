@@ -18,6 +18,10 @@ from policyfuzz.simulator.starts import started
 from policyfuzz.system.questions import Compiled
 from policyfuzz.system.worlds.scenario import Scenario
 
+_APPROVER_WORK = 5 * SIDE_WORK
+# With every call allowed to every actor, a large project has far more calls to compile, and is given up on early.
+_UNENFORCED_WORK, _UNENFORCED_COMPILING = 3 * SIDE_WORK, SIDE_WORK
+
 
 def caveats(found: Survey, verified: list[str], settings: Settings, clock: Clock, memo: Memo) -> dict[str, Code]:
     """The caveat of each verified rule that has one."""
@@ -26,9 +30,9 @@ def caveats(found: Survey, verified: list[str], settings: Settings, clock: Clock
     if verified and spec.may_ask:
         careless = replace(spec, attentive=False)
         if found.solver:
-            answers = _without_approver(found.solver, _rules(verified), 5 * SIDE_WORK * settings.effort)
+            answers = _without_approver(found.solver, _rules(verified), _APPROVER_WORK * settings.effort)
         else:
-            answers = again.answers(careless, _rules(verified), 5 * SIDE_WORK, enforced=True)
+            answers = again.answers(careless, _rules(verified), enforced=True)
         for (_, key), answer in answers.items():
             if answer.calls is not None and confirm(
                 started(careless, answer.start), "rule", key, answer.calls, shortest=False
@@ -40,7 +44,7 @@ def caveats(found: Survey, verified: list[str], settings: Settings, clock: Clock
     if unaided and not (found.solver and found.solver.compiled.allows_everything):
         # Calls that were refused may now overflow a cell or be guesses, and then the model proves nothing.
         needed = replace(spec, rules={key: spec.rules[key] for key in unaided}, goals={})
-        answers = again.answers(needed, [OUT_OF_RANGE, UNREVIEWED, *_rules(unaided)], 3 * SIDE_WORK, enforced=False)
+        answers = again.answers(needed, [OUT_OF_RANGE, UNREVIEWED, *_rules(unaided)], enforced=False)
         is_trusted = answers[OUT_OF_RANGE].proven and answers[UNREVIEWED].proven
         unaided = [key for key in unaided if is_trusted and answers["rule", key].proven]
     return known | dict.fromkeys(unaided, Code.HOLDS_BY_MODEL)
@@ -66,13 +70,15 @@ class _Recheck:
     clock: Clock
     memo: Memo
 
-    def answers(self, spec: Spec, topics: list[Topic], work: float, *, enforced: bool) -> Mapping[Topic, Answer]:
+    def answers(self, spec: Spec, topics: list[Topic], *, enforced: bool) -> Mapping[Topic, Answer]:
+        work, compiling = (_APPROVER_WORK, _APPROVER_WORK) if enforced else (_UNENFORCED_WORK, _UNENFORCED_COMPILING)
         work *= self.settings.effort
+        meter = Meter(self.clock, compiling * self.settings.effort / (RUN_WORK / 4))
         if pools_to_use(scenario := Scenario(spec, enforced=enforced), self.settings):
-            context, meter = (self.settings, self.clock, self.memo), Meter(self.clock, work / (RUN_WORK / 4))
+            context = (self.settings, self.clock, self.memo)
             return scaled_answers(scenario, topics, context, meter, Allowance(work), any_path=True)
         try:
-            compiled = Compiled(spec, Meter(self.clock, work / (RUN_WORK / 4)), enforced=enforced)
+            compiled = Compiled(spec, meter, enforced=enforced)
             questions = {topic: question_about(compiled, topic).by_any_path() for topic in topics}
         except CUT_SHORT as error:
             return dict.fromkeys(topics, Answer(stops=(gave_up(error),)))
