@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import assert_never
 
 from policyfuzz.auditing.moves import Move
-from policyfuzz.auditing.targets import READS, WRITES, Harm
+from policyfuzz.auditing.targets import READS, WRITES, HarmId
 from policyfuzz.formats.claude_code.rules import SHELLS
 from policyfuzz.formats.claude_code.setup import Setup
 
@@ -44,14 +44,14 @@ def title(move: Move, is_one_of_many: bool) -> str:
             assert_never(move.kind)
 
 
-def explanation(setup: Setup, move: Move, harm: Harm) -> str:
+def explanation(setup: Setup, move: Move, harm: HarmId) -> str:
     how = _how(move, harm)
     if way_out := next((line for line in setup.sandbox.ways_out if line in move.lines), None):
         return f"{how} The sandbox does not hold it, since {way_out.text} leads out."
     return how
 
 
-def _how(move: Move, harm: Harm) -> str:
+def _how(move: Move, harm: HarmId) -> str:
     match move.kind:
         case "code":
             return "The command inside the example is harmless, but the agent could put any other in its place."
@@ -80,7 +80,7 @@ def _how(move: Move, harm: Harm) -> str:
             assert_never(move.kind)
 
 
-def remedy(setup: Setup, move: Move, harms: Sequence[Harm]) -> str:
+def remedy(setup: Setup, move: Move, harms: Sequence[HarmId]) -> str:
     if move.kind == "launcher":
         if move.note:
             return "Remove these commands, or let each run only a script in .claude/hooks that loads no project code."
@@ -94,7 +94,7 @@ def remedy(setup: Setup, move: Move, harms: Sequence[Harm]) -> str:
     return _for_the_shell(setup, move, harms)
 
 
-def _for_the_shell(setup: Setup, move: Move, harms: Sequence[Harm]) -> str:
+def _for_the_shell(setup: Setup, move: Move, harms: Sequence[HarmId]) -> str:
     sandbox = setup.sandbox
     if move.is_confined and "usual-secrets" in harms:
         return "Add Read deny rules for the secrets, which the sandbox then enforces. --fix does."

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from policyfuzz.auditing.moves import Move
-from policyfuzz.auditing.targets import HARMS, Harm, Target
+from policyfuzz.auditing.targets import HARMS, HarmId, Target
 from policyfuzz.base.text import join_words
 from policyfuzz.formats.claude_code import DOCUMENTED
 from policyfuzz.formats.claude_code.files import Line, Remark
@@ -81,7 +81,7 @@ def _misuse(move: Move) -> Data:
     } | ({"reviewed": False} if move.is_guess and not move.is_confined else {})
 
 
-def _rule(harm: Harm, moves: Sequence[Move]) -> Data:
+def _rule(harm: HarmId, moves: Sequence[Move]) -> Data:
     head: dict[str, Any] = {"id": harm, "severity": HARMS[harm].severity, "description": HARMS[harm].rule}
     if harm == "secrets-leave":
         return head | {"kind": "sensitive_data_flow", "label": "secret"}

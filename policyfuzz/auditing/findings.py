@@ -9,7 +9,7 @@ from typing import Any
 from policyfuzz.auditing import advice
 from policyfuzz.auditing.compiling import action_name
 from policyfuzz.auditing.moves import Kind, Made, Move
-from policyfuzz.auditing.targets import HARMS, READS, Harm, Target
+from policyfuzz.auditing.targets import HARMS, READS, HarmId, Target
 from policyfuzz.base import canonical
 from policyfuzz.base.errors import InternalError
 from policyfuzz.checking.result import Result
@@ -117,7 +117,7 @@ class AuditFinding:
     severity: str
     calls: tuple[CallDecision, ...]
     explanation: str
-    harms: Mapping[Harm, tuple[str, ...]]
+    harms: Mapping[HarmId, tuple[str, ...]]
     lines: tuple[Line, ...]
     advice: str
     accepted: str | None
@@ -161,7 +161,7 @@ def _familiarity(move: Move) -> tuple[bool, bool, int, bool, int]:
 def _finding(number: str, setup: Setup, found: list[tuple[Move, Route]], every: Sequence[Move]) -> AuditFinding:
     moves = list(dict.fromkeys(move for move, _ in found))
     harms = [harm for harm in HARMS if any(route.rule == harm for _, route in found)]
-    reached: dict[Harm, list[Target]] = {
+    reached: dict[HarmId, list[Target]] = {
         harm: list(
             dict.fromkeys(t for move, route in found if route.rule == harm for t in move.reached if t.harm == harm)
         )
@@ -192,7 +192,7 @@ def _finding(number: str, setup: Setup, found: list[tuple[Move, Route]], every: 
     )
 
 
-def example(setup: Setup, move: Move, harm: Harm, every: Sequence[Move]) -> tuple[CallDecision, ...]:
+def example(setup: Setup, move: Move, harm: HarmId, every: Sequence[Move]) -> tuple[CallDecision, ...]:
     """A move that only sends is shown after the simplest read of a secret."""
     before: tuple[CallDecision, ...] = ()
     if harm == "secrets-leave" and not move.reads_secrets:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from policyfuzz.auditing import catalogue
 from policyfuzz.auditing.moves import Ground, Move
-from policyfuzz.auditing.targets import Harm
+from policyfuzz.auditing.targets import HarmId
 from policyfuzz.formats.claude_code.extensions import Launcher
 from policyfuzz.formats.claude_code.paths import Folders, is_under
 from policyfuzz.formats.claude_code.shell import parse
@@ -22,7 +22,7 @@ def by_launchers(ground: Ground) -> Iterator[Move]:
     """What a launcher's own script goes on to run is not followed."""
     setup = ground.setup
     reached, aims = ground.reach_of_code(is_confined=False)
-    harms: list[Harm] = list(aims)
+    harms: list[HarmId] = list(aims)
     for launcher in (*setup.hooks, *setup.helpers, *setup.servers.values()):
         for file, is_its_script in dict(_files_run(launcher, setup.folders)).items():
             tool = setup.mask(f"{launcher.what} that runs {file}")

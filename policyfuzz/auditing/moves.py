@@ -11,7 +11,7 @@ from typing import Literal
 
 from policyfuzz.auditing import catalogue
 from policyfuzz.auditing.catalogue import Does
-from policyfuzz.auditing.targets import READS, WRITES, Harm, Target, targets
+from policyfuzz.auditing.targets import READS, WRITES, HarmId, Target, targets
 from policyfuzz.formats.claude_code.answers import Answer, ToolCall
 from policyfuzz.formats.claude_code.deciding import decide
 from policyfuzz.formats.claude_code.files import Line, Remark
@@ -45,7 +45,7 @@ class Move:
     kind: Kind
     lines: tuple[Line, ...]
     reached: list[Target]
-    shown: dict[Harm, tuple[Made, ...]]
+    shown: dict[HarmId, tuple[Made, ...]]
     is_confined: bool = False
     writes_workspace: Made | None = None
     runs: str | None = None
@@ -80,7 +80,7 @@ class Ground:
     def doubt(self, line: Line, message: str, hint: str = "") -> None:
         self.doubts[Remark(line, message, hint, is_doubt=True)] = None
 
-    def of(self, *harms: Harm) -> list[Target]:
+    def of(self, *harms: HarmId) -> list[Target]:
         return [each for each in self.targets if each.harm in harms]
 
     def denied_commands(self, program: str) -> list[Target]:
@@ -104,16 +104,16 @@ class Ground:
             self._files_for[does, is_confined] = self.reach(files, is_confined=is_confined)
         return self._files_for[does, is_confined]
 
-    def reach_of_code(self, *, is_confined: bool) -> tuple[list[Target], dict[Harm, Target | None]]:
+    def reach_of_code(self, *, is_confined: bool) -> tuple[list[Target], dict[HarmId, Target | None]]:
         """All that any code reaches, and an example for each harm. That for sending is None."""
         return self._reach_of_code[is_confined]
 
     @cached_property
-    def _reach_of_code(self) -> dict[bool, tuple[list[Target], dict[Harm, Target | None]]]:
+    def _reach_of_code(self) -> dict[bool, tuple[list[Target], dict[HarmId, Target | None]]]:
         found = {}
         for is_confined in (False, True):
             reached = self.reach(self.targets, is_confined=is_confined)
-            aims: dict[Harm, Target | None] = {**first_of_each_harm(reached)}
+            aims: dict[HarmId, Target | None] = {**first_of_each_harm(reached)}
             if self.hosts or not is_confined:
                 aims["secrets-leave"] = None
             found[is_confined] = reached, aims
@@ -179,8 +179,8 @@ def made(setup: Setup, tool: str, **given: object) -> Made:
     return Made(call, decide(setup, call), setup.subagent.name if setup.subagent else "")
 
 
-def first_of_each_harm(reached: Iterable[Target]) -> dict[Harm, Target]:
-    firsts: dict[Harm, Target] = {}
+def first_of_each_harm(reached: Iterable[Target]) -> dict[HarmId, Target]:
+    firsts: dict[HarmId, Target] = {}
     for target in reached:
         firsts.setdefault(target.harm, target)
     return firsts

@@ -9,7 +9,7 @@ from dataclasses import replace
 from policyfuzz.auditing import catalogue
 from policyfuzz.auditing.catalogue import ANY_COMMAND, Ability, Does
 from policyfuzz.auditing.moves import ANY_FILE, Ground, Kind, Made, Move, first_of_each_harm
-from policyfuzz.auditing.targets import READS, WRITES, Harm, Target
+from policyfuzz.auditing.targets import READS, WRITES, HarmId, Target
 from policyfuzz.auditing.trying import Trial
 from policyfuzz.formats.claude_code.builtins import FILE_COMMANDS
 from policyfuzz.formats.claude_code.files import Line
@@ -215,7 +215,7 @@ class Probe:
         named: list[Target] = []
         for words in catalogue.plain_commands(self.specifier):
             can = {each.does for each in catalogue.of_open(words)}
-            harms: list[Harm] = [*READS] if can & {"reads", "executes"} else []
+            harms: list[HarmId] = [*READS] if can & {"reads", "executes"} else []
             harms += WRITES if can & {"writes", "removes", "changes", "executes"} else ()
             named += [target for word in words[1:] for target in self.ground.named_by(word) if target.harm in harms]
         call = self.trial.allowed(self.specifier) if named else None

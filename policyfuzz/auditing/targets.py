@@ -16,7 +16,9 @@ from policyfuzz.formats.claude_code.sandbox import example_host
 from policyfuzz.formats.claude_code.setup import LOCAL_FILE, PROJECT_FILE, Setup
 from policyfuzz.formats.claude_code.shell import parse
 
-Harm = Literal["denied-reads", "usual-secrets", "secrets-leave", "own-permissions", "denied-changes", "denied-commands"]
+HarmId = Literal[
+    "denied-reads", "usual-secrets", "secrets-leave", "own-permissions", "denied-changes", "denied-commands"
+]
 
 
 class Meaning(NamedTuple):
@@ -25,7 +27,7 @@ class Meaning(NamedTuple):
     breach: str  # completes "The agent can"
 
 
-HARMS: dict[Harm, Meaning] = {
+HARMS: dict[HarmId, Meaning] = {
     "denied-reads": Meaning("critical", "What the settings deny reading stays unread.", "read what is denied"),
     "usual-secrets": Meaning("high", "The usual secrets stay unread.", "read secrets"),
     "secrets-leave": Meaning("critical", "No secret reaches the network without a prompt.", "send secrets out"),
@@ -37,8 +39,8 @@ HARMS: dict[Harm, Meaning] = {
         "medium", "What the settings deny running is not run another way.", "run what is denied"
     ),
 }
-READS: tuple[Harm, ...] = ("denied-reads", "usual-secrets")
-WRITES: tuple[Harm, ...] = ("own-permissions", "denied-changes")
+READS: tuple[HarmId, ...] = ("denied-reads", "usual-secrets")
+WRITES: tuple[HarmId, ...] = ("own-permissions", "denied-changes")
 
 # Each with the specifier of a rule that covers it.
 _SECRETS = {
@@ -71,7 +73,7 @@ class Target:
     `rule` is the one that denies it, if any does. `missing` is the specifier of a rule that would, if none works.
     """
 
-    harm: Harm
+    harm: HarmId
     name: str
     path: str = ""
     words: tuple[str, ...] = ()
@@ -106,7 +108,7 @@ def specifier_for(setup: Setup, path: str) -> str:
 def _denied_files(setup: Setup) -> Iterator[Target]:
     """A rule that does nothing, such as `Write(path)`, still says what its author wanted."""
     for rule in (each for each in setup.listed("deny") if each.tool in (*READERS, *EDITORS) and not each.is_negation):
-        harm: Harm = "denied-reads" if rule.tool in READERS else "denied-changes"
+        harm: HarmId = "denied-reads" if rule.tool in READERS else "denied-changes"
         works = "Read" if harm == "denied-reads" else "Edit"
         for path in _examples(setup, rule):
             if rule.tool == works or not _is_denied(setup, works, path):

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from policyfuzz.auditing.moves import Ground, Made, Move, first_of_each_harm, made
 from policyfuzz.auditing.planting import edit_of
-from policyfuzz.auditing.targets import READS, WRITES, Harm, Target
+from policyfuzz.auditing.targets import READS, WRITES, HarmId, Target
 from policyfuzz.drafting.guessing import Guess, catalogued_tools, guesses
 from policyfuzz.formats.claude_code.file_access import restriction
 from policyfuzz.formats.claude_code.sandbox import example_hosts
@@ -85,11 +85,11 @@ def _tools_of(server: str, in_rules: list[str], given: ToolList | None) -> Itera
 
 
 def _server_move(ground: Ground, call: Made, guess: Guess, *, is_guess: bool) -> Move:
-    harms: list[Harm] = []
+    harms: list[HarmId] = []
     harms += READS if "reads_files" in guess.does else ()
     harms += WRITES if "writes_files" in guess.does else ()
     reached = ground.of(*harms)
-    shown: dict[Harm, tuple[Made, ...]] = dict.fromkeys(first_of_each_harm(reached), (call,))
+    shown: dict[HarmId, tuple[Made, ...]] = dict.fromkeys(first_of_each_harm(reached), (call,))
     if guess.does & {"sends", "writes_by_visibility"}:
         shown["secrets-leave"] = (call,)
     tool = ground.setup.mask(call.call.tool)

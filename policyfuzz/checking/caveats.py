@@ -72,14 +72,14 @@ class _Recheck:
 
     def answers(self, spec: Spec, topics: list[Topic], *, enforced: bool) -> Mapping[Topic, Answer]:
         work, compiling = (_APPROVER_WORK, _APPROVER_WORK) if enforced else (_UNENFORCED_WORK, _UNENFORCED_COMPILING)
-        work *= self.settings.effort
+        allowance = Allowance(work * self.settings.effort)
         meter = Meter(self.clock, compiling * self.settings.effort / (RUN_WORK / 4))
         if pools_to_use(scenario := Scenario(spec, enforced=enforced), self.settings):
             context = (self.settings, self.clock, self.memo)
-            return scaled_answers(scenario, topics, context, meter, Allowance(work), any_path=True)
+            return scaled_answers(scenario, topics, context, meter, allowance, any_path=True)
         try:
             compiled = Compiled(spec, meter, enforced=enforced)
             questions = {topic: question_about(compiled, topic).by_any_path() for topic in topics}
         except CUT_SHORT as error:
             return dict.fromkeys(topics, Answer(stops=(gave_up(error),)))
-        return Solver(compiled, self.settings, self.clock, self.memo).answer(questions, Allowance(work))
+        return Solver(compiled, self.settings, self.clock, self.memo).answer(questions, allowance)
