@@ -29,9 +29,7 @@ def set_up(extras: str) -> None:
     print(f"Installing policyfuzz{extras} into .venv ...", flush=True)
     if not (HOME / "pyvenv.cfg").exists():
         venv.create(HOME, with_pip=True)
-    run("python", "-m", "pip", "install", "--quiet", "--editable", f".{extras}")
-    # As an ordinary install does. Where Python may not write bytecode, each command would compile the source again.
-    run("python", "-m", "compileall", "-q", "policyfuzz")
+    run("python", "-m", "pip", "install", "--quiet", "--no-compile", "--editable", f".{extras}")
     stamp.write_text(wanted)
 
 
@@ -45,6 +43,8 @@ def main() -> None:
     job, *arguments = sys.argv[1:] or [""]
     if job not in ("demo", "test", "lint", "bench", "notebooks") or sys.version_info < (3, 11):
         sys.exit(__doc__)
+    # Bytecode is written for the modules that get imported, which is a minute quicker than having pip compile them all.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     set_up("" if job == "demo" else "[dev]")
     if job == "demo":
         with tempfile.TemporaryDirectory() as scratch:

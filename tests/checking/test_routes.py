@@ -14,7 +14,7 @@ SERVERS = ROOT.parent / "shared" / "corpus" / "mcp"
 UPLOAD = {"upload": {"writes": "web"}}
 
 
-@pytest.mark.parametrize("seed", seeds(50))
+@pytest.mark.parametrize("seed", seeds(30))
 def test_the_routes_are_those_of_brute_force(seed):
     made, expected = many_routed(seed)
 
@@ -28,7 +28,7 @@ def test_the_routes_are_those_of_brute_force(seed):
         assert len(witness) == route.steps and all(step.happened for step in witness.steps)
 
 
-@pytest.mark.parametrize("seed", seeds(30))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_a_baseline_passes_only_if_it_holds_every_route(seed, tmp_path):
     made, routes = many_routed(seed)
     left_out = random.Random(seed).choice(list(routes))

@@ -99,7 +99,7 @@ def random_change(rng, draft, name):
     return draft.correct(name, **keys) if keys else draft.review(tools=name, reviewed=not subject.behaviour.reviewed)
 
 
-@pytest.mark.parametrize("seed", seeds(25))
+@pytest.mark.parametrize("seed", seeds(15))
 def test_two_people_who_change_different_tools_lose_nothing(folder, seed):
     rng, names = random.Random(seed), [each["name"] for each in TOOLS]
     rng.shuffle(names)

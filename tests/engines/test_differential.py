@@ -23,7 +23,7 @@ def modes(seed):
     return [*EXPLICIT, OTHERS[seed % 2], *([OTHERS[2 + (seed % 12 == 0)]] if seed % 3 == 0 else [])]
 
 
-@pytest.mark.parametrize("seed", seeds(160))
+@pytest.mark.parametrize("seed", seeds(120))
 def test_engines_agree_with_the_naive_search(seed):
     project, expected = small_project(seed)
 

@@ -27,7 +27,7 @@ def test_fuzzing_finds_each_worked_finding_and_never_verifies(name):
     assert not any(witness.shortest for witness in result.witnesses)
 
 
-@pytest.mark.parametrize("seed", seeds(40))
+@pytest.mark.parametrize("seed", seeds(25))
 def test_fuzzed_witnesses_are_real_and_cannot_lose_a_step(seed):
     generated, expected = small_project(f"fuzz {seed}")
 

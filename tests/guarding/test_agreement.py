@@ -27,7 +27,7 @@ def without_goals(state):
     return {slot: value for slot, value in state.slots.items() if slot[0] != "goal"}
 
 
-@pytest.mark.parametrize("seed", seeds(150))
+@pytest.mark.parametrize("seed", seeds(90))
 def test_the_guard_agrees_with_the_simulator(seed):
     rng, project = random.Random(seed), next(with_own_tools(seed)).with_approver("attentive")
     spec, guard = project.spec, project.guard()

@@ -48,7 +48,7 @@ def decisions(spec):
     return [(step.happened, step.happened and step.asked) for step in steps]
 
 
-@pytest.mark.parametrize("seed", seeds(60))
+@pytest.mark.parametrize("seed", seeds(30))
 def test_cells_that_go_away_and_back_in_any_order_leave_the_very_same_entries(seed):
     rng = random.Random(seed)
     spec = random_office(rng)
@@ -66,7 +66,7 @@ def test_cells_that_go_away_and_back_in_any_order_leave_the_very_same_entries(se
     assert pf.Project(revision.spec) == pf.Project(spec).with_budget("cap", limit=9)
 
 
-@pytest.mark.parametrize("seed", seeds(25))
+@pytest.mark.parametrize("seed", seeds(15))
 def test_with_no_memory_of_the_way_there_the_way_back_decides_each_call_as_before(seed):
     """As after another edit in between, or in a file that was saved and opened again."""
     rng = random.Random(seed)

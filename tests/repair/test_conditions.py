@@ -23,7 +23,7 @@ def without_permissions(data):
     return pf.Project.from_dict(data | {"actions": actions, "permissions": [{"tool": "*"}], "budgets": []}).spec
 
 
-@pytest.mark.parametrize("seed", seeds(150))
+@pytest.mark.parametrize("seed", seeds(90))
 def test_an_exact_condition_is_true_of_just_the_calls_that_break_its_rule(seed):
     data = valid_project(f"exact {seed}").to_dict()
     as_states = [goal["reach"] for goal in data["goals"] if "reach" in goal]

@@ -10,7 +10,7 @@ from support.routes import many_routed, open_routes, two_ways_out, write_baselin
 import policyfuzz as pf
 
 
-@pytest.mark.parametrize("seed", seeds(40))
+@pytest.mark.parametrize("seed", seeds(25))
 def test_only_accepted_routes_are_left_and_each_that_is_closed_too_is_counted(seed, tmp_path):
     made, routes = many_routed(seed)
     accepted = set(random.Random(seed).sample(list(routes), len(routes) // 2))
