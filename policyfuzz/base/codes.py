@@ -16,6 +16,19 @@ class NamedEnum(enum.StrEnum):
         return repr(self.value)
 
 
+class Status(NamedEnum):
+    """A verdict or a decision, which is true only for a pass.
+
+    As plain text every member would be true, and `assert judgement.decision` would pass on DENY.
+    """
+
+    def __bool__(self) -> bool:
+        return self.value in _PASSES
+
+
+_PASSES = frozenset({"VERIFIED", "REACHABLE", "ALLOW", "FOUND", "MATCHED", "PROMPTED"})
+
+
 class Code(NamedEnum):
     """Why an answer is missing, or what one rests on. Each equals its name as text: `"TIMEOUT" in result.reasons`."""
 

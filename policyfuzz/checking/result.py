@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base import canonical
-from policyfuzz.base.codes import DOUBTS, Code, NamedEnum
+from policyfuzz.base.codes import DOUBTS, Code, Status
 from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import NotVerifiedError, UsageError
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 _LISTED_ROUTES = 10_000  # in JSON, which would otherwise run to a hundred megabytes for thousands of tools
 
 
-class Verdict(NamedEnum):
+class Verdict(Status):
     """The answer for a whole project: the first of these that fits. Each equals its name as text.
 
     COUNTEREXAMPLE: Permitted calls break some rule.
@@ -50,7 +50,7 @@ class Verdict(NamedEnum):
     VERIFIED = auto()
 
 
-class RuleStatus(NamedEnum):
+class RuleStatus(Status):
     """The answer for one rule: COUNTEREXAMPLE if it can be broken, VERIFIED if it cannot, or else INCONCLUSIVE."""
 
     COUNTEREXAMPLE = auto()
@@ -58,7 +58,7 @@ class RuleStatus(NamedEnum):
     INCONCLUSIVE = auto()
 
 
-class GoalStatus(NamedEnum):
+class GoalStatus(Status):
     """The answer for one goal: REACHABLE if it can be achieved, UNREACHABLE if it cannot, or else UNKNOWN."""
 
     REACHABLE = auto()
@@ -127,6 +127,10 @@ class Check:
     method: Method = field(repr=False)
     caveats: tuple[Code, ...] = ()
     holds_because: Ground | None = field(default=None, repr=False)
+
+    def __bool__(self) -> bool:
+        """True only for a verified rule or a reachable goal."""
+        return bool(self.status)
 
     def to_dict(self) -> dict[str, Any]:
         """This answer as it appears in the JSON result."""

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base import canonical
-from policyfuzz.base.codes import DOUBTS, Code, NamedEnum
+from policyfuzz.base.codes import DOUBTS, Code, Status
 from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.route_search import RouteSearch, RouteWork
 from policyfuzz.checking.settings import Settings
@@ -29,7 +29,7 @@ _SHARE_TO_SHOW = 0.1  # of a check's work, where routes only add to a report; a 
 _TOO_SLOW = 10  # times that share, which all the rules would need at the pace so far
 
 
-class RouteStatus(NamedEnum):
+class RouteStatus(Status):
     """Whether a route can be taken.
 
     OPEN: Permitted calls take it, even past an attentive approver.

@@ -8,7 +8,7 @@ from enum import auto
 from typing import Any, Literal
 
 from policyfuzz.base import canonical
-from policyfuzz.base.codes import NamedEnum
+from policyfuzz.base.codes import Status
 from policyfuzz.base.display import Displayed
 from policyfuzz.language.values import Value
 from policyfuzz.simulator.steps import Step
@@ -16,7 +16,7 @@ from policyfuzz.simulator.steps import Step
 Seen = Value | tuple[str, ...] | None
 
 
-class ExecutionStatus(NamedEnum):
+class ExecutionStatus(Status):
     """How real code compared with the model. Each equals its name as text.
 
     MATCHED: Every observation agreed.
@@ -77,7 +77,7 @@ class Execution(Displayed):
     start: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     def __bool__(self) -> bool:
-        return self.status == ExecutionStatus.MATCHED
+        return bool(self.status)
 
     def to_dict(self) -> dict[str, Any]:
         """Every attribute, as JSON data."""
@@ -123,7 +123,7 @@ class Conformance(Displayed):
     disagreement: Execution | None = None
 
     def __bool__(self) -> bool:
-        return self.status == ExecutionStatus.MATCHED
+        return bool(self.status)
 
     def to_dict(self) -> dict[str, Any]:
         """Every attribute, as JSON data."""

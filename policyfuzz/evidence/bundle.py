@@ -75,6 +75,10 @@ class Bundle(Displayed):
     notes: tuple[str, ...]
     _text: str
 
+    def __bool__(self) -> bool:
+        """True only if its result is a pass. That a bundle replays says nothing about its verdict."""
+        return bool(self.result)
+
     @property
     def project(self) -> Project:
         """The project that the bundle holds."""

@@ -33,17 +33,18 @@ class StatusChange:
     @property
     def status_changed(self) -> bool:
         """Whether the status differs, or only one of the projects has this rule or goal."""
-        return (self.before and self.before.status) != (self.after and self.after.status)
+        return self.before is None or self.after is None or self.before.status != self.after.status
 
     @property
     def new_witness(self) -> Witness | None:
         """The later witness, if there was none before or it had other calls or another start."""
-        old, new = (check.witness if check else None for check in (self.before, self.after))
+        old, new = (None if check is None else check.witness for check in (self.before, self.after))
         return new if new and (old is None or (old.calls, old.start) != (new.calls, new.start)) else None
 
     def to_dict(self) -> dict[str, Any]:
         """Both statuses and the new witness, as JSON data."""
-        statuses = {name: str(check.status) if (check := getattr(self, name)) else None for name in ("before", "after")}
+        sides = {"before": self.before, "after": self.after}
+        statuses = {name: None if check is None else str(check.status) for name, check in sides.items()}
         witness = self.new_witness
         return {"kind": self.kind, "id": self.id, **statuses, "new_witness": witness.to_dict() if witness else None}
 
@@ -54,6 +55,10 @@ class Comparison(Displayed):
 
     before: Result
     after: Result
+
+    def __bool__(self) -> bool:
+        """True only if the later result is a pass, as `policyfuzz compare` then exits 0."""
+        return bool(self.after)
 
     @property
     def pairs(self) -> list[StatusChange]:

@@ -36,6 +36,10 @@ class Reproduction(Displayed):
         """Whether the calls still break the rule."""
         return self.witness is not None
 
+    def __bool__(self) -> bool:
+        """True only if the finding was reproduced, as `policyfuzz reproduce` then exits 0."""
+        return self.reproduced
+
 
 def reproduce(path: Path, policy: Path | None = None) -> Reproduction:
     """Replay a finding against the project it holds, with the sections of `policy` in place of that project's.

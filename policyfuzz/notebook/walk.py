@@ -71,7 +71,7 @@ class Walk:
 
     @cached_property
     def state(self) -> State:
-        return self.last.after if self.last else self._first
+        return self._first if self.last is None else self.last.after
 
     @property
     def broken(self) -> list[str]:
@@ -85,7 +85,7 @@ class Walk:
 
     def facts(self) -> dict[str, list[Fact]]:
         """By heading. What the latest call changed comes first, then what earlier ones did, and constants last."""
-        model, before = self.spec.model, self.last.before if self.last else self.state
+        model, before = self.spec.model, self.state if self.last is None else self.last.before
         slots = dict.fromkeys([*self.state.slots, *before.slots])
         touched = {cell_name(name, key) for kind, name, key in slots if kind == "cell"}
         old = before.cells()

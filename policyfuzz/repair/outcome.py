@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base import canonical
-from policyfuzz.base.codes import Code, NamedEnum
+from policyfuzz.base.codes import Code, Status
 from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.files import PathLike
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from policyfuzz.project import Project
 
 
-class RepairStatus(NamedEnum):
+class RepairStatus(Status):
     """A fix was found and verified, none can exist among the edits asked for, or that is not decided."""
 
     FOUND = auto()
@@ -44,6 +44,10 @@ class Candidate:
     edits: tuple[Edit, ...]
     outcome: str
     why: str
+
+    def __bool__(self) -> bool:
+        """True only if these edits repair the project."""
+        return self.outcome == "REPAIRS"
 
     def to_dict(self) -> dict[str, Any]:
         """JSON data: `edits`, `outcome` and `why`."""
@@ -171,7 +175,7 @@ class Repair(Displayed):
 
     @property
     def _accepted_routes_closed(self) -> list[str]:
-        if not (self.before.baseline and self.result and self.result.baseline):
+        if not (self.before.baseline and self.result is not None and self.result.baseline):
             return []
         left = {route.fingerprint for route in self.result.baseline.accepted}
         return [str(route) for route in self.before.baseline.accepted if route.fingerprint not in left]
@@ -182,7 +186,7 @@ class Repair(Displayed):
         return {RepairStatus.FOUND: 0, RepairStatus.EXHAUSTED: 1, RepairStatus.INCONCLUSIVE: 3}[self.status]
 
     def __bool__(self) -> bool:
-        return self.status == RepairStatus.FOUND
+        return bool(self.status)
 
     def to_dict(self) -> dict[str, Any]:
         """What `repair.json` holds."""

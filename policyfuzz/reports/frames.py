@@ -191,7 +191,8 @@ def jobs(before: Mapping[str, JobRun], after: Mapping[str, JobRun]) -> pd.DataFr
     rows = []
     for name, old in before.items():
         new = after.get(name)
-        rows.append((name, old.outcome, new and new.outcome, old.prompts, new and new.prompts, (new or old).why))
+        outcome, prompts, why = (None, None, old.why) if new is None else new
+        rows.append((name, old.outcome, outcome, old.prompts, prompts, why))
     return table(
         {"job": TEXT, "before": TEXT, "after": TEXT, "prompts_before": COUNT, "prompts_after": COUNT, "why": TEXT}, rows
     )
@@ -199,7 +200,7 @@ def jobs(before: Mapping[str, JobRun], after: Mapping[str, JobRun]) -> pd.DataFr
 
 def comparison(compared: Comparison) -> pd.DataFrame:
     def sides(check: Check | None) -> tuple[str | None, int | None]:
-        return (str(check.status), len(check.witness) if check.witness else None) if check else (None, None)
+        return (None, None) if check is None else (str(check.status), len(check.witness) if check.witness else None)
 
     columns = {"kind": TEXT, "id": TEXT, "before": TEXT, "steps_before": COUNT, "after": TEXT, "steps_after": COUNT}
     rows = (

@@ -76,9 +76,9 @@ def gone(before: Result, after: Result) -> list[Harm]:
 def since(harm: Harm, after: Result) -> str:
     """What became of it in a later check: its rule's label or status there, or "absent"."""
     check = after.rules.get(harm.finding.rule)
-    if check and check.witness and after.baseline:
+    if check is not None and check.witness and after.baseline:
         return next(each.label for each in harms(after) if each.finding.rule == check.id)
-    return check.status if check else "absent"
+    return "absent" if check is None else check.status
 
 
 def worst_first(result: Result) -> list[tuple[str, Check]]:

@@ -46,7 +46,8 @@ class _Page(Room):
             headline = self.text(wording.repair_headline(repair))
             yield f"**{status(repair.status, wording.repair_tone(repair))}**: {headline}"
             yield self.notices(wording.repair_notices(repair))
-        notices = [*(wording.comparison_notices(comparison) if comparison else wording.notices(result)), *provenance]
+        notices = wording.notices(result) if comparison is None else wording.comparison_notices(comparison)
+        notices = [*notices, *provenance]
         if not is_repaired:
             yield from self.verdict(result, notices)
         yield self.text(wording.project_headline(result.spec))
@@ -57,7 +58,7 @@ class _Page(Room):
             yield "### The project after the best edits"
             yield from self.verdict(result, notices)
         yield from self.harms("What is broken", harms.harms(result))
-        if comparison:
+        if comparison is not None:
             yield from self.harms("What was broken before", harms.gone(comparison.before, result), result)
             yield from self.comparison(comparison)
         if repair is None:
@@ -171,12 +172,12 @@ class _Page(Room):
 
     def comparison(self, comparison: Comparison) -> Iterator[str]:
         def side(check: Check | None) -> str:
-            return status(check.status) if check else "absent"
+            return "absent" if check is None else status(check.status)
 
         yield "### What changed"
         yield f"The verdict was {status(comparison.before.verdict)} and is {status(comparison.after.verdict)}."
         yield wording.routes_before_and_after(comparison)
-        changes = sorted(comparison.changes, key=lambda each: badness(each.after.status if each.after else ""))
+        changes = sorted(comparison.changes, key=lambda each: badness("" if each.after is None else each.after.status))
         rows = [[f"{each.kind} {self.code(each.id)}", side(each.before), side(each.after)] for each in changes]
         yield self.table(["Rule or goal", "Before", "After"], rows) if rows else "No rule or goal changed its status."
         diff = comparison.diff

@@ -240,7 +240,11 @@ def _comparison(comparison: Comparison) -> Iterator[str]:
         yield from (f"New: {head}", *rest, "")
     yield from _earlier("Broken before the change", harms.gone(comparison.before, comparison.after))
     rows = [
-        (each.kind, each.id, " -> ".join(side.status if side else "absent" for side in (each.before, each.after)))
+        (
+            each.kind,
+            each.id,
+            " -> ".join("absent" if side is None else side.status for side in (each.before, each.after)),
+        )
         for each in comparison.changes
     ]
     yield from columns(rows) if rows else ["No rule or goal changed its status."]

@@ -346,7 +346,7 @@ CLAIM = (
 
 
 def report_title(result: Result, comparison: Comparison | None, repair: Repair | None) -> str:
-    what = "repair" if repair is not None else "comparison" if comparison else "report"
+    what = "repair" if repair is not None else "comparison" if comparison is not None else "report"
     return f"policyfuzz {what}" + (f": {result.spec.id}" if result.spec.id else "")
 
 

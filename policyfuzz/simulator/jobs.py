@@ -38,6 +38,10 @@ class JobRun(NamedTuple):
     prompts: int
     why: str
 
+    def __bool__(self) -> bool:
+        """True only if the job is known to get done, with or without prompts."""
+        return self.outcome in ("runs", "prompts")
+
 
 def steps_of(spec: Spec, calls: Sequence[Call]) -> list[Step]:
     """Up to the first refused call."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from enum import auto
 from typing import Any
 
-from policyfuzz.base.codes import NamedEnum
+from policyfuzz.base.codes import Status
 from policyfuzz.language.expressions import ACTOR, Expression, evaluate
 from policyfuzz.language.spec import Action, ApprovalRequired, ForbiddenAction, ForbiddenState, Permission, Spec
 from policyfuzz.language.templates import matches
@@ -20,7 +20,7 @@ from policyfuzz.simulator.steps import Call, Refusal, Step
 from policyfuzz.simulator.unknowns import Watched, doubts, unwatched, why_unsure
 
 
-class Decision(NamedEnum):
+class Decision(Status):
     """What a project makes of a recorded call. From the weakest to the strongest:
 
     ALLOW: Nothing speaks against it.
@@ -61,6 +61,10 @@ class Ruling:
     decision: Decision
     reasons: tuple[str, ...]
     step: Step
+
+    def __bool__(self) -> bool:
+        """True only for ALLOW, so that `if guard.admit(...)` cannot let a refused call through."""
+        return bool(self.decision)
 
     def to_dict(self) -> dict[str, Any]:
         """The step's JSON data, with the decision and the reasons."""

@@ -101,6 +101,10 @@ class Trace(Displayed):
     _max_output_bytes: int = field(compare=False)
     assumed: Start = field(default_factory=FrozenMap, compare=False)
 
+    def __bool__(self) -> bool:
+        """True only if every call happened and no rule was broken, with no unknown cell merely assumed."""
+        return not self.broken and not self.assumed and all(self.steps)
+
     def to_json(self) -> str:
         """The same JSON text for the same calls. Raises `LimitError` if it would pass `max_output_bytes`."""
         head = {"version": 1, "broken": list(self.broken), "reached": list(self.reached)}
@@ -124,6 +128,10 @@ class Judgement(Displayed):
     def decision(self) -> Decision:
         """The strongest of the decisions. It is ALLOW only if no call got any other."""
         return strongest(self.decisions)
+
+    def __bool__(self) -> bool:
+        """True only for ALLOW, so that `assert judge_transcript(...)` cannot hide a refused call."""
+        return bool(self.decision)
 
     def to_json(self) -> str:
         """Every ruling as JSON text. Raises `LimitError` if it would pass `max_output_bytes`."""

@@ -144,6 +144,10 @@ class Step(Displayed):
         """Whether the call took effect. One that breaks a rule still does; a refused one does not."""
         return self.refusal is None
 
+    def __bool__(self) -> bool:
+        """True only if the call happened and broke no rule."""
+        return self.happened and not self.breaks
+
     @property
     def call(self) -> Call:
         """The call that was attempted, to play again."""

@@ -34,13 +34,10 @@ _REFUSED = "a person refused this call"
 
 @dataclass(frozen=True, repr=False)
 class _Admission(Ruling):
-    """So that `if guard.admit(...)` cannot let a refused call through. A call with an id has a `mark` and `stakes`."""
+    """The ruling of a guard. A call with an id has a `mark` and `stakes`."""
 
     mark: str | None = field(default=None, compare=False)
     stakes: Stakes | None = field(default=None, compare=False)
-
-    def __bool__(self) -> bool:
-        return self.decision == Decision.ALLOW
 
     def __repr__(self) -> str:
         return repr(Ruling(self.decision, self.reasons, self.step))
