@@ -14,7 +14,7 @@ import graphviz
 from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.files import PathLike
-from policyfuzz.reports.graphs.layout import FONT, run_graphviz
+from policyfuzz.reports.graphs.layout import FONT, LayoutError, run_graphviz
 from policyfuzz.reports.graphs.lettering import FONT_SIZE, LINE_HEIGHT, fitted, label, text_width, wrapped
 from policyfuzz.reports.outputs import write_output
 
@@ -35,6 +35,8 @@ _EDGE = re.compile(r'class="edge">.*?</g>', re.DOTALL)
 @functools.lru_cache(maxsize=128)
 def _lay_out(dot: str, engine: str) -> str:
     svg = run_graphviz(dot, engine)
+    if "<svg" not in svg or "</svg>" not in svg:
+        raise LayoutError("Graphviz could not lay out the graph (it gave no whole picture)")
     svg = fitted(svg[svg.index("<svg") :])
     # Graphviz sets an edge's label right on its line, where underscores vanish.
     return _EDGE.sub(lambda edge: edge[0].replace("<text ", '<text dy="-3" '), svg)
@@ -52,6 +54,15 @@ class Graph(Displayed):
     def svg(self) -> str:
         """The picture as the text of an SVG file."""
         return _lay_out(self.dot, self._engine)
+
+    @property
+    def _failure(self) -> str:
+        """Why there is no picture, if there is none. A report says so, and goes on."""
+        try:
+            _lay_out(self.dot, self._engine)
+        except LayoutError as error:
+            return str(error)
+        return ""
 
     @property
     def _least_width(self) -> int:
