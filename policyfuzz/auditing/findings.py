@@ -11,6 +11,7 @@ from policyfuzz.auditing.compiling import action_name
 from policyfuzz.auditing.moves import Kind, Made, Move
 from policyfuzz.auditing.targets import HARMS, READS, HarmId, Target
 from policyfuzz.base import canonical
+from policyfuzz.base.ci_commands import inert_repr
 from policyfuzz.base.errors import InternalError
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.routes import Route, RouteStatus
@@ -39,6 +40,7 @@ _FAMILIAR = (
 )
 
 
+@inert_repr
 @dataclass(frozen=True)
 class CallDecision:
     """What Claude Code would make of one call.
@@ -97,6 +99,7 @@ def _confirmed(setup: Setup, each: Made) -> CallDecision:
     return call_decision(setup, each.call, answer, {"agent_type": each.inside, "skill": each.skill})
 
 
+@inert_repr
 @dataclass(frozen=True)
 class AuditFinding:
     """One cause by which the agent can do harm without a prompt.

@@ -7,9 +7,11 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from policyfuzz.base.ci_commands import inert_json
+
 
 def to_json(data: Any) -> str:
-    return json.dumps(data, sort_keys=True, indent=2, allow_nan=False) + "\n"
+    return inert_json(json.dumps(data, sort_keys=True, indent=2, allow_nan=False)) + "\n"
 
 
 def compact(data: Any) -> str:

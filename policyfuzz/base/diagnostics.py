@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, Literal
 
+from policyfuzz.base.ci_commands import inert_repr, inert_text
 from policyfuzz.base.text import printable, with_file_names_decoded
 
 _QUOTE_WIDTH = 100
@@ -25,6 +26,7 @@ class Location:
         return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
 
 
+@inert_repr
 @dataclass(frozen=True)
 class Diagnostic:
     """One error or warning about the input."""
@@ -40,7 +42,7 @@ class Diagnostic:
         lines = [prefix + label + self.message, *self._quote()]
         if self.hint:
             lines.append(f"  hint: {self.hint}")
-        return "\n".join(map(printable, lines))
+        return inert_text("\n".join(map(printable, lines)))
 
     def _quote(self) -> list[str]:
         where = self.where

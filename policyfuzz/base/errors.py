@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+from policyfuzz.base.ci_commands import inert_text
 from policyfuzz.base.diagnostics import Diagnostic
 
 
 class PolicyFuzzError(Exception):
     """The root of every error that policyfuzz raises."""
+
+    def __str__(self) -> str:
+        return inert_text(super().__str__())
+
+    def __repr__(self) -> str:
+        return inert_text(super().__repr__())
 
 
 class ProjectError(PolicyFuzzError):

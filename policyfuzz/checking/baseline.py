@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
+from policyfuzz.base.ci_commands import inert_repr
 from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.routes import Route, RouteStatus
 from policyfuzz.language.baseline import Acceptance, Baseline, RouteKey
 
 
+@inert_repr
 @dataclass(frozen=True)
 class BaselineCheck:
     """How a project's routes compare with a baseline. A route that a prompt guards needs no accepting.

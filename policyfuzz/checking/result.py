@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base import canonical
+from policyfuzz.base.ci_commands import inert_repr
 from policyfuzz.base.codes import DOUBTS, Code, Status
 from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.base.display import Displayed
@@ -106,6 +107,7 @@ class Method:
         }
 
 
+@inert_repr
 @dataclass(frozen=True)
 class Check:
     """The answer for one rule or goal, as found in `Result.rules` and `Result.goals`.
@@ -172,6 +174,7 @@ class Finding(Displayed):
         return {name: getattr(self, name) for name in names}
 
 
+@inert_repr
 @dataclass(frozen=True)
 class Reason:
     """Why a check left something undecided: a `code`, a `message` with what to do, and a `witness` if there is one."""

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base import canonical
+from policyfuzz.base.ci_commands import inert_repr
 from policyfuzz.base.codes import DOUBTS, Code, Status
 from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.route_search import RouteSearch, RouteWork
@@ -42,6 +43,7 @@ class RouteStatus(Status):
     UNDECIDED = auto()
 
 
+@inert_repr
 @dataclass(frozen=True, kw_only=True)
 class Route:
     """One distinct way to break a rule. `Result.route` gives its shortest witness.

@@ -10,6 +10,7 @@ Start at `run` below, which turns every failure into an exit code. `options.py` 
 from __future__ import annotations
 
 import gc
+import io
 import os
 import sys
 import traceback
@@ -22,7 +23,7 @@ from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError, PolicyFuzzError, ProjectError
 from policyfuzz.base.text import plural, printable
 from policyfuzz.cli import auditing, checking, evidence, importing, projects, repairing
-from policyfuzz.cli.console import guard_streams
+from policyfuzz.cli.console import guard_streams, show, warn
 from policyfuzz.cli.deadline import UNDECIDED, Deadline, cut_off_message, watchdog
 from policyfuzz.version import __version__
 
@@ -42,7 +43,7 @@ def commands() -> None:
 @commands.command()
 def version() -> int:
     """Print the version."""
-    click.echo(f"policyfuzz {__version__}")
+    show(f"policyfuzz {__version__}")
     return 0
 
 
@@ -65,23 +66,24 @@ def run(arguments: Sequence[str] | None = None, deadline: Deadline | None = None
     try:
         return int(commands.main(arguments, prog_name="policyfuzz", standalone_mode=False, obj=deadline or Deadline()))
     except click.ClickException as error:
-        error.show()
+        error.show(usage := io.StringIO())
+        warn(usage.getvalue())
     except ProjectError as error:
         errors = sum(each.severity == "error" for each in error.diagnostics)
-        click.echo(f"{error}\n{errors} {plural(errors, 'error')}", err=True)
+        warn(f"{error}\n{errors} {plural(errors, 'error')}")
     except (click.Abort, KeyboardInterrupt):
-        click.echo(cut_off_message(Code.INTERRUPTED), err=True)
+        warn(cut_off_message(Code.INTERRUPTED))
         return UNDECIDED
     except OSError as error:
-        click.echo(printable(f"error: {error.filename or 'output'}: {error.strerror or error}"), err=True)
+        warn(printable(f"error: {error.filename or 'output'}: {error.strerror or error}"))
     except Exception as error:
         if isinstance(error, PolicyFuzzError) and not isinstance(error, InternalError):
-            click.echo(printable(f"error: {error}"), err=True)
+            warn(printable(f"error: {error}"))
             return BAD_INPUT
         if os.environ.get("POLICYFUZZ_DEBUG"):
-            traceback.print_exc()
-        click.echo(printable(f"internal error: {type(error).__name__}: {error}"), err=True)
-        click.echo("This is a bug in policyfuzz, not a verdict. POLICYFUZZ_DEBUG=1 shows the traceback.", err=True)
+            warn(traceback.format_exc())
+        warn(printable(f"internal error: {type(error).__name__}: {error}"))
+        warn("This is a bug in policyfuzz, not a verdict. POLICYFUZZ_DEBUG=1 shows the traceback.")
         return UNDECIDED
     return BAD_INPUT
 

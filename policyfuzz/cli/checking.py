@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from policyfuzz.base.text import count, printable
-from policyfuzz.cli.console import progress_line, show
+from policyfuzz.cli.console import progress_line, show, warn
 from policyfuzz.cli.deadline import Deadline
 from policyfuzz.cli.options import PATH, baseline_option, project_options, routes_option, search_options
 
@@ -82,7 +82,7 @@ def test(
     for finding, path in zip(result.findings, written, strict=True):
         if path.stem != finding.id:
             message = f"warning: {finding.id}.json was kept, being edited or about an undecided rule; see {path}"
-            click.echo(printable(message), err=True)
+            warn(printable(message))
     if written and (output or style == "terminal"):
         show(printable(f"Wrote {written[0]}" + (f" and {len(written) - 1} more" if written[1:] else "")))
     return result.exit_code

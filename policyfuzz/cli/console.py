@@ -1,4 +1,4 @@
-"""Printing: colour, progress, and a reader that has gone away."""
+"""Printing: colour, progress, and a reader that has gone away. Commands print only through `show` and `warn`."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from typing import Any, TextIO
 
 import click
+
+from policyfuzz.base.ci_commands import inert_text
 
 _COLOURS = {"PASS": "green", "FAIL": "red", "INCONCLUSIVE": "yellow", "PASS WITH ACCEPTED RISKS": "magenta"}
 
@@ -57,10 +59,16 @@ def guard_streams() -> None:
 
 def show(text: str, *, as_utf8: bool = False) -> None:
     """Print to standard output. click drops the colour where that is no terminal. `as_utf8` is for file formats."""
+    text = inert_text(text)  # JSON, XML and HTML have used their own escapes already, so they pass unchanged
     if not as_utf8 and not os.environ.get("NO_COLOR"):
         pattern = rf"^Result: ({'|'.join(_COLOURS)})$"
         text = re.sub(pattern, lambda line: click.style(line[0], fg=_COLOURS[line[1]], bold=True), text, flags=re.M)
     click.echo(text.removesuffix("\n").encode() if as_utf8 else text.removesuffix("\n"))
+
+
+def warn(text: str) -> None:
+    """Print to standard error, which a CI system reads too."""
+    click.echo(inert_text(text.removesuffix("\n")), err=True)
 
 
 @contextmanager
@@ -70,7 +78,9 @@ def progress_line() -> Iterator[Callable[[str], None] | None]:
         yield None
         return
     try:
-        yield lambda text: click.echo(f"\r\x1b[Ksearching: {text} (Ctrl-C keeps what was found)", nl=False, err=True)
+        yield lambda text: click.echo(
+            f"\r\x1b[Ksearching: {inert_text(text)} (Ctrl-C keeps what was found)", nl=False, err=True
+        )
     finally:
         clear_progress()
 

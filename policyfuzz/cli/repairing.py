@@ -12,7 +12,7 @@ from click.core import ParameterSource
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.text import printable
 from policyfuzz.cli.checking import command_clock
-from policyfuzz.cli.console import clear_progress, show
+from policyfuzz.cli.console import clear_progress, show, warn
 from policyfuzz.cli.evidence import show_written
 from policyfuzz.cli.options import PATH, baseline_option, new_folder_option, project_options, search_options
 
@@ -69,7 +69,7 @@ def repair(
     if jobs:
         options = replace(
             options,
-            jobs=read_jobs(jobs, spec, warn=lambda message: click.echo(printable(f"warning: {message}"), err=True)),
+            jobs=read_jobs(jobs, spec, warn=lambda message: warn(printable(f"warning: {message}"))),
         )
     settings = Settings(**flags).over(spec.limits)
     with command_clock(settings.timeout) as clock:

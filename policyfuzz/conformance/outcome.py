@@ -8,6 +8,7 @@ from enum import auto
 from typing import Any, Literal
 
 from policyfuzz.base import canonical
+from policyfuzz.base.ci_commands import inert_repr
 from policyfuzz.base.codes import Status
 from policyfuzz.base.display import Displayed
 from policyfuzz.language.values import Value
@@ -31,6 +32,7 @@ class ExecutionStatus(Status):
     INCONCLUSIVE = auto()
 
 
+@inert_repr
 @dataclass(frozen=True)
 class Mismatch:
     """A `cell` on which the model and the real code disagree.

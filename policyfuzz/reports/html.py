@@ -12,6 +12,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
+from policyfuzz.base.ci_commands import inert_markup
 from policyfuzz.base.codes import STOPPED
 from policyfuzz.base.text import count, join_words, printable
 from policyfuzz.checking.hops import hops_of
@@ -92,7 +93,7 @@ def document(
 ) -> str:
     """One page that works offline."""
     script = (_TEMPLATES / "search.js").read_text(encoding="utf-8")
-    return (
+    return inert_markup(
         environment(on_page=True)
         .get_template("page.html")
         .render(

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from xml.etree import ElementTree as Xml
 
+from policyfuzz.base.ci_commands import inert_markup
 from policyfuzz.base.text import printable
 from policyfuzz.checking.result import Result
 from policyfuzz.reports import positions, wording
@@ -47,7 +48,7 @@ def finished(root: Xml.Element, suite: Xml.Element) -> str:
         element.set("time", TIME)
     suite.set("skipped", "0")
     Xml.indent(root)
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{Xml.tostring(root, encoding="unicode")}\n'
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{inert_markup(Xml.tostring(root, encoding="unicode"))}\n'
 
 
 def child(parent: Xml.Element, tag: str, lines: Iterable[str] = (), **attributes: str) -> Xml.Element:

@@ -6,6 +6,7 @@ import html
 import re
 from collections.abc import Iterable, Sequence
 
+from policyfuzz.base.ci_commands import inert_text
 from policyfuzz.base.text import printable
 
 # GitHub finds mentions and links after it has undone backslash escapes, but never inside code.
@@ -14,12 +15,17 @@ _COMPARISON = re.compile(r"[<>]=?|->")
 _OPENS_A_BLOCK = re.compile(r"[-+=]+|\d+[.)]")
 
 
+def _shown(value: str) -> str:
+    """Markdown has no escapes inside code, so a CI command is spelt out as in plain text."""
+    return inert_text(printable(value))
+
+
 def _fence(content: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", content))])
 
 
 def code(value: str) -> str:
-    value = printable(value)
+    value = _shown(value)
     fence, pad = _fence(value, 1), " " if "`" in value else ""
     return f"{fence}{pad}{value}{pad}{fence}" if value else ""
 
@@ -32,12 +38,12 @@ def text(value: str) -> str:
             return html.escape(word)
         return code(word) if _ACTIVE.search(word) or (position == 0 and _OPENS_A_BLOCK.fullmatch(word)) else word
 
-    return " ".join(inert(position, word) for position, word in enumerate(printable(value).split()))
+    return " ".join(inert(position, word) for position, word in enumerate(_shown(value).split()))
 
 
 def fenced(content: str, language: str) -> str:
     fence = _fence(content, 3)
-    return "\n".join([fence + language, *map(printable, content.split("\n")), fence])
+    return "\n".join([fence + language, *map(_shown, content.split("\n")), fence])
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -53,7 +59,7 @@ def without_empty_columns(headers: Sequence[str], rows: Sequence[Sequence[str]])
 
 def fold(summary: str, blocks: Iterable[str], *, opened: bool = False) -> str:
     """`summary` is plain text. It stands in HTML, where Markdown's code spans mean nothing."""
-    words = [(html.escape(word, quote=False), _ACTIVE.search(word)) for word in printable(summary).split()]
+    words = [(html.escape(word, quote=False), _ACTIVE.search(word)) for word in _shown(summary).split()]
     title = " ".join(f"<code>{word}</code>" if active else word for word, active in words)
     tag = "<details open>" if opened else "<details>"
     return "\n\n".join([f"{tag}<summary>{title}</summary>", *filter(None, blocks), "</details>"])

@@ -33,11 +33,16 @@ def relative_path(name: str) -> str:
     if path is None:
         made_up = _IN_MEMORY.match(name)
         return f"in-memory/{made_up[1].replace(' ', '-')}" if made_up else Path(name).name or "in-memory/project"
+    return from_root(path) or path.name
+
+
+def from_root(path: Path) -> str | None:
+    """As `relative_path`, for a path with its links resolved, which need not exist. It is None outside every root."""
     here = Path.cwd().resolve()
     for root in (_git_root(here), _git_root(path.parent), here):
         if root is not None and path.is_relative_to(root):
             return path.relative_to(root).as_posix()
-    return path.name
+    return None
 
 
 def of_location(where: Location) -> Position:

@@ -32,6 +32,7 @@ _HELP = {
     Code.HOLDS_BY_MODEL: "Check that the model can express the harm that this rule is about.",
     "WARNING": "The project loads, but may not say what was meant.",
 }
+ACCEPTED_HELP = "The baseline accepts this. You may dismiss it: what the baseline does not accept is another alert."
 _SETTLE = "Nothing that is undecided is proven safe. Settle the reason that the run gives, then check again."
 
 
@@ -47,7 +48,7 @@ def document(result: Result) -> str:
     for alert in found:
         rule_id = _id_of(alert)
         identity = [rule_id, alert.message] if alert.code == "WARNING" else [rule_id]
-        broken = alert.code == "COUNTEREXAMPLE"
+        broken = alert.code == "COUNTEREXAMPLE" and not alert.accepted
         fingerprint = fingerprints[alert.subject] if broken else canonical.digest(identity)[:16]
         seen[fingerprint] += 1
         results.append(
@@ -59,6 +60,8 @@ def document(result: Result) -> str:
 
 
 def log(result: Result, rules: list[Json], results: list[Json], remarks: list[str]) -> str:
+    if any("suppressions" in each for each in results):  # SARIF wants the key on every result or on none (3.27.23)
+        results = [{"suppressions": []} | each for each in results]
     invocation = {
         "executionSuccessful": True,
         "exitCode": result.exit_code,
@@ -95,8 +98,11 @@ def _rule_id(about: str, subject: str, code: str) -> str:
 
 
 def _id_of(alert: Alert) -> str:
-    """GitHub tells alerts apart by rule id and by the text at their place, which two routes can share."""
-    rule_id = _rule_id(alert.about, alert.subject, alert.code)
+    """GitHub tells alerts apart by rule id and by the text at their place, which two routes can share.
+
+    It ignores `suppressions`, so people dismiss the note on an accepted risk. That must not dismiss a later breach.
+    """
+    rule_id = _rule_id(alert.about, alert.subject, "ACCEPTED" if alert.accepted else alert.code)
     fingerprints = sorted(route.fingerprint for route in alert.routes)
     if len(fingerprints) > 1:
         return f"{rule_id}/{canonical.digest(fingerprints)[:16]}"
@@ -120,8 +126,10 @@ def _descriptor_of(alert: Alert, spec: Spec) -> Json:
     descriptor: Json = _descriptor(spec, alert.about, alert.subject, alert.code) | {"id": _id_of(alert)}
     if alert.routes:
         descriptor["shortDescription"] = message(alert.message, 1024)
-    if alert.accepted:  # GitHub ranks by this, and not by the level
-        del descriptor["properties"]["security-severity"]
+    if alert.accepted:
+        descriptor["shortDescription"] = message(f"Accepted risk: the rule {alert.subject} can be broken", 1024)
+        descriptor["help"] = message(ACCEPTED_HELP)
+        del descriptor["properties"]["security-severity"]  # GitHub ranks by this, and not by the level
     return descriptor
 
 
@@ -137,9 +145,10 @@ def _descriptor(spec: Spec, about: str, subject: str, code: str) -> Json:
         meaning = f"{entry.description} {wording.meaning(entry)}.".strip()
     if code in ("COUNTEREXAMPLE", "ROUTE"):
         properties |= {"security-severity": SCORES[spec.rules[subject].severity], "tags": ["policyfuzz", "security"]}
+    rule_id, name = _rule_id(about, subject, code), printable(subject)[:255]
     return {
-        "id": _rule_id(about, subject, code),
-        "name": printable(subject)[:255],
+        "id": rule_id,
+        **({"name": name} if name != rule_id else {}),  # SARIF forbids a name that repeats the id (3.49.7)
         "shortDescription": message(title, 1024),
         "fullDescription": message(meaning, 1024),
         "help": message(_HELP.get(code, _SETTLE)),
@@ -182,7 +191,7 @@ def _code_flow(witness: Witness, spec: Spec) -> Json:
         title += "; the middle is not shown"
     located = {place: location(positions.of_place(place)) for place in {place for _, _, place in visits}}
     locations = [
-        {"executionOrder": number, "location": located[place] | {"message": message(step_line(number, step))}}
-        for number, step, place in visits
+        {"executionOrder": order, "location": located[place] | {"message": message(step_line(number, step))}}
+        for order, (number, step, place) in enumerate(visits, 1)
     ]
     return {"message": message(title), "threadFlows": [{"locations": locations}]}

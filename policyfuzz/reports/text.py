@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import singledispatch
 from typing import TYPE_CHECKING, Any
 
+from policyfuzz.base.ci_commands import inert_text
 from policyfuzz.base.codes import Code
 from policyfuzz.base.text import count, join_words, printable
 from policyfuzz.checking.result import Finding, Result
@@ -31,7 +32,7 @@ def render(subject: object) -> str:
 
 
 def joined(rows: Iterable[str]) -> str:
-    return "\n".join(map(printable, rows))
+    return inert_text("\n".join(map(printable, rows)))
 
 
 @singledispatch

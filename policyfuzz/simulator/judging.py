@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from enum import auto
 from typing import Any
 
+from policyfuzz.base.ci_commands import inert_repr
 from policyfuzz.base.codes import Status
 from policyfuzz.language.expressions import ACTOR, Expression, evaluate
 from policyfuzz.language.spec import Action, ApprovalRequired, ForbiddenAction, ForbiddenState, Permission, Spec
@@ -54,6 +55,7 @@ _TRIED_VALUES = 1000
 Objection = tuple[Decision, str]
 
 
+@inert_repr
 @dataclass(frozen=True)
 class Ruling:
     """The `decision` on one recorded call, its `reasons` with the strongest first, and the `step` that it made."""

@@ -107,7 +107,7 @@ def test_sarif_has_what_github_requires(result):
     rules = run["tool"]["driver"]["rules"]
     assert len({rule["id"] for rule in rules}) == len(rules)
     for rule in rules:
-        assert rule["help"]["text"] and 0 < len(rule["name"]) <= 255 and len(rule["id"]) <= 255
+        assert rule["help"]["text"] and 0 < len(rule.get("name", rule["id"])) <= 255 and len(rule["id"]) <= 255
         assert all(0 < len(rule[key]["text"]) <= 1024 for key in ("shortDescription", "fullDescription"))
     for each in run["results"]:
         uri, region = place(each["locations"][0])

@@ -65,6 +65,15 @@ def test_accepted_routes_are_a_note_with_their_reason(accepted):
     assert all("no longer open" in formats.render(result, style) for style in ("sarif", "junit"))
 
 
+def test_dismissing_an_accepted_risk_cannot_dismiss_a_later_breach(accepted):
+    (note,) = results(two_ways_out().check(baseline=accepted))
+    breaches = results(two_ways_out(upload={"writes": "web"}).check(baseline=accepted))
+
+    assert note["ruleId"] == "rule/ACCEPTED/leak"
+    for key in ("ruleId", "partialFingerprints"):
+        assert note[key] not in [each[key] for each in breaches]
+
+
 def test_only_the_new_route_is_an_error(accepted):
     result = two_ways_out(upload={"writes": "web"}).check(baseline=accepted)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree as Xml
 
@@ -20,8 +21,11 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 
 
-def _location(line: Line | None, message: str = "") -> Json:
-    path = positions.relative_path(str(line._path)) if line and line._path.is_file() else PROJECT_FILE
+def _location(audit: Audit, line: Line | None, message: str = "") -> Json:
+    if line and line._path.is_file():
+        path = positions.relative_path(str(line._path))
+    else:  # where the audited folder's settings would be
+        path = positions.from_root(Path(audit._setup.folders.root, PROJECT_FILE)) or Path(PROJECT_FILE).name
     number = line.line if line else 1
     found = sarif.location(positions.Position(path, number, 1, number, 1))
     found["physicalLocation"]["region"] = {"startLine": number}
@@ -39,16 +43,19 @@ def _finding(audit: Audit, finding: AuditFinding) -> tuple[Json, Json]:
     deciding = [line for call in finding.calls for line in call.lines if line in finding.lines]
     at = [*deciding[-1:], *finding.lines, denial][0]
     steps = [
-        {"location": _location([*call.lines, at][0], f"{story.call_text(call)}; {story.call_reason(call)}")}
+        {"location": _location(audit, [*call.lines, at][0], f"{story.call_text(call)}; {story.call_reason(call)}")}
         for call in finding.calls
     ]
     harms = "; ".join(f"{breach} {reached}".strip() for breach, reached in story.harm_rows(finding, 3))
     example = ", then ".join(map(story.call_text, finding.calls))
+    summary = f"{finding.title}. Example: {example}. {finding.explanation} It can {harms}."
     result: Json = {
         "level": "note" if finding.accepted else "error",
-        "message": sarif.message(f"{finding.title}. Example: {example}. {finding.explanation} It can {harms}."),
-        "locations": [_location(at)],
-        "relatedLocations": [{"id": n} | _location(line, line.text) for n, line in enumerate(finding.lines[:100], 1)],
+        "message": sarif.message(summary),
+        "locations": [_location(audit, at)],
+        "relatedLocations": [
+            {"id": n} | _location(audit, line, line.text) for n, line in enumerate(finding.lines[:100], 1)
+        ],
         "codeFlows": [{"threadFlows": [{"locations": steps}]}],
         "partialFingerprints": {sarif.FINGERPRINT: f"{finding.fingerprint}:1"},
     }
@@ -57,9 +64,12 @@ def _finding(audit: Audit, finding: AuditFinding) -> tuple[Json, Json]:
         result["suppressions"] = [
             {"kind": "external", "status": "accepted", "justification": printable(finding.accepted)}
         ]
+        # With an id of its own, dismissing the note cannot dismiss the finding when it is no longer accepted.
+        rule = _rule(f"audit/accepted/{finding._key}", f"Accepted risk: {finding.title}", sarif.ACCEPTED_HELP)
+        result["message"] = sarif.message(f"The baseline accepts this as a known risk: {finding.accepted}. {summary}")
     else:
         properties["security-severity"] = sarif.SCORES[finding.severity]
-    rule = _rule(f"audit/{finding._key}", finding.title, finding.advice)
+        rule = _rule(f"audit/{finding._key}", finding.title, finding.advice)
     return rule | {"properties": properties}, result
 
 
@@ -80,7 +90,7 @@ def _remarks(audit: Audit) -> Iterator[tuple[Json, Json]]:
     for (rule, level), found in zip(kinds, (story.open_questions(audit), story.warnings(audit)), strict=True):
         for line, message in found:
             fingerprint = {sarif.FINGERPRINT: f"{canonical.digest([line.file, line.text])[:16]}:1"}
-            located = {"locations": [_location(line)], "partialFingerprints": fingerprint}
+            located = {"locations": [_location(audit, line)], "partialFingerprints": fingerprint}
             yield rule, {"level": level, "message": sarif.message(message)} | located
 
 

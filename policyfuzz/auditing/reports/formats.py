@@ -10,6 +10,7 @@ from policyfuzz.auditing.compiling import action_name
 from policyfuzz.auditing.findings import example
 from policyfuzz.auditing.reports import story, text
 from policyfuzz.auditing.targets import HARMS
+from policyfuzz.base.ci_commands import inert_markup, inert_text
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.text import printable
 from policyfuzz.formats.claude_code import DOCUMENTED
@@ -26,7 +27,7 @@ _ALSO_LOADED = ("~/.claude/settings.json", "~/.claude.json")  # often links into
 
 def render(audit: Audit, style: str, every_line: bool = False) -> str:
     if style == "terminal":
-        return "".join(f"{printable(line)}\n" for line in text.audit_lines(audit, every_line))
+        return inert_text("".join(f"{printable(line)}\n" for line in text.audit_lines(audit, every_line)))
     if style == "json":
         return audit.to_json()
     from policyfuzz.auditing.reports import ci, markdown  # slow to load, and most runs need none
@@ -36,7 +37,7 @@ def render(audit: Audit, style: str, every_line: bool = False) -> str:
 
 
 def fix_as_text(fix: AuditFix) -> str:
-    return "\n".join(map(printable, text.fix_lines(fix)))
+    return inert_text("\n".join(map(printable, text.fix_lines(fix))))
 
 
 def in_a_notebook(macro: str, subject: Audit | AuditFix) -> str:
@@ -50,7 +51,8 @@ def in_a_notebook(macro: str, subject: Audit | AuditFix) -> str:
 def _page(audit: Audit) -> str:
     from policyfuzz.reports.html import environment
 
-    return environment(on_page=True).get_template("audit_page.html").render(audit=audit, story=story).lstrip() + "\n"
+    page = environment(on_page=True).get_template("audit_page.html").render(audit=audit, story=story)
+    return inert_markup(page.lstrip()) + "\n"
 
 
 def json_data(audit: Audit) -> dict[str, Any]:
