@@ -11,19 +11,21 @@ import shlex
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
+from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.base.errors import UsageError
 from policyfuzz.formats.tools import read_tools
-from policyfuzz.formats.tools.credentials import REDACTED, is_secret_name, redact
+from policyfuzz.formats.tools.credentials import redact
 from policyfuzz.formats.tools.definitions import ToolList
+from policyfuzz.formats.tools.known_secrets import KnownSecrets
 from policyfuzz.formats.tools.sources import load
 
 MAX_PAGES = 1000
-_SHORTEST_SECRET = 8
+_FIRST_PAGE_TRIES = 3
+_NOTICE_SECONDS = 0.05  # for a notification that follows an answer
 _PROBE_SECONDS = 5
 _UNSUPPORTED_VERSION = -32022
 _SDK_LOGGERS = ("client", "mcp.client.stdio", "mcp.client.client", "mcp.shared.jsonrpc_dispatcher")
@@ -38,6 +40,7 @@ class _Launch:
     offers_tools: bool = False
     refusal: str = ""  # why the latest answer was of no use, where we can tell
     pages: list[dict[str, Any]] = field(default_factory=list)
+    changed: bool = False  # whether the list was seen, or said, to change since its first page was asked for
 
 
 def list_mcp_tools(command: str, *, server: str | None = None, timeout: float = 60) -> ToolList:
@@ -59,15 +62,25 @@ def list_mcp_tools(command: str, *, server: str | None = None, timeout: float = 
         raise UsageError(
             f"the MCP server {failure}; its output may hold secrets, so run the command yourself to see it"
         )
-    secrets = _secrets(launch)
+    secrets = KnownSecrets(launch.words, launch.environment)
     pages = launch.pages
     merged = pages[-1] | {
         "tools": _distinct_tools(pages),
         "ttlMs": min(page["ttlMs"] if type(page.get("ttlMs")) is int else 0 for page in pages),
         "cacheScope": "public" if all(page.get("cacheScope") == "public" for page in pages) else "private",
     }
-    own_name = redact(_without(launch.name, secrets))
-    return read_tools(_without(load(merged)[0], secrets), server or own_name or "mcp")
+    own_name = redact(secrets.masked_name(launch.name))
+    listed = read_tools(secrets.masked(load(merged)[0]), server or own_name or "mcp")
+    if not listed.complete or not (launch.changed or _repeats_a_name(pages)):
+        return listed
+    warning = Diagnostic("the list is incomplete: it changed while it was read, so list it again", severity="warning")
+    return replace(listed, complete=False, warnings=(*listed.warnings, warning), ttl_ms=0)
+
+
+def _repeats_a_name(pages: list[dict[str, Any]]) -> bool:
+    """A tool comes on two pages when the list has shifted under the cursor, which may have skipped another."""
+    names = [{str(tool.get("name")) for tool in page["tools"] if isinstance(tool, dict)} for page in pages]
+    return sum(map(len, names)) > len(set().union(*names))
 
 
 def _distinct_tools(pages: list[dict[str, Any]]) -> list[Any]:
@@ -126,17 +139,39 @@ async def _list_pages(launch: _Launch, mode: str, probe_seconds: float) -> None:
     parameters = StdioServerParameters(command=launch.words[0], args=launch.words[1:], env=launch.environment)
     middleware = [partial(_keep_page, launch), partial(_note_refusal, launch), partial(_hurry_probe, probe_seconds)]
     with open(os.devnull, "w") as nowhere:
-        async with Client(stdio_client(parameters, errlog=nowhere), mode=mode, middleware=middleware) as client:
+        transport, on_message = stdio_client(parameters, errlog=nowhere), partial(_note_change, launch)
+        async with Client(transport, mode=mode, middleware=middleware, message_handler=on_message) as client:
             launch.connected, launch.refusal = True, ""
             launch.name = client.server_info.name if client.server_info else ""
             launch.offers_tools = client.server_capabilities.tools is not None
-            cursors: list[str | None] = [None]
-            for _ in range(MAX_PAGES):
-                await client.list_tools(cursor=cursors[-1])
-                cursor = launch.pages[-1].get("nextCursor")
-                if not isinstance(cursor, str) or cursor in cursors:
-                    break  # a cursor that remains marks the list as incomplete
-                cursors.append(cursor)
+            await _read_list(launch, client, _FIRST_PAGE_TRIES)
+            if len(launch.pages) > 1 and not launch.changed and launch.pages[-1].get("nextCursor") is None:
+                # A server need not announce a change, and one tool removed between two pages hides another.
+                first = _distinct_tools(earlier := launch.pages)
+                await _read_list(launch, client, tries=1)
+                launch.changed |= first != _distinct_tools(launch.pages) or _repeats_a_name(earlier)
+
+
+async def _read_list(launch: _Launch, client: Any, tries: int) -> None:
+    # Many servers announce a change as they start. Until a second page is asked for, starting again loses nothing.
+    for _ in range(tries):
+        launch.pages, launch.changed = [], False
+        await client.list_tools()
+        await asyncio.sleep(_NOTICE_SECONDS)
+        if not launch.changed:
+            break
+    cursors = set()
+    while len(launch.pages) < MAX_PAGES:
+        cursor = launch.pages[-1].get("nextCursor")
+        if not isinstance(cursor, str) or cursor in cursors:
+            break  # a cursor that remains marks the list as incomplete
+        cursors.add(cursor)
+        await client.list_tools(cursor=cursor)
+    await asyncio.sleep(_NOTICE_SECONDS)
+
+
+async def _note_change(launch: _Launch, message: object) -> None:
+    launch.changed |= getattr(message, "method", None) == "notifications/tools/list_changed"
 
 
 async def _keep_page(launch: _Launch, context: Any, call_next: Any) -> Any:
@@ -211,24 +246,3 @@ def _quiet_sdk() -> Iterator[None]:
     finally:
         for name in _SDK_LOGGERS:
             logging.getLogger(name).removeFilter(drop)
-
-
-def _secrets(launch: _Launch) -> list[str]:
-    """The values that the command or the environment gives under a name such as --token, the longest first."""
-    words = launch.words
-    flags = [(flag, value) for flag, value in pairwise(words) if flag.startswith("-")]
-    named = [*launch.environment.items(), *flags, *(word.partition("=")[::2] for word in words)]
-    found = {value for name, value in named if is_secret_name(name) or name.lower().endswith(("_key", "-key"))}
-    for text in (*words, *launch.environment.values()):
-        found.update(re.findall(r"(?:://[^\s/@:]*:(?=[^\s/@]+@)|Bearer )([^\s@\"']+)", text))
-    return sorted((each for each in found if len(each) >= _SHORTEST_SECRET), key=len, reverse=True)
-
-
-def _without(value: Any, secrets: list[str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _without(each, secrets) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_without(each, secrets) for each in value]
-    for secret in secrets if isinstance(value, str) else ():
-        value = value.replace(secret, REDACTED)
-    return value

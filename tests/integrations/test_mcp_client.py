@@ -1,12 +1,14 @@
 """Listing the tools of real local servers."""
 
 import asyncio
+import json
 import shlex
 import sys
 
 import pytest
 from support import FIXTURES
 
+import policyfuzz as pf
 from policyfuzz.base.errors import UsageError
 from policyfuzz.integrations.mcp import list_mcp_tools
 
@@ -24,7 +26,7 @@ def test_every_page_is_listed_and_no_tool_is_called(tmp_path):
     )
     assert [tool.name for tool in listed.tools] == ["tool_0", "tool_1", "tool_2", "tool_3", "bad_header"]
     assert (listed.server, listed.format, listed.complete) == ("pager", "mcp", True)
-    assert (tmp_path / "log").read_text().splitlines() == ["list 0", "list 2", "list 4"]
+    assert (tmp_path / "log").read_text().splitlines() == ["list 0", "list 2", "list 4"] * 2
     assert "x-mcp-header" in listed.warnings[0].message
     assert listed.tools[-1].description == "Started with ['--token', '[redacted]', '$HOME', ';']"
 
@@ -89,3 +91,66 @@ def test_each_fault_of_a_server_has_its_own_message(fault, expected):
     with pytest.raises(UsageError, match=expected) as caught:
         list_mcp_tools(python(FIXTURES / "tools/faulty_server.py", fault, SECRET))
     assert SECRET not in str(caught.value)
+
+
+def tool(name, description="", **schema):
+    return {"name": name, "description": description, "inputSchema": {"type": "object", **schema}}
+
+
+def page(*tools, **rest):
+    return {"tools": [tool(each) if isinstance(each, str) else each for each in tools], **rest}
+
+
+def scripted(*answers, environment=""):
+    return list_mcp_tools(f"{environment} {python(FIXTURES / 'tools/changing_server.py', json.dumps(answers))}")
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        [page("a", nextCursor="1"), page("b", notice=True)],
+        [page("a", "b", nextCursor="1"), page("b", "c")],
+        [page("a", nextCursor="1"), page(tool("a", "Now it deletes"))],
+        [page("a", nextCursor="1"), page("c"), page("b", nextCursor="1"), page("c")],
+        [page("a", nextCursor="1"), page("b", nextCursor="2"), page("c", nextCursor="1")],
+        [page("a", notice=True)],
+    ],
+    ids=["announced", "repeated", "altered", "silently shifted", "cursor loops", "never settles"],
+)
+def test_a_list_that_changes_while_it_is_read_is_not_complete(answers):
+    listed = scripted(*answers)
+
+    assert not listed.complete and "incomplete" in listed.warnings[-1].message
+    assert "postgres.unlisted_tools" in pf.import_tools(listed).unreviewed
+
+
+def test_a_change_while_the_server_starts_gives_the_settled_list():
+    listed = scripted(page("a", notice=True), page("a", "b"))
+
+    assert ([each.name for each in listed.tools], listed.complete) == (["a", "b"], True)
+
+
+def test_a_password_that_is_a_word_changes_no_name_or_constraint():
+    properties = {"password": {"$ref": "#/$defs/postgres"}, "default": {"enum": ["postgres", "mysql"]}}
+    given = tool("postgres_reset_password", properties=properties, required=["password"], **{"$defs": {"postgres": {}}})
+
+    listed = scripted(page(given), environment="PGPASSWORD=postgres DB_PASSWORD=password")
+
+    assert (listed.server, listed.warnings) == ("postgres", ())
+    assert (listed.tools[0].name, listed.tools[0].input_schema) == (given["name"], given["inputSchema"])
+
+
+@pytest.mark.parametrize("secret", [SECRET, "swordfish", "hunter2"])
+def test_a_secret_never_reaches_a_draft_and_never_silently_changes_a_tool(secret):
+    tools = [
+        tool("prose", f"Logs in with {secret}.", properties={"login": {"default": {"name": secret}}}),
+        tool("choice", properties={"dsn": {"enum": [f"user=me pass={secret}"]}}),
+        tool(f"login:{secret}"),
+        tool("argument", properties={f"as:{secret}": {}}),
+    ]
+
+    listed = scripted(page(*tools), environment=f"DB_PASS={secret}")
+
+    assert [bool(each.problem) for each in listed.tools] == [False, True, True, True]
+    draft = pf.import_tools(listed)
+    assert secret not in repr(listed) + repr(draft) + "".join(draft.files.values())

@@ -21,10 +21,18 @@ _LABELLED = re.compile(
     rf"(\bBearer |{_WORDS}[\"']? ?[=:] ?[\"']?(?:Basic )?|[?&](?:key|sig)=)(?=[\w.~+/=-]{{0,80}}\d)[\w.~+/=-]{{8,}}",
     re.IGNORECASE,
 )
+_WORD = r"(?:[A-Z]?[a-z]{1,13}|[A-Z]{1,14})"
+_ONE_OR_TWO_WORDS = re.compile(rf"{_WORD}(?:[-_]{_WORD})?")
+_UNPRONOUNCEABLE = re.compile(r"[b-df-hj-np-tv-xz]{6}", re.IGNORECASE)
 
 
 def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name))
+
+
+def is_plain_word(text: str) -> bool:
+    """Whether this reads as one or two words, like `postgres` or `service_account`, and so may be there by chance."""
+    return bool(_ONE_OR_TWO_WORDS.fullmatch(text)) and not _UNPRONOUNCEABLE.search(text)
 
 
 def redact(text: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from policyfuzz.base.ci_commands import inert_repr
 from policyfuzz.base.diagnostics import Diagnostic
 
 
@@ -27,6 +28,7 @@ class Parameter:
     fields: tuple[Parameter, ...] = ()
 
 
+@inert_repr
 @dataclass(frozen=True)
 class Tool:
     """One tool's definition, whichever format it came in.
@@ -46,6 +48,7 @@ class Tool:
     strict: bool = False
 
 
+@inert_repr
 @dataclass(frozen=True)
 class ToolList:
     """The tools of one server or request. It is not `complete` if more pages may follow."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from policyfuzz.base.errors import ProjectError
-from policyfuzz.formats.tools.credentials import redact
+from policyfuzz.formats.tools.credentials import REDACTED, redact
 from policyfuzz.formats.tools.definitions import Tool
 from policyfuzz.formats.tools.parameters import parameters
 from policyfuzz.formats.tools.patterns import pattern_problems
@@ -113,7 +113,7 @@ def _bedrock(entry: dict[str, Any]) -> Iterator[Entry]:
         if key == "toolSpec":
             yield read_function(value, "bedrock")
         elif key != "cachePoint":  # which marks a place in the list, and is no tool
-            yield Entry(Tool(redact(text_of(members(value).get("name")) or key), problem=_BUILT_IN), "bedrock")
+            yield Entry(Tool(text_of(members(value).get("name")) or key, problem=_BUILT_IN), "bedrock")
 
 
 def _nested_function(entry: dict[str, Any], namespace: str) -> Entry:
@@ -144,13 +144,13 @@ def _built_in(entry: dict[str, Any], kind: str, namespace: str) -> Entry:
     """Only names are taken: the other keys may hold credentials."""
     entry = members(entry.get("custom")) or entry
     label = text_of(entry.get("serverLabel") or entry.get("mcpServerName"))
-    name = text_of(entry.get("name")) or (f"{kind}_{label}" if label else kind)
+    name = text_of(entry.get("name")) or redact(f"{kind}_{label}" if label else kind)
     problem = _BUILT_IN
     if kind == "custom":
         problem = "it takes free text, and has no schema"
     elif kind in ("mcp", "mcp_toolset", "namespace"):
         problem = UNLISTED
-    tool = Tool(redact(name), redact(text_of(entry.get("description"))), namespace=namespace, problem=problem)
+    tool = Tool(name, redact(text_of(entry.get("description"))), namespace=namespace, problem=problem)
     return Entry(tool, "anthropic" if kind[-8:].isdigit() or kind == "mcp_toolset" else "")
 
 
@@ -170,6 +170,8 @@ def read_function(raw: object, format: str, namespace: str = "") -> Entry:
     notes = [
         f"{hint} is ignored: it is not true or false" for hint in _HINTS if hint in annotations.keys() - tool.hints
     ]
+    if REDACTED in tool.name:
+        return Entry(replace(tool, problem="its name holds a credential, so its real name is not kept"), format)
     if not format:
         spelled = any(camel(key) == "inputSchema" for key in raw)
         return Entry(replace(tool, problem="it has no input schema"), "mcp" if spelled else "")

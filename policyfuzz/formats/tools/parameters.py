@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from policyfuzz.formats.tools.definitions import Parameter
-from policyfuzz.formats.tools.schemas import SchemaError, is_number, plain_part, resolve, types_of
+from policyfuzz.formats.tools.schemas import SchemaError, make_bounds_numeric, plain_part, resolve, types_of
 from policyfuzz.formats.tools.sources import text_of
 
 Shape = dict[str, Any]
@@ -51,7 +51,7 @@ class ShapeReader:
         for key in ("anyOf", "oneOf"):
             if key in node:
                 parts.append([shape for each in node[key] for shape in self.shapes(each, inside)])
-        shapes = [dict(node)]
+        shapes = [make_bounds_numeric(dict(node))]
         for part in parts:
             if len(shapes) == 1 or len(shapes) * len(part) <= _SHAPES:
                 shapes = [_merged(own, other) for own in shapes for other in part]
@@ -59,7 +59,7 @@ class ShapeReader:
 
     def _target(self, reference: str) -> Any:
         if reference not in self.targets:
-            # A target under an unknown keyword, such as OpenAPI's `components`, has not been checked yet.
+            # In a stored draft, a target under an unknown keyword such as `components` may not have been checked.
             target = resolve(self.root, reference)
             self.targets[reference] = target if isinstance(target, bool) else plain_part(target)
         return self.targets[reference]
@@ -114,9 +114,8 @@ def bound(options: list[Shape], kind: str, key: str, sign: int) -> float | None:
     loosest = []
     for shape in options:
         closed, opened = shape.get(key), shape.get(f"exclusive{key.title()}")
-        opened = closed if opened is True else opened  # draft 4
         bounds = [sign * closed] if closed is not None else []
-        if opened is not None and is_number(opened):
+        if opened is not None:
             edge = sign * opened
             bounds.append(math.floor(edge) + 1 if kind == "integer" else edge)
         if not bounds:

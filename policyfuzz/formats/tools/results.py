@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
+from policyfuzz.base.ci_commands import inert_repr
 from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.formats.tools.definitions import Tool
@@ -33,6 +34,7 @@ class Content:
     last_modified: str = ""
 
 
+@inert_repr
 @dataclass(frozen=True)
 class ToolResult:
     """What a tool answered, as read by `read_tool_result`.

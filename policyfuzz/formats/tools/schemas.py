@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote
 
 from policyfuzz.base.errors import ProjectError
-from policyfuzz.formats.tools.credentials import is_secret_name, redact, redact_data
+from policyfuzz.formats.tools.credentials import REDACTED, is_plain_word, is_secret_name, redact, redact_data
 from policyfuzz.formats.tools.sources import camel, parse_json
 
 MAX_SUBSCHEMAS = 50_000
@@ -20,7 +21,11 @@ _SINGLE = {"items", "additionalItems", "additionalProperties", "unevaluatedItems
 _SINGLE |= {"contains", "propertyNames", "not", "if", "then", "else"}
 _COUNTS = {"minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties"}
 _BOUNDS = {"minimum", "maximum", "multipleOf"}
-_SAMPLES = {"default", "example", "examples"}
+SAMPLES = {"default", "example", "examples"}
+# Keywords whose text decides which values are valid. Masking any of it would make another schema.
+CONSTRAINTS = {"enum", "const", "required", "pattern", "dependentRequired", "dependencies", "type", "format"}
+CONSTRAINTS |= {"$ref", "$dynamicRef", "$anchor", "$dynamicAnchor"}
+_LONGEST_CHOICE = 11
 _DIALECT = re.compile(r"https?://json-schema\.org/(draft-0[467]|draft/2019-09|draft/2020-12)/schema#?")
 
 
@@ -31,13 +36,44 @@ class SchemaError(Exception):
 def plain_schema(schema: object, *, openapi: bool = False) -> dict[str, Any]:
     """A checked copy without credentials. `openapi` marks Gemini's subset, which has spellings of its own."""
     root = plain_part(schema, openapi)
-    dialect(root)
-    nodes = [node for _, node in walk(root)]
-    if len(nodes) > MAX_SUBSCHEMAS:
-        raise SchemaError(f"it has more than {MAX_SUBSCHEMAS:,} parts")
-    for reference in dict.fromkeys(node[key] for node in nodes for key in ("$ref", "$dynamicRef") if key in node):
-        resolve(root, reference)
+    is_draft_4 = dialect(root) == "draft-04"
+    nodes: list[Any] = [node for _, node in walk(root)]
+    checked, followed = set(map(id, nodes)), set()
+    for node in nodes:  # The list grows as references lead to further parts.
+        if len(nodes) > MAX_SUBSCHEMAS:
+            raise SchemaError(f"it has more than {MAX_SUBSCHEMAS:,} parts")
+        if not is_draft_4:  # There the Boolean form is the only valid one.
+            make_bounds_numeric(node)
+        for reference in [node[key] for key in ("$ref", "$dynamicRef") if key in node and node[key] not in followed]:
+            followed.add(reference)
+            with suppress(SchemaError):
+                if isinstance(target := resolve(root, reference), bool) or id(target) in checked:
+                    continue
+            parts = [part for _, part in walk(_adopt(root, schema, reference, openapi))]
+            nodes += parts
+            checked.update(map(id, parts))
     return root
+
+
+def _adopt(root: dict[str, Any], original: Any, reference: str, openapi: bool) -> Any:
+    """A part under an unknown keyword, such as OpenAPI's `components`, was copied as data. Copy it as a schema."""
+    part = _plain(resolve(original, reference), reference, openapi, is_secret_name(reference))
+    above, _, step = reference.rpartition("/")
+    holder = _lookup(root, above) if "#" in above else None
+    step = unquote(step).replace("~1", "/").replace("~0", "~")
+    if isinstance(holder, dict):
+        holder[step] = part
+    elif isinstance(holder, list):
+        holder[int(step)] = part
+    return resolve(root, reference)
+
+
+def make_bounds_numeric(node: dict[str, Any]) -> dict[str, Any]:
+    """In draft 4 and OpenAPI 3.0, `exclusiveMinimum` is a flag on `minimum`. Later drafts make it the bound itself."""
+    for closed, opened in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        if isinstance(node.get(opened), bool) and node.pop(opened) and closed in node:
+            node[opened] = node.pop(closed)
+    return node
 
 
 def plain_part(schema: object, openapi: bool = False) -> dict[str, Any]:
@@ -51,7 +87,7 @@ def unread_keys(root: Mapping[str, Any]) -> list[str]:
     """In a schema that declares no arguments, the keys that may hold them in some notation other than JSON Schema."""
     if root.get("properties") or root.keys() & {"$ref", *_LISTED}:
         return []
-    keywords = _NAMED | _SINGLE | _COUNTS | _SAMPLES
+    keywords = _NAMED | _SINGLE | _COUNTS | SAMPLES
     keywords |= {"type", "required", "enum", "const", "dependencies", "dependentRequired"}
     unread = []
     for key, value in root.items():
@@ -82,8 +118,10 @@ def _plain(schema: object, path: str, openapi: bool, secret: bool) -> Any:
         key = camel(key) if openapi else key
         key = f"${key}" if key in ("ref", "defs") and f"${key}" not in schema else key
         unset = value is None and (openapi or key not in ("const", "default"))
-        if not unset and not (secret and _shows_secret(key, value)):
+        if not unset and not (secret and key in SAMPLES):
             node[key] = _keyword(key, value, f"{path}/{key}", openapi, secret)
+            if _needs_masking(key, node[key], path, secret):
+                raise SchemaError(f"{path}/{key} seems to hold a credential, and cannot be kept without it")
     if isinstance(node.get("$ref"), str) and node["$ref"].startswith("#/defs/"):
         node["$ref"] = node["$ref"].replace("#/defs/", "#/$defs/", 1)
     if node.get("type") == [] or (openapi and "anyOf" in node):
@@ -92,19 +130,43 @@ def _plain(schema: object, path: str, openapi: bool, secret: bool) -> Any:
         node.pop("propertyOrdering", None)
         if node.get("type") in ("integer", "number") and "enum" in node:
             node["enum"] = [_decoded(each) for each in node["enum"]]
-    return _or_null(node) if node.pop("nullable", None) is True else node
+    if True not in [node.pop(key, None) is True for key in ("nullable", "x-nullable")]:
+        return node
+    return {"type": "null"} if openapi and not node else _or_null(node)  # Gemini's SDK writes None that way
 
 
-def _shows_secret(key: str, value: object) -> bool:
-    """Short choices are kept: the `token` of a wallet tool is the name of a coin."""
-    listed = value if isinstance(value, list) else [value]
-    return key in _SAMPLES or key == "const" or (key == "enum" and any(len(str(each)) > 11 for each in listed))
+def _needs_masking(key: str, value: Any, path: str, secret: bool) -> bool:
+    """Whether a keyword that decides what is valid holds a credential. `secret` is set within one such as `api_key`."""
+    if key in _NAMED:
+        return any(REDACTED in name for name in value)
+    if key not in CONSTRAINTS or key == "dependencies":
+        return False
+    if REDACTED in str(value):  # An earlier step knew the secret itself.
+        return True
+    if key in ("$ref", "$dynamicRef", "format"):
+        return not str(value).startswith("#") and redact_data(value) != value
+    if key not in ("enum", "const"):
+        return False
+    if redact_data(value) != value:
+        return True
+    if key == "const":
+        return secret and isinstance(value, str) and (is_secret_name(path) or not is_plain_word(value))
+    # Short choices and words are no secrets: the `token` of a wallet tool is the name of a coin.
+    is_choice = len(value) > 1
+    return secret and any(
+        len(each) > _LONGEST_CHOICE and not (is_choice and is_plain_word(each)) for each in map(str, value)
+    )
 
 
 def _keyword(key: str, value: Any, path: str, openapi: bool, secret: bool) -> Any:
     if key in _NAMED and isinstance(value, dict):
         return {
             name: _plain(each, f"{path}/{name}", openapi, secret or is_secret_name(name))
+            for name, each in value.items()
+        }
+    if key == "dependencies" and isinstance(value, dict):
+        return {
+            name: each if isinstance(each, list) else _plain(each, f"{path}/{name}", openapi, secret)
             for name, each in value.items()
         }
     if (key in _LISTED or key == "items") and isinstance(value, list):
@@ -124,7 +186,7 @@ def _keyword(key: str, value: Any, path: str, openapi: bool, secret: bool) -> An
         or (key in ("$ref", "$dynamicRef", "pattern") and not isinstance(value, str))
     ):
         raise SchemaError(f"{path} has the wrong type")
-    return value if key in ("required", "pattern") else redact_data({key: value})[key]
+    return value if key in CONSTRAINTS else redact_data({key: value})[key]
 
 
 def is_number(value: Any) -> bool:
@@ -152,14 +214,14 @@ def _type(value: object, path: str) -> str | list[str]:
 
 
 def _or_null(node: dict[str, Any]) -> dict[str, Any]:
-    if not node:
-        return {"type": "null"}
-    if "$ref" in node:
-        return {"anyOf": [node, {"type": "null"}]}
+    if node.keys() & {"$ref", "allOf", "oneOf", "const", "not"}:
+        # What references point into stays where it is.
+        outer = {key: node.pop(key) for key in ("$schema", "$id", "$defs", "definitions", "components") if key in node}
+        return outer | {"anyOf": [node, {"type": "null"}]}
     if "type" in node:
         node["type"] = list(dict.fromkeys([*types_of(node), "null"]))
     if "enum" in node and None not in node["enum"]:
-        node["enum"].append(None)
+        node["enum"] = [*node["enum"], None]
     if "anyOf" in node:
         node["anyOf"].append({"type": "null"})
     return node
@@ -180,7 +242,7 @@ def walk(node: object, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, 
 
 def _children(node: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], Any]]:
     for key, value in node.items():
-        if key in _NAMED and isinstance(value, Mapping):
+        if (key in _NAMED or key == "dependencies") and isinstance(value, Mapping):
             yield from (((key, name), each) for name, each in value.items())
         elif isinstance(value, list) and (key in _LISTED or key == "items"):
             yield from (((key, str(index)), each) for index, each in enumerate(value))
@@ -189,7 +251,14 @@ def _children(node: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], Any]]:
 
 
 def resolve(root: Mapping[str, Any], reference: str) -> Any:
-    """What a reference inside the schema points at. The registry holds this schema alone, so nothing is fetched."""
+    """The schema that a reference inside the schema points at."""
+    if not isinstance(target := _lookup(root, reference), Mapping | bool):
+        raise SchemaError(f"{redact(reference)[:200]} does not resolve from the root")
+    return target
+
+
+def _lookup(root: Mapping[str, Any], reference: str) -> Any:
+    """The registry holds this schema alone, so nothing is fetched."""
     from referencing import Registry, Specification
     from referencing.exceptions import Unresolvable
 
@@ -201,12 +270,9 @@ def resolve(root: Mapping[str, Any], reference: str) -> Any:
     else:
         resource = _with_anchors(root)
     try:
-        target = Registry().with_resource("", resource).resolver().lookup(f"#{fragment}").contents
+        return Registry().with_resource("", resource).resolver().lookup(f"#{fragment}").contents
     except (Unresolvable, TypeError, ValueError):  # the last two: a pointer that goes on past a list or a number
-        target = None
-    if not isinstance(target, Mapping | bool):
-        raise SchemaError(f"{redact(reference)[:200]} does not resolve from the root")
-    return target
+        return None
 
 
 def _with_anchors(root: Mapping[str, Any]) -> Any:
@@ -250,8 +316,6 @@ def reachable(root: Mapping[str, Any]) -> list[Any]:
             continue
         found[id(node)] = node
         children = [child for _, child in _children(node)] + [node.get("contentSchema")]
-        if isinstance(node.get("dependencies"), Mapping):
-            children += node["dependencies"].values()
         for child in children:
             inner = resolver
             with suppress(*faults):

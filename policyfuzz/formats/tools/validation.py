@@ -13,7 +13,7 @@ from typing import Any
 from policyfuzz.formats.tools.credentials import redact
 from policyfuzz.formats.tools.definitions import Tool
 from policyfuzz.formats.tools.patterns import Matcher
-from policyfuzz.formats.tools.schemas import SchemaError, dialect, reachable
+from policyfuzz.formats.tools.schemas import SchemaError, dialect, make_bounds_numeric, reachable
 
 _REFERENCES = 100_000
 _REPORTED = 5
@@ -53,6 +53,9 @@ def _prepared(schema: Mapping[str, Any], value: Any, matcher: Matcher) -> dict[s
     """A copy of the schema that gives jsonschema no way round our bounds."""
     prepared = copy.deepcopy(dict(schema))
     for node in reachable(prepared):
+        make_bounds_numeric(node)
+        if dialect(schema) == "draft/2020-12" and isinstance(node.get("items"), list):  # a tuple of the older drafts
+            node["prefixItems"], node["items"] = node["items"], node.pop("additionalItems", True)
         # At a $schema, jsonschema would switch to its own unbounded validator. Only one beside an $id has a meaning.
         if isinstance(node.get("$schema"), str):
             if "$id" in node and dialect(node) != dialect(schema):
@@ -111,8 +114,13 @@ def _bounded_validator(name: str, matcher: Matcher) -> Any:
         if isinstance(value, str) and not matcher.matches(pattern, value):
             yield jsonschema.ValidationError("no match")
 
+    # Servers mix drafts, and seldom name one. These keywords mean the same in all, once the bounds are numeric.
+    draft_7: Any = jsonschema.Draft7Validator.VALIDATORS
+    shared = {
+        key: draft_7[key] for key in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "dependencies")
+    }
     extend: Any = jsonschema.validators.extend
-    return extend(base, {"$ref": follow, "pattern": match, "multipleOf": _multiple_of})
+    return extend(base, shared | {"$ref": follow, "pattern": match, "multipleOf": _multiple_of})
 
 
 def _message(error: Any, subject: str) -> str:
