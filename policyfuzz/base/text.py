@@ -24,6 +24,21 @@ def printable(text: str) -> str:
     )
 
 
+def percent_encoded(text: str, unsafe: str = r"[^A-Za-z0-9._~-]") -> str:
+    """As in a URL. `urllib` has this and its inverse, but the package imports nothing that can reach a network."""
+
+    def encode(found: re.Match[str]) -> str:
+        return "".join(f"%{byte:02X}" for byte in found[0].encode(errors="surrogateescape"))
+
+    return re.sub(unsafe, encode, text)
+
+
+def percent_decoded(text: str) -> str:
+    return re.sub(
+        "(?:%[0-9A-Fa-f]{2})+", lambda run: bytes.fromhex(run[0].replace("%", "")).decode(errors="replace"), text
+    )
+
+
 def join_words(words: Iterable[str], limit: int = 6) -> str:
     listed = list(dict.fromkeys(words))
     if len(listed) > limit + 1:

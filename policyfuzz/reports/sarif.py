@@ -8,7 +8,7 @@ from typing import Any
 
 from policyfuzz.base import canonical
 from policyfuzz.base.codes import Code
-from policyfuzz.base.text import printable
+from policyfuzz.base.text import percent_encoded, printable
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.witness import Witness
 from policyfuzz.language.spec import Spec
@@ -77,16 +77,9 @@ def log(result: Result, rules: list[Json], results: list[Json], remarks: list[st
     return canonical.to_json({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})
 
 
-def _percent_encoded(text: str, unsafe: str) -> str:
-    def encode(found: re.Match[str]) -> str:
-        return "".join(f"%{byte:02X}" for byte in found[0].encode(errors="surrogateescape"))
-
-    return re.sub(unsafe, encode, text)
-
-
 def _name(subject: str) -> str:
     """One part of a rule id. Different names stay different, however they are escaped or cut."""
-    name = _percent_encoded(printable(subject.replace("\\", "\\\\")), r"[^\w.-]")
+    name = percent_encoded(printable(subject.replace("\\", "\\\\")), r"[^\w.-]")
     return name if len(name) <= 200 else f"{name[:180]}~{canonical.digest(name)[:16]}"
 
 
@@ -158,7 +151,7 @@ def _descriptor(spec: Spec, about: str, subject: str, code: str) -> Json:
 
 def location(position: positions.Position) -> Json:
     region = dict(zip(("startLine", "startColumn", "endLine", "endColumn"), position[1:], strict=True))
-    uri = _percent_encoded(position.path, r"[^A-Za-z0-9/._~-]")
+    uri = percent_encoded(position.path, r"[^A-Za-z0-9/._~-]")
     return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
 
 

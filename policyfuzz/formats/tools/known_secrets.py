@@ -11,8 +11,8 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
-from urllib.parse import quote, unquote
 
+from policyfuzz.base.text import percent_decoded, percent_encoded
 from policyfuzz.formats.tools.credentials import REDACTED, is_plain_word, is_secret_name
 from policyfuzz.formats.tools.schemas import CONSTRAINTS, SAMPLES
 
@@ -35,7 +35,7 @@ class KnownSecrets:
         found = {value for name, value in named if is_secret_name(name) or _OTHER_SECRET_NAME.search(name)}
         for text in (*words, *environment.values()):
             found.update(_INSIDE_A_VALUE.findall(text))
-        found |= {spelt for each in found for spelt in (unquote(each), quote(each, safe="", errors="replace"))}
+        found |= {spelt for each in found for spelt in (percent_decoded(each), percent_encoded(each))}
         in_prose, in_names = [], []
         for secret in sorted(found, key=len, reverse=True):
             if len(secret) < _SHORTEST or secret.lower() in _SWITCHES:

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
-from urllib.parse import unquote
 
 from policyfuzz.base.errors import ProjectError
+from policyfuzz.base.text import percent_decoded
 from policyfuzz.formats.tools.credentials import REDACTED, is_plain_word, is_secret_name, redact, redact_data
 from policyfuzz.formats.tools.sources import camel, parse_json
 
@@ -60,7 +60,7 @@ def _adopt(root: dict[str, Any], original: Any, reference: str, openapi: bool) -
     part = _plain(resolve(original, reference), reference, openapi, is_secret_name(reference))
     above, _, step = reference.rpartition("/")
     holder = _lookup(root, above) if "#" in above else None
-    step = unquote(step).replace("~1", "/").replace("~0", "~")
+    step = percent_decoded(step).replace("~1", "/").replace("~0", "~")
     if isinstance(holder, dict):
         holder[step] = part
     elif isinstance(holder, list):
