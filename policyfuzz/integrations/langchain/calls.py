@@ -9,6 +9,7 @@ from typing import Any
 
 from langchain.agents.middleware import ToolCallRequest
 from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.tools import BaseTool
 from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
@@ -17,6 +18,7 @@ from policyfuzz.drafting.agents.sketch import NEW_RUN
 from policyfuzz.integrations.langchain.arguments import real_arguments
 from policyfuzz.integrations.langchain.asking import Question
 from policyfuzz.integrations.own_pauses import OwnPause
+from policyfuzz.runtime.guarding.arguments import Arguments
 from policyfuzz.runtime.guarding.conversations import Gate, refusal_text
 from policyfuzz.simulator.judging import Decision, Ruling
 
@@ -36,6 +38,7 @@ class GuardedCall:
     is_approved: bool
     is_alone: bool
     _ruling: Ruling | None = field(default=None, init=False)
+    _judged: Arguments = field(default_factory=Arguments, init=False, repr=False)
     _is_edited: bool = field(default=False, init=False)
     _own_pause: OwnPause | None = field(default=None, init=False)
 
@@ -68,9 +71,7 @@ class GuardedCall:
         call, tool = self.request.tool_call, self.request.tool
         if tool is None:  # it was there when the question was put
             return self._admit(None)
-        ruling = self.gate.preview(
-            self.conversation, tool.name, real_arguments(self.node, tool, self.request), self.actor
-        )
+        ruling = self.gate.preview(self.conversation, tool.name, self._arguments(tool), self.actor)
         choice = self.question.answer(
             {**call, "name": tool.name}, f"{tool.name} needs approval: {'; '.join(ruling.reasons)}"
         )
@@ -93,7 +94,7 @@ class GuardedCall:
         if tool is None or tool.name == NEW_RUN:
             return self._refused("there is no such tool")
         try:
-            arguments = real_arguments(self.node, tool, self.request)
+            arguments = self._arguments(tool)
         except ValueError as error:
             return self._refused(f"its arguments do not fit: {_problems(error)}")
         self._own_pause = OwnPause(self.gate, self.conversation, (self.question.step, tool.name, arguments))
@@ -101,6 +102,10 @@ class GuardedCall:
             return None
         self._ruling = self.gate.admit(self.conversation, tool.name, arguments, self.actor, approved)
         return None if self._ruling.decision == Decision.ALLOW else self._message(refusal_text(self._ruling))
+
+    def _arguments(self, tool: BaseTool) -> Arguments:
+        self._judged = real_arguments(self.node, tool, self.request, self.gate.spec.model.tools.get(tool.name, ()))
+        return self._judged
 
     def _refused(self, why: str) -> ToolMessage:
         return self._message(f"This call was not made: {why}.")
@@ -129,7 +134,8 @@ class GuardedCall:
             self._failed()
         if self._is_edited and isinstance(result, ToolMessage) and isinstance(result.content, str):
             call = self.request.tool_call
-            note = f"A person changed this call to {call['name']} with {call['args']}. Its result:"
+            edited = self._judged.masked(str(call["args"]))
+            note = f"A person changed this call to {call['name']} with {edited}. Its result:"
             return result.model_copy(update={"content": f"{note}\n{result.content}"})
         return result
 

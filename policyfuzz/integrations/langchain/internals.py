@@ -5,6 +5,7 @@ A look-up that finds nothing raises, or gives the answer that trusts least.
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ from langgraph.pregel.protocol import PregelProtocol
 from langgraph.types import Command
 
 from policyfuzz.integrations.hidden_agents import agents_in
+from policyfuzz.runtime.guarding.arguments import defaults_of
 
 Middleware = AgentMiddleware[Any, Any, Any]
 Reply = ModelResponse[Any] | ExtendedModelResponse[Any]
@@ -141,9 +143,16 @@ def messages_of(node: ToolNode, state: Any) -> list[Any] | None:
 
 def parsed_arguments(node: ToolNode, tool: BaseTool, request: ToolCallRequest) -> dict[str, Any]:
     """By the tool's own parser, since the schema that it shows has lost its validators."""
-    call = node._inject_tool_args(request.tool_call, request.runtime, tool)
-    parsed = tool._parse_input(dict(call["args"]), call["id"])
-    return tool._filter_injected_args(parsed) if isinstance(parsed, dict) else {}
+    written = copy.deepcopy(request.tool_call)  # a validator may change its input, which the tool has yet to parse
+    call = node._inject_tool_args(written, request.runtime, tool)
+    _, parsed = BaseTool._to_args_and_kwargs(tool, dict(call["args"]), call["id"])
+    return tool._filter_injected_args(parsed)
+
+
+def own_defaults(tool: BaseTool) -> dict[str, Any]:
+    """Those of the tool's code. They hold for an argument that its schema lacks, or excludes from a dump."""
+    code = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+    return tool._filter_injected_args(defaults_of(code))
 
 
 def can_pause() -> bool:

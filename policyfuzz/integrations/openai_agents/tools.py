@@ -40,7 +40,7 @@ _on_failure: ContextVar[Callable[[], None] | None] = ContextVar("on_failure", de
 
 def guarded_tool(tool: FunctionTool, post: Post) -> FunctionTool:
     """A copy of the tool."""
-    twin, arguments = copy.copy(tool), Arguments(tool)
+    twin, arguments = copy.copy(tool), Arguments(tool, post.gate.spec.model.tools.get(tool.qualified_name, ()))
     may_ask = any(each.effect == "ask" for each in post.entries(tool.qualified_name))
     if callable(tool.needs_approval) or (may_ask and isinstance(tool.needs_approval, bool)):
         twin.needs_approval = _Asker(tool.needs_approval, post, tool.qualified_name, arguments)

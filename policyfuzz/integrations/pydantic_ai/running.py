@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_ai import ApprovalRequired, RunContext, Tool
 from pydantic_ai.capabilities import AbstractCapability
-from pydantic_core import to_jsonable_python
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.text import join_words, printable
@@ -22,6 +21,8 @@ from policyfuzz.drafting.agents.team import ONLY_ACTOR, actor_name
 from policyfuzz.integrations.own_pauses import OwnPause
 from policyfuzz.integrations.pydantic_ai.history import conversations_with_calls, is_new_run, time_of_last_turn
 from policyfuzz.integrations.pydantic_ai.parts import agents_called_by, capabilities_in, has_hook, may_end_paused
+from policyfuzz.language.spec import Action
+from policyfuzz.runtime.guarding.arguments import Arguments
 from policyfuzz.runtime.guarding.conversations import Gate, Guards, refusal_text
 from policyfuzz.simulator.judging import Decision
 
@@ -158,24 +159,26 @@ class GuardedRun:
                 "output_type=[str, DeferredToolRequests], or add the capability HandleDeferredToolCalls"
             )
 
+    def actions_of(self, tool: str) -> list[Action]:
+        return self._gate.spec.model.tools.get(tool, [])
+
     def _may_ask_before(self, name: str) -> bool:
         spec = self._gate.spec
-        entries = (each for action in spec.model.tools.get(name, ()) for each in spec.permissions_by_action[action.id])
+        entries = (each for action in self.actions_of(name) for each in spec.permissions_by_action[action.id])
         return not self._gate.only_watches and any(each.effect == "ask" for each in entries)
 
     async def call(
         self,
         ctx: RunContext[Any],
         name: str,
-        arguments: Mapping[str, Any],
+        arguments: Arguments,
         execute: Callable[[], Awaitable[Any]],
-        shown: object,
         *,
         is_certain: bool = True,
     ) -> Any:
         """The tool's result, or the reason why it was not run.
 
-        `shown` is what a person who is asked gets to see. Unless `is_certain`, a result does not prove that it acted.
+        Unless `is_certain`, a result does not prove that it acted.
         """
         if not self._conversation:
             raise UsageError("the guard missed the start of this run; do not put it in a capability that loads later")
@@ -187,8 +190,7 @@ class GuardedRun:
         if is_judged and not (approved and own_pause.end()):
             ruling = self._gate.admit(self._conversation, name, arguments, self._actor, approved)
             if ruling.decision == Decision.REQUIRE_APPROVAL:
-                data = to_jsonable_python(shown, serialize_unknown=True, bytes_mode="base64")
-                raise ApprovalRequired({"reasons": list(ruling.reasons), "arguments": data})
+                raise ApprovalRequired({"reasons": list(ruling.reasons), "arguments": arguments.shown()})
             if ruling.decision != Decision.ALLOW:
                 return refusal_text(ruling)
         self.admitted.add((ctx.run_step, ctx.tool_call_id))

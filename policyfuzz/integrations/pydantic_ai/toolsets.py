@@ -88,9 +88,11 @@ class _Checkpoint(WrapperToolset[Any]):
             exposed_name(name, self.wrappers),
             partial(self.wrapped.call_tool, name, tool_args, ctx, tool),
         )
-        arguments = real_arguments(tool_args, tool.tool_def, self._function_tool(name, tool))
+        arguments = real_arguments(
+            tool_args, tool.tool_def, self._function_tool(name, tool), self.run.actions_of(exposed)
+        )
         if exposed not in self.beneath:
-            return await self.run.call(ctx, exposed, arguments, execute, shown=tool_args)
+            return await self.run.call(ctx, exposed, arguments, execute)
         judged = self.run.judged[ctx.tool_call_id]
         result = await execute()
         if self.run.judged[ctx.tool_call_id] > judged:
@@ -100,7 +102,7 @@ class _Checkpoint(WrapperToolset[Any]):
         async def answer() -> Any:
             return result
 
-        return await self.run.call(ctx, exposed, arguments, answer, shown=tool_args, is_certain=False)
+        return await self.run.call(ctx, exposed, arguments, answer, is_certain=False)
 
     def _function_tool(self, name: str, tool: ToolsetTool[Any]) -> Tool[Any] | None:
         if not isinstance(self.wrapped, FunctionToolset):

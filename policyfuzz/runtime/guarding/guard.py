@@ -16,7 +16,7 @@ from policyfuzz.base.suggestions import suggest
 from policyfuzz.base.text import count, join_words, printable
 from policyfuzz.formats.tools.credentials import redact
 from policyfuzz.language.frozen import FrozenMap
-from policyfuzz.runtime.guarding.arguments import real_call
+from policyfuzz.runtime.guarding.arguments import Arguments, plain_arguments, real_call
 from policyfuzz.runtime.guarding.failures import Stakes, after_failure, stakes_of
 from policyfuzz.runtime.guarding.memory import Memory, keep_latest
 from policyfuzz.runtime.guarding.setup import Setup
@@ -104,10 +104,14 @@ class Guard:
         self, tool: str, arguments: object, actor: str | None, call_id: object, approved: bool | None, *, counts: bool
     ) -> Ruling:
         try:
+            if isinstance(arguments, Mapping) and not isinstance(arguments, Arguments):
+                arguments = plain_arguments(arguments, self._setup.spec.model.tools.get(str(tool), ()))
             with self._alone():
                 ruling = self._admit(tool, arguments, actor, call_id, approved, counts)
         except Exception as error:
             ruling = self._without_effect(tool, actor, Decision.ERROR, redact(f"the guard failed: {error!r}"))
+        if isinstance(arguments, Arguments) and arguments.secrets:
+            ruling = _without_secrets(ruling, arguments)
         if self._setup.folder and ruling.decision != Decision.ALLOW and ruling.reasons != (_REFUSED,):
             note = f"the guard only watches; otherwise this would be {ruling.decision}"
             return replace(ruling, decision=Decision.ALLOW, reasons=(note, *ruling.reasons))
@@ -142,6 +146,8 @@ class Guard:
         ruling = _settled(ruling, objections)
         if folder and counts:
             memory.job = memory.job or f"job-{uuid.uuid4().hex[:12]}.jsonl"
+            if isinstance(arguments, Arguments):
+                members = [replace(call, args=arguments.with_pseudonyms(call.args)) for call in members]
             log_call(folder / memory.job, setup.spec, members, ruling.step)
         if ruling.decision != Decision.ALLOW and not (folder and ruling.step.happened):
             return _Admission(ruling.decision, ruling.reasons, _not_made(ruling))
@@ -210,6 +216,13 @@ def _settled(ruling: Ruling, objections: list[Objection]) -> Ruling:
         return whole
     reasons = [*(why for _, why in objections), *filter(None, [ruling.step.reason])]
     return Ruling(Decision.INCONCLUSIVE, tuple(reasons), ruling.step)
+
+
+def _without_secrets(ruling: _Admission, arguments: Arguments) -> _Admission:
+    step, masked = ruling.step, arguments.masked
+    args = FrozenMap(arguments.with_pseudonyms(step.args))
+    step = replace(step, args=args, reason=masked(step.reason), resource=masked(step.resource))
+    return replace(ruling, reasons=tuple(map(masked, ruling.reasons)), step=step)
 
 
 def _mark(call: list[Any]) -> str:

@@ -10,7 +10,7 @@ from policyfuzz.base.files import PathLike
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language.spec import Model
 from policyfuzz.language.values import Value, as_id
-from policyfuzz.runtime.guarding.arguments import copied
+from policyfuzz.runtime.guarding.arguments import plain_data
 from policyfuzz.simulator.starts import read_start, typed_values
 from policyfuzz.simulator.state import Key, cell_name
 
@@ -59,7 +59,7 @@ class Host:
             raise CannotTellError(otherwise)
         declared, cell = self.model.state[name].type, cell_name(name, index)
         try:
-            value: Value = as_id(copied(self.functions[name](*index)), declared)
+            value: Value = as_id(plain_data(self.functions[name](*index)), declared)
         except Exception as error:  # the agent chooses the index, so it may well be one that the host does not have
             raise CannotTellError(f"{cell}, whose function in `start` raised {type(error).__name__}") from error
         if value not in declared:
@@ -86,4 +86,4 @@ def _sheltered(given: Any) -> Any:
     """A function gets arguments of its own, so that it cannot change those that the guard goes on to read."""
     if isinstance(given, Mapping):
         return {key: _sheltered(each) for key, each in given.items()}
-    return (lambda tool, arguments: given(tool, copied(arguments))) if callable(given) else given
+    return (lambda tool, arguments: given(tool, plain_data(arguments))) if callable(given) else given
