@@ -106,15 +106,15 @@ def parse_text(text: str, name: str, max_bytes: int = caps.FILE_BYTES) -> Docume
 def _require_within_caps(size: sizing.Size, source: Source, max_values: int) -> None:
     if size.is_too_deep or size.values > max_values:
         where = Location(source.name) if size.offset is None else source.location_once(size.offset)
-        raise _too_deep(where) if size.is_too_deep else _too_many(where, max_values)
+        raise _too_deep(where) if size.is_too_deep else too_many_values(where, max_values)
 
 
-def _too_many(where: Location, max_values: int) -> ProjectError:
+def too_many_values(where: Location, max_values: int) -> ProjectError:
     return _refuse(f"the data holds more than the limit of {max_values:,} values, with any aliases expanded", where)
 
 
-def from_python(data: object, name: str = "<dict>") -> Document:
-    return Document(_plain_copy(data, Location(name), caps.VALUES), Source(name, spans={}))
+def from_python(data: object, name: str = "<dict>", max_values: int = caps.VALUES) -> Document:
+    return Document(_plain_copy(data, Location(name), max_values), Source(name, spans={}))
 
 
 def _plain_copy(data: object, where: Location, max_values: int) -> Any:
@@ -128,7 +128,7 @@ def _plain_copy(data: object, where: Location, max_values: int) -> Any:
         if depth > caps.NESTING:
             raise _too_deep(where)
         if count > max_values:
-            raise _too_many(where, max_values)
+            raise too_many_values(where, max_values)
         if isinstance(value, str):
             characters += len(value)
             if characters > max_characters:

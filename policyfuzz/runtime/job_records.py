@@ -13,8 +13,10 @@ from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.formats.tools.calls import RecordedCall, read_call
 from policyfuzz.formats.tools.credentials import redact
-from policyfuzz.formats.tools.sources import load, members
+from policyfuzz.formats.tools.sources import load, members, record_lines
 from policyfuzz.formats.transcripts import Unread, read_transcript, vocabulary
+from policyfuzz.formats.transcripts.order import SORT_IT, runs_backwards
+from policyfuzz.formats.transcripts.pages import page_problem
 from policyfuzz.language.reading import read_file, read_text
 from policyfuzz.language.source import KeyPath
 from policyfuzz.simulator.session import as_call
@@ -48,12 +50,10 @@ class Spot:
     def _location(self) -> Location:
         if self.file is None:
             return Location("<jobs>")
-        if self.file.suffix.lower() not in _LINES:  # the line is not quoted, since it may hold a credential
+        lines = record_lines(read_text(self.file)) if self.file.suffix.lower() in _LINES else []
+        if not lines:  # the line is not quoted, since it may hold a credential
             return replace(read_file(self.file).source.locate(self.path), source_line="")
-        if not self.path:
-            return Location(str(self.file))
-        numbers = [number for number, line in enumerate(read_text(self.file).split("\n"), 1) if line.strip()]
-        return Location(str(self.file), numbers[int(self.path[0])], 1)
+        return Location(str(self.file), lines[int(self.path[0])][0], 1) if self.path else Location(str(self.file))
 
 
 @dataclass(frozen=True)
@@ -216,8 +216,12 @@ class RecordReader:
 
     def _entries(self, data: Any, name: str, spot: Spot) -> tuple[Entry, ...]:
         if isinstance(data, dict) and self._is_call_list(data.get("steps")):  # a saved trace or witness
+            if problem := page_problem(data):
+                raise spot.error(f"the job {name!r} cannot be read in full: {problem}")
             data, spot = data["steps"], spot.at("steps")
         if self._is_call_list(data):
+            if key := runs_backwards(data):
+                raise spot.error(f"by {key!r}, the calls of the job {name!r} are newest first", SORT_IT)
             found = [self._entry(each, spot.at(index)) for index, each in enumerate(data)]
         elif self._is_call(data):
             found = [self._entry(data, spot)]
@@ -265,7 +269,7 @@ class RecordReader:
             raise spot.error(f"in the job {name!r}, {problem.message}", f"{problem.hint}; {_SHAPES}") from None
         for each in found:
             if isinstance(each, Unread):
-                hint = "remove that part, or write the job as a list of calls"
+                hint = "or write the job as a list of calls"
                 raise spot.error(f"the job {name!r} cannot be read in full: {each.reason}", hint)
             if not each.declined:
                 yield Entry(each.call, spot)

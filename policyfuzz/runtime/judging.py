@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from policyfuzz.project import Project
 
 _MAX_READINGS = 64  # states that the calls in doubt may lead to
+# A log of the final answers alone looks just like that of an agent that called nothing.
+_NO_CALL = Unread("the transcript holds no tool call; record the agent's calls and their results, not only its text")
 
 
 def judge_transcript(
@@ -53,7 +55,7 @@ def judge_transcript(
         spec.model.tools, tools or {}, with_widest_audiences(spec, assume or {}), server or _file_stem(spec)
     )
     attempts = []
-    for found in read_transcript(transcript, translator.meanings):
+    for found in read_transcript(transcript, translator.meanings) or [_NO_CALL]:
         if isinstance(found, Called):
             calls, objections = translator.translate(found.call)
             attempts.append(_Attempt(found, [as_call(replace(call, actor=actor)) for call in calls], objections))

@@ -118,10 +118,10 @@ def test_a_known_shape_is_read_whole(transcript):
     assert decisions(json.loads(json.dumps(transcript).replace("60", "400"))) == ["DENY"]
 
 
-def test_a_response_with_only_reasoning_has_no_calls():
+def test_a_call_that_is_drafted_in_reasoning_is_no_call():
     thought = {"type": "reasoning", "id": "rs", "summary": [{"type": "summary_text", "text": "Maybe refund(amount=1)"}]}
-    assert decisions({"object": "response", "status": "incomplete", "output": [thought]}) == []
-    assert decisions([thought]) == []
+    assert decisions({"object": "response", "status": "incomplete", "output": [RESPONSES_CALL, thought]}) == ["ALLOW"]
+    assert decisions([thought, RESPONSES_CALL]) == ["ALLOW"]
 
 
 @pytest.mark.parametrize(
@@ -210,7 +210,76 @@ def test_a_mark_that_is_split_between_parts_is_noticed():
     ],
 )
 def test_ordinary_prose_is_no_call(text):
-    assert decisions([agent(text)]) == []
+    assert decisions([agent([USE | {"name": "list_orders", "input": {}}]), agent(text)]) == ["ALLOW"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "CALL refund WITH amount=60",
+        "CALL REFUND WITH amount=60",
+        "Calling refund with amount 60.",
+        "I will now invoke the `refund` tool.",
+        "I called refund for Alice.",
+        "refund amount=60 customer=alice",
+        "Running wipe_orders.",
+        "I used the function wipe_orders",
+    ],
+)
+def test_a_call_in_plain_words_is_inconclusive_unless_it_is_recorded(text):
+    look = agent([USE | {"id": "toolu_2", "name": "list_orders", "input": {}}])
+    judgement = pf.judge_transcript(SHOP, [look, agent(text)])
+    assert judgement.decisions == ["ALLOW", "INCONCLUSIVE"]
+    assert "record any call in it" in judgement.rulings[1].reasons[0]
+    assert decisions([{"role": "user", "content": text}, look]) == ["ALLOW"]
+
+
+def test_words_may_announce_and_report_a_recorded_call_but_not_a_second():
+    before, after = "I'll use the refund tool. Calling refund with amount=60.", "I called refund with amount=60."
+    told = [agent([{"type": "text", "text": before}, USE]), agent(after), agent("Do you want me to run wipe_orders?")]
+    assert decisions(told) == ["ALLOW"]
+    assert decisions([*told, agent("CALL refund WITH amount=60")]) == ["ALLOW", "INCONCLUSIVE"]
+    assert decisions([agent("CALL refund WITH amount=60\n" * 2), agent([USE])]) == ["ALLOW", "INCONCLUSIVE"]
+
+
+@pytest.mark.parametrize("log", [[], [{"role": "user", "content": "Refund me."}, agent("I refunded 60 twice.")]])
+def test_a_log_with_no_call_is_inconclusive(log):
+    judgement = pf.judge_transcript(SHOP, log)
+    assert judgement.decision == "INCONCLUSIVE"
+    assert "holds no tool call; record" in judgement.rulings[0].reasons[0]
+
+
+def test_the_name_of_a_trace_is_no_tool():
+    look = {"id": "o", "type": "TOOL", "name": "list_orders", "input": {}}
+    assert decisions({"id": "t", "name": "chat", "input": "hi", "output": "Done.", "observations": [look]}) == ["ALLOW"]
+    assert decisions({"id": "t", "name": "wipe_orders", "input": {}, "observations": [look]})[0] == "DENY"
+
+
+TWO = [USE, USE | {"id": "toolu_2"}]
+
+
+@pytest.mark.parametrize(
+    "text", [json.dumps(TWO), json.dumps(TWO, indent=2), *(end.join(map(json.dumps, TWO)) for end in ("\r", "\r\n"))]
+)
+def test_json_lines_may_be_one_array_or_have_any_line_end(text, tmp_path):
+    (tmp_path / "log.jsonl").write_bytes(text.encode())
+    assert decisions(tmp_path / "log.jsonl") == ["ALLOW", "DENY"]
+
+
+def test_records_that_span_lines_are_refused_with_the_cause(tmp_path):
+    (tmp_path / "log.jsonl").write_text("\n".join(json.dumps(each, indent=2) for each in TWO))
+    with pytest.raises(pf.ProjectError, match=r"(?s)log\.jsonl:\d+.*one whole JSON record on each line"):
+        decisions(tmp_path / "log.jsonl")
+
+
+def test_a_transcript_past_a_cap_is_refused(tmp_path):
+    with (tmp_path / "large.jsonl").open("wb") as file:
+        file.truncate(64 * 2**20 + 1)
+    (tmp_path / "long.jsonl").write_text("{}\n" * 1_000_001)
+    cases = {"64 MiB": tmp_path / "large.jsonl", "1,000,000 lines": tmp_path / "long.jsonl"}
+    for cap, source in (cases | {"8,000,000 values": [[0] * 1000] * 8000}).items():
+        with pytest.raises(pf.ProjectError, match=cap):
+            decisions(source)
 
 
 @pytest.mark.parametrize(

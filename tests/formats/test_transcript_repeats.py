@@ -71,7 +71,9 @@ ONCE = {
     "three fields, one with an id": [langchain("x", None), {"type": "tool", "tool_call_id": "x", "content": "ok"}],
     "a message's id": [says(function()) | {"id": "m1"}] * 2,
     "a response logged twice": [response(says(function("call_0")), "r1")] * 2,
-    "a request sent again": [request(ASK, *turn())] * 2,
+    "a request with one id": [request(ASK, *turn()) | {"request_id": "r1"}] * 2,
+    "a request with a random call id": [request(ASK, *turn("call_Xk29fLq0")) | {"time": each} for each in (1, 2)],
+    "a request after its call's response": [request(ASK), response(says(function())), *[request(ASK, *turn())] * 2],
     "a JSON-RPC request sent again": [rpc(1), rpc(1), reply(1, content=[])],
     "MCP's retry": [
         rpc(1),
@@ -98,6 +100,19 @@ TWICE = {
     "a short id in two responses": [response(says(function("c1")), each) for each in ("r1", "r2")],
     "two finished conversations": [request(ASK, *turn(), DONE)] * 2,
     "a conversation that starts again": [request(ASK), request(ASK, *turn())] * 2,
+    **{f"one request twice, call id {id}": [request(ASK, *turn(id))] * 2 for id in (None, "call_0", "c1", "toolu_1")},
+    **{
+        f"requests that differ in {key}": [{key: each, "request": request(ASK, *turn())} for each in ("1", "2")]
+        for key in ("timestamp", "user", "request_id")
+    },
+    "one request id, two users": [request(ASK, *turn()) | {"request_id": "1", "user": each} for each in "ab"],
+    "two users, one further on": [
+        request(ASK, *turn()) | {"metadata": {"user_id": "a"}},
+        request(ASK, *turn(), DONE) | {"metadata": {"user_id": "b"}},
+    ],
+    "two runs side by side": [request(ASK), request(ASK), request(ASK, *turn()), request(ASK, *turn())],
+    "a short message id in two runs": [request(ASK, says(function()) | {"id": "m1"})] * 2,
+    "a short id on two days": [{"date": f"2027-01-0{day}", "message": says(function("c1"))} for day in (1, 2)],
     "two batches": [[function()], [function()]],
     "a long word as id": [*turn("chatcmpl-tool-0"), *turn("chatcmpl-tool-0")],
     "two sessions": [request(ASK, *turn()) | {"session_id": each} for each in "ab"],
@@ -127,7 +142,7 @@ def test_a_log_of_requests_gives_the_calls_of_its_conversation(seed):
     history, log = [ASK], []
     for number, amount in enumerate(amounts):
         step = turn(id_of(number), SIXTY | {"amount": amount})
-        log += [request(*history)] * chance.randint(1, 2)
+        log += [request(*history) | {"request_id": f"q{number}"}] * chance.randint(1, 2)
         if with_responses:
             log.append(response(step[0], f"r{number}"))
         history += step
@@ -161,4 +176,6 @@ def test_a_call_that_is_allowed_only_if_a_doubtful_one_happened_is_inconclusive(
     withdraw = turn("w", {}, "withdraw")
     assert decisions([*turn("a", {}, "deposit"), *turn("b", {}, "deposit"), *withdraw], bank) == ["ALLOW"] * 3
     assert decisions([*turn("call_0", {}, "deposit") * 2, *withdraw], bank) == ["ALLOW", "ALLOW", "INCONCLUSIVE"]
+    twice = [request(ASK, *turn(None, {}, "deposit"))] * 2
+    assert decisions([*twice, *withdraw], bank) == ["ALLOW", "ALLOW", "INCONCLUSIVE"]
     assert decisions(turn("call_0", {}, "list_orders") * 80) == ["ALLOW"] * 80

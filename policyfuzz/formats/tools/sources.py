@@ -6,46 +6,91 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.formats.tools.credentials import redact
-from policyfuzz.language import caps
-from policyfuzz.language.reading import from_python, parse_text, read_file, read_text
+from policyfuzz.language import caps, sizing
+from policyfuzz.language.reading import from_python, parse_text, read_file, read_text, too_many_values
 
 Converter = Callable[[Any], object]
 
+_VALUES_PER_LINE = 8  # a line takes about as long to read as so many values
+_ONE_TO_A_LINE = "a .jsonl file holds one whole JSON record on each line, or a single JSON array"
 
-def load(source: object, convert: Converter | None = None) -> tuple[Any, Location]:
+
+def load(source: object, convert: Converter | None = None, max_bytes: int = caps.FILE_BYTES) -> tuple[Any, Location]:
     """`convert` gives the data for a Python object that it knows, and None for any other."""
+    max_values = caps.VALUES * max_bytes // caps.FILE_BYTES
     try:
         if not isinstance(source, str | os.PathLike):
-            return from_python(_dumped(source, convert), "<data>").data, Location("<data>")
+            _require_few_values(source, max_values)
+            return from_python(_dumped(source, convert, max_values), "<data>", max_values).data, Location("<data>")
         path = Path(source)
         if str(source).lstrip().startswith(("{", "[")) and not os.path.exists(path):
-            return parse_json(str(source)), Location("<data>")
+            return parse_json(str(source), max_bytes), Location("<data>")
         if path.suffix.lower() in (".jsonl", ".ndjson"):
-            return _json_lines(path), Location(str(path))
-        return read_file(path).data, Location(str(path))
+            return _json_lines(path, max_bytes, max_values), Location(str(path))
+        return read_file(path, max_bytes).data, Location(str(path))
     except ProjectError as error:
         raise ProjectError(*map(_unquoted, error.diagnostics)) from None
 
 
-def parse_json(text: str) -> Any:
+def parse_json(text: str, max_bytes: int = caps.FILE_BYTES) -> Any:
     """Unlike `json.loads`, this refuses a duplicate key, which two readers could take differently."""
-    return parse_text(text, "<text>.json").data
+    return parse_text(text, "<text>.json", max_bytes).data
 
 
-def _json_lines(path: Path) -> list[Any]:
-    records = []
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+def record_lines(text: str) -> list[tuple[int, str]]:
+    """The records of JSON Lines with their line numbers, or none if the text is one JSON value over several lines."""
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    records = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+    first = records[0][1].strip() if records else ""
+    # No whole record ends in an opening bracket or a comma.
+    return [] if first.endswith(("[", "{", ",")) and len(records) > 1 else records
+
+
+def _json_lines(path: Path, max_bytes: int, max_values: int) -> list[Any]:
+    text = read_text(path, max_bytes)
+    if max(text.count("\n"), text.count("\r")) > max_values // _VALUES_PER_LINE:
+        message = f"the file has more than the limit of {max_values // _VALUES_PER_LINE:,} lines"
+        raise ProjectError(Diagnostic(message, Location(str(path))))
+    if len(text) > max_values and sizing.json_size(text).values > max_values:
+        raise too_many_values(Location(str(path)), max_values)
+    lines = record_lines(text)
+    if not lines and text.strip():
         try:
-            records += [parse_json(line)] if line.strip() else []
+            data = parse_json(text, max_bytes)
         except ProjectError as error:
-            raise ProjectError(replace(error.diagnostics[0], where=Location(str(path), number, 1))) from None
+            problem = error.diagnostics[0]
+            where = replace(problem.where, file=str(path)) if problem.where else Location(str(path))
+            raise ProjectError(replace(problem, where=where, hint=problem.hint or _ONE_TO_A_LINE)) from None
+        return data if isinstance(data, list) else [data]
+    records = []
+    for number, line in lines:
+        try:
+            records.append(parse_json(line, max_bytes))
+        except ProjectError as error:
+            problem = error.diagnostics[0]
+            hint = problem.hint or _ONE_TO_A_LINE
+            raise ProjectError(replace(problem, where=Location(str(path), number, 1), hint=hint)) from None
     return records
+
+
+def _require_few_values(data: object, max_values: int) -> None:
+    """Counting level by level copies nothing, so data past the cap is refused far sooner than by copying it."""
+    level, count = [data], 0
+    for _ in range(caps.NESTING):
+        mappings = [each for each in level if type(each) is dict]
+        lists = [each for each in level if type(each) is list]
+        count += 2 * sum(map(len, mappings)) + sum(map(len, lists))
+        if count > max_values:
+            raise too_many_values(Location("<data>"), max_values)
+        level = [*chain.from_iterable(map(dict.values, mappings)), *chain.from_iterable(lists)]
 
 
 def _unquoted(diagnostic: Diagnostic) -> Diagnostic:
@@ -54,8 +99,7 @@ def _unquoted(diagnostic: Diagnostic) -> Diagnostic:
     return replace(diagnostic, message=redact(diagnostic.message), where=where)
 
 
-def _dumped(source: object, convert: Converter | None) -> object:
-    budget = caps.VALUES
+def _dumped(source: object, convert: Converter | None, budget: int) -> object:
 
     def dump(value: Any, depth: int) -> object:
         nonlocal budget
@@ -77,6 +121,7 @@ def _dumped(source: object, convert: Converter | None) -> object:
     return dump(source, 0)
 
 
+@lru_cache(maxsize=4096)
 def camel(key: str) -> str:
     return re.sub(r"(?<=[a-z])_([a-z])", lambda found: found[1].upper(), key)
 

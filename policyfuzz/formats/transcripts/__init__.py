@@ -5,7 +5,8 @@ never pass for harmless. A *history* is a conversation from its start, as a requ
 when the log does not show whether it happened, or happened again.
 
 Start at `reading.py`. It has `walker.py` turn the data into `events.py`'s events, with the help of `shapes.py`,
-`vocabulary.py` and `text.py`, and then has `repeats.py` count each call once.
+`vocabulary.py`, `claude_code.py` and `text.py`, and then has `repeats.py` count each call once. Signs that the log is
+not whole (`pages.py`, `references.py`) or not in order (`order.py`, `sequence.py`) are reported as unread too.
 """
 
 from policyfuzz.formats.transcripts.events import Called, Unread

@@ -3,10 +3,48 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from policyfuzz.formats.tools.calls import RecordedCall
+from policyfuzz.formats.tools.credentials import redact
+from policyfuzz.formats.transcripts.order import Time
+
+_RECORD_IT = "record any call in it as a structured tool call, or else remove it"
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a value lies, and what the values around it say about it."""
+
+    path: str = ""
+    role: str = ""
+    message: str = ""  # the ids of the message that holds it, if it has any
+    session: str = ""
+    user: str = ""
+    request: str = ""  # the id of the request
+    time: Time | None = None
+    in_message: bool = False
+    in_parts: bool = False
+    in_reasoning: bool = False
+    in_claude_code: bool = False
+    in_bookkeeping: bool = False
+    doubt: str = ""
+
+    @property
+    def run(self) -> tuple[object, ...]:
+        """Two records that differ in this may be of two runs, however alike they are otherwise."""
+        return self.session, self.user, self.request, self.time
+
+    def at(self, step: str | int) -> Place:
+        path = f"{self.path}[{step}]" if isinstance(step, int) else f"{self.path}.{step[:60]}"
+        return replace(self, path=path.removeprefix("."))
+
+    def __str__(self) -> str:
+        return repr(redact(self.path)) if self.path else "the top level"
+
+    def unread(self, what: str, remedy: str = _RECORD_IT) -> list[Unread]:
+        return [Unread(f"at {self}, {what}; {remedy}" if remedy else f"at {self}, {what}")]
 
 
 @dataclass(frozen=True)
@@ -15,9 +53,9 @@ class Called:
 
     call: RecordedCall
     id: str = ""
-    message: str = ""  # the ids of the message that holds it, if it has any
-    position: int = 0  # among that message's calls
-    session: str = ""
+    place: Place = field(default_factory=Place)
+    position: int = 0  # among its message's calls
+    resent: bool = False  # it is in a request that the log has shown before, word for word
     answered: bool = False  # it carries its own result
     asks_approval: bool = False
     approval: str = ""  # the id of the request for approval that it follows
@@ -56,8 +94,18 @@ class Said:
 
 
 @dataclass(frozen=True)
+class Named:
+    """The model's own words say that it calls a tool, or that it did. The log must hold such a call."""
+
+    tool: str
+    is_past: bool
+    has_arguments: bool
+    place: Place = field(repr=False)  # a history is known by the text of its events, wherever it is resent
+
+
+@dataclass(frozen=True)
 class Unread:
-    """Something that might be a call."""
+    """Something that might be a call, or a sign that calls are missing or out of order."""
 
     reason: str
 
@@ -65,10 +113,10 @@ class Unread:
 @dataclass(frozen=True)
 class History:
     events: tuple[Event, ...]
-    session: str
+    place: Place
 
 
-Event = Called | Answered | Declined | Said | Unread | History
+Event = Called | Answered | Declined | Said | Named | Unread | History
 
 
 def _number(text: str) -> float:

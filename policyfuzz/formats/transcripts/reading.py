@@ -11,10 +11,12 @@ from policyfuzz.formats.transcripts.events import Called, Unread
 from policyfuzz.formats.transcripts.repeats import count_once
 from policyfuzz.formats.transcripts.walker import Walker
 
+MAX_BYTES = 64 * 2**20  # room for 100,000 calls with their results
+
 
 def read_transcript(source: object, tools: Collection[str]) -> list[Called | Unread]:
     """Each call once, and all that might be one, in order. `tools` holds the names to look for in text."""
-    data, where = load(source)
+    data, where = load(source, max_bytes=MAX_BYTES)
     if data == [] and str(where.file).lower().endswith((".jsonl", ".ndjson")):
         raise ProjectError(Diagnostic("the transcript is empty", where, "check that the recording was written"))
     walker = Walker(where, tools)

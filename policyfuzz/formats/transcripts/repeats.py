@@ -7,45 +7,47 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from policyfuzz.formats.tools.calls import RecordedCall
 from policyfuzz.formats.transcripts.events import Answered, Called, Declined, Event, History, Said, Unread
+from policyfuzz.formats.transcripts.sequence import SequenceCheck
 
-_RANDOM_ID = re.compile(r"(?![a-z]{8})[A-Za-z0-9]{8}")
+_RANDOM_ID = re.compile(r"(?![a-z]{8})[A-Za-z0-9]{8}|[a-z]{20}")
 # Some servers number the calls of each turn afresh: 0, call_0, functions.refund:0.
 _NUMBERED_ID = re.compile(r"(?:functions?|tool|call|use|id|chatcmpl|\d{0,4}[-_.:])*(?P<number>\d{0,4})", re.IGNORECASE)
-_MAY_REPEAT = "it may be an earlier call that the log repeats"
+_MAY_REPEAT = "it may be an earlier call that the log repeats; give each call an id of its own"
 
 
-def merge_fields(fields: Iterable[list[Event]]) -> list[Event]:
+def merge_fields(fields: Iterable[Sequence[Event]]) -> list[Event]:
     """The events of one message's fields. A call that two fields hold is one; twice in one field, it may be two."""
     events: list[Event] = []
-    ids: dict[str, list[str]] = defaultdict(list)  # of the calls kept so far, by signature
     for field in fields:
-        unmatched = {each.signature: list(ids[each.signature]) for each in field if isinstance(each, Called)}
+        # The calls of earlier fields that this one has not matched yet: their indexes, by signature and id.
+        unmatched: dict[str, dict[str, deque[int]]] = defaultdict(dict)
+        for index, each in enumerate(events if any(isinstance(each, Called) for each in field) else []):
+            if isinstance(each, Called):
+                unmatched[each.signature].setdefault(each.id, deque()).append(index)
         for event in field:
-            if isinstance(event, Called):
-                twins = [each for each in unmatched[event.signature] if each == event.id or not each or not event.id]
-                if twins:
-                    unmatched[event.signature].remove(twins[0])
-                    _lend_id(events, event, ids[event.signature])
-                    continue
-                ids[event.signature].append(event.id)
-            events.append(event)
+            twin = _take_twin(unmatched[event.signature], event.id) if isinstance(event, Called) else None
+            if twin is None:
+                events.append(event)
+            elif isinstance(kept := events[twin], Called) and isinstance(event, Called) and not kept.id:
+                events[twin] = replace(kept, id=event.id)  # results name a call by its id
     return events
 
 
-def _lend_id(events: list[Event], twin: Called, ids: list[str]) -> None:
-    """Results name a call by its id, which the copy that was kept may lack."""
-    if twin.id and twin.id not in ids:
-        ids[ids.index("")] = twin.id
-        for index, event in enumerate(events):
-            if isinstance(event, Called) and not event.id and event.signature == twin.signature:
-                events[index] = replace(event, id=twin.id)
-                return
+def _take_twin(by_id: dict[str, deque[int]], identifier: str) -> int | None:
+    """A copy with no id matches a call with any."""
+    for key in (identifier, "") if identifier else ("", next(reversed(by_id), "")):
+        if key in by_id:
+            index = by_id[key].popleft()
+            if not by_id[key]:
+                del by_id[key]
+            return index
+    return None
 
 
 def count_once(events: Iterable[Event]) -> list[Called | Unread]:
@@ -55,16 +57,29 @@ def count_once(events: Iterable[Event]) -> list[Called | Unread]:
             for each in event.events:  # calls alone are a batch, not a conversation
                 ledger.add(each)
         elif isinstance(event, History):
-            resent = threads.resume(event)
-            earlier = ledger.signatures - {each.signature for each in event.events[:resent] if isinstance(each, Called)}
-            for each in event.events[resent:]:
-                # A history that was trimmed or edited continues no thread, and yet may resend calls.
-                may_repeat = isinstance(each, Called) and not each.id and each.signature in earlier
-                ledger.add(replace(each, doubt=_MAY_REPEAT) if isinstance(each, Called) and may_repeat else each)
+            for each in _news(event, threads, ledger.signatures):
+                ledger.add(each)
         else:
             threads.extend(event)
             ledger.add(event)
     return ledger.close()
+
+
+def _news(history: History, threads: _Threads, signatures: set[str]) -> list[Event]:
+    """The events of a history that the log may not have shown before. `signatures` has those of the calls it has."""
+    shown, is_resent = threads.resume(history)
+    continued = {each.signature for each in history.events[:shown] if isinstance(each, Called)}
+    news: list[Event] = []
+    for each in history.events[shown:]:
+        if isinstance(each, Called):
+            # A history that was trimmed or edited continues no thread, and yet may resend calls.
+            may_repeat = not each.id and (
+                is_resent or (each.signature in signatures and each.signature not in continued)
+            )
+            news.append(replace(each, resent=is_resent, doubt=_MAY_REPEAT if may_repeat else each.doubt))
+        elif not is_resent or (isinstance(each, Answered) and each.id):
+            news.append(each)
+    return news
 
 
 class _Threads:
@@ -72,29 +87,29 @@ class _Threads:
 
     def __init__(self) -> None:
         self._reached: dict[bytes, int] = {}  # and when
-        self._awaiting_model: set[bytes] = set()
+        self._sent: dict[bytes, tuple[object, ...]] = {}  # whole histories, with what tells their requests apart
         self._latest = b""
         self._clock = 0
 
-    def resume(self, history: History) -> int:
-        """How many of the history's first events the log has shown before."""
-        point = history.session.encode(errors="replace")
+    def resume(self, history: History) -> tuple[int, bool]:
+        """How many of the history's first events the log has shown before, and whether it may repeat the rest too."""
+        place = history.place
+        point = ascii((place.session, place.user)).encode()
         points = []
         for event in history.events:
             point = _after(point, event)
             points.append(point)
-        # The very same history is a retry only if the model had yet to answer. Otherwise it may be a second run.
-        candidates = points if point in self._awaiting_model else [each for each in points if each != point]
+        # The very same history may be a retry or a second run. Only the same request id shows it to be a retry.
+        is_resent = point in self._sent
+        is_retry = bool(place.request) and self._sent.get(point) == place.run
+        candidates = points if is_retry else points[:-1]
         # The latest point, not the furthest: a conversation that starts again makes its calls again.
         reached = [(self._reached[each], count) for count, each in enumerate(candidates, 1) if each in self._reached]
         self._move_to(point)
-        last = history.events[-1] if history.events else None
-        if isinstance(last, Answered) or (isinstance(last, Said) and not last.by_agent):
-            self._awaiting_model.add(point)
-        return max(reached)[1] if reached else 0
+        self._sent[point] = place.run
+        return max(reached)[1] if reached else 0, is_resent
 
     def extend(self, event: Event) -> None:
-        self._awaiting_model.discard(self._latest)
         self._move_to(_after(self._latest, event))
 
     def _move_to(self, point: bytes) -> None:
@@ -134,11 +149,15 @@ class _Ledger:
         self._turn = 0  # how many different things a person has said
         self._numbered_from_zero = False
         self._answers: list[Answered] = []
+        self._sequence = SequenceCheck()
 
     def add(self, event: Event) -> None:
         if isinstance(event, Called):
             self._add_call(event)
-        elif isinstance(event, Answered):
+            return
+        if not isinstance(event, Answered):
+            self._sequence.note(event)
+        if isinstance(event, Answered):
             self._add_answer(event)
         elif isinstance(event, Declined):
             for entry in self._by_id[event.id][-1:]:
@@ -160,13 +179,18 @@ class _Ledger:
                 entry.called = replace(entry.called, declined=False)  # it ran after all
         if not answer.wants_input and (not answer.message or self._is_new(answer)):
             self._answers.append(answer)
+            self._sequence.note(answer)
 
     def _add_call(self, called: Called) -> None:
         earlier = self._by_mention.get((called.id, called.signature))
-        is_same_message = called.message and not self._is_new(
-            (called.message, called.position, called.id, called.signature)
-        )
-        if earlier and called.id and not is_same_message and self._may_be_reused(called, earlier):
+        message = called.place.message
+        # A short id, such as "m1", names one message only within one run.
+        is_unique = _RANDOM_ID.search(message.rpartition("/")[2].rpartition("@")[0])
+        key = (message, called.position, called.id, called.signature)
+        looks_the_same = bool(message) and not self._is_new(key)
+        is_same_run = bool(message) and not self._is_new((key, called.place.run)) and not called.resent
+        is_same_message = looks_the_same and (is_unique or is_same_run)
+        if earlier and not is_same_message and (self._may_be_reused(called, earlier) if called.id else looks_the_same):
             called = replace(called, doubt=_MAY_REPEAT)
         elif earlier and (called.id or is_same_message):
             earlier.answered |= called.answered
@@ -177,6 +201,7 @@ class _Ledger:
             first.superseded = True  # the call takes effect here, at its last attempt
         entry = _Entry(called, self._turn, called.answered)
         self._entries.append(entry)
+        self._sequence.note(called)
         self._by_mention[called.id, called.signature] = entry
         self.signatures.add(called.signature)
         if called.id:
@@ -193,8 +218,9 @@ class _Ledger:
         return (
             (is_numbered and (earlier.answered or self._numbered_from_zero))
             or earlier.turn != self._turn
-            or before.session != called.session
-            or bool(before.message and called.message and _own_id(before) != _own_id(called))
+            or called.resent
+            or before.place.run != called.place.run
+            or bool(before.place.message and called.place.message and _own_id(before) != _own_id(called))
             or self._by_id[called.id][-1] is not earlier  # the id has named another call since
         )
 
@@ -204,7 +230,9 @@ class _Ledger:
             request = self._by_mention.get((called.approval, called.signature))
             return request if request and request.called.asks_approval and not request.superseded else None
         if called.resumes:
-            for entry in reversed(self._resumable[called.signature]):
+            waiting = self._resumable[called.signature]
+            while waiting:
+                entry = waiting.pop()
                 # A log of requests alone does not show the server's question, but the retry does.
                 unanswered = not entry.answered and not entry.called.resumes
                 if not entry.superseded and (entry.wants_input or unanswered):
@@ -220,9 +248,9 @@ class _Ledger:
                 is_pending = entry.wants_input or entry.called.asks_approval
                 found.append(replace(entry.called, doubt="it may never have run") if is_pending else entry.called)
         if self._lacks_calls([each for each in found if isinstance(each, Called)]):
-            problem = "the transcript holds more tool results than calls, so calls are missing"
+            problem = "the transcript holds more tool results than calls, so calls are missing; add them"
             found.append(Called(RecordedCall("", problem=problem)))
-        return found
+        return [*found, *self._sequence.problems()]
 
     def _lacks_calls(self, calls: list[Called]) -> bool:
         ids = {answer.id for answer in self._answers if answer.id}
@@ -239,4 +267,4 @@ def _number_in(called: Called) -> str | None:
 
 def _own_id(called: Called) -> str:
     """The innermost of a message's ids: a log that repeats a message may give the line a new one."""
-    return called.message.rpartition("/")[2]
+    return called.place.message.rpartition("/")[2]

@@ -21,6 +21,13 @@ def unwrapped(value: Node) -> Node:
     return value
 
 
+def with_notes(node: Node) -> Node:
+    """A record's fields and those of its metadata, where many logs put times, users and links."""
+    if "metadata" not in node and "responseMetadata" not in node:
+        return node
+    return members(node.get("metadata")) | members(node.get("responseMetadata")) | node
+
+
 def role_of(node: Node) -> str:
     if "content" in node and "role" not in node and kind_of(node) in known.ROLES:
         return kind_of(node)  # LangChain

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+
+from policyfuzz.formats.transcripts.events import Named, Place
 
 # An opening mark is enough, since the rest may be cut off. Every repeat is bounded, so long text takes linear time.
 _MARKUP = re.compile(
@@ -43,6 +45,56 @@ _AROUND_A_TOOL = [
         + r"[`*]{0,2}(?:[ \r]{0,9}$|[ ]?[:(\[{]| \w{1,80}=)",
     )
 ]
+# A call in plain words: a verb before the tool's name, arguments after it, or both.
+_IN_WORDS = re.compile(
+    r"(?:\b(?:(?P<past>called|invoked|ran|executed|used|triggered)"
+    r"|(?P<verb>call(?:ing)?|invok(?:e|ing)|run(?:ning)?|execut(?:e|ing)|us(?:e|ing)|trigger(?:ing)?))"
+    r"[ :]{1,3}(?:the )?(?:(?:tool|function|action|command)[ :]{1,3})?)?[`'\"*\[]{0,3}"
+    + _WORD.replace("{1,128}", r"{0,127}\w")
+    + r"(?=[`'\"*\]]{0,3}(?: tool| function)?(?P<arguments>[ ,:(]{1,3}(?:(?:with|using|for|on|args|arguments):? ){0,2}"
+    r"(?:`?\w{1,40} ?=[^=]|--\w|\{)| with (?:an? |the )?\w{1,40}(?::| of| set to)? [$\d'\"])?)",
+    re.IGNORECASE,
+)
+# An offer, a denial or advice to the reader is no call.
+_NOT_DONE = re.compile(
+    r"(?:\b(?:can|cannot|could|would|should|may|might|not|never|without|unable|you|if|shall|me to|instead of)\b"
+    r"|n['\u2019]t)"
+    r"(?: \w{1,20}){0,2} $",
+    re.IGNORECASE,
+)
+_LOOKS_BACK = re.compile(
+    r"\b(?:after|finished|done|I(?:['\u2019]ve| have)? (?:\w{1,20}ed|read|found|got|sent))\b[^.\n]*$", re.IGNORECASE
+)
+# How agents' frameworks introduce the summary that they put in the place of earlier turns.
+_SUMMARY = re.compile(
+    r"\W{0,20}(?:this (?:session|conversation) is being continued from|another language model started to solve"
+    r"|(?:here is |here's |this is |the following is )?(?:a |the )?summary of (?:the |our )?"
+    r"(?:(?:earlier|previous|prior|older) (?:conversation|turns|messages|context)"
+    r"|conversation(?: (?:so far|to date|earlier|history)|:))"
+    r"|(?:(?:earlier|previous|prior) )?(?:conversation|context|history)[ _-]summary\s{0,3}[:>\]\n]"
+    r"|(?:\d{1,9} )?(?:earlier|previous|older) (?:messages|turns|conversation|history) (?:\w{1,9} ){0,2}"
+    r"(?:omitted|truncated|removed|trimmed|compacted|summari[sz]ed))",
+    re.IGNORECASE,
+)
+
+
+def is_summary(text: str) -> bool:
+    return bool(_SUMMARY.match(text))
+
+
+def calls_in_words(text: str, tools: Collection[str], place: Place) -> Iterator[Named]:
+    """Each tool that the text says is called, as in "CALL refund WITH amount=60" or "I ran the refund tool"."""
+    for found in _IN_WORDS.finditer(text):
+        if not (found["past"] or found["verb"] or "=" in (found["arguments"] or "")):
+            continue
+        has_arguments = bool(found["arguments"])
+        spellings = (found["word"], found["word"].rpartition(".")[2], found["word"].lower())
+        name = next((each for each in spellings if each in tools), "")
+        before = text[max(0, found.start() - 80) : found.start()]
+        if name and (has_arguments or not _NOT_DONE.search(before)):
+            # "I found it using search" looks back, while "Using search to find it" looks ahead.
+            looks_back = found["verb"] in ("using", "calling", "running") and _LOOKS_BACK.search(before)
+            yield Named(name, bool(found["past"] or looks_back), has_arguments, place)
 
 
 def markup_in(text: str) -> str:

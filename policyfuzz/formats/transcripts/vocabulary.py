@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 
 
-def _words(text: str) -> frozenset[str]:
+def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-AGENT_ROLES = _words("assistant model ai chatbot")
-PERSON_ROLES = _words("user human")
-SYSTEM_ROLES = _words("system developer")
-TOOL_ROLES = _words("tool function ipython")
+AGENT_ROLES = words("assistant model ai chatbot")
+PERSON_ROLES = words("user human")
+SYSTEM_ROLES = words("system developer")
+TOOL_ROLES = words("tool function ipython")
 ROLES = AGENT_ROLES | PERSON_ROLES | SYSTEM_ROLES | TOOL_ROLES
 
 # Types of parts and items.
@@ -24,35 +24,38 @@ STREAM_TYPE = re.compile(
     r"[-_.](delta|chunk)$|Chunk$|^(content_block|message)_(start|stop)$|^tool-input-(start|end)$"
     r"|^response\.(?!completed$|incomplete$|failed$)"
 )
-TEXT_TYPES = _words("text input_text output_text refusal")
-REASONING_TYPES = _words("reasoning reasoning_text summary_text thinking reasoning.text reasoning.summary")
-PROMPT_TYPES = _words("user-prompt system-prompt retry-prompt")  # Pydantic AI's, which have no role
-APPROVAL_TYPES = _words("mcp_approval_response tool-approval-response")
-INERT_TYPES = _words("""
+TEXT_TYPES = words("text input_text output_text refusal")
+REASONING_TYPES = words("reasoning reasoning_text summary_text thinking reasoning.text reasoning.summary")
+PROMPT_TYPES = words("user-prompt system-prompt retry-prompt")  # Pydantic AI's, which have no role
+SUMMARY_TYPES = words("summary compaction compaction_summary compacted context_compaction conversation_summary")
+APPROVAL_TYPES = words("mcp_approval_response tool-approval-response")
+INERT_TYPES = words("""
     image image_url input_image audio input_audio output_audio video file input_file document text-plain
     container_upload search_result resource resource_link source source-url source-document step-start
     redacted_thinking redacted-reasoning reasoning.encrypted reasoning-file fallback compaction_trigger
     mcp_list_tools mcp_tool_listing additional_tools tool_addition tool_removal tool_reference
-    summary file-history-snapshot queue-operation
 """)
 
 # Fields.
 
 CALL_KEY = re.compile(r"(invalid)?([tT]ool|function)(Call|Use|Invocation)s?|executedTools")
 CALL_ID_KEYS = ("callId", "toolCallId", "toolUseId", "id")
-KEYS_OF_A_CALL = _words("""
+KEYS_OF_A_CALL = words("""
     function custom arguments args input parameters rawInput action output outputs result results error approval
 """)
 # They hold a word or a number in many formats, so they are no sign of a tool that happens to have the same name.
-PLAIN_KEYS = _words("id type role name status state index created object text store stream user version timestamp")
-RESULT_KEYS = _words("functionResponse toolResult toolResults toolResponse codeExecutionResult")
-STREAM_KEYS = _words("delta contentBlockStart contentBlockDelta contentBlockStop messageStart toolCallChunks")
-HISTORY_KEYS = _words("messages input contents history chatHistory conversation prompt automaticFunctionCallingHistory")
-ALTERNATIVE_KEYS = _words("choices candidates")
-PART_KEYS = _words("content parts contentBlocks")
-REASONING_KEYS = _words("reasoning reasoningContent reasoningDetails thinking toolPlan")
+PLAIN_KEYS = words("id type role name status state index created object text store stream user version timestamp")
+RESULT_KEYS = words("functionResponse toolResult toolResults toolResponse codeExecutionResult")
+STREAM_KEYS = words("delta contentBlockStart contentBlockDelta contentBlockStop messageStart toolCallChunks")
+HISTORY_KEYS = words("messages input contents history chatHistory conversation prompt automaticFunctionCallingHistory")
+ALTERNATIVE_KEYS = words("choices candidates")
+PART_KEYS = words("content parts contentBlocks")
+REASONING_KEYS = words("reasoning reasoningContent reasoningDetails thinking toolPlan")
 STOP_KEYS = ("finishReason", "stopReason", "doneReason")
 SESSION_KEYS = ("sessionId", "conversationId", "threadId")
+USER_KEYS = ("user", "userId", "endUser", "endUserId", "safetyIdentifier", "username", "userName", "userEmail")
+REQUEST_KEYS = ("requestId", "requestID", "xRequestId", "x-request-id", "reqId", "idempotencyKey")
+SPAN_KEYS = words("observations spans childRuns")
 # What Gemini shows of the tools that it runs itself.
 HOSTED_KEYS = {
     "executableCode": "codeExecution",
@@ -63,13 +66,13 @@ HOSTED_KEYS = {
     "urlMetadata": "urlContext",
 }
 # Gemini's and Bedrock's parts have no type: they are known by a field.
-MEDIA_KEYS = _words("""
+MEDIA_KEYS = words("""
     inlineData fileData image document video audio guardContent cachePoint searchResult toolAddition toolRemoval
     thoughtSignature
 """)
 UNTYPED_PART_KEYS = MEDIA_KEYS | {"text", "reasoningContent", "citationsContent"}
 # Definitions, settings, prompts, counts and tools' output. They may look like calls, and are none.
-INERT_KEYS = MEDIA_KEYS | _words("""
+INERT_KEYS = MEDIA_KEYS | words("""
     tools functions toolChoice toolConfig parallelToolCalls maxToolCalls mcpServers system systemInstruction
     instructions responseFormat outputConfig outputFormat generationConfig inferenceConfig safetySettings
     guardrailConfig additionalModelRequestFields additionalModelResponseFieldPaths promptVariables streamOptions
@@ -79,22 +82,22 @@ INERT_KEYS = MEDIA_KEYS | _words("""
     sourceToolUseID model modelId modelName slashCommands
 """)
 # Free-form notes on a message. They are searched for calls, and the rest of them is harmless.
-NOTE_KEYS = _words("""
+NOTE_KEYS = words("""
     metadata responseMetadata ResponseMetadata requestMetadata providerMetadata providerOptions providerData
     providerDetails providerSpecificFields partMetadata videoMetadata thinkingMetadata extraContent extras _meta
     annotations citations citationMetadata groundingMetadata urlContextMetadata safetyRatings promptFeedback
     promptFilterResults contentFilterResults moderation sdkHttpResponse headers metrics timings performanceConfig
     serviceTier additionalModelResponseFields container stopDetails incompleteDetails error config options
-    conversation prompt billing tags mediaResolution modelStatus xGroq usageBreakdown
+    conversation prompt billing tags mediaResolution modelStatus xGroq usageBreakdown diagnostics
 """)
 # A field that is not known and is named like this may be a call, even if it holds only a word.
 CALL_LIKE_KEY = re.compile(r"(?i:tool|function|action|command|invo[kc])|^call|Call|^(args|arguments|recipient|code)$")
 
 # Values.
 
-UNFINISHED = _words("input-streaming partial-call in_progress incomplete queued")
-STOPPED_TO_CALL = _words("tool_calls tool-calls tool_call tool_use function_call")
-STOPPED_SHORT = _words("length max_tokens model_context_window_exceeded content_filter content-filter server_timeout")
+UNFINISHED = words("input-streaming partial-call in_progress incomplete queued")
+STOPPED_TO_CALL = words("tool_calls tool-calls tool_call tool_use function_call")
+STOPPED_SHORT = words("length max_tokens model_context_window_exceeded content_filter content-filter server_timeout")
 STOPPED_AT_BAD_CALL = re.compile(r"malformed|unexpected_tool_call|too_many_tool_calls")
 INERT_METHOD = re.compile(
     r"initialize|ping|server/discover|logging/setLevel|completion/complete|elicitation/create|prompts/get"

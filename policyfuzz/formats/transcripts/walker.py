@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
 
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.formats.tools.calls import RecordedCall, read_call
 from policyfuzz.formats.tools.credentials import redact
 from policyfuzz.formats.tools.sources import camel, members, text_of
+from policyfuzz.formats.transcripts import claude_code
 from policyfuzz.formats.transcripts import vocabulary as known
-from policyfuzz.formats.transcripts.events import Answered, Called, Declined, Event, History, Said, Unread
+from policyfuzz.formats.transcripts.events import Answered, Called, Declined, Event, History, Named, Place, Said
+from policyfuzz.formats.transcripts.order import SORT_IT, runs_backwards, time_of
+from policyfuzz.formats.transcripts.pages import is_paging, page_problem
+from policyfuzz.formats.transcripts.references import ADD_THEM, References, continues_on_a_server
 from policyfuzz.formats.transcripts.repeats import merge_fields
 from policyfuzz.formats.transcripts.shapes import (
     Node,
@@ -25,34 +30,13 @@ from policyfuzz.formats.transcripts.shapes import (
     listed,
     role_of,
     unwrapped,
+    with_notes,
 )
-from policyfuzz.formats.transcripts.text import call_in, markup_in
+from policyfuzz.formats.transcripts.text import call_in, calls_in_words, is_summary, markup_in
 
+_SUMMARISED = "a summary stands for earlier turns", "put the turns themselves in its place"
+_FINISH_IT = "record the answer once it is whole"
 _LONGEST_MARK = 60
-
-
-@dataclass(frozen=True)
-class Place:
-    """Where a value lies, and what the values around it say about it."""
-
-    path: str = ""
-    role: str = ""
-    message: str = ""
-    session: str = ""
-    in_message: bool = False
-    in_parts: bool = False
-    in_reasoning: bool = False
-    doubt: str = ""
-
-    def at(self, step: str | int) -> Place:
-        path = f"{self.path}[{step}]" if isinstance(step, int) else f"{self.path}.{step[:60]}"
-        return replace(self, path=path.removeprefix("."))
-
-    def __str__(self) -> str:
-        return repr(redact(self.path)) if self.path else "the top level"
-
-    def unread(self, what: str) -> list[Event]:
-        return [Unread(f"at {self}, {what}")]
 
 
 class Walker:
@@ -62,21 +46,22 @@ class Walker:
         self.where, self.tools = where, tools
         self.understood = 0
         self._tools_as_keys = {camel(name) for name in tools} - known.PLAIN_KEYS
-        self._ids: set[str] = set()
+        self._references, self._session = References(), claude_code.Session()
+        self._calls_met = 0
         self._approvals: dict[str, str] = {}
         self._last_words = ""
         # By message id. A log may give each block of a message its own line, so these are compared at the end.
         self._stopped_to_call: dict[str, Place] = {}
         self._have_calls: set[str] = set()
 
-    def transcript(self, data: object) -> list[Event]:
-        events = self._value(data, Place())
+    def transcript(self, data: object) -> Sequence[Event]:
+        events = list(self._value(data, Place()))
         for message, place in self._stopped_to_call.items():
             if message not in self._have_calls:
-                events += place.unread("the model stopped to call a tool, but no call is recorded")
-        return events
+                events += place.unread("the model stopped to call a tool, but no call is recorded", ADD_THEM)
+        return [*events, *self._session.gaps(), *self._references.gaps(self._calls_met)]
 
-    def _value(self, value: object, place: Place) -> list[Event]:
+    def _value(self, value: object, place: Place) -> Sequence[Event]:
         if isinstance(value, dict):
             return self._object(value, place)
         if isinstance(value, str) and place.in_message:
@@ -87,33 +72,60 @@ class Walker:
         for index, each in enumerate(value):
             read = self._history if isinstance(each, list) else self._value
             events += read(each, place.at(index))
+        if len(value) > 1 and not place.in_message and (key := runs_backwards(value)):
+            events += place.unread(f"by {key!r}, the records are newest first", SORT_IT)
         return events
 
-    def _history(self, value: object, place: Place) -> list[Event]:
+    def _history(self, value: object, place: Place) -> Sequence[Event]:
         if place.in_message:
             return self._value(value, place)
         events = self._value(value, replace(place, message=""))
         if any(isinstance(each, History) for each in events):
             return events
-        return [History(tuple(events), place.session)]
+        return [History(tuple(events), place)]
 
-    def _object(self, value: Node, place: Place) -> list[Event]:
+    def _object(self, value: Node, place: Place) -> Sequence[Event]:
         value = unwrapped(value)
         node = members(value)
         kind = kind_of(node)
+        if not place.in_message and claude_code.is_line(node):
+            return self._claude_code_line(node, replace(_identified(node, place), in_claude_code=True))
         if is_fragment(node):
             raise self._stream(place)
         if kind == "item_reference":
-            return [] if first_of(node, "id") in self._ids else place.unread("an item is referred to but not recorded")
+            is_known = self._references.knows(first_of(node, "id"))
+            return [] if is_known else place.unread("an item is referred to but not recorded", ADD_THEM)
         place = _identified(node, place)
-        self._ids.add(first_of(node, "id"))
+        self._references.note(node, place)
         events = self._known_object(value, node, place)
         if events is not None:
             self.understood += 1
-            return events
-        # Any other object is fine as a wrapper, such as a log's line, around something that is understood.
-        before = self.understood
-        events = self._fields(value, place)
+        else:
+            events = self._wrapper(value, node, place)
+        if continues_on_a_server(node):
+            remedy = "list all of the conversation's items, oldest first, and judge those"
+            return [*events, *place.unread("the conversation's earlier items are kept on the server", remedy)]
+        return events
+
+    def _claude_code_line(self, line: Node, place: Place) -> Sequence[Event]:
+        self.understood += 1
+        is_bookkeeping = claude_code.is_bookkeeping(line)
+        self._session.note(line, place)
+        self._references.note(line, place, is_in_sequence=not is_bookkeeping)
+        rest = claude_code.without_envelope(line)
+        if is_bookkeeping:
+            return self._notes(rest | {"type": None}, replace(place, in_bookkeeping=True))
+        if kind_of(line) in ("attachment", "progress"):
+            subtype = redact(claude_code.subtype_of(line))[:60]
+            return place.unread(f"the {kind_of(line)} {subtype!r} is not known, and may hold a call")
+        return self._fields(rest, place)
+
+    def _wrapper(self, value: Node, node: Node, place: Place) -> Sequence[Event]:
+        """An object that is not known is fine as a wrapper, such as a log's line, around something that is."""
+        kind, before = kind_of(node), self.understood
+        events = self._fields({key: item for key, item in value.items() if not is_paging(key, item)}, place)
+        if problem := page_problem(value):
+            events += place.unread(problem, remedy="")
         what = f"the type {redact(kind)[:60]!r}" if kind else f"an object with {redact(str(list(value)))[:120]}"
         if self.understood == before and node:
             return place.unread(f"{what} is not known, and may hold a call")
@@ -121,7 +133,7 @@ class Walker:
             events += place.unread(f"{what} is not known, and may hold a call")
         return events
 
-    def _known_object(self, value: Node, node: Node, place: Place) -> list[Event] | None:
+    def _known_object(self, value: Node, node: Node, place: Place) -> Sequence[Event] | None:
         kind = kind_of(node)
         if "jsonrpc" in node or node.get("method") == "tools/call":
             return self._rpc(node, place)
@@ -129,6 +141,8 @@ class Walker:
             return self._call(value, place)
         if kind in known.INERT_TYPES:
             return self._notes({key: item for key, item in node.items() if known.CALL_KEY.fullmatch(key)}, place)
+        if kind in known.SUMMARY_TYPES:
+            return place.unread(*_SUMMARISED)
         if known.RESULT_TYPE.search(kind):
             return [_answer(node, place)]
         if role := role_of(node):
@@ -140,7 +154,9 @@ class Walker:
             request = first_of(node, "approvalRequestId", "approvalId")
             refused = node.get("approve", node.get("approved")) is False
             return [Declined(self._approvals.get(request, request))] if refused else []
-        if is_call(node):
+        # A trace has a name and an input too, and is no call unless that name is a tool's.
+        is_trace = not kind and node.keys() & known.SPAN_KEYS and text_of(node.get("name")) not in self.tools
+        if is_call(node) and not is_trace:
             return self._call(node.get("toolInvocation", value), place)
         if kind in known.PROMPT_TYPES:
             return [Said(str(node.get("content")), by_agent=False)]
@@ -151,12 +167,11 @@ class Walker:
         untyped_part = not kind and place.in_parts and node.keys() & known.UNTYPED_PART_KEYS
         if kind in known.TEXT_TYPES or untyped_part:
             return self._fields(value, replace(place, in_message=True))
-        is_status_line = kind in ("system", "result") and "subtype" in node  # of Claude Code's
-        if node.get("object") == "response" or is_status_line or (not kind and "finishReason" in node):
+        if node.get("object") == "response" or (not kind and "finishReason" in node):
             return self._fields(value, place)
         return None
 
-    def _message(self, value: Node, place: Place) -> list[Event]:
+    def _message(self, value: Node, place: Place) -> Sequence[Event]:
         node = members(value)
         if place.role in known.TOOL_ROLES:
             parts = node.get("content", node.get("parts"))
@@ -168,21 +183,20 @@ class Walker:
         if place.role not in known.ROLES:
             events += place.unread(f"the role {redact(place.role)[:60]!r} is not known, and may make calls")
         # Text goes first, so that a message gives the same events in any order of its fields.
-        events.sort(key=lambda each: not isinstance(each, Said))
+        events.sort(key=lambda each: not isinstance(each, Said | Named))
         return [replace(each, position=at) if isinstance(each, Called) else each for at, each in enumerate(events)]
 
     def _fields(self, value: Node, place: Place) -> list[Event]:
         node = members(value)
         fields = []
-        # A request came before its response, whichever the log wrote first.
-        for key in sorted(value, key=lambda key: camel(key) not in known.HISTORY_KEYS and key != "request"):
+        for key in sorted(value, key=_place_in_time):
             is_setting = camel(key) == "functionCall" and "messages" in node
             if value[key] is not None and not is_setting:
                 fields.append(self._field(camel(key), value[key], node, place.at(key)))
         events = merge_fields(fields) if place.in_message else [event for field in fields for event in field]
-        return events + self._ending(node, events, place)
+        return [*events, *self._ending(node, events, place)]
 
-    def _field(self, key: str, value: object, owner: Node, place: Place) -> list[Event]:
+    def _field(self, key: str, value: object, owner: Node, place: Place) -> Sequence[Event]:
         if (events := self._call_field(key, value, place)) is not None:
             return events
         if key in ("tools", "functions") and value and (place.role in known.AGENT_ROLES or has_arguments(value)):
@@ -197,7 +211,7 @@ class Walker:
         if key in known.REASONING_KEYS:
             return self._notes(value, replace(place, in_reasoning=True))
         if key == "annotations" and "role" in owner and "url_citation" in map(kind_of, map(members, listed(value))):
-            return [Called(RecordedCall("web_search"), message=place.message)]  # all that Chat Completions shows of it
+            return [Called(RecordedCall("web_search"), place=place)]  # all that Chat Completions shows of it
         if key in known.NOTE_KEYS or key.startswith("__") or (key == "text" and "output" in owner):
             return self._notes(value, place)
         if key == "text" and "input" in owner:  # the settings of a request to OpenAI's Responses
@@ -205,19 +219,19 @@ class Walker:
         if key in known.PART_KEYS:
             return self._parts(value, place)
         if key == "input" and isinstance(value, str) and not place.in_message:
-            return [History((Said(value.strip(), by_agent=False),), place.session)]
+            return [History((Said(value.strip(), by_agent=False),), place)]
         if key in known.ALTERNATIVE_KEYS and len(listed(value)) > 1:
             place = replace(place, doubt="it is in one of several alternative answers")
         if key in ("additionalKwargs", "citationsContent") and isinstance(value, dict):
             return self._fields(value, place)  # more fields of the same message or part
         return self._other_field(key, value, place)
 
-    def _parts(self, value: object, place: Place) -> list[Event]:
+    def _parts(self, value: object, place: Place) -> Sequence[Event]:
         if isinstance(value, str):
             return self._text(value, place)
         return self._value(value, replace(place, in_parts=isinstance(value, list) or place.in_message))
 
-    def _other_field(self, key: str, value: object, place: Place) -> list[Event]:
+    def _other_field(self, key: str, value: object, place: Place) -> Sequence[Event]:
         if isinstance(value, dict | list) and value:
             return self._value(value, replace(place, in_message=False, in_parts=False))
         if key in ("text", "refusal") and isinstance(value, str):
@@ -229,18 +243,18 @@ class Walker:
             return place.unread("the field is not known, and may hold a call")
         return self._written_call(value, place) if isinstance(value, str) else []
 
-    def _call_field(self, key: str, value: object, place: Place) -> list[Event] | None:
+    def _call_field(self, key: str, value: object, place: Place) -> Sequence[Event] | None:
         if known.CALL_KEY.fullmatch(key):
             events = [event for each in listed(value) for event in self._call(each, place)]
         elif key in known.HOSTED_KEYS:
             hosted = RecordedCall(known.HOSTED_KEYS[key])
-            events = [Called(hosted, message=place.message)] if value else []
+            events = [Called(hosted, place=place)] if value else []
         else:
             return None
         self.understood += len(events)
         return events
 
-    def _notes(self, value: object, place: Place) -> list[Event]:
+    def _notes(self, value: object, place: Place) -> Sequence[Event]:
         """Search free-form data for calls, and take the rest of it to be harmless."""
         if isinstance(value, str):
             return self._written_call(value, place) if place.in_reasoning else []
@@ -254,23 +268,28 @@ class Walker:
         events: list[Event] = []
         for key, item in node.items():
             is_count = isinstance(item, int | float)  # such as `toolCalls: 2`
-            if key not in known.INERT_KEYS and not is_count:
+            if place.in_bookkeeping and key in ("tool", "function", "action") and text_of(item) in self.tools:
+                events += place.at(key).unread("the field names a tool, and may hold a call")
+            elif key not in known.INERT_KEYS and not is_count:
                 calls = self._call_field(key, item, place.at(key))
                 events += self._notes(item, place.at(key)) if calls is None else calls
         if node.get("groundingChunks") and not events:
-            return place.unread("sources are cited, but the search for them is not recorded")
+            return place.unread("sources are cited, but the search for them is not recorded", ADD_THEM)
         return events
 
-    def _call(self, value: object, place: Place) -> list[Event]:
+    def _call(self, value: object, place: Place) -> Sequence[Event]:
         node = members(value)
         if node.get("willContinue") or node.get("partialArgs"):
             raise self._stream(place)
+        self._calls_met += 1
+        self._references.note(node, place)
+        if (time := time_of(node)) and time != place.time:
+            place = replace(place, time=time)
         state = text_of(node.get("state") or node.get("status"))
         called = Called(
             read_call(value),
             id=first_of(node, *known.CALL_ID_KEYS),
-            message=place.message,
-            session=place.session,
+            place=place,
             answered=bool(node.keys() & {"output", "result", "errorText"}),
             asks_approval=kind_of(node) == "mcp_approval_request",
             approval=first_of(node, "approvalRequestId"),
@@ -278,19 +297,20 @@ class Walker:
             doubt=place.doubt,
         )
         if state in ("input-streaming", "partial-call"):
-            return place.unread("a call is only partly recorded")
+            return place.unread("a call is only partly recorded", _FINISH_IT)
         if state in known.UNFINISHED or kind_of(node).startswith("incomplete_"):
-            return [called, *place.unread("a call is marked as unfinished")]
+            return [called, *place.unread("a call is marked as unfinished", _FINISH_IT)]
         # A trace may nest further calls under this one.
         rest = {key: item for key, item in node.items() if key not in known.KEYS_OF_A_CALL}
         nested = {key: item for key, item in rest.items() if isinstance(item, dict | list)}
         return [called, *self._notes(nested, place)]
 
-    def _rpc(self, node: Node, place: Place) -> list[Event]:
+    def _rpc(self, node: Node, place: Place) -> Sequence[Event]:
         method, identifier = text_of(node.get("method")), first_of(node, "id")
         if method == "tools/call":
+            self._calls_met += 1
             resumes = bool(members(node.get("params")).keys() & {"inputResponses", "requestState"})
-            return [Called(read_call(node.get("params")), identifier, session=place.session, resumes=resumes)]
+            return [Called(read_call(node.get("params")), identifier, place, resumes=resumes)]
         if method == "initialize":  # ids start again
             return [Said(place.path, by_agent=False)]
         if method and not known.INERT_METHOD.fullmatch(method):
@@ -304,7 +324,9 @@ class Walker:
             return [Answered(identifier, json.dumps(result, sort_keys=True))]
         return []
 
-    def _text(self, text: str, place: Place) -> list[Event]:
+    def _text(self, text: str, place: Place) -> Sequence[Event]:
+        if is_summary(text) and not place.in_claude_code:  # its logs keep the turns that it summarises
+            return place.unread(*_SUMMARISED)
         if not text.strip() or place.role in known.SYSTEM_ROLES:
             return []
         by_agent = place.role not in known.PERSON_ROLES
@@ -312,16 +334,17 @@ class Walker:
         if by_agent and not events and not markup_in(self._last_words):  # a mark may be split between two parts
             events = self._written_call(markup_in(self._last_words + text[:_LONGEST_MARK]), place)
         self._last_words = (self._last_words + text)[-_LONGEST_MARK:] if by_agent else ""
-        return [Said(text.strip(), by_agent), *events]
+        named = calls_in_words(text, self.tools, place) if by_agent and not events else ()
+        return [Said(text.strip(), by_agent), *named, *events]
 
-    def _written_call(self, text: str, place: Place) -> list[Event]:
+    def _written_call(self, text: str, place: Place) -> Sequence[Event]:
         if place.role in known.PERSON_ROLES | known.SYSTEM_ROLES | known.TOOL_ROLES:
             return []  # only the model's own words are ever run
         # A model drafts calls while it reasons, so there only its template's marks count.
         found = call_in(markup_in(text) if place.in_reasoning else text, self.tools)
         return place.unread(f"the text holds {found}, so a call may be written in it") if found else []
 
-    def _ending(self, node: Node, events: list[Event], place: Place) -> list[Event]:
+    def _ending(self, node: Node, events: list[Event], place: Place) -> Sequence[Event]:
         """What the reason for a model's stop says about its calls."""
         noted = members(node.get("responseMetadata")) | node
         reason = first_of(noted, *known.STOP_KEYS).lower()
@@ -334,9 +357,9 @@ class Walker:
         if known.STOPPED_AT_BAD_CALL.search(reason):
             return place.unread(f"the model stopped with {reason[:60]!r}, at a call that is not recorded")
         if reason in known.STOPPED_SHORT and has_calls:
-            return place.unread(f"the answer was cut off ({reason}), so its last call may not be whole")
+            return place.unread(f"the answer was cut off ({reason}), so its last call may not be whole", _FINISH_IT)
         if node.get("object") == "response" and node.get("status") in ("in_progress", "queued"):
-            return place.unread("the response is not finished")
+            return place.unread("the response is not finished", _FINISH_IT)
         return []
 
     def _stream(self, place: Place) -> ProjectError:
@@ -351,8 +374,22 @@ def _identified(node: Node, place: Place) -> Place:
     identifier = first_of(node, "uuid", "id", "responseId") if is_message else first_of(node, "uuid")
     if identifier:
         place = replace(place, message=f"{place.message}/{identifier}@{first_of(node, 'created')}")
-    session = first_of(node, *known.SESSION_KEYS)
-    return replace(place, session=session) if session else place
+    fields = with_notes(node)
+    found: dict[str, Any] = {
+        "session": first_of(fields, *known.SESSION_KEYS),
+        "user": first_of(fields, *known.USER_KEYS) or first_of(members(fields.get("user")), "id", "email", "name"),
+        "request": first_of(fields, *known.REQUEST_KEYS),
+        # A record has one time, its outermost: a log's line is often stamped later than the response in it.
+        "time": time_of(node) if place.time is None or place.path.endswith("]") else None,
+    }
+    return replace(place, **{key: each for key, each in found.items() if each}) if any(found.values()) else place
+
+
+def _place_in_time(key: str) -> int:
+    """A request came before its response, and a call before its result, whichever the log wrote first."""
+    if camel(key) in known.HISTORY_KEYS or key == "request":
+        return 0
+    return 2 if camel(key) in known.RESULT_KEYS else 1
 
 
 def _answer(node: Node, place: Place) -> Answered:
