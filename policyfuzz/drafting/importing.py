@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from policyfuzz.base.errors import UsageError
+from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.base.journal import recover
 from policyfuzz.drafting.draft import NO_CHANGE, Draft, new_draft, open_draft
@@ -23,7 +23,7 @@ def import_tools(
 ) -> Draft:
     """Draft a project from tool definitions.
 
-    Each source is a file, a folder of .json files, a list of tool dicts or a `tools/list` result; `servers` gives
+    Each source is a file, a folder of them, a list of tool dicts or a `tools/list` result; `servers` gives
     sources by name. `output` is a new folder to write, or with `update` an earlier draft whose edits are kept.
     """
     sources = tuple(each for source in sources for each in _expand(source))
@@ -70,5 +70,17 @@ def _expand(source: Any) -> list[Any]:
     if isinstance(source, list | tuple) and source and all(isinstance(each, str | os.PathLike) for each in source):
         return [path for each in source for path in _expand(each)]
     if isinstance(source, str | os.PathLike) and os.path.isdir(source):
-        return sorted(Path(source).glob("*.json"))
+        if not (files := sorted(filter(_is_to_be_read, Path(source).iterdir()))):
+            raise UsageError(f"the folder {source} holds no tool list; name the files, or the folder that they are in")
+        return files
     return [source]
+
+
+def _is_to_be_read(path: Path) -> bool:
+    """A list that was passed over would be missing from every proof. YAML files often hold other things, though."""
+    if path.suffix.lower() not in (".yaml", ".yml", ".jsonl", ".ndjson"):
+        return path.suffix.lower() == ".json"
+    try:
+        return any(tool.input_schema is not None for tool in read_tools(path).tools)
+    except ProjectError:
+        return False

@@ -190,3 +190,14 @@ def test_update_copes_with_json_files_narrowed_rules_and_long_names(tmp_path):
     assert draft.spec.rules["total-amount-2"].pattern.actions == ("refund",)
     assert pf.loads(draft.project.to_yaml()) == draft.project
     assert len(pf.import_tools([tool("x" * 300), tool("y" * 3000)]).unreviewed) == 2
+
+
+def test_no_list_in_a_folder_is_passed_over(tmp_path):
+    (tmp_path / "empty").mkdir()
+    for name in ("a.json", "b.JSON", "c.yaml"):
+        (tmp_path / name).write_text(json.dumps([{"name": f"read_{name[0]}", "inputSchema": {"type": "object"}}]))
+    (tmp_path / "compose.yaml").write_text("services: {}")
+
+    assert sorted(pf.import_tools(tmp_path).tools) == ["read_a", "read_b", "read_c"]
+    with pytest.raises(pf.UsageError, match="holds no tool list"):
+        pf.import_tools(tmp_path / "a.json", tmp_path / "empty")

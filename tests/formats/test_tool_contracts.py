@@ -69,7 +69,16 @@ def test_calls_results_and_choices_are_not_tools():
     assert names({"tools": [READ], "messages": messages, "tool_choice": choice}) == ["read"]
 
 
-@pytest.mark.parametrize("rest", [{"cachedContent": "c/1"}, {"prompt": {"id": "p"}}, {"mcpServers": {"files": {}}}])
+@pytest.mark.parametrize(
+    "rest",
+    [
+        {"cachedContent": "c/1"},
+        {"prompt": {"id": "p"}},
+        {"mcpServers": {"files": {}}},
+        {"previous_response_id": "resp_1"},
+        {"conversation": {"id": "conv_1"}},
+    ],
+)
 def test_tools_that_are_kept_elsewhere_are_reported(rest):
     listed = pf.read_tools({"tools": [READ]} | rest)
     assert ["not listed here" in warning.message for warning in listed.warnings] == [True]

@@ -71,3 +71,6 @@ def _without_definitions(fields: dict[str, Any]) -> Iterator[Entry]:
         yield Entry(Tool("cached_content", problem=UNLISTED))
     if "id" in members(fields.get("prompt")):
         yield Entry(Tool("stored_prompt", problem=UNLISTED))
+    conversation = fields.get("conversation")
+    if fields.get("previousResponseId") or text_of(members(conversation).get("id", conversation)).startswith("conv_"):
+        yield Entry(Tool("earlier_responses", problem=UNLISTED))  # A tool that one of them added is still there.
