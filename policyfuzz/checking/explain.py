@@ -8,7 +8,7 @@ from typing import assert_never
 from policyfuzz.base.text import join_words, plural
 from policyfuzz.checking.hops import Hop, hops_of
 from policyfuzz.language import spec as rules
-from policyfuzz.language.expressions import ACTOR, ALWAYS, Keys, Node, evaluate
+from policyfuzz.language.expressions import ACTOR, ALWAYS, Keys, Node, World, evaluate
 from policyfuzz.language.spec import Goal, Pattern, Rule, Spec
 from policyfuzz.language.values import Value, value_text
 from policyfuzz.simulator.state import State, cell_name
@@ -81,7 +81,7 @@ def _values(root: Node, names: dict[str, Value], state: State) -> str:
     """The state that a condition read, those cells first that the calls changed."""
     seen: dict[str, bool] = {}
 
-    class Recorder:
+    class Recorder(World):
         def cell(self, name: str, index: tuple[Value, ...]) -> Value:
             value = state.cell(name, index)
             seen[f"{cell_name(name, index)} is {value_text(value)}"] = ("cell", name, index) in state.slots

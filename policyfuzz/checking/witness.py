@@ -14,8 +14,8 @@ from policyfuzz.checking.explain import explain_goal, explain_rule
 from policyfuzz.language.spec import Spec
 from policyfuzz.simulator.history import broken_at_start, goal_reached
 from policyfuzz.simulator.semantics import attempt
-from policyfuzz.simulator.starts import read_start, start_data, started
-from policyfuzz.simulator.state import State
+from policyfuzz.simulator.starts import looped_types, read_start, start_data, started
+from policyfuzz.simulator.state import State, ids_in
 from policyfuzz.simulator.steps import Call, Refusal, Step
 from policyfuzz.simulator.unknowns import unknown_cells_read
 
@@ -66,9 +66,9 @@ class Witness(Displayed):
     def _start(self) -> dict[str, Any]:
         """The cells that the search chose, then the others that the steps read, which it left at any value."""
         spec = self._spec
-        if not spec.model.unknowns:
-            return dict(spec.model.start)
         cells, ids = read_start(spec.model, spec.model.start)
+        # A judgement takes a loop to have seen every id only if the start lists them all.
+        ids |= {name: list(ids_in(spec.model, name)) for name in sorted({*ids, *looped_types(spec)})}
         return start_data(cells | unknown_cells_read(spec, (step.call for step in self.steps)), ids)
 
     def graph(self) -> Graph:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from policyfuzz.language import caps
-from policyfuzz.language.expressions import Node, evaluate, literal
+from policyfuzz.language.expressions import Node, World, evaluate, literal
 from policyfuzz.language.values import Type, Value
 from policyfuzz.language.work import TERM, Work
 
@@ -16,7 +16,7 @@ _ENUMERABLE = 20_000
 
 
 @dataclass
-class _Cells:
+class _Cells(World):
     values: Mapping[str, Value]
 
     def cell(self, name: str, index: tuple[Value, ...]) -> Value:

@@ -110,6 +110,10 @@ class World(Protocol):
     def _ids(self, type_name: str) -> Sequence[str]:
         """The values that an open type has in this run."""
 
+    def _loop(self, loop: Node, names: Mapping[str, Value]) -> Any:
+        """The value of a loop over an open type. A world that may not know all the ids has more to say."""
+        return plain_loop(loop, names, self)
+
 
 def _values_of(over: Type, world: World | None) -> Sequence[Value]:
     if over.kind != "open":
@@ -135,6 +139,13 @@ _STRICT: dict[str, Callable[..., Any]] = {
     "or": lambda *terms: any(terms),
 }
 _FOLDS: dict[str, Callable[..., Any]] = {"any": any, "all": all, "sum": sum}
+LOOPS = tuple(_FOLDS)
+
+
+def plain_loop(loop: Node, names: Mapping[str, Value], world: World) -> Any:
+    variable, over = loop.value
+    scopes = ({**names, variable: each} for each in _values_of(over, world))
+    return _FOLDS[loop.op](evaluate(loop.operands[0], scope, world) for scope in scopes)
 
 
 def evaluate(node: Node, names: Mapping[str, Value], world: World) -> Any:
@@ -155,9 +166,7 @@ def evaluate(node: Node, names: Mapping[str, Value], world: World) -> Any:
             value = evaluate(node.operands[0], names, world)
             return node.type.values[0] if value is None else value
         case "any" | "all" | "sum":
-            variable, over = node.value
-            scopes = ({**names, variable: each} for each in _values_of(over, world))
-            return _FOLDS[node.op](evaluate(node.operands[0], scope, world) for scope in scopes)
+            return world._loop(node, names) if node.value[1].kind == "open" else plain_loop(node, names, world)
         case "if":  # one branch only, so that an explanation names no cell of a member that a loop skipped
             return evaluate(node.operands[1 if evaluate(node.operands[0], names, world) else 2], names, world)
         case "and" | "or" | "not" | "neg" | "+" | "*" | "min" | "max" | "==" | "!=" | "<" | "<=" | ">" | ">=":

@@ -13,7 +13,8 @@ from policyfuzz.language.spec import Spec
 from policyfuzz.runtime.lists import judge_members
 from policyfuzz.runtime.open_arguments import with_widest_audiences
 from policyfuzz.runtime.translating import Tools, Translator, require_tools
-from policyfuzz.simulator.judging import Decision, Objection, Ruling, strongest
+from policyfuzz.simulator.ids import recorded_id_doubts
+from policyfuzz.simulator.judging import Decision, Objection, Ruling, undecided, with_objections
 from policyfuzz.simulator.semantics import invalid_step, undone
 from policyfuzz.simulator.session import Judgement, Simulator, as_call
 from policyfuzz.simulator.starts import Start, started
@@ -62,6 +63,8 @@ def judge_transcript(
         else:
             attempts.append(_Attempt(found, [Call("", tool="(unread)", actor=actor)], []))
     spec = started(spec, start, (call for each in attempts for call in each.members))
+    for attempt, doubts in zip(attempts, recorded_id_doubts(spec, (each.members for each in attempts)), strict=True):
+        attempt.objections.extend(undecided(doubts))
     rulings = _rulings(spec, attempts)
     if all(each.decision == Decision.ALLOW for each in rulings) and (
         found_doubt := _doubt_that_matters(spec, attempts)
@@ -132,11 +135,3 @@ def _doubt_that_matters(spec: Spec, attempts: list[_Attempt]) -> tuple[int, str]
         if len(states) > _MAX_READINGS:
             return index, f"too many calls are in doubt to try every reading; of this one, {attempt.doubt}"
     return None
-
-
-def with_objections(ruling: Ruling, objections: list[Objection]) -> Ruling:
-    """An objection never weakens a decision: a malformed call that is denied stays denied."""
-    decision = strongest([ruling.decision, *(each for each, _ in objections)])
-    reasons = tuple(reason for _, reason in objections)
-    ordered = ruling.reasons + reasons if decision == ruling.decision else reasons + ruling.reasons
-    return Ruling(decision, ordered, ruling.step)

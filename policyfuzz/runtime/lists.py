@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 from policyfuzz.language.spec import Spec
@@ -27,14 +28,14 @@ def judge_members(spec: Spec, state: State, members: Sequence[Call]) -> Ruling:
     steps = [each.step for each in rulings if each.step.happened]
     happening = [call for call in members if alone[repr(call)].step.happened]
     in_turn: list[Ruling] = []
-    if happening[1:] and any(_counted(step.after) != _counted(state) for step in steps):
+    if happening[1:] and any(_counted(step.after, state) for step in steps):
         in_turn = _in_turn(spec, state, happening)
         rulings += [
             _as_repeated(each) for call, each in zip(happening, in_turn, strict=True) if _worse(each, alone[repr(call)])
         ]
-        if _counted(_in_turn(spec, state, happening[::-1])[-1].step.after) != _counted(in_turn[-1].step.after):
-            reason = "what the call changes depends on the order of the values in its list"
-            rulings.append(Ruling(Decision.INCONCLUSIVE, (reason,), rulings[0].step))
+    if happening[1:] and _depends_on_order(spec, state, happening):
+        reason = "what the call changes depends on the order of the values in its list"
+        rulings.append(Ruling(Decision.INCONCLUSIVE, (reason,), rulings[0].step))
     rulings.sort(key=lambda each: -list(Decision).index(each.decision))
     counted = [each.step for each in in_turn]
     after = counted[-1].after if counted else state
@@ -54,10 +55,30 @@ def judge_members(spec: Spec, state: State, members: Sequence[Call]) -> Ruling:
     return Ruling(rulings[0].decision, tuple(dict.fromkeys(why for each in rulings for why in each.reasons)), step)
 
 
-def _counted(state: State, before: State | None = None) -> dict[Slot, Any]:
-    """The cells and totals, including those that are back at their start since `before`."""
-    slots = {**(before.slots if before else {}), **state.slots}
-    return {slot: state[slot] for slot in slots if slot[0] in _COUNTED}
+def other_orders(members: Sequence[Call]) -> list[list[Call]]:
+    """A real tool may take a list's values in any order. Sorting shows more than reversing, if it ends as it begins."""
+    ascending, orders = sorted(members, key=repr), [list(members)]
+    for order in (ascending, ascending[::-1], orders[0][::-1]):
+        orders += [order] if order not in orders else []
+    return orders[1:]
+
+
+def end_differently(one: State, other: State) -> bool:
+    """Whether two orders of the same members leave something different for later calls."""
+    return any(kind in ("cell", "spent", "labels") for kind, _, _ in one._differences(other))
+
+
+def _depends_on_order(spec: Spec, state: State, members: Sequence[Call]) -> bool:
+    def played(order: Sequence[Call]) -> State:
+        return reduce(lambda before, call: judge_call(spec, before, call).step.after, order, state)
+
+    given = played(members)
+    return any(end_differently(given, played(order)) for order in other_orders(members))
+
+
+def _counted(state: State, before: State) -> dict[Slot, Any]:
+    """The cells and totals that have changed since `before`."""
+    return {slot: state[slot] for slot in before._stored_otherwise(state) if slot[0] in _COUNTED}
 
 
 def _in_turn(spec: Spec, state: State, members: Sequence[Call]) -> list[Ruling]:
@@ -84,7 +105,7 @@ def _as_repeated(ruling: Ruling) -> Ruling:
 def _remembered(before: State, steps: Sequence[Step]) -> dict[Slot, Any]:
     """The labels and the history that the members leave between them."""
     merged: dict[Slot, Any] = {}
-    for slot in dict.fromkeys(slot for state in (before, *(each.after for each in steps)) for slot in state.slots):
+    for slot in dict.fromkeys(slot for each in steps for slot in before._differences(each.after)):
         if slot[0] in _COUNTED or not (values := [each.after[slot] for each in steps]):
             continue
         merged[slot] = max(values) if isinstance(values[0], int) else frozenset().union(*values)

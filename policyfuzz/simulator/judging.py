@@ -16,9 +16,11 @@ from policyfuzz.language.spec import Action, ApprovalRequired, ForbiddenAction, 
 from policyfuzz.language.templates import matches
 from policyfuzz.language.values import Value
 from policyfuzz.simulator import semantics
+from policyfuzz.simulator.history import Event, watch_rule
+from policyfuzz.simulator.loops import CannotTellError, Cell, CertainState
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Refusal, Step
-from policyfuzz.simulator.unknowns import Watched, doubts, unwatched, why_unsure
+from policyfuzz.simulator.unknowns import Judged, Recorded, aggregates, changeable, doubted, unwatched, why_unsure
 
 
 class Decision(Status):
@@ -78,6 +80,18 @@ def _ruling(step: Step, objections: list[Objection]) -> Ruling:
     return Ruling(strongest(each[0] for each in objections), tuple(each[1] for each in objections), step)
 
 
+def with_objections(ruling: Ruling, objections: list[Objection]) -> Ruling:
+    """An objection never weakens a decision: a malformed call that is denied stays denied."""
+    decision = strongest([ruling.decision, *(each for each, _ in objections)])
+    reasons = tuple(reason for _, reason in objections)
+    ordered = ruling.reasons + reasons if decision == ruling.decision else reasons + ruling.reasons
+    return Ruling(decision, ordered, ruling.step)
+
+
+def undecided(reasons: Iterable[str]) -> list[Objection]:
+    return [(Decision.INCONCLUSIVE, reason) for reason in reasons]
+
+
 def judge_call(spec: Spec, state: State, call: Call) -> Ruling:
     """A call that breaks a rule still happens."""
     actions = semantics.actions_for(spec, call)
@@ -98,20 +112,24 @@ def judge_call(spec: Spec, state: State, call: Call) -> Ruling:
 
 def keeping_doubts(step: Step, others: Iterable[Ruling]) -> Step:
     """Where one step stands for several readings of a call, what any of them puts in doubt stays in doubt."""
-    for other in (each.step for each in others if each.step.refusal is Refusal.UNKNOWN_CELL):
+    for other in (each.step for each in others if each.decision != Decision.ALLOW):
         found = {slot: other.after[slot] for slot in other.before._differences(other.after) if slot[0] == "doubt"}
         step = replace(step, after=step.after.updated(found))
     return step
 
 
 def _judge_as(spec: Spec, state: State, action: Action, call: Call) -> Ruling:
-    if not spec.model.unknowns:
+    if not spec.model.has_many_starts or isinstance(state, CertainState):  # a guard's state raises by itself
         return _judge_in(spec, state, action, call)
-    watched = Watched.of(state)
+    aggregates(state).begin_call()
+    watched = Judged.of(state)
     ruling = _judge_in(spec, watched, action, call)
     step = unwatched(ruling.step, state)
     if not watched.missing:
         return replace(ruling, step=step)
+    by_rule = None if step.refusal is Refusal.INVALID_CALL else _judge_rule_by_rule(spec, state, action, call)
+    if by_rule is not None:
+        return by_rule
     problems = semantics.argument_problems(action, call.args)
     names = {**{name: call.args[name] for name in action.args if name not in problems}, ACTOR: step.actor}
     objections = [(Decision.ERROR, problem) for problem in problems.values()]
@@ -121,9 +139,39 @@ def _judge_as(spec: Spec, state: State, action: Action, call: Call) -> Ruling:
         return _ruling(step, objections)
     if refusals:
         return _ruling(semantics.undone(step), objections)
-    reason, after = why_unsure(watched.missing), state.updated(doubts(spec, action, step.actor, watched.missing))
+    reason, after = why_unsure(watched.missing), doubted(state, changeable(spec, action, step.actor), watched.missing)
     step = replace(semantics.undone(step), refusal=Refusal.UNKNOWN_CELL, reason=reason, after=after)
     return _ruling(step, [*objections, (Decision.INCONCLUSIVE, reason)])
+
+
+def _judge_rule_by_rule(spec: Spec, state: State, action: Action, call: Call) -> Ruling | None:
+    """Where only rules or goals cannot be told, what the call does is still known. Otherwise this gives None."""
+    if state._cache.get("without rules", [None])[0] is not spec:
+        state._cache["without rules"] = spec, replace(spec, rules={}, goals={})
+    watched = Judged.of(state)
+    ruling = _judge_in(state._cache["without rules"][1], watched, action, call)
+    if watched.missing:
+        return None
+    step, before = unwatched(ruling.step, state), Recorded(*state._parts, hindsight=True)
+    # A refused call is held against the rules too, so they need all that it would have done.
+    tried = semantics.would_do(state._cache["without rules"][1], watched, action, {**step.args, ACTOR: step.actor})
+    event = Event(action, action.with_lookups({**step.args, ACTOR: step.actor}, watched), before)
+    breaks, unsure = [], dict[str, Cell]()
+    for rule in spec.rules_for(action.id):
+        try:
+            if watch_rule(rule, event, step.asked, tried.deliveries, Recorded(*tried.after._parts, hindsight=True)):
+                breaks.append(rule.id)
+        except CannotTellError as error:
+            unsure[rule.id] = error.cell
+    objections = _objections(spec, replace(tried, breaks=tuple(breaks)))
+    decision = strongest([ruling.decision, *(each for each, _ in objections)])
+    reasons = [why for _, why in sorted(objections, key=lambda each: each[0] != decision)] + list(ruling.reasons)
+    if step.happened:
+        after = doubted(step.after.updated(event.changes), unsure, list(unsure.values()))
+        step = replace(step, after=after, breaks=tuple(breaks), totals=tuple(event.totals))
+    if unsure and decision != Decision.DENY:  # it may yet be a denial, so no milder objection has the last word
+        decision, reasons = Decision.INCONCLUSIVE, [why_unsure(dict.fromkeys(unsure.values())), *reasons]
+    return Ruling(decision, tuple(dict.fromkeys(reasons)), step)
 
 
 def _judge_in(spec: Spec, state: State, action: Action, call: Call) -> Ruling:
@@ -182,12 +230,11 @@ def _refused_anyway(spec: Spec, state: State, action: Action, names: Mapping[str
 
 def _holds(condition: Expression, names: Mapping[str, Value], state: State) -> bool | None:
     """None if it needs an argument that `names` lacks, or a missing cell."""
-    watched = Watched.of(state)
+    certain = state if isinstance(state, CertainState) else Recorded(*state._parts, hindsight=True)
     try:
-        value = bool(evaluate(condition.root, names, watched))
-    except KeyError:
+        return bool(evaluate(condition.root, names, certain))
+    except (KeyError, CannotTellError):
         return None
-    return None if watched.missing else value
 
 
 def sure_refusals(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> list[str]:

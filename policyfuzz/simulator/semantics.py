@@ -194,7 +194,7 @@ def _charge(spec: Spec, event: Event, cost: int, refusals: list[tuple[Refusal, s
 def _assign(spec: Spec, event: Event) -> Iterator[tuple[Refusal, str]]:
     assigned = {}
     for effect in event.action.effects:
-        for names in ({**event.names, **looped} for looped in effect.rounds(event.before)):
+        for names in event.before._rounds(effect, event.names) if effect.loops else [event.names]:
             if evaluate(effect.when, names, event.before):
                 index = tuple(evaluate(each, names, event.before) for each in effect.target.operands)
                 assigned["cell", effect.target.value, index] = evaluate(effect.value, names, event.before)

@@ -19,7 +19,8 @@ from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import as_set
 from policyfuzz.simulator.history import broken_at_start, goal_reached
-from policyfuzz.simulator.judging import Decision, Ruling, judge_call, strongest
+from policyfuzz.simulator.ids import recorded_id_doubts
+from policyfuzz.simulator.judging import Decision, Ruling, judge_call, strongest, undecided, with_objections
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.starts import Start, looped_types, new_ids, start_data, started, with_text_ids
 from policyfuzz.simulator.state import State
@@ -156,6 +157,7 @@ class Simulator:
 
     The ids of an open type are those that `start` and the calls name, and all exist from the start of the run. An
     unknown cell that `start` leaves out has its type's first value, except that `judge` decides nothing by it.
+    Nor does `judge` assume that there are no other ids, unless `start` lists them.
     """
 
     def __init__(
@@ -242,6 +244,9 @@ class Simulator:
         """Decide on each call of a recording, from the initial state."""
         spec, read = self._run_of(calls)
         rulings = self._play(spec, read, lambda state, call: judge_call(spec, state, call), lambda each: each.step)
+        if spec.model.open_types:
+            doubts = recorded_id_doubts(spec, ([call] for call in read))
+            rulings = (with_objections(each, undecided(why)) for each, why in zip(rulings, doubts, strict=True))
         return Judgement(tuple(rulings), self._max_output_bytes)
 
     def _run_of(self, calls: Iterable[CallLike]) -> tuple[Spec, Iterable[Call]]:

@@ -13,7 +13,7 @@ from typing import Any
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
-from policyfuzz.language.expressions import Effect, Expression, Node
+from policyfuzz.language.expressions import LOOPS, Effect, Expression, Node
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Action, Entry, Limit, Model, Pattern, Spec, Variable
 from policyfuzz.language.values import Type, Value, as_id, value_text
@@ -167,7 +167,7 @@ def looped_types(spec: Spec) -> set[str]:
 
 def _loops(thing: object) -> Iterator[Type]:
     if isinstance(thing, Node):
-        yield from (node.value[1] for node in thing.walk() if node.op in ("any", "all", "sum"))
+        yield from (node.value[1] for node in thing.walk() if node.op in LOOPS)
     elif isinstance(thing, Entry | Pattern | Limit | Expression | Effect):
         yield from (over for _, over in getattr(thing, "loops", ()))
         yield from _loops(tuple(getattr(thing, each.name) for each in fields(thing)))
@@ -179,6 +179,15 @@ def _loops(thing: object) -> Iterator[Type]:
 def typed_values(model: Model, cells: Cells) -> Iterator[tuple[Type, Any]]:
     for (name, index), value in cells.items():
         yield from zip((*model.state[name].per, model.state[name].type), (*index, value), strict=True)
+
+
+def listed_ids(model: Model, cells: Cells, listed: Mapping[str, Iterable[str]]) -> dict[str, dict[str, None]]:
+    """All the ids of each type that a start lists, with those of its cells. No proof covers a world without ids."""
+    ids = {name: dict.fromkeys(each) for name, each in listed.items()}
+    for declared, value in typed_values(model, cells) if ids else ():
+        if declared.open_name in ids and value is not None:
+            ids[declared.open_name][value] = None
+    return {name: each for name, each in ids.items() if each}
 
 
 def _typed_arguments(model: Model, calls: Iterable[Call]) -> Iterator[tuple[Type, Any]]:

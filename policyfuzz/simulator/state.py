@@ -8,6 +8,9 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
+from rpds import HashTrieMap
+
+from policyfuzz.language.expressions import Effect, Node, plain_loop
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Model, Variable
 from policyfuzz.language.values import Type, Value, value_text
@@ -17,7 +20,9 @@ Slot = tuple[str, str, Key]
 """(kind, name, key). Kinds: cell, labels; spent (a budget); total, progress, used, approvers (a rule); goal; doubt."""
 
 _NOTHING: frozenset[str] = frozenset()
-_FEW_SLOTS = 64
+_FEW_SLOTS, _MANY_SLOTS = 32, 256
+_NO_SLOTS: Mapping[Slot, Any] = HashTrieMap()
+_ABSENT = object()
 
 
 def cell_name(name: str, index: Iterable[Value]) -> str:
@@ -36,6 +41,45 @@ def indexes(model: Model, variable: Variable) -> Iterator[Key]:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
+class Settled:
+    """Slots in a map that is updated without being copied. `last` says how it came about, for quick comparisons."""
+
+    slots: Mapping[Slot, Any] = field(default_factory=lambda: _NO_SLOTS)
+    last: Batch = field(default_factory=lambda: Batch())
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Batch:
+    """The slots that were settled together, and the batch before."""
+
+    slots: tuple[Slot, ...] = ()
+    earlier: Batch | None = None
+    number: int = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Batch, ()  # a copy does without the chain, which is too deep to recurse through
+
+    def since_common(self, other: Batch) -> list[Slot] | None:
+        """The slots that either has settled since the last batch that they share, if there is one."""
+        one, slots = self, list[Slot]()
+        while one is not other:
+            if one.number < other.number:
+                one, other = other, one
+            if one.earlier is None:
+                return None
+            slots += one.slots
+            one = one.earlier
+        return slots
+
+
+class RunCache(dict[str, Any]):
+    """What is worked out once for all the states that come from one start. A copy begins empty."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RunCache, ()
+
+
+@dataclass(frozen=True, repr=False, eq=False)
 class State:
     """Everything that is true between two calls. Read it with `cell`, `cells` and `labels`.
 
@@ -45,25 +89,45 @@ class State:
     _model: Model
     # A step copies only the recent slots. Once those are many they join the settled ones, which later states share.
     _recent: Mapping[Slot, Any] = field(default_factory=FrozenMap)
-    _settled: Mapping[Slot, Any] = field(default_factory=FrozenMap)
+    _settled: Settled = field(default_factory=Settled)
+    _cache: RunCache = field(default_factory=RunCache)
+
+    @property
+    def _parts(self) -> tuple[Model, Mapping[Slot, Any], Settled, RunCache]:
+        """What makes the same state of another class."""
+        return self._model, self._recent, self._settled, self._cache
 
     @cached_property
     def slots(self) -> Mapping[Slot, Any]:
         """Each slot that differs from the start, with its value."""
-        return self._merged() if self._settled else self._recent
+        if not self._settled.slots:
+            return self._recent
+        return FrozenMap(sorted(self._stored_items(), key=lambda item: repr(item[0])))
 
-    def _merged(self) -> Mapping[Slot, Any]:
-        slots = {**self._settled, **self._recent}
-        for slot, value in self._recent.items():
-            if value == self._start(slot) and not self._is_missing(slot):
-                del slots[slot]
-        return FrozenMap(slots)
+    def _stored_items(self) -> Iterator[tuple[Slot, Any]]:
+        """The same as `slots`, in no fixed order."""
+        yield from (item for item in self._settled.slots.items() if item[0] not in self._recent)
+        yield from (item for item in self._recent.items() if not self._is_start(*item))
+
+    def _is_start(self, slot: Slot, value: object) -> bool:
+        return bool(value == self._start(slot)) and not self._is_missing(slot)
+
+    def _is_stored(self, slot: Slot) -> bool:
+        return slot in self._recent or slot in self._settled.slots
+
+    def _stored(self, slot: Slot) -> Any:
+        if slot in self._recent:
+            return _ABSENT if self._is_start(slot, self._recent[slot]) else self._recent[slot]
+        return self._settled.slots.get(slot, _ABSENT)
 
     def __eq__(self, other: object) -> bool:
-        return self.slots == other.slots if isinstance(other, State) else NotImplemented
+        return not self._stored_otherwise(other) if isinstance(other, State) else NotImplemented
 
     def __hash__(self) -> int:
-        return hash(self.slots)
+        """Large states are told apart by their size alone, since hashing every slot would slow each call down."""
+        settled = self._settled.slots
+        size = len(settled) + sum((self._stored(slot) is not _ABSENT) - (slot in settled) for slot in self._recent)
+        return size if size > _MANY_SLOTS else hash(frozenset(self._stored_items()))
 
     def _start(self, slot: Slot) -> Any:
         kind, name, key = slot
@@ -81,25 +145,42 @@ class State:
     def __getitem__(self, slot: Slot) -> Any:
         if slot in self._recent:
             return self._recent[slot]
-        return self._settled[slot] if slot in self._settled else self._start(slot)
+        value = self._settled.slots.get(slot, _ABSENT) if self._settled.slots else _ABSENT
+        return self._start(slot) if value is _ABSENT else value
 
     def updated(self, changes: Mapping[Slot, Any]) -> State:
         """A new state with these slots set. The simulator makes each call's effects with it."""
         recent = dict(self._recent)
         for slot, value in changes.items():
-            if value == self._start(slot) and slot not in self._settled and not self._is_missing(slot):
+            if self._is_start(slot, value) and slot not in self._settled.slots:
                 recent.pop(slot, None)
             else:
                 recent[slot] = value
-        after = State(self._model, FrozenMap(recent), self._settled)
-        if len(recent) > _FEW_SLOTS and len(recent) ** 2 > len(self._settled):
-            return State(self._model, FrozenMap(), after._merged())
-        return after
+        if len(recent) <= _FEW_SLOTS:
+            return State(self._model, FrozenMap(recent), self._settled, self._cache)
+        slots: Any = self._settled.slots
+        for slot, value in recent.items():
+            slots = slots.discard(slot) if self._is_start(slot, value) else slots.insert(slot, value)
+        last = self._settled.last
+        return State(self._model, FrozenMap(), Settled(slots, Batch(tuple(recent), last, last.number + 1)), self._cache)
+
+    def _stored_otherwise(self, other: State) -> list[Slot]:
+        """The slots that differ there, if only in that an unknown cell was assigned. It is quick for close states."""
+        mine, theirs = self._recent, other._recent
+        if self._settled is other._settled:
+            if mine is theirs:
+                return []
+            slots = [slot for slot, value in theirs.items() if mine.get(slot, _ABSENT) != value]
+            slots += [slot for slot in mine if slot not in theirs]
+        elif (between := self._settled.last.since_common(other._settled.last)) is not None:
+            slots = [*between, *mine, *theirs]
+        else:
+            slots = [*self._settled.slots, *other._settled.slots, *mine, *theirs]
+        return [slot for slot in dict.fromkeys(slots) if self._stored(slot) != other._stored(slot)]
 
     def _differences(self, other: State) -> list[Slot]:
         """The slots that have another value there."""
-        settled = {} if self._settled is other._settled else {**self._settled, **other._settled}
-        return [slot for slot in {**settled, **self._recent, **other._recent} if self[slot] != other[slot]]
+        return [slot for slot in self._stored_otherwise(other) if self[slot] != other[slot]]
 
     def cell(self, name: str, index: Key = ()) -> Value:
         """The value of one state variable, such as `cell("open")` or, with an index, `cell("paid", ("inv1",))`."""
@@ -113,6 +194,13 @@ class State:
 
     def _ids(self, type_name: str) -> Sequence[str]:
         return ids_in(self._model, type_name)
+
+    def _loop(self, loop: Node, names: Mapping[str, Value]) -> Any:
+        return plain_loop(loop, names, self)
+
+    def _rounds(self, effect: Effect, names: Mapping[str, Value]) -> Iterable[Mapping[str, Value]]:
+        """The names in each round of an effect."""
+        return ({**names, **looped} for looped in effect.rounds(self))
 
     def cells(self) -> dict[str, Value]:
         """Every state cell, under a name such as `paid[inv1]`."""
@@ -128,9 +216,8 @@ class State:
             return {} if self[named] == self._start(named) else {named: self._start(named)}
         return {
             slot: self._start(slot)
-            for slot in self.slots
-            if slot[:2] == (kind, name)
-            and all(values.get(key, held) == held for key, held in zip(keys, slot[2], strict=True))
+            for slot in sorted((slot for slot, _ in self._stored_items() if slot[:2] == (kind, name)), key=repr)
+            if all(values.get(key, held) == held for key, held in zip(keys, slot[2], strict=True))
         }
 
     def __repr__(self) -> str:

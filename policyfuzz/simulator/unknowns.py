@@ -1,4 +1,4 @@
-"""Notice when an outcome rests on an unknown cell that no start gave.
+"""Notice when an outcome rests on an unknown cell that no start gave, or on ids that no start lists.
 
 Such a cell is *missing*. It reads as its type's first value, which makes one possible run but decides nothing about a
 real one. A judged call that needed one may or may not have happened, so all that it could change is then in *doubt*,
@@ -9,43 +9,152 @@ The given cells are their variable's `overrides`, which is only ever asked for o
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from policyfuzz.base.text import join_words
+from policyfuzz.language.expressions import Effect, Node
 from policyfuzz.language.spec import Action, Spec
-from policyfuzz.language.values import Value
+from policyfuzz.language.values import Type, Value
+from policyfuzz.simulator.aggregates import FEW_IDS, Aggregates, Row
+from policyfuzz.simulator.loops import (
+    CannotTellError,
+    Cell,
+    CertainState,
+    Names,
+    loop_value,
+    require_no_stranger,
+    unlisted,
+)
 from policyfuzz.simulator.semantics import attempt
-from policyfuzz.simulator.state import Key, Slot, State, cell_name
+from policyfuzz.simulator.starts import IDS, listed_ids, read_start
+from policyfuzz.simulator.state import Slot, State, cell_name
 from policyfuzz.simulator.steps import Call, Step
 
-Cell = tuple[str, Key]
+
+def _lacking(state: State, slot: Slot) -> Collection[Cell]:
+    """The missing cells that the value of a slot rests on."""
+    if doubt := State.__getitem__(state, ("doubt", slot[1], ())):
+        return sorted(doubt, key=str)
+    if slot[0] == "cell" and state._model.state[slot[1]].unknown and not state._is_stored(slot):
+        require_no_stranger(slot[2])
+        return [slot[1:]] if state._is_missing(slot) else ()
+    return ()
+
+
+def aggregates(state: State) -> Aggregates:
+    if "aggregates" not in state._cache:
+        state._cache["aggregates"] = Aggregates(state, lambda state, row: Recorded(*state._parts, row=row))
+    found: Aggregates = state._cache["aggregates"]
+    return found
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Recorded(CertainState):
+    """A state of a recording, which raises at a missing cell. `row` is the row of a view that is being worked out.
+
+    A recording knows of ids that a guard does not, such as those of later calls. With `hindsight`, one of them may
+    settle an `any` or an `all`. That is never used to permit a call, which a guard could not have done.
+    """
+
+    row: Row | None = None
+    hindsight: bool = False
+
+    def __getitem__(self, slot: Slot) -> Any:
+        if self.row:
+            aggregates(self).depends(self.row, slot)
+        for cell in _lacking(self, slot):
+            raise CannotTellError(cell_name(*cell), cell)
+        return super().__getitem__(slot)
+
+    def _is_listed(self, type_name: str) -> bool:
+        if "listed" not in self._cache:
+            self._cache["listed"] = listed_ids(self._model, *read_start(self._model, self._model.start))
+        return type_name in self._cache["listed"]
+
+    def _loop(self, loop: Node, names: Names) -> Any:
+        self._require_undoubted(loop)
+        doubt = None
+        try:
+            self._require_indifferent(loop, names)
+        except CannotTellError as error:
+            if not self.hindsight or loop.op == "sum":
+                raise
+            doubt = error
+        total, own_doubt = replace(self, hindsight=False)._total(loop, names)  # as in the rows of a view
+        return loop_value(loop, total, doubt or own_doubt)
+
+    def _require_undoubted(self, node: Node) -> None:
+        """A doubt is about a whole variable or holder, so views need not follow it from row to row."""
+        for each in node.walk() if "doubted" in self._cache else ():
+            holders = map(str, each.operands[1].type.values) if each.op == "holds" else ()
+            for name in [each.value] if each.op == "cell" else map(self._model.holder, holders):
+                for cell in _lacking(self, ("doubt", name, ())):
+                    raise CannotTellError(cell_name(*cell), cell)
+
+    def _total(self, loop: Node, names: Names) -> tuple[int, CannotTellError | None]:
+        if found := aggregates(self).total(loop, names, self, self.row):
+            return found
+        self._spend(len(self._ids(loop.value[1].open_name)))
+        return super()._total(loop, names)
+
+    def _affected(self, effect: Effect, over: Type, names: Names) -> Sequence[Any]:
+        ids = None
+        if len(effect.loops) == 1 and over.open_name and all(each.op == "name" for each in effect.target.operands):
+            self._require_undoubted(effect.when)
+            ids = aggregates(self).affected(effect, names, self)
+        ids = super()._affected(effect, over, names) if ids is None else ids
+        self._spend(len(ids) if over.open_name else 0)
+        return ids
+
+    def _spend(self, terms: int) -> None:
+        aggregates(self).spend(terms if terms > FEW_IDS else 0)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Watched(State):
-    """A state that adds to `missing` as it is read. Those made from it add to the same."""
+    """A state that adds to `missing` as it is read. Those made from it add to the same.
+
+    Its loops go over the ids of the run, as in a replay.
+    """
 
     missing: dict[Cell, None] = field(default_factory=dict)
 
-    @staticmethod
-    def of(state: State) -> Watched:
-        return Watched(state._model, state._recent, state._settled)
+    @classmethod
+    def of(cls, state: State) -> Watched:
+        return cls(*state._parts)
 
     def __getitem__(self, slot: Slot) -> Any:
-        if doubt := super().__getitem__(("doubt", slot[1], ())):
-            self.missing.update(dict.fromkeys(sorted(doubt, key=str)))
-        elif slot not in self._recent and slot not in self._settled and self._is_missing(slot):
-            self.missing[slot[1:]] = None
+        if lacking := _lacking(self, slot):
+            self.missing.update(dict.fromkeys(lacking))
         return super().__getitem__(slot)
 
     def updated(self, changes: Mapping[Slot, Any]) -> State:
-        return replace(Watched.of(super().updated(changes)), missing=self.missing)
+        return type(self)(*super().updated(changes)._parts, self.missing)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Judged(Watched):
+    """It also notes a loop that cannot be told. The value that it then goes on with decides nothing."""
+
+    def _loop(self, loop: Node, names: Names) -> Any:
+        try:
+            return Recorded(*self._parts)._loop(loop, names)
+        except CannotTellError as error:
+            self.missing[error.cell] = None
+            return loop_value(loop, 0, None)
+
+    def _rounds(self, effect: Effect, names: Names) -> Iterable[Names]:
+        try:
+            return Recorded(*self._parts)._rounds(effect, names)
+        except CannotTellError as error:
+            self.missing[error.cell] = None
+            return ()
 
 
 def unwatched(step: Step, before: State) -> Step:
-    return replace(step, before=before, after=State(before._model, step.after._recent, step.after._settled))
+    return replace(step, before=before, after=State(*step.after._parts))
 
 
 def unknown_cells_read(spec: Spec, calls: Iterable[Call], minded: Collection[str] = ()) -> dict[Cell, Value]:
@@ -57,15 +166,23 @@ def unknown_cells_read(spec: Spec, calls: Iterable[Call], minded: Collection[str
     return {(name, index): spec.model.state[name].initial(index) for name, index in watched.missing}
 
 
-def doubts(spec: Spec, action: Action, actor: str, missing: Collection[Cell]) -> dict[Slot, Any]:
-    """Changes that put in doubt whatever this call could change."""
+def changeable(spec: Spec, action: Action, actor: str) -> list[str]:
+    """The names of whatever this call could change."""
     names = [effect.target.value for effect in action.effects]
     names += [each.id for each in (*spec.budgets_by_action.get(action.id, ()), *spec.rules_for(action.id))]
     if spec.model.labels:
         names += [*action.targets, *[spec.model.holder(actor)] * bool(action.reads or action.forgets)]
-    return dict.fromkeys((("doubt", name, ()) for name in names), frozenset(list(missing)[:1]))
+    return names
+
+
+def doubted(state: State, names: Iterable[str], missing: Collection[Cell]) -> State:
+    """With these variables, budgets, rules and holders in doubt."""
+    state._cache["doubted"] = True
+    return state.updated(dict.fromkeys((("doubt", name, ()) for name in names), frozenset(list(missing)[:1])))
 
 
 def why_unsure(missing: Collection[Cell]) -> str:
-    cells = join_words(cell_name(*each) for each in missing)
-    return f"it depends on the unknown {cells}, which `start` does not give"
+    types = [name.removeprefix(IDS) for name, _ in missing if name.startswith(IDS)]
+    cells = join_words(cell_name(*each) for each in missing if not each[0].startswith(IDS))
+    causes = [f"the unknown {cells}, which `start` does not give"] if len(types) < len(missing) else []
+    return "it depends on " + ", and on ".join([*causes, *(str(unlisted(each)) for each in types)])

@@ -15,6 +15,7 @@ NAMES = (
     "importing",
     "flip",
     "guard",
+    "transcripts",
     "audit",
     "outside",
     "refusals",

@@ -178,7 +178,7 @@ def test_a_waiting_question_is_never_forgotten(desk, monkeypatch):
 def test_a_large_state_means_the_same_as_a_small_one(desk, monkeypatch):
     saved = []
     for many in (0, 1000):
-        monkeypatch.setattr(memory, "_MANY_SLOTS", many)
+        monkeypatch.setattr("policyfuzz.simulator.state._FEW_SLOTS", many)
         guard = desk.guard()
         assert pay(guard, [f"u{number}" for number in range(80)]) and not pay(guard, "u7")
         guard.failed(guard.admit("login", {"u": "ann"}))

@@ -26,7 +26,7 @@ def test_every_witness_is_replayed_and_judged_from_its_start(seed):
         simulator = loaded.simulator(start=witness.start)
         trace = simulator.replay(witness.calls, rule=witness.id if witness.kind == "rule" else None)
         assert witness.kind == "project" or witness.id in trace.broken + trace.reached
-        assert "UNKNOWN_CELL" not in [each.step.refusal for each in simulator.judge(witness.calls).rulings]
+        assert not any("it depends on" in str(each.reasons) for each in simulator.judge(witness.calls).rulings)
 
 
 @pytest.mark.parametrize("seed", seeds(30))

@@ -9,18 +9,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from policyfuzz.language.expressions import ACTOR, Node
+from policyfuzz.language.expressions import ACTOR, LOOPS
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Action, Spec, forbidden_condition, patterns_of
 from policyfuzz.runtime.guarding import limits
-from policyfuzz.runtime.guarding.host import CannotTellError, Host
-from policyfuzz.runtime.guarding.live import STRANGER, LiveState, Sources, plain
-from policyfuzz.runtime.guarding.spellings import Ids
-from policyfuzz.runtime.lists import joined_totals
+from policyfuzz.runtime.guarding.host import Host
+from policyfuzz.runtime.guarding.live import LiveState, Sources, plain
+from policyfuzz.runtime.lists import end_differently, joined_totals, other_orders
 from policyfuzz.runtime.open_arguments import audience_of
 from policyfuzz.simulator import semantics
 from policyfuzz.simulator.history import Event, watch_rule
+from policyfuzz.simulator.ids import Ids
 from policyfuzz.simulator.judging import Decision, Ruling, judge_call, strongest
+from policyfuzz.simulator.loops import CannotTellError
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Refusal, Step
 
@@ -40,7 +41,6 @@ class Decider:
         self.enforced = replace(
             spec, model=replace(model, actions=actions, state=state), attentive=True, rules=FrozenMap(), goals={}
         )
-        self._loops: dict[str, list[Node]] = {}
 
     @cached_property
     def open_audiences(self) -> dict[str, str]:
@@ -58,7 +58,7 @@ class Decider:
             rule.id
             for rule in self.spec.rules.values()
             for each in (forbidden_condition(rule), *(pattern.when for pattern in patterns_of(rule)))
-            if each and limits.open_loops(each.root)
+            if each and any(node.op in LOOPS and node.value[1].open_name for node in each.root.walk())
         }
 
     def decide(
@@ -67,8 +67,6 @@ class Decider:
         """The step says what the call does if it goes ahead. When `watching`, no permission or budget holds it back."""
         live = LiveState.of(state, Sources(host, named))
         try:
-            for type_name, ids in named.items():
-                host.require_listed(type_name, ids)
             rulings = list(self._in_turn(live, members, watching))
             others = self._in_other_orders(live, members, rulings, watching) if members[1:] else []
         except CannotTellError as error:
@@ -78,15 +76,6 @@ class Decider:
         step = _over_all(ruling.step, [each.step for each in rulings]) if members[1:] else ruling.step
         step = replace(step, asked=True) if any(each.step.asked for each in others) else step
         return replace(ruling, step=replace(step, before=plain(live), after=plain(step.after)))
-
-    def named_ids(self, members: Sequence[Call]) -> Ids:
-        named: dict[str, list[str]] = {}
-        for call in members if self.spec.model.open_types else ():
-            for action in semantics.actions_for(self.spec, call):
-                for name, declared in action.args.items():
-                    if declared.open_name and (value := call.args.get(name)) and value in declared:
-                        named.setdefault(declared.open_name, []).append(value)
-        return named
 
     def _in_turn(self, state: State, members: Sequence[Call], watching: bool) -> Iterator[Ruling]:
         """A list for one value is played as one call for each, since only that is a sequence that a proof covers."""
@@ -99,13 +88,10 @@ class Decider:
     ) -> list[Ruling]:
         """A real tool may take a list's values in any order, or at once, so none may count on another."""
         rulings = [self._either_audience(state, call, watching) for call in members[1:]]
-        # Sorted, since a list that ends as it begins would look the same backwards.
-        ascending = sorted(members, key=repr)
-        for order in (each for each in (ascending, ascending[::-1]) if each != members):
+        for order in other_orders(members):
             rulings += self._in_turn(state, order, watching)
-            differing = rulings[-1].step.after._differences(given[-1].step.after)
             goes_ahead = not watching and all(each.step.happened for each in (*given, *rulings))
-            if goes_ahead and any(kind in ("cell", "spent", "labels") for kind, _, _ in differing):
+            if goes_ahead and end_differently(rulings[-1].step.after, given[-1].step.after):
                 raise CannotTellError("the order in which the tool takes the values of a list")
         return rulings
 
@@ -136,8 +122,6 @@ class Decider:
         if watching and step.refusal in _BY_ENFORCEMENT:
             step = replace(semantics.would_do(self.enforced, state, action, names), refusal=None, reason="")
         assert isinstance(state, LiveState)
-        if self.spec.model.open_types:
-            self._require_every_id(state, call, step)
         if not step.happened:
             return ruling
         may_overcount = step.asked and state.sources.host.leaves_audiences_open and not watching
@@ -147,22 +131,10 @@ class Decider:
         notes += [] if action.reviewed else [f"the action {action.id!r} is an unreviewed guess"]
         return Ruling(ruling.decision, (*ruling.reasons, *notes), step)
 
-    def _require_every_id(self, state: LiveState, call: Call, step: Step) -> None:
-        for action in semantics.actions_for(self.spec, call):
-            if semantics.argument_problems(action, step.args):
-                continue
-            if action.id not in self._loops:
-                self._loops[action.id] = limits.loops_that_decide(self.spec, action)
-            for loop in self._loops[action.id]:
-                limits.require_indifferent(loop, {**step.args, ACTOR: step.actor}, state)
-            looped = [over.open_name for effect in action.effects for _, over in effect.loops if over.open_name]
-            if looped and any(STRANGER in (*key, value) for (_, _, key), value in step.after.slots.items()):
-                raise limits.unlisted(looped[0])
-
     def _with_rules(self, step: Step, action: Action) -> tuple[Step, list[str]]:
         state, breaks, notes = step.before, [], []
         event = Event(action, action.with_lookups({**step.args, ACTOR: step.actor}, state), state)
-        is_large = len(state._recent) + len(state._settled) > _MOST_SLOTS_FOR_LOOPS
+        is_large = len(state._recent) + len(state._settled.slots) > _MOST_SLOTS_FOR_LOOPS
         for rule in self.spec.rules_for(action.id):
             try:
                 if is_large and rule.id in self._looping_rules:

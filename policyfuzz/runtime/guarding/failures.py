@@ -15,11 +15,10 @@ Stakes = Mapping[Slot, Any]
 
 def stakes_of(step: Step) -> Stakes:
     before, after = step.before, step.after
-    old, new = (before._recent, after._recent) if before._settled is after._settled else (before.slots, after.slots)
     stakes: dict[Slot, Any] = {}
-    for slot in {**old, **new}:
+    for slot in before._stored_otherwise(after):
         # An unknown cell may be set to the very value that stood in for it.
-        if slot[0] == "cell" and (before[slot] != after[slot] or not (slot in old or slot in before._settled)):
+        if slot[0] == "cell" and (before[slot] != after[slot] or not before._is_stored(slot)):
             stakes[slot] = UNSURE
         elif slot[0] == "labels" and (forgotten := before[slot] - after[slot]):
             stakes[slot] = forgotten

@@ -21,8 +21,8 @@ from policyfuzz.runtime.guarding.failures import Stakes, after_failure, stakes_o
 from policyfuzz.runtime.guarding.memory import Memory, keep_latest
 from policyfuzz.runtime.guarding.setup import Setup
 from policyfuzz.runtime.guarding.watching import log_call
-from policyfuzz.runtime.judging import with_objections
-from policyfuzz.simulator.judging import Decision, Objection, Ruling
+from policyfuzz.simulator.ids import id_doubts, named_ids
+from policyfuzz.simulator.judging import Decision, Objection, Ruling, undecided, with_objections
 from policyfuzz.simulator.semantics import invalid_step, undone
 from policyfuzz.simulator.session import as_call
 from policyfuzz.simulator.state import State
@@ -137,11 +137,8 @@ class Guard:
         if tool not in setup.spec.model.tools and tool in setup.spec.model.actions:
             calls = [Call(tool, call.args) for call in calls]
         members = [as_call(replace(call, actor=actor, approved=approved)) for call in calls]
-        named = setup.decider.named_ids(members)
-        objections += [
-            (Decision.INCONCLUSIVE, f"an id of {name} is spelt in two ways, which the tool may take for one")
-            for name in memory.spellings.respelt(named)
-        ]
+        named = named_ids(setup.spec, members)
+        objections += undecided(id_doubts(named, setup.host.ids, memory.spellings))
         ruling = setup.decider.decide(memory.state, members, named, setup.host, watching=bool(folder))
         ruling = _settled(ruling, objections)
         if folder and counts:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from policyfuzz.base.errors import UsageError
@@ -11,7 +11,9 @@ from policyfuzz.base.suggestions import suggest
 from policyfuzz.language.spec import Model
 from policyfuzz.language.values import Value, as_id
 from policyfuzz.runtime.guarding.arguments import plain_data
-from policyfuzz.simulator.starts import read_start, typed_values
+from policyfuzz.simulator.ids import unlisted_id
+from policyfuzz.simulator.loops import CannotTellError
+from policyfuzz.simulator.starts import listed_ids, read_start
 from policyfuzz.simulator.state import Key, cell_name
 
 
@@ -21,10 +23,6 @@ class GuardKeywords(TypedDict, total=False):
     start: Mapping[str, Any] | None
     assume: Mapping[str, Any] | None
     watch: PathLike | None
-
-
-class CannotTellError(Exception):
-    """An outcome depends on something that the guard does not know. The text says what."""
 
 
 class Host:
@@ -38,16 +36,7 @@ class Host:
         for name in self.functions.keys() - model.state.keys():
             raise UsageError(f"start names {name!r}, which is no state variable. {suggest(str(name), model.state)}")
         self.cells, listed = read_start(model, {k: v for k, v in (start or {}).items() if k not in self.functions})
-        ids = {name: dict.fromkeys(each) for name, each in listed.items()}
-        for declared, value in typed_values(model, self.cells) if ids else ():
-            if declared.open_name in ids and value is not None:
-                ids[declared.open_name][value] = None
-        self.ids = {name: each for name, each in ids.items() if each}  # no proof covers a world without ids
-
-    def require_listed(self, type_name: str, ids: Collection[object]) -> None:
-        """Earlier loops went over the list, so a call about another id would rest on what nobody has looked at."""
-        if type_name in self.ids and any(each is not None and each not in self.ids[type_name] for each in ids):
-            raise CannotTellError(f"an id that `start` does not list under 'any {type_name}'")
+        self.ids = listed_ids(model, self.cells, listed)
 
     def starting_value(self, name: str, index: Key) -> Value:
         if (name, index) in self.cells:
@@ -64,7 +53,8 @@ class Host:
             raise CannotTellError(f"{cell}, whose function in `start` raised {type(error).__name__}") from error
         if value not in declared:
             raise CannotTellError(f"{cell}, whose function in `start` gave a value that is not in {declared}")
-        self.require_listed(declared.open_name, [value])
+        if what := unlisted_id(self.ids, declared.open_name, [value]):
+            raise CannotTellError(what)
         return value
 
 

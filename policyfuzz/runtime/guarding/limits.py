@@ -1,4 +1,4 @@
-"""Where a project asks for more than a guard can know: all the ids of an open type, or a call's audience."""
+"""Where a project asks for more than a guard can know: a call's audience."""
 
 from __future__ import annotations
 
@@ -8,13 +8,10 @@ from itertools import combinations
 from policyfuzz.language.expressions import Node, evaluate
 from policyfuzz.language.spec import Action, Spec
 from policyfuzz.language.values import Value
-from policyfuzz.runtime.guarding.host import CannotTellError
-from policyfuzz.runtime.guarding.live import STRANGER, LiveState
 from policyfuzz.simulator.semantics import matching_permissions
 from policyfuzz.simulator.state import Slot, State
 
 _MOST_LABELS = 8
-_NO_DIFFERENCE = {"any": False, "all": True, "sum": 0}
 
 
 def _amounts_and_effects(spec: Spec, action: Action) -> Iterator[Node]:
@@ -23,37 +20,6 @@ def _amounts_and_effects(spec: Spec, action: Action) -> Iterator[Node]:
     for budget in spec.budgets_by_action.get(action.id, ()):
         yield from (budget.limit.expression.root, *budget.per.values())
         yield from [budget.reset_by.when.root] if budget.reset_by else []
-
-
-def open_loops(node: Node) -> list[Node]:
-    return [each for each in node.walk() if each.op in _NO_DIFFERENCE and each.value[1].open_name]
-
-
-def loops_that_decide(spec: Spec, action: Action) -> list[Node]:
-    """The loops over an open type in what a call needs or does."""
-    conditions = [*action.requires, action.cost, *(entry.when for entry in spec.permissions_by_action[action.id])]
-    conditions += filter(None, (budget.charge for budget in spec.budgets_by_action.get(action.id, ())))
-    nodes = [*(each.root for each in conditions), *_amounts_and_effects(spec, action)]
-    return [loop for node in nodes for loop in open_loops(node)]
-
-
-def require_indifferent(loop: Node, names: Mapping[str, Value], state: LiveState) -> None:
-    """A loop has one value for every number of ids only if an id that nothing has touched adds nothing to it."""
-    (variable, over), body = loop.value, loop.operands[0]
-    if over.open_name in state.sources.host.ids:
-        return
-    scope = {**names, variable: STRANGER}
-    stands_alone = not open_loops(body) and scope.keys() >= _free_names(body)
-    if not stands_alone or evaluate(body, scope, state) != _NO_DIFFERENCE[loop.op]:
-        raise unlisted(over.open_name)
-
-
-def _free_names(node: Node) -> set[str]:
-    return set(node.names()) - {each.value[0] for each in node.walk() if each.op in _NO_DIFFERENCE}
-
-
-def unlisted(type_name: str) -> CannotTellError:
-    return CannotTellError(f"how many of {type_name} there are; list them in `start`, under 'any {type_name}'")
 
 
 def labels_only_restrict(spec: Spec) -> bool:

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from policyfuzz.runtime.guarding.host import CannotTellError, Host
-from policyfuzz.runtime.guarding.spellings import Ids
+from policyfuzz.runtime.guarding.host import Host
+from policyfuzz.simulator.ids import Ids
+from policyfuzz.simulator.loops import CertainState, require_no_stranger
 from policyfuzz.simulator.state import Slot, State, cell_name
 
 UNSURE = ""  # stands in a cell for a value that is not known. No type contains it, and it saves as JSON.
-STRANGER = "\0someone else"  # stands for the ids of an open type that the guard has not met
 
 
 @dataclass
@@ -24,15 +24,15 @@ class Sources:
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class LiveState(State):
+class LiveState(CertainState):
     sources: Sources
 
     @staticmethod
     def of(state: State, sources: Sources) -> LiveState:
-        return LiveState(state._model, state._recent, state._settled, sources=sources)
+        return LiveState(*state._parts, sources=sources)
 
     def _lacks(self, slot: Slot) -> bool:
-        if slot in self._recent or slot in self._settled:
+        if self._is_stored(slot):
             return bool(super().__getitem__(slot) == UNSURE)
         return self._is_missing(slot)
 
@@ -45,8 +45,7 @@ class LiveState(State):
 
     def _fetch(self, slot: Slot) -> Any:
         _, name, index = slot
-        if STRANGER in index:
-            raise CannotTellError(f"the unknown {name} of ids that it has not met; list the ids in `start`")
+        require_no_stranger(index)
         if super().__getitem__(slot) != UNSURE:
             return self.sources.host.starting_value(name, index)
         return self.sources.host.value_now(name, index, f"{cell_name(name, index)}, which a failed call left unsure")
@@ -57,13 +56,16 @@ class LiveState(State):
     def _differences(self, other: State) -> list[Slot]:
         return plain(self)._differences(plain(other))
 
+    def _is_listed(self, type_name: str) -> bool:
+        return type_name in self.sources.host.ids
+
     def _ids(self, type_name: str) -> Sequence[str]:
-        """An id that no cell and no argument mentions is just like the stranger."""
-        listed = self.sources.host.ids.get(type_name) or [STRANGER]
-        return list(dict.fromkeys([*self.sources.named.get(type_name, ()), *self._ids_in_cells(type_name), *listed]))
+        """An id that no cell, no argument and no answer of the host mentions is just like a stranger."""
+        listed = self.sources.host.ids.get(type_name, ())
+        return sorted({*self.sources.named.get(type_name, ()), *self._ids_in_cells(type_name), *listed})
 
     def _ids_in_cells(self, type_name: str) -> Iterator[str]:
-        for (kind, name, index), value in {**self.sources.fetched, **self.slots}.items():
+        for (kind, name, index), value in (*self.sources.fetched.items(), *self._stored_items()):
             if kind == "cell":
                 variable = self._model.state[name]
                 typed = zip((*variable.per, variable.type), (*index, value), strict=True)
@@ -72,7 +74,7 @@ class LiveState(State):
 
 def plain(state: State) -> State:
     """An ordinary state, which holds what was fetched."""
-    kept = State(state._model, state._recent, state._settled)
+    kept = State(*state._parts)
     if not isinstance(state, LiveState) or not state.sources.fetched:
         return kept
     return kept.updated({slot: value for slot, value in state.sources.fetched.items() if state._lacks(slot)})

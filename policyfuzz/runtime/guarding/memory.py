@@ -7,21 +7,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from rpds import HashTrieMap
-
 from policyfuzz.base import canonical
 from policyfuzz.base.errors import UsageError
 from policyfuzz.language.spec import Model
 from policyfuzz.language.values import Value
 from policyfuzz.runtime.guarding.failures import Stakes
-from policyfuzz.runtime.guarding.spellings import Spellings
-from policyfuzz.simulator.state import Slot, State
+from policyfuzz.simulator.ids import Spellings
+from policyfuzz.simulator.state import Settled, Slot, State
 
 FORMAT = "policyfuzz guard"
 VERSION = 1
 REMEMBERED_CALLS = 1000
 _SETS = ("labels", "used", "approvers")
-_MANY_SLOTS = 256
 T = TypeVar("T")
 
 
@@ -50,14 +47,8 @@ class Memory:
     job: str = ""
 
     def move_to(self, state: State) -> None:
-        """A large state goes into a map that is updated without being copied, so no decision pays for its size."""
-        if len(state._recent) + len(state._settled) > _MANY_SLOTS:
-            settled = state._settled if isinstance(state._settled, HashTrieMap) else HashTrieMap(state._settled)
-            for slot, value in state._recent.items():
-                is_start = value == state._start(slot) and not state._is_missing(slot)
-                settled = settled.discard(slot) if is_start else settled.insert(slot, value)
-            state = State(state._model, _settled=settled)
-        self.state = state
+        """How the state came about is dropped, so that memory does not grow with the number of calls."""
+        self.state = State(state._model, state._recent, Settled(state._settled.slots), state._cache)
 
     def text(self, project: str) -> str:
         data = {

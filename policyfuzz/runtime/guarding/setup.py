@@ -15,8 +15,8 @@ from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import Value, value_text
 from policyfuzz.runtime.guarding.deciding import OPEN, Decider
 from policyfuzz.runtime.guarding.host import GuardKeywords, Host, checked_assumptions
-from policyfuzz.runtime.guarding.spellings import counted_types
 from policyfuzz.runtime.translating import Translator
+from policyfuzz.simulator.ids import counted_types
 
 _PROJECTS = 16  # for so many, what takes time is worked out once and not for each conversation
 
@@ -25,7 +25,8 @@ class Setup:
     def __init__(self, spec: Spec, **options: Unpack[GuardKeywords]) -> None:
         for name in options.keys() - (known := GuardKeywords.__annotations__).keys():
             raise UsageError(f"a guard has no option {name!r}; {suggest(name, known)}")
-        self.spec, self.decider, self.counted_types = spec, _decider(spec), counted_types(spec)
+        self.spec, self.decider = spec, _decider(spec)
+        self.counted_types = counted_types(self.decider.enforced)
         self._assume = assume = checked_assumptions(spec.model, options.get("assume"))
         left_open = {
             tool: {name: OPEN, **assume.get(tool, {})}

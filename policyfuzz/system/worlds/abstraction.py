@@ -17,7 +17,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from policyfuzz.language.expressions import Node, evaluate
+from policyfuzz.language.expressions import Node, World, evaluate
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Model
 from policyfuzz.language.values import Value
@@ -302,7 +302,7 @@ def _sum_at_start(loop: Node, model: Model) -> int | None:
 
 
 @dataclass(frozen=True)
-class _Start:
+class _Start(World):
     model: Model
 
     def cell(self, name: str, index: tuple[Value, ...]) -> Value:

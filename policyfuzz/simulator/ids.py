@@ -1,0 +1,102 @@
+"""Ids that leave a call undecided, for a guard and a judgement alike.
+
+If an id is spelt in two ways, the model counts two things where the real tool may see one. If the host lists the ids
+of a type, loops go over that list, so a call about another id rests on what nobody has looked at.
+"""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+from policyfuzz.language.spec import Spec, keys_of
+from policyfuzz.simulator.semantics import actions_for
+from policyfuzz.simulator.starts import IDS, listed_ids, read_start
+from policyfuzz.simulator.steps import Call
+
+Ids = Mapping[str, Collection[str]]  # by the name of their open type
+
+_NUMBER = re.compile(r"[+#]?(\d[\d_]{0,99})(?:\.0*)?")
+_UUID = re.compile(r"(?:urn:uuid:)?\{?([0-9a-f-]{32,36})\}?")
+
+
+def folded(spelling: str) -> str:
+    """What is left of an id without the differences that number parsers and databases commonly ignore."""
+    text = unicodedata.normalize("NFKC", spelling).strip().casefold()
+    if found := _UUID.fullmatch(text):
+        text = found[1].replace("-", "")
+    if found := _NUMBER.fullmatch(text):
+        return str(int(found[1].replace("_", "")))
+    return spelling if text == spelling else text  # most ids are then held in memory once
+
+
+def counted_types(spec: Spec) -> set[str]:
+    """The open types for whose ids a cell, a budget or a rule remembers something."""
+    types = [each for variable in spec.model.state.values() for each in (*variable.per, variable.type)]
+    types += [node.type for budget in spec.budgets for key in budget.per.values() for node in key.walk()]
+    types += [node.type for rule in spec.rules.values() for key in keys_of(rule).values() for node in key.walk()]
+    return {each.open_name for each in types if each.open_name}
+
+
+def named_ids(spec: Spec, members: Sequence[Call]) -> Ids:
+    named: dict[str, list[str]] = {}
+    for call in members if spec.model.open_types else ():
+        for action in actions_for(spec, call):
+            for name, declared in action.args.items():
+                if declared.open_name and (value := call.args.get(name)) and value in declared:
+                    named.setdefault(declared.open_name, []).append(value)
+    return named
+
+
+def unlisted_id(listed: Ids, type_name: str, ids: Iterable[object]) -> str:
+    """What a call that names these ids depends on, if one is not on the host's list."""
+    if type_name in listed and any(each is not None and each not in listed[type_name] for each in ids):
+        return f"an id that `start` does not list under '{IDS}{type_name}'"
+    return ""
+
+
+def id_doubts(named: Ids, listed: Ids, spellings: Spellings) -> list[str]:
+    """Why a call that names these ids cannot be decided."""
+    doubts = [f"it depends on {what}" for name, ids in named.items() if (what := unlisted_id(listed, name, ids))]
+    return doubts + [
+        f"an id of {name} is spelt in two ways, which the tool may take for one" for name in spellings.respelt(named)
+    ]
+
+
+def recorded_id_doubts(spec: Spec, calls: Iterable[Sequence[Call]]) -> Iterator[list[str]]:
+    """The `id_doubts` of each call of a started run. A real call may be several of the model's."""
+    listed = listed_ids(spec.model, *read_start(spec.model, spec.model.start))
+    spellings, counted = Spellings(), counted_types(spec)
+    for members in calls:
+        named = named_ids(spec, members)
+        yield id_doubts(named, listed, spellings)
+        for name in named.keys() & counted:
+            spellings.add(name, named[name])
+
+
+class Spellings:
+    """The first spelling of each id that a call has named. Once it has had two, neither can be trusted."""
+
+    def __init__(self, ids: Ids | None = None) -> None:
+        self._first: dict[str, dict[str, str]] = {}
+        self._mixed: set[tuple[str, str]] = set()
+        for type_name, listed in (ids or {}).items():
+            self.add(type_name, listed)
+
+    def add(self, type_name: str, ids: Iterable[str]) -> None:
+        first = self._first.setdefault(type_name, {})
+        for each in ids:
+            if first.setdefault(key := folded(each), each) != each:
+                self._mixed.add((type_name, key))
+
+    def respelt(self, named: Ids) -> Iterator[str]:
+        """The types of which a call spells an id otherwise than an earlier call, or than it does itself."""
+        for type_name, ids in named.items():
+            first, own = self._first.get(type_name, {}), {folded(each): each for each in ids}
+            differs = any(first.get(key, each) != each or (type_name, key) in self._mixed for key, each in own.items())
+            if differs or len(own) < len(set(ids)):
+                yield type_name
+
+    def ids(self) -> Ids:
+        return {type_name: sorted(first.values()) for type_name, first in sorted(self._first.items())}
