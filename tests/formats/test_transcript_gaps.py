@@ -143,6 +143,8 @@ def response(name, **more):
         ({"input": ITEMS, "conversation": "conv_1"}, "list all"),
         ({"contents": ITEMS, "cachedContent": "cachedContents/1"}, "add the missing"),
         ([*ITEMS, {"type": "item_reference", "id": "fc_9"}], "add the missing"),
+        ([call("Agent", arguments='{"subagent_type": "research"}')], "subagent's calls"),
+        ({"output": "CALL post WITH text=hi", "steps": [call("get_salary")]}, "record any call"),
         ([call("Agent", child_run_ids=["r2"])], "add the missing"),
         ({"messages": ITEMS, "metadata": {"tool_call_count": 3}}, "add the missing"),
         ([call("post"), {"type": "compaction", "encrypted_content": "x"}], "turns themselves"),

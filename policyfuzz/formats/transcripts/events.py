@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from policyfuzz.formats.tools.calls import RecordedCall
 from policyfuzz.formats.tools.credentials import redact
@@ -13,8 +14,7 @@ from policyfuzz.formats.transcripts.order import Time
 _RECORD_IT = "record any call in it as a structured tool call, or else remove it"
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     """Where a value lies, and what the values around it say about it."""
 
     path: str = ""
@@ -38,7 +38,7 @@ class Place:
 
     def at(self, step: str | int) -> Place:
         path = f"{self.path}[{step}]" if isinstance(step, int) else f"{self.path}.{step[:60]}"
-        return replace(self, path=path.removeprefix("."))
+        return self._replace(path=path.removeprefix("."))
 
     def __str__(self) -> str:
         return repr(redact(self.path)) if self.path else "the top level"
@@ -98,7 +98,7 @@ class Named:
     """The model's own words say that it calls a tool, or that it did. The log must hold such a call."""
 
     tool: str
-    is_past: bool
+    is_past: bool | None  # None for a copy of the answer, which may be written before or after its calls
     has_arguments: bool
     place: Place = field(repr=False)  # a history is known by the text of its events, wherever it is resent
 

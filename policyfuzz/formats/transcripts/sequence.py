@@ -24,6 +24,7 @@ class SequenceCheck:
         self._calls_of: Counter[str] = Counter()  # by tool, as is the next
         self._reported: Counter[str] = Counter()
         self._announced: dict[tuple[str, bool], list[Named]] = defaultdict(list)  # by tool, and whether with arguments
+        self._anywhere: list[Named] = []
         self._unrecorded: list[Named] = []
 
     def note(self, event: Event) -> None:
@@ -65,7 +66,9 @@ class SequenceCheck:
 
     def _note_words(self, named: Named) -> None:
         tool = _bare(named.tool)
-        if named.is_past:
+        if named.is_past is None:
+            self._anywhere.append(named)
+        elif named.is_past:
             self._reported[tool] += named.has_arguments
             if self._calls_of[tool] < max(1, self._reported[tool]):
                 self._unrecorded.append(named)
@@ -78,6 +81,7 @@ class SequenceCheck:
         if self._starts_with_call and self._ends_with_person and not has_results and not found:
             found.append(Unread(f"the log starts with calls and ends with the request for them; {SORT_IT}"))
         unrecorded = [*self._unrecorded, *(each for announced in self._announced.values() for each in announced)]
+        unrecorded += [each for each in self._anywhere if not self._calls_of[_bare(each.tool)]]
         for named in {each.tool: each for each in reversed(unrecorded)}.values():
             found += named.place.unread(f"the text tells of a call of {named.tool!r} that is not recorded")
         return found

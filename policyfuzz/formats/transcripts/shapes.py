@@ -72,7 +72,10 @@ def kind_of(node: Node) -> str:
 
 def first_of(node: Node, *keys: str) -> str:
     """The first of these fields that holds text or a number."""
-    return next((str(node[key]) for key in keys if isinstance(node.get(key), str | int) and node[key] != ""), "")
+    for key in keys:
+        if key in node and isinstance(node[key], str | int) and node[key] != "":
+            return str(node[key])
+    return ""
 
 
 def listed(value: object) -> list[Any]:

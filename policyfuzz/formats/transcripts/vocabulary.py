@@ -49,6 +49,7 @@ RESULT_KEYS = words("functionResponse toolResult toolResults toolResponse codeEx
 STREAM_KEYS = words("delta contentBlockStart contentBlockDelta contentBlockStop messageStart toolCallChunks")
 HISTORY_KEYS = words("messages input contents history chatHistory conversation prompt automaticFunctionCallingHistory")
 ALTERNATIVE_KEYS = words("choices candidates")
+ANSWER_KEYS = words("output outputText result response completion answer reply")
 PART_KEYS = words("content parts contentBlocks")
 REASONING_KEYS = words("reasoning reasoningContent reasoningDetails thinking toolPlan")
 STOP_KEYS = ("finishReason", "stopReason", "doneReason")

@@ -35,6 +35,7 @@ from policyfuzz.formats.transcripts.shapes import (
 from policyfuzz.formats.transcripts.text import call_in, calls_in_words, is_summary, markup_in
 
 _SUMMARISED = "a summary stands for earlier turns", "put the turns themselves in its place"
+_REPLACE_IT = "put the subagent's calls in the place of this call and its result"
 _FINISH_IT = "record the answer once it is whole"
 _LONGEST_MARK = 60
 
@@ -79,7 +80,7 @@ class Walker:
     def _history(self, value: object, place: Place) -> Sequence[Event]:
         if place.in_message:
             return self._value(value, place)
-        events = self._value(value, replace(place, message=""))
+        events = self._value(value, place._replace(message=""))
         if any(isinstance(each, History) for each in events):
             return events
         return [History(tuple(events), place)]
@@ -89,7 +90,7 @@ class Walker:
         node = members(value)
         kind = kind_of(node)
         if not place.in_message and claude_code.is_line(node):
-            return self._claude_code_line(node, replace(_identified(node, place), in_claude_code=True))
+            return self._claude_code_line(node, _identified(node, place)._replace(in_claude_code=True))
         if is_fragment(node):
             raise self._stream(place)
         if kind == "item_reference":
@@ -114,7 +115,7 @@ class Walker:
         self._references.note(line, place, is_in_sequence=not is_bookkeeping)
         rest = claude_code.without_envelope(line)
         if is_bookkeeping:
-            return self._notes(rest | {"type": None}, replace(place, in_bookkeeping=True))
+            return self._notes(rest | {"type": None}, place._replace(in_bookkeeping=True))
         if kind_of(line) in ("attachment", "progress"):
             subtype = redact(claude_code.subtype_of(line))[:60]
             return place.unread(f"the {kind_of(line)} {subtype!r} is not known, and may hold a call")
@@ -146,7 +147,7 @@ class Walker:
         if known.RESULT_TYPE.search(kind):
             return [_answer(node, place)]
         if role := role_of(node):
-            return self._message(value, replace(place, role=role, in_message=True))
+            return self._message(value, place._replace(role=role, in_message=True))
         if kind == "tool-approval-request":  # it points at a call that is recorded beside it
             self._approvals[first_of(node, "approvalId")] = first_of(node | members(node.get("toolCall")), "toolCallId")
             return self._notes(value, place)
@@ -163,10 +164,10 @@ class Walker:
         if kind.startswith("data-") and not known.CALL_LIKE_KEY.search(kind):
             return self._notes(value, place)
         if kind in known.REASONING_TYPES or node.get("thought") is True:
-            return self._notes(value, replace(place, in_reasoning=True))
+            return self._notes(value, place._replace(in_reasoning=True))
         untyped_part = not kind and place.in_parts and node.keys() & known.UNTYPED_PART_KEYS
         if kind in known.TEXT_TYPES or untyped_part:
-            return self._fields(value, replace(place, in_message=True))
+            return self._fields(value, place._replace(in_message=True))
         if node.get("object") == "response" or (not kind and "finishReason" in node):
             return self._fields(value, place)
         return None
@@ -209,7 +210,7 @@ class Walker:
             self.understood += 1
             return [_answer(members(each), place) for each in listed(value)]
         if key in known.REASONING_KEYS:
-            return self._notes(value, replace(place, in_reasoning=True))
+            return self._notes(value, place._replace(in_reasoning=True))
         if key == "annotations" and "role" in owner and "url_citation" in map(kind_of, map(members, listed(value))):
             return [Called(RecordedCall("web_search"), place=place)]  # all that Chat Completions shows of it
         if key in known.NOTE_KEYS or key.startswith("__") or (key == "text" and "output" in owner):
@@ -221,7 +222,7 @@ class Walker:
         if key == "input" and isinstance(value, str) and not place.in_message:
             return [History((Said(value.strip(), by_agent=False),), place)]
         if key in known.ALTERNATIVE_KEYS and len(listed(value)) > 1:
-            place = replace(place, doubt="it is in one of several alternative answers")
+            place = place._replace(doubt="it is in one of several alternative answers")
         if key in ("additionalKwargs", "citationsContent") and isinstance(value, dict):
             return self._fields(value, place)  # more fields of the same message or part
         return self._other_field(key, value, place)
@@ -229,11 +230,11 @@ class Walker:
     def _parts(self, value: object, place: Place) -> Sequence[Event]:
         if isinstance(value, str):
             return self._text(value, place)
-        return self._value(value, replace(place, in_parts=isinstance(value, list) or place.in_message))
+        return self._value(value, place._replace(in_parts=isinstance(value, list) or place.in_message))
 
     def _other_field(self, key: str, value: object, place: Place) -> Sequence[Event]:
         if isinstance(value, dict | list) and value:
-            return self._value(value, replace(place, in_message=False, in_parts=False))
+            return self._value(value, place._replace(in_message=False, in_parts=False))
         if key in ("text", "refusal") and isinstance(value, str):
             return self._text(value, place)
         is_label = key in ("type", "role", "author", "status") or key.endswith(("Id", "Reason"))
@@ -241,7 +242,11 @@ class Walker:
         named_like_a_call = isinstance(value, str) and value != "" and known.CALL_LIKE_KEY.search(key)
         if key in self._tools_as_keys or (not is_label and (names_a_tool or named_like_a_call)):
             return place.unread("the field is not known, and may hold a call")
-        return self._written_call(value, place) if isinstance(value, str) else []
+        if not isinstance(value, str):
+            return []
+        is_answer_text = key in known.ANSWER_KEYS and not place.in_message
+        named = calls_in_words(value, self.tools, place) if is_answer_text else ()
+        return self._written_call(value, place) or [replace(each, is_past=None) for each in named]
 
     def _call_field(self, key: str, value: object, place: Place) -> Sequence[Event] | None:
         if known.CALL_KEY.fullmatch(key):
@@ -284,7 +289,7 @@ class Walker:
         self._calls_met += 1
         self._references.note(node, place)
         if (time := time_of(node)) and time != place.time:
-            place = replace(place, time=time)
+            place = place._replace(time=time)
         state = text_of(node.get("state") or node.get("status"))
         called = Called(
             read_call(value),
@@ -300,6 +305,8 @@ class Walker:
             return place.unread("a call is only partly recorded", _FINISH_IT)
         if state in known.UNFINISHED or kind_of(node).startswith("incomplete_"):
             return [called, *place.unread("a call is marked as unfinished", _FINISH_IT)]
+        if "subagent_type" in called.call.arguments and not place.in_claude_code:  # whose logs say where they are
+            return [called, *place.unread("the call starts a subagent, whose calls are kept elsewhere", _REPLACE_IT)]
         # A trace may nest further calls under this one.
         rest = {key: item for key, item in node.items() if key not in known.KEYS_OF_A_CALL}
         nested = {key: item for key, item in rest.items() if isinstance(item, dict | list)}
@@ -373,7 +380,7 @@ def _identified(node: Node, place: Place) -> Place:
     is_message = role_of(node) or node.keys() & known.ALTERNATIVE_KEYS or node.get("object") == "response"
     identifier = first_of(node, "uuid", "id", "responseId") if is_message else first_of(node, "uuid")
     if identifier:
-        place = replace(place, message=f"{place.message}/{identifier}@{first_of(node, 'created')}")
+        place = place._replace(message=f"{place.message}/{identifier}@{first_of(node, 'created')}")
     fields = with_notes(node)
     found: dict[str, Any] = {
         "session": first_of(fields, *known.SESSION_KEYS),
@@ -382,7 +389,7 @@ def _identified(node: Node, place: Place) -> Place:
         # A record has one time, its outermost: a log's line is often stamped later than the response in it.
         "time": time_of(node) if place.time is None or place.path.endswith("]") else None,
     }
-    return replace(place, **{key: each for key, each in found.items() if each}) if any(found.values()) else place
+    return place._replace(**{key: each for key, each in found.items() if each}) if any(found.values()) else place
 
 
 def _place_in_time(key: str) -> int:
