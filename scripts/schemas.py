@@ -250,8 +250,9 @@ def bundle_body() -> Json:
 def files() -> dict[str, str]:
     (project, of_project), of_witness = project_parts(), witness_definitions()
     finding = record(
+        {"owner": TEXT, "whole_project": either(TEXT, NULL)},  # not in version 1
         format={"const": findings.FORMAT},
-        version={"const": 1},
+        version={"enum": [1, findings.VERSION]},
         **finding_keys(),
         witness=ref("Witness"),
         project=ref("Project"),

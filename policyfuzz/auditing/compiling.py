@@ -83,6 +83,7 @@ def _misuse(move: Move) -> Data:
 
 def _rule(harm: HarmId, moves: Sequence[Move]) -> Data:
     head: dict[str, Any] = {"id": harm, "severity": HARMS[harm].severity, "description": HARMS[harm].rule}
+    head["allow_vacuous"] = True  # safe settings leave no move that could do the harm
     if harm == "secrets-leave":
         return head | {"kind": "sensitive_data_flow", "label": "secret"}
     if doers := [action_name(move.name) for move in moves if any(each.harm == harm for each in move.reached)]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
 from typing import Any
 
 from policyfuzz.base.ci_commands import inert_json
@@ -21,9 +20,3 @@ def compact(data: Any) -> str:
 def digest(data: Any) -> str:
     """SHA-256 of the UTF-8 of the data as JSON with sorted keys and no spaces."""
     return hashlib.sha256(compact(data).encode()).hexdigest()
-
-
-def digest_of_members(members: Mapping[str, str]) -> str:
-    """The `digest` of a mapping, given each of its values as `compact` text."""
-    inside = ",".join(f"{compact(key)}:{members[key]}" for key in sorted(members))
-    return hashlib.sha256(f"{{{inside}}}".encode()).hexdigest()

@@ -36,6 +36,10 @@ class Code(NamedEnum):
     OUT_OF_RANGE = enum.auto()
     UNREVIEWED_ACTIONS = enum.auto()
     NO_ENABLED_TRANSITIONS = enum.auto()
+    # What was checked is probably not what was meant.
+    NOT_READ = enum.auto()
+    VACUOUS_RULE = enum.auto()
+    LIKELY_MISTAKE = enum.auto()
     # A search was cut short.
     MAX_DEPTH = enum.auto()
     MAX_STATES = enum.auto()
@@ -61,4 +65,5 @@ class Code(NamedEnum):
 
 STOPPED = frozenset({Code.TIMEOUT, Code.INTERRUPTED})  # by the clock, so a second run may get further
 UNTRUSTED = frozenset({Code.OUT_OF_RANGE, Code.UNREVIEWED_ACTIONS})  # while one stands, nothing is proven
+NOT_AS_MEANT = frozenset({Code.NOT_READ, Code.VACUOUS_RULE, Code.LIKELY_MISTAKE})  # no search can settle these
 DOUBTS = frozenset({Code.RESTS_ON_APPROVER, Code.APPROVER_UNDECIDED})  # the caveats that a strict check fails on

@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import Any, Literal
 
 from policyfuzz.base.ci_commands import inert_repr, inert_text
+from policyfuzz.base.codes import Code
 from policyfuzz.base.text import printable, with_file_names_decoded
 
 _QUOTE_WIDTH = 100
@@ -29,12 +30,13 @@ class Location:
 @inert_repr
 @dataclass(frozen=True)
 class Diagnostic:
-    """One error or warning about the input."""
+    """One error or warning about the input. A warning with a `reason` code withholds the pass."""
 
     message: str
     where: Location | None = None
     hint: str = ""
     severity: Literal["error", "warning"] = "error"
+    reason: Code | None = None
 
     def __str__(self) -> str:
         prefix = f"{self.where}: " if self.where else ""

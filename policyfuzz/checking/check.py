@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import PurePath
 
-from policyfuzz.base.codes import Code
+from policyfuzz.base.codes import STOPPED, Code
 from policyfuzz.base.errors import InternalError
-from policyfuzz.base.text import count, join_words
+from policyfuzz.base.text import count, join_words, with_file_names_decoded
 from policyfuzz.checking.baseline import against_baseline
 from policyfuzz.checking.caveats import caveats
 from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.coverage import action_coverage, scaled_coverage
 from policyfuzz.checking.exposure import exposures
-from policyfuzz.checking.grounds import grounds
+from policyfuzz.checking.grounds import Ground, grounds
 from policyfuzz.checking.preference import Preference
 from policyfuzz.checking.result import Check, GoalStatus, Method, Reason, Result, RuleStatus, Usage
 from policyfuzz.checking.routes import Route, find_routes, stops_of
@@ -22,10 +23,11 @@ from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import SIDE_WORK, Allowance, Memo
 from policyfuzz.checking.survey import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Survey, Topic, survey
 from policyfuzz.checking.telling import most_telling
+from policyfuzz.checking.vacuity import Vacuity
 from policyfuzz.checking.witness import without_idle_ids
-from policyfuzz.engines.protocol import GaveUp
+from policyfuzz.engines.protocol import CUT_SHORT, GaveUp, gave_up
 from policyfuzz.language.frozen import FrozenMap
-from policyfuzz.language.spec import Spec
+from policyfuzz.language.spec import SensitiveDataFlow, Spec
 from policyfuzz.system.worlds.scenario import Scenario
 
 _STOPS = {
@@ -42,6 +44,11 @@ _STOPS = {
     Code.OPEN_TYPE: "{held}, but there is no proof for any number; {remedy}",
     Code.WIDE_APPROVAL: "the approver must mind a rule with too many key values to follow at once; narrow their types",
 }
+_WARNED = {
+    Code.NOT_READ: "part of the project was not read, so it was not checked",
+    Code.LIKELY_MISTAKE: "the project probably does not say what was meant",
+}
+_MEND_VACUOUS = "correct the rule or the model, or give the rule 'allow_vacuous: true' if it is only a precaution"
 _WHOLE_PROJECT = {
     OUT_OF_RANGE[1]: "whether values stay in range",
     UNREVIEWED[1]: "whether an unreviewed action is permitted",
@@ -60,6 +67,8 @@ def check(spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo
         found = replace(found, witnesses={topic: without_idle_ids(each) for topic, each in found.witnesses.items()})
         withheld = _codes(found, OUT_OF_RANGE) + _codes(found, UNREVIEWED)
         rules = {key: _check(found, ("rule", key), withheld) for key in spec.rules}
+        vacuity = Vacuity(spec.model, clock, settings.effort)
+        about_rules = _withhold_vacuous(rules, spec, vacuity)
         verified = [key for key, each in rules.items() if each.status == RuleStatus.VERIFIED]
         for key, caveat in caveats(found, verified, settings, clock, memo).items():
             rules[key] = replace(rules[key], caveats=(caveat,))
@@ -70,7 +79,7 @@ def check(spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo
             coverage = scaled_coverage(spec, found.witnesses.values(), settings, clock, memo)
         unaided = [key for key in verified if Code.HOLDS_BY_MODEL in rules[key].caveats]
         enabled = {action for action, usage in coverage.items() if usage.enabled}
-        for key, ground in grounds(spec, unaided, enabled, settings, clock, memo).items():
+        for key, ground in grounds(spec, unaided, enabled, vacuity, settings, clock, memo).items():
             rules[key] = replace(rules[key], holds_because=ground)
         # Otherwise left until it is asked for, which would be after the time limit or the interrupt.
         is_timed = settings.timeout is not None or clock.stopped
@@ -81,7 +90,11 @@ def check(spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo
     return Result(
         rules=FrozenMap(rules),
         goals=FrozenMap({key: _check(found, ("goal", key), withheld) for key in spec.goals}),
-        details=tuple(_reasons(found, settings, clock, baseline.undecided if baseline else ())),
+        details=(
+            *_from_warnings(spec),
+            *about_rules,
+            *_reasons(found, settings, clock, baseline.undecided if baseline else ()),
+        ),
         baseline=baseline,
         coverage=FrozenMap(coverage),
         settings=settings,
@@ -91,6 +104,40 @@ def check(spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo
         _routes=routes,
         _explorations=tuple(explorations.values()),
     )
+
+
+def _withhold_vacuous(rules: dict[str, Check], spec: Spec, vacuity: Vacuity) -> list[Reason]:
+    """Take VERIFIED from each rule that can never apply, or of which there was no time to tell, and say why."""
+    reasons = []
+    for key, rule in spec.rules.items():
+        has_no_sink = isinstance(rule, SensitiveDataFlow) and not rule.to
+        if rules[key].status != RuleStatus.VERIFIED or (rule.allow_vacuous and not has_no_sink):
+            continue
+        try:
+            found = vacuity.of(rule)
+        except CUT_SHORT as error:
+            code = gave_up(error).reason
+            rules[key] = replace(rules[key], status=RuleStatus.INCONCLUSIVE, reasons=(code,))
+            if code not in STOPPED:  # those are reported once for the whole run
+                reasons.append(Reason(code, f"{_STOPS[code]} (undecided: whether rule {key} can ever apply)"))
+            continue
+        if found:
+            ground, code = Ground(*found), Code.VACUOUS_RULE
+            rules[key] = replace(rules[key], status=RuleStatus.INCONCLUSIVE, reasons=(code,), holds_because=ground)
+            advice = "mark a store 'external: true', or name the stores in 'to'" if has_no_sink else _MEND_VACUOUS
+            reasons.append(Reason(code, f"rule {key} can never apply: {ground.message}; {advice}"))
+    return reasons
+
+
+def _from_warnings(spec: Spec) -> Iterator[Reason]:
+    """One reason for each code, which names the places. The warnings themselves say the rest."""
+    places: dict[Code, dict[str, None]] = {}
+    for warning in spec.warnings:
+        if warning.reason and (where := warning.where):
+            name = with_file_names_decoded(PurePath(where.file).name)
+            places.setdefault(warning.reason, {})[f"{name}:{where.line}" if where.line else name] = None
+    for code, names in places.items():
+        yield Reason(code, f"{_WARNED[code]}; settle the warning about {join_words(names)}")
 
 
 def _codes(found: Survey, topic: Topic) -> tuple[Code, ...]:

@@ -18,7 +18,7 @@ from policyfuzz.checking.loosening import Guard, loosened
 from policyfuzz.checking.scaling import ask
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import RUN_WORK, SIDE_WORK, Allowance, Answer, Memo
-from policyfuzz.checking.vacuity import contradicting_guards, never_matches, no_effect
+from policyfuzz.checking.vacuity import Vacuity
 from policyfuzz.engines.protocol import CUT_SHORT
 from policyfuzz.language.expressions import ACTOR, evaluate
 from policyfuzz.language.frozen import FrozenMap
@@ -36,7 +36,7 @@ _NAMED = 4
 
 @dataclass(frozen=True)
 class Ground:
-    """Why a rule has the caveat HOLDS_BY_MODEL, as found in `Check.holds_because`.
+    """Why a rule has the caveat HOLDS_BY_MODEL or the reason VACUOUS_RULE, as found in `Check.holds_because`.
 
     Attributes:
         kind: REQUIRES if a tool's own check enforces the rule, and EFFECTS if it holds without any. NEVER_CALLED,
@@ -61,10 +61,16 @@ class Ground:
 
 
 def grounds(
-    spec: Spec, ids: Sequence[str], enabled: Collection[str], settings: Settings, clock: Clock, memo: Memo
+    spec: Spec,
+    ids: Sequence[str],
+    enabled: Collection[str],
+    vacuity: Vacuity,
+    settings: Settings,
+    clock: Clock,
+    memo: Memo,
 ) -> dict[str, Ground]:
     """For rules that are proven to hold without permissions and budgets. `enabled` actions are known to happen."""
-    inquiry, found = _Inquiry(spec, enabled, settings, clock, memo), {}
+    inquiry, found = _Inquiry(spec, enabled, vacuity, settings, clock, memo), {}
     with contextlib.suppress(*CUT_SHORT):
         for key in ids:
             if ground := inquiry.ground(spec.rules[key]):
@@ -73,9 +79,12 @@ def grounds(
 
 
 class _Inquiry:
-    def __init__(self, spec: Spec, enabled: Collection[str], settings: Settings, clock: Clock, memo: Memo) -> None:
+    def __init__(
+        self, spec: Spec, enabled: Collection[str], vacuity: Vacuity, settings: Settings, clock: Clock, memo: Memo
+    ) -> None:
         self.spec = replace(spec, permissions=None, default=None, budgets=(), rules=FrozenMap(), goals=FrozenMap())
         self.enabled, self.settings, self.clock, self.memo = enabled, settings, clock, memo
+        self.vacuity = vacuity
         work = SIDE_WORK * settings.effort
         self.meter, self.allowance = Meter(clock, work / (RUN_WORK / 4)), Allowance(work)
         self.has_guards = any(action.requires for action in spec.model.actions.values())
@@ -93,15 +102,13 @@ class _Inquiry:
         return self._answer(loosened(self.spec, rule, guards), lambda each: each.rule(each.spec.rules[rule.id]))
 
     def ground(self, rule: Rule) -> Ground | None:
+        if found := self.vacuity.of(rule):
+            return Ground(*found)
         answer = self._breach(rule, ()) if self.has_guards else Answer(proven=True)
         if answer.found:
-            guards = contradicting_guards(rule, self.spec.model, self.meter, self.clock)
+            guards = self.vacuity.contradicting_guards(rule, self.meter)
             guards = guards or self._enough_guards(rule, answer)
             return self._resting_on(guards) if guards else None
-        if message := never_matches(rule, self.spec.model, self.meter, self.clock):
-            return Ground("NEVER_MATCHES", message)
-        if message := no_effect(rule, self.spec.model, self.meter, self.clock):
-            return Ground("NO_EFFECT", message)
         if not answer.proven:
             return None
         proviso = ", as long as values stay within their types" if self.has_guards and self._may_overflow(rule) else ""

@@ -119,7 +119,7 @@ class Check:
         reasons: Why it is undecided, if it is.
         method: How the answer was reached.
         caveats: What a verified rule's proof rests on, such as an attentive approver.
-        holds_because: The `Ground` of a rule with the caveat HOLDS_BY_MODEL, if it was found, or else None.
+        holds_because: The `Ground` of a rule with HOLDS_BY_MODEL or VACUOUS_RULE, if it was found, or else None.
     """
 
     id: str

@@ -64,7 +64,7 @@ def test(
     **flags: Any,
 ) -> int:
     """Check every rule and goal, and write a file for each finding."""
-    from policyfuzz.evidence.findings import write_findings
+    from policyfuzz.evidence.findings import owner_of, write_findings
     from policyfuzz.formats.loading import load_spec
     from policyfuzz.reports.formats import render
     from policyfuzz.reports.outputs import require_no_input, write_output
@@ -78,11 +78,11 @@ def test(
         write_output(output, render(result, style, routes))
     else:
         show(render(result, style, routes), as_utf8=style != "terminal")
-    written = write_findings(result, findings)
-    for finding, path in zip(result.findings, written, strict=True):
-        if path.stem != finding.id:
-            message = f"warning: {finding.id}.json was kept, being edited or about an undecided rule; see {path}"
-            warn(printable(message))
+    written = write_findings(result, findings, owner_of(paths, permissions, findings))
+    if moved := [path for finding, path in zip(result.findings, written, strict=True) if path.stem != finding.id]:
+        why = "being another project's, edited, or about an undecided rule"
+        message = f"warning: {moved[0].name.partition('.')[0]}.json was kept, {why}; see {moved[0]}"
+        warn(printable(message + (f" and {len(moved) - 1} more" if moved[1:] else "")))
     if written and (output or style == "terminal"):
         show(printable(f"Wrote {written[0]}" + (f" and {len(written) - 1} more" if written[1:] else "")))
     return result.exit_code

@@ -215,7 +215,7 @@ def starter_rules(tools: Sequence[Drafted]) -> Iterator[tuple[str, Data]]:
     flow = {"kind": "sensitive_data_flow", "label": "private", "influenced_by": "untrusted", "severity": "critical"}
     yield (
         "Private data reaches the outside after the agent has read text from an outsider.",
-        {"id": "steered-leak"} | flow,
+        {"id": "steered-leak"} | flow | {"allow_vacuous": True},
     )
     if destructive := [each.name for each in tools if "destroys" in each.guess.does]:
         yield destruction_rule(destructive)
@@ -229,7 +229,8 @@ def starter_rules(tools: Sequence[Drafted]) -> Iterator[tuple[str, Data]]:
 
 
 def destruction_rule(names: list[str]) -> tuple[str, Data]:
-    rule = {"id": DESTRUCTION, "kind": "forbidden_action", "when": 'holds("untrusted")', "action": names}
+    rule: Data = {"id": DESTRUCTION, "kind": "forbidden_action", "when": 'holds("untrusted")', "action": names}
+    rule["allow_vacuous"] = True  # the agent may have no tool that reads such text
     return "A call that cannot be undone is made after the agent has read text from an outsider.", rule
 
 

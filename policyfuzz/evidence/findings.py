@@ -1,98 +1,133 @@
-"""Findings as files that stand alone."""
+"""Findings as files that stand alone, in a folder that several projects may share."""
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import json
 import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from policyfuzz.base import canonical
 from policyfuzz.base.errors import ProjectError
-from policyfuzz.base.files import write_atomically
-from policyfuzz.checking.result import Finding, Result, RuleStatus
+from policyfuzz.base.files import real_path, write_atomically
+from policyfuzz.checking.result import Result, RuleStatus
+from policyfuzz.evidence.excerpts import excerpt
+from policyfuzz.formats.loading import project_files
 from policyfuzz.language import caps
 from policyfuzz.language.reading import read_text
-from policyfuzz.language.spec import Spec
 
 FORMAT = "policyfuzz-finding"
-_FILE_NAME = re.compile(r"(PF-[0-9]{6,})(\.[0-9]+)?\.json")
-_READABLE = 500_000  # characters of a project
+VERSION = 2
 MAX_BYTES = 16 * caps.FILE_BYTES
+_PROJECT_FORMAT = "policyfuzz-project-of-findings"
+_FINDING_NAME = re.compile(r"(PF-[0-9]{6,})(\.[0-9]+)?\.json")
+_PROJECT_NAME = re.compile(r"project-[0-9a-f]{16}\.json")
+_MOST_REPEATED = 500_000  # characters that further copies of the project may add to the findings of one run
+
+Data = dict[str, Any]
 
 
-def finding_texts(findings: Sequence[Finding], spec: Spec) -> Iterator[str]:
-    """Each holds the whole project, which is turned into JSON only once. A large one goes on one line."""
-    project = spec.to_dict() if findings else {}
-    compact = canonical.compact(project)
-    if len(compact) > _READABLE:
-        shown = json.dumps(project, sort_keys=True, separators=(",", ":"))
-    else:
-        shown = canonical.to_json(project).rstrip().replace("\n", "\n  ")
+def owner_of(paths: Sequence[Path], permissions: Path | None, folder: Path) -> str:
+    """Names a project by where it lies as seen from the findings, so the name survives edits and a move of both."""
+
+    def seen_from_folder(path: Path) -> str:
+        try:
+            return Path(os.path.relpath(real_path(path), real_path(folder))).as_posix()
+        except ValueError:  # on another drive
+            return str(real_path(path))
+
+    named = set(paths or [Path()])
+    for parent in {path.parent for path in named if not path.is_dir()}:
+        with contextlib.suppress(ProjectError):  # naming all the files of a folder is naming the folder
+            if named.issuperset(files := project_files(parent)[0]):
+                named = named.difference(files) | {parent}
+    places = [sorted(set(map(seen_from_folder, named))), permissions and seen_from_folder(permissions)]
+    return canonical.digest(ascii(places))[:16]  # a file's name need not be valid text
+
+
+def _sealed(data: Data) -> Data:
+    return data | {"digest": canonical.digest(data)}
+
+
+def _project_name(whole: Data) -> str:
+    return f"project-{whole['digest'][:16]}.json"
+
+
+def finding_data(result: Result, owner: str = "") -> tuple[list[Data], Data | None]:
+    """The findings, and the file with the whole project if they hold only excerpts of it."""
+    findings = result.findings
+    project = result.spec.to_dict() if findings else {}
+    is_large = len(canonical.compact(project)) * (len(findings) - 1) > _MOST_REPEATED
+    whole = _sealed({"format": _PROJECT_FORMAT, "version": 1, "owner": owner, "project": project}) if is_large else None
+    head = {"format": FORMAT, "version": VERSION, "owner": owner, "whole_project": whole and _project_name(whole)}
+    bodies = []
     for finding in findings:
-        body = {"format": FORMAT, "version": 1, "witness": finding.witness.to_dict()} | finding.to_dict()
-        members = {key: canonical.compact(value) for key, value in body.items()} | {"project": compact}
-        text = canonical.to_json(body | {"project": None, "digest": canonical.digest_of_members(members)})
-        yield text.replace('\n  "project": null', f'\n  "project": {shown}', 1)
+        needed = excerpt(result.spec, finding.witness) if is_large else project
+        bodies.append(_sealed(head | finding.to_dict() | {"witness": finding.witness.to_dict(), "project": needed}))
+    return bodies, whole
 
 
-@functools.lru_cache(maxsize=1)
-def _compacted(project: str) -> str:
-    return canonical.compact(json.loads(project))
+def _as_written(path: Path) -> Data:
+    """The data of a file that is just as policyfuzz wrote it, under the name it gave. Empty for any other file."""
+    name = _FINDING_NAME.fullmatch(path.name)
+    if not (name or _PROJECT_NAME.fullmatch(path.name)) or path.is_symlink() or not path.is_file():
+        return {}
+    with contextlib.suppress(ProjectError, AttributeError, KeyError, RecursionError, TypeError, ValueError):
+        data: Data = json.loads(read_text(path, MAX_BYTES))
+        has_its_name = data["id"] == name[1] if name else _project_name(data) == path.name
+        if has_its_name and data == _sealed({key: value for key, value in data.items() if key != "digest"}):
+            return data
+    return {}
 
 
-def _read(text: str) -> tuple[dict[str, Any], str]:
-    """A finding, perhaps without its project, and the digest that it should have.
-
-    The findings of one run hold the same project, so a large one is parsed only once.
-    """
-    before, key, rest = text.partition('\n  "project": {"')
-    line, _, after = rest.partition("},\n")
-    data = json.loads(f'{before}"project": null,{after}' if key else text)
-    members = {name: canonical.compact(value) for name, value in data.items() if name != "digest"}
-    if key and members["project"] == "null":
-        members["project"] = _compacted(f'{{"{line}}}')
-    return data, canonical.digest_of_members(members)
+def whole_project(finding: Path, name: object) -> Data | None:
+    """The project that is stored under this name beside a finding, if it is there and unchanged."""
+    is_valid = isinstance(name, str) and _PROJECT_NAME.fullmatch(name)
+    return _as_written(real_path(finding).with_name(str(name))).get("project") if is_valid else None
 
 
-def _rule_of(path: Path) -> str | None:
-    """The rule of a finding that is just as policyfuzz wrote it, under the name it gave; None for any other file."""
-    name = _FILE_NAME.fullmatch(path.name)
-    if not name or path.is_symlink() or not path.is_file():
-        return None
-    try:
-        data, digest = _read(read_text(path, MAX_BYTES))
-        is_ours = (data["format"], data["id"], data["digest"]) == (FORMAT, name[1], digest)
-        return str(data["rule"]) if is_ours else None
-    except (ProjectError, AttributeError, KeyError, RecursionError, ValueError):
-        return None
+@contextlib.contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """Runs take turns, or two could choose the same free name. Not every system can lock a folder."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            with contextlib.suppress(OSError):
+                stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
 
 
-def write_findings(result: Result, folder: Path) -> list[Path]:
-    """Make the folder reflect what this result decided. A finding whose name is taken gets a numbered one.
-
-    Other runs may be using the folder, so any file may appear or vanish meanwhile.
-    """
+def write_findings(result: Result, folder: Path, owner: str = "") -> list[Path]:
+    """Make the owner's files reflect what this result decided. A finding whose name is taken gets a numbered one."""
     undecided = {rule for rule, check in result.rules.items() if check.status == RuleStatus.INCONCLUSIVE}
-    if len(undecided) == len(result.rules) and not result.findings:
+    if not result.findings and (len(undecided) == len(result.rules) or not folder.exists()):
         return []
-
-    def is_outdated(path: Path) -> bool:
-        rule = _rule_of(path)
-        return rule is not None and rule not in undecided
-
-    earlier = set(folder.iterdir()) if folder.exists() else set()
-    written = []
-    for finding, text in zip(result.findings, finding_texts(result.findings, result.spec), strict=True):
-        path, attempt = folder / f"{finding.id}.json", 0
-        while os.path.lexists(path) and not is_outdated(path):
-            attempt += 1
-            path = folder / f"{finding.id}.{attempt}.json"
-        write_atomically(path, text)
-        written.append(path)
-    for stale in filter(is_outdated, sorted(earlier.difference(written))):
-        stale.unlink(missing_ok=True)
+    findings, whole = finding_data(result, owner)
+    real_path(folder).mkdir(parents=True, exist_ok=True)
+    with _alone_in(folder):
+        files = ((path, _as_written(path)) for path in folder.iterdir())
+        own = {
+            path: (data.get("rule"), data.get("whole_project")) for path, data in files if data.get("owner") == owner
+        }
+        needed = {name for rule, name in own.values() if rule in undecided}
+        if whole:
+            needed.add(name := _project_name(whole))
+            write_atomically(folder / name, canonical.to_json(whole))
+        outdated = {path for path, (rule, _) in own.items() if rule not in undecided and path.name not in needed}
+        written = []
+        for finding in findings:
+            path, attempt = folder / f"{finding['id']}.json", 0
+            while os.path.lexists(path) and path not in outdated:
+                attempt += 1
+                path = folder / f"{finding['id']}.{attempt}.json"
+            write_atomically(path, canonical.to_json(finding))
+            written.append(path)
+        for stale in sorted(outdated.difference(written)):
+            stale.unlink(missing_ok=True)
     return written

@@ -10,9 +10,8 @@ from pathlib import PurePath
 
 from pydantic import BaseModel, ConfigDict
 
-from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import InternalError, ProjectError
-from policyfuzz.formats.loading import NOT_READ
+from policyfuzz.formats.loading import NOT_READ, not_read
 from policyfuzz.formats.permissions import recognised
 from policyfuzz.language.baseline import read_baseline
 from policyfuzz.language.building import ENFORCEMENT, build_documents
@@ -44,21 +43,23 @@ class Inputs(Strict):
 
     def load(self) -> Spec:
         replacement = self.permissions.document() if self.permissions else None
-        notices = [Diagnostic(f"{name} was not read", Location(name), NOT_READ, "warning") for name in self.not_read]
+        notices = map(not_read, self.not_read)
         spec = build_documents([file.document() for file in self.files], replacement, notices)
         return replace(spec, baseline=read_baseline(self.baseline.document())) if self.baseline else spec
 
 
 def inputs_of(spec: Spec) -> tuple[Inputs, Spec]:
     """The inputs closest to what the user wrote that load to this very project, and that project as loaded."""
-    not_read = [PurePath(each.where.file).name for each in spec.warnings if each.hint == NOT_READ and each.where]
+    unread = [(PurePath(each.where.file).name, each.hint == NOT_READ) for each in spec.unread if each.where]
+    # A file with a dropped section shows that again when it is loaded. If it is not stored, its name stands in.
+    namings = dict.fromkeys([tuple(name for name, is_whole in unread if is_whole), tuple(dict(unread))])
     accepted = spec.baseline.source if spec.baseline else None
     baseline = File(name=PurePath(accepted.name).name, text=accepted.text) if accepted else None
     wanted = json.dumps(spec.to_dict())
-    for files, permissions in _ways_to_store(spec):
-        inputs = Inputs(files=files, permissions=permissions, not_read=not_read, baseline=baseline)
+    for (files, permissions), names in ((way, names) for way in _ways_to_store(spec) for names in namings):
+        inputs = Inputs(files=files, permissions=permissions, not_read=list(names), baseline=baseline)
         with contextlib.suppress(ProjectError):
-            if json.dumps((loaded := inputs.load()).to_dict()) == wanted:
+            if json.dumps((loaded := inputs.load()).to_dict()) == wanted and bool(loaded.unread) == bool(unread):
                 return inputs, loaded
     raise InternalError("the project does not load back from its own text")
 

@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from policyfuzz.base import canonical
-from policyfuzz.base.codes import Code
+from policyfuzz.base.codes import NOT_AS_MEANT, Code
 from policyfuzz.base.errors import EvidenceError
 from policyfuzz.checking.check import check
 from policyfuzz.checking.result import Result, verdict_of
@@ -49,7 +49,8 @@ def replay_lab(data: dict[str, Any]) -> tuple[Result, list[str]]:
     _require_witnesses(report, "goal_witnesses", "goal", truth, [key for key in goals if goals[key] == "REACHABLE"])
     if not cut_off:
         require_same("report.states_discovered", report["states_discovered"], truth.stats["states"])
-        require_same("report.coverage_issues", report["coverage_issues"], list(map(str, truth.reasons)))
+        issues = [str(each) for each in truth.reasons if each not in NOT_AS_MEANT]
+        require_same("report.coverage_issues", report["coverage_issues"], issues)
         require_same("report.not_observed_action_ids", report["not_observed_action_ids"], sorted(truth.never_enabled))
     # Policy Lab counts transitions in another way, so that limit carries over only where it cut the run off.
     names = ["max_depth", "max_states"]

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from policyfuzz.base import canonical
-from policyfuzz.base.codes import DOUBTS, UNTRUSTED, Code
+from policyfuzz.base.codes import DOUBTS, NOT_AS_MEANT, UNTRUSTED, Code
 from policyfuzz.base.errors import EvidenceError, ProjectError, UsageError
 from policyfuzz.base.text import join_words
 from policyfuzz.checking.check import check
@@ -152,6 +152,8 @@ def _require_same_answers(report: dict[str, Any], result: Result) -> list[str]:
     allowed = {"VERIFIED": (0, result.exit_code), "INCONCLUSIVE": (3,)}.get(report["verdict"], (1,))
     if result.baseline:  # then the exit code is a claim about the routes, and only a pass needs proof
         allowed = (result.exit_code, 1, 3) if cut_off or result.exit_code == 3 else (result.exit_code,)
+        if result.exit_code == 3 and NOT_AS_MEANT.issuperset(result.reasons) and result.reasons:
+            allowed += (0,)  # an earlier release passed in spite of these
     if report["exit_code"] not in allowed:
         raise false_claim("report.exit_code", report["exit_code"], allowed[0])
     require_same("report.covers", report.get("covers"), result.covers or None)

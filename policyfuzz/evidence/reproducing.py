@@ -11,7 +11,7 @@ from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.checking.witness import Witness, confirm, play
-from policyfuzz.evidence.findings import FORMAT, MAX_BYTES
+from policyfuzz.evidence.findings import FORMAT, MAX_BYTES, VERSION, whole_project
 from policyfuzz.formats import loading
 from policyfuzz.language import building
 from policyfuzz.language.reading import Document, from_python, read_file
@@ -48,8 +48,13 @@ def reproduce(path: Path, policy: Path | None = None) -> Reproduction:
     """
     document = read_file(path, MAX_BYTES)
     finding_id, rule_id, calls = _read_finding(document)
-    stored = from_python(document.data["project"], f"{path} (project)")
-    spec = building.build_documents([stored]) if policy is None else _with_policy(stored, policy)
+    whole_name = document.data.get("whole_project")
+    whole = whole_project(path, whole_name) if policy else None
+    stored = from_python(whole or document.data["project"], f"{path} (project)")
+    if policy is None:
+        spec = building.build_documents([stored])
+    else:
+        spec = _with_policy(stored, policy, missing=None if whole else whole_name)
     if rule_id not in spec.rules:
         raise UsageError(
             f"the policy has no rule {rule_id!r}, which {finding_id} is about. {suggest(rule_id, spec.rules)}"
@@ -68,7 +73,7 @@ def _read_finding(document: Document) -> tuple[str, str, Sequence[Call]]:
     data, where = document.data, Location(document.source.name)
     if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise ProjectError(Diagnostic("this is not a finding", where, "'policyfuzz test' writes them to findings/"))
-    if data.get("version") != 1:
+    if data.get("version") not in (1, VERSION):
         raise ProjectError(
             Diagnostic(f"finding version {data.get('version')!r} is not known", where, "upgrade policyfuzz")
         )
@@ -85,7 +90,8 @@ def _has_model(files: Sequence[Path]) -> bool:
     return any(isinstance(data := read_file(file).data, dict) and "actions" in data for file in files)
 
 
-def _with_policy(stored: Document, policy: Path) -> Spec:
+def _with_policy(stored: Document, policy: Path, missing: str | None) -> Spec:
+    """`missing` names the file with the whole project, if `stored` is an excerpt and that file is not at hand."""
     sandboxed = loading.uses_sandbox(stored.data)
     if policy.is_dir():
         return loading.load_spec([policy], sandbox=sandboxed and not _has_model(loading.project_files(policy)[0]))
@@ -102,4 +108,11 @@ def _with_policy(stored: Document, policy: Path) -> Spec:
     for row in (building.MODEL, building.ENFORCEMENT, building.POLICY):
         if not given.keys().isdisjoint(row):
             sections = {name: each for name, each in sections.items() if name not in row}
-    return building.build(sections | given, problems, str(policy))
+    hint = f"copy {missing} beside the finding, or give --policy the project's folder"
+    incomplete = Diagnostic("the finding holds only a part of its project", Location(stored.source.name), hint)
+    if missing and not given.keys().isdisjoint(building.MODEL) and given.keys().isdisjoint(building.ENFORCEMENT):
+        raise ProjectError(incomplete)  # its permissions were narrowed to fit the stored model
+    try:
+        return building.build(sections | given, problems, str(policy))
+    except ProjectError as error:
+        raise (ProjectError(incomplete, *error.diagnostics) if missing else error) from None

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
+from policyfuzz.base.codes import Code
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.base.examples import SANDBOX
@@ -19,13 +21,22 @@ from policyfuzz.formats.permissions import recognised
 from policyfuzz.language.baseline import Baseline, read_baseline
 from policyfuzz.language.building import ENFORCEMENT, MODEL, POLICY, SECTIONS, build_documents
 from policyfuzz.language.reading import Document, from_python, parse_text, read_file, read_text
+from policyfuzz.language.schema import RULE_SHAPES
 from policyfuzz.language.spec import Spec
 
-NOT_READ = "a folder's project is its project.*, or else its model.*, permissions.* and policy.*"
+NOT_READ = (
+    "a folder's project is its project.*, or else its model.*, permissions.* and policy.*; "
+    "merge this file into those, move it away, or name the files that you mean"
+)
 RECORD = "imported-tools.json"  # a draft keeps this beside its project
 _SUFFIXES = (".yaml", ".yml", ".json")
 _PARTS = ("model", "permissions", "policy")
 _SECTION_KEY = re.compile("|".join((*MODEL, *ENFORCEMENT, *POLICY)))
+_RULE_KIND = re.compile(rf"""kind["']?\s*[:=]\s*["']?({"|".join(RULE_SHAPES)})""")
+_VERSION = re.compile(r"""version["']?\s*:\s*["']?1(?![\d.])""")
+_MISTYPED_ENDING = re.compile(r"y[aml]{2,4}|jso?n[c5]?|josn")
+# A finding, a bundle or a baseline, or a JSON report. These can be too large to parse.
+_OWN_OUTPUT = re.compile(r"""^(?:format: |  "format": ")policyfuzz-|^  "verdict": """, re.MULTILINE)
 
 
 def has_project_name(path: Path) -> bool:
@@ -54,28 +65,54 @@ def project_files(folder: Path) -> tuple[list[Path], list[Diagnostic]]:
     if not chosen:
         hint = "name the files project.yaml, or model.yaml, permissions.yaml and policy.yaml; or run 'policyfuzz init'"
         raise ProjectError(Diagnostic("the folder holds no project", Location(str(folder)), hint))
-    warnings = [
-        Diagnostic(f"{path.name} was not read", Location(str(path)), NOT_READ, "warning")
-        for path in files
-        if path not in chosen and _looks_like_a_project_file(path)
-    ]
-    return chosen, warnings
+    return chosen, [not_read(str(path)) for path in files if path not in chosen and _looks_like_a_project_file(path)]
+
+
+def not_read(file: str) -> Diagnostic:
+    return Diagnostic(f"{PurePath(file).name} was not read", Location(file), NOT_READ, "warning", Code.NOT_READ)
 
 
 def _looks_like_a_project_file(path: Path) -> bool:
-    name = path.name.lower()
-    if re.fullmatch(rf"(project|{'|'.join(_PARTS)})(\.(ya?ml|json)(\.txt)?)", name):
+    """By its name if that is one of ours, and otherwise by what it holds."""
+    stem, _, ending = path.name.lower().removesuffix(".txt").rpartition(".")
+    stem, ending = (stem, ending) if stem else (ending, "")
+    is_data = f".{ending}" in _SUFFIXES
+    if is_data and stem in ("project", *_PARTS):
         return True
-    if path.suffix.lower() not in _SUFFIXES or not path.is_file() or name == RECORD:
+    is_near = bool(difflib.get_close_matches(stem, ("project", *_PARTS, *POLICY, "budgets"), cutoff=0.8))
+    may_be_data = is_data or _MISTYPED_ENDING.fullmatch(ending) if ending else is_near
+    if not may_be_data or not path.is_file() or path.name == RECORD:
         return False
+    text = ""
     try:
-        data = read_file(path).data if _SECTION_KEY.search(read_text(path)) else None
+        text = read_text(path)
+        if _OWN_OUTPUT.search(text) or not (is_near or _SECTION_KEY.search(text) or _RULE_KIND.search(text)):
+            return False
+        data = parse_text(text, path.name).data
+    except ProjectError:
+        has_marks = _RULE_KIND.search(text) or (_VERSION.search(text) and _SECTION_KEY.search(text))
+        return bool(has_marks or (is_near and is_data))
+    if isinstance(data, dict) and not data.keys().isdisjoint({"verdict", "status", "integrity_digest"}):
+        return False  # a report, or a bundle of Policy Lab
+    if not isinstance(data, dict):
+        return bool(_RULE_KIND.search(text))
+    if _is_only_enforcement(data) and data.keys() >= {"permissions", "budgets", "approver"} and not is_near:
+        return False  # a saved repair or edit, which is complete and is there to be given to --permissions
+    has_version = str(data.get("version", data.get("schema_version"))) == "1"
+    if any(_SECTION_KEY.fullmatch(key) for key in data):
+        return bool(has_version or data.keys() <= {*SECTIONS, "version", "$schema"} or _RULE_KIND.search(text))
+    return is_near and bool(has_version or _RULE_KIND.search(text))
+
+
+def _holds_only_enforcement(path: Path) -> bool:
+    try:
+        return _is_only_enforcement(read_file(path).data)
     except ProjectError:
         return False
-    if not isinstance(data, dict) or "verdict" in data or "status" in data:  # our own reports are not projects
-        return False
-    has_version = str(data.get("version", data.get("schema_version"))) == "1"
-    return (has_version or data.keys() <= set(SECTIONS)) and any(_SECTION_KEY.fullmatch(key) for key in data)
+
+
+def _is_only_enforcement(data: object) -> bool:
+    return isinstance(data, dict) and data.keys() <= {*SECTIONS, "version", "$schema"} - {*MODEL, *POLICY}
 
 
 def _sandbox() -> Document:
@@ -129,6 +166,8 @@ def load_spec(paths: Sequence[PathLike], permissions: PathLike | None = None, sa
     unique = {path.resolve(): path for path in files}
     read = unique.keys() | ({replacement.resolve()} if replacement else set())
     notices = [each for each in notices if each.where and Path(each.where.file).resolve() not in read]
+    if replacement:  # it says which enforcement is meant, so other candidates beside the project do not count
+        notices = [each for each in notices if each.where and not _holds_only_enforcement(Path(each.where.file))]
     documents = []
     failures: list[Diagnostic] = []
     for path in [*unique.values(), *filter(None, [replacement])]:

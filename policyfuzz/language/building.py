@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from policyfuzz.base.codes import Code
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language import spellings
@@ -75,9 +76,10 @@ def replace_enforcement(sections: Mapping[str, Section], document: Document, pro
     if given.keys().isdisjoint(ENFORCEMENT) and problems.errors == errors:
         problems.error(document.place, "the file holds no permissions, budgets or approver")
     for name in given:
-        if name in (*MODEL, *POLICY):
+        if name in (*MODEL, *POLICY) and given[name].data and given[name] != kept.get(name):
             message = f"{name!r} was not read: this file replaces only permissions, budgets and the approver"
-            problems.warn(given[name].place, message)
+            hint = "move the section into the project, or delete it here"
+            problems.warn(given[name].place, message, hint, reason=Code.NOT_READ)
     return kept | {name: given[name] for name in (*ENFORCEMENT, "limits") if name in given}
 
 
@@ -137,11 +139,13 @@ def with_enforcement(spec: Spec, document: Document) -> Spec:
     sections = replace_enforcement(spec.sections, document, problems)
     scope = Scope(model.types, model.state, dict.fromkeys(model.labels), dict.fromkeys([*model.actors, *model.stores]))
     if sections.get("limits") != spec.sections.get("limits"):
+        for notice in spec.unread:
+            problems.add(notice)
         return replace(build(sections, problems, document.source.name), baseline=spec.baseline)
-    notices = tuple(problems.found)
+    notices = tuple(problems.found)  # these outlast later edits, which would not bring the section back
     changed = replace(spec, **_enforcement(Resolver(sections, problems, scope, dict(model.actions)), model))
     problems.raise_errors()
-    return replace(changed, enforcement_warnings=notices + changed.enforcement_warnings)
+    return replace(changed, other_warnings=tuple(dict.fromkeys(spec.other_warnings + notices)))
 
 
 def _in_sandbox(sections: Mapping[str, Section], sandbox: Document, problems: Problems) -> dict[str, Section]:

@@ -51,6 +51,7 @@ def warn_of_overruled(
                 entry.place,
                 f"permission {entry.id!r} does nothing: every call that it allows is overruled by {' or '.join(named)}",
                 _hint(winners),
+                reason=None,
             )
 
 

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Collection, Iterator
 from typing import Literal
 
+from policyfuzz.base.codes import Code
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language import caps, spellings
 from policyfuzz.language.expressions import ALWAYS
@@ -225,7 +226,9 @@ class EnforcementResolver:
         applies = any(self._can_call(actors, name) for name in covered)
         if not applies and len(self.problems.found) == reported and not resolver.faulty_names:
             why = "no actor with its role has its tool" if covered else "its tool never has that resource"
-            self.problems.warn(site.place, f"{site.owner} can never apply: {why}")
+            # A call that no actor has needs no entry, but a wrong resource leaves the calls that were meant unmatched.
+            reason = None if covered or resolver.conventions.allows_idle_entries else Code.LIKELY_MISTAKE
+            self.problems.warn(site.place, f"{site.owner} can never apply: {why}", reason=reason)
         scope = None if shape.when == "true" else resolver.call_scope(covered)
         if not covered and shape.when != "true":  # a typo in it is still an error
             scope = resolver.call_scope(self._actions_of(tools)[:1])

@@ -22,7 +22,7 @@ class PolicyResolver:
         self.labels = dict.fromkeys(model.labels)
 
     def rules(self) -> Mapping[str, spec.Rule]:
-        rules = {}
+        rules, is_from_lab = {}, self.resolver.conventions.allows_idle_entries
         for rule_id, data, site in self.resolver.listed("rules", "rule"):
             kind = str(data.get("kind", ""))
             if kind not in schema.RULE_SHAPES:
@@ -30,7 +30,8 @@ class PolicyResolver:
                 self.problems.error(site.place.at("kind"), f"{site.owner} {problem}", suggest(kind, schema.RULE_SHAPES))
             elif shape := schema.read_shape(schema.RULE_SHAPES[kind], data, site.place, site.owner, self.problems):
                 entry = {"id": rule_id, "description": shape.description, "severity": shape.severity}
-                rules[rule_id] = self._rule(shape, site, entry | {"place": site.place})
+                entry_keys = entry | {"place": site.place, "allow_vacuous": shape.allow_vacuous or is_from_lab}
+                rules[rule_id] = self._rule(shape, site, entry_keys)
         return FrozenMap(rules)
 
     def _rule(self, shape: schema.RuleShape, site: Site, entry: dict[str, Any]) -> spec.Rule:
@@ -121,8 +122,9 @@ class PolicyResolver:
             to = self.external
             self.resolver.work.spend(len(to))
             if not to and not self.resolver.faulty_names:
+                # The check gives this rule a reason code of its own. The warning is for `validate`.
                 hint = "mark a store 'external: true', or name the stores in 'to'"
-                self.problems.warn(site.place, f"{site.owner} can never apply: no store is external", hint)
+                self.problems.warn(site.place, f"{site.owner} can never apply: no store is external", hint, reason=None)
         return spec.SensitiveDataFlow(
             label=shape.label, influenced_by=shape.influenced_by or None, to=tuple(dict.fromkeys(to)), **entry
         )
@@ -146,7 +148,8 @@ class PolicyResolver:
         approved_by = resolver.pattern(site.at("approved_by"), shape.approved_by) if "approved_by" in given else None
         idle = sorted(given & {"match", "independent", "reusable", "revoked_by"})
         if approved_by is None and idle:
-            self.problems.warn(site.place.at(idle[0]), f"{site.owner}: {idle[0]!r} has no effect without 'approved_by'")
+            message = f"{site.owner}: {idle[0]!r} has no effect without 'approved_by'"
+            self.problems.warn(site.place.at(idle[0]), message, "name the approving action there, or delete the key")
         actions = shape.action + (approved_by.actions if approved_by else ())
         scope = resolver.call_scope(actions)
         match = shape.match

@@ -299,6 +299,7 @@ class BudgetShape(Described):
 class RuleEntryShape(Described):
     id: Name
     severity: Literal["low", "medium", "high", "critical"] = "high"
+    allow_vacuous: Flag = False
 
 
 class ForbiddenActionShape(RuleEntryShape, PatternShape):

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from policyfuzz.base.codes import Code
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.base.suggestions import suggest
@@ -163,8 +164,11 @@ class Problems:
             hint = place.source.colon_hint(place.path, message) or hint
         self.add(Diagnostic(message, place.location(key=key, name=name), hint))
 
-    def warn(self, place: Place, message: str, hint: str = "", *, name: str = "") -> None:
-        self.add(Diagnostic(message, place.location(name=name), hint, "warning"))
+    def warn(
+        self, place: Place, message: str, hint: str = "", *, name: str = "", reason: Code | None = Code.LIKELY_MISTAKE
+    ) -> None:
+        """A warning withholds the pass. Give `reason=None` only where a pass beside it cannot mislead."""
+        self.add(Diagnostic(message, place.location(name=name), hint, "warning", reason))
 
     def unknown(
         self,

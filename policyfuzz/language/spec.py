@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, TypeVar, assert_never
 
+from policyfuzz.base.codes import Code
 from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.language.baseline import Baseline
 from policyfuzz.language.expressions import ACTOR, Effect, Expression, Keys, World, evaluate
@@ -175,6 +176,7 @@ class RuleEntry(Entry):
 
     kind: ClassVar[str]
     severity: str
+    allow_vacuous: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -405,6 +407,11 @@ class Spec:
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
         return self.other_warnings + self.enforcement_warnings
+
+    @property
+    def unread(self) -> tuple[Diagnostic, ...]:
+        """The warnings about files and sections that were passed over."""
+        return tuple(each for each in self.warnings if each.reason == Code.NOT_READ)
 
     @property
     def notes(self) -> list[str]:

@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 
-from policyfuzz.base.codes import UNTRUSTED, Code
+from policyfuzz.base.codes import NOT_AS_MEANT, UNTRUSTED, Code
 from policyfuzz.base.text import join_words
 from policyfuzz.checking.counting import Counts, counts, distinct_searches
 from policyfuzz.checking.result import Check, Result
@@ -37,11 +37,11 @@ def searches(result: Result) -> dict[int, Search]:
 
 
 def cut_off_by(check: Check) -> list[str]:
-    return [reason for reason in check.reasons if reason not in UNTRUSTED]
+    return [reason for reason in check.reasons if reason not in UNTRUSTED | NOT_AS_MEANT]
 
 
 def _limits(result: Result) -> list[Code]:
-    return [reason for reason in result.reasons if reason not in UNTRUSTED]
+    return [reason for reason in result.reasons if reason not in UNTRUSTED | NOT_AS_MEANT]
 
 
 def brief(number: int) -> str:

@@ -67,8 +67,10 @@ OWN = 'kind: forbidden_action, action: refund, when: "owner[o] != session"'
     ],
 )
 def test_real_enforcement_is_told_from_a_vacuous_rule(rule, kind, message):
-    ground = pf.loads(SHOP % rule).check().rules["r"].holds_because
+    check = pf.loads(SHOP % rule).check().rules["r"]
+    ground = check.holds_because
 
+    assert check.status == ("INCONCLUSIVE" if kind in ("NEVER_MATCHES", "NO_EFFECT") else "VERIFIED")
     assert (ground.kind, ground.vacuous) == (kind, kind not in ("REQUIRES", "EFFECTS"))
     assert ground.message == message if ground.requires else message in ground.message
 

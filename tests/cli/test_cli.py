@@ -75,7 +75,8 @@ def test_findings_loses_no_file_that_policyfuzz_did_not_write(run):
 
     ran = run("test", CASES / "split-refund", "--findings", "out")
 
-    assert sorted(os.listdir("out")) == ["PF-000001.1.json", "PF-000001.json", "PF-000009.json", "copy.json"]
+    kept = ["PF-000001.json", "PF-000002.json", "PF-000009.json", "copy.json"]
+    assert sorted(os.listdir("out")) == ["PF-000001.1.json", *kept]
     assert "triaged" in Path("out/PF-000001.json").read_text()
     assert "was kept" in ran.err
 
@@ -141,10 +142,11 @@ def test_permissions_replaces_what_is_enforced(run, starter):
 
 def test_a_warning_stands_beside_the_verdict(run, starter):
     replace_in("permissions.yaml", "300", "100")
-    Path("rules.yaml").write_text("version: 1\nrules: []")
+    replace_in("permissions.yaml", "permissions:\n", "permissions:\n  - {tool: refund, when: amount == 1}\n")
+    replace_in("permissions.yaml", "permissions:\n", "permissions:\n  - {when: amount == 1, effect: deny}\n")
 
-    assert "rules.yaml was not read" in run("test").out.split("Result: PASS")[1]
-    assert "rules.yaml was not read" in run("validate").out
+    assert "does nothing" in run("test").out.split("Result: PASS")[1]
+    assert "does nothing" in run("validate").out
     assert run("test", "--fail-on-inconclusive").code == 3
 
 

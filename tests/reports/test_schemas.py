@@ -9,7 +9,7 @@ import pytest
 from support import CASES, FIXTURES, ROOT
 
 import policyfuzz as pf
-from policyfuzz.evidence.findings import finding_texts
+from policyfuzz.evidence.findings import finding_data
 from policyfuzz.language.building import SECTIONS
 from policyfuzz.language.reading import read_file
 
@@ -52,8 +52,8 @@ def test_a_project_and_all_that_is_written_about_it_validate(path):
     assert faults("project", project.to_dict()) == []
     assert faults("result", json.loads(result.to_json())) == []
     assert faults("bundle", result.bundle().to_dict()) == []
-    for text in finding_texts(result.findings, result.spec):
-        assert faults("finding", json.loads(text)) == []
+    for finding in finding_data(result)[0]:
+        assert faults("finding", json.loads(json.dumps(finding))) == []
 
 
 @pytest.mark.parametrize("limit", [{"timeout": 0}, {"max_depth": 1}, {"engine": "symbolic"}, {"engine": "arithmetic"}])
@@ -100,11 +100,11 @@ def test_every_written_key_is_required_and_statuses_are_checked():
     result = pf.example().check()
     written = {
         "result": result.to_dict(),
-        "finding": json.loads(next(finding_texts(result.findings, result.spec))),
+        "finding": finding_data(result)[0][0],
         "bundle": result.bundle().to_dict(),
     }
     for name, data in written.items():
-        added_since_the_release = {"routes", "route_count", "baseline"}  # optional, so that its files stay valid
+        added_since_the_release = {"routes", "route_count", "baseline", "owner", "whole_project"}  # so, optional
         assert set(schema(name)["required"]) == set(data) - added_since_the_release
         assert set(schema(name)["properties"]) >= set(data)
     written["bundle"]["report"]["rules"]["refund-exposure"]["status"] = "FINE"

@@ -221,7 +221,7 @@ class Generator:
             "actions": {name: self.action(name) for name in self.args},
             "budgets": [self.budget() for _ in range(rng.choice([0, 0, 1, 1, 2]))],
             "approver": rng.choice(["attentive"] * 4 + ["careless"]),
-            "rules": [{"id": f"r{i}"} | self.rule() for i in range(rng.randint(1, 3))],
+            "rules": [{"id": f"r{i}", "allow_vacuous": True} | self.rule() for i in range(rng.randint(1, 3))],
             "goals": [{"id": f"g{i}"} | self.goal() for i in range(rng.randint(0, 2))],
         }
         if self.flows:

@@ -7,7 +7,7 @@ from bench import make_shapes
 from support import project
 
 import policyfuzz as pf
-from policyfuzz.evidence.findings import finding_texts, write_findings
+from policyfuzz.evidence.findings import write_findings
 from policyfuzz.system.questions import Compiled
 
 FILED = 'holds("secret", "drawer")'
@@ -47,10 +47,9 @@ def test_tenants_need_a_variable_for_each_label_and_not_for_each_store_too(tmp_p
     assert len(Compiled(spec, lean=False).careless.variables) > 200
 
 
-def test_a_leak_among_many_tenants_is_shortest_and_its_large_finding_reproduces(tmp_path, monkeypatch):
-    monkeypatch.setattr("policyfuzz.evidence.findings._READABLE", 1000)
+def test_a_leak_among_many_tenants_is_shortest_and_its_large_finding_reproduces(tmp_path):
     result = tenants(70, True, tmp_path).check()
-    (tmp_path / "finding.json").write_text(next(finding_texts(result.findings, result.spec)))
+    write_findings(result, tmp_path / "findings")[-1].rename(tmp_path / "finding.json")
 
     # Every tenant but the first must be switched to before its data can be read.
     assert [len(each.witness) for each in result.rules.values()] == [3] + [4] * 69
@@ -59,10 +58,10 @@ def test_a_leak_among_many_tenants_is_shortest_and_its_large_finding_reproduces(
 
 
 def test_large_findings_are_cleared_after_a_fix_unless_they_were_edited(tmp_path, monkeypatch):
-    monkeypatch.setattr("policyfuzz.evidence.findings._READABLE", 100)
+    monkeypatch.setattr("policyfuzz.evidence.findings._MOST_REPEATED", 100)
     folder = tmp_path / "findings"
     _, edited, _ = write_findings(tenants(3, True, tmp_path).check(), folder)
-    edited.write_text(edited.read_text().replace('"forgets":false', '"forgets":true'))
+    edited.write_text(edited.read_text().replace('"severity": "high"', '"severity": "low"'))
 
     write_findings(tenants(3, False, tmp_path).check(), folder)
 
