@@ -109,7 +109,7 @@ def write_findings(result: Result, folder: Path, owner: str = "") -> list[Path]:
     if not result.findings and (len(undecided) == len(result.rules) or not folder.exists()):
         return []
     findings, whole = finding_data(result, owner)
-    real_path(folder).mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     with _alone_in(folder):
         files = ((path, _as_written(path)) for path in folder.iterdir())
         own = {

@@ -26,7 +26,7 @@ def test_a_rule_does_not_hold_by_the_model_on_the_strength_of_a_guess(reviewed, 
         state={"lost": "bool"},
         actions={"look": {}, "other": {"reviewed": reviewed}},
         permissions=[{"tool": "look"}],
-        rules=[{"id": "r", "kind": "forbidden_state", "when": "lost"}],
+        rules=[{"id": "r", "kind": "forbidden_state", "when": "lost", "allow_vacuous": True}],
     )
 
     assert guessed.check().rules["r"].caveats == expected

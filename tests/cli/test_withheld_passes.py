@@ -126,7 +126,7 @@ def test_a_rule_that_the_permissions_keep_is_verified(when):
 def test_a_reviewed_draft_of_harmless_tools_passes():
     tools = [{"name": "get_current_time", "inputSchema": {"type": "object"}}]
 
-    assert pf.import_tools({"tools": tools}).review("get_current_time").project.check()
+    assert pf.import_tools({"tools": tools}).review("tools").project.check()
 
 
 @pytest.mark.parametrize(

@@ -251,7 +251,7 @@ class Generator:
                 for name, args in self.args.items()
             ],
             "budgets": [self.budget(name) for name in self.args if rng.random() < 0.3],
-            "rules": [{"id": f"rule{n}"} | self.rule() for n in range(rng.randint(1, 2))],
+            "rules": [{"id": f"rule{n}", "allow_vacuous": True} | self.rule() for n in range(rng.randint(1, 2))],
             "goals": [{"id": "goal"} | goal],
         }
         document |= self.maybe(0.15, default=rng.choice(["ask", "allow"]))

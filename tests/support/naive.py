@@ -80,6 +80,11 @@ def answers(spec, limit=4000, *, caveats=True):
     lengths = {key: goal_length(spec, key, limit) for key in spec.goals}
     goals = {key: ("UNKNOWN" if reasons else "UNREACHABLE") if n is None else n for key, n in lengths.items()}
     reasons |= set() if happened else {"NO_ENABLED_TRANSITIONS"}
+    reasons |= {str(each.reason) for each in spec.warnings if each.reason}
+    for key, rule in spec.rules.items():
+        if caveats and rules[key] == "VERIFIED" and rule.kind == "sensitive_data_flow" and not rule.to:
+            rules[key] = "INCONCLUSIVE"
+            reasons.add("VACUOUS_RULE")
     notes = {}
     for key in (key for key, status in rules.items() if status == "VERIFIED" and caveats):
         if rule_length(replace(spec, attentive=False), key, limit) is not None:
