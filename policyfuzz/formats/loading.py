@@ -100,7 +100,7 @@ def _looks_like_a_project_file(path: Path) -> bool:
         return False  # a saved repair or edit, which is complete and is there to be given to --permissions
     has_version = str(data.get("version", data.get("schema_version"))) == "1"
     if any(_SECTION_KEY.fullmatch(key) for key in data):
-        return bool(has_version or data.keys() <= {*SECTIONS, "version", "$schema"} or _RULE_KIND.search(text))
+        return bool(has_version or data.keys() <= {*SECTIONS, "$schema"} or _RULE_KIND.search(text))
     return is_near and bool(has_version or _RULE_KIND.search(text))
 
 

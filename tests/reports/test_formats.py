@@ -249,9 +249,11 @@ def test_the_starter_workflow_uploads_what_a_failed_check_wrote(run, tmp_path):
 
 @pytest.mark.parametrize("strict", [False, True])
 def test_a_warning_is_an_error_only_when_it_fails_the_run(tmp_path, strict):
-    shutil.copytree(CASES / "verified-transfers", tmp_path / "p")
-    (tmp_path / "p/model.yaml").write_text("version: 1\n")  # passed over, beside a project.yaml
-    result = pf.load(tmp_path / "p").check(fail_on_inconclusive=strict)
+    (tmp_path / "project.yaml").write_text(
+        "version: 1\nactions: {read: {}, pay: {}}\nrules: [{id: r, kind: forbidden_action, action: pay}]\n"
+        "permissions: [{tool: read}, {tool: pay}, {tool: pay, effect: deny}]\n"  # the second entry does nothing
+    )
+    result = pf.load(tmp_path).check(fail_on_inconclusive=strict)
     levels = [each["level"] for each in sarif_run(result)["results"] if each["ruleId"] == "run/WARNING"]
     assert levels == ["error" if strict else "warning"]
     assert (junit(result).get("errors") != "0") == strict
