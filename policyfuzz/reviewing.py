@@ -40,11 +40,12 @@ def replay(bundle: Bundle | PathLike) -> Bundle:
 
 
 def accept(
-    project: Project | Result, *, reason: str, output: PathLike, rule: str | Sequence[str] = ()
+    project: Project | Result, *, reason: str | None = None, output: PathLike, rule: str | Sequence[str] = ()
 ) -> tuple[Route, ...]:
     """Add today's open routes, or those of `rule`, to the baseline file `output`, and give the routes that were added.
 
-    `check(baseline=output)` then passes for as long as no other route exists. A result lends its project and settings.
+    `check(baseline=output)` then passes for as long as no other route exists and none of these has widened. Without
+    a reason, it only renews the entries that have no snapshot. A result lends its project and settings.
     """
     if not isinstance(project, Result | Project):
         raise UsageError(f"accept takes a project or a result, not a {type(project).__name__}")

@@ -182,6 +182,7 @@ def result_body() -> Json:
     warning = record(severity=TEXT, message=TEXT, hint=TEXT, file=either(TEXT, NULL), line=count, column=count)
     name = either(TEXT, NULL)
     route = record(
+        {"widened": array(TEXT)},  # not in 0.2.0
         **dict.fromkeys(("source", "action", "tool", "sink", "accepted"), name),
         **dict.fromkeys(("rule", "source_server", "server"), TEXT),
         status=one_of(RouteStatus),

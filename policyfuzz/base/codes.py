@@ -40,6 +40,8 @@ class Code(NamedEnum):
     NOT_READ = enum.auto()
     VACUOUS_RULE = enum.auto()
     LIKELY_MISTAKE = enum.auto()
+    # A baseline accepts a route without saying what stood behind it.
+    BASELINE_OUTDATED = enum.auto()
     # A search was cut short.
     MAX_DEPTH = enum.auto()
     MAX_STATES = enum.auto()

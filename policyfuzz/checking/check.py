@@ -9,7 +9,7 @@ from pathlib import PurePath
 from policyfuzz.base.codes import STOPPED, Code
 from policyfuzz.base.errors import InternalError
 from policyfuzz.base.text import count, join_words, with_file_names_decoded
-from policyfuzz.checking.baseline import against_baseline
+from policyfuzz.checking.baseline import BaselineCheck, against_baseline
 from policyfuzz.checking.caveats import caveats
 from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.coverage import action_coverage, scaled_coverage
@@ -85,7 +85,7 @@ def check(spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo
         is_timed = settings.timeout is not None or clock.stopped
         exposure = exposures(found.witnesses.values(), settings, clock) if is_timed else None
         routes = find_routes(spec, rules, settings, clock) if is_timed or spec.baseline else None
-    baseline = against_baseline(spec.baseline, routes or ()) if spec.baseline else None
+        routes, baseline = against_baseline(spec, routes or (), clock) if spec.baseline else (routes, None)
     explorations = {id(each): each for answer in found.answers.values() for each in answer.explorations}
     return Result(
         rules=FrozenMap(rules),
@@ -94,6 +94,7 @@ def check(spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo
             *_from_warnings(spec),
             *about_rules,
             *_reasons(found, settings, clock, baseline.undecided if baseline else ()),
+            *_outdated(baseline),
         ),
         baseline=baseline,
         coverage=FrozenMap(coverage),
@@ -138,6 +139,16 @@ def _from_warnings(spec: Spec) -> Iterator[Reason]:
             places.setdefault(warning.reason, {})[f"{name}:{where.line}" if where.line else name] = None
     for code, names in places.items():
         yield Reason(code, f"{_WARNED[code]}; settle the warning about {join_words(names)}")
+
+
+def _outdated(baseline: BaselineCheck | None) -> Iterator[Reason]:
+    if baseline and baseline._unrecorded:
+        routes = count(len(baseline._unrecorded), "accepted route")
+        yield Reason(
+            Code.BASELINE_OUTDATED,
+            f"the baseline does not say what stood behind {routes}, so it cannot tell what has widened; "
+            "review them, then renew it, keeping its reasons: policyfuzz accept PATH --output FILE",
+        )
 
 
 def _codes(found: Survey, topic: Topic) -> tuple[Code, ...]:

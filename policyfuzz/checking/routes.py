@@ -61,6 +61,7 @@ class Route:
         steps: How many calls its witness has. None if it is undecided.
         permissions: The entries that allow the calls of its witness; if it has none, those that allow its action.
         accepted: The baseline's reason for accepting it, or None.
+        widened: If the baseline accepted a narrower form of it, a sentence for each thing that has widened since.
     """
 
     rule: str
@@ -74,7 +75,8 @@ class Route:
     prompt: bool
     steps: int | None
     permissions: tuple[str, ...]
-    accepted: str | None
+    accepted: str | None = None
+    widened: tuple[str, ...] = ()
     _key: RouteKey = field(repr=False)
     _answer: Answer = field(repr=False, compare=False)
     _search: RouteSearch = field(repr=False, compare=False)
@@ -95,7 +97,7 @@ class Route:
     def to_dict(self) -> dict[str, Any]:
         """This route as it appears in the JSON result."""
         data = {name: value for name, value in vars(self).items() if not name.startswith("_")}
-        return data | {"status": str(self.status), "permissions": list(self.permissions)}
+        return data | {"status": str(self.status), "permissions": list(self.permissions), "widened": list(self.widened)}
 
 
 def find_routes(spec: Spec, rules: Mapping[str, Check], settings: Settings, clock: Clock) -> tuple[Route, ...]:
@@ -171,7 +173,6 @@ def _route(spec: Spec, key: RouteKey, answer: Answer, search: RouteSearch, *, pr
         prompt=prompt,
         steps=None if answer.calls is None else len(answer.calls),
         permissions=tuple(dict.fromkeys(entries)),
-        accepted=spec.baseline.reasons.get(key) if spec.baseline else None,
         _key=key,
         _answer=answer,
         _search=search,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,10 +40,21 @@ def run_check(spec: Spec, flags: dict[str, Any]) -> Result:
     from policyfuzz.checking.settings import Settings
     from policyfuzz.formats.loading import with_baseline
 
-    spec = with_baseline(spec, flags.pop("baseline", None))
+    spec = with_baseline(spec, baseline := flags.pop("baseline", None))
     settings = Settings(**flags).over(spec.limits)
     with command_clock(settings.timeout) as clock:
-        return check(spec, settings, clock)
+        result = check(spec, settings, clock)
+    if isinstance(baseline, Path) and "BASELINE_OUTDATED" in result.reasons:
+        click.echo(printable(f"To renew the baseline, keeping its reasons: {_renewal(baseline)}"), err=True)
+    return result
+
+
+def _renewal(baseline: Path) -> str:
+    """The command with this run's paths. A report leaves those out, so that it is the same on every machine."""
+    given = click.get_current_context().params
+    words = ["policyfuzz", "accept", *given["paths"], *["--sandbox"] * given["sandbox"]]
+    words += ["--permissions", given["permissions"]] if given["permissions"] else []
+    return shlex.join(map(str, [*words, "--output", baseline]))
 
 
 @click.command()
@@ -90,7 +102,7 @@ def test(
 
 @click.command()
 @project_options
-@click.option("--reason", required=True, metavar="TEXT", help="Why these risks are accepted.")
+@click.option("--reason", metavar="TEXT", help="Why these risks are accepted. Without it, only renew an old baseline.")
 @click.option("--output", type=PATH, required=True, metavar="FILE", help="A new baseline, or one to add to.")
 @click.option("--rule", "rules", multiple=True, metavar="ID", help="Only the routes of this rule.")
 @search_options
@@ -98,7 +110,7 @@ def accept(
     paths: tuple[Path, ...],
     permissions: Path | None,
     sandbox: bool,
-    reason: str,
+    reason: str | None,
     output: Path,
     rules: tuple[str, ...],
     **flags: Any,
@@ -115,6 +127,8 @@ def accept(
     added = write_accepted(result, output, reason, rules)
     for rule, number in Counter(route.rule for route in added).items():
         show(printable(f"Accepted {count(number, 'route')} of {rule}"))
+    for change in dict.fromkeys(each for route in added for each in route.widened):
+        show(printable(f"  wider than before: {change}"))
     show(
         printable(
             f"Wrote {output}. Read it, then: policyfuzz test --baseline {output}"
@@ -122,11 +136,12 @@ def accept(
             else f"No route to add to {output}"
         )
     )
-    for detail in result.details:
+    unsettled = [detail for detail in result.details if detail.code != "BASELINE_OUTDATED"]
+    for detail in unsettled:
         show(printable(f"  {detail.code}: {detail.message}"))
-    if result.details:
+    if unsettled:
         show("There may be other routes, so a test against this baseline cannot pass until that is settled.")
-    return 3 if result.details else 0
+    return 3 if unsettled else 0
 
 
 @click.command()

@@ -141,7 +141,7 @@ def _replay_own(data: dict[str, Any]) -> tuple[Result, list[str]]:
 
 def _require_same_answers(report: dict[str, Any], result: Result) -> list[str]:
     rules, goals = ({key: each["status"] for key, each in report[name].items()} for name in ("rules", "goals"))
-    cut_off = bool(set(report["reasons"]) - _ABOUT_THE_MODEL)
+    cut_off = bool(set(report["reasons"]) - _ABOUT_THE_MODEL - {Code.BASELINE_OUTDATED})
     unconfirmed = require_statuses("report.rules", rules, result.rules, cut_off)
     unconfirmed += require_statuses("report.goals", goals, result.goals, cut_off)
     require_same(
@@ -152,14 +152,16 @@ def _require_same_answers(report: dict[str, Any], result: Result) -> list[str]:
     allowed = {"VERIFIED": (0, result.exit_code), "INCONCLUSIVE": (3,)}.get(report["verdict"], (1,))
     if result.baseline:  # then the exit code is a claim about the routes, and only a pass needs proof
         allowed = (result.exit_code, 1, 3) if cut_off or result.exit_code == 3 else (result.exit_code,)
-        if result.exit_code == 3 and NOT_AS_MEANT.issuperset(result.reasons) and result.reasons:
+        if result.exit_code == 3 and result.reasons and {*result.reasons} <= {*NOT_AS_MEANT, Code.BASELINE_OUTDATED}:
             allowed += (0,)  # an earlier release passed in spite of these
     if report["exit_code"] not in allowed:
         raise false_claim("report.exit_code", report["exit_code"], allowed[0])
     require_same("report.covers", report.get("covers"), result.covers or None)
     if not cut_off and not unconfirmed:
         require_same(
-            "report.reasons", report["reasons"], sorted(map(str, _ABOUT_THE_MODEL.intersection(result.reasons)))
+            "report.reasons",
+            [code for code in report["reasons"] if code != Code.BASELINE_OUTDATED],
+            sorted(map(str, _ABOUT_THE_MODEL.intersection(result.reasons))),
         )
     broken = [key for key in result.rules if rules[key] == "COUNTEREXAMPLE"]
     require_same("report.findings", [finding["rule"] for finding in report["findings"]], broken)

@@ -14,15 +14,16 @@ from policyfuzz.language import caps
 from policyfuzz.language.reading import Document
 from policyfuzz.language.schema import Flag, Name, Names, Shape, read_shape
 from policyfuzz.language.source import Place, Problems, Source
-from policyfuzz.language.writing import inline, pair
+from policyfuzz.language.writing import inline, pair, to_yaml
 
 FORMAT = "policyfuzz-baseline"
 HEAD = f"""\
 # Known ways to break a rule, accepted for the reasons given. They are risks: none of this is VERIFIED.
-# `policyfuzz test --baseline` fails on any other route. An entry covers data from each store in `from`, leaving
-# to `to` by each tool in `by`; for other rules, each action in `by`. Delete a line to withdraw it.
+# `policyfuzz test --baseline` fails on any other route, and on one that is wider than in the snapshot that it is
+# accepted `under`. An entry covers data from each store in `from`, leaving to `to` by each tool in `by`; for other
+# rules, each action in `by`. Delete a line to withdraw it.
 format: {FORMAT}
-version: 1
+version: 2
 accepted:
 """
 
@@ -42,8 +43,24 @@ class RouteKey(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Acceptance:
+class Snapshot:
+    """The sections of a project, cut down to what stood behind some routes when they were accepted."""
+
+    name: str
+    sections: Mapping[str, Any] = field(compare=False)
+    place: Place = field(compare=False)
+
+
+class Terms(NamedTuple):
+    """On which a route is accepted. Version 1 has no snapshots, and nor has an entry that was written by hand."""
+
     reason: str
+    under: Snapshot | None
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    terms: Terms
     keys: tuple[RouteKey, ...]
     place: Place = field(compare=False)
 
@@ -54,23 +71,24 @@ class Baseline:
     source: Source | None = field(default=None, compare=False)
 
     @cached_property
-    def reasons(self) -> Mapping[RouteKey, str]:
-        return {key: entry.reason for entry in self.entries for key in entry.keys}
+    def terms(self) -> Mapping[RouteKey, Terms]:
+        return {key: entry.terms for entry in self.entries for key in entry.keys}
 
     @cached_property
-    def rules(self) -> frozenset[str]:
-        return frozenset(key.rule for key in self.reasons)
+    def reasons(self) -> Mapping[RouteKey, str]:
+        return {key: terms.reason for key, terms in self.terms.items()}
 
 
 class FileShape(Shape):
     format: Literal["policyfuzz-baseline"]
-    version: Literal[1, "1"]
+    version: Literal[1, "1", 2, "2"]
     accepted: list[Any] | None = None
 
 
 class EntryShape(Shape):
     rule: Name
     reason: Name
+    under: Name = ""
     sources: Names = Field(default=(), alias="from")
     to: Name = ""
     by: Names = ()
@@ -84,9 +102,11 @@ def read_baseline(document: Document) -> Baseline:
         problems.error(document.place, "this is not a baseline", "'policyfuzz accept' writes one")
         problems.raise_errors()
     whole = read_shape(FileShape, document.data, document.place, "the baseline", problems)
-    for index, data in enumerate(whole.accepted or () if whole else ()):
+    items = list(whole.accepted or () if whole else ())
+    snapshots = _snapshots(items, document.place, problems)
+    for index, data in enumerate(items):
         place, owner = document.place.at("accepted", index), f"entry {index + 1}"
-        if (shape := read_shape(EntryShape, data, place, owner, problems)) is None:
+        if is_snapshot(data) or (shape := read_shape(EntryShape, data, place, owner, problems)) is None:
             continue
         routes += max(1, len(shape.sources)) * len(shape.by)
         if routes > caps.VALUES:
@@ -96,9 +116,28 @@ def read_baseline(document: Document) -> Baseline:
             problems.error(place, f"{owner} needs both 'from' and 'to' for a flow, and neither for another rule")
         elif not shape.at_start and "by" not in shape.model_fields_set:
             problems.error(place, f"{owner} needs the key 'by'", "a whole rule cannot be accepted; name its routes")
-        entries.append(Acceptance(shape.reason, tuple(_keys(shape)), place))
+        if shape.under and shape.under not in snapshots:
+            hint = "restore it, or delete this line and run 'policyfuzz accept' again"
+            problems.error(place.at("under"), f"{owner} is under {shape.under!r}, but there is no such snapshot", hint)
+        entries.append(Acceptance(Terms(shape.reason, snapshots.get(shape.under)), tuple(_keys(shape)), place))
     problems.raise_errors()
     return Baseline(tuple(entries), document.source)
+
+
+def is_snapshot(item: object) -> bool:
+    """Snapshots are items of the same list as the entries, so that `accept` can add both at the end of the file."""
+    return isinstance(item, dict) and "snapshot" in item
+
+
+def _snapshots(items: list[Any], top: Place, problems: Problems) -> dict[str, Snapshot]:
+    found: dict[str, Snapshot] = {}
+    for index, item in enumerate(items):
+        if is_snapshot(item):
+            name, place = str(item["snapshot"]), top.at("accepted", index)
+            sections = {key: data for key, data in item.items() if key != "snapshot"}
+            if found.setdefault(name, Snapshot(name, sections, place)).sections != sections:
+                problems.error(place, f"two different snapshots are called {name!r}")
+    return found
 
 
 def _keys(shape: EntryShape) -> Iterator[RouteKey]:
@@ -109,7 +148,12 @@ def _keys(shape: EntryShape) -> Iterator[RouteKey]:
         yield RouteKey(shape.rule, source, by, shape.to or None)
 
 
-def entries_text(keys: Iterable[RouteKey], reason: str) -> str:
+def snapshot_text(snapshot: Snapshot) -> str:
+    lines = to_yaml(snapshot.sections).split("\n")[:-1]
+    return f"  - {pair('snapshot', snapshot.name)}\n" + "".join(f"    {line}\n" for line in lines)
+
+
+def entries_text(keys: Iterable[RouteKey], terms: Terms) -> str:
     """Sorted, with a name on each line, so that a later change shows in a code review as just its own lines."""
     sources: dict[tuple[str, str, str | None], list[str]] = {}
     for key in keys:
@@ -119,7 +163,9 @@ def entries_text(keys: Iterable[RouteKey], reason: str) -> str:
         groups.setdefault((rule, sink, tuple(sorted(stores))), []).append(by)
     lines = []
     for (rule, sink, shared), names in sorted(groups.items()):
-        lines += [f"- {pair('rule', rule)}", f"  {pair('reason', reason)}"]
+        lines += [f"- {pair('rule', rule)}", f"  {pair('reason', terms.reason)}"]
+        if terms.under:
+            lines.append(f"  {pair('under', terms.under.name)}")
         if sink:
             lines += [*_listed("from", shared), f"  {pair('to', sink)}"]
         if None in names:

@@ -55,6 +55,10 @@ class Node:
         for operand in self.operands:
             yield from operand.walk()
 
+    def untyped(self) -> tuple[Any, ...]:
+        """The tree without the types of its parts, to compare across a change in the range of an argument."""
+        return self.op, self.value, *(operand.untyped() for operand in self.operands)
+
     def names(self) -> list[str]:
         return list(dict.fromkeys(node.value for node in self.walk() if node.op == "name"))
 

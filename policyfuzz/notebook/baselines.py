@@ -2,31 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
-import textwrap
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from policyfuzz.base.errors import ProjectError, UsageError
-from policyfuzz.base.files import write_atomically
-from policyfuzz.language.baseline import HEAD, Baseline, RouteKey, entries_text, read_baseline
-from policyfuzz.language.reading import parse_text, read_file
+from policyfuzz.base.errors import UsageError
+from policyfuzz.checking.baseline import load_snapshot
+from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.widening import Widening
+from policyfuzz.evidence.accepting import save_baseline
+from policyfuzz.evidence.baseline_text import with_terms
+from policyfuzz.language.baseline import Baseline, RouteKey, Snapshot, Terms, read_baseline
+from policyfuzz.language.reading import read_file
 from policyfuzz.reports.outputs import require_no_input
 
 
-def _entries(reasons: Mapping[RouteKey, str]) -> str:
-    alike: dict[str, list[RouteKey]] = {}
-    for key, reason in reasons.items():
-        alike.setdefault(reason, []).append(key)
-    return "".join(entries_text(keys, reason) for reason, keys in alike.items())
-
-
-def extended(baseline: Baseline | None, reasons: Mapping[RouteKey, str]) -> Baseline | None:
-    if not reasons:
+def extended(baseline: Baseline | None, accepted: Mapping[RouteKey, Terms]) -> Baseline | None:
+    if not accepted:
         return baseline
-    added = read_baseline(parse_text(HEAD + _entries(reasons), "accepted in the workbench"))
-    return Baseline((*(baseline.entries if baseline else ()), *added.entries))
+    name = baseline.source.name if baseline and baseline.source else "baseline.yaml"
+    return with_terms(baseline or Baseline(), accepted, name)
 
 
 def for_rules(baseline: Baseline | None, skipped: Collection[str]) -> Baseline | None:
@@ -38,19 +33,21 @@ def for_rules(baseline: Baseline | None, skipped: Collection[str]) -> Baseline |
     )
 
 
-def save(baseline: Baseline, path: Path) -> Baseline:
-    """Add what the file lacks after what it holds, so that its reasons and comments stay. Gives all that it accepts."""
+def save(baseline: Baseline, accepted_here: Collection[RouteKey], path: Path) -> Baseline:
+    """Add what the file lacks, and renew what was accepted here in a wider form. Gives all that the file accepts."""
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise UsageError(f"a baseline is YAML; end the name of {path} in .yaml")
     if not path.exists():
         require_no_input(path)
     earlier = read_baseline(read_file(path)) if path.exists() else Baseline()
-    start = earlier.source.text.rstrip("\n") + "\n" if earlier.source else HEAD
-    added = {key: reason for key, reason in baseline.reasons.items() if key not in earlier.reasons}
-    for entries in (_entries(added), textwrap.dedent(_entries(added))):  # a list may be indented or not
-        with contextlib.suppress(ProjectError):
-            whole = read_baseline(parse_text(start + entries, str(path)))
-            if whole.reasons == {**earlier.reasons, **added}:
-                write_atomically(path, start + entries)
-                return whole
-    raise UsageError(f"nothing can be added at the end of {path}; let it end with its list under 'accepted'")
+    changes = {key: terms for key, terms in baseline.terms.items() if key not in earlier.terms}
+    widenings: dict[tuple[Snapshot, Snapshot], Widening] = {}
+    for key in (key for key in accepted_here if key in earlier.terms):
+        then, now = earlier.terms[key].under, baseline.terms[key].under
+        if then and now and (then, now) not in widenings:
+            widenings[then, now] = Widening(load_snapshot(then), load_snapshot(now), (), Clock())
+        if not (then and now) or widenings[then, now].of(key, key.rule):
+            changes[key] = baseline.terms[key]
+    whole = with_terms(earlier, changes, str(path))
+    save_baseline(whole, path)
+    return whole

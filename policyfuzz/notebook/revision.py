@@ -9,8 +9,9 @@ from typing import Any
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.checking.settings import Settings
+from policyfuzz.evidence.accepting import terms_for
 from policyfuzz.language import editing, matrix
-from policyfuzz.language.baseline import Baseline, RouteKey
+from policyfuzz.language.baseline import Baseline, RouteKey, Terms
 from policyfuzz.language.enforcement import Data, enforce, enforcement_data, unused_id
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Limits, Spec
@@ -26,7 +27,7 @@ class Revision:
     spec: Spec
     settings: Settings
     loaded: Baseline | None = None  # from a file
-    accepted: Mapping[RouteKey, str] = field(default_factory=dict)  # here, each with its reason
+    accepted: Mapping[RouteKey, Terms] = field(default_factory=dict)  # here, each as it stood at that moment
     entries_off: tuple[tuple[str, int, Data], ...] = ()  # section, position among all its entries, entry
     topics_off: frozenset[Topic] = frozenset()
     # `spec` is `_before_cells` with these cells set. Setting one back drops it, which restores the entries exactly.
@@ -154,10 +155,10 @@ class Revision:
     def accepting(self, routes: Iterable[RouteKey], reason: str) -> Revision:
         if not isinstance(reason, str) or not reason.strip():
             raise UsageError("give a reason first: whoever reads the baseline must see why the risk was accepted")
-        return replace(self, accepted={**self.accepted, **dict.fromkeys(routes, reason.strip())})
+        return replace(self, accepted={**self.accepted, **terms_for(self.spec, dict.fromkeys(routes, reason.strip()))})
 
     def withdrawing(self, route: RouteKey) -> Revision:
-        return replace(self, accepted={key: reason for key, reason in self.accepted.items() if key != route})
+        return replace(self, accepted={key: terms for key, terms in self.accepted.items() if key != route})
 
 
 def condition_of(entry: Data) -> str:

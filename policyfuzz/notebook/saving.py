@@ -108,7 +108,7 @@ class Saving:
     def _baseline(self, path: Path) -> None:
         if (baseline := self._session.revision.baseline) is None:
             raise UsageError("no route has been accepted")
-        held, remarks = baselines.save(baseline, path).reasons, []
+        held, remarks = baselines.save(baseline, self._session.revision.accepted, path).reasons, []
         if others := [str(key) for key in held if key not in baseline.reasons]:
             told = f"It also accepts {count(len(others), 'route')} not accepted here: {join_words(others, 2)}."
             remarks.append(Notice("from before", f"{told} Delete their lines to withdraw them."))

@@ -98,8 +98,8 @@ def other_changes(first: Revision, now: Revision) -> list[wording.Notice]:
         found.append(
             wording.Notice("baseline", f"{now.loaded.source.name}, with {count(len(now.loaded.reasons), 'route')}")
         )
-    for reason in dict.fromkeys(now.accepted.values()):
-        routes = [str(key) for key, each in now.accepted.items() if each == reason]
+    for reason in dict.fromkeys(each.reason for each in now.accepted.values()):
+        routes = [str(key) for key, each in now.accepted.items() if each.reason == reason]
         found.append(
             wording.Notice(f"{count(len(routes), 'route')} accepted", f"{join_words(routes, 3)}. Reason: {reason}")
         )

@@ -170,7 +170,7 @@ class Workbench(Screen):
         """Add the accepted routes to a baseline file, or start one."""
         if (baseline := self._session.revision.baseline) is None:
             raise UsageError("no route has been accepted")
-        baselines.save(baseline, Path(path))
+        baselines.save(baseline, self._session.revision.accepted, Path(path))
 
     def _act(self, action: Callable[[], None]) -> None:
         """Work that is quick ends within the click."""

@@ -109,7 +109,8 @@ class _Search:
         written = with_enforcement(trials.original, parse_text(best.to_yaml(), "permissions.yaml"))
         result = check(written, trials.settings, trials.clock, trials.memo)
         verdict = result._verdict_beyond_baseline
-        if verdict in ("COUNTEREXAMPLE", "GOAL_BLOCKED"):
+        # The search only closes routes, so it cannot know that an accepted one still counts as wider afterwards.
+        if verdict in ("COUNTEREXAMPLE", "GOAL_BLOCKED") and not _widened(result):
             raise InternalError(f"the full check of a repair says {verdict}")
         status = RepairStatus.FOUND if verdict == "VERIFIED" else RepairStatus.INCONCLUSIVE
         message = _achieved(result, len(best.edits)) if verdict == "VERIFIED" else _undecided(result)
@@ -202,5 +203,13 @@ def _achieved(result: Result, edits: int) -> str:
     return f"{left} after {count(edits, 'edit')}" if edits else left
 
 
+def _widened(result: Result) -> list[str]:
+    """What has widened, if that is all that is new."""
+    new = result.baseline.new if result.baseline else ()
+    return [each for route in new for each in route.widened] if all(route.widened for route in new) else []
+
+
 def _undecided(result: Result) -> str:
+    if widened := _widened(result):
+        return f"these edits close every new route, but an accepted one is wider than it was: {widened[0]}"
     return "these edits close every witness, but " + "; ".join(each.message for each in result.details)

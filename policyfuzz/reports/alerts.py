@@ -14,6 +14,7 @@ from policyfuzz.checking.routes import Route
 from policyfuzz.checking.witness import Witness
 from policyfuzz.language.spec import Entry, Rule, Spec
 from policyfuzz.reports import positions, starts, wording
+from policyfuzz.reports.routes import widenings
 from policyfuzz.simulator.steps import Step
 
 _ROUTE_ALERTS = 4000  # GitHub shows 5,000 results of a run, and refuses a file of more than 10 MB
@@ -81,6 +82,7 @@ def _broken(result: Result, rule: Rule, witness: Witness) -> Alert:
         message += f" Start: {start}."
     if new:
         message += f" The baseline does not accept {count(len(new), 'route')}."
+        message += "".join(f" Wider than accepted: {each}." for each in widenings(new))
     elif accepted:
         reasons = "; ".join(dict.fromkeys(route.accepted or "" for route in accepted))
         message += f" The baseline accepts {count(len(accepted), 'route')} as a known risk: {reasons}"
@@ -98,6 +100,7 @@ def _of_routes(result: Result) -> Iterator[Alert]:
     for number, route in enumerate(opened[:_ROUTE_ALERTS]):
         place = spec.model.actions[route.action].place if route.action else spec.rules[route.rule].place
         message = f"{'A new' if result.baseline else 'A'} route breaks the rule {route}."
+        message += f" Wider than accepted: {join_words(route.widened, 3)}." if route.widened else ""
         witness = result.route(route) if number < _ROUTE_WITNESSES else None
         yield Alert("rule", route.rule, "ROUTE", "failed", message, positions.of_place(place), witness, (route,))
     yield from _grouped(spec, opened[_ROUTE_ALERTS:], "ROUTE", "failed", "more open")

@@ -163,3 +163,13 @@ def says_more_than_the_witnesses(result: Result) -> bool:
     """False where each broken rule has a single route, which its witness shows, and no other rule has any."""
     rules = [route.rule for route in result.routes]
     return len(set(rules)) < len(rules) or any(route.status != RouteStatus.OPEN for route in result.routes)
+
+
+def widenings(listed: Sequence[Route], most: int = 8) -> list[str]:
+    """A sentence for each thing that has widened since these routes were accepted, with the routes that it bears on."""
+    causes: dict[str, list[str]] = {}
+    for route in listed:
+        for cause in route.widened:
+            causes.setdefault(cause, []).append(str(route))
+    told = [f"{cause} ({join_words(own, 2)})" for cause, own in list(causes.items())[:most]]
+    return told + [f"{count(len(causes) - most, 'more change')}; see each route's 'widened'"] * (len(causes) > most)

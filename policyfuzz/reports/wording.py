@@ -82,13 +82,15 @@ def _against_baseline(result: Result) -> str:
         return f"{count(len(baseline.new), 'new route')}{undecided}, beside {len(baseline.accepted):,} accepted"
     if baseline.undecided:
         return f"{accepted}, and {len(baseline.undecided):,} more may be open"
+    if result.reasons == [Code.BASELINE_OUTDATED]:
+        return f"{accepted}, but must be renewed before it can pass"
     if result._verdict_beyond_baseline in (Verdict.VERIFIED, Verdict.GOAL_BLOCKED) and not result.details:
         return f"{accepted}, and it is proven that no other is open"
     return f"{accepted}, but it is not proven that no other is open"
 
 
 def _baseline_notices(result: Result) -> list[Notice]:
-    found = []
+    found = [Notice("widened", each) for each in routes.widenings(result.baseline.new if result.baseline else ())]
     if rests_on_accepted_risks(result):
         found.append(Notice("accepted", "An accepted route can still be taken. It is a known risk, not proven safe."))
     if result.baseline and (prompted := sum(route.prompt for route in result.routes)):
@@ -96,7 +98,7 @@ def _baseline_notices(result: Result) -> list[Notice]:
         found.append(Notice("behind a prompt", f"{count(prompted, 'route')}: {resting}"))
     if result.baseline and (stale := len(result.baseline.stale)):
         entries = "1 entry names" if stale == 1 else f"{stale:,} entries name"
-        advice = "take them out, or they will be accepted unseen if they come back"
+        advice = "take them out, unless you still accept those routes as they were"
         found.append(Notice("baseline", f"{entries} routes that are no longer open; {advice}"))
     return found
 

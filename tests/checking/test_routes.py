@@ -33,8 +33,8 @@ def test_a_baseline_passes_only_if_it_holds_every_route(seed, tmp_path):
     made, routes = many_routed(seed)
     left_out = random.Random(seed).choice(list(routes))
 
-    whole = made.check(baseline=write_baseline(tmp_path / "whole.yaml", routes))
-    short = made.check(baseline=write_baseline(tmp_path / "short.yaml", routes.keys() - {left_out}))
+    whole = made.check(baseline=write_baseline(tmp_path / "whole.yaml", made, routes))
+    short = made.check(baseline=write_baseline(tmp_path / "short.yaml", made, routes.keys() - {left_out}))
 
     assert (whole.verdict, whole.exit_code, whole.baseline.stale) == ("COUNTEREXAMPLE", 0, ())
     assert (short.exit_code, [each._key for each in short.baseline.new]) == (1, [left_out])
@@ -125,7 +125,10 @@ def test_any_name_and_reason_survive_the_file(name, tmp_path):
         ("    to: web\n", "", "both 'from' and 'to'"),
         ("    by:\n      - fetch\n", "", "needs the key 'by'"),
         ("    by:", "    bye:", "bye"),
-        ("version: 1", "version: 2", "version"),
+        ("version: 2", "version: 3", "version"),
+        ("- snapshot: s-", "- snapshot: t-", "no such snapshot"),
+        ("{reads: vault}", "{reads: valt}", "valt"),
+        ("    permissions:", "    permisions:", "permisions"),
         ("accepted:\n", "rules:\n", "not a baseline"),
     ],
 )

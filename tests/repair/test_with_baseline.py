@@ -14,7 +14,7 @@ import policyfuzz as pf
 def test_only_accepted_routes_are_left_and_each_that_is_closed_too_is_counted(seed, tmp_path):
     made, routes = many_routed(seed)
     accepted = set(random.Random(seed).sample(list(routes), len(routes) // 2))
-    baseline = write_baseline(tmp_path / "a.yaml", accepted)
+    baseline = write_baseline(tmp_path / "a.yaml", made, accepted)
 
     repair = made.repair(baseline=baseline, keep=[None, None, "edits"][seed % 3], alternatives=1, max_candidates=20)
 
@@ -54,7 +54,7 @@ def test_a_prompt_on_an_accepted_breach_closes_a_route_that_needs_it(tmp_path):
     made = project(state={"open": {"type": "bool"}}, actions=actions, rules=[rule])
     unlocking = [route._key for route in made.check().routes if route.action == "unlock"]
 
-    repair = made.repair(baseline=write_baseline(tmp_path / "a.yaml", unlocking), edits="ask")
+    repair = made.repair(baseline=write_baseline(tmp_path / "a.yaml", made, unlocking), edits="ask")
 
     assert [edit.touches for edit in repair.edits] == [("wipe",)]
     assert [fix.edits[0].touches for fix in repair.alternatives].count(("unlock",)) == 1

@@ -5,7 +5,9 @@ import random
 from dataclasses import replace
 
 import policyfuzz as pf
-from policyfuzz.language.baseline import HEAD, RouteKey, entries_text
+from policyfuzz.evidence.accepting import save_baseline, terms_for
+from policyfuzz.evidence.baseline_text import with_terms
+from policyfuzz.language.baseline import Baseline, RouteKey
 from policyfuzz.language.spec import SensitiveDataFlow
 from policyfuzz.simulator.history import broken_at_start
 from policyfuzz.simulator.state import State
@@ -90,8 +92,8 @@ def _network(rng):
     )
 
 
-def write_baseline(path, keys):
-    path.write_text(HEAD + entries_text(keys, "known"))
+def write_baseline(path, made, keys):
+    save_baseline(with_terms(Baseline(), terms_for(made.spec, dict.fromkeys(keys, "known")), str(path)), path)
     return path
 
 

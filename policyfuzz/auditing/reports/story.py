@@ -37,8 +37,13 @@ def headline(audit: Audit) -> str:
         len(new) < len(audit.findings)
     )
     if new:
-        return f"{count(len(new), 'way')} for the agent to do harm that no prompt would show{accepted}"
+        causes = [each for route in audit.result.routes for each in route.widened]
+        wider = f"; wider than accepted: {join_words(causes, 2)}" if causes else ""
+        return f"{count(len(new), 'way')} for the agent to do harm that no prompt would show{accepted}{wider}"
     way = f"no {'other ' * bool(accepted)}way to do harm"
+    if audit.result.reasons == ["BASELINE_OUTDATED"]:
+        renewal = "renew it, keeping its reasons: policyfuzz audit --accept REASON --output FILE"
+        return f"{way} was found, but the baseline does not say what stood behind its findings; {renewal}"
     if audit.result.details:
         return f"{way} was found, but some of the settings are not understood{accepted}"
     if audit.exit_code:
