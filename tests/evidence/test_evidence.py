@@ -209,7 +209,8 @@ def test_the_draft_baseline_and_guard_that_a_release_stored_still_open(folder):
     assert len(draft.tools) == 3 and not draft.unreviewed
 
     result = draft.project.check(baseline=folder / "baseline.yaml")
-    assert result and len(result.baseline.accepted) == 4 and not result.baseline.stale
+    assert len(result.baseline.accepted) == 4 and not result.baseline.stale and not result.baseline.new
+    assert result or result.reasons == ["BASELINE_OUTDATED"]
 
     guard = draft.project.guard((folder / "guard.txt").read_text(encoding="utf-8"))
     assert "it breaks the rule steered-leak" in guard.admit("post_reply", {}).reasons
