@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 from support import many, naive, seeds
+from support.worlds import assert_no_claim_is_wrong
 
 import policyfuzz as pf
 from policyfuzz.checking import scaling, survey
@@ -47,16 +48,6 @@ def check_with_bounds(document, monkeypatch):
         result = pf.Project.from_dict(document).check(effort=EFFORT)
     asked = len(survey.topics_of(result.spec))  # the rest are for caveats
     return result, {name: least for (_, name), least in bounds[:asked]}
-
-
-def assert_no_claim_is_wrong(result, bounds, truth, document):
-    real, overflows = truth
-    for key, check in {**result.rules, **result.goals}.items():
-        if check.status in ("VERIFIED", "UNREACHABLE"):
-            assert real[key] is None and not overflows, (key, document)
-        elif real[key] is not None:
-            least = len(check.witness) if check.witness and check.witness.shortest else bounds.get(key, 0)
-            assert real[key] >= max(least, bounds.get(key, 0)), (key, document)
 
 
 @pytest.mark.parametrize("seed", seeds(10))

@@ -9,8 +9,8 @@ import itertools
 import random
 
 import policyfuzz as pf
-from policyfuzz.simulator.starts import start_data, started
 from support import naive
+from support.internals import started_with
 
 STATE = {
     "done": {"type": "bool", "per": "order"},
@@ -269,8 +269,9 @@ def generated(seed, actors=1, users=0, orders=0):
             return document
 
 
-def listed(document, users, orders):
-    types = {"user": [f"u{n}" for n in range(users)], "order": [f"o{n}" for n in range(orders)]}
+def listed(document, *sizes):
+    """With so many users and, if a second size is given, so many orders."""
+    types = {name: [f"{name[0]}{n}" for n in range(size)] for name, size in zip(("user", "order"), sizes, strict=False)}
     return copy.deepcopy(document) | {"types": document["types"] | types}
 
 
@@ -286,15 +287,20 @@ def with_tables(document, seed):
     return document
 
 
-def every_start(spec):
-    cells = [
-        ((name, index), variable.type.values)
+def unknown_cells(spec):
+    """The values that each may start with."""
+    return {
+        (name, index): variable.type.values
         for name, variable in spec.model.state.items()
         if variable.unknown
         for index in itertools.product(*(each.values for each in variable.per))
-    ]
-    for values in itertools.product(*(values for _, values in cells)):
-        yield started(spec, start_data(dict(zip((cell for cell, _ in cells), values, strict=True))))
+    }
+
+
+def every_start(spec):
+    cells = unknown_cells(spec)
+    for values in itertools.product(*cells.values()):
+        yield started_with(spec, dict(zip(cells, values, strict=True)))
 
 
 def naive_lengths(document, limit=400):

@@ -26,7 +26,7 @@ from policyfuzz.language.spec import Action
 from policyfuzz.runtime.guarding.schemas import Alias, Field, Schemas, schema_of
 from policyfuzz.runtime.real_values import Untranslated
 
-_AMBIGUOUS = Untranslated((), "is given twice under one name, with different values")
+_AMBIGUOUS = Untranslated((), "has the same name as another")
 _CIRCULAR = Untranslated((), "contains itself")
 _UNREPEATABLE = Untranslated((), "changes each time the arguments are validated")
 _SHORTEST_QUOTE = 50  # messages cut a long value off, but not before this many characters
