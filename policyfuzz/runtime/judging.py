@@ -131,7 +131,7 @@ def _doubt_that_matters(spec: Spec, attempts: list[_Attempt]) -> tuple[int, str]
             return index, f"it is allowed only if calls that are in doubt happened: number {', '.join(doubted[:10])}"
         if attempt.ran:
             after = {each.step.after for each in rulings}
-            states = states | after if attempt.doubt else after
+            states = {each._beside(rulings[0].step.after) for each in (states | after if attempt.doubt else after)}
         if len(states) > _MAX_READINGS:
             return index, f"too many calls are in doubt to try every reading; of this one, {attempt.doubt}"
     return None

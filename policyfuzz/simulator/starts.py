@@ -118,7 +118,7 @@ def _supplied(spec: Spec, start: Start, listed: Mapping[str, Iterable[str]]) -> 
             if name in looped and name not in listed:
                 raise UsageError(
                     f"the project loops over {name}, and a function for {variable.id} cannot say which ids there are; "
-                    f"list them in start under {IDS + name!r}, or write [] there for only those that the calls name"
+                    f"list them in start under {IDS + name!r}, or write [] there if you cannot list them"
                 )
         ids = listed[variable.type.open_name] if variable.type.open_name in looped else None
         found[variable.id] = Supplied(variable, start[variable.id], ids)

@@ -178,6 +178,13 @@ class State:
             slots = [*self._settled.slots, *other._settled.slots, *mine, *theirs]
         return [slot for slot in dict.fromkeys(slots) if self._stored(slot) != other._stored(slot)]
 
+    def _beside(self, other: State) -> State:
+        """An equal state that is made from the other, so that comparing the two stays quick as both go on."""
+        changed = other._stored_otherwise(self)
+        if any(self._is_missing(slot) and not self._is_stored(slot) for slot in changed):
+            return self  # no update makes a cell unknown again
+        return other.updated({slot: self[slot] for slot in changed})
+
     def _differences(self, other: State) -> list[Slot]:
         """The slots that have another value there."""
         return [slot for slot in self._stored_otherwise(other) if self[slot] != other[slot]]

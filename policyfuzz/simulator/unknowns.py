@@ -18,6 +18,7 @@ from policyfuzz.language.expressions import Effect, Node
 from policyfuzz.language.spec import Action, Spec
 from policyfuzz.language.values import Type, Value
 from policyfuzz.simulator.aggregates import FEW_IDS, Aggregates, Row
+from policyfuzz.simulator.ids import Ids, unlisted_id
 from policyfuzz.simulator.loops import (
     CannotTellError,
     Cell,
@@ -32,6 +33,8 @@ from policyfuzz.simulator.starts import IDS, listed_ids, read_start
 from policyfuzz.simulator.state import Slot, State, cell_name
 from policyfuzz.simulator.steps import Call, Step
 
+_SLOTS_PER_TERM = 8  # looking at so many slots takes about as long as one term of a loop
+
 
 def _lacking(state: State, slot: Slot) -> Collection[Cell]:
     """The missing cells that the value of a slot rests on."""
@@ -41,6 +44,20 @@ def _lacking(state: State, slot: Slot) -> Collection[Cell]:
         require_no_stranger(slot[2])
         return [slot[1:]] if state._is_missing(slot) else ()
     return ()
+
+
+def _listed(state: State) -> Ids:
+    if "listed" not in state._cache:
+        state._cache["listed"] = listed_ids(state._model, *read_start(state._model, state._model.start))
+    found: Ids = state._cache["listed"]
+    return found
+
+
+def _is_off_the_list(state: State, slot: Slot, value: object) -> bool:
+    """Whether a function in `start` answered with an id that `start` does not list."""
+    if slot[0] != "cell" or not (variable := state._model.state[slot[1]]).unknown or state._is_stored(slot):
+        return False
+    return bool(unlisted_id(_listed(state), variable.type.open_name, [value]))
 
 
 def aggregates(state: State) -> Aggregates:
@@ -66,12 +83,12 @@ class Recorded(CertainState):
             aggregates(self).depends(self.row, slot)
         for cell in _lacking(self, slot):
             raise CannotTellError(cell_name(*cell), cell)
-        return super().__getitem__(slot)
+        if _is_off_the_list(self, slot, value := super().__getitem__(slot)):
+            raise unlisted(self._model.state[slot[1]].type.open_name)
+        return value
 
     def _is_listed(self, type_name: str) -> bool:
-        if "listed" not in self._cache:
-            self._cache["listed"] = listed_ids(self._model, *read_start(self._model, self._model.start))
-        return type_name in self._cache["listed"]
+        return type_name in _listed(self)
 
     def _loop(self, loop: Node, names: Names) -> Any:
         self._require_undoubted(loop)
@@ -137,6 +154,16 @@ class Watched(State):
 @dataclass(frozen=True, repr=False, eq=False)
 class Judged(Watched):
     """It also notes a loop that cannot be told. The value that it then goes on with decides nothing."""
+
+    def __getitem__(self, slot: Slot) -> Any:
+        if _is_off_the_list(self, slot, value := super().__getitem__(slot)) and not self._is_missing(slot):
+            self.missing[unlisted(self._model.state[slot[1]].type.open_name).cell] = None
+        return value
+
+    def cleared(self, kind: str, name: str, keys: Collection[str], values: Mapping[str, Value]) -> dict[Slot, Any]:
+        if not all(key in values for key in keys):  # it looks at every slot, so it counts towards the cap on loops
+            aggregates(self).spend(len(self._settled.slots) // _SLOTS_PER_TERM)
+        return super().cleared(kind, name, keys, values)
 
     def _loop(self, loop: Node, names: Names) -> Any:
         try:

@@ -117,6 +117,16 @@ def test_a_list_that_ends_as_it_begins_still_depends_on_its_order():
     assert pf.judge_transcript(desk, log(("login", {"u": ["ann", "ben", "ann"]}))).decision == "INCONCLUSIVE"
 
 
+def test_an_answer_of_the_host_that_is_off_its_list_decides_nothing():
+    state = {"boss": {"type": "user", "unknown": True}}
+    actions = {"pay": {"args": {"u": "user"}, "requires": "u != boss"}}
+    desk = project(types={"user": "any"}, state=state, actions=actions, rules=NEVER)
+
+    decisions = everywhere(desk, [("pay", {"u": "ann"})], {"boss": lambda: "zed", "any user": ["ann"]})
+
+    assert decisions == (["INCONCLUSIVE"],) * 3
+
+
 # Each loop has `u` and `p` in reach. Together they take every path through the views.
 LOOPS = [
     "sum(due[o] for o in order) > 3",
