@@ -23,7 +23,7 @@ from policyfuzz.simulator.loops import CannotTellError, CertainState, Names, Str
 from policyfuzz.simulator.state import Key, Slot, State, ids_in, indexes
 
 FEW_IDS = 16  # a plain loop over so few is as quick
-MAX_TERMS, TERMS_PER_CALL = 5_000_000, 100
+MAX_TERMS, TERMS_PER_CALL = 2_000_000, 100
 _SPARE_ROWS, _ROWS_PER_ID = 10_000, 20  # beyond that, the views of one loop are seldom used twice, and only take memory
 _NOBODY = Stranger("", "")
 
@@ -174,7 +174,10 @@ class Aggregates:
         if len(ids) <= FEW_IDS:
             return None
         # A plan keeps its loop alive, so the key stays its own. Hashing the whole tree each time would be slow.
-        plan = self._plans.get(id(loop)) or self._plans.setdefault(id(loop), Plan(loop))
+        if id(loop) not in self._plans:
+            self._plans[id(loop)] = Plan(loop)
+            self._terms_left += len(ids)  # one pass over the ids is free
+        plan = self._plans[id(loop)]
         try:
             values = {name: evaluate(node, names, state) for name, node in plan.parameters.items()}
         except CannotTellError:  # the plain loop may never come to this parameter
