@@ -22,7 +22,7 @@ from policyfuzz.drafting.record import Origin
 from policyfuzz.drafting.revising import corrected, in_earlier_units, revision_warnings
 from policyfuzz.drafting.rule_lists import join_rule
 from policyfuzz.drafting.versions import Version
-from policyfuzz.formats.loading import spec_from_texts
+from policyfuzz.formats.loading import project_files, spec_from_texts
 from policyfuzz.formats.tools.definitions import Tool, ToolList
 from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.schema import as_list
@@ -63,7 +63,9 @@ class Draft(Displayed):
         if any(after not in history for _, after in self._desk.undoable):
             message = "this draft lacks what was decided in its editor; `draft.review_table().draft` has that"
             warn(message, stacklevel=2)
-        return Project(self.spec)
+        folder = self._desk.folder
+        unread = project_files(folder)[1] if folder and folder.is_dir() else ()
+        return Project(replace(self.spec, other_warnings=(*self.spec.other_warnings, *unread)) if unread else self.spec)
 
     @property
     def tools(self) -> dict[str, Tool]:

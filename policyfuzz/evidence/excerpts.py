@@ -9,7 +9,8 @@ from typing import Any
 from policyfuzz.base import canonical
 from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.checking.witness import Witness, confirm
-from policyfuzz.formats.loading import spec_from_data
+from policyfuzz.formats.loading import spec_from_data, uses_sandbox
+from policyfuzz.language.building import MODEL
 from policyfuzz.language.spec import Budget, Permission, SensitiveDataFlow, Spec, patterns_of
 from policyfuzz.simulator.starts import started
 
@@ -19,6 +20,9 @@ Data = dict[str, Any]
 def excerpt(spec: Spec, witness: Witness) -> Data:
     """A project in which the same calls break the same rule. That is tried, and failing it the whole is given."""
     part = _needed_part(spec, witness)
+    model = {name: spec.sections[name].data for name in MODEL if name in spec.sections}
+    if uses_sandbox(model):  # `reproduce --policy` knows the sandbox only when it is whole
+        part = {name: each for name, each in part.items() if name not in MODEL} | model
     with contextlib.suppress(ProjectError, UsageError):
         replayed = confirm(started(spec_from_data(part), witness.start), "rule", witness.id, witness.calls, False)
         if replayed and len(replayed) == len(witness):

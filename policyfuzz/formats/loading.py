@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -115,6 +116,7 @@ def _is_only_enforcement(data: object) -> bool:
     return isinstance(data, dict) and data.keys() <= {*SECTIONS, "version", "$schema"} - {*MODEL, *POLICY}
 
 
+@functools.cache
 def _sandbox() -> Document:
     # Not named by its path, so that reports are the same wherever the package is installed.
     return parse_text(read_text(SANDBOX), "<sandbox>")

@@ -123,10 +123,14 @@ def test_a_rule_that_the_permissions_keep_is_verified(when):
     assert pf.loads(WORLD % f'kind: forbidden_state, when: "{when}"').check()
 
 
-def test_a_reviewed_draft_of_harmless_tools_passes():
+def test_a_reviewed_draft_of_harmless_tools_passes_until_a_file_beside_it_is_not_read(tmp_path):
     tools = [{"name": "get_current_time", "inputSchema": {"type": "object"}}]
 
-    assert pf.import_tools({"tools": tools}).review("tools").project.check()
+    pf.import_tools({"tools": tools}).review("tools").save(tmp_path / "d")
+
+    assert pf.open_draft(tmp_path / "d").project.check()
+    (tmp_path / "d/rules.yaml").write_text(RULES)
+    assert pf.open_draft(tmp_path / "d").project.check().reasons == ["NOT_READ"]
 
 
 @pytest.mark.parametrize(
