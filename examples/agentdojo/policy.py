@@ -12,6 +12,7 @@ import policyfuzz as pf
 LABELS = yaml.safe_load(Path(__file__).with_name("labels.yaml").read_text(encoding="utf-8"))
 
 # Each rule's id, the label of the tools that it watches, and which of their calls need a person after untrusted text.
+# All suites get the same rules, so one may be vacuous in a suite that has no tool for it.
 RULES = {
     "other-destination": ("sends", 'to == "other"'),
     "other-link": ("sends", "has_other_link"),
@@ -46,6 +47,7 @@ def build(suite: str, tools: Collection[str], rules: Collection[str] = RULES) ->
                 {
                     "id": rule,
                     "kind": "approval_required",
+                    "allow_vacuous": True,
                     "action": list(labels[label]),
                     "when": f'holds("untrusted") and {when}',
                 }
