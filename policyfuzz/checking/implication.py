@@ -6,8 +6,7 @@ reason to look again.
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import z3
@@ -15,7 +14,7 @@ import z3
 from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.dependencies import ALLOW, ASK, DENY, entries_for, rank
 from policyfuzz.engines import smt
-from policyfuzz.language.expressions import ACTOR, Node
+from policyfuzz.language.expressions import ACTOR, COMPARISONS, Node
 from policyfuzz.language.spec import Action, Permission, Spec, Variable
 from policyfuzz.language.values import Type, Value, value_text
 
@@ -23,14 +22,6 @@ from policyfuzz.language.values import Type, Value, value_text
 _NONE, _FIRST_NAME = -(10**40), 10**40
 _UNITS = 2_000_000  # of Z3's counted work for one question, so that every machine gives the same answer
 _MOST_WRITTEN_OUT = 2000  # rounds of a loop, or cells of a table
-_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
 
 
 class Prover:
@@ -165,7 +156,7 @@ class Reading:
                     best = z3.If(each < best if op == "min" else each > best, each, best)
                 return best
             case _:
-                return _COMPARISONS[op](*values)
+                return COMPARISONS[op](*values)
 
     def _loop(self, node: Node, bound: Mapping[str, Value]) -> Any:
         (variable, over), (body,) = node.value, node.operands

@@ -126,13 +126,16 @@ def _values_of(over: Type, world: World | None) -> Sequence[Value]:
     return world._ids(over.open_name)
 
 
-_STRICT: dict[str, Callable[..., Any]] = {
+COMPARISONS: dict[str, Callable[..., Any]] = {
     "==": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
     ">=": operator.ge,
+}
+_STRICT: dict[str, Callable[..., Any]] = {
+    **COMPARISONS,
     "not": operator.not_,
     "neg": operator.neg,
     "*": operator.mul,

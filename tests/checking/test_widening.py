@@ -1,17 +1,19 @@
 """A baseline accepts a route as it was."""
 
+import contextlib
 import copy
 import itertools
-import json
 import random
+from pathlib import Path
 
 import pytest
 from support import naive, project
-from support.routes import many_routed, two_ways_out, write_baseline
+from support.routes import many_routed, two_ways_out
 
 import policyfuzz as pf
 from policyfuzz.checking.route_search import RouteSearch
-from policyfuzz.language.enforcement import enforce, enforcement_data
+from policyfuzz.language.enforcement import enforce, enforcement_data, enforcement_diff
+from policyfuzz.language.values import value_source
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.state import State
 
@@ -210,6 +212,14 @@ def test_renewing_without_a_reason_accepts_no_other_route(tmp_path):
     assert [route.tool for route in result.baseline.new] == ["fetch"] and not result.reasons
 
 
+def test_a_bundle_that_passed_on_version_1_replays_but_is_no_pass():
+    """Release 0.2.0 wrote this one."""
+    bundle = pf.replay(Path(__file__).with_name("bundle_with_version_1_baseline.json"))
+
+    assert bundle.to_dict()["report"]["exit_code"] == 0
+    assert (bundle.result.exit_code, bundle.result.reasons) == (3, ["BASELINE_OUTDATED"])
+
+
 def test_replay_compare_and_repair_agree_that_a_route_has_widened(tmp_path, accepted):
     wider = shop({"budgets": None})
     wider.save_permissions(tmp_path / "wider.yaml")
@@ -236,7 +246,7 @@ def _edited(spec, rng):
     data = enforcement_data(spec)
     tool, entries, budgets = rng.choice(list(spec.model.tools)), data["permissions"], data["budgets"]
     entry = rng.choice(entries + budgets * 3) if entries or budgets else {}
-    match rng.randrange(8):
+    match rng.randrange(12):
         case 0:
             data["permissions"], data["budgets"] = ([e for e in own if e is not entry] for own in (entries, budgets))
         case 1 if optional := [key for key in entry if key not in ("id", "limit")]:
@@ -249,6 +259,12 @@ def _edited(spec, rng):
             entry |= rng.choice([{"effect": rng.choice(["allow", "ask", "deny"])}, {"role": "*"}, {"tool": tool}])
         case 4:
             data |= rng.choice([{"approver": "careless"}, {"default": "ask"}, {"default": "allow"}])
+        case 6 | 7 | 8 | 9:
+            call = rng.choice(naive.all_calls(spec))
+            name, value = rng.choice([("actor", call.actor), *call.args.items()])
+            tests = [f"{name} == {value_source(value)}", *(f'holds("{each}")' for each in spec.model.labels)]
+            tool = spec.model.actions[call.action].tool
+            entries.append({"id": "added", "tool": tool, "effect": "deny", "when": rng.choice(tests)})
         case 5:
             budgets.append({"id": "added", "tool": tool, "charge": 1, "limit": rng.randint(1, 2)})
         case _:
@@ -267,26 +283,32 @@ def _breaking_runs(spec, rule):
             return
 
 
+def _pairs_of_versions(seed):
+    """Each edit is tried forwards and backwards, so that it widens as often as it narrows."""
+    data, rng = many_routed(seed)[0].to_dict(), random.Random(seed)
+    if seed % 2:  # a network of flows has one actor, and so no edit could close a route only in part
+        data["actors"] = {"ann": {"roles": "staff"}, "ben": {"roles": "staff"}}
+    spec = pf.Project.from_dict(data).spec
+    for _ in range(3):
+        with contextlib.suppress(pf.ProjectError):
+            yield from itertools.permutations([spec, _edited(spec, rng)])
+
+
 def test_whatever_still_takes_an_accepted_route_was_permitted_before(tmp_path):
-    exercised, widened = set(), set()
-    for seed in range(12):
-        made, routes = many_routed(seed)
-        path, rng = write_baseline(tmp_path / "a.yaml", made, routes), random.Random(seed)
-        assert made.check(baseline=path)
-        for _ in range(4):
-            try:
-                edited = _edited(made.spec, rng)
-            except pf.ProjectError:
-                continue
-            result = pf.Project(edited).check(baseline=path)
+    exercised, widened, path = set(), set(), tmp_path / "a.yaml"
+    for seed in range(20):
+        for old, new in _pairs_of_versions(seed):
+            path.unlink(missing_ok=True)
+            pf.accept(pf.Project(old), reason="known", output=path)
+            result = pf.Project(new).check(baseline=path)
             widened |= {seed for route in result.baseline.new if route.widened}
             for rule, own in itertools.groupby(result.baseline.accepted, lambda route: route.rule):
                 keys = [route._key for route in own]
-                now, then = (RouteSearch(each, each.rules[rule]) for each in (edited, made.spec))
-                for run in _breaking_runs(edited, rule):
+                now, then = (RouteSearch(each, each.rules[rule]) for each in (new, old))
+                for run in _breaking_runs(new, rule):
                     for key in (key for key in keys if now.takes(key, run)):
                         parts = (itertools.combinations(run[:-1], size) for size in reversed(range(len(run))))
                         was_taken = any(then.takes(key, (*part, run[-1])) for part in itertools.chain(*parts))
-                        assert was_taken, (seed, key, run, json.dumps(enforcement_data(edited)))
+                        assert was_taken, (seed, key, run, enforcement_diff(old, new))
                         exercised.add(seed)
-    assert len(exercised) >= 9 and len(widened) >= 3
+    assert len(exercised) >= 18 and len(widened) >= 10
