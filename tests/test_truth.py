@@ -52,6 +52,15 @@ def test_a_check_a_bundle_and_a_comparison_follow_their_result():
     assert pf.compare(broken, fixed) and not pf.compare(fixed, broken)
 
 
+def test_the_check_of_a_baseline_is_true_only_if_no_route_is_new(tmp_path):
+    accepted = tmp_path / "accepted.yaml"
+    pf.accept(pf.example(), reason="Known", output=accepted)
+    widened = pf.example().without("refund-budget").check(baseline=accepted)
+
+    assert pf.example().check(baseline=accepted).baseline
+    assert not widened.baseline and widened.to_dict()["baseline"]["new"]
+
+
 def test_a_failing_side_of_a_comparison_is_not_taken_for_an_absent_one():
     comparison = pf.compare(FIXED, pf.example())
 

@@ -37,6 +37,10 @@ class BaselineCheck:
     stale: tuple[str, ...]
     _unrecorded: tuple[Route, ...] = field(repr=False)  # those of `accepted` that have no snapshot
 
+    def __bool__(self) -> bool:
+        """True only if every route is known to be accepted as it is."""
+        return not (self.new or self.undecided or self._unrecorded)
+
     def to_dict(self) -> dict[str, Any]:
         """The new routes with the witness of the first, how many are accepted and undecided, and the stale entries."""
         witness = self.new[0]._witness if self.new else None

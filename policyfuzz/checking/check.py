@@ -93,7 +93,7 @@ def check(spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo
         details=(
             *_from_warnings(spec),
             *about_rules,
-            *_reasons(found, settings, clock, baseline.undecided if baseline else ()),
+            *_reasons(found, settings, clock, baseline.undecided if baseline is not None else ()),
             *_outdated(baseline),
         ),
         baseline=baseline,
@@ -142,7 +142,7 @@ def _from_warnings(spec: Spec) -> Iterator[Reason]:
 
 
 def _outdated(baseline: BaselineCheck | None) -> Iterator[Reason]:
-    if baseline and baseline._unrecorded:
+    if baseline is not None and baseline._unrecorded:
         routes = count(len(baseline._unrecorded), "accepted route")
         yield Reason(
             Code.BASELINE_OUTDATED,

@@ -228,7 +228,7 @@ class Result(Displayed):
     @property
     def _verdict_beyond_baseline(self) -> Verdict:
         if self.baseline is None or self.baseline.new:
-            return Verdict.COUNTEREXAMPLE if self.baseline else self.verdict
+            return Verdict.COUNTEREXAMPLE if self.baseline is not None else self.verdict
         # Only a rule with an accepted route is excused, so a breach that no route accounts for still fails.
         excused = {route.rule for route in self.baseline.accepted if route.status == RouteStatus.OPEN}
         statuses = {check.status for key, check in self.rules.items() if key not in excused or not check.witness}
@@ -393,7 +393,7 @@ class Result(Displayed):
             "exposure": {key: each.to_dict() for key, each in self.exposure.items()},
             "routes": [route.to_dict() for route in self.routes[:_LISTED_ROUTES]],
             "route_count": len(self.routes),
-            "baseline": self.baseline.to_dict() if self.baseline else None,
+            "baseline": self.baseline.to_dict() if self.baseline is not None else None,
             "warnings": [warning.to_dict() for warning in self.warnings],
             "notes": self.notes,
             "stats": self.stats,

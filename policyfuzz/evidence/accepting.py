@@ -44,7 +44,7 @@ def baseline_to_extend(spec: Spec, path: Path, reason: str | None, rules: Collec
 def write_accepted(result: Result, path: Path, reason: str | None, rules: Collection[str]) -> tuple[Route, ...]:
     """A new or widened route is accepted only with a reason. One that lacks only a snapshot keeps its own."""
     earlier = result.spec.baseline
-    assert result.baseline and earlier
+    assert result.baseline is not None and earlier
     routes = (*(result.baseline.new if reason else ()), *result.baseline._unrecorded)
     added = tuple(route for route in routes if not rules or route.rule in rules)
     if added or not earlier.source:

@@ -150,7 +150,7 @@ def _require_same_answers(report: dict[str, Any], result: Result) -> list[str]:
         str(verdict_of({*rules.values(), *goals.values()}, has_reasons=bool(report["reasons"]))),
     )
     allowed = {"VERIFIED": (0, result.exit_code), "INCONCLUSIVE": (3,)}.get(report["verdict"], (1,))
-    if result.baseline:  # then the exit code is a claim about the routes, and only a pass needs proof
+    if result.baseline is not None:  # then the exit code is a claim about the routes, and only a pass needs proof
         allowed = (result.exit_code, 1, 3) if cut_off or result.exit_code == 3 else (result.exit_code,)
         if result.exit_code == 3 and result.reasons and {*result.reasons} <= {*NOT_AS_MEANT, Code.BASELINE_OUTDATED}:
             allowed += (0,)  # an earlier release passed in spite of these

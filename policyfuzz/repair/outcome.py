@@ -175,7 +175,7 @@ class Repair(Displayed):
 
     @property
     def _accepted_routes_closed(self) -> list[str]:
-        if not (self.before.baseline and self.result is not None and self.result.baseline):
+        if self.before.baseline is None or self.result is None or self.result.baseline is None:
             return []
         left = {route.fingerprint for route in self.result.baseline.accepted}
         return [str(route) for route in self.before.baseline.accepted if route.fingerprint not in left]

@@ -197,7 +197,7 @@ def _refuses_a_job_that_runs(fix: Fix, best: Fix) -> bool:
 def _achieved(result: Result, edits: int) -> str:
     if result.verdict == "VERIFIED":
         return f"the project is VERIFIED after {count(edits, 'edit')}" if edits else "the project is already VERIFIED"
-    assert result.baseline
+    assert result.baseline is not None
     accepted = count(len(result.baseline.accepted), "accepted route")
     left = f"the verdict stays {result.verdict} for {accepted}, and there is no other"
     return f"{left} after {count(edits, 'edit')}" if edits else left
@@ -205,7 +205,7 @@ def _achieved(result: Result, edits: int) -> str:
 
 def _widened(result: Result) -> list[str]:
     """What has widened, if that is all that is new."""
-    new = result.baseline.new if result.baseline else ()
+    new = result.baseline.new if result.baseline is not None else ()
     return [each for route in new for each in route.widened] if all(route.widened for route in new) else []
 
 

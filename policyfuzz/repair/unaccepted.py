@@ -41,7 +41,7 @@ def add_answer(found: Survey, rule_id: str, keys: Sequence[RouteKey], work: Rout
 
 def accepted_witnesses_stopped(before: Result, after: Spec) -> int:
     """How many accepted routes no longer work the way they did. A replay is quick, and it only orders fixes."""
-    accepted = before.baseline.accepted if before.baseline else ()
+    accepted = before.baseline.accepted if before.baseline is not None else ()
     searches = {key: RouteSearch(after, after.rules[key]) for key in {route.rule for route in accepted}}
     paths = ((route, calls) for route in accepted if (calls := calls_of(route)) is not None)
     runs = ((searches[route.rule].for_run(route._answer.start, calls), route, calls) for route, calls in paths)

@@ -71,9 +71,11 @@ def _of_rules(result: Result) -> Iterator[Alert]:
 
 def _broken(result: Result, rule: Rule, witness: Witness) -> Alert:
     baseline, reasons = result.baseline, ""
-    new = [route for route in baseline.new if route.rule == rule.id] if baseline else []
+    new = [route for route in baseline.new if route.rule == rule.id] if baseline is not None else []
     accepted = (
-        [each for each in baseline.accepted if each.rule == rule.id and each.status == "OPEN"] if baseline else []
+        [each for each in baseline.accepted if each.rule == rule.id and each.status == "OPEN"]
+        if baseline is not None
+        else []
     )
     witness = result.route(new[0]) if new else witness
     message = f"Permitted calls break the rule {rule.id} ({wording.length(witness)}). "
@@ -99,7 +101,7 @@ def _of_routes(result: Result) -> Iterator[Alert]:
     opened = sorted((route for route in routes if route.status == "OPEN"), key=lambda route: route.steps or 0)
     for number, route in enumerate(opened[:_ROUTE_ALERTS]):
         place = spec.model.actions[route.action].place if route.action else spec.rules[route.rule].place
-        message = f"{'A new' if result.baseline else 'A'} route breaks the rule {route}."
+        message = f"{'A new' if result.baseline is not None else 'A'} route breaks the rule {route}."
         message += f" Wider than accepted: {join_words(route.widened, 3)}." if route.widened else ""
         witness = result.route(route) if number < _ROUTE_WITNESSES else None
         yield Alert("rule", route.rule, "ROUTE", "failed", message, positions.of_place(place), witness, (route,))
@@ -153,7 +155,7 @@ def notes(result: Result) -> list[str]:
     found = [
         f"{label}: {text}" for label, text in wording.notices(result) if label in ("note", "never enabled", "proven")
     ]
-    return found + [f"baseline: {each}" for each in (result.baseline.stale if result.baseline else ())]
+    return found + [f"baseline: {each}" for each in (result.baseline.stale if result.baseline is not None else ())]
 
 
 def step_line(number: int, step: Step) -> str:

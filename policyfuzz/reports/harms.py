@@ -57,8 +57,8 @@ class Harm:
 
 def harms(result: Result) -> list[Harm]:
     """New routes first and accepted risks last; among equals, the most severe first."""
-    new = routes.by_rule(result.baseline.new if result.baseline else (), result)
-    accepted = routes.by_rule(result.baseline.accepted if result.baseline else (), result)
+    new = routes.by_rule(result.baseline.new if result.baseline is not None else (), result)
+    accepted = routes.by_rule(result.baseline.accepted if result.baseline is not None else (), result)
     found = (Harm(each, result, new.get(each.rule, []), accepted.get(each.rule, [])) for each in result.findings)
     return sorted(found, key=lambda each: (not each.new, each.is_accepted, routes.gravity(each.finding.severity)))
 
@@ -76,7 +76,7 @@ def gone(before: Result, after: Result) -> list[Harm]:
 def since(harm: Harm, after: Result) -> str:
     """What became of it in a later check: its rule's label or status there, or "absent"."""
     check = after.rules.get(harm.finding.rule)
-    if check is not None and check.witness and after.baseline:
+    if check is not None and check.witness and after.baseline is not None:
         return next(each.label for each in harms(after) if each.finding.rule == check.id)
     return "absent" if check is None else check.status
 
@@ -94,8 +94,8 @@ def next_steps(result: Result) -> list[tuple[str, str]]:
     """How to get a fix: a sentence, and the command for it or ""."""
     steps = []
     if open_harms := to_close(result):
-        baseline = " --baseline FILE" if result.baseline else ""
-        what = "closes what the baseline does not accept" if result.baseline else "stops every harm"
+        baseline = " --baseline FILE" if result.baseline is not None else ""
+        what = "closes what the baseline does not accept" if result.baseline is not None else "stops every harm"
         repair = f"Search for a change to the permissions that {what} and keeps the goals; in Python, project.repair()."
         steps.append((repair, f"policyfuzz repair PATH{baseline} --output fixed"))
         entries = (entry for harm in open_harms for step in harm.witness.steps for entry in step.permissions)

@@ -102,7 +102,7 @@ class _Page(Room):
             yield "\n".join(f"- {self.text(advice)} {md.code(command)}".rstrip() for advice, command in steps)
 
     def exposure(self, result: Result) -> Iterator[str]:
-        if result.routes and (result.baseline or routes.says_more_than_the_witnesses(result)):
+        if result.routes and (result.baseline is not None or routes.says_more_than_the_witnesses(result)):
             yield "### Exposure"
             yield f"{routes.tally(result.routes, result)}."
             yield routes.about_undecided(result.routes)
@@ -119,7 +119,7 @@ class _Page(Room):
             ]
             headers = ["Routes", "Rule", "From", "How", "Permitted by", "Accepted because"]
             yield self.table(*md.without_empty_columns(headers, rows))
-        if result.baseline and result.baseline.stale:
+        if result.baseline is not None and result.baseline.stale:
             yield self.table(
                 ["Baseline entries that no longer match"], [[self.text(each)] for each in result.baseline.stale]
             )

@@ -22,7 +22,7 @@ _SECTIONS = {
 
 
 def new_routes(result: Result) -> Iterator[str]:
-    if result.baseline and len(result.baseline.new) > 1:
+    if result.baseline is not None and len(result.baseline.new) > 1:
         yield from _section("Not in the baseline", result.baseline.new, result)
 
 
@@ -56,7 +56,7 @@ def _one_line(text: str) -> str:
 
 
 def _section(title: str, listed: Sequence[Route], result: Result) -> Iterator[str]:
-    is_said_by_title = result.baseline and len(routes.standings(listed, result)) == 1
+    is_said_by_title = result.baseline is not None and len(routes.standings(listed, result)) == 1
     yield f"{title}: {count(len(listed), 'route') if is_said_by_title else routes.tally(listed, result)}"
     rows: list[str] = []
     hidden: list[Group] = []

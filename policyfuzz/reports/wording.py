@@ -90,13 +90,15 @@ def _against_baseline(result: Result) -> str:
 
 
 def _baseline_notices(result: Result) -> list[Notice]:
-    found = [Notice("widened", each) for each in routes.widenings(result.baseline.new if result.baseline else ())]
+    found = [
+        Notice("widened", each) for each in routes.widenings(result.baseline.new if result.baseline is not None else ())
+    ]
     if rests_on_accepted_risks(result):
         found.append(Notice("accepted", "An accepted route can still be taken. It is a known risk, not proven safe."))
-    if result.baseline and (prompted := sum(route.prompt for route in result.routes)):
+    if result.baseline is not None and (prompted := sum(route.prompt for route in result.routes)):
         resting = "not counted as open, which holds only while a person attends to every prompt"
         found.append(Notice("behind a prompt", f"{count(prompted, 'route')}: {resting}"))
-    if result.baseline and (stale := len(result.baseline.stale)):
+    if result.baseline is not None and (stale := len(result.baseline.stale)):
         entries = "1 entry names" if stale == 1 else f"{stale:,} entries name"
         advice = "take them out, unless you still accept those routes as they were"
         found.append(Notice("baseline", f"{entries} routes that are no longer open; {advice}"))
@@ -171,7 +173,11 @@ def summary(check: Check) -> str:
 def detail(result: Result, check: Check) -> str:
     """Against a baseline, what matters about a broken rule is its routes."""
     is_broken_rule = check.status == "COUNTEREXAMPLE"
-    own = [route for route in result.routes if route.rule == check.id] if result.baseline and is_broken_rule else []
+    own = (
+        [route for route in result.routes if route.rule == check.id]
+        if result.baseline is not None and is_broken_rule
+        else []
+    )
     return routes.tally(own, result) if own else summary(check)
 
 
@@ -225,13 +231,13 @@ def jobs(fix: Fix) -> str:
 
 
 def leaves_accepted_risks(repair: Repair) -> bool:
-    return repair.result is not None and bool(repair.result.baseline and repair.result.baseline.accepted)
+    return repair.result is not None and bool(repair.result.baseline is not None and repair.result.baseline.accepted)
 
 
 def repair_notices(repair: Repair) -> list[Notice]:
     found = [Notice("warning", warning) for warning in repair.warnings]
     if leaves_accepted_risks(repair):
-        assert repair.result is not None and repair.result.baseline
+        assert repair.result is not None and repair.result.baseline is not None
         left = count(len(repair.result.baseline.accepted), "accepted route")
         aim = "The repair sets out to close only what the baseline does not accept"
         found.insert(0, Notice("baseline", f"{aim}. It leaves {left} open, so the project is not VERIFIED."))

@@ -168,7 +168,7 @@ def remark_text(remark: Remark) -> str:
 
 
 def stale(audit: Audit) -> tuple[str, ...]:
-    return audit.result.baseline.stale if audit.result.baseline else ()
+    return audit.result.baseline.stale if audit.result.baseline is not None else ()
 
 
 def next_step(audit: Audit) -> str:
