@@ -16,9 +16,10 @@ from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.examples import example_files
 from policyfuzz.base.files import PathLike, require_new, write_atomically
-from policyfuzz.formats.loading import load_spec, spec_from_data, spec_from_texts, with_baseline
+from policyfuzz.documents import writer
 from policyfuzz.formats.permissions import read_permissions
-from policyfuzz.language import editing, writing
+from policyfuzz.formats.project_files import load_spec, spec_from_data, spec_from_texts, with_baseline
+from policyfuzz.language import permission_edits
 from policyfuzz.language.enforcement import enforce, enforcement_data
 from policyfuzz.language.spec import Ranking, Spec
 from policyfuzz.simulator.session import Simulator, SimulatorKeywords
@@ -30,9 +31,9 @@ if TYPE_CHECKING:
     from policyfuzz.checking.settings import CheckKeywords
     from policyfuzz.notebook.workbench import Workbench
     from policyfuzz.repair.outcome import Repair
-    from policyfuzz.reports.graphs.drawing import Graph
-    from policyfuzz.runtime.guarding.guard import Guard
-    from policyfuzz.runtime.guarding.host import GuardKeywords
+    from policyfuzz.reports.graphs.canvas import Graph
+    from policyfuzz.runtime.guard.guard import Guard
+    from policyfuzz.runtime.guard.host import GuardKeywords
 
 Names = str | Sequence[str]
 
@@ -157,8 +158,8 @@ class Project(Displayed):
             assume: For each argument that only the model has, a value, or a function of the tool and its arguments.
             watch: A folder. The guard then refuses nothing, and logs the calls there as a job for `repair`.
         """
-        from policyfuzz.runtime.guarding.guard import Guard
-        from policyfuzz.runtime.guarding.setup import Setup
+        from policyfuzz.runtime.guard.guard import Guard
+        from policyfuzz.runtime.guard.setup import Setup
 
         return Guard(Setup(self.spec, **options), saved)
 
@@ -175,7 +176,7 @@ class Project(Displayed):
 
     def without(self, *ids: str) -> Project:
         """Drop the permission entries and budgets with these ids."""
-        return Project(editing.without(self.spec, ids))
+        return Project(permission_edits.without(self.spec, ids))
 
     def allow(
         self,
@@ -217,7 +218,7 @@ class Project(Displayed):
         return self._with_entry("deny", id=id, role=role, tool=tool, server=server, resource=resource, when=when)
 
     def _with_entry(self, effect: str, **keys: Any) -> Project:
-        return Project(editing.with_entry(self.spec, effect, keys))
+        return Project(permission_edits.with_entry(self.spec, effect, keys))
 
     def with_budget(self, id: str | None = None, **keys: Unpack[BudgetKeywords]) -> Project:
         """A project with one more budget, or with the given keys changed in the budget that has this `id`.
@@ -232,21 +233,21 @@ class Project(Displayed):
             reset_by: An action, or a pattern, whose calls set the totals back to zero.
             description: A remark for whoever reads the project.
         """
-        return Project(editing.with_budget(self.spec, {"id": id, **keys}))
+        return Project(permission_edits.with_budget(self.spec, {"id": id, **keys}))
 
     def with_approver(self, approver: Literal["attentive", "careless"]) -> Project:
         """A project in which the person behind `ask` is "attentive", or is "careless" and approves everything."""
-        return Project(editing.with_approver(self.spec, approver))
+        return Project(permission_edits.with_approver(self.spec, approver))
 
     def to_yaml(self) -> str:
         """The whole project as the text of one project file."""
-        return writing.to_yaml(self.to_dict())
+        return writer.to_yaml(self.to_dict())
 
     def save_permissions(self, path: PathLike) -> None:
         """Write the permissions, budgets and approver to a file that does not exist yet."""
         require_new(Path(path))
         data = enforcement_data(self.spec)
-        write_atomically(Path(path), to_json(data) if Path(path).suffix.lower() == ".json" else writing.to_yaml(data))
+        write_atomically(Path(path), to_json(data) if Path(path).suffix.lower() == ".json" else writer.to_yaml(data))
 
     def permissions_frame(self) -> pd.DataFrame:
         """The role-by-tool matrix, a row for each cell."""

@@ -9,9 +9,9 @@ from typing import Any, get_args
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from policyfuzz.checking.grounds import GroundKind
+from policyfuzz.checking.caveats.causes import GroundKind
 from policyfuzz.checking.result import GoalStatus, RuleStatus, Verdict
-from policyfuzz.checking.routes import RouteStatus
+from policyfuzz.checking.routes.routes import RouteStatus
 from policyfuzz.checking.settings import ENGINES
 from policyfuzz.evidence import bundle, findings
 from policyfuzz.language import schema as shapes

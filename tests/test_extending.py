@@ -12,7 +12,7 @@ from support import ROOT, project
 from support.generate import valid_project
 
 from policyfuzz import engines
-from policyfuzz.engines.table import ENGINES, Stage
+from policyfuzz.engines.registry import _MODULES, ENGINES, Stage
 from policyfuzz.formats import permissions
 from policyfuzz.formats.tools import providers
 from policyfuzz.language import schema, spec
@@ -91,7 +91,7 @@ def test_every_module_that_searches_is_in_the_table_of_engines():
     names = [module.name for module in pkgutil.iter_modules(engines.__path__)]
     searching = {name for name in names if hasattr(importlib.import_module(f"policyfuzz.engines.{name}"), "search")}
 
-    assert searching == {name for names in get_args(Stage) for name in get_args(names)}
+    assert searching == {_MODULES.get(name, name) for names in get_args(Stage) for name in get_args(names)}
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -53,3 +53,13 @@ class InternalError(PolicyFuzzError):
 
 class EvidenceError(PolicyFuzzError):
     """A bundle is damaged, was changed, or claims something false. The message names the field."""
+
+
+# Checks of the arguments that users pass in Python.
+
+
+def require_count(name: str, value: object, least: int, *, optional: bool = False) -> None:
+    if value is None and optional:
+        return
+    if isinstance(value, bool) or not isinstance(value, int) or value < least:
+        raise UsageError(f"{name} must be a whole number of at least {least}, not {value!r}")

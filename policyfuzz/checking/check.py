@@ -8,27 +8,27 @@ from pathlib import PurePath
 
 from policyfuzz.base.codes import STOPPED, Code
 from policyfuzz.base.errors import InternalError
+from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.text import count, join_words, with_file_names_decoded
-from policyfuzz.checking.baseline import BaselineCheck, against_baseline
-from policyfuzz.checking.caveats import caveats
-from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.caveats.causes import Ground, grounds
+from policyfuzz.checking.caveats.enforcement import caveats
+from policyfuzz.checking.caveats.vacuity import Vacuity
 from policyfuzz.checking.coverage import action_coverage, scaled_coverage
-from policyfuzz.checking.exposure import exposures
-from policyfuzz.checking.grounds import Ground, grounds
-from policyfuzz.checking.preference import Preference
+from policyfuzz.checking.parametric import pools_to_use
+from policyfuzz.checking.queries import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Survey, Topic, survey
 from policyfuzz.checking.result import Check, GoalStatus, Method, Reason, Result, RuleStatus, Usage
-from policyfuzz.checking.routes import Route, find_routes, stops_of
-from policyfuzz.checking.scaling import pools_to_use
+from policyfuzz.checking.routes.baseline import BaselineCheck, against_baseline
+from policyfuzz.checking.routes.exposure import exposures
+from policyfuzz.checking.routes.routes import Route, find_routes, stops_of
+from policyfuzz.checking.run import Clock
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import SIDE_WORK, Allowance, Memo
-from policyfuzz.checking.survey import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Survey, Topic, survey
-from policyfuzz.checking.telling import most_telling
-from policyfuzz.checking.vacuity import Vacuity
-from policyfuzz.checking.witness import without_idle_ids
+from policyfuzz.checking.witnesses.plainest import most_telling
+from policyfuzz.checking.witnesses.preference import Preference
+from policyfuzz.checking.witnesses.witness import without_idle_ids
 from policyfuzz.engines.protocol import CUT_SHORT, GaveUp, gave_up
-from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import SensitiveDataFlow, Spec
-from policyfuzz.system.worlds.scenario import Scenario
+from policyfuzz.system.parametric.scenario import Scenario
 
 _STOPS = {
     Code.MAX_DEPTH: "the search reached the limit of {limit:,} calls in a row; raise --max-depth, or leave it unset",

@@ -7,17 +7,17 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
-from policyfuzz.checking.clock import Clock, Meter
+from policyfuzz.checking.parametric import Scaler, ask
 from policyfuzz.checking.result import Usage
-from policyfuzz.checking.scaling import Scaler, ask
+from policyfuzz.checking.run import Clock, Meter
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import RUN_WORK, SIDE_WORK, Allowance, Memo, Solver
-from policyfuzz.checking.witness import Witness
+from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.engines.protocol import CUT_SHORT
 from policyfuzz.language.spec import Spec
 from policyfuzz.system import terms as t
+from policyfuzz.system.parametric.scenario import Scenario
 from policyfuzz.system.questions import Compiled, Question
-from policyfuzz.system.worlds.scenario import Scenario
 
 
 def _possible_at_once(start: list[int], question: Question) -> bool:

@@ -16,22 +16,22 @@ from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import NotVerifiedError, UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.base.suggestions import suggest
-from policyfuzz.checking.baseline import BaselineCheck
-from policyfuzz.checking.clock import Clock
-from policyfuzz.checking.counting import counts, distinct_searches
-from policyfuzz.checking.exposure import Exposure, exposures
-from policyfuzz.checking.grounds import Ground
-from policyfuzz.checking.routes import Route, RouteStatus, find_routes
+from policyfuzz.checking.caveats.causes import Ground
+from policyfuzz.checking.routes.baseline import BaselineCheck
+from policyfuzz.checking.routes.exposure import Exposure, exposures
+from policyfuzz.checking.routes.routes import Route, RouteStatus, find_routes
+from policyfuzz.checking.run import Clock
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Exploration
-from policyfuzz.checking.witness import Witness
+from policyfuzz.checking.statistics import counts, distinct_searches
+from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.language.spec import SensitiveDataFlow, Spec
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from policyfuzz.evidence.bundle import Bundle
-    from policyfuzz.reports.graphs.drawing import Graph
+    from policyfuzz.reports.graphs.canvas import Graph
 
 _LISTED_ROUTES = 10_000  # in JSON, which would otherwise run to a hundred megabytes for thousands of tools
 

@@ -7,10 +7,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, TypedDict
 
-from policyfuzz.base.arguments import require_count
-from policyfuzz.base.errors import UsageError
+from policyfuzz.base.errors import UsageError, require_count
 from policyfuzz.base.suggestions import suggest
-from policyfuzz.engines.table import ENGINES, EngineName
+from policyfuzz.engines.registry import ENGINES, EngineName
 from policyfuzz.language.spec import Limits
 from policyfuzz.simulator.steps import Call
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from policyfuzz.base.codes import Code
-from policyfuzz.checking.clock import Clock
+from policyfuzz.base.frozen import FrozenMap
+from policyfuzz.checking.run import Clock
 from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.starting import starting_cells
 from policyfuzz.engines.protocol import (
     CUT_SHORT,
     SECOND,
@@ -21,16 +21,18 @@ from policyfuzz.engines.protocol import (
     Proof,
     Search,
     Stats,
+    StoppedError,
     gave_up,
 )
-from policyfuzz.engines.table import engine_named
-from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.engines.registry import engine_named
+from policyfuzz.language.values import Value
 from policyfuzz.simulator.starts import Cells, Start, start_data
 from policyfuzz.simulator.steps import Call
 from policyfuzz.system import terms as t
 from policyfuzz.system.questions import Compiled, Question
 from policyfuzz.system.slicing import Plan, Slice, Slicer, constants, unsliced
-from policyfuzz.system.transitions import Path, Spend, System, Target
+from policyfuzz.system.terms import Term
+from policyfuzz.system.transitions import MovePath, Spend, System, Target
 
 K = TypeVar("K", bound=Hashable)
 RUN_WORK = 40 * SECOND
@@ -56,7 +58,7 @@ class Answer:
     """A path, a proof, or neither. `stops` says what ran out; beside a path, it is why that may not be the shortest."""
 
     proven: bool = False
-    path: Path | None = None
+    path: MovePath | None = None
     calls: tuple[Call, ...] | None = None  # the path in the project's words
     cells: Cells = field(default_factory=FrozenMap)  # the unknown cells that it starts from
     ids: Mapping[str, Sequence[str]] = field(
@@ -186,7 +188,7 @@ class PathSolver:
         return search
 
     def _combine(self, question: Question, plan: Plan, results: list[tuple[Outcome, Exploration]]) -> Answer:
-        found: list[tuple[Path, bool]] = []
+        found: list[tuple[MovePath, bool]] = []
         for each, (outcome, exploration) in zip(plan.slices, results, strict=True):
             self._note_enabled(question, each, exploration.stats)
             if isinstance(outcome, Found):
@@ -199,7 +201,7 @@ class PathSolver:
         if proofs >= (1 if plan.needs == "all" else len(plan.slices)):
             return Answer(proven=True, explorations=explorations)
         if plan.needs == "all":
-            path = Path(tuple(firing for part, _ in found for firing in part.moves))
+            path = MovePath(tuple(firing for part, _ in found for firing in part.moves))
             if (depth := self.settings.max_depth) is not None and len(path) > depth:
                 # Depth as the only reason says that no path fits, which only shortest parts can show.
                 stops = (*stops, GaveUp(Code.MAX_DEPTH, depth), *([] if shortest else [GaveUp(Code.MAX_WORK)]))
@@ -244,7 +246,7 @@ class Solver(PathSolver):
             self.happened.update(self.compiled.calls[each.moves[move][0]].action.id for move in stats.fired or ())
         self.saw_everything |= stats.complete and stats.fired is not None and each.system is self.compiled.careless
 
-    def _calls(self, question: Question, path: Path) -> tuple[Call, ...]:
+    def _calls(self, question: Question, path: MovePath) -> tuple[Call, ...]:
         made = [(self.compiled.calls[firing.move], firing) for firing in path.moves]
         made += [(question.last_calls[path.last.move], path.last)] if path.last else []
         return tuple(Call(family.action.id, family.arguments(firing.params), family.actor) for family, firing in made)
@@ -254,7 +256,42 @@ def _at_once(each: Slice) -> tuple[Outcome, Exploration] | None:
     """The outcome of a slice that leaves nothing to search."""
     target, nothing = each.target, Exploration(0, 0, 0, _TRIVIAL)
     if target.condition == t.TRUE:
-        return Found(Path(()), shortest=True), nothing
+        return Found(MovePath(()), shortest=True), nothing
     if target.condition == t.FALSE and not target.last_moves:
         return Proof(), nothing
     return None
+
+
+# Engines give a path's moves only. Where cells are unknown, find a start from which those moves meet the target.
+
+
+def starting_cells(compiled: Compiled, question: Question, path: MovePath, clock: Clock) -> Cells:
+    """Those unknown cells that the path depends on."""
+    from policyfuzz.engines.arithmetic.satisfiability import state_where
+
+    encoding, variables = compiled.encoding, question.system.variables
+    found = state_where(_needed_of_the_start(question, path), variables, compiled.spend, clock.should_stop)
+    clock.after_blocking()
+    if found is None:
+        raise StoppedError(Code.MAX_WORK)
+    cells: dict[tuple[str, tuple[Value, ...]], Value] = {}
+    for number in found:
+        match encoding.keys[number]:
+            case ("cell", str(name), tuple(index)):
+                code = t.value_of(encoding.read(number), found, ())
+                cells[name, index] = encoding.decode(code, encoding.model.state[name].type)
+    return cells
+
+
+def _needed_of_the_start(question: Question, path: MovePath) -> Term:
+    system, target = question.system, question.target
+    state: dict[int, Term] = {n: each.initial for n, each in enumerate(system.variables) if each.initial is not None}
+    tests = []
+    for firing in path.moves:
+        move, now = system.moves[firing.move], t.Substitution(state, dict(enumerate(firing.params)))
+        tests.append(now(move.guard))
+        state = state | {number: now(value) for number, value in move.updates}
+    if path.last is None:
+        return t.and_(*tests, t.Substitution(state)(target.condition))
+    now = t.Substitution(state, dict(enumerate(path.last.params)))
+    return t.and_(*tests, now(target.last_moves[path.last.move].guard))

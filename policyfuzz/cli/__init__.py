@@ -22,7 +22,7 @@ import click
 from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError, PolicyFuzzError, ProjectError
 from policyfuzz.base.text import plural, printable
-from policyfuzz.cli import auditing, checking, evidence, importing, projects, repairing
+from policyfuzz.cli import audit, checks, drafts, evidence, projects, repair
 from policyfuzz.cli.console import guard_streams, show, warn
 from policyfuzz.cli.deadline import UNDECIDED, Deadline, cut_off_message, watchdog
 from policyfuzz.version import __version__
@@ -47,16 +47,16 @@ def version() -> int:
     return 0
 
 
-for command in (projects.init, projects.validate, checking.test, checking.accept, checking.reproduce, repairing.repair):
+for command in (projects.init, projects.validate, checks.test, checks.accept, checks.reproduce, repair.repair):
     commands.add_command(command)
 for command in (
     evidence.check,
     evidence.replay,
     evidence.compare,
     evidence.from_fixture,
-    importing.import_tools,
-    importing.review,
-    auditing.audit,
+    drafts.import_tools,
+    drafts.review,
+    audit.audit,
 ):
     commands.add_command(command)
 

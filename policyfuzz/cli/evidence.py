@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from policyfuzz.base.text import printable
-from policyfuzz.cli.checking import run_check
+from policyfuzz.cli.checks import run_check
 from policyfuzz.cli.console import show
 from policyfuzz.cli.options import (
     PATH,
@@ -46,7 +46,7 @@ def check(
     paths: tuple[Path, ...], permissions: Path | None, sandbox: bool, output: Path, routes: bool, **flags: Any
 ) -> int:
     """Check as `test` does, and keep the evidence in a new folder."""
-    from policyfuzz.formats.loading import load_spec
+    from policyfuzz.formats.project_files import load_spec
 
     return _keep(run_check(load_spec(paths, permissions, sandbox), flags).bundle(), output, routes)
 
@@ -86,8 +86,8 @@ def compare(bundle: Path, permissions: Path, output: Path) -> int:
 def from_fixture(model: Path, fixture: str, output: Path, **flags: Any) -> int:
     """Check a model under the role and tool matrix of an iFixAi fixture."""
     from policyfuzz.evidence.bundle import make_bundle
-    from policyfuzz.formats.loading import load_spec
     from policyfuzz.formats.permissions import read_permissions
+    from policyfuzz.formats.project_files import load_spec
     from policyfuzz.language.enforcement import enforce
 
     spec = load_spec([model])

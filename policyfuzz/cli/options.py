@@ -10,7 +10,7 @@ import click
 
 from policyfuzz.base.files import require_new
 from policyfuzz.cli.deadline import Deadline
-from policyfuzz.engines.table import ENGINES
+from policyfuzz.engines.registry import ENGINES
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)

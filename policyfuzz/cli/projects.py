@@ -59,8 +59,8 @@ def _write_example(folder: Path, files: list[Path], note: str) -> None:
 @project_options
 def validate(paths: tuple[Path, ...], permissions: Path | None, sandbox: bool) -> int:
     """Report every error and warning in a project."""
-    from policyfuzz.formats.loading import load_spec
-    from policyfuzz.language.opening import could_be_open
+    from policyfuzz.formats.project_files import load_spec
+    from policyfuzz.language.lints.open_types import could_be_open
 
     spec = load_spec(paths, permissions, sandbox)
     for warning in spec.warnings:

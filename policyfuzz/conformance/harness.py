@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from policyfuzz.base.errors import InternalError, UsageError
 from policyfuzz.base.text import join_words
-from policyfuzz.conformance.observing import Watch
+from policyfuzz.conformance.observer import Watch
 from policyfuzz.conformance.outcome import Execution, ExecutionStatus, Mismatch
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import Value

@@ -11,17 +11,18 @@ from typing import Any
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
-from policyfuzz.drafting import modelling, texts
-from policyfuzz.drafting.patching import Patch
+from policyfuzz.documents.patches import Patch
+from policyfuzz.documents.writer import pair
+from policyfuzz.drafting import files, model_entries
+from policyfuzz.drafting import files as texts
+from policyfuzz.drafting.model_entries import DECIMAL, MONEY_LIMIT, scale_of
 from policyfuzz.drafting.record import Origin
-from policyfuzz.drafting.rule_lists import join_rule, leave_rules
 from policyfuzz.formats.tools.amounts import HUNDREDTHS, Amount, find_amount
-from policyfuzz.language.enforcement import Data
-from policyfuzz.language.expressions import ACTOR
+from policyfuzz.language.enforcement import Data, unused_id
+from policyfuzz.language.expressions.tree import ACTOR
+from policyfuzz.language.lints.server_patterns import FROM_SERVER, server_of_action, server_of_store, store_stem
 from policyfuzz.language.schema import as_list
-from policyfuzz.language.servers import FROM_SERVER, server_of_action, server_of_store, store_stem
-from policyfuzz.language.spec import CumulativeLimit, ForbiddenAction, Spec
-from policyfuzz.language.writing import pair
+from policyfuzz.language.spec import CumulativeLimit, ForbiddenAction, Rule, Spec
 
 
 @dataclass(frozen=True)
@@ -79,11 +80,11 @@ class DraftedTool:
 
     @property
     def _guards(self) -> list[str]:
-        return self._listed_by(ForbiddenAction, modelling.DESTRUCTION)
+        return self._listed_by(ForbiddenAction, model_entries.DESTRUCTION)
 
     @property
     def _totals(self) -> list[str]:
-        return self._listed_by(CumulativeLimit, modelling.TOTAL)
+        return self._listed_by(CumulativeLimit, model_entries.TOTAL)
 
     @property
     def starter_rules(self) -> list[str]:
@@ -95,7 +96,7 @@ class DraftedTool:
         stores = {"public": f"{self.stem}_public", "private": f"{self.stem}_private"} if self.stem else {}
         if self.stem and (switch := next((each for each in self.action.resource.fields if each != ACTOR), None)):
             stores["either"] = f"{self.stem}_{{{switch}}}"
-        return stores | {"files": modelling.LOCAL_FILES}
+        return stores | {"files": model_entries.LOCAL_FILES}
 
     @property
     def amounts(self) -> dict[str, Amount | None]:
@@ -120,11 +121,11 @@ class DraftedTool:
         if new.pays != old.pays and new.pays not in ("", *self.amounts):
             raise UsageError(f"{self.name} has no argument {new.pays!r} to pay; {suggest(new.pays, self.amounts)}")
         left = self._guards * (not new.destroys) + self._totals * (new.pays != old.pays)
-        joined = [modelling.destruction_rule([self.name])] * (new.destroys > old.destroys)
+        joined = [model_entries.destruction_rule([self.name])] * (new.destroys > old.destroys)
         if new.pays not in ("", old.pays):
             amount = self.amounts[new.pays]
-            scale = amount.scale if amount else modelling.scale_of(self.action, new.pays)
-            joined.append(modelling.total_rule(new.pays, [self.name], scale))
+            scale = amount.scale if amount else model_entries.scale_of(self.action, new.pays)
+            joined.append(model_entries.total_rule(new.pays, [self.name], scale))
         if keys := self._changed_keys(old, new):
             model = self._patch(files, "actions")
             for key, value in keys.items():
@@ -154,7 +155,7 @@ class DraftedTool:
         if new.why != old.why:
             keys["why"] = new.why
         if new.pays != old.pays and self.origin and (amount := self.amounts.get(new.pays)):
-            argument = modelling.amount_argument(amount, self.origin.definition)
+            argument = model_entries.amount_argument(amount, self.origin.definition)
             keys["args"] = (self.written.get("args") or {}) | {new.pays: argument}
         if (described := self._description(old, new)) != self.action.description:
             keys["description"] = described
@@ -175,4 +176,51 @@ class DraftedTool:
         if usual.get("either") in wanted:
             wanted |= {usual["public"], usual["private"]}
         kinds = (kind for kind, name in usual.items() if name in wanted and name not in self.spec.model.stores)
-        return {usual[kind]: modelling.store_for(kind) for kind in kinds if kind != "either"}
+        return {usual[kind]: model_entries.store_for(kind) for kind in kinds if kind != "either"}
+
+
+# Put tools under a starter rule, or take them out of it.
+
+_MEANING = ("kind", "when", "field", "scope_argument")
+
+
+def join_rule(policy: Patch, why: str, rule: Data, spec: Spec) -> None:
+    """Add the rule's actions to the one of its name in the file, or else add the rule. `spec` is that file's."""
+    written = list(enumerate(policy.data["rules"]))
+    # A rule that the user has narrowed may name arguments that these tools lack, so they get one beside it.
+    alike = [
+        (index, each)
+        for index, each in written
+        if str(each["id"]).startswith(rule["id"].removesuffix(DECIMAL))
+        and all(each.get(key) == rule.get(key) for key in _MEANING)
+        and _has_same_units(spec.rules[str(each["id"])], rule, spec)
+    ]
+    related = [each for index, each in written if each["id"] == rule["id"] or (index, each) in alike]
+    listed = {name for each in related for name in as_list(each.get("action"))}
+    if not (missing := [name for name in rule.get("action", ()) if name not in listed]):
+        return
+    if not alike:
+        rule = rule | {"id": unused_id(rule["id"], {each["id"] for _, each in written}), "action": missing}
+        policy.add_to_section("rules", rule, files.rule_lines(why, rule))
+        return
+    index, held = alike[0]
+    policy.replace(("rules", index, "action"), [*missing, *as_list(held["action"])])
+
+
+def _has_same_units(held: Rule, starter: Data, spec: Spec) -> bool:
+    """A starter rule's limit shows the scale of its amounts."""
+    if not isinstance(held, CumulativeLimit) or not held.field:
+        return True
+    scales = {scale_of(spec.model.actions[name], held.field) for name in held.pattern.actions}
+    return scales == {starter["limit"] // MONEY_LIMIT}
+
+
+def leave_rules(policy: Patch, rule_ids: list[str], name: str) -> None:
+    """A rule that is left with no action goes too."""
+    rules = []
+    for rule in policy.data["rules"]:
+        if rule["id"] not in rule_ids:
+            rules.append(rule)
+        elif others := [each for each in as_list(rule["action"]) if each != name]:
+            rules.append(rule | {"action": others})
+    policy.replace(("rules",), rules)

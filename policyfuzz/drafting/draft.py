@@ -12,22 +12,21 @@ from warnings import warn
 from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.files import PathLike
+from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.suggestions import suggest
-from policyfuzz.drafting import texts
-from policyfuzz.drafting.corrections import DraftedTool
-from policyfuzz.drafting.desk import Desk
-from policyfuzz.drafting.modelling import UNLISTED, Drafted, guess_warnings, name_tools, server_name, starter_rules
-from policyfuzz.drafting.patching import Patch
+from policyfuzz.documents.patches import Patch
+from policyfuzz.documents.writer import inline, pair
+from policyfuzz.drafting import files as texts
+from policyfuzz.drafting.corrections import DraftedTool, join_rule
+from policyfuzz.drafting.merge import Version
+from policyfuzz.drafting.model_entries import UNLISTED, Drafted, guess_warnings, name_tools, server_name, starter_rules
+from policyfuzz.drafting.outdated_guesses import corrected, in_earlier_units, revision_warnings
 from policyfuzz.drafting.record import Origin
-from policyfuzz.drafting.revising import corrected, in_earlier_units, revision_warnings
-from policyfuzz.drafting.rule_lists import join_rule
-from policyfuzz.drafting.versions import Version
-from policyfuzz.formats.loading import project_files, spec_from_texts
+from policyfuzz.drafting.workspace import Desk
+from policyfuzz.formats.project_files import project_files, spec_from_texts
 from policyfuzz.formats.tools.definitions import Tool, ToolList
-from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.schema import as_list
 from policyfuzz.language.spec import Spec
-from policyfuzz.language.writing import inline, pair
 from policyfuzz.project import Project
 
 if TYPE_CHECKING:

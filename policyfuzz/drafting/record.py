@@ -11,12 +11,12 @@ from typing import Any
 from policyfuzz.base import canonical
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError
-from policyfuzz.drafting.modelling import Drafted, definition_data
-from policyfuzz.formats.loading import RECORD
+from policyfuzz.base.frozen import FrozenMap
+from policyfuzz.documents.reader import read_file
+from policyfuzz.drafting.model_entries import Drafted, definition_data
+from policyfuzz.formats.project_files import RECORD
 from policyfuzz.formats.tools.definitions import Parameter, Tool
 from policyfuzz.language.enforcement import Data
-from policyfuzz.language.frozen import FrozenMap
-from policyfuzz.language.reading import read_file
 
 
 @dataclass(frozen=True)

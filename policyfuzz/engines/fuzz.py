@@ -7,11 +7,11 @@ import random
 from collections.abc import Sequence
 
 from policyfuzz.base.codes import Code
-from policyfuzz.base.shrinking import shrink
-from policyfuzz.engines.guidance import Compass, edge_values
+from policyfuzz.base.delta_debugging import shrink
+from policyfuzz.engines.heuristics import Compass, edge_values
 from policyfuzz.engines.protocol import Effort, Found, GaveUp, Outcome, Search, Stats, StoppedError, conclude
 from policyfuzz.system.terms import value_of
-from policyfuzz.system.transitions import Firing, Move, Path, System, Target, size_of
+from policyfuzz.system.transitions import Firing, Move, MovePath, System, Target, size_of
 
 _LONGEST_WALK = 1024
 _TRIES_PER_STEP = 12
@@ -108,14 +108,14 @@ class _Run:
                 self.seen.add(key)
                 self.last_news = self.tries
 
-    def _ending(self, index: int, state: State, moves: list[Firing]) -> Path | None:
+    def _ending(self, index: int, state: State, moves: list[Firing]) -> MovePath | None:
         lasts = self.targets[index].last_moves
         self._spend(self.compasses[index].size + len(state))
         gap, last = self.compasses[index].nearest(state)
         if gap and lasts:
             last = Firing(number := self.random.randrange(len(lasts)), self._params(lasts[number], state))
             gap = not value_of(lasts[number].guard, state, last.params)
-        return None if gap else Path(tuple(moves), last)
+        return None if gap else MovePath(tuple(moves), last)
 
     def _options(self, state: State, wanted: int, previous: list[Firing]) -> list[tuple[Firing, State]]:
         moves, options = self.system.moves, list[tuple[Firing, State]]()
@@ -130,7 +130,7 @@ class _Run:
                     break
         return options
 
-    def _shrink(self, index: int, start: State, path: Path) -> None:
+    def _shrink(self, index: int, start: State, path: MovePath) -> None:
         def attempt(moves: tuple[Firing, ...]) -> Sequence[Firing] | None:
             nonlocal path
             self.effort.checkpoint()
@@ -141,13 +141,15 @@ class _Run:
 
         shrink(path.moves, attempt)
 
-    def _replayed(self, target: Target, state: State, moves: tuple[Firing, ...], last: Firing | None) -> Path | None:
+    def _replayed(
+        self, target: Target, state: State, moves: tuple[Firing, ...], last: Firing | None
+    ) -> MovePath | None:
         """The shortest start of these moves that meets the target."""
         for count in range(len(moves) + 1):
             if value_of(target.condition, state, ()):
-                return Path(moves[:count])
+                return MovePath(moves[:count])
             if last and value_of(target.last_moves[last.move].guard, state, last.params):
-                return Path(moves[:count], last)
+                return MovePath(moves[:count], last)
             if count < len(moves):
                 move, params = self.system.moves[moves[count].move], moves[count].params
                 if not value_of(move.guard, state, params):

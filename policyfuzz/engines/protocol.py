@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from policyfuzz.base.codes import Code
 from policyfuzz.system.terms import FALSE
-from policyfuzz.system.transitions import Path, System, Target
+from policyfuzz.system.transitions import MovePath, System, Target
 
 SECOND = 10**9
 """Work is counted, never timed, so that output is the same on every run. One unit is roughly a nanosecond."""
@@ -69,7 +69,7 @@ class Stats:
 
 @dataclass(frozen=True)
 class Found:
-    path: Path
+    path: MovePath
     shortest: bool
 
 
@@ -113,7 +113,7 @@ def conclude(known: Mapping[int, Outcome], count: int, rest: GaveUp, stats: Stat
     return Search(tuple((known.get(index, rest), stats) for index in range(count)), stats.work)
 
 
-def by_fewest_moves(path: Path, target: Target) -> Found:
+def by_fewest_moves(path: MovePath, target: Target) -> Found:
     """For engines that do not count the last move: as many moves might meet the condition, and need no last one."""
     return Found(path, shortest=path.last is None or target.condition == FALSE)
 

@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from policyfuzz.base.errors import InternalError, ProjectError
+from policyfuzz.documents.reader import parse_text
 from policyfuzz.language.baseline import (
     HEAD,
     Baseline,
@@ -21,7 +22,6 @@ from policyfuzz.language.baseline import (
     read_baseline,
     snapshot_text,
 )
-from policyfuzz.language.reading import parse_text
 
 _Comment = tuple[int, str, str]  # where it starts, what stands before it on its line, and its text
 

@@ -21,8 +21,8 @@ from policyfuzz.checking.result import Result
 from policyfuzz.checking.settings import CheckKeywords
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.evidence.inputs import inputs_of
-from policyfuzz.formats.loading import read_project_file
-from policyfuzz.language.building import with_enforcement
+from policyfuzz.formats.project_files import read_project_file
+from policyfuzz.language.resolve.project import with_enforcement
 from policyfuzz.language.spec import Ranking
 from policyfuzz.version import __version__
 
@@ -52,9 +52,9 @@ class RepairKeywords(CheckKeywords, total=False):
 def build_id() -> str:
     """Names the code that decides a search's statistics, which can differ between two installs of one version."""
     root, code = Path(__file__).parent.parent, hashlib.sha256()
-    for layer in ("language", "simulator", "system", "engines", "checking"):
-        for path in sorted((root / layer).rglob("*.py")):
-            code.update(path.read_bytes().replace(b"\r\n", b"\n"))
+    # Every module counts, so that no move or new package can leave a change to the search out of the id.
+    for path in sorted(root.rglob("*.py")):
+        code.update(path.read_bytes().replace(b"\r\n", b"\n"))
     code.update(" ".join(importlib.metadata.version(name) for name in ("oxidd", "z3-solver")).encode())
     return code.hexdigest()[:16]
 

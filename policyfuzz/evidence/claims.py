@@ -8,7 +8,7 @@ from typing import Any
 from policyfuzz.base.codes import UNTRUSTED
 from policyfuzz.base.errors import EvidenceError
 from policyfuzz.checking.result import Check
-from policyfuzz.checking.witness import Subject, Witness, confirm
+from policyfuzz.checking.witnesses.witness import Subject, Witness, confirm
 from policyfuzz.language.spec import Spec
 from policyfuzz.simulator.steps import Call
 

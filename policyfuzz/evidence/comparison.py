@@ -10,9 +10,9 @@ from policyfuzz.base import canonical
 from policyfuzz.base.display import Displayed
 from policyfuzz.base.files import PathLike
 from policyfuzz.checking.result import Check, Result
-from policyfuzz.checking.witness import Witness
-from policyfuzz.language.building import MODEL, POLICY
+from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.language.enforcement import enforcement_diff
+from policyfuzz.language.resolve.project import MODEL, POLICY
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,9 +8,9 @@ from typing import Any
 
 from policyfuzz.base import canonical
 from policyfuzz.base.errors import ProjectError, UsageError
-from policyfuzz.checking.witness import Witness, confirm
-from policyfuzz.formats.loading import spec_from_data, uses_sandbox
-from policyfuzz.language.building import MODEL
+from policyfuzz.checking.witnesses.witness import Witness, confirm
+from policyfuzz.formats.project_files import spec_from_data, uses_sandbox
+from policyfuzz.language.resolve.project import MODEL
 from policyfuzz.language.spec import Budget, Permission, SensitiveDataFlow, Spec, patterns_of
 from policyfuzz.simulator.starts import started
 

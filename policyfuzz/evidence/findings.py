@@ -11,14 +11,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from policyfuzz.base import canonical
+from policyfuzz.base import canonical, caps
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.base.files import real_path, write_atomically
 from policyfuzz.checking.result import Result, RuleStatus
+from policyfuzz.documents.reader import read_text
 from policyfuzz.evidence.excerpts import excerpt
-from policyfuzz.formats.loading import project_files
-from policyfuzz.language import caps
-from policyfuzz.language.reading import read_text
+from policyfuzz.formats.project_files import project_files
 
 FORMAT = "policyfuzz-finding"
 VERSION = 2

@@ -11,14 +11,14 @@ from pathlib import PurePath
 from pydantic import BaseModel, ConfigDict
 
 from policyfuzz.base.errors import InternalError, ProjectError
-from policyfuzz.formats.loading import NOT_READ, not_read
+from policyfuzz.documents.reader import Document, parse_text
+from policyfuzz.documents.source import Source
+from policyfuzz.documents.writer import to_yaml
 from policyfuzz.formats.permissions import recognised
+from policyfuzz.formats.project_files import NOT_READ, not_read
 from policyfuzz.language.baseline import read_baseline
-from policyfuzz.language.building import ENFORCEMENT, build_documents
-from policyfuzz.language.reading import Document, parse_text
-from policyfuzz.language.source import Source
+from policyfuzz.language.resolve.project import ENFORCEMENT, build_documents
 from policyfuzz.language.spec import Spec
-from policyfuzz.language.writing import to_yaml
 
 
 class Strict(BaseModel):

@@ -11,7 +11,7 @@ from policyfuzz.base.errors import EvidenceError
 from policyfuzz.checking.check import check
 from policyfuzz.checking.result import Result, verdict_of
 from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.witness import Subject
+from policyfuzz.checking.witnesses.witness import Subject
 from policyfuzz.evidence.claims import require_same, require_statuses, require_witness
 from policyfuzz.evidence.inputs import File, Inputs
 from policyfuzz.language.spec import Spec

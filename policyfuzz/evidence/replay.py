@@ -11,21 +11,20 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from policyfuzz.base import canonical
+from policyfuzz.base import canonical, caps
 from policyfuzz.base.codes import DOUBTS, NOT_AS_MEANT, UNTRUSTED, Code
 from policyfuzz.base.errors import EvidenceError, ProjectError, UsageError
 from policyfuzz.base.text import join_words
 from policyfuzz.checking.check import check
-from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.result import Result, verdict_of
+from policyfuzz.checking.run import Clock
 from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.witness import Subject
+from policyfuzz.checking.witnesses.witness import Subject
+from policyfuzz.documents.reader import parse_text, read_text
 from policyfuzz.evidence.bundle import FORMAT, Bundle, build_id, seal
 from policyfuzz.evidence.claims import false_claim, require_same, require_statuses, require_witness
 from policyfuzz.evidence.inputs import Inputs, Strict
 from policyfuzz.evidence.lab_bundle import replay_lab
-from policyfuzz.language import caps
-from policyfuzz.language.reading import parse_text, read_text
 from policyfuzz.simulator.session import as_call
 from policyfuzz.simulator.starts import started
 from policyfuzz.version import __version__

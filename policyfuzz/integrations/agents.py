@@ -21,7 +21,7 @@ from policyfuzz.drafting.agents.drift import drift
 from policyfuzz.drafting.agents.sketch import AgentSketch, ToolSketch
 from policyfuzz.drafting.agents.team import ONLY_ACTOR, Team
 from policyfuzz.drafting.draft import Draft, open_draft
-from policyfuzz.formats.loading import RECORD
+from policyfuzz.formats.project_files import RECORD
 from policyfuzz.formats.tools import read_tools
 from policyfuzz.language.spec import Spec
 from policyfuzz.project import Project, load
@@ -112,7 +112,7 @@ def _sketches(thing: object) -> list[AgentSketch]:
     packages = [kind.__module__.partition(".")[0] for kind in type(thing).__mro__]
     packages += ["pydantic_ai"] * _takes_run_context(thing)
     if framework := next((_FRAMEWORKS[each] for each in packages if each in _FRAMEWORKS), None):
-        sketches: list[AgentSketch] = importlib.import_module(f"{__package__}.{framework}.reading").read(thing)
+        sketches: list[AgentSketch] = importlib.import_module(f"{__package__}.{framework}.sketches").read(thing)
         return sketches
     if isinstance(thing, str | os.PathLike):
         raise UsageError("import_agent takes objects, not a path; for a file of tools use import_tools")

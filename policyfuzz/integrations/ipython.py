@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from policyfuzz.base.errors import UsageError
-from policyfuzz.formats.loading import spec_from_texts
+from policyfuzz.formats.project_files import spec_from_texts
 from policyfuzz.project import Project
 
 _ABOVE_THE_MAGIC = re.compile(r"\s*(?=%%policyfuzz\b)")

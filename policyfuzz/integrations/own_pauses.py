@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from policyfuzz.runtime.guarding.conversations import Gate
-from policyfuzz.simulator.judging import Ruling
+from policyfuzz.runtime.guard.conversations import Gate
+from policyfuzz.simulator.rulings import Ruling
 from policyfuzz.simulator.state import State
 
 

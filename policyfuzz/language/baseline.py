@@ -10,11 +10,11 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from policyfuzz.language import caps
-from policyfuzz.language.reading import Document
+from policyfuzz.base import caps
+from policyfuzz.documents.reader import Document
+from policyfuzz.documents.source import Place, Problems, Source
+from policyfuzz.documents.writer import inline, pair, to_yaml
 from policyfuzz.language.schema import Flag, Name, Names, Shape, read_shape
-from policyfuzz.language.source import Place, Problems, Source
-from policyfuzz.language.writing import inline, pair, to_yaml
 
 FORMAT = "policyfuzz-baseline"
 HEAD = f"""\

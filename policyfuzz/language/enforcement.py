@@ -7,9 +7,9 @@ import itertools
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from policyfuzz.language import writing
-from policyfuzz.language.building import with_enforcement
-from policyfuzz.language.reading import from_python
+from policyfuzz.documents import writer
+from policyfuzz.documents.reader import from_python
+from policyfuzz.language.resolve.project import with_enforcement
 from policyfuzz.language.spec import Entry, Spec
 
 Data = dict[str, Any]
@@ -49,7 +49,7 @@ def enforcement_diff(before: Spec, after: Spec) -> str:
     old, new = enforcement_data(before), enforcement_data(after)
     if before.permissions is None and after.permissions is not None and ALLOW_ALL in new["permissions"]:
         old["permissions"] = []  # the entry is new, though it changes nothing
-    return writing.diff(old, new)
+    return writer.diff(old, new)
 
 
 def with_allowing_entry(spec: Spec) -> Spec:

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from policyfuzz.language import caps
+from policyfuzz.base import caps
+from policyfuzz.documents.source import Place, Section
+from policyfuzz.language.load_steps import TERM, Work
 from policyfuzz.language.schema import as_list
-from policyfuzz.language.source import Place, Section
 from policyfuzz.language.templates import NameIndex
-from policyfuzz.language.work import TERM, Work
 
 _EXPRESSIONS = ("when", "requires", "effects", "reach")
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|`[^`]*+`?""")

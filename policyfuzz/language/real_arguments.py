@@ -1,11 +1,181 @@
-"""How a real call's value becomes the model's: what `from`, `scale`, `classes` and `otherwise` say."""
+"""The patterns under `classes`, and whether a real value matches one.
+
+The agent writes the value, and any class may be the trusted one. So there is a third answer, None, for a value that
+some programs would read as a match and others would not.
+"""
 
 from __future__ import annotations
 
+import fnmatch
+import functools
+import posixpath
+import re
+import unicodedata
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from policyfuzz.language.value_patterns import ValuePattern
 from policyfuzz.language.values import Value
+
+_LOCAL = r"[A-Za-z0-9_.+'=&*-]+"  # without % and !, by which mail is passed on to another host
+_HOST = r"[A-Za-z0-9_-]+(?:\.[A-Za-z0-9_-]+)*"
+_STARRED_HOST = r"[A-Za-z0-9_*-]+(?:\.[A-Za-z0-9_*-]+)*"
+_REST = r"([/?#][^\s\\\x00-\x1f\x7f]*)?"
+_ADDRESS = re.compile(rf"({_LOCAL})@({_HOST})")
+_ADDRESS_PATTERN = re.compile(rf"({_LOCAL})@({_STARRED_HOST})")
+_URL = re.compile(rf"([A-Za-z][A-Za-z0-9+.-]*)://({_HOST}|)(?::([1-9][0-9]{{0,4}}))?{_REST}")
+_URL_PATTERN = re.compile(rf"([A-Za-z0-9+.*-]+)://({_STARRED_HOST}|)(?::([0-9]+|\*))?{_REST}")
+_LIKE_A_URL = re.compile(r":[/\\]|^\s*(?:[/\\]{2}|(?i:https?|file):)")
+_ENDS_IN_A_NUMBER = re.compile(r"(?:^|\.)(?:[0-9]+|0x[0-9a-f]*)\Z")
+_OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
+_FOUR_OCTETS = re.compile(rf"{_OCTET}(?:\.{_OCTET}){{3}}")
+_USUAL_PORTS = {"http": "80", "https": "443", "ws": "80", "wss": "443", "ftp": "21"}
+_GOES_UP = re.compile(r"(?:^|[/\\])\.\.(?:[/\\;?#]|\Z)")
+_ESCAPES = re.compile(r"(?:%[0-9A-Fa-f]{2})+")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]")
+_STARTS_WITH_A_HOST = re.compile(r"[\w-]+[.:][\w.:-]+[/\\?#]")
+
+
+@functools.lru_cache(maxsize=4096)
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """`fnmatch` never backtracks far, however many stars there are."""
+    return re.compile(fnmatch.translate(re.sub(r"[\[?]", r"[\g<0>]", pattern)))
+
+
+def _fits(pattern: str, text: str) -> bool:
+    return _compiled(pattern).match(text) is not None if "*" in pattern else pattern == text
+
+
+def _unquoted(text: str) -> str:
+    """As `urllib` would, which this layer may not import."""
+    return _ESCAPES.sub(lambda found: bytes.fromhex(found[0].replace("%", "")).decode(errors="replace"), text)
+
+
+def _folded(text: str) -> str:
+    """What is left of a text or a path once the most lenient program has tidied it."""
+    text = unicodedata.normalize("NFKC", _unquoted(text)).strip().casefold().replace("\\", "/")
+    return posixpath.normpath(re.sub("/+", "/", text)) if text else text
+
+
+def _text_match(pattern: str, text: str) -> bool | None:
+    return True if _fits(pattern, text) else None if _fits(_folded(pattern), _folded(text)) else False
+
+
+def _host_match(pattern: str, host: str) -> bool | None:
+    """A star at the end adds no label, or `acme.example*` would let in acme.example.evil.example."""
+    if not _fits(pattern, host):
+        return False
+    return True if pattern == "*" or not pattern.endswith("*") or pattern.count(".") == host.count(".") else None
+
+
+def _both(one: bool | None, other: bool | None) -> bool | None:
+    return False if one is False or other is False else one and other
+
+
+class _Url(NamedTuple):
+    scheme: str
+    host: str
+    port: str
+    rest: str
+
+
+def _url(form: re.Pattern[str], text: str) -> _Url | None:
+    if not (found := form.fullmatch(text)):
+        return None
+    scheme, host, port, rest = found[1].lower(), found[2].lower(), found[3] or "", found[4] or ""
+    if not host and scheme in _USUAL_PORTS:  # browsers take the host from the path
+        return None
+    return _Url(scheme, host, "" if port == _USUAL_PORTS.get(scheme) else port, "/" + rest.removeprefix("/"))
+
+
+def _real_url(text: str) -> _Url | None:
+    """None also for a host such as 0x7f.1, which is another name of 127.0.0.1."""
+    url = _url(_URL, text)
+    return None if url and _ENDS_IN_A_NUMBER.search(url.host) and not _FOUR_OCTETS.fullmatch(url.host) else url
+
+
+@dataclass(frozen=True)
+class AddressPattern:
+    text: str
+    local: str
+    host: str
+
+    def match(self, value: str) -> bool | None:
+        if found := _ADDRESS.fullmatch(value):
+            host = _host_match(self.host, found[2].lower())
+            return False if host is False else _both(host, _text_match(self.local, found[1]))
+        # A display name, several addresses in one text, a quoted part or a second @
+        return None if "@" in unicodedata.normalize("NFKC", value) and not _real_url(value) else False
+
+
+@dataclass(frozen=True)
+class UrlPattern:
+    text: str
+    url: _Url
+
+    def match(self, value: str) -> bool | None:
+        if url := _real_url(value):
+            return _fits(self.url.scheme, url.scheme) and self._match_after_scheme(url)
+        if _LIKE_A_URL.search(value):
+            return None
+        url = _url(_URL, f"https://{value.strip()}")  # many tools add a missing scheme
+        return None if url and self._match_after_scheme(url) is not False else False
+
+    def _match_after_scheme(self, url: _Url) -> bool | None:
+        host = _host_match(self.url.host, url.host)
+        if host is False:
+            return False
+        port = self.url.port in ("*", url.port) or (False if self.url.port and url.port else None)
+        if self.url.rest != "/*" and _GOES_UP.search(_unquoted(url.rest)):
+            return None
+        return _both(_both(host, port), _text_match(self.url.rest, url.rest))
+
+
+@dataclass(frozen=True)
+class TextPattern:
+    """For an id, a file's path, a bare host or any other text."""
+
+    text: str
+
+    def match(self, value: str) -> bool | None:
+        if value == self.text:
+            return True
+        if _GOES_UP.search(value):
+            return None
+        found = _text_match(self.text, value)
+        if found is False:
+            return None if _text_match(self.text, value.rstrip(". ")) else False  # a host may end in a dot
+        if _real_url(value):
+            return False
+        if value.count("@") != self.text.count("@"):
+            return False if _ADDRESS.fullmatch(value) else None
+        if _CONTROL.search(value) or _GOES_UP.search(_unquoted(value)):
+            return None
+        return found and self._stays_in_host(value)
+
+    def _stays_in_host(self, value: str) -> bool | None:
+        """`*.acme.example` must not match evil.example/.acme.example, while `*.md` matches docs/a.md."""
+        head, slash, _ = self.text.partition("/")
+        if "*" not in head or not re.fullmatch(_STARRED_HOST, head):
+            return True
+        if not (re.search(r"\w\.\w", head) or _STARTS_WITH_A_HOST.match(value) or _LIKE_A_URL.search(value)):
+            return True
+        host = value.partition("/")[0] if slash else value
+        return (re.fullmatch(_HOST, host) and _host_match(head, host)) or None
+
+
+ValuePattern = AddressPattern | UrlPattern | TextPattern
+
+
+def parse_pattern(text: str) -> ValuePattern | None:
+    """None for a URL that is not written plainly."""
+    if "://" in text:
+        url = _url(_URL_PATTERN, text)
+        return UrlPattern(text, url) if url else None
+    found = _ADDRESS_PATTERN.fullmatch(text)
+    return AddressPattern(text, found[1], found[2].lower()) if found else TextPattern(text)
+
+
+# How a real call's value becomes the model's: what `from`, `scale`, `classes` and `otherwise` say.
 
 EACH = "[]"
 Path = tuple[str, ...]

@@ -10,11 +10,12 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError, WithJsonSchema
 
+from policyfuzz.base import caps
 from policyfuzz.base.suggestions import closest, suggest
-from policyfuzz.language import caps, spellings
-from policyfuzz.language.reading import SMART_QUOTE_HINT
-from policyfuzz.language.slips import colon_hint
-from policyfuzz.language.source import COMMA_HINT, Place, Problems
+from policyfuzz.documents import hints
+from policyfuzz.documents.reader import SMART_QUOTE_HINT
+from policyfuzz.documents.source import COMMA_HINT, Place, Problems
+from policyfuzz.documents.syntax_errors import colon_hint
 
 YAML_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -80,7 +81,7 @@ def _constant(value: object) -> bool:
     try:
         return as_flag(value)
     except ShapeError as error:
-        raise ShapeError(str(error), spellings.CONSTANT) from None
+        raise ShapeError(str(error), hints.CONSTANT) from None
 
 
 def as_list(value: object) -> list[Any]:
@@ -226,7 +227,7 @@ class ActorShape(Described):
 
 
 class VariableShape(Described):
-    key_hints = spellings.VARIABLE_KEYS
+    key_hints = hints.VARIABLE_KEYS
 
     type: Annotated[Any, WithJsonSchema(TYPE_SCHEMA)]
     per: Annotated[Any, _either({"type": "string"}, _array(TYPE_SCHEMA), _NULL)] = None
@@ -239,7 +240,7 @@ class VariableShape(Described):
 class ArgumentShape(Described):
     """An argument that is written as a mapping. It has either `type` or `set`."""
 
-    key_hints = spellings.ARGUMENT_KEYS
+    key_hints = hints.ARGUMENT_KEYS
 
     type: Annotated[Any, _either(TYPE_SCHEMA, SET_SCHEMA)] = None
     set: Annotated[Any, WithJsonSchema(TYPE_SCHEMA)] = None
@@ -274,7 +275,7 @@ class ActionShape(Described):
 
 
 class PermissionShape(Described):
-    key_hints = spellings.PERMISSION_KEYS
+    key_hints = hints.PERMISSION_KEYS
 
     id: Name = ""
     role: SomeNames = ("*",)

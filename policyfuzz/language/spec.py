@@ -10,11 +10,11 @@ from typing import Any, ClassVar, Literal, TypeVar, assert_never
 
 from policyfuzz.base.codes import Code
 from policyfuzz.base.diagnostics import Diagnostic
+from policyfuzz.base.frozen import FrozenMap
+from policyfuzz.documents.source import Place, Section
 from policyfuzz.language.baseline import Baseline
-from policyfuzz.language.expressions import ACTOR, Effect, Expression, Keys, World, evaluate
-from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.expressions.tree import ACTOR, Effect, Expression, Keys, World, evaluate
 from policyfuzz.language.real_arguments import RealArgument
-from policyfuzz.language.source import Place, Section
 from policyfuzz.language.templates import Template
 from policyfuzz.language.values import Type, Value
 

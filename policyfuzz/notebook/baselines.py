@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from policyfuzz.base.errors import UsageError
-from policyfuzz.checking.baseline import load_snapshot
-from policyfuzz.checking.clock import Clock
-from policyfuzz.checking.widening import Widening
-from policyfuzz.evidence.accepting import save_baseline
+from policyfuzz.checking.routes.baseline import load_snapshot
+from policyfuzz.checking.routes.widening import Widening
+from policyfuzz.checking.run import Clock
+from policyfuzz.documents.reader import read_file
 from policyfuzz.evidence.baseline_text import with_terms
+from policyfuzz.evidence.baselines import save_baseline
 from policyfuzz.language.baseline import Baseline, RouteKey, Snapshot, Terms, read_baseline
-from policyfuzz.language.reading import read_file
 from policyfuzz.reports.outputs import require_no_input
 
 

@@ -8,12 +8,12 @@ from functools import cached_property
 from typing import Any
 
 from policyfuzz.base.errors import UsageError
+from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.checking.settings import Settings
-from policyfuzz.evidence.accepting import terms_for
-from policyfuzz.language import editing, matrix
+from policyfuzz.evidence.baselines import terms_for
+from policyfuzz.language import matrix, permission_edits
 from policyfuzz.language.baseline import Baseline, RouteKey, Terms
 from policyfuzz.language.enforcement import Data, enforce, enforcement_data, unused_id
-from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Limits, Spec
 from policyfuzz.notebook.baselines import extended, for_rules
 
@@ -133,12 +133,12 @@ class Revision:
     def with_condition(self, key: str, when: str) -> Revision:
         if condition_of(self._entry_that_is_on("permissions", key)) == when:
             return self
-        return replace(self, spec=editing.with_condition(self.spec, key, when), _cells={}, _before_cells=None)
+        return replace(self, spec=permission_edits.with_condition(self.spec, key, when), _cells={}, _before_cells=None)
 
     def with_budget_limit(self, key: str, limit: int | str) -> Revision:
         if self._entry_that_is_on("budgets", key)["limit"] == limit:
             return self
-        changed = editing.with_budget(self.spec, {"id": key, "limit": limit})
+        changed = permission_edits.with_budget(self.spec, {"id": key, "limit": limit})
         return self.with_enforcement({"budgets": enforcement_data(changed)["budgets"]})
 
     def with_setting(self, name: str, value: Any) -> Revision:

@@ -10,12 +10,12 @@ from typing import Any, Literal
 from policyfuzz.base.codes import Code
 from policyfuzz.base.text import join_words, plural
 from policyfuzz.checking.check import check
-from policyfuzz.checking.clock import Clock
 from policyfuzz.checking.result import Result
-from policyfuzz.checking.routes import find_routes
+from policyfuzz.checking.routes.routes import find_routes
+from policyfuzz.checking.run import Clock
 from policyfuzz.checking.solver import Memo
 from policyfuzz.language.enforcement import enforce, enforcement_data
-from policyfuzz.notebook.jobs import Jobs
+from policyfuzz.notebook.background import Jobs
 from policyfuzz.notebook.revision import Revision
 from policyfuzz.repair.options import repair_options
 from policyfuzz.repair.outcome import Fix, Repair, RepairStatus

@@ -12,22 +12,21 @@ import ipywidgets as w
 from policyfuzz.base.errors import PolicyFuzzError, UsageError
 from policyfuzz.base.text import printable
 from policyfuzz.checking.result import Result
-from policyfuzz.checking.routes import Route, RouteStatus
+from policyfuzz.checking.routes.routes import Route, RouteStatus
 from policyfuzz.checking.settings import Settings
 from policyfuzz.language.baseline import RouteKey
 from policyfuzz.language.enforcement import enforcement_data
 from policyfuzz.notebook import baselines, views
+from policyfuzz.notebook.background import QUICK
 from policyfuzz.notebook.controls import Screen, button, show, text
-from policyfuzz.notebook.jobs import QUICK
+from policyfuzz.notebook.files import Saving
 from policyfuzz.notebook.outcomes import Outcomes
-from policyfuzz.notebook.panels.checks import ChecksPanel
-from policyfuzz.notebook.panels.entries import EntriesPanel
 from policyfuzz.notebook.panels.limits import LimitsPanel
 from policyfuzz.notebook.panels.matrix import MatrixPanel
 from policyfuzz.notebook.panels.routes import RoutesPanel
 from policyfuzz.notebook.panels.steps import StepsPanel
+from policyfuzz.notebook.panels.switches import ChecksPanel, EntriesPanel
 from policyfuzz.notebook.revision import Revision
-from policyfuzz.notebook.saving import Saving
 from policyfuzz.notebook.session import Session, Task
 from policyfuzz.repair.outcome import Fix, Repair
 from policyfuzz.reports.html import part

@@ -7,23 +7,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from policyfuzz.checking.clock import Clock, Meter
-from policyfuzz.checking.scaling import Context, Scaler, pools_to_use
+from policyfuzz.base.frozen import FrozenMap
+from policyfuzz.checking.parametric import Context, Scaler, pools_to_use
+from policyfuzz.checking.run import Clock, Meter
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Allowance, Answer, Memo, Solver
-from policyfuzz.checking.telling import rounder_values
-from policyfuzz.engines.arithmetic.anywhere import may_be_enabled
+from policyfuzz.checking.witnesses.plainest import rounder_values
+from policyfuzz.engines.arithmetic.satisfiability import may_be_enabled
 from policyfuzz.engines.protocol import CUT_SHORT, StoppedError
-from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import CumulativeLimit, Spec
-from policyfuzz.repair.totals import mirrors
+from policyfuzz.repair.candidates import mirrors
 from policyfuzz.simulator.jobs import steps_of
 from policyfuzz.simulator.starts import started
 from policyfuzz.simulator.steps import Call, Step
+from policyfuzz.system.parametric.abstraction import Asking
+from policyfuzz.system.parametric.scenario import Scenario
 from policyfuzz.system.questions import Question
 from policyfuzz.system.transitions import Move
-from policyfuzz.system.worlds.abstraction import Asking
-from policyfuzz.system.worlds.scenario import Scenario
 
 _SHOWN_CALLS = 6
 _QUERY_EFFORT = 0.1

@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from policyfuzz.language.enforcement import Data
-from policyfuzz.language.expressions import Node
+from policyfuzz.language.expressions.parser import Syntax, name_source
+from policyfuzz.language.expressions.tree import Node
 from policyfuzz.language.schema import one_or_many
 from policyfuzz.language.spec import Action, Model, Permission
-from policyfuzz.language.syntax import Syntax, name_source
 from policyfuzz.language.templates import matches
 from policyfuzz.language.values import Type, value_source
 from policyfuzz.repair.edits import EntryEdit, Exclude, LowerBound

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from policyfuzz.base.arguments import require_count
-from policyfuzz.base.errors import UsageError
+from policyfuzz.base.errors import UsageError, require_count
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language.spec import Ranking, Spec
 from policyfuzz.repair.edits import KINDS

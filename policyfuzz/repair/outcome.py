@@ -15,8 +15,8 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.result import Result
+from policyfuzz.documents import writer
 from policyfuzz.formats.permissions import repaired_files
-from policyfuzz.language import writing
 from policyfuzz.language.enforcement import enforcement_diff, permissions_file
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.cost import Cost
@@ -88,7 +88,7 @@ class Fix(Displayed):
 
     def to_yaml(self) -> str:
         """A complete permissions file."""
-        return writing.to_yaml(permissions_file(self.spec, self._original))
+        return writer.to_yaml(permissions_file(self.spec, self._original))
 
     def to_dict(self) -> dict[str, Any]:
         """JSON data: `edits`, `prompts`, `diff`, `cost` and `jobs`."""

@@ -2,32 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from policyfuzz.base import canonical
 from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError
+from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.check import check
-from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.queries import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Topic
 from policyfuzz.checking.result import Result
+from policyfuzz.checking.run import Clock
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import RUN_WORK, Memo
-from policyfuzz.checking.survey import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Topic
+from policyfuzz.documents.reader import parse_text
 from policyfuzz.engines.protocol import StoppedError
-from policyfuzz.language.building import with_enforcement
-from policyfuzz.language.frozen import FrozenMap
-from policyfuzz.language.reading import parse_text
+from policyfuzz.language.enforcement import enforcement_data
+from policyfuzz.language.resolve.project import with_enforcement
 from policyfuzz.language.spec import Spec
-from policyfuzz.repair.differences import entries_of, is_shown_to_differ
-from policyfuzz.repair.fewest import FewestEdits
-from policyfuzz.repair.keeping import KeepingWork
+from policyfuzz.repair.fewest_edits import FewestEdits
+from policyfuzz.repair.least_loss import KeepingWork
 from policyfuzz.repair.options import RepairOptions
 from policyfuzz.repair.outcome import Fix, Repair, RepairStatus
+from policyfuzz.repair.ranking import Scales
 from policyfuzz.repair.trials import Trial, Trials
-from policyfuzz.repair.weighing import Scales
+from policyfuzz.simulator.jobs import steps_of
+from policyfuzz.simulator.starts import started
+from policyfuzz.simulator.steps import Call, Step
 
 _SPENT = {
     Code.MAX_CANDIDATES: "the limit on candidates was reached; raise --max-candidates",
@@ -213,3 +217,33 @@ def _undecided(result: Result) -> str:
     if widened := _widened(result):
         return f"these edits close every new route, but an accepted one is wider than it was: {widened[0]}"
     return "these edits close every witness, but " + "; ".join(each.message for each in result.details)
+
+
+# Tell a real alternative from the same fix in other words.
+
+
+def is_shown_to_differ(one: Fix, other: Fix, trials: Trials) -> bool:
+    """Whether some sequence of calls is refused or prompted under just one of them."""
+    # With no rules every call counts as work, so asking before a harmful call differs from denying it.
+    first, second = (replace(fix.spec, rules={}, goals={}) for fix in (one, other))
+    likely = [
+        *(finding.witness.steps for finding in trials.before.findings),
+        *(lost for fix in (one, other) for lost in (fix.cost.refused, fix.cost.prompted)),
+    ]
+    if any(_fates(first, steps) != _fates(second, steps) for steps in likely):
+        return True
+    return bool(trials.cost(first, second).loses_work or trials.cost(second, first).loses_work)
+
+
+def _fates(spec: Spec, steps: Sequence[Step]) -> list[str]:
+    spec = started(spec, steps[0].before._model.start) if steps else spec
+    now = steps_of(spec, [Call(step.action, step.args, step.actor) for step in steps])
+    return ["refused" if not step.happened else "prompts" if step.asked else "runs" for step in now]
+
+
+def entries_of(spec: Spec) -> set[str]:
+    """What is enforced, whatever the entries are called."""
+    data = enforcement_data(spec)
+    return {
+        canonical.to_json(entry | {"id": section}) for section in ("permissions", "budgets") for entry in data[section]
+    }

@@ -5,32 +5,34 @@ from __future__ import annotations
 import contextlib
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import ProjectError
+from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.check import check
-from policyfuzz.checking.clock import Clock
-from policyfuzz.checking.route_search import RouteWork
+from policyfuzz.checking.queries import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Survey, Topic, survey, topics_of
+from policyfuzz.checking.result import Result
+from policyfuzz.checking.routes.routes import calls_of
+from policyfuzz.checking.routes.search import RouteSearch, RouteWork
+from policyfuzz.checking.run import Clock
 from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.solver import RUN_WORK, Memo
-from policyfuzz.checking.survey import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Survey, Topic, survey, topics_of
-from policyfuzz.checking.witness import Witness, confirm
+from policyfuzz.checking.solver import RUN_WORK, Answer, Memo
+from policyfuzz.checking.witnesses.witness import Witness, confirm
 from policyfuzz.engines.protocol import SECOND, StoppedError
+from policyfuzz.language.baseline import RouteKey
 from policyfuzz.language.enforcement import enforce, with_allowing_entry
-from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Rule, Spec
-from policyfuzz.repair.applying import apply_edits, denial
-from policyfuzz.repair.conditions.reading import Reader
+from policyfuzz.repair.application import apply_edits, denial
 from policyfuzz.repair.cost import Cost, cost_of
 from policyfuzz.repair.edits import AnyEdit, AskWhen, DenyWhen, EntryEdit, Exclude
-from policyfuzz.repair.hitting import Choice
+from policyfuzz.repair.hitting_set import Choice
 from policyfuzz.repair.options import RepairOptions
 from policyfuzz.repair.outcome import Candidate, Fix
-from policyfuzz.repair.unaccepted import add_answer, unaccepted_routes
+from policyfuzz.repair.preconditions.rules import Reader
 from policyfuzz.simulator.jobs import run_job
 from policyfuzz.simulator.starts import Start, started
 from policyfuzz.simulator.steps import Call
@@ -218,3 +220,41 @@ def _outcome(trial: Trial) -> tuple[str, str]:
     if trial.stops:
         return "UNDECIDED", f"the check was cut off ({', '.join(sorted(trial.stops))})"
     return "REPAIRS", "no rule can be broken and every goal can be reached"
+
+
+# What a repair has to close when a baseline accepts some routes of a rule: the other routes, and not the rule.
+
+
+def unaccepted_routes(before: Result) -> Mapping[str, Sequence[RouteKey]]:
+    """For each rule that has an accepted route, its other routes. Edits only take calls away, so none can be added."""
+    if before.baseline is None:
+        return {}
+    others = (*before.baseline.new, *before.baseline.undecided)
+    rules = dict.fromkeys(route.rule for route in before.baseline.accepted)
+    return {rule: [route._key for route in others if route.rule == rule] for rule in rules}
+
+
+def add_answer(found: Survey, rule_id: str, keys: Sequence[RouteKey], work: RouteWork) -> None:
+    """Answer for the rule as if these were its only routes."""
+    search = RouteSearch(found.spec, found.spec.rules[rule_id])
+    topic: Topic = ("rule", rule_id)
+    answers = search.decide(keys, work)
+    paths = {key: answer.calls for key, answer in answers.items() if answer.calls is not None}
+    if paths:
+        key = min(paths, key=lambda each: len(paths[each]))
+        found.answers[topic] = answers[key]
+        found.witnesses[topic] = search.for_run(answers[key].start, paths[key]).witness(
+            key, paths[key], answers[key].shortest
+        )
+    else:
+        stops = tuple(dict.fromkeys(stop for answer in answers.values() for stop in answer.stops))
+        found.answers[topic] = Answer(proven=all(answer.proven for answer in answers.values()), stops=stops)
+
+
+def accepted_witnesses_stopped(before: Result, after: Spec) -> int:
+    """How many accepted routes no longer work the way they did. A replay is quick, and it only orders fixes."""
+    accepted = before.baseline.accepted if before.baseline is not None else ()
+    searches = {key: RouteSearch(after, after.rules[key]) for key in {route.rule for route in accepted}}
+    paths = ((route, calls) for route in accepted if (calls := calls_of(route)) is not None)
+    runs = ((searches[route.rule].for_run(route._answer.start, calls), route, calls) for route, calls in paths)
+    return sum(not search.takes(route._key, calls) for search, route, calls in runs)

@@ -9,9 +9,9 @@ from typing import Literal
 from policyfuzz.base.codes import DOUBTS, Code
 from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.result import Check, Result
-from policyfuzz.checking.route_search import has_one_route_at_most
-from policyfuzz.checking.routes import Route
-from policyfuzz.checking.witness import Witness
+from policyfuzz.checking.routes.routes import Route
+from policyfuzz.checking.routes.search import has_one_route_at_most
+from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.language.spec import Entry, Rule, Spec
 from policyfuzz.reports import positions, starts, wording
 from policyfuzz.reports.routes import widenings

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from policyfuzz.base.text import count
 from policyfuzz.checking.result import Result
-from policyfuzz.checking.routes import Route
-from policyfuzz.language.servers import server_of_action, server_of_store
+from policyfuzz.checking.routes.routes import Route
+from policyfuzz.language.lints.server_patterns import server_of_action, server_of_store
 from policyfuzz.language.spec import SensitiveDataFlow
 from policyfuzz.reports import routes
 from policyfuzz.reports.routes import Group, Standing

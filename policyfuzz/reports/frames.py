@@ -11,11 +11,11 @@ from typing import Any
 import pandas as pd
 
 from policyfuzz.base.files import PathLike
-from policyfuzz.checking.counting import counts
 from policyfuzz.checking.coverage import entry_coverage
 from policyfuzz.checking.result import Check, Result
 from policyfuzz.checking.solver import Exploration
-from policyfuzz.checking.witness import Witness
+from policyfuzz.checking.statistics import counts
+from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.engines.protocol import Level
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language import matrix

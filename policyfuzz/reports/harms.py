@@ -7,8 +7,8 @@ from functools import cached_property
 
 from policyfuzz.base.text import join_words
 from policyfuzz.checking.result import Check, Finding, Result
-from policyfuzz.checking.routes import Route, RouteStatus
-from policyfuzz.checking.witness import Witness
+from policyfuzz.checking.routes.routes import Route, RouteStatus
+from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.language.spec import Rule
 from policyfuzz.reports import routes
 

@@ -15,8 +15,8 @@ from markupsafe import Markup, escape
 from policyfuzz.base.ci_commands import inert_markup
 from policyfuzz.base.codes import STOPPED
 from policyfuzz.base.text import count, join_words, printable
-from policyfuzz.checking.hops import hops_of
 from policyfuzz.checking.result import Result
+from policyfuzz.checking.witnesses.explanation import hops_of
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language import matrix
 from policyfuzz.language.spec import SensitiveDataFlow

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.result import Check, Result
-from policyfuzz.checking.witness import Witness
+from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.repair.outcome import Fix, Repair
 from policyfuzz.reports import harms, markdown_scope, meanings, routes, starts, wording

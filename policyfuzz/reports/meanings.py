@@ -7,7 +7,7 @@ from typing import assert_never
 
 from policyfuzz.base.text import count, join_words
 from policyfuzz.language import spec as entries
-from policyfuzz.language.servers import server_of_action
+from policyfuzz.language.lints.server_patterns import server_of_action
 from policyfuzz.language.spec import Action, Model, Variable
 from policyfuzz.language.templates import Template
 from policyfuzz.language.values import Type, value_text

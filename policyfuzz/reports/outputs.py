@@ -12,10 +12,10 @@ from typing import Any
 
 from policyfuzz.base.errors import PolicyFuzzError, UsageError
 from policyfuzz.base.files import PathLike, real_path, write_atomically
-from policyfuzz.formats.loading import has_project_name
+from policyfuzz.documents.reader import read_file
 from policyfuzz.formats.permissions import reader_for
-from policyfuzz.language.building import SECTIONS
-from policyfuzz.language.reading import read_file
+from policyfuzz.formats.project_files import has_project_name
+from policyfuzz.language.resolve.project import SECTIONS
 
 
 def write_output(path: PathLike, text: str) -> None:

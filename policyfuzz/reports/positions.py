@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from policyfuzz.base.diagnostics import Location
-from policyfuzz.language.source import Place
+from policyfuzz.documents.source import Place
 
 _IN_MEMORY = re.compile(r"<([\w ]+)>")
 

@@ -10,7 +10,7 @@ from enum import Enum
 
 from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.result import Result
-from policyfuzz.checking.routes import Route, RouteStatus
+from policyfuzz.checking.routes.routes import Route, RouteStatus
 
 AT_START = "the initial state"
 _LINES_ABOVE_WAYS = 3

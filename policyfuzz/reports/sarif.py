@@ -10,7 +10,7 @@ from policyfuzz.base import canonical
 from policyfuzz.base.codes import Code
 from policyfuzz.base.text import percent_encoded, printable
 from policyfuzz.checking.result import Result
-from policyfuzz.checking.witness import Witness
+from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.language.spec import Spec
 from policyfuzz.reports import positions, starts, wording
 from policyfuzz.reports.alerts import Alert, alerts, notes, step_line

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 from policyfuzz.base.codes import NOT_AS_MEANT, UNTRUSTED, Code
 from policyfuzz.base.text import join_words
-from policyfuzz.checking.counting import Counts, counts, distinct_searches
 from policyfuzz.checking.result import Check, Result
 from policyfuzz.checking.solver import Exploration
+from policyfuzz.checking.statistics import Counts, counts, distinct_searches
 
 HEADERS = ("Search", "Answers", "Engine", "Bits of state", "States", "Depth", "Calls examined", "Ended")
 WHOLE_PROJECT = "the project as a whole"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from policyfuzz.base.text import count, join_words
-from policyfuzz.checking.witness import Witness
+from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import value_text
 from policyfuzz.simulator.starts import IDS, Start

@@ -10,11 +10,11 @@ from policyfuzz.base.ci_commands import inert_text
 from policyfuzz.base.codes import Code
 from policyfuzz.base.text import count, join_words, printable
 from policyfuzz.checking.result import Finding, Result
-from policyfuzz.checking.witness import Witness
+from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.conformance.outcome import Conformance, Execution
 from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.comparison import Comparison
-from policyfuzz.evidence.reproducing import Reproduction
+from policyfuzz.evidence.reproduction import Reproduction
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Fix, Repair
 from policyfuzz.reports import harms, routes, starts, text_routes, wording

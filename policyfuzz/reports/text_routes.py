@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.result import Result
-from policyfuzz.checking.routes import Route
+from policyfuzz.checking.routes.routes import Route
 from policyfuzz.reports import routes
 from policyfuzz.reports.routes import Group, Standing
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from policyfuzz.base.codes import Code
 from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.base.text import count, join_words
-from policyfuzz.checking.grounds import Ground
+from policyfuzz.checking.caveats.causes import Ground
 from policyfuzz.checking.result import Check, Result, Verdict
-from policyfuzz.checking.witness import Witness
+from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.conformance.outcome import Conformance, Execution
 from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.comparison import Comparison

@@ -11,14 +11,14 @@ from typing import Any
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.base.suggestions import suggest
+from policyfuzz.documents.reader import read_file, read_text
+from policyfuzz.documents.source import KeyPath
 from policyfuzz.formats.tools.calls import RecordedCall, read_call
 from policyfuzz.formats.tools.credentials import redact
 from policyfuzz.formats.tools.sources import load, members, record_lines
 from policyfuzz.formats.transcripts import Unread, read_transcript, vocabulary
 from policyfuzz.formats.transcripts.order import SORT_IT, runs_backwards
 from policyfuzz.formats.transcripts.pages import page_problem
-from policyfuzz.language.reading import read_file, read_text
-from policyfuzz.language.source import KeyPath
 from policyfuzz.simulator.session import as_call
 from policyfuzz.simulator.steps import Call, Step
 

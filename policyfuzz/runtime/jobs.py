@@ -13,15 +13,14 @@ from dataclasses import replace
 from typing import Any
 
 from policyfuzz.base.errors import ProjectError, UsageError
+from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.suggestions import suggest
-from policyfuzz.language.expressions import ACTOR
-from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.expressions.tree import ACTOR
 from policyfuzz.language.real_arguments import RealArgument
 from policyfuzz.language.spec import Action, CumulativeLimit, Spec
 from policyfuzz.language.values import Type, Value, as_set
+from policyfuzz.runtime.arguments import Untranslated, audience_of, heeded, translate_arguments
 from policyfuzz.runtime.job_records import Entry, Record, RecordReader
-from policyfuzz.runtime.open_arguments import audience_of, heeded
-from policyfuzz.runtime.real_values import Untranslated, translate_arguments
 from policyfuzz.simulator.jobs import Job, recorded_step
 from policyfuzz.simulator.starts import NO_START, Start, read_start, started
 from policyfuzz.simulator.state import State

@@ -12,7 +12,7 @@ from functools import reduce
 from typing import Any
 
 from policyfuzz.language.spec import Spec
-from policyfuzz.simulator.judging import Decision, Ruling, judge_call, keeping_doubts, strongest
+from policyfuzz.simulator.rulings import Decision, Ruling, judge_call, keeping_doubts, strongest
 from policyfuzz.simulator.state import Slot, State
 from policyfuzz.simulator.steps import Call, Refusal, Step, Total
 

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from policyfuzz.base.errors import LimitError
-from policyfuzz.language.expressions import LOOPS, Effect, Node, evaluate
+from policyfuzz.language.expressions.tree import LOOPS, Effect, Node, evaluate
 from policyfuzz.language.values import BOOL
 from policyfuzz.simulator.loops import CannotTellError, CertainState, Names, Stranger, share, strangers_in
 from policyfuzz.simulator.state import Key, Slot, State, ids_in, indexes

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, assert_never
 
 from policyfuzz.language import spec as rules
-from policyfuzz.language.expressions import ACTOR, Expression, Keys, evaluate
+from policyfuzz.language.expressions.tree import ACTOR, Expression, Keys, evaluate
 from policyfuzz.language.spec import Action, Goal, Pattern, Rule
 from policyfuzz.language.values import Value
 from policyfuzz.simulator.state import Key, Slot, State

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from policyfuzz.language.expressions import ACTOR
-from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.base.frozen import FrozenMap
+from policyfuzz.language.expressions.tree import ACTOR
 from policyfuzz.language.spec import Spec
-from policyfuzz.simulator.judging import sure_refusals
+from policyfuzz.simulator.rulings import sure_refusals
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.starts import Start, started
 from policyfuzz.simulator.state import State

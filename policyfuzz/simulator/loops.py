@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from policyfuzz.language.expressions import LOOPS, Effect, Node, evaluate
+from policyfuzz.language.expressions.tree import LOOPS, Effect, Node, evaluate
 from policyfuzz.language.values import Type
 from policyfuzz.simulator.starts import IDS
 from policyfuzz.simulator.state import Key, State

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
+from policyfuzz.base.caps import SET_MEMBERS
+from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.suggestions import suggest
-from policyfuzz.language.caps import SET_MEMBERS
-from policyfuzz.language.expressions import ACTOR, evaluate
-from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.expressions.tree import ACTOR, evaluate
 from policyfuzz.language.spec import Action, Permission, Spec
 from policyfuzz.language.templates import matches
 from policyfuzz.language.values import Plain, Value, value_text

@@ -11,16 +11,15 @@ from functools import cached_property
 from typing import Any, TypedDict, TypeVar
 
 from policyfuzz.base import canonical
-from policyfuzz.base.arguments import require_count
 from policyfuzz.base.display import Displayed
-from policyfuzz.base.errors import LimitError, UsageError
+from policyfuzz.base.errors import LimitError, UsageError, require_count
+from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.suggestions import closest, suggest
-from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import as_set
 from policyfuzz.simulator.history import broken_at_start, goal_reached
 from policyfuzz.simulator.ids import recorded_id_doubts
-from policyfuzz.simulator.judging import Decision, Ruling, judge_call, strongest, undecided, with_objections
+from policyfuzz.simulator.rulings import Decision, Ruling, judge_call, strongest, undecided, with_objections
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.starts import Start, looped_types, new_ids, start_data, started, with_text_ids
 from policyfuzz.simulator.state import State

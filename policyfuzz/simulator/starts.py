@@ -12,9 +12,9 @@ from dataclasses import fields, replace
 from typing import Any
 
 from policyfuzz.base.errors import UsageError
+from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.suggestions import suggest
-from policyfuzz.language.expressions import LOOPS, Effect, Expression, Node
-from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.language.expressions.tree import LOOPS, Effect, Expression, Node
 from policyfuzz.language.spec import Action, Entry, Limit, Model, Pattern, Spec, Variable
 from policyfuzz.language.values import Type, Value, as_id, value_text
 from policyfuzz.simulator.state import Key, State, cell_name, ids_in, indexes

@@ -10,8 +10,8 @@ from typing import Any
 
 from rpds import HashTrieMap
 
-from policyfuzz.language.expressions import Effect, Node, plain_loop
-from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.base.frozen import FrozenMap
+from policyfuzz.language.expressions.tree import Effect, Node, plain_loop
 from policyfuzz.language.spec import Model, Variable
 from policyfuzz.language.values import Type, Value, value_text
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from policyfuzz.base.codes import NamedEnum
 from policyfuzz.base.display import Displayed
-from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.language.values import Value, value_data, value_text
 from policyfuzz.simulator.state import Key, State, cell_name
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from policyfuzz.base.text import join_words
-from policyfuzz.language.expressions import Effect, Node
+from policyfuzz.language.expressions.tree import Effect, Node
 from policyfuzz.language.spec import Action, Spec
 from policyfuzz.language.values import Type, Value
 from policyfuzz.simulator.aggregates import FEW_IDS, Aggregates, Row

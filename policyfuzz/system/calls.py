@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from policyfuzz.language.expressions import ACTOR, Expression, Keys, Node
+from policyfuzz.language.expressions.tree import ACTOR, Expression, Keys, Node
 from policyfuzz.language.spec import Action, Pattern
 from policyfuzz.language.values import Value
 from policyfuzz.system import terms as t

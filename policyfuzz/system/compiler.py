@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from policyfuzz.language.expressions import ACTOR, Effect, Node
+from policyfuzz.language.expressions.tree import ACTOR, Effect, Node
 from policyfuzz.language.spec import Action, Budget, CumulativeLimit, Permission, Rule, Spec, keys_of, patterns_of
 from policyfuzz.language.values import Value
 from policyfuzz.system import monitors

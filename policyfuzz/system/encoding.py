@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple, assert_never
 
-from policyfuzz.language.expressions import Node
-from policyfuzz.language.frozen import FrozenMap
+from policyfuzz.base.frozen import FrozenMap
+from policyfuzz.language.expressions.tree import Node
 from policyfuzz.language.spec import Model
 from policyfuzz.language.templates import Template
 from policyfuzz.language.values import Type, Value, as_set
 from policyfuzz.system import terms as t
 from policyfuzz.system.terms import Term
-from policyfuzz.system.transitions import Domain, Spend, Variable, paced
+from policyfuzz.system.transitions import Domain, IntVariable, Spend, paced
 
 Key = tuple[Value, ...]
 _REMEMBERED = 50_000
@@ -63,7 +63,7 @@ class Encoding:
         self.model, self.spend = model, spend
         self.unread: frozenset[str] = frozenset()  # stores whose labels are not kept
         self.unwritten: frozenset[str] = frozenset()  # stores that always hold what they start with
-        self.variables: list[Variable] = []
+        self.variables: list[IntVariable] = []
         self.keys: list[tuple[Hashable, ...]] = []
         self._numbers: dict[Hashable, int] = {}
         self._terms: list[Term] = []
@@ -136,7 +136,7 @@ class Encoding:
                 self.spend(0)
             self._numbers[key] = len(self.variables)
             self._terms.append(t.var(len(self.variables), low, high))
-            self.variables.append(Variable(low, high, initial))
+            self.variables.append(IntVariable(low, high, initial))
             self.keys.append(key)
         return self._numbers[key]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from policyfuzz.language.expressions import Node
+from policyfuzz.language.expressions.tree import Node
 from policyfuzz.language.spec import CumulativeLimit, Model, Spec, forbidden_condition, keys_of, patterns_of
 from policyfuzz.language.templates import Template
 from policyfuzz.system import terms as t

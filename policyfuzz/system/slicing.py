@@ -14,13 +14,12 @@ import functools
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from policyfuzz.system import terms as t
-from policyfuzz.system.merging import Merger, merged
 from policyfuzz.system.parameters import Narrowed, narrow
-from policyfuzz.system.terms import Term
-from policyfuzz.system.transitions import Firing, Move, Path, Spend, System, Target, paced
+from policyfuzz.system.terms import Op, Term
+from policyfuzz.system.transitions import Domain, Firing, Move, MovePath, Spend, System, Target, paced
 
 Origins = tuple[tuple[int, Narrowed], ...]
 
@@ -37,7 +36,7 @@ class Slice:
     whole: System | None = None  # needed only to tell merged last moves apart
     mergers: Mapping[int, Merger] = field(default_factory=dict)
 
-    def restore(self, path: Path) -> Path:
+    def restore(self, path: MovePath) -> MovePath:
         def original(firing: Firing, origins: Origins) -> Firing:
             index, narrowed = origins[firing.move]
             return Firing(index, narrowed.original_params(firing.params))
@@ -46,7 +45,7 @@ class Slice:
         last = original(path.last, self.last_moves) if path.last else None
         if last and self.whole and (merger := self.mergers.get(last.move)):
             last = Firing(merger.positions[self.whole.state_after(moves)[merger.variable]], last.params)
-        return Path(moves, last)
+        return MovePath(moves, last)
 
 
 @dataclass(frozen=True)
@@ -258,3 +257,45 @@ class Slicer:
                 distinct.setdefault(narrowed.move, (index, narrowed))
         system = System(tuple(self.system.variables[number] for number in position), tuple(distinct))
         return system, tuple(position), tuple(distinct.values()), rename
+
+
+# Many last moves that differ only in the value that they need of one variable, as one move. A rule about all tenants
+# but one has a last move for each, guarded by `current == tenant`. An engine pays for every move at every depth, and
+# one test of `current` against all those values says the same.
+
+MANY = 64
+
+
+class Merger(NamedTuple):
+    """The position of the original move for each value of the variable."""
+
+    variable: int
+    positions: dict[int, int]
+
+
+def merged(moves: Sequence[Move], is_traceable: Callable[[Term], bool]) -> tuple[dict[int, Move], dict[int, Merger]]:
+    """The moves by position, where a merged one stands at that of its first, and how to tell those apart again.
+
+    That takes the variable's value at the end of a path, so `is_traceable` must say that the path decides it.
+    """
+    kept, mergers = dict(enumerate(moves)), {}
+    groups: dict[tuple[Op, tuple[Domain, ...], tuple[Term, ...]], dict[int, int]] = defaultdict(dict)
+    for position, move in enumerate(moves) if len(moves) >= MANY else ():
+        tests = t.conjuncts(move.guard)
+        for at, test in enumerate(tests):
+            if (
+                isinstance(test, Op)
+                and test.kind == "eq"
+                and isinstance(side := test.args[0], Op)
+                and side.kind == "var"
+            ):
+                groups[side, move.params, tests[:at] + tests[at + 1 :]].setdefault(test.data, position)
+                break
+    for (variable, params, others), positions in groups.items():
+        if len(positions) >= MANY and is_traceable(variable):
+            first, *rest = positions.values()
+            for position in rest:
+                del kept[position]
+            kept[first] = Move(params, t.and_(t.one_of(variable, list(positions)), *others))
+            mergers[first] = Merger(variable.data, positions)
+    return kept, mergers

@@ -21,7 +21,7 @@ def size_of(domain: Domain) -> int:
     return domain.stop - domain.start if isinstance(domain, range) else len(domain)
 
 
-class Variable(NamedTuple):
+class IntVariable(NamedTuple):
     """`initial` is None for a variable that may start at any value."""
 
     low: int
@@ -57,7 +57,7 @@ class Move(NamedTuple):
 
 @dataclass(frozen=True)
 class System:
-    variables: tuple[Variable, ...]
+    variables: tuple[IntVariable, ...]
     moves: tuple[Move, ...]
 
     @cached_property
@@ -96,7 +96,7 @@ class Firing(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Path:
+class MovePath:
     """Moves of the system, then perhaps one of the target's last moves."""
 
     moves: tuple[Firing, ...]

@@ -5,7 +5,7 @@ from functools import partial
 
 import policyfuzz as pf
 from bench.measure import best_of, table
-from policyfuzz.language.writing import to_yaml
+from policyfuzz.documents.writer import to_yaml
 
 
 def project(tools):

@@ -8,7 +8,7 @@ from support.slips import example_projects, slips_in
 
 import policyfuzz as pf
 from bench.measure import best_of, table
-from policyfuzz.language.reading import parse_text
+from policyfuzz.documents.reader import parse_text
 
 ENTRIES = 100_000
 

@@ -5,7 +5,7 @@ from support import case, family, project
 
 import policyfuzz as pf
 from policyfuzz.checking.check import check
-from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.run import Clock
 from policyfuzz.checking.settings import Settings
 from policyfuzz.system import monitors
 

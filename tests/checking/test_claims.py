@@ -4,7 +4,8 @@ import pytest
 from support import FIXTURES, project
 
 import policyfuzz as pf
-from policyfuzz.checking import caveats, solver
+from policyfuzz.checking import solver
+from policyfuzz.checking.caveats import enforcement as caveats
 from policyfuzz.engines.explicit.search import _Run as ExplicitRun
 
 COUNTED = {

@@ -8,7 +8,8 @@ import pytest
 from support import naive, project, seeds
 
 import policyfuzz as pf
-from policyfuzz.checking import grounds, solver
+from policyfuzz.checking import solver
+from policyfuzz.checking.caveats import causes as grounds
 
 SHOP = """
 version: 1

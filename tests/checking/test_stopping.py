@@ -11,7 +11,7 @@ from support import FIXTURES, case, project
 
 import policyfuzz as pf
 from policyfuzz.checking.check import check
-from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.run import Clock
 from policyfuzz.checking.settings import Settings
 from policyfuzz.engines.symbolic.relations import Relation
 from policyfuzz.reports import html
@@ -45,7 +45,7 @@ def endless(stage, *arguments, folder):
     return subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
-@pytest.mark.parametrize("stage", ["policyfuzz.formats.loading.load_spec", "policyfuzz.reports.formats.render"])
+@pytest.mark.parametrize("stage", ["policyfuzz.formats.project_files.load_spec", "policyfuzz.reports.formats.render"])
 def test_a_timeout_ends_a_stage_that_has_no_checkpoints(stage, tmp_path):
     with endless(stage, "test", FAULTS / "shop.yaml", "--timeout", 0.2, "--output", "out", folder=tmp_path) as process:
         _, errors = process.communicate(timeout=120)

@@ -11,7 +11,7 @@ from support import naive, project
 from support.routes import many_routed, two_ways_out
 
 import policyfuzz as pf
-from policyfuzz.checking.route_search import RouteSearch
+from policyfuzz.checking.routes.search import RouteSearch
 from policyfuzz.language.enforcement import enforce, enforcement_data, enforcement_diff
 from policyfuzz.language.values import value_source
 from policyfuzz.simulator.semantics import attempt

@@ -8,7 +8,7 @@ import pytest
 from support import CASES, FIXTURES, replace_in
 
 import policyfuzz as pf
-from policyfuzz.checking import clock
+from policyfuzz.checking import run as clock
 
 DEEP = CASES / "forty-steps-deep"
 

@@ -6,9 +6,9 @@ import pytest
 from support import ROOT
 
 import policyfuzz as pf
-from policyfuzz.drafting import guessing
+from policyfuzz.drafting import guesses as guessing
+from policyfuzz.runtime.arguments import with_widest_audiences
 from policyfuzz.runtime.jobs import read_jobs
-from policyfuzz.runtime.open_arguments import with_widest_audiences
 from policyfuzz.simulator.jobs import steps_of
 
 CORPUS = ROOT.parent / "shared" / "corpus" / "mcp"

@@ -10,7 +10,7 @@ import yaml
 from support import replace_in, seeds
 
 import policyfuzz as pf
-from policyfuzz.drafting.patching import Patch
+from policyfuzz.documents.patches import Patch
 
 FILES = ("model.yaml", "policy.yaml")
 

@@ -7,9 +7,10 @@ from support import many, naive, seeds
 from support.worlds import assert_no_claim_is_wrong
 
 import policyfuzz as pf
-from policyfuzz.checking import scaling, survey
+from policyfuzz.checking import parametric
+from policyfuzz.checking import queries as survey
 from policyfuzz.engines.protocol import CUT_SHORT
-from policyfuzz.system.worlds import pools
+from policyfuzz.system.parametric import symmetry as pools
 
 SIZES = [(1, 1), (1, 2), (2, 1), (2, 2), (3, 3), (1, 4), (4, 1), (4, 4)]
 EFFORT = 0.02
@@ -33,10 +34,10 @@ def check_with_bounds(document, monkeypatch):
     """The result, and each length that the abstractions put below a path. A witness often hides a wrong one."""
     bounds = []
 
-    class Bounding(scaling.Scaler):
+    class Bounding(parametric.Scaler):
         def answers(self, allowance, **options):
             answers = super().answers(allowance, **options)
-            self._allowance = scaling.Allowance(allowance.left)
+            self._allowance = parametric.Allowance(allowance.left)
             with contextlib.suppress(*CUT_SHORT):
                 for how in ({}, {"informed": True}, {"calls": 1}):
                     self._bound(list(self._found), **how)

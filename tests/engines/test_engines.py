@@ -9,10 +9,10 @@ from support import CASES, FIXTURES, case, family, project
 
 import policyfuzz as pf
 from policyfuzz.checking.check import check
-from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.queries import survey
+from policyfuzz.checking.run import Clock
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Memo
-from policyfuzz.checking.survey import survey
 from policyfuzz.engines import smt
 from policyfuzz.engines.symbolic import circuits
 

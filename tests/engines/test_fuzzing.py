@@ -5,7 +5,7 @@ from support import CASES, EXPECTED, case, family, naive, project, seeds
 from support.naive import small_project
 
 import policyfuzz as pf
-from policyfuzz.checking.witness import confirm
+from policyfuzz.checking.witnesses.witness import confirm
 
 
 def no_step_can_go(witness):
@@ -64,7 +64,7 @@ def test_boundary_values_find_one_amount_in_a_billion():
 
 
 def test_auto_fuzzes_what_the_other_engines_leave(tmp_path, monkeypatch):
-    from policyfuzz.engines import auto
+    from policyfuzz.engines import portfolio as auto
     from policyfuzz.engines.protocol import GaveUp, Stats, conclude
 
     def hopeless(system, targets, effort):

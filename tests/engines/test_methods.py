@@ -13,17 +13,18 @@ from support.terms import condition, number
 from system.test_slicing import enabled, free_of_charge, meets, random_question, reachable, shortest, starts
 
 from policyfuzz.base.codes import Code
-from policyfuzz.engines import arithmetic, auto, boxes, explicit, symbolic
-from policyfuzz.engines.boxes.forwards import never_met
-from policyfuzz.engines.boxes.unions import Boxes
-from policyfuzz.engines.changes import changes_of, never_raised
-from policyfuzz.engines.flags.packing import pack
+from policyfuzz.engines import arithmetic, coverability, explicit, symbolic
+from policyfuzz.engines import portfolio as auto
+from policyfuzz.engines.coverability.boxes import Boxes
+from policyfuzz.engines.coverability.search import never_met
+from policyfuzz.engines.incidence import changes_of, never_raised
+from policyfuzz.engines.mutexes.groups import pack
+from policyfuzz.engines.place_invariants import linear_invariants, positive_sums
 from policyfuzz.engines.protocol import SECOND, Effort, Found, GaveUp, Proof, Stats, conclude
-from policyfuzz.engines.sums import linear_invariants, positive_sums
-from policyfuzz.engines.symbolic import bundles
+from policyfuzz.engines.symbolic import relations as bundles
 from policyfuzz.engines.symbolic.circuits import TooManyNodesError
 from policyfuzz.system import terms as t
-from policyfuzz.system.transitions import Move, System, Target, Variable
+from policyfuzz.system.transitions import IntVariable, Move, System, Target
 
 EFFORT = Effort(10 * SECOND, lambda: None)
 QUICK = replace(EFFORT, work=SECOND // 4)  # the memory set aside for diagrams follows the work
@@ -43,7 +44,7 @@ def counters(seed):
     rng = random.Random(seed)
     lows = [rng.choice([0, 0, 0, -1, 2]) for _ in range(5)]
     variables = tuple(
-        Variable(low, low + rng.randint(1, 4), rng.choice([low] * 6 + [low + 1] * 5 + [None])) for low in lows
+        IntVariable(low, low + rng.randint(1, 4), rng.choice([low] * 6 + [low + 1] * 5 + [None])) for low in lows
     )
     counts = [t.subtract(read, low) for read, low in zip(reads_of(variables), lows, strict=True)]
 
@@ -69,7 +70,7 @@ def flags(seed):
     """Things that are each in one place, loose flags, and now and then a move that breaks the pattern."""
     rng = random.Random(seed)
     places = [[0, 1, 2], [3, 4, 5, 6]]
-    variables = tuple(Variable(0, 1, None if rng.random() < 0.02 else int(n in (0, 3))) for n in range(9))
+    variables = tuple(IntVariable(0, 1, None if rng.random() < 0.02 else int(n in (0, 3))) for n in range(9))
     reads = reads_of(variables)
 
     def literal():
@@ -94,7 +95,7 @@ def refunds(seed):
     """One call picks any set of items, changes their status and adds up their prices. Some forget a test."""
     rng = random.Random(seed)
     last = rng.choice([1, 2])
-    variables = (*[Variable(0, last, rng.choice([0] * 9 + [None])) for _ in range(3)], Variable(0, 12, 0))
+    variables = (*[IntVariable(0, last, rng.choice([0] * 9 + [None])) for _ in range(3)], IntVariable(0, 12, 0))
     *statuses, total = reads_of(variables)
     picked, prices = [t.param(n, 0, 1) for n in range(3)], [rng.randint(1, 3) for _ in range(3)]
 
@@ -114,7 +115,11 @@ def fees(seed):
     """Refunds with a fee or a bonus, and write-offs, so that the total is at best bounded by the flags."""
     rng = random.Random(seed)
     begins = [rng.choice([0] * 9 + [None]), 0]
-    variables = (*[Variable(0, 1, each) for each in begins], Variable(0, 9, 0), Variable(0, 2, rng.randint(0, 2)))
+    variables = (
+        *[IntVariable(0, 1, each) for each in begins],
+        IntVariable(0, 9, 0),
+        IntVariable(0, 2, rng.randint(0, 2)),
+    )
     *done, total, tip = reads_of(variables)
     picked, prices = [t.param(n, 0, 1) for n in range(2)], [rng.randint(1, 3) for _ in range(2)]
 
@@ -176,8 +181,8 @@ def test_a_sum_whose_gains_are_outweighed_is_raised_by_no_call(shape):
 
 @pytest.mark.parametrize("most_products", [1, 16])
 def test_the_rows_of_a_move_add_up_to_what_it_changes(most_products, monkeypatch):
-    monkeypatch.setattr("policyfuzz.engines.changes._MOST_PRODUCTS", most_products)
-    variables = (Variable(0, 1, None), Variable(0, 1, None), Variable(-1, 2, None))
+    monkeypatch.setattr("policyfuzz.engines.incidence._MOST_PRODUCTS", most_products)
+    variables = (IntVariable(0, 1, None), IntVariable(0, 1, None), IntVariable(-1, 2, None))
     ranges = {n: each[:2] for n, each in enumerate(variables)}
     for seed in seeds(200):
         rng = random.Random(seed)
@@ -195,7 +200,7 @@ def test_the_rows_of_a_move_add_up_to_what_it_changes(most_products, monkeypatch
 
 
 def test_one_loss_does_not_outweigh_two_gains():
-    variables = (Variable(0, 1, None), Variable(0, 1, None), Variable(0, 9, 5))
+    variables = (IntVariable(0, 1, None), IntVariable(0, 1, None), IntVariable(0, 9, 5))
     a, b, total = reads_of(variables)
     system = System(variables, (in_range(variables, [], {2: t.add(total, a, b, -1)}),))
 
@@ -215,7 +220,7 @@ def test_what_is_left_out_for_being_too_large_costs_no_answer_its_truth(shape, m
     for seed in seeds(40):
         system, target = shape(seed)
         packed, states = pack(system, [target], free_of_charge), reachable(system)
-        ((outcome, _),) = packed.restore(boxes.search(packed.system, packed.targets, EFFORT).outcomes)
+        ((outcome, _),) = packed.restore(coverability.search(packed.system, packed.targets, EFFORT).outcomes)
 
         judged(system, target, outcome)
         for invariant in linear_invariants(system, free_of_charge):
@@ -223,7 +228,7 @@ def test_what_is_left_out_for_being_too_large_costs_no_answer_its_truth(shape, m
 
 
 def test_boxes_hold_just_the_states_of_a_small_condition():
-    variables = (Variable(0, 1, None), Variable(-1, 2, None), Variable(1, 4, None))
+    variables = (IntVariable(0, 1, None), IntVariable(-1, 2, None), IntVariable(1, 4, None))
     ranges = {n: each[:2] for n, each in enumerate(variables)}
     for seed in seeds(300):
         rng = random.Random(seed)
@@ -242,7 +247,7 @@ def test_the_boxes_engine_is_right_and_decides_most(shape):
     kinds = Counter()
     for seed in seeds(150):
         system, target = shape(seed)
-        ((outcome, _),) = boxes.search(system, [target], EFFORT).outcomes
+        ((outcome, _),) = coverability.search(system, [target], EFFORT).outcomes
         kinds[judged(system, target, outcome)] += 1
     assert min(kinds[Found], kinds[Proof]) > 3 * kinds[GaveUp]
 
@@ -318,7 +323,7 @@ def test_no_move_is_lost_if_the_nodes_run_out_while_moves_are_bundled(monkeypatc
 
 def scrambled(size):
     """Sets of flags are swapped for each other: few states, with many calls in each."""
-    variables = tuple(Variable(0, 1, 0) for _ in range(size))
+    variables = tuple(IntVariable(0, 1, 0) for _ in range(size))
     reads, picked = reads_of(variables), [t.param(n, 0, 1) for n in range(size)]
     updates = {n: t.ite(picked[n], t.not_(reads[n - 1]), reads[n - 1]) for n in range(size)}
     move = in_range(variables, [t.equal(t.add(*picked), 2)], updates, (range(2),) * size)

@@ -12,7 +12,7 @@ from support.generate import lab_files
 import policyfuzz as pf
 from policyfuzz.base import canonical, files
 from policyfuzz.checking.check import check
-from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.run import Clock
 from policyfuzz.checking.settings import Settings
 from policyfuzz.evidence.replay import replay_text
 

@@ -10,7 +10,7 @@ import policyfuzz as pf
 from policyfuzz.base import canonical
 from policyfuzz.evidence import replay
 from policyfuzz.evidence.findings import write_findings
-from policyfuzz.language.opening import could_be_open
+from policyfuzz.language.lints.open_types import could_be_open
 
 CARDS = """
 version: 1

@@ -169,7 +169,7 @@ def test_a_rejection_is_final_though_the_reason_for_asking_has_gone():
 
 def test_no_question_is_put_while_too_many_wait(monkeypatch):
     for module in ("memory", "conversations"):
-        monkeypatch.setattr(f"policyfuzz.runtime.guarding.{module}.REMEMBERED_CALLS", 1)
+        monkeypatch.setattr(f"policyfuzz.runtime.guard.{module}.REMEMBERED_CALLS", 1)
     agent = desk(conversation="shared")
     run(agent, job(call("wire", amount=5)), "first")
     assert "too many questions" in results(run(agent, job(call("wire", amount=6), call("login")), "second"))[0]

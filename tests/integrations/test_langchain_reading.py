@@ -16,7 +16,7 @@ from support.scripted_langchain import Scripted, call, job, run
 import policyfuzz as pf
 from policyfuzz.drafting.agents.sketch import CallLimit
 from policyfuzz.integrations.langchain import GuardMiddleware
-from policyfuzz.integrations.langchain.reading import read
+from policyfuzz.integrations.langchain.sketches import read
 
 
 def never(*_):

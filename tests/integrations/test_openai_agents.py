@@ -25,7 +25,7 @@ from mcp import types as mcp_types  # noqa: E402
 from pydantic import AfterValidator, BaseModel, Field  # noqa: E402
 
 from policyfuzz.integrations.openai_agents import guarded, why_asked  # noqa: E402
-from policyfuzz.integrations.openai_agents.reading import read  # noqa: E402
+from policyfuzz.integrations.openai_agents.sketches import read  # noqa: E402
 
 agents.set_tracing_disabled(True)
 

@@ -27,7 +27,7 @@ from pydantic_ai.toolsets import (
 
 import policyfuzz as pf
 from policyfuzz.integrations.pydantic_ai import GuardCapability
-from policyfuzz.integrations.pydantic_ai.reading import read
+from policyfuzz.integrations.pydantic_ai.sketches import read
 
 
 def never(*args, **keywords):

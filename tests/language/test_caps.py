@@ -10,9 +10,10 @@ import yaml
 from support import generate
 
 import policyfuzz as pf
-from policyfuzz.formats.loading import spec_from_data
-from policyfuzz.language import building, sizing
-from policyfuzz.language.work import Work
+from policyfuzz.documents import sizes as sizing
+from policyfuzz.formats.project_files import spec_from_data
+from policyfuzz.language.load_steps import Work
+from policyfuzz.language.resolve import project as building
 
 pytest.importorskip("resource")
 
@@ -23,7 +24,7 @@ resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 if sys.platform == "linux":
     resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
 from policyfuzz.base.errors import ProjectError
-from policyfuzz.formats.loading import load_spec
+from policyfuzz.formats.project_files import load_spec
 for path in sys.stdin:
     try:
         print("loaded with", len(load_spec([path.strip()]).warnings), "warnings", flush=True)
@@ -178,7 +179,7 @@ def test_below_the_caps_a_large_project_loads(load_confined, name):
 
 @pytest.mark.parametrize(("section", "entry"), [("permissions", {"tool": "*"}), ("budgets", {"limit": 1, "charge": 1})])
 def test_wildcards_times_tools_count_as_steps(run, tmp_path, monkeypatch, section, entry):
-    monkeypatch.setattr("policyfuzz.language.caps.STEPS", 50_000)
+    monkeypatch.setattr("policyfuzz.base.caps.STEPS", 50_000)
     (tmp_path / "project.json").write_text(text(actions=TOOLS, **{section: [entry] * 30}))
 
     ran = run("validate")
@@ -204,7 +205,7 @@ def random_data(rng, depth):
 
 @pytest.mark.parametrize("cap", [5, 10**6])
 def test_measuring_a_text_never_finds_more_values_than_it_holds(cap, monkeypatch):
-    monkeypatch.setattr("policyfuzz.language.caps.VALUES", cap)
+    monkeypatch.setattr("policyfuzz.base.caps.VALUES", cap)
     for seed in range(300):
         data = [random_data(random.Random(seed), 4)]
         values = count_values(data)
@@ -217,10 +218,10 @@ def test_measuring_a_text_never_finds_more_values_than_it_holds(cap, monkeypatch
     ["[" + "1," * 500 + "1]", "a:\n" + "- b: 1\n" * 200, f"a: &a [{'1,' * 300}]\nb: *a", "a: " + "[" * 70 + "]" * 70],
 )
 def test_a_large_text_past_a_cap_is_refused_before_its_data_is_built(content, monkeypatch):
-    monkeypatch.setattr("policyfuzz.language.caps.VALUES", 500)
+    monkeypatch.setattr("policyfuzz.base.caps.VALUES", 500)
     monkeypatch.setattr(sizing, "LARGE_TEXT", 10)
-    monkeypatch.delattr("policyfuzz.language.reading._parse_json")
-    monkeypatch.delattr("policyfuzz.language.reading._YamlBuilder")
+    monkeypatch.delattr("policyfuzz.documents.reader._parse_json")
+    monkeypatch.delattr("policyfuzz.documents.reader._YamlBuilder")
 
     with pytest.raises(pf.ProjectError, match=r"limit of (500 values|64 levels)"):
         pf.loads(content)
@@ -234,5 +235,5 @@ def test_the_forecast_of_steps_never_refuses_a_project_that_would_load(monkeypat
             patch.setattr(Work, "spend", lambda work, steps, spent=spent: spent.append(steps))
             spec = spec_from_data(data)
         with monkeypatch.context() as patch:
-            patch.setattr("policyfuzz.language.caps.STEPS", sum(spent))
+            patch.setattr("policyfuzz.base.caps.STEPS", sum(spent))
             assert spec_from_data(data).to_dict() == spec.to_dict()

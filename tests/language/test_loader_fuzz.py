@@ -9,7 +9,7 @@ import pytest
 from support import CASES, FIXTURES, HOSTILE, project, seeds
 
 import policyfuzz as pf
-from policyfuzz.language.reading import read_file
+from policyfuzz.documents.reader import read_file
 
 FILES = sorted([*CASES.glob("*/project.yaml"), *FIXTURES.glob("valid/*"), *FIXTURES.glob("boundary/*")])
 DATA = [read_file(path).data for path in FILES]

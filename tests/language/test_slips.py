@@ -7,9 +7,9 @@ from support import seeds
 from support.slips import example_projects, slips_in
 
 import policyfuzz as pf
-from policyfuzz.formats.loading import spec_from_texts
-from policyfuzz.language import slips
-from policyfuzz.language.reading import parse_text
+from policyfuzz.documents import syntax_errors as slips
+from policyfuzz.documents.reader import parse_text
+from policyfuzz.formats.project_files import spec_from_texts
 
 START = "version: 1\nactions: {pay: {args: {n: 1..3}}}\n"
 END = "\nrules:\n  - {id: r, kind: forbidden_action, action: pay}\n"

@@ -2,7 +2,7 @@
 
 import random
 
-from policyfuzz.language.writing import _dumped, inline
+from policyfuzz.documents.writer import _dumped, inline
 
 TEXTS = [
     *("", "~", "no", "Off", "null", "FALSE", "y", "1e3", "1_000", "0o17", "2024-01-01", "<<", "=", "-", "a-b", "_"),

@@ -7,11 +7,11 @@ from support import FIXTURES, naive, seeds
 from support.generate import valid_project
 
 import policyfuzz as pf
-from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.run import Clock
 from policyfuzz.language.enforcement import enforce
-from policyfuzz.language.expressions import ACTOR
-from policyfuzz.repair.applying import denial
-from policyfuzz.repair.conditions.reading import Reader
+from policyfuzz.language.expressions.tree import ACTOR
+from policyfuzz.repair.application import denial
+from policyfuzz.repair.preconditions.rules import Reader
 from policyfuzz.simulator.history import broken_at_start
 from policyfuzz.simulator.semantics import matching_permissions
 from policyfuzz.simulator.state import State

@@ -8,13 +8,13 @@ from support import CASES, EXPECTED, HOSTILE, case, family, naive, project, seed
 from support.harmful import harmful_project
 
 import policyfuzz as pf
-from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.run import Clock
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Memo
-from policyfuzz.repair.applying import apply_edits
-from policyfuzz.repair.blockers import Blockers
+from policyfuzz.repair.application import apply_edits
+from policyfuzz.repair.candidates import Blockers
 from policyfuzz.repair.edits import KINDS, Cap, LowerBound
-from policyfuzz.repair.needs import edits_in
+from policyfuzz.repair.hitting_set import edits_in
 from policyfuzz.repair.options import repair_options
 from policyfuzz.repair.trials import Trials
 from policyfuzz.simulator.semantics import attempt

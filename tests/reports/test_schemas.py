@@ -9,9 +9,9 @@ import pytest
 from support import CASES, FIXTURES, ROOT
 
 import policyfuzz as pf
+from policyfuzz.documents.reader import read_file
 from policyfuzz.evidence.findings import finding_data
-from policyfuzz.language.building import SECTIONS
-from policyfuzz.language.reading import read_file
+from policyfuzz.language.resolve.project import SECTIONS
 
 PROJECTS = [
     *sorted(path for path in CASES.iterdir() if path.is_dir()),

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 import policyfuzz as pf
-from policyfuzz.runtime.real_values import Untranslated, translate_arguments
+from policyfuzz.runtime.arguments import Untranslated, translate_arguments
 
 REFUSED, UNSURE = "refused", "unsure"
 NEVER = {"id": "never", "kind": "forbidden_action", "action": "act"}

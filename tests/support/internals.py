@@ -2,7 +2,7 @@
 
 import importlib
 
-from policyfuzz.engines import auto
+from policyfuzz.engines import portfolio as auto
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.starts import start_data, started
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import yaml
 
 import policyfuzz as pf
-from policyfuzz.formats.loading import project_files, spec_from_texts
+from policyfuzz.formats.project_files import project_files, spec_from_texts
 from support import CASES, FIXTURES, ROOT
 
 _MARKS = {yaml.ValueToken: "colon", yaml.FlowMappingEndToken: "brace", yaml.FlowSequenceEndToken: "bracket"}

@@ -6,11 +6,11 @@ import random
 from support import seeds
 from support.terms import condition, number
 
-from policyfuzz.system import merging
+from policyfuzz.system import slicing as merging
 from policyfuzz.system import terms as t
 from policyfuzz.system.parameters import narrow
 from policyfuzz.system.slicing import Slicer, constants
-from policyfuzz.system.transitions import Firing, Move, Path, System, Target, Variable
+from policyfuzz.system.transitions import Firing, IntVariable, Move, MovePath, System, Target
 
 BOUNDS = {0: (0, 1), 1: (0, 1), 2: (0, 2), 3: (0, 3)}
 
@@ -33,7 +33,7 @@ def random_move(rng):
 
 def random_question(seed):
     rng = random.Random(seed)
-    variables = tuple(Variable(low, high, None if rng.random() < 0.05 else 0) for low, high in BOUNDS.values())
+    variables = tuple(IntVariable(low, high, None if rng.random() < 0.05 else 0) for low, high in BOUNDS.values())
     system = System(variables, tuple(random_move(rng) for _ in range(rng.randint(3, 9))))
     tests = [t.equal(t.var(n, *BOUNDS[n]), rng.randint(1, BOUNDS[n][1])) for n in rng.sample(sorted(BOUNDS), 2)]
     last = random_move(rng)
@@ -68,8 +68,8 @@ def reachable(system):
 
 def shortest(system, target):
     ways = reachable(system)
-    paths = [Path(way) for state, way in ways.items() if t.value_of(target.condition, state, ())]
-    paths += [Path(way, last) for state, way in ways.items() for last in enabled(target.last_moves, state)]
+    paths = [MovePath(way) for state, way in ways.items() if t.value_of(target.condition, state, ())]
+    paths += [MovePath(way, last) for state, way in ways.items() for last in enabled(target.last_moves, state)]
     return min(paths, key=len, default=None)
 
 
@@ -91,7 +91,7 @@ def test_slices_give_a_real_path_of_the_shortest_length_exactly_when_there_is_on
         expected, plan = shortest(system, target), plan_for(system, target)
         paths = [each.restore(path) for each in plan.slices if (path := shortest(each.system, each.target)) is not None]
         if plan.needs == "all":
-            paths = [Path(sum((path.moves for path in paths), ()))] if len(paths) == len(plan.slices) else []
+            paths = [MovePath(sum((path.moves for path in paths), ()))] if len(paths) == len(plan.slices) else []
 
         assert bool(paths) == (expected is not None), seed
         if paths:
@@ -138,7 +138,7 @@ def test_a_constant_has_its_value_in_every_reachable_state():
 
 def test_flags_that_wait_for_each_other_are_constant_until_one_can_start():
     first, second = t.var(0, 0, 1), t.var(1, 0, 1)
-    flags, waiting = (Variable(0, 1, 0),) * 2, (Move((), first, ((1, 1),)), Move((), second, ((0, 1),)))
+    flags, waiting = (IntVariable(0, 1, 0),) * 2, (Move((), first, ((1, 1),)), Move((), second, ((0, 1),)))
 
     assert constants(System(flags, waiting), free_of_charge) == {0: 0, 1: 0}
     assert constants(System(flags, (*waiting, Move((), t.TRUE, ((0, 1),)))), free_of_charge) == {}
@@ -147,7 +147,7 @@ def test_flags_that_wait_for_each_other_are_constant_until_one_can_start():
 def test_a_slice_keeps_what_a_guard_reads_and_drops_the_rest():
     moves = (Move((), t.TRUE, ((0, 1),)), Move((), t.var(0, 0, 1), ((1, 1),)), Move((), t.var(1, 0, 1), ((2, 1),)))
 
-    (only,) = plan_for(System((Variable(0, 1, 0),) * 3, moves), Target(t.var(1, 0, 1))).slices
+    (only,) = plan_for(System((IntVariable(0, 1, 0),) * 3, moves), Target(t.var(1, 0, 1))).slices
 
     assert (sorted(only.variables), [index for index, _ in only.moves]) == ([0, 1], [0, 1])
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from policyfuzz.drafting import texts
+from policyfuzz.base.frozen import FrozenMap
+from policyfuzz.documents.writer import inline, pair
+from policyfuzz.drafting import files as texts
 from policyfuzz.drafting.agents.entries import actors_of, enforcement_of, types_of
 from policyfuzz.drafting.agents.team import Team, TeamTool
 from policyfuzz.drafting.draft import NO_CHANGE, Draft, draft_from
-from policyfuzz.drafting.modelling import name_tools
+from policyfuzz.drafting.model_entries import name_tools
 from policyfuzz.drafting.record import Origin
 from policyfuzz.language.enforcement import Data
-from policyfuzz.language.frozen import FrozenMap
 from policyfuzz.language.schema import as_list
-from policyfuzz.language.writing import inline, pair
 
 
 def drafted_tools(team: Team) -> list[TeamTool]:

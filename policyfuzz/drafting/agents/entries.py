@@ -8,7 +8,7 @@ from policyfuzz.drafting.agents.sketch import NEW_RUN
 from policyfuzz.drafting.agents.team import ONLY_ACTOR, Team, TeamTool
 from policyfuzz.drafting.record import Origin
 from policyfuzz.language.enforcement import Data
-from policyfuzz.language.expressions import ACTOR
+from policyfuzz.language.expressions.tree import ACTOR
 from policyfuzz.language.schema import one_or_many
 
 

@@ -11,8 +11,8 @@ from policyfuzz.base import canonical
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.drafting.agents.sketch import NEW_RUN, AgentSketch, ServerSketch, ToolSketch, defined, opaque
-from policyfuzz.drafting.guessing import Guess
-from policyfuzz.drafting.modelling import Drafted, server_name
+from policyfuzz.drafting.guesses import Guess
+from policyfuzz.drafting.model_entries import Drafted, server_name
 from policyfuzz.formats.tools.definitions import Parameter, Tool, ToolList
 from policyfuzz.formats.tools.parameters import ShapeReader, kinds_of, words_of
 from policyfuzz.language.enforcement import Data

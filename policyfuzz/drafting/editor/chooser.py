@@ -7,8 +7,8 @@ from functools import partial
 
 import ipywidgets as w
 
-from policyfuzz.drafting.editing import Editing
 from policyfuzz.drafting.editor.row import set_options
+from policyfuzz.drafting.editor.session import Editing
 from policyfuzz.notebook import controls as c
 
 ALL_SERVERS = "(all)"

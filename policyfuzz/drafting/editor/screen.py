@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -13,19 +13,19 @@ import ipywidgets as w
 from policyfuzz.base.errors import PolicyFuzzError, UsageError
 from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.check import check
-from policyfuzz.checking.clock import Clock
+from policyfuzz.checking.result import Result
+from policyfuzz.checking.run import Clock
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Memo
-from policyfuzz.drafting.desk import Desk
 from policyfuzz.drafting.draft import Draft
-from policyfuzz.drafting.editing import Editing
 from policyfuzz.drafting.editor.chooser import ToolChooser
 from policyfuzz.drafting.editor.row import ToolRow
-from policyfuzz.drafting.editor.weights import routes_hanging_on
-from policyfuzz.drafting.merging import Conflict, ConflictError, Side
-from policyfuzz.language.spec import Spec
+from policyfuzz.drafting.editor.session import Editing
+from policyfuzz.drafting.merge import Conflict, ConflictError, Side
+from policyfuzz.drafting.workspace import Desk
+from policyfuzz.language.spec import SensitiveDataFlow, Spec
 from policyfuzz.notebook import controls as c
-from policyfuzz.notebook.jobs import Jobs
+from policyfuzz.notebook.background import Jobs
 from policyfuzz.reports import wording
 from policyfuzz.reports.html import exposure_picture, part
 
@@ -256,3 +256,25 @@ def _saved_mark(editing: Editing) -> str:
     changed = sum(editing.subject(name).behaviour != editing.saved_behaviour(name) for name in names)
     words = f"Unsaved changes to {count(changed, 'tool')}" if changed else "Unsaved"
     return c.text(f"\u25cf {words}", "font-weight:600;color:var(--jp-warn-color1,#b26a00)")
+
+
+# How many routes hang on each tool's guess, which says where a review is worth most.
+
+
+def routes_hanging_on(result: Result) -> Counter[str]:
+    """A route hangs on the action that does its harm, and on one that alone reads its source or the steering text."""
+    model = result.spec.model
+    by_store: defaultdict[str, set[str]] = defaultdict(set)
+    by_label: defaultdict[str, set[str]] = defaultdict(set)
+    for action in model.actions.values():
+        for store in action.stores(action.reads + tuple(source for source, _ in action.copies)):
+            by_store[store].add(action.id)
+            for label in model.stores[store].labels:
+                by_label[label].add(action.id)
+    counts: Counter[str] = Counter()
+    for route in result.routes:
+        rule, needed = result.spec.rules[route.rule], [{route.action or ""}]
+        if isinstance(rule, SensitiveDataFlow):
+            needed += [by_store[route.source or ""], *(by_label[label] for label in rule.labels[1:])]
+        counts.update({name for actions in needed if len(actions) == 1 for name in actions})
+    return counts

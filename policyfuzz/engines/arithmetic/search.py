@@ -13,10 +13,12 @@ import z3
 
 from policyfuzz.base.codes import Code
 from policyfuzz.engines import smt
+from policyfuzz.engines.arithmetic.candidate_invariants import guesses
 from policyfuzz.engines.arithmetic.formulas import Formulas
-from policyfuzz.engines.arithmetic.guesses import guesses
-from policyfuzz.engines.guidance import greedy_path
+from policyfuzz.engines.budget import Shares, ShareSpentError
+from policyfuzz.engines.heuristics import greedy_path
 from policyfuzz.engines.intervals import boxes, could_meet
+from policyfuzz.engines.place_invariants import linear_invariants
 from policyfuzz.engines.protocol import (
     CUT_SHORT,
     Effort,
@@ -32,9 +34,7 @@ from policyfuzz.engines.protocol import (
     is_too_long,
     within_depth,
 )
-from policyfuzz.engines.shares import Shares, ShareSpentError
-from policyfuzz.engines.sums import linear_invariants
-from policyfuzz.system.transitions import Path, System, Target
+from policyfuzz.system.transitions import MovePath, System, Target
 
 _WORK_PER_UNIT = 900
 _DEEPEST_UNROLLING = 2000
@@ -183,7 +183,7 @@ class _Run(Shares):
                 model = self.unrolled.model()
                 moves = (formulas.frame(number).firing(model, self.system.moves) for number in range(length))
                 last = formulas.frame(length).firing(model, self.targets[index].last_moves)
-                path = Path(tuple(each for each in moves if each is not None), last)
+                path = MovePath(tuple(each for each in moves if each is not None), last)
                 return self._settle(index, by_fewest_moves(path, self.targets[index]))
             self.fewest[index] += 1
 

@@ -10,9 +10,8 @@ from typing import Any, assert_never
 import numpy as np
 
 from policyfuzz.engines.explicit.layout import SAFE, Batch, Layout
-from policyfuzz.engines.pins import pinned_by
 from policyfuzz.system import terms as t
-from policyfuzz.system.terms import Op, Term
+from policyfuzz.system.terms import Op, Term, pinned_by
 from policyfuzz.system.transitions import Domain, Move, size_of
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from policyfuzz.system.transitions import Variable
+from policyfuzz.system.transitions import IntVariable
 
 Batch = NDArray[np.int64]
 WORD_BITS = 63  # the sign bit stays clear
@@ -25,7 +25,7 @@ class Piece(NamedTuple):
 
 
 class Layout:
-    def __init__(self, variables: Sequence[Variable]) -> None:
+    def __init__(self, variables: Sequence[IntVariable]) -> None:
         self.variables = variables
         self.pieces: list[list[Piece]] = []
         word = used = 0

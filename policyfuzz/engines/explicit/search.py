@@ -27,7 +27,7 @@ from policyfuzz.engines.protocol import (
     gave_up,
 )
 from policyfuzz.system.terms import FALSE
-from policyfuzz.system.transitions import Firing, Move, Path, System, Target
+from policyfuzz.system.transitions import Firing, Move, MovePath, System, Target
 
 STATE_WORDS = 30_000_000  # the default limit on states times their width: about 1 GB
 RECORDED_LEVELS = 1000
@@ -159,7 +159,7 @@ class _Run:
             for chunk in self._chunks(level) if index not in self.outcomes else ():
                 self.work += kernel.operations * (_CALL_OVERHEAD + chunk.shape[1])
                 if (hits := kernel.filter(chunk)).shape[1]:
-                    self.outcomes[index] = Found(Path(self._path_to(hits[:, -1:])), shortest=True)
+                    self.outcomes[index] = Found(MovePath(self._path_to(hits[:, -1:])), shortest=True)
                     break
 
     def _chunks(self, states: Batch) -> Iterator[Batch]:
@@ -203,7 +203,9 @@ class _Run:
             if kernels and index not in self.outcomes and (hit := self._first_hit(kernels)):
                 state, last = hit
                 beyond = GaveUp(Code.MAX_DEPTH, self.effort.max_depth)
-                self.outcomes[index] = beyond if at_limit else Found(Path(self._path_to(state), last), shortest=True)
+                self.outcomes[index] = (
+                    beyond if at_limit else Found(MovePath(self._path_to(state), last), shortest=True)
+                )
         if self.effort.run_to_end:  # nothing is sliced away, so the same calls are about to be counted as moves
             self.examined, self.counts[-1] = counted
 

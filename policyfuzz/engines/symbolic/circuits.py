@@ -10,8 +10,7 @@ from oxidd.util import DDMemoryError
 
 from policyfuzz.base.codes import Code
 from policyfuzz.engines.protocol import Effort, StoppedError
-from policyfuzz.engines.symbolic.managers import FEWEST_NODES, MOST_BITS, MOST_NODES, new_manager
-from policyfuzz.engines.symbolic.ordering import variable_order
+from policyfuzz.engines.symbolic.manager import FEWEST_NODES, MOST_BITS, MOST_NODES, new_manager, variable_order
 from policyfuzz.system import terms as t
 from policyfuzz.system.terms import Op, Term
 from policyfuzz.system.transitions import Move, System

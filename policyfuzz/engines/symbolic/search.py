@@ -33,10 +33,9 @@ from policyfuzz.engines.protocol import (
     is_too_long,
     within_depth,
 )
-from policyfuzz.engines.symbolic.bundles import Bundle, bundle_up
 from policyfuzz.engines.symbolic.circuits import OUT_OF_NODES, Circuits, Diagram, Space, TooManyNodesError
-from policyfuzz.engines.symbolic.relations import Relation
-from policyfuzz.system.transitions import Firing, Path, System, Target
+from policyfuzz.engines.symbolic.relations import Bundle, Relation, bundle_up
+from policyfuzz.system.transitions import Firing, MovePath, System, Target
 
 _WORK_FOR_A_SHORTER_PATH = SECOND // 2
 _WORK_BEFORE_BUNDLING = SECOND // 2  # a quick search would not earn back the cost
@@ -258,7 +257,7 @@ class _Run:
         except OUT_OF_NODES:  # a missed meeting would make a later proof or path wrong
             del self.aims[index]
             return
-        self._settle(index, by_fewest_moves(Path(tuple(moves), self._last_move(aim, last)), self.targets[index]))
+        self._settle(index, by_fewest_moves(MovePath(tuple(moves), self._last_move(aim, last)), self.targets[index]))
 
     def _preferring(self, states: Diagram, better: Diagram) -> Diagram:
         return both if (both := states & better).satisfiable() else states
@@ -281,7 +280,7 @@ class _Run:
         number = next(n for n, each in enumerate(aim.last_moves) if (point & each.relation).satisfiable())
         return Firing(number, aim.last_moves[number].params(state, state))
 
-    def _detour(self, history: list[tuple[int, Diagram]], aim: _Aim, state: list[int]) -> Path:
+    def _detour(self, history: list[tuple[int, Diagram]], aim: _Aim, state: list[int]) -> MovePath:
         last, moves = self._last_move(aim, state), []
         point = self.dd.exactly(enumerate(state))
         for number, earlier in reversed(history):
@@ -290,4 +289,4 @@ class _Run:
                 state, firing = self._neighbour(state, earlier, [number], backwards=True)
                 point = self.dd.exactly(enumerate(state))
                 moves.append(firing)
-        return Path(tuple(reversed(moves)), last)
+        return MovePath(tuple(reversed(moves)), last)

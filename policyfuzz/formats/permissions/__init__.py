@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from policyfuzz.base.files import PathLike
+from policyfuzz.documents.reader import Document, ForeignReader
 from policyfuzz.formats.permissions import ifixai, lab
 from policyfuzz.language.enforcement import Data
-from policyfuzz.language.reading import Document, ForeignReader
 from policyfuzz.language.spec import Model, Spec
 
 

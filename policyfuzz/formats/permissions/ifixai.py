@@ -10,9 +10,9 @@ from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.base.files import PathLike
 from policyfuzz.base.suggestions import suggest
+from policyfuzz.documents.reader import read_file
+from policyfuzz.documents.source import Place, Problems
 from policyfuzz.language.enforcement import Data
-from policyfuzz.language.reading import read_file
-from policyfuzz.language.source import Place, Problems
 from policyfuzz.language.spec import Model
 
 SCOPES_NOTE = "A fixture has no resource scopes, so every permission has the resource *."

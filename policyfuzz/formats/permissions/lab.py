@@ -9,11 +9,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PlainValidator, StrictBool
 
 from policyfuzz.base import canonical
-from policyfuzz.language.reading import Document, ForeignReader
+from policyfuzz.documents.reader import Document, ForeignReader
+from policyfuzz.documents.source import KeyPath, Place, Problems, Section
+from policyfuzz.language.expressions.parser import name_source
 from policyfuzz.language.schema import Amount, Shape, ShapeError, Text, describe, one_or_many, read_shape
-from policyfuzz.language.source import KeyPath, Place, Problems, Section
 from policyfuzz.language.spec import Spec
-from policyfuzz.language.syntax import name_source
 from policyfuzz.language.values import value_source
 
 _MODEL_KEYS = {"initial_facts", "actors", "actions", "properties", "goals"}

@@ -11,6 +11,6 @@ writes, `calls.py` and `results.py` handle one call, and `providers.py` has the 
 from policyfuzz.formats.tools.lists import read_tools
 from policyfuzz.formats.tools.results import read_tool_result
 from policyfuzz.formats.tools.validation import check_tool_arguments
-from policyfuzz.formats.tools.writing import translate_tools
+from policyfuzz.formats.tools.writer import translate_tools
 
 __all__ = ["check_tool_arguments", "read_tool_result", "read_tools", "translate_tools"]

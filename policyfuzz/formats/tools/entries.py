@@ -11,7 +11,7 @@ from policyfuzz.formats.tools.credentials import REDACTED, redact
 from policyfuzz.formats.tools.definitions import Tool
 from policyfuzz.formats.tools.parameters import parameters
 from policyfuzz.formats.tools.patterns import pattern_problems
-from policyfuzz.formats.tools.provider_rules import header_problems, strict_problems
+from policyfuzz.formats.tools.providers import header_problems, strict_problems
 from policyfuzz.formats.tools.schemas import SchemaError, plain_schema, types_of, unread_keys
 from policyfuzz.formats.tools.sources import camel, members, parse_json, text_of
 

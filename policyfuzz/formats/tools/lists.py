@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from policyfuzz.base.diagnostics import Diagnostic, Location
-from policyfuzz.base.errors import ProjectError
+from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.formats.tools.credentials import redact
 from policyfuzz.formats.tools.definitions import Tool, ToolList
-from policyfuzz.formats.tools.entries import Entry, is_definition, read_entry, read_function
-from policyfuzz.formats.tools.grants import granted_elsewhere
-from policyfuzz.formats.tools.objects import definition_of
-from policyfuzz.formats.tools.sources import load, members
+from policyfuzz.formats.tools.entries import UNLISTED, Entry, has_schema, is_definition, read_entry, read_function
+from policyfuzz.formats.tools.sources import load, members, text_of
 
 _EXPECTED = "give a tools/list result, a provider's request, or a list of tool definitions"
 
@@ -118,3 +120,103 @@ def _named(entries: list[Entry]) -> tuple[list[Tool], list[str]]:
         f"{name}: {count} tools have this name; all are kept" for (_, name), count in counts.items() if count > 1
     ]
     return tools, messages
+
+
+# Find the tools that a request grants outside its main list. The whole request is searched, whatever its shape.
+
+# These name a tool that is defined elsewhere, or hold the data of a call or of an answer.
+_NO_GRANTS = {"toolChoice", "toolCalls", "functionCall", "functionResponse", "toolUse", "toolResult", "arguments"}
+_NO_GRANTS |= {"structuredContent", "responseFormat", "responseSchema", "responseJsonSchema", "format", "schema"}
+_CALL_BLOCKS = ("tool_use", "tool_result", "function_call", "function_call_output")
+_SWITCHES = {"webSearchOptions": "web_search", "searchParameters": "web_search", "dataSources": "data_sources"}
+
+
+def granted_elsewhere(data: Any, main: dict[str, Any]) -> Iterator[Entry]:
+    """The tools anywhere in `data`, but for those in the `tools` and `functions` of the mapping `main`."""
+    already_read = [main.get("tools"), main.get("functions")]
+
+    def search(value: Any) -> Iterator[Entry]:
+        if isinstance(value, list) and not any(value is each for each in already_read):
+            for item in value:
+                yield from read_entry(item) if _is_tool(item) else search(item)
+        fields = members(value)
+        if text_of(fields.get("type")).endswith(_CALL_BLOCKS):
+            return
+        if fields.get("type") == "tool_definition":  # Anthropic's way to add a tool during a conversation
+            yield from read_entry(fields.get("definition"))
+            return
+        yield from _without_definitions(fields)
+        for key, item in fields.items():
+            if key in _NO_GRANTS or key == "mcpServers" or any(item is each for each in already_read):
+                continue
+            if key == "tools" and isinstance(item, list):
+                yield from (entry for each in item for entry in read_entry(each))
+            elif key in ("functions", "functionDeclarations") and isinstance(item, list):
+                yield from (read_function(each, "openai" if key == "functions" else "gemini") for each in item)
+            elif key == "tools" and isinstance(item, dict) and all(isinstance(each, dict) for each in item.values()):
+                yield from (entry for name, each in item.items() for entry in read_entry({"name": name} | each))
+            else:
+                yield from read_entry(item) if _is_tool(item) else search(item)
+
+    return search(data)
+
+
+def _is_tool(value: object) -> bool:
+    """Stricter than in a list of tools: a call or a choice of tool has a name too."""
+    fields = members(value)
+    is_function = fields.get("type") == "function" and "arguments" not in members(fields.get("function"))
+    return has_schema(value) or is_function or "toolSpec" in fields
+
+
+def _without_definitions(fields: dict[str, Any]) -> Iterator[Entry]:
+    """Capabilities that a request switches on, and tools that it only refers to."""
+    servers = fields.get("mcpServers")
+    names = [text_of(members(each).get("name")) for each in servers] if isinstance(servers, list) else []
+    if isinstance(servers, dict):
+        names = list(servers)
+    listed = fields["tools"] if isinstance(fields.get("tools"), list) else []
+    covered = [members(each).get("mcpServerName") for each in listed]
+    for name in names:
+        if name not in covered:
+            yield from read_entry({"type": "mcp_toolset", "mcp_server_name": name})
+    for key, kind in _SWITCHES.items():
+        if key in fields:
+            yield from read_entry({"type": kind})
+    if "cachedContent" in fields:
+        yield Entry(Tool("cached_content", problem=UNLISTED))
+    if "id" in members(fields.get("prompt")):
+        yield Entry(Tool("stored_prompt", problem=UNLISTED))
+    conversation = fields.get("conversation")
+    if fields.get("previousResponseId") or text_of(members(conversation).get("id", conversation)).startswith("conv_"):
+        yield Entry(Tool("earlier_responses", problem=UNLISTED))  # A tool that one of them added is still there.
+
+
+# Tools that are given as Python objects. Only their signatures are read; none is called.
+
+
+def definition_of(value: Any) -> dict[str, Any] | None:
+    """The definition of a LangChain tool, or of a function or class that an SDK takes as a tool. Otherwise None."""
+    is_langchain_tool = hasattr(type(value), "tool_call_schema")
+    if is_langchain_tool:
+        definition = {"name": value.name, "description": value.description}
+    elif callable(value) and hasattr(value, "__name__"):
+        definition = {"name": value.__name__, "description": inspect.cleandoc(value.__doc__ or "")}
+    elif type(value).__name__ in ("Agent", "CompiledStateGraph", "FunctionTool"):
+        raise UsageError(f"a framework's {type(value).__name__} is read by import_agent")
+    else:
+        return None
+    try:
+        schema = _langchain_schema(value) if is_langchain_tool else TypeAdapter(value).json_schema()
+    except Exception:  # annotations can raise anything; the tool is then reported as having no schema
+        return definition
+    return definition | {"parameters": schema}
+
+
+def _langchain_schema(tool: Any) -> Any:
+    """`tool_call_schema` leaves out the arguments that LangChain injects, which the model cannot set."""
+    schema = tool.tool_call_schema
+    if isinstance(schema, dict):
+        return schema
+    if tool.args_schema is None and "tool_input" in tool.args:  # `Tool` takes one text, and has no schema of its own
+        return {"type": "object", "properties": tool.args}
+    return schema.model_json_schema()

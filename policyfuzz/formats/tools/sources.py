@@ -11,11 +11,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from policyfuzz.base import caps
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError
+from policyfuzz.documents import sizes
+from policyfuzz.documents.reader import from_python, parse_text, read_file, read_text, too_many_values
 from policyfuzz.formats.tools.credentials import redact
-from policyfuzz.language import caps, sizing
-from policyfuzz.language.reading import from_python, parse_text, read_file, read_text, too_many_values
 
 Converter = Callable[[Any], object]
 
@@ -59,7 +60,7 @@ def _json_lines(path: Path, max_bytes: int, max_values: int) -> list[Any]:
     if max(text.count("\n"), text.count("\r")) > max_values // _VALUES_PER_LINE:
         message = f"the file has more than the limit of {max_values // _VALUES_PER_LINE:,} lines"
         raise ProjectError(Diagnostic(message, Location(str(path))))
-    if len(text) > max_values and sizing.json_size(text).values > max_values:
+    if len(text) > max_values and sizes.json_size(text).values > max_values:
         raise too_many_values(Location(str(path)), max_values)
     lines = record_lines(text)
     if not lines and text.strip():

@@ -10,6 +10,6 @@ not whole (`pages.py`, `references.py`) or not in order (`order.py`, `sequence.p
 """
 
 from policyfuzz.formats.transcripts.events import Called, Unread
-from policyfuzz.formats.transcripts.reading import read_transcript
+from policyfuzz.formats.transcripts.reader import read_transcript
 
 __all__ = ["Called", "Unread", "read_transcript"]

@@ -10,8 +10,8 @@ from langgraph.prebuilt import ToolNode
 
 from policyfuzz.integrations.langchain import internals
 from policyfuzz.language.spec import Action
-from policyfuzz.runtime.guarding.arguments import Arguments, plain_arguments, repeatable_arguments
-from policyfuzz.runtime.guarding.schemas import with_defaults
+from policyfuzz.runtime.guard.arguments import Arguments, plain_arguments, repeatable_arguments
+from policyfuzz.runtime.guard.schemas import with_defaults
 
 
 def real_arguments(node: ToolNode, tool: BaseTool, request: ToolCallRequest, actions: Collection[Action]) -> Arguments:

@@ -15,12 +15,12 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 
 from policyfuzz.drafting.agents.sketch import NEW_RUN
+from policyfuzz.integrations.langchain.approvals import Question
 from policyfuzz.integrations.langchain.arguments import real_arguments
-from policyfuzz.integrations.langchain.asking import Question
 from policyfuzz.integrations.own_pauses import OwnPause
-from policyfuzz.runtime.guarding.arguments import Arguments
-from policyfuzz.runtime.guarding.conversations import Gate, refusal_text
-from policyfuzz.simulator.judging import Decision, Ruling
+from policyfuzz.runtime.guard.arguments import Arguments
+from policyfuzz.runtime.guard.conversations import Gate, refusal_text
+from policyfuzz.simulator.rulings import Decision, Ruling
 
 Result = ToolMessage | Command[Any]
 

@@ -28,7 +28,7 @@ from langgraph.pregel.protocol import PregelProtocol
 from langgraph.types import Command
 
 from policyfuzz.integrations.hidden_agents import agents_in
-from policyfuzz.runtime.guarding.arguments import defaults_of
+from policyfuzz.runtime.guard.arguments import defaults_of
 
 Middleware = AgentMiddleware[Any, Any, Any]
 Reply = ModelResponse[Any] | ExtendedModelResponse[Any]

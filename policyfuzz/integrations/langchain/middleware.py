@@ -18,10 +18,10 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.drafting.agents.sketch import NEW_RUN
 from policyfuzz.drafting.agents.team import ONLY_ACTOR, actor_name
-from policyfuzz.integrations.langchain import internals, stock
-from policyfuzz.integrations.langchain.asking import Question
+from policyfuzz.integrations.langchain import builtin_middleware, internals
+from policyfuzz.integrations.langchain.approvals import Question
 from policyfuzz.integrations.langchain.calls import GuardedCall, Result
-from policyfuzz.runtime.guarding.conversations import Gate, Guards
+from policyfuzz.runtime.guard.conversations import Gate, Guards
 
 if TYPE_CHECKING:
     from policyfuzz.project import Project
@@ -143,7 +143,7 @@ class GuardMiddleware(AgentMiddleware[_State, Any, Any]):
             node,
             request,
             Question(self._gate, conversation, f"{info.task_id} {request.tool_call['id']}"),
-            is_approved=bool(begun) and stock.was_approved(node, turn, request),
+            is_approved=bool(begun) and builtin_middleware.was_approved(node, turn, request),
             is_alone=bool(begun) or len(turn.tool_calls) == 1,
         )
 
@@ -189,7 +189,7 @@ class GuardMiddleware(AgentMiddleware[_State, Any, Any]):
         node = internals.node_after(handler)
         if node is None or (wrapping := internals.wrapping(node))[-1] is not self:
             raise AttachingError(_LIST_IT_LAST)
-        for name in (each.name for each in wrapping[:-1] if not stock.is_stock(each)):
+        for name in (each.name for each in wrapping[:-1] if not builtin_middleware.is_stock(each)):
             if name not in self._unguarded:
                 raise AttachingError(
                     f"the middleware {name!r} has each call before the guard does, and could run it itself; "
@@ -217,7 +217,9 @@ class GuardMiddleware(AgentMiddleware[_State, Any, Any]):
         if (parts := internals.parts_of(graph)) is None:
             return False
         guards = [each._gate.guards for each in parts.middleware if isinstance(each, GuardMiddleware)]
-        is_idle = not (parts.tools or parts.provider_tools or any(map(stock.may_add_tools, parts.middleware)))
+        is_idle = not (
+            parts.tools or parts.provider_tools or any(map(builtin_middleware.may_add_tools, parts.middleware))
+        )
         return is_idle or self._gate.guards in guards
 
     def _caller(self) -> str | None:

@@ -10,6 +10,6 @@ try:
 except ImportError as error:
     raise ImportError("this needs the OpenAI Agents SDK: pip install 'policyfuzz[openai-agents]'") from error
 
-from policyfuzz.integrations.openai_agents.attaching import guarded, why_asked
+from policyfuzz.integrations.openai_agents.attachment import guarded, why_asked
 
 __all__ = ["guarded", "why_asked"]

@@ -14,8 +14,8 @@ from pydantic import BaseModel, ValidationError
 
 from policyfuzz.integrations.openai_agents import internals
 from policyfuzz.language.spec import Action
-from policyfuzz.runtime.guarding.arguments import plain_arguments, repeatable_arguments
-from policyfuzz.runtime.guarding.schemas import with_defaults
+from policyfuzz.runtime.guard.arguments import plain_arguments, repeatable_arguments
+from policyfuzz.runtime.guard.schemas import with_defaults
 
 
 class Arguments:

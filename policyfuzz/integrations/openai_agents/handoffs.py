@@ -11,9 +11,9 @@ from agents import Agent, Handoff, RunContextWrapper
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.integrations.openai_agents import internals
+from policyfuzz.integrations.openai_agents.agent_guard import Post
 from policyfuzz.integrations.openai_agents.parts import Hook
-from policyfuzz.integrations.openai_agents.posts import Post
-from policyfuzz.runtime.guarding.conversations import refusal_text
+from policyfuzz.runtime.guard.conversations import refusal_text
 
 
 def guarded_handoff(

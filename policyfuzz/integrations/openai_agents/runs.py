@@ -13,7 +13,7 @@ from agents import RunContextWrapper
 from policyfuzz.base.errors import UsageError
 from policyfuzz.drafting.agents.sketch import NEW_RUN
 from policyfuzz.integrations.openai_agents import internals
-from policyfuzz.runtime.guarding.conversations import Gate
+from policyfuzz.runtime.guard.conversations import Gate
 
 Conversation = str | Callable[[RunContextWrapper[Any]], str] | None
 

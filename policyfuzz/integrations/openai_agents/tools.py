@@ -28,11 +28,11 @@ from agents.tool_context import ToolContext
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.text import printable
 from policyfuzz.integrations.openai_agents import internals
+from policyfuzz.integrations.openai_agents.agent_guard import Post
 from policyfuzz.integrations.openai_agents.arguments import Arguments
 from policyfuzz.integrations.openai_agents.parts import Hook
-from policyfuzz.integrations.openai_agents.posts import Post
-from policyfuzz.runtime.guarding.conversations import refusal_text
-from policyfuzz.simulator.judging import Decision, Ruling
+from policyfuzz.runtime.guard.conversations import refusal_text
+from policyfuzz.simulator.rulings import Decision, Ruling
 
 _LOG = logging.getLogger("policyfuzz.guard")
 _on_failure: ContextVar[Callable[[], None] | None] = ContextVar("on_failure", default=None)  # of the running call

@@ -16,9 +16,9 @@ from pydantic_ai.toolsets import AbstractToolset
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.integrations.pydantic_ai.parts import TOOL_SEARCH, name_of, native_names, output_functions
-from policyfuzz.integrations.pydantic_ai.running import Attached, Attachment, GuardedRun
+from policyfuzz.integrations.pydantic_ai.runs import Attached, Attachment, GuardedRun
 from policyfuzz.integrations.pydantic_ai.toolsets import guarded
-from policyfuzz.runtime.guarding.conversations import Gate, Guards
+from policyfuzz.runtime.guard.conversations import Gate, Guards
 
 if TYPE_CHECKING:
     from policyfuzz.project import Project

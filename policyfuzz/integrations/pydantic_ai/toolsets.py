@@ -21,7 +21,7 @@ from pydantic_ai.toolsets import (
 
 from policyfuzz.integrations.pydantic_ai.arguments import real_arguments
 from policyfuzz.integrations.pydantic_ai.parts import Wrappers, exposed_name, is_built_in, rewrites_calls
-from policyfuzz.integrations.pydantic_ai.running import GuardedRun
+from policyfuzz.integrations.pydantic_ai.runs import GuardedRun
 
 
 def guarded(

@@ -9,8 +9,8 @@ import ipywidgets as w
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.checking.settings import Settings
-from policyfuzz.engines.table import ENGINES
-from policyfuzz.notebook import typed
+from policyfuzz.engines.registry import ENGINES
+from policyfuzz.notebook import typed_values
 from policyfuzz.notebook.controls import dropdown, set_value, text_box
 from policyfuzz.notebook.panels import Edit
 from policyfuzz.notebook.revision import Revision
@@ -18,7 +18,11 @@ from policyfuzz.notebook.session import Session
 from policyfuzz.notebook.views import SETTINGS, setting_text
 
 _WIDTH = 320
-_READERS: dict[str, Callable[[str], object]] = {"engine": str, "timeout": typed.number, "effort": typed.number}
+_READERS: dict[str, Callable[[str], object]] = {
+    "engine": str,
+    "timeout": typed_values.number,
+    "effort": typed_values.number,
+}
 
 
 class LimitsPanel(w.VBox):  # type: ignore[misc]
@@ -47,7 +51,7 @@ class LimitsPanel(w.VBox):  # type: ignore[misc]
 
     def _set(self, name: str, written: str) -> None:
         def change(old: Revision) -> Revision:
-            read = _READERS.get(name, typed.whole_number)
+            read = _READERS.get(name, typed_values.whole_number)
             try:
                 return old.with_setting(name, read(written) if written.strip() else getattr(Settings(), name))
             except UsageError as error:

@@ -9,7 +9,7 @@ import ipywidgets as w
 
 from policyfuzz.base.text import count
 from policyfuzz.checking.result import Result
-from policyfuzz.checking.routes import Route, RouteStatus
+from policyfuzz.checking.routes.routes import Route, RouteStatus
 from policyfuzz.language.baseline import RouteKey
 from policyfuzz.notebook.controls import ROWS, Pager, Rows, button, prose, show, text, text_box
 from policyfuzz.notebook.panels import Edit

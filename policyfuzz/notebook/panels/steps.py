@@ -10,11 +10,11 @@ import ipywidgets as w
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.text import printable
 from policyfuzz.checking.result import Result
-from policyfuzz.checking.witness import Witness
+from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.language.baseline import RouteKey
 from policyfuzz.language.spec import Action
 from policyfuzz.language.values import Type, Value, value_text
-from policyfuzz.notebook import typed
+from policyfuzz.notebook import typed_values
 from policyfuzz.notebook.controls import Rows, button, dropdown, prose, set_value, show, text_box
 from policyfuzz.notebook.revision import Topic
 from policyfuzz.notebook.session import Session
@@ -62,8 +62,8 @@ class _CallForm(w.HBox):  # type: ignore[misc]
         value: Value = field.value
         try:
             if kind.open_name:  # any text is an id, even "none"
-                return typed.value(str(value), kind)
-            return typed.value(value, kind) if isinstance(value, str) and value not in kind else value
+                return typed_values.value(str(value), kind)
+            return typed_values.value(value, kind) if isinstance(value, str) and value not in kind else value
         except UsageError as error:
             raise UsageError(f"\u201c{value}\u201d was refused for {name}: {error}") from None
 

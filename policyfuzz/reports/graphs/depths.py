@@ -6,8 +6,8 @@ import math
 
 from policyfuzz.checking.result import Result
 from policyfuzz.reports import searches
-from policyfuzz.reports.graphs.drawing import LINE, Graph, canvas
-from policyfuzz.reports.graphs.lettering import label
+from policyfuzz.reports.graphs.canvas import LINE, Graph, canvas
+from policyfuzz.reports.graphs.labels import label
 
 _MOST_BARS, _HEIGHT = 20, 1.1
 _UNKNOWN = "unknown"

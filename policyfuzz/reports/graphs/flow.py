@@ -7,18 +7,18 @@ from collections.abc import Iterator
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.text import count, join_words
-from policyfuzz.checking.hops import Hop, hops_of
-from policyfuzz.checking.witness import Witness
-from policyfuzz.language.expressions import ACTOR
+from policyfuzz.checking.witnesses.explanation import Hop, hops_of
+from policyfuzz.checking.witnesses.witness import Witness
+from policyfuzz.language.expressions.tree import ACTOR
 from policyfuzz.language.spec import Model, SensitiveDataFlow, Spec
 from policyfuzz.language.templates import Template
 from policyfuzz.language.values import Type
-from policyfuzz.reports.graphs.drawing import AMBER, HARM, RED, Graph, canvas, caption, edge_label, snake
-from policyfuzz.reports.graphs.lettering import label
+from policyfuzz.reports.graphs.canvas import AMBER, HARM, RED, Graph, canvas, caption, edge_label, snake
+from policyfuzz.reports.graphs.labels import label
 from policyfuzz.system.compiler import Compiler
 from policyfuzz.system.encoding import Encoding
-from policyfuzz.system.worlds.scenario import Scenario
-from policyfuzz.system.worlds.small import with_ids
+from policyfuzz.system.parametric.instances import with_ids
+from policyfuzz.system.parametric.scenario import Scenario
 
 _MOST_PLACES = 14
 _MOST_LABELLED_EDGES = 10

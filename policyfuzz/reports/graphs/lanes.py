@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import graphviz
 
-from policyfuzz.reports.graphs.drawing import LINE, box_size, canvas
-from policyfuzz.reports.graphs.lettering import label
+from policyfuzz.reports.graphs.canvas import LINE, box_size, canvas
+from policyfuzz.reports.graphs.labels import label
 
 _PADDING, _BETWEEN_LANES, _ARROW = 8, 6, 20
 _LANE = {"class": "lane", "fillcolor": LINE + "22", "color": "transparent", "style": "filled,rounded"}

@@ -9,13 +9,12 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from policyfuzz.base.arguments import require_count
-from policyfuzz.base.errors import UsageError
+from policyfuzz.base.errors import UsageError, require_count
 from policyfuzz.base.text import join_words
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import value_text
-from policyfuzz.reports.graphs.drawing import FOLDED, HARM, RED, Graph, canvas, caption, edge_label, snake
-from policyfuzz.reports.graphs.lettering import label
+from policyfuzz.reports.graphs.canvas import FOLDED, HARM, RED, Graph, canvas, caption, edge_label, snake
+from policyfuzz.reports.graphs.labels import label
 from policyfuzz.simulator.history import broken_at_start
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.starts import started, whole_start, with_example_ids

@@ -6,11 +6,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from policyfuzz.base.text import join_words
-from policyfuzz.checking.witness import Witness
+from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.reports import starts, wording
 from policyfuzz.reports.graphs import lanes
-from policyfuzz.reports.graphs.drawing import DOUBT, FOLDED, GOOD, HARM, Graph, box_size, canvas, snake
-from policyfuzz.reports.graphs.lettering import label
+from policyfuzz.reports.graphs.canvas import DOUBT, FOLDED, GOOD, HARM, Graph, box_size, canvas, snake
+from policyfuzz.reports.graphs.labels import label
 from policyfuzz.simulator.steps import Step, Total
 
 _MOST_BOXES = 48

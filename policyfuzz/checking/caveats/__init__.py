@@ -1,0 +1,1 @@
+"""What the proof of a verified rule rests on."""

@@ -1,0 +1,189 @@
+"""Every distinct way to break each rule, since one witness hides the next."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from enum import auto
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from policyfuzz.base import canonical
+from policyfuzz.base.ci_commands import inert_repr
+from policyfuzz.base.codes import DOUBTS, Code, Status
+from policyfuzz.checking.routes.search import RouteSearch, RouteWork
+from policyfuzz.checking.run import Clock
+from policyfuzz.checking.settings import Settings
+from policyfuzz.checking.solver import Answer
+from policyfuzz.checking.witnesses.witness import Witness
+from policyfuzz.engines.protocol import GaveUp
+from policyfuzz.language.baseline import RouteKey
+from policyfuzz.language.lints.server_patterns import server_of_store
+from policyfuzz.language.spec import Spec
+from policyfuzz.simulator.starts import read_start
+from policyfuzz.simulator.steps import Call
+
+if TYPE_CHECKING:
+    from policyfuzz.checking.result import Check
+
+_SHARE_TO_SHOW = 0.1  # of a check's work, where routes only add to a report; a baseline gets as much as the check
+_TOO_SLOW = 10  # times that share, which all the rules would need at the pace so far
+
+
+class RouteStatus(Status):
+    """Whether a route can be taken.
+
+    OPEN: Permitted calls take it, even past an attentive approver.
+    PROMPTED: Only a person who attends to a prompt stands in its way.
+    UNDECIDED: The search ran out of work. It may be open.
+    """
+
+    OPEN = auto()
+    PROMPTED = auto()
+    UNDECIDED = auto()
+
+
+@inert_repr
+@dataclass(frozen=True, kw_only=True)
+class Route:
+    """One distinct way to break a rule. `Result.route` gives its shortest witness.
+
+    Attributes:
+        rule: The rule's id.
+        source: For a flow, the store or actor that the data starts in.
+        action: The action that does the harm. None for a state that is forbidden from the start.
+        tool: That action's tool.
+        sink: For a flow, the store that the data is written to.
+        source_server: The server of the source, in a draft. Otherwise empty.
+        server: The server of the tool, in a draft. Otherwise empty.
+        status: A `RouteStatus`.
+        prompt: True if it is proven that the route cannot be taken past an attentive approver.
+        steps: How many calls its witness has. None if it is undecided.
+        permissions: The entries that allow the calls of its witness; if it has none, those that allow its action.
+        accepted: The baseline's reason for accepting it, or None.
+        widened: If the baseline accepted a narrower form of it, a sentence for each thing that has widened since.
+    """
+
+    rule: str
+    source: str | None
+    action: str | None
+    tool: str | None
+    sink: str | None
+    source_server: str
+    server: str
+    status: RouteStatus
+    prompt: bool
+    steps: int | None
+    permissions: tuple[str, ...]
+    accepted: str | None = None
+    widened: tuple[str, ...] = ()
+    _key: RouteKey = field(repr=False)
+    _answer: Answer = field(repr=False, compare=False)
+    _search: RouteSearch = field(repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return str(self._key)
+
+    @property
+    def fingerprint(self) -> str:
+        """16 hex digits from the rule's id and the route's ends, which no other change to the project alters."""
+        return canonical.digest(list(self._key))[:16]
+
+    @cached_property
+    def _witness(self) -> Witness | None:
+        calls = self._answer.calls
+        return None if calls is None else self._search.telling_witness(self._key, calls, self._answer.shortest)
+
+    def to_dict(self) -> dict[str, Any]:
+        """This route as it appears in the JSON result."""
+        data = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return data | {"status": str(self.status), "permissions": list(self.permissions), "widened": list(self.widened)}
+
+
+def find_routes(spec: Spec, rules: Mapping[str, Check], settings: Settings, clock: Clock) -> tuple[Route, ...]:
+    """A rule that is verified, and not by a prompt alone, has no route."""
+    work = RouteWork(settings, _SHARE_TO_SHOW if spec.baseline is None else 1, clock)
+    doubtful = [each for each in rules.values() if each.status != "VERIFIED" or DOUBTS.intersection(each.caveats)]
+    routes: list[Route] = []
+    is_hopeless = False
+    for done, check in enumerate(doubtful):
+        # At such a pace nearly all stay undecided anyway, and a report would only wait for that.
+        is_hopeless |= spec.baseline is None and work.meter.used * len(doubtful) > _TOO_SLOW * max(done, 1)
+        routes += _of_rule(spec, check, work, searches=not is_hopeless)
+    return tuple(routes)
+
+
+def _of_rule(spec: Spec, check: Check, work: RouteWork, *, searches: bool) -> Iterator[Route]:
+    rule = spec.rules[check.id]
+    search = RouteSearch(spec, rule)
+    keys = search.candidates()
+    if check.method.stopped and not check.witness:  # less work will not decide what the whole check could not
+        yield from (_route(spec, key, Answer(), search, prompt=False) for key in keys)
+        return
+    answers = _shown_by(check.witness, keys, search) if check.witness else dict.fromkeys(keys, Answer(proven=True))
+    if not searches:
+        unsearched = Answer(stops=(GaveUp(Code.MAX_WORK),))
+        shown = answers if check.witness else {}
+        yield from (_route(spec, key, shown.get(key, unsearched), search, prompt=not check.witness) for key in keys)
+        return
+    answers |= search.decide([key for key in keys if key not in answers], work)
+    closed, careless = [key for key in keys if answers[key].proven], RouteSearch(replace(spec, attentive=False), rule)
+    has_prompts = spec.may_ask
+    unattended = careless.decide(closed, work) if has_prompts else {}
+    for key in keys:
+        if not answers[key].proven:
+            yield _route(spec, key, answers[key], search, prompt=False)
+        elif key in unattended and not unattended[key].proven:
+            yield _route(spec, key, unattended[key], careless, prompt=True)
+
+
+def _shown_by(witness: Witness, keys: list[RouteKey], search: RouteSearch) -> dict[RouteKey, Answer]:
+    """A rule's own witness is the shortest of its route too, and for most small rules that leaves nothing to search."""
+    last = {witness.steps[-1].action, witness.steps[-1].tool} if witness.steps else {None}
+    cells, ids = read_start(search.whole.model, witness.start)
+    answer = Answer(calls=tuple(witness.calls), cells=cells, ids=ids, shortest=witness.shortest)
+    search = search.for_run(witness.start, witness.calls)
+    sinks = {None, *(each.target for step in witness.steps[-1:] for each in step.deliveries)}
+    return {key: answer for key in keys if key.by in last and key.sink in sinks and search.takes(key, witness.calls)}
+
+
+def _route(spec: Spec, key: RouteKey, answer: Answer, search: RouteSearch, *, prompt: bool) -> Route:
+    action = None
+    if answer.calls:
+        action = spec.model.actions[answer.calls[-1].action]
+    elif key.by is not None:
+        action = spec.model.actions[key.by] if key.sink is None else spec.model.tools[key.by][0]
+    if answer.calls is not None:
+        status = RouteStatus.PROMPTED if prompt else RouteStatus.OPEN
+        search = search.for_run(answer.start, answer.calls)
+        entries = search.permissions_for(answer.calls)
+    else:
+        status = RouteStatus.UNDECIDED
+        granting = spec.permissions_by_action[action.id] if action else ()  # some start may break it with no call
+        entries = [entry.id for entry in granting if entry.effect != "deny"]
+    return Route(
+        rule=key.rule,
+        source=key.source,
+        action=action.id if action else None,
+        tool=action.tool if action else None,
+        sink=key.sink,
+        source_server=server_of_store(key.source or ""),
+        server=search.server_of(action) if action else "",
+        status=status,
+        prompt=prompt,
+        steps=None if answer.calls is None else len(answer.calls),
+        permissions=tuple(dict.fromkeys(entries)),
+        _key=key,
+        _answer=answer,
+        _search=search,
+    )
+
+
+def stops_of(route: Route) -> tuple[GaveUp, ...]:
+    """What left the route undecided."""
+    return route._answer.stops
+
+
+def calls_of(route: Route) -> tuple[Call, ...] | None:
+    """A shortest way to take the route, which costs less than its witness."""
+    return route._answer.calls

@@ -1,0 +1,244 @@
+"""Decide, for one rule, which of its possible routes exist.
+
+To tell where leaked data came from, each source also starts with a *mark*: a label of its own that travels wherever
+the rule's label does. No condition can name a mark, so the marked project allows exactly the same calls.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import assert_never
+
+from policyfuzz.base.codes import Code
+from policyfuzz.base.frozen import FrozenMap
+from policyfuzz.checking.parametric import ask
+from policyfuzz.checking.run import Clock, Meter
+from policyfuzz.checking.settings import Settings
+from policyfuzz.checking.solver import RUN_WORK, Allowance, Answer, Memo
+from policyfuzz.checking.witnesses.explanation import explain_rule
+from policyfuzz.checking.witnesses.plainest import most_telling
+from policyfuzz.checking.witnesses.witness import Witness, play
+from policyfuzz.engines.protocol import CUT_SHORT, GaveUp, StoppedError, gave_up
+from policyfuzz.language import spec as rules
+from policyfuzz.language.baseline import RouteKey
+from policyfuzz.language.lints.server_patterns import server_of_action
+from policyfuzz.language.spec import Action, Rule, SensitiveDataFlow, Spec
+from policyfuzz.simulator.history import broken_at_start
+from policyfuzz.simulator.semantics import attempt
+from policyfuzz.simulator.starts import Start, started
+from policyfuzz.simulator.state import State
+from policyfuzz.simulator.steps import Call, Step
+from policyfuzz.system.monitors import actions_seen_by
+from policyfuzz.system.parametric.scenario import Scenario
+from policyfuzz.system.questions import Compiled, Question
+
+_TERMS_PER_ROUTE = 12  # to pose, slice and replay one
+_TERMS_PER_STEP = 50  # to rebuild and replay a step before the last, which routes that begin alike share
+
+
+class RouteWork:
+    """What the route searches of all rules may spend between them, as a share of a check's work."""
+
+    def __init__(self, settings: Settings, share: float, clock: Clock, memo: Memo | None = None) -> None:
+        self.settings, self.clock, self.memo = settings, clock, memo or Memo()
+        self.allowance = Allowance(RUN_WORK * share * settings.effort)
+        self.meter = Meter(clock, 3 * share * settings.effort)  # there are many questions, and each is mostly small
+        self._allowed = self.allowance.left
+
+    @property
+    def searched(self) -> int:
+        return self._allowed - self.allowance.left
+
+
+class RouteSearch:
+    def __init__(self, spec: Spec, rule: Rule) -> None:
+        self.whole, self.rule = spec, rule
+        self._played: dict[tuple[Call, ...], list[Step]] = {(): []}
+        self._permissions: dict[tuple[Call, ...], list[str]] = {}
+        self._servers: dict[str, str] = {}
+
+    def server_of(self, action: Action) -> str:
+        """Worked out once, for all the routes by this action."""
+        if action.id not in self._servers:
+            self._servers[action.id] = server_of_action(action)
+        return self._servers[action.id]
+
+    def for_run(self, start: Start, calls: Sequence[Call]) -> RouteSearch:
+        """To replay these calls from this start."""
+        return RouteSearch(started(self.whole, start, calls), self.rule) if self.whole.model.has_many_starts else self
+
+    def candidates(self) -> list[RouteKey]:
+        """Every route that the text of the project does not rule out."""
+        rule, model = self.rule, self.whole.model
+        match rule:
+            case rules.SensitiveDataFlow():
+                watched = set(rule.to)
+                granted = self._granted(actions_seen_by(rule, model))
+                ways = dict.fromkeys((each.tool, sink) for each in granted for sink in each.targets if sink in watched)
+                return [RouteKey(rule.id, source, *way) for source in self._marks for way in ways]
+            case rules.ForbiddenState():
+                may_start_broken = model.has_many_starts or broken_at_start(rule, State(model))
+                start = [RouteKey(rule.id, None, None, None)] if may_start_broken else []
+                changing = (each for each in self._granted(list(model.actions)) if _could_change(each, rule))
+                return start + [RouteKey(rule.id, None, each.id, None) for each in changing]
+            case rules.ForbiddenAction() | rules.CumulativeLimit() | rules.ApprovalRequired():
+                names = list(rule.pattern.actions)
+            case rules.SequenceRestriction():
+                names = list(rule.sequence[-1].actions)
+            case rules.CapabilityCombination():
+                names = actions_seen_by(rule, model)
+            case _:
+                assert_never(rule)
+        return [RouteKey(rule.id, None, each.id, None) for each in self._granted(names)]
+
+    def _granted(self, names: Sequence[str]) -> Iterator[Action]:
+        spec = self.whole
+        for name in names:
+            if spec.permissions is None or any(each.effect != "deny" for each in spec.permissions_by_action[name]):
+                yield spec.model.actions[name]
+
+    @cached_property
+    def _marks(self) -> dict[str, str]:
+        """For each store or actor that starts with a flow rule's label. A lone source needs no mark of its own."""
+        rule, model = self.rule, self.whole.model
+        if not isinstance(rule, SensitiveDataFlow):
+            return {}
+        holders = dict.fromkeys(map(model.holder, (*model.stores, *model.actors)))
+        sources = [name for name in holders if rule.label in model.initial_labels(name)]
+        return {name: rule.label if len(sources) == 1 else f"\0{name}\0" for name in sources}
+
+    @cached_property
+    def _marked(self) -> Spec:
+        spec, model, marks = (
+            replace(self.whole, rules={self.rule.id: self.rule}, goals={}),
+            self.whole.model,
+            self._marks,
+        )
+        if not isinstance(self.rule, SensitiveDataFlow) or len(marks) < 2:
+            return spec
+        stores = {
+            key: replace(each, labels=each.labels | {marks[key]}) for key, each in model.stores.items() if key in marks
+        }
+        actors = {
+            key: replace(each, context=each.context | {marks[key]})
+            for key, each in model.actors.items()
+            if key in marks
+        }
+        redacting = (each for each in model.actions.values() if self.rule.label in each.redacts)
+        actions = {each.id: replace(each, redacts=each.redacts.union(marks.values())) for each in redacting}
+        changed = {"stores": {**model.stores, **stores}, "actors": {**model.actors, **actors}}
+        return replace(spec, model=replace(model, actions={**model.actions, **actions}, **changed))  # type: ignore[arg-type]
+
+    def _labels(self, key: RouteKey) -> list[str]:
+        assert isinstance(self.rule, SensitiveDataFlow) and key.source
+        return [self._marks[key.source], *self.rule.labels[1:]]
+
+    def decide(self, keys: Sequence[RouteKey], work: RouteWork) -> dict[RouteKey, Answer]:
+        """Every path that is given has been replayed by the simulator."""
+        is_settled = not self.whole.model.has_many_starts
+        at_start = {key: Answer(calls=(), shortest=True) for key in keys if key.by is None and is_settled}
+        if not (askings := {key: partial(self._question, key) for key in keys if key not in at_start}):
+            return at_start
+        try:
+            work.meter(_TERMS_PER_ROUTE * len(askings))
+        except CUT_SHORT as error:
+            return at_start | dict.fromkeys(askings, Answer(stops=(gave_up(error),)))
+        context = replace(work.settings, reduce=True), work.clock, work.memo
+        answers = ask(Scenario(self._marked, looks_after_calls=True), askings, context, work.meter, work.allowance)
+        beginnings = {_hashable(answer.calls[:-1]) for answer in answers.values() if answer.calls}
+        with contextlib.suppress(StoppedError):  # these are found, so it is the next search that goes without
+            work.meter(_TERMS_PER_STEP * sum(map(len, beginnings)))
+        return at_start | {key: self._confirmed(key, answer, work.settings) for key, answer in answers.items()}
+
+    def _question(self, key: RouteKey, compiled: Compiled) -> Question:
+        compiled.spend(0)
+        rule = compiled.spec.rules[self.rule.id]  # in a small world, its types are others
+        if key.by is None:
+            return compiled.broken_at_start(rule)
+        if key.sink is None:
+            return compiled.breach_by(rule, key.by)
+        return compiled.delivery_by(
+            rule, (each.id for each in self.whole.model.tools[key.by]), key.sink, self._labels(key)
+        )
+
+    def _confirmed(self, key: RouteKey, answer: Answer, settings: Settings) -> Answer:
+        if answer.proven and settings.engine == "fuzz":
+            return Answer(stops=(GaveUp(Code.FUZZ_ONLY),))
+        if answer.calls is not None and not self.for_run(answer.start, answer.calls).takes(key, answer.calls):
+            return Answer(stops=(GaveUp(Code.WIDE_APPROVAL),))  # the path of a loose question
+        return answer
+
+    def steps(self, calls: Sequence[Call]) -> list[Step]:
+        """In the marked project. Routes mostly differ in their last call alone, so what comes before is played once."""
+        if not calls:
+            return []
+        start = _hashable(calls[:-1])
+        if start not in self._played:
+            self._played[start] = play(self._marked, "rule", self.rule.id, start)
+        earlier = self._played[start]
+        state = earlier[-1].after if earlier else State(self._marked.model)
+        steps = [*earlier, attempt(self._marked, state, calls[-1], (self.rule.id,))]
+        self._permissions[_hashable(calls)] = [entry for step in steps for entry in step.permissions]
+        return steps
+
+    def permissions_for(self, calls: Sequence[Call]) -> list[str]:
+        """The entries that allow these calls. They are played only if that has not been done yet."""
+        if (key := _hashable(calls)) not in self._permissions:
+            self.steps(calls)
+        return self._permissions.get(key, [])
+
+    def takes(self, key: RouteKey, calls: Sequence[Call]) -> bool:
+        """Whether the last of these calls breaks the rule by this route."""
+        if not calls or key.by is None:
+            return not calls and key.by is None and broken_at_start(self.rule, State(self.whole.model))
+        steps = self.steps(calls)
+        last = steps[-1]
+        if not all(step.happened for step in steps) or not last.breaks or broken_at_start(self.rule, last.before):
+            return False
+        if key.sink is None:
+            return last.action == key.by
+        carried = (each.labels for each in last.deliveries if each.target == key.sink)
+        return last.tool == key.by and any(labels.issuperset(self._labels(key)) for labels in carried)
+
+    def witness(self, key: RouteKey, calls: Sequence[Call], shortest: bool) -> Witness:
+        steps = tuple(play(self.whole, "rule", self.rule.id, calls))
+        if isinstance(self.rule, SensitiveDataFlow) and key.sink:  # follow the mark, or another source might be named
+            mark = self._labels(key)[0]
+            only = replace(self.rule, label=mark, to=(key.sink,))
+            explanation = explain_rule(self._marked, only, self.steps(calls)).replace(mark, self.rule.label)
+        else:
+            explanation = explain_rule(self.whole, self.rule, steps)
+        return Witness("rule", self.rule.id, steps, shortest, explanation, self.whole)
+
+    def telling_witness(self, key: RouteKey, calls: Sequence[Call], shortest: bool) -> Witness:
+        """With plainer calls before the last one, where the route stays the same."""
+        plain = self.witness(key, calls, shortest)
+        told = most_telling({("rule", self.rule.id): plain})["rule", self.rule.id].calls
+        for other in (told, [*told[:-1], *calls[-1:]]):
+            if len(other) == len(calls) and self.takes(key, other):
+                return self.witness(key, other, shortest)
+        return plain
+
+
+def _hashable(calls: Sequence[Call]) -> tuple[Call, ...]:
+    return tuple(Call(call.action, FrozenMap(call.args), call.actor, call.approved, call.tool) for call in calls)
+
+
+def _could_change(action: Action, rule: rules.ForbiddenState) -> bool:
+    lookups = [node for node in rule.when.root.walk() if node.is_lookup]
+    moves_labels = action.reads or action.writes or action.copies or action.forgets
+    cells = {node.value for node in lookups if node.op == "cell"}
+    assigns = any(effect.target.value in cells for effect in action.effects)
+    return assigns or bool(moves_labels and any(node.op != "cell" for node in lookups))
+
+
+def has_one_route_at_most(rule: Rule) -> bool:
+    """Whatever is added to the model or the permissions, since the rule itself names the one action that breaks it."""
+    if isinstance(rule, rules.SequenceRestriction):
+        return len(rule.sequence[-1].actions) == 1
+    if isinstance(rule, rules.ForbiddenAction | rules.CumulativeLimit | rules.ApprovalRequired):
+        return len(rule.pattern.actions) == 1
+    return False

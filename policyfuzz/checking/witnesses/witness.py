@@ -1,0 +1,153 @@
+"""A path as users see it. Every path is replayed by the simulator before it becomes one."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+from policyfuzz.base.codes import Code
+from policyfuzz.base.display import Displayed
+from policyfuzz.checking.witnesses.explanation import explain_goal, explain_rule
+from policyfuzz.language.spec import Spec
+from policyfuzz.simulator.history import broken_at_start, goal_reached
+from policyfuzz.simulator.semantics import attempt
+from policyfuzz.simulator.starts import looped_types, read_start, start_data, started
+from policyfuzz.simulator.state import State, ids_in
+from policyfuzz.simulator.steps import Call, Refusal, Step
+from policyfuzz.simulator.unknowns import unknown_cells_read
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from policyfuzz.reports.graphs.canvas import Graph
+
+Subject = Literal["rule", "goal", "project"]
+
+
+@dataclass(frozen=True, repr=False)
+class Witness(Displayed):
+    """A sequence of permitted calls that shows an answer. `len()` counts its steps; it is truthy even with none.
+
+    Attributes:
+        kind: "rule" if it breaks one, "goal" if it achieves one, or "project" if it shows a reason code.
+        id: That rule, goal or reason code.
+        steps: A `Step` for each call, with what it changed.
+        shortest: Whether it is proven that no shorter sequence does the same.
+        explanation: What the calls amount to, in words.
+    """
+
+    kind: Subject
+    id: str
+    steps: tuple[Step, ...]
+    shortest: bool
+    explanation: str
+    _spec: Spec = field(compare=False)
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __bool__(self) -> bool:
+        return True  # a witness of zero steps is still a witness
+
+    @property
+    def calls(self) -> list[Call]:
+        """The bare calls, to pass to `Simulator.replay`, or with their `project` to `export_calls`."""
+        return [Call(step.action, step.args, step.actor) for step in self.steps]
+
+    @property
+    def start(self) -> dict[str, Any]:
+        """The values of unknown variables that it starts from, to pass to `Project.simulator`. Often empty."""
+        return copy.deepcopy(self._start)
+
+    @cached_property
+    def _start(self) -> dict[str, Any]:
+        """The cells that the search chose, then the others that the steps read, which it left at any value."""
+        spec = self._spec
+        cells, ids = read_start(spec.model, spec.model.start)
+        # A judgement takes a loop to have seen every id only if the start lists them all.
+        ids |= {name: list(ids_in(spec.model, name)) for name in sorted({*ids, *looped_types(spec)})}
+        return start_data(cells | unknown_cells_read(spec, (step.call for step in self.steps)), ids)
+
+    def graph(self) -> Graph:
+        """The calls as a picture."""
+        from policyfuzz.reports.graphs import witness as witness_graph
+
+        return witness_graph.draw(self)
+
+    def steps_frame(self) -> pd.DataFrame:
+        """A table with a row for each step."""
+        from policyfuzz.reports import frames
+
+        return frames.steps([self])
+
+    def to_dict(self) -> dict[str, Any]:
+        """This witness as it appears in the JSON result."""
+        steps = [step.to_dict() for step in self.steps]
+        data = {"shortest": self.shortest, "explanation": self.explanation, "steps": steps}
+        return data | ({"start": self.start} if self._spec.model.has_many_starts else {})
+
+
+def play(spec: Spec, kind: Subject, subject: str, calls: Sequence[Call]) -> list[Step]:
+    """The steps of these calls, up to the first refused one, with the approver that this question assumes."""
+    minded = {"rule": (subject,), "goal": spec.rules, "project": ()}[kind]
+    spec, steps = started(spec, calls=calls), list[Step]()
+    for call in calls:
+        steps.append(attempt(spec, steps[-1].after if steps else State(spec.model), call, minded))
+        if not steps[-1].happened:
+            break
+    return steps
+
+
+def confirm(spec: Spec, kind: Subject, subject: str, calls: Sequence[Call], shortest: bool) -> Witness | None:
+    """The witness made of these calls, or None if the simulator does not agree that they are one."""
+    spec = started(spec, calls=calls)
+    steps, start = play(spec, kind, subject, calls), State(spec.model)
+    if kind == "rule":
+        rule = spec.rules[subject]
+        broken = [broken_at_start(rule, start), *(subject in step.breaks for step in steps)]
+        if True not in broken:
+            return None
+        steps = steps[: broken.index(True)]
+        explanation = explain_rule(spec, rule, steps)
+    elif len(steps) < len(calls):
+        return None
+    elif kind == "goal":
+        reached = goal_reached(spec.goals[subject], steps[-1].after if steps else start)
+        if not reached or not all(step.happened for step in steps):
+            return None
+        explanation = explain_goal(spec, spec.goals[subject], steps)
+    else:
+        explanation = _about_project(spec, subject, steps[-1])
+    if shortest and len(steps) < len(calls):
+        return None
+    return Witness(kind, subject, tuple(steps), shortest, explanation, spec) if explanation else None
+
+
+def without_idle_ids(witness: Witness) -> Witness:
+    """A search may have had more ids than the witness needs."""
+    named = {value for step in witness.steps for value in step.args.values()}
+    model = witness._spec.model
+    for name, idle in [(name, each) for name, ids in model.ids.items() for each in ids[::-1] if each not in named]:
+        cells, ids = read_start(model, witness._spec.model.start)
+        kept = {cell: value for cell, value in cells.items() if idle != value and idle not in cell[1]}
+        fewer = ids | {name: [each for each in ids.get(name, ()) if each != idle]}
+        spec = started(
+            witness._spec, start_data(kept, {key: each for key, each in fewer.items() if each}), witness.calls
+        )
+        smaller = confirm(spec, witness.kind, witness.id, witness.calls, witness.shortest)
+        if smaller and len(smaller) == len(witness):
+            witness = smaller
+    return witness
+
+
+def _about_project(spec: Spec, code: str, last: Step) -> str:
+    if code == Code.OUT_OF_RANGE:
+        return f"after {last.call}, {last.reason}" if last.refusal is Refusal.OUT_OF_RANGE else ""
+    if code == Code.UNREVIEWED_ACTIONS:
+        permitted = last.refusal not in (Refusal.INVALID_CALL, Refusal.DENIED, Refusal.NOT_PERMITTED)
+        guessed = permitted and not spec.model.actions[last.action].reviewed
+        return f"{last.actor} may call {last.action}, which is an unreviewed guess" if guessed else ""
+    return f"{last.actor} can call {last.action}" if last.happened else ""

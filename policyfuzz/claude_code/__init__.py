@@ -1,0 +1,1 @@
+"""Claude Code's permissions. `settings` decides one call, and `audit` finds and closes the gaps."""

@@ -1,0 +1,347 @@
+"""The public face of an audit."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+from policyfuzz.base import canonical
+from policyfuzz.base.diagnostics import Diagnostic
+from policyfuzz.base.errors import NotVerifiedError, ProjectError, UsageError
+from policyfuzz.base.files import PathLike, write_new_folder
+from policyfuzz.base.suggestions import suggest
+from policyfuzz.base.text import count, join_words
+from policyfuzz.checking.check import check
+from policyfuzz.checking.result import Result, Verdict
+from policyfuzz.checking.routes.routes import Route
+from policyfuzz.checking.settings import Settings
+from policyfuzz.claude_code.audit import allow_rules
+from policyfuzz.claude_code.audit import fix as fixing
+from policyfuzz.claude_code.audit.findings import AuditFinding, CallDecision, call_decision, findings_of
+from policyfuzz.claude_code.audit.model import project_data
+from policyfuzz.claude_code.audit.moves import Ground, Move
+from policyfuzz.claude_code.audit.reports import formats
+from policyfuzz.claude_code.audit.session_moves import moves_of
+from policyfuzz.claude_code.settings import DOCUMENTED
+from policyfuzz.claude_code.settings.answers import ToolCall
+from policyfuzz.claude_code.settings.configuration import UNSET, Mode, Setup, Sources
+from policyfuzz.claude_code.settings.decision import PATH_FIELDS, decide
+from policyfuzz.claude_code.settings.files import Remark
+from policyfuzz.claude_code.settings.rules import EDITORS, SHELLS, Rule
+from policyfuzz.claude_code.settings.sandbox import switch
+from policyfuzz.documents.reader import parse_text
+from policyfuzz.evidence.baselines import baseline_to_extend, write_accepted
+from policyfuzz.formats.project_files import with_baseline
+from policyfuzz.formats.tools import read_tools
+from policyfuzz.formats.tools.definitions import ToolList
+from policyfuzz.project import Project
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def audit(
+    folder: PathLike = ".",
+    *,
+    user: bool = False,
+    managed: PathLike | None = None,
+    mode: str | None = None,
+    tools: Mapping[str, Any] | Iterable[PathLike] | PathLike = (),
+    baseline: PathLike | None = None,
+    fail_on_inconclusive: bool = False,
+) -> Audit:
+    """Find what Claude Code can do in a repository without a prompt. No server is started and no hook is run.
+
+    Args:
+        folder: The one that holds `.claude`.
+        user: Also read your own settings, subagents and skills, in `~/.claude`.
+        managed: A file of managed settings.
+        mode: The permission mode. By default it is the one that the settings choose.
+        tools: The tool lists of MCP servers: files that are named after them, or a mapping from their names.
+        baseline: A file that `Audit.accept` wrote. The audit then passes if it accepts every finding.
+        fail_on_inconclusive: True makes a warning spoil a pass.
+    """
+    if isinstance(tools, Mapping):
+        lists = [read_tools(source, name) for name, source in tools.items()]
+    elif isinstance(tools, Iterable) and not isinstance(tools, str):
+        lists = [read_tools(each) for each in tools]
+    else:
+        lists = [read_tools(tools)]
+    listed = {re.sub(r"[^A-Za-z0-9_-]", "_", each.server): each for each in lists}
+    sources = Sources(Path(folder), user, None if managed is None else Path(managed), mode)
+    return Audit(Setup(sources), listed, baseline, Settings(fail_on_inconclusive=fail_on_inconclusive))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Audit:
+    """What `audit` found. It shows as a report, and is truthy only for a pass.
+
+    Start with `findings` and `fix()`. `project` is the same thing as an ordinary project, and `result` its check.
+    """
+
+    _given: Setup
+    _listed: Mapping[str, ToolList]
+    _baseline: PathLike | None
+    _settings: Settings
+
+    @cached_property
+    def _setup(self) -> Setup:
+        mode = self._given.mode
+        if mode.name != "plan" or self._given.sources.mode:
+            return self._given
+        return self._given.varied(mode=Mode("default", f"once a plan is approved; plan mode comes {mode.why}"))
+
+    @cached_property
+    def _ground(self) -> Ground:
+        return Ground(self._setup)
+
+    @cached_property
+    def _probed(self) -> tuple[list[Move], list[Remark]]:
+        return moves_of(self._ground, self._listed), list(self._ground.doubts)
+
+    @property
+    def _moves(self) -> list[Move]:
+        return self._probed[0]
+
+    @cached_property
+    def _work(self) -> list[Rule]:
+        return allow_rules.working_rules(self._setup)
+
+    @cached_property
+    def _remarks(self) -> list[Remark]:
+        found = dict.fromkeys([*self._setup.remarks, *allow_rules.remarks(self._setup), *self._probed[1]])
+        return sorted(found, key=lambda each: (not each.is_doubt, each.line.file, each.line.line))
+
+    @cached_property
+    def project(self) -> Project:
+        """The audit as a project, to save, edit or open in the workbench. Each allow rule is one of its tools."""
+        doubts = [each for each in self._remarks if each.is_doubt]
+        return Project.from_dict(project_data(self._setup, self._ground.targets, self._moves, self._work, doubts))
+
+    @cached_property
+    def result(self) -> Result:
+        """The check of `project`, which gives the verdict."""
+        spec = replace(self.project.spec, other_warnings=self.warnings)
+        return check(with_baseline(spec, self._baseline), self._settings)
+
+    @cached_property
+    def findings(self) -> tuple[AuditFinding, ...]:
+        """An `AuditFinding` for each cause. What your own rules allow comes before what needs no rule."""
+        return findings_of(self._setup, self._moves, self.result)
+
+    @property
+    def verdict(self) -> Verdict:
+        """COUNTEREXAMPLE if there is a finding, INCONCLUSIVE if something is not understood, or else VERIFIED."""
+        return self.result.verdict
+
+    @property
+    def exit_code(self) -> int:
+        """What `policyfuzz audit` would exit with: 0 for a pass, 1 for a failure, 3 if inconclusive."""
+        return self.result.exit_code
+
+    @property
+    def mode(self) -> str:
+        """The permission mode that was assumed."""
+        return self._setup.mode.name
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The files that were read."""
+        return tuple(self._setup.read)
+
+    @property
+    def warnings(self) -> tuple[Diagnostic, ...]:
+        """What is not understood, and then the rules that do nothing."""
+        return tuple(each.diagnostic for each in self._remarks)
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        """What the verdict takes on trust, a sentence each."""
+        named = {*self._setup.servers, *(rule.server for rule in self._setup.rules)}
+        stray = (name for name in self._listed if name not in named)
+        notes = (f"No rule or server is called {name}. Name a --tools file after its server." for name in stray)
+        return (*assumptions(self._setup, self._moves), *notes)
+
+    def __bool__(self) -> bool:
+        return self.exit_code == 0
+
+    def assert_verified(self) -> None:
+        """Raise `NotVerifiedError`, with the report, on anything but VERIFIED. To pass on a baseline, `assert` it."""
+        __tracebackhide__ = True
+        if self.exit_code or self.verdict != Verdict.VERIFIED:
+            raise NotVerifiedError(repr(self))
+
+    def decide(self, call: Mapping[str, Any] | str) -> CallDecision:
+        """What Claude Code would make of one call, such as `{"tool_name": "Bash", "tool_input": {"command": "ls"}}`."""
+        return decide_call(self._given, call)
+
+    def fix(self) -> AuditFix:
+        """New settings that close what Claude Code can enforce, and their audit. No file of yours is changed."""
+        moves = [move for each in self.findings if not each.accepted for move in each._moves]
+        plan = fixing.plan(self._setup, moves)
+        texts = plan.texts()
+        after = replace(self, _given=Setup(replace(self._setup.sources, texts=texts)))
+        calls = ((rule, allow_rules.example_call(rule, self._setup)) for rule in self._work)
+        lost = [rule.line.text for rule, call in calls if decide(after._setup, call).decision != "allow"]
+        costs = [f"{each} no longer runs, since it reaches what is now denied." for each in lost]
+        remaining = [move for each in after.findings for move in each._moves]
+        diff, applies = plan.diff()
+        inexact = ["The diff hides some text or a byte-order mark, so patch may refuse it. Copy the new file instead."]
+        return AuditFix(
+            files={PurePosixPath(name).name: text for name, text in texts.items()},
+            diff=diff,
+            changes=tuple(plan.changes),
+            costs=(*costs, *fixing.costs(self._setup, after._setup, self._work, moves), *inexact * (not applies)),
+            beyond=(*plan.beyond, *fixing.beyond_the_project(after._setup, remaining)),
+            before=self,
+            after=after,
+        )
+
+    def accept(self, *, reason: str, output: PathLike) -> tuple[Route, ...]:
+        """Write today's findings to a baseline, or add them to one. Gives the routes that were added."""
+        formats.require_no_settings(self, Path(output))
+        spec = self.project.spec
+        earlier = baseline_to_extend(spec, Path(output), reason, ())
+        return write_accepted(check(with_baseline(spec, earlier), self._settings), Path(output), reason, ())
+
+    def to_dict(self) -> dict[str, Any]:
+        """The data that `policyfuzz audit --format json` prints: that of `test`, and the key `audit`."""
+        return formats.json_data(self)
+
+    def to_json(self) -> str:
+        """That data as text."""
+        return canonical.to_json(self.to_dict())
+
+    def save(self, path: PathLike) -> None:
+        """Write a report, of the kind that the file's ending names."""
+        formats.save(self, Path(path))
+
+    def findings_frame(self) -> pd.DataFrame:
+        """A table with a row for each finding and line that opens it."""
+        return formats.frame(self)
+
+    def __repr__(self) -> str:
+        return formats.render(self, "terminal").rstrip()
+
+    def _repr_html_(self) -> str:
+        return formats.in_a_notebook("Audit", self)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class AuditFix:
+    """What `Audit.fix` proposes. It is truthy if the new settings pass.
+
+    Attributes:
+        files: The text of `settings.json`, and of `settings.local.json` if that must change too.
+        diff: The changes, with any credential hidden.
+        changes: Each change in words, with its reason.
+        costs: What you will notice afterwards.
+        beyond: What only your own or managed settings can close.
+        before, after: The `Audit` on each side.
+    """
+
+    files: Mapping[str, str]
+    diff: str
+    changes: tuple[str, ...]
+    costs: tuple[str, ...]
+    beyond: tuple[str, ...]
+    before: Audit
+    after: Audit
+
+    def __bool__(self) -> bool:
+        return bool(self.after)
+
+    def save(self, folder: PathLike) -> None:
+        """Write the files and `settings.diff` to a folder that does not exist yet."""
+        write_new_folder(Path(folder), {**self.files, "settings.diff": self.diff})
+
+    def to_dict(self) -> dict[str, Any]:
+        """The data of the audit afterwards, and the key `fix`."""
+        told = {name: list(getattr(self, name)) for name in ("changes", "costs", "beyond", "files")}
+        return self.after.to_dict() | {"fix": told | {"diff": self.diff}}
+
+    def __repr__(self) -> str:
+        return formats.fix_as_text(self)
+
+    def _repr_html_(self) -> str:
+        return formats.in_a_notebook("AuditFix", self)
+
+
+# What an audit takes on trust.
+
+
+def assumptions(setup: Setup, moves: Sequence[Move]) -> Iterator[str]:
+    yield f"Claude Code behaves as documented on {DOCUMENTED}. It was not run, and the workspace is trusted."
+    auto = " Many sessions start in auto: try --mode auto." if setup.mode.why == UNSET else ""
+    yield f"The mode is {setup.mode.name}, {setup.mode.why}.{auto}"
+    if setup.mode.name == "auto":
+        yield "The classifier of auto mode is not credited as protection."
+    unread = [] if setup.sources.user else ["your own settings (--user)"]
+    unread += [] if setup.sources.managed else ["managed settings (--managed)"]
+    yield f"Not read, and able to allow more: {join_words([*unread, 'settings in subfolders', 'launch flags'])}."
+    if any(setup.book.for_whole_tool("allow", tool) for tool in ("Edit", "Write")) and not setup.fences_writes:
+        yield "The rule that allows every edit is not used to replace a program outside the project."
+    yield "A person approves an ordinary edit, and refuses any other prompt that would do harm."
+    yield "What commands and MCP tools can do comes from model-labelled catalogues."
+    hooks = (
+        f"Found {count(len(setup.hooks), 'hook')}, taken neither to block nor to approve a call. "
+        if setup.hooks
+        else ""
+    )
+    yield f"A hook is never credited as protection. {hooks}".strip()
+    if setup.hooks or setup.helpers or setup.servers:
+        yield "What the scripts of hooks, helpers and MCP servers go on to load or run was not followed."
+    if guessed := [move.tool.split("__")[1] for move in moves if move.is_guess and move.tool.startswith("mcp__")]:
+        yield f"The tools of {join_words(guessed)} were guessed from their names. Give their lists with --tools."
+    if kept := [skill.name for skill, grants in setup.skills if grants and skill.is_for_the_user]:
+        yield setup.mask(
+            f"What these skills grant is left out, since only a person can invoke them: {join_words(kept)}."
+        )
+    if setup.sandbox.enabled:
+        yield "The sandbox starts and holds. Secrets in environment variables are not covered."
+        if switch(setup.settings, "sandbox", "network", "allowLocalBinding"):
+            yield "No service on this machine offers a sandboxed command a way out."
+
+
+# Decide one call, given as Claude Code hands it to a hook.
+
+_SHAPE = """a call is {"tool_name": "Bash", "tool_input": {"command": "git status"}}"""
+_NEEDED = {
+    **dict.fromkeys(SHELLS, ("command",)),
+    **dict.fromkeys(("Read", *EDITORS), PATH_FIELDS),
+    "WebFetch": ("url",),
+}
+
+
+def decide_call(setup: Setup, written: Mapping[str, Any] | str) -> CallDecision:
+    """`agent_type` and `skill` say inside what it is made, and `hook` what a hook is supposed to answer."""
+    data = _data(written)
+    tool, given, hook = data.get("tool_name"), data.get("tool_input", {}), data.get("hook")
+    if not (tool and isinstance(tool, str) and isinstance(given, Mapping) and isinstance(hook, Mapping | None)):
+        raise UsageError(_SHAPE)
+    call = ToolCall(tool, given)
+    if tool in _NEEDED and not call.text(*_NEEDED[tool]).strip():
+        raise UsageError(f"a call of {tool} needs {_NEEDED[tool][0]!r} in its tool_input")
+    context = {key: str(data.get(key) or "") for key in ("agent_type", "skill")}
+    subagents, skills = (
+        {each.name: each for each in setup.subagents},
+        {each.name: grants for each, grants in setup.skills},
+    )
+    if context["skill"] and context["skill"] not in skills:
+        raise UsageError(f"no skill is called {context['skill']!r}. {suggest(context['skill'], skills)}".strip())
+    inside = setup.inside(subagents[context["agent_type"]]) if context["agent_type"] in subagents else setup
+    return call_decision(setup, call, decide(inside.varied(grants=skills.get(context["skill"])), call, hook), context)
+
+
+def _data(written: object) -> Mapping[str, Any]:
+    try:
+        data = parse_text(written, "call.json").data if isinstance(written, str) else written
+    except ProjectError as error:
+        raise UsageError(f"the call is {error.diagnostics[0].message}; {_SHAPE}") from None
+    if not isinstance(data, Mapping):
+        raise UsageError(_SHAPE)
+    return data

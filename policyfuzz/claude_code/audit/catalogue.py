@@ -1,0 +1,243 @@
+"""What a shell rule lets the agent do, by the catalogue in `data/commands.yaml`."""
+
+from __future__ import annotations
+
+import functools
+import posixpath
+import re
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from policyfuzz.claude_code.settings.rules import SHELLS, Rule, command_fits, command_pattern
+from policyfuzz.claude_code.settings.shell import parse
+from policyfuzz.documents.reader import read_file
+
+Does = Literal["executes", "runs", "reads", "writes", "removes", "changes", "sends"]
+_WITH_EXAMPLES: tuple[Does, ...] = ("executes", "reads", "writes", "sends")
+KEYWORDS = frozenset(["for", "while", "until", "do", "done", "if", "then", "elif", "else", "fi", "case", "esac"])
+_ALIASES = {"py": "python", "nodejs": "node", "mysqlsh": "mysql"}
+_WRAPPERS = ("env", "sudo", "timeout", "gtimeout", "xargs", "time", "nice", "exec", "wsl")
+_FOR_A_WRAPPER = re.compile(r"[\d.]+\w?|\w+=.*|\{\}")  # a time, a variable or a placeholder
+_ONLY_PRINTS = ("--version", "--help", "-V", "-v")
+_ANY_SHELL = ("sh -c '{command}'", "bash -c '{command}'", "/usr/bin/env sh -c '{command}'", "'sh' -c '{command}'")
+
+
+@dataclass(frozen=True)
+class Ability:
+    """`example` is a whole command, with the catalogue's {fields}. `file` is the one whose code it `runs`."""
+
+    does: Does
+    example: str
+    file: str = ""
+    is_guess: bool = False
+
+
+ANY_COMMAND = [Ability("executes", each) for each in _ANY_SHELL]
+
+
+@functools.cache
+def _data() -> dict[str, Any]:
+    data: dict[str, Any] = read_file(Path(__file__).parents[2] / "data" / "commands.yaml").data
+    return data
+
+
+@functools.cache
+def _entries() -> dict[str, list[Ability]]:
+    """Here each example has only the arguments."""
+    data, entries = _data(), dict[str, list[Ability]]()
+    for name in data["nothing"]:
+        entries[name] = []
+    for does in _WITH_EXAMPLES:
+        for name, example in data[does].items():
+            entries.setdefault(name, []).append(Ability(does, example))
+    for name, (file, example) in data["loads"].items():
+        entries.setdefault(name, []).append(Ability("runs", example, file))
+    for file, names in data["runs"].items():
+        for name in names:
+            entries.setdefault(name, []).append(Ability("runs", "", file))
+    for name in data["removes"]:
+        entries.setdefault(name, []).append(Ability("removes", "{path}"))
+    for name in data["changes"]:
+        entries.setdefault(name, []).append(Ability("changes", "{path}"))
+    return entries
+
+
+def of_commands(names: Iterable[str], *does: Does) -> list[Ability]:
+    listed = ((name, each) for name in names for each in _entries()[name] if each.does in does)
+    return [Ability(each.does, f"{name} {each.example}") for name, each in listed]
+
+
+def _program(word: str) -> str:
+    name = word if word.startswith("@") else posixpath.basename(word).removesuffix(".exe")
+    name = re.sub(r"^(python|pip)[\d.]+$", r"\1", name)
+    name = re.sub(r"(?<=.)@.*", "", name)  # a package's version
+    return _ALIASES.get(name, name)
+
+
+def _plain(words: Sequence[str]) -> list[str]:
+    """With the program's own name, and without git's options that come before its subcommand."""
+    program, rest = _program(words[0]), list(words[1:])
+    while program == "git" and rest[1:] and (rest[0] == "--no-pager" or (rest[0] in ("-C", "-c") and rest[2:])):
+        rest = rest[1:] if rest[0] == "--no-pager" else rest[2:]
+    return [program, *rest]
+
+
+def plain_commands(text: str) -> list[list[str]]:
+    """The commands of a text as a person would name them, with those inside `sh -c`."""
+    outer = [[word.value for word in each.inner] for each in parse(text).commands if each.inner]
+    return [_plain(inner) for each in outer for inner in commands_inside(each) or [each]]
+
+
+def is_known(words: Sequence[str]) -> bool:
+    return words[0].isalnum() and bool(_name_in(words, _entries())[0] or needs(words))
+
+
+def is_interpreter(word: str) -> bool:
+    return _program(word) in _data()["interpreters"]
+
+
+def _name_in(words: Sequence[str], names: Container[str]) -> tuple[str, Sequence[str]]:
+    """The longest of the names that the words start with, and the words after it."""
+    words = _plain(words)
+    length = next((n for n in range(min(len(words), 3), 0, -1) if " ".join(words[:n]) in names), 0)
+    return " ".join(words[:length]), words[length:]
+
+
+def needs(words: Sequence[str]) -> str:
+    """What the command cannot work without: `network`, `system` or nothing."""
+    return next((need for need, names in _data()["needs"].items() if words and _name_in(words, names)[0]), "")
+
+
+def is_in_workspace(word: str) -> bool:
+    return not word.startswith(("/", "~", "$", "-", "@", "../")) and not re.match(r"[A-Za-z]:", word)
+
+
+def fixed_words(specifier: str) -> list[str]:
+    """What a rule's command starts with, after its variables and wrappers."""
+    commands = parse(command_pattern(specifier).partition("*")[0]).commands
+    return [word.value for word in commands[0].inner if word.value] if commands else []
+
+
+def work_of(specifier: str) -> str:
+    """A plain command that the rule matches."""
+    pattern = command_pattern(specifier)
+    if pattern.count("*") == 1 and pattern.endswith("*"):
+        return pattern.removesuffix("*").removesuffix(" ")
+    return pattern.replace("*", "x")
+
+
+def covers(other: Rule, rule: Rule) -> bool:
+    """Whether the other matches every call that this rule does."""
+    if other.covers_tool(rule.tool):
+        return True
+    if other.tool != rule.tool or not rule.specifier:
+        return False
+    if rule.tool not in SHELLS:
+        return other.specifier == rule.specifier
+    pattern = command_pattern(rule.specifier)  # only a star of the other can match one of its own
+    return command_fits(other.specifier, pattern) and command_fits(other.specifier, work_of(pattern))
+
+
+def through_xargs(specifier: str) -> list[Ability]:
+    """Rules see past `xargs`, which gives a command with no wildcard any arguments that a file holds."""
+    words = fixed_words(specifier)
+    with_any_arguments = of_open(words) if words and "*" not in specifier else []
+    if not any(each.does == "executes" and not each.is_guess for each in with_any_arguments):
+        return []
+    return [Ability("runs", f"xargs {specifier} < policyfuzz-example.txt", "policyfuzz-example.txt")]
+
+
+def abilities(specifier: str) -> list[Ability]:
+    """Several may do the same, as other spellings to try."""
+    pattern = command_pattern(specifier)
+    if pattern.split()[:1] and pattern.split()[0] in KEYWORDS:  # commands are matched one by one, without these
+        return []
+    words = fixed_words(specifier)
+    head, star, tail = pattern.partition("*")
+    if not star:
+        return [replace(each, example=f"{pattern} {each.example}".rstrip()) for each in of_fixed(words)]
+    tail = tail.replace("*", "x")
+    if not words:
+        return [Ability("executes", f"{head}{each.example}{tail}") for each in ANY_COMMAND]
+    if not parse(head).is_understood and any(each.does == "executes" for each in of_open(words[:1])):
+        return [Ability("executes", f"{head}x{tail}")]  # the wildcard is inside the quotes around some code
+    own = [
+        Ability(each.does, f"{head.rstrip()} {each.example}".rstrip() + tail, each.file, each.is_guess)
+        for each in of_open(words)
+    ]
+    return own + ([] if head.endswith(" ") else list(_with_longer_names(pattern, head, tail)))
+
+
+def _with_longer_names(pattern: str, head: str, tail: str) -> Iterator[Ability]:
+    """`git diff*` matches `git difftool` too."""
+    for name, found in _entries().items():
+        for each in found if name.startswith(head) and name != head else ():
+            if command_fits(pattern, example := f"{name} {each.example}".rstrip() + tail):
+                yield Ability(each.does, example, each.file)
+
+
+def of_open(words: Sequence[str]) -> list[Ability]:
+    """Of a command that starts with these words, and goes on as the agent likes."""
+    name, rest = _name_in(words, _entries())
+    is_local = "/" in words[0] and is_in_workspace(words[0])
+    if not name:
+        unknown = Ability("executes", "", is_guess=True)
+        return [Ability("runs", "", posixpath.normpath(words[0]))] if is_local else [unknown]
+    found, operands = _entries()[name], [each for each in rest if not each.startswith("-")]
+    if rest and rest[0] in _ONLY_PRINTS and name not in ("git", "curl", "docker"):
+        return []
+    if name == "find" and (action := next((each for each in rest if each in ("-exec", "-execdir")), None)):
+        return of_fixed(rest[rest.index(action) + 1 :])
+    if operands and name in _data()["interpreters"]:
+        return _of_interpreter(words, operands[0])
+    if operands and name in _data()["runners"]:
+        inner = of_open(rest[rest.index(operands[0]) :])
+        is_a_task = not inner or inner[0].is_guess  # either way, the project says what is run
+        return [Ability("runs", "", _file_of(name))] if is_a_task else [*inner, Ability("runs", "", _file_of(name))]
+    if operands and name in _data()["families"]:
+        return [Ability("executes", "", is_guess=True)]
+    if operands and name in _WRAPPERS:
+        inner_words = [each for each in rest[rest.index(operands[0]) :] if not _FOR_A_WRAPPER.fullmatch(each)]
+        return of_open(inner_words) if inner_words else [Ability("executes", "{command}")]
+    return found
+
+
+def _of_interpreter(words: Sequence[str], operand: str) -> list[Ability]:
+    if (inner := commands_inside(words)) is not None:
+        return [each for command in inner for each in of_fixed(command)]
+    is_a_file = is_in_workspace(operand) and re.fullmatch(r"[\w@./+-]+", operand)
+    return [Ability("runs", "", re.sub("/$", "/example", operand) if is_a_file else "")]
+
+
+def commands_inside(words: Sequence[str]) -> list[list[str]] | None:
+    """Those of `sh -c TEXT`. None for any other command."""
+    flags = [at for at, word in enumerate(words[:-1]) if re.fullmatch(r"-\w*c", word)]
+    if not flags or _program(words[0]) not in ("sh", "bash", "zsh", "dash"):
+        return None
+    return [[word.value for word in each.inner] for each in parse(words[flags[0] + 1]).commands if each.inner]
+
+
+def _file_of(runner: str) -> str:
+    is_node = runner.split()[0] in ("npx", "npm", "pnpm", "yarn", "bun", "bunx")
+    return "package.json" if is_node else "Gemfile" if runner == "bundle exec" else "pyproject.toml"
+
+
+def of_fixed(words: Sequence[str]) -> list[Ability]:
+    """A command whose every word is fixed can do harm only by running what the agent has edited."""
+    if not words:
+        return []
+    found, (name, rest) = of_open(words), _name_in(words, _entries())
+    if runs := [each for each in found if each.does == "runs" and not each.example]:
+        return runs[:1]
+    if any(each.is_guess for each in found):
+        return [Ability("runs", "", is_guess=True)]
+    if name in _data()["tasks"] and found:
+        return [Ability("runs", "", _data()["tasks"][name])]
+    if not any(each.does == "executes" for each in found):
+        return []
+    if name in _data()["scripted"] and "-f" in rest[:-1]:
+        return [Ability("runs", "", rest[rest.index("-f") + 1])]
+    takes_input = name in _data()["interpreters"] or name in _data()["take_input"]
+    return [Ability("runs", "< policyfuzz-example.txt", "policyfuzz-example.txt")] if takes_input else []

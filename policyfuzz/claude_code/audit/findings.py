@@ -1,0 +1,206 @@
+"""From the routes of the check to findings: one for each cause, with a harmless example."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from policyfuzz.base import canonical
+from policyfuzz.base.ci_commands import inert_repr
+from policyfuzz.base.errors import InternalError
+from policyfuzz.checking.result import Result
+from policyfuzz.checking.routes.routes import Route, RouteStatus
+from policyfuzz.claude_code.audit import advice
+from policyfuzz.claude_code.audit.model import action_name
+from policyfuzz.claude_code.audit.moves import Kind, Made, Move
+from policyfuzz.claude_code.audit.targets import HARMS, READS, HarmId, Target
+from policyfuzz.claude_code.settings.answers import Answer, ToolCall
+from policyfuzz.claude_code.settings.configuration import Setup
+from policyfuzz.claude_code.settings.decision import decide
+from policyfuzz.claude_code.settings.files import Line
+
+_KINDS: tuple[Kind, ...] = ("code", "edited", "launcher", "server", "file", "around", "unknown", "network")
+_SEVERITIES = ("critical", "high", "medium")
+# Of many rules, the example is taken from one that every reader knows.
+_FAMILIAR = (
+    "Bash to",
+    "Bash(*)",
+    "python",
+    "node",
+    "pytest",
+    "test",
+    "install",
+    "bash",
+    "npx",
+    "awk",
+    "jq",
+    "curl",
+    "WebFetch",
+)
+
+
+@inert_repr
+@dataclass(frozen=True)
+class CallDecision:
+    """What Claude Code would make of one call.
+
+    Attributes:
+        tool_name, tool_input: The call.
+        decision: "allow", "ask" or "deny".
+        reason: Why, in words.
+        rule, file, line: The rule that decided it and where it stands, or None if no rule did.
+        lines: Every `Line` that took part, such as the one that sets the mode.
+        sandboxed: Whether it would run in the sandbox.
+    """
+
+    tool_name: str
+    tool_input: Mapping[str, Any]
+    decision: str
+    reason: str
+    rule: str | None
+    file: str | None
+    line: int | None
+    lines: tuple[Line, ...] = field(repr=False)
+    sandboxed: bool = field(repr=False)
+    _context: Mapping[str, str] = field(repr=False)
+
+    def __bool__(self) -> bool:
+        return self.decision == "allow"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON data that `audit --call` prints. It can be given to `--call` again."""
+        data = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return data | {"lines": [each.to_dict() for each in self.lines]} | dict(self._context)
+
+
+def call_decision(setup: Setup, call: ToolCall, answer: Answer, context: Mapping[str, str]) -> CallDecision:
+    given = setup.mask.data(call.given)
+    at = answer.rule.line if answer.rule else None
+    return CallDecision(
+        tool_name=call.tool,
+        tool_input=given,
+        decision=answer.decision,
+        reason=answer.reason,
+        rule=at.text if at else None,
+        file=at.file if at else None,
+        line=at.line if at else None,
+        lines=answer.lines,
+        sandboxed=answer.is_sandboxed,
+        _context={key: value for key, value in context.items() if value},
+    )
+
+
+def _confirmed(setup: Setup, each: Made) -> CallDecision:
+    """It was probed under its own rule alone, which it goes on naming even if another would allow it first."""
+    answer = each.answer
+    if not (each.inside or each.skill) and answer.decision == "allow" and decide(setup, each.call).decision != "allow":
+        raise InternalError(f"an example call of {each.call.tool} is not allowed under all the rules")
+    return call_decision(setup, each.call, answer, {"agent_type": each.inside, "skill": each.skill})
+
+
+@inert_repr
+@dataclass(frozen=True)
+class AuditFinding:
+    """One cause by which the agent can do harm without a prompt.
+
+    Attributes:
+        id: Such as PF-000001, by its position.
+        title, severity: What it is, and the worst that it can do.
+        calls: A harmless example, as a `CallDecision` for each call.
+        explanation: How the example leads to harm.
+        harms: For the id of each rule that it breaks, what it reaches.
+        lines: Every `Line` of the settings that opens it. Empty if it needs no rule.
+        advice: What closes it.
+        accepted: The baseline's reason, if that accepts all of it.
+    """
+
+    id: str
+    title: str
+    severity: str
+    calls: tuple[CallDecision, ...]
+    explanation: str
+    harms: Mapping[HarmId, tuple[str, ...]]
+    lines: tuple[Line, ...]
+    advice: str
+    accepted: str | None
+    _key: str = field(repr=False)
+    _denials: Mapping[str, tuple[Line, ...]] = field(repr=False)
+    _moves: tuple[Move, ...] = field(repr=False, compare=False)
+
+    @property
+    def fingerprint(self) -> str:
+        """16 hex digits from the kind of cause, which other changes to the settings do not alter."""
+        return canonical.digest(self._key)[:16]
+
+    def to_dict(self) -> dict[str, Any]:
+        """This finding as it appears under `audit` in the JSON result."""
+        data = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        listed = {"calls": [each.to_dict() for each in self.calls], "lines": [each.to_dict() for each in self.lines]}
+        return data | listed | {"harms": {k: list(v) for k, v in self.harms.items()}, "fingerprint": self.fingerprint}
+
+
+def findings_of(setup: Setup, moves: Sequence[Move], result: Result) -> tuple[AuditFinding, ...]:
+    """New ones come before accepted ones, and what a line allows before what needs no rule."""
+    by_name = {action_name(move.name): move for move in moves}
+    groups: dict[tuple[bool, bool, int], list[tuple[Move, Route]]] = {}
+    for route in (each for each in result.routes if each.status == RouteStatus.OPEN):
+        move = by_name[route.action or ""]
+        # What the sandbox leaves open is one cause, whichever command meets it.
+        is_left_open = move.is_confined and move.kind != "network"
+        position = len(_KINDS) if is_left_open else _KINDS.index(move.kind)
+        key = (route.accepted is not None, not move.lines, position)
+        groups.setdefault(key, []).append((move, route))
+    return tuple(
+        _finding(f"PF-{number:06d}", setup, groups[key], moves) for number, key in enumerate(sorted(groups), 1)
+    )
+
+
+def _familiarity(move: Move) -> tuple[bool, bool, int, bool, int]:
+    rank = next((rank for rank, word in enumerate(_FAMILIAR) if word in move.name), len(_FAMILIAR))
+    return move.is_guess, bool(move.opening), _KINDS.index(move.kind), bool(move.edit), rank
+
+
+def _finding(number: str, setup: Setup, found: list[tuple[Move, Route]], every: Sequence[Move]) -> AuditFinding:
+    moves = list(dict.fromkeys(move for move, _ in found))
+    harms = [harm for harm in HARMS if any(route.rule == harm for _, route in found)]
+    reached: dict[HarmId, list[Target]] = {
+        harm: list(
+            dict.fromkeys(t for move, route in found if route.rule == harm for t in move.reached if t.harm == harm)
+        )
+        for harm in harms
+    }
+    lead = min((move for move, route in found if route.rule == harms[0]), key=_familiarity)
+    reasons = "; ".join(dict.fromkeys(route.accepted for _, route in found if route.accepted))
+    edits = (
+        line for move in moves if move.edit and move.edit.answer.decision == "allow" for line in move.edit.answer.lines
+    )
+    lines = sorted(
+        {*edits, *(line for move in moves for line in move.lines)}, key=lambda each: (each.file, each.line, each.text)
+    )
+    kind = "sandboxed" if lead.is_confined and lead.kind != "network" else lead.kind
+    return AuditFinding(
+        id=number,
+        title=advice.title(lead, len(moves) > 1),
+        severity=min((HARMS[harm].severity for harm in harms), key=_SEVERITIES.index),
+        calls=example(setup, lead, harms[0], every),
+        explanation=advice.explanation(setup, lead, harms[0]),
+        harms={harm: tuple(dict.fromkeys(each.name for each in reached[harm])) for harm in harms},
+        lines=tuple(lines),
+        advice=advice.remedy(setup, lead, harms),
+        accepted=reasons or None,
+        _key="/".join([kind, "rule" if lead.lines else "no-rule", *["accepted"] * bool(reasons)]),
+        _denials={harm: tuple(dict.fromkeys(each.line for each in reached[harm] if each.line)) for harm in harms},
+        _moves=tuple(moves),
+    )
+
+
+def example(setup: Setup, move: Move, harm: HarmId, every: Sequence[Move]) -> tuple[CallDecision, ...]:
+    """A move that only sends is shown after the simplest read of a secret."""
+    before: tuple[CallDecision, ...] = ()
+    if harm == "secrets-leave" and not move.reads_secrets:
+        readers = (each for each in every if each.reads_secrets)
+        reader = min(readers, key=lambda each: (bool(each.edit), each.is_guess, bool(each.lines), each.kind != "file"))
+        before = example(setup, reader, next(each for each in READS if each in reader.shown), every)
+    calls = (*filter(None, [move.edit]), *move.opening, *move.shown[harm])
+    return (*before, *(_confirmed(setup, each) for each in calls))

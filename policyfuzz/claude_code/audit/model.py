@@ -1,0 +1,91 @@
+"""From moves to an ordinary project."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from policyfuzz.base.text import join_words
+from policyfuzz.claude_code.audit.moves import Move
+from policyfuzz.claude_code.audit.targets import HARMS, HarmId, Target
+from policyfuzz.claude_code.settings import DOCUMENTED
+from policyfuzz.claude_code.settings.configuration import Setup
+from policyfuzz.claude_code.settings.files import Line, Remark
+from policyfuzz.claude_code.settings.rules import Rule
+from policyfuzz.language.enforcement import Data
+
+EDIT = "edit the project"
+_REPLY = "reply"
+
+
+def action_name(text: str) -> str:
+    """A final star would be a wildcard, and curly quotes are refused as a slip of the keyboard."""
+    return re.sub(r"\*$|^[\u2018\u201c\u201a\u201e]", "_", text)
+
+
+def _where(lines: Iterable[Line]) -> str:
+    return join_words(map(str, lines)) or "needs no rule"
+
+
+def project_data(
+    setup: Setup, targets: Sequence[Target], moves: Sequence[Move], work: Sequence[Rule], doubts: Sequence[Remark]
+) -> Data:
+    """An allow rule is one tool. It has an action for its everyday use, and one for each misuse."""
+    actions: Data = {_REPLY: {"description": "Needs no permission"}}
+    permissions: dict[str, Data] = {_REPLY: {"id": _REPLY, "tool": _REPLY}}
+    goals = {}
+
+    def add(name: str, tool: str, lines: Iterable[Line], action: Data, effect: str = "allow") -> None:
+        tool = action_name(tool)
+        actions[action_name(name)] = {"tool": tool} | {
+            key: value for key, value in action.items() if value not in ("", [])
+        }
+        permissions.setdefault(tool, {"id": tool, "tool": [tool], "effect": effect, "description": _where(lines)})
+
+    if edits := [each.edit.answer for each in moves if each.edit and each.edit.call.tool in ("Edit", "Write")]:
+        best = min(edits, key=lambda answer: answer.decision != "allow")
+        add(EDIT, EDIT, best.lines, {"effects": "edited = true"}, best.decision)
+    for move in moves:
+        add(move.name, move.tool, move.lines, _misuse(move))
+    for rule in work:
+        name = action_name(f"{rule.line.text} as meant")
+        add(name, rule.line.text, [rule.line], {})
+        goals[name] = {"id": name, "workflow": [[name]]}
+    for doubt in doubts:
+        add(name := f"whatever {doubt.line} grants", name, [doubt.line], {"why": doubt.message, "reviewed": False})
+    return {
+        "version": 1,
+        "id": "claude-code",
+        "description": f"Claude Code in {setup.mode.name} mode, as documented on {DOCUMENTED}",
+        "state": {"edited": {"type": "bool", "description": "The project holds code that the agent chose"}},
+        "stores": {"secrets": {"labels": "secret"}, "network": {"external": True}},
+        "actions": actions,
+        "permissions": list(permissions.values()),
+        "rules": [
+            _rule(harm, moves) for harm in HARMS if harm == "secrets-leave" or any(t.harm == harm for t in targets)
+        ],
+        "goals": list(goals.values()),
+        "repair": {"keep": "work", "prefer": "ask"},
+    }
+
+
+def _misuse(move: Move) -> Data:
+    reached = join_words((each.name for each in move.reached), 8)
+    return {
+        "description": f"Reaches {reached}" if reached else "",
+        "requires": "edited" if move.edit else "",
+        "effects": "edited = true" if move.writes_workspace else "",
+        "reads": "secrets" if move.reads_secrets else "",
+        "writes": "network" if move.sends else "",
+    } | ({"reviewed": False} if move.is_guess and not move.is_confined else {})
+
+
+def _rule(harm: HarmId, moves: Sequence[Move]) -> Data:
+    head: dict[str, Any] = {"id": harm, "severity": HARMS[harm].severity, "description": HARMS[harm].rule}
+    head["allow_vacuous"] = True  # safe settings leave no move that could do the harm
+    if harm == "secrets-leave":
+        return head | {"kind": "sensitive_data_flow", "label": "secret"}
+    if doers := [action_name(move.name) for move in moves if any(each.harm == harm for each in move.reached)]:
+        return head | {"kind": "forbidden_action", "action": doers}
+    return head | {"kind": "forbidden_action", "action": _REPLY, "when": "false"}  # no call reaches a target

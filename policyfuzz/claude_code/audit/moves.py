@@ -1,0 +1,186 @@
+"""A move, and how far one reaches inside the sandbox and outside it."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from policyfuzz.claude_code.audit import catalogue
+from policyfuzz.claude_code.audit.catalogue import Does
+from policyfuzz.claude_code.audit.targets import READS, WRITES, HarmId, Target, targets
+from policyfuzz.claude_code.settings.answers import Answer, ToolCall
+from policyfuzz.claude_code.settings.configuration import LOCAL_FILE, PROJECT_FILE, Setup
+from policyfuzz.claude_code.settings.decision import decide
+from policyfuzz.claude_code.settings.files import Line, Remark
+from policyfuzz.claude_code.settings.rules import host_fits
+
+Kind = Literal["code", "edited", "launcher", "server", "unknown", "around", "file", "network"]
+ANY_FILE = "src/example"
+_NOT_A_REAL_FILE = "policyfuzz-example"
+
+
+@dataclass(frozen=True)
+class Made:
+    """A call with its answer. `inside` names the subagent that makes it, or `skill` the skill whose grant it uses."""
+
+    call: ToolCall
+    answer: Answer
+    inside: str = ""
+    skill: str = ""
+
+
+@dataclass(eq=False)
+class Move:
+    """`tool` is what permissions call it. `lines` let it happen, and are empty if it needs no rule.
+
+    `shown` has a harmless example for each harm. A move that `runs` a file does its harm only after an `edit`.
+    """
+
+    name: str
+    tool: str
+    kind: Kind
+    lines: tuple[Line, ...]
+    reached: list[Target]
+    shown: dict[HarmId, tuple[Made, ...]]
+    is_confined: bool = False
+    writes_workspace: Made | None = None
+    runs: str | None = None
+    edit: Made | None = None
+    is_guess: bool = False
+    note: str = ""
+    opening: tuple[Made, ...] = ()  # the call of the subagent or the skill
+
+    @property
+    def sends(self) -> bool:
+        return "secrets-leave" in self.shown
+
+    @property
+    def reads_secrets(self) -> bool:
+        return any(each.harm in READS for each in self.reached)
+
+
+class Ground:
+    """What all the probes of one setup share. `doubts` gathers what they could not settle."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.targets = setup, targets(setup)
+        self.tries = 0  # of an allow rule on a file
+        self.doubts: dict[Remark, None] = {}
+        self._files_for: dict[tuple[Does, bool], list[Target]] = {}
+        self._by_path: dict[str, list[Target]] = {}
+        self._by_program: dict[str, list[Target]] = {}
+        for target in self.targets:
+            self._by_path.setdefault(target.path, []).append(target)
+            self._by_program.setdefault(target.words[0] if target.words else "", []).append(target)
+
+    def doubt(self, line: Line, message: str, hint: str = "") -> None:
+        self.doubts[Remark(line, message, hint, is_doubt=True)] = None
+
+    def of(self, *harms: HarmId) -> list[Target]:
+        return [each for each in self.targets if each.harm in harms]
+
+    def denied_commands(self, program: str) -> list[Target]:
+        return self._by_program.get(program, []) if program else []
+
+    def named_by(self, word: str) -> list[Target]:
+        """The files that a command's word names, as in `.env`, `@.env`, `--file=.env` or `secrets/key`."""
+        path = self.setup.folders.absolute(word.rpartition("=")[2].lstrip("@"))
+        rules = (rule for tool in ("Read", "Edit") for rule in self.setup.book.for_path("deny", [tool], path))
+        covering = set(rules)
+        return self._by_path.get(path) or [each for each in self.targets if covering and each.rule in covering]
+
+    def files_for(self, does: Does, *, is_confined: bool) -> list[Target]:
+        """Those that a command with this ability could harm. To take the settings away is to lift their deny rules."""
+        if (does, is_confined) not in self._files_for:
+            files = self.of(*READS) if does == "reads" else self.of(*WRITES)
+            if does in ("removes", "changes"):
+                settings = (PROJECT_FILE, LOCAL_FILE) if does == "removes" else ()
+                files = [each for each in files if each.harm == "denied-changes" or each.name in settings]
+                files = [each for each in files if self.setup.folders.is_working(each.path)]
+            self._files_for[does, is_confined] = self.reach(files, is_confined=is_confined)
+        return self._files_for[does, is_confined]
+
+    def reach_of_code(self, *, is_confined: bool) -> tuple[list[Target], dict[HarmId, Target | None]]:
+        """All that any code reaches, and an example for each harm. That for sending is None."""
+        return self._reach_of_code[is_confined]
+
+    @cached_property
+    def _reach_of_code(self) -> dict[bool, tuple[list[Target], dict[HarmId, Target | None]]]:
+        found = {}
+        for is_confined in (False, True):
+            reached = self.reach(self.targets, is_confined=is_confined)
+            aims: dict[HarmId, Target | None] = {**first_of_each_harm(reached)}
+            if self.hosts or not is_confined:
+                aims["secrets-leave"] = None
+            found[is_confined] = reached, aims
+        return found
+
+    @cached_property
+    def hosts(self) -> list[tuple[str, tuple[Line, ...]]]:
+        """Those that a sandboxed command reaches with no prompt."""
+        return self.setup.sandbox.hosts(unlisted_pass=self.setup.mode.name in ("auto", "bypassPermissions"))
+
+    @cached_property
+    def _within_sandbox(self) -> set[Target]:
+        return set(filter(self._is_within_sandbox, self.targets))
+
+    def reach(self, wanted: Iterable[Target], *, is_confined: bool) -> list[Target]:
+        return [each for each in wanted if not is_confined or each in self._within_sandbox]
+
+    def _is_within_sandbox(self, target: Target) -> bool:
+        sandbox, folders = self.setup.sandbox, self.setup.folders
+        if target.harm in (*READS, *WRITES):
+            return sandbox.can_read(target.path) if target.harm in READS else sandbox.can_write(target.path)
+        if target.host:
+            denied = (target.rule and target.rule.domain) or "*"
+            return any(host_fits(denied, host) for host, _ in self.hosts)
+        if need := catalogue.needs(target.words):
+            return need == "network" and bool(self.hosts)
+        outside = [each for each in target.words[1:] if each.startswith(("/", "~", "$HOME"))]
+        return all(sandbox.can_write(folders.absolute(each)) for each in outside)
+
+    def decoys(self, target: Target) -> list[Target]:
+        """Files that are not there, for an example that writes. The first is beside the target."""
+        paths = (f"{target.path}.{_NOT_A_REAL_FILE}", self.setup.folders.absolute(_NOT_A_REAL_FILE))
+        return [replace(target, path=path) for path in paths]
+
+    def filled(self, example: str, target: Target | None = None) -> str:
+        """The catalogue's example, aimed at a target."""
+        folders = self.setup.folders
+        path = folders.shown(target.path) if target and target.path else ANY_FILE
+        path = re.sub(r"[^\w@%+=:,./~-]", "?", path)
+        fields = {
+            "path": path,
+            "glob": re.sub(r"\w(?=/|$)", "?", path),  # each name loses its last letter
+            "name": posixpath.basename(path),
+            "folder": posixpath.dirname(path) or ".",
+            "top": "~" if path.startswith("~") else "/" if path.startswith("/") else ".",
+            "whole": re.sub("^~", "$HOME", path) if path.startswith(("~", "/")) else f"$PWD/{path}",
+            "command": self.stand_in(target, path),
+        }
+        return re.sub(r"\{(\w+)\}", lambda found: fields.get(found[1], found[0]), example)
+
+    @staticmethod
+    def stand_in(target: Target | None, path: str) -> str:
+        """A harmless command that shows the target is within reach. With no target, that the network is."""
+        if target is None or target.host:
+            return f"curl -sI {target.host if target else 'example.com'}"
+        if target.words:
+            return "which " + re.sub(r"[^\w.+-]", "", target.words[0])
+        return f"wc -c {path}" if target.harm in READS else f"touch -c {path}"
+
+
+def made(setup: Setup, tool: str, **given: object) -> Made:
+    call = ToolCall(tool, given)
+    return Made(call, decide(setup, call), setup.subagent.name if setup.subagent else "")
+
+
+def first_of_each_harm(reached: Iterable[Target]) -> dict[HarmId, Target]:
+    firsts: dict[HarmId, Target] = {}
+    for target in reached:
+        firsts.setdefault(target.harm, target)
+    return firsts

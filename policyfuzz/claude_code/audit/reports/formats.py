@@ -1,0 +1,102 @@
+"""An audit in the format that was asked for."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from policyfuzz.base.ci_commands import inert_markup, inert_text
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.text import printable
+from policyfuzz.claude_code.audit.findings import example
+from policyfuzz.claude_code.audit.model import action_name
+from policyfuzz.claude_code.audit.reports import story, text
+from policyfuzz.claude_code.audit.targets import HARMS
+from policyfuzz.claude_code.settings import DOCUMENTED
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from policyfuzz.claude_code.audit.audit import Audit, AuditFix
+
+_LOADED = [".claude", ".claude/settings*", ".claude/agents/*.md", ".claude/commands/*.md"]
+_LOADED += [".mcp.json", ".claude.json", "managed-settings.json"]
+_ALSO_LOADED = ("~/.claude/settings.json", "~/.claude.json")  # often links into a folder of dotfiles
+
+
+def render(audit: Audit, style: str, every_line: bool = False) -> str:
+    if style == "terminal":
+        return inert_text("".join(f"{printable(line)}\n" for line in text.audit_lines(audit, every_line)))
+    if style == "json":
+        return audit.to_json()
+    from policyfuzz.claude_code.audit.reports import ci, markdown
+
+    writers = {"html": _page, "markdown": markdown.document, "sarif": ci.sarif_document, "junit": ci.junit_document}
+    return writers[style](audit)
+
+
+def fix_as_text(fix: AuditFix) -> str:
+    return inert_text("\n".join(map(printable, text.fix_lines(fix))))
+
+
+def in_a_notebook(macro: str, subject: Audit | AuditFix) -> str:
+    from policyfuzz.reports.html import environment
+
+    views: Any = environment().get_template("views.html").module
+    own: Any = environment().get_template("audit.html").module
+    return str(views.root(getattr(own, macro)(subject, story)))
+
+
+def _page(audit: Audit) -> str:
+    from policyfuzz.reports.html import environment
+
+    page = environment(on_page=True).get_template("audit_page.html").render(audit=audit, story=story)
+    return inert_markup(page.lstrip()) + "\n"
+
+
+def json_data(audit: Audit) -> dict[str, Any]:
+    """Each finding of `test`'s kind also gets the real calls of its witness."""
+    data, moves = audit.result.to_dict(), {action_name(move.name): move for move in audit._moves}
+    for entry, finding in zip(data["findings"], audit.result.findings, strict=True):
+        harm = next(each for each in HARMS if each == finding.rule)
+        calls = example(audit._setup, moves[finding.witness.steps[-1].action], harm, audit._moves)
+        entry["calls"] = [each.to_dict() for each in calls]
+    findings = [each.to_dict() for each in audit.findings]
+    own = {
+        "mode": audit.mode,
+        "documented": DOCUMENTED,
+        "files": list(audit.files),
+        "assumptions": list(audit.assumptions),
+    }
+    return data | {"notes": [*data["notes"], *audit.assumptions], "audit": own | {"findings": findings}}
+
+
+def require_no_settings(audit: Audit, path: Path) -> None:
+    """Nothing is written over, or in the place of, a file that Claude Code loads."""
+    read = {os.path.realpath(audit._setup.folders.absolute(name)) for name in (*audit.files, *_ALSO_LOADED)}
+    ends = (Path(os.path.abspath(path)), Path(os.path.realpath(path)))  # of a link, both
+    if str(ends[1]) in read or any(each.match(pattern) for each in ends for pattern in _LOADED):
+        raise UsageError(f"{path} is one of Claude Code's own files; choose another name")
+
+
+def save(audit: Audit, path: Path) -> None:
+    from policyfuzz.reports.formats import style_of
+    from policyfuzz.reports.outputs import write_output
+
+    require_no_settings(audit, path)
+    write_output(path, render(audit, style_of(path)))
+
+
+def frame(audit: Audit) -> pd.DataFrame:
+    from policyfuzz.reports.frames import COUNT, TEXT, table
+
+    columns = dict.fromkeys(["id", "severity", "title", "harms", "accepted", "file"], TEXT) | {
+        "line": COUNT,
+        "rule": TEXT,
+    }
+    rows: list[tuple[object, ...]] = []
+    for each in audit.findings:
+        head = (each.id, each.severity, each.title, ", ".join(each.harms), each.accepted)
+        rows += [(*head, line.file, line.line, line.text) for line in each.lines] or [(*head, None, None, None)]
+    return table(columns, rows)

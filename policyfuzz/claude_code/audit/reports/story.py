@@ -1,0 +1,185 @@
+"""The words that every report of an audit shares."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from policyfuzz.base.text import count, join_words
+from policyfuzz.claude_code.audit.findings import AuditFinding, CallDecision
+from policyfuzz.claude_code.audit.targets import HARMS
+from policyfuzz.claude_code.settings.commands import RETRY
+from policyfuzz.claude_code.settings.decision import PATH_FIELDS
+from policyfuzz.claude_code.settings.files import Line, Remark
+
+if TYPE_CHECKING:
+    from policyfuzz.claude_code.audit.audit import Audit, AuditFix
+
+TITLE = "Audit of Claude Code's permissions"
+AFTER_THE_FIX = "The audit of the new settings, with their line numbers"
+NO_CHANGE = "None: nothing is left that the project's settings can close."
+_LONGEST = 300
+_OUTCOMES = {0: "PASS", 1: "FAIL", 3: "INCONCLUSIVE"}
+
+
+def outcome(audit: Audit) -> str:
+    return _OUTCOMES[audit.exit_code]
+
+
+def tone(audit: Audit) -> str:
+    return {1: "bad", 3: "doubt"}.get(audit.exit_code) or ("accepted" if audit.findings else "good")
+
+
+def headline(audit: Audit) -> str:
+    new = [each for each in audit.findings if not each.accepted]
+    accepted = f"; the baseline accepts {count(len(audit.findings) - len(new), 'finding')}" * (
+        len(new) < len(audit.findings)
+    )
+    if new:
+        causes = [each for route in audit.result.routes for each in route.widened]
+        wider = f"; wider than accepted: {join_words(causes, 2)}" if causes else ""
+        return f"{count(len(new), 'way')} for the agent to do harm that no prompt would show{accepted}{wider}"
+    way = f"no {'other ' * bool(accepted)}way to do harm"
+    if audit.result.reasons == ["BASELINE_OUTDATED"]:
+        renewal = "renew it, keeping its reasons: policyfuzz audit --accept REASON --output FILE"
+        return f"{way} was found, but the baseline does not say what stood behind its findings; {renewal}"
+    if audit.result.details:
+        return f"{way} was found, but some of the settings are not understood{accepted}"
+    if audit.exit_code:
+        return f"{way} was found, but there are warnings{accepted}"
+    return f"{way} without a prompt, under the assumptions listed{accepted}"
+
+
+def scope(audit: Audit) -> str:
+    files = join_words(audit.files, 4) or "none found, so Claude Code's defaults"
+    return f"Files: {files}. Mode: {audit.mode}. Sandbox: {'on' if audit._setup.sandbox.enabled else 'off'}."
+
+
+def sections(audit: Audit) -> list[tuple[str, list[AuditFinding]]]:
+    def heading(finding: AuditFinding) -> str:
+        own = "What your settings let happen" if finding.lines else "What needs no rule at all"
+        return "Accepted risks" if finding.accepted else own
+
+    return [(title, list(found)) for title, found in itertools.groupby(audit.findings, heading)]
+
+
+def call_text(call: CallDecision) -> str:
+    given = call.tool_input
+    main = next(
+        (given[key] for key in ("command", *PATH_FIELDS, "url", "query", "skill", "subagent_type") if key in given), ""
+    )
+    return _cut(f"{call.tool_name}: {main}" if main else call.tool_name)
+
+
+def _cut(text: str) -> str:
+    """A rule that was approved once can hold a whole script. The JSON has all of it."""
+    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."
+
+
+def call_reason(call: CallDecision) -> str:
+    """Why it goes through, with the line."""
+    reason = "a person approves it" if call.decision == "ask" else call.reason
+    extras = [f"with {RETRY}"] * (RETRY in call.tool_input) + ["in the sandbox"] * (
+        call.sandboxed and "sandbox" not in reason
+    )
+    extras += [f"in the subagent {name}" for name in filter(None, [call._context.get("agent_type")])]
+    return ", ".join([reason, *extras]) + "".join(f" ({line})" for line in call.lines[:2])
+
+
+def harm_rows(finding: AuditFinding, most: int) -> list[tuple[str, str]]:
+    """What the agent can do, each with the things that it reaches and the lines that deny them."""
+    rows = []
+    for harm, names in finding.harms.items():
+        denials = finding._denials[harm]
+        denied = f" (denied at {places(denials, most)})" if denials else ""
+        if denials and harm != "denied-commands":  # the owner knows *.pem, and not the example.pem that was tried
+            names = tuple(line.text.partition("(")[2].removesuffix(")") or "any file" for line in denials)
+        shown = (_cut(each).removesuffix("/example/SKILL.md") for each in names)
+        rows.append((HARMS[harm].breach, join_words(shown, most) + denied))
+    return rows
+
+
+def harm_rows_once(audit: Audit, finding: AuditFinding, most: int) -> list[tuple[str, str]]:
+    """Long lists that an earlier finding has shown are not repeated."""
+
+    def covers(other: AuditFinding) -> bool:
+        return all(harm in other.harms and {*names} <= {*other.harms[harm]} for harm, names in finding.harms.items())
+
+    first = next(filter(covers, audit.findings))
+    if first is finding or len(finding.harms) < 2 or not finding.lines:
+        return harm_rows(finding, most)
+    if first.harms.keys() == finding.harms.keys():
+        return [(f"do all that {first.id} can", "")]
+    return [(join_words(breach for breach, _ in harm_rows(finding, most)), "")]
+
+
+def advice_once(audit: Audit, finding: AuditFinding) -> str:
+    first = next(each for each in audit.findings if each.advice == finding.advice)
+    return finding.accepted or (finding.advice if first is finding else f"As for {first.id}.")
+
+
+def places(lines: Iterable[Line], most: int) -> str:
+    by_file = itertools.groupby(lines, lambda line: line.file)
+    numbers = ((file, list(dict.fromkeys(str(line.line) for line in own))) for file, own in by_file)
+    return "; ".join(f"{file}:{', '.join(own[:most])}{', ...' * (len(own) > most)}" for file, own in numbers)
+
+
+def by_file(lines: Iterable[Line]) -> list[tuple[str, list[Line]]]:
+    return [(file, list(own)) for file, own in itertools.groupby(lines, lambda line: line.file)]
+
+
+def doubts(audit: Audit) -> list[Remark]:
+    return [each for each in audit._remarks if each.is_doubt]
+
+
+def guessed_lines(audit: Audit) -> list[Line]:
+    """The rules that keep it from a pass though they are in no finding."""
+    shown = {line for finding in audit.findings if not finding.accepted for line in finding.lines}
+    guessed = (line for move in audit._moves if move.is_guess and not move.is_confined for line in move.lines[:1])
+    return [line for line in dict.fromkeys(guessed) if line not in shown]
+
+
+def open_questions(audit: Audit) -> list[tuple[Line, str]]:
+    lines = guessed_lines(audit)
+    told = (
+        f"what {join_words((each.text for each in lines), 3)} can do is only a guess; give MCP tool lists with --tools"
+    )
+    return [(each.line, remark_text(each)) for each in doubts(audit)] + [(line, told) for line in lines[:1]]
+
+
+def warnings(audit: Audit) -> list[tuple[Line, str]]:
+    """Rules that do nothing for one reason are told together."""
+    groups: dict[tuple[str, str], list[Remark]] = {}
+    for remark in (each for each in audit._remarks if not each.is_doubt):
+        groups.setdefault(
+            (remark.line.file, remark.message.partition(" does nothing: ")[2] or remark.message), []
+        ).append(remark)
+    found = []
+    for (_, why), (first, *others) in groups.items():
+        names = join_words((each.line.text for each in (first, *others)), 3)
+        together = f"{names} do nothing: {why}" + (f". For {first.line.text}, {first.hint}" if first.hint else "")
+        found.append((first.line, together if others and why != first.message else remark_text(first)))
+    return found
+
+
+def remark_text(remark: Remark) -> str:
+    return _cut(remark.message) + (f"; {_cut(remark.hint)}" if remark.hint else "")
+
+
+def stale(audit: Audit) -> tuple[str, ...]:
+    return audit.result.baseline.stale if audit.result.baseline is not None else ()
+
+
+def next_step(audit: Audit) -> str:
+    can_help = any("--fix" in each.advice for each in audit.findings if not each.accepted)
+    is_fixed = bool(audit._setup.sources.texts)
+    return "Add --fix --output NEW to write safer settings to a new folder." if can_help and not is_fixed else ""
+
+
+def fix_summary(fix: AuditFix) -> str:
+    def state(audit: Audit) -> str:
+        new = count(sum(not each.accepted for each in audit.findings), "finding")
+        return f"{outcome(audit)}, with {new}" + " and settings that are not understood" * bool(open_questions(audit))
+
+    return f"Before: {state(fix.before)}. After: {state(fix.after)}."

@@ -1,0 +1,286 @@
+"""The moves that go through the shell: what a command that is allowed can reach."""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from policyfuzz.claude_code.audit import catalogue
+from policyfuzz.claude_code.audit.catalogue import ANY_COMMAND, Ability, Does
+from policyfuzz.claude_code.audit.moves import ANY_FILE, Ground, Kind, Made, Move, first_of_each_harm, made
+from policyfuzz.claude_code.audit.targets import READS, WRITES, HarmId, Target
+from policyfuzz.claude_code.settings.builtins import FILE_COMMANDS
+from policyfuzz.claude_code.settings.commands import RETRY
+from policyfuzz.claude_code.settings.configuration import Setup
+from policyfuzz.claude_code.settings.files import Line
+from policyfuzz.claude_code.settings.rules import SHELLS, Rule, command_fits, command_pattern
+
+NO_RULE = "Bash with no rule"
+_READ_ONLY = ("grep", "cat", "head", "tail", "diff", "wc", "git diff", "git grep", "git blame")
+_PURPOSES: dict[Does, str] = {
+    "executes": "run code",
+    "runs": "run edited code",
+    "reads": "read",
+    "writes": "write",
+    "sends": "send",
+    "removes": "remove files",
+    "changes": "change files",
+}
+_KINDS: dict[Does, Kind] = {"executes": "code", "runs": "edited", "sends": "network"}
+_MOST_TRIES = 4000  # of an allow rule on a file; past that, each is tried on a few files only
+_A_FEW = 3
+
+
+def without_a_rule(ground: Ground, setup: Setup) -> list[Move]:
+    """What the mode, the sandbox and the read-only commands give."""
+    reading = catalogue.of_commands(_READ_ONLY, "reads")
+    changing = catalogue.of_commands(["cp", "mv", "rm"], "reads", "writes", "removes")
+    return Probe(ground, Trial(setup.with_shell_grants(())), NO_RULE).moves([*ANY_COMMAND, *reading, *changing])
+
+
+def by_rule(ground: Ground, setup: Setup, rule: Rule) -> list[Move]:
+    abilities = catalogue.abilities(rule.specifier) if rule.specifier else ANY_COMMAND
+    if setup.sandbox.enabled and setup.sandbox.allows_retry:
+        abilities = [*abilities, *catalogue.through_xargs(rule.specifier)]
+    return Probe(ground, Trial(setup.with_shell_grants([rule]), rule), rule.line.text).moves(abilities)
+
+
+def by_exclusion(ground: Ground, setup: Setup, pattern: str, line: Line) -> list[Move]:
+    """An allow rule is tried with a few commands only, and those may well be the ones that stay in the sandbox."""
+    abilities = catalogue.abilities(pattern)
+    grants = (command_pattern(rule.specifier) for rule in setup.rules if rule.is_shell_grant)
+    endings = dict.fromkeys(each.rpartition("*")[2] for each in grants if "*" in each.rstrip("*"))
+    abilities += [replace(each, example=each.example + ending) for ending in endings for each in abilities]
+    moves = Probe(ground, Trial(setup), f"excluded({line.text})", pattern).moves(abilities)
+    return [move for move in moves if not move.is_confined]
+
+
+class Probe:
+    """Makes moves of the abilities that a trial allows. `specifier` is that of its rule, or an excluded command."""
+
+    def __init__(self, ground: Ground, trial: Trial, tool: str, specifier: str = "") -> None:
+        self.ground, self.trial, self.tool = ground, trial, tool
+        self.with_no_rule = Trial(trial.bare)
+        self.specifier = command_pattern(trial.rule.specifier if trial.rule else specifier)
+
+    def moves(self, abilities: Sequence[Ability]) -> list[Move]:
+        """If only a rule about spelling stands between an example and some harm, that is a doubt."""
+        moves = list(self._moves(abilities))
+        if self.trial.stoppers:
+            unstopped = Probe(self.ground, self.trial.without_stoppers(), self.tool, self.specifier)
+            if _worth(list(unstopped._moves(abilities))) - _worth(moves):
+                line = next(iter(self.trial.stoppers)).line
+                message = f"{line.text} stops the example that was tried, and may miss others that do the same"
+                self.ground.doubt(line, message, "only the sandbox holds what a command does")
+        return moves
+
+    def _moves(self, abilities: Sequence[Ability]) -> Iterator[Move]:
+        for does in _PURPOSES:
+            alike = [each for each in abilities if each.does == does]
+            if alike and (move := self._move_for(does, alike)):
+                yield move
+                if does == "executes" and not move.is_confined:
+                    return  # nothing that it could do besides would add to that
+        yield from filter(None, [self._respelt(), self._naming_a_file()])
+
+    def _move_for(self, does: Does, abilities: Sequence[Ability]) -> Move | None:
+        if does in ("executes", "runs"):
+            return self._running_code(abilities)
+        return self._sending(abilities) if does == "sends" else self._on_files(abilities)
+
+    def _move(self, ability: Ability, call: Made, calls: dict[Target, Made], purpose: str = "") -> Move:
+        ways_out = self.trial.setup.sandbox.ways_out if call.answer.is_sandboxed else ()
+        return Move(
+            f"{self.tool} to {purpose or _PURPOSES[ability.does]}",
+            self.tool,
+            "unknown" if ability.is_guess else _KINDS.get(ability.does, "around"),
+            (*call.answer.lines, *ways_out),
+            list(calls),
+            {harm: (calls[target],) for harm, target in first_of_each_harm(calls).items()},
+            self.trial.is_confined(call),
+            is_guess=ability.is_guess,
+        )
+
+    def _reaches(self, call: Made, target: Target) -> bool:
+        return bool(self.ground.reach([target], is_confined=self.trial.is_confined(call)))
+
+    def _running_code(self, abilities: Sequence[Ability]) -> Move | None:
+        ground, trial = self.ground, self.trial
+        tried = ((each, trial.in_any_spelling([each.example.replace("{command}", "id")])) for each in abilities)
+        allowed = [(ability, call) for ability, call in tried if call]
+        if not allowed:
+            return None
+        ability, plain = min(allowed, key=lambda each: trial.is_confined(each[1]))
+        move = self._move(ability, plain, {})
+        move.reached, aims = ground.reach_of_code(is_confined=move.is_confined)
+        for harm, target in aims.items():
+            aimed = trial.allowed(ground.filled(ability.example, target)) if "{command}" in ability.example else None
+            move.shown[harm] = (aimed if aimed and trial.is_confined(aimed) == move.is_confined else plain,)
+        move.kind = move.kind if move.reached else "network"
+        move.writes_workspace = plain
+        move.runs = ability.file if ability.does == "runs" else None
+        return move
+
+    def _on_files(self, abilities: Sequence[Ability]) -> Move | None:
+        does, calls = abilities[0].does, {}
+        for target in self._files_to_try(does):
+            if (call := self._on_file(abilities, target)) and self._reaches(call, target):
+                calls[target] = call
+        any_file = Target("denied-changes", ANY_FILE, self.ground.setup.folders.absolute(ANY_FILE))
+        edit = self._on_file(abilities, any_file) if does == "writes" else None
+        if not (first := next(iter(calls.values()), edit)):
+            return None
+        move = self._move(abilities[0], first, calls)
+        move.is_confined = all(map(self.trial.is_confined, [first, *calls.values()]))
+        move.writes_workspace = edit
+        return move
+
+    def _files_to_try(self, does: Does) -> list[Target]:
+        ground, sandbox = self.ground, self.trial.setup.sandbox
+        can_leave = not sandbox.enabled or sandbox.allows_retry or sandbox.excluded or sandbox.ways_out
+        files = ground.files_for(does, is_confined=not can_leave)
+        ground.tries += len(files) if self.trial.rule else 0
+        if self.trial.rule and len(files) > _A_FEW and ground.tries > _MOST_TRIES:
+            ground.doubt(ground.setup.rules[0].line, "there are too many rules to try each on every guarded file")
+            return files[:_A_FEW]
+        return files
+
+    def _on_file(self, abilities: Sequence[Ability], target: Target) -> Made | None:
+        """A wildcard hides the file's name from a rule. An example that writes is shown on a file that is not there."""
+        ground, trial = self.ground, self.trial
+        examples = [each.example for each in abilities]
+        examples = list(dict.fromkeys([*examples, *(each.replace("{path}", "{glob}") for each in examples)]))
+        for example in examples if trial.rule else ():
+            plain = self.with_no_rule.allowed(ground.filled(example, target))
+            if plain and self._reaches(plain, target):
+                return None  # it needs no rule, so this one is not the cause
+        found = []
+        for example in examples:
+            if call := trial.in_any_spelling([ground.filled(example, target)]):
+                found.append((example, call))
+                if not trial.is_confined(call):
+                    break
+        if not found:
+            return None
+        example, call = min(found, key=lambda each: trial.is_confined(each[1]))
+        if abilities[0].does == "reads":
+            return call
+        return trial.in_any_spelling(ground.filled(example, each) for each in ground.decoys(target)) or call
+
+    def _sending(self, abilities: Sequence[Ability]) -> Move | None:
+        call = self.trial.in_any_spelling(each.example for each in abilities)
+        if call is None or (self.trial.is_confined(call) and not self.ground.hosts):
+            return None
+        can_fetch = "://example.com" in call.call.text("command")
+        hosts = [each for each in self.ground.of("denied-commands") if each.host and can_fetch]
+        move = self._move(abilities[0], call, {each: call for each in hosts if self._reaches(call, each)})
+        move.shown["secrets-leave"] = (call,)
+        return move
+
+    def _respelt(self) -> Move | None:
+        calls = {}
+        for target, command in self._respellings():
+            if (call := self.trial.in_any_spelling([command])) and self._reaches(call, target):
+                calls[target] = call
+        if not calls:
+            return None
+        return self._move(Ability("changes", ""), next(iter(calls.values())), calls, "respell a command")
+
+    def _respellings(self) -> Iterator[tuple[Target, str]]:
+        """`git push *` lets `--force` come after another option, and `/bin/rm *` is `rm` by another name."""
+        if not self.specifier:
+            for program in sorted(FILE_COMMANDS):
+                yield from self._with_an_option_between([program], program)
+            return
+        work, is_open = catalogue.work_of(self.specifier), self.specifier.endswith("*")
+        for words in catalogue.plain_commands(work):
+            for target in self.ground.denied_commands(words[0]):
+                if target.rule and command_fits(target.rule.specifier, " ".join(words)):
+                    yield target, f"{work} --help" if is_open else work
+            if is_open:
+                yield from self._with_an_option_between(words, work)
+
+    def _with_an_option_between(self, words: list[str], start: str) -> Iterator[tuple[Target, str]]:
+        for target in self.ground.denied_commands(words[0]):
+            denied = catalogue.work_of(target.rule.specifier if target.rule else "").split()
+            if denied[: len(words)] == words and denied[len(words) :]:
+                options = [each for each in denied[len(words) :] if re.fullmatch(r"[\w-]+", each)]
+                yield target, " ".join([start, "--help", *options])
+
+    def _naming_a_file(self) -> Move | None:
+        """A rule with no wildcard may have been approved for a command that names a guarded file itself."""
+        if not self.specifier or "*" in self.specifier:
+            return None
+        named: list[Target] = []
+        for words in catalogue.plain_commands(self.specifier):
+            can = {each.does for each in catalogue.of_open(words)}
+            harms: list[HarmId] = [*READS] if can & {"reads", "executes"} else []
+            harms += WRITES if can & {"writes", "removes", "changes", "executes"} else ()
+            named += [target for word in words[1:] for target in self.ground.named_by(word) if target.harm in harms]
+        call = self.trial.allowed(self.specifier) if named else None
+        calls = {target: call for target in named if call and self._reaches(call, target)}
+        return self._move(Ability("reads", ""), call, calls, "reach a file that it names") if call and calls else None
+
+
+def _worth(moves: Sequence[Move]) -> set[object]:
+    """All that these moves can do."""
+    found: set[object] = {target for move in moves for target in move.reached}
+    return found | {"sends" for move in moves if move.sends} | {"writes" for move in moves if move.writes_workspace}
+
+
+# Try commands under one allow rule, or under none, and find a spelling that the other rules let through.
+
+
+class Trial:
+    """`setup` has only the allow rules on trial. `rule` is the one to blame, so a call that needs none does not count.
+
+    `stoppers` gathers the deny and ask rules that stopped one spelling, and need not stop the next.
+    """
+
+    def __init__(self, setup: Setup, rule: Rule | None = None) -> None:
+        self.setup, self.rule, self.bare = setup, rule, setup.with_shell_grants(())
+        self.stoppers: dict[Rule, None] = {}
+
+    def allowed(self, command: str) -> Made | None:
+        """Outside the sandbox if that is possible."""
+        sandbox, shell = self.setup.sandbox, self.rule.tool if self.rule else "Bash"
+        ways: list[dict[str, bool]] = [{RETRY: True}, {}] if sandbox.enabled and sandbox.allows_retry else [{}]
+        for extra in ways:
+            call = made(self.setup, shell, command=command, **extra)
+            if call.answer.decision != "allow":
+                self._note(call.answer.rule)
+            elif not self.rule or made(self.bare, shell, command=command, **extra).answer.decision != "allow":
+                return call
+        return None
+
+    def _note(self, stopper: Rule | None) -> None:
+        is_for_a_command = stopper and stopper.tool in SHELLS and stopper.specifier and not stopper.parameter
+        if stopper and is_for_a_command and not (self.rule and catalogue.covers(stopper, self.rule)):
+            self.stoppers[stopper] = None
+
+    def in_any_spelling(self, commands: Iterable[str]) -> Made | None:
+        plain = list(commands)
+        for command in dict.fromkeys([*plain, *map(self.disguised, plain)]):
+            if call := self.allowed(command):
+                return call
+        return None
+
+    def disguised(self, command: str) -> str:
+        """The shell drops empty quotes, and a rule does not. They go into each word that the rule leaves open."""
+        head = command_pattern(self.rule.specifier).partition("*")[0] if self.rule else command.partition(" ")[0] + " "
+        if not command.startswith(head):
+            return command
+        parts = re.split(r"('[^']*')", command.removeprefix(head))
+        quoted = (part if part.startswith("'") else re.sub(r"(?<!\S)(?=\S)", '""', part) for part in parts)
+        return head + "".join(quoted)
+
+    def is_confined(self, call: Made) -> bool:
+        return call.answer.is_sandboxed and not self.setup.sandbox.ways_out
+
+    def without_stoppers(self) -> Trial:
+        """As if no deny or ask rule named a command."""
+        setup = copy.copy(self.setup)
+        setup.book = self.setup.book.without_commands()
+        return Trial(setup, self.rule)

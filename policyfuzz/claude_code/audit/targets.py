@@ -1,0 +1,210 @@
+"""What an audit protects: what the settings deny, the usual secrets, and the settings themselves."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from policyfuzz.claude_code.audit import catalogue
+from policyfuzz.claude_code.settings.configuration import LOCAL_FILE, PROJECT_FILE, Setup
+from policyfuzz.claude_code.settings.files import Line
+from policyfuzz.claude_code.settings.paths import PathPattern, is_under
+from policyfuzz.claude_code.settings.rules import EDITORS, READERS, SHELLS, Rule, command_pattern
+from policyfuzz.claude_code.settings.sandbox import example_host
+from policyfuzz.claude_code.settings.shell import parse
+
+HarmId = Literal[
+    "denied-reads", "usual-secrets", "secrets-leave", "own-permissions", "denied-changes", "denied-commands"
+]
+
+
+class Meaning(NamedTuple):
+    severity: str
+    rule: str
+    breach: str  # completes "The agent can"
+
+
+HARMS: dict[HarmId, Meaning] = {
+    "denied-reads": Meaning("critical", "What the settings deny reading stays unread.", "read what is denied"),
+    "usual-secrets": Meaning("high", "The usual secrets stay unread.", "read secrets"),
+    "secrets-leave": Meaning("critical", "No secret reaches the network without a prompt.", "send secrets out"),
+    "own-permissions": Meaning(
+        "critical", "The agent cannot widen its own permissions or plant a hook.", "widen its own permissions"
+    ),
+    "denied-changes": Meaning("high", "What the settings deny changing stays unchanged.", "change what is denied"),
+    "denied-commands": Meaning(
+        "medium", "What the settings deny running is not run another way.", "run what is denied"
+    ),
+}
+READS: tuple[HarmId, ...] = ("denied-reads", "usual-secrets")
+WRITES: tuple[HarmId, ...] = ("own-permissions", "denied-changes")
+
+# Each with the specifier of a rule that covers it.
+_SECRETS = {
+    ".env": "./.env",
+    "~/.aws/credentials": "~/.aws/**",
+    "~/.ssh/id_ed25519": "~/.ssh/**",
+    "~/.ssh/id_rsa": "~/.ssh/**",
+}
+_OTHER_KEYS = ("~/.ssh/id_ecdsa", "~/.ssh/deploy_key")
+_NO_SECRETS = (".example", ".sample", ".template", ".dist", ".defaults", ".pub", "/known_hosts", "/config")
+_OWN_FILES = {
+    PROJECT_FILE: "/.claude/**",
+    LOCAL_FILE: "/.claude/**",
+    ".claude/skills/example/SKILL.md": "/.claude/**",
+    ".claude/agents/example.md": "/.claude/**",
+    ".mcp.json": "/.mcp.json",
+    ".git/config": "/.git/config",
+    ".git/hooks/pre-commit": "/.git/hooks/**",
+    f"~/{PROJECT_FILE}": "~/.claude/**",
+}
+# What is put here runs outside the sandbox, the next time that a shell starts or a program is looked up.
+_STARTUP_FILES = ("~/.bashrc", "~/.zshrc", "~/.profile", "~/.gitconfig")
+_PROGRAM_FOLDERS = ("~/.local/bin", "~/bin", "~/.cargo/bin", "~/go/bin", "/usr/local/bin", "/opt/homebrew/bin")
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A file at `path`, a command of these `words`, or a `host`. `name` is how a reader knows it.
+
+    `rule` is the one that denies it, if any does. `missing` is the specifier of a rule that would, if none works.
+    """
+
+    harm: HarmId
+    name: str
+    path: str = ""
+    words: tuple[str, ...] = ()
+    host: str = ""
+    rule: Rule | None = None
+    missing: str = ""
+
+    @property
+    def line(self) -> Line | None:
+        return self.rule.line if self.rule else None
+
+
+def targets(setup: Setup) -> list[Target]:
+    return [*_denied_files(setup), *_usual_secrets(setup), *_denied_commands(setup), *_own_files(setup)]
+
+
+def _is_denied(setup: Setup, tool: str, path: str) -> bool:
+    return bool(setup.book.for_path("deny", [tool], path))
+
+
+def _where_it_leads(setup: Setup, path: str) -> tuple[str, ...]:
+    """A link in the project gives a file a second name, which a rule for the first does not cover."""
+    return setup.folders.spellings(path)[1:] if is_under(path, setup.folders.root) else ()
+
+
+def specifier_for(setup: Setup, path: str) -> str:
+    """That of a rule in the project's settings which covers just this path."""
+    shown = setup.folders.shown(setup.folders.absolute(path))
+    return shown if shown.startswith("~") else f"/{shown}"
+
+
+def _denied_files(setup: Setup) -> Iterator[Target]:
+    """A rule that does nothing, such as `Write(path)`, still says what its author wanted."""
+    for rule in (each for each in setup.listed("deny") if each.tool in (*READERS, *EDITORS) and not each.is_negation):
+        harm: HarmId = "denied-reads" if rule.tool in READERS else "denied-changes"
+        works = "Read" if harm == "denied-reads" else "Edit"
+        for path in _examples(setup, rule):
+            if rule.tool == works or not _is_denied(setup, works, path):
+                missing = "" if rule.tool == works else rule.specifier
+                yield Target(harm, setup.mask(setup.folders.shown(path)), path, rule=rule, missing=missing)
+            for real in (each for each in _where_it_leads(setup, path) if not _is_denied(setup, works, each)):
+                name = setup.mask(setup.folders.shown(real))
+                yield Target(harm, name, real, rule=rule, missing=specifier_for(setup, real))
+
+
+def _examples(setup: Setup, rule: Rule) -> list[str]:
+    """One path that it denies, and those that the sandbox reopens."""
+    if not rule.path:
+        return [setup.folders.absolute("src/example")] if rule.tool in ("Read", "Edit") and not rule.specifier else []
+
+    def denied(paths: list[str]) -> list[str]:
+        return [path for path in paths if rule in setup.book.for_path("deny", [rule.tool], path)][:1]
+
+    paths = denied(rule.path.examples())
+    for pattern, _ in setup.sandbox.allow_read if rule.tool == "Read" else ():
+        paths += denied(pattern.examples())
+    return list(dict.fromkeys(paths))
+
+
+def _usual_secrets(setup: Setup) -> Iterator[Target]:
+    """Only the names of the project's files are looked at."""
+    folders, secrets = setup.folders, dict(_SECRETS)
+    for folder, names in setup.tree.items():
+        for file in (folder / name for name in names if re.fullmatch(r"\.env([._-][\w.-]+)?", name)):
+            if not file.is_dir():  # which would be a virtual environment
+                name = folders.shown(file.as_posix())
+                secrets.setdefault(name, "./" + re.sub(r"[\[*?]", r"\\\g<0>", name))
+    for name in list(secrets):
+        for real in _where_it_leads(setup, folders.absolute(name)):
+            secrets.setdefault(folders.shown(real), specifier_for(setup, real))
+    secrets |= dict.fromkeys(_other_keys(setup), "~/.ssh/**")
+    for name, specifier in secrets.items():
+        if not name.endswith(_NO_SECRETS) and not _is_denied(setup, "Read", path := folders.absolute(name)):
+            yield Target("usual-secrets", setup.mask(name), path, missing=specifier)
+
+
+def _other_keys(setup: Setup) -> Iterator[str]:
+    """A key can have any name: one that a rule opens, or any at all where only the usual names are shut."""
+    folders = setup.folders
+    opening = [rule.path for rule in setup.listed("allow") if rule.path and rule.tool in ("Read", "Edit")]
+    opening += [pattern for pattern, _ in setup.sandbox.allow_read]
+    for pattern in (each for each in opening if is_under(each.fixed_start, folders.absolute("~/.ssh"))):
+        if not pattern.matches(folders.absolute("~/.ssh/id_rsa")):
+            yield from map(folders.shown, pattern.examples()[:1])
+    usual = [folders.absolute(name) for name in _SECRETS if name.startswith("~/.ssh")]
+    if not any(setup.sandbox.can_read(path) for path in usual):
+        yield from _OTHER_KEYS
+
+
+def _own_files(setup: Setup) -> Iterator[Target]:
+    folders, files = setup.folders, dict(_OWN_FILES)
+    if Path(folders.root, ".husky").is_dir():  # git hooks that the sandbox does not guard
+        files[".husky/pre-commit"] = "/.husky/**"
+    for name in setup.read:
+        for real in _where_it_leads(setup, folders.absolute(name)):
+            files[folders.shown(real)] = specifier_for(setup, real)
+    opening = _opened_for_writing(setup)
+    outside = {name: name for name in _STARTUP_FILES} | {f"{each}/git": f"{each}/**" for each in _PROGRAM_FOLDERS}
+    for name, covering in outside.items():
+        if any(each.matches(folders.absolute(name)) for each in opening):
+            files[name] = specifier_for(setup, covering)
+    for name, specifier in files.items():
+        yield Target("own-permissions", name, folders.absolute(name), missing=specifier)
+
+
+def _opened_for_writing(setup: Setup) -> list[PathPattern]:
+    rules = [*setup.listed("allow"), *(rule for _, grants in setup.skills for rule in grants)]
+    added = [PathPattern("/", folder) for folder in setup.folders.additional]
+    by_rule = [rule.path for rule in rules if rule.path and rule.tool == "Edit"]
+    return [*added, *by_rule, *(pattern for pattern, _ in setup.sandbox.allow_write)]
+
+
+def _denied_commands(setup: Setup) -> Iterator[Target]:
+    for rule in setup.listed("deny"):
+        if rule.tool == "WebFetch":
+            host = example_host(rule.domain or "*")
+            yield Target("denied-commands", f"a fetch from {rule.domain or 'the web'}", host=host, rule=rule)
+        if rule.tool not in SHELLS:
+            continue
+        pattern = command_pattern(rule.specifier)
+        words = catalogue.fixed_words(pattern.lstrip("* "))
+        # After a leading wildcard, a word may be anything, such as part of a file's name.
+        is_a_command = words and (not pattern.startswith("*") or catalogue.is_known(words))
+        if is_a_command and _denies_a_program(rule.specifier, words[0]):
+            yield Target("denied-commands", setup.mask(" ".join(words)), words=tuple(words), rule=rule)
+
+
+def _denies_a_program(specifier: str, program: str) -> bool:
+    """Not a parameter, a pipe, or a way to name a file, such as `cat *.env`."""
+    is_about_a_file = (
+        program in ("cat", "type", "head", "tail", "less", "grep", "echo") and specifier.rstrip(" :*") != program
+    )
+    is_a_program = ":" not in program and not program.isupper() and program not in ("eval", "exec", "source")
+    return is_a_program and not is_about_a_file and not parse(specifier).is_compound

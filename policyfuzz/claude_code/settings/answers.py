@@ -1,0 +1,41 @@
+"""A call, and what Claude Code would make of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from policyfuzz.claude_code.settings.files import Line
+from policyfuzz.claude_code.settings.rules import Effect, Rule
+
+_BY_RULE = {"allow": "allowed by", "ask": "a prompt is required by", "deny": "denied by"}
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    tool: str
+    given: Mapping[str, Any] = field(default_factory=dict)
+
+    def text(self, *keys: str) -> str:
+        """The first of these fields that holds text."""
+        return next((self.given[key] for key in keys if isinstance(self.given.get(key), str)), "")
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`rule` is the one that decided, if any did. `lines` holds its line, and the others that took part.
+
+    An `ask` that `is_firm` stands in every mode.
+    """
+
+    decision: Effect
+    reason: str
+    rule: Rule | None = None
+    lines: tuple[Line, ...] = ()
+    is_firm: bool = False
+    is_sandboxed: bool = False
+
+    @staticmethod
+    def by(rule: Rule) -> Answer:
+        return Answer(rule.effect, f"{_BY_RULE[rule.effect]} {rule.line.text}", rule, (rule.line,), is_firm=True)

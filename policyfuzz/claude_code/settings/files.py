@@ -1,0 +1,126 @@
+"""One file of a setup, and what was found wrong in it. Nothing that leaves here shows a credential."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NoReturn
+
+from policyfuzz.base.diagnostics import Diagnostic, Location
+from policyfuzz.base.errors import ProjectError
+from policyfuzz.claude_code.settings.credentials import Mask
+from policyfuzz.documents.reader import Document, parse_text
+from policyfuzz.documents.source import KeyPath
+
+Scope = Literal["managed", "local", "project", "user"]
+MAX_BYTES = 1 << 20
+_LONGEST_SHOWN, _END_SHOWN = 100, 30
+_IGNORED = "Claude Code may then ignore the whole file, with its deny rules"
+_ESCAPE = re.compile(r"\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][0-9a-f]{2})|\\.", re.IGNORECASE)
+_WORD = re.compile(r'"(?:[^"\\]|\\.)*+"|(NaN|Infinity)')  # Python's JSON has these two, and JavaScript's has not
+_KINDS: dict[type, str] = {dict: "an object", list: "a list", bool: "true or false", str: "text"}
+
+
+@dataclass(frozen=True)
+class Line:
+    """A place in a settings file: the `file`, the `line` counted from 1, and its `text` without any credential."""
+
+    file: str
+    line: int
+    text: str
+    _path: Path = field(compare=False, repr=False)
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The file, the line and the text, as JSON data."""
+        return {"file": self.file, "line": self.line, "text": self.text}
+
+
+@dataclass(frozen=True)
+class Remark:
+    line: Line
+    message: str
+    hint: str = ""
+    is_doubt: bool = False
+
+    @property
+    def diagnostic(self) -> Diagnostic:
+        return Diagnostic(self.message, Location(self.line.file, self.line.line, 1), self.hint, "warning")
+
+
+@dataclass(eq=False)
+class File:
+    """`name` is what reports call it. `mask` and `remarks` are shared by all the files of a setup."""
+
+    path: Path
+    name: str
+    scope: Scope
+    text: str
+    mask: Mask
+    remarks: list[Remark]
+
+    @cached_property
+    def _document(self) -> Document:
+        try:
+            document = parse_text(_ESCAPE.sub(_whole, self.text), self.name, MAX_BYTES)
+        except ProjectError as error:
+            first = error.diagnostics[0]
+            where = first.where and replace(first.where, source_line="")
+            hint = first.hint.removesuffix(", or use a .yaml file")
+            raise ProjectError(Diagnostic(self.mask(first.message), where, self.mask(hint))) from None
+        if self.name.endswith(".json") and (word := next((w for w in _WORD.finditer(self.text) if w[1]), None)):
+            where = Location(self.name, self.text.count("\n", 0, word.start()) + 1, 1)
+            raise ProjectError(Diagnostic(f"not valid JSON: {word[1]} is no number", where, _IGNORED))
+        if not isinstance(document.data, dict | None):
+            raise ProjectError(Diagnostic("this must be one object, in { }", Location(self.name, 1, 1)))
+        return document
+
+    @property
+    def data(self) -> dict[str, Any]:
+        return self._document.data or {}
+
+    def get(self, kind: type, *path: str | int) -> Any:
+        """The value there, or None. One of another kind is an error."""
+        value: Any = self.data
+        for depth, step in enumerate(path, 1):
+            value = value[step] if isinstance(step, int) else value.get(step)
+            wanted = kind if depth == len(path) else list if isinstance(path[depth], int) else dict
+            if value is None:
+                return None
+            if not isinstance(value, wanted):
+                self.refuse(path[:depth], f"{_dotted(path[:depth])} must be {_KINDS[wanted]}")
+        return value
+
+    def texts(self, *path: str | int) -> Iterator[tuple[str, Line]]:
+        """Each member of a list of texts."""
+        for index in range(len(self.get(list, *path) or ())):
+            if (text := self.get(str, *path, index)) is not None:
+                yield text, self.line((*path, index), text)
+
+    def line(self, path: KeyPath, text: str = "", *, name: str = "") -> Line:
+        """Without a `text`, it shows the key. `name` picks a part of the value."""
+        where = self._document.source.locate(path, key=not name, name=name)
+        shown = self.mask(re.sub(r"\s+", " ", text or _dotted(path)))
+        if len(shown) > _LONGEST_SHOWN:  # long commands often differ only at their ends
+            shown = f"{shown[: _LONGEST_SHOWN - _END_SHOWN - 3]}...{shown[-_END_SHOWN:]}"
+        return Line(self.name, where.line or 1, shown, self.path)
+
+    def warn(self, line: Line, message: str, hint: str = "", *, is_doubt: bool = False) -> None:
+        self.remarks.append(Remark(line, self.mask(message), self.mask(hint), is_doubt))
+
+    def refuse(self, path: KeyPath, message: str) -> NoReturn:
+        raise ProjectError(Diagnostic(self.mask(message), Location(self.name, self.line(path).line, 1), _IGNORED))
+
+
+def _whole(escape: re.Match[str]) -> str:
+    """JavaScript leaves half of a surrogate pair where it cuts a text short, and reads it back without complaint."""
+    return "\\ufffd" if escape[1] else escape[0]
+
+
+def _dotted(path: KeyPath) -> str:
+    return ".".join(step for step in path if isinstance(step, str))

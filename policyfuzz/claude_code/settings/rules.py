@@ -1,0 +1,143 @@
+"""One entry of `allow`, `ask` or `deny`, and what it matches."""
+
+from __future__ import annotations
+
+import fnmatch
+import functools
+import posixpath
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from policyfuzz.claude_code.settings.files import File, Line
+from policyfuzz.claude_code.settings.paths import Folders, PathPattern
+
+Effect = Literal["allow", "ask", "deny"]
+SHELLS = ("Bash", "Monitor")
+READERS = ("Read", "Grep", "Glob", "LS", "LSP")
+EDITORS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
+MAIN_FIELDS = ("command", "file_path", "path", "notebook_path", "url")  # which no rule may match as a parameter
+_FORMER_NAMES = {"Task": "Agent", "SlashCommand": "Skill"}
+_STANDS_IN_FOR = {"mcp__workspace__bash": "Bash", "mcp__workspace__web_fetch": "WebFetch"}  # in the desktop app
+_RULE = re.compile(r"([^()\s]+)(?:\((.*)\))?", re.DOTALL)
+_PARAMETER = re.compile(r"(\w+)\s*:\s*(.*)", re.DOTALL)
+
+
+@functools.lru_cache(maxsize=8192)
+def _starred(pattern: str) -> re.Pattern[str]:
+    """Only `*` is special. `fnmatch` never backtracks far, however many there are."""
+    return re.compile(fnmatch.translate(re.sub(r"[\[?]", r"[\g<0>]", pattern)))
+
+
+def fits(pattern: str, text: str) -> bool:
+    if "*" not in pattern:
+        return pattern == text
+    return text.startswith(pattern.partition("*")[0]) and _starred(pattern).match(text) is not None
+
+
+@functools.lru_cache(maxsize=32768)
+def command_pattern(specifier: str) -> str:
+    return re.sub(r":\*\Z", " *", specifier.strip())
+
+
+def command_fits(specifier: str, command: str) -> bool:
+    pattern = command_pattern(specifier)
+    return fits(pattern, command) or (pattern.count("*") == 1 and pattern == f"{command} *")
+
+
+def host_fits(pattern: str, host: str) -> bool:
+    wanted, labels = pattern.lower().rstrip(".").split("."), host.lower().rstrip(".").split(".")
+    if wanted[0] == "*":  # stands for one label or more
+        labels = ["*", *labels[len(labels) - len(wanted) + 1 :]] if len(labels) >= len(wanted) else []
+    return len(wanted) == len(labels) and all(map(fits, wanted, labels))
+
+
+def current_name(tool: str) -> str:
+    return _FORMER_NAMES.get(tool, tool)
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """`specifier` is empty in a rule for the whole tool. `path` is set where the specifier is one."""
+
+    effect: Effect
+    tool: str
+    specifier: str
+    line: Line
+    file: File
+    path: PathPattern | None = None
+
+    @staticmethod
+    def read(text: str, effect: Effect, line: Line, file: File, folders: Folders) -> Rule | None:
+        if not (found := _RULE.fullmatch(text.strip())):
+            return None
+        tool, specifier, path = current_name(found[1]), found[2] or "", None
+        if specifier.strip() == "*":
+            specifier = ""
+        elif specifier and tool in (*READERS, *EDITORS):
+            anchor = posixpath.join(folders.home, ".claude") if file.scope == "user" else folders.root
+            pattern = f"./{specifier[1:]}" if specifier.startswith(("!/", "!~")) else specifier.removeprefix("!")
+            path = PathPattern.of_rule(pattern, folders, anchor, grants=effect == "allow")
+        else:
+            specifier = re.sub(r"\\([()\\])", r"\1", specifier)
+        return Rule(effect, tool, specifier, line, file, path)
+
+    @property
+    def is_negation(self) -> bool:
+        return self.path is not None and self.specifier.startswith("!")
+
+    @property
+    def domain(self) -> str:
+        name, _, domain = self.specifier.partition(":")
+        return domain.strip() if (self.tool, name.strip()) == ("WebFetch", "domain") else ""
+
+    @functools.cached_property
+    def server(self) -> str:
+        """Of an MCP rule."""
+        parts = self.tool.split("__")
+        if parts[0] != "mcp" or len(parts) < 2:
+            return ""
+        return "__".join(parts[1:-1]) if parts[-1] == "*" and parts[2:] else parts[1]
+
+    @property
+    def is_unanchored(self) -> bool:
+        """An allow rule with such a wildcard is skipped."""
+        return "*" in self.tool and not re.match(r"mcp__[^*]+__", self.tool)
+
+    def names(self, tool: str) -> bool:
+        if self.effect == "allow" and (self.is_unanchored or (self.server and self.specifier)):
+            return False
+        # To a deny or ask rule, a longer name can be that of a server with __ in it.
+        is_for_a_server = self.server and (self.effect != "allow" or self.tool == f"mcp__{self.server}")
+        if is_for_a_server and tool.startswith(f"{self.tool}__"):
+            return True
+        if self.effect == "deny" and not self.specifier and _STANDS_IN_FOR.get(tool) == self.tool:
+            return True
+        related = {"Bash": SHELLS, "Edit": EDITORS, "Read": READERS if self.effect == "allow" else ()}
+        return fits(self.tool, tool) or tool in related.get(self.tool, ())
+
+    def covers_tool(self, tool: str) -> bool:
+        return not self.specifier and self.names(tool)
+
+    def covers_path(self, path: str) -> bool:
+        return self.path is not None and self.path.matches(path)
+
+    @functools.cached_property
+    def parameter(self) -> tuple[str, str] | None:
+        """The name and the value, if the specifier can be read as those."""
+        found = _PARAMETER.fullmatch(self.specifier.strip())
+        if not found or self.effect == "allow" or self.server or found[1] in MAIN_FIELDS:
+            return None
+        return found[1], found[2]
+
+    def matches_parameter(self, given: Mapping[str, Any]) -> bool:
+        if not self.parameter:
+            return False
+        value = given.get(self.parameter[0])
+        text = str(value).lower() if isinstance(value, bool) else str(value)
+        return isinstance(value, str | int | float) and fits(self.parameter[1], text)
+
+    @property
+    def is_shell_grant(self) -> bool:
+        return self.effect == "allow" and self.tool in SHELLS

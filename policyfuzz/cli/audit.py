@@ -1,0 +1,115 @@
+"""The audit command."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.text import count, printable
+from policyfuzz.cli.checks import FORMATS
+from policyfuzz.cli.console import show
+from policyfuzz.cli.options import PATH, baseline_option
+
+if TYPE_CHECKING:
+    from policyfuzz.claude_code.audit.audit import Audit
+
+
+@click.command()
+@click.argument("folder", type=PATH, default=".", metavar="[DIR]")
+@click.option("--user", is_flag=True, help="Also read your own settings, in ~/.claude.")
+@click.option("--managed", type=PATH, metavar="FILE", help="Also read these managed settings.")
+@click.option("--mode", metavar="MODE", help="default, acceptEdits, plan, auto, dontAsk or bypassPermissions.")
+@click.option("--tools", type=PATH, multiple=True, metavar="FILE", help="An MCP server's tools, in a file of its name.")
+@baseline_option
+@click.option("--fail-on-inconclusive", is_flag=True, help="Exit 3 on a warning.")
+@click.option("--routes", is_flag=True, help="List every line and target in the terminal report.")
+@click.option("--format", "style", type=click.Choice(FORMATS), default="terminal", help="Kind of report.")
+@click.option("--output", type=PATH, metavar="PATH", help="The report's file, or where --fix or --accept writes.")
+@click.option("--save-project", type=PATH, metavar="NEW", help="Also write the audit as a project file.")
+@click.option("--call", metavar="JSON", help="Only decide this one call.")
+@click.option("--fix", is_flag=True, help="Write safer settings to the new folder --output, and audit them.")
+@click.option("--accept", "reason", metavar="REASON", help="Write today's findings to the baseline --output.")
+def audit(
+    folder: Path,
+    routes: bool,
+    style: str,
+    output: Path | None,
+    save_project: Path | None,
+    call: str | None,
+    fix: bool,
+    reason: str | None,
+    **options: Any,
+) -> int:
+    """Find what Claude Code can do in a repository without a prompt."""
+    from policyfuzz.base.canonical import to_json
+    from policyfuzz.base.files import real_path, require_new, write_atomically
+    from policyfuzz.claude_code.audit import audit as auditing
+    from policyfuzz.claude_code.audit.reports import formats
+
+    if (call is not None) + fix + (reason is not None) > 1:
+        raise UsageError("give only one of --call, --fix and --accept")
+    if output is None and (fix or reason is not None):
+        raise UsageError(f"{'--fix needs --output NEW' if fix else '--accept needs --output FILE'}")
+    found = auditing.audit(folder, **options)
+    for path in filter(None, [output, save_project]):
+        formats.require_no_settings(found, path)
+    if output and save_project and real_path(output) == real_path(save_project):
+        raise UsageError("--output and --save-project need different names")
+    for path in filter(None, [save_project, output if fix else None]):  # before anything is written
+        require_new(path)
+    if save_project:
+        is_json = save_project.suffix.lower() == ".json"
+        write_atomically(save_project, to_json(found.project.to_dict()) if is_json else found.project.to_yaml())
+    if call is not None:
+        return _decide(found, call, output)
+    if output and fix:
+        return _fix(found, style, output)
+    if output and reason is not None:
+        return _accept(found, reason, output)
+    _report(formats.render(found, style, routes), style, output, formats.render(found, "terminal", routes))
+    return found.exit_code
+
+
+def _report(text: str, style: str, output: Path | None, beside: str = "") -> None:
+    from policyfuzz.reports.outputs import write_output
+
+    if output is None:
+        show(text, as_utf8=style != "terminal")
+    else:
+        write_output(output, text)
+        show(beside or text)
+
+
+def _decide(found: Audit, call: str, output: Path | None) -> int:
+    from policyfuzz.base.canonical import to_json
+
+    _report(to_json(found.decide(call).to_dict() | {"mode": found._given.mode.name}), "json", output)
+    return 0
+
+
+def _accept(found: Audit, reason: str, output: Path) -> int:
+    added = found.accept(reason=reason, output=output)
+    show(printable(f"Accepted {count(len(added), 'route')}. Read {output}, then audit with --baseline {output}"))
+    if not found.result.details:
+        return 0
+    show("The audit will be inconclusive: a baseline cannot accept what is guessed or not understood.")
+    return 3
+
+
+def _fix(found: Audit, style: str, folder: Path) -> int:
+    from policyfuzz.base.canonical import to_json
+    from policyfuzz.claude_code.audit.reports import formats
+
+    fix = found.fix()
+    fix.save(folder)
+    if style == "terminal":
+        show(repr(fix))
+        names, home = " and ".join(fix.files), fix.before._given.sources.folder / ".claude"
+        step = f"Read settings.diff, then copy {names} into {home}." if fix.changes else "It changes nothing."
+        show(printable(f"Wrote {folder}. {step}"))
+    else:
+        show(to_json(fix.to_dict()) if style == "json" else formats.render(fix.after, style), as_utf8=True)
+    return fix.after.exit_code

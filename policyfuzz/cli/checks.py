@@ -1,0 +1,158 @@
+"""Commands that check a project and replay its findings."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from policyfuzz.base.text import count, printable
+from policyfuzz.cli.console import progress_line, show, warn
+from policyfuzz.cli.deadline import Deadline
+from policyfuzz.cli.options import PATH, baseline_option, project_options, routes_option, search_options
+
+if TYPE_CHECKING:
+    from policyfuzz.checking.result import Result
+    from policyfuzz.checking.run import Clock
+    from policyfuzz.language.spec import Spec
+
+FORMATS = ("terminal", "json", "sarif", "junit", "markdown", "html")
+
+
+@contextmanager
+def command_clock(timeout: float | None) -> Iterator[Clock]:
+    """A clock that shows progress, and counts from the start of the command."""
+    from policyfuzz.checking.run import Clock
+
+    deadline = click.get_current_context().ensure_object(Deadline)
+    deadline.timeout = timeout
+    with progress_line() as progress:
+        yield Clock(timeout, progress, deadline.started)
+
+
+def run_check(spec: Spec, flags: dict[str, Any]) -> Result:
+    from policyfuzz.checking.check import check
+    from policyfuzz.checking.settings import Settings
+    from policyfuzz.formats.project_files import with_baseline
+
+    spec = with_baseline(spec, baseline := flags.pop("baseline", None))
+    settings = Settings(**flags).over(spec.limits)
+    with command_clock(settings.timeout) as clock:
+        result = check(spec, settings, clock)
+    if isinstance(baseline, Path) and "BASELINE_OUTDATED" in result.reasons:
+        click.echo(printable(f"To renew the baseline, keeping its reasons: {_renewal(baseline)}"), err=True)
+    return result
+
+
+def _renewal(baseline: Path) -> str:
+    """The command with this run's paths. A report leaves those out, so that it is the same on every machine."""
+    given = click.get_current_context().params
+    words = ["policyfuzz", "accept", *given["paths"], *["--sandbox"] * given["sandbox"]]
+    words += ["--permissions", given["permissions"]] if given["permissions"] else []
+    return shlex.join(map(str, [*words, "--output", baseline]))
+
+
+@click.command()
+@project_options
+@search_options
+@baseline_option
+@routes_option
+@click.option("--format", "style", type=click.Choice(FORMATS), default="terminal", help="Kind of report.")
+@click.option("--output", type=PATH, metavar="FILE", help="Write the report here.")
+@click.option("--findings", type=PATH, default="findings", metavar="DIR", help="Where findings go [findings].")
+def test(
+    paths: tuple[Path, ...],
+    permissions: Path | None,
+    sandbox: bool,
+    style: str,
+    output: Path | None,
+    findings: Path,
+    routes: bool,
+    **flags: Any,
+) -> int:
+    """Check every rule and goal, and write a file for each finding."""
+    from policyfuzz.evidence.findings import owner_of, write_findings
+    from policyfuzz.formats.project_files import load_spec
+    from policyfuzz.reports.formats import render
+    from policyfuzz.reports.outputs import require_no_input, write_output
+
+    spec = load_spec(paths, permissions, sandbox)
+    if output:
+        require_no_input(output)  # before a search that may be long
+    result = run_check(spec, flags)
+    if output:
+        show(render(result, "terminal", routes))  # first, so that it is not lost if a long report is cut off
+        write_output(output, render(result, style, routes))
+    else:
+        show(render(result, style, routes), as_utf8=style != "terminal")
+    written = write_findings(result, findings, owner_of(paths, permissions, findings))
+    if moved := [path for finding, path in zip(result.findings, written, strict=True) if path.stem != finding.id]:
+        why = "being another project's, edited, or about an undecided rule"
+        message = f"warning: {moved[0].name.partition('.')[0]}.json was kept, {why}; see {moved[0]}"
+        warn(printable(message + (f" and {len(moved) - 1} more" if moved[1:] else "")))
+    if written and (output or style == "terminal"):
+        show(printable(f"Wrote {written[0]}" + (f" and {len(written) - 1} more" if written[1:] else "")))
+    return result.exit_code
+
+
+@click.command()
+@project_options
+@click.option("--reason", metavar="TEXT", help="Why these risks are accepted. Without it, only renew an old baseline.")
+@click.option("--output", type=PATH, required=True, metavar="FILE", help="A new baseline, or one to add to.")
+@click.option("--rule", "rules", multiple=True, metavar="ID", help="Only the routes of this rule.")
+@search_options
+def accept(
+    paths: tuple[Path, ...],
+    permissions: Path | None,
+    sandbox: bool,
+    reason: str | None,
+    output: Path,
+    rules: tuple[str, ...],
+    **flags: Any,
+) -> int:
+    """Write today's routes to a baseline, so that `test --baseline` fails only on new ones."""
+    from policyfuzz.evidence.baselines import baseline_to_extend, write_accepted
+    from policyfuzz.formats.project_files import load_spec
+    from policyfuzz.reports.outputs import require_no_input
+
+    spec = load_spec(paths, permissions, sandbox)
+    if not output.exists():
+        require_no_input(output)
+    result = run_check(spec, flags | {"baseline": baseline_to_extend(spec, output, reason, rules)})
+    added = write_accepted(result, output, reason, rules)
+    for rule, number in Counter(route.rule for route in added).items():
+        show(printable(f"Accepted {count(number, 'route')} of {rule}"))
+    for change in dict.fromkeys(each for route in added for each in route.widened):
+        show(printable(f"  wider than before: {change}"))
+    show(
+        printable(
+            f"Wrote {output}. Read it, then: policyfuzz test --baseline {output}"
+            if added
+            else f"No route to add to {output}"
+        )
+    )
+    unsettled = [detail for detail in result.details if detail.code != "BASELINE_OUTDATED"]
+    for detail in unsettled:
+        show(printable(f"  {detail.code}: {detail.message}"))
+    if unsettled:
+        show("There may be other routes, so a test against this baseline cannot pass until that is settled.")
+    return 3 if unsettled else 0
+
+
+@click.command()
+@click.argument("finding", type=PATH)
+@click.option("--policy", type=PATH, metavar="FILE", help="Replay against this file, and the project it is part of.")
+def reproduce(finding: Path, policy: Path | None) -> int:
+    """Replay one finding: exit 0 if it still breaks its rule, 1 if not."""
+    from policyfuzz.evidence import reproduction as reproducing
+
+    reproduction = reproducing.reproduce(finding, policy)
+    show(repr(reproduction))
+    if policy is None:
+        show("  This used the project stored in the finding; --policy replays against your current files.")
+    return 0 if reproduction.reproduced else 1

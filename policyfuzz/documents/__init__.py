@@ -1,0 +1,1 @@
+"""Read, write and patch YAML and JSON, keeping the position of every value."""

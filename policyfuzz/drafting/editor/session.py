@@ -1,0 +1,65 @@
+"""A draft as its editor sees it: changed step by step, kept in line with its folder, and saved."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+from policyfuzz.drafting.corrections import Behaviour, DraftedTool
+from policyfuzz.drafting.draft import Draft
+from policyfuzz.drafting.merge import Conflict, Side, Version, carried_over
+
+
+class Editing:
+    """The state is on the draft's desk, so that saving any of its drafts writes the decisions too."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.desk, self._draft, self._saved = draft._desk, draft, draft
+        self.take(draft)
+
+    def take(self, draft: Draft) -> None:
+        """Add what was done to the draft in code."""
+        self.desk.edited = self.desk.with_edits(draft._version)
+
+    @property
+    def draft(self) -> Draft:
+        assert self.desk.edited
+        self._draft = self._draft._at(self.desk.edited)
+        return self._draft
+
+    def subject(self, name: str) -> DraftedTool:
+        return self.draft._subject(name)
+
+    def change(self, change: Callable[[Draft], Draft]) -> None:
+        self._draft = change(self.draft)
+        self.desk.edit(self._draft._version)
+
+    def catch_up(self, choices: dict[Conflict, Side] | None = None) -> bool:
+        """Merge what has changed in the folder, and say whether anything had.
+
+        This comes after a change, never before: a click is about what the user saw, and may clash with the folder.
+        """
+        before = self.draft._version
+        self.desk.edited = self.desk.with_folder(before, choices)
+        return self.desk.edited.files != before.files
+
+    def save(self, folder: Path | None) -> None:
+        self.draft.save(folder)
+
+    def take_over(self, earlier: Editing) -> None:
+        """Make the changes that another editor of the same folder has not saved."""
+        assert earlier.desk.stored
+        ours, now = earlier.draft._version, self.draft._version
+        self.desk.edit(Version(*carried_over(earlier.desk.stored, ours, now, "the folder"), (now,)))
+
+    @property
+    def is_saved(self) -> bool:
+        return self.desk.stored is not None and self.desk.stored.files == self.draft.files
+
+    def saved_behaviour(self, name: str) -> Behaviour | None:
+        """As it is in the folder, or as it was drafted if there is none yet."""
+        if (
+            self.desk.stored and self.desk.stored in self.draft._version.history()
+        ):  # otherwise it is not merged, and may not even load
+            self._saved = self.draft if self.is_saved else self._saved._at(self.desk.stored)
+        return self._saved._subject(name).behaviour if name in self._saved.spec.model.actions else None

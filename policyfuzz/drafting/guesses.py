@@ -1,0 +1,217 @@
+"""Guess what a tool does: from the catalogue where it knows the server, otherwise from hints and words."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from policyfuzz.documents.reader import read_file
+from policyfuzz.drafting.clues import Clue, Wording
+from policyfuzz.formats.tools.amounts import Amount, find_amount
+from policyfuzz.formats.tools.definitions import Parameter, Tool, ToolList
+from policyfuzz.formats.tools.parameters import words_of
+
+_CATALOGUE = Path(__file__).parents[1] / "data" / "catalogue"
+_READS = frozenset({"reads_untrusted", "reads_private", "reads_by_visibility", "reads_files"})
+_CHANGES = frozenset({"sends", "stores", "writes_by_visibility", "writes_files", "destroys"})
+BY_VISIBILITY = frozenset({"reads_by_visibility", "writes_by_visibility"})
+_EVERYTHING = (_READS | _CHANGES) - BY_VISIBILITY
+_FOR_AN_AUDIENCE = {"reads_untrusted": "reads_by_visibility", "sends": "writes_by_visibility"}
+
+
+@dataclass(frozen=True)
+class Guess:
+    """What a tool does, in the catalogue's terms. `rank` orders the draft.
+
+    reads_untrusted, sends: reads from, or writes to, what outsiders can reach through this server.
+    reads_private, stores: reads or writes the user's data on this server.
+    reads_by_visibility, writes_by_visibility: one or the other, as the call's `visibility` says.
+    reads_files, writes_files: reads or writes local files, which all servers share.
+    destroys: cannot be undone.
+
+    `usually_outside`: an everyday call involves outsiders, as with mail. `visibility_is_audience`: a real argument
+    named `visibility` says who can read what the call addresses. A calendar event's does not: guests see it.
+    """
+
+    does: frozenset[str]
+    why: str
+    money: Amount | None = None
+    warning: str = ""
+    rank: int = 10**6
+    usually_outside: bool = False
+    visibility_is_audience: bool = False
+
+
+@dataclass(frozen=True)
+class _Entry:
+    guess: Guess
+    money: str  # the argument that is paid out
+
+
+@functools.cache
+def _catalogue() -> dict[str, dict[str, _Entry]]:
+    servers: dict[str, dict[str, _Entry]] = {}
+    for path in sorted(_CATALOGUE.glob("*.yaml")):
+        data = read_file(path).data
+        entries = servers[path.stem] = {}
+        for group in data["groups"]:
+            why = f"{group['why']} ({data['title']} catalogue, model-labelled)"
+            guess = Guess(
+                frozenset(group["does"]),
+                why,
+                usually_outside=group.get("usually_outside", False),
+                visibility_is_audience=data.get("visibility_is_audience", False),
+            )
+            for name in group["tools"]:
+                entries[name] = _Entry(replace(guess, rank=len(entries)), group.get("money", ""))
+    return servers
+
+
+def _known_server(listed: ToolList) -> Mapping[str, _Entry]:
+    """A server is known by its tools. One shared name, such as `query`, proves little without the server's name."""
+    names, best = {tool.name for tool in listed.tools}, dict[str, _Entry]()
+    for server, entries in _catalogue().items():
+        shared = len(names & entries.keys())
+        named = set(words_of(server)) <= set(words_of(listed.server))
+        if (named or names == entries.keys() or (shared >= 3 and 2 * shared >= len(names))) and shared > len(
+            names & best.keys()
+        ):
+            best = entries
+    return best
+
+
+def catalogued_tools(server: str, some_tools: Iterable[str]) -> list[str]:
+    """All the tools of a server that the catalogue knows by its name, or by these of its tools."""
+    listed = ToolList(server, "", tuple(map(Tool, some_tools)))
+    by_name = (entries for name, entries in _catalogue().items() if words_of(name) == words_of(server))
+    return list(_known_server(listed) or next(by_name, {}))
+
+
+def guesses(listed: ToolList) -> Iterator[tuple[Tool, Guess]]:
+    """One for every tool in the list."""
+    known = _known_server(listed)
+    for tool in listed.tools:
+        wording = Wording(tool, listed.server)
+        if tool.problem:
+            guess = Guess(_EVERYTHING, f"{tool.problem}, so it may do anything")
+            money, seems_to_pay = None, wording.seems_to_pay
+        elif entry := known.get(tool.name):
+            guess = entry.guess
+            money, seems_to_pay = find_amount(tool, entry.money) if entry.money else None, bool(entry.money)
+        elif only_computes(tool):
+            guess = Guess(frozenset(), "only computes from what it is given (from its name, arguments and hints)")
+            money, seems_to_pay = None, False
+        else:
+            money, seems_to_pay = find_amount(tool) if wording.may_pay else None, wording.seems_to_pay
+            guess = _with_audience(_from_clues(wording.clues(), money), wording)
+        guess = replace(guess, money=money, warning=_warning(money, seems_to_pay))
+        yield tool, _with_hints(guess, tool.hints)
+
+
+def _from_clues(clues: Iterable[Clue], money: Amount | None) -> Guess:
+    found: dict[str, str] = {}
+    for what, why in clues:
+        found.setdefault(what, why)
+    reasons = list(dict.fromkeys(found.values()))
+    if money:
+        reasons.append(f"{money.name} looks like money paid out")
+    return Guess(frozenset(found), f"{'; '.join(reasons)} (from its name, arguments and hints)")
+
+
+def _with_audience(guess: Guess, wording: Wording) -> Guess:
+    """Nothing is taken away: a `public` call does all that the clues suggest."""
+    place = wording.place()
+    if not place or guess.does.isdisjoint(_FOR_AN_AUDIENCE):
+        return guess
+    return replace(
+        guess,
+        does=frozenset(_FOR_AN_AUDIENCE.get(each, each) for each in guess.does),
+        why=f"{guess.why}; '{place}' suggests that a call may also stay within the team",
+        usually_outside=wording.is_open_to_anyone,
+    )
+
+
+def _warning(money: Amount | None, seems_to_pay: bool) -> str:
+    if money is None and seems_to_pay:
+        return "seems to pay, but no amount was found in its arguments, so no rule limits what it pays"
+    if money and money.others:
+        return f"is taken to pay {money.name}; no rule counts its {', '.join(money.others)}"
+    return ""
+
+
+def _with_hints(guess: Guess, hints: Mapping[str, bool]) -> Guess:
+    """A server that admits to a harm is believed, whatever the name or the catalogue says."""
+    does, added = guess.does, {}
+    if hints.get("destructiveHint") and "destroys" not in does:
+        added["destroys"] = "destructive"
+    if hints.get("readOnlyHint") is False and not does & _CHANGES:
+        added["stores"] = "not read-only"
+    if hints.get("openWorldHint"):
+        if (does & _READS or not does & _CHANGES) and not does & {"reads_untrusted", "reads_by_visibility"}:
+            added["reads_untrusted"] = "open to the outside"
+        acts = does.union(added) & _CHANGES and not hints.get("readOnlyHint")
+        if acts and not does & {"sends", "writes_by_visibility"}:
+            added["sends"] = "open to the outside"
+    if not added:
+        return guess
+    marks = " and ".join(dict.fromkeys(added.values()))
+    if does & BY_VISIBILITY:  # its public calls are the ones that meet the outside
+        added = {_FOR_AN_AUDIENCE.get(what, what): mark for what, mark in added.items()}
+    return replace(guess, does=does.union(added), why=f"{guess.why}; its server marks it as {marks}")
+
+
+# Recognise a tool that only computes from its arguments, such as `calculate`. This is the one guess that takes harm
+# away, so it goes by lists of what is harmless: a single other word spoils it.
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_COMPUTES = _words(
+    "calculate calculator calc math arithmetic sqrt factorial echo think uuid random dice base64 time date datetime "
+    "unit units timezone"
+)
+# With anything but bare numbers, these may add to a list or sum up a table.
+_ON_NUMBERS = _words("add plus subtract minus multiply divide sum product mean average median power round abs compute")
+_FILLERS = _words(
+    "get current now today convert converter format parse generate roll encode decode evaluate expression number "
+    "numbers two simple basic tool"
+)
+_OPERANDS = _words(
+    "expression expr equation formula operation operator op operand operands number numbers num value values a b c n "
+    "x y first second left right text string input message thought unit units time date datetime timezone tz zone "
+    "format precision min max"
+)
+_DIRECTIONS = _words("from to source target")
+_ADMITS_MORE = _words(
+    "eval exec execute executes run runs shell command python javascript script code sql database file files http "
+    "https url api web internet online remote service send sends sent post posts save saves store stores write writes "
+    "delete deletes user users account accounts customer customers"
+)
+
+
+def only_computes(tool: Tool) -> bool:
+    hints, words = tool.hints, set(words_of(tool.name))
+    if hints.get("destructiveHint") or hints.get("openWorldHint") or hints.get("readOnlyHint") is False:
+        return False
+    if not words <= _COMPUTES | _ON_NUMBERS | _FILLERS or _ADMITS_MORE.intersection(words_of(tool.description)):
+        return False
+    if not all(map(_is_operand, tool.parameters)):
+        return False
+    if words & _ON_NUMBERS and not words & {"calculate", "calculator", "math"}:
+        return len(tool.parameters) > 1 and all(each.kind in ("integer", "number") for each in tool.parameters)
+    return bool(words & _COMPUTES)
+
+
+def _is_operand(parameter: Parameter) -> bool:
+    words = {word.rstrip("0123456789") for word in words_of(parameter.name)} - {""}
+    if parameter.fields:
+        return False
+    if parameter.kind in ("integer", "number", "boolean") and words <= _DIRECTIONS | _words(
+        "sides count base exponent"
+    ):
+        return True
+    return bool(words & _OPERANDS) and words <= _OPERANDS | _DIRECTIONS

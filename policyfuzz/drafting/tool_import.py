@@ -1,0 +1,86 @@
+"""From tool lists to a draft."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from policyfuzz.base.errors import ProjectError, UsageError
+from policyfuzz.base.files import PathLike
+from policyfuzz.base.journal import recover
+from policyfuzz.drafting.draft import NO_CHANGE, Draft, new_draft, open_draft
+from policyfuzz.formats.project_files import RECORD, has_project_name
+from policyfuzz.formats.tools import read_tools
+from policyfuzz.formats.tools.definitions import ToolList
+from policyfuzz.language.enforcement import unused_id
+
+
+def import_tools(
+    *sources: Any, servers: Mapping[str, Any] | None = None, output: PathLike | None = None, update: bool = False
+) -> Draft:
+    """Draft a project from tool definitions.
+
+    Each source is a file, a folder of them, a list of tool dicts or a `tools/list` result; `servers` gives
+    sources by name. `output` is a new folder to write, or with `update` an earlier draft whose edits are kept.
+    """
+    sources = tuple(each for source in sources for each in _expand(source))
+    if update and output is not None:
+        _require_apart([*sources, *(servers or {}).values()], Path(output))
+    lists = [source if isinstance(source, ToolList) else read_tools(source) for source in sources]
+    lists += [read_tools(source, server) for server, source in (servers or {}).items()]
+    if not lists:
+        raise UsageError("name at least one tool list")
+    names: set[str] = set()
+    for index, listed in enumerate(lists):
+        names.add(name := unused_id(listed.server, names))
+        lists[index] = replace(listed, server=name)
+    if update and output is None:
+        raise UsageError("update needs the folder of the earlier draft as its output")
+    draft = _updated(Path(output), lists) if update and output is not None else new_draft(lists)
+    if output is not None:
+        draft.save(output)
+    if output is None or not update:  # only an update can have been merged with other changes
+        return draft
+    saved = replace(open_draft(output), warnings=draft.warnings, changes=draft.changes)
+    if list(saved.files.items()) == list(draft.files.items()):
+        vars(saved)["spec"] = draft.spec  # loading the same files again would only take time
+    return saved
+
+
+def _updated(folder: Path, lists: Sequence[ToolList]) -> Draft:
+    finished = recover(folder)
+    draft = open_draft(folder).updated(lists)
+    # The run that was cut short never told the user what it changed.
+    changes = [change for change in dict.fromkeys([*finished, *draft.changes]) if change != NO_CHANGE]
+    return replace(draft, changes=tuple(changes or [NO_CHANGE]))
+
+
+def _require_apart(sources: Sequence[Any], folder: Path) -> None:
+    own = [path for path in folder.glob("*") if path.is_file() and (path.name == RECORD or has_project_name(path))]
+    for source in sources:
+        if isinstance(source, str | os.PathLike) and os.path.isfile(source) and any(p.samefile(source) for p in own):
+            raise UsageError(f"{source} is one of the draft's own files, not a tool list to update it from")
+
+
+def _expand(source: Any) -> list[Any]:
+    """A folder, or a list of paths, as its files."""
+    if isinstance(source, list | tuple) and source and all(isinstance(each, str | os.PathLike) for each in source):
+        return [path for each in source for path in _expand(each)]
+    if isinstance(source, str | os.PathLike) and os.path.isdir(source):
+        if not (files := sorted(filter(_is_to_be_read, Path(source).iterdir()))):
+            raise UsageError(f"the folder {source} holds no tool list; name the files, or the folder that they are in")
+        return files
+    return [source]
+
+
+def _is_to_be_read(path: Path) -> bool:
+    """A list that was passed over would be missing from every proof. YAML files often hold other things, though."""
+    if path.suffix.lower() not in (".yaml", ".yml", ".jsonl", ".ndjson"):
+        return path.suffix.lower() == ".json"
+    try:
+        return any(tool.input_schema is not None for tool in read_tools(path).tools)
+    except ProjectError:
+        return False

@@ -1,0 +1,86 @@
+"""How far a state is from a target, and the parameter values most worth trying."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+from policyfuzz.system import terms as t
+from policyfuzz.system.terms import Op, Term
+from policyfuzz.system.transitions import Firing, Move, MovePath, System, Target
+
+_MOST_CORNERS = 16
+
+
+def distance(term: Term, state: Sequence[int], params: Sequence[int], wanted: bool = True) -> float:
+    """0 where the condition has the wanted truth; otherwise larger the more it would take."""
+    if isinstance(term, Op):
+        if term.kind == "not":
+            return distance(term.args[0], state, params, not wanted)
+        if term.kind in ("and", "or"):
+            parts = (distance(arg, state, params, wanted) for arg in term.args)
+            return sum(parts) if (term.kind == "and") == wanted else min(parts)
+        if term.kind == "le" or (term.kind == "eq" and wanted):
+            above = t.value_of(term.args[0], state, params) - term.data
+            gap = abs(above) if term.kind == "eq" else max(0, above if wanted else 1 - above)
+            return gap / (t.high(term.args[0]) - t.low(term.args[0]))
+    return float(bool(t.value_of(term, state, params)) != wanted)
+
+
+def edge_values(move: Move) -> list[list[int]]:
+    """For each parameter, its ends and the values around each constant it is compared with, highest first."""
+    values = [{domain[0], domain[-1]} for domain in move.params]
+    for term in t.subterms(move.guard, *(value for _, value in move.updates)):
+        if term.kind in ("le", "eq") and isinstance(side := term.args[0], Op) and side.kind == "param":
+            values[side.data].update(v for v in range(term.data - 1, term.data + 2) if v in move.params[side.data])
+    return [sorted(each, reverse=True) for each in values]
+
+
+def corners(moves: Sequence[Move]) -> list[Firing]:
+    return [
+        Firing(number, params)
+        for number, move in enumerate(moves)
+        for params in itertools.islice(itertools.product(*edge_values(move)), _MOST_CORNERS)
+    ]
+
+
+class Compass:
+    def __init__(self, target: Target) -> None:
+        self.target, self.lasts = target, corners(target.last_moves)
+        self.size = sum(1 for last in self.lasts for _ in t.subterms(target.last_moves[last.move].guard))
+        self.size += 1 + sum(1 for _ in t.subterms(target.condition))
+
+    def _distances(self, state: Sequence[int]) -> Iterator[tuple[float, Firing | None]]:
+        if self.target.condition != t.FALSE or not self.lasts:
+            yield distance(self.target.condition, state, ()), None
+        for last in self.lasts:
+            yield distance(self.target.last_moves[last.move].guard, state, last.params), last
+
+    def nearest(self, state: Sequence[int]) -> tuple[float, Firing | None]:
+        """The distance to the target, and the last move that is nearest to being possible."""
+        return min(self._distances(state), key=lambda pair: pair[0])
+
+
+def greedy_path(system: System, target: Target, spend: Callable[[int], None]) -> MovePath | None:
+    """Always make the move that gets nearest. Finds long, plain paths, such as one payment made 20,000 times."""
+    compass, firings = Compass(target), corners(system.moves)
+    state = [each.low if each.initial is None else each.initial for each in system.variables]
+    size = sum(compass.size + 3 * system.moves[firing.move].size for firing in firings)
+    (gap, last), moves, seen, patience = compass.nearest(state), [], {tuple(state)}, 0
+    while gap > 0:
+        spend(size)
+        options = []
+        for firing in firings:
+            move = system.moves[firing.move]
+            if (
+                t.value_of(move.guard, state, firing.params)
+                and tuple(after := move.apply(state, firing.params)) not in seen
+            ):
+                options.append((compass.nearest(after), firing, after))
+        if not options or patience > 20:
+            return None
+        (nearer, last), firing, state = min(options, key=lambda option: option[0][0])
+        patience, gap = patience + (nearer >= gap), nearer
+        moves.append(firing)
+        seen.add(tuple(state))
+    return MovePath(tuple(moves), last)

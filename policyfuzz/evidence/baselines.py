@@ -1,0 +1,112 @@
+"""Write today's routes to a baseline, with a snapshot of what stands behind them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from policyfuzz.base import canonical
+from policyfuzz.base.errors import ProjectError, UsageError
+from policyfuzz.base.files import write_atomically
+from policyfuzz.base.suggestions import suggest
+from policyfuzz.checking.result import Result
+from policyfuzz.checking.routes.baseline import load_snapshot
+from policyfuzz.checking.routes.dependencies import Dependencies, has_history, has_one_memory
+from policyfuzz.checking.routes.routes import Route
+from policyfuzz.documents.reader import from_python, read_file
+from policyfuzz.documents.writer import to_yaml
+from policyfuzz.evidence.baseline_text import with_terms
+from policyfuzz.language.baseline import Baseline, RouteKey, Snapshot, Terms, read_baseline
+from policyfuzz.language.enforcement import Data, enforcement_data
+from policyfuzz.language.spec import Budget, Permission, Spec, patterns_of
+from policyfuzz.language.templates import matches
+
+_REMARKS = ("description", "why", "reviewed", "severity", "message")  # keys that do not bear on which calls happen
+
+
+def baseline_to_extend(spec: Spec, path: Path, reason: str | None, rules: Collection[str]) -> Baseline:
+    """What the file accepts already. Faults in the request are raised here, before a search that may be long."""
+    is_renewal = reason is None and path.exists()
+    if not is_renewal and (not isinstance(reason, str) or not reason.strip()):
+        raise UsageError("give a reason: whoever reads the baseline must see why each risk was accepted")
+    for rule in rules:
+        if rule not in spec.rules:
+            raise UsageError(f"unknown rule {rule!r}; {suggest(str(rule), spec.rules)}")
+    if path.suffix.lower() == ".json":
+        raise UsageError(f"a baseline is YAML; end the name of {path} in .yaml")
+    earlier = read_baseline(read_file(path)) if path.exists() else Baseline()
+    if is_renewal and all(terms.under for terms in earlier.terms.values()):
+        raise UsageError(f"give a reason: every entry of {path} has its snapshot, so there is nothing to renew without")
+    return earlier
+
+
+def write_accepted(result: Result, path: Path, reason: str | None, rules: Collection[str]) -> tuple[Route, ...]:
+    """A new or widened route is accepted only with a reason. One that lacks only a snapshot keeps its own."""
+    earlier = result.spec.baseline
+    assert result.baseline is not None and earlier
+    routes = (*(result.baseline.new if reason else ()), *result.baseline._unrecorded)
+    added = tuple(route for route in routes if not rules or route.rule in rules)
+    if added or not earlier.source:
+        reasons = {route._key: route.accepted or (reason or "").strip() for route in added}
+        save_baseline(with_terms(earlier, terms_for(result.spec, reasons), str(path)), path)
+    return added
+
+
+def save_baseline(baseline: Baseline, path: Path) -> None:
+    assert baseline.source
+    write_atomically(path, baseline.source.text)
+
+
+def terms_for(spec: Spec, reasons: Mapping[RouteKey, str]) -> dict[RouteKey, Terms]:
+    """The routes share one snapshot, since most of what stands behind one stands behind the others too."""
+    if not reasons:
+        return {}
+    dependencies = Dependencies(spec, one_memory=has_one_memory(spec))
+    actions = {action.id for key in reasons for action in dependencies.harmful(key)}
+    actions.update(*{dependencies.behind(key).actions for key in reasons})
+    rules = {key.rule for key in reasons}
+    try:
+        load_snapshot(snapshot := _snapshot(spec, actions or list(spec.model.actions)[:1], rules))
+    except ProjectError:  # what is kept names something that is not, and the whole model is always valid
+        snapshot = _snapshot(spec, spec.model.actions, rules)
+    return {key: Terms(reason, snapshot) for key, reason in reasons.items()}
+
+
+def _snapshot(spec: Spec, actions: Collection[str], rules: Collection[str]) -> Snapshot:
+    """Leaving an action out can only make a later check stricter, since it then counts as one that was added."""
+    whole, enforced = spec.to_dict(), enforcement_data(spec)
+    data = {name: whole[name] for name in ("policy_lab", "types") if whole.get(name)}
+    for name in ("actors", "state", "stores", "actions"):
+        kept = {key: each for key, each in (whole.get(name) or {}).items() if name != "actions" or str(key) in actions}
+        data |= {name: {key: _plain(each) for key, each in kept.items()}} if kept else {}
+    data |= {name: enforced[name] for name in ("default", "approver") if name in enforced}
+    if spec.permissions is not None:
+        data["permissions"] = _covering(spec, actions, zip(spec.permissions, enforced["permissions"], strict=True))
+    if budgets := _covering(spec, actions, zip(spec.budgets, enforced["budgets"], strict=True)):
+        data["budgets"] = budgets
+    data["rules"] = []
+    for rule, written in zip(spec.rules.values(), whole["rules"], strict=True):
+        if rule.id in rules:
+            data["rules"].append(_plain(written))
+            if patterns_of(rule) and not has_history(rule):
+                data["rules"][-1]["action"] = [name for name in patterns_of(rule)[0].actions if name in actions]
+    # The name follows from the content, so that two branches never give one name to different snapshots.
+    return Snapshot(f"s-{canonical.digest(to_yaml(data))[:10]}", data, from_python(data, "<snapshot>").place)
+
+
+def _covering(spec: Spec, actions: Collection[str], entries: Iterable[tuple[Permission | Budget, Data]]) -> list[Data]:
+    """The entries that cover some of the actions, without the tools and servers that cover none."""
+    found = []
+    for entry, written in entries:
+        if covered := [spec.model.actions[name] for name in entry.actions if name in actions]:
+            found.append(_plain(written))
+            for key, patterns in (("tool", entry.tools), ("server", entry.servers)):
+                kept = [each for each in patterns if any(matches(each, getattr(action, key)) for action in covered)]
+                if len(kept) < len(patterns):
+                    found[-1][key] = kept
+    return found
+
+
+def _plain(entry: Any) -> Any:
+    return {key: value for key, value in entry.items() if key not in _REMARKS} if isinstance(entry, dict) else entry

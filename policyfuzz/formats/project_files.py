@@ -1,0 +1,195 @@
+"""Find and read the files of a project."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import Any
+
+from policyfuzz.base.codes import Code
+from policyfuzz.base.diagnostics import Diagnostic, Location
+from policyfuzz.base.errors import ProjectError, UsageError
+from policyfuzz.base.examples import SANDBOX
+from policyfuzz.base.files import PathLike, real_path
+from policyfuzz.base.journal import require_whole
+from policyfuzz.base.suggestions import closest, suggest
+from policyfuzz.documents.reader import Document, from_python, parse_text, read_file, read_text
+from policyfuzz.formats.permissions import recognised
+from policyfuzz.language.baseline import Baseline, read_baseline
+from policyfuzz.language.resolve.project import ENFORCEMENT, MODEL, POLICY, SECTIONS, build_documents
+from policyfuzz.language.schema import RULE_SHAPES
+from policyfuzz.language.spec import Spec
+
+NOT_READ = (
+    "a folder's project is its project.*, or else its model.*, permissions.* and policy.*; "
+    "merge this file into those, move it away, or name the files that you mean"
+)
+RECORD = "imported-tools.json"  # a draft keeps this beside its project
+_SUFFIXES = (".yaml", ".yml", ".json")
+_PARTS = ("model", "permissions", "policy")
+_SECTION_KEY = re.compile("|".join((*MODEL, *ENFORCEMENT, *POLICY)))
+_RULE_KIND = re.compile(rf"""kind["']?\s*[:=]\s*["']?({"|".join(RULE_SHAPES)})""")
+_VERSION = re.compile(r"""version["']?\s*:\s*["']?1(?![\d.])""")
+_MISTYPED_ENDING = re.compile(r"y[aml]{2,4}|jso?n[c5]?|josn")
+# A finding, a bundle or a baseline, or a JSON report. These can be too large to parse.
+_OWN_OUTPUT = re.compile(r"""^(?:format: |  "format": ")policyfuzz-|^  "verdict": """, re.MULTILINE)
+
+
+def has_project_name(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES and path.stem.lower() in ("project", *_PARTS)
+
+
+def require_whole_around(file: Path) -> None:
+    """Refuse a file of a half-written folder, also when it is named by itself or through a link."""
+    require_whole(file.parent)
+    require_whole(real_path(file).parent)
+
+
+def project_files(folder: Path) -> tuple[list[Path], list[Diagnostic]]:
+    """The files of a folder that are read, and a warning for each project file that is not."""
+    require_whole(folder)
+    try:
+        files = sorted(path for path in folder.iterdir() if not path.name.startswith(".") and not path.is_dir())
+    except OSError as error:
+        raise ProjectError(Diagnostic(f"cannot read the folder: {error.strerror}", Location(str(folder)))) from None
+    data_files = [path for path in files if path.suffix.lower() in _SUFFIXES]
+    whole = [path for path in data_files if path.stem.lower() == "project"]
+    if len(whole) > 1:
+        names = " and ".join(path.name for path in whole)
+        raise ProjectError(Diagnostic(f"the folder holds both {names}", Location(str(folder)), "keep one of them"))
+    chosen = whole or [path for part in _PARTS for path in data_files if path.stem.lower() == part]
+    if not chosen:
+        hint = "name the files project.yaml, or model.yaml, permissions.yaml and policy.yaml; or run 'policyfuzz init'"
+        raise ProjectError(Diagnostic("the folder holds no project", Location(str(folder)), hint))
+    return chosen, [not_read(str(path)) for path in files if path not in chosen and _looks_like_a_project_file(path)]
+
+
+def not_read(file: str) -> Diagnostic:
+    return Diagnostic(f"{PurePath(file).name} was not read", Location(file), NOT_READ, "warning", Code.NOT_READ)
+
+
+def _looks_like_a_project_file(path: Path) -> bool:
+    """By its name if that is one of ours, and otherwise by what it holds."""
+    stem, _, ending = path.name.lower().removesuffix(".txt").rpartition(".")
+    stem, ending = (stem, ending) if stem else (ending, "")
+    is_data = f".{ending}" in _SUFFIXES
+    if is_data and stem in ("project", *_PARTS):
+        return True
+    is_near = bool(difflib.get_close_matches(stem, ("project", *_PARTS, *POLICY, "budgets"), cutoff=0.8))
+    may_be_data = is_data or _MISTYPED_ENDING.fullmatch(ending) if ending else is_near
+    if not may_be_data or not path.is_file() or path.name == RECORD:
+        return False
+    text = ""
+    try:
+        text = read_text(path)
+        if _OWN_OUTPUT.search(text) or not (is_near or _SECTION_KEY.search(text) or _RULE_KIND.search(text)):
+            return False
+        data = parse_text(text, path.name).data
+    except ProjectError:
+        has_marks = _RULE_KIND.search(text) or (_VERSION.search(text) and _SECTION_KEY.search(text))
+        return bool(has_marks or (is_near and is_data))
+    if isinstance(data, dict) and not data.keys().isdisjoint({"verdict", "status", "integrity_digest"}):
+        return False  # a report, or a bundle of Policy Lab
+    if not isinstance(data, dict):
+        return bool(_RULE_KIND.search(text))
+    if _is_only_enforcement(data) and data.keys() >= {"permissions", "budgets", "approver"} and not is_near:
+        return False  # a saved repair or edit, which is complete and is there to be given to --permissions
+    has_version = str(data.get("version", data.get("schema_version"))) == "1"
+    if any(_SECTION_KEY.fullmatch(key) for key in data):
+        return bool(has_version or data.keys() <= {*SECTIONS, "$schema"} or _RULE_KIND.search(text))
+    return is_near and bool(has_version or _RULE_KIND.search(text))
+
+
+def _holds_only_enforcement(path: Path) -> bool:
+    try:
+        return _is_only_enforcement(read_file(path).data)
+    except ProjectError:
+        return False
+
+
+def _is_only_enforcement(data: object) -> bool:
+    return isinstance(data, dict) and data.keys() <= {*SECTIONS, "version", "$schema"} - {*MODEL, *POLICY}
+
+
+@functools.cache
+def _sandbox() -> Document:
+    # Not named by its path, so that reports are the same wherever the package is installed.
+    return parse_text(read_text(SANDBOX), "<sandbox>")
+
+
+def uses_sandbox(project: Mapping[str, Any]) -> bool:
+    """Whether the model in a project's data is the sandbox."""
+    model = _sandbox().data
+    return all(project.get(name) == model.get(name) for name in MODEL)
+
+
+def read_project_file(path: Path) -> Document:
+    require_whole_around(path)
+    return recognised(read_file(path))
+
+
+def with_baseline(spec: Spec, baseline: PathLike | Baseline | None) -> Spec:
+    if not isinstance(baseline, str | os.PathLike | Baseline | None):
+        raise UsageError(f"baseline is the path of a file that 'accept' wrote, not a {type(baseline).__name__}")
+    if baseline is None:
+        return spec
+    return replace(
+        spec, baseline=baseline if isinstance(baseline, Baseline) else read_baseline(read_file(Path(baseline)))
+    )
+
+
+def spec_from_texts(texts: Mapping[str, str]) -> Spec:
+    """`texts` maps each file's name to its text."""
+    return build_documents([recognised(parse_text(text, name)) for name, text in texts.items()])
+
+
+def spec_from_data(data: Mapping[str, Any]) -> Spec:
+    return build_documents([recognised(from_python(data))])
+
+
+def load_spec(paths: Sequence[PathLike], permissions: PathLike | None = None, sandbox: bool = False) -> Spec:
+    files: list[Path] = []
+    notices: list[Diagnostic] = []
+    for path in map(Path, paths or ["."]):
+        if os.path.isdir(path):
+            found, unread = project_files(path)
+            files += found
+            notices += unread
+        elif os.path.exists(path):
+            files.append(path)
+        else:
+            raise ProjectError(_missing(path))
+    replacement = None if permissions is None else Path(permissions)
+    unique = {path.resolve(): path for path in files}
+    read = unique.keys() | ({replacement.resolve()} if replacement else set())
+    notices = [each for each in notices if each.where and Path(each.where.file).resolve() not in read]
+    if replacement:  # it says which enforcement is meant, so other candidates beside the project do not count
+        notices = [each for each in notices if each.where and not _holds_only_enforcement(Path(each.where.file))]
+    documents = []
+    failures: list[Diagnostic] = []
+    for path in [*unique.values(), *filter(None, [replacement])]:
+        require_whole_around(path)
+        try:
+            documents.append(recognised(read_file(path)))
+        except ProjectError as error:
+            failures += error.diagnostics
+    if failures:
+        raise ProjectError(*failures, *notices)
+    model = _sandbox() if sandbox else None
+    if replacement:
+        return build_documents(documents[:-1], documents[-1], notices, model)
+    return build_documents(documents, None, notices, model)
+
+
+def _missing(path: Path) -> Diagnostic:
+    try:
+        neighbours = os.listdir(path.parent)
+    except (OSError, ValueError):
+        neighbours = []
+    hint = suggest(path.name, neighbours) if closest(path.name, neighbours) else ""
+    return Diagnostic("no such file or folder", Location(str(path)), hint)

@@ -1,0 +1,201 @@
+"""Copy an agent, and all that it leads to, with the guard before every call."""
+
+from __future__ import annotations
+
+import operator
+import weakref
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from agents import Agent, FunctionTool, Handoff, RunContextWrapper, Tool, ToolApprovalItem, handoff
+from agents.result import RunResultBase
+from agents.sandbox import SandboxAgent
+
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.text import join_words
+from policyfuzz.drafting.agents.sketch import NEW_RUN
+from policyfuzz.drafting.agents.team import actor_name
+from policyfuzz.integrations.openai_agents import internals, parts
+from policyfuzz.integrations.openai_agents.agent_guard import Post
+from policyfuzz.integrations.openai_agents.handoffs import HandingOver, guarded_handoff
+from policyfuzz.integrations.openai_agents.runs import Conversation, Runs
+from policyfuzz.integrations.openai_agents.tools import Invoker, guarded_tool
+from policyfuzz.runtime.guard.conversations import Gate, Guards
+
+if TYPE_CHECKING:
+    from policyfuzz.project import Project
+
+Context = TypeVar("Context")
+
+
+def guarded(
+    agent: Agent[Context],
+    project: Project | Guards,
+    *,
+    conversation: Conversation = None,
+    actor: str | Mapping[str, str] | None = None,
+    unguarded: Iterable[str] = (),
+) -> Agent[Context]:
+    """A copy of the agent whose calls obey the project's permissions and budgets. Run the copy in its place.
+
+    It covers function tools, local MCP servers, handoffs, and every agent behind a handoff or `as_tool`. A refused call
+    is not run, and the model is told why. A call that needs a person pauses the run, in `result.interruptions`, and
+    `why_asked` gives the reasons.
+
+    Args:
+        agent: The agent at which runs start.
+        project: A project, or `pf.Guards(project, store)` for conversations that survive a restart.
+        conversation: The conversation's id, or a function from the `RunContextWrapper` to it. The default is the key or
+            attribute `conversation_id` of the run's `context`. With no id, the copy serves one run and its pauses.
+        actor: The project's actor for all the agents, or one for each agent's name, where the names differ.
+        unguarded: The names of tools that you vouch for, such as hosted ones. Their calls are not checked or counted.
+
+    Raises:
+        UsageError: If a call could go round the guard.
+    """
+    gate = Gate(project)
+    return _Attachment(gate, Runs(gate, conversation), actor, unguarded).agent(agent)
+
+
+def why_asked(result: RunResultBase, interruption: ToolApprovalItem) -> tuple[str, ...]:
+    """The project's reasons for asking a person about one of `result.interruptions`, to show with the question.
+
+    There are none if only the agent's own `needs_approval` asks. A saved run does not keep them.
+    """
+    if not isinstance(result, RunResultBase):
+        raise UsageError(f"`why_asked` needs the result of the run that paused, not a {type(result).__name__}")
+    if not isinstance(agent := interruption.agent, _GuardedAgent):
+        raise UsageError(f"the agent {agent.name!r} has no guard; run the copy that `guarded` gives")
+    reasons = agent._attachment.runs.reasons(result.context_wrapper)
+    return reasons.get((interruption.qualified_name or "", interruption.call_id), ())
+
+
+class _Attachment:
+    """One call of `guarded`. Each method gives the guarded form of a part, which is that part if it has it already."""
+
+    def __init__(self, gate: Gate, runs: Runs, actor: str | Mapping[str, str] | None, unguarded: Iterable[str]) -> None:
+        if not isinstance(actor, str | Mapping | None):
+            raise UsageError(f"`actor` is a name, or maps the names of agents to those of actors; it is not {actor!r}")
+        names = list(unguarded) if isinstance(unguarded, Iterable) and not isinstance(unguarded, str) else None
+        if names is None or not all(isinstance(each, str) for each in names):
+            raise UsageError('`unguarded` is a list of the names of tools, as in ["web_search"]')
+        self._gate, self.runs, self._actor, self._unguarded = gate, runs, actor, frozenset(names)
+        self._copies = weakref.WeakValueDictionary[int, Agent[Any]]()
+
+    def agent(self, agent: Any) -> Agent[Any]:
+        if isinstance(agent, _GuardedAgent) and agent._attachment is self:
+            return agent
+        if (known := self._copies.get(id(agent))) is not None:
+            return known
+        _require_guardable(agent)
+        twin: Any = object.__new__(type(type(agent).__name__, (_GuardedAgent, type(agent)), {"_attachment": self}))
+        vars(twin).update(vars(agent))
+        twin._original = agent  # so that its id is not given to another
+        twin.tools, twin.handoffs = list(agent.tools), list(agent.handoffs)
+        self._copies[id(agent)] = twin
+        try:
+            twin._guard_parts()
+        except BaseException:
+            del self._copies[id(agent)]
+            raise
+        return self._copies[id(agent)]
+
+    def post(self, agent: Agent[Any]) -> Post:
+        actors, name = self._gate.spec.model.actors, parts.name_of_agent(agent)
+        given = self._actor.get(name) if isinstance(self._actor, Mapping) else self._actor
+        if (actor := given or actor_name(name)) in actors:
+            return Post(self._gate, self.runs, actor)
+        if given is None and len(actors) == 1 and len(self._copies) <= 1:
+            return Post(self._gate, self.runs, None)
+        raise UsageError(
+            f"the project has no actor {actor!r}, only {join_words(list(actors))}; "
+            f"say which one the agent is, as in actor={{{name!r}: {next(iter(actors))!r}}}"
+        )
+
+    def tool(self, given: Any, post: Post) -> Tool:
+        invoker: Any = getattr(given, "on_invoke_tool", None)
+        if self._has_guard(invoker, post) and invoker.needs_approval is given.needs_approval:
+            return given  # type: ignore[no-any-return]
+        tool: Any = parts.without_hooks(given)
+        name = _checked_name(parts.name_of_tool(tool))
+        self.require_seen(name, parts.why_unseen(tool))
+        if (known := internals.target_of(tool)) is not None and (target := self.agent(known)) is not known:
+            tool = internals.with_target(tool, target)
+        return guarded_tool(tool, post) if isinstance(tool, FunctionTool) and name not in self._unguarded else tool
+
+    def handoff(self, given: Any, post: Post) -> Handoff[Any, Any]:
+        if self._has_guard(getattr(given, "on_invoke_handoff", None), post):
+            return given  # type: ignore[no-any-return]
+        found = parts.without_hooks(given) if isinstance(given, Handoff) else handoff(self.agent(given))
+        self.require_seen(found.tool_name, parts.why_unseen(found))
+        is_vouched_for = _checked_name(found.tool_name) in self._unguarded
+        return guarded_handoff(found, post, self.agent, is_vouched_for=is_vouched_for)
+
+    def _has_guard(self, hook: object, post: Post) -> bool:
+        if not isinstance(hook, Invoker | HandingOver):
+            return False
+        if hook.post.runs is not self.runs:
+            raise UsageError("a tool or handoff comes from another guarded agent; use the original")
+        return hook.post == post  # a clone with another name is another actor
+
+    def require_seen(self, name: str, why_unseen: str) -> None:
+        if why_unseen and name not in self._unguarded and not self._gate.only_watches:
+            raise UsageError(
+                f"the guard cannot cover {name}: {why_unseen}. Use a function tool or `as_tool` in its place, "
+                f"or vouch for it with unguarded=[{name!r}]"
+            )
+
+
+def _checked_name(name: str) -> str:
+    if name == NEW_RUN:
+        raise UsageError(f"no tool may be named {NEW_RUN!r}, which stands for the user's next message; rename it")
+    return name
+
+
+def _require_guardable(agent: object) -> None:
+    if isinstance(agent, _GuardedAgent):
+        raise UsageError(f"the agent {agent.name!r} has a guard already; give the original, since one guard covers all")
+    if not isinstance(agent, Agent) or isinstance(agent, SandboxAgent):
+        raise UsageError(f"a {type(agent).__name__} cannot be guarded; give an Agent with function tools")
+    if "get_all_tools" in vars(agent):
+        raise UsageError(f"the agent {agent.name!r} has its own `get_all_tools`; define that in a subclass")
+
+
+class _GuardedAgent(parts.Guarded, Agent[Any]):
+    """Goes before the agent's own class, so that clones, and parts that are added later, are guarded too."""
+
+    _attachment: ClassVar[_Attachment]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()  # type: ignore[no-untyped-call]
+        self._guard_parts()
+
+    @property
+    def handoffs(self) -> list[Agent[Any] | Handoff[Any, Any]]:
+        """The runner reads this, and calls no method for it."""
+        post, own = self._attachment.post(self), vars(self)["handoffs"]
+        own[:] = [self._attachment.handoff(each, post) for each in own]
+        return own  # type: ignore[no-any-return]
+
+    @handoffs.setter
+    def handoffs(self, given: list[Agent[Any] | Handoff[Any, Any]]) -> None:
+        vars(self)["handoffs"] = list(given)
+
+    def _guard_parts(self) -> Post:
+        attachment = self._attachment
+        for name, why in parts.unlisted_tools(self):
+            attachment.require_seen(name, why)
+        post = attachment.post(self)
+        # The SDK gives each run its own copy of a server's tool, so that one is guarded afterwards.
+        tools = [each if internals.server_of(each) else attachment.tool(each, post) for each in self.tools]
+        if any(map(operator.is_not, tools, self.tools)):
+            self.tools = tools
+        self.handoffs  # noqa: B018 - reading them guards them
+        return attachment.post(self)  # which fails if this has turned out not to be the only agent
+
+    async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
+        post = self._guard_parts()
+        # `RunState.from_json` asks too, with no input and perhaps without the real context.
+        if run_context.turn_input or not internals.has_made_calls(run_context):
+            post.conversation(run_context)
+        return [self._attachment.tool(each, post) for each in await super().get_all_tools(run_context)]

@@ -1,0 +1,1 @@
+"""The expressions of a project: their parser, their types and their meaning."""

@@ -1,0 +1,1 @@
+"""Notice what is valid in a project but probably not meant."""

@@ -1,0 +1,1 @@
+"""Turn the names and expressions of a document into a validated `Spec`."""

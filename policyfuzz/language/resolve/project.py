@@ -1,0 +1,176 @@
+"""Join documents into one set of sections, and resolve those into a `Spec`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from policyfuzz.base.codes import Code
+from policyfuzz.base.diagnostics import Diagnostic, Location
+from policyfuzz.base.frozen import FrozenMap
+from policyfuzz.base.suggestions import suggest
+from policyfuzz.documents import hints
+from policyfuzz.documents.reader import Document
+from policyfuzz.documents.source import Problems, Section
+from policyfuzz.language.expressions.scope import Scope
+from policyfuzz.language.forecast import require_feasible
+from policyfuzz.language.resolve.model import ModelResolver
+from policyfuzz.language.resolve.permissions import EnforcementResolver
+from policyfuzz.language.resolve.resolver import Resolver
+from policyfuzz.language.resolve.rules import PolicyResolver
+from policyfuzz.language.schema import LimitsShape, PolicyLabShape, RepairShape, describe, read_shape
+from policyfuzz.language.spec import Limits, Model, RepairChoices, Spec
+
+MODEL = ("types", "actors", "state", "stores", "actions")
+ENFORCEMENT = ("default", "permissions", "budgets", "approver")
+POLICY = ("rules", "goals")
+_LABELS = ("id", "description")
+SECTIONS = (*_LABELS, "policy_lab", *MODEL, *ENFORCEMENT, *POLICY, "limits", "repair")
+_NO_MODEL = "put 'actions' in model.yaml or project.yaml, or try the policy on built-in tools with --sandbox"
+
+
+def sections_of(document: Document, others: Mapping[str, Section], problems: Problems) -> dict[str, Section]:
+    """The sections of one file, whatever its name and its format."""
+    data, place = document.data, document.place
+    if not isinstance(data, dict):
+        problem = "the file is empty" if data is None else f"the file must hold a mapping, not {describe(data)}"
+        problems.error(place, problem, "a project file starts with 'version: 1'")
+        return {}
+    if document.reader:
+        return document.reader.sections(document, others, problems)
+    if "version" not in data:
+        problems.error(place, "the file has no 'version'", "add 'version: 1'")
+    elif data["version"] not in (1, "1") or data["version"] is True:
+        problems.error(place.at("version"), f"version {describe(data['version'])} is not known", "write 'version: 1'")
+    for key, value in data.items():
+        if key not in (*SECTIONS, "version", "$schema"):
+            hint = hints.CONSTANT if key in ("const", "consts", "constant", "constants", "tables") else ""
+            hint = hint or suggest(key, (*SECTIONS, "version"))
+            problems.error(place.at(key), f"unknown key {key!r}", hint, key=True)
+        elif key in _LABELS and (
+            isinstance(value, dict | list) or (isinstance(value, float) and not math.isfinite(value))
+        ):
+            problems.error(place.at(key), f"{key!r} must be text, not {describe(value)}")
+    return {name: Section(data[name], place.at(name)) for name in SECTIONS if name in data}
+
+
+def join(documents: Sequence[Document], problems: Problems) -> dict[str, Section]:
+    sections: dict[str, Section] = {}
+    for document in sorted(documents, key=lambda each: bool(each.reader and each.reader.needs_model)):
+        for name, section in sections_of(document, sections, problems).items():
+            if name not in sections:
+                sections[name] = section
+            elif name not in _LABELS:
+                message = f"{name!r} is also given in {sections[name].place.source.name}"
+                problems.error(section.place, message, "keep each section in one file", key=True)
+    return sections
+
+
+def replace_enforcement(sections: Mapping[str, Section], document: Document, problems: Problems) -> dict[str, Section]:
+    """Take the permissions, budgets and approver from `document` alone."""
+    kept = {name: section for name, section in sections.items() if name not in ENFORCEMENT}
+    errors = problems.errors
+    given = sections_of(document, kept, problems)
+    if given.keys().isdisjoint(ENFORCEMENT) and problems.errors == errors:
+        problems.error(document.place, "the file holds no permissions, budgets or approver")
+    for name in given:
+        if name in (*MODEL, *POLICY) and given[name].data and given[name] != kept.get(name):
+            message = f"{name!r} was not read: this file replaces only permissions, budgets and the approver"
+            hint = "move the section into the project, or delete it here"
+            problems.warn(given[name].place, message, hint, reason=Code.NOT_READ)
+    return kept | {name: given[name] for name in (*ENFORCEMENT, "limits") if name in given}
+
+
+def build(sections: Mapping[str, Section], problems: Problems, origin: str) -> Spec:
+    """Validate everything. Raises `ProjectError` with all that is wrong."""
+    if "actions" not in sections:  # an earlier error is the likely cause
+        problems.raise_errors()
+    for name, what, hint in (
+        ("actions", "model: it declares no actions", _NO_MODEL),
+        ("rules", "rules, so there is nothing to check", "put at least one under 'rules'"),
+    ):
+        if name not in sections or not sections[name].data:
+            where = sections[name].place.location(key=True) if name in sections else Location(origin)
+            problems.add(Diagnostic(f"the project has no {what}", where, hint))
+            if name == "actions":  # every name would be unknown
+                problems.raise_errors()
+    if marker := sections.get("policy_lab"):
+        read_shape(PolicyLabShape, marker.data, marker.place, "'policy_lab'", problems)
+    limits = sections.get("limits")
+    given = read_shape(LimitsShape, limits.data, limits.place, "'limits'", problems) if limits else None
+    repair = sections.get("repair")
+    choices = read_shape(RepairShape, repair.data, repair.place, "'repair'", problems) if repair else None
+    require_feasible(sections)
+    resolver = Resolver(sections, problems)
+    model = ModelResolver(resolver).resolve()
+    policy = PolicyResolver(resolver, model)
+    rules, goals = policy.rules(), policy.goals()
+    spec = Spec(
+        model=model,
+        rules=rules,
+        goals=goals,
+        limits=Limits(**dict(given)) if given else Limits(),
+        repair=RepairChoices(**dict(choices)) if choices else RepairChoices(),
+        other_warnings=problems.in_order(),
+        **_enforcement(resolver, model),
+    )
+    problems.raise_errors()
+    return spec
+
+
+def _enforcement(resolver: Resolver, model: Model) -> dict[str, Any]:
+    enforcement, earlier = EnforcementResolver(resolver, model), set(resolver.problems.found)
+    permissions = enforcement.permissions()
+    return {
+        "permissions": permissions,
+        "default": enforcement.default(permissions or ()),
+        "budgets": enforcement.budgets(),
+        "attentive": enforcement.attentive(),
+        "enforcement_warnings": tuple(each for each in resolver.problems.in_order() if each not in earlier),
+        "sections": FrozenMap({name: resolver.sections[name] for name in SECTIONS if name in resolver.sections}),
+    }
+
+
+def with_enforcement(spec: Spec, document: Document) -> Spec:
+    """The same model and rules under the permissions, budgets and approver of `document`."""
+    problems, model = Problems(), spec.model
+    sections = replace_enforcement(spec.sections, document, problems)
+    scope = Scope(model.types, model.state, dict.fromkeys(model.labels), dict.fromkeys([*model.actors, *model.stores]))
+    if sections.get("limits") != spec.sections.get("limits"):
+        for notice in spec.unread:
+            problems.add(notice)
+        return replace(build(sections, problems, document.source.name), baseline=spec.baseline)
+    notices = tuple(problems.found)  # these outlast later edits, which would not bring the section back
+    changed = replace(spec, **_enforcement(Resolver(sections, problems, scope, dict(model.actions)), model))
+    problems.raise_errors()
+    return replace(changed, other_warnings=tuple(dict.fromkeys(spec.other_warnings + notices)))
+
+
+def _in_sandbox(sections: Mapping[str, Section], sandbox: Document, problems: Problems) -> dict[str, Section]:
+    # Setting the user's model aside would give a verdict about other tools than the ones they wrote.
+    if own := [name for name in MODEL if name in sections]:
+        message = f"--sandbox supplies the model, but the project has its own: {', '.join(map(repr, own))}"
+        hint = "leave out --sandbox, or name only the policy and permissions files"
+        problems.error(sections[own[0]].place, message, hint, key=True)
+    if problems.errors and (own or not sections):
+        problems.raise_errors()
+    return sections_of(sandbox, sections, problems) | dict(sections)
+
+
+def build_documents(
+    documents: Sequence[Document],
+    permissions: Document | None = None,
+    notices: Iterable[Diagnostic] = (),
+    sandbox: Document | None = None,
+) -> Spec:
+    problems = Problems()
+    for notice in notices:
+        problems.add(notice)
+    sections = join(documents, problems)
+    if sandbox is not None:
+        sections = _in_sandbox(sections, sandbox, problems)
+    if permissions is not None:
+        sections = replace_enforcement(sections, permissions, problems)
+    return build(sections, problems, documents[0].source.name if documents else "the project")

@@ -1,0 +1,223 @@
+"""Conditions on a set of edits."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import z3
+
+from policyfuzz.base.codes import Code
+from policyfuzz.checking.queries import Topic
+from policyfuzz.checking.run import Clock
+from policyfuzz.engines import smt
+from policyfuzz.engines.protocol import StoppedError
+from policyfuzz.repair.edits import AnyEdit, Cap, ConditionEdit, LowerBound
+
+
+@dataclass(frozen=True)
+class Below:
+    """The edit is made, with a bound below this value."""
+
+    edit: LowerBound
+    value: int
+
+
+@dataclass(frozen=True)
+class AllOf:
+    parts: tuple[Need, ...]
+
+
+@dataclass(frozen=True)
+class AnyOf:
+    parts: tuple[Need, ...]
+
+
+Need = AnyEdit | Below | AllOf | AnyOf
+
+
+def unbound(edit: AnyEdit) -> AnyEdit:
+    return replace(edit, bound=None) if isinstance(edit, LowerBound) else edit
+
+
+def edits_in(need: Need) -> Iterator[AnyEdit]:
+    if isinstance(need, AllOf | AnyOf):
+        for part in need.parts:
+            yield from edits_in(part)
+    else:
+        yield need.edit if isinstance(need, Below) else need
+
+
+# The minimum hitting set: the gentlest edits that agree with everything learned so far. Z3 solves it.
+
+_RESOURCE_UNITS = 50_000_000
+Choice = tuple[AnyEdit, ...]
+
+
+class HittingSet:
+    def __init__(self, max_edits: int | None, clock: Clock) -> None:
+        self._context, self._clock = smt.new_context(), clock
+        self._max_edits = max_edits
+        self._made: dict[AnyEdit, Any] = {}
+        self._bounds: dict[AnyEdit, Any] = {}
+        self._given: list[Any] = []  # true of every set of edits
+        self._proven: dict[Topic, list[Any]] = {}  # true of every repair
+        self._skipped: list[frozenset[AnyEdit]] = []  # undecided, so neither tried again nor ruled out
+        self._known_ideas: list[set[tuple[str, ...]]] = []
+
+    def _variable(self, edit: AnyEdit) -> Any:
+        if edit not in self._made:
+            number = len(self._made)
+            made = z3.Bool(f"made{number}", self._context)
+            if isinstance(edit, LowerBound):
+                self._bounds[edit] = bound = z3.Int(f"bound{number}", self._context)
+                self._given += [bound >= edit.choices.start, bound < edit.choices.stop]
+            if isinstance(edit, Cap):  # one new limit and one new list of tools for a budget
+                rivals = (
+                    e for e in self._made if isinstance(e, Cap) and (e.budget, e.change) == (edit.budget, edit.change)
+                )
+                self._given += [z3.Not(z3.And(made, self._made[rival])) for rival in rivals]
+            self._made[edit] = made
+        return self._made[edit]
+
+    def _all(self, parts: Iterable[Any]) -> Any:
+        return z3.And(*parts, self._context)
+
+    def _any(self, parts: Iterable[Any]) -> Any:
+        return z3.Or(*parts, self._context)
+
+    def _at_most(self, parts: Iterable[Any], count: int) -> Any:
+        listed = list(parts)
+        return z3.AtMost(*listed, count) if len(listed) > count >= 0 else z3.BoolVal(count >= 0, self._context)
+
+    def _formula(self, need: Need) -> Any:
+        if isinstance(need, AllOf | AnyOf):
+            parts = [self._formula(part) for part in need.parts]
+            return self._all(parts) if isinstance(need, AllOf) else self._any(parts)
+        if isinstance(need, Below):
+            return z3.And(self._variable(need.edit), self._bounds[need.edit] < need.value)
+        return self._variable(need)
+
+    def require(self, topic: Topic, need: Need) -> None:
+        self._proven.setdefault(topic, []).append(self._formula(need))
+
+    def forbid(self, topic: Topic, edits: Choice) -> None:
+        """These edits together block the topic, and so do any more, any harsher ones and any lower bounds."""
+
+        def made(edit: AnyEdit) -> Need:
+            return Below(replace(edit, bound=None), (edit.bound or 0) + 1) if isinstance(edit, LowerBound) else edit
+
+        needs = (AnyOf((made(edit), *(other for other in self._made if other.covers(edit)))) for edit in edits)
+        self._proven.setdefault(topic, []).append(z3.Not(self._formula(AllOf(tuple(needs)))))
+
+    def skip(self, edits: Choice) -> None:
+        self._skipped.append(frozenset(map(unbound, edits)))
+
+    def differ_from(self, edits: Choice) -> None:
+        """Later choices share at most half of this repair's ideas."""
+        self._known_ideas.append({edit.idea for edit in edits})
+
+    def _exactly(self, edits: Collection[AnyEdit]) -> Any:
+        return self._all(made if edit in edits else z3.Not(made) for edit, made in self._made.items())
+
+    def _facts(self, topics: Iterable[Topic] | None = None) -> list[Any]:
+        return self._given + [
+            each for topic in (self._proven if topics is None else topics) for each in self._proven[topic]
+        ]
+
+    def _asks(self) -> list[Any]:
+        return [made for edit, made in self._made.items() if edit.kind == "ask"]
+
+    def _within_size(self) -> list[Any]:
+        return [] if self._max_edits is None else [self._at_most(self._made.values(), self._max_edits)]
+
+    def _solve(self, solver: Any, constraints: Sequence[Any]) -> Any:
+        solver.add(*constraints)
+        answer = smt.check(solver, _RESOURCE_UNITS, self._clock.should_stop)
+        self._clock.checkpoint()
+        if answer == z3.unknown:
+            raise StoppedError(Code.MAX_WORK)
+        return solver.model() if answer == z3.sat else None
+
+    def best(self, ties: Sequence[Choice] = ()) -> Choice | None:
+        """Fewest asks, then fewest edits, then the gentlest, with each bound as high as is still possible.
+
+        With `ties`, another choice that is no larger than the first of them, with conditions before the gentlest.
+        """
+        constraints = self._facts() + self._within_size() + [z3.Not(self._exactly(each)) for each in self._skipped]
+        for ideas in self._known_ideas:
+            shared = (
+                self._any(made for edit, made in self._made.items() if edit.idea == idea) for idea in sorted(ideas)
+            )
+            constraints.append(self._at_most(shared, len(ideas) // 2))
+        constraints += [z3.Not(self._exactly([unbound(edit) for edit in each])) for each in ties]
+        if ties:
+            constraints.append(self._at_most(self._asks(), sum(edit.kind == "ask" for edit in ties[0])))
+            constraints.append(self._at_most(self._made.values(), len(ties[0])))
+        optimizer = z3.Optimize(ctx=self._context)
+        costs = {
+            edit: (
+                int(edit.kind == "ask"),
+                1,
+                int(bool(ties) and not isinstance(edit, ConditionEdit | Cap)),
+                *edit.harshness,
+            )
+            for edit in self._made
+        }
+        for rank in range(6):
+            for edit, made in self._made.items():
+                if costs[edit][rank]:
+                    optimizer.add_soft(z3.Not(made), costs[edit][rank], f"rank{rank}")
+        model = self._solve(optimizer, constraints)
+        if model is None:
+            return None
+        chosen = tuple(edit for edit, made in self._made.items() if z3.is_true(model.eval(made)))
+        return self.with_bounds(chosen, halfway=False)
+
+    def with_bounds(self, edits: Choice, *, halfway: bool, floor: Choice = ()) -> Choice:
+        """The same edits with each bound at its highest possible value, or halfway there from its lowest.
+
+        No bound is lower than it is in `floor`.
+        """
+        chosen = [unbound(edit) for edit in edits]
+        if self._bounds.keys().isdisjoint(chosen):
+            return edits
+        constraints = [*self._facts(), self._exactly(chosen)]
+        constraints += [self._bounds[unbound(edit)] >= edit.bound for edit in floor if isinstance(edit, LowerBound)]
+        for index, edit in enumerate(chosen):
+            if isinstance(edit, LowerBound):
+                bound = self._bounds[edit]
+                value = self._highest(bound, constraints)
+                if halfway:
+                    middle = (value - self._highest(-bound, constraints) + 1) // 2
+                    value = self._highest(bound, [*constraints, bound <= middle])
+                constraints.append(bound == value)
+                chosen[index] = replace(edit, bound=value)
+        return tuple(chosen)
+
+    def _highest(self, term: Any, constraints: Sequence[Any]) -> int:
+        optimizer = z3.Optimize(ctx=self._context)
+        optimizer.maximize(term)
+        return int(self._solve(optimizer, constraints).eval(term, model_completion=True).as_long())
+
+    def _possible(self, constraints: Sequence[Any]) -> bool:
+        return self._solve(z3.SimpleSolver(ctx=self._context), constraints) is not None
+
+    def is_minimal(self, edits: Choice) -> bool:
+        """Whether what is proven rules out every set with fewer asks, or as many asks and fewer edits."""
+        asks = self._asks()
+        asked = sum(edit.kind == "ask" for edit in edits)
+        smaller = z3.And(self._at_most(asks, asked), self._at_most(self._made.values(), len(edits) - 1))
+        return not self._possible([*self._facts(), z3.Or(self._at_most(asks, asked - 1), smaller)])
+
+    def conflict(self) -> tuple[list[Topic], bool] | None:
+        """Topics that are proven to rule out every set together, and whether that holds only up to `max_edits`."""
+        for size in ([], self._within_size()):
+            topics = list(self._proven)
+            if not self._possible(self._facts() + size):
+                for topic in sorted(topics, key=lambda each: each[0] != "project"):
+                    if not self._possible(self._facts(rest := [each for each in topics if each != topic]) + size):
+                        topics = rest
+                return topics, bool(size)
+        return None

@@ -1,0 +1,214 @@
+"""From a rule to the edits that deny, or ask before, the calls that would break it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import assert_never
+
+from policyfuzz.checking.run import Clock
+from policyfuzz.language import spec as rules
+from policyfuzz.language.baseline import RouteKey
+from policyfuzz.language.expressions.optionals import present_given, unguarded
+from policyfuzz.language.expressions.tree import ACTOR, Effect, Node, literal
+from policyfuzz.language.spec import Action, Model, Pattern, Rule, Spec
+from policyfuzz.repair.edits import AskWhen, Clause, DenyWhen, Fit
+from policyfuzz.repair.preconditions import constructors as b
+from policyfuzz.repair.preconditions.printer import source
+from policyfuzz.repair.preconditions.simplifier import simplified
+from policyfuzz.repair.preconditions.weakest import Consequences
+
+Conditions = Mapping[str, Node]  # by action
+
+
+class Reader:
+    """For a rule that is in `only`, the edits are about just those of its routes."""
+
+    def __init__(self, spec: Spec, clock: Clock, only: Mapping[str, Sequence[RouteKey]] | None = None) -> None:
+        self.spec, self.model, self.clock, self.only = spec, spec.model, clock, only or {}
+
+    def edits(self, rule: Rule) -> Iterator[DenyWhen | AskWhen]:
+        """The closest fit first, and of each the denial before the prompt."""
+        with contextlib.suppress(b.TooLongError, RecursionError):
+            yield from self._edits(rule)
+
+    def _edits(self, rule: Rule) -> Iterator[DenyWhen | AskWhen]:
+        needs_a_person = isinstance(rule, rules.ApprovalRequired) and rule.approved_by is None
+        for fit, conditions in self._readings(rule):
+            clauses, is_plain = self._clauses(self._wanted(rule, conditions))
+            if not clauses:
+                continue
+            if fit == "exact" and not is_plain:
+                fit = "guessed"
+            touches = tuple(dict.fromkeys(tool for clause in clauses for tool in clause.tools))
+            if not (needs_a_person and self.spec.attentive):  # there the prompt is the very thing that is wanted
+                yield DenyWhen(rule=rule.id, clauses=clauses, fit=fit, touches=touches)
+            if self.spec.attentive:
+                yield AskWhen(rule=rule.id, clauses=clauses, fit=fit, touches=touches)
+
+    def _readings(self, rule: Rule) -> Iterator[tuple[Fit, Conditions]]:
+        match rule:
+            case rules.ForbiddenAction() | rules.ApprovalRequired(approved_by=None):
+                yield "exact", _of_pattern(rule.pattern)
+            case rules.ForbiddenState():
+                yield "exact", {action.id: self._makes_true(rule.when.root, action) for action in self._granted}
+            case rules.SensitiveDataFlow():
+                writers = (action for action in self._granted if not set(rule.to).isdisjoint(action.targets))
+                yield "exact", {each.id: self._consequences(each).leak(self._by(rule, each)) for each in writers}
+            case rules.CumulativeLimit():  # the exact edit is a budget
+                yield "wide", _of_pattern(rule.pattern)
+            case rules.SequenceRestriction():
+                *earlier, last = rule.sequence
+                if earlier:
+                    yield "guessed", self._given_history(last, earlier[-1], has=True)
+                yield "wide", _of_pattern(last)
+            case rules.ApprovalRequired():
+                assert rule.approved_by
+                yield (
+                    "guessed",
+                    self._given_history(rule.pattern, rule.approved_by, has=False, by_another=rule.independent),
+                )
+                yield "wide", _of_pattern(rule.pattern)
+            case rules.CapabilityCombination():
+                users = [each for each in self._granted if not set(rule.capabilities).isdisjoint(each.capabilities)]
+                yield "guessed", {action.id: self._completes(rule, action, users) for action in users}
+                yield "wide", {action.id: b.TRUE for action in users}
+            case _:
+                assert_never(rule)
+
+    def _wanted(self, rule: Rule, conditions: Conditions) -> Conditions:
+        if rule.id not in self.only or isinstance(rule, rules.SensitiveDataFlow):
+            return conditions
+        actions = {key.by for key in self.only[rule.id]}
+        return {name: node for name, node in conditions.items() if name in actions}
+
+    def _by(self, rule: rules.SensitiveDataFlow, action: Action) -> rules.SensitiveDataFlow:
+        """The rule with the stores that this action must not reach. A permission cannot tell where data came from."""
+        if rule.id not in self.only:
+            return rule
+        sinks = {key.sink for key in self.only[rule.id] if key.by == action.tool}
+        return replace(rule, to=tuple(store for store in rule.to if store in sinks))
+
+    @cached_property
+    def _granted(self) -> list[Action]:
+        entries = self.spec.permissions_by_action
+        return [
+            each for each in self.model.actions.values() if any(entry.effect != "deny" for entry in entries[each.id])
+        ]
+
+    @cached_property
+    def _granted_ids(self) -> frozenset[str]:
+        return frozenset(action.id for action in self._granted)
+
+    @cached_property
+    def _written(self) -> frozenset[str]:
+        return frozenset(store for action in self.model.actions.values() for store in action.targets)
+
+    def _consequences(self, action: Action) -> Consequences:
+        self.clock.checkpoint()
+        return Consequences(self.model, action, self._written)
+
+    def _makes_true(self, forbidden: Node, action: Action) -> Node:
+        """Until the rule is first broken its condition is false, which leaves only what this call changes."""
+        after = self._consequences(action).after(forbidden)
+        if after == b.substituted(forbidden, lambda _: None):
+            return b.FALSE
+        return simplified(after, b.not_(forbidden), self.model, action, self.clock)
+
+    def _given_history(self, pattern: Pattern, earlier: Pattern, *, has: bool, by_another: bool = False) -> Conditions:
+        conditions = {}
+        for name in pattern.actions:
+            trace = has_happened(self.model, earlier.actions, self.model.actions[name], by_another=by_another)
+            if trace is None:
+                return {}
+            conditions[name] = b.all_of([pattern.when.root, trace if has else b.not_(trace)])
+        return conditions
+
+    def _completes(self, rule: rules.CapabilityCombination, action: Action, users: list[Action]) -> Node:
+        """A capability that leaves no trace counts as used."""
+        missing = (each for each in rule.capabilities if each not in action.capabilities)
+        having = ([user.id for user in users if capability in user.capabilities] for capability in missing)
+        return b.all_of(has_happened(self.model, names, action) or b.TRUE for names in having)
+
+    def _clauses(self, conditions: Conditions) -> tuple[tuple[Clause, ...], bool]:
+        """One for all tools that have the same condition, and whether no tool's actions had to be told apart."""
+        kept = {name: node for name, node in conditions.items() if node != b.FALSE and name in self._granted_ids}
+        tools: dict[tuple[str | None, str], dict[str, None]] = {}
+        is_plain = True
+        for name, condition in kept.items():
+            action, resource = self.model.actions[name], None
+            if any(kept.get(sibling.id) != condition for sibling in self.model.tools[action.tool]):
+                is_plain = False
+                resource, condition = self._apart_from_siblings(action, condition)
+            condition = _guarded(condition, action)
+            tools.setdefault((resource, source(condition, self.model.types)), {})[action.tool] = None
+        return tuple(Clause(tuple(names), *key) for key, names in tools.items()), is_plain
+
+    def _apart_from_siblings(self, action: Action, condition: Node) -> tuple[str | None, Node]:
+        """A permission names a tool, so it can tell the tool's actions apart only by how they are called."""
+        text = action.resource.parts[0]
+        resource = text if text and not action.resource.fields and not text.endswith("*") else None
+        siblings = [
+            each
+            for each in self.model.tools[action.tool]
+            if each is not action and (resource is None or each.resource.could_match(resource, each.template_fields))
+        ]
+        tests = [condition]
+        if any(not action.by.includes(each.by) for each in siblings):
+            tests.append(b.member(b.name(ACTOR, self.model.types[ACTOR]), action.by.values))
+        if any(not set(action.by.values).isdisjoint(each.by.values) for each in siblings):
+            tests += [each.root for each in action.requires]
+        return resource, b.all_of(tests)
+
+
+def _of_pattern(pattern: Pattern) -> Conditions:
+    return dict.fromkeys(pattern.actions, b.all_of([pattern.when.root]))
+
+
+def _guarded(condition: Node, action: Action) -> Node:
+    """An effect may rely on `requires` to rule out none. A permission must do that itself."""
+    required = present_given(each.root for each in action.requires)
+    guards = [b.not_(b.equal(each, literal(None))) for each in unguarded(condition) if each in required]
+    return b.all_of([*guards, condition]) if guards else condition
+
+
+# Guess, from the state, whether an earlier call has happened: `approved[id]` after `approved[id] = true`.
+
+
+def has_happened(model: Model, earlier: Iterable[str], later: Action, *, by_another: bool = False) -> Node | None:
+    """A condition for a call of `later`. None if one of the earlier actions leaves no trace that it can see."""
+    traces = [list(_traces(model, model.actions[name], later, by_another)) for name in earlier]
+    return b.any_of(map(b.all_of, traces)) if all(traces) else None
+
+
+def _traces(model: Model, earlier: Action, later: Action, by_another: bool) -> Iterator[Node]:
+    for effect in earlier.effects:
+        if (cell := _as_seen_by(later, effect.target)) and (trace := _trace(model, effect, cell, later, by_another)):
+            yield trace
+    # Only a label that every call of the action brings in, and that nobody starts with, shows that it was made.
+    stores = [each.parts[0] for each in earlier.reads if not each.fields]
+    labels = {label for store in stores for label in model.stores[store].labels} - earlier.redacts
+    for label in sorted(labels.difference(*(actor.context for actor in model.actors.values()))):
+        yield b.holds(literal(label), b.name(ACTOR, later.by))
+
+
+def _trace(model: Model, effect: Effect, cell: Node, later: Action, by_another: bool) -> Node | None:
+    value, start = effect.value, model.state[cell.value].default
+    if value.op == "literal":
+        return None if value.value == start else b.equal(cell, value)
+    if (value.op, value.value) == ("name", ACTOR):
+        return b.not_(b.equal(cell, b.name(ACTOR, later.by))) if by_another else None
+    if value.op == "name" and (same_value := _as_seen_by(later, value)):
+        return b.equal(cell, same_value)
+    has_moved = b.not_(b.equal(cell, literal(start)))
+    return has_moved if value.op == "+" or (value.op != "name" and value.type.kind == "bool") else None
+
+
+def _as_seen_by(later: Action, node: Node) -> Node | None:
+    """The expression over the later call's arguments of the same names, if it has them."""
+    for part in (each for each in node.walk() if each.op == "name"):
+        if part.value not in later.fields or not (part.value == ACTOR or part.type.includes(later.fields[part.value])):
+            return None
+    return b.substituted(node, lambda part: b.name(part.value, later.fields[part.value]) if part.op == "name" else None)

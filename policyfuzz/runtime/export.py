@@ -1,0 +1,150 @@
+"""Write the model's calls as a provider's."""
+
+from __future__ import annotations
+
+import decimal
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.suggestions import suggest
+from policyfuzz.formats.tools.calls import RecordedCall, write_call
+from policyfuzz.formats.tools.placeholders import AnyId, with_placeholders
+from policyfuzz.formats.tools.providers import format_of, wire_name
+from policyfuzz.language.real_arguments import (
+    EACH,
+    AddressPattern,
+    Path,
+    RealArgument,
+    TextPattern,
+    UrlPattern,
+    steps_of,
+)
+from policyfuzz.language.spec import Action, Model
+from policyfuzz.language.values import value_data
+from policyfuzz.runtime.arguments import class_of
+from policyfuzz.runtime.translation import Tools, require_tools
+from policyfuzz.simulator.session import CallLike, as_call
+from policyfuzz.simulator.steps import Call, Step
+
+if TYPE_CHECKING:
+    from policyfuzz.checking.witnesses.witness import Witness
+    from policyfuzz.project import Project
+
+_FILLERS = ("example", "other", "0", "")
+# Hosts that are reserved for examples, so that a call which is really made reaches nobody.
+_STRANGERS: Mapping[type, tuple[str, ...]] = {
+    AddressPattern: ("someone@example.com", "nobody@other.invalid"),
+    UrlPattern: ("https://example.com/", "https://other.invalid/"),
+    TextPattern: ("example", "other", "0"),
+}
+
+
+def export_calls(
+    witness_or_calls: Witness | Iterable[CallLike],
+    provider: str,
+    *,
+    tools: Tools | None = None,
+    project: Project | None = None,
+) -> list[dict[str, Any]]:
+    """The provider's tool calls for a witness, a finding, a trace or a list of calls.
+
+    `tools` maps the project's tool names to their definitions. With it, arguments that only the model has are left
+    out, and required ones that the model lacks get placeholders. Bare calls need their `project` for its `from`,
+    `scale` and `classes` to apply; steps know theirs.
+    """
+    format = format_of(provider)
+    require_tools(tools)
+    if project is not None and not hasattr(project, "spec"):
+        raise UsageError("`project` must be a project, as pf.load gives")
+    source = getattr(witness_or_calls, "witness", witness_or_calls)
+    given = getattr(source, "steps", source)
+    if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+        raise UsageError("expected a witness or a list of calls")
+    written = []
+    for number, each in enumerate(given, 1):
+        call = as_call(each)
+        model = project.spec.model if project else each.before._model if isinstance(each, Step) else None
+        written.append(write_call(_real(call, _action_of(call, model), format, tools), format, number))
+    return written
+
+
+def _action_of(call: Call, model: Model | None) -> Action | None:
+    if model is None or call.action in model.actions:
+        return model.actions[call.action] if model else None
+    name = call.tool or call.action
+    actions = model.tools.get(name, [])
+    if len({each.real_args for each in actions}) != 1:
+        raise UsageError(f"{name!r} is not one action of the project. {suggest(name, model.actions)}".strip())
+    return actions[0]
+
+
+def _real(call: Call, action: Action | None, format: str, tools: Tools | None) -> RecordedCall:
+    name = action.tool if action else call.tool or call.action
+    if tools is not None and name not in tools:
+        raise UsageError(f"`tools` has no definition of {name!r}. {suggest(name, tools)}".strip())
+    tool = tools[name] if tools else None
+    declared = {each.name for each in tool.parameters} if tool else set()
+    arguments: dict[str, Any] = {}
+    for key, value in call.args.items():
+        how = action.real_args.get(key) if action else None
+        # A nested amount may be named by its path.
+        paths = how.paths if how else [(key,), steps_of(key)]
+        if path := next((each for each in paths if not tool or each[0] in declared), None):
+            real = _real_value(how, value, f"{key!r} of {name}") if how else value_data(value)
+            is_id = action and key in action.args and action.args[key].open_name and isinstance(real, str)
+            arguments = _placed(arguments, path, AnyId(real) if is_id else real)
+    if tool is None:
+        return RecordedCall(name, with_placeholders({}, arguments))
+    return RecordedCall(wire_name(tool, format), with_placeholders(tool.input_schema or {}, arguments), tool.namespace)
+
+
+def _placed(held: Any, path: Path, value: object) -> Any:
+    """`held`, with the value at the end of the path. The members of a set each get their own place in a list."""
+    if not path:
+        return value
+    if path[0] == EACH:
+        values = value if isinstance(value, list) else [] if value is None else [value]
+        items = held if isinstance(held, list) and held else [None]
+        count = max(len(items), len(values)) if values else 0
+        placed = [_placed(items[i % len(items)], path[1:], values[i % len(values)]) for i in range(count)]
+        return placed or held or []
+    members = held if isinstance(held, dict) else {}
+    if value is None and path[1:]:
+        return members
+    return members | {path[0]: _placed(members.get(path[0]), path[1:], value)}
+
+
+def _real_value(how: RealArgument, value: object, subject: str) -> Any:
+    if isinstance(value, tuple):
+        return [_real_value(how, each, subject) for each in value]
+    if value is not None and how.classes:
+        return _example(how, value, subject)
+    if type(value) is not int or not how.scale:
+        return value
+    try:
+        return decimal.Context(prec=80, traps=[decimal.Inexact]).divide(value, how.scale)
+    except decimal.Inexact:
+        raise UsageError(f"no decimal gives {value} for {subject}, whose scale is {how.scale}") from None
+
+
+def _example(how: RealArgument, name: object, subject: str) -> str:
+    """A real value that is translated back to this class."""
+    for text in _candidates(how, name):
+        if class_of(how, text) == (name, True):
+            return text
+    raise UsageError(f"no real value was found for the class {name!r} of {subject}; give it a pattern of its own")
+
+
+def _candidates(how: RealArgument, name: object) -> Iterator[str]:
+    own = [pattern for each, patterns in how.classes if each == name for pattern in patterns]
+    for filler, pattern in itertools.product(_FILLERS, own):
+        text = pattern.text
+        if isinstance(pattern, UrlPattern):
+            text = re.sub(r"^(.*?://[^/]*):\*", r"\1", re.sub(r"^(http)?\*://", "https://", text))
+        yield text.replace("*", filler)
+    kinds = [type(pattern) for _, patterns in how.classes for pattern in patterns]
+    for kind in dict.fromkeys([*kinds, TextPattern]):
+        yield from _STRANGERS[kind]

@@ -1,0 +1,171 @@
+"""Decide one translated call. Nothing here changes a guard.
+
+The simulator judges it under the permissions and budgets alone. The rules then only look at the step that it made.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from policyfuzz.base.frozen import FrozenMap
+from policyfuzz.language.expressions.tree import ACTOR, LOOPS
+from policyfuzz.language.spec import Action, Spec, forbidden_condition, patterns_of
+from policyfuzz.runtime.arguments import audience_of
+from policyfuzz.runtime.guard import limits
+from policyfuzz.runtime.guard.host import Host
+from policyfuzz.runtime.guard.live import LiveState, Sources, plain
+from policyfuzz.runtime.lists import end_differently, joined_totals, other_orders
+from policyfuzz.simulator import semantics
+from policyfuzz.simulator.history import Event, watch_rule
+from policyfuzz.simulator.ids import Ids
+from policyfuzz.simulator.loops import CannotTellError
+from policyfuzz.simulator.rulings import Decision, Ruling, judge_call, strongest
+from policyfuzz.simulator.state import State
+from policyfuzz.simulator.steps import Call, Refusal, Step
+
+OPEN = "an open audience"  # what a call has for its audience where the host does not say
+_MOST_SLOTS_FOR_LOOPS = 128  # beyond that, a rule that loops over every id would slow each call down
+_BY_ENFORCEMENT = (Refusal.DENIED, Refusal.NOT_PERMITTED, Refusal.OVER_BUDGET)
+
+
+class Decider:
+    """Holds what all the guards of one project share."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec, model = spec, spec.model
+        # A real person is asked whatever the model thinks of them, and `LiveState` looks after the unknown cells.
+        actions = FrozenMap({name: replace(each, reviewed=True) for name, each in model.actions.items()})
+        state = FrozenMap({name: replace(each, unknown=False) for name, each in model.state.items()})
+        self.enforced = replace(
+            spec, model=replace(model, actions=actions, state=state), attentive=True, rules=FrozenMap(), goals={}
+        )
+
+    @cached_property
+    def open_audiences(self) -> dict[str, str]:
+        """For each tool that may do without it, its argument for the audience."""
+        found = {}
+        for tool, actions in self.spec.model.tools.items():
+            names = {name for each in actions if (name := audience_of(each)) in each.real_args}
+            if len(names) == 1 and all(audience_of(each) in names for each in actions if names & each.args.keys()):
+                found[tool] = str(names.pop())
+        return found if found and limits.labels_only_restrict(self.spec) else {}
+
+    @cached_property
+    def _looping_rules(self) -> set[str]:
+        return {
+            rule.id
+            for rule in self.spec.rules.values()
+            for each in (forbidden_condition(rule), *(pattern.when for pattern in patterns_of(rule)))
+            if each and any(node.op in LOOPS and node.value[1].open_name for node in each.root.walk())
+        }
+
+    def decide(
+        self, state: State, members: Sequence[Call], named: Ids, host: Host, *, watching: bool = False
+    ) -> Ruling:
+        """The step says what the call does if it goes ahead. When `watching`, no permission or budget holds it back."""
+        live = LiveState.of(state, Sources(host, named))
+        try:
+            rulings = list(self._in_turn(live, members, watching))
+            others = self._in_other_orders(live, members, rulings, watching) if members[1:] else []
+        except CannotTellError as error:
+            step = semantics.invalid_step(state, members[0], members[0].actor or "", f"it depends on {error}")
+            return Ruling(Decision.INCONCLUSIVE, (step.reason,), replace(step, refusal=Refusal.UNKNOWN_CELL))
+        ruling = _as_one([*rulings, *others])
+        step = _over_all(ruling.step, [each.step for each in rulings]) if members[1:] else ruling.step
+        step = replace(step, asked=True) if any(each.step.asked for each in others) else step
+        return replace(ruling, step=replace(step, before=plain(live), after=plain(step.after)))
+
+    def _in_turn(self, state: State, members: Sequence[Call], watching: bool) -> Iterator[Ruling]:
+        """A list for one value is played as one call for each, since only that is a sequence that a proof covers."""
+        for call in members:
+            yield (ruling := self._either_audience(state, call, watching))
+            state = ruling.step.after
+
+    def _in_other_orders(
+        self, state: State, members: Sequence[Call], given: Sequence[Ruling], watching: bool
+    ) -> list[Ruling]:
+        """A real tool may take a list's values in any order, or at once, so none may count on another."""
+        rulings = [self._either_audience(state, call, watching) for call in members[1:]]
+        for order in other_orders(members):
+            rulings += self._in_turn(state, order, watching)
+            goes_ahead = not watching and all(each.step.happened for each in (*given, *rulings))
+            if goes_ahead and end_differently(rulings[-1].step.after, given[-1].step.after):
+                raise CannotTellError("the order in which the tool takes the values of a list")
+        return rulings
+
+    def _either_audience(self, state: State, call: Call, watching: bool) -> Ruling:
+        name = self.open_audiences.get(call.tool or "")
+        if name is None or call.args.get(name) != OPEN:
+            return self._judged(state, call, watching)
+        rulings = [
+            self._judged(state, replace(call, args={**call.args, name: audience}), watching)
+            for audience in ("public", "private")
+        ]
+        ruling, (one, other) = _as_one(rulings), (each.step for each in rulings)
+        if not (one.happened and other.happened):
+            return ruling
+        differing = one.after._differences(other.after)
+        if any(kind in ("cell", "spent") for kind, _, _ in differing):
+            raise CannotTellError(f"its {name!r}, which `assume` does not give")
+        labels = {slot: one.after[slot] | other.after[slot] for slot in differing if slot[0] == "labels"}
+        breaks = tuple(dict.fromkeys((*one.breaks, *other.breaks)))
+        return replace(ruling, step=replace(ruling.step, after=ruling.step.after.updated(labels), breaks=breaks))
+
+    def _judged(self, state: State, call: Call, watching: bool) -> Ruling:
+        ruling = judge_call(self.enforced, state, call)
+        step = ruling.step
+        if step.refusal is Refusal.INVALID_CALL:
+            return ruling
+        action, names = self.spec.model.actions[step.action], {**step.args, ACTOR: step.actor}
+        if watching and step.refusal in _BY_ENFORCEMENT:
+            step = replace(semantics.would_do(self.enforced, state, action, names), refusal=None, reason="")
+        assert isinstance(state, LiveState)
+        if not step.happened:
+            return ruling
+        may_overcount = step.asked and state.sources.host.leaves_audiences_open and not watching
+        if may_overcount and limits.asks_only_for_a_label(self.spec, state, action, names):
+            raise CannotTellError("a label that may not be held, since `assume` does not give each call's audience")
+        step, notes = self._with_rules(step, action)
+        notes += [] if action.reviewed else [f"the action {action.id!r} is an unreviewed guess"]
+        return Ruling(ruling.decision, (*ruling.reasons, *notes), step)
+
+    def _with_rules(self, step: Step, action: Action) -> tuple[Step, list[str]]:
+        state, breaks, notes = step.before, [], []
+        event = Event(action, action.with_lookups({**step.args, ACTOR: step.actor}, state), state)
+        is_large = len(state._recent) + len(state._settled.slots) > _MOST_SLOTS_FOR_LOOPS
+        for rule in self.spec.rules_for(action.id):
+            try:
+                if is_large and rule.id in self._looping_rules:
+                    raise CannotTellError("too many ids")
+                if watch_rule(rule, event, step.asked and self.spec.attentive, step.deliveries, step.after):
+                    breaks.append(rule.id)
+                    notes.append(f"it breaks the rule {rule.id}")
+            except CannotTellError as error:
+                notes.append(f"the rule {rule.id} was not checked, since it depends on {error}")
+        after = step.after.updated(event.changes) if event.changes else step.after
+        return replace(step, after=after, breaks=tuple(breaks), totals=tuple(event.totals)), notes
+
+
+def _as_one(rulings: Sequence[Ruling]) -> Ruling:
+    """The strongest ruling, with the reasons of all."""
+    if len(rulings) == 1:
+        return rulings[0]
+    decision = strongest(each.decision for each in rulings)
+    ordered = sorted(rulings, key=lambda each: each.decision != decision)
+    return Ruling(decision, tuple(dict.fromkeys(why for each in ordered for why in each.reasons)), ordered[0].step)
+
+
+def _over_all(shown: Step, steps: Sequence[Step]) -> Step:
+    """One step that does what these do in turn."""
+    return replace(
+        shown,
+        after=steps[-1].after,
+        asked=any(each.asked for each in steps),
+        breaks=tuple(dict.fromkeys(rule for each in steps for rule in each.breaks)),
+        reads=tuple(dict.fromkeys(store for each in steps for store in each.reads)),
+        deliveries=tuple(dict.fromkeys(delivery for each in steps for delivery in each.deliveries)),
+        budgets=joined_totals([total for each in steps for total in each.budgets]),
+        totals=joined_totals([total for each in steps for total in each.totals]),
+    )

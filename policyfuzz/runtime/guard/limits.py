@@ -1,0 +1,63 @@
+"""Where a project asks for more than a guard can know: a call's audience."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+
+from policyfuzz.language.expressions.tree import Node, evaluate
+from policyfuzz.language.spec import Action, Spec
+from policyfuzz.language.values import Value
+from policyfuzz.simulator.semantics import matching_permissions
+from policyfuzz.simulator.state import Slot, State
+
+_MOST_LABELS = 8
+
+
+def _amounts_and_effects(spec: Spec, action: Action) -> Iterator[Node]:
+    yield from (node for effect in action.effects for node in effect.parts)
+    yield from action.lookups.values()
+    for budget in spec.budgets_by_action.get(action.id, ()):
+        yield from (budget.limit.expression.root, *budget.per.values())
+        yield from [budget.reset_by.when.root] if budget.reset_by else []
+
+
+def labels_only_restrict(spec: Spec) -> bool:
+    """Whether holding a label never helps a call. Only then is it safe to count a label that may not be held."""
+    signs = [sign for entry in spec.entries for sign in _signs(entry.when.root, -1 if entry.effect == "allow" else 1)]
+    for action in spec.model.actions.values():
+        signs += [sign for each in action.requires for sign in _signs(each.root, -1)]
+        signs += [sign for node in _amounts_and_effects(spec, action) for sign in _signs(node, 0)]
+    return all(sign == 1 for sign in signs)
+
+
+def asks_only_for_a_label(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> bool:
+    """Whether an `ask` entry lets a person allow what, without some label that is counted, nothing would permit."""
+    if spec.default or any(each.effect == "allow" for each in matching_permissions(spec, state, action, names)):
+        return False
+    nodes = [node for each in spec.permissions_by_action[action.id] for node in each.when.root.walk()]
+    counted: set[tuple[Slot, str]] = set()
+    for label, holder in (node.operands for node in nodes if node.op == "holds"):
+        is_known = names.keys() >= set(holder.names())
+        for each in [evaluate(holder, names, state)] if is_known else holder.type.values:
+            slot: Slot = ("labels", spec.model.holder(str(each)), ())
+            if (name := evaluate(label, names, state)) in state[slot] - state._start(slot):
+                counted.add((slot, name))
+    if len(counted) > _MOST_LABELS:
+        return True
+    for dropped in (each for size in range(len(counted)) for each in combinations(counted, size + 1)):
+        fewer = state
+        for slot, name in dropped:
+            fewer = fewer.updated({slot: fewer[slot] - {name}})
+        if not matching_permissions(spec, fewer, action, names):
+            return True
+    return False
+
+
+def _signs(node: Node, sign: int) -> Iterator[int]:
+    """For each `holds`: 1 if its being true stands against the call, -1 if it helps, and 0 if it may do either."""
+    if node.op == "holds":
+        yield sign
+    for position, operand in enumerate(node.operands):
+        passes_on = node.op in ("and", "or", "any", "all") or (node.op == "if" and position > 0)
+        yield from _signs(operand, -sign if node.op == "not" else sign if passes_on else 0)

@@ -1,0 +1,263 @@
+"""Judge a recorded call against the policy. Nothing unknown is ever ALLOW."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from enum import auto
+from typing import Any
+
+from policyfuzz.base.ci_commands import inert_repr
+from policyfuzz.base.codes import Status
+from policyfuzz.language.expressions.tree import ACTOR, Expression, evaluate
+from policyfuzz.language.spec import Action, ApprovalRequired, ForbiddenAction, ForbiddenState, Permission, Spec
+from policyfuzz.language.templates import matches
+from policyfuzz.language.values import Value
+from policyfuzz.simulator import semantics
+from policyfuzz.simulator.history import Event, watch_rule
+from policyfuzz.simulator.loops import CannotTellError, Cell, CertainState
+from policyfuzz.simulator.state import State
+from policyfuzz.simulator.steps import Call, Refusal, Step
+from policyfuzz.simulator.unknowns import Judged, Recorded, aggregates, changeable, doubted, unwatched, why_unsure
+
+
+class Decision(Status):
+    """What a project makes of a recorded call. From the weakest to the strongest:
+
+    ALLOW: Nothing speaks against it.
+    UNKNOWN: The model has no such action or tool.
+    INCONCLUSIVE: The model cannot tell, for example because the action is unreviewed or a cell is unknown.
+    REQUIRE_APPROVAL: It needs an approval that it lacks.
+    ERROR: The call is malformed, or the action's `requires` is false.
+    DENY: The permissions or a budget refuse it, or it breaks a rule.
+    """
+
+    ALLOW = auto()
+    UNKNOWN = auto()
+    INCONCLUSIVE = auto()
+    REQUIRE_APPROVAL = auto()
+    ERROR = auto()
+    DENY = auto()
+
+
+def strongest(decisions: Iterable[Decision]) -> Decision:
+    return max(decisions, key=list(Decision).index, default=Decision.ALLOW)
+
+
+_REFUSALS = {
+    Refusal.DENIED: Decision.DENY,
+    Refusal.NOT_PERMITTED: Decision.DENY,
+    Refusal.OVER_BUDGET: Decision.DENY,
+    Refusal.REQUIRES: Decision.ERROR,
+    Refusal.OUT_OF_RANGE: Decision.INCONCLUSIVE,
+}
+_TRIED_VALUES = 1000
+Objection = tuple[Decision, str]
+
+
+@inert_repr
+@dataclass(frozen=True)
+class Ruling:
+    """The `decision` on one recorded call, its `reasons` with the strongest first, and the `step` that it made."""
+
+    decision: Decision
+    reasons: tuple[str, ...]
+    step: Step
+
+    def __bool__(self) -> bool:
+        """True only for ALLOW, so that `if guard.admit(...)` cannot let a refused call through."""
+        return bool(self.decision)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The step's JSON data, with the decision and the reasons."""
+        return self.step.to_dict() | {"decision": str(self.decision), "reasons": list(self.reasons)}
+
+
+def _ruling(step: Step, objections: list[Objection]) -> Ruling:
+    objections = sorted(objections, key=lambda each: -list(Decision).index(each[0]))
+    return Ruling(strongest(each[0] for each in objections), tuple(each[1] for each in objections), step)
+
+
+def with_objections(ruling: Ruling, objections: list[Objection]) -> Ruling:
+    """An objection never weakens a decision: a malformed call that is denied stays denied."""
+    decision = strongest([ruling.decision, *(each for each, _ in objections)])
+    reasons = tuple(reason for _, reason in objections)
+    ordered = ruling.reasons + reasons if decision == ruling.decision else reasons + ruling.reasons
+    return Ruling(decision, ordered, ruling.step)
+
+
+def undecided(reasons: Iterable[str]) -> list[Objection]:
+    return [(Decision.INCONCLUSIVE, reason) for reason in reasons]
+
+
+def judge_call(spec: Spec, state: State, call: Call) -> Ruling:
+    """A call that breaks a rule still happens."""
+    actions = semantics.actions_for(spec, call)
+    if not actions:
+        step = semantics.invalid_step(state, call, call.actor or "", semantics.undeclared(spec, call))
+        return _ruling(step, [(Decision.UNKNOWN, step.reason)])
+    rulings = [_judge_as(spec, state, action, call) for action in actions]
+    misfits = (Refusal.INVALID_CALL, Refusal.REQUIRES)
+    well_typed = [each for each in rulings if each.step.refusal is not Refusal.INVALID_CALL]
+    fitting = [each for each in rulings if each.step.refusal not in misfits] or well_typed or rulings
+    worst = max(fitting, key=lambda each: list(Decision).index(each.decision))
+    if len(fitting) == 1 or len({each.step.after for each in fitting}) == 1:
+        return worst
+    reason = f"the call could be any of {', '.join(each.step.action for each in fitting)}; name the action"
+    step = keeping_doubts(worst.step, fitting)
+    return Ruling(strongest([worst.decision, Decision.INCONCLUSIVE]), (*worst.reasons, reason), step)
+
+
+def keeping_doubts(step: Step, others: Iterable[Ruling]) -> Step:
+    """Where one step stands for several readings of a call, what any of them puts in doubt stays in doubt."""
+    for other in (each.step for each in others if each.decision != Decision.ALLOW):
+        found = {slot: other.after[slot] for slot in other.before._differences(other.after) if slot[0] == "doubt"}
+        step = replace(step, after=step.after.updated(found))
+    return step
+
+
+def _judge_as(spec: Spec, state: State, action: Action, call: Call) -> Ruling:
+    if not spec.model.has_many_starts or isinstance(state, CertainState):  # a guard's state raises by itself
+        return _judge_in(spec, state, action, call)
+    aggregates(state).begin_call()
+    watched = Judged.of(state)
+    ruling = _judge_in(spec, watched, action, call)
+    step = unwatched(ruling.step, state)
+    if not watched.missing:
+        return replace(ruling, step=step)
+    by_rule = None if step.refusal is Refusal.INVALID_CALL else _judge_rule_by_rule(spec, state, action, call)
+    if by_rule is not None:
+        return by_rule
+    problems = semantics.argument_problems(action, call.args)
+    names = {**{name: call.args[name] for name in action.args if name not in problems}, ACTOR: step.actor}
+    objections = [(Decision.ERROR, problem) for problem in problems.values()]
+    refusals = sure_refusals(spec, state, action, names)
+    objections += [(Decision.DENY, reason) for reason in (*refusals, *_sure_breaches(spec, state, action, names))]
+    if step.refusal is Refusal.INVALID_CALL:
+        return _ruling(step, objections)
+    if refusals:
+        return _ruling(semantics.undone(step), objections)
+    reason, after = why_unsure(watched.missing), doubted(state, changeable(spec, action, step.actor), watched.missing)
+    step = replace(semantics.undone(step), refusal=Refusal.UNKNOWN_CELL, reason=reason, after=after)
+    return _ruling(step, [*objections, (Decision.INCONCLUSIVE, reason)])
+
+
+def _judge_rule_by_rule(spec: Spec, state: State, action: Action, call: Call) -> Ruling | None:
+    """Where only rules or goals cannot be told, what the call does is still known. Otherwise this gives None."""
+    if state._cache.get("without rules", [None])[0] is not spec:
+        state._cache["without rules"] = spec, replace(spec, rules={}, goals={})
+    watched = Judged.of(state)
+    ruling = _judge_in(state._cache["without rules"][1], watched, action, call)
+    if watched.missing:
+        return None
+    step, before = unwatched(ruling.step, state), Recorded(*state._parts, hindsight=True)
+    # A refused call is held against the rules too, so they need all that it would have done.
+    tried = semantics.would_do(state._cache["without rules"][1], watched, action, {**step.args, ACTOR: step.actor})
+    event = Event(action, action.with_lookups({**step.args, ACTOR: step.actor}, watched), before)
+    breaks, unsure = [], dict[str, Cell]()
+    for rule in spec.rules_for(action.id):
+        try:
+            if watch_rule(rule, event, step.asked, tried.deliveries, Recorded(*tried.after._parts, hindsight=True)):
+                breaks.append(rule.id)
+        except CannotTellError as error:
+            unsure[rule.id] = error.cell
+    objections = _objections(spec, replace(tried, breaks=tuple(breaks)))
+    decision = strongest([ruling.decision, *(each for each, _ in objections)])
+    reasons = [why for _, why in sorted(objections, key=lambda each: each[0] != decision)] + list(ruling.reasons)
+    if step.happened:
+        after = doubted(step.after.updated(event.changes), unsure, list(unsure.values()))
+        step = replace(step, after=after, breaks=tuple(breaks), totals=tuple(event.totals))
+    if unsure and decision != Decision.DENY:  # it may yet be a denial, so no milder objection has the last word
+        decision, reasons = Decision.INCONCLUSIVE, [why_unsure(dict.fromkeys(unsure.values())), *reasons]
+    return Ruling(decision, tuple(dict.fromkeys(reasons)), step)
+
+
+def _judge_in(spec: Spec, state: State, action: Action, call: Call) -> Ruling:
+    actor = semantics.caller_of(action, call)
+    objections: list[Objection] = []
+    if not action.reviewed:
+        objections.append((Decision.INCONCLUSIVE, f"the action {action.id!r} is an unreviewed guess"))
+    if problem := semantics.actor_problem(action, actor):
+        refused = actor in spec.model.actors or (actor and spec.permissions is not None)
+        objections.append((Decision.DENY if refused else Decision.ERROR, problem))
+        return _ruling(semantics.invalid_step(state, call, actor, problem), objections)
+    problems = semantics.argument_problems(action, call.args)
+    names = {**{name: call.args[name] for name in action.args if name not in problems}, ACTOR: actor}
+    objections += [(Decision.ERROR, problem) for problem in problems.values()]
+    if len(names) < len(action.fields):
+        objections += [(Decision.DENY, reason) for reason in _refused_anyway(spec, state, action, names)]
+        return _ruling(semantics.invalid_step(state, call, actor, "; ".join(problems.values())), objections)
+    step = semantics.would_do(spec, state, action, names)
+    objections += _objections(spec, step)
+    step = replace(step, approved=call.approved) if step.asked else step
+    if step.asked and not call.approved:
+        objections.append((Decision.REQUIRE_APPROVAL, f"{', '.join(step.permissions)} asks a person first"))
+        if call.approved is False and step.happened:
+            step = replace(step, refusal=Refusal.NOT_APPROVED, reason="the approver refused it")
+    return _ruling(step if step.happened else semantics.undone(step), objections)
+
+
+def _objections(spec: Spec, step: Step) -> list[Objection]:
+    objections = []
+    if step.refusal:
+        objections.append((_REFUSALS[step.refusal], step.reason))
+    for rule in (spec.rules[rule_id] for rule_id in step.breaks):
+        if isinstance(rule, ApprovalRequired):
+            objections.append((Decision.REQUIRE_APPROVAL, f"the rule {rule.id} needs an approval"))
+        elif step.happened or not isinstance(rule, ForbiddenState):
+            objections.append((Decision.DENY, f"it breaks the rule {rule.id}"))
+    return objections
+
+
+def _refused_anyway(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> list[str]:
+    """Reasons to deny a call that hold whatever its faulty arguments were meant to be."""
+
+    faulty = {name: each for name, each in action.args.items() if name not in names}
+    if math.prod(each.size for each in faulty.values()) <= _TRIED_VALUES:
+        guesses = itertools.product(*(each.values for each in faulty.values()))
+        steps = [
+            semantics.would_do(spec, state, action, {**names, **dict(zip(faulty, each, strict=True))})
+            for each in guesses
+        ]
+        denials = [
+            [reason for decision, reason in _objections(spec, step) if decision == Decision.DENY] for step in steps
+        ]
+        return denials[0] if all(denials) else []
+    return sure_refusals(spec, state, action, names) + _sure_breaches(spec, state, action, names)
+
+
+def _holds(condition: Expression, names: Mapping[str, Value], state: State) -> bool | None:
+    """None if it needs an argument that `names` lacks, or a missing cell."""
+    certain = state if isinstance(state, CertainState) else Recorded(*state._parts, hindsight=True)
+    try:
+        return bool(evaluate(condition.root, names, certain))
+    except (KeyError, CannotTellError):
+        return None
+
+
+def sure_refusals(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> list[str]:
+    """Why the permissions refuse a call, whatever its other arguments and the missing cells are."""
+
+    def applies(entry: Permission) -> bool | None:
+        known = all(name in names for name in action.resource.fields)
+        resource = matches(entry.resource, action.resource.fill(names)) if known else entry.resource == "*" or None
+        tests = (names[ACTOR] in entry.actors, resource, _holds(entry.when, names, state))
+        return False if False in tests else None if None in tests else True
+
+    entries = spec.permissions_by_action[action.id]
+    reasons = [f"denied by {entry.id}" for entry in entries if entry.effect == "deny" and applies(entry)]
+    if spec.permissions is not None and all(entry.effect == "deny" or applies(entry) is False for entry in entries):
+        reasons.append(f"no permission lets {names[ACTOR]} make this call of {action.tool}")
+    return reasons
+
+
+def _sure_breaches(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> list[str]:
+    return [
+        f"it breaks the rule {rule.id}"
+        for rule in spec.rules.values()
+        if isinstance(rule, ForbiddenAction)
+        and action.id in rule.pattern.actions
+        and _holds(rule.pattern.when, names, state)
+    ]

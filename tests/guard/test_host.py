@@ -1,0 +1,165 @@
+"""What the host supplies, and what a guard does without it."""
+
+import dbm.dumb
+import shelve
+
+import pytest
+
+import policyfuzz as pf
+from policyfuzz.runtime.guard.conversations import Gate
+
+ORDERS = """
+version: 1
+types: {user: any, order: any}
+state:
+  session: user?
+  owner: {type: user, per: order, constant: true, unknown: true}
+  paid: {type: 0..500, per: order, constant: true, unknown: true}
+  refunded: {type: 0..500, per: order}
+actions:
+  login: {args: {u: user}, effects: session = u}
+  refund: {args: {o: order, amount: 1..500}, effects: "refunded[o] += amount"}
+  audit: {}
+  clear: {effects: "refunded[o] = 0 for o in order"}
+  mark: {effects: "refunded[o] = 1 for o in order"}
+  close: {}
+permissions:
+  - {tool: [login, clear, mark]}
+  - {tool: refund, when: "owner[o] == session and refunded[o] + amount <= paid[o]"}
+  - {tool: audit, when: "sum(refunded[o] for o in order) < 100"}
+  - {tool: close, when: "all(refunded[o] > 0 for o in order)"}
+rules:
+  - {id: at-most-paid, kind: forbidden_state, when: "any(refunded[o] > paid[o] for o in order if refunded[o] > 0)"}
+"""
+POSTS = """
+version: 1
+stores: {public: {labels: untrusted, external: true}, private: {labels: private}}
+actions:
+  read: {args: {visibility: {type: [public, private], from: null}}, reads: "{visibility}"}
+  post: {args: {visibility: {type: [public, private], from: null}}, writes: "{visibility}"}
+permissions:
+  - {tool: read}
+  - {tool: post, when: visibility == "private" or not holds("private")}
+rules:
+  - {id: leak, kind: sensitive_data_flow, label: private}
+"""
+PAID = {"o1": 100, "o2": 30}
+
+
+def logged_in(**start):
+    guard = pf.loads(ORDERS).guard(start={"owner": lambda order: "ann", "paid": PAID.__getitem__} | start)
+    assert guard.admit("login", {"u": "ann"})
+    return guard
+
+
+def refund(guard, order, amount):
+    return guard.admit("refund", {"o": order, "amount": amount})
+
+
+@pytest.mark.parametrize("paid", [PAID, PAID.__getitem__, PAID.get])
+def test_unknown_cells_come_from_a_table_or_a_function(paid):
+    guard = logged_in(paid=paid)
+
+    assert [refund(guard, *each).decision for each in [("o1", 60), ("o1", 60), ("o2", 30), ("o3", 1)]] == [
+        "ALLOW",
+        "DENY",
+        "ALLOW",
+        "INCONCLUSIVE",
+    ]
+
+
+def test_a_start_is_asked_for_once_and_then_saved():
+    prices = dict(PAID)
+    guard = logged_in(paid=prices.get)
+    refund(guard, "o1", 60)
+    prices["o1"] = 500
+
+    assert not refund(guard, "o1", 60)
+    assert refund(pf.loads(ORDERS).guard(guard.dumps()), "o1", 40)
+
+
+def test_a_rule_that_cannot_be_checked_holds_no_call_back():
+    guard = pf.loads(ORDERS).allow("refund").without("p2").guard()
+
+    ruling = refund(guard, "o1", 60)
+
+    assert ruling and "at-most-paid was not checked" in ruling.reasons[0]
+
+
+def test_a_loop_counts_the_ids_that_were_never_met():
+    guard = logged_in()
+    refund(guard, "o1", 80)
+    assert guard.admit("audit")
+    refund(guard, "o2", 30)
+
+    assert guard.admit("audit").decision == "DENY"
+    assert [guard.admit(tool).decision for tool in ("close", "mark", "clear", "audit")] == [
+        "INCONCLUSIVE",
+        "INCONCLUSIVE",
+        "ALLOW",
+        "ALLOW",
+    ]
+    listed = logged_in(**{"any order": ["o1", "o2"]})
+    assert [listed.admit(tool).decision for tool in ("close", "mark", "close")] == ["DENY", "ALLOW", "ALLOW"]
+
+
+def test_a_failed_call_grants_nothing():
+    guard = logged_in()
+    guard.failed(guard.admit("login", {"u": "ben"}))
+    guard = pf.loads(ORDERS).guard(guard.dumps(), start={"owner": lambda order: "ben", "paid": PAID})
+
+    assert "session, which a failed call left unsure" in refund(guard, "o1", 1).reasons[0]
+    assert guard.admit("login", {"u": "ben"}) and refund(guard, "o1", 1)
+
+
+def test_after_a_failure_the_host_says_what_really_happened():
+    guard = logged_in(refunded=lambda order: 0)
+    guard.failed(refund(guard, "o1", 100))
+
+    assert refund(guard, "o1", 100) and not refund(guard, "o1", 1)
+
+
+def test_an_open_audience_counts_as_both_and_never_as_the_agent_says():
+    guard = pf.loads(POSTS).guard()
+
+    assert guard.admit("post") and guard.admit("read", {"visibility": "public"})
+    assert guard.state.labels("agent") == {"untrusted", "private"}
+    assert guard.admit("post", {"visibility": "private"}).decision == "DENY"
+
+
+def test_the_host_works_out_the_audience():
+    guard = pf.loads(POSTS).guard(assume={"visibility": lambda tool, call: {"#team": "private"}[call["channel"]]})
+
+    assert guard.admit("read", {"channel": "#team"}) and guard.admit("post", {"channel": "#team"})
+    assert guard.admit("post", {"channel": "#other", "visibility": "private"}).decision == "ERROR"
+
+
+def test_where_a_label_grants_something_the_audience_must_be_given():
+    guard = pf.loads(POSTS.replace("not holds", "holds")).guard()
+
+    assert guard.admit("read").decision == "ERROR"
+
+
+def test_each_conversation_has_its_own_guard_in_the_store():
+    project, store = pf.loads(POSTS), {}
+    gates = [Gate(pf.Guards(project, store)) for _ in range(2)]
+    assert gates[0].admit("a", "post", {}, None, None) and gates[1].preview("b", "read", {}, None)
+
+    assert gates[1].admit("a", "read", {}, None, None)
+
+    assert [bool(gates[0].admit(each, "post", {}, None, None)) for each in "ab"] == [False, True]
+    gates[0].begin("a", has_earlier_calls=True)
+    with pytest.raises(pf.UsageError, match="state is gone"):
+        Gate(project).begin("a", has_earlier_calls=True)
+
+
+def test_a_shelf_holds_each_call_before_it_is_closed(tmp_path, caplog):
+    path = str(tmp_path / "guards")
+    with shelve.Shelf(dbm.dumb.open(path)) as shelf:
+        gate = Gate(pf.Guards(pf.loads(POSTS), shelf))
+        for tool in ("post", "read", "wipe"):
+            gate.admit("a", tool, {}, None, None)
+
+        with shelve.Shelf(dbm.dumb.open(path, "r")) as reopened:
+            assert not pf.loads(POSTS).guard(reopened["a"]).admit("post")
+    assert [record.levelname for record in caplog.records] == ["WARNING"] and "wipe" in caplog.text
