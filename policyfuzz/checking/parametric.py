@@ -26,12 +26,12 @@ from policyfuzz.language.spec import Model
 from policyfuzz.language.values import BOOL, Type, Value
 from policyfuzz.system import terms as t
 from policyfuzz.system.parametric.abstraction import (
-    NOTHING_KNOWN,
-    Abstractable,
+    NO_INVARIANT,
     Abstraction,
     Asking,
-    Known,
+    EnvironmentInvariant,
     OwnCell,
+    ParametricProject,
     covering,
     looped_pools,
 )
@@ -207,10 +207,10 @@ class Scaler(Generic[K]):
     # Abstractions
 
     @cached_property
-    def _whole(self) -> Abstractable | None:
+    def _whole(self) -> ParametricProject | None:
         """Only `auto` abstracts: an engine that is asked for by name is asked to search listed values."""
         with contextlib.suppress(NoAbstractionError):
-            return Abstractable(self.scenario, self.pools) if self.settings.engine == "auto" else None
+            return ParametricProject(self.scenario, self.pools) if self.settings.engine == "auto" else None
         return None
 
     def _bound(self, keys: Sequence[K], *, informed: bool = False, calls: int | None = None) -> None:
@@ -253,7 +253,7 @@ class Scaler(Generic[K]):
                 answers |= self._solve(PathSolver(system, self.spend, settings, self.clock, self.memo), alike)
             return answers
 
-        known = what_is_known(abstraction, solve) if informed else NOTHING_KNOWN
+        known = what_is_known(abstraction, solve) if informed else NO_INVARIANT
         lengths = {}
         for key, answer in solve({key: abstraction.question(self.askings[key], known) for key in keys}).items():
             is_too_deep = answer.stops and all(stop.reason == Code.MAX_DEPTH for stop in answer.stops)
@@ -292,12 +292,14 @@ _FEW_VALUES = 16
 _MOST_ROUNDS = 16
 
 
-def what_is_known(abstraction: Abstraction, solve: Callable[[Mapping[Any, Question]], Mapping[Any, Answer]]) -> Known:
+def what_is_known(
+    abstraction: Abstraction, solve: Callable[[Mapping[Any, Question]], Mapping[Any, Answer]]
+) -> EnvironmentInvariant:
     cells = list(abstraction.own_cells())
     possible = {cell.kind: [range(cell.start, cell.start + 1)] for cell in cells}
     for _ in range(_MOST_ROUNDS):
         known = FrozenMap({cell.kind: _joined(cell.domain, possible[cell.kind]) for cell in cells})
-        system = abstraction.careless_system(Known(known))
+        system = abstraction.careless_system(EnvironmentInvariant(known))
         questions = {
             (cell.kind, part): Question(system, Target(abstraction.once_started(t.one_of(cell.term, part)), (), True))
             for cell in cells
@@ -306,10 +308,10 @@ def what_is_known(abstraction: Abstraction, solve: Callable[[Mapping[Any, Questi
         }
         more = [key for key, answer in solve(questions).items() if not answer.proven]
         if not more:
-            return Known(known, is_unbroken=True)
+            return EnvironmentInvariant(known, is_unbroken=True)
         for kind, part in more:
             possible[kind].append(part)
-    return Known(is_unbroken=True)
+    return EnvironmentInvariant(is_unbroken=True)
 
 
 def _stretches(cell: OwnCell) -> list[range]:

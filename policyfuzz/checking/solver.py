@@ -30,7 +30,7 @@ from policyfuzz.simulator.starts import Cells, Start, start_data
 from policyfuzz.simulator.steps import Call
 from policyfuzz.system import terms as t
 from policyfuzz.system.questions import Compiled, Question
-from policyfuzz.system.slicing import Plan, Slice, Slicer, constants, unsliced
+from policyfuzz.system.slicing import Slice, SlicePlan, Slicer, constants, unsliced
 from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import MovePath, Spend, System, Target
 
@@ -123,7 +123,7 @@ class PathSolver:
             self._slicers[id(system)] = Slicer(system, self._fixed, self.spend, sibling)
         return self._slicers[id(system)]
 
-    def _plan(self, question: Question) -> Plan:
+    def _plan(self, question: Question) -> SlicePlan:
         self.clock.checkpoint()
         if not self.settings.reduce:
             return unsliced(question.system, question.target)
@@ -131,7 +131,7 @@ class PathSolver:
         plan = slicer.first_call_plan(question.target) if question.first_call else slicer.plan(question.target)
         if not question.target.any_path:
             return plan
-        return Plan(
+        return SlicePlan(
             plan.needs, tuple(replace(each, target=replace(each.target, any_path=True)) for each in plan.slices)
         )
 
@@ -187,7 +187,7 @@ class PathSolver:
         self.examined += sum({id(stats): stats.examined or 0 for _, stats in search.outcomes}.values())
         return search
 
-    def _combine(self, question: Question, plan: Plan, results: list[tuple[Outcome, Exploration]]) -> Answer:
+    def _combine(self, question: Question, plan: SlicePlan, results: list[tuple[Outcome, Exploration]]) -> Answer:
         found: list[tuple[MovePath, bool]] = []
         for each, (outcome, exploration) in zip(plan.slices, results, strict=True):
             self._note_enabled(question, each, exploration.stats)
@@ -228,7 +228,7 @@ class Solver(PathSolver):
         self.saw_everything = False
         self._noted: dict[tuple[int, int], object] = {}  # holds the objects, so that their ids stay taken
 
-    def _combine(self, question: Question, plan: Plan, results: list[tuple[Outcome, Exploration]]) -> Answer:
+    def _combine(self, question: Question, plan: SlicePlan, results: list[tuple[Outcome, Exploration]]) -> Answer:
         answer = super()._combine(question, plan, results)
         if answer.path is None:
             return answer

@@ -18,7 +18,7 @@ from policyfuzz.system import monitors
 from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
 from policyfuzz.system.encoding import Encoding, Typed
-from policyfuzz.system.labels import Labels
+from policyfuzz.system.labels import LabelFlow
 from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import Move, paced
 
@@ -41,7 +41,7 @@ class Compiler:
     ) -> None:
         self.spec, self.spend, self.encoding = spec, encoding.spend, encoding
         self.rival = None if rival is None else Compiler(replace(rival, rules={}, goals={}), encoding)
-        self.labels = Labels(encoding)
+        self.labels = LabelFlow(encoding)
         self._entries: dict[tuple[str, str], list[Permission]] = {}
         self.restricted = enforced and spec.permissions is not None
         self.watched = {rule.id for rule in spec.rules.values() if monitors.must_watch(rule, patient)}

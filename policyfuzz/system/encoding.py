@@ -14,7 +14,7 @@ from policyfuzz.system import terms as t
 from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import Domain, IntVariable, Spend, paced
 
-Key = tuple[Value, ...]
+KeyValues = tuple[Value, ...]
 _REMEMBERED = 50_000
 
 
@@ -26,7 +26,7 @@ class Typed(NamedTuple):
     members: Mapping[Value, Term] = FrozenMap()
 
 
-Names = Mapping[str, Typed]
+Bindings = Mapping[str, Typed]
 
 _OPERATIONS: dict[str, Callable[..., Term]] = {
     "<=": t.at_most,
@@ -71,7 +71,7 @@ class Encoding:
         self._names: list[str] = []
         self._domains: dict[Type, Domain] = {}
         self._names_in: dict[int, tuple[Node, list[str]]] = {}  # by id, holding the node so that its id stays taken
-        self._remembered: dict[Hashable, tuple[Term, Names]] = {}  # likewise for the types of the names
+        self._remembered: dict[Hashable, tuple[Term, Bindings]] = {}  # likewise for the types of the names
         for variable in model.state.values():  # first, so that a cell's names are neighbours and need few bits
             self.domain(variable.type)
 
@@ -143,7 +143,7 @@ class Encoding:
     def read(self, number: int) -> Term:
         return self._terms[number]
 
-    def cell(self, name: str, index: Key) -> int:
+    def cell(self, name: str, index: KeyValues) -> int:
         if (known := self._numbers.get(("cell", name, index))) is not None:
             return known
         variable = self.model.state[name]
@@ -199,7 +199,7 @@ class Encoding:
         values = paced(narrower.values, self.spend)
         return [each for each in values if each in wider and self.is_value(choice, each) != t.FALSE]
 
-    def cases(self, choices: Sequence[Typed | None], types: Sequence[Type]) -> Iterator[tuple[Key, Term]]:
+    def cases(self, choices: Sequence[Typed | None], types: Sequence[Type]) -> Iterator[tuple[KeyValues, Term]]:
         """Each key that `choices` could form, with the condition under which they do. None agrees with every value."""
         if not choices:
             yield (), t.TRUE
@@ -210,10 +210,10 @@ class Encoding:
             for rest, condition in self.cases(choices[1:], types[1:]):
                 yield (value, *rest), t.and_(test, condition)
 
-    def lookup(self, choices: Sequence[Typed], types: Sequence[Type], read: Callable[[Key], Term]) -> Term:
+    def lookup(self, choices: Sequence[Typed], types: Sequence[Type], read: Callable[[KeyValues], Term]) -> Term:
         """`read(key)` for the key that `choices` form."""
 
-        def under(prefix: Key) -> Term:
+        def under(prefix: KeyValues) -> Term:
             if len(prefix) == len(choices):
                 return read(prefix)
             choice, within = choices[len(prefix)], types[len(prefix)]
@@ -225,7 +225,7 @@ class Encoding:
 
         return under(())
 
-    def expression(self, node: Node, names: Names) -> Term:
+    def expression(self, node: Node, names: Bindings) -> Term:
         """Each part is worked out once for all the families that agree on the names in it."""
         if not node.operands:
             return self._translate(node, names)
@@ -239,7 +239,7 @@ class Encoding:
             known = self._remembered[key] = self._translate(node, names), names
         return known[0]
 
-    def _translate(self, node: Node, names: Names) -> Term:
+    def _translate(self, node: Node, names: Bindings) -> Term:
         match node.op:
             case "literal":
                 return self.code(node.value)
@@ -294,10 +294,10 @@ class Encoding:
                 return t.weighted([(known, rest)])
         return t.select(factor.term, {value: t.weighted([(value, other.term)]) for value in factor.type.values})
 
-    def typed(self, nodes: Sequence[Node], names: Names) -> list[Typed]:
+    def typed(self, nodes: Sequence[Node], names: Bindings) -> list[Typed]:
         return [Typed(self.expression(node, names), node.type) for node in nodes]
 
-    def expansions(self, template: Template, names: Names) -> Iterator[tuple[str, Term]]:
+    def expansions(self, template: Template, names: Bindings) -> Iterator[tuple[str, Term]]:
         """Each text that the template could become, with the condition under which it does."""
         if not template.fields:
             yield template.parts[0], t.TRUE
@@ -306,7 +306,7 @@ class Encoding:
         for key, condition in self.cases(choices, [choice.type for choice in choices]):
             yield template.fill(dict(zip(template.fields, key, strict=True))), condition
 
-    def matches(self, template: Template, pattern: str, names: Names) -> Term:
+    def matches(self, template: Template, pattern: str, names: Bindings) -> Term:
         if pattern == "*":
             return t.TRUE
         types = {

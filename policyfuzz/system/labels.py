@@ -18,7 +18,7 @@ Stores = tuple[tuple[str, Term], ...]
 """Stores that a call may mean, each with the condition under which it does."""
 
 
-class _Ways(NamedTuple):
+class _LabelSources(NamedTuple):
     """All that the movement of labels depends on. Most tools of a server agree on it."""
 
     actor: str
@@ -28,16 +28,16 @@ class _Ways(NamedTuple):
     forgets: bool
 
 
-class _Moved(NamedTuple):
+class _LabelChanges(NamedTuple):
     updates: dict[int, Term]
     deliveries: list[tuple[str, Term, Mapping[str, Term]]]
 
 
-class Labels:
+class LabelFlow:
     def __init__(self, encoding: Encoding) -> None:
         self.encoding, self.model = encoding, encoding.model
         self._held: dict[str, dict[str, Term]] = {}
-        self._moved: dict[_Ways, _Moved] = {}
+        self._moved: dict[_LabelSources, _LabelChanges] = {}
 
     def move(self, call: CallFamily) -> None:
         """Add to the call's updates and deliveries."""
@@ -49,7 +49,7 @@ class Labels:
         reads = expand(action.reads)
         routes = [(to, when, tuple(each for each in reads if each[0] != to)) for to, when in expand(action.writes)]
         routes += [(to, when, expand([source])) for source, target in action.copies for to, when in expand([target])]
-        ways = _Ways(call.actor, reads, tuple(routes), action.redacts, action.forgets)
+        ways = _LabelSources(call.actor, reads, tuple(routes), action.redacts, action.forgets)
         if ways not in self._moved:
             self._moved[ways] = self._follow(ways)
         call.updates |= self._moved[ways].updates
@@ -74,8 +74,8 @@ class Labels:
                     ways.setdefault(label, []).append(t.and_(when, held))
         return {label: t.any_of(ways[label]) for label in sorted(ways)}
 
-    def _follow(self, ways: _Ways) -> _Moved:
-        encoding, context, moved = self.encoding, self._held_by(ways.actor), _Moved({}, [])
+    def _follow(self, ways: _LabelSources) -> _LabelChanges:
+        encoding, context, moved = self.encoding, self._held_by(ways.actor), _LabelChanges({}, [])
 
         def with_context(taken: Mapping[str, Term]) -> dict[str, Term]:
             return {label: t.or_(context[label], term) for label, term in taken.items()}

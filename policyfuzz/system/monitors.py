@@ -11,7 +11,7 @@ from policyfuzz.language.spec import Goal, Model, Rule, keys_of, patterns_of
 from policyfuzz.language.values import Type
 from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
-from policyfuzz.system.encoding import Encoding, Key, Typed
+from policyfuzz.system.encoding import Encoding, KeyValues, Typed
 from policyfuzz.system.terms import Term
 
 LISTED_KEYS = 1024
@@ -47,7 +47,7 @@ def actions_seen_by(rule: Rule, model: Model) -> list[str]:
             assert_never(rule)
 
 
-def _cases(rule: Rule, call: CallFamily) -> Iterator[tuple[Key, Term]]:
+def _cases(rule: Rule, call: CallFamily) -> Iterator[tuple[KeyValues, Term]]:
     """The rule's keys that agree with the call on the arguments it has, each with its condition."""
     keys, encoding = keys_of(rule), call.encoding
     if rule.id not in call.watching:

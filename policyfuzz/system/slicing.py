@@ -49,14 +49,14 @@ class Slice:
 
 
 @dataclass(frozen=True)
-class Plan:
+class SlicePlan:
     """The target is met when any one slice's is, or when all are; those slices share no variable and no move."""
 
     needs: Literal["any", "all"]
     slices: tuple[Slice, ...]
 
 
-def unsliced(system: System, target: Target) -> Plan:
+def unsliced(system: System, target: Target) -> SlicePlan:
     def origins(moves: Iterable[Move]) -> Origins:
         return tuple(
             (index, Narrowed(move, tuple(range(len(move.params))), (0,) * len(move.params)))
@@ -64,7 +64,7 @@ def unsliced(system: System, target: Target) -> Plan:
         )
 
     variables = tuple(range(len(system.variables)))
-    return Plan("any", (Slice(system, target, variables, origins(system.moves), origins(target.last_moves)),))
+    return SlicePlan("any", (Slice(system, target, variables, origins(system.moves), origins(target.last_moves)),))
 
 
 def constants(system: System, spend: Spend) -> dict[int, Term]:
@@ -161,7 +161,7 @@ class Slicer:
                 cone = cone | self._cone_of(number) if cone else self._cone_of(number)
         return cone
 
-    def plan(self, target: Target) -> Plan:
+    def plan(self, target: Target) -> SlicePlan:
         """Split the target where that makes the searches smaller.
 
         Independent parts of an `and` cannot help or hinder each other and no move serves two, so their shortest paths,
@@ -178,11 +178,11 @@ class Slicer:
         plan = self._split(self.simplify(target.condition), lasts)
         if not mergers:
             return plan
-        return Plan(plan.needs, tuple(replace(each, whole=self.system, mergers=mergers) for each in plan.slices))
+        return SlicePlan(plan.needs, tuple(replace(each, whole=self.system, mergers=mergers) for each in plan.slices))
 
-    def _split(self, condition: Term, lasts: Sequence[tuple[int, Narrowed]]) -> Plan:
+    def _split(self, condition: Term, lasts: Sequence[tuple[int, Narrowed]]) -> SlicePlan:
         if not lasts and len(groups := self._independent(t.conjuncts(condition))) > 1:
-            return Plan("all", tuple(self._slice(self.cone(group), group, ()) for group in groups))
+            return SlicePlan("all", tuple(self._slice(self.cone(group), group, ()) for group in groups))
         ways: dict[frozenset[int], tuple[list[Term], list[tuple[int, Narrowed]]]] = defaultdict(lambda: ([], []))
         for way in t.disjuncts(condition):
             ways[self.cone(way)][0].append(way)
@@ -190,10 +190,10 @@ class Slicer:
             ways[self.cone(last[1].move.guard)][1].append(last)
         whole = frozenset[int]().union(*ways)
         if len(ways) > 1 and 3 * max(map(self._bits, ways)) > 2 * self._bits(whole):  # apart, they would repeat work
-            return Plan("any", (self._slice(whole, condition, lasts),))
-        return Plan("any", tuple(self._slice(cone, t.any_of(way[0]), way[1]) for cone, way in ways.items()))
+            return SlicePlan("any", (self._slice(whole, condition, lasts),))
+        return SlicePlan("any", tuple(self._slice(cone, t.any_of(way[0]), way[1]) for cone, way in ways.items()))
 
-    def first_call_plan(self, target: Target) -> Plan:
+    def first_call_plan(self, target: Target) -> SlicePlan:
         """The plan for a target that only the very first call can meet."""
         lasts = []
         for index, move in enumerate(target.last_moves):
@@ -202,8 +202,8 @@ class Slicer:
             if narrowed := narrow(Move(move.params, guard)):
                 lasts.append((index, narrowed))
                 if narrowed.move.guard == t.TRUE:
-                    return Plan("any", (self._slice(frozenset(), t.FALSE, lasts[-1:]),))
-        return Plan("any", (self._slice(frozenset(), t.FALSE, lasts),) if lasts else ())
+                    return SlicePlan("any", (self._slice(frozenset(), t.FALSE, lasts[-1:]),))
+        return SlicePlan("any", (self._slice(frozenset(), t.FALSE, lasts),) if lasts else ())
 
     def _bits(self, cone: frozenset[int]) -> int:
         return sum(self.system.variables[number].bits for number in cone)
@@ -263,7 +263,7 @@ class Slicer:
 # but one has a last move for each, guarded by `current == tenant`. An engine pays for every move at every depth, and
 # one test of `current` against all those values says the same.
 
-MANY = 64
+LEAST_MERGED = 64
 
 
 class Merger(NamedTuple):
@@ -280,7 +280,7 @@ def merged(moves: Sequence[Move], is_traceable: Callable[[Term], bool]) -> tuple
     """
     kept, mergers = dict(enumerate(moves)), {}
     groups: dict[tuple[Op, tuple[Domain, ...], tuple[Term, ...]], dict[int, int]] = defaultdict(dict)
-    for position, move in enumerate(moves) if len(moves) >= MANY else ():
+    for position, move in enumerate(moves) if len(moves) >= LEAST_MERGED else ():
         tests = t.conjuncts(move.guard)
         for at, test in enumerate(tests):
             if (
@@ -292,7 +292,7 @@ def merged(moves: Sequence[Move], is_traceable: Callable[[Term], bool]) -> tuple
                 groups[side, move.params, tests[:at] + tests[at + 1 :]].setdefault(test.data, position)
                 break
     for (variable, params, others), positions in groups.items():
-        if len(positions) >= MANY and is_traceable(variable):
+        if len(positions) >= LEAST_MERGED and is_traceable(variable):
             first, *rest = positions.values()
             for position in rest:
                 del kept[position]

@@ -15,7 +15,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, assert_never
 
-Kind = Literal["var", "param", "sum", "le", "eq", "not", "and", "or", "min", "ite"]
+OpKind = Literal["var", "param", "sum", "le", "eq", "not", "and", "or", "min", "ite"]
 TRUE, FALSE = 1, 0
 _CHAINED_CASES = 4
 _NONE: frozenset[int] = frozenset()
@@ -27,7 +27,7 @@ class Op:
     """
 
     __slots__ = ("__weakref__", "args", "data", "high", "kind", "low", "params", "variables")
-    kind: Kind
+    kind: OpKind
     args: tuple[Term, ...]
     data: Any
     low: int
@@ -49,7 +49,7 @@ def _union(sets: list[frozenset[int]]) -> frozenset[int]:
     return sets[0].union(*sets[1:]) if len(sets) > 1 else sets[0] if sets else _NONE
 
 
-def _make(kind: Kind, args: tuple[Term, ...], data: Any, least: int, most: int) -> Term:
+def _make(kind: OpKind, args: tuple[Term, ...], data: Any, least: int, most: int) -> Term:
     if least == most:
         return least
     key = (kind, args, data, least, most)
@@ -176,7 +176,7 @@ def not_(term: Term) -> Term:
     return term.args[0] if term.kind == "not" else _make("not", (term,), None, 0, 1)
 
 
-def _junction(kind: Kind, terms: Iterable[Term], decisive: int) -> Term:
+def _junction(kind: OpKind, terms: Iterable[Term], decisive: int) -> Term:
     parts: dict[Op, None] = {}
     for term in terms:
         if isinstance(term, int):

@@ -40,7 +40,7 @@ CellKind = tuple[Hashable, ...]
 
 
 @dataclass(frozen=True)
-class Cast:
+class AbstractionSize:
     """How many values of each pool are followed, and how many pass by."""
 
     followed: Demand
@@ -50,7 +50,7 @@ class Cast:
         return self.followed[pool] + self.passing[pool]
 
 
-class Abstractable:
+class ParametricProject:
     """A project that has abstractions. Raises `NoAbstractionError` for one that has none."""
 
     def __init__(self, scenario: Scenario, pools: Sequence[Pool]) -> None:
@@ -66,13 +66,13 @@ class Abstractable:
         last = self.per_condition if scenario.is_about_states else self.per_call | self.per_condition
         self.per_target = last | Counter(pools)
 
-    def for_all_paths(self, *, knows_unbroken: bool = False) -> Cast:
+    def for_all_paths(self, *, knows_unbroken: bool = False) -> AbstractionSize:
         """With `knows_unbroken`, each call also involves the values that show the target's condition to be false."""
-        return Cast(self.per_target, self.per_call + (self.per_condition if knows_unbroken else Counter()))
+        return AbstractionSize(self.per_target, self.per_call + (self.per_condition if knows_unbroken else Counter()))
 
-    def for_paths_of(self, calls: int) -> Cast:
+    def for_paths_of(self, calls: int) -> AbstractionSize:
         """Follows every value that so many calls can involve, and so has few paths that are not real."""
-        return Cast(
+        return AbstractionSize(
             Counter({pool: self.per_target[pool] + calls * self.per_call[pool] for pool in self.pools}), Counter()
         )
 
@@ -105,7 +105,7 @@ class OwnCell(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Known:
+class EnvironmentInvariant:
     """What may be assumed of the passers-by, since it has been shown of any value that is followed.
 
     `cells` holds the values that each kind of cell can have. `is_unbroken` is true up to the first state that meets a
@@ -116,7 +116,7 @@ class Known:
     is_unbroken: bool = False
 
 
-NOTHING_KNOWN = Known()
+NO_INVARIANT = EnvironmentInvariant()
 
 
 class Abstraction:
@@ -125,7 +125,7 @@ class Abstraction:
     Its paths are longer by `extra_moves` than those that they stand for.
     """
 
-    def __init__(self, project: Abstractable, cast: Cast, spend: Spend) -> None:
+    def __init__(self, project: ParametricProject, cast: AbstractionSize, spend: Spend) -> None:
         self._project, self._spend = project, spend
         names = {pool: [f"\0{n}.{i}" for i in range(cast.size(pool) + 1)] for n, pool in enumerate(project.pools)}
         self._pool_of = {name: pool for pool, own in names.items() for name in own}
@@ -213,10 +213,10 @@ class Abstraction:
                 elif encoding.decode(start, encoding.model.state[str(kind[1])].type) is None:
                     yield OwnCell(kind, encoding.read(number), domain, start, is_pointer=True)
 
-    def careless_system(self, known: Known) -> System:
+    def careless_system(self, known: EnvironmentInvariant) -> System:
         return self._system(self._moves.careless, t.TRUE, known.cells)
 
-    def question(self, asking: Asking, known: Known = NOTHING_KNOWN) -> Question:
+    def question(self, asking: Asking, known: EnvironmentInvariant = NO_INVARIANT) -> Question:
         whole, last = asking(self._moves), asking(self._lasts)
         unbroken = t.not_(whole.target.condition) if known.is_unbroken and not whole.target.last_moves else t.TRUE
         key = (id(whole.system), unbroken, known)
@@ -299,11 +299,11 @@ def _sum_at_start(loop: Node, model: Model) -> int | None:
     is_unknown = any(node.op == "cell" and model.state[node.value].unknown for node in loop.walk())
     if is_unknown or key_of(loop) or loop.value[1].open_name:
         return None
-    return int(evaluate(loop, {}, _Start(model)))
+    return int(evaluate(loop, {}, _InitialWorld(model)))
 
 
 @dataclass(frozen=True)
-class _Start(World):
+class _InitialWorld(World):
     model: Model
 
     def cell(self, name: str, index: tuple[Value, ...]) -> Value:
@@ -324,7 +324,7 @@ _MOST_WORLDS = 40
 _MOST_VALUES = 12  # of one pool
 
 
-def covering(project: Abstractable, cast: Cast) -> Iterator[tuple[Abstractable, Cast]]:
+def covering(project: ParametricProject, cast: AbstractionSize) -> Iterator[tuple[ParametricProject, AbstractionSize]]:
     looped = looped_pools(project.original, project.pools)
     sizes = {pool: range(cast.size(pool)) for pool in looped if pool.open_name}  # 0 is for the cast's size and more
     if (
@@ -337,7 +337,7 @@ def covering(project: Abstractable, cast: Cast) -> Iterator[tuple[Abstractable, 
         small = {pool: size for pool, size in zip(sizes, choice, strict=True) if size}
         if small and len(small) == len(project.pools):  # with no other pool, it can be exact
             counts = {pool.open_name: size for pool, size in small.items()}
-            yield Abstractable(with_ids(project.original, counts), []), Cast(Counter(), Counter())
+            yield ParametricProject(with_ids(project.original, counts), []), AbstractionSize(Counter(), Counter())
         else:
             passing = Counter({pool: count for pool, count in cast.passing.items() if pool not in small})
-            yield project, Cast(Counter({**cast.followed, **small}), passing)
+            yield project, AbstractionSize(Counter({**cast.followed, **small}), passing)
