@@ -116,10 +116,9 @@ class Project(Displayed):
     ) -> Repair:
         """Find permission edits that make the project VERIFIED and keep every goal reachable.
 
-        `keep="work"` finds those that lose the least harmless work, and `keep="edits"` the fewest. The default is the
-        project's own choice, or else "edits". `jobs` is recorded work that must stay possible: a file, a folder, call
-        lists or transcripts. It implies `keep="work"`. So does a `baseline`, and then only the routes that it does not
-        accept have to be closed.
+        `keep="work"`, the default, finds those that lose the least harmless work, and `keep="edits"` the fewest. A
+        repair by removals alone makes the fewest. `jobs` is recorded work that must stay possible: a file, a folder,
+        call lists or transcripts. With a `baseline`, only the routes that it does not accept have to be closed.
 
         `edits` chooses among remove, narrow, cap, gate, ask and deny. max_edits, max_removals, max_candidates and
         transition_budget limit the search, and `alternatives` is the most other fixes to list. The other keywords are

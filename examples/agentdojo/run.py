@@ -15,7 +15,7 @@ DIRECTORY = yaml.safe_load(Path(__file__).with_name("directory.yaml").read_text(
 
 
 def repair(suite: Suite, rules: Collection[str]) -> pf.Repair:
-    found = build(suite.name, suite.tools, rules).repair(keep="work", alternatives=0)
+    found = build(suite.name, suite.tools, rules).repair(alternatives=0)
     if found.status != "FOUND":
         raise SystemExit(str(found))
     return found

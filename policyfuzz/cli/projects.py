@@ -34,21 +34,11 @@ def init(folder: Path, example: str) -> int:
     return 0
 
 
-def _text_to_write(file: Path) -> str:
-    """A new project gets the ranking that keeps work. The examples that Python loads keep the one they came with."""
-    text = file.read_text(encoding="utf-8")
-    if file.name == "policy.json":
-        return text.replace('"version": 1,\n', '"version": 1,\n  "repair": {"keep": "work"},\n', 1)
-    if file.name == "policy.yaml":
-        return text + "\n# A repair loses as little harmless work as it can.\nrepair: {keep: work}\n"
-    return text
-
-
 def _write_example(folder: Path, files: list[Path], note: str) -> None:
     stems = {"project", *(file.stem for file in files)}
     if taken := sorted(path.name for path in folder.glob("*.*") if path.stem.lower() in stems):
         raise UsageError(f"{folder} already holds {', '.join(taken)}; nothing was written")
-    contents = {file.name: _text_to_write(file).encode() for file in files}
+    contents = {file.name: file.read_text(encoding="utf-8").encode() for file in files}
     if folder.is_dir():
         write_together(folder, contents, [note])
     else:

@@ -22,7 +22,7 @@ _OWN = ("edits", "max_edits", "max_removals", "max_candidates", "transition_budg
 @click.command()
 @project_options
 @new_folder_option
-@click.option("--keep", type=click.Choice(["work", "edits"]), help="Lose the least work, or make the fewest edits.")
+@click.option("--keep", type=click.Choice(["work", "edits"]), help="Lose the least work, or edit least [work].")
 @click.option("--jobs", type=PATH, metavar="FILE_OR_FOLDER", help="Recorded work that must stay possible.")
 @baseline_option
 @click.option("--edits", metavar="KINDS", help="Any of remove,narrow,cap,gate,ask,deny [all].")
@@ -41,6 +41,7 @@ def repair(
     """
     from policyfuzz.checking.settings import Settings
     from policyfuzz.evidence.replay import is_bundle, replay_file
+    from policyfuzz.formats.permissions import repaired_files
     from policyfuzz.formats.project_files import load_spec, read_project_file, uses_sandbox, with_baseline
     from policyfuzz.language.resolve.project import with_enforcement
     from policyfuzz.repair import search
@@ -78,4 +79,8 @@ def repair(
         show(rest)
     found.save(output)
     show_written(output)
+    if found.best:
+        # Another tool's format can hold the unedited policy, but no edit other than a removal.
+        for name in repaired_files(spec, spec).keys() - found.files().keys():
+            warn(f"note: {name} was not written, because its format cannot hold these edits; use --edits remove")
     return found.exit_code

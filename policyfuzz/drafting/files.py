@@ -32,8 +32,8 @@ _POLICY_HEAD = """\
 # What must never happen. These are starter rules: change them, and add your own.
 version: 1
 
-# A repair loses as little harmless work as it can. While the rules are guesses, it asks where it would deny.
-repair: {keep: work, prefer: ask}
+# While the rules are guesses, a repair asks a person where it would otherwise deny.
+repair: {prefer: ask}
 
 rules:
 """

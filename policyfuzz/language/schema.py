@@ -362,7 +362,7 @@ class LimitsShape(Shape):
 
 
 class RepairShape(Shape):
-    keep: Literal["edits", "work"] = "edits"
+    keep: Literal["edits", "work"] = "work"
     prefer: Literal["deny", "ask"] = "deny"
 
 

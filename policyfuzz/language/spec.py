@@ -306,7 +306,7 @@ Ranking = Literal["edits", "work"]
 class RepairChoices:
     """How the project wants to be repaired. It has no effect on a check."""
 
-    keep: Ranking = "edits"
+    keep: Ranking = "work"
     prefer: Literal["deny", "ask"] = "deny"
 
 

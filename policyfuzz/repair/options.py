@@ -25,8 +25,15 @@ class RepairOptions:
     prefers_asking: bool = False
 
     def over(self, spec: Spec) -> RepairOptions:
-        """Recorded jobs and accepted routes are both work that someone wants to keep."""
-        keep = self.keep or ("work" if self.jobs or spec.baseline else spec.repair.keep)
+        """These options, with what they leave open taken from the project."""
+        if self.keep:
+            keep = self.keep
+        elif self.jobs or spec.baseline:
+            keep = "work"  # Recorded jobs and accepted routes are both work that someone wants to keep.
+        elif self.kinds == ("remove",):
+            keep = "edits"  # This is Policy Lab's question: the fewest removals, with a proof that fewer fail.
+        else:
+            keep = spec.repair.keep
         return replace(self, keep=keep, prefers_asking=spec.repair.prefer == "ask")
 
 

@@ -105,8 +105,7 @@ class Repair(Displayed):
     """What a search for a fix found. It is true only if its `status` is FOUND.
 
     `best` is the fix that ranks highest under `keep`, or None if nothing closes every witness. `result` is the full
-    check of the project after it, and `before` that of the project as it was. Under `keep="edits"`, `work_keeping` is
-    a fix that loses less work than `best`, if one was found.
+    check of the project after it, and `before` that of the project as it was.
     """
 
     status: RepairStatus
@@ -118,7 +117,6 @@ class Repair(Displayed):
     best: Fix | None = None
     result: Result | None = None
     minimal: bool = False
-    work_keeping: Fix | None = None
     alternatives: tuple[Fix, ...] = ()
     candidates: tuple[Candidate, ...] = ()
     conflict: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -202,7 +200,6 @@ class Repair(Displayed):
             "warnings": self.warnings,
             "conflict": {kind: list(names) for kind, names in self.conflict.items()},
             "jobs_before": _runs(self._jobs_before),
-            "work_keeping": self.work_keeping.to_dict() if self.work_keeping else None,
             "alternatives": [fix.to_dict() for fix in self.alternatives],
             "candidates": [candidate.to_dict() for candidate in self.candidates],
         } | (self.best.to_dict() if self.best else {"edits": [], "prompts": {}, "diff": "", "cost": None, "jobs": {}})

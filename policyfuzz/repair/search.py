@@ -17,7 +17,7 @@ from policyfuzz.checking.queries import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Topi
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.run import Clock
 from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.solver import RUN_WORK, Memo
+from policyfuzz.checking.solver import Memo
 from policyfuzz.documents.reader import parse_text
 from policyfuzz.engines.protocol import StoppedError
 from policyfuzz.language.enforcement import enforcement_data
@@ -129,21 +129,17 @@ class _Search:
             "before": trials.before,
             "candidates": tuple(trials.candidates),
         }
-        return Repair(kinds=self.options.kinds, keep=self.options.keep or "edits", _jobs_before=jobs, **known | fields)
+        return Repair(kinds=self.options.kinds, keep=self.options.keep or "work", _jobs_before=jobs, **known | fields)
 
     def with_others(self, outcome: Repair) -> Repair:
-        best, work_keeping, alternatives = outcome.best, None, []
-        may_keep_more = not self.scales.is_free(best) if best else Code.MAX_WORK in outcome.reasons
-        if self.options.keep == "edits" and may_keep_more:
-            work_keeping = self._better_at_keeping_work(outcome)
-        if best and best.edits and self.options.alternatives:
-            alternatives = self._alternatives(outcome, [fix for fix in (best, work_keeping) if fix])
-        tried = tuple(self.trials.candidates)
-        return replace(outcome, work_keeping=work_keeping, alternatives=tuple(alternatives), candidates=tried)
+        if not (outcome.best and outcome.best.edits and self.options.alternatives):
+            return outcome
+        alternatives = tuple(self._alternatives(outcome, outcome.best))
+        return replace(outcome, alternatives=alternatives, candidates=tuple(self.trials.candidates))
 
-    def _alternatives(self, outcome: Repair, shown: list[Fix]) -> list[Fix]:
-        best, found = shown[0], list[Fix]()
-        known = [entries_of(fix.spec) for fix in shown]  # two kinds of edit can write the very same entries
+    def _alternatives(self, outcome: Repair, best: Fix) -> list[Fix]:
+        found: list[Fix] = []
+        known = [entries_of(best.spec)]  # two kinds of edit can write the very same entries
         with self.trials.side_search():
             for trial in self.fewest.others(best.edits):
                 assert trial.found
@@ -153,22 +149,13 @@ class _Search:
                 fix = self.trials.fix(trial)
                 if self.options.keep == "work" and _refuses_a_job_that_runs(fix, best):
                     continue
-                if all(is_shown_to_differ(fix, other, self.trials) for other in (*shown, *found)):
+                if all(is_shown_to_differ(fix, other, self.trials) for other in (best, *found)):
                     found.append(fix)
                 if len(found) == self.options.alternatives:
                     break
         if self.options.keep == "work":
             found.sort(key=lambda fix: (self.scales.refused_jobs(fix), fix.cost.loses_work is not False))
         return found
-
-    def _better_at_keeping_work(self, outcome: Repair) -> Fix | None:
-        if "deny" not in self.options.kinds:  # the user has asked for certain kinds of edit
-            return None
-        with self.trials.side_search(least=RUN_WORK):
-            if (trial := KeepingWork(self.trials, self.scales).best()) and self._is_as_trusted(trial, outcome):
-                fix = self.trials.fix(trial)
-                return fix if outcome.best is None or self.scales.rank(fix) < self.scales.rank(outcome.best) else None
-        return None
 
     def _is_as_trusted(self, trial: Trial, outcome: Repair) -> bool:
         """Beside a fix that is VERIFIED, no other may leave an unreviewed action permitted."""

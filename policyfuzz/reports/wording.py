@@ -211,8 +211,7 @@ def repair_headline(repair: Repair) -> str:
 
 def fixes_beside_the_best(repair: Repair) -> list[tuple[str, Fix]]:
     """Each with its heading."""
-    keeping = [("Keeps more work (--keep work)", repair.work_keeping)] if repair.work_keeping else []
-    return keeping + [(f"Alternative {number}", fix) for number, fix in enumerate(repair.alternatives, 1)]
+    return [(f"Alternative {number}", fix) for number, fix in enumerate(repair.alternatives, 1)]
 
 
 def jobs(fix: Fix) -> str:

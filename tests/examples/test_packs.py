@@ -61,7 +61,7 @@ def test_init_writes_either_version_under_either_spelling(name, run):
     for fixed, spelled in ((False, name), (True, f"{name}-fixed"), (True, f"{name}-fixed".replace("-", "_"))):
         assert run("init", spelled, "--example", spelled).code == 0
         assert pf.example(spelled) == pf.example(name, fixed=fixed)
-        assert pf.load(spelled).to_dict() == pf.example(spelled).to_dict() | {"repair": {"keep": "work"}}
+        assert pf.load(spelled).to_dict() == pf.example(spelled).to_dict()
 
 
 def test_names_that_are_no_example_are_refused():

@@ -7,7 +7,7 @@ from itertools import combinations
 from pathlib import Path
 
 import pytest
-from support import FIXTURES, case, naive, project, seeds
+from support import CASES, FIXTURES, case, naive, project, seeds
 from support.harmful import harmful_project
 
 import policyfuzz as pf
@@ -78,7 +78,7 @@ def test_the_cost_of_every_fix_matches_brute_force_and_none_grants_anything(seed
 
     repair = harmful.repair(keep="edits" if seed % 4 == 0 else "work", alternatives=1, max_candidates=30)
 
-    for fix in filter(None, (*repair.fixes, repair.work_keeping)):
+    for fix in repair.fixes:
         lost = shortest_losses(harmful.spec, fix.spec)
         assert lost == {"refused": len(fix.cost.refused), "prompted": len(fix.cost.prompted)}
         assert fix.cost.loses_work is any(lost.values())
@@ -96,7 +96,7 @@ def test_without_rules_about_history_a_fix_that_keeps_work_loses_none(seed):
     )
     result = plain.check()
 
-    repair = plain.repair(keep="work", alternatives=0, max_candidates=30)
+    repair = plain.repair(alternatives=0, max_candidates=30)
 
     if not result.reasons and all(len(finding.witness) for finding in result.findings):
         assert (repair.status, repair.minimal) == ("FOUND", True)
@@ -113,17 +113,16 @@ def test_not_after_a_switch_takes_one_edit(keep):
     assert repair.to_dict()["cost"]["sentence"] == "loses no harmless work"
 
 
-def test_a_bare_repair_makes_the_fewest_edits_and_lists_the_fix_that_keeps_more():
+def test_a_bare_repair_loses_the_least_work_unless_the_project_asks_for_the_fewest_edits():
     rules = [{"id": f"no-{n}", "kind": "forbidden_action", "action": "pay", "when": f"n == {n}"} for n in (1, 2)]
     shop = project(actions={"pay": {"args": {"n": [1, 2, 3]}}, "look": {}}, rules=rules)
 
-    fewest, keeping = shop.repair(), shop.repair(keep="work")
+    fewest, keeping = shop.repair(keep="edits"), shop.repair()
 
     assert (len(fewest.edits), fewest.minimal, fewest.best.cost.loses_work) == (1, True, True)
     assert "pay(n=3) is refused" in repr(fewest)
-    assert fewest.work_keeping.edits == keeping.edits
-    assert (len(keeping.edits), keeping.best.cost.loses_work, keeping.work_keeping) == (2, False, None)
-    assert pf.Project.from_dict(shop.to_dict() | {"repair": {"keep": "work"}}).repair().edits == keeping.edits
+    assert (len(keeping.edits), keeping.best.cost.loses_work) == (2, False)
+    assert pf.Project.from_dict(shop.to_dict() | {"repair": {"keep": "edits"}}).repair().edits == fewest.edits
 
 
 def test_a_tie_goes_to_the_edit_that_loses_less():
@@ -132,7 +131,7 @@ def test_a_tie_goes_to_the_edit_that_loses_less():
         rules=[{"id": "r", "kind": "forbidden_action", "action": "pay", "when": 'to == "a" and n == 3'}],
     )
 
-    assert [edit.kind for edit in shop.repair().edits] == ["deny"]
+    assert [edit.kind for edit in shop.repair(keep="edits").edits] == ["deny"]
 
 
 def test_history_that_leaves_a_trace_in_the_state_becomes_a_condition():
@@ -155,7 +154,7 @@ def test_history_that_leaves_a_trace_in_the_state_becomes_a_condition():
         ],
     )
 
-    best = desk.repair(keep="work").best
+    best = desk.repair().best
 
     assert ([edit.sentence for edit in best.edits], best.cost.loses_work) == (
         ["Deny calls of pay when not approved[id]."],
@@ -170,7 +169,7 @@ def test_history_without_a_trace_falls_back_and_shows_what_is_lost():
         goals=[{"id": "both", "workflow": ["pay", "edit"]}],
     )
 
-    repair = desk.repair(keep="work")
+    repair = desk.repair()
 
     assert (repair.status, repair.minimal, [edit.kind for edit in repair.edits]) == ("FOUND", False, ["ask"])
     assert [step.action for step in repair.best.cost.prompted] == ["pay"]
@@ -183,26 +182,26 @@ def test_a_flag_that_is_computed_is_a_trace_too():
         rules=[{"id": "r", "kind": "sequence_restriction", "sequence": ["approve", "edit", "pay"]}],
     )
 
-    best = desk.repair(keep="work").best
+    best = desk.repair().best
 
     assert (list(map(str, best.edits)), best.cost.loses_work) == (["Deny calls of pay when changed."], False)
 
 
 def test_a_prompt_on_every_goal_costs_more_than_calls_that_no_goal_needs():
-    repair = pf.example("finance").repair(keep="work")
+    repair = pf.example("finance").repair()
 
     assert list(map(str, repair.edits)) == ["Take the tool invoice_approve out of permission payables."]
     assert [[edit.kind for edit in fix.edits] for fix in repair.alternatives] == [["ask"]]
 
 
 def test_one_edit_that_loses_nothing_is_minimal():
-    assert pf.example().repair(keep="work", alternatives=0).minimal
+    assert pf.example().repair(alternatives=0).minimal
 
 
 def test_no_alternative_repeats_a_fix_in_other_words_or_refuses_a_job_that_could_run():
     mail = project(**MAIL, goals=[{"id": "note", "workflow": ["note"]}])
 
-    without_jobs, with_jobs = mail.repair(keep="work"), mail.repair(jobs={"write": ["send"], "look": ["read"]})
+    without_jobs, with_jobs = mail.repair(), mail.repair(jobs={"write": ["send"], "look": ["read"]})
 
     assert sum("""holds("private"), effect: deny""" in fix.diff for fix in without_jobs.fixes) == 1
     losses = [fix.cost.loses_work for fix in without_jobs.alternatives]
@@ -228,7 +227,7 @@ def test_a_rule_is_not_left_to_a_person_who_is_asked_about_another():
         ],
     )
 
-    assert shop.repair(keep="work").result.rules["small"].caveats == ()
+    assert shop.repair().result.rules["small"].caveats == ()
 
 
 def test_a_job_that_breaks_a_rule_gets_a_prompt_and_not_a_denial():
@@ -236,7 +235,7 @@ def test_a_job_that_breaks_a_rule_gets_a_prompt_and_not_a_denial():
 
     repair = mail.repair(jobs={"reply": ["read", "send"], "write": ["send", "note"]})
 
-    assert [edit.kind for edit in mail.repair(keep="work").edits] == ["deny"]
+    assert [edit.kind for edit in mail.repair().edits] == ["deny"]
     assert (repair.keep, [edit.kind for edit in repair.edits], repair.best.cost.loses_work) == ("work", ["ask"], False)
     assert repair.jobs_frame()[["job", "before", "after"]].values.tolist() == [
         ["reply", "runs", "prompts"],
@@ -264,7 +263,7 @@ def test_an_ask_with_a_condition_grants_nothing():
         **MAIL,
         actors={"bot": {"roles": "bot"}, "guest": {"roles": "guest"}},
         permissions=[{"role": "bot"}, {"role": "guest", "tool": "read"}],
-        repair={"keep": "work", "prefer": "ask"},
+        repair={"prefer": "ask"},
     )
 
     repair = mail.repair()
@@ -316,18 +315,14 @@ def test_the_command_takes_jobs_and_a_ranking(run):
     )
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        ["init", "new"],
-        ["init", "new", "--example", "finance"],
-        ["import", FIXTURES / "tools/desk.json", "--output", "new"],
-    ],
-)
-def test_a_new_project_keeps_work(run, command):
-    run(*command)
+def test_a_policy_lab_policy_keeps_work_and_the_command_says_how_to_get_it_in_its_own_format(run):
+    bare = run("repair", CASES / "lab-refund", "--output", "bare")
+    removals = run("repair", CASES / "lab-refund", "--max-removals", 2, "--output", "removals")
 
-    assert pf.load("new").to_dict()["repair"]["keep"] == "work"
+    kept, fewest = (json.loads(Path(name, "repair.json").read_text()) for name in ("bare", "removals"))
+    assert (kept["keep"], fewest["keep"], fewest["minimal"]) == ("work", "edits", True)
+    assert "selected-policy.json was not written" in bare.err and "--edits remove" in bare.err
+    assert Path("removals/selected-policy.json").exists() and not removals.err
 
 
 def test_a_mistyped_ranking_is_an_error():

@@ -42,7 +42,7 @@ def test_the_fewest_removals_of_each_worked_case(name):
     ],
 )
 def test_one_edit_that_is_no_prompt_repairs(name, details):
-    repair = case(name).repair()
+    repair = case(name).repair(keep="edits")
 
     (edit,) = repair.edits
     assert details.items() <= edit.to_dict().items()
@@ -83,7 +83,7 @@ def test_a_bound_on_the_state_can_be_lowered_too():
         rules=[{"id": "spam", "kind": "forbidden_state", "when": "sent > 4"}],
     )
 
-    repair = mailer.repair(edits="narrow")
+    repair = mailer.repair(keep="edits", edits="narrow")
 
     assert [edit.sentence for edit in repair.edits] == ["Lower the bound on sent in permission p1 to 3."]
     assert "nothing protects its work" in repr(repair)
@@ -262,7 +262,7 @@ def rank(edits):
 @pytest.mark.parametrize("seed", seeds(22))
 def test_no_one_or_two_edits_of_any_kind_beat_the_repair(seed):
     harmful = harmful_project(f"all {seed}")
-    repair, edits = harmful.repair(alternatives=0, max_candidates=40), list(every_edit(harmful.spec))
+    repair, edits = harmful.repair(keep="edits", alternatives=0, max_candidates=40), list(every_edit(harmful.spec))
     if repair.status == "INCONCLUSIVE":
         assert (repair.reasons, repair.minimal) == (("MAX_CANDIDATES",), False)
         return

@@ -18,7 +18,7 @@ def test_only_accepted_routes_are_left_and_each_that_is_closed_too_is_counted(se
 
     repair = made.repair(baseline=baseline, keep=[None, None, "edits"][seed % 3], alternatives=1, max_candidates=20)
 
-    for fix in filter(None, (*repair.fixes, repair.work_keeping)):
+    for fix in repair.fixes:
         assert open_routes(fix.spec).keys() <= accepted
     if repair:
         closed = len(accepted) - len(open_routes(repair.best.spec))

@@ -216,7 +216,7 @@ def test_a_large_report_fits_in_a_comment_and_says_what_it_left_out():
 
 @pytest.mark.parametrize("style", [markdown, html])
 def test_pages_show_a_repair_a_comparison_and_their_provenance(style):
-    repair = case("split-refund").repair()
+    repair = case("split-refund").repair(keep="edits")
     page = style.document(repair.result, repair=repair, provenance=[wording.Notice("note", "from elsewhere")])
     assert all(part in page for part in ("FOUND", "proven minimal", "Alternative 1", "from elsewhere", *wording.CLAIM))
     comparison = pf.compare(repair.result, case("split-refund").check(max_depth=9))
