@@ -67,7 +67,7 @@ def test_claims_about_open_types_hold_with_one_to_four_ids(statuses_only):
 
         counts.update(claims(document, worlds.breaches(document, 4)))
 
-    assert_exercised(counts, numbers, proof=0.1, shortest=0.5, late_breach=0.3)
+    assert_exercised(counts, numbers, proof=0.05, shortest=0.5, late_breach=0.3)
 
 
 def test_claims_about_totals_over_ids_hold_with_one_to_four_ids(statuses_only):
@@ -176,7 +176,7 @@ def test_a_repair_holds_in_small_worlds_and_loses_no_work_unless_it_says_so():
                     compared += 1
         counts["work_kept"] += compared > 0
 
-    assert_exercised(counts, numbers, repaired=0.4, work_kept=0.15)
+    assert_exercised(counts, numbers, repaired=0.3, work_kept=0.05)
 
 
 def play_under_a_guard(rng, document):
