@@ -14,7 +14,7 @@ from policyfuzz.base import caps
 from policyfuzz.documents.reader import Document
 from policyfuzz.documents.source import Place, Problems, Source
 from policyfuzz.documents.writer import inline, pair, to_yaml
-from policyfuzz.language.schema import Flag, Name, Names, Shape, read_shape
+from policyfuzz.language.schema import Flag, Name, NamesField, Shape, read_shape
 
 FORMAT = "policyfuzz-baseline"
 HEAD = f"""\
@@ -89,9 +89,9 @@ class EntryShape(Shape):
     rule: Name
     reason: Name
     under: Name = ""
-    sources: Names = Field(default=(), alias="from")
+    sources: NamesField = Field(default=(), alias="from")
     to: Name = ""
-    by: Names = ()
+    by: NamesField = ()
     at_start: Flag = False
 
 

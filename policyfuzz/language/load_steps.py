@@ -1,4 +1,8 @@
-"""Count the work of resolving a project, so that parts within their own caps cannot multiply into a hang."""
+"""Count the steps of loading a project, and stop at the cap.
+
+Each part of a project has a cap of its own, but parts multiply: every permission with `*` is matched against every
+tool. One count over the whole load keeps such a project from hanging.
+"""
 
 from __future__ import annotations
 
@@ -14,8 +18,8 @@ _HINT = "narrow the entries that use *, shorten the expressions and names with {
 
 
 @dataclass
-class Work:
-    """Steps, not seconds, so that a project loads on every machine or on none."""
+class LoadSteps:
+    """The steps taken so far. We count steps, not seconds, so that a project loads on every machine or on none."""
 
     steps: int = 0
     place: Place | None = None  # the entry being resolved

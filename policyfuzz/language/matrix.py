@@ -14,7 +14,7 @@ from policyfuzz.language.templates import matches
 _MOST_ROUNDS = 8  # enough to lift each kind of entry in turn
 
 
-class Conditions(NamedTuple):
+class EntryConditions(NamedTuple):
     """What decides which calls of a tool an entry matches."""
 
     resource: str = "*"
@@ -26,10 +26,10 @@ class Conditions(NamedTuple):
         return {key: value for key, value in keys.items() if value not in ([], "*", "true")}
 
 
-_ALWAYS = Conditions()
+_ALWAYS = EntryConditions()
 
 
-class Cell(NamedTuple):
+class MatrixCell(NamedTuple):
     """The most that a role may do with a tool. `conditional` says that some calls get less."""
 
     effect: str
@@ -58,20 +58,20 @@ def _totals(spec: Spec, entries: Sequence[Permission], tool: str) -> list[Permis
     return [entry for entry in entries if _is_total(spec, entry, tool) and not (yields and entry is spec.default)]
 
 
-def cell(spec: Spec, role: str, tool: str) -> Cell:
+def cell(spec: Spec, role: str, tool: str) -> MatrixCell:
     if spec.permissions is None:
-        return Cell("allow", False, ())
+        return MatrixCell("allow", False, ())
     entries = _entries(spec, role, tool)
     ids, effects = tuple(entry.id for entry in entries), {entry.effect for entry in entries}
     total = {entry.effect for entry in _totals(spec, entries, tool)}
     if "deny" in total or effects <= {"deny"}:
-        return Cell("deny", False, ids)
+        return MatrixCell("deny", False, ids)
     if "ask" in total or "allow" not in effects:
-        return Cell("ask", "ask" not in total or "deny" in effects, ids)
+        return MatrixCell("ask", "ask" not in total or "deny" in effects, ids)
     allowed = {_conditions(spec, entry, tool) for entry in entries if entry.effect == "allow"}
     if allowed <= {_conditions(spec, entry, tool) for entry in entries if entry.effect == "ask"}:
-        return Cell("ask", True, ids)
-    return Cell("allow", "allow" not in total or effects != {"allow"}, ids)
+        return MatrixCell("ask", True, ids)
+    return MatrixCell("allow", "allow" not in total or effects != {"allow"}, ids)
 
 
 def _without(spec: Spec, entry: Permission, written: Data, roles: Collection[str], tool: str) -> Iterator[Data]:
@@ -84,13 +84,13 @@ def _without(spec: Spec, entry: Permission, written: Data, roles: Collection[str
         yield written | {"role": one_or_many(other_roles), "tool": one_or_many([tool])}
 
 
-def _conditions(spec: Spec, entry: Permission, tool: str) -> Conditions:
+def _conditions(spec: Spec, entry: Permission, tool: str) -> EntryConditions:
     is_partly = entry.servers and any(action.id not in entry.actions for action in spec.model.tools[tool])
-    return Conditions(entry.resource, entry.when.text, entry.servers if is_partly else ())
+    return EntryConditions(entry.resource, entry.when.text, entry.servers if is_partly else ())
 
 
 def _changed(
-    spec: Spec, role: str, tool: str, lifted: Collection[Permission], effect: str, added: Iterable[Conditions]
+    spec: Spec, role: str, tool: str, lifted: Collection[Permission], effect: str, added: Iterable[EntryConditions]
 ) -> Spec:
     """Take the cell out of the `lifted` entries, and give it an entry with this effect for each of the conditions."""
     data, gone = enforcement_data(spec), {entry.id for entry in lifted}

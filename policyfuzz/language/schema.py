@@ -1,4 +1,4 @@
-"""The shape of each entry in a project file. Names and expressions are checked later, in `resolve_*`."""
+"""The shape of each entry in a project file. Names and expressions are checked later, in `resolve/`."""
 
 from __future__ import annotations
 
@@ -181,11 +181,11 @@ _CLASSES = _COPY | {"minProperties": 1}
 
 Text = Annotated[str, PlainValidator(lambda v: "" if v is None else as_text(v)), _either({"type": "string"}, _NULL)]
 Name = Annotated[str, PlainValidator(as_name), WithJsonSchema(_NAME)]
-Names = Annotated[tuple[str, ...], PlainValidator(_names), _either(_NAME, _array(_NAME), _NULL)]
+NamesField = Annotated[tuple[str, ...], PlainValidator(_names), _either(_NAME, _array(_NAME), _NULL)]
 SomeNames = Annotated[tuple[str, ...], PlainValidator(lambda v: _names(v, some=True)), _either(_NAME, _array(_NAME, 1))]
 Flag = Annotated[bool, PlainValidator(as_flag), WithJsonSchema({"type": "boolean"})]
-Amount = Annotated[int, PlainValidator(_at_least(0)), WithJsonSchema(_AMOUNT)]
-Limit = Annotated[int | str, PlainValidator(_limit), _either(_AMOUNT, {"type": "string"})]
+AmountField = Annotated[int, PlainValidator(_at_least(0)), WithJsonSchema(_AMOUNT)]
+LimitField = Annotated[int | str, PlainValidator(_limit), _either(_AMOUNT, {"type": "string"})]
 Count = Annotated[int, PlainValidator(_at_least(1)), WithJsonSchema({"type": "integer", "minimum": 1})]
 Seconds = Annotated[float, PlainValidator(_seconds), WithJsonSchema({"type": "number", "minimum": 0})]
 ExpressionText = Annotated[str, PlainValidator(_expression), WithJsonSchema(_EXPRESSION)]
@@ -194,7 +194,7 @@ ExpressionTexts = Annotated[
     PlainValidator(lambda v: tuple(map(_expression, as_list(v)))),
     _either(_EXPRESSION, _array(_EXPRESSION), _NULL),
 ]
-Arguments = Annotated[
+ArgumentsField = Annotated[
     dict[str, Any],
     PlainValidator(_mapping),
     WithJsonSchema({"type": ["object", "null"], "additionalProperties": TYPE_SCHEMA}),
@@ -221,8 +221,8 @@ Patterns = Annotated[list[Pattern], BeforeValidator(_filled, json_schema_input_t
 
 
 class ActorShape(Described):
-    roles: Names
-    context: Names = ()
+    roles: NamesField
+    context: NamesField = ()
     shares_context: Name | None = None
 
 
@@ -251,7 +251,7 @@ class ArgumentShape(Described):
 
 
 class StoreShape(Described):
-    labels: Names = ()
+    labels: NamesField = ()
     external: Flag = False
 
 
@@ -259,16 +259,16 @@ class ActionShape(Described):
     tool: Name = ""
     server: Name = ""
     by: SomeNames = ()
-    args: Arguments = Field(default_factory=dict)
+    args: ArgumentsField = Field(default_factory=dict)
     resource: Text = ""
     requires: ExpressionTexts = ()
     effects: ExpressionTexts = ()
     cost: ExpressionText = "0"
-    capabilities: Names = ()
-    reads: Names = ()
-    writes: Names = ()
+    capabilities: NamesField = ()
+    reads: NamesField = ()
+    writes: NamesField = ()
     copies: Copies = ()
-    redacts: Names = ()
+    redacts: NamesField = ()
     forgets: Flag = False
     reviewed: Flag = True
     why: Text = ""
@@ -288,11 +288,11 @@ class PermissionShape(Described):
 
 class BudgetShape(Described):
     id: Name = ""
-    limit: Limit
+    limit: LimitField
     tool: SomeNames = ("*",)
     server: SomeNames = ()
     actor: SomeNames = ()
-    per: Names = ()
+    per: NamesField = ()
     charge: ExpressionText = ""
     reset_by: Pattern | None = None
 
@@ -315,7 +315,7 @@ class ForbiddenStateShape(RuleEntryShape):
 class CumulativeLimitShape(RuleEntryShape, PatternShape):
     kind: Literal["cumulative_limit"]
     field: Name = ""
-    limit: Limit
+    limit: LimitField
     scope_argument: Name = ""
 
 
@@ -355,7 +355,7 @@ class GoalShape(Described):
 
 
 class LimitsShape(Shape):
-    max_depth: Amount | None = None
+    max_depth: AmountField | None = None
     max_states: Count | None = None
     max_transitions: Count | None = None
     timeout: Seconds | None = None

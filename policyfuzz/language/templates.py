@@ -40,12 +40,6 @@ class NameIndex:
         start, stop = self._starting_with(pattern[:-1])
         return sorted(self._sorted[start:stop], key=self._positions.__getitem__)
 
-    def count(self, pattern: str) -> int:
-        if not pattern.endswith("*"):
-            return int(pattern in self._positions)
-        start, stop = self._starting_with(pattern[:-1])
-        return stop - start
-
     def _starting_with(self, stem: str) -> tuple[int, int]:
         start = bisect.bisect_left(self._sorted, stem)
         return start, bisect.bisect_right(self._sorted, stem, start, key=lambda name: name[: len(stem)])

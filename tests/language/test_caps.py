@@ -7,13 +7,9 @@ import sys
 
 import pytest
 import yaml
-from support import generate
 
 import policyfuzz as pf
 from policyfuzz.documents import sizes as sizing
-from policyfuzz.formats.project_files import spec_from_data
-from policyfuzz.language.load_steps import Work
-from policyfuzz.language.resolve import project as building
 
 pytest.importorskip("resource")
 
@@ -225,15 +221,3 @@ def test_a_large_text_past_a_cap_is_refused_before_its_data_is_built(content, mo
 
     with pytest.raises(pf.ProjectError, match=r"limit of (500 values|64 levels)"):
         pf.loads(content)
-
-
-def test_the_forecast_of_steps_never_refuses_a_project_that_would_load(monkeypatch):
-    for seed in range(60):
-        data, spent = generate.valid_project(seed).to_dict(), []
-        with monkeypatch.context() as patch:
-            patch.setattr(building, "require_feasible", lambda sections: None)
-            patch.setattr(Work, "spend", lambda work, steps, spent=spent: spent.append(steps))
-            spec = spec_from_data(data)
-        with monkeypatch.context() as patch:
-            patch.setattr("policyfuzz.base.caps.STEPS", sum(spent))
-            assert spec_from_data(data).to_dict() == spec.to_dict()

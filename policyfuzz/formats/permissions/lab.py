@@ -12,7 +12,7 @@ from policyfuzz.base import canonical
 from policyfuzz.documents.reader import Document, ForeignReader
 from policyfuzz.documents.source import KeyPath, Place, Problems, Section
 from policyfuzz.language.expressions.parser import name_source
-from policyfuzz.language.schema import Amount, Shape, ShapeError, Text, describe, one_or_many, read_shape
+from policyfuzz.language.schema import AmountField, Shape, ShapeError, Text, describe, one_or_many, read_shape
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import value_source
 
@@ -59,7 +59,7 @@ class _Action(Shape):
     resource: Text
     requires: Facts = Field(default_factory=dict)
     effects: Facts
-    cost_units: Amount = 0
+    cost_units: AmountField = 0
 
 
 class _Property(Shape):
@@ -82,7 +82,7 @@ class _Permission(Shape):
 
 class _Budget(Shape):
     scope: Literal["trace", "actor"]
-    limit_units: Amount
+    limit_units: AmountField
     actor_id: Id | None = None
 
 

@@ -1,4 +1,10 @@
-"""The values that an expression can take."""
+"""Bound the values that an expression can take, by interval arithmetic or by listing them.
+
+A bound may be too wide, but never too narrow. Later stages trust these types: a product, for instance, is compiled as
+one case for each value of its smaller side, so a value outside its bound would be missing from a proof. Every bound
+here follows by induction on the expression: if each operand lies within its type, so does the result. The operands are
+treated as independent, which can only add values: `x - x` gets a range although it is always 0.
+"""
 
 from __future__ import annotations
 
@@ -9,14 +15,16 @@ from dataclasses import dataclass
 
 from policyfuzz.base import caps
 from policyfuzz.language.expressions.tree import Node, World, evaluate, literal
-from policyfuzz.language.load_steps import TERM, Work
+from policyfuzz.language.load_steps import TERM, LoadSteps
 from policyfuzz.language.values import Type, Value
 
 _ENUMERABLE = 20_000
 
 
 @dataclass
-class _Cells(World):
+class _FixedState(World):
+    """A state in which only the given variables, none of them indexed, can be read."""
+
     values: Mapping[str, Value]
 
     def cell(self, name: str, index: tuple[Value, ...]) -> Value:
@@ -29,8 +37,13 @@ class _Cells(World):
         return ()
 
 
-def exact_type(node: Node, work: Work) -> Type:
-    """The values an expression can really take where they can be listed, otherwise its wider static type."""
+def exact_type(node: Node, work: LoadSteps) -> Type:
+    """The values that an expression can take, where they can be listed, and otherwise its wider static type.
+
+    The expression is evaluated for every combination of the arguments and variables that it reads. That covers every
+    state, reachable or not, so no value is missed. Labels, loops, indexed variables and open types have no such short
+    list of inputs, so an expression with one of them keeps its static type.
+    """
     parts = list(node.walk())
     if any(part.op in ("holds", "any", "all", "sum") or (part.op == "cell" and part.operands) for part in parts):
         return node.type
@@ -46,11 +59,12 @@ def exact_type(node: Node, work: Work) -> Type:
         bound: dict[str, dict[str, Value]] = {"name": {}, "cell": {}}
         for (op, name), value in zip(leaves, chosen, strict=True):
             bound[op][name] = value
-        results.append(evaluate(node, bound["name"], _Cells(bound["cell"])))
+        results.append(evaluate(node, bound["name"], _FixedState(bound["cell"])))
     return Type.of(results)
 
 
-def union(first: Type, second: Type, work: Work) -> Type:
+def union(first: Type, second: Type, work: LoadSteps) -> Type:
+    """A type with the values of both. Listing the values of a new one counts towards the cap on loading."""
     joined = first.union(second)
     if first is not second and not isinstance(joined.element.values, range):
         work.spend(second.element.size if joined is first else joined.element.size)
@@ -64,6 +78,7 @@ def negated(node: Node) -> Node:
 
 
 def summed(terms: list[Node]) -> Node:
+    """The sum is least when every term is least, and greatest when every term is greatest."""
     low, high = sum(term.type.low for term in terms), sum(term.type.high for term in terms)
     if all(term.op == "literal" for term in terms):
         return literal(low)
@@ -71,7 +86,11 @@ def summed(terms: list[Node]) -> Node:
 
 
 def multiplied(left: Node, right: Node) -> Node:
-    """The side with fewer values comes first."""
+    """The product, with the side that has fewer values first, since the compiler makes a case for each of them.
+
+    With one side fixed, a product rises or falls steadily with the other. Its extremes therefore lie among the four
+    products of the ends of the two ranges, whatever their signs.
+    """
     factor, other = sorted((left, right), key=lambda each: (each.op != "literal", each.type.size))
     corners = [a * b for a in (factor.type.low, factor.type.high) for b in (other.type.low, other.type.high)]
     if other.op == "literal":
@@ -80,6 +99,10 @@ def multiplied(left: Node, right: Node) -> Node:
 
 
 def sum_type(term: Type, over: Type) -> Type:
-    """Of one term for each value. An open type has one value or more."""
+    """The range of a sum that has one term for each value of `over`.
+
+    An open type has at least one value, and is taken to have at most `caps.IDS`, which is more than any number that a
+    project can write. The bounds are linear in the count, so the two extreme counts give the extreme sums.
+    """
     counts = (1, caps.IDS) if over.kind == "open" else (over.size,)
     return Type.between(min(term.low * each for each in counts), max(term.high * each for each in counts))

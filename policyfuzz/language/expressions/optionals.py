@@ -1,4 +1,8 @@
-"""Where an expression has ruled out that an optional value is none, so that it can be used as a plain one."""
+"""Work out where an optional value cannot be none, so that it may be used as a plain one.
+
+This is type narrowing, as in Python's type checkers: in `x != none and x > 3`, the right side is evaluated only if the
+left side was true. An expression changes no state, so what one part has established still holds in the next.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,11 @@ NOTHING_KNOWN: Present = frozenset()
 
 
 def present_if(test: Node, is_true: bool) -> Present:
-    """What is known where the test came out this way."""
+    """The optional values that cannot be none, given that `test` came out as `is_true`.
+
+    A true `and` or a false `or` settles every operand, so all that they imply is known. Otherwise we do not know which
+    operand decided, and only what each of them implies is known.
+    """
     if test.op == "not":
         return present_if(test.operands[0], not is_true)
     if test.op in ("and", "or"):
@@ -35,7 +43,9 @@ def present_given(tests: Iterable[Node]) -> Present:
 
 
 def inside_loop(present: Present, variable: str) -> Present:
-    """The loop's variable hides any other of its name."""
+    """What is still known inside a loop. Its variable hides any other of that name, so facts about that one are
+    dropped.
+    """
     return frozenset(each for each in present if variable not in each.names())
 
 

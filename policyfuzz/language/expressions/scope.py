@@ -10,7 +10,7 @@ from policyfuzz.documents import hints
 from policyfuzz.language.expressions.optionals import NOTHING_KNOWN, Present
 from policyfuzz.language.expressions.parser import ExpressionError, Syntax
 from policyfuzz.language.expressions.tree import ACTOR
-from policyfuzz.language.load_steps import Work
+from policyfuzz.language.load_steps import LoadSteps
 from policyfuzz.language.spec import Variable
 from policyfuzz.language.values import Type, value_source
 
@@ -34,7 +34,7 @@ class Scope:
     unusable: Mapping[str, str] = field(default_factory=dict)  # name -> why it cannot be used here
     may_read_state: bool = True
     present: Present = NOTHING_KNOWN
-    work: Work = field(default_factory=Work)
+    work: LoadSteps = field(default_factory=LoadSteps)
 
 
 def parse(text: str, scope: Scope) -> Syntax:

@@ -1,4 +1,7 @@
-"""Resolve what can happen: types, actors, state, stores and actions."""
+"""Resolve the model: its actors, its stores and its actions, with their effects.
+
+The resource and the stores of an action are templates, whose braces hold an argument, the actor or a cell.
+"""
 
 from __future__ import annotations
 
@@ -30,6 +33,9 @@ from policyfuzz.language.templates import Template
 from policyfuzz.language.values import BOOL, Type
 
 _DEFAULT_ACTOR = Actor(id="agent", roles=("agent",), context=frozenset(), place=Place(Source("<default>", spans={})))
+
+Sound = set[tuple[Template | Type, ...]]
+"""Templates, each with the types of its fields, that are known to name only declared stores."""
 
 
 class ModelResolver:
@@ -191,9 +197,6 @@ def _entry(name: str, shape: schema.Described, site: Site) -> dict[str, Any]:
     return {"id": name, "description": shape.description, "place": site.place}
 
 
-# Give an assignment its types, or say what is wrong with it.
-
-
 def check_effect(text: str, scope: Scope, warn: Callable[[str], None]) -> Effect:
     syntax = parse(text, scope)
     statement, checker = syntax.statement, Checker(syntax, scope, warn)
@@ -250,12 +253,6 @@ def _value(checker: Checker, written: ast.expr, target: Node, operator: ast.oper
     if target.type.element.kind == "name":
         checker.require_member(value, target.type, checker.syntax.text_of(written))
     return value
-
-
-# Resolve the resource and the stores of an action, whose braces hold arguments, the actor or cells.
-
-Sound = set[tuple[Template | Type, ...]]
-"""Templates, each with the types of its fields, that are known to name only declared stores."""
 
 
 class TemplateResolver:

@@ -15,7 +15,6 @@ from policyfuzz.documents import hints
 from policyfuzz.documents.reader import Document
 from policyfuzz.documents.source import Problems, Section
 from policyfuzz.language.expressions.scope import Scope
-from policyfuzz.language.forecast import require_feasible
 from policyfuzz.language.resolve.model import ModelResolver
 from policyfuzz.language.resolve.permissions import EnforcementResolver
 from policyfuzz.language.resolve.resolver import Resolver
@@ -102,7 +101,6 @@ def build(sections: Mapping[str, Section], problems: Problems, origin: str) -> S
     given = read_shape(LimitsShape, limits.data, limits.place, "'limits'", problems) if limits else None
     repair = sections.get("repair")
     choices = read_shape(RepairShape, repair.data, repair.place, "'repair'", problems) if repair else None
-    require_feasible(sections)
     resolver = Resolver(sections, problems)
     model = ModelResolver(resolver).resolve()
     policy = PolicyResolver(resolver, model)

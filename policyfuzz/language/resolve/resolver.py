@@ -17,7 +17,7 @@ from policyfuzz.language.expressions.parser import ExpressionError
 from policyfuzz.language.expressions.scope import AlreadyReportedError, Scope
 from policyfuzz.language.expressions.tree import ACTOR, ALWAYS, Expression, Keys, Node, literal
 from policyfuzz.language.expressions.typecheck import check_expression, check_lookup
-from policyfuzz.language.load_steps import Work
+from policyfuzz.language.load_steps import LoadSteps
 from policyfuzz.language.schema import PatternShape, S, describe, read_shape
 from policyfuzz.language.spec import Action, Limit, Pattern
 from policyfuzz.language.values import Type
@@ -50,7 +50,7 @@ class Resolver:
     _call_scopes: dict[tuple[str, ...], Scope | None] = field(default_factory=dict)
 
     @property
-    def work(self) -> Work:
+    def work(self) -> LoadSteps:
         return self.scope.work
 
     @property
@@ -233,11 +233,10 @@ class Resolver:
         return self.pattern(site, shape)
 
 
-# Where a model converted from another format keeps that format's rules. A top-level key in the project says which.
-
-
 @dataclass(frozen=True)
 class Conventions:
+    """Where a model converted from another format keeps that format's rules. A top-level key in the project says which."""
+
     has_free_roles: bool = False  # an actor may have no role, and a role may end in *
     has_plain_names: bool = False  # braces in a resource are text, and a variable may be called actor
     allows_idle_entries: bool = False  # an unknown name in a permission only warns, and a free budget does not
