@@ -15,6 +15,13 @@ from policyfuzz.system.terms import Term
 
 @dataclass(eq=False)
 class CallFamily:
+    """The compiler fills in the fields one stage at a time. Each condition is a term over the state before the call.
+
+    A call happens if it is `permitted`, the action's `requires` hold, it is `affordable` under the budgets, and its
+    effects leave every cell `in_range`. `asked` says when it goes to the approver first. `breaks` and `completes` say
+    when it breaks each rule and completes each goal's workflow.
+    """
+
     encoding: Encoding
     actor: str
     action: Action
@@ -29,7 +36,7 @@ class CallFamily:
     updates: dict[int, Term] = field(default_factory=dict)
     deliveries: list[tuple[str, Term, Mapping[str, Term]]] = field(default_factory=list)  # store, when, labels
     breaks: dict[str, Term] = field(default_factory=dict)
-    watched: dict[str, Term] = field(default_factory=dict)  # rule id -> `breaks` tells the truth about this call
+    watched: dict[str, Term] = field(default_factory=dict)  # watched rule id -> `breaks` is exact for this call
     completes: dict[str, Term] = field(default_factory=dict)
     rival: CallFamily | None = None  # the same calls under other permissions and budgets
 
@@ -54,6 +61,7 @@ class CallFamily:
         return self.encoding.expression(expression.root, self.names)
 
     def matches(self, pattern: Pattern | None) -> Term:
+        """The condition under which the call matches the pattern."""
         return self.term(pattern.when) if pattern and self.action.id in pattern.covers else t.FALSE
 
     def pending(self, number: int) -> Term:
@@ -61,8 +69,10 @@ class CallFamily:
         return self.updates.get(number, self.encoding.read(number))
 
     def assign(self, number: int, condition: Term, value: Term) -> None:
+        """Set a variable where the condition holds. A later assignment overrides an earlier one."""
         self.updates[number] = t.ite(condition, value, self.pending(number))
 
     def arguments(self, params: Sequence[int]) -> dict[str, Value]:
+        """The arguments of the one call that these values of the parameters choose."""
         chosen = {**self.fixed, **self.encoding.decode_parameters(self.free, params)}
         return {name: chosen[name] for name in self.action.args}

@@ -1,7 +1,9 @@
-"""Compile every action into families of calls.
+"""Compile every action into families of calls, by partial grounding.
 
-An argument that picks a cell, a store or a total is fixed, one family for each value, so that slicing can tell the
-cells apart. Every other argument stays a parameter, however wide.
+A planner *grounds* an action by making a copy of it for each choice of its arguments. Here only an argument that picks
+a cell, a store or a total is grounded, one family for each value, so that slicing can tell the cells apart. Every other
+argument stays a parameter, however wide. Each call belongs to exactly one family either way, so the choice affects
+speed alone.
 """
 
 from __future__ import annotations
@@ -26,14 +28,17 @@ FAMILIES_PER_ACTION = 16_384  # two indexes into a table of up to 128 entries
 
 
 def _excludes_actor(entry: Permission, call: CallFamily) -> bool:
+    """Whether the entry's `when` has a test of the actor alone that this call's actor fails."""
     tests = entry.when.root.operands if entry.when.root.op == "and" else (entry.when.root,)
     return any(each.names() == [ACTOR] and call.encoding.expression(each, call.names) == t.FALSE for each in tests)
 
 
 class Compiler:
-    """With `enforced` false, every call is allowed and there are no budgets.
+    """Turns a project into `CallFamily` objects.
 
-    A `patient` compiler lists as many of a rule's keys as it can, where it would otherwise watch one.
+    With `enforced` false, every call is allowed and there are no budgets. A `patient` compiler lists as many of a
+    rule's keys as it can, where it would otherwise watch one. A `rival` is the same model under other permissions and
+    budgets: each call also records what the rival would say of it, so that the two can be compared.
     """
 
     def __init__(
@@ -87,6 +92,7 @@ class Compiler:
                     yield call
 
     def _groundings(self, action: Action, actors: int) -> list[dict[str, Value]]:
+        """The fixed arguments of each family of the action. Past the cap, the widest arguments stay parameters."""
         picking = self._picking_arguments(action) if action.args and actors else set()
         picking -= {name for name, declared in action.args.items() if declared.kind == "set"}
         fixed, count = [], 1
@@ -119,7 +125,7 @@ class Compiler:
         return names | (self.rival._picking_arguments(action) if self.rival else set())
 
     def _entries_for(self, call: CallFamily) -> list[Permission]:
-        """Without those that the actor alone rules out, which need not be tried again for each of its calls."""
+        """The entries that could match the call. Those that its actor alone rules out are dropped once per action."""
         if (key := (call.action.id, call.actor)) not in self._entries:
             self._entries[key] = [
                 entry
@@ -129,6 +135,7 @@ class Compiler:
         return self._entries[key]
 
     def _permit(self, call: CallFamily) -> None:
+        """Work out when the call is permitted and when it is asked. `deny` beats `ask`, and `ask` beats `allow`."""
         by_effect: dict[str, list[Term]] = {"allow": [], "ask": [], "deny": []}
         for entry in self._entries_for(call):
             if entry is self.spec.default:  # it comes last
@@ -145,7 +152,7 @@ class Compiler:
         call.asked = ask if self.spec.attentive else t.FALSE
 
     def _shadow(self, call: CallFamily) -> None:
-        """Judge the call by these permissions too, and keep these budgets' totals, without stopping it."""
+        """Judge the call by the rival's permissions too, and keep the rival's totals, without stopping the call."""
         call.rival = twin = CallFamily(self.encoding, call.actor, call.action, call.fixed, ())
         self._permit(twin)
         for budget in self.budgets.get(call.action.id, ()):
@@ -153,6 +160,7 @@ class Compiler:
         call.updates |= twin.updates
 
     def _behave(self, call: CallFamily) -> None:
+        """Add what the call needs and does: its `requires`, effects, labels, budgets and monitors."""
         action = call.action
         call.requires = t.all_of(map(call.term, action.requires))
         self._assign(call)
@@ -167,6 +175,11 @@ class Compiler:
         call.updates = {number: value for number, value in call.updates.items() if value != self.encoding.read(number)}
 
     def _assign(self, call: CallFamily) -> None:
+        """Turn the effects into updates. Where several assign one cell, the last wins.
+
+        A call that would put a cell out of range does not happen in the system, which keeps every variable within its
+        bounds. That hides no path, because a separate question asks whether such a call is ever possible.
+        """
         encoding, checked = self.encoding, {}
         assignments: dict[int, list[tuple[Term, Term]]] = defaultdict(list)
         for effect in call.action.effects:
@@ -192,6 +205,7 @@ class Compiler:
                 yield encoding.cell(variable.id, index), t.and_(when, condition), value
 
     def _charge(self, call: CallFamily, budget: Budget) -> None:
+        """Add the call's charge to each total of the budget that it may fall under, and require that it fits."""
         encoding = self.encoding
         covered = call.actor in budget.actors and call.action.id in budget.actions
         charge = call.term(budget.charge or call.action.cost) if covered else 0

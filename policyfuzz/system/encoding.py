@@ -1,4 +1,8 @@
-"""Values as integers, and the parts of the state as numbered variables."""
+"""Values as integers, expressions as terms, and the parts of the state as numbered variables.
+
+A name is a number, and a set is one flag for each possible member. A lookup such as `paid[order]`, where the order is
+not fixed, becomes a choice among the cells that it could mean. A loop is written out, once for each value.
+"""
 
 from __future__ import annotations
 
@@ -15,18 +19,24 @@ from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import Domain, IntVariable, Spend, paced
 
 KeyValues = tuple[Value, ...]
+"""The index of a cell, or the values of a rule's or a budget's keys."""
+
 _REMEMBERED = 50_000
 
 
 class Typed(NamedTuple):
-    """A set has no single term. `members` says instead, for each value that it could hold, whether it does."""
+    """A term with the type of the value that it encodes.
+
+    A set has no single term. `members` says instead, for each value that it could hold, whether it does.
+    """
 
     term: Term
     type: Type
     members: Mapping[Value, Term] = FrozenMap()
 
 
-Bindings = Mapping[str, Typed]
+TypedNames = Mapping[str, Typed]
+"""What each name in an expression stands for: the actor, the arguments and the variables of loops."""
 
 _OPERATIONS: dict[str, Callable[..., Term]] = {
     "<=": t.at_most,
@@ -59,7 +69,7 @@ class Encoding:
     """
 
     def __init__(self, model: Model, spend: Spend) -> None:
-        assert not model.open_types, "an open type has no numbers; compile one of its small worlds"
+        assert not model.open_types, "an open type has no numbers; compile a finite instance"
         self.model, self.spend = model, spend
         self.unread: frozenset[str] = frozenset()  # stores whose labels are not kept
         self.unwritten: frozenset[str] = frozenset()  # stores that always hold what they start with
@@ -71,12 +81,12 @@ class Encoding:
         self._names: list[str] = []
         self._domains: dict[Type, Domain] = {}
         self._names_in: dict[int, tuple[Node, list[str]]] = {}  # by id, holding the node so that its id stays taken
-        self._remembered: dict[Hashable, tuple[Term, Bindings]] = {}  # likewise for the types of the names
+        self._remembered: dict[Hashable, tuple[Term, TypedNames]] = {}  # likewise for the types of the names
         for variable in model.state.values():  # first, so that a cell's names are neighbours and need few bits
             self.domain(variable.type)
 
     def code(self, value: Value, declared: Type | None = None) -> int:
-        """Only none needs its type."""
+        """The number of a value. The type is needed only for none, whose number depends on it."""
         assert not isinstance(value, tuple)
         if value is None:
             return self.domain(declared)[0] if declared and declared.kind == "optional" else 0
@@ -119,6 +129,7 @@ class Encoding:
         }
 
     def domain(self, declared: Type) -> Domain:
+        """The numbers of a type's values, in ascending order."""
         if isinstance(declared.values, range):
             return declared.values
         if declared.kind == "optional":
@@ -131,6 +142,7 @@ class Encoding:
         return self._domains[declared]
 
     def number(self, key: tuple[Hashable, ...], low: int, high: int, initial: int | None) -> int:
+        """The number of the variable with this key, such as `("cell", name, index)`. It is made if it is new."""
         if key not in self._numbers:
             if len(self.variables) % 1024 == 1023:  # a table with several indexes is filled by many short loops
                 self.spend(0)
@@ -225,8 +237,8 @@ class Encoding:
 
         return under(())
 
-    def expression(self, node: Node, names: Bindings) -> Term:
-        """Each part is worked out once for all the families that agree on the names in it."""
+    def expression(self, node: Node, names: TypedNames) -> Term:
+        """The term for an expression. Each part is worked out once for all the families that agree on its names."""
         if not node.operands:
             return self._translate(node, names)
         if id(node) not in self._names_in:
@@ -239,7 +251,7 @@ class Encoding:
             known = self._remembered[key] = self._translate(node, names), names
         return known[0]
 
-    def _translate(self, node: Node, names: Bindings) -> Term:
+    def _translate(self, node: Node, names: TypedNames) -> Term:
         match node.op:
             case "literal":
                 return self.code(node.value)
@@ -294,10 +306,10 @@ class Encoding:
                 return t.weighted([(known, rest)])
         return t.select(factor.term, {value: t.weighted([(value, other.term)]) for value in factor.type.values})
 
-    def typed(self, nodes: Sequence[Node], names: Bindings) -> list[Typed]:
+    def typed(self, nodes: Sequence[Node], names: TypedNames) -> list[Typed]:
         return [Typed(self.expression(node, names), node.type) for node in nodes]
 
-    def expansions(self, template: Template, names: Bindings) -> Iterator[tuple[str, Term]]:
+    def expansions(self, template: Template, names: TypedNames) -> Iterator[tuple[str, Term]]:
         """Each text that the template could become, with the condition under which it does."""
         if not template.fields:
             yield template.parts[0], t.TRUE
@@ -306,7 +318,8 @@ class Encoding:
         for key, condition in self.cases(choices, [choice.type for choice in choices]):
             yield template.fill(dict(zip(template.fields, key, strict=True))), condition
 
-    def matches(self, template: Template, pattern: str, names: Bindings) -> Term:
+    def matches(self, template: Template, pattern: str, names: TypedNames) -> Term:
+        """The condition under which the filled template matches a permission's resource pattern."""
         if pattern == "*":
             return t.TRUE
         types = {

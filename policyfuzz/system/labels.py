@@ -1,4 +1,9 @@
-"""How calls move labels between actors and stores."""
+"""How calls move labels between actors and stores: taint tracking, with a flag for each holder and label.
+
+An actor that reads a store takes on its labels, and a write carries all the labels of the writer's context to the
+store. This follows the lattice model of information flow (Denning, "A lattice model of secure information flow", 1976),
+with sets of labels as the classes.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +24,7 @@ Stores = tuple[tuple[str, Term], ...]
 
 
 class _LabelSources(NamedTuple):
-    """All that the movement of labels depends on. Most tools of a server agree on it."""
+    """All that the movement of labels depends on. Most tools of a server agree on it, so they share the result."""
 
     actor: str
     reads: Stores
@@ -34,6 +39,8 @@ class _LabelChanges(NamedTuple):
 
 
 class LabelFlow:
+    """Compiles the reads, writes and copies of calls into updates of the label flags."""
+
     def __init__(self, encoding: Encoding) -> None:
         self.encoding, self.model = encoding, encoding.model
         self._held: dict[str, dict[str, Term]] = {}
@@ -56,7 +63,7 @@ class LabelFlow:
         call.deliveries += self._moved[ways].deliveries
 
     def _held_by(self, holder: str) -> dict[str, Term]:
-        """Whether it holds each label, in order. One that it never holds may be left out."""
+        """For each label in order, whether the holder has it. A label that it can never have may be left out."""
         if holder not in self._held:
             encoding = self.encoding
             if holder not in encoding.unwritten:
@@ -67,6 +74,7 @@ class LabelFlow:
         return self._held[holder]
 
     def _taken_from(self, stores: Stores, redacts: frozenset[str]) -> dict[str, Term]:
+        """For each label that is not redacted, the condition under which reading these stores picks it up."""
         ways: dict[str, list[Term]] = {}
         for store, when in stores:
             for label, held in self._held_by(store).items():
@@ -93,9 +101,14 @@ class LabelFlow:
 
 
 def lean_encoding(spec: Spec, rival: Spec | None, spend: Spend) -> Encoding:
-    """One without variables for the stores that no action writes, or that nothing reads.
+    """An encoding without label variables for the stores that no action writes, or that nothing reads.
 
-    Slicing would find both, but only after paying for every pair of a store and a label.
+    Neither changes an answer. A store that no action writes keeps its starting labels, so constants can stand for them.
+    The labels of a store that nothing reads appear in no guard, update or target, so they are outside every cone of
+    influence. A rule about data flow does not read them either: it tests what a call delivers, and not what the store
+    then holds. `Encoding.label` asserts that such a store is indeed never read.
+
+    Slicing would find both kinds, but only after paying for every pair of a store and a label.
     """
     model, encoding = spec.model, Encoding(spec.model, spend)
     encoding.unread = _unread_stores(spec, *filter(None, [rival]))

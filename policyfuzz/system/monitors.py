@@ -1,4 +1,10 @@
-"""Rules and workflows as variables, so that history is part of the state."""
+"""Rules and workflows as monitors: extra variables that remember as much of the history as each needs.
+
+This is the usual reduction of a safety property to reachability (Kupferman and Vardi, "Model checking of safety
+properties", 2001). A monitor is updated by each call, and says whether that call breaks its rule. Two sequences of
+calls that reach the same state, monitors included, then have the same future, so a search may drop one of them and a
+proof needs no bound on depth.
+"""
 
 from __future__ import annotations
 
@@ -19,11 +25,15 @@ LISTED_RANGE = 64
 
 
 def must_watch(rule: Rule, patient: bool) -> bool:
-    """A rule with too many keys to list follows one value of them, chosen freely at the start.
+    """Whether the rule has too many keys to list. It then follows one value of them, chosen freely at the start.
 
-    The history of one value never depends on that of another, and a breach is a breach for some one value. The search
-    starts from every choice, so it meets each breach, at the same depth, in the run that watches that value. Only the
-    approver needs all the histories at once: see `Question` for what is done about that.
+    This loses no breach and invents none. The history of one value never depends on that of another, and a breach is
+    always a breach for some one value. The search starts from every choice, so it meets each breach, at the same depth,
+    in the run that watches that value.
+
+    That needs the monitor to have no say in which calls happen. The one exception is the approver, who needs all the
+    histories at once. `questions.py` therefore poses an over-approximation for proofs, and an under-approximation for
+    witnesses.
     """
     types = [key.type for key in keys_of(rule).values()]
     wide_range = any(not isinstance(each.values, tuple) and each.size > LISTED_RANGE for each in types)
@@ -48,7 +58,10 @@ def actions_seen_by(rule: Rule, model: Model) -> list[str]:
 
 
 def _cases(rule: Rule, call: CallFamily) -> Iterator[tuple[KeyValues, Term]]:
-    """The rule's keys that agree with the call on the arguments it has, each with its condition."""
+    """Each history of the rule that the call could touch, with the condition under which it does.
+
+    A call that lacks the argument for a key, such as a reset for all customers, touches every value of that key.
+    """
     keys, encoding = keys_of(rule), call.encoding
     if rule.id not in call.watching:
         yield from encoding.cases(call.keys(keys), [key.type for key in keys.values()])
@@ -58,6 +71,7 @@ def _cases(rule: Rule, call: CallFamily) -> Iterator[tuple[KeyValues, Term]]:
 
 
 def _watched_value(encoding: Encoding, name: tuple[str, str], declared: Type) -> Typed:
+    """The watched value of one key: a variable that may start at any value and that no move changes."""
     if declared.kind == "set":
         flags = {each: encoding.number(("watch", *name, each), 0, 1, None) for each in declared.element.values}
         return Typed(0, declared, {each: encoding.read(number) for each, number in flags.items()})
@@ -66,6 +80,7 @@ def _watched_value(encoding: Encoding, name: tuple[str, str], declared: Type) ->
 
 
 def compile_rule(rule: Rule, call: CallFamily) -> None:
+    """Add the rule's monitor to the call, and record when the call breaks the rule."""
     breaks = _monitor(rule, call)
     if breaks != t.FALSE:
         call.breaks[rule.id] = breaks
@@ -122,10 +137,11 @@ def _cumulative(rule: rules.CumulativeLimit, call: CallFamily) -> Term:
     matches, amount = call.matches(rule.pattern), call.names[rule.field].term if rule.field else 1
     limit, beyond, breaks = call.term(rule.limit.expression), rule.limit.highest + 1, []
     for key, agrees in _cases(rule, call):
+        # The total saturates at `beyond`, one more than the highest that the limit can be. This is exact. The loader
+        # refuses a field that could be negative, so a total that is past every limit stays past them. Only this rule
+        # reads the total, and only to compare it with a limit, so all such totals behave alike.
         number = call.encoding.number(("total", rule.id, key), 0, beyond, 0)
         total = t.add(call.encoding.read(number), amount)
-        # The loader refuses a field that could be negative, so a total past every limit stays past them. Only this
-        # rule reads the total, and only to compare it with a limit, so one number can stand for all that is beyond.
         call.assign(number, t.and_(matches, agrees), t.minimum(total, beyond))
         breaks.append(t.and_(matches, agrees, t.not_(t.at_most(total, limit))))
     return t.any_of(breaks)
@@ -143,7 +159,11 @@ def _capabilities(rule: rules.CapabilityCombination, call: CallFamily) -> Term:
 
 
 def _advance(call: CallFamily, number: int, steps: list[Term], counts: Term) -> Term:
-    """Move a progress counter by at most one step, and give the condition that the call is the last step."""
+    """Move a progress counter by at most one step, and give the condition that the call is the last step.
+
+    Other calls may come between the steps, so taking each step at the first call that matches it never loses a match.
+    One counter is therefore enough.
+    """
     progress = call.encoding.read(number)
     at_next = [t.and_(t.equal(progress, index), step) for index, step in enumerate(steps)]
     call.assign(number, t.and_(counts, t.any_of(at_next[:-1])), t.add(progress, 1))
@@ -161,6 +181,7 @@ def _sequence(rule: rules.SequenceRestriction, call: CallFamily) -> Term:
 
 
 def _approval(rule: rules.ApprovalRequired, call: CallFamily) -> Term:
+    """Keep a flag for each key and approving actor. A call that needs approval breaks the rule if none is valid."""
     encoding, needs = call.encoding, call.matches(rule.pattern)
     if rule.approved_by is None:
         return t.and_(needs, t.not_(call.asked))

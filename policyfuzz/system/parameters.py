@@ -1,7 +1,16 @@
-"""Shrink the parameters of a move without changing where it can lead.
+"""Parameter reduction: shrink the parameters of a move without changing where it can lead.
 
-A value is dropped only if the guard refuses it in every state, or if a value that stays does the same in every state.
-The guard keeps its tests, so leaving too many values costs time and nothing else.
+An amount may have a million values, of which a slice can tell only a few apart. Keeping one value of each class is
+equivalence partitioning (Myers, "The Art of Software Testing", 1979), but here the classes are read off the move, so
+nothing is missed. There are three reductions:
+
+1. A value that fails a test of that parameter alone is dropped, since the guard refuses it in every state.
+2. A parameter that is only compared with constants keeps one value of each stretch between those constants.
+3. Parameters that no update reads, and whose tests read no state, keep one solution of those tests.
+
+In 2 and 3, a value that stays does the same in every state as the value that is dropped. So every state has the same
+successors as before, which keeps both the answer and the length of a shortest path. The guard keeps its tests, so
+leaving too many values costs time and nothing else.
 """
 
 from __future__ import annotations
@@ -35,7 +44,7 @@ class Narrowed:
 
 
 def narrow(move: Move) -> Narrowed | None:
-    """None if the move can never be made."""
+    """The move with as few values of its parameters as will do, or None if it can never be made."""
     if move.guard == t.FALSE:
         return None
     if not move.params:
@@ -67,6 +76,7 @@ def narrow(move: Move) -> Narrowed | None:
 
 
 def _renumbered(move: Move, domains: list[Domain]) -> Narrowed | None:
+    """The move over these smaller domains, without the parameters that it no longer reads."""
     cut = ((n, domain) for n, domain in enumerate(domains) if domain != move.params[n] or domain[0] == domain[-1])
     bound = t.Substitution(params={n: t.param(n, domain[0], domain[-1]) for n, domain in cut})
     guard, updates = bound(move.guard), [(number, bound(value)) for number, value in move.updates]

@@ -1,11 +1,20 @@
-"""Cut a system down to what one target depends on.
+"""Cut a system down to what one target depends on, by cone of influence reduction.
 
-Every reduction here keeps both the answer and the length of the shortest path, and a path in a slice is a path in the
-whole system.
+See Clarke, Grumberg and Peled, "Model Checking", 1999. Every reduction here keeps both the answer and the length of the
+shortest path, and a path in a slice is a path in the whole system.
 
-A *cone* is closed: it holds whatever is read by the guard of a move that writes to it, or by the value written. So such
-a move can be made in the slice exactly when it can in the whole system, and does the same to the cone. Any other move
-leaves the cone as it was, so taking it out of a path gives a shorter path that meets the target too.
+The *cone of influence* of a target is the least set of variables that holds those that the target reads and is closed
+in this sense: if a move writes to the cone, then the cone holds whatever is read by that move's guard and by the value
+written. The slice has those variables, and the moves that write to them.
+
+- A path of the slice is a path of the whole system. Each of its moves has a guard that reads only the cone, so it can
+  be made in the whole system too, and does the same to the cone.
+- A path of the whole system gives a path of the slice that is no longer. Any move that is not in the slice leaves the
+  cone as it was, so taking it out changes neither the guards of the moves that stay nor the target.
+
+Four more steps make slices smaller, and each has its argument where it is done. `constants` finds variables that never
+change. `merged` joins last moves that are nearly the same. `Slicer.plan` splits a target into parts. `parameters.py`
+drops values of parameters.
 """
 
 from __future__ import annotations
@@ -21,7 +30,10 @@ from policyfuzz.system.parameters import Narrowed, narrow
 from policyfuzz.system.terms import Op, Term
 from policyfuzz.system.transitions import Domain, Firing, Move, MovePath, Spend, System, Target, paced
 
+LEAST_MERGED = 64  # fewer last moves than this are not worth merging
+
 Origins = tuple[tuple[int, Narrowed], ...]
+"""For each move of a slice, its position in the whole system and the way back to its parameters there."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +49,8 @@ class Slice:
     mergers: Mapping[int, Merger] = field(default_factory=dict)
 
     def restore(self, path: MovePath) -> MovePath:
+        """The same path in terms of the whole system's moves and parameters."""
+
         def original(firing: Firing, origins: Origins) -> Firing:
             index, narrowed = origins[firing.move]
             return Firing(index, narrowed.original_params(firing.params))
@@ -50,13 +64,19 @@ class Slice:
 
 @dataclass(frozen=True)
 class SlicePlan:
-    """The target is met when any one slice's is, or when all are; those slices share no variable and no move."""
+    """The slices to search for one target.
+
+    The target is met when `any` one slice's target is, or when `all` are. Slices that are all needed share no variable
+    and no move.
+    """
 
     needs: Literal["any", "all"]
     slices: tuple[Slice, ...]
 
 
 def unsliced(system: System, target: Target) -> SlicePlan:
+    """The plan that searches the whole system as it is."""
+
     def origins(moves: Iterable[Move]) -> Origins:
         return tuple(
             (index, Narrowed(move, tuple(range(len(move.params))), (0,) * len(move.params)))
@@ -68,10 +88,11 @@ def unsliced(system: System, target: Target) -> SlicePlan:
 
 
 def constants(system: System, spend: Spend) -> dict[int, Term]:
-    """Variables that keep their initial value: assume that all do, and release each that some move could change.
+    """The variables that keep their initial value in every reachable state, with those values.
 
-    A move is looked at again whenever something that it reads is released. So at the end, no move changes a variable
-    that is left while all of those have their initial values, and by induction they have them in every reachable state.
+    This is constant propagation. It assumes that every variable is constant, and releases each that some move could
+    change. A move is looked at again whenever something that it reads is released. So at the end, no move changes a
+    remaining variable while all of those have their initial values, and by induction they always have them.
     """
     fixed: dict[int, Term] = {n: each.initial for n, each in enumerate(system.variables) if each.initial is not None}
     readers, moves = defaultdict(list), list(dict.fromkeys(system.moves))
@@ -96,9 +117,10 @@ def constants(system: System, spend: Spend) -> dict[int, Term]:
 
 
 class Slicer:
-    """`fixed` may come from any system that has all of this one's paths.
+    """Slices one system for any number of targets.
 
-    A `sibling` has the same `fixed` and mostly the same moves, so what it has worked out about them is shared.
+    `fixed` is what `constants` gave for this system, or for any that has all of this one's paths. A `sibling` has the
+    same `fixed` and mostly the same moves, so what it has worked out about them is shared.
     """
 
     def __init__(self, system: System, fixed: dict[int, Term], spend: Spend, sibling: Slicer | None = None) -> None:
@@ -162,11 +184,14 @@ class Slicer:
         return cone
 
     def plan(self, target: Target) -> SlicePlan:
-        """Split the target where that makes the searches smaller.
+        """Slice for the target, and split it where that makes the searches smaller.
 
-        Independent parts of an `and` cannot help or hinder each other and no move serves two, so their shortest paths,
-        one after the other, are a shortest path to all. An `or` is first met when one of its parts is, so its parts
-        need not be independent, and whether to split it is a matter of speed alone.
+        An `and` is split only into parts whose cones share no variable and are written by no common move. Such parts
+        cannot help or hinder each other, and no move serves two. So their shortest paths, one after the other, are a
+        shortest path to all, and if one part has no path then neither has the whole.
+
+        An `or` is first met when one of its parts is, so its shortest path is the shortest of theirs. Its parts need
+        not be independent, and whether to split it is a matter of speed alone.
         """
         moves, mergers = merged(target.last_moves, lambda variable: self._free.isdisjoint(self.cone(variable)))
         self.spend(len(target.last_moves) // 4 + sum(move.size for move in moves.values()) // 2)
@@ -243,6 +268,7 @@ class Slicer:
         return Slice(system, Target(rename(condition), tuple(distinct)), variables, origins, tuple(distinct.values()))
 
     def _cut(self, cone: frozenset[int]) -> tuple[System, tuple[int, ...], Origins, t.Substitution]:
+        """The system over one cone, its variables' old numbers, its moves' origins, and the renumbering of terms."""
         indexes = sorted({index for number in cone for index in self.writers[number]})
         written = (number for index in indexes for number, _ in self.moves[index].updates if number in cone)
         position = {number: new for new, number in enumerate(dict.fromkeys([*written, *sorted(cone)]))}
@@ -259,24 +285,23 @@ class Slicer:
         return system, tuple(position), tuple(distinct.values()), rename
 
 
-# Many last moves that differ only in the value that they need of one variable, as one move. A rule about all tenants
-# but one has a last move for each, guarded by `current == tenant`. An engine pays for every move at every depth, and
-# one test of `current` against all those values says the same.
-
-LEAST_MERGED = 64
-
-
 class Merger(NamedTuple):
-    """The position of the original move for each value of the variable."""
+    """What a merged move was made from: the position of the original move for each value of the variable."""
 
     variable: int
     positions: dict[int, int]
 
 
 def merged(moves: Sequence[Move], is_traceable: Callable[[Term], bool]) -> tuple[dict[int, Move], dict[int, Merger]]:
-    """The moves by position, where a merged one stands at that of its first, and how to tell those apart again.
+    """Join many last moves that differ only in the value that they need of one variable.
 
-    That takes the variable's value at the end of a path, so `is_traceable` must say that the path decides it.
+    A rule about all tenants but one has a last move for each, guarded by `current == tenant`. An engine pays for every
+    move at every depth. One move that tests `current` against all those values can be made exactly when one of the
+    originals can, and last moves have no updates, so nothing else could differ.
+
+    The result is the moves by position, where a merged one stands at that of its first, and a `Merger` for each merged
+    one. Finding the original move again takes the variable's value at the end of a path. `is_traceable` must therefore
+    say that the path alone decides that value, whatever the unknown starting values are.
     """
     kept, mergers = dict(enumerate(moves)), {}
     groups: dict[tuple[Op, tuple[Domain, ...], tuple[Term, ...]], dict[int, int]] = defaultdict(dict)

@@ -1,10 +1,13 @@
 """Integer terms over variables and parameters. Conditions are terms that are 0 or 1.
 
-A term is a plain `int` or an interned `Op`, so equal terms are the same object. The constructors fold constants and
-use each term's bounds, which is what lets a permission that never matches vanish from the system.
+A term is a plain `int` or an `Op`. Terms are hash-consed, so equal terms are the same object (Filliâtre and Conchon,
+"Type-safe modular hash-consing", 2006). The constructors fold constants and keep an interval for each term, which is
+what lets a permission that never matches vanish from the system.
 
 That is sound as long as each variable and parameter stays within the bounds that it was made with. A move's guard must
 therefore keep its updates in range, and a substitution may only put in a term whose value is within those bounds.
+
+After the constructors come the ways to take a term apart, to substitute in it and to evaluate it.
 """
 
 from __future__ import annotations
@@ -22,8 +25,13 @@ _NONE: frozenset[int] = frozenset()
 
 
 class Op:
-    """`kind` is var or param (`data` is its number); sum (`data` is the constant and the factors of `args`); le or eq
-    (`args[0]` against the constant `data`); not, and, or, min; or ite (test, then, else).
+    """A term that is not a constant. Its value is always between `low` and `high`. By `kind`, it is:
+
+    - `var` or `param`: the variable or the parameter whose number is `data`.
+    - `sum`: a constant plus a multiple of each of `args`. `data` holds the constant and the factors.
+    - `le` or `eq`: whether `args[0]` is at most, or equal to, the constant `data`.
+    - `not`, `and`, `or` or `min` of `args`.
+    - `ite`: if `args[0]` then `args[1]`, else `args[2]`.
     """
 
     __slots__ = ("__weakref__", "args", "data", "high", "kind", "low", "params", "variables")
@@ -102,6 +110,7 @@ def linear_form(term: Term) -> tuple[int, dict[Op, int]]:
 
 
 def weighted(parts: Iterable[tuple[int, Term]], constant: int = 0) -> Term:
+    """The constant plus each term times its weight."""
     merged: dict[Op, int] = {}
     for weight, part in parts:
         if isinstance(part, int):
@@ -177,6 +186,7 @@ def not_(term: Term) -> Term:
 
 
 def _junction(kind: OpKind, terms: Iterable[Term], decisive: int) -> Term:
+    """An `and` or an `or` of the terms. `decisive` is the value of one term that settles the whole."""
     parts: dict[Op, None] = {}
     for term in terms:
         if isinstance(term, int):
@@ -331,7 +341,10 @@ def value_of(
     params: Sequence[int] | Mapping[int, int],
     chosen: dict[Op, int] | None = None,
 ) -> int:
-    """`chosen` has the value of each `ite` so far. Nested lookups share them, and would take exponential time."""
+    """The value of a term in a state, with these parameters.
+
+    `chosen` remembers the value of each `ite`. Nested lookups share them, and would otherwise take exponential time.
+    """
     if isinstance(term, int):
         return term
     kind, args = term.kind, term.args
@@ -363,9 +376,6 @@ def value_of(
     assert_never(kind)
 
 
-# Tests that leave a variable one value.
-
-
 def pinned_by(test: Term) -> tuple[int, int] | None:
     """The variable and the value, if the test says just that a variable has a value."""
     if isinstance(test, int):
@@ -379,5 +389,5 @@ def pinned_by(test: Term) -> tuple[int, int] | None:
 
 
 def pins(condition: Term) -> dict[int, int]:
-    """Values that variables have wherever the condition holds."""
+    """The values that variables must have for the condition to hold, as far as its conjuncts say so directly."""
     return dict(filter(None, map(pinned_by, conjuncts(condition))))

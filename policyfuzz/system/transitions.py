@@ -1,4 +1,9 @@
-"""A transition system and a question about it: all that an engine sees."""
+"""A transition system and a question about it: all that an engine sees.
+
+The moves are guarded commands (Dijkstra, "Guarded commands, nondeterminacy and formal derivation of programs", 1975).
+In each step, any one move whose guard holds may be made, with any of its parameters' values. All of its updates read
+the state before the step.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +27,7 @@ def size_of(domain: Domain) -> int:
 
 
 class IntVariable(NamedTuple):
-    """`initial` is None for a variable that may start at any value."""
+    """A variable with the values `low` to `high`. `initial` is None for one that may start at any of them."""
 
     low: int
     high: int
@@ -46,6 +51,7 @@ class Move(NamedTuple):
 
     @property
     def size(self) -> int:
+        """A rough count of the terms in the move, by which the work of handling it is charged."""
         return 1 + len(variables_of(self.guard)) + sum(1 + len(variables_of(value)) for _, value in self.updates)
 
     def apply(self, state: Sequence[int], params: Sequence[int]) -> list[int]:
@@ -65,7 +71,7 @@ class System:
         return sum(variable.bits for variable in self.variables)
 
     def state_after(self, firings: Iterable[Firing]) -> list[int]:
-        """A variable that may start at any value starts here at its lowest."""
+        """The state that these firings lead to. A variable that may start at any value starts here at its lowest."""
         state = [each.low if each.initial is None else each.initial for each in self.variables]
         for firing in firings:
             state = self.moves[firing.move].apply(state, firing.params)

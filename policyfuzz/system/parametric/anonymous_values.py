@@ -1,4 +1,8 @@
-"""Give each pool a few anonymous values, and confine calls and loops to some of them."""
+"""Rewrite a project for the abstraction: give each pool a few anonymous values, and confine calls and loops to some.
+
+These are the two rewritings behind the data type reduction in `abstraction.py`. Both give an ordinary project, which
+goes through the same compiler as any other.
+"""
 
 from __future__ import annotations
 
@@ -50,13 +54,19 @@ def anonymous(scenario: Scenario, names: Mapping[Pool, Sequence[str]]) -> tuple[
 
 
 def _one_of_each(scenario: Scenario, pool_of: Mapping[str, Pool]) -> list[Actor]:
+    """The actors, with only one from each pool."""
     return list({pool_of.get(name, name): actor for name, actor in scenario.model.actors.items()}.values())
 
 
 def _without_members(
     state: Mapping[str, Variable], pool_of: Mapping[str, Pool], pools: Sequence[Pool]
 ) -> tuple[dict[str, Variable], dict[Pool, list[Profile]]]:
-    """A table that mentions members goes into their profiles or, where it cannot, becomes unknown."""
+    """The state without any mention of the pools' members, and the *profiles*: the ways in which a member can start.
+
+    A table with one index goes into the profiles, which keep a member's cells together. A table becomes unknown instead
+    if it has several indexes, starts with members as its values, or makes the profiles too many. An unknown table may
+    start at any values, among them the real ones, so that only adds paths.
+    """
     tables = [each for each in state.values() if any(part in pool_of for index in each.overrides for part in index)]
     unknown = {each.id for each in state.values() if any(value in pool_of for value in each.overrides.values())}
     unknown |= {each.id for each in tables if len(each.per) > 1}
@@ -91,7 +101,13 @@ def _cells_of(variable: str, node: Node, inner: frozenset[str] = frozenset()) ->
 
 
 def confined(scenario: Scenario, pools: Sequence[Pool], outside: Collection[str]) -> Scenario:
-    """No call and no loop involves one of the `outside` values. `pools` hold the anonymous names."""
+    """The project in which no call and no loop involves one of the `outside` values. `pools` hold the anonymous names.
+
+    Actors, arguments and loops range over the other values only. Each call and each condition also requires that the
+    pointers that it reads lead to one of those. This loses no real path, because the demand counts all of these values,
+    so the abstraction has room to keep them inside. It matters because one outside value stands for many real ones: two
+    pointers that both hold it need not be equal.
+    """
 
     def inside(declared: Type) -> Type:
         return with_values(declared, lambda plain: Type.of(each for each in plain.values if each not in outside))
@@ -109,7 +125,9 @@ def confined(scenario: Scenario, pools: Sequence[Pool], outside: Collection[str]
             return replace(node, operands=operands)
         variable, (body,) = node.value[0], operands
         own = dict.fromkeys(each for each in _cells_of(variable, body) if is_pooled(each.type))
-        # What lies outside is not known, and the value that decides an `any` or an `all` is sure to lead inside.
+        # A round whose own pointers lead outside cannot be evaluated, so it is skipped. The round that decides an `any`
+        # or an `all` is never skipped, since the demand counts its pointers too. A tracked sum only compares a pointer
+        # with a value in play, which needs no skipping.
         if own and node.op != "sum":
             body = Node("if", BOOL, (Node("and", BOOL, tuple(stays_inside(own))), body, literal(node.op == "all")))
         return Node(node.op, node.type, (body,), (variable, inside(node.value[1])))

@@ -1,10 +1,19 @@
 """How many values of each pool a call or a condition can involve.
 
-A call involves its actor, its arguments and what its pointers hold. Each `any` or `all` involves one value more: the
-one that decides it, if there is one. Among just these values, everything comes out as it does among all.
+The abstraction needs a number such that, in any state, a call comes out the same among some so many values as it does
+among all. Counting a value too often only makes the abstraction larger. The count is:
 
-The exception is an `all` inside an `any`, or the reverse. The inner loop then sees only some of the values that matter,
-which can only help the outer one to be decided. `sums.py` makes up for that.
+- One for the actor, each argument, and whoever gave an approval that the call needs.
+- One for each pointer that is read, since the call may go on to read that value's cells.
+- One for each `any` or `all`: the value that decides it, which logicians call its Skolem witness. An `any` that is true
+  is true of some value, and stays true as long as that value is in play. An `any` that is false is false among any few
+  values. The same goes for `all`, with true and false swapped. Nested loops of one kind need one value each, and so do
+  the pointers that they read.
+
+An `all` inside an `any`, or the reverse, is an alternation of quantifiers, and no few values decide it both ways. If
+"some customer has all orders paid" is true, it is true among that customer and any few orders. But it may be true among
+those few and false among all. Such a loop is not *exact*, and `sums.py` uses only the direction that holds. Deeper
+alternations, and other forms that no bound covers, raise `NoAbstractionError`.
 """
 
 from __future__ import annotations
@@ -35,6 +44,8 @@ class NoAbstractionError(Exception):
 
 
 class _Loop(NamedTuple):
+    """A loop around the part of an expression that is being visited."""
+
     over: Type
     is_pooled: bool
     seeks_truth: bool | None = None  # whether one value can make the outermost loop true; None if that is not known
@@ -44,18 +55,24 @@ Loops = Mapping[str, _Loop]
 
 
 def free_names(node: Node) -> set[str]:
+    """The names that an expression uses and does not bind in a loop of its own."""
     inner = {name for operand in node.operands for name in free_names(operand)}
     return {node.value} if node.op == "name" else inner - {node.value[0]} if node.op in LOOPS else inner
 
 
 def state_conditions(scenario: Scenario) -> list[Node]:
+    """The conditions of the rules about states, and of the goals that are to reach one."""
     spec = scenario.spec
     conditions = [*map(forbidden_condition, spec.rules.values()), *(goal.reach for goal in spec.goals.values())]
     return [each.root for each in conditions if each]
 
 
 class Involved:
-    """`pointers` are those whose index names no loop variable. `is_exact` is false for that exception."""
+    """The values that a call or a condition involves.
+
+    `demand` counts them. `pointers` are those read outside loops, or whose index names no loop variable. `is_exact` is
+    false if quantifiers alternate, so that the values in play decide a loop in one direction only.
+    """
 
     def __init__(self, pools: Sequence[Pool]) -> None:
         self._pools = pools
@@ -95,7 +112,11 @@ class Involved:
         return node.op == "cell" and self._is_pooled(node.type)
 
     def _visit(self, node: Node, loops: Loops, sign: bool | None) -> None:
-        """`sign` says whether the truth of this part can only help that of the outermost loop, or only hinder it."""
+        """Count what a part of an expression involves.
+
+        `sign` is the part's polarity in the outermost loop over a pool: True if its truth can only help to make that
+        loop true, False if it can only hinder, and None if it can do either.
+        """
         if node.op in LOOPS:
             self._visit_loop(node, loops, sign)
             return
@@ -107,7 +128,7 @@ class Involved:
     def _visit_pointer(self, node: Node, loops: Loops) -> None:
         own = [name for name in loops if name in free_names(node)]
         if own and not loops[own[-1]].is_pooled and any(loops[name].is_pooled for name in own):
-            raise NoAbstractionError  # `confining.py` could not skip the values at which it leads outside
+            raise NoAbstractionError  # `confined` could not skip the rounds in which it leads outside
         if own or node not in self.pointers:
             self._count(node.type, _rounds(loops) if own else 1)
         if not own:
@@ -126,8 +147,11 @@ class Involved:
             return
         if node.op == "sum":  # `sums.py` has seen to it that the others are counted, and that it involves no more
             return
+        # A loop that uses no variable of the pooled loops around it is the same in all their rounds, so it counts as an
+        # outermost one.
         if not any(loops[name].is_pooled for name in free_names(node) if name in loops):
             loops, sign = {name: each for name, each in loops.items() if not each.is_pooled}, True
+        # `not all` acts as `any`, so the polarity says which kind of quantifier this is. A turn is an alternation.
         seeks_truth = None if sign is None else sign == (node.op == "any")
         directions = [*(each.seeks_truth for each in loops.values() if each.is_pooled), seeks_truth]
         turns = sum(outer != inner for outer, inner in itertools.pairwise(directions))
@@ -138,6 +162,7 @@ class Involved:
         self._visit(body, {**loops, variable: _Loop(over, True, seeks_truth)}, sign)
 
     def _visit_effect(self, effect: Effect) -> None:
+        """Count what an effect involves. A loop over a pool must assign only cells of the round's own value."""
         loops = {name: _Loop(over, False) for name, over in effect.loops if not self._is_pooled(over)}
         pooled = [name for name, over in effect.loops if name not in loops]
         for name, over in effect.loops:
@@ -174,6 +199,7 @@ def _rounds(loops: Loops) -> int:
 
 
 def _signs(node: Node, sign: bool | None) -> list[bool | None]:
+    """The polarity of each operand, given that of the node."""
     opposite = None if sign is None else not sign
     if node.op in ("and", "or", "not"):
         return [opposite if node.op == "not" else sign] * len(node.operands)

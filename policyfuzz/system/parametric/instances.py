@@ -1,4 +1,12 @@
-"""Small worlds: a few ids for each open type, and calls with only a sample of each listed pool."""
+"""Finite instances: a few ids for each open type, and calls with only a sample of each listed pool.
+
+An instance is an under-approximation, so each of its paths is real. An open type may have any number of ids, so a given
+few are one of the cases that the project describes. A listed pool keeps all its values in the state and in loops, and
+only loses calls. That an instance has no path says nothing of larger ones, so it never gives a proof.
+
+Trying small instances first rests on the small scope hypothesis, that most faults show with few values (Jackson,
+"Software Abstractions", 2006).
+"""
 
 from __future__ import annotations
 
@@ -19,7 +27,7 @@ def ids_of(type_name: str, count: int) -> list[str]:
 
 
 def with_ids(scenario: Scenario, counts: Mapping[str, int]) -> Scenario:
-    """These open types become lists of so many ids."""
+    """The project in which each of these open types is a list of so many ids."""
     listed = {name: Type.of(ids_of(name, count)) for name, count in counts.items()}
     return (
         Retyping(lambda declared: listed.get(declared.open_name, declared)).scenario(scenario) if counts else scenario
@@ -27,7 +35,7 @@ def with_ids(scenario: Scenario, counts: Mapping[str, int]) -> Scenario:
 
 
 def with_calls_only_of(scenario: Scenario, is_kept: Mapping[Value, bool]) -> Scenario:
-    """No call is made by, or names, a value that is not kept. The state and the loops stay whole."""
+    """The project in which no call is made by, or names, a value that is not kept. The state and loops stay whole."""
 
     def fewer(declared: Type) -> Type:
         return with_values(declared, lambda plain: Type.of(each for each in plain.values if is_kept.get(each, True)))
@@ -66,7 +74,10 @@ def sample(model: Model, pools: Sequence[Pool], count: int) -> dict[Value, bool]
 def _varied(
     members: Sequence[str], cells: Mapping[Value, list[tuple[str, Value]]], pooled: Collection[Value]
 ) -> list[str]:
-    """One of each way to start, then a second of each, and so on. The largest and smallest numbers come first."""
+    """The members in the order to sample them: one of each way to start, then a second of each, and so on.
+
+    Those that start with the largest and the smallest numbers come first.
+    """
     ways: dict[tuple[tuple[str, Value], ...], list[str]] = defaultdict(list)
     for member in members:
         ways[tuple(each for each in cells.get(member, ()) if each[1] not in pooled)].append(member)

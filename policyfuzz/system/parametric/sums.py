@@ -1,6 +1,15 @@
-"""Recognise the sums that can be tracked: each term reads only its own value's cells, and perhaps one *key*.
+"""Replace the loops that no few values decide, above all sums, by variables that the abstraction can keep.
 
-In `sum(done[x] for x in order if owner[x] == u)` the key is `u`, so there is one such sum for each user.
+A sum over a pool involves every value. It is *tracked* if each term reads only the cells of its own value, and perhaps
+one *key*: in `sum(done[x] for x in order if owner[x] == u)` the key is `u`, so there is one such sum for each user. A
+tracked sum is rewritten as the same loop, which will run over the values in play, plus a variable for the *rest*. A
+call changes only the cells of values in play, so the abstraction can keep the rest exact. This is akin to counter
+abstraction (Pnueli, Xu and Zuck, "Liveness with (0, 1, infinity)-counter abstraction", 2002), which keeps how many
+processes are in each state and forgets which they are.
+
+Any other sum is *untracked*. It is replaced by a variable that may hold anything at each call, and so may hold the real
+value. The same is done to an `any` or an `all` that no few values decide, except that the variable is combined with
+what the values in play do show. Both only add paths.
 """
 
 from __future__ import annotations
@@ -17,11 +26,12 @@ from policyfuzz.system.parametric.demand import Involved, NoAbstractionError, fr
 from policyfuzz.system.parametric.scenario import LOOPS, Scenario
 from policyfuzz.system.parametric.symmetry import Pool
 
+# The names of a sum's variable and key in its general form. No project can have them.
 OWN, KEY = "\0own", "\0key"
 
 
 def key_of(loop: Node) -> Node | None:
-    """The first name or id in its term that is the same in every round."""
+    """The key of a sum: the first name or id in its term that is the same in every round."""
 
     def found(node: Node) -> Node | None:
         is_plain = node.op in ("name", "cell", "some") and not any(each.op in LOOPS for each in node.walk())
@@ -37,7 +47,7 @@ def substituted(node: Node, changes: Mapping[Node, Node]) -> Node:
 
 
 def general_form(loop: Node) -> Node:
-    """With `OWN` for its variable and `KEY` for its key, so that a sum is the same wherever it is written."""
+    """The sum with `OWN` for its variable and `KEY` for its key, so that it is the same wherever it is written."""
     (variable, over), key = loop.value, key_of(loop)
     changes = {each: replace(each, value=OWN) for each in loop.walk() if (each.op, each.value) == ("name", variable)}
     changes |= {key: Node("name", key.type, value=KEY)} if key else {}
@@ -45,7 +55,11 @@ def general_form(loop: Node) -> Node:
 
 
 def can_be_tracked(loop: Node, swept: Collection[str], pools: Sequence[Pool]) -> bool:
-    """`swept` are the variables that an effect assigns in a loop over a pool, so also for values not in play."""
+    """Whether the loop is a sum in which a value's term changes only when a call involves that value.
+
+    `swept` are the variables that an effect assigns in a loop over a pool. Those change for values that are not in play
+    too, so a term must not read them.
+    """
 
     def is_local(node: Node, may_point: bool = False) -> bool:
         if node.op == "cell":
@@ -62,15 +76,9 @@ def can_be_tracked(loop: Node, swept: Collection[str], pools: Sequence[Pool]) ->
     return loop.op == "sum" and is_local(general_form(loop).operands[0])
 
 
-# A sum over a pool involves every value, so a variable of its own stands for the share of all the others. Where each
-# term reads only the cells of its own value, that *rest* is *tracked*: a call changes it by just what it does to the
-# passers-by. Any other sum is *loose*, and may be anything at each call. So may an `any` or an `all` that no few values
-# decide, except for what the values in play rule out.
-
-
 @dataclass(frozen=True)
 class Sum:
-    """`name` is that of its variable, and `loop` the sum: as it was written or, if tracked, in its general form."""
+    """A loop that has a variable called `name`. `loop` is as it was written or, if tracked, in its general form."""
 
     name: str
     loop: Node
@@ -78,14 +86,15 @@ class Sum:
 
 
 def with_sum_variables(scenario: Scenario, pools: Sequence[Pool]) -> tuple[Scenario, list[Sum]]:
+    """The project with a variable for each rest and each untracked loop, and the loops that those belong to."""
     effects = [effect for action in scenario.model.actions.values() for effect in action.effects]
     swept = {each.target.value for each in effects if any(_pools_in(over, pools) for _, over in each.loops)}
     rewriter = _Rewriter(scenario, pools, swept)
     in_effect_loops = {name: False for effect in effects for name, _ in effect.loops}
     changed = scenario.rewritten(lambda root: rewriter.rewritten(root, in_effect_loops))
-    loose = {each.name for each in rewriter.sums.values() if not each.is_tracked}
+    untracked = {each.name for each in rewriter.sums.values() if not each.is_tracked}
     in_states = (part.value for root in state_conditions(changed) for part in root.walk() if part.op == "cell")
-    if scenario.looks_after_calls and not loose.isdisjoint(in_states):
+    if scenario.looks_after_calls and not untracked.isdisjoint(in_states):
         raise NoAbstractionError  # one variable cannot hold the sum both before the call and after it
     return changed.with_model(state=rewriter.state), list(rewriter.sums.values())
 
@@ -98,7 +107,7 @@ class _Rewriter:
         self.sums: dict[Node, Sum] = {}
 
     def rewritten(self, node: Node, bound: Mapping[str, bool]) -> Node:
-        """`bound` has the variables of the loops around it, and says which run over a pool."""
+        """Rewrite the loops over pools. `bound` says, of each variable of a loop further out, whether it is pooled."""
         if not self._is_over_pool(node):
             return self._with_parts_rewritten(node, bound)
         if can_be_tracked(node, self._swept, self._pools):
@@ -111,11 +120,13 @@ class _Rewriter:
             return self._with_parts_rewritten(node, bound)
         if outer:
             raise NoAbstractionError  # it would need a variable for each round of the outer loop
-        loose = self._cell(node, node.type, (), is_tracked=False)
+        untracked = self._cell(node, node.type, (), is_tracked=False)
         if not involved:
-            return loose
-        # If an `any` is true then it is among the values in play, and likewise if an `all` is false.
-        return Node("and" if node.op == "any" else "or", BOOL, (loose, self._with_parts_rewritten(node, bound)))
+            return untracked
+        # Quantifiers alternate here. An `any` that is really true is true among the values in play, so `variable and
+        # loop` can always take the real value. Likewise an `all` that is really false is false among them, for
+        # `variable or loop`.
+        return Node("and" if node.op == "any" else "or", BOOL, (untracked, self._with_parts_rewritten(node, bound)))
 
     def _is_over_pool(self, node: Node) -> bool:
         return node.op in LOOPS and bool(_pools_in(node.value[1], self._pools))
@@ -125,11 +136,11 @@ class _Rewriter:
         return replace(node, operands=tuple(self.rewritten(each, inner) for each in node.operands))
 
     def _involved(self, loop: Node) -> Involved | None:
-        """None if no few values say anything about it."""
+        """What the loop involves, or None if no few values say anything about it."""
         variables = {each.value[0] for each in loop.walk() if each.op in LOOPS}
         sums = (each for each in loop.walk() if each.op == "sum" and self._is_over_pool(each))
-        loose = (each for each in sums if not can_be_tracked(each, self._swept, self._pools))
-        if loop.op == "sum" or any(free_names(each) & variables for each in loose):
+        untracked = (each for each in sums if not can_be_tracked(each, self._swept, self._pools))
+        if loop.op == "sum" or any(free_names(each) & variables for each in untracked):
             return None
         try:
             return Involved.in_condition(loop, self._pools)
@@ -146,6 +157,7 @@ class _Rewriter:
         return Node("+", loop.type, (loop, rest))
 
     def _cell(self, loop: Node, declared: Type, index: tuple[Node, ...], *, is_tracked: bool) -> Node:
+        """Declare the loop's variable, with an unknown start, and give the expression that reads it."""
         name = self.sums.setdefault(loop, Sum(f"\0sum {len(self.sums)}", loop, is_tracked)).name
         self.state[name] = Variable(
             id=name,
@@ -164,5 +176,6 @@ def _pools_in(declared: Type, pools: Sequence[Pool]) -> list[Pool]:
 
 
 def _rest_type(term: Type, pools: Sequence[Pool]) -> Type:
+    """A range that holds the sum of the terms of any of the pools' values. An open type counts as `caps.IDS` values."""
     count = sum(len(pool.members) or caps.IDS for pool in pools)
     return Type.between(min(0, term.low * count), max(0, term.high * count))

@@ -1,4 +1,16 @@
-"""Find the values that a project treats alike."""
+"""Find the pools: sets of values that a project treats alike.
+
+Values are symmetric if swapping any two of them, in the state and in every call, turns each path into another path and
+keeps each target. The ids of an open type are so by construction: a project cannot write one down, order them or do
+arithmetic on them. Such a type is a scalarset (Ip and Dill, "Better verification through symmetry", 1996).
+
+Listed names are symmetric if nothing in the project's text tells them apart. An expression can only compare names, test
+whether one is in a list, index a table with one, or loop over a type. So it is enough that they are in the same types
+and lists, where a literal is a list of one. Outside expressions, a name matters as an actor, by its roles, budgets and
+context, and as text in a store or a resource pattern. `listed_pools` checks each of these.
+
+The starting state need not be symmetric. The abstraction lets each followed value start as any member does.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +40,7 @@ class Pool:
     members: tuple[str, ...] = ()
 
     def is_in(self, declared: Type) -> bool:
-        """A type has all of a pool or none of it."""
+        """Whether the type has this pool's values. A type has all of a pool or none of it, so one member tells."""
         if self.open_name or declared.open_name:
             return declared.open_name == self.open_name
         return declared.kind != "set" and self.members[0] in declared
@@ -55,7 +67,7 @@ def _bits_over_long_lists(model: Model) -> int:
 
 
 def find_pools(scenario: Scenario) -> list[Pool]:
-    """Those of open types, and listed ones if searching the whole project would be slow."""
+    """The pool of each open type, and those of listed names if searching the whole project would be slow."""
     pools = [Pool(name) for name in scenario.model.open_types]
     is_large = (
         calls_over_long_lists(scenario.model) >= LEAST_CALLS or _bits_over_long_lists(scenario.model) >= LEAST_BITS
@@ -64,7 +76,10 @@ def find_pools(scenario: Scenario) -> list[Pool]:
 
 
 def listed_pools(scenario: Scenario) -> list[Pool]:
-    """Names are alike if they are in the same types and lists and, as actors, have the same roles and budgets."""
+    """The large sets of listed names that are symmetric.
+
+    Each name gets a mark for everything that could tell it from another, and names with the same marks form a pool.
+    """
     marks: dict[Value, list[Hashable]] = defaultdict(list)
     for number, group in enumerate(_groups(scenario)):
         for value in group:
@@ -98,7 +113,7 @@ def _groups(scenario: Scenario) -> list[tuple[Value, ...]]:
 
 
 def _singled_out(scenario: Scenario) -> Iterator[Value]:
-    """Names whose very text matters, those of sets, and those that a variable starts at."""
+    """The names that are in no pool: those whose very text matters, members of sets, and variables' defaults."""
     model = scenario.model
     yield from (*model.stores, *model.labels, *(variable.default for variable in model.state.values()))
     for action in model.actions.values():
