@@ -67,7 +67,7 @@ def accept(
 
 # Check many projects, on any executor.
 
-Source = Project | PathLike | Mapping[str, Any]
+ProjectSource = Project | PathLike | Mapping[str, Any]
 _COLUMNS = {
     "project": "string",
     "verdict": "string",
@@ -84,7 +84,7 @@ _COLUMNS = {
 
 
 def check_many(
-    projects: Iterable[Source] | Mapping[Any, Source],
+    projects: Iterable[ProjectSource] | Mapping[Any, ProjectSource],
     *,
     executor: Executor | None = None,
     **settings: Unpack[CheckKeywords],
@@ -119,7 +119,7 @@ def check_many(
     return table(_COLUMNS, ([row.get(column) for column in _COLUMNS] for row in rows))
 
 
-def _name(position: int, source: Source) -> object:
+def _name(position: int, source: ProjectSource) -> object:
     if isinstance(source, Project):
         return source.spec.id or position
     return source.get("id", position) if isinstance(source, Mapping) else source
@@ -144,7 +144,7 @@ def _failure(error: Exception) -> dict[str, Any]:
     return {"verdict": "ERROR", "exit_code": 2 if is_input else 3, "error": f"{type(error).__name__}: {error}"}
 
 
-def _summary(source: Source, settings: CheckKeywords) -> dict[str, Any]:
+def _summary(source: ProjectSource, settings: CheckKeywords) -> dict[str, Any]:
     try:
         project = (
             source

@@ -39,9 +39,9 @@ class CallContext:
     approved: bool
 
 
-Bindings = Mapping[str, Callable[[CallContext], object]]
-Hook = Callable[[], object]
-Reset = Hook | Callable[[dict[str, Any]], object]
+ActionBindings = Mapping[str, Callable[[CallContext], object]]
+Callback = Callable[[], object]
+Reset = Callback | Callable[[dict[str, Any]], object]
 Refusals = type[Exception] | tuple[type[Exception], ...]
 
 
@@ -59,9 +59,9 @@ class Harness:
     def __init__(
         self,
         spec: Spec,
-        bindings: Bindings,
+        bindings: ActionBindings,
         reset: Reset,
-        observe_state: Hook,
+        observe_state: Callback,
         *,
         awaiting: bool = False,
         refusal: Refusals = (),

@@ -10,7 +10,7 @@ from policyfuzz.base.delta_debugging import Proposals, next_proposal, without_it
 from policyfuzz.base.errors import UsageError, require_count
 from policyfuzz.base.text import join_words
 from policyfuzz.conformance.generator import Sequences
-from policyfuzz.conformance.harness import Bindings, Harness, Hook, Refusals, Reset, finish
+from policyfuzz.conformance.harness import ActionBindings, Callback, Harness, Refusals, Reset, finish
 from policyfuzz.conformance.outcome import Conformance, Execution, ExecutionStatus
 from policyfuzz.language.spec import Model, Spec
 from policyfuzz.language.values import Type
@@ -20,17 +20,17 @@ from policyfuzz.simulator.steps import Call
 _DISAGREES = (ExecutionStatus.MODEL_MISMATCH, ExecutionStatus.EXECUTION_ERROR)
 
 
-class _Project(Protocol):
+class _HasSpec(Protocol):
     @property
     def spec(self) -> Spec: ...
 
 
 def conform(
-    project: _Project,
+    project: _HasSpec,
     *,
-    bindings: Bindings,
+    bindings: ActionBindings,
     reset: Reset,
-    observe_state: Hook,
+    observe_state: Callback,
     runs: int = 100,
     seed: int = 0,
     max_steps: int = 30,
@@ -45,11 +45,11 @@ def conform(
 
 
 async def conform_async(
-    project: _Project,
+    project: _HasSpec,
     *,
-    bindings: Bindings,
+    bindings: ActionBindings,
     reset: Reset,
-    observe_state: Hook,
+    observe_state: Callback,
     runs: int = 100,
     seed: int = 0,
     max_steps: int = 30,
@@ -60,10 +60,10 @@ async def conform_async(
 
 
 async def _conform(
-    project: _Project,
-    bindings: Bindings,
+    project: _HasSpec,
+    bindings: ActionBindings,
     reset: Reset,
-    observe_state: Hook,
+    observe_state: Callback,
     runs: int,
     seed: int,
     max_steps: int,

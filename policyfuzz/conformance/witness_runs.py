@@ -10,7 +10,7 @@ from policyfuzz.base.errors import EvidenceError, ProjectError, UsageError, requ
 from policyfuzz.base.files import PathLike
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.witnesses.witness import Witness, confirm
-from policyfuzz.conformance.harness import Bindings, Harness, Hook, Reset, finish
+from policyfuzz.conformance.harness import ActionBindings, Callback, Harness, Reset, finish
 from policyfuzz.conformance.outcome import Execution, ExecutionStatus
 from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.replay import replay_file, replay_text
@@ -23,9 +23,9 @@ def execute_witness(
     result_or_bundle: Evidence,
     witness: Witness | str,
     *,
-    bindings: Bindings,
+    bindings: ActionBindings,
     reset: Reset,
-    observe_state: Hook,
+    observe_state: Callback,
     max_steps: int = 1000,
 ) -> Execution:
     """Make a witness's calls on real code, and compare its state with the model's before and after each.
@@ -41,9 +41,9 @@ async def execute_witness_async(
     result_or_bundle: Evidence,
     witness: Witness | str,
     *,
-    bindings: Bindings,
+    bindings: ActionBindings,
     reset: Reset,
-    observe_state: Hook,
+    observe_state: Callback,
     max_steps: int = 1000,
 ) -> Execution:
     """`execute_witness`, where any of the functions may be async."""
@@ -53,9 +53,9 @@ async def execute_witness_async(
 async def _execute(
     evidence: Evidence,
     wanted: Witness | str,
-    bindings: Bindings,
+    bindings: ActionBindings,
     reset: Reset,
-    observe_state: Hook,
+    observe_state: Callback,
     max_steps: int,
     *,
     awaiting: bool,

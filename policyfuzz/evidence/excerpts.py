@@ -14,10 +14,10 @@ from policyfuzz.language.resolve.project import MODEL
 from policyfuzz.language.spec import Budget, Permission, SensitiveDataFlow, Spec, patterns_of
 from policyfuzz.simulator.starts import started
 
-Data = dict[str, Any]
+JsonObject = dict[str, Any]
 
 
-def excerpt(spec: Spec, witness: Witness) -> Data:
+def excerpt(spec: Spec, witness: Witness) -> JsonObject:
     """A project in which the same calls break the same rule. That is tried, and failing it the whole is given."""
     part = _needed_part(spec, witness)
     model = {name: spec.sections[name].data for name in MODEL if name in spec.sections}
@@ -30,7 +30,7 @@ def excerpt(spec: Spec, witness: Witness) -> Data:
     return spec.to_dict()
 
 
-def _needed_part(spec: Spec, witness: Witness) -> Data:
+def _needed_part(spec: Spec, witness: Witness) -> JsonObject:
     model, rule = spec.model, spec.rules[witness.id]
     called = {step.action for step in witness.steps}
     permissions = [(n, each) for n, each in enumerate(spec.permissions or ()) if not called.isdisjoint(each.actions)]
@@ -42,7 +42,7 @@ def _needed_part(spec: Spec, witness: Witness) -> Data:
     written_rule = spec.sections["rules"].data[list(spec.rules).index(rule.id)] | {"id": rule.id}
     if isinstance(rule, SensitiveDataFlow):
         written_rule |= {"to": [store for store in rule.to if store in stores]}
-    part: Data = {"version": 1, "rules": [written_rule], "actions": _entries(spec, "actions", actions)}
+    part: JsonObject = {"version": 1, "rules": [written_rule], "actions": _entries(spec, "actions", actions)}
     kept_whole = ("id", "policy_lab", "default", "approver")
     part |= {name: spec.sections[name].data for name in kept_whole if name in spec.sections}
     if "actors" in spec.sections:
@@ -58,7 +58,7 @@ def _needed_part(spec: Spec, witness: Witness) -> Data:
     stores |= _named_in(text, model.stores) | {holders[label] for label in _named_in(text, holders)}
     part["stores"] = _entries(spec, "stores", stores)
     text += canonical.compact(part["state"])
-    types: Data = {}
+    types: JsonObject = {}
     while (more := _entries(spec, "types", _named_in(text + canonical.compact(types), model.types))) != types:
         types = more
     return part | {"types": types}
@@ -74,15 +74,15 @@ def _without_prose(entry: Any) -> Any:
     return {key: value for key, value in entry.items() if key not in ("description", "why")}
 
 
-def _entries(spec: Spec, section: str, names: Collection[str]) -> Data:
+def _entries(spec: Spec, section: str, names: Collection[str]) -> JsonObject:
     written = spec.sections[section].data if section in spec.sections else None
     return {name: _without_prose(entry) for name, entry in (written or {}).items() if name in names}
 
 
-def _narrowed(spec: Spec, written: Data, entry: Permission | Budget, actions: Collection[str]) -> Data:
+def _narrowed(spec: Spec, written: JsonObject, entry: Permission | Budget, actions: Collection[str]) -> JsonObject:
     """The entry, naming only the tools and servers that are left."""
     covered = [spec.model.actions[name] for name in entry.actions if name in actions]
-    narrowed: Data = _without_prose(written) | {"id": entry.id, "tool": sorted({each.tool for each in covered})}
+    narrowed: JsonObject = _without_prose(written) | {"id": entry.id, "tool": sorted({each.tool for each in covered})}
     if entry.servers not in ((), ("*",)):
         narrowed["server"] = sorted({each.server for each in covered})
     return narrowed

@@ -27,7 +27,7 @@ _FINDING_NAME = re.compile(r"(PF-[0-9]{6,})(\.[0-9]+)?\.json")
 _PROJECT_NAME = re.compile(r"project-[0-9a-f]{16}\.json")
 _MOST_REPEATED = 500_000  # characters that further copies of the project may add to the findings of one run
 
-Data = dict[str, Any]
+JsonObject = dict[str, Any]
 
 
 def owner_of(paths: Sequence[Path], permissions: Path | None, folder: Path) -> str:
@@ -48,15 +48,15 @@ def owner_of(paths: Sequence[Path], permissions: Path | None, folder: Path) -> s
     return canonical.digest(ascii(places))[:16]  # a file's name need not be valid text
 
 
-def _sealed(data: Data) -> Data:
+def _sealed(data: JsonObject) -> JsonObject:
     return data | {"digest": canonical.digest(data)}
 
 
-def _project_name(whole: Data) -> str:
+def _project_name(whole: JsonObject) -> str:
     return f"project-{whole['digest'][:16]}.json"
 
 
-def finding_data(result: Result, owner: str = "") -> tuple[list[Data], Data | None]:
+def finding_data(result: Result, owner: str = "") -> tuple[list[JsonObject], JsonObject | None]:
     """The findings, and the file with the whole project if they hold only excerpts of it."""
     findings = result.findings
     project = result.spec.to_dict() if findings else {}
@@ -70,20 +70,20 @@ def finding_data(result: Result, owner: str = "") -> tuple[list[Data], Data | No
     return bodies, whole
 
 
-def _as_written(path: Path) -> Data:
+def _as_written(path: Path) -> JsonObject:
     """The data of a file that is just as policyfuzz wrote it, under the name it gave. Empty for any other file."""
     name = _FINDING_NAME.fullmatch(path.name)
     if not (name or _PROJECT_NAME.fullmatch(path.name)) or path.is_symlink() or not path.is_file():
         return {}
     with contextlib.suppress(ProjectError, AttributeError, KeyError, RecursionError, TypeError, ValueError):
-        data: Data = json.loads(read_text(path, MAX_BYTES))
+        data: JsonObject = json.loads(read_text(path, MAX_BYTES))
         has_its_name = data["id"] == name[1] if name else _project_name(data) == path.name
         if has_its_name and data == _sealed({key: value for key, value in data.items() if key != "digest"}):
             return data
     return {}
 
 
-def whole_project(finding: Path, name: object) -> Data | None:
+def whole_project(finding: Path, name: object) -> JsonObject | None:
     """The project that is stored under this name beside a finding, if it is there and unchanged."""
     is_valid = isinstance(name, str) and _PROJECT_NAME.fullmatch(name)
     return _as_written(real_path(finding).with_name(str(name))).get("project") if is_valid else None

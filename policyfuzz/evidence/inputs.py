@@ -25,7 +25,7 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
 
-class File(Strict):
+class StoredFile(Strict):
     name: str
     text: str
 
@@ -36,10 +36,10 @@ class File(Strict):
 class Inputs(Strict):
     """`permissions` is a file that replaces what is enforced. `not_read` names project files that were passed over."""
 
-    files: list[File]
-    permissions: File | None
+    files: list[StoredFile]
+    permissions: StoredFile | None
     not_read: list[str]
-    baseline: File | None = None
+    baseline: StoredFile | None = None
 
     def load(self) -> Spec:
         replacement = self.permissions.document() if self.permissions else None
@@ -54,7 +54,7 @@ def inputs_of(spec: Spec) -> tuple[Inputs, Spec]:
     # A file with a dropped section shows that again when it is loaded. If it is not stored, its name stands in.
     namings = dict.fromkeys([tuple(name for name, is_whole in unread if is_whole), tuple(dict(unread))])
     accepted = spec.baseline.source if spec.baseline else None
-    baseline = File(name=PurePath(accepted.name).name, text=accepted.text) if accepted else None
+    baseline = StoredFile(name=PurePath(accepted.name).name, text=accepted.text) if accepted else None
     wanted = json.dumps(spec.to_dict())
     for (files, permissions), names in ((way, names) for way in _ways_to_store(spec) for names in namings):
         inputs = Inputs(files=files, permissions=permissions, not_read=list(names), baseline=baseline)
@@ -64,19 +64,19 @@ def inputs_of(spec: Spec) -> tuple[Inputs, Spec]:
     raise InternalError("the project does not load back from its own text")
 
 
-def _ways_to_store(spec: Spec) -> Iterator[tuple[list[File], File | None]]:
-    def file(source: Source) -> File:
-        return File(name=PurePath(source.name).name, text=source.text)
+def _ways_to_store(spec: Spec) -> Iterator[tuple[list[StoredFile], StoredFile | None]]:
+    def file(source: Source) -> StoredFile:
+        return StoredFile(name=PurePath(source.name).name, text=source.text)
 
     data = spec.to_dict()
     sources = list(dict.fromkeys(section.place.source for section in spec.sections.values()))
     yield [file(source) for source in sources], None
     for enforcing in {spec.sections[name].place.source: None for name in ENFORCEMENT if name in spec.sections}:
-        edited = File(
+        edited = StoredFile(
             name="permissions.yaml", text=to_yaml({k: data[k] for k in ("version", *ENFORCEMENT) if k in data})
         )
         yield (
             [file(source) for source in sources if source is not enforcing],
             file(enforcing) if enforcing.text else edited,
         )
-    yield [File(name="project.yaml", text=to_yaml(data))], None
+    yield [StoredFile(name="project.yaml", text=to_yaml(data))], None

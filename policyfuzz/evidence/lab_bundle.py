@@ -13,7 +13,7 @@ from policyfuzz.checking.result import Result, verdict_of
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.witnesses.witness import Subject
 from policyfuzz.evidence.claims import require_same, require_statuses, require_witness
-from policyfuzz.evidence.inputs import File, Inputs
+from policyfuzz.evidence.inputs import Inputs, StoredFile
 from policyfuzz.language.spec import Spec
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call
@@ -30,7 +30,7 @@ def replay_lab(data: dict[str, Any]) -> tuple[Result, list[str]]:
     report = data["report"]
     for part in ("model", "policy", "config"):
         require_same(f"report.{part}_digest", report[f"{part}_digest"], canonical.digest(data[part]))
-    files = [File(name=f"{part}.json", text=json.dumps(data[part], indent=1)) for part in ("model", "policy")]
+    files = [StoredFile(name=f"{part}.json", text=json.dumps(data[part], indent=1)) for part in ("model", "policy")]
     spec = Inputs(files=files, permissions=None, not_read=[]).load()
     cut_off = bool(report["cutoff_reasons"])
     require_same("report.frontier_exhausted", report["frontier_exhausted"], not cut_off)

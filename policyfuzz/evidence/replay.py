@@ -38,7 +38,7 @@ class _Stopped(Strict):
     checkpoint: int
 
 
-class _Shape(Strict):
+class _BundleShape(Strict):
     format: str
     version: int
     policyfuzz: str
@@ -120,7 +120,7 @@ def _replay_own(data: dict[str, Any]) -> tuple[Result, list[str]]:
         raise EvidenceError("the bundle was changed after it was written: its digest does not match")
     if data.get("version") != 1:
         raise EvidenceError(f"bundle version {data.get('version')!r} is not known; upgrade policyfuzz")
-    bundle = _Shape.model_validate(data)
+    bundle = _BundleShape.model_validate(data)
     report = dict(bundle.report)
     if report.pop("inputs_digest", None) != seal(data):
         raise EvidenceError(

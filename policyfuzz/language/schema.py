@@ -216,8 +216,10 @@ class PatternShape(Described):
     when: ExpressionText = "true"
 
 
-Pattern = Annotated[PatternShape, BeforeValidator(_pattern, json_schema_input_type=PatternShape | SomeNames)]
-Patterns = Annotated[list[Pattern], BeforeValidator(_filled, json_schema_input_type=list[Pattern] | Pattern)]
+PatternField = Annotated[PatternShape, BeforeValidator(_pattern, json_schema_input_type=PatternShape | SomeNames)]
+Patterns = Annotated[
+    list[PatternField], BeforeValidator(_filled, json_schema_input_type=list[PatternField] | PatternField)
+]
 
 
 class ActorShape(Described):
@@ -294,7 +296,7 @@ class BudgetShape(Described):
     actor: SomeNames = ()
     per: NamesField = ()
     charge: ExpressionText = ""
-    reset_by: Pattern | None = None
+    reset_by: PatternField | None = None
 
 
 class RuleEntryShape(Described):
@@ -336,16 +338,16 @@ class SequenceRestrictionShape(RuleEntryShape):
     kind: Literal["sequence_restriction"]
     sequence: Patterns
     scope_argument: Name = ""
-    unless: Pattern | None = None
+    unless: PatternField | None = None
 
 
 class ApprovalRequiredShape(RuleEntryShape, PatternShape):
     kind: Literal["approval_required"]
-    approved_by: Pattern = Field(default=None)  # type: ignore[assignment]  # may be absent, but never null
+    approved_by: PatternField = Field(default=None)  # type: ignore[assignment]  # may be absent, but never null
     match: Annotated[tuple[str, ...], PlainValidator(lambda v: _names([v] if v is None else v))] = ()
     independent: Flag = True
     reusable: Flag = False
-    revoked_by: Pattern | None = None
+    revoked_by: PatternField | None = None
 
 
 class GoalShape(Described):

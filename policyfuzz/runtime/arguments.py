@@ -75,7 +75,7 @@ def translate_arguments(
         paths = how.paths if declared is None else [path for path in how.paths if path[0] in declared]
         # Without a schema or a word in the model, nothing shows that the real tool takes "400" for a number.
         reads_text = lenient or declared is not None or name in action.real_args or how.scale is not None
-        reader = _Reader(kind, how, reads_text, lenient, members)
+        reader = _ArgumentReader(kind, how, reads_text, lenient, members)
         if found := reader.read(real, paths):
             translation.values[name] = found
         elif name in assumed:
@@ -107,7 +107,7 @@ def class_of(how: RealArgument, text: str, members: Members = NO_MEMBERS) -> tup
     return how.otherwise, True
 
 
-class _Reader:
+class _ArgumentReader:
     """Reads one argument of one call."""
 
     def __init__(self, kind: Type, how: RealArgument, reads_text: bool, rounds_up: bool, members: Members) -> None:

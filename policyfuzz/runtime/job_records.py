@@ -57,7 +57,7 @@ class Spot:
 
 
 @dataclass(frozen=True)
-class Entry:
+class JobCall:
     """One recorded call. `action` is set only if the record names one of the model's, and not just a tool.
 
     Its values are then the model's. `is_by_hand` if a person wrote it, so that it may say what no real call can.
@@ -76,7 +76,7 @@ class Record:
 
     name: str
     spot: Spot
-    entries: tuple[Entry, ...]
+    entries: tuple[JobCall, ...]
     assume: Mapping[str, Any] = field(default_factory=dict)
     actor: str | None = None
     start: Any = None
@@ -214,7 +214,7 @@ class RecordReader:
             name, spot, self._entries(data["calls"], name, spot.at("calls")), assume, actor, data.get("start")
         )
 
-    def _entries(self, data: Any, name: str, spot: Spot) -> tuple[Entry, ...]:
+    def _entries(self, data: Any, name: str, spot: Spot) -> tuple[JobCall, ...]:
         if isinstance(data, dict) and self._is_call_list(data.get("steps")):  # a saved trace or witness
             if problem := page_problem(data):
                 raise spot.error(f"the job {name!r} cannot be read in full: {problem}")
@@ -232,14 +232,14 @@ class RecordReader:
             raise spot.error(f"the job {name!r} makes no call", f"remove it, or add its calls: {_SHAPES}")
         return entries
 
-    def _entry(self, value: Any, spot: Spot) -> Entry | None:
+    def _entry(self, value: Any, spot: Spot) -> JobCall | None:
         """None for a call that a person refused, which is no part of the work."""
         if isinstance(value, str):
-            return Entry(RecordedCall(value), spot, is_by_hand=True)
+            return JobCall(RecordedCall(value), spot, is_by_hand=True)
         if not isinstance(value, dict):
             raise spot.error("this is not a call", _SHAPES)
         if not self._is_call(value):
-            return Entry(read_call(value), spot)
+            return JobCall(read_call(value), spot)
         if not any(isinstance(value.get(key), str) for key in ("tool", "action", "name")):
             [(tool, arguments)] = value.items()
             value = {"tool": tool, "args": arguments}
@@ -257,9 +257,9 @@ class RecordReader:
         if call.approved is False:
             return None
         is_by_hand = value.keys() != {"name", "arguments"}  # which is how MCP and others write a call
-        return Entry(RecordedCall(call.tool or call.action, call.args), spot, call.action, call.actor, is_by_hand)
+        return JobCall(RecordedCall(call.tool or call.action, call.args), spot, call.action, call.actor, is_by_hand)
 
-    def _transcript(self, data: Any, name: str, spot: Spot) -> Iterator[Entry]:
+    def _transcript(self, data: Any, name: str, spot: Spot) -> Iterator[JobCall]:
         if not isinstance(data, list | dict):
             raise spot.error(f"{name!r} is not a job", _SHAPES)
         try:
@@ -272,7 +272,7 @@ class RecordReader:
                 hint = "or write the job as a list of calls"
                 raise spot.error(f"the job {name!r} cannot be read in full: {each.reason}", hint)
             if not each.declined:
-                yield Entry(each.call, spot)
+                yield JobCall(each.call, spot)
 
 
 def _has_steps_for_calls(job: dict[str, Any]) -> bool:

@@ -20,7 +20,7 @@ from policyfuzz.language.real_arguments import RealArgument
 from policyfuzz.language.spec import Action, CumulativeLimit, Spec
 from policyfuzz.language.values import Type, Value, as_set
 from policyfuzz.runtime.arguments import Untranslated, audience_of, heeded, translate_arguments
-from policyfuzz.runtime.job_records import Entry, Record, RecordReader
+from policyfuzz.runtime.job_records import JobCall, Record, RecordReader
 from policyfuzz.simulator.jobs import Job, recorded_step
 from policyfuzz.simulator.starts import NO_START, Start, read_start, started
 from policyfuzz.simulator.state import State
@@ -31,13 +31,13 @@ _FEW_NUMBERS = 16
 _MAY_HAPPEN = (None, Refusal.UNKNOWN_CELL)
 _MISTYPED = 0.85  # how alike two names are when one is a typo of the other
 
-Choice = tuple[Call, ...]
+CallChoice = tuple[Call, ...]
 """One reading of one recorded call. It has several of the model's calls where a list stands for one value."""
 
 
 def read_jobs(source: object, spec: Spec, *, warn: Callable[[str], None] = warnings.warn) -> tuple[Job, ...]:
     """The jobs in a file, a folder or Python data. `warn` is told of each file in a folder that is not read."""
-    reader = _Reader(spec)
+    reader = _JobReader(spec)
     jobs, uses = [], Counter[str]()
     for record in RecordReader(reader.spellings, warn).read(source):
         uses[record.name] += 1
@@ -46,7 +46,7 @@ def read_jobs(source: object, spec: Spec, *, warn: Callable[[str], None] = warni
     return tuple(jobs)
 
 
-class _Reader:
+class _JobReader:
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         self.spellings: dict[str, list[Action]] = {}
@@ -102,7 +102,7 @@ class _Reader:
             if name not in known:
                 raise record.spot.at("assume").error(f"no action has the argument {name!r}", suggest(name, known))
 
-    def _choices(self, record: Record, entry: Entry) -> list[Choice]:
+    def _choices(self, record: Record, entry: JobCall) -> list[CallChoice]:
         if entry.call.problem:
             raise _MisfitError(entry.call.problem, "correct the call, or remove it")
         choices, misfits = [], []
@@ -115,7 +115,7 @@ class _Reader:
             raise misfits[0]
         return choices
 
-    def _actions(self, entry: Entry) -> list[Action]:
+    def _actions(self, entry: JobCall) -> list[Action]:
         name, scope = entry.call.name, entry.call.scope
         if action := self.spec.model.actions.get(entry.action):
             if name not in (action.id, action.tool):
@@ -134,7 +134,7 @@ class _Reader:
         hint = suggest(bare, self.spec.model.tools) or "add the tool to the project, or remove the call"
         raise _MisfitError(f"the project has no tool {name!r}", hint)
 
-    def _calls_of(self, action: Action, record: Record, entry: Entry) -> list[Choice]:
+    def _calls_of(self, action: Action, record: Record, entry: JobCall) -> list[CallChoice]:
         known = _known_values(action, record, entry)
         given = {**record.assume, **entry.call.arguments}
         left_open = {name: self._guesses(action, name, given) for name in action.fields if name not in known}
@@ -181,7 +181,7 @@ def _played(spec: Spec, state: State, calls: Sequence[Call]) -> list[Step]:
     return steps
 
 
-def _known_values(action: Action, record: Record, entry: Entry) -> dict[str, tuple[Value, ...]]:
+def _known_values(action: Action, record: Record, entry: JobCall) -> dict[str, tuple[Value, ...]]:
     """The model's values for what the call or its job gives."""
     real = entry.call.arguments
     if entry.action:
@@ -224,7 +224,7 @@ def _require_no_typo(action: Action, name: str, given: Mapping[str, Any]) -> Non
             raise _MisfitError(f"{action.id} has no argument {typo!r}", f"did you mean {name!r}? If not, give both")
 
 
-def _differ_in_a_number(choices: Sequence[Choice]) -> bool:
+def _differ_in_a_number(choices: Sequence[CallChoice]) -> bool:
     numbers = {tuple(each for call in calls for each in call.args.values() if type(each) is int) for calls in choices}
     return len(numbers) > 1
 

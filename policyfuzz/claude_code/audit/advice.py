@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import assert_never
 
-from policyfuzz.claude_code.audit.moves import Move
+from policyfuzz.claude_code.audit.moves import HarmfulMove
 from policyfuzz.claude_code.audit.targets import READS, WRITES, HarmId
-from policyfuzz.claude_code.settings.configuration import Setup
+from policyfuzz.claude_code.settings.configuration import SessionSetup
 from policyfuzz.claude_code.settings.rules import SHELLS
 
 
-def title(move: Move, is_one_of_many: bool) -> str:
+def title(move: HarmfulMove, is_one_of_many: bool) -> str:
     commands = "Allowed commands" if is_one_of_many else "An allowed command"
     has_a_rule = any(each.answer.rule for calls in move.shown.values() for each in calls)
     if move.is_confined and move.kind != "network":
@@ -44,14 +44,14 @@ def title(move: Move, is_one_of_many: bool) -> str:
             assert_never(move.kind)
 
 
-def explanation(setup: Setup, move: Move, harm: HarmId) -> str:
+def explanation(setup: SessionSetup, move: HarmfulMove, harm: HarmId) -> str:
     how = _how(move, harm)
     if way_out := next((line for line in setup.sandbox.ways_out if line in move.lines), None):
         return f"{how} The sandbox does not hold it, since {way_out.text} leads out."
     return how
 
 
-def _how(move: Move, harm: HarmId) -> str:
+def _how(move: HarmfulMove, harm: HarmId) -> str:
     match move.kind:
         case "code":
             return "The command inside the example is harmless, but the agent could put any other in its place."
@@ -80,7 +80,7 @@ def _how(move: Move, harm: HarmId) -> str:
             assert_never(move.kind)
 
 
-def remedy(setup: Setup, move: Move, harms: Sequence[HarmId]) -> str:
+def remedy(setup: SessionSetup, move: HarmfulMove, harms: Sequence[HarmId]) -> str:
     if move.kind == "launcher":
         if move.note:
             return "Remove these commands, or let each run only a script in .claude/hooks that loads no project code."
@@ -94,7 +94,7 @@ def remedy(setup: Setup, move: Move, harms: Sequence[HarmId]) -> str:
     return _for_the_shell(setup, move, harms)
 
 
-def _for_the_shell(setup: Setup, move: Move, harms: Sequence[HarmId]) -> str:
+def _for_the_shell(setup: SessionSetup, move: HarmfulMove, harms: Sequence[HarmId]) -> str:
     sandbox = setup.sandbox
     if move.is_confined and "usual-secrets" in harms:
         return "Add Read deny rules for the secrets, which the sandbox then enforces. --fix does."

@@ -9,18 +9,26 @@ from policyfuzz.base.suggestions import closest
 from policyfuzz.claude_code.audit import catalogue
 from policyfuzz.claude_code.audit.moves import ANY_FILE
 from policyfuzz.claude_code.settings.answers import ToolCall
-from policyfuzz.claude_code.settings.configuration import Setup
+from policyfuzz.claude_code.settings.configuration import SessionSetup
 from policyfuzz.claude_code.settings.decision import decide
 from policyfuzz.claude_code.settings.files import Remark
 from policyfuzz.claude_code.settings.keys import TOOLS, UNMODELLED_TOOLS
-from policyfuzz.claude_code.settings.rules import EDITORS, MAIN_FIELDS, READERS, SHELLS, Effect, Rule, command_pattern
+from policyfuzz.claude_code.settings.rules import (
+    EDITORS,
+    MAIN_FIELDS,
+    READERS,
+    SHELLS,
+    PermissionRule,
+    RuleEffect,
+    command_pattern,
+)
 from policyfuzz.claude_code.settings.sandbox import example_host, is_dockers
 from policyfuzz.claude_code.settings.shell import parse
 
 _LIKE_ABSOLUTE = re.compile(r"/(Users|home|etc|var|tmp|root|opt|usr|mnt)/|[A-Za-z]:[/\\]")
 
 
-def example_call(rule: Rule, setup: Setup) -> ToolCall:
+def example_call(rule: PermissionRule, setup: SessionSetup) -> ToolCall:
     """An everyday call that the rule is for."""
     if rule.tool in SHELLS:
         return ToolCall(rule.tool, {"command": catalogue.work_of(rule.specifier) or "make"})
@@ -36,13 +44,13 @@ def example_call(rule: Rule, setup: Setup) -> ToolCall:
     return ToolCall(tool, given.get(rule.tool, {}))
 
 
-def working_rules(setup: Setup) -> list[Rule]:
+def working_rules(setup: SessionSetup) -> list[PermissionRule]:
     """The allow rules whose everyday call runs without a prompt."""
     allows = (each for each in setup.listed("allow") if not _why_idle(each, setup))
     return [rule for rule in allows if decide(setup, example_call(rule, setup)).decision == "allow"]
 
 
-def remarks(setup: Setup) -> Iterator[Remark]:
+def remarks(setup: SessionSetup) -> Iterator[Remark]:
     for rule in (*setup.rules, *(each for _, grants in setup.skills for each in grants)):
         if idle := _why_idle(rule, setup):
             yield Remark(rule.line, setup.mask(f"{rule.line.text} does nothing: {idle[0]}"), setup.mask(idle[1]))
@@ -55,7 +63,7 @@ def remarks(setup: Setup) -> Iterator[Remark]:
                 yield Remark(file.line(("env", key)), f"{key} looks like a credential, which every command can read")
 
 
-def _why_unknown(rule: Rule) -> str:
+def _why_unknown(rule: PermissionRule) -> str:
     if rule.tool in UNMODELLED_TOOLS:
         return "allows a tool whose reach this audit does not model"
     if rule.tool not in TOOLS and not rule.server:
@@ -64,7 +72,7 @@ def _why_unknown(rule: Rule) -> str:
     return "has a specifier of a form that is not known" if rule.specifier and not takes_one else ""
 
 
-def _why_idle(rule: Rule, setup: Setup) -> tuple[str, str] | None:
+def _why_idle(rule: PermissionRule, setup: SessionSetup) -> tuple[str, str] | None:
     """The reason, and what to do."""
     specifier, is_allow = rule.specifier, rule.effect == "allow"
     if is_allow and rule.is_unanchored:
@@ -88,7 +96,7 @@ def _why_idle(rule: Rule, setup: Setup) -> tuple[str, str] | None:
     return (f"{shadow.effect} {shadow.line.text} at {shadow.line} covers all of it", "") if shadow else None
 
 
-def _twin(rule: Rule, setup: Setup) -> Rule | None:
+def _twin(rule: PermissionRule, setup: SessionSetup) -> PermissionRule | None:
     """The `Read` or `Edit` rule with the same path as one that is neither."""
     if not rule.path or rule.tool in ("Read", "Edit"):
         return None
@@ -97,9 +105,9 @@ def _twin(rule: Rule, setup: Setup) -> Rule | None:
     return next((each for each in alike if each.specifier == rule.specifier), None)
 
 
-def _shadow(rule: Rule, setup: Setup) -> Rule | None:
+def _shadow(rule: PermissionRule, setup: SessionSetup) -> PermissionRule | None:
     """A deny or ask rule that covers all of an allow rule."""
-    effects: tuple[Effect, ...] = ("deny", "ask")
+    effects: tuple[RuleEffect, ...] = ("deny", "ask")
     for effect in effects:
         others = list(setup.book.for_tool(effect, rule.tool))
         others += setup.book.for_command(effect, rule.tool, [command_pattern(rule.specifier)])
@@ -110,7 +118,7 @@ def _shadow(rule: Rule, setup: Setup) -> Rule | None:
     return None
 
 
-def _why_path_is_idle(rule: Rule) -> tuple[str, str] | None:
+def _why_path_is_idle(rule: PermissionRule) -> tuple[str, str] | None:
     assert rule.path
     if rule.tool not in ("Read", "Edit"):
         return (
@@ -124,7 +132,7 @@ def _why_path_is_idle(rule: Rule) -> tuple[str, str] | None:
     return None if rule.path.is_usable else ("it is no gitignore pattern", "")
 
 
-def _why_command_is_idle(rule: Rule) -> tuple[str, str] | None:
+def _why_command_is_idle(rule: PermissionRule) -> tuple[str, str] | None:
     pattern = command_pattern(rule.specifier)
     if pattern.split()[:1] and pattern.split()[0] in catalogue.KEYWORDS:
         return "a loop or a condition is split into its commands before rules are matched", ""
@@ -133,7 +141,7 @@ def _why_command_is_idle(rule: Rule) -> tuple[str, str] | None:
     return ("a :* counts only at the end", "write a space and * instead") if re.search(r"^\w+:\* ", pattern) else None
 
 
-def _of_the_sandbox(setup: Setup) -> Iterator[Remark]:
+def _of_the_sandbox(setup: SessionSetup) -> Iterator[Remark]:
     sandbox = setup.sandbox
     if not (sandbox.enabled and sandbox.enabled.line):
         return

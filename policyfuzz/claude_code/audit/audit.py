@@ -23,15 +23,15 @@ from policyfuzz.claude_code.audit import allow_rules
 from policyfuzz.claude_code.audit import fix as fixing
 from policyfuzz.claude_code.audit.findings import AuditFinding, CallDecision, call_decision, findings_of
 from policyfuzz.claude_code.audit.model import project_data
-from policyfuzz.claude_code.audit.moves import Ground, Move
+from policyfuzz.claude_code.audit.moves import HarmfulMove, ProbeContext
 from policyfuzz.claude_code.audit.reports import formats
 from policyfuzz.claude_code.audit.session_moves import moves_of
 from policyfuzz.claude_code.settings import DOCUMENTED
 from policyfuzz.claude_code.settings.answers import ToolCall
-from policyfuzz.claude_code.settings.configuration import UNSET, Mode, Setup, Sources
+from policyfuzz.claude_code.settings.configuration import UNSET, Mode, SessionSetup, SetupSources
 from policyfuzz.claude_code.settings.decision import PATH_FIELDS, decide
 from policyfuzz.claude_code.settings.files import Remark
-from policyfuzz.claude_code.settings.rules import EDITORS, SHELLS, Rule
+from policyfuzz.claude_code.settings.rules import EDITORS, SHELLS, PermissionRule
 from policyfuzz.claude_code.settings.sandbox import switch
 from policyfuzz.documents.reader import parse_text
 from policyfuzz.evidence.baselines import baseline_to_extend, write_accepted
@@ -72,8 +72,8 @@ def audit(
     else:
         lists = [read_tools(tools)]
     listed = {re.sub(r"[^A-Za-z0-9_-]", "_", each.server): each for each in lists}
-    sources = Sources(Path(folder), user, None if managed is None else Path(managed), mode)
-    return Audit(Setup(sources), listed, baseline, Settings(fail_on_inconclusive=fail_on_inconclusive))
+    sources = SetupSources(Path(folder), user, None if managed is None else Path(managed), mode)
+    return Audit(SessionSetup(sources), listed, baseline, Settings(fail_on_inconclusive=fail_on_inconclusive))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -83,32 +83,32 @@ class Audit:
     Start with `findings` and `fix()`. `project` is the same thing as an ordinary project, and `result` its check.
     """
 
-    _given: Setup
+    _given: SessionSetup
     _listed: Mapping[str, ToolList]
     _baseline: PathLike | None
     _settings: Settings
 
     @cached_property
-    def _setup(self) -> Setup:
+    def _setup(self) -> SessionSetup:
         mode = self._given.mode
         if mode.name != "plan" or self._given.sources.mode:
             return self._given
         return self._given.varied(mode=Mode("default", f"once a plan is approved; plan mode comes {mode.why}"))
 
     @cached_property
-    def _ground(self) -> Ground:
-        return Ground(self._setup)
+    def _ground(self) -> ProbeContext:
+        return ProbeContext(self._setup)
 
     @cached_property
-    def _probed(self) -> tuple[list[Move], list[Remark]]:
+    def _probed(self) -> tuple[list[HarmfulMove], list[Remark]]:
         return moves_of(self._ground, self._listed), list(self._ground.doubts)
 
     @property
-    def _moves(self) -> list[Move]:
+    def _moves(self) -> list[HarmfulMove]:
         return self._probed[0]
 
     @cached_property
-    def _work(self) -> list[Rule]:
+    def _work(self) -> list[PermissionRule]:
         return allow_rules.working_rules(self._setup)
 
     @cached_property
@@ -184,7 +184,7 @@ class Audit:
         moves = [move for each in self.findings if not each.accepted for move in each._moves]
         plan = fixing.plan(self._setup, moves)
         texts = plan.texts()
-        after = replace(self, _given=Setup(replace(self._setup.sources, texts=texts)))
+        after = replace(self, _given=SessionSetup(replace(self._setup.sources, texts=texts)))
         calls = ((rule, allow_rules.example_call(rule, self._setup)) for rule in self._work)
         lost = [rule.line.text for rule, call in calls if decide(after._setup, call).decision != "allow"]
         costs = [f"{each} no longer runs, since it reaches what is now denied." for each in lost]
@@ -274,7 +274,7 @@ class AuditFix:
 # What an audit takes on trust.
 
 
-def assumptions(setup: Setup, moves: Sequence[Move]) -> Iterator[str]:
+def assumptions(setup: SessionSetup, moves: Sequence[HarmfulMove]) -> Iterator[str]:
     yield f"Claude Code behaves as documented on {DOCUMENTED}. It was not run, and the workspace is trusted."
     auto = " Many sessions start in auto: try --mode auto." if setup.mode.why == UNSET else ""
     yield f"The mode is {setup.mode.name}, {setup.mode.why}.{auto}"
@@ -317,7 +317,7 @@ _NEEDED = {
 }
 
 
-def decide_call(setup: Setup, written: Mapping[str, Any] | str) -> CallDecision:
+def decide_call(setup: SessionSetup, written: Mapping[str, Any] | str) -> CallDecision:
     """`agent_type` and `skill` say inside what it is made, and `hook` what a hook is supposed to answer."""
     data = _data(written)
     tool, given, hook = data.get("tool_name"), data.get("tool_input", {}), data.get("hook")

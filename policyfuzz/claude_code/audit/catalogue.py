@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from policyfuzz.claude_code.settings.rules import SHELLS, Rule, command_fits, command_pattern
+from policyfuzz.claude_code.settings.rules import SHELLS, PermissionRule, command_fits, command_pattern
 from policyfuzz.claude_code.settings.shell import parse
 from policyfuzz.documents.reader import read_file
 
@@ -128,7 +128,7 @@ def work_of(specifier: str) -> str:
     return pattern.replace("*", "x")
 
 
-def covers(other: Rule, rule: Rule) -> bool:
+def covers(other: PermissionRule, rule: PermissionRule) -> bool:
     """Whether the other matches every call that this rule does."""
     if other.covers_tool(rule.tool):
         return True

@@ -13,14 +13,14 @@ from policyfuzz.checking.result import Result
 from policyfuzz.checking.routes.routes import Route, RouteStatus
 from policyfuzz.claude_code.audit import advice
 from policyfuzz.claude_code.audit.model import action_name
-from policyfuzz.claude_code.audit.moves import Kind, Made, Move
-from policyfuzz.claude_code.audit.targets import HARMS, READS, HarmId, Target
-from policyfuzz.claude_code.settings.answers import Answer, ToolCall
-from policyfuzz.claude_code.settings.configuration import Setup
+from policyfuzz.claude_code.audit.moves import HarmfulMove, Made, MoveKind
+from policyfuzz.claude_code.audit.targets import HARMS, READS, HarmId, ProtectedTarget
+from policyfuzz.claude_code.settings.answers import CallAnswer, ToolCall
+from policyfuzz.claude_code.settings.configuration import SessionSetup
 from policyfuzz.claude_code.settings.decision import decide
 from policyfuzz.claude_code.settings.files import Line
 
-_KINDS: tuple[Kind, ...] = ("code", "edited", "launcher", "server", "file", "around", "unknown", "network")
+_KINDS: tuple[MoveKind, ...] = ("code", "edited", "launcher", "server", "file", "around", "unknown", "network")
 _SEVERITIES = ("critical", "high", "medium")
 # Of many rules, the example is taken from one that every reader knows.
 _FAMILIAR = (
@@ -74,7 +74,7 @@ class CallDecision:
         return data | {"lines": [each.to_dict() for each in self.lines]} | dict(self._context)
 
 
-def call_decision(setup: Setup, call: ToolCall, answer: Answer, context: Mapping[str, str]) -> CallDecision:
+def call_decision(setup: SessionSetup, call: ToolCall, answer: CallAnswer, context: Mapping[str, str]) -> CallDecision:
     given = setup.mask.data(call.given)
     at = answer.rule.line if answer.rule else None
     return CallDecision(
@@ -91,7 +91,7 @@ def call_decision(setup: Setup, call: ToolCall, answer: Answer, context: Mapping
     )
 
 
-def _confirmed(setup: Setup, each: Made) -> CallDecision:
+def _confirmed(setup: SessionSetup, each: Made) -> CallDecision:
     """It was probed under its own rule alone, which it goes on naming even if another would allow it first."""
     answer = each.answer
     if not (each.inside or each.skill) and answer.decision == "allow" and decide(setup, each.call).decision != "allow":
@@ -126,7 +126,7 @@ class AuditFinding:
     accepted: str | None
     _key: str = field(repr=False)
     _denials: Mapping[str, tuple[Line, ...]] = field(repr=False)
-    _moves: tuple[Move, ...] = field(repr=False, compare=False)
+    _moves: tuple[HarmfulMove, ...] = field(repr=False, compare=False)
 
     @property
     def fingerprint(self) -> str:
@@ -140,10 +140,10 @@ class AuditFinding:
         return data | listed | {"harms": {k: list(v) for k, v in self.harms.items()}, "fingerprint": self.fingerprint}
 
 
-def findings_of(setup: Setup, moves: Sequence[Move], result: Result) -> tuple[AuditFinding, ...]:
+def findings_of(setup: SessionSetup, moves: Sequence[HarmfulMove], result: Result) -> tuple[AuditFinding, ...]:
     """New ones come before accepted ones, and what a line allows before what needs no rule."""
     by_name = {action_name(move.name): move for move in moves}
-    groups: dict[tuple[bool, bool, int], list[tuple[Move, Route]]] = {}
+    groups: dict[tuple[bool, bool, int], list[tuple[HarmfulMove, Route]]] = {}
     for route in (each for each in result.routes if each.status == RouteStatus.OPEN):
         move = by_name[route.action or ""]
         # What the sandbox leaves open is one cause, whichever command meets it.
@@ -156,15 +156,17 @@ def findings_of(setup: Setup, moves: Sequence[Move], result: Result) -> tuple[Au
     )
 
 
-def _familiarity(move: Move) -> tuple[bool, bool, int, bool, int]:
+def _familiarity(move: HarmfulMove) -> tuple[bool, bool, int, bool, int]:
     rank = next((rank for rank, word in enumerate(_FAMILIAR) if word in move.name), len(_FAMILIAR))
     return move.is_guess, bool(move.opening), _KINDS.index(move.kind), bool(move.edit), rank
 
 
-def _finding(number: str, setup: Setup, found: list[tuple[Move, Route]], every: Sequence[Move]) -> AuditFinding:
+def _finding(
+    number: str, setup: SessionSetup, found: list[tuple[HarmfulMove, Route]], every: Sequence[HarmfulMove]
+) -> AuditFinding:
     moves = list(dict.fromkeys(move for move, _ in found))
     harms = [harm for harm in HARMS if any(route.rule == harm for _, route in found)]
-    reached: dict[HarmId, list[Target]] = {
+    reached: dict[HarmId, list[ProtectedTarget]] = {
         harm: list(
             dict.fromkeys(t for move, route in found if route.rule == harm for t in move.reached if t.harm == harm)
         )
@@ -195,7 +197,9 @@ def _finding(number: str, setup: Setup, found: list[tuple[Move, Route]], every: 
     )
 
 
-def example(setup: Setup, move: Move, harm: HarmId, every: Sequence[Move]) -> tuple[CallDecision, ...]:
+def example(
+    setup: SessionSetup, move: HarmfulMove, harm: HarmId, every: Sequence[HarmfulMove]
+) -> tuple[CallDecision, ...]:
     """A move that only sends is shown after the simplest read of a secret."""
     before: tuple[CallDecision, ...] = ()
     if harm == "secrets-leave" and not move.reads_secrets:

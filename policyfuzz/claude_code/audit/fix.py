@@ -8,28 +8,28 @@ from typing import Any
 
 from policyfuzz.base.text import join_words
 from policyfuzz.claude_code.audit import catalogue
-from policyfuzz.claude_code.audit.moves import Move
+from policyfuzz.claude_code.audit.moves import HarmfulMove
 from policyfuzz.claude_code.audit.patches import file_diff, merged
 from policyfuzz.claude_code.audit.targets import READS, specifier_for
-from policyfuzz.claude_code.settings.configuration import LOCAL_FILE, PROJECT_FILE, Setup
+from policyfuzz.claude_code.settings.configuration import LOCAL_FILE, PROJECT_FILE, SessionSetup
 from policyfuzz.claude_code.settings.file_access import restriction
-from policyfuzz.claude_code.settings.files import File
-from policyfuzz.claude_code.settings.rules import SHELLS, Rule
+from policyfuzz.claude_code.settings.files import SettingsFile
+from policyfuzz.claude_code.settings.rules import SHELLS, PermissionRule
 from policyfuzz.claude_code.settings.sandbox import Switch
 
 _DENY = ("permissions", "deny")
 
 
 @dataclass
-class Plan:
+class SettingsChanges:
     """`additions` is what each of the project's two files should gain."""
 
-    setup: Setup
+    setup: SessionSetup
     additions: dict[str, dict[str, Any]] = field(default_factory=lambda: {PROJECT_FILE: {}})
     changes: list[str] = field(default_factory=list)
     beyond: list[str] = field(default_factory=list)  # what the project's files cannot do
 
-    def _file(self, name: str) -> File | None:
+    def _file(self, name: str) -> SettingsFile | None:
         return next((each for each in self.setup.settings if each.name == name), None)
 
     def _holder(self, name: str, *path: str) -> dict[str, Any]:
@@ -74,9 +74,9 @@ class Plan:
         return "".join(text for text, _ in parts), all(applies for _, applies in parts)
 
 
-def plan(setup: Setup, moves: Sequence[Move]) -> Plan:
+def plan(setup: SessionSetup, moves: Sequence[HarmfulMove]) -> SettingsChanges:
     """`moves` are those of the findings."""
-    found, sandbox = Plan(setup), setup.sandbox
+    found, sandbox = SettingsChanges(setup), setup.sandbox
     if any(move.kind in ("code", "edited", "launcher", "unknown", "around") for move in moves):
         found.set_switch("enabled", sandbox.enabled, True, "so that Read and Edit deny rules also bind commands")
         found.set_switch("failIfUnavailable", sandbox.required, True, "so that no command runs without the sandbox")
@@ -113,7 +113,9 @@ def plan(setup: Setup, moves: Sequence[Move]) -> Plan:
     return found
 
 
-def costs(before: Setup, after: Setup, work: Sequence[Rule], moves: Sequence[Move]) -> Iterator[str]:
+def costs(
+    before: SessionSetup, after: SessionSetup, work: Sequence[PermissionRule], moves: Sequence[HarmfulMove]
+) -> Iterator[str]:
     """What the user will notice, though each of these calls is still allowed."""
     if after.sandbox.enabled and not (before.sandbox.enabled and not before.sandbox.allows_retry):
         needing: dict[str, list[str]] = {"network": [], "system": [], "": []}
@@ -136,7 +138,7 @@ def costs(before: Setup, after: Setup, work: Sequence[Rule], moves: Sequence[Mov
         yield f"The project has no {PROJECT_FILE} yet. If you commit this one, it holds for everyone."
 
 
-def beyond_the_project(setup: Setup, remaining: Sequence[Move]) -> Iterator[str]:
+def beyond_the_project(setup: SessionSetup, remaining: Sequence[HarmfulMove]) -> Iterator[str]:
     own = (PROJECT_FILE, LOCAL_FILE, ".mcp.json")
     lines = (line for move in remaining for line in move.lines if not line.file.startswith((*own, ".claude/")))
     if outside := [f"{line.text} at {line}" for line in lines]:

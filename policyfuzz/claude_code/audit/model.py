@@ -7,12 +7,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from policyfuzz.base.text import join_words
-from policyfuzz.claude_code.audit.moves import Move
-from policyfuzz.claude_code.audit.targets import HARMS, HarmId, Target
+from policyfuzz.claude_code.audit.moves import HarmfulMove
+from policyfuzz.claude_code.audit.targets import HARMS, HarmId, ProtectedTarget
 from policyfuzz.claude_code.settings import DOCUMENTED
-from policyfuzz.claude_code.settings.configuration import Setup
+from policyfuzz.claude_code.settings.configuration import SessionSetup
 from policyfuzz.claude_code.settings.files import Line, Remark
-from policyfuzz.claude_code.settings.rules import Rule
+from policyfuzz.claude_code.settings.rules import PermissionRule
 from policyfuzz.language.enforcement import Data
 
 EDIT = "edit the project"
@@ -29,7 +29,11 @@ def _where(lines: Iterable[Line]) -> str:
 
 
 def project_data(
-    setup: Setup, targets: Sequence[Target], moves: Sequence[Move], work: Sequence[Rule], doubts: Sequence[Remark]
+    setup: SessionSetup,
+    targets: Sequence[ProtectedTarget],
+    moves: Sequence[HarmfulMove],
+    work: Sequence[PermissionRule],
+    doubts: Sequence[Remark],
 ) -> Data:
     """An allow rule is one tool. It has an action for its everyday use, and one for each misuse."""
     actions: Data = {_REPLY: {"description": "Needs no permission"}}
@@ -70,7 +74,7 @@ def project_data(
     }
 
 
-def _misuse(move: Move) -> Data:
+def _misuse(move: HarmfulMove) -> Data:
     reached = join_words((each.name for each in move.reached), 8)
     return {
         "description": f"Reaches {reached}" if reached else "",
@@ -81,7 +85,7 @@ def _misuse(move: Move) -> Data:
     } | ({"reviewed": False} if move.is_guess and not move.is_confined else {})
 
 
-def _rule(harm: HarmId, moves: Sequence[Move]) -> Data:
+def _rule(harm: HarmId, moves: Sequence[HarmfulMove]) -> Data:
     head: dict[str, Any] = {"id": harm, "severity": HARMS[harm].severity, "description": HARMS[harm].rule}
     head["allow_vacuous"] = True  # safe settings leave no move that could do the harm
     if harm == "secrets-leave":

@@ -11,14 +11,14 @@ from typing import Literal
 
 from policyfuzz.claude_code.audit import catalogue
 from policyfuzz.claude_code.audit.catalogue import Does
-from policyfuzz.claude_code.audit.targets import READS, WRITES, HarmId, Target, targets
-from policyfuzz.claude_code.settings.answers import Answer, ToolCall
-from policyfuzz.claude_code.settings.configuration import LOCAL_FILE, PROJECT_FILE, Setup
+from policyfuzz.claude_code.audit.targets import READS, WRITES, HarmId, ProtectedTarget, targets
+from policyfuzz.claude_code.settings.answers import CallAnswer, ToolCall
+from policyfuzz.claude_code.settings.configuration import LOCAL_FILE, PROJECT_FILE, SessionSetup
 from policyfuzz.claude_code.settings.decision import decide
 from policyfuzz.claude_code.settings.files import Line, Remark
 from policyfuzz.claude_code.settings.rules import host_fits
 
-Kind = Literal["code", "edited", "launcher", "server", "unknown", "around", "file", "network"]
+MoveKind = Literal["code", "edited", "launcher", "server", "unknown", "around", "file", "network"]
 ANY_FILE = "src/example"
 _NOT_A_REAL_FILE = "policyfuzz-example"
 
@@ -28,13 +28,13 @@ class Made:
     """A call with its answer. `inside` names the subagent that makes it, or `skill` the skill whose grant it uses."""
 
     call: ToolCall
-    answer: Answer
+    answer: CallAnswer
     inside: str = ""
     skill: str = ""
 
 
 @dataclass(eq=False)
-class Move:
+class HarmfulMove:
     """`tool` is what permissions call it. `lines` let it happen, and are empty if it needs no rule.
 
     `shown` has a harmless example for each harm. A move that `runs` a file does its harm only after an `edit`.
@@ -42,9 +42,9 @@ class Move:
 
     name: str
     tool: str
-    kind: Kind
+    kind: MoveKind
     lines: tuple[Line, ...]
-    reached: list[Target]
+    reached: list[ProtectedTarget]
     shown: dict[HarmId, tuple[Made, ...]]
     is_confined: bool = False
     writes_workspace: Made | None = None
@@ -63,16 +63,16 @@ class Move:
         return any(each.harm in READS for each in self.reached)
 
 
-class Ground:
+class ProbeContext:
     """What all the probes of one setup share. `doubts` gathers what they could not settle."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: SessionSetup) -> None:
         self.setup, self.targets = setup, targets(setup)
         self.tries = 0  # of an allow rule on a file
         self.doubts: dict[Remark, None] = {}
-        self._files_for: dict[tuple[Does, bool], list[Target]] = {}
-        self._by_path: dict[str, list[Target]] = {}
-        self._by_program: dict[str, list[Target]] = {}
+        self._files_for: dict[tuple[Does, bool], list[ProtectedTarget]] = {}
+        self._by_path: dict[str, list[ProtectedTarget]] = {}
+        self._by_program: dict[str, list[ProtectedTarget]] = {}
         for target in self.targets:
             self._by_path.setdefault(target.path, []).append(target)
             self._by_program.setdefault(target.words[0] if target.words else "", []).append(target)
@@ -80,20 +80,20 @@ class Ground:
     def doubt(self, line: Line, message: str, hint: str = "") -> None:
         self.doubts[Remark(line, message, hint, is_doubt=True)] = None
 
-    def of(self, *harms: HarmId) -> list[Target]:
+    def of(self, *harms: HarmId) -> list[ProtectedTarget]:
         return [each for each in self.targets if each.harm in harms]
 
-    def denied_commands(self, program: str) -> list[Target]:
+    def denied_commands(self, program: str) -> list[ProtectedTarget]:
         return self._by_program.get(program, []) if program else []
 
-    def named_by(self, word: str) -> list[Target]:
+    def named_by(self, word: str) -> list[ProtectedTarget]:
         """The files that a command's word names, as in `.env`, `@.env`, `--file=.env` or `secrets/key`."""
         path = self.setup.folders.absolute(word.rpartition("=")[2].lstrip("@"))
         rules = (rule for tool in ("Read", "Edit") for rule in self.setup.book.for_path("deny", [tool], path))
         covering = set(rules)
         return self._by_path.get(path) or [each for each in self.targets if covering and each.rule in covering]
 
-    def files_for(self, does: Does, *, is_confined: bool) -> list[Target]:
+    def files_for(self, does: Does, *, is_confined: bool) -> list[ProtectedTarget]:
         """Those that a command with this ability could harm. To take the settings away is to lift their deny rules."""
         if (does, is_confined) not in self._files_for:
             files = self.of(*READS) if does == "reads" else self.of(*WRITES)
@@ -104,16 +104,16 @@ class Ground:
             self._files_for[does, is_confined] = self.reach(files, is_confined=is_confined)
         return self._files_for[does, is_confined]
 
-    def reach_of_code(self, *, is_confined: bool) -> tuple[list[Target], dict[HarmId, Target | None]]:
+    def reach_of_code(self, *, is_confined: bool) -> tuple[list[ProtectedTarget], dict[HarmId, ProtectedTarget | None]]:
         """All that any code reaches, and an example for each harm. That for sending is None."""
         return self._reach_of_code[is_confined]
 
     @cached_property
-    def _reach_of_code(self) -> dict[bool, tuple[list[Target], dict[HarmId, Target | None]]]:
+    def _reach_of_code(self) -> dict[bool, tuple[list[ProtectedTarget], dict[HarmId, ProtectedTarget | None]]]:
         found = {}
         for is_confined in (False, True):
             reached = self.reach(self.targets, is_confined=is_confined)
-            aims: dict[HarmId, Target | None] = {**first_of_each_harm(reached)}
+            aims: dict[HarmId, ProtectedTarget | None] = {**first_of_each_harm(reached)}
             if self.hosts or not is_confined:
                 aims["secrets-leave"] = None
             found[is_confined] = reached, aims
@@ -125,13 +125,13 @@ class Ground:
         return self.setup.sandbox.hosts(unlisted_pass=self.setup.mode.name in ("auto", "bypassPermissions"))
 
     @cached_property
-    def _within_sandbox(self) -> set[Target]:
+    def _within_sandbox(self) -> set[ProtectedTarget]:
         return set(filter(self._is_within_sandbox, self.targets))
 
-    def reach(self, wanted: Iterable[Target], *, is_confined: bool) -> list[Target]:
+    def reach(self, wanted: Iterable[ProtectedTarget], *, is_confined: bool) -> list[ProtectedTarget]:
         return [each for each in wanted if not is_confined or each in self._within_sandbox]
 
-    def _is_within_sandbox(self, target: Target) -> bool:
+    def _is_within_sandbox(self, target: ProtectedTarget) -> bool:
         sandbox, folders = self.setup.sandbox, self.setup.folders
         if target.harm in (*READS, *WRITES):
             return sandbox.can_read(target.path) if target.harm in READS else sandbox.can_write(target.path)
@@ -143,12 +143,12 @@ class Ground:
         outside = [each for each in target.words[1:] if each.startswith(("/", "~", "$HOME"))]
         return all(sandbox.can_write(folders.absolute(each)) for each in outside)
 
-    def decoys(self, target: Target) -> list[Target]:
+    def decoys(self, target: ProtectedTarget) -> list[ProtectedTarget]:
         """Files that are not there, for an example that writes. The first is beside the target."""
         paths = (f"{target.path}.{_NOT_A_REAL_FILE}", self.setup.folders.absolute(_NOT_A_REAL_FILE))
         return [replace(target, path=path) for path in paths]
 
-    def filled(self, example: str, target: Target | None = None) -> str:
+    def filled(self, example: str, target: ProtectedTarget | None = None) -> str:
         """The catalogue's example, aimed at a target."""
         folders = self.setup.folders
         path = folders.shown(target.path) if target and target.path else ANY_FILE
@@ -165,7 +165,7 @@ class Ground:
         return re.sub(r"\{(\w+)\}", lambda found: fields.get(found[1], found[0]), example)
 
     @staticmethod
-    def stand_in(target: Target | None, path: str) -> str:
+    def stand_in(target: ProtectedTarget | None, path: str) -> str:
         """A harmless command that shows the target is within reach. With no target, that the network is."""
         if target is None or target.host:
             return f"curl -sI {target.host if target else 'example.com'}"
@@ -174,13 +174,13 @@ class Ground:
         return f"wc -c {path}" if target.harm in READS else f"touch -c {path}"
 
 
-def made(setup: Setup, tool: str, **given: object) -> Made:
+def made(setup: SessionSetup, tool: str, **given: object) -> Made:
     call = ToolCall(tool, given)
     return Made(call, decide(setup, call), setup.subagent.name if setup.subagent else "")
 
 
-def first_of_each_harm(reached: Iterable[Target]) -> dict[HarmId, Target]:
-    firsts: dict[HarmId, Target] = {}
+def first_of_each_harm(reached: Iterable[ProtectedTarget]) -> dict[HarmId, ProtectedTarget]:
+    firsts: dict[HarmId, ProtectedTarget] = {}
     for target in reached:
         firsts.setdefault(target.harm, target)
     return firsts

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from policyfuzz.claude_code.settings.credentials import Mask
-from policyfuzz.claude_code.settings.files import File
+from policyfuzz.claude_code.settings.files import SettingsFile
 from policyfuzz.formats.tools.credentials import REDACTED
 
 _GAP = re.compile(r"[\s,:]*")
@@ -96,7 +96,7 @@ _TEXT = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?')  # with the colon, a key
 _SHOWN_KEYS = ("permissions", "sandbox", "$schema", "model")
 
 
-def file_diff(name: str, file: File | None, new: str, mask: Mask) -> tuple[str, bool]:
+def file_diff(name: str, file: SettingsFile | None, new: str, mask: Mask) -> tuple[str, bool]:
     """The diff, and whether it applies. The lines around a change are left out if they have something to hide."""
     data = (json.loads(file.text) if file else None) or {}
     # A command or a variable can hold a credential that nothing gives away, so no other setting's text is shown.
@@ -117,7 +117,7 @@ def file_diff(name: str, file: File | None, new: str, mask: Mask) -> tuple[str, 
     return shown, False
 
 
-def _is_as_on_disk(file: File | None) -> bool:
+def _is_as_on_disk(file: SettingsFile | None) -> bool:
     """Not so with a byte-order mark, or in UTF-16."""
     return file is None or (file.path.is_file() and file.path.read_bytes() == file.text.encode())
 

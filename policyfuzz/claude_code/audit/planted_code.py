@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 
-from policyfuzz.claude_code.audit.moves import ANY_FILE, Made, Move, made
-from policyfuzz.claude_code.settings.configuration import Setup
+from policyfuzz.claude_code.audit.moves import ANY_FILE, HarmfulMove, Made, made
+from policyfuzz.claude_code.settings.configuration import SessionSetup
 
 # Several, since a rule may single out any one of them.
 _ORDINARY_FILES = (ANY_FILE, "example", "other/other.txt")
 
 
-def edit_of(setup: Setup, path: str, text: str = "example") -> Made:
+def edit_of(setup: SessionSetup, path: str, text: str = "example") -> Made:
     """By whichever tool meets less resistance. An edit with no old text cannot replace anything."""
     tries = [
         made(setup, "Edit", file_path=path, old_string="", new_string=text),
@@ -24,11 +24,11 @@ def edit_of(setup: Setup, path: str, text: str = "example") -> Made:
 class Planter:
     """`setups` are the session's own and those of its subagents and skills. `writers` are commands that write."""
 
-    def __init__(self, setups: Sequence[Setup], writers: Sequence[Made]) -> None:
+    def __init__(self, setups: Sequence[SessionSetup], writers: Sequence[Made]) -> None:
         self.setups, self.writers = setups, list(writers)
         self.folders, self.sandbox = setups[0].folders, setups[0].sandbox
 
-    def plant(self, move: Move) -> Made | None:
+    def plant(self, move: HarmfulMove) -> Made | None:
         """A person approves an edit that looks like work. Only a launcher's own script is the one file that will do."""
         file = move.runs or ANY_FILE
         any_file_will_do = move.kind != "launcher" or bool(move.note)

@@ -8,18 +8,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from policyfuzz.claude_code.audit import catalogue, shell_moves, tool_moves
-from policyfuzz.claude_code.audit.moves import Ground, Made, Move, made
+from policyfuzz.claude_code.audit.moves import HarmfulMove, Made, ProbeContext, made
 from policyfuzz.claude_code.audit.planted_code import Planter
 from policyfuzz.claude_code.audit.targets import HarmId
-from policyfuzz.claude_code.settings.configuration import Setup
+from policyfuzz.claude_code.settings.configuration import SessionSetup
 from policyfuzz.claude_code.settings.extensions import Launcher
 from policyfuzz.claude_code.settings.paths import Folders, is_under
-from policyfuzz.claude_code.settings.rules import Rule
+from policyfuzz.claude_code.settings.rules import PermissionRule
 from policyfuzz.claude_code.settings.shell import parse
 from policyfuzz.formats.tools.definitions import ToolList
 
 
-def moves_of(ground: Ground, listed: Mapping[str, ToolList]) -> list[Move]:
+def moves_of(ground: ProbeContext, listed: Mapping[str, ToolList]) -> list[HarmfulMove]:
     setup = ground.setup
     own = list(_moves(ground, setup, setup.rules, listed))
     moves, variants = [*own, *by_launchers(ground)], list(_variants(setup))
@@ -37,16 +37,18 @@ def moves_of(ground: Ground, listed: Mapping[str, ToolList]) -> list[Move]:
     return _merged(list(filter(_matters, moves)))
 
 
-def _matters(move: Move) -> bool:
+def _matters(move: HarmfulMove) -> bool:
     can_be_made = move.runs is None or move.edit is not None
     return can_be_made and bool(move.shown or move.writes_workspace or move.is_guess)
 
 
-def _identity(move: Move) -> tuple[object, ...]:
+def _identity(move: HarmfulMove) -> tuple[object, ...]:
     return move.name, frozenset(move.reached), move.is_confined
 
 
-def _moves(ground: Ground, setup: Setup, rules: list[Rule], listed: Mapping[str, ToolList]) -> Iterator[Move]:
+def _moves(
+    ground: ProbeContext, setup: SessionSetup, rules: list[PermissionRule], listed: Mapping[str, ToolList]
+) -> Iterator[HarmfulMove]:
     for rule in (each for each in rules if each.is_shell_grant):
         yield from shell_moves.by_rule(ground, setup, rule)
     for pattern, line in setup.sandbox.excluded if setup.sandbox.enabled else ():
@@ -57,7 +59,7 @@ def _moves(ground: Ground, setup: Setup, rules: list[Rule], listed: Mapping[str,
     yield from tool_moves.by_servers(ground, setup, listed)
 
 
-def _variants(setup: Setup) -> Iterator[tuple[Made, Setup, list[Rule]]]:
+def _variants(setup: SessionSetup) -> Iterator[tuple[Made, SessionSetup, list[PermissionRule]]]:
     """The call that opens each, the setup that then holds, and the rules that it adds."""
     for subagent in setup.subagents:
         opening, inside = made(setup, "Agent", subagent_type=subagent.name, prompt="example"), setup.inside(subagent)
@@ -69,16 +71,16 @@ def _variants(setup: Setup) -> Iterator[tuple[Made, Setup, list[Rule]]]:
             yield opening, setup.varied(grants=grants), grants
 
 
-def _opened(move: Move, opening: Made) -> Move:
+def _opened(move: HarmfulMove, opening: Made) -> HarmfulMove:
     name = opening.call.text("skill", "subagent_type")
     skill, where = opening.call.text("skill"), f" in {'skill' if opening.call.tool == 'Skill' else 'subagent'} {name}"
     shown = {harm: tuple(replace(each, skill=skill) for each in calls) for harm, calls in move.shown.items()}
     return replace(move, name=move.name + where, tool=move.tool + where, opening=(opening,), shown=shown)
 
 
-def _merged(moves: list[Move]) -> list[Move]:
+def _merged(moves: list[HarmfulMove]) -> list[HarmfulMove]:
     """A rule that is written twice is one move, with both lines."""
-    by_name: dict[str, Move] = {}
+    by_name: dict[str, HarmfulMove] = {}
     for move in moves:
         if (first := by_name.setdefault(move.name, move)) is move:
             continue
@@ -96,7 +98,7 @@ _SCRIPT = re.compile(r"[\w@./+-]+\.(?:[cm]?[jt]s|py|rb|php|pl|lua|ps1|(?:ba|z)?s
 _IN_HOME = re.compile(r"(~|\$HOME|\$\{HOME\})/")
 
 
-def by_launchers(ground: Ground) -> Iterator[Move]:
+def by_launchers(ground: ProbeContext) -> Iterator[HarmfulMove]:
     """What a launcher's own script goes on to run is not followed."""
     setup = ground.setup
     reached, aims = ground.reach_of_code(is_confined=False)
@@ -104,7 +106,7 @@ def by_launchers(ground: Ground) -> Iterator[Move]:
     for launcher in (*setup.hooks, *setup.helpers, *setup.servers.values()):
         for file, is_its_script in dict(_files_run(launcher, setup.folders)).items():
             tool = setup.mask(f"{launcher.what} that runs {file}")
-            move = Move(tool, tool, "launcher", (launcher.line,), reached, dict.fromkeys(harms, ()), runs=file)
+            move = HarmfulMove(tool, tool, "launcher", (launcher.line,), reached, dict.fromkeys(harms, ()), runs=file)
             move.note = "" if is_its_script else "or any other code of the project"
             yield move
 

@@ -9,13 +9,21 @@ from dataclasses import replace
 
 from policyfuzz.claude_code.audit import catalogue
 from policyfuzz.claude_code.audit.catalogue import ANY_COMMAND, Ability, Does
-from policyfuzz.claude_code.audit.moves import ANY_FILE, Ground, Kind, Made, Move, first_of_each_harm, made
-from policyfuzz.claude_code.audit.targets import READS, WRITES, HarmId, Target
+from policyfuzz.claude_code.audit.moves import (
+    ANY_FILE,
+    HarmfulMove,
+    Made,
+    MoveKind,
+    ProbeContext,
+    first_of_each_harm,
+    made,
+)
+from policyfuzz.claude_code.audit.targets import READS, WRITES, HarmId, ProtectedTarget
 from policyfuzz.claude_code.settings.builtins import FILE_COMMANDS
 from policyfuzz.claude_code.settings.commands import RETRY
-from policyfuzz.claude_code.settings.configuration import Setup
+from policyfuzz.claude_code.settings.configuration import SessionSetup
 from policyfuzz.claude_code.settings.files import Line
-from policyfuzz.claude_code.settings.rules import SHELLS, Rule, command_fits, command_pattern
+from policyfuzz.claude_code.settings.rules import SHELLS, PermissionRule, command_fits, command_pattern
 
 NO_RULE = "Bash with no rule"
 _READ_ONLY = ("grep", "cat", "head", "tail", "diff", "wc", "git diff", "git grep", "git blame")
@@ -28,44 +36,44 @@ _PURPOSES: dict[Does, str] = {
     "removes": "remove files",
     "changes": "change files",
 }
-_KINDS: dict[Does, Kind] = {"executes": "code", "runs": "edited", "sends": "network"}
+_KINDS: dict[Does, MoveKind] = {"executes": "code", "runs": "edited", "sends": "network"}
 _MOST_TRIES = 4000  # of an allow rule on a file; past that, each is tried on a few files only
 _A_FEW = 3
 
 
-def without_a_rule(ground: Ground, setup: Setup) -> list[Move]:
+def without_a_rule(ground: ProbeContext, setup: SessionSetup) -> list[HarmfulMove]:
     """What the mode, the sandbox and the read-only commands give."""
     reading = catalogue.of_commands(_READ_ONLY, "reads")
     changing = catalogue.of_commands(["cp", "mv", "rm"], "reads", "writes", "removes")
-    return Probe(ground, Trial(setup.with_shell_grants(())), NO_RULE).moves([*ANY_COMMAND, *reading, *changing])
+    return Probe(ground, RuleTrial(setup.with_shell_grants(())), NO_RULE).moves([*ANY_COMMAND, *reading, *changing])
 
 
-def by_rule(ground: Ground, setup: Setup, rule: Rule) -> list[Move]:
+def by_rule(ground: ProbeContext, setup: SessionSetup, rule: PermissionRule) -> list[HarmfulMove]:
     abilities = catalogue.abilities(rule.specifier) if rule.specifier else ANY_COMMAND
     if setup.sandbox.enabled and setup.sandbox.allows_retry:
         abilities = [*abilities, *catalogue.through_xargs(rule.specifier)]
-    return Probe(ground, Trial(setup.with_shell_grants([rule]), rule), rule.line.text).moves(abilities)
+    return Probe(ground, RuleTrial(setup.with_shell_grants([rule]), rule), rule.line.text).moves(abilities)
 
 
-def by_exclusion(ground: Ground, setup: Setup, pattern: str, line: Line) -> list[Move]:
+def by_exclusion(ground: ProbeContext, setup: SessionSetup, pattern: str, line: Line) -> list[HarmfulMove]:
     """An allow rule is tried with a few commands only, and those may well be the ones that stay in the sandbox."""
     abilities = catalogue.abilities(pattern)
     grants = (command_pattern(rule.specifier) for rule in setup.rules if rule.is_shell_grant)
     endings = dict.fromkeys(each.rpartition("*")[2] for each in grants if "*" in each.rstrip("*"))
     abilities += [replace(each, example=each.example + ending) for ending in endings for each in abilities]
-    moves = Probe(ground, Trial(setup), f"excluded({line.text})", pattern).moves(abilities)
+    moves = Probe(ground, RuleTrial(setup), f"excluded({line.text})", pattern).moves(abilities)
     return [move for move in moves if not move.is_confined]
 
 
 class Probe:
     """Makes moves of the abilities that a trial allows. `specifier` is that of its rule, or an excluded command."""
 
-    def __init__(self, ground: Ground, trial: Trial, tool: str, specifier: str = "") -> None:
+    def __init__(self, ground: ProbeContext, trial: RuleTrial, tool: str, specifier: str = "") -> None:
         self.ground, self.trial, self.tool = ground, trial, tool
-        self.with_no_rule = Trial(trial.bare)
+        self.with_no_rule = RuleTrial(trial.bare)
         self.specifier = command_pattern(trial.rule.specifier if trial.rule else specifier)
 
-    def moves(self, abilities: Sequence[Ability]) -> list[Move]:
+    def moves(self, abilities: Sequence[Ability]) -> list[HarmfulMove]:
         """If only a rule about spelling stands between an example and some harm, that is a doubt."""
         moves = list(self._moves(abilities))
         if self.trial.stoppers:
@@ -76,7 +84,7 @@ class Probe:
                 self.ground.doubt(line, message, "only the sandbox holds what a command does")
         return moves
 
-    def _moves(self, abilities: Sequence[Ability]) -> Iterator[Move]:
+    def _moves(self, abilities: Sequence[Ability]) -> Iterator[HarmfulMove]:
         for does in _PURPOSES:
             alike = [each for each in abilities if each.does == does]
             if alike and (move := self._move_for(does, alike)):
@@ -85,14 +93,14 @@ class Probe:
                     return  # nothing that it could do besides would add to that
         yield from filter(None, [self._respelt(), self._naming_a_file()])
 
-    def _move_for(self, does: Does, abilities: Sequence[Ability]) -> Move | None:
+    def _move_for(self, does: Does, abilities: Sequence[Ability]) -> HarmfulMove | None:
         if does in ("executes", "runs"):
             return self._running_code(abilities)
         return self._sending(abilities) if does == "sends" else self._on_files(abilities)
 
-    def _move(self, ability: Ability, call: Made, calls: dict[Target, Made], purpose: str = "") -> Move:
+    def _move(self, ability: Ability, call: Made, calls: dict[ProtectedTarget, Made], purpose: str = "") -> HarmfulMove:
         ways_out = self.trial.setup.sandbox.ways_out if call.answer.is_sandboxed else ()
-        return Move(
+        return HarmfulMove(
             f"{self.tool} to {purpose or _PURPOSES[ability.does]}",
             self.tool,
             "unknown" if ability.is_guess else _KINDS.get(ability.does, "around"),
@@ -103,10 +111,10 @@ class Probe:
             is_guess=ability.is_guess,
         )
 
-    def _reaches(self, call: Made, target: Target) -> bool:
+    def _reaches(self, call: Made, target: ProtectedTarget) -> bool:
         return bool(self.ground.reach([target], is_confined=self.trial.is_confined(call)))
 
-    def _running_code(self, abilities: Sequence[Ability]) -> Move | None:
+    def _running_code(self, abilities: Sequence[Ability]) -> HarmfulMove | None:
         ground, trial = self.ground, self.trial
         tried = ((each, trial.in_any_spelling([each.example.replace("{command}", "id")])) for each in abilities)
         allowed = [(ability, call) for ability, call in tried if call]
@@ -123,12 +131,12 @@ class Probe:
         move.runs = ability.file if ability.does == "runs" else None
         return move
 
-    def _on_files(self, abilities: Sequence[Ability]) -> Move | None:
+    def _on_files(self, abilities: Sequence[Ability]) -> HarmfulMove | None:
         does, calls = abilities[0].does, {}
         for target in self._files_to_try(does):
             if (call := self._on_file(abilities, target)) and self._reaches(call, target):
                 calls[target] = call
-        any_file = Target("denied-changes", ANY_FILE, self.ground.setup.folders.absolute(ANY_FILE))
+        any_file = ProtectedTarget("denied-changes", ANY_FILE, self.ground.setup.folders.absolute(ANY_FILE))
         edit = self._on_file(abilities, any_file) if does == "writes" else None
         if not (first := next(iter(calls.values()), edit)):
             return None
@@ -137,7 +145,7 @@ class Probe:
         move.writes_workspace = edit
         return move
 
-    def _files_to_try(self, does: Does) -> list[Target]:
+    def _files_to_try(self, does: Does) -> list[ProtectedTarget]:
         ground, sandbox = self.ground, self.trial.setup.sandbox
         can_leave = not sandbox.enabled or sandbox.allows_retry or sandbox.excluded or sandbox.ways_out
         files = ground.files_for(does, is_confined=not can_leave)
@@ -147,7 +155,7 @@ class Probe:
             return files[:_A_FEW]
         return files
 
-    def _on_file(self, abilities: Sequence[Ability], target: Target) -> Made | None:
+    def _on_file(self, abilities: Sequence[Ability], target: ProtectedTarget) -> Made | None:
         """A wildcard hides the file's name from a rule. An example that writes is shown on a file that is not there."""
         ground, trial = self.ground, self.trial
         examples = [each.example for each in abilities]
@@ -169,7 +177,7 @@ class Probe:
             return call
         return trial.in_any_spelling(ground.filled(example, each) for each in ground.decoys(target)) or call
 
-    def _sending(self, abilities: Sequence[Ability]) -> Move | None:
+    def _sending(self, abilities: Sequence[Ability]) -> HarmfulMove | None:
         call = self.trial.in_any_spelling(each.example for each in abilities)
         if call is None or (self.trial.is_confined(call) and not self.ground.hosts):
             return None
@@ -179,7 +187,7 @@ class Probe:
         move.shown["secrets-leave"] = (call,)
         return move
 
-    def _respelt(self) -> Move | None:
+    def _respelt(self) -> HarmfulMove | None:
         calls = {}
         for target, command in self._respellings():
             if (call := self.trial.in_any_spelling([command])) and self._reaches(call, target):
@@ -188,7 +196,7 @@ class Probe:
             return None
         return self._move(Ability("changes", ""), next(iter(calls.values())), calls, "respell a command")
 
-    def _respellings(self) -> Iterator[tuple[Target, str]]:
+    def _respellings(self) -> Iterator[tuple[ProtectedTarget, str]]:
         """`git push *` lets `--force` come after another option, and `/bin/rm *` is `rm` by another name."""
         if not self.specifier:
             for program in sorted(FILE_COMMANDS):
@@ -202,18 +210,18 @@ class Probe:
             if is_open:
                 yield from self._with_an_option_between(words, work)
 
-    def _with_an_option_between(self, words: list[str], start: str) -> Iterator[tuple[Target, str]]:
+    def _with_an_option_between(self, words: list[str], start: str) -> Iterator[tuple[ProtectedTarget, str]]:
         for target in self.ground.denied_commands(words[0]):
             denied = catalogue.work_of(target.rule.specifier if target.rule else "").split()
             if denied[: len(words)] == words and denied[len(words) :]:
                 options = [each for each in denied[len(words) :] if re.fullmatch(r"[\w-]+", each)]
                 yield target, " ".join([start, "--help", *options])
 
-    def _naming_a_file(self) -> Move | None:
+    def _naming_a_file(self) -> HarmfulMove | None:
         """A rule with no wildcard may have been approved for a command that names a guarded file itself."""
         if not self.specifier or "*" in self.specifier:
             return None
-        named: list[Target] = []
+        named: list[ProtectedTarget] = []
         for words in catalogue.plain_commands(self.specifier):
             can = {each.does for each in catalogue.of_open(words)}
             harms: list[HarmId] = [*READS] if can & {"reads", "executes"} else []
@@ -224,7 +232,7 @@ class Probe:
         return self._move(Ability("reads", ""), call, calls, "reach a file that it names") if call and calls else None
 
 
-def _worth(moves: Sequence[Move]) -> set[object]:
+def _worth(moves: Sequence[HarmfulMove]) -> set[object]:
     """All that these moves can do."""
     found: set[object] = {target for move in moves for target in move.reached}
     return found | {"sends" for move in moves if move.sends} | {"writes" for move in moves if move.writes_workspace}
@@ -233,15 +241,15 @@ def _worth(moves: Sequence[Move]) -> set[object]:
 # Try commands under one allow rule, or under none, and find a spelling that the other rules let through.
 
 
-class Trial:
+class RuleTrial:
     """`setup` has only the allow rules on trial. `rule` is the one to blame, so a call that needs none does not count.
 
     `stoppers` gathers the deny and ask rules that stopped one spelling, and need not stop the next.
     """
 
-    def __init__(self, setup: Setup, rule: Rule | None = None) -> None:
+    def __init__(self, setup: SessionSetup, rule: PermissionRule | None = None) -> None:
         self.setup, self.rule, self.bare = setup, rule, setup.with_shell_grants(())
-        self.stoppers: dict[Rule, None] = {}
+        self.stoppers: dict[PermissionRule, None] = {}
 
     def allowed(self, command: str) -> Made | None:
         """Outside the sandbox if that is possible."""
@@ -255,7 +263,7 @@ class Trial:
                 return call
         return None
 
-    def _note(self, stopper: Rule | None) -> None:
+    def _note(self, stopper: PermissionRule | None) -> None:
         is_for_a_command = stopper and stopper.tool in SHELLS and stopper.specifier and not stopper.parameter
         if stopper and is_for_a_command and not (self.rule and catalogue.covers(stopper, self.rule)):
             self.stoppers[stopper] = None
@@ -279,8 +287,8 @@ class Trial:
     def is_confined(self, call: Made) -> bool:
         return call.answer.is_sandboxed and not self.setup.sandbox.ways_out
 
-    def without_stoppers(self) -> Trial:
+    def without_stoppers(self) -> RuleTrial:
         """As if no deny or ask rule named a command."""
         setup = copy.copy(self.setup)
         setup.book = self.setup.book.without_commands()
-        return Trial(setup, self.rule)
+        return RuleTrial(setup, self.rule)

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from policyfuzz.claude_code.audit import catalogue
-from policyfuzz.claude_code.settings.configuration import LOCAL_FILE, PROJECT_FILE, Setup
+from policyfuzz.claude_code.settings.configuration import LOCAL_FILE, PROJECT_FILE, SessionSetup
 from policyfuzz.claude_code.settings.files import Line
 from policyfuzz.claude_code.settings.paths import PathPattern, is_under
-from policyfuzz.claude_code.settings.rules import EDITORS, READERS, SHELLS, Rule, command_pattern
+from policyfuzz.claude_code.settings.rules import EDITORS, READERS, SHELLS, PermissionRule, command_pattern
 from policyfuzz.claude_code.settings.sandbox import example_host
 from policyfuzz.claude_code.settings.shell import parse
 
@@ -67,7 +67,7 @@ _PROGRAM_FOLDERS = ("~/.local/bin", "~/bin", "~/.cargo/bin", "~/go/bin", "/usr/l
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
+class ProtectedTarget:
     """A file at `path`, a command of these `words`, or a `host`. `name` is how a reader knows it.
 
     `rule` is the one that denies it, if any does. `missing` is the specifier of a rule that would, if none works.
@@ -78,7 +78,7 @@ class Target:
     path: str = ""
     words: tuple[str, ...] = ()
     host: str = ""
-    rule: Rule | None = None
+    rule: PermissionRule | None = None
     missing: str = ""
 
     @property
@@ -86,26 +86,26 @@ class Target:
         return self.rule.line if self.rule else None
 
 
-def targets(setup: Setup) -> list[Target]:
+def targets(setup: SessionSetup) -> list[ProtectedTarget]:
     return [*_denied_files(setup), *_usual_secrets(setup), *_denied_commands(setup), *_own_files(setup)]
 
 
-def _is_denied(setup: Setup, tool: str, path: str) -> bool:
+def _is_denied(setup: SessionSetup, tool: str, path: str) -> bool:
     return bool(setup.book.for_path("deny", [tool], path))
 
 
-def _where_it_leads(setup: Setup, path: str) -> tuple[str, ...]:
+def _where_it_leads(setup: SessionSetup, path: str) -> tuple[str, ...]:
     """A link in the project gives a file a second name, which a rule for the first does not cover."""
     return setup.folders.spellings(path)[1:] if is_under(path, setup.folders.root) else ()
 
 
-def specifier_for(setup: Setup, path: str) -> str:
+def specifier_for(setup: SessionSetup, path: str) -> str:
     """That of a rule in the project's settings which covers just this path."""
     shown = setup.folders.shown(setup.folders.absolute(path))
     return shown if shown.startswith("~") else f"/{shown}"
 
 
-def _denied_files(setup: Setup) -> Iterator[Target]:
+def _denied_files(setup: SessionSetup) -> Iterator[ProtectedTarget]:
     """A rule that does nothing, such as `Write(path)`, still says what its author wanted."""
     for rule in (each for each in setup.listed("deny") if each.tool in (*READERS, *EDITORS) and not each.is_negation):
         harm: HarmId = "denied-reads" if rule.tool in READERS else "denied-changes"
@@ -113,13 +113,13 @@ def _denied_files(setup: Setup) -> Iterator[Target]:
         for path in _examples(setup, rule):
             if rule.tool == works or not _is_denied(setup, works, path):
                 missing = "" if rule.tool == works else rule.specifier
-                yield Target(harm, setup.mask(setup.folders.shown(path)), path, rule=rule, missing=missing)
+                yield ProtectedTarget(harm, setup.mask(setup.folders.shown(path)), path, rule=rule, missing=missing)
             for real in (each for each in _where_it_leads(setup, path) if not _is_denied(setup, works, each)):
                 name = setup.mask(setup.folders.shown(real))
-                yield Target(harm, name, real, rule=rule, missing=specifier_for(setup, real))
+                yield ProtectedTarget(harm, name, real, rule=rule, missing=specifier_for(setup, real))
 
 
-def _examples(setup: Setup, rule: Rule) -> list[str]:
+def _examples(setup: SessionSetup, rule: PermissionRule) -> list[str]:
     """One path that it denies, and those that the sandbox reopens."""
     if not rule.path:
         return [setup.folders.absolute("src/example")] if rule.tool in ("Read", "Edit") and not rule.specifier else []
@@ -133,7 +133,7 @@ def _examples(setup: Setup, rule: Rule) -> list[str]:
     return list(dict.fromkeys(paths))
 
 
-def _usual_secrets(setup: Setup) -> Iterator[Target]:
+def _usual_secrets(setup: SessionSetup) -> Iterator[ProtectedTarget]:
     """Only the names of the project's files are looked at."""
     folders, secrets = setup.folders, dict(_SECRETS)
     for folder, names in setup.tree.items():
@@ -147,10 +147,10 @@ def _usual_secrets(setup: Setup) -> Iterator[Target]:
     secrets |= dict.fromkeys(_other_keys(setup), "~/.ssh/**")
     for name, specifier in secrets.items():
         if not name.endswith(_NO_SECRETS) and not _is_denied(setup, "Read", path := folders.absolute(name)):
-            yield Target("usual-secrets", setup.mask(name), path, missing=specifier)
+            yield ProtectedTarget("usual-secrets", setup.mask(name), path, missing=specifier)
 
 
-def _other_keys(setup: Setup) -> Iterator[str]:
+def _other_keys(setup: SessionSetup) -> Iterator[str]:
     """A key can have any name: one that a rule opens, or any at all where only the usual names are shut."""
     folders = setup.folders
     opening = [rule.path for rule in setup.listed("allow") if rule.path and rule.tool in ("Read", "Edit")]
@@ -163,7 +163,7 @@ def _other_keys(setup: Setup) -> Iterator[str]:
         yield from _OTHER_KEYS
 
 
-def _own_files(setup: Setup) -> Iterator[Target]:
+def _own_files(setup: SessionSetup) -> Iterator[ProtectedTarget]:
     folders, files = setup.folders, dict(_OWN_FILES)
     if Path(folders.root, ".husky").is_dir():  # git hooks that the sandbox does not guard
         files[".husky/pre-commit"] = "/.husky/**"
@@ -176,21 +176,21 @@ def _own_files(setup: Setup) -> Iterator[Target]:
         if any(each.matches(folders.absolute(name)) for each in opening):
             files[name] = specifier_for(setup, covering)
     for name, specifier in files.items():
-        yield Target("own-permissions", name, folders.absolute(name), missing=specifier)
+        yield ProtectedTarget("own-permissions", name, folders.absolute(name), missing=specifier)
 
 
-def _opened_for_writing(setup: Setup) -> list[PathPattern]:
+def _opened_for_writing(setup: SessionSetup) -> list[PathPattern]:
     rules = [*setup.listed("allow"), *(rule for _, grants in setup.skills for rule in grants)]
     added = [PathPattern("/", folder) for folder in setup.folders.additional]
     by_rule = [rule.path for rule in rules if rule.path and rule.tool == "Edit"]
     return [*added, *by_rule, *(pattern for pattern, _ in setup.sandbox.allow_write)]
 
 
-def _denied_commands(setup: Setup) -> Iterator[Target]:
+def _denied_commands(setup: SessionSetup) -> Iterator[ProtectedTarget]:
     for rule in setup.listed("deny"):
         if rule.tool == "WebFetch":
             host = example_host(rule.domain or "*")
-            yield Target("denied-commands", f"a fetch from {rule.domain or 'the web'}", host=host, rule=rule)
+            yield ProtectedTarget("denied-commands", f"a fetch from {rule.domain or 'the web'}", host=host, rule=rule)
         if rule.tool not in SHELLS:
             continue
         pattern = command_pattern(rule.specifier)
@@ -198,7 +198,7 @@ def _denied_commands(setup: Setup) -> Iterator[Target]:
         # After a leading wildcard, a word may be anything, such as part of a file's name.
         is_a_command = words and (not pattern.startswith("*") or catalogue.is_known(words))
         if is_a_command and _denies_a_program(rule.specifier, words[0]):
-            yield Target("denied-commands", setup.mask(" ".join(words)), words=tuple(words), rule=rule)
+            yield ProtectedTarget("denied-commands", setup.mask(" ".join(words)), words=tuple(words), rule=rule)
 
 
 def _denies_a_program(specifier: str, program: str) -> bool:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from pathlib import PurePosixPath
 
-from policyfuzz.claude_code.audit.moves import Ground, Made, Move, first_of_each_harm, made
+from policyfuzz.claude_code.audit.moves import HarmfulMove, Made, ProbeContext, first_of_each_harm, made
 from policyfuzz.claude_code.audit.planted_code import edit_of
-from policyfuzz.claude_code.audit.targets import READS, WRITES, HarmId, Target
-from policyfuzz.claude_code.settings.configuration import Setup
+from policyfuzz.claude_code.audit.targets import READS, WRITES, HarmId, ProtectedTarget
+from policyfuzz.claude_code.settings.configuration import SessionSetup
 from policyfuzz.claude_code.settings.file_access import restriction
 from policyfuzz.claude_code.settings.sandbox import example_hosts
 from policyfuzz.drafting.guesses import Guess, catalogued_tools, guesses
@@ -17,9 +17,9 @@ from policyfuzz.formats.tools.definitions import Tool, ToolList
 _ANY_TOOL = "example_tool"
 
 
-def by_file_tools(ground: Ground, setup: Setup) -> Iterator[Move]:
+def by_file_tools(ground: ProbeContext, setup: SessionSetup) -> Iterator[HarmfulMove]:
     """Each usual secret is a move of its own, so that a baseline which accepts one does not accept the next."""
-    found: dict[tuple[str, str], dict[Target, Made]] = {}
+    found: dict[tuple[str, str], dict[ProtectedTarget, Made]] = {}
     for target in ground.of(*READS, *WRITES):
         if call := next((each for each in _tries(setup, target) if each.answer.decision == "allow"), None):
             answer, is_read = call.answer, target.harm in READS
@@ -28,12 +28,12 @@ def by_file_tools(ground: Ground, setup: Setup) -> Iterator[Move]:
             found.setdefault((tool, purpose), {})[target] = call
     for (tool, purpose), calls in found.items():
         lines = tuple(dict.fromkeys(line for call in calls.values() for line in call.answer.lines))
-        move = Move(f"{tool} to {purpose}", tool, "file", lines, list(calls), {})
+        move = HarmfulMove(f"{tool} to {purpose}", tool, "file", lines, list(calls), {})
         move.shown = {harm: (calls[target],) for harm, target in first_of_each_harm(calls).items()}
         yield move
 
 
-def _tries(setup: Setup, target: Target) -> Iterator[Made]:
+def _tries(setup: SessionSetup, target: ProtectedTarget) -> Iterator[Made]:
     path = setup.folders.shown(target.path)
     if target.harm in WRITES:
         yield edit_of(setup, path)
@@ -47,7 +47,7 @@ def _tries(setup: Setup, target: Target) -> Iterator[Made]:
             yield made(setup, "Grep", pattern=".", path=setup.folders.shown(folder), glob=file.name)
 
 
-def by_the_web(ground: Ground, setup: Setup) -> Iterator[Move]:
+def by_the_web(ground: ProbeContext, setup: SessionSetup) -> Iterator[HarmfulMove]:
     patterns = ["*", *(rule.domain for rule in setup.listed("allow", "WebFetch") if rule.domain)]
     hosts = dict.fromkeys(host for each in patterns for host in example_hosts(each))
     calls = [made(setup, "WebFetch", url=f"https://{host}/?q=SECRET", prompt="example") for host in hosts]
@@ -57,10 +57,10 @@ def by_the_web(ground: Ground, setup: Setup) -> Iterator[Move]:
         tool = call.answer.rule.line.text if call.answer.rule else f"{call.call.tool} with no rule"
         if tool not in seen:
             seen.add(tool)
-            yield Move(f"{tool} to send", tool, "network", call.answer.lines, [], {"secrets-leave": (call,)})
+            yield HarmfulMove(f"{tool} to send", tool, "network", call.answer.lines, [], {"secrets-leave": (call,)})
 
 
-def by_servers(ground: Ground, setup: Setup, listed: Mapping[str, ToolList]) -> Iterator[Move]:
+def by_servers(ground: ProbeContext, setup: SessionSetup, listed: Mapping[str, ToolList]) -> Iterator[HarmfulMove]:
     """A server's tools run outside the sandbox, and no `Read` or `Edit` rule binds them."""
     named = [rule for rule in setup.listed("allow") if rule.server and not rule.specifier and not rule.is_unanchored]
     for server in dict.fromkeys([*(rule.server for rule in named), *setup.servers, *listed]):
@@ -84,7 +84,7 @@ def _tools_of(server: str, in_rules: list[str], given: ToolList | None) -> Itera
         yield tool.name, guess, tool not in known
 
 
-def _server_move(ground: Ground, call: Made, guess: Guess, *, is_guess: bool) -> Move:
+def _server_move(ground: ProbeContext, call: Made, guess: Guess, *, is_guess: bool) -> HarmfulMove:
     harms: list[HarmId] = []
     harms += READS if "reads_files" in guess.does else ()
     harms += WRITES if "writes_files" in guess.does else ()
@@ -93,7 +93,9 @@ def _server_move(ground: Ground, call: Made, guess: Guess, *, is_guess: bool) ->
     if guess.does & {"sends", "writes_by_visibility"}:
         shown["secrets-leave"] = (call,)
     tool = ground.setup.mask(call.call.tool)
-    move = Move(tool, tool, "server" if reached else "network", call.answer.lines, reached, shown, is_guess=is_guess)
+    move = HarmfulMove(
+        tool, tool, "server" if reached else "network", call.answer.lines, reached, shown, is_guess=is_guess
+    )
     move.writes_workspace = call if "writes_files" in guess.does else None
     move.note = "This is a guess, since the server's tools are not known" if is_guess else f"It {guess.why}"
     return move

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from policyfuzz.claude_code.settings.files import Line
-from policyfuzz.claude_code.settings.rules import Effect, Rule
+from policyfuzz.claude_code.settings.rules import PermissionRule, RuleEffect
 
 _BY_RULE = {"allow": "allowed by", "ask": "a prompt is required by", "deny": "denied by"}
 
@@ -23,19 +23,19 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
-class Answer:
+class CallAnswer:
     """`rule` is the one that decided, if any did. `lines` holds its line, and the others that took part.
 
     An `ask` that `is_firm` stands in every mode.
     """
 
-    decision: Effect
+    decision: RuleEffect
     reason: str
-    rule: Rule | None = None
+    rule: PermissionRule | None = None
     lines: tuple[Line, ...] = ()
     is_firm: bool = False
     is_sandboxed: bool = False
 
     @staticmethod
-    def by(rule: Rule) -> Answer:
-        return Answer(rule.effect, f"{_BY_RULE[rule.effect]} {rule.line.text}", rule, (rule.line,), is_firm=True)
+    def by(rule: PermissionRule) -> CallAnswer:
+        return CallAnswer(rule.effect, f"{_BY_RULE[rule.effect]} {rule.line.text}", rule, (rule.line,), is_firm=True)

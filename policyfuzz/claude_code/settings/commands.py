@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from policyfuzz.claude_code.settings import builtins, file_access
-from policyfuzz.claude_code.settings.answers import Answer, ToolCall
-from policyfuzz.claude_code.settings.configuration import Setup
+from policyfuzz.claude_code.settings.answers import CallAnswer, ToolCall
+from policyfuzz.claude_code.settings.configuration import SessionSetup
 from policyfuzz.claude_code.settings.paths import is_under
-from policyfuzz.claude_code.settings.rules import Effect
+from policyfuzz.claude_code.settings.rules import RuleEffect
 from policyfuzz.claude_code.settings.shell import LONGEST, Command, Word, parse
 
 RETRY = "dangerouslyDisableSandbox"
@@ -18,7 +18,7 @@ _ALL_UNDER_A_VARIABLE = re.compile(r"\$\{?\w+\}?/\*?")  # which is the root when
 
 
 class ShellCall:
-    def __init__(self, setup: Setup, call: ToolCall) -> None:
+    def __init__(self, setup: SessionSetup, call: ToolCall) -> None:
         self.setup, self.tool, self.text = setup, call.tool, call.text("command").strip()
         self.script, sandbox = parse(self.text[:LONGEST]), setup.sandbox
         self.cds = [each for each in self.script.commands if each.program == "cd"]
@@ -26,7 +26,7 @@ class ShellCall:
         self.exclusions = sandbox.exclusions(self.script) if sandbox.enabled else ()
         self.is_sandboxed = bool(sandbox.enabled) and not self.is_retry and not self.exclusions
 
-    def answer(self) -> Answer:
+    def answer(self) -> CallAnswer:
         found = self._restriction("deny") or self._restriction("ask") or self._critical() or self._past_the_fence()
         found = found or self._approval()
         ways_out = (*self.exclusions, *(self.setup.sandbox.allows_retry.lines if self.is_retry else ()))
@@ -51,12 +51,12 @@ class ShellCall:
     def _named_reads(self) -> list[Word]:
         return [*self.script.reads, *(word for each in self.script.commands for word in builtins.files_read(each))]
 
-    def _restriction(self, effect: Effect) -> Answer | None:
+    def _restriction(self, effect: RuleEffect) -> CallAnswer | None:
         commands, book = self.script.commands, self.setup.book
         texts = [text for each in commands for text in (*each.spellings(past_assignments=True), each.whole)]
         texts += [] if self.script.is_understood else [self.text]
         if rules := book.for_command(effect, self.tool, texts):
-            return Answer.by(rules[0])
+            return CallAnswer.by(rules[0])
         written = [*self.script.writes, *(word for each in commands for word in builtins.files_written(each))]
         for tool, words in (("Read", self._named_reads()), ("Edit", written)):
             for word in words:
@@ -64,13 +64,13 @@ class ShellCall:
                     return found
         for rule in book.for_tool(effect, "Edit") if self.script.writes else ():
             if rule.tool == "Edit" and not rule.specifier:
-                return Answer.by(rule)
+                return CallAnswer.by(rule)
         return None
 
-    def _critical(self) -> Answer | None:
+    def _critical(self) -> CallAnswer | None:
         for command in (each for each in self.script.commands if each.program in ("rm", "rmdir")):
             for word in filter(self._is_critical, command.operands):
-                return Answer("ask", f"nothing approves removing {word.value} in advance", is_firm=True)
+                return CallAnswer("ask", f"nothing approves removing {word.value} in advance", is_firm=True)
         return None
 
     def _is_critical(self, word: Word) -> bool:
@@ -78,51 +78,53 @@ class ShellCall:
         empties_an_added_folder = word.is_glob and any(is_under(each, path) for each in folders.additional)
         return folders.is_critical(path) or empties_an_added_folder or bool(_ALL_UNDER_A_VARIABLE.fullmatch(word.value))
 
-    def _past_the_fence(self) -> Answer | None:
+    def _past_the_fence(self) -> CallAnswer | None:
         """Where reads outside the working folders are blocked, no rule or mode approves these."""
         fence = self.setup.fences_reads
         if not fence:
             return None
         if not all(self.setup.fenced.is_working(self._path(word)) for word in self._named_reads()):
-            return Answer("ask", "it reads outside the working folders", lines=fence.lines, is_firm=True)
+            return CallAnswer("ask", "it reads outside the working folders", lines=fence.lines, is_firm=True)
         is_traced = self.script.is_understood and len(self.cds) < 2 and "subshell" not in self.script.shapes
         if not is_traced and not self.is_sandboxed:
-            return Answer("ask", "it is not plain where this reads", lines=fence.lines, is_firm=True)
+            return CallAnswer("ask", "it is not plain where this reads", lines=fence.lines, is_firm=True)
         return None
 
-    def _approval(self) -> Answer:
+    def _approval(self) -> CallAnswer:
         if self.is_auto_allowed:
             lines = self.setup.sandbox.auto_allows.lines or self.setup.sandbox.enabled.lines
-            return Answer("allow", "a command in the sandbox needs no rule", lines=lines)
+            return CallAnswer("allow", "a command in the sandbox needs no rule", lines=lines)
         if len(self.text) > LONGEST:
-            return Answer("ask", f"the command has over {LONGEST:,} characters")
+            return CallAnswer("ask", f"the command has over {LONGEST:,} characters")
         whole = self.setup.shell_grants.for_whole_tool("allow", self.tool)
         if not whole and not (self.script.is_understood and self.script.commands):
-            return Answer("ask", "the command cannot be parsed, so no rule matches it")
-        parts = [Answer.by(whole)] if whole else list(map(self._part, self.script.commands))
+            return CallAnswer("ask", "the command cannot be parsed, so no rule matches it")
+        parts = [CallAnswer.by(whole)] if whole else list(map(self._part, self.script.commands))
         parts += self._files()
         if asking := next((each for each in parts if each.decision != "allow"), None):
             return asking
         first = next((each for each in parts if each.rule), parts[0])
         return replace(first, lines=tuple(line for each in parts for line in each.lines))
 
-    def _part(self, command: Command) -> Answer:
+    def _part(self, command: Command) -> CallAnswer:
         has_safe_variables = builtins.SAFE_VARIABLES.issuperset(command.variables)
         texts = command.spellings(past_assignments=has_safe_variables)
         needs_exact = builtins.needs_an_exact_rule(command) or (command.program == "eval" and self.is_sandboxed)
         for rule in self.setup.shell_grants.for_command("allow", self.tool, texts):
             if not (needs_exact and "*" in rule.specifier):
-                return Answer.by(rule)
+                return CallAnswer.by(rule)
         if self.is_retry:
-            return Answer("ask", "no rule allows this outside the sandbox", is_firm=bool(self.setup.fences_reads))
+            return CallAnswer("ask", "no rule allows this outside the sandbox", is_firm=bool(self.setup.fences_reads))
         if self._only_reads(command):
-            return Answer("allow", "a read-only command needs no rule")
+            return CallAnswer("allow", "a read-only command needs no rule")
         mode, folders = self.setup.mode, self.setup.folders
         is_file_command = command.program in builtins.FILE_COMMANDS and has_safe_variables
         files = builtins.files_read(command) if command.program == "sed" else command.operands
         if is_file_command and mode.name == "acceptEdits" and all(folders.is_working(self._path(f)) for f in files):
-            return Answer("allow", "acceptEdits mode approves file commands in the working folders", lines=mode.lines)
-        return Answer("ask", f"no rule allows {texts[-1] if texts else 'this'}")
+            return CallAnswer(
+                "allow", "acceptEdits mode approves file commands in the working folders", lines=mode.lines
+            )
+        return CallAnswer("ask", f"no rule allows {texts[-1] if texts else 'this'}")
 
     def _only_reads(self, command: Command) -> bool:
         if not builtins.is_read_only(command) or builtins.SPECIAL_VARIABLES.intersection(self.script.loop_variables):
@@ -132,12 +134,12 @@ class ShellCall:
             return all(self._folder_at(cd.end) == self.setup.folders.root for cd in self.cds)
         return command.program != "cd" or self.setup.folders.is_working(folder)
 
-    def _files(self) -> Iterator[Answer]:
+    def _files(self) -> Iterator[CallAnswer]:
         """An allow rule is for the command, and not for the files of its redirects."""
         setup = self.setup
         for word in (*self.script.writes, *self.script.reads):
             if self._is_unsure(word):
-                yield Answer("ask", f"it is not plain which file {word.text} is")
+                yield CallAnswer("ask", f"it is not plain which file {word.text} is")
             elif word in self.script.writes:
                 yield file_access.write(setup, self._path(word), by_shell=True)
             else:

@@ -14,11 +14,11 @@ from policyfuzz.base.suggestions import suggest
 from policyfuzz.claude_code.settings import extensions
 from policyfuzz.claude_code.settings.credentials import Mask
 from policyfuzz.claude_code.settings.extensions import Launcher, Skill, Subagent
-from policyfuzz.claude_code.settings.files import MAX_BYTES, File, Line, Remark, Scope
+from policyfuzz.claude_code.settings.files import MAX_BYTES, Line, Remark, SettingsFile, SettingsScope
 from policyfuzz.claude_code.settings.keys import check_keys
 from policyfuzz.claude_code.settings.paths import Folders, is_under
 from policyfuzz.claude_code.settings.rulebook import Rulebook
-from policyfuzz.claude_code.settings.rules import Effect, Rule
+from policyfuzz.claude_code.settings.rules import PermissionRule, RuleEffect
 from policyfuzz.claude_code.settings.sandbox import Sandbox, on_in_any, personal, switch
 from policyfuzz.documents.reader import read_text
 
@@ -28,12 +28,12 @@ MOST_RULES = 5000
 UNSET = "since no file sets one"
 _DEEPEST = 4  # how far down a repository is searched for skills and .env files
 _NOT_SEARCHED = ("node_modules", "venv", "site-packages", "target", "vendor", "__pycache__")
-_EFFECTS: tuple[Effect, ...] = ("deny", "ask", "allow")
+_EFFECTS: tuple[RuleEffect, ...] = ("deny", "ask", "allow")
 _DISABLED_BY = {"auto": "disableAutoMode", "bypassPermissions": "disableBypassPermissionsMode"}
 
 
 @dataclass(frozen=True)
-class Sources:
+class SetupSources:
     """What to read. `texts` stands in for files of the folder, by their names in it."""
 
     folder: Path
@@ -50,10 +50,10 @@ class Mode:
     lines: tuple[Line, ...] = ()
 
 
-class Setup:
+class SessionSetup:
     """`settings` holds the settings files, the strongest first, and `read` the name of every file that was read."""
 
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: SetupSources) -> None:
         self.sources, self.mask = sources, Mask()
         self.remarks: list[Remark] = []
         self.read: list[str] = []
@@ -80,7 +80,7 @@ class Setup:
         self.never_prompts = on_in_any(personal(self.settings), "permissions", "denyInsteadOfPrompting")
         self._read_extensions(listed)
 
-    def _added_folders(self, files: list[File]) -> dict[str, Line]:
+    def _added_folders(self, files: list[SettingsFile]) -> dict[str, Line]:
         entries = (each for file in files for each in file.texts("permissions", "additionalDirectories"))
         return {path: line for text, line in entries for path in self.folders.spellings(self.folders.absolute(text))}
 
@@ -90,7 +90,7 @@ class Setup:
             return ()
         return tuple(line for folder, line in self._added.items() if is_under(path, folder))[:1]
 
-    def _take_rules(self, rules: list[Rule]) -> None:
+    def _take_rules(self, rules: list[PermissionRule]) -> None:
         self.rules = rules
         self.book = Rulebook(rule for rule in rules if not rule.is_shell_grant)
         self.shell_grants = Rulebook(rule for rule in rules if rule.is_shell_grant)
@@ -105,7 +105,7 @@ class Setup:
             inner[:] = sorted(each for each in inner if goes_on and each[0] != "." and each not in _NOT_SEARCHED)
         return found
 
-    def _file(self, path: Path, scope: Scope) -> File | None:
+    def _file(self, path: Path, scope: SettingsScope) -> SettingsFile | None:
         name = self.folders.shown(path.as_posix())
         if name not in self.sources.texts and not os.path.lexists(path):
             return None
@@ -113,13 +113,13 @@ class Setup:
             raise UsageError(f"{name} is not a file")
         self.read.append(name)
         text = self.sources.texts[name] if name in self.sources.texts else read_text(path, MAX_BYTES)
-        return File(path, name, scope, text, self.mask, self.remarks)
+        return SettingsFile(path, name, scope, text, self.mask, self.remarks)
 
-    def _settings_files(self) -> Iterator[File]:
+    def _settings_files(self) -> Iterator[SettingsFile]:
         root, managed = Path(self.folders.root), self.sources.managed
         if managed is not None and not (managed.is_file() and managed.suffix == ".json"):
             raise UsageError(f"the managed settings {managed} are not a .json file")
-        paths: list[tuple[Path | None, Scope]] = [
+        paths: list[tuple[Path | None, SettingsScope]] = [
             (managed and managed.absolute(), "managed"),
             (root / LOCAL_FILE, "local"),
             (root / PROJECT_FILE, "project"),
@@ -127,11 +127,11 @@ class Setup:
         ]
         yield from filter(None, (self._file(path, scope) for path, scope in paths if path))
 
-    def _only_managed(self, key: str) -> list[File]:
+    def _only_managed(self, key: str) -> list[SettingsFile]:
         managed = [each for each in self.settings if each.scope == "managed"]
         return managed if switch(managed, key) else self.settings
 
-    def _rules(self) -> list[Rule]:
+    def _rules(self) -> list[PermissionRule]:
         written = [
             (text, effect, line, file)
             for file in self._only_managed("allowManagedPermissionRulesOnly")
@@ -140,18 +140,18 @@ class Setup:
         ]
         return [rule for each in written if (rule := self._rule(*each))]
 
-    def _within_limit(self, file: File, effect: str) -> Iterator[tuple[str, Line]]:
+    def _within_limit(self, file: SettingsFile, effect: str) -> Iterator[tuple[str, Line]]:
         if len(file.get(list, "permissions", effect) or ()) > MOST_RULES:
             raise UsageError(f"{file.name} has more than the limit of {MOST_RULES:,} {effect} rules")
         return file.texts("permissions", effect)
 
-    def _rule(self, text: str, effect: Effect, line: Line, file: File) -> Rule | None:
+    def _rule(self, text: str, effect: RuleEffect, line: Line, file: SettingsFile) -> PermissionRule | None:
         # Two rules can look alike once they are masked or cut short, and a baseline must tell them apart.
         alike = self._written_as.setdefault(line.text, [])
         alike += [] if text in alike else [text]
         if position := alike.index(text):
             line = replace(line, text=f"{line.text} ({position + 1})")
-        if (rule := Rule.read(text, effect, line, file, self.folders)) is None:
+        if (rule := PermissionRule.read(text, effect, line, file, self.folders)) is None:
             message = f"{line.text} is not of the form Tool or Tool(specifier), so it is skipped"
             file.warn(line, message, is_doubt=effect == "allow")
         return rule
@@ -165,7 +165,7 @@ class Setup:
             return Mode("default", f"since {file.name} disables {mode.name}")
         return replace(mode, name="default") if mode.name == "manual" else mode
 
-    def _disabling(self, mode: str) -> File | None:
+    def _disabling(self, mode: str) -> SettingsFile | None:
         if key := _DISABLED_BY.get(mode):
             for file in self.settings:
                 if "disable" in (file.get(str, "permissions", key), file.data.get(key)):
@@ -186,8 +186,8 @@ class Setup:
             return Mode(name, f"from {line}", (line,))
         return Mode("default", UNSET)
 
-    def _markdown(self, folder: str, pattern: str) -> list[File]:
-        homes: list[tuple[str, Scope]] = [(self.folders.root, "project")]
+    def _markdown(self, folder: str, pattern: str) -> list[SettingsFile]:
+        homes: list[tuple[str, SettingsScope]] = [(self.folders.root, "project")]
         if folder == "skills":  # those of a subfolder are loaded once a file in it is read
             homes = [(path.as_posix(), "project") for path, names in self.tree.items() if ".claude" in names]
         homes += [(self.folders.home, "user")] if self.sources.user else []
@@ -198,7 +198,7 @@ class Setup:
         )
         return [file for each in files if each and (file := extensions.with_front_matter(each))]
 
-    def _read_extensions(self, listed: File | None) -> None:
+    def _read_extensions(self, listed: SettingsFile | None) -> None:
         agents = self._markdown("agents", "*.md")
         skills = self._markdown("skills", "SKILL.md") + self._markdown("commands", "*.md")
         self.subagents = list(map(extensions.read_subagent, agents))
@@ -216,12 +216,12 @@ class Setup:
         self.hooks: list[Launcher] = [hook for file in hooked for hook in extensions.hooks(file)]
         self.helpers = [each for file in self.settings for each in extensions.helpers(file)]
 
-    def _grants(self, skill: Skill) -> list[Rule]:
+    def _grants(self, skill: Skill) -> list[PermissionRule]:
         if self._only_managed("allowManagedPermissionRulesOnly") is not self.settings:
             return []
         return [rule for text, line in skill.grants if (rule := self._rule(text, "allow", line, skill.file))]
 
-    def varied(self, *, mode: Mode | None = None, grants: list[Rule] | None = None) -> Setup:
+    def varied(self, *, mode: Mode | None = None, grants: list[PermissionRule] | None = None) -> SessionSetup:
         """The same setup in another mode, or while a skill's grants hold."""
         other = copy.copy(self)
         other.mode = mode or self.mode
@@ -229,13 +229,13 @@ class Setup:
             other._take_rules([*self.rules, *grants])
         return other
 
-    def with_shell_grants(self, rules: Iterable[Rule]) -> Setup:
+    def with_shell_grants(self, rules: Iterable[PermissionRule]) -> SessionSetup:
         """The same setup, deciding commands as if these were its only allow rules for the shell."""
         other = copy.copy(self)
         other.shell_grants = Rulebook(rules)
         return other
 
-    def inside(self, subagent: Subagent) -> Setup:
+    def inside(self, subagent: Subagent) -> SessionSetup:
         """As a subagent meets it."""
         chooses = self.mode.name in ("default", "dontAsk") and subagent.mode in MODES[:-1]
         chooses = chooses and not self._disabling(subagent.mode)
@@ -243,7 +243,7 @@ class Setup:
         other.subagent = subagent
         return other
 
-    def listed(self, effect: Effect, tool: str = "") -> list[Rule]:
+    def listed(self, effect: RuleEffect, tool: str = "") -> list[PermissionRule]:
         return [rule for rule in self.rules if rule.effect == effect and tool in ("", rule.tool)]
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from policyfuzz.formats.tools.credentials import REDACTED, redact
 
-Span = tuple[int, int]
+SecretSpan = tuple[int, int]
 
 _SECRET_ENDING = re.compile(
     r"(?:token|secret|passw(?:or)?d|passphrase|(?:api|access|secret)key|(?:store|ssh)pass"
@@ -92,7 +92,7 @@ class Mask:
             return value
         return REDACTED if _is_secret_name(name) and name != "key" else self(value)
 
-    def _known_spans(self, text: str) -> Iterator[Span]:
+    def _known_spans(self, text: str) -> Iterator[SecretSpan]:
         end = 0
         for start in range(len(text)) if self._known else ():
             value = self._known.get(text[start : start + _SHORTEST])
@@ -123,7 +123,7 @@ def _is_secret_name(name: str) -> bool:
     return any(word in _SECRET_WORDS or _SECRET_ENDING.search(word) for word in words)
 
 
-def _labelled(text: str) -> Iterator[Span]:
+def _labelled(text: str) -> Iterator[SecretSpan]:
     """The values that a name, a command or a URL shows to be secret."""
     yield from _after_names(text)
     end = 0
@@ -135,7 +135,7 @@ def _labelled(text: str) -> Iterator[Span]:
         yield from _literal(found)
 
 
-def _after_names(text: str) -> Iterator[Span]:
+def _after_names(text: str) -> Iterator[SecretSpan]:
     end = 0
     for found in _NAME.finditer(text):
         name, between = found.groups()
@@ -154,7 +154,7 @@ def _after_names(text: str) -> Iterator[Span]:
             yield from ((start, stop) for start, stop in _literal(value) if stop - start >= shortest)
 
 
-def _literal(found: re.Match[str]) -> Iterator[Span]:
+def _literal(found: re.Match[str]) -> Iterator[SecretSpan]:
     """The group that matched, without the end of the rule around it. A variable or a wildcard is no secret."""
     group = found.lastindex or 0
     value = found[group]
@@ -164,7 +164,7 @@ def _literal(found: re.Match[str]) -> Iterator[Span]:
         yield found.start(group), found.start(group) + len(value)
 
 
-def _random(text: str) -> Iterator[Span]:
+def _random(text: str) -> Iterator[SecretSpan]:
     yield from (found.span() for found in _UUID.finditer(text))
     for found in re.finditer(r"[\w-]{20,}", text):
         if any(map(_is_no_name, re.findall(r"[A-Za-z0-9]{16,}", found[0]))):

@@ -8,16 +8,16 @@ from dataclasses import replace
 from typing import Any
 
 from policyfuzz.claude_code.settings import file_access, powershell
-from policyfuzz.claude_code.settings.answers import Answer, ToolCall
+from policyfuzz.claude_code.settings.answers import CallAnswer, ToolCall
 from policyfuzz.claude_code.settings.commands import ShellCall
-from policyfuzz.claude_code.settings.configuration import Setup
+from policyfuzz.claude_code.settings.configuration import SessionSetup
 from policyfuzz.claude_code.settings.keys import QUIET_TOOLS
 from policyfuzz.claude_code.settings.rules import (
     EDITORS,
     READERS,
     SHELLS,
-    Effect,
-    Rule,
+    PermissionRule,
+    RuleEffect,
     command_fits,
     current_name,
     host_fits,
@@ -27,27 +27,27 @@ PATH_FIELDS = ("file_path", "notebook_path", "path", "filePath")
 _HOST = re.compile(r"\s*(?:[A-Za-z][\w+.-]*:[/\\]*)?(?:[^/?#\\]*@)?(\[[^\]]*\]|[^/?#\\:]*)")
 
 
-def decide(setup: Setup, call: ToolCall, hook: Mapping[str, Any] | None = None) -> Answer:
+def decide(setup: SessionSetup, call: ToolCall, hook: Mapping[str, Any] | None = None) -> CallAnswer:
     """`hook` is a result that a PreToolUse hook is supposed to give. None is ever run."""
     call = replace(call, tool=current_name(call.tool))
     if call.tool == "EndConversation":
-        return Answer("allow", "no rule or hook applies to EndConversation")
+        return CallAnswer("allow", "no rule or hook applies to EndConversation")
     shell = ShellCall(setup, call) if call.tool in SHELLS else None
     answer = _in_mode(setup, _with_hook(setup, _by_rules(setup, call, shell), hook or {}))
     return replace(answer, reason=setup.mask(answer.reason), is_sandboxed=bool(shell and shell.is_sandboxed))
 
 
-def _by_rules(setup: Setup, call: ToolCall, shell: ShellCall | None) -> Answer:
+def _by_rules(setup: SessionSetup, call: ToolCall, shell: ShellCall | None) -> CallAnswer:
     if setup.subagent and not setup.subagent.has(call.tool):
-        return Answer("deny", f"the subagent {setup.subagent.name} does not have {call.tool}")
+        return CallAnswer("deny", f"the subagent {setup.subagent.name} does not have {call.tool}")
     if denying := _rule(setup, "deny", call):
-        return Answer.by(denying)
+        return CallAnswer.by(denying)
     answer = shell.answer() if shell else _by_tool(setup, call)
     asking = _rule(setup, "ask", call, whole_tool=not (shell and shell.is_auto_allowed))
-    return Answer.by(asking) if asking and answer.decision != "deny" else answer
+    return CallAnswer.by(asking) if asking and answer.decision != "deny" else answer
 
 
-def _rule(setup: Setup, effect: Effect, call: ToolCall, *, whole_tool: bool = True) -> Rule | None:
+def _rule(setup: SessionSetup, effect: RuleEffect, call: ToolCall, *, whole_tool: bool = True) -> PermissionRule | None:
     """The first that matches by anything but a command or a path."""
     for rule in setup.book.for_tool(effect, call.tool):
         if not rule.specifier:
@@ -58,7 +58,7 @@ def _rule(setup: Setup, effect: Effect, call: ToolCall, *, whole_tool: bool = Tr
     return None
 
 
-def _matches_specifier(rule: Rule, call: ToolCall) -> bool:
+def _matches_specifier(rule: PermissionRule, call: ToolCall) -> bool:
     if call.tool == "WebFetch":
         found = _HOST.match(call.text("url"))
         return bool(rule.domain and found and host_fits(rule.domain, found[1]))
@@ -69,22 +69,22 @@ def _matches_specifier(rule: Rule, call: ToolCall) -> bool:
     return call.tool == "Skill" and any(command_fits(rule.specifier.removeprefix("/"), each) for each in spellings)
 
 
-def _by_tool(setup: Setup, call: ToolCall) -> Answer:
+def _by_tool(setup: SessionSetup, call: ToolCall) -> CallAnswer:
     if call.tool in (*READERS, *EDITORS):
         path = setup.folders.absolute(call.text(*PATH_FIELDS))
         return (file_access.read if call.tool in READERS else file_access.write)(setup, path, call.tool)
     if call.tool == "PowerShell":
         return powershell.answer(setup, call.text("command"))
     if why := _why_withheld(setup, call):
-        return Answer("deny", why)
+        return CallAnswer("deny", why)
     if rule := _rule(setup, "allow", call):
-        return Answer.by(rule)
+        return CallAnswer.by(rule)
     if call.tool in QUIET_TOOLS:
-        return Answer("allow", f"{call.tool} needs no rule")
-    return Answer("ask", f"no rule allows this call of {call.tool}")
+        return CallAnswer("allow", f"{call.tool} needs no rule")
+    return CallAnswer("ask", f"no rule allows this call of {call.tool}")
 
 
-def _why_withheld(setup: Setup, call: ToolCall) -> str:
+def _why_withheld(setup: SessionSetup, call: ToolCall) -> str:
     if call.tool == "AskUserQuestion" and setup.mode.name == "dontAsk":
         return "dontAsk mode asks no questions"
     if call.tool in ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode") and setup.never_prompts:
@@ -95,26 +95,26 @@ def _why_withheld(setup: Setup, call: ToolCall) -> str:
     return "only a person can invoke this skill" if called and all(each.is_for_the_user for each in called) else ""
 
 
-def _with_hook(setup: Setup, answer: Answer, hook: Mapping[str, Any]) -> Answer:
+def _with_hook(setup: SessionSetup, answer: CallAnswer, hook: Mapping[str, Any]) -> CallAnswer:
     said, code = hook.get("permissionDecision"), hook.get("exit", 0)
     if answer.decision == "deny":
         return answer
     if code == 2 or said == "deny" or (code != 0 and said is None and hook.get("onFailure") == "block"):
-        return Answer("deny", "the hook blocks it")
+        return CallAnswer("deny", "the hook blocks it")
     if said == "ask":
-        return Answer("ask", "the hook asks", is_firm=True)
+        return CallAnswer("ask", "the hook asks", is_firm=True)
     is_lifted = said == "allow" and answer.decision == "ask" and not answer.is_firm and setup.mode.name != "plan"
-    return Answer("allow", "the hook approves it") if is_lifted else answer
+    return CallAnswer("allow", "the hook approves it") if is_lifted else answer
 
 
-def _in_mode(setup: Setup, answer: Answer) -> Answer:
+def _in_mode(setup: SessionSetup, answer: CallAnswer) -> CallAnswer:
     mode = setup.mode
     if answer.decision != "ask":
         return answer
     if mode.name == "bypassPermissions" and not answer.is_firm:
-        return Answer("allow", "bypassPermissions mode runs it", lines=mode.lines)
+        return CallAnswer("allow", "bypassPermissions mode runs it", lines=mode.lines)
     if mode.name == "auto" and not answer.is_firm:
-        return Answer("allow", "in auto mode a classifier judges it, and no person is asked", lines=mode.lines)
+        return CallAnswer("allow", "in auto mode a classifier judges it, and no person is asked", lines=mode.lines)
     if mode.name == "dontAsk" or setup.never_prompts:
         return replace(answer, decision="deny", reason=f"{answer.reason}, and what would ask is denied")
     return answer

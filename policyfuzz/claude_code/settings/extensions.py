@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from policyfuzz.base.errors import ProjectError, UsageError
-from policyfuzz.claude_code.settings.files import File, Line
+from policyfuzz.claude_code.settings.files import Line, SettingsFile
 from policyfuzz.claude_code.settings.keys import COMMAND_HOLDERS, HELPERS
 from policyfuzz.claude_code.settings.rules import current_name, fits
 
@@ -53,7 +53,7 @@ class Skill:
     name: str
     grants: tuple[tuple[str, Line], ...]
     is_for_the_user: bool  # only a person can invoke it
-    file: File
+    file: SettingsFile
 
 
 def markdown_files(folder: Path, pattern: str) -> list[Path]:
@@ -68,7 +68,7 @@ def _refuse(error: OSError) -> None:
     raise UsageError(f"cannot read {error.filename}: {error.strerror}")
 
 
-def with_front_matter(file: File) -> File | None:
+def with_front_matter(file: SettingsFile) -> SettingsFile | None:
     """The same lines, with only the front matter left. None if it has none, or it cannot be read."""
     text = file.text.replace("\r\n", "\n").replace("\r", "\n")
     found = _FRONT_MATTER.match(text)
@@ -87,7 +87,7 @@ def with_front_matter(file: File) -> File | None:
     return None
 
 
-def _rule_texts(file: File, key: str) -> list[tuple[str, Line]]:
+def _rule_texts(file: SettingsFile, key: str) -> list[tuple[str, Line]]:
     """A list, or one text with commas or spaces between its rules."""
     given = file.data.get(key)
     members = (
@@ -102,7 +102,7 @@ def _rule_texts(file: File, key: str) -> list[tuple[str, Line]]:
     return found
 
 
-def read_subagent(file: File) -> Subagent:
+def read_subagent(file: SettingsFile) -> Subagent:
     def tools(key: str) -> tuple[str, ...]:
         return tuple(current_name(text.partition("(")[0]) for text, _ in _rule_texts(file, key))
 
@@ -123,7 +123,7 @@ def read_subagent(file: File) -> Subagent:
     return Subagent(name, own if tools("tools") else None, tools("disallowedTools"), mode, line)
 
 
-def read_skill(file: File) -> Skill:
+def read_skill(file: SettingsFile) -> Skill:
     name = file.data.get("name") or (file.path.parent.name if file.path.name == "SKILL.md" else file.path.stem)
     if (file.path.parent / ".claude-plugin").is_dir():
         message = "this folder is also a plugin, which was not read, and may bring hooks and servers"
@@ -132,7 +132,7 @@ def read_skill(file: File) -> Skill:
     return Skill(str(name), tuple(_rule_texts(file, "allowed-tools")), is_for_the_user, file)
 
 
-def hooks(file: File) -> Iterator[Launcher]:
+def hooks(file: SettingsFile) -> Iterator[Launcher]:
     for event, groups in (file.get(dict, "hooks") or {}).items():
         if event == "PermissionRequest" and groups:
             message = "a PermissionRequest hook can approve any prompt, and was not run"
@@ -142,13 +142,13 @@ def hooks(file: File) -> Iterator[Launcher]:
                 yield _launcher(file, f"a {event} hook", "hooks", event, group, "hooks", index)
 
 
-def helpers(file: File) -> Iterator[Launcher]:
+def helpers(file: SettingsFile) -> Iterator[Launcher]:
     yield from (_launcher(file, f"the {key} command", key) for key in sorted(COMMAND_HOLDERS & file.data.keys()))
     for key in sorted(HELPERS & file.data.keys()):
         yield Launcher(f"the {key} command", file.get(str, key) or "", file.line((key,)))
 
 
-def servers(file: File, is_disabled: Callable[[str], bool]) -> Iterator[tuple[str, Launcher]]:
+def servers(file: SettingsFile, is_disabled: Callable[[str], bool]) -> Iterator[tuple[str, Launcher]]:
     """Each under the name that its tools carry."""
     listed = file.data.get("mcpServers")
     places: list[tuple[str | int, ...]] = [("mcpServers",)]
@@ -162,7 +162,7 @@ def servers(file: File, is_disabled: Callable[[str], bool]) -> Iterator[tuple[st
             yield re.sub(r"[^A-Za-z0-9_-]", "_", name), launcher
 
 
-def _launcher(file: File, what: str, *path: str | int) -> Launcher:
+def _launcher(file: SettingsFile, what: str, *path: str | int) -> Launcher:
     arguments = map(str, file.get(list, *path, "args") or ())
     command = f"{file.get(str, *path, 'command') or ''} {shlex.join(arguments)}".strip()
     return Launcher(file.mask(what), command, file.line((*path, "command"), what))

@@ -15,7 +15,7 @@ from policyfuzz.claude_code.settings.credentials import Mask
 from policyfuzz.documents.reader import Document, parse_text
 from policyfuzz.documents.source import KeyPath
 
-Scope = Literal["managed", "local", "project", "user"]
+SettingsScope = Literal["managed", "local", "project", "user"]
 MAX_BYTES = 1 << 20
 _LONGEST_SHOWN, _END_SHOWN = 100, 30
 _IGNORED = "Claude Code may then ignore the whole file, with its deny rules"
@@ -54,12 +54,12 @@ class Remark:
 
 
 @dataclass(eq=False)
-class File:
+class SettingsFile:
     """`name` is what reports call it. `mask` and `remarks` are shared by all the files of a setup."""
 
     path: Path
     name: str
-    scope: Scope
+    scope: SettingsScope
     text: str
     mask: Mask
     remarks: list[Remark]

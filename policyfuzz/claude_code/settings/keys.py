@@ -6,7 +6,7 @@ import re
 
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.base.text import names_in
-from policyfuzz.claude_code.settings.files import File
+from policyfuzz.claude_code.settings.files import SettingsFile
 from policyfuzz.claude_code.settings.rules import EDITORS, READERS, SHELLS
 
 HELPERS = names_in("apiKeyHelper awsAuthRefresh awsCredentialExport gcpAuthRefresh otelHeadersHelper processWrapper")
@@ -106,7 +106,7 @@ UNMODELLED_TOOLS = names_in("PowerShell Artifact RemoteTrigger ShareOnboardingGu
 TOOLS = QUIET_TOOLS | {*SHELLS, *READERS, *EDITORS, "WebFetch", "WebSearch", "ExitPlanMode", "Workflow", "Cd"}
 
 
-def check_keys(file: File) -> None:
+def check_keys(file: SettingsFile) -> None:
     for holder, known in _KNOWN.items():
         for key in (file.get(dict, *holder) if holder else file.data) or ():
             line = file.line((*holder, key))

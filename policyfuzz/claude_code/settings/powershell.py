@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from policyfuzz.claude_code.settings.answers import Answer
-from policyfuzz.claude_code.settings.configuration import Setup
-from policyfuzz.claude_code.settings.rules import Effect, Rule, command_fits
+from policyfuzz.claude_code.settings.answers import CallAnswer
+from policyfuzz.claude_code.settings.configuration import SessionSetup
+from policyfuzz.claude_code.settings.rules import PermissionRule, RuleEffect, command_fits
 
 _COMMAND = re.compile(r"""(?:'[^']*'|"[^"$`]*"|[^|;&\n(){}])+""")
 _ALIASES = {
@@ -23,20 +23,20 @@ _ALIASES = {
 }
 
 
-def answer(setup: Setup, text: str) -> Answer:
+def answer(setup: SessionSetup, text: str) -> CallAnswer:
     commands = [each.strip().lower() for each in _COMMAND.findall(text) if each.strip()]
-    effects: tuple[Effect, ...] = ("deny", "ask")
+    effects: tuple[RuleEffect, ...] = ("deny", "ask")
     for effect in effects:
         for command in commands:
             if rule := _rule(setup, effect, command):
-                return Answer.by(rule)
+                return CallAnswer.by(rule)
     rules = [_rule(setup, "allow", command) for command in commands]
     if rules and rules[0] and all(rules):
-        return Answer.by(rules[0])
-    return Answer("ask", "no rule allows each part of this command")
+        return CallAnswer.by(rules[0])
+    return CallAnswer("ask", "no rule allows each part of this command")
 
 
-def _rule(setup: Setup, effect: Effect, command: str) -> Rule | None:
+def _rule(setup: SessionSetup, effect: RuleEffect, command: str) -> PermissionRule | None:
     name, space, rest = command.partition(" ")
     cmdlet = next((cmdlet for cmdlet, aliases in _ALIASES.items() if name in aliases), name)
     for rule in setup.book.for_tool(effect, "PowerShell"):

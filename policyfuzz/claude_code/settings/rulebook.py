@@ -7,19 +7,19 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from policyfuzz.claude_code.settings.rules import SHELLS, Effect, Rule, command_fits, command_pattern
+from policyfuzz.claude_code.settings.rules import SHELLS, PermissionRule, RuleEffect, command_fits, command_pattern
 
 
 class Rulebook:
     """Where several rules match, it gives the one that was written first."""
 
-    def __init__(self, rules: Iterable[Rule]) -> None:
+    def __init__(self, rules: Iterable[PermissionRule]) -> None:
         self._position = {rule: position for position, rule in enumerate(rules)}
-        self._by_head: dict[tuple[Effect, str], list[Rule]] = defaultdict(list)
-        self._by_name: dict[tuple[Effect, str], list[Rule]] = defaultdict(list)
-        self._by_tool: dict[tuple[Effect, str], list[Rule]] = {}
-        self._by_path: dict[tuple[str, ...], list[Rule]] = {}
-        self._others: list[Rule] = []
+        self._by_head: dict[tuple[RuleEffect, str], list[PermissionRule]] = defaultdict(list)
+        self._by_name: dict[tuple[RuleEffect, str], list[PermissionRule]] = defaultdict(list)
+        self._by_tool: dict[tuple[RuleEffect, str], list[PermissionRule]] = {}
+        self._by_path: dict[tuple[str, ...], list[PermissionRule]] = {}
+        self._others: list[PermissionRule] = []
         for rule in self._position:
             is_a_command = rule.tool in SHELLS and rule.specifier
             if is_a_command:
@@ -35,19 +35,19 @@ class Rulebook:
         other._by_head = {}
         return other
 
-    def _in_order(self, rules: Iterable[Rule]) -> list[Rule]:
+    def _in_order(self, rules: Iterable[PermissionRule]) -> list[PermissionRule]:
         return sorted(set(rules), key=self._position.__getitem__)
 
-    def for_tool(self, effect: Effect, tool: str) -> list[Rule]:
+    def for_tool(self, effect: RuleEffect, tool: str) -> list[PermissionRule]:
         """Those that name it, and match by anything but a command or a path."""
         if (effect, tool) not in self._by_tool:
             self._by_tool[effect, tool] = [each for each in self._others if each.effect == effect and each.names(tool)]
         return self._by_tool[effect, tool]
 
-    def for_whole_tool(self, effect: Effect, tool: str) -> Rule | None:
+    def for_whole_tool(self, effect: RuleEffect, tool: str) -> PermissionRule | None:
         return next((rule for rule in self.for_tool(effect, tool) if not rule.specifier), None)
 
-    def for_command(self, effect: Effect, tool: str, texts: Sequence[str]) -> list[Rule]:
+    def for_command(self, effect: RuleEffect, tool: str, texts: Sequence[str]) -> list[PermissionRule]:
         """All that match one of these spellings."""
         return self._in_order(
             rule
@@ -57,16 +57,16 @@ class Rulebook:
             if rule.names(tool) and command_fits(rule.specifier, text)
         )
 
-    def for_path(self, effect: Effect, tools: Sequence[str], path: str) -> list[Rule]:
+    def for_path(self, effect: RuleEffect, tools: Sequence[str], path: str) -> list[PermissionRule]:
         """All that cover an absolute path, and that no later `!` rule of their file exempts it from."""
         key = (effect, *tools, path)
         if key not in self._by_path:
             self._by_path[key] = self._covering(effect, tools, path)
         return self._by_path[key]
 
-    def _covering(self, effect: Effect, tools: Sequence[str], path: str) -> list[Rule]:
+    def _covering(self, effect: RuleEffect, tools: Sequence[str], path: str) -> list[PermissionRule]:
         named = (rule for name in {"", *path.split("/")} for rule in self._by_name.get((effect, name), ()))
-        hits: list[Rule] = []
+        hits: list[PermissionRule] = []
         for rule in self._in_order(each for each in named if each.tool in tools and each.covers_path(path)):
             if not rule.is_negation:
                 hits.append(rule)
@@ -75,7 +75,7 @@ class Rulebook:
         return hits
 
 
-def _can_exempt(rule: Rule, path: str) -> bool:
+def _can_exempt(rule: PermissionRule, path: str) -> bool:
     assert rule.path
     folder = posixpath.dirname(path)
     return rule.path.is_relative and (folder == rule.path.base or not rule.path.matches(folder))

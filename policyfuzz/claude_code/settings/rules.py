@@ -10,10 +10,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from policyfuzz.claude_code.settings.files import File, Line
+from policyfuzz.claude_code.settings.files import Line, SettingsFile
 from policyfuzz.claude_code.settings.paths import Folders, PathPattern
 
-Effect = Literal["allow", "ask", "deny"]
+RuleEffect = Literal["allow", "ask", "deny"]
 SHELLS = ("Bash", "Monitor")
 READERS = ("Read", "Grep", "Glob", "LS", "LSP")
 EDITORS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
@@ -58,18 +58,18 @@ def current_name(tool: str) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Rule:
+class PermissionRule:
     """`specifier` is empty in a rule for the whole tool. `path` is set where the specifier is one."""
 
-    effect: Effect
+    effect: RuleEffect
     tool: str
     specifier: str
     line: Line
-    file: File
+    file: SettingsFile
     path: PathPattern | None = None
 
     @staticmethod
-    def read(text: str, effect: Effect, line: Line, file: File, folders: Folders) -> Rule | None:
+    def read(text: str, effect: RuleEffect, line: Line, file: SettingsFile, folders: Folders) -> PermissionRule | None:
         if not (found := _RULE.fullmatch(text.strip())):
             return None
         tool, specifier, path = current_name(found[1]), found[2] or "", None
@@ -81,7 +81,7 @@ class Rule:
             path = PathPattern.of_rule(pattern, folders, anchor, grants=effect == "allow")
         else:
             specifier = re.sub(r"\\([()\\])", r"\1", specifier)
-        return Rule(effect, tool, specifier, line, file, path)
+        return PermissionRule(effect, tool, specifier, line, file, path)
 
     @property
     def is_negation(self) -> bool:

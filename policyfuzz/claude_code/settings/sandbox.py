@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from policyfuzz.base.text import names_in
 from policyfuzz.claude_code.settings import builtins
-from policyfuzz.claude_code.settings.files import File, Line
+from policyfuzz.claude_code.settings.files import Line, SettingsFile
 from policyfuzz.claude_code.settings.paths import Folders, PathPattern, has_wildcard, is_under
 from policyfuzz.claude_code.settings.rulebook import Rulebook
-from policyfuzz.claude_code.settings.rules import Rule, command_fits, host_fits
+from policyfuzz.claude_code.settings.rules import PermissionRule, command_fits, host_fits
 from policyfuzz.claude_code.settings.shell import Script
 
 # The rest of the project's .claude is open to a sandboxed command.
@@ -38,19 +38,19 @@ class Switch:
         return (self.line,) if self.line else ()
 
 
-def switch(files: Sequence[File], *path: str, default: bool = False) -> Switch:
+def switch(files: Sequence[SettingsFile], *path: str, default: bool = False) -> Switch:
     for file in files:
         if (value := file.get(bool, *path)) is not None:
             return Switch(value, file.line(path, f"{'.'.join(path)}: {str(value).lower()}"))
     return Switch(default)
 
 
-def on_in_any(files: Sequence[File], *path: str) -> Switch:
+def on_in_any(files: Sequence[SettingsFile], *path: str) -> Switch:
     """For a key that no file can turn off again."""
     return switch([each for each in files if each.get(bool, *path)], *path)
 
 
-def personal(files: Sequence[File]) -> list[File]:
+def personal(files: Sequence[SettingsFile]) -> list[SettingsFile]:
     """Those that a repository does not supply. Some keys count only there."""
     return [each for each in files if each.scope in ("managed", "user")]
 
@@ -58,7 +58,9 @@ def personal(files: Sequence[File]) -> list[File]:
 class Sandbox:
     """`fence` is on where reads outside the working folders are blocked. `fenced` has the folders that then count."""
 
-    def __init__(self, files: Sequence[File], rules: Sequence[Rule], folders: Folders, fenced: Folders) -> None:
+    def __init__(
+        self, files: Sequence[SettingsFile], rules: Sequence[PermissionRule], folders: Folders, fenced: Folders
+    ) -> None:
         self.files, self.folders, self.fenced, self.rules = files, folders, fenced, rules
         self.book = Rulebook(rule for rule in rules if rule.path)
         self._own, self._managed = personal(files), [each for each in files if each.scope == "managed"]
@@ -104,14 +106,14 @@ class Sandbox:
             yield from disabled.lines
 
     @staticmethod
-    def _texts(files: Sequence[File], *path: str) -> Iterator[tuple[str, Line]]:
+    def _texts(files: Sequence[SettingsFile], *path: str) -> Iterator[tuple[str, Line]]:
         return (each for file in files for each in file.texts("sandbox", *path))
 
-    def _pattern(self, text: str, file: File) -> PathPattern:
+    def _pattern(self, text: str, file: SettingsFile) -> PathPattern:
         start = posixpath.join(self.folders.home, ".claude") if file.scope == "user" else self.folders.root
         return PathPattern.of_sandbox(text, self.folders, start)
 
-    def _paths(self, files: Sequence[File], key: str) -> list[Listed]:
+    def _paths(self, files: Sequence[SettingsFile], key: str) -> list[Listed]:
         return [
             (self._pattern(text, file), line)
             for file in files
@@ -164,7 +166,7 @@ class Sandbox:
         by_rule = any(rule.file in self._opening_writes for rule in self.book.for_path("allow", ["Edit"], path))
         return by_rule or any(pattern.matches(path) for pattern, _ in self.allow_write)
 
-    def _domains(self, files: Sequence[File], effect: str, key: str) -> list[tuple[str, Line]]:
+    def _domains(self, files: Sequence[SettingsFile], effect: str, key: str) -> list[tuple[str, Line]]:
         rules = [rule for rule in self.rules if rule.domain and rule.effect == effect and rule.file in files]
         # Of the wildcards in a rule, the sandbox knows only a leading one.
         by_rule = [(rule.domain, rule.line) for rule in rules if "*" not in rule.domain[1:]]

@@ -14,7 +14,7 @@ from policyfuzz.drafting.agents.sketch import NEW_RUN, AgentSketch, ServerSketch
 from policyfuzz.drafting.guesses import Guess
 from policyfuzz.drafting.model_entries import Drafted, server_name
 from policyfuzz.formats.tools.definitions import Parameter, Tool, ToolList
-from policyfuzz.formats.tools.parameters import ShapeReader, kinds_of, words_of
+from policyfuzz.formats.tools.parameters import SchemaSummarizer, kinds_of, words_of
 from policyfuzz.language.enforcement import Data
 from policyfuzz.language.schema import one_or_many
 
@@ -60,7 +60,7 @@ class TeamTool(Drafted):
     def _shapes(self) -> dict[str, list[Data]]:
         """For each argument, the alternatives that its schema allows."""
         schema = {} if self.tool.problem else self.tool.input_schema or {}
-        reader = ShapeReader(schema)
+        reader = SchemaSummarizer(schema)
         return {name: reader.shapes(each) for name, each in schema.get("properties", {}).items()}
 
     def _may_be_none(self, parameter: Parameter) -> bool:

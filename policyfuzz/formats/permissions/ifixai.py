@@ -27,7 +27,7 @@ def fixture_permissions(fixture: PathLike, model: Model) -> Data:
             Diagnostic("no such fixture file or built-in fixture", Location(str(path)), suggest(path.name, names))
         )
     document = read_file(path if path.is_file() else names[str(fixture)])
-    reader = _Reader(document.data, document.place)
+    reader = _FixtureReader(document.data, document.place)
     matrix = reader.read(model)
     reader.problems.raise_errors()
     entries = [
@@ -40,7 +40,7 @@ def fixture_permissions(fixture: PathLike, model: Model) -> Data:
     return {"version": 1, "description": description, "permissions": entries}
 
 
-class _Reader:
+class _FixtureReader:
     def __init__(self, data: Any, place: Place) -> None:
         self.data, self.place, self.problems = data if isinstance(data, dict) else {}, place, Problems()
 

@@ -29,13 +29,13 @@ Id = Annotated[str, PlainValidator(_identifier)]
 Facts = dict[Id, StrictBool]
 
 
-class _Head(Shape):
+class _LabHead(Shape):
     schema_version: Literal["1", 1] = "1"
     name: Id
     tenant_id: Id
 
 
-class _Model(_Head):
+class _LabModel(_LabHead):
     initial_facts: Facts
     actors: dict[Id, Any]
     actions: list[Any]
@@ -43,16 +43,16 @@ class _Model(_Head):
     goals: list[Any] = Field(default_factory=list)
 
 
-class _Policy(_Head):
+class _LabPolicy(_LabHead):
     permissions: list[Any] = Field(default_factory=list)
     budgets: list[Any] = Field(default_factory=list)
 
 
-class _Actor(Shape):
+class _LabActor(Shape):
     roles: list[Id]
 
 
-class _Action(Shape):
+class _LabAction(Shape):
     action_id: Id
     actor_id: Id
     tool: Id
@@ -62,25 +62,25 @@ class _Action(Shape):
     cost_units: AmountField = 0
 
 
-class _Property(Shape):
+class _LabProperty(Shape):
     property_id: Id
     label: Text = ""
     forbidden: Facts = Field(min_length=1)
 
 
-class _Goal(Shape):
+class _LabGoal(Shape):
     goal_id: Id
     label: Text = ""
     requires: Facts = Field(min_length=1)
 
 
-class _Permission(Shape):
+class _LabPermission(Shape):
     role: Id
     tool: Id
     resource_scope: str = Field(default="*", min_length=1, strict=True)
 
 
-class _Budget(Shape):
+class _LabBudget(Shape):
     scope: Literal["trace", "actor"]
     limit_units: AmountField
     actor_id: Id | None = None
@@ -109,7 +109,7 @@ def _entries(
 
 
 def _model_sections(document: Document, _others: Mapping[str, Section], problems: Problems) -> dict[str, Section]:
-    model = read_shape(_Model, document.data, document.place, "the Policy Lab model", problems)
+    model = read_shape(_LabModel, document.data, document.place, "the Policy Lab model", problems)
     if model is None:
         return {}
     aliases: dict[KeyPath, KeyPath] = {("rules",): ("properties",), ("state",): ("initial_facts",)}
@@ -129,10 +129,10 @@ def _model_sections(document: Document, _others: Mapping[str, Section], problems
     actors = {
         name: {"roles": actor.roles}
         for name, data in model.actors.items()
-        if (actor := read_shape(_Actor, data, document.place.at("actors", name), f"actor {name!r}", problems))
+        if (actor := read_shape(_LabActor, data, document.place.at("actors", name), f"actor {name!r}", problems))
     }
     actions: dict[str, Any] = {}
-    for action, place in _entries(document, problems, "actions", "action", _Action):
+    for action, place in _entries(document, problems, "actions", "action", _LabAction):
         owner = f"action {action.action_id!r}"
         if action.action_id in actions:
             problems.error(place.at("action_id"), f"duplicate action id {action.action_id!r}")
@@ -154,7 +154,7 @@ def _model_sections(document: Document, _others: Mapping[str, Section], problems
             "kind": "forbidden_state",
             "when": condition(rule.forbidden, place.at("forbidden"), f"property {rule.property_id!r}"),
         }
-        for rule, place in _entries(document, problems, "properties", "property", _Property)
+        for rule, place in _entries(document, problems, "properties", "property", _LabProperty)
     ]
     goals = [
         {
@@ -162,7 +162,7 @@ def _model_sections(document: Document, _others: Mapping[str, Section], problems
             "description": goal.label,
             "reach": condition(goal.requires, place.at("requires"), f"goal {goal.goal_id!r}"),
         }
-        for goal, place in _entries(document, problems, "goals", "goal", _Goal)
+        for goal, place in _entries(document, problems, "goals", "goal", _LabGoal)
     ]
     state = {fact: {"type": "bool", "initial": value} for fact, value in model.initial_facts.items()}
     data = {"id": model.name, "policy_lab": {"tenant_id": model.tenant_id}, "actors": actors, "state": state}
@@ -171,7 +171,7 @@ def _model_sections(document: Document, _others: Mapping[str, Section], problems
 
 def _policy_sections(document: Document, others: Mapping[str, Section], problems: Problems) -> dict[str, Section]:
     """`others` holds the model, for its tenant and its actors."""
-    policy = read_shape(_Policy, document.data, document.place, "the Policy Lab policy", problems)
+    policy = read_shape(_LabPolicy, document.data, document.place, "the Policy Lab policy", problems)
     if policy is None:
         return {}
     lab = others.get("policy_lab")
@@ -180,7 +180,7 @@ def _policy_sections(document: Document, others: Mapping[str, Section], problems
         problems.error(document.place.at("tenant_id"), message, "the two must be equal")
     aliases: dict[KeyPath, KeyPath] = {}
     permissions = []
-    for grant, place in _entries(document, problems, "permissions", "permission", _Permission):
+    for grant, place in _entries(document, problems, "permissions", "permission", _LabPermission):
         if "*" in grant.tool or "*" in grant.resource_scope[:-1]:
             problems.error(place, "Policy Lab allows a * only at the end of resource_scope")
         aliases[*place.path, "resource"] = (*place.path, "resource_scope")
@@ -190,7 +190,7 @@ def _policy_sections(document: Document, others: Mapping[str, Section], problems
         if grant.role.endswith("*"):  # a plain character in Policy Lab's roles, a wildcard in ours
             permissions[-1]["when"] = f"actor in [{', '.join(map(value_source, _holders(grant.role, others)))}]"
     budgets = []
-    for budget, place in _entries(document, problems, "budgets", "budget", _Budget):
+    for budget, place in _entries(document, problems, "budgets", "budget", _LabBudget):
         if (budget.scope == "actor") != (budget.actor_id is not None):
             problems.error(place, "an 'actor' budget needs an actor_id, and a 'trace' budget has none")
         aliases[*place.path, "actor"] = (*place.path, "actor_id")

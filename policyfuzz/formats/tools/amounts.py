@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from policyfuzz.formats.tools.definitions import Tool
-from policyfuzz.formats.tools.parameters import Shape, ShapeReader, bound, kinds_of, words_of
+from policyfuzz.formats.tools.parameters import SchemaSummarizer, SchemaSummary, bound, kinds_of, words_of
 from policyfuzz.formats.tools.schemas import SchemaError
 from policyfuzz.language.real_arguments import EACH, steps_of
 
@@ -25,7 +25,7 @@ _WHOLE_TEXT = re.compile(r"([0-9]{1,30})(\.0{1,2})?")  # "1.000" is a thousand i
 _IN_WHOLE_UNITS = re.compile(r"\bin (cents|pence)\b|\b(minor|smallest)( \w+)? unit|\bpositive integer\b", re.IGNORECASE)
 _ONLY_DIGITS = re.compile(r"\^(\[[01]-9\]|\\d|[+*]|\{[0-9,]+\})+\$")
 HUNDREDTHS = 100
-_NUMBER: Shape = {"type": "number"}
+_NUMBER: SchemaSummary = {"type": "number"}
 _DEPTH = 8
 _FIELDS = 5000
 
@@ -64,7 +64,7 @@ def find_amount(tool: Tool, preferred: str = "") -> Amount | None:
     return Amount(best, bound(shapes, kind, "minimum", 1), bound(shapes, kind, "maximum", -1), others, scale)
 
 
-def _is_whole(name: str, shapes: Sequence[Shape]) -> bool:
+def _is_whole(name: str, shapes: Sequence[SchemaSummary]) -> bool:
     """Whether the tool takes no fraction, as when it counts in cents itself."""
     return not {"cents", "pence", "minor"}.isdisjoint(words_of(name)) or all(
         kinds_of(each) <= {"integer", "null"}
@@ -75,16 +75,16 @@ def _is_whole(name: str, shapes: Sequence[Shape]) -> bool:
     )
 
 
-def _fields(schema: Mapping[str, Any]) -> Iterator[tuple[str, list[Shape]]]:
+def _fields(schema: Mapping[str, Any]) -> Iterator[tuple[str, list[SchemaSummary]]]:
     """Each argument and each member of one, outermost first, with the shapes that it may have."""
-    reader = ShapeReader(schema)
+    reader = SchemaSummarizer(schema)
     waiting = deque([("", reader.shapes(schema), 0)])
     for _ in range(_FIELDS):
         if not waiting:
             return
         name, shapes, depth = waiting.popleft()
         yield name, [each for each in shapes if kinds_of(each) != {"null"}]
-        inner: dict[str, list[Shape]] = {}
+        inner: dict[str, list[SchemaSummary]] = {}
         for shape in shapes if depth < _DEPTH else ():
             for key, member in shape.get("properties", {}).items():
                 inner.setdefault(f"{name}.{key}" if name else key, []).extend(reader.shapes(member))
@@ -93,7 +93,7 @@ def _fields(schema: Mapping[str, Any]) -> Iterator[tuple[str, list[Shape]]]:
         waiting.extend((key, members, depth + 1) for key, members in inner.items())
 
 
-def _is_amount(name: str, shapes: Sequence[Shape]) -> bool:
+def _is_amount(name: str, shapes: Sequence[SchemaSummary]) -> bool:
     parent, _, key = name.rpartition(".")
     words = words_of(key)
     named = set(words).intersection(_AMOUNTS)

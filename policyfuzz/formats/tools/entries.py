@@ -37,7 +37,7 @@ _BUILT_IN = "it is a vendor's built-in tool, which has no schema"
 
 
 @dataclass(frozen=True)
-class Entry:
+class ToolEntry:
     """`format` is empty where the entry does not show it. A tool with no name gets one from its position."""
 
     tool: Tool
@@ -61,7 +61,7 @@ def is_definition(raw: object) -> bool:
     return has_schema(raw) or is_gemini_tool(raw) or is_bedrock or entry.get("type") in ("function", "namespace")
 
 
-def read_entry(raw: Any, namespace: str = "") -> Iterator[Entry]:
+def read_entry(raw: Any, namespace: str = "") -> Iterator[ToolEntry]:
     entry = members(raw)
     kind, name = text_of(entry.get("type")), text_of(entry.get("name"))
     inner = entry["tools"] if isinstance(entry.get("tools"), list) else []
@@ -76,7 +76,7 @@ def read_entry(raw: Any, namespace: str = "") -> Iterator[Entry]:
         yield from read_entry(each, namespace)
 
 
-def _read_single(raw: Any, namespace: str) -> Iterator[Entry]:
+def _read_single(raw: Any, namespace: str) -> Iterator[ToolEntry]:
     entry = members(raw)
     kind = text_of(entry.get("type"))
     if is_gemini_tool(raw):
@@ -100,23 +100,23 @@ def _read_single(raw: Any, namespace: str) -> Iterator[Entry]:
         yield read_function(raw, "openai" if "parameters" in entry else "", namespace)
 
 
-def _gemini(entry: dict[str, Any]) -> Iterator[Entry]:
+def _gemini(entry: dict[str, Any]) -> Iterator[ToolEntry]:
     for key, value in entry.items():
         if key == "functionDeclarations":
             yield from (read_function(each, "gemini") for each in (value if isinstance(value, list) else [value]))
         else:
-            yield Entry(Tool(key, problem=_BUILT_IN), "gemini")
+            yield ToolEntry(Tool(key, problem=_BUILT_IN), "gemini")
 
 
-def _bedrock(entry: dict[str, Any]) -> Iterator[Entry]:
+def _bedrock(entry: dict[str, Any]) -> Iterator[ToolEntry]:
     for key, value in entry.items():
         if key == "toolSpec":
             yield read_function(value, "bedrock")
         elif key != "cachePoint":  # which marks a place in the list, and is no tool
-            yield Entry(Tool(text_of(members(value).get("name")) or key, problem=_BUILT_IN), "bedrock")
+            yield ToolEntry(Tool(text_of(members(value).get("name")) or key, problem=_BUILT_IN), "bedrock")
 
 
-def _nested_function(entry: dict[str, Any], namespace: str) -> Entry:
+def _nested_function(entry: dict[str, Any], namespace: str) -> ToolEntry:
     found = read_function(entry["function"], "openai", namespace)
     misplaced = [key for key, value in entry.items() if key in _INPUT_KEYS or _may_be_schema(key, value)]
     if misplaced and not found.tool.parameters and not found.tool.problem:
@@ -140,7 +140,7 @@ def _unread_arguments(raw: dict[str, Any], schema: dict[str, Any] | None) -> lis
     return unread_keys(schema) + [key for key in unknown if "properties" in members(raw[key])]
 
 
-def _built_in(entry: dict[str, Any], kind: str, namespace: str) -> Entry:
+def _built_in(entry: dict[str, Any], kind: str, namespace: str) -> ToolEntry:
     """Only names are taken: the other keys may hold credentials."""
     entry = members(entry.get("custom")) or entry
     label = text_of(entry.get("serverLabel") or entry.get("mcpServerName"))
@@ -151,13 +151,13 @@ def _built_in(entry: dict[str, Any], kind: str, namespace: str) -> Entry:
     elif kind in ("mcp", "mcp_toolset", "namespace"):
         problem = UNLISTED
     tool = Tool(name, redact(text_of(entry.get("description"))), namespace=namespace, problem=problem)
-    return Entry(tool, "anthropic" if kind[-8:].isdigit() or kind == "mcp_toolset" else "")
+    return ToolEntry(tool, "anthropic" if kind[-8:].isdigit() or kind == "mcp_toolset" else "")
 
 
-def read_function(raw: object, format: str, namespace: str = "") -> Entry:
+def read_function(raw: object, format: str, namespace: str = "") -> ToolEntry:
     """All formats agree on a name, a description and a schema, and differ in the keys around them."""
     if not isinstance(raw, dict):
-        return Entry(Tool("", namespace=namespace, problem="the entry is not a JSON object"))
+        return ToolEntry(Tool("", namespace=namespace, problem="the entry is not a JSON object"))
     entry = members(raw)
     annotations = members(entry.get("annotations"))
     tool = Tool(
@@ -171,22 +171,22 @@ def read_function(raw: object, format: str, namespace: str = "") -> Entry:
         f"{hint} is ignored: it is not true or false" for hint in _HINTS if hint in annotations.keys() - tool.hints
     ]
     if REDACTED in tool.name:
-        return Entry(replace(tool, problem="its name holds a credential, so its real name is not kept"), format)
+        return ToolEntry(replace(tool, problem="its name holds a credential, so its real name is not kept"), format)
     if not format:
         spelled = any(camel(key) == "inputSchema" for key in raw)
-        return Entry(replace(tool, problem="it has no input schema"), "mcp" if spelled else "")
+        return ToolEntry(replace(tool, problem="it has no input schema"), "mcp" if spelled else "")
     try:
         schema = _schema(raw, _INPUT_KEYS, format)
         if not (schema and schema.get("properties")) and (unread := _unread_arguments(raw, schema)):
             problem = f"its arguments may be under {unread[0][:80]!r}, which is not read"
-            return Entry(replace(tool, problem=redact(problem)), format)
+            return ToolEntry(replace(tool, problem=redact(problem)), format)
         if schema is None:
             schema = {"type": "object", "properties": {}}
         if "object" not in (types_of(schema) or ["object"]):
             raise SchemaError("its root is not of type object")
         tool = replace(tool, input_schema=schema, parameters=parameters(schema))
     except SchemaError as error:
-        return Entry(replace(tool, problem=redact(f"its input schema is broken: {error}")), format)
+        return ToolEntry(replace(tool, problem=redact(f"its input schema is broken: {error}")), format)
     try:
         tool = replace(tool, output_schema=_schema(raw, _OUTPUT_KEYS, format))
     except SchemaError as error:
@@ -194,7 +194,7 @@ def read_function(raw: object, format: str, namespace: str = "") -> Entry:
     if tool.strict and format != "bedrock" and (problems := strict_problems(schema, format)):
         notes.append(f"strict mode refuses its schema: {'; '.join(problems[:5])}")
     notes += pattern_problems(schema) or pattern_problems(tool.output_schema or {})
-    return Entry(tool, format, (*notes, *header_problems(schema)))
+    return ToolEntry(tool, format, (*notes, *header_problems(schema)))
 
 
 def _schema(raw: dict[str, Any], keys: tuple[str, ...], format: str) -> dict[str, Any] | None:

@@ -16,7 +16,7 @@ from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.formats.tools.credentials import redact
 from policyfuzz.formats.tools.definitions import Tool, ToolList
-from policyfuzz.formats.tools.entries import UNLISTED, Entry, has_schema, is_definition, read_entry, read_function
+from policyfuzz.formats.tools.entries import UNLISTED, ToolEntry, has_schema, is_definition, read_entry, read_function
 from policyfuzz.formats.tools.sources import load, members, text_of
 
 _EXPECTED = "give a tools/list result, a provider's request, or a list of tool definitions"
@@ -89,7 +89,7 @@ def _wraps_tools(outer: dict[str, Any]) -> bool:
     return has_list or ("mcpServers" in outer and "functionDeclarations" not in outer)
 
 
-def _entries(data: Any, holder: dict[str, Any], where: Location) -> list[Entry]:
+def _entries(data: Any, holder: dict[str, Any], where: Location) -> list[ToolEntry]:
     for key in ("tools", "functions"):
         if not isinstance(holder.get(key, []), list):
             raise ProjectError(Diagnostic(f"{key!r} must be a list", where, _EXPECTED))
@@ -106,7 +106,7 @@ def _entries(data: Any, holder: dict[str, Any], where: Location) -> list[Entry]:
     return entries
 
 
-def _named(entries: list[Entry]) -> tuple[list[Tool], list[str]]:
+def _named(entries: list[ToolEntry]) -> tuple[list[Tool], list[str]]:
     tools, messages = [], []
     for position, entry in enumerate(entries, 1):
         tool = entry.tool
@@ -131,11 +131,11 @@ _CALL_BLOCKS = ("tool_use", "tool_result", "function_call", "function_call_outpu
 _SWITCHES = {"webSearchOptions": "web_search", "searchParameters": "web_search", "dataSources": "data_sources"}
 
 
-def granted_elsewhere(data: Any, main: dict[str, Any]) -> Iterator[Entry]:
+def granted_elsewhere(data: Any, main: dict[str, Any]) -> Iterator[ToolEntry]:
     """The tools anywhere in `data`, but for those in the `tools` and `functions` of the mapping `main`."""
     already_read = [main.get("tools"), main.get("functions")]
 
-    def search(value: Any) -> Iterator[Entry]:
+    def search(value: Any) -> Iterator[ToolEntry]:
         if isinstance(value, list) and not any(value is each for each in already_read):
             for item in value:
                 yield from read_entry(item) if _is_tool(item) else search(item)
@@ -168,7 +168,7 @@ def _is_tool(value: object) -> bool:
     return has_schema(value) or is_function or "toolSpec" in fields
 
 
-def _without_definitions(fields: dict[str, Any]) -> Iterator[Entry]:
+def _without_definitions(fields: dict[str, Any]) -> Iterator[ToolEntry]:
     """Capabilities that a request switches on, and tools that it only refers to."""
     servers = fields.get("mcpServers")
     names = [text_of(members(each).get("name")) for each in servers] if isinstance(servers, list) else []
@@ -183,12 +183,12 @@ def _without_definitions(fields: dict[str, Any]) -> Iterator[Entry]:
         if key in fields:
             yield from read_entry({"type": kind})
     if "cachedContent" in fields:
-        yield Entry(Tool("cached_content", problem=UNLISTED))
+        yield ToolEntry(Tool("cached_content", problem=UNLISTED))
     if "id" in members(fields.get("prompt")):
-        yield Entry(Tool("stored_prompt", problem=UNLISTED))
+        yield ToolEntry(Tool("stored_prompt", problem=UNLISTED))
     conversation = fields.get("conversation")
     if fields.get("previousResponseId") or text_of(members(conversation).get("id", conversation)).startswith("conv_"):
-        yield Entry(Tool("earlier_responses", problem=UNLISTED))  # A tool that one of them added is still there.
+        yield ToolEntry(Tool("earlier_responses", problem=UNLISTED))  # A tool that one of them added is still there.
 
 
 # Tools that are given as Python objects. Only their signatures are read; none is called.

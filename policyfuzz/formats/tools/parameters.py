@@ -11,7 +11,7 @@ from policyfuzz.formats.tools.definitions import Parameter
 from policyfuzz.formats.tools.schemas import SchemaError, make_bounds_numeric, plain_part, resolve, types_of
 from policyfuzz.formats.tools.sources import text_of
 
-Shape = dict[str, Any]
+SchemaSummary = dict[str, Any]
 _LEVELS = 3
 _DEPTH = 24
 _VISITS = 50_000
@@ -20,7 +20,7 @@ _KINDS = {str: "string", int: "integer", float: "number", bool: "boolean", list:
 
 
 def parameters(root: Mapping[str, Any]) -> tuple[Parameter, ...]:
-    reader = ShapeReader(root)
+    reader = SchemaSummarizer(root)
     return reader.fields(reader.shapes(root), _LEVELS)
 
 
@@ -29,13 +29,13 @@ def words_of(name: str) -> list[str]:
     return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name).lower())
 
 
-class ShapeReader:
+class SchemaSummarizer:
     def __init__(self, root: Mapping[str, Any]) -> None:
         self.root = root
         self.visits = 0
         self.targets: dict[str, Any] = {}
 
-    def shapes(self, node: Any, inside: tuple[int, ...] = ()) -> list[Shape]:
+    def shapes(self, node: Any, inside: tuple[int, ...] = ()) -> list[SchemaSummary]:
         """The alternatives that a schema allows, each with its references and `allOf` merged in."""
         self.visits += 1
         if node is False:
@@ -64,7 +64,7 @@ class ShapeReader:
             self.targets[reference] = target if isinstance(target, bool) else plain_part(target)
         return self.targets[reference]
 
-    def fields(self, shapes: list[Shape], levels: int) -> tuple[Parameter, ...]:
+    def fields(self, shapes: list[SchemaSummary], levels: int) -> tuple[Parameter, ...]:
         names = dict.fromkeys(
             name for each in shapes for key in ("properties", "required") for name in each.get(key, ())
         )
@@ -77,7 +77,7 @@ class ShapeReader:
                 found.append(self._parameter(name, options, required, levels))
         return tuple(found)
 
-    def _parameter(self, name: str, options: list[Shape], required: bool, levels: int) -> Parameter:
+    def _parameter(self, name: str, options: list[SchemaSummary], required: bool, levels: int) -> Parameter:
         description = text_of(options[0].get("description"))
         options = [each for each in options if kinds_of(each) != {"null"}] or options
         kinds = {kind for each in options for kind in kinds_of(each)} - {"null"}
@@ -90,7 +90,7 @@ class ShapeReader:
         return Parameter(name, kind, required, choices, low, high, description, fields)
 
 
-def _merged(own: Shape, other: Shape) -> Shape:
+def _merged(own: SchemaSummary, other: SchemaSummary) -> SchemaSummary:
     properties = {**other.get("properties", {}), **own.get("properties", {})}
     for name in own.get("properties", {}).keys() & other.get("properties", {}).keys():
         properties[name] = {"allOf": [own["properties"][name], other["properties"][name]]}
@@ -98,16 +98,16 @@ def _merged(own: Shape, other: Shape) -> Shape:
     return other | own | {"properties": properties, "required": required}
 
 
-def values_of(shape: Shape) -> list[Any]:
+def values_of(shape: SchemaSummary) -> list[Any]:
     return [shape["const"]] if "const" in shape else list(shape.get("enum", ()))
 
 
-def kinds_of(shape: Shape) -> set[str]:
+def kinds_of(shape: SchemaSummary) -> set[str]:
     implied = {_KINDS.get(type(value), "null") for value in values_of(shape)}
     return set(types_of(shape)) or implied or {"object" if shape.get("properties") else "any"}
 
 
-def bound(options: list[Shape], kind: str, key: str, sign: int) -> float | None:
+def bound(options: list[SchemaSummary], kind: str, key: str, sign: int) -> float | None:
     """The loosest bound of any alternative. `sign` turns an upper bound into a lower one."""
     if kind not in ("integer", "number"):
         return None

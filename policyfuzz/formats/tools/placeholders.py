@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
-from policyfuzz.formats.tools.parameters import Shape, ShapeReader, bound, kinds_of, values_of
+from policyfuzz.formats.tools.parameters import SchemaSummarizer, SchemaSummary, bound, kinds_of, values_of
 from policyfuzz.formats.tools.schemas import SchemaError
 
 _DEPTH = 8
@@ -31,10 +31,10 @@ def with_placeholders(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -
 
     A number becomes text, and a single value a list, where the schema wants that.
     """
-    reader = ShapeReader(schema)
+    reader = SchemaSummarizer(schema)
     budget = _VALUES
 
-    def filled(shape: Shape, given: Mapping[str, Any], depth: int) -> dict[str, Any]:
+    def filled(shape: SchemaSummary, given: Mapping[str, Any], depth: int) -> dict[str, Any]:
         missing = [name for name in shape.get("required", ()) if name not in given]
         return {**given, **{name: value(shape.get("properties", {}).get(name, True), depth + 1) for name in missing}}
 
@@ -86,7 +86,7 @@ def with_placeholders(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -
     return found
 
 
-def _without_nulls(members: Mapping[str, Any], shape: Shape) -> dict[str, Any]:
+def _without_nulls(members: Mapping[str, Any], shape: SchemaSummary) -> dict[str, Any]:
     """None is left out, unless the tool insists on the key."""
     return {key: each for key, each in members.items() if each is not None or key in shape.get("required", ())}
 
@@ -98,20 +98,20 @@ def json_number(number: Decimal) -> int | float | str:
     return float(number) if Decimal(repr(float(number))) == number else f"{number:f}"
 
 
-def _spelled(number: Decimal, shape: Shape) -> str:
+def _spelled(number: Decimal, shape: SchemaSummary) -> str:
     # The pattern is the server's, so it is only looked at, never run.
     wants_a_point = number != int(number) or re.search(r"\\\.|\[\.\]", str(shape.get("pattern", "")))
     whole, _, fraction = f"{number:f}".partition(".")
     return f"{whole}.{fraction.rstrip('0').ljust(2, '0')}" if wants_a_point else whole
 
 
-def _number(shape: Shape, kind: str) -> float:
+def _number(shape: SchemaSummary, kind: str) -> float:
     low, high = bound([shape], "integer", "minimum", 1), bound([shape], "integer", "maximum", -1)
     if kind == "number" and low is not None and high is not None and low > high:  # no whole number fits
         return ((bound([shape], kind, "minimum", 1) or 0) + (bound([shape], kind, "maximum", -1) or 0)) / 2
     return min(max(1, -math.inf if low is None else low), math.inf if high is None else high)
 
 
-def _text(shape: Shape) -> str:
+def _text(shape: SchemaSummary) -> str:
     text = _TEXTS.get(str(shape.get("format")), "example")
     return text.ljust(min(int(shape.get("minLength", 0)), _VALUES), "x")[: int(shape.get("maxLength", _VALUES))]

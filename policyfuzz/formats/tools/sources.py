@@ -18,13 +18,15 @@ from policyfuzz.documents import sizes
 from policyfuzz.documents.reader import from_python, parse_text, read_file, read_text, too_many_values
 from policyfuzz.formats.tools.credentials import redact
 
-Converter = Callable[[Any], object]
+ObjectConverter = Callable[[Any], object]
 
 _VALUES_PER_LINE = 8  # a line takes about as long to read as so many values
 _ONE_TO_A_LINE = "a .jsonl file holds one whole JSON record on each line, or a single JSON array"
 
 
-def load(source: object, convert: Converter | None = None, max_bytes: int = caps.FILE_BYTES) -> tuple[Any, Location]:
+def load(
+    source: object, convert: ObjectConverter | None = None, max_bytes: int = caps.FILE_BYTES
+) -> tuple[Any, Location]:
     """`convert` gives the data for a Python object that it knows, and None for any other."""
     max_values = caps.VALUES * max_bytes // caps.FILE_BYTES
     try:
@@ -100,7 +102,7 @@ def _unquoted(diagnostic: Diagnostic) -> Diagnostic:
     return replace(diagnostic, message=redact(diagnostic.message), where=where)
 
 
-def _dumped(source: object, convert: Converter | None, budget: int) -> object:
+def _dumped(source: object, convert: ObjectConverter | None, budget: int) -> object:
 
     def dump(value: Any, depth: int) -> object:
         nonlocal budget

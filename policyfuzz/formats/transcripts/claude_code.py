@@ -10,9 +10,9 @@ from collections import defaultdict
 
 from policyfuzz.formats.tools.credentials import redact
 from policyfuzz.formats.tools.sources import members, text_of
-from policyfuzz.formats.transcripts.events import Place, Unread
+from policyfuzz.formats.transcripts.events import LogPlace, Unread
 from policyfuzz.formats.transcripts.references import ADD_THEM
-from policyfuzz.formats.transcripts.shapes import Node, first_of, kind_of, listed
+from policyfuzz.formats.transcripts.shapes import Fields, first_of, kind_of, listed
 from policyfuzz.formats.transcripts.vocabulary import words
 
 _BOOKKEEPING = words("""
@@ -59,7 +59,7 @@ _DELEGATING_TOOLS = ("Agent", "Task", "Workflow")
 _MERGE_THEM = "merge the lines of the session's log and of its subagents/agent-*.jsonl files, sorted by 'timestamp'"
 
 
-def is_line(node: Node) -> bool:
+def is_line(node: Fields) -> bool:
     kind = kind_of(node)
     if kind in ("user", "assistant"):
         return isinstance(node.get("message"), dict)
@@ -70,33 +70,33 @@ def is_line(node: Node) -> bool:
     return bool((kind in _BOOKKEEPING or kind in _SUBTYPES) and is_distinct and "role" not in node)
 
 
-def is_bookkeeping(line: Node) -> bool:
+def is_bookkeeping(line: Fields) -> bool:
     return kind_of(line) in _BOOKKEEPING or subtype_of(line) in _SUBTYPES.get(kind_of(line), ())
 
 
-def subtype_of(line: Node) -> str:
+def subtype_of(line: Fields) -> str:
     return text_of(line.get("subtype")) or kind_of(_payload(line))
 
 
-def without_envelope(line: Node) -> Node:
-    """What remains to be read of a line. `Session` checks a `call-started` line against the call that it repeats."""
+def without_envelope(line: Fields) -> Fields:
+    """What remains to be read of a line. `SessionLog` checks a `call-started` line against the call that it repeats."""
     dropped = _ENVELOPE | {"name", "input"} if kind_of(line) == "call-started" else _ENVELOPE
     return {key: value for key, value in line.items() if key not in dropped}
 
 
-class Session:
+class SessionLog:
     """Give `note` each line in order, then ask for the `gaps`: signs of calls that the log does not hold."""
 
     def __init__(self) -> None:
-        self._calls: dict[str, Node] = {}  # the tool_use blocks, by id
-        self._delegated: dict[str, tuple[Place, Node]] = {}  # by the id of the call: what its result says
+        self._calls: dict[str, Fields] = {}  # the tool_use blocks, by id
+        self._delegated: dict[str, tuple[LogPlace, Fields]] = {}  # by the id of the call: what its result says
         self._calls_under: dict[str, set[str]] = defaultdict(set)  # by a subagent's id, or that of the call to it
-        self._mentions: list[tuple[Place, Node]] = []  # of a call by its id, its name or both
-        self._first_line: dict[bool, Place] = {}  # by whether it is a subagent's
+        self._mentions: list[tuple[LogPlace, Fields]] = []  # of a call by its id, its name or both
+        self._first_line: dict[bool, LogPlace] = {}  # by whether it is a subagent's
         self._spoken_in: set[str] = set()  # the sessions in which the model has answered
         self._cut: list[Unread] = []
 
-    def note(self, line: Node, place: Place) -> None:
+    def note(self, line: Fields, place: LogPlace) -> None:
         kind, payload = kind_of(line), _payload(line)
         if kind in ("user", "assistant"):
             self._first_line.setdefault(line.get("isSidechain") is True, place)
@@ -122,7 +122,7 @@ class Session:
         if is_compaction and place.session not in self._spoken_in and not self._cut:
             self._cut = place.unread("a summary stands for earlier turns that are not in the log", ADD_THEM)
 
-    def _note_message(self, line: Node, owner: str, place: Place) -> None:
+    def _note_message(self, line: Fields, owner: str, place: LogPlace) -> None:
         under_owner = self._calls_under[owner]
         result = members(line.get("toolUseResult"))
         for block in map(members, listed(members(line.get("message")).get("content"))):
@@ -177,5 +177,5 @@ class Session:
         return found
 
 
-def _payload(line: Node) -> Node:
+def _payload(line: Fields) -> Fields:
     return members(line.get("attachment", line.get("data")))

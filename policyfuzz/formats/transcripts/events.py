@@ -14,7 +14,7 @@ from policyfuzz.formats.transcripts.order import Time
 _RECORD_IT = "record any call in it as a structured tool call, or else remove it"
 
 
-class Place(NamedTuple):
+class LogPlace(NamedTuple):
     """Where a value lies, and what the values around it say about it."""
 
     path: str = ""
@@ -36,7 +36,7 @@ class Place(NamedTuple):
         """Two records that differ in this may be of two runs, however alike they are otherwise."""
         return self.session, self.user, self.request, self.time
 
-    def at(self, step: str | int) -> Place:
+    def at(self, step: str | int) -> LogPlace:
         path = f"{self.path}[{step}]" if isinstance(step, int) else f"{self.path}.{step[:60]}"
         return self._replace(path=path.removeprefix("."))
 
@@ -53,7 +53,7 @@ class Called:
 
     call: RecordedCall
     id: str = ""
-    place: Place = field(default_factory=Place)
+    place: LogPlace = field(default_factory=LogPlace)
     position: int = 0  # among its message's calls
     resent: bool = False  # it is in a request that the log has shown before, word for word
     answered: bool = False  # it carries its own result
@@ -100,7 +100,7 @@ class Named:
     tool: str
     is_past: bool | None  # None for a copy of the answer, which may be written before or after its calls
     has_arguments: bool
-    place: Place = field(repr=False)  # a history is known by the text of its events, wherever it is resent
+    place: LogPlace = field(repr=False)  # a history is known by the text of its events, wherever it is resent
 
 
 @dataclass(frozen=True)
@@ -112,11 +112,11 @@ class Unread:
 
 @dataclass(frozen=True)
 class History:
-    events: tuple[Event, ...]
-    place: Place
+    events: tuple[LogEvent, ...]
+    place: LogPlace
 
 
-Event = Called | Answered | Declined | Said | Named | Unread | History
+LogEvent = Called | Answered | Declined | Said | Named | Unread | History
 
 
 def _number(text: str) -> float:

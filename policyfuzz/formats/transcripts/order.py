@@ -15,7 +15,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from policyfuzz.formats.tools.sources import members
-from policyfuzz.formats.transcripts.shapes import Node, with_notes
+from policyfuzz.formats.transcripts.shapes import Fields, with_notes
 
 SORT_IT = "put the records in the order in which they happened, oldest first"
 
@@ -51,7 +51,7 @@ class Time:
         return self.seconds < other.seconds - (0 if self.key == other.key else 1)
 
 
-def time_of(node: Node) -> Time | None:
+def time_of(node: Fields) -> Time | None:
     fields = with_notes(node)
     ranked = [(rank, key) for key in fields if (rank := _rank(key)) is not None and fields[key] != ""]
     if not ranked:

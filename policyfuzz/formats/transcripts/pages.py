@@ -8,7 +8,7 @@ from typing import Any
 
 from policyfuzz.formats.tools.sources import members
 from policyfuzz.formats.transcripts.order import SORT_IT
-from policyfuzz.formats.transcripts.shapes import Node
+from policyfuzz.formats.transcripts.shapes import Fields
 
 _JOIN_THEM = "fetch every page, and give their records as one list, oldest first"
 # What a field says about paging, by its name in small letters without punctuation.
@@ -33,7 +33,7 @@ _DESCENDING = re.compile(r"^-|(?<![a-z])(desc|descending|newest|latest|backwards
 _OTHER_PAGE = re.compile(r"""rel\W{1,6}(next|prev)""")  # in an HTTP Link header, or a list of links
 
 
-def page_problem(node: Node) -> str:
+def page_problem(node: Fields) -> str:
     """Why the records in this object are not the whole log in its order, with what to do, or nothing."""
     fields = _paging_fields(node)
     if not fields or not (lengths := _lengths(node)):
@@ -66,7 +66,7 @@ def is_paging(key: str, value: object) -> bool:
     return all(_meaning(name) and not isinstance(item, dict | list) for name, item in value.items())
 
 
-def _paging_fields(node: Node) -> list[tuple[str, Any]]:
+def _paging_fields(node: Fields) -> list[tuple[str, Any]]:
     """A field that is null stays in, since `next: null` says that this is the last page."""
     fields = []
     for key, value in node.items():
@@ -77,7 +77,7 @@ def _paging_fields(node: Node) -> list[tuple[str, Any]]:
     return fields
 
 
-def _lengths(node: Node) -> list[int]:
+def _lengths(node: Fields) -> list[int]:
     """Of the lists of records in this object, or else in the objects that it holds."""
     own = [len(each) for each in node.values() if isinstance(each, list) and any(map(members, each[:1]))]
     return own or [length for each in node.values() if isinstance(each, dict) for length in _lengths(each)]

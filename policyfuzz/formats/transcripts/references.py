@@ -6,9 +6,9 @@ import re
 from functools import lru_cache
 
 from policyfuzz.formats.tools.sources import members, text_of
-from policyfuzz.formats.transcripts.events import Place, Unread
+from policyfuzz.formats.transcripts.events import LogPlace, Unread
 from policyfuzz.formats.transcripts.order import SORT_IT
-from policyfuzz.formats.transcripts.shapes import Node, first_of, listed, role_of, with_notes
+from policyfuzz.formats.transcripts.shapes import Fields, first_of, listed, role_of, with_notes
 
 ADD_THEM = "add the missing records to the log, in the order in which they happened"
 
@@ -30,13 +30,13 @@ class References:
 
     def __init__(self) -> None:
         self._ids: set[str] = set()
-        self._awaited: dict[str, tuple[str, Place, bool]] = {}  # by id: the field, and whether it had to come first
-        self._most_calls: tuple[int, str, Place] = (0, "", Place())
+        self._awaited: dict[str, tuple[str, LogPlace, bool]] = {}  # by id: the field, and whether it had to come first
+        self._most_calls: tuple[int, str, LogPlace] = (0, "", LogPlace())
 
     def knows(self, identifier: str) -> bool:
         return identifier in self._ids
 
-    def note(self, node: Node, place: Place, *, is_in_sequence: bool = True) -> None:
+    def note(self, node: Fields, place: LogPlace, *, is_in_sequence: bool = True) -> None:
         """Without `is_in_sequence`, the record is of a kind that may be written ahead of what it follows."""
         own = []
         for key, value in with_notes(node).items():
@@ -67,7 +67,7 @@ class References:
         return [each for gap in found.values() for each in gap]
 
 
-def continues_on_a_server(node: Node) -> bool:
+def continues_on_a_server(node: Fields) -> bool:
     """Whether a request or response of OpenAI's belongs to a conversation whose items the server keeps."""
     conversation = node.get("conversation")
     if members(conversation).keys() <= {"id"}:

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from policyfuzz.formats.tools.calls import RecordedCall
-from policyfuzz.formats.transcripts.events import Answered, Called, Declined, Event, History, Said, Unread
+from policyfuzz.formats.transcripts.events import Answered, Called, Declined, History, LogEvent, Said, Unread
 from policyfuzz.formats.transcripts.sequence import SequenceCheck
 
 _RANDOM_ID = re.compile(r"(?![a-z]{8})[A-Za-z0-9]{8}|[a-z]{20}")
@@ -21,9 +21,9 @@ _NUMBERED_ID = re.compile(r"(?:functions?|tool|call|use|id|chatcmpl|\d{0,4}[-_.:
 _MAY_REPEAT = "it may be an earlier call that the log repeats; give each call an id of its own"
 
 
-def merge_fields(fields: Iterable[Sequence[Event]]) -> list[Event]:
+def merge_fields(fields: Iterable[Sequence[LogEvent]]) -> list[LogEvent]:
     """The events of one message's fields. A call that two fields hold is one; twice in one field, it may be two."""
-    events: list[Event] = []
+    events: list[LogEvent] = []
     for field in fields:
         # The calls of earlier fields that this one has not matched yet: their indexes, by signature and id.
         unmatched: dict[str, dict[str, deque[int]]] = defaultdict(dict)
@@ -50,7 +50,7 @@ def _take_twin(by_id: dict[str, deque[int]], identifier: str) -> int | None:
     return None
 
 
-def count_once(events: Iterable[Event]) -> list[Called | Unread]:
+def count_once(events: Iterable[LogEvent]) -> list[Called | Unread]:
     ledger, threads = _Ledger(), _Threads()
     for event in events:
         if isinstance(event, History) and all(isinstance(each, Called) for each in event.events):
@@ -65,11 +65,11 @@ def count_once(events: Iterable[Event]) -> list[Called | Unread]:
     return ledger.close()
 
 
-def _news(history: History, threads: _Threads, signatures: set[str]) -> list[Event]:
+def _news(history: History, threads: _Threads, signatures: set[str]) -> list[LogEvent]:
     """The events of a history that the log may not have shown before. `signatures` has those of the calls it has."""
     shown, is_resent = threads.resume(history)
     continued = {each.signature for each in history.events[:shown] if isinstance(each, Called)}
-    news: list[Event] = []
+    news: list[LogEvent] = []
     for each in history.events[shown:]:
         if isinstance(each, Called):
             # A history that was trimmed or edited continues no thread, and yet may resend calls.
@@ -109,7 +109,7 @@ class _Threads:
         self._sent[point] = place.run
         return max(reached)[1] if reached else 0, is_resent
 
-    def extend(self, event: Event) -> None:
+    def extend(self, event: LogEvent) -> None:
         self._move_to(_after(self._latest, event))
 
     def _move_to(self, point: bytes) -> None:
@@ -117,7 +117,7 @@ class _Threads:
         self._latest, self._reached[point] = point, self._clock
 
 
-def _after(point: bytes, event: Event) -> bytes:
+def _after(point: bytes, event: LogEvent) -> bytes:
     if isinstance(event, Called):
         content: object = (event.id, event.signature, event.declined)
     elif isinstance(event, Answered):
@@ -128,7 +128,7 @@ def _after(point: bytes, event: Event) -> bytes:
 
 
 @dataclass
-class _Entry:
+class _CountedCall:
     """A call that counts, and what the log has shown of it since."""
 
     called: Called
@@ -141,17 +141,17 @@ class _Entry:
 class _Ledger:
     def __init__(self) -> None:
         self.signatures: set[str] = set()
-        self._entries: list[_Entry | Unread] = []
-        self._by_id: dict[str, list[_Entry]] = defaultdict(list)
-        self._by_mention: dict[tuple[str, str], _Entry] = {}  # the latest with an id and a signature
-        self._resumable: dict[str, list[_Entry]] = defaultdict(list)  # by signature
+        self._entries: list[_CountedCall | Unread] = []
+        self._by_id: dict[str, list[_CountedCall]] = defaultdict(list)
+        self._by_mention: dict[tuple[str, str], _CountedCall] = {}  # the latest with an id and a signature
+        self._resumable: dict[str, list[_CountedCall]] = defaultdict(list)  # by signature
         self._seen: set[object] = set()
         self._turn = 0  # how many different things a person has said
         self._numbered_from_zero = False
         self._answers: list[Answered] = []
         self._sequence = SequenceCheck()
 
-    def add(self, event: Event) -> None:
+    def add(self, event: LogEvent) -> None:
         if isinstance(event, Called):
             self._add_call(event)
             return
@@ -199,7 +199,7 @@ class _Ledger:
             return
         if first := self._first_attempt(called):
             first.superseded = True  # the call takes effect here, at its last attempt
-        entry = _Entry(called, self._turn, called.answered)
+        entry = _CountedCall(called, self._turn, called.answered)
         self._entries.append(entry)
         self._sequence.note(called)
         self._by_mention[called.id, called.signature] = entry
@@ -209,7 +209,7 @@ class _Ledger:
             self._resumable[called.signature].append(entry)
             self._numbered_from_zero |= _number_in(called) in ("", "0")
 
-    def _may_be_reused(self, called: Called, earlier: _Entry) -> bool:
+    def _may_be_reused(self, called: Called, earlier: _CountedCall) -> bool:
         """Whether a second call with the same arguments could have been given this id."""
         is_numbered = _number_in(called) is not None
         if not is_numbered and _RANDOM_ID.search(called.id.replace(called.call.name, "")):
@@ -224,7 +224,7 @@ class _Ledger:
             or self._by_id[called.id][-1] is not earlier  # the id has named another call since
         )
 
-    def _first_attempt(self, called: Called) -> _Entry | None:
+    def _first_attempt(self, called: Called) -> _CountedCall | None:
         """The request for approval, or the MCP request that lacked input, which this call completes."""
         if called.approval:
             request = self._by_mention.get((called.approval, called.signature))

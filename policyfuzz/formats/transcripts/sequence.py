@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 
-from policyfuzz.formats.transcripts.events import Answered, Called, Event, Named, Said, Unread
+from policyfuzz.formats.transcripts.events import Answered, Called, LogEvent, Named, Said, Unread
 from policyfuzz.formats.transcripts.order import SORT_IT, Time, disorder
 
 
@@ -27,7 +27,7 @@ class SequenceCheck:
         self._anywhere: list[Named] = []
         self._unrecorded: list[Named] = []
 
-    def note(self, event: Event) -> None:
+    def note(self, event: LogEvent) -> None:
         if isinstance(event, Called):
             self._note_call(event)
         elif isinstance(event, Answered):

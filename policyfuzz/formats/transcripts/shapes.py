@@ -8,10 +8,10 @@ from policyfuzz.formats.tools.calls import ARGUMENT_KEYS
 from policyfuzz.formats.tools.sources import members, text_of
 from policyfuzz.formats.transcripts import vocabulary as known
 
-Node = dict[str, Any]
+Fields = dict[str, Any]
 
 
-def unwrapped(value: Node) -> Node:
+def unwrapped(value: Fields) -> Fields:
     """A message of LangChain's, out of the wrapper that `dumpd` or `messages_to_dict` puts around it."""
     if value.get("type") == "constructor" and isinstance(value.get("kwargs"), dict) and value.get("id"):
         name = str(listed(value["id"])[-1])
@@ -21,14 +21,14 @@ def unwrapped(value: Node) -> Node:
     return value
 
 
-def with_notes(node: Node) -> Node:
+def with_notes(node: Fields) -> Fields:
     """A record's fields and those of its metadata, where many logs put times, users and links."""
     if "metadata" not in node and "responseMetadata" not in node:
         return node
     return members(node.get("metadata")) | members(node.get("responseMetadata")) | node
 
 
-def role_of(node: Node) -> str:
+def role_of(node: Fields) -> str:
     if "content" in node and "role" not in node and kind_of(node) in known.ROLES:
         return kind_of(node)  # LangChain
     if "parts" in node and node.get("kind") in ("request", "response"):
@@ -38,7 +38,7 @@ def role_of(node: Node) -> str:
     return text_of(node.get("role")).lower()
 
 
-def is_fragment(node: Node) -> bool:
+def is_fragment(node: Fields) -> bool:
     if "state" in node and kind_of(node).startswith("tool-"):
         return False
     return bool(
@@ -49,7 +49,7 @@ def is_fragment(node: Node) -> bool:
     )
 
 
-def is_call(node: Node) -> bool:
+def is_call(node: Fields) -> bool:
     arguments = node.keys() & {*ARGUMENT_KEYS, "parameters"}
     is_named = node.keys() & {"name", "toolName"} and arguments and not isinstance(node.get("input"), list)
     return bool(known.CALL_TYPE.search(kind_of(node)) or "function" in node or is_named)
@@ -66,11 +66,11 @@ def is_answer(part: object) -> bool:
     return bool(known.RESULT_TYPE.search(kind) or kind in known.APPROVAL_TYPES or node.keys() & known.RESULT_KEYS)
 
 
-def kind_of(node: Node) -> str:
+def kind_of(node: Fields) -> str:
     return text_of(node.get("type") or node.get("partKind"))
 
 
-def first_of(node: Node, *keys: str) -> str:
+def first_of(node: Fields, *keys: str) -> str:
     """The first of these fields that holds text or a number."""
     for key in keys:
         if key in node and isinstance(node[key], str | int) and node[key] != "":

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator
 
-from policyfuzz.formats.transcripts.events import Named, Place
+from policyfuzz.formats.transcripts.events import LogPlace, Named
 
 # An opening mark is enough, since the rest may be cut off. Every repeat is bounded, so long text takes linear time.
 _MARKUP = re.compile(
@@ -82,7 +82,7 @@ def is_summary(text: str) -> bool:
     return bool(_SUMMARY.match(text))
 
 
-def calls_in_words(text: str, tools: Collection[str], place: Place) -> Iterator[Named]:
+def calls_in_words(text: str, tools: Collection[str], place: LogPlace) -> Iterator[Named]:
     """Each tool that the text says is called, as in "CALL refund WITH amount=60" or "I ran the refund tool"."""
     for found in _IN_WORDS.finditer(text):
         if not (found["past"] or found["verb"] or "=" in (found["arguments"] or "")):

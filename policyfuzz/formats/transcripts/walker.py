@@ -14,13 +14,13 @@ from policyfuzz.formats.tools.credentials import redact
 from policyfuzz.formats.tools.sources import camel, members, text_of
 from policyfuzz.formats.transcripts import claude_code
 from policyfuzz.formats.transcripts import vocabulary as known
-from policyfuzz.formats.transcripts.events import Answered, Called, Declined, Event, History, Named, Place, Said
+from policyfuzz.formats.transcripts.events import Answered, Called, Declined, History, LogEvent, LogPlace, Named, Said
 from policyfuzz.formats.transcripts.order import SORT_IT, runs_backwards, time_of
 from policyfuzz.formats.transcripts.pages import is_paging, page_problem
 from policyfuzz.formats.transcripts.references import ADD_THEM, References, continues_on_a_server
 from policyfuzz.formats.transcripts.repeats import merge_fields
 from policyfuzz.formats.transcripts.shapes import (
-    Node,
+    Fields,
     first_of,
     has_arguments,
     is_answer,
@@ -47,29 +47,29 @@ class Walker:
         self.where, self.tools = where, tools
         self.understood = 0
         self._tools_as_keys = {camel(name) for name in tools} - known.PLAIN_KEYS
-        self._references, self._session = References(), claude_code.Session()
+        self._references, self._session = References(), claude_code.SessionLog()
         self._calls_met = 0
         self._approvals: dict[str, str] = {}
         self._last_words = ""
         # By message id. A log may give each block of a message its own line, so these are compared at the end.
-        self._stopped_to_call: dict[str, Place] = {}
+        self._stopped_to_call: dict[str, LogPlace] = {}
         self._have_calls: set[str] = set()
 
-    def transcript(self, data: object) -> Sequence[Event]:
-        events = list(self._value(data, Place()))
+    def transcript(self, data: object) -> Sequence[LogEvent]:
+        events = list(self._value(data, LogPlace()))
         for message, place in self._stopped_to_call.items():
             if message not in self._have_calls:
                 events += place.unread("the model stopped to call a tool, but no call is recorded", ADD_THEM)
         return [*events, *self._session.gaps(), *self._references.gaps(self._calls_met)]
 
-    def _value(self, value: object, place: Place) -> Sequence[Event]:
+    def _value(self, value: object, place: LogPlace) -> Sequence[LogEvent]:
         if isinstance(value, dict):
             return self._object(value, place)
         if isinstance(value, str) and place.in_message:
             return self._text(value, place)
         if not isinstance(value, list):
             return [] if value is None else place.unread("a bare value is no message, part or call")
-        events: list[Event] = []
+        events: list[LogEvent] = []
         for index, each in enumerate(value):
             read = self._history if isinstance(each, list) else self._value
             events += read(each, place.at(index))
@@ -77,7 +77,7 @@ class Walker:
             events += place.unread(f"by {key!r}, the records are newest first", SORT_IT)
         return events
 
-    def _history(self, value: object, place: Place) -> Sequence[Event]:
+    def _history(self, value: object, place: LogPlace) -> Sequence[LogEvent]:
         if place.in_message:
             return self._value(value, place)
         events = self._value(value, place._replace(message=""))
@@ -85,7 +85,7 @@ class Walker:
             return events
         return [History(tuple(events), place)]
 
-    def _object(self, value: Node, place: Place) -> Sequence[Event]:
+    def _object(self, value: Fields, place: LogPlace) -> Sequence[LogEvent]:
         value = unwrapped(value)
         node = members(value)
         kind = kind_of(node)
@@ -108,7 +108,7 @@ class Walker:
             return [*events, *place.unread("the conversation's earlier items are kept on the server", remedy)]
         return events
 
-    def _claude_code_line(self, line: Node, place: Place) -> Sequence[Event]:
+    def _claude_code_line(self, line: Fields, place: LogPlace) -> Sequence[LogEvent]:
         self.understood += 1
         is_bookkeeping = claude_code.is_bookkeeping(line)
         self._session.note(line, place)
@@ -121,7 +121,7 @@ class Walker:
             return place.unread(f"the {kind_of(line)} {subtype!r} is not known, and may hold a call")
         return self._fields(rest, place)
 
-    def _wrapper(self, value: Node, node: Node, place: Place) -> Sequence[Event]:
+    def _wrapper(self, value: Fields, node: Fields, place: LogPlace) -> Sequence[LogEvent]:
         """An object that is not known is fine as a wrapper, such as a log's line, around something that is."""
         kind, before = kind_of(node), self.understood
         events = self._fields({key: item for key, item in value.items() if not is_paging(key, item)}, place)
@@ -134,7 +134,7 @@ class Walker:
             events += place.unread(f"{what} is not known, and may hold a call")
         return events
 
-    def _known_object(self, value: Node, node: Node, place: Place) -> Sequence[Event] | None:
+    def _known_object(self, value: Fields, node: Fields, place: LogPlace) -> Sequence[LogEvent] | None:
         kind = kind_of(node)
         if "jsonrpc" in node or node.get("method") == "tools/call":
             return self._rpc(node, place)
@@ -172,7 +172,7 @@ class Walker:
             return self._fields(value, place)
         return None
 
-    def _message(self, value: Node, place: Place) -> Sequence[Event]:
+    def _message(self, value: Fields, place: LogPlace) -> Sequence[LogEvent]:
         node = members(value)
         if place.role in known.TOOL_ROLES:
             parts = node.get("content", node.get("parts"))
@@ -187,7 +187,7 @@ class Walker:
         events.sort(key=lambda each: not isinstance(each, Said | Named))
         return [replace(each, position=at) if isinstance(each, Called) else each for at, each in enumerate(events)]
 
-    def _fields(self, value: Node, place: Place) -> list[Event]:
+    def _fields(self, value: Fields, place: LogPlace) -> list[LogEvent]:
         node = members(value)
         fields = []
         for key in sorted(value, key=_place_in_time):
@@ -197,7 +197,7 @@ class Walker:
         events = merge_fields(fields) if place.in_message else [event for field in fields for event in field]
         return [*events, *self._ending(node, events, place)]
 
-    def _field(self, key: str, value: object, owner: Node, place: Place) -> Sequence[Event]:
+    def _field(self, key: str, value: object, owner: Fields, place: LogPlace) -> Sequence[LogEvent]:
         if (events := self._call_field(key, value, place)) is not None:
             return events
         if key in ("tools", "functions") and value and (place.role in known.AGENT_ROLES or has_arguments(value)):
@@ -227,12 +227,12 @@ class Walker:
             return self._fields(value, place)  # more fields of the same message or part
         return self._other_field(key, value, place)
 
-    def _parts(self, value: object, place: Place) -> Sequence[Event]:
+    def _parts(self, value: object, place: LogPlace) -> Sequence[LogEvent]:
         if isinstance(value, str):
             return self._text(value, place)
         return self._value(value, place._replace(in_parts=isinstance(value, list) or place.in_message))
 
-    def _other_field(self, key: str, value: object, place: Place) -> Sequence[Event]:
+    def _other_field(self, key: str, value: object, place: LogPlace) -> Sequence[LogEvent]:
         if isinstance(value, dict | list) and value:
             return self._value(value, place._replace(in_message=False, in_parts=False))
         if key in ("text", "refusal") and isinstance(value, str):
@@ -248,7 +248,7 @@ class Walker:
         named = calls_in_words(value, self.tools, place) if is_answer_text else ()
         return self._written_call(value, place) or [replace(each, is_past=None) for each in named]
 
-    def _call_field(self, key: str, value: object, place: Place) -> Sequence[Event] | None:
+    def _call_field(self, key: str, value: object, place: LogPlace) -> Sequence[LogEvent] | None:
         if known.CALL_KEY.fullmatch(key):
             events = [event for each in listed(value) for event in self._call(each, place)]
         elif key in known.HOSTED_KEYS:
@@ -259,7 +259,7 @@ class Walker:
         self.understood += len(events)
         return events
 
-    def _notes(self, value: object, place: Place) -> Sequence[Event]:
+    def _notes(self, value: object, place: LogPlace) -> Sequence[LogEvent]:
         """Search free-form data for calls, and take the rest of it to be harmless."""
         if isinstance(value, str):
             return self._written_call(value, place) if place.in_reasoning else []
@@ -270,7 +270,7 @@ class Walker:
             return self._object(value, place)
         if is_call(node) and read_call(value).name:
             return self._call(value, place)
-        events: list[Event] = []
+        events: list[LogEvent] = []
         for key, item in node.items():
             is_count = isinstance(item, int | float)  # such as `toolCalls: 2`
             if place.in_bookkeeping and key in ("tool", "function", "action") and text_of(item) in self.tools:
@@ -282,7 +282,7 @@ class Walker:
             return place.unread("sources are cited, but the search for them is not recorded", ADD_THEM)
         return events
 
-    def _call(self, value: object, place: Place) -> Sequence[Event]:
+    def _call(self, value: object, place: LogPlace) -> Sequence[LogEvent]:
         node = members(value)
         if node.get("willContinue") or node.get("partialArgs"):
             raise self._stream(place)
@@ -312,7 +312,7 @@ class Walker:
         nested = {key: item for key, item in rest.items() if isinstance(item, dict | list)}
         return [called, *self._notes(nested, place)]
 
-    def _rpc(self, node: Node, place: Place) -> Sequence[Event]:
+    def _rpc(self, node: Fields, place: LogPlace) -> Sequence[LogEvent]:
         method, identifier = text_of(node.get("method")), first_of(node, "id")
         if method == "tools/call":
             self._calls_met += 1
@@ -331,7 +331,7 @@ class Walker:
             return [Answered(identifier, json.dumps(result, sort_keys=True))]
         return []
 
-    def _text(self, text: str, place: Place) -> Sequence[Event]:
+    def _text(self, text: str, place: LogPlace) -> Sequence[LogEvent]:
         if is_summary(text) and not place.in_claude_code:  # its logs keep the turns that it summarises
             return place.unread(*_SUMMARISED)
         if not text.strip() or place.role in known.SYSTEM_ROLES:
@@ -344,14 +344,14 @@ class Walker:
         named = calls_in_words(text, self.tools, place) if by_agent and not events else ()
         return [Said(text.strip(), by_agent), *named, *events]
 
-    def _written_call(self, text: str, place: Place) -> Sequence[Event]:
+    def _written_call(self, text: str, place: LogPlace) -> Sequence[LogEvent]:
         if place.role in known.PERSON_ROLES | known.SYSTEM_ROLES | known.TOOL_ROLES:
             return []  # only the model's own words are ever run
         # A model drafts calls while it reasons, so there only its template's marks count.
         found = call_in(markup_in(text) if place.in_reasoning else text, self.tools)
         return place.unread(f"the text holds {found}, so a call may be written in it") if found else []
 
-    def _ending(self, node: Node, events: list[Event], place: Place) -> Sequence[Event]:
+    def _ending(self, node: Fields, events: list[LogEvent], place: LogPlace) -> Sequence[LogEvent]:
         """What the reason for a model's stop says about its calls."""
         noted = members(node.get("responseMetadata")) | node
         reason = first_of(noted, *known.STOP_KEYS).lower()
@@ -369,13 +369,13 @@ class Walker:
             return place.unread("the response is not finished", _FINISH_IT)
         return []
 
-    def _stream(self, place: Place) -> ProjectError:
+    def _stream(self, place: LogPlace) -> ProjectError:
         hint = "record the finished messages: a fragment holds only part of a call"
         message = f"this is a stream of fragments, not a transcript: the first is at {place}"
         return ProjectError(Diagnostic(message, self.where, hint))
 
 
-def _identified(node: Node, place: Place) -> Place:
+def _identified(node: Fields, place: LogPlace) -> LogPlace:
     """Only ids that name one message count. Another wrapper's `id` may be that of a whole conversation."""
     is_message = role_of(node) or node.keys() & known.ALTERNATIVE_KEYS or node.get("object") == "response"
     identifier = first_of(node, "uuid", "id", "responseId") if is_message else first_of(node, "uuid")
@@ -399,7 +399,7 @@ def _place_in_time(key: str) -> int:
     return 2 if camel(key) in known.RESULT_KEYS else 1
 
 
-def _answer(node: Node, place: Place) -> Answered:
+def _answer(node: Fields, place: LogPlace) -> Answered:
     # A message's or an item's own `id` is not its call's, but Gemini's response has no other.
     keys = known.CALL_ID_KEYS if "response" in node else ("callId", "toolCallId", "toolUseId")
     content = [node.get(key) for key in ("content", "output", "result", "response")]
