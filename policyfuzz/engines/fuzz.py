@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from policyfuzz.base.codes import Code
 from policyfuzz.base.delta_debugging import shrink
-from policyfuzz.engines.heuristics import Compass, edge_values
+from policyfuzz.engines.heuristics import TargetDistance, edge_values
 from policyfuzz.engines.protocol import Effort, Found, GaveUp, Outcome, Search, Stats, StoppedError, conclude
 from policyfuzz.system.terms import value_of
 from policyfuzz.system.transitions import Firing, Move, MovePath, System, Target, size_of
@@ -18,11 +18,11 @@ _TRIES_PER_STEP = 12
 _STALE_TRIES = 30_000  # without a new state, after which walking on is not worth it
 _REMEMBERED_STATES = 1_000_000
 _WORK_PER_TERM = 1500
-State = list[int]
+StateVector = list[int]
 
 
 def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
-    run = _Run(system, targets, effort)
+    run = _RandomWalks(system, targets, effort)
     rest = GaveUp(Code.FUZZ_ONLY)
     try:
         run.explore()
@@ -31,11 +31,11 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
     return conclude(run.outcomes, len(targets), rest, Stats("fuzz", examined=run.tries, work=run.work))
 
 
-class _Run:
+class _RandomWalks:
     def __init__(self, system: System, targets: Sequence[Target], effort: Effort) -> None:
         self.system, self.targets, self.effort = system, targets, effort
         self.random = random.Random(effort.seed)
-        self.compasses = [Compass(target) for target in targets]
+        self.distances = [TargetDistance(target) for target in targets]
         self.edges = {
             move: edge_values(move) for move in itertools.chain(system.moves, *(t.last_moves for t in targets))
         }
@@ -68,7 +68,7 @@ class _Run:
         if self.effort.max_states is not None and len(self.seen) > self.effort.max_states:
             raise StoppedError(Code.MAX_STATES, self.effort.max_states)
 
-    def _params(self, move: Move, state: State) -> tuple[int, ...]:
+    def _params(self, move: Move, state: StateVector) -> tuple[int, ...]:
         """Mostly boundary values; sometimes one that the state holds, as an approval holds an amount."""
         chosen = []
         for domain, edges in zip(move.params, self.edges[move], strict=True):
@@ -82,7 +82,7 @@ class _Run:
         return tuple(chosen)
 
     def _walk(self, index: int, length: int) -> None:
-        variables, compass = self.system.variables, self.compasses[index]
+        variables, to_target = self.system.variables, self.distances[index]
         held = [value for values in self.edges.values() for edges in values for value in edges] or [0]
         start = [
             each.initial if each.initial is not None else min(each.high, max(each.low, self.random.choice(held)))
@@ -99,26 +99,26 @@ class _Run:
             options = self._options(state, greed, moves[-1:]) if len(moves) < length else []
             if not options:
                 return
-            self._spend(compass.size * len(options))
+            self._spend(to_target.size * len(options))
             firing, state = min(
-                options, key=lambda each: (compass.nearest(each[1])[0], hash(tuple(each[1])) in self.seen)
+                options, key=lambda each: (to_target.nearest(each[1])[0], hash(tuple(each[1])) in self.seen)
             )
             moves.append(firing)
             if (key := hash(tuple(state))) not in self.seen and len(self.seen) < _REMEMBERED_STATES:
                 self.seen.add(key)
                 self.last_news = self.tries
 
-    def _ending(self, index: int, state: State, moves: list[Firing]) -> MovePath | None:
+    def _ending(self, index: int, state: StateVector, moves: list[Firing]) -> MovePath | None:
         lasts = self.targets[index].last_moves
-        self._spend(self.compasses[index].size + len(state))
-        gap, last = self.compasses[index].nearest(state)
+        self._spend(self.distances[index].size + len(state))
+        gap, last = self.distances[index].nearest(state)
         if gap and lasts:
             last = Firing(number := self.random.randrange(len(lasts)), self._params(lasts[number], state))
             gap = not value_of(lasts[number].guard, state, last.params)
         return None if gap else MovePath(tuple(moves), last)
 
-    def _options(self, state: State, wanted: int, previous: list[Firing]) -> list[tuple[Firing, State]]:
-        moves, options = self.system.moves, list[tuple[Firing, State]]()
+    def _options(self, state: StateVector, wanted: int, previous: list[Firing]) -> list[tuple[Firing, StateVector]]:
+        moves, options = self.system.moves, list[tuple[Firing, StateVector]]()
         for attempt in range(max(_TRIES_PER_STEP, 3 * len(moves)) if moves else 0):
             (number,) = self.random.choices(range(len(moves)), cum_weights=self.weights)
             repeats = attempt == 0 and previous and self.random.random() < 0.5
@@ -130,7 +130,7 @@ class _Run:
                     break
         return options
 
-    def _shrink(self, index: int, start: State, path: MovePath) -> None:
+    def _shrink(self, index: int, start: StateVector, path: MovePath) -> None:
         def attempt(moves: tuple[Firing, ...]) -> Sequence[Firing] | None:
             nonlocal path
             self.effort.checkpoint()
@@ -142,7 +142,7 @@ class _Run:
         shrink(path.moves, attempt)
 
     def _replayed(
-        self, target: Target, state: State, moves: tuple[Firing, ...], last: Firing | None
+        self, target: Target, state: StateVector, moves: tuple[Firing, ...], last: Firing | None
     ) -> MovePath | None:
         """The shortest start of these moves that meets the target."""
         for count in range(len(moves) + 1):

@@ -44,7 +44,7 @@ def corners(moves: Sequence[Move]) -> list[Firing]:
     ]
 
 
-class Compass:
+class TargetDistance:
     def __init__(self, target: Target) -> None:
         self.target, self.lasts = target, corners(target.last_moves)
         self.size = sum(1 for last in self.lasts for _ in t.subterms(target.last_moves[last.move].guard))
@@ -63,10 +63,10 @@ class Compass:
 
 def greedy_path(system: System, target: Target, spend: Callable[[int], None]) -> MovePath | None:
     """Always make the move that gets nearest. Finds long, plain paths, such as one payment made 20,000 times."""
-    compass, firings = Compass(target), corners(system.moves)
+    to_target, firings = TargetDistance(target), corners(system.moves)
     state = [each.low if each.initial is None else each.initial for each in system.variables]
-    size = sum(compass.size + 3 * system.moves[firing.move].size for firing in firings)
-    (gap, last), moves, seen, patience = compass.nearest(state), [], {tuple(state)}, 0
+    size = sum(to_target.size + 3 * system.moves[firing.move].size for firing in firings)
+    (gap, last), moves, seen, patience = to_target.nearest(state), [], {tuple(state)}, 0
     while gap > 0:
         spend(size)
         options = []
@@ -76,7 +76,7 @@ def greedy_path(system: System, target: Target, spend: Callable[[int], None]) ->
                 t.value_of(move.guard, state, firing.params)
                 and tuple(after := move.apply(state, firing.params)) not in seen
             ):
-                options.append((compass.nearest(after), firing, after))
+                options.append((to_target.nearest(after), firing, after))
         if not options or patience > 20:
             return None
         (nearer, last), firing, state = min(options, key=lambda option: option[0][0])

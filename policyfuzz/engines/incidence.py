@@ -18,20 +18,20 @@ from policyfuzz.system.transitions import Move, Spend, System
 
 Product = frozenset[Op]
 Polynomial = dict[Product, int]
-Row = tuple[tuple[int, int], ...]  # quantities by position, and their factors
+IncidenceRow = tuple[tuple[int, int], ...]  # quantities by position, and their factors
 _ONE: Polynomial = {frozenset(): 1}
 _MOST_PRODUCTS = 16  # a condition that would take more is left whole
 
 
-class Changes(NamedTuple):
+class IncidenceMatrix(NamedTuple):
     """A quantity in `capped` may get less than its rows say: the cap of min(total + amount, limit) is left out."""
 
-    rows: tuple[Row, ...]
+    rows: tuple[IncidenceRow, ...]
     capped: frozenset[int]
-    moves: tuple[dict[Product, Row], ...]  # the same rows, by move and product
+    moves: tuple[dict[Product, IncidenceRow], ...]  # the same rows, by move and product
 
 
-def changes_of(system: System, quantities: Sequence[Op], spend: Spend) -> Changes:
+def incidence_matrix(system: System, quantities: Sequence[Op], spend: Spend) -> IncidenceMatrix:
     readers = defaultdict(list)
     for position, quantity in enumerate(quantities):
         (number,) = quantity.variables
@@ -39,7 +39,7 @@ def changes_of(system: System, quantities: Sequence[Op], spend: Spend) -> Change
     expand, moves, capped = _Expansion(spend), [], set()
     for move in system.moves:
         spend(10 * move.size)
-        known, updated = _Known(move), t.Substitution(dict(move.updates))
+        known, updated = _GuardFacts(move), t.Substitution(dict(move.updates))
         added: dict[Product, dict[int, int]] = defaultdict(lambda: defaultdict(int))
         for position in (position for number, _ in move.updates for position in readers[number]):
             after = updated(before := quantities[position])
@@ -53,10 +53,10 @@ def changes_of(system: System, quantities: Sequence[Op], spend: Spend) -> Change
         rows = {product: sorted(pair for pair in factors.items() if pair[1]) for product, factors in added.items()}
         moves.append({product: tuple(row) for product, row in rows.items() if row})
     every_row = dict.fromkeys(row for rows_of_move in moves for row in rows_of_move.values())
-    return Changes(tuple(every_row), frozenset(capped), tuple(moves))
+    return IncidenceMatrix(tuple(every_row), frozenset(capped), tuple(moves))
 
 
-def never_raised(weights: Mapping[int, int], changes: Changes, spend: Spend) -> bool:
+def never_raised(weights: Mapping[int, int], changes: IncidenceMatrix, spend: Spend) -> bool:
     """Whether every gain to the sum is outweighed by a loss in the same call. In doubt, it is not."""
     if any(weights.get(position, 0) < 0 for position in changes.capped):
         return False
@@ -146,7 +146,7 @@ class _Expansion:
         return None
 
 
-class _Known:
+class _GuardFacts:
     """What a guard says about single variables and conditions: always (under TRUE), or where one condition holds."""
 
     def __init__(self, move: Move) -> None:

@@ -8,10 +8,10 @@ from typing import assert_never
 from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import System, Target
 
-Box = Sequence[tuple[int, int]]
+Intervals = Sequence[tuple[int, int]]
 
 
-def bounds(term: Term, box: Box, known: dict[Term, tuple[int, int]] | None = None) -> tuple[int, int]:
+def bounds(term: Term, box: Intervals, known: dict[Term, tuple[int, int]] | None = None) -> tuple[int, int]:
     """`known` has the parts seen so far. Nested lookups share theirs, and would otherwise take exponential time."""
     if isinstance(term, int):
         return term, term
@@ -43,11 +43,11 @@ def bounds(term: Term, box: Box, known: dict[Term, tuple[int, int]] | None = Non
     assert_never(kind)
 
 
-def could_meet(target: Target, box: Box) -> bool:
+def could_meet(target: Target, box: Intervals) -> bool:
     return any(bounds(term, box)[1] for term in (target.condition, *(move.guard for move in target.last_moves)))
 
 
-def boxes(system: System, spend: Callable[[int], None]) -> Iterator[Box]:
+def intervals_by_depth(system: System, spend: Callable[[int], None]) -> Iterator[Intervals]:
     """Box n holds every state at most n moves from the start. If they end, the last holds every reachable state."""
     box = [(each.low, each.high) if each.initial is None else (each.initial, each.initial) for each in system.variables]
     size = 4 * sum(move.size for move in system.moves)

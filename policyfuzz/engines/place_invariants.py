@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
-from policyfuzz.engines.incidence import Row, changes_of, never_raised
+from policyfuzz.engines.incidence import IncidenceRow, incidence_matrix, never_raised
 from policyfuzz.system import terms as t
 from policyfuzz.system.terms import Op, Term
 from policyfuzz.system.transitions import Spend, System
@@ -24,7 +24,7 @@ def linear_invariants(system: System, spend: Spend) -> list[Term]:
     statuses = {read: None for read in reads if 1 < read.high - read.low < _MOST_VALUES and read.data not in counted}
     tests = [t.equal(read, value) for read in statuses for value in range(read.low + 1, read.high + 1)]
     quantities = [read for read in reads if read not in statuses] + [test for test in tests if isinstance(test, Op)]
-    changes = changes_of(system, quantities, spend)
+    changes = incidence_matrix(system, quantities, spend)
     start = t.Substitution({n: each.initial for n, each in enumerate(system.variables) if each.initial is not None})
     vague = changes.capped | {n for n, quantity in enumerate(quantities) if isinstance(start(quantity), Op)}
     found = []
@@ -43,7 +43,7 @@ def linear_invariants(system: System, spend: Spend) -> list[Term]:
     return [each for each in dict.fromkeys(found) if each != t.TRUE]
 
 
-def _paid_for(rows: Iterable[Row], totals: Collection[int]) -> Iterator[Weights]:
+def _paid_for(rows: Iterable[IncidenceRow], totals: Collection[int]) -> Iterator[Weights]:
     """Guesses: a total, less the most that it gains with each flag. Fees and write-offs only lower that."""
     prices: dict[int, Weights] = defaultdict(dict)
     for row in rows:
@@ -68,7 +68,9 @@ def _mixed(a: int, first: Weights, b: int, second: Weights) -> Weights:
     return {n: value // divisor for n, value in total.items()}
 
 
-def conserved(rows: Iterable[Row], numbers: Iterable[int], avoided: Collection[int], spend: Spend) -> Iterator[Weights]:
+def conserved(
+    rows: Iterable[IncidenceRow], numbers: Iterable[int], avoided: Collection[int], spend: Spend
+) -> Iterator[Weights]:
     """A basis of the sums that are zero on every row, by Gauss-Jordan elimination. Few of them use `avoided`."""
     pivots: dict[int, Weights] = {}
 
@@ -98,7 +100,7 @@ def positive_sums(system: System, spend: Spend) -> list[Weights]:
     """
     reads = _reads(system)
     sums: list[Weights] = [{position: 1} for position in range(len(reads))]
-    for row in sorted(changes_of(system, reads, spend).rows, key=len):
+    for row in sorted(incidence_matrix(system, reads, spend).rows, key=len):
         spend(len(sums) * (1 + len(row)) // 4)
         effects = [(sum(factor * each.get(n, 0) for n, factor in row), each) for each in sums]
         raised, lowered = [pair for pair in effects if pair[0] > 0], [pair for pair in effects if pair[0] < 0]

@@ -6,7 +6,7 @@ from support import FIXTURES, project
 import policyfuzz as pf
 from policyfuzz.checking import solver
 from policyfuzz.checking.caveats import enforcement as caveats
-from policyfuzz.engines.explicit.search import _Run as ExplicitRun
+from policyfuzz.engines.explicit.search import _BreadthFirstSearch as ExplicitRun
 
 COUNTED = {
     "state": {"n": "0..3", "done": "bool"},

@@ -17,11 +17,11 @@ from policyfuzz.engines import arithmetic, coverability, explicit, symbolic
 from policyfuzz.engines import portfolio as auto
 from policyfuzz.engines.coverability.boxes import Boxes
 from policyfuzz.engines.coverability.search import never_met
-from policyfuzz.engines.incidence import changes_of, never_raised
+from policyfuzz.engines.incidence import incidence_matrix, never_raised
 from policyfuzz.engines.mutexes.groups import pack
 from policyfuzz.engines.place_invariants import linear_invariants, positive_sums
 from policyfuzz.engines.protocol import SECOND, Effort, Found, GaveUp, Proof, Stats, conclude
-from policyfuzz.engines.symbolic import relations as bundles
+from policyfuzz.engines.symbolic import relations
 from policyfuzz.engines.symbolic.circuits import TooManyNodesError
 from policyfuzz.system import terms as t
 from policyfuzz.system.transitions import IntVariable, Move, System, Target
@@ -170,7 +170,7 @@ def test_a_sum_whose_gains_are_outweighed_is_raised_by_no_call(shape):
         rng, (system, _) = random.Random(seed), shape(seed)
         states = [tuple(rng.randint(each.low, each.high) for each in system.variables) for _ in range(30)]
         for move in system.moves:
-            changes = changes_of(System(system.variables, (move,)), reads_of(system.variables), free_of_charge)
+            changes = incidence_matrix(System(system.variables, (move,)), reads_of(system.variables), free_of_charge)
             steps = {tuple(map(sub, after, state)) for state in states for after in enabled([move], state).values()}
             for weights in ([rng.randint(-3, 1) for _ in system.variables] for _ in range(30)):
                 if never_raised(dict(enumerate(weights)), changes, free_of_charge):
@@ -188,7 +188,7 @@ def test_the_rows_of_a_move_add_up_to_what_it_changes(most_products, monkeypatch
         rng = random.Random(seed)
         guard, flag, count = (kind(rng, ranges, {}, 2)[0] for kind in (condition, condition, number))
         system = System(variables, (move := in_range(variables, [guard], {0: flag, 2: count}),))
-        changes = changes_of(system, reads_of(variables), free_of_charge)
+        changes = incidence_matrix(system, reads_of(variables), free_of_charge)
 
         for state in (state for state in starts(system) if t.value_of(move.guard, state, ())):
             after = list(state)
@@ -204,7 +204,7 @@ def test_one_loss_does_not_outweigh_two_gains():
     a, b, total = reads_of(variables)
     system = System(variables, (in_range(variables, [], {2: t.add(total, a, b, -1)}),))
 
-    assert not never_raised({2: 1}, changes_of(system, [a, b, total], free_of_charge), free_of_charge)
+    assert not never_raised({2: 1}, incidence_matrix(system, [a, b, total], free_of_charge), free_of_charge)
 
 
 @SHAPES
@@ -293,14 +293,14 @@ def test_the_arithmetic_engine_is_right(shape):
 def bundled_levels(monkeypatch):
     """Bundles from the first level on, and no chaining, which uses none."""
     module = importlib.import_module("policyfuzz.engines.symbolic.search")
-    monkeypatch.setattr(module, "_WORK_BEFORE_BUNDLING", 0)
-    monkeypatch.setattr(module._Run, "_chain", lambda _: iter(()))
+    monkeypatch.setattr(module, "_WORK_BEFORE_CLUSTERING", 0)
+    monkeypatch.setattr(module._SymbolicSearch, "_chain", lambda _: iter(()))
 
 
 @SHAPES
 @pytest.mark.parametrize("most_nodes", [25, 2000])
 def test_levels_by_bundles_of_moves_give_the_shortest_paths(shape, most_nodes, monkeypatch, bundled_levels):
-    monkeypatch.setattr(bundles, "_MOST_NODES", most_nodes)
+    monkeypatch.setattr(relations, "_MOST_NODES", most_nodes)
     for seed in seeds(25):
         system, target = shape(seed)
         ((outcome, stats),) = symbolic.search(system, [target], replace(QUICK, run_to_end=seed % 2 == 0)).outcomes
@@ -313,7 +313,7 @@ def test_no_move_is_lost_if_the_nodes_run_out_while_moves_are_bundled(monkeypatc
     def refuse(*_):
         raise TooManyNodesError
 
-    monkeypatch.setattr(bundles.Bundle, "joined", refuse)
+    monkeypatch.setattr(relations.Cluster, "joined", refuse)
     for seed in seeds(30):
         system, target = flags(seed)
         ((outcome, _),) = symbolic.search(system, [target], QUICK).outcomes

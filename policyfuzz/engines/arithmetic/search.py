@@ -17,7 +17,7 @@ from policyfuzz.engines.arithmetic.candidate_invariants import guesses
 from policyfuzz.engines.arithmetic.formulas import Formulas
 from policyfuzz.engines.budget import Shares, ShareSpentError
 from policyfuzz.engines.heuristics import greedy_path
-from policyfuzz.engines.intervals import boxes, could_meet
+from policyfuzz.engines.intervals import could_meet, intervals_by_depth
 from policyfuzz.engines.place_invariants import linear_invariants
 from policyfuzz.engines.protocol import (
     CUT_SHORT,
@@ -41,7 +41,7 @@ _DEEPEST_UNROLLING = 2000
 
 
 def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
-    run = _Run(system, targets, effort)
+    run = _ArithmeticSearch(system, targets, effort)
     rest = GaveUp(Code.MAX_WORK)
     try:
         run.explore()
@@ -53,7 +53,7 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
     return conclude(outcomes, len(targets), rest, Stats("arithmetic", work=run.work))
 
 
-class _Run(Shares):
+class _ArithmeticSearch(Shares):
     def __init__(self, system: System, targets: Sequence[Target], effort: Effort) -> None:
         super().__init__(effort)
         self.system, self.targets = system, targets
@@ -150,7 +150,7 @@ class _Run(Shares):
 
     def _bound_lengths(self) -> None:
         distant = list(self.fewest)
-        for depth, box in enumerate(boxes(self.system, self.spend)):
+        for depth, box in enumerate(intervals_by_depth(self.system, self.spend)):
             self.spend(8 * len(distant))
             distant = [index for index in distant if not could_meet(self.targets[index], box)]
             self.fewest |= dict.fromkeys(distant, depth + 1)

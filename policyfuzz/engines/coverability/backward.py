@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from policyfuzz.engines.budget import Shares, ShareSpentError
-from policyfuzz.engines.coverability.boxes import Box, Boxes, Union
+from policyfuzz.engines.coverability.boxes import Boxes, BoxUnion, StateBox
 from policyfuzz.engines.place_invariants import positive_sums
 from policyfuzz.engines.protocol import Found, Outcome, Proof
 from policyfuzz.system import terms as t
@@ -19,21 +19,21 @@ _MOST_CALLS = 20_000
 _MOST_IN_A_LEVEL = 300_000  # about 300 MB
 
 
-class _Call(NamedTuple):
+class _GroundMove(NamedTuple):
     firing: Firing
     guard: Term
     updates: dict[int, Term]
 
 
-class _Node(NamedTuple):
+class _LinkedBox(NamedTuple):
     """`firing` leads from the box towards `then`; or, if there is no `then`, it is the target's last move."""
 
-    box: Box
+    box: StateBox
     firing: Firing | None = None
-    then: _Node | None = None
+    then: _LinkedBox | None = None
 
 
-def _calls(moves: Sequence[Move], spend: Spend) -> Iterator[_Call]:
+def _calls(moves: Sequence[Move], spend: Spend) -> Iterator[_GroundMove]:
     if sum(move.calls for move in moves) > _MOST_CALLS:
         raise ShareSpentError
     for number, move in enumerate(moves):
@@ -41,7 +41,7 @@ def _calls(moves: Sequence[Move], spend: Spend) -> Iterator[_Call]:
             spend(move.size * (10 if params else 1))
             given = t.Substitution(params=dict(enumerate(params))) if params else lambda term: term
             if (guard := given(move.guard)) != t.FALSE:
-                yield _Call(Firing(number, params), guard, {n: given(value) for n, value in move.updates})
+                yield _GroundMove(Firing(number, params), guard, {n: given(value) for n, value in move.updates})
 
 
 def _without_caps(guard: Term) -> Term:
@@ -49,7 +49,7 @@ def _without_caps(guard: Term) -> Term:
     return t.all_of(test for test in t.conjuncts(guard) if not (isinstance(test, Op) and test.kind == "le"))
 
 
-class Backwards:
+class BackwardSearch:
     def __init__(self, system: System, shares: Shares) -> None:
         self.system, self._spend, self._progress = system, shares.spend, shares.effort.progress
         self.boxes = Boxes(system.variables, self._spend)
@@ -62,7 +62,7 @@ class Backwards:
         self.limits: list[int] = []  # of sums that no move raises
         self.weights: dict[int, list[tuple[int, int]]] = defaultdict(list)  # of each side, in those sums
         self.writers: dict[int, list[int]] = defaultdict(list)
-        self._needs: dict[tuple[int, int], tuple[dict[int, list[Box]], list[int]]] = {}
+        self._needs: dict[tuple[int, int], tuple[dict[int, list[StateBox]], list[int]]] = {}
         self.calls = list(_calls(self.system.moves, self._spend))
         for position, call in enumerate(self.calls):
             for number in call.updates:
@@ -83,7 +83,7 @@ class Backwards:
                 self.weights[side].append((len(self.limits), weight))
             self.limits.append(sum(weight * self.start[side] for side, weight in sides.items()))
 
-    def _is_within_limits(self, box: Box) -> bool:
+    def _is_within_limits(self, box: StateBox) -> bool:
         left = self.limits.copy()
         for side, least in box.items():
             for position, weight in self.weights.get(side, ()):
@@ -94,10 +94,10 @@ class Backwards:
 
     def _levels(self, target: Target, guards: Sequence[Term]) -> Outcome | None:
         """None if the boxes lead to a start, but not by a path that can really be taken."""
-        seen = Union()
-        level = [_Node(box) for box in self.boxes.where(target.condition)]
+        seen = BoxUnion()
+        level = [_LinkedBox(box) for box in self.boxes.where(target.condition)]
         lasts = _calls(target.last_moves, self._spend)
-        following = [_Node(box, call.firing) for call in lasts for box in self.boxes.where(call.guard)]
+        following = [_LinkedBox(box, call.firing) for call in lasts for box in self.boxes.where(call.guard)]
         for depth in itertools.count():
             self._progress(f"{depth} calls back, {seen.count:,} sets of states")
             starts = [node for node in level if all(least <= self.start[side] for side, least in node.box.items())]
@@ -116,7 +116,7 @@ class Backwards:
             level, following = following, []
         return Proof()
 
-    def _need(self, side: int, least: int) -> tuple[dict[int, list[Box]], list[int]]:
+    def _need(self, side: int, least: int) -> tuple[dict[int, list[StateBox]], list[int]]:
         """From where each call that writes the variable ends within this bound; and those that can bring it there."""
         if (side, least) not in self._needs:
             variable, sign = self.system.variables[number := side // 2], -1 if side % 2 else 1
@@ -127,7 +127,7 @@ class Backwards:
             self._needs[side, least] = needs, helpers
         return self._needs[side, least]
 
-    def _before(self, node: _Node, guards: Sequence[Term]) -> Iterator[_Node]:
+    def _before(self, node: _LinkedBox, guards: Sequence[Term]) -> Iterator[_LinkedBox]:
         """A call that helps with no bound leads into the box only from within it."""
         needs = [(side, least, *self._need(side, least)) for side, least in node.box.items()]
         for position in sorted({position for *_, helpers in needs for position in helpers}):
@@ -137,9 +137,11 @@ class Backwards:
             for _, _, writers, _ in needs:
                 if position in writers:
                     boxes = self.boxes.both(boxes, writers[position])
-            yield from (_Node(box, self.calls[position].firing, node) for box in boxes if self._is_within_limits(box))
+            yield from (
+                _LinkedBox(box, self.calls[position].firing, node) for box in boxes if self._is_within_limits(box)
+            )
 
-    def _played(self, node: _Node, target: Target, length: int) -> MovePath | None:
+    def _played(self, node: _LinkedBox, target: Target, length: int) -> MovePath | None:
         self._spend((1 + length) * (10 + len(self.start) // 50))
         state = [
             low + node.box.get(2 * number, 0) if initial is None else initial

@@ -13,17 +13,17 @@ from policyfuzz.system import terms as t
 from policyfuzz.system.terms import Op, Term
 from policyfuzz.system.transitions import IntVariable, Spend
 
-Box = dict[int, int]
-EVERYTHING: list[Box] = [{}]
+StateBox = dict[int, int]
+EVERYTHING: list[StateBox] = [{}]
 _MOST_BOXES = 256  # for one test in a condition; one that needs more is taken to hold everywhere
 
 
 class Boxes:
     def __init__(self, variables: Sequence[IntVariable], spend: Spend) -> None:
         self._spans, self._spend = [each.high - each.low for each in variables for _ in range(2)], spend
-        self._known: dict[tuple[Op, int, int], list[Box]] = {}
+        self._known: dict[tuple[Op, int, int], list[StateBox]] = {}
 
-    def common(self, first: Box, second: Box) -> Box | None:
+    def common(self, first: StateBox, second: StateBox) -> StateBox | None:
         box = dict(first)
         for side, least in second.items():
             if least > box.get(side, 0):
@@ -32,15 +32,15 @@ class Boxes:
                 box[side] = least
         return box
 
-    def both(self, first: list[Box], second: list[Box]) -> list[Box]:
+    def both(self, first: list[StateBox], second: list[StateBox]) -> list[StateBox]:
         self._spend(3 * len(first) * len(second))
         return [box for a in first for b in second if (box := self.common(a, b)) is not None]
 
-    def where(self, condition: Term) -> list[Box]:
+    def where(self, condition: Term) -> list[StateBox]:
         """Boxes that hold every state in which the condition does."""
         return [box for way in t.disjuncts(condition) for box in self.at_least(way, 1, 1)]
 
-    def at_least(self, term: Term, sign: int, bound: int) -> list[Box]:
+    def at_least(self, term: Term, sign: int, bound: int) -> list[StateBox]:
         """Boxes that hold every state in which sign * term >= bound. The term has no parameters."""
         least, most = _range(term, sign)
         if isinstance(term, int) or not least < bound <= most:
@@ -51,14 +51,14 @@ class Boxes:
             self._known[term, sign, bound] = EVERYTHING if len(boxes) > _MOST_BOXES or {} in boxes else boxes
         return self._known[term, sign, bound]
 
-    def _all(self, parts: Iterable[list[Box]]) -> list[Box]:
+    def _all(self, parts: Iterable[list[StateBox]]) -> list[StateBox]:
         boxes = EVERYTHING
         for part in sorted(parts, key=len):
             if len(boxes) * len(part) <= _MOST_BOXES:  # leaving a part out only adds states
                 boxes = self.both(boxes, part)
         return boxes
 
-    def _split(self, term: Op, sign: int, bound: int) -> list[Box]:
+    def _split(self, term: Op, sign: int, bound: int) -> list[StateBox]:
         """The bound is within the term's range, so a condition is to hold if `sign` is 1, and to fail if it is -1."""
         kind, args = term.kind, term.args
         if kind == "var":
@@ -83,10 +83,10 @@ class Boxes:
             return EVERYTHING
         assert_never(kind)
 
-    def _shared_out(self, parts: list[tuple[int, Term]], need: int) -> list[Box]:
+    def _shared_out(self, parts: list[tuple[int, Term]], need: int) -> list[StateBox]:
         """Each way in which the parts of a sum can together be `need` above the least that they can be."""
         room = sum(abs(factor) * (t.high(arg) - t.low(arg)) for factor, arg in parts)
-        done: list[Box] = []
+        done: list[StateBox] = []
         partial = [(need, EVERYTHING)]
         for factor, arg in parts:
             sign, size = (1 if factor > 0 else -1), abs(factor)
@@ -110,19 +110,19 @@ def _range(term: Term, sign: int) -> tuple[int, int]:
     return (t.low(term), t.high(term)) if sign > 0 else (-t.high(term), -t.low(term))
 
 
-class Union:
+class BoxUnion:
     """Boxes, indexed to tell quickly whether one of them holds all of another box."""
 
     def __init__(self) -> None:
         self.count = 0
         self._asking: dict[tuple[int, int], int] = {}  # for each bound, a bit for each box that has it
 
-    def add(self, box: Box) -> None:
+    def add(self, box: StateBox) -> None:
         for bound in box.items():
             self._asking[bound] = self._asking.get(bound, 0) | 1 << self.count
         self.count += 1
 
-    def holds(self, box: Box) -> bool:
+    def holds(self, box: StateBox) -> bool:
         narrower = 0
         for (side, least), boxes in self._asking.items():
             if box.get(side, 0) < least:

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 
 from policyfuzz.base.codes import Code
 from policyfuzz.engines.budget import Shares
-from policyfuzz.engines.coverability.backward import Backwards
-from policyfuzz.engines.coverability.boxes import Boxes, Union
+from policyfuzz.engines.coverability.backward import BackwardSearch
+from policyfuzz.engines.coverability.boxes import Boxes, BoxUnion
 from policyfuzz.engines.intervals import bounds, could_meet
 from policyfuzz.engines.protocol import (
     CUT_SHORT,
@@ -28,7 +28,7 @@ _FEW = (1, 2, 4, 8)
 
 
 def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
-    run = _Run(system, targets, effort)
+    run = _CoverabilitySearch(system, targets, effort)
     rest = GaveUp(Code.MAX_WORK)
     try:
         run.explore()
@@ -37,7 +37,7 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
     return conclude(within_depth(run.outcomes, effort), len(targets), rest, Stats("boxes", work=run.shares.work))
 
 
-class _Run:
+class _CoverabilitySearch:
     def __init__(self, system: System, targets: Sequence[Target], effort: Effort) -> None:
         self.system, self.shares = system, Shares(effort)
         self.open = dict(enumerate(targets))
@@ -47,7 +47,7 @@ class _Run:
     def explore(self) -> None:
         backwards = None
         with self.shares.share(1 / 2):
-            backwards = Backwards(self.system, self.shares)
+            backwards = BackwardSearch(self.system, self.shares)
         if backwards:
             self._go_back(backwards, 1 / 8)
         with self.shares.share(1 / 3):
@@ -59,7 +59,7 @@ class _Run:
         self.outcomes[index] = outcome
         del self.open[index]
 
-    def _go_back(self, backwards: Backwards, fraction: float) -> None:
+    def _go_back(self, backwards: BackwardSearch, fraction: float) -> None:
         indexes = [index for index in self.open if index not in self.misled]
         with self.shares.share(fraction):
             for position, index in enumerate(indexes):
@@ -84,7 +84,7 @@ Peaks = tuple[int, ...]  # stands for every state in which no variable is higher
 
 def never_met(system: System, targets: Mapping[int, Target], few: int, spend: Spend) -> list[int]:
     """The targets shown to be out of reach. A variable that gets more than `few` above its lowest may be anything."""
-    variables, boxes, seen = system.variables, Boxes(system.variables, spend), Union()
+    variables, boxes, seen = system.variables, Boxes(system.variables, spend), BoxUnion()
     lows = [each.low for each in variables]
     needs = [
         [[(side // 2, lows[side // 2] + least) for side, least in box.items() if side % 2 == 0] for box in ways]

@@ -9,14 +9,14 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from policyfuzz.engines.explicit.layout import SAFE, Batch, Layout
+from policyfuzz.engines.explicit.layout import SAFE, StateBatch, WordLayout
 from policyfuzz.system import terms as t
 from policyfuzz.system.terms import Op, Term, pinned_by
 from policyfuzz.system.transitions import Domain, Move, size_of
 
 
 class _Evaluator:
-    def __init__(self, layout: Layout, states: Batch, params: Sequence[Any] = ()) -> None:
+    def __init__(self, layout: WordLayout, states: StateBatch, params: Sequence[Any] = ()) -> None:
         self.layout, self.states, self.params = layout, states, params
         self.known: dict[Op, Any] = {}
 
@@ -75,7 +75,7 @@ def _pick(domain: Domain, positions: Any) -> Any:
 class Kernel:
     """Tests of one variable against one value, and assignments of constants, become a mask operation for each word."""
 
-    def __init__(self, move: Move, layout: Layout) -> None:
+    def __init__(self, move: Move, layout: WordLayout) -> None:
         self.layout, self.domains, self.calls = layout, move.params, move.calls
         pinned: dict[int, int] = {}
         state_tests: list[Term] = []
@@ -98,7 +98,7 @@ class Kernel:
             len(self.masks) + len(self.assigned) + (25 if slow else 1) * sum(1 + len(x.args) for x in terms)
         )
 
-    def filter(self, states: Batch) -> Batch:
+    def filter(self, states: StateBatch) -> StateBatch:
         """The states that pass the tests which involve no parameter."""
         for word, selected, wanted in self.masks:
             states = states.compress((states[word] & selected) == wanted, axis=1)
@@ -108,7 +108,7 @@ class Kernel:
             return states
         return states.compress(_Evaluator(self.layout, states).truth(self.state_test), axis=1)
 
-    def enabled(self, states: Batch, block: int) -> Iterator[tuple[Batch, list[Any]]]:
+    def enabled(self, states: StateBatch, block: int) -> Iterator[tuple[StateBatch, list[Any]]]:
         """The enabled calls of filtered states, as pairs of state and parameters, trying about `block` at a time."""
         count = states.shape[1]
         if not self.domains:
@@ -128,7 +128,7 @@ class Kernel:
             rows, columns = np.nonzero(np.broadcast_to(passed, (count, len(positions))))
             yield states.take(rows, axis=1), [values[columns] for values in params]
 
-    def apply(self, states: Batch, params: list[Any]) -> Batch:
+    def apply(self, states: StateBatch, params: list[Any]) -> StateBatch:
         after = states.copy()
         for word, selected, wanted in self.assigned:
             row = after[word]
@@ -144,7 +144,7 @@ class Kernel:
     def could_give(self, state: list[int]) -> bool:
         return all(state[word] & selected == wanted for word, selected, wanted in self.afterwards)
 
-    def could_precede(self, states: Batch, successor: Batch) -> Batch:
+    def could_precede(self, states: StateBatch, successor: StateBatch) -> StateBatch:
         """The states that agree with `successor` wherever this move writes nothing."""
         untouched = np.full((self.layout.words, 1), -1, dtype=np.int64)
         for word, selected, _ in self.assigned:
@@ -164,7 +164,7 @@ class PlainMoves:
         self.selected, self.wanted, cleared, self.set = np.array(rows, dtype=np.int64).reshape(-1, 4).T[:, :, None]
         self.kept = ~cleared
 
-    def apply(self, states: Batch) -> tuple[Batch, list[int]]:
+    def apply(self, states: StateBatch) -> tuple[StateBatch, list[int]]:
         """All successors, and the moves that were enabled."""
         enabled = (states & self.selected) == self.wanted
         successors = states & self.kept

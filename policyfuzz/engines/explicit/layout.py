@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from policyfuzz.system.transitions import IntVariable
 
-Batch = NDArray[np.int64]
+StateBatch = NDArray[np.int64]
 WORD_BITS = 63  # the sign bit stays clear
 SAFE = 2**62  # numbers beyond this are computed as Python integers
 
@@ -24,7 +24,7 @@ class Piece(NamedTuple):
     offset: int
 
 
-class Layout:
+class WordLayout:
     def __init__(self, variables: Sequence[IntVariable]) -> None:
         self.variables = variables
         self.pieces: list[list[Piece]] = []
@@ -44,7 +44,7 @@ class Layout:
     def is_huge(self, number: int) -> bool:
         return max(-self.variables[number].low, self.variables[number].high) >= SAFE
 
-    def read(self, states: Batch, number: int) -> Any:
+    def read(self, states: StateBatch, number: int) -> Any:
         value: Any = self.variables[number].low
         if self.is_huge(number):
             for word, shift, mask, offset in self.pieces[number]:
@@ -54,7 +54,7 @@ class Layout:
         field = (states[word] >> shift) & mask
         return field + value if value else field
 
-    def write(self, states: Batch, number: int, value: Any) -> None:
+    def write(self, states: StateBatch, number: int, value: Any) -> None:
         """Set a variable whose bits are clear."""
         if self.is_huge(number):
             stored = np.asarray(value).astype(object) - self.variables[number].low

@@ -10,7 +10,7 @@ import numpy as np
 
 from policyfuzz.base.codes import Code
 from policyfuzz.engines.explicit.kernels import Kernel, PlainMoves
-from policyfuzz.engines.explicit.layout import Batch, Layout
+from policyfuzz.engines.explicit.layout import StateBatch, WordLayout
 from policyfuzz.engines.explicit.visited import visited_set
 from policyfuzz.engines.protocol import (
     CUT_SHORT,
@@ -38,7 +38,7 @@ _CALL_OVERHEAD = 1500  # work for a NumPy call, however small its arrays
 
 
 def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
-    run = _Run(system, targets, effort)
+    run = _BreadthFirstSearch(system, targets, effort)
     rest = GaveUp(Code.MAX_WORK)
     try:
         run.explore()
@@ -49,10 +49,10 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
     return conclude(run.outcomes, len(targets), rest, run.stats())
 
 
-class _Run:
+class _BreadthFirstSearch:
     def __init__(self, system: System, targets: Sequence[Target], effort: Effort) -> None:
         self.system, self.effort = system, effort
-        self.layout = layout = Layout(system.variables)
+        self.layout = layout = WordLayout(system.variables)
         self.kernels = [self._kernel(move) for move in system.moves]
         self.plain = PlainMoves(self.kernels)
         self.others = sorted(set(range(len(self.kernels))) - set(self.plain.numbers))
@@ -67,7 +67,7 @@ class _Run:
         self.chunk = max(64, min(_CHUNK, _BUFFERED_WORDS // widest))
         self.max_states = effort.max_states or STATE_WORDS // (layout.words + (layout.words > 1))
         self.visited = visited_set(layout)
-        self.levels: list[Batch] = []
+        self.levels: list[StateBatch] = []
         self.counts: list[list[int]] = []  # calls examined and enabled at each depth
         self.outcomes: dict[int, Outcome] = {}
         self.fired: set[int] = set()
@@ -108,7 +108,7 @@ class _Run:
             self._try_last_moves(at_limit)
             if not self._has_questions():
                 return
-            fresh: list[Batch] = []
+            fresh: list[StateBatch] = []
             try:
                 for batch in self._new_states():
                     if at_limit:
@@ -132,7 +132,7 @@ class _Run:
     def _has_questions(self) -> bool:
         return self.effort.run_to_end or len(self.outcomes) < len(self.last_moves)
 
-    def _initial_states(self) -> Batch:
+    def _initial_states(self) -> StateBatch:
         variables = self.system.variables
         free = [number for number, each in enumerate(variables) if each.initial is None and each.bits]
         sizes = [variables[number].high - variables[number].low + 1 for number in free]
@@ -147,7 +147,7 @@ class _Run:
             self.layout.write(states, number, offsets + variables[number].low)
         return states
 
-    def _open_level(self, batches: list[Batch]) -> None:
+    def _open_level(self, batches: list[StateBatch]) -> None:
         if not any(batch.shape[1] for batch in batches):
             return
         level = np.concatenate(batches, axis=1) if len(batches) > 1 else batches[0]
@@ -162,7 +162,7 @@ class _Run:
                     self.outcomes[index] = Found(MovePath(self._path_to(hits[:, -1:])), shortest=True)
                     break
 
-    def _chunks(self, states: Batch) -> Iterator[Batch]:
+    def _chunks(self, states: StateBatch) -> Iterator[StateBatch]:
         return (states[:, start : start + self.chunk] for start in range(0, states.shape[1], self.chunk))
 
     def _spend(self, work: int) -> None:
@@ -170,7 +170,7 @@ class _Run:
         if self.work > self.effort.work:
             raise StoppedError(Code.MAX_WORK)
 
-    def _enabled(self, kernel: Kernel, chunk: Batch) -> Iterator[tuple[Batch, list[Any]]]:
+    def _enabled(self, kernel: Kernel, chunk: StateBatch) -> Iterator[tuple[StateBatch, list[Any]]]:
         """The enabled calls of one move, counted against the limits."""
         count = chunk.shape[1]
         if not self._may_examine(count * kernel.calls):
@@ -209,7 +209,7 @@ class _Run:
         if self.effort.run_to_end:  # nothing is sliced away, so the same calls are about to be counted as moves
             self.examined, self.counts[-1] = counted
 
-    def _first_hit(self, kernels: list[Kernel]) -> tuple[Batch, Firing] | None:
+    def _first_hit(self, kernels: list[Kernel]) -> tuple[StateBatch, Firing] | None:
         for chunk in self._chunks(self.levels[-1]):
             self.effort.checkpoint()
             for number, kernel in enumerate(kernels):
@@ -219,8 +219,8 @@ class _Run:
                     return states[:, -1:], Firing(number, tuple(int(values[-1]) for values in params))
         return None
 
-    def _new_states(self) -> Iterator[Batch]:
-        buffer: list[Batch] = []
+    def _new_states(self) -> Iterator[StateBatch]:
+        buffer: list[StateBatch] = []
         buffered = 0
         for chunk in self._chunks(self.levels[-1]):
             self.effort.progress(f"depth {len(self.levels)}, {self.states:,} states")
@@ -233,7 +233,7 @@ class _Run:
                     buffer, buffered = [], 0
         yield from self._unseen(buffer)
 
-    def _successors(self, chunk: Batch) -> Iterator[Batch]:
+    def _successors(self, chunk: StateBatch) -> Iterator[StateBatch]:
         numbers: Sequence[int] = range(len(self.kernels))
         calls = chunk.shape[1] * len(self.plain.numbers)
         if 0 < calls < _BUFFERED_WORDS and chunk.shape[1] <= PlainMoves.MOST_STATES and self._may_examine(calls):
@@ -253,14 +253,14 @@ class _Run:
                 if kernel.assigned:
                     yield kernel.apply(states, params)
 
-    def _unseen(self, buffer: list[Batch]) -> Iterator[Batch]:
+    def _unseen(self, buffer: list[StateBatch]) -> Iterator[StateBatch]:
         if buffer:
             successors = np.concatenate(buffer, axis=1)
             self._spend(self.visited.cost * (successors.shape[1] + _CALL_OVERHEAD))
             if (fresh := self.visited.add(successors)).shape[1]:
                 yield fresh
 
-    def _path_to(self, state: Batch) -> tuple[Firing, ...]:
+    def _path_to(self, state: StateBatch) -> tuple[Firing, ...]:
         """Moves from the start to a state of the newest level."""
         path = []
         for level in reversed(self.levels[:-1]):
@@ -268,7 +268,7 @@ class _Run:
             path.append(firing)
         return tuple(reversed(path))
 
-    def _predecessor(self, level: Batch, state: Batch) -> tuple[Batch, Firing]:
+    def _predecessor(self, level: StateBatch, state: StateBatch) -> tuple[StateBatch, Firing]:
         words = state[:, 0].tolist()
         for number in sorted(self.fired, reverse=True):  # so that independent calls read in their declared order
             if not (kernel := self.kernels[number]).could_give(words):

@@ -7,44 +7,44 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from policyfuzz.engines.explicit.layout import Batch, Layout
+from policyfuzz.engines.explicit.layout import StateBatch, WordLayout
 
 TABLE_BITS = 27
-Keys = NDArray[np.int64]
+StateKeys = NDArray[np.int64]
 
 
 class Visited(Protocol):
     cost: int  # work for each state offered
 
-    def add(self, states: Batch) -> Batch:
+    def add(self, states: StateBatch) -> StateBatch:
         """Remember the states, and give each one that is new once."""
 
 
-def visited_set(layout: Layout) -> Visited:
+def visited_set(layout: WordLayout) -> Visited:
     if layout.words > 1:
         return _Hashed(layout.words)
-    return _Table(layout.bits) if layout.bits <= TABLE_BITS else _Sorted()
+    return _DirectTable(layout.bits) if layout.bits <= TABLE_BITS else _Sorted()
 
 
-def _firsts(ordered: Keys) -> NDArray[np.bool_]:
+def _firsts(ordered: StateKeys) -> NDArray[np.bool_]:
     firsts = np.ones(len(ordered), dtype=np.bool_)
     np.not_equal(ordered[1:], ordered[:-1], out=firsts[1:])
     return firsts
 
 
-def _distinct(keys: Keys) -> Keys:
+def _distinct(keys: StateKeys) -> StateKeys:
     ordered = np.sort(keys)
     return ordered.compress(_firsts(ordered))
 
 
-class _Table:
+class _DirectTable:
     """One flag for every possible state."""
 
     def __init__(self, bits: int) -> None:
         self.cost = 4 if bits <= 23 else 12
         self.seen = np.zeros(1 << bits, dtype=np.bool_)
 
-    def add(self, states: Batch) -> Batch:
+    def add(self, states: StateBatch) -> StateBatch:
         fresh = _distinct(states[0].compress(~self.seen.take(states[0])))
         self.seen[fresh] = True
         return fresh[None, :]
@@ -56,9 +56,9 @@ class _Sorted:
     cost = 40
 
     def __init__(self) -> None:
-        self.runs: list[Keys] = []
+        self.runs: list[StateKeys] = []
 
-    def add(self, states: Batch) -> Batch:
+    def add(self, states: StateBatch) -> StateBatch:
         fresh = _distinct(states[0])
         for run in self.runs:
             fresh = fresh.compress(run.take(run.searchsorted(fresh), mode="clip") != fresh)
@@ -71,7 +71,7 @@ class _Sorted:
         return fresh[None, :]
 
 
-def hash_states(states: Batch) -> Keys:
+def hash_states(states: StateBatch) -> StateKeys:
     mixed = np.zeros(states.shape[1], dtype=np.uint64)
     for word in states:
         mixed ^= word.view(np.uint64)
@@ -85,10 +85,10 @@ class _Hashed:
 
     def __init__(self, words: int) -> None:
         self.cost = 130 + 55 * words
-        self.runs: list[tuple[Keys, Batch]] = []
+        self.runs: list[tuple[StateKeys, StateBatch]] = []
         self.collided: set[bytes] = set()
 
-    def add(self, states: Batch) -> Batch:
+    def add(self, states: StateBatch) -> StateBatch:
         hashes = hash_states(np.ascontiguousarray(states))
         order = hashes.argsort()  # a stable sort is far slower, and ties are copies of one state
         hashes, states = hashes.take(order), states.take(order, axis=1)
@@ -108,7 +108,7 @@ class _Hashed:
         others = [column[:, None] for batch in unsure for column in batch.T if self._is_new_collision(column)]
         return np.concatenate([states, *others], axis=1) if others else states
 
-    def _keep(self, hashes: Keys, states: Batch) -> None:
+    def _keep(self, hashes: StateKeys, states: StateBatch) -> None:
         while self.runs and len(self.runs[-1][0]) <= 2 * len(hashes):
             run_hashes, run_states = self.runs.pop()
             hashes = np.concatenate((run_hashes, hashes))
@@ -119,7 +119,7 @@ class _Hashed:
         if len(hashes):
             self.runs.append((hashes, states))
 
-    def _is_new_collision(self, state: Keys) -> bool:
+    def _is_new_collision(self, state: StateKeys) -> bool:
         key = hash_states(np.ascontiguousarray(state[:, None]))[0]
         for hashes, states in self.runs:
             position = min(int(hashes.searchsorted(key)), len(hashes) - 1)

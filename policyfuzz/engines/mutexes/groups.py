@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policyfuzz.engines.mutexes.pairs import Pairs
+from policyfuzz.engines.mutexes.pairs import FactPairs
 from policyfuzz.engines.protocol import Found, Outcome, Stats
 from policyfuzz.system import terms as t
 from policyfuzz.system.terms import Term, pins
@@ -50,19 +50,19 @@ def pack(system: System, targets: Sequence[Target], spend: Spend) -> Packed:
 
 
 def _packed_once(system: System, targets: Sequence[Target], spend: Spend) -> Packed:
-    pairs = Pairs(system, targets, spend)
+    pairs = FactPairs(system, targets, spend)
     moves = [system.moves[index] for index in pairs.useful]
     computed = {number for move in moves for number, value in move.updates if not isinstance(value, int)}
     flags = [n for n in pairs.facts if system.variables[n] in ((0, 1, 0), (0, 1, 1)) and n not in computed]
     raised = {number for move in moves for number, value in move.updates if value}
     never = {number for number in flags if not system.variables[number].initial and number not in raised}
-    layout = _Layout(system.variables, _groups(pairs, [n for n in flags if n not in never], spend), never)
+    layout = _GroupEncoding(system.variables, _groups(pairs, [n for n in flags if n not in never], spend), never)
     spend(20 * sum(move.size for move in (*moves, *(last for each in targets for last in each.last_moves))))
     packed = System(tuple(layout.variables), tuple(map(layout.move, moves)))
     return Packed(packed, tuple(map(layout.target, targets)), pairs.useful, len(moves) == len(system.moves))
 
 
-class _Layout:
+class _GroupEncoding:
     """A group's variable is the position of the flag that is set, from 1, or 0 if none is."""
 
     def __init__(self, variables: Sequence[IntVariable], groups: list[list[int]], never: set[int]) -> None:
@@ -99,7 +99,7 @@ class _Layout:
         return replace(target, condition=self.rename(target.condition), last_moves=lasts)
 
 
-def _groups(pairs: Pairs, flags: list[int], spend: Spend) -> list[list[int]]:
+def _groups(pairs: FactPairs, flags: list[int], spend: Spend) -> list[list[int]]:
     """Groups of which at most one flag is set, each grown greedily from the flag that excludes the most others."""
     facts = [pairs.facts[number][1] for number in flags]
     excludes = ~pairs.reachable[np.ix_(facts, facts)]

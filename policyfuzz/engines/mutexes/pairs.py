@@ -12,12 +12,12 @@ from policyfuzz.system import terms as t
 from policyfuzz.system.terms import Term, pins
 from policyfuzz.system.transitions import Move, Spend, System, Target
 
-Table = NDArray[np.bool_]  # of pairs it is symmetric, and its diagonal says which facts can hold at all
+FactTable = NDArray[np.bool_]  # of pairs it is symmetric, and its diagonal says which facts can hold at all
 _MOST_VALUES = 256
 _MOST_FACTS = 4000
 
 
-class _Step(NamedTuple):
+class _FactStep(NamedTuple):
     """A move, forwards or backwards. Afterwards each variable that it writes has one of the facts in `gives`."""
 
     needs: list[int]
@@ -26,7 +26,7 @@ class _Step(NamedTuple):
     overwritten: list[int]
 
 
-class Pairs:
+class FactPairs:
     """`reachable` has every pair of every reachable state, and `useful` every move of every path to a target.
 
     Only variables with few values have facts. Tests on the others are taken to pass.
@@ -41,7 +41,7 @@ class Pairs:
                 self.facts[number] = {value: len(owners) + value - low for value in range(low, high + 1)}
                 owners += [number] * (high - low + 1)
         spend(len(owners) ** 2 // 200)
-        self._possible: Table = np.not_equal.outer(owners, owners) | np.eye(len(owners), dtype=bool)
+        self._possible: FactTable = np.not_equal.outer(owners, owners) | np.eye(len(owners), dtype=bool)
         first = np.zeros(len(owners), dtype=bool)
         for number, facts in self.facts.items():
             first[[fact for value, fact in facts.items() if system.variables[number].initial in (None, value)]] = True
@@ -53,21 +53,21 @@ class Pairs:
     def _needs(self, condition: Term) -> dict[int, int]:
         return {number: self.facts[number][value] for number, value in pins(condition).items() if number in self.facts}
 
-    def _both_ways(self, move: Move) -> tuple[_Step, _Step]:
+    def _both_ways(self, move: Move) -> tuple[_FactStep, _FactStep]:
         self._spend(10 * move.size)
         needs, written = self._needs(move.guard), {n: value for n, value in move.updates if n in self.facts}
         every = {number: list(self.facts[number].values()) for number in written}
         constants = ((number, value) for number, value in written.items() if isinstance(value, int))
         sets = {number: self.facts[number][value] for number, value in constants if value in self.facts[number]}
 
-        def step(before: dict[int, int], after: dict[int, int]) -> _Step:
+        def step(before: dict[int, int], after: dict[int, int]) -> _FactStep:
             gives = [fact for n in written for fact in ([after[n]] if n in after else every[n])]
             overwritten = [fact for facts in every.values() for fact in facts]
-            return _Step(list(before.values()), gives, [after[n] for n in written if n in after], overwritten)
+            return _FactStep(list(before.values()), gives, [after[n] for n in written if n in after], overwritten)
 
         return step(needs, sets), step({n: fact for n, fact in needs.items() if n not in written} | sets, needs)
 
-    def _at_the_end(self, targets: Sequence[Target]) -> Table:
+    def _at_the_end(self, targets: Sequence[Target]) -> FactTable:
         pairs = np.zeros_like(self._possible)
         ends = (end for each in targets for end in (*t.disjuncts(each.condition), *(m.guard for m in each.last_moves)))
         for needs in dict.fromkeys(tuple(self._needs(end).values()) for end in ends):
@@ -76,7 +76,7 @@ class Pairs:
                 pairs |= np.outer(beside, beside)
         return pairs
 
-    def _close(self, pairs: Table, steps: dict[int, _Step]) -> list[int]:
+    def _close(self, pairs: FactTable, steps: dict[int, _FactStep]) -> list[int]:
         """Keep as possible only these pairs and what the steps make of them. Gives the steps that can be made."""
         pairs &= self._possible
         made: dict[int, int] = {}  # with the number of facts that could hold beside its needs when it was last made
@@ -100,7 +100,7 @@ class Pairs:
         return sorted(made)
 
 
-def _beside(pairs: Table, facts: list[int]) -> Table | None:
+def _beside(pairs: FactTable, facts: list[int]) -> FactTable | None:
     """The facts that can hold beside all of these. None if these cannot hold together."""
-    beside: Table = np.logical_and.reduce(pairs[facts]) if facts else pairs.diagonal().copy()
+    beside: FactTable = np.logical_and.reduce(pairs[facts]) if facts else pairs.diagonal().copy()
     return beside if beside[facts].all() else None

@@ -66,15 +66,15 @@ _MOST_NODES = 2000
 _WORK_PER_BIT = 2000
 
 
-class Bundle:
+class Cluster:
     """`relation` gives the next value of each variable in `written`. The others stay as they are."""
 
     def __init__(self, space: Space, relation: Diagram, written: frozenset[int]) -> None:
         self.space, self.relation, self.written = space, relation, written
 
-    def joined(self, other: Bundle) -> Bundle:
+    def joined(self, other: Cluster) -> Cluster:
         written = self.written | other.written
-        return Bundle(self.space, self.space.charge(self._over(written) | other._over(written), 3), written)
+        return Cluster(self.space, self.space.charge(self._over(written) | other._over(written), 3), written)
 
     def _over(self, written: frozenset[int]) -> Diagram:
         """The relation, saying also that the rest of these variables stay as they are."""
@@ -102,18 +102,18 @@ class Bundle:
         return after.apply_exists(BooleanOperator.AND, self.relation, self._bits["next"])
 
 
-def bundle_up(steps: list[Bundle | Relation], relations: Sequence[Relation], space: Space) -> Iterator[None]:
+def cluster_moves(steps: list[Cluster | Relation], relations: Sequence[Relation], space: Space) -> Iterator[None]:
     """Join moves that write neighbouring variables in pairs, again and again, while they stay small.
 
     The result replaces `steps` only once it is whole, so no move is lost if this is paused or runs out of nodes.
     """
-    finished: list[Bundle | Relation] = []
-    growing: list[tuple[Bundle, Bundle | Relation]] = []  # a move that stays alone is quicker as a `Relation`
+    finished: list[Cluster | Relation] = []
+    growing: list[tuple[Cluster, Cluster | Relation]] = []  # a move that stays alone is quicker as a `Relation`
     with contextlib.suppress(*OUT_OF_NODES):
         for each in sorted(relations, key=lambda each: (each.depth, sorted(dict(each.move.updates)))):
             constants = [(number, value) for number, value in each.move.updates if isinstance(value, int)]
             relation = space.charge(each.relation & space.exactly(constants, "next"))
-            growing.append((Bundle(space, relation, frozenset(dict(each.move.updates))), each))
+            growing.append((Cluster(space, relation, frozenset(dict(each.move.updates))), each))
             yield
         while len(growing) > 1:
             earlier, growing = growing, []

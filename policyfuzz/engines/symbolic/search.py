@@ -34,17 +34,17 @@ from policyfuzz.engines.protocol import (
     within_depth,
 )
 from policyfuzz.engines.symbolic.circuits import OUT_OF_NODES, Circuits, Diagram, Space, TooManyNodesError
-from policyfuzz.engines.symbolic.relations import Bundle, Relation, bundle_up
+from policyfuzz.engines.symbolic.relations import Cluster, Relation, cluster_moves
 from policyfuzz.system.transitions import Firing, MovePath, System, Target
 
 _WORK_FOR_A_SHORTER_PATH = SECOND // 2
-_WORK_BEFORE_BUNDLING = SECOND // 2  # a quick search would not earn back the cost
+_WORK_BEFORE_CLUSTERING = SECOND // 2  # a quick search would not earn back the cost
 _RECORDED_LEVELS = 1000
 _PATIENCE = 0.3  # seconds that a stopped search waits for the operation in hand
 
 
 def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
-    run = _Run(system, targets, effort)
+    run = _SymbolicSearch(system, targets, effort)
     rest = GaveUp(Code.MAX_NODES)
     try:
         run.explore_or_abandon()
@@ -69,7 +69,7 @@ class _Findings(NamedTuple):
 
 
 @dataclass
-class _Aim:
+class _OpenTarget:
     """`within[n]` holds the states from which the target is at most n moves away, its last move not counted."""
 
     condition: Diagram
@@ -78,7 +78,7 @@ class _Aim:
     give_up_at: int | None = None  # the work after which a longer path will do
 
 
-class _Run:
+class _SymbolicSearch:
     def __init__(self, system: System, targets: Sequence[Target], effort: Effort) -> None:
         self.system, self.targets, self._outer = system, targets, effort
         self.effort = replace(effort, checkpoint=self._checkpoint)
@@ -133,30 +133,32 @@ class _Run:
         self.space = self.dd = space = Space(self.system, every_move, self.effort)
         circuits, variables = Circuits(space), self.system.variables
         self.relations = [Relation(move, circuits) for move in self.system.moves]
-        self.steps: list[Bundle | Relation] = [*self.relations]
-        self.bundling = bundle_up(self.steps, self.relations, space)
+        self.steps: list[Cluster | Relation] = [*self.relations]
+        self.clustering = cluster_moves(self.steps, self.relations, space)
         self.start = space.exactly((n, each.initial) for n, each in enumerate(variables) if each.initial is not None)
         for number, each in enumerate(variables):
             if each.initial is None:
                 self.start &= circuits.at_most(space.bits("now", number), each.high - each.low)
-        self.aims: dict[int, _Aim] = {}
+        self.open: dict[int, _OpenTarget] = {}
         self.layers = [self.start]
         self.levels.append(Level(space.count(self.start)))
         for index, target in enumerate(self.targets):
-            aim = _Aim(circuits.truth(target.condition), [Relation(move, circuits) for move in target.last_moves])
+            aim = _OpenTarget(
+                circuits.truth(target.condition), [Relation(move, circuits) for move in target.last_moves]
+            )
             aim.within.append(self._union(aim.condition, (each.relation for each in aim.last_moves)))
-            self.aims[index] = aim
+            self.open[index] = aim
             self._meet(index)
         spent = dict.fromkeys([self._chain(), self._forwards(), self._backwards()], 0)
-        while spent and (self.aims or (self.effort.run_to_end and self.states is None)):
+        while spent and (self.open or (self.effort.run_to_end and self.states is None)):
             method, before = min(spent, key=spent.__getitem__), space.work
             try:
                 next(method)
                 spent[method] += space.work - before + 1
             except (StopIteration, *OUT_OF_NODES):
                 del spent[method]
-            for index in [i for i, aim in self.aims.items() if aim.give_up_at and aim.give_up_at < space.work]:
-                del self.aims[index]
+            for index in [i for i, aim in self.open.items() if aim.give_up_at and aim.give_up_at < space.work]:
+                del self.open[index]
 
     def _union(self, first: Diagram, others: Iterator[Diagram]) -> Diagram:
         for other in others:
@@ -165,11 +167,11 @@ class _Run:
 
     def _settle(self, index: int, outcome: Outcome) -> None:
         self.outcomes[index] = outcome
-        del self.aims[index]
+        del self.open[index]
 
     def _closed(self, reachable: Diagram) -> None:
         self.states = self.dd.count(reachable)
-        for index, aim in list(self.aims.items()):
+        for index, aim in list(self.open.items()):
             if not (reachable & aim.within[0]).satisfiable():
                 self._settle(index, Proof())
 
@@ -188,7 +190,7 @@ class _Run:
                     history = history if held < space.capacity // 4 else None
                 reached = grown
                 yield
-            for index, aim in list(self.aims.items()):
+            for index, aim in list(self.open.items()):
                 if history is not None and index not in self.detours and (hit := reached & aim.within[0]).satisfiable():
                     self.detours[index] = Found(self._detour(history, aim, space.pick_state(hit)), shortest=False)
                     if self.targets[index].any_path and not is_too_long(self.detours[index], self.effort):
@@ -199,14 +201,14 @@ class _Run:
     def _step(self, states: Diagram, known: Diagram, *, backwards: bool) -> Iterator[Diagram]:
         """`known` as it grows by one move from `states`."""
         yield known
-        for _ in self.bundling if self.dd.work >= _WORK_BEFORE_BUNDLING else ():
+        for _ in self.clustering if self.dd.work >= _WORK_BEFORE_CLUSTERING else ():
             yield known
         for each in self.steps.copy():  # the other direction may replace them meanwhile
             yield (known := self.dd.charge(known | (each.preimage if backwards else each.image)(states), 2))
 
     def _forwards(self) -> Iterator[None]:
         reached = self.start
-        while self.states is None or self.aims:
+        while self.states is None or self.open:
             for grown in self._step(self.layers[-1], reached, backwards=False):  # noqa: B007
                 yield
             if grown == reached:
@@ -216,18 +218,18 @@ class _Run:
             if len(self.levels) < _RECORDED_LEVELS:
                 self.levels.append(Level(self.dd.count(layer)))
             self.layers.append(layer)
-            for index in list(self.aims):
+            for index in list(self.open):
                 self._meet(index)
 
     def _backwards(self) -> Iterator[None]:
-        spent = dict.fromkeys(self.aims, 0)
-        while open_aims := [index for index in spent if index in self.aims]:
-            aim = self.aims[index := min(open_aims, key=spent.__getitem__)]
+        spent = dict.fromkeys(self.open, 0)
+        while undecided := [index for index in spent if index in self.open]:
+            aim = self.open[index := min(undecided, key=spent.__getitem__)]
             try:
                 for grown in self._step(aim.within[-1], aim.within[-1], backwards=True):
                     spent[index] += grown.node_count()
                     yield
-                    if index not in self.aims:
+                    if index not in self.open:
                         break
                 else:
                     if grown == aim.within[-1]:
@@ -241,7 +243,7 @@ class _Run:
 
     def _meet(self, index: int) -> None:
         """Called after each new level on either side, so the first meeting is on a shortest path."""
-        aim, space = self.aims[index], self.dd
+        aim, space = self.open[index], self.dd
         try:
             common = space.charge(self.layers[-1] & aim.within[-1])
             if not common.satisfiable():
@@ -255,7 +257,7 @@ class _Run:
                 last, firing = self._neighbour(last, nearer, range(len(self.relations)), backwards=False)
                 moves.append(firing)
         except OUT_OF_NODES:  # a missed meeting would make a later proof or path wrong
-            del self.aims[index]
+            del self.open[index]
             return
         self._settle(index, by_fewest_moves(MovePath(tuple(moves), self._last_move(aim, last)), self.targets[index]))
 
@@ -273,14 +275,14 @@ class _Run:
                 return other, Firing(number, relation.params(*((other, state) if backwards else (state, other))))
         raise AssertionError("a state has no neighbour in the next level")
 
-    def _last_move(self, aim: _Aim, state: list[int]) -> Firing | None:
+    def _last_move(self, aim: _OpenTarget, state: list[int]) -> Firing | None:
         point = self.dd.exactly(enumerate(state))
         if (point & aim.condition).satisfiable():
             return None
         number = next(n for n, each in enumerate(aim.last_moves) if (point & each.relation).satisfiable())
         return Firing(number, aim.last_moves[number].params(state, state))
 
-    def _detour(self, history: list[tuple[int, Diagram]], aim: _Aim, state: list[int]) -> MovePath:
+    def _detour(self, history: list[tuple[int, Diagram]], aim: _OpenTarget, state: list[int]) -> MovePath:
         last, moves = self._last_move(aim, state), []
         point = self.dd.exactly(enumerate(state))
         for number, earlier in reversed(history):
