@@ -4,5 +4,5 @@
 `corrections.py` changes a guess, `patching.py` writes any change into the user's own text, and `editor/` has widgets.
 
 A draft never changes, so there can be several at once: in variables, in the editor and in the folder. `versions.py`
-knows which came from which, `merging.py` joins two of them, and `desk.py` does that whenever one is saved.
+knows which came from which, `merging.py` joins two of them, and `workspace.py` does that whenever one is saved.
 """

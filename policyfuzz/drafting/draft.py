@@ -19,10 +19,17 @@ from policyfuzz.documents.writer import inline, pair
 from policyfuzz.drafting import files as texts
 from policyfuzz.drafting.corrections import DraftedTool, join_rule
 from policyfuzz.drafting.merge import Version
-from policyfuzz.drafting.model_entries import UNLISTED, Drafted, guess_warnings, name_tools, server_name, starter_rules
+from policyfuzz.drafting.model_entries import (
+    UNLISTED,
+    GuessedTool,
+    guess_warnings,
+    name_tools,
+    server_name,
+    starter_rules,
+)
 from policyfuzz.drafting.outdated_guesses import corrected, in_earlier_units, revision_warnings
 from policyfuzz.drafting.record import Origin
-from policyfuzz.drafting.workspace import Desk
+from policyfuzz.drafting.workspace import Workspace
 from policyfuzz.formats.project_files import project_files, spec_from_texts
 from policyfuzz.formats.tools.definitions import Tool, ToolList
 from policyfuzz.language.schema import as_list
@@ -48,7 +55,7 @@ class Draft(Displayed):
     warnings: tuple[str, ...] = ()
     changes: tuple[str, ...] = ()
     _parent: Version | None = None
-    _desk: Desk = field(default_factory=Desk)
+    _workspace: Workspace = field(default_factory=Workspace)
 
     @cached_property
     def spec(self) -> Spec:
@@ -59,10 +66,10 @@ class Draft(Displayed):
     def project(self) -> Project:
         """The drafted project, ready to check. Nothing is VERIFIED while an unreviewed action is permitted."""
         history = self._version.history()
-        if any(after not in history for _, after in self._desk.undoable):
+        if any(after not in history for _, after in self._workspace.undoable):
             message = "this draft lacks what was decided in its editor; `draft.review_table().draft` has that"
             warn(message, stacklevel=2)
-        folder = self._desk.folder
+        folder = self._workspace.folder
         unread = project_files(folder)[1] if folder and folder.is_dir() else ()
         return Project(replace(self.spec, other_warnings=(*self.spec.other_warnings, *unread)) if unread else self.spec)
 
@@ -156,9 +163,9 @@ class Draft(Displayed):
 
         Changes made to its own folder meanwhile are merged. If both changed one thing, this raises and writes nothing.
         """
-        if folder is None and self._desk.folder is None:
+        if folder is None and self._workspace.folder is None:
             raise UsageError("name a new folder to save the draft in")
-        self._desk.save(self._version, None if folder is None else Path(folder), self.changes)
+        self._workspace.save(self._version, None if folder is None else Path(folder), self.changes)
 
     def _subject(self, name: str) -> DraftedTool:
         return DraftedTool(self.spec, name, self.origins.get(name))
@@ -199,14 +206,16 @@ class Draft(Displayed):
         written = self.spec.sections["actions"].data[name] or {}
         return name in self.origins and written | {"reviewed": False} == self.origins[name].drafted
 
-    def updated(self, lists: Sequence[ToolList], dress: Callable[[Drafted], Drafted] | None = None) -> Draft:
+    def updated(
+        self, lists: Sequence[ToolList], add_facts: Callable[[GuessedTool], GuessedTool] | None = None
+    ) -> Draft:
         """Keep every edit. Add new tools, and mark those whose definition changed as unreviewed.
 
-        `dress` adds to each tool what is known of it besides its definition.
+        `add_facts` adds to each tool what is known of it besides its definition.
         """
         spec, patches = self.spec, self._patches()
         tools = name_tools(lists, {(o.server, o.key): name for name, o in self.origins.items()}, spec.model.actions)
-        tools = in_earlier_units(map(dress, tools) if dress else tools, self.origins, spec)
+        tools = in_earlier_units(map(add_facts, tools) if add_facts else tools, self.origins, spec)
         # A changed tool whose action was renamed or deleted is drafted again, so that the change is not lost.
         stale = [
             each
@@ -280,7 +289,7 @@ def _merged(old: Any, new: Any) -> Any:
     return old | new if isinstance(old, dict) else new
 
 
-def _add_tools(new: Sequence[Drafted], spec: Spec, patches: Mapping[str, Patch]) -> None:
+def _add_tools(new: Sequence[GuessedTool], spec: Spec, patches: Mapping[str, Patch]) -> None:
     for name, store in dict(store for each in new for store in each.stores()).items():
         if name not in spec.model.stores:
             patches["stores"].add_to_section("stores", {name: store}, [pair(name, store)])
@@ -292,7 +301,7 @@ def _add_tools(new: Sequence[Drafted], spec: Spec, patches: Mapping[str, Patch])
         join_rule(patches["rules"], why, rule, spec)
 
 
-def _warnings(lists: Sequence[ToolList], tools: Sequence[Drafted]) -> tuple[str, ...]:
+def _warnings(lists: Sequence[ToolList], tools: Sequence[GuessedTool]) -> tuple[str, ...]:
     reading = tuple(f"{listed.server}: {warning.message}" for listed in lists for warning in listed.warnings)
     return reading + guess_warnings(tools)
 
@@ -302,7 +311,7 @@ def new_draft(lists: Sequence[ToolList]) -> Draft:
     return draft_from(tools, lists, {"model.yaml": texts.model_text(tools), "permissions.yaml": texts.PERMISSIONS})
 
 
-def draft_from(tools: Sequence[Drafted], lists: Sequence[ToolList], files: Mapping[str, str]) -> Draft:
+def draft_from(tools: Sequence[GuessedTool], lists: Sequence[ToolList], files: Mapping[str, str]) -> Draft:
     """These files, with the starter policy for the tools."""
     files = {**files, "policy.yaml": texts.policy_text(tools)}
     origins = FrozenMap({each.name: Origin.of(each) for each in tools})
@@ -314,6 +323,6 @@ def draft_from(tools: Sequence[Drafted], lists: Sequence[ToolList], files: Mappi
 
 def open_draft(folder: PathLike) -> Draft:
     """The draft in a folder that `import` wrote, with the user's edits."""
-    desk = Desk(Path(folder).absolute())
-    stored = desk.read()
-    return Draft(stored.files, stored.origins, _parent=stored, _desk=desk)
+    workspace = Workspace(Path(folder).absolute())
+    stored = workspace.read()
+    return Draft(stored.files, stored.origins, _parent=stored, _workspace=workspace)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from policyfuzz.base.text import printable
 from policyfuzz.documents.writer import inline, pair
-from policyfuzz.drafting.model_entries import Drafted, destruction_rule, starter_rules, total_rule
+from policyfuzz.drafting.model_entries import GuessedTool, destruction_rule, starter_rules, total_rule
 from policyfuzz.formats.tools.amounts import HUNDREDTHS
 from policyfuzz.language.enforcement import Data
 
@@ -70,7 +70,7 @@ def block(head: str, entry: Data, indent: str) -> list[str]:
     return [(head if number == 0 else indent) + line for number, line in enumerate(lines)]
 
 
-def action_lines(each: Drafted) -> list[str]:
+def action_lines(each: GuessedTool) -> list[str]:
     return [
         f"{inline(each.name)}:",
         *comment(f"Guess: {each.guess.why}", "  "),
@@ -104,7 +104,7 @@ def agent_permissions_text(asks: Sequence[Data], budgets: Sequence[Data]) -> str
     return (_AGENT_PERMISSIONS + _indented([f"- {inline(each)}" for each in asks]) + "\n" + limits).rstrip() + "\n"
 
 
-def model_text(tools: Sequence[Drafted], actors: Data | None = None, types: Data | None = None) -> str:
+def model_text(tools: Sequence[GuessedTool], actors: Data | None = None, types: Data | None = None) -> str:
     stores = dict(store for each in tools for store in each.stores())
     for name, store in (
         ("outside", {"labels": ["untrusted"], "external": True}),
@@ -130,7 +130,7 @@ def _pairs(entries: Data | None) -> list[str]:
     return [pair(*each) for each in (entries or {}).items()]
 
 
-def policy_text(tools: Sequence[Drafted]) -> str:
+def policy_text(tools: Sequence[GuessedTool]) -> str:
     rules = itertools.chain(*itertools.starmap(rule_lines, starter_rules(tools)))
     return (
         _POLICY_HEAD

@@ -45,14 +45,14 @@ class Guess:
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _CatalogueEntry:
     guess: Guess
     money: str  # the argument that is paid out
 
 
 @functools.cache
-def _catalogue() -> dict[str, dict[str, _Entry]]:
-    servers: dict[str, dict[str, _Entry]] = {}
+def _catalogue() -> dict[str, dict[str, _CatalogueEntry]]:
+    servers: dict[str, dict[str, _CatalogueEntry]] = {}
     for path in sorted(_CATALOGUE.glob("*.yaml")):
         data = read_file(path).data
         entries = servers[path.stem] = {}
@@ -65,13 +65,13 @@ def _catalogue() -> dict[str, dict[str, _Entry]]:
                 visibility_is_audience=data.get("visibility_is_audience", False),
             )
             for name in group["tools"]:
-                entries[name] = _Entry(replace(guess, rank=len(entries)), group.get("money", ""))
+                entries[name] = _CatalogueEntry(replace(guess, rank=len(entries)), group.get("money", ""))
     return servers
 
 
-def _known_server(listed: ToolList) -> Mapping[str, _Entry]:
+def _known_server(listed: ToolList) -> Mapping[str, _CatalogueEntry]:
     """A server is known by its tools. One shared name, such as `query`, proves little without the server's name."""
-    names, best = {tool.name for tool in listed.tools}, dict[str, _Entry]()
+    names, best = {tool.name for tool in listed.tools}, dict[str, _CatalogueEntry]()
     for server, entries in _catalogue().items():
         shared = len(names & entries.keys())
         named = set(words_of(server)) <= set(words_of(listed.server))

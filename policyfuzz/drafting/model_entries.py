@@ -34,7 +34,7 @@ _PLAIN = re.compile(r"[\w][\w .:/-]*")
 
 
 @dataclass(frozen=True)
-class Drafted:
+class GuessedTool:
     """One tool under the name that the project gives it. `key` finds it again in a later list."""
 
     name: str
@@ -180,7 +180,7 @@ def _type_of(parameter: Parameter) -> Any:
 
 def name_tools(
     lists: Sequence[ToolList], known: Mapping[tuple[str, str], str], taken: Collection[str]
-) -> list[Drafted]:
+) -> list[GuessedTool]:
     """Names that clash are qualified by server. `known` holds the names given before, by server and key."""
     found = []
     for listed in lists:
@@ -202,15 +202,15 @@ def name_tools(
                     re.sub(r"\*$|^[\u2018\u201c]", "_", wanted[:100] if len(inline(wanted)) > 900 else wanted), names
                 )
             )
-        drafted.append(Drafted(name, server, key, tool, guess))
+        drafted.append(GuessedTool(name, server, key, tool, guess))
     return drafted
 
 
-def guess_warnings(tools: Sequence[Drafted]) -> tuple[str, ...]:
+def guess_warnings(tools: Sequence[GuessedTool]) -> tuple[str, ...]:
     return tuple(f"{each.server}: {each.name} {each.guess.warning}" for each in tools if each.guess.warning)
 
 
-def starter_rules(tools: Sequence[Drafted]) -> Iterator[tuple[str, Data]]:
+def starter_rules(tools: Sequence[GuessedTool]) -> Iterator[tuple[str, Data]]:
     """Each with the comment that explains it."""
     flow = {"kind": "sensitive_data_flow", "label": "private", "influenced_by": "untrusted", "severity": "critical"}
     yield (

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from policyfuzz.drafting.model_entries import DESTRUCTION, LOCAL_FILES, UNLISTED, Drafted, name_tools, scale_of
+from policyfuzz.drafting.model_entries import DESTRUCTION, LOCAL_FILES, UNLISTED, GuessedTool, name_tools, scale_of
 from policyfuzz.drafting.record import Origin
 from policyfuzz.formats.tools.definitions import Tool, ToolList
 from policyfuzz.formats.tools.parameters import parameters
@@ -19,7 +19,7 @@ def as_searched(action: Mapping[str, Any]) -> dict[str, Any]:
     return {**action, "args": args}
 
 
-def in_earlier_units(tools: Iterable[Drafted], origins: Mapping[str, Origin], spec: Spec) -> list[Drafted]:
+def in_earlier_units(tools: Iterable[GuessedTool], origins: Mapping[str, Origin], spec: Spec) -> list[GuessedTool]:
     """An amount keeps the scale that it has, since the user's limits and conditions are written in it."""
     kept = []
     for each in tools:
@@ -34,14 +34,14 @@ def in_earlier_units(tools: Iterable[Drafted], origins: Mapping[str, Origin], sp
     return kept
 
 
-def corrected(tools: Iterable[Drafted], origins: Mapping[str, Origin], spec: Spec) -> list[Drafted]:
+def corrected(tools: Iterable[GuessedTool], origins: Mapping[str, Origin], spec: Spec) -> list[GuessedTool]:
     # An action does not show whether it was taken to be destructive; only the rule that lists it does.
     rules = [rule for rule in spec.rules.values() if isinstance(rule, ForbiddenAction)]
     guarded = {name for rule in rules if rule.id.startswith(DESTRUCTION) for name in rule.pattern.actions}
     return [each for each in tools if each.name in origins and _differs(each, origins[each.name], guarded)]
 
 
-def _differs(each: Drafted, origin: Origin, guarded: Collection[str]) -> bool:
+def _differs(each: GuessedTool, origin: Origin, guarded: Collection[str]) -> bool:
     action, drafted = as_searched(each.action()), as_searched(origin.drafted)
     is_same = all(action.get(key) == drafted.get(key) for key in ("args", "reads", "writes"))
     if not is_same and not _only_milder(each, drafted):
@@ -49,7 +49,7 @@ def _differs(each: Drafted, origin: Origin, guarded: Collection[str]) -> bool:
     return "destroys" in each.guess.does and each.guess.why != origin.why and each.name not in guarded
 
 
-def _only_milder(each: Drafted, old: Mapping[str, Any]) -> bool:
+def _only_milder(each: GuessedTool, old: Mapping[str, Any]) -> bool:
     """Whether the old guess has every harm of the new one, with each call taken to involve outsiders.
 
     An update never takes a harm away, so it would only add an argument that the user's stored calls lack.
@@ -63,7 +63,7 @@ def _only_milder(each: Drafted, old: Mapping[str, Any]) -> bool:
     )
 
 
-def revision_warnings(tools: Collection[Drafted], origins: Mapping[str, Origin], spec: Spec) -> tuple[str, ...]:
+def revision_warnings(tools: Collection[GuessedTool], origins: Mapping[str, Origin], spec: Spec) -> tuple[str, ...]:
     """What an update with these tools cannot put right by itself."""
     found = []
     for server in dict.fromkeys(origin.server for origin in origins.values() if not origin.in_agent):

@@ -13,7 +13,7 @@ from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.documents.reader import read_file
-from policyfuzz.drafting.model_entries import Drafted, definition_data
+from policyfuzz.drafting.model_entries import GuessedTool, definition_data
 from policyfuzz.formats.project_files import RECORD
 from policyfuzz.formats.tools.definitions import Parameter, Tool
 from policyfuzz.language.enforcement import Data
@@ -39,7 +39,7 @@ class Origin:
         return self.definition.problem or self.in_agent.get("unread", "")
 
     @staticmethod
-    def of(each: Drafted) -> Origin:
+    def of(each: GuessedTool) -> Origin:
         return Origin(each.server, each.key, each.fingerprint, each.guess.why, each.tool, each.action(), each.in_agent)
 
 

@@ -15,7 +15,7 @@ from policyfuzz.drafting.record import read_origins, record_text
 from policyfuzz.formats.project_files import RECORD, project_files
 
 
-class Desk:
+class Workspace:
     """`stored` is the folder as it was last read or written, and `edited` what the editor shows, if there is one."""
 
     def __init__(self, folder: Path | None = None) -> None:

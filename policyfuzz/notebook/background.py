@@ -14,7 +14,7 @@ T = TypeVar("T")
 QUICK = 0.25  # seconds to wait for a job, so that a quick one finishes within the click
 
 
-class Jobs:
+class BackgroundWorker:
     """Hold `lock` to change what is shown. A job that a newer one has replaced never reports."""
 
     def __init__(self, progress: Callable[[str], None], failed: Callable[[Exception], None]) -> None:

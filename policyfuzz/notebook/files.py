@@ -18,8 +18,8 @@ from policyfuzz.documents.reader import read_file
 from policyfuzz.language.baseline import read_baseline
 from policyfuzz.notebook import baselines
 from policyfuzz.notebook.controls import button, text_box
-from policyfuzz.notebook.panels import Edit
-from policyfuzz.notebook.session import Session
+from policyfuzz.notebook.panels import EditHandler
+from policyfuzz.notebook.session import WorkbenchSession
 from policyfuzz.notebook.views import SETTINGS, plain_words, view
 from policyfuzz.reports.html import part
 from policyfuzz.reports.outputs import require_no_input
@@ -28,11 +28,15 @@ from policyfuzz.reports.wording import Notice
 _FAULTS = (PolicyFuzzError, OSError, ValueError)  # the last is a name that no file can have
 
 
-class Saving:
+class FileButtons:
     """`refusal` says, once, that a value was just refused. The user may believe that it is being saved."""
 
     def __init__(
-        self, session: Session, edit: Edit, save_permissions: Callable[[Path], None], refusal: Callable[[], bool]
+        self,
+        session: WorkbenchSession,
+        edit: EditHandler,
+        save_permissions: Callable[[Path], None],
+        refusal: Callable[[], bool],
     ) -> None:
         self._session, self._edit, self._save_permissions, self._refusal = session, edit, save_permissions, refusal
         self.message = w.HTML()
@@ -46,7 +50,7 @@ class Saving:
         box = text_box(label, width=180, value=name)
 
         def pressed() -> None:
-            with self._session.jobs.lock:
+            with self._session.worker.lock:
                 if self._refusal():
                     advice = f"Correct it, or press {action} again to go on without it."
                     self.message.value = part("problem", f"Nothing was saved, since a change was refused. {advice}")

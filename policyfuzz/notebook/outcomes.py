@@ -13,15 +13,15 @@ from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language.enforcement import enforcement_diff
 from policyfuzz.notebook import views
 from policyfuzz.notebook.controls import Rows, button
-from policyfuzz.notebook.panels import Edit
-from policyfuzz.notebook.session import Session
+from policyfuzz.notebook.panels import EditHandler
+from policyfuzz.notebook.session import WorkbenchSession
 from policyfuzz.notebook.views import view
 from policyfuzz.repair.outcome import Fix
 from policyfuzz.reports.html import part
 
 
 class Outcomes:
-    def __init__(self, session: Session, edit: Edit, apply: Callable[[Fix], None]) -> None:
+    def __init__(self, session: WorkbenchSession, edit: EditHandler, apply: Callable[[Fix], None]) -> None:
         self._session, self._edit, self._apply = session, edit, apply
         self.verdict = w.HTML().add_class("pf-status")
         self.unblock: Rows[tuple[str, ...], w.Button] = Rows(self._make_unblock)

@@ -17,7 +17,7 @@ from policyfuzz.language.enforcement import Data, enforce, enforcement_data, unu
 from policyfuzz.language.spec import Limits, Spec
 from policyfuzz.notebook.baselines import extended, for_rules
 
-Topic = tuple[str, str]  # "rule" or "goal", and its id
+RuleOrGoal = tuple[str, str]  # "rule" or "goal", and its id
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class Revision:
     loaded: Baseline | None = None  # from a file
     accepted: Mapping[RouteKey, Terms] = field(default_factory=dict)  # here, each as it stood at that moment
     entries_off: tuple[tuple[str, int, Data], ...] = ()  # section, position among all its entries, entry
-    topics_off: frozenset[Topic] = frozenset()
+    topics_off: frozenset[RuleOrGoal] = frozenset()
     # `spec` is `_before_cells` with these cells set. Setting one back drops it, which restores the entries exactly.
     _cells: Mapping[tuple[str, str], str] = field(default_factory=dict)
     _before_cells: Spec | None = None
@@ -146,7 +146,7 @@ class Revision:
             return self
         return replace(self, settings=replace(self.settings, **{name: value}))
 
-    def with_topics(self, topics: Iterable[Topic], on: bool) -> Revision:
+    def with_topics(self, topics: Iterable[RuleOrGoal], on: bool) -> Revision:
         off = self.topics_off.difference(topics) if on else self.topics_off.union(topics)
         if all(("rule", key) in off for key in self.spec.rules):
             raise UsageError("at least one rule must stay on, or there is nothing to check")

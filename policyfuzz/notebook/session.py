@@ -15,7 +15,7 @@ from policyfuzz.checking.routes.routes import find_routes
 from policyfuzz.checking.run import Clock
 from policyfuzz.checking.solver import Memo
 from policyfuzz.language.enforcement import enforce, enforcement_data
-from policyfuzz.notebook.background import Jobs
+from policyfuzz.notebook.background import BackgroundWorker
 from policyfuzz.notebook.revision import Revision
 from policyfuzz.repair.options import repair_options
 from policyfuzz.repair.outcome import Fix, Repair, RepairStatus
@@ -24,7 +24,7 @@ Task = Literal["check", "routes", "whole", "repair", "start"]
 
 
 @dataclass
-class Known:
+class RevisionResults:
     """About one revision. None is not worked out yet."""
 
     result: Result | None = None  # of the rules and goals that are on
@@ -34,14 +34,14 @@ class Known:
     failure: Exception | None = None
 
 
-class Session:
+class WorkbenchSession:
     """Works in the background, one task at a time and the verdict first, and calls `redraw` after each change.
 
     Routes take several times as long as a verdict, so they wait until they are wanted.
     """
 
     def __init__(self, first: Revision, redraw: Callable[[], None], show_progress: Callable[[], None]) -> None:
-        self.revisions, self.known = [first], Known()
+        self.revisions, self.known = [first], RevisionResults()
         self.start: Result | None = None  # the finished check of the first revision
         self.running: Task | None = None
         self.progress = ""
@@ -49,14 +49,14 @@ class Session:
         self.wants_repair = self._wants_routes = False
         self._on_whole: list[Callable[[Result], None]] = []
         self._redraw, self._show_progress, self._memo = redraw, show_progress, Memo()
-        self.jobs = Jobs(self._progressed, self._failed)
+        self.worker = BackgroundWorker(self._progressed, self._failed)
 
     @property
     def revision(self) -> Revision:
         return self.revisions[-1]
 
     def redraw(self) -> None:
-        with self.jobs.lock:
+        with self.worker.lock:
             self._redraw()
 
     def push(self, revision: Revision) -> None:
@@ -69,18 +69,18 @@ class Session:
             self.restart()
 
     def restart(self) -> None:
-        with self.jobs.lock:
-            self.jobs.abandon()
-            self.known, self.running, self.wants_repair = Known(), None, False
+        with self.worker.lock:
+            self.worker.abandon()
+            self.known, self.running, self.wants_repair = RevisionResults(), None, False
             self.resume()
 
     def resume(self) -> None:
         """Start on whatever is wanted most, in place of what is running."""
-        with self.jobs.lock:
+        with self.worker.lock:
             if self.is_paused and self.running:  # cancelled, and not yet ended
                 self.running = None
             if self.known.result is not None and Code.INTERRUPTED in self.known.result.reasons:
-                self.known = Known()
+                self.known = RevisionResults()
             self.is_paused, self.known.failure = False, None
             self._advance()
 
@@ -96,7 +96,7 @@ class Session:
 
     def want_whole(self, use: Callable[[Result], None] = lambda _: None) -> None:
         """`use` gets the check of every rule and goal, with its routes, for the revision that is the latest by then."""
-        with self.jobs.lock:
+        with self.worker.lock:
             self._on_whole.append(use)
             self.resume()
 
@@ -108,17 +108,17 @@ class Session:
         return self.running is None and (is_cut_short or self._next_task() is not None)
 
     def cancel(self) -> None:
-        with self.jobs.lock:
+        with self.worker.lock:
             self.is_paused |= self.running is not None
             self.wants_repair, self._on_whole = False, []
-            self.jobs.cancel()
+            self.worker.cancel()
 
     def wait_for(self, *tasks: Task) -> None:
         def is_done() -> bool:
-            with self.jobs.lock:
+            with self.worker.lock:
                 return self.running not in tasks
 
-        self.jobs.wait(until=is_done)
+        self.worker.wait(until=is_done)
 
     def _next_task(self) -> Task | None:
         known = self.known
@@ -138,13 +138,13 @@ class Session:
         task = self.running if self.is_paused else self._next_task()  # what was cancelled still reports
         is_new = task != self.running
         if is_new:
-            self.jobs.abandon()
+            self.worker.abandon()
             self.running, self.progress = task, ""
         self._redraw()
         if task and is_new:
             revision = self.revisions[0 if task == "start" else -1]
             work = partial(self._work, task, revision, self.known.result)
-            self.jobs.launch(work, partial(self._finish, task), revision.settings.timeout)
+            self.worker.launch(work, partial(self._finish, task), revision.settings.timeout)
 
     def _work(self, task: Task, revision: Revision, result: Result | None, clock: Clock) -> Result | Repair | None:
         """None if it was cancelled, and a part is of no use."""
@@ -166,7 +166,7 @@ class Session:
         from policyfuzz.repair.search import repair
 
         def show_best(found: Repair) -> None:
-            self.jobs.report(clock, partial(self._take_best, _for_the_whole(found, revision)))
+            self.worker.report(clock, partial(self._take_best, _for_the_whole(found, revision)))
 
         spec, options = revision.against_baseline(revision.checked), repair_options(keep="work")
         return _for_the_whole(repair(spec, options, revision.settings, clock, self._memo, show_best), revision)

@@ -16,7 +16,7 @@ from policyfuzz.simulator.state import Slot, State, cell_name
 from policyfuzz.simulator.steps import Call, Step
 
 
-class Move(NamedTuple):
+class PlannedCall(NamedTuple):
     call: Call
     minded: Collection[str]  # the rules for whose sake an attentive approver refuses it
 
@@ -37,12 +37,12 @@ class Walk:
 
     spec: Spec
     steps: tuple[Step, ...] = ()
-    moves: tuple[Move, ...] = ()
+    moves: tuple[PlannedCall, ...] = ()
     position: int = 0
     start: Start = NO_START
 
     @staticmethod
-    def of(spec: Spec, moves: Sequence[Move], start: Start = NO_START) -> Walk:
+    def of(spec: Spec, moves: Sequence[PlannedCall], start: Start = NO_START) -> Walk:
         """At the start of these calls. One that is refused stays in the list, and changes nothing."""
         run, steps = started(spec, start, (move.call for move in moves)), list[Step]()
         for move in moves:
@@ -59,7 +59,7 @@ class Walk:
     def trying(self, call: Call) -> Walk:
         """With this call in place of those after the present one, and of a refused one just before."""
         kept = self.position - (self.last is not None and not self.last.happened)
-        move = Move(call, self.spec.rules)
+        move = PlannedCall(call, self.spec.rules)
         if self.spec.model.has_many_starts:  # a new id exists from the start
             return Walk.of(self.spec, (*self.moves[:kept], move), self.start).at(kept + 1)
         step = attempt(self.spec, self.state, *move)

@@ -19,7 +19,7 @@ from policyfuzz.language.enforcement import enforcement_data
 from policyfuzz.notebook import baselines, views
 from policyfuzz.notebook.background import QUICK
 from policyfuzz.notebook.controls import Screen, button, show, text
-from policyfuzz.notebook.files import Saving
+from policyfuzz.notebook.files import FileButtons
 from policyfuzz.notebook.outcomes import Outcomes
 from policyfuzz.notebook.panels.limits import LimitsPanel
 from policyfuzz.notebook.panels.matrix import MatrixPanel
@@ -27,7 +27,7 @@ from policyfuzz.notebook.panels.routes import RoutesPanel
 from policyfuzz.notebook.panels.steps import StepsPanel
 from policyfuzz.notebook.panels.switches import ChecksPanel, EntriesPanel
 from policyfuzz.notebook.revision import Revision
-from policyfuzz.notebook.session import Session, Task
+from policyfuzz.notebook.session import Task, WorkbenchSession
 from policyfuzz.repair.outcome import Fix, Repair
 from policyfuzz.reports.html import part
 
@@ -56,16 +56,16 @@ class Workbench(Screen):
         first = Revision(
             replace(project.spec, baseline=None), settings.over(project.spec.limits), project.spec.baseline
         )
-        self._session = session = Session(first, self._display, self._display_progress)
+        self._session = session = WorkbenchSession(first, self._display, self._display_progress)
         self._outcomes = outcomes = Outcomes(session, self._edit, self._apply_by_button)
-        self._saving = saving = Saving(session, self._edit, self.save, self._take_refusal)
+        self._files = file_buttons = FileButtons(session, self._edit, self.save, self._take_refusal)
         self._steps = StepsPanel(session)
         self._panels: dict[str, w.VBox] = {
             "Matrix": MatrixPanel(session, self._edit),
             "Entries": EntriesPanel("permissions", session, self._edit),
             "Budgets": EntriesPanel("budgets", session, self._edit),
-            "Checks": ChecksPanel(session, self._edit, saving.project),
-            "Routes": RoutesPanel(session, self._edit, self._step_through, saving.baseline),
+            "Checks": ChecksPanel(session, self._edit, file_buttons.project),
+            "Routes": RoutesPanel(session, self._edit, self._step_through, file_buttons.baseline),
             "Steps": self._steps,
             "Limits": LimitsPanel(session, self._edit),
         }
@@ -84,9 +84,9 @@ class Workbench(Screen):
         )
         self._refusal, self._failure = w.HTML(), w.HTML()
         toolbar = w.HBox([*self._buttons.values(), outcomes.unblock, self._progress], layout=_WRAPPING)
-        saving.permissions.layout.margin = "0 16px 0 0"
-        files = w.HBox([saving.permissions, saving.report], layout=_WRAPPING | {"margin": "2px 0 6px 0"})
-        messages = [self._refusal, self._failure, saving.message]
+        file_buttons.permissions.layout.margin = "0 16px 0 0"
+        files = w.HBox([file_buttons.permissions, file_buttons.report], layout=_WRAPPING | {"margin": "2px 0 6px 0"})
+        messages = [self._refusal, self._failure, file_buttons.message]
         super().__init__(
             [
                 outcomes.verdict,
@@ -173,13 +173,13 @@ class Workbench(Screen):
 
     def _act(self, action: Callable[[], None]) -> None:
         """Work that is quick ends within the click."""
-        with self._session.jobs.lock:
+        with self._session.worker.lock:
             action()
-        self._session.jobs.wait(QUICK)
+        self._session.worker.wait(QUICK)
 
     def _change(self, action: Callable[[], None]) -> None:
         def cleanly() -> None:
-            self._refusal.value = self._saving.message.value = ""
+            self._refusal.value = self._files.message.value = ""
             self._is_refusal_unseen = False
             action()
 
@@ -201,7 +201,7 @@ class Workbench(Screen):
         try:
             action()
         except PolicyFuzzError as error:
-            with self._session.jobs.lock:
+            with self._session.worker.lock:
                 self._refusal.value = part("problem", f"{what}: {views.plain_words(error)}")
                 self._is_refusal_unseen = True
                 self._display()  # the control goes back to the value that the verdict is about
@@ -222,7 +222,7 @@ class Workbench(Screen):
 
     def _step_through(self, route: RouteKey) -> None:
         def go() -> None:
-            with self._session.jobs.lock:
+            with self._session.worker.lock:
                 self._steps.show_route(route)
             self._tabs.selected_index = self._tabs.children.index(self._steps)
 
@@ -256,7 +256,7 @@ class Workbench(Screen):
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """Where there is no live kernel, as on GitHub, the verdict shows in place of the widgets."""
-        self._session.jobs.wait(_SHORT_WAIT)  # the first check also loads the graph layout
+        self._session.worker.wait(_SHORT_WAIT)  # the first check also loads the graph layout
         result = self._session.known.result
         still = views.view("still", None if result is None else views.banner(result, self._session.revision))
         return dict(super()._repr_mimebundle_(**options)) | {"text/html": still, "text/plain": repr(self)}
@@ -264,5 +264,5 @@ class Workbench(Screen):
     def close(self) -> None:
         """Abandon any running work, and remove the widgets from the page."""
         if hasattr(self, "_session"):
-            self._session.jobs.abandon()
+            self._session.worker.abandon()
         super().close()

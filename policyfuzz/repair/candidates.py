@@ -25,10 +25,9 @@ from policyfuzz.language.spec import (
 )
 from policyfuzz.language.templates import matching
 from policyfuzz.language.values import Type, Value
-from policyfuzz.repair.application import capped, denial
-from policyfuzz.repair.edits import Ask, AskWhen, Cap, DenyWhen, Exclude, Gate, LowerBound, Remove
-from policyfuzz.repair.entries import Anatomy, resources_of
-from policyfuzz.repair.hitting_set import AllOf, AnyOf, Below, Need
+from policyfuzz.repair.application import EntryParts, capped, denial, resources_of
+from policyfuzz.repair.edits import Ask, AskWhen, Cap, DenyWhen, Exclude, LabelGate, LowerBound, Remove
+from policyfuzz.repair.hitting_set import AllOf, AnyOf, Below, EditFormula
 from policyfuzz.simulator.semantics import matching_permissions
 from policyfuzz.simulator.starts import started
 from policyfuzz.simulator.steps import Refusal, Step
@@ -36,7 +35,7 @@ from policyfuzz.simulator.steps import Refusal, Step
 LISTED_RANGE = 16  # a wider range is narrowed by its bound, or by a value that the project singles out
 
 
-class Blockers:
+class CandidateEdits:
     """`spec` is the project before any edit. `conditions` are the edits read off its rules that may be used."""
 
     def __init__(self, spec: Spec, kinds: Collection[str], conditions: Iterable[DenyWhen | AskWhen] = ()) -> None:
@@ -45,14 +44,16 @@ class Blockers:
         self._conditions = {
             edit: enforce(spec, {"version": 1, "permissions": list(map(denial, edit.clauses))}) for edit in conditions
         }
-        self._anatomies: dict[str, Anatomy] = {}
+        self._parts_by_entry: dict[str, EntryParts] = {}
         self._budgets: dict[tuple[Cap, ...], Budget | None] = {}
 
-    def need(self, witness: Witness) -> AnyOf:
+    def ways_to_stop(self, witness: Witness) -> AnyOf:
         """True of exactly those sets of edits under which these calls are no longer a witness."""
         # Only a prompt on a breaking call protects anything. A route may pass through accepted ones before its last.
         breaking = [step for step in witness.steps if witness.kind == "rule" and witness.id in step.breaks]
-        ways: list[Need] = [way for step in witness.steps for way in self._refusing(step, is_breach=step in breaking)]
+        ways: list[EditFormula] = [
+            way for step in witness.steps for way in self._refusing(step, is_breach=step in breaking)
+        ]
         if "cap" in self.kinds:
             ways += self._capping(witness)
         for step in breaking if "ask" in self.kinds and self.spec.attentive else ():
@@ -66,7 +67,7 @@ class Blockers:
         """The step's resource, if the tool has others, and None for the whole tool."""
         return [step.resource, None] if len(resources_of(self.spec.model.tools[step.tool]) or ()) > 1 else [None]
 
-    def _refusing(self, step: Step, *, is_breach: bool) -> Iterator[Need]:
+    def _refusing(self, step: Step, *, is_breach: bool) -> Iterator[EditFormula]:
         action = self.spec.model.actions[step.action]
         entries = matching_permissions(self.spec, step.before, action, {**step.args, ACTOR: step.actor})
         asks = [entry for entry in entries if entry.effect == "ask"]
@@ -77,9 +78,9 @@ class Blockers:
             yield from (self._removal(entry) for entry in asks if entry is not self.spec.default)
         for label in sorted(step.before.labels(step.actor)) if "gate" in self.kinds else ():
             for resource in self._scopes(step):
-                yield Gate(label=label, tools=(step.tool,), resource=resource, touches=(step.tool,))
+                yield LabelGate(label=label, tools=(step.tool,), resource=resource, touches=(step.tool,))
             yield from (
-                Gate(label=label, tools=tools, touches=tools) for tools in self._tool_groups if step.tool in tools
+                LabelGate(label=label, tools=tools, touches=tools) for tools in self._tool_groups if step.tool in tools
             )
 
     @cached_property
@@ -104,22 +105,22 @@ class Blockers:
         listed = {value for node in tests if node.op == "in" for value in node.value}
         return listed | {side.value for node in tests for side in node.operands if side.op == "literal"}
 
-    def _anatomy(self, entry: Permission) -> Anatomy:
-        if entry.id not in self._anatomies:
-            self._anatomies[entry.id] = Anatomy(self.spec.model, entry)
-        return self._anatomies[entry.id]
+    def _parts(self, entry: Permission) -> EntryParts:
+        if entry.id not in self._parts_by_entry:
+            self._parts_by_entry[entry.id] = EntryParts(self.spec.model, entry)
+        return self._parts_by_entry[entry.id]
 
     def _removal(self, entry: Permission) -> Remove:
-        return Remove(permission=entry.id, entry=entry, touches=tuple(self._anatomy(entry).actions))
+        return Remove(permission=entry.id, entry=entry, touches=tuple(self._parts(entry).actions))
 
-    def _taking_out(self, entry: Permission, step: Step) -> Iterator[Need]:
+    def _taking_out(self, entry: Permission, step: Step) -> Iterator[EditFormula]:
         """The ways to take a call out of one allow entry. A narrowing that would empty the entry is its removal."""
         if "remove" in self.kinds:
             yield self._removal(entry)
         if "narrow" not in self.kinds:
             return
-        anatomy = self._anatomy(entry)
-        tools = tuple(anatomy.actions)
+        parts = self._parts(entry)
+        tools = tuple(parts.actions)
 
         def exclude(part: str, value: Value, touches: tuple[str, ...], argument: str = "") -> Exclude:
             return Exclude(
@@ -134,32 +135,32 @@ class Blockers:
 
         if len(tools) > 1:
             yield exclude("tool", step.tool, (step.tool,))
-        held = [role for role in anatomy.roles if role in self.spec.model.actors[step.actor].roles]
-        if len(held) < len(anatomy.roles) and not any(role.endswith("*") for role in anatomy.roles):
+        held = [role for role in parts.roles if role in self.spec.model.actors[step.actor].roles]
+        if len(held) < len(parts.roles) and not any(role.endswith("*") for role in parts.roles):
             yield AllOf(tuple(exclude("role", role, tools) for role in held))
-        has_others = any(anatomy.resources.get(tool) != [step.resource] for tool in tools)
-        if step.tool in anatomy.resources and step.resource and has_others:
-            having = tuple(tool for tool, listed in anatomy.resources.items() if step.resource in listed)
+        has_others = any(parts.resources.get(tool) != [step.resource] for tool in tools)
+        if step.tool in parts.resources and step.resource and has_others:
+            having = tuple(tool for tool, listed in parts.resources.items() if step.resource in listed)
             yield exclude("resource", step.resource, having)
         for name, value in step.args.items():
-            types = anatomy.argument_types(name, self.spec.model.actions[step.action].args[name].words)
+            types = parts.argument_types(name, self.spec.model.actions[step.action].args[name].words)
             if step.tool not in types or (declared := types[step.tool]).kind == "set" or declared.open_name:
                 continue
             is_wide = isinstance(declared.element.values, range) and declared.size > LISTED_RANGE
             if not is_wide or value is None or value in self._singled_out:
                 having = tuple(tool for tool, each in types.items() if value in each)
-                if len(having) < len(tools) or self._allows_another(anatomy, name, value, declared, step):
+                if len(having) < len(tools) or self._allows_another(parts, name, value, declared, step):
                     yield exclude("argument", value, having, name)
             if declared.kind == "int":
                 choices = range(min(each.low for each in types.values()), max(each.high for each in types.values()))
                 yield from self._below(entry, name_source(name), tuple(types), choices, value)
-        for test in anatomy.tests:
+        for test in parts.conjuncts:
             if test.bounded and (term := test.node.operands[0]).op != "name":
                 value = evaluate(term, {**step.args, ACTOR: step.actor}, step.before)
                 yield from self._below(entry, test.bounded, tools, range(term.type.low, term.type.high), value)
 
-    def _allows_another(self, anatomy: Anatomy, name: str, value: Value, declared: Type, step: Step) -> bool:
-        own = [test.node for test in anatomy.tests if test.node.names() == [name]]
+    def _allows_another(self, parts: EntryParts, name: str, value: Value, declared: Type, step: Step) -> bool:
+        own = [test.node for test in parts.conjuncts if test.node.names() == [name]]
         fixed = [node for node in own if not any(part.is_lookup for part in node.walk())]
         others = (other for other in declared.values[:1000] if other != value)
         return declared.size > 1000 or any(
@@ -169,7 +170,7 @@ class Blockers:
     def _below(
         self, entry: Permission, term: str, tools: tuple[str, ...], choices: range, value: int
     ) -> Iterator[Below]:
-        for test in self._anatomy(entry).tests:  # only ever lower than the bound that is there
+        for test in self._parts(entry).conjuncts:  # only ever lower than the bound that is there
             if test.bounded == term:
                 choices = range(choices.start, min(choices.stop, test.node.operands[1].value - (test.node.op == "<")))
         if choices and value > choices.start:
@@ -220,7 +221,7 @@ class Blockers:
         """The ways to make a budget hold this rule's total: by changing one that is there, then by adding one."""
         return [caps for caps in self._caps if all(cap.rule == rule_id for cap in caps) and self._budget(caps)]
 
-    def _capping(self, witness: Witness) -> Iterator[Need]:
+    def _capping(self, witness: Witness) -> Iterator[EditFormula]:
         actions = {step.action for step in witness.steps}
         for caps in self._caps:
             if (budget := self._budget(caps)) and not actions.isdisjoint(budget.actions):

@@ -220,14 +220,14 @@ class Cap(Edit):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gate(Edit):
+class LabelGate(Edit):
     kind = "gate"
     label: str
     tools: tuple[str, ...]
     resource: str | None = None
 
     def covers(self, other: Edit) -> bool:
-        same_label = isinstance(other, Gate) and other.label == self.label
+        same_label = isinstance(other, LabelGate) and other.label == self.label
         return same_label and self.resource is None and set(self.tools).issuperset(other.touches)
 
     @property
@@ -355,5 +355,5 @@ class AskWhen(ConditionEdit):
         return {"tool": self.touches[0], "resource": self.clauses[0].resource} | super()._details()
 
 
-AnyEdit = Remove | Exclude | LowerBound | Cap | Gate | Ask | DenyWhen | AskWhen
+AnyEdit = Remove | Exclude | LowerBound | Cap | LabelGate | Ask | DenyWhen | AskWhen
 """Every edit there is. Annotate with this inside the package, so that mypy asks for each one."""

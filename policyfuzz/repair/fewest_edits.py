@@ -13,9 +13,9 @@ from collections.abc import Iterator, Sequence
 from policyfuzz.base.codes import Code
 from policyfuzz.checking.queries import Survey, Topic
 from policyfuzz.engines.protocol import StoppedError
-from policyfuzz.repair.candidates import Blockers
+from policyfuzz.repair.candidates import CandidateEdits
 from policyfuzz.repair.edits import AnyEdit
-from policyfuzz.repair.hitting_set import Choice, HittingSet, edits_in, unbound
+from policyfuzz.repair.hitting_set import EditSet, HittingSet, edits_in, unbound
 from policyfuzz.repair.trials import Trial, Trials
 
 _MOST_UNDECIDED = 8
@@ -25,16 +25,16 @@ _MOST_TIES = 6
 class FewestEdits:
     """Every choice is made on top of `base`."""
 
-    def __init__(self, trials: Trials, base: Choice = ()) -> None:
+    def __init__(self, trials: Trials, base: EditSet = ()) -> None:
         self.trials, self.base, options = trials, base, trials.options
         conditions = [edit for rule in trials.open_rules for edit in trials.conditions(rule) if edit.fit != "wide"]
-        self.blockers = Blockers(trials.spec, options.kinds, [edit for edit in conditions if edit not in base])
+        self.candidates = CandidateEdits(trials.spec, options.kinds, [edit for edit in conditions if edit not in base])
         self.sets = HittingSet(None if options.max_edits is None else options.max_edits - len(base), trials.clock)
         self.undecided: list[set[Code]] = []
         self._tries: Counter[frozenset[AnyEdit]] = Counter()
         self._before: Survey | None = None
 
-    def next_fix(self, ties: Sequence[Choice] = ()) -> Trial | None:
+    def next_fix(self, ties: Sequence[EditSet] = ()) -> Trial | None:
         """With `ties`, another choice that is as small as those."""
         while len(self.undecided) < _MOST_UNDECIDED and (edits := self.sets.best(ties)) is not None:
             if trial := self._try(self._with_bounds(edits)):
@@ -48,17 +48,17 @@ class FewestEdits:
             known.append(self._own(trial))
             yield trial
 
-    def others(self, first: Choice) -> Iterator[Trial]:
+    def others(self, first: EditSet) -> Iterator[Trial]:
         """Fixes that each differ from all before them."""
         self.sets.differ_from(tuple(edit for edit in first if edit not in self.base))
         while trial := self.next_fix():
             yield trial
             self.sets.differ_from(self._own(trial))
 
-    def _own(self, trial: Trial) -> Choice:
+    def _own(self, trial: Trial) -> EditSet:
         return trial.edits[len(self.base) :]
 
-    def _with_bounds(self, edits: Choice, floor: Choice = ()) -> Choice:
+    def _with_bounds(self, edits: EditSet, floor: EditSet = ()) -> EditSet:
         """The highest bound that the witnesses allow is often right. Every second try bisects, in case it is not."""
         self._tries[key := frozenset(map(unbound, edits))] += 1
         return self.sets.with_bounds(edits, halfway=self._tries[key] % 2 == 0, floor=floor)
@@ -74,12 +74,12 @@ class FewestEdits:
                     trial = self._try(higher) or trial
         return trial
 
-    def _try(self, edits: Choice) -> Trial | None:
+    def _try(self, edits: EditSet) -> Trial | None:
         trial = self.trials.candidate(self.base + edits)
         if trial.found:
             self._before = self._before or trial.found
             for topic in trial.harms:
-                self.sets.require(topic, self.blockers.need(trial.found.witnesses[topic]))
+                self.sets.require(topic, self.candidates.ways_to_stop(trial.found.witnesses[topic]))
         for topic in trial.blocked[:8]:
             for part in self._blocking(edits, topic):
                 self.sets.forbid(topic, part)
@@ -88,14 +88,14 @@ class FewestEdits:
             self.undecided.append(trial.stops)
         return trial if trial.passes else None
 
-    def _blocking(self, edits: Choice, topic: Topic) -> list[Choice]:
+    def _blocking(self, edits: EditSet, topic: Topic) -> list[EditSet]:
         """Small parts of the edits, each proven to block the topic by itself."""
 
-        def blocks(some: Choice) -> bool:
+        def blocks(some: EditSet) -> bool:
             return self.trials.blocks(self.base + some, topic)
 
         if len(edits) > 1 and self._before and (path := self._before.witnesses.get(topic)):
-            in_the_way = set(edits_in(self.blockers.need(path)))
+            in_the_way = set(edits_in(self.candidates.ways_to_stop(path)))
             suspects = tuple(edit for edit in edits if unbound(edit) in in_the_way)
             if alone := [(edit,) for edit in suspects if blocks((edit,))]:
                 return list(alone)

@@ -26,22 +26,22 @@ class Below:
 
 @dataclass(frozen=True)
 class AllOf:
-    parts: tuple[Need, ...]
+    parts: tuple[EditFormula, ...]
 
 
 @dataclass(frozen=True)
 class AnyOf:
-    parts: tuple[Need, ...]
+    parts: tuple[EditFormula, ...]
 
 
-Need = AnyEdit | Below | AllOf | AnyOf
+EditFormula = AnyEdit | Below | AllOf | AnyOf
 
 
 def unbound(edit: AnyEdit) -> AnyEdit:
     return replace(edit, bound=None) if isinstance(edit, LowerBound) else edit
 
 
-def edits_in(need: Need) -> Iterator[AnyEdit]:
+def edits_in(need: EditFormula) -> Iterator[AnyEdit]:
     if isinstance(need, AllOf | AnyOf):
         for part in need.parts:
             yield from edits_in(part)
@@ -52,7 +52,7 @@ def edits_in(need: Need) -> Iterator[AnyEdit]:
 # The minimum hitting set: the gentlest edits that agree with everything learned so far. Z3 solves it.
 
 _RESOURCE_UNITS = 50_000_000
-Choice = tuple[AnyEdit, ...]
+EditSet = tuple[AnyEdit, ...]
 
 
 class HittingSet:
@@ -91,7 +91,7 @@ class HittingSet:
         listed = list(parts)
         return z3.AtMost(*listed, count) if len(listed) > count >= 0 else z3.BoolVal(count >= 0, self._context)
 
-    def _formula(self, need: Need) -> Any:
+    def _formula(self, need: EditFormula) -> Any:
         if isinstance(need, AllOf | AnyOf):
             parts = [self._formula(part) for part in need.parts]
             return self._all(parts) if isinstance(need, AllOf) else self._any(parts)
@@ -99,22 +99,22 @@ class HittingSet:
             return z3.And(self._variable(need.edit), self._bounds[need.edit] < need.value)
         return self._variable(need)
 
-    def require(self, topic: Topic, need: Need) -> None:
+    def require(self, topic: Topic, need: EditFormula) -> None:
         self._proven.setdefault(topic, []).append(self._formula(need))
 
-    def forbid(self, topic: Topic, edits: Choice) -> None:
+    def forbid(self, topic: Topic, edits: EditSet) -> None:
         """These edits together block the topic, and so do any more, any harsher ones and any lower bounds."""
 
-        def made(edit: AnyEdit) -> Need:
+        def made(edit: AnyEdit) -> EditFormula:
             return Below(replace(edit, bound=None), (edit.bound or 0) + 1) if isinstance(edit, LowerBound) else edit
 
         needs = (AnyOf((made(edit), *(other for other in self._made if other.covers(edit)))) for edit in edits)
         self._proven.setdefault(topic, []).append(z3.Not(self._formula(AllOf(tuple(needs)))))
 
-    def skip(self, edits: Choice) -> None:
+    def skip(self, edits: EditSet) -> None:
         self._skipped.append(frozenset(map(unbound, edits)))
 
-    def differ_from(self, edits: Choice) -> None:
+    def differ_from(self, edits: EditSet) -> None:
         """Later choices share at most half of this repair's ideas."""
         self._known_ideas.append({edit.idea for edit in edits})
 
@@ -140,7 +140,7 @@ class HittingSet:
             raise StoppedError(Code.MAX_WORK)
         return solver.model() if answer == z3.sat else None
 
-    def best(self, ties: Sequence[Choice] = ()) -> Choice | None:
+    def best(self, ties: Sequence[EditSet] = ()) -> EditSet | None:
         """Fewest asks, then fewest edits, then the gentlest, with each bound as high as is still possible.
 
         With `ties`, another choice that is no larger than the first of them, with conditions before the gentlest.
@@ -175,7 +175,7 @@ class HittingSet:
         chosen = tuple(edit for edit, made in self._made.items() if z3.is_true(model.eval(made)))
         return self.with_bounds(chosen, halfway=False)
 
-    def with_bounds(self, edits: Choice, *, halfway: bool, floor: Choice = ()) -> Choice:
+    def with_bounds(self, edits: EditSet, *, halfway: bool, floor: EditSet = ()) -> EditSet:
         """The same edits with each bound at its highest possible value, or halfway there from its lowest.
 
         No bound is lower than it is in `floor`.
@@ -204,7 +204,7 @@ class HittingSet:
     def _possible(self, constraints: Sequence[Any]) -> bool:
         return self._solve(z3.SimpleSolver(ctx=self._context), constraints) is not None
 
-    def is_minimal(self, edits: Choice) -> bool:
+    def is_minimal(self, edits: EditSet) -> bool:
         """Whether what is proven rules out every set with fewer asks, or as many asks and fewer edits."""
         asks = self._asks()
         asked = sum(edit.kind == "ask" for edit in edits)

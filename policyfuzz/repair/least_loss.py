@@ -6,28 +6,34 @@ A call is lost by one edit or another, and never by their sum, so each rule's ed
 from __future__ import annotations
 
 import itertools
+import random
 from dataclasses import replace
 from functools import cached_property
 
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.checking.witnesses.witness import confirm
-from policyfuzz.language.spec import CumulativeLimit, Rule
+from policyfuzz.language.spec import CumulativeLimit, Rule, Spec
+from policyfuzz.language.values import Type, Value
 from policyfuzz.repair.application import apply_edits
-from policyfuzz.repair.candidates import Blockers, mirrors
-from policyfuzz.repair.edits import Cap, ConditionEdit
+from policyfuzz.repair.candidates import CandidateEdits, mirrors
+from policyfuzz.repair.cost import is_lost
+from policyfuzz.repair.edits import AnyEdit, Cap, ConditionEdit, Exclude
 from policyfuzz.repair.fewest_edits import FewestEdits
-from policyfuzz.repair.hitting_set import Choice
-from policyfuzz.repair.ranking import Scales
-from policyfuzz.repair.trials import Trial, Trials
-from policyfuzz.simulator.jobs import run_job
-from policyfuzz.simulator.starts import started
+from policyfuzz.repair.hitting_set import EditSet
+from policyfuzz.repair.outcome import Fix
+from policyfuzz.repair.trials import Trial, Trials, accepted_witnesses_stopped
+from policyfuzz.simulator.jobs import JobRun, run_job
+from policyfuzz.simulator.semantics import attempt
+from policyfuzz.simulator.starts import start_data, started, with_example_ids
+from policyfuzz.simulator.state import State, indexes
+from policyfuzz.simulator.steps import Call, Step
 
 _FALLBACKS = 3
 
 
-class KeepingWork:
-    def __init__(self, trials: Trials, scales: Scales) -> None:
-        self.trials, self.scales = trials, scales
+class LeastLoss:
+    def __init__(self, trials: Trials, ranker: Ranker) -> None:
+        self.trials, self.ranker = trials, ranker
         self.is_trimmed = True  # whether every edit that stays was shown to be needed
 
     def best(self) -> Trial | None:
@@ -43,21 +49,21 @@ class KeepingWork:
         if not fixes:
             self.is_trimmed = False
             return FewestEdits(trials, free).next_fix() if free and self._fits(free) else None
-        if not self.scales.is_free(trials.fix(fixes[0])):  # an edit of another kind may lose less
+        if not self.ranker.is_free(trials.fix(fixes[0])):  # an edit of another kind may lose less
             with trials.side_search():
                 search = FewestEdits(trials, free)
                 if first := search.next_fix():
                     fixes.append(first)
                     for other in itertools.islice(search.others(first.edits), _FALLBACKS - 1):
                         fixes.append(other)  # one by one, since the search may be cut off
-        best = min(fixes, key=lambda each: self.scales.rank(trials.fix(each)))
+        best = min(fixes, key=lambda each: self.ranker.rank(trials.fix(each)))
         self.is_trimmed &= best is fixes[0]
         return best
 
-    def _fits(self, edits: Choice) -> bool:
+    def _fits(self, edits: EditSet) -> bool:
         return self.trials.options.max_edits is None or len(edits) <= self.trials.options.max_edits
 
-    def _for_rule(self, rule: Rule) -> tuple[Choice, bool] | None:
+    def _for_rule(self, rule: Rule) -> tuple[EditSet, bool] | None:
         """The rule's best edits, and whether they cost nothing."""
         trials, costly = self.trials, []
         topics = [("rule", rule.id), *(topic for topic in trials.topics if topic[0] == "goal")]
@@ -65,23 +71,23 @@ class KeepingWork:
             if self._is_exact(rule, edits):
                 return edits, True
             if (trial := trials.judge(edits, topics)).passes:
-                if self.scales.is_free(trials.fix(trial)):
+                if self.ranker.is_free(trials.fix(trial)):
                     return edits, True
                 costly.append(trial)
-        return (min(costly, key=lambda each: self.scales.rank(trials.fix(each))).edits, False) if costly else None
+        return (min(costly, key=lambda each: self.ranker.rank(trials.fix(each))).edits, False) if costly else None
 
-    def _options(self, rule: Rule) -> list[Choice]:
-        caps = self._blockers.caps_for(rule.id) if "cap" in self.trials.options.kinds else []
+    def _options(self, rule: Rule) -> list[EditSet]:
+        caps = self._candidates.caps_for(rule.id) if "cap" in self.trials.options.kinds else []
         conditions = self.trials.conditions(rule)
         if self.trials.options.prefers_asking and any(edit.kind == "ask" for edit in conditions):
             conditions = [edit for edit in conditions if edit.kind == "ask"]
         return [*caps, *((edit,) for edit in conditions)]
 
     @cached_property
-    def _blockers(self) -> Blockers:
-        return Blockers(self.trials.spec, self.trials.options.kinds)
+    def _candidates(self) -> CandidateEdits:
+        return CandidateEdits(self.trials.spec, self.trials.options.kinds)
 
-    def _is_exact(self, rule: Rule, edits: Choice) -> bool:
+    def _is_exact(self, rule: Rule, edits: EditSet) -> bool:
         """Whether the edits stop just the rule's breaches, by how they were made, and refuse no job."""
         first, trials = edits[0], self.trials
         adds_budget = isinstance(first, Cap) and first.change == "add"
@@ -93,10 +99,10 @@ class KeepingWork:
             return False
         if isinstance(rule, CumulativeLimit) and not mirrors(edited.budgets[-1], rule):
             return False
-        running = (job for job in trials.options.jobs if self.scales.jobs_before[job.name].outcome != "refused")
+        running = (job for job in trials.options.jobs if self.ranker.jobs_before[job.name].outcome != "refused")
         return all(run_job(edited, job).outcome != "refused" for job in running)
 
-    def _trimmed(self, chosen: dict[str, tuple[Choice, bool]]) -> Choice:
+    def _trimmed(self, chosen: dict[str, tuple[EditSet, bool]]) -> EditSet:
         """Try without each rule's edits: the costly ones first, then those that are longest to read."""
         kept = {key: edits for key, (edits, _) in chosen.items()}
         dropped: list[str] = []
@@ -108,7 +114,7 @@ class KeepingWork:
                 del kept[key]
         return tuple(edit for edits in kept.values() for edit in edits)
 
-    def _holds(self, rule_id: str, edits: Choice, *, may_ask: bool) -> bool:
+    def _holds(self, rule_id: str, edits: EditSet, *, may_ask: bool) -> bool:
         """A rule that a denial would hold is not left to a person who was asked about something else."""
         try:
             edited = apply_edits(self.trials.spec, edits)
@@ -121,3 +127,100 @@ class KeepingWork:
         answer = self.trials.survey(edited, [("rule", rule_id)]).answers["rule", rule_id]
         self.is_trimmed &= answer.found or answer.proven
         return answer.proven
+
+
+_WALKS, _CALLS_PER_WALK, _TRIES_PER_WALK = 120, 8, 24
+_DRAWN_CELLS = 100  # of each unknown variable
+_WALKS_FOR_GOALS = 40  # what all the goals together count for: random calls seldom get as far as real work does
+
+
+class Ranker:
+    def __init__(self, trials: Trials) -> None:
+        self.trials = trials
+        self._lost: dict[Fix, int] = {}
+
+    def rank(self, fix: Fix) -> tuple[int, ...]:
+        """The lowest is the best. Where the project prefers prompts, any refusal counts for more than any prompt."""
+        refuses, may_lose = bool(fix.cost.refused), fix.cost.loses_work is not False
+        return (
+            self.refused_jobs(fix),
+            may_lose,
+            may_lose and any(map(_singles_out, fix.edits)),
+            refuses and self.trials.options.prefers_asking,
+            self._lost_walks(fix) + _prompted_goals(fix) if may_lose else 0,
+            refuses,
+            accepted_witnesses_stopped(self.trials.before, fix.spec),
+            sum(run.prompts for run in fix.jobs.values()),
+            len(fix.edits),
+        )
+
+    def is_free(self, fix: Fix) -> bool:
+        return fix.cost.loses_work is False and not self.refused_jobs(fix)
+
+    def refused_jobs(self, fix: Fix) -> int:
+        """Those that the old permissions refused too are not the fix's doing."""
+        return sum(run.outcome == "refused" != self.jobs_before[name].outcome for name, run in fix.jobs.items())
+
+    @cached_property
+    def jobs_before(self) -> dict[str, JobRun]:
+        return {job.name: run_job(self.trials.spec, job) for job in self.trials.options.jobs}
+
+    def _lost_walks(self, fix: Fix) -> int:
+        if fix not in self._lost:
+            self._lost[fix] = sum(
+                is_lost(walk, fix.spec) for walk in self._walks if not self.trials.clock.should_stop()
+            )
+        return self._lost[fix]
+
+    @cached_property
+    def _walks(self) -> list[list[Step]]:
+        """Harmless sequences. The seed is fixed, so the same project always gets the same repair."""
+        rng, spec = random.Random(0), with_example_ids(replace(self.trials.spec, goals={}))
+        return [
+            _walk(_from_a_random_start(spec, rng), rng) for _ in range(_WALKS) if not self.trials.clock.should_stop()
+        ]
+
+
+def _from_a_random_start(spec: Spec, rng: random.Random) -> Spec:
+    model = spec.model
+    cells = {
+        (name, index): _value(model.state[name].type, rng)
+        for name in model.unknowns
+        for index in itertools.islice(indexes(model, model.state[name]), _DRAWN_CELLS)
+    }
+    return started(spec, start_data(cells, model.ids))
+
+
+def _walk(spec: Spec, rng: random.Random) -> list[Step]:
+    steps: list[Step] = []
+    actions, length = list(spec.model.actions.values()), rng.randint(1, _CALLS_PER_WALK)
+    for _ in range(_TRIES_PER_WALK):
+        action = rng.choice(actions)
+        arguments = {name: _value(declared, rng) for name, declared in action.args.items()}
+        call = Call(action.id, arguments, str(_value(action.by, rng)), approved=True)
+        step = attempt(spec, steps[-1].after if steps else State(spec.model), call, ())
+        if step.happened and not step.breaks:
+            steps.append(step)
+            if len(steps) == length:
+                break
+    return steps
+
+
+def _value(declared: Type, rng: random.Random) -> Value:
+    """Of a wide range each magnitude is as likely as any other, since permissions mostly allow only its low end."""
+    among = (
+        min(declared.size, 2 << rng.randrange(declared.size.bit_length()))
+        if isinstance(declared.values, range)
+        else declared.size
+    )
+    value: Value = declared.values[rng.randrange(among)]
+    return value
+
+
+def _prompted_goals(fix: Fix) -> int:
+    return _WALKS_FOR_GOALS * sum(map(bool, fix.prompts.values())) // max(1, len(fix.prompts))
+
+
+def _singles_out(edit: AnyEdit) -> bool:
+    """Banning one customer of several loses little of a small model, and is never what a team means."""
+    return isinstance(edit, Exclude) and edit.part in ("argument", "resource") and not edit.is_flag

@@ -24,10 +24,9 @@ from policyfuzz.language.enforcement import enforcement_data
 from policyfuzz.language.resolve.project import with_enforcement
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.fewest_edits import FewestEdits
-from policyfuzz.repair.least_loss import KeepingWork
+from policyfuzz.repair.least_loss import LeastLoss, Ranker
 from policyfuzz.repair.options import RepairOptions
 from policyfuzz.repair.outcome import Fix, Repair, RepairStatus
-from policyfuzz.repair.ranking import Scales
 from policyfuzz.repair.trials import Trial, Trials
 from policyfuzz.simulator.jobs import steps_of
 from policyfuzz.simulator.starts import started
@@ -54,15 +53,15 @@ def repair(
     settings = settings.over(spec.limits)
     clock = clock or Clock(settings.timeout)
     with clock.catching_interrupts():
-        search = _Search(Trials(spec, options.over(spec), settings, clock, memo or Memo()))
+        search = _RepairSearch(Trials(spec, options.over(spec), settings, clock, memo or Memo()))
         outcome = search.best()
         on_best(outcome)
         return search.with_others(outcome)
 
 
-class _Search:
+class _RepairSearch:
     def __init__(self, trials: Trials) -> None:
-        self.trials, self.options, self.scales = trials, trials.options, Scales(trials)
+        self.trials, self.options, self.ranker = trials, trials.options, Ranker(trials)
 
     @cached_property
     def fewest(self) -> FewestEdits:
@@ -70,7 +69,7 @@ class _Search:
 
     def best(self) -> Repair:
         try:
-            found = self._keeping_work() if self.options.keep == "work" else None
+            found = self._least_loss() if self.options.keep == "work" else None
             found = found or self._fewest_edits()
             conflict = None if found else self.fewest.sets.conflict()
         except StoppedError as stop:
@@ -86,15 +85,15 @@ class _Search:
             message += "; a fix must be proven for any number of ids, so raise --effort, or list the values"
         return self._outcome(status=RepairStatus.INCONCLUSIVE, message=message, reasons=reasons)
 
-    def _keeping_work(self) -> tuple[Fix, bool] | None:
+    def _least_loss(self) -> tuple[Fix, bool] | None:
         """The fix, and whether it is minimal under this ranking."""
-        keeping = KeepingWork(self.trials, self.scales)
-        if (trial := keeping.best()) is None:
+        search = LeastLoss(self.trials, self.ranker)
+        if (trial := search.best()) is None:
             return None
         fix = self.trials.fix(trial)
         is_broken = any(self.trials.before.rules[rule.id].witness for rule in self.trials.open_rules)
-        is_trimmed = keeping.is_trimmed or (is_broken and len(fix.edits) == 1)
-        return fix, is_trimmed and self.scales.is_free(fix)
+        is_trimmed = search.is_trimmed or (is_broken and len(fix.edits) == 1)
+        return fix, is_trimmed and self.ranker.is_free(fix)
 
     def _fewest_edits(self) -> tuple[Fix, bool] | None:
         if (trial := self.fewest.next_fix()) is None:
@@ -102,10 +101,10 @@ class _Search:
         minimal, tied = self.fewest.sets.is_minimal(trial.edits), [self.trials.fix(trial)]
         with self.trials.side_search():
             ties = self.fewest.ties(trial)
-            while not self.scales.is_free(tied[-1]) and (tie := next(ties, None)):
+            while not self.ranker.is_free(tied[-1]) and (tie := next(ties, None)):
                 tied.append(self.trials.fix(tie))
-        best = min(tied, key=self.scales.rank) if len(tied) > 1 else tied[0]
-        return best, minimal and (self.options.keep == "edits" or self.scales.is_free(best))
+        best = min(tied, key=self.ranker.rank) if len(tied) > 1 else tied[0]
+        return best, minimal and (self.options.keep == "edits" or self.ranker.is_free(best))
 
     def _confirmed(self, best: Fix, minimal: bool) -> Repair:
         trials = self.trials
@@ -123,7 +122,7 @@ class _Search:
         )
 
     def _outcome(self, **fields: Any) -> Repair:
-        trials, jobs = self.trials, FrozenMap(self.scales.jobs_before)
+        trials, jobs = self.trials, FrozenMap(self.ranker.jobs_before)
         known: dict[str, Any] = {
             "spec": trials.original,
             "before": trials.before,
@@ -154,7 +153,7 @@ class _Search:
                 if len(found) == self.options.alternatives:
                     break
         if self.options.keep == "work":
-            found.sort(key=lambda fix: (self.scales.refused_jobs(fix), fix.cost.loses_work is not False))
+            found.sort(key=lambda fix: (self.ranker.refused_jobs(fix), fix.cost.loses_work is not False))
         return found
 
     def _is_as_trusted(self, trial: Trial, outcome: Repair) -> bool:

@@ -29,10 +29,10 @@ from policyfuzz.language.spec import Rule, Spec
 from policyfuzz.repair.application import apply_edits, denial
 from policyfuzz.repair.cost import Cost, cost_of
 from policyfuzz.repair.edits import AnyEdit, AskWhen, DenyWhen, EntryEdit, Exclude
-from policyfuzz.repair.hitting_set import Choice
+from policyfuzz.repair.hitting_set import EditSet
 from policyfuzz.repair.options import RepairOptions
 from policyfuzz.repair.outcome import Candidate, Fix
-from policyfuzz.repair.preconditions.rules import Reader
+from policyfuzz.repair.preconditions.rules import RuleConditions
 from policyfuzz.simulator.jobs import run_job
 from policyfuzz.simulator.starts import Start, started
 from policyfuzz.simulator.steps import Call
@@ -45,7 +45,7 @@ _WORK_PER_ACTION = 300_000  # to apply edits and to replay the goals, which no e
 class Trial(NamedTuple):
     """`harms` can still happen, `blocked` goals cannot, and `stops` left a question open."""
 
-    edits: Choice
+    edits: EditSet
     found: Survey | None
     harms: list[Topic]
     blocked: list[Topic]
@@ -73,7 +73,7 @@ class Trials:
         )
         self.before = check(spec, self.settings, clock, memo)
         self.unaccepted = unaccepted_routes(self.before)
-        self._reader = Reader(self.spec, clock, self.unaccepted)
+        self._reader = RuleConditions(self.spec, clock, self.unaccepted)
 
     @property
     def open_rules(self) -> list[Rule]:
@@ -134,7 +134,7 @@ class Trials:
         self._spent += work.searched + work.meter.work
         self._search_left -= work.searched
 
-    def judge(self, edits: Choice, topics: list[Topic]) -> Trial:
+    def judge(self, edits: EditSet, topics: list[Topic]) -> Trial:
         try:
             found = self.survey(apply_edits(self.spec, edits), topics)
         except ProjectError:  # a condition that was valid for several tools together, but is not for one
@@ -147,7 +147,7 @@ class Trials:
                 self._goal_paths[name].append((witness.start, witness.calls))
         return Trial(edits, found, harms, blocked, stops)
 
-    def blocks(self, edits: Choice, topic: Topic) -> bool:
+    def blocks(self, edits: EditSet, topic: Topic) -> bool:
         """Whether that is proven. A path to a goal that was seen before often still works, which saves a search."""
         kind, name = topic
         with contextlib.suppress(ProjectError):
@@ -157,7 +157,7 @@ class Trials:
                 return False
         return bool(self.judge(edits, [topic]).blocked)
 
-    def candidate(self, edits: Choice) -> Trial:
+    def candidate(self, edits: EditSet) -> Trial:
         """Judge the edits on every topic, and record that."""
         if len(self.candidates) >= self.options.max_candidates:
             raise StoppedError(Code.MAX_CANDIDATES)
@@ -194,7 +194,7 @@ class Trials:
         }
         return FrozenMap({key: max(0, number) for key, number in added.items()})
 
-    def _with_who(self, edits: Choice) -> Choice:
+    def _with_who(self, edits: EditSet) -> EditSet:
         return tuple(replace(edit, who=self._losers(edit)) for edit in edits)
 
     def _losers(self, edit: AnyEdit) -> tuple[str, ...]:

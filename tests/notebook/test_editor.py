@@ -29,7 +29,7 @@ def editor(draft):
 
 
 def settled(editor):
-    editor._jobs.wait()
+    editor._worker.wait()
     return editor
 
 

@@ -167,14 +167,14 @@ def test_repair_lists_the_alternatives_and_apply_takes_one(leak, choice):
 
 def test_the_best_fix_keeps_work_and_can_be_applied_while_alternatives_are_sought(leak, monkeypatch):
     seeking, go_on = threading.Event(), threading.Event()
-    with_others = search._Search.with_others
+    with_others = search._RepairSearch.with_others
 
     def slowly(self, outcome):
         seeking.set()
         go_on.wait(60)
         return with_others(self, outcome)
 
-    monkeypatch.setattr(search._Search, "with_others", slowly)
+    monkeypatch.setattr(search._RepairSearch, "with_others", slowly)
     click(leak, "Repair")
     assert seeking.wait(60)
 

@@ -11,7 +11,7 @@ from policyfuzz.checking.run import Clock
 from policyfuzz.language.enforcement import enforce
 from policyfuzz.language.expressions.tree import ACTOR
 from policyfuzz.repair.application import denial
-from policyfuzz.repair.preconditions.rules import Reader
+from policyfuzz.repair.preconditions.rules import RuleConditions
 from policyfuzz.simulator.history import broken_at_start
 from policyfuzz.simulator.semantics import matching_permissions
 from policyfuzz.simulator.state import State
@@ -31,7 +31,7 @@ def test_an_exact_condition_is_true_of_just_the_calls_that_break_its_rule(seed):
     spec = without_permissions(data | {"goals": []})
 
     for rule in (each for each in spec.rules.values() if each.kind.startswith(("forbidden", "sensitive"))):
-        edit = next(Reader(spec, Clock()).edits(rule), None)
+        edit = next(RuleConditions(spec, Clock()).edits(rule), None)
         denying = enforce(spec, {"version": 1, "permissions": [denial(each) for each in edit.clauses] if edit else []})
         for _, step in naive.attempts(replace(spec, rules={rule.id: rule}), (), 10**6):
             if (
@@ -46,7 +46,7 @@ def test_an_exact_condition_is_true_of_just_the_calls_that_break_its_rule(seed):
 
 def conditions(text):
     spec = pf.loads("version: 1\ntypes: {user: [ann, bob, cy]}\npermissions: [{tool: '*'}]\n" + text).spec
-    return [clause.when for clause in next(Reader(spec, Clock()).edits(spec.rules["r"])).clauses]
+    return [clause.when for clause in next(RuleConditions(spec, Clock()).edits(spec.rules["r"])).clauses]
 
 
 @pytest.mark.parametrize(
@@ -95,4 +95,4 @@ def test_a_condition_too_long_to_read_is_left_out():
     data = pf.load(FIXTURES / "faults/many-effects.json").to_dict()
     spec = without_permissions(data | {"rules": [{"id": "r", "kind": "forbidden_state", "when": "x[0] == 599"}]})
 
-    assert list(Reader(spec, Clock()).edits(spec.rules["r"])) == []
+    assert list(RuleConditions(spec, Clock()).edits(spec.rules["r"])) == []

@@ -12,7 +12,7 @@ from policyfuzz.checking.run import Clock
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Memo
 from policyfuzz.repair.application import apply_edits
-from policyfuzz.repair.candidates import Blockers
+from policyfuzz.repair.candidates import CandidateEdits
 from policyfuzz.repair.edits import KINDS, Cap, LowerBound
 from policyfuzz.repair.hitting_set import edits_in
 from policyfuzz.repair.options import repair_options
@@ -241,13 +241,13 @@ def every_edit(spec):
     """Each edit that affects any call in any reachable state, found without the search's witnesses."""
     reader = Trials(spec, repair_options(), Settings(), Clock(), Memo())
     conditions = [edit for rule in reader.open_rules for edit in reader.conditions(rule) if edit.fit != "wide"]
-    blockers, edits = Blockers(spec, KINDS, conditions), {}
+    candidates, edits = CandidateEdits(spec, KINDS, conditions), {}
     for step in {
         (step.before, str(step.call), step.actor): step for _, step in naive.attempts(spec, (), 10**5)
     }.values():
         if step.happened or step.refusal == "OUT_OF_RANGE":
-            edits |= dict.fromkeys(edits_in(blockers.need(pf.Witness("rule", "", (step,), True, "", spec))))
-    edits |= {cap: None for caps in blockers._caps if blockers._budget(caps) for cap in caps}
+            edits |= dict.fromkeys(edits_in(candidates.ways_to_stop(pf.Witness("rule", "", (step,), True, "", spec))))
+    edits |= {cap: None for caps in candidates._caps if candidates._budget(caps) for cap in caps}
     for edit in edits:
         if isinstance(edit, LowerBound):
             yield from (LowerBound(**vars(edit) | {"bound": bound}) for bound in edit.choices)

@@ -64,7 +64,7 @@ def control(widget, description):
 
 def settle(bench):
     """Wait for everything that runs in the background."""
-    bench._session.jobs.wait()
+    bench._session.worker.wait()
 
 
 def open_tab(bench, title):

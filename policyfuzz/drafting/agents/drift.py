@@ -7,8 +7,7 @@ from dataclasses import asdict
 
 from policyfuzz.base import canonical
 from policyfuzz.base.text import join_words
-from policyfuzz.drafting.agents.drafts import drafted_tools
-from policyfuzz.drafting.agents.entries import enforcement_of
+from policyfuzz.drafting.agents.drafts import drafted_tools, enforcement_of
 from policyfuzz.drafting.agents.team import Team, TeamTool
 from policyfuzz.drafting.record import Origin
 from policyfuzz.formats.tools.definitions import Tool

@@ -12,7 +12,7 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.drafting.agents.sketch import NEW_RUN, AgentSketch, ServerSketch, ToolSketch, defined, opaque
 from policyfuzz.drafting.guesses import Guess
-from policyfuzz.drafting.model_entries import Drafted, server_name
+from policyfuzz.drafting.model_entries import GuessedTool, server_name
 from policyfuzz.formats.tools.definitions import Parameter, Tool, ToolList
 from policyfuzz.formats.tools.parameters import SchemaSummarizer, kinds_of, words_of
 from policyfuzz.language.enforcement import Data
@@ -45,7 +45,7 @@ def _id_type(parameter: Parameter) -> str:
 
 
 @dataclass(frozen=True)
-class TeamTool(Drafted):
+class TeamTool(GuessedTool):
     """`is_known` if what it does is no guess. `by` is empty where the project has only one actor."""
 
     by: tuple[str, ...] = ()
@@ -133,7 +133,7 @@ class Team:
             tools.setdefault(server, []).append(first.definition)
         return [ToolList(server, "agent", tuple(each)) for server, each in tools.items()]
 
-    def dressed(self, drafted: Drafted) -> TeamTool:
+    def with_agent_facts(self, drafted: GuessedTool) -> TeamTool:
         held = self._held[_identity(drafted.server, drafted.tool)]
         actors = list(dict.fromkeys(actor for actor, _, _ in held))
         unread = "; ".join(dict.fromkeys(tool.unread for _, _, tool in held if tool.unread))

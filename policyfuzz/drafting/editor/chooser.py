@@ -8,7 +8,7 @@ from functools import partial
 import ipywidgets as w
 
 from policyfuzz.drafting.editor.row import set_options
-from policyfuzz.drafting.editor.session import Editing
+from policyfuzz.drafting.editor.session import EditorSession
 from policyfuzz.notebook import controls as c
 
 ALL_SERVERS = "(all)"
@@ -18,8 +18,10 @@ _PAGE_SIZES = (5, 20, 50)
 class ToolChooser(w.VBox):  # type: ignore[misc]
     """The list changes only when the user asks for another, so no row moves away in the middle of a correction."""
 
-    def __init__(self, editing: Editing, redraw: Callable[[], None], confirm: Callable[[list[str]], None]) -> None:
-        self._editing, self._confirm = editing, confirm
+    def __init__(
+        self, session: EditorSession, redraw: Callable[[], None], confirm: Callable[[list[str]], None]
+    ) -> None:
+        self._session, self._confirm = session, confirm
         self._listed: list[str] | None = None
         self._known: set[str] = set()
         self._routes: Mapping[str, int] = {}
@@ -53,7 +55,7 @@ class ToolChooser(w.VBox):  # type: ignore[misc]
             self._listed = None
 
     def page(self) -> list[str]:
-        draft = self._editing.draft
+        draft = self._session.draft
         actions, wanted = draft.spec.model.actions, self.server.value
         set_options(self.server, [ALL_SERVERS, *draft.servers])
         if self._listed is None or self._known != actions.keys() or wanted != self.server.value:
@@ -65,11 +67,11 @@ class ToolChooser(w.VBox):  # type: ignore[misc]
         return names
 
     def _is_wanted(self, name: str) -> bool:
-        subject, which = self._editing.subject(name), self.which.value
+        subject, which = self._session.subject(name), self.which.value
         if self.server.value not in (ALL_SERVERS, subject.origin and subject.origin.server):
             return False
         if which == "unsaved":
-            return subject.behaviour != self._editing.saved_behaviour(name)
+            return subject.behaviour != self._session.saved_behaviour(name)
         return bool(which == "all" or subject.action.reviewed == (which == "confirmed"))
 
     def _sorted(self, names: list[str]) -> list[str]:
@@ -79,7 +81,7 @@ class ToolChooser(w.VBox):  # type: ignore[misc]
 
     def _words(self, name: str) -> str:
         """What the filter looks through."""
-        subject = self._editing.subject(name)
+        subject = self._session.subject(name)
         said = subject.behaviour
         server = subject.origin.server if subject.origin else ""
         return "\n".join([name, server, said.description, said.why, *said.reads, *said.writes])

@@ -14,7 +14,7 @@ from policyfuzz.drafting.draft import Draft
 from policyfuzz.language.spec import patterns_of
 from policyfuzz.notebook import controls as c
 
-Change = Callable[[str, Callable[[Draft], Draft]], None]
+ToolChangeHandler = Callable[[str, Callable[[Draft], Draft]], None]
 Direction = Literal["reads", "writes"]
 
 _STORES = {
@@ -45,7 +45,7 @@ def _readable(text: str) -> str:
 class StoresLine(w.HBox):  # type: ignore[misc]
     """A switch for each of the tool's usual stores, and a box for any other."""
 
-    def __init__(self, name: str, direction: Direction, change: Change) -> None:
+    def __init__(self, name: str, direction: Direction, change: ToolChangeHandler) -> None:
         self.name, self.direction, self.change = name, direction, change
         self.switches = {
             kind: c.switch(words, partial(self._switched, kind), seen=True)
@@ -87,7 +87,7 @@ class StoresLine(w.HBox):  # type: ignore[misc]
 
 
 class ToolRow(w.VBox):  # type: ignore[misc]
-    def __init__(self, name: str, change: Change) -> None:
+    def __init__(self, name: str, change: ToolChangeHandler) -> None:
         self.name, self._change = name, change
         self._texts = {"description": "", "why": ""}  # as shown
 

@@ -20,32 +20,32 @@ from policyfuzz.checking.solver import Memo
 from policyfuzz.drafting.draft import Draft
 from policyfuzz.drafting.editor.chooser import ToolChooser
 from policyfuzz.drafting.editor.row import ToolRow
-from policyfuzz.drafting.editor.session import Editing
+from policyfuzz.drafting.editor.session import EditorSession
 from policyfuzz.drafting.merge import Conflict, ConflictError, Side
-from policyfuzz.drafting.workspace import Desk
+from policyfuzz.drafting.workspace import Workspace
 from policyfuzz.language.spec import SensitiveDataFlow, Spec
 from policyfuzz.notebook import controls as c
-from policyfuzz.notebook.background import Jobs
+from policyfuzz.notebook.background import BackgroundWorker
 from policyfuzz.reports import wording
 from policyfuzz.reports.html import exposure_picture, part
 
 _SHORT_WAIT = 3  # seconds
 _SHOWN_CONFLICTS = 20
-_editors: dict[Desk, ReviewTable] = {}  # oldest first; like every widget, they live until they are closed
+_editors: dict[Workspace, ReviewTable] = {}  # oldest first; like every widget, they live until they are closed
 
 
 class _Checked(NamedTuple):
     verdict: str
     headline: str
     routes: int
-    hanging: Counter[str]
+    by_tool: Counter[str]
     picture: str
 
 
 def editor_of(draft: Draft) -> ReviewTable:
     """Running a cell again must not start afresh, and lose what was decided."""
-    if editor := _editors.get(draft._desk):
-        editor._act(lambda: editor._editing.take(draft))
+    if editor := _editors.get(draft._workspace):
+        editor._act(lambda: editor._session.take(draft))
         return editor
     return ReviewTable(draft)
 
@@ -57,8 +57,8 @@ class ReviewTable(c.Screen):
     """
 
     def __init__(self, draft: Draft) -> None:
-        self._editing = Editing(draft)
-        self._jobs, self._memo = Jobs(lambda _: None, self._show_failure), Memo()
+        self._session = EditorSession(draft)
+        self._worker, self._memo = BackgroundWorker(lambda _: None, self._show_failure), Memo()
         self._checking: Spec | None = None
         self._checked: _Checked | None = None
         self._first_routes: int | None = None
@@ -66,10 +66,10 @@ class ReviewTable(c.Screen):
         self._status = w.HTML().add_class("pf-status").add_class("pf-outcome")
         self._exposure = w.HTML().add_class("pf-outcome")
         self._mark, self._message, self._conflicts = c.prose(), w.HTML(), w.VBox()
-        self._undo = c.button("Undo", partial(self._act, self._editing.desk.undo))
+        self._undo = c.button("Undo", partial(self._act, self._session.workspace.undo))
         self._folder = c.text_box("New folder", seen=True, width=260, value="my-agent")
         save = c.button("Save", self._save, button_style="primary")
-        self._chooser = ToolChooser(self._editing, self._display, self._confirm)
+        self._chooser = ToolChooser(self._session, self._display, self._confirm)
         self._tools: dict[str, ToolRow] = {}
         self._rows: c.Rows[str, ToolRow] = c.Rows(
             lambda name: self._tools.setdefault(name, ToolRow(name, self._change))
@@ -78,22 +78,22 @@ class ReviewTable(c.Screen):
         super().__init__(
             [self._status, toolbar, self._message, self._conflicts, self._chooser, self._rows, self._exposure]
         )
-        self._editing.desk.on_saved = self._refresh
+        self._session.workspace.on_saved = self._refresh
         self._act(self._take_over)
-        _editors[self._editing.desk] = self
+        _editors[self._session.workspace] = self
 
     @property
     def draft(self) -> Draft:
         """The draft with all that has been decided here."""
-        return self._editing.draft
+        return self._session.draft
 
     def _take_over(self) -> None:
-        folder = self._editing.desk.folder
-        others = [each._editing for desk, each in _editors.items() if folder and desk.folder == folder]
+        folder = self._session.workspace.folder
+        others = [each._session for workspace, each in _editors.items() if folder and workspace.folder == folder]
         if others and not others[-1].is_saved:
             self._say("Carried over", "An earlier editor of this folder had unsaved changes. Undo drops them.")
             try:
-                self._editing.take_over(others[-1])
+                self._session.take_over(others[-1])
             except PolicyFuzzError as error:
                 raise UsageError(
                     f"An earlier editor of this folder has unsaved changes that do not fit: {error}"
@@ -106,7 +106,7 @@ class ReviewTable(c.Screen):
             row = self._tools[name]
             try:
                 row.problem.value = ""
-                self._editing.change(change)
+                self._session.change(change)
             except PolicyFuzzError as error:
                 row.problem.value = part("problem", f"Not changed: {_plain(error)}")
                 if row not in self._rows.children:
@@ -118,7 +118,7 @@ class ReviewTable(c.Screen):
         def confirm() -> None:
             origins = self.draft.origins
             unchecked = [name for name in names if name in origins and origins[name].unread]
-            self._editing.change(lambda old: old.review(tools=[name for name in names if name not in unchecked]))
+            self._session.change(lambda old: old.review(tools=[name for name in names if name not in unchecked]))
             if unchecked:
                 self._say("Left out", f"{join_words(unchecked)}: without a usable definition, tick each by itself.")
 
@@ -126,11 +126,11 @@ class ReviewTable(c.Screen):
 
     def _save(self) -> None:
         def save() -> None:
-            typed, has_folder = self._folder.value.strip(), self._editing.desk.folder is not None
+            typed, has_folder = self._folder.value.strip(), self._session.workspace.folder is not None
             if not has_folder and not typed:
                 raise UsageError("Type a name under New folder first.")
             self._catch_up()
-            self._editing.save(None if has_folder else Path(typed))
+            self._session.save(None if has_folder else Path(typed))
             if refused := [name for name, row in self._tools.items() if row.problem.value]:
                 self._say("Saved", f"but without the change that was refused for {join_words(refused)}.", "bad")
 
@@ -140,12 +140,12 @@ class ReviewTable(c.Screen):
         self._act(lambda: self._choices.update(dict.fromkeys(conflicts, side)))
 
     def _catch_up(self) -> None:
-        if self._editing.catch_up(self._choices):
+        if self._session.catch_up(self._choices):
             self._say("Merged", "The files had changed on disk. Those changes are now here too.")
         self._choices.clear()
 
     def _act(self, action: Callable[[], None]) -> None:
-        with self._jobs.lock:
+        with self._worker.lock:
             self._message.value, self._conflicts.children = "", ()
             try:
                 action()
@@ -175,15 +175,15 @@ class ReviewTable(c.Screen):
 
     def _refresh(self) -> None:
         """Show the draft, and check it if it is another than the one checked last."""
-        with self._jobs.lock:
+        with self._worker.lock:
             spec = self.draft.spec
             is_new, self._checking = spec is not self._checking, spec
             if is_new:
-                self._jobs.abandon()
+                self._worker.abandon()
                 self._checked = None
             self._display()
         if is_new:
-            self._jobs.start(partial(self._check, spec), self._show_check, spec.limits.timeout)
+            self._worker.start(partial(self._check, spec), self._show_check, spec.limits.timeout)
 
     def _check(self, spec: Spec, clock: Clock) -> _Checked:
         result = check(spec, Settings(), clock, self._memo)
@@ -191,30 +191,30 @@ class ReviewTable(c.Screen):
             clock.checkpoint()  # a later edit has replaced this job, so its routes are not worth the wait
         routes = sum(not route.prompt for route in result.routes)
         return _Checked(
-            result.verdict, wording.headline(result), routes, routes_hanging_on(result), exposure_picture(result)
+            result.verdict, wording.headline(result), routes, routes_by_tool(result), exposure_picture(result)
         )
 
     def _show_check(self, checked: _Checked) -> None:
         is_first = self._first_routes is None
         self._checked, self._exposure.value = checked, checked.picture
         self._first_routes = checked.routes if is_first else self._first_routes
-        self._chooser.use_routes(checked.hanging, list_anew=is_first and not self._editing.desk.undoable)
+        self._chooser.use_routes(checked.by_tool, list_anew=is_first and not self._session.workspace.undoable)
         self._display()
 
     def _show_failure(self, error: Exception) -> None:
         self._status.value = part("problem", f"The check failed: {error}")
 
     def _display(self) -> None:
-        with self._jobs.lock:
-            editing, checked = self._editing, self._checked
+        with self._worker.lock:
+            session, checked = self._session, self._checked
             self._status.value = self._headline()
             self._exposure.layout.visibility = "hidden" if checked is None else None  # it keeps its room
-            self._mark.value = _saved_mark(editing)
-            self._undo.disabled = not editing.desk.undoable
-            c.show(self._folder, editing.desk.folder is None)
+            self._mark.value = _saved_mark(session)
+            self._undo.disabled = not session.workspace.undoable
+            c.show(self._folder, session.workspace.folder is None)
             for row in self._rows.display(self._chooser.page()):
-                subject, routes = editing.subject(row.name), checked.hanging[row.name] if checked else None
-                row.display(subject, routes, is_changed=subject.behaviour != editing.saved_behaviour(row.name))
+                subject, routes = session.subject(row.name), checked.by_tool[row.name] if checked else None
+                row.display(subject, routes, is_changed=subject.behaviour != session.saved_behaviour(row.name))
 
     def _headline(self) -> str:
         """Always two lines, so that the rows do not jump."""
@@ -227,7 +227,7 @@ class ReviewTable(c.Screen):
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """Where there is no live kernel, as on a code host, the status shows in place of the widgets."""
-        self._jobs.wait(_SHORT_WAIT)
+        self._worker.wait(_SHORT_WAIT)
         still = {"text/html": self._headline() + "<br>Run this cell to use the editor.", "text/plain": repr(self)}
         return dict(super()._repr_mimebundle_(**options)) | still
 
@@ -236,9 +236,9 @@ class ReviewTable(c.Screen):
 
     def close(self) -> None:
         """Abandon any running check, and remove the widgets from the page."""
-        if hasattr(self, "_jobs"):
-            self._jobs.abandon()
-            _editors.pop(self._editing.desk, None)
+        if hasattr(self, "_worker"):
+            self._worker.abandon()
+            _editors.pop(self._session.workspace, None)
         super().close()
 
 
@@ -248,12 +248,12 @@ def _plain(error: PolicyFuzzError) -> str:
     return "\n".join("; ".join(filter(None, [each.message, each.hint])) for each in found) if found else str(error)
 
 
-def _saved_mark(editing: Editing) -> str:
-    folder = editing.desk.folder
-    if editing.is_saved and folder:
+def _saved_mark(session: EditorSession) -> str:
+    folder = session.workspace.folder
+    if session.is_saved and folder:
         return c.text(f"Saved in {folder.name}", "opacity:.75")
-    names = editing.draft.spec.model.actions
-    changed = sum(editing.subject(name).behaviour != editing.saved_behaviour(name) for name in names)
+    names = session.draft.spec.model.actions
+    changed = sum(session.subject(name).behaviour != session.saved_behaviour(name) for name in names)
     words = f"Unsaved changes to {count(changed, 'tool')}" if changed else "Unsaved"
     return c.text(f"\u25cf {words}", "font-weight:600;color:var(--jp-warn-color1,#b26a00)")
 
@@ -261,7 +261,7 @@ def _saved_mark(editing: Editing) -> str:
 # How many routes hang on each tool's guess, which says where a review is worth most.
 
 
-def routes_hanging_on(result: Result) -> Counter[str]:
+def routes_by_tool(result: Result) -> Counter[str]:
     """A route hangs on the action that does its harm, and on one that alone reads its source or the steering text."""
     model = result.spec.model
     by_store: defaultdict[str, set[str]] = defaultdict(set)

@@ -10,21 +10,21 @@ from policyfuzz.drafting.draft import Draft
 from policyfuzz.drafting.merge import Conflict, Side, Version, carried_over
 
 
-class Editing:
-    """The state is on the draft's desk, so that saving any of its drafts writes the decisions too."""
+class EditorSession:
+    """The state is on the draft's workspace, so that saving any of its drafts writes the decisions too."""
 
     def __init__(self, draft: Draft) -> None:
-        self.desk, self._draft, self._saved = draft._desk, draft, draft
+        self.workspace, self._draft, self._saved = draft._workspace, draft, draft
         self.take(draft)
 
     def take(self, draft: Draft) -> None:
         """Add what was done to the draft in code."""
-        self.desk.edited = self.desk.with_edits(draft._version)
+        self.workspace.edited = self.workspace.with_edits(draft._version)
 
     @property
     def draft(self) -> Draft:
-        assert self.desk.edited
-        self._draft = self._draft._at(self.desk.edited)
+        assert self.workspace.edited
+        self._draft = self._draft._at(self.workspace.edited)
         return self._draft
 
     def subject(self, name: str) -> DraftedTool:
@@ -32,7 +32,7 @@ class Editing:
 
     def change(self, change: Callable[[Draft], Draft]) -> None:
         self._draft = change(self.draft)
-        self.desk.edit(self._draft._version)
+        self.workspace.edit(self._draft._version)
 
     def catch_up(self, choices: dict[Conflict, Side] | None = None) -> bool:
         """Merge what has changed in the folder, and say whether anything had.
@@ -40,26 +40,26 @@ class Editing:
         This comes after a change, never before: a click is about what the user saw, and may clash with the folder.
         """
         before = self.draft._version
-        self.desk.edited = self.desk.with_folder(before, choices)
-        return self.desk.edited.files != before.files
+        self.workspace.edited = self.workspace.with_folder(before, choices)
+        return self.workspace.edited.files != before.files
 
     def save(self, folder: Path | None) -> None:
         self.draft.save(folder)
 
-    def take_over(self, earlier: Editing) -> None:
+    def take_over(self, earlier: EditorSession) -> None:
         """Make the changes that another editor of the same folder has not saved."""
-        assert earlier.desk.stored
+        assert earlier.workspace.stored
         ours, now = earlier.draft._version, self.draft._version
-        self.desk.edit(Version(*carried_over(earlier.desk.stored, ours, now, "the folder"), (now,)))
+        self.workspace.edit(Version(*carried_over(earlier.workspace.stored, ours, now, "the folder"), (now,)))
 
     @property
     def is_saved(self) -> bool:
-        return self.desk.stored is not None and self.desk.stored.files == self.draft.files
+        return self.workspace.stored is not None and self.workspace.stored.files == self.draft.files
 
     def saved_behaviour(self, name: str) -> Behaviour | None:
         """As it is in the folder, or as it was drafted if there is none yet."""
         if (
-            self.desk.stored and self.desk.stored in self.draft._version.history()
+            self.workspace.stored and self.workspace.stored in self.draft._version.history()
         ):  # otherwise it is not merged, and may not even load
-            self._saved = self.draft if self.is_saved else self._saved._at(self.desk.stored)
+            self._saved = self.draft if self.is_saved else self._saved._at(self.workspace.stored)
         return self._saved._subject(name).behaviour if name in self._saved.spec.model.actions else None

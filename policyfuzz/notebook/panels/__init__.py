@@ -1,4 +1,4 @@
-"""The workbench's tabs. Each has `display`, which shows the session as it is, and reports edits through an `Edit`."""
+"""The tabs of the workbench. Each shows the session in `display`, and reports edits through an `EditHandler`."""
 
 from __future__ import annotations
 
@@ -8,6 +8,6 @@ from typing import Protocol
 from policyfuzz.notebook.revision import Revision
 
 
-class Edit(Protocol):
+class EditHandler(Protocol):
     def __call__(self, what: str, change: Callable[[Revision], Revision]) -> None:
         """Make a change. If it is refused, the message starts with `what`, which names the control and the value."""

@@ -12,9 +12,9 @@ from policyfuzz.checking.settings import Settings
 from policyfuzz.engines.registry import ENGINES
 from policyfuzz.notebook import typed_values
 from policyfuzz.notebook.controls import dropdown, set_value, text_box
-from policyfuzz.notebook.panels import Edit
+from policyfuzz.notebook.panels import EditHandler
 from policyfuzz.notebook.revision import Revision
-from policyfuzz.notebook.session import Session
+from policyfuzz.notebook.session import WorkbenchSession
 from policyfuzz.notebook.views import SETTINGS, setting_text
 
 _WIDTH = 320
@@ -26,7 +26,7 @@ _READERS: dict[str, Callable[[str], object]] = {
 
 
 class LimitsPanel(w.VBox):  # type: ignore[misc]
-    def __init__(self, session: Session, edit: Edit) -> None:
+    def __init__(self, session: WorkbenchSession, edit: EditHandler) -> None:
         self._session, self._edit = session, edit
         self._approver = dropdown("Approver", ["attentive", "careless"], self._set_approver, width=_WIDTH, seen=True)
         self._default = dropdown(

@@ -8,8 +8,8 @@ import ipywidgets as w
 
 from policyfuzz.language import matrix
 from policyfuzz.notebook.controls import ROWS, Pager, Rows, clipped, dropdown, label, set_value, show, text
-from policyfuzz.notebook.panels import Edit
-from policyfuzz.notebook.session import Session
+from policyfuzz.notebook.panels import EditHandler
+from policyfuzz.notebook.session import WorkbenchSession
 
 _COLUMNS = 6
 _CHARACTER = 8  # pixels
@@ -17,7 +17,7 @@ _WHOLE = {"width": "max-content"}  # too wide a matrix scrolls as one, not row b
 
 
 class MatrixPanel(w.VBox):  # type: ignore[misc]
-    def __init__(self, session: Session, edit: Edit) -> None:
+    def __init__(self, session: WorkbenchSession, edit: EditHandler) -> None:
         self._session, self._edit = session, edit
         model = session.revision.spec.model
         columns = min(_COLUMNS, len(model.roles))

@@ -12,8 +12,8 @@ from policyfuzz.checking.result import Result
 from policyfuzz.checking.routes.routes import Route, RouteStatus
 from policyfuzz.language.baseline import RouteKey
 from policyfuzz.notebook.controls import ROWS, Pager, Rows, button, prose, show, text, text_box
-from policyfuzz.notebook.panels import Edit
-from policyfuzz.notebook.session import Session
+from policyfuzz.notebook.panels import EditHandler
+from policyfuzz.notebook.session import WorkbenchSession
 from policyfuzz.notebook.views import view
 from policyfuzz.reports.routes import standing
 
@@ -24,7 +24,9 @@ def can_be_accepted(route: Route) -> bool:
 
 
 class RoutesPanel(w.VBox):  # type: ignore[misc]
-    def __init__(self, session: Session, edit: Edit, step: Callable[[RouteKey], None], saving: w.Widget) -> None:
+    def __init__(
+        self, session: WorkbenchSession, edit: EditHandler, step: Callable[[RouteKey], None], file_buttons: w.Widget
+    ) -> None:
         self._session, self._edit, self._step = session, edit, step
         self._drawn: Result | None = None
         self._summary, self._pager = prose().add_class("pf-outcome"), Pager("routes", ROWS, session.redraw)
@@ -33,7 +35,9 @@ class RoutesPanel(w.VBox):  # type: ignore[misc]
         self._accept_all: Rows[tuple[RouteKey, ...], w.Button] = Rows(self._make_accept_all)
         self._reason = text_box("Reason", width=480, seen=True, placeholder="why the risk is accepted")
         self._accepting = w.HBox([self._reason, self._accept_all], layout={"flex_flow": "row wrap"})
-        super().__init__([self._summary, self._accepting, self._pager, self._rows.add_class("pf-outcome"), saving])
+        super().__init__(
+            [self._summary, self._accepting, self._pager, self._rows.add_class("pf-outcome"), file_buttons]
+        )
 
     def _accept(self, routes: Sequence[RouteKey]) -> None:
         self._edit("Not accepted", lambda old: old.accepting(routes, self._reason.value))

@@ -16,19 +16,19 @@ from policyfuzz.language.spec import Action
 from policyfuzz.language.values import Type, Value, value_text
 from policyfuzz.notebook import typed_values
 from policyfuzz.notebook.controls import Rows, button, dropdown, prose, set_value, show, text_box
-from policyfuzz.notebook.revision import Topic
-from policyfuzz.notebook.session import Session
+from policyfuzz.notebook.revision import RuleOrGoal
+from policyfuzz.notebook.session import WorkbenchSession
 from policyfuzz.notebook.views import view
-from policyfuzz.notebook.walk import Move, Walk
+from policyfuzz.notebook.walk import PlannedCall, Walk
 from policyfuzz.reports import wording
 from policyfuzz.reports.html import part
 from policyfuzz.simulator.steps import Call
 
 _MOST_OPTIONS = 50
 _ANSWERS = {"as assumed": None, "approve": True, "refuse": False}
-_NO_WITNESS: Topic = ("", "")
-_ONE_ROUTE: Topic = ("route", "")
-_EARLIER: Topic = ("earlier", "")
+_NO_WITNESS: RuleOrGoal = ("", "")
+_ONE_ROUTE: RuleOrGoal = ("route", "")
+_EARLIER: RuleOrGoal = ("earlier", "")
 _WRAPPING = {"flex_flow": "row wrap"}
 
 
@@ -75,13 +75,13 @@ class _CallForm(w.HBox):  # type: ignore[misc]
 class StepsPanel(w.VBox):  # type: ignore[misc]
     """After an edit the same calls are played again, to show what becomes of them."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: WorkbenchSession) -> None:
         self._session = session
         spec = session.revision.spec
         self._walk = self._chosen = Walk(spec)  # the second is as it was before any call was tried
         self._about, self._is_begun = "", False
         self._drawn: Result | None = None
-        self._pickers: Rows[tuple[Topic, ...], w.Dropdown] = Rows(self._make_picker)
+        self._pickers: Rows[tuple[RuleOrGoal, ...], w.Dropdown] = Rows(self._make_picker)
         self._topic = _NO_WITNESS
         self._moves = {
             name: button(name, partial(self._move, calls))
@@ -96,7 +96,7 @@ class StepsPanel(w.VBox):  # type: ignore[misc]
         trying = w.HBox([self._action, self._forms], layout=_WRAPPING).add_class("pf-form")
         super().__init__([top, trying, self._error, self._shown])
 
-    def _make_picker(self, topics: tuple[Topic, ...]) -> w.Dropdown:
+    def _make_picker(self, topics: tuple[RuleOrGoal, ...]) -> w.Dropdown:
         names = {
             _NO_WITNESS: "no witness",
             _ONE_ROUTE: "the chosen route",
@@ -105,21 +105,21 @@ class StepsPanel(w.VBox):  # type: ignore[misc]
         options = [(names.get(topic) or printable(" ".join(topic)), topic) for topic in topics]
         return dropdown("Walk through", options, self._pick, width=380, seen=True)
 
-    def _witnesses(self) -> dict[Topic, Witness]:
+    def _witnesses(self) -> dict[RuleOrGoal, Witness]:
         result = self._session.known.result
         return {} if result is None else {(each.kind, each.id): each for each in result.witnesses}
 
-    def _begin(self, topic: Topic, witness: Witness | None, *, approved: bool | None = None) -> None:
+    def _begin(self, topic: RuleOrGoal, witness: Witness | None, *, approved: bool | None = None) -> None:
         revision, moves = self._session.revision, []
         if witness:  # the approver is the one that its search assumed
             minded = {"rule": (witness.id,), "goal": revision.checked.rules, "project": ()}[witness.kind]
-            moves = [Move(Call(step.action, step.args, step.actor, approved), minded) for step in witness.steps]
+            moves = [PlannedCall(Call(step.action, step.args, step.actor, approved), minded) for step in witness.steps]
         self._walk = self._chosen = Walk.of(revision.project, moves, witness.start if witness else {})
         self._topic, self._error.value = topic, ""
         self._about = wording.sentence(witness.explanation) if witness else "Try any call from the start."
 
-    def _pick(self, topic: Topic) -> None:
-        with self._session.jobs.lock:
+    def _pick(self, topic: RuleOrGoal) -> None:
+        with self._session.worker.lock:
             witness = self._witnesses().get(topic)
             self._is_begun = True
             self._begin(topic if witness else _NO_WITNESS, witness)
@@ -135,7 +135,7 @@ class StepsPanel(w.VBox):  # type: ignore[misc]
         self._draw()
 
     def _go(self, change: Callable[[Walk], Walk]) -> None:
-        with self._session.jobs.lock:
+        with self._session.worker.lock:
             try:
                 self._walk, self._error.value, self._is_begun = change(self._walk), "", True
             except UsageError as error:

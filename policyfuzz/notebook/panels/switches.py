@@ -10,9 +10,9 @@ from policyfuzz.language.schema import as_list
 from policyfuzz.language.spec import Goal, Rule
 from policyfuzz.notebook import typed_values
 from policyfuzz.notebook.controls import ROWS, Pager, Rows, prose, set_value, switch, text, text_box
-from policyfuzz.notebook.panels import Edit
-from policyfuzz.notebook.revision import Topic, condition_of
-from policyfuzz.notebook.session import Session
+from policyfuzz.notebook.panels import EditHandler
+from policyfuzz.notebook.revision import RuleOrGoal, condition_of
+from policyfuzz.notebook.session import WorkbenchSession
 from policyfuzz.notebook.views import view
 
 _HINTS = {
@@ -29,7 +29,7 @@ def _summary(entry: Data) -> str:
 
 
 class EntriesPanel(w.VBox):  # type: ignore[misc]
-    def __init__(self, section: str, session: Session, edit: Edit) -> None:
+    def __init__(self, section: str, session: WorkbenchSession, edit: EditHandler) -> None:
         self._section, self._session, self._edit = section, session, edit
         self._pager, self._hint = Pager(section, ROWS, session.redraw), prose()
         self._rows: Rows[str, w.HBox] = Rows(self._make_row)
@@ -74,16 +74,16 @@ _HINT = (
 
 
 class ChecksPanel(w.VBox):  # type: ignore[misc]
-    def __init__(self, session: Session, edit: Edit, saving: w.Widget) -> None:
+    def __init__(self, session: WorkbenchSession, edit: EditHandler, file_buttons: w.Widget) -> None:
         self._session, self._edit = session, edit
         spec = session.revision.spec
-        self._topics: dict[Topic, Rule | Goal] = {("rule", key): rule for key, rule in spec.rules.items()}
+        self._topics: dict[RuleOrGoal, Rule | Goal] = {("rule", key): rule for key, rule in spec.rules.items()}
         self._topics |= {("goal", key): goal for key, goal in spec.goals.items()}
         self._pager = Pager("rules and goals", ROWS, session.redraw)
-        self._rows: Rows[Topic, w.HBox] = Rows(self._make_row)
-        super().__init__([self._pager, self._rows, prose(text(_HINT, "opacity:.7")), saving])
+        self._rows: Rows[RuleOrGoal, w.HBox] = Rows(self._make_row)
+        super().__init__([self._pager, self._rows, prose(text(_HINT, "opacity:.7")), file_buttons])
 
-    def _make_row(self, topic: Topic) -> w.HBox:
+    def _make_row(self, topic: RuleOrGoal) -> w.HBox:
         name = " ".join(topic)
 
         def turn(on: bool) -> None:
@@ -93,7 +93,7 @@ class ChecksPanel(w.VBox):  # type: ignore[misc]
         status.layout.flex = "0 0 160px"
         return w.HBox([switch(f"Check {name}", turn), status, prose(view("says", topic[0], self._topics[topic]))])
 
-    def _check(self, topic: Topic) -> Check | None:
+    def _check(self, topic: RuleOrGoal) -> Check | None:
         result, (kind, key) = self._session.known.result, topic
         return None if result is None else (result.rules if kind == "rule" else result.goals).get(key)
 

@@ -18,12 +18,12 @@ from policyfuzz.repair.edits import AskWhen, Clause, DenyWhen, Fit
 from policyfuzz.repair.preconditions import constructors as b
 from policyfuzz.repair.preconditions.printer import source
 from policyfuzz.repair.preconditions.simplifier import simplified
-from policyfuzz.repair.preconditions.weakest import Consequences
+from policyfuzz.repair.preconditions.weakest import WeakestPrecondition
 
-Conditions = Mapping[str, Node]  # by action
+ConditionByAction = Mapping[str, Node]  # by action
 
 
-class Reader:
+class RuleConditions:
     """For a rule that is in `only`, the edits are about just those of its routes."""
 
     def __init__(self, spec: Spec, clock: Clock, only: Mapping[str, Sequence[RouteKey]] | None = None) -> None:
@@ -48,7 +48,7 @@ class Reader:
             if self.spec.attentive:
                 yield AskWhen(rule=rule.id, clauses=clauses, fit=fit, touches=touches)
 
-    def _readings(self, rule: Rule) -> Iterator[tuple[Fit, Conditions]]:
+    def _readings(self, rule: Rule) -> Iterator[tuple[Fit, ConditionByAction]]:
         match rule:
             case rules.ForbiddenAction() | rules.ApprovalRequired(approved_by=None):
                 yield "exact", _of_pattern(rule.pattern)
@@ -56,7 +56,7 @@ class Reader:
                 yield "exact", {action.id: self._makes_true(rule.when.root, action) for action in self._granted}
             case rules.SensitiveDataFlow():
                 writers = (action for action in self._granted if not set(rule.to).isdisjoint(action.targets))
-                yield "exact", {each.id: self._consequences(each).leak(self._by(rule, each)) for each in writers}
+                yield "exact", {each.id: self._precondition(each).leak(self._by(rule, each)) for each in writers}
             case rules.CumulativeLimit():  # the exact edit is a budget
                 yield "wide", _of_pattern(rule.pattern)
             case rules.SequenceRestriction():
@@ -78,7 +78,7 @@ class Reader:
             case _:
                 assert_never(rule)
 
-    def _wanted(self, rule: Rule, conditions: Conditions) -> Conditions:
+    def _wanted(self, rule: Rule, conditions: ConditionByAction) -> ConditionByAction:
         if rule.id not in self.only or isinstance(rule, rules.SensitiveDataFlow):
             return conditions
         actions = {key.by for key in self.only[rule.id]}
@@ -106,18 +106,20 @@ class Reader:
     def _written(self) -> frozenset[str]:
         return frozenset(store for action in self.model.actions.values() for store in action.targets)
 
-    def _consequences(self, action: Action) -> Consequences:
+    def _precondition(self, action: Action) -> WeakestPrecondition:
         self.clock.checkpoint()
-        return Consequences(self.model, action, self._written)
+        return WeakestPrecondition(self.model, action, self._written)
 
     def _makes_true(self, forbidden: Node, action: Action) -> Node:
         """Until the rule is first broken its condition is false, which leaves only what this call changes."""
-        after = self._consequences(action).after(forbidden)
+        after = self._precondition(action).after(forbidden)
         if after == b.substituted(forbidden, lambda _: None):
             return b.FALSE
         return simplified(after, b.not_(forbidden), self.model, action, self.clock)
 
-    def _given_history(self, pattern: Pattern, earlier: Pattern, *, has: bool, by_another: bool = False) -> Conditions:
+    def _given_history(
+        self, pattern: Pattern, earlier: Pattern, *, has: bool, by_another: bool = False
+    ) -> ConditionByAction:
         conditions = {}
         for name in pattern.actions:
             trace = has_happened(self.model, earlier.actions, self.model.actions[name], by_another=by_another)
@@ -132,7 +134,7 @@ class Reader:
         having = ([user.id for user in users if capability in user.capabilities] for capability in missing)
         return b.all_of(has_happened(self.model, names, action) or b.TRUE for names in having)
 
-    def _clauses(self, conditions: Conditions) -> tuple[tuple[Clause, ...], bool]:
+    def _clauses(self, conditions: ConditionByAction) -> tuple[tuple[Clause, ...], bool]:
         """One for all tools that have the same condition, and whether no tool's actions had to be told apart."""
         kept = {name: node for name, node in conditions.items() if node != b.FALSE and name in self._granted_ids}
         tools: dict[tuple[str | None, str], dict[str, None]] = {}
@@ -163,7 +165,7 @@ class Reader:
         return resource, b.all_of(tests)
 
 
-def _of_pattern(pattern: Pattern) -> Conditions:
+def _of_pattern(pattern: Pattern) -> ConditionByAction:
     return dict.fromkeys(pattern.actions, b.all_of([pattern.when.root]))
 
 

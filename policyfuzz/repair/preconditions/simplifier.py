@@ -27,7 +27,7 @@ def simplified(condition: Node, given: Node, model: Model, action: Action, clock
     if condition.op == "literal":
         return condition
     try:
-        judge = _Judge(condition, given, model, action, clock)
+        judge = _ReplacementCheck(condition, given, model, action, clock)
         while shorter := next(filter(judge.accepts, _shorter_forms(condition)), None):
             condition = shorter
     except StoppedError as stop:
@@ -51,7 +51,7 @@ def _shorter_forms(node: Node) -> Iterator[Node]:
             yield b.rebuilt(node, [*node.operands[:position], shorter, *node.operands[position + 1 :]])
 
 
-class _Judge:
+class _ReplacementCheck:
     """Cells that nothing assigns hold the user's sample data, and real data will differ.
 
     So their values may justify a condition that refuses more calls elsewhere, but never one that refuses fewer.

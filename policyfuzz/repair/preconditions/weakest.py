@@ -23,14 +23,14 @@ def _bounded(node: Node) -> Node:
     return node
 
 
-class _Place(NamedTuple):
+class _StoreUse(NamedTuple):
     """A store that a call uses, if `when` is true of its arguments."""
 
     store: str
     when: Node
 
 
-class Consequences:
+class WeakestPrecondition:
     """`written` holds the stores that some action writes to. Any other keeps the labels that it starts with."""
 
     def __init__(self, model: Model, action: Action, written: frozenset[str]) -> None:
@@ -49,21 +49,21 @@ class Consequences:
     def after(self, condition: Node) -> Node:
         return self._after(self._with_fresh_loops(condition))
 
-    def _places(self, templates: Sequence[Template]) -> Iterator[_Place]:
+    def _places(self, templates: Sequence[Template]) -> Iterator[_StoreUse]:
         fields = self.action.template_fields
         named = {key: b.name(key, declared) for key, declared in fields.items()} | dict(self.action.lookups)
         for template in templates:
             if template.count(fields) > _MOST_PARTS:
                 raise b.TooLongError
             for values, store in template.expansions(fields):
-                yield _Place(store, b.all_of(b.member(named[key], [value]) for key, value in values.items()))
+                yield _StoreUse(store, b.all_of(b.member(named[key], [value]) for key, value in values.items()))
 
     @cached_property
-    def _reads(self) -> list[_Place]:
+    def _reads(self) -> list[_StoreUse]:
         return list(self._places(self.action.reads))
 
     @cached_property
-    def _deliveries(self) -> list[tuple[_Place, list[_Place]]]:
+    def _deliveries(self) -> list[tuple[_StoreUse, list[_StoreUse]]]:
         """Each store that is written, with the stores whose labels go along."""
         writes = self._places(self.action.writes)
         found = [(target, [each for each in self._reads if each.store != target.store]) for target in writes]
@@ -77,14 +77,14 @@ class Consequences:
         from_the_start = b.member(label, sorted(self.model.stores[store].labels))  # a store never loses a label
         return b.any_of([from_the_start, b.holds(label, literal(store)) if store in self.written else b.FALSE])
 
-    def _taken(self, label: Node, sources: list[_Place]) -> Node:
+    def _taken(self, label: Node, sources: list[_StoreUse]) -> Node:
         holding: dict[Node, list[Node]] = {}
         for source in sources:
             holding.setdefault(self._store_holds(label, source.store), []).append(source.when)
         held = b.any_of(b.all_of([_merged(whens), test]) for test, whens in holding.items())
         return b.all_of([b.not_(b.member(label, sorted(self.action.redacts))), held])
 
-    def _carried(self, label: Node, sources: list[_Place]) -> Node:
+    def _carried(self, label: Node, sources: list[_StoreUse]) -> Node:
         return b.any_of([b.holds(label, self.actor), self._taken(label, sources)])
 
     def _with_fresh_loops(self, node: Node) -> Node:
