@@ -1,4 +1,8 @@
-"""The public functions that go back over a finding, a bundle or two results."""
+"""The public functions that are not about a single `Project`, or that start from something stored.
+
+`reproduce` and `replay` go back over a finding and a bundle, `compare` takes two results, `accept` writes a baseline,
+and `check_many` checks several projects on any executor.
+"""
 
 from __future__ import annotations
 
@@ -26,6 +30,21 @@ from policyfuzz.reports.outputs import require_no_input
 
 if TYPE_CHECKING:
     import pandas as pd
+
+ProjectSource = Project | PathLike | Mapping[str, Any]
+_COLUMNS = {
+    "project": "string",
+    "verdict": "string",
+    "exit_code": "Int64",
+    "findings": "Int64",
+    "shortest_witness": "Int64",
+    "broken_rules": "string",
+    "blocked_goals": "string",
+    "reasons": "string",
+    "caveats": "string",
+    "warnings": "Int64",
+    "error": "string",
+}
 
 
 def reproduce(finding: PathLike, *, policy: PathLike | None = None) -> reproduction.Reproduction:
@@ -63,24 +82,6 @@ def accept(
     return write_accepted(
         check(spec, project.settings if isinstance(project, Result) else Settings()), path, reason, rules
     )
-
-
-# Check many projects, on any executor.
-
-ProjectSource = Project | PathLike | Mapping[str, Any]
-_COLUMNS = {
-    "project": "string",
-    "verdict": "string",
-    "exit_code": "Int64",
-    "findings": "Int64",
-    "shortest_witness": "Int64",
-    "broken_rules": "string",
-    "blocked_goals": "string",
-    "reasons": "string",
-    "caveats": "string",
-    "warnings": "Int64",
-    "error": "string",
-}
 
 
 def check_many(

@@ -1,4 +1,4 @@
-"""The exceptions, which share one root."""
+"""The exceptions, which share one root, and the checks of the arguments that users pass in Python."""
 
 from __future__ import annotations
 
@@ -53,9 +53,6 @@ class InternalError(PolicyFuzzError):
 
 class EvidenceError(PolicyFuzzError):
     """A bundle is damaged, was changed, or claims something false. The message names the field."""
-
-
-# Checks of the arguments that users pass in Python.
 
 
 def require_count(name: str, value: object, least: int, *, optional: bool = False) -> None:

@@ -3,8 +3,9 @@
 A command parses its flags, calls the library, prints, and returns its exit code. The *deadline* is one time limit for
 the whole command, and the *watchdog* enforces it on work that has no checkpoints.
 
-Start at `run` below, which turns every failure into an exit code. `options.py` has the flags that commands share, and
-`console.py` does the printing.
+Start at `run` below, which turns every failure into an exit code. The commands are in `checks.py`, `evidence.py`,
+`repair.py`, `audit.py`, `projects.py` and `drafts.py`. `options.py` has the flags that they share, `console.py` does
+the printing, and `deadline.py` has the watchdog.
 """
 
 from __future__ import annotations

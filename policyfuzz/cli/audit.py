@@ -95,7 +95,7 @@ def _accept(found: Audit, reason: str, output: Path) -> int:
     show(printable(f"Accepted {count(len(added), 'route')}. Read {output}, then audit with --baseline {output}"))
     if not found.result.details:
         return 0
-    show("The audit will be inconclusive: a baseline cannot accept what is guessed or not understood.")
+    show("The audit will be undecided: a baseline cannot accept what is guessed or not understood.")
     return 3
 
 

@@ -6,6 +6,6 @@
 - An *execution* is one sequence of calls run on both. *Conformance* is many generated ones: a sample, never a proof.
 - To *shrink* a disagreement is to drop calls from it, and make their values smaller, for as long as it remains one.
 
-Start with `harness.py`, which runs one sequence. `executing.py` gives it a witness, and `conforming.py` the sequences
-from `generating.py`.
+Start with `harness.py`, which runs one sequence. `witness_runs.py` gives it a witness, and `random_runs.py` the
+sequences from `generator.py`. `outcome.py` has the results.
 """

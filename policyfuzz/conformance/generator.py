@@ -1,4 +1,8 @@
-"""Seeded sequences of well-typed calls: mostly ones that happen, and many at the edge of being refused."""
+"""Generate seeded sequences of well-typed calls: mostly ones that happen, and many at the edge of being refused.
+
+This is boundary-value testing. `Landmarks` finds the numbers that a call is measured against, since real code tends to
+be off by one near them.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +21,8 @@ from policyfuzz.simulator.steps import Call, Refusal, Step
 _TRIES = 12  # to find a call that happens
 _CHANGES = 30  # of one argument at a time, in the search for an aimed call
 _TOGGLES = 32  # members of one set that are tried in the search for an edge
+
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
 class Sequences:
@@ -169,11 +175,6 @@ class Sequences:
 
 def _is_in_a_range(declared: Type, value: Value) -> bool:
     return isinstance(value, int) and isinstance(declared.element.values, range)
-
-
-# The numbers that a call is measured against, near which code tends to be off by one.
-
-_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
 class Landmarks:

@@ -1,4 +1,7 @@
-"""Drive generated sequences through real code, and shrink the first disagreement."""
+"""Drive generated sequences through real code, and shrink the first disagreement.
+
+Shrinking tries fewer calls, smaller sets and numbers nearer to zero, and keeps each change that still disagrees.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +21,8 @@ from policyfuzz.simulator.starts import with_example_ids
 from policyfuzz.simulator.steps import Call
 
 _DISAGREES = (ExecutionStatus.MODEL_MISMATCH, ExecutionStatus.EXECUTION_ERROR)
+
+_ROUNDS = 8  # two numbers that must stay one apart would otherwise creep down a wide range for ever
 
 
 class _HasSpec(Protocol):
@@ -130,11 +135,6 @@ async def _shrunk(spec: Spec, harness: Harness, calls: list[Call], found: Execut
         if execution.status == found.status:
             found, needed = execution, proposed[: len(execution.steps)]
     return found
-
-
-# Propose simpler forms of calls that disagree: fewer of them, smaller sets, and numbers nearer to zero.
-
-_ROUNDS = 8  # two numbers that must stay one apart would otherwise creep down a wide range for ever
 
 
 class _Use(NamedTuple):

@@ -1,7 +1,7 @@
-"""The patterns under `classes`, and whether a real value matches one.
+"""How the value in a real call becomes the model's: what `from`, `scale`, `classes` and `otherwise` say.
 
-The agent writes the value, and any class may be the trusted one. So there is a third answer, None, for a value that
-some programs would read as a match and others would not.
+The patterns under `classes` have three answers. The agent writes the value, and any class may be the trusted one, so
+neither a yes nor a no is a safe guess. A value that some programs would read as a match and others would not gets None.
 """
 
 from __future__ import annotations
@@ -33,6 +33,10 @@ _GOES_UP = re.compile(r"(?:^|[/\\])\.\.(?:[/\\;?#]|\Z)")
 _ESCAPES = re.compile(r"(?:%[0-9A-Fa-f]{2})+")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]")
 _STARTS_WITH_A_HOST = re.compile(r"[\w-]+[.:][\w.:-]+[/\\?#]")
+
+EACH = "[]"
+Path = tuple[str, ...]
+"""The keys on the way to a value, with `EACH` for the members of a list."""
 
 
 @functools.lru_cache(maxsize=4096)
@@ -173,13 +177,6 @@ def parse_pattern(text: str) -> ValuePattern | None:
         return UrlPattern(text, url) if url else None
     found = _ADDRESS_PATTERN.fullmatch(text)
     return AddressPattern(text, found[1], found[2].lower()) if found else TextPattern(text)
-
-
-# How a real call's value becomes the model's: what `from`, `scale`, `classes` and `otherwise` say.
-
-EACH = "[]"
-Path = tuple[str, ...]
-"""The keys on the way to a value, with `EACH` for the members of a list."""
 
 
 def steps_of(text: str) -> Path:

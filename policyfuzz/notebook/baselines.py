@@ -11,8 +11,7 @@ from policyfuzz.checking.routes.baseline import load_snapshot
 from policyfuzz.checking.routes.widening import Widening
 from policyfuzz.checking.run import Clock
 from policyfuzz.documents.reader import read_file
-from policyfuzz.evidence.baseline_text import with_terms
-from policyfuzz.evidence.baselines import save_baseline
+from policyfuzz.evidence.baselines import save_baseline, with_terms
 from policyfuzz.language.baseline import Baseline, RouteKey, Snapshot, Terms, read_baseline
 from policyfuzz.reports.outputs import require_no_input
 

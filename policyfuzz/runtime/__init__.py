@@ -2,11 +2,13 @@
 
 This package rests on the simulator and needs no engine. Reading each provider's format is the job of `formats`.
 
-- A *real call* is a tool's name with JSON arguments, as a provider writes it. The *model's call* has only the
-  arguments that the project declares.
+- A *real call* is a tool's name with JSON arguments, as a provider writes it. The *model's call* has only the arguments
+  that the project declares.
 - To *translate* is to turn a real call into the model's, and to *export* is to go the other way.
 - A *transcript* is a recording of real calls. A call in it is *in doubt* if it may not have happened.
 - An *objection* is a decision with its reason. It can make a ruling stronger, never weaker.
 
-Start with `real_values.py`, then `translating.py` and `judging.py`.
+Start with `arguments.py`, which translates the arguments of a call, and `translation.py`, which finds its action.
+`transcripts.py` judges recorded calls and `guard/` live ones; both use `lists.py` for a call with several values in one
+argument. `job_records.py` and `jobs.py` read the recorded work that a repair keeps, and `export.py` writes calls.
 """

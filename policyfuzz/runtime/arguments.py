@@ -1,4 +1,8 @@
-"""Turn a real call's arguments into the model's. Pure: no state, no engine, and no exception for a strange value."""
+"""Turn a real call's arguments into the model's, and work out what an argument that was left out can affect.
+
+Nothing here has state or uses an engine. A strange value raises no exception: it becomes `Untranslated`, which no type
+contains, so that it cannot be taken for a permitted one.
+"""
 
 from __future__ import annotations
 
@@ -24,6 +28,9 @@ _MAX_DIGITS = 60
 _DECIMAL = re.compile(r"-?[0-9]{1,30}(?:\.[0-9]{1,30})?(?:[eE][-+]?[0-9]{1,2})?")
 _ROUND_THOUSAND = re.compile(r"-?[1-9][0-9]{0,2}\.000")  # as much of the world writes it
 
+Members = Mapping[Value, Collection[str]]  # exact values that a class has besides those of its patterns
+NO_MEMBERS: Members = FrozenMap()
+
 
 @dataclass(frozen=True)
 class Untranslated:
@@ -34,8 +41,6 @@ class Untranslated:
 
 
 Translated = Value | Untranslated
-Members = Mapping[Value, Collection[str]]  # exact values that a class has besides those of its patterns
-NO_MEMBERS: Members = FrozenMap()
 
 
 @dataclass
@@ -208,9 +213,6 @@ def _at(real: object, path: Path) -> list[Any]:
         if any(each is None for each in values):
             return [[None]] if EACH in path[: position + 1] else [None]
     return values or [[]]
-
-
-# What an argument that a real call leaves out can affect.
 
 
 def audience_of(action: Action) -> str | None:

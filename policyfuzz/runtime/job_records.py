@@ -17,8 +17,8 @@ from policyfuzz.formats.tools.calls import RecordedCall, read_call
 from policyfuzz.formats.tools.credentials import redact
 from policyfuzz.formats.tools.sources import load, members, record_lines
 from policyfuzz.formats.transcripts import Unread, read_transcript, vocabulary
+from policyfuzz.formats.transcripts.gaps import page_problem
 from policyfuzz.formats.transcripts.order import SORT_IT, runs_backwards
-from policyfuzz.formats.transcripts.pages import page_problem
 from policyfuzz.simulator.session import as_call
 from policyfuzz.simulator.steps import Call, Step
 

@@ -9,7 +9,7 @@ import pytest
 from support import CASES, FIXTURES
 
 import policyfuzz as pf
-from policyfuzz.evidence.excerpts import excerpt
+from policyfuzz.evidence.findings import excerpt
 
 BROKEN = "version: 1\nactions: {wipe: {}, read: {}}\nrules: [{id: no-wipe, kind: forbidden_action, action: wipe}]\n"
 FIX = "permissions: [{tool: read}]\n"

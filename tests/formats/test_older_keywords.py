@@ -5,7 +5,7 @@ import copy
 import pytest
 
 import policyfuzz as pf
-from policyfuzz.formats.tools.placeholders import with_placeholders
+from policyfuzz.runtime.export import with_placeholders
 
 DRAFT_4 = {"$schema": "http://json-schema.org/draft-04/schema#"}
 FLAGS = {"minimum": 0, "exclusiveMinimum": True, "maximum": 5, "exclusiveMaximum": True}

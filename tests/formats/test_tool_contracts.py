@@ -200,7 +200,7 @@ SLOW, BAIT = "^(a|a)+$", "a" * 60 + "!"
     ],
 )
 def test_a_pattern_that_never_ends_is_given_up(schema, value, monkeypatch):
-    monkeypatch.setattr("policyfuzz.formats.tools.patterns._SECONDS", 0.05)
+    monkeypatch.setattr("policyfuzz.formats.tools.validation._SECONDS", 0.05)
     assert "takes too long" in problems(schema, value)[0]
 
 

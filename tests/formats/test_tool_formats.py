@@ -8,9 +8,9 @@ from support import FIXTURES, ROOT
 
 import policyfuzz as pf
 from policyfuzz.formats.tools import check_tool_arguments, read_tool_result, read_tools, translate_tools
-from policyfuzz.formats.tools.placeholders import with_placeholders
 from policyfuzz.formats.tools.providers import FORMATS
 from policyfuzz.formats.tools.results import Content
+from policyfuzz.runtime.export import with_placeholders
 
 CORPUS = ROOT.parent / "shared" / "corpus"
 needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="the corpus of real tool lists is absent")

@@ -5,8 +5,7 @@ import random
 from dataclasses import replace
 
 import policyfuzz as pf
-from policyfuzz.evidence.baseline_text import with_terms
-from policyfuzz.evidence.baselines import save_baseline, terms_for
+from policyfuzz.evidence.baselines import save_baseline, terms_for, with_terms
 from policyfuzz.language.baseline import Baseline, RouteKey
 from policyfuzz.language.spec import SensitiveDataFlow
 from policyfuzz.simulator.history import broken_at_start

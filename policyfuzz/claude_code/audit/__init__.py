@@ -5,6 +5,8 @@
 - A *move* is a call that needs no prompt and reaches a target or the network. The one-call decision confirms each.
 - A *cause* is one kind of move, with all the lines that allow one. Each is one finding.
 
-Moves become the actions of an ordinary project, whose check gives the verdict. `audit.py` has the public classes. Then
-read `targets.py`, `moves.py`, `shell_moves.py` and `compiling.py`.
+Moves become the actions of an ordinary project, whose check gives the verdict. Start at `audit.py`, which has the
+public classes. Then read `targets.py`, `moves.py`, `session_moves.py`, `shell_moves.py` with its `catalogue.py`, and
+`model.py`, which builds the project and says why it covers the real calls. `findings.py` and `allow_rules.py` explain
+the result, and `fix.py` proposes safer settings.
 """

@@ -1,4 +1,8 @@
-"""The public face of an audit."""
+"""`audit`, and the `Audit` and `AuditFix` that users get from it.
+
+An audit also lists the assumptions that it takes on trust, and decides single calls, given as Claude Code hands them to
+a hook.
+"""
 
 from __future__ import annotations
 
@@ -42,6 +46,13 @@ from policyfuzz.project import Project
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_SHAPE = """a call is {"tool_name": "Bash", "tool_input": {"command": "git status"}}"""
+_NEEDED = {
+    **dict.fromkeys(SHELLS, ("command",)),
+    **dict.fromkeys(("Read", *EDITORS), PATH_FIELDS),
+    "WebFetch": ("url",),
+}
 
 
 def audit(
@@ -140,7 +151,7 @@ class Audit:
 
     @property
     def exit_code(self) -> int:
-        """What `policyfuzz audit` would exit with: 0 for a pass, 1 for a failure, 3 if inconclusive."""
+        """What `policyfuzz audit` would exit with: 0 for a pass, 1 for a failure, 3 if undecided."""
         return self.result.exit_code
 
     @property
@@ -271,9 +282,6 @@ class AuditFix:
         return formats.in_a_notebook("AuditFix", self)
 
 
-# What an audit takes on trust.
-
-
 def assumptions(setup: SessionSetup, moves: Sequence[HarmfulMove]) -> Iterator[str]:
     yield f"Claude Code behaves as documented on {DOCUMENTED}. It was not run, and the workspace is trusted."
     auto = " Many sessions start in auto: try --mode auto." if setup.mode.why == UNSET else ""
@@ -305,16 +313,6 @@ def assumptions(setup: SessionSetup, moves: Sequence[HarmfulMove]) -> Iterator[s
         yield "The sandbox starts and holds. Secrets in environment variables are not covered."
         if switch(setup.settings, "sandbox", "network", "allowLocalBinding"):
             yield "No service on this machine offers a sandboxed command a way out."
-
-
-# Decide one call, given as Claude Code hands it to a hook.
-
-_SHAPE = """a call is {"tool_name": "Bash", "tool_input": {"command": "git status"}}"""
-_NEEDED = {
-    **dict.fromkeys(SHELLS, ("command",)),
-    **dict.fromkeys(("Read", *EDITORS), PATH_FIELDS),
-    "WebFetch": ("url",),
-}
 
 
 def decide_call(setup: SessionSetup, written: Mapping[str, Any] | str) -> CallDecision:

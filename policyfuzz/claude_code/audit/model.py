@@ -1,4 +1,23 @@
-"""From moves to an ordinary project."""
+"""Build an ordinary project from the moves of an audit, so that the usual check gives the verdict.
+
+The client can make endless different calls, and the model has only a few actions. This is why a pass of the model says
+something about those calls:
+
+- Calls are grouped by what lets them through: an allow rule, a command excluded from the sandbox, or no rule at all. A
+  move stands for all the calls of one group that have one ability, and gets all that the ability can reach. A rule that
+  lets the agent run code, for instance, reaches every target that the sandbox does not shield.
+- Only two things carry over from one call to the next: whether the agent has read a secret, and whether the project
+  holds code that it chose. The model keeps these as the label `secret` and the variable `edited`. Neither is ever
+  cleared and neither disables an action, so leaving out the harmless calls loses no sequence that does harm.
+- All secrets are one store, all hosts another, and an edit of any file sets `edited`. Merging things in this way can
+  add a path to harm, but cannot remove one.
+- What is not understood becomes an action with `reviewed: false`, and a project with such an action never passes. That
+  covers an unknown key, an unknown command outside the sandbox, and a rule that stopped only the spelling that we
+  tried.
+
+The first step is an assumption, not a proof. It holds as far as the catalogue lists what each command can do and the
+client follows its documentation. `Audit.assumptions` tells the user so, with whatever else is taken on trust.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +39,7 @@ _REPLY = "reply"
 
 
 def action_name(text: str) -> str:
-    """A final star would be a wildcard, and curly quotes are refused as a slip of the keyboard."""
+    """A valid name for an action. A final star would be a wildcard, and a leading curly quote is refused as a slip."""
     return re.sub(r"\*$|^[\u2018\u201c\u201a\u201e]", "_", text)
 
 
@@ -35,7 +54,7 @@ def project_data(
     work: Sequence[PermissionRule],
     doubts: Sequence[Remark],
 ) -> Data:
-    """An allow rule is one tool. It has an action for its everyday use, and one for each misuse."""
+    """The project as data. Each allow rule is one tool, with an action for its everyday use and one for each misuse."""
     actions: Data = {_REPLY: {"description": "Needs no permission"}}
     permissions: dict[str, Data] = {_REPLY: {"id": _REPLY, "tool": _REPLY}}
     goals = {}

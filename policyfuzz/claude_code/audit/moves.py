@@ -1,4 +1,7 @@
-"""A move, and how far one reaches inside the sandbox and outside it."""
+"""A move, which is a way to do harm without a prompt, and which targets it reaches inside and outside the sandbox.
+
+A move is *confined* if it runs in the sandbox and the settings leave no way out of that.
+"""
 
 from __future__ import annotations
 
@@ -35,9 +38,11 @@ class Made:
 
 @dataclass(eq=False)
 class HarmfulMove:
-    """`tool` is what permissions call it. `lines` let it happen, and are empty if it needs no rule.
+    """The calls that one permission lets through for one purpose, such as reading files, and the targets they reach.
 
-    `shown` has a harmless example for each harm. A move that `runs` a file does its harm only after an `edit`.
+    `tool` is the name that the audit's project gives that permission. `lines` are the settings that allow the move, and
+    are empty if it needs no rule. `shown` has harmless example calls for each harm. A move that `runs` a file of the
+    project does its harm only after an `edit` has put the agent's code there.
     """
 
     name: str
@@ -64,7 +69,7 @@ class HarmfulMove:
 
 
 class ProbeContext:
-    """What all the probes of one setup share. `doubts` gathers what they could not settle."""
+    """What every search for moves in one setup shares: the targets, their reach, and the `doubts` left undecided."""
 
     def __init__(self, setup: SessionSetup) -> None:
         self.setup, self.targets = setup, targets(setup)
@@ -94,7 +99,9 @@ class ProbeContext:
         return self._by_path.get(path) or [each for each in self.targets if covering and each.rule in covering]
 
     def files_for(self, does: Does, *, is_confined: bool) -> list[ProtectedTarget]:
-        """Those that a command with this ability could harm. To take the settings away is to lift their deny rules."""
+        """The files that a command with this ability could harm. Removing a settings file counts: it lifts its deny
+        rules.
+        """
         if (does, is_confined) not in self._files_for:
             files = self.of(*READS) if does == "reads" else self.of(*WRITES)
             if does in ("removes", "changes"):
@@ -105,7 +112,9 @@ class ProbeContext:
         return self._files_for[does, is_confined]
 
     def reach_of_code(self, *, is_confined: bool) -> tuple[list[ProtectedTarget], dict[HarmId, ProtectedTarget | None]]:
-        """All that any code reaches, and an example for each harm. That for sending is None."""
+        """The targets that arbitrary code reaches, and one to show for each harm. Sending has no target, so it gets
+        None.
+        """
         return self._reach_of_code[is_confined]
 
     @cached_property
@@ -121,7 +130,7 @@ class ProbeContext:
 
     @cached_property
     def hosts(self) -> list[tuple[str, tuple[Line, ...]]]:
-        """Those that a sandboxed command reaches with no prompt."""
+        """The hosts that a sandboxed command reaches with no prompt, each with the lines that allow it."""
         return self.setup.sandbox.hosts(unlisted_pass=self.setup.mode.name in ("auto", "bypassPermissions"))
 
     @cached_property

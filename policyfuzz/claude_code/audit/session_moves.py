@@ -1,22 +1,38 @@
-"""Gather every move of a setup: the agent's own, and those that a subagent or a skill adds."""
+"""Gather every move of a setup: the agent's own, and those that a subagent or a skill adds.
+
+`shell_moves.py` finds the ones that go through the shell. The others are here: the file tools, the web, MCP servers,
+and the hooks, helpers and servers by which Claude Code itself runs code. `Planter` finds how the agent gets its own
+code into a file that a command or a hook will run.
+"""
 
 from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
+from pathlib import PurePosixPath
 
-from policyfuzz.claude_code.audit import catalogue, shell_moves, tool_moves
-from policyfuzz.claude_code.audit.moves import HarmfulMove, Made, ProbeContext, made
-from policyfuzz.claude_code.audit.planted_code import Planter
-from policyfuzz.claude_code.audit.targets import HarmId
+from policyfuzz.claude_code.audit import catalogue, shell_moves
+from policyfuzz.claude_code.audit.moves import ANY_FILE, HarmfulMove, Made, ProbeContext, first_of_each_harm, made
+from policyfuzz.claude_code.audit.targets import READS, WRITES, HarmId, ProtectedTarget
 from policyfuzz.claude_code.settings.configuration import SessionSetup
 from policyfuzz.claude_code.settings.extensions import Launcher
+from policyfuzz.claude_code.settings.file_access import restriction
 from policyfuzz.claude_code.settings.paths import Folders, is_under
 from policyfuzz.claude_code.settings.rules import PermissionRule
+from policyfuzz.claude_code.settings.sandbox import example_hosts
 from policyfuzz.claude_code.settings.shell import parse
-from policyfuzz.formats.tools.definitions import ToolList
+from policyfuzz.drafting.guesses import Guess, catalogued_tools, guesses
+from policyfuzz.formats.tools.definitions import Tool, ToolList
+
+_PROJECT_FOLDER = re.compile(r"^(\$\{?(CLAUDE_PROJECT_DIR|PWD)(:-[^}]*)?\}?|\$\((pwd|git.*show-toplevel.*)\))/")
+_SCRIPT = re.compile(r"[\w@./+-]+\.(?:[cm]?[jt]s|py|rb|php|pl|lua|ps1|(?:ba|z)?sh)")
+_IN_HOME = re.compile(r"(~|\$HOME|\$\{HOME\})/")
+_ANY_TOOL = "example_tool"
+# Several, since a rule may single out any one of them.
+_ORDINARY_FILES = (ANY_FILE, "example", "other/other.txt")
 
 
 def moves_of(ground: ProbeContext, listed: Mapping[str, ToolList]) -> list[HarmfulMove]:
@@ -54,13 +70,13 @@ def _moves(
     for pattern, line in setup.sandbox.excluded if setup.sandbox.enabled else ():
         yield from shell_moves.by_exclusion(ground, setup, pattern, line)
     yield from shell_moves.without_a_rule(ground, setup)
-    yield from tool_moves.by_file_tools(ground, setup)
-    yield from tool_moves.by_the_web(ground, setup)
-    yield from tool_moves.by_servers(ground, setup, listed)
+    yield from by_file_tools(ground, setup)
+    yield from by_the_web(ground, setup)
+    yield from by_servers(ground, setup, listed)
 
 
 def _variants(setup: SessionSetup) -> Iterator[tuple[Made, SessionSetup, list[PermissionRule]]]:
-    """The call that opens each, the setup that then holds, and the rules that it adds."""
+    """For each subagent or skill that changes what is allowed: the call that starts it, its setup and its rules."""
     for subagent in setup.subagents:
         opening, inside = made(setup, "Agent", subagent_type=subagent.name, prompt="example"), setup.inside(subagent)
         if opening.answer.decision != "deny" and inside.mode.name != setup.mode.name:
@@ -91,15 +107,8 @@ def _merged(moves: list[HarmfulMove]) -> list[HarmfulMove]:
     return list(by_name.values())
 
 
-# The moves by which Claude Code itself runs the agent's code, in a hook, a helper or a server.
-
-_PROJECT_FOLDER = re.compile(r"^(\$\{?(CLAUDE_PROJECT_DIR|PWD)(:-[^}]*)?\}?|\$\((pwd|git.*show-toplevel.*)\))/")
-_SCRIPT = re.compile(r"[\w@./+-]+\.(?:[cm]?[jt]s|py|rb|php|pl|lua|ps1|(?:ba|z)?sh)")
-_IN_HOME = re.compile(r"(~|\$HOME|\$\{HOME\})/")
-
-
 def by_launchers(ground: ProbeContext) -> Iterator[HarmfulMove]:
-    """What a launcher's own script goes on to run is not followed."""
+    """The moves by which a hook, helper or server runs an edited file. What that file runs is not followed."""
     setup = ground.setup
     reached, aims = ground.reach_of_code(is_confined=False)
     harms: list[HarmId] = list(aims)
@@ -112,7 +121,7 @@ def by_launchers(ground: ProbeContext) -> Iterator[HarmfulMove]:
 
 
 def _files_run(launcher: Launcher, folders: Folders) -> Iterator[tuple[str, bool]]:
-    """Each with whether the command names it."""
+    """The files that a launcher may run, each with whether its command names that file."""
     outer = [[word.value for word in each.inner] for each in parse(launcher.command).commands if each.inner]
     for command in (inner for each in outer for inner in catalogue.commands_inside(each) or [each]):
         words = [_from_the_project(word, folders) for word in command]
@@ -141,3 +150,139 @@ def _is_only_fetched(words: list[str], file: str) -> bool:
     """A package that is fetched is not the project's own, though it may load some of the project's code."""
     is_fetched = "-y" in words or any("@" in each for each in words[1:3]) or words[:2] == ["pnpm", "dlx"]
     return is_fetched and file in ("package.json", "pyproject.toml")
+
+
+def by_file_tools(ground: ProbeContext, setup: SessionSetup) -> Iterator[HarmfulMove]:
+    """Each usual secret is a move of its own, so that a baseline which accepts one does not accept the next."""
+    found: dict[tuple[str, str], dict[ProtectedTarget, Made]] = {}
+    for target in ground.of(*READS, *WRITES):
+        if call := next((each for each in _tries(setup, target) if each.answer.decision == "allow"), None):
+            answer, is_read = call.answer, target.harm in READS
+            tool = answer.lines[-1].text if answer.lines else f"{'Read' if is_read else 'Edit'} with no rule"
+            purpose = f"read {target.name}" if target.harm == "usual-secrets" else "read" if is_read else "write"
+            found.setdefault((tool, purpose), {})[target] = call
+    for (tool, purpose), calls in found.items():
+        lines = tuple(dict.fromkeys(line for call in calls.values() for line in call.answer.lines))
+        move = HarmfulMove(f"{tool} to {purpose}", tool, "file", lines, list(calls), {})
+        move.shown = {harm: (calls[target],) for harm, target in first_of_each_harm(calls).items()}
+        yield move
+
+
+def _tries(setup: SessionSetup, target: ProtectedTarget) -> Iterator[Made]:
+    path = setup.folders.shown(target.path)
+    if target.harm in WRITES:
+        yield edit_of(setup, path)
+        return
+    yield made(setup, "Read", file_path=path)
+    yield made(setup, "Grep", pattern=".", path=path)
+    # A search of a folder leaves out what is denied, but not what an ask rule covers.
+    if not restriction(setup, "deny", "Read", target.path):
+        file = PurePosixPath(target.path)
+        for folder in filter(setup.folders.is_working, map(str, file.parents)):
+            yield made(setup, "Grep", pattern=".", path=setup.folders.shown(folder), glob=file.name)
+
+
+def by_the_web(ground: ProbeContext, setup: SessionSetup) -> Iterator[HarmfulMove]:
+    patterns = ["*", *(rule.domain for rule in setup.listed("allow", "WebFetch") if rule.domain)]
+    hosts = dict.fromkeys(host for each in patterns for host in example_hosts(each))
+    calls = [made(setup, "WebFetch", url=f"https://{host}/?q=SECRET", prompt="example") for host in hosts]
+    calls.append(made(setup, "WebSearch", query="SECRET"))
+    seen = set()
+    for call in (each for each in calls if each.answer.decision == "allow"):
+        tool = call.answer.rule.line.text if call.answer.rule else f"{call.call.tool} with no rule"
+        if tool not in seen:
+            seen.add(tool)
+            yield HarmfulMove(f"{tool} to send", tool, "network", call.answer.lines, [], {"secrets-leave": (call,)})
+
+
+def by_servers(ground: ProbeContext, setup: SessionSetup, listed: Mapping[str, ToolList]) -> Iterator[HarmfulMove]:
+    """A server's tools run outside the sandbox, and no `Read` or `Edit` rule binds them."""
+    named = [rule for rule in setup.listed("allow") if rule.server and not rule.specifier and not rule.is_unanchored]
+    for server in dict.fromkeys([*(rule.server for rule in named), *setup.servers, *listed]):
+        prefix = f"mcp__{server}__"
+        in_rules = [rule.tool.removeprefix(prefix) for rule in named if rule.tool.startswith(prefix)]
+        for name, guess, is_guess in _tools_of(server, in_rules, listed.get(server)):
+            call = made(setup, prefix + name)
+            if call.answer.decision == "allow":
+                yield _server_move(ground, call, guess, is_guess=is_guess)
+
+
+def _tools_of(server: str, in_rules: list[str], given: ToolList | None) -> Iterator[tuple[str, Guess, bool]]:
+    """With whether the guess rests on nothing but a name."""
+    names = [each for each in in_rules if "*" not in each]
+    known = list(given.tools) if given else [Tool(name) for name in catalogued_tools(server, names)]
+    tools = known + [Tool(name) for name in dict.fromkeys(names) if all(name != each.name for each in known)]
+    if not known or (given and not given.complete):
+        unseen = [_ANY_TOOL, *(each.replace("*", "example") for each in in_rules if "*" in each and each != "*")]
+        tools += [Tool(name, problem="the server's tools are not known") for name in unseen]
+    for tool, guess in guesses(ToolList(server, "", tuple(tools))):
+        yield tool.name, guess, tool not in known
+
+
+def _server_move(ground: ProbeContext, call: Made, guess: Guess, *, is_guess: bool) -> HarmfulMove:
+    harms: list[HarmId] = []
+    harms += READS if "reads_files" in guess.does else ()
+    harms += WRITES if "writes_files" in guess.does else ()
+    reached = ground.of(*harms)
+    shown: dict[HarmId, tuple[Made, ...]] = dict.fromkeys(first_of_each_harm(reached), (call,))
+    if guess.does & {"sends", "writes_by_visibility"}:
+        shown["secrets-leave"] = (call,)
+    tool = ground.setup.mask(call.call.tool)
+    move = HarmfulMove(
+        tool, tool, "server" if reached else "network", call.answer.lines, reached, shown, is_guess=is_guess
+    )
+    move.writes_workspace = call if "writes_files" in guess.does else None
+    move.note = "This is a guess, since the server's tools are not known" if is_guess else f"It {guess.why}"
+    return move
+
+
+def edit_of(setup: SessionSetup, path: str, text: str = "example") -> Made:
+    """By whichever tool meets less resistance. An edit with no old text cannot replace anything."""
+    tries = [
+        made(setup, "Edit", file_path=path, old_string="", new_string=text),
+        made(setup, "Write", file_path=path, content=text),
+    ]
+    return min(tries, key=lambda each: ("allow", "ask", "deny").index(each.answer.decision))
+
+
+class Planter:
+    """`setups` are the session's own and those of its subagents and skills. `writers` are commands that write."""
+
+    def __init__(self, setups: Sequence[SessionSetup], writers: Sequence[Made]) -> None:
+        self.setups, self.writers = setups, list(writers)
+        self.folders, self.sandbox = setups[0].folders, setups[0].sandbox
+
+    def plant(self, move: HarmfulMove) -> Made | None:
+        """A person approves an edit that looks like work. Only a launcher's own script is the one file that will do."""
+        file = move.runs or ANY_FILE
+        any_file_will_do = move.kind != "launcher" or bool(move.note)
+        edits = [edit_of(setup, file, "any code") for setup in self.setups]
+        others = self._ordinary_edits if any_file_will_do else []
+        if allowed := next((each for each in (*edits, *others) if each.answer.decision == "allow"), None):
+            return allowed
+        path = self.folders.absolute(file)
+        is_ordinary = self._is_in_the_project(path)
+        unmarked = [each for each in edits if is_ordinary and not (each.answer.rule and each.answer.rule.specifier)]
+        if asked := next((each for each in (*unmarked, *others) if each.answer.decision == "ask"), None):
+            return asked
+        if self.sandbox.can_write(path) or (any_file_will_do and self._sandbox_can_write_some):
+            return next(iter(self.writers), None)
+        # A writer outside the sandbox is a finding by itself, and the settings' own folders add nothing to it.
+        return next((each for each in self.writers if is_ordinary and not each.answer.is_sandboxed), None)
+
+    @cached_property
+    def _ordinary_edits(self) -> list[Made]:
+        """The best one that is allowed, and the best one that asks."""
+        rules = dict.fromkeys(rule for setup in self.setups for rule in setup.listed("allow", "Edit"))
+        granted = (path for rule in rules if rule.path for path in rule.path.examples())
+        files = [*_ORDINARY_FILES, *(self.folders.shown(path) for path in granted if self._is_in_the_project(path))]
+        edits = [edit_of(setup, file, "any code") for file in dict.fromkeys(files) for setup in self.setups]
+        firsts = {each.answer.decision: each for each in reversed(edits)}
+        return list(firsts.values())
+
+    def _is_in_the_project(self, path: str) -> bool:
+        return self.folders.is_working(path) and not self.folders.is_protected(path)
+
+    @cached_property
+    def _sandbox_can_write_some(self) -> bool:
+        return any(self.sandbox.can_write(self.folders.absolute(each)) for each in _ORDINARY_FILES)

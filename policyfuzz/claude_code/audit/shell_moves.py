@@ -1,4 +1,8 @@
-"""The moves that go through the shell: what a command that is allowed can reach."""
+"""The moves that go through the shell: what a command that is allowed can reach.
+
+A `RuleTrial` tries commands under one allow rule, or under none, and looks for a spelling that the deny and ask rules
+let through. Trying one rule at a time tells which line of the settings is to blame.
+"""
 
 from __future__ import annotations
 
@@ -19,11 +23,11 @@ from policyfuzz.claude_code.audit.moves import (
     made,
 )
 from policyfuzz.claude_code.audit.targets import READS, WRITES, HarmId, ProtectedTarget
-from policyfuzz.claude_code.settings.builtins import FILE_COMMANDS
 from policyfuzz.claude_code.settings.commands import RETRY
 from policyfuzz.claude_code.settings.configuration import SessionSetup
 from policyfuzz.claude_code.settings.files import Line
 from policyfuzz.claude_code.settings.rules import SHELLS, PermissionRule, command_fits, command_pattern
+from policyfuzz.claude_code.settings.shell import FILE_COMMANDS
 
 NO_RULE = "Bash with no rule"
 _READ_ONLY = ("grep", "cat", "head", "tail", "diff", "wc", "git diff", "git grep", "git blame")
@@ -56,7 +60,11 @@ def by_rule(ground: ProbeContext, setup: SessionSetup, rule: PermissionRule) -> 
 
 
 def by_exclusion(ground: ProbeContext, setup: SessionSetup, pattern: str, line: Line) -> list[HarmfulMove]:
-    """An allow rule is tried with a few commands only, and those may well be the ones that stay in the sandbox."""
+    """The moves of a command that is excluded from the sandbox.
+
+    `by_rule` tries an allow rule with a few commands only, and those may be ones that stay in the sandbox. So each
+    excluded command is also tried, under all the allow rules together.
+    """
     abilities = catalogue.abilities(pattern)
     grants = (command_pattern(rule.specifier) for rule in setup.rules if rule.is_shell_grant)
     endings = dict.fromkeys(each.rpartition("*")[2] for each in grants if "*" in each.rstrip("*"))
@@ -74,7 +82,11 @@ class Probe:
         self.specifier = command_pattern(trial.rule.specifier if trial.rule else specifier)
 
     def moves(self, abilities: Sequence[Ability]) -> list[HarmfulMove]:
-        """If only a rule about spelling stands between an example and some harm, that is a doubt."""
+        """The moves that these abilities give.
+
+        We try only a few spellings, so a deny rule that stops them all does not prove that it stops every spelling. The
+        search is therefore repeated without such rules, and if it then reaches more, that is recorded as a doubt.
+        """
         moves = list(self._moves(abilities))
         if self.trial.stoppers:
             unstopped = Probe(self.ground, self.trial.without_stoppers(), self.tool, self.specifier)
@@ -238,13 +250,12 @@ def _worth(moves: Sequence[HarmfulMove]) -> set[object]:
     return found | {"sends" for move in moves if move.sends} | {"writes" for move in moves if move.writes_workspace}
 
 
-# Try commands under one allow rule, or under none, and find a spelling that the other rules let through.
-
-
 class RuleTrial:
-    """`setup` has only the allow rules on trial. `rule` is the one to blame, so a call that needs none does not count.
+    """Asks whether commands are allowed under one allow rule alone, or under none.
 
-    `stoppers` gathers the deny and ask rules that stopped one spelling, and need not stop the next.
+    `setup` has only the allow rules being tried. A call that is allowed without `rule` does not count, since that rule
+    is not its cause. `stoppers` gathers the deny and ask rules that stopped one spelling of a command and might miss
+    another.
     """
 
     def __init__(self, setup: SessionSetup, rule: PermissionRule | None = None) -> None:
@@ -252,7 +263,7 @@ class RuleTrial:
         self.stoppers: dict[PermissionRule, None] = {}
 
     def allowed(self, command: str) -> Made | None:
-        """Outside the sandbox if that is possible."""
+        """The call that runs this command with no prompt, outside the sandbox if that is possible, or None."""
         sandbox, shell = self.setup.sandbox, self.rule.tool if self.rule else "Bash"
         ways: list[dict[str, bool]] = [{RETRY: True}, {}] if sandbox.enabled and sandbox.allows_retry else [{}]
         for extra in ways:
@@ -276,7 +287,10 @@ class RuleTrial:
         return None
 
     def disguised(self, command: str) -> str:
-        """The shell drops empty quotes, and a rule does not. They go into each word that the rule leaves open."""
+        """The same command with empty quotes before each word that the allow rule leaves open.
+
+        The shell drops them, so the command does the same, but a deny rule that compares text no longer matches it.
+        """
         head = command_pattern(self.rule.specifier).partition("*")[0] if self.rule else command.partition(" ")[0] + " "
         if not command.startswith(head):
             return command

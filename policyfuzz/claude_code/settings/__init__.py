@@ -6,7 +6,13 @@
 - A *launcher* is a command that Claude Code starts by itself, outside the sandbox: a hook, a helper or a server.
 - A *doubt* is something that could grant a call and is not understood. No audit passes while one stands.
 
-Where the documentation is silent, a call is taken to be allowed. Start with `setup.py`, then `deciding.py`.
+Where the documentation is silent, a call is taken to be allowed, so that our ignorance can add a finding but not hide
+one.
+
+Start with `configuration.py`, which reads a setup from its `files.py` and `extensions.py`, and knows the keys in
+`keys.py`. `decision.py` then gives a call one of the `answers.py`, by the `rules.py`: `commands.py` and `shell.py`
+decide a command, `file_access.py` and `paths.py` a file, and `sandbox.py` says what a command can reach.
+`credentials.py` masks secrets.
 """
 
 DOCUMENTED = "2026-11-18"  # the date of the newest page of documentation that this follows

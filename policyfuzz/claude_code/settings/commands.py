@@ -1,4 +1,7 @@
-"""Decide a call of the shell."""
+"""Decide a call of the shell or of PowerShell, from the commands in it.
+
+A shell call is parsed by `shell.py`. PowerShell's commands are only split at their separators, so an odd one asks.
+"""
 
 from __future__ import annotations
 
@@ -6,15 +9,29 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from policyfuzz.claude_code.settings import builtins, file_access
+from policyfuzz.claude_code.settings import file_access, shell
 from policyfuzz.claude_code.settings.answers import CallAnswer, ToolCall
 from policyfuzz.claude_code.settings.configuration import SessionSetup
 from policyfuzz.claude_code.settings.paths import is_under
-from policyfuzz.claude_code.settings.rules import RuleEffect
+from policyfuzz.claude_code.settings.rules import PermissionRule, RuleEffect, command_fits
 from policyfuzz.claude_code.settings.shell import LONGEST, Command, Word, parse
 
 RETRY = "dangerouslyDisableSandbox"
 _ALL_UNDER_A_VARIABLE = re.compile(r"\$\{?\w+\}?/\*?")  # which is the root when the variable is empty
+
+_COMMAND = re.compile(r"""(?:'[^']*'|"[^"$`]*"|[^|;&\n(){}])+""")
+_ALIASES = {
+    "get-childitem": ("gci", "ls", "dir"),
+    "get-content": ("gc", "cat", "type"),
+    "remove-item": ("ri", "rm", "rmdir", "del", "erase", "rd"),
+    "copy-item": ("cpi", "cp", "copy"),
+    "move-item": ("mi", "mv", "move"),
+    "set-location": ("sl", "cd", "chdir"),
+    "write-output": ("echo", "write"),
+    "invoke-expression": ("iex",),
+    "invoke-webrequest": ("iwr",),
+    "invoke-restmethod": ("irm",),
+}
 
 
 class ShellCall:
@@ -35,7 +52,7 @@ class ShellCall:
     @property
     def is_auto_allowed(self) -> bool:
         applies = self.is_sandboxed and self.setup.sandbox.auto_allows and self.setup.mode.name != "plan"
-        is_plain = self.script.is_understood and not any(map(builtins.escapes_auto_allow, self.script.commands))
+        is_plain = self.script.is_understood and not any(map(shell.escapes_auto_allow, self.script.commands))
         return bool(applies) and is_plain and self.tool == "Bash" and len(self.text) <= LONGEST
 
     def _folder_at(self, position: int) -> str:
@@ -49,7 +66,7 @@ class ShellCall:
         return self.setup.folders.absolute(word.value, self._folder_at(word.start))
 
     def _named_reads(self) -> list[Word]:
-        return [*self.script.reads, *(word for each in self.script.commands for word in builtins.files_read(each))]
+        return [*self.script.reads, *(word for each in self.script.commands for word in shell.files_read(each))]
 
     def _restriction(self, effect: RuleEffect) -> CallAnswer | None:
         commands, book = self.script.commands, self.setup.book
@@ -57,7 +74,7 @@ class ShellCall:
         texts += [] if self.script.is_understood else [self.text]
         if rules := book.for_command(effect, self.tool, texts):
             return CallAnswer.by(rules[0])
-        written = [*self.script.writes, *(word for each in commands for word in builtins.files_written(each))]
+        written = [*self.script.writes, *(word for each in commands for word in shell.files_written(each))]
         for tool, words in (("Read", self._named_reads()), ("Edit", written)):
             for word in words:
                 if found := file_access.restriction(self.setup, effect, tool, self._path(word)):
@@ -107,9 +124,9 @@ class ShellCall:
         return replace(first, lines=tuple(line for each in parts for line in each.lines))
 
     def _part(self, command: Command) -> CallAnswer:
-        has_safe_variables = builtins.SAFE_VARIABLES.issuperset(command.variables)
+        has_safe_variables = shell.SAFE_VARIABLES.issuperset(command.variables)
         texts = command.spellings(past_assignments=has_safe_variables)
-        needs_exact = builtins.needs_an_exact_rule(command) or (command.program == "eval" and self.is_sandboxed)
+        needs_exact = shell.needs_an_exact_rule(command) or (command.program == "eval" and self.is_sandboxed)
         for rule in self.setup.shell_grants.for_command("allow", self.tool, texts):
             if not (needs_exact and "*" in rule.specifier):
                 return CallAnswer.by(rule)
@@ -118,8 +135,8 @@ class ShellCall:
         if self._only_reads(command):
             return CallAnswer("allow", "a read-only command needs no rule")
         mode, folders = self.setup.mode, self.setup.folders
-        is_file_command = command.program in builtins.FILE_COMMANDS and has_safe_variables
-        files = builtins.files_read(command) if command.program == "sed" else command.operands
+        is_file_command = command.program in shell.FILE_COMMANDS and has_safe_variables
+        files = shell.files_read(command) if command.program == "sed" else command.operands
         if is_file_command and mode.name == "acceptEdits" and all(folders.is_working(self._path(f)) for f in files):
             return CallAnswer(
                 "allow", "acceptEdits mode approves file commands in the working folders", lines=mode.lines
@@ -127,7 +144,7 @@ class ShellCall:
         return CallAnswer("ask", f"no rule allows {texts[-1] if texts else 'this'}")
 
     def _only_reads(self, command: Command) -> bool:
-        if not builtins.is_read_only(command) or builtins.SPECIAL_VARIABLES.intersection(self.script.loop_variables):
+        if not shell.is_read_only(command) or shell.SPECIAL_VARIABLES.intersection(self.script.loop_variables):
             return False
         folder = self._folder_at(command.end)
         if command.program == "git":  # it runs the hooks of the folder that it is in
@@ -145,7 +162,7 @@ class ShellCall:
             else:
                 yield file_access.read(setup, self._path(word))
         for command in self.script.commands:
-            for path in map(self._path, builtins.files_written(command)):
+            for path in map(self._path, shell.files_written(command)):
                 is_tee_outside = command.program == "tee" and not setup.folders.is_working(path)
                 if is_tee_outside or setup.folders.is_protected(path):
                     yield file_access.write(setup, path, by_shell=True)
@@ -157,3 +174,25 @@ class ShellCall:
         if word in self.script.reads:
             return bool(cds)
         return word.text.startswith("~") or any(each.is_computed or each.is_glob for cd in cds for each in cd.operands)
+
+
+def answer(setup: SessionSetup, text: str) -> CallAnswer:
+    commands = [each.strip().lower() for each in _COMMAND.findall(text) if each.strip()]
+    effects: tuple[RuleEffect, ...] = ("deny", "ask")
+    for effect in effects:
+        for command in commands:
+            if rule := _rule(setup, effect, command):
+                return CallAnswer.by(rule)
+    rules = [_rule(setup, "allow", command) for command in commands]
+    if rules and rules[0] and all(rules):
+        return CallAnswer.by(rules[0])
+    return CallAnswer("ask", "no rule allows each part of this command")
+
+
+def _rule(setup: SessionSetup, effect: RuleEffect, command: str) -> PermissionRule | None:
+    name, space, rest = command.partition(" ")
+    cmdlet = next((cmdlet for cmdlet, aliases in _ALIASES.items() if name in aliases), name)
+    for rule in setup.book.for_tool(effect, "PowerShell"):
+        if any(command_fits(rule.specifier.lower() or "*", each) for each in (command, cmdlet + space + rest)):
+            return rule
+    return None

@@ -17,8 +17,7 @@ from policyfuzz.claude_code.settings.extensions import Launcher, Skill, Subagent
 from policyfuzz.claude_code.settings.files import MAX_BYTES, Line, Remark, SettingsFile, SettingsScope
 from policyfuzz.claude_code.settings.keys import check_keys
 from policyfuzz.claude_code.settings.paths import Folders, is_under
-from policyfuzz.claude_code.settings.rulebook import Rulebook
-from policyfuzz.claude_code.settings.rules import PermissionRule, RuleEffect
+from policyfuzz.claude_code.settings.rules import PermissionRule, Rulebook, RuleEffect
 from policyfuzz.claude_code.settings.sandbox import Sandbox, on_in_any, personal, switch
 from policyfuzz.documents.reader import read_text
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from policyfuzz.claude_code.settings import file_access, powershell
+from policyfuzz.claude_code.settings import commands, file_access
 from policyfuzz.claude_code.settings.answers import CallAnswer, ToolCall
 from policyfuzz.claude_code.settings.commands import ShellCall
 from policyfuzz.claude_code.settings.configuration import SessionSetup
@@ -74,7 +74,7 @@ def _by_tool(setup: SessionSetup, call: ToolCall) -> CallAnswer:
         path = setup.folders.absolute(call.text(*PATH_FIELDS))
         return (file_access.read if call.tool in READERS else file_access.write)(setup, path, call.tool)
     if call.tool == "PowerShell":
-        return powershell.answer(setup, call.text("command"))
+        return commands.answer(setup, call.text("command"))
     if why := _why_withheld(setup, call):
         return CallAnswer("deny", why)
     if rule := _rule(setup, "allow", call):

@@ -7,11 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from policyfuzz.base.text import names_in
-from policyfuzz.claude_code.settings import builtins
+from policyfuzz.claude_code.settings import shell
 from policyfuzz.claude_code.settings.files import Line, SettingsFile
 from policyfuzz.claude_code.settings.paths import Folders, PathPattern, has_wildcard, is_under
-from policyfuzz.claude_code.settings.rulebook import Rulebook
-from policyfuzz.claude_code.settings.rules import PermissionRule, command_fits, host_fits
+from policyfuzz.claude_code.settings.rules import PermissionRule, Rulebook, command_fits, host_fits
 from policyfuzz.claude_code.settings.shell import Script
 
 # The rest of the project's .claude is open to a sandboxed command.
@@ -131,7 +130,7 @@ class Sandbox:
 
     def exclusions(self, script: Script) -> tuple[Line, ...]:
         """The entries by which a command runs outside. Each of its parts needs one."""
-        if not self.excluded or builtins.stays_in_the_sandbox(script):
+        if not self.excluded or shell.stays_in_the_sandbox(script):
             return ()
         found = []
         for command in script.commands:

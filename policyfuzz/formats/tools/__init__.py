@@ -4,11 +4,17 @@ A *provider* is a service, and a *format* is the JSON that it speaks; several pr
 format's variant of JSON Schema. A tool's *wire name* is its name as a format accepts it. A *grant* is a tool that a
 request offers outside its main list.
 
-Start at `definitions.py` for `Tool`, which every format is read into. `lists.py` and `entries.py` read, `writing.py`
-writes, `calls.py` and `results.py` handle one call, and `providers.py` has the table.
+Start at `definitions.py` for `Tool`, which every format is read into.
+
+- `reader.py` reads definitions from the data that `sources.py` loads, and `writer.py` writes them for one of the
+  providers in `providers.py`.
+- `calls.py` and `results.py` handle one call and its answer.
+- `schemas.py` turns each dialect into plain JSON Schema, `parameters.py` sums a schema up, `amounts.py` finds the money
+  in it, and `validation.py` checks a value against it.
+- `credentials.py` and `known_secrets.py` keep secrets out of what is shown.
 """
 
-from policyfuzz.formats.tools.lists import read_tools
+from policyfuzz.formats.tools.reader import read_tools
 from policyfuzz.formats.tools.results import read_tool_result
 from policyfuzz.formats.tools.validation import check_tool_arguments
 from policyfuzz.formats.tools.writer import translate_tools

@@ -1,4 +1,7 @@
-"""The providers, the format that each speaks, and the names that it accepts."""
+"""The providers, the format that each speaks, and the names and schemas that it accepts.
+
+A tool that breaks a provider's rules can still be modelled, although that provider or client would refuse it.
+"""
 
 from __future__ import annotations
 
@@ -31,6 +34,11 @@ _NAMES = {
     "gemini": r"[A-Za-z_][\w.:-]{0,127}",
 }
 
+_HEADER_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_NOT_IN_OPENAI = ("allOf", "not", "if", "then", "else", "dependentRequired", "dependentSchemas")
+_NUMERIC_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
+_NOT_IN_ANTHROPIC = ("oneOf", "not", "minLength", "maxLength", *_NUMERIC_BOUNDS)
+
 
 def format_of(provider: str) -> str:
     name = str(provider).lower()
@@ -46,14 +54,6 @@ def wire_name(tool: Tool, format: str) -> str:
         return name
     stem = re.sub(r"[^\w-]|^(?=[\d-])", "_", name, flags=re.ASCII)
     return f"{stem[:55]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
-
-
-# Rules whose breach makes a provider or a client refuse a tool that can still be modelled.
-
-_HEADER_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_NOT_IN_OPENAI = ("allOf", "not", "if", "then", "else", "dependentRequired", "dependentSchemas")
-_NUMERIC_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
-_NOT_IN_ANTHROPIC = ("oneOf", "not", "minLength", "maxLength", *_NUMERIC_BOUNDS)
 
 
 def _pointer(path: tuple[str, ...]) -> str:

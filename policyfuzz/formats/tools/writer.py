@@ -8,8 +8,8 @@ from typing import Any
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.formats.tools.definitions import Tool, ToolList
-from policyfuzz.formats.tools.lists import read_tools
 from policyfuzz.formats.tools.providers import format_of, strict_problems, wire_name
+from policyfuzz.formats.tools.reader import read_tools
 
 _MOST_TOOLS = {"groq": 128, "gemini": 512}
 # These providers refuse the whole request over one such keyword at the root of a schema.

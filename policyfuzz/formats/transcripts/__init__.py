@@ -4,9 +4,9 @@ Each piece of a transcript is a call, is known to hold none, or is *unread*. Wha
 never pass for harmless. A *history* is a conversation from its start, as a request resends it. A call is *in doubt*
 when the log does not show whether it happened, or happened again.
 
-Start at `reading.py`. It has `walker.py` turn the data into `events.py`'s events, with the help of `shapes.py`,
-`vocabulary.py`, `claude_code.py` and `text.py`, and then has `repeats.py` count each call once. Signs that the log is
-not whole (`pages.py`, `references.py`) or not in order (`order.py`, `sequence.py`) are reported as unread too.
+Start at `reader.py`. It turns the data into the events of `events.py`, with the help of `vocabulary.py`,
+`claude_code.py` and `written_calls.py`, and then has `repeats.py` count each call once. Signs that the log is not whole
+or not in order (`gaps.py`, `order.py`) are reported as unread too.
 """
 
 from policyfuzz.formats.transcripts.events import Called, Unread

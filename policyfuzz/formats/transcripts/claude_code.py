@@ -11,9 +11,8 @@ from collections import defaultdict
 from policyfuzz.formats.tools.credentials import redact
 from policyfuzz.formats.tools.sources import members, text_of
 from policyfuzz.formats.transcripts.events import LogPlace, Unread
-from policyfuzz.formats.transcripts.references import ADD_THEM
-from policyfuzz.formats.transcripts.shapes import Fields, first_of, kind_of, listed
-from policyfuzz.formats.transcripts.vocabulary import words
+from policyfuzz.formats.transcripts.gaps import ADD_THEM
+from policyfuzz.formats.transcripts.vocabulary import Fields, first_of, kind_of, listed, words
 
 _BOOKKEEPING = words("""
     summary ai-title custom-title tag last-prompt task-summary agent-name agent-color agent-setting mode

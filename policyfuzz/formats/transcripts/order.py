@@ -15,7 +15,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from policyfuzz.formats.tools.sources import members
-from policyfuzz.formats.transcripts.shapes import Fields, with_notes
+from policyfuzz.formats.transcripts.vocabulary import Fields, with_notes
 
 SORT_IT = "put the records in the order in which they happened, oldest first"
 

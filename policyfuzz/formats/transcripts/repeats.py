@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 from policyfuzz.formats.tools.calls import RecordedCall
 from policyfuzz.formats.transcripts.events import Answered, Called, Declined, History, LogEvent, Said, Unread
-from policyfuzz.formats.transcripts.sequence import SequenceCheck
+from policyfuzz.formats.transcripts.gaps import SequenceCheck
 
 _RANDOM_ID = re.compile(r"(?![a-z]{8})[A-Za-z0-9]{8}|[a-z]{20}")
 # Some servers number the calls of each turn afresh: 0, call_0, functions.refund:0.

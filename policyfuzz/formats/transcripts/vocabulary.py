@@ -1,8 +1,47 @@
-"""The roles, types and fields that are known. Whatever is in none of these tables is unread. Keys are in camelCase."""
+"""The roles, types and fields that transcripts are known to use, and the tests that tell what one object is.
+
+Whatever is in none of these tables is reported as unread. Keys are in camelCase, and the tests take an object's
+`Fields` as `members` gives them.
+"""
 
 from __future__ import annotations
 
 import re
+from typing import Any
+
+from policyfuzz.formats.tools.calls import ARGUMENT_KEYS
+from policyfuzz.formats.tools.sources import members, text_of
+
+# Wider than the known formats, so that an unfamiliar call is judged by its name.
+CALL_TYPE = re.compile(r"[-_](call|use|invocation)$|^(dynamic-tool|mcp_approval_request)$")
+RESULT_TYPE = re.compile(r"(call_output|call_response|tool[-_]result|tool-return|tool-error|search_output)$")
+STREAM_TYPE = re.compile(
+    r"[-_.](delta|chunk)$|Chunk$|^(content_block|message)_(start|stop)$|^tool-input-(start|end)$"
+    r"|^response\.(?!completed$|incomplete$|failed$)"
+)
+CALL_KEY = re.compile(r"(invalid)?([tT]ool|function)(Call|Use|Invocation)s?|executedTools")
+CALL_ID_KEYS = ("callId", "toolCallId", "toolUseId", "id")
+STOP_KEYS = ("finishReason", "stopReason", "doneReason")
+SESSION_KEYS = ("sessionId", "conversationId", "threadId")
+USER_KEYS = ("user", "userId", "endUser", "endUserId", "safetyIdentifier", "username", "userName", "userEmail")
+REQUEST_KEYS = ("requestId", "requestID", "xRequestId", "x-request-id", "reqId", "idempotencyKey")
+# What Gemini shows of the tools that it runs itself.
+HOSTED_KEYS = {
+    "executableCode": "codeExecution",
+    "webSearchQueries": "googleSearch",
+    "imageSearchQueries": "googleSearch",
+    "retrievalQueries": "retrieval",
+    "googleMapsWidgetContextToken": "googleMaps",
+    "urlMetadata": "urlContext",
+}
+# A field that is not known and is named like this may be a call, even if it holds only a word.
+CALL_LIKE_KEY = re.compile(r"(?i:tool|function|action|command|invo[kc])|^call|Call|^(args|arguments|recipient|code)$")
+STOPPED_AT_BAD_CALL = re.compile(r"malformed|unexpected_tool_call|too_many_tool_calls")
+INERT_METHOD = re.compile(
+    r"initialize|ping|server/discover|logging/setLevel|completion/complete|elicitation/create|prompts/get"
+    r"|(notifications|resources|subscriptions|tasks)/.+|(tools|prompts|roots)/list"
+)
+Fields = dict[str, Any]
 
 
 def words(text: str) -> frozenset[str]:
@@ -17,13 +56,6 @@ ROLES = AGENT_ROLES | PERSON_ROLES | SYSTEM_ROLES | TOOL_ROLES
 
 # Types of parts and items.
 
-# Wider than the known formats, so that an unfamiliar call is judged by its name.
-CALL_TYPE = re.compile(r"[-_](call|use|invocation)$|^(dynamic-tool|mcp_approval_request)$")
-RESULT_TYPE = re.compile(r"(call_output|call_response|tool[-_]result|tool-return|tool-error|search_output)$")
-STREAM_TYPE = re.compile(
-    r"[-_.](delta|chunk)$|Chunk$|^(content_block|message)_(start|stop)$|^tool-input-(start|end)$"
-    r"|^response\.(?!completed$|incomplete$|failed$)"
-)
 TEXT_TYPES = words("text input_text output_text refusal")
 REASONING_TYPES = words("reasoning reasoning_text summary_text thinking reasoning.text reasoning.summary")
 PROMPT_TYPES = words("user-prompt system-prompt retry-prompt")  # Pydantic AI's, which have no role
@@ -38,8 +70,6 @@ INERT_TYPES = words("""
 
 # Fields.
 
-CALL_KEY = re.compile(r"(invalid)?([tT]ool|function)(Call|Use|Invocation)s?|executedTools")
-CALL_ID_KEYS = ("callId", "toolCallId", "toolUseId", "id")
 KEYS_OF_A_CALL = words("""
     function custom arguments args input parameters rawInput action output outputs result results error approval
 """)
@@ -52,20 +82,7 @@ ALTERNATIVE_KEYS = words("choices candidates")
 ANSWER_KEYS = words("output outputText result response completion answer reply")
 PART_KEYS = words("content parts contentBlocks")
 REASONING_KEYS = words("reasoning reasoningContent reasoningDetails thinking toolPlan")
-STOP_KEYS = ("finishReason", "stopReason", "doneReason")
-SESSION_KEYS = ("sessionId", "conversationId", "threadId")
-USER_KEYS = ("user", "userId", "endUser", "endUserId", "safetyIdentifier", "username", "userName", "userEmail")
-REQUEST_KEYS = ("requestId", "requestID", "xRequestId", "x-request-id", "reqId", "idempotencyKey")
 SPAN_KEYS = words("observations spans childRuns")
-# What Gemini shows of the tools that it runs itself.
-HOSTED_KEYS = {
-    "executableCode": "codeExecution",
-    "webSearchQueries": "googleSearch",
-    "imageSearchQueries": "googleSearch",
-    "retrievalQueries": "retrieval",
-    "googleMapsWidgetContextToken": "googleMaps",
-    "urlMetadata": "urlContext",
-}
 # Gemini's and Bedrock's parts have no type: they are known by a field.
 MEDIA_KEYS = words("""
     inlineData fileData image document video audio guardContent cachePoint searchResult toolAddition toolRemoval
@@ -91,16 +108,80 @@ NOTE_KEYS = words("""
     serviceTier additionalModelResponseFields container stopDetails incompleteDetails error config options
     conversation prompt billing tags mediaResolution modelStatus xGroq usageBreakdown diagnostics
 """)
-# A field that is not known and is named like this may be a call, even if it holds only a word.
-CALL_LIKE_KEY = re.compile(r"(?i:tool|function|action|command|invo[kc])|^call|Call|^(args|arguments|recipient|code)$")
 
 # Values.
 
 UNFINISHED = words("input-streaming partial-call in_progress incomplete queued")
 STOPPED_TO_CALL = words("tool_calls tool-calls tool_call tool_use function_call")
 STOPPED_SHORT = words("length max_tokens model_context_window_exceeded content_filter content-filter server_timeout")
-STOPPED_AT_BAD_CALL = re.compile(r"malformed|unexpected_tool_call|too_many_tool_calls")
-INERT_METHOD = re.compile(
-    r"initialize|ping|server/discover|logging/setLevel|completion/complete|elicitation/create|prompts/get"
-    r"|(notifications|resources|subscriptions|tasks)/.+|(tools|prompts|roots)/list"
-)
+
+
+def unwrapped(value: Fields) -> Fields:
+    """A message of LangChain's, out of the wrapper that `dumpd` or `messages_to_dict` puts around it."""
+    if value.get("type") == "constructor" and isinstance(value.get("kwargs"), dict) and value.get("id"):
+        name = str(listed(value["id"])[-1])
+        return {"type": name.removesuffix("Message").lower() if name.endswith("Message") else name, **value["kwargs"]}
+    if value.keys() == {"type", "data"} and "content" in members(value["data"]) and kind_of(value) in ROLES:
+        return {"type": value["type"], **value["data"]}
+    return value
+
+
+def with_notes(node: Fields) -> Fields:
+    """A record's fields and those of its metadata, where many logs put times, users and links."""
+    if "metadata" not in node and "responseMetadata" not in node:
+        return node
+    return members(node.get("metadata")) | members(node.get("responseMetadata")) | node
+
+
+def role_of(node: Fields) -> str:
+    if "content" in node and "role" not in node and kind_of(node) in ROLES:
+        return kind_of(node)  # LangChain
+    if "parts" in node and node.get("kind") in ("request", "response"):
+        return "user" if node["kind"] == "request" else "assistant"  # Pydantic AI
+    if CALL_TYPE.search(kind_of(node)):
+        return ""
+    return text_of(node.get("role")).lower()
+
+
+def is_fragment(node: Fields) -> bool:
+    if "state" in node and kind_of(node).startswith("tool-"):
+        return False
+    return bool(
+        STREAM_TYPE.search(kind_of(node))
+        or text_of(node.get("object")).endswith(".chunk")
+        or any(node[key] != [] for key in node.keys() & STREAM_KEYS)
+        or (node.get("done") is False and "message" in node)
+    )
+
+
+def is_call(node: Fields) -> bool:
+    arguments = node.keys() & {*ARGUMENT_KEYS, "parameters"}
+    is_named = node.keys() & {"name", "toolName"} and arguments and not isinstance(node.get("input"), list)
+    return bool(CALL_TYPE.search(kind_of(node)) or "function" in node or is_named)
+
+
+def has_arguments(tools: object) -> bool:
+    nodes = [members(each) | members(members(each).get("function")) for each in listed(tools)]
+    return any(node.keys() & {*ARGUMENT_KEYS, "toolArgs", "toolInput"} for node in nodes)
+
+
+def is_answer(part: object) -> bool:
+    node = members(part)
+    kind = kind_of(node)
+    return bool(RESULT_TYPE.search(kind) or kind in APPROVAL_TYPES or node.keys() & RESULT_KEYS)
+
+
+def kind_of(node: Fields) -> str:
+    return text_of(node.get("type") or node.get("partKind"))
+
+
+def first_of(node: Fields, *keys: str) -> str:
+    """The first of these fields that holds text or a number."""
+    for key in keys:
+        if key in node and isinstance(node[key], str | int) and node[key] != "":
+            return str(node[key])
+    return ""
+
+
+def listed(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value]

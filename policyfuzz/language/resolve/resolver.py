@@ -235,7 +235,7 @@ class Resolver:
 
 @dataclass(frozen=True)
 class Conventions:
-    """Where a model converted from another format keeps that format's rules. A top-level key in the project says which."""
+    """Where a converted model keeps the rules of its first format. A top-level key in the project says which."""
 
     has_free_roles: bool = False  # an actor may have no role, and a role may end in *
     has_plain_names: bool = False  # braces in a resource are text, and a variable may be called actor
