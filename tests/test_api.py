@@ -4,6 +4,7 @@ import ast
 import dataclasses
 import functools
 import inspect
+import pydoc
 import re
 import subprocess
 import sys
@@ -144,6 +145,29 @@ def test_every_type_that_the_api_hands_out_is_exported():
 def test_the_reference_has_one_row_for_each_public_name():
     page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     assert sorted(re.findall(r"^\| `pf\.(\w+)", page, re.MULTILINE)) == sorted(pf.__all__)
+
+
+def test_dir_help_and_the_reference_lead_with_the_same_few_names():
+    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    first_section = page.split("\n## ")[1]
+    listed = {name for name in dir(pf) if not name.startswith("_")}
+    shown = pydoc.render_doc(pf, renderer=pydoc.plaintext)
+
+    assert {"load", "example", "audit"} <= listed
+    assert set(re.findall(r"^\| `pf\.(\w+)", first_section, re.MULTILINE)) == listed
+    assert set(re.findall(r"^    (?:class )?(\w+)\(", shown, re.MULTILINE)) == listed
+
+
+def test_help_names_every_public_function():
+    assert {name for name in pf.__all__ if name.islower()} <= set(re.findall(r"\w+", pf.__doc__))
+
+
+def test_a_star_import_gives_the_names_that_dir_leaves_out_too():
+    names = {}
+    exec("from policyfuzz import *", names)
+
+    assert {"load", "read_tools", "Result", "ProjectError"} <= names.keys()
+    assert names.keys() - {"__builtins__"} == set(pf.__all__)
 
 
 def test_the_reference_names_only_members_that_exist():

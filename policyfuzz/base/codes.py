@@ -67,5 +67,5 @@ class Code(NamedEnum):
 
 STOPPED = frozenset({Code.TIMEOUT, Code.INTERRUPTED})  # by the clock, so a second run may get further
 UNTRUSTED = frozenset({Code.OUT_OF_RANGE, Code.UNREVIEWED_ACTIONS})  # while one stands, nothing is proven
-NOT_AS_MEANT = frozenset({Code.NOT_READ, Code.VACUOUS_RULE, Code.LIKELY_MISTAKE})  # no search can settle these
+NOT_AS_MEANT = frozenset({Code.NOT_READ, Code.VACUOUS_RULE, Code.LIKELY_MISTAKE})  # no search can decide these
 DOUBTS = frozenset({Code.RESTS_ON_APPROVER, Code.APPROVER_UNDECIDED})  # the caveats that a strict check fails on

@@ -136,12 +136,12 @@ def accept(
             else f"No route to add to {output}"
         )
     )
-    unsettled = [detail for detail in result.details if detail.code != "BASELINE_OUTDATED"]
-    for detail in unsettled:
+    undecided = [detail for detail in result.details if detail.code != "BASELINE_OUTDATED"]
+    for detail in undecided:
         show(printable(f"  {detail.code}: {detail.message}"))
-    if unsettled:
-        show("There may be other routes, so a test against this baseline cannot pass until that is settled.")
-    return 3 if unsettled else 0
+    if undecided:
+        show("There may be other routes, so a test against this baseline cannot pass while that is undecided.")
+    return 3 if undecided else 0
 
 
 @click.command()
