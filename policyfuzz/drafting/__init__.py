@@ -1,8 +1,10 @@
 """Draft a project from tool definitions. Everything in a draft is a guess until the user confirms it.
 
-`guessing.py` says what a tool does, `modelling.py` and `texts.py` turn that into files, and `draft.py` holds them.
-`corrections.py` changes a guess, `patching.py` writes any change into the user's own text, and `editor/` has widgets.
+Start at `tool_import.py`. `guesses.py` says what a tool does, from the catalogue or from `clues.py`. `model_entries.py`
+turns guesses into actions and rules, `files.py` into commented text, and `draft.py` holds the result. `record.py`
+remembers what each action came from. `corrections.py` changes a guess, `editor/` has the widgets for that, and
+`agents/` drafts from a live agent.
 
-A draft never changes, so there can be several at once: in variables, in the editor and in the folder. `versions.py`
-knows which came from which, `merging.py` joins two of them, and `workspace.py` does that whenever one is saved.
+A draft never changes, so there can be several at once: in variables, in the editor and in the folder. `merge.py` joins
+two of them by a three-way merge, and `workspace.py` does that whenever one is saved.
 """

@@ -14,54 +14,54 @@ from policyfuzz.formats.tools.parameters import words_of
 Clue = tuple[str, str]  # what the tool does, in the catalogue's terms, and why we think so
 
 
-def _words(text: str) -> frozenset[str]:
+def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_LOOKS = _words("get list read search find fetch query describe show view lookup check retrieve download browse")
-_RUNS = _words("exec execute run eval shell bash")
-_DESTROYS = _RUNS | _words(
+_LOOKS = word_set("get list read search find fetch query describe show view lookup check retrieve download browse")
+_RUNS = word_set("exec execute run eval shell bash")
+_DESTROYS = _RUNS | word_set(
     "delete remove drop destroy purge wipe erase truncate kill terminate cancel revoke reset overwrite deploy "
     "uninstall merge replace clear prune unlink rm discard"
 )
-_SENDS = _words("send post publish share upload forward reply invite notify email mail tweet comment push export")
-_CHANGES = _words(
+_SENDS = word_set("send post publish share upload forward reply invite notify email mail tweet comment push export")
+_CHANGES = word_set(
     "create update write set edit modify add insert upsert append put patch save move rename archive approve close "
     "disable enable mark assign submit apply install restart stop"
 )
-_COPIES = _words("fork copy clone mirror sync move forward share upload export attach")
-_PAYS = _words(
+_COPIES = word_set("fork copy clone mirror sync move forward share upload export attach")
+_PAYS = word_set(
     "pay payment payments payout payouts refund refunds transfer transfers charge buy purchase order withdraw "
     "withdrawal credit wire transaction checkout donate disburse reimburse remit"
 )
 # After a word such as `get`, these name what is read, as in `get_workflow_run` or `list_refunds`.
-_ALSO_NOUNS = (_PAYS - {"pay", "buy", "withdraw", "donate", "disburse", "reimburse", "remit"}) | _words(
+_ALSO_NOUNS = (_PAYS - {"pay", "buy", "withdraw", "donate", "disburse", "reimburse", "remit"}) | word_set(
     "run merge deploy shell bash post share upload forward reply invite email mail tweet comment push export "
     "update set edit patch archive close mark install stop fork copy clone mirror sync"
 )
-_JOINS = _words("and then or")
-_SHELLS = _words("exec eval shell bash sh zsh powershell terminal cmd command script python repl interpreter")
-_ADDRESSES = _words("url urls uri href link endpoint host webhook recipient recipients to cc bcc")
-_URLS = _words("url urls uri href")
-_OUTSIDERS = _words(
+_JOINS = word_set("and then or")
+_SHELLS = word_set("exec eval shell bash sh zsh powershell terminal cmd command script python repl interpreter")
+_ADDRESSES = word_set("url urls uri href link endpoint host webhook recipient recipients to cc bcc")
+_URLS = word_set("url urls uri href")
+_OUTSIDERS = word_set(
     "web webpage page url http fetch browse browser internet email emails mail inbox message messages issue issues "
     "comment comments ticket tickets review reviews channel feed news attachment"
 )
-_WEB = _words("web webpage website websearch http internet online")
-_SEARCH_ENGINES = _WEB | _words("google bing brave tavily duckduckgo ddg perplexity exa serp serpapi searxng news")
-_FILES = _words("file files filename filenames filepath path paths dir directory directories folder disk cwd fs")
-_OUTPUTS = _words("output out save dest destination download")
+_WEB = word_set("web webpage website websearch http internet online")
+_SEARCH_ENGINES = _WEB | word_set("google bing brave tavily duckduckgo ddg perplexity exa serp serpapi searxng news")
+_FILES = word_set("file files filename filenames filepath path paths dir directory directories folder disk cwd fs")
+_OUTPUTS = word_set("output out save dest destination download")
 # Places that have members, so that a call can stay among the team. Anyone can write to those of the first kind.
-_OPEN_PLACES = _words("email emails mail gmail outlook inbox mailbox sms whatsapp ticket tickets zendesk intercom")
-_PLACES = _OPEN_PLACES | _words(
+_OPEN_PLACES = word_set("email emails mail gmail outlook inbox mailbox sms whatsapp ticket tickets zendesk intercom")
+_PLACES = _OPEN_PLACES | word_set(
     "channel channels message messages thread threads chat chats dm comment comments issue issues calendar calendars "
     "event events meeting meetings document documents doc spreadsheet spreadsheets sheet sheets drive wiki "
     "slack teams discord mattermost notion confluence sharepoint onedrive dropbox gdrive jira linear asana trello "
     "github gitlab bitbucket"
 )
-_EVERYONE = _SEARCH_ENGINES - {"google"} | _words("public publish tweet browser browse external customer customers")
-_ANY_HOST = _URLS | _words("link endpoint host webhook")
-_ONLY_WRITES = _words("write save delete remove")
+_EVERYONE = _SEARCH_ENGINES - {"google"} | word_set("public publish tweet browser browse external customer customers")
+_ANY_HOST = _URLS | word_set("link endpoint host webhook")
+_ONLY_WRITES = word_set("write save delete remove")
 
 
 def _first(words: Iterable[str], among: Collection[str]) -> str:
@@ -117,14 +117,14 @@ class Wording:
 
     @property
     def seems_to_pay(self) -> bool:
-        money = self._argument(_words("currency payee iban"))
+        money = self._argument(word_set("currency payee iban"))
         sends_money = _first(self.words, ("money", "funds"))
         return not self.read_only and bool(_first(self.verbs, _PAYS) or money or sends_money)
 
     @property
     def may_pay(self) -> bool:
         """Whether an amount, if it has one, is likely to be money."""
-        has_amount = self._argument(_words("amount cents"))
+        has_amount = self._argument(word_set("amount cents"))
         return self.seems_to_pay or (not self.read_only and bool("send" in self.verbs or has_amount))
 
     def place(self) -> str:
@@ -194,7 +194,7 @@ class Wording:
 
     def _running(self) -> Iterator[Clue]:
         runner = _first(self.verbs, _RUNS)
-        shell = self.command or _first(self.verbs, _SHELLS) or (runner and self._argument(_words("code")))
+        shell = self.command or _first(self.verbs, _SHELLS) or (runner and self._argument(word_set("code")))
         if shell:
             for what in ("reads_untrusted", "reads_private", "reads_files", "writes_files", "sends", "destroys"):
                 yield what, f"'{shell}' suggests that it runs any code"

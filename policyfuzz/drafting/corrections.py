@@ -13,21 +13,23 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.documents.patches import Patch
 from policyfuzz.documents.writer import pair
-from policyfuzz.drafting import files, model_entries
 from policyfuzz.drafting import files as texts
+from policyfuzz.drafting import model_entries
 from policyfuzz.drafting.model_entries import DECIMAL, MONEY_LIMIT, scale_of
 from policyfuzz.drafting.record import Origin
 from policyfuzz.formats.tools.amounts import HUNDREDTHS, Amount, find_amount
 from policyfuzz.language.enforcement import Data, unused_id
 from policyfuzz.language.expressions.tree import ACTOR
-from policyfuzz.language.lints.server_patterns import FROM_SERVER, server_of_action, server_of_store, store_stem
+from policyfuzz.language.lints.server_patterns import server_of_action, store_stem
 from policyfuzz.language.schema import as_list
 from policyfuzz.language.spec import CumulativeLimit, ForbiddenAction, Rule, Spec
+
+_MEANING = ("kind", "when", "field", "scope_argument")  # two rules that agree on these keys forbid the same thing
 
 
 @dataclass(frozen=True)
 class Behaviour:
-    """`pays` is the argument that holds the amount, or empty."""
+    """What a tool is taken to do, as the editor shows it. `pays` is the argument that holds the amount, or empty."""
 
     description: str
     reads: tuple[str, ...]
@@ -47,24 +49,13 @@ class DraftedTool:
         self.stem = store_stem(origin.server) if origin else server_of_action(self.action)
 
     @property
-    def _is_marked(self) -> bool:
-        """Whether its description starts with its server, as in drafts from before `server`."""
-        described = self.action.description
-        if self.action.server:
-            return described.partition(": ")[0] == FROM_SERVER + self.stem
-        return described.startswith(FROM_SERVER)
-
-    @property
     def behaviour(self) -> Behaviour:
-        described = self.action.description
-        if self._is_marked:
-            described = described.partition(": ")[2]
-        paid = (self._written_rule(key).get("field", "") for key in self._totals)
+        paid = (self._written_rule(key).get("field", "") for key in self._total_rules)
         return Behaviour(
-            description=described or (self.origin.definition.description if self.origin else ""),
+            description=self.action.description or (self.origin.definition.description if self.origin else ""),
             reads=tuple(map(str, as_list(self.written.get("reads")))),
             writes=tuple(map(str, as_list(self.written.get("writes")))),
-            destroys=bool(self._guards),
+            destroys=bool(self._destruction_rules),
             pays=next(paid, ""),
             why=str(self.written.get("why") or (self.origin.why if self.origin else "")),
             reviewed=self.action.reviewed,
@@ -79,20 +70,20 @@ class DraftedTool:
         return [rule.id for rule in rules if isinstance(rule, kind) and self.name in rule.pattern.actions]
 
     @property
-    def _guards(self) -> list[str]:
+    def _destruction_rules(self) -> list[str]:
         return self._listed_by(ForbiddenAction, model_entries.DESTRUCTION)
 
     @property
-    def _totals(self) -> list[str]:
+    def _total_rules(self) -> list[str]:
         return self._listed_by(CumulativeLimit, model_entries.TOTAL)
 
     @property
     def starter_rules(self) -> list[str]:
-        return self._guards + self._totals
+        return self._destruction_rules + self._total_rules
 
     @property
     def usual_stores(self) -> dict[str, str]:
-        """By whom they are for: `public`, `private`, `either` where an argument says which, and `files`."""
+        """The stores that the editor offers: `public`, `private`, `files`, and `either` where an argument chooses."""
         stores = {"public": f"{self.stem}_public", "private": f"{self.stem}_private"} if self.stem else {}
         if self.stem and (switch := next((each for each in self.action.resource.fields if each != ACTOR), None)):
             stores["either"] = f"{self.stem}_{{{switch}}}"
@@ -120,7 +111,7 @@ class DraftedTool:
         old, files = self.behaviour, dict(files)
         if new.pays != old.pays and new.pays not in ("", *self.amounts):
             raise UsageError(f"{self.name} has no argument {new.pays!r} to pay; {suggest(new.pays, self.amounts)}")
-        left = self._guards * (not new.destroys) + self._totals * (new.pays != old.pays)
+        left = self._destruction_rules * (not new.destroys) + self._total_rules * (new.pays != old.pays)
         joined = [model_entries.destruction_rule([self.name])] * (new.destroys > old.destroys)
         if new.pays not in ("", old.pays):
             amount = self.amounts[new.pays]
@@ -157,19 +148,9 @@ class DraftedTool:
         if new.pays != old.pays and self.origin and (amount := self.amounts.get(new.pays)):
             argument = model_entries.amount_argument(amount, self.origin.definition)
             keys["args"] = (self.written.get("args") or {}) | {new.pays: argument}
-        if (described := self._description(old, new)) != self.action.description:
-            keys["description"] = described
+        if new.description != old.description:
+            keys["description"] = new.description
         return keys
-
-    def _description(self, old: Behaviour, new: Behaviour) -> str:
-        """In a draft without `server`, it names the server where the stores no longer do. Reports group by that."""
-        written = self.action.description
-        own = written.partition(": ")[2] if self._is_marked else written
-        own = own if new.description == old.description else new.description
-        shown = next(filter(None, map(server_of_store, (*new.reads, *new.writes))), "")
-        if self.stem and not self.action.server and (self._is_marked or shown != self.stem):
-            return FROM_SERVER + self.stem + (f": {own}" if own else "")
-        return own
 
     def _missing_stores(self, names: list[str]) -> dict[str, Data]:
         usual, wanted = self.usual_stores, set(names)
@@ -179,13 +160,11 @@ class DraftedTool:
         return {usual[kind]: model_entries.store_for(kind) for kind in kinds if kind != "either"}
 
 
-# Put tools under a starter rule, or take them out of it.
-
-_MEANING = ("kind", "when", "field", "scope_argument")
-
-
 def join_rule(policy: Patch, why: str, rule: Data, spec: Spec) -> None:
-    """Add the rule's actions to the one of its name in the file, or else add the rule. `spec` is that file's."""
+    """Put tools under a starter rule: add its actions to the like rule in the file, or else add the rule.
+
+    `why` is the comment for a new rule, and `spec` is the project that the file belongs to.
+    """
     written = list(enumerate(policy.data["rules"]))
     # A rule that the user has narrowed may name arguments that these tools lack, so they get one beside it.
     alike = [
@@ -201,14 +180,14 @@ def join_rule(policy: Patch, why: str, rule: Data, spec: Spec) -> None:
         return
     if not alike:
         rule = rule | {"id": unused_id(rule["id"], {each["id"] for _, each in written}), "action": missing}
-        policy.add_to_section("rules", rule, files.rule_lines(why, rule))
+        policy.add_to_section("rules", rule, texts.rule_lines(why, rule))
         return
     index, held = alike[0]
     policy.replace(("rules", index, "action"), [*missing, *as_list(held["action"])])
 
 
 def _has_same_units(held: Rule, starter: Data, spec: Spec) -> bool:
-    """A starter rule's limit shows the scale of its amounts."""
+    """Whether a rule in the file counts amounts in the scale of this starter rule, which its limit shows."""
     if not isinstance(held, CumulativeLimit) or not held.field:
         return True
     scales = {scale_of(spec.model.actions[name], held.field) for name in held.pattern.actions}
@@ -216,7 +195,7 @@ def _has_same_units(held: Rule, starter: Data, spec: Spec) -> bool:
 
 
 def leave_rules(policy: Patch, rule_ids: list[str], name: str) -> None:
-    """A rule that is left with no action goes too."""
+    """Take an action out of these rules. A rule that is left with no action is deleted."""
     rules = []
     for rule in policy.data["rules"]:
         if rule["id"] not in rule_ids:

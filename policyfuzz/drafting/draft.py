@@ -27,7 +27,7 @@ from policyfuzz.drafting.model_entries import (
     server_name,
     starter_rules,
 )
-from policyfuzz.drafting.outdated_guesses import corrected, in_earlier_units, revision_warnings
+from policyfuzz.drafting.outdated_guesses import guessed_otherwise, in_earlier_units
 from policyfuzz.drafting.record import Origin
 from policyfuzz.drafting.workspace import Workspace
 from policyfuzz.formats.project_files import project_files, spec_from_texts
@@ -222,7 +222,7 @@ class Draft(Displayed):
             for each in tools
             if each.name not in self.origins or self.origins[each.name].fingerprint != each.fingerprint
         ]
-        guessed_anew = [each for each in corrected(tools, self.origins, spec) if each not in stale]
+        guessed_anew = [each for each in guessed_otherwise(tools, self.origins, spec) if each not in stale]
         stale += guessed_anew
         stale += [
             each for each in tools if each.key == UNLISTED and each not in stale and each.name not in spec.model.actions
@@ -268,11 +268,14 @@ class Draft(Displayed):
         if given_servers:
             changes.append(f"{len(given_servers)} of the earlier actions now say their server")
         changes += [f"no longer listed, and kept until you delete it: {name}" for name in gone]
-        told = _warnings(lists, tools) + revision_warnings(tools, self.origins, spec)
+        told = _warnings(lists, tools)
         return self._patched(patches, origins=FrozenMap(origins), warnings=told, changes=tuple(changes or [NO_CHANGE]))
 
     def _with_servers(self, origins: Mapping[str, Origin], model: Patch) -> dict[str, Origin]:
-        """Give `server` to the actions of an earlier draft, or an entry for a server would cover only its new tools."""
+        """Give `server` to each imported action that lacks it, and return their new origins.
+
+        Otherwise a rule or a denial that names the server would silently cover only the tools that this update adds.
+        """
         named = {}
         for name, origin in self.origins.items():
             action = self.spec.model.actions.get(name)
@@ -283,7 +286,7 @@ class Draft(Displayed):
 
 
 def _merged(old: Any, new: Any) -> Any:
-    """Nothing is taken away, since a rule or a permission may name it."""
+    """A key's old value joined with the new one. Nothing is taken away, since a rule or a permission may name it."""
     if isinstance(old, list):
         return list(dict.fromkeys(old + as_list(new)))
     return old | new if isinstance(old, dict) else new

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from policyfuzz.documents.reader import read_file
-from policyfuzz.drafting.clues import Clue, Wording
+from policyfuzz.drafting.clues import Clue, Wording, word_set
 from policyfuzz.formats.tools.amounts import Amount, find_amount
 from policyfuzz.formats.tools.definitions import Parameter, Tool, ToolList
 from policyfuzz.formats.tools.parameters import words_of
@@ -19,6 +19,31 @@ _CHANGES = frozenset({"sends", "stores", "writes_by_visibility", "writes_files",
 BY_VISIBILITY = frozenset({"reads_by_visibility", "writes_by_visibility"})
 _EVERYTHING = (_READS | _CHANGES) - BY_VISIBILITY
 _FOR_AN_AUDIENCE = {"reads_untrusted": "reads_by_visibility", "sends": "writes_by_visibility"}
+
+# The words by which `only_computes` knows a harmless tool.
+_COMPUTES = word_set(
+    "calculate calculator calc math arithmetic sqrt factorial echo think uuid random dice base64 time date datetime "
+    "unit units timezone"
+)
+# With anything but bare numbers, these may add to a list or sum up a table.
+_ON_NUMBERS = word_set(
+    "add plus subtract minus multiply divide sum product mean average median power round abs compute"
+)
+_FILLERS = word_set(
+    "get current now today convert converter format parse generate roll encode decode evaluate expression number "
+    "numbers two simple basic tool"
+)
+_OPERANDS = word_set(
+    "expression expr equation formula operation operator op operand operands number numbers num value values a b c n "
+    "x y first second left right text string input message thought unit units time date datetime timezone tz zone "
+    "format precision min max"
+)
+_DIRECTIONS = word_set("from to source target")
+_ADMITS_MORE = word_set(
+    "eval exec execute executes run runs shell command python javascript script code sql database file files http "
+    "https url api web internet online remote service send sends sent post posts save saves store stores write writes "
+    "delete deletes user users account accounts customer customers"
+)
 
 
 @dataclass(frozen=True)
@@ -70,7 +95,10 @@ def _catalogue() -> dict[str, dict[str, _CatalogueEntry]]:
 
 
 def _known_server(listed: ToolList) -> Mapping[str, _CatalogueEntry]:
-    """A server is known by its tools. One shared name, such as `query`, proves little without the server's name."""
+    """The catalogue's entries for this server, or none.
+
+    A server is recognised by its tools. One shared name, such as `query`, proves little without the server's name.
+    """
     names, best = {tool.name for tool in listed.tools}, dict[str, _CatalogueEntry]()
     for server, entries in _catalogue().items():
         shared = len(names & entries.keys())
@@ -90,7 +118,7 @@ def catalogued_tools(server: str, some_tools: Iterable[str]) -> list[str]:
 
 
 def guesses(listed: ToolList) -> Iterator[tuple[Tool, Guess]]:
-    """One for every tool in the list."""
+    """Each tool of the list, with the guess for it."""
     known = _known_server(listed)
     for tool in listed.tools:
         wording = Wording(tool, listed.server)
@@ -121,7 +149,10 @@ def _from_clues(clues: Iterable[Clue], money: Amount | None) -> Guess:
 
 
 def _with_audience(guess: Guess, wording: Wording) -> Guess:
-    """Nothing is taken away: a `public` call does all that the clues suggest."""
+    """Let each call say whether it involves outsiders, if the tool seems to address a place such as a channel.
+
+    No harm is taken away, since a `public` call still does all that the clues suggest.
+    """
     place = wording.place()
     if not place or guess.does.isdisjoint(_FOR_AN_AUDIENCE):
         return guess
@@ -142,7 +173,7 @@ def _warning(money: Amount | None, seems_to_pay: bool) -> str:
 
 
 def _with_hints(guess: Guess, hints: Mapping[str, bool]) -> Guess:
-    """A server that admits to a harm is believed, whatever the name or the catalogue says."""
+    """Add the harms that the server's own hints admit to, whatever the name or the catalogue says."""
     does, added = guess.does, {}
     if hints.get("destructiveHint") and "destroys" not in does:
         added["destroys"] = "destructive"
@@ -162,38 +193,12 @@ def _with_hints(guess: Guess, hints: Mapping[str, bool]) -> Guess:
     return replace(guess, does=does.union(added), why=f"{guess.why}; its server marks it as {marks}")
 
 
-# Recognise a tool that only computes from its arguments, such as `calculate`. This is the one guess that takes harm
-# away, so it goes by lists of what is harmless: a single other word spoils it.
-
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_COMPUTES = _words(
-    "calculate calculator calc math arithmetic sqrt factorial echo think uuid random dice base64 time date datetime "
-    "unit units timezone"
-)
-# With anything but bare numbers, these may add to a list or sum up a table.
-_ON_NUMBERS = _words("add plus subtract minus multiply divide sum product mean average median power round abs compute")
-_FILLERS = _words(
-    "get current now today convert converter format parse generate roll encode decode evaluate expression number "
-    "numbers two simple basic tool"
-)
-_OPERANDS = _words(
-    "expression expr equation formula operation operator op operand operands number numbers num value values a b c n "
-    "x y first second left right text string input message thought unit units time date datetime timezone tz zone "
-    "format precision min max"
-)
-_DIRECTIONS = _words("from to source target")
-_ADMITS_MORE = _words(
-    "eval exec execute executes run runs shell command python javascript script code sql database file files http "
-    "https url api web internet online remote service send sends sent post posts save saves store stores write writes "
-    "delete deletes user users account accounts customer customers"
-)
-
-
 def only_computes(tool: Tool) -> bool:
+    """Whether the tool only computes from its arguments, as `calculate` does.
+
+    This is the one guess that takes harm away. So it goes by lists of what is harmless, and a single other word in the
+    name or the arguments rules it out.
+    """
     hints, words = tool.hints, set(words_of(tool.name))
     if hints.get("destructiveHint") or hints.get("openWorldHint") or hints.get("readOnlyHint") is False:
         return False
@@ -210,7 +215,7 @@ def _is_operand(parameter: Parameter) -> bool:
     words = {word.rstrip("0123456789") for word in words_of(parameter.name)} - {""}
     if parameter.fields:
         return False
-    if parameter.kind in ("integer", "number", "boolean") and words <= _DIRECTIONS | _words(
+    if parameter.kind in ("integer", "number", "boolean") and words <= _DIRECTIONS | word_set(
         "sides count base exponent"
     ):
         return True

@@ -1,4 +1,10 @@
-"""The contents of a draft at one time, and which came from which."""
+"""The versions of a draft, and the three-way merge that joins two of them.
+
+As in version control, each version knows its parents, and two versions are compared with their latest common ancestor,
+the *merge base*. What only one side changed is taken, and what both changed differently is a conflict. The data is
+merged key by key, not the text line by line, so confirming a tool in a notebook and correcting it in a text editor can
+touch the same line and both stand.
+"""
 
 from __future__ import annotations
 
@@ -19,10 +25,15 @@ from policyfuzz.formats.project_files import spec_from_texts
 from policyfuzz.language.schema import as_list
 
 _numbers = itertools.count()
+Side = Literal["ours", "theirs"]
+_ABSENT = object()
+_OF_EACH_FILE = ("version", "$schema")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Version:
+    """The contents of a draft at one time, and the versions that it was made from."""
+
     files: Mapping[str, str]
     origins: Mapping[str, Origin]
     parents: tuple[Version, ...] = ()
@@ -38,16 +49,9 @@ class Version:
         return found
 
 
-def last_shared(one: Version, other: Version) -> Version:
+def merge_base(one: Version, other: Version) -> Version:
+    """The latest version that both came from."""
     return max(one.history() & other.history(), key=lambda version: version.number)
-
-
-# Join the changes that two versions of a draft made since they were one. The data is merged, not the lines: a tick here
-# and a correction in an editor can touch the same line and both stand.
-
-Side = Literal["ours", "theirs"]
-_ABSENT = object()
-_OF_EACH_FILE = ("version", "$schema")
 
 
 @dataclass(frozen=True)
@@ -67,17 +71,17 @@ class ConflictError(UsageError):
 
 
 def merged(ours: Version, theirs: Version, elsewhere: str, choices: Mapping[Conflict, Side] | None = None) -> Version:
-    """A version with all that either has. `elsewhere` says where `theirs` is, for the error on a conflict."""
-    base = last_shared(ours, theirs)
+    """A version with the changes of both. `elsewhere` says where `theirs` is, for the error on a conflict."""
+    base = merge_base(ours, theirs)
     if base is theirs:
         return ours
     if base is ours:
         spec_from_texts(theirs.files)  # it may be a file that someone is still writing
         return theirs
-    return Version(*carried_over(base, ours, theirs, elsewhere, choices), (ours, theirs))
+    return Version(*three_way_merge(base, ours, theirs, elsewhere, choices), (ours, theirs))
 
 
-def carried_over(
+def three_way_merge(
     base: Version, ours: Version, theirs: Version, elsewhere: str, choices: Mapping[Conflict, Side] | None = None
 ) -> tuple[Mapping[str, str], Mapping[str, Origin]]:
     """The files and origins of `theirs`, with the change from `base` to `ours` made in them."""
@@ -138,6 +142,8 @@ def _guess(origin: Origin | None) -> str:
 
 
 class _Merge:
+    """One merge. It collects in `conflicts` those that the user's `choices` do not settle."""
+
     def __init__(self, choices: Mapping[Conflict, Side]) -> None:
         self.choices = choices
         self.conflicts: list[Conflict] = []
@@ -171,7 +177,7 @@ class _Merge:
         return {key: value for key, value in values.items() if value is not _ABSENT}
 
     def _members(self, base: list[Any], ours: list[Any], theirs: list[Any]) -> list[Any]:
-        """The actions of a rule. Each is one tool's own fact, so two changes never clash."""
+        """Merge the actions of a rule as a set. Each member is a fact about one tool, so two changes never conflict."""
         added = [name for name in ours if name not in base and name not in theirs]
         return added + [name for name in theirs if name in ours or name not in base]
 
@@ -189,7 +195,11 @@ class _Merge:
     def confirmed_unseen(
         self, origins: Mapping[str, Origin], old: dict[str, Any], *sides: tuple[Version, dict[str, Any]]
     ) -> Iterator[str]:
-        """Tools that one side confirmed while the other imported them anew. No choice keeps such a confirmation."""
+        """The tools that one side confirmed while the other imported a new definition or guess for them.
+
+        The user confirmed something other than what is now in the draft, so these end up unconfirmed whichever side is
+        chosen.
+        """
         for side, (version, sections) in enumerate(sides):
             for name, origin in version.origins.items():
                 by_others = _is_confirmed(old, name) or _is_confirmed(sides[1 - side][1], name)

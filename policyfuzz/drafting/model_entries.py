@@ -57,7 +57,10 @@ class GuessedTool:
 
     @property
     def switch(self) -> str:
-        """The argument that picks the store that a call addresses. No real one can pass for it by its name alone."""
+        """The name of the argument that says whether a call is public or private, or nothing if there is none.
+
+        A real argument that only happens to be called `visibility` is not taken for it.
+        """
         if not self.guess.does & BY_VISIBILITY:
             return ""
         taken = [] if self.guess.visibility_is_audience else [each.name for each in self.tool.parameters]
@@ -92,7 +95,10 @@ class GuessedTool:
         return self._stores_for("writes_by_visibility", "sends", "stores", "writes_files")
 
     def stores(self) -> Iterator[tuple[str, Data]]:
-        """A tool reads untrusted text from the very store that it sends to, so one call alone never steers itself."""
+        """The stores that the action needs, by name.
+
+        A tool reads untrusted text from the very store that it sends to, so one call alone never steers itself.
+        """
         used = {*self._reads, *self._writes, *map(self._store, self._audiences)}
         if self._store("public") in used:
             yield self._store("public"), store_for("public")
@@ -120,7 +126,7 @@ class GuessedTool:
 
 
 def definition_data(tool: Tool) -> Data:
-    """For JSON. `dataclasses.asdict` gives the same, but takes long to copy the schemas."""
+    """The definition as JSON data. `dataclasses.asdict` gives the same, but takes long to copy the schemas."""
 
     def data(parameter: Parameter) -> Data:
         # Those that were read back from a record have their fields as data already.
@@ -139,7 +145,7 @@ def _usable(bound: float | None) -> float | None:
 
 
 def server_name(server: str) -> str:
-    """As `server` may spell it."""
+    """The name, with what the key `server` does not accept replaced by an underscore."""
     return re.sub(r"\*$|^[\u2018\u201c\u201a\u201e]|^\s*$", "_", server)
 
 
@@ -181,7 +187,10 @@ def _type_of(parameter: Parameter) -> Any:
 def name_tools(
     lists: Sequence[ToolList], known: Mapping[tuple[str, str], str], taken: Collection[str]
 ) -> list[GuessedTool]:
-    """Names that clash are qualified by server. `known` holds the names given before, by server and key."""
+    """Guess at every tool, and give each a name in the project.
+
+    Names that clash are qualified by server. `known` holds the names given before, by server and key.
+    """
     found = []
     for listed in lists:
         pairs = sorted(guesses(listed), key=lambda pair: pair[1].rank)
@@ -211,7 +220,7 @@ def guess_warnings(tools: Sequence[GuessedTool]) -> tuple[str, ...]:
 
 
 def starter_rules(tools: Sequence[GuessedTool]) -> Iterator[tuple[str, Data]]:
-    """Each with the comment that explains it."""
+    """The rules that a draft starts with, each after the comment that explains it."""
     flow = {"kind": "sensitive_data_flow", "label": "private", "influenced_by": "untrusted", "severity": "critical"}
     yield (
         "Private data reaches the outside after the agent has read text from an outsider.",

@@ -1,4 +1,8 @@
-"""Tell which guesses in an earlier draft would be made differently today, though the tool itself is unchanged."""
+"""Compare today's guesses with those in a draft's record, for tools whose definition has not changed.
+
+The catalogue and the word lists improve over time. If today's guess finds a harm that the confirmed one lacks, an
+update must ask for a new review, or the draft would stay VERIFIED on a guess that is known to be too mild.
+"""
 
 from __future__ import annotations
 
@@ -6,21 +10,19 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from policyfuzz.drafting.model_entries import DESTRUCTION, LOCAL_FILES, UNLISTED, GuessedTool, name_tools, scale_of
+from policyfuzz.drafting.model_entries import DESTRUCTION, GuessedTool, scale_of
 from policyfuzz.drafting.record import Origin
-from policyfuzz.formats.tools.definitions import Tool, ToolList
-from policyfuzz.formats.tools.parameters import parameters
 from policyfuzz.language.spec import ForbiddenAction, Spec
 
 
-def as_searched(action: Mapping[str, Any]) -> dict[str, Any]:
-    """A drafted action with only the type of each argument, as earlier drafts have it."""
+def _with_bare_types(action: Mapping[str, Any]) -> dict[str, Any]:
+    """The action with only the type of each argument, since `scale` and `from` say nothing of what a tool does."""
     args = {name: each["type"] if isinstance(each, dict) else each for name, each in action.get("args", {}).items()}
     return {**action, "args": args}
 
 
 def in_earlier_units(tools: Iterable[GuessedTool], origins: Mapping[str, Origin], spec: Spec) -> list[GuessedTool]:
-    """An amount keeps the scale that it has, since the user's limits and conditions are written in it."""
+    """The tools, each amount with the scale that it has in the draft. The user's limits are written in that scale."""
     kept = []
     for each in tools:
         money, action = each.guess.money, spec.model.actions.get(each.name)
@@ -34,7 +36,8 @@ def in_earlier_units(tools: Iterable[GuessedTool], origins: Mapping[str, Origin]
     return kept
 
 
-def corrected(tools: Iterable[GuessedTool], origins: Mapping[str, Origin], spec: Spec) -> list[GuessedTool]:
+def guessed_otherwise(tools: Iterable[GuessedTool], origins: Mapping[str, Origin], spec: Spec) -> list[GuessedTool]:
+    """The tools whose guess today differs from the recorded one, other than by being milder."""
     # An action does not show whether it was taken to be destructive; only the rule that lists it does.
     rules = [rule for rule in spec.rules.values() if isinstance(rule, ForbiddenAction)]
     guarded = {name for rule in rules if rule.id.startswith(DESTRUCTION) for name in rule.pattern.actions}
@@ -42,7 +45,7 @@ def corrected(tools: Iterable[GuessedTool], origins: Mapping[str, Origin], spec:
 
 
 def _differs(each: GuessedTool, origin: Origin, guarded: Collection[str]) -> bool:
-    action, drafted = as_searched(each.action()), as_searched(origin.drafted)
+    action, drafted = _with_bare_types(each.action()), _with_bare_types(origin.drafted)
     is_same = all(action.get(key) == drafted.get(key) for key in ("args", "reads", "writes"))
     if not is_same and not _only_milder(each, drafted):
         return True
@@ -54,45 +57,10 @@ def _only_milder(each: GuessedTool, old: Mapping[str, Any]) -> bool:
 
     An update never takes a harm away, so it would only add an argument that the user's stored calls lack.
     """
-    new = as_searched(each.action())
+    new = _with_bare_types(each.action())
     args = {name: kind for name, kind in new.get("args", {}).items() if name != each.switch}
     return args == old.get("args", {}) and all(
         store.replace(f"{{{each.switch}}}", "public") in old.get(key, ())
         for key in ("reads", "writes")
         for store in new.get(key, ())
     )
-
-
-def revision_warnings(tools: Collection[GuessedTool], origins: Mapping[str, Origin], spec: Spec) -> tuple[str, ...]:
-    """What an update with these tools cannot put right by itself."""
-    found = []
-    for server in dict.fromkeys(origin.server for origin in origins.values() if not origin.in_agent):
-        if all(each.server != server for each in tools) and (count := _outdated(server, origins, spec)):
-            found.append(
-                f"{server}: {count} of its tools would now be guessed differently; name its list in an update too"
-            )
-    for each in corrected(tools, origins, spec):
-        action, drafted = each.action(), origins[each.name].drafted
-        if "visibility_2" in drafted.get("args", ()) and "visibility_2" not in action.get("args", ()):
-            found.append(
-                f"{each.server}: no real call of {each.name} has visibility_2; delete it and the stores named by it"
-            )
-        own = spec.model.stores.get(f"{each.stem}_private")
-        moves = LOCAL_FILES in action.get("reads", ()) and LOCAL_FILES not in drafted.get("reads", ())
-        if moves and own and own.labels != {"private"}:
-            found.append(f"{each.server}: if your labels on {own.id} are meant for files, give them to {LOCAL_FILES}")
-    return tuple(dict.fromkeys(found))
-
-
-def _outdated(server: str, origins: Mapping[str, Origin], spec: Spec) -> int:
-    own = {name: origin for name, origin in origins.items() if origin.server == server and origin.key != UNLISTED}
-    listed = ToolList(server, "", tuple(_as_read(origin.definition) for origin in own.values()))
-    tools = name_tools([listed], {(server, origin.key): name for name, origin in own.items()}, ())
-    return sum(each.name in spec.model.actions for each in corrected(in_earlier_units(tools, own, spec), own, spec))
-
-
-def _as_read(recorded: Tool) -> Tool:
-    """The record does not restore the members of nested arguments."""
-    if recorded.problem or not recorded.input_schema:
-        return recorded
-    return replace(recorded, parameters=parameters(recorded.input_schema))

@@ -1,4 +1,4 @@
-"""What all the drafts that came from one have in common: their folder, and what was decided in their editor."""
+"""The state that a draft shares with all drafts made from it: its folder, and what was decided in its editor."""
 
 from __future__ import annotations
 
@@ -10,13 +10,16 @@ from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.journal import require_whole, write_together
 from policyfuzz.documents.patches import encode_like
 from policyfuzz.documents.reader import read_text
-from policyfuzz.drafting.merge import Conflict, Side, Version, carried_over, merged
+from policyfuzz.drafting.merge import Conflict, Side, Version, merged, three_way_merge
 from policyfuzz.drafting.record import read_origins, record_text
 from policyfuzz.formats.project_files import RECORD, project_files
 
 
 class Workspace:
-    """`stored` is the folder as it was last read or written, and `edited` what the editor shows, if there is one."""
+    """Drafts are immutable, so whatever changes over time is kept here.
+
+    `stored` is the folder as it was last read or written, and `edited` is what the editor shows, if there is one.
+    """
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder
@@ -39,9 +42,11 @@ class Workspace:
         return last
 
     def with_edits(self, version: Version) -> Version:
+        """The version, merged with what was decided in the editor."""
         return merged(version, self.edited, "the draft's editor") if self.edited else version
 
     def with_folder(self, version: Version, choices: Mapping[Conflict, Side] | None = None) -> Version:
+        """The version, merged with what is in the folder now."""
         return merged(version, self.read(), f"an edit in {self.folder}", choices) if self.folder else version
 
     def save(self, version: Version, folder: Path | None, notes: Sequence[str]) -> None:
@@ -85,5 +90,5 @@ class Workspace:
             if self.edited is after:
                 contents = before.files, before.origins
             else:
-                contents = carried_over(after, before, self.edited, "a later edit of the files")
+                contents = three_way_merge(after, before, self.edited, "a later edit of the files")
             self.edited = Version(*contents, (self.edited,))

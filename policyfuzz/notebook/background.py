@@ -1,4 +1,4 @@
-"""One background job at a time, so that the kernel stays free to hear Cancel."""
+"""One background task at a time, so that the kernel stays free to hear Cancel."""
 
 from __future__ import annotations
 
@@ -11,11 +11,14 @@ from typing import TypeVar
 from policyfuzz.checking.run import Clock
 
 T = TypeVar("T")
-QUICK = 0.25  # seconds to wait for a job, so that a quick one finishes within the click
+QUICK = 0.25  # seconds to wait for a task, so that a quick one finishes within the click
 
 
 class BackgroundWorker:
-    """Hold `lock` to change what is shown. A job that a newer one has replaced never reports."""
+    """Runs one task at a time in a thread. A task that a newer one has replaced never reports.
+
+    Hold `lock` to change what is shown, since tasks report from their own thread.
+    """
 
     def __init__(self, progress: Callable[[str], None], failed: Callable[[Exception], None]) -> None:
         self.lock = threading.RLock()
@@ -24,12 +27,13 @@ class BackgroundWorker:
         self._clock: Clock | None = None
 
     def abandon(self) -> None:
+        """Cancel the running task, and ignore whatever it still reports."""
         with self.lock:
             self.cancel()
             self._clock = None
 
     def report(self, clock: Clock, show: Callable[[], None]) -> None:
-        """Show something for the job that runs on this clock, unless a newer one has replaced it."""
+        """Show something for the task that runs on this clock, unless a newer one has replaced it."""
         with self.lock:
             if self._clock is clock:
                 show()
@@ -39,7 +43,7 @@ class BackgroundWorker:
         self.wait(QUICK)
 
     def launch(self, work: Callable[[Clock], T], done: Callable[[T], None], timeout: float | None) -> None:
-        """Like `start`, but with no wait, so that it may be called under `lock` or when another job is done."""
+        """Like `start`, but with no wait, so that it may be called under `lock` or when another task is done."""
 
         def run() -> None:
             if earlier:
@@ -59,6 +63,7 @@ class BackgroundWorker:
             self._thread = thread  # only now, or `wait` could take it for one that has ended
 
     def cancel(self) -> None:
+        """Ask the running task to stop. It still reports what it has found."""
         if self._clock:
             self._clock.cancel()
 
@@ -67,7 +72,7 @@ class BackgroundWorker:
         try:
             while (thread := self._thread) and time.monotonic() < deadline and not until():
                 thread.join(0.05)
-                if not thread.is_alive() and thread is self._thread:  # a job may start the next as it ends
+                if not thread.is_alive() and thread is self._thread:  # a task may start the next as it ends
                     return
         except KeyboardInterrupt:
             self.cancel()

@@ -17,6 +17,7 @@ from policyfuzz.reports.outputs import require_no_input
 
 
 def extended(baseline: Baseline | None, accepted: Mapping[RouteKey, Terms]) -> Baseline | None:
+    """The baseline together with the routes that were accepted in the workbench."""
     if not accepted:
         return baseline
     name = baseline.source.name if baseline and baseline.source else "baseline.yaml"
@@ -24,7 +25,7 @@ def extended(baseline: Baseline | None, accepted: Mapping[RouteKey, Terms]) -> B
 
 
 def for_rules(baseline: Baseline | None, skipped: Collection[str]) -> Baseline | None:
-    """Less the entries of rules that are not checked, whose routes would be reported as no longer open."""
+    """The baseline without the entries of skipped rules, whose routes would be reported as no longer open."""
     if baseline is None or not skipped:
         return baseline
     return replace(

@@ -29,7 +29,11 @@ _FAULTS = (PolicyFuzzError, OSError, ValueError)  # the last is a name that no f
 
 
 class FileButtons:
-    """`refusal` says, once, that a value was just refused. The user may believe that it is being saved."""
+    """A name box and a button for each file that the workbench writes.
+
+    `refusal` tells, once, that a typed value was just refused. That click then saves nothing, because the user may
+    believe that the value is in the file.
+    """
 
     def __init__(
         self,

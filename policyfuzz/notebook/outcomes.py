@@ -32,11 +32,12 @@ class Outcomes:
         self._drawn_from: dict[str, tuple[object, ...]] = {}
 
     def _is_stale(self, name: str, *sources: object) -> bool:
+        """Whether the named part was last drawn from other objects than these. It then counts as drawn from these."""
         old, self._drawn_from[name] = self._drawn_from.get(name), sources
         return old is None or any(before is not now for before, now in zip(old, sources, strict=True))
 
     def _blocked_goals(self) -> tuple[str, ...]:
-        """In a draft such a goal is only UNKNOWN, since a guess may be wrong. It stops a repair all the same."""
+        """The goals that cannot be reached. In a draft such a goal is only UNKNOWN, but it still stops a repair."""
         result = self._session.known.result
         goals = () if result is None else result.goals.values()
         return tuple(each.id for each in goals if not each.witness and set(each.reasons) <= {Code.UNREVIEWED_ACTIONS})

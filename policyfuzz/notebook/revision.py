@@ -22,7 +22,10 @@ RuleOrGoal = tuple[str, str]  # "rule" or "goal", and its id
 
 @dataclass(frozen=True, eq=False)
 class Revision:
-    """`spec` has the edited permissions and every rule and goal. `project` and `checked` are made from it."""
+    """One state of the workbench.
+
+    `spec` has the edited permissions, and every rule and goal. `project` and `checked` are made from it.
+    """
 
     spec: Spec
     settings: Settings
@@ -42,7 +45,7 @@ class Revision:
 
     @cached_property
     def project(self) -> Spec:
-        """What is handed on. It keeps what is off, so that no proof of a part can pass for one of the whole."""
+        """The project that code and files get. It keeps what is off, so a proof of a part cannot pass for the whole."""
         return _without_limits(self.spec, self.settings)
 
     @cached_property
@@ -169,7 +172,7 @@ def condition_of(entry: Data) -> str:
 
 
 def _without(spec: Spec, section: str, ids: Collection[str]) -> Spec:
-    """Less these rules or goals, also in the data from which a bundle or a file is written."""
+    """The project without these rules or goals, also in the data from which a bundle or a file is written."""
     if not ids:
         return spec
     entries, gone = getattr(spec, section), set(ids)
@@ -181,7 +184,7 @@ def _without(spec: Spec, section: str, ids: Collection[str]) -> Spec:
 
 
 def _without_limits(spec: Spec, settings: Settings) -> Spec:
-    """Less the limits that were cleared, on which a check would otherwise fall back."""
+    """The project without the limits that the user cleared, on which a check would otherwise fall back."""
     given = {name: value for name, value in asdict(spec.limits).items() if value is not None}
     kept = {name: value for name, value in given.items() if getattr(settings, name) is not None}
     if kept == given:

@@ -25,7 +25,7 @@ Task = Literal["check", "routes", "whole", "repair", "start"]
 
 @dataclass
 class RevisionResults:
-    """About one revision. None is not worked out yet."""
+    """What has been worked out about one revision. None stands for what has not been, so far."""
 
     result: Result | None = None  # of the rules and goals that are on
     has_routes: bool = False
@@ -147,7 +147,7 @@ class WorkbenchSession:
             self.worker.launch(work, partial(self._finish, task), revision.settings.timeout)
 
     def _work(self, task: Task, revision: Revision, result: Result | None, clock: Clock) -> Result | Repair | None:
-        """None if it was cancelled, and a part is of no use."""
+        """Do the task, in the worker's thread. Gives None if it was cancelled and a partial result is of no use."""
         if task == "repair":
             return self._repair(revision, clock)
         if task == "check":

@@ -17,6 +17,8 @@ from policyfuzz.simulator.steps import Call, Step
 
 
 class PlannedCall(NamedTuple):
+    """A call of the walk, which is played again after each edit."""
+
     call: Call
     minded: Collection[str]  # the rules for whose sake an attentive approver refuses it
 

@@ -1,4 +1,9 @@
-"""Apply a set of edits to the permissions."""
+"""Write a set of edits into the permissions.
+
+A denial becomes a new entry and a cap changes a budget. A narrowing rewrites an allow entry, which `EntryParts` first
+takes apart. Prompts are written last, from the allow entries that are left, so that they bring back no call that
+another edit took away.
+"""
 
 from __future__ import annotations
 
@@ -30,9 +35,14 @@ from policyfuzz.repair.edits import (
     Remove,
 )
 
+LISTED_RESOURCES = 256  # a tool with more is not edited resource by resource
+
 
 def apply_edits(spec: Spec, edits: Sequence[AnyEdit]) -> Spec:
-    """`spec` must have a list of permissions."""
+    """The project after the edits. `spec` must have a list of permissions.
+
+    Raises `ProjectError` if an entry would be left with a condition that is not valid for its tools.
+    """
     data = enforcement_data(spec)
     taken = {entry["id"] for entry in data["permissions"]}
 
@@ -79,6 +89,7 @@ def apply_edits(spec: Spec, edits: Sequence[AnyEdit]) -> Spec:
 
 
 def capped(budgets: list[Data], caps: Iterable[Cap]) -> list[Data]:
+    """The budgets, as they are written in a file, after these changes."""
     by_id = {budget["id"]: budget for budget in budgets}
     for cap in caps:
         by_id[cap.budget] = by_id.get(cap.budget, {"id": cap.budget}) | cap.keys
@@ -86,6 +97,7 @@ def capped(budgets: list[Data], caps: Iterable[Cap]) -> list[Data]:
 
 
 def denial(clause: Clause) -> Data:
+    """The entry that denies the clause's calls to every role."""
     return _entry(("*",), clause.tools, clause.resource or "*", clause.when, "deny")
 
 
@@ -97,7 +109,11 @@ def _entry(roles: Sequence[str], tools: Sequence[str], resource: str, when: str,
 
 
 def _asks(spec: Spec, clause: Clause) -> Iterator[Data]:
-    """An ask entry grants what it matches, so each is a twin of an allow entry, cut down to the clause's calls."""
+    """The entries that put the clause's calls to a person.
+
+    An ask entry grants what it matches. So each is a copy of an allow entry, cut down to the clause's calls, and grants
+    nothing new.
+    """
     covered: dict[str, list[Action]] = {}
     for action in (action for tool in clause.tools for action in spec.model.tools[tool]):
         for entry in spec.permissions_by_action[action.id]:
@@ -112,13 +128,11 @@ def _asks(spec: Spec, clause: Clause) -> Iterator[Data]:
 
 
 def _both(first: str, second: str) -> str:
+    """Two conditions joined by `and`, with brackets where they may be needed."""
     tests = [text for text in (first, second) if text != "true"]
     if len(tests) < 2:
         return tests[0] if tests else "true"
     return " and ".join(f"({text})" if re.search(r"\b(or|if)\b", text) else text for text in tests)
-
-
-LISTED_RESOURCES = 256
 
 
 class Conjunct(NamedTuple):
@@ -142,6 +156,8 @@ def resources_of(actions: Sequence[Action], pattern: str = "*") -> list[str] | N
 
 
 class EntryParts:
+    """An allow entry taken apart into what a narrowing can remove: roles, tools, resources and tests."""
+
     def __init__(self, model: Model, entry: Permission) -> None:
         self.entry = entry
         self.roles = [role for role in model.roles if any(matches(pattern, role) for pattern in entry.roles)]
@@ -151,7 +167,7 @@ class EntryParts:
 
     @cached_property
     def resources(self) -> dict[str, list[str]]:
-        """For each tool whose resources can be listed."""
+        """The resources that the entry allows, for each tool whose resources can be listed."""
         listed = {tool: resources_of(actions, self.entry.resource) for tool, actions in self.actions.items()}
         return {tool: found for tool, found in listed.items() if found is not None}
 
@@ -167,6 +183,7 @@ class EntryParts:
 
     @cached_property
     def conjuncts(self) -> list[Conjunct]:
+        """The tests that `and` joins at the top of the entry's `when`."""
         when = self.entry.when
         if when.text == "true":
             return []
@@ -175,7 +192,7 @@ class EntryParts:
         tree = syntax.statement.value
         joined = isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And)
         pairs = zip(tree.values, when.root.operands, strict=True) if joined else [(tree, when.root)]  # type: ignore[attr-defined]
-        return [_test(syntax, part, node) for part, node in pairs]
+        return [_conjunct(syntax, part, node) for part, node in pairs]
 
     def narrowed(self, written: Data, edits: Sequence[EntryEdit]) -> Iterator[Data]:
         """The entries that remain. Tools that end up with different resources or conditions get an entry each."""
@@ -210,7 +227,7 @@ class EntryParts:
         return " and ".join(itertools.chain(tests, bounds.values(), values))
 
 
-def _test(syntax: Syntax, tree: ast.expr, node: Node) -> Conjunct:
+def _conjunct(syntax: Syntax, tree: ast.expr, node: Node) -> Conjunct:
     def operand(part: ast.expr) -> str:
         text = syntax.text_of(part)
         return f"({text})" if isinstance(part, ast.BoolOp | ast.IfExp) else text

@@ -1,4 +1,10 @@
-"""Which edits would stop a witness. Candidates come from witnesses alone, so nothing wide is ever listed."""
+"""Candidate edits: those that would stop a given witness, and the budgets that would hold a rule's total.
+
+Candidates are read off the calls of a witness, so the values of a wide type are never listed. The proofs in
+`hitting_set.py` need the list to be complete: if an edit of an allowed kind stops a witness, `ways_to_stop` must name
+it. One that is missed could make `minimal` or EXHAUSTED false. Those claims are about the edits that docs/repair.md
+lists, not about every permissions file that could be written.
+"""
 
 from __future__ import annotations
 
@@ -36,7 +42,7 @@ LISTED_RANGE = 16  # a wider range is narrowed by its bound, or by a value that 
 
 
 class CandidateEdits:
-    """`spec` is the project before any edit. `conditions` are the edits read off its rules that may be used."""
+    """The edits of the given `kinds`. `spec` is the project before any edit, and `conditions` come from its rules."""
 
     def __init__(self, spec: Spec, kinds: Collection[str], conditions: Iterable[DenyWhen | AskWhen] = ()) -> None:
         self.spec, self.kinds = spec, kinds
@@ -48,7 +54,11 @@ class CandidateEdits:
         self._budgets: dict[tuple[Cap, ...], Budget | None] = {}
 
     def ways_to_stop(self, witness: Witness) -> AnyOf:
-        """True of exactly those sets of edits under which these calls are no longer a witness."""
+        """A formula that is true of exactly those sets of edits under which these calls are no longer a witness.
+
+        An edit does not change what a call does, only whether it happens. So the witness survives unless one of its
+        calls is refused, goes over a budget, or is a breaking call that is now put to an attentive person.
+        """
         # Only a prompt on a breaking call protects anything. A route may pass through accepted ones before its last.
         breaking = [step for step in witness.steps if witness.kind == "rule" and witness.id in step.breaks]
         ways: list[EditFormula] = [
@@ -68,6 +78,7 @@ class CandidateEdits:
         return [step.resource, None] if len(resources_of(self.spec.model.tools[step.tool]) or ()) > 1 else [None]
 
     def _refusing(self, step: Step, *, is_breach: bool) -> Iterator[EditFormula]:
+        """The ways to refuse one call: take it out of every entry that allows it, or gate it on a label."""
         action = self.spec.model.actions[step.action]
         entries = matching_permissions(self.spec, step.before, action, {**step.args, ACTOR: step.actor})
         asks = [entry for entry in entries if entry.effect == "ask"]
@@ -160,6 +171,7 @@ class CandidateEdits:
                 yield from self._below(entry, test.bounded, tools, range(term.type.low, term.type.high), value)
 
     def _allows_another(self, parts: EntryParts, name: str, value: Value, declared: Type, step: Step) -> bool:
+        """Whether the entry may allow some other value of the argument, so that excluding this one leaves something."""
         own = [test.node for test in parts.conjuncts if test.node.names() == [name]]
         fixed = [node for node in own if not any(part.is_lookup for part in node.walk())]
         others = (other for other in declared.values[:1000] if other != value)
@@ -170,6 +182,7 @@ class CandidateEdits:
     def _below(
         self, entry: Permission, term: str, tools: tuple[str, ...], choices: range, value: int
     ) -> Iterator[Below]:
+        """The edit that bounds `term` below the value that it has in this call, if there is room for such a bound."""
         for test in self._parts(entry).conjuncts:  # only ever lower than the bound that is there
             if test.bounded == term:
                 choices = range(choices.start, min(choices.stop, test.node.operands[1].value - (test.node.op == "<")))
@@ -222,6 +235,7 @@ class CandidateEdits:
         return [caps for caps in self._caps if all(cap.rule == rule_id for cap in caps) and self._budget(caps)]
 
     def _capping(self, witness: Witness) -> Iterator[EditFormula]:
+        """The changes to a budget under which the simulator refuses one of the witness's calls."""
         actions = {step.action for step in witness.steps}
         for caps in self._caps:
             if (budget := self._budget(caps)) and not actions.isdisjoint(budget.actions):
@@ -235,15 +249,14 @@ def _matches_any(spec: Spec, step: Step) -> bool:
     return bool(matching_permissions(spec, step.before, spec.model.actions[step.action], names))
 
 
-# The budget that mirrors a `cumulative_limit`.
-
-
 def budget_for(rule: CumulativeLimit, tools: tuple[str, ...]) -> Data:
+    """A budget that counts what the rule counts, and has its limit."""
     per = {"per": one_or_many(list(rule.keys))} if rule.keys else {}
     return {"tool": one_or_many(tools)} | per | {"charge": _charge(rule), "limit": rule.limit.written}
 
 
 def _charge(rule: CumulativeLimit) -> str | int:
+    """What one call adds to the rule's total, written as a budget's `charge`."""
     charge: str | int = name_source(rule.field) if rule.field else 1
     when = rule.pattern.when
     if when.text == "true" or when.reads_state:  # a charge cannot read the state, so then every call counts

@@ -52,7 +52,7 @@ class Cost:
     def sentence(self) -> str:
         """The cost in words."""
         if not self.loses_work:
-            return "loses no harmless work" if self.is_decided else "not decided whether it loses harmless work"
+            return "loses no harmless work" if self.is_decided else "undecided whether it loses harmless work"
         losses = (("is refused", self.refused), ("meets a new prompt", self.prompted))
         return "loses harmless work: " + "; and ".join(_told(steps, fate) for fate, steps in losses if steps)
 

@@ -1,4 +1,10 @@
-"""The kinds of edit. Each only takes calls away or puts a person in front of them."""
+"""The kinds of edit, each with the words that describe it. `application.py` applies them.
+
+Edits are *monotone*: each only takes calls away or puts a person in front of them. So a sequence of calls that can
+happen after a set of edits can also happen after any subset of it. Adding an edit therefore never lets a rule be broken
+that held, and never lets a goal be reached that was blocked. Both searches rest on this, and a new kind of edit must
+keep it true.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +18,8 @@ from policyfuzz.language.values import Value, value_text
 
 EditKind = Literal["remove", "narrow", "cap", "gate", "ask", "deny"]
 KINDS: tuple[EditKind, ...] = get_args(EditKind)
+# How closely a condition matches the calls that break its rule. The package `preconditions` explains the three.
+Fit = Literal["exact", "guessed", "wide"]
 
 
 def _harshness(kind: EditKind) -> int:
@@ -22,7 +30,7 @@ def _harshness(kind: EditKind) -> int:
             return 1
         case "remove":
             return 2
-        case "deny":  # a longer condition is worth it only if it keeps more work, which is weighed afterwards
+        case "deny":  # a longer condition is worth it only if it keeps more work, which is measured afterwards
             return 3
         case _:
             assert_never(kind)
@@ -41,7 +49,7 @@ class Edit(ABC):
 
     @property
     def harshness(self) -> tuple[int, int, int]:
-        """By kind, then by tools touched, then a part of a tool before all of it."""
+        """A key that sorts the gentlest edit first: by kind, then by tools touched, then by how much of a tool."""
         return _harshness(self.kind), len(self.touches), self._breadth
 
     @property
@@ -49,13 +57,13 @@ class Edit(ABC):
         return 1
 
     def covers(self, other: Edit) -> bool:
-        """Whether this surely takes away all that `other` does."""
+        """Whether this takes away every call that `other` does. False is always safe: the search just learns less."""
         return False
 
     @property
     @abstractmethod
     def idea(self) -> tuple[str, ...]:
-        """Edits with the same idea are variations, not alternatives."""
+        """What the edit is about, such as one entry. Two fixes that share most of their ideas are not both listed."""
 
     @property
     @abstractmethod
@@ -89,6 +97,8 @@ def _calls(tools: tuple[str, ...], resource: str | None = None) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class EntryEdit(Edit):
+    """An edit of one existing entry. `permission` is the entry's id."""
+
     permission: str
     entry: Permission = field(compare=False, repr=False)
 
@@ -104,6 +114,8 @@ class EntryEdit(Edit):
 
 @dataclass(frozen=True, kw_only=True)
 class Remove(EntryEdit):
+    """Drop an allow entry. An ask entry becomes a denial, since dropping it could expose an allow entry beneath it."""
+
     kind = "remove"
 
     def covers(self, other: Edit) -> bool:
@@ -125,7 +137,7 @@ class Remove(EntryEdit):
 
 @dataclass(frozen=True, kw_only=True)
 class Exclude(EntryEdit):
-    """`part` is tool, role, resource or argument."""
+    """Take one value out of an allow entry. `part` says what the value is: a tool, role, resource or argument."""
 
     kind = "narrow"
     part: str
@@ -159,7 +171,7 @@ class Exclude(EntryEdit):
 
 @dataclass(frozen=True, kw_only=True)
 class LowerBound(EntryEdit):
-    """Keep `term` at most `bound`, which is chosen from `choices` and None until then."""
+    """Make an allow entry require `term <= bound`. `bound` is None until the search picks it from `choices`."""
 
     kind = "narrow"
     term: str
@@ -184,7 +196,7 @@ class LowerBound(EntryEdit):
 
 @dataclass(frozen=True, kw_only=True)
 class Cap(Edit):
-    """`change` is add, tighten or widen; `keys` is what it sets in the budget."""
+    """Add a budget, or "tighten" or "widen" one, as `change` says. `keys` is what the edit sets in the budget."""
 
     kind = "cap"
     change: str
@@ -221,6 +233,8 @@ class Cap(Edit):
 
 @dataclass(frozen=True, kw_only=True)
 class LabelGate(Edit):
+    """Deny calls of these tools while the caller holds a label."""
+
     kind = "gate"
     label: str
     tools: tuple[str, ...]
@@ -252,6 +266,8 @@ class LabelGate(Edit):
 
 @dataclass(frozen=True, kw_only=True)
 class Ask(Edit):
+    """Ask a person before each call of a tool, or of one of its resources."""
+
     kind = "ask"
     tool: str
     resource: str | None = None
@@ -274,9 +290,6 @@ class Ask(Edit):
 
     def _details(self) -> dict[str, Any]:
         return {"tool": self.tool, "resource": self.resource}
-
-
-Fit = Literal["exact", "guessed", "wide"]  # see `conditions`
 
 
 class Clause(NamedTuple):
@@ -327,6 +340,8 @@ class ConditionEdit(Edit):
 
 @dataclass(frozen=True, kw_only=True)
 class DenyWhen(ConditionEdit):
+    """Deny the calls that meet a condition which was read off a rule."""
+
     kind = "deny"
 
     @property
@@ -340,6 +355,8 @@ class DenyWhen(ConditionEdit):
 
 @dataclass(frozen=True, kw_only=True)
 class AskWhen(ConditionEdit):
+    """Ask a person before the calls that meet a condition which was read off a rule."""
+
     kind = "ask"
 
     @property
@@ -351,7 +368,7 @@ class AskWhen(ConditionEdit):
         return f"unattended {self._matched}"
 
     def _details(self) -> dict[str, Any]:
-        # Released programs read these two keys of every ask.
+        # Every edit of the kind `ask` has these two keys, so that a reader of the JSON can treat them alike.
         return {"tool": self.touches[0], "resource": self.clauses[0].resource} | super()._details()
 
 

@@ -1,7 +1,13 @@
-"""The fewest edits: try the best choice, learn from its failure, repeat.
+"""The search for the fewest edits, by the implicit hitting set method.
 
-Every edit only takes calls away, so more edits never make a project less safe or a goal easier. A witness therefore
-says "one of these edits is needed", and a blocked goal says "not all of these".
+There are too many witnesses to list, so they are found as they are needed. Take the smallest set of edits that stops
+every witness seen so far, and check it. If a rule can still be broken, the new witness says "one of these edits is
+needed". If a goal is blocked, that says "not all of these edits". Either fact rules out the set just tried, and the
+loop repeats. Since edits are monotone (see `edits.py`), both facts hold of every repair. So the first set that passes
+is a smallest one, unless a smaller set was skipped as undecided; `HittingSet.is_minimal` checks for that.
+
+See Moreno-Centeno and Karp, "The implicit hitting set approach to solve combinatorial optimization problems with an
+application to multigenome alignment", Operations Research 61(2), 2013.
 """
 
 from __future__ import annotations
@@ -18,12 +24,16 @@ from policyfuzz.repair.edits import AnyEdit
 from policyfuzz.repair.hitting_set import EditSet, HittingSet, edits_in, unbound
 from policyfuzz.repair.trials import Trial, Trials
 
-_MOST_UNDECIDED = 8
-_MOST_TIES = 6
+_MOST_UNDECIDED = 8  # sets of edits whose check is cut off, before the search gives up
+_MOST_TIES = 6  # other fixes of the same size, to compare by the work that they lose
+_MOST_BLOCKED = 8  # goals to learn from after one check, since each takes searches of its own
 
 
 class FewestEdits:
-    """Every choice is made on top of `base`."""
+    """One run of the search. The edits in `base` are made in any case, and the search adds to them.
+
+    `undecided` holds, for each set that could be neither confirmed nor refuted, the reasons why its check stopped.
+    """
 
     def __init__(self, trials: Trials, base: EditSet = ()) -> None:
         self.trials, self.base, options = trials, base, trials.options
@@ -35,7 +45,7 @@ class FewestEdits:
         self._before: Survey | None = None
 
     def next_fix(self, ties: Sequence[EditSet] = ()) -> Trial | None:
-        """With `ties`, another choice that is as small as those."""
+        """The next set of edits that passes its check, or None. With `ties`, another that is as small as those."""
         while len(self.undecided) < _MOST_UNDECIDED and (edits := self.sets.best(ties)) is not None:
             if trial := self._try(self._with_bounds(edits)):
                 return self._with_highest_bounds(trial)
@@ -64,6 +74,7 @@ class FewestEdits:
         return self.sets.with_bounds(edits, halfway=self._tries[key] % 2 == 0, floor=floor)
 
     def _with_highest_bounds(self, trial: Trial) -> Trial:
+        """Raise the bounds of a fix while it still passes. If the work runs out, the last fix that passed stands."""
         undecided = len(self.undecided)
         with contextlib.suppress(StoppedError):
             while len(self.undecided) == undecided:
@@ -75,12 +86,13 @@ class FewestEdits:
         return trial
 
     def _try(self, edits: EditSet) -> Trial | None:
+        """Check the edits, and record what a failure proves. Gives the trial only if it passed."""
         trial = self.trials.candidate(self.base + edits)
         if trial.found:
             self._before = self._before or trial.found
             for topic in trial.harms:
                 self.sets.require(topic, self.candidates.ways_to_stop(trial.found.witnesses[topic]))
-        for topic in trial.blocked[:8]:
+        for topic in trial.blocked[:_MOST_BLOCKED]:
             for part in self._blocking(edits, topic):
                 self.sets.forbid(topic, part)
         if trial.stops and not trial.harms and not trial.blocked:
@@ -89,7 +101,11 @@ class FewestEdits:
         return trial if trial.passes else None
 
     def _blocking(self, edits: EditSet, topic: Topic) -> list[EditSet]:
-        """Small parts of the edits, each proven to block the topic by itself."""
+        """Small subsets of the edits, each proven to block the goal by itself.
+
+        The smaller the subset, the more sets it rules out. The edits that stop a known path to the goal are tried
+        first.
+        """
 
         def blocks(some: EditSet) -> bool:
             return self.trials.blocks(self.base + some, topic)

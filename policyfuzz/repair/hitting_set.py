@@ -1,4 +1,17 @@
-"""Conditions on a set of edits."""
+"""The smallest set of edits that agrees with all that failed attempts have shown: a minimum hitting set, found by Z3.
+
+A witness shows that one of certain edits is needed, so a repair must "hit" that set of edits. Taking a call away can
+need several edits at once, or a bound below some value, so the sets are written as small and/or formulas. A blocked
+goal shows that certain edits must not all be made. `fewest_edits.py` supplies both kinds of fact.
+
+The claims `minimal` and EXHAUSTED rest on one invariant: *every stored fact is true of every repair*. If no set of
+edits of some size satisfies the facts, then no repair has that size. A set whose check was undecided proves nothing, so
+it is kept apart from the facts, as is the wish that alternatives differ. Those steer `best`, and never enter
+`is_minimal` or `conflict`.
+
+Z3 knows only the edits that some fact mentions, and that is enough. Any other edit stops none of the known witnesses,
+so a repair that uses it still satisfies every fact without it, and is no larger.
+"""
 
 from __future__ import annotations
 
@@ -15,6 +28,9 @@ from policyfuzz.engines import smt
 from policyfuzz.engines.protocol import StoppedError
 from policyfuzz.repair.edits import AnyEdit, Cap, ConditionEdit, LowerBound
 
+_RESOURCE_UNITS = 50_000_000  # Z3's own count of work, for one query
+EditSet = tuple[AnyEdit, ...]
+
 
 @dataclass(frozen=True)
 class Below:
@@ -26,11 +42,15 @@ class Below:
 
 @dataclass(frozen=True)
 class AllOf:
+    """Every part holds. With no parts, this is true."""
+
     parts: tuple[EditFormula, ...]
 
 
 @dataclass(frozen=True)
 class AnyOf:
+    """At least one part holds. With no parts, this is false."""
+
     parts: tuple[EditFormula, ...]
 
 
@@ -38,24 +58,21 @@ EditFormula = AnyEdit | Below | AllOf | AnyOf
 
 
 def unbound(edit: AnyEdit) -> AnyEdit:
+    """The edit without its chosen bound, which is how the solver knows it."""
     return replace(edit, bound=None) if isinstance(edit, LowerBound) else edit
 
 
-def edits_in(need: EditFormula) -> Iterator[AnyEdit]:
-    if isinstance(need, AllOf | AnyOf):
-        for part in need.parts:
+def edits_in(formula: EditFormula) -> Iterator[AnyEdit]:
+    if isinstance(formula, AllOf | AnyOf):
+        for part in formula.parts:
             yield from edits_in(part)
     else:
-        yield need.edit if isinstance(need, Below) else need
-
-
-# The minimum hitting set: the gentlest edits that agree with everything learned so far. Z3 solves it.
-
-_RESOURCE_UNITS = 50_000_000
-EditSet = tuple[AnyEdit, ...]
+        yield formula.edit if isinstance(formula, Below) else formula
 
 
 class HittingSet:
+    """The facts learned so far, over a Boolean variable for each edit and an integer for each bound."""
+
     def __init__(self, max_edits: int | None, clock: Clock) -> None:
         self._context, self._clock = smt.new_context(), clock
         self._max_edits = max_edits
@@ -100,10 +117,15 @@ class HittingSet:
         return self._variable(need)
 
     def require(self, topic: Topic, need: EditFormula) -> None:
+        """Record that every repair satisfies this formula, because otherwise the topic's witness remains."""
         self._proven.setdefault(topic, []).append(self._formula(need))
 
     def forbid(self, topic: Topic, edits: EditSet) -> None:
-        """These edits together block the topic, and so do any more, any harsher ones and any lower bounds."""
+        """Record that these edits together are proven to block a goal.
+
+        Edits are monotone, so any larger set blocks it too, as does a set with harsher edits or lower bounds in their
+        place.
+        """
 
         def made(edit: AnyEdit) -> EditFormula:
             return Below(replace(edit, bound=None), (edit.bound or 0) + 1) if isinstance(edit, LowerBound) else edit
@@ -112,10 +134,11 @@ class HittingSet:
         self._proven.setdefault(topic, []).append(z3.Not(self._formula(AllOf(tuple(needs)))))
 
     def skip(self, edits: EditSet) -> None:
+        """Do not offer these edits again. Their check was undecided, so they are not ruled out as a repair."""
         self._skipped.append(frozenset(map(unbound, edits)))
 
     def differ_from(self, edits: EditSet) -> None:
-        """Later choices share at most half of this repair's ideas."""
+        """From now on, offer only sets that share at most half of this fix's ideas (see `Edit.idea`)."""
         self._known_ideas.append({edit.idea for edit in edits})
 
     def _exactly(self, edits: Collection[AnyEdit]) -> Any:
@@ -141,9 +164,11 @@ class HittingSet:
         return solver.model() if answer == z3.sat else None
 
     def best(self, ties: Sequence[EditSet] = ()) -> EditSet | None:
-        """Fewest asks, then fewest edits, then the gentlest, with each bound as high as is still possible.
+        """The next set to try, or None if none is left.
 
-        With `ties`, another choice that is no larger than the first of them, with conditions before the gentlest.
+        It has the fewest asks, then the fewest edits, then the gentlest, with each bound as high as the facts allow.
+        With `ties`, it differs from each of them and is no larger than the first; conditions and caps then come before
+        gentleness, because they tend to lose less work.
         """
         constraints = self._facts() + self._within_size() + [z3.Not(self._exactly(each)) for each in self._skipped]
         for ideas in self._known_ideas:
@@ -165,6 +190,7 @@ class HittingSet:
             )
             for edit in self._made
         }
+        # Z3 minimises these groups of soft constraints in order, so an earlier cost outweighs all later ones.
         for rank in range(6):
             for edit, made in self._made.items():
                 if costs[edit][rank]:
@@ -212,7 +238,11 @@ class HittingSet:
         return not self._possible([*self._facts(), z3.Or(self._at_most(asks, asked - 1), smaller)])
 
     def conflict(self) -> tuple[list[Topic], bool] | None:
-        """Topics that are proven to rule out every set together, and whether that holds only up to `max_edits`."""
+        """Rules and goals whose facts together rule out every set of edits, or None if some set is still possible.
+
+        The topics are dropped one at a time while the rest stay unsatisfiable, so each one named is needed. The flag
+        says that only sets within `max_edits` are ruled out.
+        """
         for size in ([], self._within_size()):
             topics = list(self._proven)
             if not self._possible(self._facts() + size):

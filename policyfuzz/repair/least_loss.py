@@ -1,6 +1,13 @@
-"""The fix that keeps the most work: an edit of its own for each rule, less those that the others make needless.
+"""The default search, for the fix that loses the least harmless work, and the order in which fixes are ranked.
 
-A call is lost by one edit or another, and never by their sum, so each rule's edit can be chosen by itself.
+The search is greedy. It picks for each broken rule the edit that loses least, and then drops each edit that the others
+make needless. Choosing rule by rule is reasonable because a lost call is refused by one edit or another, and never only
+by their combination. Where some rule has no good edit of its own, `fewest_edits.py` adds edits of other kinds.
+
+Nothing that the user is told rests on these heuristics. The chosen edits are checked together like any others, and
+"loses no harmless work" is said only when the search in `cost.py` has proven, over all sequences of calls, that none is
+newly refused or prompted. Such a fix cannot be beaten, since none loses less than nothing. *How much* a fix loses is
+only estimated, from a sample, so a fix that loses anything is never called `minimal`.
 """
 
 from __future__ import annotations
@@ -28,55 +35,64 @@ from policyfuzz.simulator.starts import start_data, started, with_example_ids
 from policyfuzz.simulator.state import State, indexes
 from policyfuzz.simulator.steps import Call, Step
 
-_FALLBACKS = 3
+_FALLBACKS = 3  # fixes with other kinds of edit, to compare with one that loses work
+_WALKS, _CALLS_PER_WALK, _TRIES_PER_WALK = 120, 8, 24  # the sample of harmless work
+_DRAWN_CELLS = 100  # of each unknown variable
+_WALKS_FOR_GOALS = 40  # what all the goals together count for: random calls seldom get as far as real work does
 
 
 class LeastLoss:
+    """One run of the search.
+
+    After `best`, `is_irredundant` says that each rule's edits were shown to be needed beside the other rules' edits.
+    """
+
     def __init__(self, trials: Trials, ranker: Ranker) -> None:
         self.trials, self.ranker = trials, ranker
-        self.is_trimmed = True  # whether every edit that stays was shown to be needed
+        self.is_irredundant = True
 
     def best(self) -> Trial | None:
-        """None where the rules' own edits lead nowhere. The search for the fewest edits can then say why."""
+        """The trial of the best fix, or None if this search finds none. That is no proof that there is none."""
         trials = self.trials
         chosen = {rule.id: found for rule in trials.open_rules if (found := self._for_rule(rule))}
-        free = tuple(edit for edits, is_free in chosen.values() if is_free for edit in edits)
+        lossless = tuple(edit for edits, is_lossless in chosen.values() if is_lossless for edit in edits)
         fixes = []
         if len(chosen) == len(trials.open_rules):
-            trial = trials.candidate(self._trimmed(chosen))
+            trial = trials.candidate(self._without_needless(chosen))
             if trial.passes and self._fits(trial.edits):
                 fixes.append(trial)
         if not fixes:
-            self.is_trimmed = False
-            return FewestEdits(trials, free).next_fix() if free and self._fits(free) else None
-        if not self.ranker.is_free(trials.fix(fixes[0])):  # an edit of another kind may lose less
+            self.is_irredundant = False
+            return FewestEdits(trials, lossless).next_fix() if lossless and self._fits(lossless) else None
+        if not self.ranker.is_lossless(trials.fix(fixes[0])):  # an edit of another kind may lose less
             with trials.side_search():
-                search = FewestEdits(trials, free)
+                search = FewestEdits(trials, lossless)
                 if first := search.next_fix():
                     fixes.append(first)
                     for other in itertools.islice(search.others(first.edits), _FALLBACKS - 1):
                         fixes.append(other)  # one by one, since the search may be cut off
         best = min(fixes, key=lambda each: self.ranker.rank(trials.fix(each)))
-        self.is_trimmed &= best is fixes[0]
+        self.is_irredundant &= best is fixes[0]
         return best
 
     def _fits(self, edits: EditSet) -> bool:
         return self.trials.options.max_edits is None or len(edits) <= self.trials.options.max_edits
 
     def _for_rule(self, rule: Rule) -> tuple[EditSet, bool] | None:
-        """The rule's best edits, and whether they cost nothing."""
+        """The edits that close this rule and lose least, and whether they lose nothing. None if no option closes it."""
         trials, costly = self.trials, []
         topics = [("rule", rule.id), *(topic for topic in trials.topics if topic[0] == "goal")]
         for edits in self._options(rule):
             if self._is_exact(rule, edits):
                 return edits, True
             if (trial := trials.judge(edits, topics)).passes:
-                if self.ranker.is_free(trials.fix(trial)):
+                if self.ranker.is_lossless(trials.fix(trial)):
                     return edits, True
                 costly.append(trial)
         return (min(costly, key=lambda each: self.ranker.rank(trials.fix(each))).edits, False) if costly else None
 
     def _options(self, rule: Rule) -> list[EditSet]:
+        """The budgets and conditions that could close the rule, in the order in which to try them."""
         caps = self._candidates.caps_for(rule.id) if "cap" in self.trials.options.kinds else []
         conditions = self.trials.conditions(rule)
         if self.trials.options.prefers_asking and any(edit.kind == "ask" for edit in conditions):
@@ -88,7 +104,10 @@ class LeastLoss:
         return CandidateEdits(self.trials.spec, self.trials.options.kinds)
 
     def _is_exact(self, rule: Rule, edits: EditSet) -> bool:
-        """Whether the edits stop just the rule's breaches, by how they were made, and refuse no job."""
+        """Whether the edits were built to stop just the calls that break the rule, and refuse no recorded job.
+
+        This saves a search for each rule. The whole fix is still checked, and its cost still searched for.
+        """
         first, trials = edits[0], self.trials
         adds_budget = isinstance(first, Cap) and first.change == "add"
         if not adds_budget and not (isinstance(first, ConditionEdit) and first.fit == "exact"):
@@ -102,8 +121,12 @@ class LeastLoss:
         running = (job for job in trials.options.jobs if self.ranker.jobs_before[job.name].outcome != "refused")
         return all(run_job(edited, job).outcome != "refused" for job in running)
 
-    def _trimmed(self, chosen: dict[str, tuple[EditSet, bool]]) -> EditSet:
-        """Try without each rule's edits: the costly ones first, then those that are longest to read."""
+    def _without_needless(self, chosen: dict[str, tuple[EditSet, bool]]) -> EditSet:
+        """Drop each rule's edits if the rest hold that rule, and every rule whose edits were dropped before.
+
+        Edits that lose work are tried first, then those that are longest to read. One pass is enough: edits stay
+        because a rule can be broken without them, and by monotonicity it still can once others have been dropped.
+        """
         kept = {key: edits for key, (edits, _) in chosen.items()}
         dropped: list[str] = []
         for key in sorted(chosen, key=lambda key: (chosen[key][1], -len(str(kept[key])))):
@@ -115,7 +138,11 @@ class LeastLoss:
         return tuple(edit for edits in kept.values() for edit in edits)
 
     def _holds(self, rule_id: str, edits: EditSet, *, may_ask: bool) -> bool:
-        """A rule that a denial would hold is not left to a person who was asked about something else."""
+        """Whether the rule is proven to hold under these edits. An undecided search withdraws `is_irredundant`.
+
+        Unless `may_ask`, the approver is taken to be careless, so that a denial is never dropped in favour of a person
+        who is asked about something else.
+        """
         try:
             edited = apply_edits(self.trials.spec, edits)
         except ProjectError:
@@ -125,22 +152,19 @@ class LeastLoss:
         if witness and confirm(started(edited, witness.start), "rule", rule_id, witness.calls, shortest=False):
             return False
         answer = self.trials.survey(edited, [("rule", rule_id)]).answers["rule", rule_id]
-        self.is_trimmed &= answer.found or answer.proven
+        self.is_irredundant &= answer.found or answer.proven
         return answer.proven
 
 
-_WALKS, _CALLS_PER_WALK, _TRIES_PER_WALK = 120, 8, 24
-_DRAWN_CELLS = 100  # of each unknown variable
-_WALKS_FOR_GOALS = 40  # what all the goals together count for: random calls seldom get as far as real work does
-
-
 class Ranker:
+    """Orders fixes by the recorded jobs and the harmless work that they keep."""
+
     def __init__(self, trials: Trials) -> None:
         self.trials = trials
         self._lost: dict[Fix, int] = {}
 
     def rank(self, fix: Fix) -> tuple[int, ...]:
-        """The lowest is the best. Where the project prefers prompts, any refusal counts for more than any prompt."""
+        """A key that sorts the best fix first. Where the project prefers prompts, a refusal is worse than a prompt."""
         refuses, may_lose = bool(fix.cost.refused), fix.cost.loses_work is not False
         return (
             self.refused_jobs(fix),
@@ -154,11 +178,12 @@ class Ranker:
             len(fix.edits),
         )
 
-    def is_free(self, fix: Fix) -> bool:
+    def is_lossless(self, fix: Fix) -> bool:
+        """Whether the fix is proven to lose no harmless work, and refuses no recorded job."""
         return fix.cost.loses_work is False and not self.refused_jobs(fix)
 
     def refused_jobs(self, fix: Fix) -> int:
-        """Those that the old permissions refused too are not the fix's doing."""
+        """How many recorded jobs the fix refuses that the old permissions did not."""
         return sum(run.outcome == "refused" != self.jobs_before[name].outcome for name, run in fix.jobs.items())
 
     @cached_property
@@ -174,7 +199,7 @@ class Ranker:
 
     @cached_property
     def _walks(self) -> list[list[Step]]:
-        """Harmless sequences. The seed is fixed, so the same project always gets the same repair."""
+        """Random harmless sequences of calls. The seed is fixed, so the same project always gets the same repair."""
         rng, spec = random.Random(0), with_example_ids(replace(self.trials.spec, goals={}))
         return [
             _walk(_from_a_random_start(spec, rng), rng) for _ in range(_WALKS) if not self.trials.clock.should_stop()
@@ -207,7 +232,7 @@ def _walk(spec: Spec, rng: random.Random) -> list[Step]:
 
 
 def _value(declared: Type, rng: random.Random) -> Value:
-    """Of a wide range each magnitude is as likely as any other, since permissions mostly allow only its low end."""
+    """A random value. In a wide range all magnitudes are equally likely, since permissions mostly allow the low end."""
     among = (
         min(declared.size, 2 << rng.randrange(declared.size.bit_length()))
         if isinstance(declared.values, range)
@@ -218,9 +243,10 @@ def _value(declared: Type, rng: random.Random) -> Value:
 
 
 def _prompted_goals(fix: Fix) -> int:
+    """The share of the goals whose path meets a new prompt, counted as so many lost sequences of the sample."""
     return _WALKS_FOR_GOALS * sum(map(bool, fix.prompts.values())) // max(1, len(fix.prompts))
 
 
 def _singles_out(edit: AnyEdit) -> bool:
-    """Banning one customer of several loses little of a small model, and is never what a team means."""
+    """Whether the edit bans one value, such as one customer. That loses little in a model, but no team means it."""
     return isinstance(edit, Exclude) and edit.part in ("argument", "resource") and not edit.is_flag

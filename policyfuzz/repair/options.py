@@ -15,6 +15,8 @@ from policyfuzz.simulator.jobs import Job
 
 @dataclass(frozen=True)
 class RepairOptions:
+    """`kinds` are the kinds of edit that may be used. The limits are those of `Project.repair`."""
+
     kinds: tuple[str, ...]
     max_edits: int | None
     max_candidates: int
@@ -47,6 +49,7 @@ def repair_options(
     keep: Ranking | None = None,
     jobs: tuple[Job, ...] = (),
 ) -> RepairOptions:
+    """The options for the keywords of `Project.repair`. Raises `UsageError` for one that makes no sense."""
     if keep is not None and keep not in get_args(Ranking):
         raise UsageError(f"keep must be 'work' or 'edits', not {keep!r}")
     for name, value in (("max_edits", max_edits), ("max_removals", max_removals), ("alternatives", alternatives)):

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 class RepairStatus(Status):
-    """A fix was found and verified, none can exist among the edits asked for, or that is not decided."""
+    """A fix was found and verified, none can exist among the edits asked for, or that is undecided."""
 
     FOUND = auto()
     EXHAUSTED = auto()
@@ -165,7 +165,7 @@ class Repair(Displayed):
             elif self.best and self.best.jobs[name].outcome == "refused":
                 found.append(f"the job {name} is now refused, at {self.best.jobs[name].why}")
             elif self.best and self.best.jobs[name].outcome == "inconclusive":
-                found.append(f"it is not known whether the job {name} still runs, at {self.best.jobs[name].why}")
+                found.append(f"it is undecided whether the job {name} still runs, at {self.best.jobs[name].why}")
         if closed := self._accepted_routes_closed:
             routes = count(len(closed), "accepted route")
             found.append(f"the fix also stands in the way of {routes}: {join_words(closed, 2)}")

@@ -1,4 +1,13 @@
-"""Run a repair under the ranking that was asked for, confirm its best fix, and then look for others."""
+"""One repair from beginning to end: search under the chosen ranking, confirm the best fix, then list alternatives.
+
+Each status is backed as follows.
+
+- FOUND: the text of the new permissions file is parsed again and given a full check, which says VERIFIED. So a mistake
+  in a search, or in writing the file, cannot lead to a false FOUND.
+- EXHAUSTED: the facts in `hitting_set.py`, each true of every repair, contradict one another. The greedy search of
+  `least_loss.py` proves nothing by failing, so the search for the fewest edits always runs before this is said.
+- INCONCLUSIVE: anything else, such as a limit that was reached or a check that was undecided.
+"""
 
 from __future__ import annotations
 
@@ -32,7 +41,7 @@ from policyfuzz.simulator.jobs import steps_of
 from policyfuzz.simulator.starts import started
 from policyfuzz.simulator.steps import Call, Step
 
-_SPENT = {
+_WHAT_RAN_OUT = {
     Code.MAX_CANDIDATES: "the limit on candidates was reached; raise --max-candidates",
     Code.TRANSITION_BUDGET: "the limit on calls examined was reached; raise --transition-budget",
     Code.MAX_WORK: "the limit on work was reached; raise --effort",
@@ -49,7 +58,7 @@ def repair(
     memo: Memo | None = None,
     on_best: Callable[[Repair], None] = lambda _: None,
 ) -> Repair:
-    """`on_best` gets the outcome as soon as it is known, before any time goes into alternatives."""
+    """Repair the project. `on_best` gets the outcome as soon as it is known, before any time goes into alternatives."""
     settings = settings.over(spec.limits)
     clock = clock or Clock(settings.timeout)
     with clock.catching_interrupts():
@@ -68,43 +77,50 @@ class _RepairSearch:
         return FewestEdits(self.trials)
 
     def best(self) -> Repair:
+        """The outcome with its best fix, and no alternatives yet."""
         try:
             found = self._least_loss() if self.options.keep == "work" else None
             found = found or self._fewest_edits()
             conflict = None if found else self.fewest.sets.conflict()
         except StoppedError as stop:
-            message = f"no repair was found before {_SPENT[stop.reason]}"
+            message = f"no repair was found before {_WHAT_RAN_OUT[stop.reason]}"
             return self._outcome(status=RepairStatus.INCONCLUSIVE, message=message, reasons=(stop.reason,))
         if found:
             return self._confirmed(*found)
         if conflict:
             return self._outcome(status=RepairStatus.EXHAUSTED, **self._exhausted(*conflict))
         reasons = tuple(sorted(set[Code]().union(*self.fewest.undecided)))
-        message = f"no repair was found, and some checks could not be decided ({', '.join(reasons)})"
+        message = f"no repair was found, and some checks were undecided ({', '.join(reasons)})"
         if Code.OPEN_TYPE in reasons:
             message += "; a fix must be proven for any number of ids, so raise --effort, or list the values"
         return self._outcome(status=RepairStatus.INCONCLUSIVE, message=message, reasons=reasons)
 
     def _least_loss(self) -> tuple[Fix, bool] | None:
-        """The fix, and whether it is minimal under this ranking."""
+        """The fix that loses least, and whether it is minimal: nothing is lost, and no edit can be left out."""
         search = LeastLoss(self.trials, self.ranker)
         if (trial := search.best()) is None:
             return None
         fix = self.trials.fix(trial)
         is_broken = any(self.trials.before.rules[rule.id].witness for rule in self.trials.open_rules)
-        is_trimmed = search.is_trimmed or (is_broken and len(fix.edits) == 1)
-        return fix, is_trimmed and self.ranker.is_free(fix)
+        # A lone edit is needed exactly if the project has a witness without it. An undecided rule is not enough.
+        is_irredundant = is_broken if len(fix.edits) == 1 else search.is_irredundant
+        return fix, is_irredundant and self.ranker.is_lossless(fix)
 
     def _fewest_edits(self) -> tuple[Fix, bool] | None:
+        """Of the fixes with the fewest edits the one that loses least, and whether it is minimal.
+
+        If every smaller set is proven to fail, no edit can be left out. Under `keep="work"`, minimal also needs the
+        proof that nothing is lost.
+        """
         if (trial := self.fewest.next_fix()) is None:
             return None
         minimal, tied = self.fewest.sets.is_minimal(trial.edits), [self.trials.fix(trial)]
         with self.trials.side_search():
             ties = self.fewest.ties(trial)
-            while not self.ranker.is_free(tied[-1]) and (tie := next(ties, None)):
+            while not self.ranker.is_lossless(tied[-1]) and (tie := next(ties, None)):
                 tied.append(self.trials.fix(tie))
         best = min(tied, key=self.ranker.rank) if len(tied) > 1 else tied[0]
-        return best, minimal and (self.options.keep == "edits" or self.ranker.is_free(best))
+        return best, minimal and (self.options.keep == "edits" or self.ranker.is_lossless(best))
 
     def _confirmed(self, best: Fix, minimal: bool) -> Repair:
         trials = self.trials
@@ -137,18 +153,19 @@ class _RepairSearch:
         return replace(outcome, alternatives=alternatives, candidates=tuple(self.trials.candidates))
 
     def _alternatives(self, outcome: Repair, best: Fix) -> list[Fix]:
+        """Other fixes, each shown to behave differently from all before it. The search may stop early."""
         found: list[Fix] = []
-        known = [entries_of(best.spec)]  # two kinds of edit can write the very same entries
+        known = [_entries_of(best.spec)]  # two kinds of edit can write the very same entries
         with self.trials.side_search():
             for trial in self.fewest.others(best.edits):
                 assert trial.found
-                if (entries := entries_of(trial.found.spec)) in known or not self._is_as_trusted(trial, outcome):
+                if (entries := _entries_of(trial.found.spec)) in known or not self._keeps_the_verdict(trial, outcome):
                     continue
                 known.append(entries)
                 fix = self.trials.fix(trial)
                 if self.options.keep == "work" and _refuses_a_job_that_runs(fix, best):
                     continue
-                if all(is_shown_to_differ(fix, other, self.trials) for other in (best, *found)):
+                if all(_is_shown_to_differ(fix, other, self.trials) for other in (best, *found)):
                     found.append(fix)
                 if len(found) == self.options.alternatives:
                     break
@@ -156,8 +173,8 @@ class _RepairSearch:
             found.sort(key=lambda fix: (self.ranker.refused_jobs(fix), fix.cost.loses_work is not False))
         return found
 
-    def _is_as_trusted(self, trial: Trial, outcome: Repair) -> bool:
-        """Beside a fix that is VERIFIED, no other may leave an unreviewed action permitted."""
+    def _keeps_the_verdict(self, trial: Trial, outcome: Repair) -> bool:
+        """Whether another fix may be listed. If the best is VERIFIED, none may leave an unreviewed action permitted."""
         assert trial.found
         if outcome.status != RepairStatus.FOUND or all(
             each.reviewed for each in self.trials.spec.model.actions.values()
@@ -166,6 +183,7 @@ class _RepairSearch:
         return self.trials.survey(trial.found.spec, [UNREVIEWED]).answers[UNREVIEWED].proven
 
     def _exhausted(self, topics: list[Topic], only_by_size: bool) -> dict[str, object]:
+        """The message and the `conflict` of an EXHAUSTED repair, from the rules and goals that rule out every fix."""
         rules, goals = (tuple(name for kind, name in topics if kind == wanted) for wanted in ("rule", "goal"))
         harm = join_words(
             [*(f"rule {name}" for name in rules), *([Code.OUT_OF_RANGE] if OUT_OF_RANGE in topics else [])]
@@ -194,7 +212,7 @@ def _achieved(result: Result, edits: int) -> str:
 
 
 def _widened(result: Result) -> list[str]:
-    """What has widened, if that is all that is new."""
+    """How accepted routes have widened, if the check found nothing else that is new."""
     new = result.baseline.new if result.baseline is not None else ()
     return [each for route in new for each in route.widened] if all(route.widened for route in new) else []
 
@@ -205,10 +223,7 @@ def _undecided(result: Result) -> str:
     return "these edits close every witness, but " + "; ".join(each.message for each in result.details)
 
 
-# Tell a real alternative from the same fix in other words.
-
-
-def is_shown_to_differ(one: Fix, other: Fix, trials: Trials) -> bool:
+def _is_shown_to_differ(one: Fix, other: Fix, trials: Trials) -> bool:
     """Whether some sequence of calls is refused or prompted under just one of them."""
     # With no rules every call counts as work, so asking before a harmful call differs from denying it.
     first, second = (replace(fix.spec, rules={}, goals={}) for fix in (one, other))
@@ -216,18 +231,18 @@ def is_shown_to_differ(one: Fix, other: Fix, trials: Trials) -> bool:
         *(finding.witness.steps for finding in trials.before.findings),
         *(lost for fix in (one, other) for lost in (fix.cost.refused, fix.cost.prompted)),
     ]
-    if any(_fates(first, steps) != _fates(second, steps) for steps in likely):
+    if any(_decisions(first, steps) != _decisions(second, steps) for steps in likely):
         return True
     return bool(trials.cost(first, second).loses_work or trials.cost(second, first).loses_work)
 
 
-def _fates(spec: Spec, steps: Sequence[Step]) -> list[str]:
+def _decisions(spec: Spec, steps: Sequence[Step]) -> list[str]:
     spec = started(spec, steps[0].before._model.start) if steps else spec
     now = steps_of(spec, [Call(step.action, step.args, step.actor) for step in steps])
     return ["refused" if not step.happened else "prompts" if step.asked else "runs" for step in now]
 
 
-def entries_of(spec: Spec) -> set[str]:
+def _entries_of(spec: Spec) -> set[str]:
     """What is enforced, whatever the entries are called."""
     data = enforcement_data(spec)
     return {

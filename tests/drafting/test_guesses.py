@@ -215,8 +215,7 @@ def test_an_update_reopens_the_guesses_of_an_old_draft_that_were_unsafe(tmp_path
 
     assert draft.unreviewed == ["search_replace", "send_payout"]
     assert {"steered-destruction", "total-amount"} <= draft.spec.rules.keys()
-    assert [warning.split(" would")[0] for warning in draft.warnings] == ["github: 1 of its tools"]
-    assert "visibility_2" in pf.import_tools(OLD / "github.json", output=folder, update=True).warnings[0]
+    assert len(pf.import_tools(OLD / "github.json", output=folder, update=True).unreviewed) == 3
     again = pf.import_tools(OLD / "office.json", OLD / "github.json", output=folder, update=True)
     assert (again.changes, again.warnings) == (("nothing changed",), ())
     assert len(json.loads((folder / "imported-tools.json").read_text())["tools"]) == 8

@@ -194,6 +194,19 @@ def test_a_prompt_on_every_goal_costs_more_than_calls_that_no_goal_needs():
     assert [[edit.kind for edit in fix.edits] for fix in repair.alternatives] == [["ask"]]
 
 
+def test_an_edit_for_a_rule_that_was_only_undecided_is_not_called_minimal():
+    counter = project(
+        state={"n": "0..30"},
+        actions={"count": {"effects": "n = min(n + 2, 28)"}, "wipe": {"requires": "n == 29"}},
+        rules=[{"id": "r", "kind": "forbidden_action", "action": "wipe"}],
+    )
+
+    repair = counter.repair(engine="explicit", max_depth=3, alternatives=0)
+
+    assert not counter.check().findings  # the edit can be left out
+    assert (len(repair.edits), repair.minimal) == (1, False)
+
+
 def test_one_edit_that_loses_nothing_is_minimal():
     assert pf.example().repair(alternatives=0).minimal
 
@@ -283,7 +296,7 @@ def test_a_cost_that_was_not_decided_is_never_called_nothing(monkeypatch):
 
     best = case("history-not-in-state").repair(edits="ask").best
 
-    assert (best.cost.loses_work, best.cost.sentence) == (None, "not decided whether it loses harmless work")
+    assert (best.cost.loses_work, best.cost.sentence) == (None, "undecided whether it loses harmless work")
 
 
 def test_the_best_fix_is_told_before_any_work_goes_into_alternatives(monkeypatch):

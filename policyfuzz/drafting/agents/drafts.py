@@ -1,4 +1,8 @@
-"""Draft a team anew, or bring its earlier draft up to date."""
+"""Draft a team of agents anew, or bring its earlier draft up to date.
+
+Besides its actions, a team adds actors, open types for ids, and the `ask` entries and budgets that its framework
+enforces.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +37,7 @@ def new_team_draft(team: Team) -> Draft:
 
 
 def updated_team_draft(draft: Draft, team: Team) -> Draft:
-    """Each of the three steps leaves files that load."""
+    """Add new actors and types, then update the tools, then what is enforced. Each step leaves files that load."""
     updated = _with_names(draft, team).updated(team.lists, team.with_agent_facts)
     # A tool that the agent has lost stays in the model, but the framework no longer holds it back.
     now = {(each.server, each.key) for each in drafted_tools(team)}
@@ -80,7 +84,10 @@ def _with_enforcement(draft: Draft, earlier: Mapping[str, Origin]) -> Draft:
 
 
 def _removals(held: list[Data], drafted: Mapping[str, Data], outdated: set[str], gone: list[str]) -> Iterator[str]:
-    """An entry must not outlive what the agent enforces, even if the user has edited it. So they are told of that."""
+    """Tell the user of each entry that the update removes.
+
+    An entry must not outlive what the agent enforces, so it goes even if the user has edited it.
+    """
     written = {each["id"]: each for each in held if "id" in each}
     for key in gone:
         lost = ", so removed" if key in written else "; if you wrote it under another id, only a guard applies it"
@@ -96,7 +103,7 @@ def _with_unread(draft: Draft) -> Draft:
 
 
 def actors_of(team: Team, holder: str) -> dict[str, Data]:
-    """Each has the role `agent` too, so one entry can cover the team. `holder` has the context that all share."""
+    """The team's actors. Each also has the role `agent`, so one entry can cover all. They share `holder`'s context."""
     return {
         name: {"roles": one_or_many(list(dict.fromkeys([name, ONLY_ACTOR])))}
         | ({} if name == holder else {"shares_context": holder})

@@ -15,7 +15,10 @@ from policyfuzz.language.spec import Action, Spec
 
 
 def drift(team: Team, spec: Spec, origins: Mapping[str, Origin]) -> list[str]:
-    """`origins` is empty for a project that was written by hand. Only its tools and approvals can then be compared."""
+    """A sentence for each difference.
+
+    `origins` is empty for a project that was written by hand. Only its tools and approvals can then be compared.
+    """
     tools = drafted_tools(team)
     found = [*_of_tools(tools, spec)]
     found += _since_import(tools, origins) if any(each.in_agent for each in origins.values()) else _of_asks(tools, spec)

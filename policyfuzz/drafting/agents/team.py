@@ -134,6 +134,7 @@ class Team:
         return [ToolList(server, "agent", tuple(each)) for server, each in tools.items()]
 
     def with_agent_facts(self, drafted: GuessedTool) -> TeamTool:
+        """The tool with what the agents add to its definition: who has it, who asks first, and their limits on it."""
         held = self._held[_identity(drafted.server, drafted.tool)]
         actors = list(dict.fromkeys(actor for actor, _, _ in held))
         unread = "; ".join(dict.fromkeys(tool.unread for _, _, tool in held if tool.unread))

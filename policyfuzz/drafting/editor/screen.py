@@ -43,7 +43,7 @@ class _Checked(NamedTuple):
 
 
 def editor_of(draft: Draft) -> ReviewTable:
-    """Running a cell again must not start afresh, and lose what was decided."""
+    """The draft's editor, made on first use. Running a cell again must not start afresh and lose what was decided."""
     if editor := _editors.get(draft._workspace):
         editor._act(lambda: editor._session.take(draft))
         return editor
@@ -188,7 +188,7 @@ class ReviewTable(c.Screen):
     def _check(self, spec: Spec, clock: Clock) -> _Checked:
         result = check(spec, Settings(), clock, self._memo)
         if clock.stopped and spec.limits.timeout is None:
-            clock.checkpoint()  # a later edit has replaced this job, so its routes are not worth the wait
+            clock.checkpoint()  # a later edit has replaced this check, so its routes are not worth the wait
         routes = sum(not route.prompt for route in result.routes)
         return _Checked(
             result.verdict, wording.headline(result), routes, routes_by_tool(result), exposure_picture(result)
@@ -243,7 +243,7 @@ class ReviewTable(c.Screen):
 
 
 def _plain(error: PolicyFuzzError) -> str:
-    """Without the file and line, which are those of a text that was never written."""
+    """The error's message without the file and line, which are those of a text that was never written."""
     found = getattr(error, "diagnostics", None)
     return "\n".join("; ".join(filter(None, [each.message, each.hint])) for each in found) if found else str(error)
 
@@ -258,11 +258,12 @@ def _saved_mark(session: EditorSession) -> str:
     return c.text(f"\u25cf {words}", "font-weight:600;color:var(--jp-warn-color1,#b26a00)")
 
 
-# How many routes hang on each tool's guess, which says where a review is worth most.
-
-
 def routes_by_tool(result: Result) -> Counter[str]:
-    """A route hangs on the action that does its harm, and on one that alone reads its source or the steering text."""
+    """How many routes depend on each tool's guess, which says where a review is worth most.
+
+    A route depends on the action that does its harm, and on an action that is the only one to read its source or the
+    steering text.
+    """
     model = result.spec.model
     by_store: defaultdict[str, set[str]] = defaultdict(set)
     by_label: defaultdict[str, set[str]] = defaultdict(set)

@@ -7,11 +7,15 @@ from pathlib import Path
 
 from policyfuzz.drafting.corrections import Behaviour, DraftedTool
 from policyfuzz.drafting.draft import Draft
-from policyfuzz.drafting.merge import Conflict, Side, Version, carried_over
+from policyfuzz.drafting.merge import Conflict, Side, Version, three_way_merge
 
 
 class EditorSession:
-    """The state is on the draft's workspace, so that saving any of its drafts writes the decisions too."""
+    """The editor without its widgets.
+
+    Its state is kept in the draft's workspace, so that saving any draft made from the same one writes the decisions
+    too.
+    """
 
     def __init__(self, draft: Draft) -> None:
         self.workspace, self._draft, self._saved = draft._workspace, draft, draft
@@ -50,16 +54,15 @@ class EditorSession:
         """Make the changes that another editor of the same folder has not saved."""
         assert earlier.workspace.stored
         ours, now = earlier.draft._version, self.draft._version
-        self.workspace.edit(Version(*carried_over(earlier.workspace.stored, ours, now, "the folder"), (now,)))
+        self.workspace.edit(Version(*three_way_merge(earlier.workspace.stored, ours, now, "the folder"), (now,)))
 
     @property
     def is_saved(self) -> bool:
         return self.workspace.stored is not None and self.workspace.stored.files == self.draft.files
 
     def saved_behaviour(self, name: str) -> Behaviour | None:
-        """As it is in the folder, or as it was drafted if there is none yet."""
-        if (
-            self.workspace.stored and self.workspace.stored in self.draft._version.history()
-        ):  # otherwise it is not merged, and may not even load
+        """What the tool does according to the folder, or as it was drafted if there is no folder yet."""
+        # A stored version that has not been merged yet is passed over, since it may not even load.
+        if self.workspace.stored and self.workspace.stored in self.draft._version.history():
             self._saved = self.draft if self.is_saved else self._saved._at(self.workspace.stored)
         return self._saved._subject(name).behaviour if name in self._saved.spec.model.actions else None

@@ -1,4 +1,4 @@
-"""A switch for each permission entry, with its condition, and for each budget, with its limit."""
+"""The tabs in which things are switched on and off: permission entries, budgets, rules and goals."""
 
 from __future__ import annotations
 
@@ -15,11 +15,15 @@ from policyfuzz.notebook.revision import RuleOrGoal, condition_of
 from policyfuzz.notebook.session import WorkbenchSession
 from policyfuzz.notebook.views import view
 
-_HINTS = {
+_ENTRY_HINTS = {
     "permissions": 'A condition is like amount <= 100 or holds("secret"). For one on a single tool, '
     "first set it to ask or deny in the Matrix, which adds its entry.",
     "budgets": "The box holds the budget's limit: a number, or an expression such as paid[o].",
 }
+_CHECKS_HINT = (
+    "What is off is skipped on this screen only, and a report still covers it. "
+    "Save project drops the goals that are off, and keeps every rule."
+)
 
 
 def _summary(entry: Data) -> str:
@@ -29,6 +33,8 @@ def _summary(entry: Data) -> str:
 
 
 class EntriesPanel(w.VBox):  # type: ignore[misc]
+    """A switch for each permission entry, with its condition, or for each budget, with its limit."""
+
     def __init__(self, section: str, session: WorkbenchSession, edit: EditHandler) -> None:
         self._section, self._session, self._edit = section, session, edit
         self._pager, self._hint = Pager(section, ROWS, session.redraw), prose()
@@ -62,18 +68,14 @@ class EntriesPanel(w.VBox):  # type: ignore[misc]
             set_value(toggle, on)
             set_value(box, str(entry["limit"]) if self._section == "budgets" else condition_of(entry))
             box.disabled, summary.value = not on, _summary(entry)
-        self._hint.value = text(_HINTS[self._section] if entries else f"There are no {self._section}.", "opacity:.7")
-
-
-# A switch for each rule and goal, beside its status.
-
-_HINT = (
-    "What is off is skipped on this screen only, and a report still covers it. "
-    "Save project drops the goals that are off, and keeps every rule."
-)
+        self._hint.value = text(
+            _ENTRY_HINTS[self._section] if entries else f"There are no {self._section}.", "opacity:.7"
+        )
 
 
 class ChecksPanel(w.VBox):  # type: ignore[misc]
+    """A switch for each rule and goal, beside its status."""
+
     def __init__(self, session: WorkbenchSession, edit: EditHandler, file_buttons: w.Widget) -> None:
         self._session, self._edit = session, edit
         spec = session.revision.spec
@@ -81,7 +83,7 @@ class ChecksPanel(w.VBox):  # type: ignore[misc]
         self._topics |= {("goal", key): goal for key, goal in spec.goals.items()}
         self._pager = Pager("rules and goals", ROWS, session.redraw)
         self._rows: Rows[RuleOrGoal, w.HBox] = Rows(self._make_row)
-        super().__init__([self._pager, self._rows, prose(text(_HINT, "opacity:.7")), file_buttons])
+        super().__init__([self._pager, self._rows, prose(text(_CHECKS_HINT, "opacity:.7")), file_buttons])
 
     def _make_row(self, topic: RuleOrGoal) -> w.HBox:
         name = " ".join(topic)

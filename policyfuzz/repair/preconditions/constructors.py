@@ -1,4 +1,4 @@
-"""Make expression trees. Each constructor folds whatever its operands and their types already decide."""
+"""Constructors of expression trees that fold constants: each works out what its operands and their types decide."""
 
 from __future__ import annotations
 

@@ -20,27 +20,31 @@ from policyfuzz.repair.preconditions.printer import source
 from policyfuzz.repair.preconditions.simplifier import simplified
 from policyfuzz.repair.preconditions.weakest import WeakestPrecondition
 
-ConditionByAction = Mapping[str, Node]  # by action
+ConditionByAction = Mapping[str, Node]
 
 
 class RuleConditions:
-    """For a rule that is in `only`, the edits are about just those of its routes."""
+    """Reads conditions off the rules of a project.
+
+    `only` holds, for each rule that a baseline accepts in part, the routes that are left to close. The edits for such a
+    rule are about just those routes.
+    """
 
     def __init__(self, spec: Spec, clock: Clock, only: Mapping[str, Sequence[RouteKey]] | None = None) -> None:
         self.spec, self.model, self.clock, self.only = spec, spec.model, clock, only or {}
 
     def edits(self, rule: Rule) -> Iterator[DenyWhen | AskWhen]:
-        """The closest fit first, and of each the denial before the prompt."""
+        """The rule's edits: the closest fit first, and for each fit the denial before the prompt."""
         with contextlib.suppress(b.TooLongError, RecursionError):
             yield from self._edits(rule)
 
     def _edits(self, rule: Rule) -> Iterator[DenyWhen | AskWhen]:
         needs_a_person = isinstance(rule, rules.ApprovalRequired) and rule.approved_by is None
-        for fit, conditions in self._readings(rule):
-            clauses, is_plain = self._clauses(self._wanted(rule, conditions))
+        for fit, conditions in self._conditions_by_fit(rule):
+            clauses, is_by_tool = self._clauses(self._for_unaccepted_routes(rule, conditions))
             if not clauses:
                 continue
-            if fit == "exact" and not is_plain:
+            if fit == "exact" and not is_by_tool:
                 fit = "guessed"
             touches = tuple(dict.fromkeys(tool for clause in clauses for tool in clause.tools))
             if not (needs_a_person and self.spec.attentive):  # there the prompt is the very thing that is wanted
@@ -48,7 +52,7 @@ class RuleConditions:
             if self.spec.attentive:
                 yield AskWhen(rule=rule.id, clauses=clauses, fit=fit, touches=touches)
 
-    def _readings(self, rule: Rule) -> Iterator[tuple[Fit, ConditionByAction]]:
+    def _conditions_by_fit(self, rule: Rule) -> Iterator[tuple[Fit, ConditionByAction]]:
         match rule:
             case rules.ForbiddenAction() | rules.ApprovalRequired(approved_by=None):
                 yield "exact", _of_pattern(rule.pattern)
@@ -56,7 +60,13 @@ class RuleConditions:
                 yield "exact", {action.id: self._makes_true(rule.when.root, action) for action in self._granted}
             case rules.SensitiveDataFlow():
                 writers = (action for action in self._granted if not set(rule.to).isdisjoint(action.targets))
-                yield "exact", {each.id: self._precondition(each).leak(self._by(rule, each)) for each in writers}
+                yield (
+                    "exact",
+                    {
+                        each.id: self._precondition(each).leak(self._with_forbidden_stores(rule, each))
+                        for each in writers
+                    },
+                )
             case rules.CumulativeLimit():  # the exact edit is a budget
                 yield "wide", _of_pattern(rule.pattern)
             case rules.SequenceRestriction():
@@ -78,13 +88,13 @@ class RuleConditions:
             case _:
                 assert_never(rule)
 
-    def _wanted(self, rule: Rule, conditions: ConditionByAction) -> ConditionByAction:
+    def _for_unaccepted_routes(self, rule: Rule, conditions: ConditionByAction) -> ConditionByAction:
         if rule.id not in self.only or isinstance(rule, rules.SensitiveDataFlow):
             return conditions
         actions = {key.by for key in self.only[rule.id]}
         return {name: node for name, node in conditions.items() if name in actions}
 
-    def _by(self, rule: rules.SensitiveDataFlow, action: Action) -> rules.SensitiveDataFlow:
+    def _with_forbidden_stores(self, rule: rules.SensitiveDataFlow, action: Action) -> rules.SensitiveDataFlow:
         """The rule with the stores that this action must not reach. A permission cannot tell where data came from."""
         if rule.id not in self.only:
             return rule
@@ -111,7 +121,11 @@ class RuleConditions:
         return WeakestPrecondition(self.model, action, self._written)
 
     def _makes_true(self, forbidden: Node, action: Action) -> Node:
-        """Until the rule is first broken its condition is false, which leaves only what this call changes."""
+        """The condition under which a call of the action enters the forbidden state.
+
+        Until the rule is first broken, `forbidden` is false. Simplifying under that assumption leaves only what this
+        call changes.
+        """
         after = self._precondition(action).after(forbidden)
         if after == b.substituted(forbidden, lambda _: None):
             return b.FALSE
@@ -120,6 +134,7 @@ class RuleConditions:
     def _given_history(
         self, pattern: Pattern, earlier: Pattern, *, has: bool, by_another: bool = False
     ) -> ConditionByAction:
+        """Calls that match `pattern` when the state shows that an `earlier` call has happened, or that it has not."""
         conditions = {}
         for name in pattern.actions:
             trace = has_happened(self.model, earlier.actions, self.model.actions[name], by_another=by_another)
@@ -129,24 +144,27 @@ class RuleConditions:
         return conditions
 
     def _completes(self, rule: rules.CapabilityCombination, action: Action, users: list[Action]) -> Node:
-        """A capability that leaves no trace counts as used."""
+        """Whether a call completes the combination. A capability that leaves no trace in the state counts as used."""
         missing = (each for each in rule.capabilities if each not in action.capabilities)
         having = ([user.id for user in users if capability in user.capabilities] for capability in missing)
         return b.all_of(has_happened(self.model, names, action) or b.TRUE for names in having)
 
     def _clauses(self, conditions: ConditionByAction) -> tuple[tuple[Clause, ...], bool]:
-        """One for all tools that have the same condition, and whether no tool's actions had to be told apart."""
+        """The conditions as clauses, one for all tools that share a condition.
+
+        The flag is false if the actions of one tool had to be told apart, which may make an exact condition inexact.
+        """
         kept = {name: node for name, node in conditions.items() if node != b.FALSE and name in self._granted_ids}
         tools: dict[tuple[str | None, str], dict[str, None]] = {}
-        is_plain = True
+        is_by_tool = True
         for name, condition in kept.items():
             action, resource = self.model.actions[name], None
             if any(kept.get(sibling.id) != condition for sibling in self.model.tools[action.tool]):
-                is_plain = False
+                is_by_tool = False
                 resource, condition = self._apart_from_siblings(action, condition)
             condition = _guarded(condition, action)
             tools.setdefault((resource, source(condition, self.model.types)), {})[action.tool] = None
-        return tuple(Clause(tuple(names), *key) for key, names in tools.items()), is_plain
+        return tuple(Clause(tuple(names), *key) for key, names in tools.items()), is_by_tool
 
     def _apart_from_siblings(self, action: Action, condition: Node) -> tuple[str | None, Node]:
         """A permission names a tool, so it can tell the tool's actions apart only by how they are called."""
@@ -170,17 +188,21 @@ def _of_pattern(pattern: Pattern) -> ConditionByAction:
 
 
 def _guarded(condition: Node, action: Action) -> Node:
-    """An effect may rely on `requires` to rule out none. A permission must do that itself."""
+    """The condition, with tests that the values it reads are not `none`.
+
+    An effect may rely on the action's `requires` for that, but a permission must test it itself.
+    """
     required = present_given(each.root for each in action.requires)
     guards = [b.not_(b.equal(each, literal(None))) for each in unguarded(condition) if each in required]
     return b.all_of([*guards, condition]) if guards else condition
 
 
-# Guess, from the state, whether an earlier call has happened: `approved[id]` after `approved[id] = true`.
-
-
 def has_happened(model: Model, earlier: Iterable[str], later: Action, *, by_another: bool = False) -> Node | None:
-    """A condition for a call of `later`. None if one of the earlier actions leaves no trace that it can see."""
+    """Guess from the state whether an `earlier` action was called, as `approved[id]` shows `approved[id] = true`.
+
+    The result is a condition on a call of `later`. It is None if one of the earlier actions leaves no trace that such a
+    call can see.
+    """
     traces = [list(_traces(model, model.actions[name], later, by_another)) for name in earlier]
     return b.any_of(map(b.all_of, traces)) if all(traces) else None
 

@@ -52,10 +52,14 @@ def _shorter_forms(node: Node) -> Iterator[Node]:
 
 
 class _ReplacementCheck:
-    """Cells that nothing assigns hold the user's sample data, and real data will differ.
+    """Asks Z3 whether a shorter condition may replace the original.
 
-    So their values may justify a condition that refuses more calls elsewhere, but never one that refuses fewer.
-    An open type counts as three ids here. That is a good guess, and every edit is checked for any number afterwards.
+    The shorter one must match every call that the original matches, in any state. It may match further calls only in
+    states that differ from the sample data, by which we mean the starting values of cells that nothing assigns. Real
+    data will differ from the samples, so they must never justify refusing fewer calls.
+
+    An open type counts as three ids here. That is only a guess, but every edit is checked for any number of ids
+    afterwards.
     """
 
     def __init__(self, condition: Node, given: Node, model: Model, action: Action, clock: Clock) -> None:

@@ -1,4 +1,10 @@
-"""What will be true after a call, said in terms of its arguments and the state before it."""
+"""Weakest preconditions: what must be true of a call and the state before it, for a condition to hold after it.
+
+The method is Dijkstra's ("Guarded commands, nondeterminacy and formal derivation of programs", 1975): put the value
+that is assigned in place of each use of the variable. An assignment `x[i] = v` may or may not be to the cell `x[j]`
+that the condition reads, so that becomes `v if j == i else x[j]`. Labels are treated the same way, as cells that
+reading and writing assign.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +24,7 @@ _MOST_PARTS = 2000  # of a condition, and of the stores that one name stands for
 
 
 def _bounded(node: Node) -> Node:
+    """The node itself, or `TooLongError` if it has grown too large to read."""
     if next(itertools.islice(node.walk(), _MOST_PARTS, None), None):
         raise b.TooLongError
     return node
@@ -31,14 +38,17 @@ class _StoreUse(NamedTuple):
 
 
 class WeakestPrecondition:
-    """`written` holds the stores that some action writes to. Any other keeps the labels that it starts with."""
+    """The preconditions for the calls of one action.
+
+    `written` holds the stores that some action writes to. Any other store keeps the labels that it starts with.
+    """
 
     def __init__(self, model: Model, action: Action, written: frozenset[str]) -> None:
         self.model, self.action, self.written = model, action, written
         self.actor = b.name(ACTOR, action.by)
 
     def leak(self, rule: SensitiveDataFlow) -> Node:
-        """The call writes all of the rule's labels to one of its stores."""
+        """The condition under which a call writes all of the rule's labels to one of the rule's stores."""
         targets: dict[Node, list[Node]] = {}  # by what is carried there, so that a shared test is written once
         for target, sources in self._deliveries:
             if target.store in rule.to:
@@ -47,9 +57,10 @@ class WeakestPrecondition:
         return b.any_of(b.all_of([_merged(whens), carried]) for carried, whens in targets.items())
 
     def after(self, condition: Node) -> Node:
+        """An expression that is true before a call exactly if `condition` is true after it."""
         return self._after(self._with_fresh_loops(condition))
 
-    def _places(self, templates: Sequence[Template]) -> Iterator[_StoreUse]:
+    def _store_uses(self, templates: Sequence[Template]) -> Iterator[_StoreUse]:
         fields = self.action.template_fields
         named = {key: b.name(key, declared) for key, declared in fields.items()} | dict(self.action.lookups)
         for template in templates:
@@ -60,15 +71,15 @@ class WeakestPrecondition:
 
     @cached_property
     def _reads(self) -> list[_StoreUse]:
-        return list(self._places(self.action.reads))
+        return list(self._store_uses(self.action.reads))
 
     @cached_property
     def _deliveries(self) -> list[tuple[_StoreUse, list[_StoreUse]]]:
         """Each store that is written, with the stores whose labels go along."""
-        writes = self._places(self.action.writes)
+        writes = self._store_uses(self.action.writes)
         found = [(target, [each for each in self._reads if each.store != target.store]) for target in writes]
         for source, target in self.action.copies:
-            found += [(each, list(self._places([source]))) for each in self._places([target])]
+            found += [(each, list(self._store_uses([source]))) for each in self._store_uses([target])]
         return [
             (target, [each for each in sources if not _exclusive(each.when, target.when)]) for target, sources in found
         ]
@@ -78,6 +89,7 @@ class WeakestPrecondition:
         return b.any_of([from_the_start, b.holds(label, literal(store)) if store in self.written else b.FALSE])
 
     def _taken(self, label: Node, sources: list[_StoreUse]) -> Node:
+        """Whether the call picks up the label from one of these stores, and does not redact it."""
         holding: dict[Node, list[Node]] = {}
         for source in sources:
             holding.setdefault(self._store_holds(label, source.store), []).append(source.when)
@@ -85,10 +97,11 @@ class WeakestPrecondition:
         return b.all_of([b.not_(b.member(label, sorted(self.action.redacts))), held])
 
     def _carried(self, label: Node, sources: list[_StoreUse]) -> Node:
+        """Whether a write carries the label: the caller holds it already, or picks it up in this call."""
         return b.any_of([b.holds(label, self.actor), self._taken(label, sources)])
 
     def _with_fresh_loops(self, node: Node) -> Node:
-        """No loop variable may hide an argument or a state variable that is about to be put inside its loop."""
+        """Rename loop variables that would capture an argument or a state variable substituted into their loop."""
 
         def renamed(part: Node) -> Node | None:
             if part.op not in ("any", "all", "sum"):
@@ -120,6 +133,7 @@ class WeakestPrecondition:
         return value
 
     def _holds_after(self, before: Node) -> Node:
+        """The precondition of a `holds`: the holder keeps the label, reads it as the caller, or is written to."""
         label, holder = before.operands
         is_caller = self._shares_context(holder)
         kept = b.all_of([b.not_(is_caller), before]) if self.action.forgets else before
@@ -178,7 +192,7 @@ def _rounds_for(effect: Effect, indexes: Sequence[Node]) -> Iterator[Mapping[str
 
 
 def _with_names(node: Node, values: Mapping[str, Node]) -> Node:
-    """All at once, since a value may mention the name of another."""
+    """Substitute the values for the names simultaneously, since one value may mention the name of another."""
     for name in values:
         node = b.with_name_as(node, name, b.name(f"\0{name}", values[name].type))
     for name, value in values.items():
