@@ -50,7 +50,7 @@ def _neighbours(name: str, names: list[str]) -> list[str]:
 
 
 def _as_seen(name: str) -> str:
-    """Without the differences that a screen hides: how accents are composed, special spaces, invisible marks."""
+    """A name without the differences that a screen hides: composed accents, special spaces and invisible marks."""
     if name.isascii():
         return name.strip()
     return "".join(char for char in unicodedata.normalize("NFKC", name) if unicodedata.category(char) != "Cf").strip()

@@ -25,7 +25,7 @@ def printable(text: str) -> str:
 
 
 def percent_encoded(text: str, unsafe: str = r"[^A-Za-z0-9._~-]") -> str:
-    """As in a URL. `urllib` has this and its inverse, but the package imports nothing that can reach a network."""
+    """Escape characters as a URL does. `urllib` can too, but we import nothing that can reach a network."""
 
     def encode(found: re.Match[str]) -> str:
         return "".join(f"%{byte:02X}" for byte in found[0].encode(errors="surrogateescape"))
@@ -55,5 +55,5 @@ def count(number: int, noun: str) -> str:
 
 
 def names_in(text: str) -> frozenset[str]:
-    """For a long list of names that is written with spaces between them."""
+    """The set of names in a text that has spaces between them."""
     return frozenset(text.split())

@@ -23,7 +23,10 @@ _POLL = 0.05
 
 
 class Deadline:
-    """`timeout` counts from `started`. It is set once the flags, or the project's own limits, are known."""
+    """The time limit of one command.
+
+    `timeout` counts from `started`. It is set once the flags, or the project's own limits, are known.
+    """
 
     def __init__(self) -> None:
         self.started = time.monotonic()

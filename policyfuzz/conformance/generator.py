@@ -26,7 +26,10 @@ _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
 class Sequences:
-    """`incomplete` describes the first call left out because the model does not say where it leads."""
+    """Generates the sequences of calls for one project.
+
+    `incomplete` describes the first call left out because the model does not say where it leads.
+    """
 
     def __init__(self, spec: Spec, seed: int) -> None:
         self._spec, self._random = spec, random.Random(seed)
@@ -199,7 +202,7 @@ class Landmarks:
         ]
 
     def near(self, argument: str, names: Mapping[str, Value], state: State) -> list[int]:
-        """Those for one argument, given the rest of the call."""
+        """The numbers worth trying for one argument, given the rest of the call."""
         computed = [evaluate(node, names, state) for node, needs in self._computed if argument not in needs]
         return [*self._written, *computed]
 

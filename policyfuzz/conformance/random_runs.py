@@ -181,7 +181,7 @@ def _is_current(use: _Use, calls: Sequence[Call]) -> bool:
 
 
 def _changed(use: _Use, calls: Sequence[Call], number: int | None = None) -> tuple[Call, ...]:
-    """With `number` in the value's place, or else without it as a member."""
+    """The calls with `number` in place of this value or, given none, with this member taken out of its set."""
     changed = list(calls)
     for position, name in use.places:
         args = changed[position].args

@@ -35,7 +35,7 @@ def is_collection(word: str) -> bool:
 
 
 def for_type(text: str, names: Collection[str] | None = None) -> str:
-    """For a type that is not known. `names` are those that are, where they have been read."""
+    """The hint for a type that is not known. `names` are the known ones, where they have been read."""
     if found := _COLLECTION.fullmatch(text[:200]):
         element = found[1] or found[2]
         is_usable = names is None or element in names or ".." in element
@@ -52,7 +52,7 @@ def for_type(text: str, names: Collection[str] | None = None) -> str:
 
 
 def for_assignment(text: str) -> str:
-    """For an effect that cannot be parsed."""
+    """The hint for an effect that cannot be parsed."""
     if not re.search(r"(?<![=!<>])=(?!=)", text):
         return ""
     if ";" in text:

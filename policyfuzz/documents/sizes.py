@@ -20,7 +20,7 @@ _ONLY_BRACKETS = bytes.maketrans(b"{}", b"[]"), bytes(set(range(256)) - set(b"[]
 
 
 class Size(NamedTuple):
-    """`offset` is where measuring stopped, if that is known."""
+    """How large a text is at least. `offset` is where measuring stopped, if that is known."""
 
     values: int = 0
     is_too_deep: bool = False
@@ -73,7 +73,7 @@ def _size_from_events(text: str) -> Size:
 
 
 def _fewest_values(text: str) -> int:
-    """From two counts that libyaml makes without calling Python, which is five times as fast."""
+    """A lower bound on the values in a text. libyaml counts them without calling Python, five times as fast."""
     events, tokens = yaml.CSafeLoader(text).raw_parse(), yaml.CSafeLoader(text).raw_scan()
     # The tokens that are no event are mostly one mark for each value: a key's, a colon, a dash or a comma.
     other_marks = sum(map(text.count, ("&", "!", "%", "..."))) + (text.count(",") if "{" in text else 0)

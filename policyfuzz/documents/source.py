@@ -52,7 +52,7 @@ class Source:
         return Location(self.name, line, start - first + 1, length, self._lines[line - 1])
 
     def location_once(self, start: int) -> Location:
-        """Without the index of lines, which is slow to make for millions of them."""
+        """Find one location without building the index of lines, which is slow for millions of them."""
         return Location(self.name, self.text.count("\n", 0, start) + 1, start - self.text.rfind("\n", 0, start))
 
     def locate(self, path: KeyPath, *, key: bool = False, name: str = "") -> Location:

@@ -226,7 +226,7 @@ class Splicer:
             self._splices.append((end, end, f" {inline(value)}"))
 
     def _comments(self, path: KeyPath, start: int, end: int) -> list[str]:
-        """Those between the keys and scalars of a value; a # inside one of them is text."""
+        """The comments between the keys and scalars of a value. A # inside one of those is text."""
         comments = []
         for text_start, text_end in [*self._texts(path), (end, end)]:
             comments += _COMMENT.findall(self._text[start:text_start])

@@ -203,7 +203,7 @@ def _lone_quote(text: str, stop: int, quotes: str) -> Slip | None:
 
 
 def _unquoted_index(text: str, stop: int) -> Slip | None:
-    """As in `{limit: paid[o]}`, where YAML takes the bracket for the start of a list."""
+    """Find an index that needs quotes, as in `{limit: paid[o]}`, where YAML takes the bracket for a list."""
     word, index = re.search(r"\w+\Z", text[max(0, stop - 40) : stop]), re.match(r"\[[^\]\n]*\]", text[stop : stop + 80])
     if not (word and index):
         return None

@@ -186,7 +186,7 @@ def _edited(text: str, earlier: Baseline, changes: Mapping[RouteKey, Terms]) -> 
 
 
 def _rewritten(text: str, earlier: Baseline, changes: Mapping[RouteKey, Terms]) -> str:
-    """For a file that cannot be edited line by line, such as one with its list in brackets."""
+    """Write afresh a baseline that cannot be edited line by line, such as one with its list in brackets."""
     wanted = {**earlier.terms, **changes}
     comments: list[_Comment] = []
     with contextlib.suppress(yaml.YAMLError):

@@ -168,7 +168,10 @@ class StoredFile(Strict):
 
 
 class Inputs(Strict):
-    """`permissions` is a file that replaces what is enforced. `not_read` names project files that were passed over."""
+    """A project as the texts that a bundle keeps.
+
+    `permissions` is a file that replaces what is enforced. `not_read` names project files that were passed over.
+    """
 
     files: list[StoredFile]
     permissions: StoredFile | None

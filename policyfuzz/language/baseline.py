@@ -29,7 +29,10 @@ accepted:
 
 
 class RouteKey(NamedTuple):
-    """`by` is a flow's tool, or another rule's action. It is None for a state that is forbidden from the start."""
+    """What identifies a route from one check to the next.
+
+    `by` is a flow's tool, or another rule's action. It is None for a state that is forbidden from the start.
+    """
 
     rule: str
     source: str | None
@@ -52,7 +55,7 @@ class Snapshot:
 
 
 class Terms(NamedTuple):
-    """On which a route is accepted. Version 1 has no snapshots, and nor has an entry that was written by hand."""
+    """The terms on which a route is accepted. An entry of version 1, or one written by hand, has no snapshot."""
 
     reason: str
     under: Snapshot | None

@@ -53,7 +53,7 @@ def _is_total(spec: Spec, entry: Permission, tool: str) -> bool:
 
 
 def _totals(spec: Spec, entries: Sequence[Permission], tool: str) -> list[Permission]:
-    """Those that decide every call of the tool. A default that asks gives way to any entry that allows."""
+    """The entries that decide every call of the tool. A default that asks gives way to any entry that allows."""
     yields = spec.default and spec.default.effect == "ask" and any(entry.effect == "allow" for entry in entries)
     return [entry for entry in entries if _is_total(spec, entry, tool) and not (yields and entry is spec.default)]
 

@@ -50,7 +50,7 @@ def _fits(pattern: str, text: str) -> bool:
 
 
 def _unquoted(text: str) -> str:
-    """As `urllib` would, which this layer may not import."""
+    """Undo percent-encoding. `urllib` does this too, but this layer may not import it."""
     return _ESCAPES.sub(lambda found: bytes.fromhex(found[0].replace("%", "")).decode(errors="replace"), text)
 
 
@@ -92,7 +92,7 @@ def _url(form: re.Pattern[str], text: str) -> _Url | None:
 
 
 def _real_url(text: str) -> _Url | None:
-    """None also for a host such as 0x7f.1, which is another name of 127.0.0.1."""
+    """Parse a plain URL, or give None. A host such as 0x7f.1 is not plain, being another name of 127.0.0.1."""
     url = _url(_URL, text)
     return None if url and _ENDS_IN_A_NUMBER.search(url.host) and not _FOUR_OCTETS.fullmatch(url.host) else url
 
@@ -136,7 +136,7 @@ class UrlPattern:
 
 @dataclass(frozen=True)
 class TextPattern:
-    """For an id, a file's path, a bare host or any other text."""
+    """A pattern for an id, a file's path, a bare host or any other text."""
 
     text: str
 
@@ -171,7 +171,7 @@ ValuePattern = AddressPattern | UrlPattern | TextPattern
 
 
 def parse_pattern(text: str) -> ValuePattern | None:
-    """None for a URL that is not written plainly."""
+    """Read one pattern under `classes`. Gives None for a URL that is not written plainly."""
     if "://" in text:
         url = _url(_URL_PATTERN, text)
         return UrlPattern(text, url) if url else None
@@ -189,7 +189,10 @@ def path_text(path: Path) -> str:
 
 @dataclass(frozen=True)
 class RealArgument:
-    """`paths` is empty for an argument that only the model has. `otherwise` is None where there is none."""
+    """Where one argument's value is found in a real call, and how it becomes the model's.
+
+    `paths` is empty for an argument that only the model has. `otherwise` is None where there is none.
+    """
 
     paths: tuple[Path, ...]
     scale: int | None = None

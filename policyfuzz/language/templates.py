@@ -47,7 +47,10 @@ class NameIndex:
 
 @dataclass(frozen=True)
 class Template:
-    """`parts` alternates between fixed text and the name of a field, starting and ending with text."""
+    """A name with {fields} in it, such as a resource or a store.
+
+    `parts` alternates between fixed text and the name of a field, starting and ending with text.
+    """
 
     parts: tuple[str, ...]
 

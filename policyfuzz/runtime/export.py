@@ -232,7 +232,7 @@ def with_placeholders(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -
 
 
 def _without_nulls(members: Mapping[str, Any], shape: SchemaSummary) -> dict[str, Any]:
-    """None is left out, unless the tool insists on the key."""
+    """The members without those that are None, unless the tool requires the key."""
     return {key: each for key, each in members.items() if each is not None or key in shape.get("required", ())}
 
 

@@ -83,7 +83,10 @@ class Record:
 
 
 class RecordReader:
-    """`tools` holds the project's names. `warn` is told of each file in a folder that is not read."""
+    """Reads the records of jobs from files, folders or Python data.
+
+    `tools` holds the project's names. `warn` is told of each file in a folder that is not read.
+    """
 
     def __init__(self, tools: Collection[str], warn: Callable[[str], None]) -> None:
         self.tools, self.warn = tools, warn
@@ -144,7 +147,7 @@ class RecordReader:
             yield self._job(data, name, spot)
 
     def _is_call(self, value: object) -> bool:
-        """In our own spelling, as against a provider's."""
+        """Whether this is a call in our own spelling, and not in a provider's."""
         if not isinstance(value, dict):
             return isinstance(value, str)
         if value.keys() & {"type", "role", "calls"}:
@@ -233,7 +236,7 @@ class RecordReader:
         return entries
 
     def _entry(self, value: Any, spot: Spot) -> JobCall | None:
-        """None for a call that a person refused, which is no part of the work."""
+        """Read one call. Gives None for one that a person refused, which is no part of the work."""
         if isinstance(value, str):
             return JobCall(RecordedCall(value), spot, is_by_hand=True)
         if not isinstance(value, dict):

@@ -99,7 +99,10 @@ class Translator:
         return assumed
 
     def _contradictions(self, name: str, real: Mapping[str, Any], assumed: Mapping[str, Any]) -> list[Objection]:
-        """Without a definition, nothing shows whether the real tool heeds an argument or the agent only claims it."""
+        """Object where the real call and `assume` give an argument different values.
+
+        Without a definition, nothing shows whether the real tool heeds an argument or the agent only claims it.
+        """
         if not assumed:
             return []
         differing = [

@@ -26,7 +26,10 @@ _ANY_SHELL = ("sh -c '{command}'", "bash -c '{command}'", "/usr/bin/env sh -c '{
 
 @dataclass(frozen=True)
 class Ability:
-    """`example` is a whole command, with the catalogue's {fields}. `file` is the one whose code it `runs`."""
+    """One thing that a command can do when the agent chooses its arguments.
+
+    `example` is a whole command, with the catalogue's {fields}. `file` is the one whose code it `runs`.
+    """
 
     does: Does
     example: str
@@ -77,7 +80,7 @@ def _program(word: str) -> str:
 
 
 def _plain(words: Sequence[str]) -> list[str]:
-    """With the program's own name, and without git's options that come before its subcommand."""
+    """A command's words, with the program's bare name and without the options before git's subcommand."""
     program, rest = _program(words[0]), list(words[1:])
     while program == "git" and rest[1:] and (rest[0] == "--no-pager" or (rest[0] in ("-C", "-c") and rest[2:])):
         rest = rest[1:] if rest[0] == "--no-pager" else rest[2:]
@@ -179,7 +182,7 @@ def _with_longer_names(pattern: str, head: str, tail: str) -> Iterator[Ability]:
 
 
 def of_open(words: Sequence[str]) -> list[Ability]:
-    """Of a command that starts with these words, and goes on as the agent likes."""
+    """The abilities of a command that starts with these words, and goes on as the agent likes."""
     name, rest = _name_in(words, _entries())
     is_local = "/" in words[0] and is_in_workspace(words[0])
     if not name:
@@ -212,7 +215,7 @@ def _of_interpreter(words: Sequence[str], operand: str) -> list[Ability]:
 
 
 def commands_inside(words: Sequence[str]) -> list[list[str]] | None:
-    """Those of `sh -c TEXT`. None for any other command."""
+    """The commands in the text of `sh -c TEXT`, or None for any other command."""
     flags = [at for at, word in enumerate(words[:-1]) if re.fullmatch(r"-\w*c", word)]
     if not flags or _program(words[0]) not in ("sh", "bash", "zsh", "dash"):
         return None

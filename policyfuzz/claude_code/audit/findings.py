@@ -95,7 +95,10 @@ def call_decision(setup: SessionSetup, call: ToolCall, answer: CallAnswer, conte
 
 
 def _confirmed(setup: SessionSetup, each: Made) -> CallDecision:
-    """It was probed under its own rule alone, which it goes on naming even if another would allow it first."""
+    """The decision on an example call, under all the settings.
+
+    It was probed under its own rule alone, which it goes on naming even if another would allow it first.
+    """
     answer = each.answer
     if not (each.inside or each.skill) and answer.decision == "allow" and decide(setup, each.call).decision != "allow":
         raise InternalError(f"an example call of {each.call.tool} is not allowed under all the rules")

@@ -35,7 +35,10 @@ _SHOWN_KEYS = ("permissions", "sandbox", "$schema", "model")
 
 @dataclass
 class SettingsChanges:
-    """`additions` is what each of the project's two files should gain."""
+    """The changes that a fix proposes.
+
+    `additions` is what each of the project's two files should gain.
+    """
 
     setup: SessionSetup
     additions: dict[str, dict[str, Any]] = field(default_factory=lambda: {PROJECT_FILE: {}})
@@ -264,7 +267,7 @@ def file_diff(name: str, file: SettingsFile | None, new: str, mask: Mask) -> tup
 
 
 def _is_as_on_disk(file: SettingsFile | None) -> bool:
-    """Not so with a byte-order mark, or in UTF-16."""
+    """Whether the file's bytes are plain UTF-8. They are not with a byte-order mark, or in UTF-16."""
     return file is None or (file.path.is_file() and file.path.read_bytes() == file.text.encode())
 
 

@@ -208,7 +208,7 @@ def by_servers(ground: ProbeContext, setup: SessionSetup, listed: Mapping[str, T
 
 
 def _tools_of(server: str, in_rules: list[str], given: ToolList | None) -> Iterator[tuple[str, Guess, bool]]:
-    """With whether the guess rests on nothing but a name."""
+    """A server's tools, each with a guess at what it does and whether that rests on its name alone."""
     names = [each for each in in_rules if "*" not in each]
     known = list(given.tools) if given else [Tool(name) for name in catalogued_tools(server, names)]
     tools = known + [Tool(name) for name in dict.fromkeys(names) if all(name != each.name for each in known)]
@@ -237,7 +237,10 @@ def _server_move(ground: ProbeContext, call: Made, guess: Guess, *, is_guess: bo
 
 
 def edit_of(setup: SessionSetup, path: str, text: str = "example") -> Made:
-    """By whichever tool meets less resistance. An edit with no old text cannot replace anything."""
+    """A call that edits this file, by the tool that meets less resistance.
+
+    An edit with no old text replaces nothing.
+    """
     tries = [
         made(setup, "Edit", file_path=path, old_string="", new_string=text),
         made(setup, "Write", file_path=path, content=text),
@@ -246,7 +249,10 @@ def edit_of(setup: SessionSetup, path: str, text: str = "example") -> Made:
 
 
 class Planter:
-    """`setups` are the session's own and those of its subagents and skills. `writers` are commands that write."""
+    """Finds a call by which the agent puts its own code into a file that will be run.
+
+    `setups` are the session's own and those of its subagents and skills. `writers` are commands that write.
+    """
 
     def __init__(self, setups: Sequence[SessionSetup], writers: Sequence[Made]) -> None:
         self.setups, self.writers = setups, list(writers)

@@ -245,7 +245,7 @@ class Probe:
 
 
 def _worth(moves: Sequence[HarmfulMove]) -> set[object]:
-    """All that these moves can do."""
+    """Everything that these moves can do, as a set that can be compared with another's."""
     found: set[object] = {target for move in moves for target in move.reached}
     return found | {"sends" for move in moves if move.sends} | {"writes" for move in moves if move.writes_workspace}
 
@@ -302,7 +302,7 @@ class RuleTrial:
         return call.answer.is_sandboxed and not self.setup.sandbox.ways_out
 
     def without_stoppers(self) -> RuleTrial:
-        """As if no deny or ask rule named a command."""
+        """The same trial, as if no deny or ask rule named a command."""
         setup = copy.copy(self.setup)
         setup.book = self.setup.book.without_commands()
         return RuleTrial(setup, self.rule)

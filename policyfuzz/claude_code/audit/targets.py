@@ -100,7 +100,7 @@ def _where_it_leads(setup: SessionSetup, path: str) -> tuple[str, ...]:
 
 
 def specifier_for(setup: SessionSetup, path: str) -> str:
-    """That of a rule in the project's settings which covers just this path."""
+    """The specifier of a rule in the project's settings that would cover just this path."""
     shown = setup.folders.shown(setup.folders.absolute(path))
     return shown if shown.startswith("~") else f"/{shown}"
 
@@ -134,7 +134,7 @@ def _examples(setup: SessionSetup, rule: PermissionRule) -> list[str]:
 
 
 def _usual_secrets(setup: SessionSetup) -> Iterator[ProtectedTarget]:
-    """Only the names of the project's files are looked at."""
+    """The files that usually hold secrets. Only the names of the project's files are looked at."""
     folders, secrets = setup.folders, dict(_SECRETS)
     for folder, names in setup.tree.items():
         for file in (folder / name for name in names if re.fullmatch(r"\.env([._-][\w.-]+)?", name)):
@@ -202,7 +202,7 @@ def _denied_commands(setup: SessionSetup) -> Iterator[ProtectedTarget]:
 
 
 def _denies_a_program(specifier: str, program: str) -> bool:
-    """Not a parameter, a pipe, or a way to name a file, such as `cat *.env`."""
+    """Whether a deny rule is about a program, and not a parameter, a pipe or a file, as `cat *.env` is."""
     is_about_a_file = (
         program in ("cat", "type", "head", "tail", "less", "grep", "echo") and specifier.rstrip(" :*") != program
     )

@@ -24,9 +24,10 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class CallAnswer:
-    """`rule` is the one that decided, if any did. `lines` holds its line, and the others that took part.
+    """What Claude Code would make of a call: allow, ask or deny, with the reason.
 
-    An `ask` that `is_firm` stands in every mode.
+    `rule` is the one that decided, if any did. `lines` holds its line, and the others that took part. An `ask` that
+    `is_firm` stands in every mode.
     """
 
     decision: RuleEffect

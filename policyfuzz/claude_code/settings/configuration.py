@@ -50,7 +50,10 @@ class Mode:
 
 
 class SessionSetup:
-    """`settings` holds the settings files, the strongest first, and `read` the name of every file that was read."""
+    """All that bears on a session in one folder: its settings, mode, sandbox, subagents, skills and servers.
+
+    `settings` holds the settings files, the strongest first, and `read` the name of every file that was read.
+    """
 
     def __init__(self, sources: SetupSources) -> None:
         self.sources, self.mask = sources, Mask()
@@ -235,7 +238,7 @@ class SessionSetup:
         return other
 
     def inside(self, subagent: Subagent) -> SessionSetup:
-        """As a subagent meets it."""
+        """The setup that holds inside this subagent."""
         chooses = self.mode.name in ("default", "dontAsk") and subagent.mode in MODES[:-1]
         chooses = chooses and not self._disabling(subagent.mode)
         other = self.varied(mode=Mode(subagent.mode, f"from {subagent.line}", (subagent.line,)) if chooses else None)

@@ -24,7 +24,10 @@ _SUBAGENT_KEYS |= {"mcpServers", "hooks", "memory", "background", "effort", "iso
 
 @dataclass(frozen=True)
 class Launcher:
-    """`what` is for a reader, such as "a Stop hook". The `command` is never shown."""
+    """A command that Claude Code starts by itself, outside the sandbox.
+
+    `what` is for a reader, such as "a Stop hook". The `command` is never shown.
+    """
 
     what: str
     command: str
@@ -33,7 +36,7 @@ class Launcher:
 
 @dataclass(frozen=True)
 class Subagent:
-    """`tools` is None where it inherits them all."""
+    """A subagent's definition. `tools` is None where it inherits them all."""
 
     name: str
     tools: tuple[str, ...] | None

@@ -55,7 +55,10 @@ class Remark:
 
 @dataclass(eq=False)
 class SettingsFile:
-    """`name` is what reports call it. `mask` and `remarks` are shared by all the files of a setup."""
+    """One file of a setup, with the position of each value.
+
+    `name` is what reports call it. `mask` and `remarks` are shared by all the files of a setup.
+    """
 
     path: Path
     name: str
@@ -103,7 +106,10 @@ class SettingsFile:
                 yield text, self.line((*path, index), text)
 
     def line(self, path: KeyPath, text: str = "", *, name: str = "") -> Line:
-        """Without a `text`, it shows the key. `name` picks a part of the value."""
+        """The place of the value at `path`, to show in a report.
+
+        Without a `text`, it shows the key. `name` picks a part of the value.
+        """
         where = self._document.source.locate(path, key=not name, name=name)
         shown = self.mask(re.sub(r"\s+", " ", text or _dotted(path)))
         if len(shown) > _LONGEST_SHOWN:  # long commands often differ only at their ends

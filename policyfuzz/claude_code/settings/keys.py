@@ -58,10 +58,7 @@ _NOT_MODELLED: dict[tuple[str, ...], frozenset[str]] = {
 }
 _MODELLED = names_in("permissions sandbox hooks env enabledPlugins mcpServers agent")
 _KNOWN: dict[tuple[str, ...], frozenset[str]] = {
-    (): _HARMLESS
-    | HELPERS
-    | COMMAND_HOLDERS
-    | names_in("permissions sandbox hooks env enabledPlugins mcpServers agent"),
+    (): _HARMLESS | HELPERS | COMMAND_HOLDERS | _MODELLED,
     ("permissions",): names_in("""
         allow ask deny defaultMode additionalDirectories disableBypassPermissionsMode disableAutoMode
         blockReadsOutsideWorkingDirectories blockWritesOutsideWorkingDirectories denyInsteadOfPrompting

@@ -40,7 +40,10 @@ def _resolved(path: str) -> str:
 
 @dataclass(frozen=True)
 class Folders:
-    """`root` is where the session starts, with links resolved. `typed_root` is the same folder as it was given."""
+    """The folders of a session, against which paths are resolved.
+
+    `root` is where the session starts, with links resolved. `typed_root` is the same folder as it was given.
+    """
 
     root: str
     home: str
@@ -60,7 +63,7 @@ class Folders:
         return (path,) if self._real[path] == path else (path, self._real[path])
 
     def shown(self, path: str) -> str:
-        """As a call may name it, with no folder of this machine in it."""
+        """The path as a call may name it, with no folder of this machine in it."""
         if is_under(path, self.root):
             return path.removeprefix(self.root).lstrip("/") or "."
         return "~" + path.removeprefix(self.home) if is_under(path, self.home) else path

@@ -64,7 +64,10 @@ def current_name(tool: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class PermissionRule:
-    """`specifier` is empty in a rule for the whole tool. `path` is set where the specifier is one."""
+    """One entry of `allow`, `ask` or `deny`, such as `Bash(npm test *)`.
+
+    `specifier` is empty in a rule for the whole tool. `path` is set where the specifier is one.
+    """
 
     effect: RuleEffect
     tool: str
@@ -99,7 +102,7 @@ class PermissionRule:
 
     @functools.cached_property
     def server(self) -> str:
-        """Of an MCP rule."""
+        """The server that an MCP rule names."""
         parts = self.tool.split("__")
         if parts[0] != "mcp" or len(parts) < 2:
             return ""
@@ -177,7 +180,7 @@ class Rulebook:
         return sorted(set(rules), key=self._position.__getitem__)
 
     def for_tool(self, effect: RuleEffect, tool: str) -> list[PermissionRule]:
-        """Those that name it, and match by anything but a command or a path."""
+        """The rules that name this tool, and match by anything but a command or a path."""
         if (effect, tool) not in self._by_tool:
             self._by_tool[effect, tool] = [each for each in self._others if each.effect == effect and each.names(tool)]
         return self._by_tool[effect, tool]
@@ -186,7 +189,7 @@ class Rulebook:
         return next((rule for rule in self.for_tool(effect, tool) if not rule.specifier), None)
 
     def for_command(self, effect: RuleEffect, tool: str, texts: Sequence[str]) -> list[PermissionRule]:
-        """All that match one of these spellings."""
+        """The rules that match one of these spellings of a command."""
         return self._in_order(
             rule
             for text in set(texts)
@@ -196,7 +199,7 @@ class Rulebook:
         )
 
     def for_path(self, effect: RuleEffect, tools: Sequence[str], path: str) -> list[PermissionRule]:
-        """All that cover an absolute path, and that no later `!` rule of their file exempts it from."""
+        """The rules that cover an absolute path, unless a later `!` rule in their file exempts it."""
         key = (effect, *tools, path)
         if key not in self._by_path:
             self._by_path[key] = self._covering(effect, tools, path)

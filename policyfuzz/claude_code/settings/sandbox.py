@@ -45,17 +45,20 @@ def switch(files: Sequence[SettingsFile], *path: str, default: bool = False) -> 
 
 
 def on_in_any(files: Sequence[SettingsFile], *path: str) -> Switch:
-    """For a key that no file can turn off again."""
+    """Read a key that is on if any file turns it on, and that no other file can turn off again."""
     return switch([each for each in files if each.get(bool, *path)], *path)
 
 
 def personal(files: Sequence[SettingsFile]) -> list[SettingsFile]:
-    """Those that a repository does not supply. Some keys count only there."""
+    """The settings files that a repository does not supply. Some keys count only there."""
     return [each for each in files if each.scope in ("managed", "user")]
 
 
 class Sandbox:
-    """`fence` is on where reads outside the working folders are blocked. `fenced` has the folders that then count."""
+    """What a sandboxed command may read, write and reach.
+
+    `fence` is on where reads outside the working folders are blocked. `fenced` has the folders that then count.
+    """
 
     def __init__(
         self, files: Sequence[SettingsFile], rules: Sequence[PermissionRule], folders: Folders, fenced: Folders
@@ -152,7 +155,10 @@ class Sandbox:
         return not depths or max(reopening, default=-1) >= max(depths)
 
     def can_write(self, path: str) -> bool:
-        """On Linux, an entry with a wildcard is dropped. So it counts where it allows, and not where it denies."""
+        """Whether a sandboxed command may write this path.
+
+        On Linux, an entry with a wildcard is dropped. So it counts where it allows, and not where it denies.
+        """
         if any(is_under(path, self.folders.absolute(each)) for each in _ALWAYS_UNWRITABLE):
             return False
         denying = [pattern for pattern, _ in self.deny_write if pattern.matches(path)]

@@ -65,7 +65,10 @@ _NOT_ONLY_READING = {
 
 @dataclass(frozen=True)
 class Word:
-    """`text` is as it was typed, and `value` has no quotes. One that `is_computed` holds a variable or a command."""
+    """One word of a shell command.
+
+    `text` is as it was typed, and `value` has no quotes. One that `is_computed` holds a variable or a command.
+    """
 
     text: str
     value: str
@@ -265,7 +268,7 @@ def _edits_in_place(command: Command) -> bool:
 
 
 def files_read(command: Command) -> list[Word]:
-    """Those that `Read` rules are checked against."""
+    """The files that a command names and that `Read` rules are checked against."""
     if command.program not in _READING_FILES:
         return []
     has_script_first = command.program in ("grep", "sed") and not {"-e", "-f"} & set(command.arguments)
@@ -273,7 +276,7 @@ def files_read(command: Command) -> list[Word]:
 
 
 def files_written(command: Command) -> Iterator[Word]:
-    """Those that `Edit` rules and the protected paths are checked against."""
+    """The files that a command names and that `Edit` rules and the protected paths are checked against."""
     if command.program == "sed":
         yield from files_read(command) if _edits_in_place(command) else ()
     elif command.program == "cp":

@@ -32,9 +32,10 @@ _FIELDS = 5000
 
 @dataclass(frozen=True)
 class Amount:
-    """`others` names the further amounts and the quantities, which may add to what a call pays.
+    """The argument of a tool that says how much money a call moves.
 
-    `scale` is what makes a whole number of a real value. The bounds are those of the real value.
+    `others` names the further amounts and the quantities, which may add to what a call pays. `scale` is what makes a
+    whole number of a real value. The bounds are those of the real value.
     """
 
     name: str

@@ -19,7 +19,10 @@ _NAMED_TYPES = ("function_call", "tool_call", "mcp_call", "custom_tool_call", "i
 
 @dataclass(frozen=True)
 class RecordedCall:
-    """`scope` is the namespace or server that the call names. `problem` says why it cannot be read in full."""
+    """One tool call as a provider writes it.
+
+    `scope` is the namespace or server that the call names. `problem` says why it cannot be read in full.
+    """
 
     name: str
     arguments: Mapping[str, Any] = field(default_factory=dict)

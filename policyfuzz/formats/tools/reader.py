@@ -249,7 +249,10 @@ _OTHER_KEYS |= {"cacheControl", "allowedCallers", "inputExamples", "function", "
 
 @dataclass(frozen=True)
 class ToolEntry:
-    """`format` is empty where the entry does not show it. A tool with no name gets one from its position."""
+    """One entry of a tool list, as it was read.
+
+    `format` is empty where the entry does not show it. A tool with no name gets one from its position.
+    """
 
     tool: Tool
     format: str = ""

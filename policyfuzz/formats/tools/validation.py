@@ -157,7 +157,7 @@ def _message(error: Any, subject: str) -> str:
 
 
 class Matcher:
-    """All the matches of one check share one allowance of time."""
+    """Matches a schema's regular expressions. All the matches of one check share one allowance of time."""
 
     def __init__(self) -> None:
         self.seconds_left = _SECONDS

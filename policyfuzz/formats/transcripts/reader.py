@@ -69,7 +69,10 @@ def read_transcript(source: object, tools: Collection[str]) -> list[Called | Unr
 
 
 class Walker:
-    """`understood` counts the messages, parts, calls and results met. `tools` holds the names of the project's."""
+    """Visits every object of a transcript, and turns it into events.
+
+    `understood` counts the messages, parts, calls and results met. `tools` holds the names of the project's.
+    """
 
     def __init__(self, where: Location, tools: Collection[str]) -> None:
         self.where, self.tools = where, tools
@@ -404,7 +407,10 @@ class Walker:
 
 
 def _identified(node: Fields, place: LogPlace) -> LogPlace:
-    """Only ids that name one message count. Another wrapper's `id` may be that of a whole conversation."""
+    """The place, with the id of the message that this object is.
+
+    Only ids that name one message count. Another wrapper's `id` may be that of a whole conversation.
+    """
     is_message = role_of(node) or node.keys() & known.ALTERNATIVE_KEYS or node.get("object") == "response"
     identifier = first_of(node, "uuid", "id", "responseId") if is_message else first_of(node, "uuid")
     if identifier:

@@ -126,7 +126,10 @@ class _Cover:
     def _over_resource(
         self, allow: Permission, action: Action, text: str, *, is_whole: bool = True
     ) -> list[Permission] | None:
-        """For the calls on the resource `text` or, unless it `is_whole`, on any resource that starts with it."""
+        """The entries that overrule this allow entry, or None.
+
+        For the calls on the resource `text` or, unless it `is_whole`, on any resource that starts with it.
+        """
         self._spend(1 + len(text) // 8)
         patterns = [f"{text[:length]}*" for length in range(len(text) + 1)]
         if is_whole:
