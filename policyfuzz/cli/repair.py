@@ -11,9 +11,8 @@ from click.core import ParameterSource
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.text import printable
-from policyfuzz.cli.checks import command_clock
+from policyfuzz.cli.checks import command_clock, show_written
 from policyfuzz.cli.console import clear_progress, show, warn
-from policyfuzz.cli.evidence import show_written
 from policyfuzz.cli.options import PATH, baseline_option, new_folder_option, project_options, search_options
 
 _OWN = ("edits", "max_edits", "max_removals", "max_candidates", "transition_budget", "alternatives", "keep")

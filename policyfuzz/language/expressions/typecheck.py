@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from policyfuzz.base import caps
 from policyfuzz.base.suggestions import suggest
-from policyfuzz.documents import hints as spellings
+from policyfuzz.documents import hints
 from policyfuzz.language.expressions.bounds import exact_type, multiplied, negated, sum_type, summed, union
 from policyfuzz.language.expressions.optionals import Present, inside_loop, present_given, present_if
 from policyfuzz.language.expressions.parser import ExpressionError, Syntax, name_source, too_deep
@@ -80,14 +80,14 @@ class Checker:
         text = self.syntax.text_of(tree)
         if found.kind == "optional" and found.element.kind == kind:
             self.fail(tree, "could be none here", f"rule that out first: {text} != none and ...")
-        hints = {
+        by_kind = {
             "bool": "write (1 if ... else 0)" if kind == "int" else "",
             "optional": f"to ask whether it has a value, write {text} != none" if kind == "bool" else "",
-            "none": spellings.OPTIONAL,
+            "none": hints.OPTIONAL,
             "set": SET_HINT,
         }
         is_about_ids = "open" in (found.element.kind, kind) and found.kind != "none"
-        hint = _OPEN_HINT if is_about_ids else hints.get(found.kind, "")
+        hint = _OPEN_HINT if is_about_ids else by_kind.get(found.kind, "")
         self.fail(tree, f"is {found.words} where {KIND_WORDS[kind]} is needed", hint)
 
     def require_same_ids(self, tree: ast.expr, found: Type, wanted: Type) -> None:
@@ -100,9 +100,9 @@ class Checker:
         if node.type.kind == "set":
             self.fail(tree, "is a set, which cannot be compared or assigned as a whole", SET_HINT)
         if other.kind == "none" and not node.type.may_be_none:
-            self.fail(tree, "is never none", spellings.OPTIONAL)
+            self.fail(tree, "is never none", hints.OPTIONAL)
         if node.type.kind == "none" and not other.may_be_none:
-            self.fail(tree, f"is not a value of {other}", spellings.OPTIONAL)
+            self.fail(tree, f"is not a value of {other}", hints.OPTIONAL)
         self.require_same_ids(tree, node.type, other)
         if node.type.element.kind != other.element.kind and not (node.type.may_be_none and other.may_be_none):
             self._wrong_kind(tree, node.type, other.element.kind)
@@ -332,7 +332,7 @@ class Checker:
         if stray := _stray_literal(node, allowed):
             value = stray.value
             hint = suggest(value, map(str, allowed.element.values)) if isinstance(value, str) else ""
-            if allowed.may_be_none and str(value).lower() in ("", *spellings.NONE_WORDS):
+            if allowed.may_be_none and str(value).lower() in ("", *hints.NONE_WORDS):
                 hint = "write none, without quotes"
             raise ExpressionError(f"{value!r} is outside {allowed}, the type of {owner}", str(value), hint)
 
