@@ -50,7 +50,7 @@ def named(name):
 def displays(name):
     """Each kind of object, with words that both of its forms must have."""
     subject = named(name)
-    result, repair = subject.check(), subject.repair()
+    result, repair = subject.check(), subject.repair(keep="edits")
     witness = result.witness()
     return {
         "project": (subject, ["rest", "work"]),
