@@ -1,4 +1,10 @@
-"""Seeded random walks, drawn towards the target, with boundary values. They can find a path but never prove."""
+"""The `fuzz` engine: seeded random walks, drawn towards the target, with boundary values for parameters.
+
+A path that is found is made shorter by delta debugging (Zeller and Hildebrandt, "Simplifying and isolating
+failure-inducing input", 2002). Every step of a walk tests the real guard, so its paths are real. But the walks cover
+only some of the states, so this engine never claims a proof, and never calls a path the shortest. That is also why it
+may remember states by their hashes alone.
+"""
 
 from __future__ import annotations
 
@@ -32,6 +38,8 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
 
 
 class _RandomWalks:
+    """The state of one search: the walks so far, and what they have found."""
+
     def __init__(self, system: System, targets: Sequence[Target], effort: Effort) -> None:
         self.system, self.targets, self.effort = system, targets, effort
         self.random = random.Random(effort.seed)
@@ -82,6 +90,7 @@ class _RandomWalks:
         return tuple(chosen)
 
     def _walk(self, index: int, length: int) -> None:
+        """Walk from a start for at most `length` calls. Each step takes the nearest to the target of a few moves."""
         variables, to_target = self.system.variables, self.distances[index]
         held = [value for values in self.edges.values() for edges in values for value in edges] or [0]
         start = [
@@ -109,6 +118,7 @@ class _RandomWalks:
                 self.last_news = self.tries
 
     def _ending(self, index: int, state: StateVector, moves: list[Firing]) -> MovePath | None:
+        """The path, if the target is met in this state or by one last move from it."""
         lasts = self.targets[index].last_moves
         self._spend(self.distances[index].size + len(state))
         gap, last = self.distances[index].nearest(state)
@@ -118,6 +128,7 @@ class _RandomWalks:
         return None if gap else MovePath(tuple(moves), last)
 
     def _options(self, state: StateVector, wanted: int, previous: list[Firing]) -> list[tuple[Firing, StateVector]]:
+        """Up to `wanted` random moves that can be made, each with the state that it leads to."""
         moves, options = self.system.moves, list[tuple[Firing, StateVector]]()
         for attempt in range(max(_TRIES_PER_STEP, 3 * len(moves)) if moves else 0):
             (number,) = self.random.choices(range(len(moves)), cum_weights=self.weights)
@@ -144,7 +155,7 @@ class _RandomWalks:
     def _replayed(
         self, target: Target, state: StateVector, moves: tuple[Firing, ...], last: Firing | None
     ) -> MovePath | None:
-        """The shortest start of these moves that meets the target."""
+        """The shortest prefix of these moves that can be made and meets the target, if there is one."""
         for count in range(len(moves) + 1):
             if value_of(target.condition, state, ()):
                 return MovePath(moves[:count])

@@ -1,4 +1,8 @@
-"""How far a state is from a target, and the parameter values most worth trying."""
+"""How far a state is from a target, and the parameter values most worth trying.
+
+The measure is the branch distance of search-based testing (Korel, "Automated software test data generation", 1990). It
+only guides a search. It is 0 exactly where the condition holds, and no proof or least length rests on it.
+"""
 
 from __future__ import annotations
 
@@ -37,6 +41,7 @@ def edge_values(move: Move) -> list[list[int]]:
 
 
 def corners(moves: Sequence[Move]) -> list[Firing]:
+    """For each move, a few firings in which every parameter has one of its edge values."""
     return [
         Firing(number, params)
         for number, move in enumerate(moves)
@@ -45,6 +50,8 @@ def corners(moves: Sequence[Move]) -> list[Firing]:
 
 
 class TargetDistance:
+    """Measures how far states are from one target. `size` is the work of one measurement, in terms."""
+
     def __init__(self, target: Target) -> None:
         self.target, self.lasts = target, corners(target.last_moves)
         self.size = sum(1 for last in self.lasts for _ in t.subterms(target.last_moves[last.move].guard))
@@ -62,7 +69,10 @@ class TargetDistance:
 
 
 def greedy_path(system: System, target: Target, spend: Callable[[int], None]) -> MovePath | None:
-    """Always make the move that gets nearest. Finds long, plain paths, such as one payment made 20,000 times."""
+    """A path found by always making the move that gets nearest, or None if that gets stuck.
+
+    This finds long, plain paths, such as one payment made 20,000 times, that no search by levels would reach.
+    """
     to_target, firings = TargetDistance(target), corners(system.moves)
     state = [each.low if each.initial is None else each.initial for each in system.variables]
     size = sum(to_target.size + 3 * system.moves[firing.move].size for firing in firings)

@@ -1,9 +1,15 @@
-"""What each move adds to each quantity, as a sum of products.
+"""The incidence matrix of a system: what each move adds to each quantity.
+
+In a Petri net each transition adds a constant to each place (Murata, "Petri nets: properties, analysis and
+applications", 1989). A move here may add an amount that depends on the state, so it gets several rows.
 
 A *quantity* is a variable, or the test that a variable has one value. A *product* is a set of terms that are
-multiplied, of which at most one is not a condition. A *row* says how much of one product one move adds to each
-quantity. Where the guard holds, a move's rows add up to exactly what it changes, so a weighted sum that is zero on
-every row never changes.
+multiplied, of which at most one is not a condition. The change to a quantity is written as a sum of products, and a
+*row* says how much of one product one move adds to each quantity. For example, `if not done: total += 20, done = 1` has
+one product, `not done`, of which it adds 20 to `total` and 1 to `done`.
+
+Where the guard holds, a move's rows add up to exactly what it changes. So a weighted sum of quantities that is zero on
+every row never changes, whatever the products' values are: here, `total - 20 * done`.
 """
 
 from __future__ import annotations
@@ -24,7 +30,10 @@ _MOST_PRODUCTS = 16  # a condition that would take more is left whole
 
 
 class IncidenceMatrix(NamedTuple):
-    """A quantity in `capped` may get less than its rows say: the cap of min(total + amount, limit) is left out."""
+    """The rows of all moves.
+
+    A quantity in `capped` may get less than its rows say, since the cap in `min(total + amount, limit)` is left out.
+    """
 
     rows: tuple[IncidenceRow, ...]
     capped: frozenset[int]
@@ -32,6 +41,7 @@ class IncidenceMatrix(NamedTuple):
 
 
 def incidence_matrix(system: System, quantities: Sequence[Op], spend: Spend) -> IncidenceMatrix:
+    """The rows for these quantities, each of which reads one variable."""
     readers = defaultdict(list)
     for position, quantity in enumerate(quantities):
         (number,) = quantity.variables
@@ -57,7 +67,11 @@ def incidence_matrix(system: System, quantities: Sequence[Op], spend: Spend) -> 
 
 
 def never_raised(weights: Mapping[int, int], changes: IncidenceMatrix, spend: Spend) -> bool:
-    """Whether every gain to the sum is outweighed by a loss in the same call. In doubt, it is not."""
+    """Whether no move can raise this weighted sum of quantities. In doubt, the answer is no.
+
+    It is so if in each move, every gain is matched by a loss that is sure to happen with it. A cap only lowers its
+    quantity, which lowers the sum too unless the weight is negative.
+    """
     if any(weights.get(position, 0) < 0 for position in changes.capped):
         return False
     for rows in changes.moves:
@@ -69,7 +83,7 @@ def never_raised(weights: Mapping[int, int], changes: IncidenceMatrix, spend: Sp
         losses = {product: -amount for product, amount in added.items() if amount < 0}
         for product, gain in added.items():
             spend(1 + len(losses) // 8)
-            # A product of conditions is 1 only where each part of it is.
+            # A product of conditions is 1 only where each part of it is, so a loss on a part comes with the gain.
             for part in [part for part in losses if part <= product and gain > 0]:
                 covered = min(gain, losses[part])
                 gain, losses[part] = gain - covered, losses[part] - covered
@@ -100,6 +114,8 @@ def _is_condition(term: Op) -> bool:
 
 
 class _Expansion:
+    """Writes terms as polynomials. A part that cannot be expanded, or would grow too large, stays one factor."""
+
     def __init__(self, spend: Spend) -> None:
         self._spend, self._done = spend, dict[Op, Polynomial]()
         self.order: dict[Op, int] = {}  # of the factors, since that of a set differs from run to run
@@ -147,7 +163,11 @@ class _Expansion:
 
 
 class _GuardFacts:
-    """What a guard says about single variables and conditions: always (under TRUE), or where one condition holds."""
+    """The values that a guard forces on single variables and conditions, which simplify the move's products.
+
+    Each is known either always (under `TRUE`), or wherever one other condition holds. The second kind is enough within
+    a product that has that condition as a factor, since the product is 0 wherever the condition fails.
+    """
 
     def __init__(self, move: Move) -> None:
         self._values: dict[Term, dict[Term, int]] = defaultdict(dict)

@@ -1,4 +1,10 @@
-"""A lower bound on the length of any path, from the range that each variable can have after so many moves."""
+"""Interval analysis: the range that each variable can have after so many moves.
+
+This is abstract interpretation over intervals (Cousot and Cousot, "Abstract interpretation: a unified lattice model for
+static analysis of programs by construction or approximation of fixpoints", 1977), without widening, so that the number
+of rounds is the number of moves. The intervals are an over-approximation. If a target cannot be met within those of
+depth n, every path to it has more than n moves. If they stop growing first, it has no path at all.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +18,10 @@ Intervals = Sequence[tuple[int, int]]
 
 
 def bounds(term: Term, box: Intervals, known: dict[Term, tuple[int, int]] | None = None) -> tuple[int, int]:
-    """`known` has the parts seen so far. Nested lookups share theirs, and would otherwise take exponential time."""
+    """An interval that holds the term's value in every state within `box`, whatever the parameters are.
+
+    `known` has the parts seen so far. Nested lookups share theirs, and would otherwise take exponential time.
+    """
     if isinstance(term, int):
         return term, term
     kind = term.kind
@@ -44,11 +53,16 @@ def bounds(term: Term, box: Intervals, known: dict[Term, tuple[int, int]] | None
 
 
 def could_meet(target: Target, box: Intervals) -> bool:
+    """False only if no state within `box` meets the target's condition or allows one of its last moves."""
     return any(bounds(term, box)[1] for term in (target.condition, *(move.guard for move in target.last_moves)))
 
 
 def intervals_by_depth(system: System, spend: Callable[[int], None]) -> Iterator[Intervals]:
-    """Box n holds every state at most n moves from the start. If they end, the last holds every reachable state."""
+    """For n = 0, 1 and so on, intervals that hold every state at most n moves from the start.
+
+    Each round adds whatever any move whose guard could hold could write. If the rounds end, the last intervals are
+    closed under every move, and so hold every reachable state.
+    """
     box = [(each.low, each.high) if each.initial is None else (each.initial, each.initial) for each in system.variables]
     size = 4 * sum(move.size for move in system.moves)
     while True:

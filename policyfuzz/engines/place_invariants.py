@@ -1,4 +1,9 @@
-"""Weighted sums that no move changes, or that none raises, found by algebra on the rows of `changes.py`."""
+"""Place invariants: weighted sums that no move changes, or that none raises.
+
+They are found by linear algebra on the rows of `incidence.py`, as for Petri nets (Murata, "Petri nets: properties,
+analysis and applications", 1989). A sum that is zero on every row is the same after any move as before it, and so keeps
+its starting value in every reachable state. These invariants are used without a further check by Z3.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +36,9 @@ def linear_invariants(system: System, spend: Spend) -> list[Term]:
     for weights in conserved(changes.rows, range(len(quantities)), vague, spend):
         spend(10 * len(weights))
         total = t.weighted((weight, quantities[n]) for n, weight in weights.items())
-        drift = [weights[n] for n in changes.capped & weights.keys()]  # a cap takes away from its variable
+        # A cap can only take away from its variable, so it moves the sum against the sign of that variable's weight.
+        # The sum is then still bounded on the other side. With no caps, both bounds hold.
+        drift = [weights[n] for n in changes.capped & weights.keys()]
         if all(weight > 0 for weight in drift):
             found.append(t.at_most(total, t.high(start(total))))
         if all(weight < 0 for weight in drift):
@@ -44,7 +51,10 @@ def linear_invariants(system: System, spend: Spend) -> list[Term]:
 
 
 def _paid_for(rows: Iterable[IncidenceRow], totals: Collection[int]) -> Iterator[Weights]:
-    """Guesses: a total, less the most that it gains with each flag. Fees and write-offs only lower that."""
+    """Candidates for sums that never rise: a total, less the most that it gains when each flag changes.
+
+    A fee or a write-off only lowers such a sum. Each candidate is tested by `never_raised` before it is used.
+    """
     prices: dict[int, Weights] = defaultdict(dict)
     for row in rows:
         changed = [(n, gain) for n, gain in row if n in totals]
@@ -93,10 +103,12 @@ def conserved(
 
 
 def positive_sums(system: System, spend: Spend) -> list[Weights]:
-    """Sums of variables with positive weights that no move raises, such as `locked + unlocked` (Farkas's method).
+    """Sums of variables with positive weights that no move raises, such as `locked + unlocked`.
 
-    Each row in turn is cancelled by adding a sum that it raises to one that it lowers. There can be exponentially many
-    sums, so only the shortest are kept.
+    This is the Farkas algorithm (Martínez and Silva, "A simple and fast algorithm to obtain all invariants of a
+    generalised Petri net", 1982). Each row in turn is cancelled by adding a sum that it raises to one that it lowers.
+    What is left is zero on every row, and a cap can only lower it. There can be exponentially many sums, so only the
+    shortest are kept, which loses invariants and makes none false.
     """
     reads = _reads(system)
     sums: list[Weights] = [{position: 1} for position in range(len(reads))]

@@ -1,4 +1,9 @@
-"""Let the engines take turns, by counted work, until each target is decided."""
+"""The `auto` engine: a portfolio in which the engines take turns, by counted work, until each target is decided.
+
+See Gomes and Selman, "Algorithm portfolios", 2001. The portfolio makes no claim of its own. A proof, or a path that is
+called the shortest, is passed on from the one engine that gave it. A path that may not be the shortest is kept while
+the other engines look for a better one.
+"""
 
 from __future__ import annotations
 
@@ -74,7 +79,10 @@ def _turns(system: System, targets: Sequence[Target]) -> Iterator[tuple[Turn, fl
 
 
 def _has_counters(system: System) -> bool:
-    """Many wide variables that are plainly added to. Changes that depend on cases split boxes too finely."""
+    """Whether many wide variables are plainly added to, which suits the coverability engine.
+
+    A change that depends on cases would split its boxes too finely.
+    """
     counters = {number for number, each in enumerate(system.variables) if each.bits >= _COUNTER_BITS}
     if len(counters) < _MANY_COUNTERS:
         return False
@@ -141,7 +149,7 @@ def _pack(system: System, targets: Sequence[Target], shares: Shares) -> Packed |
 
 
 def _as_reported(outcome: Outcome, effort: Effort) -> Outcome:
-    """Where one engine met a limit of its own, more work would have let another go on."""
+    """The outcome to show the user. Where one engine met a limit of its own, more work would have let another go on."""
     if isinstance(outcome, GaveUp) and not _is_final(outcome, effort) and outcome.reason not in _NOT_ABOUT_WORK:
         return GaveUp(Code.MAX_WORK)
     return outcome
@@ -157,6 +165,7 @@ def _is_final(outcome: Outcome, effort: Effort) -> bool:
 
 
 def _improves(outcome: Outcome, stats: Stats, earlier: Outcome, effort: Effort) -> bool:
+    """Whether a later turn's outcome should replace an earlier one. Only a path that is no longer replaces a path."""
     if isinstance(earlier, Found):
         return isinstance(outcome, Found) and len(outcome.path) <= len(earlier.path)
     return isinstance(outcome, Found) or _is_final(outcome, effort) or stats.engine == "explicit"

@@ -1,4 +1,4 @@
-"""The engines, by name. Each is the module of that name in this package, and has a function `search`."""
+"""The engines, by the names that flags and results use. Each is a module of this package with a function `search`."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ _MODULES = {"auto": "portfolio", "boxes": "coverability"}  # where the method ha
 
 
 def engine_named(name: Stage) -> Engine:
-    """Each engine's library is loaded when it is first needed, and the command line reads this table for --help."""
+    """The engine, wrapped so that running out of time, memory or stack while it starts is an outcome and not a crash.
+
+    It is imported only now, since its library is slow to load and the command line reads `ENGINES` for `--help`.
+    """
     from policyfuzz.engines.protocol import CUT_SHORT, Stats, conclude, gave_up
 
     engine: Engine = importlib.import_module(f"policyfuzz.engines.{_MODULES.get(name, name)}").search

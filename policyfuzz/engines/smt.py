@@ -1,4 +1,8 @@
-"""Run Z3 so that it counts its work and can be stopped."""
+"""Run the SMT solver Z3 so that it counts its work and can be stopped.
+
+See de Moura and Bjørner, "Z3: an efficient SMT solver", 2008. A query that is cut off gives `unknown`, which callers
+must never take for `unsat`.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,7 @@ from policyfuzz.engines import threads
 
 
 def new_context() -> Any:
-    """Each search has its own, so that its result does not depend on earlier ones."""
+    """A fresh Z3 context. Each search has its own, so that its result does not depend on earlier ones."""
     context = z3.Context()
     z3.Z3_enable_concurrent_dec_ref(context.ref())  # the garbage collector may run on another thread
     return context
@@ -35,6 +39,6 @@ def check(solver: Any, units: int, should_stop: Callable[[], bool], *assumptions
 
 
 def units_used(context: Any) -> int:
-    """By every solver of the context so far."""
+    """The resource units that all solvers of the context have used so far."""
     statistics = z3.SimpleSolver(ctx=context).statistics()
     return int(statistics.get_key_value("rlimit count")) if "rlimit count" in statistics.keys() else 0  # noqa: SIM118

@@ -11,7 +11,7 @@ from support.naive import small_project
 
 import policyfuzz as pf
 from policyfuzz.engines.explicit import layout, visited
-from policyfuzz.engines.symbolic import circuits
+from policyfuzz.engines.symbolic import space
 from policyfuzz.system import compiler, monitors
 
 EXPLICIT = [{}, {"engine": "explicit"}, {"engine": "explicit", "reduce": False}]
@@ -93,8 +93,8 @@ def test_a_cut_off_search_is_undecided_or_right(seed):
 def test_auto_gives_the_same_answers_when_it_has_to_hand_over(seed, monkeypatch):
     project, expected = small_project(f"auto {seed}")
     monkeypatch.setattr(import_module("policyfuzz.engines.explicit.search"), "STATE_WORDS", 1)
-    monkeypatch.setattr(circuits, "MOST_BITS", 0 if seed % 3 == 0 else 99)
-    monkeypatch.setattr(circuits, "_INTERLEAVED_FROM", 2)
+    monkeypatch.setattr(space, "MOST_BITS", 0 if seed % 3 == 0 else 99)
+    monkeypatch.setattr(space, "_INTERLEAVED_FROM", 2)
 
     assert naive.summary(project.check()) == expected
 

@@ -14,7 +14,7 @@ from policyfuzz.checking.run import Clock
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Memo
 from policyfuzz.engines import smt
-from policyfuzz.engines.symbolic import circuits
+from policyfuzz.engines.symbolic import space
 
 CENTS = {"args": {"amount": "1..1000000"}}
 
@@ -204,8 +204,8 @@ def test_the_result_says_how_it_was_reached_and_what_is_not_known(tmp_path):
 
 
 def test_running_out_of_nodes_is_inconclusive(tmp_path, monkeypatch):
-    monkeypatch.setattr(circuits, "MOST_NODES", 1)
-    monkeypatch.setattr(circuits, "FEWEST_NODES", 300)
+    monkeypatch.setattr(space, "MOST_NODES", 1)
+    monkeypatch.setattr(space, "FEWEST_NODES", 300)
 
     result = family(tmp_path, "desk", 12).check(engine="symbolic")
 

@@ -1,4 +1,4 @@
-"""Algebra, boxes, packing and bundles on small random systems, against a search that makes every call everywhere."""
+"""Algebra, boxes, packing and clusters on small random systems, against a search that makes every call everywhere."""
 
 import importlib
 import math
@@ -22,7 +22,7 @@ from policyfuzz.engines.mutexes.groups import pack
 from policyfuzz.engines.place_invariants import linear_invariants, positive_sums
 from policyfuzz.engines.protocol import SECOND, Effort, Found, GaveUp, Proof, Stats, conclude
 from policyfuzz.engines.symbolic import relations
-from policyfuzz.engines.symbolic.circuits import TooManyNodesError
+from policyfuzz.engines.symbolic.space import TooManyNodesError
 from policyfuzz.system import terms as t
 from policyfuzz.system.transitions import IntVariable, Move, System, Target
 
@@ -290,7 +290,7 @@ def test_the_arithmetic_engine_is_right(shape):
 
 
 @pytest.fixture
-def bundled_levels(monkeypatch):
+def clustered_levels(monkeypatch):
     """Bundles from the first level on, and no chaining, which uses none."""
     module = importlib.import_module("policyfuzz.engines.symbolic.search")
     monkeypatch.setattr(module, "_WORK_BEFORE_CLUSTERING", 0)
@@ -299,7 +299,7 @@ def bundled_levels(monkeypatch):
 
 @SHAPES
 @pytest.mark.parametrize("most_nodes", [25, 2000])
-def test_levels_by_bundles_of_moves_give_the_shortest_paths(shape, most_nodes, monkeypatch, bundled_levels):
+def test_levels_by_clusters_of_moves_give_the_shortest_paths(shape, most_nodes, monkeypatch, clustered_levels):
     monkeypatch.setattr(relations, "_MOST_NODES", most_nodes)
     for seed in seeds(25):
         system, target = shape(seed)
@@ -309,7 +309,7 @@ def test_levels_by_bundles_of_moves_give_the_shortest_paths(shape, most_nodes, m
         assert not stats.complete or stats.states == len(reachable(system)), seed
 
 
-def test_no_move_is_lost_if_the_nodes_run_out_while_moves_are_bundled(monkeypatch, bundled_levels):
+def test_no_move_is_lost_if_the_nodes_run_out_while_moves_are_clustered(monkeypatch, clustered_levels):
     def refuse(*_):
         raise TooManyNodesError
 

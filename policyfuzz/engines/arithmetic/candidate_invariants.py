@@ -1,4 +1,7 @@
-"""Guess invariants from the updates, such as `budget == refunds + credits`. Z3 later drops every wrong guess."""
+"""Candidate invariants for Houdini, such as `budget == refunds + credits`, guessed from the guards and updates.
+
+Nothing here needs to be right. `search.py` has Z3 drop every candidate that is not inductive.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +19,7 @@ Part = tuple[tuple[Term, ...], Term]  # a term, and the conditions under which i
 
 
 def guesses(system: System, targets: Sequence[Target], spend: Callable[[int], None]) -> list[Term]:
+    """Candidates: that a target is not met, that a comparison in a guard stays as it is, and that a sum never grows."""
     reads = [t.var(number, each.low, each.high) for number, each in enumerate(system.variables)]
     start = {number: each.initial for number, each in enumerate(system.variables) if each.initial is not None}
 

@@ -1,4 +1,9 @@
-"""A system as Z3 formulas over numbered copies of its state."""
+"""A system as Z3 formulas in linear integer arithmetic, over numbered copies of its state.
+
+The translation is exact: `step` holds of two states just when some move leads from the first to the second. Z3's
+integers are unbounded, so `in_range` states the variables' bounds. It may be assumed of any reachable state, since a
+move's guard keeps its updates in range.
+"""
 
 from __future__ import annotations
 
@@ -64,6 +69,7 @@ class Formulas:
         return self._frames[number]
 
     def at(self, formula: Any, number: int) -> Any:
+        """The formula moved from frames 0 and 1 to frames `number` and `number + 1`."""
         self._spend(self._size + 40 * len(self.system.variables))
         pairs = [*zip(self.now.symbols, self.frame(number).symbols, strict=True)]
         return z3.substitute(formula, *pairs, *zip(self.frame(1).state, self.frame(number + 1).state, strict=True))

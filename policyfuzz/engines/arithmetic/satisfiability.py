@@ -1,4 +1,7 @@
-"""Whether a move is enabled in any state at all, reachable or not. One small query can then spare a search."""
+"""Whether a move is enabled in any state at all, reachable or not, by one SMT query.
+
+All states are an over-approximation of the reachable ones, so "never" spares a search, and "maybe" says nothing.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ _RESOURCE_UNITS = 300_000
 
 
 def may_be_enabled(move: Move, variables: Sequence[IntVariable], spend: Spend, should_stop: Callable[[], bool]) -> bool:
-    """False only if that is proven impossible."""
+    """False only if Z3 proves that the guard holds in no state. A query that is cut off gives True."""
     if isinstance(move.guard, int):
         return bool(move.guard)
     _, solver = _posed(move, variables, spend)

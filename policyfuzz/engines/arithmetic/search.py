@@ -1,7 +1,20 @@
-"""Induction proves, and unrolling finds shortest paths.
+"""Prove by inductive invariants, and find shortest paths by bounded model checking.
 
-Interval bounds say how long a path must be at least, so unrolling starts there, and a greedy path of just that length
-needs no unrolling at all.
+A proof is claimed when Z3 shows that no state that satisfies the invariants meets the target, or when interval analysis
+(`intervals.py`) reaches a fixpoint that excludes it. The invariants hold in every reachable state, and come from:
+
+- Place invariants, which hold by algebra (`place_invariants.py`).
+- Candidates (`candidate_invariants.py`), of which Houdini keeps those that are inductive together (Flanagan and Leino,
+  "Houdini, an annotation assistant for ESC/Java", 2001).
+- Z3's Spacer (Komuravelli, Gurfinkel and Chaki, "SMT-based model checking for recursive programs", 2014). Its answer is
+  not trusted, but goes through Houdini as one more candidate.
+
+Bounded model checking asks for a path of one length after another (Biere, Cimatti, Clarke and Zhu, "Symbolic model
+checking without BDDs", 1999). For each target, `fewest` is a number of moves that no path is below. It rises only when
+the intervals or Z3 rule a length out. A path of just that many moves therefore has the fewest, whether unrolling found
+it or a greedy walk did. `by_fewest_moves` then allows for the last move, which is not counted.
+
+When Z3 answers `unknown`, the method in hand ends, so that is never taken for "impossible".
 """
 
 from __future__ import annotations
@@ -64,6 +77,7 @@ class _ArithmeticSearch(Shares):
         self.units = 0
 
     def explore(self) -> None:
+        """Try the methods from the cheapest to the dearest, each with a share of the work that is left."""
         with self.share(1 / 2):
             self.formulas = formulas = Formulas(self.system, self.targets, self.spend)
             self.unrolled, self.depth = self._solver(formulas.initial, formulas.in_range), 0
@@ -88,6 +102,7 @@ class _ArithmeticSearch(Shares):
         self._for_each_target(self._unroll, 1)
 
     def cut_by_depth(self) -> dict[int, Outcome]:
+        """The outcome of each open target that is known to have no path within the limit on depth."""
         depth = self.effort.max_depth
         return {
             index: GaveUp(Code.MAX_DEPTH, depth)
@@ -122,7 +137,11 @@ class _ArithmeticSearch(Shares):
         del self.fewest[index]
 
     def _prove_with(self, guessed: list[Any]) -> None:
-        """Keep the largest set of guesses that holds at the start and that every move preserves (Houdini)."""
+        """Keep the largest set of candidates that holds at the start and that every move preserves (Houdini).
+
+        Each counterexample removes the candidates that it breaks. Those that are left become invariants only once there
+        is no counterexample, so if the work runs out first, none is assumed.
+        """
         formulas = self.formulas
         later = formulas.at(formulas.all(guessed), 1).children()
         kept = list(zip(guessed, later, strict=True))
@@ -143,6 +162,7 @@ class _ArithmeticSearch(Shares):
             self._exclude(index)
 
     def _exclude(self, index: int) -> None:
+        """Prove the target if no state that satisfies the invariants meets it."""
         formulas = self.formulas
         facts = [formulas.in_range, formulas.meets[index], *self.invariants, *formulas.hints()]
         if not self._is_possible(self._solver(*facts)):
@@ -166,7 +186,11 @@ class _ArithmeticSearch(Shares):
                 self._settle(index, by_fewest_moves(path, self.targets[index]))
 
     def _unroll(self, index: int) -> None:
-        """One solver holds all steps so far. A step counts only if assumed, so it also answers for shorter paths."""
+        """Ask for a path of the fewest moves still possible, then of one more, and so on.
+
+        One solver holds all steps so far, for all targets. A step counts only if it is assumed, so the solver can also
+        answer for shorter paths. Adding the invariants to each step removes no path, and helps Z3.
+        """
         formulas, detour = self.formulas, self.detours.get(index)
         while (length := self.fewest[index]) <= _DEEPEST_UNROLLING:
             if detour and len(detour.path.moves) == length:

@@ -1,4 +1,19 @@
-"""Level n holds the states from which the target is n calls away, so the first with a start gives a shortest path."""
+"""Backward coverability: search from the target towards the start, over boxes of states.
+
+The method is that of Abdulla, Čerāns, Jonsson and Tsay, "General decidability theorems for infinite-state systems",
+1996. Level 0 is the boxes that meet the target, and each next level is the boxes from which one call leads into the
+last. The invariant is that every reachable state from which the target is at most n calls away lies in a box of level n
+or earlier. Each shortcut keeps that:
+
+- A box may be larger than the exact set, and the caps in guards may be left out. Both only add states.
+- A box that lies within one seen before is not expanded. All that leads into it leads into that one, and no later.
+- A call that helps with none of a box's bounds is skipped. It leads into the box only from within it.
+- A box is dropped if a place invariant shows that none of its states is reachable.
+
+So if the levels run out and none held a starting state, that is a proof. If level n is the first to hold one, no path
+has fewer than n calls, and a path of n calls that passes the real guards is a shortest one. If none of that level's
+paths passes them, nothing is claimed.
+"""
 
 from __future__ import annotations
 
@@ -20,13 +35,18 @@ _MOST_IN_A_LEVEL = 300_000  # about 300 MB
 
 
 class _GroundMove(NamedTuple):
+    """A move with a value put in for each of its parameters."""
+
     firing: Firing
     guard: Term
     updates: dict[int, Term]
 
 
 class _LinkedBox(NamedTuple):
-    """`firing` leads from the box towards `then`; or, if there is no `then`, it is the target's last move."""
+    """A box with its way to the target.
+
+    `firing` leads from the box towards `then`. If there is no `then`, it is the target's last move, if any.
+    """
 
     box: StateBox
     firing: Firing | None = None
@@ -45,11 +65,16 @@ def _calls(moves: Sequence[Move], spend: Spend) -> Iterator[_GroundMove]:
 
 
 def _without_caps(guard: Term) -> Term:
-    """A cap on a counter would make boxes differ that are otherwise the same, and it is seldom what stops a harm."""
+    """The guard without its upper bounds, which is an over-approximation.
+
+    A cap on a counter would make boxes differ that are otherwise the same, and it is seldom what stops a harm.
+    """
     return t.all_of(test for test in t.conjuncts(guard) if not (isinstance(test, Op) and test.kind == "le"))
 
 
 class BackwardSearch:
+    """The ground moves and place invariants of one system, for any number of targets."""
+
     def __init__(self, system: System, shares: Shares) -> None:
         self.system, self._spend, self._progress = system, shares.spend, shares.effort.progress
         self.boxes = Boxes(system.variables, self._spend)
@@ -71,6 +96,7 @@ class BackwardSearch:
             self._find_limits()
 
     def decide(self, target: Target) -> Outcome | None:
+        """A proof or a shortest path, tried first without the caps and then with them. None if both mislead."""
         real = [call.guard for call in self.calls]
         self._spend(3 * len(real))
         uncapped = [_without_caps(guard) for guard in real]
@@ -84,6 +110,7 @@ class BackwardSearch:
             self.limits.append(sum(weight * self.start[side] for side, weight in sides.items()))
 
     def _is_within_limits(self, box: StateBox) -> bool:
+        """False if every state of the box has some sum higher than at the start, though no move raises that sum."""
         left = self.limits.copy()
         for side, least in box.items():
             for position, weight in self.weights.get(side, ()):
@@ -117,7 +144,11 @@ class BackwardSearch:
         return Proof()
 
     def _need(self, side: int, least: int) -> tuple[dict[int, list[StateBox]], list[int]]:
-        """From where each call that writes the variable ends within this bound; and those that can bring it there."""
+        """What it takes to be within one bound after a call.
+
+        For each call that writes the variable, this gives the boxes from which the call ends within the bound. It also
+        gives the calls that *help*: those that can do so from outside the bound.
+        """
         if (side, least) not in self._needs:
             variable, sign = self.system.variables[number := side // 2], -1 if side % 2 else 1
             bound = least + (variable.low if sign > 0 else -variable.high)
@@ -128,7 +159,7 @@ class BackwardSearch:
         return self._needs[side, least]
 
     def _before(self, node: _LinkedBox, guards: Sequence[Term]) -> Iterator[_LinkedBox]:
-        """A call that helps with no bound leads into the box only from within it."""
+        """The boxes from which one call that helps with some bound leads into this box."""
         needs = [(side, least, *self._need(side, least)) for side, least in node.box.items()]
         for position in sorted({position for *_, helpers in needs for position in helpers}):
             self._spend(4 + len(needs))
@@ -142,6 +173,7 @@ class BackwardSearch:
             )
 
     def _played(self, node: _LinkedBox, target: Target, length: int) -> MovePath | None:
+        """The path from a box that holds a starting state, if it passes the real guards and meets the real target."""
         self._spend((1 + length) * (10 + len(self.start) // 50))
         state = [
             low + node.box.get(2 * number, 0) if initial is None else initial

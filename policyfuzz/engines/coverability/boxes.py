@@ -1,7 +1,10 @@
 """Conditions as unions of boxes.
 
 Variable n has two *sides*: 2n is how far it is above its lowest value, and 2n + 1 how far below its highest. A box
-gives the least that some sides must be, so upper and lower bounds are handled alike.
+gives the least that some sides must be, so upper and lower bounds are handled alike. Over the sides, a box is an
+upward-closed set, as coverability needs.
+
+Every translation here is an over-approximation. Where an exact answer would take too many boxes, it gives larger ones.
 """
 
 from __future__ import annotations
@@ -19,11 +22,14 @@ _MOST_BOXES = 256  # for one test in a condition; one that needs more is taken t
 
 
 class Boxes:
+    """Translates conditions over the variables of one system."""
+
     def __init__(self, variables: Sequence[IntVariable], spend: Spend) -> None:
         self._spans, self._spend = [each.high - each.low for each in variables for _ in range(2)], spend
         self._known: dict[tuple[Op, int, int], list[StateBox]] = {}
 
     def common(self, first: StateBox, second: StateBox) -> StateBox | None:
+        """The intersection of two boxes, or None if it is empty."""
         box = dict(first)
         for side, least in second.items():
             if least > box.get(side, 0):
@@ -33,6 +39,7 @@ class Boxes:
         return box
 
     def both(self, first: list[StateBox], second: list[StateBox]) -> list[StateBox]:
+        """The intersection of two unions of boxes."""
         self._spend(3 * len(first) * len(second))
         return [box for a in first for b in second if (box := self.common(a, b)) is not None]
 
@@ -123,6 +130,7 @@ class BoxUnion:
         self.count += 1
 
     def holds(self, box: StateBox) -> bool:
+        """Whether some one box of the union holds all of this one. It does unless it has a bound that is tighter."""
         narrower = 0
         for (side, least), boxes in self._asking.items():
             if box.get(side, 0) < least:

@@ -1,4 +1,7 @@
-"""Search backwards from each target; where that takes too long, try for a proof forwards."""
+"""Search backwards from each target; where that takes too long, try for a proof forwards.
+
+`backward.py` gives proofs and shortest paths, and says why they hold. `never_met`, below, gives proofs only.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,10 @@ from policyfuzz.engines.protocol import (
 )
 from policyfuzz.system.transitions import Move, Spend, System, Target
 
-_FEW = (1, 2, 4, 8)
+_FEW = (1, 2, 4, 8)  # how far to count exactly, in each attempt at a proof forwards
+
+Peaks = tuple[int, ...]
+"""Stands for every state in which no variable is higher than this."""
 
 
 def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
@@ -38,6 +44,8 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
 
 
 class _CoverabilitySearch:
+    """Shares the work between the two directions, and among the targets."""
+
     def __init__(self, system: System, targets: Sequence[Target], effort: Effort) -> None:
         self.system, self.shares = system, Shares(effort)
         self.open = dict(enumerate(targets))
@@ -77,13 +85,18 @@ class _CoverabilitySearch:
                 return
 
 
-# Follow only how high each variable can be, and call a count beyond a few "many". This proves, but finds no path.
-
-Peaks = tuple[int, ...]  # stands for every state in which no variable is higher
-
-
 def never_met(system: System, targets: Mapping[int, Target], few: int, spend: Spend) -> list[int]:
-    """The targets shown to be out of reach. A variable that gets more than `few` above its lowest may be anything."""
+    """The targets that a forward search shows to be out of reach.
+
+    It follows only how high each variable can be, and takes one that gets more than `few` above its lowest to be as
+    high as it can be. This is the "expand, enlarge and check" over-approximation (Geeraerts, Raskin and Van Begin,
+    "Expand, Enlarge and Check: new algorithms for the coverability problem of WSTS", 2006).
+
+    Every reachable state lies under some peaks that are visited. The start does. If a state does and a move can be made
+    in it, then the peaks meet the guard's lower bounds, which are all that is tested, and the new peaks are at least
+    what the move writes. Peaks under earlier ones add nothing and are skipped. So a target that could be met under none
+    of the peaks is never met.
+    """
     variables, boxes, seen = system.variables, Boxes(system.variables, spend), BoxUnion()
     lows = [each.low for each in variables]
     needs = [

@@ -1,8 +1,7 @@
-"""List the states breadth first, a whole frontier per NumPy operation.
+"""The `explicit` engine: list the states breadth first, a whole batch per NumPy operation.
 
 The *layout* packs a state into machine words. The *frontier* is the newest level, and a *kernel* applies one move to a
-batch of its states. The first level that meets a target gives a shortest path, and a level with no new state proves
-the targets that are left.
+batch of its states.
 
 Start at `search.py`.
 """

@@ -1,4 +1,7 @@
-"""Apply one move to a whole batch of states."""
+"""Apply one move to a whole batch of states, as NumPy operations.
+
+Arithmetic is in 64 bits only where a term's bounds show that it cannot overflow, and in Python's integers elsewhere.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +19,8 @@ from policyfuzz.system.transitions import Domain, Move, size_of
 
 
 class _Evaluator:
+    """Evaluates terms in every state of a batch at once."""
+
     def __init__(self, layout: WordLayout, states: StateBatch, params: Sequence[Any] = ()) -> None:
         self.layout, self.states, self.params = layout, states, params
         self.known: dict[Op, Any] = {}
@@ -73,7 +78,10 @@ def _pick(domain: Domain, positions: Any) -> Any:
 
 
 class Kernel:
-    """Tests of one variable against one value, and assignments of constants, become a mask operation for each word."""
+    """One move, compiled for batches.
+
+    Tests of one variable against one value, and assignments of constants, become one mask operation for each word.
+    """
 
     def __init__(self, move: Move, layout: WordLayout) -> None:
         self.layout, self.domains, self.calls = layout, move.params, move.calls
@@ -142,6 +150,7 @@ class Kernel:
         return after
 
     def could_give(self, state: list[int]) -> bool:
+        """False if the move cannot lead to this state, going by the constants that it sets or needs and leaves."""
         return all(state[word] & selected == wanted for word, selected, wanted in self.afterwards)
 
     def could_precede(self, states: StateBatch, successor: StateBatch) -> StateBatch:

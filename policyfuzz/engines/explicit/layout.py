@@ -25,6 +25,8 @@ class Piece(NamedTuple):
 
 
 class WordLayout:
+    """Where each variable's bits lie. A variable is stored as its value less its lower bound."""
+
     def __init__(self, variables: Sequence[IntVariable]) -> None:
         self.variables = variables
         self.pieces: list[list[Piece]] = []

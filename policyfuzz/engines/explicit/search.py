@@ -1,4 +1,18 @@
-"""Breadth-first search. Each level is kept, and a path is rebuilt backwards, so no state needs a parent pointer."""
+"""Explicit-state model checking by breadth-first search (Clarke, Grumberg and Peled, "Model Checking", 1999).
+
+Level 0 is every starting state. Level n + 1 is the states that one move reaches from level n and that were not seen
+before. Every move is tried with every value of its parameters, and the set of visited states is exact, so level n is
+exactly the states whose shortest path has n moves.
+
+A path is the shortest because targets are tested in order of length: the conditions on level n, for n calls, then the
+last moves from level n, for n + 1, and only then level n + 1. If a limit cuts a level off, all earlier ones were whole,
+so a path to what it does hold is still the shortest.
+
+A proof is claimed only when a whole level has been expanded and gave no new state. Every reachable state has then been
+tested. Each limit raises `StoppedError` before that point.
+
+The levels are kept and a path is rebuilt backwards through them, so no state needs a pointer to its parent.
+"""
 
 from __future__ import annotations
 
@@ -50,6 +64,8 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
 
 
 class _BreadthFirstSearch:
+    """The state of one search, which serves all the targets at once."""
+
     def __init__(self, system: System, targets: Sequence[Target], effort: Effort) -> None:
         self.system, self.effort = system, effort
         self.layout = layout = WordLayout(system.variables)
@@ -148,6 +164,7 @@ class _BreadthFirstSearch:
         return states
 
     def _open_level(self, batches: list[StateBatch]) -> None:
+        """Make these states the newest level, and test the targets' conditions on it."""
         if not any(batch.shape[1] for batch in batches):
             return
         level = np.concatenate(batches, axis=1) if len(batches) > 1 else batches[0]
@@ -198,6 +215,7 @@ class _BreadthFirstSearch:
         self.counts[-1][1] += enabled
 
     def _try_last_moves(self, at_limit: bool) -> None:
+        """Test the targets' last moves on the newest level. At the limit on depth, one more call would be too many."""
         counted = self.examined, list(self.counts[-1])
         for index, kernels in enumerate(self.last_moves):
             if kernels and index not in self.outcomes and (hit := self._first_hit(kernels)):
@@ -269,6 +287,7 @@ class _BreadthFirstSearch:
         return tuple(reversed(path))
 
     def _predecessor(self, level: StateBatch, state: StateBatch) -> tuple[StateBatch, Firing]:
+        """A state of this level and a firing that lead to `state`."""
         words = state[:, 0].tolist()
         for number in sorted(self.fired, reverse=True):  # so that independent calls read in their declared order
             if not (kernel := self.kernels[number]).could_give(words):

@@ -1,4 +1,8 @@
-"""Sets of states. All are exact: a hash only ever says where to look."""
+"""Sets of visited states, in three forms for states of different widths.
+
+All are exact, and a hash only ever says where to look. If a collision could make a new state look old, the search would
+skip it, and running out of states would be no proof.
+"""
 
 from __future__ import annotations
 

@@ -1,7 +1,8 @@
-"""Make a system of many flags smaller before it is searched, as planners do.
+"""Make a system of many flags smaller before it is searched, by finding mutexes as planners do.
 
-A *fact* is a variable with a value, and two facts that never hold together are *exclusive*. Flags that exclude each
-other can share one variable. A move that needs or leaves facts that hold together on no path to a target leads nowhere.
+A *fact* is a variable with a value, and a *mutex* is a pair of facts that never hold together. Flags that are mutually
+exclusive can share one variable. A move that needs or leaves facts that hold together on no path to a target can be
+dropped. Both keep every path to a target, and so every answer and shortest length.
 
-Start at `packing.py`.
+`pairs.py` finds the mutexes, and `groups.py` rewrites the system. Start at `groups.py`.
 """

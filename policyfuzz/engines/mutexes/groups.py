@@ -1,4 +1,11 @@
-"""Drop the moves that lead nowhere, and give each group of exclusive flags one variable."""
+"""Drop the moves that lead to no target, and give each group of mutually exclusive flags one variable.
+
+This is the translation to finite-domain variables in Helmert, "Concise finite-domain representations for PDDL planning
+tasks", 2009. In every reachable state at most one flag of a group is set, so the number of that flag says as much as
+all the flags did. The reachable states of the two systems then correspond one to one, and so do their moves. A dropped
+move is on no path to a target, so no such path is lost. The states that only such moves reach are lost, though, so they
+can no longer be counted.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +23,7 @@ from policyfuzz.system.transitions import Firing, IntVariable, Move, Spend, Syst
 
 
 class Packed(NamedTuple):
-    """It has the same paths to the targets as the system it came from, whose moves `origins` gives."""
+    """A smaller system with the same paths to the targets. `origins` gives each move's position in the original."""
 
     system: System
     targets: tuple[Target, ...]
@@ -24,7 +31,10 @@ class Packed(NamedTuple):
     has_every_state: bool
 
     def restore(self, outcomes: Sequence[tuple[Outcome, Stats]]) -> list[tuple[Outcome, Stats]]:
-        """Targets that shared their statistics still do, which is how one search is told from two."""
+        """The outcomes in terms of the original system's moves.
+
+        Targets that shared one `Stats` object still do, since that is how one search is told from two.
+        """
         restored = {key: self._stats(stats) for key, stats in {id(stats): stats for _, stats in outcomes}.items()}
         return [(self._outcome(outcome), restored[id(stats)]) for outcome, stats in outcomes]
 
@@ -40,7 +50,7 @@ class Packed(NamedTuple):
 
 
 def pack(system: System, targets: Sequence[Target], spend: Spend) -> Packed:
-    """A second look finds more, since "none of these flags" has then become a fact of its own."""
+    """Pack the system twice. The second pass finds more, since "none of these flags" has then become a fact."""
     first = _packed_once(system, targets, spend)
     if len(first.system.variables) == len(system.variables):
         return first
@@ -63,7 +73,11 @@ def _packed_once(system: System, targets: Sequence[Target], spend: Spend) -> Pac
 
 
 class _GroupEncoding:
-    """A group's variable is the position of the flag that is set, from 1, or 0 if none is."""
+    """The new variables, and the rewriting of moves and targets over them.
+
+    A group's variable is the position of the flag that is set, from 1, or 0 if none is. The flags in `never` are never
+    set, and become constants.
+    """
 
     def __init__(self, variables: Sequence[IntVariable], groups: list[list[int]], never: set[int]) -> None:
         gone = never.union(*groups)
@@ -90,7 +104,8 @@ class _GroupEncoding:
         for group, position, _ in (each for each in changed if not each[2]):
             before = held.get(group, self._read(group))
             updates[group] = t.ite(t.equal(before, position), 0, updates.get(group, before))
-        # Setting a flag clears no other: the state that follows is reachable, so the others are clear in it.
+        # Setting a flag overwrites the group, which clears its other flags. That changes nothing, because the state
+        # that follows is reachable, so the others are clear in it anyway.
         updates |= {group: position for group, position, is_set in changed if is_set}
         return Move(move.params, guard, tuple(updates.items()))
 

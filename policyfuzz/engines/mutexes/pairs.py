@@ -1,4 +1,16 @@
-"""Which pairs of facts can hold together: after the start, and on the way to a target. In doubt, a pair can."""
+"""Which pairs of facts can hold together: after the start, and on the way to a target.
+
+This is the h² analysis, run forwards and then backwards (Alcázar and Torralba, "A reminder about the importance of
+computing and exploiting invariants in planning", 2015).
+
+Forwards, it begins with the pairs of the starting states. A move can be made if all the facts that it needs can hold
+together, two by two. It then adds each pair of facts that it gives, and each pair of one that it gives with one that it
+leaves alone and that can hold beside its needs. By induction on a path, every pair of every reachable state gets added.
+Backwards it does the same from the targets, with each move reversed and among the reachable pairs only.
+
+Both are over-approximations: in doubt, a pair is added. So a pair that is missing is a true mutex, and a move that the
+backward pass never makes is on no path to a target.
+"""
 
 from __future__ import annotations
 
@@ -27,9 +39,10 @@ class _FactStep(NamedTuple):
 
 
 class FactPairs:
-    """`reachable` has every pair of every reachable state, and `useful` every move of every path to a target.
+    """The result of both passes.
 
-    Only variables with few values have facts. Tests on the others are taken to pass.
+    `reachable` has every pair of every reachable state, and `useful` has every move of every path to a target. Only
+    variables with few values have facts. Tests on the others are taken to pass, which only adds pairs.
     """
 
     def __init__(self, system: System, targets: Sequence[Target], spend: Spend) -> None:
@@ -54,6 +67,7 @@ class FactPairs:
         return {number: self.facts[number][value] for number, value in pins(condition).items() if number in self.facts}
 
     def _both_ways(self, move: Move) -> tuple[_FactStep, _FactStep]:
+        """The move as a step forwards, and as a step backwards."""
         self._spend(10 * move.size)
         needs, written = self._needs(move.guard), {n: value for n, value in move.updates if n in self.facts}
         every = {number: list(self.facts[number].values()) for number in written}
@@ -68,6 +82,7 @@ class FactPairs:
         return step(needs, sets), step({n: fact for n, fact in needs.items() if n not in written} | sets, needs)
 
     def _at_the_end(self, targets: Sequence[Target]) -> FactTable:
+        """The reachable pairs that can hold in a state that meets a target."""
         pairs = np.zeros_like(self._possible)
         ends = (end for each in targets for end in (*t.disjuncts(each.condition), *(m.guard for m in each.last_moves)))
         for needs in dict.fromkeys(tuple(self._needs(end).values()) for end in ends):
@@ -77,7 +92,10 @@ class FactPairs:
         return pairs
 
     def _close(self, pairs: FactTable, steps: dict[int, _FactStep]) -> list[int]:
-        """Keep as possible only these pairs and what the steps make of them. Gives the steps that can be made."""
+        """Add to `pairs` all that the steps make of them, and from now on take only those pairs to be possible.
+
+        The result is the positions of the steps that can be made.
+        """
         pairs &= self._possible
         made: dict[int, int] = {}  # with the number of facts that could hold beside its needs when it was last made
         is_growing = True

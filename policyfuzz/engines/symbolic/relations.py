@@ -1,4 +1,9 @@
-"""One move as a relation between states."""
+"""Moves as relations between a state and the next, one at a time or joined into clusters.
+
+The transition relation is never built whole, but kept as a disjunction of parts (Burch, Clarke and Long, "Symbolic
+model checking with partitioned transition relations", 1991). The image under a union of relations is the union of the
+images, so how the moves are clustered changes the cost of a level and not its states.
+"""
 
 from __future__ import annotations
 
@@ -9,13 +14,17 @@ from functools import cached_property
 from oxidd.bdd import BDDSubstitution
 from oxidd.util import BooleanOperator
 
-from policyfuzz.engines.symbolic.circuits import OUT_OF_NODES, Circuits, Diagram, Space
+from policyfuzz.engines.symbolic.circuits import Circuits
+from policyfuzz.engines.symbolic.space import OUT_OF_NODES, Diagram, Space
 from policyfuzz.system import terms as t
 from policyfuzz.system.transitions import Move
 
+_MOST_NODES = 2000  # in a cluster
+_WORK_PER_BIT = 2000
+
 
 class Relation:
-    """Only variables that get a computed value use their next-state bits; constants are simply set."""
+    """One move. Only variables that get a computed value use their next-state bits; constants are simply set."""
 
     def __init__(self, move: Move, circuits: Circuits) -> None:
         self.move, self.space = move, circuits.space
@@ -60,14 +69,11 @@ class Relation:
         return tuple(domain[0] + space.read(picked, "param", n) for n, domain in enumerate(self.move.params))
 
 
-# Many moves as one relation, so that a level takes a few passes over a set of states and not one for each move.
-
-_MOST_NODES = 2000
-_WORK_PER_BIT = 2000
-
-
 class Cluster:
-    """`relation` gives the next value of each variable in `written`. The others stay as they are."""
+    """Many moves as one relation, so that a level takes a few passes over a set of states and not one for each move.
+
+    `relation` gives the next value of each variable in `written`. The others stay as they are.
+    """
 
     def __init__(self, space: Space, relation: Diagram, written: frozenset[int]) -> None:
         self.space, self.relation, self.written = space, relation, written

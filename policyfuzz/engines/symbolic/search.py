@@ -1,7 +1,22 @@
-"""Three methods take turns by the work they have done, since no one of them suits every system.
+"""Symbolic model checking (Burch, Clarke, McMillan, Dill and Hwang, "Symbolic model checking: 10^20 states and beyond",
+1992).
 
-Chaining the moves reaches the fixpoint fastest, and so gives proofs and the number of states. Levels forwards from the
-start and backwards from each target meet on a shortest path; either one, run to its end, is a proof too.
+Three methods take turns by the work that they have done, since no one of them suits every system.
+
+- *Chaining* applies each move in turn to all that has been reached so far. It loses the depths, but comes to the
+  fixpoint soonest. The paths that it finds are not called the shortest.
+- *Forward levels* are the states at each exact distance from the start.
+- *Backward levels* are the states within each distance of one target.
+
+Images are exact, so a forward fixpoint is exactly the reachable states, and a target that none of them meets is proven.
+A backward fixpoint is all the states that lead to the target, so it is a proof if it has no starting state.
+
+For shortest paths, the newest forward level, i, is intersected with the newest backward level, j, each time that either
+is added. If they meet, there is a path of at most i + j moves. If the shortest path has exactly i + j moves, its state
+after i moves is in both. The sum grows by one at a time, so the first meeting is on a path with the fewest moves.
+`by_fewest_moves` then allows for the last move, which the levels do not count.
+
+A method that runs out of nodes is dropped, and claims nothing.
 """
 
 from __future__ import annotations
@@ -33,8 +48,9 @@ from policyfuzz.engines.protocol import (
     is_too_long,
     within_depth,
 )
-from policyfuzz.engines.symbolic.circuits import OUT_OF_NODES, Circuits, Diagram, Space, TooManyNodesError
+from policyfuzz.engines.symbolic.circuits import Circuits
 from policyfuzz.engines.symbolic.relations import Cluster, Relation, cluster_moves
+from policyfuzz.engines.symbolic.space import OUT_OF_NODES, Diagram, Space, TooManyNodesError
 from policyfuzz.system.transitions import Firing, MovePath, System, Target
 
 _WORK_FOR_A_SHORTER_PATH = SECOND // 2
@@ -70,7 +86,10 @@ class _Findings(NamedTuple):
 
 @dataclass
 class _OpenTarget:
-    """`within[n]` holds the states from which the target is at most n moves away, its last move not counted."""
+    """A target that is not yet decided.
+
+    `within[n]` holds the states from which it is at most n moves away, its last move not counted.
+    """
 
     condition: Diagram
     last_moves: list[Relation]
@@ -79,6 +98,8 @@ class _OpenTarget:
 
 
 class _SymbolicSearch:
+    """The state of one search. Each method is a generator that yields after a small step, so that they can alternate."""
+
     def __init__(self, system: System, targets: Sequence[Target], effort: Effort) -> None:
         self.system, self.targets, self._outer = system, targets, effort
         self.effort = replace(effort, checkpoint=self._checkpoint)
@@ -170,6 +191,7 @@ class _SymbolicSearch:
         del self.open[index]
 
     def _closed(self, reachable: Diagram) -> None:
+        """Given all the reachable states, count them, and prove each target that none of them meets."""
         self.states = self.dd.count(reachable)
         for index, aim in list(self.open.items()):
             if not (reachable & aim.within[0]).satisfiable():
@@ -242,7 +264,10 @@ class _SymbolicSearch:
                 del spent[index]
 
     def _meet(self, index: int) -> None:
-        """Called after each new level on either side, so the first meeting is on a shortest path."""
+        """Settle the target with a path, if the newest levels of the two directions share a state.
+
+        This must be called after each new level on either side, or the first meeting would not be the shortest.
+        """
         aim, space = self.open[index], self.dd
         try:
             common = space.charge(self.layers[-1] & aim.within[-1])
@@ -267,6 +292,7 @@ class _SymbolicSearch:
     def _neighbour(
         self, state: list[int], among: Diagram, numbers: Sequence[int], *, backwards: bool
     ) -> tuple[list[int], Firing]:
+        """A state in `among` that is one of these moves before or after `state`, and the firing between the two."""
         point = self.dd.exactly(enumerate(state))
         for number in numbers:
             relation = self.relations[number]
@@ -283,6 +309,7 @@ class _SymbolicSearch:
         return Firing(number, aim.last_moves[number].params(state, state))
 
     def _detour(self, history: list[tuple[int, Diagram]], aim: _OpenTarget, state: list[int]) -> MovePath:
+        """A path to a state that chaining reached, rebuilt by undoing the moves that first added each state."""
         last, moves = self._last_move(aim, state), []
         point = self.dd.exactly(enumerate(state))
         for number, earlier in reversed(history):
