@@ -5,11 +5,11 @@ applications", 1989). A move here may add an amount that depends on the state, s
 
 A *quantity* is a variable, or the test that a variable has one value. A *product* is a set of terms that are
 multiplied, of which at most one is not a condition. The change to a quantity is written as a sum of products, and a
-*row* says how much of one product one move adds to each quantity. For example, `if not done: total += 20, done = 1` has
-one product, `not done`, of which it adds 20 to `total` and 1 to `done`.
+*row* says how much of one product one move adds to each quantity. For example,
+`if paid: total -= 20, paid = 0` has one product, `paid`, and its row is -20 for `total` and -1 for `paid`.
 
 Where the guard holds, a move's rows add up to exactly what it changes. So a weighted sum of quantities that is zero on
-every row never changes, whatever the products' values are: here, `total - 20 * done`.
+every row never changes, whatever the products' values are: here, `total - 20 * paid`.
 """
 
 from __future__ import annotations

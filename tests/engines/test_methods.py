@@ -210,10 +210,10 @@ def test_one_loss_does_not_outweigh_two_gains():
 @SHAPES
 def test_what_is_left_out_for_being_too_large_costs_no_answer_its_truth(shape, monkeypatch):
     limits = {
-        "boxes.unions._MOST_BOXES": 1,
-        "changes._MOST_PRODUCTS": 1,
-        "flags.pairs._MOST_FACTS": 9,
-        "sums._MOST_SUMS": 0,
+        "coverability.boxes._MOST_BOXES": 1,
+        "incidence._MOST_PRODUCTS": 1,
+        "mutexes.pairs._MOST_FACTS": 9,
+        "place_invariants._MOST_SUMS": 0,
     }
     for name, limit in limits.items():
         monkeypatch.setattr(f"policyfuzz.engines.{name}", limit)

@@ -98,7 +98,7 @@ class _OpenTarget:
 
 
 class _SymbolicSearch:
-    """The state of one search. Each method is a generator that yields after a small step, so that they can alternate."""
+    """The state of one search. Each method is a generator that yields after a small step, so they can alternate."""
 
     def __init__(self, system: System, targets: Sequence[Target], effort: Effort) -> None:
         self.system, self.targets, self._outer = system, targets, effort
