@@ -29,8 +29,8 @@ UNPAIRED = ["not any(shared[x, o] for x in user)", "not any(shared[u, x] for x i
 
 # By what an abstraction must allow for: the length of the shortest witness, the variables, the actions and the harm.
 HARMFUL = {
-    "passers-by": (3, "done total", {"finish": FINISH}, "total == 3"),
-    "a passer-by's cell changes": (
+    "the environment": (3, "done total", {"finish": FINISH}, "total == 3"),
+    "a cell of the environment changes": (
         4,
         "count total",
         {

@@ -6,7 +6,7 @@ import random
 from support import seeds
 from support.terms import condition, number
 
-from policyfuzz.system import slicing as merging
+from policyfuzz.system import slicing
 from policyfuzz.system import terms as t
 from policyfuzz.system.parameters import narrow
 from policyfuzz.system.slicing import Slicer, constants
@@ -104,7 +104,7 @@ def test_slices_give_a_real_path_of_the_shortest_length_exactly_when_there_is_on
 
 
 def test_merged_last_moves_are_told_apart_again(monkeypatch):
-    monkeypatch.setattr(merging, "MANY", 2)
+    monkeypatch.setattr(slicing, "LEAST_MERGED", 2)
     restored = set()
     for seed in seeds(300):
         rng, (system, _) = random.Random(seed), random_question(seed)
