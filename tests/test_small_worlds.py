@@ -1,16 +1,14 @@
-"""Proofs, routes, repairs and the guard on generated projects, against exhaustive searches with a few listed ids.
-
-A seed may give a project on which nothing could go wrong, so each test also counts the seeds that put it to the test.
-"""
+"""Proofs, routes, repairs and the guard on generated projects, against exhaustive searches with a few ids."""
 
 import contextlib
 import itertools
 import random
-from collections import Counter, deque
+from collections import deque
 
 import pytest
-from support import internals, many, naive, nested, seeds, worlds
+from support import internals, many, naive, nested, worlds
 from support.routes import open_routes
+from support.seeds import seeded
 
 import policyfuzz as pf
 
@@ -19,17 +17,9 @@ MOST_CALLS = 6000  # that a naive search may try in one world
 MOST_STARTS = 16
 
 
-def projects(family, make, rules, numbers):
-    for seed in numbers:
-        rng = random.Random(f"{family} {seed}")
-        print(f"seed {seed}")  # a failure shows the last of these
-        yield rng, nested.first_valid(make, rng, rules)
-
-
-def assert_exercised(counts, numbers, **shares):
-    """Each of these must have happened with at least its share of the seeds."""
-    print(dict(counts))
-    assert not {name: counts[name] for name, share in shares.items() if counts[name] < share * len(numbers)}
+def drawn_project(family, seed, make, rules):
+    rng = random.Random(f"{family} {seed}")
+    return rng, nested.first_valid(make, rng, rules)
 
 
 @pytest.fixture
@@ -60,51 +50,43 @@ def with_a_goal(document):
     return document | {"rules": others, "goals": [{"id": "goal"} | goal]}
 
 
-def test_claims_about_open_types_hold_with_one_to_four_ids(statuses_only):
-    counts, numbers = Counter(), seeds(22)
-    for rng, drawn in projects("open", nested.open_project, 12, numbers):
-        document = with_a_goal(worlds.sharpened(rng, drawn, 4, broken=3, holding=2))
+@seeded(22, proof=0.1, shortest=0.5, late_breach=0.3)
+def test_claims_about_open_types_hold_with_one_to_four_ids(seed, tally, statuses_only):
+    rng, drawn = drawn_project("open", seed, nested.open_project, 12)
+    document = with_a_goal(worlds.sharpened(rng, drawn, 4, broken=3, holding=2))
 
-        counts.update(claims(document, worlds.breaches(document, 4)))
-
-    assert_exercised(counts, numbers, proof=0.05, shortest=0.5, late_breach=0.3)
+    tally(*claims(document, worlds.breaches(document, 4)))
 
 
-def test_claims_about_totals_over_ids_hold_with_one_to_four_ids(statuses_only):
-    counts, numbers = Counter(), seeds(16)
-    for _, document in projects("sums", nested.sums_project, 4, numbers):
-        counts.update(claims(document, worlds.breaches(document, 4)))
-
-    assert_exercised(counts, numbers, proof=0.4, shortest=0.25, late_breach=0.3)
+@seeded(16, proof=0.4, shortest=0.25, late_breach=0.3)
+def test_claims_about_totals_over_ids_hold_with_one_to_four_ids(seed, tally, statuses_only):
+    _, document = drawn_project("sums", seed, nested.sums_project, 4)
+    tally(*claims(document, worlds.breaches(document, 4)))
 
 
-def test_claims_about_pools_hold_when_every_name_is_listed(statuses_only):
-    counts, numbers = Counter(), seeds(16)
-    for rng, drawn in projects("pool", nested.pool_project, 8, numbers):
-        document = worlds.sharpened(rng, drawn, 1, broken=3, holding=2)
-        truth = worlds.breaches(document, 1, reduce=True)
-        # This action does nothing, but has so many calls that `auto` turns to pools.
-        document["types"]["padding"] = [f"pad{n}" for n in range(18)]
-        document["actions"]["pad"] = {"args": {"one": "padding", "other": "padding"}}
+@seeded(16, proof_by_abstraction=0.2, shortest=0.4)
+def test_claims_about_pools_hold_when_every_name_is_listed(seed, tally, statuses_only):
+    rng, drawn = drawn_project("pool", seed, nested.pool_project, 8)
+    document = worlds.sharpened(rng, drawn, 1, broken=3, holding=2)
+    truth = worlds.breaches(document, 1, reduce=True)
+    # This action does nothing, but has so many calls that `auto` turns to pools.
+    document["types"]["padding"] = [f"pad{n}" for n in range(18)]
+    document["actions"]["pad"] = {"args": {"one": "padding", "other": "padding"}}
 
-        counts.update(claims(document, truth))
-
-    assert_exercised(counts, numbers, proof_by_abstraction=0.2, shortest=0.4)
+    tally(*claims(document, truth))
 
 
-def test_claims_about_counters_hold_whichever_method_goes_first(statuses_only, monkeypatch):
-    counts, numbers = Counter(), seeds(12)
-    for rng, drawn in projects("counters", nested.counter_project, 14, numbers):
-        document = worlds.sharpened(rng, drawn, 1, broken=4, holding=2)
-        truth, tested = worlds.breaches(document, 1), set()
+@seeded(12, proof_by_boxes=0.3, proof_by_arithmetic=0.3, shortest=0.6)
+def test_claims_about_counters_hold_whichever_method_goes_first(seed, tally, statuses_only, monkeypatch):
+    rng, drawn = drawn_project("counters", seed, nested.counter_project, 14)
+    document = worlds.sharpened(rng, drawn, 1, broken=4, holding=2)
+    truth, tested = worlds.breaches(document, 1), set()
 
-        for method in ("boxes", "arithmetic", "pack"):
-            with monkeypatch.context() as patch:
-                internals.give_first_turn(method, patch)
-                tested |= claims(document, truth)
-        counts.update(tested)
-
-    assert_exercised(counts, numbers, proof_by_boxes=0.3, proof_by_arithmetic=0.3, shortest=0.6)
+    for method in ("boxes", "arithmetic", "pack"):
+        with monkeypatch.context() as patch:
+            internals.give_first_turn(method, patch)
+            tested |= claims(document, truth)
+    tally(*tested)
 
 
 def starts_in_small_worlds(*documents):
@@ -114,27 +96,25 @@ def starts_in_small_worlds(*documents):
         yield from itertools.islice(zip(*starts, strict=True), MOST_STARTS)
 
 
-def test_a_baseline_misses_no_route_that_a_small_world_has(tmp_path):
-    counts, numbers = Counter(), seeds(6)
-    for number, (rng, drawn) in enumerate(projects("routes", nested.open_project, 8, numbers)):
-        document = worlds.sharpened(rng, drawn, 2, broken=2, holding=0)
-        project, file = pf.Project.from_dict(document), tmp_path / f"{number}.yaml"
-        if "OUT_OF_RANGE" in (first := project.check(effort=EFFORT)).reasons:
-            continue  # nothing is claimed
-        accepted = pf.accept(first, reason="known", output=file)
-        found = project.check(effort=EFFORT, baseline=file).baseline
-        claimed = {(each.rule, each.action) for each in (*accepted, *found.new, *found.undecided)}
+@seeded(6, routes_found_and_ruled_out=0.3)
+def test_a_baseline_misses_no_route_that_a_small_world_has(seed, tally, tmp_path):
+    rng, drawn = drawn_project("routes", seed, nested.open_project, 8)
+    document = worlds.sharpened(rng, drawn, 2, broken=2, holding=0)
+    project, file = pf.Project.from_dict(document), tmp_path / "accepted.yaml"
+    if "OUT_OF_RANGE" in (first := project.check(effort=EFFORT)).reasons:
+        return  # nothing is claimed
+    accepted = pf.accept(first, reason="known", output=file)
+    found = project.check(effort=EFFORT, baseline=file).baseline
+    claimed = {(each.rule, each.action) for each in (*accepted, *found.new, *found.undecided)}
 
-        real = set()
-        with contextlib.suppress(naive.TooLargeError):
-            for (spec,) in starts_in_small_worlds(document):
-                real |= {(key.rule, key.by) for key in open_routes(spec, MOST_CALLS)}
+    real = set()
+    with contextlib.suppress(naive.TooLargeError):
+        for (spec,) in starts_in_small_worlds(document):
+            real |= {(key.rule, key.by) for key in open_routes(spec, MOST_CALLS)}
 
-        assert real <= claimed, document
-        could_be = set(itertools.product(first.rules, document["actions"]))
-        counts["routes_found_and_ruled_out"] += bool(real and could_be - claimed)
-
-    assert_exercised(counts, numbers, routes_found_and_ruled_out=0.3)
+    assert real <= claimed, document
+    could_be = set(itertools.product(first.rules, document["actions"]))
+    tally(routes_found_and_ruled_out=bool(real and could_be - claimed))
 
 
 def harmless_steps(before, after):
@@ -154,29 +134,27 @@ def harmless_steps(before, after):
             raise naive.TooLargeError
 
 
-def test_a_repair_holds_in_small_worlds_and_loses_no_work_unless_it_says_so():
-    counts, numbers = Counter(), seeds(6)
-    for rng, drawn in projects("repair", nested.open_project, 8, numbers):
-        lengths = worlds.breaches(drawn, 2, reduce=True).lengths
-        document = worlds.with_rules(drawn, sorted(filter(lengths.get, lengths), key=lambda key: -lengths[key])[:2])
-        keep = rng.choice(["work", "work", "edits"])
+@seeded(6, repaired=0.4, work_kept=0.15)
+def test_a_repair_holds_in_small_worlds_and_loses_no_work_unless_it_says_so(seed, tally):
+    rng, drawn = drawn_project("repair", seed, nested.open_project, 8)
+    lengths = worlds.breaches(drawn, 2, reduce=True).lengths
+    document = worlds.with_rules(drawn, sorted(filter(lengths.get, lengths), key=lambda key: -lengths[key])[:2])
+    keep = rng.choice(["work", "work", "edits"])
 
-        repair = pf.Project.from_dict(document).repair(keep=keep, effort=EFFORT, alternatives=0)
+    repair = pf.Project.from_dict(document).repair(keep=keep, effort=EFFORT, alternatives=0)
 
-        if repair.status != "FOUND" or not repair.edits:
-            continue
-        fixed = document | {key: repair.project.to_dict().get(key, []) for key in ("permissions", "budgets")}
-        assert not worlds.breaches(fixed, 3).first_world, (document, repair.edits)
-        counts["repaired"] += 1
-        compared = 0
-        with contextlib.suppress(naive.TooLargeError):
-            for specs in starts_in_small_worlds(document, fixed) if repair.best.cost.loses_work is False else ():
-                for step, repaired in harmless_steps(*specs):
-                    assert repaired.happened and repaired.asked <= step.asked, (step.call, document, repair.edits)
-                    compared += 1
-        counts["work_kept"] += compared > 0
-
-    assert_exercised(counts, numbers, repaired=0.3, work_kept=0.05)
+    if repair.status != "FOUND" or not repair.edits:
+        return
+    fixed = document | {key: repair.project.to_dict().get(key, []) for key in ("permissions", "budgets")}
+    assert not worlds.breaches(fixed, 3).first_world, (document, repair.edits)
+    tally("repaired")
+    compared = 0
+    with contextlib.suppress(naive.TooLargeError):
+        for specs in starts_in_small_worlds(document, fixed) if repair.best.cost.loses_work is False else ():
+            for step, repaired in harmless_steps(*specs):
+                assert repaired.happened and repaired.asked <= step.asked, (step.call, document, repair.edits)
+                compared += 1
+    tally(work_kept=compared > 0)
 
 
 def play_under_a_guard(rng, document):
@@ -206,10 +184,13 @@ def play_under_a_guard(rng, document):
             guard = project.guard(guard.dumps(), start=start)
 
 
-def test_what_a_guard_allows_is_permitted_in_a_world_with_those_ids():
-    # In the project of seed 2126, a loop must visit an id that only the host has named.
-    counts, numbers = Counter(), [2126, *seeds(50)]
-    for rng, document in projects("guard", nested.open_project, 1, numbers):
-        counts.update({event for _ in range(6) for event in play_under_a_guard(rng, document)})
+@seeded(50, allowed=0.7, refused=0.5, failed=0.2)
+def test_what_a_guard_allows_is_permitted_in_a_world_with_those_ids(seed, tally):
+    rng, document = drawn_project("guard", seed, nested.open_project, 1)
+    tally(*{event for _ in range(6) for event in play_under_a_guard(rng, document)})
 
-    assert_exercised(counts, numbers, allowed=0.7, refused=0.5, failed=0.2)
+
+def test_a_loop_under_a_guard_visits_an_id_that_only_the_host_has_named():
+    rng, document = drawn_project("guard", 2126, nested.open_project, 1)  # This seed draws such a loop.
+
+    assert "allowed" in {event for _ in range(6) for event in play_under_a_guard(rng, document)}

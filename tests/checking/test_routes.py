@@ -5,8 +5,9 @@ import random
 from dataclasses import replace
 
 import pytest
-from support import HOSTILE, ROOT, case, project, replace_in, seeds
+from support import HOSTILE, ROOT, case, project, replace_in
 from support.routes import many_routed, open_routes, two_ways_out, write_baseline
+from support.seeds import seeded
 
 import policyfuzz as pf
 
@@ -14,8 +15,8 @@ SERVERS = ROOT.parent / "shared" / "corpus" / "mcp"
 UPLOAD = {"upload": {"writes": "web"}}
 
 
-@pytest.mark.parametrize("seed", seeds(30))
-def test_the_routes_are_those_of_brute_force(seed):
+@seeded(30, several_routes=0.001, prompted=0.001)
+def test_the_routes_are_those_of_brute_force(seed, tally):
     made, expected = many_routed(seed)
 
     result = made.check()
@@ -26,10 +27,11 @@ def test_the_routes_are_those_of_brute_force(seed):
     for route in result.routes:
         witness = result.route(route)
         assert len(witness) == route.steps and all(step.happened for step in witness.steps)
+    tally(several_routes=len(expected) > 1, prompted=careless.keys() - expected.keys())
 
 
-@pytest.mark.parametrize("seed", seeds(20))
-def test_a_baseline_passes_only_if_it_holds_every_route(seed, tmp_path):
+@seeded(20, several_routes=0.001)
+def test_a_baseline_passes_only_if_it_holds_every_route(seed, tally, tmp_path):
     made, routes = many_routed(seed)
     left_out = random.Random(seed).choice(list(routes))
 
@@ -38,6 +40,7 @@ def test_a_baseline_passes_only_if_it_holds_every_route(seed, tmp_path):
 
     assert (whole.verdict, whole.exit_code, whole.baseline.stale) == ("COUNTEREXAMPLE", 0, ())
     assert (short.exit_code, [each._key for each in short.baseline.new]) == (1, [left_out])
+    tally(several_routes=len(routes) > 1)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from support import naive, project
 from support.routes import many_routed, two_ways_out
+from support.seeds import seeded
 
 import policyfuzz as pf
 from policyfuzz.checking.routes.search import RouteSearch
@@ -294,21 +295,20 @@ def _pairs_of_versions(seed):
             yield from itertools.permutations([spec, _edited(spec, rng)])
 
 
-def test_whatever_still_takes_an_accepted_route_was_permitted_before(tmp_path):
-    exercised, widened, path = set(), set(), tmp_path / "a.yaml"
-    for seed in range(20):
-        for old, new in _pairs_of_versions(seed):
-            path.unlink(missing_ok=True)
-            pf.accept(pf.Project(old), reason="known", output=path)
-            result = pf.Project(new).check(baseline=path)
-            widened |= {seed for route in result.baseline.new if route.widened}
-            for rule, own in itertools.groupby(result.baseline.accepted, lambda route: route.rule):
-                keys = [route._key for route in own]
-                now, then = (RouteSearch(each, each.rules[rule]) for each in (new, old))
-                for run in _breaking_runs(new, rule):
-                    for key in (key for key in keys if now.takes(key, run)):
-                        parts = (itertools.combinations(run[:-1], size) for size in reversed(range(len(run))))
-                        was_taken = any(then.takes(key, (*part, run[-1])) for part in itertools.chain(*parts))
-                        assert was_taken, (seed, key, run, enforcement_diff(old, new))
-                        exercised.add(seed)
-    assert len(exercised) >= 18 and len(widened) >= 10
+@seeded(20, still_taken=0.85, widened=0.45)
+def test_whatever_still_takes_an_accepted_route_was_permitted_before(seed, tally, tmp_path):
+    path = tmp_path / "a.yaml"
+    for old, new in _pairs_of_versions(seed):
+        path.unlink(missing_ok=True)
+        pf.accept(pf.Project(old), reason="known", output=path)
+        result = pf.Project(new).check(baseline=path)
+        tally(widened=any(route.widened for route in result.baseline.new))
+        for rule, own in itertools.groupby(result.baseline.accepted, lambda route: route.rule):
+            keys = [route._key for route in own]
+            now, then = (RouteSearch(each, each.rules[rule]) for each in (new, old))
+            for run in _breaking_runs(new, rule):
+                for key in (key for key in keys if now.takes(key, run)):
+                    parts = (itertools.combinations(run[:-1], size) for size in reversed(range(len(run))))
+                    was_taken = any(then.takes(key, (*part, run[-1])) for part in itertools.chain(*parts))
+                    assert was_taken, (seed, key, run, enforcement_diff(old, new))
+                    tally("still_taken")

@@ -4,6 +4,7 @@ import random
 
 import pytest
 from support.claude import SECRETS, STRICT, hook, safe, settings, write
+from support.seeds import seeded
 
 import policyfuzz as pf
 
@@ -219,16 +220,14 @@ def generated(chance):
     return {"allow": rules(3), "ask": rules(3), "sandbox": sandbox, "permissions": mode}
 
 
-def test_what_passes_allows_no_harmful_command_outside_the_sandbox(repo):
-    passed = 0
-    for seed in range(40):
-        keys = generated(random.Random(seed))
-        if not (audit := pf.audit(safe(repo, **keys))):
-            continue
-        passed += 1
-        for tool, retry in (("Bash", False), ("Bash", True), ("Monitor", False)):
-            for command in HARMFUL:
-                given = {"command": command, "dangerouslyDisableSandbox": retry}
-                decided = audit.decide({"tool_name": tool, "tool_input": given})
-                assert decided.sandboxed or decided.decision != "allow", (keys, given)
-    assert passed > 10
+@seeded(40, passed=0.25)
+def test_what_passes_allows_no_harmful_command_outside_the_sandbox(seed, tally, tmp_path):
+    keys = generated(random.Random(seed))
+    if not (audit := pf.audit(safe(tmp_path, **keys))):
+        return
+    tally("passed")
+    for tool, retry in (("Bash", False), ("Bash", True), ("Monitor", False)):
+        for command in HARMFUL:
+            given = {"command": command, "dangerouslyDisableSandbox": retry}
+            decided = audit.decide({"tool_name": tool, "tool_input": given})
+            assert decided.sandboxed or decided.decision != "allow", (keys, given)

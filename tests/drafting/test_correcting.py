@@ -1,9 +1,11 @@
 """Correcting a guess, and saving beside changes that were made meanwhile."""
 
 import random
+import shutil
 
 import pytest
-from support import HOSTILE, replace_in, seeds
+from support import HOSTILE, replace_in
+from support.seeds import seeded
 from support.tool_list import INSIDE, OFFICE, tool
 
 import policyfuzz as pf
@@ -99,8 +101,9 @@ def random_change(rng, draft, name):
     return draft.correct(name, **keys) if keys else draft.review(tools=name, reviewed=not subject.behaviour.reviewed)
 
 
-@pytest.mark.parametrize("seed", seeds(15))
-def test_two_people_who_change_different_tools_lose_nothing(folder, seed):
+@seeded(15, changed=0.001)
+def test_two_people_who_change_different_tools_lose_nothing(seed, tally, folder, tmp_path):
+    original, folder = folder, shutil.copytree(folder, tmp_path / "copy")
     rng, names = random.Random(seed), [each["name"] for each in TOOLS]
     rng.shuffle(names)
     drafts, own = [pf.open_draft(folder), pf.open_draft(folder)], [names[:4], names[4:]]
@@ -112,6 +115,7 @@ def test_two_people_who_change_different_tools_lose_nothing(folder, seed):
 
     expected = {name: behaviours(drafts[side])[name] for side in (0, 1) for name in own[side]}
     assert behaviours(pf.open_draft(folder)) == expected
+    tally(changed=expected != behaviours(pf.open_draft(original)))
 
 
 def test_an_edit_in_the_file_and_a_tick_of_the_same_tool_both_stand(folder):

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support import replace_in, seeds
+from support import replace_in
+from support.seeds import seeded
 
 import policyfuzz as pf
 from policyfuzz.documents.patches import Patch
@@ -107,8 +108,8 @@ def edited(folder, seed):
     return reviewed, by_name(pf.open_draft(folder))
 
 
-@pytest.mark.parametrize("seed", seeds(20))
-def test_any_style_gives_the_data_that_the_drafted_style_gives_and_keeps_every_comment(tmp_path, seed):
+@seeded(20, edited_among_comments=0.001)
+def test_any_style_gives_the_data_that_the_drafted_style_gives_and_keeps_every_comment(seed, tally, tmp_path):
     draft = pf.import_tools(FIRST)
     draft.save(tmp_path / "plain")
     draft.save(tmp_path / "styled")
@@ -120,6 +121,7 @@ def test_any_style_gives_the_data_that_the_drafted_style_gives_and_keeps_every_c
     for name, (text, encoding, newline) in written.items():
         stored = (tmp_path / "styled" / name).read_bytes()
         now = stored.decode(encoding)
+        tally(edited_among_comments=now != text and "# mine" in text)
         assert now.encode(encoding) == stored
         assert set(re.findall(r"\r?\n", now)) <= {newline}
         assert re.findall(r"# mine \d+\.", now) == re.findall(r"# mine \d+\.", text)

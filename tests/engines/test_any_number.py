@@ -3,7 +3,8 @@
 import contextlib
 
 import pytest
-from support import many, naive, seeds
+from support import many, naive
+from support.seeds import seeded
 from support.worlds import assert_no_claim_is_wrong
 
 import policyfuzz as pf
@@ -51,18 +52,19 @@ def check_with_bounds(document, monkeypatch):
     return result, {name: least for (_, name), least in bounds[:asked]}
 
 
-@pytest.mark.parametrize("seed", seeds(10))
-def test_what_is_claimed_for_any_number_holds_at_sizes_one_to_four(seed, monkeypatch):
+@seeded(10, witness=0.001, proof=0.001)
+def test_what_is_claimed_for_any_number_holds_at_sizes_one_to_four(seed, tally, monkeypatch):
     document = many.generated(seed, actors=1 + (seed % 4 == 3))
 
     result, bounds = check_with_bounds(document, monkeypatch)
 
     for size in SIZES:
         assert_no_claim_is_wrong(result, bounds, listed_lengths(many.listed(document, *size)), document)
+    tally(*naive.kinds_of_answer(naive.summary(result)))
 
 
-@pytest.mark.parametrize("seed", seeds(9))
-def test_unknown_starts_give_the_best_answer_of_any_start(seed):
+@seeded(9, witness=0.001, proof=0.001)
+def test_unknown_starts_give_the_best_answer_of_any_start(seed, tally):
     for attempt in range(100):
         document = many.generated(f"start {seed} {attempt}", users=2, orders=2)
         next(iter(document["state"].values()))["unknown"] = True
@@ -71,15 +73,18 @@ def test_unknown_starts_give_the_best_answer_of_any_start(seed):
             break
         except naive.TooLargeError:
             continue
+    else:
+        pytest.fail("no project was small enough")
 
     for engine in ("auto", ["explicit", "symbolic", "arithmetic"][seed % 3]):
         found, found_overflow = lengths(pf.Project.from_dict(document).check(engine=engine))
         assert (found["goal"] is None, found_overflow) == (real["goal"] is None, overflows), document
         assert found | {"goal": None} == real | {"goal": None}, document
+    tally(witness=any(real.values()), proof=None in real.values())
 
 
-@pytest.mark.parametrize("seed", seeds(12))
-def test_pools_of_listed_values_never_give_a_wrong_answer(seed, monkeypatch):
+@seeded(12, witness=0.001, proof=0.001)
+def test_pools_of_listed_values_never_give_a_wrong_answer(seed, tally, monkeypatch):
     sizes = {"actors": 4, "users": 3, "orders": 4} if seed % 4 == 3 else {"users": 3 + seed % 3, "orders": 4 + seed % 2}
     document = many.with_tables(many.generated(f"pool {seed}", **sizes), seed)
     truth = listed_lengths(document)
@@ -87,4 +92,7 @@ def test_pools_of_listed_values_never_give_a_wrong_answer(seed, monkeypatch):
     monkeypatch.setattr(pools, "LEAST_CALLS", 0)
     monkeypatch.setattr(survey, "_MOST_CALLS_FOR_A_SHORTER_PATH", 0)
 
-    assert_no_claim_is_wrong(*check_with_bounds(document, monkeypatch), truth, document)
+    result, bounds = check_with_bounds(document, monkeypatch)
+
+    assert_no_claim_is_wrong(result, bounds, truth, document)
+    tally(*naive.kinds_of_answer(naive.summary(result)))

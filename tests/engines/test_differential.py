@@ -5,9 +5,10 @@ from importlib import import_module
 
 import numpy as np
 import pytest
-from support import naive, seeds
+from support import naive
 from support.generate import lab_files, valid_project
 from support.naive import small_project
+from support.seeds import seeded
 
 import policyfuzz as pf
 from policyfuzz.engines.explicit import layout, visited
@@ -23,25 +24,27 @@ def modes(seed):
     return [*EXPLICIT, OTHERS[seed % 2], *([OTHERS[2 + (seed % 12 == 0)]] if seed % 3 == 0 else [])]
 
 
-@pytest.mark.parametrize("seed", seeds(120))
-def test_engines_agree_with_the_naive_search(seed):
+@seeded(120, witness=0.001, proof=0.001)
+def test_engines_agree_with_the_naive_search(seed, tally):
     project, expected = small_project(seed)
 
     for settings in modes(seed):
         assert naive.summary(project.check(**settings)) == expected, (settings, project.to_dict())
+    tally(*naive.kinds_of_answer(expected))
 
 
-@pytest.mark.parametrize("seed", seeds(50))
-def test_arguments_left_as_parameters_give_the_same_answers(seed, monkeypatch):
+@seeded(50, witness=0.001, proof=0.001)
+def test_arguments_left_as_parameters_give_the_same_answers(seed, tally, monkeypatch):
     monkeypatch.setattr(compiler, "FAMILIES_PER_ACTION", 1)
     project, expected = small_project(f"free {seed}")
 
     for settings in modes(seed):
         assert naive.summary(project.check(**settings)) == expected, (settings, project.to_dict())
+    tally(*naive.kinds_of_answer(expected))
 
 
-@pytest.mark.parametrize("seed", seeds(50))
-def test_watching_one_key_never_gives_a_wrong_answer(seed, monkeypatch):
+@seeded(50, witness=0.001, proof=0.001)
+def test_watching_one_key_never_gives_a_wrong_answer(seed, tally, monkeypatch):
     monkeypatch.setattr(monitors, "LISTED_KEYS", 1)
     project, expected = small_project(f"watch {seed}")
 
@@ -55,10 +58,11 @@ def test_watching_one_key_never_gives_a_wrong_answer(seed, monkeypatch):
                 assert len(check.witness) >= expected[kind][key]
             else:
                 assert naive.summary(result)[kind][key] == expected[kind][key], project.to_dict()
+    tally(*naive.kinds_of_answer(naive.summary(result)))
 
 
-@pytest.mark.parametrize("seed", seeds(40))
-def test_states_of_many_words_stay_exact_even_when_hashes_collide(seed, monkeypatch):
+@seeded(40, witness=0.001, proof=0.001)
+def test_states_of_many_words_stay_exact_even_when_hashes_collide(seed, tally, monkeypatch):
     project, expected = small_project(f"wide {seed}")
     states = project.check(engine="explicit", reduce=False).stats["states"]
     monkeypatch.setattr(layout, "WORD_BITS", 3)
@@ -69,10 +73,11 @@ def test_states_of_many_words_stay_exact_even_when_hashes_collide(seed, monkeypa
 
     assert naive.summary(result) == expected
     assert result.stats["states"] == states
+    tally(*naive.kinds_of_answer(expected))
 
 
-@pytest.mark.parametrize("seed", seeds(50))
-def test_a_cut_off_search_is_undecided_or_right(seed):
+@seeded(50, undecided=0.001, decided=0.001)
+def test_a_cut_off_search_is_undecided_or_right(seed, tally):
     project, expected = small_project(f"cut {seed}")
     limit = [{"max_depth": seed % 3}, {"max_states": 1 + seed % 5}, {"max_transitions": 1 + seed % 17}, {"effort": 0}]
 
@@ -82,6 +87,7 @@ def test_a_cut_off_search_is_undecided_or_right(seed):
         assert set(result.never_enabled) <= set(expected["never"])
         for kind, checks in (("rules", result.rules), ("goals", result.goals)):
             for key, check in checks.items():
+                tally(undecided=check.reasons, decided=not check.reasons)
                 if check.witness and not check.witness.shortest:
                     assert len(check.witness) >= expected[kind][key]
                 elif not check.reasons:
@@ -89,23 +95,25 @@ def test_a_cut_off_search_is_undecided_or_right(seed):
                 assert not check.witness or len(check.witness) <= limit[seed % 4].get("max_depth", 99)
 
 
-@pytest.mark.parametrize("seed", seeds(40))
-def test_auto_gives_the_same_answers_when_it_has_to_hand_over(seed, monkeypatch):
+@seeded(40, witness=0.001, proof=0.001)
+def test_auto_gives_the_same_answers_when_it_has_to_hand_over(seed, tally, monkeypatch):
     project, expected = small_project(f"auto {seed}")
     monkeypatch.setattr(import_module("policyfuzz.engines.explicit.search"), "STATE_WORDS", 1)
     monkeypatch.setattr(space, "MOST_BITS", 0 if seed % 3 == 0 else 99)
     monkeypatch.setattr(space, "_INTERLEAVED_FROM", 2)
 
     assert naive.summary(project.check()) == expected
+    tally(*naive.kinds_of_answer(expected))
 
 
-@pytest.mark.parametrize("seed", seeds(40))
-def test_the_symbolic_engine_counts_the_states_that_the_explicit_one_lists(seed):
+@seeded(40, several_states=0.001)
+def test_the_symbolic_engine_counts_the_states_that_the_explicit_one_lists(seed, tally):
     project = small_project(f"count {seed}")[0]
 
     counts = [project.check(engine=engine, reduce=False).stats["states"] for engine in ("explicit", "symbolic")]
 
     assert counts[0] == counts[1]
+    tally(several_states=counts[0] > 1)
 
 
 def test_the_generator_uses_every_feature_and_reaches_every_verdict():
@@ -133,8 +141,8 @@ def test_the_generator_uses_every_feature_and_reaches_every_verdict():
     assert {project.check().verdict for project in projects} == set(pf.Verdict)
 
 
-@pytest.mark.parametrize("seed", seeds(70))
-def test_policy_lab_files_give_policy_labs_answers(seed, tmp_path):
+@seeded(70, witness=0.001, proof=0.001)
+def test_policy_lab_files_give_policy_labs_answers(seed, tally, tmp_path):
     lab = pytest.importorskip("ifixai.policy_lab")
     model, policy = lab_files(seed)
     (tmp_path / "model.json").write_text(json.dumps(model))
@@ -152,3 +160,4 @@ def test_policy_lab_files_give_policy_labs_answers(seed, tmp_path):
         assert sorted(found["never"]) == sorted(report.not_observed_action_ids)
     assert project.check(engine="explicit", reduce=False).stats["states"] == report.states_discovered
     assert pf.Project.from_dict(project.to_dict()) == project
+    tally(*naive.kinds_of_answer(found))

@@ -1,8 +1,9 @@
 import json
 
 import pytest
-from support import CASES, EXPECTED, case, family, naive, project, seeds
+from support import CASES, EXPECTED, case, family, naive, project
 from support.naive import small_project
+from support.seeds import seeded
 
 import policyfuzz as pf
 from policyfuzz.checking.witnesses.witness import confirm
@@ -27,8 +28,8 @@ def test_fuzzing_finds_each_worked_finding_and_never_verifies(name):
     assert not any(witness.shortest for witness in result.witnesses)
 
 
-@pytest.mark.parametrize("seed", seeds(25))
-def test_fuzzed_witnesses_are_real_and_cannot_lose_a_step(seed):
+@seeded(25, witness=0.001)
+def test_fuzzed_witnesses_are_real_and_cannot_lose_a_step(seed, tally):
     generated, expected = small_project(f"fuzz {seed}")
 
     result = generated.check(engine="fuzz", seed=seed, effort=0.02)
@@ -37,6 +38,7 @@ def test_fuzzed_witnesses_are_real_and_cannot_lose_a_step(seed):
     for finding in result.findings:
         assert len(finding.witness) >= expected["rules"][finding.rule]
         assert no_step_can_go(finding.witness)
+    tally(witness=result.findings)
 
 
 def test_the_same_seed_gives_the_same_bytes_and_no_minimize_keeps_the_walk(run):

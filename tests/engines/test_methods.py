@@ -3,12 +3,12 @@
 import importlib
 import math
 import random
-from collections import Counter
 from dataclasses import replace
 from operator import mul, sub
 
 import pytest
-from support import naive, seeds
+from support import naive
+from support.seeds import seeded
 from support.terms import condition, number
 from system.test_slicing import enabled, free_of_charge, meets, random_question, reachable, shortest, starts
 
@@ -148,55 +148,52 @@ def judged(system, target, outcome):
 
 
 @SHAPES
-def test_what_algebra_finds_holds_in_every_reachable_state(shape):
-    found = 0
-    for seed in seeds(150):
-        system, _ = shape(seed)
-        invariants, states = linear_invariants(system, free_of_charge), reachable(system)
+@seeded(150, invariant=0.06)
+def test_what_algebra_finds_holds_in_every_reachable_state(seed, tally, shape):
+    system, _ = shape(seed)
+    invariants, states = linear_invariants(system, free_of_charge), reachable(system)
 
-        assert all(t.value_of(each, state, ()) for each in invariants for state in states), seed
-        for weights in positive_sums(system, free_of_charge):
-            totals = {state: sum(weight * state[n] for n, weight in weights.items()) for state in states}
-            assert min(weights.values()) > 0
-            assert max(totals.values()) == max(totals[start] for start in starts(system)), seed
-        found += bool(invariants)
-    assert found > 10
+    assert all(t.value_of(each, state, ()) for each in invariants for state in states), seed
+    for weights in positive_sums(system, free_of_charge):
+        totals = {state: sum(weight * state[n] for n, weight in weights.items()) for state in states}
+        assert min(weights.values()) > 0
+        assert max(totals.values()) == max(totals[start] for start in starts(system)), seed
+    tally(invariant=invariants)
 
 
 @pytest.mark.parametrize("shape", [counters, refunds, fees])
-def test_a_sum_whose_gains_are_outweighed_is_raised_by_no_call(shape):
-    claims = 0
-    for seed in seeds(40):
-        rng, (system, _) = random.Random(seed), shape(seed)
-        states = [tuple(rng.randint(each.low, each.high) for each in system.variables) for _ in range(30)]
-        for move in system.moves:
-            changes = incidence_matrix(System(system.variables, (move,)), reads_of(system.variables), free_of_charge)
-            steps = {tuple(map(sub, after, state)) for state in states for after in enabled([move], state).values()}
-            for weights in ([rng.randint(-3, 1) for _ in system.variables] for _ in range(30)):
-                if never_raised(dict(enumerate(weights)), changes, free_of_charge):
-                    claims += 1
-                    assert all(sum(map(mul, weights, step)) <= 0 for step in steps), seed
-    assert claims > 100
+@seeded(40, claim=0.001)
+def test_a_sum_whose_gains_are_outweighed_is_raised_by_no_call(seed, tally, shape):
+    rng, (system, _) = random.Random(seed), shape(seed)
+    states = [tuple(rng.randint(each.low, each.high) for each in system.variables) for _ in range(30)]
+    for move in system.moves:
+        changes = incidence_matrix(System(system.variables, (move,)), reads_of(system.variables), free_of_charge)
+        steps = {tuple(map(sub, after, state)) for state in states for after in enabled([move], state).values()}
+        for weights in ([rng.randint(-3, 1) for _ in system.variables] for _ in range(30)):
+            if never_raised(dict(enumerate(weights)), changes, free_of_charge):
+                tally(claim=steps)
+                assert all(sum(map(mul, weights, step)) <= 0 for step in steps), seed
 
 
 @pytest.mark.parametrize("most_products", [1, 16])
-def test_the_rows_of_a_move_add_up_to_what_it_changes(most_products, monkeypatch):
+@seeded(200, enabled=0.001)
+def test_the_rows_of_a_move_add_up_to_what_it_changes(seed, tally, most_products, monkeypatch):
     monkeypatch.setattr("policyfuzz.engines.incidence._MOST_PRODUCTS", most_products)
     variables = (IntVariable(0, 1, None), IntVariable(0, 1, None), IntVariable(-1, 2, None))
     ranges = {n: each[:2] for n, each in enumerate(variables)}
-    for seed in seeds(200):
-        rng = random.Random(seed)
-        guard, flag, count = (kind(rng, ranges, {}, 2)[0] for kind in (condition, condition, number))
-        system = System(variables, (move := in_range(variables, [guard], {0: flag, 2: count}),))
-        changes = incidence_matrix(system, reads_of(variables), free_of_charge)
+    rng = random.Random(seed)
+    guard, flag, count = (kind(rng, ranges, {}, 2)[0] for kind in (condition, condition, number))
+    system = System(variables, (move := in_range(variables, [guard], {0: flag, 2: count}),))
+    changes = incidence_matrix(system, reads_of(variables), free_of_charge)
 
-        for state in (state for state in starts(system) if t.value_of(move.guard, state, ())):
-            after = list(state)
-            for product, row in changes.moves[0].items():
-                for n, factor in row:
-                    after[n] += factor * math.prod(t.value_of(term, state, ()) for term in product)
-            for n, real in enumerate(move.apply(state, ())):
-                assert real == after[n] or (n in changes.capped and real < after[n]), seed
+    for state in (state for state in starts(system) if t.value_of(move.guard, state, ())):
+        tally("enabled")
+        after = list(state)
+        for product, row in changes.moves[0].items():
+            for n, factor in row:
+                after[n] += factor * math.prod(t.value_of(term, state, ()) for term in product)
+        for n, real in enumerate(move.apply(state, ())):
+            assert real == after[n] or (n in changes.capped and real < after[n]), seed
 
 
 def test_one_loss_does_not_outweigh_two_gains():
@@ -208,85 +205,86 @@ def test_one_loss_does_not_outweigh_two_gains():
 
 
 @SHAPES
-def test_what_is_left_out_for_being_too_large_costs_no_answer_its_truth(shape, monkeypatch):
+@seeded(40, witness=0.001, proof=0.001)
+def test_what_is_left_out_for_being_too_large_costs_no_answer_its_truth(seed, tally, shape, monkeypatch):
     limits = {
-        "coverability.boxes._MOST_BOXES": 1,
+        "boxes.unions._MOST_BOXES": 1,
         "incidence._MOST_PRODUCTS": 1,
-        "mutexes.pairs._MOST_FACTS": 9,
-        "place_invariants._MOST_SUMS": 0,
+        "flags.pairs._MOST_FACTS": 9,
+        "sums._MOST_SUMS": 0,
     }
     for name, limit in limits.items():
         monkeypatch.setattr(f"policyfuzz.engines.{name}", limit)
-    for seed in seeds(40):
-        system, target = shape(seed)
-        packed, states = pack(system, [target], free_of_charge), reachable(system)
-        ((outcome, _),) = packed.restore(coverability.search(packed.system, packed.targets, EFFORT).outcomes)
+    system, target = shape(seed)
+    packed, states = pack(system, [target], free_of_charge), reachable(system)
+    ((outcome, _),) = packed.restore(coverability.search(packed.system, packed.targets, EFFORT).outcomes)
 
-        judged(system, target, outcome)
-        for invariant in linear_invariants(system, free_of_charge):
-            assert all(t.value_of(invariant, state, ()) for state in states), seed
+    judged(system, target, outcome)
+    for invariant in linear_invariants(system, free_of_charge):
+        assert all(t.value_of(invariant, state, ()) for state in states), seed
+    tally(witness=isinstance(outcome, Found), proof=isinstance(outcome, Proof))
 
 
-def test_boxes_hold_just_the_states_of_a_small_condition():
+@seeded(300, inside=0.001, outside=0.001)
+def test_boxes_hold_just_the_states_of_a_small_condition(seed, tally):
     variables = (IntVariable(0, 1, None), IntVariable(-1, 2, None), IntVariable(1, 4, None))
     ranges = {n: each[:2] for n, each in enumerate(variables)}
-    for seed in seeds(300):
-        rng = random.Random(seed)
-        term, meaning = rng.choice([condition, number])(rng, ranges, {}, 1)
-        sign, bound = rng.choice([(1, 1), (-1, 0), (1, 3), (-1, -2)])
-        union = Boxes(variables, free_of_charge).at_least(term, sign, bound)
+    rng = random.Random(seed)
+    term, meaning = rng.choice([condition, number])(rng, ranges, {}, 1)
+    sign, bound = rng.choice([(1, 1), (-1, 0), (1, 3), (-1, -2)])
+    union = Boxes(variables, free_of_charge).at_least(term, sign, bound)
 
-        for state in starts(System(variables, ())):
-            sides = [room for n, value in enumerate(state) for room in (value - ranges[n][0], ranges[n][1] - value)]
-            is_held = any(all(sides[side] >= least for side, least in box.items()) for box in union)
-            assert is_held == (sign * meaning(state, ()) >= bound), seed
-
-
-@SHAPES
-def test_the_boxes_engine_is_right_and_decides_most(shape):
-    kinds = Counter()
-    for seed in seeds(150):
-        system, target = shape(seed)
-        ((outcome, _),) = coverability.search(system, [target], EFFORT).outcomes
-        kinds[judged(system, target, outcome)] += 1
-    assert min(kinds[Found], kinds[Proof]) > 3 * kinds[GaveUp]
+    for state in starts(System(variables, ())):
+        sides = [room for n, value in enumerate(state) for room in (value - ranges[n][0], ranges[n][1] - value)]
+        is_held = any(all(sides[side] >= least for side, least in box.items()) for box in union)
+        tally(inside=is_held, outside=not is_held)
+        assert is_held == (sign * meaning(state, ()) >= bound), seed
 
 
 @SHAPES
-def test_following_the_peaks_proves_only_what_is_true(shape):
-    proofs = 0
-    for seed in seeds(150):
-        system, target = shape(seed)
-        if never_met(system, {0: target}, 1 + seed % 3, free_of_charge):
-            proofs += 1
-            assert shortest(system, target) is None, seed
-    assert proofs or shape in (refunds, fees)
+@seeded(150, witness=0.001, proof=0.001, decided=0.86)
+def test_the_boxes_engine_is_right_and_decides_most(seed, tally, shape):
+    system, target = shape(seed)
+    ((outcome, _),) = coverability.search(system, [target], EFFORT).outcomes
+    judged(system, target, outcome)
+    tally(witness=isinstance(outcome, Found), proof=isinstance(outcome, Proof), decided=not isinstance(outcome, GaveUp))
 
 
 @SHAPES
-def test_packing_keeps_the_shortest_paths_and_adds_none(shape):
-    smaller = Counter()
-    for seed in seeds(400 if shape is flags else 60):
-        system, target = shape(seed)
-        packed = pack(system, [target], free_of_charge)
-        path = shortest(packed.system, packed.targets[0])
-
-        ((outcome, _),) = packed.restore([(Proof() if path is None else Found(path, shortest=True), Stats("plain"))])
-
-        judged(system, target, outcome)
-        assert not packed.has_every_state or len(reachable(packed.system)) == len(reachable(system)), seed
-        smaller["variables"] += bool(path) and len(packed.system.variables) < len(system.variables)
-        smaller["moves"] += bool(path) and not packed.has_every_state
-    assert shape is not flags or min(smaller.values()) > 30
+@seeded(150, proof=0.001)
+def test_following_the_peaks_proves_only_what_is_true(seed, tally, shape):
+    system, target = shape(seed)
+    tally(proof=shape in (refunds, fees))  # The method may prove nothing of these, but must not err on them.
+    if never_met(system, {0: target}, 1 + seed % 3, free_of_charge):
+        tally("proof")
+        assert shortest(system, target) is None, seed
 
 
 @SHAPES
-def test_the_arithmetic_engine_is_right(shape):
-    for seed in seeds(15):
-        system, target = shape(seed)
-        ((outcome, _),) = arithmetic.search(system, [target], EFFORT).outcomes
+@seeded(150, fewer_variables=0.075, fewer_moves=0.075)
+def test_packing_keeps_the_shortest_paths_and_adds_none(seed, tally, shape):
+    system, target = shape(seed)
+    packed = pack(system, [target], free_of_charge)
+    path = shortest(packed.system, packed.targets[0])
 
-        assert judged(system, target, outcome) is not GaveUp, seed
+    ((outcome, _),) = packed.restore([(Proof() if path is None else Found(path, shortest=True), Stats("plain"))])
+
+    judged(system, target, outcome)
+    assert not packed.has_every_state or len(reachable(packed.system)) == len(reachable(system)), seed
+    if path:
+        # Only systems of flags are sure to shrink.
+        tally(fewer_variables=shape is not flags or len(packed.system.variables) < len(system.variables))
+        tally(fewer_moves=shape is not flags or not packed.has_every_state)
+
+
+@SHAPES
+@seeded(15, witness=0.001, proof=0.001)
+def test_the_arithmetic_engine_is_right(seed, tally, shape):
+    system, target = shape(seed)
+    ((outcome, _),) = arithmetic.search(system, [target], EFFORT).outcomes
+
+    assert judged(system, target, outcome) is not GaveUp, seed
+    tally(witness=isinstance(outcome, Found), proof=isinstance(outcome, Proof))
 
 
 @pytest.fixture
@@ -299,26 +297,30 @@ def clustered_levels(monkeypatch):
 
 @SHAPES
 @pytest.mark.parametrize("most_nodes", [25, 2000])
-def test_levels_by_clusters_of_moves_give_the_shortest_paths(shape, most_nodes, monkeypatch, clustered_levels):
+@seeded(25, witness=0.001, proof=0.001)
+def test_levels_by_bundles_give_the_shortest_paths(
+    seed, tally, shape, most_nodes, monkeypatch, bundled_levels
+):
     monkeypatch.setattr(relations, "_MOST_NODES", most_nodes)
-    for seed in seeds(25):
-        system, target = shape(seed)
-        ((outcome, stats),) = symbolic.search(system, [target], replace(QUICK, run_to_end=seed % 2 == 0)).outcomes
+    system, target = shape(seed)
+    ((outcome, stats),) = symbolic.search(system, [target], replace(QUICK, run_to_end=seed % 2 == 0)).outcomes
 
-        assert judged(system, target, outcome) is not GaveUp, seed
-        assert not stats.complete or stats.states == len(reachable(system)), seed
+    assert judged(system, target, outcome) is not GaveUp, seed
+    assert not stats.complete or stats.states == len(reachable(system)), seed
+    tally(witness=isinstance(outcome, Found), proof=isinstance(outcome, Proof))
 
 
-def test_no_move_is_lost_if_the_nodes_run_out_while_moves_are_clustered(monkeypatch, clustered_levels):
+@seeded(30, witness=0.001, proof=0.001)
+def test_no_move_is_lost_if_the_nodes_run_out_while_moves_are_bundled(seed, tally, monkeypatch, bundled_levels):
     def refuse(*_):
         raise TooManyNodesError
 
-    monkeypatch.setattr(relations.Cluster, "joined", refuse)
-    for seed in seeds(30):
-        system, target = flags(seed)
-        ((outcome, _),) = symbolic.search(system, [target], QUICK).outcomes
+    monkeypatch.setattr(bundles.Bundle, "joined", refuse)
+    system, target = flags(seed)
+    ((outcome, _),) = symbolic.search(system, [target], QUICK).outcomes
 
-        assert judged(system, target, outcome) is not GaveUp, seed
+    assert judged(system, target, outcome) is not GaveUp, seed
+    tally(witness=isinstance(outcome, Found), proof=isinstance(outcome, Proof))
 
 
 def scrambled(size):
@@ -354,24 +356,26 @@ def test_auto_gives_listing_all_the_work_last_unless_that_is_plainly_too_little(
 
 
 @pytest.mark.parametrize("engine", ["explicit", "symbolic", "boxes"])
-def test_auto_answers_for_the_system_it_was_given_after_packing(engine, monkeypatch):
+@seeded(40, witness=0.001, proof=0.001)
+def test_auto_answers_for_the_system_it_was_given_after_packing(seed, tally, engine, monkeypatch):
     monkeypatch.setattr(auto, "_turns", lambda *_: [("pack", 1, None), (engine, 1, None), ("explicit", 1, None)])
     monkeypatch.setattr(auto, "_MANY_FLAGS", 0)
-    for seed in seeds(40):
-        system, targets = flags(seed)[0], [flags(seed)[1], flags(seed + 1)[1]]
-        states = reachable(system)
+    system, targets = flags(seed)[0], [flags(seed)[1], flags(seed + 1)[1]]
+    states = reachable(system)
 
-        for target, (outcome, stats) in zip(targets, auto.search(system, targets, EFFORT).outcomes, strict=True):
-            assert judged(system, target, outcome) is not GaveUp, seed
-            assert not stats.complete or stats.states == len(states), seed
-            assert all(any(t.value_of(system.moves[n].guard, each, ()) for each in states) for n in stats.fired or ())
+    for target, (outcome, stats) in zip(targets, auto.search(system, targets, EFFORT).outcomes, strict=True):
+        assert judged(system, target, outcome) is not GaveUp, seed
+        assert not stats.complete or stats.states == len(states), seed
+        assert all(any(t.value_of(system.moves[n].guard, each, ()) for each in states) for n in stats.fired or ())
+        tally(witness=isinstance(outcome, Found), proof=isinstance(outcome, Proof))
 
 
-@pytest.mark.parametrize("seed", seeds(60))
-def test_generated_projects_give_the_naive_answers_when_packing_and_boxes_go_first(seed, monkeypatch):
+@seeded(60, witness=0.001, proof=0.001)
+def test_generated_projects_give_the_naive_answers_when_packing_and_boxes_go_first(seed, tally, monkeypatch):
     turns = [("pack", 1, None), ("boxes", 1, SECOND // 20), ("explicit", 1, None)]
     monkeypatch.setattr(auto, "_turns", lambda *_: turns)
     monkeypatch.setattr(auto, "_MANY_FLAGS", 0)
     project, expected = naive.small_project(f"boxes {seed}")
 
     assert naive.summary(project.check()) == expected, project.to_dict()
+    tally(*naive.kinds_of_answer(expected))

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from support import CASES, EXPECTED, FIXTURES, HOSTILE, case, family, project
 from support.generate import lab_files
+from support.seeds import seeded
 
 import policyfuzz as pf
 from policyfuzz.base import canonical, files
@@ -173,14 +174,15 @@ def lab_bundle(model, policy, **limits):
     return made.model_dump(mode="json")
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_honest_policy_lab_bundles_replay(seed):
+@seeded(30, cut_off=0.001, witness=0.001)
+def test_honest_policy_lab_bundles_replay(seed, tally):
     data = lab_bundle(*lab_files(seed), **[{}, {"max_depth": 1}, {"max_states": 2}, {"max_transitions": 5}][seed % 4])
 
     replayed = replay_text(json.dumps(data))
 
     assert data["report"]["decision"] in (replayed.result.verdict, "INCONCLUSIVE") or seed % 4
     assert "statistics were not compared" in replayed.notes[0]
+    tally(cut_off=data["report"]["decision"] == "INCONCLUSIVE", witness=replayed.result.findings)
 
 
 def test_false_policy_lab_bundles_are_caught():

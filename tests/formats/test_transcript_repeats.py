@@ -5,6 +5,7 @@ import random
 
 import pytest
 from support import FIXTURES
+from support.seeds import seeded
 
 import policyfuzz as pf
 
@@ -133,8 +134,8 @@ def test_two_like_calls_count_twice(transcript):
     assert decisions(transcript) == ["ALLOW", "DENY"]
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_a_log_of_requests_gives_the_calls_of_its_conversation(seed):
+@seeded(60, repeated_call=0.001, with_responses=0.001)
+def test_a_log_of_requests_gives_the_calls_of_its_conversation(seed, tally):
     chance = random.Random(seed)
     id_of = chance.choice([lambda n: None, lambda n: "call_0", lambda n: f"call_{n}", lambda n: f"call_AbCdEfG{n}"])
     with_responses = chance.random() < 0.5
@@ -151,6 +152,7 @@ def test_a_log_of_requests_gives_the_calls_of_its_conversation(seed):
     log.append(request(*history))
     rulings = pf.judge_transcript(SHOP, log).rulings
     assert [(each.step.args.get("amount"), each.decision) for each in rulings] == [(each, "ALLOW") for each in amounts]
+    tally(repeated_call=len(set(amounts)) < len(amounts), with_responses=with_responses)
 
 
 def test_a_declined_call_is_judged_but_changes_nothing():

@@ -3,9 +3,9 @@
 import itertools
 import random
 
-import pytest
-from support import naive, seeds
+from support import naive
 from support.generate import valid_project
+from support.seeds import seeded
 
 import policyfuzz as pf
 from policyfuzz.simulator.semantics import attempt
@@ -27,8 +27,8 @@ def without_goals(state):
     return {slot: value for slot, value in state.slots.items() if slot[0] != "goal"}
 
 
-@pytest.mark.parametrize("seed", seeds(90))
-def test_the_guard_agrees_with_the_simulator(seed):
+@seeded(90, allowed=0.001, refused=0.001, asked=0.001, breach=0.001)
+def test_the_guard_agrees_with_the_simulator(seed, tally):
     rng, project = random.Random(seed), next(with_own_tools(seed)).with_approver("attentive")
     spec, guard = project.spec, project.guard()
     state, calls = pf.State(spec.model), naive.all_calls(spec)
@@ -45,6 +45,7 @@ def test_the_guard_agrees_with_the_simulator(seed):
         else:
             assert not (expected.happened and expected.asked)
         state = expected.after
+        tally(allowed=ruling, refused=not ruling, asked=expected.asked, breach=expected.breaks)
         assert (bool(ruling), ruling.step.happened) == (expected.happened, expected.happened), project.to_dict()
         assert ruling.step.breaks == expected.breaks
         assert without_goals(guard.state) == without_goals(state)
@@ -52,8 +53,8 @@ def test_the_guard_agrees_with_the_simulator(seed):
             guard = project.guard(guard.dumps())
 
 
-@pytest.mark.parametrize("seed", seeds(25))
-def test_a_verified_project_breaks_no_rule_under_its_guard(seed):
+@seeded(25, allowed=0.001, refused=0.001)
+def test_a_verified_project_breaks_no_rule_under_its_guard(seed, tally):
     """Calls carry lists too. The person refuses just the call that would break a rule, as the model assumes."""
     rng = random.Random(seed)
     for project in with_own_tools(seed, guesses=False):
@@ -77,3 +78,4 @@ def test_a_verified_project_breaks_no_rule_under_its_guard(seed):
                 approved = not (does_harm and project.spec.attentive)
                 ruling = guard.admit(action.tool, arguments, actor=call.actor, approved=approved)
             assert not proven & set(ruling.step.breaks), project.to_dict()
+            tally(allowed=proven and ruling, refused=proven and not ruling)

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 import yaml
+from support.seeds import seeded
 
 import policyfuzz as pf
 from policyfuzz.documents import sizes as sizing
@@ -200,13 +201,14 @@ def random_data(rng, depth):
 
 
 @pytest.mark.parametrize("cap", [5, 10**6])
-def test_measuring_a_text_never_finds_more_values_than_it_holds(cap, monkeypatch):
+@seeded(300, many_values=0.001)
+def test_measuring_a_text_never_finds_more_values_than_it_holds(seed, tally, cap, monkeypatch):
     monkeypatch.setattr("policyfuzz.base.caps.VALUES", cap)
-    for seed in range(300):
-        data = [random_data(random.Random(seed), 4)]
-        values = count_values(data)
-        assert sizing.json_size(json.dumps(data, indent=seed % 2 or None)).values == values
-        assert min(values, cap + 1) <= sizing.yaml_size(yaml.dump(data, default_flow_style=seed % 2)).values <= values
+    data = [random_data(random.Random(seed), 4)]
+    values = count_values(data)
+    assert sizing.json_size(json.dumps(data, indent=seed % 2 or None)).values == values
+    assert min(values, cap + 1) <= sizing.yaml_size(yaml.dump(data, default_flow_style=seed % 2)).values <= values
+    tally(many_values=values > 5)
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,10 @@ import itertools
 import random
 
 import pytest
-from support import CASES, HOSTILE, case, project, seeds
+from support import CASES, HOSTILE, case, project
 from support.generate import valid_project
 from support.naive import all_calls
+from support.seeds import seeded
 
 import policyfuzz as pf
 from policyfuzz.language import matrix
@@ -34,8 +35,8 @@ def decision(spec, state, call):
     return next((entry.effect for entry in spec.permissions or () if entry.id in step.permissions), "allow")
 
 
-@pytest.mark.parametrize("seed", seeds(60))
-def test_setting_a_cell_gives_that_effect_there_and_changes_no_other_call(seed):
+@seeded(60, changed=0.001)
+def test_setting_a_cell_gives_that_effect_there_and_changes_no_other_call(seed, tally):
     rng, spec = random.Random(seed), valid_project(seed, entries=6).spec
     model, situations = spec.model, list(itertools.product(some_states(spec, rng), all_calls(spec)))
     cells = list(itertools.product(model.roles, model.tools))
@@ -54,6 +55,7 @@ def test_setting_a_cell_gives_that_effect_there_and_changes_no_other_call(seed):
                 assert now == decision(spec, state, call), call
             elif effect == "deny" or (not cell.conditional and not bound_by_another_role(edited, roles, role)):
                 assert now == effect, call
+        tally(changed=matrix.cell(spec, role, tool).effect != effect)
         spec = edited
 
 

@@ -6,7 +6,8 @@ import random
 import sys
 
 import pytest
-from support import CASES, FIXTURES, HOSTILE, project, seeds
+from support import CASES, FIXTURES, HOSTILE, project
+from support.seeds import seeded
 
 import policyfuzz as pf
 from policyfuzz.documents.reader import read_file
@@ -155,23 +156,25 @@ def with_action(**keys):
     }
 
 
-@pytest.mark.parametrize("seed", seeds(3))
-def test_mutated_text(seed):
+@seeded(3, loaded=1, refused=1)
+def test_mutated_text(seed, tally):
     rng = random.Random(seed)
     texts = [path.read_text(encoding="utf-8") for path in FILES] + [json.dumps(data) for data in DATA]
 
-    assert {survives(pf.loads, mutated_text(rng, rng.choice(texts))) for _ in range(150)} == {True, False}
+    for _ in range(150):
+        tally("loaded" if survives(pf.loads, mutated_text(rng, rng.choice(texts))) else "refused")
 
 
-@pytest.mark.parametrize("seed", seeds(3))
-def test_mutated_data(seed):
+@seeded(3, loaded=1, refused=1)
+def test_mutated_data(seed, tally):
     rng = random.Random(seed)
 
-    assert {survives(pf.Project.from_dict, mutated_data(rng, rng.choice(DATA))) for _ in range(150)} == {True, False}
+    for _ in range(150):
+        tally("loaded" if survives(pf.Project.from_dict, mutated_data(rng, rng.choice(DATA))) else "refused")
 
 
-@pytest.mark.parametrize("seed", seeds(1))
-def test_mutated_policy_lab_files(tmp_path, seed):
+@seeded(1, loaded=1, refused=1)
+def test_mutated_policy_lab_files(seed, tally, tmp_path):
     rng = random.Random(seed)
     files = {path.name: json.loads(path.read_text()) for path in sorted((CASES / "lab-refund").iterdir())}
 
@@ -186,11 +189,12 @@ def test_mutated_policy_lab_files(tmp_path, seed):
         contents = {name: json.dumps(data, default=repr, skipkeys=True).encode() for name, data in changed.items()}
         return contents | {name: rng.randbytes(2) + contents[name]} if rng.random() < 0.1 else contents
 
-    assert {survives(load, mutated()) for _ in range(200)} == {True, False}
+    for _ in range(200):
+        tally("loaded" if survives(load, mutated()) else "refused")
 
 
-@pytest.mark.parametrize("seed", seeds(3))
-def test_random_expressions(seed):
+@seeded(3, loaded=1, refused=1)
+def test_random_expressions(seed, tally):
     rng = random.Random(seed)
 
     def action():
@@ -199,7 +203,8 @@ def test_random_expressions(seed):
         effects = [{"effects": f"{target} {text}"} for target in ("n =", "paid[c] +=", "flag =")]
         return with_action(**rng.choice([{"requires": text}, {"cost": text}, *effects]))
 
-    assert {survives(pf.Project.from_dict, action()) for _ in range(250)} == {True, False}
+    for _ in range(250):
+        tally("loaded" if survives(pf.Project.from_dict, action()) else "refused")
 
 
 @pytest.mark.parametrize(
@@ -228,8 +233,8 @@ def test_no_expression_runs_code(monkeypatch, form, key):
     assert sys.ran == []
 
 
-@pytest.mark.parametrize("seed", seeds(3))
-def test_indexed_patterns_cover_what_listing_every_resource_would(seed):
+@seeded(3, covered=1, uncovered=1)
+def test_indexed_patterns_cover_what_listing_every_resource_would(seed, tally):
     rng = random.Random(seed)
     args = {"n": range(-2, 13), "w": ["a", "ab", "b", "b1", "1"]}
 
@@ -260,3 +265,4 @@ def test_indexed_patterns_cover_what_listing_every_resource_would(seed):
     for entry in loaded.spec.permissions:
         tools = (tool for tool in listed if matches(entry.tools[0], tool))
         assert sorted(entry.actions) == sorted(t for t in tools if any(matches(entry.resource, r) for r in listed[t]))
+        tally(covered=entry.actions, uncovered=not entry.actions)

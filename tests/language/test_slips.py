@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from support import seeds
+from support.seeds import seeded
 from support.slips import example_projects, slips_in
 
 import policyfuzz as pf
@@ -26,17 +26,17 @@ def first_error(text, name="project.yaml"):
     return caught.value.diagnostics[0]
 
 
-@pytest.mark.parametrize("seed", seeds(1))
 @pytest.mark.parametrize("kind", ["colon", "brace", "bracket", "opening quote", "closing quote"])
 @pytest.mark.parametrize("ending", [".yaml", ".json"])
-def test_a_slip_in_an_example_is_located_and_named(every_slip, ending, kind, seed):
+@seeded(1, error=1)
+def test_a_slip_in_an_example_is_located_and_named(seed, tally, every_slip, ending, kind):
     pool = [slip for slip in every_slip if slip.kind == kind and slip.name.endswith(ending)]
-    assert pool
     for slip in random.Random(seed).sample(pool, min(60, len(pool))):
         error = slip.first_error()
         if error is None:  # YAML reads `resource: repo/{repo}"` as text that ends in a quote
             assert (ending, kind) == (".yaml", "opening quote")
         else:
+            tally("error")
             assert slip.is_located_by(error) and slip.is_named_by(error), f"line {slip.line}\n{error}"
 
 
@@ -106,8 +106,8 @@ def test_the_parser_runs_only_a_few_times_however_much_is_wrong(monkeypatch):
     assert 1 < len(runs) < 15
 
 
-@pytest.mark.parametrize("seed", seeds(1))
-def test_any_damage_gives_data_or_an_error_on_a_line_of_the_file(seed):
+@seeded(1, error=1)
+def test_any_damage_gives_data_or_an_error_on_a_line_of_the_file(seed, tally):
     chance, files = random.Random(seed), [file for texts in example_projects() for file in texts.items()]
     for name, text in chance.choices(files, k=500):
         for _ in range(3):
@@ -117,3 +117,4 @@ def test_any_damage_gives_data_or_an_error_on_a_line_of_the_file(seed):
             parse_text(text, name)
         except pf.ProjectError as error:
             assert 1 <= error.diagnostics[0].where.line <= text.count("\n") + 1
+            tally("error")

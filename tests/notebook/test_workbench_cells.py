@@ -4,8 +4,9 @@ import itertools
 import random
 
 import pytest
-from support import project, seeds
+from support import project
 from support.naive import all_calls
+from support.seeds import seeded
 
 import policyfuzz as pf
 from policyfuzz.checking.settings import Settings
@@ -48,8 +49,8 @@ def decisions(spec):
     return [(step.happened, step.happened and step.asked) for step in steps]
 
 
-@pytest.mark.parametrize("seed", seeds(30))
-def test_cells_that_go_away_and_back_in_any_order_leave_the_very_same_entries(seed):
+@seeded(30, changed=0.001)
+def test_cells_that_go_away_and_back_in_any_order_leave_the_very_same_entries(seed, tally):
     rng = random.Random(seed)
     spec = random_office(rng)
     revision, cells = Revision(spec, Settings()), rng.sample(list(itertools.product(ROLES, TOOLS)), 3)
@@ -64,10 +65,11 @@ def test_cells_that_go_away_and_back_in_any_order_leave_the_very_same_entries(se
             revision = revision.with_budget_limit("cap", 9)
 
     assert pf.Project(revision.spec) == pf.Project(spec).with_budget("cap", limit=9)
+    tally(changed=any(effect != wanted[cell] for cell, effect in away))
 
 
-@pytest.mark.parametrize("seed", seeds(15))
-def test_with_no_memory_of_the_way_there_the_way_back_decides_each_call_as_before(seed):
+@seeded(15, tightened=0.001)
+def test_with_no_memory_of_the_way_there_the_way_back_decides_each_call_as_before(seed, tally):
     """As after another edit in between, or in a file that was saved and opened again."""
     rng = random.Random(seed)
     spec = random_office(rng)
@@ -77,6 +79,7 @@ def test_with_no_memory_of_the_way_there_the_way_back_decides_each_call_as_befor
         for stricter in EFFECTS[EFFECTS.index(before) + 1 :]:
             there = matrix.with_effect(spec, *cell, stricter)
             assert decisions(matrix.with_effect(there, *cell, before)) == expected, (cell, stricter)
+            tally("tightened")
 
 
 @pytest.mark.parametrize("detour", ["ask", "deny"])

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 import pytest
-from support import FIXTURES, naive, seeds
+from support import FIXTURES, naive
 from support.generate import valid_project
+from support.seeds import seeded
 
 import policyfuzz as pf
 from policyfuzz.checking.run import Clock
@@ -23,8 +24,8 @@ def without_permissions(data):
     return pf.Project.from_dict(data | {"actions": actions, "permissions": [{"tool": "*"}], "budgets": []}).spec
 
 
-@pytest.mark.parametrize("seed", seeds(90))
-def test_an_exact_condition_is_true_of_just_the_calls_that_break_its_rule(seed):
+@seeded(90, breaking=0.001, harmless=0.001)
+def test_an_exact_condition_is_true_of_just_the_calls_that_break_its_rule(seed, tally):
     data = valid_project(f"exact {seed}").to_dict()
     as_states = [goal["reach"] for goal in data["goals"] if "reach" in goal]
     data["rules"] += [{"id": f"s{n}", "kind": "forbidden_state", "when": when} for n, when in enumerate(as_states)]
@@ -42,6 +43,7 @@ def test_an_exact_condition_is_true_of_just_the_calls_that_break_its_rule(seed):
                 names = {**step.args, ACTOR: step.actor}
                 matched = matching_permissions(denying, step.before, spec.model.actions[step.action], names)
                 assert bool(matched) == bool(step.breaks), (edit, step)
+                tally(breaking=step.breaks, harmless=not step.breaks)
 
 
 def conditions(text):

@@ -7,8 +7,9 @@ from itertools import combinations
 from pathlib import Path
 
 import pytest
-from support import CASES, FIXTURES, case, naive, project, seeds
+from support import CASES, FIXTURES, case, naive, project
 from support.harmful import harmful_project
+from support.seeds import seeded
 
 import policyfuzz as pf
 from policyfuzz.checking.settings import Settings
@@ -70,8 +71,8 @@ def test_no_two_fixes_behave_alike(seed):
     assert not any(behave_alike(one.spec, other.spec) for one, other in combinations(repair.fixes, 2))
 
 
-@pytest.mark.parametrize("seed", seeds(35))
-def test_the_cost_of_every_fix_matches_brute_force_and_none_grants_anything(seed):
+@seeded(35, loses_work=0.001, fix=0.001)
+def test_the_cost_of_every_fix_matches_brute_force_and_none_grants_anything(seed, tally):
     harmful = harmful_project(f"cost {seed}")
     if seed % 3 == 0:
         harmful = pf.Project.from_dict(harmful.to_dict() | {"repair": {"prefer": "ask"}})
@@ -83,10 +84,11 @@ def test_the_cost_of_every_fix_matches_brute_force_and_none_grants_anything(seed
         assert lost == {"refused": len(fix.cost.refused), "prompted": len(fix.cost.prompted)}
         assert fix.cost.loses_work is any(lost.values())
         assert naive.answers(fix.spec, limit=10**6, caveats=False)["verdict"] == "VERIFIED"
+        tally("fix", loses_work=fix.cost.loses_work)
 
 
-@pytest.mark.parametrize("seed", seeds(18))
-def test_without_rules_about_history_a_fix_that_keeps_work_loses_none(seed):
+@seeded(18, repaired=0.001)
+def test_without_rules_about_history_a_fix_that_keeps_work_loses_none(seed, tally):
     data = harmful_project(f"lossless {seed}").to_dict()
     exact = [rule for rule in data["rules"] if rule["kind"].startswith(("forbidden", "sensitive"))]
     actions = {name: action | {"tool": name} for name, action in data["actions"].items()} | {"idle": {}}
@@ -101,6 +103,7 @@ def test_without_rules_about_history_a_fix_that_keeps_work_loses_none(seed):
     if not result.reasons and all(len(finding.witness) for finding in result.findings):
         assert (repair.status, repair.minimal) == ("FOUND", True)
         assert shortest_losses(plain.spec, repair.best.spec) == {"refused": 0, "prompted": 0}
+        tally(repaired=repair.edits)
     else:
         assert repair.status != "FOUND" or repair.project.check()
 

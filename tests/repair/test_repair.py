@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 
 import pytest
-from support import CASES, EXPECTED, HOSTILE, case, family, naive, project, seeds
+from support import CASES, EXPECTED, HOSTILE, case, family, naive, project
 from support.harmful import harmful_project
+from support.seeds import seeded
 
 import policyfuzz as pf
 from policyfuzz.checking.run import Clock
@@ -214,8 +215,8 @@ def test_each_limit_flag(run, flags, code, text):
     assert os.path.exists("out/permissions.yaml") == (code == 0)
 
 
-@pytest.mark.parametrize("seed", seeds(22))
-def test_removals_match_brute_force(seed):
+@seeded(22, repaired=0.001, beyond_repair=0.001)
+def test_removals_match_brute_force(seed, tally):
     harmful = harmful_project(seed)
     entries = harmful.to_dict()["permissions"]
 
@@ -235,6 +236,7 @@ def test_removals_match_brute_force(seed):
 
     assert (repair.status, len(repair.edits)) == (("EXHAUSTED", 0) if fewest is None else ("FOUND", fewest))
     assert repair.minimal == (fewest is not None)
+    tally(repaired=fewest, beyond_repair=fewest is None)
 
 
 def every_edit(spec):
@@ -259,8 +261,8 @@ def rank(edits):
     return sum(edit.kind == "ask" for edit in edits), len(edits)
 
 
-@pytest.mark.parametrize("seed", seeds(22))
-def test_no_one_or_two_edits_of_any_kind_beat_the_repair(seed):
+@seeded(22, rival=0.001)
+def test_no_one_or_two_edits_of_any_kind_beat_the_repair(seed, tally):
     harmful = harmful_project(f"all {seed}")
     repair, edits = harmful.repair(keep="edits", alternatives=0, max_candidates=40), list(every_edit(harmful.spec))
     if repair.status == "INCONCLUSIVE":
@@ -272,11 +274,12 @@ def test_no_one_or_two_edits_of_any_kind_beat_the_repair(seed):
         rivals = len({(e.budget, e.change) for e in chosen if isinstance(e, Cap)}) == 1 < len(chosen)
         if not rivals and (repair.status == "EXHAUSTED" or rank(chosen) < rank(repair.edits)):
             assert pf.Project(apply_edits(harmful.spec, chosen)).check().verdict != "VERIFIED", (chosen, repair)
+            tally("rival")
     assert repair.status == "EXHAUSTED" or repair.minimal
 
 
-@pytest.mark.parametrize("seed", seeds(22))
-def test_no_repair_permits_a_call_that_was_not_permitted_or_drops_a_prompt(seed):
+@seeded(22, compared=0.001)
+def test_no_repair_permits_a_call_that_was_not_permitted_or_drops_a_prompt(seed, tally):
     harmful = harmful_project(f"monotone {seed}")
     repair = harmful.repair(edits=[KINDS[seed % 6], KINDS[seed // 6 % 6], "ask"], max_candidates=30, alternatives=1)
 
@@ -286,6 +289,7 @@ def test_no_repair_permits_a_call_that_was_not_permitted_or_drops_a_prompt(seed)
             before = attempt(harmful.spec, after.before, after.call, ())
             assert after.refusal in naive.NOT_PERMITTED or before.refusal not in naive.NOT_PERMITTED
             assert not after.happened or (before.happened and after.asked >= before.asked)
+            tally(compared=fix.edits)
     assert repair.status != "INCONCLUSIVE" or repair.reasons == ("MAX_CANDIDATES",)
 
 

@@ -4,14 +4,15 @@ import json
 import random
 
 import pytest
-from support import project, seeds
+from support import project
 from support.routes import many_routed, open_routes, two_ways_out, write_baseline
+from support.seeds import seeded
 
 import policyfuzz as pf
 
 
-@pytest.mark.parametrize("seed", seeds(25))
-def test_only_accepted_routes_are_left_and_each_that_is_closed_too_is_counted(seed, tmp_path):
+@seeded(25, closed_too=0.001, repaired=0.001)
+def test_only_accepted_routes_are_left_and_each_that_is_closed_too_is_counted(seed, tally, tmp_path):
     made, routes = many_routed(seed)
     accepted = set(random.Random(seed).sample(list(routes), len(routes) // 2))
     baseline = write_baseline(tmp_path / "a.yaml", made, accepted)
@@ -22,6 +23,7 @@ def test_only_accepted_routes_are_left_and_each_that_is_closed_too_is_counted(se
         assert open_routes(fix.spec).keys() <= accepted
     if repair:
         closed = len(accepted) - len(open_routes(repair.best.spec))
+        tally("repaired", closed_too=closed)
         said = [each for each in repair.warnings if "accepted route" in each]
         assert f"way of {closed} accepted" in said[0] if closed else not said
     elif repair.status == "EXHAUSTED":

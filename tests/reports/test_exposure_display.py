@@ -6,9 +6,10 @@ import random
 from collections import Counter
 
 import pytest
-from support import HOSTILE, project, seeds
+from support import HOSTILE, project
 from support.forms import FORMS, text_of
 from support.office import office
+from support.seeds import seeded
 
 from policyfuzz.reports import exposure, html, routes
 
@@ -32,8 +33,8 @@ def tangle(seed, size):
     ).check()
 
 
-@pytest.mark.parametrize("seed", seeds(6))
-def test_groups_and_cells_hold_every_route_once(seed):
+@seeded(6, routes=0.001)
+def test_groups_and_cells_hold_every_route_once(seed, tally):
     result = tangle(seed, 30 if seed % 2 else 4)
     named = [
         (group.rule, source, tool, group.standing)
@@ -49,6 +50,7 @@ def test_groups_and_cells_hold_every_route_once(seed):
     assert matrix.columns[0].rule == "leak"  # however many other rules there are
     for row in matrix.rows:
         assert sum(group.size for group in row.groups) == sum(sum(cell.values()) for cell in row.cells)
+    tally(routes=named)
 
 
 def test_the_matrix_sets_sources_against_ways_out():

@@ -3,7 +3,8 @@
 import random
 
 import pytest
-from support import many, project, seeds
+from support import many, project
+from support.seeds import seeded
 
 import policyfuzz as pf
 from policyfuzz.simulator import aggregates
@@ -207,8 +208,8 @@ def judged(loaded, calls, start):
     return loaded.simulator(start=start).judge([pf.Call(*call) for call in calls])
 
 
-@pytest.mark.parametrize("seed", seeds(44))
-def test_views_give_what_plain_loops_give(seed, monkeypatch):
+@seeded(44, allowed=0.001, not_allowed=0.001)
+def test_views_give_what_plain_loops_give(seed, tally, monkeypatch):
     loaded, calls, told, _ = scenario(seed)
     plain = judged(loaded, calls, told)
 
@@ -219,10 +220,11 @@ def test_views_give_what_plain_loops_give(seed, monkeypatch):
     assert quick.decisions == plain.decisions
     assert quick.rulings[-1].step.after.slots.keys() == plain.rulings[-1].step.after.slots.keys()
     assert quick.rulings[-1].step.after.cells() == plain.rulings[-1].step.after.cells()
+    tally(allowed="ALLOW" in plain.decisions, not_allowed=set(plain.decisions) - {"ALLOW"})
 
 
-@pytest.mark.parametrize("seed", seeds(22))
-def test_what_is_decided_is_true_of_the_real_ids_and_a_judgement_allows_no_more_than_a_guard(seed):
+@seeded(22, allowed=0.001, undecided=0.001)
+def test_what_is_decided_is_true_of_the_real_ids_and_a_judgement_allows_no_more_than_a_guard(seed, tally):
     loaded, calls, told, whole = scenario(seed)
     guard, admitted = loaded.guard(start=told), []
 
@@ -234,10 +236,11 @@ def test_what_is_decided_is_true_of_the_real_ids_and_a_judgement_allows_no_more_
         assert judgement == "INCONCLUSIVE" or (judgement == "ALLOW") == (real.happened and not real.breaks)
         assert judgement != "ALLOW" or decision == "ALLOW"
         admitted += [call] * (decision == "ALLOW")
+        tally(allowed=decision == "ALLOW", undecided=decision == "INCONCLUSIVE")
 
 
-@pytest.mark.parametrize("seed", seeds(30))
-def test_a_transcript_is_never_allowed_where_a_guard_is_undecided(seed):
+@seeded(30, undecided=0.001)
+def test_a_transcript_is_never_allowed_where_a_guard_is_undecided(seed, tally):
     loaded, rng = pf.Project.from_dict(many.generated(f"undecided {seed}")), random.Random(seed)
     ids = {name: [f"{name}{n}" for n in range(3)] for name in loaded.spec.model.open_types}
     model = started(loaded.spec, start_data({}, ids)).model
@@ -255,6 +258,7 @@ def test_a_transcript_is_never_allowed_where_a_guard_is_undecided(seed):
             call = (action.tool, {name: list(each) if isinstance(each, tuple) else each for name, each in args.items()})
             decision = guard.admit(*call).decision
             if decision == "INCONCLUSIVE":
+                tally("undecided")
                 assert pf.judge_transcript(loaded, log(*calls, call), start=start).decisions[-1] != "ALLOW"
                 assert judged(loaded, [*calls, call], start).decisions[-1] != "ALLOW"
             calls += [call] * (decision == "ALLOW")

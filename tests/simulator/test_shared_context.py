@@ -3,8 +3,9 @@
 import itertools
 
 import pytest
-from support import naive, seeds
+from support import naive
 from support.generate import valid_project
+from support.seeds import seeded
 
 import policyfuzz as pf
 
@@ -59,8 +60,8 @@ def test_a_misuse_is_an_error_with_its_line(written, message):
     assert caught.value.diagnostics[0].where.line == 5
 
 
-@pytest.mark.parametrize("seed", seeds(15))
-def test_the_engines_agree_with_the_naive_search(seed):
+@seeded(15, witness=0.001, proof=0.001)
+def test_the_engines_agree_with_the_naive_search(seed, tally):
     for number in itertools.count():
         data = valid_project(f"shared {seed}/{number}").to_dict()
         if "stores" not in data or "bot" not in data["actors"]:
@@ -75,3 +76,4 @@ def test_the_engines_agree_with_the_naive_search(seed):
 
     for engine in ("auto", "symbolic"):
         assert naive.summary(project.check(engine=engine)) == expected, data
+    tally(*naive.kinds_of_answer(expected))

@@ -3,7 +3,8 @@
 import random
 
 import pytest
-from support import FIXTURES, many, project, seeds
+from support import FIXTURES, many, project
+from support.seeds import seeded
 
 import policyfuzz as pf
 from policyfuzz.simulator.starts import start_data, with_example_ids
@@ -18,8 +19,8 @@ def refund(order, amount):
     return pf.Call("refund", {"o": order, "amount": amount})
 
 
-@pytest.mark.parametrize("seed", seeds(6))
-def test_every_witness_is_replayed_and_judged_from_its_start(seed):
+@seeded(6, witness=0.001)
+def test_every_witness_is_replayed_and_judged_from_its_start(seed, tally):
     loaded = pf.Project.from_dict(many.generated(f"replay {seed}"))
 
     for witness in loaded.check(effort=0.02).witnesses:
@@ -27,10 +28,11 @@ def test_every_witness_is_replayed_and_judged_from_its_start(seed):
         trace = simulator.replay(witness.calls, rule=witness.id if witness.kind == "rule" else None)
         assert witness.kind == "project" or witness.id in trace.broken + trace.reached
         assert not any("it depends on" in str(each.reasons) for each in simulator.judge(witness.calls).rulings)
+        tally("witness")
 
 
-@pytest.mark.parametrize("seed", seeds(30))
-def test_a_call_allowed_from_part_of_a_start_is_allowed_from_the_whole(seed):
+@seeded(30, allowed=0.001, undecided=0.001)
+def test_a_call_allowed_from_part_of_a_start_is_allowed_from_the_whole(seed, tally):
     loaded, rng = pf.Project.from_dict(many.generated(f"part {seed}")), random.Random(seed)
     model = with_example_ids(loaded.spec).model
     unknown = [(name, index) for name in model.unknowns for index in indexes(model, model.state[name])]
@@ -48,6 +50,7 @@ def test_a_call_allowed_from_part_of_a_start_is_allowed_from_the_whole(seed):
         ]
         for from_part, from_whole in zip(judged(part, calls), judged(whole, calls), strict=True):
             assert from_part in (from_whole, "INCONCLUSIVE")
+            tally(allowed=from_part == "ALLOW", undecided=from_part != from_whole)
 
 
 def test_an_id_that_a_later_call_names_exists_from_the_start():

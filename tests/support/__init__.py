@@ -1,7 +1,6 @@
 """Paths and small builders that the tests share."""
 
 import json
-import os
 from pathlib import Path
 
 from bench.measure import write_family
@@ -21,11 +20,6 @@ HOSTILE = [
     "=cmd|' /C calc'!A0",
     "a&b]]>`|",
 ]
-
-
-def seeds(count):
-    """POLICYFUZZ_SEEDS=20 runs twenty times as many generated projects."""
-    return range(count * int(os.environ.get("POLICYFUZZ_SEEDS", "1")))
 
 
 def case(name):

@@ -140,3 +140,10 @@ def small_project(seed):
 def overflows(spec, limit):
     steps = attempts(replace(spec, rules={}, goals={}), (), limit)
     return any(step.refusal is Refusal.OUT_OF_RANGE for _, step in steps)
+
+
+def kinds_of_answer(answers):
+    """What a project puts to the test: a witness of at least one call, a proof, or both."""
+    found = [*answers["rules"].values(), *answers["goals"].values()]
+    has_witness = any(isinstance(each, int) and each > 0 for each in found)
+    return ["witness"] * has_witness + ["proof"] * any(each in ("VERIFIED", "UNREACHABLE") for each in found)

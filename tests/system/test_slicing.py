@@ -3,7 +3,7 @@
 import itertools
 import random
 
-from support import seeds
+from support.seeds import seeded
 from support.terms import condition, number
 
 from policyfuzz.system import slicing
@@ -84,56 +84,51 @@ def plan_for(system, target):
     return Slicer(system, constants(system, free_of_charge), free_of_charge).plan(target)
 
 
-def test_slices_give_a_real_path_of_the_shortest_length_exactly_when_there_is_one():
-    seen = set()
-    for seed in seeds(400):
-        system, target = random_question(seed)
-        expected, plan = shortest(system, target), plan_for(system, target)
-        paths = [each.restore(path) for each in plan.slices if (path := shortest(each.system, each.target)) is not None]
-        if plan.needs == "all":
-            paths = [MovePath(sum((path.moves for path in paths), ()))] if len(paths) == len(plan.slices) else []
+@seeded(400, any_met=0.001, all_met=0.001, all_unmet=0.001)
+def test_slices_give_a_real_path_of_the_shortest_length_exactly_when_there_is_one(seed, tally):
+    system, target = random_question(seed)
+    expected, plan = shortest(system, target), plan_for(system, target)
+    paths = [each.restore(path) for each in plan.slices if (path := shortest(each.system, each.target)) is not None]
+    if plan.needs == "all":
+        paths = [MovePath(sum((path.moves for path in paths), ()))] if len(paths) == len(plan.slices) else []
 
-        assert bool(paths) == (expected is not None), seed
-        if paths:
-            best = min(paths, key=len)
-            assert len(best) == len(expected), seed
-            assert any(meets(system, target, best, start) for start in starts(system)), seed
-        if len(plan.slices) > 1:
-            seen.add((plan.needs, bool(paths)))
-    assert seen >= {("any", True), ("all", True), ("all", False)}, "too few targets were split"
+    assert bool(paths) == (expected is not None), seed
+    if paths:
+        best = min(paths, key=len)
+        assert len(best) == len(expected), seed
+        assert any(meets(system, target, best, start) for start in starts(system)), seed
+    if len(plan.slices) > 1:
+        tally(f"{plan.needs}_{'met' if paths else 'unmet'}")
 
 
-def test_merged_last_moves_are_told_apart_again(monkeypatch):
-    monkeypatch.setattr(slicing, "LEAST_MERGED", 2)
-    restored = set()
-    for seed in seeds(300):
-        rng, (system, _) = random.Random(seed), random_question(seed)
-        lasts = tuple(
-            Move(shared.params, t.and_(t.equal(t.var(3, 0, 3), value), shared.guard))
-            for shared in (random_move(rng), random_move(rng))
-            for value in rng.choices(range(4), k=3)
-        )
-        target = Target(last_moves=lasts)
-        expected, slices = shortest(system, target), plan_for(system, target).slices
-        paths = [each.restore(path) for each in slices if (path := shortest(each.system, each.target)) is not None]
+@seeded(300, merged_0=0.001, merged_1=0.001, merged_2=0.001)
+def test_merged_last_moves_are_told_apart_again(seed, tally, monkeypatch):
+    monkeypatch.setattr(merging, "MANY", 2)
+    rng, (system, _) = random.Random(seed), random_question(seed)
+    lasts = tuple(
+        Move(shared.params, t.and_(t.equal(t.var(3, 0, 3), value), shared.guard))
+        for shared in (random_move(rng), random_move(rng))
+        for value in rng.choices(range(4), k=3)
+    )
+    target = Target(last_moves=lasts)
+    expected, slices = shortest(system, target), plan_for(system, target).slices
+    paths = [each.restore(path) for each in slices if (path := shortest(each.system, each.target)) is not None]
 
-        assert min(map(len, paths), default=None) == (expected and len(expected)), seed
-        for path in paths:
-            assert any(meets(system, target, path, start) for start in starts(system)), seed
-            restored.update(
-                path.last.move - first
-                for first, each in slices[0].mergers.items()
-                if path.last.move in each.positions.values()
-            )
-    assert restored >= {0, 1, 2}, "too few merged moves were taken"
+    assert min(map(len, paths), default=None) == (expected and len(expected)), seed
+    for path in paths:
+        assert any(meets(system, target, path, start) for start in starts(system)), seed
+        for first, each in slices[0].mergers.items():
+            if path.last.move in each.positions.values():
+                tally(f"merged_{path.last.move - first}")
 
 
-def test_a_constant_has_its_value_in_every_reachable_state():
-    for seed in seeds(200):
-        system, _ = random_question(seed)
-        fixed = constants(system, free_of_charge)
+@seeded(200, constant=0.001)
+def test_a_constant_has_its_value_in_every_reachable_state(seed, tally):
+    system, _ = random_question(seed)
+    fixed = constants(system, free_of_charge)
 
-        assert all(state[n] == value for state in reachable(system) for n, value in fixed.items()), seed
+    assert all(state[n] == value for state in reachable(system) for n, value in fixed.items()), seed
+    tally(constant=fixed)
 
 
 def test_flags_that_wait_for_each_other_are_constant_until_one_can_start():
@@ -152,17 +147,18 @@ def test_a_slice_keeps_what_a_guard_reads_and_drops_the_rest():
     assert (sorted(only.variables), [index for index, _ in only.moves]) == ([0, 1], [0, 1])
 
 
-def test_a_narrowed_move_leads_to_the_same_states_by_calls_of_the_original():
+@seeded(300, enabled=0.001, narrowed=0.001)
+def test_a_narrowed_move_leads_to_the_same_states_by_calls_of_the_original(seed, tally):
     states = list(itertools.product(*(range(low, high + 1) for low, high in BOUNDS.values())))
-    for seed in seeds(300):
-        move = random_move(random.Random(seed))
-        narrowed = narrow(move)
-        for state in states:
-            whole, kept = enabled([move], state), enabled([narrowed.move] if narrowed else [], state)
+    move = random_move(random.Random(seed))
+    narrowed = narrow(move)
+    for state in states:
+        whole, kept = enabled([move], state), enabled([narrowed.move] if narrowed else [], state)
 
-            assert set(kept.values()) == set(whole.values()), seed
-            for firing, after in kept.items():
-                assert whole[Firing(0, narrowed.original_params(firing.params))] == after, seed
+        assert set(kept.values()) == set(whole.values()), seed
+        for firing, after in kept.items():
+            assert whole[Firing(0, narrowed.original_params(firing.params))] == after, seed
+        tally(enabled=kept, narrowed=len(kept) < len(whole))
 
 
 def test_a_wide_amount_that_is_only_compared_keeps_one_value_for_each_stretch():

@@ -4,7 +4,7 @@ import itertools
 import random
 
 import pytest
-from support import seeds
+from support.seeds import seeded
 from support.terms import condition, number
 
 from policyfuzz.system import terms as t
@@ -14,21 +14,23 @@ POINTS = [((a, b), (c,)) for a, b, c in itertools.product(range(2), range(-2, 3)
 
 
 @pytest.mark.parametrize("make", [number, condition])
-def test_a_term_has_the_value_of_plain_arithmetic_and_stays_within_its_bounds(make):
-    for seed in seeds(400):
-        term, meaning = make(random.Random(seed), VARIABLES, PARAMS, 3)
-        for point in POINTS:
-            assert t.low(term) <= t.value_of(term, *point) == meaning(*point) <= t.high(term), (seed, term, point)
+@seeded(400, varies=0.001)
+def test_a_term_has_the_value_of_plain_arithmetic_and_stays_within_its_bounds(seed, tally, make):
+    term, meaning = make(random.Random(seed), VARIABLES, PARAMS, 3)
+    for point in POINTS:
+        assert t.low(term) <= t.value_of(term, *point) == meaning(*point) <= t.high(term), (seed, term, point)
+    tally(varies=t.low(term) < t.high(term))
 
 
 @pytest.mark.parametrize("make", [number, condition])
-def test_substituting_a_value_is_evaluating_with_it(make):
-    for seed in seeds(100):
-        term, meaning = make(random.Random(seed), VARIABLES, PARAMS, 3)
-        for state, args in POINTS:
-            partly = t.Substitution({1: state[1]})(term)
-            assert 1 not in t.variables_of(partly)
-            assert t.Substitution({0: state[0]}, {0: args[0]})(partly) == meaning(state, args), (seed, term)
+@seeded(100, substituted=0.001)
+def test_substituting_a_value_is_evaluating_with_it(seed, tally, make):
+    term, meaning = make(random.Random(seed), VARIABLES, PARAMS, 3)
+    for state, args in POINTS:
+        partly = t.Substitution({1: state[1]})(term)
+        assert 1 not in t.variables_of(partly)
+        assert t.Substitution({0: state[0]}, {0: args[0]})(partly) == meaning(state, args), (seed, term)
+    tally(substituted=1 in t.variables_of(term))
 
 
 def test_equal_terms_are_one_object_unless_their_bounds_differ():
