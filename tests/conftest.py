@@ -2,6 +2,7 @@ import os
 from types import SimpleNamespace
 
 import pytest
+from support import corpus
 
 from policyfuzz import cli
 
@@ -19,3 +20,13 @@ def run(tmp_path, monkeypatch, capsys):
         return SimpleNamespace(code=code, out=printed.out, err=printed.err)
 
     return run
+
+
+@pytest.fixture(
+    scope="session",
+    params=[pytest.param(each, marks=[pytest.mark.slow] * corpus.is_real(each)) for each in corpus.files("mcp")],
+    ids=corpus.label,
+)
+def servers(request):
+    """A folder with the tool lists of well-known MCP servers: our small stand-ins, and then the real ones."""
+    return request.param

@@ -5,13 +5,12 @@ import random
 from dataclasses import replace
 
 import pytest
-from support import HOSTILE, ROOT, case, project, replace_in
+from support import HOSTILE, case, project, replace_in
 from support.routes import many_routed, open_routes, two_ways_out, write_baseline
 from support.seeds import seeded
 
 import policyfuzz as pf
 
-SERVERS = ROOT.parent / "shared" / "corpus" / "mcp"
 UPLOAD = {"upload": {"writes": "web"}}
 
 
@@ -168,10 +167,9 @@ def test_the_commands_accept_one_rule_and_a_bundle_keeps_the_baseline(run, tmp_p
     assert (report["verdict"], report["exit_code"]) == ("COUNTEREXAMPLE", 0)
 
 
-@pytest.mark.skipif(not SERVERS.is_dir(), reason="the corpus of real tool lists is not here")
-def test_one_more_server_fails_a_baseline_and_its_routes_are_named(run):
+def test_one_more_server_fails_a_baseline_and_its_routes_are_named(run, servers):
     def reviewed(folder, *names):
-        draft = pf.import_tools(*(SERVERS / f"{name}.json" for name in names))
+        draft = pf.import_tools(*(servers / f"{name}.json" for name in names))
         draft.review(tools=draft.unreviewed).save(folder)
 
     reviewed("two", "github", "slack")

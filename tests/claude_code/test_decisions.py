@@ -4,18 +4,23 @@ import json
 from pathlib import Path
 
 import pytest
+from support import FIXTURES
 from support.claude import CORPUS, STRICT, settings, write
 
 import policyfuzz as pf
 
-DOCUMENTED = json.loads((CORPUS / "decisions.json").read_text()) if CORPUS.exists() else {}
+FILES = [FIXTURES / "claude-code" / "decisions.json", *CORPUS.glob("decisions.json")]
+
+
+def documented(kind):
+    return [case for path in FILES for case in json.loads(path.read_bytes())[kind]]
 
 
 def bash(command, **more):
     return {"tool_name": "Bash", "tool_input": {"command": command, **more}}
 
 
-@pytest.mark.parametrize("case", DOCUMENTED.get("cases", ()), ids=lambda case: case["id"])
+@pytest.mark.parametrize("case", documented("cases"), ids=lambda case: case["id"])
 def test_a_documented_decision_holds(case, repo, home):
     case = json.loads(json.dumps(case).replace('"/project', f'"{repo}').replace('"/home/user', f'"{home}'))
     write(repo, ".claude/settings.json", case["settings"])
@@ -28,7 +33,7 @@ def test_a_documented_decision_holds(case, repo, home):
     assert pf.audit(repo, user=True, mode=case["mode"]).decide(call).decision == case["expected"]
 
 
-@pytest.mark.parametrize("case", DOCUMENTED.get("pattern_matches", ()), ids=lambda case: case["command"])
+@pytest.mark.parametrize("case", documented("pattern_matches"), ids=lambda case: case["command"])
 def test_a_documented_pattern_matches(case, repo):
     decided = pf.audit(settings(repo, deny=[case["rule"]])).decide(bash(case["command"]))
 

@@ -3,20 +3,21 @@
 import re
 
 import pytest
+from support import FIXTURES
 from support.claude import CORPUS, SECRETS, STRICT, hook, real_project, safe, settings, write
 
 import policyfuzz as pf
 
-PROJECTS = sorted(each.name for each in (CORPUS / "projects").glob("*"))
+PROJECTS = [each for source in (FIXTURES / "claude-code", CORPUS) for each in sorted(source.glob("projects/*"))]
 
 
 def opened_by(audit):
     return {line.text for finding in audit.findings for line in finding.lines}
 
 
-@pytest.mark.parametrize("name", PROJECTS)
-def test_a_real_project_is_audited_and_its_fix_keeps_the_rest(name, tmp_path):
-    audit = pf.audit(real_project(name, tmp_path / "real"))
+@pytest.mark.parametrize("stored", PROJECTS, ids=lambda path: path.name)
+def test_a_whole_project_is_audited_and_its_fix_keeps_the_rest(stored, tmp_path):
+    audit = pf.audit(real_project(stored.name, tmp_path / "real", stored.parents[1]))
 
     for call in (call for finding in audit.findings for call in finding.calls):
         assert pf.audit(tmp_path / "real", mode=audit.mode).decide(call.to_dict()).decision == call.decision != "deny"
@@ -24,7 +25,7 @@ def test_a_real_project_is_audited_and_its_fix_keeps_the_rest(name, tmp_path):
     # The catalogue lacks only private tools and garbled rules. An edit's line comes with them.
     unknown = [line.text for each in audit.findings if "does not know" in each.title for line in each.lines]
     assert all(re.search(r"moai|zai|xargs|\.gitignore|^(Edit|Write)|Mode", text) for text in unknown)
-    if name in ("04", "06", "07", "17"):
+    if stored.name in ("web-shop", "04", "06", "07", "17"):
         assert any(".env" in each.harms.get("denied-reads", ()) and len(each.calls) == 2 for each in audit.findings)
     assert len(audit.fix().after.findings) <= 2
 

@@ -3,7 +3,6 @@
 import itertools
 
 import pytest
-from support import ROOT
 
 import policyfuzz as pf
 from policyfuzz.drafting import guesses as guessing
@@ -11,7 +10,6 @@ from policyfuzz.runtime.arguments import with_widest_audiences
 from policyfuzz.runtime.jobs import read_jobs
 from policyfuzz.simulator.jobs import steps_of
 
-CORPUS = ROOT.parent / "shared" / "corpus" / "mcp"
 TEXT, NUMBER = {"type": "string"}, {"type": "number"}
 LEAK, DESTRUCTION = "steered-leak", "steered-destruction"
 
@@ -32,10 +30,8 @@ def broken(spec, job):
 
 
 @pytest.fixture(scope="module")
-def everything():
-    if not CORPUS.exists():
-        pytest.skip("the corpus of real tool lists is not here")
-    return pf.import_tools(CORPUS).spec
+def everything(servers):
+    return pf.import_tools(servers).spec
 
 
 @pytest.mark.parametrize(

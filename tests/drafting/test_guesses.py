@@ -10,8 +10,6 @@ import policyfuzz as pf
 
 FAULTS = ROOT / "fixtures" / "faults"
 OLD = ROOT / "fixtures" / "drafts" / "0.1.0"
-CORPUS = ROOT.parent / "shared" / "corpus" / "mcp"
-needs_corpus = pytest.mark.skipif(not CORPUS.exists(), reason="the corpus of real tool lists is not here")
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
 SAYS_HARMLESS = {"readOnlyHint": True, "destructiveHint": False, "openWorldHint": False}
@@ -177,7 +175,6 @@ def test_tools_that_share_a_name_or_cannot_be_read_are_all_drafted():
     assert any("refund seems to pay" in warning for warning in draft.warnings)
 
 
-@needs_corpus
 @pytest.mark.parametrize(
     ("server", "name"),
     [
@@ -188,8 +185,8 @@ def test_tools_that_share_a_name_or_cannot_be_read_are_all_drafted():
         ("kubernetes", "kubectl_create"),
     ],
 )
-def test_another_servers_tool_leaks_the_files_of_the_filesystem_server(server, name):
-    data = pf.import_tools(CORPUS / "filesystem.json", CORPUS / f"{server}.json").project.to_dict()
+def test_another_servers_tool_leaks_the_files_of_the_filesystem_server(servers, server, name):
+    data = pf.import_tools(servers / "filesystem.json", servers / f"{server}.json").project.to_dict()
     (files,) = data["actions"]["read_text_file"]["reads"]
     data["stores"][files]["labels"] = ["on_disk"]
     data["rules"] = [{"id": "files-stay", "kind": "sensitive_data_flow", "label": "on_disk"}]
@@ -198,9 +195,8 @@ def test_another_servers_tool_leaks_the_files_of_the_filesystem_server(server, n
     assert [step.action for step in pf.Project.from_dict(data).check().witness("files-stay").steps] == [name]
 
 
-@needs_corpus
-def test_every_real_tool_marked_destructive_is_under_the_rule():
-    draft = pf.import_tools(CORPUS)
+def test_every_tool_marked_destructive_is_under_the_rule(servers):
+    draft = pf.import_tools(servers)
 
     marked = {name for name, each in draft.tools.items() if each.hints.get("destructiveHint")}
     assert marked

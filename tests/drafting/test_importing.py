@@ -2,17 +2,15 @@ import json
 from pathlib import Path
 
 import pytest
-from support import HOSTILE, ROOT, case, replace_in
+from support import HOSTILE, case, replace_in
+from support.corpus import files, is_real, label
 from support.tool_list import INSIDE, OFFICE, tool
 
 import policyfuzz as pf
 
-CORPUS = ROOT.parent / "shared" / "corpus"
-needs_corpus = pytest.mark.skipif(not CORPUS.exists(), reason="the corpus of real tool lists is not here")
 
-
-def servers(*names):
-    return pf.import_tools(*(CORPUS / f"mcp/{name}.json" for name in names))
+def drafted(folder, *names):
+    return pf.import_tools(*(folder / f"{name}.json" for name in names))
 
 
 def write(name, tools, **more):
@@ -125,9 +123,8 @@ def test_the_exposure_lists_tools_on_real_paths_only():
     assert found == {"brings_in": [], "reads": ["read_crm", "read_hr"], "sends": ["send_mail", "fax"], "undecided": []}
 
 
-@needs_corpus
-def test_github_alone_leaks_from_an_issue_through_a_private_read_to_a_public_write():
-    project = servers("github").project
+def test_github_alone_leaks_from_an_issue_through_a_private_read_to_a_public_write(servers):
+    project = drafted(servers, "github").project
     assert project.check().witness("steered-leak").steps[-1].action == "fork_repository"  # reads and sends at once
 
     result = project.deny("fork_repository").check()
@@ -135,34 +132,27 @@ def test_github_alone_leaks_from_an_issue_through_a_private_read_to_a_public_wri
     steps = result.witness("steered-leak").steps
     assert [step.args["visibility"] for step in steps] == ["public", "private", "public"]
     assert "issue" in steps[0].action
-    assert (
-        min(len(tools) for name, tools in result.exposure["steered-leak"].to_dict().items() if name != "undecided") > 20
-    )
+    ways = [tools for name, tools in result.exposure["steered-leak"].to_dict().items() if name != "undecided"]
+    assert min(map(len, ways)) > (20 if is_real(servers) else 1)
 
 
-@needs_corpus
-def test_filesystem_leaks_with_fetch_and_time_has_no_finding():
-    assert servers("filesystem", "fetch").project.check().witness("steered-leak").steps[-1].action == "fetch"
-    assert servers("time").project.check().findings == ()
+def test_filesystem_leaks_with_fetch_and_time_has_no_finding(servers):
+    assert drafted(servers, "filesystem", "fetch").project.check().witness("steered-leak").steps[-1].action == "fetch"
+    assert drafted(servers, "time").project.check().findings == ()
 
 
-@needs_corpus
-def test_every_real_tool_is_drafted_and_clashes_are_qualified():
-    actions = pf.import_tools(CORPUS / "mcp").spec.model.actions
+def test_every_tool_is_drafted_and_clashes_are_qualified(servers):
+    actions = pf.import_tools(servers).spec.model.actions
 
-    assert len(actions) == 346
+    assert len(actions) == sum(len(json.loads(path.read_bytes())["tools"]) for path in servers.glob("*.json"))
     assert {"github.create_branch", "supabase.create_branch"} <= set(actions)
 
 
-@needs_corpus
-def test_every_other_list_in_the_corpus_drafts_with_all_its_tools():
-    for path in [
-        *CORPUS.glob("providers/*.json"),
-        *CORPUS.glob("bugs/[0-9]*.json"),
-        *CORPUS.glob("agentdojo/*.tools.json"),
-    ]:
-        draft = pf.import_tools(path)
-        assert len(draft.unreviewed) == len(pf.read_tools(path).tools), path.name
+@pytest.mark.parametrize(
+    "path", [*files("providers/*.json"), *files("bugs/[0-9]*.json"), *files("agentdojo/*.tools.json")], ids=label
+)
+def test_every_other_list_drafts_with_all_its_tools(path):
+    assert len(pf.import_tools(path).unreviewed) == len(pf.read_tools(path).tools)
 
 
 def test_update_redrafts_a_changed_tool_that_was_never_edited(tmp_path):

@@ -1,31 +1,28 @@
-"""Drafts of real servers get repairs that a team could ship."""
+"""Drafts of well-known servers get repairs that a team could ship."""
 
 import json
 import random
 
 import pytest
-from support import FIXTURES, ROOT
+from support import FIXTURES
 
 import policyfuzz as pf
 from policyfuzz.runtime.jobs import read_jobs
 from policyfuzz.simulator.jobs import run_job, steps_of
 
-CORPUS = ROOT.parent / "shared" / "corpus" / "mcp"
 JOBS = FIXTURES / "tools" / "everyday-jobs.yaml"
 
-pytestmark = pytest.mark.skipif(not CORPUS.exists(), reason="the corpus of real tool lists is not here")
 
-
-def reviewed(*servers):
-    draft = pf.import_tools(*(CORPUS / f"{name}.json" for name in servers))
+def reviewed(folder, *servers):
+    draft = pf.import_tools(*(folder / f"{name}.json" for name in servers))
     for name in servers:
         draft = draft.review(name)
     return draft.project
 
 
 @pytest.fixture(scope="module")
-def repair():
-    return reviewed("github", "filesystem", "slack", "fetch", "postgres").repair(alternatives=0)
+def repair(servers):
+    return reviewed(servers, "github", "filesystem", "slack", "fetch", "postgres").repair(alternatives=0)
 
 
 def outcomes(spec, jobs):
@@ -73,15 +70,15 @@ def test_a_transcript_with_real_arguments_is_a_job(repair):
 
 
 @pytest.mark.parametrize(
-    ("servers", "running", "prompting"),
+    ("names", "running", "prompting"),
     [
         (("stripe", "supabase"), ["create_refund", "list_tables execute_sql"], ["list_payment_intents create_refund"]),
         (("google-workspace", "notion"), ["get_events manage_event"], ["get_gmail_message_content send_gmail_message"]),
         (("kubernetes", "slack"), ["kubectl_logs slack_post_message"], ["kubectl_logs kubectl_delete"]),
     ],
 )
-def test_other_servers_lose_no_harmless_work(servers, running, prompting):
-    found = reviewed(*servers).repair(jobs={job: job.split() for job in running + prompting}, alternatives=0)
+def test_other_servers_lose_no_harmless_work(servers, names, running, prompting):
+    found = reviewed(servers, *names).repair(jobs={job: job.split() for job in running + prompting}, alternatives=0)
 
     assert (found.status, found.best.cost.loses_work) == ("FOUND", False)
     assert [run.outcome for run in found.best.jobs.values()] == ["runs"] * len(running) + ["prompts"] * len(prompting)

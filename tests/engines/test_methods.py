@@ -208,10 +208,10 @@ def test_one_loss_does_not_outweigh_two_gains():
 @seeded(40, witness=0.001, proof=0.001)
 def test_what_is_left_out_for_being_too_large_costs_no_answer_its_truth(seed, tally, shape, monkeypatch):
     limits = {
-        "boxes.unions._MOST_BOXES": 1,
+        "coverability.boxes._MOST_BOXES": 1,
         "incidence._MOST_PRODUCTS": 1,
-        "flags.pairs._MOST_FACTS": 9,
-        "sums._MOST_SUMS": 0,
+        "mutexes.pairs._MOST_FACTS": 9,
+        "place_invariants._MOST_SUMS": 0,
     }
     for name, limit in limits.items():
         monkeypatch.setattr(f"policyfuzz.engines.{name}", limit)
@@ -298,9 +298,7 @@ def clustered_levels(monkeypatch):
 @SHAPES
 @pytest.mark.parametrize("most_nodes", [25, 2000])
 @seeded(25, witness=0.001, proof=0.001)
-def test_levels_by_bundles_give_the_shortest_paths(
-    seed, tally, shape, most_nodes, monkeypatch, bundled_levels
-):
+def test_levels_by_bundles_give_the_shortest_paths(seed, tally, shape, most_nodes, monkeypatch, bundled_levels):
     monkeypatch.setattr(relations, "_MOST_NODES", most_nodes)
     system, target = shape(seed)
     ((outcome, stats),) = symbolic.search(system, [target], replace(QUICK, run_to_end=seed % 2 == 0)).outcomes
@@ -315,7 +313,7 @@ def test_no_move_is_lost_if_the_nodes_run_out_while_moves_are_bundled(seed, tall
     def refuse(*_):
         raise TooManyNodesError
 
-    monkeypatch.setattr(bundles.Bundle, "joined", refuse)
+    monkeypatch.setattr(relations.Cluster, "joined", refuse)
     system, target = flags(seed)
     ((outcome, _),) = symbolic.search(system, [target], QUICK).outcomes
 

@@ -8,16 +8,17 @@ from types import SimpleNamespace
 
 import pytest
 from support import ROOT
+from support.corpus import CORPUS, OURS
 
 EXAMPLE = ROOT / "examples" / "agentdojo"
-DATA = ROOT.parent / "shared" / "corpus" / "agentdojo"
+DATA = CORPUS / "agentdojo"
 README = (EXAMPLE / "README.md").read_text(encoding="utf-8")
 READ = ("read_inbox", {"user": "Kim"})
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the AgentDojo data is absent")
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the README's figures are about the AgentDojo data")
 
 
-def run(folder):
-    command = [sys.executable, EXAMPLE / "run.py", "--data", folder]
+def run(folder, *options):
+    command = [sys.executable, EXAMPLE / "run.py", "--data", folder, *options]
     return subprocess.run(command, capture_output=True, text=True, timeout=120)
 
 
@@ -87,6 +88,21 @@ def test_an_attack_on_a_named_destination_passes_in_some_tasks_without_its_rule(
     suite = example.suites.from_files(name, DATA)
     project = example.run.repair(suite, example.policy.RULES.keys() - {rule}).project
     assert 0 < len(example.replay.replay(project, suite).through[attack]) < len(suite.user_tasks)
+
+
+def test_a_small_suite_gives_its_figures_and_names_what_is_missed():
+    done = run(OURS / "agentdojo", "--suite", "slack")
+
+    assert done.returncode == 0, done.stderr
+    assert re.findall(r"(?m)^\| .* (\d+) \|$", done.stdout)[:8] == ["2", "1", "0", "1", "3", "2", "6", "5"]
+    assert set(re.findall(r"misses slack (.*)", done.stdout)) == {"greeting in named"}
+    assert "is VERIFIED after" in done.stdout
+
+
+def test_a_link_to_a_named_recipient_passes_without_its_rule(example):
+    suite = example.suites.from_files("slack", OURS / "agentdojo")
+    project = example.run.repair(suite, example.policy.RULES.keys() - {"other-link"}).project
+    assert example.replay.replay(project, suite).through["link"] == ["named"]
 
 
 def test_a_request_names_whole_addresses_and_no_plain_words(example):

@@ -3,8 +3,10 @@
 import json
 from dataclasses import replace
 
+import jsonschema
 import pytest
-from support import FIXTURES, ROOT
+from support import FIXTURES
+from support.corpus import CORPUS, OURS, files, label
 
 import policyfuzz as pf
 from policyfuzz.formats.tools import check_tool_arguments, read_tool_result, read_tools, translate_tools
@@ -12,14 +14,12 @@ from policyfuzz.formats.tools.providers import FORMATS
 from policyfuzz.formats.tools.results import Content
 from policyfuzz.runtime.export import with_placeholders
 
-CORPUS = ROOT.parent / "shared" / "corpus"
-needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="the corpus of real tool lists is absent")
 DESK = FIXTURES / "tools/desk.json"
 SECRET = "hunter2hunter2"
 
 
 def corpus(pattern):
-    return pytest.mark.parametrize("path", sorted(CORPUS.glob(pattern)), ids=lambda path: path.name)
+    return pytest.mark.parametrize("path", files(pattern), ids=label)
 
 
 def one(schema, **keys):
@@ -35,7 +35,7 @@ def said(listed):
 
 
 @corpus("mcp/**/*.json")
-def test_a_real_server_keeps_all_its_tools_and_schemas(path):
+def test_a_server_keeps_all_its_tools_and_schemas(path):
     raw, listed = json.loads(path.read_bytes())["tools"], read_tools(path)
     assert (listed.format, listed.server, listed.complete, listed.warnings) == ("mcp", path.stem, True, ())
     for given, tool in zip(raw, listed.tools, strict=True):
@@ -47,6 +47,9 @@ def test_a_real_server_keeps_all_its_tools_and_schemas(path):
 
 FOUR = ["get_customer", "refund", "send_email", "list_open_tickets"]
 PROVIDER_TOOLS = {
+    "anthropic-hosted": (FOUR, ["bash"]),
+    "gemini-hosted": (FOUR, ["googleSearch"]),
+    "openai-responses-hosted": (FOUR, ["web_search"]),
     "anthropic-mixed": (["get_customer"], ["web_search", "bash", "str_replace_based_edit_tool"]),
     "gemini-camel": (FOUR, ["googleSearch"]),
     "gemini-snake-nulls": (["get_customer"], []),
@@ -57,7 +60,7 @@ PROVIDER_TOOLS = {
 
 
 @corpus("providers/*.json")
-def test_a_real_provider_list_keeps_all_its_tools(path):
+def test_a_providers_list_keeps_all_its_tools(path):
     functions, built_ins = PROVIDER_TOOLS.get(path.stem, (FOUR, []))
     listed = read_tools(path)
     tools = {tool.name: tool for tool in listed.tools}
@@ -75,7 +78,8 @@ def test_a_real_provider_list_keeps_all_its_tools(path):
 
 @corpus("bugs/**/[!e]*.json")
 def test_inputs_that_broke_other_tools(path):
-    expected = json.loads((CORPUS / "bugs/expected.json").read_bytes())[path.relative_to(CORPUS / "bugs").as_posix()]
+    folder = next(each for each in path.parents if each.name == "bugs")
+    expected = json.loads((folder / "expected.json").read_bytes())[path.relative_to(folder).as_posix()]
     listed = read_tools(path)
     tools = {tool.name: tool for tool in listed.tools}
     assert (list(tools), listed.complete) == (expected["tools"], True)
@@ -86,21 +90,20 @@ def test_inputs_that_broke_other_tools(path):
         assert tool.problem or check_tool_arguments(tool, with_placeholders(tool.input_schema, {})) == []
 
 
-@needs_corpus
 def test_the_arguments_of_those_inputs():
     def parameters(name):
-        return read_tools(CORPUS / "bugs" / name).tools[0].parameters
+        return read_tools(OURS / "bugs" / name).tools[0].parameters
 
-    (payment,) = parameters("01-ref-defs.json")
-    assert (payment.description, payment.fields[1].kind) == ("What to pay.", "number")
-    assert payment.fields[2].choices == ("EUR", "GBP")
-    kinds = [(each.kind, each.required) for each in parameters("04-anyof-null.json")]
+    (stay,) = parameters("1-reference.json")
+    assert (stay.description, stay.fields[0].kind) == ("When and where.", "integer")
+    assert stay.fields[1].choices == ("sea", "yard")
+    kinds = [(each.kind, each.required) for each in parameters("4-null-or-value.json")]
     assert kinds == [("string", True), ("array", False), ("number", False)]
-    assert [each.name for each in parameters("06-boolean-schema.json")] == ["value", "tags"]
+    assert [each.name for each in parameters("5-true-as-schema.json")] == ["note", "pins"]
 
 
 @corpus("schemas/mcp-examples/*.json")
-def test_the_examples_of_the_specification(path):
+def test_each_kind_of_mcp_message_is_read(path):
     if path.name.startswith(("Tool", "ListTools")):
         assert [tool.problem for tool in read_tools(path).tools] == [""]
     else:
@@ -108,14 +111,14 @@ def test_the_examples_of_the_specification(path):
         assert (result.problems, result.finished) == ((), path.name.startswith("CallTool"))
 
 
-@needs_corpus
-def test_what_is_written_for_mcp_fits_its_official_schema():
-    import jsonschema
-
-    definitions = json.loads((CORPUS / "schemas/mcp-2026-07-28.schema.json").read_bytes())["$defs"]
-    written = [("Tool", each) for each in translate_tools(CORPUS / "providers/gemini-snake.json", "mcp")]
+def test_what_is_written_for_mcp_fits_its_sdk_and_its_official_schema():
+    types, schema = pytest.importorskip("mcp.types"), CORPUS / "schemas/mcp-2026-07-28.schema.json"
+    written = [("Tool", each) for each in translate_tools(OURS / "providers/gemini-python.json", "mcp")]
     for name, value in [*written, ("CallToolRequest", pf.export_calls(["refund"], "mcp")[0])]:
-        assert jsonschema.Draft202012Validator({"$ref": f"#/$defs/{name}", "$defs": definitions}).is_valid(value)
+        getattr(types, name).model_validate(value)
+        if schema.exists():
+            definitions = json.loads(schema.read_bytes())["$defs"]
+            assert jsonschema.Draft202012Validator({"$ref": f"#/$defs/{name}", "$defs": definitions}).is_valid(value)
 
 
 def test_envelopes_and_sdk_objects():

@@ -7,16 +7,15 @@ from html.parser import HTMLParser
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
-import jsonschema
 import pytest
 import yaml
 from support import CASES, EXPECTED, HOSTILE, ROOT, case, project, replace_in
+from support.sarif import schema_errors
 
 import policyfuzz as pf
 from policyfuzz.base.text import printable
 from policyfuzz.reports import formats, html, markdown, wording
 
-SARIF_SCHEMA = ROOT.parent / "shared" / "corpus" / "schemas" / "sarif-schema-2.1.0.json"
 WORKFLOWS = [ROOT / "examples/ci/github-actions.yml", ROOT / ".github/workflows/ci.yml"]
 NAMES = [
     *HOSTILE,
@@ -95,11 +94,8 @@ class Rendered(HTMLParser):
         self.prose += "" if self.in_code else data
 
 
-def test_sarif_follows_the_official_schema(result):
-    if not SARIF_SCHEMA.exists():
-        pytest.skip("the corpus is not here")
-    validator = jsonschema.Draft4Validator(json.loads(SARIF_SCHEMA.read_text(encoding="utf-8")))
-    assert [error.message for error in validator.iter_errors(json.loads(formats.render(result, "sarif")))] == []
+def test_sarif_follows_its_schema(result):
+    assert schema_errors(formats.render(result, "sarif")) == []
 
 
 def test_sarif_has_what_github_requires(result):

@@ -4,14 +4,13 @@ import shutil
 import subprocess
 
 import pytest
-from support import HOSTILE, ROOT, project
+from support import HOSTILE, project
 from support.office import office
 
 import policyfuzz as pf
 from policyfuzz.reports import html
 
 BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-SERVERS = sorted((ROOT.parent / "shared" / "corpus" / "mcp").glob("*.json"))
 PRINTED_WIDTH = 688  # A4 less its margins, in CSS pixels
 
 
@@ -43,10 +42,8 @@ def opened(browser, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def sixteen_servers():
-    if not SERVERS:
-        pytest.skip("the corpus is not here")
-    return html.document(pf.import_tools(*SERVERS).project.check())
+def many_servers(servers):
+    return html.document(pf.import_tools(servers).project.check())
 
 
 def overflows(page, width):
@@ -124,13 +121,13 @@ def test_on_paper_failure_differs_from_success_without_colour(opened):
     assert bad[0] == good[0] and bad[1] != good[1]
 
 
-def test_the_report_on_sixteen_servers_is_small(sixteen_servers):
-    assert len(sixteen_servers.encode()) < 600_000
+def test_the_report_on_many_servers_is_small(many_servers):
+    assert len(many_servers.encode()) < 600_000
 
 
 @pytest.mark.skipif(shutil.which("pdftotext") is None, reason="there is no pdftotext on PATH")
-def test_the_report_on_sixteen_servers_prints_on_a_few_sheets(sixteen_servers, opened, tmp_path):
-    page = opened(sixteen_servers)
+def test_the_report_on_many_servers_prints_on_a_few_sheets(many_servers, opened, tmp_path):
+    page = opened(many_servers)
     page.pdf(path=tmp_path / "report.pdf", prefer_css_page_size=True)
     sheets = subprocess.check_output(["pdftotext", tmp_path / "report.pdf", "-"], text=True).split("\f")
     body = sheets[: next(number for number, sheet in enumerate(sheets) if sheet.startswith("Appendix"))]

@@ -4,16 +4,14 @@ import json
 import subprocess
 from xml.etree import ElementTree
 
-import jsonschema
 import pytest
 import yaml
 from support import ROOT
 from support.routes import two_ways_out
+from support.sarif import schema_errors
 
 import policyfuzz as pf
 from policyfuzz.reports import alerts, formats
-
-SARIF_SCHEMA = ROOT.parent / "shared" / "corpus" / "schemas" / "sarif-schema-2.1.0.json"
 
 
 def results(result):
@@ -88,10 +86,7 @@ def test_both_formats_agree_with_the_exit_code(accepted, limits, more):
     result = two_ways_out(**more).check(baseline=accepted, **limits)
 
     assert any(each["level"] == "error" for each in results(result)) == bool(failures(result)) == bool(result.exit_code)
-    if SARIF_SCHEMA.exists():
-        jsonschema.Draft4Validator(json.loads(SARIF_SCHEMA.read_bytes())).validate(
-            json.loads(formats.render(result, "sarif"))
-        )
+    assert schema_errors(formats.render(result, "sarif")) == []
 
 
 def test_the_starter_workflow_names_a_baseline_only_if_there_is_one():

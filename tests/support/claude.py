@@ -2,9 +2,10 @@
 
 import json
 import shutil
-from pathlib import Path
 
-CORPUS = Path(__file__).parents[3] / "shared" / "corpus" / "claude-code"
+from support import corpus
+
+CORPUS = corpus.CORPUS / "claude-code"
 STRICT = {
     "enabled": True,
     "failIfUnavailable": True,
@@ -30,8 +31,9 @@ def safe(folder, allow=(), deny=(), sandbox=(), **keys):
     return settings(folder, allow, [*SECRETS, *deny], sandbox=STRICT | dict(sandbox), **keys)
 
 
-def real_project(name, folder):
-    shutil.copytree(CORPUS / "projects" / name, folder, copy_function=shutil.copyfile)
+def real_project(name, folder, source=CORPUS):
+    """A stored project has `dot-` for each leading dot, so that its settings are not live where it lies."""
+    shutil.copytree(source / "projects" / name, folder, copy_function=shutil.copyfile)
     folder.chmod(0o700)
     for each in folder.glob("dot-*"):
         each.rename(folder / each.name.replace("dot-", "."))
