@@ -1,7 +1,8 @@
 """Set up .venv, then run one job in it. Needs only Python 3.11+ and pip.
 
 python scripts/dev.py demo            check the built-in example
-python scripts/dev.py test [ARGS...]  run the tests; ARGS go to pytest
+python scripts/dev.py test            run the quick tests
+python scripts/dev.py test ARGS...    run pytest with ARGS, slow tests included; `-m slow` runs just those
 python scripts/dev.py lint            ruff, mypy and the import contracts
 python scripts/dev.py bench [NAME...] run the benchmarks
 python scripts/dev.py notebooks [NAME...]
@@ -52,7 +53,7 @@ def main() -> None:
             run("policyfuzz", "test", "shop", folder=Path(scratch), expect=1)
         print("\nThe example is meant to fail, and it did: those two calls break its rule.")
     elif job == "test":
-        run("python", "-m", "pytest", "-q", "-n", "auto", *arguments)
+        run("python", "-m", "pytest", "-q", "-n", "auto", "--dist", "worksteal", *(arguments or ["-m", "not slow"]))
     elif job == "lint":
         run("ruff", "check")
         run("ruff", "format", "--check")

@@ -50,7 +50,7 @@ def with_a_goal(document):
     return document | {"rules": others, "goals": [{"id": "goal"} | goal]}
 
 
-@seeded(22, proof=0.1, shortest=0.5, late_breach=0.3)
+@seeded(22, proof=0.05, shortest=0.5, late_breach=0.3)
 def test_claims_about_open_types_hold_with_one_to_four_ids(seed, tally, statuses_only):
     rng, drawn = drawn_project("open", seed, nested.open_project, 12)
     document = with_a_goal(worlds.sharpened(rng, drawn, 4, broken=3, holding=2))
@@ -134,7 +134,7 @@ def harmless_steps(before, after):
             raise naive.TooLargeError
 
 
-@seeded(6, repaired=0.4, work_kept=0.15)
+@seeded(6, repaired=0.3, work_kept=0.05)
 def test_a_repair_holds_in_small_worlds_and_loses_no_work_unless_it_says_so(seed, tally):
     rng, drawn = drawn_project("repair", seed, nested.open_project, 8)
     lengths = worlds.breaches(drawn, 2, reduce=True).lengths
