@@ -58,6 +58,7 @@ pf.lod("shop")  # attr-defined
 """
 
 
+@pytest.mark.slow
 def test_mypy_rejects_each_mistyped_call_and_no_other(tmp_path):
     program = tmp_path / "program.py"
     program.write_text(PROGRAM, encoding="utf-8")

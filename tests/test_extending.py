@@ -53,6 +53,7 @@ def test_every_rule_class_and_shape_is_in_its_union_under_the_same_kind():
     assert sorted(rule.kind for rule in get_args(spec.Rule)) == sorted(schema.RULE_SHAPES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", schema.RULE_SHAPES)
 def test_the_generator_writes_every_key_of_every_rule_kind(kind):
     written = {key for each in generated() for rule in each.to_dict()["rules"] if rule["kind"] == kind for key in rule}

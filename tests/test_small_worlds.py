@@ -50,7 +50,7 @@ def with_a_goal(document):
     return document | {"rules": others, "goals": [{"id": "goal"} | goal]}
 
 
-@seeded(22, proof=0.05, shortest=0.5, late_breach=0.3)
+@seeded(22, quick=0, proof=0.05, shortest=0.5, late_breach=0.3)
 def test_claims_about_open_types_hold_with_one_to_four_ids(seed, tally, statuses_only):
     rng, drawn = drawn_project("open", seed, nested.open_project, 12)
     document = with_a_goal(worlds.sharpened(rng, drawn, 4, broken=3, holding=2))
@@ -58,13 +58,13 @@ def test_claims_about_open_types_hold_with_one_to_four_ids(seed, tally, statuses
     tally(*claims(document, worlds.breaches(document, 4)))
 
 
-@seeded(16, proof=0.4, shortest=0.25, late_breach=0.3)
+@seeded(16, quick=0, proof=0.4, shortest=0.25, late_breach=0.3)
 def test_claims_about_totals_over_ids_hold_with_one_to_four_ids(seed, tally, statuses_only):
     _, document = drawn_project("sums", seed, nested.sums_project, 4)
     tally(*claims(document, worlds.breaches(document, 4)))
 
 
-@seeded(16, proof_by_abstraction=0.2, shortest=0.4)
+@seeded(16, quick=0, proof_by_abstraction=0.2, shortest=0.4)
 def test_claims_about_pools_hold_when_every_name_is_listed(seed, tally, statuses_only):
     rng, drawn = drawn_project("pool", seed, nested.pool_project, 8)
     document = worlds.sharpened(rng, drawn, 1, broken=3, holding=2)
@@ -96,7 +96,7 @@ def starts_in_small_worlds(*documents):
         yield from itertools.islice(zip(*starts, strict=True), MOST_STARTS)
 
 
-@seeded(6, routes_found_and_ruled_out=0.3)
+@seeded(6, quick=0, routes_found_and_ruled_out=0.3)
 def test_a_baseline_misses_no_route_that_a_small_world_has(seed, tally, tmp_path):
     rng, drawn = drawn_project("routes", seed, nested.open_project, 8)
     document = worlds.sharpened(rng, drawn, 2, broken=2, holding=0)
@@ -134,7 +134,7 @@ def harmless_steps(before, after):
             raise naive.TooLargeError
 
 
-@seeded(6, repaired=0.3, work_kept=0.05)
+@seeded(6, quick=0, repaired=0.3, work_kept=0.05)
 def test_a_repair_holds_in_small_worlds_and_loses_no_work_unless_it_says_so(seed, tally):
     rng, drawn = drawn_project("repair", seed, nested.open_project, 8)
     lengths = worlds.breaches(drawn, 2, reduce=True).lengths

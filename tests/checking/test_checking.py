@@ -31,6 +31,7 @@ def default_sigint():
     signal.signal(signal.SIGINT, previous)
 
 
+@pytest.mark.slow
 def test_an_interrupt_at_any_moment_keeps_what_was_found_and_is_never_a_pass(default_sigint):
     for name in ("history-not-in-state", "verified-transfers"):
         spec, findings = case(name).spec, set()

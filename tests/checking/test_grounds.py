@@ -128,12 +128,12 @@ def _with_only(spec, requires):
     return replace(spec, model=replace(spec.model, actions=actions))
 
 
-@seeded(25, needs_entries=0.001, needs_none=0.001)
+@seeded(30, quick=6, needs_entries=0.05, needs_none=0.15)
 def test_the_naive_search_confirms_each_ground_of_generated_projects(seed, tally):
     generated, _ = naive.small_project(f"grounds/{seed}")
     for key, check in generated.check().rules.items():
         if ground := check.holds_because:
             spec, needed = naive.unenforced(generated.spec, key), set(ground.requires)
-            tally(ground.kind, needs_entries=needed, needs_none=not needed)
+            tally(needs_entries=needed, needs_none=not needed)
             assert naive.rule_length(_with_only(spec, needed), key, 10**6) is None
             assert (naive.rule_length(_with_only(spec, ()), key, 10**6) is not None) == bool(needed)

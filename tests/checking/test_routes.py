@@ -14,7 +14,7 @@ import policyfuzz as pf
 UPLOAD = {"upload": {"writes": "web"}}
 
 
-@seeded(30, several_routes=0.001, prompted=0.001)
+@seeded(30, several_routes=0.5)
 def test_the_routes_are_those_of_brute_force(seed, tally):
     made, expected = many_routed(seed)
 
@@ -26,10 +26,10 @@ def test_the_routes_are_those_of_brute_force(seed, tally):
     for route in result.routes:
         witness = result.route(route)
         assert len(witness) == route.steps and all(step.happened for step in witness.steps)
-    tally(several_routes=len(expected) > 1, prompted=careless.keys() - expected.keys())
+    tally(several_routes=len(expected) > 1)
 
 
-@seeded(20, several_routes=0.001)
+@seeded(20, several_routes=0.5)
 def test_a_baseline_passes_only_if_it_holds_every_route(seed, tally, tmp_path):
     made, routes = many_routed(seed)
     left_out = random.Random(seed).choice(list(routes))

@@ -101,7 +101,7 @@ def random_change(rng, draft, name):
     return draft.correct(name, **keys) if keys else draft.review(tools=name, reviewed=not subject.behaviour.reviewed)
 
 
-@seeded(15, changed=0.001)
+@seeded(15, changed=0.5)
 def test_two_people_who_change_different_tools_lose_nothing(seed, tally, folder, tmp_path):
     original, folder = folder, shutil.copytree(folder, tmp_path / "copy")
     rng, names = random.Random(seed), [each["name"] for each in TOOLS]

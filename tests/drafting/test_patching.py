@@ -108,7 +108,7 @@ def edited(folder, seed):
     return reviewed, by_name(pf.open_draft(folder))
 
 
-@seeded(20, edited_among_comments=0.001)
+@seeded(20, edited_among_comments=0.45)
 def test_any_style_gives_the_data_that_the_drafted_style_gives_and_keeps_every_comment(seed, tally, tmp_path):
     draft = pf.import_tools(FIRST)
     draft.save(tmp_path / "plain")

@@ -52,7 +52,7 @@ def check_with_bounds(document, monkeypatch):
     return result, {name: least for (_, name), least in bounds[:asked]}
 
 
-@seeded(10, witness=0.001, proof=0.001)
+@seeded(10, witness=0.2, proof=0.15)
 def test_what_is_claimed_for_any_number_holds_at_sizes_one_to_four(seed, tally, monkeypatch):
     document = many.generated(seed, actors=1 + (seed % 4 == 3))
 
@@ -63,7 +63,7 @@ def test_what_is_claimed_for_any_number_holds_at_sizes_one_to_four(seed, tally, 
     tally(*naive.kinds_of_answer(naive.summary(result)))
 
 
-@seeded(9, witness=0.001, proof=0.001)
+@seeded(9, witness=0.35, proof=0.35)
 def test_unknown_starts_give_the_best_answer_of_any_start(seed, tally):
     for attempt in range(100):
         document = many.generated(f"start {seed} {attempt}", users=2, orders=2)
@@ -83,7 +83,7 @@ def test_unknown_starts_give_the_best_answer_of_any_start(seed, tally):
     tally(witness=any(real.values()), proof=None in real.values())
 
 
-@seeded(12, witness=0.001, proof=0.001)
+@seeded(12, witness=0.35, proof=0.4)
 def test_pools_of_listed_values_never_give_a_wrong_answer(seed, tally, monkeypatch):
     sizes = {"actors": 4, "users": 3, "orders": 4} if seed % 4 == 3 else {"users": 3 + seed % 3, "orders": 4 + seed % 2}
     document = many.with_tables(many.generated(f"pool {seed}", **sizes), seed)

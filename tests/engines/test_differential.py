@@ -24,7 +24,7 @@ def modes(seed):
     return [*EXPLICIT, OTHERS[seed % 2], *([OTHERS[2 + (seed % 12 == 0)]] if seed % 3 == 0 else [])]
 
 
-@seeded(120, witness=0.001, proof=0.001)
+@seeded(120, witness=0.25, proof=0.3)
 def test_engines_agree_with_the_naive_search(seed, tally):
     project, expected = small_project(seed)
 
@@ -33,7 +33,7 @@ def test_engines_agree_with_the_naive_search(seed, tally):
     tally(*naive.kinds_of_answer(expected))
 
 
-@seeded(50, witness=0.001, proof=0.001)
+@seeded(50, witness=0.25, proof=0.4)
 def test_arguments_left_as_parameters_give_the_same_answers(seed, tally, monkeypatch):
     monkeypatch.setattr(compiler, "FAMILIES_PER_ACTION", 1)
     project, expected = small_project(f"free {seed}")
@@ -43,7 +43,7 @@ def test_arguments_left_as_parameters_give_the_same_answers(seed, tally, monkeyp
     tally(*naive.kinds_of_answer(expected))
 
 
-@seeded(50, witness=0.001, proof=0.001)
+@seeded(50, witness=0.2, proof=0.35)
 def test_watching_one_key_never_gives_a_wrong_answer(seed, tally, monkeypatch):
     monkeypatch.setattr(monitors, "LISTED_KEYS", 1)
     project, expected = small_project(f"watch {seed}")
@@ -61,7 +61,7 @@ def test_watching_one_key_never_gives_a_wrong_answer(seed, tally, monkeypatch):
     tally(*naive.kinds_of_answer(naive.summary(result)))
 
 
-@seeded(40, witness=0.001, proof=0.001)
+@seeded(40, witness=0.25, proof=0.4)
 def test_states_of_many_words_stay_exact_even_when_hashes_collide(seed, tally, monkeypatch):
     project, expected = small_project(f"wide {seed}")
     states = project.check(engine="explicit", reduce=False).stats["states"]
@@ -76,7 +76,7 @@ def test_states_of_many_words_stay_exact_even_when_hashes_collide(seed, tally, m
     tally(*naive.kinds_of_answer(expected))
 
 
-@seeded(50, undecided=0.001, decided=0.001)
+@seeded(50, undecided=0.25, decided=0.45)
 def test_a_cut_off_search_is_undecided_or_right(seed, tally):
     project, expected = small_project(f"cut {seed}")
     limit = [{"max_depth": seed % 3}, {"max_states": 1 + seed % 5}, {"max_transitions": 1 + seed % 17}, {"effort": 0}]
@@ -95,7 +95,7 @@ def test_a_cut_off_search_is_undecided_or_right(seed, tally):
                 assert not check.witness or len(check.witness) <= limit[seed % 4].get("max_depth", 99)
 
 
-@seeded(40, witness=0.001, proof=0.001)
+@seeded(40, witness=0.25, proof=0.4)
 def test_auto_gives_the_same_answers_when_it_has_to_hand_over(seed, tally, monkeypatch):
     project, expected = small_project(f"auto {seed}")
     monkeypatch.setattr(import_module("policyfuzz.engines.explicit.search"), "STATE_WORDS", 1)
@@ -106,7 +106,7 @@ def test_auto_gives_the_same_answers_when_it_has_to_hand_over(seed, tally, monke
     tally(*naive.kinds_of_answer(expected))
 
 
-@seeded(40, several_states=0.001)
+@seeded(40, several_states=0.35)
 def test_the_symbolic_engine_counts_the_states_that_the_explicit_one_lists(seed, tally):
     project = small_project(f"count {seed}")[0]
 
@@ -116,6 +116,7 @@ def test_the_symbolic_engine_counts_the_states_that_the_explicit_one_lists(seed,
     tally(several_states=counts[0] > 1)
 
 
+@pytest.mark.slow
 def test_the_generator_uses_every_feature_and_reaches_every_verdict():
     projects = [valid_project(seed) for seed in range(150)]
     text = json.dumps([project.to_dict() for project in projects])
@@ -141,7 +142,7 @@ def test_the_generator_uses_every_feature_and_reaches_every_verdict():
     assert {project.check().verdict for project in projects} == set(pf.Verdict)
 
 
-@seeded(70, witness=0.001, proof=0.001)
+@seeded(70, witness=0.1, proof=0.4)
 def test_policy_lab_files_give_policy_labs_answers(seed, tally, tmp_path):
     lab = pytest.importorskip("ifixai.policy_lab")
     model, policy = lab_files(seed)

@@ -28,6 +28,7 @@ def lengths(result):
     return [len(finding.witness) for finding in result.findings] or result.verdict
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "size", "leaky", "answer"),
     [

@@ -28,7 +28,7 @@ def test_fuzzing_finds_each_worked_finding_and_never_verifies(name):
     assert not any(witness.shortest for witness in result.witnesses)
 
 
-@seeded(25, witness=0.001)
+@seeded(25, witness=0.2)
 def test_fuzzed_witnesses_are_real_and_cannot_lose_a_step(seed, tally):
     generated, expected = small_project(f"fuzz {seed}")
 

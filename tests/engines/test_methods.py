@@ -148,7 +148,7 @@ def judged(system, target, outcome):
 
 
 @SHAPES
-@seeded(150, invariant=0.06)
+@seeded(150, invariant=0.2)
 def test_what_algebra_finds_holds_in_every_reachable_state(seed, tally, shape):
     system, _ = shape(seed)
     invariants, states = linear_invariants(system, free_of_charge), reachable(system)
@@ -162,7 +162,7 @@ def test_what_algebra_finds_holds_in_every_reachable_state(seed, tally, shape):
 
 
 @pytest.mark.parametrize("shape", [counters, refunds, fees])
-@seeded(40, claim=0.001)
+@seeded(40, claim=0.5)
 def test_a_sum_whose_gains_are_outweighed_is_raised_by_no_call(seed, tally, shape):
     rng, (system, _) = random.Random(seed), shape(seed)
     states = [tuple(rng.randint(each.low, each.high) for each in system.variables) for _ in range(30)]
@@ -176,7 +176,7 @@ def test_a_sum_whose_gains_are_outweighed_is_raised_by_no_call(seed, tally, shap
 
 
 @pytest.mark.parametrize("most_products", [1, 16])
-@seeded(200, enabled=0.001)
+@seeded(200, enabled=0.35)
 def test_the_rows_of_a_move_add_up_to_what_it_changes(seed, tally, most_products, monkeypatch):
     monkeypatch.setattr("policyfuzz.engines.incidence._MOST_PRODUCTS", most_products)
     variables = (IntVariable(0, 1, None), IntVariable(0, 1, None), IntVariable(-1, 2, None))
@@ -205,7 +205,7 @@ def test_one_loss_does_not_outweigh_two_gains():
 
 
 @SHAPES
-@seeded(40, witness=0.001, proof=0.001)
+@seeded(40, witness=0.1, proof=0.05)
 def test_what_is_left_out_for_being_too_large_costs_no_answer_its_truth(seed, tally, shape, monkeypatch):
     limits = {
         "coverability.boxes._MOST_BOXES": 1,
@@ -225,7 +225,7 @@ def test_what_is_left_out_for_being_too_large_costs_no_answer_its_truth(seed, ta
     tally(witness=isinstance(outcome, Found), proof=isinstance(outcome, Proof))
 
 
-@seeded(300, inside=0.001, outside=0.001)
+@seeded(300, inside=0.35, outside=0.3)
 def test_boxes_hold_just_the_states_of_a_small_condition(seed, tally):
     variables = (IntVariable(0, 1, None), IntVariable(-1, 2, None), IntVariable(1, 4, None))
     ranges = {n: each[:2] for n, each in enumerate(variables)}
@@ -242,7 +242,7 @@ def test_boxes_hold_just_the_states_of_a_small_condition(seed, tally):
 
 
 @SHAPES
-@seeded(150, witness=0.001, proof=0.001, decided=0.86)
+@seeded(150, witness=0.15, proof=0.15, decided=0.86)
 def test_the_boxes_engine_is_right_and_decides_most(seed, tally, shape):
     system, target = shape(seed)
     ((outcome, _),) = coverability.search(system, [target], EFFORT).outcomes
@@ -251,7 +251,7 @@ def test_the_boxes_engine_is_right_and_decides_most(seed, tally, shape):
 
 
 @SHAPES
-@seeded(150, proof=0.001)
+@seeded(150, proof=0.15)
 def test_following_the_peaks_proves_only_what_is_true(seed, tally, shape):
     system, target = shape(seed)
     tally(proof=shape in (refunds, fees))  # The method may prove nothing of these, but must not err on them.
@@ -261,7 +261,7 @@ def test_following_the_peaks_proves_only_what_is_true(seed, tally, shape):
 
 
 @SHAPES
-@seeded(150, fewer_variables=0.075, fewer_moves=0.075)
+@seeded(150, fewer_variables=0.15, fewer_moves=0.15)
 def test_packing_keeps_the_shortest_paths_and_adds_none(seed, tally, shape):
     system, target = shape(seed)
     packed = pack(system, [target], free_of_charge)
@@ -278,7 +278,7 @@ def test_packing_keeps_the_shortest_paths_and_adds_none(seed, tally, shape):
 
 
 @SHAPES
-@seeded(15, witness=0.001, proof=0.001)
+@seeded(15, witness=0.15, proof=0.1)
 def test_the_arithmetic_engine_is_right(seed, tally, shape):
     system, target = shape(seed)
     ((outcome, _),) = arithmetic.search(system, [target], EFFORT).outcomes
@@ -297,7 +297,7 @@ def clustered_levels(monkeypatch):
 
 @SHAPES
 @pytest.mark.parametrize("most_nodes", [25, 2000])
-@seeded(25, witness=0.001, proof=0.001)
+@seeded(25, witness=0.1, proof=0.1)
 def test_levels_by_bundles_give_the_shortest_paths(seed, tally, shape, most_nodes, monkeypatch, bundled_levels):
     monkeypatch.setattr(relations, "_MOST_NODES", most_nodes)
     system, target = shape(seed)
@@ -308,7 +308,7 @@ def test_levels_by_bundles_give_the_shortest_paths(seed, tally, shape, most_node
     tally(witness=isinstance(outcome, Found), proof=isinstance(outcome, Proof))
 
 
-@seeded(30, witness=0.001, proof=0.001)
+@seeded(30, witness=0.15, proof=0.3)
 def test_no_move_is_lost_if_the_nodes_run_out_while_moves_are_bundled(seed, tally, monkeypatch, bundled_levels):
     def refuse(*_):
         raise TooManyNodesError
@@ -354,7 +354,7 @@ def test_auto_gives_listing_all_the_work_last_unless_that_is_plainly_too_little(
 
 
 @pytest.mark.parametrize("engine", ["explicit", "symbolic", "boxes"])
-@seeded(40, witness=0.001, proof=0.001)
+@seeded(40, witness=0.2, proof=0.4)
 def test_auto_answers_for_the_system_it_was_given_after_packing(seed, tally, engine, monkeypatch):
     monkeypatch.setattr(auto, "_turns", lambda *_: [("pack", 1, None), (engine, 1, None), ("explicit", 1, None)])
     monkeypatch.setattr(auto, "_MANY_FLAGS", 0)
@@ -368,7 +368,7 @@ def test_auto_answers_for_the_system_it_was_given_after_packing(seed, tally, eng
         tally(witness=isinstance(outcome, Found), proof=isinstance(outcome, Proof))
 
 
-@seeded(60, witness=0.001, proof=0.001)
+@seeded(60, witness=0.25, proof=0.35)
 def test_generated_projects_give_the_naive_answers_when_packing_and_boxes_go_first(seed, tally, monkeypatch):
     turns = [("pack", 1, None), ("boxes", 1, SECOND // 20), ("explicit", 1, None)]
     monkeypatch.setattr(auto, "_turns", lambda *_: turns)

@@ -174,7 +174,7 @@ def lab_bundle(model, policy, **limits):
     return made.model_dump(mode="json")
 
 
-@seeded(30, cut_off=0.001, witness=0.001)
+@seeded(30, cut_off=0.15, witness=0.1)
 def test_honest_policy_lab_bundles_replay(seed, tally):
     data = lab_bundle(*lab_files(seed), **[{}, {"max_depth": 1}, {"max_states": 2}, {"max_transitions": 5}][seed % 4])
 

@@ -83,6 +83,7 @@ def test_the_packs_load_from_where_the_wheel_puts_them(tmp_path):
     assert pf.load(files) == pf.example("devops", fixed=True)
 
 
+@pytest.mark.slow
 def test_the_quickstart_ends_with_a_verified_project(tmp_path, monkeypatch, capsys):
     page = ROOT / "examples/quickstart/README.md"
     run_page(page, tmp_path, monkeypatch, capsys)

@@ -39,6 +39,7 @@ def test_the_readme_says_which_rule_has_each_clause_and_what_keeps_it(result):
     assert not result.warnings and not result.reasons
 
 
+@pytest.mark.slow
 def test_the_fixed_pack_is_verified_and_rests_on_the_customer_only_for_their_yes():
     fixed = pf.example("retail", fixed=True).check()
     assert fixed.verdict == "VERIFIED" and not fixed.warnings

@@ -134,7 +134,7 @@ def test_two_like_calls_count_twice(transcript):
     assert decisions(transcript) == ["ALLOW", "DENY"]
 
 
-@seeded(60, repeated_call=0.001, with_responses=0.001)
+@seeded(60, repeated_call=0.4, with_responses=0.25)
 def test_a_log_of_requests_gives_the_calls_of_its_conversation(seed, tally):
     chance = random.Random(seed)
     id_of = chance.choice([lambda n: None, lambda n: "call_0", lambda n: f"call_{n}", lambda n: f"call_AbCdEfG{n}"])

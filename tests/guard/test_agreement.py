@@ -27,7 +27,7 @@ def without_goals(state):
     return {slot: value for slot, value in state.slots.items() if slot[0] != "goal"}
 
 
-@seeded(90, allowed=0.001, refused=0.001, asked=0.001, breach=0.001)
+@seeded(90, allowed=0.4, refused=0.45, asked=0.15, breach=0.2)
 def test_the_guard_agrees_with_the_simulator(seed, tally):
     rng, project = random.Random(seed), next(with_own_tools(seed)).with_approver("attentive")
     spec, guard = project.spec, project.guard()
@@ -53,7 +53,7 @@ def test_the_guard_agrees_with_the_simulator(seed, tally):
             guard = project.guard(guard.dumps())
 
 
-@seeded(25, allowed=0.001, refused=0.001)
+@seeded(25, allowed=0.25, refused=0.5)
 def test_a_verified_project_breaks_no_rule_under_its_guard(seed, tally):
     """Calls carry lists too. The person refuses just the call that would break a rule, as the model assumes."""
     rng = random.Random(seed)

@@ -18,6 +18,7 @@ print([name for name in sys.modules if name.startswith(("policyfuzz.engines", "p
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("framework", "package"), [("agents", "openai_agents"), ("langchain", "langchain"), ("pydantic_ai", "pydantic_ai")]
 )

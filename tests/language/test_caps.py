@@ -201,7 +201,7 @@ def random_data(rng, depth):
 
 
 @pytest.mark.parametrize("cap", [5, 10**6])
-@seeded(300, many_values=0.001)
+@seeded(300, many_values=0.15)
 def test_measuring_a_text_never_finds_more_values_than_it_holds(seed, tally, cap, monkeypatch):
     monkeypatch.setattr("policyfuzz.base.caps.VALUES", cap)
     data = [random_data(random.Random(seed), 4)]

@@ -6,6 +6,8 @@ from support.browser import busy_kernel, expect, sees
 
 import policyfuzz as pf
 
+pytestmark = pytest.mark.slow
+
 MANY_TOOLS = """
 tools = [f"tool{number:02}" for number in range(25)]
 rules = [{"id": "no-harm", "kind": "forbidden_action", "action": "tool00"}]

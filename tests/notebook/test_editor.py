@@ -207,6 +207,7 @@ def test_hidden_characters_in_a_description_are_shown_and_showing_changes_nothin
     assert "\\u202e" in page(editor) and editor.draft is draft
 
 
+@pytest.mark.slow
 def test_in_jupyterlab_a_busy_kernel_changes_the_tool_that_was_shown_and_save_writes_it(open_notebook):
     tools = {"office": OFFICE, "reports": MORE}
     page = open_notebook(f"import policyfuzz as pf\npf.import_tools(servers={tools!r}, output='d').review_table()")

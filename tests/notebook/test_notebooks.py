@@ -21,6 +21,7 @@ def cell_showing(html):
     return new_code_cell(outputs=[new_output("display_data", {"text/html": html})])
 
 
+@pytest.mark.slow
 @each_notebook
 def test_the_stored_outputs_are_what_the_notebook_shows_today(path):
     stored = read(path)

@@ -238,6 +238,7 @@ def test_what_is_saved_is_what_was_checked(leak, tmp_path):
     assert pf.load(CASES / "public-issue-leak", permissions=tmp_path / "new.yaml") == leak.project
 
 
+@pytest.mark.slow
 def test_hundreds_of_tools_are_paged_and_filtered_and_a_flip_hits_the_tool_shown(tmp_path):
     bench = family(tmp_path, "fleet", 6, leaky=True).workbench()
     panel = tab(bench, "Matrix")

@@ -49,7 +49,7 @@ def decisions(spec):
     return [(step.happened, step.happened and step.asked) for step in steps]
 
 
-@seeded(30, changed=0.001)
+@seeded(30, changed=0.5)
 def test_cells_that_go_away_and_back_in_any_order_leave_the_very_same_entries(seed, tally):
     rng = random.Random(seed)
     spec = random_office(rng)
@@ -68,7 +68,7 @@ def test_cells_that_go_away_and_back_in_any_order_leave_the_very_same_entries(se
     tally(changed=any(effect != wanted[cell] for cell, effect in away))
 
 
-@seeded(15, tightened=0.001)
+@seeded(15, tightened=0.45)
 def test_with_no_memory_of_the_way_there_the_way_back_decides_each_call_as_before(seed, tally):
     """As after another edit in between, or in a file that was saved and opened again."""
     rng = random.Random(seed)

@@ -24,7 +24,7 @@ def without_permissions(data):
     return pf.Project.from_dict(data | {"actions": actions, "permissions": [{"tool": "*"}], "budgets": []}).spec
 
 
-@seeded(90, breaking=0.001, harmless=0.001)
+@seeded(90, breaking=0.15, harmless=0.3)
 def test_an_exact_condition_is_true_of_just_the_calls_that_break_its_rule(seed, tally):
     data = valid_project(f"exact {seed}").to_dict()
     as_states = [goal["reach"] for goal in data["goals"] if "reach" in goal]

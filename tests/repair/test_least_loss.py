@@ -71,7 +71,7 @@ def test_no_two_fixes_behave_alike(seed):
     assert not any(behave_alike(one.spec, other.spec) for one, other in combinations(repair.fixes, 2))
 
 
-@seeded(35, loses_work=0.001, fix=0.001)
+@seeded(35, loses_work=0.2, fix=0.45)
 def test_the_cost_of_every_fix_matches_brute_force_and_none_grants_anything(seed, tally):
     harmful = harmful_project(f"cost {seed}")
     if seed % 3 == 0:
@@ -87,7 +87,7 @@ def test_the_cost_of_every_fix_matches_brute_force_and_none_grants_anything(seed
         tally("fix", loses_work=fix.cost.loses_work)
 
 
-@seeded(18, repaired=0.001)
+@seeded(18, repaired=0.35)
 def test_without_rules_about_history_a_fix_that_keeps_work_loses_none(seed, tally):
     data = harmful_project(f"lossless {seed}").to_dict()
     exact = [rule for rule in data["rules"] if rule["kind"].startswith(("forbidden", "sensitive"))]

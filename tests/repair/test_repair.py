@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from support import CASES, EXPECTED, HOSTILE, case, family, naive, project
 from support.harmful import harmful_project
+from support.internals import skip_side_questions
 from support.seeds import seeded
 
 import policyfuzz as pf
@@ -215,7 +216,7 @@ def test_each_limit_flag(run, flags, code, text):
     assert os.path.exists("out/permissions.yaml") == (code == 0)
 
 
-@seeded(22, repaired=0.001, beyond_repair=0.001)
+@seeded(22, repaired=0.15, beyond_repair=0.35)
 def test_removals_match_brute_force(seed, tally):
     harmful = harmful_project(seed)
     entries = harmful.to_dict()["permissions"]
@@ -261,13 +262,14 @@ def rank(edits):
     return sum(edit.kind == "ask" for edit in edits), len(edits)
 
 
-@seeded(22, rival=0.001)
-def test_no_one_or_two_edits_of_any_kind_beat_the_repair(seed, tally):
+@seeded(22, rival=0.1)
+def test_no_one_or_two_edits_of_any_kind_beat_the_repair(seed, tally, monkeypatch):
     harmful = harmful_project(f"all {seed}")
     repair, edits = harmful.repair(keep="edits", alternatives=0, max_candidates=40), list(every_edit(harmful.spec))
     if repair.status == "INCONCLUSIVE":
         assert (repair.reasons, repair.minimal) == (("MAX_CANDIDATES",), False)
         return
+    skip_side_questions(monkeypatch)  # Only the verdict of each rival is read.
     pairs = itertools.islice(itertools.combinations(edits, 2), 120)
 
     for chosen in [*((edit,) for edit in edits), *pairs]:
@@ -278,7 +280,7 @@ def test_no_one_or_two_edits_of_any_kind_beat_the_repair(seed, tally):
     assert repair.status == "EXHAUSTED" or repair.minimal
 
 
-@seeded(22, compared=0.001)
+@seeded(22, compared=0.4)
 def test_no_repair_permits_a_call_that_was_not_permitted_or_drops_a_prompt(seed, tally):
     harmful = harmful_project(f"monotone {seed}")
     repair = harmful.repair(edits=[KINDS[seed % 6], KINDS[seed // 6 % 6], "ask"], max_candidates=30, alternatives=1)

@@ -11,7 +11,7 @@ from support.seeds import seeded
 import policyfuzz as pf
 
 
-@seeded(25, closed_too=0.001, repaired=0.001)
+@seeded(25, closed_too=0.2, repaired=0.45)
 def test_only_accepted_routes_are_left_and_each_that_is_closed_too_is_counted(seed, tally, tmp_path):
     made, routes = many_routed(seed)
     accepted = set(random.Random(seed).sample(list(routes), len(routes) // 2))

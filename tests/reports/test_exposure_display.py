@@ -33,7 +33,7 @@ def tangle(seed, size):
     ).check()
 
 
-@seeded(6, routes=0.001)
+@seeded(6, routes=0.5)
 def test_groups_and_cells_hold_every_route_once(seed, tally):
     result = tangle(seed, 30 if seed % 2 else 4)
     named = [

@@ -8,6 +8,8 @@ from support.browser import browser_page
 
 import policyfuzz as pf
 
+pytestmark = pytest.mark.slow
+
 # The last two stand for fonts that are wider than any that this machine has.
 FONTS = ["", "font-family: sans-serif", "font-family: serif", "font-family: monospace"]
 FONTS += ["font-family: sans-serif; font-weight: bold", "font-family: monospace; letter-spacing: 3px"]

@@ -93,6 +93,7 @@ def test_markdown_keeps_a_range_in_one_piece():
     assert "`invoice_id: [inv_1, inv_2]`" in markdown.document(pf.example("finance").check())
 
 
+@pytest.mark.slow
 def test_many_goals_do_not_push_a_rule_out_of_a_comment():
     names = [f"an_action_with_quite_a_long_name_{n}" for n in range(300)]
     crowded = project(

@@ -42,6 +42,7 @@ def test_a_report_has_its_tables_and_a_note_when_the_layout_fails(broken_layout,
         graph.save(tmp_path / "graph.svg")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
 def test_graphs_are_drawn_within_two_gigabytes_of_address_space(tmp_path):
     (tmp_path / "p.yaml").write_text(two_ways_out().to_yaml())

@@ -44,7 +44,9 @@ def changes(step):
     return {change.name: change.after for change in step.changes}
 
 
-@pytest.mark.parametrize("engine", ["auto", "explicit", "symbolic", "arithmetic"])
+@pytest.mark.parametrize(
+    "engine", ["auto", "explicit", *(pytest.param(each, marks=pytest.mark.slow) for each in ("symbolic", "arithmetic"))]
+)
 @pytest.mark.parametrize("name", WORKED)
 def test_each_worked_project_gives_its_answer(name, engine):
     project = pf.load(FIXTURES / "business" / name)

@@ -208,7 +208,7 @@ def judged(loaded, calls, start):
     return loaded.simulator(start=start).judge([pf.Call(*call) for call in calls])
 
 
-@seeded(44, allowed=0.001, not_allowed=0.001)
+@seeded(44, allowed=0.5, not_allowed=0.45)
 def test_views_give_what_plain_loops_give(seed, tally, monkeypatch):
     loaded, calls, told, _ = scenario(seed)
     plain = judged(loaded, calls, told)
@@ -223,7 +223,7 @@ def test_views_give_what_plain_loops_give(seed, tally, monkeypatch):
     tally(allowed="ALLOW" in plain.decisions, not_allowed=set(plain.decisions) - {"ALLOW"})
 
 
-@seeded(22, allowed=0.001, undecided=0.001)
+@seeded(22, allowed=0.5, undecided=0.1)
 def test_what_is_decided_is_true_of_the_real_ids_and_a_judgement_allows_no_more_than_a_guard(seed, tally):
     loaded, calls, told, whole = scenario(seed)
     guard, admitted = loaded.guard(start=told), []
@@ -239,7 +239,7 @@ def test_what_is_decided_is_true_of_the_real_ids_and_a_judgement_allows_no_more_
         tally(allowed=decision == "ALLOW", undecided=decision == "INCONCLUSIVE")
 
 
-@seeded(30, undecided=0.001)
+@seeded(30, undecided=0.45)
 def test_a_transcript_is_never_allowed_where_a_guard_is_undecided(seed, tally):
     loaded, rng = pf.Project.from_dict(many.generated(f"undecided {seed}")), random.Random(seed)
     ids = {name: [f"{name}{n}" for n in range(3)] for name in loaded.spec.model.open_types}

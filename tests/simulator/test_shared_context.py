@@ -60,7 +60,7 @@ def test_a_misuse_is_an_error_with_its_line(written, message):
     assert caught.value.diagnostics[0].where.line == 5
 
 
-@seeded(15, witness=0.001, proof=0.001)
+@seeded(15, witness=0.25, proof=0.45)
 def test_the_engines_agree_with_the_naive_search(seed, tally):
     for number in itertools.count():
         data = valid_project(f"shared {seed}/{number}").to_dict()

@@ -19,7 +19,7 @@ def refund(order, amount):
     return pf.Call("refund", {"o": order, "amount": amount})
 
 
-@seeded(6, witness=0.001)
+@seeded(16, quick=0, witness=0.2)
 def test_every_witness_is_replayed_and_judged_from_its_start(seed, tally):
     loaded = pf.Project.from_dict(many.generated(f"replay {seed}"))
 
@@ -31,7 +31,7 @@ def test_every_witness_is_replayed_and_judged_from_its_start(seed, tally):
         tally("witness")
 
 
-@seeded(30, allowed=0.001, undecided=0.001)
+@seeded(30, allowed=0.25, undecided=0.15)
 def test_a_call_allowed_from_part_of_a_start_is_allowed_from_the_whole(seed, tally):
     loaded, rng = pf.Project.from_dict(many.generated(f"part {seed}")), random.Random(seed)
     model = with_example_ids(loaded.spec).model

@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
+import pytest
+
 import policyfuzz as pf
-from support import many
+from support import internals, many
 
 PROOFS = ("VERIFIED", "UNREACHABLE")
 _LISTING = {"engine": "explicit", "max_states": 60_000, "max_transitions": 3_000_000, "effort": 0.01}
@@ -33,7 +35,9 @@ def breaches(document, most, *, reduce=False):
     """By the explicit engine, which is held to the naive search and is quick enough for these."""
     lengths, first_world, searched, overflows = {}, {}, set(), False
     for position, sizes in enumerate(sizes_of(document, most)):
-        result = pf.Project.from_dict(many.listed(document, *sizes)).check(**_LISTING, reduce=reduce)
+        with pytest.MonkeyPatch.context() as patch:
+            internals.skip_side_questions(patch)
+            result = pf.Project.from_dict(many.listed(document, *sizes)).check(**_LISTING, reduce=reduce)
         overflows |= "OUT_OF_RANGE" in result.reasons
         for key, check in {**result.rules, **result.goals}.items():
             own = lengths.setdefault(key, [])

@@ -47,6 +47,7 @@ def test_tenants_need_a_variable_for_each_label_and_not_for_each_store_too(tmp_p
     assert len(Compiled(spec, lean=False).careless.variables) > 200
 
 
+@pytest.mark.slow
 def test_a_leak_among_many_tenants_is_shortest_and_its_large_finding_reproduces(tmp_path):
     result = tenants(70, True, tmp_path).check()
     write_findings(result, tmp_path / "findings")[-1].rename(tmp_path / "finding.json")

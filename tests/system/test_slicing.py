@@ -84,7 +84,7 @@ def plan_for(system, target):
     return Slicer(system, constants(system, free_of_charge), free_of_charge).plan(target)
 
 
-@seeded(400, any_met=0.001, all_met=0.001, all_unmet=0.001)
+@seeded(400, any_met=0.04, all_met=0.02, all_unmet=0.01)
 def test_slices_give_a_real_path_of_the_shortest_length_exactly_when_there_is_one(seed, tally):
     system, target = random_question(seed)
     expected, plan = shortest(system, target), plan_for(system, target)
@@ -101,9 +101,9 @@ def test_slices_give_a_real_path_of_the_shortest_length_exactly_when_there_is_on
         tally(f"{plan.needs}_{'met' if paths else 'unmet'}")
 
 
-@seeded(300, merged_0=0.001, merged_1=0.001, merged_2=0.001)
+@seeded(300, merged_0=0.1, merged_1=0.1, merged_2=0.05)
 def test_merged_last_moves_are_told_apart_again(seed, tally, monkeypatch):
-    monkeypatch.setattr(merging, "MANY", 2)
+    monkeypatch.setattr(slicing, "LEAST_MERGED", 2)
     rng, (system, _) = random.Random(seed), random_question(seed)
     lasts = tuple(
         Move(shared.params, t.and_(t.equal(t.var(3, 0, 3), value), shared.guard))
@@ -122,7 +122,7 @@ def test_merged_last_moves_are_told_apart_again(seed, tally, monkeypatch):
                 tally(f"merged_{path.last.move - first}")
 
 
-@seeded(200, constant=0.001)
+@seeded(200, constant=0.35)
 def test_a_constant_has_its_value_in_every_reachable_state(seed, tally):
     system, _ = random_question(seed)
     fixed = constants(system, free_of_charge)
@@ -147,7 +147,7 @@ def test_a_slice_keeps_what_a_guard_reads_and_drops_the_rest():
     assert (sorted(only.variables), [index for index, _ in only.moves]) == ([0, 1], [0, 1])
 
 
-@seeded(300, enabled=0.001, narrowed=0.001)
+@seeded(300, enabled=0.3, narrowed=0.15)
 def test_a_narrowed_move_leads_to_the_same_states_by_calls_of_the_original(seed, tally):
     states = list(itertools.product(*(range(low, high + 1) for low, high in BOUNDS.values())))
     move = random_move(random.Random(seed))

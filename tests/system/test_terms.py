@@ -14,7 +14,7 @@ POINTS = [((a, b), (c,)) for a, b, c in itertools.product(range(2), range(-2, 3)
 
 
 @pytest.mark.parametrize("make", [number, condition])
-@seeded(400, varies=0.001)
+@seeded(400, varies=0.35)
 def test_a_term_has_the_value_of_plain_arithmetic_and_stays_within_its_bounds(seed, tally, make):
     term, meaning = make(random.Random(seed), VARIABLES, PARAMS, 3)
     for point in POINTS:
@@ -23,7 +23,7 @@ def test_a_term_has_the_value_of_plain_arithmetic_and_stays_within_its_bounds(se
 
 
 @pytest.mark.parametrize("make", [number, condition])
-@seeded(100, substituted=0.001)
+@seeded(100, substituted=0.25)
 def test_substituting_a_value_is_evaluating_with_it(seed, tally, make):
     term, meaning = make(random.Random(seed), VARIABLES, PARAMS, 3)
     for state, args in POINTS:
