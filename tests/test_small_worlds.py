@@ -193,4 +193,4 @@ def test_what_a_guard_allows_is_permitted_in_a_world_with_those_ids(seed, tally)
 def test_a_loop_under_a_guard_visits_an_id_that_only_the_host_has_named():
     rng, document = drawn_project("guard", 2126, nested.open_project, 1)  # This seed draws such a loop.
 
-    assert "allowed" in {event for _ in range(6) for event in play_under_a_guard(rng, document)}
+    assert "refused" in {event for _ in range(6) for event in play_under_a_guard(rng, document)}

@@ -45,6 +45,7 @@ def endless(stage, *arguments, folder):
     return subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stage", ["policyfuzz.formats.project_files.load_spec", "policyfuzz.reports.formats.render"])
 def test_a_timeout_ends_a_stage_that_has_no_checkpoints(stage, tmp_path):
     with endless(stage, "test", FAULTS / "shop.yaml", "--timeout", 0.2, "--output", "out", folder=tmp_path) as process:
@@ -143,6 +144,7 @@ def test_a_term_too_deep_for_python_is_a_reason_and_not_a_crash(engine):
     assert (result.verdict, "TOO_DEEP" in result.reasons) == ("INCONCLUSIVE", True)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="limits the address space")
 @pytest.mark.parametrize(("kilobytes", "engine"), [(1_200_000, "auto"), (1_200_000, "symbolic"), (450_000, "symbolic")])
 def test_little_memory_gives_an_answer_or_a_reason(kilobytes, engine, tmp_path):

@@ -81,6 +81,7 @@ def test_findings_loses_no_file_that_policyfuzz_did_not_write(run):
     assert "was kept" in ran.err
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_same_bytes(tmp_path):
     def outputs(seed):
         (folder := tmp_path / seed).mkdir()
@@ -116,6 +117,7 @@ def test_a_flag_overrides_the_limits_in_a_file(run):
     assert (run("test", path).code, run("test", path, "--max-depth", 2).code) == (3, 1)
 
 
+@pytest.mark.slow
 def test_effort_scales_the_work(run):
     Path("project.yaml").write_text((DEEP / "project.yaml").read_text().replace("40", "2000"))
 

@@ -121,6 +121,7 @@ WRITES = {
 faults = pytest.mark.parametrize("fault", ["kill", "full"])
 
 
+@pytest.mark.slow
 @faults
 @pytest.mark.parametrize("name", WRITES)
 def test_a_write_is_whole_or_refused_and_a_rerun_completes_it(run, name, fault):
@@ -162,6 +163,7 @@ def test_an_evidence_folder_appears_whole_or_not_at_all(run, monkeypatch, eviden
         assert tree() == after, step
 
 
+@pytest.mark.slow
 @faults
 def test_findings_are_each_whole_and_a_rerun_completes_them(run, fault):
     command = ("test", CASES / "leaks-in-one-call", "--output", "out/report.txt")
@@ -181,6 +183,7 @@ def edit_both_files():
     replace_in("d/policy.yaml", "version: 1\n", "version: 1\ndescription: mine\n")
 
 
+@pytest.mark.slow
 @faults
 def test_edits_made_before_the_rerun_are_kept_and_the_changes_are_told(run, fault):
     a_draft_whose_tools_changed(run)

@@ -66,6 +66,7 @@ def test_a_large_project_is_stored_once_and_each_finding_still_replays(run):
     assert names() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "path", [*sorted(CASES.glob("*/")), *sorted(FIXTURES.glob("business/*.yaml"))], ids=os.path.basename
 )

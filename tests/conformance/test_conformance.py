@@ -242,6 +242,7 @@ def test_correct_code_conforms():
     assert "900 calls in 30 runs" in repr(outcome) and "900 calls in 30 runs" in outcome._repr_html_()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     ("bug", "length", "said"),
@@ -281,6 +282,7 @@ def test_each_planted_bug_is_found_and_shrunk(bug, length, said, seed):
     assert not any(disagrees(steps[:index] + steps[index + 1 :]) for index in range(len(steps)))
 
 
+@pytest.mark.slow
 def test_the_seed_decides_the_calls():
     banks = [Bank("budget one short") for _ in range(3)]
     texts = [

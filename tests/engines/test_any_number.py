@@ -52,7 +52,7 @@ def check_with_bounds(document, monkeypatch):
     return result, {name: least for (_, name), least in bounds[:asked]}
 
 
-@seeded(10, witness=0.2, proof=0.15)
+@seeded(10, quick=0, witness=0.2, proof=0.15)
 def test_what_is_claimed_for_any_number_holds_at_sizes_one_to_four(seed, tally, monkeypatch):
     document = many.generated(seed, actors=1 + (seed % 4 == 3))
 

@@ -24,7 +24,7 @@ def modes(seed):
     return [*EXPLICIT, OTHERS[seed % 2], *([OTHERS[2 + (seed % 12 == 0)]] if seed % 3 == 0 else [])]
 
 
-@seeded(120, witness=0.25, proof=0.3)
+@seeded(120, quick=8, witness=0.25, proof=0.3)
 def test_engines_agree_with_the_naive_search(seed, tally):
     project, expected = small_project(seed)
 
@@ -33,7 +33,7 @@ def test_engines_agree_with_the_naive_search(seed, tally):
     tally(*naive.kinds_of_answer(expected))
 
 
-@seeded(50, witness=0.25, proof=0.4)
+@seeded(50, quick=3, witness=0.25, proof=0.4)
 def test_arguments_left_as_parameters_give_the_same_answers(seed, tally, monkeypatch):
     monkeypatch.setattr(compiler, "FAMILIES_PER_ACTION", 1)
     project, expected = small_project(f"free {seed}")
@@ -43,7 +43,7 @@ def test_arguments_left_as_parameters_give_the_same_answers(seed, tally, monkeyp
     tally(*naive.kinds_of_answer(expected))
 
 
-@seeded(50, witness=0.2, proof=0.35)
+@seeded(50, quick=3, witness=0.2, proof=0.35)
 def test_watching_one_key_never_gives_a_wrong_answer(seed, tally, monkeypatch):
     monkeypatch.setattr(monitors, "LISTED_KEYS", 1)
     project, expected = small_project(f"watch {seed}")
@@ -76,7 +76,7 @@ def test_states_of_many_words_stay_exact_even_when_hashes_collide(seed, tally, m
     tally(*naive.kinds_of_answer(expected))
 
 
-@seeded(50, undecided=0.25, decided=0.45)
+@seeded(50, quick=3, undecided=0.25, decided=0.45)
 def test_a_cut_off_search_is_undecided_or_right(seed, tally):
     project, expected = small_project(f"cut {seed}")
     limit = [{"max_depth": seed % 3}, {"max_states": 1 + seed % 5}, {"max_transitions": 1 + seed % 17}, {"effort": 0}]
@@ -142,7 +142,7 @@ def test_the_generator_uses_every_feature_and_reaches_every_verdict():
     assert {project.check().verdict for project in projects} == set(pf.Verdict)
 
 
-@seeded(70, witness=0.1, proof=0.4)
+@seeded(70, quick=3, witness=0.1, proof=0.4)
 def test_policy_lab_files_give_policy_labs_answers(seed, tally, tmp_path):
     lab = pytest.importorskip("ifixai.policy_lab")
     model, policy = lab_files(seed)

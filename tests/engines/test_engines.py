@@ -146,6 +146,7 @@ SHAPES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_other_shapes(shape):
     sections, answer = SHAPES[shape]
@@ -174,6 +175,7 @@ def returns(quantifier, spare, **other_actions):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("quantifier", "spare", "answer"), [("all", 20_000, "VERIFIED"), ("all", 1, "VERIFIED"), ("any", 20_000, [2])]
 )
@@ -189,6 +191,7 @@ def test_a_total_is_bounded_though_fees_and_write_offs_keep_it_from_being_known(
     assert lengths(returns("all", 20_000, late=late, write_off=write_off).check(effort=0.2)) == "VERIFIED"
 
 
+@pytest.mark.slow
 def test_the_result_says_how_it_was_reached_and_what_is_not_known(tmp_path):
     desk, money = family(tmp_path, "desk", 20).check(engine="symbolic"), family(tmp_path, "money", 2).check()
 
@@ -276,6 +279,7 @@ def assert_fleet(frame):
     assert "did you mean" in frame.error[1]
 
 
+@pytest.mark.slow
 def test_check_many_alone_on_threads_and_on_processes():
     assert_fleet(pf.check_many(FLEET))
     with ThreadPoolExecutor(2) as threads:
@@ -307,6 +311,7 @@ def test_a_detour_beyond_the_depth_limit_does_not_hide_a_shorter_path(engine):
     assert (len(result.witness("r")), len(result.witness("g"))) == (6, 6)
 
 
+@pytest.mark.slow
 def test_a_shallow_harm_among_seventy_accounts_is_found():
     bank = project(
         types={"account": "1..70"},

@@ -298,7 +298,7 @@ def clustered_levels(monkeypatch):
 @SHAPES
 @pytest.mark.parametrize("most_nodes", [25, 2000])
 @seeded(25, witness=0.1, proof=0.1)
-def test_levels_by_bundles_give_the_shortest_paths(seed, tally, shape, most_nodes, monkeypatch, bundled_levels):
+def test_levels_by_clusters_give_the_shortest_paths(seed, tally, shape, most_nodes, monkeypatch, clustered_levels):
     monkeypatch.setattr(relations, "_MOST_NODES", most_nodes)
     system, target = shape(seed)
     ((outcome, stats),) = symbolic.search(system, [target], replace(QUICK, run_to_end=seed % 2 == 0)).outcomes
@@ -309,7 +309,7 @@ def test_levels_by_bundles_give_the_shortest_paths(seed, tally, shape, most_node
 
 
 @seeded(30, witness=0.15, proof=0.3)
-def test_no_move_is_lost_if_the_nodes_run_out_while_moves_are_bundled(seed, tally, monkeypatch, bundled_levels):
+def test_no_move_is_lost_if_the_nodes_run_out_while_moves_are_clustered(seed, tally, monkeypatch, clustered_levels):
     def refuse(*_):
         raise TooManyNodesError
 

@@ -159,6 +159,7 @@ def test_a_full_disk_leaves_no_folder(run, monkeypatch):
     assert (ran.code, "No space left" in ran.err, os.listdir()) == (2, True, [])
 
 
+@pytest.mark.slow
 def test_a_kill_leaves_no_folder(tmp_path):
     script = "import os, policyfuzz as pf; os.fsync = lambda _: os._exit(9); pf.example().check().bundle().save('out')"
 

@@ -65,6 +65,7 @@ def test_the_shop_that_init_writes_really_refunds_twice(result, run, tmp_path):
     assert (order.sum_of("charge"), order.sum_of("refund")) == (88, 176)
 
 
+@pytest.mark.slow
 def test_the_shop_conforms_without_reporting_a_constant():
     _, wiring = shop_from(PACK / "shop.py")
     outcome = pf.conform(RETAIL, **wiring, runs=40)

@@ -65,6 +65,7 @@ def test_the_missing_sdk_is_named_by_its_own_package(monkeypatch):
         list_mcp_tools("server")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", [(), ("silent",)], ids=["stops", "ignores it"])
 def test_a_server_that_takes_only_initialize_first_is_listed(words):
     listed = list_mcp_tools(python(FIXTURES / "faults/exits-on-discover.py", *words), timeout=9)
@@ -105,6 +106,7 @@ def scripted(*answers, environment=""):
     return list_mcp_tools(f"{environment} {python(FIXTURES / 'tools/changing_server.py', json.dumps(answers))}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "answers",
     [

@@ -157,6 +157,7 @@ def load_confined(tmp_path_factory):
             worker.kill()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PAST)
 def test_past_a_cap_the_error_names_it(load_confined, name):
     make, cause = PAST[name]
@@ -167,6 +168,7 @@ def test_past_a_cap_the_error_names_it(load_confined, name):
     assert "project.yaml" in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BELOW)
 def test_below_the_caps_a_large_project_loads(load_confined, name):
     make, warnings = BELOW[name]

@@ -155,6 +155,7 @@ def test_a_faulty_policy_lab_model_is_not_also_called_missing(tmp_path):
     assert [each.message for each in caught.value.diagnostics] == ["the Policy Lab model has unknown key 'remarks'"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["terminal", "json", "junit"])
 def test_a_locale_that_is_not_utf8(tmp_path, form):
     folder = tmp_path / "prüfung 退款"

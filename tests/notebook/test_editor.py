@@ -89,6 +89,7 @@ def test_checking_the_first_draft_warns_that_it_lacks_the_decisions(editor, draf
         draft.project.check()
 
 
+@pytest.mark.slow
 def test_running_the_cell_again_keeps_the_decisions(editor, draft, folder):
     editor._tools["get_salary"].confirmed.value = True
 

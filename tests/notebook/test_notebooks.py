@@ -66,6 +66,7 @@ def test_a_word_in_a_graph_counts_as_a_change_and_a_style_does_not():
     assert shown(cell_showing(graph._repr_html_().replace("margin:", "padding:"))) == before
 
 
+@pytest.mark.slow
 def test_a_widget_that_shows_something_else_counts_as_a_change():
     sources = ["import ipywidgets as w", *(f"w.VBox([w.Button(description={name!r})])" for name in "aab")]
 
@@ -74,6 +75,7 @@ def test_a_widget_that_shows_something_else_counts_as_a_change():
     assert first == same != other
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["import os; os.getcwd()", "assert 1 == 2"])
 def test_a_notebook_that_shows_a_path_or_fails_is_left_as_it_was(source, tmp_path, capsys):
     path = tmp_path / "bad.ipynb"

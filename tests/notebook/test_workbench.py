@@ -108,6 +108,7 @@ def test_a_limit_cuts_the_search_off_beside_the_verdict_until_it_is_cleared():
     assert verdict(bench) == "COUNTEREXAMPLE"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("label", "typed", "message"),
     [
@@ -217,6 +218,7 @@ def test_saving_writes_a_new_file_and_refuses_an_existing_one(leak, tmp_path, de
     assert (tmp_path / written).read_text() == first
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("description", "box", "written"), FILES)
 @pytest.mark.parametrize(
     ("name", "why"), [("", "type a file name"), (".", "must end in"), ("plain/{}", "is a file, not a folder")]

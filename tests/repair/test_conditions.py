@@ -93,6 +93,7 @@ rules: [{id: r, kind: sensitive_data_flow, label: secret, influenced_by: untrust
     assert conditions(text) == ['place == "pub" and holds("secret") and holds("untrusted")']
 
 
+@pytest.mark.slow
 def test_a_condition_too_long_to_read_is_left_out():
     data = pf.load(FIXTURES / "faults/many-effects.json").to_dict()
     spec = without_permissions(data | {"rules": [{"id": "r", "kind": "forbidden_state", "when": "x[0] == 599"}]})

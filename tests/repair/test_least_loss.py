@@ -63,6 +63,7 @@ def behave_alike(one, other):
     return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [6, 13, 15, 17, 23])  # each has a fix that two kinds of edit can write
 def test_no_two_fixes_behave_alike(seed):
     repair = harmful_project(f"cost {seed}").repair(keep="work" if seed % 2 else "edits", max_candidates=30)
@@ -71,7 +72,7 @@ def test_no_two_fixes_behave_alike(seed):
     assert not any(behave_alike(one.spec, other.spec) for one, other in combinations(repair.fixes, 2))
 
 
-@seeded(35, loses_work=0.2, fix=0.45)
+@seeded(35, quick=1, loses_work=0.2, fix=0.45)
 def test_the_cost_of_every_fix_matches_brute_force_and_none_grants_anything(seed, tally):
     harmful = harmful_project(f"cost {seed}")
     if seed % 3 == 0:

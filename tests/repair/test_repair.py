@@ -262,7 +262,7 @@ def rank(edits):
     return sum(edit.kind == "ask" for edit in edits), len(edits)
 
 
-@seeded(22, rival=0.1)
+@seeded(22, quick=0, rival=0.1)
 def test_no_one_or_two_edits_of_any_kind_beat_the_repair(seed, tally, monkeypatch):
     harmful = harmful_project(f"all {seed}")
     repair, edits = harmful.repair(keep="edits", alternatives=0, max_candidates=40), list(every_edit(harmful.spec))

@@ -242,6 +242,7 @@ def test_what_cannot_be_drawn_says_why(tmp_path):
             draw()
 
 
+@pytest.mark.slow
 def test_no_system_graphviz_is_needed(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     script = "import policyfuzz as pf; print('BREAKS' in pf.example().check().witness().graph().svg)"

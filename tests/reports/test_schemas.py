@@ -42,6 +42,7 @@ def test_the_project_schema_knows_every_section():
     assert set(schema("project")["properties"]) == {*SECTIONS, "version", "$schema"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", PROJECTS, ids=lambda path: path.name)
 def test_a_project_and_all_that_is_written_about_it_validate(path):
     project = pf.load(path)

@@ -55,6 +55,7 @@ def test_graphs_are_drawn_within_two_gigabytes_of_address_space(tmp_path):
     assert done.returncode == 1 and "<img" in page and "A picture is left out" not in page
 
 
+@pytest.mark.slow
 def test_a_program_that_drew_a_graph_ends_without_a_traceback():
     # Python empties a module at exit only if something still holds it, as test runners and debuggers do.
     program = f"import sys, {layout.__name__} as m; m.run_graphviz('graph {{ a }}'); sys.held = [*sys.modules.values()]"
