@@ -388,7 +388,7 @@ def test_a_limit_from_the_project_can_be_cleared():
 
 
 def test_no_advice_names_a_flag():
-    for advice in (*check._STOPS.values(), *search._SPENT.values(), *wording.CAVEATS.values()):
+    for advice in (*check._STOPS.values(), *search._WHAT_RAN_OUT.values(), *wording.CAVEATS.values()):
         assert "--" not in views.view("banner", "word", advice, (), "plain")
 
 
