@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
+from policyfuzz.base import display
 from policyfuzz.base.canonical import to_json
 from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.base.display import Displayed
@@ -169,9 +170,8 @@ class Project(Displayed):
         seed, minimize, priority and fail_on_inconclusive.
         """
         from policyfuzz.checking.settings import Settings
-        from policyfuzz.notebook.workbench import Workbench
 
-        return Workbench(self, Settings.from_keywords(settings))
+        return display.workbench(self, Settings.from_keywords(settings))
 
     def without(self, *ids: str) -> Project:
         """Drop the permission entries and budgets with these ids."""
@@ -250,21 +250,15 @@ class Project(Displayed):
 
     def permissions_frame(self) -> pd.DataFrame:
         """The role-by-tool matrix, a row for each cell."""
-        from policyfuzz.reports import frames
-
-        return frames.permissions(self.spec)
+        return display.frame("permissions", self.spec)
 
     def flow_graph(self) -> Graph:
         """Stores and actors, and the permitted ways for data to move between them."""
-        from policyfuzz.reports.graphs import flow
-
-        return flow.draw(self.spec, None)
+        return display.graph("flow", self.spec, None)
 
     def state_graph(self, max_states: int = 30) -> Graph:
         """The reachable states of a small project."""
-        from policyfuzz.reports.graphs import states
-
-        return states.draw(self.spec, max_states)
+        return display.graph("states", self.spec, max_states)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Project) and self._content() == other._content()

@@ -8,7 +8,7 @@ from enum import auto
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from policyfuzz.base import canonical
+from policyfuzz.base import canonical, display
 from policyfuzz.base.ci_commands import inert_repr
 from policyfuzz.base.codes import DOUBTS, Code, Status
 from policyfuzz.base.diagnostics import Diagnostic
@@ -405,9 +405,7 @@ class Result(Displayed):
 
     def save(self, path: PathLike) -> None:
         """Write a report, of the kind that the file's ending names."""
-        from policyfuzz.reports import formats
-
-        formats.save(self, path)
+        display.save_report(self, path)
 
     def bundle(self) -> Bundle:
         """The inputs, limits and report, sealed with a digest, to save and replay later."""
@@ -417,45 +415,31 @@ class Result(Displayed):
 
     def findings_frame(self) -> pd.DataFrame:
         """A table with a row for each broken rule."""
-        from policyfuzz.reports import frames
-
-        return frames.findings(self)
+        return display.frame("findings", self)
 
     def rules_frame(self) -> pd.DataFrame:
         """A table with a row for each rule: its status, its caveat, and why the model alone keeps it, if it does."""
-        from policyfuzz.reports import frames
-
-        return frames.rules(self)
+        return display.frame("rules", self)
 
     def exposure_frame(self) -> pd.DataFrame:
         """A row for each route: its ends, the entries that allow it, and whether a prompt stands in its way."""
-        from policyfuzz.reports import frames
-
-        return frames.exposure(self)
+        return display.frame("exposure", self)
 
     def steps_frame(self) -> pd.DataFrame:
         """A table with a row for each step of every witness."""
-        from policyfuzz.reports import frames
-
-        return frames.steps(self.witnesses)
+        return display.frame("steps", self.witnesses)
 
     def frontier_frame(self) -> pd.DataFrame:
         """A table of how the searches grew, with a row for each rule or goal, slice and depth."""
-        from policyfuzz.reports import frames
-
-        return frames.frontier(self)
+        return display.frame("frontier", self)
 
     def coverage_frame(self) -> pd.DataFrame:
         """A table with a row for each action and permission entry: whether it ever takes part, and if not, why."""
-        from policyfuzz.reports import frames
-
-        return frames.coverage(self)
+        return display.frame("coverage", self)
 
     def permissions_frame(self) -> pd.DataFrame:
         """The role-by-tool matrix of the checked project, a row for each cell."""
-        from policyfuzz.reports import frames
-
-        return frames.permissions(self.spec)
+        return display.frame("permissions", self.spec)
 
     def flow_graph(self, rule: str | None = None) -> Graph:
         """Stores and actors, with the leak that breaks `rule` picked out; by default the first leak."""
@@ -463,18 +447,12 @@ class Result(Displayed):
         witness = next(iter(leaks), None) if rule is None else self.witness(rule)
         if witness and witness not in leaks:
             raise UsageError(f"{rule!r} is not a {SensitiveDataFlow.kind} rule")
-        from policyfuzz.reports.graphs import flow
-
-        return flow.draw(self.spec, witness)
+        return display.graph("flow", self.spec, witness)
 
     def state_graph(self, max_states: int = 30) -> Graph:
         """The reachable states of the checked project, or a sample of them if there are over `max_states`."""
-        from policyfuzz.reports.graphs import states
-
-        return states.draw(self.spec, max_states)
+        return display.graph("states", self.spec, max_states)
 
     def depth_chart(self) -> Graph:
         """A bar chart of the new states that the searches found at each depth."""
-        from policyfuzz.reports.graphs import depths
-
-        return depths.draw(self)
+        return display.graph("depths", self)

@@ -9,9 +9,9 @@ import click
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.text import count, printable
-from policyfuzz.cli.checks import FORMATS
 from policyfuzz.cli.console import show
 from policyfuzz.cli.options import PATH, baseline_option
+from policyfuzz.reports import formats
 
 if TYPE_CHECKING:
     from policyfuzz.claude_code.audit.audit import Audit
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 @baseline_option
 @click.option("--fail-on-inconclusive", is_flag=True, help="Exit 3 on a warning.")
 @click.option("--routes", is_flag=True, help="List every line and target in the terminal report.")
-@click.option("--format", "style", type=click.Choice(FORMATS), default="terminal", help="Kind of report.")
+@click.option("--format", "style", type=click.Choice(list(formats.FORMATS)), default="terminal", help="Kind of report.")
 @click.option("--output", type=PATH, metavar="PATH", help="The report's file, or where --fix or --accept writes.")
 @click.option("--save-project", type=PATH, metavar="NEW", help="Also write the audit as a project file.")
 @click.option("--call", metavar="JSON", help="Only decide this one call.")
@@ -47,7 +47,7 @@ def audit(
     from policyfuzz.base.canonical import to_json
     from policyfuzz.base.files import real_path, require_new, write_atomically
     from policyfuzz.claude_code.audit import audit as auditing
-    from policyfuzz.claude_code.audit.reports import formats
+    from policyfuzz.claude_code.audit.reports.exports import require_no_settings
 
     if (call is not None) + fix + (reason is not None) > 1:
         raise UsageError("give only one of --call, --fix and --accept")
@@ -55,7 +55,7 @@ def audit(
         raise UsageError(f"{'--fix needs --output NEW' if fix else '--accept needs --output FILE'}")
     found = auditing.audit(folder, **options)
     for path in filter(None, [output, save_project]):
-        formats.require_no_settings(found, path)
+        require_no_settings(found, path)
     if output and save_project and real_path(output) == real_path(save_project):
         raise UsageError("--output and --save-project need different names")
     for path in filter(None, [save_project, output if fix else None]):  # before anything is written
@@ -101,7 +101,6 @@ def _accept(found: Audit, reason: str, output: Path) -> int:
 
 def _fix(found: Audit, style: str, folder: Path) -> int:
     from policyfuzz.base.canonical import to_json
-    from policyfuzz.claude_code.audit.reports import formats
 
     fix = found.fix()
     fix.save(folder)

@@ -22,15 +22,13 @@ from policyfuzz.cli.options import (
     routes_option,
     search_options,
 )
+from policyfuzz.reports.formats import FORMATS
 
 if TYPE_CHECKING:
     from policyfuzz.checking.result import Result
     from policyfuzz.checking.run import Clock
     from policyfuzz.evidence.bundle import Bundle
     from policyfuzz.language.spec import Spec
-
-
-FORMATS = ("terminal", "json", "sarif", "junit", "markdown", "html")
 
 
 @contextmanager
@@ -71,7 +69,7 @@ def _renewal(baseline: Path) -> str:
 @search_options
 @baseline_option
 @routes_option
-@click.option("--format", "style", type=click.Choice(FORMATS), default="terminal", help="Kind of report.")
+@click.option("--format", "style", type=click.Choice(list(FORMATS)), default="terminal", help="Kind of report.")
 @click.option("--output", type=PATH, metavar="FILE", help="Write the report here.")
 @click.option("--findings", type=PATH, default="findings", metavar="DIR", help="Where findings go [findings].")
 def test(
@@ -172,9 +170,9 @@ def show_written(folder: Path) -> None:
 
 
 def _keep(bundle: Bundle, output: Path, every_route: bool = False) -> int:
-    from policyfuzz.reports import text
+    from policyfuzz.reports.formats import render
 
-    show(text.joined(text.bundle_lines(bundle, every_route)))
+    show(render(bundle, "terminal", every_route))
     bundle.save(output)
     show_written(output)
     return bundle.result.exit_code

@@ -46,12 +46,14 @@ def repair(
     from policyfuzz.repair import search
     from policyfuzz.repair.options import repair_options
     from policyfuzz.repair.outcome import Repair
-    from policyfuzz.reports import text
+    from policyfuzz.reports.builders import changes
+    from policyfuzz.reports.model import TERMINAL
+    from policyfuzz.reports.writers import text
     from policyfuzz.runtime.jobs import read_jobs
 
     def show_best(found: Repair) -> None:
         clear_progress()
-        show(text.joined(text.best_of_repair(found)))
+        show(text.written(changes.up_to_the_best_fix(found, TERMINAL)))
 
     baseline = flags.pop("baseline")
     options = repair_options(**{name: flags.pop(name) for name in _OWN})
@@ -74,8 +76,8 @@ def repair(
     settings = Settings(**flags).over(spec.limits)
     with command_clock(settings.timeout) as clock:
         found = search.repair(with_baseline(spec, baseline), options, settings, clock, on_best=show_best)
-    if rest := text.joined(text.rest_of_repair(found)):
-        show(rest)
+    if rest := text.written(changes.after_the_best_fix(found, TERMINAL)):
+        show(f"\n{rest}")
     found.save(output)
     show_written(output)
     if found.best:

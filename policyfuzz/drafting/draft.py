@@ -182,11 +182,6 @@ class Draft(Displayed):
             return self
         return replace(self, files=version.files, origins=version.origins, changes=(), _parent=version)
 
-    def __repr__(self) -> str:
-        from policyfuzz.reports import text
-
-        return text.joined(text.draft_lines(self))
-
     def _patches(self) -> dict[str, Patch]:
         """For each section, the file that holds it or would."""
         patches = [Patch(name, text) for name, text in self.files.items()]

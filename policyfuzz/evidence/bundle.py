@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from pydantic import BaseModel, ConfigDict
 
-from policyfuzz.base import canonical
+from policyfuzz.base import canonical, display
 from policyfuzz.base.codes import STOPPED
 from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import InternalError, ProjectError, UsageError
@@ -114,9 +114,7 @@ class Bundle(Displayed):
 
     def save(self, folder: PathLike) -> None:
         """Write bundle.json, report.html and report.md into a folder that does not exist yet."""
-        from policyfuzz.reports import folders
-
-        folders.save_bundle(self, Path(folder))
+        display.save_folder("bundle", self, folder)
 
     def compare(self, permissions: PathLike) -> Comparison:
         """The same model, rules and limits under the permissions in this file."""

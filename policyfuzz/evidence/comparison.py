@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from policyfuzz.base import canonical
+from policyfuzz.base import canonical, display
 from policyfuzz.base.display import Displayed
 from policyfuzz.base.files import PathLike
 from policyfuzz.checking.result import Check, Result
@@ -94,15 +93,11 @@ class Comparison(Displayed):
 
     def save(self, folder: PathLike) -> None:
         """Write what `policyfuzz compare` writes, into a folder that does not exist yet."""
-        from policyfuzz.reports import folders
-
-        folders.save_comparison(self, Path(folder))
+        display.save_folder("comparison", self, folder)
 
     def frame(self) -> pd.DataFrame:
         """A table with a row for each rule and goal, changed or not."""
-        from policyfuzz.reports import frames
-
-        return frames.comparison(self)
+        return display.frame("comparison", self)
 
     def to_dict(self) -> dict[str, Any]:
         """Both verdicts, the changes and the diff, as JSON data."""

@@ -20,10 +20,9 @@ from policyfuzz.notebook import baselines
 from policyfuzz.notebook.controls import button, text_box
 from policyfuzz.notebook.panels import EditHandler
 from policyfuzz.notebook.session import WorkbenchSession
-from policyfuzz.notebook.views import SETTINGS, plain_words, view
-from policyfuzz.reports.html import part
+from policyfuzz.notebook.views import SETTINGS, plain_words, problem, saved
+from policyfuzz.reports.model import Notice
 from policyfuzz.reports.outputs import require_no_input
-from policyfuzz.reports.wording import Notice
 
 _FAULTS = (PolicyFuzzError, OSError, ValueError)  # the last is a name that no file can have
 
@@ -57,7 +56,7 @@ class FileButtons:
             with self._session.worker.lock:
                 if self._refusal():
                     advice = f"Correct it, or press {action} again to go on without it."
-                    self.message.value = part("problem", f"Nothing was saved, since a change was refused. {advice}")
+                    self.message.value = problem(f"Nothing was saved, since a change was refused. {advice}")
                 else:
                     self._attempt(label, lambda: write(_path(box.value)))
 
@@ -68,7 +67,7 @@ class FileButtons:
         try:
             write()
         except _FAULTS as error:
-            self.message.value = part("problem", f"The {label.lower()} was not written: {plain_words(error)}")
+            self.message.value = problem(f"The {label.lower()} was not written: {plain_words(error)}")
 
     def _left_out(self, *, goals: bool = True) -> list[Notice]:
         """The decisions that the file does not hold, so that a later check of it brings no surprise."""
@@ -91,14 +90,14 @@ class FileButtons:
     def _permissions(self, path: Path) -> None:
         _require_ending(path, ".yaml", ".yml", ".json")
         self._save_permissions(path)
-        self.message.value = view("saved", str(path), self._left_out())
+        self.message.value = saved(str(path), self._left_out())
 
     def _project(self, path: Path) -> None:
         _require_ending(path, ".yaml", ".yml")
         require_new(path)
         require_no_input(path)
         write_atomically(path, writer.to_yaml(self._session.revision.without_goals_off.to_dict()))
-        self.message.value = view("saved", str(path), self._left_out(goals=False))
+        self.message.value = saved(str(path), self._left_out(goals=False))
 
     def _report(self, path: Path) -> None:
         """The report is written when the check has ended, so that the click need not wait for it."""
@@ -107,7 +106,7 @@ class FileButtons:
             require_new(path)
             result.save(path)
             about = Notice("switched off", f"The report covers every rule and goal. Its verdict is {result.verdict}.")
-            self.message.value = view("saved", str(path), [about] if self._session.revision.topics_off else [])
+            self.message.value = saved(str(path), [about] if self._session.revision.topics_off else [])
 
         _require_ending(path, ".html", ".md", ".json", ".txt", ".sarif", ".xml")
         require_new(path)
@@ -122,7 +121,7 @@ class FileButtons:
             remarks.append(Notice("from before", f"{told} Delete their lines to withdraw them."))
         if any(held[key] != reason for key, reason in baseline.reasons.items()):
             remarks.append(Notice("from before", "A route that the file already accepted keeps its earlier reason."))
-        self.message.value = view("saved", f"{path}, which accepts {count(len(held), 'route')}", remarks)
+        self.message.value = saved(f"{path}, which accepts {count(len(held), 'route')}", remarks)
 
     def _load_baseline(self) -> None:
         name = self.baseline.children[0].value

@@ -15,9 +15,7 @@ from policyfuzz.notebook import views
 from policyfuzz.notebook.controls import Rows, button
 from policyfuzz.notebook.panels import EditHandler
 from policyfuzz.notebook.session import WorkbenchSession
-from policyfuzz.notebook.views import view
 from policyfuzz.repair.outcome import Fix
-from policyfuzz.reports.html import part
 
 
 class Outcomes:
@@ -60,19 +58,17 @@ class Outcomes:
         if self._is_stale("changes", revision, result, session.start):
             self.changes.value = self._changes()
         if self._is_stale("details", None if result is None else result.rules):
-            self.details.value = (
-                "" if result is None else view("details", result, sorted(revision.topics_off), views.tally)
-            )
+            self.details.value = "" if result is None else views.details(result, sorted(revision.topics_off))
 
     def _draw_verdict(self) -> None:
         known = self._session.known
         if known.result is not None:
-            word, headline, notices, tone = views.banner(known.result, self._session.revision)
-            self.verdict.value, self._notice_count = view("banner", word, headline, notices, tone), len(notices)
+            verdict = views.banner(known.result, self._session.revision)
+            self.verdict.value, self._notice_count = views.shown(verdict), len(verdict.notices)
         elif known.failure:
-            self.verdict.value = view("banner", "No verdict", "the check failed", (), "doubt")
+            self.verdict.value = views.message("No verdict", "the check failed", "doubt")
         else:
-            self.verdict.value = view("checking", self._notice_count)
+            self.verdict.value = views.checking(self._notice_count)
 
     def _changes(self) -> str:
         first, now = self._session.revisions[0], self._session.revision
@@ -82,7 +78,7 @@ class Outcomes:
         others, diff = views.other_changes(first, now), enforcement_diff(first.spec, now.spec)
         if not others and not diff:
             return ""
-        return view("changes", None if start is None else Comparison(start, result), others, diff)
+        return views.since_the_start(None if start is None else Comparison(start, result), others, diff)
 
     def _draw_repairs(self) -> None:
         """First with the best fix alone, then with its alternatives. Its row stays, so that no click on it is lost."""
@@ -92,10 +88,10 @@ class Outcomes:
                 stale += getattr(widget := stale.pop(), "children", ())
                 widget.close()
             return
-        shown = self.repairs.children or (w.HTML(view("repair_verdict", found, self._blocked_goals())),)
+        shown = self.repairs.children or (w.HTML(views.repair_verdict(found, self._blocked_goals())),)
         fixes = [fix for fix in found.fixes if fix.edits][len(shown) - 1 :]
         self.repairs.children = (*shown, *(self._fix_row(fix, is_best=fix is found.best) for fix in fixes))
 
     def _fix_row(self, fix: Fix, *, is_best: bool) -> w.HBox:
         apply = button("Apply", partial(self._apply, fix), button_style="primary" if is_best else "")
-        return w.HBox([apply, w.HTML(part("Fix", fix), layout={"flex": "1", "margin": "4px 2px 6px 8px"})])
+        return w.HBox([apply, w.HTML(fix._repr_html_(), layout={"flex": "1", "margin": "4px 2px 6px 8px"})])

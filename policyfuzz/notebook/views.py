@@ -1,23 +1,46 @@
-"""The workbench's HTML. It is made of the reports' pieces, and speaks of controls where they speak of flags."""
+"""The workbench's HTML. It is made of the reports' blocks, and speaks of controls where they speak of flags."""
 
 from __future__ import annotations
 
-import functools
-import html
 import re
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any
-
-import jinja2
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.result import Check, Result
+from policyfuzz.checking.routes.routes import Route
+from policyfuzz.evidence.comparison import Comparison
+from policyfuzz.language.spec import Goal, Rule
 from policyfuzz.notebook.revision import Revision
-from policyfuzz.reports import wording
-from policyfuzz.reports.html import environment
+from policyfuzz.notebook.walk import Walk
+from policyfuzz.repair.outcome import Repair
+from policyfuzz.reports import meanings, routes, starts, wording
+from policyfuzz.reports.builders import changes, exposure, witnesses
+from policyfuzz.reports.model import (
+    NOTEBOOK,
+    Badge,
+    Banner,
+    Block,
+    Diff,
+    Facts,
+    Fold,
+    Group,
+    Muted,
+    Notice,
+    Paragraph,
+    Phrase,
+    Strong,
+    Table,
+    Tone,
+    Verbatim,
+)
+from policyfuzz.reports.writers import html
+from policyfuzz.simulator.steps import Step
 
+_MOST_ROWS = 12
+_OFF = Badge("OFF", "plain")
 # The label of each setting's control, on the tab "Limits".
 SETTINGS = {
     "max_depth": "Most calls in a row",
@@ -40,26 +63,50 @@ _ADVICE = {
     "--fail-on-inconclusive": "fail_on_inconclusive=True",
     "check it, then set 'reviewed: true'": "confirm it in the draft's review_table()",
 }
-_ESCAPED_ADVICE = {html.escape(old).replace("&#x27;", "&#39;"): html.escape(new) for old, new in _ADVICE.items()}
+_ESCAPED_ADVICE = {html.escaped(old): html.escaped(new) for old, new in _ADVICE.items()}
 _FOR_A_TERMINAL = re.compile("|".join(map(re.escape, _ESCAPED_ADVICE)))
 
 
-@functools.cache
-def _macros() -> Any:
-    shared = environment()
-    assert shared.loader
-    own = shared.overlay(loader=jinja2.ChoiceLoader([jinja2.PackageLoader("policyfuzz.notebook"), shared.loader]))
-    return own.get_template("workbench.html").module
+def shown(*blocks: Block) -> str:
+    """Blocks of a report as one piece of output, with any advice about flags turned into advice about controls."""
+    return _for_controls(html.fragment(*blocks))
 
 
-def view(name: str, *arguments: Any) -> str:
-    """One macro of `workbench.html`, as a whole piece of output."""
-    markup = str(_macros().root(getattr(_macros(), name)(*arguments)))
+def _for_controls(markup: str) -> str:
     return _FOR_A_TERMINAL.sub(lambda found: _ESCAPED_ADVICE[found[0]], markup)
 
 
-def banner(result: Result, revision: Revision) -> tuple[str, str, list[wording.Notice], str]:
-    """The word, headline, notices and tone. With anything switched off, it is never green and never says VERIFIED."""
+def problem(text: str) -> str:
+    """An error. It keeps its spaces, since it may point into a quoted line."""
+    box = f"border:1px solid {html.TONES['bad'][0]};border-radius:4px;padding:6px 10px;margin:0 0 8px 0"
+    message = f'<div style="{html.MONO};white-space:pre-wrap;overflow-wrap:anywhere">{html.escaped(text)}</div>'
+    inside = html.HtmlWriter().phrase(Badge("Error", "bad")) + message
+    return html.framed(f'<div role="alert" style="{box};display:flex;align-items:baseline;gap:10px">{inside}</div>')
+
+
+def message(word: str, text: str, tone: Tone) -> str:
+    return html.fragment(Banner(word, text, (), tone))
+
+
+def saved(text: str, remarks: Sequence[Notice]) -> str:
+    return f'<div role="status">{shown(Banner("Saved", text, remarks))}</div>'
+
+
+def checking(notices: int) -> str:
+    """As tall as the verdict that it replaces, so that the controls below do not jump."""
+    return shown(Banner("Checking", "there is no verdict for these settings yet", [Notice("", "\u00a0")] * notices))
+
+
+def still(verdict: Banner | None) -> str:
+    """What stands in for the workbench where there is no kernel."""
+    if verdict is None:
+        return shown(Paragraph(Muted("Run this cell to use the workbench.")))
+    remark = "This was the verdict when the workbench opened. Run this cell to use the workbench."
+    return shown(verdict, Paragraph(Muted(remark)))
+
+
+def banner(result: Result, revision: Revision) -> Banner:
+    """The verdict. With anything switched off, it is never green and never says VERIFIED."""
     word, headline, tone = wording.verdict_words(result), wording.headline(result), wording.verdict_tone(result)
     notices, shares = [], []
     for kind, among, doubt in (
@@ -67,7 +114,7 @@ def banner(result: Result, revision: Revision) -> tuple[str, str, list[wording.N
         ("goal", revision.spec.goals, "not checked, and this work may be impossible"),
     ):
         if off := revision.off(kind):
-            notices.append(wording.Notice(f"{kind}s off", f"{join_words(off, 12)}: {doubt}"))
+            notices.append(Notice(f"{kind}s off", f"{join_words(off, 12)}: {doubt}"))
             shares.append(f"{len(off):,} of {count(len(among), kind)}")
     if shares:
         less = f"with {join_words(shares)} switched off"
@@ -75,34 +122,128 @@ def banner(result: Result, revision: Revision) -> tuple[str, str, list[wording.N
             word, headline, tone = "PARTLY CHECKED", f"{less}, the rest hold; the project is not proven", "doubt"
         else:
             word, headline, tone = result.verdict, f"{less}, {headline}", tone if tone == "bad" else "doubt"
-    return word, headline, notices + wording.notices(result), tone
+    return Banner(word, headline, notices + wording.notices(result), tone)
 
 
-def tally(checks: Iterable[tuple[str, Check]]) -> str:
+def repair_verdict(repair: Repair, blocked_goals: object) -> str:
+    verdict = changes.repair_verdict(repair)
+    if blocked_goals and not repair.edits:
+        advice = Notice("next", "If you can do without that work, switch off the blocked goals and repair again.")
+        verdict = replace(verdict, notices=[advice, *verdict.notices])
+    return shown(verdict)
+
+
+def _folded_if_long(table: Table, summary: str) -> Block:
+    return Fold(summary, [table]) if len(table.rows) > _MOST_ROWS else table
+
+
+def _tally(checks: Iterable[tuple[str, Check]]) -> str:
     counts = Counter((kind, check.status) for kind, check in checks)
     return ", ".join(f"{count(number, kind)} {status}" for (kind, status), number in counts.items())
+
+
+def since_the_start(comparison: Comparison | None, others: Sequence[Notice], diff: str) -> str:
+    """There is no `comparison` until the start has been checked to its end."""
+    unfinished = "The check of the start has not finished, so there are no statuses to compare with yet."
+    statuses: Block = (
+        Paragraph(Muted(unfinished)) if comparison is None else changes.changed_statuses(comparison, NOTEBOOK, _OFF)
+    )
+    if isinstance(statuses, Table):
+        statuses = _folded_if_long(statuses, f"{len(statuses.rows)} rules and goals changed their status")
+    return shown(Group([statuses, Facts(others), Diff(diff.split("\n") if diff else [])], "Changed since the start"))
+
+
+def details(result: Result, off: Iterable[tuple[str, str]]) -> str:
+    """The statuses and the witnesses. The routes are left out, since they take far longer than the verdict."""
+    checks = wording.checks(result)
+    is_long = len(checks) > _MOST_ROWS
+    rows = [[_OFF, wording.subject(kind, key), "not checked"] for kind, key in off]
+    rows += [
+        [wording.badge(check.status), wording.subject(kind, check.id), wording.summary(check)]
+        for kind, check in checks
+        if not (is_long and check)
+    ]
+    blocks = [_folded_if_long(Table(["Status", "Rule or goal", "Detail"], rows), _tally(checks))]
+    if is_long and (held := [(kind, check) for kind, check in checks if check]):
+        blocks.append(Paragraph(Muted(f"The tab Checks also lists {_tally(held)}.")))
+    harmful = [witness for witness in result.witnesses if witness.kind != "goal"]
+    for place, witness in enumerate(harmful[: witnesses.MOST_IN_A_NOTEBOOK]):
+        is_open = place < witnesses.OPENED and witness.id != "UNREVIEWED_ACTIONS"
+        path = witnesses.path(witness, NOTEBOOK, pictured=is_open)
+        blocks.append(Fold(witnesses.title(witness, NOTEBOOK), path, is_open, is_item=True))
+    return shown(*blocks)
+
+
+def _line(phrase: Phrase) -> str:
+    return _for_controls(html.framed(html.HtmlWriter().phrase(phrase)))
+
+
+def says(kind: str, entry: Rule | Goal) -> str:
+    return _line((Strong(entry.id), Muted(f" {kind} \u00b7 {meanings.meaning(entry, 3)}")))
+
+
+def check_status(check: Check | None, is_on: bool) -> str:
+    return _line(wording.badge(check.status) if check is not None else Muted("\u2026") if is_on else _OFF)
+
+
+def one_route(route: Route, result: Result) -> str:
+    steps = "" if route.steps is None else Muted(f" \u00b7\u00a0{count(route.steps, 'step')}")
+    head = (exposure.badge(routes.standing(route, result)), " ", Strong(route.rule), f" {routes.ends(route)}", steps)
+    reason = [] if route.accepted is None else [Paragraph((Muted("Reason:"), f" {route.accepted}"))]
+    return shown(Paragraph(head), *reason)
+
+
+def route_map(result: Result) -> str:
+    """Every route in one heat map, whose rows open into the tools."""
+    return html.fragment(*exposure.overview(result, NOTEBOOK))
+
+
+def all_routes(result: Result) -> str:
+    if not result.routes:
+        return _line("No route was found among the rules that are on.")
+    tally = routes.tally(result.routes, result)
+    if len(result.routes) > _MOST_ROWS:
+        return shown(Fold(tally, exposure.overview(result, NOTEBOOK)))
+    return _line((f"{tally}. ", Muted("A route is one distinct way to break a rule.")))
+
+
+def walked(walk: Walk, about: str) -> str:
+    """The calls around the present one, and the state after it."""
+    first = max(0, min(walk.position - 4, len(walk.steps) - 7))
+    calls = {
+        number: _call(number, walk.steps[number - 1]) if number else (Strong("Start"), " ", starts.in_words(walk.start))
+        for number in range(first, min(first + 7, len(walk.steps)) + 1)
+    }
+    template = html.environment("policyfuzz.notebook").get_template("walk.html")
+    broken, reached = join_words(walk.broken), join_words(walk.reached)
+    markup = template.render(w=html.HtmlWriter(), walk=walk, about=about, calls=calls, broken=broken, reached=reached)
+    return _for_controls(html.framed(markup))
+
+
+def _call(number: int, step: Step) -> Phrase:
+    head = (Strong(number), f" {step.actor} ", Verbatim(step.call), " ")
+    if not step.happened:
+        return head, Badge("refused", "doubt"), f" {step.reason}"
+    breaks = (" ", Badge(f"breaks {join_words(step.breaks)}", "bad")) if step.breaks else ""
+    return head, Muted(f"by {wording.permitted_by(step)}"), breaks
 
 
 def setting_text(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def other_changes(first: Revision, now: Revision) -> list[wording.Notice]:
+def other_changes(first: Revision, now: Revision) -> list[Notice]:
     """All that differs from the start besides the permissions, budgets and approver."""
-    found = [wording.Notice(f"{kind}s off", ", ".join(now.off(kind))) for kind in ("rule", "goal") if now.off(kind)]
+    found = [Notice(f"{kind}s off", ", ".join(now.off(kind))) for kind in ("rule", "goal") if now.off(kind)]
     for name, label in SETTINGS.items():
         old, new = (setting_text(getattr(each.settings, name)) or "not set" for each in (first, now))
         if old != new:
-            found.append(wording.Notice(label, f"{old} \u2192 {new}"))
+            found.append(Notice(label, f"{old} \u2192 {new}"))
     if now.loaded is not first.loaded and now.loaded and now.loaded.source:
-        found.append(
-            wording.Notice("baseline", f"{now.loaded.source.name}, with {count(len(now.loaded.reasons), 'route')}")
-        )
+        found.append(Notice("baseline", f"{now.loaded.source.name}, with {count(len(now.loaded.reasons), 'route')}"))
     for reason in dict.fromkeys(each.reason for each in now.accepted.values()):
         routes = [str(key) for key, each in now.accepted.items() if each.reason == reason]
-        found.append(
-            wording.Notice(f"{count(len(routes), 'route')} accepted", f"{join_words(routes, 3)}. Reason: {reason}")
-        )
+        found.append(Notice(f"{count(len(routes), 'route')} accepted", f"{join_words(routes, 3)}. Reason: {reason}"))
     return found
 
 

@@ -29,7 +29,6 @@ from policyfuzz.notebook.panels.switches import ChecksPanel, EntriesPanel
 from policyfuzz.notebook.revision import Revision
 from policyfuzz.notebook.session import Task, WorkbenchSession
 from policyfuzz.repair.outcome import Fix, Repair
-from policyfuzz.reports.html import part
 
 if TYPE_CHECKING:
     from policyfuzz.project import Project
@@ -202,7 +201,7 @@ class Workbench(Screen):
             action()
         except PolicyFuzzError as error:
             with self._session.worker.lock:
-                self._refusal.value = part("problem", f"{what}: {views.plain_words(error)}")
+                self._refusal.value = views.problem(f"{what}: {views.plain_words(error)}")
                 self._is_refusal_unseen = True
                 self._display()  # the control goes back to the value that the verdict is about
 
@@ -231,7 +230,7 @@ class Workbench(Screen):
     def _display(self) -> None:
         session, failure = self._session, self._session.known.failure
         self._outcomes.display()
-        self._failure.value = part("problem", f"{type(failure).__name__}: {failure}") if failure else ""
+        self._failure.value = views.problem(f"{type(failure).__name__}: {failure}") if failure else ""
         for panel in self._panels.values():
             panel.display()
         self._buttons["undo"].disabled = len(session.revisions) == 1
@@ -250,15 +249,18 @@ class Workbench(Screen):
         result, revision = self._session.known.result, self._session.revision
         if result is None:
             return "Workbench: no verdict yet"
-        word, headline, notices, _ = views.banner(result, revision)  # the result's own text would wait for its routes
-        lines = [f"Workbench: {word}: {headline}", *(f"  {each.label}: {each.text}" for each in notices)]
+        verdict = views.banner(result, revision)  # the result's own text would wait for its routes
+        lines = [
+            f"Workbench: {verdict.word}: {verdict.headline}",
+            *(f"  {each.label}: {each.text}" for each in verdict.notices),
+        ]
         return "\n".join(map(printable, lines))
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """Where there is no live kernel, as on GitHub, the verdict shows in place of the widgets."""
         self._session.worker.wait(_SHORT_WAIT)  # the first check also loads the graph layout
         result = self._session.known.result
-        still = views.view("still", None if result is None else views.banner(result, self._session.revision))
+        still = views.still(None if result is None else views.banner(result, self._session.revision))
         return dict(super()._repr_mimebundle_(**options)) | {"text/html": still, "text/plain": repr(self)}
 
     def close(self) -> None:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import auto
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from policyfuzz.base import canonical
+from policyfuzz.base import canonical, display
 from policyfuzz.base.codes import Code, Status
 from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import UsageError
@@ -135,16 +134,12 @@ class Repair(Displayed):
 
     def jobs_frame(self, fix: Fix | None = None) -> pd.DataFrame:
         """Whether each recorded job runs, prompts or is refused, before and after the best fix or another."""
-        from policyfuzz.reports import frames
-
         shown = fix or self.best
-        return frames.jobs(self._jobs_before, shown.jobs if shown else {})
+        return display.frame("jobs", self._jobs_before, shown.jobs if shown else {})
 
     def candidates_frame(self) -> pd.DataFrame:
         """A row for each set of edits that was tried, with what became of it."""
-        from policyfuzz.reports import frames
-
-        return frames.candidates(self)
+        return display.frame("candidates", self)
 
     @property
     def project(self) -> Project:
@@ -210,9 +205,7 @@ class Repair(Displayed):
 
     def save(self, folder: PathLike) -> None:
         """Write what `policyfuzz repair` writes, into a folder that does not exist yet."""
-        from policyfuzz.reports import folders
-
-        folders.save_repair(self, Path(folder))
+        display.save_folder("repair", self, folder)
 
     def files(self) -> dict[str, str]:
         """The names and texts of the repair's own files, without the reports."""

@@ -1,11 +1,13 @@
-"""Results as text, tables, graphs and files. Nothing here decides a status.
+"""Results as text, pages, tables, graphs and files. Nothing here decides a status.
 
-A *headline* is a result in one sentence, and a *notice* is something that must stand beside the verdict, such as a
-reason or a caveat. An *alert* is anything but a plain pass, for the formats that CI systems read. Names come from
-users, so each format escapes them in its own way.
+A report is made in two steps. A *builder* (`builders/`) turns one kind of result into a `Report`, which is a list of
+blocks such as banners, facts and tables (`model.py`). A *writer* (`writers/`) turns any `Report` into one format, and
+knows nothing of what the report is about. Start at `formats.py`, which has a row for each writer.
+`builders/registry.py` has a row for each builder.
 
-Start at `wording.py`, whose sentences every format shares, and `text.py`. `formats.py` picks a report by name.
-The formats also share `harms.py` (what is broken, worst first), `routes.py` (routes in groups), `exposure.py` (routes
-as a matrix), `meanings.py` (the project in words), `inventory.py` (the project in tables) and `searches.py`
-(the statistics).
+The builders share the sentences in `wording.py`, `meanings.py` (rules in words), `starts.py` (starting states in words)
+and `searches.py` (statistics). They also share three ways to sort a result: `harms.py` (what is broken, worst first),
+`routes.py` (routes in groups) and `route_matrix.py` (routes by source and way out).
+
+`frames.py` makes pandas tables, `graphs/` draws pictures, and `folders.py` saves reports beside their evidence.
 """

@@ -1,48 +1,71 @@
-"""A result as each kind of report."""
+"""The formats of a report, and the functions that take a result through its builder and a format's writer.
+
+The command line reads `FORMATS` as it starts, so the builders and writers are loaded only when they are needed.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.files import PathLike
-from policyfuzz.checking.result import Result
-from policyfuzz.reports import text
-from policyfuzz.reports.outputs import write_output
+from policyfuzz.reports.model import COMMENT, NOTEBOOK, PAGE, TERMINAL, Facts, Medium, Notice, Report
 
-_BY_ENDING = {
-    ".txt": "terminal",
-    ".json": "json",
-    ".html": "html",
-    ".md": "markdown",
-    ".sarif": "sarif",
-    ".xml": "junit",
+
+class ReportFormat(NamedTuple):
+    """`writer` names a module of `writers/`, whose `document(report)` returns the text of a file."""
+
+    ending: str
+    writer: str | None
+    medium: Medium = TERMINAL
+
+
+FORMATS = {
+    "terminal": ReportFormat(".txt", "text"),
+    "json": ReportFormat(".json", None),  # the result's own data, and not a report on it
+    "sarif": ReportFormat(".sarif", "sarif"),
+    "junit": ReportFormat(".xml", "junit"),
+    "markdown": ReportFormat(".md", "markdown", COMMENT),
+    "html": ReportFormat(".html", "html", PAGE),
 }
 
 
-def render(result: Result, style: str, every_route: bool = False) -> str:
-    if style == "terminal":
-        return text.joined(text.result_lines(result, every_route)) + "\n"
-    if style == "json":
-        return result.to_json()
-    from policyfuzz.reports import html, junit, markdown, sarif  # slow to load, and most runs need none
+def _build(subject: object, medium: Medium) -> Report:
+    from policyfuzz.reports.builders.registry import build
 
-    writers: dict[str, Callable[[Result], str]] = {
-        "html": html.document,
-        "junit": junit.document,
-        "markdown": markdown.document,
-        "sarif": sarif.document,
-    }
-    return writers[style](result)
+    return build(subject, medium)
 
 
-def style_of(path: PathLike) -> str:
-    ending = Path(path).suffix.lower()
-    if ending not in _BY_ENDING:
-        raise UsageError(f"a report's name ends in one of {', '.join(_BY_ENDING)}")
-    return _BY_ENDING[ending]
+def render(subject: Any, style: str, exhaustive: bool = False, provenance: Sequence[Notice] = ()) -> str:
+    """The text of a whole file. `provenance` is added to the small print."""
+    _, writer, medium = FORMATS[style]
+    if writer is None:
+        return str(subject.to_json())
+    report = _build(subject, replace(medium, exhaustive=exhaustive))
+    report = replace(report, small_print=[*report.small_print, Facts(provenance)])
+    return str(import_module(f"policyfuzz.reports.writers.{writer}").document(report))
 
 
-def save(result: Result, path: PathLike) -> None:
-    write_output(path, render(result, style_of(path)))
+def as_text(subject: object) -> str:
+    return render(subject, "terminal").removesuffix("\n")
+
+
+def for_notebook(subject: object) -> str:
+    from policyfuzz.reports.writers import html
+
+    report = _build(subject, NOTEBOOK)
+    return html.fragment(*filter(None, [report.verdict]), *report.blocks)
+
+
+def save(subject: object, path: PathLike) -> None:
+    """Write a report in the format that the file's ending names."""
+    from policyfuzz.reports.outputs import write_output
+
+    styles = {each.ending: style for style, each in FORMATS.items()}
+    if (style := styles.get(Path(path).suffix.lower())) is None:
+        raise UsageError(f"a report's name ends in one of {', '.join(styles)}")
+    write_output(path, render(subject, style))

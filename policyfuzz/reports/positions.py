@@ -14,7 +14,7 @@ _IN_MEMORY = re.compile(r"<([\w ]+)>")
 
 
 class Position(NamedTuple):
-    """Lines and columns count from 1, and the end column is the one after the last character."""
+    """Lines and columns count from 1, and the end column is the one after the last character. 0 is not known."""
 
     path: str
     line: int = 1

@@ -11,6 +11,7 @@ from enum import Enum
 from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.routes.routes import Route, RouteStatus
+from policyfuzz.reports.model import Tone
 
 AT_START = "the initial state"
 _LINES_ABOVE_WAYS = 3
@@ -29,7 +30,7 @@ class Standing(Enum):
     PROMPTED_UNDECIDED = ("undecided behind a prompt", "\u25c7?", "plain")
     PROMPTED = ("behind a prompt", "\u25c7", "plain")
 
-    def __init__(self, words: str, sign: str, tone: str) -> None:
+    def __init__(self, words: str, sign: str, tone: Tone) -> None:
         self.words, self.sign, self.tone = words, sign, tone
         self.rank = len(type(self).__members__)
 
@@ -94,7 +95,7 @@ def in_order(names: Iterable[str]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Group:
+class RouteGroup:
     """Routes of one rule and one standing, in which each of the `sources` goes with each of the tools.
 
     `ways` holds the tools by the store that they write to. A rule that is no flow has no sources, and its `ways` hold
@@ -121,7 +122,7 @@ class Group:
                 yield f"by {join_words(names, most)}" + (f" ({place})" if place else "")
 
 
-def groups(routes: Iterable[Route], result: Result) -> list[Group]:
+def groups(routes: Iterable[Route], result: Result) -> list[RouteGroup]:
     """Worst standing first, then the most severe rule, then the largest."""
     by_tool: dict[object, list[Route]] = defaultdict(list)
     for route in routes:
@@ -136,7 +137,7 @@ def groups(routes: Iterable[Route], result: Result) -> list[Group]:
     )
 
 
-def first_lines(listed: Iterable[Group], lines: int) -> Iterator[Group]:
+def first_lines(listed: Iterable[RouteGroup], lines: int) -> Iterator[RouteGroup]:
     """As much of these as fits, with a line for each way. A project with hundreds of stores has 100,000."""
     for group in listed:
         if (lines := lines - _LINES_ABOVE_WAYS) <= 0:
@@ -145,11 +146,11 @@ def first_lines(listed: Iterable[Group], lines: int) -> Iterator[Group]:
         lines -= len(group.ways)
 
 
-def _group(routes: Sequence[Route], result: Result) -> Group:
+def _group(routes: Sequence[Route], result: Result) -> RouteGroup:
     ways: dict[str, set[str]] = defaultdict(set)
     for route in routes:
         ways[route.sink or route.server].add(doer(route))
-    return Group(
+    return RouteGroup(
         rule=routes[0].rule,
         standing=standing(routes[0], result),
         reason=routes[0].accepted,

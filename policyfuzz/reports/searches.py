@@ -19,7 +19,7 @@ _THROUGH_A_FEW = {"abstraction": "with a proof for all values at once", "sample"
 
 
 @dataclass
-class Search:
+class NumberedSearch:
     """One search, numbered from 1, with the rules and goals that it helped to answer."""
 
     number: int
@@ -27,9 +27,9 @@ class Search:
     checks: list[Check] = field(default_factory=list)
 
 
-def searches(result: Result) -> dict[int, Search]:
+def searches(result: Result) -> dict[int, NumberedSearch]:
     """By the `id` of each exploration, since two searches can have equal figures."""
-    found = {id(each): Search(n, each) for n, each in enumerate(distinct_searches(result._explorations), 1)}
+    found = {id(each): NumberedSearch(n, each) for n, each in enumerate(distinct_searches(result._explorations), 1)}
     for check in (*result.rules.values(), *result.goals.values()):
         for each in distinct_searches(check.method.explorations):
             found[id(each)].checks.append(check)
@@ -75,7 +75,7 @@ def _figures(counted: Counts) -> tuple[str, str, str]:
     )
 
 
-def _ending(search: Search, result: Result) -> str:
+def _ending(search: NumberedSearch, result: Result) -> str:
     if ending := _THROUGH_A_FEW.get(search.exploration.stats.engine):
         return ending
     if search.exploration.stats.complete:
@@ -128,7 +128,7 @@ def per_depth(result: Result) -> str:
 
 def coverage(result: Result) -> str:
     known = Counter(usage.enabled for usage in result.coverage.values())
-    return f"Actions: {known[True]:,} can happen, {known[False]:,} never do, {known[None]:,} not known."
+    return f"Actions: {known[True]:,} can happen, {known[False]:,} never do, {known[None]:,} undecided."
 
 
 def settings(result: Result) -> str:

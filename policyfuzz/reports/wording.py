@@ -1,10 +1,13 @@
-"""Sentences that every kind of report shares."""
+"""The sentences and tones that the builders share, so that every report says a thing in the same way.
+
+A *headline* is a result in one sentence. A *tone* says how a status looks, and one that is not listed looks doubtful.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import PurePath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from policyfuzz.base.codes import Code
 from policyfuzz.base.diagnostics import Diagnostic
@@ -19,7 +22,7 @@ from policyfuzz.language import spec as entries
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Fix, Repair
 from policyfuzz.reports import routes, searches, starts
-from policyfuzz.reports.meanings import meaning as meaning
+from policyfuzz.reports.model import Badge, Muted, Notice, Phrase, Tone, Unbroken
 from policyfuzz.simulator.steps import Step
 
 if TYPE_CHECKING:
@@ -30,14 +33,8 @@ CAVEATS: dict[str, str] = {
     Code.APPROVER_UNDECIDED: "not decided whether it also holds if a person approves every prompt; raise --effort",
     Code.HOLDS_BY_MODEL: "cannot be broken even with every call allowed: a true invariant, or a slip in the model",
 }
+ACCEPTED_ADVICE = "The baseline accepts this. You may dismiss it: what the baseline does not accept is another alert."
 _SHOWN_GROUNDS = 8
-
-
-class Notice(NamedTuple):
-    """Something that must stand beside the verdict."""
-
-    label: str
-    text: str
 
 
 def rests_on_accepted_risks(result: Result) -> bool:
@@ -209,18 +206,13 @@ def repair_headline(repair: Repair) -> str:
     return f"{repair.message}{size}; {'it loses harmless work' if cost.loses_work else cost.sentence}"
 
 
-def fixes_beside_the_best(repair: Repair) -> list[tuple[str, Fix]]:
-    """Each with its heading."""
-    return [(f"Alternative {number}", fix) for number, fix in enumerate(repair.alternatives, 1)]
-
-
 def jobs(fix: Fix) -> str:
     """Empty without recorded jobs."""
     told = []
     said = {
         "runs": "without a prompt",
         "prompts": "with a prompt",
-        "inconclusive": "inconclusive",
+        "inconclusive": "undecided",
         "refused": "refused",
     }
     for outcome, words in said.items():
@@ -248,7 +240,7 @@ def repair_notices(repair: Repair) -> list[Notice]:
     ]
 
 
-_TONES = {
+_TONES: dict[Tone, tuple[str, ...]] = {
     "good": ("VERIFIED", "REACHABLE", "FOUND", "REPAIRS", "ALLOW", "MATCHED"),
     "accepted": ("ACCEPTED RISK",),
     "bad": (
@@ -265,15 +257,24 @@ _TONES = {
 }
 
 
-def tone(status: str) -> str:
+def tone(status: str) -> Tone:
     return next((name for name, statuses in _TONES.items() if status in statuses), "doubt")
 
 
-def verdict_tone(result: Result) -> str:
+def badge(status: str, own_tone: Tone | None = None) -> Badge:
+    return Badge(status, own_tone or tone(status))
+
+
+def subject(kind: str, key: str) -> Phrase:
+    """A rule or a goal by its id."""
+    return Muted(kind), " ", Unbroken(key)
+
+
+def verdict_tone(result: Result) -> Tone:
     """Against a baseline, a broken rule is not by itself a failure."""
     if result.baseline is None or result.verdict != Verdict.COUNTEREXAMPLE:
         return tone(result.verdict)
-    return {0: "accepted", 1: "bad", 3: "doubt"}[result.exit_code]
+    return "accepted" if result.exit_code == 0 else "bad" if result.exit_code == 1 else "doubt"
 
 
 def verdict_words(result: Result) -> str:
@@ -283,7 +284,7 @@ def verdict_words(result: Result) -> str:
     return f"{result.verdict} \u00b7 {outcome(result)}"
 
 
-def repair_tone(repair: Repair) -> str:
+def repair_tone(repair: Repair) -> Tone:
     return "accepted" if repair and leaves_accepted_risks(repair) else tone(repair.status)
 
 
@@ -350,11 +351,6 @@ CLAIM = (
     "A witness is possible in the model. It was not observed in a running system.",
     "A reachable goal has at least one permitted path. The agent may not find it.",
 )
-
-
-def report_title(result: Result, comparison: Comparison | None, repair: Repair | None) -> str:
-    what = "repair" if repair is not None else "comparison" if comparison is not None else "report"
-    return f"policyfuzz {what}" + (f": {result.spec.id}" if result.spec.id else "")
 
 
 def provenance(bundle: Bundle) -> list[Notice]:

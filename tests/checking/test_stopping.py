@@ -8,13 +8,13 @@ import threading
 
 import pytest
 from support import FIXTURES, case, project
+from support.forms import as_page
 
 import policyfuzz as pf
 from policyfuzz.checking.check import check
 from policyfuzz.checking.run import Clock
 from policyfuzz.checking.settings import Settings
 from policyfuzz.engines.symbolic.relations import Relation
-from policyfuzz.reports import html
 from policyfuzz.system import terms
 
 FAULTS = FIXTURES / "faults"
@@ -97,7 +97,7 @@ def test_a_stopped_run_spends_no_time_on_the_exposure_or_on_pictures():
 
     (exposure,) = stopped.exposure.values()
     assert (stopped.verdict, exposure.sends, bool(exposure.undecided)) == ("COUNTEREXAMPLE", (), True)
-    assert "<img" not in html.document(stopped)
+    assert "<img" not in as_page(stopped)
     assert pf.replay(stopped.bundle()).result.to_json() == stopped.to_json()
 
 

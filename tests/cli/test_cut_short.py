@@ -15,7 +15,7 @@ from support import CASES, replace_in
 import policyfuzz as pf
 from policyfuzz.base.journal import JOURNAL
 from policyfuzz.evidence.findings import write_findings
-from policyfuzz.reports import html, markdown
+from policyfuzz.reports.writers import html, markdown
 
 UPDATE = ("import", "s.json", "--output", "d", "--update")
 FETCH = {"name": "fetch_page", "inputSchema": {"type": "object", "properties": {"url": {"type": "string"}}}}

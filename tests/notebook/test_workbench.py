@@ -30,6 +30,7 @@ from policyfuzz.checking import check
 from policyfuzz.notebook import session, views
 from policyfuzz.repair import search
 from policyfuzz.reports import wording
+from policyfuzz.reports.model import Banner
 
 FILES = [
     ("Save permissions", "Permissions file", "new.yaml"),
@@ -389,7 +390,7 @@ def test_a_limit_from_the_project_can_be_cleared():
 
 def test_no_advice_names_a_flag():
     for advice in (*check._STOPS.values(), *search._WHAT_RAN_OUT.values(), *wording.CAVEATS.values()):
-        assert "--" not in views.view("banner", "word", advice, (), "plain")
+        assert "--" not in views.shown(Banner("word", advice))
 
 
 def test_a_condition_is_added_to_an_entry_and_taken_off_again(leak):

@@ -1,11 +1,10 @@
 """What a reader is shown of a baseline, in every format that a person reads."""
 
 import pytest
-from support.forms import FORMS
+from support.forms import FORMS, as_comment, as_page
 from support.office import baseline_of, office
 
 import policyfuzz as pf
-from policyfuzz.reports import html, markdown
 
 
 @pytest.fixture(params=FORMS)
@@ -69,14 +68,14 @@ def test_assert_verified_names_the_new_route_or_the_accepted_risk(baseline):
 
 def test_no_colour_or_sign_of_success_is_given_to_an_accepted_risk(baseline):
     result = office().check(baseline=baseline)
-    for page in (result._repr_html_(), html.document(result).partition("<body>")[2]):
+    for page in (result._repr_html_(), as_page(result).partition("<body>")[2]):
         assert "pf-accepted" in page and "pf-good" not in page and "\u2713" not in page
     assert "\u2705" not in FORMS["markdown"](result)
 
 
 def test_a_repair_against_a_baseline_says_what_it_leaves_open(baseline):
     repair = office(["mail", "post", "upload"]).repair(baseline=baseline)
-    pages = [style.document(repair.result, repair=repair) for style in (html, markdown)]
+    pages = [as_page(repair), as_comment(repair)]
     for text in (repr(repair), repair._repr_html_(), *pages):
         assert "close only what the baseline does not accept. It leaves 5 accepted routes open" in text
         assert "upload_out (upload, step 2)" in text

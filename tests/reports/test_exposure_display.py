@@ -11,7 +11,8 @@ from support.forms import FORMS, text_of
 from support.office import office
 from support.seeds import seeded
 
-from policyfuzz.reports import exposure, html, routes
+from policyfuzz.notebook.views import route_map
+from policyfuzz.reports import route_matrix, routes
 
 
 def tangle(seed, size):
@@ -43,8 +44,8 @@ def test_groups_and_cells_hold_every_route_once(seed, tally):
     ]
     assert Counter(named) == Counter((r.rule, r.source, r.tool, routes.standing(r, result)) for r in result.routes)
 
-    matrix = exposure.matrix(result)
-    assert len(matrix.columns) <= exposure.MOST_COLUMNS and len(matrix.rows) <= exposure.MOST_ROWS
+    matrix = route_matrix.matrix(result)
+    assert len(matrix.columns) <= route_matrix.MOST_COLUMNS and len(matrix.rows) <= route_matrix.MOST_ROWS
     assert sum((Counter(cell) for row in matrix.rows for cell in row.cells), Counter()) == matrix.standings
     assert sum(matrix.standings.values()) == len(result.exposure_frame())
     assert matrix.columns[0].rule == "leak"  # however many other rules there are
@@ -54,7 +55,7 @@ def test_groups_and_cells_hold_every_route_once(seed, tally):
 
 
 def test_the_matrix_sets_sources_against_ways_out():
-    matrix = exposure.matrix(office(asked=["post"]).check())
+    matrix = route_matrix.matrix(office(asked=["post"]).check())
     assert [each.label for each in matrix.columns] == ["payroll", "wiki", "no-wipe"]
     cells = {row.label: [" ".join(each.words for each in cell) for cell in row.cells] for row in matrix.rows}
     prompted = "behind a prompt"
@@ -63,7 +64,7 @@ def test_the_matrix_sets_sources_against_ways_out():
 
 @pytest.mark.parametrize("name", HOSTILE)
 def test_the_picture_stands_alone_and_names_stay_text(name):
-    picture = html.exposure_picture(office(["mail", name]).check())
+    picture = route_map(office(["mail", name]).check())
     assert name in text_of(picture) and "5 routes" in text_of(picture)
     assert not any(tag in picture for tag in ("<script", "<style", "<img", "<link"))
 
@@ -71,7 +72,7 @@ def test_the_picture_stands_alone_and_names_stay_text(name):
 def test_a_picture_without_routes_claims_no_more_than_the_verdict():
     rules = [{"id": "never", "kind": "forbidden_action", "action": "wipe"}]
     guessed = project(actions={"wipe": {}, "look": {"reviewed": False}}, permissions=[{"tool": "look"}], rules=rules)
-    assert "INCONCLUSIVE" in html.exposure_picture(guessed.check())
+    assert "INCONCLUSIVE" in route_map(guessed.check())
 
 
 @pytest.mark.parametrize("form", FORMS)

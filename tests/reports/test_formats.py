@@ -10,11 +10,14 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 from support import CASES, EXPECTED, HOSTILE, ROOT, case, project, replace_in
+from support.forms import as_comment
 from support.sarif import schema_errors
 
 import policyfuzz as pf
 from policyfuzz.base.text import printable
-from policyfuzz.reports import formats, html, markdown, wording
+from policyfuzz.reports import formats, wording
+from policyfuzz.reports.model import Notice
+from policyfuzz.reports.writers import markdown
 
 WORKFLOWS = [ROOT / "examples/ci/github-actions.yml", ROOT / ".github/workflows/ci.yml"]
 NAMES = [
@@ -137,7 +140,7 @@ def test_only_a_pass_looks_clean(result):
         assert (test.find("failure") is not None) == (check.status in ("COUNTEREXAMPLE", "UNREACHABLE"))
         assert test.find("error") is not None or check.status not in ("INCONCLUSIVE", "UNKNOWN")
 
-    top = markdown.document(result).split("###")[0]
+    top = as_comment(result).split("###")[0]
     assert all(word in top for word in [result.verdict, *result.reasons])
 
 
@@ -185,7 +188,7 @@ def test_hostile_names_stay_text(name):
     def page(name):
         before = hostile(name).check()
         comparison = pf.compare(hostile(name).without(name), before)
-        return Rendered(markdown.document(before, comparison=comparison, provenance=[wording.Notice(name, name)]))
+        return Rendered(as_comment(comparison, provenance=[Notice(name, name)]))
 
     shown, result = page(name), hostile(name).check()
     assert shown.tags == page("plain").tags
@@ -201,7 +204,7 @@ def test_hostile_names_stay_text(name):
 def test_a_large_report_fits_in_a_comment_and_says_what_it_left_out():
     held = [{"id": f"held-{n}", "kind": "forbidden_action", "action": "never"} for n in range(30)]
     broken = [{"id": f"{n}-" + "退" * 300, "kind": "forbidden_action", "action": "act"} for n in range(150)]
-    page = markdown.document(
+    page = as_comment(
         project(actions={"act": {}, "never": {}}, permissions=[{"tool": "act"}], rules=held + broken).check()
     )
     assert len(page.encode()) <= markdown.MAX_BYTES
@@ -210,13 +213,13 @@ def test_a_large_report_fits_in_a_comment_and_says_what_it_left_out():
     assert page.count("<details") == page.count("</details>")
 
 
-@pytest.mark.parametrize("style", [markdown, html])
+@pytest.mark.parametrize("style", ["markdown", "html"])
 def test_pages_show_a_repair_a_comparison_and_their_provenance(style):
     repair = case("split-refund").repair(keep="edits")
-    page = style.document(repair.result, repair=repair, provenance=[wording.Notice("note", "from elsewhere")])
+    page = formats.render(repair, style, provenance=[Notice("note", "from elsewhere")])
     assert all(part in page for part in ("FOUND", "proven minimal", "Alternative 1", "from elsewhere", *wording.CLAIM))
     comparison = pf.compare(repair.result, case("split-refund").check(max_depth=9))
-    page = style.document(comparison.after, comparison=comparison)
+    page = formats.render(comparison, style)
     assert all(part in page for part in ("The verdict was", "refund-exposure-cap", "These differ too"))
 
 

@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 from support import HOSTILE, project
+from support.forms import as_page
 from support.office import office
 
 import policyfuzz as pf
-from policyfuzz.reports import html
 
 BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 PRINTED_WIDTH = 688  # A4 less its margins, in CSS pixels
@@ -43,7 +43,7 @@ def opened(browser, tmp_path):
 
 @pytest.fixture(scope="module")
 def many_servers(servers):
-    return html.document(pf.import_tools(servers).project.check())
+    return as_page(pf.import_tools(servers).project.check())
 
 
 def overflows(page, width):
@@ -61,7 +61,7 @@ def test_search_opens_the_fold_that_holds_a_match(opened):
             {"id": "long", "kind": "forbidden_state", "when": "n == 12"},
         ],
     )
-    page = opened(html.document(counting.check()))
+    page = opened(as_page(counting.check()))
     shown = page.locator(".pf-witness:visible")
     for words, count in (("WIPE <script>", 1), ("wipe long", 0), ("", 2), ("count()", 1)):
         page.fill("#search", words)
@@ -74,7 +74,7 @@ def test_search_opens_the_fold_that_holds_a_match(opened):
 def test_search_finds_routes_and_permissions_that_no_witness_has(opened):
     result = office(["mail", "post", "upload"]).check()
     assert all(step.action != "upload" for witness in result.witnesses for step in witness.steps)
-    page = opened(html.document(result))
+    page = opened(as_page(result))
     page.fill("#search", "may-upload")
     assert page.locator(".pf-way:visible").count() == page.locator("tbody tr:visible").count() == 1
     assert "upload_out by upload" in page.locator(".pf-way:visible").inner_text()
@@ -87,7 +87,7 @@ def test_search_finds_routes_and_permissions_that_no_witness_has(opened):
 def test_nothing_is_cut_off_on_a_phone_or_on_paper(opened, name):
     subject = pf.example(name) if name == "finance" else office(["a_very_long_name_" * 6, "another_long_name" * 2])
     repair = subject.repair()
-    for text in (html.document(repair.before), html.document(repair.result, repair=repair)):
+    for text in (as_page(repair.before), as_page(repair)):
         page = opened(text)
         page.emulate_media(media="screen")
         assert not overflows(page, 390)
@@ -110,7 +110,7 @@ def test_no_column_of_a_full_table_is_cut_off(opened, length):
         budgets=[{"id": said, "limit": 1, "charge": 1, "per": argument, "reset_by": entry} | common],
         rules=[{"id": role, "kind": "forbidden_action", "action": entry}],
     )
-    page = opened(html.document(full.check()))
+    page = opened(as_page(full.check()))
     assert not overflows(page, 390)
     page.emulate_media(media="print")
     assert not overflows(page, PRINTED_WIDTH)
@@ -118,7 +118,7 @@ def test_no_column_of_a_full_table_is_cut_off(opened, length):
 
 @pytest.mark.slow
 def test_on_paper_failure_differs_from_success_without_colour(opened):
-    page = opened(html.document(pf.example("finance").check()))
+    page = opened(as_page(pf.example("finance").check()))
     page.emulate_media(media="print")
     look = "(badge) => ['color', 'borderTopWidth'].map((name) => getComputedStyle(badge)[name])"
     bad, good = (page.locator(f".pf-badge.pf-{tone}").first.evaluate(look) for tone in ("bad", "good"))

@@ -2,16 +2,16 @@
 
 import pytest
 from support import project
-from support.forms import FORMS, text_of
+from support.forms import FORMS, as_comment, as_page, text_of
 from support.office import office
 
 import policyfuzz as pf
-from policyfuzz.reports import html, markdown, wording
+from policyfuzz.reports import wording
 from policyfuzz.reports.meanings import meaning
 
 
-def written(result, **extra):
-    return [text_of(html.document(result, **extra)), markdown.document(result, **extra).replace("`", "")]
+def written(subject):
+    return [text_of(as_page(subject)), as_comment(subject).replace("`", "")]
 
 
 def is_in_order(text, *parts):
@@ -35,8 +35,8 @@ def test_the_limits_come_first_then_the_harm_then_the_fix():
 def test_repairs_and_comparisons_show_the_harm_that_was_there():
     repair = pf.example().repair()
     comparison, cause = pf.compare(repair.before, repair.result), repair.before.findings[0].explanation[1:]
-    for subject, extra in ((repair, {"repair": repair}), (comparison, {"comparison": comparison})):
-        for text in (repr(subject), text_of(subject._repr_html_()), *written(repair.result, **extra)):
+    for subject in (repair, comparison):
+        for text in (repr(subject), text_of(subject._repr_html_()), *written(subject)):
             assert cause in text
 
 
@@ -44,7 +44,7 @@ def test_a_rule_that_was_dropped_is_not_shown_as_fixed():
     data = office().to_dict()
     del data["rules"][1]
     comparison = pf.compare(office(), pf.Project.from_dict(data))
-    for text in written(comparison.after, comparison=comparison):
+    for text in written(comparison):
         assert "absent" in text.partition("PF-000002")[2].partition("Rule")[0]
 
 
@@ -90,7 +90,7 @@ def test_every_part_of_the_project_is_given_with_its_description():
 
 
 def test_markdown_keeps_a_range_in_one_piece():
-    assert "`invoice_id: [inv_1, inv_2]`" in markdown.document(pf.example("finance").check())
+    assert "`invoice_id: [inv_1, inv_2]`" in as_comment(pf.example("finance").check())
 
 
 @pytest.mark.slow
@@ -101,11 +101,11 @@ def test_many_goals_do_not_push_a_rule_out_of_a_comment():
         rules=[{"id": "none", "kind": "forbidden_action", "action": names[:60]}],
         goals=[{"id": f"use-{name}", "workflow": [name]} for name in names],
     )
-    page = markdown.document(crowded.check())
+    page = as_comment(crowded.check())
     assert f"{names[58]} and {names[59]})" in page
     assert "260 more rows not shown" in page and "was shortened" in page
 
 
 def test_markdown_names_the_permissions_of_routes_that_no_witness_takes():
-    page = markdown.document(office(["mail", "post", "upload"]).check())
+    page = as_comment(office(["mail", "post", "upload"]).check())
     assert "may-upload" in page.partition("### Exposure")[2].partition("###")[0]

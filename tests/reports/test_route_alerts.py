@@ -11,7 +11,8 @@ from support.routes import two_ways_out
 from support.sarif import schema_errors
 
 import policyfuzz as pf
-from policyfuzz.reports import alerts, formats
+from policyfuzz.reports import formats
+from policyfuzz.reports.builders import alerts
 
 
 def results(result):

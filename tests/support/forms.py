@@ -2,7 +2,15 @@
 
 from markupsafe import Markup
 
-from policyfuzz.reports import html, markdown
+from policyfuzz.reports.formats import render
+
+
+def as_page(subject, **options):
+    return render(subject, "html", **options)
+
+
+def as_comment(subject, **options):
+    return render(subject, "markdown", **options)
 
 
 def text_of(page):
@@ -12,6 +20,6 @@ def text_of(page):
 FORMS = {
     "terminal": repr,
     "notebook": lambda result: text_of(result._repr_html_()),
-    "page": lambda result: text_of(html.document(result)),
-    "markdown": lambda result: markdown.document(result).replace("`", ""),
+    "page": lambda result: text_of(as_page(result)),
+    "markdown": lambda result: as_comment(result).replace("`", ""),
 }

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
+from policyfuzz.base import display
 from policyfuzz.base.codes import Code
 from policyfuzz.base.display import Displayed
 from policyfuzz.checking.witnesses.explanation import explain_goal, explain_rule
@@ -73,15 +74,11 @@ class Witness(Displayed):
 
     def graph(self) -> Graph:
         """The calls as a picture."""
-        from policyfuzz.reports.graphs import witness as witness_graph
-
-        return witness_graph.draw(self)
+        return display.graph("witness", self)
 
     def steps_frame(self) -> pd.DataFrame:
         """A table with a row for each step."""
-        from policyfuzz.reports import frames
-
-        return frames.steps([self])
+        return display.frame("steps", [self])
 
     def to_dict(self) -> dict[str, Any]:
         """This witness as it appears in the JSON result."""

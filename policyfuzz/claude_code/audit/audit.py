@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
-from policyfuzz.base import canonical
+from policyfuzz.base import canonical, display
 from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.base.errors import NotVerifiedError, ProjectError, UsageError
 from policyfuzz.base.files import PathLike, write_new_folder
@@ -28,7 +28,7 @@ from policyfuzz.claude_code.audit import fix as fixing
 from policyfuzz.claude_code.audit.findings import AuditFinding, CallDecision, call_decision, findings_of
 from policyfuzz.claude_code.audit.model import project_data
 from policyfuzz.claude_code.audit.moves import HarmfulMove, ProbeContext
-from policyfuzz.claude_code.audit.reports import formats
+from policyfuzz.claude_code.audit.reports import exports, report
 from policyfuzz.claude_code.audit.session_moves import moves_of
 from policyfuzz.claude_code.settings import DOCUMENTED
 from policyfuzz.claude_code.settings.answers import ToolCall
@@ -43,6 +43,7 @@ from policyfuzz.formats.project_files import with_baseline
 from policyfuzz.formats.tools import read_tools
 from policyfuzz.formats.tools.definitions import ToolList
 from policyfuzz.project import Project
+from policyfuzz.reports.model import Medium, Report
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -88,7 +89,7 @@ def audit(
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Audit:
+class Audit(display.Displayed):
     """What `audit` found. It shows as a report, and is truthy only for a pass.
 
     Start with `findings` and `fix()`. `project` is the same thing as an ordinary project, and `result` its check.
@@ -214,14 +215,14 @@ class Audit:
 
     def accept(self, *, reason: str, output: PathLike) -> tuple[Route, ...]:
         """Write today's findings to a baseline, or add them to one. Gives the routes that were added."""
-        formats.require_no_settings(self, Path(output))
+        exports.require_no_settings(self, Path(output))
         spec = self.project.spec
         earlier = baseline_to_extend(spec, Path(output), reason, ())
         return write_accepted(check(with_baseline(spec, earlier), self._settings), Path(output), reason, ())
 
     def to_dict(self) -> dict[str, Any]:
         """The data that `policyfuzz audit --format json` prints: that of `test`, and the key `audit`."""
-        return formats.json_data(self)
+        return exports.json_data(self)
 
     def to_json(self) -> str:
         """That data as text."""
@@ -229,21 +230,19 @@ class Audit:
 
     def save(self, path: PathLike) -> None:
         """Write a report, of the kind that the file's ending names."""
-        formats.save(self, Path(path))
+        exports.require_no_settings(self, Path(path))
+        display.save_report(self, path)
 
     def findings_frame(self) -> pd.DataFrame:
         """A table with a row for each finding and line that opens it."""
-        return formats.frame(self)
+        return exports.frame(self)
 
-    def __repr__(self) -> str:
-        return formats.render(self, "terminal").rstrip()
-
-    def _repr_html_(self) -> str:
-        return formats.in_a_notebook("Audit", self)
+    def _report(self, medium: Medium) -> Report:
+        return report.of_audit(self, medium)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class AuditFix:
+class AuditFix(display.Displayed):
     """What `Audit.fix` proposes. It is truthy if the new settings pass.
 
     Attributes:
@@ -275,11 +274,8 @@ class AuditFix:
         told = {name: list(getattr(self, name)) for name in ("changes", "costs", "beyond", "files")}
         return self.after.to_dict() | {"fix": told | {"diff": self.diff}}
 
-    def __repr__(self) -> str:
-        return formats.fix_as_text(self)
-
-    def _repr_html_(self) -> str:
-        return formats.in_a_notebook("AuditFix", self)
+    def _report(self, medium: Medium) -> Report:
+        return report.of_fix(self, medium)
 
 
 def assumptions(setup: SessionSetup, moves: Sequence[HarmfulMove]) -> Iterator[str]:

@@ -25,9 +25,10 @@ from policyfuzz.drafting.merge import Conflict, ConflictError, Side
 from policyfuzz.drafting.workspace import Workspace
 from policyfuzz.language.spec import SensitiveDataFlow, Spec
 from policyfuzz.notebook import controls as c
+from policyfuzz.notebook import views
 from policyfuzz.notebook.background import BackgroundWorker
 from policyfuzz.reports import wording
-from policyfuzz.reports.html import exposure_picture, part
+from policyfuzz.reports.model import Tone
 
 _SHORT_WAIT = 3  # seconds
 _SHOWN_CONFLICTS = 20
@@ -108,7 +109,7 @@ class ReviewTable(c.Screen):
                 row.problem.value = ""
                 self._session.change(change)
             except PolicyFuzzError as error:
-                row.problem.value = part("problem", f"Not changed: {_plain(error)}")
+                row.problem.value = views.problem(f"Not changed: {_plain(error)}")
                 if row not in self._rows.children:
                     self._say("Not changed", f"{name}: {_plain(error)}", "bad")
 
@@ -153,11 +154,11 @@ class ReviewTable(c.Screen):
             except ConflictError as error:
                 self._show_conflicts(error.conflicts)
             except (PolicyFuzzError, OSError) as error:
-                self._message.value = part("problem", str(error))
+                self._message.value = views.problem(str(error))
         self._refresh()
 
-    def _say(self, word: str, sentence: str, tone: str = "plain") -> None:
-        self._message.value += part("message", word, sentence, tone)
+    def _say(self, word: str, sentence: str, tone: Tone = "plain") -> None:
+        self._message.value += views.message(word, sentence, tone)
 
     def _show_conflicts(self, conflicts: list[Conflict]) -> None:
         shown = conflicts[:_SHOWN_CONFLICTS]
@@ -191,7 +192,7 @@ class ReviewTable(c.Screen):
             clock.checkpoint()  # a later edit has replaced this check, so its routes are not worth the wait
         routes = sum(not route.prompt for route in result.routes)
         return _Checked(
-            result.verdict, wording.headline(result), routes, routes_by_tool(result), exposure_picture(result)
+            result.verdict, wording.headline(result), routes, routes_by_tool(result), views.route_map(result)
         )
 
     def _show_check(self, checked: _Checked) -> None:
@@ -202,7 +203,7 @@ class ReviewTable(c.Screen):
         self._display()
 
     def _show_failure(self, error: Exception) -> None:
-        self._status.value = part("problem", f"The check failed: {error}")
+        self._status.value = views.problem(f"The check failed: {error}")
 
     def _display(self) -> None:
         with self._worker.lock:
@@ -221,9 +222,11 @@ class ReviewTable(c.Screen):
         checked, first = self._checked, self._first_routes
         size = wording.draft_headline(self.draft)
         if checked is None:
-            return part("message", "Checking", "there is no verdict for these guesses yet", "plain") + c.text(size)
+            return views.message("Checking", "there is no verdict for these guesses yet", "plain") + c.text(size)
         routes = count(checked.routes, "route") + ("" if first == checked.routes else f", {first:,} at the start")
-        return part("message", checked.verdict, checked.headline, None) + c.text(f"{size} \u00b7 {routes}")
+        return views.message(checked.verdict, checked.headline, wording.tone(checked.verdict)) + c.text(
+            f"{size} \u00b7 {routes}"
+        )
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """Where there is no live kernel, as on a code host, the status shows in place of the widgets."""

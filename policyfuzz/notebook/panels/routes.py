@@ -11,10 +11,10 @@ from policyfuzz.base.text import count
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.routes.routes import Route, RouteStatus
 from policyfuzz.language.baseline import RouteKey
+from policyfuzz.notebook import views
 from policyfuzz.notebook.controls import ROWS, Pager, Rows, button, prose, show, text, text_box
 from policyfuzz.notebook.panels import EditHandler
 from policyfuzz.notebook.session import WorkbenchSession
-from policyfuzz.notebook.views import view
 from policyfuzz.reports.routes import standing
 
 
@@ -60,7 +60,7 @@ class RoutesPanel(w.VBox):  # type: ignore[misc]
             )
             self._summary.value = text(waiting, "opacity:.7")
         elif result is not self._drawn:
-            self._summary.value = view("exposure", result)
+            self._summary.value = views.all_routes(result)
         self._drawn = result
         show(self._accepting, result is not None and any(map(can_be_accepted, result.routes)))
         if result is None:  # the pager keeps its page for when they are back
@@ -73,7 +73,7 @@ class RoutesPanel(w.VBox):  # type: ignore[misc]
         shown = self._pager.select(result.routes, words)
         for route, row in zip(shown, self._rows.display([route._key for route in shown]), strict=True):
             told, accept, withdraw, steps = row.children
-            told.value = view("route", route, standing(route, result))
+            told.value = views.one_route(route, result)
             show(accept, can_be_accepted(route))
             show(withdraw, route._key in session.revision.accepted)
             steps.disabled = route.steps is None

@@ -14,14 +14,12 @@ from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.language.baseline import RouteKey
 from policyfuzz.language.spec import Action
 from policyfuzz.language.values import Type, Value, value_text
-from policyfuzz.notebook import typed_values
+from policyfuzz.notebook import typed_values, views
 from policyfuzz.notebook.controls import Rows, button, dropdown, prose, set_value, show, text_box
 from policyfuzz.notebook.revision import RuleOrGoal
 from policyfuzz.notebook.session import WorkbenchSession
-from policyfuzz.notebook.views import view
 from policyfuzz.notebook.walk import PlannedCall, Walk
 from policyfuzz.reports import wording
-from policyfuzz.reports.html import part
 from policyfuzz.simulator.steps import Call
 
 _MOST_OPTIONS = 50
@@ -139,7 +137,7 @@ class StepsPanel(w.VBox):  # type: ignore[misc]
             try:
                 self._walk, self._error.value, self._is_begun = change(self._walk), "", True
             except UsageError as error:
-                self._error.value = part("problem", str(error))
+                self._error.value = views.problem(str(error))
             self._draw()
 
     def _move(self, calls: int | None) -> None:
@@ -178,4 +176,4 @@ class StepsPanel(w.VBox):  # type: ignore[misc]
         show(self._again, has_tries)
         [form] = self._forms.display([self._action.value])
         show(form.answer, any(entry.effect == "ask" for entry in walk.spec.permissions_by_action[self._action.value]))
-        self._shown.value = view("walk", walk, "With calls of your own." if has_tries else self._about)
+        self._shown.value = views.walked(walk, "With calls of your own." if has_tries else self._about)

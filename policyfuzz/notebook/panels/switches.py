@@ -8,12 +8,11 @@ from policyfuzz.checking.result import Check
 from policyfuzz.language.enforcement import Data
 from policyfuzz.language.schema import as_list
 from policyfuzz.language.spec import Goal, Rule
-from policyfuzz.notebook import typed_values
+from policyfuzz.notebook import typed_values, views
 from policyfuzz.notebook.controls import ROWS, Pager, Rows, prose, set_value, switch, text, text_box
 from policyfuzz.notebook.panels import EditHandler
 from policyfuzz.notebook.revision import RuleOrGoal, condition_of
 from policyfuzz.notebook.session import WorkbenchSession
-from policyfuzz.notebook.views import view
 
 _ENTRY_HINTS = {
     "permissions": 'A condition is like amount <= 100 or holds("secret"). For one on a single tool, '
@@ -93,7 +92,7 @@ class ChecksPanel(w.VBox):  # type: ignore[misc]
 
         status = prose().add_class("pf-outcome")
         status.layout.flex = "0 0 160px"
-        return w.HBox([switch(f"Check {name}", turn), status, prose(view("says", topic[0], self._topics[topic]))])
+        return w.HBox([switch(f"Check {name}", turn), status, prose(views.says(topic[0], self._topics[topic]))])
 
     def _check(self, topic: RuleOrGoal) -> Check | None:
         result, (kind, key) = self._session.known.result, topic
@@ -103,5 +102,5 @@ class ChecksPanel(w.VBox):  # type: ignore[misc]
         topics = self._pager.select(list(self._topics), " ".join)
         for topic, row in zip(topics, self._rows.display(topics), strict=True):
             on = topic not in self._session.revision.topics_off
-            row.children[1].value = view("check_status", self._check(topic), on)
+            row.children[1].value = views.check_status(self._check(topic), on)
             set_value(row.children[0], on)

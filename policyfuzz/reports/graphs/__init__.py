@@ -3,6 +3,6 @@
 A *canvas* is an empty graph with the shared look. A *snake* is a chain of boxes folded into rows, so that it fits a
 page. A *lane* is a column that holds the calls of one actor. A *hop* is one move of a label between two holders.
 
-Start at `drawing.py`. `layout.py` runs Graphviz, `lettering.py` measures text and `lanes.py` places boxes. Each of
+Start at `canvas.py`. `layout.py` runs Graphviz, `labels.py` measures text and `lanes.py` places boxes. Each of
 the other files draws one kind of picture.
 """

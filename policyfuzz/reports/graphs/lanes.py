@@ -20,7 +20,7 @@ _HEADING = {"class": "actor", "fillcolor": "#e6edfb", "color": "#e6edfb"}
 _TURN = {"class": "turn", "shape": "point", "style": "invis"}
 
 
-class Box(NamedTuple):
+class LaneBox(NamedTuple):
     """A box that stands for the calls of several `actors` lies across their lanes."""
 
     actors: Sequence[str]
@@ -43,7 +43,7 @@ class _Area(NamedTuple):
         return {"pos": f"{x / 72:.4f},{-y / 72:.4f}!", "width": f"{width / 72:.4f}", "height": f"{height / 72:.4f}"}
 
 
-def _lanes(boxes: Sequence[Box], actors: Sequence[str], columns: int) -> dict[str, _Area]:
+def _lanes(boxes: Sequence[LaneBox], actors: Sequence[str], columns: int) -> dict[str, _Area]:
     """The area of each actor's heading, which is as wide as the boxes below it."""
     height = max(box_size([actor], columns)[1] for actor in actors)
     lanes, left = {}, 0.0
@@ -55,7 +55,7 @@ def _lanes(boxes: Sequence[Box], actors: Sequence[str], columns: int) -> dict[st
     return lanes
 
 
-def _areas(boxes: Sequence[Box], lanes: Mapping[str, _Area], columns: int) -> Iterator[_Area]:
+def _areas(boxes: Sequence[LaneBox], lanes: Mapping[str, _Area], columns: int) -> Iterator[_Area]:
     above = list(lanes.values())
     for number, box in enumerate(boxes):
         left, right = min(lanes[actor].left for actor in box.actors), max(lanes[actor].right for actor in box.actors)
@@ -80,7 +80,7 @@ def _arrow(graph: graphviz.Digraph, number: int, start: _Area, end: _Area) -> No
         graph.edge(tail, f"s{number + 1}")
 
 
-def draw(boxes: Sequence[Box]) -> str:
+def draw(boxes: Sequence[LaneBox]) -> str:
     """DOT for the neato layout. The lanes stand in the order in which their actors first appear."""
     actors = list(dict.fromkeys(actor for box in boxes for actor in box.actors))
     columns = {2: 52, 3: 42}.get(len(actors), 32)

@@ -94,4 +94,6 @@ def draw(witness: Witness) -> Graph:
     if len({step.actor for step in witness.steps}) < 2:
         return Graph(_in_rows(boxes, looks), description)
     actors = [list(dict.fromkeys(witness.steps[index].actor for index in span)) for span in spans]
-    return Graph(lanes.draw([lanes.Box(*box) for box in zip(actors, boxes, looks, strict=True)]), description, "neato")
+    return Graph(
+        lanes.draw([lanes.LaneBox(*box) for box in zip(actors, boxes, looks, strict=True)]), description, "neato"
+    )

@@ -1,4 +1,5 @@
-"""An audit as each kind of report. Each tells the findings by their calls and settings lines, and not by the project.
+"""What an audit shows: findings, told by their calls and their lines of settings, not by the project behind them.
 
-`story.py` has the words that all of them share. Start at `formats.py`.
+`report.py` is the builder, whose report the writers in `policyfuzz.reports` turn into each format. It takes its words
+from `wording.py`, and what CI systems read from `alerts.py`. `exports.py` has the JSON data and the pandas table.
 """

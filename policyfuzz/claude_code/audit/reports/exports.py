@@ -1,4 +1,4 @@
-"""An audit in the format that was asked for."""
+"""An audit as JSON data and as a pandas table, and the files that no output may replace."""
 
 from __future__ import annotations
 
@@ -6,53 +6,20 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from policyfuzz.base.ci_commands import inert_markup, inert_text
 from policyfuzz.base.errors import UsageError
-from policyfuzz.base.text import printable
 from policyfuzz.claude_code.audit.findings import example
 from policyfuzz.claude_code.audit.model import action_name
-from policyfuzz.claude_code.audit.reports import story, text
 from policyfuzz.claude_code.audit.targets import HARMS
 from policyfuzz.claude_code.settings import DOCUMENTED
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from policyfuzz.claude_code.audit.audit import Audit, AuditFix
+    from policyfuzz.claude_code.audit.audit import Audit
 
 _LOADED = [".claude", ".claude/settings*", ".claude/agents/*.md", ".claude/commands/*.md"]
 _LOADED += [".mcp.json", ".claude.json", "managed-settings.json"]
 _ALSO_LOADED = ("~/.claude/settings.json", "~/.claude.json")  # often links into a folder of dotfiles
-
-
-def render(audit: Audit, style: str, every_line: bool = False) -> str:
-    if style == "terminal":
-        return inert_text("".join(f"{printable(line)}\n" for line in text.audit_lines(audit, every_line)))
-    if style == "json":
-        return audit.to_json()
-    from policyfuzz.claude_code.audit.reports import ci, markdown
-
-    writers = {"html": _page, "markdown": markdown.document, "sarif": ci.sarif_document, "junit": ci.junit_document}
-    return writers[style](audit)
-
-
-def fix_as_text(fix: AuditFix) -> str:
-    return inert_text("\n".join(map(printable, text.fix_lines(fix))))
-
-
-def in_a_notebook(macro: str, subject: Audit | AuditFix) -> str:
-    from policyfuzz.reports.html import environment
-
-    views: Any = environment().get_template("views.html").module
-    own: Any = environment().get_template("audit.html").module
-    return str(views.root(getattr(own, macro)(subject, story)))
-
-
-def _page(audit: Audit) -> str:
-    from policyfuzz.reports.html import environment
-
-    page = environment(on_page=True).get_template("audit_page.html").render(audit=audit, story=story)
-    return inert_markup(page.lstrip()) + "\n"
 
 
 def json_data(audit: Audit) -> dict[str, Any]:
@@ -78,14 +45,6 @@ def require_no_settings(audit: Audit, path: Path) -> None:
     ends = (Path(os.path.abspath(path)), Path(os.path.realpath(path)))  # of a link, both
     if str(ends[1]) in read or any(each.match(pattern) for each in ends for pattern in _LOADED):
         raise UsageError(f"{path} is one of Claude Code's own files; choose another name")
-
-
-def save(audit: Audit, path: Path) -> None:
-    from policyfuzz.reports.formats import style_of
-    from policyfuzz.reports.outputs import write_output
-
-    require_no_settings(audit, path)
-    write_output(path, render(audit, style_of(path)))
 
 
 def frame(audit: Audit) -> pd.DataFrame:

@@ -13,14 +13,14 @@ from policyfuzz.checking.routes.routes import Route
 from policyfuzz.language.lints.server_patterns import server_of_action, server_of_store
 from policyfuzz.language.spec import SensitiveDataFlow
 from policyfuzz.reports import routes
-from policyfuzz.reports.routes import Group, Standing
+from policyfuzz.reports.routes import RouteGroup, Standing
 
 MOST_COLUMNS, MOST_ROWS = 18, 24  # what fits on a phone and on a sheet of A4
 _MOST_FLOWS, _KEPT_FOR_OTHER_RULES = 6, 4
 
 
 @dataclass(frozen=True)
-class Column:
+class RouteColumn:
     """One source of a flow `rule`, or else a whole rule, whose id is then the `label`."""
 
     rule: str | None
@@ -29,21 +29,21 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Row:
+class WayOut:
     """One way out. `cells` counts its routes in each column, and `groups` names them all."""
 
     label: str
     tools: int
     cells: list[dict[Standing, int]]
-    groups: list[Group]
+    groups: list[RouteGroup]
 
 
 @dataclass(frozen=True)
-class Matrix:
+class RouteMatrix:
     """Every route is counted in exactly one cell. What does not fit is added up in a last row or column."""
 
-    columns: list[Column]
-    rows: list[Row]
+    columns: list[RouteColumn]
+    rows: list[WayOut]
     standings: dict[Standing, int]
 
     @property
@@ -51,12 +51,8 @@ class Matrix:
         """Each flow rule, or None for the other rules, with how many columns it spans."""
         return [(rule, len(list(run))) for rule, run in itertools.groupby(each.rule for each in self.columns)]
 
-    @property
-    def fullest_cell(self) -> int:
-        return max((number for row in self.rows for cell in row.cells for number in cell.values()), default=1)
 
-
-def matrix(result: Result) -> Matrix:
+def matrix(result: Result) -> RouteMatrix:
     columns = _columns(result)
     position = {id(route): number for number, column in enumerate(columns) for route in column.routes}
     rows = []
@@ -65,8 +61,10 @@ def matrix(result: Result) -> Matrix:
         for route in own:
             cells[position[id(route)]].append(route)
         tools = len({route.tool for route in own if route.tool})
-        rows.append(Row(label, tools, [routes.standings(cell, result) for cell in cells], routes.groups(own, result)))
-    return Matrix(columns, rows, routes.standings(result.routes, result))
+        rows.append(
+            WayOut(label, tools, [routes.standings(cell, result) for cell in cells], routes.groups(own, result))
+        )
+    return RouteMatrix(columns, rows, routes.standings(result.routes, result))
 
 
 def _source(route: Route) -> str:
@@ -99,7 +97,7 @@ def _folded(parts: list[tuple[str, list[Route]]], most: int, noun: str) -> list[
     return [*parts[: most - 1], (count(len(rest), noun), [route for _, own in rest for route in own])]
 
 
-def _columns(result: Result) -> list[Column]:
+def _columns(result: Result) -> list[RouteColumn]:
     """Where they do not all fit, the widest flow gives way first, and the other rules keep a few columns."""
     rules = routes.by_rule(result.routes, result)
     drawn = [rule for rule, own in rules.items() if own[0].sink][:_MOST_FLOWS]
@@ -109,8 +107,10 @@ def _columns(result: Result) -> list[Column]:
     others = _folded([(rule, own) for rule, own in rules.items() if rule not in flows], room, "other rule")
     while widths.total() + len(others) > MOST_COLUMNS:
         widths[widths.most_common(1)[0][0]] -= 1
-    sources = [Column(rule, *part) for rule in flows for part in _folded(flows[rule], widths[rule], "other source")]
-    return sources + [Column(None, *part) for part in others]
+    sources = [
+        RouteColumn(rule, *part) for rule in flows for part in _folded(flows[rule], widths[rule], "other source")
+    ]
+    return sources + [RouteColumn(None, *part) for part in others]
 
 
 def ways_in(result: Result, rule_id: str) -> list[tuple[str, dict[str, list[str]]]]:
@@ -124,7 +124,7 @@ def ways_in(result: Result, rule_id: str) -> list[tuple[str, dict[str, list[str]
     if max(len(found.brings_in), len(found.reads)) <= 1 and not found.undecided:
         return []
     parts = {f"can read {rule.label}": found.reads, f"can bring in {rule.influenced_by}": found.brings_in}
-    parts["may take part, which was not decided"] = found.undecided
+    parts["may take part, which is undecided"] = found.undecided
     return [
         (f"{count(len(tools), 'tool')} {part}", _by_server(tools, result)) for part, tools in parts.items() if tools
     ]

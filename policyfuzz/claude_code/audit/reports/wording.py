@@ -15,10 +15,8 @@ from policyfuzz.claude_code.settings.files import Line, Remark
 
 if TYPE_CHECKING:
     from policyfuzz.claude_code.audit.audit import Audit, AuditFix
+    from policyfuzz.reports.model import Tone
 
-TITLE = "Audit of Claude Code's permissions"
-AFTER_THE_FIX = "The audit of the new settings, with their line numbers"
-NO_CHANGE = "None: nothing is left that the project's settings can close."
 _LONGEST = 300
 _OUTCOMES = {0: "PASS", 1: "FAIL", 3: "INCONCLUSIVE"}
 
@@ -27,8 +25,10 @@ def outcome(audit: Audit) -> str:
     return _OUTCOMES[audit.exit_code]
 
 
-def tone(audit: Audit) -> str:
-    return {1: "bad", 3: "doubt"}.get(audit.exit_code) or ("accepted" if audit.findings else "good")
+def tone(audit: Audit) -> Tone:
+    if audit.exit_code:
+        return "bad" if audit.exit_code == 1 else "doubt"
+    return "accepted" if audit.findings else "good"
 
 
 def headline(audit: Audit) -> str:
