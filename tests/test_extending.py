@@ -66,6 +66,7 @@ def test_the_manual_lists_every_key_of_every_rule_kind(kind):
     assert {kind, *keys_of_kind(kind)} <= set(re.findall(r"`(\w+)`", table_row("format.md", kind)))
 
 
+@pytest.mark.slow
 def test_a_rule_gives_up_its_patterns_and_keys_whatever_its_fields_are_called():
     for rule in generated_rules():
         held = patterns_in(tuple(getattr(rule, field.name) for field in dataclasses.fields(rule)))
@@ -74,6 +75,7 @@ def test_a_rule_gives_up_its_patterns_and_keys_whatever_its_fields_are_called():
         assert spec.keys_of(rule) == getattr(rule, "keys", {}), rule.kind
 
 
+@pytest.mark.slow
 def test_every_rule_can_be_put_in_words():
     assert all(meaning(rule) for rule in generated_rules())
 

@@ -75,6 +75,7 @@ def test_compiling_a_huge_table_stops_long_before_its_end(monkeypatch):
     assert len(made) < 10_000  # of a million
 
 
+@pytest.mark.slow
 def test_a_diagram_operation_that_hangs_is_left_behind_and_the_run_still_replays(monkeypatch):
     hanging, released, clock = threading.Event(), threading.Event(), Clock()
     clock.should_stop = hanging.is_set

@@ -304,6 +304,7 @@ def counter(step, **sections):
     return lambda **keywords: pf.conform(model, **wiring, **keywords)
 
 
+@pytest.mark.slow
 def test_what_was_not_tested_is_not_a_match():
     outcomes = {
         "model is incomplete": counter(None)(),

@@ -162,6 +162,7 @@ SAFE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HARMFUL)
 def test_harm_that_a_careless_abstraction_would_lose_is_found(name):
     length, *parts = HARMFUL[name]

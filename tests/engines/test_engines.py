@@ -183,6 +183,7 @@ def test_refunds_of_any_set_of_items_need_no_list_of_the_sets(quantifier, spare,
     assert lengths(returns(quantifier, spare).check(effort=0.1)) == answer
 
 
+@pytest.mark.slow
 def test_a_total_is_bounded_though_fees_and_write_offs_keep_it_from_being_known():
     effects = ["returned[i] = true", "refunded += price[i] - 3"]
     late = {"args": {"i": "item"}, "requires": "not returned[i]", "effects": effects}
@@ -237,6 +238,7 @@ def test_z3_can_be_stopped_in_the_middle_of_a_problem():
     assert smt.check(solver, 2**31, stop.is_set) == z3.unknown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["symbolic", "arithmetic"])
 def test_cancelling_works_inside_an_engine(tmp_path, engine):
     clock = Clock()
@@ -290,6 +292,7 @@ def test_check_many_alone_on_threads_and_on_processes():
     assert pf.check_many([]).dtypes.equals(pf.check_many(FLEET).dtypes)
 
 
+@pytest.mark.slow
 def test_check_many_on_a_local_dask_cluster():
     distributed = pytest.importorskip("distributed")
     options = {"n_workers": 1, "threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": None}

@@ -93,6 +93,7 @@ def test_a_damaged_bundle_exits_2_and_writes_nothing(run, damage):
     assert (run("replay", "bundle.json", "--output", "out").code, os.listdir()) == (2, ["bundle.json"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["explicit", "symbolic", "arithmetic"])
 def test_a_run_stopped_at_any_point_replays_to_the_work_it_recorded(engine):
     spec = case("history-not-in-state").spec
@@ -106,6 +107,7 @@ def test_a_run_stopped_at_any_point_replays_to_the_work_it_recorded(engine):
         assert pf.replay(stopped.bundle()).result.to_json() == stopped.to_json()
 
 
+@pytest.mark.slow
 def test_a_real_timeout_replays(tmp_path):
     stopped = family(tmp_path, "desk", 40).check(engine="explicit", timeout=0.3)
 
@@ -186,6 +188,7 @@ def test_honest_policy_lab_bundles_replay(seed, tally):
     tally(cut_off=data["report"]["decision"] == "INCONCLUSIVE", witness=replayed.result.findings)
 
 
+@pytest.mark.slow
 def test_false_policy_lab_bundles_are_caught():
     data = lab_bundle(*(json.loads((CASES / f"lab-refund/{name}.json").read_text()) for name in ("model", "policy")))
     not_compared = ("states_expanded", "transitions_examined", "transitions_enabled", "limitations")

@@ -115,6 +115,7 @@ def test_an_exported_id_has_the_type_that_the_tool_takes(result, kind, written):
     assert pf.export_calls(result.witness(), "anthropic", tools={"pay": tool})[0]["input"]["c"] == written
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep", ["edits", "work"])
 def test_a_repair_names_no_id(keep):
     repair = pf.loads(CARDS).repair(keep=keep)

@@ -32,6 +32,7 @@ def shop_from(path):
     return shop, code["wiring"](shop)
 
 
+@pytest.mark.slow
 def test_the_readme_says_which_rule_has_each_clause_and_what_keeps_it(result):
     assert (len(CLAUSES), sum("`" in rules for rules, _ in CLAUSES)) == (26, 21)
     statuses = {rule: outcome.status for rule, outcome in result.rules.items()}
@@ -47,6 +48,7 @@ def test_the_fixed_pack_is_verified_and_rests_on_the_customer_only_for_their_yes
     assert caveats == dict.fromkeys(BY_TOOLS, ("HOLDS_BY_MODEL",)) | {"customer-agrees": ("RESTS_ON_APPROVER",)}
 
 
+@pytest.mark.slow
 def test_no_rule_holds_by_the_luck_of_the_sample():
     data = json.loads(json.dumps(RETAIL.to_dict()))
     for action in data["actions"].values():
@@ -56,6 +58,7 @@ def test_no_rule_holds_by_the_luck_of_the_sample():
     assert {finding.rule for finding in unchecked.findings} == BY_TOOLS
 
 
+@pytest.mark.slow
 def test_the_shop_that_init_writes_really_refunds_twice(result, run, tmp_path):
     assert run("init", tmp_path / "copy", "--example", "retail").code == 0
     shop, wiring = shop_from(tmp_path / "copy/shop.py")
@@ -74,6 +77,7 @@ def test_the_shop_conforms_without_reporting_a_constant():
     assert set(wiring["observe_state"]()) == set(outcome.observed) == stored
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("written", "changed", "length"),
     [

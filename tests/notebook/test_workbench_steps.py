@@ -16,6 +16,7 @@ def choose(steps, description, label):
     control(steps, description).label = label
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(path.name for path in CASES.iterdir() if path.is_dir()))
 def test_each_step_of_each_witness_has_the_state_that_the_check_found(name):
     bench, steps = steps_of(case(name))

@@ -72,7 +72,7 @@ def test_no_two_fixes_behave_alike(seed):
     assert not any(behave_alike(one.spec, other.spec) for one, other in combinations(repair.fixes, 2))
 
 
-@seeded(35, quick=2, loses_work=0.2, fix=0.45)
+@seeded(35, quick=0, loses_work=0.2, fix=0.45)
 def test_the_cost_of_every_fix_matches_brute_force_and_none_grants_anything(seed, tally):
     harmful = harmful_project(f"cost {seed}")
     if seed % 3 == 0:

@@ -77,6 +77,7 @@ def test_a_bound_is_lowered_as_little_as_will_do():
     assert len(repair.candidates) < 25
 
 
+@pytest.mark.slow
 def test_a_bound_on_the_state_can_be_lowered_too():
     mailer = project(
         state={"sent": "0..20"},
@@ -147,6 +148,7 @@ def test_one_undecided_candidate_withdraws_minimal():
     assert "UNDECIDED" in [candidate.outcome for candidate in undecided.candidates]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "size", "leaky", "removals"), [("cover", 2, False, 6), ("tickets", 8, True, 4)])
 def test_many_removals_are_proven_minimal(tmp_path, name, size, leaky, removals):
     repair = family(tmp_path, name, size, leaky).repair(edits="remove", alternatives=0)

@@ -201,6 +201,7 @@ def test_hostile_names_stay_text(name):
         assert formats.render(result, style).replace("\n", "").isprintable()
 
 
+@pytest.mark.slow
 def test_a_large_report_fits_in_a_comment_and_says_what_it_left_out():
     held = [{"id": f"held-{n}", "kind": "forbidden_action", "action": "never"} for n in range(30)]
     broken = [{"id": f"{n}-" + "退" * 300, "kind": "forbidden_action", "action": "act"} for n in range(150)]
