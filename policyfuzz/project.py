@@ -126,6 +126,7 @@ class Project(Displayed):
         those of `check`: engine, reduce, max_depth, max_states, max_transitions, timeout, effort, seed, minimize,
         priority and fail_on_inconclusive.
         """
+        from policyfuzz.checking.run import Run
         from policyfuzz.checking.settings import Settings
         from policyfuzz.repair.options import repair_options
         from policyfuzz.repair.search import repair
@@ -135,7 +136,8 @@ class Project(Displayed):
         options = repair_options(
             edits, max_edits, max_removals, max_candidates, transition_budget, alternatives, keep, recorded
         )
-        return repair(with_baseline(self.spec, baseline), options, Settings.from_keywords(settings))
+        spec = with_baseline(self.spec, baseline)
+        return repair(spec, options, Run.start(spec, Settings.from_keywords(settings)))
 
     def simulator(self, **limits: Unpack[SimulatorKeywords]) -> Simulator:
         """A `Simulator`, to step, replay and judge calls. Going past one of its limits raises `LimitError`.

@@ -1,8 +1,11 @@
-"""Check a project: from the engines' answers to statuses, caveats and a verdict."""
+"""Check a project: from the engines' answers to statuses, caveats and a verdict.
+
+`_check` is the whole of one check, a stage after another. Read it first.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -10,25 +13,32 @@ from policyfuzz.base.codes import STOPPED, Code
 from policyfuzz.base.errors import InternalError
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.text import count, join_words, with_file_names_decoded
-from policyfuzz.checking.caveats.causes import Ground, grounds
+from policyfuzz.checking.caveats.causes import Ground, causes
 from policyfuzz.checking.caveats.enforcement import caveats
 from policyfuzz.checking.caveats.vacuity import Vacuity
-from policyfuzz.checking.coverage import action_coverage, scaled_coverage
-from policyfuzz.checking.parametric import pools_to_use
-from policyfuzz.checking.queries import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Survey, Topic, survey
-from policyfuzz.checking.result import Check, GoalStatus, Method, Reason, Result, RuleStatus, Usage
+from policyfuzz.checking.coverage import action_coverage
+from policyfuzz.checking.model_checker import ModelChecker
+from policyfuzz.checking.queries import (
+    ANY_CALL,
+    OUT_OF_RANGE,
+    UNREVIEWED,
+    GoalReached,
+    Property,
+    RuleBroken,
+    properties_of,
+)
+from policyfuzz.checking.result import Check, GoalStatus, Method, Reason, Result, RuleStatus
 from policyfuzz.checking.routes.baseline import BaselineCheck, against_baseline
 from policyfuzz.checking.routes.exposure import exposures
 from policyfuzz.checking.routes.routes import Route, find_routes, stops_of
-from policyfuzz.checking.run import Clock
+from policyfuzz.checking.run import Clock, Run
 from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.solver import SIDE_WORK, Allowance, Memo
-from policyfuzz.checking.witnesses.plainest import most_telling
+from policyfuzz.checking.solver import Answer
+from policyfuzz.checking.witnesses.plainest import plainest
 from policyfuzz.checking.witnesses.preference import Preference
 from policyfuzz.checking.witnesses.witness import without_idle_ids
 from policyfuzz.engines.protocol import CUT_SHORT, GaveUp, gave_up
 from policyfuzz.language.spec import SensitiveDataFlow, Spec
-from policyfuzz.system.parametric.scenario import Scenario
 
 _STOPS = {
     Code.MAX_DEPTH: "the search reached the limit of {limit:,} calls in a row; raise --max-depth, or leave it unset",
@@ -49,62 +59,86 @@ _WARNED = {
     Code.LIKELY_MISTAKE: "the project probably does not say what was meant",
 }
 _MEND_VACUOUS = "correct the rule or the model, or give the rule 'allow_vacuous: true' if it is only a precaution"
-_WHOLE_PROJECT = {
-    OUT_OF_RANGE[1]: "whether values stay in range",
-    UNREVIEWED[1]: "whether an unreviewed action is permitted",
-    ANY_CALL[1]: "whether any call can happen",
-}
 
 
-def check(spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo | None = None) -> Result:
-    settings = settings.over(spec.limits)
-    is_fresh = memo is None
-    clock, memo = clock or Clock(settings.timeout), memo or Memo()
-    with clock.catching_interrupts():
-        found = survey(spec, settings, clock, memo)
-        if not Preference(settings):
-            found = replace(found, witnesses=most_telling(found.witnesses))
-        found = replace(found, witnesses={topic: without_idle_ids(each) for topic, each in found.witnesses.items()})
-        withheld = _codes(found, OUT_OF_RANGE) + _codes(found, UNREVIEWED)
-        rules = {key: _check(found, ("rule", key), withheld) for key in spec.rules}
-        vacuity = Vacuity(spec.model, clock, settings.effort)
+def check(spec: Spec, settings: Settings, clock: Clock | None = None) -> Result:
+    """The whole result, with its routes and its exposure. Nothing is searched after this returns."""
+    run = Run.start(spec, settings, clock)
+    result = _check(spec, run, finds_routes=True)
+    # This run began with an empty memo, so a replay passes the same checkpoints and can be stopped at the same one.
+    return replace(result, _stopped=(run.clock.stopped, run.clock.ticks)) if run.clock.stopped else result
+
+
+def check_verdict(spec: Spec, run: Run) -> Result:
+    """For callers that check again after every edit. Routes take longer than a verdict, so `with_routes` adds them.
+
+    They are found at once if the verdict needs them for a baseline, or if later would be after the time limit.
+    """
+    return _check(spec, run, finds_routes=bool(spec.baseline) or run.settings.timeout is not None)
+
+
+def _check(spec: Spec, run: Run, *, finds_routes: bool) -> Result:
+    with run.clock.catching_interrupts():
+        checker = ModelChecker.for_verdict(spec, run)
+        answers = {each: _made_plain(answer, run) for each, answer in checker.decide(properties_of(spec)).items()}
+        witnesses = [answer.witness for answer in answers.values() if answer.witness]
+        # A call that overflows is left out of the search, and an unreviewed action is only a guess. If either can
+        # happen, the model may lack paths that the real tools have, so no proof about it is passed on.
+        withheld = _codes(answers, OUT_OF_RANGE) + _codes(answers, UNREVIEWED)
+        rules = {key: _status(answers, RuleBroken(key), withheld) for key in spec.rules}
+        vacuity = Vacuity(spec.model, run)
         about_rules = _withhold_vacuous(rules, spec, vacuity)
+
         verified = [key for key, each in rules.items() if each.status == RuleStatus.VERIFIED]
-        for key, caveat in caveats(found, verified, settings, clock, memo).items():
+        for key, caveat in caveats(checker, verified, run).items():
             rules[key] = replace(rules[key], caveats=(caveat,))
-        coverage = dict.fromkeys(spec.model.actions, Usage(None))
-        if found.solver:
-            coverage = action_coverage(found.solver, found.witnesses.values(), Allowance(SIDE_WORK * settings.effort))
-        elif pools_to_use(Scenario(spec), settings):
-            coverage = scaled_coverage(spec, found.witnesses.values(), settings, clock, memo)
+        coverage = action_coverage(checker, witnesses, run)
         unaided = [key for key in verified if Code.HOLDS_BY_MODEL in rules[key].caveats]
         enabled = {action for action, usage in coverage.items() if usage.enabled}
-        for key, ground in grounds(spec, unaided, enabled, vacuity, settings, clock, memo).items():
-            rules[key] = replace(rules[key], holds_because=ground)
-        # Otherwise left until it is asked for, which would be after the time limit or the interrupt.
-        is_timed = settings.timeout is not None or clock.stopped
-        exposure = exposures(found.witnesses.values(), settings, clock) if is_timed else None
-        routes = find_routes(spec, rules, settings, clock) if is_timed or spec.baseline else None
-        routes, baseline = against_baseline(spec, routes or (), clock) if spec.baseline else (routes, None)
-    explorations = {id(each): each for answer in found.answers.values() for each in answer.explorations}
+        for key, cause in causes(spec, unaided, enabled, vacuity, run).items():
+            rules[key] = replace(rules[key], holds_because=cause)
+
+        routes = exposure = baseline = None
+        if finds_routes or run.clock.stopped:  # A run that was stopped must not go on searching later.
+            routes = find_routes(spec, rules, run, checker)
+            exposure = exposures(witnesses, routes, run)
+            if spec.baseline:
+                routes, baseline = against_baseline(spec, routes, run.clock)
+    explorations = {id(each): each for answer in answers.values() for each in answer.explorations}
     return Result(
         rules=FrozenMap(rules),
-        goals=FrozenMap({key: _check(found, ("goal", key), withheld) for key in spec.goals}),
+        goals=FrozenMap({key: _status(answers, GoalReached(key), withheld) for key in spec.goals}),
         details=(
             *_from_warnings(spec),
             *about_rules,
-            *_reasons(found, settings, clock, baseline.undecided if baseline is not None else ()),
+            *_reasons(spec, answers, run, baseline.undecided if baseline is not None else ()),
             *_outdated(baseline),
         ),
         baseline=baseline,
         coverage=FrozenMap(coverage),
-        settings=settings,
+        settings=run.settings,
         spec=spec,
-        _stopped=(clock.stopped, clock.ticks) if clock.stopped and is_fresh else None,
+        _stopped=None,
         _exposure=exposure,
         _routes=routes,
         _explorations=tuple(explorations.values()),
     )
+
+
+def with_routes(result: Result, run: Run | None = None) -> Result:
+    """A result of `check_verdict`, made whole."""
+    if result._routes is not None:
+        return result
+    run = run or Run.start(result.spec, result.settings)
+    routes = find_routes(result.spec, result.rules, run)
+    return replace(result, _routes=routes, _exposure=exposures(result.witnesses, routes, run))
+
+
+def _made_plain(answer: Answer, run: Run) -> Answer:
+    """A `seed` or a `priority` has chosen among the witnesses already."""
+    if not (witness := answer.witness):
+        return answer
+    return replace(answer, witness=without_idle_ids(witness if Preference(run.settings) else plainest(witness)))
 
 
 def _withhold_vacuous(rules: dict[str, Check], spec: Spec, vacuity: Vacuity) -> list[Reason]:
@@ -151,28 +185,27 @@ def _outdated(baseline: BaselineCheck | None) -> Iterator[Reason]:
         )
 
 
-def _codes(found: Survey, topic: Topic) -> tuple[Code, ...]:
-    """What stands in the way of VERIFIED in a question about the whole project."""
-    return (Code(topic[1]),) if found.answers[topic].found else _why_unproven(found, topic)
+def _codes(answers: Mapping[Property, Answer], asked: Property) -> tuple[Code, ...]:
+    """What stands in the way of VERIFIED in a property of the whole project."""
+    return (Code(asked.name),) if answers[asked].found else _why_unproven(asked, answers[asked])
 
 
-def _why_unproven(found: Survey, topic: Topic) -> tuple[Code, ...]:
-    """For a question with no witness. Empty only if it was proven to have none."""
-    answer = found.answers[topic]
+def _why_unproven(asked: Property, answer: Answer) -> tuple[Code, ...]:
+    """For a property with no witness. Empty only if it was proven to have none."""
     if not answer.proven and not answer.stops:
-        raise InternalError(f"the search for {topic[0]} {topic[1]!r} ended with neither an answer nor a reason")
+        raise InternalError(f"the search for {asked.kind} {asked.name!r} ended with neither an answer nor a reason")
     return tuple(stop.reason for stop in answer.stops)
 
 
-def _check(found: Survey, topic: Topic, withheld: tuple[Code, ...]) -> Check:
-    answer, witness = found.answers[topic], found.witnesses.get(topic)
-    reasons = () if witness else tuple(sorted({*withheld, *_why_unproven(found, topic)}))
+def _status(answers: Mapping[Property, Answer], asked: Property, withheld: tuple[Code, ...]) -> Check:
+    answer, witness = answers[asked], answers[asked].witness
+    reasons = () if witness else tuple(sorted({*withheld, *_why_unproven(asked, answer)}))
     status: RuleStatus | GoalStatus
-    if topic[0] == "rule":
+    if isinstance(asked, RuleBroken):
         status = RuleStatus.COUNTEREXAMPLE if witness else RuleStatus.INCONCLUSIVE if reasons else RuleStatus.VERIFIED
     else:
         status = GoalStatus.REACHABLE if witness else GoalStatus.UNKNOWN if reasons else GoalStatus.UNREACHABLE
-    return Check(topic[1], status, witness, reasons, Method(answer.explorations, bool(answer.stops)))
+    return Check(asked.name, status, witness, reasons, Method(answer.explorations, bool(answer.stops)))
 
 
 def _about_open_types(spec: Spec, settings: Settings, held: int | None) -> dict[str, str]:
@@ -185,28 +218,29 @@ def _about_open_types(spec: Spec, settings: Settings, held: int | None) -> dict[
     }
 
 
-def _reasons(found: Survey, settings: Settings, clock: Clock, undecided: Sequence[Route]) -> Iterator[Reason]:
-    if witness := found.witnesses.get(OUT_OF_RANGE):
+def _reasons(spec: Spec, answers: Mapping[Property, Answer], run: Run, undecided: Sequence[Route]) -> Iterator[Reason]:
+    settings, clock = run.settings, run.clock
+    if witness := answers[OUT_OF_RANGE].witness:
         advice = "widen the type, or add a 'requires' that stops the call"
         yield Reason(Code.OUT_OF_RANGE, f"the model is incomplete: {witness.explanation}; {advice}", witness)
-    if witness := found.witnesses.get(UNREVIEWED):
-        guesses = sum(not action.reviewed for action in found.spec.model.actions.values())
+    if witness := answers[UNREVIEWED].witness:
+        guesses = sum(not action.reviewed for action in spec.model.actions.values())
         advice = f"check it, then set 'reviewed: true' ({guesses} unreviewed in all)"
         yield Reason(Code.UNREVIEWED_ACTIONS, f"{witness.explanation}; {advice}", witness)
-    if found.answers[ANY_CALL].proven:
+    if answers[ANY_CALL].proven:
         yield Reason(
             Code.NO_ENABLED_TRANSITIONS,
             "no call can ever happen, so nothing was put to the test; check the permissions",
         )
     stopped: dict[GaveUp, list[str]] = {}
-    for (kind, name), answer in found.answers.items():
+    for asked, answer in answers.items():
         for stop in () if answer.found else answer.stops:
-            stopped.setdefault(stop, []).append(_WHOLE_PROJECT[name] if kind == "project" else f"{kind} {name}")
+            stopped.setdefault(stop, []).append(str(asked))
     for route in undecided:
         for stop in stops_of(route):
             stopped.setdefault(stop, []).append(f"routes of rule {route.rule}")
     for stop, names in stopped.items():
-        message = _STOPS[stop.reason].format(limit=stop.limit, **_about_open_types(found.spec, settings, stop.limit))
+        message = _STOPS[stop.reason].format(limit=stop.limit, **_about_open_types(spec, settings, stop.limit))
         yield Reason(stop.reason, f"{message} (undecided: {join_words(names)})")
     # A stop during the caveats or coverage leaves the statuses whole, but the report is not.
     if clock.stopped and GaveUp(clock.stopped) not in stopped:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from enum import auto
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base import canonical, display
@@ -13,14 +12,13 @@ from policyfuzz.base.ci_commands import inert_repr
 from policyfuzz.base.codes import DOUBTS, Code, Status
 from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.base.display import Displayed
-from policyfuzz.base.errors import NotVerifiedError, UsageError
+from policyfuzz.base.errors import InternalError, NotVerifiedError, UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.checking.caveats.causes import Ground
 from policyfuzz.checking.routes.baseline import BaselineCheck
-from policyfuzz.checking.routes.exposure import Exposure, exposures
-from policyfuzz.checking.routes.routes import Route, RouteStatus, find_routes
-from policyfuzz.checking.run import Clock
+from policyfuzz.checking.routes.exposure import Exposure
+from policyfuzz.checking.routes.routes import Route, RouteStatus
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Exploration
 from policyfuzz.checking.statistics import counts, distinct_searches
@@ -215,6 +213,7 @@ class Result(Displayed):
     settings: Settings
     spec: Spec
     _explorations: tuple[Exploration, ...]
+    # These two are None only in a result of `check_verdict`, which goes through `with_routes` before a user gets it.
     _exposure: Mapping[str, Exposure] | None
     _routes: tuple[Route, ...] | None
     _stopped: tuple[Code, int] | None  # why and at which checkpoint, if a fresh run would stop there too
@@ -288,17 +287,19 @@ class Result(Displayed):
         holders: list[Check | Reason] = [*self.rules.values(), *self.details, *self.goals.values()]
         return [each.witness for each in holders if each.witness]
 
-    @cached_property
+    @property
     def exposure(self) -> Mapping[str, Exposure]:
         """For each broken flow rule, every tool that takes part in some leak."""
-        return exposures(self.witnesses, self.settings, Clock()) if self._exposure is None else self._exposure
+        if self._exposure is None:
+            raise InternalError("the exposure of this result was never searched")
+        return self._exposure
 
-    @cached_property
+    @property
     def routes(self) -> tuple[Route, ...]:
         """Every distinct way to break a rule, with those that a prompt guards and those that are undecided."""
-        if self._routes is not None:
-            return self._routes
-        return find_routes(self.spec, self.rules, self.settings, Clock())
+        if self._routes is None:
+            raise InternalError("the routes of this result were never searched")
+        return self._routes
 
     def route(
         self, rule: Route | str, *, source: str | None = None, tool: str | None = None, sink: str | None = None

@@ -1,21 +1,35 @@
-"""Timeouts, Ctrl-C and progress. A run stops only at a checkpoint, so what it has found stays whole."""
+"""What all the searches of one check or one repair share: the settings, the clock, the memo and the work.
+
+A timeout or Ctrl-C stops a run only at a checkpoint, so what it has found stays whole.
+"""
 
 from __future__ import annotations
 
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 from policyfuzz.base.codes import Code
-from policyfuzz.engines.protocol import StoppedError
+from policyfuzz.checking.settings import Settings
+from policyfuzz.engines.budget import WorkBudget
+from policyfuzz.engines.protocol import SECOND, GaveUp, Search, StoppedError
+from policyfuzz.language.spec import Spec
 
-_WORK_PER_TERM = 10_000
+# What one check may spend at an effort of 1. Together they are the minute within which a hopeless check ends.
+SEARCH_WORK, COMPILE_WORK = 40 * SECOND, 15 * SECOND
+SIDE_WORK = SEARCH_WORK // 20  # For a search that the verdict does not depend on.
+_LEAST_COMPILE_WORK = COMPILE_WORK // 100  # Enough for a small project, however low the effort is.
+_REMEMBERED = 4096
 _PROGRESS_INTERVAL = 0.2
 
 
 class Clock:
+    """Tells a run when to stop, and passes on its progress."""
+
     def __init__(
         self, timeout: float | None = None, progress: Callable[[str], None] | None = None, started: float | None = None
     ) -> None:
@@ -68,24 +82,68 @@ class Clock:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-class Meter:
-    """Counts the terms handled while compiling and slicing, so that these end too when a project is hopeless."""
+class Memo:
+    """Searches that decided all their targets, kept so that an edit re-checks only the slices it touches.
 
-    TERMS = 1_500_000
+    A search is found again only by the very same slice, targets and settings, so its outcomes still hold.
+    """
 
-    def __init__(self, clock: Clock, effort: float) -> None:
-        self._clock, self._left = clock, self.TERMS * max(effort, 0.01)
-        self._allowed = self._left
-        self.work = 0  # so far, in the engines' units
+    def __init__(self) -> None:
+        self._searches: OrderedDict[Hashable, Search] = OrderedDict()
 
-    @property
-    def used(self) -> float:
-        """The part of its terms that is spent."""
-        return 1 - self._left / self._allowed
+    def get(self, key: Hashable) -> Search | None:
+        if key in self._searches:
+            self._searches.move_to_end(key)
+        return self._searches.get(key)
 
-    def __call__(self, terms: int) -> None:
-        self._clock.checkpoint()
-        self._left -= terms
-        self.work += terms * _WORK_PER_TERM
-        if self._left < 0:
-            raise StoppedError(Code.MAX_WORK)
+    def keep(self, key: Hashable, search: Search) -> None:
+        if not any(isinstance(outcome, GaveUp) for outcome, _ in search.outcomes):
+            self._searches[key] = search
+            if len(self._searches) > _REMEMBERED:
+                self._searches.popitem(last=False)
+
+
+@dataclass(frozen=True)
+class Run:
+    """One check or repair in progress. Each stage takes a `share`, which is the same run with a part of its work.
+
+    Attributes:
+        searching: Pays for the engines.
+        compiling: Pays for compiling and slicing. It is kept apart so that a project that is too large to compile is
+            given up on early, and one that only just compiles still gets a full search.
+        overtime: Whether a search that is nearly finished may go past its budget.
+        to_end: Whether a search goes on once its targets are decided, to count every state.
+    """
+
+    settings: Settings
+    clock: Clock
+    memo: Memo
+    searching: WorkBudget
+    compiling: WorkBudget
+    overtime: bool = False
+    to_end: bool = False
+
+    @classmethod
+    def start(cls, spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo | None = None) -> Run:
+        """A run for this project, whose `limits` fill in what the settings leave open."""
+        settings = settings.over(spec.limits)
+        clock = clock or Clock(settings.timeout)
+        return cls(settings, clock, memo or Memo(), WorkBudget(), WorkBudget(checkpoint=clock.checkpoint))
+
+    def share(self, searching: float, compiling: float) -> Run:
+        """With this much work for each unit of effort, or with what is left for searching if that is less."""
+        effort = self.settings.effort
+        return Run(
+            self.settings,
+            self.clock,
+            self.memo,
+            self.searching.part(min(searching * effort, self.searching.left)),
+            self.compiling.part(max(compiling * effort, _LEAST_COMPILE_WORK)),
+        )
+
+    def share_for_one_of(self, searches: int) -> Run:
+        """For the next of so many searches, so that a hopeless one leaves work for the others."""
+        return replace(self, searching=self.searching.part_for_one_of(searches))
+
+    def with_settings(self, settings: Settings) -> Run:
+        return replace(self, settings=settings)

@@ -1,16 +1,21 @@
-"""Answer questions: slice each, share searches between alike slices, and share the work among the searches."""
+"""Answer questions about a compiled project: slice each, search the slices, and put the outcomes together.
+
+Slices that come out identical share one search. The smallest go first, and each gets a part of the work that is left.
+"""
 
 from __future__ import annotations
 
-from collections import OrderedDict, defaultdict
+import contextlib
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from policyfuzz.base.codes import Code
 from policyfuzz.base.frozen import FrozenMap
-from policyfuzz.checking.run import Clock
-from policyfuzz.checking.settings import Settings
+from policyfuzz.checking.run import Clock, Run
+from policyfuzz.checking.witnesses.witness import Witness
+from policyfuzz.engines.budget import WorkBudget
 from policyfuzz.engines.protocol import (
     CUT_SHORT,
     SECOND,
@@ -32,14 +37,11 @@ from policyfuzz.system import terms as t
 from policyfuzz.system.questions import Compiled, Question
 from policyfuzz.system.slicing import Slice, SlicePlan, Slicer, constants, unsliced
 from policyfuzz.system.terms import Term
-from policyfuzz.system.transitions import MovePath, Spend, System, Target
+from policyfuzz.system.transitions import Move, MovePath, Spend, System, Target
 
 K = TypeVar("K", bound=Hashable)
-RUN_WORK = 40 * SECOND
-SIDE_WORK = RUN_WORK // 20  # for a question that the verdict does not depend on
-_LEAST_WORK = SECOND // 200
+_WORK_TO_RULE_OUT = 3 * SECOND // 2
 _FUZZ_SHARE = 8  # random walks never finish by themselves, so on their own they get less
-_REMEMBERED = 4096
 _TRIVIAL = Stats("reduction")
 
 
@@ -59,11 +61,10 @@ class Answer:
 
     proven: bool = False
     path: MovePath | None = None
-    calls: tuple[Call, ...] | None = None  # the path in the project's words
-    cells: Cells = field(default_factory=FrozenMap)  # the unknown cells that it starts from
-    ids: Mapping[str, Sequence[str]] = field(
-        default_factory=FrozenMap
-    )  # the values of open types, where their number matters
+    calls: tuple[Call, ...] | None = None  # The path in the project's words.
+    cells: Cells = field(default_factory=FrozenMap)  # The unknown cells that it starts from.
+    ids: Mapping[str, Sequence[str]] = field(default_factory=FrozenMap)  # Those of open types whose number matters.
+    witness: Witness | None = None  # The path as the simulator replayed it. Only `ModelChecker.decide` gives one.
     shortest: bool = False
     stops: tuple[GaveUp, ...] = ()
     explorations: tuple[Exploration, ...] = ()
@@ -77,41 +78,11 @@ class Answer:
         return start_data(self.cells, self.ids)
 
 
-class Memo:
-    """Searches that decided all their targets, kept so that an edit re-checks only the slices it touches."""
-
-    def __init__(self) -> None:
-        self._searches: OrderedDict[Hashable, Search] = OrderedDict()
-
-    def get(self, key: Hashable) -> Search | None:
-        if key in self._searches:
-            self._searches.move_to_end(key)
-        return self._searches.get(key)
-
-    def keep(self, key: Hashable, search: Search) -> None:
-        if not any(isinstance(outcome, GaveUp) for outcome, _ in search.outcomes):
-            self._searches[key] = search
-            if len(self._searches) > _REMEMBERED:
-                self._searches.popitem(last=False)
-
-
-class Allowance:
-    """The work left for a group of searches. A hopeless one takes at most a share, so those after it get their turn."""
-
-    def __init__(self, work: float, *, overtime: bool = False) -> None:
-        self.left, self.overtime = int(work), overtime
-
-    def share(self, searches_left: int) -> int:
-        return max(self.left // min(searches_left, 4), _LEAST_WORK if self.left > -SECOND else 0)
-
-
 class PathSolver:
     """Answers with bare paths. `widest` has every path of every question's system, so its constants hold in all."""
 
-    def __init__(self, widest: System, spend: Spend, settings: Settings, clock: Clock, memo: Memo) -> None:
-        self.widest, self.spend, self.settings, self.clock, self.memo = widest, spend, settings, clock, memo
-        self.examined = 0
-        self.work = 0  # really done, so without the searches that were remembered
+    def __init__(self, widest: System, spend: Spend) -> None:
+        self.widest, self.spend = widest, spend
         self._fixed: dict[int, t.Term] | None = None
         self._slicers: dict[int, Slicer] = {}
 
@@ -123,9 +94,9 @@ class PathSolver:
             self._slicers[id(system)] = Slicer(system, self._fixed, self.spend, sibling)
         return self._slicers[id(system)]
 
-    def _plan(self, question: Question) -> SlicePlan:
-        self.clock.checkpoint()
-        if not self.settings.reduce:
+    def _plan(self, question: Question, run: Run) -> SlicePlan:
+        run.clock.checkpoint()
+        if not run.settings.reduce:
             return unsliced(question.system, question.target)
         slicer = self.slicer(question.system)
         plan = slicer.first_call_plan(question.target) if question.first_call else slicer.plan(question.target)
@@ -135,22 +106,21 @@ class PathSolver:
             plan.needs, tuple(replace(each, target=replace(each.target, any_path=True)) for each in plan.slices)
         )
 
-    def answer(self, questions: Mapping[K, Question], allowance: Allowance, *, to_end: bool = False) -> dict[K, Answer]:
+    def answer(self, questions: Mapping[K, Question], run: Run) -> dict[K, Answer]:
         try:
-            plans = {key: self._plan(question) for key, question in questions.items()}
+            plans = {key: self._plan(question, run) for key, question in questions.items()}
         except CUT_SHORT as error:
+            self._slicers.clear()  # One was stopped halfway, and later questions must not build on that.
             return dict.fromkeys(questions, Answer(stops=(gave_up(error),)))
         groups: dict[System, dict[Target, tuple[Outcome, Exploration] | None]] = defaultdict(dict)
         slices = [each for plan in plans.values() for each in plan.slices]
         for each in slices:
-            groups[each.system][each.target] = None if to_end else _at_once(each)
+            groups[each.system][each.target] = None if run.to_end else _at_once(each)
         open_groups = [(system, targets) for system, targets in groups.items() if None in targets.values()]
         open_groups.sort(key=lambda group: group[0].bits)
         for position, (system, targets) in enumerate(open_groups):
             pending = tuple(target for target, known in targets.items() if known is None)
-            work = allowance.share(len(open_groups) - position)
-            search = self._search(system, pending, work, to_end, allowance.overtime)
-            allowance.left -= search.work
+            search = _search(system, pending, run.share_for_one_of(len(open_groups) - position))
             sized: dict[int, Exploration] = {}
             for target, (outcome, stats) in zip(pending, search.outcomes, strict=True):
                 size = (len(system.variables), system.bits, len(system.moves))
@@ -158,36 +128,12 @@ class PathSolver:
         answers = {}
         for key, plan in plans.items():
             results = [result for each in plan.slices if (result := groups[each.system][each.target])]
-            answers[key] = self._combine(questions[key], plan, results)
+            answers[key] = self._combine(questions[key], plan, results, run)
         return answers
 
-    def _search(self, system: System, targets: tuple[Target, ...], work: int, to_end: bool, overtime: bool) -> Search:
-        settings = self.settings
-        key = (system, targets, to_end, replace(settings, timeout=None, fail_on_inconclusive=False))
-        search = self.memo.get(key)
-        if search is None:
-            effort = Effort(
-                work=work // _FUZZ_SHARE if settings.engine == "fuzz" else work,
-                checkpoint=self.clock.checkpoint,
-                max_depth=settings.max_depth,
-                max_states=settings.max_states,
-                max_transitions=settings.max_transitions,
-                run_to_end=to_end,
-                overtime=overtime,
-                seed=settings.seed or 0,
-                minimize=settings.minimize,
-                ranked=settings.priority is not None,
-                should_stop=self.clock.should_stop,
-                after_blocking=self.clock.after_blocking,
-                progress=self.clock.report,
-            )
-            search = engine_named(settings.engine)(system, targets, effort)
-            self.memo.keep(key, search)
-            self.work += search.work
-        self.examined += sum({id(stats): stats.examined or 0 for _, stats in search.outcomes}.values())
-        return search
-
-    def _combine(self, question: Question, plan: SlicePlan, results: list[tuple[Outcome, Exploration]]) -> Answer:
+    def _combine(
+        self, question: Question, plan: SlicePlan, results: list[tuple[Outcome, Exploration]], run: Run
+    ) -> Answer:
         found: list[tuple[MovePath, bool]] = []
         for each, (outcome, exploration) in zip(plan.slices, results, strict=True):
             self._note_enabled(question, each, exploration.stats)
@@ -197,19 +143,22 @@ class PathSolver:
         explorations = tuple(exploration for _, exploration in results)
         shortest = all(is_shortest for _, is_shortest in found)
         proofs = sum(isinstance(outcome, Proof) for outcome, _ in results)
-        # What needs all slices is out of reach if one is. What needs any is out of reach only if each is.
+        # A target that needs all of its slices is out of reach as soon as one of them is. A target that needs any one
+        # of them is out of reach only if each is.
         if proofs >= (1 if plan.needs == "all" else len(plan.slices)):
             return Answer(proven=True, explorations=explorations)
         if plan.needs == "all":
+            # Such slices share no variable and no move, so their paths can be played one after the other.
             path = MovePath(tuple(firing for part, _ in found for firing in part.moves))
-            if (depth := self.settings.max_depth) is not None and len(path) > depth:
+            if (depth := run.settings.max_depth) is not None and len(path) > depth:
                 # Depth as the only reason says that no path fits, which only shortest parts can show.
                 stops = (*stops, GaveUp(Code.MAX_DEPTH, depth), *([] if shortest else [GaveUp(Code.MAX_WORK)]))
             found = [] if stops else [(path, shortest)]
         if not found:
             return Answer(stops=stops, explorations=explorations)
         path = min((each for each, _ in found), key=len)
-        for outcome, exploration in results:  # a search that was cut off still rules out the depths it finished
+        # A slice whose search was cut off might have a shorter path, unless it had finished every depth below this one.
+        for outcome, exploration in results:
             if isinstance(outcome, GaveUp) and outcome.reason != Code.MAX_DEPTH:
                 shortest &= len(path) < len(exploration.stats.levels) - 1 or len(path) == 0
         return Answer(path=path, shortest=shortest, stops=() if shortest else stops, explorations=explorations)
@@ -221,20 +170,22 @@ class PathSolver:
 class Solver(PathSolver):
     """Answers questions about a compiled project, with calls."""
 
-    def __init__(self, compiled: Compiled, settings: Settings, clock: Clock, memo: Memo) -> None:
-        super().__init__(compiled.careless, compiled.spend, settings, clock, memo)
+    def __init__(self, compiled: Compiled) -> None:
+        super().__init__(compiled.careless, compiled.spend)
         self.compiled = compiled
         self.happened: set[str] = set()  # actions that some search saw enabled
-        self.saw_everything = False
+        self.saw_everything = False  # whether a search listed every state, so that no other action can happen
         self._noted: dict[tuple[int, int], object] = {}  # holds the objects, so that their ids stay taken
 
-    def _combine(self, question: Question, plan: SlicePlan, results: list[tuple[Outcome, Exploration]]) -> Answer:
-        answer = super()._combine(question, plan, results)
+    def _combine(
+        self, question: Question, plan: SlicePlan, results: list[tuple[Outcome, Exploration]], run: Run
+    ) -> Answer:
+        answer = super()._combine(question, plan, results, run)
         if answer.path is None:
             return answer
         if self.compiled.spec.model.unknowns:
             try:
-                answer = replace(answer, cells=starting_cells(self.compiled, question, answer.path, self.clock))
+                answer = replace(answer, cells=starting_cells(self.compiled, question, answer.path, run.clock))
             except CUT_SHORT as error:
                 return Answer(stops=(gave_up(error),), explorations=answer.explorations)
         assert answer.path is not None
@@ -246,10 +197,57 @@ class Solver(PathSolver):
             self.happened.update(self.compiled.calls[each.moves[move][0]].action.id for move in stats.fired or ())
         self.saw_everything |= stats.complete and stats.fired is not None and each.system is self.compiled.careless
 
+    def without_impossible(self, question: Question, run: Run) -> Question:
+        """Drop the last moves that are enabled in no state at all. They end no path, so the answer is the same."""
+        if not question.target.last_moves:
+            return question
+        from policyfuzz.engines.arithmetic.satisfiability import may_be_enabled
+
+        simplify, budget = self.slicer(question.system).simplify, WorkBudget(_WORK_TO_RULE_OUT, run.clock.checkpoint)
+        moves = [Move(move.params, simplify(move.guard)) for move in question.target.last_moves]
+        impossible = set()
+        with contextlib.suppress(StoppedError):  # The search decides the rest, and hears of a timeout too.
+            for move in dict.fromkeys(moves):
+                if may_be_enabled(move, question.system.variables, budget.spend, run.clock.should_stop):
+                    break  # There will be a search anyway.
+                impossible.add(move)
+        kept = [index for index, move in enumerate(moves) if move not in impossible]
+        target = replace(question.target, last_moves=tuple(moves[index] for index in kept))
+        return replace(question, target=target, last_calls=tuple(question.last_calls[index] for index in kept))
+
     def _calls(self, question: Question, path: MovePath) -> tuple[Call, ...]:
         made = [(self.compiled.calls[firing.move], firing) for firing in path.moves]
         made += [(question.last_calls[path.last.move], path.last)] if path.last else []
         return tuple(Call(family.action.id, family.arguments(firing.params), family.actor) for family, firing in made)
+
+
+def _search(system: System, targets: tuple[Target, ...], run: Run) -> Search:
+    """Search one slice, unless the run remembers having done so."""
+    settings, clock = run.settings, run.clock
+    key = (system, targets, run.to_end, replace(settings, timeout=None, fail_on_inconclusive=False))
+    if (search := run.memo.get(key)) is not None:
+        # It is charged all the same, so that the searches after it get the work that they would get in a fresh run.
+        run.searching.charge(search.work, remembered=True)
+        return search
+    effort = Effort(
+        work=run.searching.left // (_FUZZ_SHARE if settings.engine == "fuzz" else 1),
+        checkpoint=clock.checkpoint,
+        max_depth=settings.max_depth,
+        max_states=settings.max_states,
+        max_transitions=settings.max_transitions,
+        run_to_end=run.to_end,
+        overtime=run.overtime,
+        seed=settings.seed or 0,
+        minimize=settings.minimize,
+        ranked=settings.priority is not None,
+        should_stop=clock.should_stop,
+        after_blocking=clock.after_blocking,
+        progress=clock.report,
+    )
+    search = engine_named(settings.engine)(system, targets, effort)
+    run.memo.keep(key, search)
+    run.searching.charge(search.work)
+    return search
 
 
 def _at_once(each: Slice) -> tuple[Outcome, Exploration] | None:
@@ -284,6 +282,7 @@ def starting_cells(compiled: Compiled, question: Question, path: MovePath, clock
 
 
 def _needed_of_the_start(question: Question, path: MovePath) -> Term:
+    """Symbolic execution of the path: every guard on it, and then the target, as a condition on the unknown cells."""
     system, target = question.system, question.target
     state: dict[int, Term] = {n: each.initial for n, each in enumerate(system.variables) if each.initial is not None}
     tests = []

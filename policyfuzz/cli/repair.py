@@ -38,6 +38,7 @@ def repair(
 
     PATH may be a bundle. Exit codes: 0 found, 1 no such edits exist, 3 undecided.
     """
+    from policyfuzz.checking.run import Run
     from policyfuzz.checking.settings import Settings
     from policyfuzz.evidence.replay import is_bundle, replay_file
     from policyfuzz.formats.permissions import repaired_files
@@ -75,7 +76,8 @@ def repair(
         )
     settings = Settings(**flags).over(spec.limits)
     with command_clock(settings.timeout) as clock:
-        found = search.repair(with_baseline(spec, baseline), options, settings, clock, on_best=show_best)
+        run = Run.start(spec, settings, clock)
+        found = search.repair(with_baseline(spec, baseline), options, run, on_best=show_best)
     if rest := text.written(changes.after_the_best_fix(found, TERMINAL)):
         show(f"\n{rest}")
     found.save(output)

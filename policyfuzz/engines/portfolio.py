@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 from policyfuzz.base.codes import STOPPED, Code
-from policyfuzz.engines.budget import Shares
+from policyfuzz.engines.budget import WorkBudget
 from policyfuzz.engines.protocol import (
     CUT_SHORT,
     SECOND,
@@ -100,12 +100,12 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
     for name, share, cap in _turns(system, targets):
         work = min(int((effort.work - spent) * share), cap or effort.work)
         if name == "pack":
-            packing = Shares(replace(effort, work=work))
-            if packed := _pack(system, [aims[index] for index in pending], packing):
+            packing = WorkBudget.of_engine(replace(effort, work=work))
+            if not effort.run_to_end and (packed := _pack(system, [aims[index] for index in pending], packing)):
                 system, aims = packed.system, dict(zip(pending, packed.targets, strict=True))
                 tried.pop("explicit", None)
                 tried.pop("symbolic", None)
-            spent += packing.work
+            spent += packing.spent
             continue
         if name == "overtime":
             if not (effort.overtime and could_list):
@@ -135,14 +135,14 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
     return Search(tuple(results[index] for index in range(len(targets))), min(spent, effort.work))
 
 
-def _pack(system: System, targets: Sequence[Target], shares: Shares) -> Packed | None:
+def _pack(system: System, targets: Sequence[Target], budget: WorkBudget) -> Packed | None:
     """A smaller system with the same paths, if there is one. A stop is left for the next engine to report."""
-    if shares.effort.run_to_end or sum(each.bits == 1 for each in system.variables) < _MANY_FLAGS:
+    if sum(each.bits == 1 for each in system.variables) < _MANY_FLAGS:
         return None
     from policyfuzz.engines.mutexes.groups import pack
 
-    with contextlib.suppress(*CUT_SHORT), shares.share(1):
-        packed = pack(system, targets, shares.spend)
+    with contextlib.suppress(*CUT_SHORT):
+        packed = pack(system, targets, budget.spend)
         if packed.system.bits < system.bits or len(packed.system.moves) < len(system.moves):
             return packed
     return None

@@ -9,11 +9,9 @@ from typing import Any, Literal
 
 from policyfuzz.base.codes import Code
 from policyfuzz.base.text import join_words, plural
-from policyfuzz.checking.check import check
+from policyfuzz.checking.check import check_verdict, with_routes
 from policyfuzz.checking.result import Result
-from policyfuzz.checking.routes.routes import find_routes
-from policyfuzz.checking.run import Clock
-from policyfuzz.checking.solver import Memo
+from policyfuzz.checking.run import Clock, Memo, Run
 from policyfuzz.language.enforcement import enforce, enforcement_data
 from policyfuzz.notebook.background import BackgroundWorker
 from policyfuzz.notebook.revision import Revision
@@ -148,28 +146,28 @@ class WorkbenchSession:
 
     def _work(self, task: Task, revision: Revision, result: Result | None, clock: Clock) -> Result | Repair | None:
         """Do the task, in the worker's thread. Gives None if it was cancelled and a partial result is of no use."""
+        run = Run.start(revision.checked, revision.settings, clock, self._memo)
         if task == "repair":
-            return self._repair(revision, clock)
+            return self._repair(revision, run)
         if task == "check":
-            return check(revision.checked, revision.settings, clock, self._memo)
+            return check_verdict(revision.checked, run)
         if task == "start":
-            found = check(revision.checked, revision.settings, clock, self._memo)
+            found = check_verdict(revision.checked, run)
         else:
             spec = revision.against_baseline(revision.project if task == "whole" else revision.checked)
             is_same = not spec.baseline and (task == "routes" or not revision.topics_off)
-            found = result if result is not None and is_same else check(spec, revision.settings, clock, self._memo)
-            if found._routes is None:  # `Result.routes` could not be cancelled
-                found = replace(found, _routes=find_routes(spec, found.rules, revision.settings, clock))
+            found = result if result is not None and is_same else check_verdict(spec, run)
+            found = with_routes(found, run)
         return None if clock.stopped == Code.INTERRUPTED else found
 
-    def _repair(self, revision: Revision, clock: Clock) -> Repair:
+    def _repair(self, revision: Revision, run: Run) -> Repair:
         from policyfuzz.repair.search import repair
 
         def show_best(found: Repair) -> None:
-            self.worker.report(clock, partial(self._take_best, _for_the_whole(found, revision)))
+            self.worker.report(run.clock, partial(self._take_best, _for_the_whole(found, revision)))
 
         spec, options = revision.against_baseline(revision.checked), repair_options(keep="work")
-        return _for_the_whole(repair(spec, options, revision.settings, clock, self._memo, show_best), revision)
+        return _for_the_whole(repair(spec, options, run, show_best), revision)
 
     def _take_best(self, found: Repair) -> None:
         self.known.repair = found
@@ -225,7 +223,7 @@ def _for_the_whole(found: Repair, revision: Revision) -> Repair:
     return replace(
         found,
         message="; ".join([*skipped, found.message]),
-        result=None,
+        _result=None,
         best=found.best and whole(found.best),
         alternatives=tuple(map(whole, found.alternatives)),
     )

@@ -11,6 +11,7 @@ import ipywidgets as w
 
 from policyfuzz.base.errors import PolicyFuzzError, UsageError
 from policyfuzz.base.text import printable
+from policyfuzz.checking.check import with_routes
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.routes.routes import Route, RouteStatus
 from policyfuzz.checking.settings import Settings
@@ -118,6 +119,8 @@ class Workbench(Screen):
             session.wait_for("check", "routes", "whole")
         if (result := session.known.result if is_whole else session.known.whole) is None:
             raise UsageError("the check failed or was cancelled; the workbench shows why")
+        if result._routes is None:  # Edits do not wait for the routes, but a result that is handed out is whole.
+            result = known.whole = known.whole if known.whole is not None else with_routes(result)
         return result
 
     def undo(self) -> None:

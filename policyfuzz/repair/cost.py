@@ -2,31 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from policyfuzz.base.frozen import FrozenMap
-from policyfuzz.checking.parametric import Context, Scaler, pools_to_use
-from policyfuzz.checking.run import Clock, Meter
+from policyfuzz.checking.model_checker import ModelChecker
+from policyfuzz.checking.queries import WorkLost
+from policyfuzz.checking.run import Run
 from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.solver import Allowance, Answer, Memo, Solver
 from policyfuzz.checking.witnesses.plainest import rounder_values
-from policyfuzz.engines.arithmetic.satisfiability import may_be_enabled
-from policyfuzz.engines.protocol import CUT_SHORT, StoppedError
 from policyfuzz.language.spec import CumulativeLimit, Spec
 from policyfuzz.repair.candidates import mirrors
 from policyfuzz.simulator.jobs import steps_of
 from policyfuzz.simulator.starts import started
 from policyfuzz.simulator.steps import Call, Step
-from policyfuzz.system.parametric.abstraction import Asking
 from policyfuzz.system.parametric.scenario import Scenario
-from policyfuzz.system.questions import Question
-from policyfuzz.system.transitions import Move
 
 _SHOWN_CALLS = 6
-_QUERY_EFFORT = 0.1
 
 
 @dataclass(frozen=True)
@@ -54,7 +47,7 @@ class Cost:
         if not self.loses_work:
             return "loses no harmless work" if self.is_decided else "undecided whether it loses harmless work"
         losses = (("is refused", self.refused), ("meets a new prompt", self.prompted))
-        return "loses harmless work: " + "; and ".join(_told(steps, fate) for fate, steps in losses if steps)
+        return "loses harmless work: " + "; and ".join(_in_words(steps, fate) for fate, steps in losses if steps)
 
     def to_dict(self) -> dict[str, Any]:
         """JSON data, with the lost sequences as steps under the old permissions."""
@@ -65,7 +58,7 @@ class Cost:
         return {"loses_work": self.loses_work, "sentence": self.sentence} | lost
 
 
-def _told(steps: Sequence[Step], fate: str) -> str:
+def _in_words(steps: Sequence[Step], fate: str) -> str:
     *earlier, last = (str(step.call) for step in steps)
     if len(earlier) > _SHOWN_CALLS:
         earlier[2:-1] = [f"{len(earlier) - 3:,} more calls"]
@@ -73,53 +66,27 @@ def _told(steps: Sequence[Step], fate: str) -> str:
     return f"{last}{who} {fate}" + (f" after {', then '.join(earlier)}" if earlier else "")
 
 
-def cost_of(before: Spec, after: Spec, work: float, clock: Clock, memo: Memo) -> tuple[Cost, int]:
-    """The cost, found by search, and the work that took."""
+def cost_of(before: Spec, after: Spec, run: Run) -> Cost:
+    """Search a product of the two: calls are made under the old permissions, and the new ones only judge each call.
+
+    A proof that they never differ on harmless work says that nothing is lost. A path counts only once the simulator
+    has confirmed it; if it does not, the cost is left undecided.
+    """
     totals = [rule for rule in before.rules.values() if isinstance(rule, CumulativeLimit)]
     # A budget that was there already refuses nothing new, and one that mirrors a rule refuses nothing harmless.
     changed = tuple(
         each for each in after.budgets if each not in before.budgets and not any(mirrors(each, rule) for rule in totals)
     )
     rival = replace(after, budgets=changed, rules={}, goals={})
-    scenario, meter = Scenario(replace(before, goals={}), rival, looks_after_calls=True), Meter(clock, 1)
-    try:
-        answers, spent = _search(scenario, meter, Allowance(work), (Settings(), clock, memo))
-    except CUT_SHORT:
-        return Cost(), 0
+    scenario = Scenario(replace(before, goals={}), rival, looks_after_calls=True)
+    # The settings of the repair are meant for its rules. A limit on depth, say, would leave every cost undecided.
+    checker = ModelChecker(scenario, run.with_settings(Settings()))
+    answers = checker.ask([WorkLost(to_a_prompt=False), WorkLost(to_a_prompt=True)]).values()
     lost = []
     for answer in answers:
         old, new = (started(each, answer.start, answer.calls or ()) for each in (before, after))
         lost.append(_with_round_numbers(old, new, _confirmed(old, new, answer.calls or ())))
-    return Cost(lost[0], lost[1], all(answer.proven for answer in answers)), spent + meter.work
-
-
-def _search(scenario: Scenario, meter: Meter, allowance: Allowance, context: Context) -> tuple[list[Answer], int]:
-    """For work that is refused and for work that is prompted, and how much searching that took."""
-    if pools_to_use(scenario, context[0]):
-        askings: dict[int, Asking] = {0: lambda each: each.lost_work()[0], 1: lambda each: each.lost_work()[1]}
-        given = allowance.left
-        answers = Scaler(scenario, askings, context, meter).answers(allowance, expects_paths=True)
-        return list(answers.values()), given - allowance.left
-    solver = Solver(scenario.compiled(meter), *context)
-    questions = dict(enumerate(_without_impossible(each, solver) for each in solver.compiled.lost_work()))
-    return list(solver.answer(questions, allowance).values()), solver.work
-
-
-def _without_impossible(question: Question, solver: Solver) -> Question:
-    """Drop the last moves that are enabled in no state. For an exact edit that is all, so nothing is searched."""
-    if not question.target.last_moves:
-        return question
-    simplify, spend = solver.slicer(question.system).simplify, Meter(solver.clock, _QUERY_EFFORT)
-    moves = [Move(move.params, simplify(move.guard)) for move in question.target.last_moves]
-    impossible = set()
-    with contextlib.suppress(StoppedError):  # the search decides the rest, and hears a timeout too
-        for move in dict.fromkeys(moves):
-            if may_be_enabled(move, question.system.variables, spend, solver.clock.should_stop):
-                break  # there will be a search anyway
-            impossible.add(move)
-    kept = [index for index, move in enumerate(moves) if move not in impossible]
-    target = replace(question.target, last_moves=tuple(moves[index] for index in kept))
-    return replace(question, target=target, last_calls=tuple(question.last_calls[index] for index in kept))
+    return Cost(lost[0], lost[1], all(answer.proven for answer in answers))
 
 
 def _confirmed(before: Spec, after: Spec, calls: Sequence[Call]) -> tuple[Step, ...]:

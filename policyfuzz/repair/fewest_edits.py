@@ -17,7 +17,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from policyfuzz.base.codes import Code
-from policyfuzz.checking.queries import Survey, Topic
+from policyfuzz.checking.queries import Property
 from policyfuzz.engines.protocol import StoppedError
 from policyfuzz.repair.candidates import CandidateEdits
 from policyfuzz.repair.edits import AnyEdit
@@ -42,7 +42,7 @@ class FewestEdits:
         self.sets = HittingSet(None if options.max_edits is None else options.max_edits - len(base), trials.clock)
         self.undecided: list[set[Code]] = []
         self._tries: Counter[frozenset[AnyEdit]] = Counter()
-        self._before: Survey | None = None
+        self._before: Trial | None = None
 
     def next_fix(self, ties: Sequence[EditSet] = ()) -> Trial | None:
         """The next set of edits that passes its check, or None. With `ties`, another that is as small as those."""
@@ -88,19 +88,19 @@ class FewestEdits:
     def _try(self, edits: EditSet) -> Trial | None:
         """Check the edits, and record what a failure proves. Gives the trial only if it passed."""
         trial = self.trials.candidate(self.base + edits)
-        if trial.found:
-            self._before = self._before or trial.found
-            for topic in trial.harms:
-                self.sets.require(topic, self.candidates.ways_to_stop(trial.found.witnesses[topic]))
-        for topic in trial.blocked[:_MOST_BLOCKED]:
-            for part in self._blocking(edits, topic):
-                self.sets.forbid(topic, part)
+        if trial.spec:
+            self._before = self._before or trial
+            for asked in trial.harms:
+                self.sets.require(asked, self.candidates.ways_to_stop(trial.witnesses[asked]))
+        for asked in trial.blocked[:_MOST_BLOCKED]:
+            for part in self._blocking(edits, asked):
+                self.sets.forbid(asked, part)
         if trial.stops and not trial.harms and not trial.blocked:
             self.sets.skip(edits)
             self.undecided.append(trial.stops)
         return trial if trial.passes else None
 
-    def _blocking(self, edits: EditSet, topic: Topic) -> list[EditSet]:
+    def _blocking(self, edits: EditSet, asked: Property) -> list[EditSet]:
         """Small subsets of the edits, each proven to block the goal by itself.
 
         The smaller the subset, the more sets it rules out. The edits that stop a known path to the goal are tried
@@ -108,9 +108,9 @@ class FewestEdits:
         """
 
         def blocks(some: EditSet) -> bool:
-            return self.trials.blocks(self.base + some, topic)
+            return self.trials.blocks(self.base + some, asked)
 
-        if len(edits) > 1 and self._before and (path := self._before.witnesses.get(topic)):
+        if len(edits) > 1 and self._before and (path := self._before.witnesses.get(asked)):
             in_the_way = set(edits_in(self.candidates.ways_to_stop(path)))
             suspects = tuple(edit for edit in edits if unbound(edit) in in_the_way)
             if alone := [(edit,) for edit in suspects if blocks((edit,))]:

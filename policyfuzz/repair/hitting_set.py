@@ -22,7 +22,7 @@ from typing import Any
 import z3
 
 from policyfuzz.base.codes import Code
-from policyfuzz.checking.queries import Topic
+from policyfuzz.checking.queries import Property
 from policyfuzz.checking.run import Clock
 from policyfuzz.engines import smt
 from policyfuzz.engines.protocol import StoppedError
@@ -79,7 +79,7 @@ class HittingSet:
         self._made: dict[AnyEdit, Any] = {}
         self._bounds: dict[AnyEdit, Any] = {}
         self._given: list[Any] = []  # true of every set of edits
-        self._proven: dict[Topic, list[Any]] = {}  # true of every repair
+        self._proven: dict[Property, list[Any]] = {}  # true of every repair
         self._skipped: list[frozenset[AnyEdit]] = []  # undecided, so neither tried again nor ruled out
         self._known_ideas: list[set[tuple[str, ...]]] = []
 
@@ -116,11 +116,11 @@ class HittingSet:
             return z3.And(self._variable(need.edit), self._bounds[need.edit] < need.value)
         return self._variable(need)
 
-    def require(self, topic: Topic, need: EditFormula) -> None:
-        """Record that every repair satisfies this formula, because otherwise the topic's witness remains."""
-        self._proven.setdefault(topic, []).append(self._formula(need))
+    def require(self, asked: Property, need: EditFormula) -> None:
+        """Record that every repair satisfies this formula, because otherwise the property's witness remains."""
+        self._proven.setdefault(asked, []).append(self._formula(need))
 
-    def forbid(self, topic: Topic, edits: EditSet) -> None:
+    def forbid(self, asked: Property, edits: EditSet) -> None:
         """Record that these edits together are proven to block a goal.
 
         Edits are monotone, so any larger set blocks it too, as does a set with harsher edits or lower bounds in their
@@ -131,7 +131,7 @@ class HittingSet:
             return Below(replace(edit, bound=None), (edit.bound or 0) + 1) if isinstance(edit, LowerBound) else edit
 
         needs = (AnyOf((made(edit), *(other for other in self._made if other.covers(edit)))) for edit in edits)
-        self._proven.setdefault(topic, []).append(z3.Not(self._formula(AllOf(tuple(needs)))))
+        self._proven.setdefault(asked, []).append(z3.Not(self._formula(AllOf(tuple(needs)))))
 
     def skip(self, edits: EditSet) -> None:
         """Do not offer these edits again. Their check was undecided, so they are not ruled out as a repair."""
@@ -144,9 +144,9 @@ class HittingSet:
     def _exactly(self, edits: Collection[AnyEdit]) -> Any:
         return self._all(made if edit in edits else z3.Not(made) for edit, made in self._made.items())
 
-    def _facts(self, topics: Iterable[Topic] | None = None) -> list[Any]:
+    def _facts(self, properties: Iterable[Property] | None = None) -> list[Any]:
         return self._given + [
-            each for topic in (self._proven if topics is None else topics) for each in self._proven[topic]
+            each for asked in (self._proven if properties is None else properties) for each in self._proven[asked]
         ]
 
     def _asks(self) -> list[Any]:
@@ -237,17 +237,17 @@ class HittingSet:
         smaller = z3.And(self._at_most(asks, asked), self._at_most(self._made.values(), len(edits) - 1))
         return not self._possible([*self._facts(), z3.Or(self._at_most(asks, asked - 1), smaller)])
 
-    def conflict(self) -> tuple[list[Topic], bool] | None:
+    def conflict(self) -> tuple[list[Property], bool] | None:
         """Rules and goals whose facts together rule out every set of edits, or None if some set is still possible.
 
-        The topics are dropped one at a time while the rest stay unsatisfiable, so each one named is needed. The flag
+        Properties are dropped one at a time while the rest stay unsatisfiable, so each one named is needed. The flag
         says that only sets within `max_edits` are ruled out.
         """
         for size in ([], self._within_size()):
-            topics = list(self._proven)
+            properties = list(self._proven)
             if not self._possible(self._facts() + size):
-                for topic in sorted(topics, key=lambda each: each[0] != "project"):
-                    if not self._possible(self._facts(rest := [each for each in topics if each != topic]) + size):
-                        topics = rest
-                return topics, bool(size)
+                for asked in sorted(properties, key=lambda each: each.kind != "project"):
+                    if not self._possible(self._facts(rest := [each for each in properties if each != asked]) + size):
+                        properties = rest
+                return properties, bool(size)
         return None

@@ -18,6 +18,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from policyfuzz.base.errors import ProjectError
+from policyfuzz.checking.queries import GoalReached, RuleBroken
 from policyfuzz.checking.witnesses.witness import confirm
 from policyfuzz.language.spec import CumulativeLimit, Rule, Spec
 from policyfuzz.language.values import Type, Value
@@ -81,11 +82,11 @@ class LeastLoss:
     def _for_rule(self, rule: Rule) -> tuple[EditSet, bool] | None:
         """The edits that close this rule and lose least, and whether they lose nothing. None if no option closes it."""
         trials, costly = self.trials, []
-        topics = [("rule", rule.id), *(topic for topic in trials.topics if topic[0] == "goal")]
+        properties = [RuleBroken(rule.id), *map(GoalReached, trials.spec.goals)]
         for edits in self._options(rule):
             if self._is_exact(rule, edits):
                 return edits, True
-            if (trial := trials.judge(edits, topics)).passes:
+            if (trial := trials.judge(edits, properties)).passes:
                 if self.ranker.is_lossless(trials.fix(trial)):
                     return edits, True
                 costly.append(trial)
@@ -151,7 +152,7 @@ class LeastLoss:
         witness = None if rule_id in self.trials.unaccepted else self.trials.before.rules[rule_id].witness
         if witness and confirm(started(edited, witness.start), "rule", rule_id, witness.calls, shortest=False):
             return False
-        answer = self.trials.survey(edited, [("rule", rule_id)]).answers["rule", rule_id]
+        answer = self.trials.decide(edited, [RuleBroken(rule_id)])[RuleBroken(rule_id)]
         self.is_irredundant &= answer.found or answer.proven
         return answer.proven
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import auto
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base import canonical, display
@@ -13,6 +14,7 @@ from policyfuzz.base.display import Displayed
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.base.text import count, join_words
+from policyfuzz.checking.check import with_routes
 from policyfuzz.checking.result import Result
 from policyfuzz.documents import writer
 from policyfuzz.formats.permissions import repaired_files
@@ -112,15 +114,25 @@ class Repair(Displayed):
     kinds: tuple[str, ...]
     keep: str
     spec: Spec
-    before: Result
+    _before: Result
     best: Fix | None = None
-    result: Result | None = None
+    _result: Result | None = None
     minimal: bool = False
     alternatives: tuple[Fix, ...] = ()
     candidates: tuple[Candidate, ...] = ()
     conflict: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     reasons: tuple[Code, ...] = ()
     _jobs_before: Mapping[str, JobRun]
+
+    @cached_property
+    def before(self) -> Result:
+        """The check of the project as it was. A repair needs none of its routes, so they are found on first use."""
+        return with_routes(self._before)
+
+    @cached_property
+    def result(self) -> Result | None:
+        """The full check of the project after the best fix, or None if there is no fix."""
+        return None if self._result is None else with_routes(self._result)
 
     @property
     def edits(self) -> tuple[Edit, ...]:
@@ -168,10 +180,10 @@ class Repair(Displayed):
 
     @property
     def _accepted_routes_closed(self) -> list[str]:
-        if self.before.baseline is None or self.result is None or self.result.baseline is None:
+        if self._before.baseline is None or self._result is None or self._result.baseline is None:
             return []
-        left = {route.fingerprint for route in self.result.baseline.accepted}
-        return [str(route) for route in self.before.baseline.accepted if route.fingerprint not in left]
+        left = {route.fingerprint for route in self._result.baseline.accepted}
+        return [str(route) for route in self._before.baseline.accepted if route.fingerprint not in left]
 
     @property
     def exit_code(self) -> int:

@@ -21,12 +21,10 @@ from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.text import count, join_words
-from policyfuzz.checking.check import check
-from policyfuzz.checking.queries import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Topic
+from policyfuzz.checking.check import check_verdict
+from policyfuzz.checking.queries import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Property
 from policyfuzz.checking.result import Result
-from policyfuzz.checking.run import Clock
-from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.solver import Memo
+from policyfuzz.checking.run import Run
 from policyfuzz.documents.reader import parse_text
 from policyfuzz.engines.protocol import StoppedError
 from policyfuzz.language.enforcement import enforcement_data
@@ -53,16 +51,12 @@ _WHAT_RAN_OUT = {
 def repair(
     spec: Spec,
     options: RepairOptions,
-    settings: Settings,
-    clock: Clock | None = None,
-    memo: Memo | None = None,
+    run: Run,
     on_best: Callable[[Repair], None] = lambda _: None,
 ) -> Repair:
     """Repair the project. `on_best` gets the outcome as soon as it is known, before any time goes into alternatives."""
-    settings = settings.over(spec.limits)
-    clock = clock or Clock(settings.timeout)
-    with clock.catching_interrupts():
-        search = _RepairSearch(Trials(spec, options.over(spec), settings, clock, memo or Memo()))
+    with run.clock.catching_interrupts():
+        search = _RepairSearch(Trials(spec, options.over(spec), run))
         outcome = search.best()
         on_best(outcome)
         return search.with_others(outcome)
@@ -126,7 +120,7 @@ class _RepairSearch:
         trials = self.trials
         # The verdict is on the very text that is handed over.
         written = with_enforcement(trials.original, parse_text(best.to_yaml(), "permissions.yaml"))
-        result = check(written, trials.settings, trials.clock, trials.memo)
+        result = check_verdict(written, trials.run)
         verdict = result._verdict_beyond_baseline
         # The search only closes routes, so it cannot know that an accepted one still counts as wider afterwards.
         if verdict in ("COUNTEREXAMPLE", "GOAL_BLOCKED") and not _widened(result):
@@ -134,14 +128,14 @@ class _RepairSearch:
         status = RepairStatus.FOUND if verdict == "VERIFIED" else RepairStatus.INCONCLUSIVE
         message = _achieved(result, len(best.edits)) if verdict == "VERIFIED" else _undecided(result)
         return self._outcome(
-            status=status, message=message, best=best, result=result, minimal=minimal, reasons=tuple(result.reasons)
+            status=status, message=message, best=best, _result=result, minimal=minimal, reasons=tuple(result.reasons)
         )
 
     def _outcome(self, **fields: Any) -> Repair:
         trials, jobs = self.trials, FrozenMap(self.ranker.jobs_before)
         known: dict[str, Any] = {
             "spec": trials.original,
-            "before": trials.before,
+            "_before": trials.before,
             "candidates": tuple(trials.candidates),
         }
         return Repair(kinds=self.options.kinds, keep=self.options.keep or "work", _jobs_before=jobs, **known | fields)
@@ -158,8 +152,8 @@ class _RepairSearch:
         known = [_entries_of(best.spec)]  # two kinds of edit can write the very same entries
         with self.trials.side_search():
             for trial in self.fewest.others(best.edits):
-                assert trial.found
-                if (entries := _entries_of(trial.found.spec)) in known or not self._keeps_the_verdict(trial, outcome):
+                assert trial.spec
+                if (entries := _entries_of(trial.spec)) in known or not self._keeps_the_verdict(trial, outcome):
                     continue
                 known.append(entries)
                 fix = self.trials.fix(trial)
@@ -175,20 +169,22 @@ class _RepairSearch:
 
     def _keeps_the_verdict(self, trial: Trial, outcome: Repair) -> bool:
         """Whether another fix may be listed. If the best is VERIFIED, none may leave an unreviewed action permitted."""
-        assert trial.found
+        assert trial.spec
         if outcome.status != RepairStatus.FOUND or all(
             each.reviewed for each in self.trials.spec.model.actions.values()
         ):
             return True
-        return self.trials.survey(trial.found.spec, [UNREVIEWED]).answers[UNREVIEWED].proven
+        return self.trials.decide(trial.spec, [UNREVIEWED])[UNREVIEWED].proven
 
-    def _exhausted(self, topics: list[Topic], only_by_size: bool) -> dict[str, object]:
+    def _exhausted(self, properties: list[Property], only_by_size: bool) -> dict[str, object]:
         """The message and the `conflict` of an EXHAUSTED repair, from the rules and goals that rule out every fix."""
-        rules, goals = (tuple(name for kind, name in topics if kind == wanted) for wanted in ("rule", "goal"))
+        rules, goals = (tuple(each.name for each in properties if each.kind == wanted) for wanted in ("rule", "goal"))
         harm = join_words(
-            [*(f"rule {name}" for name in rules), *([Code.OUT_OF_RANGE] if OUT_OF_RANGE in topics else [])]
+            [*(f"rule {name}" for name in rules), *([Code.OUT_OF_RANGE] if OUT_OF_RANGE in properties else [])]
         )
-        work = join_words([*(f"goal {name}" for name in goals), *(["any call at all"] if ANY_CALL in topics else [])])
+        work = join_words(
+            [*(f"goal {name}" for name in goals), *(["any call at all"] if ANY_CALL in properties else [])]
+        )
         size = f"at most {self.options.max_edits} " if only_by_size else ""
         edits = f"no set of {size}{join_words(self.options.kinds).replace(' and ', ' or ')} edits"
         if harm:

@@ -1,9 +1,12 @@
-"""Check choices of edits, within the limits of one repair, and keep the record."""
+"""Check choices of edits, within the limits of one repair, and keep the record.
+
+A *trial* applies some edits and decides the project's properties again. It asks for no caveats, coverage or routes, and
+the run's memo spares it every slice that the edits leave as it was.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import math
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -13,15 +16,24 @@ from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.text import count, join_words
-from policyfuzz.checking.check import check
-from policyfuzz.checking.queries import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Survey, Topic, survey, topics_of
+from policyfuzz.checking.check import check_verdict
+from policyfuzz.checking.model_checker import ModelChecker
+from policyfuzz.checking.queries import (
+    ANY_CALL,
+    OUT_OF_RANGE,
+    UNREVIEWED,
+    GoalReached,
+    Property,
+    RuleBroken,
+    properties_of,
+)
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.routes.routes import calls_of
-from policyfuzz.checking.routes.search import RouteSearch, RouteWork
-from policyfuzz.checking.run import Clock
-from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.solver import RUN_WORK, Answer, Memo
+from policyfuzz.checking.routes.search import RouteSearch, share_for_routes
+from policyfuzz.checking.run import COMPILE_WORK, SEARCH_WORK, Run
+from policyfuzz.checking.solver import Answer
 from policyfuzz.checking.witnesses.witness import Witness, confirm
+from policyfuzz.engines.budget import WorkBudget
 from policyfuzz.engines.protocol import SECOND, StoppedError
 from policyfuzz.language.baseline import RouteKey
 from policyfuzz.language.enforcement import enforce, with_allowing_entry
@@ -46,9 +58,10 @@ class Trial(NamedTuple):
     """`harms` can still happen, `blocked` goals cannot, and `stops` left a question open."""
 
     edits: EditSet
-    found: Survey | None
-    harms: list[Topic]
-    blocked: list[Topic]
+    spec: Spec | None  # The project with the edits, or None if they cannot be written.
+    witnesses: Mapping[Property, Witness]
+    harms: Sequence[Property]
+    blocked: Sequence[Property]
     stops: set[Code]
 
     @property
@@ -57,23 +70,25 @@ class Trial(NamedTuple):
 
 
 class Trials:
-    def __init__(self, spec: Spec, options: RepairOptions, settings: Settings, clock: Clock, memo: Memo) -> None:
-        self.original, self.options, self.clock, self.memo = spec, options, clock, memo
+    def __init__(self, spec: Spec, options: RepairOptions, run: Run) -> None:
+        self.original, self.options, self.clock = spec, options, run.clock
         self.spec = replace(with_allowing_entry(spec), baseline=None)
-        limits = filter(None, (settings.max_transitions, options.transition_budget))
-        self.settings = replace(settings, max_transitions=min(limits, default=None))
-        self.topics = [topic for topic in topics_of(spec) if topic != UNREVIEWED]
+        limits = filter(None, (run.settings.max_transitions, options.transition_budget))
+        self.run = run.with_settings(replace(run.settings, max_transitions=min(limits, default=None)))
+        self.properties = [each for each in properties_of(spec) if each != UNREVIEWED]
         self.candidates: list[Candidate] = []
-        self._search_left, self._examined = _CHECKS_OF_WORK * RUN_WORK * settings.effort, 0
-        self._spent, self._share_end = 0, math.inf  # these count compiling too
+        self._work = WorkBudget()  # Everything, compiling included. A side search gets a limited part of it.
+        self._main_searches = WorkBudget(_CHECKS_OF_WORK * SEARCH_WORK * run.settings.effort)
+        self._is_aside, self._examined = False, 0
+        self._is_parametric = ModelChecker.for_verdict(self.spec, self.run).is_parametric
         self._conditions: dict[str, list[DenyWhen | AskWhen]] = {}
         self._fixes: dict[frozenset[AnyEdit], Fix] = {}
         self._goal_paths: dict[str, deque[tuple[Start, Sequence[Call]]]] = defaultdict(
             lambda: deque(maxlen=_PATHS_PER_GOAL)
         )
-        self.before = check(spec, self.settings, clock, memo)
+        self.before = check_verdict(spec, self.run)
         self.unaccepted = unaccepted_routes(self.before)
-        self._reader = RuleConditions(self.spec, clock, self.unaccepted)
+        self._reader = RuleConditions(self.spec, self.clock, self.unaccepted)
 
     @property
     def open_rules(self) -> list[Rule]:
@@ -100,96 +115,107 @@ class Trials:
     @contextlib.contextmanager
     def side_search(self, least: float = 2 * SECOND) -> Iterator[None]:
         """Let a search that the answer does not need do a quarter of the work so far, and go on without it then."""
-        outer = self._share_end, self._search_left
-        share = max(least * self.settings.effort, self._spent / 4)
-        self._share_end, self._search_left = self._spent + share, share
+        outer = self._work, self._is_aside
+        self._work, self._is_aside = self._work.part(max(least * self.run.settings.effort, self._work.spent / 4)), True
         try:
             with contextlib.suppress(StoppedError):
                 yield
         finally:
-            self._share_end, self._search_left = outer
+            self._work, self._is_aside = outer
 
-    def survey(self, spec: Spec, topics: list[Topic]) -> Survey:
-        if self._search_left < 0 or self._spent >= self._share_end:
+    @contextlib.contextmanager
+    def _charged(self) -> Iterator[Run]:
+        """A run for one trial. The repair does not pay for a search of the whole project that is remembered.
+
+        Stand-ins are built anew for every trial, at more cost than is counted, so their searches are paid in full.
+        """
+        searching, compiling = WorkBudget(self._work.left), WorkBudget(checkpoint=self.clock.checkpoint)
+        yield replace(self.run, searching=searching, compiling=compiling)
+        self._work.charge((searching.spent if self._is_parametric else searching.done) + compiling.spent)
+
+    def decide(self, spec: Spec, properties: Sequence[Property]) -> dict[Property, Answer]:
+        """A rule that has accepted routes counts as broken only by its other routes."""
+        if self._work.left <= 0 or (self._main_searches.left < 0 and not self._is_aside):
             raise StoppedError(Code.MAX_WORK)
-        by_route = [name for kind, name in topics if kind == "rule" and name in self.unaccepted]
-        whole = [topic for topic in topics if topic[0] != "rule" or topic[1] not in by_route]
-        found = survey(spec, self.settings, self.clock, self.memo, whole, most_work=self._share_end - self._spent)
-        self._survey_routes(found, by_route)
+        by_route = [each for each in properties if isinstance(each, RuleBroken) and each.name in self.unaccepted]
+        with self._charged() as run:
+            checker = ModelChecker.for_verdict(spec, run)
+            answers = checker.decide([each for each in properties if each not in by_route])
+            # Slices that are alike share one search, and so one set of statistics.
+            searches = {id(each.stats): each.stats for answer in answers.values() for each in answer.explorations}
+            for_routes = share_for_routes(run, 1)
+            answers |= {
+                each: _by_routes(checker, each.name, self.unaccepted[each.name], for_routes) for each in by_route
+            }
         self.clock.checkpoint()
-        self._spent += found.work + _WORK_PER_ACTION * len(spec.model.actions)
-        if found.solver:
-            self._search_left -= found.solver.work
-            self._examined += found.solver.examined
+        self._work.charge(_WORK_PER_ACTION * len(spec.model.actions))
+        if not self._is_aside:
+            self._main_searches.charge(run.searching.done)
+        self._examined += sum(stats.examined or 0 for stats in searches.values())
         budget = self.options.transition_budget
-        limited = any(stop.limit == budget for answer in found.answers.values() for stop in answer.stops)
+        limited = any(stop.limit == budget for answer in answers.values() for stop in answer.stops)
         if budget is not None and (self._examined > budget or limited):
             raise StoppedError(Code.TRANSITION_BUDGET)
-        return found
+        return answers
 
-    def _survey_routes(self, found: Survey, rule_ids: list[str]) -> None:
-        work = RouteWork(self.settings, 1, self.clock, self.memo)
-        for key in rule_ids:
-            add_answer(found, key, self.unaccepted[key], work)
-        self._spent += work.searched + work.meter.work
-        self._search_left -= work.searched
-
-    def judge(self, edits: EditSet, topics: list[Topic]) -> Trial:
+    def judge(self, edits: EditSet, properties: Sequence[Property]) -> Trial:
         try:
-            found = self.survey(apply_edits(self.spec, edits), topics)
-        except ProjectError:  # a condition that was valid for several tools together, but is not for one
-            return Trial(edits, None, [], [], {Code.UNWRITABLE_EDIT})
-        harms = [topic for topic in found.witnesses if topic[0] == "rule" or topic == OUT_OF_RANGE]
-        blocked = [t for t, answer in found.answers.items() if answer.proven and (t[0] == "goal" or t == ANY_CALL)]
-        stops = {stop.reason for answer in found.answers.values() if not answer.found for stop in answer.stops}
-        for (kind, name), witness in found.witnesses.items():
-            if kind == "goal" and (witness.start, witness.calls) not in self._goal_paths[name]:
-                self._goal_paths[name].append((witness.start, witness.calls))
-        return Trial(edits, found, harms, blocked, stops)
+            edited = apply_edits(self.spec, edits)
+        except ProjectError:  # A condition was valid for several tools together, but is not for one.
+            return Trial(edits, None, {}, [], [], {Code.UNWRITABLE_EDIT})
+        answers = self.decide(edited, properties)
+        witnesses = {each: answer.witness for each, answer in answers.items() if answer.witness}
+        harms = [each for each in witnesses if isinstance(each, RuleBroken) or each == OUT_OF_RANGE]
+        wanted = (each for each in answers if isinstance(each, GoalReached) or each == ANY_CALL)
+        blocked = [each for each in wanted if answers[each].proven]
+        stops = {stop.reason for answer in answers.values() if not answer.found for stop in answer.stops}
+        for each, witness in witnesses.items():
+            if isinstance(each, GoalReached) and (witness.start, witness.calls) not in self._goal_paths[each.name]:
+                self._goal_paths[each.name].append((witness.start, witness.calls))
+        return Trial(edits, edited, witnesses, harms, blocked, stops)
 
-    def blocks(self, edits: EditSet, topic: Topic) -> bool:
+    def blocks(self, edits: EditSet, wanted: Property) -> bool:
         """Whether that is proven. A path to a goal that was seen before often still works, which saves a search."""
-        kind, name = topic
+        name = wanted.name
         with contextlib.suppress(ProjectError):
             edited = apply_edits(self.spec, edits)
-            paths = self._goal_paths[name] if kind == "goal" else ()
+            paths = self._goal_paths[name] if isinstance(wanted, GoalReached) else ()
             if any(confirm(started(edited, start), "goal", name, calls, shortest=False) for start, calls in paths):
                 return False
-        return bool(self.judge(edits, [topic]).blocked)
+        return bool(self.judge(edits, [wanted]).blocked)
 
     def candidate(self, edits: EditSet) -> Trial:
-        """Judge the edits on every topic, and record that."""
+        """Judge the edits on every property, and record that."""
         if len(self.candidates) >= self.options.max_candidates:
             raise StoppedError(Code.MAX_CANDIDATES)
         self.clock.report(f"candidate {len(self.candidates) + 1}, of {count(len(edits), 'edit')}")
-        trial = self.judge(edits, self.topics)
+        trial = self.judge(edits, self.properties)
         if edits:
             self.candidates.append(Candidate(self._with_who(edits), *_outcome(trial)))
         return trial
 
     def fix(self, trial: Trial) -> Fix:
         """The edits of a trial that passed, with their cost."""
-        assert trial.found
+        assert trial.spec
         if (key := frozenset(trial.edits)) not in self._fixes:
-            spec = trial.found.spec
+            spec = trial.spec
             cost = self.cost(self.spec, spec) if trial.edits else Cost(is_decided=True)
             jobs = FrozenMap({job.name: run_job(spec, job) for job in self.options.jobs})
-            prompts = self._added_prompts(trial.found)
+            prompts = self._added_prompts(trial)
             self._fixes[key] = Fix(self._with_who(trial.edits), prompts, spec, self.original, cost, jobs)
         return self._fixes[key]
 
     def cost(self, before: Spec, after: Spec) -> Cost:
-        work = min(RUN_WORK / 4 * self.settings.effort, self._share_end - self._spent)
-        cost, spent = cost_of(before, after, work, self.clock, self.memo)
-        self._spent += spent
-        return cost
+        with self._charged() as run:
+            searching = run.share(SEARCH_WORK / 4, COMPILE_WORK).searching
+            return cost_of(before, after, replace(run, searching=searching, compiling=run.compiling.part(COMPILE_WORK)))
 
-    def _added_prompts(self, after: Survey) -> FrozenMap[str, int]:
+    def _added_prompts(self, after: Trial) -> FrozenMap[str, int]:
         def prompts(witness: Witness | None) -> int:
             return sum(step.asked for step in witness.steps) if witness else 0
 
         added = {
-            key: prompts(after.witnesses.get(("goal", key))) - prompts(before.witness)
+            key: prompts(after.witnesses.get(GoalReached(key))) - prompts(before.witness)
             for key, before in self.before.goals.items()
         }
         return FrozenMap({key: max(0, number) for key, number in added.items()})
@@ -209,13 +235,13 @@ class Trials:
 
 
 def _outcome(trial: Trial) -> tuple[str, str]:
-    if trial.found is None:
+    if trial.spec is None:
         return "UNDECIDED", "an entry would be left with a condition that is not valid for its tools"
     if trial.harms:
-        explanation = trial.found.witnesses[trial.harms[0]].explanation
-        return "STILL_HARMFUL", f"{join_words(name for _, name in trial.harms)} can still happen: {explanation}"
+        explanation = trial.witnesses[trial.harms[0]].explanation
+        return "STILL_HARMFUL", f"{join_words(each.name for each in trial.harms)} can still happen: {explanation}"
     if trial.blocked:
-        goals = join_words(name for _, name in trial.blocked)
+        goals = join_words(each.name for each in trial.blocked)
         return "BLOCKS_WORK", "no call can happen" if ANY_CALL in trial.blocked else f"it blocks {goals}"
     if trial.stops:
         return "UNDECIDED", f"the check was cut off ({', '.join(sorted(trial.stops))})"
@@ -234,21 +260,16 @@ def unaccepted_routes(before: Result) -> Mapping[str, Sequence[RouteKey]]:
     return {rule: [route._key for route in others if route.rule == rule] for rule in rules}
 
 
-def add_answer(found: Survey, rule_id: str, keys: Sequence[RouteKey], work: RouteWork) -> None:
+def _by_routes(checker: ModelChecker, rule_id: str, keys: Sequence[RouteKey], run: Run) -> Answer:
     """Answer for the rule as if these were its only routes."""
-    search = RouteSearch(found.spec, found.spec.rules[rule_id])
-    topic: Topic = ("rule", rule_id)
-    answers = search.decide(keys, work)
-    paths = {key: answer.calls for key, answer in answers.items() if answer.calls is not None}
-    if paths:
+    search = RouteSearch(checker.spec, checker.spec.rules[rule_id])
+    answers = search.decide(keys, run, checker)
+    if paths := {key: answer.calls for key, answer in answers.items() if answer.calls is not None}:
         key = min(paths, key=lambda each: len(paths[each]))
-        found.answers[topic] = answers[key]
-        found.witnesses[topic] = search.for_run(answers[key].start, paths[key]).witness(
-            key, paths[key], answers[key].shortest
-        )
-    else:
-        stops = tuple(dict.fromkeys(stop for answer in answers.values() for stop in answer.stops))
-        found.answers[topic] = Answer(proven=all(answer.proven for answer in answers.values()), stops=stops)
+        answer, calls = answers[key], paths[key]
+        return replace(answer, witness=search.for_run(answer.start, calls).witness(key, calls, answer.shortest))
+    stops = tuple(dict.fromkeys(stop for answer in answers.values() for stop in answer.stops))
+    return Answer(proven=all(answer.proven for answer in answers.values()), stops=stops)
 
 
 def accepted_witnesses_stopped(before: Result, after: Spec) -> int:

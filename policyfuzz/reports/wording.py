@@ -222,21 +222,21 @@ def jobs(fix: Fix) -> str:
 
 
 def leaves_accepted_risks(repair: Repair) -> bool:
-    return repair.result is not None and bool(repair.result.baseline is not None and repair.result.baseline.accepted)
+    return repair._result is not None and bool(repair._result.baseline is not None and repair._result.baseline.accepted)
 
 
 def repair_notices(repair: Repair) -> list[Notice]:
     found = [Notice("warning", warning) for warning in repair.warnings]
     if leaves_accepted_risks(repair):
-        assert repair.result is not None and repair.result.baseline is not None
-        left = count(len(repair.result.baseline.accepted), "accepted route")
+        assert repair._result is not None and repair._result.baseline is not None
+        left = count(len(repair._result.baseline.accepted), "accepted route")
         aim = "The repair sets out to close only what the baseline does not accept"
         found.insert(0, Notice("baseline", f"{aim}. It leaves {left} open, so the project is not VERIFIED."))
-    if repair.result is not None and repair.result.verdict == Verdict.VERIFIED and repair.result.covers:
-        found.insert(0, Notice("proven", starts.covers(repair.result.spec)))
+    if repair._result is not None and repair._result.verdict == Verdict.VERIFIED and repair._result.covers:
+        found.insert(0, Notice("proven", starts.covers(repair._result.spec)))
     shown = (Code.RESTS_ON_APPROVER, Code.APPROVER_UNDECIDED, "never enabled", "proven")
     return found + [
-        notice for notice in (notices(repair.result) if repair.result is not None else ()) if notice.label in shown
+        notice for notice in (notices(repair._result) if repair._result is not None else ()) if notice.label in shown
     ]
 
 

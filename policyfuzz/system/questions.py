@@ -1,4 +1,8 @@
-"""A compiled project, and each question about it as a system and a target."""
+"""A compiled project, and each question about it as a transition system and a target.
+
+A question is a reachability problem. Its target is a condition on the state, or a last move that must be possible, or
+either. `checking/queries.py` names the questions, and this module builds them.
+"""
 
 from __future__ import annotations
 
@@ -22,14 +26,16 @@ from policyfuzz.system.transitions import Move, Spend, System, Target, paced
 class Question:
     """Move i of `system` is family i of the compiled project; `last_calls` are the families behind the last moves.
 
-    A loose question lets through some asked calls that the approver would refuse, because their rule is watching
-    another value. Its proofs hold; a path must be replayed. `strict` then gives the variant that refuses too many.
+    Where the approver minds a watched rule, the system knows that rule's history for one value only. The question then
+    lets through the asked calls for all other values, so it is an over-approximation: its proofs hold, but a path must
+    be replayed. `under_approximation` builds the variant that refuses all those calls, whose paths are real. It is None
+    if the question is exact.
     """
 
     system: System
     target: Target
     last_calls: tuple[CallFamily, ...] = ()
-    strict: Callable[[], Question] | None = None
+    under_approximation: Callable[[], Question] | None = None
     first_call: bool = False  # if any call meets the target, the very first one can
 
     def by_any_path(self) -> Question:
@@ -113,11 +119,11 @@ class Compiled:
             return call.matches(rule.pattern)  # nothing can approve, so it does not matter which value is watched
         return call.breaks.get(rule_id, t.FALSE)
 
-    def _minding(self, rule_ids: Sequence[str], *, strict: bool, own_rule: bool) -> System:
+    def _minding(self, rule_ids: Sequence[str], *, under: bool, own_rule: bool) -> System:
         """The system in which the approver refuses asked calls that would break one of these rules.
 
-        `own_rule` says that the target is the breach of the one rule minded. `strict` also refuses every asked call
-        that might break a watched rule for another value, since its history is not known.
+        `own_rule` says that the target is the breach of the one rule minded. `under` gives the under-approximation: it
+        also refuses every asked call that might break a watched rule for another value, whose history is not known.
         """
         moves = list(self.careless.moves)
         for index in self._asked:
@@ -131,14 +137,14 @@ class Compiled:
                 # their guards' cones. A goal's path may go on through a broken state, so it gets no such shortcut.
                 if not (own_rule and rule_id in self._forbidden and t.variables_of(condition).isdisjoint(call.updates)):
                     refused.append(self._breaks(call, rule_id))
-                if strict and rule_id in call.watched:
+                if under and rule_id in call.watched:
                     refused.append(t.not_(call.watched[rule_id]))
             guard = t.and_(moves[index].guard, t.not_(t.and_(call.asked, t.any_of(refused))))
             moves[index] = moves[index]._replace(guard=guard)
         unchanged = all(moves[index].guard == self._guards[index] for index in self._asked)
         return self.careless if unchanged else System(self.careless.variables, tuple(moves))
 
-    def _is_loose(self, rule_ids: Iterable[str]) -> bool:
+    def _is_inexact(self, rule_ids: Iterable[str]) -> bool:
         return any(not self.calls[index].watched.keys().isdisjoint(rule_ids) for index in self._asked)
 
     def _question(self, system: System, condition: Term, lasts: Iterable[tuple[int, Term]]) -> Question:
@@ -146,17 +152,18 @@ class Compiled:
         target = Target(condition, tuple(Move(call.params, guard) for call, guard in kept))
         return Question(system, target, tuple(call for call, _ in kept))
 
-    def rule(self, rule: Rule, *, strict: bool = False) -> Question:
-        system = self._minding([rule.id], strict=strict, own_rule=True) if self._asked else self.careless
+    def rule(self, rule: Rule, *, under: bool = False) -> Question:
+        """The rule is broken, while the approver minds it. A rule about states has a condition; others, last moves."""
+        system = self._minding([rule.id], under=under, own_rule=True) if self._asked else self.careless
         # The approver would refuse an asked call that breaks the rule, so the last call must be an unasked one.
         lasts = [
             (index, t.and_(self._guards[index], t.not_(self.calls[index].asked), self.calls[index].breaks[rule.id]))
             for index in self._mentions["rule", rule.id]
         ]
         question = self._question(system, self._forbidden.get(rule.id, t.FALSE), lasts)
-        if strict or not self._is_loose([rule.id]):
+        if under or not self._is_inexact([rule.id]):
             return question
-        return replace(question, strict=lambda: self.rule(rule, strict=True))
+        return replace(question, under_approximation=lambda: self.rule(rule, under=True))
 
     def broken_at_start(self, rule: Rule) -> Question:
         return self._question(System(self.careless.variables, ()), self._forbidden[rule.id], ())
@@ -180,11 +187,12 @@ class Compiled:
         )
         return self._question(system, t.FALSE, lasts)
 
-    def delivery_by(self, rule: Rule, actions: Iterable[str], sink: str, labels: Sequence[str]) -> Question:
-        """A call of one of these actions writes all of these labels to the store."""
+    def delivery_by(self, rule: Rule, actions: Iterable[str], sinks: Sequence[str], labels: Sequence[str]) -> Question:
+        """A call of one of these actions writes all of these labels to one of these stores."""
         lasts = (
             (index, t.and_(self._unasked(index), when, *(carried[label] for label in labels)))
             for action in actions
+            for sink in sinks
             for index, when, carried in self._deliveries.get((action, sink), ())
         )
         return self._question(self._for_routes(rule.id), t.FALSE, lasts)
@@ -204,29 +212,32 @@ class Compiled:
     def _for_routes(self, rule_id: str) -> System:
         """A route may pass through earlier breaches, so the shortcut that stops at the first one does not apply."""
         if rule_id not in self._route_systems:
-            self._route_systems[rule_id] = self._minding([rule_id], strict=False, own_rule=False)
+            self._route_systems[rule_id] = self._minding([rule_id], under=False, own_rule=False)
         return self._route_systems[rule_id]
 
     @cached_property
     def _for_goals(self) -> System:
-        return self._minding(list(self.spec.rules), strict=False, own_rule=False)
+        return self._minding(list(self.spec.rules), under=False, own_rule=False)
 
-    def goal(self, goal: Goal, *, strict: bool = False) -> Question:
-        system = self._minding(list(self.spec.rules), strict=True, own_rule=False) if strict else self._for_goals
+    def goal(self, goal: Goal, *, under: bool = False) -> Question:
+        """The goal is achieved, while the approver minds every rule. Any path will do."""
+        system = self._minding(list(self.spec.rules), under=True, own_rule=False) if under else self._for_goals
         lasts = [
             (index, t.and_(system.moves[index].guard, self.calls[index].completes[goal.id]))
             for index in self._mentions["goal", goal.id]
         ]
         question = self._question(system, self._reach.get(goal.id, t.FALSE), lasts).by_any_path()
-        if strict or not self._is_loose(self.spec.rules):
+        if under or not self._is_inexact(self.spec.rules):
             return question
-        return replace(question, strict=lambda: self.goal(goal, strict=True))
+        return replace(question, under_approximation=lambda: self.goal(goal, under=True))
 
+    @cached_property
     def lost_work(self) -> tuple[Question, Question]:
-        """After harmless calls, one more that the rival refuses; and one that only the rival puts to a person.
+        """Two questions: whether the rival permissions refuse some harmless work, and whether they newly ask about it.
 
-        A watched rule sees only some of its breaches, so here more calls count as harmless than are. Proofs hold, and
-        a path must be replayed.
+        A path is harmless calls that both sets of permissions allow, and then one more on which they differ. A watched
+        rule sees only the breaches for its one value, so more calls count as harmless here than really are. That makes
+        these over-approximations: proofs hold, and a path must be replayed.
         """
         moves, refused, prompted = [], [], []
         # True along every harmless path. Saying so lets a single query show that an exact condition loses nothing.
@@ -246,6 +257,11 @@ class Compiled:
         return self._question(system, t.FALSE, refused), self._question(system, t.FALSE, prompted)
 
     def out_of_range(self) -> Question:
+        """A call would happen but for a value that leaves its type.
+
+        This and the questions below are asked of `careless`. It has the paths of every approver, so a proof here holds
+        whichever rule they mind.
+        """
         lasts = (
             (index, t.and_(call.permitted, call.requires, call.affordable, t.not_(call.in_range)))
             for index, call in enumerate(self.calls)

@@ -31,7 +31,7 @@ def _flips(project, choose):
             cell.value = effect
             settle(bench)
             yield (time.perf_counter() - started) * 1000, (time.process_time() - cpu) * 1000
-            assert bench._session.known.failure is None and bench.result.spec != project.spec
+            assert bench._session.known.failure is None and bench.project.spec != project.spec
             bench.undo()
             settle(bench)
     bench.close()

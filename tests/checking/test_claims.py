@@ -36,7 +36,7 @@ def test_a_rule_does_not_hold_by_the_model_on_the_strength_of_a_guess(reviewed, 
 def test_resting_on_the_approver_is_claimed_only_with_a_path_and_doubt_still_fails_a_strict_check(monkeypatch):
     asked = project(**COUNTED, permissions=[{"tool": "step"}, {"tool": "wipe", "effect": "ask"}])
     shown = asked.check()
-    monkeypatch.setattr(caveats, "Allowance", lambda work: solver.Allowance(-(10**10)))
+    monkeypatch.setattr(caveats, "_APPROVER_WORK", (-(10**10), 10**10))
     undecided = asked.check(fail_on_inconclusive=True)
 
     assert shown.rules["r"].caveats == ("RESTS_ON_APPROVER",)

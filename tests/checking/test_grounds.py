@@ -9,8 +9,7 @@ from support import naive, project
 from support.seeds import seeded
 
 import policyfuzz as pf
-from policyfuzz.checking import solver
-from policyfuzz.checking.caveats import causes as grounds
+from policyfuzz.checking.caveats import causes
 
 SHOP = """
 version: 1
@@ -114,7 +113,8 @@ def test_a_vacuous_rule_is_not_buried_under_many_enforced_ones():
 
 
 def test_nothing_is_said_where_the_work_runs_out(monkeypatch):
-    monkeypatch.setattr(grounds, "Allowance", lambda work: solver.Allowance(-(10**10)))
+    monkeypatch.setattr(causes, "_WORK", (0, 10**10))
+    monkeypatch.setattr("policyfuzz.engines.budget._LEAST_PART", 0)
     check = pf.loads(SHOP % OWN).check().rules["r"]
 
     assert (check.status, check.caveats, check.holds_because) == ("VERIFIED", ("HOLDS_BY_MODEL",), None)

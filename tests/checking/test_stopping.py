@@ -11,8 +11,8 @@ from support import FIXTURES, case, project
 from support.forms import as_page
 
 import policyfuzz as pf
-from policyfuzz.checking.check import check
-from policyfuzz.checking.run import Clock
+from policyfuzz.checking.check import check, check_verdict
+from policyfuzz.checking.run import Clock, Run
 from policyfuzz.checking.settings import Settings
 from policyfuzz.engines.symbolic.relations import Relation
 from policyfuzz.system import terms
@@ -90,7 +90,7 @@ def test_a_diagram_operation_that_hangs_is_left_behind_and_the_run_still_replays
 
 def test_a_stopped_run_spends_no_time_on_the_exposure_or_on_pictures():
     spec = case("public-issue-leak").spec
-    check(spec, Settings(), whole := Clock())
+    check_verdict(spec, Run.start(spec, Settings(), whole := Clock()))
     clock = Clock()
     clock.should_stop = lambda: clock.ticks >= whole.ticks
 

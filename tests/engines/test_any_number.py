@@ -1,6 +1,7 @@
 """Open types, unknown starts and pools of listed values, against searches that list everything."""
 
 import contextlib
+from dataclasses import replace
 
 import pytest
 from support import many, naive
@@ -8,8 +9,8 @@ from support.seeds import seeded
 from support.worlds import assert_no_claim_is_wrong
 
 import policyfuzz as pf
-from policyfuzz.checking import parametric
-from policyfuzz.checking import queries as survey
+from policyfuzz.checking import model_checker, parametric, queries
+from policyfuzz.engines.budget import WorkBudget
 from policyfuzz.engines.protocol import CUT_SHORT
 from policyfuzz.system.parametric import symmetry as pools
 
@@ -35,10 +36,10 @@ def check_with_bounds(document, monkeypatch):
     """The result, and each length that the abstractions put below a path. A witness often hides a wrong one."""
     bounds = []
 
-    class Bounding(parametric.Scaler):
-        def answers(self, allowance, **options):
-            answers = super().answers(allowance, **options)
-            self._allowance = parametric.Allowance(allowance.left)
+    class Bounding(parametric.ParametricSearch):
+        def answers(self):
+            answers = super().answers()
+            self.run = replace(self.run, searching=WorkBudget(self.run.searching.left))
             with contextlib.suppress(*CUT_SHORT):
                 for how in ({}, {"informed": True}, {"calls": 1}):
                     self._bound(list(self._found), **how)
@@ -46,9 +47,9 @@ def check_with_bounds(document, monkeypatch):
             return answers
 
     with monkeypatch.context() as patch:
-        patch.setattr(survey, "Scaler", Bounding)
+        patch.setattr(parametric, "ParametricSearch", Bounding)
         result = pf.Project.from_dict(document).check(effort=EFFORT)
-    asked = len(survey.topics_of(result.spec))  # the rest are for caveats
+    asked = len(queries.properties_of(result.spec))  # the rest are for caveats
     return result, {name: least for (_, name), least in bounds[:asked]}
 
 
@@ -90,7 +91,7 @@ def test_pools_of_listed_values_never_give_a_wrong_answer(seed, tally, monkeypat
     truth = listed_lengths(document)
     monkeypatch.setattr(pools, "LEAST_POOL", 2)
     monkeypatch.setattr(pools, "LEAST_CALLS", 0)
-    monkeypatch.setattr(survey, "_MOST_CALLS_FOR_A_SHORTER_PATH", 0)
+    monkeypatch.setattr(model_checker, "_MOST_CALLS_FOR_A_SHORTER_PATH", 0)
 
     result, bounds = check_with_bounds(document, monkeypatch)
 

@@ -9,10 +9,10 @@ from support import CASES, FIXTURES, case, family, project
 
 import policyfuzz as pf
 from policyfuzz.checking.check import check
-from policyfuzz.checking.queries import survey
-from policyfuzz.checking.run import Clock
+from policyfuzz.checking.model_checker import ModelChecker
+from policyfuzz.checking.queries import properties_of
+from policyfuzz.checking.run import Clock, Memo, Run
 from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.solver import Memo
 from policyfuzz.engines import smt
 from policyfuzz.engines.symbolic import space
 
@@ -253,7 +253,9 @@ def test_an_edit_reuses_the_searches_it_does_not_touch(tmp_path):
     tickets, memo = family(tmp_path, "tickets", 6, True), Memo()
 
     def work(edited):
-        return survey(edited.spec, Settings(), Clock(), memo).solver.work
+        run = Run.start(edited.spec, Settings(), memo=memo)
+        ModelChecker.for_verdict(edited.spec, run).decide(properties_of(edited.spec))
+        return run.searching.done
 
     assert work(tickets) > 0
     assert work(tickets.without("p7")) == 0

@@ -317,14 +317,14 @@ def test_a_change_before_the_first_verdict_is_still_compared_with_the_start(monk
 
 def test_until_the_start_is_checked_to_its_end_there_is_no_before_column(monkeypatch):
     gate = Gate(monkeypatch)
-    bench, held = case("public-issue-leak").workbench(), session.check
+    bench, held = case("public-issue-leak").workbench(), session.check_verdict
     slow, first = threading.Event(), bench.project.spec
 
     def slow_at_the_start(spec, *rest):
         assert spec is not first or slow.wait(PATIENCE)
         return held(spec, *rest)
 
-    monkeypatch.setattr(session, "check", slow_at_the_start)
+    monkeypatch.setattr(session, "check_verdict", slow_at_the_start)
     cells(bench)[1].value = "ask"
     gate.open.set()
 
@@ -473,7 +473,7 @@ def test_a_check_that_crashes_leaves_no_verdict_and_says_why(leak, monkeypatch):
         raise MemoryError("<too big>")
 
     with monkeypatch.context() as patch:
-        patch.setattr(session, "check", crash)
+        patch.setattr(session, "check_verdict", crash)
         cells(leak)[1].value = "ask"
         with pytest.raises(pf.UsageError, match="the check failed"):
             _ = leak.result

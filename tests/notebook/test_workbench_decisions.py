@@ -7,7 +7,7 @@ from support import project
 from support.widgets import banner, cells, click, control, markup, named, open_tab, save, settle, verdict, words
 
 import policyfuzz as pf
-from policyfuzz.notebook import session
+from policyfuzz.checking import check
 
 
 def shop():
@@ -115,12 +115,12 @@ def test_a_denial_in_an_unreviewed_draft_is_no_dead_end_either():
 
 
 def test_routes_are_not_sought_until_their_tab_is_open(monkeypatch):
-    sought, find = [], session.find_routes
-    monkeypatch.setattr(session, "find_routes", lambda *given: sought.append(given) or find(*given))
+    sought, find = [], check.find_routes
+    monkeypatch.setattr(check, "find_routes", lambda *given: sought.append(given) or find(*given))
     bench = shop().workbench()
     cells(bench)[0].value = "deny"
     settle(bench)
-    assert not sought and "routes" not in vars(bench.result)
+    assert not sought
 
     assert "2 routes, all open" in words(open_tab(bench, "Routes")) and len(sought) == 1
 

@@ -13,9 +13,9 @@ from support.seeds import seeded
 
 import policyfuzz as pf
 from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.solver import Allowance
 from policyfuzz.engines.protocol import SECOND
 from policyfuzz.repair import search, trials
+from policyfuzz.repair.cost import cost_of
 from policyfuzz.repair.options import repair_options
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.state import State
@@ -296,7 +296,7 @@ def test_an_ask_with_a_condition_grants_nothing():
 
 
 def test_a_cost_that_was_not_decided_is_never_called_nothing(monkeypatch):
-    monkeypatch.setattr("policyfuzz.repair.cost.Allowance", lambda work: Allowance(-work - SECOND))
+    monkeypatch.setattr(trials, "cost_of", lambda old, new, run: cost_of(old, new, run.share(-2 * SECOND, SECOND)))
 
     best = case("history-not-in-state").repair(edits="ask").best
 

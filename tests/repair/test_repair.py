@@ -10,9 +10,8 @@ from support.internals import skip_side_questions
 from support.seeds import seeded
 
 import policyfuzz as pf
-from policyfuzz.checking.run import Clock
+from policyfuzz.checking.run import Run
 from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.solver import Memo
 from policyfuzz.repair.application import apply_edits
 from policyfuzz.repair.candidates import CandidateEdits
 from policyfuzz.repair.edits import KINDS, Cap, LowerBound
@@ -244,7 +243,7 @@ def test_removals_match_brute_force(seed, tally):
 
 def every_edit(spec):
     """Each edit that affects any call in any reachable state, found without the search's witnesses."""
-    reader = Trials(spec, repair_options(), Settings(), Clock(), Memo())
+    reader = Trials(spec, repair_options(), Run.start(spec, Settings()))
     conditions = [edit for rule in reader.open_rules for edit in reader.conditions(rule) if edit.fit != "wide"]
     candidates, edits = CandidateEdits(spec, KINDS, conditions), {}
     for step in {

@@ -23,5 +23,5 @@ def give_first_turn(method, monkeypatch):
 def skip_side_questions(monkeypatch):
     """Caveats and coverage take most of a check's time, and change no status."""
     module = importlib.import_module("policyfuzz.checking.check")
-    for name in ("caveats", "grounds", "action_coverage", "scaled_coverage"):
+    for name in ("caveats", "causes", "action_coverage"):
         monkeypatch.setattr(module, name, lambda *_: {})

@@ -84,12 +84,12 @@ class Gate:
     """Holds each check at its start until the test lets it through."""
 
     def __init__(self, monkeypatch):
-        self.reached, self.open, real = threading.Event(), threading.Event(), session.check
+        self.reached, self.open, real = threading.Event(), threading.Event(), session.check_verdict
 
-        def held(spec, settings, clock, memo):
-            self.clock = clock
+        def held(spec, run):
+            self.clock = run.clock
             self.reached.set()
             assert self.open.wait(PATIENCE)
-            return real(spec, settings, clock, memo)
+            return real(spec, run)
 
-        monkeypatch.setattr(session, "check", held)
+        monkeypatch.setattr(session, "check_verdict", held)

@@ -2,7 +2,8 @@
 
 The rule is checked without any `requires`. If it breaks, those that contradict its `when` are the answer. Failing
 that, while a path breaks it, a `requires` that stops the path is put back, and then each one that the proof can do
-without is taken out again. Whatever is not decided in the work allowed is left unsaid.
+without is taken out again. That is counterexample-guided abstraction refinement (Clarke, Grumberg, Jha, Lu and Veith,
+CAV 2000), with the `requires` as the refinements. Whatever is not decided in the work allowed is left unsaid.
 """
 
 from __future__ import annotations
@@ -10,27 +11,27 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.text import join_words
-from policyfuzz.checking.caveats.vacuity import Guard, Vacuity, loosened
-from policyfuzz.checking.parametric import ask
-from policyfuzz.checking.run import Clock, Meter
-from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.solver import RUN_WORK, SIDE_WORK, Allowance, Answer, Memo
+from policyfuzz.checking.caveats.vacuity import RequiresRef, Vacuity, with_only_requires
+from policyfuzz.checking.model_checker import ModelChecker
+from policyfuzz.checking.queries import OUT_OF_RANGE, ActionHappens, Query, RuleBroken
+from policyfuzz.checking.run import COMPILE_WORK, SIDE_WORK, Run
+from policyfuzz.checking.solver import Answer
 from policyfuzz.engines.protocol import CUT_SHORT
 from policyfuzz.language.expressions.tree import ACTOR, evaluate
 from policyfuzz.language.spec import Rule, Spec
 from policyfuzz.simulator.semantics import would_do
 from policyfuzz.simulator.starts import started
 from policyfuzz.simulator.state import State
-from policyfuzz.system.parametric.abstraction import Asking
 from policyfuzz.system.parametric.scenario import Scenario
-from policyfuzz.system.questions import Compiled
 
 GroundKind = Literal["REQUIRES", "NEVER_CALLED", "NEVER_MATCHES", "NO_EFFECT", "EFFECTS"]
 _NAMED = 4
+_WORK = SIDE_WORK, COMPILE_WORK / 5
 
 
 @dataclass(frozen=True)
@@ -59,67 +60,55 @@ class Ground:
         return {"kind": self.kind, "vacuous": self.vacuous, "message": self.message, "requires": requires}
 
 
-def grounds(
-    spec: Spec,
-    ids: Sequence[str],
-    enabled: Collection[str],
-    vacuity: Vacuity,
-    settings: Settings,
-    clock: Clock,
-    memo: Memo,
-) -> dict[str, Ground]:
+def causes(spec: Spec, ids: Sequence[str], enabled: Collection[str], vacuity: Vacuity, run: Run) -> dict[str, Ground]:
     """For rules that are proven to hold without permissions and budgets. `enabled` actions are known to happen."""
-    inquiry, found = _Inquiry(spec, enabled, vacuity, settings, clock, memo), {}
+    search, found = _CauseSearch(spec, enabled, vacuity, run.share(*_WORK)), {}
     with contextlib.suppress(*CUT_SHORT):
         for key in ids:
-            if ground := inquiry.ground(spec.rules[key]):
+            if ground := search.cause(spec.rules[key]):
                 found[key] = ground
     return found
 
 
-class _Inquiry:
-    def __init__(
-        self, spec: Spec, enabled: Collection[str], vacuity: Vacuity, settings: Settings, clock: Clock, memo: Memo
-    ) -> None:
+class _CauseSearch:
+    def __init__(self, spec: Spec, enabled: Collection[str], vacuity: Vacuity, run: Run) -> None:
         self.spec = replace(spec, permissions=None, default=None, budgets=(), rules=FrozenMap(), goals=FrozenMap())
-        self.enabled, self.settings, self.clock, self.memo = enabled, settings, clock, memo
-        self.vacuity = vacuity
-        work = SIDE_WORK * settings.effort
-        self.meter, self.allowance = Meter(clock, work / (RUN_WORK / 4)), Allowance(work)
+        self.enabled, self.vacuity, self.run = enabled, vacuity, run
         self.has_guards = any(action.requires for action in spec.model.actions.values())
 
-    def _answer(self, spec: Spec, asking: Asking) -> Answer:
-        """One hard question gets only a part of what is left."""
-        self.meter(len(self.spec.model.actions) // 4)
-        part, context = Allowance(self.allowance.share(4)), (self.settings, self.clock, self.memo)
-        given = part.left
-        answer = ask(Scenario(spec), {0: lambda each: asking(each).by_any_path()}, context, self.meter, part)[0]
-        self.allowance.left -= given - part.left
-        return answer
+    def _answer(self, checker: ModelChecker, query: Query) -> Answer:
+        """One hard query gets only a part of what is left."""
+        self.run.compiling.spend(len(self.spec.model.actions) // 4)
+        return checker.ask([query], self.run.share_for_one_of(4), any_path=True)[query]
 
-    def _breach(self, rule: Rule, guards: Collection[Guard]) -> Answer:
-        return self._answer(loosened(self.spec, rule, guards), lambda each: each.rule(each.spec.rules[rule.id]))
+    def _with_only(self, rule: Rule, guards: Collection[RequiresRef]) -> ModelChecker:
+        return ModelChecker(Scenario(with_only_requires(self.spec, rule, guards)), self.run)
 
-    def ground(self, rule: Rule) -> Ground | None:
+    def _breach(self, rule: Rule, guards: Collection[RequiresRef]) -> Answer:
+        return self._answer(self._with_only(rule, guards), RuleBroken(rule.id))
+
+    def cause(self, rule: Rule) -> Ground | None:
         if found := self.vacuity.of(rule):
             return Ground(*found)
-        answer = self._breach(rule, ()) if self.has_guards else Answer(proven=True)
+        effects_alone = Ground("EFFECTS", "no calls lead from the start to a breach, even without any 'requires'")
+        if not self.has_guards:
+            return effects_alone
+        unguarded = self._with_only(rule, ())
+        answer = self._answer(unguarded, RuleBroken(rule.id))
         if answer.found:
-            guards = self.vacuity.contradicting_guards(rule, self.meter)
+            guards = self.vacuity.contradicting_guards(rule, self.run.compiling.spend)
             guards = guards or self._enough_guards(rule, answer)
             return self._resting_on(guards) if guards else None
         if not answer.proven:
             return None
-        proviso = ", as long as values stay within their types" if self.has_guards and self._may_overflow(rule) else ""
-        return Ground("EFFECTS", f"no calls lead from the start to a breach, even without any 'requires'{proviso}")
+        if self._answer(unguarded, OUT_OF_RANGE).proven:
+            return effects_alone
+        # A call that overflows does not happen, so the range of a type may be doing the work of a `requires`.
+        return replace(effects_alone, message=f"{effects_alone.message}, as long as values stay within their types")
 
-    def _may_overflow(self, rule: Rule) -> bool:
-        """A call that overflows does not happen, so a range may be doing the work of a `requires`."""
-        return not self._answer(loosened(self.spec, rule, ()), Compiled.out_of_range).proven
-
-    def _enough_guards(self, rule: Rule, answer: Answer) -> list[Guard]:
+    def _enough_guards(self, rule: Rule, answer: Answer) -> list[RequiresRef]:
         """Empty if none were shown to be enough."""
-        kept: list[Guard] = []
+        kept: list[RequiresRef] = []
         while answer.calls is not None:
             if (guard := self._guard_against(answer, kept)) is None:
                 return []
@@ -132,7 +121,7 @@ class _Inquiry:
                 kept = fewer
         return kept
 
-    def _guard_against(self, answer: Answer, kept: Collection[Guard]) -> Guard | None:
+    def _guard_against(self, answer: Answer, kept: Collection[RequiresRef]) -> RequiresRef | None:
         """A further `requires` that stops these calls, as near to the harm as possible."""
         spec = started(self.spec, answer.start, answer.calls or ())
         state, found = State(spec.model), None
@@ -143,10 +132,14 @@ class _Inquiry:
             state = would_do(spec, state, action, names).after
         return found
 
-    def _never_happens(self, action: str) -> bool:
-        return self._answer(self.spec, lambda each: each.action_happens(action)).proven
+    @cached_property
+    def _with_every_guard(self) -> ModelChecker:
+        return ModelChecker(Scenario(self.spec), self.run)
 
-    def _resting_on(self, guards: list[Guard]) -> Ground:
+    def _never_happens(self, action: str) -> bool:
+        return self._answer(self._with_every_guard, ActionHappens(action)).proven
+
+    def _resting_on(self, guards: list[RequiresRef]) -> Ground:
         actions = self.spec.model.actions
         requires = tuple((name, actions[name].requires[position].text) for name, position in sorted(guards))
         told = [f"{name} requires {condition}" for name, condition in requires]

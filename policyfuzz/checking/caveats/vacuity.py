@@ -14,7 +14,7 @@ from typing import Literal
 
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.text import join_words
-from policyfuzz.checking.run import Clock, Meter
+from policyfuzz.checking.run import COMPILE_WORK, Run
 from policyfuzz.language import spec as rules
 from policyfuzz.language.expressions.tree import Expression, Node
 from policyfuzz.language.spec import (
@@ -34,24 +34,24 @@ from policyfuzz.system.monitors import actions_seen_by
 from policyfuzz.system.parametric.scenario import LOOPS
 from policyfuzz.system.transitions import IntVariable, Move, Spend
 
-Need = tuple[Expression, Sequence[Action | None]]  # a condition, and the actions of whose calls it speaks
+NecessaryCondition = tuple[Expression, Sequence[Action | None]]  # a condition, and the actions of whose calls it speaks
 Cause = tuple[Literal["NEVER_MATCHES", "NO_EFFECT"], str]
 _GUESSES = 24
 
 
 class Vacuity:
-    def __init__(self, model: Model, clock: Clock, effort: float) -> None:
-        self.model, self.clock, self.effort = model, clock, effort
+    def __init__(self, model: Model, run: Run) -> None:
+        self.model, self.run, self.clock = model, run, run.clock
         self._known: dict[str, Cause | None] = {}
 
     def of(self, rule: Rule) -> Cause | None:
-        """Why the rule can never apply, or None. Each rule has an allowance of its own, whatever else the run did."""
+        """Why the rule can never apply, or None. Each rule has a budget of its own, whatever else the run did."""
         if rule.id not in self._known:
-            spend = Meter(self.clock, max(self.effort, 1))
+            spend = self.run.compiling.part(COMPILE_WORK * max(self.run.settings.effort, 1)).spend
             self._known[rule.id] = self._never_matches(rule, spend) or self._no_effect(rule, spend)
         return self._known[rule.id]
 
-    def contradicting_guards(self, rule: Rule, spend: Spend) -> list[Guard]:
+    def contradicting_guards(self, rule: Rule, spend: Spend) -> list[RequiresRef]:
         """`requires` of the rule's own actions that rule out its `when` in any state. Empty if there are none."""
         if not isinstance(rule, rules.ForbiddenAction | rules.CumulativeLimit | rules.ApprovalRequired):
             return []
@@ -60,7 +60,7 @@ class Vacuity:
             conditions = [rule.pattern.when, *(action.requires[each] for each in positions)]
             return self._never_together([each.root for each in conditions], action, self._constants, spend)
 
-        found: list[Guard] = []
+        found: list[RequiresRef] = []
         for action in (self.model.actions[name] for name in rule.pattern.actions):
             # Each try is a query, so those that speak of the same things as the `when` are tried on their own first.
             related = {n for n, each in enumerate(action.requires) if _subjects(each) & _subjects(rule.pattern.when)}
@@ -113,7 +113,7 @@ class Vacuity:
             message = next(filter(None, (self._missing_change(each, spend) for each in _needs(rule, self.model))), "")
         return ("NO_EFFECT", message) if message else None
 
-    def _missing_change(self, need: Need, spend: Spend) -> str:
+    def _missing_change(self, need: NecessaryCondition, spend: Spend) -> str:
         condition, actions = need
         nodes = list(condition.root.walk())
         cells = dict.fromkeys(node.value for node in nodes if node.op == "cell")
@@ -249,7 +249,7 @@ def _subjects(condition: Expression) -> set[str]:
     return {node.value for node in condition.root.walk() if node.op == "cell"} or set(condition.root.names())
 
 
-def _needs(rule: Rule, model: Model) -> Iterator[Need]:
+def _needs(rule: Rule, model: Model) -> Iterator[NecessaryCondition]:
     """Conditions that must each be true at some time for a breach."""
     if condition := rules.forbidden_condition(rule):
         yield condition, [None]
@@ -259,13 +259,14 @@ def _needs(rule: Rule, model: Model) -> Iterator[Need]:
         yield rule.pattern.when, [model.actions[name] for name in rule.pattern.actions]
 
 
-# A looser and smaller project for one rule. It has every path of the real one, so its proofs hold.
-
-Guard = tuple[str, int]  # an action, and the position of one of its `requires`
+RequiresRef = tuple[str, int]  # an action, and the position of one of its `requires`
 
 
-def loosened(spec: Spec, rule: Rule, guards: Collection[Guard]) -> Spec:
-    """With no other `requires`, and only the effects and actions that can bear on these and on the rule.
+def with_only_requires(spec: Spec, rule: Rule, guards: Collection[RequiresRef]) -> Spec:
+    """The project with no other `requires`, and only the effects and actions that can bear on these and on the rule.
+
+    This is an over-approximation, so its proofs hold. Dropping a `requires` only lets more calls happen. A dropped
+    effect assigns a variable that neither the rule nor anything that is kept reads, so the rule cannot tell.
 
     Slicing cannot do this: to it, any effect that might overflow decides whether its call happens.
     """

@@ -1,6 +1,9 @@
 """Every tool on some path that breaks a flow rule, since one witness hides the next.
 
-Most tools are shown to be on a path by putting one of their calls into the witness. The engines decide the rest.
+A tool can play three roles in a leak: it brings in the steering label, it reads the protected one, or it sends them
+out. The open routes already name most senders. Most other tools are shown to play a role by putting one of their calls
+into the witness, and replaying that. The rest are asked about as routes are: a `Leak` query for each, all of them on
+one marked project.
 """
 
 from __future__ import annotations
@@ -8,28 +11,29 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from policyfuzz.base.frozen import FrozenMap
-from policyfuzz.checking.queries import survey
-from policyfuzz.checking.run import Clock
+from policyfuzz.checking.model_checker import ModelChecker
+from policyfuzz.checking.queries import Leak
+from policyfuzz.checking.routes.marks import ReaderMark, marked
+from policyfuzz.checking.routes.routes import Route, RouteStatus
+from policyfuzz.checking.routes.search import share_for_routes
+from policyfuzz.checking.run import Clock, Run
 from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.solver import Memo
 from policyfuzz.checking.witnesses.explanation import hops_of
 from policyfuzz.checking.witnesses.witness import Witness, play
 from policyfuzz.engines.protocol import StoppedError
 from policyfuzz.language.expressions.tree import ACTOR
-from policyfuzz.language.spec import Action, SensitiveDataFlow, Spec, Store
-from policyfuzz.language.templates import Template
+from policyfuzz.language.spec import Action, SensitiveDataFlow, Spec
 from policyfuzz.simulator.steps import Call
+from policyfuzz.system.parametric.scenario import Scenario
 
-_MARK = "\0mark"
 _TRIED_CALLS = 16
 _MOST_SEARCHES = 24
-_EFFORT = 0.02
+_SHARE = 0.1  # of a check's work, for each rule
 
 
 @dataclass(frozen=True)
@@ -47,20 +51,22 @@ class Exposure:
         return {name: list(getattr(self, name)) for name in ("brings_in", "reads", "sends", "undecided")}
 
 
-@dataclass(frozen=True, kw_only=True)
-class _MarkedFlow(SensitiveDataFlow):
-    """Broken only by a leak that also carries a mark, which just the tools in question put on."""
+class _Role(NamedTuple):
+    """Actions that are alike and might play one role. `label` is the one that they would take, or empty for sending."""
 
-    @cached_property
-    def labels(self) -> tuple[str, ...]:
-        return (*filter(None, [self.label, self.influenced_by]), _MARK)
+    name: str
+    label: str
+    actions: Sequence[Action]
 
 
-def exposures(witnesses: Iterable[Witness], settings: Settings, clock: Clock) -> Mapping[str, Exposure]:
+def exposures(witnesses: Iterable[Witness], routes: Sequence[Route], run: Run) -> Mapping[str, Exposure]:
     """For each of these witnesses that breaks a flow rule."""
-    breaches = (each for each in witnesses if each.kind == "rule")
-    leaks = (each for each in breaches if isinstance(each._spec.rules[each.id], SensitiveDataFlow))
-    return FrozenMap({each.id: _exposure(each, settings, clock) for each in leaks})
+    found = {}
+    for witness in (each for each in witnesses if each.kind == "rule"):
+        if isinstance(rule := witness._spec.rules[witness.id], SensitiveDataFlow):
+            senders = {each.action for each in routes if each.rule == rule.id and each.status == RouteStatus.OPEN}
+            found[rule.id] = _exposure(rule, witness, senders, run)
+    return FrozenMap(found)
 
 
 def _has_time(clock: Clock) -> bool:
@@ -69,33 +75,52 @@ def _has_time(clock: Clock) -> bool:
     return clock.stopped is None
 
 
-def _exposure(witness: Witness, settings: Settings, clock: Clock) -> Exposure:
-    rule = witness._spec.rules[witness.id]
-    assert isinstance(rule, SensitiveDataFlow)
+def _exposure(rule: SensitiveDataFlow, witness: Witness, senders: Collection[str | None], run: Run) -> Exposure:
     spec = witness._spec.with_only(rule)
-    roles: dict[str, tuple[str, ...]] = {"brings_in": ()}
-    undecided: list[str] = []
-    searches = itertools.count()
-    for role, label in (("brings_in", rule.influenced_by), ("reads", rule.label), ("sends", "")):
-        if label is None:
-            continue
-        shown, alike = set(), defaultdict(list)
-        for action in spec.model.actions.values():
-            if _could_play(spec, rule, action, label):
-                alike[_likeness(spec, action)].append(action)
-        for actions in alike.values():
-            in_time = itertools.takewhile(lambda _: _has_time(clock), actions)
-            found: bool | None = any(_is_shown(spec, rule, witness, action, label) for action in in_time) or None
-            if not found and _has_time(clock) and next(searches) < _MOST_SEARCHES:
-                limits = Settings(max_depth=settings.max_depth, effort=_EFFORT * settings.effort)
-                answer = survey(
-                    _marked(spec, rule, actions[:1], label), limits, clock, Memo(), [("rule", rule.id)]
-                ).answers["rule", rule.id]
-                found = answer.found if answer.found or answer.proven else None
-            shown |= {action.tool for action in actions if found}
-            undecided += [action.tool for action in actions if found is None]
-        roles[role] = tuple(tool for tool in spec.model.tools if tool in shown)
-    return Exposure(rule.id, undecided=tuple(dict.fromkeys(undecided)), **roles)
+    roles = list(_roles(spec, rule))
+    plays: dict[int, bool] = {}  # By position in `roles`. One that is missing is undecided.
+    for position, (_, label, actions) in enumerate(roles):
+        in_time = itertools.takewhile(lambda _: _has_time(run.clock), actions)
+        if any((not label and each.id in senders) or _is_shown(spec, rule, witness, each, label) for each in in_time):
+            plays[position] = True
+    unshown = [position for position in range(len(roles)) if position not in plays][:_MOST_SEARCHES]
+    if unshown and _has_time(run.clock):
+        plays |= _searched(spec, rule, {position: roles[position] for position in unshown}, run)
+
+    def tools(name: str) -> tuple[str, ...]:
+        shown = {
+            each.tool for n, role in enumerate(roles) if role.name == name and plays.get(n) for each in role.actions
+        }
+        return tuple(tool for tool in spec.model.tools if tool in shown)
+
+    undecided = (each.tool for position, role in enumerate(roles) if position not in plays for each in role.actions)
+    return Exposure(rule.id, tools("brings_in"), tools("reads"), tools("sends"), tuple(dict.fromkeys(undecided)))
+
+
+def _roles(spec: Spec, rule: SensitiveDataFlow) -> Iterator[_Role]:
+    for name, label in (("brings_in", rule.influenced_by), ("reads", rule.label), ("sends", "")):
+        if label is not None:
+            alike = defaultdict(list)
+            for action in spec.model.actions.values():
+                if _could_play(spec, rule, action, label):
+                    alike[_likeness(spec, action)].append(action)
+            yield from (_Role(name, label, actions) for actions in alike.values())
+
+
+def _searched(spec: Spec, rule: SensitiveDataFlow, roles: Mapping[int, _Role], run: Run) -> dict[int, bool]:
+    """Whether each role is played, where a short search can tell. One action speaks for all that are like it."""
+    marks = {key: ReaderMark(role.actions[0].id, role.label) for key, role in roles.items() if role.label}
+    senders = tuple(each.id for each in spec.model.actions.values() if _could_play(spec, rule, each, ""))
+    queries = {
+        key: Leak(rule.id, senders, rule.to, (*rule.labels, marks[key].name))
+        if key in marks
+        else Leak(rule.id, (role.actions[0].id,), rule.to, rule.labels)
+        for key, role in roles.items()
+    }
+    run = run.with_settings(Settings(max_depth=run.settings.max_depth, effort=run.settings.effort))
+    scenario = Scenario(marked(spec, rule, marks.values()), looks_after_calls=True)
+    answers = ModelChecker(scenario, share_for_routes(run, _SHARE)).ask(queries.values(), any_path=True)
+    return {key: answer.found for key, each in queries.items() if (answer := answers[each]).found or answer.proven}
 
 
 def _is_shown(spec: Spec, rule: SensitiveDataFlow, witness: Witness, action: Action, label: str) -> bool:
@@ -104,12 +129,15 @@ def _is_shown(spec: Spec, rule: SensitiveDataFlow, witness: Witness, action: Act
     position = first.step - 1 if first else len(witness) - 1
     if witness.steps[position].action == action.id and (not first or first.source in spec.model.stores):
         return True
-    marked = _marked(spec, rule, [action], label)
-    return any(_breaks(marked, rule, calls) for calls in _variations(witness.calls, position, action, label))
-
-
-def _sources(action: Action) -> tuple[Template, ...]:
-    return action.reads + tuple(source for source, _ in action.copies)
+    marks = [ReaderMark(action.id, label)] if label else []
+    with_marks, carried = marked(spec, rule, marks), {*rule.labels, *(each.name for each in marks)}
+    return any(
+        delivery.target in rule.sinks and carried <= delivery.labels
+        for calls in _variations(witness.calls, position, action, label)
+        for step in play(with_marks, "rule", rule.id, calls)
+        if step.happened and (label or step.action == action.id)
+        for delivery in step.deliveries
+    )
 
 
 def _could_play(spec: Spec, rule: SensitiveDataFlow, action: Action, label: str) -> bool:
@@ -132,41 +160,12 @@ def _likeness(spec: Spec, action: Action) -> object:
 
 
 def _variations(calls: Sequence[Call], position: int, action: Action, label: str) -> Iterator[Sequence[Call]]:
-    picking = {name for each in (*_sources(action), *action.writes, action.resource) for name in each.fields} | {ACTOR}
+    """The calls with one of this action put in before the position, or, for a sender, in place of the call there."""
+    sources = (*action.reads, *(source for source, _ in action.copies))
+    picking = {name for each in (*sources, *action.writes, action.resource) for name in each.fields} | {ACTOR}
     choices = (
         each.values[:_TRIED_CALLS] if name in picking else each.values[:1] for name, each in action.fields.items()
     )
     for *values, actor in itertools.islice(itertools.product(*choices), _TRIED_CALLS):
         call = Call(action.id, dict(zip(action.args, values, strict=True)), str(actor))
         yield [*calls[:position], call, *calls[position + bool(not label) :]]
-
-
-def _breaks(marked: Spec, rule: SensitiveDataFlow, calls: Sequence[Call]) -> bool:
-    return any(rule.id in step.breaks for step in play(marked, "rule", rule.id, calls))
-
-
-def _marked(spec: Spec, rule: SensitiveDataFlow, actions: Sequence[Action], label: str) -> Spec:
-    """The project in which the rule is broken only on a path where these actions play the role."""
-    model = spec.model
-
-    def twin(template: Template) -> Template:
-        return Template((*template.parts[:-1], template.parts[-1] + _MARK))
-
-    stores, changed = dict(model.stores), {}
-    for action in actions:
-        for name in action.sources if label else action.targets:
-            held = frozenset([_MARK] if label and label in model.stores[name].labels else [])
-            stores[name + _MARK] = Store(id=name + _MARK, labels=held, external=False, place=rule.place)
-        if label:  # whatever it takes from a store that starts with the label is marked
-            copies = tuple((twin(source), target) for source, target in action.copies)
-            changed[action.id] = replace(
-                action, reads=action.reads + tuple(map(twin, action.reads)), copies=action.copies + copies
-            )
-        else:  # it also writes to twins of its stores, and the rule watches only those
-            copies = tuple((source, twin(target)) for source, target in action.copies)
-            changed[action.id] = replace(
-                action, writes=action.writes + tuple(map(twin, action.writes)), copies=action.copies + copies
-            )
-    as_it_is = {each.name: getattr(rule, each.name) for each in fields(rule)}
-    watched = _MarkedFlow(**as_it_is) if label else replace(rule, to=tuple(name + _MARK for name in rule.to))
-    return spec.with_only(watched, replace(model, stores=stores, actions={**model.actions, **changed}))

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from policyfuzz.base import canonical
 from policyfuzz.base.ci_commands import inert_repr
 from policyfuzz.base.codes import DOUBTS, Code, Status
-from policyfuzz.checking.routes.search import RouteSearch, RouteWork
-from policyfuzz.checking.run import Clock
-from policyfuzz.checking.settings import Settings
+from policyfuzz.checking.model_checker import ModelChecker
+from policyfuzz.checking.routes.search import RouteSearch, share_for_routes
+from policyfuzz.checking.run import Run
 from policyfuzz.checking.solver import Answer
 from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.engines.protocol import GaveUp
@@ -92,7 +92,7 @@ class Route:
     @cached_property
     def _witness(self) -> Witness | None:
         calls = self._answer.calls
-        return None if calls is None else self._search.telling_witness(self._key, calls, self._answer.shortest)
+        return None if calls is None else self._search.plainest_witness(self._key, calls, self._answer.shortest)
 
     def to_dict(self) -> dict[str, Any]:
         """This route as it appears in the JSON result."""
@@ -100,20 +100,23 @@ class Route:
         return data | {"status": str(self.status), "permissions": list(self.permissions), "widened": list(self.widened)}
 
 
-def find_routes(spec: Spec, rules: Mapping[str, Check], settings: Settings, clock: Clock) -> tuple[Route, ...]:
-    """A rule that is verified, and not by a prompt alone, has no route."""
-    work = RouteWork(settings, _SHARE_TO_SHOW if spec.baseline is None else 1, clock)
+def find_routes(
+    spec: Spec, rules: Mapping[str, Check], run: Run, checker: ModelChecker | None = None
+) -> tuple[Route, ...]:
+    """A rule that is verified, and not by a prompt alone, has no route. `checker` gave the statuses."""
+    run = share_for_routes(run, _SHARE_TO_SHOW if spec.baseline is None else 1)
     doubtful = [each for each in rules.values() if each.status != "VERIFIED" or DOUBTS.intersection(each.caveats)]
     routes: list[Route] = []
     is_hopeless = False
     for done, check in enumerate(doubtful):
         # At such a pace nearly all stay undecided anyway, and a report would only wait for that.
-        is_hopeless |= spec.baseline is None and work.meter.used * len(doubtful) > _TOO_SLOW * max(done, 1)
-        routes += _of_rule(spec, check, work, searches=not is_hopeless)
+        used = run.compiling.spent / run.compiling.limit
+        is_hopeless |= spec.baseline is None and used * len(doubtful) > _TOO_SLOW * max(done, 1)
+        routes += _of_rule(spec, check, run, checker, searches=not is_hopeless)
     return tuple(routes)
 
 
-def _of_rule(spec: Spec, check: Check, work: RouteWork, *, searches: bool) -> Iterator[Route]:
+def _of_rule(spec: Spec, check: Check, run: Run, checker: ModelChecker | None, *, searches: bool) -> Iterator[Route]:
     rule = spec.rules[check.id]
     search = RouteSearch(spec, rule)
     keys = search.candidates()
@@ -126,10 +129,10 @@ def _of_rule(spec: Spec, check: Check, work: RouteWork, *, searches: bool) -> It
         shown = answers if check.witness else {}
         yield from (_route(spec, key, shown.get(key, unsearched), search, prompt=not check.witness) for key in keys)
         return
-    answers |= search.decide([key for key in keys if key not in answers], work)
+    answers |= search.decide([key for key in keys if key not in answers], run, checker)
     closed, careless = [key for key in keys if answers[key].proven], RouteSearch(replace(spec, attentive=False), rule)
-    has_prompts = spec.may_ask
-    unattended = careless.decide(closed, work) if has_prompts else {}
+    # A route that is closed now, and open with a careless approver, has only a prompt in its way.
+    unattended = careless.decide(closed, run) if spec.may_ask else {}
     for key in keys:
         if not answers[key].proven:
             yield _route(spec, key, answers[key], search, prompt=False)

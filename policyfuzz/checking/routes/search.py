@@ -1,7 +1,7 @@
 """Decide, for one rule, which of its possible routes exist.
 
-To tell where leaked data came from, each source also starts with a *mark*: a label of its own that travels wherever
-the rule's label does. No condition can name a mark, so the marked project allows exactly the same calls.
+The text of the project gives the candidates. Each becomes one query, and all of them are asked of one compiled project.
+For a flow rule with several sources, that project has a mark for each source (see `marks.py`).
 """
 
 from __future__ import annotations
@@ -9,17 +9,19 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import assert_never
 
 from policyfuzz.base.codes import Code
 from policyfuzz.base.frozen import FrozenMap
-from policyfuzz.checking.parametric import ask
-from policyfuzz.checking.run import Clock, Meter
+from policyfuzz.checking.model_checker import ModelChecker
+from policyfuzz.checking.queries import BrokenAtStart, BrokenBy, Leak, Query
+from policyfuzz.checking.routes.marks import SourceMark, marked
+from policyfuzz.checking.run import COMPILE_WORK, SEARCH_WORK, Run
 from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.solver import RUN_WORK, Allowance, Answer, Memo
+from policyfuzz.checking.solver import Answer
 from policyfuzz.checking.witnesses.explanation import explain_rule
-from policyfuzz.checking.witnesses.plainest import most_telling
+from policyfuzz.checking.witnesses.plainest import plainest
 from policyfuzz.checking.witnesses.witness import Witness, play
 from policyfuzz.engines.protocol import CUT_SHORT, GaveUp, StoppedError, gave_up
 from policyfuzz.language import spec as rules
@@ -33,27 +35,20 @@ from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Step
 from policyfuzz.system.monitors import actions_seen_by
 from policyfuzz.system.parametric.scenario import Scenario
-from policyfuzz.system.questions import Compiled, Question
 
 _TERMS_PER_ROUTE = 12  # to pose, slice and replay one
 _TERMS_PER_STEP = 50  # to rebuild and replay a step before the last, which routes that begin alike share
 
 
-class RouteWork:
-    """What the route searches of all rules may spend between them, as a share of a check's work."""
-
-    def __init__(self, settings: Settings, share: float, clock: Clock, memo: Memo | None = None) -> None:
-        self.settings, self.clock, self.memo = settings, clock, memo or Memo()
-        self.allowance = Allowance(RUN_WORK * share * settings.effort)
-        self.meter = Meter(clock, 3 * share * settings.effort)  # there are many questions, and each is mostly small
-        self._allowed = self.allowance.left
-
-    @property
-    def searched(self) -> int:
-        return self._allowed - self.allowance.left
+def share_for_routes(run: Run, checks: float) -> Run:
+    """What the routes of all the rules may spend between them, as a multiple of the work of a check."""
+    share = run.share(SEARCH_WORK * checks, 3 * COMPILE_WORK * checks)  # There are many queries, and most are small.
+    return share.with_settings(replace(run.settings, reduce=True))
 
 
 class RouteSearch:
+    """Finds and replays the routes of one rule. A `Route` keeps this, so it holds nothing that is compiled."""
+
     def __init__(self, spec: Spec, rule: Rule) -> None:
         self.whole, self.rule = spec, rule
         self._played: dict[tuple[Call, ...], list[Step]] = {(): []}
@@ -108,67 +103,55 @@ class RouteSearch:
             return {}
         holders = dict.fromkeys(map(model.holder, (*model.stores, *model.actors)))
         sources = [name for name in holders if rule.label in model.initial_labels(name)]
-        return {name: rule.label if len(sources) == 1 else f"\0{name}\0" for name in sources}
+        return {name: rule.label if len(sources) == 1 else SourceMark(name).name for name in sources}
 
     @cached_property
     def _marked(self) -> Spec:
-        spec, model, marks = (
-            replace(self.whole, rules={self.rule.id: self.rule}, goals={}),
-            self.whole.model,
-            self._marks,
-        )
-        if not isinstance(self.rule, SensitiveDataFlow) or len(marks) < 2:
-            return spec
-        stores = {
-            key: replace(each, labels=each.labels | {marks[key]}) for key, each in model.stores.items() if key in marks
-        }
-        actors = {
-            key: replace(each, context=each.context | {marks[key]})
-            for key, each in model.actors.items()
-            if key in marks
-        }
-        redacting = (each for each in model.actions.values() if self.rule.label in each.redacts)
-        actions = {each.id: replace(each, redacts=each.redacts.union(marks.values())) for each in redacting}
-        changed = {"stores": {**model.stores, **stores}, "actors": {**model.actors, **actors}}
-        return replace(spec, model=replace(model, actions={**model.actions, **actions}, **changed))  # type: ignore[arg-type]
+        if isinstance(self.rule, SensitiveDataFlow) and len(self._marks) > 1:
+            return marked(self.whole, self.rule, map(SourceMark, self._marks))
+        return self.whole.with_only(self.rule)
 
     def _labels(self, key: RouteKey) -> list[str]:
         assert isinstance(self.rule, SensitiveDataFlow) and key.source
         return [self._marks[key.source], *self.rule.labels[1:]]
 
-    def decide(self, keys: Sequence[RouteKey], work: RouteWork) -> dict[RouteKey, Answer]:
-        """Every path that is given has been replayed by the simulator."""
+    def decide(
+        self, keys: Sequence[RouteKey], run: Run, compiled: ModelChecker | None = None
+    ) -> dict[RouteKey, Answer]:
+        """Every path that is given has been replayed by the simulator.
+
+        `compiled` is a checker of the same project, which is used again if no marks are needed. Its other rules only
+        observe the calls, since the approver of a route minds this rule alone.
+        """
         is_settled = not self.whole.model.has_many_starts
         at_start = {key: Answer(calls=(), shortest=True) for key in keys if key.by is None and is_settled}
-        if not (askings := {key: partial(self._question, key) for key in keys if key not in at_start}):
+        if not (queries := {key: self._query(key) for key in keys if key not in at_start}):
             return at_start
         try:
-            work.meter(_TERMS_PER_ROUTE * len(askings))
+            run.compiling.spend(_TERMS_PER_ROUTE * len(queries))
         except CUT_SHORT as error:
-            return at_start | dict.fromkeys(askings, Answer(stops=(gave_up(error),)))
-        context = replace(work.settings, reduce=True), work.clock, work.memo
-        answers = ask(Scenario(self._marked, looks_after_calls=True), askings, context, work.meter, work.allowance)
+            return at_start | dict.fromkeys(queries, Answer(stops=(gave_up(error),)))
+        if not (compiled and compiled.is_reusable and len(self._marks) < 2):
+            compiled = ModelChecker(Scenario(self._marked, looks_after_calls=True), run)
+        answers = compiled.ask(queries.values(), run)
         beginnings = {_hashable(answer.calls[:-1]) for answer in answers.values() if answer.calls}
-        with contextlib.suppress(StoppedError):  # these are found, so it is the next search that goes without
-            work.meter(_TERMS_PER_STEP * sum(map(len, beginnings)))
-        return at_start | {key: self._confirmed(key, answer, work.settings) for key, answer in answers.items()}
+        with contextlib.suppress(StoppedError):  # These are found already, so it is the next search that goes without.
+            run.compiling.spend(_TERMS_PER_STEP * sum(map(len, beginnings)))
+        return at_start | {key: self._confirmed(key, answers[query], run.settings) for key, query in queries.items()}
 
-    def _question(self, key: RouteKey, compiled: Compiled) -> Question:
-        compiled.spend(0)
-        rule = compiled.spec.rules[self.rule.id]  # in a small world, its types are others
+    def _query(self, key: RouteKey) -> Query:
         if key.by is None:
-            return compiled.broken_at_start(rule)
+            return BrokenAtStart(self.rule.id)
         if key.sink is None:
-            return compiled.breach_by(rule, key.by)
-        return compiled.delivery_by(
-            rule, (each.id for each in self.whole.model.tools[key.by]), key.sink, self._labels(key)
-        )
+            return BrokenBy(self.rule.id, key.by)
+        actions = tuple(each.id for each in self.whole.model.tools[key.by])
+        return Leak(self.rule.id, actions, (key.sink,), tuple(self._labels(key)))
 
     def _confirmed(self, key: RouteKey, answer: Answer, settings: Settings) -> Answer:
         if answer.proven and settings.engine == "fuzz":
             return Answer(stops=(GaveUp(Code.FUZZ_ONLY),))
         if answer.calls is not None and not self.for_run(answer.start, answer.calls).takes(key, answer.calls):
-            return Answer(stops=(GaveUp(Code.WIDE_APPROVAL),))  # the path of a loose question
+            return Answer(stops=(GaveUp(Code.WIDE_APPROVAL),))  # Only the over-approximation has this path.
         return answer
 
     def steps(self, calls: Sequence[Call]) -> list[Step]:
@@ -213,11 +196,11 @@ class RouteSearch:
             explanation = explain_rule(self.whole, self.rule, steps)
         return Witness("rule", self.rule.id, steps, shortest, explanation, self.whole)
 
-    def telling_witness(self, key: RouteKey, calls: Sequence[Call], shortest: bool) -> Witness:
+    def plainest_witness(self, key: RouteKey, calls: Sequence[Call], shortest: bool) -> Witness:
         """With plainer calls before the last one, where the route stays the same."""
         plain = self.witness(key, calls, shortest)
-        told = most_telling({("rule", self.rule.id): plain})["rule", self.rule.id].calls
-        for other in (told, [*told[:-1], *calls[-1:]]):
+        plainer = plainest(plain).calls
+        for other in (plainer, [*plainer[:-1], *calls[-1:]]):
             if len(other) == len(calls) and self.takes(key, other):
                 return self.witness(key, other, shortest)
         return plain

@@ -7,14 +7,13 @@ are swapped for plainer ones, and a swap stands only if the simulator confirms a
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from policyfuzz.base.delta_debugging import shrink
 from policyfuzz.base.frozen import FrozenMap
-from policyfuzz.checking.queries import Topic
 from policyfuzz.checking.witnesses.witness import Witness, confirm, play
 from policyfuzz.formats.tools.parameters import words_of
 from policyfuzz.language.expressions.tree import ACTOR
@@ -31,14 +30,14 @@ _SENDING = frozenset({"send", "post", "publish", "reply", "upload"})
 _SHOWING = _SENDING | {"comment", "create", "share", "mail", "email"}
 
 
-def most_telling(witnesses: Mapping[Topic, Witness]) -> dict[Topic, Witness]:
-    return {
-        topic: _Telling(each).improved() if each.kind == "rule" and len(each) <= _LONGEST else each
-        for topic, each in witnesses.items()
-    }
+def plainest(witness: Witness) -> Witness:
+    """A witness of the same rule and length that is easier to read, or else the same one."""
+    return _PlainerCalls(witness).improved() if witness.kind == "rule" and len(witness) <= _LONGEST else witness
 
 
-class _Telling:
+class _PlainerCalls:
+    """Greedy local search: one call is swapped at a time, and the first swap that the simulator confirms is kept."""
+
     def __init__(self, witness: Witness) -> None:
         self.witness, self.spec = witness, witness._spec
         self.rule = self.spec.rules[witness.id]

@@ -12,11 +12,10 @@ import ipywidgets as w
 
 from policyfuzz.base.errors import PolicyFuzzError, UsageError
 from policyfuzz.base.text import count, join_words
-from policyfuzz.checking.check import check
+from policyfuzz.checking.check import check_verdict, with_routes
 from policyfuzz.checking.result import Result
-from policyfuzz.checking.run import Clock
+from policyfuzz.checking.run import Clock, Memo, Run
 from policyfuzz.checking.settings import Settings
-from policyfuzz.checking.solver import Memo
 from policyfuzz.drafting.draft import Draft
 from policyfuzz.drafting.editor.chooser import ToolChooser
 from policyfuzz.drafting.editor.row import ToolRow
@@ -187,9 +186,10 @@ class ReviewTable(c.Screen):
             self._worker.start(partial(self._check, spec), self._show_check, spec.limits.timeout)
 
     def _check(self, spec: Spec, clock: Clock) -> _Checked:
-        result = check(spec, Settings(), clock, self._memo)
+        run = Run.start(spec, Settings(), clock, self._memo)
+        result = with_routes(check_verdict(spec, run), run)
         if clock.stopped and spec.limits.timeout is None:
-            clock.checkpoint()  # a later edit has replaced this check, so its routes are not worth the wait
+            clock.checkpoint()  # a later edit has replaced this check, so it is not worth drawing
         routes = sum(not route.prompt for route in result.routes)
         return _Checked(
             result.verdict, wording.headline(result), routes, routes_by_tool(result), views.route_map(result)

@@ -28,7 +28,7 @@ from policyfuzz.base.codes import Code
 from policyfuzz.engines import smt
 from policyfuzz.engines.arithmetic.candidate_invariants import guesses
 from policyfuzz.engines.arithmetic.formulas import Formulas
-from policyfuzz.engines.budget import Shares, ShareSpentError
+from policyfuzz.engines.budget import OutOfWorkError, WorkBudget
 from policyfuzz.engines.heuristics import greedy_path
 from policyfuzz.engines.intervals import could_meet, intervals_by_depth
 from policyfuzz.engines.place_invariants import linear_invariants
@@ -63,12 +63,12 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
     except z3.Z3Exception:
         pass
     outcomes = run.cut_by_depth() | within_depth(run.detours | run.outcomes, effort)
-    return conclude(outcomes, len(targets), rest, Stats("arithmetic", work=run.work))
+    return conclude(outcomes, len(targets), rest, Stats("arithmetic", work=run.budget.spent))
 
 
-class _ArithmeticSearch(Shares):
+class _ArithmeticSearch:
     def __init__(self, system: System, targets: Sequence[Target], effort: Effort) -> None:
-        super().__init__(effort)
+        self.effort, self.budget = effort, WorkBudget.of_engine(effort)
         self.system, self.targets = system, targets
         self.outcomes: dict[int, Outcome] = {}
         self.detours: dict[int, Found] = {}  # paths that may not be the shortest
@@ -78,19 +78,21 @@ class _ArithmeticSearch(Shares):
 
     def explore(self) -> None:
         """Try the methods from the cheapest to the dearest, each with a share of the work that is left."""
-        with self.share(1 / 2):
-            self.formulas = formulas = Formulas(self.system, self.targets, self.spend)
+        with self.budget.share(1 / 2):
+            self.formulas = formulas = Formulas(self.system, self.targets, self.budget.spend)
             self.unrolled, self.depth = self._solver(formulas.initial, formulas.in_range), 0
         if not hasattr(self, "unrolled"):
             return
-        with self.share(1 / 4):
-            self.invariants += map(formulas.truth, linear_invariants(self.system, self.spend))
+        with self.budget.share(1 / 4):
+            self.invariants += map(formulas.truth, linear_invariants(self.system, self.budget.spend))
         if self.invariants:
             self._for_each_target(self._exclude, 1 / 8)
-        with self.share(1 / 3):
+        with self.budget.share(1 / 3):
             if self.fewest:
-                self._prove_with([formulas.truth(guess) for guess in guesses(self.system, self.targets, self.spend)])
-        with self.share(1 / 4):
+                self._prove_with(
+                    [formulas.truth(guess) for guess in guesses(self.system, self.targets, self.budget.spend)]
+                )
+        with self.budget.share(1 / 4):
             if self.fewest:
                 self._bound_lengths()
         self._for_each_target(self._try_greedy, 1 / 2)
@@ -113,7 +115,7 @@ class _ArithmeticSearch(Shares):
     def _for_each_target(self, method: Any, fraction: float) -> None:
         indexes = list(self.fewest)
         for position, index in enumerate(indexes):
-            with self.share(fraction / (len(indexes) - position)):
+            with self.budget.share(fraction / (len(indexes) - position)):
                 if index in self.fewest:
                     method(index)
 
@@ -123,13 +125,14 @@ class _ArithmeticSearch(Shares):
         return solver
 
     def _is_possible(self, solver: Any, *assumptions: Any) -> bool:
-        self.spend(400)
-        answer = smt.check(solver, (self.ceiling - self.work) // _WORK_PER_UNIT, self.effort.should_stop, *assumptions)
+        self.budget.spend(400)
+        answer = smt.check(solver, self.budget.left // _WORK_PER_UNIT, self.effort.should_stop, *assumptions)
         self.effort.after_blocking()
         used = smt.units_used(self.formulas.context)
-        self.work, self.units = self.work + (used - self.units) % 2**32 * _WORK_PER_UNIT, used
+        self.budget.charge((used - self.units) % 2**32 * _WORK_PER_UNIT)
+        self.units = used
         if answer == z3.unknown:
-            raise ShareSpentError
+            raise OutOfWorkError
         return bool(answer == z3.sat)
 
     def _settle(self, index: int, outcome: Outcome) -> None:
@@ -149,7 +152,7 @@ class _ArithmeticSearch(Shares):
         step = self._solver(formulas.in_range, formulas.step, *self.invariants, *formulas.hints())
         for solver, side in ((start, 0), (step, 1)):
             while kept:
-                self.spend(40 * len(kept))
+                self.budget.spend(40 * len(kept))
                 solver.push()
                 solver.add(z3.Not(formulas.all(pair[side] for pair in kept)), *(pair[0] for pair in kept if side))
                 if not self._is_possible(solver):
@@ -170,8 +173,8 @@ class _ArithmeticSearch(Shares):
 
     def _bound_lengths(self) -> None:
         distant = list(self.fewest)
-        for depth, box in enumerate(intervals_by_depth(self.system, self.spend)):
-            self.spend(8 * len(distant))
+        for depth, box in enumerate(intervals_by_depth(self.system, self.budget.spend)):
+            self.budget.spend(8 * len(distant))
             distant = [index for index in distant if not could_meet(self.targets[index], box)]
             self.fewest |= dict.fromkeys(distant, depth + 1)
             if not distant:
@@ -180,7 +183,7 @@ class _ArithmeticSearch(Shares):
             self._settle(index, Proof())
 
     def _try_greedy(self, index: int) -> None:
-        if (path := greedy_path(self.system, self.targets[index], self.spend)) is not None:
+        if (path := greedy_path(self.system, self.targets[index], self.budget.spend)) is not None:
             self.detours[index] = Found(path, shortest=False)
             if len(path.moves) == self.fewest[index]:
                 self._settle(index, by_fewest_moves(path, self.targets[index]))

@@ -19,10 +19,10 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from policyfuzz.engines.budget import Shares, ShareSpentError
+from policyfuzz.engines.budget import OutOfWorkError, WorkBudget
 from policyfuzz.engines.coverability.boxes import Boxes, BoxUnion, StateBox
 from policyfuzz.engines.place_invariants import positive_sums
 from policyfuzz.engines.protocol import Found, Outcome, Proof
@@ -55,7 +55,7 @@ class _LinkedBox(NamedTuple):
 
 def _calls(moves: Sequence[Move], spend: Spend) -> Iterator[_GroundMove]:
     if sum(move.calls for move in moves) > _MOST_CALLS:
-        raise ShareSpentError
+        raise OutOfWorkError
     for number, move in enumerate(moves):
         for params in itertools.product(*move.params):
             spend(move.size * (10 if params else 1))
@@ -75,8 +75,8 @@ def _without_caps(guard: Term) -> Term:
 class BackwardSearch:
     """The ground moves and place invariants of one system, for any number of targets."""
 
-    def __init__(self, system: System, shares: Shares) -> None:
-        self.system, self._spend, self._progress = system, shares.spend, shares.effort.progress
+    def __init__(self, system: System, budget: WorkBudget, progress: Callable[[str], None]) -> None:
+        self.system, self._spend, self._progress = system, budget.spend, progress
         self.boxes = Boxes(system.variables, self._spend)
         # The most that each side is at the start.
         self.start = [
@@ -92,7 +92,7 @@ class BackwardSearch:
         for position, call in enumerate(self.calls):
             for number in call.updates:
                 self.writers[number].append(position)
-        with shares.share(1 / 3):
+        with budget.share(1 / 3):
             self._find_limits()
 
     def decide(self, target: Target) -> Outcome | None:
@@ -137,7 +137,7 @@ class BackwardSearch:
                     seen.add(node.box)
                     following += self._before(node, guards)
                     if len(following) > _MOST_IN_A_LEVEL:
-                        raise ShareSpentError
+                        raise OutOfWorkError
             if not following:
                 break
             level, following = following, []

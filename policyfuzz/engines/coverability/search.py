@@ -9,7 +9,7 @@ import heapq
 from collections.abc import Mapping, Sequence
 
 from policyfuzz.base.codes import Code
-from policyfuzz.engines.budget import Shares
+from policyfuzz.engines.budget import WorkBudget
 from policyfuzz.engines.coverability.backward import BackwardSearch
 from policyfuzz.engines.coverability.boxes import Boxes, BoxUnion
 from policyfuzz.engines.intervals import bounds, could_meet
@@ -40,25 +40,25 @@ def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
         run.explore()
     except CUT_SHORT as error:
         rest = gave_up(error)
-    return conclude(within_depth(run.outcomes, effort), len(targets), rest, Stats("boxes", work=run.shares.work))
+    return conclude(within_depth(run.outcomes, effort), len(targets), rest, Stats("boxes", work=run.budget.spent))
 
 
 class _CoverabilitySearch:
     """Shares the work between the two directions, and among the targets."""
 
     def __init__(self, system: System, targets: Sequence[Target], effort: Effort) -> None:
-        self.system, self.shares = system, Shares(effort)
+        self.system, self.effort, self.budget = system, effort, WorkBudget.of_engine(effort)
         self.open = dict(enumerate(targets))
         self.outcomes: dict[int, Outcome] = {}
         self.misled: set[int] = set()  # targets whose boxes led to no real path, which more work would not change
 
     def explore(self) -> None:
         backwards = None
-        with self.shares.share(1 / 2):
-            backwards = BackwardSearch(self.system, self.shares)
+        with self.budget.share(1 / 2):
+            backwards = BackwardSearch(self.system, self.budget, self.effort.progress)
         if backwards:
             self._go_back(backwards, 1 / 8)
-        with self.shares.share(1 / 3):
+        with self.budget.share(1 / 3):
             self._go_forwards()
         if backwards:
             self._go_back(backwards, 1)
@@ -69,9 +69,9 @@ class _CoverabilitySearch:
 
     def _go_back(self, backwards: BackwardSearch, fraction: float) -> None:
         indexes = [index for index in self.open if index not in self.misled]
-        with self.shares.share(fraction):
+        with self.budget.share(fraction):
             for position, index in enumerate(indexes):
-                with self.shares.share(1 / min(3, len(indexes) - position)):
+                with self.budget.share(1 / min(3, len(indexes) - position)):
                     if outcome := backwards.decide(self.open[index]):
                         self._settle(index, outcome)
                     else:
@@ -79,7 +79,7 @@ class _CoverabilitySearch:
 
     def _go_forwards(self) -> None:
         for few in _FEW:
-            for index in never_met(self.system, self.open, few, self.shares.spend) if self.open else ():
+            for index in never_met(self.system, self.open, few, self.budget.spend) if self.open else ():
                 self._settle(index, Proof())
             if all(each.high - each.low <= few for each in self.system.variables):
                 return

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from policyfuzz.base.codes import STOPPED
-from policyfuzz.checking.run import Clock, Meter
+from policyfuzz.checking.run import COMPILE_WORK, Clock
 from policyfuzz.engines.arithmetic.satisfiability import may_be_enabled
+from policyfuzz.engines.budget import WorkBudget
 from policyfuzz.engines.protocol import StoppedError
 from policyfuzz.language.expressions.optionals import present_given, unguarded
 from policyfuzz.language.expressions.tree import Node
@@ -63,7 +64,7 @@ class _ReplacementCheck:
     """
 
     def __init__(self, condition: Node, given: Node, model: Model, action: Action, clock: Clock) -> None:
-        self.clock, self.spend = clock, Meter(clock, _EFFORT)
+        self.clock, self.spend = clock, WorkBudget(COMPILE_WORK * _EFFORT, clock.checkpoint).spend
         self.listed = Retyping(lambda declared: Type.of(declared.values) if declared.open_name else declared)
         self.encoding = encoding = Encoding(self.listed.model(model), self.spend)
         self.names, self.domains = encoding.parameters(
