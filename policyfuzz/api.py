@@ -16,9 +16,10 @@ from typing import TYPE_CHECKING, Any, Unpack
 from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError, PolicyFuzzError, UsageError
 from policyfuzz.base.files import PathLike
-from policyfuzz.checking.check import check
+from policyfuzz.checking.check import check, check_verdict
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.routes.routes import Route
+from policyfuzz.checking.run import Run
 from policyfuzz.checking.settings import CheckKeywords, Settings
 from policyfuzz.evidence import reproduction
 from policyfuzz.evidence.baselines import baseline_to_extend, write_accepted
@@ -154,7 +155,8 @@ def _summary(source: ProjectSource, settings: CheckKeywords) -> dict[str, Any]:
             if isinstance(source, Mapping)
             else load(source)
         )
-        result = project.check(**settings)
+        # A row has no routes, so they are not searched.
+        result = check_verdict(project.spec, Run.start(project.spec, Settings.from_keywords(settings)))
     except Exception as error:
         return _failure(error)
     if Code.INTERRUPTED in result.reasons:  # Ctrl-C is meant for the whole batch

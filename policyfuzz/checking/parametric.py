@@ -56,7 +56,7 @@ from policyfuzz.system.transitions import Domain, Target, size_of
 _SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256)
 _LARGEST_GUESS = 8  # a larger world is searched only where a path is known to be long
 _LARGEST_UNEVEN, _MOST_UNEVEN = 4, 27  # ids of a type, and worlds, where the types differ in size
-_MOST_CALLS = 3000  # in a small world
+_MOST_CALLS = 3000  # in a sample
 _NEVER = 10**9  # as the least length of a path
 
 

@@ -1,4 +1,9 @@
-"""All that checking knows about a way to search."""
+"""All that checking knows about a way to search.
+
+An engine gets a transition system, some targets and an `Effort`. For each target it gives one of three outcomes: a path
+(`Found`), a `Proof` that no path of any length exists, or what ran out (`GaveUp`). A path is replayed by the simulator
+afterwards, but nothing checks a proof, so an engine that is in any doubt gives up.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +29,9 @@ class StoppedError(Exception):
 
 @dataclass(frozen=True)
 class Effort:
-    """`checkpoint` is called often, and raises `StoppedError` after a timeout or an interrupt.
+    """The limits of one search, and its link to the clock.
+
+    `checkpoint` is called often, and raises `StoppedError` after a timeout or an interrupt.
 
     While a library call blocks, poll `should_stop`; when it returns, call `after_blocking` before using its answer.
     """
@@ -109,12 +116,19 @@ class Engine(Protocol):
 
 
 def conclude(known: Mapping[int, Outcome], count: int, rest: GaveUp, stats: Stats) -> Search:
-    """`rest` cannot be a proof: an engine proves a target only by saying so for that target."""
+    """The result of a search in which every target that is not `known` gets the outcome `rest`.
+
+    That cannot be a proof. An engine proves a target only by saying so for that target, never by leaving it out.
+    """
     return Search(tuple((known.get(index, rest), stats) for index in range(count)), stats.work)
 
 
 def by_fewest_moves(path: MovePath, target: Target) -> Found:
-    """For engines that do not count the last move: as many moves might meet the condition, and need no last one."""
+    """The outcome of a path with the fewest moves, from an engine that does not count the last move among them.
+
+    If this path needs a last move, another with as many moves might meet the condition instead, and be one call
+    shorter. So it is called shortest only if it has no last move, or if there is no condition to meet.
+    """
     return Found(path, shortest=path.last is None or target.condition == FALSE)
 
 
@@ -123,7 +137,11 @@ def is_too_long(found: Found, effort: Effort) -> bool:
 
 
 def within_depth(outcomes: Mapping[int, Outcome], effort: Effort) -> dict[int, Outcome]:
-    """For engines that do not go depth by depth. Only a shortest path shows that none fits within the limit."""
+    """Apply the limit on depth, for engines that do not search depth by depth.
+
+    A shortest path that is too long shows that none fits within the limit. Any other long path shows nothing, so its
+    target is left out, and stays undecided.
+    """
     kept: dict[int, Outcome] = {}
     for index, outcome in outcomes.items():
         if not isinstance(outcome, Found) or not is_too_long(outcome, effort):

@@ -50,7 +50,7 @@ def check_with_bounds(document, monkeypatch):
         patch.setattr(parametric, "ParametricSearch", Bounding)
         result = pf.Project.from_dict(document).check(effort=EFFORT)
     asked = len(queries.properties_of(result.spec))  # the rest are for caveats
-    return result, {name: least for (_, name), least in bounds[:asked]}
+    return result, {query.name: least for query, least in bounds[:asked]}
 
 
 @seeded(10, quick=0, witness=0.2, proof=0.15)

@@ -12,6 +12,7 @@ from support.harmful import harmful_project
 from support.seeds import seeded
 
 import policyfuzz as pf
+from policyfuzz.checking.run import Run
 from policyfuzz.checking.settings import Settings
 from policyfuzz.engines.protocol import SECOND
 from policyfuzz.repair import search, trials
@@ -307,7 +308,8 @@ def test_the_best_fix_is_told_before_any_work_goes_into_alternatives(monkeypatch
     events, candidate = [], trials.Trials.candidate
     monkeypatch.setattr(trials.Trials, "candidate", lambda *arguments: events.append("try") or candidate(*arguments))
 
-    found = search.repair(project(**MAIL).spec, repair_options(keep="work"), Settings(), on_best=events.append)
+    spec = project(**MAIL).spec
+    found = search.repair(spec, repair_options(keep="work"), Run.start(spec, Settings()), on_best=events.append)
 
     assert (events[0], events[1].edits, events[1].alternatives, events[2]) == ("try", found.edits, (), "try")
 

@@ -49,7 +49,7 @@ class Transfer:
     is_write: bool = field(compare=False)  # so whatever it moves is in the caller's context afterwards
 
 
-class Slice(NamedTuple):
+class RouteCone(NamedTuple):
     actions: frozenset[str]
     needs: frozenset[Need]
 
@@ -71,12 +71,12 @@ class Dependencies:
             return [each for each in self.model.tools.get(key.by or "", ()) if key.sink in each.targets]
         return [self.model.actions[key.by]] if key.by is not None and key.by in self.model.actions else []
 
-    def behind(self, key: RouteKey) -> Slice:
+    def behind(self, key: RouteKey) -> RouteCone:
         """Apart from the harmful actions, unless they also lead up to it."""
         rule, harmful = self.spec.rules[key.rule], self.harmful(key)
         needs = set(self._needs_of_rule(rule))
         if key.by is None:
-            return Slice(frozenset(), frozenset(needs))
+            return RouteCone(frozenset(), frozenset(needs))
         for action in harmful:
             needs |= self.needs_of(action.id)
             for need in carried(rule, key):
@@ -84,7 +84,7 @@ class Dependencies:
                 needs |= {need._replace(holder=holder) for each in moves for holder in each.sources}
         return self.leading_up(rule.id, frozenset(needs))
 
-    def _leading_up(self, rule_id: str, wanted: frozenset[Need]) -> Slice:
+    def _leading_up(self, rule_id: str, wanted: frozenset[Need]) -> RouteCone:
         actions = set(self.remembered_by(self.spec.rules[rule_id]))
         needs: set[Need] = set()
         waiting = set(wanted).union(*map(self.needs_of, actions))
@@ -94,7 +94,7 @@ class Dependencies:
                 actions.add(name)
                 if self.callers(name):
                     waiting |= {*further, *self.needs_of(name)} - needs
-        return Slice(frozenset(actions), frozenset(needs))
+        return RouteCone(frozenset(actions), frozenset(needs))
 
     def remembered_by(self, rule: Rule) -> list[str]:
         """The actions whose calls go into the rule's history."""

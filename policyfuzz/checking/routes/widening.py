@@ -22,7 +22,7 @@ from policyfuzz.checking.routes.dependencies import (
     DENY,
     Dependencies,
     Need,
-    Slice,
+    RouteCone,
     Transfer,
     carried,
     has_history,
@@ -215,7 +215,7 @@ class Widening:
         cells = (node for text, node in old.lookups.items() if text in fields)
         return bool(lost or is_gain_needed) and bool(self._constants_in(cells))
 
-    def _wider_slice(self, behind: Slice, callers: frozenset[str], has_calls: bool) -> Iterator[str]:
+    def _wider_slice(self, behind: RouteCone, callers: frozenset[str], has_calls: bool) -> Iterator[str]:
         for name in sorted(behind.actions):
             yield from self._wider_action(name, behind.needs)
         if any(need.kind == "hold" for need in behind.needs):  # then an earlier caller may be the one to want a label
@@ -252,7 +252,7 @@ class Widening:
             if is_new and self._freest(need._replace(holder=CONTEXT), needs, callers) < ALLOW:
                 yield f"{name} now starts with the label {need.name}"
 
-    def _newcomers(self, need: Need, behind: Slice, callers: frozenset[str]) -> Iterator[str]:
+    def _newcomers(self, need: Need, behind: RouteCone, callers: frozenset[str]) -> Iterator[str]:
         """The actions that serve the need today and did not then, unless an earlier one did as much as freely."""
         if need.kind in ARRIVALS:
             earlier = set(self._old.transfers_for(need))

@@ -67,6 +67,8 @@ class Witness(Displayed):
     def _start(self) -> dict[str, Any]:
         """The cells that the search chose, then the others that the steps read, which it left at any value."""
         spec = self._spec
+        if not spec.model.has_many_starts:
+            return {}
         cells, ids = read_start(spec.model, spec.model.start)
         # A judgement takes a loop to have seen every id only if the start lists them all.
         ids |= {name: list(ids_in(spec.model, name)) for name in sorted({*ids, *looped_types(spec)})}

@@ -20,7 +20,7 @@ from policyfuzz.runtime.guard.conversations import Gate
 Choice = Annotated[ApproveDecision | EditDecision | RejectDecision, Field(discriminator="type")]
 
 
-class Answer(BaseModel):
+class ApprovalAnswer(BaseModel, title="Answer"):
     """LangGraph turns down an answer of another shape, and the question stays open."""
 
     decisions: Annotated[list[Choice], Field(min_length=1, max_length=1)]
@@ -72,7 +72,7 @@ class Question:
                 self._remember("asked")
                 self._remember(*fact)
                 raise
-        return interrupt(request, response_schema=Answer).decisions[0]
+        return interrupt(request, response_schema=ApprovalAnswer).decisions[0]
 
 
-_SHAPE: dict[str, Any] = Answer.model_json_schema()
+_SHAPE: dict[str, Any] = ApprovalAnswer.model_json_schema()

@@ -22,7 +22,7 @@ from policyfuzz.runtime.guard.arguments import Arguments
 from policyfuzz.runtime.guard.conversations import Gate, refusal_text
 from policyfuzz.simulator.rulings import Decision, Ruling
 
-Result = ToolMessage | Command[Any]
+ToolOutcome = ToolMessage | Command[Any]
 
 
 @dataclass
@@ -129,7 +129,7 @@ class GuardedCall:
             self._failed()
             raise
 
-    def finished(self, result: Result) -> Result:
+    def finished(self, result: ToolOutcome) -> ToolOutcome:
         if any(each.status == "error" for each in _messages_in(result)):
             self._failed()
         if self._is_edited and isinstance(result, ToolMessage) and isinstance(result.content, str):

@@ -20,7 +20,7 @@ from policyfuzz.drafting.agents.sketch import NEW_RUN
 from policyfuzz.drafting.agents.team import ONLY_ACTOR, actor_name
 from policyfuzz.integrations.langchain import builtin_middleware, internals
 from policyfuzz.integrations.langchain.approvals import Question
-from policyfuzz.integrations.langchain.calls import GuardedCall, Result
+from policyfuzz.integrations.langchain.calls import GuardedCall, ToolOutcome
 from policyfuzz.runtime.guard.conversations import Gate, Guards
 
 if TYPE_CHECKING:
@@ -104,7 +104,9 @@ class GuardMiddleware(AgentMiddleware[_State, Any, Any]):
         self._check_offer(request, handler)
         return internals.unreviewed(request, await handler(request))
 
-    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolOutcome]
+    ) -> ToolOutcome:
         """For a graph that is built by hand, give this and `awrap_tool_call` to its `ToolNode`."""
         call = self._call(request, handler)
         if refusal := call.refusal():
@@ -114,8 +116,8 @@ class GuardMiddleware(AgentMiddleware[_State, Any, Any]):
         return call.finished(result)
 
     async def awrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
-    ) -> Result:
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolOutcome]]
+    ) -> ToolOutcome:
         call = self._call(request, handler)
         if refusal := call.refusal():
             return refusal

@@ -25,7 +25,7 @@ _HOW_TO_NAME = (
 
 
 @dataclass(frozen=True)
-class _Run:
+class _AgentRun:
     conversation: str
     is_named: bool
     reasons: dict[tuple[str, str | None], tuple[str, ...]] = field(default_factory=dict)
@@ -48,7 +48,7 @@ class Runs:
         """That of this context's run. The first time that a run is seen, it begins."""
         named = self._named(context)
         # `usage` is the one object that a run shares with its tools and inner runs, and that `to_state` carries along.
-        run: _Run | None = getattr(context.usage, self._mark, None)
+        run: _AgentRun | None = getattr(context.usage, self._mark, None)
         if run is None:
             run = self._begin(context, named, actor)
             setattr(context.usage, self._mark, run)
@@ -61,7 +61,7 @@ class Runs:
 
     def reasons(self, context: RunContextWrapper[Any]) -> dict[tuple[str, str | None], tuple[str, ...]]:
         """Why the guard has paused calls of this context's run, by tool and call id."""
-        run: _Run | None = getattr(context.usage, self._mark, None)
+        run: _AgentRun | None = getattr(context.usage, self._mark, None)
         return {} if run is None else run.reasons
 
     def _named(self, context: RunContextWrapper[Any]) -> str | None:
@@ -74,7 +74,7 @@ class Runs:
             raise UsageError(f"a conversation's id is text that is not empty, not {found!r}")
         return str(found)
 
-    def _begin(self, context: RunContextWrapper[Any], named: str | None, actor: str | None) -> _Run:
+    def _begin(self, context: RunContextWrapper[Any], named: str | None, actor: str | None) -> _AgentRun:
         is_resumed = internals.has_made_calls(context)
         has_earlier_calls = is_resumed or any(map(_is_tool_call, context.turn_input))
         if named is None and not self._gate.only_watches:
@@ -83,7 +83,7 @@ class Runs:
             # History can be kept out of sight, as with `previous_response_id`, so no later run is surely a new one.
             if not self._one_unnamed_run.acquire(blocking=False):
                 raise UsageError(f"the guard cannot tell whether this run goes on from the last one; {_HOW_TO_NAME}")
-        run = _Run(named or f"run-{uuid.uuid4().hex}", named is not None)
+        run = _AgentRun(named or f"run-{uuid.uuid4().hex}", named is not None)
         self._gate.begin(run.conversation, has_earlier_calls=has_earlier_calls)
         if not is_resumed and (actions := self._gate.spec.model.tools.get(NEW_RUN)):
             is_its_own = any(actor in each.by for each in actions)

@@ -1,4 +1,8 @@
-"""What is to be compiled, in a form that can be rewritten first."""
+"""What is to be compiled, in a form that can be rewritten first.
+
+Samples and abstractions are made by rewriting a project into another ordinary project, which the one compiler then
+takes. A `Scenario` carries along all that must be rewritten together, and `Retyping` gives its types other values.
+"""
 
 from __future__ import annotations
 
@@ -22,10 +26,16 @@ _PARTS = ("permissions", "default", "budgets", "rules", "goals")
 
 @dataclass(frozen=True)
 class Scenario:
-    """`rival` and `enforced` are as for `Compiled`.
+    """A project, and how its calls are to be judged.
 
-    `is_about_states` promises that no question has a last move. `looks_after_calls` says that a question may test a
-    rule about states after a call, as the approver does.
+    Attributes:
+        rival: The same model under other permissions and budgets. They judge every call too, without stopping any, so
+            that a question can ask where the two differ.
+        enforced: If false, every call is allowed and there are no budgets.
+        is_about_states: A promise that every question's target is a condition on the state, with no last move. An
+            abstraction then follows only the values that the condition involves, so a false promise is unsound.
+        looks_after_calls: Whether a question may test a rule about states on the state after a call, as the approver
+            does. Such a call involves the rule's values as well as its own. Saying so needlessly only costs time.
     """
 
     spec: s.Spec
@@ -46,6 +56,7 @@ class Scenario:
         return Compiled(self.spec, spend, enforced=self.enforced, patient=True, rival=self.rival, encoding=encoding)
 
     def with_specs(self, change: Callable[[s.Spec], s.Spec]) -> Scenario:
+        """With the same change to the project and to its rival, which must keep one model between them."""
         return replace(self, spec=change(self.spec), rival=self.rival and change(self.rival))
 
     def with_model(self, **changes: Mapping[str, Any]) -> Scenario:
