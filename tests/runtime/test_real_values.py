@@ -5,6 +5,7 @@ import random
 from decimal import Decimal
 
 import pytest
+from support.seeds import seeded
 
 import policyfuzz as pf
 from policyfuzz.runtime.arguments import Untranslated, translate_arguments
@@ -144,9 +145,10 @@ def test_a_pattern_matches_only_what_every_program_reads_alike(pattern):
     assert {value: in_class(pattern, value) for value in expected} == expected
 
 
-def test_nothing_strange_raises_or_passes_for_a_value():
+@seeded(10, untranslated=0.5, translated=0.5)
+def test_nothing_strange_raises_or_passes_for_a_value(seed, tally):
     odd = [None, True, 1, 1.5, 10**5000, float("nan"), "", "a", "\ud800@b", "a://%", b"a", object(), {1}, Decimal(1)]
-    rng = random.Random(0)
+    rng = random.Random(seed)
 
     def value(depth):
         shape = rng.randrange(3) if depth else 0
@@ -157,9 +159,10 @@ def test_nothing_strange_raises_or_passes_for_a_value():
     classes = {"classes": {"a": ["*@b", "a://*/*", "a*"]}, "otherwise": "b"}
     kinds = [CENTS, {"type": "bool?"}, {"set": "1..3"}, {"type": ["a", "b"]} | classes, {"set": ["a", "b"]} | classes]
     for action in (action_with(kind | {"from": path}) for kind in kinds for path in ("x", "x.x", "x[].x", "x[][]")):
-        for _ in range(300):
+        for _ in range(30):
             for each in translate_arguments(action, {"x": value(3)}).values.get("x", ()):
                 assert isinstance(each, Untranslated) or each in action.args["x"]
+                tally("untranslated" if isinstance(each, Untranslated) else "translated")
 
 
 def test_an_action_with_a_mapping_hashes_and_pickles():
