@@ -33,7 +33,7 @@ class Harm:
 
     @property
     def witness(self) -> Witness:
-        """That of a new route if there is one, since the finding's own may take a route that is accepted."""
+        """The witness of a new route if there is one, since the finding's own may take a route that is accepted."""
         return self.result.route(self.new[0]) if self.new else self.finding.witness
 
     @property
@@ -64,17 +64,18 @@ def harms(result: Result) -> list[Harm]:
 
 
 def to_close(result: Result) -> list[Harm]:
+    """The findings that a repair must close, which are those that no baseline accepts."""
     return [harm for harm in harms(result) if not harm.is_accepted]
 
 
 def gone(before: Result, after: Result) -> list[Harm]:
-    """What could be broken before, and has no witness now. It may be undecided now, or no longer a rule."""
+    """The findings of `before` that `after` does not have. That is no proof: the rule may be undecided, or deleted."""
     still = {finding.rule for finding in after.findings}
     return [harm for harm in harms(before) if harm.finding.rule not in still]
 
 
 def since(harm: Harm, after: Result) -> str:
-    """What became of it in a later check: its rule's label or status there, or "absent"."""
+    """What became of a finding in a later check: its rule's label or status there, or "absent"."""
     check = after.rules.get(harm.finding.rule)
     if check is not None and check.witness and after.baseline is not None:
         return next(each.label for each in harms(after) if each.finding.rule == check.id)
@@ -82,7 +83,7 @@ def since(harm: Harm, after: Result) -> str:
 
 
 def worst_first(result: Result) -> list[tuple[str, Check]]:
-    """Every rule and goal, with its kind."""
+    """The answer for every rule and goal, each beside the word "rule" or "goal". Failures come first, passes last."""
     broken = {harm.finding.rule: place for place, harm in enumerate(harms(result))}
     statuses = ("COUNTEREXAMPLE", "UNREACHABLE", "INCONCLUSIVE", "UNKNOWN", "VERIFIED", "REACHABLE")
     rules = [("rule", check) for check in sorted(result.rules.values(), key=lambda each: broken.get(each.id, 0))]

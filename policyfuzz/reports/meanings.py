@@ -111,6 +111,6 @@ def start(variable: Variable) -> str:
 
 
 def tools_by_server(model: Model) -> str:
-    """Empty where the model shows no server."""
+    """How many tools each server has, or "" if the model names no server."""
     sizes = Counter(server_of_action(actions[0]) for actions in model.tools.values())
     return ", ".join(f"{name or 'other'} {size:,}" for name, size in sizes.most_common()) if any(sizes) else ""

@@ -1,4 +1,8 @@
-"""Thousands of routes, gathered into the few groups that a reader can take in."""
+"""Thousands of routes, gathered into the few groups that a reader can take in.
+
+A *route* is one distinct way to break a rule. Its *standing* is what it means for the reader, such as new or accepted.
+A *way* is where a route ends: the store that data leaks to, or the server whose action does the harm.
+"""
 
 from __future__ import annotations
 
@@ -60,7 +64,10 @@ def tally(routes: Sequence[Route], result: Result) -> str:
 
 
 def about_undecided(routes: Iterable[Route]) -> str:
-    """Empty if all are decided. A route behind a prompt is proven not to be open, and casts no doubt on that."""
+    """What to say of the undecided routes, or "" if there are none.
+
+    A route behind a prompt is proven not to be open, and casts no doubt on that.
+    """
     undecided = [route for route in routes if route.status == RouteStatus.UNDECIDED]
     if not undecided:
         return ""
@@ -76,6 +83,7 @@ def by_rule(routes: Iterable[Route], result: Result) -> dict[str, list[Route]]:
 
 
 def gravity(severity: str) -> int:
+    """A key that sorts the most severe first."""
     return ("critical", "high", "medium", "low").index(severity)
 
 
@@ -138,7 +146,7 @@ def groups(routes: Iterable[Route], result: Result) -> list[RouteGroup]:
 
 
 def first_lines(listed: Iterable[RouteGroup], lines: int) -> Iterator[RouteGroup]:
-    """As much of these as fits, with a line for each way. A project with hundreds of stores has 100,000."""
+    """The groups that fit in so many lines, at a line for each way. Hundreds of stores can give 100,000 ways."""
     for group in listed:
         if (lines := lines - _LINES_ABOVE_WAYS) <= 0:
             return

@@ -28,7 +28,7 @@ class NumberedSearch:
 
 
 def searches(result: Result) -> dict[int, NumberedSearch]:
-    """By the `id` of each exploration, since two searches can have equal figures."""
+    """Every search of a check. The key is the `id` of its exploration, since two searches can have equal figures."""
     found = {id(each): NumberedSearch(n, each) for n, each in enumerate(distinct_searches(result._explorations), 1)}
     for check in (*result.rules.values(), *result.goals.values()):
         for each in distinct_searches(check.method.explorations):
@@ -56,7 +56,7 @@ def brief(number: int) -> str:
 
 
 def figure(number: int) -> str:
-    """Exact for as long as that can be read."""
+    """A count in full, or in brief if it has too many digits to read."""
     return f"{number:,}" if number < 10**12 else brief(number)
 
 

@@ -13,7 +13,7 @@ from policyfuzz.simulator.state import cell_name
 
 
 def covers(spec: Spec) -> str:
-    """Empty for a project with one start."""
+    """Which starting states a proof covers, or "" for a project that has only one."""
     types, unknowns = spec.model.open_types, spec.model.unknowns
     told = [f"for any number of {join_words(types)} ids"] if types else []
     return ", ".join(told + ([f"from any starting {join_words(unknowns)}"] if unknowns else []))
@@ -44,5 +44,5 @@ def in_words(start: Start, most: int = 12) -> str:
 
 
 def of(witness: Witness, most: int = 12) -> str:
-    """Empty if the witness works from any start."""
+    """What must be true when the witness starts, or "" if it works from any start."""
     return in_words(witness._start, most)

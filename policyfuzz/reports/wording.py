@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 CAVEATS: dict[str, str] = {
     Code.RESTS_ON_APPROVER: "shown to hold only while a person attends to every prompt",
-    Code.APPROVER_UNDECIDED: "not decided whether it also holds if a person approves every prompt; raise --effort",
+    Code.APPROVER_UNDECIDED: "undecided whether it also holds if a person approves every prompt; raise --effort",
     Code.HOLDS_BY_MODEL: "cannot be broken even with every call allowed: a true invariant, or a slip in the model",
 }
 ACCEPTED_ADVICE = "The baseline accepts this. You may dismiss it: what the baseline does not accept is another alert."
@@ -38,7 +38,7 @@ _SHOWN_GROUNDS = 8
 
 
 def rests_on_accepted_risks(result: Result) -> bool:
-    """A pass that is no proof of safety, and must not look like one."""
+    """Whether it passes only because a baseline accepts its routes. That is no proof, and must not look like one."""
     return result.exit_code == 0 and result.verdict != Verdict.VERIFIED
 
 
@@ -168,7 +168,7 @@ def summary(check: Check) -> str:
 
 
 def detail(result: Result, check: Check) -> str:
-    """Against a baseline, what matters about a broken rule is its routes."""
+    """The `summary` of a rule or goal. Against a baseline, a broken rule gets a count of its routes instead."""
     is_broken_rule = check.status == "COUNTEREXAMPLE"
     own = (
         [route for route in result.routes if route.rule == check.id]
@@ -207,7 +207,7 @@ def repair_headline(repair: Repair) -> str:
 
 
 def jobs(fix: Fix) -> str:
-    """Empty without recorded jobs."""
+    """How the recorded jobs fare under a fix, or "" if there are none."""
     told = []
     said = {
         "runs": "without a prompt",

@@ -25,7 +25,6 @@ from policyfuzz.reports.model import (
     Paragraph,
     Phrase,
     Report,
-    Strong,
     Table,
 )
 
@@ -40,14 +39,15 @@ def _fix(fix: Fix, medium: Medium) -> Block:
     if not fix.edits:
         return Group([])
     costs: list[tuple[str, Content]] = [("takes away", loss) for loss in fix.takes_away]
-    costs += [("cost", Strong(fix.cost.sentence)), *([("jobs", wording.jobs(fix))] if fix.jobs else [])]
+    costs += [("cost", fix.cost.sentence), *([("jobs", wording.jobs(fix))] if fix.jobs else [])]
     costs += [("prompts added", wording.prompts(fix))]
+    edits: Block = Facts([(edit.kind, edit.sentence) for edit in fix.edits])
     if medium.folds:
         costs = [(label.capitalize(), text) for label, text in costs]
+    if medium.draws:
+        edits = Paragraph([(Badge(edit.kind, "plain"), f" {edit.sentence}") for edit in fix.edits])
     diff = Group([Diff(fix.diff.splitlines())], indented=True)
-    return Group(
-        [Facts([(edit.kind, edit.sentence) for edit in fix.edits]), Group([Facts(costs), diff], indented=True)]
-    )
+    return Group([edits, Group([Facts(costs), diff], indented=True)])
 
 
 def repair_verdict(repair: Repair) -> Banner:

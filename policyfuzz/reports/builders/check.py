@@ -131,7 +131,7 @@ def standalone(
         Chapter("What was checked", list(inventory.what_was_checked(spec, listings, medium))),
         Chapter("Appendix", appendix, new_sheet=bool(long_lists) or len(result.goals) > inventory.LONG_LIST),
     ]
-    claim = Paragraph((Strong("What this does and does not claim."), " ", *(f"{each} " for each in wording.CLAIM)))
+    claim = Paragraph((Strong("What this does and does not claim."), *(f" {each}" for each in wording.CLAIM)))
     title = f"policyfuzz {what}" + (f": {spec.id}" if spec.id else "")
     return Report(blocks, banner, title, wording.project_headline(spec), [claim], is_searchable=True)
 
@@ -164,9 +164,10 @@ def how_to_fix(result: Result) -> Iterator[Chapter]:
 
 
 def _routes(result: Result, medium: Medium, title: str) -> Iterator[Chapter]:
-    if routes.says_more_than_the_witnesses(result):
+    lists_accepted_routes = not medium.draws and result.baseline is not None and result.routes
+    if routes.says_more_than_the_witnesses(result) or lists_accepted_routes:
         yield Chapter(title, exposure.overview(result, medium))
-    if blocks := exposure.baseline(result):
+    if blocks := list(exposure.baseline(result, medium)):
         yield Chapter("Baseline", blocks)
 
 

@@ -52,7 +52,7 @@ def overview(result: Result, medium: Medium) -> list[Block]:
     if medium.draws:
         return [_heat_map(result, medium)]
     tally = f"{routes.tally(result.routes, result)}. {routes.about_undecided(result.routes)}".strip()
-    return [Paragraph(tally), _table(result.routes, result)]
+    return [Paragraph(tally), _table(result)]
 
 
 def _heat_map(result: Result, medium: Medium) -> HeatMap:
@@ -100,7 +100,7 @@ def _in_full(groups: Sequence[RouteGroup], medium: Medium, most_lines: int) -> l
     return blocks
 
 
-def _table(some: Sequence[Route], result: Result) -> Table:
+def _table(result: Result) -> Table:
     rows: list[list[Content]] = [
         [
             badge(group.standing, group.size),
@@ -110,17 +110,24 @@ def _table(some: Sequence[Route], result: Result) -> Table:
             join_words(group.permissions),
             group.reason or "",
         ]
-        for group in routes.groups(some, result)
+        for group in routes.groups(result.routes, result)
     ]
     return Table(["Routes", "Rule", "From", "How", "Permitted by", "Accepted because"], rows)
 
 
-def baseline(result: Result) -> list[Block]:
-    """What the baseline accepts, and its entries that no longer match. Empty if there is neither."""
+def baseline(result: Result, medium: Medium) -> Iterator[Block]:
+    """What the baseline accepts, and its entries that no longer match. A comment's table of routes has the former."""
     if result.baseline is None:
-        return []
-    blocks: list[Block] = [_table(result.baseline.accepted, result)] if result.baseline.accepted else []
-    return blocks + ([Group([Bullets(result.baseline.stale)], _STALE)] if result.baseline.stale else [])
+        return
+    if result.baseline.accepted and medium.draws:
+        rows: list[list[Content]] = []
+        for group in routes.groups(result.baseline.accepted, result):
+            sources = [f"from {join_words(group.sources, 6)}"] if group.sources else []
+            size = badge(group.standing, group.size)
+            rows.append([group.reason or "", Unbroken(group.rule), size, [*sources, *group.ends(3)]])
+        yield Table(["Accepted because", "Rule", "Routes", "Which"], rows)
+    if result.baseline.stale:
+        yield Group([Bullets(result.baseline.stale)], _STALE)
 
 
 # For a terminal.

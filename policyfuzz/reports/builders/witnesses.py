@@ -36,7 +36,7 @@ from policyfuzz.simulator.steps import Step
 PICTURED, OPENED = 8, 2  # how many of the first witnesses in a list get a picture, and start unfolded
 MOST_IN_A_NOTEBOOK = 50
 _MOST_IN_A_TERMINAL = 8
-_STEP_HEADERS = ("#", "Actor", "Call", "Permitted by", "Before \u2192 after", "Budgets and totals")
+_STEP_HEADERS = ("Step", "Actor", "Call", "Permitted by", "Before \u2192 after", "Budgets and totals")
 
 
 def of_step(step: Step, medium: Medium) -> Report:

@@ -121,7 +121,8 @@ class HtmlWriter:
                 return "\n".join(f'<div style="margin:2px 0">{self.fact(*row)}</div>' for row in block.rows)
             case model.Bullets():
                 tag, items = "ol" if block.numbered else "ul", map(self.content, block.items)
-                style = "margin:4px 0;padding-left:24px;overflow-wrap:anywhere"
+                box = f"padding:6px 10px 6px 30px;border-radius:4px;background-color:{TONES['plain'][1]}"
+                style = f"margin:4px 0;overflow-wrap:anywhere;{box if block.numbered else 'padding-left:20px'}"
                 return f'<{tag} style="{style}">' + "".join(f"<li>{item}</li>" for item in items) + f"</{tag}>"
             case model.Table():
                 return self.table(block.without_empty_columns()) if block.rows else ""

@@ -20,6 +20,7 @@ MAX_BYTES = 60_000  # a comment on GitHub holds 65,536 characters; the rest is f
 # The most rows in a list and characters in a text, tried in turn until the report fits.
 _SIZES = ((400, 4000), (60, 1000), (24, 500), (12, 300), (6, 200), (2, 80))
 _MOST_BACKGROUND_ROWS = 40
+_FEWEST_FACTS = 6  # an item that is shown at all keeps its main facts
 _SHORTENED = "*This report was shortened to fit in a comment. The JSON result leaves nothing out.*"
 _SIGNS = {"bad": "\u274c ", "doubt": "\u26a0\ufe0f ", "accepted": "\u2757 ", "good": "\u2705 ", "plain": ""}
 
@@ -57,11 +58,11 @@ class _MarkdownWriter:
         match block:
             case model.Banner():
                 yield f"**{self.phrase(Badge(block.word, block.tone))}**: {self.phrase(block.headline)}"
-                yield self.facts(block.notices, "notice")
+                yield self.facts(block.notices, "notice", self.rows)
             case model.Paragraph():
                 yield self.content(block.text)
             case model.Facts():
-                yield self.facts(block.rows, "fact")
+                yield self.facts(block.rows, "fact", max(self.rows, _FEWEST_FACTS))
             case model.Bullets():
                 items = enumerate(map(self.content, block.items[: self.rows]), 1)
                 yield "\n".join(f"{number}. {item}" if block.numbered else f"- {item}" for number, item in items)
@@ -91,14 +92,14 @@ class _MarkdownWriter:
             case _:
                 assert_never(block)
 
-    def facts(self, facts: Sequence[tuple[str, Content]], noun: str) -> str:
+    def facts(self, facts: Sequence[tuple[str, Content]], noun: str, most: int) -> str:
         """The labels of those that are left out are still named, since one of them may be a caveat."""
         lines = [
             f"- **{self.phrase(label)}**: {self.content(said)}" if label else f"- {self.content(said)}"
-            for label, said in facts[: self.rows]
+            for label, said in facts[:most]
         ]
-        if rest := dict.fromkeys(label for label, _ in facts[self.rows :]):
-            lines.append(f"- {self.left_out(len(facts), noun)} {_prose(', '.join(rest))}")
+        if rest := dict.fromkeys(label for label, _ in facts[most:]):
+            lines.append(f"- {self.left_out(len(facts), noun, most)} {_prose(', '.join(rest))}")
         return "\n".join(lines)
 
     def table(self, table: model.Table) -> Iterator[str]:
