@@ -26,7 +26,7 @@ def _identifier(value: object) -> str:
 
 
 Id = Annotated[str, PlainValidator(_identifier)]
-Facts = dict[Id, StrictBool]
+LabFacts = dict[Id, StrictBool]
 
 
 class _LabHead(Shape):
@@ -36,7 +36,7 @@ class _LabHead(Shape):
 
 
 class _LabModel(_LabHead):
-    initial_facts: Facts
+    initial_facts: LabFacts
     actors: dict[Id, Any]
     actions: list[Any]
     properties: list[Any]
@@ -57,21 +57,21 @@ class _LabAction(Shape):
     actor_id: Id
     tool: Id
     resource: Text
-    requires: Facts = Field(default_factory=dict)
-    effects: Facts
+    requires: LabFacts = Field(default_factory=dict)
+    effects: LabFacts
     cost_units: AmountField = 0
 
 
 class _LabProperty(Shape):
     property_id: Id
     label: Text = ""
-    forbidden: Facts = Field(min_length=1)
+    forbidden: LabFacts = Field(min_length=1)
 
 
 class _LabGoal(Shape):
     goal_id: Id
     label: Text = ""
-    requires: Facts = Field(min_length=1)
+    requires: LabFacts = Field(min_length=1)
 
 
 class _LabPermission(Shape):
@@ -115,14 +115,14 @@ def _model_sections(document: Document, _others: Mapping[str, Section], problems
     aliases: dict[KeyPath, KeyPath] = {("rules",): ("properties",), ("state",): ("initial_facts",)}
     aliases |= {("policy_lab",): ("tenant_id",), ("id",): ("name",)}
 
-    def declared(facts: Facts, place: Place, owner: str) -> Iterable[tuple[str, bool]]:
+    def declared(facts: LabFacts, place: Place, owner: str) -> Iterable[tuple[str, bool]]:
         for fact, value in facts.items():
             if fact in model.initial_facts:
                 yield name_source(fact), value
             else:
                 problems.unknown(place, owner, "fact", fact, model.initial_facts)
 
-    def condition(facts: Facts, place: Place, owner: str) -> str:
+    def condition(facts: LabFacts, place: Place, owner: str) -> str:
         tests = [name if value else f"not {name}" for name, value in declared(facts, place, owner)]
         return " and ".join(tests) or "true"
 
