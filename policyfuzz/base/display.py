@@ -39,9 +39,9 @@ def save_report(subject: Displayed, path: PathLike) -> None:
     _call("reports.formats", "save", subject, path)
 
 
-def save_folder(kind: str, subject: Displayed, folder: PathLike) -> None:
-    """Write a "bundle", a "comparison" or a "repair", with its reports, to a new folder."""
-    _call("reports.folders", f"save_{kind}", subject, Path(folder))
+def save_folder(name: str, subject: Displayed, folder: PathLike) -> None:
+    """Write a new folder of evidence and reports, with the function `name` of `reports/folders.py`."""
+    _call("reports.folders", name, subject, Path(folder))
 
 
 def frame(name: str, *arguments: object) -> pd.DataFrame:

@@ -114,7 +114,7 @@ class Bundle(Displayed):
 
     def save(self, folder: PathLike) -> None:
         """Write bundle.json, report.html and report.md into a folder that does not exist yet."""
-        display.save_folder("bundle", self, folder)
+        display.save_folder("save_bundle", self, folder)
 
     def compare(self, permissions: PathLike) -> Comparison:
         """The same model, rules and limits under the permissions in this file."""

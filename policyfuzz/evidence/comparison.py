@@ -93,7 +93,7 @@ class Comparison(Displayed):
 
     def save(self, folder: PathLike) -> None:
         """Write what `policyfuzz compare` writes, into a folder that does not exist yet."""
-        display.save_folder("comparison", self, folder)
+        display.save_folder("save_comparison", self, folder)
 
     def frame(self) -> pd.DataFrame:
         """A table with a row for each rule and goal, changed or not."""

@@ -217,7 +217,7 @@ class Repair(Displayed):
 
     def save(self, folder: PathLike) -> None:
         """Write what `policyfuzz repair` writes, into a folder that does not exist yet."""
-        display.save_folder("repair", self, folder)
+        display.save_folder("save_repair", self, folder)
 
     def files(self) -> dict[str, str]:
         """The names and texts of the repair's own files, without the reports."""

@@ -63,7 +63,7 @@ def test_every_class_that_shows_itself_has_a_builder():
 
 
 def test_the_audit_of_many_long_rules_fits_in_a_comment(tmp_path):
-    comment = as_comment(audit_of(tmp_path, [f"Bash(python {'x' * 900}{n}:*)" for n in range(90)]))
+    comment = as_comment(audit_of(tmp_path, [f"Bash(program{n}_{'x' * 150}:*)" for n in range(380)]))
     assert len(comment.encode()) <= markdown.MAX_BYTES
     assert "FAIL" in comment and "was shortened" in comment
 
