@@ -63,9 +63,9 @@ def test_every_class_that_shows_itself_has_a_builder():
 
 
 def test_the_audit_of_many_long_rules_fits_in_a_comment(tmp_path):
-    comment = as_comment(audit_of(tmp_path, [f"Bash(program{n}_{'x' * 150}:*)" for n in range(380)]))
+    comment = as_comment(audit_of(tmp_path, [f"Bash(program{n}_{'x' * 150}:*)" for n in range(480)]))
     assert len(comment.encode()) <= markdown.MAX_BYTES
-    assert "FAIL" in comment and "was shortened" in comment
+    assert "FAIL" in comment and "80 more items not shown" in comment and "was shortened" in comment
 
 
 def test_a_writer_imports_nothing_that_a_report_is_about():
