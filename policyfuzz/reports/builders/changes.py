@@ -77,7 +77,8 @@ def of_repair(repair: Repair, medium: Medium) -> Report:
 
 def up_to_the_best_fix(repair: Repair, medium: Medium) -> list[Block]:
     """The command line prints this much as soon as it is known, while the search for alternatives goes on."""
-    before = list(witnesses.recalled("Broken before the repair", harms.to_close(repair.before), medium))
+    harmful = harms.to_close(repair._before)  # This summary shows no routes, so it does not wait for them.
+    before = list(witnesses.recalled("Broken before the repair", harmful, medium))
     start = [repair_verdict(repair), *before] if medium.folds else [*before, repair_verdict(repair)]
     return [*start, *_best_fix(repair, medium)]
 
