@@ -36,19 +36,19 @@ if TYPE_CHECKING:
     from policyfuzz.runtime.guard.guard import Guard
     from policyfuzz.runtime.guard.host import GuardKeywords
 
-Names = str | Sequence[str]
+OneOrMany = str | Sequence[str]
 
 
 class BudgetKeywords(TypedDict, total=False):
     """The keys of a budget in a project file, for editors and type checkers. None leaves a key as it is."""
 
     limit: int | str | None
-    tool: Names | None
-    server: Names | None
-    actor: Names | None
-    per: Names | None
+    tool: OneOrMany | None
+    server: OneOrMany | None
+    actor: OneOrMany | None
+    per: OneOrMany | None
     charge: str | int | None
-    reset_by: Names | Mapping[str, Any] | None
+    reset_by: OneOrMany | Mapping[str, Any] | None
     description: str | None
 
 
@@ -181,10 +181,10 @@ class Project(Displayed):
 
     def allow(
         self,
-        tool: Names,
+        tool: OneOrMany,
         *,
-        role: Names = "*",
-        server: Names | None = None,
+        role: OneOrMany = "*",
+        server: OneOrMany | None = None,
         resource: str | None = None,
         when: str | None = None,
         id: str | None = None,
@@ -194,10 +194,10 @@ class Project(Displayed):
 
     def ask(
         self,
-        tool: Names,
+        tool: OneOrMany,
         *,
-        role: Names = "*",
-        server: Names | None = None,
+        role: OneOrMany = "*",
+        server: OneOrMany | None = None,
         resource: str | None = None,
         when: str | None = None,
         id: str | None = None,
@@ -207,10 +207,10 @@ class Project(Displayed):
 
     def deny(
         self,
-        tool: Names,
+        tool: OneOrMany,
         *,
-        role: Names = "*",
-        server: Names | None = None,
+        role: OneOrMany = "*",
+        server: OneOrMany | None = None,
         resource: str | None = None,
         when: str | None = None,
         id: str | None = None,

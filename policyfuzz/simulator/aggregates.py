@@ -30,7 +30,7 @@ _NOBODY = Stranger("", "")
 Row = tuple["View", Any]
 
 
-class Shape(NamedTuple):
+class IndexLayout(NamedTuple):
     """How a variable's cells are indexed: which index is the id, which are the key, and whether the value is too."""
 
     variable: str
@@ -39,7 +39,7 @@ class Shape(NamedTuple):
     by_value: bool
 
 
-Bucket = tuple[Shape, Key]
+Bucket = tuple[IndexLayout, Key]
 
 
 class Usual(NamedTuple):
@@ -62,7 +62,7 @@ class View:
     doubts: dict[Any, CannotTellError] = field(default_factory=dict)
 
 
-class Plan:
+class LoopPlan:
     """A loop whose `body` has a name in place of each parameter.
 
     A parameter that is compared with the loop's variable itself, as in `i != id`, singles out one id. Views take it to
@@ -103,10 +103,10 @@ class Aggregates:
 
     def __init__(self, state: State, reader: Callable[[State, Row], CertainState]) -> None:
         self._state, self._model, self._reader = state, state._model, reader
-        self._plans: dict[int, Plan] = {}
+        self._plans: dict[int, LoopPlan] = {}
         self._filters: dict[int, tuple[Effect, Node]] = {}
         self._readers: dict[Hashable, list[Row]] = defaultdict(list)
-        self._shapes: dict[str, list[Shape]] = defaultdict(list)
+        self._shapes: dict[str, list[IndexLayout]] = defaultdict(list)
         self._buckets: dict[Bucket, dict[Any, None]] = defaultdict(dict)
         self._followers: dict[Bucket, list[View]] = defaultdict(list)
         self._given: dict[str, bool] = {}
@@ -175,7 +175,7 @@ class Aggregates:
             return None
         # A plan keeps its loop alive, so the key stays its own. Hashing the whole tree each time would be slow.
         if id(loop) not in self._plans:
-            self._plans[id(loop)] = Plan(loop)
+            self._plans[id(loop)] = LoopPlan(loop)
             self._terms_left += len(ids)  # one pass over the ids is free
         plan = self._plans[id(loop)]
         try:
@@ -193,7 +193,7 @@ class Aggregates:
         self._refresh(plan, plan.views[key])
         return plan.views[key], singled
 
-    def _new_view(self, plan: Plan, names: Names, ids: Iterable[str]) -> View:
+    def _new_view(self, plan: LoopPlan, names: Names, ids: Iterable[str]) -> View:
         if (usual := self._usual(plan, plan.body, names)) is None:
             return View(names, 0, dict.fromkeys(ids))
         view = View(names, share(plan.loop, usual.value), {})
@@ -203,7 +203,7 @@ class Aggregates:
             self._followers[bucket].append(view)
         return view
 
-    def _refresh(self, plan: Plan, view: View) -> None:
+    def _refresh(self, plan: LoopPlan, view: View) -> None:
         self.spend(len(view.stale))
         stale, view.stale = view.stale, {}
         for member in stale:
@@ -220,14 +220,14 @@ class Aggregates:
             if new:
                 view.counted[member] = None
 
-    def _start_index(self, shape: Shape) -> None:
+    def _start_index(self, shape: IndexLayout) -> None:
         if shape not in self._shapes[shape.variable]:
             self._shapes[shape.variable].append(shape)
             stored = [index for kind, name, index in self._state.slots if (kind, name) == ("cell", shape.variable)]
             for index in (*self._model.state[shape.variable].overrides, *stored):
                 self._index(shape, index)
 
-    def _index(self, shape: Shape, index: Key) -> None:
+    def _index(self, shape: IndexLayout, index: Key) -> None:
         """An id never leaves a bucket. A row too many is harmless, since it holds the id's true share."""
         key = tuple(index[position] for position in shape.keyed)
         if shape.by_value:
@@ -240,7 +240,7 @@ class Aggregates:
                 view.stale[member] = None
                 self._outdate_readers(view)
 
-    def _usual(self, plan: Plan, node: Node, names: Names) -> Usual | None:
+    def _usual(self, plan: LoopPlan, node: Node, names: Names) -> Usual | None:
         """None if every id has to be looked at."""
         if node.op == "literal" or (node.op == "name" and not plan.is_variable(node)):
             return Usual(node.value if node.op == "literal" else names[node.value])
@@ -269,7 +269,7 @@ class Aggregates:
         value = evaluate(replace(node, operands=literals), {}, self._state)
         return Usual(value, tuple(bucket for each in known for bucket in each.buckets))
 
-    def _where_equal(self, plan: Plan, comparison: Node, names: Names) -> tuple[Bucket, ...] | None:
+    def _where_equal(self, plan: LoopPlan, comparison: Node, names: Names) -> tuple[Bucket, ...] | None:
         """Buckets outside which the two sides differ."""
         for one, other in (comparison.operands, comparison.operands[::-1]):
             if other.op != "name" or other.value not in plan.parameters:
@@ -284,7 +284,7 @@ class Aggregates:
                     return (found,)
         return None
 
-    def _bucket(self, plan: Plan, cell: Node, names: Names, value: Key) -> Bucket | None:
+    def _bucket(self, plan: LoopPlan, cell: Node, names: Names, value: Key) -> Bucket | None:
         """The ids for which this cell was ever given or changed, or with a `value`, for which it ever held that."""
         own = [position for position, each in enumerate(cell.operands) if plan.is_variable(each)]
         if (
@@ -297,7 +297,7 @@ class Aggregates:
         key = tuple(evaluate(cell.operands[position], names, self._state) for position in keyed)
         if self._model.state[cell.value].unknown and key:  # the key may be a stranger, whose cells nobody gives
             return None
-        return Shape(cell.value, own[0], keyed, bool(value)), key + value
+        return IndexLayout(cell.value, own[0], keyed, bool(value)), key + value
 
     def _is_given(self, name: str) -> bool:
         """Whether each of the variable's cells has a known start."""

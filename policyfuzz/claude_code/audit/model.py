@@ -89,7 +89,7 @@ def project_data(
             _rule(harm, moves) for harm in HARMS if harm == "secrets-leave" or any(t.harm == harm for t in targets)
         ],
         "goals": list(goals.values()),
-        "repair": {"keep": "work", "prefer": "ask"},
+        "repair": {"prefer": "ask"},
     }
 
 

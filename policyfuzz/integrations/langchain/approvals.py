@@ -26,7 +26,7 @@ class ApprovalAnswer(BaseModel, title="Answer"):
     decisions: Annotated[list[Choice], Field(min_length=1, max_length=1)]
 
 
-class Question:
+class ApprovalRequest:
     """The one question that a step of the graph may have about its call."""
 
     def __init__(self, gate: Gate, conversation: str, step: str) -> None:

@@ -15,7 +15,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 
 from policyfuzz.drafting.agents.sketch import NEW_RUN
-from policyfuzz.integrations.langchain.approvals import Question
+from policyfuzz.integrations.langchain.approvals import ApprovalRequest
 from policyfuzz.integrations.langchain.arguments import real_arguments
 from policyfuzz.integrations.own_pauses import OwnPause
 from policyfuzz.runtime.guard.arguments import Arguments
@@ -34,7 +34,7 @@ class GuardedCall:
     actor: str | None
     node: ToolNode
     request: ToolCallRequest
-    question: Question
+    question: ApprovalRequest
     is_approved: bool
     is_alone: bool
     _ruling: Ruling | None = field(default=None, init=False)

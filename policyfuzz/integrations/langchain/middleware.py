@@ -19,7 +19,7 @@ from policyfuzz.base.suggestions import suggest
 from policyfuzz.drafting.agents.sketch import NEW_RUN
 from policyfuzz.drafting.agents.team import ONLY_ACTOR, actor_name
 from policyfuzz.integrations.langchain import builtin_middleware, internals
-from policyfuzz.integrations.langchain.approvals import Question
+from policyfuzz.integrations.langchain.approvals import ApprovalRequest
 from policyfuzz.integrations.langchain.calls import GuardedCall, ToolOutcome
 from policyfuzz.runtime.guard.conversations import Gate, Guards
 
@@ -36,11 +36,11 @@ class AttachingError(UsageError, GraphBubbleUp):
     """Middleware that retries would turn any other exception into a message to the model, which nobody reads."""
 
 
-class _State(AgentState[Any]):
+class _MiddlewareState(AgentState[Any]):
     policyfuzz_conversation: NotRequired[Annotated[str, PrivateStateAttr]]  # a resumed run may have no context
 
 
-class GuardMiddleware(AgentMiddleware[_State, Any, Any]):
+class GuardMiddleware(AgentMiddleware[_MiddlewareState, Any, Any]):
     """Applies a project's permissions and budgets to each tool call of an agent. List it last:
 
         create_agent(model, tools, middleware=[..., GuardMiddleware(project)], checkpointer=InMemorySaver())
@@ -56,7 +56,7 @@ class GuardMiddleware(AgentMiddleware[_State, Any, Any]):
             middleware that wraps tool calls.
     """
 
-    state_schema = _State
+    state_schema = _MiddlewareState
 
     def __init__(
         self,
@@ -74,7 +74,7 @@ class GuardMiddleware(AgentMiddleware[_State, Any, Any]):
         entries = (*(spec.permissions or ()), *filter(None, [spec.default]))
         self._may_ask = not self._gate.only_watches and any(each.effect == "ask" for each in entries)
 
-    def before_agent(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any]:
+    def before_agent(self, state: _MiddlewareState, runtime: Runtime[Any]) -> dict[str, Any]:
         """Runs when a run starts, and not when it is resumed."""
         conversation, earlier = self._identify(runtime), state.get(_KEY)
         if earlier not in (None, conversation):
@@ -89,7 +89,7 @@ class GuardMiddleware(AgentMiddleware[_State, Any, Any]):
             self._gate.admit(conversation, NEW_RUN, {}, actor, None)
         return {_KEY: conversation}
 
-    async def abefore_agent(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any]:
+    async def abefore_agent(self, state: _MiddlewareState, runtime: Runtime[Any]) -> dict[str, Any]:
         return self.before_agent(state, runtime)
 
     def wrap_model_call(
@@ -144,7 +144,7 @@ class GuardMiddleware(AgentMiddleware[_State, Any, Any]):
             self._actor or self._actor_named(turn.name or ONLY_ACTOR),
             node,
             request,
-            Question(self._gate, conversation, f"{info.task_id} {request.tool_call['id']}"),
+            ApprovalRequest(self._gate, conversation, f"{info.task_id} {request.tool_call['id']}"),
             is_approved=bool(begun) and builtin_middleware.was_approved(node, turn, request),
             is_alone=bool(begun) or len(turn.tool_calls) == 1,
         )

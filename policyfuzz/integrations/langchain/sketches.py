@@ -32,7 +32,7 @@ def read(thing: object) -> list[AgentSketch]:
         raise UsageError("this graph is not compiled; give what its `compile()` returns")
     if isinstance(thing, BaseToolkit):
         raise UsageError("a toolkit makes its tools when it is asked; give what its `get_tools()` returns")
-    reader = _Reader()
+    reader = _LangChainSketcher()
     if isinstance(thing, Pregel):
         first = reader.agent(thing)
     elif isinstance(thing, BaseTool | ToolNode):
@@ -46,7 +46,7 @@ def read(thing: object) -> list[AgentSketch]:
     return [replace(first, limits=()) if any(each is thing for each in reader.reached) else first, *others]
 
 
-class _Reader:
+class _LangChainSketcher:
     def __init__(self) -> None:
         self.reached: list[Pregel[Any]] = []  # it grows while it is gone through
 

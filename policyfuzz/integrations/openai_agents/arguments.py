@@ -18,7 +18,7 @@ from policyfuzz.runtime.guard.arguments import plain_arguments, repeatable_argum
 from policyfuzz.runtime.guard.schemas import with_defaults
 
 
-class Arguments:
+class ToolArguments:
     def __init__(self, tool: FunctionTool, actions: Collection[Action] = ()) -> None:
         self._tool, self._actions = tool, actions
 

@@ -54,7 +54,7 @@ def guarded(
         UsageError: If a call could go round the guard.
     """
     gate = Gate(project)
-    return _Attachment(gate, Runs(gate, conversation), actor, unguarded).agent(agent)
+    return _AgentCopier(gate, Runs(gate, conversation), actor, unguarded).agent(agent)
 
 
 def why_asked(result: RunResultBase, interruption: ToolApprovalItem) -> tuple[str, ...]:
@@ -70,7 +70,7 @@ def why_asked(result: RunResultBase, interruption: ToolApprovalItem) -> tuple[st
     return reasons.get((interruption.qualified_name or "", interruption.call_id), ())
 
 
-class _Attachment:
+class _AgentCopier:
     """One call of `guarded`. Each method gives the guarded form of a part, which is that part if it has it already."""
 
     def __init__(self, gate: Gate, runs: Runs, actor: str | Mapping[str, str] | None, unguarded: Iterable[str]) -> None:
@@ -164,7 +164,7 @@ def _require_guardable(agent: object) -> None:
 class _GuardedAgent(parts.Guarded, Agent[Any]):
     """Goes before the agent's own class, so that clones, and parts that are added later, are guarded too."""
 
-    _attachment: ClassVar[_Attachment]
+    _attachment: ClassVar[_AgentCopier]
 
     def __post_init__(self) -> None:
         super().__post_init__()  # type: ignore[no-untyped-call]

@@ -17,7 +17,7 @@ _DECIDES = "a function decides whether it asks"
 
 def read(thing: object) -> list[AgentSketch]:
     """The first sketch is of the thing itself, and the rest are of the agents that it leads to."""
-    reader = _Reader()
+    reader = _OpenAISketcher()
     if isinstance(thing, AgentBase):
         reader.reach(thing)
         own = []
@@ -28,7 +28,7 @@ def read(thing: object) -> list[AgentSketch]:
     return [*own, *map(reader.agent, reader.reached)]  # the list grows as it is read
 
 
-class _Reader:
+class _OpenAISketcher:
     def __init__(self) -> None:
         self.reached: list[AgentBase[Any]] = []
 

@@ -29,7 +29,7 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.base.text import printable
 from policyfuzz.integrations.openai_agents import internals
 from policyfuzz.integrations.openai_agents.agent_guard import Post
-from policyfuzz.integrations.openai_agents.arguments import Arguments
+from policyfuzz.integrations.openai_agents.arguments import ToolArguments
 from policyfuzz.integrations.openai_agents.parts import Hook
 from policyfuzz.runtime.guard.conversations import refusal_text
 from policyfuzz.simulator.rulings import Decision, Ruling
@@ -40,7 +40,7 @@ _on_failure: ContextVar[Callable[[], None] | None] = ContextVar("on_failure", de
 
 def guarded_tool(tool: FunctionTool, post: Post) -> FunctionTool:
     """A copy of the tool."""
-    twin, arguments = copy.copy(tool), Arguments(tool, post.gate.spec.model.tools.get(tool.qualified_name, ()))
+    twin, arguments = copy.copy(tool), ToolArguments(tool, post.gate.spec.model.tools.get(tool.qualified_name, ()))
     may_ask = any(each.effect == "ask" for each in post.entries(tool.qualified_name))
     if callable(tool.needs_approval) or (may_ask and isinstance(tool.needs_approval, bool)):
         twin.needs_approval = _Asker(tool.needs_approval, post, tool.qualified_name, arguments)
@@ -61,7 +61,7 @@ async def _called(function: Callable[..., Any], *arguments: object) -> Any:
 class _Asker(Hook):
     post: Post
     name: str
-    arguments: Arguments
+    arguments: ToolArguments
 
     async def __call__(self, context: RunContextWrapper[Any], given: dict[str, Any], call_id: str) -> bool:
         if self._guard_asks(context, given, call_id):
@@ -88,7 +88,7 @@ class _Asker(Hook):
 class Invoker(Hook):
     post: Post
     tool: FunctionTool
-    arguments: Arguments
+    arguments: ToolArguments
     needs_approval: object  # as it was attached, to notice when the user sets another
 
     async def __call__(self, context: ToolContext[Any], text: str) -> Any:
@@ -102,7 +102,7 @@ class Invoker(Hook):
             return await self._invalid(context)
         ruling = post.admit(conversation, self.tool.qualified_name, real, internals.was_approved(context) or None)
         if not ruling:
-            return _Refusal(self._refusal(context, ruling))
+            return _RefusedOutput(self._refusal(context, ruling))
         has_failed = False
 
         def fail() -> None:
@@ -143,13 +143,13 @@ class Invoker(Hook):
         return f"{refusal_text(ruling)} Make the call again, and a person will be asked."
 
 
-class _Refusal(str):
+class _RefusedOutput(str):
     __slots__ = ()
 
 
 def _skip_schema(data: ToolOutputGuardrailData) -> ToolGuardrailFunctionOutput:
     """A refusal does not fit the schema of the tool's results, and would otherwise end the run."""
-    if isinstance(data.output, _Refusal):
+    if isinstance(data.output, _RefusedOutput):
         return ToolGuardrailFunctionOutput.reject_content(str(data.output))
     return ToolGuardrailFunctionOutput.allow()
 

@@ -52,7 +52,7 @@ _PREPARED = "a function may change its definition and whether it asks"
 def read(thing: object) -> list[AgentSketch]:
     things, sketches = [thing], []
     for each in things:  # it grows as sub-agents are found
-        reader = _Reader()
+        reader = _PydanticSketcher()
         reader.read(each)
         name = (each.name or ONLY_ACTOR) if isinstance(each, AbstractAgent) else ""
         sketches.append(AgentSketch(name, tuple(reader.tools), tuple(reader.servers)))
@@ -60,7 +60,7 @@ def read(thing: object) -> list[AgentSketch]:
     return sketches
 
 
-class _Reader:
+class _PydanticSketcher:
     """Gathers what one agent has."""
 
     def __init__(self) -> None:
