@@ -49,8 +49,8 @@ def check_with_bounds(document, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(parametric, "ParametricSearch", Bounding)
         result = pf.Project.from_dict(document).check(effort=EFFORT)
-    asked = len(queries.properties_of(result.spec))  # the rest are for caveats
-    return result, {query.name: least for query, least in bounds[:asked]}
+    asked = queries.properties_of(result.spec)  # Each is asked for the verdict first, and perhaps again for a caveat.
+    return result, {query.name: least for query, least in reversed(bounds) if query in asked}
 
 
 @seeded(10, quick=0, witness=0.2, proof=0.15)
