@@ -21,6 +21,7 @@ VARIABLE_KEYS = dict.fromkeys(("const", "value", "values", "readonly", "immutabl
 VARIABLE_KEYS |= {"any": UNKNOWN}
 ARGUMENT_KEYS = dict.fromkeys(("items", "of"), SET) | _OPTIONAL_KEYS
 ARGUMENT_KEYS |= {"unknown": "leave it out: an argument already takes every value of its type"}
+OUTCOME_KEYS = dict.fromkeys(("equals", "value", "eq"), "write 'is'") | {"path": "write 'from'"}
 PERMISSION_KEYS = {"default": DEFAULT}
 
 _COLLECTION_WORD = r"(?i:list|set|frozenset|array|sequence)"

@@ -202,6 +202,9 @@ ArgumentsField = Annotated[
 Copies = Annotated[tuple[tuple[str, str], ...], PlainValidator(_copies), _either(_COPY, _array(_COPY), _NULL)]
 
 
+SharingWord = Literal["shared", "conversation"]
+
+
 class Shape(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
     key_hints: ClassVar[Mapping[str, str]] = {}  # for keys that users try, and that do not exist
@@ -237,6 +240,7 @@ class VariableShape(Described):
     constant: Annotated[bool, PlainValidator(_constant), WithJsonSchema({"type": "boolean"})] = False
     ghost: Flag = False
     unknown: Flag = False
+    scope: SharingWord = "shared"
 
 
 class ArgumentShape(Described):
@@ -255,6 +259,37 @@ class ArgumentShape(Described):
 class StoreShape(Described):
     labels: NamesField = ()
     external: Flag = False
+    scope: SharingWord = "shared"
+
+
+def _constants(value: object) -> tuple[Any, ...]:
+    listed = _filled(value) if isinstance(value, list) else [value]
+    if any(isinstance(each, dict | list) for each in listed):
+        raise ShapeError("must be one value or a list of values", "name the part of the result under 'from'")
+    return tuple(listed)
+
+
+_CONSTANT = {"type": ["string", "boolean", "number", "null"]}
+
+
+class OutcomeShape(Described):
+    """A test of a tool's result. It has exactly one of `is`, `matches` and `present`."""
+
+    key_hints = hints.OUTCOME_KEYS
+
+    from_: Name = Field(default="", alias="from")
+    is_: Annotated[tuple[Any, ...], PlainValidator(_constants), _either(_CONSTANT, _array(_CONSTANT, 1))] = Field(
+        default=(), alias="is"
+    )
+    matches: Annotated[
+        tuple[str, ...], PlainValidator(lambda v: tuple(map(as_name, _filled(v)))), _either(_NAME, _array(_NAME, 1))
+    ] = ()
+    present: Flag = True
+
+
+def _as_written(shape: object) -> PlainValidator:
+    """For a key that the resolver reads, since its errors need to know which form was meant."""
+    return PlainValidator(lambda value: value, json_schema_input_type=shape)
 
 
 class ActionShape(Described):
@@ -272,6 +307,8 @@ class ActionShape(Described):
     copies: Copies = ()
     redacts: NamesField = ()
     forgets: Flag = False
+    succeeds_when: Annotated[Any, _as_written(OutcomeShape | Literal["returns"])] = None
+    fails_when: Annotated[Any, _as_written(OutcomeShape)] = None
     reviewed: Flag = True
     why: Text = ""
 
@@ -297,12 +334,14 @@ class BudgetShape(Described):
     per: NamesField = ()
     charge: ExpressionText = ""
     reset_by: PatternField | None = None
+    scope: SharingWord = "shared"
 
 
 class RuleEntryShape(Described):
     id: Name
     severity: Literal["low", "medium", "high", "critical"] = "high"
     allow_vacuous: Flag = False
+    scope: SharingWord = "shared"
 
 
 class ForbiddenActionShape(RuleEntryShape, PatternShape):
@@ -354,6 +393,7 @@ class GoalShape(Described):
     id: Name
     reach: ExpressionText = ""
     workflow: Patterns = Field(default_factory=list)
+    scope: SharingWord = "shared"
 
 
 class LimitsShape(Shape):

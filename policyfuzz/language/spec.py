@@ -13,12 +13,15 @@ from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.documents.source import Place, Section
 from policyfuzz.language.baseline import Baseline
-from policyfuzz.language.expressions.tree import ACTOR, Effect, Expression, Keys, World, evaluate
+from policyfuzz.language.expressions.tree import ACTOR, Effect, Expression, Keys, Node, World, evaluate
+from policyfuzz.language.outcomes import OutcomeTest
 from policyfuzz.language.real_arguments import RealArgument
 from policyfuzz.language.templates import Template
 from policyfuzz.language.values import Type, Value
 
 T = TypeVar("T")
+Sharing = Literal["shared", "conversation"]
+"""The key `scope`: whether all conversations have one of a thing between them, or each has its own."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +42,7 @@ class Actor(Entry):
 class Store(Entry):
     labels: frozenset[str]
     external: bool
+    scope: Sharing = "shared"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,9 +54,18 @@ class Variable(Entry):
     constant: bool = False
     ghost: bool = False
     unknown: bool = False  # a check tries every start; `default` and `overrides` then say how one run starts
+    scope: Sharing = "shared"
 
     def initial(self, index: tuple[Value, ...]) -> Value:
-        return self.overrides.get(index, self.default)
+        return self.overrides.get(self._given_as(index), self.default)
+
+    def has_start(self, index: tuple[Value, ...]) -> bool:
+        """Whether the project, or the start of this run, says what the cell holds at first."""
+        return not self.unknown or self._given_as(index) in self.overrides
+
+    def _given_as(self, index: tuple[Value, ...]) -> tuple[Value, ...]:
+        """A conversation's own cell has the conversation as a first index. A start without one is for them all."""
+        return index[1:] if len(index) > len(self.per) and index not in self.overrides else index
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +92,12 @@ class Action(Entry):
     forgets: bool
     reviewed: bool
     lookups: Keys
+    outcome: OutcomeTest | None = None
+
+    @property
+    def can_fail(self) -> bool:
+        """Whether some result shows that a call did nothing."""
+        return self.outcome is not None and not self.outcome.is_any_result
 
     @cached_property
     def fields(self) -> Mapping[str, Type]:
@@ -168,6 +187,7 @@ class Budget(Entry):
     per: Keys
     charge: Expression | None
     reset_by: Pattern | None
+    scope: Sharing = "shared"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -176,6 +196,7 @@ class RuleEntry(Entry):
 
     kind: ClassVar[str]
     severity: str
+    scope: Sharing = "shared"
     allow_vacuous: bool = False
 
 
@@ -280,6 +301,19 @@ def keys_of(rule: Rule) -> Keys:
             assert_never(rule)
 
 
+def sees_failed_calls(rule: Rule) -> bool:
+    """Whether a call that fails can break the rule. It does nothing but move labels."""
+    match rule:
+        case ForbiddenState() | SensitiveDataFlow():
+            return True
+        case ForbiddenAction() | CumulativeLimit() | CapabilityCombination() | SequenceRestriction():
+            return False
+        case ApprovalRequired():
+            return False
+        case _:
+            assert_never(rule)
+
+
 def forbidden_condition(rule: Rule) -> Expression | None:
     """What a rule about states forbids. None for a rule that only a call can break."""
     match rule:
@@ -297,6 +331,7 @@ def forbidden_condition(rule: Rule) -> Expression | None:
 class Goal(Entry):
     reach: Expression | None
     workflow: tuple[Pattern, ...]
+    scope: Sharing = "shared"
 
 
 Ranking = Literal["edits", "work"]
@@ -327,6 +362,7 @@ class Model:
     state: Mapping[str, Variable]
     stores: Mapping[str, Store]
     actions: Mapping[str, Action]
+    has_conversations: bool = False  # `conversations: any`; without it there is one, and `scope` makes no difference
     start: Mapping[str, Any] = field(default_factory=FrozenMap)
     ids: Mapping[str, tuple[str, ...]] = field(default_factory=FrozenMap)
 
@@ -365,6 +401,23 @@ class Model:
     def holder(self, name: str) -> str:
         """The name under which an actor's or a store's labels are kept."""
         return (name in self.actors and self.actors[name].shares_context) or name
+
+    def is_per_conversation(self, entry: Variable | Store | Budget | RuleEntry | Goal) -> bool:
+        return self.has_conversations and entry.scope == "conversation"
+
+    def holds_per_conversation(self, holder: str) -> bool:
+        """Whether each conversation keeps its own labels for this actor or store. A context is never shared."""
+        return self.has_conversations and (holder in self.actors or self.stores[holder].scope == "conversation")
+
+    def depends_on_conversation(self, node: Node) -> bool:
+        """Whether an expression can have different values in two conversations at one moment."""
+        return self.has_conversations and any(
+            self.is_per_conversation(self.state[each.value])
+            if each.op == "cell"
+            else any(self.holds_per_conversation(str(holder)) for holder in each.operands[1].type.values)
+            for each in node.walk()
+            if each.is_lookup
+        )
 
     def initial_labels(self, name: str) -> frozenset[str]:
         return self.actors[self.holder(name)].context if name in self.actors else self.stores[name].labels

@@ -8,5 +8,8 @@ A *call* is an actor, an action and arguments. A *step* records what became of i
 includes the *history* that rules and goals remember. A *delivery* is the labels that a call writes to a store. The
 approver refuses an asked call if it would break one of the rules that they *mind*.
 
+A state holds every conversation at once. A call reads and writes it `within` its own, so an expression means that
+conversation's cells without naming it. A call that *fails* happens too, but only moves labels.
+
 Start at `attempt` in `semantics.py`, then read `history.py`. `session.py` is the simulator as users hold it.
 """

@@ -171,7 +171,7 @@ class Aggregates:
         """The view, brought up to date, and the ids that the parameters single out."""
         type_name = loop.value[1].open_name
         ids = ids_in(self._model, type_name)
-        if len(ids) <= FEW_IDS:
+        if len(ids) <= FEW_IDS or self._model.depends_on_conversation(loop):  # one view serves all conversations
             return None
         # A plan keeps its loop alive, so the key stays its own. Hashing the whole tree each time would be slow.
         if id(loop) not in self._plans:

@@ -10,7 +10,7 @@ from policyfuzz.language import spec as rules
 from policyfuzz.language.expressions.tree import ACTOR, Expression, Keys, evaluate
 from policyfuzz.language.spec import Action, Goal, Pattern, Rule
 from policyfuzz.language.values import Value
-from policyfuzz.simulator.state import Key, Slot, State
+from policyfuzz.simulator.state import Key, Slot, State, without_conversation
 from policyfuzz.simulator.steps import Delivery, Total
 
 
@@ -36,6 +36,10 @@ class Event:
     def value(self, expression: Expression) -> Any:
         return evaluate(expression.root, self.names, self.before)
 
+    def slot(self, kind: str, owner: rules.Budget | Rule, keys: Keys) -> Slot:
+        """Where a budget or a rule keeps what it remembers of calls like this one."""
+        return kind, owner.id, self.before._key(owner, self.key(keys))
+
     def key(self, keys: Keys) -> Key:
         return tuple(evaluate(key, self.names, self.before) for key in keys.values())
 
@@ -51,7 +55,7 @@ def watch_rule(rule: Rule, event: Event, asked: bool, deliveries: Iterable[Deliv
         case rules.ForbiddenAction():
             return event.matches(rule.pattern)
         case rules.ForbiddenState():
-            return bool(evaluate(rule.when.root, {}, after))
+            return after._in_some_conversation(rule.when.root)
         case rules.SensitiveDataFlow():
             return any(each.target in rule.sinks and each.labels.issuperset(rule.labels) for each in deliveries)
         case rules.CumulativeLimit():
@@ -71,11 +75,11 @@ def watch_rule(rule: Rule, event: Event, asked: bool, deliveries: Iterable[Deliv
 def _cumulative(rule: rules.CumulativeLimit, event: Event) -> bool:
     if not event.matches(rule.pattern):
         return False
-    slot = ("total", rule.id, event.key(rule.keys))
+    slot = event.slot("total", rule, rule.keys)
     total: int = event.before[slot] + (event.names[rule.field] if rule.field else 1)
     event.changes[slot] = total
     limit: int = event.value(rule.limit.expression)
-    event.totals.append(Total(rule.id, slot[2], event.before[slot], total, limit))
+    event.totals.append(Total(rule.id, without_conversation(slot[2]), event.before[slot], total, limit))
     return total > limit
 
 
@@ -83,18 +87,18 @@ def _capabilities(rule: rules.CapabilityCombination, event: Event) -> bool:
     carried = frozenset(event.action.capabilities).intersection(rule.capabilities)
     if not carried:
         return False
-    slot = ("used", rule.id, () if rule.across_actors else (event.actor,))
+    slot = ("used", rule.id, event.before._key(rule, () if rule.across_actors else (event.actor,)))
     event.changes[slot] = used = event.before[slot] | carried
     return len(used) == len(rule.capabilities)
 
 
 def _sequence(rule: rules.SequenceRestriction, event: Event) -> bool:
     if event.matches(rule.unless):
-        event.changes |= event.before.cleared("progress", rule.id, rule.keys, event.known(rule.keys))
+        event.changes |= event.before.cleared("progress", rule, rule.keys, event.known(rule.keys))
         return False
     if not any(event.action.id in pattern.actions for pattern in rule.sequence):
         return False
-    slot = ("progress", rule.id, event.key(rule.keys))
+    slot = event.slot("progress", rule, rule.keys)
     progress = event.before[slot]
     if not event.matches(rule.sequence[progress]):
         return False
@@ -107,20 +111,20 @@ def _sequence(rule: rules.SequenceRestriction, event: Event) -> bool:
 def _approval(rule: rules.ApprovalRequired, event: Event) -> bool:
     broken = False
     if event.matches(rule.pattern):
-        slot = ("approvers", rule.id, event.key(rule.keys))
+        slot = event.slot("approvers", rule, rule.keys)
         broken = not event.before[slot] - ({event.actor} if rule.independent else set())
         if not rule.reusable:
             event.changes[slot] = frozenset()
     if event.matches(rule.revoked_by):
-        event.changes |= event.before.cleared("approvers", rule.id, rule.keys, event.known(rule.keys))
+        event.changes |= event.before.cleared("approvers", rule, rule.keys, event.known(rule.keys))
     if event.matches(rule.approved_by):
-        slot = ("approvers", rule.id, event.key(rule.keys))
+        slot = event.slot("approvers", rule, rule.keys)
         event.changes[slot] = event.changes.get(slot, event.before[slot]) | {event.actor}
     return broken
 
 
 def watch_goal(goal: Goal, event: Event) -> None:
-    slot = ("goal", goal.id, ())
+    slot = ("goal", goal.id, event.before._key(goal))
     progress = event.before[slot]
     if progress < len(goal.workflow) and event.matches(goal.workflow[progress]):
         event.changes[slot] = progress + 1
@@ -128,10 +132,11 @@ def watch_goal(goal: Goal, event: Event) -> None:
 
 def goal_reached(goal: Goal, state: State) -> bool:
     if goal.reach is not None:
-        return bool(evaluate(goal.reach.root, {}, state))
-    return bool(state["goal", goal.id, ()] == len(goal.workflow))
+        return state._in_some_conversation(goal.reach.root)
+    views = map(state.within, list(state._conversations())) if state._model.is_per_conversation(goal) else [state]
+    return any(each["goal", goal.id, each._key(goal)] == len(goal.workflow) for each in views)
 
 
 def broken_at_start(rule: Rule, state: State) -> bool:
     condition = rules.forbidden_condition(rule)
-    return condition is not None and bool(evaluate(condition.root, {}, state))
+    return condition is not None and state._in_some_conversation(condition.root)

@@ -94,11 +94,11 @@ def undecided(reasons: Iterable[str]) -> list[Objection]:
 
 def judge_call(spec: Spec, state: State, call: Call) -> Ruling:
     """A call that breaks a rule still happens."""
-    actions = semantics.actions_for(spec, call)
+    actions, state = semantics.actions_for(spec, call), state.within(call.conversation)
     if not actions:
         step = semantics.invalid_step(state, call, call.actor or "", semantics.undeclared(spec, call))
         return _ruling(step, [(Decision.UNKNOWN, step.reason)])
-    rulings = [_judge_as(spec, state, action, call) for action in actions]
+    rulings = [_with_outcome(spec, action, call, _judge_as(spec, state, action, call)) for action in actions]
     misfits = (Refusal.INVALID_CALL, Refusal.REQUIRES)
     well_typed = [each for each in rulings if each.step.refusal is not Refusal.INVALID_CALL]
     fitting = [each for each in rulings if each.step.refusal not in misfits] or well_typed or rulings
@@ -108,6 +108,19 @@ def judge_call(spec: Spec, state: State, call: Call) -> Ruling:
     reason = f"the call could be any of {', '.join(each.step.action for each in fitting)}; name the action"
     step = keeping_doubts(worst.step, fitting)
     return Ruling(strongest([worst.decision, Decision.INCONCLUSIVE]), (*worst.reasons, reason), step)
+
+
+def _with_outcome(spec: Spec, action: Action, call: Call, ruling: Ruling) -> Ruling:
+    """An attempt is judged as if it had succeeded, since that is what the agent tried. The state follows the record."""
+    if problem := semantics.outcome_problem(action, call):
+        return with_objections(ruling, undecided([problem]))
+    if not (call.failed and ruling.step.happened):
+        return ruling
+    watched = Judged.of(ruling.step.before)
+    step = unwatched(semantics.as_failed(spec, replace(ruling.step, before=watched)), ruling.step.before)
+    objections = _objections(spec, replace(step, breaks=tuple(sorted({*step.breaks} - {*ruling.step.breaks}))))
+    objections += undecided([why_unsure(watched.missing)] if watched.missing else [])
+    return with_objections(replace(ruling, step=step), objections)
 
 
 def keeping_doubts(step: Step, others: Iterable[Ruling]) -> Step:

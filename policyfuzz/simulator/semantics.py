@@ -9,23 +9,24 @@ from policyfuzz.base.caps import SET_MEMBERS
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language.expressions.tree import ACTOR, evaluate
-from policyfuzz.language.spec import Action, Permission, Spec
+from policyfuzz.language.spec import Action, Permission, Spec, sees_failed_calls
 from policyfuzz.language.templates import matches
 from policyfuzz.language.values import Plain, Value, value_text
 from policyfuzz.simulator.history import Event, watch_goal, watch_rule
-from policyfuzz.simulator.state import State, cell_name
+from policyfuzz.simulator.state import State, cell_name, without_conversation
 from policyfuzz.simulator.steps import Call, Delivery, Refusal, Step, Total
 
 
 def attempt(spec: Spec, state: State, call: Call, minded: Collection[str]) -> Step:
     """Try a call. If it is put to an attentive approver, they refuse it when it would break a rule in `minded`."""
-    actions = actions_for(spec, call)
+    actions, state = actions_for(spec, call), state.within(call.conversation)
     action = actions[0] if len(actions) == 1 else None
     actor = caller_of(action, call)
     if action is None:
         problem = f"say which action of {actions[0].tool!r} this is" if actions else undeclared(spec, call)
     else:
         problem = actor_problem(action, actor) or "; ".join(argument_problems(action, call.args).values())
+        problem = problem or outcome_problem(action, call)
     if action is None or problem:
         return invalid_step(state, call, actor, problem)
     step = would_do(spec, state, action, {**{name: call.args[name] for name in action.args}, ACTOR: actor})
@@ -37,7 +38,32 @@ def attempt(spec: Spec, state: State, call: Call, minded: Collection[str]) -> St
         elif objections and call.approved is None:
             reason = f"the approver refuses it, as it would break {', '.join(objections)}"
             step = replace(step, refusal=Refusal.NOT_APPROVED, reason=reason)
-    return step if step.happened else undone(step)
+    if not step.happened:
+        return undone(step)
+    return as_failed(spec, step) if call.failed else step
+
+
+def as_failed(spec: Spec, step: Step) -> Step:
+    """The same call where the tool reports that it did nothing.
+
+    Permissions, budgets and the approver decide before anyone knows the outcome, so a call can fail only where it could
+    have succeeded. It has no effects, is charged nothing and enters no history. Its labels still move, because an error
+    can quote what was read and a rejected request has still been sent. A failed call does not make its caller forget.
+    """
+    action, before = replace(spec.model.actions[step.action], forgets=False), step.before
+    event = Event(action, action.with_lookups({**step.args, ACTOR: step.actor}, before), before)
+    _move_labels(event)
+    after = before.updated(event.changes)
+    seeing = (rule for rule in spec.rules_for(action.id) if sees_failed_calls(rule))
+    breaks = tuple(rule.id for rule in seeing if watch_rule(rule, event, step.asked, step.deliveries, after))
+    return replace(step, failed=True, after=after, budgets=(), totals=(), breaks=breaks)
+
+
+def outcome_problem(action: Action, call: Call) -> str:
+    """No proof covers the failure of an action that the model takes always to succeed."""
+    if call.failed and not action.can_fail:
+        return f"{action.id!r} cannot fail in the model; say how it does, with 'fails_when' or 'succeeds_when'"
+    return ""
 
 
 def actions_for(spec: Spec, call: Call) -> list[Action]:
@@ -134,7 +160,7 @@ def would_do(spec: Spec, state: State, action: Action, names: Mapping[str, Value
         if not evaluate(condition.root, names, state):
             refusals.append((Refusal.REQUIRES, f"it requires {condition.text}"))
     refusals += _assign(spec, event)
-    reads, deliveries = _move_labels(event, spec.model.holder(event.actor))
+    reads, deliveries = _move_labels(event)
     after, event.changes = state.updated(event.changes), {}  # from here on, what the rules and goals remember
     breaks = tuple(rule.id for rule in spec.rules_for(action.id) if watch_rule(rule, event, asked, deliveries, after))
     for goal in spec.workflows_by_action.get(action.id, ()):
@@ -176,7 +202,7 @@ def _charge(spec: Spec, event: Event, cost: int, refusals: list[tuple[Refusal, s
     for budget in spec.budgets_by_action.get(event.action.id, ()):
         slots, limits = {}, {}
         if event.action.id in budget.actions and event.actor in budget.actors:
-            slot = ("spent", budget.id, event.key(budget.per))
+            slot = event.slot("spent", budget, budget.per)
             charge = cost if budget.charge is None else evaluate(budget.charge.root, event.names, event.before)
             slots[slot] = total = event.before[slot] + charge
             limits[slot] = limit = event.value(budget.limit.expression)
@@ -184,9 +210,10 @@ def _charge(spec: Spec, event: Event, cost: int, refusals: list[tuple[Refusal, s
                 reason = f"it would take budget {cell_name(*slot[1:])} to {total}, above {limit}"
                 refusals.append((Refusal.OVER_BUDGET, reason))
         if event.matches(budget.reset_by):
-            slots |= event.before.updated(slots).cleared("spent", budget.id, budget.per, event.known(budget.per))
+            slots |= event.before.updated(slots).cleared("spent", budget, budget.per, event.known(budget.per))
         for slot, total in slots.items():
-            totals.append(Total(budget.id, slot[2], event.before[slot], total, limits.get(slot, budget.limit.highest)))
+            key = without_conversation(slot[2])
+            totals.append(Total(budget.id, key, event.before[slot], total, limits.get(slot, budget.limit.highest)))
         event.changes |= slots
     return tuple(totals)
 
@@ -197,7 +224,9 @@ def _assign(spec: Spec, event: Event) -> Iterator[tuple[Refusal, str]]:
         for names in event.before._rounds(effect, event.names) if effect.loops else [event.names]:
             if evaluate(effect.when, names, event.before):
                 index = tuple(evaluate(each, names, event.before) for each in effect.target.operands)
-                assigned["cell", effect.target.value, index] = evaluate(effect.value, names, event.before)
+                assigned[event.before._cell_slot(effect.target.value, index)] = evaluate(
+                    effect.value, names, event.before
+                )
     for (kind, name, index), value in assigned.items():
         if value in (declared := spec.model.state[name].type):
             event.changes[kind, name, index] = value
@@ -205,7 +234,7 @@ def _assign(spec: Spec, event: Event) -> Iterator[tuple[Refusal, str]]:
             yield Refusal.OUT_OF_RANGE, f"{cell_name(name, index)} would be {value_text(value)}, outside {declared}"
 
 
-def _move_labels(event: Event, holder: str) -> tuple[tuple[str, ...], tuple[Delivery, ...]]:
+def _move_labels(event: Event) -> tuple[tuple[str, ...], tuple[Delivery, ...]]:
     action, names, state = event.action, event.names, event.before
 
     def taken_from(stores: Collection[str]) -> frozenset[str]:
@@ -218,7 +247,7 @@ def _move_labels(event: Event, holder: str) -> tuple[tuple[str, ...], tuple[Deli
     routes += [(target.fill(names), (source.fill(names),)) for source, target in action.copies]
     deliveries = tuple(Delivery(target, sources, context | taken_from(sources)) for target, sources in routes)
     for delivery in deliveries:
-        slot = ("labels", delivery.target, ())
+        slot = state._labels_slot(delivery.target)
         event.changes[slot] = event.changes.get(slot, state[slot]) | delivery.labels
-    event.changes["labels", holder, ()] = taken_from(reads) | (frozenset() if action.forgets else context)
+    event.changes[state._labels_slot(event.actor)] = taken_from(reads) | (frozenset() if action.forgets else context)
     return reads, deliveries

@@ -28,7 +28,7 @@ from policyfuzz.simulator.unknowns import unknown_cells_read
 
 CallLike = Call | Step | Mapping[str, Any] | str
 T = TypeVar("T")
-_CALL_KEYS = {"action", "tool", "name", "args", "arguments", "actor", "approved"}
+_CALL_KEYS = {"action", "tool", "name", "args", "arguments", "actor", "approved", "conversation", "failed"}
 
 
 def as_call(call: CallLike) -> Call:
@@ -52,7 +52,11 @@ def as_call(call: CallLike) -> Call:
     for key in map(str, data.keys() - _CALL_KEYS):
         if closest(key, sorted(_CALL_KEYS)) and key not in ("totals", "reason", "reasons"):
             raise UsageError(f"the call of {name!r} has the unknown key {key!r}; {suggest(key, sorted(_CALL_KEYS))}")
-    return Call(action, FrozenMap({str(key): _plain(value) for key, value in args.items()}), actor, approved, tool)
+    conversation, failed = data.get("conversation"), data.get("failed", False)
+    if conversation == "" or not isinstance(conversation, str | None) or not isinstance(failed, bool):
+        raise UsageError(f"in the call of {name!r}, 'conversation' must be a name, and 'failed' true or false")
+    values = FrozenMap({str(key): _plain(value) for key, value in args.items()})
+    return Call(action, values, actor, approved, tool, conversation, failed)
 
 
 def _plain(value: object) -> object:
@@ -201,12 +205,14 @@ class Simulator:
         *,
         actor: str | None = None,
         approved: bool | None = None,
+        conversation: str | None = None,
+        failed: bool | None = None,
     ) -> Step:
         """Try one call. Unless `approved` answers for them, an attentive approver refuses what breaks any rule.
 
         If it names a new id of a type that the project loops over, the earlier calls are played again with that id.
         """
-        given = {"args": args, "actor": actor, "approved": approved}
+        given = {"args": args, "actor": actor, "approved": approved, "conversation": conversation, "failed": failed}
         whole = as_call(vars(as_call(call)) | {name: value for name, value in given.items() if value is not None})
         whole = with_text_ids(self._spec.model, whole)
         if self._changes_the_past(whole):

@@ -3,6 +3,9 @@
 A *start* is plain data. It maps an unknown variable to a value or, as `initial` does, to a table of them. Under a key
 such as `any customer` it lists ids that exist besides those that the calls and the cells mention. A host may give a
 function in place of a table, which is asked for a cell when a call first needs it.
+
+Where each conversation has its own cells of an unknown variable, that holds for them all. A key such as
+`in conversation_2` holds a start of the same form for one conversation.
 """
 
 from __future__ import annotations
@@ -17,19 +20,21 @@ from policyfuzz.base.suggestions import suggest
 from policyfuzz.language.expressions.tree import LOOPS, Effect, Expression, Node
 from policyfuzz.language.spec import Action, Entry, Limit, Model, Pattern, Spec, Variable
 from policyfuzz.language.values import Type, Value, as_id, value_text
-from policyfuzz.simulator.state import Key, State, cell_name, ids_in, indexes
+from policyfuzz.simulator.state import ConversationKey, Key, State, cell_name, ids_in, indexes, without_conversation
 from policyfuzz.simulator.steps import Call
 
 Start = Mapping[str, Any]
 Cells = Mapping[tuple[str, Key], Value]
 NO_START: Start = FrozenMap()
-IDS = "any "
+IDS, WITHIN = "any ", "in "
 
 
 def start_data(cells: Cells, ids: Mapping[str, Iterable[str]] = NO_START) -> dict[str, Any]:
     data: dict[str, Any] = {IDS + name: list(listed) for name, listed in ids.items()}
     for (name, index), value in cells.items():
-        *outer, last = (name, *map(value_text, index))
+        conversation = [f"{WITHIN}{index[0]}"] if index != without_conversation(index) else []
+        path = [*conversation, name, *map(value_text, without_conversation(index))]
+        *outer, last = path
         table = data
         for key in outer:
             table = table.setdefault(key, {})
@@ -58,8 +63,8 @@ def started(spec: Spec, start: Start | None = None, calls: Iterable[Call] = ()) 
         if variable.type.kind == "open":
             default = found.get(variable.type.open_name, variable.type.values)[0]
         state[name] = replace(variable, default=default, overrides=supplied.get(name, FrozenMap(given)))
-    changed = {"state": FrozenMap(state), "start": start_data(cells, listed), "ids": FrozenMap(found)}
-    return replace(spec, model=replace(model, **changed))
+    model = replace(model, state=FrozenMap(state), start=start_data(cells, listed), ids=FrozenMap(found))
+    return replace(spec, model=model)
 
 
 class Supplied(Mapping[Key, Value]):
@@ -74,6 +79,8 @@ class Supplied(Mapping[Key, Value]):
         self._asked: set[Key] = set()
 
     def __getitem__(self, index: Key) -> Value:
+        if len(index) > len(self._variable.per):  # a function answers for every conversation
+            raise KeyError(index)
         if index not in self._asked:
             self._given.update(self._answer(index))
             self._asked.add(index)
@@ -178,7 +185,9 @@ def _loops(thing: object) -> Iterator[Type]:
 
 def typed_values(model: Model, cells: Cells) -> Iterator[tuple[Type, Any]]:
     for (name, index), value in cells.items():
-        yield from zip((*model.state[name].per, model.state[name].type), (*index, value), strict=True)
+        yield from zip(
+            (*model.state[name].per, model.state[name].type), (*without_conversation(index), value), strict=True
+        )
 
 
 def listed_ids(model: Model, cells: Cells, listed: Mapping[str, Iterable[str]]) -> dict[str, dict[str, None]]:
@@ -210,12 +219,21 @@ def read_start(model: Model, start: Start) -> tuple[dict[tuple[str, Key], Value]
             if not isinstance(given, list | tuple) or not all(as_id(each, over) in over for each in given):
                 raise UsageError(f"{key!r} in start must be a list of ids")
             ids[name] = list(dict.fromkeys(as_id(each, over) for each in given))
+        elif model.has_conversations and str(key).startswith(WITHIN) and key not in model.state:
+            cells |= _own_cells(model, key.removeprefix(WITHIN), given)
         elif key in model.state:
             raise UsageError(f"start cannot set {key!r}: only a variable with 'unknown: true' has no start of its own")
         else:
             known = [*model.unknowns, *(IDS + each for each in model.open_types)]
             raise UsageError(f"start names {key!r}, which is no unknown variable. {suggest(str(key), known)}".strip())
     return cells, ids
+
+
+def _own_cells(model: Model, conversation: str, start: Start) -> Cells:
+    cells, ids = read_start(model, start)
+    if ids or not all(model.is_per_conversation(model.state[name]) for name, _ in cells):
+        raise UsageError(f"{WITHIN + conversation!r} in start can set only variables with 'scope: conversation'")
+    return {(name, (ConversationKey(conversation), *index)): value for (name, index), value in cells.items()}
 
 
 def _cells(variable: Variable, index: Key, given: Any) -> Iterator[tuple[Key, Value]]:

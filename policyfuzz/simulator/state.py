@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -11,13 +11,18 @@ from typing import Any
 from rpds import HashTrieMap
 
 from policyfuzz.base.frozen import FrozenMap
-from policyfuzz.language.expressions.tree import Effect, Node, plain_loop
-from policyfuzz.language.spec import Model, Variable
+from policyfuzz.language.expressions.tree import Effect, Node, evaluate, plain_loop
+from policyfuzz.language.spec import Budget, Goal, Model, RuleEntry, Variable
 from policyfuzz.language.values import Type, Value, value_text
 
 Key = tuple[Value, ...]
 Slot = tuple[str, str, Key]
-"""(kind, name, key). Kinds: cell, labels; spent (a budget); total, progress, used, approvers (a rule); goal; doubt."""
+"""(kind, name, key). Kinds: cell, labels; spent (a budget); total, progress, used, approvers (a rule); goal; doubt.
+
+If each conversation has its own, the key begins with a `ConversationKey`.
+"""
+FIRST_CONVERSATION = "conversation_1"  # that of a call which names none
+_NEW_CONVERSATION = "\0new"  # one in which nothing has happened yet
 
 _NOTHING: frozenset[str] = frozenset()
 _FEW_SLOTS, _MANY_SLOTS = 32, 256
@@ -25,8 +30,19 @@ _NO_SLOTS: Mapping[Slot, Any] = HashTrieMap()
 _ABSENT = object()
 
 
+class ConversationKey(str):
+    """A conversation's name at the head of a slot's key. Its class tells it from an index."""
+
+    __slots__ = ()
+
+
+def without_conversation(key: Key) -> Key:
+    return key[1:] if key and isinstance(key[0], ConversationKey) else key
+
+
 def cell_name(name: str, index: Iterable[Value]) -> str:
-    inside = ", ".join(map(value_text, index))
+    """As an expression would name it, so without the conversation."""
+    inside = ", ".join(map(value_text, without_conversation(tuple(index))))
     return f"{name}[{inside}]" if inside else name
 
 
@@ -83,7 +99,8 @@ class RunCache(dict[str, Any]):
 class State:
     """Everything that is true between two calls. Read it with `cell`, `cells` and `labels`.
 
-    It never changes. Only slots that differ from the start are stored, so equal states compare equal.
+    It never changes. Only slots that differ from the start are stored, so equal states compare equal. It holds every
+    conversation, and is read from one of them: that of its step, or the one given to `within`.
     """
 
     _model: Model
@@ -91,11 +108,55 @@ class State:
     _recent: Mapping[Slot, Any] = field(default_factory=FrozenMap)
     _settled: Settled = field(default_factory=Settled)
     _cache: RunCache = field(default_factory=RunCache)
+    _conversation: str = FIRST_CONVERSATION
 
     @property
-    def _parts(self) -> tuple[Model, Mapping[Slot, Any], Settled, RunCache]:
+    def _parts(self) -> tuple[Model, Mapping[Slot, Any], Settled, RunCache, str]:
         """What makes the same state of another class."""
-        return self._model, self._recent, self._settled, self._cache
+        return self._model, self._recent, self._settled, self._cache, self._conversation
+
+    def within(self, conversation: str | None) -> State:
+        """The same state as another conversation sees it. Without `conversations: any`, every name means the one."""
+        name = conversation or FIRST_CONVERSATION
+        if name == self._conversation or not self._model.has_conversations:
+            return self
+        self._conversations()[name] = None
+        return replace(self, _conversation=name)
+
+    def _conversations(self) -> dict[str, None]:
+        """Every conversation that may differ from a new one. The states of a run share this list."""
+        if "conversations" not in self._cache:
+            keys = [key for (_, _, key), _ in self._stored_items()]
+            keys += [key for name in self._model.unknowns for key in self._model.state[name].overrides]
+            named = sorted({str(key[0]) for key in keys if key != without_conversation(key)})
+            self._cache["conversations"] = dict.fromkeys([self._conversation, *named])
+        found: dict[str, None] = self._cache["conversations"]
+        return found
+
+    def _in_some_conversation(self, condition: Node) -> bool:
+        """Whether a condition on the state is true for any conversation.
+
+        A conversation can begin at any moment without a step, so a new one counts too. That is left out only where the
+        condition reads an unknown cell of the conversation's own: a start then names the one that matters.
+        """
+        model = self._model
+        if not model.depends_on_conversation(condition):
+            return bool(evaluate(condition, {}, self))
+        read = (model.state[node.value] for node in condition.walk() if node.op == "cell")
+        is_open = any(each.unknown and model.is_per_conversation(each) for each in read)
+        names = dict.fromkeys([self._conversation, *self._conversations(), *[_NEW_CONVERSATION] * (not is_open)])
+        return any(evaluate(condition, {}, replace(self, _conversation=name)) for name in names)
+
+    def _key(self, owner: Variable | Budget | RuleEntry | Goal, key: Key = ()) -> Key:
+        """The key of the owner's slot, as this conversation means it."""
+        return (ConversationKey(self._conversation), *key) if self._model.is_per_conversation(owner) else key
+
+    def _cell_slot(self, name: str, index: Key) -> Slot:
+        return "cell", name, self._key(self._model.state[name], index) if self._model.has_conversations else index
+
+    def _labels_slot(self, holder: str) -> Slot:
+        is_own = self._model.holds_per_conversation(holder)
+        return "labels", self._model.holder(holder), (ConversationKey(self._conversation),) if is_own else ()
 
     @cached_property
     def slots(self) -> Mapping[Slot, Any]:
@@ -140,7 +201,7 @@ class State:
     def _is_missing(self, slot: Slot) -> bool:
         """Whether it is an unknown cell that the start does not give. Any value that it is assigned is then stored."""
         kind, name, key = slot
-        return kind == "cell" and (variable := self._model.state[name]).unknown and key not in variable.overrides
+        return kind == "cell" and not self._model.state[name].has_start(key)
 
     def __getitem__(self, slot: Slot) -> Any:
         if slot in self._recent:
@@ -157,12 +218,13 @@ class State:
             else:
                 recent[slot] = value
         if len(recent) <= _FEW_SLOTS:
-            return State(self._model, FrozenMap(recent), self._settled, self._cache)
+            return State(self._model, FrozenMap(recent), self._settled, self._cache, self._conversation)
         slots: Any = self._settled.slots
         for slot, value in recent.items():
             slots = slots.discard(slot) if self._is_start(slot, value) else slots.insert(slot, value)
         last = self._settled.last
-        return State(self._model, FrozenMap(), Settled(slots, Batch(tuple(recent), last, last.number + 1)), self._cache)
+        settled = Settled(slots, Batch(tuple(recent), last, last.number + 1))
+        return State(self._model, FrozenMap(), settled, self._cache, self._conversation)
 
     def _stored_otherwise(self, other: State) -> list[Slot]:
         """The slots that differ there, if only in that an unknown cell was assigned. It is quick for close states."""
@@ -183,7 +245,7 @@ class State:
         changed = other._stored_otherwise(self)
         if any(self._is_missing(slot) and not self._is_stored(slot) for slot in changed):
             return self  # no update makes a cell unknown again
-        return other.updated({slot: self[slot] for slot in changed})
+        return other.updated({slot: self[slot] for slot in changed}).within(self._conversation)
 
     def _differences(self, other: State) -> list[Slot]:
         """The slots that have another value there."""
@@ -191,12 +253,12 @@ class State:
 
     def cell(self, name: str, index: Key = ()) -> Value:
         """The value of one state variable, such as `cell("open")` or, with an index, `cell("paid", ("inv1",))`."""
-        value: Value = self["cell", name, index]
+        value: Value = self[self._cell_slot(name, index)]
         return value
 
     def labels(self, holder: str) -> frozenset[str]:
         """An actor's context, or the labels in a store."""
-        labels: frozenset[str] = self["labels", self._model.holder(holder), ()]
+        labels: frozenset[str] = self[self._labels_slot(holder)]
         return labels
 
     def _ids(self, type_name: str) -> Sequence[str]:
@@ -213,21 +275,31 @@ class State:
         """Every state cell, under a name such as `paid[inv1]`."""
         model = self._model
         listed = [(name, index) for name, variable in model.state.items() for index in indexes(model, variable)]
-        changed = [(name, index) for kind, name, index in self.slots if kind == "cell"]  # perhaps of a later id
+        changed = [
+            (name, without_conversation(key)) for kind, name, key in self.slots if kind == "cell"
+        ]  # of later ids
         return {cell_name(*each): self.cell(*each) for each in (*listed, *changed)}
 
-    def cleared(self, kind: str, name: str, keys: Collection[str], values: Mapping[str, Value]) -> dict[Slot, Any]:
+    def cleared(
+        self, kind: str, owner: Budget | RuleEntry, keys: Collection[str], values: Mapping[str, Value]
+    ) -> dict[Slot, Any]:
         """Changes that reset each slot whose key agrees with `values` on the keys that `values` has."""
         if all(key in values for key in keys):  # they name one slot
-            named = (kind, name, tuple(values[key] for key in keys))
+            named = (kind, owner.id, self._key(owner, tuple(values[key] for key in keys)))
             return {} if self[named] == self._start(named) else {named: self._start(named)}
+        own = self._key(owner)
+        slots = (slot for slot, _ in self._stored_items() if slot[:2] == (kind, owner.id))
         return {
             slot: self._start(slot)
-            for slot in sorted((slot for slot, _ in self._stored_items() if slot[:2] == (kind, name)), key=repr)
-            if all(values.get(key, held) == held for key, held in zip(keys, slot[2], strict=True))
+            for slot in sorted(slots, key=repr)
+            if slot[2][: len(own)] == own
+            and all(values.get(key, held) == held for key, held in zip(keys, slot[2][len(own) :], strict=True))
         }
 
     def __repr__(self) -> str:
-        shown = {cell_name(name, key): value for (kind, name, key), value in self.slots.items() if kind == "cell"}
-        held = {name: sorted(value) for (kind, name, _), value in self.slots.items() if kind == "labels"}
+        def named(name: str, key: Key) -> str:
+            return cell_name(name, key) + ("" if key == without_conversation(key) else f" in {key[0]}")
+
+        shown = {named(name, key): value for (kind, name, key), value in self.slots.items() if kind == "cell"}
+        held = {named(name, key): sorted(value) for (kind, name, key), value in self.slots.items() if kind == "labels"}
         return f"State(changed cells={shown}, changed labels={held})"

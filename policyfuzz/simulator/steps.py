@@ -20,7 +20,8 @@ class Call:
     """One call of an `action` with its `args`, such as `Call("refund", {"amount": 60})`.
 
     `actor` may be left out where the action has only one. `approved` records a person's answer to a prompt.
-    A recording that knows only the tool gives `tool` and an empty `action`.
+    A recording that knows only the tool gives `tool` and an empty `action`. `conversation` names the conversation that
+    it belongs to, and `failed` says that the tool reported that it did nothing.
     """
 
     action: str
@@ -28,6 +29,8 @@ class Call:
     actor: str | None = None
     approved: bool | None = None
     tool: str | None = None
+    conversation: str | None = None
+    failed: bool = False
 
     def __str__(self) -> str:
         arguments = ", ".join(f"{name}={value_text(value)}" for name, value in self.args.items())
@@ -118,6 +121,7 @@ class Step(Displayed):
         budgets, totals: A `Total` for each budget and each cumulative rule that it touched.
         breaks: The ids of the rules that it breaks.
         reads, deliveries: The stores that it read, and a `Delivery` for each write or copy.
+        failed: Whether the tool ran and reported that it did nothing. Only its labels moved then.
     """
 
     actor: str
@@ -138,10 +142,16 @@ class Step(Displayed):
     breaks: tuple[str, ...] = ()
     reads: tuple[str, ...] = ()
     deliveries: tuple[Delivery, ...] = ()
+    failed: bool = False
+
+    @property
+    def conversation(self) -> str | None:
+        """The conversation that the call belongs to. None in a project that describes only one."""
+        return self.before._conversation if self.before._model.has_conversations else None
 
     @property
     def happened(self) -> bool:
-        """Whether the call took effect. One that breaks a rule still does; a refused one does not."""
+        """Whether the tool ran. A call that breaks a rule or fails still does; a refused one does not."""
         return self.refusal is None
 
     def __bool__(self) -> bool:
@@ -151,7 +161,14 @@ class Step(Displayed):
     @property
     def call(self) -> Call:
         """The call that was attempted, to play again."""
-        return Call(self.action, self.args, self.actor, self.approved, self.tool or None)
+        return Call(
+            self.action, self.args, self.actor, self.approved, self.tool or None, self.conversation, self.failed
+        )
+
+    @property
+    def bare_call(self) -> Call:
+        """The call without the approver's answer, to play again where they may answer otherwise."""
+        return Call(self.action, self.args, self.actor, conversation=self.conversation, failed=self.failed)
 
     @cached_property
     def changes(self) -> tuple[Change, ...]:
@@ -187,5 +204,7 @@ class Step(Displayed):
             "totals": totals(self.totals),
             "breaks": list(self.breaks),
         }
+        data |= {} if self.conversation is None else {"conversation": self.conversation}
+        data |= {"failed": True} if self.failed else {}
         data |= {} if self.approved is None else {"approved": self.approved}
         return data if self.happened else data | {"refusal": str(self.refusal), "reason": self.reason}

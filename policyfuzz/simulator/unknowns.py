@@ -15,7 +15,7 @@ from typing import Any
 
 from policyfuzz.base.text import join_words
 from policyfuzz.language.expressions.tree import Effect, Node
-from policyfuzz.language.spec import Action, Spec
+from policyfuzz.language.spec import Action, Budget, RuleEntry, Spec
 from policyfuzz.language.values import Type, Value
 from policyfuzz.simulator.aggregates import FEW_IDS, Aggregates, Row
 from policyfuzz.simulator.ids import Ids, unlisted_id
@@ -160,10 +160,12 @@ class Judged(Watched):
             self.missing[unlisted(self._model.state[slot[1]].type.open_name).cell] = None
         return value
 
-    def cleared(self, kind: str, name: str, keys: Collection[str], values: Mapping[str, Value]) -> dict[Slot, Any]:
+    def cleared(
+        self, kind: str, owner: Budget | RuleEntry, keys: Collection[str], values: Mapping[str, Value]
+    ) -> dict[Slot, Any]:
         if not all(key in values for key in keys):  # it looks at every slot, so it counts towards the cap on loops
             aggregates(self).spend(len(self._settled.slots) // _SLOTS_PER_TERM)
-        return super().cleared(kind, name, keys, values)
+        return super().cleared(kind, owner, keys, values)
 
     def _loop(self, loop: Node, names: Names) -> Any:
         try:

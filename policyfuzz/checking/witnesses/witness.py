@@ -56,7 +56,7 @@ class Witness(Displayed):
     @property
     def calls(self) -> list[Call]:
         """The bare calls, to pass to `Simulator.replay`, or with their `project` to `export_calls`."""
-        return [Call(step.action, step.args, step.actor) for step in self.steps]
+        return [step.bare_call for step in self.steps]
 
     @property
     def start(self) -> dict[str, Any]:

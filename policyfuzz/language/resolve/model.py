@@ -25,8 +25,9 @@ from policyfuzz.language.expressions.tree import ACTOR, ALWAYS, Effect, Node
 from policyfuzz.language.expressions.typecheck import Checker
 from policyfuzz.language.load_steps import TERM
 from policyfuzz.language.resolve.arguments import ArgumentResolver
+from policyfuzz.language.resolve.outcomes import resolve_outcome
 from policyfuzz.language.resolve.resolver import Resolver, Site
-from policyfuzz.language.resolve.state import StateResolver
+from policyfuzz.language.resolve.state import SCOPE_HINT, StateResolver, unscoped_variables
 from policyfuzz.language.resolve.types import TypeResolver
 from policyfuzz.language.spec import Action, Actor, Model, Store
 from policyfuzz.language.templates import Template
@@ -62,7 +63,9 @@ class ModelResolver:
                 self.problems.error(site.place, f"{name!r} is both an actor and a store", "rename one", key=True)
             shape = self.resolver.shape(schema.StoreShape, data, site) or schema.StoreShape()
             labels = frozenset(shape.labels)
-            self.stores[name] = Store(labels=labels, external=shape.external, **_entry(name, shape, site))
+            self.stores[name] = Store(
+                labels=labels, external=shape.external, scope=shape.scope, **_entry(name, shape, site)
+            )
         variables = StateResolver(resolver, self.types)
         state = {name: variables.variable(name, data, site) for name, data, site in resolver.named("state", "state")}
         model = Model(
@@ -71,6 +74,7 @@ class ModelResolver:
             state=FrozenMap({name: each for name, each in state.items() if each}),
             stores=FrozenMap(self.stores),
             actions=FrozenMap(),
+            has_conversations=self._has_conversations(),
         )
         holders = dict.fromkeys([*actors, *self.stores])
         resolver.scope = Scope(self.types.named, state, dict.fromkeys(model.labels), holders, work=resolver.work)
@@ -80,7 +84,18 @@ class ModelResolver:
             else:
                 resolver.excuse(data)
                 resolver.faulty_actions[name] = str(data.get("tool", name)) if isinstance(data, dict) else name
-        return replace(model, actions=FrozenMap(resolver.actions))
+        model = replace(model, actions=FrozenMap(resolver.actions))
+        for variable, why in unscoped_variables(model, resolver.sections) if model.has_conversations else ():
+            message = f"state {variable.id!r} {why}, so with 'conversations: any' it needs a 'scope'"
+            self.problems.error(variable.place, message, SCOPE_HINT, key=True)
+        return model
+
+    def _has_conversations(self) -> bool:
+        section = self.resolver.sections.get("conversations")
+        if section and section.data != "any":
+            message = f"'conversations' must be any, not {schema.describe(section.data)}"
+            self.problems.error(section.place, message, "write 'conversations: any', or leave it out for just one")
+        return section is not None
 
     def _actor(self, name: str, data: object, site: Site) -> Actor:
         shape = self.resolver.shape(schema.ActorShape, data, site)
@@ -182,6 +197,7 @@ class ModelResolver:
             redacts=frozenset(redacts),
             forgets=shape.forgets,
             reviewed=shape.reviewed,
+            outcome=resolve_outcome(resolver, shape, site),
             lookups=FrozenMap(templates.lookups),  # last, when every template has been read
             **_entry(name, shape, site),
         )

@@ -278,4 +278,5 @@ class EnforcementResolver:
             per=per,
             charge=resolver.amount(site.at("charge"), shape.charge, scope) if has_charge else None,
             reset_by=resolver.clearing_pattern(site.at("reset_by"), shape.reset_by, per),
+            scope=shape.scope,
         )

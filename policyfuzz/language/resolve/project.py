@@ -22,7 +22,7 @@ from policyfuzz.language.resolve.rules import PolicyResolver
 from policyfuzz.language.schema import LimitsShape, PolicyLabShape, RepairShape, describe, read_shape
 from policyfuzz.language.spec import Limits, Model, RepairChoices, Spec
 
-MODEL = ("types", "actors", "state", "stores", "actions")
+MODEL = ("conversations", "types", "actors", "state", "stores", "actions")
 ENFORCEMENT = ("default", "permissions", "budgets", "approver")
 POLICY = ("rules", "goals")
 _LABELS = ("id", "description")

@@ -29,7 +29,12 @@ class PolicyResolver:
                 problem = f"has unknown kind {kind!r}" if kind else "needs the key 'kind'"
                 self.problems.error(site.place.at("kind"), f"{site.owner} {problem}", suggest(kind, schema.RULE_SHAPES))
             elif shape := schema.read_shape(schema.RULE_SHAPES[kind], data, site.place, site.owner, self.problems):
-                entry = {"id": rule_id, "description": shape.description, "severity": shape.severity}
+                entry = {
+                    "id": rule_id,
+                    "description": shape.description,
+                    "severity": shape.severity,
+                    "scope": shape.scope,
+                }
                 entry_keys = entry | {"place": site.place, "allow_vacuous": shape.allow_vacuous or is_from_lab}
                 rules[rule_id] = self._rule(shape, site, entry_keys)
         return FrozenMap(rules)
@@ -66,7 +71,12 @@ class PolicyResolver:
                 reach = self.resolver.condition(site.at("reach"), shape.reach, self.resolver.scope)
             workflow = self._patterns(site.at("workflow"), shape.workflow)
             goals[goal_id] = spec.Goal(
-                id=goal_id, description=shape.description, place=site.place, reach=reach, workflow=workflow
+                id=goal_id,
+                description=shape.description,
+                place=site.place,
+                reach=reach,
+                workflow=workflow,
+                scope=shape.scope,
             )
         return FrozenMap(goals)
 

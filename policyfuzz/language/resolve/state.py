@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from policyfuzz.base import caps
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.documents import hints
+from policyfuzz.documents.source import Section
 from policyfuzz.language import schema
 from policyfuzz.language.expressions.scope import NONE_SPELLINGS
 from policyfuzz.language.expressions.tree import ACTOR
 from policyfuzz.language.resolve.resolver import Resolver, Site
 from policyfuzz.language.resolve.types import TypeResolver
 from policyfuzz.language.schema import ShapeError, VariableShape, as_list, describe
-from policyfuzz.language.spec import Variable
+from policyfuzz.language.spec import Model, Variable
 from policyfuzz.language.values import BOOL, Type, Value, value_text
 
 Index = tuple[Value, ...]
+SCOPE_HINT = (
+    "write 'scope: shared' if there is one for all, as a row of a database, "
+    "or 'scope: conversation' if each conversation has its own, as \"signed in\""
+)
 
 
 class StateResolver:
@@ -66,6 +71,7 @@ class StateResolver:
             constant=shape.constant,
             ghost=shape.ghost,
             unknown=shape.unknown,
+            scope=shape.scope,
         )
 
     def _cell_type(self, shape: VariableShape, site: Site) -> Type | None:
@@ -140,3 +146,20 @@ def _start_problem(shape: VariableShape, cell_type: Type, per: tuple[Type, ...])
     if isinstance(given, dict) and any(each.open_name for each in per):
         return "is indexed by a type that is 'any', so its cells start alike", "give one value, or 'unknown: true'"
     return None
+
+
+def unscoped_variables(model: Model, sections: Mapping[str, Section]) -> Iterator[tuple[Variable, str]]:
+    """Each variable that lacks a `scope` and has no safe default for it, with the reason.
+
+    Taking a shared balance for each conversation's own would hide a double spend. Taking a conversation's own sign-in
+    for a shared one would let one customer's sign-in open every chat.
+    """
+    assigned = {effect.target.value for action in model.actions.values() for effect in action.effects}
+    for name, variable in model.state.items():
+        written = sections["state"].data[name]
+        if isinstance(written, dict) and "scope" in written:
+            continue
+        if name in assigned:
+            yield variable, "is assigned by an effect"
+        elif variable.unknown and not variable.per:
+            yield variable, "is unknown and has no 'per'"

@@ -60,7 +60,8 @@ class Scenario:
         return replace(self, spec=change(self.spec), rival=self.rival and change(self.rival))
 
     def with_model(self, **changes: Mapping[str, Any]) -> Scenario:
-        model = replace(self.model, **{name: FrozenMap(each) for name, each in changes.items()})
+        frozen: dict[str, Any] = {name: FrozenMap(each) for name, each in changes.items()}
+        model = replace(self.model, **frozen)
         return self.with_specs(lambda spec: replace(spec, model=model))
 
     def rewritten(self, node: Callable[[Node], Node], declared: Callable[[Type], Type] = lambda same: same) -> Scenario:
