@@ -70,9 +70,10 @@ def check(spec: Spec, settings: Settings, clock: Clock | None = None) -> Result:
 
 
 def check_verdict(spec: Spec, run: Run) -> Result:
-    """For callers that check again after every edit. Routes take longer than a verdict, so `with_routes` adds them.
+    """A check without routes, for callers that check again after every edit. `with_routes` adds them later.
 
-    They are found at once if the verdict needs them for a baseline, or if later would be after the time limit.
+    Routes take longer than a verdict. They are still found at once if there is a baseline, since the verdict then needs
+    them, or a timeout, since a later search would run past it.
     """
     return _check(spec, run, finds_routes=bool(spec.baseline) or run.settings.timeout is not None)
 
@@ -135,7 +136,7 @@ def with_routes(result: Result, run: Run | None = None) -> Result:
 
 
 def _made_plain(answer: Answer, run: Run) -> Answer:
-    """A `seed` or a `priority` has chosen among the witnesses already."""
+    """The answer with a witness that is easier to read. One that a `seed` or a `priority` chose keeps its calls."""
     if not (witness := answer.witness):
         return answer
     return replace(answer, witness=without_idle_ids(witness if Preference(run.settings) else plainest(witness)))
@@ -186,7 +187,7 @@ def _outdated(baseline: BaselineCheck | None) -> Iterator[Reason]:
 
 
 def _codes(answers: Mapping[Property, Answer], asked: Property) -> tuple[Code, ...]:
-    """What stands in the way of VERIFIED in a property of the whole project."""
+    """The reasons for which this question about the whole project withholds VERIFIED. Empty if it is proven."""
     return (Code(asked.name),) if answers[asked].found else _why_unproven(asked, answers[asked])
 
 

@@ -50,7 +50,7 @@ class ModelChecker:
 
     @classmethod
     def for_verdict(cls, spec: Spec, run: Run, *, patient: bool = False) -> ModelChecker:
-        """One that also follows `seed`, `priority` and `reduce` as it compiles, since users see its searches."""
+        """A checker for the searches that users see, so it compiles as `seed`, `priority` and `reduce` ask."""
         checker = cls(Scenario(spec), run, patient=patient)
         checker._preference, checker._lean = Preference(run.settings), run.settings.reduce
         return checker

@@ -131,7 +131,10 @@ class Run:
         return cls(settings, clock, memo or Memo(), WorkBudget(), WorkBudget(checkpoint=clock.checkpoint))
 
     def share(self, searching: float, compiling: float) -> Run:
-        """With this much work for each unit of effort, or with what is left for searching if that is less."""
+        """This run with new limits on searching and compiling, each multiplied by the `effort` setting.
+
+        The limit on searching is never more than this run has left.
+        """
         effort = self.settings.effort
         return Run(
             self.settings,

@@ -79,7 +79,11 @@ class Answer:
 
 
 class PathSolver:
-    """Answers with bare paths. `widest` has every path of every question's system, so its constants hold in all."""
+    """Slices and searches questions, and gives paths as moves. `Solver` also turns those into calls.
+
+    `widest` is a system that has every path of every question's system. A variable that never changes in it therefore
+    never changes in any of them, so the constants are worked out only once.
+    """
 
     def __init__(self, widest: System, spend: Spend) -> None:
         self.widest, self.spend = widest, spend

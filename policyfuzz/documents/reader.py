@@ -32,7 +32,12 @@ SMART_QUOTE_HINT = "replace the curly quotes with straight ones"
 
 @dataclass(frozen=True)
 class ForeignReader:
-    """Turns a document into a project's sections. With `needs_model`, it runs after the other files have been read."""
+    """Translates a document in somebody else's format into a project's sections, such as `permissions`.
+
+    `sections` gets the document, the sections of the files read so far, and the `Problems` in which to report faults.
+    It returns each section by name, with the data that a project file would have there. With `needs_model`, it runs
+    after the other files have been read.
+    """
 
     sections: Callable[[Document, Mapping[str, Section], Problems], dict[str, Section]]
     needs_model: bool

@@ -141,7 +141,7 @@ class Place:
 
 @dataclass(frozen=True)
 class Section:
-    """One top-level key as it was written."""
+    """One top-level key of a project, such as `permissions`: its plain data, and the place that errors point to."""
 
     data: Any
     place: Place = field(compare=False)

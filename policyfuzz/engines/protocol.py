@@ -31,7 +31,9 @@ class StoppedError(Exception):
 class Effort:
     """The limits of one search, and its link to the clock.
 
-    `checkpoint` is called often, and raises `StoppedError` after a timeout or an interrupt.
+    An engine counts its own work, in the units of `SECOND`, and gives up at `work`. It must call `checkpoint` often,
+    which raises `StoppedError` after a timeout or an interrupt. With `run_to_end`, it should go on after its targets
+    are decided, to count every state.
 
     While a library call blocks, poll `should_stop`; when it returns, call `after_blocking` before using its answer.
     """

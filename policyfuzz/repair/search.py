@@ -117,6 +117,7 @@ class _RepairSearch:
         return best, minimal and (self.options.keep == "edits" or self.ranker.is_lossless(best))
 
     def _confirmed(self, best: Fix, minimal: bool) -> Repair:
+        """The outcome for the best fix, after a full check of the permissions file that it writes."""
         trials = self.trials
         # The verdict is on the very text that is handed over.
         written = with_enforcement(trials.original, parse_text(best.to_yaml(), "permissions.yaml"))

@@ -55,7 +55,11 @@ _WORK_PER_ACTION = 300_000  # to apply edits and to replay the goals, which no e
 
 
 class Trial(NamedTuple):
-    """`harms` can still happen, `blocked` goals cannot, and `stops` left a question open."""
+    """What the check of one set of edits found.
+
+    `harms` are the properties that can still go wrong, and `blocked` the goals that are proven unreachable. `stops`
+    says what ran out, if some question was left undecided.
+    """
 
     edits: EditSet
     spec: Spec | None  # The project with the edits, or None if they cannot be written.
@@ -70,6 +74,8 @@ class Trial(NamedTuple):
 
 
 class Trials:
+    """Runs all the trials of one repair, and counts their work. Making one checks the project as it is: `before`."""
+
     def __init__(self, spec: Spec, options: RepairOptions, run: Run) -> None:
         self.original, self.options, self.clock = spec, options, run.clock
         self.spec = replace(with_allowing_entry(spec), baseline=None)
@@ -92,7 +98,7 @@ class Trials:
 
     @property
     def open_rules(self) -> list[Rule]:
-        """Those that are broken, or whose search was cut off, unless all their routes are accepted."""
+        """The rules to repair: those that are broken or whose search was cut off, unless all routes are accepted."""
         doubtful = (key for key, each in self.before.rules.items() if each.witness or each.method.stopped)
         return [self.spec.rules[key] for key in doubtful if self.unaccepted.get(key) != []]
 
@@ -114,7 +120,11 @@ class Trials:
 
     @contextlib.contextmanager
     def side_search(self, least: float = 2 * SECOND) -> Iterator[None]:
-        """Let a search that the answer does not need do a quarter of the work so far, and go on without it then."""
+        """Limit the work of a search that the repair can do without, such as one for alternatives.
+
+        The block gets a quarter of the work done so far, or `least` if that is more. When that runs out, the block ends
+        quietly and the repair goes on.
+        """
         outer = self._work, self._is_aside
         self._work, self._is_aside = self._work.part(max(least * self.run.settings.effort, self._work.spent / 4)), True
         try:
@@ -134,7 +144,10 @@ class Trials:
         self._work.charge((searching.spent if self._is_parametric else searching.done) + compiling.spent)
 
     def decide(self, spec: Spec, properties: Sequence[Property]) -> dict[Property, Answer]:
-        """A rule that has accepted routes counts as broken only by its other routes."""
+        """Decide the properties of an edited project, and charge the work to the repair.
+
+        A rule that has accepted routes counts as broken only by its other routes.
+        """
         if self._work.left <= 0 or (self._main_searches.left < 0 and not self._is_aside):
             raise StoppedError(Code.MAX_WORK)
         by_route = [each for each in properties if isinstance(each, RuleBroken) and each.name in self.unaccepted]
@@ -159,6 +172,7 @@ class Trials:
         return answers
 
     def judge(self, edits: EditSet, properties: Sequence[Property]) -> Trial:
+        """Apply the edits to the project, and check these properties of it."""
         try:
             edited = apply_edits(self.spec, edits)
         except ProjectError:  # A condition was valid for several tools together, but is not for one.
@@ -175,7 +189,10 @@ class Trials:
         return Trial(edits, edited, witnesses, harms, blocked, stops)
 
     def blocks(self, edits: EditSet, wanted: Property) -> bool:
-        """Whether that is proven. A path to a goal that was seen before often still works, which saves a search."""
+        """Whether the edits are proven to block this goal.
+
+        A path to the goal that was seen before often still works, which saves a search.
+        """
         name = wanted.name
         with contextlib.suppress(ProjectError):
             edited = apply_edits(self.spec, edits)

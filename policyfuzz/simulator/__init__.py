@@ -11,5 +11,11 @@ approver refuses an asked call if it would break one of the rules that they *min
 A state holds every conversation at once. A call reads and writes it `within` its own, so an expression means that
 conversation's cells without naming it. A call that *fails* happens too, but only moves labels.
 
-Start at `attempt` in `semantics.py`, then read `history.py`. `session.py` is the simulator as users hold it.
+Start at `attempt` in `semantics.py`, then read `history.py`. With `state.py` and `steps.py`, those are all that a check
+of a plain project needs. `starts.py` fills in what a project leaves open about its first state.
+
+The rest serves users' own calls. `session.py` is the `Simulator` that they hold, `rulings.py` judges a recorded call,
+and `jobs.py` replays recorded work for a repair. A real call may depend on what nobody has told us. `unknowns.py`
+notices that for cells, `loops.py` for loops over ids, and `ids.py` for ids that are unlisted or spelt in two ways.
+`aggregates.py` only makes those loops fast.
 """

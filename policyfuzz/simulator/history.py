@@ -16,7 +16,11 @@ from policyfuzz.simulator.steps import Delivery, Total
 
 @dataclass
 class Event:
-    """A well-typed call in a state. `names` holds its arguments and its actor."""
+    """One well-typed call while its consequences are worked out.
+
+    `names` holds its arguments and its actor, and `before` is the state in which it is made. `changes` collects the
+    slots that it sets, and `totals` the running totals of the rules that count it.
+    """
 
     action: Action
     names: Mapping[str, Value]
@@ -41,16 +45,20 @@ class Event:
         return kind, owner.id, self.before._key(owner, self.key(keys))
 
     def key(self, keys: Keys) -> Key:
+        """The values of a rule's or a budget's keys in this call, which pick one of its histories."""
         return tuple(evaluate(key, self.names, self.before) for key in keys.values())
 
     def known(self, keys: Keys) -> dict[str, Value]:
-        """The value of each key whose arguments the call has."""
+        """The values of just those keys that this call has the arguments for. A reset may lack some."""
         usable = {text: key for text, key in keys.items() if all(name in self.action.fields for name in key.names())}
         return dict(zip(usable, self.key(usable), strict=True))
 
 
 def watch_rule(rule: Rule, event: Event, asked: bool, deliveries: Iterable[Delivery], after: State) -> bool:
-    """Whether the call breaks the rule. What the rule must remember is added to `event.changes`."""
+    """Whether the call breaks the rule. What the rule must remember is added to `event.changes`.
+
+    `asked` says that the call is put to an attentive approver. `after` is the state after its effects.
+    """
     match rule:
         case rules.ForbiddenAction():
             return event.matches(rule.pattern)
@@ -124,6 +132,7 @@ def _approval(rule: rules.ApprovalRequired, event: Event) -> bool:
 
 
 def watch_goal(goal: Goal, event: Event) -> None:
+    """Advance the goal's workflow, in `event.changes`, if the call is its next step."""
     slot = ("goal", goal.id, event.before._key(goal))
     progress = event.before[slot]
     if progress < len(goal.workflow) and event.matches(goal.workflow[progress]):

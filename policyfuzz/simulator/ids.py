@@ -1,7 +1,8 @@
-"""Ids that leave a call undecided, for a guard and a judgement alike.
+"""Notice ids that leave a call undecided. The guard and the judging of recorded calls both use this.
 
-If an id is spelt in two ways, the model counts two things where the real tool may see one. If the host lists the ids
-of a type, loops go over that list, so a call about another id rests on what nobody has looked at.
+If an id is spelt in two ways, the model counts two things where the real tool may see one. If the host, which is the
+user's program, lists the ids of a type, then loops go over that list. A call about any other id then depends on cells
+that no loop has looked at.
 """
 
 from __future__ import annotations
@@ -50,7 +51,7 @@ def named_ids(spec: Spec, members: Sequence[Call]) -> Ids:
 
 
 def unlisted_id(listed: Ids, type_name: str, ids: Iterable[object]) -> str:
-    """What a call that names these ids depends on, if one is not on the host's list."""
+    """Words for a message if one of these ids is not on the host's list, and otherwise the empty string."""
     if type_name in listed and any(each is not None and each not in listed[type_name] for each in ids):
         return f"an id that `start` does not list under '{IDS}{type_name}'"
     return ""

@@ -21,7 +21,10 @@ _OUTCOMES = ("runs", "prompts", "inconclusive", "refused")
 
 @dataclass(frozen=True)
 class Job:
-    """Each reading is a list of valid calls. There are several where the record leaves an argument open."""
+    """The calls of one piece of real work.
+
+    Each of its `readings` is a list of valid calls. There are several where the record leaves an argument open.
+    """
 
     name: str
     readings: tuple[tuple[Call, ...], ...]
@@ -44,7 +47,7 @@ class JobRun(NamedTuple):
 
 
 def steps_of(spec: Spec, calls: Sequence[Call]) -> list[Step]:
-    """Up to the first refused call."""
+    """The steps of these calls, up to and including the first refused one. A person approves every prompt."""
     spec, steps = started(spec, calls=calls), list[Step]()
     for call in calls:
         steps.append(attempt(spec, steps[-1].after if steps else State(spec.model), replace(call, approved=True), ()))
@@ -54,7 +57,10 @@ def steps_of(spec: Spec, calls: Sequence[Call]) -> list[Step]:
 
 
 def recorded_step(spec: Spec, state: State, call: Call) -> Step:
-    """A person approves every prompt. Nothing is decided by a missing cell."""
+    """The step of one call of a job, with its prompt approved.
+
+    If its outcome depends on an unknown cell that the start does not give, it is refused as UNKNOWN_CELL.
+    """
     if not spec.model.unknowns:
         return attempt(spec, state, replace(call, approved=True), ())
     watched = Watched.of(state)
@@ -67,7 +73,7 @@ def recorded_step(spec: Spec, state: State, call: Call) -> Step:
 
 
 def run_job(spec: Spec, job: Job) -> JobRun:
-    """Its worst reading. A prompt is one whether or not the person attends to it."""
+    """How the worst reading of the job fares. Prompts are counted even if the approver is careless."""
     prompting = replace(spec, attentive=True)
     if spec.model.unknowns:  # a rule refuses nothing here, so the cells that only it reads are not needed
         prompting = replace(prompting, rules={}, goals={})

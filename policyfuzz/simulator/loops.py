@@ -1,8 +1,9 @@
-"""What a loop over an open type comes to at run time. Guards and judgements both go by this file.
+"""The value of a loop over an open type, for the guard and for the judging of recorded calls.
 
 Unless the host lists a type's ids, there may be any number that nobody has mentioned. These are all alike: their cells
-are as at the start, and they equal no id that was read. So one *stranger* stands for them. If it adds nothing to a
-loop, the loop has the same value however many there are. Otherwise the value cannot be told.
+are as at the start, and they equal no id that was read. So one made-up id, a *stranger*, stands for them all. If it
+adds nothing to a loop, the loop has the same value however many there are. Otherwise the value is unknown, and
+`CannotTellError` is raised.
 """
 
 from __future__ import annotations
@@ -36,21 +37,24 @@ def unlisted(type_name: str) -> CannotTellError:
 
 @dataclass(frozen=True)
 class Stranger:
-    """It is no text, so no real id equals it. Nested loops have different `variable`s, and so different strangers."""
+    """An id that nobody has mentioned. It is not a string, so no real id equals it.
+
+    `variable` is that of its loop, so nested loops have different strangers.
+    """
 
     type_name: str
     variable: str
 
 
 def require_no_stranger(index: Iterable[object]) -> None:
-    """For an unknown cell: nobody can give that of a stranger."""
+    """Raise if this index of an unknown cell has a stranger in it, since no start can give such a cell."""
     for each in index:
         if isinstance(each, Stranger):
             raise unlisted(each.type_name)
 
 
 def strangers_in(names: Names, type_name: str) -> list[Stranger]:
-    """Those of the enclosing loops. Inside their round they exist, like any other id."""
+    """The strangers that the enclosing loops are at. An inner loop must go over them too, like any other id."""
     found = (each for each in names.values() if isinstance(each, Stranger) and each.type_name == type_name)
     return list(dict.fromkeys(found))
 
@@ -61,7 +65,10 @@ def share(loop: Node, term: Any) -> int:
 
 
 def loop_value(loop: Node, total: int, doubt: CannotTellError | None) -> Any:
-    """From the total of the shares that are known. One such share settles `any` and `all`, whatever the others are."""
+    """The value of a loop, from the total of the shares that are known. `doubt` is why some other share is not.
+
+    One known share that is not zero settles an `any` or an `all`. Otherwise a doubt is raised.
+    """
     if doubt and (loop.op == "sum" or not total):
         raise doubt.with_traceback(None)
     return total if loop.op == "sum" else bool(total) == (loop.op == "any")
@@ -119,6 +126,7 @@ class CertainState(State):
         return loop_value(loop, *self._total(loop, names))
 
     def _require_indifferent(self, loop: Node, names: Names) -> None:
+        """Raise unless the ids that nobody has mentioned are sure to add nothing to the loop."""
         variable, over = loop.value
         if not self._is_listed(over.open_name):
             scope = {**names, variable: Stranger(over.open_name, variable)}

@@ -93,7 +93,10 @@ def undecided(reasons: Iterable[str]) -> list[Objection]:
 
 
 def judge_call(spec: Spec, state: State, call: Call) -> Ruling:
-    """A call that breaks a rule still happens."""
+    """The ruling on one recorded call. A call that breaks a rule is denied, but its step still takes effect.
+
+    A call that names only a tool is judged as each of the tool's actions that it fits, and the worst ruling counts.
+    """
     actions, state = semantics.actions_for(spec, call), state.within(call.conversation)
     if not actions:
         step = semantics.invalid_step(state, call, call.actor or "", semantics.undeclared(spec, call))
@@ -132,6 +135,7 @@ def keeping_doubts(step: Step, others: Iterable[Ruling]) -> Step:
 
 
 def _judge_as(spec: Spec, state: State, action: Action, call: Call) -> Ruling:
+    """Judge the call as one of this action. If that reads a missing cell, keep only what is true whatever it holds."""
     if not spec.model.has_many_starts or isinstance(state, CertainState):  # a guard's state raises by itself
         return _judge_in(spec, state, action, call)
     aggregates(state).begin_call()
@@ -158,7 +162,10 @@ def _judge_as(spec: Spec, state: State, action: Action, call: Call) -> Ruling:
 
 
 def _judge_rule_by_rule(spec: Spec, state: State, action: Action, call: Call) -> Ruling | None:
-    """Where only rules or goals cannot be told, what the call does is still known. Otherwise this gives None."""
+    """Judge a call for which only rules or goals read missing cells, so that what it does is still known.
+
+    This gives None if the permissions, the budgets or the action itself read one too.
+    """
     if state._cache.get("without rules", [None])[0] is not spec:
         state._cache["without rules"] = spec, replace(spec, rules={}, goals={})
     watched = Judged.of(state)
@@ -188,6 +195,7 @@ def _judge_rule_by_rule(spec: Spec, state: State, action: Action, call: Call) ->
 
 
 def _judge_in(spec: Spec, state: State, action: Action, call: Call) -> Ruling:
+    """Judge the call by what this state says, with no thought for missing cells."""
     actor = semantics.caller_of(action, call)
     objections: list[Objection] = []
     if not action.reviewed:
@@ -242,7 +250,7 @@ def _refused_anyway(spec: Spec, state: State, action: Action, names: Mapping[str
 
 
 def _holds(condition: Expression, names: Mapping[str, Value], state: State) -> bool | None:
-    """None if it needs an argument that `names` lacks, or a missing cell."""
+    """Whether the condition holds, or None if it needs an argument that `names` lacks, or a missing cell."""
     certain = state if isinstance(state, CertainState) else Recorded(*state._parts, hindsight=True)
     try:
         return bool(evaluate(condition.root, names, certain))

@@ -1,4 +1,8 @@
-"""What one call does. Every engine is held to this file."""
+"""What one call does. This file defines the meaning of a project, and the engines are tested against it.
+
+`attempt` checks that a call is well formed, has `would_do` work out its consequences, and then lets the approver
+answer.
+"""
 
 from __future__ import annotations
 
@@ -74,6 +78,7 @@ def actions_for(spec: Spec, call: Call) -> list[Action]:
 
 
 def undeclared(spec: Spec, call: Call) -> str:
+    """The message for a call whose action or tool the model does not have."""
     if call.action in spec.model.actions:
         return f"the action {call.action!r} is not a call of the tool {call.tool!r}"
     what, name, known = (
@@ -83,10 +88,12 @@ def undeclared(spec: Spec, call: Call) -> str:
 
 
 def undone(step: Step) -> Step:
+    """The step without its consequences, as it is recorded when the call is refused."""
     return replace(step, after=step.before, budgets=(), totals=(), breaks=(), reads=(), deliveries=())
 
 
 def caller_of(action: Action | None, call: Call) -> str:
+    """The actor that the call names, or else the only one that has the action. Empty if there is neither."""
     if call.actor is None and action is not None and action.by.size == 1:
         return str(action.by.values[0])
     return call.actor or ""
@@ -129,6 +136,7 @@ def invalid_step(state: State, call: Call, actor: str, reason: str) -> Step:
 
 
 def matching_permissions(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> list[Permission]:
+    """The entries that match the call. The project's `default` counts only if no other entry does."""
     resource = action.resource.fill(action.with_lookups(names, state))
     roles = spec.model.actors[str(names[ACTOR])].roles
     matching = [
@@ -142,7 +150,12 @@ def matching_permissions(spec: Spec, state: State, action: Action, names: Mappin
 
 
 def would_do(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> Step:
-    """Everything a well-typed call would do, beside the first reason, if any, why it does not happen."""
+    """The step of a well-typed call, with all of its consequences even if it is refused.
+
+    The step has the first refusal that applies, in the order permissions, budgets, `requires`, ranges. The approver is
+    not consulted. `names` holds the call's arguments and its actor. Pass a refused step through `undone` before going
+    on from it.
+    """
     names = action.with_lookups(names, state)
     event = Event(action, names, state)
     refusals: list[tuple[Refusal, str]] = []
@@ -198,6 +211,7 @@ def _why_not_permitted(spec: Spec, event: Event) -> str:
 
 
 def _charge(spec: Spec, event: Event, cost: int, refusals: list[tuple[Refusal, str]]) -> tuple[Total, ...]:
+    """Charge and reset the budgets, in `event.changes`. Each budget that would be exceeded adds to `refusals`."""
     totals = []
     for budget in spec.budgets_by_action.get(event.action.id, ()):
         slots, limits = {}, {}
@@ -219,6 +233,10 @@ def _charge(spec: Spec, event: Event, cost: int, refusals: list[tuple[Refusal, s
 
 
 def _assign(spec: Spec, event: Event) -> Iterator[tuple[Refusal, str]]:
+    """Put the effects into `event.changes`, and yield a refusal for each value that is outside its type.
+
+    Every effect reads the state before the call. If two assign the same cell, the later one wins.
+    """
     assigned = {}
     for effect in event.action.effects:
         for names in event.before._rounds(effect, event.names) if effect.loops else [event.names]:
@@ -235,6 +253,10 @@ def _assign(spec: Spec, event: Event) -> Iterator[tuple[Refusal, str]]:
 
 
 def _move_labels(event: Event) -> tuple[tuple[str, ...], tuple[Delivery, ...]]:
+    """Move the labels, in `event.changes`, and return the stores read and the deliveries.
+
+    `holder` is the name under which the caller's context is kept, which differs from its own if it shares one.
+    """
     action, names, state = event.action, event.names, event.before
 
     def taken_from(stores: Collection[str]) -> frozenset[str]:

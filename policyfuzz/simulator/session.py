@@ -228,7 +228,10 @@ class Simulator:
         return step
 
     def _changes_the_past(self, call: Call) -> bool:
-        """Only a loop can tell that an id exists. The first one also takes the place of an unnamed one."""
+        """Whether a new id in this call could alter the earlier steps, so that they must be played again.
+
+        A loop would have gone over that id. Also, the first id of a type replaces the placeholder that stood for it.
+        """
         model = self._stepped.model
         new = new_ids(model, call) if model.open_types else ()
         return any(name not in model.ids or name in self._looped for name in new)

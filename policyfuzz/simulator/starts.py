@@ -30,6 +30,7 @@ IDS, WITHIN = "any ", "in "
 
 
 def start_data(cells: Cells, ids: Mapping[str, Iterable[str]] = NO_START) -> dict[str, Any]:
+    """The start that gives these cells and lists these ids. It is the inverse of `read_start`."""
     data: dict[str, Any] = {IDS + name: list(listed) for name, listed in ids.items()}
     for (name, index), value in cells.items():
         conversation = [f"{WITHIN}{index[0]}"] if index != without_conversation(index) else []
@@ -43,7 +44,11 @@ def start_data(cells: Cells, ids: Mapping[str, Iterable[str]] = NO_START) -> dic
 
 
 def started(spec: Spec, start: Start | None = None, calls: Iterable[Call] = ()) -> Spec:
-    """The project for one run of these calls. Without a `start`, it keeps the one that it has."""
+    """A copy of the project that is ready for one run of these calls.
+
+    Its unknown cells begin as `start` says, and its open types have the ids that the start and the calls name. Without
+    a `start`, the project keeps the one that it has.
+    """
     model = spec.model
     if not model.has_many_starts and not start:
         return spec
@@ -117,7 +122,10 @@ def _already_supplied(model: Model) -> dict[str, Supplied]:
 
 
 def _supplied(spec: Spec, start: Start, listed: Mapping[str, Iterable[str]]) -> dict[str, Supplied]:
-    """A table tells a loop which ids there are, but a function cannot."""
+    """A `Supplied` for each variable that the start gives as a function.
+
+    A table shows which ids exist, but a function does not. So if the project loops over them, they must be listed.
+    """
     asked = [spec.model.state[name] for name in spec.model.unknowns if callable(start.get(name))]
     looped, found = looped_types(spec) if asked else set(), {}
     for variable in asked:
@@ -138,7 +146,7 @@ def with_example_ids(spec: Spec) -> Spec:
 
 
 def whole_start(model: Model) -> dict[str, Any]:
-    """That of a run, with every id and every unknown cell."""
+    """The start of a run written out in full, with every id and every unknown cell."""
     state = State(model)
     unknown = ((name, index) for name in model.unknowns for index in indexes(model, model.state[name]))
     return start_data({each: state.cell(*each) for each in unknown}, {n: ids_in(model, n) for n in model.open_types})

@@ -52,13 +52,16 @@ def ids_in(model: Model, type_name: str) -> Sequence[str]:
 
 
 def indexes(model: Model, variable: Variable) -> Iterator[Key]:
-    """Of each of its cells in this run."""
+    """The index of each cell that the variable has in this run."""
     return product(*(ids_in(model, each.open_name) if each.open_name else each.values for each in variable.per))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Settled:
-    """Slots in a map that is updated without being copied. `last` says how it came about, for quick comparisons."""
+    """The older slots of a state, in a persistent map that later states share and so need not copy.
+
+    `last` is the latest batch of slots that went into it. Two states can be compared by their batches alone.
+    """
 
     slots: Mapping[Slot, Any] = field(default_factory=lambda: _NO_SLOTS)
     last: Batch = field(default_factory=lambda: Batch())
@@ -66,7 +69,7 @@ class Settled:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Batch:
-    """The slots that were settled together, and the batch before."""
+    """The slots that were moved into `Settled` at one time. With `earlier`, the batches form a linked list."""
 
     slots: tuple[Slot, ...] = ()
     earlier: Batch | None = None
@@ -112,7 +115,7 @@ class State:
 
     @property
     def _parts(self) -> tuple[Model, Mapping[Slot, Any], Settled, RunCache, str]:
-        """What makes the same state of another class."""
+        """The fields, from which a subclass makes the same state, as in `Watched(*state._parts)`."""
         return self._model, self._recent, self._settled, self._cache, self._conversation
 
     def within(self, conversation: str | None) -> State:
@@ -191,6 +194,7 @@ class State:
         return size if size > _MANY_SLOTS else hash(frozenset(self._stored_items()))
 
     def _start(self, slot: Slot) -> Any:
+        """The value that the slot has before any call."""
         kind, name, key = slot
         if kind == "cell":
             return self._model.state[name].initial(key)
@@ -227,7 +231,10 @@ class State:
         return State(self._model, FrozenMap(), settled, self._cache, self._conversation)
 
     def _stored_otherwise(self, other: State) -> list[Slot]:
-        """The slots that differ there, if only in that an unknown cell was assigned. It is quick for close states."""
+        """The slots that are stored differently in the other state. This is quick if the two share a recent ancestor.
+
+        It includes an unknown cell that only one of them has assigned, even if it reads the same in both.
+        """
         mine, theirs = self._recent, other._recent
         if self._settled is other._settled:
             if mine is theirs:
@@ -241,14 +248,14 @@ class State:
         return [slot for slot in dict.fromkeys(slots) if self._stored(slot) != other._stored(slot)]
 
     def _beside(self, other: State) -> State:
-        """An equal state that is made from the other, so that comparing the two stays quick as both go on."""
+        """A state equal to this one that shares its storage with the other, so that later comparisons are quick."""
         changed = other._stored_otherwise(self)
         if any(self._is_missing(slot) and not self._is_stored(slot) for slot in changed):
             return self  # no update makes a cell unknown again
         return other.updated({slot: self[slot] for slot in changed}).within(self._conversation)
 
     def _differences(self, other: State) -> list[Slot]:
-        """The slots that have another value there."""
+        """The slots whose value is different in the other state."""
         return [slot for slot in self._stored_otherwise(other) if self[slot] != other[slot]]
 
     def cell(self, name: str, index: Key = ()) -> Value:
@@ -268,7 +275,7 @@ class State:
         return plain_loop(loop, names, self)
 
     def _rounds(self, effect: Effect, names: Mapping[str, Value]) -> Iterable[Mapping[str, Value]]:
-        """The names in each round of an effect."""
+        """The values of the names for each pass through an effect's loops."""
         return ({**names, **looped} for looped in effect.rounds(self))
 
     def cells(self) -> dict[str, Value]:
@@ -283,7 +290,10 @@ class State:
     def cleared(
         self, kind: str, owner: Budget | RuleEntry, keys: Collection[str], values: Mapping[str, Value]
     ) -> dict[Slot, Any]:
-        """Changes that reset each slot whose key agrees with `values` on the keys that `values` has."""
+        """The changes that reset the history of the budget or rule `name`, for the keys that have these `values`.
+
+        A key that `values` lacks matches anything, so a reset that names no customer resets them all.
+        """
         if all(key in values for key in keys):  # they name one slot
             named = (kind, owner.id, self._key(owner, tuple(values[key] for key in keys)))
             return {} if self[named] == self._start(named) else {named: self._start(named)}

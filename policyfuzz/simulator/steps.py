@@ -100,7 +100,7 @@ class Total:
 
 @dataclass(frozen=True)
 class Delivery:
-    """One write or copy: `target` gets the caller's context and what `sources` hold, in all `labels`."""
+    """One write or copy to the store `target`. Its `labels` are the caller's context and those of the `sources`."""
 
     target: str
     sources: tuple[str, ...]

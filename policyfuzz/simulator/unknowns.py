@@ -69,7 +69,9 @@ def aggregates(state: State) -> Aggregates:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Recorded(CertainState):
-    """A state of a recording, which raises at a missing cell. `row` is the row of a view that is being worked out.
+    """A state of a recording that raises `CannotTellError` when a missing cell is read.
+
+    `row` is set while `aggregates.py` works out one id's share of a loop, so that it learns which slots were read.
 
     A recording knows of ids that a guard does not, such as those of later calls. With `hindsight`, one of them may
     settle an `any` or an `all`. That is never used to permit a call, which a guard could not have done.
@@ -131,9 +133,10 @@ class Recorded(CertainState):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Watched(State):
-    """A state that adds to `missing` as it is read. Those made from it add to the same.
+    """A state that notes in `missing` each missing cell that is read, and goes on with an assumed value.
 
-    Its loops go over the ids of the run, as in a replay.
+    The states that are made from it share the same `missing`. Its loops go over the ids of the run, as in a replay. It
+    has nothing to do with the watched rules of `policyfuzz.system`.
     """
 
     missing: dict[Cell, None] = field(default_factory=dict)
@@ -153,7 +156,10 @@ class Watched(State):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Judged(Watched):
-    """It also notes a loop that cannot be told. The value that it then goes on with decides nothing."""
+    """A `Watched` state that also notes each loop whose value depends on ids that nobody has listed.
+
+    It goes on with an arbitrary value, so the caller must decide nothing by the outcome once `missing` has an entry.
+    """
 
     def __getitem__(self, slot: Slot) -> Any:
         if _is_off_the_list(self, slot, value := super().__getitem__(slot)) and not self._is_missing(slot):
@@ -183,6 +189,7 @@ class Judged(Watched):
 
 
 def unwatched(step: Step, before: State) -> Step:
+    """The step with plain states in place of `Watched` ones."""
     return replace(step, before=before, after=State(*step.after._parts))
 
 
@@ -205,7 +212,7 @@ def changeable(spec: Spec, action: Action, actor: str) -> list[str]:
 
 
 def doubted(state: State, names: Iterable[str], missing: Collection[Cell]) -> State:
-    """With these variables, budgets, rules and holders in doubt."""
+    """The state with these variables, budgets, rules, actors and stores in doubt, because of the `missing` cells."""
     state._cache["doubted"] = True
     return state.updated(dict.fromkeys((("doubt", name, ()) for name in names), frozenset(list(missing)[:1])))
 

@@ -126,7 +126,7 @@ def confirm(spec: Spec, kind: Subject, subject: str, calls: Sequence[Call], shor
 
 
 def without_idle_ids(witness: Witness) -> Witness:
-    """A search may have had more ids than the witness needs."""
+    """The witness without the ids of open types that the search had but the witness does not need."""
     named = {value for step in witness.steps for value in step.args.values()}
     model = witness._spec.model
     for name, idle in [(name, each) for name, ids in model.ids.items() for each in ids[::-1] if each not in named]:

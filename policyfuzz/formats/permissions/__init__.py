@@ -19,7 +19,7 @@ from policyfuzz.language.spec import Model, Spec
 
 @dataclass(frozen=True)
 class PermissionFormat:
-    """Each part may be missing."""
+    """The ways in which one format is read or written. It may have any of them; CONTRIBUTING.md describes each."""
 
     detect: Callable[[Mapping[str, Any]], ForeignReader | None] | None = None  # the reader for data of this format
     read: Callable[[PathLike, Model], Data] | None = None  # a named file, as a permissions file for a model

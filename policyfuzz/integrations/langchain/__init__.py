@@ -1,7 +1,7 @@
 """LangChain and LangGraph: `create_agent(model, tools, middleware=[..., GuardMiddleware(project)])`.
 
-`middleware.py` has the hooks, `calls.py` takes one call through the guard, and `asking.py` pauses for a person.
-`reading.py` sketches an agent. What LangChain does not make public is looked up in `internals.py`, and only there.
+`middleware.py` has the hooks, `calls.py` takes one call through the guard, and `approvals.py` pauses for a person.
+`sketches.py` sketches an agent. What LangChain does not make public is looked up in `internals.py`, and only there.
 """
 
 try:

@@ -1,7 +1,7 @@
 """Pydantic AI: `Agent(model, tools=..., capabilities=[GuardCapability(project)])` attaches a guard.
 
-`capability.py` has the framework's hooks, `running.py` the decisions of one run, and `toolsets.py` puts them before
-each tool. `reading.py` sketches an agent for `import_agent`. `parts.py` has what both need to know of the framework.
+`capability.py` has the framework's hooks, `runs.py` the decisions of one run, and `toolsets.py` puts them before
+each tool. `sketches.py` sketches an agent for `import_agent`. `parts.py` has what both need to know of the framework.
 """
 
 try:

@@ -6,5 +6,5 @@
 - A *conversation* is whatever the host keeps one guard for.
 
 `setup.py` has what all the guards of a project share.
-`guard.py` has the public class, with its lock and its memory. `deciding.py` decides one call and changes nothing.
+`guard.py` has the public class, with its lock and its memory. `decision.py` decides one call and changes nothing.
 """
