@@ -11,13 +11,20 @@ import pytest
 from support import ROOT, project
 from support.generate import valid_project
 
-from policyfuzz import engines
+from policyfuzz import Project, engines
+from policyfuzz.checking.caveats.vacuity import _needs, _read_by
+from policyfuzz.checking.routes.dependencies import has_history
 from policyfuzz.engines.registry import _MODULES, ENGINES, Stage
 from policyfuzz.formats import permissions
 from policyfuzz.formats.tools import providers
 from policyfuzz.language import schema, spec
+from policyfuzz.language.expressions.tree import ACTOR, Expression
 from policyfuzz.repair.edits import KINDS
+from policyfuzz.reports import formats, writers
 from policyfuzz.reports.meanings import meaning
+from policyfuzz.simulator.semantics import would_do
+from policyfuzz.simulator.state import State
+from policyfuzz.system.labels import _roots_of_policy
 
 
 @functools.cache
@@ -76,6 +83,37 @@ def test_a_rule_gives_up_its_patterns_and_keys_whatever_its_fields_are_called():
 
 
 @pytest.mark.slow
+def test_every_expression_of_a_rule_counts_as_read():
+    for each in generated():
+        for rule in each.rules.values():
+            fields = [getattr(rule, field.name) for field in dataclasses.fields(rule)]
+            fields = [field.expression if isinstance(field, spec.Limit) else field for field in fields]
+            held = {field.root for field in fields if isinstance(field, Expression)}
+
+            assert held <= set(_read_by(rule)) & set(_roots_of_policy(each)), rule.kind
+
+
+@pytest.mark.slow
+def test_a_rule_with_patterns_is_tested_for_vacuity():
+    for each in generated():
+        assert [r.kind for r in each.rules.values() if spec.patterns_of(r) and not any(_needs(r, each.model))] == []
+
+
+@pytest.mark.slow
+def test_a_rule_that_the_simulator_keeps_a_history_for_has_one_for_baselines_too():
+    remembering = set()
+    for each in generated():
+        for action in each.model.actions.values():
+            names = {name: declared.values[0] for name, declared in action.args.items()} | {ACTOR: action.by.values[0]}
+            after = would_do(each, State(each.model), action, names).after
+            kept = {name for kind, name, _ in after.slots if kind not in ("cell", "labels", "spent", "goal")}
+            remembering |= {(each.rules[name].kind, has_history(each.rules[name])) for name in kept}
+
+    assert len(remembering) >= 4
+    assert [kind for kind, is_known in remembering if not is_known] == []
+
+
+@pytest.mark.slow
 def test_every_rule_can_be_put_in_words():
     assert all(meaning(rule) for rule in generated_rules())
 
@@ -88,6 +126,8 @@ def test_every_engine_in_the_table_finds_a_breach_and_is_described(engine):
 
     assert len(result.witness("twice").steps) == 2
     assert engine == "auto" or table_row("how-it-works.md", engine)
+    assert f"`{engine}`" in table_row("commands.md", "--engine NAME")
+    assert f'"{engine}"' in Project.check.__doc__
 
 
 def test_every_module_that_searches_is_in_the_table_of_engines():
@@ -106,6 +146,13 @@ def test_every_permission_module_is_in_the_table_of_formats():
     used = {part.__module__ for each in permissions.FORMATS.values() for part in vars(each).values() if part}
 
     assert used == {f"{permissions.__name__}.{module.name}" for module in pkgutil.iter_modules(permissions.__path__)}
+
+
+def test_every_writer_is_in_the_table_of_formats_and_in_the_manual():
+    modules = {module.name for module in pkgutil.iter_modules(writers.__path__)}
+
+    assert {each.writer for each in formats.FORMATS.values() if each.writer} == modules
+    assert set(formats.FORMATS) <= set(re.findall(r"`(\w+)`", table_row("commands.md", "--format KIND")))
 
 
 def test_the_manual_names_every_provider():

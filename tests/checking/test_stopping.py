@@ -14,11 +14,11 @@ import policyfuzz as pf
 from policyfuzz.checking.check import check, check_verdict
 from policyfuzz.checking.run import Clock, Run
 from policyfuzz.checking.settings import Settings
+from policyfuzz.engines.registry import ENGINES
 from policyfuzz.engines.symbolic.relations import Relation
 from policyfuzz.system import terms
 
 FAULTS = FIXTURES / "faults"
-ENGINES = ["auto", "explicit", "symbolic", "arithmetic", "fuzz"]
 # The command, with one of its stages replaced by work that never ends and has no checkpoint.
 ENDLESS = """
 import importlib, signal, sys
