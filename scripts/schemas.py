@@ -194,7 +194,7 @@ def result_body() -> Json:
     ground = record(kind=one_of(get_args(GroundKind)), vacuous=FLAG, message=TEXT, requires=requires)
     why = {"holds_because": either(ground, NULL)}  # not in 0.1.0
     baseline = record(new=array(route), witness=witness, accepted=COUNT, undecided=COUNT, stale=array(TEXT))
-    covers = record(any_number_of=array(TEXT), any_start_of=array(TEXT))
+    covers = record({"any_number_of_conversations": FLAG}, any_number_of=array(TEXT), any_start_of=array(TEXT))
     later = {"routes": array(route), "route_count": COUNT, "baseline": either(baseline, NULL), "covers": covers}
     return record(
         later | {"audit": audit()},  # these are not in 0.1.0

@@ -53,6 +53,7 @@ class Code(NamedEnum):
     OUT_OF_MEMORY = enum.auto()
     WIDE_APPROVAL = enum.auto()
     OPEN_TYPE = enum.auto()
+    MANY_CONVERSATIONS = enum.auto()
     TIMEOUT = enum.auto()
     INTERRUPTED = enum.auto()
     # A repair was cut short.

@@ -36,7 +36,7 @@ from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Answer
 from policyfuzz.checking.witnesses.plainest import plainest
 from policyfuzz.checking.witnesses.preference import Preference
-from policyfuzz.checking.witnesses.witness import without_idle_ids
+from policyfuzz.checking.witnesses.witness import without_idle_ids, without_needless_failures
 from policyfuzz.engines.protocol import CUT_SHORT, GaveUp, gave_up
 from policyfuzz.language.spec import SensitiveDataFlow, Spec
 
@@ -52,8 +52,13 @@ _STOPS = {
     Code.TOO_DEEP: "a condition or an effect is nested too deeply to follow; keep part of it in a state variable",
     Code.OUT_OF_MEMORY: "the memory ran out; give the process more, or narrow the types",
     Code.OPEN_TYPE: "{held}, but there is no proof for any number; {remedy}",
+    Code.MANY_CONVERSATIONS: "{held}, but there is no proof for any number of conversations; {remedy}",
     Code.WIDE_APPROVAL: "the approver must mind a rule with too many key values to follow at once; narrow their types",
 }
+_LATECOMERS = (
+    "Or the rule reads an unknown cell of a conversation that may begin after they have approved; "
+    "enforce that one with a condition"
+)
 _WARNED = {
     Code.NOT_READ: "part of the project was not read, so it was not checked",
     Code.LIKELY_MISTAKE: "the project probably does not say what was meant",
@@ -139,6 +144,7 @@ def _made_plain(answer: Answer, run: Run) -> Answer:
     """The answer with a witness that is easier to read. One that a `seed` or a `priority` chose keeps its calls."""
     if not (witness := answer.witness):
         return answer
+    witness = without_needless_failures(witness)
     return replace(answer, witness=without_idle_ids(witness if Preference(run.settings) else plainest(witness)))
 
 
@@ -219,6 +225,23 @@ def _about_open_types(spec: Spec, settings: Settings, held: int | None) -> dict[
     }
 
 
+def _about_conversations(settings: Settings, held: int | None) -> dict[str, str]:
+    remedy = "raise --effort, or enforce the rule with a condition or a budget of the same scope"
+    return {
+        "held": f"no witness exists with up to {count(held, 'conversation')}" if held else "no witness was found",
+        "remedy": remedy if settings.engine == "auto" else "only --engine auto can give one",
+    }
+
+
+def _in_words(stop: GaveUp, spec: Spec, settings: Settings) -> str:
+    if stop.reason == Code.MANY_CONVERSATIONS:
+        return _STOPS[stop.reason].format(**_about_conversations(settings, stop.limit))
+    model = spec.model
+    if stop.reason == Code.WIDE_APPROVAL and any(model.is_per_conversation(model.state[n]) for n in model.unknowns):
+        return f"{_STOPS[stop.reason]}. {_LATECOMERS}"
+    return _STOPS[stop.reason].format(limit=stop.limit, **_about_open_types(spec, settings, stop.limit))
+
+
 def _reasons(spec: Spec, answers: Mapping[Property, Answer], run: Run, undecided: Sequence[Route]) -> Iterator[Reason]:
     settings, clock = run.settings, run.clock
     if witness := answers[OUT_OF_RANGE].witness:
@@ -241,8 +264,7 @@ def _reasons(spec: Spec, answers: Mapping[Property, Answer], run: Run, undecided
         for stop in stops_of(route):
             stopped.setdefault(stop, []).append(f"routes of rule {route.rule}")
     for stop, names in stopped.items():
-        message = _STOPS[stop.reason].format(limit=stop.limit, **_about_open_types(spec, settings, stop.limit))
-        yield Reason(stop.reason, f"{message} (undecided: {join_words(names)})")
+        yield Reason(stop.reason, f"{_in_words(stop, spec, settings)} (undecided: {join_words(names)})")
     # A stop during the caveats or coverage leaves the statuses whole, but the report is not.
     if clock.stopped and GaveUp(clock.stopped) not in stopped:
         yield Reason(clock.stopped, _STOPS[clock.stopped])

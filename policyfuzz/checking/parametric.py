@@ -36,6 +36,7 @@ from policyfuzz.engines.protocol import CUT_SHORT, GaveUp, Stats, gave_up
 from policyfuzz.language.expressions.tree import Expression, Node
 from policyfuzz.language.spec import Model, forbidden_condition
 from policyfuzz.language.values import BOOL, Type, Value
+from policyfuzz.simulator.state import without_conversation
 from policyfuzz.system import terms as t
 from policyfuzz.system.parametric.abstraction import (
     NO_INVARIANT,
@@ -393,8 +394,10 @@ def renumbered(answer: Answer, model: Model) -> Answer:
     for call in answer.calls or ():
         types = model.actions[call.action].args
         calls.append(replace(call, args=FrozenMap({key: renamed(types[key], each) for key, each in call.args.items()})))
-    cells = {
-        (name, tuple(map(renamed, model.state[name].per, index))): renamed(model.state[name].type, value)
-        for (name, index), value in answer.cells.items()
-    }
+    cells = {}
+    for (name, key), value in answer.cells.items():
+        variable, index = model.state[name], without_conversation(key)
+        conversation = key[: len(key) - len(index)]
+        new_index = tuple(map(renamed, variable.per, index))
+        cells[name, conversation + new_index] = renamed(variable.type, value)
     return replace(answer, calls=tuple(calls), cells=cells)

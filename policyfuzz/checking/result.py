@@ -250,10 +250,14 @@ class Result(Displayed):
         return self.spec.notes
 
     @property
-    def covers(self) -> dict[str, list[str]]:
-        """The open types under `any_number_of` and the unknown variables under `any_start_of`. Empty with neither."""
+    def covers(self) -> dict[str, Any]:
+        """The open types under `any_number_of` and the unknown variables under `any_start_of`. With `conversations:
+        any`, also `any_number_of_conversations`, which is True. Empty for a project with none of these.
+        """
         model = self.spec.model
-        named = {"any_number_of": list(model.open_types), "any_start_of": list(model.unknowns)}
+        named: dict[str, Any] = {"any_number_of": list(model.open_types), "any_start_of": list(model.unknowns)}
+        if model.has_conversations:
+            return named | {"any_number_of_conversations": True}
         return named if model.has_many_starts else {}
 
     @property

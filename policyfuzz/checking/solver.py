@@ -15,6 +15,7 @@ from policyfuzz.base.codes import Code
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.checking.run import Clock, Run
 from policyfuzz.checking.witnesses.witness import Witness
+from policyfuzz.engines import conversations
 from policyfuzz.engines.budget import WorkBudget
 from policyfuzz.engines.protocol import (
     CUT_SHORT,
@@ -29,11 +30,12 @@ from policyfuzz.engines.protocol import (
     StoppedError,
     gave_up,
 )
-from policyfuzz.engines.registry import engine_named
 from policyfuzz.language.values import Value
 from policyfuzz.simulator.starts import Cells, Start, start_data
+from policyfuzz.simulator.state import ConversationKey
 from policyfuzz.simulator.steps import Call
 from policyfuzz.system import terms as t
+from policyfuzz.system.conversations.interleaving import Interleaving
 from policyfuzz.system.questions import Compiled, Question
 from policyfuzz.system.slicing import Slice, SlicePlan, Slicer, constants, unsliced
 from policyfuzz.system.terms import Term
@@ -160,7 +162,7 @@ class PathSolver:
             found = [] if stops else [(path, shortest)]
         if not found:
             return Answer(stops=stops, explorations=explorations)
-        path = min((each for each, _ in found), key=len)
+        path = min((each for each, _ in found), key=lambda each: each.cost)
         # A slice whose search was cut off might have a shorter path, unless it had finished every depth below this one.
         for outcome, exploration in results:
             if isinstance(outcome, GaveUp) and outcome.reason != Code.MAX_DEPTH:
@@ -220,9 +222,25 @@ class Solver(PathSolver):
         return replace(question, target=target, last_calls=tuple(question.last_calls[index] for index in kept))
 
     def _calls(self, question: Question, path: MovePath) -> tuple[Call, ...]:
-        made = [(self.compiled.calls[firing.move], firing) for firing in path.moves]
-        made += [(question.last_calls[path.last.move], path.last)] if path.last else []
-        return tuple(Call(family.action.id, family.arguments(firing.params), family.actor) for family, firing in made)
+        families = [self.compiled.calls[firing.move] for firing in path.moves]
+        families += [question.last_calls[path.last.move]] if path.last else []
+        names = _conversation_names(path) if self.compiled.spec.model.has_conversations else {}
+        return tuple(
+            Call(
+                family.action.id,
+                family.arguments(firing.params),
+                family.actor,
+                conversation=names.get(firing.conversation),
+                failed=family.success is not None,
+            )
+            for family, firing in zip(families, path.firings, strict=True)
+        )
+
+
+def _conversation_names(path: MovePath, count: int = 0) -> dict[int, str]:
+    """In the order of their first calls, and then those of the first `count` that make none."""
+    numbers = dict.fromkeys([*(firing.conversation for firing in path.firings), *range(count)])
+    return {number: f"conversation_{position}" for position, number in enumerate(numbers, 1)}
 
 
 def _search(system: System, targets: tuple[Target, ...], run: Run) -> Search:
@@ -248,7 +266,7 @@ def _search(system: System, targets: tuple[Target, ...], run: Run) -> Search:
         after_blocking=clock.after_blocking,
         progress=clock.report,
     )
-    search = engine_named(settings.engine)(system, targets, effort)
+    search = conversations.search(settings.engine, system, targets, effort)
     run.memo.keep(key, search)
     run.searching.charge(search.work)
     return search
@@ -271,30 +289,49 @@ def starting_cells(compiled: Compiled, question: Question, path: MovePath, clock
     """Those unknown cells that the path depends on."""
     from policyfuzz.engines.arithmetic.satisfiability import state_where
 
-    encoding, variables = compiled.encoding, question.system.variables
-    found = state_where(_needed_of_the_start(question, path), variables, compiled.spend, clock.should_stop)
-    clock.after_blocking()
-    if found is None:
+    encoding, model = compiled.encoding, compiled.spec.model
+    count = 1 + max((firing.conversation for firing in path.firings), default=0)
+    # The conversation in which the last call makes a condition true may be one more, which makes no call itself.
+    for slots in range(count, count + 1 + question.system.scopes.needs_a_second(question.target)):
+        made = Interleaving(replace(question.system, moves=()), slots, lambda _: None)
+        needed = _needed_of_the_start(made, question, path)
+        found = state_where(needed, made.system.variables, compiled.spend, clock.should_stop)
+        clock.after_blocking()
+        if found is not None:
+            break
+    else:
         raise StoppedError(Code.MAX_WORK)
     cells: dict[tuple[str, tuple[Value, ...]], Value] = {}
-    for number in found:
-        match encoding.keys[number]:
-            case ("cell", str(name), tuple(index)):
-                code = t.value_of(encoding.read(number), found, ())
-                cells[name, index] = encoding.decode(code, encoding.model.state[name].type)
+    own_unknowns = [model.state[name] for name in model.unknowns if model.is_per_conversation(model.state[name])]
+    for slot, conversation in _conversation_names(path, slots).items():
+        key, before = ConversationKey(conversation), len(cells)
+        places = {new: old for old, new in made.places[slot].items()}
+        for new, old in ((new, places[new]) for new in found if new in places):
+            match encoding.keys[old]:
+                case ("cell", str(name), tuple(index)):
+                    value = encoding.decode(
+                        t.value_of(encoding.read(old), {old: found[new]}, ()), model.state[name].type
+                    )
+                    cells[name, (key, *index) if old in encoding.own else index] = value
+        is_named = any(index[:1] == (key,) for _, index in list(cells)[before:])
+        if own_unknowns and not is_named and all(firing.conversation != slot for firing in path.firings):
+            # The simulator knows of a conversation that makes no call only if the start gives one of its cells.
+            variable = own_unknowns[0]
+            cells[variable.id, (key, *(each.values[0] for each in variable.per))] = variable.default
     return cells
 
 
-def _needed_of_the_start(question: Question, path: MovePath) -> Term:
+def _needed_of_the_start(made: Interleaving, question: Question, path: MovePath) -> Term:
     """Symbolic execution of the path: every guard on it, and then the target, as a condition on the unknown cells."""
-    system, target = question.system, question.target
-    state: dict[int, Term] = {n: each.initial for n, each in enumerate(system.variables) if each.initial is not None}
+    variables, target = made.system.variables, question.target
+    state: dict[int, Term] = {n: each.initial for n, each in enumerate(variables) if each.initial is not None}
+    moves = [question.system.moves[firing.move] for firing in path.moves]
+    moves += [target.last_moves[path.last.move]] if path.last else []
     tests = []
-    for firing in path.moves:
-        move, now = system.moves[firing.move], t.Substitution(state, dict(enumerate(firing.params)))
+    for firing, compiled in zip(path.firings, moves, strict=True):
+        move, now = made.move_in(firing.conversation, compiled), t.Substitution(state, dict(enumerate(firing.params)))
         tests.append(now(move.guard))
         state = state | {number: now(value) for number, value in move.updates}
     if path.last is None:
-        return t.and_(*tests, t.Substitution(state)(target.condition))
-    now = t.Substitution(state, dict(enumerate(path.last.params)))
-    return t.and_(*tests, now(target.last_moves[path.last.move].guard))
+        tests.append(t.Substitution(state)(made.target(Target(target.condition)).condition))
+    return t.all_of(tests)

@@ -118,5 +118,5 @@ def _with_round_numbers(before: Spec, after: Spec, lost: tuple[Step, ...]) -> tu
 def is_lost(steps: Sequence[Step], after: Spec) -> bool:
     """Whether steps that happened under the old permissions are now refused, or meet a new prompt."""
     after = started(after, steps[0].before._model.start) if steps else after
-    now = steps_of(after, [Call(step.action, step.args, step.actor) for step in steps])
+    now = steps_of(after, [step.bare_call for step in steps])
     return any(not new.happened or new.asked > old.asked for old, new in zip(steps, now, strict=False))

@@ -20,6 +20,8 @@ class CallFamily:
     A call happens if it is `permitted`, the action's `requires` hold, it is `affordable` under the budgets, and its
     effects leave every cell `in_range`. `asked` says when it goes to the approver first. `breaks` and `completes` say
     when it breaks each rule and completes each goal's workflow.
+
+    A family of calls that fail has the same conditions as its `success`, and updates only labels.
     """
 
     encoding: Encoding
@@ -39,6 +41,7 @@ class CallFamily:
     watched: dict[str, Term] = field(default_factory=dict)  # watched rule id -> `breaks` is exact for this call
     completes: dict[str, Term] = field(default_factory=dict)
     rival: CallFamily | None = None  # the same calls under other permissions and budgets
+    success: CallFamily | None = None  # if these calls fail, the same calls where they succeed
 
     def __post_init__(self) -> None:
         encoding, action = self.encoding, self.action
@@ -71,6 +74,11 @@ class CallFamily:
     def assign(self, number: int, condition: Term, value: Term) -> None:
         """Set a variable where the condition holds. A later assignment overrides an earlier one."""
         self.updates[number] = t.ite(condition, value, self.pending(number))
+
+    @property
+    def judged_as(self) -> CallFamily:
+        """Nobody knows beforehand that a call will fail, so the approver judges it as the success."""
+        return self.success or self
 
     def arguments(self, params: Sequence[int]) -> dict[str, Value]:
         """The arguments of the one call that these values of the parameters choose."""

@@ -59,7 +59,7 @@ class Compiler:
                 self.rules[name].append(rule)
 
     def families(self) -> Iterator[CallFamily]:
-        """The `permitted` families, with all that they do."""
+        """The `permitted` families, with all that they do. After one whose calls can fail come those failures."""
         seen: set[Move] = set()
         for call in self.permitted():
             self._behave(call)
@@ -69,6 +69,23 @@ class Compiler:
             self.spend(len(move.updates) // 32 if move in seen else move.size)  # the terms of a repeat were at hand
             seen.add(move)
             yield call
+            if call.action.can_fail and (failure := self._failure_of(call)):
+                self.spend(1 + len(failure.updates))
+                yield failure
+
+    def _failure_of(self, call: CallFamily) -> CallFamily | None:
+        """The same calls where they fail, or None if no shortest path needs that.
+
+        A failed call only moves labels. If it moves none, it changes nothing. If the success does just the same, apart
+        from advancing workflows, then the success can take its place: only its own goal reads a workflow's progress,
+        and more progress never makes that goal harder to reach.
+        """
+        failure = replace(call, success=call, updates={}, deliveries=[], breaks={}, watched={}, completes={})
+        if call.action.reads or call.action.writes or call.action.copies:
+            self.labels.move(failure)
+        failure.updates = {n: value for n, value in failure.updates.items() if value != self.encoding.read(n)}
+        otherwise = {n: value for n, value in call.updates.items() if self.encoding.keys[n][0] != "goal"}
+        return failure if failure.updates and failure.updates != otherwise else None
 
     def permitted(self) -> Iterator[CallFamily]:
         """Every family of calls that the permissions do not rule out altogether."""
@@ -214,7 +231,7 @@ class Compiler:
         fits = [call.affordable]
         for key, agrees in encoding.cases(call.keys(budget.per), [key.type for key in budget.per.values()]):
             # A call that would pass the limit does not happen, so no total is ever above it.
-            number = encoding.number(("spent", budget.id, key), 0, budget.limit.highest, 0)
+            number = encoding.history(budget, ("spent", budget.id, key), budget.limit.highest)
             total = t.add(encoding.read(number), charge)
             fits.append(t.or_(t.not_(agrees), t.at_most(total, limit)))
             call.assign(number, agrees, t.ite(resets, 0, total))

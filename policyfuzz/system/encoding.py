@@ -11,12 +11,12 @@ from typing import NamedTuple, assert_never
 
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.language.expressions.tree import Node
-from policyfuzz.language.spec import Model
+from policyfuzz.language.spec import Budget, Goal, Model, RuleEntry
 from policyfuzz.language.templates import Template
 from policyfuzz.language.values import Type, Value, as_set
 from policyfuzz.system import terms as t
 from policyfuzz.system.terms import Term
-from policyfuzz.system.transitions import Domain, IntVariable, Spend, paced
+from policyfuzz.system.transitions import Domain, IntVariable, Peer, Quantifier, Scopes, Spend, paced
 
 KeyValues = tuple[Value, ...]
 """The index of a cell, or the values of a rule's or a budget's keys."""
@@ -75,6 +75,8 @@ class Encoding:
         self.unwritten: frozenset[str] = frozenset()  # stores that always hold what they start with
         self.variables: list[IntVariable] = []
         self.keys: list[tuple[Hashable, ...]] = []
+        self.own: set[int] = set()  # the variables that each conversation has for itself
+        self._peers: dict[int, Peer] = {}
         self._numbers: dict[Hashable, int] = {}
         self._terms: list[Term] = []
         self._codes: dict[str, int] = {}
@@ -141,8 +143,11 @@ class Encoding:
             self._domains[declared] = range(codes[0], codes[-1] + 1) if dense else codes
         return self._domains[declared]
 
-    def number(self, key: tuple[Hashable, ...], low: int, high: int, initial: int | None) -> int:
-        """The number of the variable with this key, such as `("cell", name, index)`. It is made if it is new."""
+    def number(self, key: tuple[Hashable, ...], low: int, high: int, initial: int | None, *, own: bool) -> int:
+        """The number of the variable with this key, such as `("cell", name, index)`. It is made if it is new.
+
+        `own` says that each conversation has its own. It has no default, since either mistake could give a false proof.
+        """
         if key not in self._numbers:
             if len(self.variables) % 1024 == 1023:  # a table with several indexes is filled by many short loops
                 self.spend(0)
@@ -150,7 +155,21 @@ class Encoding:
             self._terms.append(t.var(len(self.variables), low, high))
             self.variables.append(IntVariable(low, high, initial))
             self.keys.append(key)
+            if own:
+                self.own.add(self._numbers[key])
         return self._numbers[key]
+
+    def peer(self, quantifier: Quantifier, of: int | None) -> Term:
+        """Read a conversation's copy of a variable or, for None, whether that conversation is the caller's."""
+        low, high = (0, 1) if of is None else self.variables[of][:2]
+        number = self.number(("peer", quantifier, () if of is None else self.keys[of]), low, high, None, own=False)
+        self._peers[number] = Peer(number, quantifier, of)
+        return self.read(number)
+
+    @property
+    def scopes(self) -> Scopes:
+        """Of the variables so far."""
+        return Scopes(frozenset(self.own), tuple(self._peers.values()))
 
     def read(self, number: int) -> Term:
         return self._terms[number]
@@ -161,7 +180,8 @@ class Encoding:
         variable = self.model.state[name]
         domain = self.domain(variable.type)
         start = None if variable.unknown else self.code(variable.initial(index), variable.type)
-        number = self.number(("cell", name, index), domain[0], domain[-1], start)
+        own = self.model.is_per_conversation(variable)
+        number = self.number(("cell", name, index), domain[0], domain[-1], start, own=own)
         if variable.unknown and not isinstance(domain, range):  # it may start in a gap, which reads as the first value
             self._terms[number] = t.ite(t.one_of(self._terms[number], domain), self._terms[number], domain[0])
         return number
@@ -174,7 +194,12 @@ class Encoding:
     def label(self, holder: str, label: str) -> int:
         assert holder not in self.unread, f"the labels of {holder} are read after all"
         is_held = label in self.model.initial_labels(holder)
-        return self.number(("label", self.model.holder(holder), label), 0, 1, int(is_held))
+        own = self.model.holds_per_conversation(holder)
+        return self.number(("label", self.model.holder(holder), label), 0, 1, int(is_held), own=own)
+
+    def history(self, owner: Budget | RuleEntry | Goal, key: tuple[Hashable, ...], high: int) -> int:
+        """A variable from 0 to `high` in which a budget, a rule or a goal remembers calls. It starts at 0."""
+        return self.number(key, 0, high, 0, own=self.model.is_per_conversation(owner))
 
     def is_value(self, choice: Typed, value: Value) -> Term:
         if isinstance(value, tuple):

@@ -47,7 +47,7 @@ class LabelFlow:
         self._moved: dict[_LabelSources, _LabelChanges] = {}
 
     def move(self, call: CallFamily) -> None:
-        """Add to the call's updates and deliveries."""
+        """Add to the call's updates and deliveries. A call that fails does not make its caller forget."""
         action = call.action
 
         def expand(templates: Iterable[Template]) -> Stores:
@@ -56,7 +56,7 @@ class LabelFlow:
         reads = expand(action.reads)
         routes = [(to, when, tuple(each for each in reads if each[0] != to)) for to, when in expand(action.writes)]
         routes += [(to, when, expand([source])) for source, target in action.copies for to, when in expand([target])]
-        ways = _LabelSources(call.actor, reads, tuple(routes), action.redacts, action.forgets)
+        ways = _LabelSources(call.actor, reads, tuple(routes), action.redacts, action.forgets and not call.success)
         if ways not in self._moved:
             self._moved[ways] = self._follow(ways)
         call.updates |= self._moved[ways].updates

@@ -73,10 +73,12 @@ def _cases(rule: Rule, call: CallFamily) -> Iterator[tuple[KeyValues, Term]]:
 def _watched_value(encoding: Encoding, name: tuple[str, str], declared: Type) -> Typed:
     """The watched value of one key: a variable that may start at any value and that no move changes."""
     if declared.kind == "set":
-        flags = {each: encoding.number(("watch", *name, each), 0, 1, None) for each in declared.element.values}
+        flags = {
+            each: encoding.number(("watch", *name, each), 0, 1, None, own=False) for each in declared.element.values
+        }
         return Typed(0, declared, {each: encoding.read(number) for each, number in flags.items()})
     domain = encoding.domain(declared)
-    return Typed(encoding.read(encoding.number(("watch", *name), domain[0], domain[-1], None)), declared)
+    return Typed(encoding.read(encoding.number(("watch", *name), domain[0], domain[-1], None, own=False)), declared)
 
 
 def compile_rule(rule: Rule, call: CallFamily) -> None:
@@ -140,7 +142,7 @@ def _cumulative(rule: rules.CumulativeLimit, call: CallFamily) -> Term:
         # The total saturates at `beyond`, one more than the highest that the limit can be. This is exact. The loader
         # refuses a field that could be negative, so a total that is past every limit stays past them. Only this rule
         # reads the total, and only to compare it with a limit, so all such totals behave alike.
-        number = call.encoding.number(("total", rule.id, key), 0, beyond, 0)
+        number = call.encoding.history(rule, ("total", rule.id, key), beyond)
         total = t.add(call.encoding.read(number), amount)
         call.assign(number, t.and_(matches, agrees), t.minimum(total, beyond))
         breaks.append(t.and_(matches, agrees, t.not_(t.at_most(total, limit))))
@@ -150,7 +152,7 @@ def _cumulative(rule: rules.CumulativeLimit, call: CallFamily) -> Term:
 def _capabilities(rule: rules.CapabilityCombination, call: CallFamily) -> Term:
     missing = []
     for capability in rule.capabilities:
-        number = call.encoding.number(("used", rule.id, "" if rule.across_actors else call.actor, capability), 0, 1, 0)
+        number = call.encoding.history(rule, ("used", rule.id, "" if rule.across_actors else call.actor, capability), 1)
         if capability in call.action.capabilities:
             call.assign(number, t.TRUE, t.TRUE)
         else:
@@ -174,7 +176,7 @@ def _sequence(rule: rules.SequenceRestriction, call: CallFamily) -> Term:
     clears, steps = call.matches(rule.unless), [call.matches(pattern) for pattern in rule.sequence]
     breaks = []
     for key, agrees in _cases(rule, call):
-        number = call.encoding.number(("progress", rule.id, key), 0, len(steps) - 1, 0)
+        number = call.encoding.history(rule, ("progress", rule.id, key), len(steps) - 1)
         breaks.append(_advance(call, number, steps, t.and_(agrees, t.not_(clears))))
         call.assign(number, t.and_(agrees, clears), 0)
     return t.any_of(breaks)
@@ -191,7 +193,7 @@ def _approval(rule: rules.ApprovalRequired, call: CallFamily) -> Term:
     files = call.matches(rule.approved_by)
     breaks = []
     for key, agrees in _cases(rule, call):
-        on_file = {actor: encoding.number(("approval", rule.id, key, actor), 0, 1, 0) for actor in approvers}
+        on_file = {actor: encoding.history(rule, ("approval", rule.id, key, actor), 1) for actor in approvers}
         valid = (
             encoding.read(number) for actor, number in on_file.items() if actor != call.actor or not rule.independent
         )
@@ -204,7 +206,7 @@ def _approval(rule: rules.ApprovalRequired, call: CallFamily) -> Term:
 
 
 def compile_workflow(goal: Goal, call: CallFamily) -> None:
-    number = call.encoding.number(("goal", goal.id), 0, len(goal.workflow) - 1, 0)
+    number = call.encoding.history(goal, ("goal", goal.id), len(goal.workflow) - 1)
     completes = _advance(call, number, [call.matches(pattern) for pattern in goal.workflow], t.TRUE)
     if completes != t.FALSE:
         call.completes[goal.id] = completes

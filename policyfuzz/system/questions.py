@@ -7,15 +7,16 @@ either. `checking/queries.py` names the questions, and this module builds them.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from policyfuzz.language.spec import ApprovalRequired, Goal, Rule, Spec, forbidden_condition
 from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
 from policyfuzz.system.compiler import Compiler
+from policyfuzz.system.conversations.conditions import StateCondition
 from policyfuzz.system.encoding import Encoding
 from policyfuzz.system.labels import lean_encoding
 from policyfuzz.system.terms import Term
@@ -29,7 +30,7 @@ class Question:
     Where the approver minds a watched rule, the system knows that rule's history for one value only. The question then
     lets through the asked calls for all other values, so it is an over-approximation: its proofs hold, but a path must
     be replayed. `under_approximation` builds the variant that refuses all those calls, whose paths are real. It is None
-    if the question is exact.
+    if the question is exact. The same goes for a rule whose condition `misses_latecomers`.
     """
 
     system: System
@@ -47,6 +48,7 @@ class Compiled:
 
     An approver only ever adds to guards, so `careless` has every path of every question's system. A `lean` system
     leaves out labels that nothing reads, which changes no answer, but does change the number of states.
+    `sees_others` is as for `StateCondition`.
     """
 
     def __init__(
@@ -58,6 +60,7 @@ class Compiled:
         patient: bool = False,
         rival: Spec | None = None,
         lean: bool = True,
+        sees_others: bool = True,
         rank: Callable[[CallFamily], Any] | None = None,
         encoding: Encoding | None = None,
     ) -> None:
@@ -74,10 +77,9 @@ class Compiled:
             t.and_(call.permitted, call.requires, call.affordable, call.in_range) for call in paced(self.calls, spend)
         ]
         conditions = {key: forbidden_condition(rule) for key, rule in spec.rules.items()}
-        self._forbidden = {key: self.encoding.expression(when.root, {}) for key, when in conditions.items() if when}
-        self._reach = {
-            key: self.encoding.expression(goal.reach.root, {}) for key, goal in spec.goals.items() if goal.reach
-        }
+        condition = partial(StateCondition, encoding=encoding, sees_others=sees_others)
+        self._forbidden = {key: condition(when) for key, when in conditions.items() if when}
+        self._reach = {key: condition(goal.reach).at_hand for key, goal in spec.goals.items() if goal.reach}
         self._asked = [index for index, call in enumerate(self.calls) if call.asked != t.FALSE]
         self._route_systems: dict[str, System] = {}
         self.careless = System(
@@ -86,12 +88,20 @@ class Compiled:
                 Move(call.params, guard, tuple(call.updates.items()))
                 for call, guard in zip(self.calls, self._guards, strict=True)
             ),
+            encoding.scopes,
         )
+
+    @cached_property
+    def _successes(self) -> list[tuple[int, CallFamily]]:
+        """A call can fail only where it can succeed, and then delivers the same labels and counts for no history. So a
+        failure need never be a last move, except to make a condition on the state true.
+        """
+        return [(index, call) for index, call in enumerate(self.calls) if not call.success]
 
     @cached_property
     def _mentions(self) -> dict[tuple[str, str], list[int]]:
         found = defaultdict(list)
-        for index, call in enumerate(self.calls):
+        for index, call in self._successes:
             for kind, names in (("rule", call.breaks), ("goal", call.completes), ("entry", call.entries)):
                 for name in names:
                     found[kind, name].append(index)
@@ -106,10 +116,23 @@ class Compiled:
     def families_of(self, action: str) -> list[int]:
         return self._mentions["action", action]
 
+    def _is_forbidden(self, rule: Rule) -> Term:
+        """As a target: the state breaks the rule. That is never so for a rule that only a call can break."""
+        return self._forbidden[rule.id].at_hand if rule.id in self._forbidden else t.FALSE
+
+    def _keeps(self, call: CallFamily, rule_id: str, *, was_kept: bool, under: bool = False) -> Term:
+        """The call does not break the rule. `was_kept` says that the state before the call does not break it."""
+        if not (condition := self._forbidden.get(rule_id)):
+            return t.not_(self._breaks(call, rule_id))
+        # Until a state rule is first broken, only a call that writes to its cells can break it. Other calls then need
+        # not test the rule, and slicing can leave its cells out of their guards' cones.
+        if was_kept and condition.variables.isdisjoint(call.updates):
+            return t.TRUE
+        self.spend(len(condition.variables))
+        return condition.false_after(call.updates, was_false=was_kept, under=under)
+
     def _breaks(self, call: CallFamily, rule_id: str) -> Term:
-        if rule_id in self._forbidden:
-            self.spend(len(t.variables_of(self._forbidden[rule_id])))
-            return t.Substitution(call.updates)(self._forbidden[rule_id])
+        """For a rule that only a call can break."""
         rule = self.spec.rules[rule_id]
         if (
             isinstance(rule, ApprovalRequired)
@@ -127,24 +150,22 @@ class Compiled:
         """
         moves = list(self.careless.moves)
         for index in self._asked:
-            call = self.calls[index]
+            call = self.calls[index].judged_as
             refused = []
             self.spend(1 + len(rule_ids) // 8)
             for rule_id in rule_ids:
-                condition = self._forbidden.get(rule_id, t.FALSE)
-                # Until a state rule is first broken, only a call that writes to its cells can break it. A path to that
-                # breach ends there, so other calls need not test the rule, and slicing can leave its cells out of
-                # their guards' cones. A goal's path may go on through a broken state, so it gets no such shortcut.
-                if not (own_rule and rule_id in self._forbidden and t.variables_of(condition).isdisjoint(call.updates)):
-                    refused.append(self._breaks(call, rule_id))
+                # A path to a rule's breach ends at the first one. A goal's path may go on through a broken state.
+                refused.append(t.not_(self._keeps(call, rule_id, was_kept=own_rule, under=under)))
                 if under and rule_id in call.watched:
                     refused.append(t.not_(call.watched[rule_id]))
             guard = t.and_(moves[index].guard, t.not_(t.and_(call.asked, t.any_of(refused))))
             moves[index] = moves[index]._replace(guard=guard)
         unchanged = all(moves[index].guard == self._guards[index] for index in self._asked)
-        return self.careless if unchanged else System(self.careless.variables, tuple(moves))
+        return self.careless if unchanged else replace(self.careless, moves=tuple(moves))
 
-    def _is_inexact(self, rule_ids: Iterable[str]) -> bool:
+    def _is_inexact(self, rule_ids: Collection[str]) -> bool:
+        if self._asked and any(each.misses_latecomers for key, each in self._forbidden.items() if key in rule_ids):
+            return True
         return any(not self.calls[index].watched.keys().isdisjoint(rule_ids) for index in self._asked)
 
     def _question(self, system: System, condition: Term, lasts: Iterable[tuple[int, Term]]) -> Question:
@@ -160,13 +181,13 @@ class Compiled:
             (index, t.and_(self._guards[index], t.not_(self.calls[index].asked), self.calls[index].breaks[rule.id]))
             for index in self._mentions["rule", rule.id]
         ]
-        question = self._question(system, self._forbidden.get(rule.id, t.FALSE), lasts)
+        question = self._question(system, self._is_forbidden(rule), lasts)
         if under or not self._is_inexact([rule.id]):
             return question
         return replace(question, under_approximation=lambda: self.rule(rule, under=True))
 
     def broken_at_start(self, rule: Rule) -> Question:
-        return self._question(System(self.careless.variables, ()), self._forbidden[rule.id], ())
+        return self._question(replace(self.careless, moves=()), self._is_forbidden(rule), ())
 
     def rule_without_approver(self, rule: Rule) -> Question:
         """As if the project's approver were not attentive, so that no call counts as asked."""
@@ -176,15 +197,19 @@ class Compiled:
         else:
             breaks = [(index, self.calls[index].breaks[rule.id]) for index in self._mentions["rule", rule.id]]
         lasts = ((index, t.and_(self._guards[index], term)) for index, term in breaks)
-        return self._question(self.careless, self._forbidden.get(rule.id, t.FALSE), lasts)
+        return self._question(self.careless, self._is_forbidden(rule), lasts)
 
     def breach_by(self, rule: Rule, action: str) -> Question:
         """A call of this action breaks the rule. For a rule about states, it turns the condition from false to true."""
-        system, before = self._for_routes(rule.id), self._forbidden.get(rule.id, t.FALSE)
-        lasts = (
-            (index, t.and_(self._unasked(index), t.not_(before), self._breaks(self.calls[index], rule.id)))
-            for index in self.families_of(action)
-        )
+        system, indexes = self._for_routes(rule.id), self.families_of(action)
+        if not (condition := self._forbidden.get(rule.id)):
+            lasts = [(n, t.and_(self._unasked(n), self._breaks(self.calls[n], rule.id))) for n in indexes]
+            return self._question(system, t.FALSE, lasts)
+        # An asked call that fails can break the rule too, where the approver saw that its success would not.
+        failures = [n for n, call in enumerate(self.calls) if call.success and call.action.id == action]
+        guards = [*((n, self._unasked(n)) for n in indexes), *((n, system.moves[n].guard) for n in failures)]
+        self.spend(len(guards) * len(condition.variables))
+        lasts = [(n, t.and_(guard, condition.made_true_by(self.calls[n].updates))) for n, guard in guards]
         return self._question(system, t.FALSE, lasts)
 
     def delivery_by(self, rule: Rule, actions: Iterable[str], sinks: Sequence[str], labels: Sequence[str]) -> Question:
@@ -201,7 +226,7 @@ class Compiled:
     def _deliveries(self) -> dict[tuple[str, str], list[tuple[int, Term, Mapping[str, Term]]]]:
         """By action and store."""
         found = defaultdict(list)
-        for index, call in enumerate(self.calls):
+        for index, call in self._successes:
             for store, when, carried in call.deliveries:
                 found[call.action.id, store].append((index, when, carried))
         return found
@@ -237,23 +262,24 @@ class Compiled:
 
         A path is harmless calls that both sets of permissions allow, and then one more on which they differ. A watched
         rule sees only the breaches for its one value, so more calls count as harmless here than really are. That makes
-        these over-approximations: proofs hold, and a path must be replayed.
+        these over-approximations: proofs hold, and a path must be replayed. A call that would have done harm had it not
+        failed is no harmless work.
         """
         moves, refused, prompted = [], [], []
         # True along every harmless path. Saying so lets a single query show that an exact condition loses nothing.
-        is_unbroken = t.not_(t.any_of(self._forbidden.values()))
+        is_unbroken = t.not_(t.any_of(each.at_hand for each in self._forbidden.values()))
         for index, (call, move) in enumerate(zip(self.calls, self.careless.moves, strict=True)):
             assert call.rival
-            touched = (
-                key for key, when in self._forbidden.items() if not t.variables_of(when).isdisjoint(call.updates)
-            )
-            harms = [*call.breaks.values(), *(self._breaks(call, key) for key in touched)]
-            harmless = t.and_(move.guard, *map(t.not_, harms))
+            outcomes = dict.fromkeys([call.judged_as, call])
+            kept = [self._keeps(each, key, was_kept=True) for each in outcomes for key in self._forbidden]
+            harmless = t.and_(move.guard, *map(t.not_, call.judged_as.breaks.values()), *kept)
             passes = t.and_(call.rival.permitted, call.rival.affordable)
             moves.append(move._replace(guard=t.and_(harmless, passes)))
+            if call.success:
+                continue
             refused.append((index, t.and_(is_unbroken, harmless, t.not_(passes))))
             prompted.append((index, t.and_(is_unbroken, harmless, passes, call.rival.asked, t.not_(call.asked))))
-        system = System(self.careless.variables, tuple(moves))
+        system = replace(self.careless, moves=tuple(moves))
         return self._question(system, t.FALSE, refused), self._question(system, t.FALSE, prompted)
 
     def out_of_range(self) -> Question:
@@ -264,18 +290,19 @@ class Compiled:
         """
         lasts = (
             (index, t.and_(call.permitted, call.requires, call.affordable, t.not_(call.in_range)))
-            for index, call in enumerate(self.calls)
+            for index, call in self._successes
             if call.in_range != t.TRUE
         )
         return self._question(self.careless, t.FALSE, lasts)
 
     def unreviewed(self) -> Question:
-        lasts = ((index, call.permitted) for index, call in enumerate(self.calls) if not call.action.reviewed)
+        lasts = ((index, call.permitted) for index, call in self._successes if not call.action.reviewed)
         return self._question(self.careless, t.FALSE, lasts)
 
     def any_call(self) -> Question:
         """If no call is possible at the start then the state never changes, so only the first call matters."""
-        return replace(self._question(self.careless, t.FALSE, enumerate(self._guards)), first_call=True)
+        lasts = ((index, self._guards[index]) for index, _ in self._successes)
+        return replace(self._question(self.careless, t.FALSE, lasts), first_call=True)
 
     def action_happens(self, action: str) -> Question:
         return self._question(self.careless, t.FALSE, ((i, self._guards[i]) for i in self.families_of(action)))

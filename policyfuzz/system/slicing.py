@@ -12,6 +12,9 @@ written. The slice has those variables, and the moves that write to them.
 - A path of the whole system gives a path of the slice that is no longer. Any move that is not in the slice leaves the
   cone as it was, so taking it out changes neither the guards of the moves that stay nor the target.
 
+Both arguments hold as they stand for any number of conversations. Each has the same moves, so the cone is the same for
+all of them, and a guard that reads another conversation's variable brings that variable into the cone.
+
 Four more steps make slices smaller, and each has its argument where it is done. `constants` finds variables that never
 change. `merged` joins last moves that are nearly the same. `Slicer.plan` splits a target into parts. `parameters.py`
 drops values of parameters.
@@ -53,7 +56,7 @@ class Slice:
 
         def original(firing: Firing, origins: Origins) -> Firing:
             index, narrowed = origins[firing.move]
-            return Firing(index, narrowed.original_params(firing.params))
+            return Firing(index, narrowed.original_params(firing.params), firing.conversation)
 
         moves = tuple(original(firing, self.moves) for firing in path.moves)
         last = original(path.last, self.last_moves) if path.last else None
@@ -132,10 +135,13 @@ class Slicer:
         )
         # One move is in many cones and many targets.
         self._narrow: Callable[[Move], Narrowed | None] = sibling._narrow if sibling else functools.cache(narrow)
-        self._free = {number for number, each in enumerate(system.variables) if each.initial is None}
+        # The moves of a path do not say by themselves what these hold at its end.
+        self._untraceable = {n for n, each in enumerate(system.variables) if each.initial is None} | system.scopes.own
         self.moves: dict[int, Move] = {}
         self.writers: dict[int, list[int]] = defaultdict(list)
         self.depends: dict[int, set[int]] = defaultdict(set)
+        for peer in system.scopes.peers:
+            self.depends[peer.number].update(() if peer.of is None else [peer.of])
         first: dict[Move, int] = {}
         for index, move in enumerate(system.moves):
             if first.setdefault(move, index) != index:  # of equal moves, one is enough
@@ -188,12 +194,13 @@ class Slicer:
 
         An `and` is split only into parts whose cones share no variable and are written by no common move. Such parts
         cannot help or hinder each other, and no move serves two. So their shortest paths, one after the other, are a
-        shortest path to all, and if one part has no path then neither has the whole.
+        shortest path to all, and if one part has no path then neither has the whole. Each path ends with its part true
+        in conversation 0, so they are all true in the same one.
 
         An `or` is first met when one of its parts is, so its shortest path is the shortest of theirs. Its parts need
         not be independent, and whether to split it is a matter of speed alone.
         """
-        moves, mergers = merged(target.last_moves, lambda variable: self._free.isdisjoint(self.cone(variable)))
+        moves, mergers = merged(target.last_moves, lambda variable: self._untraceable.isdisjoint(self.cone(variable)))
         self.spend(len(target.last_moves) // 4 + sum(move.size for move in moves.values()) // 2)
         lasts = [
             (index, narrowed)
@@ -281,7 +288,8 @@ class Slicer:
             updates = tuple((position[number], rename(value)) for number, value in kept.updates)
             if narrowed := self._narrow(Move(move.params, rename(move.guard), updates)):
                 distinct.setdefault(narrowed.move, (index, narrowed))
-        system = System(tuple(self.system.variables[number] for number in position), tuple(distinct))
+        variables = tuple(self.system.variables[number] for number in position)
+        system = System(variables, tuple(distinct), self.system.scopes.renumbered(position))
         return system, tuple(position), tuple(distinct.values()), rename
 
 

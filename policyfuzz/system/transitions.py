@@ -8,10 +8,10 @@ the state before the step.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from policyfuzz.system.terms import FALSE, Term, value_of, variables_of
 
@@ -61,10 +61,56 @@ class Move(NamedTuple):
         return after
 
 
+Quantifier = Literal["every", "some"]
+
+
+class Peer(NamedTuple):
+    """A variable through which a guard reads any conversation, and not just the caller's.
+
+    It stands for that conversation's copy of the variable `of` before the call or, if `of` is None, for whether that
+    conversation is the caller's. The guard must hold for `some` conversation, and for `every` one. Only a last move
+    reads the first kind. No move writes to a peer and its start is unknown, so whatever takes it for an ordinary
+    variable assumes nothing about it.
+    """
+
+    number: int
+    quantifier: Quantifier
+    of: int | None
+
+
+@dataclass(frozen=True)
+class Scopes:
+    """Which variables each conversation has as its `own`. All others are shared, apart from the `peers`.
+
+    Where there are any, any number of conversations run. A move reads and writes the own variables of the one that
+    makes it, and a target is met if it is in any of them. Engines are never given such a system as it is, unless one
+    conversation decides the question: see `engines/conversations.py`.
+    """
+
+    own: frozenset[int] = frozenset()
+    peers: tuple[Peer, ...] = ()
+
+    def renumbered(self, numbers: Mapping[int, int]) -> Scopes:
+        """For a system that keeps only these variables, under these new numbers."""
+        kept = (each for each in self.peers if each.number in numbers)
+        peers = (Peer(numbers[number], kind, None if of is None else numbers[of]) for number, kind, of in kept)
+        return Scopes(frozenset(new for old, new in numbers.items() if old in self.own), tuple(peers))
+
+    def needs_a_second(self, target: Target) -> bool:
+        """Whether a last move speaks of some conversation besides the one that makes it."""
+        some = {each.number for each in self.peers if each.quantifier == "some"}
+        return bool(some) and any(not some.isdisjoint(variables_of(move.guard)) for move in target.last_moves)
+
+    def may_have_bystander(self, target: Target) -> bool:
+        """Whether a path to the target may involve a conversation that makes no call. It never involves two."""
+        return not self.own.isdisjoint(variables_of(target.condition)) or self.needs_a_second(target)
+
+
 @dataclass(frozen=True)
 class System:
     variables: tuple[IntVariable, ...]
     moves: tuple[Move, ...]
+    scopes: Scopes = Scopes()
 
     @cached_property
     def bits(self) -> int:
@@ -95,10 +141,11 @@ class Target:
 
 
 class Firing(NamedTuple):
-    """A move by its position, with a value for each of its parameters."""
+    """A move by its position, with a value for each of its parameters. Conversation 0 meets the target."""
 
     move: int
     params: tuple[int, ...]
+    conversation: int = 0
 
 
 @dataclass(frozen=True)
@@ -110,6 +157,20 @@ class MovePath:
 
     def __len__(self) -> int:
         return len(self.moves) + (self.last is not None)
+
+    @property
+    def firings(self) -> tuple[Firing, ...]:
+        return self.moves if self.last is None else (*self.moves, self.last)
+
+    @property
+    def conversations(self) -> int:
+        """How many of them make a call."""
+        return len({firing.conversation for firing in self.firings})
+
+    @property
+    def cost(self) -> tuple[int, int]:
+        """Of two paths the shorter is the better, and of two as short the one with fewer conversations."""
+        return len(self), self.conversations
 
 
 Spend = Callable[[int], None]

@@ -1,5 +1,6 @@
 """Small random projects that use every feature of the format."""
 
+import copy
 import os
 import random
 
@@ -36,6 +37,19 @@ def valid_project(seed, **options):
             return pf.Project.from_dict(document)
         except pf.ProjectError:
             continue
+
+
+def with_conversations(document, rng):
+    """Any generated document, with `conversations: any`, a scope for all that can have one, and calls that can fail."""
+    document = copy.deepcopy(document) | {"conversations": "any"}
+    for section, chance in {"state": 0.55, "stores": 0.2, "budgets": 0.6, "rules": 0.35, "goals": 0.5}.items():
+        entries = document.get(section, ())
+        for entry in entries.values() if isinstance(entries, dict) else entries:
+            entry["scope"] = "conversation" if rng.random() < chance else "shared"
+    for action in document["actions"].values():
+        if rng.random() < 0.4:
+            action["fails_when"] = {"matches": "Error*"}
+    return document
 
 
 class Generator:
@@ -367,6 +381,56 @@ class BusinessGenerator(Generator):
         if self.maybe(0.3):
             document["permissions"] = document.get("permissions", [])[-self.entries + 1 :]
             document["default"] = self.rng.choice(["ask", "ask", "allow", "deny"])
+        return document
+
+
+class ChatGenerator(Generator):
+    """Projects in which a second conversation often matters: few arguments, and many gates on flags and labels."""
+
+    FLAGS = ("mine", "yours", "ours", "theirs")
+
+    def __init__(self, rng):
+        super().__init__(rng, guesses=False)
+        self.actors, self.flows = ["ann", "bot"][: 1 + self.maybe(0.15)], self.maybe()
+        self.state = {name: {"type": "bool"} for name in self.FLAGS[self.flows : 4 - self.flows]}
+        self.state |= self.optional(0.3, count={"type": "0..3"})
+        self.args = {f"act{i}": ["flag"] * self.maybe(0.1) for i in range(rng.randint(3, 5))}
+        self.tools = {name: name for name in self.args}
+
+    def condition(self, args, depth=1):
+        atoms = [name for name in (*self.FLAGS, "flag") if name in (*self.state, *args)]
+        atoms += ["count >= 2", "count == 3"] * ("count" in self.state)
+        holders = ["ann", "ann", "box_b"] if self.flows else []
+        atoms += [f'holds("{self.rng.choice(LABELS)}", "{holder}")' for holder in holders]
+        chosen = self.some(atoms, 1, 1 + bool(depth))
+        return "(" + " and ".join(f"not {each}" if self.maybe(0.35) else each for each in chosen) + ")"
+
+    def effect(self, args):
+        name = self.rng.choice(sorted(self.state))
+        if name == "count":
+            return self.rng.choice(["count = min(3, count + 1)"] * 3 + ["count = max(0, count - 1)"])
+        return f"{name} = {self.rng.choice(['true'] * 4 + ['false', self.condition(args, 0)])}"
+
+    def action(self, name):
+        action = super().action(name)
+        return {key: each for key, each in action.items() if key not in ("requires", "resource")} | {"cost": 1}
+
+    def document(self):
+        document, effects = super().document(), ["allow"] * 4 + ["ask"]
+        document["permissions"] = [
+            {"tool": name, "effect": self.rng.choice(effects)} | self.optional(0.7, when=self.condition(args))
+            for name, args in self.args.items()
+        ]
+        states = (f"{self.condition([])} and {self.condition([], 0)}" for _ in range(2))
+        document["rules"] += [
+            {"id": f"s{i}", "kind": "forbidden_state", "when": when, "allow_vacuous": True}
+            for i, when in enumerate(states)
+        ]
+        document = with_conversations(document, self.rng)
+        for name, variable in document["state"].items():
+            variable["scope"] = (
+                "conversation" if name in ("mine", "yours") else "shared" if name != "count" else variable["scope"]
+            )
         return document
 
 

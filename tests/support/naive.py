@@ -1,13 +1,13 @@
 """The reference answers: a plain breadth-first search over the simulator. It shares no code with the engines."""
 
 import itertools
-from collections import deque
+from collections import Counter, defaultdict, deque
 from dataclasses import replace
 
 from policyfuzz.language.spec import ForbiddenState
 from policyfuzz.simulator.history import broken_at_start, goal_reached
 from policyfuzz.simulator.semantics import attempt
-from policyfuzz.simulator.state import State
+from policyfuzz.simulator.state import State, without_conversation
 from policyfuzz.simulator.steps import Call, Refusal
 from support.generate import valid_project
 
@@ -18,66 +18,83 @@ class TooLargeError(Exception):
     pass
 
 
-def all_calls(spec):
+def conversation_names(count):
+    return [f"conversation_{number + 1}" for number in range(count)]
+
+
+def all_calls(spec, conversations=1):
+    names = conversation_names(conversations) if spec.model.has_conversations else [None]
     return [
-        Call(action.id, dict(zip(action.args, values, strict=True)), actor)
+        Call(action.id, dict(zip(action.args, values, strict=True)), actor, conversation=name, failed=failed)
+        for name in names
         for action in spec.model.actions.values()
         for actor in action.by.values
         for values in itertools.product(*(each.values for each in action.args.values()))
+        for failed in (False, True)[: 1 + action.can_fail]
     ]
 
 
-def attempts(spec, minded, limit):
+def identity(spec, state):
+    """Equal for states that have the same future."""
+    by_conversation = defaultdict(set)
+    for (kind, name, key), value in state.slots.items():
+        index = without_conversation(key)
+        # All totals beyond a rule's limit behave alike.
+        held = min(value, spec.rules[name].limit.highest + 1) if kind == "total" else value
+        by_conversation[key[: len(key) - len(index)]].add((kind, name, index, held))
+    parts = {conversation: frozenset(slots) for conversation, slots in by_conversation.items()}
+    if spec.model.unknowns:
+        return frozenset(parts.items())
+    # Conversations that start alike can swap names.
+    return parts.pop((), None), frozenset(Counter(parts.values()).items())
+
+
+def attempts(spec, minded, limit, conversations=1):
     """Every attempt in every reachable state, with its depth, shallowest first."""
-
-    def identity(state):  # all totals beyond a rule's limit behave alike
-        return frozenset(
-            (slot, min(value, spec.rules[slot[1]].limit.highest + 1) if slot[0] == "total" else value)
-            for slot, value in state.slots.items()
-        )
-
-    calls, start = all_calls(spec), State(spec.model)
-    seen, queue = {identity(start)}, deque([(start, 1)])
+    calls, start = all_calls(spec, conversations), State(spec.model)
+    seen, queue = {identity(spec, start)}, deque([(start, 1)])
     while queue:
         state, depth = queue.popleft()
         for call in calls:
             step = attempt(spec, state, call, minded)
             yield depth, step
-            if step.happened and (key := identity(step.after)) not in seen:
+            if step.happened and (key := identity(spec, step.after)) not in seen:
                 seen.add(key)
                 queue.append((step.after, depth + 1))
         if len(seen) * len(calls) > limit:
             raise TooLargeError
 
 
-def rule_length(spec, rule_id, limit):
+def rule_length(spec, rule_id, limit, conversations=1):
     rule = spec.rules[rule_id]
     if isinstance(rule, ForbiddenState) and broken_at_start(rule, State(spec.model)):
         return 0
     alone = replace(spec, rules={rule_id: rule}, goals={})
-    return next((depth for depth, step in attempts(alone, [rule_id], limit) if rule_id in step.breaks), None)
+    return next(
+        (depth for depth, step in attempts(alone, [rule_id], limit, conversations) if rule_id in step.breaks), None
+    )
 
 
-def goal_length(spec, goal_id, limit):
+def goal_length(spec, goal_id, limit, conversations=1):
     goal = spec.goals[goal_id]
     if goal_reached(goal, State(spec.model)):
         return 0
     asks = spec.may_ask
     alone = replace(spec, goals={goal_id: goal}, rules=spec.rules if asks else {})
-    steps = attempts(alone, spec.rules, limit)
+    steps = attempts(alone, spec.rules, limit, conversations)
     return next((depth for depth, step in steps if step.happened and goal_reached(goal, step.after)), None)
 
 
-def answers(spec, limit=4000, *, caveats=True):
+def answers(spec, limit=4000, *, caveats=True, conversations=1):
     """What `summary` must give for this project."""
-    steps = [step for _, step in attempts(replace(spec, rules={}, goals={}), (), limit)]
+    steps = [step for _, step in attempts(replace(spec, rules={}, goals={}), (), limit, conversations)]
     reasons = {"OUT_OF_RANGE" for step in steps if step.refusal is Refusal.OUT_OF_RANGE}
     permitted = {step.action for step in steps if step.refusal not in NOT_PERMITTED}
     reasons |= {"UNREVIEWED_ACTIONS" for action in permitted if not spec.model.actions[action].reviewed}
     happened = {step.action for step in steps if step.happened}
-    lengths = {key: rule_length(spec, key, limit) for key in spec.rules}
+    lengths = {key: rule_length(spec, key, limit, conversations) for key in spec.rules}
     rules = {key: ("INCONCLUSIVE" if reasons else "VERIFIED") if n is None else n for key, n in lengths.items()}
-    lengths = {key: goal_length(spec, key, limit) for key in spec.goals}
+    lengths = {key: goal_length(spec, key, limit, conversations) for key in spec.goals}
     goals = {key: ("UNKNOWN" if reasons else "UNREACHABLE") if n is None else n for key, n in lengths.items()}
     reasons |= set() if happened else {"NO_ENABLED_TRANSITIONS"}
     reasons |= {str(each.reason) for each in spec.warnings if each.reason}
@@ -87,9 +104,12 @@ def answers(spec, limit=4000, *, caveats=True):
             reasons.add("VACUOUS_RULE")
     notes = {}
     for key in (key for key, status in rules.items() if status == "VERIFIED" and caveats):
-        if rule_length(replace(spec, attentive=False), key, limit) is not None:
+        if rule_length(replace(spec, attentive=False), key, limit, conversations) is not None:
             notes[key] = ["RESTS_ON_APPROVER"]
-        elif answers(unenforced(spec, key), limit, caveats=False)["rules"][key] == "VERIFIED":
+        elif (
+            answers(unenforced(spec, key), limit, caveats=False, conversations=conversations)["rules"][key]
+            == "VERIFIED"
+        ):
             notes[key] = ["HOLDS_BY_MODEL"]
     if any(isinstance(status, int) for status in rules.values()):
         verdict = "COUNTEREXAMPLE"
@@ -137,8 +157,8 @@ def small_project(seed):
     raise AssertionError("no small project")
 
 
-def overflows(spec, limit):
-    steps = attempts(replace(spec, rules={}, goals={}), (), limit)
+def overflows(spec, limit, conversations=1):
+    steps = attempts(replace(spec, rules={}, goals={}), (), limit, conversations)
     return any(step.refusal is Refusal.OUT_OF_RANGE for _, step in steps)
 
 

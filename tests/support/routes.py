@@ -14,30 +14,32 @@ from support import naive, project
 from support.harmful import harmful_project
 
 
-def open_routes(spec, limit=10**6):
+def open_routes(spec, limit=10**6, conversations=1):
     """The length of each route's shortest witness."""
     found = {}
     for rule in spec.rules.values():
         alone = replace(spec, rules={rule.id: rule}, goals={})
-        for key, depth in (_of_flow if isinstance(rule, SensitiveDataFlow) else _of_action)(alone, rule, limit):
+        for key, depth in (_of_flow if isinstance(rule, SensitiveDataFlow) else _of_action)(
+            alone, rule, limit, conversations
+        ):
             found.setdefault(key, depth)
     return found
 
 
-def _breaches(spec, rule, limit):
-    for depth, step in naive.attempts(spec, [rule.id], limit):
+def _breaches(spec, rule, limit, conversations):
+    for depth, step in naive.attempts(spec, [rule.id], limit, conversations):
         if step.happened and rule.id in step.breaks and not broken_at_start(rule, step.before):
             yield depth, step
 
 
-def _of_action(spec, rule, limit):
+def _of_action(spec, rule, limit, conversations):
     if broken_at_start(rule, State(spec.model)):
         yield RouteKey(rule.id, None, None, None), 0
-    for depth, step in _breaches(spec, rule, limit):
+    for depth, step in _breaches(spec, rule, limit, conversations):
         yield RouteKey(rule.id, None, step.action, None), depth
 
 
-def _of_flow(spec, rule, limit):
+def _of_flow(spec, rule, limit, conversations):
     """One source at a time is dyed, and the dye is followed."""
     model = spec.model
     actions = {
@@ -49,7 +51,7 @@ def _of_flow(spec, rule, limit):
         for source in (name for name, each in holders.items() if rule.label in getattr(each, field)):
             dyed = replace(holders[source], **{field: getattr(holders[source], field) | {"dye"}})
             changed = replace(model, actions=actions, **{section: {**holders, source: dyed}})
-            for depth, step in _breaches(replace(spec, model=changed), rule, limit):
+            for depth, step in _breaches(replace(spec, model=changed), rule, limit, conversations):
                 for each in step.deliveries:
                     if each.target in rule.to and each.labels >= {"dye", *rule.labels[1:]}:
                         yield RouteKey(rule.id, source, step.tool, each.target), depth

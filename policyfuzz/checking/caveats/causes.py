@@ -24,7 +24,7 @@ from policyfuzz.checking.solver import Answer
 from policyfuzz.engines.protocol import CUT_SHORT
 from policyfuzz.language.expressions.tree import ACTOR, evaluate
 from policyfuzz.language.spec import Rule, Spec
-from policyfuzz.simulator.semantics import would_do
+from policyfuzz.simulator.semantics import as_failed, would_do
 from policyfuzz.simulator.starts import started
 from policyfuzz.simulator.state import State
 from policyfuzz.system.parametric.scenario import Scenario
@@ -127,9 +127,11 @@ class _CauseSearch:
         state, found = State(spec.model), None
         for call in answer.calls or ():
             action, names = self.spec.model.actions[call.action], {**call.args, ACTOR: call.actor}
+            state = state.within(call.conversation)
             failing = (n for n, each in enumerate(action.requires) if not evaluate(each.root, names, state))
             found = next(((action.id, n) for n in failing if (action.id, n) not in kept), found)
-            state = would_do(spec, state, action, names).after
+            step = would_do(spec, state, action, names)
+            state = (as_failed(spec, step) if call.failed else step).after
         return found
 
     @cached_property

@@ -167,5 +167,10 @@ def _variations(calls: Sequence[Call], position: int, action: Action, label: str
         each.values[:_TRIED_CALLS] if name in picking else each.values[:1] for name, each in action.fields.items()
     )
     for *values, actor in itertools.islice(itertools.product(*choices), _TRIED_CALLS):
-        call = Call(action.id, dict(zip(action.args, values, strict=True)), str(actor))
+        call = Call(
+            action.id,
+            dict(zip(action.args, values, strict=True)),
+            str(actor),
+            conversation=calls[position].conversation,
+        )
         yield [*calls[:position], call, *calls[position + bool(not label) :]]

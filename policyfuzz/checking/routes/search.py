@@ -207,7 +207,7 @@ class RouteSearch:
 
 
 def _hashable(calls: Sequence[Call]) -> tuple[Call, ...]:
-    return tuple(Call(call.action, FrozenMap(call.args), call.actor, call.approved, call.tool) for call in calls)
+    return tuple(replace(call, args=FrozenMap(call.args)) for call in calls)
 
 
 def _could_change(action: Action, rule: rules.ForbiddenState) -> bool:

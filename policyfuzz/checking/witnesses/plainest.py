@@ -58,7 +58,7 @@ class _PlainerCalls:
 
     @property
     def _calls(self) -> list[Call]:
-        return [Call(step.action, step.args, step.actor) for step in self.steps]
+        return [step.bare_call for step in self.steps]
 
     @cached_property
     def _one_rule(self) -> Spec:
@@ -175,7 +175,7 @@ def rounder_values(value: Any, kind: Type) -> Iterator[int]:
 
 
 def _calls_like(step: Step, actions: Iterable[Action]) -> Iterator[tuple[Action, Call]]:
-    """Calls by the step's actor, which differ in the arguments that pick a store."""
+    """Calls by the step's actor in its conversation, which differ in the arguments that pick a store."""
 
     def calls_of(action: Action) -> Iterator[tuple[Action, Call]]:
         picking = {name for each in (*action.reads, *action.writes) for name in each.fields}
@@ -185,7 +185,8 @@ def _calls_like(step: Step, actions: Iterable[Action]) -> Iterator[tuple[Action,
             tried = list(dict.fromkeys([*same, *kind.values[:_CALLS_PER_ACTION]]))
             choices.append(tried if name in picking else tried[:1])
         for values in itertools.islice(itertools.product(*choices), _CALLS_PER_ACTION):
-            yield action, Call(action.id, FrozenMap(dict(zip(action.args, values, strict=True))), step.actor)
+            args = FrozenMap(dict(zip(action.args, values, strict=True)))
+            yield action, Call(action.id, args, step.actor, conversation=step.conversation)
 
     usable = (action for action in actions if step.actor in action.by)
     return itertools.islice(itertools.chain.from_iterable(map(calls_of, usable)), _CALLS_PER_STEP)

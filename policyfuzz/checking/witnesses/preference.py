@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import numbers
+from dataclasses import replace
 
 from policyfuzz.base import canonical
 from policyfuzz.base.errors import UsageError
@@ -35,7 +36,7 @@ class Preference:
     def samples(self, family: CallFamily) -> list[Call]:
         ends = itertools.product(*(dict.fromkeys((domain[-1], domain[0])) for domain in family.params))
         return [
-            Call(family.action.id, family.arguments(each), family.actor)
+            Call(family.action.id, family.arguments(each), family.actor, failed=family.success is not None)
             for each in itertools.islice(ends, _CALLS_PER_FAMILY)
         ]
 
@@ -52,7 +53,11 @@ class Preference:
             calls = witness.calls
             present = self.rank(calls[position])
             for call in (call for rank, call in ranked[:tries] if rank < present):
-                swapped = [*calls[:position], call, *calls[position + 1 :]]
+                swapped = [
+                    *calls[:position],
+                    replace(call, conversation=calls[position].conversation),
+                    *calls[position + 1 :],
+                ]
                 if better := confirm(witness._spec, witness.kind, witness.id, swapped, shortest=True):
                     witness = better
                     break

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -139,6 +139,17 @@ def without_idle_ids(witness: Witness) -> Witness:
         smaller = confirm(spec, witness.kind, witness.id, witness.calls, witness.shortest)
         if smaller and len(smaller) == len(witness):
             witness = smaller
+    return witness
+
+
+def without_needless_failures(witness: Witness) -> Witness:
+    """A call is shown to fail only if its success would not do."""
+    for position in [position for position, step in enumerate(witness.steps) if step.failed]:
+        calls = witness.calls
+        calls[position] = replace(calls[position], failed=False)
+        plainer = confirm(witness._spec, witness.kind, witness.id, calls, witness.shortest)
+        if plainer and len(plainer) == len(witness):
+            witness = plainer
     return witness
 
 

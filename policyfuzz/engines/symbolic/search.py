@@ -60,21 +60,7 @@ _PATIENCE = 0.3  # seconds that a stopped search waits for the operation in hand
 
 
 def search(system: System, targets: Sequence[Target], effort: Effort) -> Search:
-    run = _SymbolicSearch(system, targets, effort)
-    rest = GaveUp(Code.MAX_NODES)
-    try:
-        run.explore_or_abandon()
-    except (TooManyNodesError, DDMemoryError):
-        pass
-    except CUT_SHORT as error:
-        rest = gave_up(error)
-    known = run.findings()
-    run.release()
-    outcomes = within_depth(known.outcomes, effort)
-    # Where the nodes ran out can depend on the collector, so the whole turn is charged.
-    work = known.work if len(outcomes) == len(targets) else effort.work
-    stats = Stats("symbolic", known.states, known.states is not None, levels=known.levels, work=work)
-    return conclude(outcomes, len(targets), rest, stats)
+    return SymbolicSearch(system, targets, effort).result()
 
 
 class _Findings(NamedTuple):
@@ -97,7 +83,7 @@ class _OpenTarget:
     give_up_at: int | None = None  # the work after which a longer path will do
 
 
-class _SymbolicSearch:
+class SymbolicSearch:
     """The state of one search. Each method is a generator that yields after a small step, so they can alternate."""
 
     def __init__(self, system: System, targets: Sequence[Target], effort: Effort) -> None:
@@ -108,8 +94,29 @@ class _SymbolicSearch:
         self.detours: dict[int, Found] = {}  # paths that may not be the shortest
         self.levels: list[Level] = []
         self.states: int | None = None
+        self.given_up = 0  # targets that an abstraction has met, so that more work would not decide them
         self._abandoned = False
         self._at_checkpoint = self._extent()
+
+    def result(self) -> Search:
+        """Run the search, which can be done only once."""
+        effort, count, rest = self._outer, len(self.targets), GaveUp(Code.MAX_NODES)
+        try:
+            self.explore_or_abandon()
+        except (TooManyNodesError, DDMemoryError):
+            pass
+        except CUT_SHORT as error:
+            rest = gave_up(error)
+        known, given_up = self.findings(), self.given_up
+        self.release()
+        outcomes = within_depth(known.outcomes, effort)
+        # Where the nodes ran out can depend on the collector, so the whole turn is charged.
+        work = known.work if len(outcomes) + given_up == count else effort.work
+        stats = Stats("symbolic", known.states, known.states is not None, levels=known.levels, work=work)
+        return conclude(outcomes, count, rest, stats)
+
+    def methods(self) -> list[Iterator[None]]:
+        return [self._chain(), self._forwards(), self._backwards()]
 
     def _extent(self) -> tuple[int, int, int, int | None, int]:
         """Findings are only ever added, so their numbers say what was known at a moment."""
@@ -170,7 +177,7 @@ class _SymbolicSearch:
             aim.within.append(self._union(aim.condition, (each.relation for each in aim.last_moves)))
             self.open[index] = aim
             self._meet(index)
-        spent = dict.fromkeys([self._chain(), self._forwards(), self._backwards()], 0)
+        spent = dict.fromkeys(self.methods(), 0)
         while spent and (self.open or (self.effort.run_to_end and self.states is None)):
             method, before = min(spent, key=spent.__getitem__), space.work
             try:

@@ -54,6 +54,11 @@ after each call, the cells of the followed values and all that belongs to no poo
    start. So no real path is shorter than the abstraction's shortest, less those. A witness of that length is a shortest
    one. `ParametricProject.for_paths_of` gives a tighter bound where this one is too low.
 
+10. Conversations. None of this depends on which conversation makes a call, so the abstraction is a system with own and
+    shared variables like any other, and is then searched for any number of conversations. The same values are followed
+    in all of them. The one exception is a test that a condition is false in every conversation, since each may need
+    other values to show it. Such a test is made of the caller's conversation alone, which only adds paths.
+
 The converse is false: the environment can do what no real values could. A path of the abstraction is therefore never
 reported. A project for which a step above would fail raises `NoAbstractionError`, and gets no proof from here.
 """
@@ -64,7 +69,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from policyfuzz.base.frozen import FrozenMap
@@ -113,6 +118,10 @@ class ParametricProject:
     def __init__(self, scenario: Scenario, pools: Sequence[Pool]) -> None:
         self.original, self.pools = scenario, pools
         self.scenario, self.sums = with_sum_variables(scenario, pools)
+        personal = (root for root in state_conditions(scenario) if scenario.model.depends_on_conversation(root))
+        types = [node.value[1] if node.op in LOOPS else node.type for root in personal for node in root.walk()]
+        if any(pool.is_in(each) for pool in pools for each in types):  # step 10
+            self.scenario = replace(self.scenario, sees_others=False)
         self.per_condition = _most(Involved.in_condition(root, pools) for root in state_conditions(self.scenario))
         self.per_call = _most(
             Involved.in_call(self.scenario, each, pools) for each in self.scenario.model.actions.values()
@@ -221,6 +230,11 @@ class Abstraction:
             for number, terms in self._tracked.items()
         }
         self._start, self._start_domains = self._starting_values()
+        # The move that chooses the start is made once, so it cannot set what every conversation has for itself. Such a
+        # variable may start at any value instead.
+        self._scopes = encoding.scopes
+        self._unset = {n for n, value in self._start.items() if n in encoding.own and not isinstance(value, int)}
+        self._start = {number: value for number, value in self._start.items() if number not in self._unset}
         self._is_unfollowed = [any(value in self._unfollowed for value in _flat(key)) for key in encoding.keys]
         self.extra_moves = int(any(not isinstance(value, int) for value in self._start.values()))
         self._systems: dict[Hashable, tuple[System, System]] = {}
@@ -339,11 +353,14 @@ class Abstraction:
             variables[number] = variables[number]._replace(
                 initial=value if isinstance(value, int) else variables[number].low
             )
+        for number in self._unset:
+            variables[number] = variables[number]._replace(initial=None)
         if self.extra_moves:
             fits = (t.between(value, variables[n].low, variables[n].high) for n, value in self._start.items())
-            updates = (*self._start.items(), (len(variables), t.TRUE))
+            shared = ((number, value) for number, value in self._start.items() if number not in self._scopes.own)
+            updates = (*shared, (len(variables), t.TRUE))
             moves.append(Move(self._start_domains, t.and_(t.not_(self._has_started), *fits), updates))
-        return System((*variables, IntVariable(0, 1, 0)), tuple(moves))
+        return System((*variables, IntVariable(0, 1, 0)), tuple(moves), self._scopes)
 
     def _move(self, move: Move, cells: Mapping[CellKind, Domain]) -> Move:
         """The move with the environment's cells as parameters, and without its writes to them (steps 3 to 5 above)."""

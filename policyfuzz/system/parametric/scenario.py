@@ -36,6 +36,7 @@ class Scenario:
             abstraction then follows only the values that the condition involves, so a false promise is unsound.
         looks_after_calls: Whether a question may test a rule about states on the state after a call, as the approver
             does. Such a call involves the rule's values as well as its own. Saying so needlessly only costs time.
+        sees_others: If false, a guard tests a rule about states in the caller's conversation only, which adds paths.
     """
 
     spec: s.Spec
@@ -43,6 +44,7 @@ class Scenario:
     enforced: bool = True
     is_about_states: bool = False
     looks_after_calls: bool = False
+    sees_others: bool = True
 
     @property
     def model(self) -> s.Model:
@@ -53,7 +55,15 @@ class Scenario:
         return [self.spec, *filter(None, [self.rival])]
 
     def compiled(self, spend: Spend, encoding: Encoding | None = None) -> Compiled:
-        return Compiled(self.spec, spend, enforced=self.enforced, patient=True, rival=self.rival, encoding=encoding)
+        return Compiled(
+            self.spec,
+            spend,
+            enforced=self.enforced,
+            patient=True,
+            rival=self.rival,
+            sees_others=self.sees_others,
+            encoding=encoding,
+        )
 
     def with_specs(self, change: Callable[[s.Spec], s.Spec]) -> Scenario:
         """With the same change to the project and to its rival, which must keep one model between them."""

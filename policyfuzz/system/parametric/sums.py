@@ -103,14 +103,16 @@ class _Rewriter:
     def __init__(self, scenario: Scenario, pools: Sequence[Pool], swept: set[str]) -> None:
         self._pools, self._swept = pools, swept
         self._place = next(iter(scenario.model.actors.values())).place  # any will do, and there may be no action
-        self.state = dict(scenario.model.state)
+        self._model, self.state = scenario.model, dict(scenario.model.state)
+        assigned = {each.target.value for action in self._model.actions.values() for each in action.effects}
+        self._shared = {name for name in assigned if not self._model.is_per_conversation(self.state[name])}
         self.sums: dict[Node, Sum] = {}
 
     def rewritten(self, node: Node, bound: Mapping[str, bool]) -> Node:
         """Rewrite the loops over pools. `bound` says, of each variable of a loop further out, whether it is pooled."""
         if not self._is_over_pool(node):
             return self._with_parts_rewritten(node, bound)
-        if can_be_tracked(node, self._swept, self._pools):
+        if self._can_track(node):
             return self._tracked(node, bound)
         outer = free_names(node) & bound.keys()
         if node.op != "sum" and any(bound[name] for name in outer):  # it was judged with the loop around it
@@ -128,6 +130,13 @@ class _Rewriter:
         # `variable or loop`.
         return Node("and" if node.op == "any" else "or", BOOL, (untracked, self._with_parts_rewritten(node, bound)))
 
+    def _can_track(self, loop: Node) -> bool:
+        """Each conversation has its own rest of a sum over its own cells. Only its own calls keep that up to date, so
+        the sum must read nothing that another conversation can change.
+        """
+        is_own = self._model.depends_on_conversation(general_form(loop))
+        return can_be_tracked(loop, self._swept | self._shared if is_own else self._swept, self._pools)
+
     def _is_over_pool(self, node: Node) -> bool:
         return node.op in LOOPS and bool(_pools_in(node.value[1], self._pools))
 
@@ -139,7 +148,7 @@ class _Rewriter:
         """What the loop involves, or None if no few values say anything about it."""
         variables = {each.value[0] for each in loop.walk() if each.op in LOOPS}
         sums = (each for each in loop.walk() if each.op == "sum" and self._is_over_pool(each))
-        untracked = (each for each in sums if not can_be_tracked(each, self._swept, self._pools))
+        untracked = (each for each in sums if not self._can_track(each))
         if loop.op == "sum" or any(free_names(each) & variables for each in untracked):
             return None
         try:
@@ -157,7 +166,10 @@ class _Rewriter:
         return Node("+", loop.type, (loop, rest))
 
     def _cell(self, loop: Node, declared: Type, index: tuple[Node, ...], *, is_tracked: bool) -> Node:
-        """Declare the loop's variable, with an unknown start, and give the expression that reads it."""
+        """Declare the loop's variable, with an unknown start, and give the expression that reads it.
+
+        An untracked one is shared. It is chosen again after every call, so it can suit whichever conversation is next.
+        """
         name = self.sums.setdefault(loop, Sum(f"\0sum {len(self.sums)}", loop, is_tracked)).name
         self.state[name] = Variable(
             id=name,
@@ -167,6 +179,7 @@ class _Rewriter:
             default=declared.values[0],
             overrides=FrozenMap(),
             unknown=True,
+            scope="conversation" if is_tracked and self._model.depends_on_conversation(loop) else "shared",
         )
         return Node("cell", declared, index, name)
 

@@ -1,0 +1,151 @@
+"""A few conversations as one ordinary system, in which each has a *slot*: a copy of the variables that are its own.
+
+Conversations are symmetric, so the one that meets the target can be taken to be in the first slot. What stands for the
+conversations beyond the slots decides what the system is good for.
+
+- With no others, it has exactly the paths of so many conversations. It also has those of fewer, since a conversation
+  that makes no call is like a new one.
+- With *successors*, a call may be the first of a new conversation, which takes over the slot of one that then makes no
+  more calls. Its paths are real, and may have any number of conversations. It is an under-approximation.
+- With an *environment*, the other conversations can do whatever one could in any state of its own variables, which are
+  parameters of each of their moves. This is the abstraction of `parametric/abstraction.py`, for conversations. Take any
+  real path, and give the slots to the conversations that the target speaks of. For a call by another one, choose as
+  parameters what its variables really hold. The move then does to the shared variables what the call does, and a call
+  never changes another conversation's own. A call that writes nothing shared is left out. A test about every
+  conversation is made of the slots alone, which is weaker. So for every real path there is one here that is no longer:
+  a proof holds for any number, and the shortest path is a lower bound.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from policyfuzz.system import terms as t
+from policyfuzz.system.parameters import narrow
+from policyfuzz.system.terms import Term
+from policyfuzz.system.transitions import Firing, IntVariable, Move, MovePath, Quantifier, Spend, System, Target
+
+Others = Literal["none", "successors", "environment"]
+View = Mapping[int, Term]
+"""What each own variable of the compiled system stands for in one conversation."""
+
+
+class Origin(NamedTuple):
+    """Where a move comes from: its position in the compiled system, and who makes it."""
+
+    move: int
+    slot: int
+    is_successor: bool = False
+
+
+class Interleaving:
+    """`system` is the result. `places[slot]` has the number there of each variable that the slot's calls read."""
+
+    def __init__(self, compiled: System, slots: int, spend: Spend, others: Others = "none") -> None:
+        self._compiled, self._scopes, self._spend, self._others = compiled, compiled.scopes, spend, others
+        # A conversation that has given up its slot would still count for a test about every conversation.
+        assert others != "successors" or not self._scopes.peers
+        self._peers = {peer.number for peer in self._scopes.peers}
+        variables: list[IntVariable] = []
+        self.places: list[dict[int, int]] = [{} for _ in range(slots)]
+        for number, variable in enumerate(compiled.variables):
+            for slot, places in enumerate(self.places) if number not in self._peers else ():
+                if slot == 0 or number in self._scopes.own:
+                    variables.append(variable)
+                places[number] = len(variables) - 1
+        self._views = [{old: t.var(new, *variables[new][:2]) for old, new in each.items()} for each in self.places]
+        self._in_slot = [t.Substitution(view) for view in self._views]
+        # A variable with an unknown start keeps its value when the slot is taken over, since any value is a start.
+        self._starts = {
+            n: start for n in sorted(self._scopes.own) if (start := compiled.variables[n].initial) is not None
+        }
+        self._in_successor = [t.Substitution(view | self._starts) for view in self._views]
+        made = [pair for index, move in enumerate(compiled.moves) for pair in self._variants(index, move, slots)]
+        self.origins = [origin for origin, _ in made]
+        moves = [move for _, move in made]
+        if others == "environment":
+            moves += dict.fromkeys(filter(None, map(self._by_environment, compiled.moves)))
+        self.system = System(tuple(variables), tuple(moves))
+
+    @property
+    def slots(self) -> list[list[int]]:
+        """The variables of each slot."""
+        return [[places[number] for number in sorted(self._scopes.own)] for places in self.places]
+
+    def target(self, compiled: Target) -> Target:
+        lasts = tuple(move for _, move in self._last_moves(compiled))
+        return Target(self._in_slot[0](compiled.condition), lasts, compiled.any_path)
+
+    def _last_moves(self, compiled: Target) -> list[tuple[Origin, Move]]:
+        return [pair for index, move in enumerate(compiled.last_moves) for pair in self._variants(index, move, 1)]
+
+    def _variants(self, index: int, move: Move, slots: int) -> Iterator[tuple[Origin, Move]]:
+        """A move that involves no conversation's own variables does the same in all, so the first slot makes it."""
+        touched = t.variables_of(move.guard).union(*(t.variables_of(value) | {n} for n, value in move.updates))
+        is_personal = not (touched.isdisjoint(self._scopes.own) and touched.isdisjoint(self._peers))
+        for slot in range(slots if is_personal else 1):
+            for is_successor in (False, True) if is_personal and self._others == "successors" else (False,):
+                made = self.move_in(slot, move, is_successor=is_successor)
+                if made.guard != t.FALSE:
+                    yield Origin(index, slot, is_successor), made
+
+    def move_in(self, slot: int, move: Move, *, is_successor: bool = False) -> Move:
+        self._spend(move.size // 2)
+        rename = (self._in_successor if is_successor else self._in_slot)[slot]
+        updates = (self._starts if is_successor else {}) | {number: rename(value) for number, value in move.updates}
+        placed = tuple((self.places[slot][number], value) for number, value in updates.items())
+        return Move(move.params, self._guard(move.guard, rename, self._views[slot]), placed)
+
+    def _guard(self, guard: Term, rename: t.Substitution, caller: View) -> Term:
+        """A guard that reads peers must hold with some conversation as the one peer, and with each as the other."""
+        read = t.variables_of(guard)
+        if read.isdisjoint(self._peers):
+            return rename(guard)
+
+        def choices(quantifier: Quantifier) -> list[dict[int, Term]]:
+            peers = [each for each in self._scopes.peers if each.quantifier == quantifier and each.number in read]
+            views = [caller, *(view for view in self._views if view is not caller)] if peers else [caller]
+            return [
+                {each.number: int(view is caller) if each.of is None else view[each.of] for each in peers}
+                for view in views
+            ]
+
+        return t.any_of(
+            t.all_of(t.Substitution({**caller, **some, **every})(guard) for every in choices("every"))
+            for some in choices("some")
+        )
+
+    def _by_environment(self, move: Move) -> Move | None:
+        """The move as a conversation without a slot makes it, or None if the slots would not notice."""
+        shared = [(number, value) for number, value in move.updates if number not in self._scopes.own]
+        if not shared:
+            return None
+        self._spend(move.size)
+        read = t.variables_of(move.guard).union(*(t.variables_of(value) for _, value in shared))
+        read |= {peer.of for peer in self._scopes.peers if peer.number in read and peer.of is not None}
+        params, view = list(move.params), dict(self._views[0])
+        for number in sorted(read & self._scopes.own):
+            low, high, _ = self._compiled.variables[number]
+            view[number] = t.param(len(params), low, high)
+            params.append(range(low, high + 1))
+        rename = t.Substitution(view)
+        updates = tuple((self.places[0][number], rename(value)) for number, value in shared)
+        narrowed = narrow(Move(tuple(params), self._guard(move.guard, rename, view), updates))
+        return narrowed.move if narrowed else None
+
+    def restore(self, path: MovePath, compiled: Target) -> MovePath:
+        """A path to this target as firings of the compiled system. The environment's moves have no such meaning."""
+        origins = [self.origins[firing.move] for firing in path.moves]
+        origins += [self._last_moves(compiled)[path.last.move][0]] if path.last else []
+        # A conversation is known by its slot and by how many have had that slot before it.
+        taken_over, callers = [0] * len(self.places), []
+        for origin in origins:
+            taken_over[origin.slot] += origin.is_successor
+            callers.append((origin.slot, taken_over[origin.slot]))
+        numbers = {each: number for number, each in enumerate(dict.fromkeys([(0, taken_over[0]), *callers]))}
+        firings = [
+            Firing(origin.move, firing.params, numbers[caller])
+            for origin, firing, caller in zip(origins, path.firings, callers, strict=True)
+        ]
+        return MovePath(tuple(firings[: len(path.moves)]), firings[-1] if path.last else None)

@@ -1,0 +1,275 @@
+"""Any number of conversations, and calls that fail, against searches of the simulator with one, two and three."""
+
+import contextlib
+import itertools
+import random
+from collections import deque
+from dataclasses import replace
+
+import pytest
+from support import many, naive
+from support.generate import BusinessGenerator, ChatGenerator, Generator, with_conversations
+from support.internals import attempt, skip_side_questions, started_with
+from support.routes import open_routes
+from support.seeds import seeded
+
+import policyfuzz as pf
+from policyfuzz.checking.run import Run
+from policyfuzz.checking.settings import Settings
+from policyfuzz.engines import conversations
+from policyfuzz.engines.symbolic import views
+from policyfuzz.repair.cost import cost_of
+from policyfuzz.simulator.state import ConversationKey
+from policyfuzz.system import compiler
+from policyfuzz.system.calls import CallFamily
+from policyfuzz.system.conversations import conditions, cutoffs, interleaving
+
+COUNTS = (1, 2, 3)
+PROOFS = ("VERIFIED", "UNREACHABLE")
+LIMIT = 6000  # attempts in one search of the simulator
+
+
+def documents(seed):
+    """Most are aimed at conversations, and the others use every feature of the format."""
+    for number in itertools.count():
+        rng = random.Random(f"conversations {seed}/{number}")
+        if seed % 4:
+            yield ChatGenerator(rng).document()
+        else:
+            yield with_conversations(rng.choice([Generator, BusinessGenerator])(rng, guesses=False).document(), rng)
+
+
+def first_small(candidates, reference):
+    """The first project that loads and of which `reference` can tell, with what it tells."""
+    for document in candidates:
+        with contextlib.suppress(pf.ProjectError, naive.TooLargeError):
+            project = pf.Project.from_dict(document)
+            if (truth := reference(project.spec)) is not None:
+                return project, truth
+    raise AssertionError("no project was small enough")
+
+
+def shortest_lengths(specs, count):
+    """By rule and goal, the shortest witness in any of these projects with so many conversations, or None."""
+    found = {key: [naive.rule_length(spec, key, LIMIT, count) for spec in specs] for key in specs[0].rules}
+    found |= {key: [naive.goal_length(spec, key, LIMIT, count) for spec in specs] for key in specs[0].goals}
+    return {key: min((each for each in own if each is not None), default=None) for key, own in found.items()}
+
+
+def lengths_by_count(spec, *, must_differ=False):
+    alone, pair = shortest_lengths([spec], 1), shortest_lengths([spec], 2)
+    return None if must_differ and alone == pair else {1: alone, 2: pair, 3: shortest_lengths([spec], 3)}
+
+
+def checked_against(result, truth, tally, *, is_exact=True):
+    """Fail on any claim that is wrong. With `is_exact`, also on a witness that is missed or that could be better."""
+    for key, check in {**result.rules, **result.goals}.items():
+        real = {count: lengths[key] for count, lengths in truth.items() if lengths[key] is not None}
+        context = (key, real, check, result.spec.to_dict())
+        if check.status in PROOFS:
+            assert not real, context
+            tally("proof", by_abstraction=check.method.engine == "abstraction")
+        elif (witness := check.witness) is None:
+            assert not (real and is_exact), context
+            tally(undecided="MANY_CONVERSATIONS" in check.reasons)
+        else:
+            used = list(dict.fromkeys(step.conversation for step in witness.steps))
+            assert used == naive.conversation_names(len(used)), context
+            if witness.shortest or (is_exact and real):
+                assert all(len(witness) <= length for length in real.values()), context
+            if is_exact and used and len(used) <= max(truth):
+                assert len(used) == min(count for count in real if real[count] == len(witness)), context
+            tally("witness", several=len(used) > 1, failure=any(step.failed for step in witness.steps))
+
+
+def check_verdicts(seed, tally):
+    project, truth = first_small(documents(seed), lambda spec: lengths_by_count(spec, must_differ=seed % 2))
+    checked_against(project.check(), truth, tally)
+    return project, truth
+
+
+@seeded(60, quick=4, witness=0.6, proof=0.4, by_abstraction=0.15, several=0.3, failure=0.01)
+def test_verdicts_and_witnesses_are_those_of_the_simulator(seed, tally, monkeypatch):
+    skip_side_questions(monkeypatch)
+    project, truth = check_verdicts(seed, tally)
+
+    engine = ["explicit", "symbolic", "arithmetic", "fuzz", "auto"][seed % 5]
+    result = project.check(engine=engine, reduce=seed % 3 > 0 and engine != "auto", effort=0.01)
+
+    checked_against(result, truth, lambda *_, **__: None, is_exact=False)
+
+
+@seeded(20, quick=2, proof=0.4, by_abstraction=0.1)
+def test_views_alone_prove_nothing_false(seed, tally, monkeypatch):
+    """With searches of one conversation only, no witness can hide a false proof."""
+    skip_side_questions(monkeypatch)
+    project, truth = first_small(documents(4 * seed + 1), lambda spec: lengths_by_count(spec, must_differ=True))
+    monkeypatch.setattr(conversations._ConversationSearch, "_bound_by_environment", lambda _: None)
+    monkeypatch.setattr(conversations._ConversationSearch, "_worth_trying", lambda *_: [])
+    monkeypatch.setattr(conversations._ConversationSearch, "_may_need_many", lambda *_: False)
+
+    checked_against(project.check(), truth, tally, is_exact=False)
+
+
+@seeded(20, quick=2, witness=0.3, cut_off=0.3)
+def test_a_limit_on_depth_is_blamed_only_if_no_number_of_conversations_fits(seed, tally, monkeypatch):
+    skip_side_questions(monkeypatch)
+    project, truth = first_small(documents(4 * seed + 2), lambda spec: lengths_by_count(spec, must_differ=True))
+
+    result = project.check(max_depth=(depth := 1 + seed % 3))
+
+    checked_against(result, truth, tally, is_exact=False)
+    for key, check in result.rules.items():
+        assert bool(check.witness) == (truth[3][key] is not None and truth[3][key] <= depth), project.to_dict()
+        tally(cut_off="MAX_DEPTH" in check.reasons)
+
+
+def check_routes(seed, tally):
+    def reference(spec):
+        routes = open_routes(spec, LIMIT, 3)
+        differs = routes != open_routes(spec, LIMIT, 1)
+        return (routes, differs, naive.answers(spec, LIMIT, conversations=3)) if differs or seed % 3 == 0 else None
+
+    project, (real, differs, expected) = first_small(documents(seed), reference)
+    result = project.check()
+
+    found = {route._key: route for route in result.routes if not route.prompt}
+    for key, length in real.items():
+        assert key in found and (found[key].steps or length) <= length, (key, project.to_dict())
+    assert all(result.route(route) for route in result.routes if route.steps is not None)
+    assert set(result.never_enabled) <= set(expected["never"]), project.to_dict()
+    assert set(expected["reasons"]) - {"VACUOUS_RULE", "NO_ENABLED_TRANSITIONS"} <= set(result.reasons)
+    for key, check in result.rules.items():
+        caveats = expected["caveats"].get(key, [])
+        assert "HOLDS_BY_MODEL" not in check.caveats or caveats == ["HOLDS_BY_MODEL"], project.to_dict()
+        assert caveats != ["RESTS_ON_APPROVER"] or check.caveats or not check, project.to_dict()
+    tally(routes=bool(real), differs=differs, caveat=bool(expected["caveats"]))
+
+
+@seeded(24, quick=2, routes=0.5, differs=0.4, caveat=0.2)
+def test_no_route_caveat_or_enabled_action_is_missed(seed, tally):
+    check_routes(seed, tally)
+
+
+def every_start(spec, count):
+    """Each of so many conversations starts in every way, apart from the others."""
+    model, cells = spec.model, {}
+    for (name, index), values in many.unknown_cells(spec).items():
+        own = [(ConversationKey(each),) for each in naive.conversation_names(count)]
+        cells |= {(name, key + index): values for key in (own if model.state[name].scope == "conversation" else [()])}
+    choices = list(itertools.islice(itertools.product(*cells.values()), 17))
+    if len(choices) > 16:
+        raise naive.TooLargeError
+    return [started_with(spec, dict(zip(cells, values, strict=True))) for values in choices]
+
+
+@seeded(16, quick=2, witness=0.6, proof=0.2, own_start=0.4)
+def test_each_conversation_has_its_own_unknown_start(seed, tally, monkeypatch):
+    def with_unknown(document):
+        return document | {"state": document["state"] | {"yours": document["state"]["yours"] | {"unknown": True}}}
+
+    skip_side_questions(monkeypatch)
+    project, truth = first_small(
+        map(with_unknown, documents(4 * seed + 3)),
+        lambda spec: {count: shortest_lengths(every_start(spec, count), count) for count in COUNTS},
+    )
+
+    result = project.check()
+
+    checked_against(result, truth, tally, is_exact=False)
+    for key, check in result.rules.items():
+        assert check.witness or truth[3][key] is None or "WIDE_APPROVAL" in check.reasons, project.to_dict()
+        if check.witness:
+            played = project.simulator(start=check.witness.start).replay(check.witness.calls)
+            assert key in played.broken, project.to_dict()
+            tally(own_start="in conversation_1" in check.witness.start)
+
+
+@seeded(16, quick=1, witness=0.5, proof=0.25)
+def test_what_is_claimed_for_any_number_of_ids_and_conversations_holds_for_a_few(seed, tally, monkeypatch):
+    def reference(spec):
+        worlds = [pf.Project.from_dict(many.listed(spec.to_dict(), *size)).spec for size in [(1, 1), (2, 1), (1, 2)]]
+        return {
+            count: shortest_lengths(
+                [each for world in worlds[: 5 - count] for each in every_start(world, count)], count
+            )
+            for count in COUNTS
+        }
+
+    skip_side_questions(monkeypatch)
+    rng = random.Random(seed)
+    candidates = (with_conversations(many.generated(f"chats {seed} {n}"), rng) for n in itertools.count())
+    project, truth = first_small(candidates, reference)
+
+    checked_against(project.check(effort=0.02), truth, tally, is_exact=False)
+
+
+def shortest_loss(before, after, count):
+    """The fewest harmless calls of which the new permissions refuse the last, or None."""
+    calls, start = naive.all_calls(before, count), pf.State(before.model)
+    seen, queue = {start}, deque([(start, 1)])
+    while queue:
+        state, depth = queue.popleft()
+        for call in calls:
+            step = attempt(before, state, call, ())
+            if step and attempt(before, state, replace(call, failed=False), ()):
+                if not attempt(after, state, call, ()).happened:
+                    return depth
+                if step.after not in seen:
+                    seen.add(step.after)
+                    queue.append((step.after, depth + 1))
+        if len(seen) * len(calls) > LIMIT:
+            raise naive.TooLargeError
+    return None
+
+
+@seeded(20, quick=2, lost=0.3, kept=0.15, several=0.15)
+def test_work_that_takes_several_conversations_counts_as_lost(seed, tally):
+    def reference(spec):
+        generator, document = ChatGenerator(random.Random(seed)), spec.to_dict()
+        generator.state, generator.flows = document["state"], "stores" in document
+        denial = {"tool": "act0", "effect": "deny", "when": generator.condition([])}
+        after = pf.Project.from_dict(document | {"permissions": [*document["permissions"], denial]}).spec
+        lengths = [shortest_loss(spec, after, count) for count in COUNTS]
+        is_broken = any(naive.broken_at_start(rule, pf.State(spec.model)) for rule in spec.rules.values())
+        return None if is_broken or (seed % 4 == 0 and lengths[0] == lengths[2]) else (after, lengths)
+
+    project, (after, lengths) = first_small(documents(4 * seed + 1), reference)
+
+    cost = cost_of(project.spec, after, Run.start(after, Settings()))
+
+    assert lengths[2] is None or 0 < len(cost.refused) <= lengths[2], (project.to_dict(), after.to_dict())
+    tally(lost=bool(cost.refused), kept=cost.loses_work is False, several=lengths[0] != lengths[2])
+
+
+def _blanking_nothing(made):
+    return [[] for _ in made.places]
+
+
+UNSOUND = {
+    "conversations always merge": (cutoffs.Cutoffs, "_never_falls", lambda *_: True),
+    "a cleared flag is kept": (cutoffs.Cutoffs, "_keeps_flag", lambda *_: True),
+    "nothing shared changes": (cutoffs.Cutoffs, "_are_apart", lambda *_: True),
+    "the environment stands still": (interleaving.Interleaving, "_by_environment", lambda *_: None),
+    "a call breaks a rule only for its caller": (
+        conditions.StateCondition,
+        "made_true_by",
+        lambda self, updates: conditions.t.and_(
+            self.false_after({}, was_false=False), conditions.t.Substitution(updates)(self.at_hand)
+        ),
+    ),
+    "no call fails": (compiler.Compiler, "_failure_of", lambda *_: None),
+    "the approver foresees a failure": (CallFamily, "judged_as", property(lambda self: self)),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", UNSOUND)
+def test_an_unsound_change_is_caught(name, monkeypatch):
+    monkeypatch.setattr(*UNSOUND[name])
+    check = check_routes if "caller" in name else check_verdicts
+
+    with pytest.raises((AssertionError, pf.PolicyFuzzError)):
+        for seed in range(200):
+            print(seed)
+            check(seed, lambda *_, **__: None)
