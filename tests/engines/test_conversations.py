@@ -17,7 +17,6 @@ import policyfuzz as pf
 from policyfuzz.checking.run import Run
 from policyfuzz.checking.settings import Settings
 from policyfuzz.engines import conversations
-from policyfuzz.engines.symbolic import views
 from policyfuzz.repair.cost import cost_of
 from policyfuzz.simulator.state import ConversationKey
 from policyfuzz.system import compiler
@@ -26,7 +25,7 @@ from policyfuzz.system.conversations import conditions, cutoffs, interleaving
 
 COUNTS = (1, 2, 3)
 PROOFS = ("VERIFIED", "UNREACHABLE")
-LIMIT = 6000  # attempts in one search of the simulator
+LIMIT = 2500  # attempts in one search of the simulator
 
 
 def documents(seed):
@@ -166,7 +165,7 @@ def every_start(spec, count):
 @seeded(16, quick=2, witness=0.6, proof=0.2, own_start=0.4)
 def test_each_conversation_has_its_own_unknown_start(seed, tally, monkeypatch):
     def with_unknown(document):
-        return document | {"state": document["state"] | {"yours": document["state"]["yours"] | {"unknown": True}}}
+        return document | {"state": document["state"] | {"mine": document["state"]["mine"] | {"unknown": True}}}
 
     skip_side_questions(monkeypatch)
     project, truth = first_small(
@@ -227,7 +226,11 @@ def shortest_loss(before, after, count):
 def test_work_that_takes_several_conversations_counts_as_lost(seed, tally):
     def reference(spec):
         generator, document = ChatGenerator(random.Random(seed)), spec.to_dict()
-        generator.state, generator.flows = document["state"], "stores" in document
+        generator.flows = "stores" in document
+        generator.own, generator.common = (
+            ["mine"],
+            [name for name in document["state"] if name not in ("mine", "yours")],
+        )
         denial = {"tool": "act0", "effect": "deny", "when": generator.condition([])}
         after = pf.Project.from_dict(document | {"permissions": [*document["permissions"], denial]}).spec
         lengths = [shortest_loss(spec, after, count) for count in COUNTS]
@@ -240,10 +243,6 @@ def test_work_that_takes_several_conversations_counts_as_lost(seed, tally):
 
     assert lengths[2] is None or 0 < len(cost.refused) <= lengths[2], (project.to_dict(), after.to_dict())
     tally(lost=bool(cost.refused), kept=cost.loses_work is False, several=lengths[0] != lengths[2])
-
-
-def _blanking_nothing(made):
-    return [[] for _ in made.places]
 
 
 UNSOUND = {
@@ -271,5 +270,4 @@ def test_an_unsound_change_is_caught(name, monkeypatch):
 
     with pytest.raises((AssertionError, pf.PolicyFuzzError)):
         for seed in range(200):
-            print(seed)
             check(seed, lambda *_, **__: None)

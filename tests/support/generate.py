@@ -385,52 +385,66 @@ class BusinessGenerator(Generator):
 
 
 class ChatGenerator(Generator):
-    """Projects in which a second conversation often matters: few arguments, and many gates on flags and labels."""
+    """Projects in which a second conversation often matters, and that are small enough to search with three.
 
-    FLAGS = ("mine", "yours", "ours", "theirs")
+    Most calls are gated on something that their own conversation has not done yet, and leave a trace in what is shared.
+    """
 
     def __init__(self, rng):
         super().__init__(rng, guesses=False)
-        self.actors, self.flows = ["ann", "bot"][: 1 + self.maybe(0.15)], self.maybe()
-        self.state = {name: {"type": "bool"} for name in self.FLAGS[self.flows : 4 - self.flows]}
-        self.state |= self.optional(0.3, count={"type": "0..3"})
-        self.args = {f"act{i}": ["flag"] * self.maybe(0.1) for i in range(rng.randint(3, 5))}
+        self.actors, self.flows = ["ann"], self.maybe(0.4)
+        self.own = ["mine", "yours"][: 1 if self.flows else rng.randint(1, 2)]
+        self.common = (
+            [rng.choice(["ours", "ours", "count"])] if self.flows else self.some(["ours", "theirs", "count"], 2, 2)
+        )
+        self.state = {name: {"type": "0..2" if name == "count" else "bool"} for name in self.own + self.common}
+        self.args = {f"act{i}": [] for i in range(rng.randint(3, 4))}
         self.tools = {name: name for name in self.args}
 
-    def condition(self, args, depth=1):
-        atoms = [name for name in (*self.FLAGS, "flag") if name in (*self.state, *args)]
-        atoms += ["count >= 2", "count == 3"] * ("count" in self.state)
-        holders = ["ann", "ann", "box_b"] if self.flows else []
-        atoms += [f'holds("{self.rng.choice(LABELS)}", "{holder}")' for holder in holders]
-        chosen = self.some(atoms, 1, 1 + bool(depth))
-        return "(" + " and ".join(f"not {each}" if self.maybe(0.35) else each for each in chosen) + ")"
+    def own_test(self, negated):
+        atom = self.rng.choice(self.own + [f'holds("{label}", "ann")' for label in LABELS if self.flows])
+        return f"not {atom}" if self.maybe(negated) else atom
 
-    def effect(self, args):
-        name = self.rng.choice(sorted(self.state))
-        if name == "count":
-            return self.rng.choice(["count = min(3, count + 1)"] * 3 + ["count = max(0, count - 1)"])
-        return f"{name} = {self.rng.choice(['true'] * 4 + ['false', self.condition(args, 0)])}"
+    def shared_test(self, negated):
+        atoms = ["count == 2" if name == "count" else name for name in self.common]
+        atom = self.rng.choice(atoms + [f'holds("{label}", "box_b")' for label in LABELS if self.flows])
+        return f"not {atom}" if self.maybe(negated) else atom
+
+    def condition(self, args, depth=1):
+        second = self.own_test(0.5) if self.maybe(0.6) else self.shared_test(0.1)
+        return f"({self.shared_test(0.15)} and {second})"
+
+    def assignment(self, names):
+        if (name := self.rng.choice(names)) == "count":
+            return self.rng.choice(["count = min(2, count + 1)"] * 4 + ["count = max(0, count - 1)"])
+        return f"{name} = {self.rng.choice(['true'] * 5 + ['false', self.own_test(0.3), self.shared_test(0.3)])}"
 
     def action(self, name):
-        action = super().action(name)
-        return {key: each for key, each in action.items() if key not in ("requires", "resource")} | {"cost": 1}
+        effects = [self.assignment(names) for names in (self.own, self.common) if self.maybe(0.65)]
+        action = {"effects": effects, "cost": 1, "capabilities": self.some(["read", "send", "pay"], 1, 1)}
+        movements = [{"reads": each} for each in STORES] + [{"writes": "box_b"}, {"copies": {"box_b": "web"}}]
+        for movement in self.some([*movements, {"writes": "web"}, {"forgets": True}], 1, 2) if self.flows else ():
+            action |= movement
+        return action
+
+    def gate(self):
+        tests = [self.own_test(0.75)] * self.maybe(0.7) + [self.shared_test(0.5)] * self.maybe(0.3)
+        return " and ".join(tests) or "true"
 
     def document(self):
-        document, effects = super().document(), ["allow"] * 4 + ["ask"]
+        document, effects = super().document(), ["allow"] * 3 + ["ask"]
         document["permissions"] = [
-            {"tool": name, "effect": self.rng.choice(effects)} | self.optional(0.7, when=self.condition(args))
-            for name, args in self.args.items()
+            {"tool": name, "effect": self.rng.choice(effects), "when": self.gate()} for name in self.args
         ]
-        states = (f"{self.condition([])} and {self.condition([], 0)}" for _ in range(2))
         document["rules"] += [
-            {"id": f"s{i}", "kind": "forbidden_state", "when": when, "allow_vacuous": True}
-            for i, when in enumerate(states)
+            {"id": f"s{i}", "kind": "forbidden_state", "when": self.condition([]), "allow_vacuous": True}
+            for i in range(2)
         ]
         document = with_conversations(document, self.rng)
         for name, variable in document["state"].items():
-            variable["scope"] = (
-                "conversation" if name in ("mine", "yours") else "shared" if name != "count" else variable["scope"]
-            )
+            variable["scope"] = "conversation" if name in self.own else "shared"
+        for action in document["actions"].values() if self.flows else ():
+            action |= self.optional(0.6, fails_when={"matches": "Error*"})
         return document
 
 
