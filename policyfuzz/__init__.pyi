@@ -15,6 +15,7 @@ from .base.errors import LimitError as LimitError
 from .base.errors import NotVerifiedError as NotVerifiedError
 from .base.errors import PolicyFuzzError as PolicyFuzzError
 from .base.errors import ProjectError as ProjectError
+from .base.errors import StoreError as StoreError
 from .base.errors import UsageError as UsageError
 from .checking.caveats.causes import Ground as Ground
 from .checking.result import Check as Check
@@ -82,8 +83,9 @@ from .repair.outcome import RepairStatus as RepairStatus
 from .reports.frames import to_csv as to_csv
 from .reports.graphs.canvas import Graph as Graph
 from .runtime.export import export_calls as export_calls
-from .runtime.guard.conversations import Guards as Guards
 from .runtime.guard.guard import Guard as Guard
+from .runtime.guard.guards import Guards as Guards
+from .runtime.guard.refusals import Refused as Refused
 from .runtime.transcripts import judge_transcript as judge_transcript
 from .simulator.jobs import JobRun as JobRun
 from .simulator.rulings import Decision as Decision

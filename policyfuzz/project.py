@@ -154,16 +154,17 @@ class Project(Displayed):
     def guard(self, saved: str | bytes | None = None, **options: Unpack[GuardKeywords]) -> Guard:
         """A `Guard`, which applies the permissions and budgets to the real calls of one conversation.
 
+        It keeps its state in memory. For many conversations or workers, use `pf.Guards`.
+
         Args:
             saved: What an earlier guard's `dumps()` gave. It is refused under a different project.
             start: For each unknown variable, a value, a table, or a function from a cell's indexes to its value.
             assume: For each argument that only the model has, a value, or a function of the tool and its arguments.
             watch: A folder. The guard then refuses nothing, and logs the calls there as a job for `repair`.
         """
-        from policyfuzz.runtime.guard.guard import Guard
-        from policyfuzz.runtime.guard.setup import Setup
+        from policyfuzz.runtime.guard.guard import lone_guard
 
-        return Guard(Setup(self.spec, **options), saved)
+        return lone_guard(self.spec, saved, **options)
 
     def workbench(self, **settings: Unpack[CheckKeywords]) -> Workbench:
         """Widgets to change the permissions, see the verdict follow, and repair.

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 from support import corpus
+from support.postgresql import cluster, new_database
 
 from policyfuzz import cli
 
@@ -30,3 +31,18 @@ def run(tmp_path, monkeypatch, capsys):
 def servers(request):
     """A folder with the tool lists of well-known MCP servers: our small stand-ins, and then the real ones."""
     return request.param
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    """The URL of a throwaway server's first database."""
+    with cluster() as url:
+        yield url
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store(request, tmp_path):
+    """An empty store for a guard, on each database in turn."""
+    if request.param == "sqlite":
+        return str(tmp_path / "guard.db")
+    return new_database(request.getfixturevalue("postgresql"))

@@ -39,6 +39,17 @@ class LimitError(PolicyFuzzError):
     """A simulator limit on steps, calls, time or output size was reached."""
 
 
+class StoreError(PolicyFuzzError):
+    """A guard's store cannot be reached, was locked for too long or is full. `problem` says which."""
+
+    def __init__(self, problem: str, detail: str) -> None:
+        super().__init__(f"the guard's store {problem} ({detail})")
+        self.problem, self.detail = problem, detail
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return StoreError, (self.problem, self.detail)
+
+
 class NotVerifiedError(PolicyFuzzError, AssertionError):
     """`assert_verified()` met any verdict but VERIFIED."""
 

@@ -112,6 +112,12 @@ def class_of(how: RealArgument, text: str, members: Members = NO_MEMBERS) -> tup
     return how.otherwise, True
 
 
+def count_members(how: RealArgument, real: Mapping[str, Any]) -> int:
+    """How many values a real call gives for one argument."""
+    given = (each for path in how.paths for each in _at(real, path) if each is not None)
+    return sum(len(each) if isinstance(each, list | tuple) else 1 for each in given)
+
+
 class _ArgumentReader:
     """Reads one argument of one call."""
 

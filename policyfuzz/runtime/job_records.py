@@ -28,7 +28,7 @@ _JOB_KEYS = ("name", "description", "calls", "assume", "actor", "start")
 _CALL_KEYS = {"action", "tool", "name", "args", "arguments", "actor", "approved"}
 # What a saved step or a log says about a call's outcome. Any other key may hold arguments, so it is refused.
 _OUTCOME_KEYS = {"resource", "cost", "permissions", "asked", "changes", "budgets", "totals", "breaks", "refusal"}
-_OUTCOME_KEYS |= {"reason", "reasons", "decision", "id", "result", "output", "time", "timestamp"}
+_OUTCOME_KEYS |= {"reason", "reasons", "decision", "id", "result", "output", "time", "timestamp", "facts"}
 _TRANSCRIPT_KEYS = vocabulary.HISTORY_KEYS | vocabulary.ALTERNATIVE_KEYS | vocabulary.PART_KEYS
 _TRANSCRIPT_KEYS |= {"request", "response", "message", "output", "function", "functionCall", "toolUse", "toolCalls"}
 _SHAPES = "a job is a list of calls, such as [read_file, {tool: send, args: {to: team}}], or a transcript"
@@ -207,7 +207,8 @@ class RecordReader:
             data = {"calls" if key == "steps" else key: each for key, each in data.items()}
         if not (isinstance(data, dict) and "calls" in data):
             is_witness = isinstance(data, dict) and self._is_call_list(data.get("steps"))
-            return Record(name, spot, self._entries(data, name, spot), start=data.get("start") if is_witness else None)
+            start = data.get("start") if is_witness else _facts_in(data)
+            return Record(name, spot, self._entries(data, name, spot), start=start)
         for key in data.keys() - set(_JOB_KEYS):
             raise spot.at(key).error(f"the job {name!r} has the unknown key {key!r}", suggest(key, _JOB_KEYS))
         name, assume, actor = str(data.get("name") or name), data.get("assume") or {}, data.get("actor")
@@ -276,6 +277,23 @@ class RecordReader:
                 raise spot.error(f"the job {name!r} cannot be read in full: {each.reason}", hint)
             if not each.declined:
                 yield JobCall(each.call, spot)
+
+
+def _facts_in(calls: object) -> dict[str, Any] | None:
+    """The start that a watching guard logged as the `facts` of these calls. A cell starts at its first value."""
+    start: dict[str, Any] = {}
+    for call in calls if isinstance(calls, list) else [calls]:
+        if isinstance(call, dict) and isinstance(call.get("facts"), dict):
+            _fill_in(start, call["facts"])
+    return start or None
+
+
+def _fill_in(table: dict[str, Any], more: dict[str, Any]) -> None:
+    for key, value in more.items():
+        if not isinstance(value, dict):
+            table.setdefault(key, value)
+        elif isinstance(table.setdefault(key, {}), dict):
+            _fill_in(table[key], value)
 
 
 def _has_steps_for_calls(job: dict[str, Any]) -> bool:

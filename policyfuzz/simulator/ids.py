@@ -11,24 +11,30 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from policyfuzz.language.spec import Spec, keys_of
+from policyfuzz.language.spec import Model, Spec, keys_of
 from policyfuzz.simulator.semantics import actions_for
-from policyfuzz.simulator.starts import IDS, listed_ids, read_start
+from policyfuzz.simulator.starts import IDS, Cells, listed_ids, read_start, typed_values
 from policyfuzz.simulator.steps import Call
 
 Ids = Mapping[str, Collection[str]]  # by the name of their open type
 
-_NUMBER = re.compile(r"[+#]?(\d[\d_]{0,99})(?:\.0*)?")
+_NUMBER = re.compile(r"(?:[+#]|([-\u2212]))?(\d[\d_]{0,99})(?:\.0*)?")
+# Besides control and format characters, these take no room: fillers, and marks that only choose a glyph.
+_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 _UUID = re.compile(r"(?:urn:uuid:)?\{?([0-9a-f-]{32,36})\}?")
 
 
 def folded(spelling: str) -> str:
     """What is left of an id without the differences that number parsers and databases commonly ignore."""
-    text = unicodedata.normalize("NFKC", spelling).strip().casefold()
+    text = spelling
+    if not (text.isascii() and text.isprintable()):
+        text = _BLANK.sub("", unicodedata.normalize("NFKC", text))
+        text = "".join(each for each in text if unicodedata.category(each) not in ("Cc", "Cf"))
+    text = text.strip().casefold()
     if found := _UUID.fullmatch(text):
         text = found[1].replace("-", "")
     if found := _NUMBER.fullmatch(text):
-        return str(int(found[1].replace("_", "")))
+        return str(int(found[2].replace("_", "")) * (-1 if found[1] else 1))
     return spelling if text == spelling else text  # most ids are then held in memory once
 
 
@@ -57,21 +63,21 @@ def unlisted_id(listed: Ids, type_name: str, ids: Iterable[object]) -> str:
     return ""
 
 
-def id_doubts(named: Ids, listed: Ids, spellings: Spellings) -> list[str]:
+def id_doubts(named: Ids, listed: Ids, spellings: Spellings, given: GivenIds) -> list[str]:
     """Why a call that names these ids cannot be decided."""
     doubts = [f"it depends on {what}" for name, ids in named.items() if (what := unlisted_id(listed, name, ids))]
-    return doubts + [
-        f"an id of {name} is spelt in two ways, which the tool may take for one" for name in spellings.respelt(named)
-    ]
+    respelt = dict.fromkeys([*spellings.respelt(named), *given.respelt(named)])
+    return doubts + [f"an id of {name} is spelt in two ways, which the tool may take for one" for name in respelt]
 
 
 def recorded_id_doubts(spec: Spec, calls: Iterable[Sequence[Call]]) -> Iterator[list[str]]:
     """The `id_doubts` of each call of a started run. A real call may be several of the model's."""
-    listed = listed_ids(spec.model, *read_start(spec.model, spec.model.start))
+    start = read_start(spec.model, spec.model.start)
+    listed, given = listed_ids(spec.model, *start), GivenIds.of(spec.model, *start)
     spellings, counted = Spellings(), counted_types(spec)
     for members in calls:
         named = named_ids(spec, members)
-        yield id_doubts(named, listed, spellings)
+        yield id_doubts(named, listed, spellings, given)
         for name in named.keys() & counted:
             spellings.add(name, named[name])
 
@@ -99,5 +105,22 @@ class Spellings:
             if differs or len(own) < len(set(ids)):
                 yield type_name
 
-    def ids(self) -> Ids:
-        return {type_name: sorted(first.values()) for type_name, first in sorted(self._first.items())}
+
+class GivenIds(dict[tuple[str, str], set[str]]):
+    """How the tables and lists of a start spell their ids, by the name of the type and the folded id."""
+
+    @staticmethod
+    def of(model: Model, cells: Cells, listed: Ids) -> GivenIds:
+        ids = [(declared.open_name, value) for declared, value in typed_values(model, cells) if declared.open_name]
+        given = GivenIds()
+        ids += [(name, each) for name in listed for each in listed[name]]
+        for name, each in ids:
+            if each is not None:
+                given.setdefault((name, folded(each)), set()).add(each)
+        return given
+
+    def respelt(self, named: Ids) -> Iterator[str]:
+        """The types of which a call spells an id otherwise than the host does."""
+        for name, ids in named.items() if self else ():
+            if any(each not in self.get((name, folded(each)), [each]) for each in ids):
+                yield name

@@ -9,6 +9,7 @@ from support.seeds import seeded
 
 import policyfuzz as pf
 from policyfuzz.simulator.semantics import attempt
+from policyfuzz.simulator.state import without_conversation
 
 
 def with_own_tools(seed, **options):
@@ -79,3 +80,52 @@ def test_a_verified_project_breaks_no_rule_under_its_guard(seed, tally):
                 ruling = guard.admit(action.tool, arguments, actor=call.actor, approved=approved)
             assert not proven & set(ruling.step.breaks), project.to_dict()
             tally(allowed=proven and ruling, refused=proven and not ruling)
+
+
+def with_conversations_and_failures(seed):
+    rng, document = random.Random(seed), next(with_own_tools(seed)).with_approver("attentive").to_dict()
+    for section in ("state", "stores"):
+        for name, entry in document.get(section, {}).items():
+            entry = entry if isinstance(entry, dict) else {"type": entry}
+            document[section][name] = entry | {"scope": rng.choice(["shared", "conversation"])}
+    for entry in (*document.get("budgets", ()), *document.get("rules", ())):
+        entry["scope"] = rng.choice(["shared", "conversation"])
+    for action in document["actions"].values():
+        action["succeeds_when"] = rng.choice(["returns", {"is": True}, {"is": True}])
+    return pf.Project.from_dict(document | {"conversations": "any"})
+
+
+@seeded(30, succeeded=0.3, failed=0.2, refused=0.3)
+def test_guards_on_a_store_agree_with_the_simulator_across_conversations_and_failures(seed, tally, store):
+    rng, project, records = random.Random(seed), with_conversations_and_failures(seed), []
+    workers = [pf.Guards(project, store, on_ruling=records.append), pf.Guards(project, store)]
+    spec, chats = project.spec, ["conversation_1", "conversation_2", "conversation_3"]
+    state, calls = pf.State(spec.model), naive.all_calls(spec)
+
+    for _ in range(25):
+        call, chat, answer, guards = rng.choice(calls), rng.choice(chats), rng.random() < 0.7, rng.choice(workers)
+        action = spec.model.actions[call.action]
+        works = not action.can_fail or rng.random() < 0.6
+        expected = attempt(spec, state, pf.Call(call.action, call.args, call.actor, answer, None, chat, not works), ())
+        with guards.open(chat) as guard:
+            if rng.random() < 0.3:
+                has_run = ruling = guard.admit(action.tool, real(call), actor=call.actor, approved=answer or None)
+                guard.finished(ruling, works)
+            else:
+                options = {"tool": action.tool, "actor": call.actor, "approver": lambda _, answer=answer: answer}
+                tool, has_run = guards.wrap(lambda works=works, **_: works, conversation=chat, **options), True
+                try:
+                    tool(**real(call))
+                except pf.Refused:
+                    has_run = False
+            state = expected.after
+            tally(succeeded=has_run and works, failed=has_run and not works, refused=not has_run)
+            assert bool(has_run) == expected.happened, project.to_dict()
+            assert without_goals(guard.state) == seen_from(chat, state), project.to_dict()
+        if guards is workers[0] and works:
+            assert tuple(records[-1]["breaks"]) == expected.breaks
+
+
+def seen_from(chat, state):
+    slots = without_goals(state).items()
+    return {slot: value for slot, value in slots if slot[2] == without_conversation(slot[2]) or slot[2][0] == chat}

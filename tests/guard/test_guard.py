@@ -103,13 +103,34 @@ def test_a_refusal_is_final_even_with_no_reason_to_ask(shop):
     assert guard.admit("send", OUT, call_id="2", approved=True)
 
 
-def test_the_same_call_and_id_is_charged_once(shop):
+@pytest.mark.parametrize("call_id", ["", "call_0"])
+def test_an_empty_or_repeated_id_makes_no_run_free(shop, call_id):
     guard = shop.guard()
 
-    assert refund(guard, 60, call_id="1") and refund(shop.guard(guard.dumps()), 60, call_id="1")
-    assert refund(guard, 60, call_id="1")
-    assert refund(guard, 40, call_id="1")
-    assert not refund(guard, 1)
+    assert [refund(guard, 60, call_id=call_id).decision for _ in range(2)] == ["ALLOW", "DENY"]
+
+
+def test_an_approval_with_an_id_is_for_those_arguments_and_spent_once(shop):
+    guard = shop.ask("refund").guard()
+    assert refund(guard, 10, call_id="1").decision == "REQUIRE_APPROVAL"
+
+    assert not refund(guard, 80, call_id="1", approved=True)
+    assert refund(guard, 10, call_id="1", approved=True)
+    assert not refund(guard, 10, call_id="1", approved=True)
+    assert not refund(shop.ask("refund").guard(guard.dumps()), 10, call_id="1", approved=True)
+
+
+@pytest.mark.parametrize(("when", "decision"), [("len(to) <= 1", "INCONCLUSIVE"), ("len(to) > 0", "ALLOW")])
+def test_a_list_longer_than_its_set_of_classes_passes_no_limit_on_its_length(when, decision):
+    guard = pf.loads(f"""
+version: 1
+actions: {{mail: {{args: {{to: {{set: [staff, other], classes: {{staff: "*@a.example"}}, otherwise: other}}}}}}}}
+permissions: [{{tool: mail, when: {when}}}]
+rules: [{{id: bulk, kind: forbidden_action, action: mail, when: len(to) > 1}}]
+""").guard()
+
+    assert guard.admit("mail", {"to": ["a@b.example"]})
+    assert guard.admit("mail", {"to": ["a@b.example", "c@b.example"]}).decision == decision
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,8 @@
 """What the host supplies, and what a guard does without it."""
 
-import dbm.dumb
-import shelve
-
 import pytest
 
 import policyfuzz as pf
-from policyfuzz.runtime.guard.conversations import Gate
 
 ORDERS = """
 version: 1
@@ -68,14 +64,15 @@ def test_unknown_cells_come_from_a_table_or_a_function(paid):
     ]
 
 
-def test_a_start_is_asked_for_once_and_then_saved():
+def test_a_start_is_asked_afresh_for_each_call():
     prices = dict(PAID)
     guard = logged_in(paid=prices.get)
     refund(guard, "o1", 60)
+    assert not refund(guard, "o1", 60)
+
     prices["o1"] = 500
 
-    assert not refund(guard, "o1", 60)
-    assert refund(pf.loads(ORDERS).guard(guard.dumps()), "o1", 40)
+    assert refund(guard, "o1", 60)
 
 
 def test_a_rule_that_cannot_be_checked_holds_no_call_back():
@@ -138,28 +135,3 @@ def test_where_a_label_grants_something_the_audience_must_be_given():
     guard = pf.loads(POSTS.replace("not holds", "holds")).guard()
 
     assert guard.admit("read").decision == "ERROR"
-
-
-def test_each_conversation_has_its_own_guard_in_the_store():
-    project, store = pf.loads(POSTS), {}
-    gates = [Gate(pf.Guards(project, store)) for _ in range(2)]
-    assert gates[0].admit("a", "post", {}, None, None) and gates[1].preview("b", "read", {}, None)
-
-    assert gates[1].admit("a", "read", {}, None, None)
-
-    assert [bool(gates[0].admit(each, "post", {}, None, None)) for each in "ab"] == [False, True]
-    gates[0].begin("a", has_earlier_calls=True)
-    with pytest.raises(pf.UsageError, match="state is gone"):
-        Gate(project).begin("a", has_earlier_calls=True)
-
-
-def test_a_shelf_holds_each_call_before_it_is_closed(tmp_path, caplog):
-    path = str(tmp_path / "guards")
-    with shelve.Shelf(dbm.dumb.open(path)) as shelf:
-        gate = Gate(pf.Guards(pf.loads(POSTS), shelf))
-        for tool in ("post", "read", "wipe"):
-            gate.admit("a", tool, {}, None, None)
-
-        with shelve.Shelf(dbm.dumb.open(path, "r")) as reopened:
-            assert not pf.loads(POSTS).guard(reopened["a"]).admit("post")
-    assert [record.levelname for record in caplog.records] == ["WARNING"] and "wipe" in caplog.text

@@ -6,8 +6,6 @@ import uuid
 import pytest
 
 import policyfuzz as pf
-from policyfuzz.runtime.guard import conversations, memory
-from policyfuzz.runtime.guard.conversations import Gate
 
 DESK = """
 version: 1
@@ -49,7 +47,7 @@ def pay(guard, user, amount=60, **more):
 @pytest.mark.parametrize(
     ("first", "second"),
     [(42, each) for each in (" 42", "042", "+42", "4_2", "42.0", "\uff14\uff12")]
-    + [("Ann", "ann"), ("ann\n", "ann"), (AN_ID, AN_ID.hex.upper())],
+    + [("Ann", "ann"), ("ann\n", "ann"), ("-1001", "-01001"), ("42", "4\u200b2\ufe0f"), (AN_ID, AN_ID.hex.upper())],
 )
 def test_another_spelling_of_an_id_gets_no_budget_of_its_own(desk, first, second):
     guard = desk.guard()
@@ -120,15 +118,6 @@ def test_broken_arguments_do_not_pass_for_an_earlier_call(desk):
     assert guard.admit("logout", "{}", call_id="1") and not guard.admit("logout", '{"cut', call_id="1")
 
 
-def test_a_host_s_function_cannot_use_the_guard_that_calls_it(desk):
-    inner = []
-    guard = desk.guard(start={"vip": lambda user: inner.append(pay(guard, user)) is None})
-
-    assert guard.admit("upgrade", {"u": "ann"})
-
-    assert [each.decision for each in inner] == ["ERROR"] and pay(guard, "ann")
-
-
 def test_a_host_s_function_cannot_change_the_arguments(desk):
     call = {"u": "ann", "amount": 1, "speed": "fast"}
     guard = desk.guard(assume={"tip": lambda tool, arguments: len(arguments.pop("speed"))})
@@ -136,56 +125,9 @@ def test_a_host_s_function_cannot_change_the_arguments(desk):
     assert guard.admit("pay", call).decision == "REQUIRE_APPROVAL" and call["speed"] == "fast"
 
 
-@pytest.mark.parametrize("store", [None, {}])
-def test_a_guard_counts_nothing_after_its_block(desk, store):
-    guards = pf.Guards(desk, store)
-    with guards.open("c") as guard:
-        assert pay(guard, "ann")
-
-    assert pay(guard, "ben").decision == "ERROR"
-    with pytest.raises(pf.UsageError, match="has ended"):
-        guard.failed(pay(desk.guard(), "ann"))
-    with guards.open("c") as guard:
-        assert not pay(guard, "ann")
-
-
 def test_an_empty_setting_does_not_switch_the_guard_off(desk):
     with pytest.raises(pf.UsageError, match="empty"):
         desk.guard(watch="")
-
-
-def test_a_preview_is_not_logged(desk, tmp_path):
-    Gate(pf.Guards(desk, watch=tmp_path)).preview("c", "logout", {}, None)
-
-    assert not list(tmp_path.iterdir())
-
-
-def test_a_waiting_question_is_never_forgotten(desk, monkeypatch):
-    for module in (memory, conversations):
-        monkeypatch.setattr(module, "REMEMBERED_CALLS", 3)
-    gate = Gate(pf.Guards(desk, {}))
-
-    for question in range(9):
-        assert gate.has_room_to_ask("c")
-        gate.set_waiting("c", question, is_waiting=True)
-        gate.remember("c", question, "asked")
-        gate.set_waiting("c", question, is_waiting=question in (0, 1, 8))
-
-    assert [each for each in range(9) if gate.remembers("c", each, "asked")] == [0, 1, 5, 6, 7, 8]
-    assert not gate.has_room_to_ask("c")
-
-
-def test_a_large_state_means_the_same_as_a_small_one(desk, monkeypatch):
-    saved = []
-    for many in (0, 1000):
-        monkeypatch.setattr("policyfuzz.simulator.state._FEW_SLOTS", many)
-        guard = desk.guard()
-        assert pay(guard, [f"u{number}" for number in range(80)]) and not pay(guard, "u7")
-        guard.failed(guard.admit("login", {"u": "ann"}))
-        assert all(guard.admit(tool) for tool in ("logout", "new_day")) and pay(guard, "u7")
-        saved.append(guard.dumps())
-
-    assert saved[0] == saved[1]
 
 
 def test_a_faulty_value_does_not_make_it_a_call_of_another_action():

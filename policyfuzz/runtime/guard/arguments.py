@@ -29,6 +29,7 @@ from policyfuzz.runtime.guard.schemas import Alias, Field, Schemas, schema_of
 _AMBIGUOUS = Untranslated((), "has the same name as another")
 _CIRCULAR = Untranslated((), "contains itself")
 _UNREPEATABLE = Untranslated((), "changes each time the arguments are validated")
+_PLAIN = (str, int, bool, float, type(None))
 _SHORTEST_QUOTE = 50  # messages cut a long value off, but not before this many characters
 
 
@@ -77,12 +78,12 @@ def plain_arguments(given: object, actions: Collection[Action] = (), schema: obj
     A field with aliases goes under whichever of its names the tool's `actions` read. A `TypedDict` or a plain dataclass
     does not know its aliases, so give the pydantic model or core `schema` that validated the arguments, if any did.
     """
+    if type(given) is dict and schema is None and all(type(k) is str and type(v) in _PLAIN for k, v in given.items()):
+        return Arguments(given)
     if isinstance(given, Mapping) and not all(isinstance(name, str) for name in given):
         raise ValueError("the name of an argument must be text")
     converter = _Converter()
-    data = converter.convert(
-        given, _paths_read_by(actions), [schema_of(schema) if isinstance(schema, type) else schema]
-    )
+    data = converter.convert(given, paths_read_by(actions), [schema_of(schema) if isinstance(schema, type) else schema])
     if not isinstance(data, dict):
         raise ValueError(f"the arguments have no names, since they are a {type(given).__name__}")
     arguments = Arguments(data)
@@ -101,9 +102,9 @@ def repeatable_arguments(validate: Callable[[], Arguments]) -> Arguments:
     return arguments
 
 
-def plain_data(value: object) -> Any:
-    """A copy of any value that nobody else can change, as JSON would hold it."""
-    return _Converter().convert(value, (), [])
+def plain_data(value: object, read: Collection[Path] = ()) -> Any:
+    """A copy of any value that nobody else can change, as JSON would hold it. `read` chooses among aliases."""
+    return _Converter().convert(value, read, [])
 
 
 def real_call(tool: str, arguments: object) -> RecordedCall:
@@ -122,7 +123,7 @@ def defaults_of(function: Callable[..., Any]) -> dict[str, Any]:
     return {each.name: each.default for each in parameters if each.default is not each.empty}
 
 
-def _paths_read_by(actions: Collection[Action]) -> set[Path]:
+def paths_read_by(actions: Collection[Action]) -> set[Path]:
     """Without their steps into lists."""
     return {
         tuple(step for step in path if step != EACH)

@@ -1,158 +1,165 @@
-"""A guard for each conversation, kept as text in a store that may outlive the process."""
+"""What the store keeps for a conversation besides its slots: when it was last used, its approvals and its classes."""
 
 from __future__ import annotations
 
-import logging
-import threading
-from collections.abc import Iterator, Mapping, MutableMapping
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Unpack
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any, Literal, NamedTuple
 
 from policyfuzz.base.errors import UsageError
-from policyfuzz.base.text import printable
-from policyfuzz.language.spec import Spec
-from policyfuzz.runtime.guard.guard import Guard, _mark
-from policyfuzz.runtime.guard.host import GuardKeywords
-from policyfuzz.runtime.guard.memory import REMEMBERED_CALLS, Memory, keep_latest
-from policyfuzz.runtime.guard.setup import Setup
-from policyfuzz.simulator.rulings import Decision, Ruling
+from policyfuzz.formats.tools.calls import RecordedCall
+from policyfuzz.language.values import Value, value_text
+from policyfuzz.runtime.guard import flights
+from policyfuzz.runtime.guard.store import SHARED, Address, Transaction, address, conversation_prefix, key_of, prefix
 
-if TYPE_CHECKING:
-    from policyfuzz.project import Project
-
-_LOG = logging.getLogger("policyfuzz.guard")
+CONVERSATIONS, APPROVALS, _ASKED_IDS = "conversation", "approval", "asked id"
+_BATCH = 100  # conversations in one transaction of an expiry, so that calls can go on meanwhile
+ApprovalStatus = Literal["", "asked", "approved", "refused", "spent", "void"]
+"""An approval is `void` if its answer came without a question, as after a resume that was altered."""
 
 
-class Guards:
-    """The guards of many conversations, to attach to an agent framework.
+def require_conversation(conversation: object) -> str:
+    if not isinstance(conversation, str) or not conversation:
+        raise UsageError(f"a conversation's id is text that is not empty, not {conversation!r}")
+    return str.__str__(conversation)
 
-    `store` maps each conversation's id to its guard's saved text. Give a `shelve` or another lasting mapping, and
-    conversations survive a restart. The other keywords are those of `project.guard`.
+
+class ConversationRow:
+    """`data` is empty for a conversation that the store has never seen.
+
+    It has the `time` of its last use, the token of its `last` call, and the `job` file of a guard that watches. Flags
+    say that it has `expired`, that it has `lost_approvals` to an expiry, and that it was `imported` from saved text.
     """
 
+    def __init__(self, rows: Transaction, conversation: str) -> None:
+        self._rows, self._place = rows, address(SHARED, CONVERSATIONS, conversation)
+        self.data: dict[str, Any] = rows.get(self._place) or {}
+
+    def update(self, **changes: object) -> None:
+        self.data = self.data | changes
+        self._rows.put(self._place, self.data)
+
+
+class Question(NamedTuple):
+    """What has become of a request to a person. `note` is the JSON data that was given when they were asked."""
+
+    status: ApprovalStatus
+    note: Any = None
+
+
+def digest(data: list[Any]) -> str:
+    """Saved guards hold these digests of the calls that a person refused, so it must stay as it is."""
+    return hashlib.sha256(json.dumps(data, sort_keys=True, default=repr).encode()).hexdigest()[:24]
+
+
+class Approval:
+    """The row for one call id with one tool, actor and set of real arguments, of which it holds only a digest."""
+
     def __init__(
-        self, project: Project, store: MutableMapping[str, str] | None = None, **options: Unpack[GuardKeywords]
+        self, rows: Transaction, conversation: str, call_id: object, call: RecordedCall, actor: str | None, time: float
     ) -> None:
-        if not isinstance(getattr(project, "spec", None), Spec):
-            raise UsageError(f"a guard needs a Project, such as `repair.project`, not a {type(project).__name__}")
-        self._setup, self._lock = Setup(project.spec, **options), threading.RLock()
-        if not (store is None or hasattr(store, "__setitem__")):
-            raise UsageError(f"`store` is a mapping, such as a dict or a shelf, not a {type(store).__name__}")
-        self._store = store
-        self._kept: dict[str, Memory] = {}  # without a store, nothing needs to be written out for each call
-        self._opened: dict[str, Guard] = {}
+        self._rows, self._conversation, self._call_id, self._time = rows, conversation, call_id, time
+        self._place = address(
+            conversation, APPROVALS, digest([call_id, call.name, actor, call.arguments, call.problem])
+        )
+        self.data: dict[str, Any] = rows.get(self._place) or {"status": ""}
 
-    @contextmanager
-    def open(self, conversation: str) -> Iterator[Guard]:
-        """That conversation's guard, or a new one, for a `with` block. It is stored when the block ends.
+    @property
+    def status(self) -> ApprovalStatus:
+        status: ApprovalStatus = self.data["status"]
+        return status
 
-        Other threads wait meanwhile, so do not run the agent or `await` inside the block.
+    def update(self, **changes: object) -> None:
+        self.data = self.data | changes | {"time": self._time}
+        self._rows.put(self._place, self.data)
+
+    @property
+    def _id_place(self) -> Address:
+        return address(self._conversation, _ASKED_IDS, digest([self._call_id]))
+
+    def ask(self, note: object = None) -> None:
+        self.update(status="asked", note=note)
+        self._rows.put(self._id_place, {"time": self._time})
+
+    def may_be_vouched_for(self) -> bool:
+        """Whether to believe the host that a person approved this call, though the guard never heard the question.
+
+        Not if the question was about other arguments, nor if an expiry may have removed the proof that it was spent.
         """
-        if not isinstance(conversation, str) or not conversation:
-            raise UsageError(f"a conversation's id is text that is not empty, not {conversation!r}")
-        with self._lock:
-            if conversation in self._opened:  # a second copy would undo what the first one counts
-                yield self._opened[conversation]
-                return
-            # A store is read each time, because another process may have served the conversation since.
-            saved = self._kept.get(conversation) if self._store is None else self._store.get(conversation)
-            self._opened[conversation] = guard = Guard(self._setup, saved)
-            try:
-                yield guard
-            finally:
-                del self._opened[conversation]
-                with guard._lock:
-                    guard._why_unusable = "this guard's `with` block has ended, so what it counted would be lost"
-                if self._store is None:
-                    self._kept[conversation] = guard._memory
-                elif (text := guard.dumps()) != saved:
-                    self._store[conversation] = text
-                    if hasattr(self._store, "sync"):  # a shelf would otherwise lose it if the process is killed
-                        self._store.sync()
+        has_lost_some = ConversationRow(self._rows, self._conversation).data.get("lost_approvals")
+        return not has_lost_some and self._rows.get(self._id_place) is None
 
-    def _knows(self, conversation: str) -> bool:
-        return conversation in (self._kept if self._store is None else self._store)
+    def answer(self, approved: bool, *, unasked: bool) -> bool:
+        """Record an answer, and say whether it has given an approval."""
+        if not approved:
+            self.update(status="refused")
+        elif self.status == "asked" or (not self.data.keys() - {"status"} and unasked and self.may_be_vouched_for()):
+            self.update(status="approved")
+            self._rows.put(self._id_place, {"time": self._time})
+            return True
+        elif not self.status and not self.data.get("paused"):
+            self.update(status="void")  # or the same resume, sent once more, would answer the question that follows
+        return False
 
 
-class Gate:
-    """What every framework's hook does with its `Guards`."""
-
-    def __init__(self, guards: Project | Guards) -> None:
-        self.guards = guards if isinstance(guards, Guards) else Guards(guards)
-        self.spec = self.guards._setup.spec
-        self.only_watches = self.guards._setup.folder is not None
-
-    def begin(self, conversation: str, *, has_earlier_calls: bool) -> None:
-        """A new guard in an old conversation would know nothing of what the agent has read and spent."""
-        with self.guards._lock:
-            if has_earlier_calls and not self.only_watches and not self.guards._knows(conversation):
-                raise UsageError(
-                    f"the conversation {conversation!r} has earlier tool calls, but its guard's state is gone; "
-                    "keep it in a store that lasts, as in pf.Guards(project, shelve.Shelf(dbm.dumb.open('guards')))"
-                )
-            with self.guards.open(conversation):
-                pass
-
-    def admit(
-        self, conversation: str, tool: str, arguments: Mapping[str, Any] | str, actor: str | None, approved: bool | None
-    ) -> Ruling:
-        """For a call that runs once if it is allowed. It takes no id: a model can repeat one, and a retry does."""
-        with self.guards.open(conversation) as guard:
-            ruling = guard.admit(tool, arguments, actor=actor, approved=approved)
-        # Anything but these three says that the project does not fit the agent, which its developer must hear of.
-        is_expected = ruling.decision in (Decision.ALLOW, Decision.REQUIRE_APPROVAL, Decision.DENY)
-        level = logging.INFO if is_expected and not ruling.step.breaks else logging.WARNING
-        if _LOG.isEnabledFor(level):
-            _LOG.log(level, "%s", printable(f"{conversation}: {tool}: {'; '.join([ruling.decision, *ruling.reasons])}"))
-        return ruling
-
-    def preview(self, conversation: str, tool: str, arguments: Mapping[str, Any] | str, actor: str | None) -> Ruling:
-        """What `admit` would say with no answer from a person. Nothing is counted or logged."""
-        with self.guards.open(conversation) as guard:
-            return guard._preview(tool, arguments, actor)
-
-    def failed(self, conversation: str, ruling: Ruling) -> None:
-        with self.guards.open(conversation) as guard:
-            guard.failed(ruling)
-
-    def remember(self, conversation: str, question: object, *fact: object) -> None:
-        """Keep a digest of a fact about a question, for a framework that forgets having asked."""
-        with self.guards.open(conversation) as guard:
-            memory, mark = guard._memory, _mark([question])
-            if mark not in memory.waiting and mark not in memory.questions:
-                keep_latest(memory.questions, mark, [])
-            if (digest := _mark(list(fact))) not in (facts := _facts(memory, question)):
-                facts.append(digest)
-
-    def remembers(self, conversation: str, question: object, *fact: object) -> bool:
-        with self.guards.open(conversation) as guard:
-            return _mark(list(fact)) in _facts(guard._memory, question)
-
-    def forget(self, conversation: str, question: object, *fact: object) -> None:
-        with self.guards.open(conversation) as guard:
-            if (digest := _mark(list(fact))) in (facts := _facts(guard._memory, question)):
-                facts.remove(digest)
-
-    def set_waiting(self, conversation: str, question: object, *, is_waiting: bool) -> None:
-        """While a question waits, its facts are kept however many others come and go."""
-        with self.guards.open(conversation) as guard:
-            memory, mark = guard._memory, _mark([question])
-            if is_waiting and mark not in memory.waiting:
-                memory.waiting[mark] = memory.questions.pop(mark, [])
-            elif not is_waiting and mark in memory.waiting:
-                keep_latest(memory.questions, mark, memory.waiting.pop(mark))
-
-    def has_room_to_ask(self, conversation: str) -> bool:
-        """If not, refuse the call: forgetting an earlier question could lose its rejection."""
-        with self.guards.open(conversation) as guard:
-            return len(guard._memory.waiting) < REMEMBERED_CALLS
+def member_address(conversation: str, name: Value, text: str) -> Address:
+    return address(conversation, f"class {value_text(name)}", text)
 
 
-def _facts(memory: Memory, question: object) -> list[str]:
-    mark = _mark([question])
-    return memory.waiting.get(mark, memory.questions.get(mark, []))
+def members_of(rows: Transaction, conversation: str, name: Value) -> list[str]:
+    return sorted(key_of(place) for place, _ in rows.scan(prefix(conversation, f"class {value_text(name)}")))
 
 
-def refusal_text(ruling: Ruling) -> str:
-    """What the agent is told in place of the tool's result."""
-    return f"This call was not made: {ruling.step.reason or ruling.reasons[0]}."
+class StoredMembers(Mapping[Value, Any]):
+    """For each class, the exact values that the host has added. They are looked up one at a time."""
+
+    def __init__(self, rows: Transaction, conversation: str) -> None:
+        self._rows, self._conversation = rows, conversation
+
+    def __getitem__(self, name: Value) -> _StoredClass:
+        return _StoredClass(self._rows, self._conversation, name)
+
+    def __iter__(self) -> Iterator[Value]:
+        return iter(())
+
+    def __len__(self) -> int:
+        return 0
+
+
+class _StoredClass:
+    def __init__(self, rows: Transaction, conversation: str, name: Value) -> None:
+        self._rows, self._conversation, self._name = rows, conversation, name
+
+    def __contains__(self, text: str) -> bool:
+        return self._rows.get(member_address(self._conversation, self._name, text)) is not None
+
+
+def expire_calls(rows: Transaction, before: float) -> None:
+    """End the calls of dead workers, and the old ones whose outcome never came."""
+    flights.end_lost(rows, flights.in_flight(rows))
+    rows.database.remove_dead_workers()
+    for place, data in list(rows.scan(prefix(SHARED, flights.PENDING))):
+        if data["time"] < before:
+            flights.end_pending(rows, key_of(place), flights.Outcome.NEITHER)
+
+
+def expire_conversations(rows: Transaction, before: float, after: Address) -> tuple[int, Address]:
+    """Go through one batch. Gives the number that expired, and where to go on, which is empty at the end."""
+    batch = list(islice(rows.scan(prefix(SHARED, CONVERSATIONS), after), _BATCH))
+    busy, expired = {each.conversation for each in flights.in_flight(rows)}, 0
+    for place, data in batch:
+        if data.get("expired") or (conversation := key_of(place)) in busy:
+            continue
+        if data["time"] < before:
+            old = [own for own, _ in rows.scan(conversation_prefix(conversation))]
+            rows.put(place, {"expired": True})  # without this it would come back as a new one, which has read nothing
+            expired += 1
+        else:
+            found = (each for name in (APPROVALS, _ASKED_IDS) for each in rows.scan(prefix(conversation, name)))
+            if old := [own for own, approval in found if approval["time"] < before]:
+                rows.put(place, data | {"lost_approvals": True})
+        for own in old:
+            rows.delete(own)
+    return expired, batch[-1][0] if len(batch) == _BATCH else ""

@@ -10,23 +10,20 @@ from dataclasses import replace
 from functools import cached_property
 
 from policyfuzz.base.frozen import FrozenMap
-from policyfuzz.language.expressions.tree import ACTOR, LOOPS
-from policyfuzz.language.spec import Action, Spec, forbidden_condition, patterns_of
+from policyfuzz.language.expressions.tree import ACTOR
+from policyfuzz.language.spec import Action, Spec
 from policyfuzz.runtime.arguments import audience_of
 from policyfuzz.runtime.guard import limits
-from policyfuzz.runtime.guard.host import Host
-from policyfuzz.runtime.guard.live import LiveState, Sources, plain
+from policyfuzz.runtime.guard.view import StoredState
 from policyfuzz.runtime.lists import end_differently, joined_totals, other_orders
 from policyfuzz.simulator import semantics
 from policyfuzz.simulator.history import Event, watch_rule
-from policyfuzz.simulator.ids import Ids
 from policyfuzz.simulator.loops import CannotTellError
 from policyfuzz.simulator.rulings import Decision, Ruling, judge_call, strongest
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Refusal, Step
 
 OPEN = "an open audience"  # what a call has for its audience where the host does not say
-_MOST_SLOTS_FOR_LOOPS = 128  # beyond that, a rule that loops over every id would slow each call down
 _BY_ENFORCEMENT = (Refusal.DENIED, Refusal.NOT_PERMITTED, Refusal.OVER_BUDGET)
 
 
@@ -35,7 +32,7 @@ class Decider:
 
     def __init__(self, spec: Spec) -> None:
         self.spec, model = spec, spec.model
-        # A real person is asked whatever the model thinks of them, and `LiveState` looks after the unknown cells.
+        # A real person is asked whatever the model thinks of them, and `StoredState` looks after the unknown cells.
         actions = FrozenMap({name: replace(each, reviewed=True) for name, each in model.actions.items()})
         state = FrozenMap({name: replace(each, unknown=False) for name, each in model.state.items()})
         self.enforced = replace(
@@ -52,30 +49,19 @@ class Decider:
                 found[tool] = str(names.pop())
         return found if found and limits.labels_only_restrict(self.spec) else {}
 
-    @cached_property
-    def _looping_rules(self) -> set[str]:
-        return {
-            rule.id
-            for rule in self.spec.rules.values()
-            for each in (forbidden_condition(rule), *(pattern.when for pattern in patterns_of(rule)))
-            if each and any(node.op in LOOPS and node.value[1].open_name for node in each.root.walk())
-        }
-
-    def decide(
-        self, state: State, members: Sequence[Call], named: Ids, host: Host, *, watching: bool = False
-    ) -> Ruling:
+    def decide(self, state: StoredState, members: Sequence[Call], *, watching: bool = False) -> Ruling:
         """The step says what the call does if it goes ahead. When `watching`, no permission or budget holds it back."""
-        live = LiveState.of(state, Sources(host, named))
         try:
-            rulings = list(self._in_turn(live, members, watching))
-            others = self._in_other_orders(live, members, rulings, watching) if members[1:] else []
+            if len(members) == 1:
+                return self._either_audience(state, members[0], watching)
+            rulings = list(self._in_turn(state, members, watching))
+            others = self._in_other_orders(state, members, rulings, watching)
         except CannotTellError as error:
             step = semantics.invalid_step(state, members[0], members[0].actor or "", f"it depends on {error}")
             return Ruling(Decision.INCONCLUSIVE, (step.reason,), replace(step, refusal=Refusal.UNKNOWN_CELL))
         ruling = _as_one([*rulings, *others])
-        step = _over_all(ruling.step, [each.step for each in rulings]) if members[1:] else ruling.step
-        step = replace(step, asked=True) if any(each.step.asked for each in others) else step
-        return replace(ruling, step=replace(step, before=plain(live), after=plain(step.after)))
+        step = _over_all(ruling.step, [each.step for each in rulings])
+        return replace(ruling, step=replace(step, before=state, asked=step.asked or any(e.step.asked for e in others)))
 
     def _in_turn(self, state: State, members: Sequence[Call], watching: bool) -> Iterator[Ruling]:
         """A list for one value is played as one call for each, since only that is a sequence that a proof covers."""
@@ -121,29 +107,32 @@ class Decider:
         action, names = self.spec.model.actions[step.action], {**step.args, ACTOR: step.actor}
         if watching and step.refusal in _BY_ENFORCEMENT:
             step = replace(semantics.would_do(self.enforced, state, action, names), refusal=None, reason="")
-        assert isinstance(state, LiveState)
+        assert isinstance(state, StoredState)
         if not step.happened:
             return ruling
-        may_overcount = step.asked and state.sources.host.leaves_audiences_open and not watching
+        may_overcount = step.asked and state.reader.host.leaves_audiences_open and not watching
         if may_overcount and limits.asks_only_for_a_label(self.spec, state, action, names):
             raise CannotTellError("a label that may not be held, since `assume` does not give each call's audience")
-        step, notes = self._with_rules(step, action)
+        state.reader.is_for_rules = True
+        try:
+            step, notes = self._with_rules(step, action)
+        finally:
+            state.reader.is_for_rules = False
         notes += [] if action.reviewed else [f"the action {action.id!r} is an unreviewed guess"]
         return Ruling(ruling.decision, (*ruling.reasons, *notes), step)
 
     def _with_rules(self, step: Step, action: Action) -> tuple[Step, list[str]]:
         state, breaks, notes = step.before, [], []
         event = Event(action, action.with_lookups({**step.args, ACTOR: step.actor}, state), state)
-        is_large = len(state._recent) + len(state._settled.slots) > _MOST_SLOTS_FOR_LOOPS
         for rule in self.spec.rules_for(action.id):
             try:
-                if is_large and rule.id in self._looping_rules:
-                    raise CannotTellError("too many ids")
                 if watch_rule(rule, event, step.asked and self.spec.attentive, step.deliveries, step.after):
                     breaks.append(rule.id)
                     notes.append(f"it breaks the rule {rule.id}")
             except CannotTellError as error:
                 notes.append(f"the rule {rule.id} was not checked, since it depends on {error}")
+        if not (event.changes or breaks):
+            return step, notes
         after = step.after.updated(event.changes) if event.changes else step.after
         return replace(step, after=after, breaks=tuple(breaks), totals=tuple(event.totals)), notes
 

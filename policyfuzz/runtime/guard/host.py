@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from typing import Any, TypedDict
 
 from policyfuzz.base.errors import UsageError
@@ -11,10 +12,11 @@ from policyfuzz.base.suggestions import suggest
 from policyfuzz.language.spec import Model
 from policyfuzz.language.values import Value, as_id
 from policyfuzz.runtime.guard.arguments import plain_data
-from policyfuzz.simulator.ids import unlisted_id
+from policyfuzz.runtime.guard.operations import CallOut, Steps
+from policyfuzz.simulator.ids import GivenIds, unlisted_id
 from policyfuzz.simulator.loops import CannotTellError
 from policyfuzz.simulator.starts import listed_ids, read_start
-from policyfuzz.simulator.state import Key, cell_name
+from policyfuzz.simulator.state import Key, Slot, cell_name, without_conversation
 
 
 class GuardKeywords(TypedDict, total=False):
@@ -37,25 +39,44 @@ class Host:
             raise UsageError(f"start names {name!r}, which is no state variable. {suggest(str(name), model.state)}")
         self.cells, listed = read_start(model, {k: v for k, v in (start or {}).items() if k not in self.functions})
         self.ids = listed_ids(model, self.cells, listed)
+        self.given_ids = GivenIds.of(model, self.cells, listed)
+        self._takes_conversation = {
+            name
+            for name, function in self.functions.items()
+            if model.state[name].scope == "conversation" and _takes_one_more(function, len(model.state[name].per))
+        }
 
-    def starting_value(self, name: str, index: Key) -> Value:
-        if (name, index) in self.cells:
-            return self.cells[name, index]
-        return self.value_now(name, index, f"the unknown {cell_name(name, index)}, which `start` does not give")
+    def tabled_key(self, name: str, key: Key) -> Key | None:
+        """The key under which `cells` has this cell, for its own conversation or for all."""
+        return next((each for each in (key, without_conversation(key)) if (name, each) in self.cells), None)
 
-    def value_now(self, name: str, index: Key, otherwise: str) -> Value:
-        if name not in self.functions:
-            raise CannotTellError(otherwise)
-        declared, cell = self.model.state[name].type, cell_name(name, index)
+    def asked(self, slot: Slot, conversation: str) -> Steps[Value | CannotTellError]:
+        """What the variable's function says that the cell holds now, or why it does not."""
+        _, name, key = slot
+        declared, index = self.model.state[name].type, without_conversation(key)
+        first = [str(key[0]) if key != index else conversation] if name in self._takes_conversation else []
         try:
-            value: Value = as_id(plain_data(self.functions[name](*index)), declared)
+            value: Value = as_id(plain_data((yield CallOut(self.functions[name], (*first, *index)))), declared)
         except Exception as error:  # the agent chooses the index, so it may well be one that the host does not have
-            raise CannotTellError(f"{cell}, whose function in `start` raised {type(error).__name__}") from error
+            return CannotTellError(f"{cell_name(name, key)}, whose function in `start` raised {type(error).__name__}")
         if value not in declared:
-            raise CannotTellError(f"{cell}, whose function in `start` gave a value that is not in {declared}")
-        if what := unlisted_id(self.ids, declared.open_name, [value]):
-            raise CannotTellError(what)
-        return value
+            what = f"{cell_name(name, key)}, whose function in `start` gave a value that is not in {declared}"
+            return CannotTellError(what)
+        return CannotTellError(what) if (what := unlisted_id(self.ids, declared.open_name, [value])) else value
+
+
+def _takes_one_more(function: Callable[..., Any], indexes: int) -> bool:
+    """A parameter with a default does not count, as in `dict.get`, unless the first is named for the conversation."""
+    try:
+        signature = inspect.signature(function)
+        signature.bind(*range(indexes + 1))
+    except (TypeError, ValueError):
+        return False
+    try:
+        signature.bind(*range(indexes))
+    except TypeError:
+        return True
+    return next(iter(signature.parameters)).startswith("conversation")
 
 
 def checked_assumptions(model: Model, assume: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -69,11 +90,4 @@ def checked_assumptions(model: Model, assume: Mapping[str, Any] | None) -> dict[
         known = {name: None for action in actions for name in action.args}
         for name in (each for each in (given if is_for_a_tool else [key]) if each not in known):
             raise UsageError(f"assume names the argument {name!r}, which the model lacks. {suggest(name, known)}")
-    return {key: _sheltered(given) for key, given in (assume or {}).items()}
-
-
-def _sheltered(given: Any) -> Any:
-    """A function gets arguments of its own, so that it cannot change those that the guard goes on to read."""
-    if isinstance(given, Mapping):
-        return {key: _sheltered(each) for key, each in given.items()}
-    return (lambda tool, arguments: given(tool, plain_data(arguments))) if callable(given) else given
+    return dict(assume or {})

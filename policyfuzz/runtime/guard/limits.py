@@ -1,11 +1,11 @@
-"""Where a project asks for more than a guard can know: a call's audience."""
+"""Where a project asks for more than a guard can know: a call's audience, and the size of a set of classes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from itertools import combinations
 
-from policyfuzz.language.expressions.tree import Node, evaluate
+from policyfuzz.language.expressions.tree import COMPARISONS, Node, evaluate
 from policyfuzz.language.spec import Action, Spec
 from policyfuzz.language.values import Value
 from policyfuzz.simulator.semantics import matching_permissions
@@ -20,6 +20,40 @@ def _amounts_and_effects(spec: Spec, action: Action) -> Iterator[Node]:
     for budget in spec.budgets_by_action.get(action.id, ()):
         yield from (budget.limit.expression.root, *budget.per.values())
         yield from [budget.reset_by.when.root] if budget.reset_by else []
+
+
+def _expressions(spec: Spec, action: Action) -> Iterator[Node]:
+    """All that the guard evaluates to decide a call of the action, and to work out what it does."""
+    yield from (entry.when.root for entry in spec.permissions_by_action[action.id])
+    yield from (each.root for each in (action.cost, *action.requires))
+    yield from (each.charge.root for each in spec.budgets_by_action.get(action.id, ()) if each.charge)
+    yield from _amounts_and_effects(spec, action)
+
+
+def tests_labels(spec: Spec, action: Action) -> bool:
+    return any(node.op == "holds" for root in _expressions(spec, action) for node in root.walk())
+
+
+def counted_sets(spec: Spec, action: Action) -> list[str]:
+    """The arguments that are sets of classes, and whose members `len`, a sum or an effect's loop counts."""
+    sets = [name for name, how in action.real_args.items() if how.classes and action.args[name].kind == "set"]
+    if not sets:
+        return []
+    counting = [each for root in _expressions(spec, action) for each in _sums(root)]
+    counting += [each.when for each in action.effects if each.loops and each.target in each.value.walk()]
+    return [name for name in sets if any(name in node.names() for node in counting)]
+
+
+def _sums(node: Node) -> Iterator[Node]:
+    """All but those that are only tested for being above zero, which any number of members answers alike."""
+    if node.op in COMPARISONS and node.operands[0].op == "sum" and node.operands[0].operands[0].type.low >= 0:
+        bound = node.operands[1]
+        if bound.op == "literal" and bound.value == (node.op in ("<", ">=")):
+            node = node.operands[0].operands[0]
+    if node.op == "sum":
+        yield node
+    for operand in node.operands:
+        yield from _sums(operand)
 
 
 def labels_only_restrict(spec: Spec) -> bool:

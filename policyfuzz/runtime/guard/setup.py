@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Unpack
@@ -10,13 +11,21 @@ from typing import Any, Unpack
 from policyfuzz.base import canonical
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
+from policyfuzz.formats.tools.calls import RecordedCall
 from policyfuzz.language.enforcement import enforcement_data
-from policyfuzz.language.spec import Spec
+from policyfuzz.language.spec import Action, Spec
 from policyfuzz.language.values import Value, value_text
+from policyfuzz.runtime.arguments import Members, count_members
+from policyfuzz.runtime.guard import limits
+from policyfuzz.runtime.guard.arguments import plain_data
 from policyfuzz.runtime.guard.decision import OPEN, Decider
 from policyfuzz.runtime.guard.host import GuardKeywords, Host, checked_assumptions
+from policyfuzz.runtime.guard.operations import CallOut, Steps
 from policyfuzz.runtime.translation import Translator
 from policyfuzz.simulator.ids import counted_types
+from policyfuzz.simulator.rulings import Decision, Objection
+from policyfuzz.simulator.session import as_call
+from policyfuzz.simulator.steps import Call
 
 _PROJECTS = 16  # for so many, what takes time is worked out once and not for each conversation
 
@@ -27,6 +36,8 @@ class Setup:
             raise UsageError(f"a guard has no option {name!r}; {suggest(name, known)}")
         self.spec, self.decider = spec, _decider(spec)
         self.counted_types = counted_types(self.decider.enforced)
+        self.tools_that_test_labels, self._counted_sets = _by_tool(spec)
+        self._translators: dict[tuple[str, str | None], Translator] = {}
         self._assume = assume = checked_assumptions(spec.model, options.get("assume"))
         left_open = {
             tool: {name: OPEN, **assume.get(tool, {})}
@@ -37,16 +48,64 @@ class Setup:
         self.host = Host(spec.model, options.get("start"), leave_audiences_open=bool(left_open))
         self.folder = None if (watch := options.get("watch")) is None else _made_folder(watch)
 
-    def translator(self, tool: str, actor: str | None) -> Translator:
+    def translator(self, tool: str, actor: str | None, real: Mapping[str, Any]) -> Steps[Translator]:
+        """For one call. The functions in `assume` are asked now, outside any transaction."""
+        if (known := self._translators.get((tool, actor))) is not None:
+            return known
+        actions, own = self.actions_of(tool, actor), self._assume.get(tool)
+        assumed, is_fixed = {}, True
+        for name in dict.fromkeys(name for action in actions for name in action.args):
+            given = own if isinstance(own, Mapping) and name in own else self._assume
+            if callable(given.get(name)):
+                # It gets arguments of its own, so that it cannot change those that the guard goes on to read.
+                assumed[name], is_fixed = (yield CallOut(given[name], (tool, plain_data(real)))), False
+            elif name in given and not isinstance(given[name], Mapping):
+                assumed[name] = given[name]
+        translator = Translator({tool: actions} if actions else {}, {}, {tool: assumed}, "")
+        if is_fixed and actions and (actor is None or actor in self.spec.model.actors):
+            self._translators[tool, actor] = translator
+        return translator
+
+    def actions_of(self, tool: str, actor: str | None = None) -> list[Action]:
         """Two agents may each have a tool of this name. An action's id stands for that one action of its tool."""
         model = self.spec.model
         actions = model.tools.get(tool) or ([model.actions[tool]] if tool in model.actions else [])
-        own = [each for each in actions if actor in each.by] or actions
-        return Translator({tool: own} if own else {}, {}, self._assume, "")
+        return [each for each in actions if actor is not None and actor in each.by] or actions
+
+    def translated(
+        self, translator: Translator, real: RecordedCall, actor: str | None, approved: bool | None, members: Members
+    ) -> tuple[list[Call], list[Objection]]:
+        """The model's calls for a real one, and what speaks against it whatever the state is."""
+        calls, objections = translator.translate(real, members)
+        model, tool = self.spec.model, real.name
+        is_an_action = tool not in model.tools and tool in model.actions
+        calls = [
+            as_call(
+                Call(
+                    tool if is_an_action else each.action,
+                    each.args,
+                    actor,
+                    approved,
+                    None if is_an_action else each.tool,
+                )
+            )
+            for each in calls
+        ]
+        for action, name in self._counted_sets.get(tool, ()):
+            shown = calls[0].args.get(name)
+            if isinstance(shown, tuple) and count_members(action.real_args[name], real.arguments) > len(shown):
+                reason = f"the project counts the members of {name!r}, but sees only their classes, and some share one"
+                objections.append((Decision.INCONCLUSIVE, reason))
+        return calls, objections
+
+    @property
+    def has_assuming_functions(self) -> bool:
+        given = self._assume.values()
+        return any(callable(each) for one in given for each in (one.values() if isinstance(one, Mapping) else [one]))
 
     @cached_property
     def fingerprint(self) -> str:
-        return _fingerprint(self.spec)
+        return fingerprint_of(self.spec)
 
     @cached_property
     def classes(self) -> dict[str, Value]:
@@ -58,8 +117,22 @@ _decider = lru_cache(_PROJECTS)(Decider)
 
 
 @lru_cache(_PROJECTS)
-def _fingerprint(spec: Spec) -> str:
+def fingerprint_of(spec: Spec) -> str:
     return canonical.digest(json.dumps(spec.to_dict() | enforcement_data(spec), sort_keys=True))
+
+
+@lru_cache(_PROJECTS)
+def _by_tool(spec: Spec) -> tuple[set[str], dict[str, list[tuple[Action, str]]]]:
+    """The tools whose decisions or effects test labels, and each tool's sets of classes whose members are counted."""
+    testing, counted = set(), dict[str, list[tuple[Action, str]]]()
+    for action in spec.model.actions.values():
+        names = {action.tool} | ({action.id} - spec.model.tools.keys())
+        if limits.tests_labels(spec, action):
+            testing |= names
+        for argument in limits.counted_sets(spec, action):
+            for name in names:
+                counted.setdefault(name, []).append((action, argument))
+    return testing, counted
 
 
 def _made_folder(watch: Any) -> Path:

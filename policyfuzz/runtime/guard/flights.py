@@ -1,0 +1,239 @@
+"""Calls that have begun and not ended: which of them conflict, and what each outcome does to the store.
+
+Two calls may overlap only if neither changes what the other reads or changes. Then both orders give the same decisions
+and the same state, so whatever the tools really do in the meantime is a sequence that the proof covers (conflict
+serializability). Charges commute with each other, and so do gains of labels.
+
+All of this is in terms of addresses, so any worker can end a dead one's call, whichever release of the project it runs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any
+
+from policyfuzz.runtime.guard.store import SHARED, Address, Transaction, address, prefix
+
+FLIGHTS, PENDING = "flight", "pending"
+
+
+class Outcome(Enum):
+    """After a FAILURE nothing was done. NEITHER says that nobody knows."""
+
+    SUCCESS = auto()
+    FAILURE = auto()
+    NEITHER = auto()
+
+
+@dataclass
+class Footprint:
+    """What a call touches. Besides addresses, a prefix stands for the whole of a variable or a budget.
+
+    Attributes:
+        reads: What its decision, its effects or the data that it moves depend on.
+        tests: A context that only its decision depends on.
+        writes: What it assigns, resets or forgets.
+        adds: The sets of labels that it makes larger, and the variables of which it assigns a cell.
+        shares: What it charges, or brings labels to. That conflicts only with resetting and forgetting.
+    """
+
+    reads: Collection[Address] = ()
+    tests: Collection[Address] = ()
+    writes: Collection[Address] = ()
+    adds: Collection[Address] = ()
+    shares: Collection[Address] = ()
+
+    def disturbs(self, other: Footprint) -> bool:
+        """Whether this call changes something that the other one depends on or changes."""
+        return self._overwrites(other) or _meet(self.adds, other.reads, other.tests)
+
+    def clashes_with_ancestor(self, ancestor: Footprint) -> bool:
+        """A call inside another comes after that one's decision and labels, but may come before or after its work."""
+        return self._overwrites(ancestor) or ancestor._overwrites(self) or _meet(self.adds, ancestor.reads)
+
+    def _overwrites(self, other: Footprint) -> bool:
+        return _meet(self.writes, *vars(other).values())
+
+
+def _meet(places: Collection[Address], *others: Collection[Address]) -> bool:
+    return bool(places) and not all(map(set(places).isdisjoint, others))
+
+
+@dataclass
+class Stakes:
+    """What depends on a call's outcome.
+
+    Attributes:
+        cells: The value that each gets on success.
+        unsure: Those of the cells that are not known to hold that value already.
+        charges: What was added to each total at the beginning, and is given back on failure.
+        resets: What is taken off each total on success.
+        forgets: The labels that each context loses on success.
+        counts: What is added to the total of a rule on success.
+        history: What else the rules remember on success.
+    """
+
+    cells: dict[Address, Any] = field(default_factory=dict)
+    unsure: list[Address] = field(default_factory=list)
+    charges: dict[Address, int] = field(default_factory=dict)
+    resets: dict[Address, int] = field(default_factory=dict)
+    forgets: dict[Address, list[str]] = field(default_factory=dict)
+    counts: dict[Address, int] = field(default_factory=dict)
+    history: dict[Address, Any] = field(default_factory=dict)
+
+    def settle(self, rows: Transaction, outcome: Outcome, token: str) -> None:
+        if outcome is Outcome.NEITHER:
+            # The token lets a decision notice that the host was asked about the cell before this call had its chance.
+            for place in self.unsure:
+                rows.put(place, {"unsure": token})
+        elif outcome is Outcome.FAILURE:
+            add_to_totals(rows, self.charges, -1)
+        else:
+            for place, value in self.cells.items():
+                rows.put(place, [value])
+            for place, labels in self.forgets.items():
+                held, forgotten = rows.get(place) or ((), ())
+                rows.put(place, [sorted({*held} - {*labels}), sorted({*forgotten, *labels})])
+            for place, value in self.history.items():
+                rows.put(place, value or None)
+            add_to_totals(rows, self.counts)
+            if self.resets:
+                self._reset(rows)
+
+    def _reset(self, rows: Transaction) -> None:
+        add_to_totals(rows, self.resets, -1)
+        # What an earlier call would take off these totals has gone already, and must not come off later charges.
+        for place, data in list(rows.scan(prefix(SHARED, PENDING))):
+            stakes = dict(data["stakes"])
+            for part in stakes.keys() & {"charges", "resets"}:
+                stakes[part] = {total: amount for total, amount in stakes[part].items() if total not in self.resets}
+            rows.put(place, data | {"stakes": stakes})
+
+    def take_back(self, rows: Transaction, token: str) -> None:
+        """Turn a success that was counted at once into neither outcome.
+
+        Even a cell that it left as it was is unsure, since an earlier admission of the same call may have set it.
+        """
+        Stakes(unsure=list(self.cells)).settle(rows, Outcome.NEITHER, token)
+        add_to_totals(rows, self.resets)
+        add_labels(rows, self.forgets)
+
+
+def add_to_totals(rows: Transaction, amounts: Mapping[Address, int], sign: int = 1) -> None:
+    for place, amount in amounts.items():
+        rows.put(place, max(0, (rows.get(place) or 0) + sign * amount) or None)
+
+
+def add_labels(rows: Transaction, gains: Mapping[Address, Iterable[str]]) -> None:
+    for place, labels in gains.items():
+        held, forgotten = rows.get(place) or ((), ())
+        rows.put(place, [sorted({*held, *labels}), forgotten])
+
+
+def _filled(parts: Footprint | Stakes) -> dict[str, Any]:
+    return {name: list(each) if isinstance(each, set) else each for name, each in vars(parts).items() if each}
+
+
+@dataclass
+class Flight:
+    """A call in flight.
+
+    Attributes:
+        token: Tells it from every other call.
+        can_fail: Whether its charges may yet be given back.
+        loop: Names the thread of the event loop that runs it, if one does.
+        waits: For each call inside it that is waiting, the tokens of the calls that it waits for.
+    """
+
+    token: str
+    worker: str
+    conversation: str
+    footprint: Footprint
+    stakes: Stakes
+    can_fail: bool
+    loop: str = ""
+    waits: dict[str, list[str]] = field(default_factory=dict)
+
+    def save(self, rows: Transaction) -> None:
+        data = vars(self) | {"footprint": _filled(self.footprint), "stakes": _filled(self.stakes)}
+        rows.put(flight_address(self.token), data)
+
+    def end(self, rows: Transaction, outcome: Outcome) -> None:
+        rows.delete(flight_address(self.token))
+        self.stakes.settle(rows, outcome, self.token)
+
+
+def flight_address(token: str) -> Address:
+    return address(SHARED, FLIGHTS, token)
+
+
+def _flight(data: dict[str, Any]) -> Flight:
+    return Flight(**data | {"footprint": Footprint(**data["footprint"]), "stakes": Stakes(**data["stakes"])})
+
+
+def find(rows: Transaction, token: str) -> Flight | None:
+    data = rows.get(flight_address(token))
+    return None if data is None else _flight(data)
+
+
+def in_flight(rows: Transaction) -> list[Flight]:
+    return [_flight(data) for _, data in rows.scan(prefix(SHARED, FLIGHTS))]
+
+
+def end_lost(rows: Transaction, flights: Iterable[Flight]) -> bool:
+    """End those whose workers are dead, and say whether there were any."""
+    alive: dict[str, bool] = {}
+    for flight in flights:
+        if flight.worker not in alive:
+            alive[flight.worker] = rows.database.is_alive(flight.worker)
+        if not alive[flight.worker]:
+            flight.end(rows, Outcome.NEITHER)
+    return not all(alive.values())
+
+
+def leads_back(flights: Iterable[Flight], awaited: Iterable[str], ancestors: Collection[str]) -> bool:
+    """Whether waiting for these calls would close a cycle, since one of them cannot end before an ancestor does."""
+    edges = {each.token: [token for tokens in each.waits.values() for token in tokens] for each in flights}
+    seen, frontier = set(), list(awaited)
+    while frontier:
+        if (token := frontier.pop()) not in seen:
+            seen.add(token)
+            frontier += edges.get(token, ())
+    return not seen.isdisjoint(ancestors)
+
+
+# A call is *pending* if its outcome may come much later, or never. It blocks nothing, and its cells are unsure.
+
+
+def make_pending(rows: Transaction, token: str, stakes: Stakes, time: float, *, may_be_running: bool) -> None:
+    """Unless the tool `may_be_running`, the host may be asked what its cells hold."""
+    earlier = {place: rows.get(place) for place in stakes.cells}
+    data = {"stakes": _filled(stakes), "earlier": earlier, "time": time, "may_be_running": may_be_running}
+    rows.put(address(SHARED, PENDING, token), data)
+    stakes.settle(rows, Outcome.NEITHER, token)
+
+
+def may_be_running(rows: Transaction, token: str) -> bool:
+    return bool((rows.get(address(SHARED, PENDING, token)) or {}).get("may_be_running"))
+
+
+def end_pending(rows: Transaction, token: str, outcome: Outcome, *, may_forget: bool = False) -> bool:
+    """False if it has ended before. It `may_forget` only if no later call can have brought the labels back."""
+    if (data := rows.get(place := address(SHARED, PENDING, token))) is None:
+        return False
+    rows.delete(place)
+    stakes, mark = Stakes(**data["stakes"]), {"unsure": token}
+    left = {cell: mark if cell in stakes.unsure else earlier for cell, earlier in data["earlier"].items()}
+    untouched = {cell for cell in stakes.cells if rows.get(cell) == left[cell]}
+    if outcome is Outcome.FAILURE:
+        for cell in untouched:
+            rows.put(cell, data["earlier"][cell])
+    else:
+        # Another call has assigned the other cells since, and nobody knows which of the two tools acted last.
+        Stakes(unsure=list(stakes.cells.keys() - untouched)).settle(rows, Outcome.NEITHER, f"after {token}")
+    stakes.cells, stakes.unsure = {cell: stakes.cells[cell] for cell in untouched}, []
+    stakes.forgets = stakes.forgets if may_forget else {}
+    stakes.settle(rows, outcome, token)
+    return True

@@ -1,0 +1,84 @@
+"""Whether a project's proof covers what `pf.Guards` is about to do: serve many conversations, with calls that fail."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.text import join_words
+from policyfuzz.language.expressions.tree import Node
+from policyfuzz.language.resolve.state import SCOPE_HINT, unscoped_variables
+from policyfuzz.language.spec import Budget, Entry, RuleEntry, Spec, Store, Variable
+
+_MOST_LINES = 20
+
+
+class _Dependencies(NamedTuple):
+    """What the permissions and budgets read that a call can change, directly or through effects."""
+
+    variables: set[str]
+    has_labels: bool
+
+
+def remembers(spec: Spec) -> bool:
+    """Whether a decision can depend on earlier calls."""
+    return bool(spec.budgets) or any(_dependencies(spec))
+
+
+def require_covered(spec: Spec) -> None:
+    if lines := list(_missing_lines(spec)):
+        more = [f"and {len(lines) - _MOST_LINES} more"] * (len(lines) > _MOST_LINES)
+        raise UsageError(
+            "a check of this project does not cover many conversations whose calls can fail. "
+            "Add these lines, and check it again:\n" + "\n".join(f"  {each}" for each in lines[:_MOST_LINES] + more)
+        )
+
+
+def _missing_lines(spec: Spec) -> Iterator[str]:
+    model, (variables, has_labels) = spec.model, _dependencies(spec)
+    scoped: list[Variable | Store | Budget | RuleEntry]
+    scoped = [*model.state.values(), *model.stores.values(), *spec.budgets, *spec.rules.values()]
+    own = [each for each in scoped if each.scope == "conversation"]
+    if not model.has_conversations and (variables or has_labels or own):
+        read = join_words([*sorted(variables), *["labels"] * has_labels]) if variables or has_labels else ""
+        why = f"the permissions or budgets read {read}" if read else f"{own[0].id!r} has 'scope: conversation'"
+        yield f"at the top of the model, 'conversations: any', since {why}"
+        for variable, _ in unscoped_variables(model, spec.sections):
+            yield f"{_where(variable)}: in the variable {variable.id!r}, {SCOPE_HINT}"
+    for action in model.actions.values():
+        assigned = sorted(variables.intersection(effect.target.value for effect in action.effects))
+        if assigned and action.outcome is None:
+            yield (
+                f"{_where(action)}: in the action {action.id!r}, which assigns {join_words(assigned)}, a test of its "
+                "result, such as 'succeeds_when: {from: ok, is: true}' or 'fails_when: {matches: \"Error*\"}'; "
+                "or 'succeeds_when: returns' if it raises whenever it fails"
+            )
+
+
+def _where(entry: Entry) -> str:
+    location = entry.place.location(key=True)
+    return f"{location.file}:{location.line}" if location.line else location.file
+
+
+def _dependencies(spec: Spec) -> _Dependencies:
+    actions = spec.model.actions
+    roots: list[Node] = [entry.when.root for entry in spec.entries]
+    for entry in (each for each in spec.entries if each.resource != "*"):
+        roots += [node for name in entry.actions for node in actions[name].lookups.values()]
+    for budget in spec.budgets:
+        roots += [budget.limit.expression.root, *budget.per.values()]
+        roots += [budget.reset_by.when.root] if budget.reset_by else []
+    assigning: dict[str, list[Node]] = {}
+    for effect in (effect for action in actions.values() for effect in action.effects):
+        assigning.setdefault(effect.target.value, []).extend(effect.parts)
+    variables, has_labels = set[str](), False
+    while roots:
+        for node in roots.pop().walk():
+            if node.op == "holds" and not has_labels:  # a cell may choose the store that a call reads or writes
+                has_labels = True
+                roots += [each for action in actions.values() for each in action.lookups.values()]
+            elif node.op == "cell" and node.value in assigning and node.value not in variables:
+                variables.add(node.value)
+                roots += assigning[node.value]
+    return _Dependencies(variables, has_labels)

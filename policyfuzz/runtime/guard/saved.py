@@ -1,0 +1,164 @@
+"""The text in which a guard of one conversation is saved, and how such texts come together in a store."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from policyfuzz.base import canonical
+from policyfuzz.base.errors import UsageError
+from policyfuzz.language.expressions.tree import Effect
+from policyfuzz.language.spec import Spec
+from policyfuzz.runtime.guard import flights
+from policyfuzz.runtime.guard.admission import spelling_address, spelling_name
+from policyfuzz.runtime.guard.conversations import APPROVALS, ConversationRow, member_address, members_of
+from policyfuzz.runtime.guard.layout import UNSURE, Layout, successors
+from policyfuzz.runtime.guard.setup import Setup
+from policyfuzz.runtime.guard.store import SHARED, Address, Transaction, address, key_of, prefix, tupled
+from policyfuzz.simulator.state import Slot, without_conversation
+
+FORMAT = "policyfuzz guard"
+VERSION = 1
+REMEMBERED_ANSWERS = 1000  # of each kind, so that the text does not grow with the number of calls
+_SETS = ("labels", "used", "approvers")
+_UNSURE_ROW = {"unsure": "saved"}
+
+
+def saved_text(rows: Transaction, setup: Setup, layout: Layout, conversation: str) -> str:
+    """All that one conversation sees. The calls in flight have neither outcome in it, and go on in the store."""
+    untouched = dict(rows.written)
+    for flight in flights.in_flight(rows):
+        flight.end(rows, flights.Outcome.NEITHER)
+    slots = layout.state(rows, conversation).slots
+    rows.written = untouched
+    row = ConversationRow(rows, conversation).data
+    if row.get("expired"):
+        raise UsageError(f"the conversation {conversation!r} has expired, so there is nothing to save")
+    answers = sorted(rows.scan(prefix(conversation, APPROVALS)), key=lambda each: each[1]["time"])
+    members = ([name, members_of(rows, conversation, name)] for name in setup.classes.values())
+    ids = {
+        name: sorted(each for _, spellings in rows.scan(prefix(SHARED, spelling_name(name))) for each in spellings)
+        for name in sorted(setup.counted_types)
+    }
+    data = {
+        "format": FORMAT,
+        "version": VERSION,
+        "project": setup.fingerprint,
+        "slots": sorted(
+            (
+                [kind, name, without_conversation(key), sorted(value) if kind in _SETS else value]
+                for (kind, name, key), value in slots.items()
+            ),
+            key=str,
+        ),
+        "members": sorted((each for each in members if each[1]), key=str),
+        "ids": {name: each for name, each in ids.items() if each},
+        "job": row.get("job", ""),
+    }
+    for status in ("refused", "spent"):
+        data[status] = [key_of(place) for place, each in answers if each["status"] == status][-REMEMBERED_ANSWERS:]
+    return json.dumps(data | {"digest": _digest(data)}, separators=(",", ":"))
+
+
+def read_saved(saved: object) -> dict[str, Any]:
+    if not isinstance(saved, str | bytes):
+        raise UsageError(f"`saved` is the text that `dumps()` gave, not a {type(saved).__name__}")
+    try:
+        data = json.loads(saved)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"the saved guard state is cut off or damaged: {error}") from None
+    if not isinstance(data, dict) or data.get("format") != FORMAT:
+        raise UsageError("`saved` is not the text that a guard's `dumps()` gave")
+    if type(data.get("version")) is int and data["version"] > VERSION:
+        raise UsageError("the saved guard state is from a later version of policyfuzz")
+    if data.pop("digest", None) != _digest(data):
+        raise UsageError("the saved guard state was changed or damaged")
+    return data
+
+
+def _digest(data: dict[str, Any]) -> str:
+    """Of the ASCII spelling, since an id from an agent may hold half of a character."""
+    return canonical.digest(json.dumps(data, sort_keys=True))
+
+
+class Importer:
+    """Adds guards that were saved under the project `old` to a store.
+
+    Each was alone in its world, so what is now shared is put together: totals and counters are summed, labels are
+    joined, and a cell on which they disagree becomes unsure.
+    """
+
+    def __init__(self, rows: Transaction, setup: Setup, layout: Layout, old: Spec, time: float) -> None:
+        self._rows, self._setup, self._layout, self._old, self._time = rows, setup, layout, old, time
+        self._successors = None if old is setup.spec else successors(old, setup.spec)
+        self._effects: dict[str, list[Effect]] = {}
+        for effect in (effect for action in old.model.actions.values() for effect in action.effects):
+            self._effects.setdefault(effect.target.value, []).append(effect)
+
+    def add(self, conversation: str, data: Mapping[str, Any]) -> bool:
+        """False for a conversation that was added before, whose totals must not be counted twice.
+
+        The marks of admitted calls and open questions that 0.2.0 saved are passed over: a repeated call is charged
+        again, and a question that the store does not know is put again.
+        """
+        rows, row = self._rows, ConversationRow(self._rows, conversation)
+        if row.data.get("imported") or row.data.get("expired"):
+            return False
+        row.update(imported=True, time=self._time, job=data["job"])
+        for place, (slot, value) in self._placed(conversation, data["slots"]).items():
+            rows.put(place, self._joined(slot, rows.get(place), value))
+        for name, values in data["members"]:
+            for each in values:
+                rows.put(member_address(conversation, name, each), True)
+        for name, ids in data["ids"].items():
+            for each in ids:
+                rows.put(place := spelling_address(name, each), sorted({*(rows.get(place) or ()), each}))
+        for status in ("refused", "spent"):
+            for mark in data.get(status, ()):
+                rows.put(address(conversation, APPROVALS, mark), {"status": status, "time": self._time})
+        return True
+
+    def _placed(self, conversation: str, slots: list[list[Any]]) -> dict[Address, tuple[Slot, Any]]:
+        placed = {}
+        for kind, name, key, value in slots:
+            owner = (kind, name) if self._successors is None else self._successors.get((kind, name))
+            if owner is None and kind in ("cell", "spent", "labels"):
+                what = {"cell": "variable", "spent": "budget", "labels": "labels of"}[kind]
+                raise UsageError(
+                    f"the saved guards hold the {what} {name!r}, and the project has nothing that means the same; "
+                    "move them over with that as it was, and edit it afterwards"
+                )
+            # A cell that no call assigns only holds what the host once said, and the host is now asked each time.
+            is_stale = kind == "cell" and name not in self._effects and name in self._setup.host.functions
+            if owner is not None and not is_stale:
+                slot = self._layout.slot(owner, tupled(key), conversation)
+                placed[self._layout.address(slot, conversation)] = slot, value
+        return placed
+
+    def _joined(self, slot: Slot, data: Any, value: Any) -> Any:
+        """The data of a row with a saved value added to it."""
+        kind, name, key = slot
+        if kind == "labels":
+            held, forgotten = data or ((), self._old.model.initial_labels(name).difference(value))
+            return [sorted({*held, *value}), sorted(forgotten)]
+        if kind in _SETS:
+            return sorted({*(data or ()), *value})
+        if kind != "cell":
+            return max(data or 0, value) if kind == "progress" else (data or 0) + value
+        if value == UNSURE or isinstance(data, dict):
+            return _UNSURE_ROW
+        if data is None:
+            return [value]
+        variable, effects = self._layout.model.state[name], self._effects.get(name, [])
+        if not any(each.target in each.value.walk() for each in effects) or variable.type.kind != "int":
+            return data if data == [value] else _UNSURE_ROW
+        if variable.unknown or not all(map(_is_a_step, effects)):
+            return _UNSURE_ROW
+        total = data[0] + value - variable.initial(key)
+        return [total] if total in variable.type else _UNSURE_ROW
+
+
+def _is_a_step(effect: Effect) -> bool:
+    """Whether it only adds to its cell or takes from it, so that the changes of several guards can be summed."""
+    return effect.value.op == "+" and effect.target in effect.value.operands

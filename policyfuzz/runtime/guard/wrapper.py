@@ -1,0 +1,184 @@
+"""Put the guard on a tool itself, where its arguments are final and nothing can go round it."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+import inspect
+import operator
+import os
+import re
+import weakref
+from collections import UserDict, deque
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from pydantic import BaseModel
+
+from policyfuzz.base.errors import UsageError
+from policyfuzz.runtime.guard.arguments import paths_read_by
+from policyfuzz.runtime.guard.conversations import require_conversation
+from policyfuzz.runtime.guard.gate import Gate, RunningCall, ToolRequest
+from policyfuzz.runtime.guard.operations import CallOut, Operation, Steps
+from policyfuzz.runtime.guard.refusals import Refused
+from policyfuzz.simulator.rulings import Decision
+
+# The classes of what frameworks pass to a tool besides the model's arguments, such as `RunContext` and `ToolRuntime`.
+_INJECTED = re.compile(r"(?:Context|ContextWrapper|Runtime)(?:\[.*)?$")
+_NO_GENERATORS = "a generator works after its call has ended, out of the guard's sight; have {} return a list instead"
+_SCALARS = (str, int, float, type(None))
+
+
+def wrapped(
+    gate: Gate,
+    function: Callable[..., Any],
+    conversation: str | Callable[[], Any],
+    tool: str | None,
+    actor: str | None,
+    approver: Callable[..., Any] | None,
+) -> Callable[..., Any]:
+    guarded = _GuardedTool(gate, function, conversation, tool, actor, approver)
+
+    async def asynchronous(*args: Any, **kwargs: Any) -> Any:
+        call, bound = await Operation(guarded.begun(args, kwargs))
+        async with call:
+            result = function(*bound.args, **bound.kwargs)
+            while inspect.isawaitable(result):
+                result = await result
+            return guarded.returned(call, result)
+
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        call, bound = Operation(guarded.begun(args, kwargs)).run()
+        is_over = True
+        call.__enter__()
+        try:
+            result = function(*bound.args, **bound.kwargs)
+            if is_over := not inspect.isawaitable(result):
+                return guarded.returned(call, result)
+        finally:
+            call.leave()
+            if is_over:
+                call.end().run()
+        # As under a decorator that hides an async function: the work is still to come.
+        rest = guarded.awaited(call, result)
+        weakref.finalize(rest, call.abandon).atexit = False
+        return rest
+
+    is_async = _is_a(inspect.iscoroutinefunction, function)
+    wrapper = functools.wraps(function, updated=("__dict__",) * inspect.isfunction(function))(
+        asynchronous if is_async else plain
+    )
+    if not hasattr(function, "__name__"):
+        wrapper.__name__ = wrapper.__qualname__ = guarded.tool
+    return wrapper
+
+
+def _is_a(test: Callable[[Any], bool], function: Callable[..., Any]) -> bool:
+    return test(function) or test(type(function).__call__)
+
+
+class _GuardedTool:
+    def __init__(
+        self,
+        gate: Gate,
+        function: Callable[..., Any],
+        conversation: str | Callable[[], Any],
+        tool: str | None,
+        actor: str | None,
+        approver: Callable[..., Any] | None,
+    ) -> None:
+        if not callable(function) or not (approver is None or callable(approver)):
+            raise UsageError("`wrap` takes a function, and another as `approver`; wrap it before it is made a tool")
+        self.tool = getattr(function, "__name__", "") if tool is None else tool
+        if not isinstance(self.tool, str) or self.tool in ("", "<lambda>"):
+            raise UsageError("this function has no name, so say which of the project's tools it is, with tool=")
+        if _is_a(inspect.isgeneratorfunction, function) or _is_a(inspect.isasyncgenfunction, function):
+            raise UsageError(_NO_GENERATORS.format(self.tool))
+        try:
+            self._signature = inspect.signature(function)
+        except ValueError:
+            raise UsageError(f"{self.tool} has no signature, so call it from a function of your own") from None
+        self._conversation = conversation if callable(conversation) else require_conversation(conversation)
+        self._gate, self._actor, self._approver = gate, actor, approver
+        self._read = {path[0] for path in paths_read_by(gate.setup.actions_of(self.tool)) if path}
+        self._assumes = gate.setup.has_assuming_functions
+
+    def begun(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Steps[tuple[RunningCall, inspect.BoundArguments]]:
+        """The call in flight, and the arguments to run it with: the very copies that were judged and shown."""
+        bound = self._signature.bind(*args, **kwargs)
+        passed = set(bound.arguments)
+        bound.apply_defaults()
+        copies: dict[str, Any] = {}
+        for name, value in bound.arguments.items():
+            if self._is_keywords(name):
+                copies |= {key: _copied(each) for key, each in value.items() if not self._is_injected(key, each)}
+            elif not self._is_injected(name, value):
+                copies[name] = _copied(value)
+        conversation = self._conversation
+        if callable(conversation):
+            conversation = require_conversation((yield CallOut(conversation, ())))
+        request = self._gate.fixed(ToolRequest(conversation, self.tool, copies, self._actor, os.urandom(8).hex()))
+        is_all_seen = self._assumes
+        try:
+            call = yield from self._gate.begin(request).steps
+        except Refused as refusal:
+            if refusal.ruling.decision != Decision.REQUIRE_APPROVAL or self._approver is None:
+                raise
+            answer = yield CallOut(self._approver, (refusal.ruling,), is_slow=True)
+            call, is_all_seen = (yield from self._gate.begin(request, approved=answer is True).steps), True
+        # What nobody has looked at stays the caller's own object, which the tool may be meant to change.
+        fixed = {name: each for name, each in copies.items() if name in self._read or is_all_seen}
+        for name, value in bound.arguments.items():
+            if self._is_keywords(name):
+                bound.arguments[name] = {key: fixed.get(key, each) for key, each in value.items()}
+            elif name in fixed and (name in passed or name in self._read):
+                bound.arguments[name] = fixed[name]
+        return call, bound
+
+    def _is_keywords(self, name: str) -> bool:
+        return self._signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
+
+    def _is_injected(self, name: str, value: object) -> bool:
+        if name in self._read or isinstance(value, _SCALARS):
+            return False
+        return name in ("self", "cls") or any(_INJECTED.search(each.__name__) for each in type(value).__mro__)
+
+    def returned(self, call: RunningCall, result: Any) -> Any:
+        if inspect.isgenerator(result) or inspect.isasyncgen(result):
+            raise UsageError(_NO_GENERATORS.format(self.tool))
+        return call.returned(result)
+
+    async def awaited(self, call: RunningCall, result: Awaitable[Any]) -> Any:
+        async with call:
+            return self.returned(call, await result)
+
+
+def _copied(value: Any, copies: dict[int, Any] | None = None) -> Any:
+    """A copy of the data in a value, of the same classes. Other objects are left, since the guard cannot read them."""
+    if isinstance(value, _SCALARS):
+        return value
+    copies = {} if copies is None else copies
+    if id(value) in copies:
+        return copies[id(value)]
+    if isinstance(value, tuple):
+        members = [_copied(each, copies) for each in value]
+        return value if all(map(operator.is_, members, value)) else tuple.__new__(type(value), members)
+    is_record = isinstance(value, BaseModel) or (dataclasses.is_dataclass(value) and not isinstance(value, type))
+    if not (is_record or isinstance(value, dict | list | deque | set | bytearray | UserDict)):
+        return value
+    twin = copies[id(value)] = copy.copy(value)
+    if isinstance(twin, list | deque):
+        for position, each in enumerate(value):
+            twin[position] = _copied(each, copies)
+    elif isinstance(twin, BaseModel):
+        for fields in (vars(twin), twin.model_extra or {}):
+            fields.update({name: _copied(each, copies) for name, each in fields.items()})
+    elif is_record:
+        for name in (each.name for each in dataclasses.fields(twin) if hasattr(twin, each.name)):
+            object.__setattr__(twin, name, _copied(getattr(twin, name), copies))
+    elif isinstance(twin, dict | UserDict):
+        for key, each in value.items():
+            if (own := _copied(each, copies)) is not each:
+                twin[key] = own
+    return twin
