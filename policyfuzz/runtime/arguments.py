@@ -76,6 +76,11 @@ def translate_arguments(
     """
     translation = Translation()
     for name, kind in action.args.items():
+        # Most real values are the model's own, under its own name, and need no reading.
+        is_direct = declared is None and name not in action.real_args and name.isidentifier()
+        if is_direct and type(value := real.get(name)) in (str, int, bool) and value in kind:
+            translation.values[name] = (value,)
+            continue
         how = action.real_args.get(name) or _by_name(name, kind, real)
         paths = how.paths if declared is None else [path for path in how.paths if path[0] in declared]
         # Without a schema or a word in the model, nothing shows that the real tool takes "400" for a number.

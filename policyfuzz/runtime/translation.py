@@ -142,6 +142,8 @@ class Translator:
             (action, translate_arguments(action, real, assumed, declared=declared, members=members))
             for action in actions
         ]
+        if len(every) == 1:
+            return "", every[0][1], _objections(*every[0])
         complete = [(action, each) for action, each in every if action.args.keys() == each.values.keys()] or every
         sound = [(action, each) for action, each in complete if not each.problems]
         # A faulty value must not turn the call into one of an action that does not read it.
@@ -160,6 +162,8 @@ class Translator:
 
     def _shown(self, name: str, key: str, value: Translated) -> object:
         """An untranslated value as it came, unless the simulator could take it for one of the model's."""
+        if type(value) is int:
+            return value
         kinds = [action.args[key] for action in self.actions[name] if key in action.args]
         real = value.value if isinstance(value, Untranslated) else value
         fits = any(real in kind for kind in kinds)

@@ -76,6 +76,8 @@ class Ruling:
 
 
 def _ruling(step: Step, objections: list[Objection]) -> Ruling:
+    if not objections:
+        return Ruling(Decision.ALLOW, (), step)
     objections = sorted(objections, key=lambda each: -list(Decision).index(each[0]))
     return Ruling(strongest(each[0] for each in objections), tuple(each[1] for each in objections), step)
 
@@ -102,6 +104,8 @@ def judge_call(spec: Spec, state: State, call: Call) -> Ruling:
         step = semantics.invalid_step(state, call, call.actor or "", semantics.undeclared(spec, call))
         return _ruling(step, [(Decision.UNKNOWN, step.reason)])
     rulings = [_with_outcome(spec, action, call, _judge_as(spec, state, action, call)) for action in actions]
+    if len(rulings) == 1:
+        return rulings[0]
     misfits = (Refusal.INVALID_CALL, Refusal.REQUIRES)
     well_typed = [each for each in rulings if each.step.refusal is not Refusal.INVALID_CALL]
     fitting = [each for each in rulings if each.step.refusal not in misfits] or well_typed or rulings

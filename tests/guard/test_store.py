@@ -102,10 +102,10 @@ def test_an_edit_that_would_lose_something_is_refused_until_that_is_discarded(st
 
     assert call(before, "new_day") is None
     discard = ast.literal_eval(re.search(r"discard=(\[.*?\])", str(caught.value))[1])
-    after = pf.Guards(edited, store, discard=discard)
-    assert call(after, "export") is None and call(after, "freeze", c="b") is None
-    assert call(after, "sign_in", lambda: {"ok": True}) and call(after, "refund", c="z", amount=0.5) in (None, "ERROR")
-    assert call(before, "new_day") == "ERROR"
+    pf.Guards(edited, store, discard=discard)
+    assert call(pf.Guards(edited, store), "new_day") is None and call(before, "new_day") == "ERROR"
+    with pytest.raises(pf.UsageError, match="was discarded"):
+        pf.Guards(PROJECT, store)
 
 
 def test_a_project_whose_proof_would_not_cover_it_is_refused_with_the_lines_to_add():

@@ -77,6 +77,8 @@ class Admission:
     job: str = ""
     may_be_in_flight: bool = False
     _has_waited: bool = False
+    _translated_by: tuple[Translator, bool | None] | None = None
+    _objections: Sequence[Objection] = ()
 
     def attempt(self, rows: Transaction, layout: Layout, translator: Translator) -> GuardRuling | Blocked | HostWanted:
         if self._has_waited:
@@ -133,9 +135,10 @@ class Admission:
     ) -> GuardRuling | Blocked | HostWanted:
         status = approval.status if approval else ""
         approved = self.approved or (status == "approved" and self.purpose != "admit") or None
-        self.members, objections = self.setup.translated(
-            translator, self.real, self.actor, approved, StoredMembers(rows, self.conversation)
-        )
+        if self._translated_by != (translator, approved) or self.setup.classes:  # a class may have gained members
+            self._translated_by, members = (translator, approved), StoredMembers(rows, self.conversation)
+            self.members, self._objections = self.setup.translated(translator, self.real, self.actor, approved, members)
+        objections = list(self._objections)
         if status == "asked" and self.purpose != "admit":  # their answer decides, even if the reason to ask has gone
             objections.append((Decision.REQUIRE_APPROVAL, "a person was asked, and has not answered"))
         while True:
@@ -182,7 +185,7 @@ class Admission:
             ruling = setup.decider.decide(reader.state(), self.members, watching=bool(setup.folder))
         except HostNeededError:
             return reader, None
-        if reader.named or reader.given:
+        if (reader.named or reader.given) and (setup.counted_types or setup.host.ids or _has_two_of_a_type(named)):
             objections = objections + undecided(self._id_doubts(reader))
         return reader, _settled(ruling, objections)
 
@@ -319,6 +322,10 @@ def _all_ids(reader: Reader) -> Ids:
     return ids
 
 
+def _has_two_of_a_type(ids: Ids) -> bool:
+    return any(len(each) > 1 for each in ids.values())
+
+
 def _settled(ruling: Ruling, objections: list[Objection]) -> Ruling:
     """With the objections. Nobody is asked about a call that their approval could not let through."""
     whole = with_objections(ruling, objections) if objections else ruling
@@ -333,7 +340,7 @@ def _changes(reader: Reader, step: Step) -> tuple[Stakes, dict[Address, frozense
 
     Beginning and then failing thus comes to the simulator's `as_failed`, and beginning and succeeding to the step.
     """
-    stakes, gains = Stakes(), {}
+    stakes, gains = Stakes(), dict[Address, frozenset[str]]()
     for slot, value in step.after._recent.items():
         kind, place = slot[0], reader.address(slot)
         if kind == "cell":

@@ -170,7 +170,8 @@ def flight_address(token: str) -> Address:
 
 
 def _flight(data: dict[str, Any]) -> Flight:
-    return Flight(**data | {"footprint": Footprint(**data["footprint"]), "stakes": Stakes(**data["stakes"])})
+    parts: dict[str, Any] = {"footprint": Footprint(**data["footprint"]), "stakes": Stakes(**data["stakes"])}
+    return Flight(**data | parts)
 
 
 def find(rows: Transaction, token: str) -> Flight | None:

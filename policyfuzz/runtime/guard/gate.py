@@ -141,8 +141,7 @@ class Gate:
         return moment
 
     def layout(self, rows: Transaction) -> Layout:
-        if not self._layout.is_current(rows):
-            return opened(rows, self.spec)  # this is not kept, since the transaction may yet be rolled back
+        self._layout.require_current(rows)
         return self._layout
 
     def state(self, conversation: str) -> State:
@@ -256,19 +255,23 @@ class Gate:
         )
 
     def _decided(self, admission: Admission) -> Steps[GuardRuling]:
-        real, deadline, translator = admission.real, time.monotonic() + self._wait, None
+        real, deadline = admission.real, time.monotonic() + self._wait
         admission.is_awaited = yield IsAwaited()
+        translator = yield from self.setup.translator(real.name, admission.actor, real.arguments)
+
+        def attempt(rows: Transaction) -> GuardRuling | Blocked | HostWanted:
+            return admission.attempt(rows, self.layout(rows), translator)
+
         while True:
-            if translator is None:
-                translator = yield from self.setup.translator(real.name, admission.actor, real.arguments)
-            result = yield Transact(self.store, lambda rows: admission.attempt(rows, self.layout(rows), translator))  # noqa: B023
+            result = yield Transact(self.store, attempt)
             if isinstance(result, HostWanted):
                 for slot, data in result.cells.items():
                     admission.answers[slot] = data, (yield from self.setup.host.asked(slot, admission.conversation))
             elif isinstance(result, Blocked):
                 yield from self._waited(result.tokens, deadline)
                 admission.is_out_of_time = time.monotonic() >= deadline
-                admission.answers, translator = {}, None  # what the host said may have changed meanwhile
+                admission.answers = {}  # what the host said may have changed meanwhile
+                translator = yield from self.setup.translator(real.name, admission.actor, real.arguments)
             else:
                 return result  # type: ignore[no-any-return]
 

@@ -18,11 +18,21 @@ from typing import Any
 from policyfuzz.base.errors import StoreError, UsageError
 from policyfuzz.language.spec import Budget, Rule, SequenceRestriction, Spec, keys_of
 from policyfuzz.runtime.guard.databases import UNREACHABLE
-from policyfuzz.runtime.guard.store import SHARED, Address, Transaction, address, encoded, key_of, prefix, tupled
+from policyfuzz.runtime.guard.store import (
+    SHARED,
+    Address,
+    Transaction,
+    address,
+    encoded,
+    encoded_key,
+    key_of,
+    prefix,
+    tupled,
+)
 from policyfuzz.simulator.state import ConversationKey, Key, Slot, State, without_conversation
 
 VERSION = 1
-_HEADER, _ENTRY = address(SHARED, "store"), "entry"
+_HEADER, _ENTRY, _DISCARDED = address(SHARED, "store"), "entry", "discarded"
 _HISTORY = {
     "cumulative_limit": "total",
     "capability_combination": "used",
@@ -59,16 +69,20 @@ class Layout:
     """The addresses of one project's slots in one store."""
 
     def __init__(self, spec: Spec, names: Mapping[Owner, str], revision: str) -> None:
-        self.model, self._revision = spec.model, revision
+        self.model, self._revision, self._entries = spec.model, revision, list(names.values())
         self._names = {**names, **_history_names(spec)}
         self.empty = State(spec.model)
         self._own = _owned_by_conversations(spec)
 
-    def is_current(self, rows: Transaction) -> bool:
-        """False once a worker has discarded something, which this one may still be counting in."""
+    def require_current(self, rows: Transaction) -> None:
+        """A worker must not go on counting in rows that a later release has given up."""
         if (header := rows.get(_HEADER)) is None:
             raise StoreError(UNREACHABLE, "its rows were deleted while it was open")
-        return bool(header["revision"] == self._revision)
+        if header["revision"] != self._revision:
+            for name in self._entries:
+                if rows.get(address(SHARED, _ENTRY, name)) is None:
+                    raise UsageError(f"another release of the project has replaced {name!r} in the guard's store")
+            self._revision = header["revision"]
 
     def prefix(self, owner: Owner, conversation: str) -> str:
         return prefix(conversation if owner in self._own else SHARED, self._names[owner])
@@ -78,7 +92,7 @@ class Layout:
         kind, name, key = slot
         if key and isinstance(key[0], ConversationKey):
             conversation, key = str(key[0]), key[1:]
-        return self.prefix((kind, name), conversation) + (encoded(key) if key else "[]")
+        return self.prefix((kind, name), conversation) + encoded_key(key)
 
     def slot(self, owner: Owner, key: Key, conversation: str) -> Slot:
         is_own = self.model.has_conversations and owner in self._own
@@ -124,14 +138,20 @@ def opened(rows: Transaction, spec: Spec, discard: Collection[str] = ()) -> Layo
     names = _taken_over(rows, spec, wanted, stored)
     new = {owner: each for owner, each in wanted.items() if owner not in names}
     losses = dict(_losses(rows, {name: stored[name] for name in stored.keys() - names.values()}, new.values()))
+    for each in new.values():  # an old worker that is started again must not find its totals at zero
+        if rows.get(address(SHARED, _DISCARDED, each.rows)):
+            losses[each.rows] = f"{each} was discarded by another release"
     if unaccepted := {name: why for name, why in losses.items() if why and name not in discard}:
         raise UsageError(
             f"the guard's store cannot keep all that it holds under this project: {'; '.join(unaccepted.values())}. "
             f"Undo that edit, or start those afresh with pf.Guards(..., discard={sorted(unaccepted)}), after which "
             "workers that still run the old project refuse every call"
         )
-    for name in losses:
+    for name, why in losses.items():
         rows.delete(address(SHARED, _ENTRY, name))
+        if why:
+            is_stored = name in stored
+            rows.put(address(SHARED, _DISCARDED, stored[name].rows if is_stored else name), is_stored or None)
     # The rows of what is discarded stay where they are, so later entries need names that were never used.
     revision = secrets.token_hex(3) if losses else header["revision"]
     names |= {owner: each.rows + revision for owner, each in new.items()}

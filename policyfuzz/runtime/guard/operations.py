@@ -50,8 +50,8 @@ class Operation(Generic[T]):
         self.steps = steps
 
     def run(self) -> T:
-        resume: Callable[[Any], Need]
-        resume, answer = self.steps.send, None
+        resume: Callable[[Any], Need] = self.steps.send
+        answer: Any = None
         while True:
             try:
                 need = resume(answer)
@@ -63,8 +63,8 @@ class Operation(Generic[T]):
                 resume, answer = self.steps.throw, error
 
     def __await__(self) -> Generator[Any, None, T]:
-        resume: Callable[[Any], Need]
-        resume, answer = self.steps.send, None
+        resume: Callable[[Any], Need] = self.steps.send
+        answer: Any = None
         while True:
             try:
                 need = resume(answer)

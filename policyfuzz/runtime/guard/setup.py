@@ -80,17 +80,13 @@ class Setup:
         model, tool = self.spec.model, real.name
         is_an_action = tool not in model.tools and tool in model.actions
         calls = [
-            as_call(
-                Call(
-                    tool if is_an_action else each.action,
-                    each.args,
-                    actor,
-                    approved,
-                    None if is_an_action else each.tool,
-                )
-            )
+            Call(tool, each.args, actor, approved)
+            if is_an_action
+            else Call(each.action, each.args, actor, approved, each.tool)
             for each in calls
         ]
+        if translator.assume[tool]:  # the host may give a set as a list, or an enum for its value
+            calls = list(map(as_call, calls))
         for action, name in self._counted_sets.get(tool, ()):
             shown = calls[0].args.get(name)
             if isinstance(shown, tuple) and count_members(action.real_args[name], real.arguments) > len(shown):

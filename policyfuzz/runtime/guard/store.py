@@ -49,7 +49,14 @@ def prefix(conversation: str, name: str) -> str:
 
 
 def address(conversation: str, name: str, key: object = ()) -> Address:
-    return prefix(conversation, name) + ("[]" if key == () else encoded(key))
+    return prefix(conversation, name) + encoded_key(key)
+
+
+def encoded_key(key: object) -> str:
+    """The same as `encoded`, which is quick only for text."""
+    if type(key) is tuple and all(type(each) is str for each in key):
+        return f"[{','.join(map(encoded, key))}]"
+    return encoded(key)
 
 
 def prefix_of(place: Address) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -140,8 +140,10 @@ class Reader:
         before = self.values | {slot: self.recorded(slot) for slot in changes if slot not in self.values}
         cache = RunCache(whole=whole)
         old = Excerpt(model, before, _NOTHING_SETTLED, cache, conversation)
-        new = Excerpt(model, before | changes, _NOTHING_SETTLED, cache, conversation) if changes else old
-        return replace(step, before=old, after=new)
+        new = Excerpt(model, {**before, **changes}, _NOTHING_SETTLED, cache, conversation) if changes else old
+        excerpted = object.__new__(Step)  # `replace` would take a tenth of the time of the whole decision
+        vars(excerpted).update(vars(step), before=old, after=new)
+        return excerpted
 
     def stored(self, owner: Owner, conversation: str, *, most: int | None = None) -> list[tuple[Slot, Any]]:
         """Each slot of a variable, a budget or a rule that has a row, with its value."""
