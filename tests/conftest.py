@@ -41,8 +41,13 @@ def postgresql():
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
-def store(request, tmp_path):
-    """An empty store for a guard, on each database in turn."""
+def new_store(request, tmp_path_factory):
+    """Makes empty stores for guards, on each database in turn."""
     if request.param == "sqlite":
-        return str(tmp_path / "guard.db")
-    return new_database(request.getfixturevalue("postgresql"))
+        return lambda: str(tmp_path_factory.mktemp("store") / "guard.db")
+    return lambda: new_database(request.getfixturevalue("postgresql"))
+
+
+@pytest.fixture
+def store(new_store):
+    return new_store()

@@ -305,7 +305,9 @@ def _as_data(value: Any) -> object:
     if isinstance(value, Step):
         value = value.call
     if isinstance(value, Call):
-        return vars(value) | {"args": dict(value.args)}
+        return {key: each for key, each in vars(value).items() if each or key in _CALL_KEYS} | {
+            "args": dict(value.args)
+        }
     steps = getattr(value, "steps", None)
     if isinstance(steps, tuple) and all(isinstance(each, Step) for each in steps):
         calls, start = [_as_data(each) for each in steps], getattr(value, "start", None)

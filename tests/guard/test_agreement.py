@@ -96,7 +96,8 @@ def with_conversations_and_failures(seed):
 
 
 @seeded(30, succeeded=0.3, failed=0.2, refused=0.3)
-def test_guards_on_a_store_agree_with_the_simulator_across_conversations_and_failures(seed, tally, store):
+def test_guards_on_a_store_agree_with_the_simulator_across_conversations_and_failures(seed, tally, new_store):
+    store = new_store()
     rng, project, records = random.Random(seed), with_conversations_and_failures(seed), []
     workers = [pf.Guards(project, store, on_ruling=records.append), pf.Guards(project, store)]
     spec, chats = project.spec, ["conversation_1", "conversation_2", "conversation_3"]

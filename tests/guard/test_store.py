@@ -100,7 +100,7 @@ def test_an_edit_that_would_lose_something_is_refused_until_that_is_discarded(st
     with pytest.raises(pf.UsageError, match=named) as caught:
         pf.Guards(edited, store)
 
-    assert call(before, "new_day") is None
+    assert call(before, "export") is None
     discard = ast.literal_eval(re.search(r"discard=(\[.*?\])", str(caught.value))[1])
     pf.Guards(edited, store, discard=discard)
     assert call(pf.Guards(edited, store), "new_day") is None and call(before, "new_day") == "ERROR"
