@@ -180,6 +180,7 @@ def test_what_has_expired_does_not_come_back_clean_or_fresh(store):
         assert "expired" in old.admit("post").reasons[0] and not old.state.labels("agent")
         assert refund(guards, 21) == "DENY" and busy.admit("new_day")
         assert busy.admit("refund", eighty, call_id="1", approved=True).decision == "DENY"
+    assert guards.wrap(lambda **_: "paid", tool="refund", conversation="busy", approver=lambda _: True)(**eighty)
 
 
 def test_a_whole_old_store_is_moved_over_once_and_what_is_now_shared_is_summed(store):

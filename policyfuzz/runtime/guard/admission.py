@@ -171,7 +171,8 @@ class Admission:
                 return self._held_back(rows, obstacles)
 
     def _may_spend(self, approval: Approval) -> bool:
-        if self.setup.folder or approval.status == "asked":
+        """An answer that comes with `begin` was given just now, so only one that comes with `admit` can be a replay."""
+        if self.setup.folder or self.purpose != "admit" or approval.status == "asked":
             return True
         return not approval.status and approval.may_be_vouched_for()
 
