@@ -32,7 +32,7 @@ from policyfuzz.engines.protocol import (
 )
 from policyfuzz.language.values import Value
 from policyfuzz.simulator.starts import Cells, Start, start_data
-from policyfuzz.simulator.state import ConversationKey
+from policyfuzz.simulator.state import ConversationKey, without_conversation
 from policyfuzz.simulator.steps import Call
 from policyfuzz.system import terms as t
 from policyfuzz.system.conversations.interleaving import Interleaving
@@ -313,7 +313,7 @@ def starting_cells(compiled: Compiled, question: Question, path: MovePath, clock
                         t.value_of(encoding.read(old), {old: found[new]}, ()), model.state[name].type
                     )
                     cells[name, (key, *index) if old in encoding.own else index] = value
-        is_named = any(index[:1] == (key,) for _, index in list(cells)[before:])
+        is_named = any(index != without_conversation(index) for _, index in list(cells)[before:])
         if own_unknowns and not is_named and all(firing.conversation != slot for firing in path.firings):
             # The simulator knows of a conversation that makes no call only if the start gives one of its cells.
             variable = own_unknowns[0]

@@ -35,6 +35,7 @@ from policyfuzz.system.conversations.interleaving import Interleaving, Others
 from policyfuzz.system.transitions import MovePath, System, Target
 
 _MOST_SLOTS = 8
+_WORK_FOR_A_FIRST_LOOK = SECOND // 25
 # For one turn that can only improve on a path that is known, where the shortest is wanted and where any will do.
 _WORK_FOR_A_BETTER_PATH, _WORK_IF_ANY_PATH_WILL_DO = 2 * SECOND, SECOND // 10
 _ABSTRACTION = Stats("abstraction")
@@ -68,14 +69,24 @@ class _Aim:
     safe: int = 0  # With up to so many, there is no path at all.
 
     @property
+    def needs_one_searched(self) -> bool:
+        """Whether a longer search of one conversation could add anything."""
+        return self.least < math.inf and not self.exhausted and not (self.target.any_path and self.path is not None)
+
+    @property
     def is_shortest(self) -> bool:
         return self.path is not None and len(self.path) <= self.least
 
 
 class _ConversationSearch:
+    """One conversation gets all the work that it would have had alone, so that allowing more never loses a witness. The
+    other turns share as much again, and only the larger of the two sums is charged. So a project has as much decided
+    with conversations as without, where it can be, and takes at most about twice as long.
+    """
+
     def __init__(self, name: EngineName, system: System, aims: Sequence[_Aim], effort: Effort) -> None:
         self.name, self.system, self.aims, self.effort = name, system, aims, effort
-        self.budget = WorkBudget(effort.work, effort.checkpoint)
+        self.for_one, self.for_many = (WorkBudget(effort.work, effort.checkpoint) for _ in range(2))
 
     def run(self) -> Search:
         stop = None
@@ -85,26 +96,33 @@ class _ConversationSearch:
         except CUT_SHORT as error:
             stop = gave_up(error)
         outcomes = tuple((self._outcome(aim, stop), aim.stats) for aim in self.aims)
-        return Search(outcomes, min(self.budget.spent, self.effort.work))
+        return Search(outcomes, max(self.for_one.spent, self.for_many.spent))
 
     def _take_turns(self) -> None:
         """An engine that is asked for by name searches real conversations only. Abstractions are left to `auto`."""
-        # One conversation gets all the work that it would have had alone, so that allowing more never loses a witness.
-        # If a hard target uses that up, the others still get a little, which is not taken from later searches.
-        self._search(1, self.aims, share=1)
-        self.budget.limit = max(self.budget.limit, self.budget.spent + self.effort.work // 4)
-        if self.name == "auto":
+        is_auto = self.name == "auto"
+        if is_auto and not self.effort.run_to_end:
+            # Most rules are broken within a few calls, or hold whatever the conversations have done. The system that
+            # shows the latter is smaller than that of one conversation, so it goes before any long search of that.
+            self._search(1, self.aims, self.for_many.part(min(self.effort.work / 8, _WORK_FOR_A_FIRST_LOOK)))
+            self._prove_by_shared_state()
+        self._search(1, [aim for aim in self.aims if aim.needs_one_searched], self.for_one)
+        if is_auto:
             self._bound_by_environment()
-        self._search(2, self._worth_trying(2))
-        if self.name == "auto":
+        self._search(2, self._worth_trying(2), self._share(1 / 4))
+        if is_auto:
             self._prove_by_views(2)
-        self._search(3, self._worth_trying(3))
+        self._search(3, self._worth_trying(3), self._share(1 / 3))
         for slots in () if self.system.scopes.peers else (1, 2):
-            self._search(slots, [aim for aim in self._open if self._may_need_many(aim)], "successors", share=1 / 4)
-        if self.name == "auto":
+            wanting = [aim for aim in self._open if self._may_need_many(aim)]
+            self._search(slots, wanting, self._share(1 / 4), "successors")
+        if is_auto:
             self._prove_by_views(3)
         for slots in range(4, _MOST_SLOTS + 1):
-            self._search(slots, self._worth_trying(slots))
+            self._search(slots, self._worth_trying(slots), self._share(1 / 3))
+
+    def _share(self, fraction: float) -> WorkBudget:
+        return self.for_many.part(self.for_many.left * fraction)
 
     @property
     def _open(self) -> list[_Aim]:
@@ -135,16 +153,16 @@ class _ConversationSearch:
 
     # Real paths.
 
-    def _search(self, slots: int, aims: Sequence[_Aim], others: Others = "none", share: float = 1 / 3) -> None:
+    def _search(self, slots: int, aims: Sequence[_Aim], budget: WorkBudget, others: Others = "none") -> None:
         is_first = (slots, others) == (1, "none")
         renumbered: dict[int, Stats] = {}
-        for aim, made, outcome, stats in self._turn(slots, others, aims, share):
+        for aim, made, outcome, stats in self._turn(slots, others, aims, budget):
             if id(stats) not in renumbered:
                 fired = None if stats.fired is None else frozenset(made.origins[each].move for each in stats.fired)
                 renumbered[id(stats)] = replace(stats, fired=fired, complete=False)
             if isinstance(outcome, Found):
                 outcome = replace(outcome, path=made.restore(outcome.path, aim.target))
-            if is_first:
+            if is_first and (aim.path is None or isinstance(outcome, Found)):
                 aim.alone, aim.stats = outcome, renumbered[id(stats)]
             if isinstance(outcome, Found) and (aim.path is None or outcome.path.cost < aim.path.cost):
                 aim.path, aim.stats = outcome.path, renumbered[id(stats)]
@@ -152,16 +170,24 @@ class _ConversationSearch:
                 # A real path either fits into the slots, or involves more conversations. Each of those makes a call,
                 # except perhaps the one in which a condition comes true.
                 has_bystander = self.system.scopes.may_have_bystander(aim.target)
-                aim.least, aim.exhausted = max(aim.least, min(least, slots + 1 - has_bystander)), slots
+                with_more = math.inf if aim.is_cut_off else slots + 1 - has_bystander
+                aim.least, aim.exhausted = max(aim.least, min(least, with_more)), slots
                 aim.safe = slots if isinstance(outcome, Proof) else aim.safe
 
     # Abstractions.
 
+    def _prove_by_shared_state(self) -> None:
+        """The smallest abstraction, in which every conversation's own variables may hold anything."""
+        scopes = self.system.scopes
+        aims = [aim for aim in self._open if aim.path is None and not scopes.may_have_bystander(aim.target)]
+        for aim, _, outcome, _ in self._turn(0, "environment", aims, self._share(3 / 4)):
+            self._raise_bound(aim, _least_length(outcome) or 0)
+
     def _bound_by_environment(self) -> None:
-        """The quick abstraction, in which the other conversations' own variables may hold anything."""
+        """The one that follows the target's conversation exactly. Only the others' variables may hold anything."""
         aims = self._open
         slots = 1 + any(self.system.scopes.needs_a_second(aim.target) for aim in aims)
-        for aim, _, outcome, _ in self._turn(slots, "environment", aims, 1 / 4):
+        for aim, _, outcome, _ in self._turn(slots, "environment", aims, self._share(1 / 3)):
             self._raise_bound(aim, _least_length(outcome) or 0)
 
     def _prove_by_views(self, slots: int) -> None:
@@ -169,7 +195,7 @@ class _ConversationSearch:
         if aims := [aim for aim in self._open if aim.path is None]:
             from policyfuzz.engines.symbolic.views import view_abstraction
 
-            for aim, _, outcome, _ in self._turn(slots, "none", aims, 1 / 2, view_abstraction):
+            for aim, _, outcome, _ in self._turn(slots, "none", aims, self._share(1 / 2), view_abstraction):
                 self._raise_bound(aim, math.inf if isinstance(outcome, Proof) else 0)
 
     @staticmethod
@@ -183,7 +209,7 @@ class _ConversationSearch:
         slots: int,
         others: Others,
         aims: Sequence[_Aim],
-        share: float,
+        budget: WorkBudget,
         method: Callable[[Interleaving], Engine] | None = None,
     ) -> list[tuple[_Aim, Interleaving, Outcome, Stats]]:
         """Search one interleaving, for each target only as deep as would be of use. Some may get no outcome."""
@@ -192,26 +218,24 @@ class _ConversationSearch:
         by_depth: dict[float, list[_Aim]] = defaultdict(list)
         for aim in aims:
             by_depth[self._longest(aim, slots if others == "none" else math.inf)].append(aim)
-        budget, results = self.budget.part(self.budget.left * share), []
-        is_first = aims is self.aims
+        results = []
+        is_first = budget is self.for_one
         effort = self.effort if is_first else replace(self.effort, run_to_end=False, overtime=False)
         with contextlib.suppress(OutOfWorkError):
             made = Interleaving(self.system, slots, budget.spend, others)
             engine = method(made) if method else engine_named(self.name)
             for position, (depth, group) in enumerate(sorted(by_depth.items())):
-                work = budget.part_for_one_of(len(by_depth) - position).limit
-                if all(aim.path is not None for aim in group):
+                part = budget.part_for_one_of(len(by_depth) - position).limit
+                if not is_first and all(aim.path is not None for aim in group):
                     is_any = all(aim.target.any_path for aim in group)
-                    work = min(work, _WORK_IF_ANY_PATH_WILL_DO if is_any else _WORK_FOR_A_BETTER_PATH)
-                own = replace(effort, work=work, max_depth=None if depth == math.inf else int(depth))
+                    part = min(part, _WORK_IF_ANY_PATH_WILL_DO if is_any else _WORK_FOR_A_BETTER_PATH)
+                own = replace(effort, work=part, max_depth=None if depth == math.inf else int(depth))
                 found = engine(made.system, [made.target(aim.target) for aim in group], own)
                 budget.charge(found.work)
                 results += [(aim, made, *each) for aim, each in zip(group, found.outcomes, strict=True)]
         return results
 
     def _outcome(self, aim: _Aim, stop: GaveUp | None) -> Outcome:
-        if aim.is_cut_off:
-            return stop if stop and isinstance(aim.alone, GaveUp) else aim.alone
         if aim.path is not None:
             assert len(aim.path) >= aim.least, "an abstraction rules out a real path"
             return Found(aim.path, aim.is_shortest)

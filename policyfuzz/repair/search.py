@@ -85,7 +85,9 @@ class _RepairSearch:
             return self._outcome(status=RepairStatus.EXHAUSTED, **self._exhausted(*conflict))
         reasons = tuple(sorted(set[Code]().union(*self.fewest.undecided)))
         message = f"no repair was found, and some checks were undecided ({', '.join(reasons)})"
-        if Code.OPEN_TYPE in reasons:
+        if Code.MANY_CONVERSATIONS in reasons:
+            message += "; a fix must be proven for any number of conversations, so raise --effort"
+        elif Code.OPEN_TYPE in reasons:
             message += "; a fix must be proven for any number of ids, so raise --effort, or list the values"
         return self._outcome(status=RepairStatus.INCONCLUSIVE, message=message, reasons=reasons)
 

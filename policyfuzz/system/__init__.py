@@ -5,6 +5,8 @@ The words that this package uses:
 - A *term* is an integer expression over *variables*, which make up the state, and *parameters*, which a call chooses.
 - A *family* is the calls of one action by one actor, with some arguments fixed and the others left as parameters. It
   becomes one *move*: a *guard* that says when it can happen, and updates. A *system* is variables and moves.
+- A call that fails does something else than its success, so it has a family of its own.
+- A variable is a conversation's *own* if each conversation has one, and otherwise *shared*.
 - A *monitor* is the variables in which a rule or a goal remembers the calls so far.
 - A *target* is a condition to reach, or a *last move* to make. A *question* is a system and a target.
 - A *slice* is the part of a system that can influence a target. Its variables are the target's *cone of influence*.
@@ -20,6 +22,6 @@ The words that this package uses:
   under-approximation.
 
 Start at `transitions.py`, which is all that an engine sees. Then read `compiler.py`, `monitors.py`, `questions.py` and
-`slicing.py`. `parametric/` deals with projects that have too many values to compile. The simulator defines what all of
-this must mean.
+`slicing.py`. `parametric/` deals with projects that have too many values to compile, and `conversations/` with any
+number of conversations. The simulator defines what all of this must mean.
 """

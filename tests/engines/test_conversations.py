@@ -125,9 +125,10 @@ def test_a_limit_on_depth_is_blamed_only_if_no_number_of_conversations_fits(seed
 
 def check_routes(seed, tally):
     def reference(spec):
-        routes = open_routes(spec, LIMIT, 3)
-        differs = routes != open_routes(spec, LIMIT, 1)
-        return (routes, differs, naive.answers(spec, LIMIT, conversations=3)) if differs or seed % 3 == 0 else None
+        differs = open_routes(spec, LIMIT, 1) != open_routes(spec, LIMIT, 2)
+        if not differs and seed % 2:
+            return None
+        return open_routes(spec, LIMIT, 3), differs, naive.answers(spec, LIMIT, conversations=3)
 
     project, (real, differs, expected) = first_small(documents(seed), reference)
     result = project.check()
@@ -233,9 +234,11 @@ def test_work_that_takes_several_conversations_counts_as_lost(seed, tally):
         )
         denial = {"tool": "act0", "effect": "deny", "when": generator.condition([])}
         after = pf.Project.from_dict(document | {"permissions": [*document["permissions"], denial]}).spec
-        lengths = [shortest_loss(spec, after, count) for count in COUNTS]
+        lengths = [shortest_loss(spec, after, count) for count in (1, 2)]
         is_broken = any(naive.broken_at_start(rule, pf.State(spec.model)) for rule in spec.rules.values())
-        return None if is_broken or (seed % 4 == 0 and lengths[0] == lengths[2]) else (after, lengths)
+        if is_broken or (seed % 4 == 0 and lengths[0] == lengths[1]):
+            return None
+        return after, [*lengths, shortest_loss(spec, after, 3)]
 
     project, (after, lengths) = first_small(documents(4 * seed + 1), reference)
 

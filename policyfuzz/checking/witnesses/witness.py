@@ -16,7 +16,7 @@ from policyfuzz.language.spec import Spec
 from policyfuzz.simulator.history import broken_at_start, goal_reached
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.starts import looped_types, read_start, start_data, started
-from policyfuzz.simulator.state import State, ids_in
+from policyfuzz.simulator.state import State, ids_in, without_conversation
 from policyfuzz.simulator.steps import Call, Refusal, Step
 from policyfuzz.simulator.unknowns import unknown_cells_read
 
@@ -131,7 +131,9 @@ def without_idle_ids(witness: Witness) -> Witness:
     model = witness._spec.model
     for name, idle in [(name, each) for name, ids in model.ids.items() for each in ids[::-1] if each not in named]:
         cells, ids = read_start(model, witness._spec.model.start)
-        kept = {cell: value for cell, value in cells.items() if idle != value and idle not in cell[1]}
+        kept = {
+            cell: value for cell, value in cells.items() if idle != value and idle not in without_conversation(cell[1])
+        }
         fewer = ids | {name: [each for each in ids.get(name, ()) if each != idle]}
         spec = started(
             witness._spec, start_data(kept, {key: each for key, each in fewer.items() if each}), witness.calls

@@ -13,7 +13,8 @@ conversations beyond the slots decides what the system is good for.
   parameters what its variables really hold. The move then does to the shared variables what the call does, and a call
   never changes another conversation's own. A call that writes nothing shared is left out. A test about every
   conversation is made of the slots alone, which is weaker. So for every real path there is one here that is no longer:
-  a proof holds for any number, and the shortest path is a lower bound.
+  a proof holds for any number, and the shortest path is a lower bound. With no slot at all, the environment makes the
+  last move too, and only the shared variables are left. The target must then speak of no other conversation.
 """
 
 from __future__ import annotations
@@ -40,21 +41,30 @@ class Origin(NamedTuple):
 
 
 class Interleaving:
-    """`system` is the result. `places[slot]` has the number there of each variable that the slot's calls read."""
+    """`system` is the result, and `slots` has the variables of each slot.
+
+    `places[slot]` gives, for each variable of the compiled system, the one that stands for it in that slot's calls.
+    """
 
     def __init__(self, compiled: System, slots: int, spend: Spend, others: Others = "none") -> None:
         self._compiled, self._scopes, self._spend, self._others = compiled, compiled.scopes, spend, others
         # A conversation that has given up its slot would still count for a test about every conversation.
         assert others != "successors" or not self._scopes.peers
         self._peers = {peer.number for peer in self._scopes.peers}
+        self._lasts: dict[Target, list[tuple[Origin, Move]]] = {}
         variables: list[IntVariable] = []
-        self.places: list[dict[int, int]] = [{} for _ in range(slots)]
+        self._shared: dict[int, int] = {}
+        own: list[dict[int, int]] = [{} for _ in range(slots)]
         for number, variable in enumerate(compiled.variables):
-            for slot, places in enumerate(self.places) if number not in self._peers else ():
-                if slot == 0 or number in self._scopes.own:
-                    variables.append(variable)
-                places[number] = len(variables) - 1
-        self._views = [{old: t.var(new, *variables[new][:2]) for old, new in each.items()} for each in self.places]
+            for places in own if number in self._scopes.own else [] if number in self._peers else [self._shared]:
+                places[number] = len(variables)
+                variables.append(variable)
+        self.slots = [list(places.values()) for places in own]
+        self.places = [self._shared | places for places in own]
+        self._shared_view, *self._views = (
+            {old: t.var(new, *variables[new][:2]) for old, new in places.items()}
+            for places in (self._shared, *self.places)
+        )
         self._in_slot = [t.Substitution(view) for view in self._views]
         # A variable with an unknown start keeps its value when the slot is taken over, since any value is a start.
         self._starts = {
@@ -65,32 +75,37 @@ class Interleaving:
         self.origins = [origin for origin, _ in made]
         moves = [move for _, move in made]
         if others == "environment":
-            moves += dict.fromkeys(filter(None, map(self._by_environment, compiled.moves)))
+            noticed = (move for move in compiled.moves if any(number in self._shared for number, _ in move.updates))
+            moves += dict.fromkeys(filter(None, map(self._by_environment, noticed)))
         self.system = System(tuple(variables), tuple(moves))
 
-    @property
-    def slots(self) -> list[list[int]]:
-        """The variables of each slot."""
-        return [[places[number] for number in sorted(self._scopes.own)] for places in self.places]
-
     def target(self, compiled: Target) -> Target:
+        if not self.slots:
+            assert not self._scopes.may_have_bystander(compiled)
+            lasts = tuple(dict.fromkeys(filter(None, map(self._by_environment, compiled.last_moves))))
+            return Target(t.Substitution(self._shared_view)(compiled.condition), lasts, compiled.any_path)
         lasts = tuple(move for _, move in self._last_moves(compiled))
         return Target(self._in_slot[0](compiled.condition), lasts, compiled.any_path)
 
     def _last_moves(self, compiled: Target) -> list[tuple[Origin, Move]]:
-        return [pair for index, move in enumerate(compiled.last_moves) for pair in self._variants(index, move, 1)]
+        if compiled not in self._lasts:
+            lasts = enumerate(compiled.last_moves)
+            self._lasts[compiled] = [pair for index, move in lasts for pair in self._variants(index, move, 1)]
+        return self._lasts[compiled]
 
     def _variants(self, index: int, move: Move, slots: int) -> Iterator[tuple[Origin, Move]]:
         """A move that involves no conversation's own variables does the same in all, so the first slot makes it."""
         touched = t.variables_of(move.guard).union(*(t.variables_of(value) | {n} for n, value in move.updates))
         is_personal = not (touched.isdisjoint(self._scopes.own) and touched.isdisjoint(self._peers))
-        for slot in range(slots if is_personal else 1):
+        for slot in range(slots if is_personal else min(slots, 1)):
             for is_successor in (False, True) if is_personal and self._others == "successors" else (False,):
                 made = self.move_in(slot, move, is_successor=is_successor)
                 if made.guard != t.FALSE:
                     yield Origin(index, slot, is_successor), made
 
     def move_in(self, slot: int, move: Move, *, is_successor: bool = False) -> Move:
+        if len(self.slots) == 1 and not self._peers and not is_successor:  # every variable keeps its number
+            return move
         self._spend(move.size // 2)
         rename = (self._in_successor if is_successor else self._in_slot)[slot]
         updates = (self._starts if is_successor else {}) | {number: rename(value) for number, value in move.updates}
@@ -117,20 +132,18 @@ class Interleaving:
         )
 
     def _by_environment(self, move: Move) -> Move | None:
-        """The move as a conversation without a slot makes it, or None if the slots would not notice."""
-        shared = [(number, value) for number, value in move.updates if number not in self._scopes.own]
-        if not shared:
-            return None
+        """The move as a conversation without a slot makes it, or None if none can."""
+        shared = [(number, value) for number, value in move.updates if number in self._shared]
         self._spend(move.size)
         read = t.variables_of(move.guard).union(*(t.variables_of(value) for _, value in shared))
         read |= {peer.of for peer in self._scopes.peers if peer.number in read and peer.of is not None}
-        params, view = list(move.params), dict(self._views[0])
+        params, view = list(move.params), dict(self._shared_view)
         for number in sorted(read & self._scopes.own):
             low, high, _ = self._compiled.variables[number]
             view[number] = t.param(len(params), low, high)
             params.append(range(low, high + 1))
         rename = t.Substitution(view)
-        updates = tuple((self.places[0][number], rename(value)) for number, value in shared)
+        updates = tuple((self._shared[number], rename(value)) for number, value in shared)
         narrowed = narrow(Move(tuple(params), self._guard(move.guard, rename, view), updates))
         return narrowed.move if narrowed else None
 
