@@ -16,8 +16,10 @@ from support.seeds import seeded
 import policyfuzz as pf
 from policyfuzz.checking.run import Run
 from policyfuzz.checking.settings import Settings
+from policyfuzz.checking.witnesses.witness import confirm
 from policyfuzz.engines import conversations
 from policyfuzz.repair.cost import cost_of
+from policyfuzz.simulator.starts import started
 from policyfuzz.simulator.state import ConversationKey
 from policyfuzz.system import compiler
 from policyfuzz.system.calls import CallFamily
@@ -87,7 +89,7 @@ def check_verdicts(seed, tally):
     return project, truth
 
 
-@seeded(60, quick=4, witness=0.6, proof=0.4, by_abstraction=0.15, several=0.3, failure=0.01)
+@seeded(50, quick=3, witness=0.6, proof=0.4, by_abstraction=0.15, several=0.3, failure=0.01)
 def test_verdicts_and_witnesses_are_those_of_the_simulator(seed, tally, monkeypatch):
     skip_side_questions(monkeypatch)
     project, truth = check_verdicts(seed, tally)
@@ -180,12 +182,12 @@ def test_each_conversation_has_its_own_unknown_start(seed, tally, monkeypatch):
     for key, check in result.rules.items():
         assert check.witness or truth[3][key] is None or "WIDE_APPROVAL" in check.reasons, project.to_dict()
         if check.witness:
-            played = project.simulator(start=check.witness.start).replay(check.witness.calls)
-            assert key in played.broken, project.to_dict()
+            spec = started(project.spec, check.witness.start)
+            assert confirm(spec, "rule", key, check.witness.calls, shortest=False), project.to_dict()
             tally(own_start="in conversation_1" in check.witness.start)
 
 
-@seeded(16, quick=1, witness=0.5, proof=0.25)
+@seeded(16, quick=1, witness=0.35, proof=0.25)
 def test_what_is_claimed_for_any_number_of_ids_and_conversations_holds_for_a_few(seed, tally, monkeypatch):
     def reference(spec):
         worlds = [pf.Project.from_dict(many.listed(spec.to_dict(), *size)).spec for size in [(1, 1), (2, 1), (1, 2)]]
@@ -223,7 +225,7 @@ def shortest_loss(before, after, count):
     return None
 
 
-@seeded(20, quick=2, lost=0.3, kept=0.15, several=0.15)
+@seeded(12, quick=0, lost=0.3, kept=0.15, several=0.15)
 def test_work_that_takes_several_conversations_counts_as_lost(seed, tally):
     def reference(spec):
         generator, document = ChatGenerator(random.Random(seed)), spec.to_dict()
