@@ -114,6 +114,7 @@ def project_parts() -> tuple[Json, Json]:
     optional = {"$schema": TEXT, "id": label, "description": label}
     optional |= {name: section | {"type": [section["type"], "null"]} for name, section in sections.items()}
     optional |= {
+        "conversations": {"const": "any"},
         "default": {"enum": ["deny", "ask", "allow", None]},
         "approver": {"enum": ["attentive", "careless", None]},
         "limits": either(ref("LimitsShape"), NULL),
@@ -127,7 +128,7 @@ def witness_definitions() -> Json:
     held = either(VALUE, NULL, array(VALUE))  # a list is a set, or labels
     total = record(id=TEXT, key=array(held), before=INTEGER, after=INTEGER, limit=INTEGER)
     step = record(
-        {"approved": FLAG, "refusal": one_of(Refusal), "reason": TEXT},
+        {"approved": FLAG, "conversation": TEXT, "failed": FLAG, "refusal": one_of(Refusal), "reason": TEXT},
         actor=TEXT,
         action=TEXT,
         args=mapping(held),

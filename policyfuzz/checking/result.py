@@ -31,6 +31,9 @@ if TYPE_CHECKING:
     from policyfuzz.evidence.bundle import Bundle
     from policyfuzz.reports.graphs.canvas import Graph
 
+ONE_CONVERSATION = (
+    "This verdict is about one conversation. To cover any number of them, add the line 'conversations: any'."
+)
 _LISTED_ROUTES = 10_000  # in JSON, which would otherwise run to a hundred megabytes for thousands of tools
 
 
@@ -246,8 +249,8 @@ class Result(Displayed):
 
     @property
     def notes(self) -> list[str]:
-        """Remarks to read beside the verdict, such as that the project has no permissions."""
-        return self.spec.notes
+        """Remarks to read beside the verdict, such as that it is about one conversation."""
+        return self.spec.notes + [ONE_CONVERSATION] * self.spec.may_differ_with_conversations
 
     @property
     def covers(self) -> dict[str, Any]:

@@ -343,6 +343,7 @@ class RepairChoices:
 
     keep: Ranking = "work"
     prefer: Literal["deny", "ask"] = "deny"
+    never_ask: tuple[str, ...] = ()  # tools at which nothing can pause for a person, such as handoffs
 
 
 @dataclass(frozen=True)
@@ -456,6 +457,7 @@ class Spec:
     enforcement_warnings: tuple[Diagnostic, ...]  # apart, because an edit of the permissions replaces them
     other_warnings: tuple[Diagnostic, ...]
     baseline: Baseline | None = None  # given to one check or repair; it is no part of the project
+    is_generated: bool = False  # by an audit, from settings
 
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
@@ -469,6 +471,19 @@ class Spec:
     @property
     def notes(self) -> list[str]:
         return ["The project has no 'permissions', so every call is allowed."] if self.permissions is None else []
+
+    @property
+    def may_differ_with_conversations(self) -> bool:
+        """Whether it describes one conversation, and has something of which a second one might have its own.
+
+        Policy Lab's format has no way to say more, and an audit's model is not the user's to edit.
+        """
+        model = self.model
+        if model.has_conversations or self.is_generated or "policy_lab" in self.sections:
+            return False
+        scoped = (*self.budgets, *self.rules.values())
+        has_variables = model.unknowns or any(action.effects for action in model.actions.values())
+        return bool(model.labels or has_variables or any(each.scope == "conversation" for each in scoped))
 
     @property
     def id(self) -> str:

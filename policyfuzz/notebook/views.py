@@ -210,8 +210,9 @@ def all_routes(result: Result) -> str:
 def walked(walk: Walk, about: str) -> str:
     """The calls around the present one, and the state after it."""
     first = max(0, min(walk.position - 4, len(walk.steps) - 7))
+    callers, start = wording.callers(walk.steps), (Strong("Start"), " ", starts.in_words(walk.start))
     calls = {
-        number: _call(number, walk.steps[number - 1]) if number else (Strong("Start"), " ", starts.in_words(walk.start))
+        number: _call(number, walk.steps[number - 1], callers[number - 1]) if number else start
         for number in range(first, min(first + 7, len(walk.steps)) + 1)
     }
     template = html.environment("policyfuzz.notebook").get_template("walk.html")
@@ -220,8 +221,9 @@ def walked(walk: Walk, about: str) -> str:
     return _for_controls(html.framed(markup))
 
 
-def _call(number: int, step: Step) -> Phrase:
-    head = (Strong(number), f" {step.actor} ", Verbatim(step.call), " ")
+def _call(number: int, step: Step, caller: str) -> Phrase:
+    failed = (Badge("failed", "plain"), " ") if step.failed else ""
+    head = (Strong(number), f" {caller} ", Verbatim(step.call), " ", failed)
     if not step.happened:
         return head, Badge("refused", "doubt"), f" {step.reason}"
     breaks = (" ", Badge(f"breaks {join_words(step.breaks)}", "bad")) if step.breaks else ""

@@ -12,8 +12,8 @@ from policyfuzz.language.values import value_text
 from policyfuzz.simulator.history import broken_at_start, goal_reached
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.starts import NO_START, Start, started
-from policyfuzz.simulator.state import Slot, State, cell_name
-from policyfuzz.simulator.steps import Call, Step
+from policyfuzz.simulator.state import Slot, State, cell_name, without_conversation
+from policyfuzz.simulator.steps import Call, Step, conversations_of
 
 
 class PlannedCall(NamedTuple):
@@ -76,6 +76,13 @@ class Walk:
         return self._first if self.last is None else self.last.after
 
     @property
+    def conversations(self) -> list[str]:
+        """Those that a call can be tried in: each that the walk has, and then a new one."""
+        used = conversations_of(self.steps)
+        names = (f"conversation_{number}" for number in range(1, len(used) + 2))
+        return [*used, next(name for name in names if name not in used)]
+
+    @property
     def broken(self) -> list[str]:
         hit, start = {rule for step in self.steps[: self.position] for rule in step.breaks}, self._first
         return [key for key, rule in self.spec.rules.items() if key in hit or broken_at_start(rule, start)]
@@ -88,7 +95,12 @@ class Walk:
     def facts(self) -> dict[str, list[Fact]]:
         """By heading. What the latest call changed comes first, then what earlier ones did, and constants last."""
         model, before = self.spec.model, self.state if self.last is None else self.last.before
-        slots = dict.fromkeys([*self.state.slots, *before.slots])
+        conversation = self.state._conversation
+        slots = dict.fromkeys(  # those that are shared, and those of the latest call's conversation
+            slot
+            for slot in (*self.state.slots, *before.slots)
+            if slot[2] == without_conversation(slot[2]) or slot[2][0] == conversation
+        )
         touched = {cell_name(name, key) for kind, name, key in slots if kind == "cell"}
         old = before.cells()
         cells = [
@@ -98,13 +110,16 @@ class Walk:
         constants = {name for name, variable in model.state.items() if variable.constant}
         cells.sort(key=lambda fact: fact.name.partition("[")[0] in constants)
         labels = [
-            _fact(name, _listed(self.state.labels(name)), _listed(before.labels(name)), ("labels", name, ()) in slots)
+            _fact(
+                name, _listed(self.state.labels(name)), _listed(before.labels(name)), before._labels_slot(name) in slots
+            )
             for name in ([*model.actors, *model.stores] if model.labels else ())
             if model.holder(name) == name
         ]
         groups = {"State": cells, "Labels": labels, "Budgets and totals": self._totals(before, slots)}
+        seen_by = f" for {conversation}" if len(conversations_of(self.steps)) > 1 else ""
         return {
-            heading: sorted(facts, key=lambda fact: (fact.was is None, not fact.is_touched))
+            heading + seen_by: sorted(facts, key=lambda fact: (fact.was is None, not fact.is_touched))
             for heading, facts in groups.items()
             if facts
         }
@@ -125,7 +140,7 @@ class Walk:
             for slot in [each for each in slots if each[:2] == (kind, name)] or [(kind, name, ())]:
                 title = f"{'budget' if kind == 'spent' else 'rule'} {cell_name(name, slot[2])}"
                 now, was = self.state[slot], before[slot]
-                most = applied.get((kind, name, slot[2]), limit.fixed)
+                most = applied.get((kind, name, without_conversation(slot[2])), limit.fixed)
                 told = f"{now} of {limit if most is None else most}"
                 is_over = most is not None and now > most
                 facts.append(Fact(title, told, None if now == was else str(was), slot in slots, is_over))

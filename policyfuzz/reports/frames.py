@@ -86,12 +86,14 @@ def exposure(result: Result) -> pd.DataFrame:
 def steps(witnesses: Iterable[Witness]) -> pd.DataFrame:
     def row(step: Step) -> tuple[Any, ...]:
         lists = (step.permissions, step.changes, step.budgets, step.totals, step.breaks)
-        return (step.actor, step.action, step.tool, step.resource, dict(step.args), step.asked, *map(_joined, lists))
+        call = (step.actor, step.action, step.tool, step.resource, dict(step.args), step.asked)
+        return (*call, *map(_joined, lists), step.conversation, step.failed)
 
     columns = {"kind": TEXT, "id": TEXT, "step": COUNT} | dict.fromkeys(("actor", "action", "tool", "resource"), TEXT)
     columns |= {"args": "object", "asked": FLAG} | dict.fromkeys(
         ("permissions", "changes", "budgets", "totals", "breaks"), TEXT
     )
+    columns |= {"conversation": TEXT, "failed": FLAG}
 
     def rows(witness: Witness) -> Iterator[tuple[Any, ...]]:
         if facts := starts.facts(witness.start):

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from typing import assert_never
 
 from policyfuzz.base.text import count, join_words
 from policyfuzz.language import spec as entries
 from policyfuzz.language.lints.server_patterns import server_of_action
+from policyfuzz.language.outcomes import OutcomeTest
+from policyfuzz.language.real_arguments import EACH
 from policyfuzz.language.spec import Action, Model, Variable
 from policyfuzz.language.templates import Template
 from policyfuzz.language.values import Type, value_text
@@ -27,7 +30,10 @@ def _pattern(pattern: entries.Pattern, most: int) -> str:
 
 def meaning(entry: entries.Rule | entries.Goal, most: int = 6) -> str:
     """A rule or a goal with every key that bears on it. A list of over `most` names ends in a count."""
+    return _within_its_scope(entry, most) + ", within one conversation" * (entry.scope == "conversation")
 
+
+def _within_its_scope(entry: entries.Rule | entries.Goal, most: int) -> str:
     def calls(pattern: entries.Pattern) -> str:
         return _pattern(pattern, most)
 
@@ -94,7 +100,20 @@ def doings(action: Action) -> list[str]:
         "uses": list(action.capabilities),
     }
     told += [f"{verb} {join_words(names, ALL)}" for verb, names in lists.items() if names]
-    return told + ["forgets what the actor has read"] * action.forgets
+    told += ["forgets what the actor has read"] * action.forgets
+    return told + ([_outcome(action.outcome)] if action.outcome else [])
+
+
+def _outcome(test: OutcomeTest) -> str:
+    if test.is_any_result:
+        return "succeeds whenever it returns"
+    subject = "the result" + ("'s " + ".".join(test.path).replace(f".{EACH}", EACH) if test.path else "")
+    if test.present is not None:
+        passes = "is present" if test.present else "is missing or empty"
+    else:
+        shown = (json.dumps(each, ensure_ascii=False) for each in test.equals or test.matches)
+        passes = f"{'is' if test.equals else 'matches'} {' or '.join(shown)}"
+    return f"{'succeeds' if test.means_success else 'fails'} when {subject} {passes}"
 
 
 def cells(variable: Variable) -> str:

@@ -8,15 +8,16 @@ from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import value_text
-from policyfuzz.simulator.starts import IDS, Start
+from policyfuzz.simulator.starts import IDS, WITHIN, Start
 from policyfuzz.simulator.state import cell_name
 
 
 def covers(spec: Spec) -> str:
-    """Which starting states a proof covers, or "" for a project that has only one."""
+    """Which starts and how many conversations a proof covers, or "" for a project that has only one of each."""
     types, unknowns = spec.model.open_types, spec.model.unknowns
     told = [f"for any number of {join_words(types)} ids"] if types else []
-    return ", ".join(told + ([f"from any starting {join_words(unknowns)}"] if unknowns else []))
+    told += [f"from any starting {join_words(unknowns)}"] if unknowns else []
+    return ", ".join(told + ["in any number of conversations"] * spec.model.has_conversations)
 
 
 def facts(start: Start) -> list[str]:
@@ -27,6 +28,8 @@ def _facts(start: Start) -> Iterator[str]:
     for name, given in start.items():
         if isinstance(given, list | tuple):
             yield f"{count(len(given), f'{name.removeprefix(IDS)} id')} in all"
+        elif name.startswith(WITHIN) and isinstance(given, Mapping):
+            yield from (f"{fact} {name}" for fact in _facts(given))
         else:
             yield from _cells(name, (), given)
 

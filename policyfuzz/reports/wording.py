@@ -5,7 +5,7 @@ A *headline* is a result in one sentence. A *tone* says how a status looks, and 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from policyfuzz.base.codes import Code
 from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.caveats.causes import Ground
-from policyfuzz.checking.result import Check, Result, Verdict
+from policyfuzz.checking.result import ONE_CONVERSATION, Check, Result, Verdict
 from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.conformance.outcome import Conformance, Execution
 from policyfuzz.evidence.bundle import Bundle
@@ -23,7 +23,8 @@ from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Fix, Repair
 from policyfuzz.reports import routes, searches, starts
 from policyfuzz.reports.model import Badge, Muted, Notice, Phrase, Tone, Unbroken
-from policyfuzz.simulator.steps import Step
+from policyfuzz.simulator.state import FIRST_CONVERSATION
+from policyfuzz.simulator.steps import Step, conversations_of
 
 if TYPE_CHECKING:
     from policyfuzz.drafting.draft import Draft
@@ -34,6 +35,7 @@ CAVEATS: dict[str, str] = {
     Code.HOLDS_BY_MODEL: "cannot be broken even with every call allowed: a true invariant, or a slip in the model",
 }
 ACCEPTED_ADVICE = "The baseline accepts this. You may dismiss it: what the baseline does not accept is another alert."
+FAILURE = "the tool reported that it did nothing, so only labels moved"
 _SHOWN_GROUNDS = 8
 
 
@@ -129,13 +131,17 @@ def _what_proofs_cover(result: Result) -> list[Notice]:
     return [Notice("proven", f"{join_words(proven)}, {covers}")]
 
 
+def _one_conversation(result: Result) -> list[Notice]:
+    return [Notice("note", ONE_CONVERSATION)] if ONE_CONVERSATION in result.notes else []
+
+
 def notices(result: Result) -> list[Notice]:
     found = [Notice(reason.code, reason.message) for reason in result.details] + _baseline_notices(result)
     found += _what_proofs_cover(result)
     for code, caveat in CAVEATS.items():
         if rules := [key for key, check in result.rules.items() if code in check.caveats]:
             found.append(Notice(code, f"{join_words(rules)}: {caveat}"))
-    found += _ground_notices(result) + project_notices(result.spec)
+    found += _ground_notices(result) + project_notices(result.spec) + _one_conversation(result)
     why_not: dict[str, list[str]] = {}
     for action in result.never_enabled:
         why_not.setdefault(result.coverage[action].why_not, []).append(action)
@@ -183,8 +189,18 @@ def permitted_by(step: Step) -> str:
     return f"{entries} (a person was asked)" if step.asked else entries
 
 
+def callers(steps: Sequence[Step]) -> list[str]:
+    """Who made each call. The conversation is named too, unless all the calls are in the first."""
+    if set(conversations_of(steps)) <= {FIRST_CONVERSATION}:
+        return [step.actor for step in steps]
+    return [f"{step.actor} in {step.conversation}".lstrip() for step in steps]
+
+
 def calls_in_brief(witness: Witness, most: int = 12) -> list[str]:
-    told = [f"{step.actor}: {step.call}, permitted by {permitted_by(step)}" for step in witness.steps[:most]]
+    told = [
+        f"{caller}: {step.call}{', which fails' * step.failed}, permitted by {permitted_by(step)}"
+        for caller, step in zip(callers(witness.steps), witness.steps[:most], strict=False)
+    ]
     told = told + [count(len(witness) - most, "more step")] * (len(witness) > most) or ["no call at all"]
     return [f"Start: {start}", *told] if (start := starts.of(witness)) else told
 
@@ -234,6 +250,8 @@ def repair_notices(repair: Repair) -> list[Notice]:
         found.insert(0, Notice("baseline", f"{aim}. It leaves {left} open, so the project is not VERIFIED."))
     if repair._result is not None and repair._result.verdict == Verdict.VERIFIED and repair._result.covers:
         found.insert(0, Notice("proven", starts.covers(repair._result.spec)))
+    if repair._result is not None:
+        found += _one_conversation(repair._result)
     shown = (Code.RESTS_ON_APPROVER, Code.APPROVER_UNDECIDED, "never enabled", "proven")
     return found + [
         notice for notice in (notices(repair._result) if repair._result is not None else ()) if notice.label in shown
@@ -289,8 +307,8 @@ def repair_tone(repair: Repair) -> Tone:
 
 
 def sentence(text: str) -> str:
-    """Names keep their case, so only a leading "the", "after" or "before" is capitalised."""
-    return (text[0].upper() + text[1:] if text.startswith(("the ", "after ", "before ")) else text) + "."
+    """Names keep their case, so only a leading "the", "after", "before" or "in" is capitalised."""
+    return (text[0].upper() + text[1:] if text.startswith(("the ", "after ", "before ", "in ")) else text) + "."
 
 
 def arrows(changes: Iterable[object], prefix: str = "") -> list[str]:

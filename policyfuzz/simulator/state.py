@@ -137,18 +137,23 @@ class State:
         return found
 
     def _in_some_conversation(self, condition: Node) -> bool:
-        """Whether a condition on the state is true for any conversation.
+        """Whether a condition on the state is true for any conversation."""
+        return self._where_true(condition) is not None
+
+    def _where_true(self, condition: Node) -> State | None:
+        """The state as a conversation sees it for which a condition is true, or None if there is no such one.
 
         A conversation can begin at any moment without a step, so a new one counts too. That is left out only where the
         condition reads an unknown cell of the conversation's own: a start then names the one that matters.
         """
         model = self._model
         if not model.depends_on_conversation(condition):
-            return bool(evaluate(condition, {}, self))
+            return self if evaluate(condition, {}, self) else None
         read = (model.state[node.value] for node in condition.walk() if node.op == "cell")
         is_open = any(each.unknown and model.is_per_conversation(each) for each in read)
         names = dict.fromkeys([self._conversation, *self._conversations(), *[_NEW_CONVERSATION] * (not is_open)])
-        return any(evaluate(condition, {}, replace(self, _conversation=name)) for name in names)
+        views = (replace(self, _conversation=name) for name in names)
+        return next((view for view in views if evaluate(condition, {}, view)), None)
 
     def _key(self, owner: Variable | Budget | RuleEntry | Goal, key: Key = ()) -> Key:
         """The key of the owner's slot, as this conversation means it."""

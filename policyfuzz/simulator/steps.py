@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import auto
 from functools import cached_property
@@ -208,3 +208,8 @@ class Step(Displayed):
         data |= {"failed": True} if self.failed else {}
         data |= {} if self.approved is None else {"approved": self.approved}
         return data if self.happened else data | {"refusal": str(self.refusal), "reason": self.reason}
+
+
+def conversations_of(steps: Iterable[Step]) -> list[str]:
+    """The conversations that these steps belong to, in the order of their first calls."""
+    return list(dict.fromkeys(step.conversation for step in steps if step.conversation is not None))

@@ -1,7 +1,7 @@
 """Stepping through a witness, and trying other calls on the way."""
 
 import pytest
-from support import CASES, case, project
+from support import CASES, FIXTURES, case, project
 from support.widgets import cells, click, control, named, open_tab, settle, words
 
 import policyfuzz as pf
@@ -136,3 +136,39 @@ def test_a_walk_begins_at_the_witness_start_and_takes_a_new_id():
     control(steps, "o (any order id)").value = "A-77"
     click(steps, "Try")
     assert steps._walk.last.args["o"] == "A-77" and "refunded[A-77]" in words(steps)
+
+
+def about_conversations(name):
+    return pf.load(FIXTURES / "conversations" / f"{name}.yaml")
+
+
+@pytest.mark.parametrize("name", ["second-chat-publishes", "failed-read-still-reads"])
+def test_a_walk_keeps_the_conversation_and_the_failure_of_each_call(name):
+    _, steps = steps_of(about_conversations(name))
+    click(steps, "Last")
+    assert "Rules broken so far: leak" in words(steps)
+
+
+def test_a_call_can_be_tried_in_a_new_conversation_and_made_to_fail():
+    _, steps = steps_of(about_conversations("sign-in-is-shared"))
+    choose(steps, "Walk through", "no witness")
+    choose(steps, "The call", "fails")
+    click(steps, "Try")
+    assert "failed" in words(steps) and "signed_in false" in words(steps) and "true" not in words(steps)
+
+    choose(steps, "The call", "succeeds")
+    click(steps, "Try")
+    choose(steps, "Try from here", "transfer")
+    choose(steps, "Conversation", "conversation_2")
+    click(steps, "Try")
+
+    assert "Rules broken so far: transfer-signed-in" in words(steps) and "State for conversation_2" in words(steps)
+
+
+def test_a_budget_keeps_and_shows_its_scope_when_its_limit_changes():
+    bench = about_conversations("cap-for-each-chat").workbench()
+    budgets = open_tab(bench, "Budgets")
+    control(budgets, "Limit of b1").value = "90"
+    settle(bench)
+    [budget] = bench.project.spec.budgets
+    assert (budget.limit.fixed, budget.scope) == (90, "conversation") and "scope conversation" in words(budgets)

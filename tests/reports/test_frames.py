@@ -26,7 +26,8 @@ COLUMNS = {
     | {"step": COUNT}
     | texts("actor action tool resource")
     | {"args": "object", "asked": FLAG}
-    | texts("permissions changes budgets totals breaks"),
+    | texts("permissions changes budgets totals breaks conversation")
+    | {"failed": FLAG},
     "frontier": texts("kind id")
     | {"slice": COUNT, "engine": TEXT, "depth": COUNT, "new_states": "Float64"}
     | {"calls_examined": COUNT, "calls_enabled": COUNT, "cut_off": TEXT, "search": COUNT, "partial": FLAG},
@@ -50,7 +51,7 @@ def locked():
 
 @pytest.mark.parametrize("name", COLUMNS)
 def test_columns_and_dtypes_never_change(name):
-    for result in (case("public-issue-leak").check(), locked().check(), pf.example().check(timeout=0)):
+    for result in (case("public-issue-leak").check(), locked().check(), case("split-refund").check(timeout=0)):
         assert shape(getattr(result, f"{name}_frame")()) == list(COLUMNS[name].items())
 
 

@@ -105,8 +105,8 @@ def test_every_written_key_is_required_and_statuses_are_checked():
         "bundle": result.bundle().to_dict(),
     }
     for name, data in written.items():
-        added_since_the_release = {"routes", "route_count", "baseline", "owner", "whole_project"}  # so, optional
-        assert set(schema(name)["required"]) == set(data) - added_since_the_release
+        optional = {"routes", "route_count", "baseline", "owner", "whole_project", "covers"}
+        assert set(schema(name)["required"]) == set(data) - optional
         assert set(schema(name)["properties"]) >= set(data)
     written["bundle"]["report"]["rules"]["refund-exposure"]["status"] = "FINE"
     assert faults("bundle", written["bundle"])

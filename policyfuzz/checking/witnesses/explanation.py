@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple, assert_never
 
@@ -11,25 +12,26 @@ from policyfuzz.language.expressions.tree import ACTOR, ALWAYS, Keys, Node, Worl
 from policyfuzz.language.spec import Goal, Pattern, Rule, SensitiveDataFlow, Spec
 from policyfuzz.language.values import Value, value_text
 from policyfuzz.simulator.state import State, cell_name
-from policyfuzz.simulator.steps import Step
+from policyfuzz.simulator.steps import Step, conversations_of
 
 _LISTED = 6
+_ORDINALS = ("the first", "a second", "a third", "a fourth", "a fifth", "a sixth")
+_CONVERSATIONS = {f"conversation_{number}": f"{word} conversation" for number, word in enumerate(_ORDINALS, 1)}
 
 
 def explain_rule(spec: Spec, rule: Rule, steps: Sequence[Step]) -> str:
     match rule:
         case rules.ForbiddenState():
-            state = steps[-1].after if steps else State(spec.model)
-            moment = f"after {steps[-1].call}" if steps else "before any call"
+            moment, state = _when_it_holds(spec, rule.when.root, steps)
             what = f"{moment}, {_values(rule.when.root, {}, state)}the forbidden {rule.when.text} holds"
         case rules.ForbiddenAction():
             last, when = steps[-1], rule.pattern.when
             seen = _values(when.root, _names(last), last.before)
             why = f": {seen}{when.text} holds" if when is not ALWAYS and when.text != "true" else ""
-            what = f"{last.actor} made the forbidden call {last.call}{why}"
+            what = f"{_caller(last, steps)} made the forbidden call {last.call}{why}"
         case rules.CumulativeLimit():
-            what, *budgets = _cumulative(rule, steps)
-            return "; ".join([what + _passed(spec, steps), *budgets])
+            what, *budgets = _cumulative(spec, rule, steps)
+            return "; ".join([what + _failures(steps) + _passed(spec, steps), *budgets])
         case rules.SensitiveDataFlow():
             what = _flow(rule, steps)
         case rules.CapabilityCombination():
@@ -40,15 +42,66 @@ def explain_rule(spec: Spec, rule: Rule, steps: Sequence[Step]) -> str:
             what = _approval(rule, steps)
         case _:
             assert_never(rule)
-    return what + _passed(spec, steps)
+    return what + _failures(steps) + _passed(spec, steps)
 
 
 def explain_goal(spec: Spec, goal: Goal, steps: Sequence[Step]) -> str:
     if goal.reach is not None:
-        moment = f"after {steps[-1].call}" if steps else "before any call"
-        return f"{moment}, {goal.reach.text} holds" + _passed(spec, steps)
-    slot = ("goal", goal.id, ())
-    return _in_order([(n, s) for n, s in enumerate(steps, 1) if s.before[slot] != s.after[slot]]) + _passed(spec, steps)
+        what = f"{_when_it_holds(spec, goal.reach.root, steps)[0]}, {goal.reach.text} holds"
+    else:
+        slot = ("goal", goal.id, steps[-1].before._key(goal))
+        what = _in_order([(n, step) for n, step in enumerate(steps, 1) if step.before[slot] != step.after[slot]], steps)
+    return what + _failures(steps) + _passed(spec, steps)
+
+
+def _conversation(step: Step) -> str:
+    return _CONVERSATIONS.get(step.conversation or "", f"conversation {step.conversation}")
+
+
+def _where(step: Step, steps: Sequence[Step]) -> str:
+    """Such as " in a second conversation", or nothing if all the steps are in one."""
+    return f" in {_conversation(step)}" if len(conversations_of(steps)) > 1 else ""
+
+
+def _caller(step: Step, steps: Sequence[Step]) -> str:
+    where = _where(step, steps)
+    return f"{where.lstrip()}, {step.actor}" if where else step.actor
+
+
+def _across(steps: Sequence[Step]) -> str:
+    return f" across {many} conversations" if (many := len(conversations_of(steps))) > 1 else ""
+
+
+def _when_it_holds(spec: Spec, condition: Node, steps: Sequence[Step]) -> tuple[str, State]:
+    """The moment in words, and the state then as a conversation sees it for which the condition is true."""
+    last = steps[-1].after if steps else State(spec.model)
+    state = last._where_true(condition) or last
+    if not steps:
+        return "before any call", state
+    moment = f"after {steps[-1].call}{_where(steps[-1], steps)}"
+    if state._conversation != last._conversation:
+        earlier = (_conversation(step) for step in steps if step.conversation == state._conversation)
+        moment += f", as {next(earlier, 'a new conversation')} sees it"
+    return moment, state
+
+
+def _remembered(spec: Spec, rule: Rule, steps: Sequence[Step]) -> list[tuple[int, Step]]:
+    """The steps, with their numbers, that are in the rule's history as the last step sees it."""
+    is_own = spec.model.is_per_conversation(rule)
+    return [
+        (number, step)
+        for number, step in enumerate(steps, 1)
+        if not step.failed and (not is_own or step.conversation == steps[-1].conversation)
+    ]
+
+
+def _failures(steps: Sequence[Step]) -> str:
+    def told(number: int, step: Step) -> str:
+        moves = {"read": step.reads, "wrote to": [each.target for each in step.deliveries]}
+        still = " and ".join(f"{verb} {join_words(stores)}" for verb, stores in moves.items() if stores)
+        return f"; {step.action} failed at step {number}, so it had no effects" + (still and f", but it still {still}")
+
+    return "".join(told(number, step) for number, step in enumerate(steps, 1) if step.failed)
 
 
 def _names(step: Step) -> dict[str, Value]:
@@ -83,7 +136,7 @@ def _values(root: Node, names: dict[str, Value], state: State) -> str:
     class Recorder(World):
         def cell(self, name: str, index: tuple[Value, ...]) -> Value:
             value = state.cell(name, index)
-            seen[f"{cell_name(name, index)} is {value_text(value)}"] = ("cell", name, index) in state.slots
+            seen[f"{cell_name(name, index)} is {value_text(value)}"] = state._cell_slot(name, index) in state.slots
             return value
 
         def labels(self, holder: str) -> frozenset[str]:
@@ -99,25 +152,28 @@ def _values(root: Node, names: dict[str, Value], state: State) -> str:
     return f"{join_words(sorted(seen, key=lambda fact: not seen[fact]))}, so " if seen else ""
 
 
-def _cumulative(rule: rules.CumulativeLimit, steps: Sequence[Step]) -> list[str]:
+def _cumulative(spec: Spec, rule: rules.CumulativeLimit, steps: Sequence[Step]) -> list[str]:
     """The sum, then why each budget on these calls did not stop it."""
     final = next(total for total in steps[-1].totals if total.id == rule.id)
-    counted = [(step, each) for step in steps for each in step.totals if (each.id, each.key) == (rule.id, final.key)]
+    totals = ((step, each) for _, step in _remembered(spec, rule, steps) for each in step.totals)
+    counted = [(step, each) for step, each in totals if (each.id, each.key) == (rule.id, final.key)]
+    across = _across([step for step, _ in counted])
     actions = join_words(step.action for step, _ in counted)
     scope = "".join(
         f" {'by' if name == ACTOR else 'for'} {value_text(v)}" for name, v in zip(rule.keys, final.key, strict=True)
     )
     limit = str(final.limit) if rule.limit.fixed is not None else f"{rule.limit}, which is {final.limit}"
     if rule.field is None:
-        what = f"{actions} was called {final.after} {plural(final.after, 'time')}{scope}, above {limit}"
+        what = f"{actions} was called {final.after} {plural(final.after, 'time')}{scope}{across}, above {limit}"
     else:
         amounts = [total.after - total.before for _, total in counted]
         terms = [str(amount) for amount in amounts]
         if len(terms) > _LISTED:
             terms = [f"{amounts.count(a)} x {a}" if amounts.count(a) > 1 else str(a) for a in dict.fromkeys(amounts)]
         added = f"{' + '.join(terms)} = " if len(amounts) > 1 and len(terms) <= _LISTED else ""
-        what = f"the {rule.field} of {actions}{scope} came to {added}{final.after}, above {limit}"
+        what = f"the {rule.field} of {actions}{scope} came to {added}{final.after}{across}, above {limit}"
     charged = [{total.id for total in step.budgets if total.after > total.before} for step, _ in counted]
+    restarting = {budget.id for budget in spec.budgets if across and spec.model.is_per_conversation(budget)}
     notes = {}
     for number, step in enumerate(steps, 1):
         for total in step.budgets:
@@ -126,7 +182,7 @@ def _cumulative(rule: rules.CumulativeLimit, steps: Sequence[Step]) -> list[str]
                 notes[total.id] = f"{step.action} reset budget {total.id} at step {number}"
             elif len(missed) < len(counted) and total.id not in notes:
                 gap = f"does not count {join_words(missed)}" if missed else f"allows {total.limit}"
-                notes[total.id] = f"budget {total.id} {gap}"
+                notes[total.id] = f"budget {total.id} {gap}" + " in each conversation" * (total.id in restarting)
     return [what, *notes.values()]
 
 
@@ -137,46 +193,59 @@ def _flow(rule: rules.SensitiveDataFlow, steps: Sequence[Step]) -> str:
         return step.actor if hop.target in step.before._model.actors else hop.target
 
     def told(label: str) -> str:
-        hops = hops_of(label, steps, rule)
-        legs = (f"to {receiver(hop)} ({steps[hop.step - 1].action}, step {hop.step})" for hop in hops)
-        return f"{label} went from {hops[0].source} {' '.join(legs)}"
+        """A clause for each conversation that the label passes through."""
+        clauses: list[str] = []
+        for _, group in itertools.groupby(hops_of(label, steps, rule), lambda hop: steps[hop.step - 1].conversation):
+            hops = list(group)
+            legs = " ".join(f"to {receiver(hop)} ({steps[hop.step - 1].action}, step {hop.step})" for hop in hops)
+            first = steps[hops[0].step - 1]
+            if not clauses:
+                clauses.append(f"{label} went from {hops[0].source} {legs}{_where(first, steps)}")
+                continue
+            earlier = (step for step in steps[: hops[0].step - 1] if step.conversation == first.conversation)
+            is_fresh = not first.before.labels(first.actor) and not any(step.reads for step in earlier)
+            clauses.append(f"{_conversation(first)}{', which had read nothing,' * is_fresh} took it {legs}")
+        return "; then ".join(clauses)
 
     if rule.influenced_by is None:
         return told(rule.label)
     origin = hops_of(rule.influenced_by, steps, rule)[0]
-    return f"{told(rule.label)}, steered by {rule.influenced_by} from {origin.source} (step {origin.step})"
+    when = f"step {origin.step}{_where(steps[origin.step - 1], steps)}"
+    return f"{told(rule.label)}, steered by {rule.influenced_by} from {origin.source} ({when})"
 
 
 def _capabilities(spec: Spec, rule: rules.CapabilityCombination, steps: Sequence[Step]) -> str:
     uses: dict[str, str] = {}
     actors = []
-    for number, step in enumerate(steps, 1):
+    for number, step in _remembered(spec, rule, steps):
         for capability in spec.model.actions[step.action].capabilities:
             if capability in rule.capabilities and (rule.across_actors or step.actor == steps[-1].actor):
-                uses.setdefault(capability, f"{capability} ({step.action}, step {number})")
+                uses.setdefault(capability, f"{capability} ({step.action}, step {number}{_where(step, steps)})")
                 actors.append(step.actor)
     return f"{join_words(actors)} used {join_words(uses.values())}"
 
 
-def _in_order(numbered: Sequence[tuple[int, Step]]) -> str:
-    told = [f"{step.call} (step {number})" for number, step in numbered]
-    return ", then ".join(told if len(told) <= _LISTED else [*told[:3], "...", told[-1]])
+def _in_order(numbered: Sequence[tuple[int, Step]], steps: Sequence[Step]) -> str:
+    is_cut = len(numbered) > _LISTED
+    shown = [*numbered[:3], numbered[-1]] if is_cut else numbered
+    told = [f"{step.call} (step {number}{_where(step, steps)})" for number, step in shown]
+    return ", then ".join([*told[:3], "...", told[-1]] if is_cut else told)
 
 
 def _sequence(rule: rules.SequenceRestriction, steps: Sequence[Step]) -> str:
-    slot = ("progress", rule.id, _key(rule.keys, steps[-1]))
+    slot = ("progress", rule.id, steps[-1].before._key(rule, _key(rule.keys, steps[-1])))
     advanced = [(n, step) for n, step in enumerate(steps, 1) if step.after[slot] > step.before[slot]]
     made = [*advanced[len(advanced) - len(rule.sequence) + 1 :], (len(steps), steps[-1])]
     between = f", with no {join_words(rule.unless.actions)} between" if rule.unless else ""
-    return f"the forbidden order ran: {_in_order(made)}{between}"
+    return f"the forbidden order ran: {_in_order(made, steps)}{between}"
 
 
 def _approval(rule: rules.ApprovalRequired, steps: Sequence[Step]) -> str:
     last = steps[-1]
-    what = f"{last.actor} called {last.call}"
+    what = f"{_caller(last, steps)} called {last.call}"
     if rule.approved_by is None:
         return f"{what} and no person was asked"
-    slot = ("approvers", rule.id, _key(rule.keys, last))
+    slot = ("approvers", rule.id, last.before._key(rule, _key(rule.keys, last)))
     if last.before[slot]:
         return f"{what} on its own approval alone"
     for number in range(len(steps) - 1, 0, -1):
@@ -184,7 +253,8 @@ def _approval(rule: rules.ApprovalRequired, steps: Sequence[Step]) -> str:
         if step.before[slot]:
             fate = "revoked" if _matches(rule.revoked_by, step) else "used up"
             return f"{what} after its approval was {fate} by {step.call} at step {number}"
-    others = [str(step.call) for step in steps[:-1] if _matches(rule.approved_by, step)]
+    approvals = (step for step in steps[:-1] if not step.failed and _matches(rule.approved_by, step))
+    others = [f"{step.call}{_where(step, steps)}" for step in approvals]
     if others:
         return f"{what}, but the only approval was {join_words(others)}"
     return f"{what} with no {join_words(rule.approved_by.actions)} before it"
@@ -214,7 +284,9 @@ def hops_of(label: str, steps: Sequence[Step], rule: SensitiveDataFlow) -> list[
         source = next(each for each in candidates if label in step.before.labels(each))
         hops.insert(0, Hop(source, holder, number))
         holder = source
-        number = next((n for n in range(number - 1, 0, -1) if label not in steps[n - 1].before.labels(holder)), 0)
+        # Each conversation has its own context, so the label is looked for in the one from which it has just come.
+        earlier = ((n, steps[n - 1].before.within(step.conversation)) for n in range(number - 1, 0, -1))
+        number = next((n for n, state in earlier if label not in state.labels(holder)), 0)
         if number:
             step = steps[number - 1]
             arrivals = (each.sources for each in step.deliveries if each.target == holder and label in each.labels)

@@ -137,7 +137,7 @@ class Audit(display.Displayed):
     @cached_property
     def result(self) -> Result:
         """The check of `project`, which gives the verdict."""
-        spec = replace(self.project.spec, other_warnings=self.warnings)
+        spec = replace(self.project.spec, other_warnings=self.warnings, is_generated=True)
         return check(with_baseline(spec, self._baseline), self._settings)
 
     @cached_property

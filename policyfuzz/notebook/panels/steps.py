@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import ipywidgets as w
@@ -31,15 +32,17 @@ _WRAPPING = {"flex_flow": "row wrap"}
 
 
 class _CallForm(w.HBox):  # type: ignore[misc]
-    """The actor and the arguments of one action."""
+    """The actor and the arguments of one action, and its outcome if it can fail."""
 
     def __init__(self, action: Action, send: Callable[[Callable[[], Call]], None]) -> None:
         self._action = action
         self._actor = self._field("Actor", action.by)
         self._fields = {name: self._field(name, kind) for name, kind in action.args.items()}
         self.answer = dropdown("If asked", list(_ANSWERS), lambda _: None, seen=True)
+        self._outcome = dropdown("The call", ["succeeds", "fails"], lambda _: None, seen=True)
+        outcome = [self._outcome] if action.can_fail else []
         go = button("Try", partial(send, self._call), button_style="primary")
-        super().__init__([self._actor, *self._fields.values(), self.answer, go], layout=_WRAPPING)
+        super().__init__([self._actor, *self._fields.values(), self.answer, *outcome, go], layout=_WRAPPING)
         self.add_class("pf-form")
 
     @staticmethod
@@ -67,7 +70,8 @@ class _CallForm(w.HBox):  # type: ignore[misc]
 
     def _call(self) -> Call:
         args = {name: self._value(name, field, self._action.args[name]) for name, field in self._fields.items()}
-        return Call(self._action.id, args, self._actor.value, _ANSWERS[self.answer.value])
+        answer, failed = _ANSWERS[self.answer.value], self._outcome.value == "fails"
+        return Call(self._action.id, args, self._actor.value, answer, failed=failed)
 
 
 class StepsPanel(w.VBox):  # type: ignore[misc]
@@ -91,7 +95,9 @@ class StepsPanel(w.VBox):  # type: ignore[misc]
         actions = [(printable(name), name) for name in spec.model.actions]
         self._action = dropdown("Try from here", actions, lambda _: self._go(lambda walk: walk), seen=True)
         top = w.HBox([self._pickers, *self._moves.values(), self._again], layout=_WRAPPING)
-        trying = w.HBox([self._action, self._forms], layout=_WRAPPING).add_class("pf-form")
+        self._conversation = dropdown("Conversation", self._walk.conversations, lambda _: None, seen=True)
+        where = [self._conversation] if spec.model.has_conversations else []
+        trying = w.HBox([self._action, *where, self._forms], layout=_WRAPPING).add_class("pf-form")
         super().__init__([top, trying, self._error, self._shown])
 
     def _make_picker(self, topics: tuple[RuleOrGoal, ...]) -> w.Dropdown:
@@ -111,7 +117,7 @@ class StepsPanel(w.VBox):  # type: ignore[misc]
         revision, moves = self._session.revision, []
         if witness:  # the approver is the one that its search assumed
             minded = {"rule": (witness.id,), "goal": revision.checked.rules, "project": ()}[witness.kind]
-            moves = [PlannedCall(Call(step.action, step.args, step.actor, approved), minded) for step in witness.steps]
+            moves = [PlannedCall(replace(step.bare_call, approved=approved), minded) for step in witness.steps]
         self._walk = self._chosen = Walk.of(revision.project, moves, witness.start if witness else {})
         self._topic, self._error.value = topic, ""
         self._about = wording.sentence(witness.explanation) if witness else "Try any call from the start."
@@ -144,7 +150,8 @@ class StepsPanel(w.VBox):  # type: ignore[misc]
         self._go(lambda walk: walk.at(0 if calls is None else walk.position + calls))
 
     def _try(self, call: Callable[[], Call]) -> None:
-        self._go(lambda walk: walk.trying(call()))
+        conversation = self._conversation.value if self._walk.spec.model.has_conversations else None
+        self._go(lambda walk: walk.trying(replace(call(), conversation=conversation)))
 
     def _drop_tries(self) -> None:
         self._go(lambda _: self._chosen)
@@ -174,6 +181,8 @@ class StepsPanel(w.VBox):  # type: ignore[misc]
         self._moves["Forward"].disabled = self._moves["Last"].disabled = walk.position == len(walk.steps)
         has_tries = walk.moves != self._chosen.moves
         show(self._again, has_tries)
+        chosen, self._conversation.options = self._conversation.value, walk.conversations
+        set_value(self._conversation, chosen if chosen in walk.conversations else walk.conversations[0])
         [form] = self._forms.display([self._action.value])
         show(form.answer, any(entry.effect == "ask" for entry in walk.spec.permissions_by_action[self._action.value]))
         self._shown.value = views.walked(walk, "With calls of your own." if has_tries else self._about)

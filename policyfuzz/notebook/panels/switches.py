@@ -61,12 +61,16 @@ class EntriesPanel(w.VBox):  # type: ignore[misc]
 
     def display(self) -> None:
         entries = self._session.revision.entries(self._section)
+        has_scopes = self._section == "budgets" and self._session.revision.spec.model.has_conversations
         keys = self._pager.select(list(entries), lambda key: str(entries[key][0]))
         for key, row in zip(keys, self._rows.display(keys), strict=True):
             (entry, on), (toggle, box, summary) = entries[key], row.children
             set_value(toggle, on)
             set_value(box, str(entry["limit"]) if self._section == "budgets" else condition_of(entry))
-            box.disabled, summary.value = not on, _summary(entry)
+            box.disabled, summary.value = (
+                not on,
+                _summary(entry | ({"scope": entry.get("scope", "shared")} if has_scopes else {})),
+            )
         self._hint.value = text(
             _ENTRY_HINTS[self._section] if entries else f"There are no {self._section}.", "opacity:.7"
         )

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -175,9 +176,14 @@ def _notes(result: Result) -> list[str]:
     return found + [f"baseline: {each}" for each in (result.baseline.stale if result.baseline is not None else ())]
 
 
-def _step_line(number: int, step: Step) -> str:
-    parts = [f"{number}. {step.actor} calls {step.call}"]
+def _step_lines(steps: Sequence[Step]) -> list[str]:
+    return list(map(_step_line, itertools.count(1), steps, wording.callers(steps)))
+
+
+def _step_line(number: int, step: Step, caller: str) -> str:
+    parts = [f"{number}. {caller} calls {step.call}"]
     parts.append(f"permitted by {wording.permitted_by(step)}" if step.happened else f"{step.refusal}: {step.reason}")
+    parts += [f"the call failed: {wording.FAILURE}"] if step.failed else []
     parts += wording.arrows(step.changes) + wording.arrows(step.budgets, "budget ")
     parts += wording.arrows(step.totals, "total ") + [f"breaks {rule}" for rule in step.breaks]
     return "; ".join(parts)
@@ -202,7 +208,9 @@ def log(result: Result) -> AlertLog:
         alerts.append(_with_path(alert, each.witness, spec) if each.witness and each.witness.steps else alert)
     # Rules that hold are listed too, so that the log says what was checked.
     checked = [_kind(spec, "rule", key, "COUNTEREXAMPLE") for key in spec.rules]
-    return AlertLog(str(result.verdict), result.exit_code, result.reasons, alerts, _notes(result), checked)
+    # A log has no headline, which is where the other formats say what a proof covers.
+    proven = [f"proven: {wording.headline(result)}"] if result.verdict == "VERIFIED" and result.covers else []
+    return AlertLog(str(result.verdict), result.exit_code, result.reasons, alerts, proven + _notes(result), checked)
 
 
 def _level(concern: _Concern) -> Literal["error", "warning", "note"]:
@@ -256,8 +264,8 @@ def _with_path(alert: Alert, witness: Witness, spec: Spec) -> Alert:
     """Each call points at every permission entry that let it through, or at its action if there are no entries."""
     entries = {entry.id: entry.place for entry in spec.entries}
     visits = [
-        (number, step, place)
-        for number, step in enumerate(witness.steps, 1)
+        (line, place)
+        for line, step in zip(_step_lines(witness.steps), witness.steps, strict=True)
         for place in [entries[key] for key in step.permissions] or [spec.model.actions[step.action].place]
     ]
     title = f"{wording.title(witness)}: {wording.length(witness)}"
@@ -266,8 +274,8 @@ def _with_path(alert: Alert, witness: Witness, spec: Spec) -> Alert:
     if len(visits) > _PATH_LENGTH:
         visits = visits[: _PATH_LENGTH // 2] + visits[-_PATH_LENGTH // 2 :]
         title += "; the middle is not shown"
-    located = {place: positions.of_place(place) for place in {place for _, _, place in visits}}
-    path = [Pointer(located[place], _step_line(n, step), order) for order, (n, step, place) in enumerate(visits, 1)]
+    located = {place: positions.of_place(place) for place in {place for _, place in visits}}
+    path = [Pointer(located[place], line, order) for order, (line, place) in enumerate(visits, 1)]
     return replace(alert, path=path, path_title=title)
 
 
@@ -302,4 +310,4 @@ def _case(group: str, name: str, found: list[_Concern], output: list[str]) -> Su
 def _lines(concern: _Concern) -> list[str]:
     steps = concern.witness.steps if concern.witness and not concern.routes else ()
     where = f"{concern.position.path}:{concern.position.line}"
-    return [f"{where}: {concern.message}", *(_step_line(number, step) for number, step in enumerate(steps, 1))]
+    return [f"{where}: {concern.message}", *_step_lines(steps)]

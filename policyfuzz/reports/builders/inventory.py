@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from policyfuzz.base.text import count, join_words
 from policyfuzz.language import matrix
-from policyfuzz.language.spec import Budget, Permission, Spec
+from policyfuzz.language.spec import Budget, Permission, Spec, Store, Variable
 from policyfuzz.reports import meanings, wording
 from policyfuzz.reports.meanings import ALL
 from policyfuzz.reports.model import (
@@ -64,6 +64,9 @@ def what_was_checked(spec: Spec, listed: list[Listing], medium: Medium) -> Itera
     """A page shows the short lists and points to the long ones. A comment folds them all."""
     if not spec.permissions:
         yield Paragraph(Strong("Every call is allowed." if spec.permissions is None else "No call is allowed."))
+    if spec.model.has_conversations:
+        many = Strong("Any number of conversations run, in any order.")
+        yield Paragraph((many, " Each has every actor, with a context of its own."))
     if not spec.attentive:
         careless = Strong("The approver is careless:")
         yield Paragraph((careless, " ", Verbatim("ask"), " is the same as ", Verbatim("allow"), "."))
@@ -93,6 +96,10 @@ def _outline(spec: Spec) -> Block:
     entries = join_words((each.id for each in spec.entries), 12) or "none"
     rows.append(("permissions", "none: every call is allowed" if spec.permissions is None else entries))
     rows += [("budgets", join_words((each.id for each in spec.budgets), 12))] if spec.budgets else []
+    if model.has_conversations:
+        scoped: tuple[Variable | Store | Budget, ...] = (*model.state.values(), *model.stores.values(), *spec.budgets)
+        own = join_words((each.id for each in scoped if model.is_per_conversation(each)), 12)
+        rows.append(("conversations", "any number" + (own and f", each with its own {own}")))
     says = [(f"rule {key}", meanings.meaning(rule)) for key, rule in spec.rules.items()]
     says += [(f"goal {key}", meanings.meaning(goal)) for key, goal in spec.goals.items()]
     title = "Project" + (f" {spec.id}" if spec.id else "") + (f": {spec.description}" if spec.description else "")
@@ -171,7 +178,8 @@ def _state(spec: Spec) -> Listing:
         [Verbatim(variable.id), Verbatim(meanings.cells(variable)), meanings.start(variable), variable.description]
         for variable in spec.model.state.values()
     ]
-    return Listing("state variable", ["State", "Range", "Starts as", "Description"], rows)
+    listing = Listing("state variable", ["State", "Range", "Starts as", "Description"], rows)
+    return _with_scopes(listing, spec, spec.model.state.values())
 
 
 def _stores(spec: Spec) -> Listing:
@@ -179,7 +187,17 @@ def _stores(spec: Spec) -> Listing:
         [each.id, join_words(sorted(each.labels), ALL), "external" if each.external else "internal", each.description]
         for each in spec.model.stores.values()
     ]
-    return Listing("store", ["Store", "Holds at the start", "Where", "Description"], rows)
+    listing = Listing("store", ["Store", "Holds at the start", "Where", "Description"], rows)
+    return _with_scopes(listing, spec, spec.model.stores.values())
+
+
+def _with_scopes(listing: Listing, spec: Spec, entries: Iterable[Variable | Store | Budget]) -> Listing:
+    """With a column before the description, in a project where the scope makes a difference."""
+    if not spec.model.has_conversations:
+        return listing
+    scopes = ("each conversation" if each.scope == "conversation" else "shared" for each in entries)
+    rows = [[*row[:-1], scope, row[-1]] for row, scope in zip(listing.rows, scopes, strict=True)]
+    return Listing(listing.noun, [*listing.headers[:-1], "Scope", listing.headers[-1]], rows)
 
 
 def _tools(entry: Permission | Budget, most_names: int) -> str:
@@ -215,4 +233,5 @@ def _budgets(spec: Spec, most_names: int) -> Listing:
         ]
         for budget in spec.budgets
     ]
-    return Listing("budget", ["Budget", "Limit", "Tool", "Charge", "Per", "Reset by", "Description"], rows)
+    listing = Listing("budget", ["Budget", "Limit", "Tool", "Charge", "Per", "Reset by", "Description"], rows)
+    return _with_scopes(listing, spec, spec.budgets)

@@ -37,9 +37,11 @@ def of_trace(trace: Trace, medium: Medium) -> Report:
 
 
 def of_judgement(judgement: Judgement, medium: Medium) -> Report:
+    steps = [each.step for each in judgement.rulings]
+    calls = map(witnesses.call_line, steps, wording.callers(steps))
     rows: list[list[Content]] = [
-        [f"{number}.", wording.badge(each.decision), Verbatim(witnesses.call_line(each.step)), [*each.reasons]]
-        for number, each in enumerate(judgement.rulings, 1)
+        [f"{number}.", wording.badge(each.decision), Verbatim(call + " (failed)" * each.step.failed), [*each.reasons]]
+        for number, (each, call) in enumerate(zip(judgement.rulings, calls, strict=True), 1)
     ]
     table, decision = Table(["#", "Decision", "Call", "Why"], rows), judgement.decision
     headline = f"the strongest decision among {count(len(rows), 'call')}"

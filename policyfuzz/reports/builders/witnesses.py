@@ -40,7 +40,7 @@ _STEP_HEADERS = ("Step", "Actor", "Call", "Permitted by", "Before \u2192 after",
 
 
 def of_step(step: Step, medium: Medium) -> Report:
-    return Report(steps([step], medium) if medium.folds else [_step_lines(step, "")])
+    return Report(steps([step], medium) if medium.folds else [_step_lines(step, wording.callers([step])[0], "")])
 
 
 def of_witness(witness: Witness, medium: Medium) -> Report:
@@ -56,43 +56,48 @@ def steps(listed: Sequence[Step], medium: Medium) -> list[Block]:
     half = 1000 if medium.standalone else 30 if medium.folds else 50
     shown = [(n, step) for n, step in enumerate(listed, 1) if n <= half or n > len(listed) - half]
     gap = count(len(listed) - len(shown), "more step") if len(shown) < len(listed) else ""
+    callers = wording.callers(listed)
     if not medium.folds:
-        lines: list[Block] = [_step_lines(step, f"{n:>{len(str(len(listed)))}}. ") for n, step in shown]
+        lines: list[Block] = [_step_lines(step, callers[n - 1], f"{n:>{len(str(len(listed)))}}. ") for n, step in shown]
         if gap:
             lines.insert(half, Paragraph(f"... {gap}, all of them in the JSON"))
         return [Group(lines)]
-    rows = [_step_row(n, step) for n, step in shown]
+    rows = [_step_row(n, step, callers[n - 1]) for n, step in shown]
     if gap:
         rows.insert(half, (["\u2026", "", Muted(gap), "", "", ""], None))
     tones = {position: tone for position, (_, tone) in enumerate(rows) if tone}
     return [Table(_STEP_HEADERS, [cells for cells, _ in rows], tones, is_sequence=True)]
 
 
-def call_line(step: Step) -> str:
-    return f"{step.actor}: {step.call}" if step.actor else str(step.call)
+def call_line(step: Step, caller: str) -> str:
+    return f"{caller}: {step.call}" if caller else str(step.call)
 
 
-def _step_lines(step: Step, number: str) -> Block:
+def _step_lines(step: Step, caller: str, number: str) -> Block:
     if not step.happened:
         rows = [("refused", f"{step.reason} ({step.refusal})")]
     else:
         rows = [("permitted by", wording.permitted_by(step))]
+        rows += [("FAILED", wording.FAILURE)] if step.failed else []
         rows += [("changed", str(change)) for change in step.changes]
         rows += [("budget", str(total)) for total in step.budgets]
         rows += [("total", str(total)) for total in step.totals]
         rows += [("BREAKS", ", ".join(step.breaks))] if step.breaks else []
-    return Paragraph([number + call_line(step), *(f"{' ' * len(number)}  {label:<12}  {text}" for label, text in rows)])
+    details = (f"{' ' * len(number)}  {label:<12}  {text}" for label, text in rows)
+    return Paragraph([number + call_line(step, caller), *details])
 
 
-def _step_row(number: int, step: Step) -> tuple[list[Content], Tone | None]:
+def _step_row(number: int, step: Step, caller: str) -> tuple[list[Content], Tone | None]:
     call: list[Phrase] = [Verbatim(step.call)]
+    if step.failed:
+        call.append((Badge("failed", "plain"), f" {wording.FAILURE}"))
     if step.breaks:
         call.append(Badge(f"breaks {join_words(step.breaks)}", "bad"))
     elif not step.happened:
         call.append((Badge(str(step.refusal), "doubt"), f" {step.reason}"))
     totals = wording.arrows(step.budgets, "budget ") + wording.arrows(step.totals, "total ")
     permitted = wording.permitted_by(step) if step.happened else ""
-    cells: list[Content] = [str(number), step.actor, call, permitted, [*wording.arrows(step.changes)], [*totals]]
+    cells: list[Content] = [str(number), caller, call, permitted, [*wording.arrows(step.changes)], [*totals]]
     return cells, "bad" if step.breaks else None if step.happened else "doubt"
 
 

@@ -15,6 +15,7 @@ from policyfuzz.language.templates import Template
 from policyfuzz.language.values import Type
 from policyfuzz.reports.graphs.canvas import AMBER, HARM, RED, Graph, canvas, caption, edge_label, snake
 from policyfuzz.reports.graphs.labels import label
+from policyfuzz.simulator.steps import conversations_of
 from policyfuzz.system.compiler import Compiler
 from policyfuzz.system.encoding import Encoding
 from policyfuzz.system.parametric.instances import with_ids
@@ -77,7 +78,9 @@ def _node(model: Model, group: tuple[str, ...], hops: list[Hop]) -> dict[str, st
 
 
 def _arrow(witness: Witness, hop: Hop, look: dict[str, str]) -> dict[str, str]:
-    return {"label": edge_label([f"{hop.step}. {witness.steps[hop.step - 1].action}"])} | look
+    step = witness.steps[hop.step - 1]
+    where = [f"in {step.conversation}"] * (len(conversations_of(witness.steps)) > 1)
+    return {"label": edge_label([f"{hop.step}. {step.action}", *where, *["which fails"] * step.failed])} | look
 
 
 def _path_alone(model: Model, witness: Witness, hops: list[Hop], steering: list[Hop], key: list[str]) -> str:
@@ -121,7 +124,8 @@ def draw(spec: Spec, witness: Witness | None) -> Graph:
         if (source, target) not in drawn:
             edges[node[group_of[source]], node[group_of[target]]][tool] = None
     crowded = len(node) < len(group_of) or len(edges) > _MOST_EDGES_BESIDE_A_LEAK or len(hops) > _MOST_HOPS_IN_A_ROW
-    if witness and hops and crowded:
+    # An actor has a context in each conversation, so one node for it would show a path that does not exist.
+    if witness and hops and (crowded or len(conversations_of(witness.steps)) > 1):
         return Graph(_path_alone(model, witness, hops, steering, key), description)
     labelled = len(edges) <= _MOST_LABELLED_EDGES
     graph = canvas(rankdir="LR", nodesep="0.42", ranksep="0.3" if labelled else "1.4", **caption(*key))

@@ -1,4 +1,4 @@
-"""Boxes in order down the page, each in the column of its actor.
+"""Boxes in order down the page, each in the lane of its actor or its conversation.
 
 Graphviz has no lanes, so every place is worked out here, in points from the top left, and pinned.
 """
@@ -21,9 +21,9 @@ _TURN = {"class": "turn", "shape": "point", "style": "invis"}
 
 
 class LaneBox(NamedTuple):
-    """A box that stands for the calls of several `actors` lies across their lanes."""
+    """`lanes` names them by their headings. A box that stands for calls in several lies across them all."""
 
-    actors: Sequence[str]
+    lanes: Sequence[str]
     lines: Sequence[str]
     look: Mapping[str, str]
 
@@ -43,14 +43,14 @@ class _Area(NamedTuple):
         return {"pos": f"{x / 72:.4f},{-y / 72:.4f}!", "width": f"{width / 72:.4f}", "height": f"{height / 72:.4f}"}
 
 
-def _lanes(boxes: Sequence[LaneBox], actors: Sequence[str], columns: int) -> dict[str, _Area]:
-    """The area of each actor's heading, which is as wide as the boxes below it."""
-    height = max(box_size([actor], columns)[1] for actor in actors)
+def _lanes(boxes: Sequence[LaneBox], names: Sequence[str], columns: int) -> dict[str, _Area]:
+    """The area of each lane's heading, which is as wide as the boxes below it."""
+    height = max(box_size([name], columns)[1] for name in names)
     lanes, left = {}, 0.0
-    for actor in actors:
-        texts = [[actor], *(box.lines for box in boxes if box.actors[0] == actor)]
+    for name in names:
+        texts = [[name], *(box.lines for box in boxes if box.lanes[0] == name)]
         width = max(box_size(lines, columns)[0] for lines in texts)
-        lanes[actor] = _Area(left, 0, left + width, height)
+        lanes[name] = _Area(left, 0, left + width, height)
         left += width + 2 * _PADDING + _BETWEEN_LANES
     return lanes
 
@@ -58,7 +58,7 @@ def _lanes(boxes: Sequence[LaneBox], actors: Sequence[str], columns: int) -> dic
 def _areas(boxes: Sequence[LaneBox], lanes: Mapping[str, _Area], columns: int) -> Iterator[_Area]:
     above = list(lanes.values())
     for number, box in enumerate(boxes):
-        left, right = min(lanes[actor].left for actor in box.actors), max(lanes[actor].right for actor in box.actors)
+        left, right = min(lanes[name].left for name in box.lanes), max(lanes[name].right for name in box.lanes)
         height, last = box_size(box.lines, columns)[1], above[-1]
         top = max(area.bottom for area in above if area.left < right and left < area.right)
         top += _ARROW if number else _PADDING
@@ -81,16 +81,16 @@ def _arrow(graph: graphviz.Digraph, number: int, start: _Area, end: _Area) -> No
 
 
 def draw(boxes: Sequence[LaneBox]) -> str:
-    """DOT for the neato layout. The lanes stand in the order in which their actors first appear."""
-    actors = list(dict.fromkeys(actor for box in boxes for actor in box.actors))
-    columns = {2: 52, 3: 42}.get(len(actors), 32)
-    lanes = _lanes(boxes, actors, columns)
+    """DOT for the neato layout. The lanes stand in the order in which they are first used."""
+    names = list(dict.fromkeys(name for box in boxes for name in box.lanes))
+    columns = {2: 52, 3: 42}.get(len(names), 32)
+    lanes = _lanes(boxes, names, columns)
     areas = list(_areas(boxes, lanes, columns))
     graph = canvas(layout="neato")
-    for number, (actor, heading) in enumerate(lanes.items()):
+    for number, (name, heading) in enumerate(lanes.items()):
         lane = _Area(heading.left - _PADDING, -_PADDING, heading.right + _PADDING, areas[-1].bottom + _PADDING)
         graph.node(f"lane{number}", "", **_LANE, **lane.pinned())
-        graph.node(f"actor{number}", label([actor], width=columns), **_HEADING, **heading.pinned())
+        graph.node(f"actor{number}", label([name], width=columns), **_HEADING, **heading.pinned())
     for number, (box, area) in enumerate(zip(boxes, areas, strict=True)):
         graph.node(f"s{number}", label(box.lines, left=True, width=columns), **box.look, **area.pinned())
     for number, (start, end) in enumerate(itertools.pairwise(areas)):

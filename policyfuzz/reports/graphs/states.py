@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from policyfuzz.base.errors import UsageError, require_count
@@ -18,10 +18,11 @@ from policyfuzz.reports.graphs.labels import label
 from policyfuzz.simulator.history import broken_at_start
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.starts import started, whole_start, with_example_ids
-from policyfuzz.simulator.state import State, cell_name
-from policyfuzz.simulator.steps import Call, Step
+from policyfuzz.simulator.state import FIRST_CONVERSATION, State, cell_name, without_conversation
+from policyfuzz.simulator.steps import Call, Step, conversations_of
 
 _MOST_CALLS = 2000
+_CONVERSATIONS = (FIRST_CONVERSATION, "conversation_2")  # two show what they share, and more would crowd the page
 _MOST_EDGES = 14
 _PAGE = 820  # pixels
 _HISTORY = {
@@ -37,16 +38,25 @@ def _calls(spec: Spec) -> list[Call]:
     if sum(math.prod(each.size for each in action.fields.values()) for action in actions) > _MOST_CALLS:
         raise UsageError(f"a state graph is for small projects, and this one has over {_MOST_CALLS:,} different calls")
     return [
-        Call(action.id, dict(zip(action.args, values, strict=True)), str(actor))
+        Call(action.id, dict(zip(action.args, values, strict=True)), str(actor), conversation=name, failed=failed)
+        for failed in (False, True)
+        for name in (_CONVERSATIONS if spec.model.has_conversations else [None])
         for action in actions
+        if action.can_fail or not failed
         for actor, *values in itertools.product(action.by.values, *(each.values for each in action.args.values()))
     ]
 
 
-def _one_case(spec: Spec) -> str:
-    """Which of the project's many starts is drawn."""
+def _has_own_slots(state: State) -> bool:
+    """Whether some conversation differs from a new one."""
+    return any(key != without_conversation(key) for _, _, key in state.slots)
+
+
+def _one_case(spec: Spec, states: Iterable[State]) -> str:
+    """Which of the project's many starts is drawn, and with how many conversations if they differ in these states."""
     model = spec.model
-    told = [f"{len(ids)} {name} ids" for name, ids in model.ids.items()]
+    told = [f"{len(_CONVERSATIONS)} conversations"] * any(map(_has_own_slots, states))
+    told += [f"{len(ids)} {name} ids" for name, ids in model.ids.items()]
     return join_words(told + [f"{name} starting at {value_text(model.state[name].default)}" for name in model.unknowns])
 
 
@@ -61,6 +71,7 @@ def _facts(state: State) -> list[str]:
             fact = f"{cell_name(name, key)}: signed by {shown}"
         else:
             fact = f"{_HISTORY.get(kind, '')} {cell_name(name, key)} = {shown}".strip()
+        fact += "" if key == without_conversation(key) else f" in {key[0]}"
         facts.append((kind not in ("cell", "labels"), fact))  # the model's own state before what the rules remember
     return [fact for _, fact in sorted(facts)[:5]] + ([f"and {len(facts) - 5} more"] if len(facts) > 5 else [])
 
@@ -85,6 +96,12 @@ def _arrow(steps: list[Step]) -> dict[str, str]:
     else:
         text = [*actions[:2], "..."] if len(actions) > 2 else actions
         text.append(f"({len(steps)} calls)")
+    if len(names := conversations_of(steps)) == 1 and any(
+        _has_own_slots(step.before) or _has_own_slots(step.after) for step in steps
+    ):
+        text.append(f"in {names[0]}")
+    if all(step.failed for step in steps):
+        text.append("if it fails")
     if all(step.asked for step in steps):
         text.append("if a person approves")
     return {"label": edge_label(text)} | ({"color": RED, "fontcolor": RED} if steps[0].breaks else {})
@@ -107,12 +124,16 @@ def draw(spec: Spec, max_states: int) -> Graph:
     require_count("max_states", max_states, 1)
     spec = with_example_ids(spec)
     spec, calls = started(replace(spec, goals={}), whole_start(spec.model)), _calls(spec)
-    start, only = State(spec.model), _one_case(spec)
+    start = State(spec.model)
 
     @functools.cache
     def moves(state: State) -> list[Step]:
-        steps = (attempt(spec, state, call, ()) for call in calls)
-        return [step for step in steps if step.happened and (step.breaks or step.after != state)]
+        # A call that does the same in another conversation, or when it fails, is drawn once.
+        distinct: dict[object, Step] = {}
+        for step in (attempt(spec, state, call, ()) for call in calls):
+            if step.happened and (step.breaks or step.after != state):
+                distinct.setdefault((step.actor, str(step.call), step.breaks, step.breaks or step.after), step)
+        return list(distinct.values())
 
     levels = _levels(start, moves, max_states + 1, max_states + 1)
     whole = sum(map(len, levels)) <= max_states
@@ -121,6 +142,7 @@ def draw(spec: Spec, max_states: int) -> Graph:
         wide = any(len(level) > narrow for level in levels)
         levels = _levels(start, moves, max(1, max_states // 2) if wide else max_states, narrow)
     names = {state: f"s{number}" for number, state in enumerate(itertools.chain(*levels))}
+    only = _one_case(spec, names)
     boxes = {name: {"label": label(_facts(state), left=True, width=44)} for state, name in names.items()}
     at_start = [f"BREAKS {rule.id}" for rule in spec.rules.values() if broken_at_start(rule, start)]
     boxes["s0"] = {"label": label(["start", *at_start])} | (HARM if at_start else {"penwidth": "2"})

@@ -1,4 +1,4 @@
-"""A witness as numbered calls that snake down the page, or that pass between the lanes of several actors."""
+"""A witness as numbered calls that snake down the page, or that pass between the lanes of conversations or actors."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from policyfuzz.reports import starts, wording
 from policyfuzz.reports.graphs import lanes
 from policyfuzz.reports.graphs.canvas import DOUBT, FOLDED, GOOD, HARM, Graph, box_size, canvas, snake
 from policyfuzz.reports.graphs.labels import label
-from policyfuzz.simulator.steps import Step, Total
+from policyfuzz.simulator.steps import Step, Total, conversations_of
 
 _MOST_BOXES = 48
 _MOST_CHANGES = 4
@@ -46,11 +46,14 @@ def _lines(steps: Sequence[Step], span: range) -> Iterator[str]:
     if len(span) == 1:
         yield f"{span.stop}.  {step.actor}" + (", a person approves" if step.asked else "")
         yield str(step.call)
+        yield from ["FAILS, so only labels move"] * step.failed
         changes = [str(change).replace("->", "\u2192") for change in step.changes]
     else:
         same = len({steps[index].call for index in span}) == 1
         yield f"{span.start + 1} to {span.stop}.  {step.actor if same else ''}"
         yield f"{len(span)} more of {step.call}" if same else f"{len(span)} more calls"
+        if failures := sum(steps[index].failed for index in span):
+            yield f"{failures} of them FAIL"
         changes = [f"{each.name} ends at {each.after}" for each in step.changes if same and isinstance(each.after, int)]
     yield _permitted(steps[span.start : span.stop])
     yield from (f"\u2022 {change}" for change in changes[:_MOST_CHANGES])
@@ -77,6 +80,17 @@ def _in_rows(boxes: Sequence[Sequence[str]], looks: Sequence[dict[str, str]]) ->
     return str(graph.source)
 
 
+def _look(steps: Sequence[Step], span: range) -> dict[str, str]:
+    return FOLDED if len(span) > 1 else DOUBT if steps[span.start].failed else {}
+
+
+def _lane_names(steps: Sequence[Step]) -> list[str]:
+    """The lane of each step: its conversation if there are several, or else its actor. Every box names its actor."""
+    if len(conversations_of(steps)) > 1:
+        return [str(step.conversation) for step in steps]
+    return [step.actor for step in steps]
+
+
 def draw(witness: Witness) -> Graph:
     ending, look = {
         "rule": (f"BREAKS {witness.id}", HARM),
@@ -89,11 +103,12 @@ def draw(witness: Witness) -> Graph:
     if facts := starts.facts(witness.start):
         more = [f"{len(facts) - _MOST_CHANGES} more"] * (len(facts) > _MOST_CHANGES)
         boxes[0][:0] = ["At the start", *(f"\u2022 {fact}" for fact in facts[:_MOST_CHANGES] + more)]
-    looks = [*(FOLDED if len(span) > 1 else {} for span in spans[:-1]), look]
+    looks = [*(_look(witness.steps, span) for span in spans[:-1]), look]
     description = f"{wording.title(witness)}: {witness.explanation}"
-    if len({step.actor for step in witness.steps}) < 2:
+    names = _lane_names(witness.steps)
+    if len(set(names)) < 2:
         return Graph(_in_rows(boxes, looks), description)
-    actors = [list(dict.fromkeys(witness.steps[index].actor for index in span)) for span in spans]
+    used = [list(dict.fromkeys(names[index] for index in span)) for span in spans]
     return Graph(
-        lanes.draw([lanes.LaneBox(*box) for box in zip(actors, boxes, looks, strict=True)]), description, "neato"
+        lanes.draw([lanes.LaneBox(*box) for box in zip(used, boxes, looks, strict=True)]), description, "neato"
     )
