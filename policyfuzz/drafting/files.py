@@ -19,6 +19,9 @@ _MODEL_HEAD = """\
 # Until all are reviewed, findings are reported but nothing is called VERIFIED.
 version: 1
 
+# Any number of conversations run at once. The agent has a context in each, and they share the stores.
+conversations: any
+
 """
 _STORES_HEAD = """\
 # Reading a store gives the agent its labels; writing to one hands over all that the agent has read.
@@ -30,13 +33,12 @@ stores:
 """
 _POLICY_HEAD = """\
 # What must never happen. These are starter rules: change them, and add your own.
+# A rule's history, such as a total, spans all conversations unless the rule has `scope: conversation`.
 version: 1
 
 # While the rules are guesses, a repair asks a person where it would otherwise deny.
-repair: {prefer: ask}
-
-rules:
 """
+_HANDOFFS = "# No framework can pause for a person at a handoff, so there a repair denies.\n"
 PERMISSIONS = """\
 # What is enforced. This allows every call, as an agent with no guard would.
 # Put in what your system really enforces, or let `policyfuzz repair` propose it.
@@ -100,7 +102,11 @@ def _section(name: str, why: str, lines: list[str]) -> str:
 
 
 def agent_permissions_text(asks: Sequence[Data], budgets: Sequence[Data]) -> str:
-    limits = _section("budgets", "The agent's own limits on calls.", [f"- {inline(each)}" for each in budgets])
+    limits = _section(
+        "budgets",
+        "The agent's own limits on calls, which it counts afresh in each conversation.",
+        [f"- {inline(each)}" for each in budgets],
+    )
     return (_AGENT_PERMISSIONS + _indented([f"- {inline(each)}" for each in asks]) + "\n" + limits).rstrip() + "\n"
 
 
@@ -132,8 +138,12 @@ def _pairs(entries: Data | None) -> list[str]:
 
 def policy_text(tools: Sequence[GuessedTool]) -> str:
     rules = itertools.chain(*itertools.starmap(rule_lines, starter_rules(tools)))
+    handoffs = list(dict.fromkeys(each.tool.name for each in tools if each.in_agent.get("is_handoff")))
     return (
         _POLICY_HEAD
+        + _HANDOFFS * bool(handoffs)
+        + pair("repair", {"prefer": "ask"} | ({"never_ask": handoffs} if handoffs else {}))
+        + "\n\nrules:\n"
         + _indented(rules)
         + "\n# What must stay possible. These keep a repair from taking any tool away; real workflows protect more.\n"
         + "goals:\n"

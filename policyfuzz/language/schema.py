@@ -406,6 +406,7 @@ class LimitsShape(Shape):
 class RepairShape(Shape):
     keep: Literal["edits", "work"] = "work"
     prefer: Literal["deny", "ask"] = "deny"
+    never_ask: NamesField = ()
 
 
 class PolicyLabShape(Shape):

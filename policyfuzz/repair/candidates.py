@@ -66,12 +66,15 @@ class CandidateEdits:
         ]
         if "cap" in self.kinds:
             ways += self._capping(witness)
-        for step in breaking if "ask" in self.kinds and self.spec.attentive else ():
+        for step in filter(self._can_ask_at, breaking if "ask" in self.kinds else ()):
             ways += [Ask(tool=step.tool, resource=each, touches=(step.tool,)) for each in self._scopes(step)]
         for edit, alone in self._conditions.items():
             if any(_matches_any(alone, step) for step in (witness.steps if edit.kind == "deny" else breaking)):
                 ways.append(edit)
         return AnyOf(tuple(dict.fromkeys(ways)))
+
+    def _can_ask_at(self, step: Step) -> bool:
+        return self.spec.attentive and step.tool not in self.spec.repair.never_ask
 
     def _scopes(self, step: Step) -> list[str | None]:
         """The step's resource, if the tool has others, and None for the whole tool."""
@@ -83,7 +86,7 @@ class CandidateEdits:
         entries = matching_permissions(self.spec, step.before, action, {**step.args, ACTOR: step.actor})
         asks = [entry for entry in entries if entry.effect == "ask"]
         # Under `default: ask`, a call that loses its allow entries is put to a person, who refuses only a breach.
-        if not asks and (self.spec.default is None or (is_breach and self.spec.attentive)):
+        if not asks and (self.spec.default is None or (is_breach and self._can_ask_at(step))):
             yield AllOf(tuple(AnyOf(tuple(self._taking_out(entry, step))) for entry in entries))
         elif "remove" in self.kinds:  # narrowing an ask entry would expose any allow entry beneath it
             yield from (self._removal(entry) for entry in asks if entry is not self.spec.default)

@@ -9,6 +9,7 @@ keep it true.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple, assert_never, get_args
 
@@ -352,6 +353,9 @@ class DenyWhen(ConditionEdit):
     def _loss(self) -> str:
         return self._matched
 
+    def without_asking_at(self, tools: Collection[str]) -> tuple[DenyWhen | AskWhen, ...]:
+        return (self,)
+
 
 @dataclass(frozen=True, kw_only=True)
 class AskWhen(ConditionEdit):
@@ -366,6 +370,18 @@ class AskWhen(ConditionEdit):
     @property
     def _loss(self) -> str:
         return f"unattended {self._matched}"
+
+    def without_asking_at(self, tools: Collection[str]) -> tuple[DenyWhen | AskWhen, ...]:
+        """Edits that match the same calls, but deny those of these tools."""
+        if not any(tool in tools for tool in self.touches):
+            return (self,)
+        parts: list[DenyWhen | AskWhen] = []
+        for kind in (AskWhen, DenyWhen):
+            own = tuple(tool for tool in self.touches if (tool in tools) == (kind is DenyWhen))
+            cut = (each._replace(tools=tuple(tool for tool in each.tools if tool in own)) for each in self.clauses)
+            if clauses := tuple(each for each in cut if each.tools):
+                parts.append(kind(rule=self.rule, clauses=clauses, fit=self.fit, touches=own))
+        return tuple(parts)
 
     def _details(self) -> dict[str, Any]:
         # Every edit of the kind `ask` has these two keys, so that a reader of the JSON can treat them alike.

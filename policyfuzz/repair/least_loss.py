@@ -96,9 +96,9 @@ class LeastLoss:
         """The budgets and conditions that could close the rule, in the order in which to try them."""
         caps = self._candidates.caps_for(rule.id) if "cap" in self.trials.options.kinds else []
         conditions = self.trials.conditions(rule)
-        if self.trials.options.prefers_asking and any(edit.kind == "ask" for edit in conditions):
-            conditions = [edit for edit in conditions if edit.kind == "ask"]
-        return [*caps, *((edit,) for edit in conditions)]
+        if self.trials.options.prefers_asking and any(edits[0].kind == "ask" for edits in conditions):
+            conditions = [edits for edits in conditions if edits[0].kind == "ask"]
+        return [*caps, *conditions]
 
     @cached_property
     def _candidates(self) -> CandidateEdits:

@@ -87,7 +87,7 @@ class Trials:
         self._main_searches = WorkBudget(_CHECKS_OF_WORK * SEARCH_WORK * run.settings.effort)
         self._is_aside, self._examined = False, 0
         self._is_parametric = ModelChecker.for_verdict(self.spec, self.run).is_parametric
-        self._conditions: dict[str, list[DenyWhen | AskWhen]] = {}
+        self._conditions: dict[str, list[tuple[DenyWhen | AskWhen, ...]]] = {}
         self._fixes: dict[frozenset[AnyEdit], Fix] = {}
         self._goal_paths: dict[str, deque[tuple[Start, Sequence[Call]]]] = defaultdict(
             lambda: deque(maxlen=_PATHS_PER_GOAL)
@@ -102,12 +102,18 @@ class Trials:
         doubtful = (key for key, each in self.before.rules.items() if each.witness or each.method.stopped)
         return [self.spec.rules[key] for key in doubtful if self.unaccepted.get(key) != []]
 
-    def conditions(self, rule: Rule) -> list[DenyWhen | AskWhen]:
-        """The edits read off the rule that are of the kinds asked for, and that can be written."""
+    def conditions(self, rule: Rule) -> list[tuple[DenyWhen | AskWhen, ...]]:
+        """The ways to close the rule that were read off it, are of the kinds asked for, and can be written.
+
+        Each is one edit, or an ask together with a denial for the tools at which no one can be asked.
+        """
         if rule.id not in self._conditions:
             wanted = {"deny", "ask"}.intersection(self.options.kinds)
             read = self._reader.edits(rule) if wanted else ()
-            self._conditions[rule.id] = [edit for edit in read if edit.kind in wanted and self._is_writable(edit)]
+            ways = dict.fromkeys(edit.without_asking_at(self.spec.repair.never_ask) for edit in read)
+            self._conditions[rule.id] = [
+                way for way in ways if all(edit.kind in wanted and self._is_writable(edit) for edit in way)
+            ]
         return self._conditions[rule.id]
 
     def _is_writable(self, edit: DenyWhen | AskWhen) -> bool:

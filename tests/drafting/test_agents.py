@@ -5,6 +5,7 @@ from functools import partial
 from typing import Literal
 
 import pytest
+from support import replace_in
 
 import policyfuzz as pf
 from policyfuzz.drafting.agents.sketch import AgentSketch, CallLimit, ServerSketch, ToolSketch, defined, opaque
@@ -254,3 +255,62 @@ rules: [{id: none, kind: forbidden_action, action: wipe}]
 def test_anything_else_is_refused_with_advice(given):
     with pytest.raises(pf.UsageError):
         pf.import_agent(given)
+
+
+def limited_desk(limit=1):
+    return Team(AgentSketch("desk", (sketched(send_email),), limits=(CallLimit(limit, "send_email"),)))
+
+
+def test_each_conversation_of_a_draft_has_the_frameworks_limit_to_itself():
+    calls = [pf.Call("send_email", {"visibility": "private"}, conversation=name) for name in "aba"]
+    trace = pf.import_agent(limited_desk()).project.simulator().replay(calls)
+    assert [step.happened for step in trace.steps] == [True, True, False]
+
+
+def draft_without_conversations(folder):
+    pf.import_agent(limited_desk(), output=folder)
+    replace_in(folder / "model.yaml", "conversations: any\n", "")
+    replace_in(folder / "permissions.yaml", ", scope: conversation", "")
+
+
+def test_an_update_leaves_a_draft_of_one_conversation_as_it_is(tmp_path):
+    draft_without_conversations(folder := tmp_path / "draft")
+    before = pf.open_draft(folder).files
+    assert pf.import_agent(limited_desk(), output=folder, update=True).files == before
+    assert not any("dropped" in each for each in pf.import_agent(limited_desk(2), output=folder, update=True).changes)
+
+
+def test_an_update_gives_a_limit_its_scope_once_the_user_adds_conversations(tmp_path):
+    draft_without_conversations(folder := tmp_path / "draft")
+    replace_in(folder / "model.yaml", "version: 1\n", "version: 1\nconversations: any\n")
+    [budget] = pf.import_agent(limited_desk(), output=folder, update=True).spec.budgets
+    assert budget.scope == "conversation"
+
+
+def front_desk(is_handoff=True):
+    handoff = replace(opaque("transfer_to_back", "it runs a function as it hands over"), is_handoff=is_handoff)
+    return Team(AgentSketch("front", (sketched(read_email), sketched(send_email), handoff)))
+
+
+@pytest.mark.parametrize("keep", ["work", "edits"])
+def test_a_repair_never_asks_at_a_handoff(keep):
+    draft = pf.import_agent(front_desk())
+    assert not any("pay" in each for each in draft.warnings)
+
+    repair = draft.review("tools").review(tools=list(draft.unread)).project.repair(keep=keep)
+
+    effects = {name: {each.effect for each in own} for name, own in repair.project.spec.permissions_by_action.items()}
+    assert repair.status == "FOUND" and "ask" not in effects["transfer_to_back"]
+    assert keep == "edits" or ("ask" in effects["send_email"] and not repair.best.cost.loses_work)
+
+
+def test_an_update_lists_the_handoffs_that_the_draft_lacks(tmp_path):
+    pf.import_agent(front_desk(is_handoff=False), output=tmp_path / "draft")
+    choices = pf.import_agent(front_desk(), output=tmp_path / "draft", update=True).spec.repair
+    assert (choices.prefer, choices.never_ask) == ("ask", ("transfer_to_back",))
+
+
+def test_a_mistyped_tool_under_never_ask_is_an_error():
+    rules = [{"id": "r", "kind": "forbidden_action", "action": "wipe"}]
+    with pytest.raises(pf.ProjectError, match="unknown tool 'wipee'"):
+        pf.Project.from_dict({"version": 1, "repair": {"never_ask": "wipee"}, "actions": {"wipe": {}}, "rules": rules})

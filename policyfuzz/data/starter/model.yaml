@@ -3,6 +3,9 @@ version: 1
 id: shop
 description: A support agent that can refund customers.
 
+# Any number of chats run at once, and a verdict covers them all.
+conversations: any
+
 types:
   customer: [alice, bob]
 

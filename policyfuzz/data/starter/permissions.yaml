@@ -9,7 +9,7 @@ permissions:
     when: amount <= 60
 
 budgets:
-  # A running total for each customer. It is above the cap in policy.json:
+  # A running total for each customer, over all chats. It is above the cap in policy.json:
   # lower it to that cap and `policyfuzz test` passes.
   - id: refund-budget
     tool: refund

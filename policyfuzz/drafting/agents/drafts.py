@@ -45,7 +45,7 @@ def updated_team_draft(draft: Draft, team: Team) -> Draft:
         name: origin if (origin.server, origin.key) in now else replace(origin, in_agent={})
         for name, origin in updated.origins.items()
     }
-    return _with_unread(_with_enforcement(replace(updated, origins=FrozenMap(origins)), draft.origins))
+    return _with_unread(_with_handoffs(_with_enforcement(replace(updated, origins=FrozenMap(origins)), draft.origins)))
 
 
 def _with_names(draft: Draft, team: Team) -> Draft:
@@ -75,12 +75,30 @@ def _with_enforcement(draft: Draft, earlier: Mapping[str, Origin]) -> Draft:
         if section == "permissions" and new and draft.spec.permissions is None and not draft.spec.default:
             new.append({"id": "allow-all", "tool": "*"})  # as a project without the section does
         held = patch.data.get(section) or []
+        # A budget that an earlier version drafted has no scope, and would be shared once conversations are added.
+        unscoped = [each["id"] for each in held if "scope" in wanted.get(each.get("id"), ()) and "scope" not in each]
+        unscoped = [key for key in unscoped if key not in stale and draft.spec.model.has_conversations]
+        held = [each | {"scope": "conversation"} if each.get("id") in unscoped else each for each in held]
+        changes += [f"the agent counts it in each conversation, so it has that scope now: {key}" for key in unscoped]
         outdated = {*stale, *(each["id"] for each in new)}
-        if outdated:
+        if outdated or unscoped:
             patch.replace((section,), [*(each for each in held if each.get("id") not in outdated), *new])
         changes += _removals(held, before[section], outdated, [key for key in stale if key not in wanted])
         changes += [f"enforced by the agent: {inline(entry)}" for entry in new]
     return draft._patched(patches, changes=tuple(changes or [NO_CHANGE]))
+
+
+def _with_handoffs(draft: Draft) -> Draft:
+    """Keep a repair from asking at the handoffs that the project does not list yet."""
+    listed, tools = draft.spec.repair.never_ask, draft.spec.model.tools
+    handoffs = (each.definition.name for each in draft.origins.values() if each.in_agent.get("is_handoff"))
+    if not (new := [name for name in dict.fromkeys(handoffs) if name in tools and name not in listed]):
+        return draft
+    patches = draft._patches()
+    patch = patches.get("repair", patches["rules"])
+    patch.replace(("repair",), (patch.data.get("repair") or {}) | {"never_ask": [*listed, *new]})
+    changes = [each for each in draft.changes if each != NO_CHANGE]
+    return draft._patched(patches, changes=(*changes, *(f"a handoff, so no repair asks there: {each}" for each in new)))
 
 
 def _removals(held: list[Data], drafted: Mapping[str, Data], outdated: set[str], gone: list[str]) -> Iterator[str]:
@@ -93,7 +111,9 @@ def _removals(held: list[Data], drafted: Mapping[str, Data], outdated: set[str],
         lost = ", so removed" if key in written else "; if you wrote it under another id, only a guard applies it"
         yield f"no longer enforced by the agent{lost}: {key}"
     for key, entry in written.items():
-        if key in outdated and entry != drafted.get(key):
+        as_drafted = drafted.get(key, {})
+        scope = {"scope": as_drafted["scope"]} if "scope" in as_drafted else {}  # earlier versions wrote none
+        if key in outdated and scope | entry != as_drafted:
             yield f"this edit of yours was dropped; to keep it, add it under another id: {inline(entry)}"
 
 
@@ -132,5 +152,6 @@ def enforcement_of(origins: Mapping[str, Origin]) -> dict[str, dict[str, Data]]:
             budget["tool"] = list(dict.fromkeys([*budget["tool"], tool]))
             budget["limit"] = min(limit["limit"], budget.get("limit", limit["limit"]))
             budget |= {"reset_by": NEW_RUN} if limit["per_run"] else {}
+            budget["scope"] = "conversation"  # no framework counts the calls of one conversation against another
     budgets = {key: each | {"tool": one_or_many(each["tool"])} for key, each in budgets.items()}
     return {"permissions": permissions, "budgets": budgets}

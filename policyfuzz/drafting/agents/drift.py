@@ -22,7 +22,7 @@ def drift(team: Team, spec: Spec, origins: Mapping[str, Origin]) -> list[str]:
     tools = drafted_tools(team)
     found = [*_of_tools(tools, spec)]
     found += _since_import(tools, origins) if any(each.in_agent for each in origins.values()) else _of_asks(tools, spec)
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys([*found, *_of_scopes(origins, spec)]))
 
 
 def _of_tools(tools: list[TeamTool], spec: Spec) -> Iterator[str]:
@@ -38,6 +38,14 @@ def _of_tools(tools: list[TeamTool], spec: Spec) -> Iterator[str]:
     yield from (
         f"{name} is a tool of the project, but not of the agent" for name in spec.model.tools if name not in held
     )
+
+
+def _of_scopes(origins: Mapping[str, Origin], spec: Spec) -> Iterator[str]:
+    """A shared budget holds back more than the framework's limit does, so a proof could rest on what is not there."""
+    drafted = enforcement_of(origins)["budgets"]
+    for budget in spec.budgets if spec.model.has_conversations else ():
+        if budget.id in drafted and budget.scope == "shared":
+            yield f"the agent counts {budget.id} in each conversation, so it needs 'scope: conversation'"
 
 
 def _missing_arguments(action: Action, tool: Tool) -> Iterator[str]:

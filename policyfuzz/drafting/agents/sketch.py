@@ -15,13 +15,15 @@ NEW_RUN = "(new run)"  # the action that stands for the user's next message. No 
 class ToolSketch:
     """`asks` only if the framework asks before every call. `unread` says what could not be read about the tool.
 
-    `reaches` names the agent that the tool hands over to or calls, if that agent is sketched too.
+    `reaches` names the agent that the tool hands over to or calls, if that agent is sketched too. A framework
+    cannot pause for a person at a tool that `is_handoff`.
     """
 
     definition: Tool
     asks: bool = False
     unread: str = ""
     reaches: str = ""
+    is_handoff: bool = False
 
 
 @dataclass(frozen=True)

@@ -156,6 +156,9 @@ class Team:
             in_agent["among_others"] = True
         why = _why_it_does_nothing(drafted.tool, [tool for _, _, tool in held])
         guess = Guess(frozenset(), why) if why else drafted.guess
+        if any(tool.is_handoff for _, _, tool in held):
+            in_agent["is_handoff"] = True
+            guess = replace(guess, warning="")  # what its name says that it transfers is the conversation, not money
         fields: Data = vars(drafted) | {"guess": guess, "in_agent": in_agent}
         return TeamTool(**fields, by=tuple(actors) if self.is_named else (), is_known=bool(why) and not unread)
 

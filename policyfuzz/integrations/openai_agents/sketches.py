@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from agents import AgentBase, FunctionTool, Handoff, handoff
@@ -62,6 +63,9 @@ class _OpenAISketcher:
         return ToolSketch(definition, asks, unread, self.reach(internals.target_of(tool)))
 
     def handoff(self, given: Any) -> ToolSketch:
+        return replace(self._handing_over(given), is_handoff=True)
+
+    def _handing_over(self, given: Any) -> ToolSketch:
         found = handoff(given) if isinstance(given, AgentBase) else parts.without_hooks(given)  # type: ignore[call-overload]
         if not isinstance(found, Handoff):
             return opaque(parts.name_of_tool(found), f"it is a {type(found).__name__} among the handoffs")

@@ -103,6 +103,10 @@ def build(sections: Mapping[str, Section], problems: Problems, origin: str) -> S
     choices = read_shape(RepairShape, repair.data, repair.place, "'repair'", problems) if repair else None
     resolver = Resolver(sections, problems)
     model = ModelResolver(resolver).resolve()
+    for tool in choices.never_ask if choices else ():
+        if tool not in model.tools and tool not in resolver.faulty_actions.values():
+            message = f"'never_ask' of 'repair' names unknown tool {tool!r}"
+            problems.error(sections["repair"].place.at("never_ask"), message, suggest(tool, model.tools))
     policy = PolicyResolver(resolver, model)
     rules, goals = policy.rules(), policy.goals()
     spec = Spec(
