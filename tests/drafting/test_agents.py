@@ -302,6 +302,7 @@ def test_a_repair_never_asks_at_a_handoff(keep):
     effects = {name: {each.effect for each in own} for name, own in repair.project.spec.permissions_by_action.items()}
     assert repair.status == "FOUND" and "ask" not in effects["transfer_to_back"]
     assert keep == "edits" or ("ask" in effects["send_email"] and not repair.best.cost.loses_work)
+    pf.Guards(repair.project, store=":memory:")
 
 
 def test_an_update_lists_the_handoffs_that_the_draft_lacks(tmp_path):

@@ -88,3 +88,25 @@ def test_the_quickstart_ends_with_a_verified_project(tmp_path, monkeypatch, caps
     page = ROOT / "examples/quickstart/README.md"
     run_page(page, tmp_path, monkeypatch, capsys)
     assert pf.load(tmp_path / "page/payables").check().verdict == "VERIFIED"
+
+
+@pytest.mark.parametrize("fixed", [False, True])
+@pytest.mark.parametrize("name", PACKS)
+def test_a_guard_accepts_each_pack_as_it_is(name, fixed):
+    pack = pf.example(name, fixed=fixed)
+    assert pack.to_dict()["conversations"] == "any"
+    pf.Guards(pack, store=":memory:")
+
+
+def test_under_the_fixed_pack_a_failed_confirmation_unlocks_nothing_in_any_chat():
+    guards = pf.Guards(pf.example("customer-support", fixed=True), store=":memory:")
+
+    def call(tool, chat, result, actor="assistant"):
+        return guards.wrap(lambda customer_id: result, conversation=chat, tool=tool, actor=actor)(customer_id="alice")
+
+    call("change_email", "one", None)
+    call("confirm_email", "two", {"ok": False}, "account_owner")
+    with pytest.raises(pf.Refused):
+        call("send_password_reset", "three", "sent")
+    call("confirm_email", "two", {"ok": True}, "account_owner")
+    assert call("send_password_reset", "three", "sent") == "sent"
