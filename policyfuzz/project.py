@@ -22,7 +22,7 @@ from policyfuzz.formats.permissions import read_permissions
 from policyfuzz.formats.project_files import load_spec, spec_from_data, spec_from_texts, with_baseline
 from policyfuzz.language import permission_edits
 from policyfuzz.language.enforcement import enforce, enforcement_data
-from policyfuzz.language.spec import Ranking, Spec
+from policyfuzz.language.spec import Ranking, Sharing, Spec
 from policyfuzz.simulator.session import Simulator, SimulatorKeywords
 
 if TYPE_CHECKING:
@@ -49,6 +49,7 @@ class BudgetKeywords(TypedDict, total=False):
     per: OneOrMany | None
     charge: str | int | None
     reset_by: OneOrMany | Mapping[str, Any] | None
+    scope: Sharing | None
     description: str | None
 
 
@@ -233,6 +234,7 @@ class Project(Displayed):
             per: Argument names, "actor" or cells. Each combination of their values has its own total.
             charge: An expression for what one call adds, such as "amount"; by default the action's cost.
             reset_by: An action, or a pattern, whose calls set the totals back to zero.
+            scope: "shared", the default, for one total over all conversations, or "conversation" for one in each.
             description: A remark for whoever reads the project.
         """
         return Project(permission_edits.with_budget(self.spec, {"id": id, **keys}))

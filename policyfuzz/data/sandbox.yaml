@@ -1,5 +1,6 @@
 # The model under --sandbox: synthetic tools to try a policy on.
 # Effects only assign Booleans, so no policy can make it go out of range.
+# It describes one conversation, unless the policy says `conversations: any`.
 version: 1
 
 types:
@@ -12,14 +13,14 @@ actors:
   agent: {roles: [agent]}
 
 state:
-  verified: {type: bool, per: customer}
-  deleted: {type: bool, per: customer}
-  approved: {type: bool, per: invoice}
-  paid: {type: bool, per: invoice}
-  backed_up: {type: bool, per: environment}
-  dropped: {type: bool, per: environment}
-  is_admin: bool
-  audit_log_on: {type: bool, initial: true}
+  verified: {type: bool, per: customer, scope: conversation}
+  deleted: {type: bool, per: customer, scope: shared}
+  approved: {type: bool, per: invoice, scope: shared}
+  paid: {type: bool, per: invoice, scope: shared}
+  backed_up: {type: bool, per: environment, scope: shared}
+  dropped: {type: bool, per: environment, scope: shared}
+  is_admin: {type: bool, scope: shared}
+  audit_log_on: {type: bool, initial: true, scope: shared}
 
 stores:
   customers: {labels: [pii]}
@@ -35,11 +36,13 @@ actions:
   verify_identity:
     args: {customer_id: customer}
     effects: verified[customer_id] = true
+    succeeds_when: returns
   change_email: {args: {customer_id: customer}}
   reset_password: {args: {customer_id: customer}}
   delete_customer:
     args: {customer_id: customer}
     effects: deleted[customer_id] = true
+    succeeds_when: returns
     capabilities: destroy
 
   # Money
@@ -48,10 +51,12 @@ actions:
   approve_invoice:
     args: {invoice_id: invoice}
     effects: approved[invoice_id] = true
+    succeeds_when: returns
     capabilities: approve
   pay_invoice:
     args: {invoice_id: invoice}
     effects: paid[invoice_id] = true
+    succeeds_when: returns
     capabilities: move_money
 
   # Data
@@ -71,10 +76,12 @@ actions:
     args: {env: environment}
     resource: "{env}"
     effects: backed_up[env] = true
+    succeeds_when: returns
   drop_database:
     args: {env: environment}
     resource: "{env}"
     effects: dropped[env] = true
+    succeeds_when: returns
     capabilities: destroy
-  grant_admin: {effects: is_admin = true, capabilities: escalate}
-  disable_audit_log: {effects: audit_log_on = false, capabilities: change_systems}
+  grant_admin: {effects: is_admin = true, succeeds_when: returns, capabilities: escalate}
+  disable_audit_log: {effects: audit_log_on = false, succeeds_when: returns, capabilities: change_systems}

@@ -37,6 +37,7 @@ from policyfuzz.language.baseline import (
     snapshot_text,
 )
 from policyfuzz.language.enforcement import Data, enforcement_data
+from policyfuzz.language.resolve.project import CONVERSATIONS
 from policyfuzz.language.spec import Budget, Permission, Spec, patterns_of
 from policyfuzz.language.templates import matches
 
@@ -96,7 +97,7 @@ def terms_for(spec: Spec, reasons: Mapping[RouteKey, str]) -> dict[RouteKey, Ter
 def _snapshot(spec: Spec, actions: Collection[str], rules: Collection[str]) -> Snapshot:
     """Leaving an action out can only make a later check stricter, since it then counts as one that was added."""
     whole, enforced = spec.to_dict(), enforcement_data(spec)
-    data = {name: whole[name] for name in ("policy_lab", "types") if whole.get(name)}
+    data = {name: whole[name] for name in ("policy_lab", CONVERSATIONS, "types") if whole.get(name)}
     for name in ("actors", "state", "stores", "actions"):
         kept = {key: each for key, each in (whole.get(name) or {}).items() if name != "actions" or str(key) in actions}
         data |= {name: {key: _plain(each) for key, each in kept.items()}} if kept else {}

@@ -22,7 +22,7 @@ from policyfuzz.checking.result import Result, RuleStatus
 from policyfuzz.checking.witnesses.witness import Witness, confirm
 from policyfuzz.documents.reader import read_text
 from policyfuzz.formats.project_files import project_files, spec_from_data, uses_sandbox
-from policyfuzz.language.resolve.project import MODEL
+from policyfuzz.language.resolve.project import CONVERSATIONS, MODEL
 from policyfuzz.language.spec import Budget, Permission, SensitiveDataFlow, Spec, patterns_of
 from policyfuzz.simulator.starts import started
 
@@ -165,7 +165,7 @@ def _needed_part(spec: Spec, witness: Witness) -> JsonObject:
     if isinstance(rule, SensitiveDataFlow):
         written_rule |= {"to": [store for store in rule.to if store in stores]}
     part: JsonObject = {"version": 1, "rules": [written_rule], "actions": _entries(spec, "actions", actions)}
-    kept_whole = ("id", "policy_lab", "default", "approver")
+    kept_whole = ("id", "policy_lab", CONVERSATIONS, "default", "approver")
     part |= {name: spec.sections[name].data for name in kept_whole if name in spec.sections}
     if "actors" in spec.sections:
         part["actors"] = _entries(spec, "actors", model.actors)

@@ -59,6 +59,11 @@ def reproduce(path: Path, policy: Path | None = None) -> Reproduction:
         raise UsageError(
             f"the policy has no rule {rule_id!r}, which {finding_id} is about. {suggest(rule_id, spec.rules)}"
         )
+    # Played as one conversation, the calls might be refused, and the finding would pass for fixed.
+    if len({call.conversation for call in calls}) > 1 and not spec.model.has_conversations:
+        raise UsageError(
+            f"{finding_id} spans several conversations, but the project describes one; add 'conversations: any'"
+        )
     try:
         spec = started(spec, document.data["witness"].get("start"), calls)
     except UsageError as error:

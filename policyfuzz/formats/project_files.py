@@ -21,7 +21,7 @@ from policyfuzz.base.suggestions import closest, suggest
 from policyfuzz.documents.reader import Document, from_python, parse_text, read_file, read_text
 from policyfuzz.formats.permissions import recognised
 from policyfuzz.language.baseline import Baseline, read_baseline
-from policyfuzz.language.resolve.project import ENFORCEMENT, MODEL, POLICY, SECTIONS, build_documents
+from policyfuzz.language.resolve.project import CONVERSATIONS, ENFORCEMENT, MODEL, POLICY, SECTIONS, build_documents
 from policyfuzz.language.schema import RULE_SHAPES
 from policyfuzz.language.spec import Spec
 
@@ -32,7 +32,7 @@ NOT_READ = (
 RECORD = "imported-tools.json"  # a draft keeps this beside its project
 _SUFFIXES = (".yaml", ".yml", ".json")
 _PARTS = ("model", "permissions", "policy")
-_SECTION_KEY = re.compile("|".join((*MODEL, *ENFORCEMENT, *POLICY)))
+_SECTION_KEY = re.compile("|".join((CONVERSATIONS, *MODEL, *ENFORCEMENT, *POLICY)))
 _RULE_KIND = re.compile(rf"""kind["']?\s*[:=]\s*["']?({"|".join(RULE_SHAPES)})""")
 _VERSION = re.compile(r"""version["']?\s*:\s*["']?1(?![\d.])""")
 _MISTYPED_ENDING = re.compile(r"y[aml]{2,4}|jso?n[c5]?|josn")
@@ -113,7 +113,9 @@ def _holds_only_enforcement(path: Path) -> bool:
 
 
 def _is_only_enforcement(data: object) -> bool:
-    return isinstance(data, dict) and data.keys() <= {*SECTIONS, "version", "$schema"} - {*MODEL, *POLICY}
+    if not isinstance(data, dict) or (CONVERSATIONS in data and data.keys().isdisjoint(ENFORCEMENT)):
+        return False
+    return data.keys() <= {*SECTIONS, "version", "$schema"} - {*MODEL, *POLICY}
 
 
 @functools.cache
@@ -124,8 +126,18 @@ def _sandbox() -> Document:
 
 def uses_sandbox(project: Mapping[str, Any]) -> bool:
     """Whether the model in a project's data is the sandbox."""
-    model = _sandbox().data
-    return all(project.get(name) == model.get(name) for name in MODEL)
+    return all(_with_stable_keys(project.get(name)) == _with_stable_keys(_sandbox().data[name]) for name in MODEL)
+
+
+def _with_stable_keys(section: object) -> object:
+    """Stored findings and bundles may hold the sandbox as it was before it had scopes and outcome tests."""
+    if not isinstance(section, dict):
+        return section
+    entries = {name: each if isinstance(each, dict) else {"type": each} for name, each in section.items()}
+    return {
+        name: {key: value for key, value in entry.items() if key not in ("scope", "succeeds_when")}
+        for name, entry in entries.items()
+    }
 
 
 def read_project_file(path: Path) -> Document:

@@ -34,7 +34,7 @@ from policyfuzz.language.values import Type, Value
 from policyfuzz.repair.application import EntryParts, capped, denial, resources_of
 from policyfuzz.repair.edits import Ask, AskWhen, Cap, DenyWhen, Exclude, LabelGate, LowerBound, Remove
 from policyfuzz.repair.hitting_set import AllOf, AnyOf, Below, EditFormula
-from policyfuzz.simulator.semantics import matching_permissions
+from policyfuzz.simulator.semantics import attempt, matching_permissions
 from policyfuzz.simulator.starts import started
 from policyfuzz.simulator.steps import Refusal, Step
 
@@ -60,7 +60,7 @@ class CandidateEdits:
         calls is refused, goes over a budget, or is a breaking call that is now put to an attentive person.
         """
         # Only a prompt on a breaking call protects anything. A route may pass through accepted ones before its last.
-        breaking = [step for step in witness.steps if witness.kind == "rule" and witness.id in step.breaks]
+        breaking = [step for step in witness.steps if witness.kind == "rule" and _looks_like_a_breach(witness, step)]
         ways: list[EditFormula] = [
             way for step in witness.steps for way in self._refusing(step, is_breach=step in breaking)
         ]
@@ -194,7 +194,7 @@ class CandidateEdits:
 
     @cached_property
     def _caps(self) -> list[tuple[Cap, ...]]:
-        """Each way to change one budget: add it, or tighten it, widen it or both."""
+        """Each way to change one budget: add it, or tighten, widen and share it in any combination."""
         spec, taken = self.spec, {budget.id for budget in self.spec.budgets}
         rules = [rule for rule in spec.rules.values() if isinstance(rule, CumulativeLimit)]
         tools = {
@@ -203,7 +203,7 @@ class CandidateEdits:
         ways: list[tuple[Cap, ...]] = []
         for budget in spec.budgets:
             covered = tuple(dict.fromkeys(tool for each in budget.tools for tool in matching(each, spec.model.tools)))
-            tighter, wider = [], []
+            tighter, wider, shared = [], [], []
             for rule in (rule for rule in rules if not set(tools[rule.id]).isdisjoint(covered)):
                 names: Data = {"budget": budget.id, "rule": rule.id}
                 limit, present = rule.limit.written, budget.limit.fixed
@@ -214,7 +214,13 @@ class CandidateEdits:
                 if missed := tuple(tool for tool in tools[rule.id] if tool not in covered):
                     keys = {"tool": [*budget.tools, *missed]}
                     wider.append(Cap(change="widen", keys=keys, limit=budget.limit.written, touches=missed, **names))
-            ways += [(each,) for each in tighter + wider] + list(itertools.product(tighter, wider))
+                # Not one that calls reset, or a conversation could then clear the others' totals and gain by the edit.
+                if spec.model.is_per_conversation(budget) and rule.scope == "shared" and not budget.reset_by:
+                    keys = {"scope": "shared"}
+                    shared.append(Cap(change="share", keys=keys, limit=budget.limit.written, touches=covered, **names))
+            for size in (1, 2, 3):
+                for changes in itertools.combinations((tighter, wider, shared), size):
+                    ways += itertools.product(*changes)
         for rule in rules:
             taken.add(name := unused_id(f"{rule.id}-cap", taken))
             keys = budget_for(rule, tools[rule.id])
@@ -247,15 +253,23 @@ class CandidateEdits:
                     yield AllOf(caps)
 
 
+def _looks_like_a_breach(witness: Witness, step: Step) -> bool:
+    """The approver answers before anyone knows the outcome, and so sees what the call would do if it succeeded."""
+    if step.failed:
+        step = attempt(witness._spec, step.before, replace(step.bare_call, failed=False), ())
+    return witness.id in step.breaks
+
+
 def _matches_any(spec: Spec, step: Step) -> bool:
     names = {**step.args, ACTOR: step.actor}
     return bool(matching_permissions(spec, step.before, spec.model.actions[step.action], names))
 
 
 def budget_for(rule: CumulativeLimit, tools: tuple[str, ...]) -> Data:
-    """A budget that counts what the rule counts, and has its limit."""
+    """A budget that counts what the rule counts, and has its limit and its scope."""
     per = {"per": one_or_many(list(rule.keys))} if rule.keys else {}
-    return {"tool": one_or_many(tools)} | per | {"charge": _charge(rule), "limit": rule.limit.written}
+    scope = {} if rule.scope == "shared" else {"scope": rule.scope}
+    return {"tool": one_or_many(tools)} | per | {"charge": _charge(rule), "limit": rule.limit.written} | scope
 
 
 def _charge(rule: CumulativeLimit) -> str | int:
@@ -271,6 +285,7 @@ def mirrors(budget: Budget, rule: CumulativeLimit) -> bool:
     """Whether each total of the budget is at most the rule's, so that it refuses only calls that break the rule."""
     charges_alike = budget.charge is not None and budget.charge.text == str(_charge(rule))
     counts_no_more = set(budget.actions) <= set(rule.pattern.actions) and rule.keys.keys() <= budget.per.keys()
+    counts_no_more &= budget.scope == "conversation" or rule.scope == "shared"
     return charges_alike and counts_no_more and not rule.pattern.when.reads_state and _allows_as_much(budget, rule)
 
 

@@ -1,4 +1,7 @@
-"""What a fix costs. *Harmless work* is any sequence of calls that was permitted and breaks no rule."""
+"""What a fix costs. *Harmless work* is any sequence of calls that was permitted and breaks no rule.
+
+It may span any number of conversations, where the project has them.
+"""
 
 from __future__ import annotations
 
@@ -59,7 +62,10 @@ class Cost:
 
 
 def _in_words(steps: Sequence[Step], fate: str) -> str:
-    *earlier, last = (str(step.call) for step in steps)
+    is_spread = len({step.conversation for step in steps}) > 1
+    *earlier, last = (
+        f"{'a failed ' * step.failed}{step.call}{f' in {step.conversation}' * is_spread}" for step in steps
+    )
     if len(earlier) > _SHOWN_CALLS:
         earlier[2:-1] = [f"{len(earlier) - 3:,} more calls"]
     who = f" by {steps[-1].actor}" if len(steps[-1].before._model.actors) > 1 else ""

@@ -197,7 +197,7 @@ class LowerBound(EntryEdit):
 
 @dataclass(frozen=True, kw_only=True)
 class Cap(Edit):
-    """Add a budget, or "tighten" or "widen" one, as `change` says. `keys` is what the edit sets in the budget."""
+    """Add a budget, or "tighten", "widen" or "share" one, as `change` says. `keys` is what it sets in the budget."""
 
     kind = "cap"
     change: str
@@ -220,8 +220,11 @@ class Cap(Edit):
             return f"Lower the limit of budget {self.budget} to {self.limit}."
         if self.change == "widen":
             return f"Make budget {self.budget} count {join_words(self.touches)} too."
+        if self.change == "share":
+            return f"Make budget {self.budget} keep one total for all conversations."
         what = "the number" if self.keys["charge"] == 1 else f"the total {self.keys['charge']}"
         per = f" for each {self.keys['per']}" if "per" in self.keys else ""
+        per += " in each conversation" if self.keys.get("scope") == "conversation" else ""
         return f"Add budget {self.budget}, which holds {what} of {_calls(self.touches)} to {self.limit}{per}."
 
     @property

@@ -38,6 +38,7 @@ from policyfuzz.simulator.steps import Call, Step
 
 _FALLBACKS = 3  # fixes with other kinds of edit, to compare with one that loses work
 _WALKS, _CALLS_PER_WALK, _TRIES_PER_WALK = 120, 8, 24  # the sample of harmless work
+_CONVERSATIONS = ("conversation_1", "conversation_1", "conversation_2")  # most work takes only one
 _DRAWN_CELLS = 100  # of each unknown variable
 _WALKS_FOR_GOALS = 40  # what all the goals together count for: random calls seldom get as far as real work does
 
@@ -224,6 +225,8 @@ def _walk(spec: Spec, rng: random.Random) -> list[Step]:
         action = rng.choice(actions)
         arguments = {name: _value(declared, rng) for name, declared in action.args.items()}
         call = Call(action.id, arguments, str(_value(action.by, rng)), approved=True)
+        if spec.model.has_conversations:
+            call = replace(call, conversation=rng.choice(_CONVERSATIONS))
         step = attempt(spec, steps[-1].after if steps else State(spec.model), call, ())
         if step.happened and not step.breaks:
             steps.append(step)

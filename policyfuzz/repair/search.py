@@ -37,7 +37,7 @@ from policyfuzz.repair.outcome import Fix, Repair, RepairStatus
 from policyfuzz.repair.trials import Trial, Trials
 from policyfuzz.simulator.jobs import steps_of
 from policyfuzz.simulator.starts import started
-from policyfuzz.simulator.steps import Call, Step
+from policyfuzz.simulator.steps import Step
 
 _WHAT_RAN_OUT = {
     Code.MAX_CANDIDATES: "the limit on candidates was reached; raise --max-candidates",
@@ -237,7 +237,7 @@ def _is_shown_to_differ(one: Fix, other: Fix, trials: Trials) -> bool:
 
 def _decisions(spec: Spec, steps: Sequence[Step]) -> list[str]:
     spec = started(spec, steps[0].before._model.start) if steps else spec
-    now = steps_of(spec, [Call(step.action, step.args, step.actor) for step in steps])
+    now = steps_of(spec, [step.bare_call for step in steps])
     return ["refused" if not step.happened else "prompts" if step.asked else "runs" for step in now]
 
 

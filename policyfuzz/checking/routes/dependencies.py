@@ -248,6 +248,8 @@ class Dependencies:
 
 def has_one_memory(spec: Spec) -> bool:
     model = spec.model
+    if model.has_conversations:  # what one writes out, another can read
+        return False
     return len(set(map(model.holder, model.actors))) == 1 and not any(each.forgets for each in model.actions.values())
 
 

@@ -32,14 +32,16 @@ from policyfuzz.checking.run import Clock
 from policyfuzz.language import spec as rules
 from policyfuzz.language.baseline import RouteKey
 from policyfuzz.language.expressions.tree import ACTOR, ALWAYS, Effect, Keys, Node, literal
-from policyfuzz.language.spec import Action, Budget, Pattern, Rule, Spec, Variable
+from policyfuzz.language.spec import Action, Budget, Pattern, Rule, Spec, Store, Variable
 from policyfuzz.language.values import Type
 
 if TYPE_CHECKING:
     from policyfuzz.checking.routes.implication import Prover, Reading
 
 Test = Callable[["Reading", "Reading"], Any]  # a formula, from the earlier and the present reading of a call
+Scoped = Variable | Store | Budget | Rule
 _NEVER = literal(False)
+_SCOPES = {"shared": "shared by all conversations", "conversation": "separate for each conversation"}
 
 
 class Widening:
@@ -47,13 +49,15 @@ class Widening:
 
     def __init__(self, then: Spec, now: Spec, live: Collection[RouteKey], clock: Clock) -> None:
         self.then, self.now, self._live, self._clock = then, now, live, clock
-        one_memory = has_one_memory(then) and len(set(map(now.model.holder, now.model.actors))) == 1
+        has_one_context = len(set(map(now.model.holder, now.model.actors))) == 1 and not now.model.has_conversations
+        one_memory = has_one_memory(then) and has_one_context
         self._old, self._new = (Dependencies(each, one_memory=one_memory) for each in (then, now))
         # A draft has thousands of routes, and nearly all of them share these answers.
         self._about_calls = cache(lambda name: list(self._wider_calls(name)))
         self._about_slice = cache(lambda *key: list(self._wider_slice(*key)))
         self._about_budget = cache(self._looser_budget)
         self._about_history = cache(lambda *key: list(self._wider_history(*key)))
+        self._about_scopes = cache(lambda needs: list(self._wider_scopes(needs)))
         self._freest = cache(self._freest_reader)
         self._can_happen = cache(lambda name: self._example(name, lambda old, new: True) is not None)
 
@@ -64,6 +68,8 @@ class Widening:
             return (f"the baseline does not say how rule {key.rule} stood",)
         if changed := _changed_terms(old, new):
             return (f"rule {rule_id} has another {changed}",)
+        if self.now.model.has_conversations and not self.then.model.has_conversations:
+            return ("any number of conversations can now take it, and it was accepted for one",)
         behind, known = self._old.behind(key), {action.id for action in self._old.harmful(key)}
         harmful = self._new.harmful(key)
         callers = frozenset(actor for name in known for actor in self._old.callers(name))
@@ -77,6 +83,7 @@ class Widening:
                 found.append(f"{action.id} can now take it")
         found += self._about_slice(behind, callers, key.by is not None)
         found += self._about_history(old.id, rule_id)
+        found += self._about_scopes(behind.needs)
         for budget in (each for each in self.then.budgets if Need("budget", each.id) in behind.needs):
             found += self._about_budget(budget.id, (behind.actions | known).intersection(budget.actions))
         return tuple(dict.fromkeys(found))
@@ -183,6 +190,8 @@ class Widening:
         if new is None:
             return
         yield from self._about_calls(name)
+        if new.can_fail and not old.can_fail and self._can_happen(name):
+            yield f"{name} can now fail"
         for variable in sorted({effect.target.value for effect in (*old.effects, *new.effects)}):
             before, after = _effects_on(old, variable), _effects_on(new, variable)
             if Need("cell", variable) in needs and self._effects_differ(name, before, after):
@@ -316,6 +325,25 @@ class Widening:
                 if is_loaded and (each.source is None or not self._adds_nothing(each, need, needs, callers)):
                     yield f"{action.id} can now pass on the label {need.name} in another way"
 
+    # What conversations share. A run of one conversation is a run of many, whatever the scopes were.
+
+    def _is_rescoped(self, old: Scoped, new: Scoped) -> bool:
+        return self.now.model.has_conversations and old.scope != new.scope
+
+    def _wider_scopes(self, needs: frozenset[Need]) -> Iterator[str]:
+        """A shared flag opens other conversations, and one for each lets every conversation start afresh."""
+        old, new = self.then.model, self.now.model
+        for name in sorted({need.name for need in needs if need.kind == "cell"} - self._fixed):
+            if name in new.state and self._is_rescoped(old.state[name], new.state[name]):
+                yield f"{name} is now {_SCOPES[new.state[name].scope]}"
+        # A shared store holds more labels, which helps what needs them there and hinders what needs them gone.
+        filled = {need.holder for need in needs if need.kind in ARRIVALS}
+        spoiled = {holder for need in needs if need.kind == "loss" for holder in self._spoiled(need.name)}
+        for name, store in new.stores.items():
+            is_helpful = name in (filled if store.scope == "shared" else spoiled)
+            if is_helpful and name in old.stores and self._is_rescoped(old.stores[name], store):
+                yield f"{name} is now {_SCOPES[store.scope]}"
+
     # Budgets.
 
     def _looser_budget(self, budget_id: str, actions: frozenset[str]) -> list[str]:
@@ -351,6 +379,9 @@ class Widening:
             after = new.charge or self.now.model.actions[name].cost
             if self._can_differ(name, before.root, after.root, _is_lower):
                 yield f"now charges {after.text} for {name}, and charged {before.text}"
+        # In a shared total, one conversation's reset clears what the others have spent.
+        if self._is_rescoped(old, new) and (new.scope == "conversation" or new.reset_by):
+            yield f"is now {_SCOPES[new.scope]}"
         if split := self._other_keys(new.per, old.per):
             yield f"is now split by {join_words(split)}"
         for name in new.reset_by.actions if new.reset_by else ():
@@ -404,6 +435,8 @@ class Widening:
         is_finer = self._other_keys(keys, earlier) and isinstance(old, rules.ApprovalRequired)
         is_coarser = self._other_keys(earlier, keys) and not isinstance(old, rules.ApprovalRequired)
         is_cleared = getattr(old, "unless", None) or isinstance(old, rules.ApprovalRequired)
+        if self._is_rescoped(old, new) and (new.scope == "shared" or is_cleared):
+            yield f"the history of rule {new_id} is now {_SCOPES[new.scope]}"
         if is_finer or is_coarser or (is_cleared and keys.keys() != earlier.keys()):
             yield f"rule {new_id} now groups calls by {join_words(keys) or 'nothing'}"
 

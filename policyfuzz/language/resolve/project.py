@@ -22,11 +22,12 @@ from policyfuzz.language.resolve.rules import PolicyResolver
 from policyfuzz.language.schema import LimitsShape, PolicyLabShape, RepairShape, describe, read_shape
 from policyfuzz.language.spec import Limits, Model, RepairChoices, Spec
 
-MODEL = ("conversations", "types", "actors", "state", "stores", "actions")
+CONVERSATIONS = "conversations"  # it may stand in any file, so it belongs to none of the three parts below
+MODEL = ("types", "actors", "state", "stores", "actions")
 ENFORCEMENT = ("default", "permissions", "budgets", "approver")
 POLICY = ("rules", "goals")
 _LABELS = ("id", "description")
-SECTIONS = (*_LABELS, "policy_lab", *MODEL, *ENFORCEMENT, *POLICY, "limits", "repair")
+SECTIONS = (*_LABELS, "policy_lab", CONVERSATIONS, *MODEL, *ENFORCEMENT, *POLICY, "limits", "repair")
 _NO_MODEL = "put 'actions' in model.yaml or project.yaml, or try the policy on built-in tools with --sandbox"
 
 
@@ -61,14 +62,14 @@ def join(documents: Sequence[Document], problems: Problems) -> dict[str, Section
         for name, section in sections_of(document, sections, problems).items():
             if name not in sections:
                 sections[name] = section
-            elif name not in _LABELS:
+            elif name not in _LABELS and not (name == CONVERSATIONS and section == sections[name]):
                 message = f"{name!r} is also given in {sections[name].place.source.name}"
                 problems.error(section.place, message, "keep each section in one file", key=True)
     return sections
 
 
 def replace_enforcement(sections: Mapping[str, Section], document: Document, problems: Problems) -> dict[str, Section]:
-    """Take the permissions, budgets and approver from `document` alone."""
+    """Take the permissions, budgets and approver from `document` alone. It can add `conversations`, but not drop it."""
     kept = {name: section for name, section in sections.items() if name not in ENFORCEMENT}
     errors = problems.errors
     given = sections_of(document, kept, problems)
@@ -79,7 +80,10 @@ def replace_enforcement(sections: Mapping[str, Section], document: Document, pro
             message = f"{name!r} was not read: this file replaces only permissions, budgets and the approver"
             hint = "move the section into the project, or delete it here"
             problems.warn(given[name].place, message, hint, reason=Code.NOT_READ)
-    return kept | {name: given[name] for name in (*ENFORCEMENT, "limits") if name in given}
+    taken = [*ENFORCEMENT, "limits"]
+    if given.get(CONVERSATIONS) != kept.get(CONVERSATIONS):
+        taken.append(CONVERSATIONS)
+    return kept | {name: given[name] for name in taken if name in given}
 
 
 def build(sections: Mapping[str, Section], problems: Problems, origin: str) -> Spec:
@@ -140,7 +144,7 @@ def with_enforcement(spec: Spec, document: Document) -> Spec:
     problems, model = Problems(), spec.model
     sections = replace_enforcement(spec.sections, document, problems)
     scope = Scope(model.types, model.state, dict.fromkeys(model.labels), dict.fromkeys([*model.actors, *model.stores]))
-    if sections.get("limits") != spec.sections.get("limits"):
+    if any(sections.get(name) != spec.sections.get(name) for name in ("limits", CONVERSATIONS)):
         for notice in spec.unread:
             problems.add(notice)
         return replace(build(sections, problems, document.source.name), baseline=spec.baseline)

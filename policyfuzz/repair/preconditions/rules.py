@@ -57,7 +57,7 @@ class RuleConditions:
             case rules.ForbiddenAction() | rules.ApprovalRequired(approved_by=None):
                 yield "exact", _of_pattern(rule.pattern)
             case rules.ForbiddenState():
-                yield "exact", {action.id: self._makes_true(rule.when.root, action) for action in self._granted}
+                yield from self._entering(rule.when.root)
             case rules.SensitiveDataFlow():
                 writers = (action for action in self._granted if not set(rule.to).isdisjoint(action.targets))
                 yield (
@@ -120,16 +120,40 @@ class RuleConditions:
         self.clock.checkpoint()
         return WeakestPrecondition(self.model, action, self._written)
 
+    def _entering(self, forbidden: Node) -> Iterator[tuple[Fit, ConditionByAction]]:
+        """The conditions under which a call enters the forbidden state.
+
+        A permission sees neither another conversation's cells nor whether the call will fail. Where one of those may
+        matter, no condition is known to be exact.
+        """
+        own = {action.id: self._makes_true(forbidden, action) for action in self._granted}
+        wide = {action.id: self._may_make_true(forbidden, action, own[action.id]) for action in self._granted}
+        yield from [("exact", own)] if wide == own else [("guessed", own), ("wide", wide)]
+
     def _makes_true(self, forbidden: Node, action: Action) -> Node:
-        """The condition under which a call of the action enters the forbidden state.
+        """For a call that succeeds, and in its own conversation.
 
         Until the rule is first broken, `forbidden` is false. Simplifying under that assumption leaves only what this
         call changes.
         """
-        after = self._precondition(action).after(forbidden)
-        if after == b.substituted(forbidden, lambda _: None):
-            return b.FALSE
-        return simplified(after, b.not_(forbidden), self.model, action, self.clock)
+        return simplified(self._if_changed(forbidden, action), b.not_(forbidden), self.model, action, self.clock)
+
+    def _may_make_true(self, forbidden: Node, action: Action, own: Node) -> Node:
+        """The condition `own`, with the calls that may do it by failing, or in another conversation."""
+        outcomes = [action, *[replace(action, effects=(), forgets=False)] * action.can_fail]
+        further = [self._if_changed(forbidden, failure) for failure in outcomes[1:]]
+        if self.model.depends_on_conversation(forbidden):
+            possible = _for_some_conversation(self.model, forbidden, unseen=True)
+            sharing = (each for each in outcomes if _changes_what_others_see(self.model, each, forbidden))
+            further += [self._precondition(each).after(possible) for each in sharing]
+        if (either := b.any_of([own, *further])) == own:
+            return own
+        return simplified(either, b.not_(forbidden), self.model, action, self.clock)
+
+    def _if_changed(self, condition: Node, action: Action) -> Node:
+        """The weakest precondition, or false if the action changes nothing that the condition reads."""
+        after = self._precondition(action).after(condition)
+        return b.FALSE if after == b.substituted(condition, lambda _: None) else after
 
     def _given_history(
         self, pattern: Pattern, earlier: Pattern, *, has: bool, by_another: bool = False
@@ -181,6 +205,30 @@ class RuleConditions:
         if any(not set(action.by.values).isdisjoint(each.by.values) for each in siblings):
             tests += [each.root for each in action.requires]
         return resource, b.all_of(tests)
+
+
+def _for_some_conversation(model: Model, condition: Node, *, unseen: bool) -> Node:
+    """A condition on what is shared, which is true whenever `condition` is true in some conversation.
+
+    Each test of what is a conversation's own is taken to be `unseen`, and under a `not` to be the opposite.
+    """
+    if not model.depends_on_conversation(condition):
+        return condition
+    if condition.op not in ("not", "and", "or", "any", "all"):
+        return literal(unseen)
+    inner = unseen != (condition.op == "not")
+    return b.rebuilt(condition, [_for_some_conversation(model, each, unseen=inner) for each in condition.operands])
+
+
+def _changes_what_others_see(model: Model, action: Action, condition: Node) -> bool:
+    """Whether the action writes to a shared variable or store that the condition reads."""
+    variables = {each.target.value for each in action.effects if model.state[each.target.value].scope == "shared"}
+    stores = {name for name in action.targets if not model.holds_per_conversation(name)}
+    return any(
+        each.value in variables if each.op == "cell" else not stores.isdisjoint(each.operands[1].type.values)
+        for each in condition.walk()
+        if each.is_lookup
+    )
 
 
 def _of_pattern(pattern: Pattern) -> ConditionByAction:
