@@ -28,11 +28,12 @@ _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 class Sequences:
     """Generates the sequences of calls for one project.
 
-    `incomplete` describes the first call left out because the model does not say where it leads.
+    `incomplete` describes the first call left out because the model does not say where it leads. The calls are
+    spread over `conversations`, if any are given.
     """
 
-    def __init__(self, spec: Spec, seed: int) -> None:
-        self._spec, self._random = spec, random.Random(seed)
+    def __init__(self, spec: Spec, seed: int, conversations: Sequence[str] = ()) -> None:
+        self._spec, self._random, self._conversations = spec, random.Random(seed), conversations
         self._actions = list(spec.model.actions.values())
         self._landmarks = {action.id: Landmarks(spec, action) for action in self._actions}
         # How often a call failed only this one of an action's conditions, or with None, met them all.
@@ -48,6 +49,10 @@ class Sequences:
             cells = {
                 (each.id, index): self._start_value(each.type) for each in unknown for index in indexes(model, each)
             }
+            for state in map(State(model).within, self._conversations[1:]):
+                own = [each for each in unknown if model.is_per_conversation(each)]
+                slots = ((state._cell_slot(each.id, index), each) for each in own for index in indexes(model, each))
+                cells |= {slot[1:]: self._start_value(each.type) for slot, each in slots}
             self._spec = started(self._spec, start_data(cells, model.ids))
         return self._spec
 
@@ -65,8 +70,12 @@ class Sequences:
         calls: list[Call] = []
         state = State(self._spec.model)
         for _ in range(length if actions else 0):
+            if self._conversations and chance() < 0.3:  # a conversation needs a few calls in a row to get anywhere
+                state = state.within(self._random.choice(self._conversations))
             call = self._aimed(state) if self._aims and chance() < 0.3 else None
             call = call or self._ordinary(actions, calls, state)
+            if self._spec.model.actions[call.action].can_fail and chance() < 0.15:
+                call = replace(call, failed=True)
             step = self._try(state, call)
             if step.refusal is Refusal.OUT_OF_RANGE:
                 self.incomplete = self.incomplete or f"after {call}, {step.reason}"
@@ -120,7 +129,8 @@ class Sequences:
                 near = (number + offset for number in numbers for offset in (-1, 0, 1))
                 args[name] = self._random.choice([number for number in near if number in each])
         asks = self._spec.attentive and any(e.effect == "ask" for e in self._spec.permissions_by_action[action.id])
-        return Call(action.id, args, actor, not asks or self._random.random() < 0.7)
+        conversation = state._conversation if self._conversations else None
+        return Call(action.id, args, actor, not asks or self._random.random() < 0.7, conversation=conversation)
 
     def _value(self, declared: Type) -> Value:
         if declared.kind == "optional":

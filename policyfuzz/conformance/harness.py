@@ -11,29 +11,35 @@ import inspect
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar, cast
 
 from policyfuzz.base.errors import InternalError, UsageError
 from policyfuzz.base.text import join_words
 from policyfuzz.conformance.outcome import Execution, ExecutionStatus, Mismatch, Seen
-from policyfuzz.language.spec import CumulativeLimit, Spec
+from policyfuzz.formats.tools.outcomes import Outcome, outcome_of
+from policyfuzz.language.spec import Budget, CumulativeLimit, Rule, Spec
 from policyfuzz.language.values import Plain, Value, as_id, kind_of
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.starts import whole_start
-from policyfuzz.simulator.state import Key, State, cell_name, indexes
+from policyfuzz.simulator.state import Key, State, cell_name, indexes, without_conversation
 from policyfuzz.simulator.steps import Call, Refusal, Step
 
 T = TypeVar("T")
 
-Callback = Callable[[], object]
-Reset = Callback | Callable[[dict[str, Any]], object]
+Observer = Callable[[], object] | Callable[[str], object]
+Reset = Callable[[], object] | Callable[[dict[str, Any]], object]
 Refusals = type[Exception] | tuple[type[Exception], ...]
 _REFUSED = object()
+_TAKE_THE_CONVERSATION = "give observe_state a parameter named conversation, and report the state as that one sees it"
 
 
 @dataclass(frozen=True)
 class CallContext:
-    """What a binding is given. `approved` is what a person would answer if the code asked about this call."""
+    """What a binding is given. `approved` is what a person would answer if the code asked about this call.
+
+    `conversation` is None in a project that describes only one. `should_fail` asks a test double to let the call fail.
+    """
 
     actor: str
     action: str
@@ -42,6 +48,8 @@ class CallContext:
     arguments: Mapping[str, Value]
     cost: int
     approved: bool
+    conversation: str | None = None
+    should_fail: bool = False
 
 
 ActionBindings = Mapping[str, Callable[[CallContext], object]]
@@ -55,15 +63,18 @@ class _StopError(Exception):
 
 
 class Harness:
+    """With `follows_outcomes` the model takes a call to fail whenever the code's result says so, and only then."""
+
     def __init__(
         self,
         spec: Spec,
         bindings: ActionBindings,
         reset: Reset,
-        observe_state: Callback,
+        observe_state: Observer,
         *,
         awaiting: bool = False,
         refusal: Refusals = (),
+        follows_outcomes: bool = False,
     ) -> None:
         if not isinstance(bindings, Mapping):
             raise UsageError(f"bindings must map action names to functions, not be a {type(bindings).__name__}")
@@ -75,6 +86,8 @@ class Harness:
         self._spec, self._reset, self._observe_state = spec, reset, observe_state
         self._awaiting, self._refusal = awaiting, refusal
         self._gives_start = spec.model.has_many_starts and _takes_an_argument(reset)
+        self._follows_outcomes = follows_outcomes
+        self.tells_conversations_apart = spec.model.has_conversations and _takes_the_conversation(observe_state)
         self.watch = Watch(spec)
 
     def unbound(self, actions: Iterable[str]) -> str:
@@ -86,47 +99,88 @@ class Harness:
 
     async def run(self, spec: Spec, calls: Sequence[Call]) -> Execution:
         """`spec` is the project as started for this run."""
-        start = whole_start(spec.model)
-        return replace(await self._run(spec, calls, [copy.deepcopy(start)] * self._gives_start), start=start)
+        conversations = list(dict.fromkeys(call.conversation for call in calls)) or [None]
+        start = whole_start(spec.model, conversations)
+        for_reset = [copy.deepcopy(start)] * self._gives_start
+        return replace(await self._run(spec, calls, conversations, for_reset), start=start)
 
-    async def _run(self, spec: Spec, calls: Sequence[Call], for_reset: Sequence[object]) -> Execution:
+    async def _run(
+        self, spec: Spec, calls: Sequence[Call], conversations: Sequence[str | None], for_reset: Sequence[object]
+    ) -> Execution:
         steps: list[Step] = []
         state = State(spec.model)
         try:
+            self._require_comparable(conversations)
             await self._invoke("reset", self._reset, *for_reset)
-            await self._observe(state, "after reset")
+            await self._observe(state, conversations, "after reset")
             for number, call in enumerate(calls, 1):
                 step = attempt(spec, state, call, ())
                 if step.refusal is Refusal.OUT_OF_RANGE:
                     raise _StopError(ExecutionStatus.INCONCLUSIVE, f"the model is incomplete: {step.reason}")
                 if steps:  # the code may have moved on since it was last seen
-                    await self._observe(state, f"before call {number}")
+                    await self._observe(state, conversations, f"before call {number}")
                 steps.append(step)
-                await self._call(number, step, call.approved is not False)
-                state = step.after
-                await self._observe(state, f"after call {number}")
+                if await self._call(number, step, call.approved is not False) != step.failed:
+                    steps[-1] = attempt(spec, state, replace(call, failed=not step.failed), ())
+                state = steps[-1].after
+                await self._observe(state, conversations, f"after call {number}")
         except _StopError as stop:
             return Execution(stop.status, stop.message, tuple(steps), self.watch.observed, stop.mismatches, stop.error)
         message = "the code did what the model says at every step"
         return Execution(ExecutionStatus.MATCHED, message, tuple(steps), self.watch.observed)
 
-    async def _call(self, number: int, step: Step, approved: bool) -> None:
-        context = CallContext(step.actor, step.action, step.tool, step.resource, step.args, step.cost, approved)
-        binding = self._bindings[step.action]
-        refused = await self._invoke(f"call {number}", binding, context, refusal=self._refusal) is _REFUSED
+    async def _call(self, number: int, step: Step, approved: bool) -> bool:
+        """Make the call, and say whether it failed."""
+        facts = step.actor, step.action, step.tool, step.resource, step.args, step.cost
+        context = CallContext(*facts, approved, step.conversation, step.failed)
+        result = await self._invoke(f"call {number}", self._bindings[step.action], context, refusal=self._refusal)
+        action = self._spec.model.actions[step.action]
+        # A binding that returns nothing is taken to have succeeded, which the observer then has to bear out.
+        has_result = result is not None and result is not _REFUSED
+        outcome = outcome_of(action, result) if action.can_fail and has_result else Outcome.SUCCESS
+        failed = outcome is Outcome.FAILURE
+        # A tool often reports an unmet precondition in its result.
+        refused = result is _REFUSED or (failed and step.refusal is Refusal.REQUIRES)
         if refused == step.happened:
             did, does = ("refused", "allows") if refused else ("accepted", "refuses")
             raise _StopError(ExecutionStatus.MODEL_MISMATCH, f"the code {did} call {number}, which the model {does}")
+        if step.happened and outcome is Outcome.NEITHER:
+            message = f"the result of call {number} is neither a success nor a failure, by the test of {action.id}"
+            raise _StopError(ExecutionStatus.INCONCLUSIVE, message)
+        if step.happened and failed != step.failed and not self._follows_outcomes:
+            message = f"the result of call {number} shows that it failed, and the witness needs it to succeed"
+            if step.failed:
+                message = f"the witness needs call {number} to fail; when `should_fail`, return a result that shows it"
+            raise _StopError(ExecutionStatus.INCONCLUSIVE, message)
+        return step.happened and failed
 
-    async def _observe(self, state: State, when: str) -> None:
+    def _require_comparable(self, conversations: Sequence[str | None]) -> None:
+        """One report cannot stand for several conversations where each has its own."""
+        if conversations[1:] and not self.tells_conversations_apart and (own := self.watch.per_conversation):
+            message = f"the calls span {len(conversations)} conversations, and each has its own {join_words(own)}"
+            raise _StopError(ExecutionStatus.INCONCLUSIVE, f"{message}; {_TAKE_THE_CONVERSATION}")
+
+    async def _observe(self, state: State, conversations: Sequence[str | None], when: str) -> None:
+        """Every conversation is looked at, since a call may wrongly change another's cells."""
+        for name in conversations if self.tells_conversations_apart else conversations[:1]:
+            view, observer = state.within(name), cast(Callable[..., object], self._observe_state)
+            if self.tells_conversations_apart:
+                observer = partial(observer, conversation=view._conversation)
+            where = f"{when}, in {name}" if self.tells_conversations_apart and conversations[1:] else when
+            await self._compare(view, observer, conversations, where)
+
+    async def _compare(
+        self, state: State, observer: Callable[[], object], conversations: Sequence[str | None], when: str
+    ) -> None:
         who = f"observe_state, {when},"
-        report = await self._invoke(who, self._observe_state)
+        report = await self._invoke(who, observer)
         if not isinstance(report, Mapping):
             raise _error(f"{who} must return a mapping, but returned", report)
         try:
             mismatches = self.watch.compare(state, report)
         except Exception as error:  # a lazy mapping runs the caller's code as it is read
             raise _error(f"reading the report of {who} raised", error) from None
+        self._require_comparable(conversations)  # the report may have brought in a total or a set of labels
         if mismatches:
             raise _StopError(ExecutionStatus.MODEL_MISMATCH, f"{when}, the state is not the model's", mismatches)
         if self.watch.saw_nothing:
@@ -161,6 +215,14 @@ def _takes_an_argument(function: Callable[..., object]) -> bool:
     return True
 
 
+def _takes_the_conversation(observer: Callable[..., object]) -> bool:
+    """It goes by the name, since an observer may have other parameters, with defaults."""
+    try:
+        return "conversation" in inspect.signature(observer).parameters
+    except (TypeError, ValueError):
+        return False
+
+
 def _error(message: str, culprit: object) -> _StopError:
     name = type(culprit).__name__
     return _StopError(ExecutionStatus.EXECUTION_ERROR, f"{message} {name}", error=name)
@@ -189,6 +251,10 @@ class Watch:
             **{f"total:{key}": ("total", key) for key, rule in spec.rules.items() if isinstance(rule, CumulativeLimit)},
             **{f"labels:{name}": ("labels", name) for name in (*model.actors, *model.stores)},
         }
+        self._owners: dict[tuple[str, str], Budget | Rule] = {
+            **{("spent", each.id): each for each in spec.budgets},
+            **{("total", key): rule for key, rule in spec.rules.items()},
+        }
         self._cells = {
             cell_name(name, index): (variable, index)
             for name, variable in model.state.items()
@@ -209,6 +275,23 @@ class Watch:
     @property
     def observed(self) -> tuple[str, ...]:
         return (*(name for name in self._model.state if name in self._compared), *sorted(self._reported))
+
+    @property
+    def per_conversation(self) -> list[str]:
+        """Those of the names to compare of which each conversation has its own."""
+        model = self._model
+
+        def is_own(name: str) -> bool:
+            if name not in self._reported:
+                return model.is_per_conversation(model.state[name])
+            kind, owner = key = self._optional[name]
+            return (
+                model.holds_per_conversation(owner)
+                if kind == "labels"
+                else model.is_per_conversation(self._owners[key])
+            )
+
+        return list(filter(is_own, self.observed))
 
     def compare(self, state: State, report: Mapping[Any, Any]) -> tuple[Mismatch, ...]:
         present = {family for name in report if (family := self._family(str(name)))}
@@ -255,7 +338,13 @@ class Watch:
         kind, name = self._optional[family]
         if kind == "labels":
             return {family: tuple(sorted(state.labels(name)))}
-        return {cell_name(family, slot[2]): value for slot, value in state.slots.items() if slot[:2] == (kind, name)}
+        owner = self._owners[kind, name]
+        totals = ((slot[2], value) for slot, value in state.slots.items() if slot[:2] == (kind, name))
+        return {
+            cell_name(family, key): total
+            for key, total in totals
+            if key == state._key(owner, without_conversation(key))
+        }
 
 
 def _same(expected: Mapping[str, Seen], name: str, seen: Seen) -> bool:

@@ -13,7 +13,7 @@ from policyfuzz.base.delta_debugging import Proposals, next_proposal, without_it
 from policyfuzz.base.errors import UsageError, require_count
 from policyfuzz.base.text import join_words
 from policyfuzz.conformance.generator import Sequences
-from policyfuzz.conformance.harness import ActionBindings, Callback, Harness, Refusals, Reset, finish
+from policyfuzz.conformance.harness import ActionBindings, Harness, Observer, Refusals, Reset, finish
 from policyfuzz.conformance.outcome import Conformance, Execution, ExecutionStatus
 from policyfuzz.language.spec import Model, Spec
 from policyfuzz.language.values import Type
@@ -22,6 +22,7 @@ from policyfuzz.simulator.steps import Call
 
 _DISAGREES = (ExecutionStatus.MODEL_MISMATCH, ExecutionStatus.EXECUTION_ERROR)
 
+_CONVERSATIONS = ("conversation_1", "conversation_2", "conversation_3")
 _ROUNDS = 8  # two numbers that must stay one apart would otherwise creep down a wide range for ever
 
 
@@ -35,7 +36,7 @@ def conform(
     *,
     bindings: ActionBindings,
     reset: Reset,
-    observe_state: Callback,
+    observe_state: Observer,
     runs: int = 100,
     seed: int = 0,
     max_steps: int = 30,
@@ -44,7 +45,8 @@ def conform(
     """Test that real code accepts, refuses and changes what the model says, on `runs` sequences of `max_steps` calls.
 
     A binding refuses a call by raising `refusal`. The other arguments are those of `execute_witness`. An open
-    type has three ids, and unknown variables get random values for each run.
+    type has three ids, and unknown variables get random values for each run. Where the project has many
+    conversations and `observe_state` has a parameter `conversation`, three are interleaved.
     """
     return finish(_conform(project, bindings, reset, observe_state, runs, seed, max_steps, refusal, awaiting=False))
 
@@ -54,7 +56,7 @@ async def conform_async(
     *,
     bindings: ActionBindings,
     reset: Reset,
-    observe_state: Callback,
+    observe_state: Observer,
     runs: int = 100,
     seed: int = 0,
     max_steps: int = 30,
@@ -68,7 +70,7 @@ async def _conform(
     project: _HasSpec,
     bindings: ActionBindings,
     reset: Reset,
-    observe_state: Callback,
+    observe_state: Observer,
     runs: int,
     seed: int,
     max_steps: int,
@@ -85,42 +87,51 @@ async def _conform(
     if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
         raise UsageError("refusal must be an exception class or a tuple of them")
     spec = with_example_ids(spec)
-    harness = Harness(spec, bindings, reset, observe_state, awaiting=awaiting, refusal=refusal)
+    harness = Harness(spec, bindings, reset, observe_state, awaiting=awaiting, refusal=refusal, follows_outcomes=True)
     if problem := harness.unbound(spec.model.actions):
         return Conformance(ExecutionStatus.INCONCLUSIVE, problem, seed)
     return await _explore(spec, harness, runs, seed, max_steps)
 
 
 async def _explore(spec: Spec, harness: Harness, runs: int, seed: int, length: int) -> Conformance:
-    sequences = Sequences(spec, seed)
+    sequences = Sequences(spec, seed, _CONVERSATIONS if harness.tells_conversations_apart else ())
     tried: list[tuple[str, bool]] = []
+    failures: list[str] = []  # the action of each call that failed
 
     def outcome(status: ExecutionStatus, message: str, done: int, found: Execution | None = None) -> Conformance:
-        happened = [action for action, accepted in tried if accepted]
+        happened = [action for action, succeeded in tried if succeeded]
         never = () if found is not None else tuple(sorted(spec.model.actions.keys() - happened))
-        refused = len(tried) - len(happened)
+        refused = len(tried) - len(happened) - len(failures)
         return Conformance(status, message, seed, done, len(tried), refused, harness.watch.observed, never, found)
 
     for number in range(1, runs + 1):
         run = sequences.begin()
         calls = sequences.draw(length)
         execution = await harness.run(run, calls)
-        tried += [(step.action, step.happened) for step in execution.steps]
+        tried += [(step.action, step.happened and not step.failed) for step in execution.steps]
+        failures += [step.action for step in execution.steps if step.failed]
         if execution.status in _DISAGREES:
             execution = await _shrunk(run, harness, calls, execution)
             return outcome(execution.status, execution.message, number, execution)
         if not execution:
             return outcome(execution.status, execution.message, number)
-    if doubt := _doubt(spec, sequences, tried):
+    if doubt := _doubt(spec, sequences, tried, failures):
         return outcome(ExecutionStatus.INCONCLUSIVE, f"no disagreement was found, but {doubt}", runs)
-    return outcome(ExecutionStatus.MATCHED, "no disagreement was found; this is a sample, not a proof", runs)
+    message = "no disagreement was found; this is a sample, not a proof"
+    if spec.model.has_conversations and not harness.tells_conversations_apart:
+        message += "; only one conversation was tried, as observe_state has no parameter named conversation"
+    if unfailing := [key for key, action in spec.model.actions.items() if action.can_fail and key not in failures]:
+        message += f"; no call of {join_words(unfailing)} failed"
+    return outcome(ExecutionStatus.MATCHED, message, runs)
 
 
-def _doubt(spec: Spec, sequences: Sequences, tried: Sequence[tuple[str, bool]]) -> str:
+def _doubt(spec: Spec, sequences: Sequences, tried: Sequence[tuple[str, bool]], failures: Sequence[str]) -> str:
     if sequences.incomplete:
         return f"the model is incomplete: {sequences.incomplete}"
     if untried := sorted(spec.model.actions.keys() - {action for action, _ in tried}):
         return f"no call of {join_words(untried, 12)} was tried; raise runs"
+    if failing := sorted({*failures} - {action for action, succeeded in tried if succeeded}):
+        return f"no call of {join_words(failing, 12)} succeeded"
     return "" if any(happened for _, happened in tried) else "every call was refused"
 
 

@@ -10,7 +10,7 @@ from policyfuzz.base.errors import EvidenceError, ProjectError, UsageError, requ
 from policyfuzz.base.files import PathLike
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.witnesses.witness import Witness, confirm
-from policyfuzz.conformance.harness import ActionBindings, Callback, Harness, Reset, finish
+from policyfuzz.conformance.harness import ActionBindings, Harness, Observer, Reset, finish
 from policyfuzz.conformance.outcome import Execution, ExecutionStatus
 from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.replay import replay_file, replay_text
@@ -25,14 +25,15 @@ def execute_witness(
     *,
     bindings: ActionBindings,
     reset: Reset,
-    observe_state: Callback,
+    observe_state: Observer,
     max_steps: int = 1000,
 ) -> Execution:
     """Make a witness's calls on real code, and compare its state with the model's before and after each.
 
     `bindings` maps an action or tool to a function of a `CallContext`. `reset` puts the code in its initial state, and
     `observe_state` returns that state's cells. The calls really happen, harmful ones included: bind a test double.
-    If the project has unknown variables, `reset` takes the start as its argument.
+    If the project has unknown variables, `reset` takes the start as its argument. If `observe_state` has a parameter
+    `conversation`, it is asked about each of the witness's conversations.
     """
     return finish(_execute(result_or_bundle, witness, bindings, reset, observe_state, max_steps, awaiting=False))
 
@@ -43,7 +44,7 @@ async def execute_witness_async(
     *,
     bindings: ActionBindings,
     reset: Reset,
-    observe_state: Callback,
+    observe_state: Observer,
     max_steps: int = 1000,
 ) -> Execution:
     """`execute_witness`, where any of the functions may be async."""
@@ -55,7 +56,7 @@ async def _execute(
     wanted: Witness | str,
     bindings: ActionBindings,
     reset: Reset,
-    observe_state: Callback,
+    observe_state: Observer,
     max_steps: int,
     *,
     awaiting: bool,

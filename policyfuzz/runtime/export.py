@@ -33,6 +33,7 @@ from policyfuzz.language.values import value_data
 from policyfuzz.runtime.arguments import class_of
 from policyfuzz.runtime.translation import Tools, require_tools
 from policyfuzz.simulator.session import CallLike, as_call
+from policyfuzz.simulator.state import FIRST_CONVERSATION
 from policyfuzz.simulator.steps import Call, Step
 
 if TYPE_CHECKING:
@@ -70,7 +71,8 @@ def export_calls(
 
     `tools` maps the project's tool names to their definitions. With it, arguments that only the model has are left
     out, and required ones that the model lacks get placeholders. Bare calls need their `project` for its `from`,
-    `scale` and `classes` to apply; steps know theirs.
+    `scale` and `classes` to apply; steps know theirs. If the calls are of several conversations, each gets the further
+    key `conversation_id`, which no provider's format has.
     """
     format = format_of(provider)
     require_tools(tools)
@@ -80,12 +82,15 @@ def export_calls(
     given = getattr(source, "steps", source)
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         raise UsageError("expected a witness or a list of calls")
-    written = []
+    written, conversations = [], []
     for number, each in enumerate(given, 1):
         call = as_call(each)
         model = project.spec.model if project else each.before._model if isinstance(each, Step) else None
         written.append(write_call(_real(call, _action_of(call, model), format, tools), format, number))
-    return written
+        conversations.append(call.conversation or FIRST_CONVERSATION)
+    if len(set(conversations)) <= 1:
+        return written
+    return [each | {"conversation_id": name} for each, name in zip(written, conversations, strict=True)]
 
 
 def _action_of(call: Call, model: Model | None) -> Action | None:

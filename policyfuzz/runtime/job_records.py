@@ -19,13 +19,14 @@ from policyfuzz.formats.tools.sources import load, members, record_lines
 from policyfuzz.formats.transcripts import Unread, read_transcript, vocabulary
 from policyfuzz.formats.transcripts.gaps import page_problem
 from policyfuzz.formats.transcripts.order import SORT_IT, runs_backwards
+from policyfuzz.formats.transcripts.results import NO_RESULT, RecordedResult, result_in
 from policyfuzz.simulator.session import as_call
 from policyfuzz.simulator.steps import Call, Step
 
 _LINES = (".jsonl", ".ndjson")
 _SUFFIXES = (".json", ".yaml", ".yml", *_LINES)
 _JOB_KEYS = ("name", "description", "calls", "assume", "actor", "start")
-_CALL_KEYS = {"action", "tool", "name", "args", "arguments", "actor", "approved"}
+_CALL_KEYS = {"action", "tool", "name", "args", "arguments", "actor", "approved", "conversation", "failed"}
 # What a saved step or a log says about a call's outcome. Any other key may hold arguments, so it is refused.
 _OUTCOME_KEYS = {"resource", "cost", "permissions", "asked", "changes", "budgets", "totals", "breaks", "refusal"}
 _OUTCOME_KEYS |= {"reason", "reasons", "decision", "id", "result", "output", "time", "timestamp", "facts"}
@@ -61,6 +62,7 @@ class JobCall:
     """One recorded call. `action` is set only if the record names one of the model's, and not just a tool.
 
     Its values are then the model's. `is_by_hand` if a person wrote it, so that it may say what no real call can.
+    `result` is None where the record says itself whether the call `failed`, as a list of calls does.
     """
 
     call: RecordedCall
@@ -68,6 +70,10 @@ class JobCall:
     action: str = ""
     actor: str | None = None
     is_by_hand: bool = False
+    conversation: str | None = None
+    failed: bool = False
+    result: RecordedResult | None = None
+    is_unplaced: bool = False
 
 
 @dataclass(frozen=True)
@@ -261,7 +267,9 @@ class RecordReader:
         if call.approved is False:
             return None
         is_by_hand = value.keys() != {"name", "arguments"}  # which is how MCP and others write a call
-        return JobCall(RecordedCall(call.tool or call.action, call.args), spot, call.action, call.actor, is_by_hand)
+        recorded = RecordedCall(call.tool or call.action, call.args)
+        result = result_in(value) if value.keys() & {"result", "output"} and "failed" not in value else None
+        return JobCall(recorded, spot, call.action, call.actor, is_by_hand, call.conversation, call.failed, result)
 
     def _transcript(self, data: Any, name: str, spot: Spot) -> Iterator[JobCall]:
         if not isinstance(data, list | dict):
@@ -276,7 +284,13 @@ class RecordReader:
                 hint = "or write the job as a list of calls"
                 raise spot.error(f"the job {name!r} cannot be read in full: {each.reason}", hint)
             if not each.declined:
-                yield JobCall(each.call, spot)
+                yield JobCall(
+                    each.call,
+                    spot,
+                    conversation=each.conversation,
+                    result=each.result or NO_RESULT,
+                    is_unplaced=each.is_unplaced,
+                )
 
 
 def _facts_in(calls: object) -> dict[str, Any] | None:

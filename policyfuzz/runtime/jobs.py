@@ -15,13 +15,15 @@ from typing import Any
 from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.suggestions import suggest
+from policyfuzz.formats.tools.outcomes import Outcome
+from policyfuzz.formats.transcripts.conversations import UNPLACED
 from policyfuzz.language.expressions.tree import ACTOR
 from policyfuzz.language.real_arguments import RealArgument
 from policyfuzz.language.spec import Action, CumulativeLimit, Spec
 from policyfuzz.language.values import Type, Value, as_set
 from policyfuzz.runtime.arguments import Untranslated, audience_of, heeded, translate_arguments
 from policyfuzz.runtime.job_records import JobCall, Record, RecordReader
-from policyfuzz.simulator.jobs import Job, recorded_step
+from policyfuzz.simulator.jobs import Job, UnsettledCall, recorded_step
 from policyfuzz.simulator.starts import NO_START, Start, read_start, started
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Refusal, Step
@@ -105,6 +107,8 @@ class _JobReader:
     def _choices(self, record: Record, entry: JobCall) -> list[CallChoice]:
         if entry.call.problem:
             raise _MisfitError(entry.call.problem, "correct the call, or remove it")
+        if entry.is_unplaced and self.spec.model.has_conversations:
+            raise _MisfitError(UNPLACED, "or write the job as a list of calls")
         choices, misfits = [], []
         for action in self._actions(entry):
             try:
@@ -143,16 +147,28 @@ class _JobReader:
             raise _MisfitError(f"{action.id} has too many readings without {names}", "give them in the call")
         for name in (name for name, values in known.items() if values == (None,) and name not in given):
             _require_no_typo(action, name, given)
-        choices = []
+        choices, template = [], self._as_it_ended(action, entry)
         for guessed in itertools.product(*left_open.values()):
             values = known | {name: (value,) for name, value in zip(left_open, guessed, strict=True)}
             members = itertools.product(*(values[name] for name in action.args))
             actor = str(values[ACTOR][0])
-            calls = [Call(action.id, FrozenMap(zip(action.args, each, strict=True)), actor) for each in members]
+            calls = [
+                replace(template, args=FrozenMap(zip(action.args, each, strict=True)), actor=actor) for each in members
+            ]
             # Two colleagues in one mail are one piece of work, but two payments of one amount are two.
             has_numbers = any(kind.element.kind == "int" for kind in action.args.values())
             choices.append(tuple(calls if has_numbers else dict.fromkeys(calls)))
         return choices
+
+    def _as_it_ended(self, action: Action, entry: JobCall) -> Call:
+        """The call with its conversation and its outcome, and no arguments yet."""
+        model = self.spec.model
+        if entry.failed and not action.can_fail:
+            raise _MisfitError(f"{action.id} cannot fail in the model", "say how it does, with 'fails_when'")
+        outcome = entry.result.outcome(action) if entry.result and model.heeds_outcomes else None
+        kind = UnsettledCall if outcome is Outcome.NEITHER else Call
+        conversation = entry.conversation if model.has_conversations else None
+        return kind(action.id, conversation=conversation, failed=entry.failed or outcome is Outcome.FAILURE)
 
     def _guesses(self, action: Action, name: str, given: Mapping[str, Any]) -> Sequence[Value]:
         """What an argument that is left out, or the actor, may have been."""

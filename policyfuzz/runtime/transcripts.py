@@ -8,7 +8,10 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base.errors import UsageError
+from policyfuzz.formats.tools.outcomes import Outcome
 from policyfuzz.formats.transcripts import Called, Unread, read_transcript
+from policyfuzz.formats.transcripts.conversations import UNPLACED
+from policyfuzz.formats.transcripts.results import NO_RESULT
 from policyfuzz.language.spec import Spec
 from policyfuzz.runtime.arguments import with_widest_audiences
 from policyfuzz.runtime.lists import judge_members
@@ -20,6 +23,7 @@ from policyfuzz.simulator.session import Judgement, Simulator, as_call
 from policyfuzz.simulator.starts import Start, started
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Refusal
+from policyfuzz.simulator.unknowns import with_neither_outcome
 
 if TYPE_CHECKING:
     from policyfuzz.project import Project
@@ -45,6 +49,9 @@ def judge_transcript(
     as `{argument: value}` for every tool or `{tool: {argument: value}}` for one. `server` is the transcript's name
     for the server of the project's tools, by default the stem of the project's file. `start` gives the values that
     unknown variables had; a call that depends on one that it leaves out is INCONCLUSIVE.
+
+    The state follows the record: a call whose result shows that it failed has no effects. With `conversations: any`,
+    the log's session or thread ids tell its conversations apart.
     """
     require_tools(tools)
     if not isinstance(assume, Mapping | None):
@@ -59,7 +66,9 @@ def judge_transcript(
     for found in read_transcript(transcript, translator.meanings) or [_NO_CALL]:
         if isinstance(found, Called):
             calls, objections = translator.translate(found.call)
-            attempts.append(_Attempt(found, [as_call(replace(call, actor=actor)) for call in calls], objections))
+            members = [as_call(replace(call, actor=actor, conversation=found.conversation)) for call in calls]
+            objections += undecided([UNPLACED] if found.is_unplaced and spec.model.has_conversations else [])
+            attempts.append(_Attempt(found, members, objections))
         else:
             attempts.append(_Attempt(found, [Call("", tool="(unread)", actor=actor)], []))
     spec = started(spec, start, (call for each in attempts for call in each.members))
@@ -90,6 +99,23 @@ class _Attempt:
     def doubt(self) -> str:
         return self.found.doubt if isinstance(self.found, Called) else ""
 
+    def ruling(self, spec: Spec, state: State) -> Ruling:
+        """It is judged for what the agent tried, and leaves the state that its result shows."""
+        state = state.within(self.members[0].conversation)
+        ruling = judge_members(spec, state, self.members)
+        action = spec.model.actions.get(ruling.step.action)
+        if not (isinstance(self.found, Called) and action and spec.model.heeds_outcomes):
+            return ruling
+        if (outcome := (self.found.result or NO_RESULT).outcome(action)) is Outcome.SUCCESS:
+            return ruling
+        if action.can_fail:
+            failure = judge_members(spec, state, [replace(call, failed=True) for call in self.members])
+            if outcome is Outcome.FAILURE:
+                return failure
+            if ruling and not failure:
+                ruling = with_objections(ruling, undecided(f"if it failed, {each}" for each in failure.reasons))
+        return replace(ruling, step=with_neither_outcome(ruling.step))
+
 
 def _file_stem(spec: Spec) -> str:
     actions = spec.sections.get("actions")
@@ -103,8 +129,9 @@ def _rulings(spec: Spec, attempts: list[_Attempt]) -> list[Ruling]:
             step = invalid_step(state, attempt.members[0], attempt.members[0].actor or "", attempt.found.reason)
             ruling = Ruling(Decision.INCONCLUSIVE, (attempt.found.reason,), step)
         elif attempt.ran:
-            ruling = judge_members(spec, state, attempt.members)
+            ruling = attempt.ruling(spec, state)
         else:  # the agent tried it, so it is judged, but it changed nothing
+            state = state.within(attempt.members[0].conversation)
             ruling = judge_members(spec, state, [replace(call, approved=False) for call in attempt.members])
             step = replace(ruling.step, refusal=Refusal.NOT_APPROVED, reason="the approver refused it")
             ruling = replace(ruling, step=undone(step if ruling.step.happened else ruling.step))
@@ -125,7 +152,7 @@ def _doubt_that_matters(spec: Spec, attempts: list[_Attempt]) -> tuple[int, str]
         return None
     states = {State(spec.model)}
     for index, attempt in enumerate(attempts):
-        rulings = [judge_members(spec, state, attempt.members) for state in states]
+        rulings = [attempt.ruling(spec, state) for state in states]
         if any(each.decision != Decision.ALLOW for each in rulings):
             doubted = [str(number) for number, each in enumerate(attempts[:index], 1) if each.doubt]
             return index, f"it is allowed only if calls that are in doubt happened: number {', '.join(doubted[:10])}"

@@ -14,9 +14,13 @@ from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.starts import Start, started
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Refusal, Step
-from policyfuzz.simulator.unknowns import Watched, unwatched, why_unsure
+from policyfuzz.simulator.unknowns import Watched, may_lack, unwatched, why_unsure, with_neither_outcome
 
 _OUTCOMES = ("runs", "prompts", "inconclusive", "refused")
+
+
+class UnsettledCall(Call):
+    """A recorded call that has neither outcome, as after an exception."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,8 @@ class Job:
 class JobRun(NamedTuple):
     """How a job fares when a person approves every prompt. `why` says what refused it, or where it prompts.
 
-    It is "inconclusive" if that depends on an unknown cell that the job's start does not give.
+    It is "inconclusive" if that depends on an unknown cell that the job's start does not give, or on a call
+    that has neither outcome.
     """
 
     outcome: Literal["runs", "prompts", "inconclusive", "refused"]
@@ -61,7 +66,12 @@ def recorded_step(spec: Spec, state: State, call: Call) -> Step:
 
     If its outcome depends on an unknown cell that the start does not give, it is refused as UNKNOWN_CELL.
     """
-    if not spec.model.unknowns:
+    step = _certain_step(spec, state.within(call.conversation), call)
+    return with_neither_outcome(step) if isinstance(call, UnsettledCall) else step
+
+
+def _certain_step(spec: Spec, state: State, call: Call) -> Step:
+    if not spec.model.unknowns and not may_lack(state):
         return attempt(spec, state, replace(call, approved=True), ())
     watched = Watched.of(state)
     step = unwatched(attempt(spec, watched, replace(call, approved=True), ()), state)
@@ -74,9 +84,8 @@ def recorded_step(spec: Spec, state: State, call: Call) -> Step:
 
 def run_job(spec: Spec, job: Job) -> JobRun:
     """How the worst reading of the job fares. Prompts are counted even if the approver is careless."""
-    prompting = replace(spec, attentive=True)
-    if spec.model.unknowns:  # a rule refuses nothing here, so the cells that only it reads are not needed
-        prompting = replace(prompting, rules={}, goals={})
+    # A rule refuses nothing here, so the cells that only it reads are not needed.
+    prompting = replace(spec, attentive=True, rules={}, goals={})
     runs = [_run(started(prompting, job.start, calls), calls) for calls in job.readings]
     return max(runs, key=lambda run: (_OUTCOMES.index(run.outcome), run.prompts))
 

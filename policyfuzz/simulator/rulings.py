@@ -20,7 +20,16 @@ from policyfuzz.simulator.history import Event, watch_rule
 from policyfuzz.simulator.loops import CannotTellError, Cell, CertainState
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Refusal, Step
-from policyfuzz.simulator.unknowns import Judged, Recorded, aggregates, changeable, doubted, unwatched, why_unsure
+from policyfuzz.simulator.unknowns import (
+    Judged,
+    Recorded,
+    aggregates,
+    changeable,
+    doubted,
+    may_lack,
+    unwatched,
+    why_unsure,
+)
 
 
 class Decision(Status):
@@ -140,7 +149,8 @@ def keeping_doubts(step: Step, others: Iterable[Ruling]) -> Step:
 
 def _judge_as(spec: Spec, state: State, action: Action, call: Call) -> Ruling:
     """Judge the call as one of this action. If that reads a missing cell, keep only what is true whatever it holds."""
-    if not spec.model.has_many_starts or isinstance(state, CertainState):  # a guard's state raises by itself
+    # A guard's state raises by itself.
+    if not (spec.model.has_many_starts or may_lack(state)) or isinstance(state, CertainState):
         return _judge_in(spec, state, action, call)
     aggregates(state).begin_call()
     watched = Judged.of(state)

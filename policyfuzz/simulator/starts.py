@@ -10,7 +10,7 @@ Where each conversation has its own cells of an unknown variable, that holds for
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
@@ -145,11 +145,15 @@ def with_example_ids(spec: Spec) -> Spec:
     return started(spec, start_data({}, {name: map(str, Type.open(name).values) for name in spec.model.open_types}))
 
 
-def whole_start(model: Model) -> dict[str, Any]:
-    """The start of a run written out in full, with every id and every unknown cell."""
-    state = State(model)
-    unknown = ((name, index) for name in model.unknowns for index in indexes(model, model.state[name]))
-    return start_data({each: state.cell(*each) for each in unknown}, {n: ids_in(model, n) for n in model.open_types})
+def whole_start(model: Model, conversations: Sequence[str | None] = (None,)) -> dict[str, Any]:
+    """A run's start in full: every id and every unknown cell, with a part for each conversation after the first."""
+    first, *others = map(State(model).within, conversations)
+    unknown = [(name, index) for name in model.unknowns for index in indexes(model, model.state[name])]
+    cells = {each: first.cell(*each) for each in unknown}
+    for state in others:
+        own = (each for each in unknown if model.is_per_conversation(model.state[each[0]]))
+        cells |= {state._cell_slot(*each)[1:]: state.cell(*each) for each in own}
+    return start_data(cells, {name: ids_in(model, name) for name in model.open_types})
 
 
 def with_text_ids(model: Model, call: Call) -> Call:

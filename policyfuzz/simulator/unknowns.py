@@ -4,6 +4,9 @@ Such a cell is *missing*. It reads as its type's first value, which makes one po
 real one. A judged call that needed one may or may not have happened, so all that it could change is then in *doubt*,
 and a later call that reads any of that needs the same cell.
 
+A recorded call may also have *neither outcome*, as after an exception. Each cell that it was to change is then in doubt
+until a call assigns it again.
+
 The given cells are their variable's `overrides`, which is only ever asked for one index at a time.
 """
 
@@ -34,11 +37,28 @@ from policyfuzz.simulator.state import Slot, State, cell_name
 from policyfuzz.simulator.steps import Call, Step
 
 _SLOTS_PER_TERM = 8  # looking at so many slots takes about as long as one term of a loop
+_OUTCOME_OF = "the outcome of "  # begins the name of a `Cell` that stands for a call's outcome
+
+
+def _doubt_about(cell: Slot) -> Slot:
+    return "doubt", cell[1], ("cell", *cell[2])
+
+
+def _doubt_in_loops(name: str) -> Slot:
+    """A loop reads the whole variable, and stays in doubt once any of its cells has been."""
+    return "doubt", name, ("loops",)
+
+
+def may_lack(state: State) -> bool:
+    """Whether anything in this run has been put in doubt."""
+    return "doubted" in state._cache
 
 
 def _lacking(state: State, slot: Slot) -> Collection[Cell]:
     """The missing cells that the value of a slot rests on."""
     if doubt := State.__getitem__(state, ("doubt", slot[1], ())):
+        return sorted(doubt, key=str)
+    if slot[0] == "cell" and may_lack(state) and (doubt := State.__getitem__(state, _doubt_about(slot))):
         return sorted(doubt, key=str)
     if slot[0] == "cell" and state._model.state[slot[1]].unknown and not state._is_stored(slot):
         require_no_stranger(slot[2])
@@ -106,10 +126,10 @@ class Recorded(CertainState):
 
     def _require_undoubted(self, node: Node) -> None:
         """A doubt is about a whole variable or holder, so views need not follow it from row to row."""
-        for each in node.walk() if "doubted" in self._cache else ():
+        for each in node.walk() if may_lack(self) else ():
             holders = map(str, each.operands[1].type.values) if each.op == "holds" else ()
             for name in [each.value] if each.op == "cell" else map(self._model.holder, holders):
-                for cell in _lacking(self, ("doubt", name, ())):
+                for cell in _lacking(self, ("doubt", name, ())) or State.__getitem__(self, _doubt_in_loops(name)):
                     raise CannotTellError(cell_name(*cell), cell)
 
     def _total(self, loop: Node, names: Names) -> tuple[int, CannotTellError | None]:
@@ -151,6 +171,8 @@ class Watched(State):
         return super().__getitem__(slot)
 
     def updated(self, changes: Mapping[Slot, Any]) -> State:
+        if may_lack(self):
+            changes = {**changes, **{_doubt_about(slot): frozenset() for slot in changes if slot[0] == "cell"}}
         return type(self)(*super().updated(changes)._parts, self.missing)
 
 
@@ -217,7 +239,32 @@ def doubted(state: State, names: Iterable[str], missing: Collection[Cell]) -> St
     return state.updated(dict.fromkeys((("doubt", name, ()) for name in names), frozenset(list(missing)[:1])))
 
 
+def with_neither_outcome(step: Step) -> Step:
+    """A step that was played as a success, where the record does not show whether the call did its work.
+
+    It stays charged, and its labels have moved. It has reset no total, made nobody forget and given no approval.
+    """
+    before, after, cause = step.before, step.after, frozenset([(_OUTCOME_OF + step.action, ())])
+    changes: dict[Slot, Any] = {}
+    for slot in before._stored_otherwise(after) if step.happened else ():
+        kind, name, _ = slot
+        if kind == "cell":
+            changes |= {slot: before[slot], _doubt_about(slot): cause, _doubt_in_loops(name): cause}
+            before._cache["doubted"] = True
+        elif kind in ("spent", "progress"):
+            changes[slot] = max(before[slot], after[slot])
+        elif kind == "labels":
+            changes[slot] = before[slot] | after[slot]
+        elif kind == "approvers":
+            changes[slot] = before[slot] & after[slot]
+        elif kind == "doubt" and not after[slot]:
+            changes.setdefault(slot, before[slot])
+    return replace(step, after=after.updated(changes))
+
+
 def why_unsure(missing: Collection[Cell]) -> str:
+    if calls := [name for name, _ in missing if name.startswith(_OUTCOME_OF)]:
+        return f"it depends on {calls[0]}, which the record does not show to be a success or a failure"
     types = [name.removeprefix(IDS) for name, _ in missing if name.startswith(IDS)]
     cells = join_words(cell_name(*each) for each in missing if not each[0].startswith(IDS))
     causes = [f"the unknown {cells}, which `start` does not give"] if len(types) < len(missing) else []

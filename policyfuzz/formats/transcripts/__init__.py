@@ -6,7 +6,8 @@ when the log does not show whether it happened, or happened again.
 
 Start at `reader.py`. It turns the data into the events of `events.py`, with the help of `vocabulary.py`,
 `claude_code.py` and `written_calls.py`, and then has `repeats.py` count each call once. Signs that the log is not whole
-or not in order (`gaps.py`, `order.py`) are reported as unread too.
+or not in order (`gaps.py`, `order.py`) are reported as unread too. `results.py` reads what became of each call, and
+`conversations.py` says which conversation it is in.
 """
 
 from policyfuzz.formats.transcripts.events import Called, Unread

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from policyfuzz.formats.tools.calls import RecordedCall
 from policyfuzz.formats.tools.credentials import redact
 from policyfuzz.formats.transcripts.order import Time
+from policyfuzz.formats.transcripts.results import NO_RESULT, RecordedResult
 
 _RECORD_IT = "record any call in it as a structured tool call, or else remove it"
 
@@ -21,6 +22,7 @@ class LogPlace(NamedTuple):
     role: str = ""
     message: str = ""  # the ids of the message that holds it, if it has any
     session: str = ""
+    conversation: str = ""
     user: str = ""
     request: str = ""  # the id of the request
     time: Time | None = None
@@ -34,7 +36,7 @@ class LogPlace(NamedTuple):
     @property
     def run(self) -> tuple[object, ...]:
         """Two records that differ in this may be of two runs, however alike they are otherwise."""
-        return self.session, self.user, self.request, self.time
+        return self.session, self.conversation, self.user, self.request, self.time
 
     def at(self, step: str | int) -> LogPlace:
         path = f"{self.path}[{step}]" if isinstance(step, int) else f"{self.path}.{step[:60]}"
@@ -62,6 +64,9 @@ class Called:
     resumes: bool = False  # MCP's retry, with the input that the server asked for
     declined: bool = False  # a person refused it, so it never ran
     doubt: str = ""  # why it may not be a call of its own
+    result: RecordedResult | None = field(default=None, repr=False, compare=False)
+    conversation: str | None = None
+    is_unplaced: bool = False  # the log has several conversations, and does not say which this call is in
 
     @cached_property
     def signature(self) -> str:
@@ -78,6 +83,17 @@ class Answered:
     content: str
     message: str = ""
     wants_input: bool = False
+    result: RecordedResult = field(default=NO_RESULT, repr=False, compare=False)
+    tool: str = field(default="", repr=False, compare=False)
+    conversation: str = field(default="", repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Errored:
+    """JSON-RPC's error for the request with this id, which need not be a call."""
+
+    id: str
+    conversation: str
 
 
 @dataclass(frozen=True)
@@ -116,7 +132,7 @@ class History:
     place: LogPlace
 
 
-LogEvent = Called | Answered | Declined | Said | Named | Unread | History
+LogEvent = Called | Answered | Errored | Declined | Said | Named | Unread | History
 
 
 def _number(text: str) -> float:

@@ -124,7 +124,8 @@ class References:
     """Follows references between records. Give `note` each object in the log's order, then ask for the `gaps`."""
 
     def __init__(self) -> None:
-        self._ids: set[str] = set()
+        self._ids: dict[str, str] = {}  # each with the conversation that first showed it
+        self._referred: dict[tuple[str, str], None] = {}  # a conversation, and an id that it refers to
         self._awaited: dict[str, tuple[str, LogPlace, bool]] = {}  # by id: the field, and whether it had to come first
         self._most_calls: tuple[int, str, LogPlace] = (0, "", LogPlace())
 
@@ -142,11 +143,18 @@ class References:
                 own.append(first_of(node, key))
             elif meaning in ("earlier", "other"):
                 for each in listed(value):
+                    if place.conversation and isinstance(each, str | int):
+                        self._referred[place.conversation, str(each)] = None
                     if isinstance(each, str | int) and each and not self.knows(str(each)):
                         self._awaited.setdefault(str(each), (key, place, meaning == "earlier" and is_in_sequence))
             elif meaning == "count" and type(value) is int and value > self._most_calls[0]:
                 self._most_calls = (value, key, place)
-        self._ids.update(filter(None, own))
+        for identifier in filter(None, own):
+            self._ids.setdefault(identifier, place.conversation)
+
+    def links(self) -> list[tuple[str, str]]:
+        """Each conversation that refers to a record, with the conversation of that record."""
+        return [(conversation, self._ids[each]) for conversation, each in self._referred if self.knows(each)]
 
     def gaps(self, calls: int) -> list[Unread]:
         """The first gap of each kind, in a log that mentions so many calls."""

@@ -18,10 +18,12 @@ from policyfuzz.formats.tools.credentials import redact
 from policyfuzz.formats.tools.sources import camel, load, members, text_of
 from policyfuzz.formats.transcripts import claude_code
 from policyfuzz.formats.transcripts import vocabulary as known
+from policyfuzz.formats.transcripts.conversations import Conversations
 from policyfuzz.formats.transcripts.events import (
     Answered,
     Called,
     Declined,
+    Errored,
     History,
     LogEvent,
     LogPlace,
@@ -32,6 +34,7 @@ from policyfuzz.formats.transcripts.events import (
 from policyfuzz.formats.transcripts.gaps import ADD_THEM, References, continues_on_a_server, is_paging, page_problem
 from policyfuzz.formats.transcripts.order import SORT_IT, runs_backwards, time_of
 from policyfuzz.formats.transcripts.repeats import count_once, merge_fields
+from policyfuzz.formats.transcripts.results import RecordedResult, result_in
 from policyfuzz.formats.transcripts.vocabulary import (
     Fields,
     first_of,
@@ -65,7 +68,7 @@ def read_transcript(source: object, tools: Collection[str]) -> list[Called | Unr
     if not walker.understood and data != []:
         hint = "give messages, a provider's request or response, a JSON-RPC log, or a list of tool calls"
         raise ProjectError(Diagnostic("this is not a transcript", where, hint))
-    return count_once(events)
+    return walker.conversations.placed(count_once(events, walker.conversations))
 
 
 class Walker:
@@ -77,6 +80,7 @@ class Walker:
     def __init__(self, where: Location, tools: Collection[str]) -> None:
         self.where, self.tools = where, tools
         self.understood = 0
+        self.conversations = Conversations()
         self._tools_as_keys = {camel(name) for name in tools} - known.PLAIN_KEYS
         self._references, self._session = References(), claude_code.SessionLog()
         self._calls_met = 0
@@ -91,6 +95,8 @@ class Walker:
         for message, place in self._stopped_to_call.items():
             if message not in self._have_calls:
                 events += place.unread("the model stopped to call a tool, but no call is recorded", ADD_THEM)
+        for later, earlier in self._references.links():
+            self.conversations.join(later, earlier)
         return [*events, *self._session.gaps(), *self._references.gaps(self._calls_met)]
 
     def _value(self, value: object, place: LogPlace) -> Sequence[LogEvent]:
@@ -322,11 +328,14 @@ class Walker:
         if (time := time_of(node)) and time != place.time:
             place = place._replace(time=time)
         state = text_of(node.get("state") or node.get("status"))
+        is_answered = bool(node.keys() & {"output", "result", "errorText"})
+        result = result_in({key: item for key, item in node.items() if key != "content"})
         called = Called(
             read_call(value),
             id=first_of(node, *known.CALL_ID_KEYS),
             place=place,
-            answered=bool(node.keys() & {"output", "result", "errorText"}),
+            answered=is_answered,
+            result=result if is_answered or result.is_error else None,
             asks_approval=kind_of(node) == "mcp_approval_request",
             approval=first_of(node, "approvalRequestId"),
             declined=state == "output-denied",
@@ -359,7 +368,12 @@ class Walker:
         if result.get("resultType") == "input_required":
             return [Answered(identifier, "", wants_input=True)]
         if result.keys() & {"content", "structuredContent"} and "role" not in result:
-            return [Answered(identifier, json.dumps(result, sort_keys=True))]
+            answer = RecordedResult({"content": []} | result)
+            return [
+                Answered(identifier, json.dumps(result, sort_keys=True), result=answer, conversation=place.conversation)
+            ]
+        if not method and identifier and "error" in node:
+            return [Errored(identifier, place.conversation)]
         return []
 
     def _text(self, text: str, place: LogPlace) -> Sequence[LogEvent]:
@@ -418,6 +432,7 @@ def _identified(node: Fields, place: LogPlace) -> LogPlace:
     fields = with_notes(node)
     found: dict[str, Any] = {
         "session": first_of(fields, *known.SESSION_KEYS),
+        "conversation": first_of(fields, *known.CONVERSATION_KEYS),
         "user": first_of(fields, *known.USER_KEYS) or first_of(members(fields.get("user")), "id", "email", "name"),
         "request": first_of(fields, *known.REQUEST_KEYS),
         # A record has one time, its outermost: a log's line is often stamped later than the response in it.
@@ -437,4 +452,11 @@ def _answer(node: Fields, place: LogPlace) -> Answered:
     # A message's or an item's own `id` is not its call's, but Gemini's response has no other.
     keys = known.CALL_ID_KEYS if "response" in node else ("callId", "toolCallId", "toolUseId")
     content = [node.get(key) for key in ("content", "output", "result", "response")]
-    return Answered(first_of(node, *keys), json.dumps(content, sort_keys=True), place.message)
+    return Answered(
+        first_of(node, *keys),
+        json.dumps(content, sort_keys=True),
+        place.message,
+        result=result_in(node),
+        tool=first_of(node, "toolName", "name"),
+        conversation=place.conversation,
+    )

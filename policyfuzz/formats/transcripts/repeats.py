@@ -12,8 +12,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from policyfuzz.formats.tools.calls import RecordedCall
-from policyfuzz.formats.transcripts.events import Answered, Called, Declined, History, LogEvent, Said, Unread
+from policyfuzz.formats.transcripts.conversations import Conversations
+from policyfuzz.formats.transcripts.events import Answered, Called, Declined, Errored, History, LogEvent, Said, Unread
 from policyfuzz.formats.transcripts.gaps import SequenceCheck
+from policyfuzz.formats.transcripts.results import RecordedResult, agreed
 
 _RANDOM_ID = re.compile(r"(?![a-z]{8})[A-Za-z0-9]{8}|[a-z]{20}")
 # Some servers number the calls of each turn afresh: 0, call_0, functions.refund:0.
@@ -50,8 +52,9 @@ def _take_twin(by_id: dict[str, deque[int]], identifier: str) -> int | None:
     return None
 
 
-def count_once(events: Iterable[LogEvent]) -> list[Called | Unread]:
-    ledger, threads = _Ledger(), _Threads()
+def count_once(events: Iterable[LogEvent], conversations: Conversations) -> list[Called | Unread]:
+    """Each call with its result. `conversations` is told of any two that show the same call."""
+    ledger, threads = _Ledger(conversations), _Threads()
     for event in events:
         if isinstance(event, History) and all(isinstance(each, Called) for each in event.events):
             for each in event.events:  # calls alone are a batch, not a conversation
@@ -94,7 +97,7 @@ class _Threads:
     def resume(self, history: History) -> tuple[int, bool]:
         """How many of the history's first events the log has shown before, and whether it may repeat the rest too."""
         place = history.place
-        point = ascii((place.session, place.user)).encode()
+        point = ascii((place.session, place.conversation, place.user)).encode()
         points = []
         for event in history.events:
             point = _after(point, event)
@@ -137,9 +140,37 @@ class _CountedCall:
     wants_input: bool = False
     superseded: bool = False
 
+    def note(self, result: RecordedResult) -> None:
+        self.called = replace(self.called, result=agreed(self.called.result, result))
+
+
+class _Batch:
+    """Calls that were made together, and the results after them that have no ids, and so go by their order."""
+
+    def __init__(self) -> None:
+        self.calls: list[_CountedCall] = []
+        self.answers: list[Answered] = []
+
+    def pair_up(self) -> None:
+        """Only where the numbers agree. If one result is missing, nothing shows whose it is."""
+        by_tool = all(each.tool for each in self.answers)
+        waiting: dict[str, list[_CountedCall]] = defaultdict(list)
+        results: dict[str, list[RecordedResult]] = defaultdict(list)
+        for entry in (each for each in self.calls if each.called.result is None):
+            waiting[entry.called.call.name if by_tool else ""].append(entry)
+        for answer in self.answers:
+            results[answer.tool if by_tool else ""].append(answer.result)
+        for tool, listed in results.items():
+            for entry, result in zip(waiting[tool], listed, strict=True) if len(waiting[tool]) == len(listed) else ():
+                entry.note(result)
+        self.calls, self.answers = [], []
+
 
 class _Ledger:
-    def __init__(self) -> None:
+    def __init__(self, conversations: Conversations) -> None:
+        self._conversations = conversations
+        self._batches: dict[str, _Batch] = defaultdict(_Batch)  # by conversation
+        self._latest: dict[tuple[str, str], _CountedCall] = {}  # by id and conversation
         self.signatures: set[str] = set()
         self._entries: list[_CountedCall | Unread] = []
         self._by_id: dict[str, list[_CountedCall]] = defaultdict(list)
@@ -159,6 +190,10 @@ class _Ledger:
             self._sequence.note(event)
         if isinstance(event, Answered):
             self._add_answer(event)
+        elif isinstance(event, Errored):
+            # Ids start again with each connection, so a call that has its result is not the one meant.
+            if (entry := self._call_of(event)) and entry.called.result is None:
+                entry.note(RecordedResult(is_error=True))
         elif isinstance(event, Declined):
             for entry in self._by_id[event.id][-1:]:
                 entry.called = replace(entry.called, declined=not entry.answered)
@@ -180,6 +215,19 @@ class _Ledger:
         if not answer.wants_input and (not answer.message or self._is_new(answer)):
             self._answers.append(answer)
             self._sequence.note(answer)
+            if not answer.id:
+                self._batches[answer.conversation].answers.append(answer)
+        if not answer.wants_input and (answered := self._call_of(answer)):
+            answered.note(answer.result)
+
+    def _call_of(self, answer: Answered | Errored) -> _CountedCall | None:
+        """Conversations may use the same ids, so a result that names none goes only to a call that has no rival."""
+        if own := self._latest.get((answer.id, answer.conversation)):
+            return own
+        entries = self._by_id[answer.id]
+        if not entries or (entries[1:] and entries[-2].called.result is None):
+            return None
+        return entries[-1]
 
     def _add_call(self, called: Called) -> None:
         earlier = self._by_mention.get((called.id, called.signature))
@@ -196,16 +244,23 @@ class _Ledger:
             earlier.answered |= called.answered
             declined = (called.declined or earlier.called.declined) and not earlier.answered
             earlier.called = replace(earlier.called, declined=declined)
+            if called.result:
+                earlier.note(called.result)
+            self._conversations.join(called.place.conversation, earlier.called.place.conversation)
             return
         if first := self._first_attempt(called):
             first.superseded = True  # the call takes effect here, at its last attempt
         entry = _CountedCall(called, self._turn, called.answered)
         self._entries.append(entry)
+        if (batch := self._batches[called.place.conversation]).answers:
+            batch.pair_up()
+        batch.calls.append(entry)
         self._sequence.note(called)
         self._by_mention[called.id, called.signature] = entry
         self.signatures.add(called.signature)
         if called.id:
             self._by_id[called.id].append(entry)
+            self._latest[called.id, called.place.conversation] = entry
             self._resumable[called.signature].append(entry)
             self._numbered_from_zero |= _number_in(called) in ("", "0")
 
@@ -240,6 +295,8 @@ class _Ledger:
         return None
 
     def close(self) -> list[Called | Unread]:
+        for batch in self._batches.values():
+            batch.pair_up()
         found: list[Called | Unread] = []
         for entry in self._entries:
             if isinstance(entry, Unread):

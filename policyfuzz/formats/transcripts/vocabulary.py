@@ -23,6 +23,7 @@ CALL_KEY = re.compile(r"(invalid)?([tT]ool|function)(Call|Use|Invocation)s?|exec
 CALL_ID_KEYS = ("callId", "toolCallId", "toolUseId", "id")
 STOP_KEYS = ("finishReason", "stopReason", "doneReason")
 SESSION_KEYS = ("sessionId", "conversationId", "threadId")
+CONVERSATION_KEYS = ("threadId", "conversationId", "sessionId")  # the narrowest first: a session may have many threads
 USER_KEYS = ("user", "userId", "endUser", "endUserId", "safetyIdentifier", "username", "userName", "userEmail")
 REQUEST_KEYS = ("requestId", "requestID", "xRequestId", "x-request-id", "reqId", "idempotencyKey")
 # What Gemini shows of the tools that it runs itself.

@@ -128,7 +128,9 @@ class RuleConditions:
         """
         own = {action.id: self._makes_true(forbidden, action) for action in self._granted}
         wide = {action.id: self._may_make_true(forbidden, action, own[action.id]) for action in self._granted}
-        yield from [("exact", own)] if wide == own else [("guessed", own), ("wide", wide)]
+        yield "exact" if wide == own else "guessed", own
+        if wide != own:
+            yield "wide", wide
 
     def _makes_true(self, forbidden: Node, action: Action) -> Node:
         """For a call that succeeds, and in its own conversation.

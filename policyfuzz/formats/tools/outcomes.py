@@ -1,0 +1,130 @@
+"""Tell from a tool's real result whether its call did its work, by the action's `succeeds_when` or `fails_when`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Collection, Mapping
+from decimal import Decimal
+from enum import Enum, auto
+from typing import Any
+
+from policyfuzz.formats.tools.sources import load
+from policyfuzz.language.outcomes import OutcomeTest
+from policyfuzz.language.real_arguments import EACH, Path
+from policyfuzz.language.spec import Action
+
+_PLAIN = (str, int, float, Decimal, type(None))
+_ERROR_KEYS, _STRUCTURED_KEYS = ("isError", "is_error"), ("structuredContent", "structured_content")
+
+
+PlainData = Callable[[object, Collection[Path]], Any]
+"""Gives any value as JSON would hold it. It is told which paths will be read."""
+
+
+class Outcome(Enum):
+    """After a FAILURE nothing was done. NEITHER says that nobody knows."""
+
+    SUCCESS = auto()
+    FAILURE = auto()
+    NEITHER = auto()
+
+
+def _loaded(value: object, _read: Collection[Path]) -> Any:
+    return value if isinstance(value, _PLAIN) else load([value])[0][0]
+
+
+def outcome_of(action: Action, result: object, plain_data: PlainData = _loaded) -> Outcome:
+    """It never raises. A result that cannot be read is neither a success nor a failure."""
+    try:
+        return _outcome(action.outcome if action.can_fail else None, result, plain_data)
+    except Exception:
+        return Outcome.NEITHER
+
+
+def _outcome(test: OutcomeTest | None, result: object, plain_data: PlainData) -> Outcome:
+    if isinstance(result, BaseException):
+        return Outcome.NEITHER
+    if not isinstance(result, _PLAIN) and _is_mcp_result(result):
+        is_error, head = bool(_field(result, *_ERROR_KEYS)), test.path[:1] if test else ()
+        if test and head and head[0] in _ERROR_KEYS:
+            return _tested(test, {head[0]: is_error}, plain_data)
+        if is_error:  # the server's word for an exception, after which the tool may or may not have acted
+            return Outcome.NEITHER
+        if test and head and head[0] in _STRUCTURED_KEYS:
+            result = {head[0]: _field(result, *_STRUCTURED_KEYS)}
+        elif test and head != ("content",):
+            result = _answer_in(result, test)
+    elif test and test.path[:1] != (EACH,) and result and _is_content(result):
+        result = _text_of(result)
+    return Outcome.SUCCESS if test is None else _tested(test, result, plain_data)
+
+
+def _tested(test: OutcomeTest, result: object, plain_data: PlainData) -> Outcome:
+    data = _parsed(result, test, plain_data)
+    _require_readable(data, test.path)
+    if test.is_success(data):
+        return Outcome.SUCCESS
+    # Something that has no fields at all, such as a proxy's error page, does not show that the tool did nothing.
+    return Outcome.NEITHER if test.path and not isinstance(data, dict | list) else Outcome.FAILURE
+
+
+def _parsed(result: Any, test: OutcomeTest, plain_data: PlainData) -> Any:
+    if isinstance(result, tuple) and hasattr(result, "_asdict"):
+        result = result._asdict()
+    data = plain_data(result, [tuple(step for step in test.path if step != EACH)])
+    if not isinstance(data, str):
+        return data
+    text = data.lstrip("\ufeff \t\r\n")
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except ValueError:
+        if test.path and text.startswith(("{", "[")):  # it is JSON that was cut off, or data in another notation
+            raise
+        return data
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(data := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return data
+
+
+def _require_readable(data: object, path: tuple[str, ...]) -> None:
+    """An object of an unknown kind on the path would pass for a result that lacks the field."""
+    if not isinstance(data, (*_PLAIN, dict, list)):
+        raise TypeError(type(data).__name__)
+    if path and isinstance(data, dict) and path[0] in data:
+        _require_readable(data[path[0]], path[1:])
+    for member in data if path[:1] == (EACH,) and isinstance(data, list) else ():
+        _require_readable(member, path[1:])
+
+
+def _field(thing: object, *names: str) -> Any:
+    found = (thing.get(name) if isinstance(thing, Mapping) else getattr(thing, name, None) for name in names)
+    return next((each for each in found if each is not None), None)
+
+
+def _is_content(blocks: object) -> bool:
+    kinds = ("text", "image", "audio", "resource", "resource_link")
+    return isinstance(blocks, list | tuple) and all(_field(each, "type") in kinds for each in blocks)
+
+
+def _is_mcp_result(result: object) -> bool:
+    """A mapping of the tool's own may have a `content` too, but then it has other keys as well."""
+    known = {"content", "_meta", "meta", "resultType", "result_type", *_ERROR_KEYS, *_STRUCTURED_KEYS}
+    if isinstance(result, Mapping):
+        return result.keys() <= known and _is_content(result.get("content"))
+    return _is_content(getattr(result, "content", None)) and any(hasattr(result, each) for each in _STRUCTURED_KEYS)
+
+
+def _answer_in(result: object, test: OutcomeTest) -> object:
+    structured = _field(result, *_STRUCTURED_KEYS)
+    if structured is None:
+        return _text_of(_field(result, "content"))
+    # Servers put a value that is no JSON object under this key.
+    is_boxed = isinstance(structured, Mapping) and structured.keys() == {"result"} and test.path[:1] != ("result",)
+    return structured["result"] if is_boxed else structured
+
+
+def _text_of(blocks: Any) -> str:
+    return "\n".join(_field(each, "text") for each in blocks if _field(each, "type") == "text")

@@ -1,0 +1,71 @@
+"""What a log holds of a call's result: the tool's own answer, out of the wrapping that each format puts around it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from policyfuzz.formats.tools.outcomes import Outcome, outcome_of
+from policyfuzz.formats.tools.sources import members, text_of
+from policyfuzz.formats.transcripts.vocabulary import Fields, kind_of
+from policyfuzz.language.spec import Action
+
+_ANSWER_KEYS = ("content", "output", "result", "response")
+_ERROR_STATES = ("error", "failed", "output-error")
+_ERROR_OUTPUTS = ("error-text", "error-json", "execution-denied")  # of the AI SDK
+_BOX_KEYS = ("result", "output", "content", "error")
+
+
+@dataclass(frozen=True)
+class RecordedResult:
+    """`value` is None if the log does not show it. `is_error` is the framework's own status, as after an exception.
+
+    `may_be_boxed` says that the format wants an object, so that any other answer is put under a key.
+    """
+
+    value: Any = None
+    is_error: bool = False
+    may_be_boxed: bool = False
+
+    def outcome(self, action: Action) -> Outcome:
+        value, head = self.value, action.outcome.path[:1] if action.outcome else ()
+        if self.may_be_boxed and isinstance(value, dict) and len(value) == 1:
+            [key] = value
+            if key in _BOX_KEYS and head != (key,):
+                return RecordedResult(value[key], is_error=key == "error").outcome(action)
+        if self.is_error or (value is None and action.can_fail):
+            return Outcome.NEITHER
+        return outcome_of(action, value)
+
+
+NO_RESULT = RecordedResult()
+
+
+def result_in(node: Fields) -> RecordedResult:
+    """From a tool's message or part, or from a call that carries its own result."""
+    key = next((each for each in _ANSWER_KEYS if each in node), "")
+    value = node.get(key)
+    is_error = bool(node.get("isError") or node.get("errorText") or node.get("error"))
+    is_error |= kind_of(node) == "tool-error" or any(node.get(each) in _ERROR_STATES for each in ("status", "state"))
+    is_error |= node.get("outcome") in ("failed", "denied")  # Pydantic AI
+    if key == "output" and isinstance(value, dict) and value.keys() <= {"type", "value", "reason", "providerOptions"}:
+        is_error |= kind_of(value) in _ERROR_OUTPUTS
+        value = value.get("value") if kind_of(value) in ("text", "json", "content") else value
+    return RecordedResult(_without_blocks(value), is_error, may_be_boxed=key == "response")
+
+
+def _without_blocks(value: Any) -> Any:
+    """The text or the data in a list of content blocks. Bedrock's have no type."""
+    blocks = [members(each) for each in value] if isinstance(value, list) else []
+    if len(blocks) == 1 and blocks[0].keys() == {"json"}:
+        return blocks[0]["json"]
+    if blocks and all(each.keys() == {"text"} or kind_of(each) in ("input_text", "output_text") for each in blocks):
+        return "\n".join(text_of(each.get("text")) for each in blocks)
+    return value
+
+
+def agreed(earlier: RecordedResult | None, later: RecordedResult) -> RecordedResult:
+    """Where a log gives one call two different results, it shows neither."""
+    if earlier is None or earlier == later:
+        return later
+    return RecordedResult(is_error=earlier.is_error or later.is_error)
