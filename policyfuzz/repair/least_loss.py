@@ -20,7 +20,7 @@ from functools import cached_property
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.checking.queries import GoalReached, RuleBroken
 from policyfuzz.checking.witnesses.witness import confirm
-from policyfuzz.language.spec import CumulativeLimit, Rule, Spec
+from policyfuzz.language.spec import CumulativeLimit, ForbiddenState, Rule, Spec
 from policyfuzz.language.values import Type, Value
 from policyfuzz.repair.application import apply_edits
 from policyfuzz.repair.candidates import CandidateEdits, mirrors
@@ -98,7 +98,10 @@ class LeastLoss:
         caps = self._candidates.caps_for(rule.id) if "cap" in self.trials.options.kinds else []
         conditions = self.trials.conditions(rule)
         if self.trials.options.prefers_asking and any(edits[0].kind == "ask" for edits in conditions):
-            conditions = [edits for edits in conditions if edits[0].kind == "ask"]
+            # No approver foresees a failure, so only a denial keeps a call from entering a forbidden state by failing.
+            can_fail = any(action.can_fail for action in self.trials.spec.model.actions.values())
+            kinds = ("ask", "deny") if can_fail and isinstance(rule, ForbiddenState) else ("ask",)
+            conditions = [edits for kind in kinds for edits in conditions if edits[0].kind == kind]
         return [*caps, *conditions]
 
     @cached_property

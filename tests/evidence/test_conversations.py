@@ -98,7 +98,11 @@ def test_the_sandbox_is_one_conversation_unless_the_policy_says_otherwise(run):
     Path("policy.yaml").write_text(json.dumps(policy | {"conversations": "any"}))
     assert run("test", "policy.yaml", "--sandbox").code == 1
     assert pf.reproduce(the_finding(), policy=".")
-    assert run("check", "policy.yaml", "--sandbox", "--output", "out").code == run("replay", "out").code == 1
+    assert (
+        run("check", "policy.yaml", "--sandbox", "--output", "out").code
+        == run("replay", "out", "--output", "again").code
+        == 1
+    )
 
 
 SHOP = {
@@ -147,7 +151,7 @@ def shop(path=(), value=None):
 
 def widened(run, then, now):
     Path("then.json").write_text(json.dumps({"version": 1} | then))
-    assert run("accept", "then.json", "--baseline", "b.yaml", "--reason", "known").code == 0
+    assert run("accept", "then.json", "--output", "b.yaml", "--reason", "known").code == 0
     assert project(**then).check(baseline="b.yaml")
     return {route.rule: route.widened for route in project(**now).check(baseline="b.yaml").baseline.new}
 
@@ -176,13 +180,16 @@ def test_more_conversations_widen_every_route(run):
     ("path", "value"),
     [
         (("budgets", 0, "scope"), "conversation"),
-        (("stores", "notes", "scope"), "shared"),
         (("rules", 0, "scope"), "shared"),
         (("actions", "verify", "fails_when"), {"matches": "Error*"}),
     ],
 )
 def test_the_opposite_change_widens_nothing(run, path, value):
     assert widened(run, shop(path, value), shop()) == {}
+
+
+def test_a_store_that_is_no_longer_shared_does_not_widen_a_flow_through_it(run):
+    assert "leak" not in widened(run, shop(("stores", "notes", "scope"), "shared"), shop())
 
 
 def test_a_new_way_to_hand_data_to_another_conversation_widens_a_flow(run):

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from policyfuzz.formats.tools.calls import RecordedCall
+from policyfuzz.formats.tools.outcomes import Outcome
 from policyfuzz.language.spec import Action
 from policyfuzz.runtime.guard import flights
 from policyfuzz.runtime.guard.conversations import Approval, ConversationRow, StoredMembers
-from policyfuzz.runtime.guard.flights import Flight, Footprint, Outcome, Stakes
+from policyfuzz.runtime.guard.flights import Flight, Footprint, Stakes
 from policyfuzz.runtime.guard.layout import Layout
 from policyfuzz.runtime.guard.refusals import BY_A_PERSON, GuardRuling, outright
 from policyfuzz.runtime.guard.setup import Setup

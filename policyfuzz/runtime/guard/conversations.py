@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.formats.tools.calls import RecordedCall
+from policyfuzz.formats.tools.outcomes import Outcome
 from policyfuzz.language.values import Value, value_text
 from policyfuzz.runtime.guard import flights
 from policyfuzz.runtime.guard.store import SHARED, Address, Transaction, address, conversation_prefix, key_of, prefix
@@ -142,7 +143,7 @@ def expire_calls(rows: Transaction, before: float) -> None:
     rows.database.remove_dead_workers()
     for place, data in list(rows.scan(prefix(SHARED, flights.PENDING))):
         if data["time"] < before:
-            flights.end_pending(rows, key_of(place), flights.Outcome.NEITHER)
+            flights.end_pending(rows, key_of(place), Outcome.NEITHER)
 
 
 def expire_conversations(rows: Transaction, before: float, after: Address) -> tuple[int, Address]:

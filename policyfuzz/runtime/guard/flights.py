@@ -11,20 +11,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from typing import Any
 
+from policyfuzz.formats.tools.outcomes import Outcome
 from policyfuzz.runtime.guard.store import SHARED, Address, Transaction, address, prefix
 
 FLIGHTS, PENDING = "flight", "pending"
-
-
-class Outcome(Enum):
-    """After a FAILURE nothing was done. NEITHER says that nobody knows."""
-
-    SUCCESS = auto()
-    FAILURE = auto()
-    NEITHER = auto()
 
 
 @dataclass

@@ -16,16 +16,15 @@ from typing import Any, TypeVar
 from policyfuzz.base.errors import StoreError, UsageError
 from policyfuzz.formats.tools.calls import RecordedCall
 from policyfuzz.formats.tools.credentials import redact
+from policyfuzz.formats.tools.outcomes import Outcome, outcome_of
 from policyfuzz.language.spec import Action
 from policyfuzz.runtime.guard import flights, records
 from policyfuzz.runtime.guard.admission import Admission, Blocked, HostWanted, Purpose, count_as_admitted
-from policyfuzz.runtime.guard.arguments import Arguments, plain_arguments, real_call
+from policyfuzz.runtime.guard.arguments import Arguments, plain_arguments, plain_data, real_call
 from policyfuzz.runtime.guard.conversations import Approval, ConversationRow, Question, require_conversation
-from policyfuzz.runtime.guard.flights import Outcome
 from policyfuzz.runtime.guard.layout import Layout, opened
 from policyfuzz.runtime.guard.operations import CallOut, IsAwaited, Operation, Sleep, Steps, Transact
 from policyfuzz.runtime.guard.refusals import BY_A_PERSON, GuardRuling, Refused, outright
-from policyfuzz.runtime.guard.results import outcome_of
 from policyfuzz.runtime.guard.setup import Setup
 from policyfuzz.runtime.guard.store import RowStore, Transaction
 from policyfuzz.simulator.rulings import Decision
@@ -381,7 +380,7 @@ class RunningCall:
     def returned(self, result: T) -> T:
         """Note the tool's result, and give it back. Do not call this for a framework's report of an error."""
         if self.ruling.stakes is not None:
-            self._outcome = outcome_of(self.gate.spec.model.actions[self.ruling.step.action], result)
+            self._outcome = outcome_of(self.gate.spec.model.actions[self.ruling.step.action], result, plain_data)
         return result
 
     def paused(self) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from policyfuzz.base import canonical
 from policyfuzz.base.errors import UsageError
+from policyfuzz.formats.tools.outcomes import Outcome
 from policyfuzz.language.expressions.tree import Effect
 from policyfuzz.language.spec import Spec
 from policyfuzz.runtime.guard import flights
@@ -29,7 +30,7 @@ def saved_text(rows: Transaction, setup: Setup, layout: Layout, conversation: st
     """All that one conversation sees. The calls in flight have neither outcome in it, and go on in the store."""
     untouched = dict(rows.written)
     for flight in flights.in_flight(rows):
-        flight.end(rows, flights.Outcome.NEITHER)
+        flight.end(rows, Outcome.NEITHER)
     slots = layout.state(rows, conversation).slots
     rows.written = untouched
     row = ConversationRow(rows, conversation).data
