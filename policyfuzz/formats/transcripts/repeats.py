@@ -144,7 +144,7 @@ class _CountedCall:
         self.called = replace(self.called, result=agreed(self.called.result, result))
 
 
-class _Batch:
+class _CallRound:
     """Calls that were made together, and the results after them that have no ids, and so go by their order."""
 
     def __init__(self) -> None:
@@ -169,7 +169,7 @@ class _Batch:
 class _Ledger:
     def __init__(self, conversations: Conversations) -> None:
         self._conversations = conversations
-        self._batches: dict[str, _Batch] = defaultdict(_Batch)  # by conversation
+        self._rounds: dict[str, _CallRound] = defaultdict(_CallRound)  # by conversation
         self._latest: dict[tuple[str, str], _CountedCall] = {}  # by id and conversation
         self.signatures: set[str] = set()
         self._entries: list[_CountedCall | Unread] = []
@@ -216,7 +216,7 @@ class _Ledger:
             self._answers.append(answer)
             self._sequence.note(answer)
             if not answer.id:
-                self._batches[answer.conversation].answers.append(answer)
+                self._rounds[answer.conversation].answers.append(answer)
         if not answer.wants_input and (answered := self._call_of(answer)):
             answered.note(answer.result)
 
@@ -252,9 +252,9 @@ class _Ledger:
             first.superseded = True  # the call takes effect here, at its last attempt
         entry = _CountedCall(called, self._turn, called.answered)
         self._entries.append(entry)
-        if (batch := self._batches[called.place.conversation]).answers:
-            batch.pair_up()
-        batch.calls.append(entry)
+        if (current := self._rounds[called.place.conversation]).answers:
+            current.pair_up()
+        current.calls.append(entry)
         self._sequence.note(called)
         self._by_mention[called.id, called.signature] = entry
         self.signatures.add(called.signature)
@@ -295,8 +295,8 @@ class _Ledger:
         return None
 
     def close(self) -> list[Called | Unread]:
-        for batch in self._batches.values():
-            batch.pair_up()
+        for current in self._rounds.values():
+            current.pair_up()
         found: list[Called | Unread] = []
         for entry in self._entries:
             if isinstance(entry, Unread):
