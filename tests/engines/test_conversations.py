@@ -7,8 +7,8 @@ from collections import deque
 from dataclasses import replace
 
 import pytest
-from support import many, naive
-from support.generate import BusinessGenerator, ChatGenerator, Generator, with_conversations
+from support import many, naive, project
+from support.generate import BusinessGenerator, ChatGenerator, Generator, with_conversations, with_open_type
 from support.internals import attempt, skip_side_questions, started_with
 from support.routes import open_routes
 from support.seeds import seeded
@@ -30,6 +30,10 @@ PROOFS = ("VERIFIED", "UNREACHABLE")
 LIMIT = 2500  # attempts in one search of the simulator
 
 
+def ignore(*_, **__):
+    """In place of a tally."""
+
+
 def documents(seed):
     """Most are aimed at conversations, and the others use every feature of the format."""
     for number in itertools.count():
@@ -44,9 +48,9 @@ def first_small(candidates, reference):
     """The first project that loads and of which `reference` can tell, with what it tells."""
     for document in candidates:
         with contextlib.suppress(pf.ProjectError, naive.TooLargeError):
-            project = pf.Project.from_dict(document)
-            if (truth := reference(project.spec)) is not None:
-                return project, truth
+            made = pf.Project.from_dict(document)
+            if (truth := reference(made.spec)) is not None:
+                return made, truth
     raise AssertionError("no project was small enough")
 
 
@@ -84,44 +88,44 @@ def checked_against(result, truth, tally, *, is_exact=True):
 
 
 def check_verdicts(seed, tally):
-    project, truth = first_small(documents(seed), lambda spec: lengths_by_count(spec, must_differ=seed % 2))
-    checked_against(project.check(), truth, tally)
-    return project, truth
+    made, truth = first_small(documents(seed), lambda spec: lengths_by_count(spec, must_differ=seed % 2))
+    checked_against(made.check(), truth, tally)
+    return made, truth
 
 
 @seeded(50, quick=3, witness=0.6, proof=0.4, by_abstraction=0.15, several=0.3, failure=0.01)
 def test_verdicts_and_witnesses_are_those_of_the_simulator(seed, tally, monkeypatch):
     skip_side_questions(monkeypatch)
-    project, truth = check_verdicts(seed, tally)
+    made, truth = check_verdicts(seed, tally)
 
     engine = ["explicit", "symbolic", "arithmetic", "fuzz", "auto"][seed % 5]
-    result = project.check(engine=engine, reduce=seed % 3 > 0 and engine != "auto", effort=0.01)
+    result = made.check(engine=engine, reduce=seed % 3 > 0 and engine != "auto", effort=0.01)
 
-    checked_against(result, truth, lambda *_, **__: None, is_exact=False)
+    checked_against(result, truth, ignore, is_exact=False)
 
 
 @seeded(20, quick=2, proof=0.4, by_abstraction=0.1)
 def test_views_alone_prove_nothing_false(seed, tally, monkeypatch):
     """With searches of one conversation only, no witness can hide a false proof."""
     skip_side_questions(monkeypatch)
-    project, truth = first_small(documents(4 * seed + 1), lambda spec: lengths_by_count(spec, must_differ=True))
+    made, truth = first_small(documents(4 * seed + 1), lambda spec: lengths_by_count(spec, must_differ=True))
     monkeypatch.setattr(conversations._ConversationSearch, "_bound_by_environment", lambda _: None)
     monkeypatch.setattr(conversations._ConversationSearch, "_worth_trying", lambda *_: [])
     monkeypatch.setattr(conversations._ConversationSearch, "_may_need_many", lambda *_: False)
 
-    checked_against(project.check(), truth, tally, is_exact=False)
+    checked_against(made.check(), truth, tally, is_exact=False)
 
 
 @seeded(20, quick=2, witness=0.3, cut_off=0.3)
 def test_a_limit_on_depth_is_blamed_only_if_no_number_of_conversations_fits(seed, tally, monkeypatch):
     skip_side_questions(monkeypatch)
-    project, truth = first_small(documents(4 * seed + 2), lambda spec: lengths_by_count(spec, must_differ=True))
+    made, truth = first_small(documents(4 * seed + 2), lambda spec: lengths_by_count(spec, must_differ=True))
 
-    result = project.check(max_depth=(depth := 1 + seed % 3))
+    result = made.check(max_depth=(depth := 1 + seed % 3))
 
     checked_against(result, truth, tally, is_exact=False)
     for key, check in result.rules.items():
-        assert bool(check.witness) == (truth[3][key] is not None and truth[3][key] <= depth), project.to_dict()
+        assert bool(check.witness) == (truth[3][key] is not None and truth[3][key] <= depth), made.to_dict()
         tally(cut_off="MAX_DEPTH" in check.reasons)
 
 
@@ -132,19 +136,19 @@ def check_routes(seed, tally):
             return None
         return open_routes(spec, LIMIT, 3), differs, naive.answers(spec, LIMIT, conversations=3)
 
-    project, (real, differs, expected) = first_small(documents(seed), reference)
-    result = project.check()
+    made, (real, differs, expected) = first_small(documents(seed), reference)
+    result = made.check()
 
     found = {route._key: route for route in result.routes if not route.prompt}
     for key, length in real.items():
-        assert key in found and (found[key].steps or length) <= length, (key, project.to_dict())
+        assert key in found and (found[key].steps or length) <= length, (key, made.to_dict())
     assert all(result.route(route) for route in result.routes if route.steps is not None)
-    assert set(result.never_enabled) <= set(expected["never"]), project.to_dict()
+    assert set(result.never_enabled) <= set(expected["never"]), made.to_dict()
     assert set(expected["reasons"]) - {"VACUOUS_RULE", "NO_ENABLED_TRANSITIONS"} <= set(result.reasons)
     for key, check in result.rules.items():
         caveats = expected["caveats"].get(key, [])
-        assert "HOLDS_BY_MODEL" not in check.caveats or caveats == ["HOLDS_BY_MODEL"], project.to_dict()
-        assert caveats != ["RESTS_ON_APPROVER"] or check.caveats or not check, project.to_dict()
+        assert "HOLDS_BY_MODEL" not in check.caveats or caveats == ["HOLDS_BY_MODEL"], made.to_dict()
+        assert caveats != ["RESTS_ON_APPROVER"] or check.caveats or not check, made.to_dict()
     tally(routes=bool(real), differs=differs, caveat=bool(expected["caveats"]))
 
 
@@ -171,19 +175,19 @@ def test_each_conversation_has_its_own_unknown_start(seed, tally, monkeypatch):
         return document | {"state": document["state"] | {"mine": document["state"]["mine"] | {"unknown": True}}}
 
     skip_side_questions(monkeypatch)
-    project, truth = first_small(
+    made, truth = first_small(
         map(with_unknown, documents(4 * seed + 3)),
         lambda spec: {count: shortest_lengths(every_start(spec, count), count) for count in COUNTS},
     )
 
-    result = project.check()
+    result = made.check()
 
     checked_against(result, truth, tally, is_exact=False)
     for key, check in result.rules.items():
-        assert check.witness or truth[3][key] is None or "WIDE_APPROVAL" in check.reasons, project.to_dict()
+        assert check.witness or truth[3][key] is None or "WIDE_APPROVAL" in check.reasons, made.to_dict()
         if check.witness:
-            spec = started(project.spec, check.witness.start)
-            assert confirm(spec, "rule", key, check.witness.calls, shortest=False), project.to_dict()
+            spec = started(made.spec, check.witness.start)
+            assert confirm(spec, "rule", key, check.witness.calls, shortest=False), made.to_dict()
             tally(own_start="in conversation_1" in check.witness.start)
 
 
@@ -201,9 +205,24 @@ def test_what_is_claimed_for_any_number_of_ids_and_conversations_holds_for_a_few
     skip_side_questions(monkeypatch)
     rng = random.Random(seed)
     candidates = (with_conversations(many.generated(f"chats {seed} {n}"), rng) for n in itertools.count())
-    project, truth = first_small(candidates, reference)
+    made, truth = first_small(candidates, reference)
 
-    checked_against(project.check(effort=0.02), truth, tally, is_exact=False)
+    checked_against(made.check(effort=0.02), truth, tally, is_exact=False)
+
+
+@seeded(12, quick=0, witness=0.6, proof=0.25, several=0.5)
+def test_harm_that_needs_a_second_conversation_is_not_lost_among_any_number_of_ids(seed, tally, monkeypatch):
+    def reference(spec):
+        one, two = (pf.Project.from_dict(many.listed(spec.to_dict(), size)).spec for size in (1, 2))
+        if lengths_by_count(one, must_differ=True) is None:
+            return None
+        return {count: shortest_lengths([one, two][: 4 - count], count) for count in COUNTS}
+
+    skip_side_questions(monkeypatch)
+    rng = random.Random(seed)
+    made, truth = first_small((with_open_type(each, rng) for each in documents(4 * seed + 1)), reference)
+
+    checked_against(made.check(effort=0.02), truth, tally, is_exact=False)
 
 
 def shortest_loss(before, after, count):
@@ -242,11 +261,11 @@ def test_work_that_takes_several_conversations_counts_as_lost(seed, tally):
             return None
         return after, [*lengths, shortest_loss(spec, after, 3)]
 
-    project, (after, lengths) = first_small(documents(4 * seed + 1), reference)
+    made, (after, lengths) = first_small(documents(4 * seed + 1), reference)
 
-    cost = cost_of(project.spec, after, Run.start(after, Settings()))
+    cost = cost_of(made.spec, after, Run.start(after, Settings()))
 
-    assert lengths[2] is None or 0 < len(cost.refused) <= lengths[2], (project.to_dict(), after.to_dict())
+    assert lengths[2] is None or 0 < len(cost.refused) <= lengths[2], (made.to_dict(), after.to_dict())
     tally(lost=bool(cost.refused), kept=cost.loses_work is False, several=lengths[0] != lengths[2])
 
 
@@ -267,6 +286,33 @@ UNSOUND = {
 }
 
 
+# Forms that generated projects seldom have.
+RARE = {
+    "a call clears the flag that another conversation still has": {
+        "state": {"mine": {"type": "bool", "scope": "conversation"}, "ours": {"type": "bool", "scope": "shared"}},
+        "actions": {
+            "enter": {"effects": ["mine = true", "ours = false"]},
+            "leave": {"effects": ["mine = false", "ours = true"]},
+        },
+        "rules": [{"id": "both", "kind": "forbidden_state", "when": "mine and ours"}],
+    },
+    "an asked call would break a rule only if it failed": {
+        "stores": {"vault": {"labels": "secret"}},
+        "state": {"logged": {"type": "bool", "scope": "shared"}},
+        "actions": {"open": {"reads": "vault", "effects": "logged = true", "fails_when": {"matches": "Error*"}}},
+        "permissions": [{"tool": "open", "effect": "ask"}],
+        "rules": [{"id": "unlogged", "kind": "forbidden_state", "when": 'holds("secret", "agent") and not logged'}],
+    },
+}
+
+
+@pytest.mark.parametrize("name", RARE)
+def test_rare_forms_give_the_answers_of_the_simulator(name):
+    made = project(conversations="any", **RARE[name])
+
+    checked_against(made.check(), lengths_by_count(made.spec), ignore)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", UNSOUND)
 def test_an_unsound_change_is_caught(name, monkeypatch):
@@ -274,5 +320,7 @@ def test_an_unsound_change_is_caught(name, monkeypatch):
     check = check_routes if "caller" in name else check_verdicts
 
     with pytest.raises((AssertionError, pf.PolicyFuzzError)):
-        for seed in range(200):
-            check(seed, lambda *_, **__: None)
+        for form in RARE:
+            test_rare_forms_give_the_answers_of_the_simulator(form)
+        for seed in range(50):
+            check(seed, ignore)

@@ -3,6 +3,7 @@
 import copy
 import os
 import random
+import re
 
 import policyfuzz as pf
 
@@ -446,6 +447,29 @@ class ChatGenerator(Generator):
         for action in document["actions"].values() if self.flows else ():
             action |= self.optional(0.6, fails_when={"matches": "Error*"})
         return document
+
+
+def with_open_type(document, rng):
+    """A document of `ChatGenerator` in which some variables have a cell for each of any number of users."""
+    indexed = rng.sample(sorted(document["state"]), rng.randint(1, 2))
+
+    def rewritten(part, key=""):
+        if isinstance(part, dict):
+            return {name: rewritten(each, name) for name, each in part.items()}
+        if isinstance(part, list):
+            return [rewritten(each, key) for each in part]
+        return re.sub(rf"\b({'|'.join(indexed)})\b", r"\1[u]", part) if key in ("when", "reach", "effects") else part
+
+    document = rewritten(document) | {"types": {"user": "any"}}
+    for name in indexed:
+        document["state"][name]["per"] = "user"
+    for action in document["actions"].values():
+        action["args"] = {"u": "user"}
+    loops = ["any({} for u in user)"] * 3 + ["all({} for u in user)", "sum({} for u in user) > 1"]
+    for entry in (*document["rules"], *document["goals"]):
+        if key := "when" if entry.get("kind") == "forbidden_state" else "reach" if "reach" in entry else "":
+            entry[key] = rng.choice(loops).format(entry[key])
+    return document
 
 
 def lab_files(seed):
