@@ -292,7 +292,7 @@ def clustered_levels(monkeypatch):
     """Bundles from the first level on, and no chaining, which uses none."""
     module = importlib.import_module("policyfuzz.engines.symbolic.search")
     monkeypatch.setattr(module, "_WORK_BEFORE_CLUSTERING", 0)
-    monkeypatch.setattr(module._SymbolicSearch, "_chain", lambda _: iter(()))
+    monkeypatch.setattr(module.SymbolicSearch, "_chain", lambda _: iter(()))
 
 
 @SHAPES
