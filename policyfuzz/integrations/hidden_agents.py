@@ -4,59 +4,116 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Iterator
-from types import CodeType
+from collections import deque
+from collections.abc import Iterable, Iterator
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
-_DEPTH = 3
+_DEPTH = 6  # of calls from one function to the next
+_MOST_MEMBERS = 1000  # of one list or mapping; a larger one holds data
 
 
-def agents_in(function: object, kinds: type | tuple[type, ...]) -> list[Any]:
-    """The objects of these classes that a function refers to, or that the helpers in its module do. Nothing is run.
+def agents_in(function: object, kinds: type | tuple[type, ...], given: Iterable[object] = ()) -> list[Any]:
+    """The objects of these classes that a function refers to, or that its helpers and methods do. Nothing is run.
 
     One of the classes itself counts too, since the function may then build an agent when it is called.
+
+    Args:
+        given: Objects that the function is handed, such as a run's dependencies.
     """
-    found = {}
-    for value in _referred_to(function, _DEPTH):
-        if isinstance(value, kinds) or (isinstance(value, type) and issubclass(value, kinds)):
-            found[id(value)] = value
+    found: dict[int, object] = {}
+    waiting, followed = deque([(function, 0)]), {}
+    while waiting:
+        each, depth = waiting.popleft()
+        identity = (id(each.__self__), id(each.__func__)) if inspect.ismethod(each) else id(each)
+        if identity in followed:
+            continue
+        followed[identity] = each  # which keeps its id from being used again
+        for value in _reachable([*_direct(each), *given], _names(each), kinds):
+            if issubclass(value if _is_a(value, type) else type(value), kinds):
+                found[id(value)] = value
+            elif depth < _DEPTH and _is_followed(value, each):
+                waiting.append((value, depth + 1))
     return list(found.values())
 
 
-def _referred_to(function: object, depth: int) -> Iterator[object]:
-    for value in _direct(function):
-        members = value.values() if type(value) is dict else value if type(value) in (list, tuple) else [value]
-        for member in members:
-            yield member
-            is_own = inspect.isfunction(member) and member.__module__ == getattr(function, "__module__", None)
-            if depth and (is_own or _is_inside(function, member) or isinstance(member, functools.partial)):
-                yield from _referred_to(member, depth - 1)
+def _is_a(value: object, kinds: type | tuple[type, ...]) -> bool:
+    """Unlike `isinstance`, this does not wake a lazy proxy by asking for its class."""
+    return issubclass(type(value), kinds)
 
 
-def _is_inside(function: object, member: object) -> bool:
-    return any(member is getattr(function, name, None) for name in ("__wrapped__", "__func__", "func"))
+def _is_followed(value: Any, function: Any) -> bool:
+    """The code of other packages is not, since a framework's own refers to its agents everywhere."""
+    if _is_a(value, functools.partial):
+        return True
+    if not _is_a(value, (MethodType, FunctionType)):
+        return False
+    is_inside = any(value is getattr(function, name, None) for name in ("__wrapped__", "func"))
+    return is_inside or _package(value) == _package(function) or not _is_installed(value)
 
 
-def _direct(function: object) -> Iterator[Any]:
+def _package(function: object) -> str:
+    return str(getattr(function, "__module__", "")).partition(".")[0]
+
+
+def _is_installed(function: object) -> bool:
+    path = getattr(getattr(function, "__code__", None), "co_filename", "<frozen")
+    is_ours = _package(function) == __name__.partition(".")[0]
+    return is_ours or "-packages" in path or path.startswith(("<frozen", inspect.__file__.removesuffix("inspect.py")))
+
+
+def _direct(function: Any) -> Iterator[object]:
     if isinstance(function, functools.partial):
         yield from (function.func, *function.args, *function.keywords.values())
-    elif inspect.ismethod(function):
-        held, names = getattr(function.__self__, "__dict__", {}), _names(getattr(function, "__code__", None))
-        yield from (function.__func__, function.__self__, *(held[name] for name in names if name in held))
-    elif inspect.isfunction(function):
-        names = _names(function.__code__)
-        named = [function.__globals__[name] for name in names if name in function.__globals__]
-        modules = [vars(each) for each in named if inspect.ismodule(each)]  # as in `team.researcher`
-        yield from (*named, *(module[name] for module in modules for name in names if name in module))
-        yield from (*(function.__defaults__ or ()), getattr(function, "__wrapped__", None))
-        for cell in function.__closure__ or ():
-            try:
-                yield cell.cell_contents
-            except ValueError:  # a variable that has no value yet
-                continue
+        return
+    if inspect.ismethod(function):
+        yield function.__self__
+        function = function.__func__
+    if not inspect.isfunction(function):
+        yield from (function, *_attribute(function, "__call__"), *_attribute(function, "__wrapped__"))
+        return
+    yield from (function.__globals__[name] for name in _names(function) if name in function.__globals__)
+    yield from (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+    yield getattr(function, "__wrapped__", None)
+    for cell in function.__closure__ or ():
+        try:
+            yield cell.cell_contents
+        except ValueError:  # a variable that has no value yet
+            continue
 
 
-def _names(code: CodeType | None) -> list[str]:
+def _reachable(values: list[Any], names: set[str], kinds: type | tuple[type, ...]) -> Iterator[Any]:
+    """The values, their members, and those of their attributes that the code names, as in `self.team.researcher`."""
+    seen = set()
+    for value in values:  # it grows
+        if id(value) in seen or _is_a(value, (str, bytes, int, float, type(None))):
+            continue
+        seen.add(id(value))
+        yield value
+        if type(value) in (dict, list, tuple):
+            members = list(value.values() if type(value) is dict else value) if len(value) <= _MOST_MEMBERS else []
+            values += members
+        elif not _is_a(value, kinds) and not _is_a(value, (MethodType, FunctionType)):
+            values += [each for name in names for each in _attribute(value, name)]
+
+
+def _attribute(owner: object, name: str) -> list[object]:
+    """Its value, if it has one, read without running any code. A method or a property is bound to its owner."""
+    value = inspect.getattr_static(owner, name, None)
+    if _is_a(value, MemberDescriptorType):  # a slot
+        return [] if _is_a(owner, type) or name.startswith("__") else [getattr(owner, name, None)]
+    if _is_a(value, (staticmethod, classmethod)):
+        return [MethodType(value.__func__, owner)]  # type: ignore[union-attr]
+    if _is_a(value, (property, functools.cached_property)):
+        value = getattr(value, "fget", None) or getattr(value, "func", None)
+    if _is_a(value, FunctionType) and not _is_a(owner, ModuleType):
+        return [MethodType(value, owner)]  # type: ignore[arg-type]
+    return [] if value is None else [value]
+
+
+def _names(function: object) -> set[str]:
     """Of globals and attributes, in inner functions too."""
-    inner = [each for each in code.co_consts if isinstance(each, CodeType)] if code else []
-    return [*(code.co_names if code else ()), *(name for each in inner for name in _names(each))]
+    codes = [code] if isinstance(code := getattr(function, "__code__", None), CodeType) else []
+    for each in codes:  # it grows
+        codes += [inner for inner in each.co_consts if isinstance(inner, CodeType)]
+    return {name for each in codes for name in each.co_names}

@@ -31,6 +31,19 @@ class Desk:
     def ask(self):
         return self.helper.run()
 
+    def ask_through_a_method(self):
+        return self.ask()
+
+    @property
+    def expert(self):
+        return self.helper
+
+    def __call__(self):
+        return self.expert.run()
+
+
+DESK = Desk()
+
 
 @pytest.mark.parametrize(
     "tool",
@@ -41,6 +54,10 @@ class Desk:
         in_a_closure(RESEARCHER),
         functools.partial(in_a_closure, RESEARCHER),
         Desk().ask,
+        Desk().ask_through_a_method,
+        Desk(),
+        lambda: DESK.helper.run(),
+        lambda: DESK.ask_through_a_method(),
         RESEARCHER.run,
     ],
 )
@@ -51,3 +68,8 @@ def test_an_agent_is_found(tool):
 def test_a_tool_that_builds_an_agent_counts_and_one_that_uses_none_does_not():
     assert agents_in(lambda: Agent().run(), Agent) == [Agent]
     assert agents_in(lambda text: len(text), Agent) == agents_in(len, Agent) == []
+
+
+def test_an_agent_is_found_in_what_a_tool_is_given():
+    assert agents_in(lambda context: context.deps.helper.run(), Agent, [DESK]) == [RESEARCHER]
+    assert agents_in(lambda context: context.deps.name, Agent, [DESK]) == []

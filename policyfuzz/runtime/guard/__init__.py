@@ -32,6 +32,7 @@
 | Count an event that is no tool, such as a new run | `gate.admit(request)` |
 | Refuse a conversation whose past is unknown | `gate.join(conversation, has_earlier_calls=...)` |
 | Find the call that a sub-agent or a tool runs in | `current_call()`; in a thread without it, `running_calls()` |
+| Begin a call as part of one that was found so | `with inside(call):` around `begin` |
 
 A request's `call_id` must be the same before and after a pause, and should differ between calls. An approval belongs to
 the conversation, that id, the tool, the actor and the arguments, and one `begin` spends it. An answer to anything else,

@@ -6,7 +6,8 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -374,6 +375,7 @@ class RunningCall:
     def __init__(self, gate: Gate, request: ToolRequest, ruling: GuardRuling, parent: RunningCall | None) -> None:
         self.gate, self.request, self.ruling, self.parent = gate, request, ruling, parent
         self.has_ended = self._was_found = False
+        self.has_reached_wrapper = False  # a tool under `wrap` may take an adapter's call for its own, once
         self._outcome, self._is_paused, self._process = Outcome.NEITHER, False, os.getpid()
         _RUNNING[id(self)] = self
 
@@ -464,6 +466,16 @@ def current_call() -> RunningCall | None:
     while call and call.has_ended:  # a task can outlive the tool that started it
         call = call.parent
     return call
+
+
+@contextmanager
+def inside(call: RunningCall | None) -> Iterator[None]:
+    """Make this the current call, for a thread that works for it but did not inherit it. None changes nothing."""
+    token = _CURRENT.set(call or _CURRENT.get())
+    try:
+        yield
+    finally:
+        _CURRENT.reset(token)
 
 
 def running_calls() -> list[RunningCall]:

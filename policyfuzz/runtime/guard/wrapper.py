@@ -11,7 +11,8 @@ import os
 import re
 import weakref
 from collections import UserDict, deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 from pydantic import BaseModel
@@ -19,7 +20,7 @@ from pydantic import BaseModel
 from policyfuzz.base.errors import UsageError
 from policyfuzz.runtime.guard.arguments import paths_read_by
 from policyfuzz.runtime.guard.conversations import require_conversation
-from policyfuzz.runtime.guard.gate import Gate, RunningCall, ToolRequest
+from policyfuzz.runtime.guard.gate import Gate, RunningCall, ToolRequest, current_call
 from policyfuzz.runtime.guard.operations import CallOut, Operation, Steps
 from policyfuzz.runtime.guard.refusals import Refused
 from policyfuzz.simulator.rulings import Decision
@@ -42,7 +43,7 @@ def wrapped(
 
     async def asynchronous(*args: Any, **kwargs: Any) -> Any:
         call, bound = await Operation(guarded.begun(args, kwargs))
-        async with call:
+        async with call or nullcontext():
             result = function(*bound.args, **bound.kwargs)
             while inspect.isawaitable(result):
                 result = await result
@@ -50,6 +51,8 @@ def wrapped(
 
     def plain(*args: Any, **kwargs: Any) -> Any:
         call, bound = Operation(guarded.begun(args, kwargs)).run()
+        if call is None:
+            return guarded.returned(call, function(*bound.args, **bound.kwargs))
         is_over = True
         call.__enter__()
         try:
@@ -104,8 +107,13 @@ class _GuardedTool:
         self._read = {path[0] for path in paths_read_by(gate.setup.actions_of(self.tool)) if path}
         self._assumes = gate.setup.has_assuming_functions
 
-    def begun(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Steps[tuple[RunningCall, inspect.BoundArguments]]:
-        """The call in flight, and the arguments to run it with: the very copies that were judged and shown."""
+    def begun(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Steps[tuple[RunningCall | None, inspect.BoundArguments]]:
+        """The call in flight, and the arguments to run it with: the very copies that were judged and shown.
+
+        There is no call if an adapter has begun this very one, and so will end it.
+        """
         bound = self._signature.bind(*args, **kwargs)
         passed = set(bound.arguments)
         bound.apply_defaults()
@@ -119,6 +127,9 @@ class _GuardedTool:
         if callable(conversation):
             conversation = require_conversation((yield CallOut(conversation, ())))
         request = self._gate.fixed(ToolRequest(conversation, self.tool, copies, self._actor, os.urandom(8).hex()))
+        if (outer := current_call()) and self._is_begun_by(outer, request):
+            outer.has_reached_wrapper = True
+            return None, bound
         is_all_seen = self._assumes
         try:
             call = yield from self._gate.begin(request).steps
@@ -127,6 +138,7 @@ class _GuardedTool:
                 raise
             answer = yield CallOut(self._approver, (refusal.ruling,), is_slow=True)
             call, is_all_seen = (yield from self._gate.begin(request, approved=answer is True).steps), True
+        call.has_reached_wrapper = True
         # What nobody has looked at stays the caller's own object, which the tool may be meant to change.
         fixed = {name: each for name, each in copies.items() if name in self._read or is_all_seen}
         for name, value in bound.arguments.items():
@@ -136,6 +148,18 @@ class _GuardedTool:
                 bound.arguments[name] = fixed[name]
         return call, bound
 
+    def _is_begun_by(self, outer: RunningCall, request: ToolRequest) -> bool:
+        """An adapter leaves out what its framework injects, so only shared and read arguments are compared."""
+        first = outer.request
+        if outer.has_reached_wrapper or outer.gate is not self._gate or request.actor not in (None, first.actor):
+            return False
+        if (first.conversation, first.tool) != (request.conversation, request.tool):
+            return False
+        judged, given = first.arguments, request.arguments
+        if not (isinstance(judged, Mapping) and isinstance(given, Mapping)):
+            return False
+        return all(judged.get(name) == given.get(name) for name in self._read | (judged.keys() & given.keys()))
+
     def _is_keywords(self, name: str) -> bool:
         return self._signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
 
@@ -144,10 +168,10 @@ class _GuardedTool:
             return False
         return name in ("self", "cls") or any(_INJECTED.search(each.__name__) for each in type(value).__mro__)
 
-    def returned(self, call: RunningCall, result: Any) -> Any:
+    def returned(self, call: RunningCall | None, result: Any) -> Any:
         if inspect.isgenerator(result) or inspect.isasyncgen(result):
             raise UsageError(_NO_GENERATORS.format(self.tool))
-        return call.returned(result)
+        return call.returned(result) if call else result
 
     async def awaited(self, call: RunningCall, result: Awaitable[Any]) -> Any:
         async with call:
