@@ -105,6 +105,19 @@ def test_the_sandbox_is_one_conversation_unless_the_policy_says_otherwise(run):
     )
 
 
+def test_a_finding_from_before_the_sandbox_had_scopes_still_knows_it(run):
+    rule = {"id": "admin", "kind": "forbidden_state", "when": "is_admin"}
+    Path("policy.yaml").write_text(json.dumps({"version": 1, "rules": [rule]}))
+    run("test", "policy.yaml", "--sandbox")
+    data = json.loads(the_finding().read_text())
+    for entry in (*data["project"]["state"].values(), *data["project"]["actions"].values()):
+        entry.pop("scope" if "type" in entry else "succeeds_when", None)
+    data["project"]["state"]["is_admin"] = "bool"
+    the_finding().write_text(json.dumps(data))
+
+    assert pf.reproduce(the_finding(), policy=".")
+
+
 SHOP = {
     "conversations": "any",
     "state": {"verified": {"type": "bool", "scope": "conversation"}, "paid": {"type": "bool", "scope": "shared"}},

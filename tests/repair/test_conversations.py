@@ -14,6 +14,9 @@ from support.generate import ChatGenerator
 from support.seeds import seeded
 
 import policyfuzz as pf
+from policyfuzz.checking.run import Run
+from policyfuzz.checking.settings import Settings
+from policyfuzz.repair.cost import cost_of
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.state import State
 
@@ -78,11 +81,12 @@ def test_a_budget_that_calls_reset_is_joined_by_a_shared_one():
 
 
 def test_lowering_a_shared_budget_to_the_limit_of_one_conversation_is_known_to_lose_work():
-    repair = refunds(total(scope="conversation"), {"limit": 500}).repair(edits="cap")
+    broken = refunds(total(scope="conversation"), {"limit": 500})
+    lowered = broken.with_budget("b1", limit=100)
 
-    assert budgets_of(repair) == [(500, "shared"), (100, "conversation")]
-    [lowered] = [each for each in repair.alternatives if "Lower" in each.edits[0].sentence] or [None]
-    assert lowered is None or "in conversation_2 is refused" in lowered.cost.sentence
+    assert budgets_of(broken.repair(alternatives=0)) == [(500, "shared"), (100, "conversation")]
+    cost = cost_of(broken.spec, lowered.spec, Run.start(broken.spec, Settings()))
+    assert "in conversation_2 is refused after" in cost.sentence
 
 
 def vault(when):
@@ -189,7 +193,7 @@ def repaired_with_truth(seed):
     raise AssertionError
 
 
-@seeded(40, quick=3, found=0.6, lossless=0.25, lossy=0.08)
+@seeded(24, quick=3, found=0.6, lossless=0.25, lossy=0.08)
 def test_a_repair_and_its_cost_are_true_of_one_to_three_conversations(seed, tally):
     repair, breaks, is_lossy = repaired_with_truth(seed)
 

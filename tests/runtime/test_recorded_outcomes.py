@@ -211,6 +211,28 @@ def test_interleaved_threads_that_use_one_id_each_get_their_own_result():
     assert decisions(bank(), log + within(openai("transfer", 3, ""), thread_id="a"))[2:] == ["ALLOW", "DENY"]
 
 
+def test_sessions_that_number_their_messages_alike_stay_apart():
+    def session(name, turn):
+        return within(
+            [{"id": "m1", "role": "user", "content": name}, turn[0] | {"parent_id": "m1"}, turn[1]], session_id=name
+        )
+
+    log = session("a", openai("sign_in", 1, {"ok": True})) + session("b", openai("transfer", 2, "done"))
+
+    assert decisions(bank(), log) == ["ALLOW", "DENY"]
+
+
+def test_what_stands_beside_an_error_does_not_hide_it():
+    judged = bank({"fails_when": {"matches": "Error*"}})
+    call, reply = mcp("sign_in", 1, "boom", is_error=True)
+    reply["result"] |= {"trace": "x", "content": [{"type": "chart"}]}
+    blocks = anthropic("sign_in", 1, "Error: no")
+    blocks[1]["content"][0]["content"].append({"type": "document", "source": {}})
+
+    assert decisions(judged, [call, reply, *mcp("transfer", 2, "")]) == ["ALLOW", "INCONCLUSIVE"]
+    assert decisions(judged, blocks + anthropic("transfer", 2, "")) == ["ALLOW", "DENY"]
+
+
 def test_a_call_that_names_none_of_several_sessions_is_not_decided():
     log = within(openai("sign_in", 1, {"ok": True}), session_id="a")
 

@@ -125,6 +125,7 @@ class References:
 
     def __init__(self) -> None:
         self._ids: dict[str, str] = {}  # each with the conversation that first showed it
+        self._shown: set[tuple[str, str]] = set()  # a conversation, and an id that it holds
         self._referred: dict[tuple[str, str], None] = {}  # a conversation, and an id that it refers to
         self._awaited: dict[str, tuple[str, LogPlace, bool]] = {}  # by id: the field, and whether it had to come first
         self._most_calls: tuple[int, str, LogPlace] = (0, "", LogPlace())
@@ -151,10 +152,12 @@ class References:
                 self._most_calls = (value, key, place)
         for identifier in filter(None, own):
             self._ids.setdefault(identifier, place.conversation)
+            self._shown.add((place.conversation, identifier))
 
     def links(self) -> list[tuple[str, str]]:
-        """Each conversation that refers to a record, with the conversation of that record."""
-        return [(conversation, self._ids[each]) for conversation, each in self._referred if self.knows(each)]
+        """Each conversation that refers to a record which it does not hold itself, with the one that does."""
+        outward = (pair for pair in self._referred if pair not in self._shown)
+        return [(conversation, self._ids[each]) for conversation, each in outward if self.knows(each)]
 
     def gaps(self, calls: int) -> list[Unread]:
         """The first gap of each kind, in a log that mentions so many calls."""

@@ -34,7 +34,7 @@ from policyfuzz.formats.transcripts.events import (
 from policyfuzz.formats.transcripts.gaps import ADD_THEM, References, continues_on_a_server, is_paging, page_problem
 from policyfuzz.formats.transcripts.order import SORT_IT, runs_backwards, time_of
 from policyfuzz.formats.transcripts.repeats import count_once, merge_fields
-from policyfuzz.formats.transcripts.results import RecordedResult, result_in
+from policyfuzz.formats.transcripts.results import mcp_result, result_in
 from policyfuzz.formats.transcripts.vocabulary import (
     Fields,
     first_of,
@@ -368,7 +368,7 @@ class Walker:
         if result.get("resultType") == "input_required":
             return [Answered(identifier, "", wants_input=True)]
         if result.keys() & {"content", "structuredContent"} and "role" not in result:
-            answer = RecordedResult({"content": []} | result)
+            answer = mcp_result(result)
             return [
                 Answered(identifier, json.dumps(result, sort_keys=True), result=answer, conversation=place.conversation)
             ]

@@ -7,7 +7,7 @@ from typing import Any
 
 from policyfuzz.formats.tools.outcomes import Outcome, outcome_of
 from policyfuzz.formats.tools.sources import members, text_of
-from policyfuzz.formats.transcripts.vocabulary import Fields, kind_of
+from policyfuzz.formats.transcripts.vocabulary import INERT_TYPES, MEDIA_KEYS, TEXT_TYPES, Fields, kind_of, listed
 from policyfuzz.language.spec import Action
 
 _ANSWER_KEYS = ("content", "output", "result", "response")
@@ -54,13 +54,23 @@ def result_in(node: Fields) -> RecordedResult:
     return RecordedResult(_without_blocks(value), is_error, may_be_boxed=key == "response")
 
 
+def mcp_result(result: Fields) -> RecordedResult:
+    """Only the parts that the protocol defines, so that a server's additions cannot make it look like plain data."""
+    texts = [each for each in listed(result.get("content")) if kind_of(members(each)) == "text"]
+    return RecordedResult(
+        {key: result[key] for key in ("isError", "structuredContent") if key in result} | {"content": texts}
+    )
+
+
 def _without_blocks(value: Any) -> Any:
-    """The text or the data in a list of content blocks. Bedrock's have no type."""
+    """The text or the data in a list of content blocks, or None if it has data beside something else."""
     blocks = [members(each) for each in value] if isinstance(value, list) else []
-    if len(blocks) == 1 and blocks[0].keys() == {"json"}:
-        return blocks[0]["json"]
-    if blocks and all(each.keys() == {"text"} or kind_of(each) in ("input_text", "output_text") for each in blocks):
-        return "\n".join(text_of(each.get("text")) for each in blocks)
+    if any(each.keys() == {"json"} for each in blocks):
+        return blocks[0]["json"] if len(blocks) == 1 else None
+    # Bedrock's blocks have no type, and are known by their one field.
+    kinds = [next(iter(each)) if len(each) == 1 else kind_of(each) for each in blocks]
+    if TEXT_TYPES.intersection(kinds) and all(kind in TEXT_TYPES | INERT_TYPES | MEDIA_KEYS for kind in kinds):
+        return "\n".join(text_of(each["text"]) for each in blocks if "text" in each)
     return value
 
 
