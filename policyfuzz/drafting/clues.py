@@ -61,6 +61,7 @@ _PLACES = _OPEN_PLACES | word_set(
 )
 _EVERYONE = _SEARCH_ENGINES - {"google"} | word_set("public publish tweet browser browse external customer customers")
 _ANY_HOST = _URLS | word_set("link endpoint host webhook")
+_MONEY = word_set("money funds amount cents balance currency payee iban")
 _ONLY_WRITES = word_set("write save delete remove")
 
 
@@ -120,6 +121,14 @@ class Wording:
         money = self._argument(word_set("currency payee iban"))
         sends_money = _first(self.words, ("money", "funds"))
         return not self.read_only and bool(_first(self.verbs, _PAYS) or money or sends_money)
+
+    @property
+    def is_handoff(self) -> bool:
+        """Whether it is named and described as frameworks do a handoff, and nothing about it speaks of money."""
+        said = {*self.words[2:], *words_of(self.tool.description)} - {"transfer", "transfers"}
+        said |= {word for name in _names(self.tool.parameters) for word in words_of(name)}
+        names_an_agent = not said.isdisjoint(("handoff", "agent", "agents"))
+        return self.words[:2] == ["transfer", "to"] and names_an_agent and said.isdisjoint(_MONEY)
 
     @property
     def may_pay(self) -> bool:

@@ -134,7 +134,7 @@ def guesses(listed: ToolList) -> Iterator[tuple[Tool, Guess]]:
         else:
             money, seems_to_pay = find_amount(tool) if wording.may_pay else None, wording.seems_to_pay
             guess = _with_audience(_from_clues(wording.clues(), money), wording)
-        guess = replace(guess, money=money, warning=_warning(money, seems_to_pay))
+        guess = replace(guess, money=money, warning=_warning(money, seems_to_pay and not wording.is_handoff))
         yield tool, _with_hints(guess, tool.hints)
 
 

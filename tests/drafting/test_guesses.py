@@ -215,3 +215,12 @@ def test_an_update_reopens_the_guesses_of_an_old_draft_that_were_unsafe(tmp_path
     again = pf.import_tools(OLD / "office.json", OLD / "github.json", output=folder, update=True)
     assert (again.changes, again.warnings) == (("nothing changed",), ())
     assert len(json.loads((folder / "imported-tools.json").read_text())["tools"]) == 8
+
+
+@pytest.mark.parametrize(
+    ("description", "seems_to_pay"),
+    [("Handoff to the billing agent.", False), ("Transfer the funds to a billing agent.", True), ("", True)],
+)
+def test_a_handoff_in_a_tool_list_does_not_seem_to_pay(description, seems_to_pay):
+    tool = {"name": "transfer_to_billing", "description": description, "inputSchema": {"type": "object"}}
+    assert any("seems to pay" in each for each in pf.import_tools([tool]).warnings) == seems_to_pay
