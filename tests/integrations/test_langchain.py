@@ -1,5 +1,10 @@
-"""The guard in a real LangChain agent with a scripted model."""
+"""What is particular to the guard in a real LangChain agent. `test_contract.py` has what all adapters do."""
 
+import contextlib
+import itertools
+import queue
+import uuid
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from typing import Annotated
 
@@ -11,12 +16,13 @@ from langchain.agents import create_agent
 from langchain.agents import middleware as stock
 from langchain.tools import InjectedState, ToolRuntime
 from langchain_core.messages import AIMessage, ToolMessage
-from langchain_core.tools import StructuredTool, ToolException, tool
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, Send, interrupt
-from pydantic import BaseModel, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator
 from support.scripted_langchain import Scripted, answer, call, job, results, run
 
 import policyfuzz as pf
@@ -24,11 +30,12 @@ from policyfuzz.integrations.langchain import GuardMiddleware
 
 DESK = """
 version: 1
-state: {trusted: bool}
+conversations: any
+state: {trusted: {type: bool, scope: conversation}}
 actions:
   refund: {args: {amount: 0..1000}}
   wire: {args: {amount: 0..1000}}
-  login: {effects: trusted = true}
+  login: {effects: trusted = true, fails_when: {matches: "Error*"}}
   delegate: {}
 permissions:
   - {tool: [refund, login, delegate]}
@@ -70,8 +77,12 @@ def login() -> str:
     return "in"
 
 
+def kept(project=PROJECT, **options):
+    return pf.Guards(project, ":memory:", **options)
+
+
 def desk(*middleware, guards=PROJECT, tools=(refund, wire, login), saver=None, name=None, **options):
-    guarded = [*middleware, GuardMiddleware(guards, **options)]
+    guarded = [*middleware, GuardMiddleware(guards if isinstance(guards, pf.Guards) else kept(guards), **options)]
     saver = InMemorySaver() if saver is None else saver
     return create_agent(Scripted(), list(tools), middleware=guarded, checkpointer=saver, name=name)
 
@@ -127,26 +138,6 @@ def test_from_an_agent_to_a_guarded_agent(tmp_path):
 
 
 @both_ways
-def test_three_parallel_refunds_pay_one(mode):
-    async def pay(amount: int) -> str:
-        paid.append(amount)
-        return "refunded"
-
-    tools = [refund if mode == "sync" else StructuredTool.from_function(None, pay, "refund", "Refund.")]
-    output = run(desk(tools=tools), job([call("refund", amount=60)] * 3), mode=mode)
-    assert paid == [60]
-    assert sum("not made" in each for each in results(output)) == 2
-    assert output["messages"][-1].text == "done"
-
-
-def test_conversations_are_apart_and_each_spans_its_runs():
-    agent = desk()
-    for thread in ("a", "b", "a", 7):
-        run(agent, job(call("refund"), call("refund")), thread)
-    assert paid == [60, 60, 60]
-
-
-@both_ways
 def test_a_pause_gives_reasons_and_is_charged_only_once_approved(mode):
     agent = desk()
     output = run(agent, job(call("wire", amount=100)), mode=mode)
@@ -158,22 +149,12 @@ def test_a_pause_gives_reasons_and_is_charged_only_once_approved(mode):
 
 
 def test_a_rejection_is_final_though_the_reason_for_asking_has_gone():
-    guards = pf.Guards(PROJECT)
+    guards = kept()
     agent = desk(guards=guards)
     run(agent, job(call("wire", amount=5)))
     with guards.open("t") as guard:
-        assert guard.admit("login")
+        guard.finished(guard.admit("login"), "in")
     assert "a person refused this call. Too much" in results(run(agent, answer("reject", message="Too much")))[0]
-    assert not paid
-
-
-def test_no_question_is_put_while_too_many_wait(monkeypatch):
-    for module in ("memory", "conversations"):
-        monkeypatch.setattr(f"policyfuzz.runtime.guard.{module}.REMEMBERED_CALLS", 1)
-    agent = desk(conversation="shared")
-    run(agent, job(call("wire", amount=5)), "first")
-    assert "too many questions" in results(run(agent, job(call("wire", amount=6), call("login")), "second"))[0]
-    assert "a person refused" in results(run(agent, answer("reject"), "first"))[0]
     assert not paid
 
 
@@ -187,7 +168,12 @@ def test_an_approval_is_decided_afresh_and_each_parallel_call_has_its_own():
 
 @pytest.mark.parametrize(
     ("name", "amount", "expected", "told"),
-    [("wire", 7, [7], "changed"), ("wire", 500, [], "paid"), ("refund", 8, [8], "changed"), ("x", 1, [], "not a tool")],
+    [
+        ("wire", 7, [7], "changed"),
+        ("wire", 500, [], "over a budget"),
+        ("refund", 8, [8], "changed"),
+        ("x", 1, [], "not a tool"),
+    ],
 )
 def test_an_edit_is_what_is_decided(name, amount, expected, told):
     agent = desk()
@@ -206,14 +192,14 @@ def test_an_answer_of_the_wrong_shape_leaves_the_question_open(wrong):
     assert results(run(agent, answer("approve"))) == ["wired"]
 
 
-def test_a_restart_keeps_the_budget_and_the_question():
-    store, saver = {}, InMemorySaver()
+def test_a_restart_keeps_the_budget_and_the_question(tmp_path):
+    store, saver = tmp_path / "guard.db", InMemorySaver()
     run(
         desk(guards=pf.Guards(PROJECT, store), saver=saver), job(call("refund"), call("wire", amount=9), call("refund"))
     )
     with pytest.raises(pf.UsageError, match="state is gone"):
         run(desk(saver=saver), None)
-    run(desk(guards=pf.Guards(PROJECT, dict(store)), saver=saver), answer("approve"))
+    run(desk(guards=pf.Guards(PROJECT, store), saver=saver), answer("approve"))
     assert paid == [60, 9]
     with pytest.raises(pf.UsageError, match="state is gone"):
         run(desk(saver=saver), job(call("refund")))
@@ -344,11 +330,11 @@ def test_a_tool_that_pauses_by_itself_is_charged_once(first):
 
 def test_an_answer_to_the_tools_own_question_is_not_taken_for_the_guards():
     asks_once_trusted = DESK.replace("wire, when: trusted", "wire").replace("when: not trusted", "when: trusted")
-    guards = pf.Guards(pf.loads(asks_once_trusted))
+    guards = kept(pf.loads(asks_once_trusted))
     agent = desk(guards=guards, tools=[careful])
     assert run(agent, job(call("wire", amount=1)))["__interrupt__"][0].value == "Sure?"
     with guards.open("t") as guard:
-        assert guard.admit("login")
+        guard.finished(guard.admit("login"), "in")
     assert question(run(agent, answer("approve")))["name"] == "wire"
     assert run(agent, answer("approve"))["__interrupt__"][0].value == "Sure?"
     assert results(run(agent, Command(resume="yes"))) == ["wired"]
@@ -415,14 +401,13 @@ def test_a_limit_for_a_run_starts_again_with_a_message_and_not_with_a_resume():
 
 
 def test_a_broken_store_lets_nothing_run():
-    class Full(dict):
-        def __setitem__(self, key, value):
-            if key in self:
-                raise OSError("full")
-            super().__setitem__(key, value)
-
-    with pytest.raises(OSError, match="full"):
-        run(desk(guards=pf.Guards(PROJECT, Full())), job(call("refund")))
+    agent = desk(retrying(), guards=(guards := kept()))
+    run(agent, job(call("wire", amount=1)))
+    guards.close()
+    with contextlib.suppress(pf.StoreError):
+        run(agent, answer("approve"))
+    with pytest.raises(pf.StoreError):
+        run(agent, job(call("refund")), "other")
     assert not paid
 
 
@@ -448,7 +433,7 @@ TEAM = pf.loads(DESK + "actors: {lead: {roles: agent}, helper: {roles: agent, sh
 
 @both_ways
 def test_a_sub_agent_shares_the_budget_and_can_pause(mode):
-    guard = GuardMiddleware(TEAM.with_budget("once", tool="delegate", charge=1, limit=1))
+    guard = GuardMiddleware(kept(TEAM.with_budget("once", tool="delegate", charge=1, limit=1)))
     helper = create_agent(Scripted(), [refund, wire], middleware=[guard], name="helper")
     tools = [refund, delegating_to(helper, call("refund"), call("wire", amount=3))]
     lead = create_agent(Scripted(), tools, middleware=[guard], name="lead", checkpointer=InMemorySaver())
@@ -457,17 +442,17 @@ def test_a_sub_agent_shares_the_budget_and_can_pause(mode):
     assert paid == [60, 3]
 
 
-@pytest.mark.parametrize("its_own", [[], [GuardMiddleware(PROJECT)]])
+@pytest.mark.parametrize("its_own", [[], [GuardMiddleware(kept())]])
 def test_a_sub_agent_without_this_guard_is_an_error_unless_vouched_for(its_own):
     tools = [delegating_to(create_agent(Scripted(), [refund], middleware=its_own).with_retry(), call("refund"))]
-    with pytest.raises(pf.UsageError, match="'delegate' calls an agent"):
+    with pytest.raises(pf.UsageError, match="'delegate' uses another agent"):
         run(desk(tools=tools), job(call("delegate")))
     run(desk(tools=tools, unguarded=["delegate"]), job(call("delegate")))
     assert paid == [60]
 
 
 def test_an_agent_must_be_one_of_several_actors():
-    with pytest.raises(pf.UsageError, match="none of the project's actors"):
+    with pytest.raises(pf.UsageError, match="no actor for the agent"):
         run(desk(guards=TEAM), job(call("refund")))
     with pytest.raises(pf.UsageError, match="no actor 'led'"):
         desk(guards=TEAM, actor="led")
@@ -479,7 +464,7 @@ def test_an_agent_must_be_one_of_several_actors():
 @pytest.mark.parametrize("after", [retrying, stock.ModelRetryMiddleware])
 def test_the_guard_must_be_last_and_no_middleware_hides_that(after, mode):
     before = [stock.ToolErrorMiddleware(lambda *_: "failed"), stock.ModelFallbackMiddleware(Scripted())]
-    agent = create_agent(Scripted(), [refund], middleware=[*before, GuardMiddleware(NEVER_ASKS), after()])
+    agent = create_agent(Scripted(), [refund], middleware=[*before, GuardMiddleware(kept(NEVER_ASKS)), after()])
     with pytest.raises(pf.UsageError, match="list GuardMiddleware last"):
         run(agent, job([call("refund")] * 3), mode=mode)
     assert not paid
@@ -509,7 +494,7 @@ def test_a_run_needs_an_id_and_a_checkpointer_only_if_it_can_ask():
 
 
 def test_a_graph_built_by_hand():
-    guard = GuardMiddleware(PROJECT)
+    guard = GuardMiddleware(kept())
     graph = StateGraph(MessagesState)
     graph.add_node("think", lambda state: {"messages": [Scripted().invoke(state["messages"])]})
     graph.add_node("tools", ToolNode([refund, wire], wrap_tool_call=guard.wrap_tool_call))
@@ -520,3 +505,224 @@ def test_a_graph_built_by_hand():
     assert "only call of its turn" in results(output)[2]
     assert isinstance(run(agent, answer("approve"))["messages"][-1], AIMessage)
     assert paid == [60, 2]
+
+
+def test_a_graph_built_by_hand_may_keep_its_messages_under_any_key():
+    class State(BaseModel):
+        notes: list = []
+        chat: list
+
+    node = ToolNode([refund], messages_key="chat", wrap_tool_call=GuardMiddleware(kept()).wrap_tool_call)
+    graph = StateGraph(State).add_node("tools", node).add_edge(START, "tools").compile()
+    run(graph, {"chat": [AIMessage("", tool_calls=[{**call("refund"), "id": each} for each in "ab"])]})
+    assert paid == [60]
+
+
+# Replays and forks
+
+
+def reviewing(how):
+    """The agent's own middleware, and a yes in the form that it takes."""
+    own = [stock.HumanInTheLoopMiddleware({"wire": True}, interrupt_mode=how)] if how else []
+    return own, Command(resume={"type": "approve"}) if how == "per_call" else answer("approve")
+
+
+def forked(agent, snapshot, amount):
+    turn = snapshot.values["messages"][-1]
+    calls = [turn.tool_calls[0] | {"args": {"amount": amount}}]
+    return agent.update_state(snapshot.config, {"messages": [turn.model_copy(update={"tool_calls": calls})]})
+
+
+@pytest.mark.parametrize("amount", [None, 1, 9], ids=["replay", "fork", "fork to another amount"])
+@pytest.mark.parametrize("how", [None, "batched", "per_call"])
+def test_an_approval_is_not_used_again_from_an_earlier_checkpoint(how, amount):
+    own, yes = reviewing(how)
+    agent = desk(*own)
+    run(agent, job(call("wire", amount=1)))
+    run(agent, yes)
+    for earlier in list(agent.get_state_history({"configurable": {"thread_id": "t"}})):
+        if earlier.next in (("tools",), ("HumanInTheLoopMiddleware.after_model",)) and earlier.metadata["step"] < 4:
+            config = forked(agent, earlier, amount) if amount else earlier.config
+            agent.invoke(None, config)
+    assert paid == [1]
+
+
+@pytest.mark.parametrize("how", [None, "batched", "per_call"])
+def test_a_yes_does_not_cover_a_call_that_was_altered_during_the_pause(how):
+    own, yes = reviewing(how)
+    agent = desk(*own)
+    run(agent, job(call("wire", amount=1)))
+    forked(agent, agent.get_state({"configurable": {"thread_id": "t"}}), 9)
+    assert question(run(agent, yes))["args"] == {"amount": 9}
+    assert not paid
+
+
+def test_a_persons_edit_holds_when_the_tool_then_pauses_by_itself():
+    agent = desk(tools=[careful])
+    run(agent, job(call("wire", amount=1)))
+    run(agent, answer("edit", edited_action=call("wire", amount=70)))
+    run(agent, Command(resume="yes"))
+    assert paid == [70]
+
+
+def test_a_person_sees_a_default_and_a_fresh_key_does_not_undo_their_approval():
+    class Order(BaseModel):
+        amount: int = 7
+        key: uuid.UUID = Field(default_factory=uuid.uuid4)
+
+    agent = desk(tools=[StructuredTool(name="wire", args_schema=Order, func=lambda amount, key: paid.append(amount))])
+    assert "will run with {'amount': 7}" in question(run(agent, job(call("wire"))))["description"]
+    run(agent, answer("approve"))
+    assert paid == [7]
+
+
+def test_an_approval_does_not_cover_a_default_that_has_changed_since():
+    class Order(BaseModel):
+        amount: int = Field(default_factory=itertools.count(1).__next__)
+
+    agent = desk(tools=[StructuredTool(name="wire", args_schema=Order, func=lambda amount: paid.append(amount))])
+    run(agent, job(call("wire")))
+    assert "no longer those" in results(run(agent, answer("approve")))[0]
+    assert not paid
+
+
+# Kinds of tool
+
+
+class Till(BaseTool):
+    name: str = "refund"
+    description: str = "Refund."
+    count: int = 0
+
+    def _run(self, config: RunnableConfig, amount: int = 60, run_manager=None):
+        assert run_manager and config["configurable"]["thread_id"]
+        self.count += 1
+        return "refunded"
+
+
+class AsyncTill(Till):
+    async def _arun(self, config: RunnableConfig, amount: int = 60, run_manager=None):
+        return self._run(config, amount, run_manager)
+
+
+@both_ways
+@pytest.mark.parametrize("kind", [Till, AsyncTill])
+def test_a_tool_of_ones_own_class_is_charged_once_and_keeps_its_state(kind, mode):
+    till = kind()
+    run(desk(tools=[till]), job(call("refund"), call("refund"), call("refund", amount=40)), mode=mode)
+    assert till.count == 2
+
+
+def test_a_tool_with_one_unnamed_argument_is_judged():
+    project = pf.loads(
+        DESK.replace("refund: {args: {amount: 0..1000}}", "refund: {args: {amount: {type: 0..1000, from: __arg1}}}")
+    )
+    run(desk(guards=project, tools=[Tool("refund", paid.append, "Refund.")]), job(*[call("refund", any=60)] * 2))
+    assert paid == [60]
+
+
+def test_a_tool_that_could_act_before_its_code_is_an_error_unless_vouched_for():
+    class Eager(Till):
+        def invoke(self, *args, **kwargs):
+            return super().invoke(*args, **kwargs)
+
+    till = Eager()
+    with pytest.raises(pf.UsageError, match="its own `invoke`"):
+        run(desk(tools=[till]), job(call("refund")))
+    run(desk(tools=[till], unguarded=["refund"]), job(call("refund"), call("refund")))
+    assert till.count == 1
+
+
+@pytest.mark.parametrize(("text", "is_in"), [("in", True), ("Error: no", False)])
+@pytest.mark.parametrize("form", ["artifact", "message", "command", "command with a dict", "blocks"])
+def test_the_outcome_is_read_from_what_the_model_is_told(form, text, is_in):
+    @tool("login", response_format="content_and_artifact" if form == "artifact" else "content")
+    def sign_in(runtime: ToolRuntime):
+        """Log in."""
+        message = ToolMessage(text, tool_call_id=runtime.tool_call_id)
+        as_dict = {"role": "tool", "content": text, "tool_call_id": runtime.tool_call_id}
+        return {
+            "artifact": (text, object()),
+            "message": message,
+            "command": Command(update={"messages": [message]}),
+            "command with a dict": Command(update={"messages": [as_dict]}),
+            "blocks": [{"type": "text", "text": text}],
+        }[form]
+
+    run(desk(guards=NEVER_ASKS, tools=[sign_in, wire]), job(call("login"), call("wire", amount=9)))
+    assert paid == [9] * is_in
+
+
+def test_a_refusal_passes_the_tools_own_handling_of_errors():
+    output = run(desk(retrying(), tools=[failing("refund", handle_tool_error="oops")]), job(call("refund", amount=101)))
+    assert results(output) == ["This call was not made: it would go over a budget."]
+
+
+# Tools inside tools
+
+
+def in_a_thread(work):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work).result()
+
+
+@both_ways
+@pytest.mark.parametrize("vouched", [[], ["delegate"], ["refund"]])
+@pytest.mark.parametrize(
+    "start",
+    [
+        lambda inner, config: inner.invoke({}),
+        lambda inner, config: inner.run({}),
+        lambda inner, config: in_a_thread(lambda: inner.invoke({}, config)),
+    ],
+    ids=["invoke", "run", "in a thread that has the config"],
+)
+def test_a_tool_that_starts_inside_a_guarded_one_is_stopped_unless_vouched_for(start, vouched, mode):
+    @tool
+    def delegate(config: RunnableConfig) -> str:
+        """Hand the work on."""
+        return start(refund, config)
+
+    agent = desk(retrying(), tools=[delegate], unguarded=vouched)
+    with contextlib.nullcontext() if vouched else pytest.raises(pf.UsageError, match="runs the tool 'refund'"):
+        run(agent, job(call("delegate")), mode=mode)
+    assert paid == [60] * len(vouched)
+    assert refund.invoke({}) == "refunded"  # outside a guarded call, nothing is stopped
+
+
+def test_a_sub_agent_with_another_guard_is_stopped_though_no_code_refers_to_it():
+    helpers = queue.SimpleQueue()
+    helpers.put(desk())
+
+    @tool
+    def delegate() -> str:
+        """Hand the work on."""
+        return str(helpers.get().invoke(job(call("refund"))))
+
+    with pytest.raises(pf.UsageError, match="'delegate' uses another agent"):
+        run(desk(tools=[delegate]), job(call("delegate")))
+    assert not paid
+
+
+def test_another_users_run_is_no_sub_agent_though_all_share_one_middleware():
+    guard, requests = GuardMiddleware(kept(TEAM)), queue.SimpleQueue()
+    helper = create_agent(Scripted(), [refund], middleware=[guard], name="helper")
+
+    @tool
+    def delegate() -> str:
+        """Hand the work on."""
+        in_a_thread(requests.get())  # it stands for a server's other thread
+        return str(helper.invoke(job()))
+
+    lead = create_agent(Scripted(), [refund, delegate], middleware=[guard], name="lead")
+    requests.put(lambda: run(lead, job(call("refund")), "other"))
+    run(lead, job(call("delegate")))
+    assert paid == [60]
+
+
+def test_a_project_that_remembers_nothing_needs_no_store_though_the_agent_is_built_anew():
+    project, saver = pf.import_agent([refund]).project, InMemorySaver()
+    for _ in range(2):
+        agent = create_agent(Scripted(), [refund], middleware=[GuardMiddleware(project)], checkpointer=saver)
+        run(agent, job(call("refund")))
+    assert paid == [60, 60]

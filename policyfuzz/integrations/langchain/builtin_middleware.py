@@ -5,12 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from langchain.agents import middleware as stock
-from langchain.agents.middleware import AgentMiddleware, HumanInTheLoopMiddleware, ToolCallRequest
-from langchain_core.messages import AIMessage
-from langgraph.prebuilt import ToolNode
+from langchain.agents.middleware import AgentMiddleware, HumanInTheLoopMiddleware
 
-from policyfuzz.integrations.langchain import internals
-from policyfuzz.integrations.langchain.internals import Middleware
+from policyfuzz.integrations.langchain.internals import Middleware, Parts
 
 # These bring no tools beyond their `tools`, and take no call past another middleware.
 KNOWN = {
@@ -56,6 +53,10 @@ def may_add_tools(middleware: Middleware) -> bool:
     return not is_known(middleware) and bool(_hooks(middleware, "wrap_model_call", "wrap_tool_call"))
 
 
+def has_no_tools(parts: Parts) -> bool:
+    return not (parts.tools or parts.provider_tools or any(map(may_add_tools, parts.middleware)))
+
+
 def may_change_calls(middleware: Middleware) -> bool:
     """Whether it could rewrite or repeat a call, or send one past the step that asks or counts."""
     jumps = any("tools" in getattr(each, "__can_jump_to__", ()) for each in _hooks(middleware, *_STEPS))
@@ -74,18 +75,7 @@ def approvals(middleware: list[Middleware]) -> dict[str, bool]:
     return {name: how.get("when") is None for each in askers for name, how in each.interrupt_on.items()}
 
 
-def was_approved(node: ToolNode, turn: AIMessage, request: ToolCallRequest) -> bool:
-    """Whether the call can only have come this far through a person's yes to `HumanInTheLoopMiddleware`."""
-    call, wrapping, stepping = request.tool_call, internals.wrapping(node), internals.middleware_with_nodes()
-    if not (approvals(wrapping).get(call["name"]) and all(map(is_known, wrapping))):
-        return False
-    if all(each.interrupt_mode == "per_call" for each in wrapping if type(each) is HumanInTheLoopMiddleware):
-        return True
-    # It asked in a step of its own, which other middleware can skip, and about the calls as the model made them.
-    if stepping is None or any(name.partition("[")[0] not in {*KNOWN, wrapping[-1].name} for name in stepping):
-        return False
-    made = [each for each in turn.tool_calls if each["id"] == call["id"]]
-    if len(made) != 1 or not internals.was_reviewed(request.state):
-        return False
-    approved = internals.reviewers_edit(request) or made[0]
-    return (approved["name"], approved["args"]) == (call["name"], call["args"])
+def sure_reviewer(wrapping: list[Middleware]) -> HumanInTheLoopMiddleware[Any, Any, Any] | None:
+    """The middleware that asks a person, if nothing unknown could change a call on its way from there to the tool."""
+    askers = (each for each in wrapping if type(each) is HumanInTheLoopMiddleware)
+    return next(askers, None) if all(map(is_known, wrapping)) else None

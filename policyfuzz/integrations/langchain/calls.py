@@ -1,161 +1,170 @@
-"""Take one tool call through the guard: decide, ask if need be, and note how it ended."""
+"""Take one tool call to the guard, and turn its "ask" into a pause.
+
+A person is shown a call as the model wrote it, and the tool gets it as validated. So the question is about the first
+form, and a yes is exchanged for an approval of the second when the tool is about to run.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+import copy
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from langchain.agents.middleware import ToolCallRequest
 from langchain_core.messages import ToolCall, ToolMessage
-from langchain_core.tools import BaseTool
-from langgraph.errors import GraphInterrupt, ParentCommand
-from langgraph.prebuilt import ToolNode
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command
 
-from policyfuzz.drafting.agents.sketch import NEW_RUN
-from policyfuzz.integrations.langchain.approvals import ApprovalRequest
-from policyfuzz.integrations.langchain.arguments import real_arguments
-from policyfuzz.integrations.own_pauses import OwnPause
-from policyfuzz.runtime.guard.arguments import Arguments
-from policyfuzz.runtime.guard.conversations import Gate, refusal_text
-from policyfuzz.simulator.rulings import Decision, Ruling
+from policyfuzz.integrations.attachment import Attachment
+from policyfuzz.integrations.langchain.approvals import Choice, answer_at, new_pause, require_checkpointer
+from policyfuzz.integrations.langchain.tools import Tripwire, guarded_copy
+from policyfuzz.language.real_arguments import Path
+from policyfuzz.runtime.guard.arguments import Arguments, paths_read_by
+from policyfuzz.runtime.guard.conversations import Question, digest
+from policyfuzz.runtime.guard.gate import Gate, RunningCall, ToolRequest, inside
+from policyfuzz.runtime.guard.operations import CallOut, Operation, Steps
+from policyfuzz.runtime.guard.refusals import Refused
+from policyfuzz.simulator.rulings import Decision
 
 ToolOutcome = ToolMessage | Command[Any]
+_ONE_ATTEMPT = "a person's answer counts for one attempt, and that is over"
+
+
+class _HeldBack(GraphBubbleUp):
+    """Takes a refusal out of the tool, past whatever handles the tool's errors."""
 
 
 @dataclass
 class GuardedCall:
-    """`is_approved` if the agent's own middleware has asked. `is_alone` if no other call shares its step."""
+    """One attempt at a call, in a plain or an async run.
 
+    Attributes:
+        written: The call as the model wrote it. Its id names the graph's step, which is the same after a pause.
+        approval: A question to which a person has said yes, for this call.
+        is_alone: Whether no other call shares its step, and so its order of answers.
+        agents_of: Checks a tool that is about to run, and gives what stands for the agents that it refers to.
+    """
+
+    attachment: Attachment
     gate: Gate
-    conversation: str
-    actor: str | None
-    node: ToolNode
+    caller: RunningCall | None
     request: ToolCallRequest
-    question: ApprovalRequest
-    is_approved: bool
+    written: ToolRequest
+    approval: ToolRequest | None
     is_alone: bool
-    _ruling: Ruling | None = field(default=None, init=False)
-    _judged: Arguments = field(default_factory=Arguments, init=False, repr=False)
-    _is_edited: bool = field(default=False, init=False)
-    _own_pause: OwnPause | None = field(default=None, init=False)
+    agents_of: Callable[[Any], Sequence[object]]
+    _question: Question = field(default=Question(""), init=False)
+    _choice: Choice | None = field(default=None, init=False)
+    _arguments: Arguments = field(default_factory=Arguments, init=False, repr=False)
 
-    def refusal(self) -> ToolMessage | None:
-        """None if `request` may now run, and then it is charged. Raises `GraphInterrupt` to wait for a person."""
-        with self.gate.guards.open(self.conversation):  # so that it is read and stored once
-            return self._decide()
+    def outcome(self, handler: Callable[[ToolCallRequest], Any]) -> Steps[ToolOutcome]:
+        """Raises `GraphInterrupt` to wait for a person."""
+        try:
+            # Once a person was asked, their answer decides, even if the reason for asking has gone.
+            self._question = yield from self.gate.question(self.written).steps
+            if self._question.status:
+                yield from self._take_answer()
+            result = yield from self._run(handler)
+        except _HeldBack as held:
+            refusal = held.__cause__
+            if isinstance(refusal, Refused) and refusal.ruling.decision == Decision.REQUIRE_APPROVAL:
+                return (yield from self._ask(refusal))
+            said = self._choice.get("message", "") if self._choice else ""
+            return self._message(f"{held} {said}".strip())
+        if self._choice and self._choice["type"] == "edit" and isinstance(result, ToolMessage):
+            call = self.request.tool_call
+            note = f"A person changed this call to {call['name']} with {self._arguments.masked(str(call['args']))}."
+            if isinstance(result.content, str):
+                return result.model_copy(update={"content": f"{note} Its result:\n{result.content}"})
+        return result
 
-    def _decide(self) -> ToolMessage | None:
-        if self.gate.only_watches:
-            self._admit(None)
-            return None
-        if self.question.is_closed:
-            return self._refused("a person's answer counts for one attempt, and that is over")
-        # Once a person was asked, their answer decides, even if the reason for asking has gone.
-        if not self.question.was_asked:
-            refusal = self._admit(self.is_approved or None)
-            if self._ruling is None or self._ruling.decision != Decision.REQUIRE_APPROVAL:
-                # There is no ruling on a call that goes on from its own pause.
-                if refusal is None and (self.is_approved if self._ruling is None else self._ruling.step.asked):
-                    self.question.close()
-                return refusal
-            if not self.gate.has_room_to_ask(self.conversation):
-                return self._refused("it needs a person's approval, and too many questions are waiting for an answer")
+    def _run(self, handler: Callable[[ToolCallRequest], Any]) -> Steps[ToolOutcome]:
+        if (tool := self.request.tool) is None:
+            raise _HeldBack(_not_made("there is no such tool"))
+        agents, actions = self.agents_of(tool), self.gate.setup.actions_of(tool.name)
+        guarded = guarded_copy(tool, actions, lambda arguments: Operation(self._begin(tool.name, arguments, agents)))
+        # A validator may change its input, which is also the conversation's record of the call.
+        call: ToolCall = {**self.request.tool_call, "args": copy.deepcopy(self.request.tool_call["args"])}
+        with Tripwire(self.attachment, tool.name).set_in(self.request.runtime.config):
+            result: ToolOutcome = yield CallOut(handler, (self.request.override(tool=guarded, tool_call=call),))
+        return result
+
+    def _begin(self, tool: str, arguments: Arguments, agents: Sequence[object]) -> Steps[RunningCall]:
+        """The tool's copy calls this, with the arguments that its code is about to get."""
+        self._arguments, answer = arguments, self._choice["type"] if self._choice else None
+        final = replace(self.written, tool=tool, arguments=arguments, call_id=f"run {self.written.call_id}")
+        if answer == "approve" and self._question.note["values"] != digest([self._values_read()]):
+            raise _HeldBack(_not_made("its arguments are no longer those that a person approved"))
+        if self.approval:
+            yield from self.gate.answer(self.approval, True, instead=final).steps
+        try:
+            with inside(self.caller):
+                call = yield from self.gate.begin(final, approved=False if answer == "reject" else None).steps
+        except Refused as refusal:
+            raise _HeldBack(str(refusal)) from refusal
+        self.attachment.note(call, agents)
+        return call
+
+    def _ask(self, refusal: Refused) -> Steps[ToolMessage]:
+        if self._question.status:
+            return self._message(_not_made(_ONE_ATTEMPT))
         if not self.is_alone:
-            return self._refused("it needs a person's approval, for which it must be the only call of its turn")
-        return self._ask()
+            return self._message(_not_made("it needs a person's approval, so it must be the only call of its turn"))
+        require_checkpointer()
+        values, call = self._values_read(), self._shown()
+        text = f"{call['name']} needs approval: {'; '.join(refusal.ruling.reasons)}"
+        if any(name not in call["args"] or call["args"][name] != value for name, value in values.items()):
+            text += f". It will run with {_part(refusal.ruling.arguments, self._paths())}"  # type: ignore[attr-defined]
+        pause, place = new_pause(call, text)
+        yield from self.gate.ask(self.written, {"place": place, "text": text, "values": digest([values])}).steps
+        raise pause
 
-    def _ask(self) -> ToolMessage | None:
-        call, tool = self.request.tool_call, self.request.tool
-        if tool is None:  # it was there when the question was put
-            return self._admit(None)
-        ruling = self.gate.preview(self.conversation, tool.name, self._arguments(tool), self.actor)
-        choice = self.question.answer(
-            {**call, "name": tool.name}, f"{tool.name} needs approval: {'; '.join(ruling.reasons)}"
-        )
-        self.question.close()
+    def _take_answer(self) -> Steps[None]:
+        """An answer that was used is read again too, so that a tool which has paused by itself gets the next one."""
+        status, note = self._question
+        try:
+            choice = answer_at(note["place"], self._shown(), note["text"])
+        except GraphInterrupt:
+            if status == "asked":
+                raise
+            raise _HeldBack(_not_made(_ONE_ATTEMPT)) from None  # as for a retry, whose step has no answer left
+        self._choice = choice = {"type": "reject"} if status == "refused" else choice
+        self.approval = None if choice["type"] == "reject" else self.written
         if choice["type"] == "reject":
-            refusal = self._admit(False)
-            return self._message(f"{refusal.text if refusal else ''} {choice.get('message', '')}".strip())
-        if choice["type"] == "edit":
+            yield from self.gate.answer(self.written, False).steps
+        elif choice["type"] == "edit":
             name, arguments = choice["edited_action"]["name"], choice["edited_action"]["args"]
             tools = [self.request.tool, *self.request.runtime.tools]
-            tool = next((each for each in tools if each and each.name == name), None)
-            if tool is None:
-                return self._refused(f"a person changed it to {name!r}, which is not a tool")
-            edited = ToolCall(name=name, args=arguments, id=call["id"], type="tool_call")
-            self.request, self._is_edited = self.request.override(tool_call=edited, tool=tool), True
-        return self._admit(True)
+            if (tool := next((each for each in tools if each and each.name == name), None)) is None:
+                raise _HeldBack(_not_made(f"a person changed it to {name!r}, which is not a tool"))
+            edited: ToolCall = {**self.request.tool_call, "name": name, "args": arguments}
+            self.request = self.request.override(tool_call=edited, tool=tool)
 
-    def _admit(self, approved: bool | None) -> ToolMessage | None:
-        tool, self._ruling = self.request.tool, None
-        if tool is None or tool.name == NEW_RUN:
-            return self._refused("there is no such tool")
-        try:
-            arguments = self._arguments(tool)
-        except ValueError as error:
-            return self._refused(f"its arguments do not fit: {_problems(error)}")
-        self._own_pause = OwnPause(self.gate, self.conversation, (self.question.step, tool.name, arguments))
-        if self._own_pause.end() and approved is not False:
-            return None
-        self._ruling = self.gate.admit(self.conversation, tool.name, arguments, self.actor, approved)
-        return None if self._ruling.decision == Decision.ALLOW else self._message(refusal_text(self._ruling))
+    def _shown(self) -> ToolCall:
+        return {**self.request.tool_call, "name": self.written.tool}
 
-    def _arguments(self, tool: BaseTool) -> Arguments:
-        self._judged = real_arguments(self.node, tool, self.request, self.gate.spec.model.tools.get(tool.name, ()))
-        return self._judged
+    def _paths(self) -> Collection[Path]:
+        return paths_read_by(self.gate.setup.actions_of(self.written.tool))
 
-    def _refused(self, why: str) -> ToolMessage:
-        return self._message(f"This call was not made: {why}.")
+    def _values_read(self) -> dict[str, Any]:
+        """Those of the final values that the project reads. Others, such as a fresh key, may differ after a pause."""
+        values: dict[str, Any] = _part(self._arguments, self._paths())
+        return values
 
     def _message(self, text: str) -> ToolMessage:
         call = self.request.tool_call
         return ToolMessage(text, name=call["name"], tool_call_id=call["id"], status="error")
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        try:
-            yield
-        except ParentCommand:  # how a tool hands over, once its work is done
-            raise
-        except GraphInterrupt:  # the tool, or an agent that it calls, waits for a person; it will be run again
-            if self._own_pause is not None:
-                self._own_pause.begin(self._ruling)
-            self.question.reopen()
-            raise
-        except BaseException:
-            self._failed()
-            raise
 
-    def finished(self, result: ToolOutcome) -> ToolOutcome:
-        if any(each.status == "error" for each in _messages_in(result)):
-            self._failed()
-        if self._is_edited and isinstance(result, ToolMessage) and isinstance(result.content, str):
-            call = self.request.tool_call
-            edited = self._judged.masked(str(call["args"]))
-            note = f"A person changed this call to {call['name']} with {edited}. Its result:"
-            return result.model_copy(update={"content": f"{note}\n{result.content}"})
-        return result
-
-    def _failed(self) -> None:
-        if self._ruling is not None:
-            self.gate.failed(self.conversation, self._ruling)
+def _not_made(why: str) -> str:
+    return f"This call was not made: {why}."
 
 
-def _messages_in(result: object) -> Iterator[ToolMessage]:
-    if isinstance(result, ToolMessage):
-        yield result
-    elif isinstance(result, Command):
-        yield from _messages_in(list(result.update.values()) if isinstance(result.update, dict) else result.update)
-    elif isinstance(result, list):
-        for each in result:
-            yield from _messages_in(each)
-
-
-def _problems(error: ValueError) -> str:
-    """Without the values, since those that were injected are not for the model to see."""
-    if not hasattr(error, "errors"):
-        return str(error)
-    return "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+def _part(value: Any, paths: Collection[Path]) -> Any:
+    if () in paths or not isinstance(value, dict | list):
+        return value
+    if isinstance(value, list):
+        return [_part(each, paths) for each in value]
+    rests = {name: [path[1:] for path in paths if path[0] == name] for name in value}
+    return {name: _part(value[name], rest) for name, rest in rests.items() if rest}

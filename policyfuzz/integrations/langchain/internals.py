@@ -5,33 +5,24 @@ A look-up that finds nothing raises, or gives the answer that trusts least.
 
 from __future__ import annotations
 
-import copy
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import (
-    AgentMiddleware,
-    ExtendedModelResponse,
-    ModelRequest,
-    ModelResponse,
-    ToolCallRequest,
-)
-from langchain_core.runnables import Runnable
+from langchain.agents.middleware import AgentMiddleware
+from langchain.agents.middleware.human_in_the_loop import Action
+from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool
 from langgraph.config import get_config
 from langgraph.graph import StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel.protocol import PregelProtocol
-from langgraph.types import Command
 
 from policyfuzz.integrations.hidden_agents import agents_in
-from policyfuzz.runtime.guard.arguments import defaults_of
 
 Middleware = AgentMiddleware[Any, Any, Any]
-Reply = ModelResponse[Any] | ExtendedModelResponse[Any]
 # Whenever `HumanInTheLoopMiddleware` gets answers in its own step, it puts the edits here, even if there are none.
 _REVIEW = "hitl_edited_tool_calls"
 
@@ -107,66 +98,45 @@ def _closure(function: Any) -> dict[str, Any]:
     return dict(inspect.getclosurevars(function).nonlocals)
 
 
-def node_behind(handler: object) -> ToolNode | None:
-    """The node, if this handler runs the tool itself and is not one more middleware."""
-    is_last = getattr(handler, "__qualname__", "").startswith("ToolNode.")
-    return _closure(handler).get("self") if is_last else None
-
-
 def node_after(handler: object) -> ToolNode | None:
     """The agent's node of tools, if this handler calls the model itself and is not one more middleware."""
     is_last = getattr(handler, "__qualname__", "").startswith("create_agent.<locals>._execute_model")
     return _closure(_closure(handler)["_get_bound_model"])["tool_node"] if is_last else None
 
 
-def reviewers_edit(request: ToolCallRequest) -> Any:
-    return (request.state.get(_REVIEW) or {}).get(request.tool_call["id"])
+def reviewers_edits(state: Mapping[str, Any]) -> Mapping[str | None, Action] | None:
+    """By call id. None unless a person has answered about the last turn: `update_state(as_node=...)` can skip that."""
+    return state.get(_REVIEW)
 
 
-def was_reviewed(state: Mapping[str, Any]) -> bool:
-    """Whether a person has answered about the model's last turn. `update_state(as_node=...)` can skip that step."""
-    return state.get(_REVIEW) is not None
+def review_reset(state: Mapping[str, Any]) -> dict[str, Any]:
+    """An update for the model's next turn, for which the review of an earlier one does not count."""
+    return {} if reviewers_edits(state) is None else {_REVIEW: None}
 
 
-def unreviewed(request: ModelRequest[Any], response: ModelResponse[Any]) -> Reply:
-    """The model's next turn, for which the review of an earlier one does not count."""
-    return ExtendedModelResponse(response, Command(update={_REVIEW: None})) if was_reviewed(request.state) else response
+def code_of(tool: BaseTool) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """The two methods that each class of tools implements, and that get the validated arguments."""
+    return tool._run, tool._arun
 
 
-def messages_of(node: ToolNode, state: Any) -> list[Any] | None:
-    key = node._messages_key
-    found = (
-        state if isinstance(state, list) else state.get(key) if isinstance(state, dict) else getattr(state, key, None)
-    )
-    return found if isinstance(found, list) else None
+def replace_code(tool: BaseTool, run: Callable[..., Any], arun: Callable[..., Any]) -> None:
+    """The inherited `_arun` stays, since it calls `_run` in a thread, where a cancellation cannot end the call early."""
+    vars(tool)["_run"] = run
+    if type(tool)._arun is not BaseTool._arun or "_arun" in vars(tool):
+        vars(tool)["_arun"] = arun
 
 
-def parsed_arguments(node: ToolNode, tool: BaseTool, request: ToolCallRequest) -> dict[str, Any]:
-    """By the tool's own parser, since the schema that it shows has lost its validators."""
-    written = copy.deepcopy(request.tool_call)  # a validator may change its input, which the tool has yet to parse
-    call = node._inject_tool_args(written, request.runtime, tool)
-    _, parsed = BaseTool._to_args_and_kwargs(tool, dict(call["args"]), call["id"])
-    return tool._filter_injected_args(parsed)
+def without_injected(tool: BaseTool, arguments: dict[str, Any]) -> dict[str, Any]:
+    return tool._filter_injected_args(arguments)
 
 
-def own_defaults(tool: BaseTool) -> dict[str, Any]:
-    """Those of the tool's code. They hold for an argument that its schema lacks, or excludes from a dump."""
-    code = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
-    return tool._filter_injected_args(defaults_of(code))
+def agent_name(config: RunnableConfig | None) -> str | None:
+    name: str | None = ((config or {}).get("metadata") or {}).get("lc_agent_name")
+    return name
 
 
 def can_pause() -> bool:
     return bool(get_config()["configurable"].get("__pregel_checkpointer"))
-
-
-def middleware_with_nodes() -> set[str] | None:
-    """The names of those in the running agent that have a step of their own before the tools. None if unknown."""
-    try:
-        channels = list(get_config()["configurable"]["__pregel_read"].args[1])
-    except (AttributeError, LookupError, TypeError):
-        return None
-    nodes = {each.removeprefix("branch:to:") for each in channels if each.startswith("branch:to:")}
-    return {each.rpartition(".")[0] or each for each in nodes - {"model", "tools"}} if "tools" in nodes else None
 
 
 def agents_called_by(tool: BaseTool) -> list[Any]:

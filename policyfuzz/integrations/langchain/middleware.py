@@ -2,42 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import TYPE_CHECKING, Annotated, Any, NotRequired
+import os
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable
+from itertools import takewhile
+from typing import TYPE_CHECKING, Annotated, Any, NotRequired, TypeGuard
 
-from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse, ToolCallRequest
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    AgentState,
+    ExtendedModelResponse,
+    ModelRequest,
+    ModelResponse,
+    ToolCallRequest,
+)
 from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
-from langgraph.errors import GraphBubbleUp
+from langgraph.config import get_config
 from langgraph.runtime import Runtime
+from langgraph.types import Command
 
-from policyfuzz.base.errors import UsageError
-from policyfuzz.base.suggestions import suggest
 from policyfuzz.drafting.agents.sketch import NEW_RUN
-from policyfuzz.drafting.agents.team import ONLY_ACTOR, actor_name
+from policyfuzz.integrations.attachment import Attachment
 from policyfuzz.integrations.langchain import builtin_middleware, internals
-from policyfuzz.integrations.langchain.approvals import ApprovalRequest
+from policyfuzz.integrations.langchain.approvals import require_checkpointer
 from policyfuzz.integrations.langchain.calls import GuardedCall, ToolOutcome
-from policyfuzz.runtime.guard.conversations import Gate, Guards
+from policyfuzz.integrations.langchain.tools import AttachingError, ending_the_run, may_skip_its_code
+from policyfuzz.runtime.guard.gate import Gate, RunningCall, ToolRequest
+from policyfuzz.runtime.guard.operations import CallOut, Operation, Steps
 
 if TYPE_CHECKING:
     from policyfuzz.project import Project
+    from policyfuzz.runtime.guard.guards import Guards
 
-_KEY = "policyfuzz_conversation"
-_LIST_IT_LAST = "list GuardMiddleware last; middleware after it could change, repeat or add calls that it does not see"
-# While a guarded tool runs, its guards and conversation, which an agent that it calls must share.
-_CALLER: ContextVar[tuple[Guards, str] | None] = ContextVar("policyfuzz caller", default=None)
-
-
-class AttachingError(UsageError, GraphBubbleUp):
-    """Middleware that retries would turn any other exception into a message to the model, which nobody reads."""
+_CONVERSATION, _REVIEW = "policyfuzz_conversation", "policyfuzz_review"
+_Reply = ModelResponse[Any] | ExtendedModelResponse[Any]
 
 
 class _MiddlewareState(AgentState[Any]):
     policyfuzz_conversation: NotRequired[Annotated[str, PrivateStateAttr]]  # a resumed run may have no context
+    # If `HumanInTheLoopMiddleware` is to ask about the model's last turn: an id for that turn, and the `interrupt_mode`.
+    policyfuzz_review: NotRequired[Annotated[list[str] | None, PrivateStateAttr]]
 
 
 class GuardMiddleware(AgentMiddleware[_MiddlewareState, Any, Any]):
@@ -49,11 +55,11 @@ class GuardMiddleware(AgentMiddleware[_MiddlewareState, Any, Any]):
     model is told why. A run raises `UsageError` where a call could go round the guard.
 
     Args:
-        project: A project, or `pf.Guards(project, store)` to keep conversations over a restart.
-        conversation: What one guard covers: a text, or a function of the run's `context`. By default, the `thread_id`.
+        project: `pf.Guards(project, store)`, or a project that needs no store.
+        conversation: Its id: a text, or a function of the run's `context`. By default, the `thread_id`.
         actor: The project's actor for this agent. By default, the one with the agent's name.
-        unguarded: What you vouch for, by name: provider tools, tools that call an unguarded agent, and your own
-            middleware that wraps tool calls.
+        unguarded: What you vouch for, by name: provider tools, tools that run an unguarded tool or agent, tools whose
+            class has its own way to start, and your own middleware that wraps tool calls.
     """
 
     state_schema = _MiddlewareState
@@ -66,175 +72,188 @@ class GuardMiddleware(AgentMiddleware[_MiddlewareState, Any, Any]):
         actor: str | None = None,
         unguarded: Iterable[str] = (),
     ) -> None:
-        self._gate, self._conversation, self._actor = Gate(project), conversation, actor
-        self._unguarded = {unguarded} if isinstance(unguarded, str) else set(unguarded)
-        spec = self._gate.spec
-        if actor is not None and actor not in spec.model.actors:
-            raise UsageError(f"the project has no actor {actor!r}. {suggest(str(actor), spec.model.actors)}".strip())
-        entries = (*(spec.permissions or ()), *filter(None, [spec.default]))
-        self._may_ask = not self._gate.only_watches and any(each.effect == "ask" for each in entries)
+        self._attachment = Attachment(project, conversation=conversation, actor=actor, unguarded=unguarded)
+        # A hook cannot see its graph, and agents may share this middleware. So an object stands for each, by name.
+        self._agents = defaultdict[str | None, object](object)
 
     def before_agent(self, state: _MiddlewareState, runtime: Runtime[Any]) -> dict[str, Any]:
         """Runs when a run starts, and not when it is resumed."""
-        conversation, earlier = self._identify(runtime), state.get(_KEY)
-        if earlier not in (None, conversation):
-            raise AttachingError(
-                f"this thread belongs to the conversation {earlier!r}, whose guard knows what it has read; "
-                f"start a new thread for {conversation!r}"
-            )
-        self._begin(conversation, is_old=earlier is not None or _has_results(state["messages"]))
-        is_nested = self._caller() or (runtime.execution_info and "|" in runtime.execution_info.checkpoint_ns)
-        if (new_run := self._gate.spec.model.tools.get(NEW_RUN)) and not is_nested:
-            actor = self._actor or next(each for each in self._gate.spec.model.actors if each in new_run[0].by)
-            self._gate.admit(conversation, NEW_RUN, {}, actor, None)
-        return {_KEY: conversation}
+        return Operation(self._start(state, runtime)).run()
 
     async def abefore_agent(self, state: _MiddlewareState, runtime: Runtime[Any]) -> dict[str, Any]:
-        return self.before_agent(state, runtime)
+        return await Operation(self._start(state, runtime))
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
-    ) -> internals.Reply:
-        self._check_offer(request, handler)
-        return internals.unreviewed(request, handler(request))
+    ) -> _Reply:
+        return Operation(self._turn(request, handler)).run()
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
-    ) -> internals.Reply:
-        self._check_offer(request, handler)
-        return internals.unreviewed(request, await handler(request))
+    ) -> _Reply:
+        return await Operation(self._turn(request, handler))
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolOutcome]
     ) -> ToolOutcome:
         """For a graph that is built by hand, give this and `awrap_tool_call` to its `ToolNode`."""
-        call = self._call(request, handler)
-        if refusal := call.refusal():
-            return refusal
-        with call.running(), self._as_caller(call):
-            result = handler(call.request)
-        return call.finished(result)
+        return Operation(self._call(request, handler)).run()
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolOutcome]]
     ) -> ToolOutcome:
-        call = self._call(request, handler)
-        if refusal := call.refusal():
-            return refusal
-        with call.running(), self._as_caller(call):
-            result = await handler(call.request)
-        return call.finished(result)
+        return await Operation(self._call(request, handler))
 
-    def _call(self, request: ToolCallRequest, handler: object) -> GuardedCall:
-        if (node := internals.node_behind(handler)) is None:
-            raise AttachingError(_LIST_IT_LAST)
-        messages, info = internals.messages_of(node, request.state), request.runtime.execution_info
+    def _start(self, state: _MiddlewareState, runtime: Runtime[Any]) -> Steps[dict[str, Any]]:
+        with ending_the_run():
+            earlier = state.get(_CONVERSATION)
+            is_old = earlier is not None or _has_results(state["messages"])
+            caller, gate, conversation = self._find(runtime, None)
+            if earlier not in (None, conversation):
+                raise AttachingError(
+                    f"this thread belongs to the conversation {earlier!r}, whose guard knows what it has read; "
+                    f"start a new thread for {conversation!r}"
+                )
+            yield from gate.join(conversation, has_earlier_calls=is_old and self._attachment.remembers).steps
+        is_nested = caller or (runtime.execution_info and "|" in runtime.execution_info.checkpoint_ns)
+        if (new_run := gate.spec.model.tools.get(NEW_RUN)) and not is_nested:
+            actor = self._attachment.actor or next(each for each in gate.spec.model.actors if each in new_run[0].by)
+            yield from gate.admit(ToolRequest(conversation, NEW_RUN, {}, actor)).steps
+        return {_CONVERSATION: conversation}
+
+    def _turn(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Steps[_Reply]:
+        """Check what the model is offered, and note which of its calls the agent's own middleware will show."""
+        with ending_the_run():
+            wrapping = self._check_offer(request, handler)
+        response = yield CallOut(handler, (request,))
+        update, review = internals.review_reset(request.state), None
+        if reviewer := builtin_middleware.sure_reviewer(wrapping):
+            always, turn_id = builtin_middleware.approvals([reviewer]), os.urandom(8).hex()
+            for call in _last_turn(response.result).tool_calls:
+                if always.get(call["name"]) and self._attachment.may_ask_before(call["name"]):
+                    with ending_the_run():
+                        _, gate, conversation = self._find(request.runtime, request.state.get(_CONVERSATION))
+                        # The run may have been resumed here, and a question would hide that its past is lost.
+                        yield from gate.join(conversation, has_earlier_calls=self._attachment.remembers).steps
+                    yield from gate.ask(_question(conversation, turn_id, call)).steps
+                    review = [turn_id, reviewer.interrupt_mode]
+        if review or request.state.get(_REVIEW):
+            update[_REVIEW] = review
+        return ExtendedModelResponse(response, Command(update=update)) if update else response
+
+    def _call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Steps[ToolOutcome]:
+        call, info, attachment = request.tool_call, request.runtime.execution_info, self._attachment
+        messages = _messages_in(request.state, call)
         if messages is None or info is None:
             raise AttachingError("the guard's ToolNode must be in a graph whose state has the conversation's messages")
-        if request.tool:
-            self._check_sub_agents(request.tool)
         # Only an agent from `create_agent` has this, and that gives each call a step of its own.
-        begun = request.state.get(_KEY) if isinstance(request.state, dict) else None
-        conversation = begun or self._identify(request.runtime)
-        self._begin(conversation, is_old=bool(begun) or _has_results(messages))
-        turn = next((each for each in reversed(messages) if isinstance(each, AIMessage)), AIMessage(""))
-        return GuardedCall(
-            self._gate,
-            conversation,
-            self._actor or self._actor_named(turn.name or ONLY_ACTOR),
-            node,
-            request,
-            ApprovalRequest(self._gate, conversation, f"{info.task_id} {request.tool_call['id']}"),
-            is_approved=bool(begun) and builtin_middleware.was_approved(node, turn, request),
-            is_alone=bool(begun) or len(turn.tool_calls) == 1,
-        )
+        begun = request.state.get(_CONVERSATION) if isinstance(request.state, dict) else None
+        turn, tool = _last_turn(messages), request.tool.name if request.tool else call["name"]
+        with ending_the_run():
+            caller, gate, conversation = self._find(request.runtime, begun)
+            needs_past = attachment.remembers or bool(begun and attachment.may_ask_before(tool))
+            is_old = bool(begun) or _has_results(messages)
+            yield from gate.join(conversation, has_earlier_calls=is_old and needs_past).steps
+            actor = attachment.actor_for(turn.name, is_alone=caller is None)
+        written = gate.fixed(ToolRequest(conversation, tool, call["args"], actor, f"{info.task_id} {call['id']}"))
+        approval = _reviewed(conversation, request, messages) if begun else None
+        is_alone = bool(begun) or len(turn.tool_calls) == 1
+        guarded = GuardedCall(attachment, gate, caller, request, written, approval, is_alone, self._check_tool)
+        return (yield from guarded.outcome(handler))
 
-    def _identify(self, runtime: Any) -> str:
-        if caller := self._caller():
-            return caller
-        given = self._conversation
-        if callable(given) and runtime.context is None:
-            raise AttachingError("`conversation` is a function of the run's context, so pass `context=` to the run")
-        found = given(runtime.context) if callable(given) else given
-        if given is None and (found := runtime.execution_info.thread_id) is None:
+    def _find(self, runtime: Any, begun: Any) -> tuple[RunningCall | None, Gate, str]:
+        """The call that the run is a sub-agent of, its gate and its conversation, which it may have `begun` in."""
+        given = self._attachment.conversation
+        if begun or not callable(given):
+            named = begun or given or runtime.execution_info.thread_id
+        else:
+            named = None if runtime.context is None else given(runtime.context)
+        agent = self._agents[internals.agent_name(get_config())]
+        if caller := self._attachment.caller(None if named is None else str(named), agent):
+            return caller, caller.gate, caller.request.conversation
+        if named is not None and named != "":
+            return None, self._attachment.gate, str(named)
+        if given is None:
             raise AttachingError(
                 'the guard must know which conversation this is: pass {"configurable": {"thread_id": ...}} as the '
                 "run's config, which needs no checkpointer, or give GuardMiddleware a `conversation`"
             )
-        if found is None or found == "":
-            raise AttachingError(f"a conversation's id is text that is not empty, not {found!r}")
-        return str(found)
+        if runtime.context is None:
+            raise AttachingError("`conversation` is a function of the run's context, so pass `context=` to the run")
+        raise AttachingError(f"a conversation's id is text that is not empty, not {named!r}")
 
-    def _begin(self, conversation: str, *, is_old: bool) -> None:
-        if self._may_ask and not internals.can_pause():
-            raise AttachingError(
-                "the project can ask a person, and to pause for one the agent needs a `checkpointer`, "
-                "as in create_agent(..., checkpointer=InMemorySaver())"
-            )
-        try:
-            self._gate.begin(conversation, has_earlier_calls=is_old)
-        except UsageError as error:
-            raise AttachingError(str(error)) from None
-
-    def _actor_named(self, name: str) -> str | None:
-        actors = self._gate.spec.model.actors
-        if actor_name(name) in actors:
-            return actor_name(name)
-        if len(actors) > 1 or self._caller():
-            raise AttachingError(
-                f"the agent {name!r} is none of the project's actors ({', '.join(actors)}); "
-                "give create_agent that `name`, or GuardMiddleware an `actor`"
-            )
-        return None
-
-    def _check_offer(self, request: ModelRequest[Any], handler: object) -> None:
-        node = internals.node_after(handler)
+    def _check_offer(self, request: ModelRequest[Any], handler: object) -> list[internals.Middleware]:
+        """Gives the middleware that is round the agent's tools."""
+        node, escapes = internals.node_after(handler), self._attachment.escapes
         if node is None or (wrapping := internals.wrapping(node))[-1] is not self:
-            raise AttachingError(_LIST_IT_LAST)
-        for name in (each.name for each in wrapping[:-1] if not builtin_middleware.is_stock(each)):
-            if name not in self._unguarded:
-                raise AttachingError(
-                    f"the middleware {name!r} has each call before the guard does, and could run it itself; "
-                    f"if it runs tools only through its handler, vouch for it with unguarded=[{name!r}]. "
-                    "If it catches exceptions, it must raise GraphBubbleUp again, or no call can pause"
-                )
+            raise AttachingError("list GuardMiddleware last; middleware after it could add tools that it does not see")
+        for each in (each for each in wrapping[:-1] if not builtin_middleware.is_stock(each)):
+            why = "is middleware that has each call before the guard does, and could run the tool itself"
+            escapes(each.name, why, "run tools only through its handler, and raise any GraphBubbleUp again")
         for name in map(internals.provider_tool_name, internals.provider_tools(request.tools, request.model)):
-            if name not in self._unguarded:
-                raise AttachingError(
-                    f"the tool {name!r} is given as a dict, so it runs where the guard cannot see it; "
-                    f"remove it, or vouch for it with unguarded=[{name!r}]"
-                )
+            escapes(name, "is given as a dict, so it runs where the guard cannot see it", "make it a function")
         if not _has_results(request.messages[-1:]):  # once in a run, and again for each tool that is called
             for tool in (each for each in request.tools if isinstance(each, BaseTool)):
-                self._check_sub_agents(tool)
+                self._check_tool(tool)
+                if self._attachment.may_ask_before(tool.name):
+                    require_checkpointer()
+        return wrapping
 
-    def _check_sub_agents(self, tool: BaseTool) -> None:
-        if tool.name not in self._unguarded and not all(map(self._covers, internals.agents_called_by(tool))):
-            raise AttachingError(
-                f"the tool {tool.name!r} calls an agent whose calls this guard does not see; give that agent the same "
-                f"GuardMiddleware or one with the same pf.Guards, or vouch for it with unguarded=[{tool.name!r}]"
-            )
+    def _check_tool(self, tool: BaseTool) -> list[object]:
+        """Gives what stands for the guarded agents that it refers to."""
+        agents = []
+        with ending_the_run():
+            if may_skip_its_code(tool):
+                why = "has its own `invoke` or `run`, which could act before the guard has judged the call"
+                self._attachment.escapes(tool.name, why, "do its work in `_run`")
+            for graph in internals.agents_called_by(tool):
+                parts = internals.parts_of(graph)
+                guards = [each for each in (parts.middleware if parts else ()) if self._is_same_guard(each)]
+                agents += [each._agents[internals.agent_name(graph.config)] for each in guards]
+                if not (guards or (parts and builtin_middleware.has_no_tools(parts))):
+                    self._attachment.uses_unguarded_agent(tool.name)
+        return agents
 
-    def _covers(self, graph: object) -> bool:
-        if (parts := internals.parts_of(graph)) is None:
-            return False
-        guards = [each._gate.guards for each in parts.middleware if isinstance(each, GuardMiddleware)]
-        is_idle = not (
-            parts.tools or parts.provider_tools or any(map(builtin_middleware.may_add_tools, parts.middleware))
+    def _is_same_guard(self, other: object) -> TypeGuard[GuardMiddleware]:
+        return isinstance(other, GuardMiddleware) and other._attachment.source is self._attachment.source
+
+
+def _question(conversation: str, turn_id: str, call: ToolCall) -> ToolRequest:
+    """The one that `HumanInTheLoopMiddleware` puts. A call that was altered afterwards has another, which nobody put."""
+    return ToolRequest(conversation, call["name"], call["args"], None, f"{turn_id} {call['id']}")
+
+
+def _reviewed(conversation: str, request: ToolCallRequest, messages: list[Any]) -> ToolRequest | None:
+    """The question of `HumanInTheLoopMiddleware`, if this call can only have come so far through a yes to it."""
+    call, turn = request.tool_call, _last_turn(messages)
+    made = [each for each in turn.tool_calls if each["id"] == call["id"]]
+    if not request.state.get(_REVIEW) or len(made) != 1:
+        return None
+    turn_id, mode = request.state[_REVIEW]
+    if mode != "per_call":  # it asks in a step of its own, which can be skipped, and answers a rejected call itself
+        edits, later = (
+            internals.reviewers_edits(request.state),
+            takewhile(lambda each: each is not turn, messages[::-1]),
         )
-        return is_idle or self._gate.guards in guards
+        if edits is None or any(getattr(each, "tool_call_id", None) == call["id"] for each in later):
+            return None
+        approved = edits.get(call["id"]) or made[0]
+        if (approved["name"], approved["args"]) != (call["name"], call["args"]):
+            return None
+    return _question(conversation, turn_id, made[0])
 
-    def _caller(self) -> str | None:
-        guards, conversation = _CALLER.get() or (None, None)
-        return conversation if guards is self._gate.guards else None
 
-    @contextmanager
-    def _as_caller(self, call: GuardedCall) -> Iterator[None]:
-        token = _CALLER.set((self._gate.guards, call.conversation))
-        try:
-            yield
-        finally:
-            _CALLER.reset(token)
+def _messages_in(state: Any, call: ToolCall) -> list[Any] | None:
+    """A graph that is built by hand may keep them under any key."""
+    fields = state if isinstance(state, dict) else {"messages": state} if isinstance(state, list) else vars(state)
+    lists = (each for each in fields.values() if isinstance(each, list))
+    found = next((each for each in lists if call in _last_turn(each).tool_calls), None)
+    usual = fields.get("messages")
+    return usual if isinstance(usual, list) and (found is None or _CONVERSATION in fields) else found
+
+
+def _last_turn(messages: list[Any]) -> AIMessage:
+    return next((each for each in reversed(messages) if isinstance(each, AIMessage)), AIMessage(""))
 
 
 def _has_results(messages: list[Any]) -> bool:
