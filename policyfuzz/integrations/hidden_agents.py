@@ -13,13 +13,16 @@ _DEPTH = 6  # of calls from one function to the next
 _MOST_MEMBERS = 1000  # of one list or mapping; a larger one holds data
 
 
-def agents_in(function: object, kinds: type | tuple[type, ...], given: Iterable[object] = ()) -> list[Any]:
+def agents_in(
+    function: object, kinds: type | tuple[type, ...], given: Iterable[object] = (), builder: object = None
+) -> list[Any]:
     """The objects of these classes that a function refers to, or that its helpers and methods do. Nothing is run.
 
     One of the classes itself counts too, since the function may then build an agent when it is called.
 
     Args:
         given: Objects that the function is handed, such as a run's dependencies.
+        builder: The framework's function that makes an agent, if it has one. It counts as the classes do.
     """
     found: dict[int, object] = {}
     waiting, followed = deque([(function, 0)]), {}
@@ -30,7 +33,7 @@ def agents_in(function: object, kinds: type | tuple[type, ...], given: Iterable[
             continue
         followed[identity] = each  # which keeps its id from being used again
         for value in _reachable([*_direct(each), *given], _names(each), kinds):
-            if issubclass(value if _is_a(value, type) else type(value), kinds):
+            if issubclass(value if _is_a(value, type) else type(value), kinds) or (builder and value is builder):
                 found[id(value)] = value
             elif depth < _DEPTH and _is_followed(value, each):
                 waiting.append((value, depth + 1))

@@ -642,7 +642,7 @@ def test_the_outcome_is_read_from_what_the_model_is_told(form, text, is_in):
         message = ToolMessage(text, tool_call_id=runtime.tool_call_id)
         as_dict = {"role": "tool", "content": text, "tool_call_id": runtime.tool_call_id}
         return {
-            "artifact": (text, object()),
+            "artifact": (text, "Error: not for the model"),
             "message": message,
             "command": Command(update={"messages": [message]}),
             "command with a dict": Command(update={"messages": [as_dict]}),
@@ -701,6 +701,17 @@ def test_a_sub_agent_with_another_guard_is_stopped_though_no_code_refers_to_it()
 
     with pytest.raises(pf.UsageError, match="'delegate' uses another agent"):
         run(desk(tools=[delegate]), job(call("delegate")))
+    assert not paid
+
+
+def test_an_unguarded_agent_in_the_runs_context_is_stopped_though_it_would_run_in_a_bare_thread():
+    @tool
+    def delegate(runtime: ToolRuntime[dict]) -> str:
+        """Hand the work on."""
+        return str(in_a_thread(lambda: runtime.context["helper"].invoke(job(call("refund")))))
+
+    with pytest.raises(pf.UsageError, match="'delegate' uses another agent"):
+        run(desk(tools=[delegate]), job(call("delegate")), context={"helper": create_agent(Scripted(), [refund])})
     assert not paid
 
 

@@ -57,7 +57,9 @@ def test_tools_approvals_and_limits_are_read_the_same_with_the_guard(tmp_path):
     assert sketch.limits == (CallLimit(5, "refund"), CallLimit(2, "refund", per_run=True))
     draft = pf.import_agent(agent, output=tmp_path / "desk")
     assert not draft.unread
-    guarded = agent_with(*own, GuardMiddleware(draft.project), name="desk", checkpointer=InMemorySaver())
+    guarded = agent_with(
+        *own, GuardMiddleware(pf.Guards(draft.project, ":memory:")), name="desk", checkpointer=InMemorySaver()
+    )
     assert read(guarded.with_retry()) == [sketch]
     with pytest.raises(pf.DriftError, match="no longer asks before refund"):
         pf.assert_no_drift(agent_with(*own[1:], checkpointer=InMemorySaver()), draft)
@@ -130,6 +132,23 @@ def test_an_agent_that_a_tool_calls_is_an_actor_without_limits():
     )
     assert [(each.name, each.limits) for each in read(lead)] == [("lead", ()), ("helper", ())]
     assert unread(lead).keys() == {"delegate", "ask_lead"}
+
+
+def test_an_agent_behind_a_method_or_a_helper_function_is_unread():
+    expert = agent_with(name="expert")
+
+    def consult():
+        return expert.invoke({})
+
+    class Desk:
+        def _consult(self):
+            return consult()
+
+        def ask(self) -> str:
+            """Ask the expert."""
+            return self._consult()
+
+    assert unread(agent_with(tools=[Desk().ask, refund])).keys() == {"ask"}
 
 
 def test_a_tool_that_builds_an_agent_is_unread():

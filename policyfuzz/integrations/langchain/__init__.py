@@ -1,8 +1,8 @@
 """LangChain and LangGraph: `create_agent(model, tools, middleware=[..., GuardMiddleware(project)])`.
 
-`middleware.py` has the hooks, which find the conversation. `tools.py` puts the guard on a tool, `calls.py` takes one call
-to it, and `approvals.py` pauses for a person. `sketches.py` sketches an agent. What LangChain does not make public is
-looked up in `internals.py`, and only there.
+`middleware.py` has the hooks, which find the conversation. `tools.py` puts the guard on a tool, `calls.py` takes one
+call to it, and `approvals.py` pauses for a person. `sketches.py` sketches an agent. What LangChain does not make public
+is looked up in `internals.py`, and only there.
 """
 
 try:

@@ -13,6 +13,7 @@ from typing import Any
 
 from langchain.agents.middleware import ToolCallRequest
 from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command
 
@@ -43,7 +44,7 @@ class GuardedCall:
         written: The call as the model wrote it. Its id names the graph's step, which is the same after a pause.
         approval: A question to which a person has said yes, for this call.
         is_alone: Whether no other call shares its step, and so its order of answers.
-        agents_of: Checks a tool that is about to run, and gives what stands for the agents that it refers to.
+        agents_of: Checks a tool that is about to run in a context, and gives what stands for the agents that it uses.
     """
 
     attachment: Attachment
@@ -53,7 +54,7 @@ class GuardedCall:
     written: ToolRequest
     approval: ToolRequest | None
     is_alone: bool
-    agents_of: Callable[[Any], Sequence[object]]
+    agents_of: Callable[[BaseTool, object], Sequence[object]]
     _question: Question = field(default=Question(""), init=False)
     _choice: Choice | None = field(default=None, init=False)
     _arguments: Arguments = field(default_factory=Arguments, init=False, repr=False)
@@ -82,7 +83,7 @@ class GuardedCall:
     def _run(self, handler: Callable[[ToolCallRequest], Any]) -> Steps[ToolOutcome]:
         if (tool := self.request.tool) is None:
             raise _HeldBack(_not_made("there is no such tool"))
-        agents, actions = self.agents_of(tool), self.gate.setup.actions_of(tool.name)
+        agents, actions = self.agents_of(tool, self.request.runtime.context), self.gate.setup.actions_of(tool.name)
         guarded = guarded_copy(tool, actions, lambda arguments: Operation(self._begin(tool.name, arguments, agents)))
         # A validator may change its input, which is also the conversation's record of the call.
         call: ToolCall = {**self.request.tool_call, "args": copy.deepcopy(self.request.tool_call["args"])}

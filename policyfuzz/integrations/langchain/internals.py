@@ -6,8 +6,10 @@ A look-up that finds nothing raises, or gives the answer that trusts least.
 from __future__ import annotations
 
 import inspect
+from abc import ABC
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 from langchain.agents import create_agent
@@ -120,7 +122,7 @@ def code_of(tool: BaseTool) -> tuple[Callable[..., Any], Callable[..., Any]]:
 
 
 def replace_code(tool: BaseTool, run: Callable[..., Any], arun: Callable[..., Any]) -> None:
-    """The inherited `_arun` stays, since it calls `_run` in a thread, where a cancellation cannot end the call early."""
+    """The inherited `_arun` stays, since it calls `_run` in a thread, which a cancellation does not stop."""
     vars(tool)["_run"] = run
     if type(tool)._arun is not BaseTool._arun or "_arun" in vars(tool):
         vars(tool)["_arun"] = arun
@@ -139,9 +141,11 @@ def can_pause() -> bool:
     return bool(get_config()["configurable"].get("__pregel_checkpointer"))
 
 
-def agents_called_by(tool: BaseTool) -> list[Any]:
+def agents_called_by(tool: BaseTool, context: object = None) -> list[Any]:
     """The graphs that a tool's code plainly refers to, and whatever it may build one with."""
-    return graphs_in(*_named_in(tool, "func", "coroutine", "_run", "_arun"))
+    own = [each for each in code_of(tool) if not getattr(each, "__module__", "").startswith("langchain_core.")]
+    functions = [getattr(tool, "func", None), getattr(tool, "coroutine", None), *own]
+    return graphs_in(*_named_in(functions, SimpleNamespace(context=context)))  # as in `runtime.context`
 
 
 def graphs_in(*values: object) -> list[Any]:
@@ -153,8 +157,8 @@ def graphs_in(*values: object) -> list[Any]:
         seen.add(id(value))
         if isinstance(value, PregelProtocol | StateGraph) or value is create_agent or value is StateGraph:
             found.append(value)
-        elif isinstance(value, Runnable) and not isinstance(value, BaseTool):
-            waiting += _named_in(value, "func", "afunc")
+        elif isinstance(value, _Chain):
+            waiting += _named_in([getattr(value, "func", None), getattr(value, "afunc", None)])
             for held in vars(value).values():
                 waiting += (
                     held.values() if isinstance(held, dict) else held if isinstance(held, list | tuple) else [held]
@@ -162,6 +166,14 @@ def graphs_in(*values: object) -> list[Any]:
     return found
 
 
-def _named_in(owner: object, *functions: str) -> list[Any]:
-    kinds = (Runnable, StateGraph, type(create_agent))
-    return [value for name in functions for value in agents_in(getattr(owner, name, None), kinds)]
+class _Chain(ABC):  # noqa: B024
+    """Any runnable but a tool, whose attributes are searched as those of any other object are."""
+
+    @classmethod
+    def __subclasshook__(cls, other: type) -> bool:
+        return Runnable in other.__mro__ and BaseTool not in other.__mro__
+
+
+def _named_in(functions: list[Any], *given: object) -> list[Any]:
+    kinds = (_Chain, StateGraph)
+    return [value for each in functions if each is not None for value in agents_in(each, kinds, given, create_agent)]

@@ -42,7 +42,7 @@ _Reply = ModelResponse[Any] | ExtendedModelResponse[Any]
 
 class _MiddlewareState(AgentState[Any]):
     policyfuzz_conversation: NotRequired[Annotated[str, PrivateStateAttr]]  # a resumed run may have no context
-    # If `HumanInTheLoopMiddleware` is to ask about the model's last turn: an id for that turn, and the `interrupt_mode`.
+    # If `HumanInTheLoopMiddleware` is to ask about the model's last turn: an id for it, and the `interrupt_mode`.
     policyfuzz_review: NotRequired[Annotated[list[str] | None, PrivateStateAttr]]
 
 
@@ -194,19 +194,19 @@ class GuardMiddleware(AgentMiddleware[_MiddlewareState, Any, Any]):
             escapes(name, "is given as a dict, so it runs where the guard cannot see it", "make it a function")
         if not _has_results(request.messages[-1:]):  # once in a run, and again for each tool that is called
             for tool in (each for each in request.tools if isinstance(each, BaseTool)):
-                self._check_tool(tool)
+                self._check_tool(tool, request.runtime.context)
                 if self._attachment.may_ask_before(tool.name):
                     require_checkpointer()
         return wrapping
 
-    def _check_tool(self, tool: BaseTool) -> list[object]:
+    def _check_tool(self, tool: BaseTool, context: object) -> list[object]:
         """Gives what stands for the guarded agents that it refers to."""
         agents = []
         with ending_the_run():
             if may_skip_its_code(tool):
                 why = "has its own `invoke` or `run`, which could act before the guard has judged the call"
                 self._attachment.escapes(tool.name, why, "do its work in `_run`")
-            for graph in internals.agents_called_by(tool):
+            for graph in internals.agents_called_by(tool, context):
                 parts = internals.parts_of(graph)
                 guards = [each for each in (parts.middleware if parts else ()) if self._is_same_guard(each)]
                 agents += [each._agents[internals.agent_name(graph.config)] for each in guards]
@@ -219,7 +219,7 @@ class GuardMiddleware(AgentMiddleware[_MiddlewareState, Any, Any]):
 
 
 def _question(conversation: str, turn_id: str, call: ToolCall) -> ToolRequest:
-    """The one that `HumanInTheLoopMiddleware` puts. A call that was altered afterwards has another, which nobody put."""
+    """The one that `HumanInTheLoopMiddleware` puts. A call that is altered later has another, which nobody put."""
     return ToolRequest(conversation, call["name"], call["args"], None, f"{turn_id} {call['id']}")
 
 
