@@ -4,7 +4,7 @@ import json
 
 import jsonschema
 import pytest
-from support import FIXTURES, ROOT, project
+from support import FIXTURES, ROOT, case, project
 
 import policyfuzz as pf
 
@@ -59,6 +59,12 @@ def test_a_verdict_that_a_second_conversation_cannot_change_has_no_note():
     sections = {"actions": {"pay": {}}, "permissions": [{"tool": "*"}], "rules": [rule]}
     assert project(budgets=[budget], **sections).check().notes == []
     assert ONE in project(budgets=[budget | {"scope": "conversation"}], **sections).check().notes[0]
+
+
+def test_an_audit_and_a_policy_lab_file_are_not_told_to_add_a_line(tmp_path):
+    (tmp_path / ".claude").mkdir()
+    (tmp_path / ".claude" / "settings.json").write_text('{"permissions": {"allow": ["Bash(curl:*)"]}}')
+    assert ONE not in str([*pf.audit(tmp_path).result.notes, *case("lab-refund").check().notes])
 
 
 def test_a_repair_says_that_it_is_about_one_conversation():
