@@ -14,6 +14,7 @@ from policyfuzz.formats.transcripts.conversations import UNPLACED
 from policyfuzz.formats.transcripts.results import NO_RESULT
 from policyfuzz.language.spec import Spec
 from policyfuzz.runtime.arguments import with_widest_audiences
+from policyfuzz.runtime.guard.limits import counted_sets, miscounts
 from policyfuzz.runtime.lists import judge_members
 from policyfuzz.runtime.translation import Tools, Translator, require_tools
 from policyfuzz.simulator.ids import recorded_id_doubts
@@ -68,6 +69,9 @@ def judge_transcript(
             calls, objections = translator.translate(found.call)
             members = [as_call(replace(call, actor=actor, conversation=found.conversation)) for call in calls]
             objections += undecided([UNPLACED] if found.is_unplaced and spec.model.has_conversations else [])
+            actions = spec.model.tools.get(calls[0].tool or "", ())
+            counted = [(each, name) for each in actions for name in counted_sets(spec, each, by_rules_too=True)]
+            objections += miscounts(counted, members[0], found.call.arguments)
             attempts.append(_Attempt(found, members, objections))
         else:
             attempts.append(_Attempt(found, [Call("", tool="(unread)", actor=actor)], []))

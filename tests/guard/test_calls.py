@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from support.bank import BANK, PROJECT, call, held, refund
 
 import policyfuzz as pf
-from policyfuzz.runtime.guard import gate
+from policyfuzz.runtime.guard import databases, gate
 from policyfuzz.runtime.guard.gate import ToolRequest, current_call
 from policyfuzz.runtime.guard.guards import gate_of
 
@@ -145,7 +145,8 @@ def test_of_two_sub_agents_that_wait_for_each_other_one_is_refused_at_once(store
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_slow_worker_is_waited_for_and_a_killed_one_is_not(store):
+def test_a_slow_worker_is_waited_for_and_a_killed_one_is_not(store, monkeypatch):
+    monkeypatch.setattr(databases, "GRACE", 0.1)
     guards, (read, write) = pf.Guards(PROJECT, store, wait=0.05), os.pipe()
     assert refund(guards, 70) == "paid"
     if not (child := os.fork()):

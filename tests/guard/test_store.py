@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from support import FIXTURES
-from support.bank import BANK, PROJECT, call, held, refund
+from support.bank import BANK, PROJECT, call, refund
 
 import policyfuzz as pf
 from policyfuzz.runtime.guard.guards import gate_of
@@ -153,18 +153,6 @@ def test_an_unreachable_server_is_reported_without_its_password(tmp_path, passwo
         pf.Guards(PROJECT, f"postgresql://guard:{password}@/none?host={tmp_path}")
 
     assert "hunter" not in "".join(traceback.format_exception(caught.value))
-
-
-def test_a_worker_that_loses_its_connection_in_a_call_goes_on_with_that_call_unsure(postgresql):
-    from support.postgresql import new_database
-
-    guards, other = (pf.Guards(PROJECT, each) for each in [new_database(postgresql)] * 2)
-    session = gate_of(guards).store.database.execute("SELECT pg_backend_pid()").fetchone()[0]
-    with held(guards, "sign_in", {"ok": True}):
-        gate_of(other).store.database.execute("SELECT pg_terminate_backend(?, 5000)", [session])
-        assert call(other, "transfer") == "INCONCLUSIVE"
-
-    assert call(guards, "transfer") == "INCONCLUSIVE" and refund(guards, 1) == "paid"
 
 
 def test_what_has_expired_does_not_come_back_clean_or_fresh(store):

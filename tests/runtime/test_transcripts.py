@@ -148,3 +148,26 @@ def test_misuse_is_explained():
         pf.export_calls(["erase"], "mcp", tools=TOOLS)
     with pytest.raises(pf.UsageError, match="must map names"):
         pf.judge_transcript(PROJECT, [], tools=list(TOOLS.values()))
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        "permissions: [{tool: send, when: len(to) < 2}]\nrules: [{id: r, kind: forbidden_action, action: other}]",
+        "rules: [{id: r, kind: forbidden_action, action: send, when: len(to) > 1}]",
+    ],
+)
+def test_a_list_with_more_members_than_classes_never_passes_a_test_of_its_length(limit):
+    project = pf.loads(f"""
+version: 1
+actions:
+  send: {{args: {{to: {{type: {{set: [own, other]}}, classes: {{own: "*@acme.example"}}, otherwise: other}}}}}}
+  other: {{}}
+{limit}
+""")
+
+    def decision(*to):
+        use = {"type": "tool_use", "id": "1", "name": "send", "input": {"to": to}}
+        return pf.judge_transcript(project, [{"role": "assistant", "content": [use]}]).rulings[0].decision
+
+    assert [decision("a@acme.example"), decision("a@acme.example", "b@acme.example")] == ["ALLOW", "INCONCLUSIVE"]

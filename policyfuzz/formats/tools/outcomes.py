@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
 from decimal import Decimal
+from difflib import get_close_matches
 from enum import Enum, auto
 from typing import Any
 
@@ -15,6 +17,7 @@ from policyfuzz.language.spec import Action
 
 _PLAIN = (str, int, float, Decimal, type(None))
 _ERROR_KEYS, _STRUCTURED_KEYS = ("isError", "is_error"), ("structuredContent", "structured_content")
+_HAS_AN_ERROR = [OutcomeTest(means_success=True, path=(each,), present=True) for each in ("error", "errors")]
 
 
 PlainData = Callable[[object, Collection[Path]], Any]
@@ -62,10 +65,44 @@ def _outcome(test: OutcomeTest | None, result: object, plain_data: PlainData) ->
 def _tested(test: OutcomeTest, result: object, plain_data: PlainData) -> Outcome:
     data = _parsed(result, test, plain_data)
     _require_readable(data, test.path)
+    if _does_not_fit(test, data):
+        return Outcome.NEITHER
     if test.is_success(data):
         return Outcome.SUCCESS
     # Something that has no fields at all, such as a proxy's error page, does not show that the tool did nothing.
     return Outcome.NEITHER if test.path and not isinstance(data, dict | list) else Outcome.FAILURE
+
+
+def _does_not_fit(test: OutcomeTest, data: object) -> bool:
+    """Whether the test misses what the result says, as one with a mistyped path does for every result.
+
+    Each payment would then count as a failure that costs nothing, or each failed sign-in as a success.
+    """
+    values = list(test.values_in(data))
+    if not data or (values and (test.present is not None or not any(isinstance(each, dict) for each in values))):
+        return False
+    reports_an_error = any(each.is_success(data) for each in _HAS_AN_ERROR)
+    if not test.is_success(data):
+        return not reports_an_error and (bool(values) or _lacks(data, test.path))
+    return reports_an_error or any(not each.is_success(data) for each in _respelt(test, data))
+
+
+def _lacks(data: object, path: Path) -> bool:
+    """Whether the path ends at a missing field, and not at one that is empty."""
+    if not path or not data:
+        return False
+    if path[0] == EACH:
+        return not isinstance(data, list) or all(_lacks(each, path[1:]) for each in data)
+    return not isinstance(data, dict) or path[0] not in data or _lacks(data[path[0]], path[1:])
+
+
+def _respelt(test: OutcomeTest, data: object) -> Iterator[OutcomeTest]:
+    """The test with each field of the result whose name is nearly that of a missing step of its path."""
+    for position, step in enumerate(test.path):
+        for holder in replace(test, path=test.path[:position]).values_in(data):
+            if isinstance(holder, dict) and step not in holder:
+                for name in get_close_matches(step, [str(each) for each in holder], cutoff=0.75):
+                    yield replace(test, path=(*test.path[:position], name, *test.path[position + 1 :]))
 
 
 def _parsed(result: Any, test: OutcomeTest, plain_data: PlainData) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -28,6 +28,7 @@ from policyfuzz.simulator.steps import Call, Refusal, Step
 
 Purpose = Literal["preview", "admit", "begin"]
 _SPENT = "a person's approval counts for one attempt at the very call that they saw, and none is left for this one"
+_OUTDATED = "other calls have changed what it would do since a person was asked, so it needs a new approval"
 _FINAL = {"refused": BY_A_PERSON, "spent": _SPENT, "void": _SPENT}
 
 
@@ -80,6 +81,7 @@ class Admission:
     _has_waited: bool = False
     _translated_by: tuple[Translator, bool | None] | None = None
     _objections: Sequence[Objection] = ()
+    _breaches: Sequence[str] = ()
 
     def attempt(self, rows: Transaction, layout: Layout, translator: Translator) -> GuardRuling | Blocked | HostWanted:
         if self._has_waited:
@@ -121,6 +123,9 @@ class Admission:
             row.update(last=self.token)
         if approval is None:
             return
+        is_a_new_question = self.purpose == "admit" or approval.status != "asked"
+        if ruling.decision == Decision.REQUIRE_APPROVAL and is_a_new_question:
+            approval.note_breaches(self._breaches)
         if self.approved is False:
             approval.update(status="refused")
         elif self.purpose == "admit" and ruling.decision == Decision.REQUIRE_APPROVAL:
@@ -151,6 +156,8 @@ class Admission:
             reader, ruling = self._decided(rows, layout, objections, {})
             if ruling and approval and self.approved and ruling.step.asked and not self._may_spend(approval):
                 return self._refused(Decision.DENY, _SPENT)
+            if ruling and approval and (unseen := self._unseen_breaches(approval, ruling.step)):
+                return self._refused(Decision.DENY, _OUTDATED, f" (it now breaks {', '.join(unseen)})")
             goes_ahead = ruling is not None and ruling.step.happened and (bool(ruling) or bool(self.setup.folder))
             stakes, gains = _changes(reader, ruling.step) if ruling is not None and goes_ahead else (Stakes(), {})
             footprint, obstacles = Footprint(), list[Flight]()
@@ -158,7 +165,8 @@ class Admission:
                 others = flights.in_flight(rows)
                 if others or not self.is_counted_at_once:
                     made = ruling.step if ruling is not None and goes_ahead else None
-                    footprint = self._footprint(reader, made, stakes, gains)
+                    is_asked = ruling is not None and ruling.step.asked
+                    footprint = self._footprint(reader, made, stakes, gains, is_asked)
                 obstacles = [each for each in others if self._conflicts(footprint, each)]
                 if others and not obstacles and ruling is not None and ruling.step.refusal is Refusal.OVER_BUDGET:
                     obstacles, ruling = self._reservations(reader, objections, others, ruling)
@@ -170,6 +178,13 @@ class Admission:
                 return HostWanted(reader.wanted) if ruling is None else self._not_made(reader, ruling)
             if not flights.end_lost(rows, obstacles):
                 return self._held_back(rows, obstacles)
+
+    def _unseen_breaches(self, approval: Approval, step: Step) -> list[str]:
+        """A proof may count on the person to refuse a call that breaks a rule, and they judged it as things stood."""
+        if self.setup.folder or not (step.asked and step.breaks and self.setup.spec.attentive):
+            return []
+        seen = approval.seen_breaches()
+        return [] if seen is None else [rule for rule in step.breaks if rule not in seen]
 
     def _may_spend(self, approval: Approval) -> bool:
         """An answer that comes with `begin` was given just now, so only one that comes with `admit` can be a replay."""
@@ -200,6 +215,8 @@ class Admission:
         return id_doubts(ids, host.ids, Spellings(earlier), host.given_ids)
 
     def _conflicts(self, footprint: Footprint, other: Flight) -> bool:
+        if footprint.exceeds_limit_of(other.footprint):
+            return True
         if other.token in self.ancestors:
             return footprint.clashes_with_ancestor(other.footprint)
         return footprint.disturbs(other.footprint) or other.footprint.disturbs(footprint)
@@ -242,7 +259,9 @@ class Admission:
                 waits = {**flight.waits, self.token: tokens}
                 replace(flight, waits={waiter: each for waiter, each in waits.items() if each}).save(rows)
 
-    def _footprint(self, reader: Reader, made: Step | None, stakes: Stakes, gains: Mapping[Address, Any]) -> Footprint:
+    def _footprint(
+        self, reader: Reader, made: Step | None, stakes: Stakes, gains: Mapping[Address, Any], is_asked: bool
+    ) -> Footprint:
         """`made` is the step of a call that is to go ahead. Any other changes nothing."""
         layout, model, place = reader.layout, self.setup.spec.model, reader.address
         reads, tests, writes, adds, shares = (set[Address]() for _ in range(5))
@@ -261,12 +280,34 @@ class Admission:
                 reads.add(place(slot))
             elif self.real.name in self.setup.tools_that_test_labels:
                 tests.add(place(slot))
+        if self.setup.rules_for_approvers:
+            tests.update(self._relied_on_by_approvers(reader, is_asked))
+            adds.update(each for own in (*stakes.counts, *stakes.history) for each in (own, prefix_of(own)))
+        totals = {}
         if made is not None:
+            for total in made.budgets:
+                slot = layout.slot(("spent", total.id), total.key, self.conversation)
+                totals[place(slot)] = total.after, total.limit
             action, context = model.actions[made.action], place(made.before._labels_slot(made.actor))
             writes.update(stakes.cells, map(place, reader.peaks), [context] * action.forgets)
             adds.update(gains, map(prefix_of, stakes.cells))
             shares.update([context] * bool(made.reads))
-        return Footprint(reads, tests, writes, adds, shares)
+        return Footprint(reads, tests, writes, adds, shares, totals)
+
+    def _relied_on_by_approvers(self, reader: Reader, is_asked: bool) -> Iterator[Address]:
+        """What the rules have read, where a person must be told the truth of it.
+
+        That is all of it for a call that is put to them. For any other it is the histories that depend on the order of
+        calls, since they must be right for a later question.
+        """
+        rules = self.setup.rules_for_approvers
+        for slot in reader.values:
+            kind, name, _ = slot
+            if is_asked if kind in ("cell", "labels", "total") else kind != "spent" and name in rules:
+                yield reader.address(slot)
+        for (kind, name), conversation in reader.scanned():
+            if is_asked if kind == "cell" else kind != "spent" and name in rules:
+                yield reader.layout.prefix((kind, name), conversation)
 
     def _begun(
         self, reader: Reader, ruling: Ruling, footprint: Footprint, stakes: Stakes, gains: Mapping[Address, Any]
@@ -292,6 +333,7 @@ class Admission:
 
     def _not_made(self, reader: Reader, ruling: Ruling) -> GuardRuling:
         step = ruling.step
+        self._breaches = step.breaks
         if step.happened:
             refusal = Refusal.NOT_APPROVED if ruling.decision == Decision.REQUIRE_APPROVAL else Refusal.INVALID_CALL
             step = replace(step, refusal=refusal, reason=ruling.reasons[0])
@@ -363,4 +405,5 @@ def _changes(reader: Reader, step: Step) -> tuple[Stakes, dict[Address, frozense
             stakes.counts[place] = value - before
         else:
             stakes.history[place] = sorted(value) if isinstance(value, frozenset) else value
+            stakes.nearer += [place] * (value < before if kind == "approvers" else value > before)
     return stakes, gains

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
@@ -15,7 +15,7 @@ from policyfuzz.language.values import Value, value_text
 from policyfuzz.runtime.guard import flights
 from policyfuzz.runtime.guard.store import SHARED, Address, Transaction, address, conversation_prefix, key_of, prefix
 
-CONVERSATIONS, APPROVALS, _ASKED_IDS = "conversation", "approval", "asked id"
+CONVERSATIONS, APPROVALS, _ASKED_IDS, _BREACHES = "conversation", "approval", "asked id", "breaches shown"
 _BATCH = 100  # conversations in one transaction of an expiry, so that calls can go on meanwhile
 ApprovalStatus = Literal["", "asked", "approved", "refused", "spent", "void"]
 """An approval is `void` if its answer came without a question, as after a resume that was altered."""
@@ -31,7 +31,7 @@ class ConversationRow:
     """`data` is empty for a conversation that the store has never seen.
 
     It has the `time` of its last use, the token of its `last` call, and the `job` file of a guard that watches. Flags
-    say that it has `expired`, that it has `lost_approvals` to an expiry, and that it was `imported` from saved text.
+    say that it has `expired`, and that it has `lost_approvals` to an expiry. `imported` is a digest of its saved text.
     """
 
     def __init__(self, rows: Transaction, conversation: str) -> None:
@@ -62,9 +62,8 @@ class Approval:
         self, rows: Transaction, conversation: str, call_id: object, call: RecordedCall, actor: str | None, time: float
     ) -> None:
         self._rows, self._conversation, self._call_id, self._time = rows, conversation, call_id, time
-        self._place = address(
-            conversation, APPROVALS, digest([call_id, call.name, actor, call.arguments, call.problem])
-        )
+        self._key = digest([call_id, call.name, actor, call.arguments, call.problem])
+        self._place = address(conversation, APPROVALS, self._key)
         self.data: dict[str, Any] = rows.get(self._place) or {"status": ""}
 
     @property
@@ -83,6 +82,15 @@ class Approval:
     def ask(self, note: object = None) -> None:
         self.update(status="asked", note=note)
         self._rows.put(self._id_place, {"time": self._time})
+
+    def note_breaches(self, rules: Sequence[str]) -> None:
+        """Keep the rules that the call would break at the time of the question."""
+        self._rows.put(address(self._conversation, _BREACHES, self._key), {"rules": list(rules), "time": self._time})
+
+    def seen_breaches(self) -> list[str] | None:
+        """None if the question did not come from a ruling."""
+        noted = self._rows.get(address(self._conversation, _BREACHES, self._key))
+        return noted["rules"] if noted else None
 
     def may_be_vouched_for(self) -> bool:
         """Whether to believe the host that a person approved this call, though the guard never heard the question.
@@ -158,7 +166,8 @@ def expire_conversations(rows: Transaction, before: float, after: Address) -> tu
             rows.put(place, {"expired": True})  # without this it would come back as a new one, which has read nothing
             expired += 1
         else:
-            found = (each for name in (APPROVALS, _ASKED_IDS) for each in rows.scan(prefix(conversation, name)))
+            names = APPROVALS, _ASKED_IDS, _BREACHES
+            found = (each for name in names for each in rows.scan(prefix(conversation, name)))
             if old := [own for own, approval in found if approval["time"] < before]:
                 rows.put(place, data | {"lost_approvals": True})
         for own in old:

@@ -1,7 +1,7 @@
 """What differs between SQLite and PostgreSQL: connecting, taking turns, and telling whether a worker is alive.
 
 A *worker* is one open store. It holds a lock for as long as it lives, which the operating system or the server gives
-up when its process dies. So a dead worker is noticed at once, and a slow one is never taken for dead.
+up when its process dies. So a dead worker is noticed, and a slow one is never taken for dead.
 """
 
 from __future__ import annotations
@@ -24,6 +24,8 @@ UNREACHABLE, LOCKED, FULL = "cannot be reached", "was locked for too long", "is 
 # Long addresses are cut short in `place`, since PostgreSQL indexes at most 2,700 bytes. `address` then has the whole.
 _TABLE = "CREATE TABLE IF NOT EXISTS policyfuzz_guard (place TEXT {} PRIMARY KEY, value TEXT NOT NULL, address TEXT) {}"
 _TURN = int.from_bytes(b"pfzguard")  # the advisory lock that a transaction holds in PostgreSQL
+GRACE = 5.0  # seconds in which a worker that has lost its PostgreSQL session must come back
+_MISSING = '""\t"missing worker"\t'  # with its id, the place of the time at which its lock was first missed
 _JITTER = random.SystemRandom()  # the shared generator may be one that the program has seeded
 
 
@@ -31,6 +33,7 @@ class Database:
     """One connection, which is opened again whenever it was lost. Only one thread at a time may use it."""
 
     is_in_memory = False
+    may_lose_its_lock = False  # while its process lives
     errors: tuple[type[Exception], ...]
 
     def __init__(self, name: str) -> None:
@@ -57,7 +60,7 @@ class Database:
         raise NotImplementedError
 
     def remove_dead_workers(self) -> None:
-        """Delete what dead workers have left outside the table."""
+        """Delete what is left of dead workers besides their calls."""
 
     def explained(self, error: Exception) -> StoreError:
         raise NotImplementedError
@@ -206,7 +209,13 @@ def _when_free(attempt: Callable[[], Any], deadline: float) -> Any:
 
 
 class _PostgreSQL(Database):
-    """A worker's lock is an advisory lock of its session."""
+    """A worker's lock is an advisory lock of its session.
+
+    A restart of the server or a dropped connection ends a session just as a death does, while the worker's tools run
+    on. So a worker counts as dead only when its lock has been missing for `GRACE` seconds of the server's uptime.
+    """
+
+    may_lose_its_lock = True
 
     _DEFAULTS = (("connect_timeout", 5), ("tcp_user_timeout", 10_000), ("keepalives_idle", 10))
     # With these the server notices a host that has vanished, and never ends the session of a worker whose tool is slow.
@@ -215,6 +224,8 @@ class _PostgreSQL(Database):
         SET idle_in_transaction_session_timeout = '60s'; SET lock_timeout = '10s';
         SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout'
     """
+    _NOW = "extract(epoch FROM clock_timestamp())"
+    _SECONDS_MISSING = f"{_NOW} - greatest(CAST(value AS numeric), extract(epoch FROM pg_postmaster_start_time()))"
     _CAUSES = (
         "password authentication failed",
         "no password supplied",
@@ -266,6 +277,7 @@ class _PostgreSQL(Database):
             # A role that may use the table need not have the right to create one.
             if self.execute("SELECT to_regclass('policyfuzz_guard')").fetchone()[0] is None:
                 self.execute(_TABLE.format('COLLATE "C"', ""))
+            self.execute("DELETE FROM policyfuzz_guard WHERE place = ?", [_MISSING + self.worker])
             self.execute("COMMIT")
         except BaseException:
             self.close()
@@ -286,7 +298,20 @@ class _PostgreSQL(Database):
 
     def is_alive(self, worker: str) -> bool:
         probe = "SELECT pg_try_advisory_xact_lock(CAST(? AS bigint))"
-        return worker == self.worker or not self.execute(probe, [int(worker)]).fetchone()[0]
+        if worker == self.worker or not self.execute(probe, [int(worker)]).fetchone()[0]:
+            return True
+        self.execute(
+            f"INSERT INTO policyfuzz_guard VALUES (?, {self._NOW}) ON CONFLICT DO NOTHING", [_MISSING + worker]
+        )
+        seconds = f"SELECT {self._SECONDS_MISSING} FROM policyfuzz_guard WHERE place = ?"
+        return bool(self.execute(seconds, [_MISSING + worker]).fetchone()[0] < GRACE)
+
+    def remove_dead_workers(self) -> None:
+        is_dead = f"CASE WHEN starts_with(place, ?) THEN {self._SECONDS_MISSING} > ? END"
+        self.execute(
+            f"DELETE FROM policyfuzz_guard WHERE place > ? AND place < ? AND {is_dead}",
+            [_MISSING, f"{_MISSING}\x7f", _MISSING, GRACE],
+        )
 
     def explained(self, error: Exception) -> StoreError:
         """The driver's words are left out, since they can quote any part of a mistyped URL, the password too."""

@@ -2,19 +2,19 @@
 
 Two calls may overlap only if neither changes what the other reads or changes. Then both orders give the same decisions
 and the same state, so whatever the tools really do in the meantime is a sequence that the proof covers (conflict
-serializability). Charges commute with each other, and so do gains of labels.
+serializability). Gains of labels commute with each other, and so do charges while their sum is within each one's limit.
 
 All of this is in terms of addresses, so any worker can end a dead one's call, whichever release of the project it runs.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from policyfuzz.formats.tools.outcomes import Outcome
-from policyfuzz.runtime.guard.store import SHARED, Address, Transaction, address, prefix
+from policyfuzz.runtime.guard.store import SHARED, Address, Transaction, address, prefix, prefix_of
 
 FLIGHTS, PENDING = "flight", "pending"
 
@@ -25,10 +25,11 @@ class Footprint:
 
     Attributes:
         reads: What its decision, its effects or the data that it moves depend on.
-        tests: A context that only its decision depends on.
+        tests: A context that only its decision depends on, and what a person who approves it relies on.
         writes: What it assigns, resets or forgets.
-        adds: The sets of labels that it makes larger, and the variables of which it assigns a cell.
+        adds: The sets of labels that it makes larger, the variables of which it assigns a cell, and rules' histories.
         shares: What it charges, or brings labels to. That conflicts only with resetting and forgetting.
+        totals: For each total that it charges, what that then holds, and this call's limit on it.
     """
 
     reads: Collection[Address] = ()
@@ -36,6 +37,7 @@ class Footprint:
     writes: Collection[Address] = ()
     adds: Collection[Address] = ()
     shares: Collection[Address] = ()
+    totals: Mapping[Address, Sequence[int]] = field(default_factory=dict)
 
     def disturbs(self, other: Footprint) -> bool:
         """Whether this call changes something that the other one depends on or changes."""
@@ -43,7 +45,14 @@ class Footprint:
 
     def clashes_with_ancestor(self, ancestor: Footprint) -> bool:
         """A call inside another comes after that one's decision and labels, but may come before or after its work."""
-        return self._overwrites(ancestor) or ancestor._overwrites(self) or _meet(self.adds, ancestor.reads)
+        if self._overwrites(ancestor) or ancestor._overwrites(self) or _meet(self.adds, ancestor.reads):
+            return True
+        return _meet([prefix_of(each) for each in ancestor.writes], self.reads)  # it loops over what that one assigns
+
+    def exceeds_limit_of(self, earlier: Footprint) -> bool:
+        """A limit can differ between calls, and the tool of the one that began earlier may yet act after this one."""
+        limits = earlier.totals
+        return any(place in limits and total > limits[place][1] for place, (total, _) in self.totals.items())
 
     def _overwrites(self, other: Footprint) -> bool:
         return _meet(self.writes, *vars(other).values())
@@ -65,6 +74,7 @@ class Stakes:
         forgets: The labels that each context loses on success.
         counts: What is added to the total of a rule on success.
         history: What else the rules remember on success.
+        nearer: The places in `history` that it brings nearer to a breach.
     """
 
     cells: dict[Address, Any] = field(default_factory=dict)
@@ -74,6 +84,7 @@ class Stakes:
     forgets: dict[Address, list[str]] = field(default_factory=dict)
     counts: dict[Address, int] = field(default_factory=dict)
     history: dict[Address, Any] = field(default_factory=dict)
+    nearer: list[Address] = field(default_factory=list)
 
     def settle(self, rows: Transaction, outcome: Outcome, token: str) -> None:
         if outcome is Outcome.NEITHER:
@@ -93,6 +104,12 @@ class Stakes:
             add_to_totals(rows, self.counts)
             if self.resets:
                 self._reset(rows)
+
+    def presume_the_worst(self, rows: Transaction) -> None:
+        """A call with neither outcome may have acted, so the rules count it, as the budgets do."""
+        Stakes(counts=self.counts, history={place: self.history[place] for place in self.nearer}).settle(
+            rows, Outcome.SUCCESS, ""
+        )
 
     def _reset(self, rows: Transaction) -> None:
         add_to_totals(rows, self.resets, -1)
@@ -155,6 +172,8 @@ class Flight:
     def end(self, rows: Transaction, outcome: Outcome) -> None:
         rows.delete(flight_address(self.token))
         self.stakes.settle(rows, outcome, self.token)
+        if outcome is Outcome.NEITHER:
+            self.stakes.presume_the_worst(rows)
 
 
 def flight_address(token: str) -> Address:
@@ -229,4 +248,6 @@ def end_pending(rows: Transaction, token: str, outcome: Outcome, *, may_forget: 
     stakes.cells, stakes.unsure = {cell: stakes.cells[cell] for cell in untouched}, []
     stakes.forgets = stakes.forgets if may_forget else {}
     stakes.settle(rows, outcome, token)
+    if outcome is Outcome.NEITHER:
+        stakes.presume_the_worst(rows)
     return True

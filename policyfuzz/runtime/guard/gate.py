@@ -23,6 +23,8 @@ from policyfuzz.runtime.guard import flights, records
 from policyfuzz.runtime.guard.admission import Admission, Blocked, HostWanted, Purpose, count_as_admitted
 from policyfuzz.runtime.guard.arguments import Arguments, plain_arguments, plain_data, real_call
 from policyfuzz.runtime.guard.conversations import Approval, ConversationRow, Question, require_conversation
+from policyfuzz.runtime.guard.databases import UNREACHABLE
+from policyfuzz.runtime.guard.heartbeat import Heartbeat
 from policyfuzz.runtime.guard.layout import Layout, opened
 from policyfuzz.runtime.guard.operations import CallOut, IsAwaited, Operation, Sleep, Steps, Transact
 from policyfuzz.runtime.guard.refusals import BY_A_PERSON, GuardRuling, Refused, outright
@@ -64,6 +66,7 @@ class Gate:
         self.setup, self.spec, self.store = setup, setup.spec, store
         self.only_watches = setup.folder is not None
         self._now, self._on_ruling, self._wait = now, on_ruling, wait
+        self._heartbeat = Heartbeat(store)
         self._layout = store.run(lambda rows: opened(rows, self.spec, discard))
 
     def preview(self, request: ToolRequest) -> Operation[GuardRuling]:
@@ -140,7 +143,13 @@ class Gate:
             raise UsageError("`now` must give a datetime with a time zone, as datetime.now(UTC) does")
         return moment
 
+    def close(self) -> None:
+        """Refuse every further call. Those in flight go on holding others back, and their outcomes are recorded."""
+        self._heartbeat.close(has_running_calls=any(each.gate is self for each in running_calls()))
+
     def layout(self, rows: Transaction) -> Layout:
+        if self._heartbeat.is_closing:
+            raise StoreError(UNREACHABLE, "it was closed")
         self._layout.require_current(rows)
         return self._layout
 
@@ -260,7 +269,10 @@ class Gate:
         translator = yield from self.setup.translator(real.name, admission.actor, real.arguments)
 
         def attempt(rows: Transaction) -> GuardRuling | Blocked | HostWanted:
-            return admission.attempt(rows, self.layout(rows), translator)
+            result = admission.attempt(rows, self.layout(rows), translator)
+            if admission.may_be_in_flight and rows.database.may_lose_its_lock:
+                self._heartbeat.start()
+            return result
 
         while True:
             result = yield Transact(self.store, attempt)
@@ -358,6 +370,18 @@ class Gate:
         self.store.executor.submit(attempt)
 
 
+def outcome_with_warning(action: Action, result: object) -> Outcome:
+    """The developer must hear of a test that does not fit its tool. The result is left out, since it may be private."""
+    outcome = outcome_of(action, result, plain_data)
+    if outcome is Outcome.NEITHER and action.can_fail:
+        records.LOG.warning(
+            "a result of %r shows neither success nor failure, so its charges stay and its cells are unsure; "
+            "see whether its `succeeds_when` or `fails_when` fits what the tool returns",
+            action.id,
+        )
+    return outcome
+
+
 def _end(rows: Transaction, token: str, outcome: Outcome) -> None:
     if flight := flights.find(rows, token):
         flight.end(rows, outcome)
@@ -382,7 +406,7 @@ class RunningCall:
     def returned(self, result: T) -> T:
         """Note the tool's result, and give it back. Do not call this for a framework's report of an error."""
         if self.ruling.stakes is not None:
-            self._outcome = outcome_of(self.gate.spec.model.actions[self.ruling.step.action], result, plain_data)
+            self._outcome = outcome_with_warning(self.gate.spec.model.actions[self.ruling.step.action], result)
         return result
 
     def paused(self) -> None:
@@ -420,7 +444,7 @@ class RunningCall:
         if (flight := flights.find(rows, token)) is None:
             # This worker lost its connection and was taken for dead, so other calls may have overlapped with this one.
             if self._outcome is not Outcome.FAILURE and not self._was_found:
-                stakes.settle(rows, Outcome.NEITHER, f"after {token}")
+                flights.Stakes(unsure=list(stakes.cells)).settle(rows, Outcome.NEITHER, f"after {token}")
             return
         self._was_found = True  # so that a second try, as after a cancellation, does not take its own work for that
         if self._is_paused:

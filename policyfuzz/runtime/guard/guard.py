@@ -9,14 +9,13 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.base.text import count, join_words, printable
-from policyfuzz.formats.tools.outcomes import Outcome, outcome_of
+from policyfuzz.formats.tools.outcomes import Outcome
 from policyfuzz.language.spec import Spec
 from policyfuzz.runtime.guard import flights
-from policyfuzz.runtime.guard.arguments import plain_data
 from policyfuzz.runtime.guard.conversations import ConversationRow, member_address
 from policyfuzz.runtime.guard.databases import MEMORY
 from policyfuzz.runtime.guard.flights import Stakes
-from policyfuzz.runtime.guard.gate import WAIT, Gate, ToolRequest
+from policyfuzz.runtime.guard.gate import WAIT, Gate, ToolRequest, outcome_with_warning
 from policyfuzz.runtime.guard.host import GuardKeywords
 from policyfuzz.runtime.guard.refusals import GuardRuling
 from policyfuzz.runtime.guard.saved import Importer, read_saved, saved_text
@@ -77,7 +76,7 @@ class Guard:
         if stakes is None:
             return
         action = self._gate.spec.model.actions[ruling.step.action]
-        outcome = outcome_of(action, result, plain_data)
+        outcome = outcome_with_warning(action, result)
 
         def finish(rows: Transaction) -> None:
             is_last = ConversationRow(rows, self._conversation).data.get("last") == token

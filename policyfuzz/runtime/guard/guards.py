@@ -165,8 +165,11 @@ class Guards:
         return gate.store.run(add)
 
     def close(self) -> None:
-        """Let go of the store, after which every call is refused. Dropping the last reference lets go of it too."""
-        self._gate.store.close()
+        """Refuse every further call, and let go of the store once those in flight have ended.
+
+        Dropping the last reference lets go of it too.
+        """
+        self._gate.close()
 
 
 def _spec_of(project: object) -> Spec:

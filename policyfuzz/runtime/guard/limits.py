@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
+from typing import Any
 
 from policyfuzz.language.expressions.tree import COMPARISONS, Node, evaluate
-from policyfuzz.language.spec import Action, Spec
+from policyfuzz.language.spec import Action, CumulativeLimit, Spec, patterns_of
 from policyfuzz.language.values import Value
+from policyfuzz.runtime.arguments import count_members
+from policyfuzz.simulator.rulings import Objection, undecided
 from policyfuzz.simulator.semantics import matching_permissions
 from policyfuzz.simulator.state import Slot, State
+from policyfuzz.simulator.steps import Call
 
 _MOST_LABELS = 8
 
@@ -34,14 +38,27 @@ def tests_labels(spec: Spec, action: Action) -> bool:
     return any(node.op == "holds" for root in _expressions(spec, action) for node in root.walk())
 
 
-def counted_sets(spec: Spec, action: Action) -> list[str]:
+def counted_sets(spec: Spec, action: Action, *, by_rules_too: bool = False) -> list[str]:
     """The arguments that are sets of classes, and whose members `len`, a sum or an effect's loop counts."""
     sets = [name for name, how in action.real_args.items() if how.classes and action.args[name].kind == "set"]
     if not sets:
         return []
-    counting = [each for root in _expressions(spec, action) for each in _sums(root)]
+    roots = list(_expressions(spec, action))
+    for rule in spec.rules_for(action.id) if by_rules_too else ():
+        roots += [each.when.root for each in patterns_of(rule) if action.id in each.covers]
+        roots += [rule.limit.expression.root] if isinstance(rule, CumulativeLimit) else []
+    counting = [each for root in roots for each in _sums(root)]
     counting += [each.when for each in action.effects if each.loops and each.target in each.value.walk()]
     return [name for name in sets if any(name in node.names() for node in counting)]
+
+
+def miscounts(counted: Iterable[tuple[Action, str]], call: Call, real: Mapping[str, Any]) -> list[Objection]:
+    """Object to each of these counted sets for which the real call gives more members than it has classes."""
+    return undecided(
+        f"the project counts the members of {name!r}, but sees only their classes, and some share one"
+        for action, name in counted
+        if isinstance(shown := call.args.get(name), tuple) and count_members(action.real_args[name], real) > len(shown)
+    )
 
 
 def _sums(node: Node) -> Iterator[Node]:

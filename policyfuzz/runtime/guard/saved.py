@@ -104,9 +104,15 @@ class Importer:
         again, and a question that the store does not know is put again.
         """
         rows, row = self._rows, ConversationRow(self._rows, conversation)
+        content = _digest({part: data[part] for part in ("slots", "members", "ids")})
+        if row.data.get("imported") not in (None, content):
+            raise UsageError(
+                f"the conversation {conversation!r} has gone on under an old worker since it was moved over, and the "
+                "store lacks what it did there; stop the old workers, and move all the saved guards into a new store"
+            )
         if row.data.get("imported") or row.data.get("expired"):
             return False
-        row.update(imported=True, time=self._time, job=data["job"])
+        row.update(imported=content, time=self._time, job=data["job"])
         for place, (slot, value) in self._placed(conversation, data["slots"]).items():
             rows.put(place, self._joined(slot, rows.get(place), value))
         for name, values in data["members"]:

@@ -15,7 +15,7 @@ from policyfuzz.formats.tools.calls import RecordedCall
 from policyfuzz.language.enforcement import enforcement_data
 from policyfuzz.language.spec import Action, Spec
 from policyfuzz.language.values import Value, value_text
-from policyfuzz.runtime.arguments import Members, count_members
+from policyfuzz.runtime.arguments import Members
 from policyfuzz.runtime.guard import limits
 from policyfuzz.runtime.guard.arguments import plain_data
 from policyfuzz.runtime.guard.decision import OPEN, Decider
@@ -23,7 +23,7 @@ from policyfuzz.runtime.guard.host import GuardKeywords, Host, checked_assumptio
 from policyfuzz.runtime.guard.operations import CallOut, Steps
 from policyfuzz.runtime.translation import Translator
 from policyfuzz.simulator.ids import counted_types
-from policyfuzz.simulator.rulings import Decision, Objection
+from policyfuzz.simulator.rulings import Objection
 from policyfuzz.simulator.session import as_call
 from policyfuzz.simulator.steps import Call
 
@@ -87,17 +87,21 @@ class Setup:
         ]
         if translator.assume[tool]:  # the host may give a set as a list, or an enum for its value
             calls = list(map(as_call, calls))
-        for action, name in self._counted_sets.get(tool, ()):
-            shown = calls[0].args.get(name)
-            if isinstance(shown, tuple) and count_members(action.real_args[name], real.arguments) > len(shown):
-                reason = f"the project counts the members of {name!r}, but sees only their classes, and some share one"
-                objections.append((Decision.INCONCLUSIVE, reason))
+        if counted := self._counted_sets.get(tool):
+            objections += limits.miscounts(counted, calls[0], real.arguments)
         return calls, objections
 
     @property
     def has_assuming_functions(self) -> bool:
         given = self._assume.values()
         return any(callable(each) for one in given for each in (one.values() if isinstance(one, Mapping) else [one]))
+
+    @cached_property
+    def rules_for_approvers(self) -> frozenset[str]:
+        """The rules of which a person may be told, when they are asked about a call."""
+        spec = self.spec
+        asked = {name for entry in spec.entries if entry.effect == "ask" and spec.attentive for name in entry.actions}
+        return frozenset(rule.id for name in asked for rule in spec.rules_for(name))
 
     @cached_property
     def fingerprint(self) -> str:

@@ -42,7 +42,7 @@ class Reader:
         named: The ids in the call.
         answers: What the host has said so far.
         unreserved: Charges of calls in flight, to be left out of the totals.
-        is_for_rules: Set while only the rules read. They only report, so what they read holds no call back.
+        is_for_rules: Set while only the rules read. They only report, so that is kept out of `reads` and `scans`.
         values: Each slot that was read.
         reads, scans: The slots, and the whole variables or budgets, that the decision itself has read.
         labels_read: The contexts and stores whose labels it has looked at, and not only added to.
@@ -156,6 +156,10 @@ class Reader:
                 raise CannotTellError("too many ids")
             self._stored[owner, conversation] = [(slot, self.layout.value(slot, data)) for slot, data in found]
         return self._stored[owner, conversation]
+
+    def scanned(self) -> Iterable[tuple[Owner, str]]:
+        """What `stored` was asked for, by the rules too."""
+        return self._stored.keys()
 
     def ids_from_host(self) -> Iterator[tuple[str, str]]:
         """Each id that the host's functions have given to the decision, after the name of its type."""
