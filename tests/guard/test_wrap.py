@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import pytest
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 from support.bank import PROJECT, call, refund
 
 import policyfuzz as pf
@@ -189,3 +189,65 @@ def test_each_decision_is_a_span(guards, monkeypatch):
 
     [span] = spans.get_finished_spans()
     assert (span.attributes["gen_ai.tool.name"], span.attributes["policyfuzz.decision"]) == ("transfer", "DENY")
+
+
+ALWAYS_ASKS = """
+version: 1
+actions: {tip: {args: {amount: 1..100}}}
+permissions: [{tool: tip, effect: ask}]
+rules: [{id: asked, kind: approval_required, action: tip}]
+"""
+
+
+def tip(amount, context=None):
+    return f"paid {amount}"
+
+
+def test_an_answer_after_a_pause_counts_once_and_only_for_the_call_that_was_asked_about(store):
+    answers = []
+
+    def on_a_new_worker(amount):
+        guards = pf.Guards(pf.loads(ALWAYS_ASKS), store)
+        options = {"call_id": lambda: "c1", "approver": lambda _: answers[0] if answers else None}
+        return guards.wrap(tip, conversation="c", on_refusal=lambda each: each.ruling.decision, **options)(amount)
+
+    assert on_a_new_worker(5) == "REQUIRE_APPROVAL"
+    answers.append(True)
+    assert [on_a_new_worker(amount) for amount in (6, 6, 5, 5)] == ["DENY", "DENY", "paid 5", "DENY"]
+
+
+def test_on_refusal_leaves_the_refusal_of_an_inner_call_alone():
+    guards = pf.Guards(pf.loads(ALWAYS_ASKS))
+    inner = guards.wrap(tip, conversation="c")
+    outer = guards.wrap(
+        lambda amount: inner(amount), tool="tip", conversation="c", approver=lambda _: True, on_refusal=str
+    )
+    with pytest.raises(pf.Refused):
+        outer(5)
+
+
+def test_the_conversation_comes_from_an_injected_context_and_never_from_the_agent():
+    class ToolContext:
+        chat = "monday"
+
+    records = []
+    guards = pf.Guards(pf.loads(ALWAYS_ASKS), on_ruling=records.append)
+    guarded = guards.wrap(tip, conversation=lambda context: context.chat, on_refusal=str)
+    guarded(5, ToolContext())
+    assert [each["conversation"] for each in records] == ["monday"]
+    with pytest.raises(pf.UsageError, match="the agent may choose"):
+        guarded(5, {"chat": "tuesday"})
+    with pytest.raises(pf.UsageError, match="must have a parameter of that name"):
+        guards.wrap(tip, conversation=lambda session: session.id)
+
+
+def test_a_person_sees_an_argument_whose_model_is_named_like_a_context():
+    class PaymentContext(BaseModel):
+        account: str
+
+    shown = []
+    guards = pf.Guards(pf.loads(ALWAYS_ASKS))
+    guards.wrap(tip, conversation="c", approver=lambda each: shown.append(each.arguments) or True)(
+        5, PaymentContext(account="eve")
+    )
+    assert shown == [{"amount": 5, "context": {"account": "eve"}}]

@@ -19,11 +19,11 @@ from policyfuzz.runtime.guard.gate import WAIT, Gate
 from policyfuzz.runtime.guard.guard import Guard
 from policyfuzz.runtime.guard.host import GuardKeywords
 from policyfuzz.runtime.guard.records import LOG
+from policyfuzz.runtime.guard.refusals import Refused
 from policyfuzz.runtime.guard.saved import Importer, read_saved
 from policyfuzz.runtime.guard.setup import Setup, fingerprint_of
 from policyfuzz.runtime.guard.store import RowStore, Transaction
-from policyfuzz.runtime.guard.wrapper import wrapped
-from policyfuzz.simulator.rulings import Ruling
+from policyfuzz.runtime.guard.wrapper import WrapOptions, wrapped
 
 if TYPE_CHECKING:
     from policyfuzz.project import Project
@@ -93,22 +93,31 @@ class Guards:
         self,
         function: ToolFunction,
         *,
-        conversation: str | Callable[[], Any],
+        conversation: str | Callable[..., Any],
         tool: str | None = None,
         actor: str | None = None,
-        approver: Callable[[Ruling], Any] | None = None,
+        approver: Callable[..., Any] | None = None,
+        call_id: Callable[..., Any] | None = None,
+        on_refusal: Callable[[Refused], Any] | None = None,
     ) -> ToolFunction:
         """A function with the same signature, which runs this one only if the guard allows it, or raises `Refused`.
 
+        The functions given as `conversation`, `approver` and `call_id` get the context that a framework passes to the
+        tool, if they have a parameter of the same name.
+
         Args:
             function: A plain or async function or method.
-            conversation: The conversation's id, or a function of no arguments that gives it for each call.
+            conversation: The conversation's id, or a function that gives it for each call.
             tool: The tool's name in the project, by default the function's.
             actor: Who calls. It may be left out if only one actor has the tool.
             approver: A plain or async function that gets the ruling on a call that needs a person, with the real
                 arguments in `ruling.arguments`. Only `True` approves. Without one, such a call is refused.
+            call_id: For an approver that pauses the run, by raising or by returning None. It gives an id that is the
+                same when the call is resumed. Only the answer to an earlier question about that very call then counts.
+            on_refusal: Gets the `Refused`, and gives what to return in place of raising it, as `str` does.
         """
-        return cast(ToolFunction, wrapped(self._gate, function, conversation, tool, actor, approver))
+        options = WrapOptions(conversation, tool, actor, approver, call_id, on_refusal)
+        return cast(ToolFunction, wrapped(self._gate, function, options))
 
     @contextmanager
     def open(self, conversation: str) -> Iterator[Guard]:
