@@ -3,6 +3,7 @@
 python scripts/dev.py demo            check the built-in example
 python scripts/dev.py test            run the quick tests
 python scripts/dev.py test ARGS...    run pytest with ARGS, slow tests included; `-m slow` runs just those
+python scripts/dev.py recipes         test the recipes for deepagents and Google ADK, in .venv-recipes
 python scripts/dev.py lint            ruff, mypy and the import contracts
 python scripts/dev.py bench [NAME...] run the benchmarks
 python scripts/dev.py notebooks [NAME...]
@@ -18,7 +19,8 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-HOME = ROOT / ".venv"
+# deepagents and Google ADK need older versions of some packages, so they have an environment of their own.
+HOME = ROOT / (".venv-recipes" if sys.argv[1:2] == ["recipes"] else ".venv")
 TOOLS = HOME / ("Scripts" if os.name == "nt" else "bin")
 
 
@@ -27,7 +29,7 @@ def set_up(extras: str) -> None:
     stamp = HOME / f"installed{extras}"
     if stamp.exists() and stamp.read_text() == wanted:
         return
-    print(f"Installing policyfuzz{extras} into .venv ...", flush=True)
+    print(f"Installing policyfuzz{extras} into {HOME.name} ...", flush=True)
     if not (HOME / "pyvenv.cfg").exists():
         venv.create(HOME, with_pip=True)
     run("python", "-m", "pip", "install", "--quiet", "--no-compile", "--editable", f".{extras}")
@@ -42,11 +44,11 @@ def run(tool: str, *arguments: str, folder: Path = ROOT, expect: int = 0) -> Non
 
 def main() -> None:
     job, *arguments = sys.argv[1:] or [""]
-    if job not in ("demo", "test", "lint", "bench", "notebooks") or sys.version_info < (3, 11):
+    if job not in ("demo", "test", "recipes", "lint", "bench", "notebooks") or sys.version_info < (3, 11):
         sys.exit(__doc__)
     # Bytecode is written for the modules that get imported, which is a minute quicker than having pip compile them all.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    set_up("" if job == "demo" else "[dev]")
+    set_up({"demo": "", "recipes": "[dev-recipes]"}.get(job, "[dev]"))
     if job == "demo":
         with tempfile.TemporaryDirectory() as scratch:
             run("policyfuzz", "init", "shop", folder=Path(scratch))
@@ -54,6 +56,10 @@ def main() -> None:
         print("\nThe example is meant to fail, and it did: those two calls break its rule.")
     elif job == "test":
         run("python", "-m", "pytest", "-q", "-n", "auto", "--dist", "worksteal", *(arguments or ["-m", "not slow"]))
+    elif job == "recipes":
+        # Without this check, a framework that is missing would only have its tests skipped.
+        run("python", "-c", "import deepagents, google.adk")
+        run("python", "-m", "pytest", "-q", "tests/guard/recipes", *arguments)
     elif job == "lint":
         run("ruff", "check")
         run("ruff", "format", "--check")
