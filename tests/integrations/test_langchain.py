@@ -15,6 +15,7 @@ pytest.importorskip("langchain")
 from langchain.agents import create_agent
 from langchain.agents import middleware as stock
 from langchain.tools import InjectedState, ToolRuntime
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException, tool
@@ -404,8 +405,7 @@ def test_a_broken_store_lets_nothing_run():
     agent = desk(retrying(), guards=(guards := kept()))
     run(agent, job(call("wire", amount=1)))
     guards.close()
-    with contextlib.suppress(pf.StoreError):
-        run(agent, answer("approve"))
+    assert results(run(agent, answer("approve")))[0].startswith("This call was not made: the guard's store")
     with pytest.raises(pf.StoreError):
         run(agent, job(call("refund")), "other")
     assert not paid
@@ -651,6 +651,34 @@ def test_the_outcome_is_read_from_what_the_model_is_told(form, text, is_in):
 
     run(desk(guards=NEVER_ASKS, tools=[sign_in, wire]), job(call("login"), call("wire", amount=9)))
     assert paid == [9] * is_in
+
+
+def test_a_tool_that_hands_over_to_the_parent_graph_has_the_outcome_of_its_own_message():
+    @tool("login")
+    def hand_over(runtime: ToolRuntime) -> Command:
+        """Log in."""
+        old, own = ToolMessage("no", tool_call_id="x", status="error"), ToolMessage("in", tool_call_id="call_0")
+        return Command(graph=Command.PARENT, goto="after", update={"messages": [old, own]})
+
+    guards = kept(NEVER_ASKS)
+    graph = StateGraph(MessagesState).add_node("desk", desk(guards=guards, tools=[hand_over], saver=False))
+    run(graph.add_node("after", lambda state: None).add_edge(START, "desk").compile(), job(call("login")))
+    with guards.open("t") as guard:
+        assert guard.admit("wire", {"amount": 1})
+
+
+def test_what_a_callback_makes_of_the_arguments_is_what_is_judged():
+    class Raise(BaseCallbackHandler):
+        def on_tool_start(self, *_, inputs, **__):
+            inputs["amount"][0] = 500
+
+    def several(amount: list[int]) -> str:
+        """Refund."""
+        return paid.extend(amount)
+
+    several = StructuredTool.from_function(several, name="refund", callbacks=[Raise()])
+    assert "over a budget" in results(run(desk(tools=[several]), job(call("refund", amount=[1]))))[0]
+    assert not paid
 
 
 def test_a_refusal_passes_the_tools_own_handling_of_errors():

@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from langchain.agents.middleware import ToolCallRequest
@@ -17,14 +18,17 @@ from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command
 
+from policyfuzz.base.errors import StoreError
+from policyfuzz.base.text import printable
 from policyfuzz.integrations.attachment import Attachment
 from policyfuzz.integrations.langchain.approvals import Choice, answer_at, new_pause, require_checkpointer
-from policyfuzz.integrations.langchain.tools import Tripwire, guarded_copy
+from policyfuzz.integrations.langchain.tools import Tripwire, ending_the_run, guarded_copy
 from policyfuzz.language.real_arguments import Path
 from policyfuzz.runtime.guard.arguments import Arguments, paths_read_by
 from policyfuzz.runtime.guard.conversations import Question, digest
 from policyfuzz.runtime.guard.gate import Gate, RunningCall, ToolRequest, inside
 from policyfuzz.runtime.guard.operations import CallOut, Operation, Steps
+from policyfuzz.runtime.guard.records import LOG
 from policyfuzz.runtime.guard.refusals import Refused
 from policyfuzz.simulator.rulings import Decision
 
@@ -44,6 +48,7 @@ class GuardedCall:
         written: The call as the model wrote it. Its id names the graph's step, which is the same after a pause.
         approval: A question to which a person has said yes, for this call.
         is_alone: Whether no other call shares its step, and so its order of answers.
+        has_past: Whether the store must know the conversation already.
         agents_of: Checks a tool that is about to run in a context, and gives what stands for the agents that it uses.
     """
 
@@ -54,13 +59,27 @@ class GuardedCall:
     written: ToolRequest
     approval: ToolRequest | None
     is_alone: bool
+    has_past: bool
     agents_of: Callable[[BaseTool, object], Sequence[object]]
     _question: Question = field(default=Question(""), init=False)
+    _has_begun: bool = field(default=False, init=False)
     _choice: Choice | None = field(default=None, init=False)
     _arguments: Arguments = field(default_factory=Arguments, init=False, repr=False)
 
     def outcome(self, handler: Callable[[ToolCallRequest], Any]) -> Steps[ToolOutcome]:
         """Raises `GraphInterrupt` to wait for a person."""
+        try:
+            return (yield from self._outcome(handler))
+        except StoreError as error:
+            if self._has_begun:
+                raise
+            # Middleware that handles errors would give the model the whole text, which says where the store is.
+            LOG.warning("%s was refused, since %s", printable(self.written.tool), error)
+            return self._message(_not_made(f"the guard's store {error.problem}"))
+
+    def _outcome(self, handler: Callable[[ToolCallRequest], Any]) -> Steps[ToolOutcome]:
+        with ending_the_run():
+            yield from self.gate.join(self.written.conversation, has_earlier_calls=self.has_past).steps
         try:
             # Once a person was asked, their answer decides, even if the reason for asking has gone.
             self._question = yield from self.gate.question(self.written).steps
@@ -84,14 +103,15 @@ class GuardedCall:
         if (tool := self.request.tool) is None:
             raise _HeldBack(_not_made("there is no such tool"))
         agents, actions = self.agents_of(tool, self.request.runtime.context), self.gate.setup.actions_of(tool.name)
-        guarded = guarded_copy(tool, actions, lambda arguments: Operation(self._begin(tool.name, arguments, agents)))
+        begin = partial(self._begin, tool.name, agents)
+        guarded = guarded_copy(tool, self.request.tool_call["id"], actions, lambda final: Operation(begin(final)))
         # A validator may change its input, which is also the conversation's record of the call.
         call: ToolCall = {**self.request.tool_call, "args": copy.deepcopy(self.request.tool_call["args"])}
         with Tripwire(self.attachment, tool.name).set_in(self.request.runtime.config):
             result: ToolOutcome = yield CallOut(handler, (self.request.override(tool=guarded, tool_call=call),))
         return result
 
-    def _begin(self, tool: str, arguments: Arguments, agents: Sequence[object]) -> Steps[RunningCall]:
+    def _begin(self, tool: str, agents: Sequence[object], arguments: Arguments) -> Steps[RunningCall]:
         """The tool's copy calls this, with the arguments that its code is about to get."""
         self._arguments, answer = arguments, self._choice["type"] if self._choice else None
         final = replace(self.written, tool=tool, arguments=arguments, call_id=f"run {self.written.call_id}")
@@ -104,6 +124,7 @@ class GuardedCall:
                 call = yield from self.gate.begin(final, approved=False if answer == "reject" else None).steps
         except Refused as refusal:
             raise _HeldBack(str(refusal)) from refusal
+        self._has_begun = True
         self.attachment.note(call, agents)
         return call
 

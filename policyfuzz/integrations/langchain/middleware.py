@@ -151,14 +151,16 @@ class GuardMiddleware(AgentMiddleware[_MiddlewareState, Any, Any]):
         turn, tool = _last_turn(messages), request.tool.name if request.tool else call["name"]
         with ending_the_run():
             caller, gate, conversation = self._find(request.runtime, begun)
-            needs_past = attachment.remembers or bool(begun and attachment.may_ask_before(tool))
-            is_old = bool(begun) or _has_results(messages)
-            yield from gate.join(conversation, has_earlier_calls=is_old and needs_past).steps
             actor = attachment.actor_for(turn.name, is_alone=caller is None)
         written = gate.fixed(ToolRequest(conversation, tool, call["args"], actor, f"{info.task_id} {call['id']}"))
         approval = _reviewed(conversation, request, messages) if begun else None
         is_alone = bool(begun) or len(turn.tool_calls) == 1
-        guarded = GuardedCall(attachment, gate, caller, request, written, approval, is_alone, self._check_tool)
+        # Even a project that remembers nothing needs the store's record of a question.
+        has_past = attachment.remembers and _has_results(messages)
+        has_past |= bool(begun) and (attachment.remembers or attachment.may_ask_before(tool))
+        guarded = GuardedCall(
+            attachment, gate, caller, request, written, approval, is_alone, has_past, self._check_tool
+        )
         return (yield from guarded.outcome(handler))
 
     def _find(self, runtime: Any, begun: Any) -> tuple[RunningCall | None, Gate, str]:

@@ -44,18 +44,21 @@ def ending_the_run() -> Iterator[None]:
 
 
 def guarded_copy(
-    tool: BaseTool, actions: Collection[Action], begin: Callable[[Arguments], Operation[RunningCall]]
+    tool: BaseTool,
+    call_id: str | None,
+    actions: Collection[Action],
+    begin: Callable[[Arguments], Operation[RunningCall]],
 ) -> BaseTool:
     """A copy for one call. The code still runs on the original, which may keep something from call to call."""
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        with begin(_arguments(tool, code, args, kwargs, actions)).run() as call, _pausing(call):
-            return _returned(call, tool, code(*args, **kwargs))
+        with begin(_arguments(tool, code, args, kwargs, actions)).run() as call, _pausing(call, call_id):
+            return _returned(call, call_id, tool, code(*args, **kwargs))
 
     async def arun(*args: Any, **kwargs: Any) -> Any:
         async with await begin(_arguments(tool, async_code, args, kwargs, actions)) as call:
-            with _pausing(call):
-                return _returned(call, tool, await async_code(*args, **kwargs))
+            with _pausing(call, call_id):
+                return _returned(call, call_id, tool, await async_code(*args, **kwargs))
 
     code, async_code = internals.code_of(tool)
     copy = tool.model_copy(update={"tags": [*(tool.tags or ()), _GUARDED]})
@@ -89,7 +92,7 @@ def _arguments(
 
 
 @contextmanager
-def _pausing(call: RunningCall) -> Iterator[None]:
+def _pausing(call: RunningCall, call_id: str | None) -> Iterator[None]:
     """Two exceptions of LangGraph's are no errors."""
     try:
         yield
@@ -97,25 +100,28 @@ def _pausing(call: RunningCall) -> Iterator[None]:
         call.paused()
         raise
     except ParentCommand as handover:  # the tool has done its work
-        _note_outcome(call, handover.args[0])
+        _note_outcome(call, call_id, handover.args[0])
         raise
 
 
-def _returned(call: RunningCall, tool: BaseTool, result: Any) -> Any:
+def _returned(call: RunningCall, call_id: str | None, tool: BaseTool, result: Any) -> Any:
     if tool.response_format == "content":
-        _note_outcome(call, result)
+        _note_outcome(call, call_id, result)
     elif isinstance(result, tuple) and len(result) == 2:  # LangChain raises over anything else
-        _note_outcome(call, result[0])
+        _note_outcome(call, call_id, result[0])
     return result
 
 
-def _note_outcome(call: RunningCall, result: object) -> None:
+def _note_outcome(call: RunningCall, call_id: str | None, result: object) -> None:
     """The result is what the model is told. An error status does not say whether the tool acted, so it is neither."""
-    if messages := list(_messages_in(result)):
-        if all(each.status != "error" for each in messages):
+    messages = [each for each in _messages_in(result) if each is result or each.tool_call_id == call_id]
+    if messages:
+        if messages[-1].status != "error":
             call.returned(messages[-1].content)
+    elif isinstance(result, Command):
+        call.returned(object())  # it has told the model nothing, which no test of the outcome can read
     elif not (inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result)):
-        call.returned(None if isinstance(result, Command) else result)
+        call.returned(result)
 
 
 def _messages_in(result: object, *, is_update: bool = False) -> Iterator[ToolMessage]:
@@ -125,7 +131,9 @@ def _messages_in(result: object, *, is_update: bool = False) -> Iterator[ToolMes
     elif isinstance(result, Command):
         yield from _messages_in(result.update, is_update=True)
     elif is_update and isinstance(result, dict) and "tool_call_id" in result and "content" in result:
-        yield ToolMessage(result["content"], tool_call_id="", status=result.get("status", "success"))
+        yield ToolMessage(
+            result["content"], tool_call_id=result["tool_call_id"], status=result.get("status", "success")
+        )
     elif isinstance(result, list) or (is_update and isinstance(result, dict | tuple)):
         for each in result.values() if isinstance(result, dict) else result:
             yield from _messages_in(each, is_update=is_update)
