@@ -12,6 +12,7 @@ An adapter keeps one `Attachment`, and calls the guard as `runtime/guard/__init_
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -92,7 +93,7 @@ class Attachment:
 
     def note(self, call: RunningCall, agents: Sequence[object] = ()) -> None:
         """For each call that an adapter begins, with the other agents that its tool is known to refer to."""
-        _NOTES[call] = _Note(self, agents)
+        _NOTES[call] = _Note(self, agents, threading.get_ident())
 
     def caller(self, conversation: str | None, agent: object = None) -> RunningCall | None:
         """The guarded call in which a run starts as a sub-agent. The run must use that call's gate and conversation.
@@ -109,12 +110,11 @@ class Attachment:
                 return call
             stop_unguarded_agent()
             return None
-        running = [each for each in running_calls() if self._shares(each)]
-        suspects = [each for each in running if each in _NOTES and any(one is agent for one in _NOTES[each].agents)]
+        suspects = [each for each in _calls_that_refer_to(agent) if self._shares(each)]
         if own := [each for each in suspects if each.request.conversation == conversation]:
             return own[-1]
         if self.needs_conversation and (conversation is None or self.conversation is None):
-            for each in suspects:
+            for each in filter(_is_in_another_thread, suspects):
                 why = "uses an agent that has started in another thread, where its conversation is unknown"
                 advice = "start it with asyncio.to_thread or contextvars.copy_context().run, or give it the same id"
                 _NOTES[each].attachment.escapes(each.request.tool, why, advice)
@@ -128,12 +128,27 @@ class Attachment:
 class _Note(NamedTuple):
     attachment: Attachment
     agents: Sequence[object]
+    thread: int
 
 
 _NOTES: WeakKeyDictionary[RunningCall, _Note] = WeakKeyDictionary()
 
 
-def stop_unguarded_agent() -> None:
-    """For a hook that sees an agent act without the guard. Raises `UsageError` inside an adapter's call."""
-    if (call := current_call()) and (note := _NOTES.get(call)):
-        note.attachment.uses_unguarded_agent(call.request.tool)
+def stop_unguarded_agent(agent: object = None) -> None:
+    """For a hook that sees an agent act without the guard. Raises `UsageError` inside an adapter's call.
+
+    With the `agent`, it also does so in a new thread, while a tool that refers to that agent is running.
+    """
+    current = current_call()
+    for call in [current] if current else filter(_is_in_another_thread, _calls_that_refer_to(agent)):
+        if note := _NOTES.get(call):
+            note.attachment.uses_unguarded_agent(call.request.tool)
+
+
+def _calls_that_refer_to(agent: object) -> list[RunningCall]:
+    return [each for each in running_calls() if each in _NOTES and any(one is agent for one in _NOTES[each].agents)]
+
+
+def _is_in_another_thread(call: RunningCall) -> bool:
+    """A run that a tool starts in its own thread has the current call, so one there that lacks it is another user's."""
+    return _NOTES[call].thread != threading.get_ident()

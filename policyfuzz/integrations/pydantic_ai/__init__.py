@@ -1,7 +1,8 @@
-"""Pydantic AI: `Agent(model, tools=..., capabilities=[GuardCapability(project)])` attaches a guard.
+"""Pydantic AI: `Agent(model, tools=..., capabilities=[GuardCapability(guards)])` attaches a guard.
 
-`capability.py` has the framework's hooks, `runs.py` the decisions of one run, and `toolsets.py` puts them before
-each tool. `sketches.py` sketches an agent for `import_agent`. `parts.py` has what both need to know of the framework.
+`capability.py` has the framework's hooks, and `toolsets.py` puts a checkpoint before each tool. `runs.py` finds a run's
+conversation and calls the guard, with `approvals.py` for its pauses. `unguarded_runs.py` stops a run that lacks it.
+`sketches.py` sketches an agent for `import_agent`. `parts.py` has what both sides need to know of the framework.
 """
 
 try:

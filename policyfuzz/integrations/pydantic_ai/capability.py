@@ -6,22 +6,22 @@ import copy
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Self
 
-from pydantic_ai import CallDeferred, DeferredToolRequests, RunContext, ToolDefinition
+from pydantic_ai import AgentRunResult, CallDeferred, CallToolsNode, DeferredToolRequests, RunContext, ToolDefinition
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import CapabilityOrdering, OutputContext
 from pydantic_ai.messages import ModelResponse, NativeToolCallPart, ToolCallPart
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.toolsets import AbstractToolset
 
-from policyfuzz.base.errors import UsageError
-from policyfuzz.base.suggestions import suggest
+from policyfuzz.integrations.attachment import Attachment
 from policyfuzz.integrations.pydantic_ai.parts import TOOL_SEARCH, name_of, native_names, output_functions
-from policyfuzz.integrations.pydantic_ai.runs import Attached, Attachment, GuardedRun
+from policyfuzz.integrations.pydantic_ai.runs import Attached, GuardedRun
 from policyfuzz.integrations.pydantic_ai.toolsets import guarded
-from policyfuzz.runtime.guard.conversations import Gate, Guards
+from policyfuzz.integrations.pydantic_ai.unguarded_runs import watch_for_unguarded_runs
 
 if TYPE_CHECKING:
     from policyfuzz.project import Project
+    from policyfuzz.runtime.guard.guards import Guards
 
 # The framework's own tools, which only reveal other tools or pass a call on to them.
 _PLUMBING = ("ToolSearchToolset", "DeferredCapabilityLoaderToolset", "DefinitionGate")
@@ -34,14 +34,14 @@ _ADDED = ("is added or renamed by a capability around the guard", "give it to th
 class GuardCapability(Attached):
     """Applies a project's permissions and budgets to the tool calls of a Pydantic AI agent.
 
-    Give it to the agent, or to one run: `Agent(model, tools=..., capabilities=[GuardCapability(project)])`.
+    Give it to the agent, or to one run: `Agent(model, tools=..., capabilities=[GuardCapability(guards)])`.
 
     A refused call is not run, and the model is told why. One that needs a person pauses the run, which ends with
     `DeferredToolRequests`; their `metadata` has the reasons. `UsageError` is raised where a call could go round it.
 
     Args:
-        project: A project, or `pf.Guards(project, store)` to keep conversations over a restart or to only watch.
-        conversation: Whose budgets and labels these are: text, or a function of the `RunContext`. By default it is
+        project: `pf.Guards(project, store)`, or the project itself if its permissions remember nothing.
+        conversation: The conversation's id: text, or a function of the `RunContext`. By default it is
             the run's `conversation_id`. A sub-agent with the same `project` object shares its caller's.
         actor: The project's name for this agent, if that is not the agent's own.
         unguarded: Tools that you vouch for, although the guard cannot see what they do, such as "web_search".
@@ -55,15 +55,8 @@ class GuardCapability(Attached):
         actor: str | None = None,
         unguarded: Iterable[str] | str = (),
     ) -> None:
-        gate = Gate(project)
-        if actor is not None and actor not in gate.spec.model.actors:
-            raise UsageError(f"the project has no actor {actor!r}; {suggest(str(actor), gate.spec.model.actors)}")
-        if not (conversation is None or callable(conversation) or (isinstance(conversation, str) and conversation)):
-            raise UsageError("`conversation` is text that is not empty, or a function from the RunContext to such text")
-        names = [unguarded] if isinstance(unguarded, str) else list(unguarded)
-        if not all(isinstance(each, str) for each in names):
-            raise UsageError("`unguarded` lists the names of tools")
-        self.attachment = Attachment(project, gate, conversation, actor, frozenset(names))
+        self.attachment = Attachment(project, conversation=conversation, actor=actor, unguarded=unguarded)
+        watch_for_unguarded_runs()
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -79,9 +72,9 @@ class GuardCapability(Attached):
 
     def for_agent(self, agent: AbstractAgent[Any, Any]) -> Self:
         for name in native_names(agent.root_capability.get_native_tools()):
-            self._run.escapes(name, *_NATIVE)
+            self.attachment.escapes(name, *_NATIVE)
         for function in output_functions(agent.output_type):
-            self._run.escapes(name_of(function), *_OUTPUT)
+            self.attachment.escapes(name_of(function), *_OUTPUT)
         return self
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
@@ -93,14 +86,26 @@ class GuardCapability(Attached):
         return guarded(toolset, self._run, self._covered)
 
     async def before_run(self, ctx: RunContext[Any]) -> None:
-        self._run.begin(ctx)
+        await self._run.start(ctx)
+
+    async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
+        if isinstance(node, CallToolsNode) and node.tool_call_results:
+            await self._run.approvals.resume([node.model_response], node.tool_call_results)
+        return node
+
+    async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
+        if isinstance(result.output, DeferredToolRequests):
+            for call in result.output.approvals:
+                await self._run.approvals.ask(result.all_messages(), call.tool_call_id)
+        return result
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
+        self._run.approvals.has_own_turn = True
         parameters = request_context.model_request_parameters
         for name in native_names(parameters.native_tools):
-            self._run.escapes(name, *_NATIVE)
+            self.attachment.escapes(name, *_NATIVE)
         for definition in parameters.function_tools:
             self._require_checkpoint(ctx, definition)
         return request_context
@@ -111,7 +116,7 @@ class GuardCapability(Attached):
         """A model's own settings can turn a native tool on. It has run by now, but no call has acted on its result."""
         for part in response.parts:
             if isinstance(part, NativeToolCallPart) and part.tool_name != TOOL_SEARCH:
-                self._run.escapes(part.tool_name, *_NATIVE)
+                self.attachment.escapes(part.tool_name, *_NATIVE)
         return response
 
     async def before_tool_execute(
@@ -124,13 +129,13 @@ class GuardCapability(Attached):
     def _require_checkpoint(self, ctx: RunContext[Any], definition: ToolDefinition) -> None:
         tool = ((ctx.tool_manager and ctx.tool_manager.tools) or {}).get(definition.name)
         if definition.kind == "external":
-            self._run.escapes(definition.name, *_EXTERNAL)
+            self.attachment.escapes(definition.name, *_EXTERNAL)
         elif definition.name not in self._covered and not (tool and type(tool.toolset).__name__ in _PLUMBING):
-            self._run.escapes(definition.name, *_ADDED)
+            self.attachment.escapes(definition.name, *_ADDED)
 
     async def handle_deferred_tool_calls(self, ctx: RunContext[Any], *, requests: DeferredToolRequests) -> None:
         for call in requests.calls:
-            self._require_admitted(ctx, call)
+            self._require_begun(ctx, call)
 
     async def wrap_tool_validate(
         self, ctx: RunContext[Any], *, call: ToolCallPart, args: Any, handler: Any, **_: Any
@@ -139,19 +144,21 @@ class GuardCapability(Attached):
         try:
             return await handler(args)
         except Exception as error:
-            if isinstance(getattr(error, "deferral", error), CallDeferred):  # a validator's comes inside another error
-                self._require_admitted(ctx, call)
+            if isinstance(error, CallDeferred) or isinstance(
+                error.__cause__, CallDeferred
+            ):  # the latter from a validator
+                self._require_begun(ctx, call)
             raise
 
     wrap_tool_execute = wrap_tool_validate
 
-    def _require_admitted(self, ctx: RunContext[Any], call: ToolCallPart) -> None:
+    def _require_begun(self, ctx: RunContext[Any], call: ToolCallPart) -> None:
         """A validator, a hook or a wrapper can hand a call to the host before the guard has seen it."""
-        if (ctx.run_step, call.tool_call_id) not in self._run.admitted:
-            self._run.escapes(call.tool_name, *_EXTERNAL)
+        if (ctx.run_step, call.tool_call_id) not in self._run.begun:
+            self.attachment.escapes(call.tool_name, *_EXTERNAL)
 
     async def before_output_process(self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any) -> Any:
         """One run may have an output type of its own, which no earlier hook is shown."""
         if output_context.has_function:
-            self._run.escapes(output_context.function_name or name_of(output_context.output_type), *_OUTPUT)
+            self.attachment.escapes(output_context.function_name or name_of(output_context.output_type), *_OUTPUT)
         return output

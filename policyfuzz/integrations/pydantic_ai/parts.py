@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, get_args, get_origin
 
-from pydantic_ai import NativeOutput, PromptedOutput, RunContext, TextOutput, Tool, ToolOutput
+from pydantic_ai import NativeOutput, PromptedOutput, TextOutput, Tool, ToolOutput
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import AbstractCapability, CombinedCapability, WrapperCapability
 from pydantic_ai.native_tools import AbstractNativeTool
@@ -72,18 +72,6 @@ def native_names(tools: Iterable[object]) -> list[str]:
     return [name for name in names if name != TOOL_SEARCH]
 
 
-def may_end_paused(ctx: RunContext[Any]) -> bool:
-    """Whether `DeferredToolRequests` is an output type of this run, which may have other ones than its agent.
-
-    The framework keeps that private. If it cannot be read, the framework's own error comes at the first pause.
-    """
-    run: Any = ctx
-    try:
-        return bool(run._output_submitter.deps().output_schema.allows_deferred_tools)
-    except (AttributeError, TypeError):
-        return True
-
-
 def outputs_in(output_type: object) -> Iterator[object]:
     """The types and functions that a run may end with."""
     inner: Iterable[object]
@@ -117,6 +105,6 @@ def _is_type_form(output: object) -> bool:
     return get_origin(output) is not None or type(output).__module__ in ("typing", "typing_extensions")
 
 
-def agents_called_by(function: object) -> list[Any]:
+def agents_called_by(function: object, given: Iterable[object] = ()) -> list[Any]:
     """The class `Agent` is among them if the function may build one."""
-    return agents_in(function.function if isinstance(function, Tool) else function, AbstractAgent)
+    return agents_in(function.function if isinstance(function, Tool) else function, AbstractAgent, given)

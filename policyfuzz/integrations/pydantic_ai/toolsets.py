@@ -76,7 +76,7 @@ class _Checkpoint(WrapperToolset[Any]):
             exposed = exposed_name(name, self.wrappers)
             if rewrites_calls(self.wrapped):
                 why = f"may be rewritten by its {type(self.wrapped).__name__} after the guard has seen it"
-                self.run.escapes(exposed, why, "do that in a WrapperToolset")
+                self.run.attachment.escapes(exposed, why, "do that in a WrapperToolset")
             self.run.check_tool(ctx, exposed, self._function_tool(name, tool))
             self.covered.add(exposed)
         return tools
@@ -84,15 +84,12 @@ class _Checkpoint(WrapperToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        exposed, execute = (
-            exposed_name(name, self.wrappers),
-            partial(self.wrapped.call_tool, name, tool_args, ctx, tool),
-        )
-        arguments = real_arguments(
-            tool_args, tool.tool_def, self._function_tool(name, tool), self.run.actions_of(exposed)
-        )
+        exposed, function = exposed_name(name, self.wrappers), self._function_tool(name, tool)
+        execute = partial(self.wrapped.call_tool, name, tool_args, ctx, tool)
+        actions = self.run.attachment.gate.setup.actions_of(exposed)
+        arguments = real_arguments(tool_args, tool.tool_def, function, actions)
         if exposed not in self.beneath:
-            return await self.run.call(ctx, exposed, arguments, execute)
+            return await self.run.call(ctx, exposed, function, arguments, execute)
         judged = self.run.judged[ctx.tool_call_id]
         result = await execute()
         if self.run.judged[ctx.tool_call_id] > judged:
@@ -102,7 +99,7 @@ class _Checkpoint(WrapperToolset[Any]):
         async def answer() -> Any:
             return result
 
-        return await self.run.call(ctx, exposed, arguments, answer, is_certain=False)
+        return await self.run.call(ctx, exposed, function, arguments, answer, is_certain=False)
 
     def _function_tool(self, name: str, tool: ToolsetTool[Any]) -> Tool[Any] | None:
         if not isinstance(self.wrapped, FunctionToolset):

@@ -36,6 +36,7 @@ from policyfuzz.simulator.state import State
 T = TypeVar("T")
 WAIT = 15.0  # seconds for which a call waits, by default, for those that it conflicts with
 _FIRST_POLL, _LONGEST_POLL, _RETRY = 0.001, 0.03, 1.0
+_NO_QUESTION = Question("")
 _MACHINE = uuid.uuid4().hex[:12]  # with the ids of a process and a thread, this names that thread in any store
 
 
@@ -106,20 +107,21 @@ class Gate:
 
     def answer(
         self, request: ToolRequest, approved: object, *, instead: ToolRequest | None = None, unasked: bool = False
-    ) -> Operation[None]:
-        """Record a person's answer. Only `True` approves.
+    ) -> Operation[bool]:
+        """Record a person's answer. Only `True` approves. The result says whether this has given an approval.
 
         Args:
             instead: The call as the person changed it. The approval is then for that one alone.
             unasked: The framework put the question where no adapter could call `ask`, and vouches for the arguments.
         """
 
-        def answer(rows: Transaction, approval: Approval) -> None:
-            if approval.answer(approved is True, unasked=unasked) and instead is not None:
+        def answer(rows: Transaction, approval: Approval) -> bool:
+            if (is_given := approval.answer(approved is True, unasked=unasked)) and instead is not None:
                 approval.update(status="spent")
                 self._approval(rows, self.fixed(instead)).update(status="approved")
+            return is_given
 
-        return self._on_approval(request, answer)
+        return self._on_approval(request, answer, False)
 
     def join(self, conversation: str, *, has_earlier_calls: bool) -> Operation[None]:
         """For the start of a run. Raises `UsageError` where the store cannot know what the agent has read and spent."""
@@ -182,9 +184,11 @@ class Gate:
         ConversationRow(rows, require_conversation(request.conversation)).update(time=moment)
         return Approval(rows, request.conversation, request.call_id, real, request.actor, moment)
 
-    def _on_approval(self, request: ToolRequest, work: Callable[[Transaction, Approval], T]) -> Operation[T]:
+    def _on_approval(
+        self, request: ToolRequest, work: Callable[[Transaction, Approval], T], otherwise: object = _NO_QUESTION
+    ) -> Operation[T]:
         fixed = self.fixed(request)
-        return self._bookkeeping(lambda rows: work(rows, self._approval(rows, fixed)), Question(""))
+        return self._bookkeeping(lambda rows: work(rows, self._approval(rows, fixed)), otherwise)
 
     def _bookkeeping(self, work: Callable[[Transaction], T], otherwise: Any) -> Operation[T]:
         """A guard that only watches gives `otherwise` if the store fails, since it must not stop the agent."""
