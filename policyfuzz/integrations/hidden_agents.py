@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import inspect
 from collections import deque
@@ -10,6 +11,7 @@ from types import CodeType, FunctionType, MemberDescriptorType, MethodType, Modu
 from typing import Any
 
 _DEPTH = 6  # of calls from one function to the next
+_ANY, _GLOBALS = "", "."  # in place of the name of a variable
 _MOST_MEMBERS = 1000  # of one list or mapping; a larger one holds data
 
 
@@ -25,6 +27,7 @@ def agents_in(
         builder: The framework's function that makes an agent, if it has one. It counts as the classes do.
     """
     found: dict[int, object] = {}
+    handed = [(_ANY, each) for each in given]
     waiting, followed = deque([(function, 0)]), {}
     while waiting:
         each, depth = waiting.popleft()
@@ -32,7 +35,7 @@ def agents_in(
         if identity in followed:
             continue
         followed[identity] = each  # which keeps its id from being used again
-        for value in _reachable([*_direct(each), *given], _names(each), kinds):
+        for value in _reachable([*_direct(each), *handed], each, kinds):
             if issubclass(value if _is_a(value, type) else type(value), kinds) or (builder and value is builder):
                 found[id(value)] = value
             elif depth < _DEPTH and _is_followed(value, each):
@@ -65,39 +68,46 @@ def _is_installed(function: object) -> bool:
     return is_ours or "-packages" in path or path.startswith(("<frozen", inspect.__file__.removesuffix("inspect.py")))
 
 
-def _direct(function: Any) -> Iterator[object]:
+def _direct(function: Any) -> Iterator[tuple[str, object]]:
+    """The values that its code can start from, each with its name there."""
     if isinstance(function, functools.partial):
-        yield from (function.func, *function.args, *function.keywords.values())
+        yield from ((_ANY, each) for each in (function.func, *function.args, *function.keywords.values()))
         return
     if inspect.ismethod(function):
-        yield function.__self__
+        yield "self", function.__self__
         function = function.__func__
     if not inspect.isfunction(function):
-        yield from (function, *_attribute(function, "__call__"), *_attribute(function, "__wrapped__"))
+        inner = (function, *_attribute(function, "__call__"), *_attribute(function, "__wrapped__"))
+        yield from ((_ANY, each) for each in inner)
         return
-    yield from (function.__globals__[name] for name in _names(function) if name in function.__globals__)
-    yield from (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
-    yield getattr(function, "__wrapped__", None)
-    for cell in function.__closure__ or ():
+    code, known = function.__code__, function.__globals__
+    yield from ((name, known[name]) for name in _reads(code).get(_GLOBALS, ()) if name in known)
+    defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+    yield from ((_ANY, each) for each in (*defaults, getattr(function, "__wrapped__", None)))
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         try:
-            yield cell.cell_contents
+            yield name, cell.cell_contents
         except ValueError:  # a variable that has no value yet
             continue
 
 
-def _reachable(values: list[Any], names: set[str], kinds: type | tuple[type, ...]) -> Iterator[Any]:
-    """The values, their members, and those of their attributes that the code names, as in `self.team.researcher`."""
-    seen = set()
-    for value in values:  # it grows
-        if id(value) in seen or _is_a(value, (str, bytes, int, float, type(None))):
+def _reachable(values: list[tuple[str, Any]], function: object, kinds: type | tuple[type, ...]) -> Iterator[Any]:
+    """The values, their members, and the attributes that the code reads from them, as in `self.team.researcher`."""
+    code = getattr(function, "__code__", None)
+    reads, seen = _reads(code) if isinstance(code, CodeType) else {}, set()
+    for name, value in values:  # it grows
+        if (name, id(value)) in seen or _is_a(value, (str, bytes, int, float, type(None))):
             continue
-        seen.add(id(value))
+        seen.add((name, id(value)))
         yield value
         if type(value) in (dict, list, tuple):
             members = list(value.values() if type(value) is dict else value) if len(value) <= _MOST_MEMBERS else []
-            values += members
+            values += [(_ANY, each) for each in members]
         elif not _is_a(value, kinds) and not _is_a(value, (MethodType, FunctionType)):
-            values += [each for name in names for each in _attribute(value, name)]
+            attributes = reads.get(name, set())
+            if _ANY in attributes:
+                attributes = (attributes | reads.get(_ANY, set())) - {_ANY}
+            values += [(attribute, each) for attribute in attributes for each in _attribute(value, attribute)]
 
 
 def _attribute(owner: object, name: str) -> list[object]:
@@ -114,9 +124,25 @@ def _attribute(owner: object, name: str) -> list[object]:
     return [] if value is None else [value]
 
 
-def _names(function: object) -> set[str]:
-    """Of globals and attributes, in inner functions too."""
-    codes = [code] if isinstance(code := getattr(function, "__code__", None), CodeType) else []
+@functools.lru_cache(1024)
+def _reads(code: CodeType) -> dict[str, set[str]]:
+    """For each name, the attributes that the code or its inner functions read from it.
+
+    A local variable may hold anything, so its attributes are under `_ANY`. That also marks a name whose value is used
+    whole, and so may get into one.
+    """
+    reads: dict[str, set[str]] = {}
+    codes = [code]
     for each in codes:  # it grows
         codes += [inner for inner in each.co_consts if isinstance(inner, CodeType)]
-    return {name for each in codes for name in each.co_names}
+        owner = _ANY
+        for step in dis.get_instructions(each):
+            is_attribute = step.opname in ("LOAD_ATTR", "LOAD_METHOD")
+            if owner and not is_attribute:
+                reads.setdefault(owner, set()).add(_ANY)
+            if is_named := is_attribute or step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+                reads.setdefault(owner if is_attribute else _GLOBALS, set()).add(step.argval)
+            elif step.opname.startswith(("LOAD_FAST", "LOAD_DEREF")):
+                is_named = step.argval in ("self", *code.co_freevars)
+            owner = step.argval if is_named else _ANY
+    return reads

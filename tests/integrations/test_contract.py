@@ -160,7 +160,7 @@ def test_a_tool_that_is_also_wrapped_is_charged_once(desk):
 def test_the_model_is_not_told_the_hosts_data(desk):
     project = pf.loads("""
     version: 1
-    state: {balance: {type: 0..9999, initial: unknown}}
+    state: {balance: {type: 0..9999, unknown: true}}
     actions: {refund: {args: {amount: 1..1000}}}
     budgets: [{tool: refund, charge: amount, limit: balance}]
     rules: [{id: cap, kind: cumulative_limit, action: refund, field: amount, limit: 9999}]

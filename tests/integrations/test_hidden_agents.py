@@ -1,6 +1,7 @@
 """The ways in which a tool's code refers to an agent."""
 
 import functools
+from types import SimpleNamespace
 
 import pytest
 
@@ -56,6 +57,7 @@ DESK = Desk()
         Desk().ask,
         Desk().ask_through_a_method,
         Desk(),
+        lambda: [desk.ask() for desk in (DESK,)],
         lambda: DESK.helper.run(),
         lambda: DESK.ask_through_a_method(),
         RESEARCHER.run,
@@ -71,5 +73,9 @@ def test_a_tool_that_builds_an_agent_counts_and_one_that_uses_none_does_not():
 
 
 def test_an_agent_is_found_in_what_a_tool_is_given():
-    assert agents_in(lambda context: context.deps.helper.run(), Agent, [DESK]) == [RESEARCHER]
-    assert agents_in(lambda context: context.deps.name, Agent, [DESK]) == []
+    assert agents_in(lambda context: context.deps.helper.run(), Agent, [SimpleNamespace(deps=DESK)]) == [RESEARCHER]
+    assert agents_in(lambda context: context.deps.name, Agent, [SimpleNamespace(deps=DESK)]) == []
+
+
+def test_a_method_that_only_shares_its_name_with_one_that_is_called_is_not_followed():
+    assert agents_in(lambda: DESK.ledger.ask(), Agent) == []

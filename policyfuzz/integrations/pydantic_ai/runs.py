@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 from pydantic_ai import ApprovalRequired, RunContext, Tool, ToolReturn
@@ -105,7 +106,7 @@ class GuardedRun:
             attached = [] if isinstance(agent, type) else attachments_of(agent.root_capability)
             if all(each.source is not self.attachment.source for each in attached):
                 self.attachment.uses_unguarded_agent(name)
-        agents = agents_called_by(tool, [ctx.deps]) if tool.takes_ctx else agents
+        agents = agents_called_by(tool, [SimpleNamespace(deps=ctx.deps)]) if tool.takes_ctx else agents
         self._sub_agents[name, id(tool)] = [each for each in agents if each is not ctx.agent]
 
     async def call(
