@@ -173,6 +173,7 @@ def test_a_call_cancelled_at_any_await_is_charged_just_if_its_tool_started(store
     async def turn():
         with suppress(asyncio.CancelledError):
             await cancelled()
+            await pause()  # the call may have ended before the cancellation
 
     asyncio.run(turn())
     gate_of(guards).store.executor.submit(int).result()  # a cancelled call is ended in the background
