@@ -2,60 +2,87 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import json
-from collections.abc import Collection
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
 
-from agents import FunctionTool
+from agents import FunctionTool, Handoff, ModelBehaviorError, function_tool
 from agents.function_schema import function_schema
-from pydantic import BaseModel, ValidationError
+from agents.tool_context import ToolContext
+from pydantic import TypeAdapter
 
 from policyfuzz.integrations.openai_agents import internals
 from policyfuzz.language.spec import Action
-from policyfuzz.runtime.guard.arguments import plain_arguments, repeatable_arguments
+from policyfuzz.runtime.guard.arguments import Arguments, plain_arguments, repeatable_arguments
 from policyfuzz.runtime.guard.schemas import with_defaults
 
 
-class ToolArguments:
-    def __init__(self, tool: FunctionTool, actions: Collection[Action] = ()) -> None:
-        self._tool, self._actions = tool, actions
+class Validated(NamedTuple):
+    """What the guard judges, and for a tool that `function_tool` made, the very objects that its function gets."""
 
-    @cached_property
-    def _model(self) -> type[BaseModel] | None:
-        """What `function_tool` validates with."""
-        function = getattr(self._tool, "__wrapped__", None)
-        if function is None:
-            return None
-        code = function if inspect.isroutine(function) or inspect.isclass(function) else function.__call__
-        schema = function_schema(code, name_override="tool", use_docstring_info=False, strict_json_schema=False)
+    judged: Arguments
+    bound: inspect.BoundArguments | None = None
+
+
+class Validator:
+    """Has the SDK validate one tool's arguments, without running the tool."""
+
+    def __init__(self, tool: FunctionTool, actions: Collection[Action]) -> None:
+        self._tool, self._actions = tool, actions
+        self._function = internals.function_of(tool)
+
+    async def __call__(self, context: ToolContext[Any], text: str) -> Validated:
+        """Raises what the tool would, if they are not valid."""
+        if self._function is None:
+            return Validated(judged_arguments(self._tool, text, self._actions))
+        # An approval must fit the call again after the pause, so a value that differs each time is left out of it.
+        first, second = [await self._stand_in.on_invoke_tool(context, text) for _ in range(2)]
+        return Validated(repeatable_arguments(map(self._plain, (first, second)).__next__), first)
+
+    @functools.cached_property
+    def _stand_in(self) -> FunctionTool:
+        """A tool with the same parameters, whose result is its arguments."""
+        function: Callable[..., Any] = self._function
+        signature = inspect.signature(function)
+
+        @functools.wraps(function, updated=())
+        async def stand_in(*args: Any, **kwargs: Any) -> inspect.BoundArguments:
+            return signature.bind(*args, **kwargs)
+
+        return function_tool(
+            stand_in, name_override=self._tool.name, use_docstring_info=False, strict_mode=False,
+            failure_error_function=None,
+        )
+
+    @functools.cached_property
+    def _model(self) -> Any:
+        """It has the parameters' aliases, and no field for the run's context."""
+        schema = function_schema(self._function, name_override="tool", use_docstring_info=False, strict_json_schema=False)
         return schema.params_pydantic_model
 
-    def real(self, written: str | dict[str, Any]) -> dict[str, Any] | None:
-        """None if they are not valid."""
-        model, text = self._model, written if isinstance(written, str) else json.dumps(written)
-        try:
-            sent = internals.as_sent(self._tool, text) or "{}"
-            if not isinstance(given := json.loads(sent), dict):
-                return None
-            if model is None:
-                return plain_arguments(with_defaults(given, self._tool.params_json_schema), self._actions)
-            return repeatable_arguments(lambda: plain_arguments(_validated(model, sent), self._actions))
-        except Exception:  # a validator may raise anything, and the SDK tells the model of that too
-            return None
-
-    def are_changed(self, given: dict[str, Any]) -> bool:
-        """Whether validation makes other values of them."""
-        return self._model is not None and _text(self.real(given)) != _text(given)
+    def _plain(self, bound: inspect.BoundArguments) -> Arguments:
+        given = {name: value for name, value in bound.arguments.items() if name in self._model.model_fields}
+        return plain_arguments(given, self._actions, self._model)
 
 
-def _text(arguments: object) -> str:
-    return json.dumps(arguments, sort_keys=True, default=repr)
-
-
-def _validated(model: type[BaseModel], text: str) -> BaseModel:
+def judged_arguments(part: FunctionTool | Handoff[Any, Any], text: str, actions: Collection[Action]) -> Arguments:
+    """For a handoff, an agent as a tool, a server's tool, or a tool that was made by hand."""
     try:
-        return model(**json.loads(text))
-    except ValidationError:  # a strict date or tuple is valid only as JSON
-        return model.model_validate_json(text)
+        given = json.loads(internals.as_sent(part, text) or "{}")
+        adapter: TypeAdapter[Any] | None = internals.setting_of(part, TypeAdapter)
+        if adapter is not None:
+            return repeatable_arguments(lambda: _adapted(adapter, json.dumps(given), actions))
+        schema = part.input_json_schema if isinstance(part, Handoff) else part.params_json_schema
+        return plain_arguments(with_defaults(given, schema), actions)
+    except ValueError:
+        # The cause may quote the arguments, which the SDK keeps out of its errors.
+        name = part.tool_name if isinstance(part, Handoff) else part.name
+        raise ModelBehaviorError(f"Invalid JSON input for tool {name}") from None
+
+
+def _adapted(adapter: TypeAdapter[Any], text: str, actions: Collection[Action]) -> Arguments:
+    value = adapter.validate_json(text)
+    has_names = isinstance(value, Mapping) or adapter.json_schema().keys() & {"properties", "$ref"}
+    return plain_arguments(value, actions, adapter.core_schema) if has_names else Arguments()

@@ -16,11 +16,11 @@ from policyfuzz.base.text import join_words
 from policyfuzz.drafting.agents.sketch import NEW_RUN
 from policyfuzz.drafting.agents.team import actor_name
 from policyfuzz.integrations.openai_agents import internals, parts
-from policyfuzz.integrations.openai_agents.agent_guard import Post
-from policyfuzz.integrations.openai_agents.handoffs import HandingOver, guarded_handoff
-from policyfuzz.integrations.openai_agents.runs import Conversation, Runs
+from policyfuzz.integrations.openai_agents.handoffs import HandoffInvoker, guarded_handoff
+from policyfuzz.integrations.openai_agents.runs import AgentGuard, Conversation, Runs
 from policyfuzz.integrations.openai_agents.tools import Invoker, guarded_tool
-from policyfuzz.runtime.guard.conversations import Gate, Guards
+from policyfuzz.runtime.guard.gate import Gate
+from policyfuzz.runtime.guard.guards import Guards, gate_of
 
 if TYPE_CHECKING:
     from policyfuzz.project import Project
@@ -44,7 +44,7 @@ def guarded(
 
     Args:
         agent: The agent at which runs start.
-        project: A project, or `pf.Guards(project, store)` for conversations that survive a restart.
+        project: A `pf.Guards(project, store)`, or the project alone if its permissions remember nothing.
         conversation: The conversation's id, or a function from the `RunContextWrapper` to it. The default is the key or
             attribute `conversation_id` of the run's `context`. With no id, the copy serves one run and its pauses.
         actor: The project's actor for all the agents, or one for each agent's name, where the names differ.
@@ -53,7 +53,7 @@ def guarded(
     Raises:
         UsageError: If a call could go round the guard.
     """
-    gate = Gate(project)
+    gate = gate_of(project)
     return _AgentCopier(gate, Runs(gate, conversation), actor, unguarded).agent(agent)
 
 
@@ -100,43 +100,50 @@ class _AgentCopier:
             raise
         return self._copies[id(agent)]
 
-    def post(self, agent: Agent[Any]) -> Post:
+    def guard_of(self, agent: Agent[Any]) -> AgentGuard:
         actors, name = self._gate.spec.model.actors, parts.name_of_agent(agent)
         given = self._actor.get(name) if isinstance(self._actor, Mapping) else self._actor
         if (actor := given or actor_name(name)) in actors:
-            return Post(self._gate, self.runs, actor)
+            return AgentGuard(self._gate, self.runs, actor)
         if given is None and len(actors) == 1 and len(self._copies) <= 1:
-            return Post(self._gate, self.runs, None)
+            return AgentGuard(self._gate, self.runs, None)
         raise UsageError(
             f"the project has no actor {actor!r}, only {join_words(list(actors))}; "
             f"say which one the agent is, as in actor={{{name!r}: {next(iter(actors))!r}}}"
         )
 
-    def tool(self, given: Any, post: Post) -> Tool:
+    def tool(self, given: Any, guard: AgentGuard) -> Tool:
         invoker: Any = getattr(given, "on_invoke_tool", None)
-        if self._has_guard(invoker, post) and invoker.needs_approval is given.needs_approval:
+        if self._has_guard(invoker, guard) and invoker.needs_approval is given.needs_approval:
             return given  # type: ignore[no-any-return]
         tool: Any = parts.without_hooks(given)
         name = _checked_name(parts.name_of_tool(tool))
         self.require_seen(name, parts.why_unseen(tool))
         if (known := internals.target_of(tool)) is not None and (target := self.agent(known)) is not known:
             tool = internals.with_target(tool, target)
-        return guarded_tool(tool, post) if isinstance(tool, FunctionTool) and name not in self._unguarded else tool
+        if not isinstance(tool, FunctionTool) or name in self._unguarded:
+            return tool  # type: ignore[no-any-return]
+        if parts.wraps_another(tool) and not self._gate.only_watches:
+            raise UsageError(
+                f"the `on_invoke_tool` of {name} calls another tool, whose real arguments and errors the guard cannot "
+                "see. Decorate the function before you give it to `function_tool`"
+            )
+        return guarded_tool(tool, guard)
 
-    def handoff(self, given: Any, post: Post) -> Handoff[Any, Any]:
-        if self._has_guard(getattr(given, "on_invoke_handoff", None), post):
+    def handoff(self, given: Any, guard: AgentGuard) -> Handoff[Any, Any]:
+        if self._has_guard(getattr(given, "on_invoke_handoff", None), guard):
             return given  # type: ignore[no-any-return]
         found = parts.without_hooks(given) if isinstance(given, Handoff) else handoff(self.agent(given))
         self.require_seen(found.tool_name, parts.why_unseen(found))
         is_vouched_for = _checked_name(found.tool_name) in self._unguarded
-        return guarded_handoff(found, post, self.agent, is_vouched_for=is_vouched_for)
+        return guarded_handoff(found, guard, self.agent, is_vouched_for=is_vouched_for)
 
-    def _has_guard(self, hook: object, post: Post) -> bool:
-        if not isinstance(hook, Invoker | HandingOver):
+    def _has_guard(self, hook: object, guard: AgentGuard) -> bool:
+        if not isinstance(hook, Invoker | HandoffInvoker):
             return False
-        if hook.post.runs is not self.runs:
+        if hook.guard.runs is not self.runs:
             raise UsageError("a tool or handoff comes from another guarded agent; use the original")
-        return hook.post == post  # a clone with another name is another actor
+        return hook.guard == guard  # a clone with another name is another actor
 
     def require_seen(self, name: str, why_unseen: str) -> None:
         if why_unseen and name not in self._unguarded and not self._gate.only_watches:
@@ -173,29 +180,29 @@ class _GuardedAgent(parts.Guarded, Agent[Any]):
     @property
     def handoffs(self) -> list[Agent[Any] | Handoff[Any, Any]]:
         """The runner reads this, and calls no method for it."""
-        post, own = self._attachment.post(self), vars(self)["handoffs"]
-        own[:] = [self._attachment.handoff(each, post) for each in own]
+        guard, own = self._attachment.guard_of(self), vars(self)["handoffs"]
+        own[:] = [self._attachment.handoff(each, guard) for each in own]
         return own  # type: ignore[no-any-return]
 
     @handoffs.setter
     def handoffs(self, given: list[Agent[Any] | Handoff[Any, Any]]) -> None:
         vars(self)["handoffs"] = list(given)
 
-    def _guard_parts(self) -> Post:
+    def _guard_parts(self) -> AgentGuard:
         attachment = self._attachment
-        for name, why in parts.unlisted_tools(self):
+        for name, why in parts.unlisted_tools(self).items():
             attachment.require_seen(name, why)
-        post = attachment.post(self)
+        guard = attachment.guard_of(self)
         # The SDK gives each run its own copy of a server's tool, so that one is guarded afterwards.
-        tools = [each if internals.server_of(each) else attachment.tool(each, post) for each in self.tools]
+        tools = [each if internals.server_of(each) else attachment.tool(each, guard) for each in self.tools]
         if any(map(operator.is_not, tools, self.tools)):
             self.tools = tools
         self.handoffs  # noqa: B018 - reading them guards them
-        return attachment.post(self)  # which fails if this has turned out not to be the only agent
+        return attachment.guard_of(self)  # which fails if this has turned out not to be the only agent
 
     async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
-        post = self._guard_parts()
+        guard = self._guard_parts()
         # `RunState.from_json` asks too, with no input and perhaps without the real context.
         if run_context.turn_input or not internals.has_made_calls(run_context):
-            post.conversation(run_context)
-        return [self._attachment.tool(each, post) for each in await super().get_all_tools(run_context)]
+            await guard.runs.conversation(run_context, guard.actor)
+        return [self._attachment.tool(each, guard) for each in await super().get_all_tools(run_context)]

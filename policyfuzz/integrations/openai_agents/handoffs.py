@@ -1,4 +1,4 @@
-"""A handoff with the guard before it. It has no guardrails, and the SDK cannot pause for one."""
+"""A handoff with the guard on it. It has no guardrails, and the SDK cannot pause for one."""
 
 from __future__ import annotations
 
@@ -11,17 +11,18 @@ from agents import Agent, Handoff, RunContextWrapper
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.integrations.openai_agents import internals
-from policyfuzz.integrations.openai_agents.agent_guard import Post
+from policyfuzz.integrations.openai_agents.arguments import judged_arguments
 from policyfuzz.integrations.openai_agents.parts import Hook
-from policyfuzz.runtime.guard.conversations import refusal_text
+from policyfuzz.integrations.openai_agents.runs import AgentGuard
+from policyfuzz.runtime.guard.refusals import Refused
 
 
 def guarded_handoff(
-    handoff: Handoff[Any, Any], post: Post, guard_agent: Callable[[Any], Agent[Any]], *, is_vouched_for: bool
+    handoff: Handoff[Any, Any], guard: AgentGuard, guard_agent: Callable[[Any], Agent[Any]], *, is_vouched_for: bool
 ) -> Handoff[Any, Any]:
     """A copy, which leads to a guarded agent even if the user vouches for the handoff itself."""
-    entries = post.entries(handoff.tool_name)
-    deciding = [each for each in entries if each is not post.gate.spec.default] or entries
+    entries = guard.entries(handoff.tool_name)
+    deciding = [each for each in entries if each is not guard.gate.spec.default] or entries
     if not is_vouched_for and any(each.effect == "ask" for each in deciding):
         raise UsageError(
             f"the project asks before the handoff {handoff.tool_name}, but the SDK cannot pause for a handoff; "
@@ -31,40 +32,33 @@ def guarded_handoff(
     target = None if known is None else guard_agent(known)
     if target is not None:
         internals.point_at(twin, target)
-    twin.on_invoke_handoff = HandingOver(
-        handoff.on_invoke_handoff, post, None if is_vouched_for else handoff.tool_name, guard_agent, target
-    )
-    twin.failure_error_function = _Telling(handoff.failure_error_function)
+    twin.on_invoke_handoff = HandoffInvoker(handoff.on_invoke_handoff, guard, handoff, is_vouched_for, guard_agent, target)
+    twin.failure_error_function = _RefusalReporter(handoff.failure_error_function)
     return twin
 
 
-class _RefusedError(Exception):
-    """The SDK stays with the same agent only if a handoff raises."""
-
-
 @dataclass(eq=False)
-class HandingOver(Hook):
-    post: Post
-    tool: str | None  # None if the user vouches for it
+class HandoffInvoker(Hook):
+    guard: AgentGuard
+    handoff: Handoff[Any, Any]
+    is_vouched_for: bool
     guard_agent: Callable[[Any], Agent[Any]]
     target: Agent[Any] | None  # kept alive here, since the handoff's own reference is weak
 
     async def __call__(self, context: RunContextWrapper[Any], text: str) -> Agent[Any]:
-        conversation = self.post.conversation(context)
-        ruling = None if self.tool is None else self.post.admit(conversation, self.tool, text or "{}")
-        if ruling is not None and not ruling:
-            raise _RefusedError(refusal_text(ruling))
-        try:
+        if self.is_vouched_for:
             return self.guard_agent(await self.own(context, text))
-        except BaseException:
-            if ruling is not None:
-                self.post.gate.failed(conversation, ruling)
-            raise
+        gate, name = self.guard.gate, self.handoff.tool_name
+        arguments = judged_arguments(self.handoff, text, gate.setup.actions_of(name))
+        async with await gate.begin(await self.guard.request(context, name, arguments)) as call:
+            return call.returned(self.guard_agent(await self.own(context, text)))
 
 
-class _Telling(Hook):
+class _RefusalReporter(Hook):
+    """The SDK stays with the same agent only if a handoff raises, and this gives the model a reason."""
+
     def __call__(self, context: RunContextWrapper[Any], error: Exception) -> Any:
-        if isinstance(error, _RefusedError):
+        if isinstance(error, Refused):
             return str(error)
         if self.own is None or isinstance(error, UsageError):
             raise error

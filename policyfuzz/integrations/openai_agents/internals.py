@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import weakref
 from collections.abc import Callable
 from types import CellType, FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 from agents import AgentBase, FunctionTool, Handoff, RunContextWrapper
-from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
+from agents.agent_tool_state import drop_agent_tool_run_result, get_agent_tool_state_scope, peek_agent_tool_run_result
 from agents.mcp import MCPServer
 from agents.mcp._logging import get_mcp_server_log_name
 from agents.tool import maybe_invoke_function_tool_failure_error_function, set_function_tool_failure_error_function
 from agents.tool_context import ToolContext
 
 from policyfuzz.base.errors import UsageError
+
+T = TypeVar("T")
 
 
 def target_of(part: FunctionTool | Handoff[Any, Any]) -> AgentBase[Any] | None:
@@ -33,32 +36,60 @@ def is_codex(tool: FunctionTool) -> bool:
     return bool(getattr(tool, "_is_codex_tool", False))
 
 
-def implementation_of(tool: FunctionTool) -> object:
+def function_of(tool: FunctionTool) -> Any:
+    """The function or method that was given to `function_tool`, or None for any other tool."""
+    given = getattr(tool, "__wrapped__", None)
+    return given if given is None or inspect.isroutine(given) or inspect.isclass(given) else given.__call__
+
+
+def implementation_of(part: FunctionTool | Handoff[Any, Any]) -> Any:
     """The function that runs, beneath the SDK's handling of errors."""
-    return getattr(tool, "__wrapped__", None) or getattr(tool.on_invoke_tool, "_invoke_tool_impl", tool.on_invoke_tool)
+    if isinstance(part, Handoff):
+        return next(iter(getattr(part.on_invoke_handoff, "args", ())), part.on_invoke_handoff)
+    return getattr(part.on_invoke_tool, "_invoke_tool_impl", part.on_invoke_tool)
 
 
-def variables_of(function: object) -> dict[str, CellType]:
+def _variables_of(function: object) -> dict[str, CellType]:
     if not isinstance(function, FunctionType):
         return {}
     return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
 
 
+def setting_of(part: FunctionTool | Handoff[Any, Any], kind: type[T]) -> T | None:
+    """The object of this class that `as_tool` or `handoff` keeps in a closure, such as a `RunConfig`."""
+    cells = _variables_of(inspect.unwrap(implementation_of(part))).values() if target_of(part) else ()
+    return next((each.cell_contents for each in cells if isinstance(each.cell_contents, kind)), None)
+
+
 def callback_of(handoff: Handoff[Any, Any]) -> object:
     """The user's code that runs as it hands over, which is None only if `handoff` made it without `on_handoff`."""
-    invoke = handoff.on_invoke_handoff
-    callback = variables_of(next(iter(getattr(invoke, "args", ())), None)).get("on_handoff")
-    return invoke if callback is None else callback.cell_contents
+    callback = _variables_of(implementation_of(handoff)).get("on_handoff")
+    return handoff.on_invoke_handoff if callback is None else callback.cell_contents
 
 
 def with_target(tool: FunctionTool, target: AgentBase[Any]) -> FunctionTool:
     """A copy of what `as_tool` made, with all its settings, that runs another agent."""
-    run = _with_replaced(implementation_of(tool), target_of(tool), target) if _handles_errors(tool) else None
-    if run is None or not hasattr(tool.on_invoke_tool, "_invoke_tool_impl"):
-        raise UsageError(f"the agent behind {tool.name} cannot be guarded; give the tool just as `as_tool` made it")
-    twin = copy.copy(tool)
+    twin = _with_variable(tool, target_of(tool), target, "as_tool")
     twin._agent_instance = target
-    twin.on_invoke_tool = copy.copy(twin.on_invoke_tool)
+    return twin
+
+
+def bound_to(tool: FunctionTool, arguments: inspect.BoundArguments) -> FunctionTool:
+    """A copy of what `function_tool` made, whose function gets these very objects, whatever the SDK passes."""
+    cell = _variables_of(implementation_of(tool)).get("the_func")
+    function: Any = cell and cell.cell_contents
+
+    def plain(*_: object, **__: object) -> Any:  # the SDK awaits this if it would have awaited the function
+        return function(*arguments.args, **arguments.kwargs)
+
+    return _with_variable(tool, function, plain, "function_tool")
+
+
+def _with_variable(tool: FunctionTool, old: object, new: object, maker: str) -> FunctionTool:
+    run = _with_replaced(implementation_of(tool), old, new)
+    if old is None or run is None or not hasattr(tool.on_invoke_tool, "_invoke_tool_impl"):
+        raise UsageError(f"{tool.name} cannot be guarded; give the tool just as `{maker}` made it")
+    twin = copy.copy(tool)  # which gets an invoker of its own
     vars(twin.on_invoke_tool)["_invoke_tool_impl"] = run
     return twin
 
@@ -67,22 +98,22 @@ def _with_replaced(function: object, old: object, new: object) -> FunctionType |
     """A copy whose closure, or that of the function that it decorates, has `new` for `old`. None if neither has it."""
     if inner := getattr(function, "__wrapped__", None):
         old, new = inner, _with_replaced(inner, old, new)
-    cells = variables_of(function).values()
+    cells = _variables_of(function).values()
     if new is None or not isinstance(function, FunctionType) or all(each.cell_contents is not old for each in cells):
         return None
     closure = tuple(CellType(new) if each.cell_contents is old else each for each in cells)
     return FunctionType(function.__code__, function.__globals__, closure=closure)
 
 
-def _handles_errors(tool: FunctionTool) -> bool:
-    """Whether the SDK made its `on_invoke_tool`."""
-    return hasattr(type(tool.on_invoke_tool), "__agents_bind_function_tool__")
+def is_made_by_hand(tool: FunctionTool) -> bool:
+    """Whether its `on_invoke_tool` is the user's own."""
+    return not type(tool.on_invoke_tool).__module__.startswith("agents.")
 
 
 def telling_of_errors(tool: FunctionTool, tell: Callable[[Exception], None]) -> FunctionTool:
     """The tool, made to tell of an exception before the SDK turns that into a sentence for the model."""
-    if not _handles_errors(tool):
-        return tool  # it was made by hand, so its exceptions come through
+    if is_made_by_hand(tool):
+        return tool  # its exceptions come through
 
     async def on_error(context: RunContextWrapper[Any], error: Exception) -> Any:
         tell(error)
@@ -101,11 +132,17 @@ def has_made_calls(context: RunContextWrapper[Any]) -> bool:
     return bool(getattr(context, "_tool_invocations", True))
 
 
-def is_continued(tool: FunctionTool, context: ToolContext[Any]) -> bool:
-    """Whether the SDK calls an agent's tool again only to go on from a pause inside that agent."""
+def has_paused(tool: FunctionTool, context: ToolContext[Any]) -> bool:
+    """Whether the agent behind `as_tool` has paused in this call. The SDK then makes the call again on resuming."""
     if target_of(tool) is None or context.tool_call is None:
         return False
     return peek_agent_tool_run_result(context.tool_call, scope_id=get_agent_tool_state_scope(context)) is not None
+
+
+def drop_pause(tool: FunctionTool, context: ToolContext[Any]) -> None:
+    """For a call that may not go on. Otherwise the SDK would put the inner agent's questions again and again."""
+    if context.tool_call is not None and has_paused(tool, context):
+        drop_agent_tool_run_result(context.tool_call, scope_id=get_agent_tool_state_scope(context))
 
 
 def was_approved(context: ToolContext[Any]) -> bool:
@@ -120,7 +157,7 @@ def server_of(tool: object) -> MCPServer | None:
     return found if isinstance(found, MCPServer) else None
 
 
-def as_sent(tool: FunctionTool, arguments: str) -> str:
+def as_sent(tool: object, arguments: str) -> str:
     """With strict schemas, the SDK drops the nulls from what it sends to an MCP server."""
     return str(getattr(getattr(tool, "_mcp_server_ref", None), "normalize_arguments", str)(arguments))
 

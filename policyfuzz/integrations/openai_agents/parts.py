@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from agents import Agent, AgentBase, FunctionTool, Handoff, HostedMCPTool, Runner
+from agents import Agent, AgentBase, FunctionTool, Handoff, HostedMCPTool, ModelSettings, RunConfig, Runner, function_tool
 
 from policyfuzz.integrations.hidden_agents import agents_in
 from policyfuzz.integrations.openai_agents import internals
+
+_KEYS_WITH_TOOLS = {"tools", "web_search_options", "mcp_servers", "prompt"}
+_SDK_INVOKER = type(function_tool(lambda: None, name_override="any").on_invoke_tool)
 
 
 @dataclass(eq=False)
@@ -53,26 +56,52 @@ def why_unseen(tool: object) -> str:
         return f"it is a {type(tool).__name__}, not a function tool"
     if internals.is_codex(tool):
         return "it runs Codex, which has tools of its own"
-    if internals.target_of(tool) is None and _refers_to_an_agent(internals.implementation_of(tool)):
+    if internals.target_of(tool) is not None:
+        return ""
+    code = internals.function_of(tool) or internals.implementation_of(tool)
+    if _found_in(code, (AgentBase, Runner)):
         return "its code refers to an agent, whose calls cannot be seen"
     return ""
 
 
-def _refers_to_an_agent(function: object) -> bool:
+def _found_in(function: object, kinds: type | tuple[type, ...]) -> list[Any]:
     method = getattr(function, "__call__", None)  # noqa: B004 - the code of a callable object
-    return any(agents_in(each, (AgentBase, Runner)) for each in (function, method))
+    return [found for each in (function, method) for found in agents_in(each, kinds)]
 
 
-def unlisted_tools(agent: AgentBase[Any]) -> Iterator[tuple[str, str]]:
-    """A name and a reason for each setting through which the provider can give the model tools."""
-    if not isinstance(agent, Agent):
-        return
-    if agent.prompt is not None:
-        yield "prompt", "a stored prompt can bring hosted tools"
+def wraps_another(tool: FunctionTool) -> bool:
+    """Whether the user's own `on_invoke_tool` calls one of the SDK's, which converts arguments and hides errors."""
+    if not internals.is_made_by_hand(tool):
+        return False
+    return any(not isinstance(each, type) for each in _found_in(tool.on_invoke_tool, (FunctionTool, _SDK_INVOKER)))
+
+
+def unlisted_tools(holder: object) -> dict[str, str]:
+    """A name and a reason for each setting through which the provider can give the model tools.
+
+    The holder is an agent, a `RunConfig`, or what `as_tool` made, which may have a `RunConfig` of its own.
+    """
+    if isinstance(holder, FunctionTool):
+        return unlisted_tools(internals.setting_of(without_hooks(holder), RunConfig))
+    found = {}
+    if isinstance(holder, Agent) and holder.prompt is not None:
+        found["prompt"] = "a stored prompt can bring hosted tools"
+    settings: ModelSettings | None = field_of(holder, "model_settings")
     for name in ("extra_body", "extra_args"):
-        extra = getattr(agent.model_settings, name)
-        if isinstance(extra, dict) and extra.keys() & {"tools", "web_search_options"}:
-            yield name, "these model settings bring hosted tools"
+        if _brings_tools(field_of(settings, name)):
+            found[name] = "these model settings bring hosted tools"
+    for tool in holder.tools if isinstance(holder, AgentBase) else ():
+        found |= unlisted_tools(tool)
+    return found
+
+
+def _brings_tools(extra: object) -> bool:
+    return isinstance(extra, Mapping) and (bool(extra.keys() & _KEYS_WITH_TOOLS) or _brings_tools(extra.get("extra_body")))
+
+
+def field_of(holder: object, name: str) -> Any:
+    """The SDK takes a mapping in place of most of its objects."""
+    return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
 
 
 def picks_its_tools(agent: AgentBase[Any]) -> bool:

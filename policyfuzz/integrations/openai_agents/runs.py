@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,10 @@ from agents import RunContextWrapper
 from policyfuzz.base.errors import UsageError
 from policyfuzz.drafting.agents.sketch import NEW_RUN
 from policyfuzz.integrations.openai_agents import internals
-from policyfuzz.runtime.guard.conversations import Gate
+from policyfuzz.integrations.openai_agents.parts import field_of
+from policyfuzz.language.spec import Permission
+from policyfuzz.runtime.guard.arguments import Arguments
+from policyfuzz.runtime.guard.gate import Gate, ToolRequest
 
 Conversation = str | Callable[[RunContextWrapper[Any]], str] | None
 
@@ -44,13 +47,13 @@ class Runs:
         self._mark = f"_policyfuzz_{uuid.uuid4().hex}"
         self._one_unnamed_run = threading.Lock()  # taken once, and never given back
 
-    def conversation(self, context: RunContextWrapper[Any], actor: str | None) -> str:
+    async def conversation(self, context: RunContextWrapper[Any], actor: str | None) -> str:
         """That of this context's run. The first time that a run is seen, it begins."""
         named = self._named(context)
         # `usage` is the one object that a run shares with its tools and inner runs, and that `to_state` carries along.
         run: _AgentRun | None = getattr(context.usage, self._mark, None)
         if run is None:
-            run = self._begin(context, named, actor)
+            run = await self._begin(context, named, actor)
             setattr(context.usage, self._mark, run)
         if named != (run.conversation if run.is_named else None) and not self._gate.only_watches:
             raise UsageError(
@@ -68,32 +71,48 @@ class Runs:
         given = self._conversation
         if given is not None:
             found: object = given(context) if callable(given) else given
-        elif (found := _field(context.context, _KEY)) is None:
+        elif (found := field_of(context.context, _KEY)) is None:
             return None
         if not (found and isinstance(found, str)) and type(found) not in (int, uuid.UUID):
             raise UsageError(f"a conversation's id is text that is not empty, not {found!r}")
         return str(found)
 
-    def _begin(self, context: RunContextWrapper[Any], named: str | None, actor: str | None) -> _AgentRun:
+    async def _begin(self, context: RunContextWrapper[Any], named: str | None, actor: str | None) -> _AgentRun:
         is_resumed = internals.has_made_calls(context)
         has_earlier_calls = is_resumed or any(map(_is_tool_call, context.turn_input))
         if named is None and not self._gate.only_watches:
-            if has_earlier_calls or any(_field(each, "role") == "assistant" for each in context.turn_input):
+            if has_earlier_calls or any(field_of(each, "role") == "assistant" for each in context.turn_input):
                 raise UsageError(f"the guard cannot tell whose history this run has; {_HOW_TO_NAME}")
             # History can be kept out of sight, as with `previous_response_id`, so no later run is surely a new one.
             if not self._one_unnamed_run.acquire(blocking=False):
                 raise UsageError(f"the guard cannot tell whether this run goes on from the last one; {_HOW_TO_NAME}")
         run = _AgentRun(named or f"run-{uuid.uuid4().hex}", named is not None)
-        self._gate.begin(run.conversation, has_earlier_calls=has_earlier_calls)
+        await self._gate.join(run.conversation, has_earlier_calls=has_earlier_calls)
         if not is_resumed and (actions := self._gate.spec.model.tools.get(NEW_RUN)):
             is_its_own = any(actor in each.by for each in actions)
-            self._gate.admit(run.conversation, NEW_RUN, {}, actor if is_its_own else None, None)
+            await self._gate.admit(ToolRequest(run.conversation, NEW_RUN, {}, actor if is_its_own else None))
         return run
 
 
-def _field(holder: object, name: str) -> object:
-    return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
+@dataclass(frozen=True)
+class AgentGuard:
+    """The guard as one agent meets it."""
+
+    gate: Gate
+    runs: Runs
+    actor: str | None
+
+    async def request(
+        self, context: RunContextWrapper[Any], tool: str, arguments: Arguments, call_id: str | None = None
+    ) -> ToolRequest:
+        return ToolRequest(await self.runs.conversation(context, self.actor), tool, arguments, self.actor, call_id)
+
+    def entries(self, tool: str) -> list[Permission]:
+        """The permissions that can hold back this agent's calls of the tool."""
+        by_action = self.gate.spec.permissions_by_action
+        covering = (entry for action in self.gate.setup.actions_of(tool) for entry in by_action.get(action.id, ()))
+        return [each for each in covering if not self.gate.only_watches and self.actor in (None, *each.actors)]
 
 
 def _is_tool_call(item: object) -> bool:
-    return str(_field(item, "type")).endswith(("_call", "_call_output"))
+    return str(field_of(item, "type")).endswith(("_call", "_call_output"))

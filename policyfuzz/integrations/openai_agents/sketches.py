@@ -25,7 +25,8 @@ def read(thing: object) -> list[AgentSketch]:
     elif isinstance(thing, MCPServer):
         own = [AgentSketch("", (), (_server(thing, {}),))]
     else:
-        own = [AgentSketch("", (reader.handoff(thing) if isinstance(thing, Handoff) else reader.tool(thing, {}),))]
+        lone = reader.handoff(thing) if isinstance(thing, Handoff) else reader.tool(thing, {})
+        own = [AgentSketch("", (lone, *_unlisted(thing)))]
     return [*own, *map(reader.agent, reader.reached)]  # the list grows as it is read
 
 
@@ -44,7 +45,7 @@ class _OpenAISketcher:
         tools = [
             *(self.tool(each, agent.mcp_config) for each in agent.tools),
             *map(self.handoff, getattr(agent, "handoffs", ())),
-            *(opaque(name, why) for name, why in parts.unlisted_tools(agent)),
+            *_unlisted(agent),
         ]
         if parts.picks_its_tools(agent):
             tools.append(opaque("run_time_tools", "it stands for the tools that the agent picks as it runs"))
@@ -74,6 +75,10 @@ class _OpenAISketcher:
         if internals.callback_of(found) is not None:
             return opaque(found.tool_name, f"it runs a function as it hands over to {target}")
         return ToolSketch(defined(found.tool_name, found.tool_description, found.input_json_schema), reaches=target)
+
+
+def _unlisted(holder: object) -> list[ToolSketch]:
+    return [opaque(name, why) for name, why in parts.unlisted_tools(holder).items()]
 
 
 def _server(server: MCPServer, config: Mapping[str, Any]) -> ServerSketch:

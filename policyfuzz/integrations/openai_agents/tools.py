@@ -1,54 +1,47 @@
-"""A function tool with the guard before it.
+"""A function tool with the guard on it.
 
-A call is admitted in `on_invoke_tool`, the last step before the tool's code. A guardrail would be too early: it can run
+A call begins in `on_invoke_tool`, the last step before the tool's code. A guardrail would be too early: it can run
 twice, and a later one can still reject the call. `needs_approval` only looks ahead, to pause the run.
 """
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import inspect
-import logging
+import json
 from collections.abc import Callable
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 from agents import (
     FunctionTool,
-    ModelBehaviorError,
     RunContextWrapper,
     ToolGuardrailFunctionOutput,
     ToolOutputGuardrail,
     ToolOutputGuardrailData,
 )
-from agents.mcp import MCPServer
+from agents.mcp import MCPToolCustomDataContext
 from agents.tool_context import ToolContext
 
 from policyfuzz.base.errors import UsageError
-from policyfuzz.base.text import printable
 from policyfuzz.integrations.openai_agents import internals
-from policyfuzz.integrations.openai_agents.agent_guard import Post
-from policyfuzz.integrations.openai_agents.arguments import ToolArguments
+from policyfuzz.integrations.openai_agents.arguments import Validated, Validator
 from policyfuzz.integrations.openai_agents.parts import Hook
-from policyfuzz.runtime.guard.conversations import refusal_text
-from policyfuzz.simulator.rulings import Decision, Ruling
+from policyfuzz.integrations.openai_agents.runs import AgentGuard
+from policyfuzz.runtime.guard.gate import RunningCall, current_call
+from policyfuzz.runtime.guard.refusals import Refused
+from policyfuzz.simulator.rulings import Decision
 
-_LOG = logging.getLogger("policyfuzz.guard")
-_on_failure: ContextVar[Callable[[], None] | None] = ContextVar("on_failure", default=None)  # of the running call
 
-
-def guarded_tool(tool: FunctionTool, post: Post) -> FunctionTool:
+def guarded_tool(tool: FunctionTool, guard: AgentGuard) -> FunctionTool:
     """A copy of the tool."""
-    twin, arguments = copy.copy(tool), ToolArguments(tool, post.gate.spec.model.tools.get(tool.qualified_name, ()))
-    may_ask = any(each.effect == "ask" for each in post.entries(tool.qualified_name))
-    if callable(tool.needs_approval) or (may_ask and isinstance(tool.needs_approval, bool)):
-        twin.needs_approval = _Asker(tool.needs_approval, post, tool.qualified_name, arguments)
-    twin.on_invoke_tool = Invoker(tool.on_invoke_tool, post, tool, arguments, twin.needs_approval)
+    twin, validator = copy.copy(tool), Validator(tool, guard.gate.setup.actions_of(tool.qualified_name))
+    if tool.needs_approval is not False or any(each.effect == "ask" for each in guard.entries(tool.qualified_name)):
+        twin.needs_approval = _Asker(tool.needs_approval, guard, tool, validator)
+    twin.on_invoke_tool = Invoker(tool.on_invoke_tool, guard, tool, validator, twin.needs_approval)
     if tool.output_json_schema is not None:
         twin.tool_output_guardrails = [ToolOutputGuardrail(_skip_schema), *(tool.tool_output_guardrails or ())]
-    if (server := internals.server_of(tool)) is not None:
-        _notice_errors(server)
     return twin
 
 
@@ -59,88 +52,104 @@ async def _called(function: Callable[..., Any], *arguments: object) -> Any:
 
 @dataclass(eq=False)
 class _Asker(Hook):
-    post: Post
-    name: str
-    arguments: ToolArguments
+    """Pauses if the project or the tool's own flag asks. The guard notes either question, to spend its answer once."""
+
+    guard: AgentGuard
+    tool: FunctionTool
+    validator: Validator
 
     async def __call__(self, context: RunContextWrapper[Any], given: dict[str, Any], call_id: str) -> bool:
-        if self._guard_asks(context, given, call_id):
+        gate, name, text = self.guard.gate, self.tool.qualified_name, json.dumps(given)
+        of_call = ToolContext(context.context, tool_name=self.tool.name, tool_call_id=call_id, tool_arguments=text)
+        try:
+            validated = await self.validator(of_call, text)
+        except Exception:  # a validator may raise anything, and then the tool will not run
+            return self.own is not False
+        request = await self.guard.request(context, name, validated.judged, call_id)
+        ruling = await gate.preview(request)
+        if ruling.decision == Decision.REQUIRE_APPROVAL:
+            self.guard.runs.reasons(context)[name, call_id] = ruling.reasons
+            await gate.ask(request)
+            with contextlib.suppress(Refused):  # as it is until they answer; this puts the ruling in the logs
+                (await gate.begin(request)).abandon()
             return True
-        if not callable(self.own):
-            return bool(self.own)
-        # As the SDK does without the guard: the user's function would judge other values than those that run.
-        return self.arguments.are_changed(given) or bool(await _called(self.own, context, given, call_id))
-
-    def _guard_asks(self, context: RunContextWrapper[Any], given: dict[str, Any], call_id: str) -> bool:
-        post, real = self.post, self.arguments.real(given)
-        if real is None or post.gate.only_watches:
-            return False
-        conversation = post.conversation(context)
-        ruling = post.gate.preview(conversation, self.name, real, post.actor)
-        if asks := ruling.decision == Decision.REQUIRE_APPROVAL:
-            post.runs.reasons(context)[self.name, call_id] = ruling.reasons
-            reasons = "; ".join([ruling.decision, *ruling.reasons])
-            _LOG.info("%s", printable(f"{conversation}: {self.name}: {reasons} (call {call_id})"))
+        if asks := await self._asks_by_itself(context, given, call_id, validated):
+            await gate.ask(request)
         return asks
+
+    async def _asks_by_itself(
+        self, context: RunContextWrapper[Any], given: dict[str, Any], call_id: str, validated: Validated
+    ) -> bool:
+        if not callable(self.own):
+            return self.own is not False
+        # The SDK too asks where the user's function would judge other values than those that run.
+        is_changed = validated.bound is not None and _text(validated.judged) != _text(given)
+        return is_changed or bool(await _called(self.own, context, given, call_id))
+
+
+def _text(arguments: object) -> str:
+    return json.dumps(arguments, sort_keys=True, default=repr)
 
 
 @dataclass(eq=False)
 class Invoker(Hook):
-    post: Post
+    guard: AgentGuard
     tool: FunctionTool
-    arguments: ToolArguments
+    validator: Validator
     needs_approval: object  # as it was attached, to notice when the user sets another
 
     async def __call__(self, context: ToolContext[Any], text: str) -> Any:
-        post, conversation = self.post, self.post.conversation(context)
-        if internals.is_continued(self.tool, context):
-            return await self._run(context, text, lambda: None)
-        real = self.arguments.real(text)
-        if real is None and post.gate.only_watches:
-            return await self._run(context, text, lambda: None)
-        if real is None:
-            return await self._invalid(context)
-        ruling = post.admit(conversation, self.tool.qualified_name, real, internals.was_approved(context) or None)
-        if not ruling:
-            return _RefusedOutput(self._refusal(context, ruling))
-        has_failed = False
-
-        def fail() -> None:
-            nonlocal has_failed
-            if not has_failed:
-                has_failed = True
-                post.gate.failed(conversation, ruling)
-
-        return await self._run(context, text, fail)
-
-    async def _run(self, context: ToolContext[Any], text: str, fail: Callable[[], None]) -> Any:
-        def on_error(error: Exception) -> None:
-            fail()
-            if isinstance(error, UsageError) or isinstance(error.__cause__, UsageError):
-                raise error  # from the guard of an inner agent, and meant for the user rather than the model
-
-        token = _on_failure.set(fail)
+        gate = self.guard.gate
         try:
-            return await internals.telling_of_errors(self.tool, on_error).on_invoke_tool(context, text)
-        except BaseException:  # a timeout arrives as a cancellation
-            fail()
-            raise
-        finally:
-            _on_failure.reset(token)
+            validated = await self.validator(context, text)
+        except Exception as error:
+            if gate.only_watches:
+                return await self.own(context, text)
+            if (told := await internals.error_text(self.tool, context, error)) is None:
+                raise
+            return told
+        request = await self.guard.request(context, self.tool.qualified_name, validated.judged, context.tool_call_id)
+        # An agent's tool that goes on from a pause inside that agent has had its answer already.
+        if internals.was_approved(context) and not internals.has_paused(self.tool, context):
+            await gate.answer(request, True)
+        try:
+            call = await gate.begin(request)
+        except Refused as refusal:
+            internals.drop_pause(self.tool, context)
+            return _RefusedOutput(f"{refusal}{self._advice(context, refusal)}")
+        async with call:
+            return await self._run(call, context, text, validated.bound)
 
-    async def _invalid(self, context: ToolContext[Any]) -> str:
-        error = ModelBehaviorError(f"Invalid JSON input for tool {self.tool.name}")
-        if (text := await internals.error_text(self.tool, context, error)) is None:
-            raise error
-        return text
+    async def _run(
+        self, call: RunningCall, context: ToolContext[Any], text: str, bound: inspect.BoundArguments | None
+    ) -> Any:
+        errors = []
 
-    def _refusal(self, context: ToolContext[Any], ruling: Ruling) -> str:
-        if ruling.decision != Decision.REQUIRE_APPROVAL:
-            return refusal_text(ruling)
+        def on_error(error: Exception) -> None:
+            errors.append(error)
+            for each in (error, error.__cause__):
+                if isinstance(each, UsageError):  # it is about an inner agent, and for the user rather than the model
+                    raise each
+
+        tool = internals.telling_of_errors(self.tool if bound is None else internals.bound_to(self.tool, bound), on_error)
+        if (server := internals.server_of(tool)) and not isinstance(server.custom_data_extractor, _ResultReader):
+            server.custom_data_extractor = _ResultReader(server.custom_data_extractor)
+        result = await tool.on_invoke_tool(context, text)
+        if errors:
+            call.returned(errors[0])  # which is neither a success nor a failure, whatever the model is told
+        elif internals.has_paused(tool, context):
+            call.paused()
+        elif server is None:
+            call.returned(result)
+        return result
+
+    def _advice(self, context: ToolContext[Any], refusal: Refused) -> str:
+        if refusal.ruling.decision != Decision.REQUIRE_APPROVAL:
+            return ""
         if context.is_tool_approved(self.tool.qualified_name, context.tool_call_id):
-            return f"{refusal_text(ruling)} A standing approval of the tool does not answer for this call."
-        # Another call of the same turn gave the reason to ask, after the SDK's one chance to pause.
-        return f"{refusal_text(ruling)} Make the call again, and a person will be asked."
+            return " A standing approval of the tool does not answer for this call."
+        # Another call gave the reason to ask, after the SDK's one chance to pause.
+        return " Make the call again, and a person will be asked."
 
 
 class _RefusedOutput(str):
@@ -154,14 +163,12 @@ def _skip_schema(data: ToolOutputGuardrailData) -> ToolGuardrailFunctionOutput:
     return ToolGuardrailFunctionOutput.allow()
 
 
-def _notice_errors(server: MCPServer) -> None:
-    """A tool that raises on a server gives a result, and only this hook is told that it is an error."""
-    if not isinstance(own := getattr(server, "custom_data_extractor", None), _ErrorNoticer):
-        server.custom_data_extractor = _ErrorNoticer(own)
+class _ResultReader(Hook):
+    """Only this hook of an MCP server is told whether a result is an error, and what its structured content is."""
 
-
-class _ErrorNoticer(Hook):
-    async def __call__(self, result: Any) -> Any:
-        if result.is_error and (fail := _on_failure.get()):
-            fail()
+    async def __call__(self, result: MCPToolCustomDataContext) -> Any:
+        call, output = current_call(), result.tool_output
+        if call and call.request.call_id == getattr(result.run_context, "tool_call_id", None):
+            content = [output] if isinstance(output, dict) else output if isinstance(output, list) else []
+            call.returned({"content": content, "structuredContent": result.structured_content, "isError": result.is_error})
         return None if self.own is None else await _called(self.own, result)
