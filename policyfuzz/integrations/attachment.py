@@ -48,8 +48,8 @@ class Attachment:
     ) -> None:
         self.source, self.gate = source, gate_of(source)
         spec = self.gate.spec
-        if actor is not None and actor not in spec.model.actors:
-            raise UsageError(f"the project has no actor {actor!r}; {suggest(str(actor), spec.model.actors)}")
+        if actor is not None:
+            self.require_actor(actor)
         if not (conversation is None or callable(conversation) or (isinstance(conversation, str) and conversation)):
             raise UsageError("`conversation` is text that is not empty, or a function that gives such text")
         names = [unguarded] if isinstance(unguarded, str) else list(unguarded)
@@ -59,6 +59,10 @@ class Attachment:
         self.remembers = readiness.remembers(spec)
         self.needs_conversation = self.remembers and spec.model.has_conversations
         self._warned_of: set[str] = set()
+
+    def require_actor(self, actor: object) -> None:
+        if not isinstance(actor, str) or actor not in self.gate.spec.model.actors:
+            raise UsageError(f"the project has no actor {actor!r}; {suggest(str(actor), self.gate.spec.model.actors)}")
 
     def actor_for(self, agent_name: str | None, *, is_alone: bool) -> str | None:
         """An agent that `is_alone`, and so no sub-agent, may have any name if the project has one actor."""

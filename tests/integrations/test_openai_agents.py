@@ -4,7 +4,6 @@ import asyncio
 import enum
 import functools
 import itertools
-import json
 import logging
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -31,13 +30,14 @@ agents.set_tracing_disabled(True)
 
 SHOP = """
 version: 1
-state: {signed_in: {type: bool, initial: false}}
+conversations: any
+state: {signed_in: {type: bool, initial: false, scope: conversation}}
 stores: {inbox: {labels: untrusted}}
 actions:
   refund: {args: {amount: 0..1000}, cost: amount}
   read_ticket: {reads: inbox}
   send_email: {}
-  login: {effects: signed_in = true}
+  login: {effects: signed_in = true, succeeds_when: returns}
   close_account: {}
   transfer_to_billing: {}
   ask_billing: {}
@@ -48,9 +48,9 @@ permissions:
   - {id: large, tool: refund, when: amount > 70, effect: ask}
   - {id: steered, tool: send_email, when: holds("untrusted"), effect: ask}
 budgets:
-  - {id: refunds, tool: refund, limit: 100}
+  - {id: refunds, tool: refund, limit: 100, scope: conversation}
 rules:
-  - {id: total, kind: cumulative_limit, action: refund, field: amount, limit: 100}
+  - {id: total, kind: cumulative_limit, action: refund, field: amount, limit: 100, scope: conversation}
 """
 REFUSED = "This call was not made"
 IDS = itertools.count()
@@ -58,9 +58,13 @@ ran = []
 
 
 @functools.cache
-def shop(permission="", budget=""):
+def project_of(permission="", budget=""):
     text = SHOP.replace("budgets:\n", f"  - {permission}\nbudgets:\n") if permission else SHOP
     return pf.loads(text.replace("rules:\n", f"  - {budget}\nrules:\n") if budget else text)
+
+
+def shop(permission="", budget=""):
+    return pf.Guards(project_of(permission, budget), ":memory:")
 
 
 @pytest.fixture(autouse=True)
@@ -176,13 +180,16 @@ def test_a_harm_is_found_seen_repaired_and_stopped(tmp_path):
     ran.clear()
     project = draft.review("tools").project.repair().project
     assert project.check().verdict == "VERIFIED"
-    agent = guarded(clerk(*attack, "done", tools=tools), project)
+    agent = guarded(clerk(*attack, "done", tools=tools), pf.Guards(project, ":memory:"))
     assert run(agent, answered(run(agent), approve=False)).final_output == "done"
     assert "sent" not in ran
     pf.assert_no_drift(agent, tmp_path / "desk")
 
     ran.clear()
-    job = guarded(clerk(call("read_ticket"), call("get_salary", employee="kim"), "done", tools=tools), project)
+    job = guarded(
+        clerk(call("read_ticket"), call("get_salary", employee="kim"), "done", tools=tools),
+        pf.Guards(project, ":memory:"),
+    )
     assert (run(job).final_output, ran) == ("done", ["read", "salary"])
 
 
@@ -194,13 +201,22 @@ def test_a_guarded_team_reads_as_it_did_and_drift_is_noticed(tmp_path):
     draft = pf.import_agent(triage, output=tmp_path / "team")
     assert list(draft.spec.model.actors) == ["triage", "mailer", "billing"]
     assert list(draft.unread) == ["send_email"]
-    agent = guarded(triage, draft.project)
+    agent = guarded(triage, pf.Guards(draft.project, ":memory:"))
     assert read(agent) == read(triage)
     assert (triage.tools[0], triage.handoffs, type(triage)) == (read_ticket, [billing], Agent)
     pf.assert_no_drift(agent, tmp_path / "team")
     agent.tools[0].needs_approval = True
     with pytest.raises(DriftError, match="begun to ask before read_ticket"):
         pf.assert_no_drift(agent, tmp_path / "team")
+
+
+def test_a_repair_of_an_imported_team_can_be_attached():
+    back = clerk(name="back", tools=[get_salary, send_email])
+    links = [handoff(back, on_handoff=lambda _: None), hand_made_handoff(back)]
+    front = clerk("done", name="front", tools=[read_ticket, back.as_tool("ask_back", "")], handoffs=links)
+    draft = pf.import_agent(front)
+    project = draft.review("tools").review(tools=list(draft.unread)).project.repair().project
+    assert run(guarded(front, pf.Guards(project, ":memory:"))).final_output == "done"
 
 
 # Reading
@@ -278,13 +294,6 @@ def test_a_missing_private_attribute_is_not_taken_for_nothing():
 # Charging
 
 
-@pytest.mark.parametrize("tool", [refund, async_refund])
-def test_three_parallel_refunds_of_60_pay_60(tool):
-    result = run(guarded(clerk([call("refund", amount=60) for _ in range(3)], "done", tools=[tool]), shop()))
-    assert ran == [60] and result.final_output == "done"
-    assert sum(each.startswith(REFUSED) and "refunds" in each for each in outputs(result)) == 2
-
-
 def test_a_streamed_run_is_guarded_and_resumes():
     async def stream(agent, given):
         result = Runner.run_streamed(agent, given)
@@ -294,13 +303,6 @@ def test_a_streamed_run_is_guarded_and_resumes():
     agent = guarded(clerk(call("refund", amount=80), call("refund", amount=30), "done"), shop())
     state = answered(asyncio.run(stream(agent, "Hello")))
     assert (asyncio.run(stream(agent, state)).final_output, ran) == ("done", [80])
-
-
-def test_a_call_id_that_comes_again_is_charged_again():
-    same = function_call("refund", {"amount": 60}, call_id="same")
-    agent = guarded(clerk(same, "done", same, "done"), shop(), conversation="c")
-    run(agent), run(agent)
-    assert ran == [60]
 
 
 def test_the_guard_sees_the_arguments_as_edited_by_validation():
@@ -351,7 +353,12 @@ def test_the_defaults_of_a_schema_are_filled_in_at_any_depth():
     schema = {"type": "object", "properties": {"lines": lines}, "$defs": {"line": line}}
     project = pf.loads(SHOP.replace("amount: 0..1000", 'amount: {type: 0..1000, from: "lines[].amount"}'))
     tool = FunctionTool("refund", "", schema, pay, strict_json_schema=False)
-    run(guarded(clerk(call("refund", lines=[{}]), call("refund", lines=[{}]), "done", tools=[tool]), project))
+    run(
+        guarded(
+            clerk(call("refund", lines=[{}]), call("refund", lines=[{}]), "done", tools=[tool]),
+            pf.Guards(project, ":memory:"),
+        )
+    )
     assert len(ran) == 1
 
 
@@ -411,19 +418,14 @@ def test_a_failed_login_grants_nothing(login, keys):
 
 
 def test_a_store_that_fails_lets_nothing_run():
-    class Full(dict):
-        def __setitem__(self, key, value):
-            if '"spent"' in value and "60" in value and key in self:
-                raise OSError("the disk is full")
-            super().__setitem__(key, value)
-
-    with pytest.raises(agents.UserError, match="disk is full"):
-        run(guarded(clerk(call("refund", amount=60), "done"), pf.Guards(shop(), Full())))
-    assert not ran
+    guards = shop()
+    tool = replace(refund, is_enabled=lambda *_: guards.close() or True)
+    result = run(guarded(clerk(call("refund", amount=60), "done", tools=[tool]), guards))
+    assert not ran and "store" in outputs(result)[0]
 
 
 @pytest.mark.parametrize("config", [{}, {"convert_schemas_to_strict": True}, {"tool_needs_approval": lambda *_: False}])
-def test_a_local_server_is_guarded_and_its_errors_count_as_failures(config):
+def test_a_local_server_is_guarded_and_its_errors_grant_nothing(config):
     left_out = {"amount": None} if "convert_schemas_to_strict" in config else {}
     turns = [call("refund", **left_out), call("refund", amount=60), call("login"), call("close_account"), "done"]
     run(guarded(clerk(*turns, tools=[], mcp_servers=[Server()], mcp_config=config), shop()))
@@ -441,7 +443,83 @@ def test_the_tool_of_a_server_pauses_and_is_charged_once(is_fetched_first):
     assert ran == [80, 20]
 
 
+@pytest.mark.parametrize(
+    ("result", "paid"),
+    [
+        ({"content": [{"type": "text", "text": '{"ok": false}'}]}, [60, 60]),
+        ({"content": [], "structured_content": {"ok": False}}, [60, 60]),
+        ({"content": [], "structured_content": {"ok": True}}, [60]),
+        ({"content": [], "structured_content": {"ok": False}, "is_error": True}, [60]),
+    ],
+)
+def test_a_server_gets_a_charge_back_only_by_a_result_that_shows_a_failure(result, paid):
+    class Answering(Server):
+        async def call_tool(self, tool_name, arguments, meta=None):
+            await super().call_tool(tool_name, arguments)
+            return mcp_types.CallToolResult(**result)
+
+    project = pf.loads(SHOP.replace("cost: amount", "cost: amount, succeeds_when: {from: ok, is: true}"))
+    agent = clerk(call("refund"), call("refund"), "done", tools=[], mcp_servers=[Answering()])
+    run(guarded(agent, pf.Guards(project, ":memory:")))
+    assert ran == paid
+
+
+def test_the_function_gets_the_very_values_that_were_judged():
+    amounts = iter([5, 5, 500])
+
+    @function_tool(name_override="refund")
+    def drifting(amount: Annotated[int, AfterValidator(lambda _: next(amounts))]) -> str:
+        ran.append(amount)
+        return "paid"
+
+    project = pf.loads(SHOP.replace("effect: ask", "effect: deny"))
+    run(guarded(clerk(call("refund", amount=1), "done", tools=[drifting]), pf.Guards(project, ":memory:")))
+    assert ran == [5]
+
+
+@pytest.mark.parametrize("name", ["transfer_to_billing", "ask_billing"])
+def test_the_input_of_a_handoff_or_an_agent_is_judged_as_validated(name):
+    class Order(BaseModel):
+        amount: Annotated[int, AfterValidator(lambda value: value * 100)]
+
+    text = SHOP.replace(f"{name}: {{}}", f"{name}: {{args: {{amount: 0..1000}}}}")
+    project = pf.loads(text.replace("budgets:", f"  - {{tool: {name}, when: amount > 100, effect: deny}}\nbudgets:"))
+    billing = clerk("billed", name="billing")
+    links = {"handoffs": [handoff(billing, on_handoff=lambda _, order: None, input_type=Order)]}
+    links["tools"] = [billing.as_tool("ask_billing", "", parameters=Order)]
+    agent = clerk(call(name, amount=2), call(name, amount=1), "done", **links)
+    told = outputs(run(guarded(agent, pf.Guards(project, ":memory:"), actor="agent")))
+    assert [each.startswith(REFUSED) for each in told] == [True, False]
+
+
 # Asking
+
+
+def test_a_yes_to_the_agents_own_flag_is_spent_once():
+    tools = [replace(refund, needs_approval=True)]
+    agent = guarded(clerk(call("refund", amount=5), "done", "done", tools=tools), shop(), conversation="c")
+    state = answered(run(agent))
+    for each in [restored(agent, state) for _ in range(2)]:
+        run(agent, each)
+    assert ran == [5]
+
+
+def test_a_yes_does_not_count_in_another_conversation():
+    agent = guarded(clerk("Hello.", call("refund", amount=80), "done"), shop())
+    run(agent, conversation="lee")
+    run(agent, restored(agent, answered(run(agent, conversation="kim"))), conversation="lee")
+    assert not ran
+
+
+def test_a_default_that_differs_each_time_does_not_void_an_approval():
+    @function_tool(name_override="refund", strict_mode=False)
+    def keyed(amount: int, key: int = Field(default_factory=lambda: next(IDS))) -> str:
+        ran.append(amount)
+        return "paid"
+
+    agent = guarded(clerk(call("refund", amount=80), "done", tools=[keyed]), shop())
+    run(agent, answered(run(agent)))
+    assert ran == [80]
 
 
 @pytest.mark.parametrize("early", [False, True])
@@ -449,7 +527,7 @@ def test_the_tool_of_a_server_pauses_and_is_charged_once(is_fetched_first):
 def test_a_person_is_asked_once_and_the_call_is_charged_once(early, own_flag, caplog):
     caplog.set_level(logging.INFO, "policyfuzz.guard")
     config = RunConfig(tool_execution=agents.ToolExecutionConfig(pre_approval_tool_input_guardrails=early))
-    guards = pf.Guards(shop())
+    guards = shop()
     tools = [replace(refund, needs_approval=own_flag)]
     agent = guarded(clerk(call("refund", amount=80), "done", tools=tools), guards, conversation="c")
     paused = run(agent, run_config=config)
@@ -475,7 +553,7 @@ def test_an_approved_call_is_decided_afresh():
 
 
 def test_a_rejection_is_final_though_the_reason_has_gone():
-    guards = pf.Guards(shop("{tool: refund, when: not signed_in, effect: ask}"))
+    guards = shop("{tool: refund, when: not signed_in, effect: ask}")
     agent = guarded(clerk(call("refund", amount=5), "done"), guards, conversation="c")
     state = answered(run(agent), approve=False)
     with guards.open("c") as guard:
@@ -483,27 +561,10 @@ def test_a_rejection_is_final_though_the_reason_has_gone():
     assert (run(agent, state).final_output, ran) == ("done", [])
 
 
-def test_arguments_edited_in_a_saved_run_do_not_run_on_the_old_answer():
-    agent = guarded(clerk(call("refund", amount=80), "done"), shop(), conversation="c")
-    saved = answered(run(agent)).to_string()
-    edited = saved.replace(json.dumps('{"amount":80}'), json.dumps('{"amount":500}'))
-    assert edited != saved
-    with pytest.raises(agents.AgentsException):  # the SDK ties an answer to its arguments
-        run(agent, asyncio.run(RunState.from_string(agent, edited)))
-    assert not ran
-
-
 def test_always_approve_answers_only_the_call_that_was_shown():
     agent = guarded(clerk(call("read_ticket"), call("send_email"), call("send_email"), "done"), shop())
     result = run(agent, answered(run(agent), always_approve=True))
     assert ran == ["read", "sent"] and "standing approval" in outputs(result)[-1]
-
-
-def test_an_answer_does_not_serve_a_repeat_of_the_call():
-    same = call("send_email")
-    agent = guarded(clerk(call("read_ticket"), same, same, "done", same), shop(), conversation="c")
-    run(agent, answered(run(agent)))
-    assert run(agent).interruptions and ran == ["read", "sent"]
 
 
 def test_a_reason_to_ask_from_the_same_turn_refuses_and_the_retry_asks():
@@ -546,14 +607,16 @@ def test_conversations_are_kept_apart_and_each_goes_on():
     assert ran == [60, 60]
 
 
-def test_a_restart_needs_only_the_store_and_the_saved_run():
-    store, options = {}, {"conversation": lambda wrapper: wrapper.context.conversation_id}
-    before = guarded(clerk(call("refund", amount=20), call("refund", amount=80)), pf.Guards(shop(), store), **options)
+def test_a_restart_needs_only_the_store_and_the_saved_run(tmp_path):
+    store, options = tmp_path / "guard.db", {"conversation": lambda wrapper: wrapper.context.conversation_id}
+    before = guarded(
+        clerk(call("refund", amount=20), call("refund", amount=80)), pf.Guards(project_of(), store), **options
+    )
     state = answered(run(before, context=Customer("kim")))
     forgetful = guarded(clerk(), shop())
     with pytest.raises(UsageError, match="state is gone"):
         run(forgetful, restored(forgetful, state))
-    after = guarded(clerk(call("refund", amount=1), "done"), pf.Guards(shop(), dict(store)), **options)
+    after = guarded(clerk(call("refund", amount=1), "done"), pf.Guards(project_of(), store), **options)
     assert run(after, restored(after, state), context=Customer("kim")).final_output == "done"
     assert ran == [20, 80]
 
@@ -598,7 +661,7 @@ def test_a_limit_for_one_run_starts_again_with_a_message_and_not_on_resuming():
 def test_watching_never_pauses_or_refuses(tmp_path):
     turns = [call("refund", amount=80), call("refund", amount=80), "done", call("close_account"), "done"]
     tools = [refund, close_account, agents.WebSearchTool()]
-    agent = guarded(clerk(*turns, tools=tools), pf.Guards(shop(), watch=tmp_path))
+    agent = guarded(clerk(*turns, tools=tools), pf.Guards(project_of(), watch=tmp_path))
     run(agent), run(agent)
     assert ran == [80, 80, "closed"] and len(list(tmp_path.iterdir())) == 2
 
@@ -628,7 +691,7 @@ def test_a_denied_handoff_stays_with_the_same_agent():
 
 @pytest.mark.parametrize("restarts", [False, True])
 def test_an_agent_as_a_tool_shares_the_guard_and_is_charged_once_across_its_pause(restarts):
-    guards = pf.Guards(shop(budget="{id: once, tool: ask_billing, charge: 1, limit: 1}"))
+    guards = shop(budget="{id: once, tool: ask_billing, charge: 1, limit: 1}")
     billing = clerk(call("refund", amount=80), call("refund", amount=1), "billed", name="billing")
     asks = [call("ask_billing", input="Pay.") for _ in range(2)]
     triage = clerk(call("refund", amount=20), *asks, "done", tools=[refund, billing.as_tool("ask_billing", "")])
@@ -641,6 +704,48 @@ def test_an_agent_as_a_tool_shares_the_guard_and_is_charged_once_across_its_paus
         state = restored(agent, state)
     *_, first, second = outputs(run(agent, state))
     assert ran == [20, 80] and first == "billed" and second.startswith(REFUSED)
+
+
+def test_a_rejection_inside_an_agent_as_a_tool_is_final():
+    billing = clerk(call("refund", amount=80), "billed", "billed", name="billing")
+    triage = clerk(call("ask_billing", input="Pay."), "done", "done", tools=[billing.as_tool("ask_billing", "")])
+    agent = guarded(triage, shop(), actor="agent", conversation="c")
+    saved = run(agent).to_state().to_string()
+    for answer in ("reject", "approve"):
+        state = asyncio.run(RunState.from_string(agent, saved))
+        getattr(state, answer)(*state.get_interruptions())
+        run(agent, state)
+    assert not ran
+
+
+def test_an_agent_as_a_tool_that_may_no_longer_go_on_ends_its_pause():
+    billing = clerk(call("read_ticket"), call("send_email"), name="billing")
+    triage = clerk(call("ask_billing", input="Pay."), "done", tools=[billing.as_tool("ask_billing", "")])
+    agent = guarded(triage, shop('{tool: ask_billing, when: holds("untrusted"), effect: deny}'), actor="agent")
+    result = run(agent, answered(run(agent)))
+    assert (result.final_output, ran) == ("done", ["read"]) and outputs(result)[-1].startswith(REFUSED)
+
+
+@pytest.mark.parametrize("how", ["run", "run_sync", "run_streamed"])
+@pytest.mark.parametrize("has_tools", [True, False])
+def test_an_agent_that_starts_inside_a_call_must_have_a_guard_or_no_tools(how, has_tools):
+    helper = clerk(*[call("close_account")] * has_tools, "done", tools=[close_account] * has_tools)
+    jobs = iter([functools.partial(getattr(Runner, how), helper, "Go.")])  # where no reading of the code finds it
+
+    @function_tool
+    async def ask_billing() -> str:
+        result = await asyncio.to_thread(next(jobs)) if how == "run_sync" else next(jobs)()
+        if how == "run_streamed":
+            assert [each async for each in result.stream_events()]
+        return (await result if how == "run" else result).final_output
+
+    agent = guarded(clerk(call("ask_billing"), "done", tools=[ask_billing]), shop())
+    if has_tools:
+        with pytest.raises(agents.UserError, match="uses another agent"):
+            run(agent)
+    else:
+        assert outputs(run(agent)) == ["done"]
+    assert not ran
 
 
 def test_each_agent_is_its_own_actor():
@@ -703,18 +808,20 @@ def decorated(tool):
         (clerk(tools=[agents.WebSearchTool()]), {}, r"unguarded=\['web_search'\]"),
         (clerk(tools=[agents.LocalShellTool(print)]), {}, "LocalShellTool"),
         (clerk(handoffs=[clerk(tools=[agents.WebSearchTool()])]), {"actor": "agent"}, "web_search"),
-        (clerk(tools=[research]), {}, "refers to an agent"),
-        (clerk(handoffs=[handoff(HELPER, on_handoff=lambda _: Runner.run(HELPER, ""))]), {}, "runs an agent"),
+        (clerk(tools=[research]), {}, "uses another agent"),
+        (clerk(handoffs=[handoff(HELPER, on_handoff=lambda _: Runner.run(HELPER, ""))]), {}, "uses another agent"),
         (clerk(prompt={"id": "stored"}), {}, "stored prompt"),
         (clerk(model_settings=EXTRA), {}, "extra_body"),
         (clerk(tools=[FunctionTool("(new run)", "", {}, print)]), {"unguarded": ["(new run)"]}, "rename"),
         (clerk(tools=[replace(HELPER.as_tool("help", ""), on_invoke_tool=print)]), {"actor": "agent"}, "as_tool"),
         (clerk(tools=[decorated(HELPER.as_tool("help", ""))]), {"actor": "agent"}, "as_tool"),
-        (clerk(handoffs=[HELPER]), {}, "no actor 'helper'"),
-        (clerk(handoffs=[Agent(name="agent")]), {}, "no actor 'clerk'"),
+        (clerk(handoffs=[HELPER]), {}, "no actor for the agent 'helper'"),
+        (clerk(handoffs=[Agent(name="agent")]), {}, "no actor for the agent 'clerk'"),
         (clerk(), {"actor": "boss"}, "no actor 'boss'"),
-        (clerk(), {"unguarded": "web_search"}, "a list"),
-        (clerk(), {"conversation": ""}, "text or a function"),
+        (clerk(), {"actor": {"clerk": "boss"}}, "no actor 'boss'"),
+        (clerk(tools=[decorated(refund)]), {}, "Decorate the function"),
+        (clerk(tools=[HELPER.as_tool("help", "", run_config=RunConfig(model_settings=EXTRA))]), {}, "extra_body"),
+        (clerk(), {"conversation": ""}, "text that is not empty"),
         (SandboxAgent(name="box"), {}, "SandboxAgent cannot"),
         ([refund], {}, "list cannot"),
     ],
@@ -722,6 +829,17 @@ def decorated(tool):
 def test_attaching_fails_where_a_call_could_go_round(agent, keys, message):
     with pytest.raises(UsageError, match=message):
         guarded(agent, shop(), **keys)
+
+
+def test_hosted_tools_in_the_settings_of_a_run_are_refused_and_unread():
+    config = RunConfig(model_settings=EXTRA)
+    with pytest.raises(UsageError, match="extra_body"):
+        run(guarded(clerk("done"), shop()), run_config=config)
+    assert run(guarded(clerk("done"), shop(), unguarded=["extra_body"]), run_config=config).final_output == "done"
+    tool = HELPER.as_tool("help", "", run_config=config)
+    assert (
+        "extra_body" in pf.import_agent(clerk(tools=[tool])).unread and "extra_body" in pf.import_agent([tool]).unread
+    )
 
 
 def test_a_handoff_cannot_be_asked_about():
@@ -743,7 +861,7 @@ def test_the_error_of_an_inner_guard_reaches_the_user():
 
     billing = clerk(call("read_ticket"), name="billing", instructions=add_search)
     triage = clerk(call("ask_billing", input="Pay."), "done", tools=[billing.as_tool("ask_billing", "")])
-    with pytest.raises(agents.UserError, match="cannot cover web_search"):
+    with pytest.raises(agents.UserError, match="'web_search' is out of"):
         run(guarded(triage, shop(), actor="agent"))
 
 

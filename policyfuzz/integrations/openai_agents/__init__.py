@@ -1,8 +1,8 @@
 """Attach a guard to an agent of the OpenAI Agents SDK: `agent = guarded(agent, project)`.
 
-`attachment.py` copies the agents, `tools.py` and `handoffs.py` put the guard before each call, and `runs.py` knows
-which conversation a call belongs to. `sketches.py` sketches an agent for `import_agent`. What the SDK keeps private is
-read only in `internals.py`.
+`attachment.py` copies the agents, and `tools.py` and `handoffs.py` put the guard on each call, with the values that
+`arguments.py` gets from the SDK. `runs.py` knows which conversation a call belongs to, and `runner.py` sees each run
+start. `sketches.py` sketches an agent for `import_agent`. What the SDK keeps private is read in `internals.py`.
 """
 
 try:

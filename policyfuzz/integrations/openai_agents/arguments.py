@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
-from agents import FunctionTool, Handoff, ModelBehaviorError, function_tool
+from agents import FunctionTool, Handoff, ModelBehaviorError, RunContextWrapper, function_tool
 from agents.function_schema import function_schema
 from agents.tool_context import ToolContext
 from pydantic import TypeAdapter
@@ -41,6 +41,11 @@ class Validator:
         first, second = [await self._stand_in.on_invoke_tool(context, text) for _ in range(2)]
         return Validated(repeatable_arguments(map(self._plain, (first, second)).__next__), first)
 
+    async def ahead(self, context: RunContextWrapper[Any], text: str, call_id: str) -> Validated:
+        """For a hook that has only the context of the run."""
+        of_call = ToolContext(context.context, tool_name=self._tool.name, tool_call_id=call_id, tool_arguments=text)
+        return await self(of_call, text)
+
     @functools.cached_property
     def _stand_in(self) -> FunctionTool:
         """A tool with the same parameters, whose result is its arguments."""
@@ -52,14 +57,19 @@ class Validator:
             return signature.bind(*args, **kwargs)
 
         return function_tool(
-            stand_in, name_override=self._tool.name, use_docstring_info=False, strict_mode=False,
+            stand_in,
+            name_override=self._tool.name,
+            use_docstring_info=False,
+            strict_mode=False,
             failure_error_function=None,
         )
 
     @functools.cached_property
     def _model(self) -> Any:
         """It has the parameters' aliases, and no field for the run's context."""
-        schema = function_schema(self._function, name_override="tool", use_docstring_info=False, strict_json_schema=False)
+        schema = function_schema(
+            self._function, name_override="tool", use_docstring_info=False, strict_json_schema=False
+        )
         return schema.params_pydantic_model
 
     def _plain(self, bound: inspect.BoundArguments) -> Arguments:

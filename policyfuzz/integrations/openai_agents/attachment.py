@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from agents import Agent, FunctionTool, Handoff, RunContextWrapper, Tool, ToolApprovalItem, handoff
@@ -12,15 +12,14 @@ from agents.result import RunResultBase
 from agents.sandbox import SandboxAgent
 
 from policyfuzz.base.errors import UsageError
-from policyfuzz.base.text import join_words
 from policyfuzz.drafting.agents.sketch import NEW_RUN
-from policyfuzz.drafting.agents.team import actor_name
+from policyfuzz.integrations.attachment import Attachment
 from policyfuzz.integrations.openai_agents import internals, parts
 from policyfuzz.integrations.openai_agents.handoffs import HandoffInvoker, guarded_handoff
-from policyfuzz.integrations.openai_agents.runs import AgentGuard, Conversation, Runs
+from policyfuzz.integrations.openai_agents.runner import resumed_questions, watch_runs
+from policyfuzz.integrations.openai_agents.runs import AgentGuard, AgentRun, Runs
 from policyfuzz.integrations.openai_agents.tools import Invoker, guarded_tool
-from policyfuzz.runtime.guard.gate import Gate
-from policyfuzz.runtime.guard.guards import Guards, gate_of
+from policyfuzz.runtime.guard.guards import Guards
 
 if TYPE_CHECKING:
     from policyfuzz.project import Project
@@ -32,7 +31,7 @@ def guarded(
     agent: Agent[Context],
     project: Project | Guards,
     *,
-    conversation: Conversation = None,
+    conversation: str | Callable[[RunContextWrapper[Any]], str] | None = None,
     actor: str | Mapping[str, str] | None = None,
     unguarded: Iterable[str] = (),
 ) -> Agent[Context]:
@@ -53,8 +52,13 @@ def guarded(
     Raises:
         UsageError: If a call could go round the guard.
     """
-    gate = gate_of(project)
-    return _AgentCopier(gate, Runs(gate, conversation), actor, unguarded).agent(agent)
+    actors = dict(actor) if isinstance(actor, Mapping) else {}
+    for_all = None if isinstance(actor, Mapping) else actor
+    attachment = Attachment(project, conversation=conversation, actor=for_all, unguarded=unguarded)
+    for each in actors.values():
+        attachment.require_actor(each)
+    watch_runs()
+    return _AgentCopier(Runs(attachment), actors).agent(agent)
 
 
 def why_asked(result: RunResultBase, interruption: ToolApprovalItem) -> tuple[str, ...]:
@@ -66,29 +70,25 @@ def why_asked(result: RunResultBase, interruption: ToolApprovalItem) -> tuple[st
         raise UsageError(f"`why_asked` needs the result of the run that paused, not a {type(result).__name__}")
     if not isinstance(agent := interruption.agent, _GuardedAgent):
         raise UsageError(f"the agent {agent.name!r} has no guard; run the copy that `guarded` gives")
-    reasons = agent._attachment.runs.reasons(result.context_wrapper)
-    return reasons.get((interruption.qualified_name or "", interruption.call_id), ())
+    run: AgentRun | None = agent.runs.known(result.context_wrapper)
+    return run.reasons.get((interruption.qualified_name or "", interruption.call_id), ()) if run else ()
 
 
 class _AgentCopier:
     """One call of `guarded`. Each method gives the guarded form of a part, which is that part if it has it already."""
 
-    def __init__(self, gate: Gate, runs: Runs, actor: str | Mapping[str, str] | None, unguarded: Iterable[str]) -> None:
-        if not isinstance(actor, str | Mapping | None):
-            raise UsageError(f"`actor` is a name, or maps the names of agents to those of actors; it is not {actor!r}")
-        names = list(unguarded) if isinstance(unguarded, Iterable) and not isinstance(unguarded, str) else None
-        if names is None or not all(isinstance(each, str) for each in names):
-            raise UsageError('`unguarded` is a list of the names of tools, as in ["web_search"]')
-        self._gate, self.runs, self._actor, self._unguarded = gate, runs, actor, frozenset(names)
+    def __init__(self, runs: Runs, actors: Mapping[str, str]) -> None:
+        self._runs, self._attachment, self._actors = runs, runs.attachment, actors
         self._copies = weakref.WeakValueDictionary[int, Agent[Any]]()
 
     def agent(self, agent: Any) -> Agent[Any]:
-        if isinstance(agent, _GuardedAgent) and agent._attachment is self:
+        if isinstance(agent, _GuardedAgent) and agent.runs is self._runs:
             return agent
         if (known := self._copies.get(id(agent))) is not None:
             return known
         _require_guardable(agent)
-        twin: Any = object.__new__(type(type(agent).__name__, (_GuardedAgent, type(agent)), {"_attachment": self}))
+        kind = type(type(agent).__name__, (_GuardedAgent, type(agent)), {"_copier": self, "runs": self._runs})
+        twin: Any = object.__new__(kind)
         vars(twin).update(vars(agent))
         twin._original = agent  # so that its id is not given to another
         twin.tools, twin.handoffs = list(agent.tools), list(agent.handoffs)
@@ -101,16 +101,9 @@ class _AgentCopier:
         return self._copies[id(agent)]
 
     def guard_of(self, agent: Agent[Any]) -> AgentGuard:
-        actors, name = self._gate.spec.model.actors, parts.name_of_agent(agent)
-        given = self._actor.get(name) if isinstance(self._actor, Mapping) else self._actor
-        if (actor := given or actor_name(name)) in actors:
-            return AgentGuard(self._gate, self.runs, actor)
-        if given is None and len(actors) == 1 and len(self._copies) <= 1:
-            return AgentGuard(self._gate, self.runs, None)
-        raise UsageError(
-            f"the project has no actor {actor!r}, only {join_words(list(actors))}; "
-            f"say which one the agent is, as in actor={{{name!r}: {next(iter(actors))!r}}}"
-        )
+        name = parts.name_of_agent(agent)
+        actor = self._actors.get(name) or self._attachment.actor_for(name, is_alone=len(self._copies) <= 1)
+        return AgentGuard(self._runs, actor)
 
     def tool(self, given: Any, guard: AgentGuard) -> Tool:
         invoker: Any = getattr(given, "on_invoke_tool", None)
@@ -118,12 +111,14 @@ class _AgentCopier:
             return given  # type: ignore[no-any-return]
         tool: Any = parts.without_hooks(given)
         name = _checked_name(parts.name_of_tool(tool))
-        self.require_seen(name, parts.why_unseen(tool))
+        if why := parts.why_unseen(tool):
+            self._attachment.escapes(name, f"is out of the guard's sight, since {why}", "use a function tool")
         if (known := internals.target_of(tool)) is not None and (target := self.agent(known)) is not known:
             tool = internals.with_target(tool, target)
-        if not isinstance(tool, FunctionTool) or name in self._unguarded:
+        if not isinstance(tool, FunctionTool) or name in self._attachment.unguarded:
             return tool  # type: ignore[no-any-return]
-        if parts.wraps_another(tool) and not self._gate.only_watches:
+        guard.require_guarded(name, parts.agents_used_by(tool))
+        if parts.wraps_another(tool) and not self._attachment.gate.only_watches:
             raise UsageError(
                 f"the `on_invoke_tool` of {name} calls another tool, whose real arguments and errors the guard cannot "
                 "see. Decorate the function before you give it to `function_tool`"
@@ -134,23 +129,16 @@ class _AgentCopier:
         if self._has_guard(getattr(given, "on_invoke_handoff", None), guard):
             return given  # type: ignore[no-any-return]
         found = parts.without_hooks(given) if isinstance(given, Handoff) else handoff(self.agent(given))
-        self.require_seen(found.tool_name, parts.why_unseen(found))
-        is_vouched_for = _checked_name(found.tool_name) in self._unguarded
+        guard.require_guarded(found.tool_name, parts.agents_used_by(found))
+        is_vouched_for = _checked_name(found.tool_name) in self._attachment.unguarded
         return guarded_handoff(found, guard, self.agent, is_vouched_for=is_vouched_for)
 
     def _has_guard(self, hook: object, guard: AgentGuard) -> bool:
         if not isinstance(hook, Invoker | HandoffInvoker):
             return False
-        if hook.guard.runs is not self.runs:
+        if hook.guard.runs is not self._runs:
             raise UsageError("a tool or handoff comes from another guarded agent; use the original")
         return hook.guard == guard  # a clone with another name is another actor
-
-    def require_seen(self, name: str, why_unseen: str) -> None:
-        if why_unseen and name not in self._unguarded and not self._gate.only_watches:
-            raise UsageError(
-                f"the guard cannot cover {name}: {why_unseen}. Use a function tool or `as_tool` in its place, "
-                f"or vouch for it with unguarded=[{name!r}]"
-            )
 
 
 def _checked_name(name: str) -> str:
@@ -171,7 +159,7 @@ def _require_guardable(agent: object) -> None:
 class _GuardedAgent(parts.Guarded, Agent[Any]):
     """Goes before the agent's own class, so that clones, and parts that are added later, are guarded too."""
 
-    _attachment: ClassVar[_AgentCopier]
+    _copier: ClassVar[_AgentCopier]
 
     def __post_init__(self) -> None:
         super().__post_init__()  # type: ignore[no-untyped-call]
@@ -180,8 +168,8 @@ class _GuardedAgent(parts.Guarded, Agent[Any]):
     @property
     def handoffs(self) -> list[Agent[Any] | Handoff[Any, Any]]:
         """The runner reads this, and calls no method for it."""
-        guard, own = self._attachment.guard_of(self), vars(self)["handoffs"]
-        own[:] = [self._attachment.handoff(each, guard) for each in own]
+        guard, own = self._copier.guard_of(self), vars(self)["handoffs"]
+        own[:] = [self._copier.handoff(each, guard) for each in own]
         return own  # type: ignore[no-any-return]
 
     @handoffs.setter
@@ -189,20 +177,31 @@ class _GuardedAgent(parts.Guarded, Agent[Any]):
         vars(self)["handoffs"] = list(given)
 
     def _guard_parts(self) -> AgentGuard:
-        attachment = self._attachment
-        for name, why in parts.unlisted_tools(self).items():
-            attachment.require_seen(name, why)
-        guard = attachment.guard_of(self)
+        self.require_no_unlisted_tools(self)
+        guard = self._copier.guard_of(self)
         # The SDK gives each run its own copy of a server's tool, so that one is guarded afterwards.
-        tools = [each if internals.server_of(each) else attachment.tool(each, guard) for each in self.tools]
+        tools = [each if internals.server_of(each) else self._copier.tool(each, guard) for each in self.tools]
         if any(map(operator.is_not, tools, self.tools)):
             self.tools = tools
         self.handoffs  # noqa: B018 - reading them guards them
-        return attachment.guard_of(self)  # which fails if this has turned out not to be the only agent
+        return self._copier.guard_of(self)  # which fails if this has turned out not to be the only agent
 
     async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
         guard = self._guard_parts()
+        watch_runs()
         # `RunState.from_json` asks too, with no input and perhaps without the real context.
-        if run_context.turn_input or not internals.has_made_calls(run_context):
-            await guard.runs.conversation(run_context, guard.actor)
-        return [self._attachment.tool(each, guard) for each in await super().get_all_tools(run_context)]
+        if is_running := bool(run_context.turn_input) or not internals.has_made_calls(run_context):
+            await guard.runs.of(run_context, guard.actor)
+        tools = [self._copier.tool(each, guard) for each in await super().get_all_tools(run_context)]
+        if is_running:
+            await self._note_rejections(run_context, tools)
+        return tools
+
+    async def _note_rejections(self, context: RunContextWrapper[Any], tools: list[Tool]) -> None:
+        """The SDK calls no hook of a tool for a call that a person has rejected."""
+        invokers = {each.qualified_name: each.on_invoke_tool for each in tools if isinstance(each, FunctionTool)}
+        for question in resumed_questions():
+            invoker, call_id = invokers.get(question.qualified_name or ""), question.call_id
+            if question.agent is self and isinstance(invoker, Invoker) and call_id:
+                if context.get_approval_status(question.tool_name or "", call_id, existing_pending=question) is False:
+                    await invoker.note_rejection(context, question.arguments or "", call_id)

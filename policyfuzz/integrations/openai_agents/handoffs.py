@@ -12,7 +12,7 @@ from agents import Agent, Handoff, RunContextWrapper
 from policyfuzz.base.errors import UsageError
 from policyfuzz.integrations.openai_agents import internals
 from policyfuzz.integrations.openai_agents.arguments import judged_arguments
-from policyfuzz.integrations.openai_agents.parts import Hook
+from policyfuzz.integrations.openai_agents.parts import Hook, agents_used_by
 from policyfuzz.integrations.openai_agents.runs import AgentGuard
 from policyfuzz.runtime.guard.refusals import Refused
 
@@ -21,9 +21,7 @@ def guarded_handoff(
     handoff: Handoff[Any, Any], guard: AgentGuard, guard_agent: Callable[[Any], Agent[Any]], *, is_vouched_for: bool
 ) -> Handoff[Any, Any]:
     """A copy, which leads to a guarded agent even if the user vouches for the handoff itself."""
-    entries = guard.entries(handoff.tool_name)
-    deciding = [each for each in entries if each is not guard.gate.spec.default] or entries
-    if not is_vouched_for and any(each.effect == "ask" for each in deciding):
+    if not is_vouched_for and _asks_before(handoff.tool_name, guard):
         raise UsageError(
             f"the project asks before the handoff {handoff.tool_name}, but the SDK cannot pause for a handoff; "
             "allow or deny it, or call that agent through `as_tool`"
@@ -32,9 +30,19 @@ def guarded_handoff(
     target = None if known is None else guard_agent(known)
     if target is not None:
         internals.point_at(twin, target)
-    twin.on_invoke_handoff = HandoffInvoker(handoff.on_invoke_handoff, guard, handoff, is_vouched_for, guard_agent, target)
+    twin.on_invoke_handoff = HandoffInvoker(
+        handoff.on_invoke_handoff, guard, handoff, is_vouched_for, guard_agent, target
+    )
     twin.failure_error_function = _RefusalReporter(handoff.failure_error_function)
     return twin
+
+
+def _asks_before(tool: str, guard: AgentGuard) -> bool:
+    gate = guard.attachment.gate
+    covering = (entry for action in gate.setup.actions_of(tool) for entry in gate.spec.permissions_by_action[action.id])
+    entries = [each for each in covering if guard.actor in (None, *each.actors)]
+    deciding = [each for each in entries if each is not gate.spec.default] or entries
+    return not gate.only_watches and any(each.effect == "ask" for each in deciding)
 
 
 @dataclass(eq=False)
@@ -48,9 +56,10 @@ class HandoffInvoker(Hook):
     async def __call__(self, context: RunContextWrapper[Any], text: str) -> Agent[Any]:
         if self.is_vouched_for:
             return self.guard_agent(await self.own(context, text))
-        gate, name = self.guard.gate, self.handoff.tool_name
+        gate, name = self.guard.attachment.gate, self.handoff.tool_name
         arguments = judged_arguments(self.handoff, text, gate.setup.actions_of(name))
-        async with await gate.begin(await self.guard.request(context, name, arguments)) as call:
+        run, request = await self.guard.request(context, name, arguments)
+        async with await self.guard.begin(run, request, agents_used_by(self.handoff)) as call:
             return call.returned(self.guard_agent(await self.own(context, text)))
 
 

@@ -4,11 +4,21 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
-from agents import Agent, AgentBase, FunctionTool, Handoff, HostedMCPTool, ModelSettings, RunConfig, Runner, function_tool
+from agents import (
+    Agent,
+    AgentBase,
+    FunctionTool,
+    Handoff,
+    HostedMCPTool,
+    ModelSettings,
+    RunConfig,
+    Runner,
+    function_tool,
+)
 
 from policyfuzz.integrations.hidden_agents import agents_in
 from policyfuzz.integrations.openai_agents import internals
@@ -25,7 +35,13 @@ class Hook:
 
 
 class Guarded:
-    """Marks the class of a guarded agent."""
+    """What the other modules need of a guarded agent."""
+
+    runs: ClassVar[Any]
+
+    def require_no_unlisted_tools(self, holder: object) -> None:
+        for name, why in unlisted_tools(holder).items():
+            self.runs.attachment.escapes(name, f"is out of the guard's sight, since {why}", "use function tools")
 
 
 def without_hooks(part: Any) -> Any:
@@ -49,31 +65,27 @@ def name_of_tool(tool: object) -> str:
 
 
 def why_unseen(tool: object) -> str:
-    """Why the guard would not see all that this tool does, or nothing."""
-    if isinstance(tool, Handoff):  # its code may well name an agent, but has no need to run one
-        return "its code runs an agent" if agents_in(internals.callback_of(tool), Runner) else ""
+    """Why the guard cannot be put on all that this tool does, or nothing."""
     if not isinstance(tool, FunctionTool):
         return f"it is a {type(tool).__name__}, not a function tool"
-    if internals.is_codex(tool):
-        return "it runs Codex, which has tools of its own"
-    if internals.target_of(tool) is not None:
-        return ""
-    code = internals.function_of(tool) or internals.implementation_of(tool)
-    if _found_in(code, (AgentBase, Runner)):
-        return "its code refers to an agent, whose calls cannot be seen"
-    return ""
+    return "it runs Codex, which has tools of its own" if internals.is_codex(tool) else ""
 
 
-def _found_in(function: object, kinds: type | tuple[type, ...]) -> list[Any]:
-    method = getattr(function, "__call__", None)  # noqa: B004 - the code of a callable object
-    return [found for each in (function, method) for found in agents_in(each, kinds)]
+def agents_used_by(part: FunctionTool | Handoff[Any, Any], given: Iterable[object] = ()) -> list[Any]:
+    """The agents that the user's code in it refers to, with `Runner` or a class of agents if it refers to that."""
+    if isinstance(part, Handoff):  # its code may well name an agent, but has no need to run one
+        code = internals.callback_of(part)
+        return agents_in(code, (AgentBase, Runner), given) if agents_in(code, Runner, given) else []
+    if internals.target_of(part) or internals.server_of(part):
+        return []
+    return agents_in(internals.function_of(part) or internals.implementation_of(part), (AgentBase, Runner), given)
 
 
 def wraps_another(tool: FunctionTool) -> bool:
     """Whether the user's own `on_invoke_tool` calls one of the SDK's, which converts arguments and hides errors."""
     if not internals.is_made_by_hand(tool):
         return False
-    return any(not isinstance(each, type) for each in _found_in(tool.on_invoke_tool, (FunctionTool, _SDK_INVOKER)))
+    return any(not isinstance(each, type) for each in agents_in(tool.on_invoke_tool, (FunctionTool, _SDK_INVOKER)))
 
 
 def unlisted_tools(holder: object) -> dict[str, str]:
@@ -96,7 +108,9 @@ def unlisted_tools(holder: object) -> dict[str, str]:
 
 
 def _brings_tools(extra: object) -> bool:
-    return isinstance(extra, Mapping) and (bool(extra.keys() & _KEYS_WITH_TOOLS) or _brings_tools(extra.get("extra_body")))
+    return isinstance(extra, Mapping) and (
+        bool(extra.keys() & _KEYS_WITH_TOOLS) or _brings_tools(extra.get("extra_body"))
+    )
 
 
 def field_of(holder: object, name: str) -> Any:

@@ -57,6 +57,8 @@ class _OpenAISketcher:
         name = parts.name_of_tool(tool)
         if why := parts.why_unseen(tool):
             return opaque(name, why)
+        if parts.agents_used_by(tool):
+            return opaque(name, "its code refers to an agent, whose calls cannot be seen")
         flags = [tool.needs_approval, config.get("tool_needs_approval", False) if internals.server_of(tool) else False]
         asks = any(each is True for each in flags)
         unread = "" if asks or all(each is False for each in flags) else _DECIDES

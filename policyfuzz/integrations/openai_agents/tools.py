@@ -27,7 +27,7 @@ from agents.tool_context import ToolContext
 from policyfuzz.base.errors import UsageError
 from policyfuzz.integrations.openai_agents import internals
 from policyfuzz.integrations.openai_agents.arguments import Validated, Validator
-from policyfuzz.integrations.openai_agents.parts import Hook
+from policyfuzz.integrations.openai_agents.parts import Hook, agents_used_by
 from policyfuzz.integrations.openai_agents.runs import AgentGuard
 from policyfuzz.runtime.guard.gate import RunningCall, current_call
 from policyfuzz.runtime.guard.refusals import Refused
@@ -36,8 +36,8 @@ from policyfuzz.simulator.rulings import Decision
 
 def guarded_tool(tool: FunctionTool, guard: AgentGuard) -> FunctionTool:
     """A copy of the tool."""
-    twin, validator = copy.copy(tool), Validator(tool, guard.gate.setup.actions_of(tool.qualified_name))
-    if tool.needs_approval is not False or any(each.effect == "ask" for each in guard.entries(tool.qualified_name)):
+    twin, validator = copy.copy(tool), Validator(tool, guard.attachment.gate.setup.actions_of(tool.qualified_name))
+    if tool.needs_approval is not False or guard.attachment.may_ask_before(tool.qualified_name):
         twin.needs_approval = _Asker(tool.needs_approval, guard, tool, validator)
     twin.on_invoke_tool = Invoker(tool.on_invoke_tool, guard, tool, validator, twin.needs_approval)
     if tool.output_json_schema is not None:
@@ -59,22 +59,20 @@ class _Asker(Hook):
     validator: Validator
 
     async def __call__(self, context: RunContextWrapper[Any], given: dict[str, Any], call_id: str) -> bool:
-        gate, name, text = self.guard.gate, self.tool.qualified_name, json.dumps(given)
-        of_call = ToolContext(context.context, tool_name=self.tool.name, tool_call_id=call_id, tool_arguments=text)
         try:
-            validated = await self.validator(of_call, text)
+            validated = await self.validator.ahead(context, json.dumps(given), call_id)
         except Exception:  # a validator may raise anything, and then the tool will not run
             return self.own is not False
-        request = await self.guard.request(context, name, validated.judged, call_id)
-        ruling = await gate.preview(request)
+        run, request = await self.guard.request(context, self.tool.qualified_name, validated.judged, call_id)
+        ruling = await run.gate.preview(request)
         if ruling.decision == Decision.REQUIRE_APPROVAL:
-            self.guard.runs.reasons(context)[name, call_id] = ruling.reasons
-            await gate.ask(request)
+            run.reasons[request.tool, call_id] = ruling.reasons
+            await run.gate.ask(request)
             with contextlib.suppress(Refused):  # as it is until they answer; this puts the ruling in the logs
-                (await gate.begin(request)).abandon()
+                (await self.guard.begin(run, request, [])).abandon()
             return True
         if asks := await self._asks_by_itself(context, given, call_id, validated):
-            await gate.ask(request)
+            await run.gate.ask(request)
         return asks
 
     async def _asks_by_itself(
@@ -99,26 +97,36 @@ class Invoker(Hook):
     needs_approval: object  # as it was attached, to notice when the user sets another
 
     async def __call__(self, context: ToolContext[Any], text: str) -> Any:
-        gate = self.guard.gate
         try:
             validated = await self.validator(context, text)
         except Exception as error:
-            if gate.only_watches:
+            if self.guard.attachment.gate.only_watches:
                 return await self.own(context, text)
             if (told := await internals.error_text(self.tool, context, error)) is None:
                 raise
             return told
-        request = await self.guard.request(context, self.tool.qualified_name, validated.judged, context.tool_call_id)
-        # An agent's tool that goes on from a pause inside that agent has had its answer already.
-        if internals.was_approved(context) and not internals.has_paused(self.tool, context):
-            await gate.answer(request, True)
+        run, request = await self.guard.request(
+            context, self.tool.qualified_name, validated.judged, context.tool_call_id
+        )
+        if internals.was_approved(context):
+            await run.gate.answer(request, True)
+        takes_context = validated.bound is None or any(each is context for each in validated.bound.args)
         try:
-            call = await gate.begin(request)
+            call = await self.guard.begin(run, request, agents_used_by(self.tool, [context.context] * takes_context))
         except Refused as refusal:
             internals.drop_pause(self.tool, context)
             return _RefusedOutput(f"{refusal}{self._advice(context, refusal)}")
         async with call:
             return await self._run(call, context, text, validated.bound)
+
+    async def note_rejection(self, context: RunContextWrapper[Any], text: str, call_id: str) -> None:
+        """So that the same saved run cannot be resumed once more with a yes."""
+        try:
+            validated = await self.validator.ahead(context, text, call_id)
+        except Exception:  # such a call cannot run anyway
+            return
+        run, request = await self.guard.request(context, self.tool.qualified_name, validated.judged, call_id)
+        await run.gate.answer(request, False)
 
     async def _run(
         self, call: RunningCall, context: ToolContext[Any], text: str, bound: inspect.BoundArguments | None
@@ -131,7 +139,9 @@ class Invoker(Hook):
                 if isinstance(each, UsageError):  # it is about an inner agent, and for the user rather than the model
                     raise each
 
-        tool = internals.telling_of_errors(self.tool if bound is None else internals.bound_to(self.tool, bound), on_error)
+        tool = internals.telling_of_errors(
+            self.tool if bound is None else internals.bound_to(self.tool, bound), on_error
+        )
         if (server := internals.server_of(tool)) and not isinstance(server.custom_data_extractor, _ResultReader):
             server.custom_data_extractor = _ResultReader(server.custom_data_extractor)
         result = await tool.on_invoke_tool(context, text)
@@ -170,5 +180,7 @@ class _ResultReader(Hook):
         call, output = current_call(), result.tool_output
         if call and call.request.call_id == getattr(result.run_context, "tool_call_id", None):
             content = [output] if isinstance(output, dict) else output if isinstance(output, list) else []
-            call.returned({"content": content, "structuredContent": result.structured_content, "isError": result.is_error})
+            call.returned(
+                {"content": content, "structuredContent": result.structured_content, "isError": result.is_error}
+            )
         return None if self.own is None else await _called(self.own, result)
