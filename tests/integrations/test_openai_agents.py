@@ -4,6 +4,7 @@ import asyncio
 import enum
 import functools
 import itertools
+import json
 import logging
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -362,6 +363,18 @@ def test_the_defaults_of_a_schema_are_filled_in_at_any_depth():
     assert len(ran) == 1
 
 
+def test_a_subclass_of_function_tool_is_guarded():
+    class Refund(FunctionTool):
+        def __init__(self):
+            super().__init__("refund", "", refund.params_json_schema, self.pay)
+
+        async def pay(self, context, text):
+            ran.append(json.loads(text)["amount"])
+
+    run(guarded(clerk(call("refund", amount=60), call("refund", amount=60), "done", tools=[Refund()]), shop()))
+    assert ran == [60]
+
+
 def test_invalid_arguments_run_nothing_and_cost_nothing():
     result = run(guarded(clerk(call("refund", amount="lots"), call("refund", amount=70), "done"), shop()))
     assert ran == [70] and outputs(result)[0] == outputs(run(clerk(call("refund", amount="lots"), "done")))[0]
@@ -489,7 +502,7 @@ def test_the_input_of_a_handoff_or_an_agent_is_judged_as_validated(name):
     links["tools"] = [billing.as_tool("ask_billing", "", parameters=Order)]
     agent = clerk(call(name, amount=2), call(name, amount=1), "done", **links)
     told = outputs(run(guarded(agent, pf.Guards(project, ":memory:"), actor="agent")))
-    assert [each.startswith(REFUSED) for each in told] == [True, False]
+    assert told[0].startswith(REFUSED) and len(billing.model.calls) == 1
 
 
 # Asking

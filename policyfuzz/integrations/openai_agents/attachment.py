@@ -202,6 +202,7 @@ class _GuardedAgent(parts.Guarded, Agent[Any]):
         invokers = {each.qualified_name: each.on_invoke_tool for each in tools if isinstance(each, FunctionTool)}
         for question in resumed_questions():
             invoker, call_id = invokers.get(question.qualified_name or ""), question.call_id
-            if question.agent is self and isinstance(invoker, Invoker) and call_id:
-                if context.get_approval_status(question.tool_name or "", call_id, existing_pending=question) is False:
-                    await invoker.note_rejection(context, question.arguments or "", call_id)
+            if question.agent is not self or not isinstance(invoker, Invoker) or not call_id:
+                continue
+            if context.get_approval_status(question.tool_name or "", call_id, existing_pending=question) is False:
+                await invoker.note_rejection(context, question.arguments or "", call_id)

@@ -87,7 +87,7 @@ def bound_to(tool: FunctionTool, arguments: inspect.BoundArguments) -> FunctionT
 
 def _with_variable(tool: FunctionTool, old: object, new: object, maker: str) -> FunctionTool:
     run = _with_replaced(implementation_of(tool), old, new)
-    if old is None or run is None or not hasattr(tool.on_invoke_tool, "_invoke_tool_impl"):
+    if old is None or run is None or is_made_by_hand(tool):
         raise UsageError(f"{tool.name} cannot be guarded; give the tool just as `{maker}` made it")
     twin = copy.copy(tool)  # which gets an invoker of its own
     vars(twin.on_invoke_tool)["_invoke_tool_impl"] = run

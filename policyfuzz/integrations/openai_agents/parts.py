@@ -85,7 +85,9 @@ def wraps_another(tool: FunctionTool) -> bool:
     """Whether the user's own `on_invoke_tool` calls one of the SDK's, which converts arguments and hides errors."""
     if not internals.is_made_by_hand(tool):
         return False
-    return any(not isinstance(each, type) for each in agents_in(tool.on_invoke_tool, (FunctionTool, _SDK_INVOKER)))
+    itself = getattr(tool.on_invoke_tool, "__self__", None)  # a subclass of FunctionTool may give its own method
+    found = agents_in(tool.on_invoke_tool, (FunctionTool, _SDK_INVOKER))
+    return any(each is not itself and not isinstance(each, type) for each in found)
 
 
 def unlisted_tools(holder: object) -> dict[str, str]:
