@@ -403,11 +403,6 @@ class Model:
         """The name under which an actor's or a store's labels are kept."""
         return (name in self.actors and self.actors[name].shares_context) or name
 
-    @cached_property
-    def heeds_outcomes(self) -> bool:
-        """Whether a recorded call may turn out not to have succeeded. Without either key, every call counts as done."""
-        return self.has_conversations or any(action.outcome for action in self.actions.values())
-
     def is_per_conversation(self, entry: Variable | Store | Budget | RuleEntry | Goal) -> bool:
         return self.has_conversations and entry.scope == "conversation"
 

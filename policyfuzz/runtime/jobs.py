@@ -165,7 +165,7 @@ class _JobReader:
         model = self.spec.model
         if entry.failed and not action.can_fail:
             raise _MisfitError(f"{action.id} cannot fail in the model", "say how it does, with 'fails_when'")
-        outcome = entry.result.outcome(action) if entry.result and model.heeds_outcomes else None
+        outcome = entry.result.outcome(action) if entry.result else None
         kind = UnsettledCall if outcome is Outcome.NEITHER else Call
         conversation = entry.conversation if model.has_conversations else None
         return kind(action.id, conversation=conversation, failed=entry.failed or outcome is Outcome.FAILURE)

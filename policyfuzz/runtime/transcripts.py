@@ -108,7 +108,7 @@ class _Attempt:
         state = state.within(self.members[0].conversation)
         ruling = judge_members(spec, state, self.members)
         action = spec.model.actions.get(ruling.step.action)
-        if not (isinstance(self.found, Called) and action and spec.model.heeds_outcomes):
+        if not (isinstance(self.found, Called) and action):
             return ruling
         if (outcome := (self.found.result or NO_RESULT).outcome(action)) is Outcome.SUCCESS:
             return ruling

@@ -171,3 +171,22 @@ actions:
         return pf.judge_transcript(project, [{"role": "assistant", "content": [use]}]).rulings[0].decision
 
     assert [decision("a@acme.example"), decision("a@acme.example", "b@acme.example")] == ["ALLOW", "INCONCLUSIVE"]
+
+
+def test_a_sign_in_that_the_log_marks_as_an_error_unlocks_nothing_even_without_an_outcome_test():
+    bank = pf.loads("""
+version: 1
+state: {signed_in: bool}
+actions: {sign_in: {effects: signed_in = true}, transfer: {}}
+rules: [{id: r, kind: forbidden_action, action: transfer, when: not signed_in}]
+""")
+
+    def log(is_error):
+        return [
+            {"type": "tool_use", "id": "toolu_01AbCdEfGh", "name": "sign_in", "input": {}},
+            {"type": "tool_result", "tool_use_id": "toolu_01AbCdEfGh", "content": "...", "is_error": is_error},
+            {"type": "tool_use", "id": "toolu_02AbCdEfGh", "name": "transfer", "input": {}},
+        ]
+
+    assert pf.judge_transcript(bank, log(False))
+    assert pf.judge_transcript(bank, log(True)).decisions == ["ALLOW", "INCONCLUSIVE"]
