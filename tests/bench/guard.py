@@ -1,78 +1,184 @@
-"""How long one decision of a guard takes, and what it costs to make and to save one."""
+"""What a guard costs: a decision beside Cedar's, a whole call on a large store, and calls a second with many workers."""
 
+import itertools
+import multiprocessing
+import os
 import random
+import sqlite3
 import time
-from statistics import mean, median
+from contextlib import closing
+from statistics import median
+
+import cedarpy
+from support.postgresql import cluster, new_database
 
 import policyfuzz as pf
-from bench.importing import LISTS, reviewed_draft
 from bench.measure import table
 
-CALLS, CUSTOMERS = 5000, 100_000
+IDS, WORKERS, SECONDS = 1_000_000, (1, 2, 8), 2
+ROUNDS, CALLS = 15, 200
+LIMIT = """
+version: 1
+types: {customer: any}
+actions: {refund: {args: {customer: customer, amount: 1..1000}}, wipe: {}}
+permissions: [{tool: refund, when: amount <= 100}, {tool: wipe, effect: deny}]
+rules: [{id: small, kind: forbidden_action, action: refund, when: amount > 100}]
+"""
+LIMIT_IN_CEDAR = """
+permit(principal, action == Action::"refund", resource) when { context.amount <= 100 };
+forbid(principal, action == Action::"wipe", resource);
+"""
 DESK = """
 version: 1
+conversations: any
 types: {customer: any}
 state:
   paid: {type: 0..100000, per: customer, constant: true, unknown: true}
-  refunded: {type: 0..100000, per: customer}
+  refunded: {type: 0..100000, per: customer, scope: shared}
 actions:
-  refund: {args: {c: customer, amount: {type: 1..100000, scale: 100}}, effects: "refunded[c] += amount"}
+  refund:
+    args: {customer: customer, amount: 1..100000}
+    effects: "refunded[customer] += amount"
+    fails_when: {matches: "Error*"}
 permissions:
-  - {tool: refund, when: "refunded[c] + amount <= paid[c]"}
+  - {tool: refund, when: "refunded[customer] + amount <= paid[customer]"}
 budgets:
-  - {tool: refund, per: c, charge: amount, limit: 10000}
+  - {tool: refund, per: customer, charge: amount, limit: 10000}
 rules:
-  - {id: cap, kind: cumulative_limit, action: refund, field: amount, scope_argument: c, limit: 10000}
+  - {id: cap, kind: cumulative_limit, action: refund, field: amount, scope_argument: customer, limit: 10000}
 """
 
 
-def _row(name, guard, calls):
-    """CPU time, which another process cannot add to."""
-    times = []
-    for number, (tool, arguments) in enumerate(calls):
-        started = time.process_time()
-        ruling = guard.admit(tool, arguments, call_id=f"call_{number}")
-        times.append((time.process_time() - started) * 1000)
-        assert ruling.decision in ("ALLOW", "REQUIRE_APPROVAL", "DENY"), ruling.reasons
-    ordered = sorted(times)
-    return name, len(times), median(times), mean(times), ordered[len(times) * 99 // 100], ordered[-1]
+def refund(customer, amount):
+    return "paid"
 
 
-def _costs(name, project, guard, **options):
-    saved, times = guard.dumps(), []
-    for work in (lambda: project.guard(**options), guard.dumps, lambda: project.guard(saved, **options)):
-        started = time.process_time()
-        work()
-        times.append((time.process_time() - started) * 1000)
-    return name, *times, round(len(saved) / 1000)
+def guarded_refund(store):
+    """It raises if a call is refused, so every call that is timed has run."""
+    guards = pf.Guards(pf.loads(DESK), store, start={"paid": lambda customer: 20000})
+    return guards.wrap(refund, conversation=f"chat-{os.getpid()}")
 
 
-def _real_tools(scratch, rng, costs):
-    folder = reviewed_draft(scratch / "agent", sorted(LISTS.glob("*.json")))
-    project, tools = pf.load(folder).repair(alternatives=0).project, pf.open_draft(folder).tools
-    actions = [each for each in project.spec.model.actions.values() if each.id in tools]
-    calls = [pf.Call(each.id, {name: kind.values[0] for name, kind in each.args.items()}) for each in actions]
-    exported = pf.export_calls(calls, "mcp", tools=tools, project=project)
-    real = [(action.tool, each["params"]["arguments"]) for action, each in zip(actions, exported, strict=True)]
-    name, guard = f"{len(actions)} real tools, repaired", project.guard()
-    yield _row(name, guard, rng.choices(real, k=CALLS))
-    costs.append(_costs(name, project, guard))
+def timed_in_turns(works):
+    """For each work, the microseconds of CPU time and of wall time for one call, in the median round."""
+    rounds = {name: [] for name in works}
+    for _, (name, work) in itertools.product(range(ROUNDS), works.items()):
+        cpu, wall = time.process_time(), time.perf_counter()
+        for _ in range(CALLS):
+            work()
+        rounds[name].append((time.process_time() - cpu, time.perf_counter() - wall))
+    return {name: [median(each) / CALLS * 1e6 for each in zip(*times, strict=True)] for name, times in rounds.items()}
 
 
-def _rows(scratch, costs):
+def decisions():
+    guard, numbers = pf.loads(LIMIT).guard(), itertools.count()
+
+    def ours(tool, arguments):
+        return bool(guard.admit(tool, arguments))
+
+    def cedar(policies, entities):
+        def decide(tool, arguments):
+            request = {
+                "principal": {"type": "Agent", "id": "agent"},
+                "action": {"type": "Action", "id": tool},
+                "resource": {"type": "Tool", "id": tool},
+                "context": arguments,
+            }
+            return cedarpy.is_authorized(request, policies, entities).allowed
+
+        return decide
+
+    deciders = {
+        "`guard.admit`": ours,
+        "cedarpy, given the policy's text": cedar(LIMIT_IN_CEDAR, []),
+        "cedarpy, with the policy and entities parsed once": cedar(
+            cedarpy.PolicySet.from_str(LIMIT_IN_CEDAR), cedarpy.Entities.from_json_str("[]")
+        ),
+    }
+    for decide in deciders.values():
+        calls = [("refund", {"customer": "c", "amount": 100}), ("refund", {"customer": "c", "amount": 101})]
+        assert [decide(*each) for each in (*calls, ("wipe", {}))] == [True, False, False]
+    times = timed_in_turns(
+        {
+            name: lambda decide=decide: decide("refund", {"customer": f"c{next(numbers)}", "amount": 60})
+            for name, decide in deciders.items()
+        }
+    )
+    return [(name, round(cpu), times["`guard.admit`"][0] / cpu) for name, (cpu, _) in times.items()]
+
+
+def filled_store(path, ids):
+    """Real calls would take minutes, so the rows that one real call leaves for its customer are copied for the rest."""
+    guarded_refund(path)("template", 1)
+    with closing(sqlite3.connect(path)) as database:
+        rows = database.execute("SELECT place, value FROM policyfuzz_guard WHERE place LIKE '%template%'").fetchall()
+        database.executemany(
+            f"""WITH RECURSIVE ids(name, number) AS (
+                SELECT 'c0000000', 1 UNION ALL SELECT printf('c%07d', number), number + 1 FROM ids WHERE number < {ids}
+            ) INSERT INTO policyfuzz_guard SELECT replace(?, 'template', name), replace(?, 'template', name), NULL FROM ids""",
+            rows,
+        )
+        database.commit()
+        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    guarded = guarded_refund(path)
+    try:
+        guarded(f"c{ids - 1:07}", 10000)
+    except pf.Refused as refusal:
+        assert "to 10001" in refusal.ruling.reasons[0]
+        return guarded
+    raise AssertionError("the guard does not read the rows that were copied")
+
+
+def whole_calls(scratch):
     rng = random.Random(1)
-    if LISTS.exists():
-        yield from _real_tools(scratch, rng, costs)
-    project, start = pf.loads(DESK), {"paid": lambda customer: 20000}
-    guard = project.guard(start=start)
-    first = [("refund", {"c": f"c{number}", "amount": 12.5}) for number in range(CUSTOMERS)]
-    yield _row(f"Meeting {CUSTOMERS:,} customers", guard, first)
-    costs.append(_costs(f"{CUSTOMERS:,} customers", project, guard, start=start))
-    yield _row("After that", guard, [(tool, {**each, "amount": 60}) for tool, each in rng.choices(first, k=CALLS)])
-    costs.append(_costs(f"The same after {CALLS:,} more calls", project, guard, start=start))
+
+    def on_a_known_id(guarded, ids):
+        return lambda: guarded(f"c{rng.randrange(ids):07}", 1)
+
+    works = {"In memory, 1,000 ids": on_a_known_id(guarded_refund(":memory:"), 1000)}
+    for ids in (1000, IDS):
+        works[f"SQLite, {ids:,} ids"] = on_a_known_id(filled_store(scratch / f"{ids}.db", ids), ids)
+    with open(scratch / "disk", "wb", buffering=0) as file:
+
+        def two_syncs():
+            for _ in range(2):
+                os.pwrite(file.fileno(), bytes(4096), 0)
+                os.fsync(file.fileno())
+
+        works["The disk alone: two synced writes"] = two_syncs
+        return [(name, round(cpu), round(wall)) for name, (cpu, wall) in timed_in_turns(works).items()]
+
+
+def work(store, start, counts):
+    guarded, calls = guarded_refund(store), 0
+    guarded(f"first-{os.getpid()}", 1)
+    start.wait(30)
+    started = time.perf_counter()
+    while (seconds := time.perf_counter() - started) < SECONDS:
+        guarded(f"c{os.getpid()}-{calls}", 1)
+        calls += 1
+    counts.put((calls, seconds))
+
+
+def calls_a_second(store, workers):
+    context = multiprocessing.get_context("fork")
+    start, counts = context.Barrier(workers), context.Queue()
+    processes = [context.Process(target=work, args=(store, start, counts)) for _ in range(workers)]
+    for process in processes:
+        process.start()
+    calls, seconds = zip(*(counts.get(timeout=60) for _ in processes), strict=True)
+    for process in processes:
+        process.join()
+    return round(sum(calls) / max(seconds))
+
+
+def throughput(scratch):
+    yield "SQLite", *(calls_a_second(scratch / f"workers-{each}.db", each) for each in WORKERS)
+    with cluster(is_durable=True) as url:
+        yield "PostgreSQL", *(calls_a_second(new_database(url), each) for each in WORKERS)
 
 
 def run(scratch):
-    costs = []
-    table(["Calls", "Decisions", "Median, CPU ms", "Mean", "99 in 100 within", "Slowest"], _rows(scratch, costs))
-    table(["Guard", "A new one, CPU ms", "Saving", "Restoring", "Saved, kB"], costs)
+    table(["One decision in memory", "CPU µs", "Ours as a multiple"], decisions())
+    table(["A whole guarded call", "CPU µs", "Wall µs"], whole_calls(scratch))
+    table(["Calls a second", *(f"{each} worker{'s' * (each > 1)}" for each in WORKERS)], throughput(scratch))

@@ -14,7 +14,7 @@ import pytest
 
 
 @contextmanager
-def cluster():
+def cluster(is_durable=False):
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3]))
     initdb = debian[-1] if debian else shutil.which("initdb")
     if not (initdb and importlib.util.find_spec("psycopg")):
@@ -30,7 +30,8 @@ def cluster():
             subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
         run("initdb", "--username=guard", "--auth=trust", "--no-sync", "--encoding=UTF8", "--locale=C")
-        run("pg_ctl", "-l", f"{folder}/log", "-o", f"-k {folder} -c listen_addresses= -c fsync=off", "-w", "start")
+        options = f"-k {folder} -c listen_addresses= -c fsync={'on' if is_durable else 'off'}"
+        run("pg_ctl", "-l", f"{folder}/log", "-o", options, "-w", "start")
         try:
             yield f"postgresql://guard@/postgres?host={quote(folder, safe='')}"
         finally:
