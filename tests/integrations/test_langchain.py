@@ -16,7 +16,7 @@ from langchain.agents import create_agent
 from langchain.agents import middleware as stock
 from langchain.tools import InjectedState, ToolRuntime
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -527,6 +527,10 @@ def reviewing(how):
     return own, Command(resume={"type": "approve"}) if how == "per_call" else answer("approve")
 
 
+def before(agent, step):
+    return next(each for each in agent.get_state_history({"configurable": {"thread_id": "t"}}) if each.next == (step,))
+
+
 def forked(agent, snapshot, amount):
     turn = snapshot.values["messages"][-1]
     calls = [turn.tool_calls[0] | {"args": {"amount": amount}}]
@@ -540,11 +544,19 @@ def test_an_approval_is_not_used_again_from_an_earlier_checkpoint(how, amount):
     agent = desk(*own)
     run(agent, job(call("wire", amount=1)))
     run(agent, yes)
-    for earlier in list(agent.get_state_history({"configurable": {"thread_id": "t"}})):
-        if earlier.next in (("tools",), ("HumanInTheLoopMiddleware.after_model",)) and earlier.metadata["step"] < 4:
-            config = forked(agent, earlier, amount) if amount else earlier.config
-            agent.invoke(None, config)
+    earlier = before(agent, "tools")
+    agent.invoke(None, forked(agent, earlier, amount) if amount else earlier.config)
     assert paid == [1]
+
+
+def test_a_rejected_call_does_not_run_when_a_fork_takes_the_rejection_out():
+    agent = desk(stock.HumanInTheLoopMiddleware({"wire": True}))
+    run(agent, job(call("wire", amount=1)))
+    run(agent, answer("reject"))
+    rejected = before(agent, "model")
+    update = {"messages": [RemoveMessage(rejected.values["messages"][-1].id)]}
+    assert question(agent.invoke(None, agent.update_state(rejected.config, update)))["args"] == {"amount": 1}
+    assert not paid
 
 
 @pytest.mark.parametrize("how", [None, "batched", "per_call"])

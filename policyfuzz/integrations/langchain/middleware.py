@@ -6,7 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from itertools import takewhile
-from typing import TYPE_CHECKING, Annotated, Any, NotRequired, TypeGuard
+from typing import TYPE_CHECKING, Annotated, Any, NotRequired, TypeGuard, cast
 
 from langchain.agents.middleware import (
     AgentMiddleware,
@@ -126,19 +126,23 @@ class GuardMiddleware(AgentMiddleware[_MiddlewareState, Any, Any]):
         with ending_the_run():
             wrapping = self._check_offer(request, handler)
         response = yield CallOut(handler, (request,))
-        update, review = internals.review_reset(request.state), None
-        if reviewer := builtin_middleware.sure_reviewer(wrapping):
-            always, turn_id = builtin_middleware.approvals([reviewer]), os.urandom(8).hex()
-            for call in _last_turn(response.result).tool_calls:
-                if always.get(call["name"]) and self._attachment.may_ask_before(call["name"]):
-                    with ending_the_run():
-                        _, gate, conversation = self._find(request.runtime, request.state.get(_CONVERSATION))
-                        # The run may have been resumed here, and a question would hide that its past is lost.
-                        yield from gate.join(conversation, has_earlier_calls=self._attachment.remembers).steps
-                    yield from gate.ask(_question(conversation, turn_id, call)).steps
-                    review = [turn_id, reviewer.interrupt_mode]
-        if review or request.state.get(_REVIEW):
-            update[_REVIEW] = review
+        reviewer = builtin_middleware.sure_reviewer(wrapping)
+        always = builtin_middleware.approvals([reviewer] if reviewer else [])
+        shown = [each for each in _last_turn(response.result).tool_calls if always.get(each["name"])]
+        shown = [each for each in shown if self._attachment.may_ask_before(each["name"])]
+        update, earlier = internals.review_reset(request.state), cast(Any, request.state.get(_REVIEW))
+        if shown or earlier:
+            with ending_the_run():
+                _, gate, conversation = self._find(request.runtime, request.state.get(_CONVERSATION))
+                # The run may have been resumed here, and a question would hide that its past is lost.
+                yield from gate.join(conversation, has_earlier_calls=self._attachment.remembers).steps
+            # The guard does not hear of a rejection, so whatever has not run by the next turn counts as rejected.
+            for call in _last_turn(request.state["messages"]).tool_calls if earlier else ():
+                yield from gate.answer(_question(conversation, earlier[0], call), False).steps
+            turn_id = os.urandom(8).hex()
+            for call in shown:
+                yield from gate.ask(_question(conversation, turn_id, call)).steps
+            update[_REVIEW] = [turn_id, reviewer.interrupt_mode] if reviewer and shown else None
         return ExtendedModelResponse(response, Command(update=update)) if update else response
 
     def _call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Steps[ToolOutcome]:
