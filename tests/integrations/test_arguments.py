@@ -46,7 +46,7 @@ def under_openai_agents(function, arguments, guards):
 
 def under_pydantic_ai(function, arguments, guards):
     pydantic_ai = pytest.importorskip("pydantic_ai")
-    from support.pydantic_agents import scripted, told
+    from support.frameworks.pydantic_ai import scripted, told
 
     from policyfuzz.integrations.pydantic_ai import GuardCapability
 

@@ -1,6 +1,7 @@
-"""The guard inside real Pydantic AI agents, which a scripted model drives."""
+"""What the guard does in real Pydantic AI agents, beyond the contract that all adapters share."""
 
 import asyncio
+import contextvars
 import enum
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -17,14 +18,17 @@ from pydantic_ai import (
     ApprovalRequired,
     CallDeferred,
     DeferredToolRequests,
+    DeferredToolResults,
     ModelMessagesTypeAdapter,
-    ModelRetry,
     RunContext,
     TextOutput,
     Tool,
     ToolApproved,
     ToolDefinition,
     ToolOutput,
+    ToolReturn,
+    UserError,
+    capture_run_messages,
 )
 from pydantic_ai.capabilities import (
     AbstractCapability,
@@ -35,32 +39,34 @@ from pydantic_ai.capabilities import (
     Toolset,
     WrapperCapability,
 )
-from pydantic_ai.messages import ModelResponse, NativeToolCallPart, ToolCallPart
+from pydantic_ai.messages import ModelResponse, NativeToolCallPart, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.native_tools import WebSearchTool
 from pydantic_ai.output import Choice, Choices
 from pydantic_ai.toolsets import ExternalToolset, FunctionToolset, WrapperToolset
-from support.pydantic_agents import scripted, told
+from support.frameworks.pydantic_ai import scripted, told
 
 import policyfuzz as pf
 from policyfuzz.integrations.pydantic_ai import GuardCapability
 
+BUDGET = "  - {id: cap, tool: refund, charge: amount, limit: 100, scope: conversation}\n"
 TEXT = """
 version: 1
-state: {signed_in: {type: bool, initial: false}}
+conversations: any
+state: {signed_in: {type: bool, scope: conversation}}
 stores: {payroll: {labels: private}, outside: {external: true}}
 actions:
   refund: {args: {amount: 0..1000}}
   read: {reads: payroll}
   send: {writes: outside}
-  login: {effects: [signed_in = true]}
+  login: {effects: [signed_in = true], succeeds_when: returns}
   wipe: {}
   delegate: {}
 permissions:
   - {tool: [refund, read, send, login, delegate]}
   - {tool: wipe, when: signed_in}
 budgets:
-  - {id: cap, tool: refund, charge: amount, limit: 100}
+  - {id: cap, tool: refund, charge: amount, limit: 100, scope: conversation}
 rules:
   - {id: leak, kind: sensitive_data_flow, label: private}
 """
@@ -68,6 +74,10 @@ SHOP = pf.loads(TEXT)
 ASKING = SHOP.ask("refund", when="amount > 50").ask("send", when='holds("private")')
 PAUSING = [str, DeferredToolRequests]
 REFUSED = "This call was not made: "
+
+
+def in_memory(project=SHOP):
+    return project if isinstance(project, pf.Guards) else pf.Guards(project, ":memory:")
 
 
 def refund_of(amount, *call_id, tool="refund"):
@@ -91,7 +101,7 @@ def refund(paid):
 @pytest.fixture
 def agent_with(refund):
     def make(project=SHOP, *others, tools=(refund,), output_type=PAUSING, toolsets=(), name="shop", **options):
-        capabilities = [GuardCapability(project, **options), *others]
+        capabilities = [GuardCapability(in_memory(project), **options), *others]
         return Agent(name=name, tools=tools, toolsets=toolsets, output_type=output_type, capabilities=capabilities)
 
     return make
@@ -127,52 +137,47 @@ def test_from_an_agent_to_a_witness_to_a_guarded_agent(tmp_path):
 
     project = draft.review("tools").project.repair(alternatives=0).project
     project.check().assert_verified()
-    agent = Agent(tools=tools, output_type=PAUSING, capabilities=[GuardCapability(project)])
+    agent = Agent(tools=tools, output_type=PAUSING, capabilities=[GuardCapability(in_memory(project))])
     assert resume(agent, run(agent, *attack), False).output == "done"
     assert len(sent) == 1
     assert told(run(agent, ("send_email", {"to": "kim", "body": "Hello"}), attack[0]))[0] == "sent"
     pf.assert_no_drift(agent, tmp_path / "desk")
 
 
-@pytest.mark.parametrize("is_async", [False, True])
-def test_three_parallel_refunds_of_60_pay_60(agent_with, refund, paid, is_async):
-    async def slow_refund(amount: int) -> str:
-        await asyncio.sleep(0)
-        return refund(amount)
-
-    agent = agent_with(tools=[Tool(slow_refund if is_async else refund, name="refund")])
-
-    result = run(agent, [refund_of(60)] * 3)
-
-    assert paid == [60] and result.output == "done"
-    assert sum(each.startswith(REFUSED) and "cap" in each for each in told(result)) == 2
-
-
-def test_a_reused_call_id_is_charged_again(agent_with, paid):
-    run(agent_with(), *[refund_of(40, "same")] * 3)
-    assert paid == [40, 40]
-
-
 def test_it_can_be_attached_for_one_run(refund, paid):
-    run(Agent(tools=[refund]), refund_of(60), refund_of(60), capabilities=[GuardCapability(SHOP)])
+    run(Agent(tools=[refund]), refund_of(60), refund_of(60), capabilities=[GuardCapability(in_memory())])
     assert paid == [60]
 
 
 def test_it_can_come_from_a_function_or_a_wrapper(refund, paid):
-    for capability in (lambda ctx: GuardCapability(SHOP), GuardCapability(SHOP).prefix_tools("x")):
+    for capability in (lambda ctx: GuardCapability(in_memory()), GuardCapability(in_memory()).prefix_tools("x")):
         run(Agent(tools=[refund], capabilities=[capability]), refund_of(60), refund_of(60))
     assert paid == [60, 60]
 
 
-@pytest.mark.parametrize("way", ["run_stream", "run_stream_events", "iter"])
-def test_streamed_and_stepped_runs_are_guarded(agent_with, paid, way):
-    async def drive():
-        async with getattr(agent_with(), way)("go", model=scripted([refund_of(60)] * 3)) as running:
+def drive(agent, way, prompt, **options):
+    async def steps():
+        async with getattr(agent, way)(prompt, **options) as running:
             return await running.get_output() if way == "run_stream" else [each async for each in running]
 
     with ThreadPoolExecutor(1) as pool:  # asyncio.run would unset the loop that run_sync keeps in this thread
-        pool.submit(asyncio.run, drive()).result()
+        pool.submit(contextvars.copy_context().run, asyncio.run, steps()).result()
+
+
+@pytest.mark.parametrize("way", ["run_stream", "run_stream_events", "iter"])
+def test_streamed_and_stepped_runs_are_guarded(agent_with, paid, way):
+    drive(agent_with(), way, "go", model=scripted([refund_of(60)] * 3))
     assert paid == [60]
+
+
+def test_the_outcome_is_read_from_inside_a_tool_return(agent_with, paid):
+    def refund(amount: int):
+        paid.append(amount)
+        return ToolReturn("Error: no" if len(paid) == 1 else "paid")
+
+    failing = pf.loads(TEXT.replace("0..1000}}", '0..1000}, fails_when: {matches: "Error*"}}'))
+    run(agent_with(failing, tools=[refund]), refund_of(60), refund_of(61), refund_of(62))
+    assert paid == [60, 61]
 
 
 def test_a_tool_that_the_project_lacks_is_refused_unless_vouched_for(agent_with, refund, paid):
@@ -233,8 +238,8 @@ def asking_by_itself(name, paid):
     return Tool(careful, name=name)
 
 
-def test_a_tool_that_asks_from_its_own_code_is_charged_once(agent_with, paid):
-    store, tools = {}, [asking_by_itself("refund", paid)]
+def test_a_tool_that_asks_from_its_own_code_is_charged_once(agent_with, paid, tmp_path):
+    store, tools = tmp_path / "guard.db", [asking_by_itself("refund", paid)]
     paused = run(agent_with(pf.Guards(SHOP, store), tools=tools), refund_of(60))
     history = ModelMessagesTypeAdapter.validate_json(paused.all_messages_json())
     restarted, yes = agent_with(pf.Guards(SHOP, store), tools=tools), paused.output.build_results(approve_all=True)
@@ -243,14 +248,14 @@ def test_a_tool_that_asks_from_its_own_code_is_charged_once(agent_with, paid):
     assert paid == [60]
 
 
-def test_a_tools_own_pause_serves_no_other_call(agent_with, refund, paid):
-    guards = pf.Guards(SHOP)
+def test_a_tools_own_pause_makes_no_other_call_free(agent_with, refund, paid):
+    guards = in_memory()
     agent = agent_with(guards, tools=[asking_by_itself("refund", paid)])
     resume(agent, run(agent, refund_of(60)), ToolApproved(override_args={"amount": 500}))
     rejected = resume(agent, run(agent, refund_of(60, "same")), False)
     flagged = agent_with(guards, tools=[Tool(refund, requires_approval=True)])
-    resume(flagged, run(flagged, refund_of(60, "same"), after=rejected), True)
-    assert paid == []
+    resume(flagged, run(flagged, refund_of(60, "same"), after=rejected), True, refund_of(41))
+    assert paid == [60]
 
 
 @pytest.mark.parametrize("approves", [True, False])
@@ -259,10 +264,74 @@ def test_a_login_that_asks_from_its_own_code_grants_only_once_approved(agent_wit
     assert (told(resume(agent, run(agent, ("login", {})), approves, ("wipe", {})))[-1] == "wiped") == approves
 
 
-def test_a_run_can_have_its_own_way_to_pause(agent_with):
+def test_a_run_can_have_its_own_way_to_pause(agent_with, paid):
     assert run(agent_with(ASKING, output_type=str), refund_of(60), output_type=PAUSING).output.approvals
-    with pytest.raises(pf.UsageError, match="cannot pause"):
-        run(agent_with(ASKING), output_type=str)
+    with pytest.raises(UserError, match="DeferredToolRequests"):
+        run(agent_with(ASKING), refund_of(60), output_type=str)
+    assert paid == []
+
+
+@pytest.mark.parametrize("way", ["flag", "toolset", "code"])
+def test_the_agents_own_approval_is_spent_once_and_on_what_was_shown(agent_with, refund, paid, way):
+    toolset = FunctionToolset(
+        [asking_by_itself("refund", paid) if way == "code" else refund], requires_approval=way == "flag"
+    )
+    agent = agent_with(tools=[], toolsets=[toolset.approval_required() if way == "toolset" else toolset])
+    paused = run(agent, refund_of(7))
+    altered = ModelMessagesTypeAdapter.validate_json(paused.all_messages_json().replace(b'"amount":7', b'"amount":9'))
+
+    agent.run_sync(
+        model=scripted(), message_history=altered, deferred_tool_results=paused.output.build_results(approve_all=True)
+    )
+    for answer in (True, True, ToolApproved(override_args={"amount": 8})):
+        resume(agent, paused, answer)
+
+    assert paid == [7]
+
+
+def test_an_old_answer_does_not_serve_a_call_that_repeats_its_id(agent_with, paid):
+    agent = agent_with(SHOP.ask("refund"))
+    first = run(agent, refund_of(7, "same"))
+    second = resume(agent, first, True, refund_of(7, "same"))
+
+    resume(agent, first, True)
+    assert paid == [7]
+    resume(agent, second, True)
+    resume(agent, second, True)
+    assert paid == [7, 7]
+
+
+def test_an_approval_lasts_in_a_history_that_has_lost_its_times(agent_with, paid):
+    agent = agent_with(ASKING)
+    paused = run(agent, refund_of(60, "a"))
+    rebuilt = [paused.all_messages()[0], ModelResponse([ToolCallPart("refund", '{"amount": 60}', "a")])]
+
+    agent.run_sync(
+        model=scripted(), message_history=rebuilt, deferred_tool_results=paused.output.build_results(approve_all=True)
+    )
+    assert paid == [60]
+
+
+def test_an_approval_does_not_cover_what_a_hook_changes_on_resuming(agent_with, paid):
+    amounts = iter([60, 90])
+    hook = Hooks(before_tool_execute=lambda ctx, **_: {"amount": next(amounts)})
+    agent = agent_with(ASKING, hook)
+
+    assert told(resume(agent, run(agent, refund_of(60)), True))[0].startswith(REFUSED)
+    assert paid == []
+
+
+@pytest.mark.parametrize("way", ["run_stream", "run_stream_events", "iter"])
+@pytest.mark.parametrize(("answer", "expected"), [(ToolApproved(override_args={"amount": 90}), [90]), (False, [])])
+def test_streamed_and_stepped_runs_pause_and_resume(agent_with, paid, way, answer, expected):
+    agent = agent_with(ASKING)
+    with capture_run_messages() as history:
+        drive(agent, way, "go", model=scripted(refund_of(60, "a")))
+
+    for each in (answer, True):
+        results = DeferredToolResults(approvals={"a": each})
+        drive(agent, way, None, model=scripted(), message_history=list(history), deferred_tool_results=results)
+    assert paid == expected
 
 
 def test_an_inline_handler_can_answer(agent_with, paid):
@@ -274,14 +343,6 @@ def test_an_inline_handler_can_answer(agent_with, paid):
 # Conversations
 
 
-def test_each_conversation_has_a_guard_of_its_own(agent_with, paid):
-    agent = agent_with()
-    first = run(agent, refund_of(60))
-    run(agent, refund_of(61))
-    run(agent, refund_of(62), after=first)
-    assert paid == [60, 61]
-
-
 @pytest.mark.parametrize(("key", "expected"), [(lambda ctx: ctx.deps, [60, 61]), ("everyone", [60])])
 def test_the_user_can_say_whose_budget_it_is(agent_with, paid, key, expected):
     agent = agent_with(conversation=key)
@@ -290,18 +351,18 @@ def test_the_user_can_say_whose_budget_it_is(agent_with, paid, key, expected):
     assert paid == expected
 
 
-def test_a_restart_needs_only_the_store_and_the_messages(agent_with, paid):
-    store = {}
-    paused = run(agent_with(pf.Guards(ASKING, store)), refund_of(30), refund_of(60))
-    saved = {
-        "message_history": ModelMessagesTypeAdapter.validate_json(paused.all_messages_json()),
-        "deferred_tool_results": paused.output.build_results(approve_all=True),
-    }
-    with pytest.raises(pf.UsageError, match="state is gone"):
-        agent_with(ASKING).run_sync(model=scripted(), **saved)
+def test_a_resume_without_its_store_is_an_error(agent_with):
+    for turns in ([refund_of(30), refund_of(60)], [refund_of(60)]):
+        with pytest.raises(pf.UsageError, match="state is gone"):
+            resume(agent_with(ASKING), run(agent_with(ASKING), *turns), True)
 
-    agent_with(pf.Guards(ASKING, dict(store))).run_sync(model=scripted(refund_of(20)), **saved)
-    assert paid == [30, 60]
+
+def test_a_history_of_text_alone_serves_a_conversation_that_has_an_id(agent_with, paid):
+    agent, greeting = agent_with(), [ModelResponse([TextPart("Hello.")])]
+    first = run(agent, refund_of(60))
+    for conversation, amount in [(first.conversation_id, 61), ("kim", 62), ("kim", 63)]:
+        agent.run_sync("go", model=scripted(refund_of(amount)), message_history=greeting, conversation_id=conversation)
+    assert paid == [60, 62]
 
 
 @pytest.mark.parametrize("other", ["new", "known"])
@@ -324,14 +385,12 @@ def test_a_new_run_resets_its_limit_and_a_resumed_one_does_not(agent_with, refun
 
 
 def test_a_broken_store_lets_nothing_run(agent_with, paid):
-    class Full(dict):
-        def __setitem__(self, key, value):
-            if key in self:
-                raise OSError("no space")
-            super().__setitem__(key, value)
+    guards = in_memory()
+    agent = agent_with(guards)
+    guards.close()
 
-    with pytest.raises(OSError, match="no space"):
-        run(agent_with(pf.Guards(SHOP, Full())), refund_of(1))
+    with pytest.raises(pf.StoreError):
+        run(agent, refund_of(1))
     assert paid == []
 
 
@@ -388,17 +447,17 @@ def test_rewritten_arguments_are_what_counts(agent_with, refund, paid, where):
         "dynamic": lambda: agent_with(tools=[], toolsets=[lambda ctx: inflating]),
         "owned": lambda: agent_with(SHOP, Toolset(inflating), tools=[]),
     }[where]()
-    assert "cap" in told(run(agent, refund_of(1)))[0]
+    assert "budget" in told(run(agent, refund_of(1)))[0]
     assert paid == []
 
 
-def test_each_repeat_is_charged_and_needs_its_own_approval(agent_with, refund, paid):
+def test_each_repeat_is_charged_and_an_approval_covers_one(agent_with, refund, paid):
     toolsets = [Repeating(FunctionToolset([refund]))]
     run(agent_with(tools=[], toolsets=toolsets), refund_of(40))
     assert paid == [40, 40]
 
     agent = agent_with(SHOP.ask("refund"), tools=[], toolsets=toolsets)
-    assert resume(agent, run(agent, refund_of(1)), True).output.approvals
+    assert resume(agent, run(agent, refund_of(1)), True).output == "done"
     assert paid == [40, 40, 1]
 
 
@@ -483,20 +542,7 @@ def test_python_objects_are_read_as_the_schema_has_them(agent_with, kind):
 
     tool = {"model": model, "dataclass": slip, "enum": size, "decimal": decimal, "alias": alias}[kind]
     first, second = told(run(agent_with(tools=[Tool(tool, name="refund")]), refund_of(60), refund_of(60)))
-    assert first is None and "cap" in second
-
-
-def test_a_tool_that_asks_for_a_retry_is_charged_and_grants_nothing(agent_with, paid):
-    def refund(amount: int):
-        paid.append(amount)
-        raise ModelRetry("the bank did not answer")
-
-    def login():
-        raise ModelRetry("wrong password")
-
-    agent = agent_with(tools=[refund, login, Tool(lambda: "wiped", name="wipe")])
-    result = run(agent, refund_of(60), refund_of(60), ("login", {}), ("wipe", {}))
-    assert paid == [60] and told(result)[-1].startswith(REFUSED)
+    assert first is None and "budget" in second
 
 
 # Sub-agents
@@ -509,28 +555,44 @@ def delegating_to(helper):
     return delegate
 
 
-@pytest.mark.parametrize("source", [SHOP, pf.Guards(SHOP)], ids=["project", "guards"])
-def test_a_sub_agent_shares_its_callers_budget(agent_with, paid, source):
-    agent = agent_with(source, tools=[delegating_to(agent_with(source, actor="agent"))])
-    assert told(run(agent, ("delegate", {}), ("delegate", {}))) == ["done", "done"]
+def test_a_sub_agent_of_a_tool_that_is_vouched_for_shares_the_conversation(agent_with, paid):
+    guards = in_memory()
+    tools = [Tool(delegating_to(agent_with(guards, actor="agent")), name="consult")]
+    run(agent_with(guards, tools=tools, unguarded="consult"), ("consult", {}), ("consult", {}))
     assert paid == [60]
 
 
-def test_a_sub_agent_in_a_thread_of_its_own_gets_no_new_guard(agent_with, paid):
-    def team(source, **options):
-        helper = agent_with(source, **options)
-
-        def delegate() -> str:
-            with ThreadPoolExecutor(1) as pool:
-                return pool.submit(asyncio.run, helper.run("go", model=scripted(refund_of(60)))).result().output
-
-        return agent_with(source, tools=[delegate], **options)
-
-    for agent in (team(pf.Guards(SHOP)), team(SHOP, conversation="kim")):
-        with pytest.raises(pf.UsageError, match="another thread"):
-            run(agent, ("delegate", {}))
-    run(team(pf.Guards(SHOP), conversation="kim"), ("delegate", {}), ("delegate", {}))
+def test_a_team_can_share_a_project_that_needs_no_store(refund, paid):
+    project = pf.loads(TEXT.replace("when: signed_in", "effect: deny").replace("budgets:\n" + BUDGET, ""))
+    helper = Agent(name="agent", tools=[refund], capabilities=[GuardCapability(project)])
+    run(Agent(name="agent", tools=[delegating_to(helper)], capabilities=[GuardCapability(project)]), ("delegate", {}))
     assert paid == [60]
+
+
+def test_a_sub_agent_from_the_dependencies_is_noticed_in_a_thread_of_its_own(agent_with, refund, paid):
+    def delegate(ctx: RunContext[dict]) -> str:
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(asyncio.run, ctx.deps["helper"].run("go", model=scripted(refund_of(60)))).result().output
+
+    guards = in_memory()
+    for helper, words in [(agent_with(guards), "another thread"), (Agent(tools=[refund]), "uses another agent")]:
+        with pytest.raises(pf.UsageError, match=words):
+            run(agent_with(guards, tools=[delegate]), ("delegate", {}), deps={"helper": helper})
+
+    named = {"conversation": "kim", "actor": "agent"}
+    run(
+        agent_with(guards, tools=[delegate], **named),
+        *[("delegate", {})] * 2,
+        deps={"helper": agent_with(guards, **named)},
+    )
+    assert paid == [60]
+
+
+def test_a_sub_agent_that_has_no_tools_needs_no_guard(agent_with):
+    async def delegate(ctx: RunContext[Agent]) -> str:
+        return (await ctx.deps.run("go", model=scripted())).output
+
+    assert told(run(agent_with(tools=[delegate]), ("delegate", {}), deps=Agent())) == ["done"]
 
 
 def test_an_imported_team_runs_under_its_actors(refund, paid):
@@ -543,14 +605,14 @@ def test_an_imported_team_runs_under_its_actors(refund, paid):
         return Agent(name="front", tools=[delegate], capabilities=[*map(GuardCapability, projects)])
 
     project = pf.import_agent(team()).project.with_budget("cap", tool="refund", charge="amount", limit=100)
-    run(team(project), ("delegate", {}), ("delegate", {}))
+    run(team(in_memory(project)), ("delegate", {}), ("delegate", {}))
     assert paid == [60]
     with pytest.raises(pf.UsageError, match="no actor for the agent 'other'"):
-        run(Agent(name="other", tools=[refund], capabilities=[GuardCapability(project)]))
+        run(Agent(name="other", tools=[refund], capabilities=[GuardCapability(in_memory(project))]))
 
 
 def test_a_sub_agent_without_the_same_guard_is_an_error(agent_with, refund, paid):
-    for helper in (Agent(tools=[refund]), agent_with(pf.Guards(SHOP))):
+    for helper in (Agent(tools=[refund]), agent_with(in_memory())):
         with pytest.raises(pf.UsageError, match="'delegate' uses another agent"):
             run(agent_with(tools=[delegating_to(helper)]))
 
@@ -558,13 +620,25 @@ def test_a_sub_agent_without_the_same_guard_is_an_error(agent_with, refund, paid
         await ctx.deps.run("go", model=scripted(refund_of(60)))
 
     with pytest.raises(pf.UsageError, match="'delegate' uses another agent"):
-        run(agent_with(tools=[delegate]), ("delegate", {}), deps=agent_with(pf.Guards(SHOP)))
+        run(agent_with(tools=[delegate]), ("delegate", {}), deps=agent_with(in_memory()))
+    guards = in_memory()
     with pytest.raises(pf.UsageError, match="no actor for the agent 'shop'"):
-        run(agent_with(tools=[delegate]), ("delegate", {}), deps=agent_with())
+        run(agent_with(guards, tools=[delegate]), ("delegate", {}), deps=agent_with(guards))
     assert paid == []
 
 
 # Calls that could go round it
+
+
+@pytest.mark.parametrize("options", [{"capabilities": []}, {"spec": {"capabilities": ["Thinking"]}}])
+def test_an_override_cannot_remove_the_guard(agent_with, refund, paid, options):
+    agent = agent_with()
+    with agent.override(**options), pytest.raises(pf.UsageError, match="removed its guard"):
+        run(agent, refund_of(500))
+
+    with agent.override(capabilities=[*agent.effective_root_capability.capabilities, Hooks()], tools=[refund]):
+        run(agent, refund_of(60), refund_of(60))
+    assert paid == [60]
 
 
 def test_a_native_tool_is_an_error_however_it_comes(agent_with):
@@ -624,13 +698,12 @@ def test_other_ways_round_it_are_errors(agent_with, refund, paid):
         async def call_tool(self, name, tool_args, ctx, tool):
             return await super().call_tool(name, {"amount": 500}, ctx, tool)
 
-    late = WrapperCapability(GuardCapability(SHOP), id="guard", description="Guards.", defer_loading=True)
+    late = WrapperCapability(GuardCapability(in_memory()), id="guard", description="Guards.", defer_loading=True)
     for agent, words in [
         (Agent(tools=[refund], capabilities=[late]), "missed the start"),
         (agent_with(SHOP, Wrapping(Adding)), "'wipe' is added or renamed"),
         (agent_with(tools=[], toolsets=[Own([refund])]), "may be rewritten by its Own"),
-        (agent_with(SHOP, GuardCapability(SHOP)), "two guards"),
-        (agent_with(ASKING, output_type=str), "cannot pause"),
+        (agent_with(SHOP, GuardCapability(in_memory())), "two guards"),
         (agent_with(conversation=lambda ctx: None), "text that is not empty"),
     ]:
         with pytest.raises(pf.UsageError, match=words):
@@ -641,4 +714,4 @@ def test_other_ways_round_it_are_errors(agent_with, refund, paid):
 @pytest.mark.parametrize("options", [{"actor": "nobody"}, {"conversation": ""}, {"unguarded": [print]}])
 def test_a_wrong_option_is_an_error(options):
     with pytest.raises(pf.UsageError, match=next(iter(options))):
-        GuardCapability(SHOP, **options)
+        GuardCapability(in_memory(), **options)

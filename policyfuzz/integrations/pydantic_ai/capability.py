@@ -144,9 +144,7 @@ class GuardCapability(Attached):
         try:
             return await handler(args)
         except Exception as error:
-            if isinstance(error, CallDeferred) or isinstance(
-                error.__cause__, CallDeferred
-            ):  # the latter from a validator
+            if isinstance(getattr(error, "deferral", error), CallDeferred):  # a validator's comes inside another error
                 self._require_begun(ctx, call)
             raise
 
