@@ -1,6 +1,7 @@
 """The OpenAI Agents SDK itself, with scripted models."""
 
 import asyncio
+import contextlib
 import enum
 import functools
 import itertools
@@ -759,6 +760,19 @@ def test_an_agent_that_starts_inside_a_call_must_have_a_guard_or_no_tools(how, h
     else:
         assert outputs(run(agent)) == ["done"]
     assert not ran
+
+
+@pytest.mark.parametrize("has_guard", [True, False])
+def test_an_agent_from_the_runs_context_is_found_when_the_tool_is_called(has_guard):
+    @function_tool
+    async def ask_billing(context: agents.RunContextWrapper) -> str:
+        return (await Runner.run(context.context["helper"], "Go.")).final_output
+
+    guards, helper = shop(), clerk(call("refund", amount=60), call("refund", amount=40), "done")
+    agent = guarded(clerk(call("refund", amount=60), call("ask_billing"), "done", tools=[refund, ask_billing]), guards)
+    with contextlib.nullcontext() if has_guard else pytest.raises(agents.UserError, match="uses another agent"):
+        run(agent, context={"helper": guarded(helper, guards) if has_guard else helper})
+    assert ran == [60, *[40] * has_guard]
 
 
 def test_each_agent_is_its_own_actor():

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from agents import Agent, FunctionTool, Handoff, RunContextWrapper, Tool, ToolApprovalItem, handoff
+from agents import Agent, FunctionTool, Handoff, RunContextWrapper, Runner, Tool, ToolApprovalItem, handoff
 from agents.result import RunResultBase
 from agents.sandbox import SandboxAgent
 
@@ -117,7 +117,8 @@ class _AgentCopier:
             tool = internals.with_target(tool, target)
         if not isinstance(tool, FunctionTool) or name in self._attachment.unguarded:
             return tool  # type: ignore[no-any-return]
-        guard.require_guarded(name, parts.agents_used_by(tool))
+        # An agent that it takes from the run's context can be found only when it is called.
+        guard.require_guarded(name, [each for each in parts.agents_used_by(tool) if each is not Runner])
         if parts.wraps_another(tool) and not self._attachment.gate.only_watches:
             raise UsageError(
                 f"the `on_invoke_tool` of {name} calls another tool, whose real arguments and errors the guard cannot "

@@ -7,7 +7,7 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any
 
-from agents import AgentBase, RunContextWrapper
+from agents import RunContextWrapper, Runner
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.drafting.agents.sketch import NEW_RUN
@@ -133,9 +133,9 @@ class AgentGuard:
     def require_guarded(self, tool: str, found: list[Any]) -> list[Runs]:
         """Give the runs of the agents that a tool refers to. Fails unless each has this guard.
 
-        If only `Runner` or a class is found, the agent is out of sight, and might start where no hook sees it.
+        If only `Runner` is found, the agent is out of sight, and might start where no hook sees it.
         """
-        agents = [each for each in found if isinstance(each, AgentBase)]
+        agents = [each for each in found if each is not Runner]
         teams: list[Runs] = [each.runs for each in agents if isinstance(each, parts.Guarded)]
         if found and not (0 < len(agents) == sum(each.attachment.source is self.attachment.source for each in teams)):
             self.attachment.uses_unguarded_agent(tool)
