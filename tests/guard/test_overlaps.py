@@ -227,3 +227,48 @@ def test_a_refusal_shows_nothing_of_the_host_s_and_can_leave_its_process(store):
 
     assert (str(copy), copy.ruling.reasons) == (str(caught.value), caught.value.ruling.reasons)
     assert "hunter" not in repr((copy, copy.ruling.reasons, caught.value.__context__)) and "frozen" not in repr(copy)
+
+
+PASSPORTS = pf.loads("""
+version: 1
+conversations: any
+stores: {registry: {labels: verified}, file: {}}
+actions: {verify: {reads: registry, succeeds_when: returns}, note: {writes: file}, recall: {reads: file}, pay: {}}
+permissions: [{tool: [verify, note, recall]}, {tool: pay, when: holds("verified")}]
+rules: [{id: r, kind: sequence_restriction, sequence: [pay, pay]}]
+""")
+
+
+def test_a_label_that_a_call_brought_before_it_raised_grants_nothing_until_it_is_brought_again(store):
+    guards = pf.Guards(PASSPORTS, store)
+    with pytest.raises(ZeroDivisionError):
+        call(guards, "verify", lambda: 1 / 0)
+    assert [call(guards, "note"), call(guards, "recall", chat="other")] == [None, None]
+
+    assert [call(guards, "pay", chat=each) for each in ("kim", "other")] == ["INCONCLUSIVE"] * 2
+    assert call(guards, "verify") is None
+    assert [call(guards, "pay", chat=each) for each in ("kim", "other")] == [None, "INCONCLUSIVE"]
+
+
+def test_an_unsure_label_is_still_unsure_in_a_saved_guard():
+    guard = PASSPORTS.guard()
+    guard.failed(guard.admit("verify"))
+
+    assert PASSPORTS.guard(guard.dumps()).admit("pay").decision == "INCONCLUSIVE"
+
+
+def test_a_call_that_is_refused_because_its_commit_was_cut_off_has_no_effect(postgresql, monkeypatch):
+    import psycopg
+
+    guards, commit = pf.Guards(PROJECT, new_database(postgresql)), Transaction.commit
+
+    def commit_unheard(rows):
+        monkeypatch.undo()
+        commit(rows)
+        raise psycopg.OperationalError
+
+    monkeypatch.setattr(Transaction, "commit", commit_unheard)
+    with guards.open("kim") as guard:
+        assert guard.admit("freeze", {"c": "ann"}).decision == "ERROR"
+
+    assert refund(guards, 1) == "paid"

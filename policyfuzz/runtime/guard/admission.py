@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 from policyfuzz.formats.tools.calls import RecordedCall
 from policyfuzz.formats.tools.outcomes import Outcome
 from policyfuzz.language.spec import Action
-from policyfuzz.runtime.guard import flights
+from policyfuzz.runtime.guard import flights, unsure_labels
 from policyfuzz.runtime.guard.conversations import Approval, ConversationRow, StoredMembers
 from policyfuzz.runtime.guard.flights import Flight, Footprint, Stakes
 from policyfuzz.runtime.guard.layout import Layout
@@ -204,6 +204,8 @@ class Admission:
             return reader, None
         if (reader.named or reader.given) and (setup.counted_types or setup.host.ids or _has_two_of_a_type(named)):
             objections = objections + undecided(self._id_doubts(reader))
+        if helping := setup.helping_labels.get(ruling.step.action):
+            objections = objections + undecided(unsure_labels.doubts(reader, helping))
         return reader, _settled(ruling, objections)
 
     def _id_doubts(self, reader: Reader) -> list[str]:
@@ -317,6 +319,8 @@ class Admission:
             return GuardRuling(ruling.decision, ruling.reasons, step)
         flights.add_to_totals(rows, stakes.charges)
         flights.add_labels(rows, gains)
+        if self.setup.helping_labels:
+            unsure_labels.follow(reader, ruling.step, stakes, gains)
         for name, ids in _all_ids(reader).items():
             for each in ids if name in self.setup.counted_types else ():
                 if rows.get(place := spelling_address(name, each)) is None:

@@ -72,6 +72,7 @@ class Stakes:
         charges: What was added to each total at the beginning, and is given back on failure.
         resets: What is taken off each total on success.
         forgets: The labels that each context loses on success.
+        unsure_labels, confirms: What joins each list of unsure labels on neither outcome, and leaves it on success.
         counts: What is added to the total of a rule on success.
         history: What else the rules remember on success.
         nearer: The places in `history` that it brings nearer to a breach.
@@ -82,6 +83,8 @@ class Stakes:
     charges: dict[Address, int] = field(default_factory=dict)
     resets: dict[Address, int] = field(default_factory=dict)
     forgets: dict[Address, list[str]] = field(default_factory=dict)
+    unsure_labels: dict[Address, list[str]] = field(default_factory=dict)
+    confirms: dict[Address, list[str]] = field(default_factory=dict)
     counts: dict[Address, int] = field(default_factory=dict)
     history: dict[Address, Any] = field(default_factory=dict)
     nearer: list[Address] = field(default_factory=list)
@@ -91,6 +94,8 @@ class Stakes:
             # The token lets a decision notice that the host was asked about the cell before this call had its chance.
             for place in self.unsure:
                 rows.put(place, {"unsure": token})
+            for place, labels in self.unsure_labels.items():
+                rows.put(place, sorted({*(rows.get(place) or ()), *labels}))
         elif outcome is Outcome.FAILURE:
             add_to_totals(rows, self.charges, -1)
         else:
@@ -99,6 +104,9 @@ class Stakes:
             for place, labels in self.forgets.items():
                 held, forgotten = rows.get(place) or ((), ())
                 rows.put(place, [sorted({*held} - {*labels}), sorted({*forgotten, *labels})])
+            for place, labels in self.confirms.items():
+                if unsure := rows.get(place):
+                    rows.put(place, sorted({*unsure} - {*labels}) or None)
             for place, value in self.history.items():
                 rows.put(place, value or None)
             add_to_totals(rows, self.counts)
@@ -125,7 +133,7 @@ class Stakes:
 
         Even a cell that it left as it was is unsure, since an earlier admission of the same call may have set it.
         """
-        Stakes(unsure=list(self.cells)).settle(rows, Outcome.NEITHER, token)
+        Stakes(unsure=list(self.cells), unsure_labels=self.unsure_labels).settle(rows, Outcome.NEITHER, token)
         add_to_totals(rows, self.resets)
         add_labels(rows, self.forgets)
 

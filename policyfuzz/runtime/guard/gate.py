@@ -262,7 +262,8 @@ class Gate:
             token=os.urandom(12).hex(),
             time=moment.timestamp(),
             whole_state=partial(self.state, conversation),
-            is_counted_at_once=purpose == "admit" and self._on_ruling is None,
+            # A connection that is lost in a commit must not leave the effects of a call that is then refused.
+            is_counted_at_once=purpose == "admit" and not (self._on_ruling or self.store.database.may_lose_its_lock),
             ancestors=ancestors,
             loop=f"{_MACHINE}/{os.getpid()}/{threading.get_ident()}",
         )

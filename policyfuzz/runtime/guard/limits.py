@@ -75,11 +75,16 @@ def _sums(node: Node) -> Iterator[Node]:
 
 def labels_only_restrict(spec: Spec) -> bool:
     """Whether holding a label never helps a call. Only then is it safe to count a label that may not be held."""
-    signs = [sign for entry in spec.entries for sign in _signs(entry.when.root, -1 if entry.effect == "allow" else 1)]
-    for action in spec.model.actions.values():
-        signs += [sign for each in action.requires for sign in _signs(each.root, -1)]
-        signs += [sign for node in _amounts_and_effects(spec, action) for sign in _signs(node, 0)]
-    return all(sign == 1 for sign in signs)
+    return not any(helping_labels(spec, action) for action in spec.model.actions.values())
+
+
+def helping_labels(spec: Spec, action: Action) -> set[str]:
+    """Those that may help a call of the action if they are held."""
+    tests = [(each.when.root, -1 if each.effect == "allow" else 1) for each in spec.permissions_by_action[action.id]]
+    tests += [(each.root, -1) for each in action.requires]
+    tests += [(node, 0) for node in _amounts_and_effects(spec, action)]
+    labels = [node.operands[0] for test in tests for node, sign in _signs(*test) if sign != 1]
+    return {str(name) for each in labels for name in ([each.value] if each.op == "literal" else spec.model.labels)}
 
 
 def asks_only_for_a_label(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> bool:
@@ -105,10 +110,10 @@ def asks_only_for_a_label(spec: Spec, state: State, action: Action, names: Mappi
     return False
 
 
-def _signs(node: Node, sign: int) -> Iterator[int]:
+def _signs(node: Node, sign: int) -> Iterator[tuple[Node, int]]:
     """For each `holds`: 1 if its being true stands against the call, -1 if it helps, and 0 if it may do either."""
     if node.op == "holds":
-        yield sign
+        yield node, sign
     for position, operand in enumerate(node.operands):
         passes_on = node.op in ("and", "or", "any", "all") or (node.op == "if" and position > 0)
         yield from _signs(operand, -sign if node.op == "not" else sign if passes_on else 0)

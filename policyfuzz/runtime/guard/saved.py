@@ -11,7 +11,7 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.formats.tools.outcomes import Outcome
 from policyfuzz.language.expressions.tree import Effect
 from policyfuzz.language.spec import Spec
-from policyfuzz.runtime.guard import flights
+from policyfuzz.runtime.guard import flights, unsure_labels
 from policyfuzz.runtime.guard.admission import spelling_address, spelling_name
 from policyfuzz.runtime.guard.conversations import APPROVALS, ConversationRow, member_address, members_of
 from policyfuzz.runtime.guard.layout import UNSURE, Layout, successors
@@ -32,6 +32,7 @@ def saved_text(rows: Transaction, setup: Setup, layout: Layout, conversation: st
     for flight in flights.in_flight(rows):
         flight.end(rows, Outcome.NEITHER)
     slots = layout.state(rows, conversation).slots
+    unsure = unsure_labels.by_holder(rows, layout, conversation)
     rows.written = untouched
     row = ConversationRow(rows, conversation).data
     if row.get("expired"):
@@ -57,6 +58,7 @@ def saved_text(rows: Transaction, setup: Setup, layout: Layout, conversation: st
         "ids": {name: each for name, each in ids.items() if each},
         "job": row.get("job", ""),
     }
+    data |= {"unsure_labels": unsure} if unsure else {}
     for status in ("refused", "spent"):
         data[status] = [key_of(place) for place, each in answers if each["status"] == status][-REMEMBERED_ANSWERS:]
     return json.dumps(data | {"digest": _digest(data)}, separators=(",", ":"))
@@ -115,6 +117,9 @@ class Importer:
         row.update(imported=content, time=self._time, job=data["job"])
         for place, (slot, value) in self._placed(conversation, data["slots"]).items():
             rows.put(place, self._joined(slot, rows.get(place), value))
+        for holder, labels in data.get("unsure_labels", {}).items():
+            place = unsure_labels.place_of(self._layout, conversation, holder)
+            rows.put(place, sorted({*(rows.get(place) or ()), *labels}))
         for name, values in data["members"]:
             for each in values:
                 rows.put(member_address(conversation, name, each), True)

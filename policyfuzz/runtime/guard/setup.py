@@ -37,6 +37,7 @@ class Setup:
         self.spec, self.decider = spec, _decider(spec)
         self.counted_types = counted_types(self.decider.enforced)
         self.tools_that_test_labels, self._counted_sets = _by_tool(spec)
+        self.helping_labels = _helping_labels(spec)
         self._translators: dict[tuple[str, str | None], Translator] = {}
         self._assume = assume = checked_assumptions(spec.model, options.get("assume"))
         left_open = {
@@ -133,6 +134,12 @@ def _by_tool(spec: Spec) -> tuple[set[str], dict[str, list[tuple[Action, str]]]]
             for name in names:
                 counted.setdefault(name, []).append((action, argument))
     return testing, counted
+
+
+@lru_cache(_PROJECTS)
+def _helping_labels(spec: Spec) -> dict[str, set[str]]:
+    """For each action that holding a label may help, those labels."""
+    return {name: labels for name, each in spec.model.actions.items() if (labels := limits.helping_labels(spec, each))}
 
 
 def _made_folder(watch: Any) -> Path:
