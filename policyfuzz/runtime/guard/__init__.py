@@ -43,4 +43,5 @@ such as a resume that was altered, refuses that call for good.
 `gate.py` has the protocol, and `admission.py` the transaction that begins a call. That asks `decision.py`, which runs
 the simulator on the rows that `view.py` reads. `flights.py` says which calls conflict, and what each outcome does.
 `layout.py` places a project's slots in the rows of `store.py`. `guards.py` and `guard.py` have the public classes.
+`heartbeat.py` keeps a worker from being taken for dead while its tools run.
 """

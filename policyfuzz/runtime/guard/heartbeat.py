@@ -44,13 +44,12 @@ class Heartbeat:
     def _beat(self) -> None:
         while not self._store.is_closed:
             time.sleep(_INTERVAL)
-            try:
+            was_closing = self.is_closing  # then no call can begin after the transaction below
+            with suppress(StoreError):
                 if not self._store.run(self._has_calls):
-                    break
-            except StoreError:
-                continue
-        if self.is_closing:
-            self._store.close()
+                    if was_closing:
+                        self._store.close()
+                    return
 
     def _has_calls(self, rows: Transaction) -> bool:
         if any(each.worker == rows.database.worker for each in flights.in_flight(rows)):
