@@ -235,7 +235,7 @@ def test_the_value_that_the_tool_gets_is_judged(framework, case):
     assert called(framework, case, reading(case.path, case.value, "allow"))[0] == "acted"
 
     told, got = called(framework, case, reading(case.path, case.value, "deny"))
-    assert "denied by" in told and not got
+    assert "no permission" in told and not got
 
 
 @pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")
@@ -264,7 +264,7 @@ def test_a_parameter_has_its_default_and_its_alias(framework):
         act = pytest.importorskip("langchain_core.tools").tool(args_schema=schema)(act)
     for path in ("x", "sum"):
         assert framework(act, {}, reading(path, 70, "allow")) == "got 70"
-        assert "denied by" in framework(act, {}, reading(path, 70, "deny"))
+        assert "no permission" in framework(act, {}, reading(path, 70, "deny"))
 
 
 def test_a_value_that_differs_at_each_validation_never_gets_past(framework):
@@ -298,17 +298,18 @@ def test_pydantic_ai_judges_the_fields_of_a_lone_argument(kind):
 @pytest.mark.parametrize("secret", ["swordfish", "swordfish\n'" + "and chips " * 20], ids=["short", "long"])
 @pytest.mark.parametrize("watches", [False, True])
 @pytest.mark.parametrize("declared", [["a", "b"], "0..9", "key"], ids=["list", "number", "id"])
-def test_a_secret_is_in_no_refusal_log_or_saved_guard(framework, declared, watches, secret, tmp_path, caplog):
+def test_a_secret_is_in_no_refusal_log_or_store(framework, declared, watches, secret, tmp_path, caplog):
     budget = {"tool": "act", "charge": 1, "limit": 0} | ({"per": "x"} if declared == "key" and not watches else {})
     refusing = project(types={"key": "any"}, actions={"act": {"args": {"x": {"type": declared}}}}, budgets=[budget])
-    store = {}
-    guards = pf.Guards(refusing, store, watch=tmp_path if watches else None)
+    records = []
+    guards = pf.Guards(refusing, tmp_path / "guard.db", on_ruling=records.append, watch=tmp_path if watches else None)
 
     with caplog.at_level(logging.INFO, "policyfuzz.guard"):
         told, got = called(framework, Case(SecretStr, secret, "x", secret), guards)
 
-    assert bool(got) == watches and caplog.text and store
-    assert "swordfish" not in str([told, caplog.text, store, *map(Path.read_text, tmp_path.iterdir())])
+    assert bool(got) == watches and caplog.text and records
+    files = [each.read_bytes() for each in tmp_path.iterdir() if each.is_file()]
+    assert "swordfish" not in str([told, caplog.text, records, files])
 
 
 def test_a_secret_id_shares_its_budget_with_the_same_id_in_the_clear():

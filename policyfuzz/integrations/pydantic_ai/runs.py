@@ -76,7 +76,7 @@ class GuardedRun:
         """Raises `UsageError` if the history shows a past that the guard cannot find."""
         attachment = self.attachment
         earlier = {each.conversation_id for each in ctx.messages if _answered_calls(each)}
-        if attachment.conversation is None and attachment.needs_conversation and not self._gate.only_watches:
+        if attachment.conversation is None and attachment.remembers and not self._gate.only_watches:
             if others := earlier - {None, conversation}:
                 raise UsageError(
                     f"the history has tool calls of the conversation {min(map(str, others))!r}, which the guard of "
