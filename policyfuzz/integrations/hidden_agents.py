@@ -116,11 +116,11 @@ def _attribute(owner: object, name: str) -> list[object]:
     if _is_a(value, MemberDescriptorType):  # a slot
         return [] if _is_a(owner, type) or name.startswith("__") else [getattr(owner, name, None)]
     if _is_a(value, (staticmethod, classmethod)):
-        return [MethodType(value.__func__, owner)]  # type: ignore[union-attr]
+        return [MethodType(value.__func__, owner)]
     if _is_a(value, (property, functools.cached_property)):
         value = getattr(value, "fget", None) or getattr(value, "func", None)
     if _is_a(value, FunctionType) and not _is_a(owner, ModuleType):
-        return [MethodType(value, owner)]  # type: ignore[arg-type]
+        return [MethodType(value, owner)]
     return [] if value is None else [value]
 
 

@@ -235,7 +235,7 @@ def test_the_value_that_the_tool_gets_is_judged(framework, case):
     assert called(framework, case, reading(case.path, case.value, "allow"))[0] == "acted"
 
     told, got = called(framework, case, reading(case.path, case.value, "deny"))
-    assert "no permission" in told and not got
+    assert "a permission denies it" in told and not got
 
 
 @pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")
@@ -264,7 +264,7 @@ def test_a_parameter_has_its_default_and_its_alias(framework):
         act = pytest.importorskip("langchain_core.tools").tool(args_schema=schema)(act)
     for path in ("x", "sum"):
         assert framework(act, {}, reading(path, 70, "allow")) == "got 70"
-        assert "no permission" in framework(act, {}, reading(path, 70, "deny"))
+        assert "a permission denies it" in framework(act, {}, reading(path, 70, "deny"))
 
 
 def test_a_value_that_differs_at_each_validation_never_gets_past(framework):

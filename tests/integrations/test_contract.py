@@ -157,6 +157,22 @@ def test_a_tool_that_is_also_wrapped_is_charged_once(desk):
     assert [each["decision"] for each in desk.records] == ["ALLOW", "ALLOW", "DENY"]
 
 
+@pytest.mark.parametrize(("amounts", "expected"), [([500], []), ([40, 40, 40], [40, 40])], ids=["changed", "repeated"])
+def test_only_the_very_call_that_was_judged_passes_a_wrapper_free(desk, amounts, expected):
+    wrapped = desk.guards.wrap(desk.tools["refund"], conversation="kim", actor="clerk")
+
+    @desk.add
+    def refund(amount: int) -> str:
+        with contextlib.suppress(pf.Refused):
+            for each in amounts:
+                wrapped(each)
+        return "paid"
+
+    desk.run(call("refund", amount=40))
+
+    assert desk.done == expected
+
+
 def test_the_model_is_not_told_the_hosts_data(desk):
     project = pf.loads("""
     version: 1

@@ -65,7 +65,7 @@ class GuardedRun:
             self._gate, self._caller, shared = caller.gate, caller, caller.request.conversation
         else:
             shared = ""
-        self._actor = attachment.actor_for(ctx.agent and ctx.agent.name, is_alone=not shared)
+        self._actor = attachment.actor_for(ctx.agent.name if ctx.agent else None, is_alone=not shared)
         self._conversation = shared or await self._joined(ctx, require_conversation(own_id()))
         self.approvals = RunApprovals(self._gate, self._conversation, self._actor)
         has_message = ctx.prompt is not None or _ends_with_a_message(ctx.messages)
