@@ -111,6 +111,8 @@ class Action(Entry):
 
     def with_lookups(self, names: Mapping[str, Value], state: World) -> Mapping[str, Value]:
         """All that fills those braces, for a call with these arguments and this actor."""
+        if not self.lookups:
+            return names
         return {**names, **{text: evaluate(node, names, state) for text, node in self.lookups.items()}}
 
     def stores(self, templates: tuple[Template, ...]) -> list[str]:

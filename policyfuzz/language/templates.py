@@ -70,6 +70,8 @@ class Template:
         return tuple(dict.fromkeys(self.parts[1::2]))
 
     def fill(self, values: Mapping[str, Value]) -> str:
+        if len(self.parts) == 1:
+            return self.parts[0]
         return "".join(value_text(values[part]) if i % 2 else part for i, part in enumerate(self.parts))
 
     def count(self, types: Mapping[str, Type]) -> int:

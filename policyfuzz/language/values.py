@@ -131,7 +131,7 @@ class Type:
     def open(name: str) -> Type:
         return Type("open", _Examples(name))
 
-    @property
+    @cached_property
     def open_name(self) -> str:
         """The name of the open type whose ids its values are. Empty for any other type."""
         values = self.element.values
@@ -148,7 +148,7 @@ class Type:
         """What an optional value is unless it is none, or what a set holds. Any other type is its own."""
         return self.values.element if isinstance(self.values, _Derived) else self
 
-    @property
+    @cached_property
     def may_be_none(self) -> bool:
         return self.kind in ("optional", "none")
 

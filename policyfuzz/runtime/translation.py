@@ -36,6 +36,7 @@ class Translator:
         self, actions: Mapping[str, list[Action]], tools: Tools, assume: Mapping[str, Any], server: str
     ) -> None:
         self.actions, self.tools, self.assume, self.server = actions, tools, assume, server
+        self._counted = {name: _counted_paths(each) for name, each in actions.items()}
         self.meanings: dict[str, list[str]] = {}
         for name in dict.fromkeys([*actions, *tools]):
             spellings = {name}
@@ -59,7 +60,7 @@ class Translator:
             objections += [(Decision.ERROR, problem) for problem in check_tool_arguments(tool, recorded.arguments)]
         if not tool:
             objections += self._contradictions(name, recorded.arguments, assumed)
-        if unseen := uncounted(tool, recorded.arguments, self._counted(name)):
+        if unseen := uncounted(tool, recorded.arguments, self._counted.get(name, ())):
             objections.append((Decision.INCONCLUSIVE, f"the model does not count what {', '.join(unseen)} may add"))
         shown = name if name in self.actions else redact(name) or "(no name)"
         action, translation, unsure = self._arguments(name, recorded.arguments, assumed, members)
@@ -91,6 +92,8 @@ class Translator:
 
     def _assumed(self, name: str, real: Mapping[str, Any]) -> dict[str, Any]:
         """A function works the value out from the real call."""
+        if not self.assume:
+            return {}
         own, assumed = self.assume.get(name), {}
         for key in dict.fromkeys(key for action in self.actions.get(name, []) for key in action.args):
             given = own if isinstance(own, Mapping) and key in own else self.assume
@@ -115,16 +118,6 @@ class Translator:
         return [
             (Decision.INCONCLUSIVE, f"the call and `assume` differ on {key!r}; pass `tools` to show which holds")
             for key in dict.fromkeys(differing)
-        ]
-
-    def _counted(self, name: str) -> list[str]:
-        """Where a real call has the numbers that the model reads."""
-        return [
-            path
-            for action in self.actions.get(name, [])
-            for key, kind in action.args.items()
-            if kind.element.kind == "int"
-            for path in (map(path_text, action.real_args[key].paths) if key in action.real_args else [key])
         ]
 
     def _arguments(
@@ -164,9 +157,8 @@ class Translator:
         """An untranslated value as it came, unless the simulator could take it for one of the model's."""
         if type(value) is int:
             return value
-        kinds = [action.args[key] for action in self.actions[name] if key in action.args]
         real = value.value if isinstance(value, Untranslated) else value
-        fits = any(real in kind for kind in kinds)
+        fits = any(key in action.args and real in action.args[key] for action in self.actions[name])
         if not isinstance(value, Untranslated):
             return redact(real) if isinstance(real, str) and not fits else real
         if isinstance(real, str) and not fits:
@@ -186,6 +178,17 @@ class _Unfit:
 
     def __repr__(self) -> str:
         return self.text
+
+
+def _counted_paths(actions: list[Action]) -> list[str]:
+    """Where a real call has the numbers that the model reads."""
+    return [
+        path
+        for action in actions
+        for key, kind in action.args.items()
+        if kind.element.kind == "int"
+        for path in (map(path_text, action.real_args[key].paths) if key in action.real_args else [key])
+    ]
 
 
 def _objections(action: Action, translation: Translation) -> list[Objection]:

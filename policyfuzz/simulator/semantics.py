@@ -160,8 +160,9 @@ def would_do(spec: Spec, state: State, action: Action, names: Mapping[str, Value
     event = Event(action, names, state)
     refusals: list[tuple[Refusal, str]] = []
     entries = matching_permissions(spec, state, action, names)
-    effect = next((each for each in ("deny", "ask", "allow") if any(entry.effect == each for entry in entries)), None)
-    deciding = tuple(entry.id for entry in entries if entry.effect == effect)
+    effects = {entry.effect for entry in entries}
+    effect = "deny" if "deny" in effects else "ask" if "ask" in effects else "allow" if effects else None
+    deciding = tuple([entry.id for entry in entries if entry.effect == effect])
     if effect == "deny":
         refusals.append((Refusal.DENIED, f"denied by {', '.join(deciding)}"))
     elif effect is None and spec.permissions is not None:
@@ -260,9 +261,11 @@ def _move_labels(event: Event) -> tuple[tuple[str, ...], tuple[Delivery, ...]]:
     action, names, state = event.action, event.names, event.before
 
     def taken_from(stores: Collection[str]) -> frozenset[str]:
-        return frozenset[str]().union(*map(state.labels, stores)) - action.redacts
+        return frozenset().union(*map(state.labels, stores)) - action.redacts
 
     context = state.labels(event.actor)
+    if not (action.reads or action.writes or action.copies or action.forgets):
+        return (), ()
     reads = tuple(dict.fromkeys(each.fill(names) for each in action.reads))
     written = [each.fill(names) for each in action.writes]
     routes = [(target, tuple(store for store in reads if store != target)) for target in written]

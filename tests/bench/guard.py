@@ -1,4 +1,4 @@
-"""What a guard costs: a decision beside Cedar's, a whole call on a large store, and calls a second with many workers."""
+"""What a guard costs: a decision beside Cedar's, a whole call on a large store, and the calls of many workers."""
 
 import itertools
 import multiprocessing
@@ -115,7 +115,8 @@ def filled_store(path, ids):
         database.executemany(
             f"""WITH RECURSIVE ids(name, number) AS (
                 SELECT 'c0000000', 1 UNION ALL SELECT printf('c%07d', number), number + 1 FROM ids WHERE number < {ids}
-            ) INSERT INTO policyfuzz_guard SELECT replace(?, 'template', name), replace(?, 'template', name), NULL FROM ids""",
+            ) INSERT INTO policyfuzz_guard
+            SELECT replace(?, 'template', name), replace(?, 'template', name), NULL FROM ids""",
             rows,
         )
         database.commit()

@@ -135,3 +135,26 @@ def test_where_a_label_grants_something_the_audience_must_be_given():
     guard = pf.loads(POSTS.replace("not holds", "holds")).guard()
 
     assert guard.admit("read").decision == "ERROR"
+
+
+@pytest.mark.parametrize(
+    ("condition", "arguments", "wanted"),
+    [
+        ("amount <= paid[c] and paid[c] > 0", {"c": "ann", "amount": 5}, ["ann"]),
+        ("amount <= paid[c]", {"c": ["ann", "ben"], "amount": 5}, ["ann", "ben"]),
+        ("amount <= paid[c]", {"c": 42, "amount": 5}, ["42"]),
+        ("amount <= (paid[c] if amount > 5 else 5)", {"c": "ann", "amount": 5}, []),
+    ],
+)
+def test_the_host_is_asked_once_for_each_cell_that_a_call_needs_and_for_no_other(condition, arguments, wanted):
+    project = pf.loads(f"""
+        version: 1
+        types: {{customer: any}}
+        state: {{paid: {{type: 0..9, per: customer, constant: true, unknown: true}}}}
+        actions: {{refund: {{args: {{c: customer, amount: 1..9}}}}}}
+        permissions: [{{tool: refund, when: "{condition}"}}]
+        rules: [{{id: small, kind: forbidden_action, action: refund, when: amount > 8}}]
+    """)
+    asked = []
+    project.guard(start={"paid": lambda customer: asked.append(customer) or 9}).admit("refund", arguments)
+    assert asked == wanted

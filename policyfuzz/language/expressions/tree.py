@@ -161,6 +161,9 @@ def evaluate(node: Node, names: Mapping[str, Value], world: World) -> Any:
             return node.value
         case "name":
             return names[node.value]
+        case "==" | "!=" | "<" | "<=" | ">" | ">=":
+            left, right = node.operands
+            return COMPARISONS[node.op](evaluate(left, names, world), evaluate(right, names, world))
         case "cell":
             return world.cell(node.value, tuple([evaluate(operand, names, world) for operand in node.operands]))
         case "holds":
@@ -176,7 +179,7 @@ def evaluate(node: Node, names: Mapping[str, Value], world: World) -> Any:
             return world._loop(node, names) if node.value[1].kind == "open" else plain_loop(node, names, world)
         case "if":  # one branch only, so that an explanation names no cell of a member that a loop skipped
             return evaluate(node.operands[1 if evaluate(node.operands[0], names, world) else 2], names, world)
-        case "and" | "or" | "not" | "neg" | "+" | "*" | "min" | "max" | "==" | "!=" | "<" | "<=" | ">" | ">=":
+        case "and" | "or" | "not" | "neg" | "+" | "*" | "min" | "max":
             return _STRICT[node.op](*[evaluate(operand, names, world) for operand in node.operands])
         case _:
             assert_never(node.op)

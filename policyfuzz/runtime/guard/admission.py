@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from policyfuzz.formats.tools.calls import RecordedCall
 from policyfuzz.formats.tools.outcomes import Outcome
 from policyfuzz.language.spec import Action
+from policyfuzz.runtime.arguments import NO_MEMBERS, Members
 from policyfuzz.runtime.guard import flights, unsure_labels
 from policyfuzz.runtime.guard.conversations import Approval, ConversationRow, StoredMembers
 from policyfuzz.runtime.guard.flights import Flight, Footprint, Stakes
@@ -22,7 +23,7 @@ from policyfuzz.runtime.guard.view import Answers, HostNeededError, Reader
 from policyfuzz.runtime.translation import Translator
 from policyfuzz.simulator.ids import Ids, Spellings, folded, id_doubts, named_ids
 from policyfuzz.simulator.rulings import Decision, Objection, Ruling, undecided, with_objections
-from policyfuzz.simulator.semantics import undone
+from policyfuzz.simulator.semantics import actor_problem, argument_problems, caller_of, undone
 from policyfuzz.simulator.state import Slot, State
 from policyfuzz.simulator.steps import Call, Refusal, Step
 
@@ -83,6 +84,24 @@ class Admission:
     _objections: Sequence[Objection] = ()
     _breaches: Sequence[str] = ()
 
+    def foreseen_cells(self, translator: Translator) -> list[Slot]:
+        """Cells that the decision is going to want from the host. Asking for them first saves it a transaction."""
+        setup, approved = self.setup, self.approved or None
+        if not (cells := setup.foreseen_cells.get(self.real.name)) or setup.classes:  # members are in the store
+            return []
+        self._translate(translator, approved, NO_MEMBERS)
+        [action], call = setup.actions_of(self.real.name), self.members[0]
+        is_faulty = actor_problem(action, caller_of(action, call)) or argument_problems(action, call.args)
+        if is_faulty or self._objections:
+            return []
+        state = State(setup.spec.model).within(self.conversation)
+        slots = (state._cell_slot(cell.value, tuple(call.args[each.value] for each in cell.operands)) for cell in cells)
+        return list(dict.fromkeys(slots))
+
+    def _translate(self, translator: Translator, approved: bool | None, members: Members) -> None:
+        self._translated_by = translator, approved
+        self.members, self._objections = self.setup.translated(translator, self.real, self.actor, approved, members)
+
     def attempt(self, rows: Transaction, layout: Layout, translator: Translator) -> GuardRuling | Blocked | HostWanted:
         if self._has_waited:
             self._note_waiting(rows, [])
@@ -142,8 +161,7 @@ class Admission:
         status = approval.status if approval else ""
         approved = self.approved or (status == "approved" and self.purpose != "admit") or None
         if self._translated_by != (translator, approved) or self.setup.classes:  # a class may have gained members
-            self._translated_by, members = (translator, approved), StoredMembers(rows, self.conversation)
-            self.members, self._objections = self.setup.translated(translator, self.real, self.actor, approved, members)
+            self._translate(translator, approved, StoredMembers(rows, self.conversation))
         objections = list(self._objections)
         if status == "asked" and self.purpose != "admit":  # their answer decides, even if the reason to ask has gone
             objections.append((Decision.REQUIRE_APPROVAL, "a person was asked, and has not answered"))
@@ -160,7 +178,8 @@ class Admission:
                 return self._refused(Decision.DENY, _OUTDATED, f" (it now breaks {', '.join(unseen)})")
             goes_ahead = ruling is not None and ruling.step.happened and (bool(ruling) or bool(self.setup.folder))
             stakes, gains = _changes(reader, ruling.step) if ruling is not None and goes_ahead else (Stakes(), {})
-            footprint, obstacles = Footprint(), list[Flight]()
+            footprint = Footprint()
+            obstacles: list[Flight] = []
             if self.purpose != "preview" and not self.setup.folder:
                 others = flights.in_flight(rows)
                 if others or not self.is_counted_at_once:
@@ -266,7 +285,8 @@ class Admission:
     ) -> Footprint:
         """`made` is the step of a call that is to go ahead. Any other changes nothing."""
         layout, model, place = reader.layout, self.setup.spec.model, reader.address
-        reads, tests, writes, adds, shares = (set[Address]() for _ in range(5))
+        parts: list[set[Address]] = [set(), set(), set(), set(), set()]
+        reads, tests, writes, adds, shares = parts
         for kind, name in reader.scans:  # it loops over a variable, or resets many totals of a budget
             (reads if kind == "cell" or made is None else writes).add(layout.prefix((kind, name), self.conversation))
         for slot in reader.reads:
@@ -388,7 +408,8 @@ def _changes(reader: Reader, step: Step) -> tuple[Stakes, dict[Address, frozense
 
     Beginning and then failing thus comes to the simulator's `as_failed`, and beginning and succeeding to the step.
     """
-    stakes, gains = Stakes(), dict[Address, frozenset[str]]()
+    stakes = Stakes()
+    gains: dict[Address, frozenset[str]] = {}
     for slot, value in step.after._recent.items():
         kind, place = slot[0], reader.address(slot)
         if kind == "cell":

@@ -17,6 +17,7 @@ from policyfuzz.runtime.guard.store import SHARED, Address, Transaction, address
 
 CONVERSATIONS, APPROVALS, _ASKED_IDS, _BREACHES = "conversation", "approval", "asked id", "breaches shown"
 _BATCH = 100  # conversations in one transaction of an expiry, so that calls can go on meanwhile
+_sorted_json = json.JSONEncoder(sort_keys=True, default=repr).encode
 ApprovalStatus = Literal["", "asked", "approved", "refused", "spent", "void"]
 """An approval is `void` if its answer came without a question, as after a resume that was altered."""
 
@@ -52,7 +53,7 @@ class Question(NamedTuple):
 
 def digest(data: list[Any]) -> str:
     """Saved guards hold these digests of the calls that a person refused, so it must stay as it is."""
-    return hashlib.sha256(json.dumps(data, sort_keys=True, default=repr).encode()).hexdigest()[:24]
+    return hashlib.sha256(_sorted_json(data).encode()).hexdigest()[:24]
 
 
 class Approval:

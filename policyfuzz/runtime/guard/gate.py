@@ -273,6 +273,9 @@ class Gate:
         admission.is_awaited = yield IsAwaited()
         translator = yield from self.setup.translator(real.name, admission.actor, real.arguments)
 
+        for slot in admission.foreseen_cells(translator):
+            admission.answers[slot] = None, (yield from self.setup.host.asked(slot, admission.conversation))
+
         def attempt(rows: Transaction) -> GuardRuling | Blocked | HostWanted:
             result = admission.attempt(rows, self.layout(rows), translator)
             if admission.may_be_in_flight and rows.database.may_lose_its_lock:

@@ -13,6 +13,7 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.formats.tools.calls import RecordedCall
 from policyfuzz.language.enforcement import enforcement_data
+from policyfuzz.language.expressions.tree import LOOPS, Node
 from policyfuzz.language.spec import Action, Spec
 from policyfuzz.language.values import Value, value_text
 from policyfuzz.runtime.arguments import Members
@@ -47,6 +48,7 @@ class Setup:
         }
         assume |= left_open
         self.host = Host(spec.model, options.get("start"), leave_audiences_open=bool(left_open))
+        self.foreseen_cells = _foreseen_cells(spec, frozenset(self.host.functions))
         self.folder = None if (watch := options.get("watch")) is None else _made_folder(watch)
 
     def translator(self, tool: str, actor: str | None, real: Mapping[str, Any]) -> Steps[Translator]:
@@ -62,7 +64,7 @@ class Setup:
                 assumed[name], is_fixed = (yield CallOut(given[name], (tool, plain_data(real)))), False
             elif name in given and not isinstance(given[name], Mapping):
                 assumed[name] = given[name]
-        translator = Translator({tool: actions} if actions else {}, {}, {tool: assumed}, "")
+        translator = Translator({tool: actions} if actions else {}, {}, {tool: assumed} if assumed else {}, "")
         if is_fixed and actions and (actor is None or actor in self.spec.model.actors):
             self._translators[tool, actor] = translator
         return translator
@@ -80,13 +82,11 @@ class Setup:
         calls, objections = translator.translate(real, members)
         model, tool = self.spec.model, real.name
         is_an_action = tool not in model.tools and tool in model.actions
-        calls = [
-            Call(tool, each.args, actor, approved)
-            if is_an_action
-            else Call(each.action, each.args, actor, approved, each.tool)
-            for each in calls
-        ]
-        if translator.assume[tool]:  # the host may give a set as a list, or an enum for its value
+        if is_an_action:
+            calls = [Call(tool, each.args, actor, approved) for each in calls]
+        elif actor is not None or approved is not None:
+            calls = [Call(each.action, each.args, actor, approved, each.tool) for each in calls]
+        if translator.assume:  # the host may give a set as a list, or an enum for its value
             calls = list(map(as_call, calls))
         if counted := self._counted_sets.get(tool):
             objections += limits.miscounts(counted, calls[0], real.arguments)
@@ -140,6 +140,27 @@ def _by_tool(spec: Spec) -> tuple[set[str], dict[str, list[tuple[Action, str]]]]
 def _helping_labels(spec: Spec) -> dict[str, set[str]]:
     """For each action that holding a label may help, those labels."""
     return {name: labels for name, each in spec.model.actions.items() if (labels := limits.helping_labels(spec, each))}
+
+
+@lru_cache(_PROJECTS)
+def _foreseen_cells(spec: Spec, asked: frozenset[str]) -> dict[str, list[Node]]:
+    """For each tool of one action, the constant cells that the host is `asked` for in every call, by its arguments."""
+    found = dict[str, list[Node]]()
+    for tool, (action, *others) in spec.model.tools.items() if asked else ():
+        nodes = [
+            entry.when.root
+            for entry in spec.permissions_by_action[action.id]
+            if not others and entry.resource == "*" and all(each in entry.actors for each in action.by.values)
+        ]
+        while nodes:
+            node = nodes.pop()
+            nodes += () if node.op in ("if", *LOOPS) else node.operands  # those may skip an operand
+            if node.op == "cell" and node.value in asked:
+                variable = spec.model.state[node.value]
+                is_by_arguments = all(each.op == "name" and each.value in action.args for each in node.operands)
+                if variable.constant and variable.unknown and is_by_arguments:
+                    found.setdefault(tool, []).append(node)
+    return found
 
 
 def _made_folder(watch: Any) -> Path:
