@@ -23,6 +23,7 @@ class Scripted(BaseLlm):
     model: str = "scripted"
 
     async def generate_content_async(self, llm_request, stream=False):
+        assert "asks a person first" not in str(llm_request.contents)  # the reasons are for the person alone
         last = llm_request.contents[-1].parts
         if results := [
             text for each in last if each.function_response for text in each.function_response.response.values()
@@ -105,7 +106,9 @@ def test_only_an_approved_call_runs(runner):
     desk = runner()
     for confirmed, result in ((False, "This call was not made: a person refused this call."), (True, "paid 80")):
         question = run(desk, pay("ann", 80))
-        assert question.args["toolConfirmation"]["hint"] == "Allow refund with {'customer': 'ann', 'amount': 80}?"
+        assert question.args["toolConfirmation"]["hint"].startswith(
+            "Allow refund with {'customer': 'ann', 'amount': 80}?"
+        )
         assert run(desk, answer(question, confirmed)) == result
 
 

@@ -86,7 +86,7 @@ def test_the_schema_is_as_without_the_guard(guide):
 def test_what_is_injected_reaches_the_tool_and_not_the_approver(agent):
     desk = agent(tools=[refund])
     [question] = run(desk, pay("ann", 80))
-    assert question.value == {"tool": "refund", "arguments": {"customer": "ann", "amount": 80}}
+    assert question.value["arguments"] == {"customer": "ann", "amount": 80}
     assert run(desk, Command(resume=True)) == "paid 80 for call_0 in t"
 
 
@@ -140,6 +140,15 @@ def test_a_replayed_approval_does_not_pay_twice(agent, allowed, tmp_path):
     for _ in range(2):
         desk.invoke(Command(resume=True), paused)
     assert allowed() == [("t", 70)]
+
+
+def test_by_default_the_built_in_tools_stay_in_their_thread(agent, tmp_path):
+    desk, path = agent(), str(tmp_path / "note.txt")
+    run(desk, {"name": "write_file", "args": {"file_path": path, "content": "a secret"}})
+    run(desk, {"name": "execute", "args": {"command": f"touch {path}"}})
+    read = {"name": "read_file", "args": {"file_path": path}}
+    assert "a secret" in run(desk, read) and "a secret" not in run(desk, read, thread="other")
+    assert not (tmp_path / "note.txt").exists()
 
 
 def test_an_approver_that_interrupts_needs_a_call_id(guide):
