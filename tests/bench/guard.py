@@ -1,5 +1,6 @@
 """What a guard costs: a decision beside Cedar's, a whole call on a large store, and the calls of many workers."""
 
+import gc
 import itertools
 import multiprocessing
 import os
@@ -16,7 +17,7 @@ import policyfuzz as pf
 from bench.measure import table
 
 IDS, WORKERS, SECONDS = 1_000_000, (1, 2, 8), 2
-ROUNDS, CALLS = 15, 200
+ROUNDS, CALLS = 9, 150
 LIMIT = """
 version: 1
 types: {customer: any}
@@ -110,7 +111,9 @@ def decisions():
 def filled_store(path, ids):
     """Real calls would take minutes, so the rows that one real call leaves for its customer are copied for the rest."""
     guarded_refund(path)("template", 1)
+    gc.collect()  # which closes that guard's connection
     with closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA journal_mode = OFF")  # until the guard opens it again
         rows = database.execute("SELECT place, value FROM policyfuzz_guard WHERE place LIKE '%template%'").fetchall()
         database.executemany(
             f"""WITH RECURSIVE ids(name, number) AS (
@@ -120,7 +123,6 @@ def filled_store(path, ids):
             rows,
         )
         database.commit()
-        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     guarded = guarded_refund(path)
     try:
         guarded(f"c{ids - 1:07}", 10000)
