@@ -266,7 +266,7 @@ def _search(system: System, targets: tuple[Target, ...], run: Run) -> Search:
         after_blocking=clock.after_blocking,
         progress=clock.report,
     )
-    search = conversations.search(settings.engine, system, targets, effort)
+    search = conversations.search_any_number(settings.engine, system, targets, effort)
     run.memo.keep(key, search)
     run.searching.charge(search.work)
     return search

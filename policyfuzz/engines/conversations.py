@@ -41,7 +41,7 @@ _WORK_FOR_A_BETTER_PATH, _WORK_IF_ANY_PATH_WILL_DO = 2 * SECOND, SECOND // 10
 _ABSTRACTION = Stats("abstraction")
 
 
-def search(name: EngineName, system: System, targets: Sequence[Target], effort: Effort) -> Search:
+def search_any_number(name: EngineName, system: System, targets: Sequence[Target], effort: Effort) -> Search:
     """As the engine of this name would answer, were it given every number of conversations at once."""
     if not system.scopes.own and not system.scopes.peers:
         return engine_named(name)(system, targets, effort)

@@ -25,7 +25,7 @@ from policyfuzz.integrations.langchain.approvals import Choice, answer_at, new_p
 from policyfuzz.integrations.langchain.tools import Tripwire, ending_the_run, guarded_copy
 from policyfuzz.language.real_arguments import Path
 from policyfuzz.runtime.guard.arguments import Arguments, paths_read_by
-from policyfuzz.runtime.guard.conversations import Question, digest
+from policyfuzz.runtime.guard.conversations import ApprovalRecord, digest
 from policyfuzz.runtime.guard.gate import Gate, RunningCall, ToolRequest, inside
 from policyfuzz.runtime.guard.operations import CallOut, Operation, Steps
 from policyfuzz.runtime.guard.records import LOG
@@ -61,7 +61,7 @@ class GuardedCall:
     is_alone: bool
     has_past: bool
     agents_of: Callable[[BaseTool, object], Sequence[object]]
-    _question: Question = field(default=Question(""), init=False)
+    _question: ApprovalRecord = field(default=ApprovalRecord(""), init=False)
     _has_begun: bool = field(default=False, init=False)
     _choice: Choice | None = field(default=None, init=False)
     _arguments: Arguments = field(default_factory=Arguments, init=False, repr=False)

@@ -44,7 +44,7 @@ class ConversationRow:
         self._rows.put(self._place, self.data)
 
 
-class Question(NamedTuple):
+class ApprovalRecord(NamedTuple):
     """What has become of a request to a person. `note` is the JSON data that was given when they were asked."""
 
     status: ApprovalStatus

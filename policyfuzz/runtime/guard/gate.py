@@ -22,7 +22,7 @@ from policyfuzz.language.spec import Action
 from policyfuzz.runtime.guard import flights, records
 from policyfuzz.runtime.guard.admission import Admission, Blocked, HostWanted, Purpose, count_as_admitted
 from policyfuzz.runtime.guard.arguments import Arguments, plain_arguments, plain_data, real_call
-from policyfuzz.runtime.guard.conversations import Approval, ConversationRow, Question, require_conversation
+from policyfuzz.runtime.guard.conversations import Approval, ApprovalRecord, ConversationRow, require_conversation
 from policyfuzz.runtime.guard.databases import UNREACHABLE
 from policyfuzz.runtime.guard.heartbeat import Heartbeat
 from policyfuzz.runtime.guard.layout import Layout, opened
@@ -36,7 +36,7 @@ from policyfuzz.simulator.state import State
 T = TypeVar("T")
 WAIT = 15.0  # seconds for which a call waits, by default, for those that it conflicts with
 _FIRST_POLL, _LONGEST_POLL, _RETRY = 0.001, 0.03, 1.0
-_NO_QUESTION = Question("")
+_NO_QUESTION = ApprovalRecord("")
 _MACHINE = uuid.uuid4().hex[:12]  # with the ids of a process and a thread, this names that thread in any store
 
 
@@ -92,18 +92,18 @@ class Gate:
         """Begin a call and count it as made, as `Guard.admit` does."""
         return Operation(self._ruled(request, "admit", approved))
 
-    def ask(self, request: ToolRequest, note: object = None) -> Operation[Question]:
+    def ask(self, request: ToolRequest, note: object = None) -> Operation[ApprovalRecord]:
         """Note that a person is being shown this call. A question that was put before stays as it is."""
 
-        def ask(rows: Transaction, approval: Approval) -> Question:
+        def ask(rows: Transaction, approval: Approval) -> ApprovalRecord:
             if not approval.status:
                 approval.ask(note)
-            return Question(approval.status, approval.data.get("note"))
+            return ApprovalRecord(approval.status, approval.data.get("note"))
 
         return self._on_approval(request, ask)
 
-    def question(self, request: ToolRequest) -> Operation[Question]:
-        return self._on_approval(request, lambda _, each: Question(each.status, each.data.get("note")))
+    def question(self, request: ToolRequest) -> Operation[ApprovalRecord]:
+        return self._on_approval(request, lambda _, each: ApprovalRecord(each.status, each.data.get("note")))
 
     def answer(
         self, request: ToolRequest, approved: object, *, instead: ToolRequest | None = None, unasked: bool = False

@@ -14,7 +14,7 @@ from policyfuzz.language.spec import Budget, Entry, RuleEntry, Spec, Store, Vari
 _MOST_LINES = 20
 
 
-class _Dependencies(NamedTuple):
+class _ChangingInputs(NamedTuple):
     """What the permissions and budgets read that a call can change, directly or through effects."""
 
     variables: set[str]
@@ -61,7 +61,7 @@ def _where(entry: Entry) -> str:
     return f"{location.file}:{location.line}" if location.line else location.file
 
 
-def _dependencies(spec: Spec) -> _Dependencies:
+def _dependencies(spec: Spec) -> _ChangingInputs:
     actions = spec.model.actions
     roots: list[Node] = [entry.when.root for entry in spec.entries]
     for entry in (each for each in spec.entries if each.resource != "*"):
@@ -81,4 +81,4 @@ def _dependencies(spec: Spec) -> _Dependencies:
             elif node.op == "cell" and node.value in assigning and node.value not in variables:
                 variables.add(node.value)
                 roots += assigning[node.value]
-    return _Dependencies(variables, has_labels)
+    return _ChangingInputs(variables, has_labels)

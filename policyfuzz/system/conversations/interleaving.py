@@ -32,7 +32,7 @@ View = Mapping[int, Term]
 """What each own variable of the compiled system stands for in one conversation."""
 
 
-class Origin(NamedTuple):
+class MoveOrigin(NamedTuple):
     """Where a move comes from: its position in the compiled system, and who makes it."""
 
     move: int
@@ -51,7 +51,7 @@ class Interleaving:
         # A conversation that has given up its slot would still count for a test about every conversation.
         assert others != "successors" or not self._scopes.peers
         self._peers = {peer.number for peer in self._scopes.peers}
-        self._lasts: dict[Target, list[tuple[Origin, Move]]] = {}
+        self._lasts: dict[Target, list[tuple[MoveOrigin, Move]]] = {}
         variables: list[IntVariable] = []
         self._shared: dict[int, int] = {}
         own: list[dict[int, int]] = [{} for _ in range(slots)]
@@ -87,13 +87,13 @@ class Interleaving:
         lasts = tuple(move for _, move in self._last_moves(compiled))
         return Target(self._in_slot[0](compiled.condition), lasts, compiled.any_path)
 
-    def _last_moves(self, compiled: Target) -> list[tuple[Origin, Move]]:
+    def _last_moves(self, compiled: Target) -> list[tuple[MoveOrigin, Move]]:
         if compiled not in self._lasts:
             lasts = enumerate(compiled.last_moves)
             self._lasts[compiled] = [pair for index, move in lasts for pair in self._variants(index, move, 1)]
         return self._lasts[compiled]
 
-    def _variants(self, index: int, move: Move, slots: int) -> Iterator[tuple[Origin, Move]]:
+    def _variants(self, index: int, move: Move, slots: int) -> Iterator[tuple[MoveOrigin, Move]]:
         """A move that involves no conversation's own variables does the same in all, so the first slot makes it."""
         touched = t.variables_of(move.guard).union(*(t.variables_of(value) | {n} for n, value in move.updates))
         is_personal = not (touched.isdisjoint(self._scopes.own) and touched.isdisjoint(self._peers))
@@ -101,7 +101,7 @@ class Interleaving:
             for is_successor in (False, True) if is_personal and self._others == "successors" else (False,):
                 made = self.move_in(slot, move, is_successor=is_successor)
                 if made.guard != t.FALSE:
-                    yield Origin(index, slot, is_successor), made
+                    yield MoveOrigin(index, slot, is_successor), made
 
     def move_in(self, slot: int, move: Move, *, is_successor: bool = False) -> Move:
         if len(self.slots) == 1 and not self._peers and not is_successor:  # every variable keeps its number
