@@ -30,7 +30,7 @@ from policyfuzz.checking.queries import (
 from policyfuzz.checking.result import Check, GoalStatus, Method, Reason, Result, RuleStatus
 from policyfuzz.checking.routes.baseline import BaselineCheck, against_baseline
 from policyfuzz.checking.routes.exposure import exposures
-from policyfuzz.checking.routes.routes import Route, find_routes, stops_of
+from policyfuzz.checking.routes.routes import FoundRoutes, Route, find_routes, stops_of
 from policyfuzz.checking.run import Clock, Run
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Answer
@@ -104,12 +104,13 @@ def _check(spec: Spec, run: Run, *, finds_routes: bool) -> Result:
         for key, cause in causes(spec, unaided, enabled, vacuity, run).items():
             rules[key] = replace(rules[key], holds_because=cause)
 
-        routes = exposure = baseline = None
+        routes: FoundRoutes | tuple[Route, ...] | None = None
+        exposure = baseline = None
         if finds_routes or run.clock.stopped:  # A run that was stopped must not go on searching later.
             routes = find_routes(spec, rules, run, checker)
             exposure = exposures(witnesses, routes, run)
             if spec.baseline:
-                routes, baseline = against_baseline(spec, routes, run.clock)
+                routes, baseline = against_baseline(spec, routes.confirmed, run.clock)
     explorations = {id(each): each for answer in answers.values() for each in answer.explorations}
     return Result(
         rules=FrozenMap(rules),

@@ -118,29 +118,30 @@ class ModelChecker:
 
     # Deciding the properties, by asking in rounds until each path is one that the simulator confirms.
 
-    def decide(self, properties: Collection[Property]) -> dict[Property, Answer]:
+    def decide(self, properties: Collection[Property], *, any_path: bool = False) -> dict[Property, Answer]:
         """As `ask`, but every path comes with its `Answer.witness`, and each round gets the work of a whole check."""
-        return self._decide_by_stand_ins(properties) if self.is_parametric else self._decide_whole(properties)
+        decide = self._decide_by_stand_ins if self.is_parametric else self._decide_whole
+        return decide(properties, any_path=any_path)
 
-    def _decide_by_stand_ins(self, properties: Collection[Property]) -> dict[Property, Answer]:
+    def _decide_by_stand_ins(self, properties: Collection[Property], *, any_path: bool) -> dict[Property, Answer]:
         """If all the values are listed, what the stand-ins leave open is then searched on the whole project."""
-        answers = self._first_round(properties, self._run.share(SEARCH_WORK / 2, COMPILE_WORK))
+        answers = self._first_round(properties, self._run.share(SEARCH_WORK / 2, COMPILE_WORK), any_path=any_path)
         for each, answer in answers.items():
             if answer.found and not answer.witness:  # Paths come from samples, which have only real ones.
                 _rejected(each, answer)
-        is_affordable = calls_over_long_lists(self.spec.model) <= _MOST_CALLS_FOR_A_SHORTER_PATH
+        wants_shorter = not any_path and calls_over_long_lists(self.spec.model) <= _MOST_CALLS_FOR_A_SHORTER_PATH
         left = [
             each
             for each, answer in answers.items()
             if not answer.proven
-            and (not answer.found or (isinstance(each, RuleBroken) and not answer.shortest and is_affordable))
+            and (not answer.found or (isinstance(each, RuleBroken) and not answer.shortest and wants_shorter))
         ]
         if left and not self.spec.model.open_types and not self._run.clock.stopped:
-            whole = self._for_whole_project(patient=False).decide(left)
+            whole = self._for_whole_project(patient=False).decide(left, any_path=any_path)
             answers |= {each: answer for each, answer in whole.items() if answer.found or not answers[each].found}
         return answers
 
-    def _decide_whole(self, properties: Collection[Property]) -> dict[Property, Answer]:
+    def _decide_whole(self, properties: Collection[Property], *, any_path: bool) -> dict[Property, Answer]:
         """Up to three rounds, of which the last two are needed only where the approver minds a watched rule.
 
         The first question is an over-approximation. It has every real path, so its proof stands, and so does a path
@@ -154,9 +155,9 @@ class ModelChecker:
             run = replace(run, searching=self._run.searching)
         # Overtime goes past the budget, so there is none where the caller has set a tighter one.
         run = replace(run, overtime=SEARCH_WORK * settings.effort <= self._run.searching.left)
-        answers = self._first_round(properties, replace(run, to_end=not settings.reduce))
+        answers = self._first_round(properties, replace(run, to_end=not settings.reduce), any_path=any_path)
         unreal = [each for each, answer in answers.items() if answer.found and not answer.witness]
-        for query, answer in self.ask(map(UnderApproximated, unreal), run).items() if unreal else ():
+        for query, answer in self.ask(map(UnderApproximated, unreal), run, any_path=any_path).items() if unreal else ():
             each, first = query.of, answers[query.of]
             if answer.calls is None:
                 answers[each] = replace(first, calls=None, stops=answer.stops or (_WIDE,))
@@ -166,11 +167,11 @@ class ModelChecker:
             if not answers[each].witness:
                 _rejected(each, answer)
         if not self._patient and (left := [each for each in unreal if _WIDE in answers[each].stops]):
-            answers |= self._for_whole_project(patient=True).decide(left)
+            answers |= self._for_whole_project(patient=True).decide(left, any_path=any_path)
         return {each: self._preferred(answer) for each, answer in answers.items()}
 
-    def _first_round(self, properties: Collection[Property], run: Run) -> dict[Property, Answer]:
-        answers = self.ask(properties, run)
+    def _first_round(self, properties: Collection[Property], run: Run, *, any_path: bool) -> dict[Property, Answer]:
+        answers = self.ask(properties, run, any_path=any_path)
         if run.settings.engine == "fuzz":
             answers = {each: _as_fuzzed(each, answer) for each, answer in answers.items()}
         return {each: self._with_witness(each, answer) for each, answer in answers.items()}

@@ -18,7 +18,7 @@ from policyfuzz.base.suggestions import suggest
 from policyfuzz.checking.caveats.causes import Ground
 from policyfuzz.checking.routes.baseline import BaselineCheck
 from policyfuzz.checking.routes.exposure import Exposure
-from policyfuzz.checking.routes.routes import Route, RouteStatus
+from policyfuzz.checking.routes.routes import FoundRoutes, Route, RouteStatus
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Exploration
 from policyfuzz.checking.statistics import counts, distinct_searches
@@ -218,7 +218,7 @@ class Result(Displayed):
     _explorations: tuple[Exploration, ...]
     # These two are None only in a result of `check_verdict`, which goes through `with_routes` before a user gets it.
     _exposure: Mapping[str, Exposure] | None
-    _routes: tuple[Route, ...] | None
+    _routes: FoundRoutes | tuple[Route, ...] | None  # A baseline has had them confirmed already.
     _stopped: tuple[Code, int] | None  # why and at which checkpoint, if a fresh run would stop there too
 
     @property
@@ -306,7 +306,7 @@ class Result(Displayed):
         """Every distinct way to break a rule, with those that a prompt guards and those that are undecided."""
         if self._routes is None:
             raise InternalError("the routes of this result were never searched")
-        return self._routes
+        return self._routes.confirmed if isinstance(self._routes, FoundRoutes) else self._routes
 
     def route(
         self, rule: Route | str, *, source: str | None = None, tool: str | None = None, sink: str | None = None

@@ -35,6 +35,7 @@ from policyfuzz.simulator.starts import Cells, Start, start_data
 from policyfuzz.simulator.state import ConversationKey, without_conversation
 from policyfuzz.simulator.steps import Call
 from policyfuzz.system import terms as t
+from policyfuzz.system.calls import CallFamily
 from policyfuzz.system.conversations.interleaving import Interleaving
 from policyfuzz.system.questions import Compiled, Question
 from policyfuzz.system.slicing import Slice, SlicePlan, Slicer, constants, unsliced
@@ -119,8 +120,8 @@ class PathSolver:
             self._slicers.clear()  # One was stopped halfway, and later questions must not build on that.
             return dict.fromkeys(questions, Answer(stops=(gave_up(error),)))
         groups: dict[System, dict[Target, tuple[Outcome, Exploration] | None]] = defaultdict(dict)
-        slices = [each for plan in plans.values() for each in plan.slices]
-        for each in slices:
+        distinct = {id(plan): plan for plan in plans.values()}  # Equal questions were given the very same plan.
+        for each in (each for plan in distinct.values() for each in plan.slices):
             groups[each.system][each.target] = None if run.to_end else _at_once(each)
         open_groups = [(system, targets) for system, targets in groups.items() if None in targets.values()]
         open_groups.sort(key=lambda group: group[0].bits)
@@ -132,17 +133,15 @@ class PathSolver:
                 size = (len(system.variables), system.bits, len(system.moves))
                 targets[target] = outcome, sized.setdefault(id(stats), Exploration(*size, stats))
         answers = {}
-        for key, plan in plans.items():
+        for key, plan in distinct.items():
             results = [result for each in plan.slices if (result := groups[each.system][each.target])]
-            answers[key] = self._combine(questions[key], plan, results, run)
-        return answers
+            answers[key] = self._combine(plan, results, run)
+        return {key: self._completed(questions[key], answers[id(plan)], run) for key, plan in plans.items()}
 
-    def _combine(
-        self, question: Question, plan: SlicePlan, results: list[tuple[Outcome, Exploration]], run: Run
-    ) -> Answer:
+    def _combine(self, plan: SlicePlan, results: list[tuple[Outcome, Exploration]], run: Run) -> Answer:
         found: list[tuple[MovePath, bool]] = []
         for each, (outcome, exploration) in zip(plan.slices, results, strict=True):
-            self._note_enabled(question, each, exploration.stats)
+            self._note_enabled(each, exploration.stats)
             if isinstance(outcome, Found):
                 found.append((each.restore(outcome.path), outcome.shortest))
         stops = tuple(dict.fromkeys(outcome for outcome, _ in results if isinstance(outcome, GaveUp)))
@@ -169,8 +168,12 @@ class PathSolver:
                 shortest &= len(path) < len(exploration.stats.levels) - 1 or len(path) == 0
         return Answer(path=path, shortest=shortest, stops=() if shortest else stops, explorations=explorations)
 
-    def _note_enabled(self, question: Question, each: Slice, stats: Stats) -> None:
+    def _note_enabled(self, each: Slice, stats: Stats) -> None:
         """A chance to learn from a search which moves can be made."""
+
+    def _completed(self, question: Question, answer: Answer, run: Run) -> Answer:
+        """A chance to add what the path means for this question."""
+        return answer
 
 
 class Solver(PathSolver):
@@ -182,11 +185,9 @@ class Solver(PathSolver):
         self.happened: set[str] = set()  # actions that some search saw enabled
         self.saw_everything = False  # whether a search listed every state, so that no other action can happen
         self._noted: dict[tuple[int, int], object] = {}  # holds the objects, so that their ids stay taken
+        self._made: dict[tuple[int, tuple[int, ...], str | None], Call] = {}  # by the id of a compiled family
 
-    def _combine(
-        self, question: Question, plan: SlicePlan, results: list[tuple[Outcome, Exploration]], run: Run
-    ) -> Answer:
-        answer = super()._combine(question, plan, results, run)
+    def _completed(self, question: Question, answer: Answer, run: Run) -> Answer:
         if answer.path is None:
             return answer
         if self.compiled.spec.model.unknowns:
@@ -197,7 +198,7 @@ class Solver(PathSolver):
         assert answer.path is not None
         return replace(answer, calls=self._calls(question, answer.path))
 
-    def _note_enabled(self, question: Question, each: Slice, stats: Stats) -> None:
+    def _note_enabled(self, each: Slice, stats: Stats) -> None:
         if (id(each.moves), id(stats)) not in self._noted:
             self._noted[id(each.moves), id(stats)] = (each.moves, stats)
             self.happened.update(self.compiled.calls[each.moves[move][0]].action.id for move in stats.fired or ())
@@ -226,15 +227,16 @@ class Solver(PathSolver):
         families += [question.last_calls[path.last.move]] if path.last else []
         names = _conversation_names(path) if self.compiled.spec.model.has_conversations else {}
         return tuple(
-            Call(
-                family.action.id,
-                family.arguments(firing.params),
-                family.actor,
-                conversation=names.get(firing.conversation),
-                failed=family.success is not None,
-            )
+            self._call(family, firing.params, names.get(firing.conversation))
             for family, firing in zip(families, path.firings, strict=True)
         )
+
+    def _call(self, family: CallFamily, params: tuple[int, ...], conversation: str | None) -> Call:
+        """Made once, since thousands of paths may share a few calls."""
+        if (key := (id(family), params, conversation)) not in self._made:
+            args, failed = FrozenMap(family.arguments(params)), family.success is not None
+            self._made[key] = Call(family.action.id, args, family.actor, conversation=conversation, failed=failed)
+        return self._made[key]
 
 
 def _conversation_names(path: MovePath, count: int = 0) -> dict[int, str]:

@@ -156,7 +156,7 @@ class LeastLoss:
         witness = None if rule_id in self.trials.unaccepted else self.trials.before.rules[rule_id].witness
         if witness and confirm(started(edited, witness.start), "rule", rule_id, witness.calls, shortest=False):
             return False
-        answer = self.trials.decide(edited, [RuleBroken(rule_id)])[RuleBroken(rule_id)]
+        answer = self.trials.decide(edited, [RuleBroken(rule_id)], any_path=True)[RuleBroken(rule_id)]
         self.is_irredundant &= answer.found or answer.proven
         return answer.proven
 

@@ -149,17 +149,18 @@ class Trials:
         yield replace(self.run, searching=searching, compiling=compiling)
         self._work.charge((searching.spent if self._is_parametric else searching.done) + compiling.spent)
 
-    def decide(self, spec: Spec, properties: Sequence[Property]) -> dict[Property, Answer]:
+    def decide(self, spec: Spec, properties: Sequence[Property], *, any_path: bool = False) -> dict[Property, Answer]:
         """Decide the properties of an edited project, and charge the work to the repair.
 
-        A rule that has accepted routes counts as broken only by its other routes.
+        A rule that has accepted routes counts as broken only by its other routes. `any_path` is for a caller that asks
+        only whether there is a witness, and saves the proof that it is the shortest.
         """
         if self._work.left <= 0 or (self._main_searches.left < 0 and not self._is_aside):
             raise StoppedError(Code.MAX_WORK)
         by_route = [each for each in properties if isinstance(each, RuleBroken) and each.name in self.unaccepted]
         with self._charged() as run:
             checker = ModelChecker.for_verdict(spec, run)
-            answers = checker.decide([each for each in properties if each not in by_route])
+            answers = checker.decide([each for each in properties if each not in by_route], any_path=any_path)
             # Slices that are alike share one search, and so one set of statistics.
             searches = {id(each.stats): each.stats for answer in answers.values() for each in answer.explorations}
             for_routes = share_for_routes(run, 1)

@@ -157,6 +157,7 @@ class Slicer:
                 self.writers[number].append(index)
                 self.depends[number].update(t.variables_of(guard), t.variables_of(value))
         self._cones: dict[int, frozenset[int]] = {}
+        self._plans: dict[Target, SlicePlan] = {}
         self._cuts: dict[frozenset[int], tuple[System, tuple[int, ...], Origins, t.Substitution]] = {}
 
     def _read(self, number: int, renumbered: int | None = None) -> Term:
@@ -202,15 +203,19 @@ class Slicer:
         """
         moves, mergers = merged(target.last_moves, lambda variable: self._untraceable.isdisjoint(self.cone(variable)))
         self.spend(len(target.last_moves) // 4 + sum(move.size for move in moves.values()) // 2)
-        lasts = [
-            (index, narrowed)
-            for index, move in moves.items()
-            if (narrowed := self._narrow(Move(move.params, self.simplify(move.guard))))
-        ]
-        plan = self._split(self.simplify(target.condition), lasts)
-        if not mergers:
-            return plan
-        return SlicePlan(plan.needs, tuple(replace(each, whole=self.system, mergers=mergers) for each in plan.slices))
+        # A plan depends on nothing but the target, and the routes by tools that are alike have equal ones.
+        if (plan := self._plans.get(target)) is None:
+            lasts = [
+                (index, narrowed)
+                for index, move in moves.items()
+                if (narrowed := self._narrow(Move(move.params, self.simplify(move.guard))))
+            ]
+            plan = self._split(self.simplify(target.condition), lasts)
+            if mergers:
+                slices = (replace(each, whole=self.system, mergers=mergers) for each in plan.slices)
+                plan = SlicePlan(plan.needs, tuple(slices))
+            self._plans[target] = plan
+        return plan
 
     def _split(self, condition: Term, lasts: Sequence[tuple[int, Narrowed]]) -> SlicePlan:
         if not lasts and len(groups := self._independent(t.conjuncts(condition))) > 1:

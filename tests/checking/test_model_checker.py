@@ -2,9 +2,13 @@ import pickle
 
 import pytest
 from support import case
+from support.routes import many_routed
+from support.seeds import seeded
 
 import policyfuzz as pf
 from policyfuzz.checking.model_checker import ModelChecker
+from policyfuzz.checking.queries import properties_of
+from policyfuzz.checking.routes.search import RouteSearch
 from policyfuzz.checking.run import Run
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import PathSolver
@@ -70,6 +74,34 @@ def test_the_verdict_the_coverage_and_the_routes_share_one_compiled_project(monk
 
     assert [(route.action, route.steps) for route in result.routes] == [("wipe", 2), ("shred", 2)]
     assert (result.never_enabled, len(compiled)) == (["idle"], 1)
+
+
+@seeded(20, several_routes=0.5)
+def test_routes_that_are_asked_together_get_the_answers_that_each_would_alone(seed, tally):
+    spec = many_routed(seed)[0].spec
+    found = 0
+    for rule in spec.rules.values():
+        keys = RouteSearch(spec, rule).candidates()
+
+        together = RouteSearch(spec, rule).decide(keys, Run.start(spec, Settings()))
+
+        for key, answer in together.items():
+            alone = RouteSearch(spec, rule).decide([key], Run.start(spec, Settings()))[key]
+            assert (answer.calls, answer.proven, answer.stops) == (alone.calls, alone.proven, alone.stops)
+            found += answer.found
+    tally(several_routes=found > 1)
+
+
+@seeded(20, broken=0.5)
+def test_asking_for_any_path_decides_the_same_properties(seed, tally):
+    spec = many_routed(seed)[0].spec
+    checkers = [ModelChecker.for_verdict(spec, Run.start(spec, Settings())) for _ in range(2)]
+
+    shortest, quick = checkers[0].decide(properties_of(spec)), checkers[1].decide(properties_of(spec), any_path=True)
+
+    for each, answer in shortest.items():
+        assert (quick[each].proven, quick[each].witness is None) == (answer.proven, answer.witness is None)
+    tally(broken=any(answer.found for each, answer in shortest.items() if each.kind == "rule"))
 
 
 def test_a_reader_that_no_replay_shows_is_decided_by_search():

@@ -10,6 +10,8 @@ from support.routes import many_routed, open_routes, two_ways_out, write_baselin
 from support.seeds import seeded
 
 import policyfuzz as pf
+from policyfuzz.checking.routes.search import RouteSearch
+from policyfuzz.checking.witnesses.witness import play
 
 UPLOAD = {"upload": {"writes": "web"}}
 
@@ -40,6 +42,34 @@ def test_a_baseline_passes_only_if_it_holds_every_route(seed, tally, tmp_path):
     assert (whole.verdict, whole.exit_code, whole.baseline.stale) == ("COUNTEREXAMPLE", 0, ())
     assert (short.exit_code, [each._key for each in short.baseline.new]) == (1, [left_out])
     tally(several_routes=len(routes) > 1)
+
+
+@seeded(20, several_routes=0.5)
+def test_routes_that_share_their_replays_are_as_if_each_were_played_alone(seed, tally):
+    made, _ = many_routed(seed)
+
+    routes = made.check().routes
+
+    for route in routes:
+        shared, calls = route._search, route._answer.calls
+        alone = play(shared._marked, "rule", route.rule, calls)
+        assert [step.to_dict() for step in shared.steps(calls)] == [step.to_dict() for step in alone]
+        assert set(route.permissions) == {entry for step in alone for entry in step.permissions}
+    tally(several_routes=len(routes) > 1)
+
+
+def test_a_route_whose_path_the_simulator_rejects_is_shown_as_undecided(monkeypatch):
+    ask = RouteSearch.ask
+
+    def without_the_read(*given):
+        return {key: replace(answer, calls=answer.calls[1:]) for key, answer in ask(*given).items()}
+
+    monkeypatch.setattr(RouteSearch, "ask", without_the_read)
+
+    routes = two_ways_out().check().routes
+
+    # The open one is shown by the rule's own witness.
+    assert {(route.status, route.steps) for route in routes} == {("OPEN", 2), ("UNDECIDED", None)}
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.checking.model_checker import ModelChecker
 from policyfuzz.checking.queries import Leak
 from policyfuzz.checking.routes.marks import ReaderMark, marked
-from policyfuzz.checking.routes.routes import Route, RouteStatus
+from policyfuzz.checking.routes.routes import FoundRoutes
 from policyfuzz.checking.routes.search import share_for_routes
 from policyfuzz.checking.run import Clock, Run
 from policyfuzz.checking.settings import Settings
@@ -59,13 +59,12 @@ class _Role(NamedTuple):
     actions: Sequence[Action]
 
 
-def exposures(witnesses: Iterable[Witness], routes: Sequence[Route], run: Run) -> Mapping[str, Exposure]:
+def exposures(witnesses: Iterable[Witness], routes: FoundRoutes, run: Run) -> Mapping[str, Exposure]:
     """For each of these witnesses that breaks a flow rule."""
     found = {}
     for witness in (each for each in witnesses if each.kind == "rule"):
         if isinstance(rule := witness._spec.rules[witness.id], SensitiveDataFlow):
-            senders = {each.action for each in routes if each.rule == rule.id and each.status == RouteStatus.OPEN}
-            found[rule.id] = _exposure(rule, witness, senders, run)
+            found[rule.id] = _exposure(rule, witness, routes.open_actions(rule.id), run)
     return FrozenMap(found)
 
 
@@ -75,7 +74,7 @@ def _has_time(clock: Clock) -> bool:
     return clock.stopped is None
 
 
-def _exposure(rule: SensitiveDataFlow, witness: Witness, senders: Collection[str | None], run: Run) -> Exposure:
+def _exposure(rule: SensitiveDataFlow, witness: Witness, senders: Collection[str], run: Run) -> Exposure:
     spec = witness._spec.with_only(rule)
     roles = list(_roles(spec, rule))
     plays: dict[int, bool] = {}  # By position in `roles`. One that is missing is undecided.

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import auto
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from policyfuzz.base import canonical
 from policyfuzz.base.ci_commands import inert_repr
 from policyfuzz.base.codes import DOUBTS, Code, Status
 from policyfuzz.checking.model_checker import ModelChecker
-from policyfuzz.checking.routes.search import RouteSearch, share_for_routes
+from policyfuzz.checking.routes.search import UNREAL, RouteSearch, share_for_routes
 from policyfuzz.checking.run import Run
 from policyfuzz.checking.solver import Answer
 from policyfuzz.checking.witnesses.witness import Witness
@@ -100,44 +100,75 @@ class Route:
         return data | {"status": str(self.status), "permissions": list(self.permissions), "widened": list(self.widened)}
 
 
-def find_routes(
-    spec: Spec, rules: Mapping[str, Check], run: Run, checker: ModelChecker | None = None
-) -> tuple[Route, ...]:
+class _Lead(NamedTuple):
+    """What the engines said of a route that they did not rule out. Its path has yet to be replayed."""
+
+    key: RouteKey
+    answer: Answer
+    search: RouteSearch
+    prompt: bool
+
+
+class FoundRoutes:
+    """The routes as the searches left them. There may be thousands, so they are replayed only when they are read.
+
+    A replay is no search, and has no limit to run into. So the routes are the same whenever that happens.
+    """
+
+    def __init__(self, leads: Sequence[_Lead]) -> None:
+        self._leads = leads
+
+    @cached_property
+    def confirmed(self) -> tuple[Route, ...]:
+        """Every route. One whose path the simulator rejects is undecided."""
+        return tuple(map(_route, self._leads))
+
+    def open_actions(self, rule_id: str) -> set[str]:
+        """The actions of the rule's open routes. One confirmed route is enough for each."""
+        found: set[str] = set()
+        for lead in self._leads:
+            calls = lead.answer.calls if lead.key.rule == rule_id else None
+            if calls and calls[-1].action not in found and _route(lead).status == RouteStatus.OPEN:
+                found.add(calls[-1].action)
+        return found
+
+
+def find_routes(spec: Spec, rules: Mapping[str, Check], run: Run, checker: ModelChecker | None = None) -> FoundRoutes:
     """A rule that is verified, and not by a prompt alone, has no route. `checker` gave the statuses."""
     run = share_for_routes(run, _SHARE_TO_SHOW if spec.baseline is None else 1)
     doubtful = [each for each in rules.values() if each.status != "VERIFIED" or DOUBTS.intersection(each.caveats)]
-    routes: list[Route] = []
+    leads: list[_Lead] = []
     is_hopeless = False
     for done, check in enumerate(doubtful):
         # At such a pace nearly all stay undecided anyway, and a report would only wait for that.
         used = run.compiling.spent / run.compiling.limit
         is_hopeless |= spec.baseline is None and used * len(doubtful) > _TOO_SLOW * max(done, 1)
-        routes += _of_rule(spec, check, run, checker, searches=not is_hopeless)
-    return tuple(routes)
+        leads += _of_rule(spec, check, run, checker, searches=not is_hopeless)
+    return FoundRoutes(leads)
 
 
-def _of_rule(spec: Spec, check: Check, run: Run, checker: ModelChecker | None, *, searches: bool) -> Iterator[Route]:
+def _of_rule(spec: Spec, check: Check, run: Run, checker: ModelChecker | None, *, searches: bool) -> Iterator[_Lead]:
     rule = spec.rules[check.id]
     search = RouteSearch(spec, rule)
     keys = search.candidates()
     if check.method.stopped and not check.witness:  # less work will not decide what the whole check could not
-        yield from (_route(spec, key, Answer(), search, prompt=False) for key in keys)
+        yield from (_Lead(key, Answer(), search, prompt=False) for key in keys)
         return
     answers = _shown_by(check.witness, keys, search) if check.witness else dict.fromkeys(keys, Answer(proven=True))
     if not searches:
         unsearched = Answer(stops=(GaveUp(Code.MAX_WORK),))
         shown = answers if check.witness else {}
-        yield from (_route(spec, key, shown.get(key, unsearched), search, prompt=not check.witness) for key in keys)
+        yield from (_Lead(key, shown.get(key, unsearched), search, prompt=not check.witness) for key in keys)
         return
-    answers |= search.decide([key for key in keys if key not in answers], run, checker)
+    answers |= search.ask([key for key in keys if key not in answers], run, checker)
     closed, careless = [key for key in keys if answers[key].proven], RouteSearch(replace(spec, attentive=False), rule)
     # A route that is closed now, and open with a careless approver, has only a prompt in its way.
-    unattended = careless.decide(closed, run) if spec.may_ask else {}
+    unattended = careless.ask(closed, run) if spec.may_ask else {}
     for key in keys:
         if not answers[key].proven:
-            yield _route(spec, key, answers[key], search, prompt=False)
+            yield _Lead(key, answers[key], search, prompt=False)
         elif key in unattended and not unattended[key].proven:
-            yield _route(spec, key, unattended[key], careless, prompt=True)
+            yield _Lead(key, unattended[key], careless, prompt=True)
 
 
 def _shown_by(witness: Witness, keys: list[RouteKey], search: RouteSearch) -> dict[RouteKey, Answer]:
@@ -150,16 +181,21 @@ def _shown_by(witness: Witness, keys: list[RouteKey], search: RouteSearch) -> di
     return {key: answer for key in keys if key.by in last and key.sink in sinks and search.takes(key, witness.calls)}
 
 
-def _route(spec: Spec, key: RouteKey, answer: Answer, search: RouteSearch, *, prompt: bool) -> Route:
+def _route(lead: _Lead) -> Route:
+    key, answer, search, prompt = lead
+    spec, steps = search.whole, None
+    if answer.calls is not None:
+        search = search.for_run(answer.start, answer.calls)
+        if (steps := search.replay(key, answer.calls)) is None:
+            answer = UNREAL
     action = None
     if answer.calls:
         action = spec.model.actions[answer.calls[-1].action]
     elif key.by is not None:
         action = spec.model.actions[key.by] if key.sink is None else spec.model.tools[key.by][0]
-    if answer.calls is not None:
+    if steps is not None:
         status = RouteStatus.PROMPTED if prompt else RouteStatus.OPEN
-        search = search.for_run(answer.start, answer.calls)
-        entries = search.permissions_for(answer.calls)
+        entries = [entry for step in steps for entry in step.permissions]
     else:
         status = RouteStatus.UNDECIDED
         granting = spec.permissions_by_action[action.id] if action else ()  # some start may break it with no call

@@ -18,7 +18,6 @@ from policyfuzz.checking.model_checker import ModelChecker
 from policyfuzz.checking.queries import BrokenAtStart, BrokenBy, Leak, Query
 from policyfuzz.checking.routes.marks import SourceMark, marked
 from policyfuzz.checking.run import COMPILE_WORK, SEARCH_WORK, Run
-from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Answer
 from policyfuzz.checking.witnesses.explanation import explain_rule
 from policyfuzz.checking.witnesses.plainest import plainest
@@ -38,6 +37,8 @@ from policyfuzz.system.parametric.scenario import Scenario
 
 _TERMS_PER_ROUTE = 12  # to pose, slice and replay one
 _TERMS_PER_STEP = 50  # to rebuild and replay a step before the last, which routes that begin alike share
+_ONLY_FUZZED = Answer(stops=(GaveUp(Code.FUZZ_ONLY),))
+UNREAL = Answer(stops=(GaveUp(Code.WIDE_APPROVAL),))  # For a path that only the over-approximation has.
 
 
 def share_for_routes(run: Run, checks: float) -> Run:
@@ -51,8 +52,8 @@ class RouteSearch:
 
     def __init__(self, spec: Spec, rule: Rule) -> None:
         self.whole, self.rule = spec, rule
-        self._played: dict[tuple[Call, ...], list[Step]] = {(): []}
-        self._permissions: dict[tuple[Call, ...], list[str]] = {}
+        # The beginnings that have been played, as a tree: a node and the next call give the next node and its step.
+        self._played: dict[tuple[object, Call], tuple[object, Step]] = {}
         self._servers: dict[str, str] = {}
 
     def server_of(self, action: Action) -> str:
@@ -118,7 +119,16 @@ class RouteSearch:
     def decide(
         self, keys: Sequence[RouteKey], run: Run, compiled: ModelChecker | None = None
     ) -> dict[RouteKey, Answer]:
-        """Every path that is given has been replayed by the simulator.
+        """As `ask`, but every path that is given has been replayed by the simulator."""
+        return {
+            key: UNREAL
+            if answer.calls is not None and not self.for_run(answer.start, answer.calls).takes(key, answer.calls)
+            else answer
+            for key, answer in self.ask(keys, run, compiled).items()
+        }
+
+    def ask(self, keys: Sequence[RouteKey], run: Run, compiled: ModelChecker | None = None) -> dict[RouteKey, Answer]:
+        """What the engines say of each route. A proof can be trusted, but a path counts only after its `replay`.
 
         `compiled` is a checker of the same project, which is used again if no marks are needed. Its other rules only
         observe the calls, since the approver of a route minds this rule alone.
@@ -137,7 +147,9 @@ class RouteSearch:
         beginnings = {_hashable(answer.calls[:-1]) for answer in answers.values() if answer.calls}
         with contextlib.suppress(StoppedError):  # These are found already, so it is the next search that goes without.
             run.compiling.spend(_TERMS_PER_STEP * sum(map(len, beginnings)))
-        return at_start | {key: self._confirmed(key, answers[query], run.settings) for key, query in queries.items()}
+        if run.settings.engine == "fuzz":
+            answers |= {query: _ONLY_FUZZED for query, answer in answers.items() if answer.proven}
+        return at_start | {key: answers[query] for key, query in queries.items()}
 
     def _query(self, key: RouteKey) -> Query:
         if key.by is None:
@@ -147,44 +159,37 @@ class RouteSearch:
         actions = tuple(each.id for each in self.whole.model.tools[key.by])
         return Leak(self.rule.id, actions, (key.sink,), tuple(self._labels(key)))
 
-    def _confirmed(self, key: RouteKey, answer: Answer, settings: Settings) -> Answer:
-        if answer.proven and settings.engine == "fuzz":
-            return Answer(stops=(GaveUp(Code.FUZZ_ONLY),))
-        if answer.calls is not None and not self.for_run(answer.start, answer.calls).takes(key, answer.calls):
-            return Answer(stops=(GaveUp(Code.WIDE_APPROVAL),))  # Only the over-approximation has this path.
-        return answer
-
     def steps(self, calls: Sequence[Call]) -> list[Step]:
-        """In the marked project. Routes mostly differ in their last call alone, so what comes before is played once."""
-        if not calls:
-            return []
-        start = _hashable(calls[:-1])
-        if start not in self._played:
-            self._played[start] = play(self._marked, "rule", self.rule.id, start)
-        earlier = self._played[start]
-        state = earlier[-1].after if earlier else State(self._marked.model)
-        steps = [*earlier, attempt(self._marked, state, calls[-1], (self.rule.id,))]
-        self._permissions[_hashable(calls)] = [entry for step in steps for entry in step.permissions]
-        return steps
+        """In the marked project. Routes mostly begin alike, so each beginning is played once.
 
-    def permissions_for(self, calls: Sequence[Call]) -> list[str]:
-        """The entries that allow these calls. They are played only if that has not been done yet."""
-        if (key := _hashable(calls)) not in self._permissions:
-            self.steps(calls)
-        return self._permissions.get(key, [])
+        A step depends only on its call and the state before it, and the calls so far decide that state.
+        """
+        steps: list[Step] = []
+        state, node = State(self._marked.model), None
+        for call in _hashable(calls[:-1]):
+            if (played := self._played.get((node, call))) is None:
+                step = attempt(self._marked, state, call, (self.rule.id,))
+                played = self._played.setdefault((node, call), (object(), step))
+            node, step = played
+            steps.append(step)
+            state = step.after
+        return steps + [attempt(self._marked, state, call, (self.rule.id,)) for call in calls[-1:]]
 
-    def takes(self, key: RouteKey, calls: Sequence[Call]) -> bool:
-        """Whether the last of these calls breaks the rule by this route."""
+    def replay(self, key: RouteKey, calls: Sequence[Call]) -> list[Step] | None:
+        """The steps of these calls, or None unless the last of them breaks the rule by this route."""
         if not calls or key.by is None:
-            return not calls and key.by is None and broken_at_start(self.rule, State(self.whole.model))
+            return [] if not calls and key.by is None and broken_at_start(self.rule, State(self.whole.model)) else None
         steps = self.steps(calls)
         last = steps[-1]
         if not all(step.happened for step in steps) or not last.breaks or broken_at_start(self.rule, last.before):
-            return False
+            return None
         if key.sink is None:
-            return last.action == key.by
+            return steps if last.action == key.by else None
         carried = (each.labels for each in last.deliveries if each.target == key.sink)
-        return last.tool == key.by and any(labels.issuperset(self._labels(key)) for labels in carried)
+        return steps if last.tool == key.by and any(each.issuperset(self._labels(key)) for each in carried) else None
+
+    def takes(self, key: RouteKey, calls: Sequence[Call]) -> bool:
+        return self.replay(key, calls) is not None
 
     def witness(self, key: RouteKey, calls: Sequence[Call], shortest: bool) -> Witness:
         steps = tuple(play(self.whole, "rule", self.rule.id, calls))
@@ -207,7 +212,9 @@ class RouteSearch:
 
 
 def _hashable(calls: Sequence[Call]) -> tuple[Call, ...]:
-    return tuple(replace(call, args=FrozenMap(call.args)) for call in calls)
+    return tuple(
+        call if isinstance(call.args, FrozenMap) else replace(call, args=FrozenMap(call.args)) for call in calls
+    )
 
 
 def _could_change(action: Action, rule: rules.ForbiddenState) -> bool:

@@ -87,6 +87,7 @@ class _BreadthFirstSearch:
         self.counts: list[list[int]] = []  # calls examined and enabled at each depth
         self.outcomes: dict[int, Outcome] = {}
         self.fired: set[int] = set()
+        self.predecessors: dict[bytes, tuple[StateBatch, Firing]] = {}  # of the states on the paths given so far
         self.states = self.examined = 0
         self.in_hand = 0  # calls tried of a move that has yet to be counted as examined
         self.work = 20 * _CALL_OVERHEAD * (1 + len(every))
@@ -279,10 +280,15 @@ class _BreadthFirstSearch:
                 yield fresh
 
     def _path_to(self, state: StateBatch) -> tuple[Firing, ...]:
-        """Moves from the start to a state of the newest level."""
+        """Moves from the start to a state of the newest level.
+
+        Paths to many targets mostly join. A state is in one level only, so its predecessor is looked for once.
+        """
         path = []
         for level in reversed(self.levels[:-1]):
-            state, firing = self._predecessor(level, state)
+            if (key := state.tobytes()) not in self.predecessors:
+                self.predecessors[key] = self._predecessor(level, state)
+            state, firing = self.predecessors[key]
             path.append(firing)
         return tuple(reversed(path))
 
