@@ -30,6 +30,7 @@ from policyfuzz.engines.protocol import (
     gave_up,
 )
 from policyfuzz.engines.registry import EngineName, engine_named
+from policyfuzz.system.conversations.counters import weights_of
 from policyfuzz.system.conversations.cutoffs import Cutoffs
 from policyfuzz.system.conversations.interleaving import Interleaving, Others
 from policyfuzz.system.transitions import MovePath, System, Target
@@ -117,6 +118,7 @@ class _ConversationSearch:
             wanting = [aim for aim in self._open if self._may_need_many(aim)]
             self._search(slots, wanting, self._share(1 / 4), "successors")
         if is_auto:
+            self._bound_by_counters()
             self._prove_by_views(3)
         for slots in range(4, _MOST_SLOTS + 1):
             self._search(slots, self._worth_trying(slots), self._share(1 / 3))
@@ -189,6 +191,25 @@ class _ConversationSearch:
         slots = 1 + any(self.system.scopes.needs_a_second(aim.target) for aim in aims)
         for aim, _, outcome, _ in self._turn(slots, "environment", aims, self._share(1 / 3)):
             self._raise_bound(aim, _least_length(outcome) or 0)
+
+    def _bound_by_counters(self) -> None:
+        """The one that knows totals over the others, such as how many of them hold a seat."""
+        if not self._open or not weights_of(self.system):
+            return
+        self._search_counted([aim for aim in self._open if aim.path is None], "auto")
+        # A bound on a length gets too little work for `auto` to get round to the engines that suit so many moves.
+        self._search_counted([aim for aim in self._open if aim.path is not None], "arithmetic")
+        self._search_counted([aim for aim in self._open if aim.path is not None], "symbolic")
+
+    def _search_counted(self, aims: Sequence[_Aim], name: EngineName) -> None:
+        scopes, by_slots = self.system.scopes, defaultdict(list)
+        for aim in aims:
+            by_slots[scopes.may_have_bystander(aim.target) + scopes.needs_a_second(aim.target)].append(aim)
+        for slots, group in sorted(by_slots.items()):
+            for aim, _, outcome, _ in self._turn(
+                slots, "counted", group, self._share(1 / 2), lambda _: engine_named(name)
+            ):
+                self._raise_bound(aim, _least_length(outcome) or 0)
 
     def _prove_by_views(self, slots: int) -> None:
         """The precise one, in which they are in states that a conversation can really reach."""

@@ -116,6 +116,79 @@ def test_views_alone_prove_nothing_false(seed, tally, monkeypatch):
     checked_against(made.check(), truth, tally, is_exact=False)
 
 
+@seeded(30, quick=2, proof=0.4, by_abstraction=0.1)
+def test_counters_alone_prove_nothing_false(seed, tally, monkeypatch):
+    skip_side_questions(monkeypatch)
+    made, truth = first_small(documents(4 * seed + 1), lambda spec: lengths_by_count(spec, must_differ=True))
+    for turn in ("_prove_by_shared_state", "_bound_by_environment", "_prove_by_views"):
+        monkeypatch.setattr(conversations._ConversationSearch, turn, ignore)
+    monkeypatch.setattr(conversations._ConversationSearch, "_worth_trying", lambda *_: [])
+    monkeypatch.setattr(conversations._ConversationSearch, "_may_need_many", lambda *_: False)
+
+    checked_against(made.check(), truth, tally, is_exact=False)
+
+
+def seats(taking, giving_back):
+    """Each conversation may hold one of six seats."""
+    return project(
+        conversations="any",
+        state={"taken": {"type": "0..6", "scope": "shared"}, "has": {"type": "bool", "scope": "conversation"}},
+        actions={
+            "book": {"requires": "not has", "effects": ["has = true", "taken = min(6, taken + 1)"]},
+            "cancel": {"effects": ["has = false", "taken = max(0, taken - 1)"]},
+        },
+        permissions=[{"tool": "book", "when": taking}, {"tool": "cancel", "when": giving_back}],
+        rules=[{"id": "counted", "kind": "forbidden_state", "when": "has and taken == 0"}],
+    )
+
+
+def test_a_shared_count_of_the_conversations_that_hold_a_seat_is_proven_right():
+    assert seats("taken < 6", "has").check().verdict == "VERIFIED"
+
+
+@pytest.mark.parametrize(("taking", "giving_back", "length"), [("taken < 6", "true", 2), ("true", "has", 13)])
+def test_a_count_that_drifts_is_caught_however_many_conversations_that_takes(taking, giving_back, length):
+    """The second needs a seventh booking, which the count misses, and then six cancellations."""
+    rule = seats(taking, giving_back).check().rules["counted"]
+
+    assert rule.status == "COUNTEREXAMPLE"
+    assert (len(rule.witness), rule.witness.shortest) == (length, True)
+
+
+@pytest.mark.parametrize("stock", [4, 20])
+def test_stock_that_conversations_reserve_and_give_back_is_never_oversold(stock):
+    made = project(
+        conversations="any",
+        state={
+            "free": {"type": f"0..{stock}", "initial": stock, "scope": "shared"},
+            "held": {"type": f"0..{stock}", "scope": "conversation"},
+        },
+        actions={
+            "hold": {"args": {"n": "1..3"}, "requires": "n <= free", "effects": ["free -= n", "held += n"]},
+            "release": {"effects": ["free += held", "held = 0"]},
+            "buy": {"requires": "held > 0", "effects": "held -= 1"},
+        },
+        rules=[{"id": "sold", "kind": "cumulative_limit", "action": "buy", "limit": stock}],
+    )
+
+    assert made.check().verdict == "VERIFIED"
+
+
+def test_a_witness_in_which_each_of_five_conversations_signs_in_is_the_shortest():
+    made = project(
+        conversations="any",
+        state={"signed_in": {"type": "bool", "scope": "conversation"}},
+        actions={"sign_in": {"effects": "signed_in = true"}, "refund": {"args": {"amount": "1..100"}}},
+        permissions=[{"tool": "sign_in"}, {"tool": "refund", "when": "signed_in"}],
+        budgets=[{"tool": "refund", "charge": "amount", "limit": 100, "scope": "conversation"}],
+        rules=[{"id": "total", "kind": "cumulative_limit", "action": "refund", "field": "amount", "limit": 450}],
+    )
+
+    witness = made.check().witness("total")
+
+    assert (len(witness), witness.shortest) == (10, True)
+
+
 @seeded(20, quick=2, witness=0.3, cut_off=0.3)
 def test_a_limit_on_depth_is_blamed_only_if_no_number_of_conversations_fits(seed, tally, monkeypatch):
     skip_side_questions(monkeypatch)

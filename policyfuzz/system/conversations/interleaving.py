@@ -15,19 +15,21 @@ conversations beyond the slots decides what the system is good for.
   conversation is made of the slots alone, which is weaker. So for every real path there is one here that is no longer:
   a proof holds for any number, and the shortest path is a lower bound. With no slot at all, the environment makes the
   last move too, and only the shared variables are left. The target must then speak of no other conversation.
+- A *counted* environment also keeps totals of what its conversations hold, which rules out more (`counters.py`).
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from policyfuzz.system import terms as t
+from policyfuzz.system.conversations.counters import Counters
 from policyfuzz.system.parameters import narrow
 from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import Firing, IntVariable, Move, MovePath, Quantifier, Spend, System, Target
 
-Others = Literal["none", "successors", "environment"]
+Others = Literal["none", "successors", "environment", "counted"]
 View = Mapping[int, Term]
 """What each own variable of the compiled system stands for in one conversation."""
 
@@ -52,10 +54,11 @@ class Interleaving:
         assert others != "successors" or not self._scopes.peers
         self._peers = {peer.number for peer in self._scopes.peers}
         self._lasts: dict[Target, list[tuple[MoveOrigin, Move]]] = {}
+        self._counters = Counters(compiled) if others == "counted" else None
         variables: list[IntVariable] = []
         self._shared: dict[int, int] = {}
         own: list[dict[int, int]] = [{} for _ in range(slots)]
-        for number, variable in enumerate(compiled.variables):
+        for number, variable in enumerate(compiled.variables + (self._counters.variables if self._counters else ())):
             for places in own if number in self._scopes.own else [] if number in self._peers else [self._shared]:
                 places[number] = len(variables)
                 variables.append(variable)
@@ -74,15 +77,19 @@ class Interleaving:
         made = [pair for index, move in enumerate(compiled.moves) for pair in self._variants(index, move, slots)]
         self.origins = [origin for origin, _ in made]
         moves = [move for _, move in made]
-        if others == "environment":
-            noticed = (move for move in compiled.moves if any(number in self._shared for number, _ in move.updates))
+        if others in ("environment", "counted"):
+            noticed = (
+                move
+                for move in self._counted(compiled.moves)
+                if any(number in self._shared for number, _ in move.updates)
+            )
             moves += dict.fromkeys(filter(None, map(self._by_environment, noticed)))
         self.system = System(tuple(variables), tuple(moves))
 
     def target(self, compiled: Target) -> Target:
         if not self.slots:
             assert not self._scopes.may_have_bystander(compiled)
-            lasts = tuple(dict.fromkeys(filter(None, map(self._by_environment, compiled.last_moves))))
+            lasts = tuple(dict.fromkeys(filter(None, map(self._by_environment, self._counted(compiled.last_moves)))))
             return Target(t.Substitution(self._shared_view)(compiled.condition), lasts, compiled.any_path)
         lasts = tuple(move for _, move in self._last_moves(compiled))
         return Target(self._in_slot[0](compiled.condition), lasts, compiled.any_path)
@@ -130,6 +137,9 @@ class Interleaving:
             t.all_of(t.Substitution({**caller, **some, **every})(guard) for every in choices("every"))
             for some in choices("some")
         )
+
+    def _counted(self, moves: Iterable[Move]) -> Iterable[Move]:
+        return map(self._counters.counted, moves) if self._counters else moves
 
     def _by_environment(self, move: Move) -> Move | None:
         """The move as a conversation without a slot makes it, or None if none can."""
