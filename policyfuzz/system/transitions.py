@@ -106,11 +106,17 @@ class Scopes:
         return not self.own.isdisjoint(variables_of(target.condition)) or self.needs_a_second(target)
 
 
+ALL_SHARED = Scopes()
+"""For a system with one conversation, or with its conversations written out, as every engine is given."""
+
+
 @dataclass(frozen=True)
 class System:
+    """`scopes` has no default: a system that lost them would be proven for one conversation, and taken for all."""
+
     variables: tuple[IntVariable, ...]
     moves: tuple[Move, ...]
-    scopes: Scopes = Scopes()
+    scopes: Scopes
 
     @cached_property
     def bits(self) -> int:

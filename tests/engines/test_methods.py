@@ -24,7 +24,7 @@ from policyfuzz.engines.protocol import SECOND, Effort, Found, GaveUp, Proof, St
 from policyfuzz.engines.symbolic import relations
 from policyfuzz.engines.symbolic.space import TooManyNodesError
 from policyfuzz.system import terms as t
-from policyfuzz.system.transitions import IntVariable, Move, System, Target
+from policyfuzz.system.transitions import ALL_SHARED, IntVariable, Move, System, Target
 
 EFFORT = Effort(10 * SECOND, lambda: None)
 QUICK = replace(EFFORT, work=SECOND // 4)  # the memory set aside for diagrams follows the work
@@ -63,7 +63,7 @@ def counters(seed):
         return t.and_(t.at_most(rng.randint(1, 2), a), t.at_most(rng.randint(0, 2), rng.choice([b, t.add(b, c)])))
 
     lasts = (Move((), enough()),) if rng.random() < 0.3 else ()
-    return System(variables, tuple(move() for _ in range(rng.randint(2, 6)))), Target(enough(), lasts)
+    return System(variables, tuple(move() for _ in range(rng.randint(2, 6))), ALL_SHARED), Target(enough(), lasts)
 
 
 def flags(seed):
@@ -88,7 +88,7 @@ def flags(seed):
         return t.and_(rng.choice(reads[1:3]), rng.choice(reads[4:]), rng.choice([t.TRUE, literal()]))
 
     lasts = (Move((), aim()),) if rng.random() < 0.3 else ()
-    return System(variables, tuple(move() for _ in range(rng.randint(6, 16)))), Target(aim(), lasts)
+    return System(variables, tuple(move() for _ in range(rng.randint(6, 16))), ALL_SHARED), Target(aim(), lasts)
 
 
 def refunds(seed):
@@ -108,7 +108,7 @@ def refunds(seed):
         return in_range(variables, [test for test in tests if rng.random() < 0.93], updates, (range(2),) * 3)
 
     moves = [move(0, 1, 1), move(1, 0, -1), move(1, last, 0)][: rng.randint(1, 3)]
-    return System(variables, tuple(moves)), Target(t.at_most(sum(prices) + rng.randint(0, 1), total))
+    return System(variables, tuple(moves), ALL_SHARED), Target(t.at_most(sum(prices) + rng.randint(0, 1), total))
 
 
 def fees(seed):
@@ -131,7 +131,7 @@ def fees(seed):
         updates = {n: t.ite(picked[n], is_done, done[n]) for n in range(2)} | {2: paid}
         return in_range(variables, tests if rng.random() < 0.75 else [], updates, (range(2),) * 2)
 
-    return System(variables, (move(), move())), Target(t.at_most(sum(prices) + rng.randint(0, 1), total))
+    return System(variables, (move(), move()), ALL_SHARED), Target(t.at_most(sum(prices) + rng.randint(0, 1), total))
 
 
 SHAPES = pytest.mark.parametrize("shape", [counters, flags, refunds, fees, random_question])
@@ -167,7 +167,9 @@ def test_a_sum_whose_gains_are_outweighed_is_raised_by_no_call(seed, tally, shap
     rng, (system, _) = random.Random(seed), shape(seed)
     states = [tuple(rng.randint(each.low, each.high) for each in system.variables) for _ in range(30)]
     for move in system.moves:
-        changes = incidence_matrix(System(system.variables, (move,)), reads_of(system.variables), free_of_charge)
+        changes = incidence_matrix(
+            System(system.variables, (move,), ALL_SHARED), reads_of(system.variables), free_of_charge
+        )
         steps = {tuple(map(sub, after, state)) for state in states for after in enabled([move], state).values()}
         for weights in ([rng.randint(-3, 1) for _ in system.variables] for _ in range(30)):
             if never_raised(dict(enumerate(weights)), changes, free_of_charge):
@@ -183,7 +185,7 @@ def test_the_rows_of_a_move_add_up_to_what_it_changes(seed, tally, most_products
     ranges = {n: each[:2] for n, each in enumerate(variables)}
     rng = random.Random(seed)
     guard, flag, count = (kind(rng, ranges, {}, 2)[0] for kind in (condition, condition, number))
-    system = System(variables, (move := in_range(variables, [guard], {0: flag, 2: count}),))
+    system = System(variables, (move := in_range(variables, [guard], {0: flag, 2: count}),), ALL_SHARED)
     changes = incidence_matrix(system, reads_of(variables), free_of_charge)
 
     for state in (state for state in starts(system) if t.value_of(move.guard, state, ())):
@@ -199,7 +201,7 @@ def test_the_rows_of_a_move_add_up_to_what_it_changes(seed, tally, most_products
 def test_one_loss_does_not_outweigh_two_gains():
     variables = (IntVariable(0, 1, None), IntVariable(0, 1, None), IntVariable(0, 9, 5))
     a, b, total = reads_of(variables)
-    system = System(variables, (in_range(variables, [], {2: t.add(total, a, b, -1)}),))
+    system = System(variables, (in_range(variables, [], {2: t.add(total, a, b, -1)}),), ALL_SHARED)
 
     assert not never_raised({2: 1}, incidence_matrix(system, [a, b, total], free_of_charge), free_of_charge)
 
@@ -234,7 +236,7 @@ def test_boxes_hold_just_the_states_of_a_small_condition(seed, tally):
     sign, bound = rng.choice([(1, 1), (-1, 0), (1, 3), (-1, -2)])
     union = Boxes(variables, free_of_charge).at_least(term, sign, bound)
 
-    for state in starts(System(variables, ())):
+    for state in starts(System(variables, (), ALL_SHARED)):
         sides = [room for n, value in enumerate(state) for room in (value - ranges[n][0], ranges[n][1] - value)]
         is_held = any(all(sides[side] >= least for side, least in box.items()) for box in union)
         tally(inside=is_held, outside=not is_held)
@@ -327,7 +329,7 @@ def scrambled(size):
     reads, picked = reads_of(variables), [t.param(n, 0, 1) for n in range(size)]
     updates = {n: t.ite(picked[n], t.not_(reads[n - 1]), reads[n - 1]) for n in range(size)}
     move = in_range(variables, [t.equal(t.add(*picked), 2)], updates, (range(2),) * size)
-    return System(variables, (move,)), Target(t.equal(t.add(*reads), 3))
+    return System(variables, (move,), ALL_SHARED), Target(t.equal(t.add(*reads), 3))
 
 
 @pytest.mark.parametrize(("spare", "kind"), [(1.05, Proof), (0.2, GaveUp)])

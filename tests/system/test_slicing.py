@@ -10,7 +10,7 @@ from policyfuzz.system import slicing
 from policyfuzz.system import terms as t
 from policyfuzz.system.parameters import narrow
 from policyfuzz.system.slicing import Slicer, constants
-from policyfuzz.system.transitions import Firing, IntVariable, Move, MovePath, System, Target
+from policyfuzz.system.transitions import ALL_SHARED, Firing, IntVariable, Move, MovePath, System, Target
 
 BOUNDS = {0: (0, 1), 1: (0, 1), 2: (0, 2), 3: (0, 3)}
 
@@ -34,7 +34,7 @@ def random_move(rng):
 def random_question(seed):
     rng = random.Random(seed)
     variables = tuple(IntVariable(low, high, None if rng.random() < 0.05 else 0) for low, high in BOUNDS.values())
-    system = System(variables, tuple(random_move(rng) for _ in range(rng.randint(3, 9))))
+    system = System(variables, tuple(random_move(rng) for _ in range(rng.randint(3, 9))), ALL_SHARED)
     tests = [t.equal(t.var(n, *BOUNDS[n]), rng.randint(1, BOUNDS[n][1])) for n in rng.sample(sorted(BOUNDS), 2)]
     last = random_move(rng)
     lasts = (Move(last.params, t.and_(last.guard, t.equal(t.var(3, 0, 3), 2))),) if rng.random() < 0.3 else ()
@@ -135,14 +135,14 @@ def test_flags_that_wait_for_each_other_are_constant_until_one_can_start():
     first, second = t.var(0, 0, 1), t.var(1, 0, 1)
     flags, waiting = (IntVariable(0, 1, 0),) * 2, (Move((), first, ((1, 1),)), Move((), second, ((0, 1),)))
 
-    assert constants(System(flags, waiting), free_of_charge) == {0: 0, 1: 0}
-    assert constants(System(flags, (*waiting, Move((), t.TRUE, ((0, 1),)))), free_of_charge) == {}
+    assert constants(System(flags, waiting, ALL_SHARED), free_of_charge) == {0: 0, 1: 0}
+    assert constants(System(flags, (*waiting, Move((), t.TRUE, ((0, 1),))), ALL_SHARED), free_of_charge) == {}
 
 
 def test_a_slice_keeps_what_a_guard_reads_and_drops_the_rest():
     moves = (Move((), t.TRUE, ((0, 1),)), Move((), t.var(0, 0, 1), ((1, 1),)), Move((), t.var(1, 0, 1), ((2, 1),)))
 
-    (only,) = plan_for(System((IntVariable(0, 1, 0),) * 3, moves), Target(t.var(1, 0, 1))).slices
+    (only,) = plan_for(System((IntVariable(0, 1, 0),) * 3, moves, ALL_SHARED), Target(t.var(1, 0, 1))).slices
 
     assert (sorted(only.variables), [index for index, _ in only.moves]) == ([0, 1], [0, 1])
 

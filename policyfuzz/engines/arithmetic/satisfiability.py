@@ -14,7 +14,7 @@ from policyfuzz.engines import smt
 from policyfuzz.engines.arithmetic.formulas import Formulas
 from policyfuzz.system import terms as t
 from policyfuzz.system.terms import Term
-from policyfuzz.system.transitions import IntVariable, Move, Spend, System, Target
+from policyfuzz.system.transitions import ALL_SHARED, IntVariable, Move, Spend, System, Target
 
 _RESOURCE_UNITS = 300_000
 
@@ -53,7 +53,7 @@ def _posed(move: Move, variables: Sequence[IntVariable], spend: Spend) -> tuple[
     used = {old: variables[old] for old in sorted(t.variables_of(move.guard))}
     rename = t.Substitution({old: t.var(new, each.low, each.high) for new, (old, each) in enumerate(used.items())})
     target = Target(last_moves=(Move(move.params, rename(move.guard)),))
-    formulas = Formulas(System(tuple(used.values()), ()), [target], lambda terms: spend(terms // 25))
+    formulas = Formulas(System(tuple(used.values()), (), ALL_SHARED), [target], lambda terms: spend(terms // 25))
     solver = z3.SimpleSolver(ctx=formulas.context)
     solver.add(formulas.in_range, formulas.meets[0])
     return formulas, solver

@@ -19,7 +19,7 @@ from policyfuzz.engines.mutexes.pairs import FactPairs
 from policyfuzz.engines.protocol import Found, Outcome, Stats
 from policyfuzz.system import terms as t
 from policyfuzz.system.terms import Term, pins
-from policyfuzz.system.transitions import Firing, IntVariable, Move, Spend, System, Target
+from policyfuzz.system.transitions import ALL_SHARED, Firing, IntVariable, Move, Spend, System, Target
 
 
 class Packed(NamedTuple):
@@ -68,7 +68,7 @@ def _packed_once(system: System, targets: Sequence[Target], spend: Spend) -> Pac
     never = {number for number in flags if not system.variables[number].initial and number not in raised}
     layout = _GroupEncoding(system.variables, _groups(pairs, [n for n in flags if n not in never], spend), never)
     spend(20 * sum(move.size for move in (*moves, *(last for each in targets for last in each.last_moves))))
-    packed = System(tuple(layout.variables), tuple(map(layout.move, moves)))
+    packed = System(tuple(layout.variables), tuple(map(layout.move, moves)), ALL_SHARED)
     return Packed(packed, tuple(map(layout.target, targets)), pairs.useful, len(moves) == len(system.moves))
 
 

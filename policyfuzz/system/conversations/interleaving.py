@@ -27,7 +27,17 @@ from policyfuzz.system import terms as t
 from policyfuzz.system.conversations.counters import Counters
 from policyfuzz.system.parameters import narrow
 from policyfuzz.system.terms import Term
-from policyfuzz.system.transitions import Firing, IntVariable, Move, MovePath, Quantifier, Spend, System, Target
+from policyfuzz.system.transitions import (
+    ALL_SHARED,
+    Firing,
+    IntVariable,
+    Move,
+    MovePath,
+    Quantifier,
+    Spend,
+    System,
+    Target,
+)
 
 Others = Literal["none", "successors", "environment", "counted"]
 View = Mapping[int, Term]
@@ -84,7 +94,7 @@ class Interleaving:
                 if any(number in self._shared for number, _ in move.updates)
             )
             moves += dict.fromkeys(filter(None, map(self._by_environment, noticed)))
-        self.system = System(tuple(variables), tuple(moves))
+        self.system = System(tuple(variables), tuple(moves), ALL_SHARED)
 
     def target(self, compiled: Target) -> Target:
         if not self.slots:
