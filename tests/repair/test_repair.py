@@ -244,7 +244,8 @@ def test_removals_match_brute_force(seed, tally):
 def every_edit(spec):
     """Each edit that affects any call in any reachable state, found without the search's witnesses."""
     reader = Trials(spec, repair_options(), Run.start(spec, Settings()))
-    conditions = [edit for rule in reader.open_rules for edit in reader.conditions(rule) if edit.fit != "wide"]
+    read = (edit for rule in reader.open_rules for edits in reader.conditions(rule) for edit in edits)
+    conditions = [edit for edit in read if edit.fit != "wide"]
     candidates, edits = CandidateEdits(spec, KINDS, conditions), {}
     for step in {
         (step.before, str(step.call), step.actor): step for _, step in naive.attempts(spec, (), 10**5)
