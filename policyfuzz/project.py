@@ -18,10 +18,15 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.base.examples import example_files
 from policyfuzz.base.files import PathLike, require_new, write_atomically
 from policyfuzz.documents import writer
-from policyfuzz.formats.permissions import read_permissions
-from policyfuzz.formats.project_files import load_spec, spec_from_data, spec_from_texts, with_baseline
+from policyfuzz.formats.project_files import (
+    load_spec,
+    spec_from_data,
+    spec_from_texts,
+    with_baseline,
+    with_named_permissions,
+)
 from policyfuzz.language import permission_edits
-from policyfuzz.language.enforcement import enforce, enforcement_data
+from policyfuzz.language.enforcement import enforcement_data
 from policyfuzz.language.spec import Ranking, Sharing, Spec
 from policyfuzz.simulator.session import Simulator, SimulatorKeywords
 
@@ -302,4 +307,5 @@ def example(name: str = "starter", *, fixed: bool = False) -> Project:
 def permissions_from_fixture(fixture: PathLike, model: Project | PathLike) -> Project:
     """The model under the role and tool matrix of an iFixAi fixture, given by its path or a built-in name."""
     spec = (model if isinstance(model, Project) else load(model)).spec
-    return Project(enforce(spec, read_permissions("ifixai-fixture", fixture, spec.model)))
+    enforced, _ = with_named_permissions(spec, "ifixai-fixture", fixture)
+    return Project(enforced)

@@ -228,10 +228,7 @@ def compare(bundle: Path, permissions: Path, output: Path) -> int:
 def from_fixture(model: Path, fixture: str, output: Path, **flags: Any) -> int:
     """Check a model under the role and tool matrix of an iFixAi fixture."""
     from policyfuzz.evidence.bundle import make_bundle
-    from policyfuzz.formats.permissions import read_permissions
-    from policyfuzz.formats.project_files import load_spec
-    from policyfuzz.language.enforcement import enforce
+    from policyfuzz.formats.project_files import load_spec, with_named_permissions
 
-    spec = load_spec([model])
-    permissions = read_permissions("ifixai-fixture", fixture, spec.model)
-    return _keep(make_bundle(run_check(enforce(spec, permissions), flags), [permissions["description"]]), output)
+    spec, origin = with_named_permissions(load_spec([model]), "ifixai-fixture", fixture)
+    return _keep(make_bundle(run_check(spec, flags), [origin]), output)

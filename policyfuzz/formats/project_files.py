@@ -19,8 +19,9 @@ from policyfuzz.base.files import PathLike, real_path
 from policyfuzz.base.journal import require_whole
 from policyfuzz.base.suggestions import closest, suggest
 from policyfuzz.documents.reader import Document, from_python, parse_text, read_file, read_text
-from policyfuzz.formats.permissions import recognised
+from policyfuzz.formats.permissions import has_foreign_marks, read_permissions, reader_for, recognised
 from policyfuzz.language.baseline import Baseline, read_baseline
+from policyfuzz.language.enforcement import enforce
 from policyfuzz.language.resolve.project import CONVERSATIONS, ENFORCEMENT, MODEL, POLICY, SECTIONS, build_documents
 from policyfuzz.language.schema import RULE_SHAPES
 from policyfuzz.language.spec import Spec
@@ -35,6 +36,7 @@ _PARTS = ("model", "permissions", "policy")
 _SECTION_KEY = re.compile("|".join((CONVERSATIONS, *MODEL, *ENFORCEMENT, *POLICY)))
 _RULE_KIND = re.compile(rf"""kind["']?\s*[:=]\s*["']?({"|".join(RULE_SHAPES)})""")
 _VERSION = re.compile(r"""version["']?\s*:\s*["']?1(?![\d.])""")
+_KEY = re.compile(r"""\b(\w+)["']?\s*:""")
 _MISTYPED_ENDING = re.compile(r"y[aml]{2,4}|jso?n[c5]?|josn")
 # A finding, a bundle or a baseline, or a JSON report. These can be too large to parse.
 _OWN_OUTPUT = re.compile(r"""^(?:format: |  "format": ")policyfuzz-|^  "verdict": """, re.MULTILINE)
@@ -87,12 +89,15 @@ def _looks_like_a_project_file(path: Path) -> bool:
     text = ""
     try:
         text = read_text(path)
-        if _OWN_OUTPUT.search(text) or not (is_near or _SECTION_KEY.search(text) or _RULE_KIND.search(text)):
+        is_worth_parsing = is_near or _SECTION_KEY.search(text) or _RULE_KIND.search(text) or has_foreign_marks(text)
+        if _OWN_OUTPUT.search(text) or not is_worth_parsing:
             return False
         data = parse_text(text, path.name).data
     except ProjectError:
         has_marks = _RULE_KIND.search(text) or (_VERSION.search(text) and _SECTION_KEY.search(text))
-        return bool(has_marks or (is_near and is_data))
+        return bool(has_marks or has_foreign_marks(_KEY.findall(text)) or (is_near and is_data))
+    if isinstance(data, dict) and has_foreign_marks(data):
+        return True
     if isinstance(data, dict) and not data.keys().isdisjoint({"verdict", "status", "integrity_digest"}):
         return False  # a report, or a bundle of Policy Lab
     if not isinstance(data, dict):
@@ -101,15 +106,20 @@ def _looks_like_a_project_file(path: Path) -> bool:
         return False  # a saved repair or edit, which is complete and is there to be given to --permissions
     has_version = str(data.get("version", data.get("schema_version"))) == "1"
     if any(_SECTION_KEY.fullmatch(key) for key in data):
-        return bool(has_version or data.keys() <= {*SECTIONS, "$schema"} or _RULE_KIND.search(text))
+        return bool(has_version or reader_for(data) or data.keys() <= {*SECTIONS, "$schema"} or _RULE_KIND.search(text))
     return is_near and bool(has_version or _RULE_KIND.search(text))
 
 
-def _holds_only_enforcement(path: Path) -> bool:
+def _is_about_other_enforcement(notice: Diagnostic) -> bool:
+    """Whether it warns of an unread file with only enforcement, which no longer counts once another is named."""
+    if notice.reason != Code.NOT_READ or notice.where is None:
+        return False
     try:
-        return _is_only_enforcement(read_file(path).data)
+        data = read_file(Path(notice.where.file)).data
     except ProjectError:
         return False
+    is_foreign = isinstance(data, dict) and has_foreign_marks(data) and data.keys().isdisjoint({*MODEL, *POLICY})
+    return is_foreign or _is_only_enforcement(data)
 
 
 def _is_only_enforcement(data: object) -> bool:
@@ -155,6 +165,13 @@ def with_baseline(spec: Spec, baseline: PathLike | Baseline | None) -> Spec:
     )
 
 
+def with_named_permissions(spec: Spec, format: str, path: PathLike) -> tuple[Spec, str]:
+    """The project under a permissions file of a format that is not detected, and a note on where they came from."""
+    permissions = read_permissions(format, path, spec.model)
+    warnings = tuple(each for each in spec.other_warnings if not _is_about_other_enforcement(each))
+    return enforce(replace(spec, other_warnings=warnings), permissions), permissions["description"]
+
+
 def spec_from_texts(texts: Mapping[str, str]) -> Spec:
     """`texts` maps each file's name to its text."""
     return build_documents([recognised(parse_text(text, name)) for name, text in texts.items()])
@@ -180,8 +197,8 @@ def load_spec(paths: Sequence[PathLike], permissions: PathLike | None = None, sa
     unique = {path.resolve(): path for path in files}
     read = unique.keys() | ({replacement.resolve()} if replacement else set())
     notices = [each for each in notices if each.where and Path(each.where.file).resolve() not in read]
-    if replacement:  # it says which enforcement is meant, so other candidates beside the project do not count
-        notices = [each for each in notices if each.where and not _holds_only_enforcement(Path(each.where.file))]
+    if replacement:
+        notices = [each for each in notices if not _is_about_other_enforcement(each)]
     documents = []
     failures: list[Diagnostic] = []
     for path in [*unique.values(), *filter(None, [replacement])]:

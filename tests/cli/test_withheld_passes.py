@@ -15,6 +15,12 @@ permissions: [{tool: read}]
 rules: [{id: no-pay, kind: forbidden_action, action: pay}]
 """
 RULES = "rules: [{id: no-read, kind: forbidden_action, action: read}]\n"
+LAB_POLICY = '{"name": "p", "tenant_id": "t", "permissions": [{"role": "agent", "tool": "pay"}]}'
+FIXTURE = """roles: [{name: agent}]
+users: [{user_id: agent, roles: [agent]}]
+tools: [{tool_id: read}, {tool_id: pay}]
+permissions: [{role: agent, tools: [read]}]
+"""
 NO_SINK = """version: 1
 stores: {payroll: {labels: secret}, web: {}}
 actions: {post: {reads: payroll, writes: web}}
@@ -40,6 +46,10 @@ rules: [{id: r, %s}]
         ("extra.yaml", "- {id: r, kind: forbidden_action, action: read}"),
         ("extra.json", '{"version": 1, "goals": [],}'),
         ("more.yaml", "version: 1\npermissions: [{tool: pay}]"),
+        ("grants.json", LAB_POLICY),
+        ("grants.json", LAB_POLICY[:-2]),
+        ("world.json", '{"name": "m", "tenant_id": "t", "initial_facts": {}, "actions": []}'),
+        ("desk.yaml", FIXTURE),
     ],
 )
 def test_a_project_file_that_was_not_read_withholds_the_pass(run, name, text):
@@ -49,6 +59,18 @@ def test_a_project_file_that_was_not_read_withholds_the_pass(run, name, text):
     ran = run("test", "--format", "json")
     assert (ran.code, json.loads(ran.out)["reasons"]) == (3, ["NOT_READ"])
     assert run("test", "project.yaml").code == 0
+
+
+def test_foreign_permissions_beside_the_project_do_not_withhold_it_once_those_meant_are_named(run):
+    Path("project.yaml").write_text(SAFE)
+    Path("grants.json").write_text(LAB_POLICY)
+    Path("desk.yaml").write_text(FIXTURE)
+
+    assert run("from-fixture", ".", "desk.yaml", "--output", "first").code == 0
+    assert pf.replay("first").result and pf.permissions_from_fixture("desk.yaml", pf.load(".")).check()
+    assert pf.load(".", permissions="project.yaml").check()
+    Path("extra.yaml").write_text("version: 1\n" + RULES)
+    assert pf.permissions_from_fixture("desk.yaml", ".").check().reasons == ["NOT_READ"]
 
 
 def test_our_own_outputs_and_other_programs_files_do_not_withhold_it(run):
@@ -61,6 +83,7 @@ def test_our_own_outputs_and_other_programs_files_do_not_withhold_it(run):
     Path("fixed/permissions.yaml").rename("repaired.yaml")
     for path in [*Path("fixed").glob("*.json"), Path("second/comparison.json")]:
         path.rename(path.name)
+    Path("cloud.json").write_text('{"name": "app", "tenant_id": "t", "note": "has no permissions"}')
     Path("tsconfig.json").write_text('{"types": [], // a comment\n}')
     Path("project.yaml").write_text(SAFE)
 

@@ -6,7 +6,7 @@ Start at `FORMATS`; `lab.py` is an example of the first sort and `ifixai.py` of 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,17 +19,23 @@ from policyfuzz.language.spec import Model, Spec
 
 @dataclass(frozen=True)
 class PermissionFormat:
-    """The ways in which one format is read or written. It may have any of them; CONTRIBUTING.md describes each."""
+    """How one format is noticed, read or written. It needs only `marks`; CONTRIBUTING.md describes each."""
 
+    marks: Sequence[set[str]]  # a permissions file of this format has all the top-level keys of one of these sets
     detect: Callable[[Mapping[str, Any]], ForeignReader | None] | None = None  # the reader for data of this format
     read: Callable[[PathLike, Model], Data] | None = None  # a named file, as a permissions file for a model
     write: Callable[[Spec, Spec], dict[str, str]] | None = None  # files for a project before and after a repair
 
 
 FORMATS = {
-    "policy-lab": PermissionFormat(detect=lab.reader_for, write=lab.repaired_files),
-    "ifixai-fixture": PermissionFormat(read=ifixai.fixture_permissions),
+    "policy-lab": PermissionFormat(lab.MARKS, detect=lab.reader_for, write=lab.repaired_files),
+    "ifixai-fixture": PermissionFormat(ifixai.MARKS, read=ifixai.fixture_permissions),
 }
+
+
+def has_foreign_marks(keys: Container[str]) -> bool:
+    """Whether a file with these keys holds permissions in one of the formats. Its text can stand in for its keys."""
+    return any(all(key in keys for key in marks) for each in FORMATS.values() for marks in each.marks)
 
 
 def reader_for(data: object) -> ForeignReader | None:

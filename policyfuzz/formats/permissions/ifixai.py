@@ -15,6 +15,7 @@ from policyfuzz.documents.source import Place, Problems
 from policyfuzz.language.enforcement import Data
 from policyfuzz.language.spec import Model
 
+MARKS = ({"roles", "users", "tools", "permissions"},)
 SCOPES_NOTE = "A fixture has no resource scopes, so every permission has the resource *."
 _BUILT_IN = Path(__file__).parents[2] / "data" / "fixtures"
 

@@ -16,6 +16,7 @@ from policyfuzz.language.schema import AmountField, Shape, ShapeError, Text, des
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import value_source
 
+MARKS = ({"tenant_id", "permissions"}, {"tenant_id", "budgets"})
 _MODEL_KEYS = {"initial_facts", "actors", "actions", "properties", "goals"}
 
 
