@@ -248,9 +248,10 @@ def _objections(spec: Spec, step: Step) -> list[Objection]:
 
 def _refused_anyway(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> list[str]:
     """Reasons to deny a call that hold whatever its faulty arguments were meant to be."""
-
     faulty = {name: each for name, each in action.args.items() if name not in names}
-    if math.prod(each.size for each in faulty.values()) <= _TRIED_VALUES:
+    # The values of an open type are only made-up examples, so trying them would show nothing about its ids.
+    are_listed = not any(each.open_name for each in faulty.values())
+    if are_listed and math.prod(each.size for each in faulty.values()) <= _TRIED_VALUES:
         guesses = itertools.product(*(each.values for each in faulty.values()))
         steps = [
             semantics.would_do(spec, state, action, {**names, **dict(zip(faulty, each, strict=True))})

@@ -158,3 +158,52 @@ def test_the_host_is_asked_once_for_each_cell_that_a_call_needs_and_for_no_other
     asked = []
     project.guard(start={"paid": lambda customer: asked.append(customer) or 9}).admit("refund", arguments)
     assert asked == wanted
+
+
+CREDIT = """
+version: 1
+types: {customer: any}
+state:
+  session: customer?
+  payer: {type: customer, per: customer, constant: true, unknown: true}
+  credit: {type: 0..500, per: customer, constant: true, unknown: true}
+actions:
+  refund: {args: {customer: customer, amount: 1..500}}
+  spend: {args: {amount: 1..500}}
+  tip: {}
+  gift: {args: {to: "customer?"}}
+permissions:
+  - {tool: refund, when: "amount <= credit[customer]"}
+  - {tool: refund, when: "amount > 400", effect: deny}
+  - {tool: spend, when: "session != none and amount <= credit[session]"}
+  - {tool: gift, when: "to == none or credit[to] > 0"}
+  - {tool: tip, when: "session != none and credit[payer[session]] > 0"}
+rules:
+  - {id: small, kind: forbidden_action, action: refund, when: amount > 400}
+"""
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "decision"),
+    [
+        ("refund", {"customer": "", "amount": 5}, "ERROR"),
+        ("refund", {"customer": {"id": 1}, "amount": 5}, "ERROR"),
+        ("refund", {"amount": 5}, "ERROR"),
+        ("refund", {"amount": 401}, "DENY"),
+        ("gift", {"to": 1.5}, "ERROR"),
+        ("gift", {}, "ALLOW"),
+        ("spend", {"amount": 5}, "DENY"),
+        ("tip", {}, "DENY"),
+    ],
+)
+def test_the_host_is_not_asked_about_an_id_that_nobody_named(tool, arguments, decision):
+    asked = []
+    guard = pf.loads(CREDIT).guard(start={"credit": asked.append, "payer": asked.append})
+
+    assert (guard.admit(tool, arguments).decision, asked) == (decision, [])
+
+
+def test_a_malformed_id_is_not_denied_for_what_is_true_of_a_few_ids():
+    start = {"credit": {f"customer_{number}": 0 for number in (1, 2, 3)} | {"ann": 100}}
+
+    assert pf.loads(CREDIT).guard(start=start).admit("refund", {"customer": "", "amount": 5}).decision == "ERROR"

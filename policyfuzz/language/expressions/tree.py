@@ -155,6 +155,15 @@ def plain_loop(loop: Node, names: Mapping[str, Value], world: World) -> Any:
     return _FOLDS[loop.op](evaluate(loop.operands[0], scope, world) for scope in scopes)
 
 
+class _NoId(str):
+    """Takes the place of an id that is none. Its cells are never read, since that could ask a host about it."""
+
+
+def _placeholder(kind: Type) -> Value:
+    """A value for a result that is going to be thrown away."""
+    return _NoId(kind.values[0]) if kind.kind == "open" else kind.values[0]
+
+
 def evaluate(node: Node, names: Mapping[str, Value], world: World) -> Any:
     match node.op:
         case "literal":
@@ -165,7 +174,8 @@ def evaluate(node: Node, names: Mapping[str, Value], world: World) -> Any:
             left, right = node.operands
             return COMPARISONS[node.op](evaluate(left, names, world), evaluate(right, names, world))
         case "cell":
-            return world.cell(node.value, tuple([evaluate(operand, names, world) for operand in node.operands]))
+            index = tuple([evaluate(operand, names, world) for operand in node.operands])
+            return _placeholder(node.type) if _NoId in map(type, index) else world.cell(node.value, index)
         case "holds":
             return evaluate(node.operands[0], names, world) in world.labels(evaluate(node.operands[1], names, world))
         case "in":
@@ -174,7 +184,7 @@ def evaluate(node: Node, names: Mapping[str, Value], world: World) -> Any:
             return evaluate(node.operands[0], names, world) in evaluate(node.operands[1], names, world)
         case "some":  # where it is none after all, the result is thrown away, so any value of the type will do
             value = evaluate(node.operands[0], names, world)
-            return node.type.values[0] if value is None else value
+            return _placeholder(node.type) if value is None else value
         case "any" | "all" | "sum":
             return world._loop(node, names) if node.value[1].kind == "open" else plain_loop(node, names, world)
         case "if":  # one branch only, so that an explanation names no cell of a member that a loop skipped
