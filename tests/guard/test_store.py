@@ -3,6 +3,7 @@
 import ast
 import multiprocessing
 import os
+import random
 import re
 import sqlite3
 import traceback
@@ -14,7 +15,9 @@ from support import FIXTURES
 from support.bank import BANK, PROJECT, call, refund
 
 import policyfuzz as pf
+from policyfuzz.runtime.guard import databases
 from policyfuzz.runtime.guard.guards import gate_of
+from policyfuzz.runtime.guard.store import RowStore, address, conversation_prefix, prefix
 
 TWO = """
 version: 1
@@ -126,6 +129,30 @@ def test_a_store_that_would_lose_totals_is_refused(store, message):
     with pytest.raises(pf.UsageError, match=message):
         pf.Guards(PROJECT, store)
     assert call(pf.Guards(pf.loads(TWO % "")), "mail") is None
+
+
+def test_a_store_in_memory_holds_the_same_rows_in_the_same_order_as_a_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(databases, "_PAGE", 2)
+    rng, stores = random.Random(1), [RowStore(each, 1) for each in (":memory:", tmp_path / "guard.db")]
+    places = [
+        address(chat, name, key) for chat in ("", "a", "ab") for name in "xy" for key in (*range(9), "é", "z" * 700)
+    ]
+
+    for number in range(120):
+        share_deleted = 0.1 if number < 50 else 0.95
+        changes = {place: None if rng.random() < share_deleted else [number] for place in rng.sample(places, 6)}
+        after, seen = rng.choice(places[22:33]), []
+
+        def look(rows, after=after):
+            scans = [rows.scan(conversation_prefix("")), rows.scan(prefix("a", "x"), after)]
+            return [*map(list, scans), *map(rows.get, places), rows.has_rows_of("y")]
+
+        for store in stores:
+            store.run(lambda rows, changes=changes: [rows.put(*each) for each in changes.items()])
+            with pytest.raises(ZeroDivisionError):
+                store.run(lambda rows: (rows.put(places[0], "never saved"), 1 / 0))
+            seen.append(store.run(look))
+        assert seen[0] == seen[1]
 
 
 def test_a_locked_full_or_deleted_file_allows_nothing(tmp_path):

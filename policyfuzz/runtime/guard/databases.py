@@ -1,4 +1,4 @@
-"""What differs between SQLite and PostgreSQL: connecting, taking turns, and telling whether a worker is alive.
+"""What differs between the places that keep a guard's rows: connecting, taking turns, and noticing dead workers.
 
 A *worker* is one open store. It holds a lock for as long as it lives, which the operating system or the server gives
 up when its process dies. So a dead worker is noticed, and a slow one is never taken for dead.
@@ -12,8 +12,10 @@ import re
 import secrets
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +25,16 @@ MEMORY = ":memory:"
 UNREACHABLE, LOCKED, FULL = "cannot be reached", "was locked for too long", "is full"
 # Long addresses are cut short in `place`, since PostgreSQL indexes at most 2,700 bytes. `address` then has the whole.
 _TABLE = "CREATE TABLE IF NOT EXISTS policyfuzz_guard (place TEXT {} PRIMARY KEY, value TEXT NOT NULL, address TEXT) {}"
+_UPSERT = "INSERT INTO policyfuzz_guard VALUES (?, ?, ?) ON CONFLICT (place) DO UPDATE SET value = excluded.value"
+_RANGE = "SELECT place, value, address FROM policyfuzz_guard WHERE place > ? AND place < ? ORDER BY place LIMIT ?"
+_PAGE = 500
 _TURN = int.from_bytes(b"pfzguard")  # the advisory lock that a transaction holds in PostgreSQL
 GRACE = 5.0  # seconds in which a worker that has lost its PostgreSQL session must come back
 _MISSING = '""\t"missing worker"\t'  # with its id, the place of the time at which its lock was first missed
 _JITTER = random.SystemRandom()  # the shared generator may be one that the program has seeded
+
+Row = tuple[str, str, str | None]
+"""A place, its value as JSON, and the whole address if the place is cut short."""
 
 
 class Database:
@@ -34,7 +42,7 @@ class Database:
 
     is_in_memory = False
     may_lose_its_lock = False  # while its process lives
-    errors: tuple[type[Exception], ...]
+    errors: tuple[type[Exception], ...] = ()
 
     def __init__(self, name: str) -> None:
         self.name, self.worker = name, _new_worker()
@@ -43,11 +51,19 @@ class Database:
         """Start a transaction, and wait until no other one runs. The deadline is by `time.monotonic`."""
         raise NotImplementedError
 
-    def execute(self, statement: str, values: Sequence[object] = ()) -> Any:
-        """Gives a cursor. The statement has a `?` for each value."""
+    def read(self, place: str) -> str | None:
+        """The value of a row, if there is one."""
         raise NotImplementedError
 
-    def execute_many(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
+    def between(self, after: str, before: str) -> Iterator[Row]:
+        """The rows whose places lie strictly between these, in order."""
+        raise NotImplementedError
+
+    def has_place_with(self, text: str) -> bool:
+        raise NotImplementedError
+
+    def commit(self, changes: Mapping[str, Row | None]) -> None:
+        """Save these rows, delete those that are None, and end the transaction."""
         raise NotImplementedError
 
     def roll_back(self) -> None:
@@ -88,17 +104,114 @@ def database_at(store: object) -> Database:
     # As the name of a file, a mistyped URL would give each host a store of its own.
     if re.search(r"^\s*[A-Za-z][\w+]+:/|\b(password|dbname|host)=", text):
         raise UsageError("`store` looks like the address of a server, but only a postgresql:// URL is understood")
-    return _SQLite(None if text == MEMORY else Path(text).expanduser().resolve())
+    return _Memory() if text == MEMORY else _SQLite(Path(text).expanduser().resolve())
 
 
-class _SQLite(Database):
+class _Memory(Database):
+    """Rows in a dictionary. `_pages` has their places in order, in short lists so that adding one is quick."""
+
+    is_in_memory = True
+
+    def __init__(self) -> None:
+        super().__init__(MEMORY)
+        self._rows: dict[str, Row | None] = {}
+        self._pages = [[""]]  # no place comes before the empty one, so each has a page
+
+    def begin(self, deadline: float) -> None:
+        """The store's own lock keeps threads apart, and no other process can get here."""
+
+    def read(self, place: str) -> str | None:
+        row = self._rows.get(place)
+        return row[1] if row else None
+
+    def between(self, after: str, before: str) -> Iterator[Row]:
+        for number in range(self._page_of(after), len(self._pages)):
+            page = self._pages[number]
+            for position in range(bisect_right(page, after), len(page)):
+                if page[position] >= before:
+                    return
+                if row := self._rows.get(page[position]):
+                    yield row
+
+    def has_place_with(self, text: str) -> bool:
+        return any(row and text in place for place, row in self._rows.items())
+
+    def commit(self, changes: Mapping[str, Row | None]) -> None:
+        for place in changes:
+            if place not in self._rows:
+                self._list(place)
+        self._rows.update(changes)  # all at once, so that an interrupt cannot leave half of a transaction
+        for place, row in changes.items():
+            if row is None:
+                del self._rows[place]
+                self._unlist(place)
+
+    def _page_of(self, place: str) -> int:
+        return bisect_right(self._pages, place, key=itemgetter(0)) - 1
+
+    def _list(self, place: str) -> None:
+        page = self._pages[number := self._page_of(place)]
+        if page[(position := bisect_right(page, place)) - 1] != place:
+            page.insert(position, place)
+        if len(page) > 2 * _PAGE:
+            self._pages[number : number + 1] = page[:_PAGE], page[_PAGE:]
+
+    def _unlist(self, place: str) -> None:
+        page = self._pages[number := self._page_of(place)]
+        if len(page) > 1:
+            del page[bisect_left(page, place)]
+        else:
+            del self._pages[number]
+
+    def roll_back(self) -> None:
+        """Nothing is written before the commit."""
+
+    def is_alive(self, worker: str) -> bool:
+        return worker == self.worker
+
+    def close(self) -> None:
+        self._rows, self._pages = {}, [[""]]
+
+
+class _SQLDatabase(Database):
+    """Rows in one table."""
+
+    def execute(self, statement: str, values: Sequence[object] = ()) -> Any:
+        """Gives a cursor. The statement has a `?` for each value."""
+        raise NotImplementedError
+
+    def execute_many(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
+        raise NotImplementedError
+
+    def read(self, place: str) -> str | None:
+        row = self.execute("SELECT value FROM policyfuzz_guard WHERE place = ?", (place,)).fetchone()
+        return row[0] if row else None
+
+    def between(self, after: str, before: str) -> Iterator[Row]:
+        while len(page := self.execute(_RANGE, (after, before, _PAGE)).fetchall()) == _PAGE:
+            yield from page
+            after = page[-1][0]
+        yield from page
+
+    def has_place_with(self, text: str) -> bool:
+        statement = "SELECT 1 FROM policyfuzz_guard WHERE replace(place, ?, '') <> place LIMIT 1"
+        return self.execute(statement, (text,)).fetchone() is not None
+
+    def commit(self, changes: Mapping[str, Row | None]) -> None:
+        if rows := [row for row in changes.values() if row]:
+            self.execute_many(_UPSERT, rows)
+        if deleted := [(place,) for place, row in changes.items() if row is None]:
+            self.execute_many("DELETE FROM policyfuzz_guard WHERE place = ?", deleted)
+        self.execute("COMMIT")
+
+
+class _SQLite(_SQLDatabase):
     """A worker's lock is an empty database in a folder beside the store, since SQLite can lock that on any system."""
 
     errors = (sqlite3.Error, OSError)
 
-    def __init__(self, path: Path | None) -> None:
-        super().__init__(str(path or MEMORY))
-        self.is_in_memory = path is None
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path))
         self._workers = Path(f"{path}-workers")
         self._connection: sqlite3.Connection | None = None
         self._worker_lock: sqlite3.Connection | None = None
@@ -115,10 +228,9 @@ class _SQLite(Database):
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self.name, timeout=0, isolation_level=None, check_same_thread=False)
         try:
-            if not self.is_in_memory:
-                connection.execute("PRAGMA journal_mode = WAL")
-                connection.execute("PRAGMA synchronous = FULL")  # a charge is on the disk before its tool runs
-                self._inode = os.stat(self.name).st_ino
+            connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute("PRAGMA synchronous = FULL")  # a charge is on the disk before its tool runs
+            self._inode = os.stat(self.name).st_ino
             connection.execute(_TABLE.format("", "WITHOUT ROWID"))
         except BaseException:
             connection.close()
@@ -138,7 +250,7 @@ class _SQLite(Database):
             self._connection.rollback()
 
     def hold_worker_lock(self) -> None:
-        if self._worker_lock is None and not self.is_in_memory:
+        if self._worker_lock is None:
             self._workers.mkdir(exist_ok=True)
             lock = sqlite3.connect(self._workers / self.worker, isolation_level=None, check_same_thread=False)
             lock.execute("PRAGMA journal_mode = OFF")
@@ -147,7 +259,7 @@ class _SQLite(Database):
 
     def is_alive(self, worker: str) -> bool:
         file = self._workers / worker
-        if worker == self.worker or self.is_in_memory or not file.exists():
+        if worker == self.worker or not file.exists():
             return worker == self.worker
         try:
             with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True, timeout=0)) as probe:
@@ -160,7 +272,7 @@ class _SQLite(Database):
 
     def remove_dead_workers(self) -> None:
         # A worker takes its lock in a transaction and this runs in another, so no file here is about to be locked.
-        for file in list(self._workers.glob("[0-9]*")) if not self.is_in_memory else ():
+        for file in list(self._workers.glob("[0-9]*")):
             self.is_alive(file.name)
 
     def explained(self, error: Exception) -> StoreError:
@@ -173,7 +285,7 @@ class _SQLite(Database):
 
     def before_fork(self) -> None:
         # A child that inherits an open database believes that it holds its parent's locks, and may corrupt the file.
-        if self._connection and not self.is_in_memory:
+        if self._connection:
             self._connection.close()
             self._connection = None
 
@@ -208,7 +320,7 @@ def _when_free(attempt: Callable[[], Any], deadline: float) -> Any:
         time.sleep(_JITTER.uniform(0.0002, 0.003))
 
 
-class _PostgreSQL(Database):
+class _PostgreSQL(_SQLDatabase):
     """A worker's lock is an advisory lock of its session.
 
     A restart of the server or a dropped connection ends a session just as a death does, while the worker's tools run

@@ -18,7 +18,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from policyfuzz.base.errors import StoreError
-from policyfuzz.runtime.guard.databases import LOCKED, UNREACHABLE, Database, database_at
+from policyfuzz.runtime.guard.databases import LOCKED, UNREACHABLE, Database, Row, database_at
 
 T = TypeVar("T")
 Address = str
@@ -28,9 +28,6 @@ SHARED = ""  # in place of a conversation
 encoded: Callable[[Any], str] = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _decode = json.JSONDecoder().raw_decode
 _LONGEST_PART, _LONGEST_PLACE = 200, 600
-_UPSERT = "INSERT INTO policyfuzz_guard VALUES (?, ?, ?) ON CONFLICT (place) DO UPDATE SET value = excluded.value"
-_RANGE = "SELECT place, value, address FROM policyfuzz_guard WHERE place > ? AND place < ? ORDER BY place LIMIT ?"
-_PAGE = 500
 
 
 def _short(text: str, most: int) -> str:
@@ -54,6 +51,8 @@ def address(conversation: str, name: str, key: object = ()) -> Address:
 
 def encoded_key(key: object) -> str:
     """The same as `encoded`, which is quick only for text."""
+    if key == ():
+        return "[]"
     if type(key) is tuple and all(type(each) is str for each in key):
         return f"[{','.join(map(encoded, key))}]"
     return encoded(key)
@@ -85,9 +84,8 @@ class Transaction:
         if place in self.written:
             return self.written[place]
         if place not in self._read:
-            statement = "SELECT value FROM policyfuzz_guard WHERE place = ?"
-            row = self.database.execute(statement, (_short(place, _LONGEST_PLACE),)).fetchone()
-            self._read[place] = row and _decode(row[0])[0]
+            text = self.database.read(_short(place, _LONGEST_PLACE))
+            self._read[place] = None if text is None else _decode(text)[0]
         return self._read[place]
 
     def put(self, place: Address, value: Any) -> None:
@@ -99,36 +97,25 @@ class Transaction:
     def scan(self, start: str, after: Address = "") -> Iterator[tuple[Address, Any]]:
         """The rows whose addresses begin with a prefix. Those that were saved earlier come in a fixed order."""
         written = {place: value for place, value in self.written.items() if place.startswith(start)}
-        last = _short(after, _LONGEST_PLACE) or start
-        while True:
-            page = self.database.execute(_RANGE, (last, f"{start}\x7f", _PAGE)).fetchall()
-            for last, text, whole in page:
-                if (place := whole or last) not in written:
-                    self._read[place] = value = _decode(text)[0]
-                    yield place, value
-            if len(page) < _PAGE:
-                break
-        yield from ((place, value) for place, value in written.items() if value is not None)
+        for short, text, whole in self.database.between(_short(after, _LONGEST_PLACE) or start, f"{start}\x7f"):
+            if (place := whole or short) not in written:
+                self._read[place] = value = _decode(text)[0]
+                yield place, value
+        for place, value in written.items():
+            if value is not None:
+                yield place, value
 
     def has_rows_of(self, name: str) -> bool:
         """In any conversation. This may read the whole table."""
         part = prefix(SHARED, name).partition("\t")[2]
-        statement = "SELECT 1 FROM policyfuzz_guard WHERE replace(place, ?, '') <> place LIMIT 1"
-        return self.database.execute(statement, (f"\t{part}",)).fetchone() is not None
+        return self.database.has_place_with(f"\t{part}")
 
     def commit(self) -> None:
-        rows, deleted = [], []
+        changes: dict[str, Row | None] = {}
         for whole, value in self.written.items():
             place = _short(whole, _LONGEST_PLACE)
-            if value is None:
-                deleted.append((place,))
-            else:
-                rows.append((place, encoded(value), None if place is whole else whole))
-        if rows:
-            self.database.execute_many(_UPSERT, rows)
-        if deleted:
-            self.database.execute_many("DELETE FROM policyfuzz_guard WHERE place = ?", deleted)
-        self.database.execute("COMMIT")
+            changes[place] = None if value is None else (place, encoded(value), None if place is whole else whole)
+        self.database.commit(changes)
 
 
 class RowStore:
@@ -146,7 +133,7 @@ class RowStore:
     def run(self, work: Callable[[Transaction], T], deadline: float | None = None) -> T:
         """Do the work in one transaction, whole or not at all. Raises `StoreError`."""
         database, deadline = self.database, deadline or time.monotonic() + self.patience
-        if not self._lock.acquire(timeout=max(0, deadline - time.monotonic())):
+        if not (self._lock.acquire(False) or self._lock.acquire(timeout=max(0, deadline - time.monotonic()))):
             raise StoreError(LOCKED, "another thread is using it")
         try:
             if self._problem:
