@@ -23,7 +23,7 @@ class Status(NamedEnum):
     """
 
     def __bool__(self) -> bool:
-        return self.value in _PASSES
+        return self._value_ in _PASSES
 
 
 _PASSES = frozenset({"VERIFIED", "REACHABLE", "ALLOW", "FOUND", "MATCHED", "PROMPTED"})

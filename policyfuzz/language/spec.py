@@ -524,10 +524,16 @@ class Spec:
         """The goals that have a step for an action. An action with none is left out."""
         return _by_action((goal, _actions_of(goal.workflow)) for goal in self.goals.values())
 
-    def rules_for(self, action: str) -> list[Rule]:
+    def rules_for(self, action: str) -> Sequence[Rule]:
         """In order, the rules that name the action, and those that name none and so concern every call."""
-        naming, general = self._rule_positions
-        return [rule for _, rule in sorted([*naming.get(action, ()), *general])]
+        if action not in self._rules_found:
+            naming, general = self._rule_positions
+            self._rules_found[action] = tuple(rule for _, rule in sorted([*naming.get(action, ()), *general]))
+        return self._rules_found[action]
+
+    @cached_property
+    def _rules_found(self) -> dict[str, Sequence[Rule]]:
+        return {}
 
     @cached_property
     def _rule_positions(self) -> tuple[Mapping[str, Sequence[tuple[int, Rule]]], list[tuple[int, Rule]]]:

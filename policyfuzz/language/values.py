@@ -177,7 +177,7 @@ class Type:
             return is_typed and value == as_set(set(value))  # type: ignore[call-overload]
         return kind_of(value) == self.kind and value in self._members
 
-    @property
+    @cached_property
     def size(self) -> int:
         if isinstance(self.values, _Unlisted):
             return self.values.size

@@ -137,7 +137,7 @@ def _rulings(spec: Spec, attempts: list[_Attempt]) -> list[Ruling]:
         else:  # the agent tried it, so it is judged, but it changed nothing
             state = state.within(attempt.members[0].conversation)
             ruling = judge_members(spec, state, [replace(call, approved=False) for call in attempt.members])
-            step = replace(ruling.step, refusal=Refusal.NOT_APPROVED, reason="the approver refused it")
+            step = ruling.step._with(refusal=Refusal.NOT_APPROVED, reason="the approver refused it")
             ruling = replace(ruling, step=undone(step if ruling.step.happened else ruling.step))
         ruling = with_objections(ruling, attempt.objections)
         if attempt.doubt and ruling.decision != Decision.ALLOW:

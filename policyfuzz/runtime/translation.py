@@ -58,7 +58,7 @@ class Translator:
             objections.append((Decision.INCONCLUSIVE, f"the call cannot be checked: {tool.problem}"))
         elif tool:
             objections += [(Decision.ERROR, problem) for problem in check_tool_arguments(tool, recorded.arguments)]
-        if not tool:
+        if assumed and not tool:
             objections += self._contradictions(name, recorded.arguments, assumed)
         if unseen := uncounted(tool, recorded.arguments, self._counted.get(name, ())):
             objections.append((Decision.INCONCLUSIVE, f"the model does not count what {', '.join(unseen)} may add"))
@@ -106,8 +106,6 @@ class Translator:
 
         Without a definition, nothing shows whether the real tool heeds an argument or the agent only claims it.
         """
-        if not assumed:
-            return []
         differing = [
             key
             for action in self.actions.get(name, [])
@@ -158,7 +156,9 @@ class Translator:
         if type(value) is int:
             return value
         real = value.value if isinstance(value, Untranslated) else value
-        fits = any(key in action.args and real in action.args[key] for action in self.actions[name])
+        fits = False
+        for action in self.actions[name]:
+            fits = fits or (key in action.args and real in action.args[key])
         if not isinstance(value, Untranslated):
             return redact(real) if isinstance(real, str) and not fits else real
         if isinstance(real, str) and not fits:
@@ -193,6 +193,8 @@ def _counted_paths(actions: list[Action]) -> list[str]:
 
 def _objections(action: Action, translation: Translation) -> list[Objection]:
     """The simulator refuses an untranslated value too, but cannot say why it is one."""
+    if not (action.real_args or translation.doubts):
+        return []
     objections = [
         (Decision.ERROR, f"the real value of {key!r} {problem.reason}")
         for key, problem in translation.problems.items()

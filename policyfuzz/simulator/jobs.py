@@ -78,7 +78,7 @@ def _certain_step(spec: Spec, state: State, call: Call) -> Step:
     if watched.missing and not sure_refusals(
         spec, state, spec.model.actions[step.action], {**step.args, ACTOR: step.actor}
     ):
-        return replace(step, refusal=Refusal.UNKNOWN_CELL, reason=why_unsure(watched.missing))
+        return step._with(refusal=Refusal.UNKNOWN_CELL, reason=why_unsure(watched.missing))
     return step
 
 

@@ -51,8 +51,11 @@ class Decision(Status):
     DENY = auto()
 
 
+_STRENGTH = {decision: position for position, decision in enumerate(Decision)}
+
+
 def strongest(decisions: Iterable[Decision]) -> Decision:
-    return max(decisions, key=list(Decision).index, default=Decision.ALLOW)
+    return max(decisions, key=_STRENGTH.__getitem__, default=Decision.ALLOW)
 
 
 _REFUSALS = {
@@ -87,12 +90,14 @@ class Ruling:
 def _ruling(step: Step, objections: list[Objection]) -> Ruling:
     if not objections:
         return Ruling(Decision.ALLOW, (), step)
-    objections = sorted(objections, key=lambda each: -list(Decision).index(each[0]))
+    objections = sorted(objections, key=lambda each: -_STRENGTH[each[0]])
     return Ruling(strongest(each[0] for each in objections), tuple(each[1] for each in objections), step)
 
 
 def with_objections(ruling: Ruling, objections: list[Objection]) -> Ruling:
     """An objection never weakens a decision: a malformed call that is denied stays denied."""
+    if not objections:
+        return ruling
     decision = strongest([ruling.decision, *(each for each, _ in objections)])
     reasons = tuple(reason for _, reason in objections)
     ordered = ruling.reasons + reasons if decision == ruling.decision else reasons + ruling.reasons
@@ -118,7 +123,7 @@ def judge_call(spec: Spec, state: State, call: Call) -> Ruling:
     misfits = (Refusal.INVALID_CALL, Refusal.REQUIRES)
     well_typed = [each for each in rulings if each.step.refusal is not Refusal.INVALID_CALL]
     fitting = [each for each in rulings if each.step.refusal not in misfits] or well_typed or rulings
-    worst = max(fitting, key=lambda each: list(Decision).index(each.decision))
+    worst = max(fitting, key=lambda each: _STRENGTH[each.decision])
     if len(fitting) == 1 or len({each.step.after for each in fitting}) == 1:
         return worst
     reason = f"the call could be any of {', '.join(each.step.action for each in fitting)}; name the action"
@@ -133,8 +138,8 @@ def _with_outcome(spec: Spec, action: Action, call: Call, ruling: Ruling) -> Rul
     if not (call.failed and ruling.step.happened):
         return ruling
     watched = Judged.of(ruling.step.before)
-    step = unwatched(semantics.as_failed(spec, replace(ruling.step, before=watched)), ruling.step.before)
-    objections = _objections(spec, replace(step, breaks=tuple(sorted({*step.breaks} - {*ruling.step.breaks}))))
+    step = unwatched(semantics.as_failed(spec, ruling.step._with(before=watched)), ruling.step.before)
+    objections = _objections(spec, step._with(breaks=tuple(sorted({*step.breaks} - {*ruling.step.breaks}))))
     objections += undecided([why_unsure(watched.missing)] if watched.missing else [])
     return with_objections(replace(ruling, step=step), objections)
 
@@ -143,26 +148,26 @@ def keeping_doubts(step: Step, others: Iterable[Ruling]) -> Step:
     """Where one step stands for several readings of a call, what any of them puts in doubt stays in doubt."""
     for other in (each.step for each in others if each.decision != Decision.ALLOW):
         found = {slot: other.after[slot] for slot in other.before._differences(other.after) if slot[0] == "doubt"}
-        step = replace(step, after=step.after.updated(found))
+        step = step._with(after=step.after.updated(found))
     return step
 
 
 def _judge_as(spec: Spec, state: State, action: Action, call: Call) -> Ruling:
     """Judge the call as one of this action. If that reads a missing cell, keep only what is true whatever it holds."""
     # A guard's state raises by itself.
-    if not (spec.model.has_many_starts or may_lack(state)) or isinstance(state, CertainState):
+    if isinstance(state, CertainState) or not (spec.model.has_many_starts or may_lack(state)):
         return _judge_in(spec, state, action, call)
     aggregates(state).begin_call()
     watched = Judged.of(state)
     ruling = _judge_in(spec, watched, action, call)
     step = unwatched(ruling.step, state)
     if not watched.missing:
-        return replace(ruling, step=step)
+        return Ruling(ruling.decision, ruling.reasons, step)
     by_rule = None if step.refusal is Refusal.INVALID_CALL else _judge_rule_by_rule(spec, state, action, call)
     if by_rule is not None:
         return by_rule
     problems = semantics.argument_problems(action, call.args)
-    names = {**{name: call.args[name] for name in action.args if name not in problems}, ACTOR: step.actor}
+    names = _sound_names(action, call, step.actor, problems)
     objections = [(Decision.ERROR, problem) for problem in problems.values()]
     refusals = sure_refusals(spec, state, action, names)
     objections += [(Decision.DENY, reason) for reason in (*refusals, *_sure_breaches(spec, state, action, names))]
@@ -171,7 +176,7 @@ def _judge_as(spec: Spec, state: State, action: Action, call: Call) -> Ruling:
     if refusals:
         return _ruling(semantics.undone(step), objections)
     reason, after = why_unsure(watched.missing), doubted(state, changeable(spec, action, step.actor), watched.missing)
-    step = replace(semantics.undone(step), refusal=Refusal.UNKNOWN_CELL, reason=reason, after=after)
+    step = semantics.undone(step)._with(refusal=Refusal.UNKNOWN_CELL, reason=reason, after=after)
     return _ruling(step, [*objections, (Decision.INCONCLUSIVE, reason)])
 
 
@@ -197,12 +202,12 @@ def _judge_rule_by_rule(spec: Spec, state: State, action: Action, call: Call) ->
                 breaks.append(rule.id)
         except CannotTellError as error:
             unsure[rule.id] = error.cell
-    objections = _objections(spec, replace(tried, breaks=tuple(breaks)))
+    objections = _objections(spec, tried._with(breaks=tuple(breaks)))
     decision = strongest([ruling.decision, *(each for each, _ in objections)])
     reasons = [why for _, why in sorted(objections, key=lambda each: each[0] != decision)] + list(ruling.reasons)
     if step.happened:
         after = doubted(step.after.updated(event.changes), unsure, list(unsure.values()))
-        step = replace(step, after=after, breaks=tuple(breaks), totals=tuple(event.totals))
+        step = step._with(after=after, breaks=tuple(breaks), totals=tuple(event.totals))
     if unsure and decision != Decision.DENY:  # it may yet be a denial, so no milder objection has the last word
         decision, reasons = Decision.INCONCLUSIVE, [why_unsure(dict.fromkeys(unsure.values())), *reasons]
     return Ruling(decision, tuple(dict.fromkeys(reasons)), step)
@@ -219,26 +224,35 @@ def _judge_in(spec: Spec, state: State, action: Action, call: Call) -> Ruling:
         objections.append((Decision.DENY if refused else Decision.ERROR, problem))
         return _ruling(semantics.invalid_step(state, call, actor, problem), objections)
     problems = semantics.argument_problems(action, call.args)
-    names = {**{name: call.args[name] for name in action.args if name not in problems}, ACTOR: actor}
-    objections += [(Decision.ERROR, problem) for problem in problems.values()]
+    names = _sound_names(action, call, actor, problems)
+    for problem in problems.values():
+        objections.append((Decision.ERROR, problem))
     if len(names) < len(action.fields):
         objections += [(Decision.DENY, reason) for reason in _refused_anyway(spec, state, action, names)]
         return _ruling(semantics.invalid_step(state, call, actor, "; ".join(problems.values())), objections)
     step = semantics.would_do(spec, state, action, names)
     objections += _objections(spec, step)
-    step = replace(step, approved=call.approved) if step.asked else step
+    step = step._with(approved=call.approved) if step.asked else step
     if step.asked and not call.approved:
         objections.append((Decision.REQUIRE_APPROVAL, f"{', '.join(step.permissions)} asks a person first"))
         if call.approved is False and step.happened:
-            step = replace(step, refusal=Refusal.NOT_APPROVED, reason="the approver refused it")
+            step = step._with(refusal=Refusal.NOT_APPROVED, reason="the approver refused it")
     return _ruling(step if step.happened else semantics.undone(step), objections)
+
+
+def _sound_names(action: Action, call: Call, actor: str, problems: Mapping[str, str]) -> dict[str, Value]:
+    """The arguments that have no problem, and the actor."""
+    names = {name: call.args[name] for name in action.args if name not in problems}
+    names[ACTOR] = actor
+    return names
 
 
 def _objections(spec: Spec, step: Step) -> list[Objection]:
     objections = []
     if step.refusal:
         objections.append((_REFUSALS[step.refusal], step.reason))
-    for rule in (spec.rules[rule_id] for rule_id in step.breaks):
+    for rule_id in step.breaks:
+        rule = spec.rules[rule_id]
         if isinstance(rule, ApprovalRequired):
             objections.append((Decision.REQUIRE_APPROVAL, f"the rule {rule.id} needs an approval"))
         elif step.happened or not isinstance(rule, ForbiddenState):

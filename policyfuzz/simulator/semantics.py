@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache
 
 from policyfuzz.base.caps import SET_MEMBERS
 from policyfuzz.base.frozen import FrozenMap
@@ -35,13 +36,13 @@ def attempt(spec: Spec, state: State, call: Call, minded: Collection[str]) -> St
         return invalid_step(state, call, actor, problem)
     step = would_do(spec, state, action, {**{name: call.args[name] for name in action.args}, ACTOR: actor})
     if step.happened and step.asked:
-        step = replace(step, approved=call.approved)
+        step = step._with(approved=call.approved)
         objections = [rule for rule in step.breaks if rule in minded]
         if call.approved is False:
-            step = replace(step, refusal=Refusal.NOT_APPROVED, reason="the approver refused it")
+            step = step._with(refusal=Refusal.NOT_APPROVED, reason="the approver refused it")
         elif objections and call.approved is None:
             reason = f"the approver refuses it, as it would break {', '.join(objections)}"
-            step = replace(step, refusal=Refusal.NOT_APPROVED, reason=reason)
+            step = step._with(refusal=Refusal.NOT_APPROVED, reason=reason)
     if not step.happened:
         return undone(step)
     return as_failed(spec, step) if call.failed else step
@@ -60,7 +61,7 @@ def as_failed(spec: Spec, step: Step) -> Step:
     after = before.updated(event.changes)
     seeing = (rule for rule in spec.rules_for(action.id) if sees_failed_calls(rule))
     breaks = tuple(rule.id for rule in seeing if watch_rule(rule, event, step.asked, step.deliveries, after))
-    return replace(step, failed=True, after=after, budgets=(), totals=(), breaks=breaks)
+    return step._with(failed=True, after=after, budgets=(), totals=(), breaks=breaks)
 
 
 def outcome_problem(action: Action, call: Call) -> str:
@@ -89,7 +90,7 @@ def undeclared(spec: Spec, call: Call) -> str:
 
 def undone(step: Step) -> Step:
     """The step without its consequences, as it is recorded when the call is refused."""
-    return replace(step, after=step.before, budgets=(), totals=(), breaks=(), reads=(), deliveries=())
+    return step._with(after=step.before, budgets=(), totals=(), breaks=(), reads=(), deliveries=())
 
 
 def caller_of(action: Action | None, call: Call) -> str:
@@ -106,7 +107,10 @@ def actor_problem(action: Action, actor: str) -> str:
 
 
 def argument_problems(action: Action, args: Mapping[str, object]) -> dict[str, str]:
-    problems = {name: f"{action.id!r} has no argument {name!r}" for name in args if name not in action.args}
+    problems = {}
+    for name in args:
+        if name not in action.args:
+            problems[name] = f"{action.id!r} has no argument {name!r}"
     for name, declared in action.args.items():
         if name not in args:
             problems[name] = f"the argument {name!r} is missing"
@@ -142,11 +146,16 @@ def matching_permissions(spec: Spec, state: State, action: Action, names: Mappin
     matching = [
         entry
         for entry in spec.permissions_by_action[action.id]
-        if any(matches(pattern, role) for pattern in entry.roles for role in roles)
+        if _covers_a_role(entry.roles, roles)
         and matches(entry.resource, resource)
         and evaluate(entry.when.root, names, state)
     ]
-    return [entry for entry in matching if entry is not spec.default] or matching
+    return [entry for entry in matching if entry is not spec.default] if len(matching) > 1 else matching
+
+
+@lru_cache(4096)
+def _covers_a_role(patterns: tuple[str, ...], roles: tuple[str, ...]) -> bool:
+    return any(matches(pattern, role) for pattern in patterns for role in roles)
 
 
 def would_do(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> Step:
@@ -176,7 +185,7 @@ def would_do(spec: Spec, state: State, action: Action, names: Mapping[str, Value
     refusals += _assign(spec, event)
     reads, deliveries = _move_labels(event)
     after, event.changes = state.updated(event.changes), {}  # from here on, what the rules and goals remember
-    breaks = tuple(rule.id for rule in spec.rules_for(action.id) if watch_rule(rule, event, asked, deliveries, after))
+    breaks = [rule.id for rule in spec.rules_for(action.id) if watch_rule(rule, event, asked, deliveries, after)]
     for goal in spec.workflows_by_action.get(action.id, ()):
         watch_goal(goal, event)
     return Step(
@@ -192,7 +201,7 @@ def would_do(spec: Spec, state: State, action: Action, names: Mapping[str, Value
         asked=asked,
         budgets=budgets,
         totals=tuple(event.totals),
-        breaks=breaks,
+        breaks=tuple(breaks),
         reads=reads,
         deliveries=deliveries,
         before=state,
@@ -259,13 +268,13 @@ def _move_labels(event: Event) -> tuple[tuple[str, ...], tuple[Delivery, ...]]:
     `holder` is the name under which the caller's context is kept, which differs from its own if it shares one.
     """
     action, names, state = event.action, event.names, event.before
+    context = state.labels(event.actor)
+    if not (action.reads or action.writes or action.copies or action.forgets):
+        return (), ()
 
     def taken_from(stores: Collection[str]) -> frozenset[str]:
         return frozenset().union(*map(state.labels, stores)) - action.redacts
 
-    context = state.labels(event.actor)
-    if not (action.reads or action.writes or action.copies or action.forgets):
-        return (), ()
     reads = tuple(dict.fromkeys(each.fill(names) for each in action.reads))
     written = [each.fill(names) for each in action.writes]
     routes = [(target, tuple(store for store in reads if store != target)) for target in written]

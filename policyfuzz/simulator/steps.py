@@ -144,6 +144,13 @@ class Step(Displayed):
     deliveries: tuple[Delivery, ...] = ()
     failed: bool = False
 
+    def _with(self, **fields: Any) -> Step:
+        """The same as `dataclasses.replace`, which would take a tenth of the time of a whole decision."""
+        step = object.__new__(Step)
+        vars(step).update(vars(self), **fields)
+        vars(step).pop("changes", None)  # it may have been worked out for other states
+        return step
+
     @property
     def conversation(self) -> str | None:
         """The conversation that the call belongs to. None in a project that describes only one."""

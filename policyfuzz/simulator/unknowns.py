@@ -212,7 +212,7 @@ class Judged(Watched):
 
 def unwatched(step: Step, before: State) -> Step:
     """The step with plain states in place of `Watched` ones."""
-    return replace(step, before=before, after=State(*step.after._parts))
+    return step._with(before=before, after=State(*step.after._parts))
 
 
 def unknown_cells_read(spec: Spec, calls: Iterable[Call], minded: Collection[str] = ()) -> dict[Cell, Value]:
@@ -259,7 +259,7 @@ def with_neither_outcome(step: Step) -> Step:
             changes[slot] = before[slot] & after[slot]
         elif kind == "doubt" and not after[slot]:
             changes.setdefault(slot, before[slot])
-    return replace(step, after=after.updated(changes))
+    return step._with(after=after.updated(changes))
 
 
 def why_unsure(missing: Collection[Cell]) -> str:

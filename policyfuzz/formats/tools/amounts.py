@@ -10,6 +10,7 @@ import re
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from policyfuzz.formats.tools.definitions import Tool
@@ -139,7 +140,7 @@ def uncounted(tool: Tool | None, arguments: Mapping[str, Any], modelled: Collect
     others: Iterable[str] = ()
     if tool and modelled and (amount := find_amount(tool)) and amount.name in modelled:
         others = amount.others
-    elif tool is None and any(len(steps_of(name)) > 1 and _is_amount(name, [_NUMBER]) for name in modelled):
+    elif tool is None and any(map(_is_nested_amount, modelled)):
         others = (name for name in _numbers(arguments, "", _DEPTH) if _is_amount(name, [_NUMBER]) or _is_quantity(name))
     found = []
     for name in dict.fromkeys(others):
@@ -148,6 +149,11 @@ def uncounted(tool: Tool | None, arguments: Mapping[str, Any], modelled: Collect
         if name not in modelled and any(each not in (None, neutral) for each in given):
             found.append(name)
     return found
+
+
+@lru_cache(1024)
+def _is_nested_amount(name: str) -> bool:
+    return len(steps_of(name)) > 1 and _is_amount(name, [_NUMBER])
 
 
 def _numbers(value: Any, name: str, depth: int) -> Iterator[str]:

@@ -172,9 +172,9 @@ class Admission:
                 flights.end_pending(rows, paused, Outcome.FAILURE)
                 approval.update(paused=None)
             reader, ruling = self._decided(rows, layout, objections, {})
-            if ruling and approval and self.approved and ruling.step.asked and not self._may_spend(approval):
+            if approval and ruling and self.approved and ruling.step.asked and not self._may_spend(approval):
                 return self._refused(Decision.DENY, _SPENT)
-            if ruling and approval and (unseen := self._unseen_breaches(approval, ruling.step)):
+            if approval and ruling and (unseen := self._unseen_breaches(approval, ruling.step)):
                 return self._refused(Decision.DENY, _OUTDATED, f" (it now breaks {', '.join(unseen)})")
             goes_ahead = ruling is not None and ruling.step.happened and (bool(ruling) or bool(self.setup.folder))
             stakes, gains = _changes(reader, ruling.step) if ruling is not None and goes_ahead else (Stakes(), {})
@@ -341,7 +341,7 @@ class Admission:
         flights.add_labels(rows, gains)
         if self.setup.helping_labels:
             unsure_labels.follow(reader, ruling.step, stakes, gains)
-        for name, ids in _all_ids(reader).items():
+        for name, ids in _all_ids(reader).items() if self.setup.counted_types else ():
             for each in ids if name in self.setup.counted_types else ():
                 if rows.get(place := spelling_address(name, each)) is None:
                     rows.put(place, [each])
@@ -360,7 +360,7 @@ class Admission:
         self._breaches = step.breaks
         if step.happened:
             refusal = Refusal.NOT_APPROVED if ruling.decision == Decision.REQUIRE_APPROVAL else Refusal.INVALID_CALL
-            step = replace(step, refusal=refusal, reason=ruling.reasons[0])
+            step = step._with(refusal=refusal, reason=ruling.reasons[0])
         step = step if step.after is step.before else undone(step)
         return GuardRuling(ruling.decision, ruling.reasons, reader.excerpted(step, self.whole_state))
 
@@ -396,9 +396,11 @@ def _has_two_of_a_type(ids: Ids) -> bool:
 
 def _settled(ruling: Ruling, objections: list[Objection]) -> Ruling:
     """With the objections. Nobody is asked about a call that their approval could not let through."""
-    whole = with_objections(ruling, objections) if objections else ruling
+    whole = with_objections(ruling, objections)
+    if whole.decision != Decision.REQUIRE_APPROVAL:
+        return whole
     obstacles = [why for decision, why in objections if decision != Decision.REQUIRE_APPROVAL]
-    if whole.decision != Decision.REQUIRE_APPROVAL or (ruling.step.happened and not obstacles):
+    if ruling.step.happened and not obstacles:
         return whole
     return Ruling(Decision.INCONCLUSIVE, (*obstacles, *filter(None, [ruling.step.reason])), ruling.step)
 

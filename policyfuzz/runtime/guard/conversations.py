@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
@@ -28,6 +29,11 @@ def require_conversation(conversation: object) -> str:
     return str.__str__(conversation)
 
 
+@lru_cache(4096)
+def _conversation_address(conversation: str) -> Address:
+    return address(SHARED, CONVERSATIONS, conversation)
+
+
 class ConversationRow:
     """`data` is empty for a conversation that the store has never seen.
 
@@ -36,7 +42,7 @@ class ConversationRow:
     """
 
     def __init__(self, rows: Transaction, conversation: str) -> None:
-        self._rows, self._place = rows, address(SHARED, CONVERSATIONS, conversation)
+        self._rows, self._place = rows, _conversation_address(conversation)
         self.data: dict[str, Any] = rows.get(self._place) or {}
 
     def update(self, **changes: object) -> None:

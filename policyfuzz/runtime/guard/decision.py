@@ -58,10 +58,10 @@ class Decider:
             others = self._in_other_orders(state, members, rulings, watching)
         except CannotTellError as error:
             step = semantics.invalid_step(state, members[0], members[0].actor or "", f"it depends on {error}")
-            return Ruling(Decision.INCONCLUSIVE, (step.reason,), replace(step, refusal=Refusal.UNKNOWN_CELL))
+            return Ruling(Decision.INCONCLUSIVE, (step.reason,), step._with(refusal=Refusal.UNKNOWN_CELL))
         ruling = _as_one([*rulings, *others])
         step = _over_all(ruling.step, [each.step for each in rulings])
-        return replace(ruling, step=replace(step, before=state, asked=step.asked or any(e.step.asked for e in others)))
+        return replace(ruling, step=step._with(before=state, asked=step.asked or any(e.step.asked for e in others)))
 
     def _in_turn(self, state: State, members: Sequence[Call], watching: bool) -> Iterator[Ruling]:
         """A list for one value is played as one call for each, since only that is a sequence that a proof covers."""
@@ -97,7 +97,7 @@ class Decider:
             raise CannotTellError(f"its {name!r}, which `assume` does not give")
         labels = {slot: one.after[slot] | other.after[slot] for slot in differing if slot[0] == "labels"}
         breaks = tuple(dict.fromkeys((*one.breaks, *other.breaks)))
-        return replace(ruling, step=replace(ruling.step, after=ruling.step.after.updated(labels), breaks=breaks))
+        return replace(ruling, step=ruling.step._with(after=ruling.step.after.updated(labels), breaks=breaks))
 
     def _judged(self, state: State, call: Call, watching: bool) -> Ruling:
         ruling = judge_call(self.enforced, state, call)
@@ -110,15 +110,18 @@ class Decider:
         assert isinstance(state, StoredState)
         if not step.happened:
             return ruling
-        may_overcount = step.asked and state.reader.host.leaves_audiences_open and not watching
+        reader = state.reader
+        may_overcount = step.asked and reader.host.leaves_audiences_open and not watching
         if may_overcount and limits.asks_only_for_a_label(self.spec, state, action, names):
             raise CannotTellError("a label that may not be held, since `assume` does not give each call's audience")
-        state.reader.is_for_rules = True
+        reader.is_for_rules = True
         try:
             step, notes = self._with_rules(step, action)
         finally:
-            state.reader.is_for_rules = False
+            reader.is_for_rules = False
         notes += [] if action.reviewed else [f"the action {action.id!r} is an unreviewed guess"]
+        if step is ruling.step and not notes:
+            return ruling
         return Ruling(ruling.decision, (*ruling.reasons, *notes), step)
 
     def _with_rules(self, step: Step, action: Action) -> tuple[Step, list[str]]:
@@ -134,7 +137,7 @@ class Decider:
         if not (event.changes or breaks):
             return step, notes
         after = step.after.updated(event.changes) if event.changes else step.after
-        return replace(step, after=after, breaks=tuple(breaks), totals=tuple(event.totals)), notes
+        return step._with(after=after, breaks=tuple(breaks), totals=tuple(event.totals)), notes
 
 
 def _as_one(rulings: Sequence[Ruling]) -> Ruling:

@@ -140,7 +140,9 @@ class Gate:
         return self._bookkeeping(join, None)
 
     def now(self) -> datetime:
-        moment = self._now() if self._now else datetime.now(UTC)
+        if not self._now:
+            return datetime.now(UTC)
+        moment = self._now()
         if not isinstance(moment, datetime) or moment.utcoffset() is None:
             raise UsageError("`now` must give a datetime with a time zone, as datetime.now(UTC) does")
         return moment
@@ -243,7 +245,8 @@ class Gate:
         self, request: ToolRequest, real: RecordedCall, purpose: Purpose, approved: bool | None, moment: datetime
     ) -> Admission:
         conversation, actor = require_conversation(request.conversation), request.actor
-        if not (isinstance(request.tool, str) and isinstance(actor, str | None) and isinstance(approved, bool | None)):
+        is_typed = (actor is None or isinstance(actor, str)) and (approved is None or isinstance(approved, bool))
+        if not (is_typed and isinstance(request.tool, str)):
             raise UsageError("`tool` and `actor` must be text, and `approved` True, False or None")
         ancestors, parent = [], _CURRENT.get()
         while parent:

@@ -50,7 +50,7 @@ class GuardRuling(Ruling):
     def without_secrets(self, arguments: Arguments) -> GuardRuling:
         step, masked = self.step, arguments.masked
         args = FrozenMap(arguments.with_pseudonyms(step.args))
-        step = replace(step, args=args, reason=masked(step.reason), resource=masked(step.resource))
+        step = step._with(args=args, reason=masked(step.reason), resource=masked(step.resource))
         return replace(self, reasons=tuple(map(masked, self.reasons)), step=step)
 
 
@@ -58,7 +58,7 @@ def outright(state: State, tool: object, actor: object, decision: Decision, told
     """A refusal for which the project was not consulted. The agent is `told` why, and only the host gets `more`."""
     reason = f"{told}{more}"
     step = invalid_step(state, Call("", tool=redact(str(tool))), str(actor or ""), reason)
-    step = replace(step, refusal=Refusal.NOT_APPROVED) if decision == Decision.DENY else step
+    step = step._with(refusal=Refusal.NOT_APPROVED) if decision == Decision.DENY else step
     return GuardRuling(decision, (reason,), step, told=told)
 
 

@@ -73,7 +73,7 @@ class Setup:
         """Two agents may each have a tool of this name. An action's id stands for that one action of its tool."""
         model = self.spec.model
         actions = model.tools.get(tool) or ([model.actions[tool]] if tool in model.actions else [])
-        return [each for each in actions if actor is not None and actor in each.by] or actions
+        return actions if actor is None else [each for each in actions if actor in each.by] or actions
 
     def translated(
         self, translator: Translator, real: RecordedCall, actor: str | None, approved: bool | None, members: Members

@@ -137,13 +137,14 @@ class Reader:
     def excerpted(self, step: Step, whole: Callable[[], State]) -> Step:
         """The step with states that outlast the transaction."""
         model, conversation, changes = self.layout.model, step.before._conversation, step.after._recent
-        before = self.values | {slot: self.recorded(slot) for slot in changes if slot not in self.values}
+        before = dict(self.values)
+        for slot in changes:
+            if slot not in before:
+                before[slot] = self.recorded(slot)
         cache = RunCache(whole=whole)
         old = Excerpt(model, before, _NOTHING_SETTLED, cache, conversation)
         new = Excerpt(model, {**before, **changes}, _NOTHING_SETTLED, cache, conversation) if changes else old
-        excerpted = object.__new__(Step)  # `replace` would take a tenth of the time of the whole decision
-        vars(excerpted).update(vars(step), before=old, after=new)
-        return excerpted
+        return step._with(before=old, after=new)
 
     def stored(self, owner: Owner, conversation: str, *, most: int | None = None) -> list[tuple[Slot, Any]]:
         """Each slot of a variable, a budget or a rule that has a row, with its value."""
