@@ -59,6 +59,8 @@ def started(spec: Spec, start: Start | None = None, calls: Iterable[Call] = ()) 
         if declared.open_name and value in declared.element:
             ids[declared.open_name][value] = None
     found = {name: tuple(each) for name, each in ids.items() if each}
+    for each in supplied.values():
+        each.named.update(*found.values())
     if start is None and found == model.ids:
         return spec
     state = dict(model.state)
@@ -75,10 +77,14 @@ def started(spec: Spec, start: Start | None = None, calls: Iterable[Call] = ()) 
 class Supplied(Mapping[Key, Value]):
     """The starting cells of one variable, each asked of the host once. It iterates over those given so far.
 
-    `ids` are the only ids that an answer may be, if a loop would otherwise miss a new one.
+    `ids` are the only ids that an answer may be, if a loop would otherwise miss a new one. `named` has the ids
+    that a call, the start or an answer has named, and all the variables of a start share it.
     """
 
-    def __init__(self, variable: Variable, ask: Callable[..., object], ids: Iterable[str] | None) -> None:
+    def __init__(
+        self, variable: Variable, ask: Callable[..., object], ids: Iterable[str] | None, named: set[Value]
+    ) -> None:
+        self.named = named
         self._variable, self._ask, self._ids = variable, ask, None if ids is None else {*ids, None}
         self._given: dict[Key, Value] = {}
         self._asked: set[Key] = set()
@@ -87,9 +93,16 @@ class Supplied(Mapping[Key, Value]):
         if len(index) > len(self._variable.per):  # a function answers for every conversation
             raise KeyError(index)
         if index not in self._asked:
+            if self._is_made_up(index):
+                raise KeyError(index)
             self._given.update(self._answer(index))
             self._asked.add(index)
         return self._given[index]
+
+    def _is_made_up(self, index: Key) -> bool:
+        """A run in which nothing names an id goes on with an example, of which the host must not hear."""
+        parts = zip(index, self._variable.per, strict=False)
+        return any(over.open_name and each not in self.named and each in over.values for each, over in parts)
 
     def _answer(self, index: Key) -> Iterator[tuple[Key, Value]]:
         try:
@@ -102,6 +115,7 @@ class Supplied(Mapping[Key, Value]):
         if self._ids is not None and value not in self._ids:
             name, key = cell_name(self._variable.id, index), IDS + self._variable.type.open_name
             raise UsageError(f"the start of {name} is {value!r}, which {key!r} in start does not list")
+        self.named.add(value)
         yield index, value
 
     def __iter__(self) -> Iterator[Key]:
@@ -127,7 +141,7 @@ def _supplied(spec: Spec, start: Start, listed: Mapping[str, Iterable[str]]) -> 
     A table shows which ids exist, but a function does not. So if the project loops over them, they must be listed.
     """
     asked = [spec.model.state[name] for name in spec.model.unknowns if callable(start.get(name))]
-    looped, found = looped_types(spec) if asked else set(), {}
+    looped, found, named = looped_types(spec) if asked else set(), {}, set[Value]()
     for variable in asked:
         for name in (each.open_name for each in (*variable.per, variable.type)):
             if name in looped and name not in listed:
@@ -136,7 +150,7 @@ def _supplied(spec: Spec, start: Start, listed: Mapping[str, Iterable[str]]) -> 
                     f"list them in start under {IDS + name!r}, or write [] there if you cannot list them"
                 )
         ids = listed[variable.type.open_name] if variable.type.open_name in looped else None
-        found[variable.id] = Supplied(variable, start[variable.id], ids)
+        found[variable.id] = Supplied(variable, start[variable.id], ids, named)
     return found
 
 

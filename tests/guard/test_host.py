@@ -203,6 +203,28 @@ def test_the_host_is_not_asked_about_an_id_that_nobody_named(tool, arguments, de
     assert (guard.admit(tool, arguments).decision, asked) == (decision, [])
 
 
+@pytest.mark.parametrize(
+    ("payers", "decision", "expected"), [({}, "INCONCLUSIVE", []), ({"o1": "customer_1"}, "ALLOW", ["customer_1"])]
+)
+def test_judging_asks_the_host_only_about_ids_that_were_named(payers, decision, expected):
+    text = """
+version: 1
+types: {customer: any, order: any}
+state:
+  owner: {type: customer, per: order, constant: true, unknown: true}
+  paid: {type: 0..500, per: customer, constant: true, unknown: true}
+actions: {refund: {args: {o: order, amount: 1..500}}}
+permissions: [{tool: refund, when: "amount <= paid[owner[o]]"}]
+rules: [{id: small, kind: forbidden_action, action: refund, when: amount > 400}]
+"""
+    asked = []
+    start = {"owner": payers.get, "paid": lambda customer: asked.append(customer) or 100}
+
+    judgement = pf.loads(text).simulator(start=start).judge([pf.Call("refund", {"o": "o1", "amount": 5})])
+
+    assert (judgement.decisions, asked) == ([decision], expected)
+
+
 def test_a_malformed_id_is_not_denied_for_what_is_true_of_a_few_ids():
     start = {"credit": {f"customer_{number}": 0 for number in (1, 2, 3)} | {"ann": 100}}
 
