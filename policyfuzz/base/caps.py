@@ -7,6 +7,7 @@ CHARACTERS_PER_VALUE = 16  # on average, so that aliases cannot multiply one lon
 EXPRESSION_LENGTH = 100_000
 EXPRESSION_DEPTH = 50
 EXPRESSION_TERMS = 200_000  # with every any, all and sum written out
+COMPARISONS = 1_000_000  # in all expressions together
 CELLS = 200_000  # state cells and budget totals
 CALLERS = 500_000  # pairs of an actor and an action that it has
 INDEXES = 32  # types in one 'per'

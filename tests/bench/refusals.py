@@ -24,7 +24,7 @@ PAST_A_CAP = {
         "json",
         lambda: _project(actions={f"t{i}": {} for i in range(5000)}, permissions=[{"tool": "*"}] * 5000),
     ),
-    "Steps, by long expressions": ("json", lambda: _project(rules=list(map(_long_rule, range(150))))),
+    "Comparisons": ("json", lambda: _project(rules=list(map(_long_rule, range(150))))),
 }
 
 

@@ -188,6 +188,14 @@ def test_wildcards_times_tools_count_as_steps(run, tmp_path, monkeypatch, sectio
     assert "limit of 50,000 steps" in ran.err
 
 
+def test_too_many_comparisons_are_refused_before_any_is_parsed(monkeypatch):
+    monkeypatch.setattr("policyfuzz.base.caps.COMPARISONS", 3)
+    rules = [{"id": name, "kind": "forbidden_state", "when": "1 <= 2 or 1 != ("} for name in "ab"]
+
+    with pytest.raises(pf.ProjectError, match="limit of 3 comparisons"):
+        pf.loads(text(rules=rules))
+
+
 def count_values(data):
     if isinstance(data, dict):
         return 1 + len(data) + sum(map(count_values, data.values()))

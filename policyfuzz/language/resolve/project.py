@@ -15,6 +15,7 @@ from policyfuzz.documents import hints
 from policyfuzz.documents.reader import Document
 from policyfuzz.documents.source import Problems, Section
 from policyfuzz.language.expressions.scope import Scope
+from policyfuzz.language.load_steps import require_few_comparisons
 from policyfuzz.language.resolve.model import ModelResolver
 from policyfuzz.language.resolve.permissions import EnforcementResolver
 from policyfuzz.language.resolve.resolver import Resolver
@@ -105,6 +106,7 @@ def build(sections: Mapping[str, Section], problems: Problems, origin: str) -> S
     given = read_shape(LimitsShape, limits.data, limits.place, "'limits'", problems) if limits else None
     repair = sections.get("repair")
     choices = read_shape(RepairShape, repair.data, repair.place, "'repair'", problems) if repair else None
+    require_few_comparisons(sections.values())
     resolver = Resolver(sections, problems)
     model = ModelResolver(resolver).resolve()
     for tool in choices.never_ask if choices else ():
