@@ -1,6 +1,7 @@
 """The store: shared by workers, kept across edits, and never a way to be allowed more."""
 
 import ast
+import json
 import multiprocessing
 import os
 import random
@@ -229,3 +230,18 @@ def test_a_guard_that_a_release_saved_moves_into_a_store(store):
 
     with guards.open("kim") as guard:
         assert guard.state.labels("agent") == {"private", "untrusted"}
+
+
+EXAMPLE_GUARDS = json.loads((FIXTURES / "released" / "0.2.0" / "example-guards.json").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("name", EXAMPLE_GUARDS)
+def test_a_guard_saved_before_its_project_had_scopes_and_outcomes_opens_whole(name):
+    example, saved = pf.example(name), EXAMPLE_GUARDS[name]
+    as_written = example.to_dict()
+
+    assert json.loads(example.guard(saved).dumps())["slots"] == json.loads(saved)["slots"]
+    assert pf.Guards(example, ":memory:").import_saved({"kim": saved}) == 1
+    assert example.to_dict() == as_written
+    with pytest.raises(pf.UsageError, match="different project"):
+        example.with_budget(charge=1, limit=1).guard(saved)

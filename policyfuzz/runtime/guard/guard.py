@@ -19,7 +19,7 @@ from policyfuzz.runtime.guard.gate import WAIT, Gate, ToolRequest, outcome_with_
 from policyfuzz.runtime.guard.host import GuardKeywords
 from policyfuzz.runtime.guard.refusals import GuardRuling
 from policyfuzz.runtime.guard.saved import Importer, read_saved, saved_text
-from policyfuzz.runtime.guard.setup import Setup
+from policyfuzz.runtime.guard.setup import Setup, fingerprints_that_fit
 from policyfuzz.runtime.guard.store import RowStore, Transaction
 from policyfuzz.simulator.rulings import Ruling
 from policyfuzz.simulator.state import FIRST_CONVERSATION, State
@@ -143,7 +143,7 @@ def lone_guard(spec: Spec, saved: str | bytes | None, **options: Unpack[GuardKey
     """A guard with a store of its own, in memory."""
     gate = Gate(setup := Setup(spec, **options), RowStore(MEMORY, WAIT))
     if saved is not None:
-        if (data := read_saved(saved))["project"] != setup.fingerprint:
+        if (data := read_saved(saved))["project"] not in fingerprints_that_fit(setup.spec):
             raise UsageError(
                 "this guard state was saved under a different project, and means nothing in this one; "
                 "`pf.Guards.import_saved` carries it over to an edited one"

@@ -21,7 +21,7 @@ from policyfuzz.runtime.guard.host import GuardKeywords
 from policyfuzz.runtime.guard.records import LOG
 from policyfuzz.runtime.guard.refusals import Refused
 from policyfuzz.runtime.guard.saved import Importer, read_saved
-from policyfuzz.runtime.guard.setup import Setup, fingerprint_of
+from policyfuzz.runtime.guard.setup import Setup, fingerprints_that_fit
 from policyfuzz.runtime.guard.store import RowStore, Transaction
 from policyfuzz.runtime.guard.wrapper import WrapOptions, wrapped
 
@@ -154,13 +154,14 @@ class Guards:
         if not hasattr(saved, "keys"):
             raise UsageError(f"`saved` maps conversations to their saved guards, and is not a {type(saved).__name__}")
         guards = {}
+        fitting = fingerprints_that_fit(old)
         for key in list(saved.keys()):
             conversation = require_conversation(key.decode() if isinstance(key, bytes) else key)
             try:
                 guards[conversation] = read_saved(saved[key])
             except UsageError as error:
                 raise UsageError(f"in the conversation {conversation!r}, {error}") from None
-            if guards[conversation]["project"] != fingerprint_of(old):
+            if guards[conversation]["project"] not in fitting:
                 raise UsageError(
                     f"the conversation {conversation!r} was saved under a different project; "
                     "load that as it was then, and pass it as `saved_under`"

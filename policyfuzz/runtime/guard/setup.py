@@ -119,7 +119,30 @@ _decider = lru_cache(_PROJECTS)(Decider)
 
 @lru_cache(_PROJECTS)
 def fingerprint_of(spec: Spec) -> str:
-    return canonical.digest(json.dumps(spec.to_dict() | enforcement_data(spec), sort_keys=True))
+    return _digest(spec.to_dict() | enforcement_data(spec))
+
+
+def fingerprints_that_fit(spec: Spec) -> set[str]:
+    """The project's own, and those that it had before it said what is shared and how calls fail.
+
+    Those keys change the meaning of nothing that one conversation has saved. The built-in projects have gained them
+    since release 0.2.0, and `pf.Guards` tells users to add them to their own.
+    """
+    data = spec.to_dict() | enforcement_data(spec)
+    data.pop("conversations", None)
+    for name in ("state", "stores", "actions", "budgets", "rules", "goals"):
+        entries = data.get(name) or ()
+        for entry in entries.values() if isinstance(entries, dict) else entries:
+            for key in ("scope", "succeeds_when", "fails_when") if isinstance(entry, dict) else ():
+                entry.pop(key, None)
+    # A variable that was written as a bare type had to become a mapping to take its scope.
+    state = (data.get("state") or {}).items()
+    short = {name: each["type"] if isinstance(each, dict) and list(each) == ["type"] else each for name, each in state}
+    return {fingerprint_of(spec), _digest(data), _digest(data | {"state": short})}
+
+
+def _digest(data: dict[str, Any]) -> str:
+    return canonical.digest(json.dumps(data, sort_keys=True))
 
 
 @lru_cache(_PROJECTS)
