@@ -19,7 +19,7 @@ class OutcomeTest:
 
     means_success: bool
     path: tuple[str, ...] = ()
-    equals: tuple[bool | int | float | str | None, ...] = ()
+    equals: tuple[bool | int | float | str, ...] = ()
     matches: tuple[str, ...] = ()
     present: bool | None = None
 

@@ -266,10 +266,12 @@ def _constants(value: object) -> tuple[Any, ...]:
     listed = _filled(value) if isinstance(value, list) else [value]
     if any(isinstance(each, dict | list) for each in listed):
         raise ShapeError("must be one value or a list of values", "name the part of the result under 'from'")
+    if None in listed:  # A forgotten value reads as null, and would make every result count as the other outcome.
+        raise ShapeError("must not be empty", "write the value, or 'present: false' for a field that is null or absent")
     return tuple(listed)
 
 
-_CONSTANT = {"type": ["string", "boolean", "number", "null"]}
+_CONSTANT = {"type": ["string", "boolean", "number"]}
 
 
 class OutcomeShape(Described):

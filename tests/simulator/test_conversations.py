@@ -177,6 +177,7 @@ def test_an_outcome_test_sorts_results(key, test, successes, failures):
         ({"actions": {"a": {"fails_when": "returns"}}}, "write a test"),
         ({"actions": {"a": {"fails_when": None}}}, "write a test"),
         ({"actions": {"a": {"succeeds_when": {"from": "ok"}}}}, "exactly one"),
+        ({"actions": {"a": {"succeeds_when": {"from": "ok", "is": None}}}}, "present: false"),
         ({"actions": {"a": {"succeeds_when": {"from": "$.ok", "is": True}}}}, "not a path"),
         ({"actions": {"a": {"succeeds_when": {"from": "ok", "equals": True}}}}, "write 'is'"),
     ],
