@@ -232,7 +232,7 @@ def test_a_guard_that_a_release_saved_moves_into_a_store(store):
         assert guard.state.labels("agent") == {"private", "untrusted"}
 
 
-EXAMPLE_GUARDS = json.loads((FIXTURES / "released" / "0.2.0" / "example-guards.json").read_text(encoding="utf-8"))
+EXAMPLE_GUARDS = json.loads((FIXTURES / "released" / "0.2.0/store/example-guards.json").read_text(encoding="utf-8"))
 
 
 @pytest.mark.parametrize("name", EXAMPLE_GUARDS)
