@@ -143,7 +143,7 @@ def test_the_manual_lists_every_kind_of_edit(kind):
 
 
 def test_every_permission_module_is_in_the_table_of_formats():
-    used = {part.__module__ for each in permissions.FORMATS.values() for part in vars(each).values() if part}
+    used = {part.__module__ for each in permissions.FORMATS.values() for part in vars(each).values() if callable(part)}
 
     assert used == {f"{permissions.__name__}.{module.name}" for module in pkgutil.iter_modules(permissions.__path__)}
 

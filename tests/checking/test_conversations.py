@@ -8,6 +8,8 @@ from support import FIXTURES, naive, project
 
 import policyfuzz as pf
 
+pytestmark = pytest.mark.slow
+
 FOLDER = FIXTURES / "conversations"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 OWN, SHARED = {"type": "bool", "scope": "conversation"}, {"type": "bool", "scope": "shared"}
@@ -217,7 +219,6 @@ def test_a_project_may_have_its_own_type_and_argument_called_conversation():
     assert made.simulator(start=witness.start).replay(witness.calls).broken == ("mine",)
 
 
-@pytest.mark.slow
 def test_the_fixed_shop_is_verified_when_each_conversation_serves_its_own_customer():
     shop = FIXTURES / "packs" / "retail"
     files = [shop / "model.yaml", shop / "policy.yaml", shop / "fixed" / "permissions.yaml"]

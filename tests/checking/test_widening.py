@@ -18,6 +18,8 @@ from policyfuzz.language.values import value_source
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.state import State
 
+pytestmark = pytest.mark.slow
+
 SHOP = {
     "version": 1,
     "actors": {"clerk": {"roles": "clerk"}, "guest": {"roles": "guest"}},

@@ -8,6 +8,8 @@ from support.claude import CORPUS, SECRETS, STRICT, hook, real_project, safe, se
 
 import policyfuzz as pf
 
+pytestmark = pytest.mark.slow
+
 PROJECTS = [each for source in (FIXTURES / "claude-code", CORPUS) for each in sorted(source.glob("projects/*"))]
 
 

@@ -17,6 +17,8 @@ from policyfuzz.base.journal import JOURNAL
 from policyfuzz.evidence.findings import write_findings
 from policyfuzz.reports.writers import html, markdown
 
+pytestmark = pytest.mark.slow
+
 UPDATE = ("import", "s.json", "--output", "d", "--update")
 FETCH = {"name": "fetch_page", "inputSchema": {"type": "object", "properties": {"url": {"type": "string"}}}}
 
@@ -121,7 +123,6 @@ WRITES = {
 faults = pytest.mark.parametrize("fault", ["kill", "full"])
 
 
-@pytest.mark.slow
 @faults
 @pytest.mark.parametrize("name", WRITES)
 def test_a_write_is_whole_or_refused_and_a_rerun_completes_it(run, name, fault):
@@ -163,7 +164,6 @@ def test_an_evidence_folder_appears_whole_or_not_at_all(run, monkeypatch, eviden
         assert tree() == after, step
 
 
-@pytest.mark.slow
 @faults
 def test_findings_are_each_whole_and_a_rerun_completes_them(run, fault):
     command = ("test", CASES / "leaks-in-one-call", "--output", "out/report.txt")
@@ -183,7 +183,6 @@ def edit_both_files():
     replace_in("d/policy.yaml", "version: 1\n", "version: 1\ndescription: mine\n")
 
 
-@pytest.mark.slow
 @faults
 def test_edits_made_before_the_rerun_are_kept_and_the_changes_are_told(run, fault):
     a_draft_whose_tools_changed(run)

@@ -10,6 +10,8 @@ from support import FIXTURES
 
 from policyfuzz.cli import commands
 
+pytestmark = pytest.mark.slow
+
 HEAVY = ("numpy", "pydantic", "pandas", "z3", "oxidd", "yaml", "jinja2", "policyfuzz.system", "policyfuzz.language")
 LIST_MODULES = """
 import sys
@@ -46,7 +48,6 @@ def test_version_and_help_load_nothing_heavy():
     assert loaded.isdisjoint(HEAVY)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "code"),
     [
@@ -64,20 +65,17 @@ def test_a_closed_pipe_keeps_the_exit_code(shop, closed_pipe, arguments, code):
     assert (done.returncode, done.stderr) == (code, "")
 
 
-@pytest.mark.slow
 def test_files_are_written_after_the_pipe_closes(shop, closed_pipe):
     assert start("test shop --output report.txt", stdout=closed_pipe).returncode == 1
     assert "Result: FAIL" in Path("report.txt").read_text()
     assert Path("findings/PF-000001.json").exists()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("arguments", ["no-such-command", "test missing", "init shop"])
 def test_an_error_that_nobody_reads_is_still_an_error(shop, closed_pipe, arguments):
     assert start(arguments, stdout=closed_pipe, stderr=closed_pipe).returncode == 2
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell")
 def test_a_process_started_without_output_keeps_its_verdict(shop):
     command = ["sh", "-c", '"$0" -m policyfuzz test shop >&- 2>&-', sys.executable]
@@ -85,7 +83,6 @@ def test_a_process_started_without_output_keeps_its_verdict(shop):
     assert Path("findings/PF-000001.json").exists()
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
 @pytest.mark.parametrize("arguments", ["version", "--help", "test shop --format json"])
 def test_output_lost_to_a_full_disk_is_an_error(shop, arguments):

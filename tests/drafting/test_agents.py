@@ -11,6 +11,8 @@ import policyfuzz as pf
 from policyfuzz.drafting.agents.sketch import AgentSketch, CallLimit, ServerSketch, ToolSketch, defined, opaque
 from policyfuzz.integrations import agents
 
+pytestmark = pytest.mark.slow
+
 
 def refund(customer_id: str, amount: float, speed: Literal["slow", "fast"], order_id: int | None = None) -> str:
     """Refund a customer."""

@@ -10,6 +10,8 @@ import pytest
 from support import ROOT
 from support.corpus import CORPUS, OURS
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = ROOT / "examples" / "agentdojo"
 DATA = CORPUS / "agentdojo"
 README = (EXAMPLE / "README.md").read_text(encoding="utf-8")

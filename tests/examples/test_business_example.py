@@ -4,9 +4,12 @@ import json
 import subprocess
 import sys
 
+import pytest
 from support import ROOT
 
 import policyfuzz as pf
+
+pytestmark = pytest.mark.slow
 
 
 def run(folder):

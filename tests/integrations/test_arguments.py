@@ -20,6 +20,8 @@ from typing_extensions import TypedDict
 
 import policyfuzz as pf
 
+pytestmark = pytest.mark.slow
+
 
 def under_langchain(function, arguments, guards):
     pytest.importorskip("langchain")

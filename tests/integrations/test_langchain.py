@@ -29,6 +29,8 @@ from support.scripted_langchain import Scripted, answer, call, job, results, run
 import policyfuzz as pf
 from policyfuzz.integrations.langchain import GuardMiddleware
 
+pytestmark = pytest.mark.slow
+
 DESK = """
 version: 1
 conversations: any

@@ -28,6 +28,8 @@ from pydantic import AfterValidator, BaseModel, Field  # noqa: E402
 from policyfuzz.integrations.openai_agents import guarded, why_asked  # noqa: E402
 from policyfuzz.integrations.openai_agents.sketches import read  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 agents.set_tracing_disabled(True)
 
 SHOP = """

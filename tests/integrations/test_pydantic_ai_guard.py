@@ -49,6 +49,8 @@ from support.frameworks.pydantic_ai import scripted, told
 import policyfuzz as pf
 from policyfuzz.integrations.pydantic_ai import GuardCapability
 
+pytestmark = pytest.mark.slow
+
 BUDGET = "  - {id: cap, tool: refund, charge: amount, limit: 100, scope: conversation}\n"
 TEXT = """
 version: 1

@@ -32,6 +32,8 @@ from policyfuzz.repair import search
 from policyfuzz.reports import wording
 from policyfuzz.reports.model import Banner
 
+pytestmark = pytest.mark.slow
+
 FILES = [
     ("Save permissions", "Permissions file", "new.yaml"),
     ("Export report", "Report file", "new.html"),
@@ -109,7 +111,6 @@ def test_a_limit_cuts_the_search_off_beside_the_verdict_until_it_is_cleared():
     assert verdict(bench) == "COUNTEREXAMPLE"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("label", "typed", "message"),
     [
@@ -219,7 +220,6 @@ def test_saving_writes_a_new_file_and_refuses_an_existing_one(leak, tmp_path, de
     assert (tmp_path / written).read_text() == first
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("description", "box", "written"), FILES)
 @pytest.mark.parametrize(
     ("name", "why"), [("", "type a file name"), (".", "must end in"), ("plain/{}", "is a file, not a folder")]
@@ -241,7 +241,6 @@ def test_what_is_saved_is_what_was_checked(leak, tmp_path):
     assert pf.load(CASES / "public-issue-leak", permissions=tmp_path / "new.yaml") == leak.project
 
 
-@pytest.mark.slow
 def test_hundreds_of_tools_are_paged_and_filtered_and_a_flip_hits_the_tool_shown(tmp_path):
     bench = family(tmp_path, "fleet", 6, leaky=True).workbench()
     panel = tab(bench, "Matrix")

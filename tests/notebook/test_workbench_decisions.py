@@ -9,6 +9,8 @@ from support.widgets import banner, cells, click, control, markup, named, open_t
 import policyfuzz as pf
 from policyfuzz.checking import check
 
+pytestmark = pytest.mark.slow
+
 
 def shop():
     return project(

@@ -20,6 +20,8 @@ from policyfuzz.repair.cost import cost_of
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.state import State
 
+pytestmark = pytest.mark.slow
+
 CHATS = FIXTURES / "conversations"
 REFUND = {"refund": {"args": {"amount": "1..100"}}}
 LIMIT = 6000  # attempts in one search of the simulator

@@ -10,6 +10,8 @@ from support.office import office
 
 import policyfuzz as pf
 
+pytestmark = pytest.mark.slow
+
 BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 PRINTED_WIDTH = 688  # A4 less its margins, in CSS pixels
 
@@ -70,7 +72,6 @@ def test_search_opens_the_fold_that_holds_a_match(opened):
     assert page.text_content("#matches") == "1 match"
 
 
-@pytest.mark.slow
 def test_search_finds_routes_and_permissions_that_no_witness_has(opened):
     result = office(["mail", "post", "upload"]).check()
     assert all(step.action != "upload" for witness in result.witnesses for step in witness.steps)
@@ -82,7 +83,6 @@ def test_search_finds_routes_and_permissions_that_no_witness_has(opened):
     assert (page.locator(".pf-way:visible").count(), page.locator(".pf-way[open]").count()) == (4, 0)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["finance", "long names"])
 def test_nothing_is_cut_off_on_a_phone_or_on_paper(opened, name):
     subject = pf.example(name) if name == "finance" else office(["a_very_long_name_" * 6, "another_long_name" * 2])
@@ -97,7 +97,6 @@ def test_nothing_is_cut_off_on_a_phone_or_on_paper(opened, name):
         assert not overflows(page, PRINTED_WIDTH)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("length", [16, 40])
 def test_no_column_of_a_full_table_is_cut_off(opened, length):
     role, tool, entry, argument, said = (word.ljust(length, "m") for word in ("role", "tool", "entry", "arg", "said"))
@@ -116,7 +115,6 @@ def test_no_column_of_a_full_table_is_cut_off(opened, length):
     assert not overflows(page, PRINTED_WIDTH)
 
 
-@pytest.mark.slow
 def test_on_paper_failure_differs_from_success_without_colour(opened):
     page = opened(as_page(pf.example("finance").check()))
     page.emulate_media(media="print")
@@ -129,7 +127,6 @@ def test_the_report_on_many_servers_is_small(many_servers):
     assert len(many_servers.encode()) < 600_000
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(shutil.which("pdftotext") is None, reason="there is no pdftotext on PATH")
 def test_the_report_on_many_servers_prints_on_a_few_sheets(many_servers, opened, tmp_path):
     page = opened(many_servers)
