@@ -20,3 +20,8 @@ def compact(data: Any) -> str:
 def digest(data: Any) -> str:
     """SHA-256 of the UTF-8 of the data as JSON with sorted keys and no spaces."""
     return hashlib.sha256(compact(data).encode()).hexdigest()
+
+
+def ascii_digest(data: Any) -> str:
+    """A digest of the data's ASCII spelling, for text from an agent, which may hold half of a character."""
+    return digest(json.dumps(data, sort_keys=True))

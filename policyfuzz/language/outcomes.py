@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
-from policyfuzz.language.real_arguments import EACH
+from policyfuzz.language.real_arguments import EACH, star_pattern
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,9 +47,7 @@ class OutcomeTest:
                 for wanted in self.equals
             )
         texts = [str(value) for value in values if isinstance(value, str) or type(value) is int]
-        # Only `*` is special, so the other signs of fnmatch are escaped.
-        patterns = [each.replace("[", "[[]").replace("?", "[?]") for each in self.matches]
-        return any(fnmatchcase(text, pattern) for text in texts for pattern in patterns)
+        return any(star_pattern(pattern).match(text) for text in texts for pattern in self.matches)
 
 
 def _is_present(value: object) -> bool:

@@ -39,14 +39,14 @@ Path = tuple[str, ...]
 """The keys on the way to a value, with `EACH` for the members of a list."""
 
 
-@functools.lru_cache(maxsize=4096)
-def _compiled(pattern: str) -> re.Pattern[str]:
-    """`fnmatch` never backtracks far, however many stars there are."""
+@functools.lru_cache(maxsize=8192)
+def star_pattern(pattern: str) -> re.Pattern[str]:
+    """For a pattern in which only `*` is special. `fnmatch` never backtracks far, however many stars there are."""
     return re.compile(fnmatch.translate(re.sub(r"[\[?]", r"[\g<0>]", pattern)))
 
 
 def _fits(pattern: str, text: str) -> bool:
-    return _compiled(pattern).match(text) is not None if "*" in pattern else pattern == text
+    return star_pattern(pattern).match(text) is not None if "*" in pattern else pattern == text
 
 
 def _unquoted(text: str) -> str:

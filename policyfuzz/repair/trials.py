@@ -125,14 +125,15 @@ class Trials:
         return True
 
     @contextlib.contextmanager
-    def side_search(self, least: float = 2 * SECOND) -> Iterator[None]:
+    def side_search(self) -> Iterator[None]:
         """Limit the work of a search that the repair can do without, such as one for alternatives.
 
-        The block gets a quarter of the work done so far, or `least` if that is more. When that runs out, the block ends
-        quietly and the repair goes on.
+        The block gets a quarter of the work done so far, but at least two seconds' worth. When that runs out, the
+        block ends quietly and the repair goes on.
         """
         outer = self._work, self._is_aside
-        self._work, self._is_aside = self._work.part(max(least * self.run.settings.effort, self._work.spent / 4)), True
+        least = 2 * SECOND * self.run.settings.effort
+        self._work, self._is_aside = self._work.part(max(least, self._work.spent / 4)), True
         try:
             with contextlib.suppress(StoppedError):
                 yield

@@ -6,7 +6,6 @@ A file may have thousands of rules, so a `Rulebook` indexes them, and a call mee
 from __future__ import annotations
 
 import copy
-import fnmatch
 import functools
 import posixpath
 import re
@@ -17,6 +16,7 @@ from typing import Any, Literal
 
 from policyfuzz.claude_code.settings.files import Line, SettingsFile
 from policyfuzz.claude_code.settings.paths import Folders, PathPattern
+from policyfuzz.language.real_arguments import star_pattern
 
 RuleEffect = Literal["allow", "ask", "deny"]
 SHELLS = ("Bash", "Monitor")
@@ -29,16 +29,10 @@ _RULE = re.compile(r"([^()\s]+)(?:\((.*)\))?", re.DOTALL)
 _PARAMETER = re.compile(r"(\w+)\s*:\s*(.*)", re.DOTALL)
 
 
-@functools.lru_cache(maxsize=8192)
-def _starred(pattern: str) -> re.Pattern[str]:
-    """Only `*` is special. `fnmatch` never backtracks far, however many there are."""
-    return re.compile(fnmatch.translate(re.sub(r"[\[?]", r"[\g<0>]", pattern)))
-
-
 def fits(pattern: str, text: str) -> bool:
     if "*" not in pattern:
         return pattern == text
-    return text.startswith(pattern.partition("*")[0]) and _starred(pattern).match(text) is not None
+    return text.startswith(pattern.partition("*")[0]) and star_pattern(pattern).match(text) is not None
 
 
 @functools.lru_cache(maxsize=32768)

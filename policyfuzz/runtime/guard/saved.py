@@ -61,7 +61,7 @@ def saved_text(rows: Transaction, setup: Setup, layout: Layout, conversation: st
     data |= {"unsure_labels": unsure} if unsure else {}
     for status in ("refused", "spent"):
         data[status] = [key_of(place) for place, each in answers if each["status"] == status][-REMEMBERED_ANSWERS:]
-    return json.dumps(data | {"digest": _digest(data)}, separators=(",", ":"))
+    return json.dumps(data | {"digest": canonical.ascii_digest(data)}, separators=(",", ":"))
 
 
 def read_saved(saved: object) -> dict[str, Any]:
@@ -75,14 +75,9 @@ def read_saved(saved: object) -> dict[str, Any]:
         raise UsageError("`saved` is not the text that a guard's `dumps()` gave")
     if type(data.get("version")) is int and data["version"] > VERSION:
         raise UsageError("the saved guard state is from a later version of policyfuzz")
-    if data.pop("digest", None) != _digest(data):
+    if data.pop("digest", None) != canonical.ascii_digest(data):
         raise UsageError("the saved guard state was changed or damaged")
     return data
-
-
-def _digest(data: dict[str, Any]) -> str:
-    """Of the ASCII spelling, since an id from an agent may hold half of a character."""
-    return canonical.digest(json.dumps(data, sort_keys=True))
 
 
 class Importer:
@@ -106,7 +101,7 @@ class Importer:
         again, and a question that the store does not know is put again.
         """
         rows, row = self._rows, ConversationRow(self._rows, conversation)
-        content = _digest({part: data[part] for part in ("slots", "members", "ids")})
+        content = canonical.ascii_digest({part: data[part] for part in ("slots", "members", "ids")})
         if row.data.get("imported") not in (None, content):
             raise UsageError(
                 f"the conversation {conversation!r} has gone on under an old worker since it was moved over, and the "

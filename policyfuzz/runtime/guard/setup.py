@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -119,7 +118,7 @@ _decider = lru_cache(_PROJECTS)(Decider)
 
 @lru_cache(_PROJECTS)
 def fingerprint_of(spec: Spec) -> str:
-    return _digest(spec.to_dict() | enforcement_data(spec))
+    return canonical.ascii_digest(spec.to_dict() | enforcement_data(spec))
 
 
 def fingerprints_that_fit(spec: Spec) -> set[str]:
@@ -138,11 +137,7 @@ def fingerprints_that_fit(spec: Spec) -> set[str]:
     # A variable that was written as a bare type had to become a mapping to take its scope.
     state = (data.get("state") or {}).items()
     short = {name: each["type"] if isinstance(each, dict) and list(each) == ["type"] else each for name, each in state}
-    return {fingerprint_of(spec), _digest(data), _digest(data | {"state": short})}
-
-
-def _digest(data: dict[str, Any]) -> str:
-    return canonical.digest(json.dumps(data, sort_keys=True))
+    return {fingerprint_of(spec), canonical.ascii_digest(data), canonical.ascii_digest(data | {"state": short})}
 
 
 @lru_cache(_PROJECTS)
