@@ -30,6 +30,19 @@ class OutcomeTest:
         """`result` is plain data, with JSON text already parsed."""
         return self._passes(list(self.values_in(result))) == self.means_success
 
+    def is_near_miss(self, result: object) -> bool:
+        """Whether the result misses the test only by case or by type, as "Paid" misses "paid" and "200" misses 200.
+
+        That is more likely a slip in the test than the tool's way to report the other outcome.
+        """
+        values = list(self.values_in(result))
+        if self._passes(values):
+            return False
+        texts = [str(value).strip().casefold() for value in values if isinstance(value, str | int | float)]
+        wanted = {str(each).casefold() for each in self.equals}
+        patterns = [star_pattern(each.casefold()) for each in self.matches]
+        return any(text in wanted or any(pattern.match(text) for pattern in patterns) for text in texts)
+
     def values_in(self, result: object) -> Iterator[object]:
         """The values at the path: none if it leads nowhere, and one for each member where it goes through a list."""
         return _values_at(result, self.path)

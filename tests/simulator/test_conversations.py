@@ -185,3 +185,28 @@ def test_an_outcome_test_sorts_results(key, test, successes, failures):
 def test_a_misuse_is_named(sections, words):
     with pytest.raises(pf.ProjectError, match=words):
         project(**{"actions": {"a": {}}, "rules": state_rule("false")} | sections)
+
+
+@pytest.mark.parametrize(
+    ("key", "test", "result"),
+    [
+        ("succeeds_when", {"from": "status", "is": "Paid"}, {"status": "paid"}),
+        ("succeeds_when", {"from": "code", "is": 200}, {"code": "200"}),
+        ("fails_when", {"matches": "error*"}, "Error: wrong password"),
+    ],
+)
+def test_a_test_that_is_off_by_case_or_type_makes_no_call_free_and_unlocks_nothing(key, test, result):
+    shop = many(
+        state={"done": {"type": "bool", "scope": "shared"}},
+        actions={"pay": {"effects": "done = true", key: test}, "ship": {}},
+        permissions=[{"tool": "pay"}, {"tool": "ship", "when": "done"}],
+        budgets=[{"tool": "pay", "charge": 1, "limit": 1}],
+        rules=[{"id": "r", "kind": "cumulative_limit", "action": "pay", "limit": 1}],
+    )
+    guards = pf.Guards(shop, ":memory:")
+    pay, ship = (guards.wrap(lambda: result, tool=tool, conversation="a") for tool in ("pay", "ship"))
+    pay()
+
+    for tool in (pay, ship):
+        with pytest.raises(pf.Refused):
+            tool()

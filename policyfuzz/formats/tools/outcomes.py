@@ -65,7 +65,7 @@ def _outcome(test: OutcomeTest | None, result: object, plain_data: PlainData) ->
 def _tested(test: OutcomeTest, result: object, plain_data: PlainData) -> Outcome:
     data = _parsed(result, test, plain_data)
     _require_readable(data, test.path)
-    if _does_not_fit(test, data):
+    if _does_not_fit(test, data) or test.is_near_miss(data):
         return Outcome.NEITHER
     if test.is_success(data):
         return Outcome.SUCCESS
