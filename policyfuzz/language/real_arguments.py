@@ -14,6 +14,7 @@ import unicodedata
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from policyfuzz.base.text import percent_decoded
 from policyfuzz.language.values import Value
 
 _LOCAL = r"[A-Za-z0-9_.+'=&*-]+"  # without % and !, by which mail is passed on to another host
@@ -30,7 +31,6 @@ _OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
 _FOUR_OCTETS = re.compile(rf"{_OCTET}(?:\.{_OCTET}){{3}}")
 _USUAL_PORTS = {"http": "80", "https": "443", "ws": "80", "wss": "443", "ftp": "21"}
 _GOES_UP = re.compile(r"(?:^|[/\\])\.\.(?:[/\\;?#]|\Z)")
-_ESCAPES = re.compile(r"(?:%[0-9A-Fa-f]{2})+")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]")
 _STARTS_WITH_A_HOST = re.compile(r"[\w-]+[.:][\w.:-]+[/\\?#]")
 
@@ -49,14 +49,9 @@ def _fits(pattern: str, text: str) -> bool:
     return star_pattern(pattern).match(text) is not None if "*" in pattern else pattern == text
 
 
-def _unquoted(text: str) -> str:
-    """Undo percent-encoding. `urllib` does this too, but this layer may not import it."""
-    return _ESCAPES.sub(lambda found: bytes.fromhex(found[0].replace("%", "")).decode(errors="replace"), text)
-
-
 def _folded(text: str) -> str:
     """What is left of a text or a path once the most lenient program has tidied it."""
-    text = unicodedata.normalize("NFKC", _unquoted(text)).strip().casefold().replace("\\", "/")
+    text = unicodedata.normalize("NFKC", percent_decoded(text)).strip().casefold().replace("\\", "/")
     return posixpath.normpath(re.sub("/+", "/", text)) if text else text
 
 
@@ -129,7 +124,7 @@ class UrlPattern:
         if host is False:
             return False
         port = self.url.port in ("*", url.port) or (False if self.url.port and url.port else None)
-        if self.url.rest != "/*" and _GOES_UP.search(_unquoted(url.rest)):
+        if self.url.rest != "/*" and _GOES_UP.search(percent_decoded(url.rest)):
             return None
         return _both(_both(host, port), _text_match(self.url.rest, url.rest))
 
@@ -152,7 +147,7 @@ class TextPattern:
             return False
         if value.count("@") != self.text.count("@"):
             return False if _ADDRESS.fullmatch(value) else None
-        if _CONTROL.search(value) or _GOES_UP.search(_unquoted(value)):
+        if _CONTROL.search(value) or _GOES_UP.search(percent_decoded(value)):
             return None
         return found and self._stays_in_host(value)
 

@@ -263,10 +263,7 @@ def _assign(spec: Spec, event: Event) -> Iterator[tuple[Refusal, str]]:
 
 
 def _move_labels(event: Event) -> tuple[tuple[str, ...], tuple[Delivery, ...]]:
-    """Move the labels, in `event.changes`, and return the stores read and the deliveries.
-
-    `holder` is the name under which the caller's context is kept, which differs from its own if it shares one.
-    """
+    """Move the labels, in `event.changes`, and return the stores read and the deliveries."""
     action, names, state = event.action, event.names, event.before
     context = state.labels(event.actor)
     if not (action.reads or action.writes or action.copies or action.forgets):

@@ -295,7 +295,7 @@ class State:
     def cleared(
         self, kind: str, owner: Budget | RuleEntry, keys: Collection[str], values: Mapping[str, Value]
     ) -> dict[Slot, Any]:
-        """The changes that reset the history of the budget or rule `name`, for the keys that have these `values`.
+        """The changes that reset the history of the budget or rule `owner`, for the keys that have these `values`.
 
         A key that `values` lacks matches anything, so a reset that names no customer resets them all.
         """

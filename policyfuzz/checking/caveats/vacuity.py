@@ -16,7 +16,7 @@ from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.text import join_words
 from policyfuzz.checking.run import COMPILE_WORK, Run
 from policyfuzz.language import spec as rules
-from policyfuzz.language.expressions.tree import Expression, Node
+from policyfuzz.language.expressions.tree import LOOPS, Expression, Node
 from policyfuzz.language.spec import (
     Action,
     CumulativeLimit,
@@ -31,7 +31,6 @@ from policyfuzz.language.values import BOOL, Type
 from policyfuzz.system import terms as t
 from policyfuzz.system.encoding import Encoding
 from policyfuzz.system.monitors import actions_seen_by
-from policyfuzz.system.parametric.scenario import LOOPS
 from policyfuzz.system.transitions import IntVariable, Move, Spend
 
 NecessaryCondition = tuple[Expression, Sequence[Action | None]]  # a condition, and the actions of whose calls it speaks

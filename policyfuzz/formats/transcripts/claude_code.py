@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from policyfuzz.base.text import names_in
 from policyfuzz.formats.tools.credentials import redact
 from policyfuzz.formats.tools.sources import members, text_of
 from policyfuzz.formats.transcripts.events import LogPlace, Unread
 from policyfuzz.formats.transcripts.gaps import ADD_THEM
-from policyfuzz.formats.transcripts.vocabulary import Fields, first_of, kind_of, listed, words
+from policyfuzz.formats.transcripts.vocabulary import Fields, first_of, kind_of, listed
 
-_BOOKKEEPING = words("""
+_BOOKKEEPING = names_in("""
     summary ai-title custom-title tag last-prompt task-summary agent-name agent-color agent-setting mode
     permission-mode pr-link frame-link worktree-state bridge-session relocated cost-state atis-latch queue-operation
     file-history-snapshot file-history-delta attribution-snapshot content-replacement speculation-accept
@@ -24,7 +25,7 @@ _BOOKKEEPING = words("""
 """)
 # Lines of these types are bookkeeping only if their subtype is one of these.
 _SUBTYPES = {
-    "attachment": words("""
+    "attachment": names_in("""
         environment model date date_change session_context remote_session_change prompt_snapshot instructions
         output_style companion_intro file directory edited_text_file edited_image_file already_read_file pdf_reference
         compact_file_reference selected_lines_in_ide opened_file_in_ide nested_memory relevant_memories diagnostics
@@ -37,11 +38,11 @@ _SUBTYPES = {
         hook_non_blocking_error hook_error_during_execution hook_additional_context hook_permission_decision
         hook_stopped_continuation hook_system_message async_hook_response
     """),
-    "progress": words("""
+    "progress": names_in("""
         hook_progress bash_progress powershell_progress mcp_progress agent_progress skill_progress query_update
         search_results_received waiting_for_task
     """),
-    "system": words("""
+    "system": names_in("""
         init status informational local_command turn_duration away_summary bridge_status api_error api_retry
         compact_boundary microcompact_boundary stop_hook_summary hook_started hook_progress hook_response memory_saved
         scheduled_task_fire permission_retry permission_denied agents_killed session_state_changed thinking_tokens
@@ -49,7 +50,7 @@ _SUBTYPES = {
     """),
 }
 # The fields beside a message that describe it, or the result in it. Others are read like any unknown field.
-_ENVELOPE = words("""
+_ENVELOPE = names_in("""
     toolUseResult toolResultParts toolResultMeta toolLimits toolDenialKind permissionDecision permissionDenials
     turnPosition origin todos imagePasteIds forkedFrom mcpMeta quotaLimits summarizeMetadata subagentStats
     attributionAgent attributionSkill attributionMcpTool attributionMcpServer agentName slug

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from policyfuzz.base.text import names_in
 from policyfuzz.formats.tools.calls import ARGUMENT_KEYS
 from policyfuzz.formats.tools.sources import members, text_of
 
@@ -45,24 +46,20 @@ INERT_METHOD = re.compile(
 Fields = dict[str, Any]
 
 
-def words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-AGENT_ROLES = words("assistant model ai chatbot")
-PERSON_ROLES = words("user human")
-SYSTEM_ROLES = words("system developer")
-TOOL_ROLES = words("tool function ipython")
+AGENT_ROLES = names_in("assistant model ai chatbot")
+PERSON_ROLES = names_in("user human")
+SYSTEM_ROLES = names_in("system developer")
+TOOL_ROLES = names_in("tool function ipython")
 ROLES = AGENT_ROLES | PERSON_ROLES | SYSTEM_ROLES | TOOL_ROLES
 
 # Types of parts and items.
 
-TEXT_TYPES = words("text input_text output_text refusal")
-REASONING_TYPES = words("reasoning reasoning_text summary_text thinking reasoning.text reasoning.summary")
-PROMPT_TYPES = words("user-prompt system-prompt retry-prompt")  # Pydantic AI's, which have no role
-SUMMARY_TYPES = words("summary compaction compaction_summary compacted context_compaction conversation_summary")
-APPROVAL_TYPES = words("mcp_approval_response tool-approval-response")
-INERT_TYPES = words("""
+TEXT_TYPES = names_in("text input_text output_text refusal")
+REASONING_TYPES = names_in("reasoning reasoning_text summary_text thinking reasoning.text reasoning.summary")
+PROMPT_TYPES = names_in("user-prompt system-prompt retry-prompt")  # Pydantic AI's, which have no role
+SUMMARY_TYPES = names_in("summary compaction compaction_summary compacted context_compaction conversation_summary")
+APPROVAL_TYPES = names_in("mcp_approval_response tool-approval-response")
+INERT_TYPES = names_in("""
     image image_url input_image audio input_audio output_audio video file input_file document text-plain
     container_upload search_result resource resource_link source source-url source-document step-start
     redacted_thinking redacted-reasoning reasoning.encrypted reasoning-file fallback compaction_trigger
@@ -71,27 +68,29 @@ INERT_TYPES = words("""
 
 # Fields.
 
-KEYS_OF_A_CALL = words("""
+KEYS_OF_A_CALL = names_in("""
     function custom arguments args input parameters rawInput action output outputs result results error approval
 """)
 # They hold a word or a number in many formats, so they are no sign of a tool that happens to have the same name.
-PLAIN_KEYS = words("id type role name status state index created object text store stream user version timestamp")
-RESULT_KEYS = words("functionResponse toolResult toolResults toolResponse codeExecutionResult")
-STREAM_KEYS = words("delta contentBlockStart contentBlockDelta contentBlockStop messageStart toolCallChunks")
-HISTORY_KEYS = words("messages input contents history chatHistory conversation prompt automaticFunctionCallingHistory")
-ALTERNATIVE_KEYS = words("choices candidates")
-ANSWER_KEYS = words("output outputText result response completion answer reply")
-PART_KEYS = words("content parts contentBlocks")
-REASONING_KEYS = words("reasoning reasoningContent reasoningDetails thinking toolPlan")
-SPAN_KEYS = words("observations spans childRuns")
+PLAIN_KEYS = names_in("id type role name status state index created object text store stream user version timestamp")
+RESULT_KEYS = names_in("functionResponse toolResult toolResults toolResponse codeExecutionResult")
+STREAM_KEYS = names_in("delta contentBlockStart contentBlockDelta contentBlockStop messageStart toolCallChunks")
+HISTORY_KEYS = names_in(
+    "messages input contents history chatHistory conversation prompt automaticFunctionCallingHistory"
+)
+ALTERNATIVE_KEYS = names_in("choices candidates")
+ANSWER_KEYS = names_in("output outputText result response completion answer reply")
+PART_KEYS = names_in("content parts contentBlocks")
+REASONING_KEYS = names_in("reasoning reasoningContent reasoningDetails thinking toolPlan")
+SPAN_KEYS = names_in("observations spans childRuns")
 # Gemini's and Bedrock's parts have no type: they are known by a field.
-MEDIA_KEYS = words("""
+MEDIA_KEYS = names_in("""
     inlineData fileData image document video audio guardContent cachePoint searchResult toolAddition toolRemoval
     thoughtSignature
 """)
 UNTYPED_PART_KEYS = MEDIA_KEYS | {"text", "reasoningContent", "citationsContent"}
 # Definitions, settings, prompts, counts and tools' output. They may look like calls, and are none.
-INERT_KEYS = MEDIA_KEYS | words("""
+INERT_KEYS = MEDIA_KEYS | names_in("""
     tools functions toolChoice toolConfig parallelToolCalls maxToolCalls mcpServers system systemInstruction
     instructions responseFormat outputConfig outputFormat generationConfig inferenceConfig safetySettings
     guardrailConfig additionalModelRequestFields additionalModelResponseFieldPaths promptVariables streamOptions
@@ -101,7 +100,7 @@ INERT_KEYS = MEDIA_KEYS | words("""
     sourceToolUseID model modelId modelName slashCommands
 """)
 # Free-form notes on a message. They are searched for calls, and the rest of them is harmless.
-NOTE_KEYS = words("""
+NOTE_KEYS = names_in("""
     metadata responseMetadata ResponseMetadata requestMetadata providerMetadata providerOptions providerData
     providerDetails providerSpecificFields partMetadata videoMetadata thinkingMetadata extraContent extras _meta
     annotations citations citationMetadata groundingMetadata urlContextMetadata safetyRatings promptFeedback
@@ -112,9 +111,9 @@ NOTE_KEYS = words("""
 
 # Values.
 
-UNFINISHED = words("input-streaming partial-call in_progress incomplete queued")
-STOPPED_TO_CALL = words("tool_calls tool-calls tool_call tool_use function_call")
-STOPPED_SHORT = words("length max_tokens model_context_window_exceeded content_filter content-filter server_timeout")
+UNFINISHED = names_in("input-streaming partial-call in_progress incomplete queued")
+STOPPED_TO_CALL = names_in("tool_calls tool-calls tool_call tool_use function_call")
+STOPPED_SHORT = names_in("length max_tokens model_context_window_exceeded content_filter content-filter server_timeout")
 
 
 def unwrapped(value: Fields) -> Fields:

@@ -73,7 +73,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from policyfuzz.base.frozen import FrozenMap
-from policyfuzz.language.expressions.tree import Node, World, evaluate
+from policyfuzz.language.expressions.tree import LOOPS, Node, World, evaluate
 from policyfuzz.language.spec import Model
 from policyfuzz.language.values import Value
 from policyfuzz.system import terms as t
@@ -81,7 +81,7 @@ from policyfuzz.system.encoding import Typed
 from policyfuzz.system.parametric.anonymous_values import anonymous, confined
 from policyfuzz.system.parametric.demand import Demand, Involved, NoAbstractionError, state_conditions
 from policyfuzz.system.parametric.instances import with_ids
-from policyfuzz.system.parametric.scenario import LOOPS, Scenario
+from policyfuzz.system.parametric.scenario import Scenario
 from policyfuzz.system.parametric.sums import KEY, OWN, Sum, general_form, key_of, with_sum_variables
 from policyfuzz.system.parametric.symmetry import Pool
 from policyfuzz.system.questions import Compiled, Question

@@ -10,11 +10,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from policyfuzz.base.frozen import FrozenMap
-from policyfuzz.language.expressions.tree import Expression, Node, literal
+from policyfuzz.language.expressions.tree import LOOPS, Expression, Node, literal
 from policyfuzz.language.spec import Action, Actor, Budget, ForbiddenState, Permission, Spec, Variable
 from policyfuzz.language.values import BOOL, Type, Value
 from policyfuzz.system.parametric.demand import Involved, free_names
-from policyfuzz.system.parametric.scenario import LOOPS, Retyping, Scenario, with_values
+from policyfuzz.system.parametric.scenario import Retyping, Scenario, with_values
 from policyfuzz.system.parametric.symmetry import Pool
 
 _MOST_PROFILES = 64

@@ -23,7 +23,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from policyfuzz.language.expressions.tree import Effect, Keys, Node
+from policyfuzz.language.expressions.tree import LOOPS, Effect, Keys, Node
 from policyfuzz.language.spec import (
     Action,
     ApprovalRequired,
@@ -33,7 +33,7 @@ from policyfuzz.language.spec import (
     patterns_of,
 )
 from policyfuzz.language.values import Type
-from policyfuzz.system.parametric.scenario import LOOPS, Scenario
+from policyfuzz.system.parametric.scenario import Scenario
 from policyfuzz.system.parametric.symmetry import Pool
 
 Demand = Counter[Pool]

@@ -12,14 +12,13 @@ from typing import Any, TypeVar
 
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.language import spec as s
-from policyfuzz.language.expressions.tree import Effect, Expression, Node
+from policyfuzz.language.expressions.tree import LOOPS, Effect, Expression, Node
 from policyfuzz.language.values import Type
 from policyfuzz.system.encoding import Encoding
 from policyfuzz.system.questions import Compiled
 from policyfuzz.system.transitions import Spend
 
 T = TypeVar("T")
-LOOPS = ("any", "all", "sum")
 _HOLDERS = (s.Action, s.Permission, s.Budget, s.RuleEntry, s.Goal, s.Pattern, s.Limit, Expression, Effect)
 _PARTS = ("permissions", "default", "budgets", "rules", "goals")
 

@@ -19,11 +19,11 @@ from dataclasses import dataclass, replace
 
 from policyfuzz.base import caps
 from policyfuzz.base.frozen import FrozenMap
-from policyfuzz.language.expressions.tree import Node, literal
+from policyfuzz.language.expressions.tree import LOOPS, Node, literal
 from policyfuzz.language.spec import Variable
 from policyfuzz.language.values import BOOL, Type
 from policyfuzz.system.parametric.demand import Involved, NoAbstractionError, free_names, state_conditions
-from policyfuzz.system.parametric.scenario import LOOPS, Scenario
+from policyfuzz.system.parametric.scenario import Scenario
 from policyfuzz.system.parametric.symmetry import Pool
 
 # The names of a sum's variable and key in its general form. No project can have them.

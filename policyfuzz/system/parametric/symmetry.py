@@ -20,9 +20,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
+from policyfuzz.language.expressions.tree import LOOPS
 from policyfuzz.language.spec import Action, Model
 from policyfuzz.language.values import Type, Value
-from policyfuzz.system.parametric.scenario import LOOPS, Scenario
+from policyfuzz.system.parametric.scenario import Scenario
 
 LEAST_POOL = 8
 LEAST_CALLS = 300  # with fewer ways to choose among pooled values, the whole project is as quick to search
