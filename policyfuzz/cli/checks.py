@@ -52,7 +52,7 @@ def run_check(spec: Spec, flags: dict[str, Any]) -> Result:
     with command_clock(settings.timeout) as clock:
         result = check(spec, settings, clock)
     if isinstance(baseline, Path) and "BASELINE_OUTDATED" in result.reasons:
-        click.echo(printable(f"To renew the baseline, keeping its reasons: {_renewal(baseline)}"), err=True)
+        warn(printable(f"To renew the baseline, keeping its reasons: {_renewal(baseline)}"))
     return result
 
 
