@@ -23,6 +23,7 @@ FORMAT = "policyfuzz guard"
 VERSION = 1
 REMEMBERED_ANSWERS = 1000  # of each kind, so that the text does not grow with the number of calls
 _SETS = ("labels", "used", "approvers")
+_ANSWERS = ("refused", "spent", "asked")
 _UNSURE_ROW = {"unsure": "saved"}
 
 
@@ -59,8 +60,11 @@ def saved_text(rows: Transaction, setup: Setup, layout: Layout, conversation: st
         "job": row.get("job", ""),
     }
     data |= {"unsure_labels": unsure} if unsure else {}
-    for status in ("refused", "spent"):
+    for status in _ANSWERS:
         data[status] = [key_of(place) for place, each in answers if each["status"] == status][-REMEMBERED_ANSWERS:]
+    # The text keeps only the latest answers, and not which arguments a call id was asked about. So the restored guard
+    # must believe no approval whose question it does not hold.
+    data |= {"has_asked": True} if answers or row.get("lost_approvals") else {}
     return json.dumps(data | {"digest": canonical.ascii_digest(data)}, separators=(",", ":"))
 
 
@@ -109,7 +113,7 @@ class Importer:
             )
         if row.data.get("imported") or row.data.get("expired"):
             return False
-        row.update(imported=content, time=self._time, job=data["job"])
+        row.update(imported=content, time=self._time, job=data["job"], lost_approvals=data.get("has_asked", False))
         for place, (slot, value) in self._placed(conversation, data["slots"]).items():
             rows.put(place, self._joined(slot, rows.get(place), value))
         for holder, labels in data.get("unsure_labels", {}).items():
@@ -121,7 +125,7 @@ class Importer:
         for name, ids in data["ids"].items():
             for each in ids:
                 rows.put(place := spelling_address(name, each), sorted({*(rows.get(place) or ()), each}))
-        for status in ("refused", "spent"):
+        for status in _ANSWERS:
             for mark in data.get(status, ()):
                 rows.put(address(conversation, APPROVALS, mark), {"status": status, "time": self._time})
         return True
