@@ -22,10 +22,9 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.integrations.attachment import Attachment
 from policyfuzz.integrations.langchain import internals
 from policyfuzz.language.spec import Action
-from policyfuzz.runtime.guard.arguments import Arguments, defaults_of, plain_arguments
+from policyfuzz.runtime.guard.arguments import Arguments, defaults_of, plain_arguments, with_defaults
 from policyfuzz.runtime.guard.gate import RunningCall
 from policyfuzz.runtime.guard.operations import Operation
-from policyfuzz.runtime.guard.schemas import with_defaults
 
 _GUARDED = "policyfuzz:guarded"  # a tool's own tags reach its callbacks, and not those of what it calls
 

@@ -15,8 +15,7 @@ from pydantic import TypeAdapter
 
 from policyfuzz.integrations.openai_agents import internals
 from policyfuzz.language.spec import Action
-from policyfuzz.runtime.guard.arguments import Arguments, plain_arguments, repeatable_arguments
-from policyfuzz.runtime.guard.schemas import with_defaults
+from policyfuzz.runtime.guard.arguments import Arguments, plain_arguments, repeatable_arguments, with_defaults
 
 
 class Validated(NamedTuple):

@@ -11,8 +11,8 @@ from pydantic_ai import Tool, ToolDefinition
 from pydantic_core import core_schema
 
 from policyfuzz.language.spec import Action
-from policyfuzz.runtime.guard.arguments import Arguments, defaults_of, plain_arguments
-from policyfuzz.runtime.guard.schemas import schema_of, with_defaults
+from policyfuzz.runtime.guard.arguments import Arguments, defaults_of, plain_arguments, with_defaults
+from policyfuzz.runtime.guard.schemas import schema_of
 
 
 def real_arguments(

@@ -7,6 +7,7 @@ unknown kind stays as it is. No type of a project contains one, so a call is ref
 from __future__ import annotations
 
 import dataclasses
+import functools
 import hashlib
 import inspect
 import re
@@ -246,6 +247,35 @@ def _joined(one: Any, other: Any) -> Any:
     if isinstance(one, list) and isinstance(other, list):
         return one + other
     return _AMBIGUOUS
+
+
+def with_defaults(value: Any, schema: object, root: object = None) -> Any:
+    """Fill in the defaults of a JSON Schema, at any depth. This is for a tool of which nothing else is known."""
+    if not isinstance(schema, Mapping):
+        return value
+    root = root or schema
+    if (reference := str(schema.get("$ref", ""))).startswith("#/"):
+        target = root
+        for step in reference.split("/")[1:]:
+            target = target.get(step) if isinstance(target, Mapping) else None
+        value = with_defaults(value, target, root)
+    for part in schema.get("allOf", ()):
+        value = with_defaults(value, part, root)
+    # Only the tool knows which branch of a union it will take, so a default counts only if they all agree on it.
+    branches = [each for each in (*schema.get("anyOf", ()), *schema.get("oneOf", ())) if _may_hold_fields(each)]
+    if branches:
+        value = functools.reduce(_common, (with_defaults(value, each, root) for each in branches))
+    if isinstance(value, list):
+        return [with_defaults(each, schema.get("items"), root) for each in value]
+    if not isinstance(value, dict):
+        return value
+    known = schema.get("properties", {})
+    defaults = {name: each["default"] for name, each in known.items() if isinstance(each, dict) and "default" in each}
+    return {name: with_defaults(each, known.get(name), root) for name, each in (defaults | value).items()}
+
+
+def _may_hold_fields(schema: object) -> bool:
+    return isinstance(schema, Mapping) and schema.get("type") not in ("null", "string", "number", "integer", "boolean")
 
 
 def _common(one: Any, other: Any) -> Any:

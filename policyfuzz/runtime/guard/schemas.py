@@ -1,4 +1,4 @@
-"""What a tool's schema says about its arguments and their values do not: their other names, and their defaults.
+"""What a tool's schema says about its arguments and their values do not: their other names.
 
 The names come from pydantic's core schema, the one place that has them for models, dataclasses and `TypedDict`s alike,
 with any alias generator applied.
@@ -88,24 +88,3 @@ def _aliases(given: Any) -> list[Alias]:
     if isinstance(given, str):
         return [(given,)]
     return [tuple(each) for each in given] if isinstance(given[0], list) else [tuple(given)]
-
-
-def with_defaults(value: Any, schema: object, root: object = None) -> Any:
-    """Fill in the defaults of a JSON Schema, at any depth. This is for a tool of which nothing else is known."""
-    if not isinstance(schema, Mapping):
-        return value
-    root = root or schema
-    if (reference := str(schema.get("$ref", ""))).startswith("#/"):
-        target = root
-        for step in reference.split("/")[1:]:
-            target = target.get(step) if isinstance(target, Mapping) else None
-        value = with_defaults(value, target, root)
-    for part in (*schema.get("allOf", ()), *schema.get("anyOf", ()), *schema.get("oneOf", ())):
-        value = with_defaults(value, part, root)
-    if isinstance(value, list):
-        return [with_defaults(each, schema.get("items"), root) for each in value]
-    if not isinstance(value, dict):
-        return value
-    known = schema.get("properties", {})
-    defaults = {name: each["default"] for name, each in known.items() if isinstance(each, dict) and "default" in each}
-    return {name: with_defaults(each, known.get(name), root) for name, each in (defaults | value).items()}
