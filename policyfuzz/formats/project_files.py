@@ -99,7 +99,8 @@ def _looks_like_a_project_file(path: Path) -> bool:
     if isinstance(data, dict) and has_foreign_marks(data):
         return True
     if isinstance(data, dict) and not data.keys().isdisjoint({"verdict", "status", "integrity_digest"}):
-        return False  # a report, or a bundle of Policy Lab
+        # A report, or a bundle of Policy Lab. A report maps its rules by id, so a list of them is somebody's policy.
+        return isinstance(data.get("rules"), list) and bool(_RULE_KIND.search(text))
     if not isinstance(data, dict):
         return bool(_RULE_KIND.search(text))
     if _is_only_enforcement(data) and data.keys() >= {"permissions", "budgets", "approver"} and not is_near:
@@ -107,7 +108,8 @@ def _looks_like_a_project_file(path: Path) -> bool:
     has_version = str(data.get("version", data.get("schema_version"))) == "1"
     if any(_SECTION_KEY.fullmatch(key) for key in data):
         return bool(has_version or reader_for(data) or data.keys() <= {*SECTIONS, "$schema"} or _RULE_KIND.search(text))
-    return is_near and bool(has_version or _RULE_KIND.search(text))
+    has_rules = bool(_RULE_KIND.search(text))  # perhaps under a mistyped key
+    return (is_near and (has_version or has_rules)) or (has_version and has_rules)
 
 
 def _is_about_other_enforcement(notice: Diagnostic) -> bool:

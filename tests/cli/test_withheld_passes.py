@@ -43,6 +43,8 @@ rules: [{id: r, %s}]
         *((name, "version: 1\n" + RULES) for name in ("extra.yml.txt", "policy.yam", "policy.txt", "policy")),
         ("extra.yaml", "version: 1\n" + RULES.replace("]", "")),
         ("polcy.yaml", "{{{"),
+        ("rules.yaml", "version: 1\nstatus: draft\n" + RULES),
+        ("security.yaml", "version: 1\n" + RULES.replace("rules:", "rule:")),
         ("extra.yaml", "- {id: r, kind: forbidden_action, action: read}"),
         ("extra.json", '{"version": 1, "goals": [],}'),
         ("more.yaml", "version: 1\npermissions: [{tool: pay}]"),
