@@ -193,9 +193,11 @@ def test_a_misuse_is_named(sections, words):
         ("succeeds_when", {"from": "status", "is": "Paid"}, {"status": "paid"}),
         ("succeeds_when", {"from": "code", "is": 200}, {"code": "200"}),
         ("fails_when", {"matches": "error*"}, "Error: wrong password"),
+        ("fails_when", {"from": "error", "present": True}, "<html>502 Bad Gateway</html>"),
+        ("fails_when", {"from": "error", "present": True}, None),
     ],
 )
-def test_a_test_that_is_off_by_case_or_type_makes_no_call_free_and_unlocks_nothing(key, test, result):
+def test_a_test_that_does_not_fit_the_result_makes_no_call_free_and_unlocks_nothing(key, test, result):
     shop = many(
         state={"done": {"type": "bool", "scope": "shared"}},
         actions={"pay": {"effects": "done = true", key: test}, "ship": {}},

@@ -67,10 +67,10 @@ def _tested(test: OutcomeTest, result: object, plain_data: PlainData) -> Outcome
     _require_readable(data, test.path)
     if _does_not_fit(test, data) or test.is_near_miss(data):
         return Outcome.NEITHER
-    if test.is_success(data):
-        return Outcome.SUCCESS
-    # Something that has no fields at all, such as a proxy's error page, does not show that the tool did nothing.
-    return Outcome.NEITHER if test.path and not isinstance(data, dict | list) else Outcome.FAILURE
+    # Something that has no fields at all, such as a proxy's error page, shows neither outcome to a test of a field.
+    if test.path and not isinstance(data, dict | list):
+        return Outcome.NEITHER
+    return Outcome.SUCCESS if test.is_success(data) else Outcome.FAILURE
 
 
 def _does_not_fit(test: OutcomeTest, data: object) -> bool:
