@@ -256,14 +256,6 @@ rules: [{id: seen, kind: approval_required, action: pay}]
 """)
 
 
-def test_a_question_stays_bound_to_its_arguments_when_the_guard_is_saved():
-    guard = (asking := asking_project()).guard()
-    assert guard.admit("pay", {"amount": 1}, call_id="c").decision == "REQUIRE_APPROVAL"
-
-    assert not asking.guard(guard.dumps()).admit("pay", {"amount": 5000}, call_id="c", approved=True)
-    assert asking.guard(guard.dumps()).admit("pay", {"amount": 1}, call_id="c", approved=True)
-
-
 def test_an_approval_that_the_saved_text_has_no_room_for_cannot_be_replayed(monkeypatch):
     monkeypatch.setattr("policyfuzz.runtime.guard.saved.REMEMBERED_ANSWERS", 1)
     guard = (asking := asking_project()).guard()

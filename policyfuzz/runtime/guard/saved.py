@@ -23,7 +23,7 @@ FORMAT = "policyfuzz guard"
 VERSION = 1
 REMEMBERED_ANSWERS = 1000  # of each kind, so that the text does not grow with the number of calls
 _SETS = ("labels", "used", "approvers")
-_ANSWERS = ("refused", "spent", "asked")
+_ANSWERS = ("refused", "spent")
 _UNSURE_ROW = {"unsure": "saved"}
 
 
@@ -62,9 +62,9 @@ def saved_text(rows: Transaction, setup: Setup, layout: Layout, conversation: st
     data |= {"unsure_labels": unsure} if unsure else {}
     for status in _ANSWERS:
         data[status] = [key_of(place) for place, each in answers if each["status"] == status][-REMEMBERED_ANSWERS:]
-    # The text keeps only the latest answers, and not which arguments a call id was asked about. So the restored guard
-    # must believe no approval whose question it does not hold.
-    data |= {"has_asked": True} if answers or row.get("lost_approvals") else {}
+    # If an older answer is left out, the restored guard cannot tell a replay of it from a new approval.
+    was_cut = any(sum(each["status"] == status for _, each in answers) > REMEMBERED_ANSWERS for status in _ANSWERS)
+    data |= {"lost_approvals": True} if was_cut or row.get("lost_approvals") else {}
     return json.dumps(data | {"digest": canonical.ascii_digest(data)}, separators=(",", ":"))
 
 
@@ -113,7 +113,7 @@ class Importer:
             )
         if row.data.get("imported") or row.data.get("expired"):
             return False
-        row.update(imported=content, time=self._time, job=data["job"], lost_approvals=data.get("has_asked", False))
+        row.update(imported=content, time=self._time, job=data["job"], lost_approvals=data.get("lost_approvals", False))
         for place, (slot, value) in self._placed(conversation, data["slots"]).items():
             rows.put(place, self._joined(slot, rows.get(place), value))
         for holder, labels in data.get("unsure_labels", {}).items():
