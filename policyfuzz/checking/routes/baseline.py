@@ -38,7 +38,7 @@ class BaselineCheck:
     _unrecorded: tuple[Route, ...] = field(repr=False)  # those of `accepted` that have no snapshot
 
     def __bool__(self) -> bool:
-        """True only if every route is known to be accepted as it is."""
+        """True only if every route that was found is accepted as it is. Only a `Result` says that the check passed."""
         return not (self.new or self.undecided or self._unrecorded)
 
     def to_dict(self) -> dict[str, Any]:
