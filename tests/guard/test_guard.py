@@ -72,15 +72,15 @@ def test_a_rule_only_reports(shop):
 
 
 @pytest.mark.parametrize("approver", ["attentive", "careless"])
-def test_an_unanswered_ask_changes_nothing(shop, approver):
+def test_an_unanswered_ask_has_no_charge_and_no_effect(shop, approver):
     guard = shop.with_approver(approver).guard()
     guard.admit("read_ledger")
-    before = guard.dumps()
+    before = guard.state.slots
 
     ruling = guard.admit("send", OUT, call_id="1")
 
     assert (ruling.decision, bool(ruling), ruling.step.happened) == ("REQUIRE_APPROVAL", False, False)
-    assert guard.dumps() == before
+    assert guard.state.slots == before
     assert guard.admit("send", OUT, call_id="1", approved=True).step.breaks == ("leak",)
 
 
@@ -118,6 +118,41 @@ def test_an_approval_with_an_id_is_for_those_arguments_and_spent_once(shop):
     assert refund(guard, 10, call_id="1", approved=True)
     assert not refund(guard, 10, call_id="1", approved=True)
     assert not refund(shop.ask("refund").guard(guard.dumps()), 10, call_id="1", approved=True)
+
+
+def test_a_restored_guard_takes_an_approval_only_for_the_arguments_that_were_asked_about(shop):
+    asking = shop.ask("refund")
+    guard = asking.guard()
+    assert refund(guard, 10, call_id="1").decision == "REQUIRE_APPROVAL"
+    guard = asking.guard(asking.guard(guard.dumps()).dumps())
+
+    assert not refund(guard, 80, call_id="1", approved=True)
+    assert refund(guard, 10, call_id="1", approved=True)
+    assert not refund(asking.guard(guard.dumps()), 80, call_id="1", approved=True)
+
+
+def test_a_question_that_is_dropped_from_the_saved_text_approves_nothing(shop, monkeypatch):
+    monkeypatch.setattr("policyfuzz.runtime.guard.saved.REMEMBERED_ANSWERS", 2)
+    asking = shop.ask("refund")
+    guard = asking.guard()
+    for each in "abc":
+        refund(guard, 10, call_id=each)
+    guard = asking.guard(guard.dumps())
+
+    assert not any(refund(guard, 80, call_id=each, approved=True) for each in "abc")
+    assert sum(bool(refund(guard, 10, call_id=each, approved=True)) for each in "abc") == 2
+
+
+def test_a_restored_approval_does_not_cover_a_breach_that_the_person_never_saw(shop):
+    asking = shop.ask("send").with_approver("attentive")
+    guard = asking.guard()
+    assert guard.admit("send", OUT | {"body": "a secret"}, call_id="secret id").decision == "REQUIRE_APPROVAL"
+    guard.admit("read_ledger")
+    saved = guard.dumps()
+
+    assert "secret" not in saved
+    ruling = asking.guard(saved).admit("send", OUT | {"body": "a secret"}, call_id="secret id", approved=True)
+    assert ruling.decision == "DENY" and "needs a new approval" in ruling.reasons[0]
 
 
 @pytest.mark.parametrize(("when", "decision"), [("len(to) <= 1", "INCONCLUSIVE"), ("len(to) > 0", "ALLOW")])

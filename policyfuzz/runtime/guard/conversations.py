@@ -16,7 +16,7 @@ from policyfuzz.language.values import Value, value_text
 from policyfuzz.runtime.guard import flights
 from policyfuzz.runtime.guard.store import SHARED, Address, Transaction, address, conversation_prefix, key_of, prefix
 
-CONVERSATIONS, APPROVALS, _ASKED_IDS, _BREACHES = "conversation", "approval", "asked id", "breaches shown"
+CONVERSATIONS, APPROVALS, ASKED_IDS, BREACHES = "conversation", "approval", "asked id", "breaches shown"
 _BATCH = 100  # conversations in one transaction of an expiry, so that calls can go on meanwhile
 _sorted_json = json.JSONEncoder(sort_keys=True, default=repr).encode
 ApprovalStatus = Literal["", "asked", "approved", "refused", "spent", "void"]
@@ -84,7 +84,7 @@ class Approval:
 
     @property
     def _id_place(self) -> Address:
-        return address(self._conversation, _ASKED_IDS, digest([self._call_id]))
+        return address(self._conversation, ASKED_IDS, digest([self._call_id]))
 
     def ask(self, note: object = None) -> None:
         self.update(status="asked", note=note)
@@ -92,11 +92,11 @@ class Approval:
 
     def note_breaches(self, rules: Sequence[str]) -> None:
         """Keep the rules that the call would break at the time of the question."""
-        self._rows.put(address(self._conversation, _BREACHES, self._key), {"rules": list(rules), "time": self._time})
+        self._rows.put(address(self._conversation, BREACHES, self._key), {"rules": list(rules), "time": self._time})
 
     def seen_breaches(self) -> list[str] | None:
         """None if the question did not come from a ruling."""
-        noted = self._rows.get(address(self._conversation, _BREACHES, self._key))
+        noted = self._rows.get(address(self._conversation, BREACHES, self._key))
         return noted["rules"] if noted else None
 
     def may_be_vouched_for(self) -> bool:
@@ -173,7 +173,7 @@ def expire_conversations(rows: Transaction, before: float, after: Address) -> tu
             rows.put(place, {"expired": True})  # without this it would come back as a new one, which has read nothing
             expired += 1
         else:
-            names = APPROVALS, _ASKED_IDS, _BREACHES
+            names = APPROVALS, ASKED_IDS, BREACHES
             found = (each for name in names for each in rows.scan(prefix(conversation, name)))
             if old := [own for own, approval in found if approval["time"] < before]:
                 rows.put(place, data | {"lost_approvals": True})

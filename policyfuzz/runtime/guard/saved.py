@@ -13,7 +13,14 @@ from policyfuzz.language.expressions.tree import Effect
 from policyfuzz.language.spec import Spec
 from policyfuzz.runtime.guard import flights, unsure_labels
 from policyfuzz.runtime.guard.admission import spelling_address, spelling_name
-from policyfuzz.runtime.guard.conversations import APPROVALS, ConversationRow, member_address, members_of
+from policyfuzz.runtime.guard.conversations import (
+    APPROVALS,
+    ASKED_IDS,
+    BREACHES,
+    ConversationRow,
+    member_address,
+    members_of,
+)
 from policyfuzz.runtime.guard.layout import UNSURE, Layout, successors
 from policyfuzz.runtime.guard.setup import Setup
 from policyfuzz.runtime.guard.store import SHARED, Address, Transaction, address, key_of, prefix, tupled
@@ -23,7 +30,7 @@ FORMAT = "policyfuzz guard"
 VERSION = 1
 REMEMBERED_ANSWERS = 1000  # of each kind, so that the text does not grow with the number of calls
 _SETS = ("labels", "used", "approvers")
-_ANSWERS = ("refused", "spent")
+_STATUSES = ("refused", "spent", "asked", "void")
 _UNSURE_ROW = {"unsure": "saved"}
 
 
@@ -38,7 +45,6 @@ def saved_text(rows: Transaction, setup: Setup, layout: Layout, conversation: st
     row = ConversationRow(rows, conversation).data
     if row.get("expired"):
         raise UsageError(f"the conversation {conversation!r} has expired, so there is nothing to save")
-    answers = sorted(rows.scan(prefix(conversation, APPROVALS)), key=lambda each: each[1]["time"])
     members = ([name, members_of(rows, conversation, name)] for name in setup.classes.values())
     ids = {
         name: sorted(each for _, spellings in rows.scan(prefix(SHARED, spelling_name(name))) for each in spellings)
@@ -60,12 +66,28 @@ def saved_text(rows: Transaction, setup: Setup, layout: Layout, conversation: st
         "job": row.get("job", ""),
     }
     data |= {"unsure_labels": unsure} if unsure else {}
-    for status in _ANSWERS:
-        data[status] = [key_of(place) for place, each in answers if each["status"] == status][-REMEMBERED_ANSWERS:]
-    # If an older answer is left out, the restored guard cannot tell a replay of it from a new approval.
-    was_cut = any(sum(each["status"] == status for _, each in answers) > REMEMBERED_ANSWERS for status in _ANSWERS)
-    data |= {"lost_approvals": True} if was_cut or row.get("lost_approvals") else {}
+    data |= _approvals(rows, conversation)
+    data |= {"lost_approvals": True} if row.get("lost_approvals") else {}
     return json.dumps(data | {"digest": canonical.ascii_digest(data)}, separators=(",", ":"))
+
+
+def _approvals(rows: Transaction, conversation: str) -> dict[str, Any]:
+    """The latest questions and answers. They are only digests, without the notes, which may quote arguments."""
+
+    def oldest_first(name: str) -> dict[str, Any]:
+        found = sorted(rows.scan(prefix(conversation, name)), key=lambda each: each[1]["time"])
+        return {key_of(place): data for place, data in found}
+
+    approvals, shown = oldest_first(APPROVALS), oldest_first(BREACHES)
+    # A framework needs its note to take the answer, so of its open question only the id is kept, and it asks again.
+    approvals = {mark: each for mark, each in approvals.items() if each["status"] != "asked" or not each.get("note")}
+    marks = {status: [mark for mark, each in approvals.items() if each["status"] == status] for status in _STATUSES}
+    marks["asked_ids"] = list(oldest_first(ASKED_IDS))
+    data: dict[str, Any] = {name: each[-REMEMBERED_ANSWERS:] for name, each in marks.items()}
+    data["breaches_shown"] = {mark: shown[mark]["rules"] for mark in data["asked"] if mark in shown}
+    # If an older one is left out, the restored guard cannot tell a replayed or altered approval from a new one.
+    data["lost_approvals"] = any(len(each) > REMEMBERED_ANSWERS for each in marks.values())
+    return {name: each for name, each in data.items() if each}
 
 
 def read_saved(saved: object) -> dict[str, Any]:
@@ -125,9 +147,13 @@ class Importer:
         for name, ids in data["ids"].items():
             for each in ids:
                 rows.put(place := spelling_address(name, each), sorted({*(rows.get(place) or ()), each}))
-        for status in _ANSWERS:
+        for status in _STATUSES:
             for mark in data.get(status, ()):
                 rows.put(address(conversation, APPROVALS, mark), {"status": status, "time": self._time})
+        for mark in data.get("asked_ids", ()):
+            rows.put(address(conversation, ASKED_IDS, mark), {"time": self._time})
+        for mark, rules in data.get("breaches_shown", {}).items():
+            rows.put(address(conversation, BREACHES, mark), {"rules": rules, "time": self._time})
         return True
 
     def _placed(self, conversation: str, slots: list[list[Any]]) -> dict[Address, tuple[Slot, Any]]:
