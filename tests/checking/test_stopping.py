@@ -12,6 +12,7 @@ from support.forms import as_page
 
 import policyfuzz as pf
 from policyfuzz.checking.check import check, check_verdict
+from policyfuzz.checking.routes.implication import Prover
 from policyfuzz.checking.run import Clock, Run
 from policyfuzz.checking.settings import Settings
 from policyfuzz.engines.registry import ENGINES
@@ -155,3 +156,35 @@ def test_little_memory_gives_an_answer_or_a_reason(kilobytes, engine, tmp_path):
     ran = subprocess.run(["sh", "-c", script, "sh", *command, "--engine", engine], cwd=tmp_path, capture_output=True)
 
     assert (ran.returncode, json.loads(ran.stdout)["reasons"]) in [(0, []), (3, ["OUT_OF_MEMORY"]), (3, ["MAX_NODES"])]
+
+
+@pytest.mark.parametrize("reason", ["TIMEOUT", "INTERRUPTED"])
+def test_a_stop_is_heard_while_a_baseline_is_compared_and_accepts_nothing(tmp_path, monkeypatch, reason):
+    def paying_up_to(most):
+        return pf.loads(f"""
+version: 1
+actions: {{pay: {{args: {{amount: 1..100}}}}}}
+permissions: [{{tool: pay, when: amount <= {most}}}]
+rules: [{{id: large, kind: forbidden_action, action: pay, when: amount > 10}}]
+""")
+
+    pf.accept(paying_up_to(60), reason="Known", output=tmp_path / "accepted.yaml")
+    narrowed = paying_up_to(50).check(baseline=tmp_path / "accepted.yaml")
+    clock, asked, example = Clock(), [], Prover.example
+
+    def stopped_on_the_way(*arguments):
+        asked.append(arguments)
+        if reason == "INTERRUPTED":
+            clock.cancel()
+        else:
+            clock.should_stop = lambda: True
+        return example(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Prover, "example", stopped_on_the_way)
+        stopped = check(narrowed.spec, Settings(), clock)
+
+    assert narrowed and not stopped
+    assert (stopped.reasons, len(asked), stopped.baseline.accepted) == ([reason], 1, ())
+    assert "was stopped" in stopped.baseline.new[0].widened[0]
+    assert pf.replay(stopped.bundle()).result.to_json() == stopped.to_json()

@@ -65,9 +65,11 @@ class Prover:
 
     def example(self, facts: Iterable[Any], shown: Mapping[str, tuple[Any, Type]]) -> str | None:
         """None if the facts cannot all hold. Otherwise words to end a sentence with, perhaps none."""
+        self.clock.checkpoint()
         solver = z3.SimpleSolver(ctx=self.context)
         solver.add(*facts)
-        answer = smt.check(solver, _UNITS, lambda: bool(self.clock.stopped))
+        answer = smt.check(solver, _UNITS, self.clock.should_stop)
+        self.clock.after_blocking()
         if answer != z3.sat:
             return None if answer == z3.unsat else " (or so it must be assumed: the two could not be compared)"
         model, names = solver.model(), {number: name for name, number in self._names.items()}
@@ -119,6 +121,7 @@ class Reading:
 
     def _term(self, node: Node, bound: Mapping[str, Value]) -> Any:
         prover, op, operands = self.prover, node.op, node.operands
+        prover.clock.checkpoint()  # writing out loops and tables can take longer than the question itself
         if op == "has" and operands[1].op == "name":
             member = self.value(operands[0], bound)
             is_held = prover.unknown(("member", operands[1].value), member) == 1

@@ -29,6 +29,7 @@ from policyfuzz.checking.routes.dependencies import (
     has_one_memory,
 )
 from policyfuzz.checking.run import Clock
+from policyfuzz.engines.protocol import StoppedError
 from policyfuzz.language import spec as rules
 from policyfuzz.language.baseline import RouteKey
 from policyfuzz.language.expressions.tree import ACTOR, ALWAYS, Effect, Keys, Node, literal
@@ -63,6 +64,12 @@ class Widening:
 
     def of(self, key: RouteKey, rule_id: str) -> tuple[str, ...]:
         """A sentence for each thing that has widened. `rule_id` is the rule's id today."""
+        try:
+            return self._widened(key, rule_id)
+        except StoppedError:
+            return ("the run was stopped before this route was compared with the baseline, so it counts as wider",)
+
+    def _widened(self, key: RouteKey, rule_id: str) -> tuple[str, ...]:
         old, new = self.then.rules.get(key.rule), self.now.rules[rule_id]
         if old is None:
             return (f"the baseline does not say how rule {key.rule} stood",)
