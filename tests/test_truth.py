@@ -61,6 +61,25 @@ def test_the_check_of_a_baseline_is_true_only_if_no_route_is_new(tmp_path):
     assert not widened.baseline and widened.to_dict()["baseline"]["new"]
 
 
+@pytest.mark.parametrize(
+    ("other", "reason"), [("{effects: n = n + 1}", "OUT_OF_RANGE"), ("{reviewed: false}", "UNREVIEWED_ACTIONS")]
+)
+def test_the_check_of_a_baseline_is_false_if_the_model_may_lack_routes(tmp_path, other, reason):
+    project = pf.loads(f"""
+version: 1
+state: {{n: 0..1}}
+actions: {{wipe: {{}}, other: {other}}}
+permissions: [{{tool: [wipe, other]}}]
+rules: [{{id: kept, kind: forbidden_action, action: wipe}}]
+""")
+    pf.accept(project, reason="Known", output=tmp_path / "accepted.yaml")
+
+    result = project.check(baseline=tmp_path / "accepted.yaml")
+
+    assert result.reasons == [reason] and result.baseline.accepted and not result.baseline.new
+    assert not result and not result.baseline
+
+
 def test_a_failing_side_of_a_comparison_is_not_taken_for_an_absent_one():
     comparison = pf.compare(FIXED, pf.example())
 

@@ -112,7 +112,7 @@ def _check(spec: Spec, run: Run, *, finds_routes: bool) -> Result:
             if spec.baseline:
                 routes, baseline = against_baseline(spec, routes.confirmed, run.clock)
     explorations = {id(each): each for answer in answers.values() for each in answer.explorations}
-    return Result(
+    result = Result(
         rules=FrozenMap(rules),
         goals=FrozenMap({key: _status(answers, GoalReached(key), withheld) for key in spec.goals}),
         details=(
@@ -130,6 +130,7 @@ def _check(spec: Spec, run: Run, *, finds_routes: bool) -> Result:
         _routes=routes,
         _explorations=tuple(explorations.values()),
     )
+    return result if baseline is None else replace(result, baseline=replace(baseline, _is_a_pass=bool(result)))
 
 
 def with_routes(result: Result, run: Run | None = None) -> Result:

@@ -36,10 +36,11 @@ class BaselineCheck:
     undecided: tuple[Route, ...]
     stale: tuple[str, ...]
     _unrecorded: tuple[Route, ...] = field(repr=False)  # those of `accepted` that have no snapshot
+    _is_a_pass: bool = field(default=False, repr=False)  # whether the whole check is, which is known only later
 
     def __bool__(self) -> bool:
-        """True only if every route that was found is accepted as it is. Only a `Result` says that the check passed."""
-        return not (self.new or self.undecided or self._unrecorded)
+        """True only if its `Result` is: an incomplete model, for one, may have routes that were never found."""
+        return self._is_a_pass
 
     def to_dict(self) -> dict[str, Any]:
         """The new routes with the witness of the first, how many are accepted and undecided, and the stale entries."""
