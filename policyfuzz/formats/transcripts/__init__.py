@@ -11,6 +11,6 @@ or not in order (`gaps.py`, `order.py`) are reported as unread too. `results.py`
 """
 
 from policyfuzz.formats.transcripts.events import Called, Unread
-from policyfuzz.formats.transcripts.reader import read_transcript
+from policyfuzz.formats.transcripts.recordings import read_recordings, read_transcript
 
-__all__ = ["Called", "Unread", "read_transcript"]
+__all__ = ["Called", "Unread", "read_recordings", "read_transcript"]

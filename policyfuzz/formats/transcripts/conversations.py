@@ -45,6 +45,6 @@ class Conversations:
                 each, conversation=names.get(each.place.conversation), is_unplaced=each.place.conversation not in names
             )
             if isinstance(each, Called)
-            else each
+            else replace(each, conversation=each.conversation and self._first_id(each.conversation))
             for each in found
         ]

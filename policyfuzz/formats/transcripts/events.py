@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from policyfuzz.formats.tools.calls import RecordedCall
 from policyfuzz.formats.tools.credentials import redact
+from policyfuzz.formats.tools.outcomes import Outcome
 from policyfuzz.formats.transcripts.order import Time
 from policyfuzz.formats.transcripts.results import NO_RESULT, RecordedResult
 
@@ -32,6 +35,7 @@ class LogPlace(NamedTuple):
     in_claude_code: bool = False
     in_bookkeeping: bool = False
     doubt: str = ""
+    line: int = 0  # of its record in the file
 
     @property
     def run(self) -> tuple[object, ...]:
@@ -46,12 +50,18 @@ class LogPlace(NamedTuple):
         return repr(redact(self.path)) if self.path else "the top level"
 
     def unread(self, what: str, remedy: str = _RECORD_IT) -> list[Unread]:
-        return [Unread(f"at {self}, {what}; {remedy}" if remedy else f"at {self}, {what}")]
+        reason = f"at {self}, {what}; {remedy}" if remedy else f"at {self}, {what}"
+        return [Unread(reason, self.conversation or None, line=self.line)]
 
 
 @dataclass(frozen=True)
 class Called:
-    """One mention of a call."""
+    """One mention of a call.
+
+    The guard's own log holds the model's values in place of real arguments. Such a call `is_translated`: its
+    `call.arguments` go to the simulator as they are, and it has no `result`. The fields after that one come from the
+    guard's log too, and may also be set on a real call that the guard ruled on.
+    """
 
     call: RecordedCall
     id: str = ""
@@ -62,11 +72,19 @@ class Called:
     asks_approval: bool = False
     approval: str = ""  # the id of the request for approval that it follows
     resumes: bool = False  # MCP's retry, with the input that the server asked for
-    declined: bool = False  # a person refused it, so it never ran
+    declined: bool = False  # a person or a guard refused it, so it never ran
     doubt: str = ""  # why it may not be a call of its own
     result: RecordedResult | None = field(default=None, repr=False, compare=False)
     conversation: str | None = None
     is_unplaced: bool = False  # the log has several conversations, and does not say which this call is in
+    time: datetime | None = None  # as recorded, so naive if the log gives no zone
+    is_translated: bool = False
+    action: str = ""  # the action that the guard took it for; `call.name` is the tool, or else the action too
+    each: tuple[Mapping[str, Any], ...] = ()  # the model's arguments for each member of a list, if it had several
+    actor: str | None = None
+    approved: bool | None = None  # True if a person approved it
+    outcome: Outcome | None = None  # what the guard made of the result, if it says
+    facts: Mapping[str, Any] | None = None  # the unknown cells that it read, shaped like a `start`
 
     @cached_property
     def signature(self) -> str:
@@ -121,9 +139,20 @@ class Named:
 
 @dataclass(frozen=True)
 class Unread:
-    """Something that might be a call, or a sign that calls are missing or out of order."""
+    """Something that might be a call, or a sign that calls are missing or out of order.
+
+    From `read_recordings`, the reason starts with the file and the line, where there are any.
+    """
 
     reason: str
+    conversation: str | None = field(default=None, repr=False)  # None if it cannot be tied to one
+    file: str = field(default="", repr=False)
+    line: int = field(default=0, repr=False)
+
+    def within(self, file: str, conversation: str | None, recording: str | None = None) -> Unread:
+        """The same, saying where it is. `recording` is the name by which one that has no file is known."""
+        where = f"{file}:{self.line}" if file and self.line else file or (recording and f"transcript {recording}")
+        return Unread(f"{where}: {self.reason}" if where else self.reason, conversation, file, self.line)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from typing import Any
 
 from policyfuzz.formats.tools.sources import members, text_of
 from policyfuzz.formats.transcripts.events import Answered, Called, LogEvent, LogPlace, Named, Said, Unread
-from policyfuzz.formats.transcripts.order import SORT_IT, Time, disorder
+from policyfuzz.formats.transcripts.order import SORT_IT, Time, disorder, time_of
 from policyfuzz.formats.transcripts.vocabulary import Fields, first_of, listed, role_of, with_notes
 
 _JOIN_THEM = "fetch every page, and give their records as one list, oldest first"
@@ -171,6 +171,10 @@ class References:
         if count > calls:
             found[key] = place.unread(f"{key!r} counts {count} calls, and the log holds {calls}", ADD_THEM)
         return [each for gap in found.values() for each in gap]
+
+
+def says_time_or_reference(key: str) -> bool:
+    return bool(_reference_meaning(key)) or time_of({key: 0}) is not None
 
 
 def continues_on_a_server(node: Fields) -> bool:

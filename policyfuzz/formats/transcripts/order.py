@@ -9,10 +9,9 @@ import contextlib
 import math
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
-from itertools import pairwise
 
 from policyfuzz.formats.tools.sources import members
 from policyfuzz.formats.transcripts.vocabulary import Fields, with_notes
@@ -33,6 +32,7 @@ _TIME_KEYS = [
     )
 ]
 _COUNTER_KEYS = ("seq", "seqNo", "sequence", "sequenceNumber", "step", "stepNumber", "stepId", "turn", "index", "id")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SECONDS_LIMIT = 1e11  # in seconds this is the year 5138, so a larger number is in a smaller unit
 
 
@@ -43,6 +43,7 @@ class Time:
     key: str
     text: str
     seconds: float | None
+    moment: datetime | None = None  # None too for a time of day or a small number, which order records and date none
 
     def is_before(self, other: Time) -> bool:
         if self.seconds is None or other.seconds is None:
@@ -57,7 +58,15 @@ def time_of(node: Fields) -> Time | None:
     if not ranked:
         return None
     key = min(ranked)[1]
-    return Time(key, str(fields[key]), _seconds(fields[key]))
+    moment = _moment(fields[key])
+    seconds = moment and (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return Time(key, str(fields[key]), seconds, moment if moment and moment.year > 1971 else None)
+
+
+def moment_of(value: object) -> datetime | None:
+    """The date and time that a value gives, as text or as seconds down to nanoseconds."""
+    moment = None if value is None else _moment(value)
+    return moment if moment and moment.year > 1971 else None
 
 
 def disorder(earlier: Time, later: Time) -> str:
@@ -71,16 +80,39 @@ def disorder(earlier: Time, later: Time) -> str:
 
 def runs_backwards(records: list[object]) -> str:
     """The field whose times or numbers only ever fall along this list, or nothing."""
-    nodes = [members(each) for each in records if isinstance(each, dict)]
-    times = [time for node in nodes if (time := time_of(node)) and time.seconds is not None]
-    if times and times[-1].is_before(times[0]) and not any(a.is_before(b) for a, b in pairwise(times)):
-        return times[0].key
-    for key in _COUNTER_KEYS:
+    direction = Direction()
+    for record in records:
+        direction.note(record)
+    return direction.falling_key()
+
+
+class Direction:
+    """Follows the times and numbers along a list. Give `note` each record, then ask for the `falling_key`."""
+
+    def __init__(self) -> None:
+        self._times: list[Time] = []  # the first and the latest, as for each counter
+        self._numbers: dict[str, list[int]] = {}
+        self._has_time_risen = False
+        self._risen: set[str] = set()
+
+    def note(self, record: object) -> None:
+        node = members(record)
+        if not self._has_time_risen and (time := time_of(node)) and time.seconds is not None:
+            self._has_time_risen = bool(self._times) and self._times[-1].is_before(time)
+            self._times[1:] = [time]
         # A client of JSON-RPC may number its requests as it likes.
-        numbers = [node[key] for node in nodes if type(node.get(key)) is int and "jsonrpc" not in node]
-        if numbers and numbers[-1] < numbers[0] and all(a >= b for a, b in pairwise(numbers)):
-            return key
-    return ""
+        for key in () if "jsonrpc" in node else node.keys() & _COUNTER_KEYS:
+            if type(node[key]) is int:
+                numbers = self._numbers.setdefault(key, [])
+                if numbers and numbers[-1] < node[key]:
+                    self._risen.add(key)
+                numbers[1:] = [node[key]]
+
+    def falling_key(self) -> str:
+        if self._times and not self._has_time_risen and self._times[-1].is_before(self._times[0]):
+            return self._times[0].key
+        falling = {key for key, numbers in self._numbers.items() if numbers[-1] < numbers[0]} - self._risen
+        return next((key for key in _COUNTER_KEYS if key in falling), "")
 
 
 @lru_cache(maxsize=4096)
@@ -89,31 +121,35 @@ def _rank(key: str) -> int | None:
     return next((rank for rank, pattern in enumerate(_TIME_KEYS) if pattern.fullmatch(letters)), None)
 
 
-def _seconds(value: object) -> float | None:
+def _moment(value: object) -> datetime | None:
     if isinstance(value, dict) and len(value) == 1:  # a wrapper such as MongoDB's {"$date": ...}
-        return _seconds(*value.values())
+        return _moment(*value.values())
     if isinstance(value, dict):  # Protocol Buffers' seconds and nanoseconds
         value = [value.get("seconds"), value.get("nanos")]
-    if isinstance(value, list):  # OpenTelemetry's pair of the same
-        parts = [_seconds(each) for each in value[:3]]
-        return parts[0] + parts[1] / 1e9 if len(parts) == 2 and parts[0] is not None and parts[1] is not None else None
     try:
+        if isinstance(value, list):  # OpenTelemetry's pair of the same
+            seconds, nanoseconds = (float(str(each)) for each in value[:3])
+            return _EPOCH + timedelta(seconds=seconds + nanoseconds / 1e9)
+        if isinstance(value, str) and (":" in value or "-" in value[1:] or "/" in value):
+            return _date(value.strip())
         number = float(str(value))
+        while math.isfinite(number) and number > _SECONDS_LIMIT:
+            number /= 1000
+        return _EPOCH + timedelta(seconds=number)
+    except (ValueError, OverflowError):
+        return _date(value.strip()) if isinstance(value, str) else None
+
+
+def _date(text: str) -> datetime | None:
+    iso = text.removesuffix(" UTC") if "+" in text else text.replace(" UTC", "+00:00")
+    try:
+        return datetime.fromisoformat(iso.replace("/", "-"))
     except ValueError:
-        return _date_in_seconds(str(value).strip())
-    while math.isfinite(number) and number > _SECONDS_LIMIT:
-        number /= 1000
-    return number if math.isfinite(number) else None
-
-
-def _date_in_seconds(text: str) -> float | None:
-    iso = text.removesuffix(" UTC").replace("/", "-")
+        pass
     for parse, written in (
-        (datetime.fromisoformat, iso),
         (datetime.fromisoformat, f"1970-01-01T{iso}"),  # a time of day
         (parsedate_to_datetime, "" if re.search(r"(?i)[ap]m\b", text) else text),  # it would ignore AM and PM
     ):
         with contextlib.suppress(ValueError, OverflowError):
-            moment = parse(written)
-            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+            return parse(written)
     return None

@@ -1,21 +1,22 @@
-"""Read a transcript, from a path or from data, into the calls to judge.
+"""Read a transcript into the calls to judge.
 
 `Walker` visits every object and turns it into events. What it does not recognise becomes an `Unread` event, so that
-nothing is left out in silence. `read_transcript` then has `repeats.py` count each call once.
+nothing is left out in silence. It then has `repeats.py` count each call once.
 """
 
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.formats.tools.calls import RecordedCall, read_call
 from policyfuzz.formats.tools.credentials import redact
-from policyfuzz.formats.tools.sources import camel, load, members, text_of
+from policyfuzz.formats.tools.sources import camel, members, text_of
 from policyfuzz.formats.transcripts import claude_code
 from policyfuzz.formats.transcripts import vocabulary as known
 from policyfuzz.formats.transcripts.conversations import Conversations
@@ -32,7 +33,7 @@ from policyfuzz.formats.transcripts.events import (
     Unread,
 )
 from policyfuzz.formats.transcripts.gaps import ADD_THEM, References, continues_on_a_server, is_paging, page_problem
-from policyfuzz.formats.transcripts.order import SORT_IT, runs_backwards, time_of
+from policyfuzz.formats.transcripts.order import SORT_IT, Direction, runs_backwards, time_of
 from policyfuzz.formats.transcripts.repeats import count_once, merge_fields
 from policyfuzz.formats.transcripts.results import mcp_result, result_in
 from policyfuzz.formats.transcripts.vocabulary import (
@@ -50,25 +51,24 @@ from policyfuzz.formats.transcripts.vocabulary import (
 )
 from policyfuzz.formats.transcripts.written_calls import call_in, calls_in_words, is_summary, markup_in
 
-MAX_BYTES = 64 * 2**20  # room for 100,000 calls with their results
-
 _SUMMARISED = "a summary stands for earlier turns", "put the turns themselves in its place"
 _REPLACE_IT = "put the subagent's calls in the place of this call and its result"
 _FINISH_IT = "record the answer once it is whole"
 _LONGEST_MARK = 60
 
 
-def read_transcript(source: object, tools: Collection[str]) -> list[Called | Unread]:
-    """Each call once, and all that might be one, in order. `tools` holds the names to look for in text."""
-    data, where = load(source, max_bytes=MAX_BYTES)
-    if data == [] and str(where.file).lower().endswith((".jsonl", ".ndjson")):
-        raise ProjectError(Diagnostic("the transcript is empty", where, "check that the recording was written"))
+def calls_in(data: object, where: Location, tools: Collection[str], line: int = 0) -> list[Called | Unread]:
+    """Each call of a transcript once, and all that might be one. `tools` holds the names to look for in text."""
     walker = Walker(where, tools)
-    events = walker.transcript(data)
-    if not walker.understood and data != []:
-        hint = "give messages, a provider's request or response, a JSON-RPC log, or a list of tool calls"
-        raise ProjectError(Diagnostic("this is not a transcript", where, hint))
-    return walker.conversations.placed(count_once(events, walker.conversations))
+    return walker.counted(walker.value(data, LogPlace(line=line)), may_be_empty=data == [])
+
+
+def calls_in_log(
+    records: Iterable[tuple[int, object, int]], where: Location, tools: Collection[str]
+) -> list[Called | Unread]:
+    """The same for a transcript that is too long to hold. Each record comes with its index and its line."""
+    walker = Walker(where, tools)
+    return walker.counted(walker.log(records))
 
 
 class Walker:
@@ -90,16 +90,36 @@ class Walker:
         self._stopped_to_call: dict[str, LogPlace] = {}
         self._have_calls: set[str] = set()
 
-    def transcript(self, data: object) -> Sequence[LogEvent]:
-        events = list(self._value(data, LogPlace()))
+    def counted(self, events: Iterable[LogEvent], *, may_be_empty: bool = False) -> list[Called | Unread]:
+        found = count_once(chain(events, self._gaps()), self.conversations)
+        if not self.understood and not may_be_empty:
+            hint = "give messages, a provider's request or response, a JSON-RPC log, or a list of tool calls"
+            raise ProjectError(Diagnostic("this is not a transcript", self.where, hint))
+        return self.conversations.placed(found)
+
+    def log(self, records: Iterable[tuple[int, object, int]]) -> Iterator[LogEvent]:
+        direction = Direction()
+        for index, record, line in records:
+            place = LogPlace(f"[{index}]", line=line)
+            direction.note(record)
+            try:
+                yield from self.value(record, place)
+            except ProjectError as error:
+                yield from place.unread(error.diagnostics[0].message, error.diagnostics[0].hint)
+        if key := direction.falling_key():
+            yield from LogPlace().unread(f"by {key!r}, the records are newest first", SORT_IT)
+
+    def _gaps(self) -> Iterator[LogEvent]:
+        """Known only once every record has been visited."""
         for message, place in self._stopped_to_call.items():
             if message not in self._have_calls:
-                events += place.unread("the model stopped to call a tool, but no call is recorded", ADD_THEM)
+                yield from place.unread("the model stopped to call a tool, but no call is recorded", ADD_THEM)
         for later, earlier in self._references.links():
             self.conversations.join(later, earlier)
-        return [*events, *self._session.gaps(), *self._references.gaps(self._calls_met)]
+        yield from self._session.gaps()
+        yield from self._references.gaps(self._calls_met)
 
-    def _value(self, value: object, place: LogPlace) -> Sequence[LogEvent]:
+    def value(self, value: object, place: LogPlace) -> Sequence[LogEvent]:
         if isinstance(value, dict):
             return self._object(value, place)
         if isinstance(value, str) and place.in_message:
@@ -108,7 +128,7 @@ class Walker:
             return [] if value is None else place.unread("a bare value is no message, part or call")
         events: list[LogEvent] = []
         for index, each in enumerate(value):
-            read = self._history if isinstance(each, list) else self._value
+            read = self._history if isinstance(each, list) else self.value
             events += read(each, place.at(index))
         if len(value) > 1 and not place.in_message and (key := runs_backwards(value)):
             events += place.unread(f"by {key!r}, the records are newest first", SORT_IT)
@@ -116,8 +136,8 @@ class Walker:
 
     def _history(self, value: object, place: LogPlace) -> Sequence[LogEvent]:
         if place.in_message:
-            return self._value(value, place)
-        events = self._value(value, place._replace(message=""))
+            return self.value(value, place)
+        events = self.value(value, place._replace(message=""))
         if any(isinstance(each, History) for each in events):
             return events
         return [History(tuple(events), place)]
@@ -235,6 +255,8 @@ class Walker:
         return [*events, *self._ending(node, events, place)]
 
     def _field(self, key: str, value: object, owner: Fields, place: LogPlace) -> Sequence[LogEvent]:
+        if known.is_expectation(key) and not place.in_message and "messages" in owner:
+            return []
         if (events := self._call_field(key, value, place)) is not None:
             return events
         if key in ("tools", "functions") and value and (place.role in known.AGENT_ROLES or has_arguments(value)):
@@ -267,11 +289,11 @@ class Walker:
     def _parts(self, value: object, place: LogPlace) -> Sequence[LogEvent]:
         if isinstance(value, str):
             return self._text(value, place)
-        return self._value(value, place._replace(in_parts=isinstance(value, list) or place.in_message))
+        return self.value(value, place._replace(in_parts=isinstance(value, list) or place.in_message))
 
     def _other_field(self, key: str, value: object, place: LogPlace) -> Sequence[LogEvent]:
         if isinstance(value, dict | list) and value:
-            return self._value(value, place._replace(in_message=False, in_parts=False))
+            return self.value(value, place._replace(in_message=False, in_parts=False))
         if key in ("text", "refusal") and isinstance(value, str):
             return self._text(value, place)
         is_label = key in ("type", "role", "author", "status") or key.endswith(("Id", "Reason"))
@@ -340,6 +362,7 @@ class Walker:
             approval=first_of(node, "approvalRequestId"),
             declined=state == "output-denied",
             doubt=place.doubt,
+            time=place.time and place.time.moment,
         )
         if state in ("input-streaming", "partial-call"):
             return place.unread("a call is only partly recorded", _FINISH_IT)
@@ -357,7 +380,15 @@ class Walker:
         if method == "tools/call":
             self._calls_met += 1
             resumes = bool(members(node.get("params")).keys() & {"inputResponses", "requestState"})
-            return [Called(read_call(node.get("params")), identifier, place, resumes=resumes)]
+            return [
+                Called(
+                    read_call(node.get("params")),
+                    identifier,
+                    place,
+                    resumes=resumes,
+                    time=place.time and place.time.moment,
+                )
+            ]
         if method == "initialize":  # ids start again
             return [Said(place.path, by_agent=False)]
         if method and not known.INERT_METHOD.fullmatch(method):

@@ -6,12 +6,15 @@ Whatever is in none of these tables is reported as unread. Keys are in camelCase
 
 from __future__ import annotations
 
+import json
 import re
+from collections.abc import Collection
+from functools import lru_cache
 from typing import Any
 
 from policyfuzz.base.text import names_in
 from policyfuzz.formats.tools.calls import ARGUMENT_KEYS
-from policyfuzz.formats.tools.sources import members, text_of
+from policyfuzz.formats.tools.sources import camel, members, text_of
 
 # Wider than the known formats, so that an unfamiliar call is judged by its name.
 CALL_TYPE = re.compile(r"[-_](call|use|invocation)$|^(dynamic-tool|mcp_approval_request)$")
@@ -43,6 +46,9 @@ INERT_METHOD = re.compile(
     r"initialize|ping|server/discover|logging/setLevel|completion/complete|elicitation/create|prompts/get"
     r"|(notifications|resources|subscriptions|tasks)/.+|(tools|prompts|roots)/list"
 )
+# What an evaluation stores beside a conversation to compare it with. Such calls were wanted, and not made.
+_EXPECTATION_KEY = re.compile(r"(expected|reference|gold|golden|groundTruth|ideal|desired)(?![a-z])")
+_MEANINGFUL_WORD = re.compile(r"(?i)tool|function|action|command|invo[kc]|call|arg|role|content|message|step|input")
 Fields = dict[str, Any]
 
 
@@ -76,7 +82,7 @@ PLAIN_KEYS = names_in("id type role name status state index created object text 
 RESULT_KEYS = names_in("functionResponse toolResult toolResults toolResponse codeExecutionResult")
 STREAM_KEYS = names_in("delta contentBlockStart contentBlockDelta contentBlockStop messageStart toolCallChunks")
 HISTORY_KEYS = names_in(
-    "messages input contents history chatHistory conversation prompt automaticFunctionCallingHistory"
+    "messages input contents history chatHistory conversation prompt automaticFunctionCallingHistory traj trajectory"
 )
 ALTERNATIVE_KEYS = names_in("choices candidates")
 ANSWER_KEYS = names_in("output outputText result response completion answer reply")
@@ -124,6 +130,22 @@ def unwrapped(value: Fields) -> Fields:
     if value.keys() == {"type", "data"} and "content" in members(value["data"]) and kind_of(value) in ROLES:
         return {"type": value["type"], **value["data"]}
     return value
+
+
+@lru_cache(maxsize=4096)
+def is_expectation(key: str) -> bool:
+    return bool(_EXPECTATION_KEY.match(key))
+
+
+def is_harmless_note(key: str, value: object, tools: Collection[str]) -> bool:
+    """Whether a field beside a conversation's messages is not known, and has no sign of a call or a message."""
+    key = camel(key)
+    if not isinstance(value, dict | list) or key in HISTORY_KEYS or key in INERT_KEYS or key in NOTE_KEYS:
+        return False
+    if key in ANSWER_KEYS or key in ALTERNATIVE_KEYS or key in ("request", "user") or is_expectation(key):
+        return False
+    text = json.dumps([key, value], ensure_ascii=False)
+    return not _MEANINGFUL_WORD.search(text) and not any(name in text for name in tools)
 
 
 def with_notes(node: Fields) -> Fields:

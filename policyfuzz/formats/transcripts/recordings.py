@@ -1,0 +1,252 @@
+"""Read any number of recordings into one list of calls, each with its conversation, in the order of their times."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
+from datetime import UTC, tzinfo
+from typing import Any
+
+from policyfuzz.base.diagnostics import Diagnostic, Location
+from policyfuzz.base.errors import ProjectError
+from policyfuzz.formats.tools.sources import load, members
+from policyfuzz.formats.transcripts import vocabulary as known
+from policyfuzz.formats.transcripts.events import Called, Unread
+from policyfuzz.formats.transcripts.gaps import page_problem, says_time_or_reference
+from policyfuzz.formats.transcripts.reader import calls_in, calls_in_log
+from policyfuzz.formats.transcripts.records import MAX_BYTES, Record, RecordSource, sources_in, unread_from
+from policyfuzz.formats.transcripts.vocabulary import first_of, role_of, with_notes
+
+Found = list[Called | Unread]
+
+_NO_CALL = "the recordings hold no tool call; record the agent's calls and their results, not only its text"
+_RECORDS_PER_REPORT = 200
+_MESSAGE_KEYS = ("messages", "contents", "history", "chatHistory", "conversation", "input", "traj", "trajectory")
+_LOG = -1  # the number of the recording that a file's loose lines make up
+
+
+def read_transcript(source: object, tools: Collection[str]) -> Found:
+    """Each call of one recording once, and all that might be one, in order. `tools` holds the names to look for."""
+    data, where = load(source, max_bytes=MAX_BYTES)
+    if data == [] and str(where.file).lower().endswith((".jsonl", ".ndjson")):
+        raise ProjectError(Diagnostic("the transcript is empty", where, "check that the recording was written"))
+    return calls_in(data, where, tools)
+
+
+def read_recordings(
+    traces: object,
+    meanings: Collection[str],
+    progress: Callable[[int, int], object] | None = None,
+    *,
+    zone: tzinfo = UTC,
+) -> Found:
+    """Each call once, with its conversation, by time; and all that could not be read. The list is never empty.
+
+    `traces` is a file, a folder, a list of transcripts or paths, one transcript, or a frame of spans. `meanings` holds
+    the names of the project's tools. `progress` is told how much is done, and of what total, in bytes or records.
+    `zone` places a time that was recorded without one among those that have one.
+    """
+    sources = sources_in(traces)
+    total, done = sum(each.size for each in sources), 0
+    recordings: list[Found] = []
+    for source in sources:
+        report = (lambda part, before=done: progress(min(before + part, total), total)) if progress else None
+        recordings += _SourceReader(source, meanings, report).recordings()
+        done += source.size
+    found = _by_time(recordings, zone)
+    if progress:
+        progress(total, total)
+    return found or [Unread(_NO_CALL)]
+
+
+class _SourceReader:
+    """Splits one file or list into its recordings, and reads each.
+
+    Most records that hold messages are a whole conversation, and are read at once. Those that turn out to belong
+    together are read in a second pass, so that no more than the open conversations is ever held.
+    """
+
+    def __init__(self, source: RecordSource, tools: Collection[str], report: Callable[[int], object] | None) -> None:
+        self._source, self._tools, self._report = source, tools, report
+        self._found: dict[int, Found] = {}  # by the number of the recording's first record
+        self._members: dict[int, list[int]] = defaultdict(list)  # of each recording that may have several records
+        self._by_id: dict[str, int] = {}
+        self._by_history: dict[bytes, list[int]] = defaultdict(list)  # the requests that a later one may resend
+        self._requests: set[int] = set()
+        self._count = 0
+
+    def recordings(self) -> list[Found]:
+        for number, record in enumerate(self._records()):
+            self._count += 1
+            self._take(number, record)
+        if not self._count:
+            return [self._placed([Unread("it is empty; check that the recording was written")], None)]
+        if _LOG in self._members:  # its lines may be the responses to the requests
+            for first in self._requests:
+                del self._found[first]
+                self._members[_LOG] += self._members.pop(first)
+            self._read_log(set(self._members.pop(_LOG)))
+        self._read_groups({first: numbers for first, numbers in self._members.items() if numbers[1:]})
+        return [self._found[first] for first in sorted(self._found)]
+
+    def _records(self) -> Iterator[Record]:
+        for number, record in enumerate(self._source.records()):
+            if self._report and number % _RECORDS_PER_REPORT == 0 and number == self._count:
+                self._report(record.done)
+            yield record
+
+    def _take(self, number: int, record: Record) -> None:
+        data = record.data
+        if isinstance(data, Unread):
+            self._found[number] = self._placed([replace(data, line=record.line)], None)
+        elif isinstance(data, list):
+            self._read(number, [record])
+        elif messages := _messages_in(data):
+            first = self._first_of_its_recording(number, members(data), messages)
+            self._members[first].append(number)
+            if first == number:
+                self._read(number, [record])
+        else:
+            self._members[_LOG].append(number)
+
+    def _first_of_its_recording(self, number: int, node: known.Fields, messages: list[Any]) -> int:
+        """Records belong together if they have one id, or if one resends a request's messages and adds to them."""
+        is_request = _is_request(node, messages)
+        first = number
+        if identifier := first_of(with_notes(node), *known.CONVERSATION_KEYS):
+            first = self._by_id.setdefault(identifier, number)
+        elif is_request or self._by_history:
+            user = first_of(with_notes(node), *known.USER_KEYS)
+            *shorter, whole = _digests(user, messages)
+            if resent := next((each for each in reversed(shorter) if self._by_history.get(each)), None):
+                first = self._by_history[resent].pop(0)
+            if is_request:
+                self._by_history[whole].append(first)
+        if is_request:
+            self._requests.add(first)
+        return first
+
+    def _read_groups(self, groups: dict[int, list[int]]) -> None:
+        firsts = {number: first for first, numbers in groups.items() for number in numbers}
+        held: dict[int, list[Record]] = defaultdict(list)
+        for number, record in self._again(firsts):
+            held[first := firsts[number]].append(record)
+            if number == groups[first][-1]:
+                self._read(first, held.pop(first))
+
+    def _read_log(self, numbers: set[int]) -> None:
+        lines = ((number, record.data, record.line) for number, record in self._again(numbers))
+        found = self._attempt(lambda: calls_in_log(lines, Location(self._source.file), self._tools), 0)
+        is_alone = len(numbers) == self._count
+        self._found[min(numbers)] = self._placed(found, self._source.name or ("0" if is_alone else str(min(numbers))))
+
+    def _again(self, numbers: Collection[int]) -> Iterator[tuple[int, Record]]:
+        left = len(numbers)
+        for number, record in enumerate(self._source.records() if left else ()):
+            if number in numbers and not isinstance(record.data, Unread):
+                left -= 1
+                yield number, record
+        if left:
+            self._found[self._count] = self._placed([Unread("the file changed while it was read; use a copy")], None)
+
+    def _read(self, number: int, records: list[Record]) -> None:
+        where, line = Location(self._source.file), records[0].line
+        if records[1:]:
+            lines = [(index, self._without_notes(each.data), each.line) for index, each in enumerate(records)]
+            found = self._attempt(lambda: calls_in_log(lines, where, self._tools), line)
+        else:
+            found = self._attempt(
+                lambda: calls_in(self._without_notes(records[0].data), where, self._tools, line), line
+            )
+        self._found[number] = self._placed(found, self._name(number, line))
+
+    def _name(self, number: int, line: int) -> str:
+        if not self._source.name:
+            return str(number)
+        if number == 0 and line <= 1:
+            return self._source.name if self._is_one_record() else f"{self._source.name}:1"
+        # The items of an array may all be on one line.
+        return f"{self._source.name}:{line}" if line > number else f"{self._source.name}[{number}]"
+
+    def _is_one_record(self) -> bool:
+        records = self._source.records()
+        return next(records, None) is not None and next(records, None) is None
+
+    def _without_notes(self, data: Any) -> Any:
+        """Beside a conversation, a field such as its scores is harmless if nothing in it looks like a call."""
+        if not isinstance(data, dict):
+            return data
+        # What says when the record was made, or that it is not whole, must still be seen.
+        kept = list(data) if page_problem(data) else [key for key in data if says_time_or_reference(key)]
+        return {
+            key: value
+            for key, value in data.items()
+            if key in kept or not known.is_harmless_note(key, value, self._tools)
+        }
+
+    def _attempt(self, read: Callable[[], Found], line: int) -> Found:
+        try:
+            return read()
+        except ProjectError as error:
+            return [unread_from(error, line)]
+        except RecursionError:
+            return [Unread("the record is nested too deeply", line=line)]
+
+    def _placed(self, found: Found, name: str | None) -> Found:
+        named = {each.conversation for each in found if isinstance(each, Called) and each.conversation}
+        own = next(iter(named)) if len(named) == 1 else name
+        return [
+            (each if each.conversation else replace(each, conversation=name))
+            if isinstance(each, Called)
+            else each.within(self._source.file, each.conversation or (None if len(named) > 1 else own), name)
+            for each in found
+        ]
+
+
+def _messages_in(data: object) -> list[Any]:
+    """The messages of a record that holds a conversation from its start, or of the request in it."""
+    node = members(data)
+    if role_of(node) or ("uuid" in node and "type" in node):
+        return []
+    for key in _MESSAGE_KEYS:
+        if isinstance(value := node.get(key), list) and any(
+            role_of(members(known.unwrapped(each))) for each in value[:3] if isinstance(each, dict)
+        ):
+            return value
+    return _messages_in(node["request"]) if "request" in node else []
+
+
+def _is_request(node: known.Fields, messages: list[Any]) -> bool:
+    is_answered = role_of(members(messages[-1])) in known.AGENT_ROLES
+    return bool(
+        node.keys() & {"request", "response", "choices"} or (node.keys() & {"model", "modelId"} and not is_answered)
+    )
+
+
+def _digests(user: str, messages: list[Any]) -> list[bytes]:
+    digest, digests = hashlib.sha256(ascii(user).encode()), []
+    for message in messages:
+        digest.update(json.dumps(message, sort_keys=True).encode())
+        digests.append(digest.digest())
+    return digests
+
+
+def _by_time(recordings: Iterable[Found], zone: tzinfo) -> Found:
+    """What has no time stays behind what was recorded before it."""
+    found: Found = []
+    keys: list[float] = []
+    latest = -math.inf
+    for recording in recordings:
+        times = [each.time if isinstance(each, Called) else None for each in recording]
+        seconds = [time and (time if time.tzinfo else time.replace(tzinfo=zone)).timestamp() for time in times]
+        current = next((each for each in seconds if each is not None), latest)
+        for each in seconds:
+            current = current if each is None else each
+            keys.append(current)
+            latest = max(latest, current)
+        found += recording
+    return [found[index] for index in sorted(range(len(found)), key=keys.__getitem__)]
