@@ -27,6 +27,7 @@ from policyfuzz.formats.project_files import (
 )
 from policyfuzz.language import permission_edits
 from policyfuzz.language.enforcement import enforcement_data
+from policyfuzz.language.periods import Period
 from policyfuzz.language.spec import Ranking, Sharing, Spec
 from policyfuzz.simulator.session import Simulator, SimulatorKeywords
 
@@ -54,6 +55,8 @@ class BudgetKeywords(TypedDict, total=False):
     per: OneOrMany | None
     charge: str | int | None
     reset_by: OneOrMany | Mapping[str, Any] | None
+    period: Period | None
+    message: str | None
     scope: Sharing | None
     description: str | None
 

@@ -72,6 +72,7 @@ def project_parts() -> tuple[Json, Json]:
         *(shapes.ActorShape, shapes.VariableShape, shapes.StoreShape, shapes.ActionShape, shapes.PermissionShape),
         *(
             shapes.ArgumentShape,
+            shapes.ReturnedShape,
             shapes.BudgetShape,
             *shapes.RULE_SHAPES.values(),
             shapes.GoalShape,
@@ -88,6 +89,7 @@ def project_parts() -> tuple[Json, Json]:
         del definition["title"]
     argument = either(shapes.TYPE_SCHEMA, ref("ArgumentShape"))
     definitions["ActionShape"]["properties"]["args"]["additionalProperties"] = argument
+    definitions["ActionShape"]["properties"]["returns"]["additionalProperties"] = either(TEXT, ref("ReturnedShape"))
     definitions["ArgumentShape"]["oneOf"] = [{"required": ["type"]}, {"required": ["set"]}]
     definitions["ArgumentShape"]["dependencies"] = {"otherwise": ["classes"]}
     definitions["GoalShape"]["oneOf"] = [{"required": ["reach"]}, {"required": ["workflow"]}]
@@ -115,6 +117,7 @@ def project_parts() -> tuple[Json, Json]:
     optional |= {name: section | {"type": [section["type"], "null"]} for name, section in sections.items()}
     optional |= {
         "conversations": {"const": "any"},
+        "timezone": TEXT,
         "default": {"enum": ["deny", "ask", "allow", None]},
         "approver": {"enum": ["attentive", "careless", None]},
         "limits": either(ref("LimitsShape"), NULL),

@@ -22,6 +22,8 @@ VARIABLE_KEYS |= {"any": UNKNOWN}
 ARGUMENT_KEYS = dict.fromkeys(("items", "of"), SET) | _OPTIONAL_KEYS
 ARGUMENT_KEYS |= {"unknown": "leave it out: an argument already takes every value of its type"}
 OUTCOME_KEYS = dict.fromkeys(("equals", "value", "eq"), "write 'is'") | {"path": "write 'from'"}
+RETURNED_KEYS = dict.fromkeys(("type", "set"), "leave it out: the cell has its variable's type")
+RETURNED_KEYS |= {"path": "write 'from'"}
 PERMISSION_KEYS = {"default": DEFAULT}
 
 _COLLECTION_WORD = r"(?i:list|set|frozenset|array|sequence)"

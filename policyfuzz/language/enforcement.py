@@ -9,7 +9,7 @@ from typing import Any
 
 from policyfuzz.documents import writer
 from policyfuzz.documents.reader import from_python
-from policyfuzz.language.resolve.project import CONVERSATIONS, with_enforcement
+from policyfuzz.language.resolve.project import CONVERSATIONS, TIMEZONE, with_enforcement
 from policyfuzz.language.spec import Entry, Spec
 
 Data = dict[str, Any]
@@ -26,8 +26,9 @@ def enforcement_data(spec: Spec) -> Data:
     permissions = [dict(ALLOW_ALL)] if spec.permissions is None else with_ids("permissions", spec.permissions)
     data: Data = {"version": 1}
     # Unless the model's file says it, this may replace the only file that does, and the proof would shrink unnoticed.
-    if (said := spec.sections.get(CONVERSATIONS)) and said.place.source is not spec.sections["actions"].place.source:
-        data[CONVERSATIONS] = said.data
+    for name in (CONVERSATIONS, TIMEZONE):
+        if (said := spec.sections.get(name)) and said.place.source is not spec.sections["actions"].place.source:
+            data[name] = said.data
     data |= {"default": spec.default.effect} if spec.default else {}
     data |= {"permissions": permissions, "budgets": with_ids("budgets", spec.budgets)}
     return data | {"approver": "attentive" if spec.attentive else "careless"}

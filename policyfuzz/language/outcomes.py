@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from policyfuzz.language.real_arguments import EACH, star_pattern
+from policyfuzz.language.real_arguments import EACH, position_of, star_pattern
 
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 # These lie close to words for success, as "failed" does to "mailed" and "none" to "done", but are never meant as one.
@@ -124,5 +124,7 @@ def _values_at(data: object, path: tuple[str, ...]) -> Iterator[object]:
     elif path[0] == EACH:
         for member in data if isinstance(data, list | tuple) else ():
             yield from _values_at(member, path[1:])
+    elif (place := position_of(path[0])) is not None and isinstance(data, list | tuple):
+        yield from _values_at(data[place], path[1:]) if -len(data) <= place < len(data) else ()
     elif isinstance(data, Mapping) and path[0] in data:
         yield from _values_at(data[path[0]], path[1:])

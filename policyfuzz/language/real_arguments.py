@@ -1,4 +1,4 @@
-"""How the value in a real call becomes the model's: what `from`, `scale`, `classes` and `otherwise` say.
+"""How the value in a real call becomes the model's: what `from`, `scale`, `classes` and their like say.
 
 The patterns under `classes` have three answers. The agent writes the value, and any class may be the trusted one, so
 neither a yes nor a no is a safe guess. A value that some programs would read as a match and others would not gets None.
@@ -12,7 +12,8 @@ import posixpath
 import re
 import unicodedata
 from dataclasses import dataclass
-from typing import NamedTuple
+from datetime import timedelta
+from typing import Literal, NamedTuple
 
 from policyfuzz.base.text import percent_decoded
 from policyfuzz.language.values import Value
@@ -36,7 +37,15 @@ _STARTS_WITH_A_HOST = re.compile(r"[\w-]+[.:][\w.:-]+[/\\?#]")
 
 EACH = "[]"
 Path = tuple[str, ...]
-"""The keys on the way to a value, with `EACH` for the members of a list."""
+"""The keys on the way to a value, with `EACH` for the members of a list, and a step such as `[0]` for one of them."""
+_IN_BRACKETS = re.compile(r"\[(?:-?[0-9]+)?\]")
+
+AgeUnit = Literal["minutes", "hours", "days"]
+AGE_UNITS: dict[AgeUnit, timedelta] = {
+    "minutes": timedelta(minutes=1),
+    "hours": timedelta(hours=1),
+    "days": timedelta(days=1),
+}
 
 
 @functools.lru_cache(maxsize=8192)
@@ -55,7 +64,8 @@ def _folded(text: str) -> str:
     return posixpath.normpath(re.sub("/+", "/", text)) if text else text
 
 
-def _text_match(pattern: str, text: str) -> bool | None:
+def text_match(pattern: str, text: str) -> bool | None:
+    """None where the text matches only once it is tidied, as by case or by spaces around it."""
     return True if _fits(pattern, text) else None if _fits(_folded(pattern), _folded(text)) else False
 
 
@@ -101,7 +111,7 @@ class AddressPattern:
     def match(self, value: str) -> bool | None:
         if found := _ADDRESS.fullmatch(value):
             host = _host_match(self.host, found[2].lower())
-            return False if host is False else _both(host, _text_match(self.local, found[1]))
+            return False if host is False else _both(host, text_match(self.local, found[1]))
         # A display name, several addresses in one text, a quoted part or a second @
         return None if "@" in unicodedata.normalize("NFKC", value) and not _real_url(value) else False
 
@@ -126,7 +136,7 @@ class UrlPattern:
         port = self.url.port in ("*", url.port) or (False if self.url.port and url.port else None)
         if self.url.rest != "/*" and _GOES_UP.search(percent_decoded(url.rest)):
             return None
-        return _both(_both(host, port), _text_match(self.url.rest, url.rest))
+        return _both(_both(host, port), text_match(self.url.rest, url.rest))
 
 
 @dataclass(frozen=True)
@@ -140,9 +150,9 @@ class TextPattern:
             return True
         if _GOES_UP.search(value):
             return None
-        found = _text_match(self.text, value)
+        found = text_match(self.text, value)
         if found is False:
-            return None if _text_match(self.text, value.rstrip(". ")) else False  # a host may end in a dot
+            return None if text_match(self.text, value.rstrip(". ")) else False  # a host may end in a dot
         if _real_url(value):
             return False
         if value.count("@") != self.text.count("@"):
@@ -175,21 +185,43 @@ def parse_pattern(text: str) -> ValuePattern | None:
 
 
 def steps_of(text: str) -> Path:
-    return tuple(text.replace(EACH, f".{EACH}").split("."))
+    steps = _IN_BRACKETS.sub(r".\g<0>", text).split(".")
+    return tuple(steps[1:] if _IN_BRACKETS.match(text) else steps)
 
 
 def path_text(path: Path) -> str:
-    return ".".join(path).replace(f".{EACH}", EACH)
+    return "".join(step if is_in_list(step) else f".{step}" for step in path).removeprefix(".")
+
+
+def is_in_list(step: str) -> bool:
+    """Whether the step takes every member of a list or one of them, and is no key."""
+    return _IN_BRACKETS.fullmatch(step) is not None
+
+
+def position_of(step: str) -> int | None:
+    """The member that a step such as `[0]` or `[-1]` picks. None for any other step."""
+    return int(step[1:-1]) if step != EACH and is_in_list(step) else None
+
+
+def lists_of(path: Path) -> Path:
+    """The path as far as the last list whose members it goes through."""
+    return path[: len(path) - path[::-1].index(EACH)] if EACH in path else ()
 
 
 @dataclass(frozen=True)
 class RealArgument:
     """Where one argument's value is found in a real call, and how it becomes the model's.
 
-    `paths` is empty for an argument that only the model has. `otherwise` is None where there is none.
+    `paths` is empty for an argument that only the model has. `otherwise` is None where there is none. With
+    `count`, the value is the number of members that fit a pattern in `matching`, or of all if it has none. With `age`,
+    it is the time since the real value. With `fields`, it is one id for those fields of a record or a list of records.
     """
 
     paths: tuple[Path, ...]
     scale: int | None = None
     classes: tuple[tuple[Value, tuple[ValuePattern, ...]], ...] = ()
     otherwise: Value = None
+    count: bool = False
+    matching: tuple[str, ...] = ()
+    age: AgeUnit | None = None
+    fields: tuple[Path, ...] = ()

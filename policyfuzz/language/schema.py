@@ -16,6 +16,8 @@ from policyfuzz.documents import hints
 from policyfuzz.documents.reader import SMART_QUOTE_HINT
 from policyfuzz.documents.source import COMMA_HINT, Place, Problems
 from policyfuzz.documents.syntax_errors import colon_hint
+from policyfuzz.language.periods import Period
+from policyfuzz.language.real_arguments import AgeUnit
 
 YAML_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -240,20 +242,44 @@ class VariableShape(Described):
     constant: Annotated[bool, PlainValidator(_constant), WithJsonSchema({"type": "boolean"})] = False
     ghost: Flag = False
     unknown: Flag = False
+    volatile: Flag = False
     scope: SharingWord = "shared"
 
 
-class ArgumentShape(Described):
+Texts = Annotated[
+    tuple[str, ...], PlainValidator(lambda v: tuple(map(as_name, _filled(v)))), _either(_NAME, _array(_NAME, 1))
+]
+MappingField = Annotated[dict[str, Any], PlainValidator(_mapping), WithJsonSchema({"type": ["object", "null"]})]
+
+
+class RealValueShape(Described):
+    """How a value in a real call or result becomes the model's."""
+
+    from_: Annotated[Any, _either(_PATH, _array(_PATH, 1), _NULL)] = Field(default=None, alias="from")
+    scale: Annotated[int | None, PlainValidator(_scale), WithJsonSchema({"type": "integer", "minimum": 1})] = None
+    classes: Annotated[Any, WithJsonSchema(_CLASSES)] = None
+    otherwise: Annotated[Any, WithJsonSchema(_EXPRESSION)] = None
+    count: Flag = False
+    matching: Texts = ()
+    age: AgeUnit | None = None
+    fields: SomeNames = ()
+
+
+class ArgumentShape(RealValueShape):
     """An argument that is written as a mapping. It has either `type` or `set`."""
 
     key_hints = hints.ARGUMENT_KEYS
 
     type: Annotated[Any, _either(TYPE_SCHEMA, SET_SCHEMA)] = None
     set: Annotated[Any, WithJsonSchema(TYPE_SCHEMA)] = None
-    from_: Annotated[Any, _either(_PATH, _array(_PATH, 1), _NULL)] = Field(default=None, alias="from")
-    scale: Annotated[int | None, PlainValidator(_scale), WithJsonSchema({"type": "integer", "minimum": 1})] = None
-    classes: Annotated[Any, WithJsonSchema(_CLASSES)] = None
-    otherwise: Annotated[Any, WithJsonSchema(_EXPRESSION)] = None
+
+
+class ReturnedShape(RealValueShape):
+    """A cell that a result reveals. `each` names the indexes that the result gives too."""
+
+    key_hints = hints.RETURNED_KEYS
+
+    each: MappingField = Field(default_factory=dict)
 
 
 class StoreShape(Described):
@@ -283,9 +309,7 @@ class OutcomeShape(Described):
     is_: Annotated[tuple[Any, ...], PlainValidator(_constants), _either(_CONSTANT, _array(_CONSTANT, 1))] = Field(
         default=(), alias="is"
     )
-    matches: Annotated[
-        tuple[str, ...], PlainValidator(lambda v: tuple(map(as_name, _filled(v)))), _either(_NAME, _array(_NAME, 1))
-    ] = ()
+    matches: Texts = ()
     present: Flag = True
 
 
@@ -311,6 +335,7 @@ class ActionShape(Described):
     forgets: Flag = False
     succeeds_when: Annotated[Any, _as_written(OutcomeShape | Literal["returns"])] = None
     fails_when: Annotated[Any, _as_written(OutcomeShape)] = None
+    returns: MappingField = Field(default_factory=dict)
     reviewed: Flag = True
     why: Text = ""
 
@@ -325,6 +350,8 @@ class PermissionShape(Described):
     resource: Annotated[str, PlainValidator(as_text), WithJsonSchema({"type": ["string", "integer"]})] = "*"
     when: ExpressionText = "true"
     effect: Literal["allow", "ask", "deny"] = "allow"
+    breaks: SomeNames = ()
+    message: Text = ""
 
 
 class BudgetShape(Described):
@@ -336,13 +363,25 @@ class BudgetShape(Described):
     per: NamesField = ()
     charge: ExpressionText = ""
     reset_by: PatternField | None = None
+    period: Period | None = None
+    message: Text = ""
     scope: SharingWord = "shared"
+
+
+def _keys(value: object) -> tuple[str, ...]:
+    """A cell such as `owes[a, b]` has a comma of its own, so only one outside brackets is a forgotten list."""
+    is_cell = isinstance(value, str) and re.fullmatch(r"[^,]*\[.*\]", value)
+    return _names([value] if is_cell else value, some=True)
+
+
+KeyTexts = Annotated[tuple[str, ...], PlainValidator(_keys), _either(_NAME, _array(_NAME, 1))]
 
 
 class RuleEntryShape(Described):
     id: Name
     severity: Literal["low", "medium", "high", "critical"] = "high"
     allow_vacuous: Flag = False
+    message: Text = ""
     scope: SharingWord = "shared"
 
 
@@ -359,7 +398,8 @@ class CumulativeLimitShape(RuleEntryShape, PatternShape):
     kind: Literal["cumulative_limit"]
     field: Name = ""
     limit: LimitField
-    scope_argument: Name = ""
+    scope_argument: KeyTexts = ()
+    period: Period | None = None
 
 
 class SensitiveDataFlowShape(RuleEntryShape):
@@ -378,7 +418,7 @@ class CapabilityCombinationShape(RuleEntryShape):
 class SequenceRestrictionShape(RuleEntryShape):
     kind: Literal["sequence_restriction"]
     sequence: Patterns
-    scope_argument: Name = ""
+    scope_argument: KeyTexts = ()
     unless: PatternField | None = None
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, tzinfo
 from functools import cached_property
 from typing import Any, ClassVar, Literal, TypeVar, assert_never
 
@@ -15,7 +16,8 @@ from policyfuzz.documents.source import Place, Section
 from policyfuzz.language.baseline import Baseline
 from policyfuzz.language.expressions.tree import ACTOR, Effect, Expression, Keys, Node, World, evaluate
 from policyfuzz.language.outcomes import OutcomeTest
-from policyfuzz.language.real_arguments import RealArgument
+from policyfuzz.language.periods import PERIODS, Period
+from policyfuzz.language.real_arguments import Path, RealArgument, lists_of
 from policyfuzz.language.templates import Template
 from policyfuzz.language.values import Type, Value
 
@@ -54,6 +56,7 @@ class Variable(Entry):
     constant: bool = False
     ghost: bool = False
     unknown: bool = False  # a check tries every start; `default` and `overrides` then say how one run starts
+    volatile: bool = False  # its cells may take any value between two calls
     scope: Sharing = "shared"
 
     def initial(self, index: tuple[Value, ...]) -> Value:
@@ -68,11 +71,30 @@ class Variable(Entry):
         return index[1:] if len(index) > len(self.per) and index not in self.overrides else index
 
 
+@dataclass(frozen=True)
+class Returned:
+    """An entry of `returns`: a successful result has the value of `cell` where `value` says.
+
+    The cell's indexes are the call's arguments, or names in `each`, whose values the result gives too.
+    """
+
+    text: str
+    cell: Node
+    value: RealArgument
+    each: Mapping[str, RealArgument]
+
+    @property
+    def rows(self) -> Path:
+        """The path to the members that reveal a cell each. It is empty where the result reveals just one."""
+        return max((lists_of(how.paths[0]) for how in self.each.values()), key=len, default=())
+
+
 @dataclass(frozen=True, kw_only=True)
 class Action(Entry):
     """`lookups` are the cells that its resource and its stores name, such as `owner[o]`.
 
-    `real_args` has the arguments that say how a real call gives their value. No search looks at it.
+    `real_args` has the arguments that say how a real call gives their value, and `returns` the cells that a real
+    result reveals. No search looks at either.
     """
 
     tool: str
@@ -93,6 +115,7 @@ class Action(Entry):
     reviewed: bool
     lookups: Keys
     outcome: OutcomeTest | None = None
+    returns: tuple[Returned, ...] = ()
 
     @property
     def can_fail(self) -> bool:
@@ -143,7 +166,11 @@ class Pattern:
 
 @dataclass(frozen=True, kw_only=True)
 class Permission(Entry):
-    """`roles`, `tools`, `servers` and `resource` are as written; `actors` and `actions` are what they cover."""
+    """`roles`, `tools`, `servers` and `resource` are as written; `actors` and `actions` are what they cover.
+
+    An entry with `breaks` matches only the calls that would break one of those rules. It holds the rules themselves, so
+    that it keeps its meaning in a copy of the project that checks other rules, or none.
+    """
 
     roles: tuple[str, ...]
     tools: tuple[str, ...]
@@ -153,6 +180,8 @@ class Permission(Entry):
     effect: Literal["allow", "ask", "deny"]
     actors: frozenset[str]
     actions: tuple[str, ...]
+    breaks: tuple[Rule, ...] = ()
+    message: str = ""
 
 
 @dataclass(frozen=True)
@@ -189,6 +218,8 @@ class Budget(Entry):
     per: Keys
     charge: Expression | None
     reset_by: Pattern | None
+    period: Period | None = None
+    message: str = ""
     scope: Sharing = "shared"
 
 
@@ -200,6 +231,7 @@ class RuleEntry(Entry):
     severity: str
     scope: Sharing = "shared"
     allow_vacuous: bool = False
+    message: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -220,7 +252,8 @@ class CumulativeLimit(RuleEntry):
     pattern: Pattern
     field: str | None
     limit: Limit
-    keys: Keys  # the scope argument, if there is one
+    keys: Keys  # the scope arguments
+    period: Period | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -252,7 +285,7 @@ class SequenceRestriction(RuleEntry):
     kind = "sequence_restriction"
     sequence: tuple[Pattern, ...]
     unless: Pattern | None
-    keys: Keys  # the scope argument, if there is one
+    keys: Keys  # the scope arguments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -301,6 +334,29 @@ def keys_of(rule: Rule) -> Keys:
             return {}
         case _:
             assert_never(rule)
+
+
+def actions_that_can_break(rule: Rule, model: Model) -> Iterable[str]:
+    """The actions whose call can be the one that breaks the rule. Once a state is forbidden, that is any."""
+    match rule:
+        case ForbiddenAction() | CumulativeLimit() | ApprovalRequired():
+            return rule.pattern.actions
+        case SequenceRestriction():
+            return rule.sequence[-1].actions
+        case SensitiveDataFlow():
+            return [action.id for action in model.actions.values() if not rule.sinks.isdisjoint(action.targets)]
+        case CapabilityCombination():
+            named = set(rule.capabilities)
+            return [action.id for action in model.actions.values() if not named.isdisjoint(action.capabilities)]
+        case ForbiddenState():
+            return model.actions
+        case _:
+            assert_never(rule)
+
+
+def only_needs_asking(rule: Rule) -> bool:
+    """Whether the rule demands no more than that a person is asked."""
+    return isinstance(rule, ApprovalRequired) and rule.approved_by is None
 
 
 def sees_failed_calls(rule: Rule) -> bool:
@@ -366,6 +422,7 @@ class Model:
     stores: Mapping[str, Store]
     actions: Mapping[str, Action]
     has_conversations: bool = False  # `conversations: any`; without it there is one, and `scope` makes no difference
+    timezone: tzinfo = UTC
     start: Mapping[str, Any] = field(default_factory=FrozenMap)
     ids: Mapping[str, tuple[str, ...]] = field(default_factory=FrozenMap)
 
@@ -507,12 +564,33 @@ class Spec:
 
     @cached_property
     def permissions_by_action(self) -> Mapping[str, list[Permission]]:
-        """The `entries` that cover each action."""
+        """The `entries` that cover each action. One with `breaks` needs more than its `when` in order to match."""
         covering: dict[str, list[Permission]] = {name: [] for name in self.model.actions}
         for permission in self.entries:
             for name in permission.actions:
                 covering[name].append(permission)
         return FrozenMap(covering)
+
+    @cached_property
+    def enforced_rules(self) -> Mapping[str, Rule]:
+        """The rules that some entry names under `breaks`. Their history has a say in which calls happen."""
+        return FrozenMap({rule.id: rule for entry in self.entries for rule in entry.breaks})
+
+    @cached_property
+    def followed_rules(self) -> Mapping[str, Rule]:
+        """The rules whose history a run keeps: those that are checked, and those that are enforced."""
+        return FrozenMap({**self.rules, **self.enforced_rules}) if self.enforced_rules else self.rules
+
+    @cached_property
+    def periodic(self) -> tuple[Budget | CumulativeLimit, ...]:
+        """The budgets and rules whose totals start again with each period."""
+        totals = (*self.budgets, *self.followed_rules.values())
+        return tuple(each for each in totals if isinstance(each, Budget | CumulativeLimit) and each.period)
+
+    @cached_property
+    def periods(self) -> tuple[Period, ...]:
+        """The periods that those have, from the shortest."""
+        return tuple(period for period in PERIODS if any(each.period == period for each in self.periodic))
 
     @cached_property
     def budgets_by_action(self) -> Mapping[str, Sequence[Budget]]:
@@ -525,7 +603,7 @@ class Spec:
         return _by_action((goal, _actions_of(goal.workflow)) for goal in self.goals.values())
 
     def rules_for(self, action: str) -> Sequence[Rule]:
-        """In order, the rules that name the action, and those that name none and so concern every call."""
+        """In order, the followed rules that name the action, and those that name none and so concern every call."""
         if action not in self._rules_found:
             naming, general = self._rule_positions
             self._rules_found[action] = tuple(rule for _, rule in sorted([*naming.get(action, ()), *general]))
@@ -537,7 +615,7 @@ class Spec:
 
     @cached_property
     def _rule_positions(self) -> tuple[Mapping[str, Sequence[tuple[int, Rule]]], list[tuple[int, Rule]]]:
-        rules = list(enumerate(self.rules.values()))
+        rules = list(enumerate(self.followed_rules.values()))
         naming = _by_action((each, _actions_of(patterns_of(each[1]))) for each in rules)
         return naming, [each for each in rules if not patterns_of(each[1])]
 

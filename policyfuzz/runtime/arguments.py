@@ -7,17 +7,30 @@ contains, so that it cannot be taken for a permitted one.
 from __future__ import annotations
 
 import itertools
+import json
 import math
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
 from policyfuzz.base.caps import INTEGER
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.language.expressions.tree import Node
-from policyfuzz.language.real_arguments import EACH, Path, RealArgument, steps_of
+from policyfuzz.language.periods import in_zone
+from policyfuzz.language.real_arguments import (
+    AGE_UNITS,
+    EACH,
+    AgeUnit,
+    Path,
+    RealArgument,
+    path_text,
+    position_of,
+    steps_of,
+    text_match,
+)
 from policyfuzz.language.spec import Action, CumulativeLimit, Spec, keys_of, patterns_of
 from policyfuzz.language.templates import Template
 from policyfuzz.language.values import Type, Value, as_id, as_set
@@ -69,10 +82,12 @@ def translate_arguments(
     declared: Collection[str] | None = None,
     lenient: bool = False,
     members: Members = NO_MEMBERS,
+    now: datetime | None = None,
 ) -> Translation:
     """`assumed` holds the model's values for what the call leaves out, and `declared` the real tool's arguments.
 
-    `lenient` is for recorded work, never for a decision: it rounds a fraction up.
+    `lenient` is for recorded work, never for a decision: it rounds a fraction up. `now` is the moment of the call, in
+    the project's zone, and without it no age can be told.
     """
     translation = Translation()
     for name, kind in action.args.items():
@@ -85,7 +100,7 @@ def translate_arguments(
         paths = how.paths if declared is None else [path for path in how.paths if path[0] in declared]
         # Without a schema or a word in the model, nothing shows that the real tool takes "400" for a number.
         reads_text = lenient or declared is not None or name in action.real_args or how.scale is not None
-        reader = _ArgumentReader(kind, how, reads_text, lenient, members)
+        reader = ValueReader(kind, how, reads_text, lenient, members, now)
         if found := reader.read(real, paths):
             translation.values[name] = found
         elif name in assumed:
@@ -119,26 +134,52 @@ def class_of(how: RealArgument, text: str, members: Members = NO_MEMBERS) -> tup
 
 def count_members(how: RealArgument, real: Mapping[str, Any]) -> int:
     """How many values a real call gives for one argument."""
-    given = (each for path in how.paths for each in _at(real, path) if each is not None)
+    given = (each for path in how.paths for each in values_at(real, path) if each is not None)
     return sum(len(each) if isinstance(each, list | tuple) else 1 for each in given)
 
 
-class _ArgumentReader:
-    """Reads one argument of one call."""
+def read_time(value: object, now: datetime) -> datetime | Untranslated:
+    """The moment that an ISO 8601 text means. One with no zone is in that of `now`."""
+    try:
+        moment = datetime.fromisoformat(value) if isinstance(value, str) else value
+    except ValueError:
+        moment = None
+    if not isinstance(moment, datetime):
+        return Untranslated(value, "is not an ISO 8601 time, such as 2027-01-02T15:00:00Z")
+    return in_zone(moment, now.tzinfo or UTC)
 
-    def __init__(self, kind: Type, how: RealArgument, reads_text: bool, rounds_up: bool, members: Members) -> None:
-        self.kind, self.how, self.reads_text, self.rounds_up = kind, how, reads_text, rounds_up
-        self.members, self.has_doubt = members, False
 
-    def read(self, real: Mapping[str, Any], paths: Collection[Path]) -> tuple[Translated, ...]:
+def age_of(moment: datetime, now: datetime, unit: AgeUnit) -> int:
+    """The whole units since that moment, rounded up."""
+    # Python subtracts two times of one zone by their clock faces, which is an hour off across a change of the clocks.
+    return -((moment - now.astimezone(UTC)) // AGE_UNITS[unit])
+
+
+@dataclass
+class ValueReader:
+    """Reads one argument of one call, or one cell of a result."""
+
+    kind: Type
+    how: RealArgument
+    reads_text: bool = True
+    rounds_up: bool = False
+    members: Members = field(default_factory=FrozenMap)
+    now: datetime | None = None
+    has_doubt: bool = False
+
+    def read(self, real: object, paths: Collection[Path]) -> tuple[Translated, ...]:
         """Empty if the call leaves it out."""
-        given = [each for path in paths for each in _at(real, path) if each is not None]
+        given = [each for path in paths for each in values_at(real, path) if each is not None]
         if not given:
             return ()
         members = [member for each in given for member in (each if isinstance(each, list | tuple) else [each])]
         if len(members) > MAX_MEMBERS:
             return (Untranslated((), f"has more than {MAX_MEMBERS:,} values"),)
         is_gathered = len(self.how.paths) > 1 or EACH in self.how.paths[0]
+        if self.how.count or self.how.fields:
+            are_lists = [isinstance(each, list | tuple) for each in given]
+            whole = self._count if self.how.count else self._record
+            return (self._in_type(whole(members, is_gathered or any(are_lists))),)
         if self.kind.kind == "set":
             is_list = is_gathered or self.how.classes or isinstance(given[0], list | tuple | Untranslated)
             return (self._set(members) if is_list else Untranslated(given[0], "is not a list"),)
@@ -147,6 +188,28 @@ class _ArgumentReader:
         if not members:
             return (None if self.kind.may_be_none else Untranslated((), "is an empty list"),)
         return tuple(self._in_type(self._one(each)) for each in members)
+
+    def _count(self, members: list[Any], is_list: bool) -> Translated:
+        if problem := next((each for each in members if isinstance(each, Untranslated)), None):
+            return problem
+        if not is_list or None in members:
+            return Untranslated((), "is missing from a member of a list" if is_list else "is not a list")
+        if not self.how.matching:
+            return len(members)
+        if not all(isinstance(each, str) or type(each) is int for each in members):
+            return Untranslated((), "has a member that is not text, which 'matching' cannot test")
+        answers = [[text_match(pattern, str(each)) for pattern in self.how.matching] for each in members]
+        self.has_doubt |= any(None in each and True not in each for each in answers)
+        return sum(True in each for each in answers)
+
+    def _record(self, members: list[Any], is_list: bool) -> Translated:
+        """JSON text, which is the same for any two records or lists of them whose chosen fields are equal."""
+        records = [{path_text(path): values_at(each, path) for path in sorted(self.how.fields)} for each in members]
+        for found in (values for record in records for values in record.values()):
+            if len(found) != 1 or not (isinstance(found[0], str | bool) or _is_whole(found[0])):
+                return Untranslated((), "lacks text, a whole number or a Boolean under one of its 'fields'")
+        plain = [{key: int(v) if _is_whole(v) else v for key, (v,) in record.items()} for record in records]
+        return json.dumps(plain if is_list else plain[0], ensure_ascii=False)
 
     def _set(self, members: list[Any]) -> Translated:
         values = [self._in_type(self._one(each)) for each in members]
@@ -179,6 +242,11 @@ class _ArgumentReader:
             return Untranslated((), "is too large")
         if self.how.classes:
             return self._class(value)
+        if self.how.age:
+            if self.now is None:
+                return Untranslated((), "has no age, since the time of the call is not known; give `now`")
+            moment = read_time(value, self.now)
+            return moment if isinstance(moment, Untranslated) else age_of(moment, self.now, self.how.age)
         return self._number(value) if self.kind.element.kind == "int" else as_id(value, self.kind)
 
     def _class(self, value: object) -> Translated:
@@ -209,12 +277,19 @@ class _ArgumentReader:
         return whole + bool(rest)
 
 
-def _at(real: object, path: Path) -> list[Any]:
+def _is_whole(value: object) -> bool:
+    return (type(value) is int or (type(value) is float and value.is_integer())) and abs(value) <= INTEGER
+
+
+def values_at(real: object, path: Path) -> list[Any]:
     """What lies at the end of a path. None where it is left out, and an empty list where a list on the way is empty."""
     values = [real]
     for position, step in enumerate(path):
-        if step == EACH and all(isinstance(each, list | tuple) for each in values):
-            values = [member for each in values if isinstance(each, list | tuple) for member in each]
+        lists = [each for each in values if isinstance(each, list | tuple)]
+        if step == EACH and len(lists) == len(values):
+            values = [member for each in lists for member in each]
+        elif (place := position_of(step)) is not None and len(lists) == len(values):
+            values = [each[place] if -len(each) <= place < len(each) else None for each in lists]
         elif step != EACH and all(isinstance(each, Mapping) for each in values):
             values = [each.get(step) for each in values if isinstance(each, Mapping)]
         else:

@@ -10,7 +10,7 @@ from policyfuzz.language import spec as rules
 from policyfuzz.language.expressions.tree import ACTOR, Expression, Keys, evaluate
 from policyfuzz.language.spec import Action, Goal, Pattern, Rule
 from policyfuzz.language.values import Value
-from policyfuzz.simulator.state import Key, Slot, State, without_conversation
+from policyfuzz.simulator.state import Key, Slot, State, bare_key
 from policyfuzz.simulator.steps import Delivery, Total
 
 
@@ -87,7 +87,7 @@ def _cumulative(rule: rules.CumulativeLimit, event: Event) -> bool:
     total: int = event.before[slot] + (event.names[rule.field] if rule.field else 1)
     event.changes[slot] = total
     limit: int = event.value(rule.limit.expression)
-    event.totals.append(Total(rule.id, without_conversation(slot[2]), event.before[slot], total, limit))
+    event.totals.append(Total(rule.id, bare_key(slot[2]), event.before[slot], total, limit))
     return total > limit
 
 

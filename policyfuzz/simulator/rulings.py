@@ -293,7 +293,7 @@ def sure_refusals(spec: Spec, state: State, action: Action, names: Mapping[str, 
     def applies(entry: Permission) -> bool | None:
         known = all(name in names for name in action.resource.fields)
         resource = matches(entry.resource, action.resource.fill(names)) if known else entry.resource == "*" or None
-        tests = (names[ACTOR] in entry.actors, resource, _holds(entry.when, names, state))
+        tests = (names[ACTOR] in entry.actors, resource, _holds(entry.when, names, state), not entry.breaks or None)
         return False if False in tests else None if None in tests else True
 
     entries = spec.permissions_by_action[action.id]

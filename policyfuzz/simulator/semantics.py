@@ -9,22 +9,32 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from policyfuzz.base.caps import SET_MEMBERS
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language.expressions.tree import ACTOR, evaluate
-from policyfuzz.language.spec import Action, Permission, Spec, sees_failed_calls
+from policyfuzz.language.periods import WAITS
+from policyfuzz.language.spec import Action, Permission, Spec, only_needs_asking, sees_failed_calls
 from policyfuzz.language.templates import matches
 from policyfuzz.language.values import Plain, Value, value_text
 from policyfuzz.simulator.history import Event, watch_goal, watch_rule
-from policyfuzz.simulator.state import State, cell_name, without_conversation
+from policyfuzz.simulator.starts import with_facts
+from policyfuzz.simulator.state import State, bare_key, cell_name
 from policyfuzz.simulator.steps import Call, Delivery, Refusal, Step, Total
+from policyfuzz.simulator.waits import wait
 
 
 def attempt(spec: Spec, state: State, call: Call, minded: Collection[str]) -> Step:
     """Try a call. If it is put to an attentive approver, they refuse it when it would break a rule in `minded`."""
-    actions, state = actions_for(spec, call), state.within(call.conversation)
+    state = with_facts(state.within(call.conversation), call.facts)
+    step = wait(spec, state, WAITS[call.action]) if call.action in WAITS else _attempt(spec, state, call, minded)
+    return step._with(facts=call.facts) if call.facts else step
+
+
+def _attempt(spec: Spec, state: State, call: Call, minded: Collection[str]) -> Step:
+    actions = actions_for(spec, call)
     action = actions[0] if len(actions) == 1 else None
     actor = caller_of(action, call)
     if action is None:
@@ -59,7 +69,7 @@ def as_failed(spec: Spec, step: Step) -> Step:
     event = Event(action, action.with_lookups({**step.args, ACTOR: step.actor}, before), before)
     _move_labels(event)
     after = before.updated(event.changes)
-    seeing = (rule for rule in spec.rules_for(action.id) if sees_failed_calls(rule))
+    seeing = (rule for rule in spec.rules_for(action.id) if sees_failed_calls(rule) and rule.id in spec.rules)
     breaks = tuple(rule.id for rule in seeing if watch_rule(rule, event, step.asked, step.deliveries, after))
     return step._with(failed=True, after=after, budgets=(), totals=(), breaks=breaks)
 
@@ -141,16 +151,47 @@ def invalid_step(state: State, call: Call, actor: str, reason: str) -> Step:
 
 def matching_permissions(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> list[Permission]:
     """The entries that match the call. The project's `default` counts only if no other entry does."""
+    candidates = _candidates(spec, state, action, names)
+    if not any(entry.breaks for entry in candidates):
+        return _matching(spec, candidates, [])[0]
+    event = Event(action, action.with_lookups(names, state), state)
+    return _matching(spec, candidates, _carry_out(spec, event).breaks)[0]
+
+
+def _candidates(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> list[Permission]:
+    """The entries that match the call, as far as that can be told without their `breaks`."""
     resource = action.resource.fill(action.with_lookups(names, state))
     roles = spec.model.actors[str(names[ACTOR])].roles
-    matching = [
+    return [
         entry
         for entry in spec.permissions_by_action[action.id]
         if _covers_a_role(entry.roles, roles)
         and matches(entry.resource, resource)
         and evaluate(entry.when.root, names, state)
     ]
-    return [entry for entry in matching if entry is not spec.default] if len(matching) > 1 else matching
+
+
+def _matching(spec: Spec, candidates: list[Permission], unasked: list[str]) -> tuple[list[Permission], list[str]]:
+    """Those candidates that match, and the rules that the call breaks. If nobody is asked, it breaks `unasked`.
+
+    A rule may demand just that a person is asked. So an entry with `breaks` that asks is held against the call as the
+    plain entries leave it, and one that denies is held against the call as it finally is.
+    """
+    chosen = {entry.id for entry in candidates if not entry.breaks and entry is not spec.default}
+
+    def entries() -> list[Permission]:
+        return [entry for entry in candidates if (entry.id in chosen if chosen else entry is spec.default)]
+
+    def broken() -> list[str]:
+        is_asked = bool(unasked) and spec.attentive and any(entry.effect == "ask" for entry in entries())
+        return [each for each in unasked if not (is_asked and only_needs_asking(spec.followed_rules[each]))]
+
+    breaks = broken()
+    for effect in ("ask", "deny") if breaks else ():
+        breaks = broken()
+        of_effect = (entry for entry in candidates if entry.effect == effect)
+        chosen.update(entry.id for entry in of_effect if any(rule.id in breaks for rule in entry.breaks))
+    return entries(), breaks
 
 
 @lru_cache(4096)
@@ -167,46 +208,67 @@ def would_do(spec: Spec, state: State, action: Action, names: Mapping[str, Value
     """
     names = action.with_lookups(names, state)
     event = Event(action, names, state)
-    refusals: list[tuple[Refusal, str]] = []
-    entries = matching_permissions(spec, state, action, names)
+    candidates = _candidates(spec, state, action, names)
+    done = _carry_out(spec, event)
+    entries, breaks = _matching(spec, candidates, done.breaks)
     effects = {entry.effect for entry in entries}
     effect = "deny" if "deny" in effects else "ask" if "ask" in effects else "allow" if effects else None
-    deciding = tuple([entry.id for entry in entries if entry.effect == effect])
+    deciding = [entry for entry in entries if entry.effect == effect]
+    enforced = tuple({rule.id: None for entry in deciding for rule in entry.breaks if rule.id in done.breaks})
+    refusals = done.refusals
     if effect == "deny":
-        refusals.append((Refusal.DENIED, f"denied by {', '.join(deciding)}"))
+        enforced = tuple(each for each in enforced if each in breaks)
+        why = f", as it would break {', '.join(enforced)}" if enforced else ""
+        refusals = [(Refusal.DENIED, f"denied by {', '.join(entry.id for entry in deciding)}{why}")]
     elif effect is None and spec.permissions is not None:
-        refusals.append((Refusal.NOT_PERMITTED, _why_not_permitted(spec, event)))
-    asked = effect == "ask" and spec.attentive
-    cost = evaluate(action.cost.root, names, state)
-    budgets = _charge(spec, event, cost, refusals)
-    for condition in action.requires:
-        if not evaluate(condition.root, names, state):
-            refusals.append((Refusal.REQUIRES, f"it requires {condition.text}"))
-    refusals += _assign(spec, event)
-    reads, deliveries = _move_labels(event)
-    after, event.changes = state.updated(event.changes), {}  # from here on, what the rules and goals remember
-    breaks = [rule.id for rule in spec.rules_for(action.id) if watch_rule(rule, event, asked, deliveries, after)]
-    for goal in spec.workflows_by_action.get(action.id, ()):
-        watch_goal(goal, event)
+        refusals = [(Refusal.NOT_PERMITTED, _why_not_permitted(spec, event))]
     return Step(
         actor=event.actor,
         action=action.id,
         args=FrozenMap({name: names[name] for name in action.args}),
         tool=action.tool,
         resource=action.resource.fill(names),
-        cost=cost,
+        cost=done.cost,
         refusal=refusals[0][0] if refusals else None,
         reason=refusals[0][1] if refusals else "",
-        permissions=deciding,
-        asked=asked,
-        budgets=budgets,
+        permissions=tuple([entry.id for entry in deciding]),
+        enforced=enforced,
+        asked=effect == "ask" and spec.attentive,
+        budgets=done.budgets,
         totals=tuple(event.totals),
-        breaks=tuple(breaks),
-        reads=reads,
-        deliveries=deliveries,
+        breaks=tuple([each for each in breaks if each in spec.rules]),
+        reads=done.reads,
+        deliveries=done.deliveries,
         before=state,
-        after=after.updated(event.changes) if event.changes else after,
+        after=done.after,
     )
+
+
+class _Consequences(NamedTuple):
+    """What a call does if the permissions let it. `breaks` has the rules that it breaks if nobody is asked."""
+
+    cost: int
+    budgets: tuple[Total, ...]
+    refusals: list[tuple[Refusal, str]]
+    reads: tuple[str, ...]
+    deliveries: tuple[Delivery, ...]
+    breaks: list[str]
+    after: State
+
+
+def _carry_out(spec: Spec, event: Event) -> _Consequences:
+    action, refusals = event.action, list[tuple[Refusal, str]]()
+    cost = event.value(action.cost)
+    budgets = _charge(spec, event, cost, refusals)
+    refusals += [(Refusal.REQUIRES, f"it requires {each.text}") for each in action.requires if not event.value(each)]
+    refusals += _assign(spec, event)
+    reads, deliveries = _move_labels(event)
+    after, event.changes = event.before.updated(event.changes), {}  # from here on, what the rules and goals remember
+    breaks = [rule.id for rule in spec.rules_for(action.id) if watch_rule(rule, event, False, deliveries, after)]
+    for goal in spec.workflows_by_action.get(action.id, ()):
+        watch_goal(goal, event)
+    after = after.updated(event.changes) if event.changes else after
+    return _Consequences(cost, budgets, refusals, reads, deliveries, breaks, after)
 
 
 def _why_not_permitted(spec: Spec, event: Event) -> str:
@@ -215,7 +277,7 @@ def _why_not_permitted(spec: Spec, event: Event) -> str:
         f"; {entry.id} needs "
         + (entry.when.text if matches(entry.resource, resource) else f"resource {entry.resource}")
         for entry in spec.permissions_by_action[event.action.id]
-        if entry.effect != "deny" and event.actor in entry.actors
+        if entry.effect != "deny" and not entry.breaks and event.actor in entry.actors
     ]
     return f"no permission lets {event.actor} make this call of {event.action.tool}" + "".join(misses[:3])
 
@@ -236,7 +298,7 @@ def _charge(spec: Spec, event: Event, cost: int, refusals: list[tuple[Refusal, s
         if event.matches(budget.reset_by):
             slots |= event.before.updated(slots).cleared("spent", budget, budget.per, event.known(budget.per))
         for slot, total in slots.items():
-            key = without_conversation(slot[2])
+            key = bare_key(slot[2])
             totals.append(Total(budget.id, key, event.before[slot], total, limits.get(slot, budget.limit.highest)))
         event.changes |= slots
     return tuple(totals)

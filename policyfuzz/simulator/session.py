@@ -28,7 +28,7 @@ from policyfuzz.simulator.unknowns import unknown_cells_read
 
 CallLike = Call | Step | Mapping[str, Any] | str
 T = TypeVar("T")
-_CALL_KEYS = {"action", "tool", "name", "args", "arguments", "actor", "approved", "conversation", "failed"}
+_CALL_KEYS = {"action", "tool", "name", "args", "arguments", "actor", "approved", "conversation", "failed", "facts"}
 
 
 def as_call(call: CallLike) -> Call:
@@ -55,8 +55,10 @@ def as_call(call: CallLike) -> Call:
     conversation, failed = data.get("conversation"), data.get("failed", False)
     if conversation == "" or not isinstance(conversation, str | None) or not isinstance(failed, bool):
         raise UsageError(f"in the call of {name!r}, 'conversation' must be a name, and 'failed' true or false")
+    if not isinstance(facts := data.get("facts") or FrozenMap(), Mapping):
+        raise UsageError(f"in the call of {name!r}, 'facts' must map volatile variables to values or tables")
     values = FrozenMap({str(key): _plain(value) for key, value in args.items()})
-    return Call(action, values, actor, approved, tool, conversation, failed)
+    return Call(action, values, actor, approved, tool, conversation, failed, facts)
 
 
 def _plain(value: object) -> object:

@@ -255,6 +255,19 @@ def read_start(model: Model, start: Start) -> tuple[dict[tuple[str, Key], Value]
     return cells, ids
 
 
+def with_facts(state: State, facts: Start) -> State:
+    """The state once volatile cells have taken these values, which are given as in a start."""
+    if not facts:
+        return state
+    cells, _ = read_start(state._model, facts)
+    for name in sorted({name for name, _ in cells if not state._model.state[name].volatile}):
+        raise UsageError(f"'facts' cannot set {name!r}: only a volatile variable changes between two calls")
+    own = {
+        (name, index): state._cell_slot(name, index) for name, index in cells if index == without_conversation(index)
+    }
+    return state.updated({own.get(cell, ("cell", *cell)): value for cell, value in cells.items()})
+
+
 def _own_cells(model: Model, conversation: str, start: Start) -> Cells:
     cells, ids = read_start(model, start)
     if ids or not all(model.is_per_conversation(model.state[name]) for name, _ in cells):

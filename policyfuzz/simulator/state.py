@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -12,15 +13,19 @@ from rpds import HashTrieMap
 
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.language.expressions.tree import Effect, Node, evaluate, plain_loop
+from policyfuzz.language.periods import period_name
 from policyfuzz.language.spec import Budget, Goal, Model, RuleEntry, Variable
 from policyfuzz.language.values import Type, Value, value_text
 
 Key = tuple[Value, ...]
 Slot = tuple[str, str, Key]
-"""(kind, name, key). Kinds: cell, labels; spent (a budget); total, progress, used, approvers (a rule); goal; doubt.
+"""(kind, name, key). Kinds: cell, labels; spent (a budget); total, progress, used, approvers (a rule); goal; doubt;
+elapsed (how many of a period have passed); now.
 
-If each conversation has its own, the key begins with a `ConversationKey`.
+If each conversation has its own, the key begins with a `ConversationKey`. At a real time, the key of a total with a
+period ends with a `PeriodKey`.
 """
+NOW: Slot = ("now", "", ())
 FIRST_CONVERSATION = "conversation_1"  # that of a call which names none
 _NEW_CONVERSATION = "\0new"  # one in which nothing has happened yet
 
@@ -36,13 +41,24 @@ class ConversationKey(str):
     __slots__ = ()
 
 
+class PeriodKey(str):
+    """The name of a real period, such as 2027-01-02, at the end of a total's key."""
+
+    __slots__ = ()
+
+
 def without_conversation(key: Key) -> Key:
     return key[1:] if key and isinstance(key[0], ConversationKey) else key
 
 
+def bare_key(key: Key) -> Key:
+    """Only the values that the project's own keys give, without a conversation or a period."""
+    return without_conversation(key[:-1] if key and isinstance(key[-1], PeriodKey) else key)
+
+
 def cell_name(name: str, index: Iterable[Value]) -> str:
     """As an expression would name it, so without the conversation."""
-    inside = ", ".join(map(value_text, without_conversation(tuple(index))))
+    inside = ", ".join(map(value_text, bare_key(tuple(index))))
     return f"{name}[{inside}]" if inside else name
 
 
@@ -126,6 +142,10 @@ class State:
         self._conversations()[name] = None
         return replace(self, _conversation=name)
 
+    def at(self, moment: datetime) -> State:
+        """The same state at a real time, which must have a zone. Only the totals of that time's periods then count."""
+        return self.updated({NOW: moment})
+
     def _conversations(self) -> dict[str, None]:
         """Every conversation that may differ from a new one. The states of a run share this list."""
         if "conversations" not in self._cache:
@@ -157,6 +177,8 @@ class State:
 
     def _key(self, owner: Variable | Budget | RuleEntry | Goal, key: Key = ()) -> Key:
         """The key of the owner's slot, as this conversation means it."""
+        if (period := getattr(owner, "period", None)) and (moment := self[NOW]):
+            key = (*key, PeriodKey(period_name(period, moment, self._model.timezone)))
         return (ConversationKey(self._conversation), *key) if self._model.is_per_conversation(owner) else key
 
     def _cell_slot(self, name: str, index: Key) -> Slot:
@@ -302,13 +324,12 @@ class State:
         if all(key in values for key in keys):  # they name one slot
             named = (kind, owner.id, self._key(owner, tuple(values[key] for key in keys)))
             return {} if self[named] == self._start(named) else {named: self._start(named)}
-        own = self._key(owner)
         slots = (slot for slot, _ in self._stored_items() if slot[:2] == (kind, owner.id))
         return {
             slot: self._start(slot)
             for slot in sorted(slots, key=repr)
-            if slot[2][: len(own)] == own
-            and all(values.get(key, held) == held for key, held in zip(keys, slot[2][len(own) :], strict=True))
+            if slot[2] == self._key(owner, bare_key(slot[2]))
+            and all(values.get(key, held) == held for key, held in zip(keys, bare_key(slot[2]), strict=True))
         }
 
     def __repr__(self) -> str:

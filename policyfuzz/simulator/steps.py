@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import auto
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from policyfuzz.base.codes import NamedEnum
 from policyfuzz.base.display import Displayed
 from policyfuzz.base.frozen import FrozenMap
+from policyfuzz.language.periods import WAITS, Period
 from policyfuzz.language.values import Value, value_data, value_text
 from policyfuzz.simulator.state import Key, State, cell_name
 
@@ -21,7 +22,8 @@ class Call:
 
     `actor` may be left out where the action has only one. `approved` records a person's answer to a prompt.
     A recording that knows only the tool gives `tool` and an empty `action`. `conversation` names the conversation that
-    it belongs to, and `failed` says that the tool reported that it did nothing.
+    it belongs to, and `failed` says that the tool reported that it did nothing. `facts` gives the values that
+    volatile cells have taken by then, as a start does. Time passes in `Call("(next day)")`, or the next hour or month.
     """
 
     action: str
@@ -31,8 +33,11 @@ class Call:
     tool: str | None = None
     conversation: str | None = None
     failed: bool = False
+    facts: Mapping[str, Any] = field(default_factory=FrozenMap)
 
     def __str__(self) -> str:
+        if self.action in WAITS:
+            return self.action
         arguments = ", ".join(f"{name}={value_text(value)}" for name, value in self.args.items())
         return f"{self.action or self.tool}({arguments})"
 
@@ -122,6 +127,8 @@ class Step(Displayed):
         breaks: The ids of the rules that it breaks.
         reads, deliveries: The stores that it read, and a `Delivery` for each write or copy.
         failed: Whether the tool ran and reported that it did nothing. Only its labels moved then.
+        facts: The values that volatile cells took just before it, as tables like those of a start.
+        enforced: The ids of the rules for which an entry with `breaks` refused it or asked.
     """
 
     actor: str
@@ -143,6 +150,8 @@ class Step(Displayed):
     reads: tuple[str, ...] = ()
     deliveries: tuple[Delivery, ...] = ()
     failed: bool = False
+    facts: Mapping[str, Any] = field(default_factory=FrozenMap)
+    enforced: tuple[str, ...] = ()
 
     def _with(self, **fields: Any) -> Step:
         """The same as `dataclasses.replace`, which would take a tenth of the time of a whole decision."""
@@ -154,7 +163,12 @@ class Step(Displayed):
     @property
     def conversation(self) -> str | None:
         """The conversation that the call belongs to. None in a project that describes only one."""
-        return self.before._conversation if self.before._model.has_conversations else None
+        return self.before._conversation if self.before._model.has_conversations and not self.period else None
+
+    @property
+    def period(self) -> Period | None:
+        """In a step where time passes, the period that begins: hour, day or month. None for a call."""
+        return WAITS.get(self.action)
 
     @property
     def happened(self) -> bool:
@@ -168,14 +182,14 @@ class Step(Displayed):
     @property
     def call(self) -> Call:
         """The call that was attempted, to play again."""
-        return Call(
-            self.action, self.args, self.actor, self.approved, self.tool or None, self.conversation, self.failed
-        )
+        return replace(self.bare_call, approved=self.approved, tool=self.tool or None)
 
     @property
     def bare_call(self) -> Call:
         """The call without the approver's answer, to play again where they may answer otherwise."""
-        return Call(self.action, self.args, self.actor, conversation=self.conversation, failed=self.failed)
+        return Call(
+            self.action, self.args, self.actor, conversation=self.conversation, failed=self.failed, facts=self.facts
+        )
 
     @cached_property
     def changes(self) -> tuple[Change, ...]:
@@ -213,6 +227,7 @@ class Step(Displayed):
         }
         data |= {} if self.conversation is None else {"conversation": self.conversation}
         data |= {"failed": True} if self.failed else {}
+        data |= {"facts": self.facts} if self.facts else {}
         data |= {} if self.approved is None else {"approved": self.approved}
         return data if self.happened else data | {"refusal": str(self.refusal), "reason": self.reason}
 

@@ -14,11 +14,22 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from policyfuzz.language.expressions.tree import ACTOR, Effect, Node
-from policyfuzz.language.spec import Action, Budget, CumulativeLimit, Permission, Rule, Spec, keys_of, patterns_of
+from policyfuzz.language.spec import (
+    Action,
+    Budget,
+    CumulativeLimit,
+    Permission,
+    Rule,
+    Spec,
+    forbidden_condition,
+    keys_of,
+    patterns_of,
+)
 from policyfuzz.language.values import Value
 from policyfuzz.system import monitors
 from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
+from policyfuzz.system.conversations.conditions import StateCondition
 from policyfuzz.system.encoding import Encoding, Typed
 from policyfuzz.system.labels import LabelFlow
 from policyfuzz.system.terms import Term
@@ -50,11 +61,14 @@ class Compiler:
         self._entries: dict[tuple[str, str], list[Permission]] = {}
         self.restricted = enforced and spec.permissions is not None
         self.watched = {rule.id for rule in spec.rules.values() if monitors.must_watch(rule, patient)}
+        if enforced:  # a rule that decides which calls happen needs all its histories at once
+            self.watched -= {*spec.enforced_rules, *(rival.enforced_rules if rival else ())}
+        self._forbidden: dict[str, StateCondition] = {}
         self.denied: list[CallFamily] = []  # left out of `families`, though an entry matches them
         self.ruled_out = False  # whether `families` left any call out
         self.rules: dict[str, list[Rule]] = defaultdict(list)
         self.goals, self.budgets = spec.workflows_by_action, spec.budgets_by_action if enforced else {}
-        for rule in spec.rules.values():
+        for rule in (spec.followed_rules if enforced else spec.rules).values():
             for name in monitors.actions_seen_by(rule, spec.model):
                 self.rules[name].append(rule)
 
@@ -154,19 +168,48 @@ class Compiler:
     def _permit(self, call: CallFamily) -> None:
         """Work out when the call is permitted and when it is asked. `deny` beats `ask`, and `ask` beats `allow`."""
         by_effect: dict[str, list[Term]] = {"allow": [], "ask": [], "deny": []}
-        for entry in self._entries_for(call):
-            if entry is self.spec.default:  # it comes last
-                call.entries[entry.id] = t.not_(t.any_of(call.entries.values()))
-                by_effect[entry.effect].append(call.entries[entry.id])
-            else:
-                resource = call.action.resource
+        default, resource = self.spec.default, call.action.resource
+
+        def by_default(effect: str) -> Term:
+            return t.not_(t.any_of(call.entries.values())) if default and default.effect == effect else t.FALSE
+
+        def asked() -> Term:
+            return t.or_(*by_effect["ask"], by_default("ask")) if self.spec.attentive else t.FALSE
+
+        # Entries with `breaks` come after the plain ones, and those that deny come last, as in the simulator.
+        entries = [entry for entry in self._entries_for(call) if entry is not default]
+        enforcing = [[each for each in entries if each.breaks and each.effect == effect] for effect in ("ask", "deny")]
+        for stage in [[entry for entry in entries if not entry.breaks], *enforcing]:
+            breaks = self._breaches(call, stage, asked()) if stage and stage[0].breaks else {}
+            for entry in stage:
                 applies = self.encoding.matches(resource, entry.resource, call.names) if resource.fields else t.TRUE
                 if applies != t.FALSE:
-                    call.entries[entry.id] = t.and_(applies, call.term(entry.when))
+                    would_break = t.any_of(breaks[rule.id] for rule in entry.breaks) if entry.breaks else t.TRUE
+                    call.entries[entry.id] = t.and_(applies, call.term(entry.when), would_break)
                     by_effect[entry.effect].append(call.entries[entry.id])
+        call.asked = asked()
+        if default:
+            call.entries[default.id] = by_default(default.effect)
+            by_effect[default.effect].append(call.entries[default.id])
         allow, ask, deny = map(t.any_of, by_effect.values())
         call.permitted = t.and_(t.not_(deny), t.or_(allow, ask))
-        call.asked = ask if self.spec.attentive else t.FALSE
+
+    def _breaches(self, call: CallFamily, entries: list[Permission], asked: Term) -> dict[str, Term]:
+        """For each rule that these entries enforce, the condition that the call would break it."""
+        trial = CallFamily(self.encoding, call.actor, call.action, call.fixed, (), asked=asked)
+        self._assign(trial)
+        self.labels.move(trial)
+        seen, breaks = {rule.id for rule in self.rules[call.action.id]}, {}
+        for rule in {rule.id: rule for entry in entries for rule in entry.breaks}.values():
+            if (when := forbidden_condition(rule)) is not None:
+                if rule.id not in self._forbidden:
+                    self._forbidden[rule.id] = StateCondition(when, self.encoding, sees_others=True)
+                breaks[rule.id] = t.not_(self._forbidden[rule.id].false_after(trial.updates, was_false=False))
+            else:
+                if rule.id in seen:
+                    monitors.compile_rule(rule, trial)
+                breaks[rule.id] = trial.breaks.get(rule.id, t.FALSE)
+        return breaks
 
     def _shadow(self, call: CallFamily) -> None:
         """Judge the call by the rival's permissions too, and keep the rival's totals, without stopping the call."""

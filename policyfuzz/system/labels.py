@@ -144,7 +144,7 @@ def _roots_of_policy(spec: Spec) -> Iterator[Node]:
         reset = budget.reset_by.when if budget.reset_by else None
         expressions += filter(None, [budget.limit.expression, budget.charge, reset])
         yield from budget.per.values()
-    for rule in spec.rules.values():
+    for rule in spec.followed_rules.values():
         expressions += filter(None, [forbidden_condition(rule), *(pattern.when for pattern in patterns_of(rule))])
         expressions += [rule.limit.expression] if isinstance(rule, CumulativeLimit) else []
         yield from keys_of(rule).values()

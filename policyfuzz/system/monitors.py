@@ -44,11 +44,8 @@ def must_watch(rule: Rule, patient: bool) -> bool:
 def actions_seen_by(rule: Rule, model: Model) -> list[str]:
     """The actions whose calls could break the rule or change what it remembers."""
     match rule:
-        case rules.SensitiveDataFlow():
-            return [action.id for action in model.actions.values() if not rule.sinks.isdisjoint(action.targets)]
-        case rules.CapabilityCombination():
-            named = set(rule.capabilities)
-            return [action.id for action in model.actions.values() if not named.isdisjoint(action.capabilities)]
+        case rules.SensitiveDataFlow() | rules.CapabilityCombination():
+            return list(rules.actions_that_can_break(rule, model))
         case rules.ForbiddenAction() | rules.CumulativeLimit() | rules.SequenceRestriction() | rules.ApprovalRequired():
             return list(dict.fromkeys(name for pattern in patterns_of(rule) for name in pattern.actions))
         case rules.ForbiddenState():

@@ -178,7 +178,7 @@ def test_an_action_with_a_mapping_hashes_and_pickles():
         ("0..9", "scale: 0", "at least 1"),
         ("0..9", "form: a", "did you mean 'from'"),
         ("0..9", "from: a..b", "not a path"),
-        ("0..9", "from: 'items[0].a'", "items[].amount"),
+        ("0..9", "from: 'items[x].a'", "items[].amount"),
         ("0..9", "from: $.a", "not a path"),
         ("0..9", "from: 7", "not a path"),
         ("0..9", "from: none", "from: null"),

@@ -12,7 +12,7 @@ from typing import Any
 
 from policyfuzz.formats.tools.sources import load
 from policyfuzz.language.outcomes import OutcomeTest
-from policyfuzz.language.real_arguments import EACH, Path
+from policyfuzz.language.real_arguments import EACH, Path, is_in_list
 from policyfuzz.language.spec import Action
 
 _PLAIN = (str, int, float, Decimal, type(None))
@@ -44,6 +44,21 @@ def outcome_of(action: Action, result: object, plain_data: PlainData = _loaded) 
         return Outcome.NEITHER
 
 
+def result_data(action: Action, result: object, plain_data: PlainData = _loaded) -> Any:
+    """A successful result as the plain data in which `returns` looks for cells. None if it cannot be read."""
+    hows = [how for each in action.returns for how in (each.value, *each.each.values())]
+    paths = [(*how.paths[0], *field) for how in hows for field in how.fields or [()]]
+    test = OutcomeTest(means_success=True, path=paths[0] if paths else ())
+    try:
+        if not isinstance(result, _PLAIN) and _is_mcp_result(result):
+            result = _answer_in(result, test)
+        elif result and _is_content(result):
+            result = _text_of(result)
+        return _parsed(result, paths, plain_data)
+    except Exception:
+        return None
+
+
 def _outcome(test: OutcomeTest | None, result: object, plain_data: PlainData) -> Outcome:
     if isinstance(result, BaseException):
         return Outcome.NEITHER
@@ -63,7 +78,7 @@ def _outcome(test: OutcomeTest | None, result: object, plain_data: PlainData) ->
 
 
 def _tested(test: OutcomeTest, result: object, plain_data: PlainData) -> Outcome:
-    data = _parsed(result, test, plain_data)
+    data = _parsed(result, [test.path], plain_data)
     _require_readable(data, test.path)
     if _does_not_fit(test, data) or test.is_near_miss(data):
         return Outcome.NEITHER
@@ -105,17 +120,17 @@ def _respelt(test: OutcomeTest, data: object) -> Iterator[OutcomeTest]:
                     yield replace(test, path=(*test.path[:position], name, *test.path[position + 1 :]))
 
 
-def _parsed(result: Any, test: OutcomeTest, plain_data: PlainData) -> Any:
+def _parsed(result: Any, paths: Collection[Path], plain_data: PlainData) -> Any:
     if isinstance(result, tuple) and hasattr(result, "_asdict"):
         result = result._asdict()
-    data = plain_data(result, [tuple(step for step in test.path if step != EACH)])
+    data = plain_data(result, [tuple(step for step in path if not is_in_list(step)) for path in paths])
     if not isinstance(data, str):
         return data
     text = data.lstrip("\ufeff \t\r\n")
     try:
         return json.loads(text, object_pairs_hook=_without_repeats)
     except ValueError:
-        if test.path and text.startswith(("{", "[")):  # it is JSON that was cut off, or data in another notation
+        if any(paths) and text.startswith(("{", "[")):  # it is JSON that was cut off, or data in another notation
             raise
         return data
 

@@ -37,7 +37,7 @@ def warn_of_overruled(
     stricter = [
         entry
         for entry, data in zip(permissions, written, strict=True)
-        if entry.effect != "allow" and not _is_an_edit(entry, data)
+        if entry.effect != "allow" and not entry.breaks and not _is_an_edit(entry, data)
     ]
     if not stricter:
         return

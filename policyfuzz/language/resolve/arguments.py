@@ -8,18 +8,30 @@ from typing import Any
 from policyfuzz.base import caps
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language import schema
-from policyfuzz.language.real_arguments import EACH, Path, RealArgument, ValuePattern, parse_pattern, steps_of
+from policyfuzz.language.real_arguments import (
+    EACH,
+    Path,
+    RealArgument,
+    ValuePattern,
+    is_in_list,
+    parse_pattern,
+    steps_of,
+)
 from policyfuzz.language.resolve.resolver import Resolver, Site
 from policyfuzz.language.resolve.types import TypeResolver
 from policyfuzz.language.schema import ShapeError
 from policyfuzz.language.values import Type, Value, value_text
 
-_KEY = r"[^.\[\]\s](?:[^.\[\]]*[^.\[\]\s])?(?:\[\])*"
-_PATH = re.compile(rf"(?!\$\.|/){_KEY}(?:\.{_KEY})*")
-_PATH_HINT = "join keys with dots, as in amount_money.amount; items[].amount means every member of a list"
+_MEMBER = r"\[(?:-?[0-9]{1,4})?\]"
+_KEY = rf"[^.\[\]\s](?:[^.\[\]]*[^.\[\]\s])?(?:{_MEMBER})*"
+_PATH = re.compile(rf"(?!\$\.|/)(?:{_KEY}|(?:{_MEMBER})+)(?:\.{_KEY})*")
+_PATH_HINT = (
+    "join keys with dots, as in amount_money.amount; items[].amount is in every member of a list, items[0] the first"
+)
 _CLASSES_HINT = 'write classes: {colleague: ["*@acme.example"]}'
 _REGEX = re.compile(r"^\^|\\[.dw]|^\.[*+]@|\.[*+]\$$")
-_REAL_KEYS = ("from", "scale", "classes", "otherwise")
+_REAL_KEYS = ("from", "scale", "classes", "otherwise", "count", "matching", "age", "fields")
+_CONVERSIONS = ("classes", "scale", "count", "age", "fields")  # a value has at most one
 
 
 def is_path(text: str) -> bool:
@@ -38,14 +50,26 @@ class ArgumentResolver:
         kind = self._type(shape, site) if shape else None
         if shape is None or kind is None or written.keys().isdisjoint(_REAL_KEYS):
             return kind, None
+        how = self.real_value(written, shape, kind, site, _own_path(name, kind))
+        if any(is_in_list(path[0]) for path in how.paths):
+            self._error(site.at("from"), "starts its path with a list, but a call's arguments have names", _PATH_HINT)
+        return kind, how
+
+    def real_value(
+        self, written: dict[str, Any], shape: schema.RealValueShape, kind: Type, site: Site, default: tuple[Path, ...]
+    ) -> RealArgument:
+        """Where a value of this type is, and how it is converted. `default` serves where there is no `from`."""
         self._check_keys(written, kind, site)
-        paths = self._paths(written["from"], site.at("from")) if "from" in written else _own_path(name, kind)
+        paths = self._paths(written["from"], site.at("from")) if "from" in written else default
         if "classes" not in written or not _can_have_classes(kind):
-            return kind, RealArgument(paths, shape.scale)
+            fields = self._paths(list(shape.fields), site.at("fields")) if shape.fields else ()
+            if pattern := next(filter(_REGEX.search, shape.matching), None):
+                self._error(site.at("matching"), f"has {pattern!r}, like a regular expression", "only * is special")
+            return RealArgument(paths, shape.scale, (), None, shape.count, shape.matching, shape.age, fields)
         classes = self._classes(written["classes"], kind.element, site.at("classes"))
         has_otherwise = "otherwise" in written
         otherwise = self._member(written["otherwise"], kind.element, site.at("otherwise")) if has_otherwise else None
-        return kind, RealArgument(paths, None, classes, otherwise)
+        return RealArgument(paths, None, classes, otherwise)
 
     def _type(self, shape: schema.ArgumentShape, site: Site) -> Type | None:
         if (shape.type is None) == (shape.set is None):
@@ -66,7 +90,18 @@ class ArgumentResolver:
         if written.get("from", "") is None:
             for key in _REAL_KEYS[1:]:
                 refuse(key, "but its empty 'from' says that no real call has it", "remove one of the two")
-        elif "classes" not in written:
+            return
+        given = [key for key in _CONVERSIONS if written.get(key, False) is not False]
+        if given[1:] and given != ["classes", "scale"]:
+            refuse(given[1], f"and {given[0]!r} too", "keep one of the two")
+        if "count" not in given:
+            refuse("matching", "but no 'count'", "add count: true to count the members that match")
+        if kind.kind == "set" or kind.element.kind != "int":
+            for key in {"count", "age"}.intersection(given):
+                refuse(key, "but is not a number", "give it a range, such as 0..1000")
+        if not kind.open_name:
+            refuse("fields", "but is not an id", "give it a type that is 'any'")
+        if "classes" not in written:
             refuse("otherwise", "but no 'classes'", _CLASSES_HINT)
             if kind.element.kind != "int":
                 refuse("scale", "but is not a number", "give it a range in minor units, such as 0..100000")

@@ -7,13 +7,16 @@ from __future__ import annotations
 
 import ast
 import unicodedata
+import zoneinfo
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from functools import partial
+from datetime import UTC, tzinfo
+from functools import cache, partial
 from typing import Any
 
 from policyfuzz.base import caps
 from policyfuzz.base.frozen import FrozenMap
+from policyfuzz.base.suggestions import suggest
 from policyfuzz.documents.reader import SMART_QUOTE_HINT
 from policyfuzz.documents.source import Place, Source
 from policyfuzz.language import schema
@@ -24,9 +27,11 @@ from policyfuzz.language.expressions.scope import Scope, parse
 from policyfuzz.language.expressions.tree import ACTOR, ALWAYS, Effect, Node
 from policyfuzz.language.expressions.typecheck import Checker
 from policyfuzz.language.load_steps import TERM
+from policyfuzz.language.periods import WAITS
 from policyfuzz.language.resolve.arguments import ArgumentResolver
 from policyfuzz.language.resolve.outcomes import resolve_outcome
 from policyfuzz.language.resolve.resolver import Resolver, Site
+from policyfuzz.language.resolve.returns import resolve_returns
 from policyfuzz.language.resolve.state import SCOPE_HINT, StateResolver, unscoped_variables
 from policyfuzz.language.resolve.types import TypeResolver
 from policyfuzz.language.spec import Action, Actor, Model, Store
@@ -75,6 +80,7 @@ class ModelResolver:
             stores=FrozenMap(self.stores),
             actions=FrozenMap(),
             has_conversations=self._has_conversations(),
+            timezone=self._timezone(),
         )
         holders = dict.fromkeys([*actors, *self.stores])
         resolver.scope = Scope(self.types.named, state, dict.fromkeys(model.labels), holders, work=resolver.work)
@@ -96,6 +102,18 @@ class ModelResolver:
             message = f"'conversations' must be any, not {schema.describe(section.data)}"
             self.problems.error(section.place, message, "write 'conversations: any', or leave it out for just one")
         return section is not None
+
+    def _timezone(self) -> tzinfo:
+        section = self.resolver.sections.get("timezone")
+        if section is None or section.data == "UTC":
+            return UTC
+        # The list is asked, since a lookup by name would also open any file, or the zone of the machine it runs on.
+        if str(section.data) in (known := _zone_names()):
+            return zoneinfo.ZoneInfo(section.data)
+        hint = suggest(str(section.data), known) if "/" in str(section.data) else ""
+        message = f"'timezone' cannot be {schema.describe(section.data)}"
+        self.problems.error(section.place, message, hint or "write a name such as America/New_York, or UTC")
+        return UTC
 
     def _actor(self, name: str, data: object, site: Site) -> Actor:
         shape = self.resolver.shape(schema.ActorShape, data, site)
@@ -141,6 +159,8 @@ class ModelResolver:
         shape = self.resolver.shape(schema.ActionShape, data, site)
         if shape is None:
             return None
+        if name in WAITS:
+            self.problems.error(site.place, f"{name!r} stands for time passing in a witness", "rename it", key=True)
         self._no_final_star(site.at("tool"), "tool", shape.tool or name)
         self._no_final_star(site.at("server"), "server", shape.server)
         self._warn_of_near_twin(site.at("server"), shape.server)
@@ -198,6 +218,7 @@ class ModelResolver:
             forgets=shape.forgets,
             reviewed=shape.reviewed,
             outcome=resolve_outcome(resolver, shape, site),
+            returns=resolve_returns(self.arguments, shape.returns, scope, site),
             lookups=FrozenMap(templates.lookups),  # last, when every template has been read
             **_entry(name, shape, site),
         )
@@ -207,6 +228,11 @@ class ModelResolver:
             message = f"the model has more than the limit of {caps.CALLERS:,} pairs of an actor and an action"
             self.problems.error(site.place, message, "use 'by' to say who has which action", key=True)
         self.callers += callers.size
+
+
+@cache
+def _zone_names() -> list[str]:
+    return sorted(zoneinfo.available_timezones() - {"localtime"})
 
 
 def _entry(name: str, shape: schema.Described, site: Site) -> dict[str, Any]:

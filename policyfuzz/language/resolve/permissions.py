@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Literal
 
 from policyfuzz.base import caps
@@ -16,7 +16,7 @@ from policyfuzz.language.lints.server_patterns import Servers
 from policyfuzz.language.load_steps import TERM
 from policyfuzz.language.resolve.resolver import Resolver, Site
 from policyfuzz.language.schema import BudgetShape, PermissionShape, describe, read_shape
-from policyfuzz.language.spec import Action, Budget, Model, Permission
+from policyfuzz.language.spec import Action, Budget, Model, Permission, Rule, actions_that_can_break, keys_of
 from policyfuzz.language.templates import NameIndex, matching
 from policyfuzz.language.values import more_combinations_than
 
@@ -24,8 +24,8 @@ _FEW = 16
 
 
 class EnforcementResolver:
-    def __init__(self, resolver: Resolver, model: Model) -> None:
-        self.resolver, self.problems, self.model = resolver, resolver.problems, model
+    def __init__(self, resolver: Resolver, model: Model, rules: Mapping[str, Rule]) -> None:
+        self.resolver, self.problems, self.model, self.rules = resolver, resolver.problems, model, rules
         self.tools = {tool: [action.id for action in actions] for tool, actions in model.tools.items()}
         for name, tool in resolver.faulty_actions.items():
             self.tools.setdefault(tool, []).append(name)
@@ -207,6 +207,32 @@ class EnforcementResolver:
                 self.problems.error(site.place.at("resource"), message, hint)
                 return
 
+    def _enforced(self, shape: PermissionShape, site: Site) -> tuple[Rule, ...]:
+        """The rules under `breaks`."""
+        if shape.effect == "allow":
+            message = f"{site.owner} would allow the calls that break a rule"
+            self.problems.error(site.place.at("breaks"), message, "give it 'effect: deny' or 'effect: ask'", key=True)
+        section = self.resolver.sections.get("rules")
+        listed = section.data if section and isinstance(section.data, list) else []
+        declared = [str(each.get("id")) for each in listed if isinstance(each, dict)]  # a faulty rule is not unknown
+        named = self.resolver.known(site.at("breaks"), "rule", [each for each in shape.breaks if each != "*"], declared)
+        rules = tuple(rule for rule in self.rules.values() if rule.id in named or "*" in shape.breaks)
+        for rule in rules:
+            if more_combinations_than(caps.CELLS, (key.type for key in keys_of(rule).values())):
+                message = f"{site.owner} enforces {rule.id!r}, which keeps more than {caps.CELLS:,} histories"
+                self.problems.error(site.place.at("breaks"), message, "give its keys a type that is 'any'")
+        return rules
+
+    def _breaking(self, site: Site, rules: Collection[Rule], covered: list[str], reported: int) -> list[str]:
+        """Those of the covered actions that can break one of the rules."""
+        breaking = {name for rule in rules for name in actions_that_can_break(rule, self.model)}
+        self.spend(len(rules) * len(self.model.actions) // _FEW)
+        kept = [name for name in covered if name in breaking]
+        if breaking and covered and not kept and len(self.problems.found) == reported:
+            message = f"{site.owner} can never apply: none of its tools can break its rules"
+            self.problems.warn(site.place, message, "leave out 'tool', and it covers every tool that can")
+        return kept
+
     def _permission(self, entry_id: str, shape: PermissionShape, site: Site) -> Permission:
         resolver = self.resolver
         severity: Literal["error", "warning"] = "warning" if resolver.conventions.allows_idle_entries else "error"
@@ -230,6 +256,8 @@ class EnforcementResolver:
             # A call that no actor has needs no entry, but a wrong resource leaves the calls that were meant unmatched.
             reason = None if covered or resolver.conventions.allows_idle_entries else Code.LIKELY_MISTAKE
             self.problems.warn(site.place, f"{site.owner} can never apply: {why}", reason=reason)
+        rules = self._enforced(shape, site) if shape.breaks else ()
+        covered = self._breaking(site, rules, covered, reported) if shape.breaks else covered
         scope = None if shape.when == "true" else resolver.call_scope(covered)
         if not covered and shape.when != "true":  # a typo in it is still an error
             scope = resolver.call_scope(self._actions_of(tools)[:1])
@@ -245,6 +273,8 @@ class EnforcementResolver:
             effect=shape.effect,
             actors=actors,
             actions=tuple(covered),
+            breaks=rules,
+            message=shape.message,
         )
 
     def _budget(self, entry_id: str, shape: BudgetShape, site: Site) -> Budget:
@@ -278,5 +308,7 @@ class EnforcementResolver:
             per=per,
             charge=resolver.amount(site.at("charge"), shape.charge, scope) if has_charge else None,
             reset_by=resolver.clearing_pattern(site.at("reset_by"), shape.reset_by, per),
+            period=shape.period,
+            message=shape.message,
             scope=shape.scope,
         )

@@ -21,14 +21,15 @@ from policyfuzz.language.resolve.permissions import EnforcementResolver
 from policyfuzz.language.resolve.resolver import Resolver
 from policyfuzz.language.resolve.rules import PolicyResolver
 from policyfuzz.language.schema import LimitsShape, PolicyLabShape, RepairShape, describe, read_shape
-from policyfuzz.language.spec import Limits, Model, RepairChoices, Spec
+from policyfuzz.language.spec import Limits, Model, RepairChoices, Rule, Spec
 
 CONVERSATIONS = "conversations"  # it may stand in any file, so it belongs to none of the three parts below
+TIMEZONE = "timezone"  # so may this
 MODEL = ("types", "actors", "state", "stores", "actions")
 ENFORCEMENT = ("default", "permissions", "budgets", "approver")
 POLICY = ("rules", "goals")
 _LABELS = ("id", "description")
-SECTIONS = (*_LABELS, "policy_lab", CONVERSATIONS, *MODEL, *ENFORCEMENT, *POLICY, "limits", "repair")
+SECTIONS = (*_LABELS, "policy_lab", CONVERSATIONS, TIMEZONE, *MODEL, *ENFORCEMENT, *POLICY, "limits", "repair")
 _NO_MODEL = "put 'actions' in model.yaml or project.yaml, or try the policy on built-in tools with --sandbox"
 
 
@@ -63,14 +64,14 @@ def join(documents: Sequence[Document], problems: Problems) -> dict[str, Section
         for name, section in sections_of(document, sections, problems).items():
             if name not in sections:
                 sections[name] = section
-            elif name not in _LABELS and not (name == CONVERSATIONS and section == sections[name]):
+            elif name not in _LABELS and not (name in (CONVERSATIONS, TIMEZONE) and section == sections[name]):
                 message = f"{name!r} is also given in {sections[name].place.source.name}"
                 problems.error(section.place, message, "keep each section in one file", key=True)
     return sections
 
 
 def replace_enforcement(sections: Mapping[str, Section], document: Document, problems: Problems) -> dict[str, Section]:
-    """Take the permissions, budgets and approver from `document` alone. It can add `conversations`, but not drop it."""
+    """Take the permissions, budgets and approver from `document` alone. It cannot drop `conversations` or the zone."""
     kept = {name: section for name, section in sections.items() if name not in ENFORCEMENT}
     errors = problems.errors
     given = sections_of(document, kept, problems)
@@ -81,9 +82,7 @@ def replace_enforcement(sections: Mapping[str, Section], document: Document, pro
             message = f"{name!r} was not read: this file replaces only permissions, budgets and the approver"
             hint = "move the section into the project, or delete it here"
             problems.warn(given[name].place, message, hint, reason=Code.NOT_READ)
-    taken = [*ENFORCEMENT, "limits"]
-    if given.get(CONVERSATIONS) != kept.get(CONVERSATIONS):
-        taken.append(CONVERSATIONS)
+    taken = [*ENFORCEMENT, "limits", *(name for name in (CONVERSATIONS, TIMEZONE) if given.get(name) != kept.get(name))]
     return kept | {name: given[name] for name in taken if name in given}
 
 
@@ -122,14 +121,14 @@ def build(sections: Mapping[str, Section], problems: Problems, origin: str) -> S
         limits=Limits(**dict(given)) if given else Limits(),
         repair=RepairChoices(**dict(choices)) if choices else RepairChoices(),
         other_warnings=problems.in_order(),
-        **_enforcement(resolver, model),
+        **_enforcement(resolver, model, rules),
     )
     problems.raise_errors()
     return spec
 
 
-def _enforcement(resolver: Resolver, model: Model) -> dict[str, Any]:
-    enforcement, earlier = EnforcementResolver(resolver, model), set(resolver.problems.found)
+def _enforcement(resolver: Resolver, model: Model, rules: Mapping[str, Rule]) -> dict[str, Any]:
+    enforcement, earlier = EnforcementResolver(resolver, model, rules), set(resolver.problems.found)
     permissions = enforcement.permissions()
     return {
         "permissions": permissions,
@@ -146,12 +145,13 @@ def with_enforcement(spec: Spec, document: Document) -> Spec:
     problems, model = Problems(), spec.model
     sections = replace_enforcement(spec.sections, document, problems)
     scope = Scope(model.types, model.state, dict.fromkeys(model.labels), dict.fromkeys([*model.actors, *model.stores]))
-    if any(sections.get(name) != spec.sections.get(name) for name in ("limits", CONVERSATIONS)):
+    if any(sections.get(name) != spec.sections.get(name) for name in ("limits", CONVERSATIONS, TIMEZONE)):
         for notice in spec.unread:
             problems.add(notice)
         return replace(build(sections, problems, document.source.name), baseline=spec.baseline)
     notices = tuple(problems.found)  # these outlast later edits, which would not bring the section back
-    changed = replace(spec, **_enforcement(Resolver(sections, problems, scope, dict(model.actions)), model))
+    resolver = Resolver(sections, problems, scope, dict(model.actions))
+    changed = replace(spec, **_enforcement(resolver, model, spec.followed_rules))
     problems.raise_errors()
     return replace(changed, other_warnings=tuple(dict.fromkeys(spec.other_warnings + notices)))
 

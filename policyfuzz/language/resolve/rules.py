@@ -34,6 +34,7 @@ class PolicyResolver:
                     "description": shape.description,
                     "severity": shape.severity,
                     "scope": shape.scope,
+                    "message": shape.message,
                 }
                 entry_keys = entry | {"place": site.place, "allow_vacuous": shape.allow_vacuous or is_from_lab}
                 rules[rule_id] = self._rule(shape, site, entry_keys)
@@ -83,9 +84,9 @@ class PolicyResolver:
     def _patterns(self, site: Site, shapes: list[schema.PatternShape]) -> tuple[spec.Pattern, ...]:
         return tuple(self.resolver.pattern(site.at(index), shape) for index, shape in enumerate(shapes))
 
-    def _scope_keys(self, site: Site, name: str, actions: tuple[str, ...]) -> Keys:
+    def _scope_keys(self, site: Site, names: tuple[str, ...], actions: tuple[str, ...]) -> Keys:
         scope = self.resolver.call_scope(actions)
-        return self.resolver.keys(site.at("scope_argument"), [name] if name else [], scope)
+        return self.resolver.keys(site.at("scope_argument"), names, scope)
 
     def _forbidden_action(self, shape: schema.ForbiddenActionShape, site: Site, entry: dict[str, Any]) -> spec.Rule:
         return spec.ForbiddenAction(pattern=self.resolver.pattern(site, shape), **entry)
@@ -111,6 +112,7 @@ class PolicyResolver:
             field=shape.field or None,
             limit=self.resolver.limit(site.at("limit"), shape.limit, scope),
             keys=self._scope_keys(site, shape.scope_argument, shape.action),
+            period=shape.period,
             **entry,
         )
 

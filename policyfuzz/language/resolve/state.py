@@ -71,6 +71,7 @@ class StateResolver:
             constant=shape.constant,
             ghost=shape.ghost,
             unknown=shape.unknown,
+            volatile=shape.volatile,
             scope=shape.scope,
         )
 
@@ -139,6 +140,10 @@ class StateResolver:
 def _start_problem(shape: VariableShape, cell_type: Type, per: tuple[Type, ...]) -> tuple[str, str] | None:
     """What is wrong with how a variable starts, and a hint. No literal can name a value of an open type."""
     ids, given = cell_type.open_name, shape.initial
+    if shape.volatile and shape.constant:
+        return "cannot be both volatile and constant", "remove one of the two"
+    if shape.volatile and not shape.unknown:
+        return "is volatile, so it may hold anything from the start", "add 'unknown: true', in place of any 'initial'"
     if shape.unknown:
         return None if given is None else ("is unknown, so it has no 'initial'", "remove one of the two")
     if ids and (cell_type.kind == "open" or given not in (None, *NONE_SPELLINGS)):
