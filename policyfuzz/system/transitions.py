@@ -54,6 +54,11 @@ class Move(NamedTuple):
         """A rough count of the terms in the move, by which the work of handling it is charged."""
         return 1 + len(variables_of(self.guard)) + sum(1 + len(variables_of(value)) for _, value in self.updates)
 
+    @property
+    def touched(self) -> frozenset[int]:
+        """The variables that the move reads or writes."""
+        return variables_of(self.guard).union(*(variables_of(value) | {number} for number, value in self.updates))
+
     def apply(self, state: Sequence[int], params: Sequence[int]) -> list[int]:
         after = list(state)
         for number, value in self.updates:

@@ -19,7 +19,6 @@ from oxidd.util import DDMemoryError
 
 from policyfuzz.base.codes import Code
 from policyfuzz.engines.protocol import Effort, StoppedError
-from policyfuzz.system import terms as t
 from policyfuzz.system.transitions import Move, System
 
 FEWEST_NODES = 1 << 16
@@ -177,12 +176,7 @@ def variable_order(system: System) -> list[int]:
     The rest are placed by the FORCE heuristic (Aloul, Markov and Sakallah, "FORCE: a fast and easy-to-implement
     variable-ordering heuristic", 2003).
     """
-    groups = list(
-        dict.fromkeys(
-            tuple(sorted(t.variables_of(move.guard).union(*(t.variables_of(v) | {n} for n, v in move.updates))))
-            for move in system.moves
-        )
-    )
+    groups = list(dict.fromkeys(tuple(sorted(move.touched)) for move in system.moves))
     uses = Counter(itertools.chain(*groups))
     usual = sorted(uses.values())[len(uses) // 2] if uses else 0
     hubs = {number: None for number, count in uses.most_common() if count > 4 * usual}

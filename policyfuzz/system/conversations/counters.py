@@ -90,7 +90,7 @@ class Counters:
     def counted(self, move: Move) -> Move:
         """The move with the tests and the updates of the counters whose variables it reads or writes."""
         tests, updates, after = [move.guard], list(move.updates), t.Substitution(dict(move.updates))
-        touched = t.variables_of(move.guard).union(*(t.variables_of(value) | {n} for n, value in move.updates))
+        touched = move.touched
         for counter in (each for each in self._counters if not touched.isdisjoint(t.variables_of(each.weight))):
             begun, rest = self._counters[0], counter.without_caller
             fits = t.or_(begun.is_unknown, t.at_most(rest, t.weighted([(counter.heaviest, begun.without_caller)])))

@@ -88,11 +88,9 @@ class Interleaving:
         self.origins = [origin for origin, _ in made]
         moves = [move for _, move in made]
         if others in ("environment", "counted"):
-            noticed = (
-                move
-                for move in self._counted(compiled.moves)
-                if any(number in self._shared for number, _ in move.updates)
-            )
+            # The first slot, if there is one, already makes the moves that are not personal.
+            left = self._counted(move for move in compiled.moves if not slots or self._is_personal(move))
+            noticed = (move for move in left if any(number in self._shared for number, _ in move.updates))
             moves += dict.fromkeys(filter(None, map(self._by_environment, noticed)))
         self.system = System(tuple(variables), tuple(moves), ALL_SHARED)
 
@@ -110,10 +108,14 @@ class Interleaving:
             self._lasts[compiled] = [pair for index, move in lasts for pair in self._variants(index, move, 1)]
         return self._lasts[compiled]
 
+    def _is_personal(self, move: Move) -> bool:
+        """Whether it involves some conversation's own variables. Any other move does the same whoever makes it."""
+        touched = move.touched
+        return not (touched.isdisjoint(self._scopes.own) and touched.isdisjoint(self._peers))
+
     def _variants(self, index: int, move: Move, slots: int) -> Iterator[tuple[MoveOrigin, Move]]:
-        """A move that involves no conversation's own variables does the same in all, so the first slot makes it."""
-        touched = t.variables_of(move.guard).union(*(t.variables_of(value) | {n} for n, value in move.updates))
-        is_personal = not (touched.isdisjoint(self._scopes.own) and touched.isdisjoint(self._peers))
+        """The move as each slot makes it. One that is not personal is left to the first slot."""
+        is_personal = self._is_personal(move)
         for slot in range(slots if is_personal else min(slots, 1)):
             for is_successor in (False, True) if is_personal and self._others == "successors" else (False,):
                 made = self.move_in(slot, move, is_successor=is_successor)

@@ -395,7 +395,7 @@ class Abstraction:
         The guard also requires that each rest stays within its bounds. A real rest always does, so no real path is
         lost.
         """
-        touched = t.variables_of(move.guard).union(*(t.variables_of(value) | {n} for n, value in move.updates))
+        touched = move.touched
         shares = {n: share for n, share in self._shares.items() if touched & (t.variables_of(share) | {n})}
         rests = {number: t.subtract(self._encoding.read(number), share) for number, share in shares.items()}
         during = t.Substitution(rests)
