@@ -242,6 +242,8 @@ class Project(Displayed):
             per: Argument names, "actor" or cells. Each combination of their values has its own total.
             charge: An expression for what one call adds, such as "amount"; by default the action's cost.
             reset_by: An action, or a pattern, whose calls set the totals back to zero.
+            period: "hour", "day" or "month", with each of which the totals start again; by default never.
+            message: What the agent is told when this budget refuses it.
             scope: "shared", the default, for one total over all conversations, or "conversation" for one in each.
             description: A remark for whoever reads the project.
         """
