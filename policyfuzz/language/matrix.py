@@ -46,6 +46,8 @@ def _entries(spec: Spec, role: str, tool: str) -> list[Permission]:
 
 def _is_total(spec: Spec, entry: Permission, tool: str) -> bool:
     """Whether the entry matches every call of the tool."""
+    if entry.breaks:
+        return False
     resources = (action.resource for action in spec.model.tools[tool])
     open_end = entry.resource.endswith("*")
     covered = all(matches(entry.resource, each.parts[0]) and (open_end or not each.fields) for each in resources)
@@ -69,9 +71,14 @@ def cell(spec: Spec, role: str, tool: str) -> MatrixCell:
     if "ask" in total or "allow" not in effects:
         return MatrixCell("ask", "ask" not in total or "deny" in effects, ids)
     allowed = {_conditions(spec, entry, tool) for entry in entries if entry.effect == "allow"}
-    if allowed <= {_conditions(spec, entry, tool) for entry in entries if entry.effect == "ask"}:
+    if allowed <= {_conditions(spec, entry, tool) for entry in entries if entry.effect == "ask" and not entry.breaks}:
         return MatrixCell("ask", True, ids)
     return MatrixCell("allow", "allow" not in total or effects != {"allow"}, ids)
+
+
+def rule_entries(spec: Spec, role: str, tool: str) -> list[Permission]:
+    """The entries with `breaks` that cover a cell. Setting the cell leaves them as they are."""
+    return [entry for entry in _entries(spec, role, tool) if entry.breaks] if spec.enforced_rules else []
 
 
 def _without(spec: Spec, entry: Permission, written: Data, roles: Collection[str], tool: str) -> Iterator[Data]:
@@ -113,7 +120,7 @@ def _changed(
 
 def _asks_to_lift(spec: Spec, entries: Sequence[Permission], tool: str) -> list[Permission]:
     """The next of the entries that make a whole cell ask. One that asks about only some allowed calls stays."""
-    asks = [entry for entry in entries if entry.effect == "ask"]
+    asks = [entry for entry in entries if entry.effect == "ask" and not entry.breaks]
     allowed = {_conditions(spec, entry, tool) for entry in entries if entry.effect == "allow"}
     total = [entry for entry in _totals(spec, entries, tool) if entry.effect == "ask"]
     twins = [entry for entry in asks if _conditions(spec, entry, tool) in allowed]
@@ -130,7 +137,7 @@ def with_effect(spec: Spec, role: str, tool: str, effect: str) -> Spec:
         if cell(spec, role, tool).effect == effect:
             return spec
         entries = _entries(spec, role, tool)
-        grants = [entry for entry in entries if entry.effect != "deny"]
+        grants = [entry for entry in entries if entry.effect != "deny" and not entry.breaks]
         present = {_conditions(spec, entry, tool) for entry in grants if entry.effect == effect}
         lifted = [entry for entry in entries if entry.effect == "deny" and _is_total(spec, entry, tool)]
         if lifted:

@@ -215,6 +215,8 @@ def walked(walk: Walk, about: str) -> str:
         number: _call(number, walk.steps[number - 1], callers[number - 1]) if number else start
         for number in range(first, min(first + 7, len(walk.steps)) + 1)
     }
+    if walk.pending:
+        about += f" The next call will find that {starts.in_words(walk.pending)}."
     template = html.environment("policyfuzz.notebook").get_template("walk.html")
     broken, reached = join_words(walk.broken), join_words(walk.reached)
     markup = template.render(w=html.HtmlWriter(), walk=walk, about=about, calls=calls, broken=broken, reached=reached)
@@ -223,7 +225,10 @@ def walked(walk: Walk, about: str) -> str:
 
 def _call(number: int, step: Step, caller: str) -> Phrase:
     failed = (Badge("failed", "plain"), " ") if step.failed else ""
-    head = (Strong(number), f" {caller} ", Verbatim(step.call), " ", failed)
+    met = Muted(f"({wording.meanwhile(step)}) ") if step.facts else ""
+    if step.period:
+        return Strong(number), f" {wording.event(step)} ", met, Muted("; ".join(wording.restarts(step)))
+    head = (Strong(number), f" {caller} ", Verbatim(step.call), " ", met, failed)
     if not step.happened:
         return head, Badge("refused", "doubt"), f" {step.reason}"
     breaks = (" ", Badge(f"breaks {join_words(step.breaks)}", "bad")) if step.breaks else ""

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from policyfuzz.language.spec import CumulativeLimit, Spec
-from policyfuzz.language.values import value_text
+from policyfuzz.language.spec import Budget, CumulativeLimit, Spec
+from policyfuzz.language.values import Value, value_text
 from policyfuzz.simulator.history import broken_at_start, goal_reached
 from policyfuzz.simulator.semantics import attempt
-from policyfuzz.simulator.starts import NO_START, Start, started
-from policyfuzz.simulator.state import Slot, State, cell_name, without_conversation
+from policyfuzz.simulator.starts import NO_START, Start, read_start, start_data, started, with_facts
+from policyfuzz.simulator.state import Key, Slot, State, cell_name, without_conversation
 from policyfuzz.simulator.steps import Call, Step, conversations_of
 
 
@@ -42,6 +42,7 @@ class Walk:
     moves: tuple[PlannedCall, ...] = ()
     position: int = 0
     start: Start = NO_START
+    pending: Start = NO_START  # values of volatile cells, which the next call that is tried will meet
 
     @staticmethod
     def of(spec: Spec, moves: Sequence[PlannedCall], start: Start = NO_START) -> Walk:
@@ -56,12 +57,21 @@ class Walk:
         return self.steps[0].before if self.steps else State(started(self.spec, self.start).model)
 
     def at(self, position: int) -> Walk:
-        return replace(self, position=max(0, min(position, len(self.steps))))
+        return replace(self, position=max(0, min(position, len(self.steps))), pending=NO_START)
+
+    def setting(self, cell: tuple[str, Key], value: Value) -> Walk:
+        """With a volatile cell at this value from here on. That is no step: the next call meets it."""
+        facts = start_data(read_start(self.spec.model, self.pending)[0] | {cell: value})
+        read_start(self.spec.model, facts)  # refuses an index or a value that does not fit
+        return replace(self, pending=facts)
 
     def trying(self, call: Call) -> Walk:
         """With this call in place of those after the present one, and of a refused one just before."""
         kept = self.position - (self.last is not None and not self.last.happened)
-        move = PlannedCall(call, self.spec.rules)
+        # The values that a refused call met have changed all the same.
+        dropped = self.last.facts if self.last is not None and kept < self.position else NO_START
+        facts = start_data(read_start(self.spec.model, dropped)[0] | read_start(self.spec.model, self.pending)[0])
+        move = PlannedCall(replace(call, facts=facts), self.spec.rules)
         if self.spec.model.has_many_starts:  # a new id exists from the start
             return Walk.of(self.spec, (*self.moves[:kept], move), self.start).at(kept + 1)
         step = attempt(self.spec, self.state, *move)
@@ -73,7 +83,7 @@ class Walk:
 
     @cached_property
     def state(self) -> State:
-        return self._first if self.last is None else self.last.after
+        return with_facts(self._first if self.last is None else self.last.after, self.pending)
 
     @property
     def conversations(self) -> list[str]:
@@ -94,7 +104,7 @@ class Walk:
 
     def facts(self) -> dict[str, list[Fact]]:
         """By heading. What the latest call changed comes first, then what earlier ones did, and constants last."""
-        model, before = self.spec.model, self.state if self.last is None else self.last.before
+        model, before = self.spec.model, self._first if self.last is None else self.last.before
         conversation = self.state._conversation
         slots = dict.fromkeys(  # those that are shared, and those of the latest call's conversation
             slot
@@ -104,7 +114,7 @@ class Walk:
         touched = {cell_name(name, key) for kind, name, key in slots if kind == "cell"}
         old = before.cells()
         cells = [
-            _fact(name, value_text(value), value_text(old[name]), name in touched)
+            _fact(name, value_text(value), value_text(old.get(name, value)), name in touched)
             for name, value in self.state.cells().items()
         ]
         constants = {name for name, variable in model.state.items() if variable.constant}
@@ -125,23 +135,25 @@ class Walk:
         }
 
     def _totals(self, before: State, slots: Collection[Slot]) -> list[Fact]:
-        limits = {("spent", budget.id): budget.limit for budget in self.spec.budgets}
-        limits |= {
-            ("total", key): rule.limit for key, rule in self.spec.rules.items() if isinstance(rule, CumulativeLimit)
+        owners: dict[tuple[str, str], Budget | CumulativeLimit] = {
+            ("spent", each.id): each for each in self.spec.budgets
         }
+        owners |= {("total", key): rule for key, rule in self.spec.rules.items() if isinstance(rule, CumulativeLimit)}
         applied = {  # a computed limit has a value only at a call
             (kind, total.id, total.key): total.limit
             for step in self.steps[: self.position]
+            if not step.period
             for kind, totals in (("spent", step.budgets), ("total", step.totals))
             for total in totals
         }
         facts = []
-        for (kind, name), limit in limits.items():
+        for (kind, name), owner in owners.items():
+            limit = owner.limit
             for slot in [each for each in slots if each[:2] == (kind, name)] or [(kind, name, ())]:
                 title = f"{'budget' if kind == 'spent' else 'rule'} {cell_name(name, slot[2])}"
                 now, was = self.state[slot], before[slot]
                 most = applied.get((kind, name, without_conversation(slot[2])), limit.fixed)
-                told = f"{now} of {limit if most is None else most}"
+                told = f"{now} of {limit if most is None else most}" + (f" this {owner.period}" if owner.period else "")
                 is_over = most is not None and now > most
                 facts.append(Fact(title, told, None if now == was else str(was), slot in slots, is_over))
         return facts

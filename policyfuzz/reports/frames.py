@@ -21,7 +21,7 @@ from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language import matrix
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Repair
-from policyfuzz.reports import searches, starts, wording
+from policyfuzz.reports import meanings, searches, starts, wording
 from policyfuzz.reports.outputs import write_output
 from policyfuzz.simulator.jobs import JobRun
 from policyfuzz.simulator.steps import Step
@@ -86,14 +86,15 @@ def exposure(result: Result) -> pd.DataFrame:
 def steps(witnesses: Iterable[Witness]) -> pd.DataFrame:
     def row(step: Step) -> tuple[Any, ...]:
         lists = (step.permissions, step.changes, step.budgets, step.totals, step.breaks)
-        call = (step.actor, step.action, step.tool, step.resource, dict(step.args), step.asked)
-        return (*call, *map(_joined, lists), step.conversation, step.failed)
+        names = (None,) * 4 if step.period else (step.actor, step.action, step.tool, step.resource)
+        call = (*names, dict(step.args), step.asked)
+        return (*call, *map(_joined, lists), step.conversation, step.failed, step.period, _joined(starts.met(step)))
 
     columns = {"kind": TEXT, "id": TEXT, "step": COUNT} | dict.fromkeys(("actor", "action", "tool", "resource"), TEXT)
     columns |= {"args": "object", "asked": FLAG} | dict.fromkeys(
         ("permissions", "changes", "budgets", "totals", "breaks"), TEXT
     )
-    columns |= {"conversation": TEXT, "failed": FLAG}
+    columns |= {"conversation": TEXT, "failed": FLAG, "period": TEXT, "facts": TEXT}
 
     def rows(witness: Witness) -> Iterator[tuple[Any, ...]]:
         if facts := starts.facts(witness.start):
@@ -170,8 +171,19 @@ def coverage(result: Result) -> pd.DataFrame:
 
 def permissions(spec: Spec) -> pd.DataFrame:
     cells = ((role, tool, matrix.cell(spec, role, tool)) for role in spec.model.roles for tool in spec.model.tools)
-    rows = ((role, tool, cell.effect, cell.conditional, _joined(cell.entries)) for role, tool, cell in cells)
-    return table({"role": TEXT, "tool": TEXT, "effect": _EFFECT, "conditional": FLAG, "entries": TEXT}, rows)
+    rows = (
+        (
+            role,
+            tool,
+            cell.effect,
+            cell.conditional,
+            _joined(cell.entries),
+            _joined(meanings.enforcement(spec, role, tool, meanings.ALL)),
+        )
+        for role, tool, cell in cells
+    )
+    columns = {"role": TEXT, "tool": TEXT, "effect": _EFFECT, "conditional": FLAG, "entries": TEXT, "enforces": TEXT}
+    return table(columns, rows)
 
 
 def candidates(repair: Repair) -> pd.DataFrame:

@@ -7,11 +7,12 @@ from collections import Counter
 from typing import assert_never
 
 from policyfuzz.base.text import count, join_words
+from policyfuzz.language import matrix
 from policyfuzz.language import spec as entries
 from policyfuzz.language.lints.server_patterns import server_of_action
 from policyfuzz.language.outcomes import OutcomeTest
-from policyfuzz.language.real_arguments import EACH
-from policyfuzz.language.spec import Action, Model, Variable
+from policyfuzz.language.real_arguments import RealArgument, path_text
+from policyfuzz.language.spec import Action, Model, Permission, Returned, Spec, Variable, actions_that_can_break
 from policyfuzz.language.templates import Template
 from policyfuzz.language.values import Type, value_text
 
@@ -47,7 +48,7 @@ def _within_its_scope(entry: entries.Rule | entries.Goal, most: int) -> str:
             return f"Never {entry.when.text}"
         case entries.CumulativeLimit():
             what = f"total {entry.field}" if entry.field else "number"
-            scope = f" for each {keys}" if keys else ""
+            scope = (f" for each {keys}" if keys else "") + (f" in each {entry.period}" if entry.period else "")
             return f"The {what} of {calls(entry.pattern)} stays at most {entry.limit}{scope}"
         case entries.SensitiveDataFlow():
             steered = f" together with {entry.influenced_by}" if entry.influenced_by else ""
@@ -70,6 +71,29 @@ def _within_its_scope(entry: entries.Rule | entries.Goal, most: int) -> str:
             return f"{calls(entry.pattern)} needs {approval}; an approval {use}{revoked}"
         case _:
             assert_never(entry)
+
+
+def if_it_breaks(entry: Permission, most: int = 6) -> str:
+    """The part of an entry's condition that its `breaks` gives, or "" if it has none."""
+    return _would_break([rule.id for rule in entry.breaks], most) if entry.breaks else ""
+
+
+def _would_break(rules: list[str], most: int) -> str:
+    named = " or ".join(rules) if len(rules) <= _MOST_ALTERNATIVES else f"any of {join_words(rules, most)}"
+    return f"if it would break {named}"
+
+
+def enforcement(spec: Spec, role: str, tool: str, most: int = 3) -> list[str]:
+    """What the entries with `breaks` do to a cell of the matrix, naming only the rules that this tool can break."""
+    actions, told = {action.id for action in spec.model.tools[tool]}, []
+    for effect, word in (("deny", "denied"), ("ask", "asked about")):
+        listed = [entry for entry in matrix.rule_entries(spec, role, tool) if entry.effect == effect]
+        rules = {rule.id: rule for entry in listed for rule in entry.breaks}
+        ids = [key for key, rule in rules.items() if actions.intersection(actions_that_can_break(rule, spec.model))]
+        is_partial = any(entry.when.text != "true" or entry.resource != "*" or entry.servers for entry in listed)
+        if ids:
+            told.append(f"{'may be ' * is_partial}{word} {_would_break(ids, most)}")
+    return told
 
 
 def values(kind: Type, most: int = 40) -> str:
@@ -101,13 +125,28 @@ def doings(action: Action) -> list[str]:
     }
     told += [f"{verb} {join_words(names, ALL)}" for verb, names in lists.items() if names]
     told += ["forgets what the actor has read"] * action.forgets
-    return told + ([_outcome(action.outcome)] if action.outcome else [])
+    told += [_outcome(action.outcome)] if action.outcome else []
+    return told + list(map(_revealed, action.returns))
+
+
+def _revealed(returned: Returned) -> str:
+    each = "".join(f", for each {name} in {_real_value(how)}" for name, how in returned.each.items())
+    return f"reveals {returned.text} from {_real_value(returned.value)}{each}"
+
+
+def _real_value(how: RealArgument) -> str:
+    where = " or ".join(filter(None, map(path_text, how.paths))) or "the result"
+    if how.count:
+        return f"the number of {where}" + (f" that match {' or '.join(how.matching)}" if how.matching else "")
+    if how.fields:
+        return f"the {join_words(map(path_text, how.fields), ALL)} of {where}"
+    return f"the {how.age} since {where}" if how.age else where
 
 
 def _outcome(test: OutcomeTest) -> str:
     if test.is_any_result:
         return "succeeds whenever it returns"
-    subject = "the result" + ("'s " + ".".join(test.path).replace(f".{EACH}", EACH) if test.path else "")
+    subject = "the result" + (f"'s {path_text(test.path)}" if test.path else "")
     if test.present is not None:
         passes = "is present" if test.present else "is missing or empty"
     else:
@@ -124,7 +163,7 @@ def cells(variable: Variable) -> str:
 
 def start(variable: Variable) -> str:
     if variable.unknown:
-        return "any value"
+        return "any value" + ", and may change between any two calls" * variable.volatile
     others = (f"{', '.join(map(value_text, key))}: {value_text(value)}" for key, value in variable.overrides.items())
     return value_text(variable.default) + (f", except {join_words(others, 12)}" if variable.overrides else "")
 

@@ -1,4 +1,4 @@
-"""In words: where a witness starts, and which starts a proof covers."""
+"""In words: where a witness starts, which volatile values it meets, and which starts a proof covers."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import value_text
 from policyfuzz.simulator.starts import IDS, WITHIN, Start
 from policyfuzz.simulator.state import cell_name
+from policyfuzz.simulator.steps import Step
 
 
 def covers(spec: Spec) -> str:
@@ -17,6 +18,8 @@ def covers(spec: Spec) -> str:
     types, unknowns = spec.model.open_types, spec.model.unknowns
     told = [f"for any number of {join_words(types)} ids"] if types else []
     told += [f"from any starting {join_words(unknowns)}"] if unknowns else []
+    if volatile := [name for name in unknowns if spec.model.state[name].volatile]:
+        told.append(f"whatever {join_words(volatile)} may become between calls")
     return ", ".join(told + ["in any number of conversations"] * spec.model.has_conversations)
 
 
@@ -40,6 +43,11 @@ def _cells(name: str, index: tuple[str, ...], given: object) -> Iterator[str]:
             yield from _cells(name, (*index, key), inner)
     else:
         yield f"{cell_name(name, index)} is {value_text(given)}"  # type: ignore[arg-type]
+
+
+def met(step: Step) -> list[str]:
+    """The values that volatile cells took just before a step."""
+    return facts(step.facts)
 
 
 def in_words(start: Start, most: int = 12) -> str:

@@ -184,23 +184,44 @@ def detail(result: Result, check: Check) -> str:
     return routes.tally(own, result) if own else summary(check)
 
 
+def event(step: Step) -> str:
+    """The call, or the period that begins."""
+    return f"A new {step.period} begins" if step.period else str(step.call)
+
+
+def restarts(step: Step) -> list[str]:
+    """The totals that start again in a step where time passes."""
+    listed = [*(("budget", each) for each in step.budgets), *(("total", each) for each in step.totals)]
+    return [f"{kind} {total.name} starts again (was {total.before})" for kind, total in listed]
+
+
+def meanwhile(step: Step) -> str:
+    """What volatile cells have become by the time of a step, or "" if none has changed."""
+    return f"by now {join_words(starts.met(step), 12)}" if step.facts else ""
+
+
 def permitted_by(step: Step) -> str:
+    if step.period:
+        return ""
     entries = ", ".join(step.permissions) or "default (no permissions)"
-    return f"{entries} (a person was asked)" if step.asked else entries
+    why = f", as it would break {join_words(step.enforced)}" if step.enforced else ""
+    return f"{entries} (a person was asked{why})" if step.asked else entries
 
 
 def callers(steps: Sequence[Step]) -> list[str]:
     """Who made each call. The conversation is named too, unless all the calls are in the first."""
     if set(conversations_of(steps)) <= {FIRST_CONVERSATION}:
         return [step.actor for step in steps]
-    return [f"{step.actor} in {step.conversation}".lstrip() for step in steps]
+    return ["" if step.period else f"{step.actor} in {step.conversation}".lstrip() for step in steps]
+
+
+def _step_in_brief(caller: str, step: Step) -> str:
+    call = f"{caller}: {step.call}{', which fails' * step.failed}, permitted by {permitted_by(step)}"
+    return "; ".join(filter(None, [event(step) if step.period else call, meanwhile(step)]))
 
 
 def calls_in_brief(witness: Witness, most: int = 12) -> list[str]:
-    told = [
-        f"{caller}: {step.call}{', which fails' * step.failed}, permitted by {permitted_by(step)}"
-        for caller, step in zip(callers(witness.steps), witness.steps[:most], strict=False)
-    ]
+    told = list(map(_step_in_brief, callers(witness.steps), witness.steps[:most]))
     told = told + [count(len(witness) - most, "more step")] * (len(witness) > most) or ["no call at all"]
     return [f"Start: {start}", *told] if (start := starts.of(witness)) else told
 

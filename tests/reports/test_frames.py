@@ -27,12 +27,13 @@ COLUMNS = {
     | texts("actor action tool resource")
     | {"args": "object", "asked": FLAG}
     | texts("permissions changes budgets totals breaks conversation")
-    | {"failed": FLAG},
+    | {"failed": FLAG}
+    | texts("period facts"),
     "frontier": texts("kind id")
     | {"slice": COUNT, "engine": TEXT, "depth": COUNT, "new_states": "Float64"}
     | {"calls_examined": COUNT, "calls_enabled": COUNT, "cut_off": TEXT, "search": COUNT, "partial": FLAG},
     "coverage": texts("kind id") | {"enabled": FLAG} | texts("why_not in_findings in_goals"),
-    "permissions": texts("role tool") | {"effect": "category", "conditional": FLAG, "entries": TEXT},
+    "permissions": texts("role tool") | {"effect": "category", "conditional": FLAG} | texts("entries enforces"),
 }
 
 

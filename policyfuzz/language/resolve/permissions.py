@@ -215,6 +215,7 @@ class EnforcementResolver:
         section = self.resolver.sections.get("rules")
         listed = section.data if section and isinstance(section.data, list) else []
         declared = [str(each.get("id")) for each in listed if isinstance(each, dict)]  # a faulty rule is not unknown
+        declared += self.rules  # a copy of the project that no longer checks a rule may still enforce it
         named = self.resolver.known(site.at("breaks"), "rule", [each for each in shape.breaks if each != "*"], declared)
         rules = tuple(rule for rule in self.rules.values() if rule.id in named or "*" in shape.breaks)
         for rule in rules:

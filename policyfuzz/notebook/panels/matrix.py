@@ -3,17 +3,29 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Mapping
 
 import ipywidgets as w
 
+from policyfuzz.base.text import join_words
 from policyfuzz.language import matrix
 from policyfuzz.notebook.controls import ROWS, Pager, Rows, clipped, dropdown, label, set_value, show, text
 from policyfuzz.notebook.panels import EditHandler
 from policyfuzz.notebook.session import WorkbenchSession
+from policyfuzz.reports import meanings
 
 _COLUMNS = 6
 _CHARACTER = 8  # pixels
 _WHOLE = {"width": "max-content"}  # too wide a matrix scrolls as one, not row by row
+
+
+def _remark(said: Mapping[str, list[str]]) -> str:
+    """What entries with `breaks` do in one row. It names the roles only where they differ."""
+    roles: dict[str, list[str]] = {}
+    for role, each in said.items():
+        roles.setdefault("; ".join(each), []).append(role)
+    told = [f"{join_words(names)}: {words}" if len(roles) > 1 else words for words, names in roles.items() if words]
+    return text("; ".join(told), "opacity:.7;font-size:12px") if told else ""
 
 
 class MatrixPanel(w.VBox):  # type: ignore[misc]
@@ -34,6 +46,7 @@ class MatrixPanel(w.VBox):  # type: ignore[misc]
         table = w.VBox([w.HBox([label(self._name_width), *self._heads]), self._rows], layout=_WHOLE)
         self._default = w.HTML()
         super().__init__([self._tools, self._roles, table, self._legend, self._default])
+        self._enforced = functools.cache(lambda tool: w.HTML(layout={"max_width": "480px"}).add_class("pf-prose"))
 
     def _make_row(self, tool: str) -> w.HBox:
         name = label(self._name_width)
@@ -60,7 +73,12 @@ class MatrixPanel(w.VBox):  # type: ignore[misc]
             set_value(selector, cell.effect)
             note.value = text("some", "opacity:.7;font-size:11px") if cell.conditional else ""
         for tool, row in zip(tools, self._rows.display(tools), strict=True):
-            row.children = (row.children[0], *(each for role in roles for each in self._cell(role, tool)))
+            said = {
+                role: meanings.enforcement(spec, role, tool) for role in roles if cells[role, tool].effect != "deny"
+            }
+            self._enforced(tool).value = remark = _remark(said)
+            controls = (each for role in roles for each in self._cell(role, tool))
+            row.children = (row.children[0], *controls, *[self._enforced(tool)] * bool(remark))
         show(self._legend, any(cell.conditional for cell in cells.values()))
         default = self._session.revision.default
         told = f"A call that no entry matches gets \u201c{default}\u201d. Change that under Limits."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,7 +13,8 @@ from policyfuzz.base.text import printable
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.language.baseline import RouteKey
-from policyfuzz.language.spec import Action
+from policyfuzz.language.periods import Period, wait_for
+from policyfuzz.language.spec import Action, Variable
 from policyfuzz.language.values import Type, Value, value_text
 from policyfuzz.notebook import typed_values, views
 from policyfuzz.notebook.controls import Rows, button, dropdown, prose, set_value, show, text_box
@@ -31,18 +32,11 @@ _EARLIER: RuleOrGoal = ("earlier", "")
 _WRAPPING = {"flex_flow": "row wrap"}
 
 
-class _CallForm(w.HBox):  # type: ignore[misc]
-    """The actor and the arguments of one action, and its outcome if it can fail."""
+class _Form(w.HBox):  # type: ignore[misc]
+    """A row of fields, each for a value of some type."""
 
-    def __init__(self, action: Action, send: Callable[[Callable[[], Call]], None]) -> None:
-        self._action = action
-        self._actor = self._field("Actor", action.by)
-        self._fields = {name: self._field(name, kind) for name, kind in action.args.items()}
-        self.answer = dropdown("If asked", list(_ANSWERS), lambda _: None, seen=True)
-        self._outcome = dropdown("The call", ["succeeds", "fails"], lambda _: None, seen=True)
-        outcome = [self._outcome] if action.can_fail else []
-        go = button("Try", partial(send, self._call), button_style="primary")
-        super().__init__([self._actor, *self._fields.values(), self.answer, *outcome, go], layout=_WRAPPING)
+    def __init__(self, parts: Sequence[w.Widget]) -> None:
+        super().__init__(parts, layout=_WRAPPING)
         self.add_class("pf-form")
 
     @staticmethod
@@ -67,6 +61,35 @@ class _CallForm(w.HBox):  # type: ignore[misc]
             return typed_values.value(value, kind) if isinstance(value, str) and value not in kind else value
         except UsageError as error:
             raise UsageError(f"\u201c{value}\u201d was refused for {name}: {error}") from None
+
+
+class _CellForm(_Form):
+    """The indexes of one cell of a volatile variable, and the value that it is to take."""
+
+    def __init__(self, variable: Variable, send: Callable[[Callable[[Walk], Walk]], None]) -> None:
+        self._variable = variable
+        named = [(f"index {number}", kind) for number, kind in enumerate(variable.per, 1)]
+        named = [("for", variable.per[0])] if len(named) == 1 else named
+        self._fields = [(name, self._field(name, kind), kind) for name, kind in (*named, ("becomes", variable.type))]
+        super().__init__([*(field for _, field, _ in self._fields), button("Set", partial(send, self._set))])
+
+    def _set(self, walk: Walk) -> Walk:
+        *index, value = (self._value(*each) for each in self._fields)
+        return walk.setting((self._variable.id, tuple(index)), value)
+
+
+class _CallForm(_Form):
+    """The actor and the arguments of one action, and its outcome if it can fail."""
+
+    def __init__(self, action: Action, send: Callable[[Callable[[], Call]], None]) -> None:
+        self._action = action
+        self._actor = self._field("Actor", action.by)
+        self._fields = {name: self._field(name, kind) for name, kind in action.args.items()}
+        self.answer = dropdown("If asked", list(_ANSWERS), lambda _: None, seen=True)
+        self._outcome = dropdown("The call", ["succeeds", "fails"], lambda _: None, seen=True)
+        outcome = [self._outcome] if action.can_fail else []
+        go = button("Try", partial(send, self._call), button_style="primary")
+        super().__init__([self._actor, *self._fields.values(), self.answer, *outcome, go])
 
     def _call(self) -> Call:
         args = {name: self._value(name, field, self._action.args[name]) for name, field in self._fields.items()}
@@ -98,7 +121,21 @@ class StepsPanel(w.VBox):  # type: ignore[misc]
         self._conversation = dropdown("Conversation", self._walk.conversations, lambda _: None, seen=True)
         where = [self._conversation] if spec.model.has_conversations else []
         trying = w.HBox([self._action, *where, self._forms], layout=_WRAPPING).add_class("pf-form")
-        super().__init__([top, trying, self._error, self._shown])
+        self._waits: Rows[Period, w.Button] = Rows(self._make_wait)
+        self._waits.layout.flex_flow = "row wrap"
+        super().__init__([top, trying, *self._volatile_forms(), self._waits, self._error, self._shown])
+
+    def _make_wait(self, period: Period) -> w.Button:
+        return button(f"Begin a new {period}", partial(self._go, lambda walk: walk.trying(Call(wait_for(period)))))
+
+    def _volatile_forms(self) -> list[w.HBox]:
+        state = self._walk.spec.model.state
+        if not (names := [(printable(name), name) for name, variable in state.items() if variable.volatile]):
+            return []
+        forms: Rows[str, _CellForm] = Rows(lambda name: _CellForm(state[name], self._go))
+        chooser = dropdown("Meanwhile", names, lambda name: forms.display([name]), seen=True)
+        forms.display([chooser.value])
+        return [w.HBox([chooser, forms], layout=_WRAPPING).add_class("pf-form")]
 
     def _make_picker(self, topics: tuple[RuleOrGoal, ...]) -> w.Dropdown:
         names = {
@@ -179,7 +216,8 @@ class StepsPanel(w.VBox):  # type: ignore[misc]
         set_value(picker, self._topic)
         self._moves["First"].disabled = self._moves["Back"].disabled = walk.position == 0
         self._moves["Forward"].disabled = self._moves["Last"].disabled = walk.position == len(walk.steps)
-        has_tries = walk.moves != self._chosen.moves
+        has_tries = walk.moves != self._chosen.moves or bool(walk.pending)
+        self._waits.display(walk.spec.periods)
         show(self._again, has_tries)
         chosen, self._conversation.options = self._conversation.value, walk.conversations
         set_value(self._conversation, chosen if chosen in walk.conversations else walk.conversations[0])

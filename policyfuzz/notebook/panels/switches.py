@@ -27,8 +27,14 @@ _CHECKS_HINT = (
 
 def _summary(entry: Data) -> str:
     rest = {key: value for key, value in entry.items() if key not in ("id", "limit", "when", "description")}
-    told = ", ".join(f"{key} {' '.join(map(str, as_list(value)))}" for key, value in rest.items())
-    return text(entry["id"], "font-weight:600;margin-right:4px") + " " + text(told, "opacity:.8")
+    told = []
+    if rules := as_list(rest.pop("breaks", [])):
+        named = "any rule" if "*" in rules else " or ".join(rules)
+        told.append(f"{'denied' if rest.pop('effect') == 'deny' else 'asked about'} if it would break {named}")
+    message = rest.pop("message", "")
+    told += [f"{key} {' '.join(map(str, as_list(value)))}" for key, value in rest.items()]
+    told += [f"tells the agent \u201c{message}\u201d"] if message else []
+    return text(entry["id"], "font-weight:600;margin-right:4px") + " " + text(", ".join(told), "opacity:.8")
 
 
 class EntriesPanel(w.VBox):  # type: ignore[misc]
@@ -67,6 +73,8 @@ class EntriesPanel(w.VBox):  # type: ignore[misc]
             (entry, on), (toggle, box, summary) = entries[key], row.children
             set_value(toggle, on)
             set_value(box, str(entry["limit"]) if self._section == "budgets" else condition_of(entry))
+            if self._section == "permissions":
+                box.placeholder = "no further condition" if entry.get("breaks") else "no condition"
             box.disabled, summary.value = (
                 not on,
                 _summary(entry | ({"scope": entry.get("scope", "shared")} if has_scopes else {})),

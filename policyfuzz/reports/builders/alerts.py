@@ -15,6 +15,7 @@ from policyfuzz.checking.result import Check, Result
 from policyfuzz.checking.routes.routes import Route
 from policyfuzz.checking.routes.search import has_one_route_at_most
 from policyfuzz.checking.witnesses.witness import Witness
+from policyfuzz.documents.source import Place
 from policyfuzz.language.spec import Entry, Rule, Spec
 from policyfuzz.reports import meanings, positions, starts, wording
 from policyfuzz.reports.model import Alert, AlertKind, AlertLog, Pointer, Setback, Suite, SuiteCase
@@ -153,11 +154,18 @@ def _section(spec: Spec, *names: str) -> positions.Position:
     return positions.of_location(where) if where.line else positions.of_place(place)
 
 
+def _origin(spec: Spec, step: Step) -> Place:
+    """The action of a call. Time passing has none, so it points at a total with that period, or else with any."""
+    if not step.period:
+        return spec.model.actions[step.action].place
+    return min(spec.periodic, key=lambda each: each.period != step.period).place
+
+
 def _of_run(result: Result) -> Iterator[_Concern]:
     spec = result.spec
     for reason in result.details:
         if reason.witness and reason.witness.steps:
-            position = positions.of_place(spec.model.actions[reason.witness.steps[-1].action].place)
+            position = positions.of_place(_origin(spec, reason.witness.steps[-1]))
         else:
             position = _section(spec, "permissions" if reason.code == Code.NO_ENABLED_TRANSITIONS else "limits")
         message = f"{reason.code}: {reason.message}."
@@ -181,7 +189,10 @@ def _step_lines(steps: Sequence[Step]) -> list[str]:
 
 
 def _step_line(number: int, step: Step, caller: str) -> str:
-    parts = [f"{number}. {caller} calls {step.call}"]
+    met = [wording.meanwhile(step)] if step.facts else []
+    if step.period:
+        return "; ".join([f"{number}. {wording.event(step)}", *met, *wording.restarts(step)])
+    parts = [f"{number}. {caller} calls {step.call}", *met]
     parts.append(f"permitted by {wording.permitted_by(step)}" if step.happened else f"{step.refusal}: {step.reason}")
     parts += [f"the call failed: {wording.FAILURE}"] if step.failed else []
     parts += wording.arrows(step.changes) + wording.arrows(step.budgets, "budget ")
@@ -266,7 +277,7 @@ def _with_path(alert: Alert, witness: Witness, spec: Spec) -> Alert:
     visits = [
         (line, place)
         for line, step in zip(_step_lines(witness.steps), witness.steps, strict=True)
-        for place in [entries[key] for key in step.permissions] or [spec.model.actions[step.action].place]
+        for place in [entries[key] for key in step.permissions] or [_origin(spec, step)]
     ]
     title = f"{wording.title(witness)}: {wording.length(witness)}"
     if start := starts.of(witness):

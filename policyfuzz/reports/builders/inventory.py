@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 LONG_LIST = 14  # a page moves longer lists to its appendix
 _SHORT_LIST, _MOST_IN_A_NOTEBOOK, _MOST_ROLES = 12, 400, 8
+_MESSAGE = "A refused agent is told"
 _EFFECT_TONES: dict[str, Tone] = {"allow": "good", "ask": "doubt", "deny": "plain"}
 
 
@@ -67,6 +68,8 @@ def what_was_checked(spec: Spec, listed: list[Listing], medium: Medium) -> Itera
     if spec.model.has_conversations:
         many = Strong("Any number of conversations run, in any order.")
         yield Paragraph((many, " Each has every actor, with a context of its own."))
+    if spec.periods:
+        yield Paragraph(f"Periods follow the calendar of {spec.model.timezone}.")
     if not spec.attentive:
         careless = Strong("The approver is careless:")
         yield Paragraph((careless, " ", Verbatim("ask"), " is the same as ", Verbatim("allow"), "."))
@@ -96,6 +99,8 @@ def _outline(spec: Spec) -> Block:
     entries = join_words((each.id for each in spec.entries), 12) or "none"
     rows.append(("permissions", "none: every call is allowed" if spec.permissions is None else entries))
     rows += [("budgets", join_words((each.id for each in spec.budgets), 12))] if spec.budgets else []
+    rows += [("enforced", join_words(spec.enforced_rules, 12))] if spec.enforced_rules else []
+    rows += [("timezone", str(model.timezone))] if spec.periods else []
     if model.has_conversations:
         scoped: tuple[Variable | Store | Budget, ...] = (*model.state.values(), *model.stores.values(), *spec.budgets)
         own = join_words((each.id for each in scoped if model.is_per_conversation(each)), 12)
@@ -108,9 +113,11 @@ def _outline(spec: Spec) -> Block:
 
 
 def _details(spec: Spec) -> Iterator[Block]:
-    def effect(role: str, tool: str) -> Badge:
+    def effect(role: str, tool: str) -> Content:
         cell = matrix.cell(spec, role, tool)
-        return Badge(cell.effect + " some" * cell.conditional, _EFFECT_TONES[cell.effect])
+        badge = Badge(cell.effect + " some" * cell.conditional, _EFFECT_TONES[cell.effect])
+        enforced = meanings.enforcement(spec, role, tool) if cell.effect != "deny" else []
+        return (badge, " ", Muted("; ".join(enforced))) if enforced else badge
 
     tools, roles = list(spec.model.tools), spec.model.roles[:_MOST_ROLES]
     rows: list[list[Content]] = [
@@ -126,10 +133,10 @@ def _details(spec: Spec) -> Iterator[Block]:
             blocks.append(Paragraph(Muted(count(len(rest), f"more {listing.noun}"))))
         remark = ", with a careless approver" * (listing.noun == "permission" and not spec.attentive)
         yield Fold(listing.size + remark, blocks, len(listing.rows) <= _SHORT_LIST)
-    rows = [[Unbroken(key), rule.kind, meanings.meaning(rule)] for key, rule in spec.rules.items()]
-    rows += [[Unbroken(key), "goal", meanings.meaning(goal)] for key, goal in spec.goals.items()]
+    rows = [[Unbroken(key), rule.kind, meanings.meaning(rule), rule.message] for key, rule in spec.rules.items()]
+    rows += [[Unbroken(key), "goal", meanings.meaning(goal), ""] for key, goal in spec.goals.items()]
     summary = f"{count(len(spec.rules), 'rule')} and {count(len(spec.goals), 'goal')}"
-    yield Fold(summary, [Table(["Id", "Kind", "Says"], rows)], len(rows) <= _SHORT_LIST)
+    yield Fold(summary, [Table(["Id", "Kind", "Says", _MESSAGE], rows)], len(rows) <= _SHORT_LIST)
 
 
 def of_draft(draft: Draft, medium: Medium) -> Report:
@@ -212,26 +219,35 @@ def _permissions(spec: Spec, most_names: int) -> Listing:
             join_words(entry.roles, most_names),
             _tools(entry, most_names),
             entry.resource,
-            "" if entry.when.text == "true" else Verbatim(entry.when.text),
+            _condition(entry, most_names),
+            entry.message,
             entry.description,
         ]
         for entry in spec.entries
     ]
-    return Listing("permission", ["Permission", "Effect", "Role", "Tool", "Resource", "When", "Description"], rows)
+    headers = ["Permission", "Effect", "Role", "Tool", "Resource", "When", _MESSAGE, "Description"]
+    return Listing("permission", headers, rows)
+
+
+def _condition(entry: Permission, most_names: int) -> Content:
+    when = "" if entry.when.text == "true" else Verbatim(entry.when.text)
+    breaks = meanings.if_it_breaks(entry, most_names)
+    return (when, ", and ", breaks) if when and breaks else when or breaks
 
 
 def _budgets(spec: Spec, most_names: int) -> Listing:
     rows: list[list[Content]] = [
         [
             budget.id,
-            str(budget.limit),
+            str(budget.limit) + (f" each {budget.period}" if budget.period else ""),
             _tools(budget, most_names),
             Verbatim(budget.charge.text) if budget.charge else "the action's cost",
             join_words(budget.per, most_names),
             join_words(budget.reset_by.actions, most_names) if budget.reset_by else "",
+            budget.message,
             budget.description,
         ]
         for budget in spec.budgets
     ]
-    listing = Listing("budget", ["Budget", "Limit", "Tool", "Charge", "Per", "Reset by", "Description"], rows)
-    return _with_scopes(listing, spec, spec.budgets)
+    headers = ["Budget", "Limit", "Tool", "Charge", "Per", "Reset by", _MESSAGE, "Description"]
+    return _with_scopes(Listing("budget", headers, rows), spec, spec.budgets)

@@ -70,14 +70,17 @@ def steps(listed: Sequence[Step], medium: Medium) -> list[Block]:
 
 
 def call_line(step: Step, caller: str) -> str:
-    return f"{caller}: {step.call}" if caller else str(step.call)
+    return f"{caller}: {step.call}" if caller else wording.event(step)
 
 
 def _step_lines(step: Step, caller: str, number: str) -> Block:
-    if not step.happened:
-        rows = [("refused", f"{step.reason} ({step.refusal})")]
+    rows = [("by now", fact) for fact in starts.met(step)]
+    if step.period:
+        rows += [("changed", each) for each in wording.restarts(step)]
+    elif not step.happened:
+        rows += [("refused", f"{step.reason} ({step.refusal})")]
     else:
-        rows = [("permitted by", wording.permitted_by(step))]
+        rows += [("permitted by", wording.permitted_by(step))]
         rows += [("FAILED", wording.FAILURE)] if step.failed else []
         rows += [("changed", str(change)) for change in step.changes]
         rows += [("budget", str(total)) for total in step.budgets]
@@ -88,7 +91,10 @@ def _step_lines(step: Step, caller: str, number: str) -> Block:
 
 
 def _step_row(number: int, step: Step, caller: str) -> tuple[list[Content], Tone | None]:
-    call: list[Phrase] = [Verbatim(step.call)]
+    met: list[Phrase] = [Muted(wording.meanwhile(step))] if step.facts else []
+    if step.period:
+        return [str(number), "", [Strong(wording.event(step)), *met], "", "", [*wording.restarts(step)]], "plain"
+    call: list[Phrase] = [Verbatim(step.call), *met]
     if step.failed:
         call.append((Badge("failed", "plain"), f" {wording.FAILURE}"))
     if step.breaks:

@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from policyfuzz.base.errors import UsageError, require_count
-from policyfuzz.base.text import join_words
+from policyfuzz.base.text import count, join_words
+from policyfuzz.language.periods import wait_for
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import value_text
 from policyfuzz.reports.graphs.canvas import FOLDED, HARM, RED, Graph, canvas, caption, edge_label, snake
@@ -37,7 +38,7 @@ def _calls(spec: Spec) -> list[Call]:
     actions = spec.model.actions.values()
     if sum(math.prod(each.size for each in action.fields.values()) for action in actions) > _MOST_CALLS:
         raise UsageError(f"a state graph is for small projects, and this one has over {_MOST_CALLS:,} different calls")
-    return [
+    calls = [
         Call(action.id, dict(zip(action.args, values, strict=True)), str(actor), conversation=name, failed=failed)
         for failed in (False, True)
         for name in (_CONVERSATIONS if spec.model.has_conversations else [None])
@@ -45,6 +46,7 @@ def _calls(spec: Spec) -> list[Call]:
         if action.can_fail or not failed
         for actor, *values in itertools.product(action.by.values, *(each.values for each in action.args.values()))
     ]
+    return calls + [Call(wait_for(period)) for period in spec.periods]
 
 
 def _has_own_slots(state: State) -> bool:
@@ -57,7 +59,9 @@ def _one_case(spec: Spec, states: Iterable[State]) -> str:
     model = spec.model
     told = [f"{len(_CONVERSATIONS)} conversations"] * any(map(_has_own_slots, states))
     told += [f"{len(ids)} {name} ids" for name, ids in model.ids.items()]
-    return join_words(told + [f"{name} starting at {value_text(model.state[name].default)}" for name in model.unknowns])
+    for variable in (model.state[name] for name in model.unknowns):
+        told.append(f"{variable.id} {'staying' if variable.volatile else 'starting'} at {value_text(variable.default)}")
+    return join_words(told)
 
 
 def _facts(state: State) -> list[str]:
@@ -67,6 +71,8 @@ def _facts(state: State) -> list[str]:
         shown = ", ".join(sorted(value)) or "nothing" if isinstance(value, frozenset) else value_text(value)
         if kind == "labels":
             fact = f"{name} holds {shown}"
+        elif kind == "elapsed":
+            fact = f"{count(value, name)} passed"
         elif kind == "approvers":
             fact = f"{cell_name(name, key)}: signed by {shown}"
         else:
@@ -90,12 +96,12 @@ def _levels(start: State, moves: Callable[[State], list[Step]], most: int, wides
 
 
 def _arrow(steps: list[Step]) -> dict[str, str]:
-    actions = list(dict.fromkeys(step.action for step in steps))
+    actions = list(dict.fromkeys(f"a new {step.period}" if step.period else step.action for step in steps))
     if len(steps) == 1:
-        text = [steps[0].action, *(f"{name}={value_text(value)}" for name, value in steps[0].args.items())]
+        text = [actions[0], *(f"{name}={value_text(value)}" for name, value in steps[0].args.items())]
     else:
         text = [*actions[:2], "..."] if len(actions) > 2 else actions
-        text.append(f"({len(steps)} calls)")
+        text += [f"({count(calls, 'call')})"] if (calls := sum(not step.period for step in steps)) else []
     if len(names := conversations_of(steps)) == 1 and any(
         _has_own_slots(step.before) or _has_own_slots(step.after) for step in steps
     ):

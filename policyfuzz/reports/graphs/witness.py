@@ -16,6 +16,7 @@ from policyfuzz.simulator.steps import Step, Total, conversations_of
 _MOST_BOXES = 48
 _MOST_CHANGES = 4
 _WIDTH = 52  # columns
+_TIME = {"fillcolor": "#e6edfb"}
 _PAGE, _ARROW = 780, 25  # points
 
 
@@ -43,27 +44,36 @@ def _permitted(steps: Sequence[Step]) -> str:
 
 def _lines(steps: Sequence[Step], span: range) -> Iterator[str]:
     step = steps[span[-1]]
+    if all(each.period for each in steps[span.start : span.stop]):
+        numbers = f"{span.start + 1} to {span.stop}" if len(span) > 1 else span.stop
+        yield f"{numbers}.  {wording.event(step)}" + (f", {len(span)} times" if len(span) > 1 else "")
+        yield from _bullets([f"by now {fact}" for fact in starts.met(step)], "values")
+        yield from _bullets(wording.restarts(step), "totals")
+        return
     if len(span) == 1:
         yield f"{span.stop}.  {step.actor}" + (", a person approves" if step.asked else "")
+        yield from _bullets([f"by now {fact}" for fact in starts.met(step)], "values")
         yield str(step.call)
         yield from ["FAILS, so only labels move"] * step.failed
         changes = [str(change).replace("->", "\u2192") for change in step.changes]
     else:
         same = len({steps[index].call for index in span}) == 1
         yield f"{span.start + 1} to {span.stop}.  {step.actor if same else ''}"
-        yield f"{len(span)} more of {step.call}" if same else f"{len(span)} more calls"
+        yield f"{len(span)} more of {step.call}" if same else f"{len(span)} more steps"
         if failures := sum(steps[index].failed for index in span):
             yield f"{failures} of them FAIL"
         changes = [f"{each.name} ends at {each.after}" for each in step.changes if same and isinstance(each.after, int)]
     yield _permitted(steps[span.start : span.stop])
-    yield from (f"\u2022 {change}" for change in changes[:_MOST_CHANGES])
-    if len(changes) > _MOST_CHANGES:
-        yield f"\u2022 {len(changes) - _MOST_CHANGES} more changes"
+    yield from _bullets(changes, "changes")
     totals = [*(_total(each, "total") for each in step.totals), *(_total(each, "budget") for each in step.budgets)]
     totals.sort(key=lambda total: not total.endswith("(over)"))  # the one that matters is never cut
-    yield from (f"\u2022 {total}" for total in totals[:_MOST_CHANGES])
-    if len(totals) > _MOST_CHANGES:
-        yield f"\u2022 {len(totals) - _MOST_CHANGES} more totals"
+    yield from _bullets(totals, "totals")
+
+
+def _bullets(items: Sequence[str], noun: str) -> Iterator[str]:
+    yield from (f"\u2022 {item}" for item in items[:_MOST_CHANGES])
+    if len(items) > _MOST_CHANGES:
+        yield f"\u2022 {len(items) - _MOST_CHANGES} more {noun}"
 
 
 def _in_rows(boxes: Sequence[Sequence[str]], looks: Sequence[dict[str, str]]) -> str:
@@ -81,14 +91,16 @@ def _in_rows(boxes: Sequence[Sequence[str]], looks: Sequence[dict[str, str]]) ->
 
 
 def _look(steps: Sequence[Step], span: range) -> dict[str, str]:
-    return FOLDED if len(span) > 1 else DOUBT if steps[span.start].failed else {}
+    step = steps[span.start]
+    return FOLDED if len(span) > 1 else _TIME if step.period else DOUBT if step.failed else {}
 
 
-def _lane_names(steps: Sequence[Step]) -> list[str]:
-    """The lane of each step: its conversation if there are several, or else its actor. Every box names its actor."""
-    if len(conversations_of(steps)) > 1:
-        return [str(step.conversation) for step in steps]
-    return [step.actor for step in steps]
+def _lanes_of(steps: Sequence[Step]) -> list[list[str]]:
+    """The lane of each call: its conversation if there are several, or else its actor. Time passes in all lanes."""
+    by_conversation = len(conversations_of(steps)) > 1
+    names = [str(step.conversation) if by_conversation else step.actor for step in steps]
+    every = list(dict.fromkeys(name for name, step in zip(names, steps, strict=True) if not step.period))
+    return [every if step.period else [name] for name, step in zip(names, steps, strict=True)]
 
 
 def draw(witness: Witness) -> Graph:
@@ -105,10 +117,10 @@ def draw(witness: Witness) -> Graph:
         boxes[0][:0] = ["At the start", *(f"\u2022 {fact}" for fact in facts[:_MOST_CHANGES] + more)]
     looks = [*(_look(witness.steps, span) for span in spans[:-1]), look]
     description = f"{wording.title(witness)}: {witness.explanation}"
-    names = _lane_names(witness.steps)
-    if len(set(names)) < 2:
+    names = _lanes_of(witness.steps)
+    if len({name for each in names for name in each}) < 2:
         return Graph(_in_rows(boxes, looks), description)
-    used = [list(dict.fromkeys(names[index] for index in span)) for span in spans]
+    used = [list(dict.fromkeys(name for index in span for name in names[index])) for span in spans]
     return Graph(
         lanes.draw([lanes.LaneBox(*box) for box in zip(used, boxes, looks, strict=True)]), description, "neato"
     )
