@@ -54,6 +54,7 @@ class Untranslated:
 
 
 Translated = Value | Untranslated
+NO_AGE = Untranslated((), "has no age, since the time of the call is not known; give `now`")
 
 
 @dataclass
@@ -244,7 +245,7 @@ class ValueReader:
             return self._class(value)
         if self.how.age:
             if self.now is None:
-                return Untranslated((), "has no age, since the time of the call is not known; give `now`")
+                return NO_AGE
             moment = read_time(value, self.now)
             return moment if isinstance(moment, Untranslated) else age_of(moment, self.now, self.how.age)
         return self._number(value) if self.kind.element.kind == "int" else as_id(value, self.kind)
@@ -352,7 +353,7 @@ def _tested(spec: Spec, action: Action) -> Iterator[str]:
             nodes.append(budget.charge.root)
         if budget.reset_by:
             patterns.append(budget.reset_by)
-    for rule in spec.rules.values():
+    for rule in spec.followed_rules.values():
         if own := [pattern for pattern in patterns_of(rule) if action.id in pattern.actions]:
             patterns += own
             nodes += keys_of(rule).values()

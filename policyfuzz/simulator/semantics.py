@@ -6,7 +6,7 @@ answer.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language.expressions.tree import ACTOR, evaluate
 from policyfuzz.language.periods import WAITS
-from policyfuzz.language.spec import Action, Permission, Spec, only_needs_asking, sees_failed_calls
+from policyfuzz.language.spec import Action, Budget, Permission, Spec, only_needs_asking, sees_failed_calls
 from policyfuzz.language.templates import matches
 from policyfuzz.language.values import Plain, Value, value_text
 from policyfuzz.simulator.history import Event, watch_goal, watch_rule
@@ -67,7 +67,7 @@ def as_failed(spec: Spec, step: Step) -> Step:
     """
     action, before = replace(spec.model.actions[step.action], forgets=False), step.before
     event = Event(action, action.with_lookups({**step.args, ACTOR: step.actor}, before), before)
-    _move_labels(event)
+    move_labels(event)
     after = before.updated(event.changes)
     seeing = (rule for rule in spec.rules_for(action.id) if sees_failed_calls(rule) and rule.id in spec.rules)
     breaks = tuple(rule.id for rule in seeing if watch_rule(rule, event, step.asked, step.deliveries, after))
@@ -259,10 +259,10 @@ class _Consequences(NamedTuple):
 def _carry_out(spec: Spec, event: Event) -> _Consequences:
     action, refusals = event.action, list[tuple[Refusal, str]]()
     cost = event.value(action.cost)
-    budgets = _charge(spec, event, cost, refusals)
+    budgets = charge_budgets(spec.budgets_by_action.get(action.id, ()), event, cost, refusals)
     refusals += [(Refusal.REQUIRES, f"it requires {each.text}") for each in action.requires if not event.value(each)]
     refusals += _assign(spec, event)
-    reads, deliveries = _move_labels(event)
+    reads, deliveries = move_labels(event)
     after, event.changes = event.before.updated(event.changes), {}  # from here on, what the rules and goals remember
     breaks = [rule.id for rule in spec.rules_for(action.id) if watch_rule(rule, event, False, deliveries, after)]
     for goal in spec.workflows_by_action.get(action.id, ()):
@@ -282,10 +282,12 @@ def _why_not_permitted(spec: Spec, event: Event) -> str:
     return f"no permission lets {event.actor} make this call of {event.action.tool}" + "".join(misses[:3])
 
 
-def _charge(spec: Spec, event: Event, cost: int, refusals: list[tuple[Refusal, str]]) -> tuple[Total, ...]:
+def charge_budgets(
+    budgets: Iterable[Budget], event: Event, cost: int, refusals: list[tuple[Refusal, str]]
+) -> tuple[Total, ...]:
     """Charge and reset the budgets, in `event.changes`. Each budget that would be exceeded adds to `refusals`."""
     totals = []
-    for budget in spec.budgets_by_action.get(event.action.id, ()):
+    for budget in budgets:
         slots, limits = {}, {}
         if event.action.id in budget.actions and event.actor in budget.actors:
             slot = event.slot("spent", budget, budget.per)
@@ -324,7 +326,7 @@ def _assign(spec: Spec, event: Event) -> Iterator[tuple[Refusal, str]]:
             yield Refusal.OUT_OF_RANGE, f"{cell_name(name, index)} would be {value_text(value)}, outside {declared}"
 
 
-def _move_labels(event: Event) -> tuple[tuple[str, ...], tuple[Delivery, ...]]:
+def move_labels(event: Event) -> tuple[tuple[str, ...], tuple[Delivery, ...]]:
     """Move the labels, in `event.changes`, and return the stores read and the deliveries."""
     action, names, state = event.action, event.names, event.before
     context = state.labels(event.actor)

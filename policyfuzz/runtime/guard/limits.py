@@ -6,71 +6,30 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
 from typing import Any
 
-from policyfuzz.language.expressions.tree import COMPARISONS, Node, evaluate
-from policyfuzz.language.spec import Action, CumulativeLimit, Spec, patterns_of
+from policyfuzz.language.expressions.tree import Node, evaluate
+from policyfuzz.language.spec import Action, Spec
 from policyfuzz.language.values import Value
 from policyfuzz.runtime.arguments import count_members
 from policyfuzz.simulator.rulings import Objection, undecided
 from policyfuzz.simulator.semantics import matching_permissions
+from policyfuzz.simulator.set_sizes import MISCOUNT, amounts_and_effects, deciding_expressions
 from policyfuzz.simulator.state import Slot, State
 from policyfuzz.simulator.steps import Call
 
 _MOST_LABELS = 8
 
 
-def _amounts_and_effects(spec: Spec, action: Action) -> Iterator[Node]:
-    yield from (node for effect in action.effects for node in effect.parts)
-    yield from action.lookups.values()
-    for budget in spec.budgets_by_action.get(action.id, ()):
-        yield from (budget.limit.expression.root, *budget.per.values())
-        yield from [budget.reset_by.when.root] if budget.reset_by else []
-
-
-def _expressions(spec: Spec, action: Action) -> Iterator[Node]:
-    """All that the guard evaluates to decide a call of the action, and to work out what it does."""
-    yield from (entry.when.root for entry in spec.permissions_by_action[action.id])
-    yield from (each.root for each in (action.cost, *action.requires))
-    yield from (each.charge.root for each in spec.budgets_by_action.get(action.id, ()) if each.charge)
-    yield from _amounts_and_effects(spec, action)
-
-
 def tests_labels(spec: Spec, action: Action) -> bool:
-    return any(node.op == "holds" for root in _expressions(spec, action) for node in root.walk())
-
-
-def counted_sets(spec: Spec, action: Action, *, by_rules_too: bool = False) -> list[str]:
-    """The arguments that are sets of classes, and whose members `len`, a sum or an effect's loop counts."""
-    sets = [name for name, how in action.real_args.items() if how.classes and action.args[name].kind == "set"]
-    if not sets:
-        return []
-    roots = list(_expressions(spec, action))
-    for rule in spec.rules_for(action.id) if by_rules_too else ():
-        roots += [each.when.root for each in patterns_of(rule) if action.id in each.covers]
-        roots += [rule.limit.expression.root] if isinstance(rule, CumulativeLimit) else []
-    counting = [each for root in roots for each in _sums(root)]
-    counting += [each.when for each in action.effects if each.loops and each.target in each.value.walk()]
-    return [name for name in sets if any(name in node.names() for node in counting)]
+    return any(node.op == "holds" for root in deciding_expressions(spec, action) for node in root.walk())
 
 
 def miscounts(counted: Iterable[tuple[Action, str]], call: Call, real: Mapping[str, Any]) -> list[Objection]:
     """Object to each of these counted sets for which the real call gives more members than it has classes."""
     return undecided(
-        f"the project counts the members of {name!r}, but sees only their classes, and some share one"
+        MISCOUNT.format(name)
         for action, name in counted
         if isinstance(shown := call.args.get(name), tuple) and count_members(action.real_args[name], real) > len(shown)
     )
-
-
-def _sums(node: Node) -> Iterator[Node]:
-    """All but those that are only tested for being above zero, which any number of members answers alike."""
-    if node.op in COMPARISONS and node.operands[0].op == "sum" and node.operands[0].operands[0].type.low >= 0:
-        bound = node.operands[1]
-        if bound.op == "literal" and bound.value == (node.op in ("<", ">=")):
-            node = node.operands[0].operands[0]
-    if node.op == "sum":
-        yield node
-    for operand in node.operands:
-        yield from _sums(operand)
 
 
 def labels_only_restrict(spec: Spec) -> bool:
@@ -82,7 +41,7 @@ def helping_labels(spec: Spec, action: Action) -> set[str]:
     """Those that may help a call of the action if they are held."""
     tests = [(each.when.root, -1 if each.effect == "allow" else 1) for each in spec.permissions_by_action[action.id]]
     tests += [(each.root, -1) for each in action.requires]
-    tests += [(node, 0) for node in _amounts_and_effects(spec, action)]
+    tests += [(node, 0) for node in amounts_and_effects(spec, action)]
     labels = [node.operands[0] for test in tests for node, sign in _signs(*test) if sign != 1]
     return {str(name) for each in labels for name in ([each.value] if each.op == "literal" else spec.model.labels)}
 

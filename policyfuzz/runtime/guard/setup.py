@@ -25,6 +25,7 @@ from policyfuzz.runtime.translation import Translator
 from policyfuzz.simulator.ids import counted_types
 from policyfuzz.simulator.rulings import Objection
 from policyfuzz.simulator.session import as_call
+from policyfuzz.simulator.set_sizes import counted_sets
 from policyfuzz.simulator.steps import Call
 
 _PROJECTS = 16  # for so many, what takes time is worked out once and not for each conversation
@@ -148,7 +149,7 @@ def _by_tool(spec: Spec) -> tuple[set[str], dict[str, list[tuple[Action, str]]]]
         names = {action.tool} | ({action.id} - spec.model.tools.keys())
         if limits.tests_labels(spec, action):
             testing |= names
-        for argument in limits.counted_sets(spec, action):
+        for argument in counted_sets(spec, action):
             for name in names:
                 counted.setdefault(name, []).append((action, argument))
     return testing, counted
