@@ -92,6 +92,10 @@ def project_parts() -> tuple[Json, Json]:
     definitions["ActionShape"]["properties"]["returns"]["additionalProperties"] = either(TEXT, ref("ReturnedShape"))
     definitions["ArgumentShape"]["oneOf"] = [{"required": ["type"]}, {"required": ["set"]}]
     definitions["ArgumentShape"]["dependencies"] = {"otherwise": ["classes"]}
+    definitions["ArgumentShape"]["dependencies"] |= {"matching": ["count"]}
+    definitions["ReturnedShape"]["properties"]["from"] = TEXT
+    definitions["ReturnedShape"]["properties"]["each"]["additionalProperties"] = either(TEXT, ref("ReturnedShape"))
+    definitions["ReturnedShape"] |= {"required": ["from"], "dependencies": definitions["ArgumentShape"]["dependencies"]}
     definitions["GoalShape"]["oneOf"] = [{"required": ["reach"]}, {"required": ["workflow"]}]
     definitions["ApprovalRequiredShape"]["properties"]["match"] = either(VALUE, array(VALUE))
     # Choosing by kind lets an editor name the one wrong key, where anyOf would list seven mismatches.
@@ -131,7 +135,8 @@ def witness_definitions() -> Json:
     held = either(VALUE, NULL, array(VALUE))  # a list is a set, or labels
     total = record(id=TEXT, key=array(held), before=INTEGER, after=INTEGER, limit=INTEGER)
     step = record(
-        {"approved": FLAG, "conversation": TEXT, "failed": FLAG, "refusal": one_of(Refusal), "reason": TEXT},
+        {"approved": FLAG, "conversation": TEXT, "failed": FLAG, "refusal": one_of(Refusal), "reason": TEXT}
+        | {"facts": mapping(ref("StartValue"))},
         actor=TEXT,
         action=TEXT,
         args=mapping(held),

@@ -12,8 +12,7 @@ from support import ROOT, project
 from support.generate import valid_project
 
 from policyfuzz import Project, engines
-from policyfuzz.checking.caveats.vacuity import _needs, _read_by
-from policyfuzz.checking.routes.dependencies import has_history
+from policyfuzz.checking.caveats.vacuity import _needs
 from policyfuzz.engines.registry import _MODULES, ENGINES, Stage
 from policyfuzz.formats import permissions
 from policyfuzz.formats.tools import providers
@@ -90,7 +89,7 @@ def test_every_expression_of_a_rule_counts_as_read():
             fields = [field.expression if isinstance(field, spec.Limit) else field for field in fields]
             held = {field.root for field in fields if isinstance(field, Expression)}
 
-            assert held <= set(_read_by(rule)) & set(_roots_of_policy(each)), rule.kind
+            assert held <= set(spec.expressions_of(rule)) & set(_roots_of_policy(each)), rule.kind
 
 
 @pytest.mark.slow
@@ -107,7 +106,7 @@ def test_a_rule_that_the_simulator_keeps_a_history_for_has_one_for_baselines_too
             names = {name: declared.values[0] for name, declared in action.args.items()} | {ACTOR: action.by.values[0]}
             after = would_do(each, State(each.model), action, names).after
             kept = {name for kind, name, _ in after.slots if kind not in ("cell", "labels", "spent", "goal")}
-            remembering |= {(each.rules[name].kind, has_history(each.rules[name])) for name in kept}
+            remembering |= {(each.rules[name].kind, spec.has_history(each.rules[name])) for name in kept}
 
     assert len(remembering) >= 4
     assert [kind for kind, is_known in remembering if not is_known] == []

@@ -9,17 +9,20 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from policyfuzz.language.expressions.tree import ACTOR, Node, evaluate
-from policyfuzz.language.spec import Action, CumulativeLimit, Spec
+from policyfuzz.language.periods import wait_for
+from policyfuzz.language.spec import Action, CumulativeLimit, Spec, patterns_of
 from policyfuzz.language.values import Plain, Type, Value, as_set
 from policyfuzz.simulator.semantics import attempt
-from policyfuzz.simulator.starts import start_data, started
+from policyfuzz.simulator.starts import start_data, started, with_facts
 from policyfuzz.simulator.state import State, indexes
 from policyfuzz.simulator.steps import Call, Refusal, Step
 
 _TRIES = 12  # to find a call that happens
 _CHANGES = 30  # of one argument at a time, in the search for an aimed call
+_WAITS = 20  # in one sequence: too few for a clock that starts with a month to run into the next day or month
 _TOGGLES = 32  # members of one set that are tried in the search for an edge
 
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
@@ -35,6 +38,7 @@ class Sequences:
     def __init__(self, spec: Spec, seed: int, conversations: Sequence[str] = ()) -> None:
         self._spec, self._random, self._conversations = spec, random.Random(seed), conversations
         self._actions = list(spec.model.actions.values())
+        self._volatile = [each for each in spec.model.state.values() if each.volatile]
         self._landmarks = {action.id: Landmarks(spec, action) for action in self._actions}
         # How often a call failed only this one of an action's conditions, or with None, met them all.
         guarded = [action for action in self._actions if action.args and len(action.requires) > 1]
@@ -69,11 +73,18 @@ class Sequences:
             actions = self._random.sample(actions, self._random.randint(1, len(actions)))
         calls: list[Call] = []
         state = State(self._spec.model)
+        waits = 0
         for _ in range(length if actions else 0):
+            if self._spec.periods and waits < _WAITS and chance() < 0.12:
+                calls.append(Call(wait_for(self._random.choice(self._spec.periods))))
+                state, waits = self._try(state, calls[-1]).after.within(state._conversation), waits + 1
+                continue
             if self._conversations and chance() < 0.3:  # a conversation needs a few calls in a row to get anywhere
                 state = state.within(self._random.choice(self._conversations))
-            call = self._aimed(state) if self._aims and chance() < 0.3 else None
-            call = call or self._ordinary(actions, calls, state)
+            facts = self._facts() if self._volatile and chance() < 0.3 else {}
+            met = with_facts(state, facts)
+            call = self._aimed(met) if self._aims and chance() < 0.3 else None
+            call = replace(call or self._ordinary(actions, calls, met), facts=facts)
             if self._spec.model.actions[call.action].can_fail and chance() < 0.15:
                 call = replace(call, failed=True)
             step = self._try(state, call)
@@ -83,6 +94,13 @@ class Sequences:
                 calls.append(call)
                 state = step.after
         return calls
+
+    def _facts(self) -> dict[str, Any]:
+        """New values for some cells of one volatile variable."""
+        variable = self._random.choice(self._volatile)
+        every = list(indexes(self._spec.model, variable))
+        chosen = self._random.sample(every, self._random.randint(1, len(every)))
+        return start_data({(variable.id, index): self._start_value(variable.type) for index in chosen})
 
     def _ordinary(self, actions: Sequence[Action], earlier: Sequence[Call], state: State) -> Call:
         for _ in range(_TRIES if self._random.random() < 0.6 else 1):
@@ -198,6 +216,8 @@ class Landmarks:
         roots += [part for effect in action.effects for part in (effect.value, effect.when)]
         roots += [entry.when.root for entry in spec.permissions_by_action[action.id]]
         limits = [budget.limit.expression.root for budget in spec.budgets if action.id in budget.actions]
+        for rule in spec.enforced_rules.values():
+            roots += [pattern.when.root for pattern in patterns_of(rule) if action.id in pattern.covers]
         for rule in spec.rules.values():
             if isinstance(rule, CumulativeLimit) and action.id in rule.pattern.actions:
                 roots.append(rule.pattern.when.root)

@@ -11,17 +11,22 @@ import inspect
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 from policyfuzz.base.errors import InternalError, UsageError
 from policyfuzz.base.text import join_words
 from policyfuzz.conformance.outcome import Execution, ExecutionStatus, Mismatch, Seen
-from policyfuzz.formats.tools.outcomes import Outcome, outcome_of
+from policyfuzz.formats.tools.outcomes import Outcome, outcome_of, result_data
+from policyfuzz.language.expressions.tree import ACTOR
+from policyfuzz.language.periods import Period
 from policyfuzz.language.spec import Budget, CumulativeLimit, Rule, Spec
 from policyfuzz.language.values import Plain, Value, as_id, kind_of
+from policyfuzz.runtime.arguments import Untranslated
+from policyfuzz.runtime.returns import Since, revealed_by
 from policyfuzz.simulator.semantics import attempt
-from policyfuzz.simulator.starts import whole_start
+from policyfuzz.simulator.starts import read_start, start_data, whole_start
 from policyfuzz.simulator.state import Key, State, cell_name, indexes, without_conversation
 from policyfuzz.simulator.steps import Call, Refusal, Step
 
@@ -29,6 +34,8 @@ T = TypeVar("T")
 
 Observer = Callable[[], object] | Callable[[str], object]
 Reset = Callable[[], object] | Callable[[dict[str, Any]], object]
+PassTime = Callable[[Period], object]
+SetFacts = Callable[[dict[str, Any]], object]
 Refusals = type[Exception] | tuple[type[Exception], ...]
 _REFUSED = object()
 _TAKE_THE_CONVERSATION = "give observe_state a parameter named conversation, and report the state as that one sees it"
@@ -71,6 +78,8 @@ class Harness:
         bindings: ActionBindings,
         reset: Reset,
         observe_state: Observer,
+        pass_time: PassTime | None = None,
+        set_facts: SetFacts | None = None,
         *,
         awaiting: bool = False,
         refusal: Refusals = (),
@@ -78,20 +87,26 @@ class Harness:
     ) -> None:
         if not isinstance(bindings, Mapping):
             raise UsageError(f"bindings must map action names to functions, not be a {type(bindings).__name__}")
-        for name, hook in (("reset", reset), ("observe_state", observe_state)):
+        optional = [each for each in (("pass_time", pass_time), ("set_facts", set_facts)) if each[1] is not None]
+        for name, hook in (("reset", reset), ("observe_state", observe_state), *optional):
             if not callable(hook):
                 raise UsageError(f"{name} must be a function, not a {type(hook).__name__}")
         named = {key: bindings.get(key, bindings.get(action.tool)) for key, action in spec.model.actions.items()}
         self._bindings = {key: binding for key, binding in named.items() if callable(binding)}
         self._spec, self._reset, self._observe_state = spec, reset, observe_state
+        self._pass_time, self._set_facts = pass_time, set_facts
         self._awaiting, self._refusal = awaiting, refusal
         self._gives_start = spec.model.has_many_starts and _takes_an_argument(reset)
         self._follows_outcomes = follows_outcomes
         self.tells_conversations_apart = spec.model.has_conversations and _takes_the_conversation(observe_state)
         self.watch = Watch(spec)
 
-    def unbound(self, actions: Iterable[str]) -> str:
-        """What is wrong with the bindings for these actions, or with `reset`, if anything."""
+    def unbound(self, actions: Iterable[str], *, has_waits: bool, changing: Iterable[str]) -> str:
+        """Which function is missing, if any, for a run with these actions and these volatile variables."""
+        if has_waits and self._pass_time is None:
+            return "nothing was run: time has to pass; give pass_time, which moves the code's clock to the next period"
+        if self._set_facts is None and (names := join_words(dict.fromkeys(changing))):
+            return f"nothing was run: give set_facts, which sets {names} in the code between two calls"
         if (unknown := self._spec.model.unknowns) and not self._gives_start:
             return f"nothing was run: reset must take the start as its argument, and set {join_words(unknown)} from it"
         missing = [action for action in dict.fromkeys(actions) if action not in self._bindings]
@@ -120,14 +135,27 @@ class Harness:
                 if steps:  # the code may have moved on since it was last seen
                     await self._observe(state, conversations, f"before call {number}")
                 steps.append(step)
-                if await self._call(number, step, call.approved is not False) != step.failed:
+                if step.facts:
+                    await self._change_facts(number, step, conversations)
+                if step.period:
+                    await self._invoke(f"pass_time, at step {number},", cast(PassTime, self._pass_time), step.period)
+                elif await self._call(number, step, call.approved is not False) != step.failed:
                     steps[-1] = attempt(spec, state, replace(call, failed=not step.failed), ())
                 state = steps[-1].after
-                await self._observe(state, conversations, f"after call {number}")
+                await self._observe(state, conversations, f"after {'step' if step.period else 'call'} {number}")
         except _StopError as stop:
             return Execution(stop.status, stop.message, tuple(steps), self.watch.observed, stop.mismatches, stop.error)
         message = "the code did what the model says at every step"
         return Execution(ExecutionStatus.MATCHED, message, tuple(steps), self.watch.observed)
+
+    async def _change_facts(self, number: int, step: Step, conversations: Sequence[str | None]) -> None:
+        """The code is told whose each cell is, which the step leaves unsaid for its own conversation."""
+        cells = {
+            (step.before._cell_slot(name, index)[1:] if index == without_conversation(index) else (name, index)): value
+            for (name, index), value in read_start(step.before._model, step.facts)[0].items()
+        }
+        await self._invoke(f"set_facts, before call {number},", cast(SetFacts, self._set_facts), start_data(cells))
+        await self._observe(step.before, conversations, f"after set_facts, before call {number}")
 
     async def _call(self, number: int, step: Step, approved: bool) -> bool:
         """Make the call, and say whether it failed."""
@@ -152,6 +180,9 @@ class Harness:
             if step.failed:
                 message = f"the witness needs call {number} to fail; when `should_fail`, return a result that shows it"
             raise _StopError(ExecutionStatus.INCONCLUSIVE, message)
+        if step.happened and not failed and not step.failed and has_result and (wrong := _misreported(step, result)):
+            message = f"the result of call {number} does not show the state, by the 'returns' of {action.id}"
+            raise _StopError(ExecutionStatus.MODEL_MISMATCH, message, wrong)
         return step.happened and failed
 
     def _require_comparable(self, conversations: Sequence[str | None]) -> None:
@@ -205,6 +236,29 @@ class Harness:
         if inspect.isgenerator(value) or inspect.isasyncgen(value) or isinstance(value, Future):
             raise _error(f"{who} put off its work: it returned", value)
         return value
+
+
+def _misreported(step: Step, result: object) -> tuple[Mismatch, ...]:
+    """The cells that a guard would read wrongly from this result. An age only has to be readable."""
+    model = step.after._model
+    action, found = model.actions[step.action], []
+    if not action.returns:
+        return ()
+    of_records = {each.cell.value for each in action.returns if each.value.fields}
+    names, any_moment = {**step.args, ACTOR: step.actor}, datetime(2000, 1, 1, tzinfo=model.timezone)
+    for name, key, value in revealed_by(model, action, names, result_data(action, result), any_moment):
+        variable = model.state[name]
+        ids = ((each, over.open_name) for each, over in zip(key, variable.per, strict=True) if over.open_name)
+        if isinstance(value, Since) or variable.ghost or any(each not in model.known_ids[kind] for each, kind in ids):
+            continue
+        if name in of_records and not isinstance(value, Untranslated):  # a run's ids are not the text of any record
+            continue
+        expected = step.after.cell(name, key)
+        seen = f"<{value.reason}>" if isinstance(value, Untranslated) else value
+        if seen != expected:
+            none: Literal["expected", "seen"] | None = "expected" if expected is None else None
+            found.append(Mismatch(cell_name(name, key), expected, seen, "seen" if seen is None else none))
+    return tuple(found)
 
 
 def _takes_an_argument(function: Callable[..., object]) -> bool:

@@ -13,8 +13,18 @@ from policyfuzz.base.delta_debugging import Proposals, next_proposal, without_it
 from policyfuzz.base.errors import UsageError, require_count
 from policyfuzz.base.text import join_words
 from policyfuzz.conformance.generator import Sequences
-from policyfuzz.conformance.harness import ActionBindings, Harness, Observer, Refusals, Reset, finish
+from policyfuzz.conformance.harness import (
+    ActionBindings,
+    Harness,
+    Observer,
+    PassTime,
+    Refusals,
+    Reset,
+    SetFacts,
+    finish,
+)
 from policyfuzz.conformance.outcome import Conformance, Execution, ExecutionStatus
+from policyfuzz.language.periods import WAITS
 from policyfuzz.language.spec import Model, Spec
 from policyfuzz.language.values import Type
 from policyfuzz.simulator.starts import with_example_ids
@@ -41,14 +51,18 @@ def conform(
     seed: int = 0,
     max_steps: int = 30,
     refusal: Refusals = PermissionError,
+    pass_time: PassTime | None = None,
+    set_facts: SetFacts | None = None,
 ) -> Conformance:
     """Test that real code accepts, refuses and changes what the model says, on `runs` sequences of `max_steps` calls.
 
     A binding refuses a call by raising `refusal`. The other arguments are those of `execute_witness`. An open
     type has three ids, and unknown variables get random values for each run. Where the project has many
-    conversations and `observe_state` has a parameter `conversation`, three are interleaved.
+    conversations and `observe_state` has a parameter `conversation`, three are interleaved. A project with periods
+    needs `pass_time`, and one with volatile variables `set_facts`.
     """
-    return finish(_conform(project, bindings, reset, observe_state, runs, seed, max_steps, refusal, awaiting=False))
+    hooks = reset, observe_state, pass_time, set_facts
+    return finish(_conform(project, bindings, *hooks, runs, seed, max_steps, refusal, awaiting=False))
 
 
 async def conform_async(
@@ -61,9 +75,12 @@ async def conform_async(
     seed: int = 0,
     max_steps: int = 30,
     refusal: Refusals = PermissionError,
+    pass_time: PassTime | None = None,
+    set_facts: SetFacts | None = None,
 ) -> Conformance:
     """`conform`, where any of the functions may be async."""
-    return await _conform(project, bindings, reset, observe_state, runs, seed, max_steps, refusal, awaiting=True)
+    hooks = reset, observe_state, pass_time, set_facts
+    return await _conform(project, bindings, *hooks, runs, seed, max_steps, refusal, awaiting=True)
 
 
 async def _conform(
@@ -71,6 +88,8 @@ async def _conform(
     bindings: ActionBindings,
     reset: Reset,
     observe_state: Observer,
+    pass_time: PassTime | None,
+    set_facts: SetFacts | None,
     runs: int,
     seed: int,
     max_steps: int,
@@ -87,8 +106,19 @@ async def _conform(
     if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
         raise UsageError("refusal must be an exception class or a tuple of them")
     spec = with_example_ids(spec)
-    harness = Harness(spec, bindings, reset, observe_state, awaiting=awaiting, refusal=refusal, follows_outcomes=True)
-    if problem := harness.unbound(spec.model.actions):
+    harness = Harness(
+        spec,
+        bindings,
+        reset,
+        observe_state,
+        pass_time,
+        set_facts,
+        awaiting=awaiting,
+        refusal=refusal,
+        follows_outcomes=True,
+    )
+    changing = (name for name, variable in spec.model.state.items() if variable.volatile)
+    if problem := harness.unbound(spec.model.actions, has_waits=bool(spec.periods), changing=changing):
         return Conformance(ExecutionStatus.INCONCLUSIVE, problem, seed)
     return await _explore(spec, harness, runs, seed, max_steps)
 
@@ -108,7 +138,7 @@ async def _explore(spec: Spec, harness: Harness, runs: int, seed: int, length: i
         run = sequences.begin()
         calls = sequences.draw(length)
         execution = await harness.run(run, calls)
-        tried += [(step.action, step.happened and not step.failed) for step in execution.steps]
+        tried += [(step.action, step.happened and not step.failed) for step in execution.steps if not step.period]
         failures += [step.action for step in execution.steps if step.failed]
         if execution.status in _DISAGREES:
             execution = await _shrunk(run, harness, calls, execution)
@@ -173,7 +203,7 @@ def _uses(model: Model, calls: Sequence[Call]) -> Iterator[_Use]:
     """Equal values first go together, since a fault may need them equal, as with an approval and its payment."""
     found: dict[tuple[Type, Any], list[tuple[int, str]]] = {}
     for position, call in enumerate(calls):
-        for name, declared in model.actions[call.action].args.items():
+        for name, declared in () if call.action in WAITS else model.actions[call.action].args.items():
             if declared.kind == "set":
                 for member in call.args[name]:
                     found.setdefault((declared, member), []).append((position, name))

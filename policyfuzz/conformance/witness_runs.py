@@ -10,11 +10,11 @@ from policyfuzz.base.errors import EvidenceError, ProjectError, UsageError, requ
 from policyfuzz.base.files import PathLike
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.witnesses.witness import Witness, confirm
-from policyfuzz.conformance.harness import ActionBindings, Harness, Observer, Reset, finish
+from policyfuzz.conformance.harness import ActionBindings, Harness, Observer, PassTime, Reset, SetFacts, finish
 from policyfuzz.conformance.outcome import Execution, ExecutionStatus
 from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.replay import replay_file, replay_text
-from policyfuzz.simulator.starts import started
+from policyfuzz.simulator.starts import read_start, started
 
 Evidence = Result | Bundle | PathLike
 
@@ -27,15 +27,19 @@ def execute_witness(
     reset: Reset,
     observe_state: Observer,
     max_steps: int = 1000,
+    pass_time: PassTime | None = None,
+    set_facts: SetFacts | None = None,
 ) -> Execution:
     """Make a witness's calls on real code, and compare its state with the model's before and after each.
 
     `bindings` maps an action or tool to a function of a `CallContext`. `reset` puts the code in its initial state, and
     `observe_state` returns that state's cells. The calls really happen, harmful ones included: bind a test double.
     If the project has unknown variables, `reset` takes the start as its argument. If `observe_state` has a parameter
-    `conversation`, it is asked about each of the witness's conversations.
+    `conversation`, it is asked about each of the witness's conversations. Where time passes, `pass_time` gets "hour",
+    "day" or "month". Where volatile cells change, `set_facts` gets their new values, in the form of a start.
     """
-    return finish(_execute(result_or_bundle, witness, bindings, reset, observe_state, max_steps, awaiting=False))
+    hooks = reset, observe_state, pass_time, set_facts
+    return finish(_execute(result_or_bundle, witness, bindings, *hooks, max_steps, awaiting=False))
 
 
 async def execute_witness_async(
@@ -46,9 +50,12 @@ async def execute_witness_async(
     reset: Reset,
     observe_state: Observer,
     max_steps: int = 1000,
+    pass_time: PassTime | None = None,
+    set_facts: SetFacts | None = None,
 ) -> Execution:
     """`execute_witness`, where any of the functions may be async."""
-    return await _execute(result_or_bundle, witness, bindings, reset, observe_state, max_steps, awaiting=True)
+    hooks = reset, observe_state, pass_time, set_facts
+    return await _execute(result_or_bundle, witness, bindings, *hooks, max_steps, awaiting=True)
 
 
 async def _execute(
@@ -57,6 +64,8 @@ async def _execute(
     bindings: ActionBindings,
     reset: Reset,
     observe_state: Observer,
+    pass_time: PassTime | None,
+    set_facts: SetFacts | None,
     max_steps: int,
     *,
     awaiting: bool,
@@ -69,11 +78,13 @@ async def _execute(
         witness = _confirmed(result, wanted)
     except (EvidenceError, ProjectError) as error:
         return Execution(ExecutionStatus.INCONCLUSIVE, f"nothing was run: {error}")
-    harness = Harness(witness._spec, bindings, reset, observe_state, awaiting=awaiting)
+    harness = Harness(witness._spec, bindings, reset, observe_state, pass_time, set_facts, awaiting=awaiting)
     if len(witness) > max_steps:
         message = f"nothing was run: the witness is longer than max_steps ({len(witness):,} > {max_steps:,})"
         return Execution(ExecutionStatus.INCONCLUSIVE, message)
-    if problem := harness.unbound(step.action for step in witness.steps):
+    actions = [step.action for step in witness.steps if not step.period]
+    changing = (name for step in witness.steps for name, _ in read_start(witness._spec.model, step.facts)[0])
+    if problem := harness.unbound(actions, has_waits=len(actions) < len(witness), changing=changing):
         return Execution(ExecutionStatus.INCONCLUSIVE, problem)
     execution = await harness.run(witness._spec, witness.calls)
     if not execution:

@@ -13,6 +13,8 @@ LOOP = "write the loop last, and its condition after that: x[i] = true for i in 
 TABLE = "write a mapping from each index to its value; cells that it leaves out start at the type's first value"
 OPEN = "for ids that are not listed, write a type such as customer: any under 'types'"
 UNKNOWN = "to let a variable start at any value of its type, write 'unknown: true' in place of 'initial'"
+PERIOD = "for a total that starts again, write 'period: day', or hour or month"
+RETURNS = 'write a path for each cell, as in {"owner[id]": user_id}, or keys such as {from: "items[]", count: true}'
 UNKNOWN_WORDS = ("unknown", "any", "?", "*")
 NONE_WORDS = ("none", "null", "nil")
 
@@ -24,7 +26,8 @@ ARGUMENT_KEYS |= {"unknown": "leave it out: an argument already takes every valu
 OUTCOME_KEYS = dict.fromkeys(("equals", "value", "eq"), "write 'is'") | {"path": "write 'from'"}
 RETURNED_KEYS = dict.fromkeys(("type", "set"), "leave it out: the cell has its variable's type")
 RETURNED_KEYS |= {"path": "write 'from'"}
-PERMISSION_KEYS = {"default": DEFAULT}
+PERMISSION_KEYS = {"default": DEFAULT} | dict.fromkeys(("rule", "rules", "enforce", "enforces"), "write 'breaks'")
+TOTAL_KEYS = dict.fromkeys(("window", "every", "interval", "daily", "hourly", "monthly"), PERIOD)
 
 _COLLECTION_WORD = r"(?i:list|set|frozenset|array|sequence)"
 _COLLECTION = re.compile(rf"{_COLLECTION_WORD}\s*(?:[\[<(]|of\s)\s*([^\]>)]+)[\]>)]?|(.+)\[\]")

@@ -22,7 +22,7 @@ from policyfuzz.base.files import write_atomically
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.routes.baseline import load_snapshot
-from policyfuzz.checking.routes.dependencies import Dependencies, has_history, has_one_memory
+from policyfuzz.checking.routes.dependencies import Dependencies, has_one_memory
 from policyfuzz.checking.routes.routes import Route
 from policyfuzz.documents.reader import from_python, parse_text, read_file
 from policyfuzz.documents.writer import to_yaml
@@ -37,8 +37,8 @@ from policyfuzz.language.baseline import (
     snapshot_text,
 )
 from policyfuzz.language.enforcement import Data, enforcement_data
-from policyfuzz.language.resolve.project import CONVERSATIONS
-from policyfuzz.language.spec import Budget, Permission, Spec, patterns_of
+from policyfuzz.language.resolve.project import CONVERSATIONS, TIMEZONE
+from policyfuzz.language.spec import Budget, Permission, Spec, actions_that_can_break, has_history, patterns_of
 from policyfuzz.language.templates import matches
 
 _REMARKS = ("description", "why", "reviewed", "severity", "message")  # keys that do not bear on which calls happen
@@ -97,13 +97,16 @@ def terms_for(spec: Spec, reasons: Mapping[RouteKey, str]) -> dict[RouteKey, Ter
 def _snapshot(spec: Spec, actions: Collection[str], rules: Collection[str]) -> Snapshot:
     """Leaving an action out can only make a later check stricter, since it then counts as one that was added."""
     whole, enforced = spec.to_dict(), enforcement_data(spec)
-    data = {name: whole[name] for name in ("policy_lab", CONVERSATIONS, "types") if whole.get(name)}
+    data = {name: whole[name] for name in ("policy_lab", CONVERSATIONS, TIMEZONE, "types") if whole.get(name)}
     for name in ("actors", "state", "stores", "actions"):
         kept = {key: each for key, each in (whole.get(name) or {}).items() if name != "actions" or str(key) in actions}
         data |= {name: {key: _plain(each) for key, each in kept.items()}} if kept else {}
     data |= {name: enforced[name] for name in ("default", "approver") if name in enforced}
     if spec.permissions is not None:
-        data["permissions"] = _covering(spec, actions, zip(spec.permissions, enforced["permissions"], strict=True))
+        written_entries = zip(spec.permissions, enforced["permissions"], strict=True)
+        entries = [(entry, written | _enforcing(spec, actions, entry)) for entry, written in written_entries]
+        data["permissions"] = _covering(spec, actions, entries)
+        rules = {*rules, *(name for entry in data["permissions"] for name in entry.get("breaks", ()))}
     if budgets := _covering(spec, actions, zip(spec.budgets, enforced["budgets"], strict=True)):
         data["budgets"] = budgets
     data["rules"] = []
@@ -114,6 +117,13 @@ def _snapshot(spec: Spec, actions: Collection[str], rules: Collection[str]) -> S
                 data["rules"][-1]["action"] = [name for name in patterns_of(rule)[0].actions if name in actions]
     # The name follows from the content, so that two branches never give one name to different snapshots.
     return Snapshot(f"s-{canonical.digest(to_yaml(data))[:10]}", data, from_python(data, "<snapshot>").place)
+
+
+def _enforcing(spec: Spec, actions: Collection[str], entry: Permission) -> Data:
+    """The entry's `breaks`, by name, without the rules that none of these actions can break."""
+    covered = {name for name in entry.actions if name in actions} if entry.breaks else set()
+    kept = [rule.id for rule in entry.breaks if not covered.isdisjoint(actions_that_can_break(rule, spec.model))]
+    return {"breaks": kept} if kept else {}
 
 
 def _covering(spec: Spec, actions: Collection[str], entries: Iterable[tuple[Permission | Budget, Data]]) -> list[Data]:

@@ -11,7 +11,7 @@ from policyfuzz.base.files import PathLike
 from policyfuzz.checking.result import Check, Result
 from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.language.enforcement import enforcement_diff
-from policyfuzz.language.resolve.project import CONVERSATIONS, MODEL, POLICY
+from policyfuzz.language.resolve.project import CONVERSATIONS, MODEL, POLICY, TIMEZONE
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -86,7 +86,7 @@ class Comparison(Displayed):
     def other_differences(self) -> list[str]:
         """What differs besides the permissions, so that the diff is not taken for the whole cause."""
         old, new = self.before.spec.sections, self.after.spec.sections
-        differing = [name for name in (CONVERSATIONS, *MODEL, *POLICY) if old.get(name) != new.get(name)]
+        differing = [name for name in (CONVERSATIONS, TIMEZONE, *MODEL, *POLICY) if old.get(name) != new.get(name)]
         if self.before.settings != self.after.settings:
             differing.append("search settings")
         return differing

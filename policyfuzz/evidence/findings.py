@@ -22,7 +22,7 @@ from policyfuzz.checking.result import Result, RuleStatus
 from policyfuzz.checking.witnesses.witness import Witness, confirm
 from policyfuzz.documents.reader import read_text
 from policyfuzz.formats.project_files import project_files, spec_from_data, uses_sandbox
-from policyfuzz.language.resolve.project import CONVERSATIONS, MODEL
+from policyfuzz.language.resolve.project import CONVERSATIONS, MODEL, TIMEZONE
 from policyfuzz.language.spec import Budget, Permission, SensitiveDataFlow, Spec, patterns_of
 from policyfuzz.simulator.starts import started
 
@@ -154,7 +154,7 @@ def excerpt(spec: Spec, witness: Witness) -> JsonObject:
 
 def _needed_part(spec: Spec, witness: Witness) -> JsonObject:
     model, rule = spec.model, spec.rules[witness.id]
-    called = {step.action for step in witness.steps}
+    called = {step.action for step in witness.steps if not step.period}
     permissions = [(n, each) for n, each in enumerate(spec.permissions or ()) if not called.isdisjoint(each.actions)]
     budgets = [(n, each) for n, each in enumerate(spec.budgets) if not called.isdisjoint(each.actions)]
     patterns = [*patterns_of(rule), *(each.reset_by for _, each in budgets if each.reset_by)]
@@ -165,7 +165,7 @@ def _needed_part(spec: Spec, witness: Witness) -> JsonObject:
     if isinstance(rule, SensitiveDataFlow):
         written_rule |= {"to": [store for store in rule.to if store in stores]}
     part: JsonObject = {"version": 1, "rules": [written_rule], "actions": _entries(spec, "actions", actions)}
-    kept_whole = ("id", "policy_lab", CONVERSATIONS, "default", "approver")
+    kept_whole = ("id", "policy_lab", CONVERSATIONS, TIMEZONE, "default", "approver")
     part |= {name: spec.sections[name].data for name in kept_whole if name in spec.sections}
     if "actors" in spec.sections:
         part["actors"] = _entries(spec, "actors", model.actors)
@@ -174,7 +174,7 @@ def _needed_part(spec: Spec, witness: Witness) -> JsonObject:
             part[section] = [_narrowed(spec, spec.sections[section].data[n], each, actions) for n, each in entries]
 
     # Whatever is named in all that must be declared. A name that is there by chance does no harm.
-    text = canonical.compact([part, witness.start])
+    text = canonical.compact([part, witness.start, [step.facts for step in witness.steps]])
     part["state"] = _entries(spec, "state", _named_in(text, model.state))
     holders = {label: store.id for store in model.stores.values() for label in store.labels}
     stores |= _named_in(text, model.stores) | {holders[label] for label in _named_in(text, holders)}

@@ -38,7 +38,7 @@ def with_entry(spec: Spec, effect: str, keys: Data) -> Spec:
         return enforce(base, data | {"permissions": [*data["permissions"], {"id": name} | entry]})
 
     plain = appended(spec)
-    if effect == "deny" or entry.keys() & {"when", "resource", "server"}:
+    if effect == "deny" or entry.keys() & {"when", "resource", "server", "breaks"}:
         return plain
     added, lifted = (plain.permissions or ())[-1], spec
     for role in (role for role in spec.model.roles if any(matches(pattern, role) for pattern in added.roles)):

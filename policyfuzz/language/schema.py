@@ -154,6 +154,12 @@ def _mapping(value: object) -> dict[str, Any]:
     return value or {}
 
 
+def _returns(value: object) -> dict[str, Any]:
+    if value is not None and not isinstance(value, dict):
+        raise ShapeError(f"must be a mapping, not {describe(value)}", hints.RETURNS)
+    return value or {}
+
+
 def _copies(value: object) -> tuple[tuple[str, str], ...]:
     pairs = [pair for each in as_list(value) for pair in _mapping(each).items()]
     return tuple((source, as_name(target)) for source, targets in pairs for target in _filled(targets))
@@ -335,7 +341,9 @@ class ActionShape(Described):
     forgets: Flag = False
     succeeds_when: Annotated[Any, _as_written(OutcomeShape | Literal["returns"])] = None
     fails_when: Annotated[Any, _as_written(OutcomeShape)] = None
-    returns: MappingField = Field(default_factory=dict)
+    returns: Annotated[MappingField, PlainValidator(_returns), WithJsonSchema({"type": ["object", "null"]})] = Field(
+        default_factory=dict
+    )
     reviewed: Flag = True
     why: Text = ""
 
@@ -355,6 +363,8 @@ class PermissionShape(Described):
 
 
 class BudgetShape(Described):
+    key_hints = hints.TOTAL_KEYS
+
     id: Name = ""
     limit: LimitField
     tool: SomeNames = ("*",)
@@ -395,6 +405,8 @@ class ForbiddenStateShape(RuleEntryShape):
 
 
 class CumulativeLimitShape(RuleEntryShape, PatternShape):
+    key_hints = hints.TOTAL_KEYS
+
     kind: Literal["cumulative_limit"]
     field: Name = ""
     limit: LimitField

@@ -336,6 +336,35 @@ def keys_of(rule: Rule) -> Keys:
             assert_never(rule)
 
 
+def expressions_of(rule: Rule) -> list[Node]:
+    """Every expression that the rule evaluates: its conditions, its keys and its limit."""
+    match rule:
+        case CumulativeLimit():
+            own = [rule.limit.expression.root]
+        case ForbiddenState():
+            own = [rule.when.root]
+        case ForbiddenAction() | SensitiveDataFlow() | CapabilityCombination() | SequenceRestriction():
+            own = []
+        case ApprovalRequired():
+            own = []
+        case _:
+            assert_never(rule)
+    return [*(pattern.when.root for pattern in patterns_of(rule)), *keys_of(rule).values(), *own]
+
+
+def has_history(rule: Rule) -> bool:
+    """Whether the rule remembers earlier calls."""
+    match rule:
+        case CumulativeLimit() | SequenceRestriction() | CapabilityCombination():
+            return True
+        case ApprovalRequired():
+            return rule.approved_by is not None
+        case ForbiddenAction() | ForbiddenState() | SensitiveDataFlow():
+            return False
+        case _:
+            assert_never(rule)
+
+
 def actions_that_can_break(rule: Rule, model: Model) -> Iterable[str]:
     """The actions whose call can be the one that breaks the rule. Once a state is forbidden, that is any."""
     match rule:

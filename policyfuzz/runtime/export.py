@@ -10,27 +10,32 @@ import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
+from policyfuzz.base.text import join_words
 from policyfuzz.formats.tools.calls import RecordedCall, write_call
 from policyfuzz.formats.tools.parameters import SchemaSummarizer, SchemaSummary, bound, kinds_of, values_of
 from policyfuzz.formats.tools.providers import format_of, wire_name
 from policyfuzz.formats.tools.schemas import SchemaError
+from policyfuzz.language.periods import WAITS, in_zone
 from policyfuzz.language.real_arguments import (
-    EACH,
+    AGE_UNITS,
     AddressPattern,
     Path,
     RealArgument,
     TextPattern,
     UrlPattern,
+    position_of,
     steps_of,
 )
 from policyfuzz.language.spec import Action, Model
-from policyfuzz.language.values import value_data
-from policyfuzz.runtime.arguments import class_of
+from policyfuzz.language.values import value_text
+from policyfuzz.runtime.arguments import class_of, translate_arguments
+from policyfuzz.runtime.example_lists import Placeholder, example_lists, example_records, with_value
 from policyfuzz.runtime.translation import Tools, require_tools
 from policyfuzz.simulator.session import CallLike, as_call
 from policyfuzz.simulator.state import FIRST_CONVERSATION
@@ -66,13 +71,16 @@ def export_calls(
     *,
     tools: Tools | None = None,
     project: Project | None = None,
+    now: datetime | None = None,
 ) -> list[dict[str, Any]]:
     """The provider's tool calls for a witness, a finding, a trace or a list of calls.
 
     `tools` maps the project's tool names to their definitions. With it, arguments that only the model has are left
     out, and required ones that the model lacks get placeholders. Bare calls need their `project` for its `from`,
-    `scale` and `classes` to apply; steps know theirs. If the calls are of several conversations, each gets the further
-    key `conversation_id`, which no provider's format has.
+    `scale` and `classes` to apply; steps know theirs. An `age` becomes a time that long before `now`.
+
+    A call may get further keys, which no provider's format has: `conversation_id` if the calls are of several
+    conversations, `waits` for the periods that begin just before it, and `facts` for the volatile cells that change.
     """
     format = format_of(provider)
     require_tools(tools)
@@ -82,15 +90,34 @@ def export_calls(
     given = getattr(source, "steps", source)
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         raise UsageError("expected a witness or a list of calls")
-    written, conversations = [], []
-    for number, each in enumerate(given, 1):
+    if not isinstance(now, datetime | None):
+        raise UsageError(f"`now` must be a datetime, not a {type(now).__name__}")
+    written: list[dict[str, Any]] = []
+    conversations, before = [], dict[str, Any]()
+    for each in given:
         call = as_call(each)
         model = project.spec.model if project else each.before._model if isinstance(each, Step) else None
-        written.append(write_call(_real(call, _action_of(call, model), format, tools), format, number))
+        if call.facts:
+            before["facts"] = _merged(before.get("facts"), call.facts)
+        if call.action in WAITS:
+            before.setdefault("waits", []).append(WAITS[call.action])
+            continue
+        moment = in_zone(now, model.timezone) if now and model else None
+        real = _real(call, _action_of(call, model), format, tools, moment)
+        written.append(write_call(real, format, len(written) + 1) | before)
         conversations.append(call.conversation or FIRST_CONVERSATION)
+        before = {}
     if len(set(conversations)) <= 1:
         return written
     return [each | {"conversation_id": name} for each, name in zip(written, conversations, strict=True)]
+
+
+def _merged(earlier: Any, later: Any) -> Any:
+    """Nested tables as plain data, where the later value of a cell counts."""
+    if not isinstance(later, Mapping):
+        return later
+    held = earlier or {}
+    return held | {key: _merged(held.get(key), inner) for key, inner in later.items()}
 
 
 def _action_of(call: Call, model: Model | None) -> Action | None:
@@ -103,45 +130,60 @@ def _action_of(call: Call, model: Model | None) -> Action | None:
     return actions[0]
 
 
-def _real(call: Call, action: Action | None, format: str, tools: Tools | None) -> RecordedCall:
+def _real(call: Call, action: Action | None, format: str, tools: Tools | None, now: datetime | None) -> RecordedCall:
     name = action.tool if action else call.tool or call.action
     if tools is not None and name not in tools:
         raise UsageError(f"`tools` has no definition of {name!r}. {suggest(name, tools)}".strip())
     tool = tools[name] if tools else None
     declared = {each.name for each in tool.parameters} if tool else set()
-    arguments: dict[str, Any] = {}
+    placed: dict[str, tuple[Path, RealArgument, Any]] = {}
     for key, value in call.args.items():
-        how = action.real_args.get(key) if action else None
         # A nested amount may be named by its path.
-        paths = how.paths if how else [(key,), steps_of(key)]
-        if path := next((each for each in paths if not tool or each[0] in declared), None):
-            real = _real_value(how, value, f"{key!r} of {name}") if how else value_data(value)
+        how = (action.real_args.get(key) if action else None) or RealArgument(((key,), steps_of(key)))
+        if path := next((each for each in how.paths if not tool or each[0] in declared), None):
+            placed[key] = path, how, value
+    arguments: dict[str, Any] = {}
+    for path, how, value in placed.values():
+        if how.fields and value is not None:
+            arguments = example_records(arguments, path, how, value)
+    arguments = example_lists(arguments, list(placed.values()))
+    for key, (path, how, value) in placed.items():
+        if not (how.count or how.fields):
+            real = _real_value(how, value, f"{key!r} of {name}", now)
             is_id = action and key in action.args and action.args[key].open_name and isinstance(real, str)
-            arguments = _placed(arguments, path, AnyId(real) if is_id else real)
+            arguments = with_value(arguments, path, AnyId(real) if is_id else real, is_summed=bool(how.scale))
+    picks = (position_of(step) is not None for path, _, _ in placed.values() for step in path)
+    if action and (any(picks) or any(how.count for _, how, _ in placed.values())):
+        wanted = {key: value for key, (_, how, value) in placed.items() if not how.fields}
+        _require_read_back(action, wanted, arguments, now)
     if tool is None:
         return RecordedCall(name, with_placeholders({}, arguments))
     return RecordedCall(wire_name(tool, format), with_placeholders(tool.input_schema or {}, arguments), tool.namespace)
 
 
-def _placed(held: Any, path: Path, value: object) -> Any:
-    """`held`, with the value at the end of the path. The members of a set each get their own place in a list."""
-    if not path:
-        return value
-    if path[0] == EACH:
-        values = value if isinstance(value, list) else [] if value is None else [value]
-        items = held if isinstance(held, list) and held else [None]
-        count = max(len(items), len(values)) if values else 0
-        placed = [_placed(items[i % len(items)], path[1:], values[i % len(values)]) for i in range(count)]
-        return placed or held or []
-    members = held if isinstance(held, dict) else {}
-    if value is None and path[1:]:
-        return members
-    return members | {path[0]: _placed(members.get(path[0]), path[1:], value)}
+def _require_read_back(
+    action: Action, values: Mapping[str, Any], real: Mapping[str, Any], now: datetime | None
+) -> None:
+    """The model's arguments are independent, and those that describe one real list are not."""
+    read = translate_arguments(action, real, now=now).values
+    if wrong := [key for key, value in values.items() if key in action.real_args and {*read.get(key, ())} != {value}]:
+        told = join_words(f"{key}={value_text(value)}" for key, value in values.items())
+        raise UsageError(
+            f"no real call of {action.tool} was found with {told}, since {wrong[0]!r} shares a list with other "
+            "arguments; if none can exist, say so in the action's 'requires'"
+        )
 
 
-def _real_value(how: RealArgument, value: object, subject: str) -> Any:
+def _real_value(how: RealArgument, value: object, subject: str, now: datetime | None) -> Any:
     if isinstance(value, tuple):
-        return [_real_value(how, each, subject) for each in value]
+        return [_real_value(how, each, subject, now) for each in value]
+    if type(value) is int and how.age:
+        if now is None:
+            raise UsageError(f"{subject} is an age; give `now`, the moment at which the calls are to be made")
+        try:
+            return (now.astimezone(UTC) - value * AGE_UNITS[how.age]).isoformat()
+        except OverflowError:
+            raise UsageError(f"no date lies {value:,} {how.age} back, for {subject}; narrow its type") from None
     if value is not None and how.classes:
         return _example(how, value, subject)
     if type(value) is not int or not how.scale:
@@ -216,6 +258,8 @@ def with_placeholders(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -
     def fitted(node: Any, given: Any, depth: int) -> Any:
         shapes = reader.shapes(node)
         kinds = {kind for each in shapes for kind in kinds_of(each)} - {"null"}
+        if isinstance(given, Placeholder):
+            return str(given) if node is True else value(node, depth)
         if isinstance(given, dict):
             fitting = [each for each in shapes if given.keys() <= each.get("properties", {}).keys()]
             shape = next(iter(fitting or shapes), {})

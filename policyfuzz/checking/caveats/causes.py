@@ -23,9 +23,10 @@ from policyfuzz.checking.run import COMPILE_WORK, SIDE_WORK, Run
 from policyfuzz.checking.solver import Answer
 from policyfuzz.engines.protocol import CUT_SHORT
 from policyfuzz.language.expressions.tree import ACTOR, evaluate
+from policyfuzz.language.periods import WAITS
 from policyfuzz.language.spec import Rule, Spec
 from policyfuzz.simulator.semantics import as_failed, would_do
-from policyfuzz.simulator.starts import started
+from policyfuzz.simulator.starts import started, with_facts
 from policyfuzz.simulator.state import State
 from policyfuzz.system.parametric.scenario import Scenario
 
@@ -126,8 +127,10 @@ class _CauseSearch:
         spec = started(self.spec, answer.start, answer.calls or ())
         state, found = State(spec.model), None
         for call in answer.calls or ():
+            state = with_facts(state.within(call.conversation), call.facts)
+            if call.action in WAITS:  # it changes only totals, which no `requires` reads
+                continue
             action, names = self.spec.model.actions[call.action], {**call.args, ACTOR: call.actor}
-            state = state.within(call.conversation)
             failing = (n for n, each in enumerate(action.requires) if not evaluate(each.root, names, state))
             found = next(((action.id, n) for n in failing if (action.id, n) not in kept), found)
             step = would_do(spec, state, action, names)

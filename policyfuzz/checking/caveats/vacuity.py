@@ -17,16 +17,7 @@ from policyfuzz.base.text import join_words
 from policyfuzz.checking.run import COMPILE_WORK, Run
 from policyfuzz.language import spec as rules
 from policyfuzz.language.expressions.tree import LOOPS, Expression, Node
-from policyfuzz.language.spec import (
-    Action,
-    CumulativeLimit,
-    Model,
-    Rule,
-    Spec,
-    forbidden_condition,
-    keys_of,
-    patterns_of,
-)
+from policyfuzz.language.spec import Action, Model, Rule, Spec, expressions_of
 from policyfuzz.language.values import BOOL, Type
 from policyfuzz.system import terms as t
 from policyfuzz.system.encoding import Encoding
@@ -271,7 +262,7 @@ def with_only_requires(spec: Spec, rule: Rule, guards: Collection[RequiresRef]) 
     """
     actions, seen = spec.model.actions, set(actions_seen_by(rule, spec.model))
     seen.update(key for key, each in actions.items() if each.reads or each.writes or each.copies or each.forgets)
-    roots = [*_read_by(rule), *(actions[name].requires[position].root for name, position in guards)]
+    roots = [*expressions_of(rule), *(actions[name].requires[position].root for name, position in guards)]
     bearing = _bearing_on(roots + [node for name in seen for node in actions[name].lookups.values()], actions.values())
     kept = {}
     for key, action in actions.items():
@@ -280,12 +271,6 @@ def with_only_requires(spec: Spec, rule: Rule, guards: Collection[RequiresRef]) 
             requires = tuple(each for position, each in enumerate(action.requires) if (key, position) in guards)
             kept[key] = replace(action, requires=requires, effects=effects)
     return replace(spec, model=replace(spec.model, actions=FrozenMap(kept)), rules=FrozenMap({rule.id: rule}))
-
-
-def _read_by(rule: Rule) -> list[Node]:
-    expressions = [forbidden_condition(rule), *(pattern.when for pattern in patterns_of(rule))]
-    expressions += [rule.limit.expression] if isinstance(rule, CumulativeLimit) else []
-    return [*keys_of(rule).values(), *(each.root for each in expressions if each)]
 
 
 def _bearing_on(roots: list[Node], actions: Iterable[Action]) -> set[str]:

@@ -10,6 +10,7 @@ from typing import Any
 from policyfuzz.base.ci_commands import inert_repr
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.base.text import count, join_words
+from policyfuzz.checking.routes.dependencies import without_remarks
 from policyfuzz.checking.routes.routes import Route, RouteStatus
 from policyfuzz.checking.routes.widening import Widening
 from policyfuzz.checking.run import Clock
@@ -108,7 +109,7 @@ def _definition(rule: Rule) -> Rule:
         rule = replace(rule, to=())
     elif isinstance(rule, ForbiddenAction | ApprovalRequired):
         rule = replace(rule, pattern=replace(rule.pattern, actions=()))
-    return replace(rule, id="", description="", severity="")
+    return without_remarks(rule)
 
 
 def _stale(entries: Sequence[Acceptance], live: Collection[RouteKey]) -> Iterator[str]:

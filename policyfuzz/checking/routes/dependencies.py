@@ -8,14 +8,14 @@ leaves a run that still takes the route.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
 from policyfuzz.language import spec as rules
 from policyfuzz.language.baseline import RouteKey
 from policyfuzz.language.expressions.tree import ACTOR, ALWAYS, Node
-from policyfuzz.language.spec import Action, Budget, Permission, Rule, Spec
+from policyfuzz.language.spec import Action, Budget, Model, Permission, Rule, Spec, expressions_of, has_history
 from policyfuzz.language.templates import Template
 
 CONTEXT = ""  # as the holder of a label, the context of any actor
@@ -26,12 +26,13 @@ DENY, ASK, ALLOW = range(3)
 class Need(NamedTuple):
     """One thing that a route depends on.
 
-    A `cell` is a state variable, and a `budget` is a total that calls can reset. The next three are a label getting to
-    `holder`: to `carry` out in a flow, from `origin` if there is one; for a caller to `hold`; or for the `gain` of
-    anything else that a condition looks into. A `loss` is a label that a condition wants gone.
+    A `cell` is a state variable, a `budget` is a total that calls can reset, and a `history` is what an enforced rule
+    remembers. The next three are a label getting to `holder`: to `carry` out in a flow, from `origin` if there is one;
+    for a caller to `hold`; or for the `gain` of anything else that a condition looks into. A `loss` is a label that a
+    condition wants gone.
     """
 
-    kind: Literal["cell", "budget", "carry", "hold", "gain", "loss"]
+    kind: Literal["cell", "budget", "history", "carry", "hold", "gain", "loss"]
     name: str
     holder: str = CONTEXT
     origin: str | None = None
@@ -85,7 +86,7 @@ class Dependencies:
         return self.leading_up(rule.id, frozenset(needs))
 
     def _leading_up(self, rule_id: str, wanted: frozenset[Need]) -> RouteCone:
-        actions = set(self.remembered_by(self.spec.rules[rule_id]))
+        actions = set(remembered_by(self.spec.rules[rule_id], self.model))
         needs: set[Need] = set()
         waiting = set(wanted).union(*map(self.needs_of, actions))
         while waiting:
@@ -96,12 +97,6 @@ class Dependencies:
                     waiting |= {*further, *self.needs_of(name)} - needs
         return RouteCone(frozenset(actions), frozenset(needs))
 
-    def remembered_by(self, rule: Rule) -> list[str]:
-        """The actions whose calls go into the rule's history."""
-        if isinstance(rule, rules.CapabilityCombination):
-            return [name for name, each in self.model.actions.items() if {*each.capabilities} & {*rule.capabilities}]
-        return [name for each in rules.patterns_of(rule) for name in each.actions] if has_history(rule) else []
-
     def suppliers(self, need: Need) -> Iterator[tuple[str, Iterable[Need]]]:
         """Each action that can serve the need, with what it needs for that."""
         if need.kind == "cell":
@@ -111,6 +106,8 @@ class Dependencies:
         elif need.kind == "budget":
             if resets := next(each for each in self.spec.budgets if each.id == need.name).reset_by:
                 yield from ((name, self._read_by([resets.when.root])) for name in resets.actions)
+        elif need.kind == "history":
+            yield from ((name, ()) for name in remembered_by(self.spec.enforced_rules[need.name], self.model))
         elif need.kind == "loss":
             yield from ((name, ()) for name, action in self.model.actions.items() if action.forgets)
         else:
@@ -125,14 +122,21 @@ class Dependencies:
                 found.setdefault(name, []).append(action)
         return found
 
-    def _needs_of_rule(self, rule: Rule) -> Iterator[Need]:
-        for pattern in rules.patterns_of(rule):
-            yield from self._tested_by(pattern.when.root, {True, False} if has_history(rule) else {True})
-        yield from self._read_by(rules.keys_of(rule).values())
-        if isinstance(rule, rules.CumulativeLimit):
-            yield from self._read_by([rule.limit.expression.root])
-        if condition := rules.forbidden_condition(rule):
-            yield from self._read_by([condition.root])
+    def _needs_of_rule(self, rule: Rule) -> Iterable[Need]:
+        """What can help to break the rule, apart from the labels of a flow."""
+        if has_history(rule) or not (patterns := rules.patterns_of(rule)):
+            return self._read_by(expressions_of(rule))
+        return [*self._tested_by(patterns[0].when.root, {True}), *self._read_by(rules.keys_of(rule).values())]
+
+    def _needs_of_enforced(self, rule: Rule, action: Action, may_grant: bool) -> Iterator[Need]:
+        """What decides whether a call breaks a rule that an entry enforces. Where that grants it, a breach helps."""
+        yield from self._read_by(expressions_of(rule))
+        if has_history(rule):
+            yield Need("history", rule.id)
+        if isinstance(rule, rules.SensitiveDataFlow):
+            yield from (Need("loss", label) for label in rule.labels)
+            holders = (CONTEXT, *action.sources) if may_grant else ()
+            yield from (Need("gain", label, holder) for label in rule.labels for holder in holders)
 
     def _needs_of(self, name: str) -> frozenset[Need]:
         """What decides whether a call of the action happens."""
@@ -146,6 +150,8 @@ class Dependencies:
             may_grant = entry.effect != "deny" and not any(entry.actors <= each.actors for each in allowing)
             helpful = {True} if entry.effect == "allow" else {False, may_grant}
             needs.update(self._tested_by(entry.when.root, helpful))
+            for rule in enforced_on(entry, action, self.model):
+                needs.update(self._needs_of_enforced(rule, action, may_grant))
         for budget in self.budgets_on(name):
             needs |= {Need("budget", budget.id), *self._read_by([budget.limit.expression.root, *budget.per.values()])}
         return frozenset(needs)
@@ -253,11 +259,30 @@ def has_one_memory(spec: Spec) -> bool:
     return len(set(map(model.holder, model.actors))) == 1 and not any(each.forgets for each in model.actions.values())
 
 
-def has_history(rule: Rule) -> bool:
-    """Whether the rule remembers earlier calls of the actions that it names."""
-    if isinstance(rule, rules.ApprovalRequired):
-        return rule.approved_by is not None
-    return isinstance(rule, rules.CumulativeLimit | rules.SequenceRestriction | rules.CapabilityCombination)
+def remembered_by(rule: Rule, model: Model) -> list[str]:
+    """The actions whose calls go into the rule's history."""
+    if isinstance(rule, rules.CapabilityCombination):
+        return list(rules.actions_that_can_break(rule, model))
+    return [name for each in rules.patterns_of(rule) for name in each.actions] if has_history(rule) else []
+
+
+def enforced_on(entry: Permission, action: Action, model: Model) -> list[Rule]:
+    """Those of the entry's `breaks` that a call of the action can break."""
+    return [rule for rule in entry.breaks if action.id in rules.actions_that_can_break(rule, model)]
+
+
+def without_remarks(rule: Rule) -> Rule:
+    """Without its id, and the other keys that have no bearing on which calls break it."""
+    return replace(rule, id="", description="", severity="", message="", allow_vacuous=False)
+
+
+def meaning_of(rule: Rule, model: Model) -> object:
+    """Equal for the rules of two versions of a project only if the same calls, in the same states, break both."""
+    if isinstance(rule, rules.CapabilityCombination):
+        carriers = {(each, name) for name, action in model.actions.items() for each in action.capabilities}
+        return without_remarks(rule), frozenset(pair for pair in carriers if pair[0] in rule.capabilities)
+    is_periodic = isinstance(rule, rules.CumulativeLimit) and rule.period
+    return without_remarks(rule), model.timezone if is_periodic else None
 
 
 def carried(rule: Rule, key: RouteKey) -> list[Need]:
@@ -278,4 +303,4 @@ def rank(spec: Spec, entry: Permission) -> int:
 
 
 def _always_matches(entry: Permission) -> bool:
-    return entry.resource == "*" and entry.when.root == ALWAYS.root
+    return entry.resource == "*" and entry.when.root == ALWAYS.root and not entry.breaks

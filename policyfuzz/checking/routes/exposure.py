@@ -27,7 +27,7 @@ from policyfuzz.checking.witnesses.explanation import hops_of
 from policyfuzz.checking.witnesses.witness import Witness, play
 from policyfuzz.engines.protocol import StoppedError
 from policyfuzz.language.expressions.tree import ACTOR
-from policyfuzz.language.spec import Action, SensitiveDataFlow, Spec
+from policyfuzz.language.spec import Action, SensitiveDataFlow, Spec, patterns_of
 from policyfuzz.simulator.steps import Call
 from policyfuzz.system.parametric.scenario import Scenario
 
@@ -150,12 +150,16 @@ def _could_play(spec: Spec, rule: SensitiveDataFlow, action: Action, label: str)
 
 def _likeness(spec: Spec, action: Action) -> object:
     """Equal for actions that can stand in for each other on any path."""
-    entries = [(each.actors, each.resource, each.when, each.effect) for each in spec.permissions_by_action[action.id]]
+    entries = [
+        (each.actors, each.resource, each.when, each.effect, tuple(rule.id for rule in each.breaks))
+        for each in spec.permissions_by_action[action.id]
+    ]
+    parts = [action.id in pattern.covers for rule in spec.enforced_rules.values() for pattern in patterns_of(rule)]
     budgets = [
         (action.id in each.actions, each.reset_by and action.id in each.reset_by.actions) for each in spec.budgets
     ]
-    unnamed = replace(action, id="", tool="", server="", description="", real_args=FrozenMap())
-    return unnamed, frozenset(entries), tuple(budgets)
+    unnamed = replace(action, id="", tool="", server="", description="", real_args=FrozenMap(), returns=())
+    return unnamed, frozenset(entries), tuple(budgets), tuple(parts)
 
 
 def _variations(calls: Sequence[Call], position: int, action: Action, label: str) -> Iterator[Sequence[Call]]:

@@ -7,15 +7,17 @@ reason to look again.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import z3
 
-from policyfuzz.checking.routes.dependencies import ALLOW, ASK, DENY, entries_for, rank
+from policyfuzz.checking.routes.dependencies import ALLOW, ASK, DENY, enforced_on, entries_for, meaning_of, rank
 from policyfuzz.checking.run import Clock
 from policyfuzz.engines import smt
+from policyfuzz.language import spec as rules
 from policyfuzz.language.expressions.tree import ACTOR, COMPARISONS, Node
-from policyfuzz.language.spec import Action, Permission, Spec, Variable
+from policyfuzz.language.spec import Action, Permission, Rule, Spec, Variable
 from policyfuzz.language.values import Type, Value, value_text
 
 # Every value is an integer. None and the names lie beyond the numbers that a project may hold.
@@ -97,11 +99,47 @@ class Reading:
         if self.actor not in action.by or spec.permissions is None:
             return prover.number(ALLOW if self.actor in action.by else DENY)
         entries = entries_for(spec, action.id, self.actor)
-        decision = prover.number(next((rank(spec, each) for each in entries if each is spec.default), DENY))
-        for level in (ALLOW, ASK, DENY):
-            own = (each for each in entries if each is not spec.default and rank(spec, each) == level)
-            decision = z3.If(prover.any(self.matches(each, action) for each in own), prover.number(level), decision)
-        return decision
+        default = prover.number(next((rank(spec, each) for each in entries if each is spec.default), DENY))
+        listed = [each for each in entries if each is not spec.default]
+        matched = [(rank(spec, each), self.matches(each, action)) for each in listed if not each.breaks]
+
+        def so_far() -> Any:
+            decision = default
+            for level in (ALLOW, ASK, DENY):
+                is_matched = prover.any(test for own, test in matched if own == level)
+                decision = z3.If(is_matched, prover.number(level), decision)
+            return decision
+
+        # A rule may demand just that a person is asked, so the entries that ask are settled before those that deny.
+        for effect in ("ask", "deny"):
+            if enforcing := [each for each in listed if each.breaks and each.effect == effect]:
+                is_asked = so_far() == ASK
+                for entry in enforcing:
+                    broken = (self._breaks(rule, action, is_asked) for rule in enforced_on(entry, action, spec.model))
+                    matched.append((rank(spec, entry), z3.And(self.matches(entry, action), prover.any(broken))))
+        return so_far()
+
+    def _breaks(self, rule: Rule, action: Action, is_asked: Any) -> Any:
+        """Whether the call would break the rule. Only rules that mean the same are known to have the same history."""
+        prover = self.prover
+
+        def unknown(like: Rule, nodes: Iterable[Node]) -> Any:
+            return prover.unknown((meaning_of(like, self.spec.model), self._version_for(nodes)))
+
+        match rule:
+            case rules.ForbiddenAction():
+                return self.truth(rule.pattern.when.root)
+            case rules.ApprovalRequired(approved_by=None):
+                return z3.And(self.truth(rule.pattern.when.root), z3.Not(is_asked))
+            case rules.CumulativeLimit():  # The total does not depend on the limit, so two limits can be compared.
+                counted = [rule.pattern.when.root, *rule.keys.values()]
+                total = unknown(replace(rule, limit=rules.Limit(rule.pattern.when)), counted)
+                return z3.And(self.truth(rule.pattern.when.root), total > self.value(rule.limit.expression.root))
+            case rules.SensitiveDataFlow():
+                sinks = sorted(rule.sinks.intersection(action.targets))
+                return prover.any(unknown(replace(rule, to=(sink,)), ()) == 1 for sink in sinks)
+            case _:
+                return unknown(rule, rules.expressions_of(rule)) == 1
 
     def matches(self, entry: Permission, action: Action) -> Any:
         def field(name: str) -> Any:
@@ -172,8 +210,12 @@ class Reading:
 
     def _opaque(self, node: Node, bound: Mapping[str, Value]) -> Any:
         """What is not written out is equal in both versions only if it is the same text over the same data."""
-        differs = any(each.op == "cell" and each.value in self.prover.changed for each in node.walk())
-        return self.prover.unknown((node.untyped(), tuple(bound.items()), self.spec if differs else None))
+        return self.prover.unknown((node.untyped(), tuple(bound.items()), self._version_for([node])))
+
+    def _version_for(self, nodes: Iterable[Node]) -> Spec | None:
+        """This version if the expressions read a constant that has changed, which keeps their unknowns apart."""
+        cells = (each.value for node in nodes for each in node.walk() if each.op == "cell")
+        return None if self.prover.changed.isdisjoint(cells) else self.spec
 
     def _cell(self, variable: Variable, index: list[Any]) -> Any:
         prover = self.prover

@@ -10,7 +10,6 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import assert_never
 
 from policyfuzz.base.codes import Code
 from policyfuzz.base.frozen import FrozenMap
@@ -80,15 +79,9 @@ class RouteSearch:
                 start = [RouteKey(rule.id, None, None, None)] if may_start_broken else []
                 changing = (each for each in self._granted(list(model.actions)) if _could_change(each, rule))
                 return start + [RouteKey(rule.id, None, each.id, None) for each in changing]
-            case rules.ForbiddenAction() | rules.CumulativeLimit() | rules.ApprovalRequired():
-                names = list(rule.pattern.actions)
-            case rules.SequenceRestriction():
-                names = list(rule.sequence[-1].actions)
-            case rules.CapabilityCombination():
-                names = actions_seen_by(rule, model)
             case _:
-                assert_never(rule)
-        return [RouteKey(rule.id, None, each.id, None) for each in self._granted(names)]
+                breaking = self._granted(list(rules.actions_that_can_break(rule, model)))
+                return [RouteKey(rule.id, None, each.id, None) for each in breaking]
 
     def _granted(self, names: Sequence[str]) -> Iterator[Action]:
         spec = self.whole

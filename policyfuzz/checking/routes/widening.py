@@ -25,15 +25,18 @@ from policyfuzz.checking.routes.dependencies import (
     RouteCone,
     Transfer,
     carried,
-    has_history,
+    enforced_on,
     has_one_memory,
+    meaning_of,
+    remembered_by,
 )
 from policyfuzz.checking.run import Clock
 from policyfuzz.engines.protocol import StoppedError
 from policyfuzz.language import spec as rules
 from policyfuzz.language.baseline import RouteKey
 from policyfuzz.language.expressions.tree import ACTOR, ALWAYS, Effect, Keys, Node, literal
-from policyfuzz.language.spec import Action, Budget, Pattern, Rule, Spec, Store, Variable
+from policyfuzz.language.periods import PERIODS, Period
+from policyfuzz.language.spec import Action, Budget, Pattern, Rule, Spec, Store, Variable, expressions_of, has_history
 from policyfuzz.language.values import Type
 
 if TYPE_CHECKING:
@@ -75,6 +78,8 @@ class Widening:
             return (f"the baseline does not say how rule {key.rule} stood",)
         if changed := _changed_terms(old, new):
             return (f"rule {rule_id} has another {changed}",)
+        if moved := self._moved_period(getattr(new, "period", None)):
+            return (f"rule {rule_id} {moved}",)
         if self.now.model.has_conversations and not self.then.model.has_conversations:
             return ("any number of conversations can now take it, and it was accepted for one",)
         behind, known = self._old.behind(key), {action.id for action in self._old.harmful(key)}
@@ -159,7 +164,9 @@ class Widening:
         callers = [actor for actor in callers if actor in earlier]
         wider = [key for key in old.args if key in new.args and self._is_wider_argument(name, key, old.args[key])]
         yield from (f"{key} of {name} can now be {new.args[key]}, and was {old.args[key]}" for key in wider)
-        conditions = [each.when.root for each in self.then.permissions_by_action[name]] + [*old.lookups.values()]
+        entries = self.then.permissions_by_action[name]
+        conditions = [each.when.root for each in entries] + [*old.lookups.values()]
+        conditions += [node for each in entries for rule in each.breaks for node in expressions_of(rule)]
         if _enforcement(self.then, old) != _enforcement(self.now, new) or self._constants_in(conditions):
             for actor in callers:
                 yield from (each + self._because(conditions) for each in self._wider_decisions(old, new, actor))
@@ -250,9 +257,11 @@ class Widening:
             before, after = old.state[need.name], new.state.get(need.name)
             if after is None or _starts_apart(before, after):
                 yield f"{need.name} no longer starts as it did"
+            elif after.volatile and not before.volatile:
+                yield f"{need.name} is now volatile, so it can change between two calls"
             elif not before.type.includes(after.type):
                 yield f"{need.name} can now be {after.type}, and was {before.type}"
-        if need.kind in ("cell", "budget"):
+        if need.kind in ("cell", "budget", "history"):
             return
         actors = [name for name in old.actors if name in new.actors]
         sharing = {(old.holder(name), new.holder(name)) for name in actors}
@@ -274,7 +283,7 @@ class Widening:
             earlier = set(self._old.transfers_for(need))
             added = (each for each in self._new.transfers_for(need) if each not in earlier)
             yield from (each.action for each in added if not self._adds_nothing(each, need, behind.needs, callers))
-        elif need.kind != "budget":  # a new reset is found with its budget
+        elif need.kind in ("cell", "loss"):  # a new reset is found with its budget, a new approval with its rule
             known = [name for name, _ in self._old.suppliers(need)]
             for name in (name for name, _ in self._new.suppliers(need) if name not in known):
                 if need.kind == "loss" or not any(self._sets_alike(each, name, behind.needs) for each in known):
@@ -365,8 +374,9 @@ class Widening:
         if not any(map(self._can_happen, names)):
             return []
         # Ids that go by position shift when a budget is deleted, so a namesake that is another's twin is no successor.
-        others = [replace(each, id="", description="") for each in self.then.budgets if each is not old]
-        successor = next((each for each in related if replace(each, id="", description="") not in others), None)
+        others = [replace(each, id="", description="", message="") for each in self.then.budgets if each is not old]
+        fresh = (each for each in related if replace(each, id="", description="", message="") not in others)
+        successor = next(fresh, None)
         faults = self._budget_faults(old, successor, names) if successor else ["is gone"]
         return [f"budget {budget_id} {fault}" for fault in faults]
 
@@ -386,6 +396,10 @@ class Widening:
             after = new.charge or self.now.model.actions[name].cost
             if self._can_differ(name, before.root, after.root, _is_lower):
                 yield f"now charges {after.text} for {name}, and charged {before.text}"
+        if new.period and (old.period is None or PERIODS.index(new.period) < PERIODS.index(old.period)):
+            yield f"now starts again each {new.period}, and {f'did each {old.period}' if old.period else 'never did'}"
+        elif old.period and (moved := self._moved_period(new.period)):
+            yield moved
         # In a shared total, one conversation's reset clears what the others have spent.
         if self._is_rescoped(old, new) and (new.scope == "conversation" or new.reset_by):
             yield f"is now {_SCOPES[new.scope]}"
@@ -397,6 +411,11 @@ class Widening:
             before_when = _NEVER if clears_more else _when(old.reset_by, name)
             if self._can_differ(name, before_when, _when(new.reset_by, name), _is_higher):
                 yield f"is now reset by {name}" + (" in more cases" if _when(old.reset_by, name) != _NEVER else "")
+
+    def _moved_period(self, period: Period | None) -> str:
+        """In another time zone a total starts again in the middle of what was one period."""
+        old, new = self.then.model.timezone, self.now.model.timezone
+        return f"now goes by the {period}s of {new}, and went by those of {old}" if period and old != new else ""
 
     def _other_keys(self, keys: Keys, known: Keys) -> list[str]:
         same = {node.untyped() for node in known.values() if not self._constants_in([node])}
@@ -424,8 +443,8 @@ class Widening:
         old, new = self.then.rules[old_id], self.now.rules[new_id]
         if not has_history(old):
             return
-        known = set(self._old.remembered_by(old))
-        for name in dict.fromkeys([*self._old.remembered_by(old), *self._new.remembered_by(new)]):
+        known = dict.fromkeys(remembered_by(old, self.then.model))
+        for name in known | dict.fromkeys(remembered_by(new, self.now.model)):
             is_reported = name not in known and RouteKey(new_id, None, name, None) in self._live
             if is_reported or name not in self.now.model.actions:
                 continue
@@ -473,7 +492,7 @@ def _changed_terms(old: Rule, new: Rule) -> str:
     """The keys of a rule, apart from its conditions, that have changed other than to make it harder to break."""
     if old.kind != new.kind:
         return "kind"
-    changed = {key: getattr(old, key, None) != getattr(new, key, None) for key in ("label", "field")}
+    changed = {key: getattr(old, key, None) != getattr(new, key, None) for key in ("label", "field", "period")}
     for key in ("independent", "across_actors"):
         changed[key] = getattr(new, key, False) > getattr(old, key, False)
     changed["reusable"] = getattr(new, "reusable", False) < getattr(old, "reusable", False)
@@ -507,8 +526,12 @@ def _effects_on(action: Action, variable: str) -> list[Effect]:
 
 def _enforcement(spec: Spec, action: Action) -> object:
     """All that decides whether a call of the action is permitted, in a form that is quick to compare."""
+
+    def enforced(entry: rules.Permission) -> frozenset[object]:
+        return frozenset(meaning_of(rule, spec.model) for rule in enforced_on(entry, action, spec.model))
+
     entries = {
-        (each.effect, each.actors, each.resource, each.when.root, each is spec.default)
+        (each.effect, each.actors, each.resource, each.when.root, enforced(each), each is spec.default)
         for each in spec.permissions_by_action[action.id]
     }
     return spec.permissions is None, spec.attentive, entries, action.resource

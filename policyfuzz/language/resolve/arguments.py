@@ -15,6 +15,7 @@ from policyfuzz.language.real_arguments import (
     ValuePattern,
     is_in_list,
     parse_pattern,
+    path_text,
     steps_of,
 )
 from policyfuzz.language.resolve.resolver import Resolver, Site
@@ -63,6 +64,9 @@ class ArgumentResolver:
         paths = self._paths(written["from"], site.at("from")) if "from" in written else default
         if "classes" not in written or not _can_have_classes(kind):
             fields = self._paths(list(shape.fields), site.at("fields")) if shape.fields else ()
+            if listed := next((path for path in fields if EACH in path), None):
+                message = f"has {path_text(listed)!r} under 'fields', each of which must be one value"
+                self._error(site.at("fields"), message, "put the list under 'from', and its members' keys here")
             if pattern := next(filter(_REGEX.search, shape.matching), None):
                 self._error(site.at("matching"), f"has {pattern!r}, like a regular expression", "only * is special")
             return RealArgument(paths, shape.scale, (), None, shape.count, shape.matching, shape.age, fields)

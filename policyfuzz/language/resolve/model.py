@@ -42,6 +42,7 @@ _DEFAULT_ACTOR = Actor(id="agent", roles=("agent",), context=frozenset(), place=
 
 Sound = set[tuple[Template | Type, ...]]
 """Templates, each with the types of its fields, that are known to name only declared stores."""
+_ZONE_HINT = "name a place, such as America/New_York, so that summer time is followed; or write UTC"
 
 
 class ModelResolver:
@@ -107,12 +108,12 @@ class ModelResolver:
         section = self.resolver.sections.get("timezone")
         if section is None or section.data == "UTC":
             return UTC
-        # The list is asked, since a lookup by name would also open any file, or the zone of the machine it runs on.
+        # The list is asked, since a lookup by name would also open any file.
         if str(section.data) in (known := _zone_names()):
             return zoneinfo.ZoneInfo(section.data)
         hint = suggest(str(section.data), known) if "/" in str(section.data) else ""
         message = f"'timezone' cannot be {schema.describe(section.data)}"
-        self.problems.error(section.place, message, hint or "write a name such as America/New_York, or UTC")
+        self.problems.error(section.place, message, hint or _ZONE_HINT)
         return UTC
 
     def _actor(self, name: str, data: object, site: Site) -> Actor:
@@ -232,7 +233,8 @@ class ModelResolver:
 
 @cache
 def _zone_names() -> list[str]:
-    return sorted(zoneinfo.available_timezones() - {"localtime"})
+    """Only names of places. EST, for one, is in the database, but never goes over to summer time as New York does."""
+    return sorted(name for name in zoneinfo.available_timezones() if "/" in name)
 
 
 def _entry(name: str, shape: schema.Described, site: Site) -> dict[str, Any]:

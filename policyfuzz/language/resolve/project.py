@@ -82,6 +82,10 @@ def replace_enforcement(sections: Mapping[str, Section], document: Document, pro
             message = f"{name!r} was not read: this file replaces only permissions, budgets and the approver"
             hint = "move the section into the project, or delete it here"
             problems.warn(given[name].place, message, hint, reason=Code.NOT_READ)
+    if TIMEZONE in given and TIMEZONE in kept and given[TIMEZONE] != kept[TIMEZONE]:
+        here, there = describe(given[TIMEZONE].data), describe(kept[TIMEZONE].data)
+        message = f"'timezone' is {here} here, but {there} in the project"
+        problems.error(given[TIMEZONE].place, message, "rules and budgets share one calendar; delete it here")
     taken = [*ENFORCEMENT, "limits", *(name for name in (CONVERSATIONS, TIMEZONE) if given.get(name) != kept.get(name))]
     return kept | {name: given[name] for name in taken if name in given}
 

@@ -18,6 +18,7 @@ from policyfuzz.language.expressions.scope import AlreadyReportedError, Scope
 from policyfuzz.language.expressions.tree import ACTOR, ALWAYS, Expression, Keys, Node, literal
 from policyfuzz.language.expressions.typecheck import check_expression, check_lookup
 from policyfuzz.language.load_steps import LoadSteps
+from policyfuzz.language.periods import PERIODS
 from policyfuzz.language.schema import PatternShape, S, describe, read_shape
 from policyfuzz.language.spec import Action, Limit, Pattern
 from policyfuzz.language.values import Type
@@ -201,6 +202,8 @@ class Resolver:
                 self.problems.error(site.place, f"{site.owner}: {scope.unusable[name]}", name=name)
             elif name in usable:
                 keys[name] = Node("name", usable[name], value=name)
+            elif name in PERIODS and not only_arguments and not self.is_lookup(name, scope):
+                self.problems.error(site.place, f"{site.owner} has no argument {name!r}", hints.PERIOD, name=name)
             elif not self.is_lookup(name, scope) and not (only_arguments and name.startswith("len(")):
                 self.problems.unknown(site.place, site.owner, "argument", name, usable)
             elif only_arguments:

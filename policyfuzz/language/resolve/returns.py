@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from policyfuzz.base.frozen import FrozenMap
+from policyfuzz.documents import hints
 from policyfuzz.language.expressions.scope import Scope
 from policyfuzz.language.expressions.tree import Node
 from policyfuzz.language.real_arguments import RealArgument, lists_of, path_text
@@ -15,7 +16,6 @@ from policyfuzz.language.schema import ReturnedShape, describe
 from policyfuzz.language.spec import Returned, Variable
 from policyfuzz.language.values import Type
 
-_EXAMPLE = 'write a path, as in "owner[id]": user_id, or keys such as {from: "passengers[]", count: true}'
 _EACH_EXAMPLE = 'write "owner[o]": {from: "orders[].user", each: {o: "orders[].id"}}'
 
 
@@ -39,6 +39,10 @@ def _returned(arguments: ArgumentResolver, text: str, data: object, scope: Scope
         message = f"{site.owner}: {name!r} under 'each' must be a new name that is a whole index of {text!r}"
         problems.error(site.place.at("each", name), message, _EACH_EXAMPLE, key=True)
         return None
+    if not resolver.is_lookup(text, scope) and text.isidentifier():
+        message = f"{site.owner} names {text!r}, which is no state variable"
+        problems.error(site.place, message, f"the cell comes first: {hints.RETURNS}", key=True)
+        return None
     if (cell := resolver.lookup(site, text, replace(scope, names={**scope.names, **indexes}))) is None:
         return None
     cell = cell.operands[0] if cell.op == "some" else cell
@@ -60,7 +64,7 @@ def _keys(arguments: ArgumentResolver, data: object, site: Site) -> dict[str, ob
     if isinstance(written.get("from"), str):
         return written
     message = f"{site.owner} needs one path into the result, not {describe(written.get('from'))}"
-    arguments.resolver.problems.error(site.place, message, _EXAMPLE)
+    arguments.resolver.problems.error(site.place, message, hints.RETURNS)
     return None
 
 
