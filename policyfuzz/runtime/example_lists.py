@@ -86,14 +86,14 @@ def example_lists(held: Any, arguments: Sequence[tuple[Path, RealArgument, Any]]
 
 
 def _members(present: object, counts: Sequence[tuple[Path, RealArgument, int]]) -> list[Any]:
-    """Each count has its path within a member. The narrowest is met first, by texts that take no other past its own."""
+    """Each count has its path within a member. The lowest is met first, by texts that also serve most of the others."""
 
     def raised_by(text: str) -> list[bool]:
         return [not how.matching or any(text_match(each, text) for each in how.matching) for _, how, _ in counts]
 
     patterns = [pattern for _, how, _ in counts for pattern in how.matching]
     texts = [*_FILLERS[:-1], *(pattern.replace("*", filler) for filler in _FILLERS for pattern in patterns)]
-    effects = {text: raised_by(text) for text in texts}
+    effects = {text: raised_by(text) for text in sorted(texts, key=lambda each: -sum(raised_by(each)))}
     missing, chosen = [min(count, MAX_MEMBERS + 1) for _, _, count in counts], list[str]()
     for own in sorted(range(len(counts)), key=lambda n: (not counts[n][1].matching, missing[n])):
         while missing[own] > 0:

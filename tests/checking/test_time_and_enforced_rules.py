@@ -56,7 +56,7 @@ def test_a_rule_that_its_own_entry_keeps_has_no_caveat():
 
     kept = {key: (str(each.status), each.caveats) for key, each in result.rules.items() if key != "any"}
     assert kept == dict.fromkeys(["large", "daily", "approved", "leak", "elsewhere"], ("VERIFIED", ()))
-    assert result.never_enabled == ("other",)
+    assert result.never_enabled == ["other"]
 
 
 @pytest.mark.slow

@@ -20,7 +20,8 @@ def with_permissions(entries):
 
 
 def decisions(project):
-    return [str(project.simulator().judge([pf.Call("pay", {"amount": n})]).decision) for n in (1, 9)]
+    steps = (project.simulator().step("pay", {"amount": amount}) for amount in (1, 9))
+    return ["ASK" if step.asked else "ALLOW" if step.happened else "DENY" for step in steps]
 
 
 @pytest.mark.parametrize("effect", ["deny", "ask"])
@@ -68,7 +69,7 @@ def test_a_permissions_file_must_fit_the_project(tmp_path, text, said):
         pf.load(tmp_path / "project.yaml", permissions=tmp_path / "p.yaml")
 
 
-@pytest.mark.parametrize("zone", ["EST", "+01:00", "CET", "localtime", "../UTC", "[UTC]", "1", "", "Europe/berlin"])
+@pytest.mark.parametrize("zone", ["EST", "+01:00", "CET", "localtime", "../../passwd", "[UTC]", "1", "", "Europe/berlin"])
 def test_a_time_zone_must_name_a_place(zone):
     with pytest.raises(pf.ProjectError, match=r"(?s)<text>:3:.*'timezone' cannot be.*hint: .*(New_York|Europe/Berlin)"):
         pf.loads(PROJECT.replace("Europe/Berlin", zone))
