@@ -7,9 +7,9 @@ order.
 - An *abstraction* follows a few values exactly, and lets the environment do whatever the other values could. It is an
   over-approximation: for each real path it has one that is no longer.
 
-So witnesses come only from samples, and proofs only from abstractions. An abstraction's shortest path is a lower bound
-on the length of a real one, and a witness that meets the bound is the shortest. Nothing else in the order of the steps
-affects what is claimed.
+So witnesses come only from samples, and proofs only from abstractions, or from the project's text where that is enough
+(`Query.is_ruled_out`). An abstraction's shortest path is a lower bound on the length of a real one, and a witness that
+meets the bound is the shortest. Nothing else in the order of the steps affects what is claimed.
 
 The method is that of Chou, Mannava and Park, "A Simple Method for Parameterized Verification of Cache Coherence
 Protocols" (FMCAD 2004): keep a few of the symmetric parts, abstract the rest, and constrain those with what is proven.
@@ -55,6 +55,7 @@ from policyfuzz.system.questions import Compiled, Question
 from policyfuzz.system.transitions import Domain, Target, size_of
 
 _SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256)
+_LARGEST_FIRST = 4  # values of each pool in the first sample
 _LARGEST_GUESS = 8  # a larger world is searched only where a path is known to be long
 _LARGEST_UNEVEN, _MOST_UNEVEN = 4, 27  # ids of a type, and worlds, where the types differ in size
 _MOST_CALLS = 3000  # in a sample
@@ -76,7 +77,7 @@ def search_stand_ins(scenario: Scenario, queries: Collection[Q], run: Run, *, an
     properties = sorted((each for each in queries if each not in answers), key=lambda each: not forbidden.get(each))
     never_true: list[Expression] = []
     for position, each in enumerate(properties):
-        if each == UNREVIEWED and all(action.reviewed for action in scenario.model.actions.values()):
+        if (each == UNREVIEWED or run.settings.engine == "auto") and each.is_ruled_out(scenario):
             answers[each] = Answer(proven=True)
             continue
         alone = each.narrowed(scenario) if isinstance(each, Property) else scenario
@@ -111,7 +112,7 @@ class ParametricSearch(Generic[Q]):
         self.scenario, self.queries, self.run, self.spend = scenario, queries, run, run.compiling.spend
         self.any_path, self.never_true = any_path, never_true
         self.pools = pools_of(scenario, run.settings)  # With fewer rules, fewer values are singled out.
-        self._least = dict.fromkeys(queries, 0)  # No real path is shorter than this.
+        self._least = {key: key.fewest_calls(scenario.spec) for key in queries}  # No real path is shorter than this.
         self._found: dict[Q, Answer] = {}
         # For numbers of ids of the looped types, up to how many of the other types there is no path.
         self._held: dict[Q, Counter[tuple[int, ...]]] = {key: Counter() for key in queries}
@@ -195,7 +196,9 @@ class ParametricSearch(Generic[Q]):
 
     @cached_property
     def _first_size(self) -> int:
-        return max(self._whole.per_target.values(), default=1) if self._whole else 1
+        """As many values as a target can involve. Where that is very many, a path seldom needs them all to differ."""
+        most = max(self._whole.per_target.values(), default=1) if self._whole else 1
+        return most if most <= _LARGEST_FIRST else 1
 
     def _sizes(self) -> Iterator[int]:
         """Sample sizes to try, starting with those large enough to hold the shortest possible witness."""
@@ -315,7 +318,8 @@ class ParametricSearch(Generic[Q]):
         for key in [key for key in self._found if key not in self._any_path]:
             for is_first in (True, False):
                 if (length := _length(self._found[key])) > self._least[key]:
-                    self._bound([key], calls=length - 1)
+                    with self.run.compiling.share(1 / 2):  # The verdicts of later queries matter more.
+                        self._bound([key], calls=length - 1)
                 if not is_first or not self._whole or _length(self._found[key]) <= self._least[key]:
                     break
                 # A shorter path may need other values, or more.

@@ -13,7 +13,8 @@ from typing import ClassVar, TypeVar
 
 from policyfuzz.base.codes import Code
 from policyfuzz.checking.witnesses.witness import Subject
-from policyfuzz.language.spec import Spec, forbidden_condition
+from policyfuzz.language.spec import Spec, forbidden_condition, sees_failed_calls
+from policyfuzz.system.monitors import actions_seen_by
 from policyfuzz.system.parametric.scenario import Scenario
 from policyfuzz.system.questions import Compiled, Question
 
@@ -30,6 +31,14 @@ class Query(ABC):
     @abstractmethod
     def question(self, compiled: Compiled) -> Question:
         """The same thing, asked of a compiled project."""
+
+    def is_ruled_out(self, scenario: Scenario) -> bool:
+        """Whether the project's text alone proves that there is no path, however large its stand-ins would be."""
+        return False
+
+    def fewest_calls(self, spec: Spec) -> int:
+        """No path is shorter than this, by the project's text alone."""
+        return 0
 
 
 Q = TypeVar("Q", bound=Query)
@@ -67,6 +76,28 @@ class RuleBroken(Property):
     def question(self, compiled: Compiled) -> Question:
         return compiled.rule(compiled.spec.rules[self.name])
 
+    def is_ruled_out(self, scenario: Scenario) -> bool:
+        """A `deny` entry with `breaks` refuses every call that would break its rule, unless other keys narrow it.
+
+        That leaves a breach at the start and a breach by a call that fails, so rules that allow either need a search.
+        """
+        rule = scenario.spec.rules[self.name]
+        if not scenario.enforced or forbidden_condition(rule) or sees_failed_calls(rule):
+            return False
+        refused = {
+            (actor, action)
+            for entry in scenario.spec.entries
+            if entry.effect == "deny" and rule in entry.breaks and entry.resource == "*"
+            if entry.when.root.op == "literal" and entry.when.root.value
+            for actor in entry.actors
+            for action in entry.actions
+        }
+        seen = (scenario.model.actions[name] for name in actions_seen_by(rule, scenario.model))
+        return bool(refused) and all((actor, action.id) in refused for action in seen for actor in action.by.values)
+
+    def fewest_calls(self, spec: Spec) -> int:
+        return 0 if forbidden_condition(spec.rules[self.name]) else 1
+
     def narrowed(self, scenario: Scenario) -> Scenario:
         rule, bare = scenario.spec.rules[self.name], super().narrowed(scenario)
         spec = replace(bare.spec, rules={self.name: rule})
@@ -95,6 +126,9 @@ class GoalReached(Property):
     def question(self, compiled: Compiled) -> Question:
         return compiled.goal(compiled.spec.goals[self.name])
 
+    def fewest_calls(self, spec: Spec) -> int:
+        return len(spec.goals[self.name].workflow)
+
     def narrowed(self, scenario: Scenario) -> Scenario:
         whole, goal = scenario.spec, scenario.spec.goals[self.name]
         spec = replace(whole, rules=whole.rules if whole.may_ask else {}, goals={self.name: goal})
@@ -113,6 +147,11 @@ class OutOfRange(Property):
     def question(self, compiled: Compiled) -> Question:
         return compiled.out_of_range().by_any_path()
 
+    def is_ruled_out(self, scenario: Scenario) -> bool:
+        model = scenario.model
+        effects = (effect for action in model.actions.values() for effect in action.effects)
+        return all(model.state[each.target.value].type.includes(each.value.type) for each in effects)
+
 
 @dataclass(frozen=True)
 class UnreviewedCall(Property):
@@ -125,6 +164,9 @@ class UnreviewedCall(Property):
 
     def question(self, compiled: Compiled) -> Question:
         return compiled.unreviewed().by_any_path()
+
+    def is_ruled_out(self, scenario: Scenario) -> bool:
+        return all(action.reviewed for action in scenario.model.actions.values())
 
 
 @dataclass(frozen=True)
