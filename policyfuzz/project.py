@@ -305,7 +305,7 @@ def loads(text: str) -> Project:
 
 
 def example(name: str = "starter", *, fixed: bool = False) -> Project:
-    """The starter, or a pack, vulnerable or `fixed`: customer-support, finance, devops, sensitive-data or retail."""
+    """The starter, or a pack, maybe `fixed`: customer-support, finance, devops, sensitive-data, retail or airline."""
     return load(*example_files(name, fixed))
 
 

@@ -9,7 +9,7 @@ from policyfuzz.base.suggestions import suggest
 
 _DATA = Path(__file__).parents[1] / "data"
 SANDBOX = _DATA / "sandbox.yaml"
-PACKS = ("customer-support", "finance", "devops", "sensitive-data", "retail")
+PACKS = ("customer-support", "finance", "devops", "sensitive-data", "retail", "airline")
 NAMES = ("starter", *PACKS, *(f"{pack}-fixed" for pack in PACKS))
 
 
