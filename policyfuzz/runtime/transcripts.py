@@ -15,9 +15,9 @@ from policyfuzz.formats.transcripts.results import NO_RESULT
 from policyfuzz.language.spec import Spec
 from policyfuzz.runtime.arguments import with_widest_audiences
 from policyfuzz.runtime.guard.limits import miscounts
-from policyfuzz.runtime.lists import judge_members
 from policyfuzz.runtime.translation import Tools, Translator, require_tools
 from policyfuzz.simulator.ids import recorded_id_doubts
+from policyfuzz.simulator.lists import judge_members
 from policyfuzz.simulator.rulings import Decision, Objection, Ruling, undecided, with_objections
 from policyfuzz.simulator.semantics import invalid_step, undone
 from policyfuzz.simulator.session import Judgement, Simulator, as_call

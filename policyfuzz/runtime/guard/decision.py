@@ -15,9 +15,9 @@ from policyfuzz.language.spec import Action, Spec
 from policyfuzz.runtime.arguments import audience_of
 from policyfuzz.runtime.guard import limits
 from policyfuzz.runtime.guard.view import StoredState
-from policyfuzz.runtime.lists import end_differently, joined_totals, other_orders
 from policyfuzz.simulator import semantics
 from policyfuzz.simulator.history import Event, watch_rule
+from policyfuzz.simulator.lists import end_differently, joined_totals, other_orders
 from policyfuzz.simulator.loops import CannotTellError
 from policyfuzz.simulator.rulings import Decision, Ruling, judge_call, strongest
 from policyfuzz.simulator.state import State
