@@ -40,9 +40,10 @@ def folded(spelling: str) -> str:
 
 def counted_types(spec: Spec) -> set[str]:
     """The open types for whose ids a cell, a budget or a rule remembers something."""
+    rules = spec.followed_rules.values()
     types = [each for variable in spec.model.state.values() for each in (*variable.per, variable.type)]
     types += [node.type for budget in spec.budgets for key in budget.per.values() for node in key.walk()]
-    types += [node.type for rule in spec.rules.values() for key in keys_of(rule).values() for node in key.walk()]
+    types += [node.type for rule in rules for key in keys_of(rule).values() for node in key.walk()]
     return {each.open_name for each in types if each.open_name}
 
 

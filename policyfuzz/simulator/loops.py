@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from policyfuzz.language.expressions.tree import LOOPS, Effect, Node, evaluate
+from policyfuzz.language.expressions.tree import LOOPS, Effect, Node, NoValueError, evaluate
 from policyfuzz.language.values import Type
 from policyfuzz.simulator.starts import IDS
 from policyfuzz.simulator.state import Key, State
@@ -22,7 +22,7 @@ Cell = tuple[str, Key]
 Names = Mapping[str, Any]
 
 
-class CannotTellError(Exception):
+class CannotTellError(NoValueError):
     """An outcome depends on something that is not known. The text says what, and `cell` is what `start` lacks."""
 
     def __init__(self, what: str, cell: Cell = ("", ())) -> None:

@@ -142,8 +142,6 @@ _STRICT: dict[str, Callable[..., Any]] = {
     "+": lambda *terms: sum(terms),
     "min": min,
     "max": max,
-    "and": lambda *terms: all(terms),
-    "or": lambda *terms: any(terms),
 }
 _FOLDS: dict[str, Callable[..., Any]] = {"any": any, "all": all, "sum": sum}
 LOOPS = tuple(_FOLDS)
@@ -189,7 +187,26 @@ def evaluate(node: Node, names: Mapping[str, Value], world: World) -> Any:
             return world._loop(node, names) if node.value[1].kind == "open" else plain_loop(node, names, world)
         case "if":  # one branch only, so that an explanation names no cell of a member that a loop skipped
             return evaluate(node.operands[1 if evaluate(node.operands[0], names, world) else 2], names, world)
-        case "and" | "or" | "not" | "neg" | "+" | "*" | "min" | "max":
+        case "and" | "or":
+            return _connected(node, names, world)
+        case "not" | "neg" | "+" | "*" | "min" | "max":
             return _STRICT[node.op](*[evaluate(operand, names, world) for operand in node.operands])
         case _:
             assert_never(node.op)
+
+
+class NoValueError(Exception):
+    """A world raises this for what it does not know."""
+
+
+def _connected(node: Node, names: Mapping[str, Value], world: World) -> bool:
+    """An `and` or an `or`. Every operand is read, but one that has no value matters only if no other settles it."""
+    settling, is_settled, doubt = node.op == "or", False, None
+    for operand in node.operands:
+        try:
+            is_settled |= bool(evaluate(operand, names, world)) is settling
+        except NoValueError as error:
+            doubt = doubt or error
+    if doubt and not is_settled:
+        raise doubt
+    return is_settled is settling
