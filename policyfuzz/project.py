@@ -130,9 +130,9 @@ class Project(Displayed):
         repair by removals alone makes the fewest. `jobs` is recorded work that must stay possible: a file, a folder,
         call lists or transcripts. With a `baseline`, only the routes that it does not accept have to be closed.
 
-        `edits` chooses among remove, narrow, cap, gate, ask and deny. max_edits, max_removals, max_candidates and
-        transition_budget limit the search, and `alternatives` is the most other fixes to list. The other keywords are
-        those of `check`: engine, reduce, max_depth, max_states, max_transitions, timeout, effort, seed, minimize,
+        `edits` chooses among remove, narrow, cap, gate, ask, deny and enforce. max_edits, max_removals, max_candidates
+        and transition_budget limit the search, and `alternatives` is the most other fixes to list. The other keywords
+        are those of `check`: engine, reduce, max_depth, max_states, max_transitions, timeout, effort, seed, minimize,
         priority and fail_on_inconclusive.
         """
         from policyfuzz.checking.run import Run

@@ -24,7 +24,7 @@ _OWN = ("edits", "max_edits", "max_removals", "max_candidates", "transition_budg
 @click.option("--keep", type=click.Choice(["work", "edits"]), help="Lose the least work, or edit least [work].")
 @click.option("--jobs", type=PATH, metavar="FILE_OR_FOLDER", help="Recorded work that must stay possible.")
 @baseline_option
-@click.option("--edits", metavar="KINDS", help="Any of remove,narrow,cap,gate,ask,deny [all].")
+@click.option("--edits", metavar="KINDS", help="Any of remove,narrow,cap,gate,ask,deny,enforce [all].")
 @click.option("--alternatives", type=click.IntRange(0), default=3, metavar="N", help="Most other fixes to list [3].")
 @click.option("--max-edits", type=click.IntRange(0), metavar="N", help="Most edits in one repair.")
 @click.option("--max-removals", type=click.IntRange(0), metavar="N", help="Removals only, and at most this many.")

@@ -18,15 +18,18 @@ from policyfuzz.language.enforcement import Data, enforce, enforcement_data, unu
 from policyfuzz.language.expressions.parser import Syntax, name_source
 from policyfuzz.language.expressions.tree import Node
 from policyfuzz.language.schema import one_or_many
-from policyfuzz.language.spec import Action, Model, Permission, Spec
+from policyfuzz.language.spec import Action, Model, Permission, Rule, Spec, actions_that_can_break
 from policyfuzz.language.templates import matches
 from policyfuzz.language.values import Type, value_source
 from policyfuzz.repair.edits import (
     AnyEdit,
     Ask,
+    AskAtBreaches,
     AskWhen,
+    BreaksEdit,
     Cap,
     Clause,
+    DenyBreaches,
     DenyWhen,
     EntryEdit,
     Exclude,
@@ -36,6 +39,14 @@ from policyfuzz.repair.edits import (
 )
 
 LISTED_RESOURCES = 256  # a tool with more is not edited resource by resource
+
+
+class _NewEntry(NamedTuple):
+    """An entry to write: the id that it would like, its calls, and any further keys."""
+
+    id: str
+    clause: Clause
+    keys: Data
 
 
 def apply_edits(spec: Spec, edits: Sequence[AnyEdit]) -> Spec:
@@ -52,25 +63,31 @@ def apply_edits(spec: Spec, edits: Sequence[AnyEdit]) -> Spec:
 
     by_entry: dict[str, list[EntryEdit]] = {}
     caps: list[Cap] = []
-    denials: list[tuple[str, Clause]] = []  # each with the id that it would like
-    asks: list[tuple[str, Clause]] = []
+    denials: list[_NewEntry] = []
+    asks: list[_NewEntry] = []
+    enforcing: list[BreaksEdit] = []
     for edit in edits:
         match edit:
             case Remove() | Exclude() | LowerBound():
                 by_entry.setdefault(edit.permission, []).append(edit)
             case LabelGate():
                 when = f"holds({value_source(edit.label)})"
-                denials.append((f"gate-{edit.label}", Clause(edit.tools, edit.resource, when)))
+                denials.append(_NewEntry(f"gate-{edit.label}", Clause(edit.tools, edit.resource, when), {}))
             case Cap():
                 caps.append(edit)
             case Ask():
-                asks.append((f"ask-{edit.tool}", Clause((edit.tool,), edit.resource, "true")))
-            case DenyWhen():
-                denials += [(f"deny-for-{edit.rule}", clause) for clause in edit.clauses]
-            case AskWhen():
-                asks += [(f"ask-for-{edit.rule}", clause) for clause in edit.clauses]
+                asks.append(_NewEntry(f"ask-{edit.tool}", Clause((edit.tool,), edit.resource, "true"), {}))
+            case DenyWhen() | AskWhen():
+                wanted, message = f"{edit.kind}-for-{edit.rule}", message_of(spec.rules[edit.rule])
+                (asks if edit.kind == "ask" else denials).extend(
+                    _NewEntry(wanted, each, message) for each in edit.clauses
+                )
+            case DenyBreaches() | AskAtBreaches():
+                enforcing.append(edit)
             case _:
                 assert_never(edit)
+    denials += _enforcing(spec, [edit for edit in enforcing if edit.kind != "ask"], "enforce-rules")
+    asks += _enforcing(spec, [edit for edit in enforcing if edit.kind == "ask"], "ask-for-rules")
     permissions = []
     for entry, written in zip(spec.permissions or (), data["permissions"], strict=True):
         own = by_entry.get(entry.id)
@@ -81,11 +98,43 @@ def apply_edits(spec: Spec, edits: Sequence[AnyEdit]) -> Spec:
         else:
             parts = list(EntryParts(spec.model, entry).narrowed(written, own))
             permissions += parts[:1] + [named(part, entry.id) for part in parts[1:]]
-    permissions += [named(denial(clause), wanted) for wanted, clause in denials]
+    permissions += [named(denial(clause) | keys, wanted) for wanted, clause, keys in denials]
     data |= {"permissions": permissions, "budgets": capped(data["budgets"], caps)}
     edited = enforce(spec, data)
-    prompts = [named(twin, wanted) for wanted, clause in asks for twin in _asks(edited, clause)]
+    prompts = [named(twin | keys, wanted) for wanted, clause, keys in asks for twin in _asks(edited, clause)]
     return enforce(spec, data | {"permissions": permissions + prompts}) if prompts else edited
+
+
+def message_of(rule: Rule) -> Data:
+    """The key by which an entry or a budget tells a refused agent what the rule says."""
+    return {"message": rule.message} if rule.message else {}
+
+
+def tools_that_can_break(rule: Rule, model: Model) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(model.actions[name].tool for name in actions_that_can_break(rule, model)))
+
+
+def _enforcing(spec: Spec, edits: Sequence[BreaksEdit], wanted: str) -> Iterator[_NewEntry]:
+    """Entries with `breaks`. Rules share one, unless it would then enforce one of them at a tool that its edit spares.
+
+    They need no message, since the agent is told that of the rule that it would break.
+    """
+    spared = {edit: set(tools_that_can_break(spec.rules[edit.rule], spec.model)) - set(edit.tools) for edit in edits}
+    groups: list[list[BreaksEdit]] = []
+    for edit in edits:
+        for group in groups:
+            if all(spared[edit].isdisjoint(each.tools) and spared[each].isdisjoint(edit.tools) for each in group):
+                group.append(edit)
+                break
+        else:
+            groups.append([edit])
+    for group in groups:
+        tools = tuple(dict.fromkeys(tool for edit in group for tool in edit.tools))
+        # A denial that names no tool keeps up with its rules when tools are added.
+        if group[0].kind != "ask" and not any(spared[edit] for edit in group):
+            tools = ("*",)
+        rules = list(dict.fromkeys(edit.rule for edit in group))
+        yield _NewEntry(wanted, Clause(tools, None, "true"), {"breaks": one_or_many(rules)})
 
 
 def capped(budgets: list[Data], caps: Iterable[Cap]) -> list[Data]:

@@ -9,7 +9,7 @@ lists, not about every permissions file that could be written.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -18,6 +18,7 @@ from policyfuzz.checking.witnesses.witness import Witness, play
 from policyfuzz.language.enforcement import Data, enforce, enforcement_data, unused_id
 from policyfuzz.language.expressions.parser import name_source
 from policyfuzz.language.expressions.tree import ACTOR, evaluate
+from policyfuzz.language.periods import up_to
 from policyfuzz.language.schema import one_or_many
 from policyfuzz.language.spec import (
     Budget,
@@ -27,14 +28,25 @@ from policyfuzz.language.spec import (
     Permission,
     SensitiveDataFlow,
     Spec,
+    only_needs_asking,
     patterns_of,
 )
 from policyfuzz.language.templates import matching
 from policyfuzz.language.values import Type, Value
-from policyfuzz.repair.application import EntryParts, capped, denial, resources_of
-from policyfuzz.repair.edits import Ask, AskWhen, Cap, DenyWhen, Exclude, LabelGate, LowerBound, Remove
+from policyfuzz.repair.application import EntryParts, capped, denial, message_of, resources_of, tools_that_can_break
+from policyfuzz.repair.edits import (
+    AnyRuleEdit,
+    Ask,
+    BreaksEdit,
+    Cap,
+    ConditionEdit,
+    Exclude,
+    LabelGate,
+    LowerBound,
+    Remove,
+)
 from policyfuzz.repair.hitting_set import AllOf, AnyOf, Below, EditFormula
-from policyfuzz.simulator.semantics import attempt, matching_permissions
+from policyfuzz.simulator.semantics import attempt, matching_permissions, would_do
 from policyfuzz.simulator.starts import started
 from policyfuzz.simulator.steps import Refusal, Step
 
@@ -42,10 +54,12 @@ LISTED_RANGE = 16  # a wider range is narrowed by its bound, or by a value that 
 
 
 class CandidateEdits:
-    """The edits of the given `kinds`. `spec` is the project before any edit, and `conditions` come from its rules."""
+    """The edits of the given `kinds`. `spec` is the project before any edit, and `for_rules` come from its rules."""
 
-    def __init__(self, spec: Spec, kinds: Collection[str], conditions: Iterable[DenyWhen | AskWhen] = ()) -> None:
-        self.spec, self.kinds = spec, kinds
+    def __init__(self, spec: Spec, kinds: Collection[str], for_rules: Collection[AnyRuleEdit] = ()) -> None:
+        self.spec, self.kinds, self._unaskable = spec, kinds, unaskable_tools(spec)
+        self._enforcing = [edit for edit in for_rules if isinstance(edit, BreaksEdit)]
+        conditions = (edit for edit in for_rules if isinstance(edit, ConditionEdit))
         # For each, the project with just its entries, so that the simulator says which calls they match.
         self._conditions = {
             edit: enforce(spec, {"version": 1, "permissions": list(map(denial, edit.clauses))}) for edit in conditions
@@ -57,24 +71,41 @@ class CandidateEdits:
         """A formula that is true of exactly those sets of edits under which these calls are no longer a witness.
 
         An edit does not change what a call does, only whether it happens. So the witness survives unless one of its
-        calls is refused, goes over a budget, or is a breaking call that is now put to an attentive person.
+        calls is refused, goes over a budget, or is a breaking call that is now put to an attentive person. No edit
+        stops time from passing.
         """
+        calls = [step for step in witness.steps if not step.period]
         # Only a prompt on a breaking call protects anything. A route may pass through accepted ones before its last.
-        breaking = [step for step in witness.steps if witness.kind == "rule" and _looks_like_a_breach(witness, step)]
-        ways: list[EditFormula] = [
-            way for step in witness.steps for way in self._refusing(step, is_breach=step in breaking)
-        ]
+        breaking = [step for step in calls if witness.kind == "rule" and _looks_like_a_breach(witness, step)]
+        ways: list[EditFormula] = [way for step in calls for way in self._refusing(step, is_breach=step in breaking)]
         if "cap" in self.kinds:
             ways += self._capping(witness)
         for step in filter(self._can_ask_at, breaking if "ask" in self.kinds else ()):
             ways += [Ask(tool=step.tool, resource=each, touches=(step.tool,)) for each in self._scopes(step)]
         for edit, alone in self._conditions.items():
-            if any(_matches_any(alone, step) for step in (witness.steps if edit.kind == "deny" else breaking)):
+            if any(_matches_any(alone, step) for step in (calls if edit.kind == "deny" else breaking)):
                 ways.append(edit)
+        ways += self._enforcing_a_rule(witness, breaking) if self._enforcing else ()
         return AnyOf(tuple(dict.fromkeys(ways)))
 
+    def _enforcing_a_rule(self, witness: Witness, breaking: Collection[Step]) -> Iterator[EditFormula]:
+        """The edits with `breaks` that match a call. A witness keeps no history for other rules, so it is replayed."""
+        rules = {edit.rule: self.spec.rules[edit.rule] for edit in self._enforcing}
+        alone = replace(self.spec, permissions=None, default=None, budgets=(), rules=rules, goals={})
+        alone = started(alone, witness.start, witness.calls)
+        for step, again in zip(witness.steps, play(alone, "project", "", witness.calls), strict=False):
+            if step.period:
+                continue
+            # An entry judges a call by what it would do, even if it then fails or leaves a range.
+            broken = would_do(
+                alone, again.before, alone.model.actions[step.action], {**step.args, ACTOR: step.actor}
+            ).breaks
+            for edit in self._enforcing:
+                if edit.rule in broken and step.tool in edit.tools and (edit.kind != "ask" or step in breaking):
+                    yield edit
+
     def _can_ask_at(self, step: Step) -> bool:
-        return self.spec.attentive and step.tool not in self.spec.repair.never_ask
+        return self.spec.attentive and step.tool not in self._unaskable
 
     def _scopes(self, step: Step) -> list[str | None]:
         """The step's resource, if the tool has others, and None for the whole tool."""
@@ -89,13 +120,18 @@ class CandidateEdits:
         if not asks and (self.spec.default is None or (is_breach and self._can_ask_at(step))):
             yield AllOf(tuple(AnyOf(tuple(self._taking_out(entry, step))) for entry in entries))
         elif "remove" in self.kinds:  # narrowing an ask entry would expose any allow entry beneath it
-            yield from (self._removal(entry) for entry in asks if entry is not self.spec.default)
+            yield from (self._removal(entry) for entry in asks if self._can_become_a_denial(entry))
         for label in sorted(step.before.labels(step.actor)) if "gate" in self.kinds else ():
             for resource in self._scopes(step):
                 yield LabelGate(label=label, tools=(step.tool,), resource=resource, touches=(step.tool,))
             yield from (
                 LabelGate(label=label, tools=tools, touches=tools) for tools in self._tool_groups if step.tool in tools
             )
+
+    def _can_become_a_denial(self, entry: Permission) -> bool:
+        """Not one that enforces a rule which only needs asking, since another edit's prompt would lift that denial."""
+        is_liftable = self.spec.attentive and any(map(only_needs_asking, entry.breaks))
+        return entry is not self.spec.default and not is_liftable
 
     @cached_property
     def _tool_groups(self) -> list[tuple[str, ...]]:
@@ -129,6 +165,8 @@ class CandidateEdits:
 
     def _taking_out(self, entry: Permission, step: Step) -> Iterator[EditFormula]:
         """The ways to take a call out of one allow entry. A narrowing that would empty the entry is its removal."""
+        if self.spec.default and not _denied_until_asked(self.spec).isdisjoint(self._parts(entry).actions):
+            return  # Under `default: ask` its calls would be put to a person, which would lift their denial.
         if "remove" in self.kinds:
             yield self._removal(entry)
         if "narrow" not in self.kinds:
@@ -197,9 +235,7 @@ class CandidateEdits:
         """Each way to change one budget: add it, or tighten, widen and share it in any combination."""
         spec, taken = self.spec, {budget.id for budget in self.spec.budgets}
         rules = [rule for rule in spec.rules.values() if isinstance(rule, CumulativeLimit)]
-        tools = {
-            rule.id: tuple(dict.fromkeys(spec.model.actions[a].tool for a in rule.pattern.actions)) for rule in rules
-        }
+        tools = {rule.id: tools_that_can_break(rule, spec.model) for rule in rules}
         ways: list[tuple[Cap, ...]] = []
         for budget in spec.budgets:
             covered = tuple(dict.fromkeys(tool for each in budget.tools for tool in matching(each, spec.model.tools)))
@@ -207,16 +243,17 @@ class CandidateEdits:
             for rule in (rule for rule in rules if not set(tools[rule.id]).isdisjoint(covered)):
                 names: Data = {"budget": budget.id, "rule": rule.id}
                 limit, present = rule.limit.written, budget.limit.fixed
+                message = {} if budget.message else message_of(rule)
                 # Only a limit that is never above the present one, or the edit could grant something.
                 if present is not None and rule.limit.highest <= present and limit != present:
-                    keys: Data = {"limit": limit}
+                    keys: Data = {"limit": limit} | message_of(rule)  # Its own message may name the old limit.
                     tighter.append(Cap(change="tighten", keys=keys, limit=limit, touches=covered, **names))
                 if missed := tuple(tool for tool in tools[rule.id] if tool not in covered):
-                    keys = {"tool": [*budget.tools, *missed]}
+                    keys = {"tool": [*budget.tools, *missed]} | message
                     wider.append(Cap(change="widen", keys=keys, limit=budget.limit.written, touches=missed, **names))
                 # Not one that calls reset, or a conversation could then clear the others' totals and gain by the edit.
                 if spec.model.is_per_conversation(budget) and rule.scope == "shared" and not budget.reset_by:
-                    keys = {"scope": "shared"}
+                    keys = {"scope": "shared"} | message
                     shared.append(Cap(change="share", keys=keys, limit=budget.limit.written, touches=covered, **names))
             for size in (1, 2, 3):
                 for changes in itertools.combinations((tighter, wider, shared), size):
@@ -253,6 +290,23 @@ class CandidateEdits:
                     yield AllOf(caps)
 
 
+def unaskable_tools(spec: Spec) -> set[str]:
+    """The tools at which no edit may put a call to a person."""
+    return {*spec.repair.never_ask, *_denied_until_asked(spec)}
+
+
+def _denied_until_asked(spec: Spec) -> set[str]:
+    """The tools at which a new prompt could grant a call: an entry denies it because a rule wants a person asked."""
+    return {
+        spec.model.actions[name].tool
+        for entry in spec.entries
+        if entry.effect == "deny" and spec.attentive
+        for rule in filter(only_needs_asking, entry.breaks)
+        for name in patterns_of(rule)[0].actions
+        if name in entry.actions
+    }
+
+
 def _looks_like_a_breach(witness: Witness, step: Step) -> bool:
     """The approver answers before anyone knows the outcome, and so sees what the call would do if it succeeded."""
     if step.failed:
@@ -266,10 +320,12 @@ def _matches_any(spec: Spec, step: Step) -> bool:
 
 
 def budget_for(rule: CumulativeLimit, tools: tuple[str, ...]) -> Data:
-    """A budget that counts what the rule counts, and has its limit and its scope."""
+    """A budget that counts what the rule counts, and has its limit, period, scope and message."""
     per = {"per": one_or_many(list(rule.keys))} if rule.keys else {}
     scope = {} if rule.scope == "shared" else {"scope": rule.scope}
-    return {"tool": one_or_many(tools)} | per | {"charge": _charge(rule), "limit": rule.limit.written} | scope
+    period = {"period": rule.period} if rule.period else {}
+    total = {"charge": _charge(rule), "limit": rule.limit.written}
+    return {"tool": one_or_many(tools)} | per | total | period | scope | message_of(rule)
 
 
 def _charge(rule: CumulativeLimit) -> str | int:
@@ -286,6 +342,7 @@ def mirrors(budget: Budget, rule: CumulativeLimit) -> bool:
     charges_alike = budget.charge is not None and budget.charge.text == str(_charge(rule))
     counts_no_more = set(budget.actions) <= set(rule.pattern.actions) and rule.keys.keys() <= budget.per.keys()
     counts_no_more &= budget.scope == "conversation" or rule.scope == "shared"
+    counts_no_more &= rule.period is None or budget.period in up_to(rule.period)
     return charges_alike and counts_no_more and not rule.pattern.when.reads_state and _allows_as_much(budget, rule)
 
 

@@ -15,7 +15,7 @@ from policyfuzz.checking.queries import WorkLost
 from policyfuzz.checking.run import Run
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.witnesses.plainest import rounder_values
-from policyfuzz.language.spec import CumulativeLimit, Spec
+from policyfuzz.language.spec import CumulativeLimit, Permission, Spec, only_needs_asking
 from policyfuzz.repair.candidates import mirrors
 from policyfuzz.simulator.jobs import steps_of
 from policyfuzz.simulator.starts import started
@@ -83,7 +83,8 @@ def cost_of(before: Spec, after: Spec, run: Run) -> Cost:
     changed = tuple(
         each for each in after.budgets if each not in before.budgets and not any(mirrors(each, rule) for rule in totals)
     )
-    rival = replace(after, budgets=changed, rules={}, goals={})
+    entries = after.permissions and tuple(each for each in after.permissions if not _stops_only_harm(each, before))
+    rival = replace(after, permissions=entries, budgets=changed, rules={}, goals={})
     scenario = Scenario(replace(before, goals={}), rival, looks_after_calls=True)
     # The settings of the repair are meant for its rules. A limit on depth, say, would leave every cost undecided.
     checker = ModelChecker(scenario, run.with_settings(Settings()))
@@ -93,6 +94,12 @@ def cost_of(before: Spec, after: Spec, run: Run) -> Cost:
         old, new = (started(each, answer.start, answer.calls or ()) for each in (before, after))
         lost.append(_with_round_numbers(old, new, _confirmed(old, new, answer.calls or ())))
     return Cost(lost[0], lost[1], all(answer.proven for answer in answers))
+
+
+def _stops_only_harm(entry: Permission, before: Spec) -> bool:
+    """Whether the entry is new and matches only calls that broke a rule, so that no search need follow it."""
+    are_harms = all(rule.id in before.rules and not only_needs_asking(rule) for rule in entry.breaks)
+    return bool(entry.breaks) and are_harms and entry not in before.entries
 
 
 def _confirmed(before: Spec, after: Spec, calls: Sequence[Call]) -> tuple[Step, ...]:
@@ -111,7 +118,7 @@ def _with_round_numbers(before: Spec, after: Spec, lost: tuple[Step, ...]) -> tu
         return [(step.happened, step.asked) for step in steps_of(after, [step.call for step in steps])]
 
     for position, step in enumerate(lost if len(lost) <= _SHOWN_CALLS else ()):
-        for name, kind in before.model.actions[step.action].args.items():
+        for name, kind in () if step.period else before.model.actions[step.action].args.items():
             for value in rounder_values(step.args[name], kind):
                 calls = [each.call for each in lost]
                 calls[position] = replace(calls[position], args=FrozenMap({**calls[position].args, name: value}))

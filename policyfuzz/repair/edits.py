@@ -17,7 +17,7 @@ from policyfuzz.base.text import join_words
 from policyfuzz.language.spec import Permission
 from policyfuzz.language.values import Value, value_text
 
-EditKind = Literal["remove", "narrow", "cap", "gate", "ask", "deny"]
+EditKind = Literal["remove", "narrow", "cap", "gate", "ask", "deny", "enforce"]
 KINDS: tuple[EditKind, ...] = get_args(EditKind)
 # How closely a condition matches the calls that break its rule. The package `preconditions` explains the three.
 Fit = Literal["exact", "guessed", "wide"]
@@ -33,13 +33,15 @@ def _harshness(kind: EditKind) -> int:
             return 2
         case "deny":  # a longer condition is worth it only if it keeps more work, which is measured afterwards
             return 3
+        case "enforce":  # A condition that says the same is better, because any system can apply it.
+            return 4
         case _:
             assert_never(kind)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Edit(ABC):
-    """One change to the permissions. `kind` is remove, narrow, cap, gate, deny or ask.
+    """One change to the permissions. `kind` is remove, narrow, cap, gate, deny, enforce or ask.
 
     `touches` names the tools whose calls it can affect, and `who` the actors that make those calls.
     """
@@ -110,7 +112,9 @@ class EntryEdit(Edit):
     @property
     def _granted(self) -> str:
         when = "" if self.entry.when.text == "true" else f" when {self.entry.when.text}"
-        return f"{_calls(self.touches, self.entry.resource)}{when}"
+        broken = join_words(rule.id for rule in self.entry.breaks).replace(" and ", " or ")
+        breaking = f" that would break {broken}" if broken else ""
+        return f"{_calls(self.touches, self.entry.resource)}{breaking}{when}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -223,7 +227,9 @@ class Cap(Edit):
         if self.change == "share":
             return f"Make budget {self.budget} keep one total for all conversations."
         what = "the number" if self.keys["charge"] == 1 else f"the total {self.keys['charge']}"
-        per = f" for each {self.keys['per']}" if "per" in self.keys else ""
+        per = f" per {self.keys['period']}" if "period" in self.keys else ""
+        if keys := self.keys.get("per"):
+            per += f" for each {keys if isinstance(keys, str) else join_words(keys)}"
         per += " in each conversation" if self.keys.get("scope") == "conversation" else ""
         return f"Add budget {self.budget}, which holds {what} of {_calls(self.touches)} to {self.limit}{per}."
 
@@ -308,20 +314,26 @@ class Clause(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ConditionEdit(Edit):
-    """Entries whose conditions were read off one rule."""
+class RuleEdit(Edit):
+    """Entries that are meant to match the calls that break one rule. `fit` says how closely they do."""
 
     rule: str
+    fit: Fit = field(default="exact", compare=False)
+
+    @property
+    def idea(self) -> tuple[str, ...]:
+        return ("ask" if self.kind == "ask" else "deny", "rule", self.rule)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConditionEdit(RuleEdit):
+    """Entries whose conditions were read off one rule."""
+
     clauses: tuple[Clause, ...]
-    fit: Fit = field(compare=False)
 
     @property
     def _breadth(self) -> int:
         return 0
-
-    @property
-    def idea(self) -> tuple[str, ...]:
-        return (self.kind, "rule", self.rule)
 
     @property
     def _matched(self) -> str:
@@ -391,5 +403,56 @@ class AskWhen(ConditionEdit):
         return {"tool": self.touches[0], "resource": self.clauses[0].resource} | super()._details()
 
 
-AnyEdit = Remove | Exclude | LowerBound | Cap | LabelGate | Ask | DenyWhen | AskWhen
+@dataclass(frozen=True, kw_only=True)
+class BreaksEdit(RuleEdit):
+    """Name a rule under `breaks`, so that an entry matches just those calls of `tools` that would break it."""
+
+    tools: tuple[str, ...]
+
+    @property
+    def _matched(self) -> str:
+        return f"calls of {join_words(self.tools, 3)} that would break {self.rule}"
+
+    def _details(self) -> dict[str, Any]:
+        return {"rule": self.rule, "tools": list(self.tools), "needs_guard": True}
+
+
+_NEEDS_GUARD = "Only policyfuzz's guard can apply this."
+
+
+@dataclass(frozen=True, kw_only=True)
+class DenyBreaches(BreaksEdit):
+    """Deny the calls that would break a rule."""
+
+    kind = "enforce"
+
+    @property
+    def sentence(self) -> str:
+        return f"Deny {self._matched}. {_NEEDS_GUARD}"
+
+    @property
+    def _loss(self) -> str:
+        return self._matched
+
+
+@dataclass(frozen=True, kw_only=True)
+class AskAtBreaches(BreaksEdit):
+    """Ask a person before the calls that would break a rule."""
+
+    kind = "ask"
+
+    @property
+    def sentence(self) -> str:
+        return f"Ask a person before {self._matched}. {_NEEDS_GUARD}"
+
+    @property
+    def _loss(self) -> str:
+        return f"unattended {self._matched}"
+
+    def _details(self) -> dict[str, Any]:
+        return {"tool": self.tools[0], "resource": None} | super()._details()
+
+
+AnyRuleEdit = DenyWhen | AskWhen | DenyBreaches | AskAtBreaches
+AnyEdit = Remove | Exclude | LowerBound | Cap | LabelGate | Ask | AnyRuleEdit
 """Every edit there is. Annotate with this inside the package, so that mypy asks for each one."""

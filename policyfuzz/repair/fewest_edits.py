@@ -37,7 +37,7 @@ class FewestEdits:
 
     def __init__(self, trials: Trials, base: EditSet = ()) -> None:
         self.trials, self.base, options = trials, base, trials.options
-        read = (edit for rule in trials.open_rules for edits in trials.conditions(rule) for edit in edits)
+        read = (edit for rule in trials.open_rules for edits in trials.rule_edits.ways(rule) for edit in edits)
         conditions = [edit for edit in dict.fromkeys(read) if edit.fit != "wide"]
         self.candidates = CandidateEdits(trials.spec, options.kinds, [edit for edit in conditions if edit not in base])
         self.sets = HittingSet(None if options.max_edits is None else options.max_edits - len(base), trials.clock)

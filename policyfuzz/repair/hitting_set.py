@@ -26,7 +26,7 @@ from policyfuzz.checking.queries import Property
 from policyfuzz.checking.run import Clock
 from policyfuzz.engines import smt
 from policyfuzz.engines.protocol import StoppedError
-from policyfuzz.repair.edits import AnyEdit, Cap, ConditionEdit, LowerBound
+from policyfuzz.repair.edits import AnyEdit, Cap, LowerBound, RuleEdit
 
 _RESOURCE_UNITS = 50_000_000  # Z3's own count of work, for one query
 EditSet = tuple[AnyEdit, ...]
@@ -185,7 +185,7 @@ class HittingSet:
             edit: (
                 int(edit.kind == "ask"),
                 1,
-                int(bool(ties) and not isinstance(edit, ConditionEdit | Cap)),
+                int(bool(ties) and not isinstance(edit, RuleEdit | Cap)),
                 *edit.harshness,
             )
             for edit in self._made

@@ -25,7 +25,7 @@ from policyfuzz.language.values import Type, Value
 from policyfuzz.repair.application import apply_edits
 from policyfuzz.repair.candidates import CandidateEdits, mirrors
 from policyfuzz.repair.cost import is_lost
-from policyfuzz.repair.edits import AnyEdit, Cap, ConditionEdit, Exclude
+from policyfuzz.repair.edits import AnyEdit, BreaksEdit, Cap, ConditionEdit, Exclude
 from policyfuzz.repair.fewest_edits import FewestEdits
 from policyfuzz.repair.hitting_set import EditSet
 from policyfuzz.repair.outcome import Fix
@@ -94,13 +94,13 @@ class LeastLoss:
         return (min(costly, key=lambda each: self.ranker.rank(trials.fix(each))).edits, False) if costly else None
 
     def _options(self, rule: Rule) -> list[EditSet]:
-        """The budgets and conditions that could close the rule, in the order in which to try them."""
+        """The budgets and entries that could close the rule, in the order in which to try them."""
         caps = self._candidates.caps_for(rule.id) if "cap" in self.trials.options.kinds else []
-        conditions = self.trials.conditions(rule)
+        conditions = self.trials.rule_edits.ways(rule)
         if self.trials.options.prefers_asking and any(edits[0].kind == "ask" for edits in conditions):
             # No approver foresees a failure, so only a denial keeps a call from entering a forbidden state by failing.
             can_fail = any(action.can_fail for action in self.trials.spec.model.actions.values())
-            kinds = ("ask", "deny") if can_fail and isinstance(rule, ForbiddenState) else ("ask",)
+            kinds = ("ask", "deny", "enforce") if can_fail and isinstance(rule, ForbiddenState) else ("ask",)
             conditions = [edits for kind in kinds for edits in conditions if edits[0].kind == kind]
         return [*caps, *conditions]
 
@@ -129,12 +129,15 @@ class LeastLoss:
     def _without_needless(self, chosen: dict[str, tuple[EditSet, bool]]) -> EditSet:
         """Drop each rule's edits if the rest hold that rule, and every rule whose edits were dropped before.
 
-        Edits that lose work are tried first, then those that are longest to read. One pass is enough: edits stay
-        because a rule can be broken without them, and by monotonicity it still can once others have been dropped.
+        Edits that lose work are tried first, then those that need our guard, then the longest to read. One pass is
+        enough: edits stay because a rule can be broken without them, and by monotonicity it still can once others have
+        been dropped.
         """
         kept = {key: edits for key, (edits, _) in chosen.items()}
         dropped: list[str] = []
-        for key in sorted(chosen, key=lambda key: (chosen[key][1], -len(str(kept[key])))):
+        for key in sorted(
+            chosen, key=lambda key: (chosen[key][1], not isinstance(kept[key][0], BreaksEdit), -len(str(kept[key])))
+        ):
             rest = tuple(edit for other, edits in kept.items() if other != key for edit in edits)
             asked = {each for each in (key, *dropped) if chosen[each][0][0].kind == "ask"}
             if rest and all(self._holds(each, rest, may_ask=each in asked) for each in (key, *dropped)):

@@ -36,7 +36,15 @@ class RepairOptions:
             keep = "edits"  # This is Policy Lab's question: the fewest removals, with a proof that fewer fail.
         else:
             keep = spec.repair.keep
-        return replace(self, keep=keep, prefers_asking=spec.repair.prefer == "ask")
+        is_left_open = self.kinds == KINDS
+        kinds = tuple(kind for kind in self.kinds if not (kind == "enforce" and is_left_open and _is_foreign(spec)))
+        return replace(self, kinds=kinds, keep=keep, prefers_asking=spec.repair.prefer == "ask")
+
+
+def _is_foreign(spec: Spec) -> bool:
+    """Whether the permissions were read from another system's file or settings. That system cannot apply `breaks`."""
+    section = spec.sections.get("permissions")
+    return spec.is_generated or (section is not None and section.place.source.original is not None)
 
 
 def repair_options(

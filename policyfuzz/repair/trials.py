@@ -36,15 +36,15 @@ from policyfuzz.checking.witnesses.witness import Witness, confirm
 from policyfuzz.engines.budget import WorkBudget
 from policyfuzz.engines.protocol import SECOND, StoppedError
 from policyfuzz.language.baseline import RouteKey
-from policyfuzz.language.enforcement import enforce, with_allowing_entry
+from policyfuzz.language.enforcement import with_allowing_entry
 from policyfuzz.language.spec import Rule, Spec
-from policyfuzz.repair.application import apply_edits, denial
+from policyfuzz.repair.application import apply_edits
 from policyfuzz.repair.cost import Cost, cost_of
-from policyfuzz.repair.edits import AnyEdit, AskWhen, DenyWhen, EntryEdit, Exclude
+from policyfuzz.repair.edits import AnyEdit, EntryEdit, Exclude
 from policyfuzz.repair.hitting_set import EditSet
 from policyfuzz.repair.options import RepairOptions
 from policyfuzz.repair.outcome import Candidate, Fix
-from policyfuzz.repair.preconditions.rules import RuleConditions
+from policyfuzz.repair.rule_edits import RuleEdits
 from policyfuzz.simulator.jobs import run_job
 from policyfuzz.simulator.starts import Start, started
 from policyfuzz.simulator.steps import Call
@@ -87,42 +87,19 @@ class Trials:
         self._main_searches = WorkBudget(_CHECKS_OF_WORK * SEARCH_WORK * run.settings.effort)
         self._is_aside, self._examined = False, 0
         self._is_parametric = ModelChecker.for_verdict(self.spec, self.run).is_parametric
-        self._conditions: dict[str, list[tuple[DenyWhen | AskWhen, ...]]] = {}
         self._fixes: dict[frozenset[AnyEdit], Fix] = {}
         self._goal_paths: dict[str, deque[tuple[Start, Sequence[Call]]]] = defaultdict(
             lambda: deque(maxlen=_PATHS_PER_GOAL)
         )
         self.before = check_verdict(spec, self.run)
         self.unaccepted = unaccepted_routes(self.before)
-        self._reader = RuleConditions(self.spec, self.clock, self.unaccepted)
+        self.rule_edits = RuleEdits(self.spec, options.kinds, self.clock, self.unaccepted)
 
     @property
     def open_rules(self) -> list[Rule]:
         """The rules to repair: those that are broken or whose search was cut off, unless all routes are accepted."""
         doubtful = (key for key, each in self.before.rules.items() if each.witness or each.method.stopped)
         return [self.spec.rules[key] for key in doubtful if self.unaccepted.get(key) != []]
-
-    def conditions(self, rule: Rule) -> list[tuple[DenyWhen | AskWhen, ...]]:
-        """The ways to close the rule that were read off it, are of the kinds asked for, and can be written.
-
-        Each is one edit, or an ask together with a denial for the tools at which no one can be asked.
-        """
-        if rule.id not in self._conditions:
-            wanted = {"deny", "ask"}.intersection(self.options.kinds)
-            read = self._reader.edits(rule) if wanted else ()
-            ways = dict.fromkeys(edit.without_asking_at(self.spec.repair.never_ask) for edit in read)
-            self._conditions[rule.id] = [
-                way for way in ways if all(edit.kind in wanted and self._is_writable(edit) for edit in way)
-            ]
-        return self._conditions[rule.id]
-
-    def _is_writable(self, edit: DenyWhen | AskWhen) -> bool:
-        """A condition may name an argument that another action of its tool lacks, or be past a size cap."""
-        try:
-            enforce(self.spec, {"version": 1, "permissions": list(map(denial, edit.clauses))})
-        except ProjectError:
-            return False
-        return True
 
     @contextlib.contextmanager
     def side_search(self) -> Iterator[None]:

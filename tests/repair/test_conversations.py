@@ -186,7 +186,8 @@ def repaired_with_truth(seed):
             lengths = [[naive.rule_length(spec, key, LIMIT, count) for key in spec.rules] for count in (1, 2)]
             if 0 in lengths[1] or not any(lengths[1]) or (seed % 2 and lengths[0] == lengths[1]):
                 continue
-            repair = broken.repair(keep=["work", "work", "edits"][seed % 3], alternatives=0)
+            kinds = "remove,narrow,cap,gate,ask,deny" if seed % 4 > 1 else None  # With `enforce`, few fixes lose work.
+            repair = broken.repair(keep=["work", "work", "edits"][seed % 3], edits=kinds, alternatives=0)
             if repair.status != "FOUND":
                 return repair, None, None
             fixed, counts = repair.project.spec, (1, 2, 3)

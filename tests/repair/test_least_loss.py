@@ -21,6 +21,7 @@ from policyfuzz.repair.options import repair_options
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.state import State
 
+WITHOUT_THE_GUARD = "remove,narrow,cap,gate,ask,deny"
 MAIL = {
     "stores": {"inbox": {"labels": ["private", "untrusted"]}, "out": {"external": True}},
     "actions": {"read": {"reads": "inbox"}, "send": {"writes": "out"}, "note": {}},
@@ -167,14 +168,14 @@ def test_history_that_leaves_a_trace_in_the_state_becomes_a_condition():
     )
 
 
-def test_history_without_a_trace_falls_back_and_shows_what_is_lost():
+def test_without_the_guard_history_with_no_trace_falls_back_and_shows_what_is_lost():
     desk = project(
         actions={"edit": {"args": {"id": ["a", "b"]}}, "pay": {"args": {"id": ["a", "b"]}}},
         rules=[{"id": "r", "kind": "sequence_restriction", "sequence": ["edit", "pay"], "scope_argument": "id"}],
         goals=[{"id": "both", "workflow": ["pay", "edit"]}],
     )
 
-    repair = desk.repair()
+    repair = desk.repair(edits=WITHOUT_THE_GUARD)
 
     assert (repair.status, repair.minimal, [edit.kind for edit in repair.edits]) == ("FOUND", False, ["ask"])
     assert [step.action for step in repair.best.cost.prompted] == ["pay"]
@@ -193,7 +194,7 @@ def test_a_flag_that_is_computed_is_a_trace_too():
 
 
 def test_a_prompt_on_every_goal_costs_more_than_calls_that_no_goal_needs():
-    repair = pf.example("finance").repair()
+    repair = pf.example("finance").repair(edits=WITHOUT_THE_GUARD)
 
     assert list(map(str, repair.edits)) == ["Take the tool invoice_approve out of permission payables."]
     assert [[edit.kind for edit in fix.edits] for fix in repair.alternatives] == [["ask"]]
@@ -266,7 +267,7 @@ def test_a_job_over_a_cap_gets_a_prompt_though_a_budget_would_lose_nothing():
 
     repair = pf.example().repair(jobs={"twice": [refund, refund]})
 
-    assert (repair.best.jobs["twice"].outcome, repair.best.cost.loses_work) == ("prompts", True)
+    assert (repair.best.jobs["twice"].outcome, repair.best.cost.loses_work) == ("prompts", False)
 
 
 def test_a_job_that_must_be_refused_is_named():

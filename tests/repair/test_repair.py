@@ -55,8 +55,8 @@ def test_one_edit_that_is_no_prompt_repairs(name, details):
 def test_alternatives_differ_and_say_what_they_cost():
     repair = pf.example().repair()
 
-    assert [[edit.kind for edit in fix.edits] for fix in (repair.best, *repair.alternatives)] == [["cap"], ["ask"]]
-    assert (repair.best.prompts, repair.alternatives[0].prompts) == ({"refund-a-customer": 0}, {"refund-a-customer": 1})
+    assert [[edit.kind for edit in fix.edits] for fix in repair.fixes] == [["cap"], ["ask"], ["ask"]]
+    assert [fix.prompts["refund-a-customer"] for fix in repair.fixes] == [0, 0, 1]
     assert repair.best.takes_away == ["calls of refund that would take refund-budget above 100, from agent"]
     assert [line[0] for line in repair.best.diff.splitlines()] == [" ", "-", "+"]
 
@@ -244,7 +244,7 @@ def test_removals_match_brute_force(seed, tally):
 def every_edit(spec):
     """Each edit that affects any call in any reachable state, found without the search's witnesses."""
     reader = Trials(spec, repair_options(), Run.start(spec, Settings()))
-    read = (edit for rule in reader.open_rules for edits in reader.conditions(rule) for edit in edits)
+    read = (edit for rule in reader.open_rules for edits in reader.rule_edits.ways(rule) for edit in edits)
     conditions = [edit for edit in read if edit.fit != "wide"]
     candidates, edits = CandidateEdits(spec, KINDS, conditions), {}
     for step in {
@@ -285,7 +285,7 @@ def test_no_one_or_two_edits_of_any_kind_beat_the_repair(seed, tally, monkeypatc
 @seeded(22, compared=0.4)
 def test_no_repair_permits_a_call_that_was_not_permitted_or_drops_a_prompt(seed, tally):
     harmful = harmful_project(f"monotone {seed}")
-    repair = harmful.repair(edits=[KINDS[seed % 6], KINDS[seed // 6 % 6], "ask"], max_candidates=30, alternatives=1)
+    repair = harmful.repair(edits=[KINDS[seed % 7], KINDS[seed // 3 % 7], "ask"], max_candidates=30, alternatives=1)
 
     for fix in (repair.best, *repair.alternatives) if repair.best else ():
         assert naive.answers(fix.spec, limit=10**6, caveats=False)["verdict"] == "VERIFIED"

@@ -40,7 +40,7 @@ def identity(spec, state):
     for (kind, name, key), value in state.slots.items():
         index = without_conversation(key)
         # All totals beyond a rule's limit behave alike.
-        held = min(value, spec.rules[name].limit.highest + 1) if kind == "total" else value
+        held = min(value, spec.followed_rules[name].limit.highest + 1) if kind == "total" else value
         by_conversation[key[: len(key) - len(index)]].add((kind, name, index, held))
     parts = {conversation: frozenset(slots) for conversation, slots in by_conversation.items()}
     if spec.model.unknowns:

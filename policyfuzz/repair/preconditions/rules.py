@@ -136,8 +136,10 @@ class RuleConditions:
         """For a call that succeeds, and in its own conversation.
 
         Until the rule is first broken, `forbidden` is false. Simplifying under that assumption leaves only what this
-        call changes.
+        call changes. A volatile cell can make it true between two calls, and then nothing can be assumed.
         """
+        if _is_volatile(self.model, forbidden):
+            return simplified(self._precondition(action).after(forbidden), b.TRUE, self.model, action, self.clock)
         return simplified(self._if_changed(forbidden, action), b.not_(forbidden), self.model, action, self.clock)
 
     def _may_make_true(self, forbidden: Node, action: Action, own: Node) -> Node:
@@ -150,7 +152,8 @@ class RuleConditions:
             further += [self._precondition(each).after(possible) for each in sharing]
         if (either := b.any_of([own, *further])) == own:
             return own
-        return simplified(either, b.not_(forbidden), self.model, action, self.clock)
+        known = b.TRUE if _is_volatile(self.model, forbidden) else b.not_(forbidden)
+        return simplified(either, known, self.model, action, self.clock)
 
     def _if_changed(self, condition: Node, action: Action) -> Node:
         """The weakest precondition, or false if the action changes nothing that the condition reads."""
@@ -207,6 +210,10 @@ class RuleConditions:
         if any(not set(action.by.values).isdisjoint(each.by.values) for each in siblings):
             tests += [each.root for each in action.requires]
         return resource, b.all_of(tests)
+
+
+def _is_volatile(model: Model, condition: Node) -> bool:
+    return any(each.op == "cell" and model.state[each.value].volatile for each in condition.walk())
 
 
 def _for_some_conversation(model: Model, condition: Node, *, unseen: bool) -> Node:
