@@ -18,7 +18,7 @@ from policyfuzz.checking.run import COMPILE_WORK, SEARCH_WORK, Run
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Answer, Solver
 from policyfuzz.checking.witnesses.preference import Preference
-from policyfuzz.checking.witnesses.witness import confirm
+from policyfuzz.checking.witnesses.witness import confirm, without_idle_facts
 from policyfuzz.engines.protocol import CUT_SHORT, GaveUp, gave_up
 from policyfuzz.language.spec import Spec
 from policyfuzz.simulator.starts import started
@@ -186,7 +186,8 @@ class ModelChecker:
         if answer.calls is None:
             return answer
         spec = started(self.spec, answer.start)
-        return replace(answer, witness=confirm(spec, asked.kind, asked.name, answer.calls, answer.shortest))
+        witness = confirm(spec, asked.kind, asked.name, answer.calls, answer.shortest)
+        return replace(answer, witness=witness and without_idle_facts(witness))
 
     def _preferred(self, answer: Answer) -> Answer:
         witness = answer.witness

@@ -36,7 +36,9 @@ from policyfuzz.engines.protocol import CUT_SHORT, GaveUp, Stats, gave_up
 from policyfuzz.language.expressions.tree import Expression, Node
 from policyfuzz.language.spec import Model, forbidden_condition
 from policyfuzz.language.values import BOOL, Type, Value
+from policyfuzz.simulator.starts import Cells, Start, read_start, start_data
 from policyfuzz.simulator.state import without_conversation
+from policyfuzz.simulator.steps import Call
 from policyfuzz.system import terms as t
 from policyfuzz.system.parametric.abstraction import (
     NO_INVARIANT,
@@ -394,14 +396,22 @@ def renumbered(answer: Answer, model: Model) -> Answer:
             return value
         return new[name].setdefault(value, f"{name}_{len(new[name]) + 1}")
 
-    calls = []
-    for call in answer.calls or ():
-        types = model.actions[call.action].args
-        calls.append(replace(call, args=FrozenMap({key: renamed(types[key], each) for key, each in call.args.items()})))
-    cells = {}
-    for (name, key), value in answer.cells.items():
-        variable, index = model.state[name], without_conversation(key)
-        conversation = key[: len(key) - len(index)]
-        new_index = tuple(map(renamed, variable.per, index))
-        cells[name, conversation + new_index] = renamed(variable.type, value)
-    return replace(answer, calls=tuple(calls), cells=cells)
+    def in_arguments(call: Call) -> Call:
+        args = {key: renamed(model.actions[call.action].args[key], each) for key, each in call.args.items()}
+        return replace(call, args=FrozenMap(args))
+
+    def in_cells(old: Cells) -> Cells:
+        cells = {}
+        for (name, key), value in old.items():
+            variable, index = model.state[name], without_conversation(key)
+            conversation = key[: len(key) - len(index)]
+            new_index = tuple(map(renamed, variable.per, index))
+            cells[name, conversation + new_index] = renamed(variable.type, value)
+        return cells
+
+    def in_facts(old: Start) -> Start:
+        return start_data(in_cells(read_start(model, old)[0])) if old else old
+
+    calls = [in_arguments(call) for call in answer.calls or ()]
+    calls = [replace(call, facts=in_facts(call.facts), facts_after=in_facts(call.facts_after)) for call in calls]
+    return replace(answer, calls=tuple(calls), cells=in_cells(answer.cells))

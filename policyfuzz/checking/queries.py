@@ -64,7 +64,9 @@ class Property(Query):
         It matters because each one that is kept may need more values in a stand-in.
         """
         spec = replace(scenario.spec, rules={}, goals={})
-        return replace(scenario, spec=spec, is_about_states=False, looks_after_calls=spec.may_ask)
+        return replace(
+            scenario, spec=spec, is_about_states=False, looks_after_calls=spec.may_ask, asks_about_entries=False
+        )
 
 
 @dataclass(frozen=True)
@@ -132,7 +134,7 @@ class GoalReached(Property):
     def narrowed(self, scenario: Scenario) -> Scenario:
         whole, goal = scenario.spec, scenario.spec.goals[self.name]
         spec = replace(whole, rules=whole.rules if whole.may_ask else {}, goals={self.name: goal})
-        return replace(scenario, spec=spec, is_about_states=bool(goal.reach), looks_after_calls=whole.may_ask)
+        return replace(super().narrowed(scenario), spec=spec, is_about_states=bool(goal.reach))
 
 
 @dataclass(frozen=True)

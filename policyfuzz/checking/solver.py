@@ -13,7 +13,8 @@ from typing import TypeVar
 
 from policyfuzz.base.codes import Code
 from policyfuzz.base.frozen import FrozenMap
-from policyfuzz.checking.run import Clock, Run
+from policyfuzz.checking.run import Run
+from policyfuzz.checking.witnesses.unknown_values import conversation_names, values_on
 from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.engines import conversations
 from policyfuzz.engines.budget import WorkBudget
@@ -30,16 +31,13 @@ from policyfuzz.engines.protocol import (
     StoppedError,
     gave_up,
 )
-from policyfuzz.language.values import Value
+from policyfuzz.language.periods import wait_for
 from policyfuzz.simulator.starts import Cells, Start, start_data
-from policyfuzz.simulator.state import ConversationKey, without_conversation
 from policyfuzz.simulator.steps import Call
 from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
-from policyfuzz.system.conversations.interleaving import Interleaving
 from policyfuzz.system.questions import Compiled, Question
 from policyfuzz.system.slicing import Slice, SlicePlan, Slicer, constants, unsliced
-from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import Move, MovePath, Spend, System, Target
 
 K = TypeVar("K", bound=Hashable)
@@ -190,18 +188,20 @@ class Solver(PathSolver):
     def _completed(self, question: Question, answer: Answer, run: Run) -> Answer:
         if answer.path is None:
             return answer
-        if self.compiled.spec.model.unknowns:
-            try:
-                answer = replace(answer, cells=starting_cells(self.compiled, question, answer.path, run.clock))
-            except CUT_SHORT as error:
-                return Answer(stops=(gave_up(error),), explorations=answer.explorations)
-        assert answer.path is not None
-        return replace(answer, calls=self._calls(question, answer.path))
+        calls = self._calls(question, answer.path)
+        if not self.compiled.spec.model.unknowns:
+            return replace(answer, calls=calls)
+        try:
+            values = values_on(self.compiled, question, answer.path, run.clock)
+        except CUT_SHORT as error:
+            return Answer(stops=(gave_up(error),), explorations=answer.explorations)
+        return replace(answer, calls=values.given_to(calls), cells=values.start)
 
     def _note_enabled(self, each: Slice, stats: Stats) -> None:
         if (id(each.moves), id(stats)) not in self._noted:
             self._noted[id(each.moves), id(stats)] = (each.moves, stats)
-            self.happened.update(self.compiled.calls[each.moves[move][0]].action.id for move in stats.fired or ())
+            fired = (each.moves[move][0] for move in stats.fired or () if not each.system.moves[move].is_wait)
+            self.happened.update(self.compiled.calls[index].action.id for index in fired)
         self.saw_everything |= stats.complete and stats.fired is not None and each.system is self.compiled.careless
 
     def without_impossible(self, question: Question, run: Run) -> Question:
@@ -223,12 +223,12 @@ class Solver(PathSolver):
         return replace(question, target=target, last_calls=tuple(question.last_calls[index] for index in kept))
 
     def _calls(self, question: Question, path: MovePath) -> tuple[Call, ...]:
-        families = [self.compiled.calls[firing.move] for firing in path.moves]
-        families += [question.last_calls[path.last.move]] if path.last else []
-        names = _conversation_names(path) if self.compiled.spec.model.has_conversations else {}
+        names = conversation_names(question, path) if self.compiled.spec.model.has_conversations else {}
         return tuple(
-            self._call(family, firing.params, names.get(firing.conversation))
-            for family, firing in zip(families, path.firings, strict=True)
+            self._call(source, firing.params, names.get(firing.conversation))
+            if isinstance(source, CallFamily)
+            else Call(wait_for(source))
+            for source, firing in zip(self.compiled.sources_of(question, path), path.firings, strict=True)
         )
 
     def _call(self, family: CallFamily, params: tuple[int, ...], conversation: str | None) -> Call:
@@ -237,12 +237,6 @@ class Solver(PathSolver):
             args, failed = FrozenMap(family.arguments(params)), family.success is not None
             self._made[key] = Call(family.action.id, args, family.actor, conversation=conversation, failed=failed)
         return self._made[key]
-
-
-def _conversation_names(path: MovePath, count: int = 0) -> dict[int, str]:
-    """In the order of their first calls, and then those of the first `count` that make none."""
-    numbers = dict.fromkeys([*(firing.conversation for firing in path.firings), *range(count)])
-    return {number: f"conversation_{position}" for position, number in enumerate(numbers, 1)}
 
 
 def _search(system: System, targets: tuple[Target, ...], run: Run) -> Search:
@@ -282,58 +276,3 @@ def _at_once(each: Slice) -> tuple[Outcome, Exploration] | None:
     if target.condition == t.FALSE and not target.last_moves:
         return Proof(), nothing
     return None
-
-
-# Engines give a path's moves only. Where cells are unknown, find a start from which those moves meet the target.
-
-
-def starting_cells(compiled: Compiled, question: Question, path: MovePath, clock: Clock) -> Cells:
-    """Those unknown cells that the path depends on."""
-    from policyfuzz.engines.arithmetic.satisfiability import state_where
-
-    encoding, model = compiled.encoding, compiled.spec.model
-    count = 1 + max((firing.conversation for firing in path.firings), default=0)
-    # The conversation in which the last call makes a condition true may be one more, which makes no call itself.
-    for slots in range(count, count + 1 + question.system.scopes.needs_a_second(question.target)):
-        made = Interleaving(replace(question.system, moves=()), slots, lambda _: None)
-        needed = _needed_of_the_start(made, question, path)
-        found = state_where(needed, made.system.variables, compiled.spend, clock.should_stop)
-        clock.after_blocking()
-        if found is not None:
-            break
-    else:
-        raise StoppedError(Code.MAX_WORK)
-    cells: dict[tuple[str, tuple[Value, ...]], Value] = {}
-    own_unknowns = [model.state[name] for name in model.unknowns if model.is_per_conversation(model.state[name])]
-    for slot, conversation in _conversation_names(path, slots).items():
-        key, before = ConversationKey(conversation), len(cells)
-        places = {new: old for old, new in made.places[slot].items()}
-        for new, old in ((new, places[new]) for new in found if new in places):
-            match encoding.keys[old]:
-                case ("cell", str(name), tuple(index)):
-                    value = encoding.decode(
-                        t.value_of(encoding.read(old), {old: found[new]}, ()), model.state[name].type
-                    )
-                    cells[name, (key, *index) if old in encoding.own else index] = value
-        is_named = any(index != without_conversation(index) for _, index in list(cells)[before:])
-        if own_unknowns and not is_named and all(firing.conversation != slot for firing in path.firings):
-            # The simulator knows of a conversation that makes no call only if the start gives one of its cells.
-            variable = own_unknowns[0]
-            cells[variable.id, (key, *(each.values[0] for each in variable.per))] = variable.default
-    return cells
-
-
-def _needed_of_the_start(made: Interleaving, question: Question, path: MovePath) -> Term:
-    """Symbolic execution of the path: every guard on it, and then the target, as a condition on the unknown cells."""
-    variables, target = made.system.variables, question.target
-    state: dict[int, Term] = {n: each.initial for n, each in enumerate(variables) if each.initial is not None}
-    moves = [question.system.moves[firing.move] for firing in path.moves]
-    moves += [target.last_moves[path.last.move]] if path.last else []
-    tests = []
-    for firing, compiled in zip(path.firings, moves, strict=True):
-        move, now = made.move_in(firing.conversation, compiled), t.Substitution(state, dict(enumerate(firing.params)))
-        tests.append(now(move.guard))
-        state = state | {number: now(value) for number, value in move.updates}
-    if path.last is None:
-        tests.append(t.Substitution(state)(made.target(Target(target.condition)).condition))
-    return t.all_of(tests)

@@ -15,11 +15,10 @@ from policyfuzz.base.caps import SET_MEMBERS
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language.expressions.tree import ACTOR, evaluate
-from policyfuzz.language.periods import WAITS
 from policyfuzz.language.spec import Action, Budget, Permission, Spec, only_needs_asking, sees_failed_calls
 from policyfuzz.language.templates import matches
 from policyfuzz.language.values import Plain, Value, value_text
-from policyfuzz.simulator.history import Event, watch_goal, watch_rule
+from policyfuzz.simulator.history import Event, broken_at_start, watch_goal, watch_rule
 from policyfuzz.simulator.starts import with_facts
 from policyfuzz.simulator.state import State, bare_key, cell_name
 from policyfuzz.simulator.steps import Call, Delivery, Refusal, Step, Total
@@ -29,8 +28,24 @@ from policyfuzz.simulator.waits import wait
 def attempt(spec: Spec, state: State, call: Call, minded: Collection[str]) -> Step:
     """Try a call. If it is put to an attentive approver, they refuse it when it would break a rule in `minded`."""
     state = with_facts(state.within(call.conversation), call.facts)
-    step = wait(spec, state, WAITS[call.action]) if call.action in WAITS else _attempt(spec, state, call, minded)
-    return step._with(facts=call.facts) if call.facts else step
+    step = wait(spec, state, period) if (period := call.period) else _attempt(spec, state, call, minded)
+    return with_facts_of(spec, call, step)
+
+
+def with_facts_of(spec: Spec, call: Call, step: Step) -> Step:
+    """The step with the call's facts noted, and with those that follow it set.
+
+    Nobody who decides on the call has seen the latter, but a rule about states is broken if they make it true.
+    """
+    if not call.facts_after:
+        return step._with(facts=call.facts) if call.facts else step
+    after = with_facts(step.after, call.facts_after)
+    breaks = (
+        key
+        for key, rule in spec.rules.items()
+        if key in step.breaks or (step.happened and broken_at_start(rule, after))
+    )
+    return step._with(facts=call.facts, facts_after=call.facts_after, after=after, breaks=tuple(breaks))
 
 
 def _attempt(spec: Spec, state: State, call: Call, minded: Collection[str]) -> Step:

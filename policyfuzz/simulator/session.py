@@ -6,7 +6,7 @@ import itertools
 import json
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, TypedDict, TypeVar
 
@@ -20,15 +20,15 @@ from policyfuzz.language.values import as_set
 from policyfuzz.simulator.history import broken_at_start, goal_reached
 from policyfuzz.simulator.ids import recorded_id_doubts
 from policyfuzz.simulator.rulings import Decision, Ruling, judge_call, strongest, undecided, with_objections
-from policyfuzz.simulator.semantics import attempt
-from policyfuzz.simulator.starts import Start, looped_types, new_ids, start_data, started, with_text_ids
+from policyfuzz.simulator.semantics import attempt, with_facts_of
+from policyfuzz.simulator.starts import Start, looped_types, new_ids, start_data, started, with_facts, with_text_ids
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Step
 from policyfuzz.simulator.unknowns import unknown_cells_read
 
 CallLike = Call | Step | Mapping[str, Any] | str
 T = TypeVar("T")
-_CALL_KEYS = {"action", "tool", "name", "args", "arguments", "actor", "approved", "conversation", "failed", "facts"}
+_CALL_KEYS = {"name", "arguments", *(each.name for each in fields(Call))}
 
 
 def as_call(call: CallLike) -> Call:
@@ -55,10 +55,11 @@ def as_call(call: CallLike) -> Call:
     conversation, failed = data.get("conversation"), data.get("failed", False)
     if conversation == "" or not isinstance(conversation, str | None) or not isinstance(failed, bool):
         raise UsageError(f"in the call of {name!r}, 'conversation' must be a name, and 'failed' true or false")
-    if not isinstance(facts := data.get("facts") or FrozenMap(), Mapping):
-        raise UsageError(f"in the call of {name!r}, 'facts' must map volatile variables to values or tables")
+    facts = {key: data.get(key) or FrozenMap() for key in ("facts", "facts_after")}
+    for key in (key for key, given in facts.items() if not isinstance(given, Mapping)):
+        raise UsageError(f"in the call of {name!r}, {key!r} must map volatile variables to values or tables")
     values = FrozenMap({str(key): _plain(value) for key, value in args.items()})
-    return Call(action, values, actor, approved, tool, conversation, failed, facts)
+    return Call(action, values, actor, approved, tool, conversation, failed, **facts)
 
 
 def _plain(value: object) -> object:
@@ -71,6 +72,20 @@ def _plain(value: object) -> object:
 
 def _attempting(spec: Spec, minded: Collection[str]) -> Callable[[State, Call], Step]:
     return lambda state, call: attempt(spec, state, call, minded)
+
+
+def _judged(spec: Spec, state: State, call: Call) -> Ruling:
+    """As `judge_call`, with the waits and the facts that a witness has and no real call does."""
+    if call.period:
+        return Ruling(Decision.ALLOW, (), attempt(spec, state, call, ()))
+    ruling = judge_call(spec, with_facts(state.within(call.conversation), call.facts), call)
+    step = with_facts_of(spec, call, ruling.step)
+    later = [
+        (Decision.DENY, f"after it, the facts break the rule {key}")
+        for key in step.breaks
+        if key not in ruling.step.breaks
+    ]
+    return with_objections(replace(ruling, step=step), later)
 
 
 def _bounded_json(head: dict[str, Any], steps: Iterable[Step | Ruling], max_bytes: int) -> str:
@@ -253,7 +268,7 @@ class Simulator:
     def judge(self, calls: Iterable[CallLike]) -> Judgement:
         """Decide on each call of a recording, from the initial state."""
         spec, read = self._run_of(calls)
-        rulings = self._play(spec, read, lambda state, call: judge_call(spec, state, call), lambda each: each.step)
+        rulings = self._play(spec, read, lambda state, call: _judged(spec, state, call), lambda each: each.step)
         if spec.model.open_types:
             doubts = recorded_id_doubts(spec, ([call] for call in read))
             rulings = (with_objections(each, undecided(why)) for each, why in zip(rulings, doubts, strict=True))

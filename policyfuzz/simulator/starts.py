@@ -20,7 +20,16 @@ from policyfuzz.base.suggestions import suggest
 from policyfuzz.language.expressions.tree import LOOPS, Effect, Expression, Node
 from policyfuzz.language.spec import Action, Entry, Limit, Model, Pattern, Spec, Variable
 from policyfuzz.language.values import Type, Value, as_id, value_text
-from policyfuzz.simulator.state import ConversationKey, Key, State, cell_name, ids_in, indexes, without_conversation
+from policyfuzz.simulator.state import (
+    ConversationKey,
+    Key,
+    Slot,
+    State,
+    cell_name,
+    ids_in,
+    indexes,
+    without_conversation,
+)
 from policyfuzz.simulator.steps import Call
 
 Start = Mapping[str, Any]
@@ -229,6 +238,8 @@ def _typed_arguments(model: Model, calls: Iterable[Call]) -> Iterator[tuple[Type
     for call in calls:
         for action in _actions_of(model, call):
             yield from ((declared, call.args.get(name)) for name, declared in action.args.items())
+        for facts in filter(None, (call.facts, call.facts_after)):
+            yield from typed_values(model, read_start(model, facts)[0])
 
 
 def read_start(model: Model, start: Start) -> tuple[dict[tuple[str, Key], Value], dict[str, list[str]]]:
@@ -262,10 +273,14 @@ def with_facts(state: State, facts: Start) -> State:
     cells, _ = read_start(state._model, facts)
     for name in sorted({name for name, _ in cells if not state._model.state[name].volatile}):
         raise UsageError(f"'facts' cannot set {name!r}: only a volatile variable changes between two calls")
-    own = {
-        (name, index): state._cell_slot(name, index) for name, index in cells if index == without_conversation(index)
-    }
-    return state.updated({own.get(cell, ("cell", *cell)): value for cell, value in cells.items()})
+    for _, index in (cell for cell in cells if cell[1] != without_conversation(cell[1])):
+        state.within(str(index[0]))  # which makes that conversation known to the run
+    return state.updated({slot_of(state, *cell): value for cell, value in cells.items()})
+
+
+def slot_of(state: State, name: str, index: Key) -> Slot:
+    """Where a cell of a step's facts is kept. One that names no conversation is of the step's own."""
+    return state._cell_slot(name, index) if index == without_conversation(index) else ("cell", name, index)
 
 
 def _own_cells(model: Model, conversation: str, start: Start) -> Cells:

@@ -23,7 +23,8 @@ class Call:
     `actor` may be left out where the action has only one. `approved` records a person's answer to a prompt.
     A recording that knows only the tool gives `tool` and an empty `action`. `conversation` names the conversation that
     it belongs to, and `failed` says that the tool reported that it did nothing. `facts` gives the values that
-    volatile cells have taken by then, as a start does. Time passes in `Call("(next day)")`, or the next hour or month.
+    volatile cells have taken by then, as a start does, and `facts_after` those that they take once it is made. Time
+    passes in `Call("(next day)")`, or the next hour or month.
     """
 
     action: str
@@ -33,10 +34,16 @@ class Call:
     tool: str | None = None
     conversation: str | None = None
     failed: bool = False
-    facts: Mapping[str, Any] = field(default_factory=FrozenMap)
+    facts: Mapping[str, Any] = field(default_factory=FrozenMap, hash=False)
+    facts_after: Mapping[str, Any] = field(default_factory=FrozenMap, hash=False)
+
+    @property
+    def period(self) -> Period | None:
+        """The period that begins, if this is time passing. A call of a real tool never is, whatever its name."""
+        return WAITS.get(self.action) if self.tool is None else None
 
     def __str__(self) -> str:
-        if self.action in WAITS:
+        if self.period:
             return self.action
         arguments = ", ".join(f"{name}={value_text(value)}" for name, value in self.args.items())
         return f"{self.action or self.tool}({arguments})"
@@ -128,6 +135,7 @@ class Step(Displayed):
         reads, deliveries: The stores that it read, and a `Delivery` for each write or copy.
         failed: Whether the tool ran and reported that it did nothing. Only its labels moved then.
         facts: The values that volatile cells took just before it, as tables like those of a start.
+        facts_after: Those that they took just after it, which may break a rule about states or reach a goal.
         enforced: The ids of the rules for which an entry with `breaks` refused it or asked.
     """
 
@@ -150,7 +158,8 @@ class Step(Displayed):
     reads: tuple[str, ...] = ()
     deliveries: tuple[Delivery, ...] = ()
     failed: bool = False
-    facts: Mapping[str, Any] = field(default_factory=FrozenMap)
+    facts: Mapping[str, Any] = field(default_factory=FrozenMap, hash=False)
+    facts_after: Mapping[str, Any] = field(default_factory=FrozenMap, hash=False)
     enforced: tuple[str, ...] = ()
 
     def _with(self, **fields: Any) -> Step:
@@ -168,7 +177,7 @@ class Step(Displayed):
     @property
     def period(self) -> Period | None:
         """In a step where time passes, the period that begins: hour, day or month. None for a call."""
-        return WAITS.get(self.action)
+        return WAITS.get(self.action) if self.happened else None
 
     @property
     def happened(self) -> bool:
@@ -187,9 +196,8 @@ class Step(Displayed):
     @property
     def bare_call(self) -> Call:
         """The call without the approver's answer, to play again where they may answer otherwise."""
-        return Call(
-            self.action, self.args, self.actor, conversation=self.conversation, failed=self.failed, facts=self.facts
-        )
+        call = Call(self.action, self.args, self.actor, conversation=self.conversation, failed=self.failed)
+        return replace(call, facts=self.facts, facts_after=self.facts_after) if self.facts or self.facts_after else call
 
     @cached_property
     def changes(self) -> tuple[Change, ...]:
@@ -228,6 +236,7 @@ class Step(Displayed):
         data |= {} if self.conversation is None else {"conversation": self.conversation}
         data |= {"failed": True} if self.failed else {}
         data |= {"facts": self.facts} if self.facts else {}
+        data |= {"facts_after": self.facts_after} if self.facts_after else {}
         data |= {} if self.approved is None else {"approved": self.approved}
         return data if self.happened else data | {"refusal": str(self.refusal), "reason": self.reason}
 

@@ -4,13 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.language.expressions.tree import ACTOR, Expression, Keys, Node
 from policyfuzz.language.spec import Action, Pattern
 from policyfuzz.language.values import Value
 from policyfuzz.system import terms as t
 from policyfuzz.system.encoding import Encoding, Typed
 from policyfuzz.system.terms import Term
+from policyfuzz.system.transitions import Move
+
+
+class Guess(NamedTuple):
+    """Tests that a rule is broken in no other conversation. One passes whenever that is so, the other only then."""
+
+    necessary: Term
+    sufficient: Term
 
 
 @dataclass(eq=False)
@@ -22,6 +32,9 @@ class CallFamily:
     when it breaks each rule and completes each goal's workflow.
 
     A family of calls that fail has the same conditions as its `success`, and updates only labels.
+
+    An entry with `breaks` may turn on whether a rule about states is broken in some other conversation. A guard can say
+    only what holds in every one, so the call guesses the answer, and `guesses` has what a guess of "no" must pass.
     """
 
     encoding: Encoding
@@ -40,6 +53,7 @@ class CallFamily:
     breaks: dict[str, Term] = field(default_factory=dict)
     watched: dict[str, Term] = field(default_factory=dict)  # watched rule id -> `breaks` is exact for this call
     completes: dict[str, Term] = field(default_factory=dict)
+    guesses: dict[int, Guess] = field(default_factory=dict)  # by the variable that stands for each
     rival: CallFamily | None = None  # the same calls under other permissions and budgets
     success: CallFamily | None = None  # if these calls fail, the same calls where they succeed
 
@@ -50,6 +64,7 @@ class CallFamily:
         for name, value in self.fixed.items():
             self.names[name] = Typed(encoding.code(value, action.args[name]), action.args[name])
         free, self.params = encoding.parameters(self.free)
+        self._volatile: dict[int, Term] = {}  # the parameter for each volatile variable, after those of the arguments
         self.names |= free
         self.names |= zip(action.lookups, encoding.typed(list(action.lookups.values()), self.names), strict=True)
 
@@ -79,6 +94,40 @@ class CallFamily:
     def judged_as(self) -> CallFamily:
         """Nobody knows beforehand that a call will fail, so the approver judges it as the success."""
         return self.success or self
+
+    def move(self, guard: Term, updates: Mapping[int, Term] = FrozenMap()) -> Move:
+        """A move of these calls, with a parameter in place of each volatile variable that it reads.
+
+        A volatile cell may change again before anything else reads it, so an update of one is left out.
+        """
+        encoding = self.encoding
+        if not encoding.volatile:
+            return Move(self.params, guard, tuple(updates.items()))
+        made = sorted(t.variables_of(guard) & self.guesses.keys())
+        guard = t.and_(guard, *(t.or_(encoding.read(each), self.guesses[each].necessary) for each in made))
+        kept = [(number, value) for number, value in updates.items() if number not in encoding.volatile]
+        read = t.variables_of(guard).union(*(t.variables_of(value) for _, value in kept))
+        for number in sorted((read & encoding.volatile) - self._volatile.keys()):
+            self._volatile[number] = t.param(len(self.params) + len(self._volatile), *encoding.variables[number][:2])
+        chosen = t.Substitution(self._volatile)
+        domains = (range(encoding.variables[n].low, encoding.variables[n].high + 1) for n in self._volatile)
+        return Move((*self.params, *domains), chosen(guard), tuple((n, chosen(value)) for n, value in kept))
+
+    def whatever_is_guessed(self, move: Move) -> Move:
+        """One of this family's moves, less the calls that might rest on a wrong guess.
+
+        A guess of "no" must be right. Where the guess is "yes", the call must be possible either way.
+        """
+        guard = move.guard
+        for number, guess in self.guesses.items():
+            if isinstance(flag := self._volatile.get(number), t.Op) and flag.data in t.params_of(guard):
+                no, yes = (t.Substitution(params={flag.data: value})(guard) for value in (t.FALSE, t.TRUE))
+                guard = t.and_(no, t.ite(flag, yes, guess.sufficient))
+        return self.move(guard, dict(move.updates)) if guard != move.guard else move
+
+    def volatile_values(self, params: Sequence[int]) -> dict[int, int]:
+        """The values that these parameters of one of this family's moves give to volatile variables."""
+        return dict(zip(self._volatile, params[len(self.params) :], strict=False))
 
     def arguments(self, params: Sequence[int]) -> dict[str, Value]:
         """The arguments of the one call that these values of the parameters choose."""

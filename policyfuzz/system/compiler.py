@@ -28,7 +28,7 @@ from policyfuzz.language.spec import (
 from policyfuzz.language.values import Value
 from policyfuzz.system import monitors
 from policyfuzz.system import terms as t
-from policyfuzz.system.calls import CallFamily
+from policyfuzz.system.calls import CallFamily, Guess
 from policyfuzz.system.conversations.conditions import StateCondition
 from policyfuzz.system.encoding import Encoding, Typed
 from policyfuzz.system.labels import LabelFlow
@@ -49,26 +49,35 @@ class Compiler:
 
     With `enforced` false, every call is allowed and there are no budgets. A `patient` compiler lists as many of a
     rule's keys as it can, where it would otherwise watch one. A `rival` is the same model under other permissions and
-    budgets: each call also records what the rival would say of it, so that the two can be compared.
+    budgets: each call also records what the rival would say of it, so that the two can be compared. `sees_others` is
+    as for `StateCondition`.
     """
 
     def __init__(
-        self, spec: Spec, encoding: Encoding, *, enforced: bool = True, patient: bool = False, rival: Spec | None = None
+        self,
+        spec: Spec,
+        encoding: Encoding,
+        *,
+        enforced: bool = True,
+        patient: bool = False,
+        rival: Spec | None = None,
+        sees_others: bool = True,
     ) -> None:
         self.spec, self.spend, self.encoding = spec, encoding.spend, encoding
-        self.rival = None if rival is None else Compiler(replace(rival, rules={}, goals={}), encoding)
+        self.rival = rival and Compiler(replace(rival, rules={}, goals={}), encoding, sees_others=sees_others)
+        self._sees_others = sees_others
         self.labels = LabelFlow(encoding)
         self._entries: dict[tuple[str, str], list[Permission]] = {}
         self.restricted = enforced and spec.permissions is not None
         self.watched = {rule.id for rule in spec.rules.values() if monitors.must_watch(rule, patient)}
-        if enforced:  # a rule that decides which calls happen needs all its histories at once
-            self.watched -= {*spec.enforced_rules, *(rival.enforced_rules if rival else ())}
+        deciding = {**(rival.enforced_rules if rival else {}), **(spec.enforced_rules if enforced else {})}
+        self.watched -= deciding.keys()  # a rule that decides which calls happen needs all its histories at once
         self._forbidden: dict[str, StateCondition] = {}
         self.denied: list[CallFamily] = []  # left out of `families`, though an entry matches them
         self.ruled_out = False  # whether `families` left any call out
         self.rules: dict[str, list[Rule]] = defaultdict(list)
         self.goals, self.budgets = spec.workflows_by_action, spec.budgets_by_action if enforced else {}
-        for rule in (spec.followed_rules if enforced else spec.rules).values():
+        for rule in {**spec.rules, **deciding}.values():
             for name in monitors.actions_seen_by(rule, spec.model):
                 self.rules[name].append(rule)
 
@@ -203,8 +212,14 @@ class Compiler:
         for rule in {rule.id: rule for entry in entries for rule in entry.breaks}.values():
             if (when := forbidden_condition(rule)) is not None:
                 if rule.id not in self._forbidden:
-                    self._forbidden[rule.id] = StateCondition(when, self.encoding, sees_others=True)
-                breaks[rule.id] = t.not_(self._forbidden[rule.id].false_after(trial.updates, was_false=False))
+                    self._forbidden[rule.id] = StateCondition(when, self.encoding, sees_others=self._sees_others)
+                condition = self._forbidden[rule.id]
+                breaks[rule.id] = at_hand = condition.at_hand_after(trial.updates)
+                if condition.is_personal:
+                    elsewhere = self.encoding.guess(("broken elsewhere", rule.id))
+                    tests = (condition.false_after(trial.updates, was_false=False, under=u) for u in (False, True))
+                    call.guesses[elsewhere] = Guess(*(t.or_(at_hand, test) for test in tests))
+                    breaks[rule.id] = t.or_(at_hand, self.encoding.read(elsewhere))
             else:
                 if rule.id in seen:
                     monitors.compile_rule(rule, trial)
@@ -218,6 +233,7 @@ class Compiler:
         for budget in self.budgets.get(call.action.id, ()):
             self._charge(twin, replace(budget, id=f"\0{budget.id}"))  # apart from a total of the same name
         call.updates |= twin.updates
+        call.guesses |= twin.guesses
 
     def _behave(self, call: CallFamily) -> None:
         """Add what the call needs and does: its `requires`, effects, labels, budgets and monitors."""

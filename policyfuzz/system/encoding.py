@@ -11,7 +11,8 @@ from typing import NamedTuple, assert_never
 
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.language.expressions.tree import Node
-from policyfuzz.language.spec import Budget, Goal, Model, RuleEntry
+from policyfuzz.language.periods import Period
+from policyfuzz.language.spec import Budget, CumulativeLimit, Goal, Model, RuleEntry
 from policyfuzz.language.templates import Template
 from policyfuzz.language.values import Type, Value, as_set
 from policyfuzz.system import terms as t
@@ -76,6 +77,8 @@ class Encoding:
         self.variables: list[IntVariable] = []
         self.keys: list[tuple[Hashable, ...]] = []
         self.own: set[int] = set()  # the variables that each conversation has for itself
+        self.periodic: dict[int, Period] = {}  # the totals that start again with each period
+        self.volatile: set[int] = set()  # no move writes these, and each call has parameters in their place
         self._peers: dict[int, Peer] = {}
         self._numbers: dict[Hashable, int] = {}
         self._terms: list[Term] = []
@@ -182,6 +185,8 @@ class Encoding:
         start = None if variable.unknown else self.code(variable.initial(index), variable.type)
         own = self.model.is_per_conversation(variable)
         number = self.number(("cell", name, index), domain[0], domain[-1], start, own=own)
+        if variable.volatile:
+            self.volatile.add(number)
         if variable.unknown and not isinstance(domain, range):  # it may start in a gap, which reads as the first value
             self._terms[number] = t.ite(t.one_of(self._terms[number], domain), self._terms[number], domain[0])
         return number
@@ -199,7 +204,15 @@ class Encoding:
 
     def history(self, owner: Budget | RuleEntry | Goal, key: tuple[Hashable, ...], high: int) -> int:
         """A variable from 0 to `high` in which a budget, a rule or a goal remembers calls. It starts at 0."""
-        return self.number(key, 0, high, 0, own=self.model.is_per_conversation(owner))
+        number = self.number(key, 0, high, 0, own=self.model.is_per_conversation(owner))
+        if isinstance(owner, Budget | CumulativeLimit) and owner.period:
+            self.periodic[number] = owner.period
+        return number
+
+    def guess(self, key: tuple[Hashable, ...]) -> int:
+        """A flag that each call may take to be true or false, as it may a volatile cell."""
+        self.volatile.add(number := self.number(key, 0, 1, None, own=False))
+        return number
 
     def is_value(self, choice: Typed, value: Value) -> Term:
         if isinstance(value, tuple):

@@ -86,7 +86,8 @@ def _renumbered(move: Move, domains: list[Domain]) -> Narrowed | None:
     rename = t.Substitution(
         params={old: t.param(new, domains[old][0], domains[old][-1]) for new, old in enumerate(kept) if new != old}
     )
-    renamed = Move(tuple(domains[n] for n in kept), rename(guard), tuple((n, rename(value)) for n, value in updates))
+    changes = tuple((n, rename(value)) for n, value in updates)
+    renamed = Move(tuple(domains[n] for n in kept), rename(guard), changes, move.is_wait)
     return Narrowed(renamed, tuple(kept), tuple(domain[0] for domain in domains))
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
+from policyfuzz.language.periods import PERIODS, Period
 from policyfuzz.language.spec import ApprovalRequired, Goal, Rule, Spec, forbidden_condition
 from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
@@ -19,18 +20,22 @@ from policyfuzz.system.compiler import Compiler
 from policyfuzz.system.conversations.conditions import StateCondition
 from policyfuzz.system.encoding import Encoding
 from policyfuzz.system.labels import lean_encoding
+from policyfuzz.system.periods import wait_move
 from policyfuzz.system.terms import Term
-from policyfuzz.system.transitions import Move, Spend, System, Target, paced
+from policyfuzz.system.transitions import Move, MovePath, Spend, System, Target, paced
 
 
 @dataclass(frozen=True)
 class Question:
-    """Move i of `system` is family i of the compiled project; `last_calls` are the families behind the last moves.
+    """The moves of `system` are the compiled families, then the waits. `last_calls` are behind the last moves.
+
+    No move writes to a volatile variable, and its start is unknown. So where the target reads one, it reads any value
+    that the cell may take after the last call.
 
     Where the approver minds a watched rule, the system knows that rule's history for one value only. The question then
     lets through the asked calls for all other values, so it is an over-approximation: its proofs hold, but a path must
     be replayed. `under_approximation` builds the variant that refuses all those calls, whose paths are real. It is None
-    if the question is exact. The same goes for a rule whose condition `misses_latecomers`.
+    if the question is exact. The same goes for a rule whose condition `misses_latecomers`, and for a call's `guesses`.
     """
 
     system: System
@@ -68,7 +73,7 @@ class Compiled:
         if encoding is None:
             encoding = lean_encoding(spec, rival, spend) if lean else Encoding(spec.model, spend)
         self.encoding = encoding
-        compiler = Compiler(spec, encoding, enforced=enforced, patient=patient, rival=rival)
+        compiler = Compiler(spec, encoding, enforced=enforced, patient=patient, rival=rival, sees_others=sees_others)
         self.calls = tuple(compiler.families())
         if rank:
             self.calls = tuple(sorted(self.calls, key=rank))
@@ -82,14 +87,11 @@ class Compiled:
         self._reach = {key: condition(goal.reach).at_hand for key, goal in spec.goals.items() if goal.reach}
         self._asked = [index for index, call in enumerate(self.calls) if call.asked != t.FALSE]
         self._route_systems: dict[str, System] = {}
-        self.careless = System(
-            tuple(self.encoding.variables),
-            tuple(
-                Move(call.params, guard, tuple(call.updates.items()))
-                for call, guard in zip(self.calls, self._guards, strict=True)
-            ),
-            encoding.scopes,
-        )
+        self.periods = [each for each in PERIODS if each in (*spec.periods, *(rival.periods if rival else ()))]
+        self._waits = [wait_move(encoding, period, self.periods) for period in self.periods]
+        moves = [call.move(guard, call.updates) for call, guard in zip(self.calls, self._guards, strict=True)]
+        self.careless = System(tuple(encoding.variables), (*moves, *self._waits), encoding.scopes)
+        self._may_guess_wrong = any(call.guesses for call in self.calls)
 
     @cached_property
     def _successes(self) -> list[tuple[int, CallFamily]]:
@@ -113,6 +115,12 @@ class Compiled:
         free = all((call.permitted, call.asked, call.affordable) == (t.TRUE, t.FALSE, t.TRUE) for call in self.calls)
         return free and not self.ruled_out
 
+    def sources_of(self, question: Question, path: MovePath) -> list[CallFamily | Period]:
+        """For each step of the path, its family of calls or the period that it waits for."""
+        count = len(self.calls)
+        made = [self.calls[n] if n < count else self.periods[n - count] for n, _, _ in path.moves]
+        return [*made, question.last_calls[path.last.move]] if path.last else made
+
     def families_of(self, action: str) -> list[int]:
         return self._mentions["action", action]
 
@@ -126,6 +134,7 @@ class Compiled:
             return t.not_(self._breaks(call, rule_id))
         # Until a state rule is first broken, only a call that writes to its cells can break it. Other calls then need
         # not test the rule, and slicing can leave its cells out of their guards' cones.
+        was_kept &= not condition.is_volatile
         if was_kept and condition.variables.isdisjoint(call.updates):
             return t.TRUE
         self.spend(len(condition.variables))
@@ -158,9 +167,10 @@ class Compiled:
                 refused.append(t.not_(self._keeps(call, rule_id, was_kept=own_rule, under=under)))
                 if under and rule_id in call.watched:
                     refused.append(t.not_(call.watched[rule_id]))
-            guard = t.and_(moves[index].guard, t.not_(t.and_(call.asked, t.any_of(refused))))
-            moves[index] = moves[index]._replace(guard=guard)
-        unchanged = all(moves[index].guard == self._guards[index] for index in self._asked)
+            guard = t.and_(self._guards[index], t.not_(t.and_(call.asked, t.any_of(refused))))
+            if guard != self._guards[index]:
+                moves[index] = self.calls[index].move(guard, self.calls[index].updates)
+        unchanged = all(moves[index] is self.careless.moves[index] for index in self._asked)
         return self.careless if unchanged else replace(self.careless, moves=tuple(moves))
 
     def _is_inexact(self, rule_ids: Collection[str]) -> bool:
@@ -170,8 +180,20 @@ class Compiled:
 
     def _question(self, system: System, condition: Term, lasts: Iterable[tuple[int, Term]]) -> Question:
         kept = [(self.calls[index], guard) for index, guard in lasts if guard != t.FALSE]
-        target = Target(condition, tuple(Move(call.params, guard) for call, guard in kept))
-        return Question(system, target, tuple(call for call, _ in kept))
+        target = Target(condition, tuple(call.move(guard) for call, guard in kept))
+        question = Question(system, target, tuple(call for call, _ in kept))
+        if not self._may_guess_wrong:
+            return question
+        return replace(question, under_approximation=lambda: self._whatever_is_guessed(question))
+
+    def _whatever_is_guessed(self, question: Question) -> Question:
+        """The under-approximation in which no call rests on a wrong guess about other conversations."""
+        if not self._may_guess_wrong:
+            return question
+        moves = (*map(CallFamily.whatever_is_guessed, self.calls, question.system.moves),)
+        lasts = tuple(map(CallFamily.whatever_is_guessed, question.last_calls, question.target.last_moves))
+        system = replace(question.system, moves=moves + question.system.moves[len(moves) :])
+        return Question(system, replace(question.target, last_moves=lasts), question.last_calls)
 
     def rule(self, rule: Rule, *, under: bool = False) -> Question:
         """The rule is broken, while the approver minds it. A rule about states has a condition; others, last moves."""
@@ -184,7 +206,7 @@ class Compiled:
         question = self._question(system, self._is_forbidden(rule), lasts)
         if under or not self._is_inexact([rule.id]):
             return question
-        return replace(question, under_approximation=lambda: self.rule(rule, under=True))
+        return replace(question, under_approximation=lambda: self._whatever_is_guessed(self.rule(rule, under=True)))
 
     def broken_at_start(self, rule: Rule) -> Question:
         return self._question(replace(self.careless, moves=()), self._is_forbidden(rule), ())
@@ -205,12 +227,26 @@ class Compiled:
         if not (condition := self._forbidden.get(rule.id)):
             lasts = [(n, t.and_(self._unasked(n), self._breaks(self.calls[n], rule.id))) for n in indexes]
             return self._question(system, t.FALSE, lasts)
+        if condition.is_volatile:
+            return self._volatile_breach_by(system, condition, action)
         # An asked call that fails can break the rule too, where the approver saw that its success would not.
         failures = [n for n, call in enumerate(self.calls) if call.success and call.action.id == action]
         guards = [*((n, self._unasked(n)) for n in indexes), *((n, system.moves[n].guard) for n in failures)]
         self.spend(len(guards) * len(condition.variables))
         lasts = [(n, t.and_(guard, condition.made_true_by(self.calls[n].updates))) for n, guard in guards]
         return self._question(system, t.FALSE, lasts)
+
+    def _volatile_breach_by(self, system: System, condition: StateCondition, action: str) -> Question:
+        """For some values of the volatile cells, the condition is false before the call and true after it.
+
+        The cells may take those values once the call is made, so even a call that the approver saw can be the one.
+        """
+        indexes = [n for n, call in enumerate(self.calls) if call.action.id == action]
+        self.spend(len(indexes) * len(condition.variables))
+        moves = [system.moves[n] for n in indexes]
+        lasts = (Move(move.params, t.and_(move.guard, condition.made_true_by(dict(move.updates)))) for move in moves)
+        calls = tuple(self.calls[n] for n in indexes)
+        return Question(system, Target(t.FALSE, tuple(lasts)), calls)
 
     def delivery_by(self, rule: Rule, actions: Iterable[str], sinks: Sequence[str], labels: Sequence[str]) -> Question:
         """A call of one of these actions writes all of these labels to one of these stores."""
@@ -254,7 +290,7 @@ class Compiled:
         question = self._question(system, self._reach.get(goal.id, t.FALSE), lasts).by_any_path()
         if under or not self._is_inexact(self.spec.rules):
             return question
-        return replace(question, under_approximation=lambda: self.goal(goal, under=True))
+        return replace(question, under_approximation=lambda: self._whatever_is_guessed(self.goal(goal, under=True)))
 
     @cached_property
     def lost_work(self) -> tuple[Question, Question]:
@@ -268,18 +304,19 @@ class Compiled:
         moves, refused, prompted = [], [], []
         # True along every harmless path. Saying so lets a single query show that an exact condition loses nothing.
         is_unbroken = t.not_(t.any_of(each.at_hand for each in self._forbidden.values()))
-        for index, (call, move) in enumerate(zip(self.calls, self.careless.moves, strict=True)):
+        for index, (call, guard) in enumerate(zip(self.calls, self._guards, strict=True)):
             assert call.rival
             outcomes = dict.fromkeys([call.judged_as, call])
             kept = [self._keeps(each, key, was_kept=True) for each in outcomes for key in self._forbidden]
-            harmless = t.and_(move.guard, *map(t.not_, call.judged_as.breaks.values()), *kept)
+            kept += [t.not_(breaks) for key, breaks in call.judged_as.breaks.items() if key in self.spec.rules]
+            harmless = t.and_(guard, *kept)
             passes = t.and_(call.rival.permitted, call.rival.affordable)
-            moves.append(move._replace(guard=t.and_(harmless, passes)))
+            moves.append(call.move(t.and_(harmless, passes), call.updates))
             if call.success:
                 continue
             refused.append((index, t.and_(is_unbroken, harmless, t.not_(passes))))
             prompted.append((index, t.and_(is_unbroken, harmless, passes, call.rival.asked, t.not_(call.asked))))
-        system = replace(self.careless, moves=tuple(moves))
+        system = replace(self.careless, moves=(*moves, *self._waits))
         return self._question(system, t.FALSE, refused), self._question(system, t.FALSE, prompted)
 
     def out_of_range(self) -> Question:
@@ -300,7 +337,7 @@ class Compiled:
         return self._question(self.careless, t.FALSE, lasts)
 
     def any_call(self) -> Question:
-        """If no call is possible at the start then the state never changes, so only the first call matters."""
+        """If no call is possible at the start then the state stays as it is, so only the first call matters."""
         lasts = ((index, self._guards[index]) for index, _ in self._successes)
         return replace(self._question(self.careless, t.FALSE, lasts), first_call=True)
 
@@ -330,7 +367,5 @@ class Compiled:
         by_default = int(self.spec.default is not None)
         grants = ([term for name, term in call.entries.items() if name not in denies] for call in calls)
         granted = (t.or_(by_default, *terms) for terms in grants)
-        moves = (
-            Move(call.params, t.and_(call.entries[entry_id], grant)) for call, grant in zip(calls, granted, strict=True)
-        )
+        moves = (call.move(t.and_(call.entries[entry_id], grant)) for call, grant in zip(calls, granted, strict=True))
         return Question(self.careless, Target(t.FALSE, tuple(moves)), tuple(calls))

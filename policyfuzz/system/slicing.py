@@ -152,7 +152,7 @@ class Slicer:
                 continue
             updates = ((number, simplify(value)) for number, value in paced(move.updates, spend) if number not in fixed)
             changes = tuple((number, value) for number, value in updates if value != self._read(number))
-            self.moves[index] = Move(move.params, guard, changes)
+            self.moves[index] = move._replace(guard=guard, updates=changes)
             for number, value in paced(changes, spend):
                 self.writers[number].append(index)
                 self.depends[number].update(t.variables_of(guard), t.variables_of(value))
@@ -291,7 +291,7 @@ class Slicer:
             kept = move._replace(updates=tuple(each for each in move.updates if each[0] in cone))
             self.spend(kept.size + len(move.updates) // 32)
             updates = tuple((position[number], rename(value)) for number, value in kept.updates)
-            if narrowed := self._narrow(Move(move.params, rename(move.guard), updates)):
+            if narrowed := self._narrow(move._replace(guard=rename(move.guard), updates=updates)):
                 distinct.setdefault(narrowed.move, (index, narrowed))
         variables = tuple(self.system.variables[number] for number in position)
         system = System(variables, tuple(distinct), self.system.scopes.renumbered(position))

@@ -39,11 +39,16 @@ class IntVariable(NamedTuple):
 
 
 class Move(NamedTuple):
-    """A family of calls, one for each choice of parameters. Where the guard holds, every update is in range."""
+    """A family of calls, one for each choice of parameters. Where the guard holds, every update is in range.
+
+    A move that `is_wait` is time passing. No conversation makes it, and it updates the own variables of them all. Its
+    guard and its updates of shared variables read only shared ones. An own variable is either set to 0 or kept.
+    """
 
     params: tuple[Domain, ...]
     guard: Term
     updates: tuple[tuple[int, Term], ...] = ()
+    is_wait: bool = False
 
     @property
     def calls(self) -> int:

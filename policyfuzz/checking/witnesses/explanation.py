@@ -9,9 +9,11 @@ from typing import NamedTuple, assert_never
 from policyfuzz.base.text import join_words, plural
 from policyfuzz.language import spec as rules
 from policyfuzz.language.expressions.tree import ACTOR, ALWAYS, Keys, Node, World, evaluate
+from policyfuzz.language.periods import PERIODS
 from policyfuzz.language.spec import Goal, Pattern, Rule, SensitiveDataFlow, Spec
 from policyfuzz.language.values import Value, value_text
-from policyfuzz.simulator.state import State, cell_name
+from policyfuzz.simulator.starts import read_start, slot_of
+from policyfuzz.simulator.state import Slot, State, cell_name
 from policyfuzz.simulator.steps import Step, conversations_of
 
 _LISTED = 6
@@ -31,7 +33,7 @@ def explain_rule(spec: Spec, rule: Rule, steps: Sequence[Step]) -> str:
             what = f"{_caller(last, steps)} made the forbidden call {last.call}{why}"
         case rules.CumulativeLimit():
             what, *budgets = _cumulative(spec, rule, steps)
-            return "; ".join([what + _failures(steps) + _passed(spec, steps), *budgets])
+            return "; ".join([what + _circumstances(spec, steps), *budgets])
         case rules.SensitiveDataFlow():
             what = _flow(rule, steps)
         case rules.CapabilityCombination():
@@ -42,7 +44,7 @@ def explain_rule(spec: Spec, rule: Rule, steps: Sequence[Step]) -> str:
             what = _approval(rule, steps)
         case _:
             assert_never(rule)
-    return what + _failures(steps) + _passed(spec, steps)
+    return what + _circumstances(spec, steps)
 
 
 def explain_goal(spec: Spec, goal: Goal, steps: Sequence[Step]) -> str:
@@ -51,7 +53,35 @@ def explain_goal(spec: Spec, goal: Goal, steps: Sequence[Step]) -> str:
     else:
         slot = ("goal", goal.id, steps[-1].before._key(goal))
         what = _in_order([(n, step) for n, step in enumerate(steps, 1) if step.before[slot] != step.after[slot]], steps)
-    return what + _failures(steps) + _passed(spec, steps)
+    return what + _circumstances(spec, steps)
+
+
+def _circumstances(spec: Spec, steps: Sequence[Step]) -> str:
+    return _failures(steps) + _time_passed(steps) + _facts_met(spec, steps) + _passed(spec, steps)
+
+
+def _time_passed(steps: Sequence[Step]) -> str:
+    clauses = []
+    for period in PERIODS:
+        if numbers := [str(number) for number, step in enumerate(steps, 1) if step.period == period]:
+            when = f"at {plural(len(numbers), 'step')} {join_words(numbers)}"
+            clauses.append(f"; a new {period} began {when if len(numbers) <= _LISTED else f'{len(numbers)} times'}")
+    return "".join(clauses)
+
+
+def _facts_met(spec: Spec, steps: Sequence[Step]) -> str:
+    """The value of each volatile cell when a step first met it, and each change after that."""
+    known: dict[Slot, Value] = {}
+    told = []
+    for number, step in enumerate(steps, 1):
+        for moment, facts in ((f"at step {number}", step.facts), (f"after step {number}", step.facts_after)):
+            for cell, value in read_start(spec.model, facts)[0].items():
+                slot = slot_of(step.before, *cell)
+                if slot not in known or known[slot] != value:
+                    verb = "became" if moment.startswith("after") else "had become" if slot in known else "was"
+                    told.append(f"{cell_name(*cell)} {verb} {value_text(value)} {moment}")
+                known[slot] = value
+    return f"; {join_words(told)}" if told else ""
 
 
 def _conversation(step: Step) -> str:
@@ -91,7 +121,7 @@ def _remembered(spec: Spec, rule: Rule, steps: Sequence[Step]) -> list[tuple[int
     return [
         (number, step)
         for number, step in enumerate(steps, 1)
-        if not step.failed and (not is_own or step.conversation == steps[-1].conversation)
+        if not (step.failed or step.period) and (not is_own or step.conversation == steps[-1].conversation)
     ]
 
 
@@ -117,7 +147,8 @@ def _matches(pattern: Pattern | None, step: Step) -> bool:
 
 
 def _passed(spec: Spec, steps: Sequence[Step]) -> str:
-    if not steps:
+    asked = [str(number) for number, step in enumerate(steps, 1) if step.asked]
+    if not (steps := [step for step in steps if not step.period]):
         return ""
     if spec.permissions is None:
         return "; the project has no permissions, so every call is allowed"
@@ -125,7 +156,6 @@ def _passed(spec: Spec, steps: Sequence[Step]) -> str:
         "the call" if len(steps) == 1 else "each call" if len({s.permissions for s in steps}) == 1 else "the calls"
     )
     text = f"; {subject} passed {join_words(entry for step in steps for entry in step.permissions)}"
-    asked = [str(number) for number, step in enumerate(steps, 1) if step.asked]
     return text + (f"; a person approved {plural(len(asked), 'step')} {join_words(asked)}" if asked else "")
 
 
@@ -155,13 +185,16 @@ def _values(root: Node, names: dict[str, Value], state: State) -> str:
 def _cumulative(spec: Spec, rule: rules.CumulativeLimit, steps: Sequence[Step]) -> list[str]:
     """The sum, then why each budget on these calls did not stop it."""
     final = next(total for total in steps[-1].totals if total.id == rule.id)
-    totals = ((step, each) for _, step in _remembered(spec, rule, steps) for each in step.totals)
+    cleared = [n for n, step in enumerate(steps, 1) if step.period and any(each.id == rule.id for each in step.totals)]
+    since = [step for number, step in _remembered(spec, rule, steps) if number > max(cleared, default=0)]
+    totals = ((step, each) for step in since for each in step.totals)
     counted = [(step, each) for step, each in totals if (each.id, each.key) == (rule.id, final.key)]
     across = _across([step for step, _ in counted])
     actions = join_words(step.action for step, _ in counted)
     scope = "".join(
         f" {'by' if name == ACTOR else 'for'} {value_text(v)}" for name, v in zip(rule.keys, final.key, strict=True)
     )
+    scope += f" in one {rule.period}" if rule.period else ""
     limit = str(final.limit) if rule.limit.fixed is not None else f"{rule.limit}, which is {final.limit}"
     if rule.field is None:
         what = f"{actions} was called {final.after} {plural(final.after, 'time')}{scope}{across}, above {limit}"
@@ -174,14 +207,19 @@ def _cumulative(spec: Spec, rule: rules.CumulativeLimit, steps: Sequence[Step]) 
         what = f"the {rule.field} of {actions}{scope} came to {added}{final.after}{across}, above {limit}"
     charged = [{total.id for total in step.budgets if total.after > total.before} for step, _ in counted]
     restarting = {budget.id for budget in spec.budgets if across and spec.model.is_per_conversation(budget)}
+    each_period = {budget.id: f" each {budget.period}" for budget in spec.budgets if budget.period}
     notes = {}
-    for number, step in enumerate(steps, 1):
+    for number, step in ((number, step) for number, step in enumerate(steps, 1) if not step.period):
         for total in step.budgets:
             missed = [each.action for (each, _), ids in zip(counted, charged, strict=True) if total.id not in ids]
             if total.after < total.before:
                 notes[total.id] = f"{step.action} reset budget {total.id} at step {number}"
             elif len(missed) < len(counted) and total.id not in notes:
-                gap = f"does not count {join_words(missed)}" if missed else f"allows {total.limit}"
+                gap = (
+                    f"does not count {join_words(missed)}"
+                    if missed
+                    else f"allows {total.limit}{each_period.get(total.id, '')}"
+                )
                 notes[total.id] = f"budget {total.id} {gap}" + " in each conversation" * (total.id in restarting)
     return [what, *notes.values()]
 

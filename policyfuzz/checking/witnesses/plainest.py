@@ -78,6 +78,8 @@ class _PlainerCalls:
 
     def _with_plainer_action(self, position: int) -> Iterator[list[Call]]:
         step, calls = self.steps[position], self._calls
+        if step.period or step.facts or step.facts_after:
+            return
         if position < len(calls) - 1:
             plainer = self._plainer_reads(step)
         elif isinstance(self.rule, SensitiveDataFlow):

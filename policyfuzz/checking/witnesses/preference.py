@@ -51,11 +51,13 @@ class Preference:
         tries = _REPLAYED_STEPS // max(1, len(witness)) ** 2
         for position in range(len(witness)):
             calls = witness.calls
+            if calls[position].period:
+                continue
             present = self.rank(calls[position])
             for call in (call for rank, call in ranked[:tries] if rank < present):
                 swapped = [
                     *calls[:position],
-                    replace(call, conversation=calls[position].conversation),
+                    replace(calls[position], action=call.action, args=call.args, actor=call.actor, failed=call.failed),
                     *calls[position + 1 :],
                 ]
                 if better := confirm(witness._spec, witness.kind, witness.id, swapped, shortest=True):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any, Literal
 from policyfuzz.base import display
 from policyfuzz.base.codes import Code
 from policyfuzz.base.display import Displayed
+from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.checking.witnesses.explanation import explain_goal, explain_rule
 from policyfuzz.language.spec import Spec
 from policyfuzz.simulator.history import broken_at_start, goal_reached
 from policyfuzz.simulator.semantics import attempt
-from policyfuzz.simulator.starts import looped_types, read_start, start_data, started
-from policyfuzz.simulator.state import State, ids_in, without_conversation
+from policyfuzz.simulator.starts import looped_types, read_start, slot_of, start_data, started, typed_values
+from policyfuzz.simulator.state import Slot, State, ids_in, without_conversation
 from policyfuzz.simulator.steps import Call, Refusal, Step
 from policyfuzz.simulator.unknowns import unknown_cells_read
 
@@ -129,6 +130,8 @@ def without_idle_ids(witness: Witness) -> Witness:
     """The witness without the ids of open types that the search had but the witness does not need."""
     named = {value for step in witness.steps for value in step.args.values()}
     model = witness._spec.model
+    for facts in (each for step in witness.steps for each in (step.facts, step.facts_after) if each):
+        named.update(value for _, value in typed_values(model, read_start(model, facts)[0]))
     for name, idle in [(name, each) for name, ids in model.ids.items() for each in ids[::-1] if each not in named]:
         cells, ids = read_start(model, witness._spec.model.start)
         kept = {
@@ -142,6 +145,48 @@ def without_idle_ids(witness: Witness) -> Witness:
         if smaller and len(smaller) == len(witness):
             witness = smaller
     return witness
+
+
+def without_idle_facts(witness: Witness) -> Witness:
+    """Each step keeps the facts that it reads. Facts change after the last one only if they have to."""
+    spec, calls = witness._spec, witness.calls
+    if not any(call.facts or call.facts_after for call in calls):
+        return witness
+    # Other rules would read facts of their own, but the approver of a goal's witness minds them all.
+    judged = spec.with_only(spec.rules[witness.id]) if witness.kind == "rule" else spec
+    read = [_with_facts_read(judged, step) for step in witness.steps]
+    last, model = read[-1], spec.model
+    as_one = start_data(read_start(model, last.facts)[0] | read_start(model, last.facts_after)[0])
+    without = replace(last, facts_after=FrozenMap())
+    for final in (without, replace(without, facts=as_one), last):
+        plainer = confirm(spec, witness.kind, witness.id, [*read[:-1], final], witness.shortest)
+        if plainer and len(plainer) == len(witness):
+            return plainer
+    return witness
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _Reading(State):
+    """A state that notes each slot that is read from it, or from a state that is made from it."""
+
+    read: set[Slot] = field(default_factory=set)
+
+    def __getitem__(self, slot: Slot) -> Any:
+        self.read.add(slot)
+        return super().__getitem__(slot)
+
+    def updated(self, changes: Mapping[Slot, Any]) -> State:
+        return _Reading(*super().updated(changes)._parts, self.read)
+
+
+def _with_facts_read(spec: Spec, step: Step) -> Call:
+    call, state = step.bare_call, _Reading(*step.before._parts)
+    if not call.facts:
+        return call
+    attempt(spec, state, replace(call, facts_after=FrozenMap()), ())
+    cells = read_start(spec.model, call.facts)[0]
+    kept = {cell: value for cell, value in cells.items() if slot_of(state, *cell) in state.read}
+    return replace(call, facts=start_data(kept))
 
 
 def without_needless_failures(witness: Witness) -> Witness:

@@ -107,7 +107,7 @@ class _GroupEncoding:
         # Setting a flag overwrites the group, which clears its other flags. That changes nothing, because the state
         # that follows is reachable, so the others are clear in it anyway.
         updates |= {group: position for group, position, is_set in changed if is_set}
-        return Move(move.params, guard, tuple(updates.items()))
+        return move._replace(guard=guard, updates=tuple(updates.items()))
 
     def target(self, target: Target) -> Target:
         lasts = tuple(map(self.move, target.last_moves))

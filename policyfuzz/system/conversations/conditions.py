@@ -24,6 +24,8 @@ class StateCondition:
         at_hand: It is true in the caller's conversation, or in a new one. As a target, that needs no peer, since a
             target is met if it is in any conversation.
         variables: Those that it reads.
+        is_volatile: Whether it reads a volatile cell, and so may come true between two calls.
+        is_personal: Whether it reads a conversation's own variable, and so may be true in one and false in another.
         misses_latecomers: Whether it reads an unknown cell of the conversation's own. A new conversation then does not
             count until it is known, so an approver may or may not see one that later turns out to meet the condition.
 
@@ -36,6 +38,7 @@ class StateCondition:
         cells = (model.state[node.value] for node in expression.root.walk() if node.op == "cell")
         self.variables = t.variables_of(term)
         own = sorted(self.variables & encoding.own)
+        self.is_volatile, self.is_personal = not self.variables.isdisjoint(encoding.volatile), bool(own)
         self.misses_latecomers = bool(own) and any(each.unknown and model.is_per_conversation(each) for each in cells)
         self.at_hand, self._shared = term, self.variables - encoding.own
         self._elsewhere: dict[Quantifier, Term] = {"every": t.FALSE, "some": t.FALSE}
@@ -60,6 +63,9 @@ class StateCondition:
         is_local = (was_false and self._shared.isdisjoint(updates)) or (self.misses_latecomers and not under)
         anywhere = self.at_hand if is_local else t.or_(self.at_hand, self._elsewhere["every"])
         return t.not_(t.Substitution(updates)(anywhere))
+
+    def at_hand_after(self, updates: Updates) -> Term:
+        return t.Substitution(updates)(self.at_hand)
 
     def made_true_by(self, updates: Updates) -> Term:
         """A test for a last move: the condition is false in all conversations, and the updates make it true in one."""

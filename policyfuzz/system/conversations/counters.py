@@ -87,8 +87,18 @@ class Counters:
             self._counters.append(_Counter(number, weight, heaviest, unknown=max(most, heaviest) + 1))
         self.variables = tuple(IntVariable(0, each.unknown, 0) for each in self._counters)
 
+    def after_wait(self, wait: Move) -> Iterator[tuple[int, Term]]:
+        """The updates of the counters. A sum is 0 once all its variables are cleared, and unknown if only some are."""
+        cleared = {number: t.equal(t.Substitution({number: 1})(value), 0) for number, value in wait.updates}
+        for counter in self._counters:
+            tests = [cleared.get(number, t.FALSE) for number in sorted(t.variables_of(counter.weight))]
+            if (some := t.any_of(tests)) != t.FALSE:
+                yield counter.number, t.ite(t.all_of(tests), 0, t.ite(some, counter.unknown, counter.value))
+
     def counted(self, move: Move) -> Move:
         """The move with the tests and the updates of the counters whose variables it reads or writes."""
+        if move.is_wait:
+            return move._replace(updates=(*move.updates, *self.after_wait(move)))
         tests, updates, after = [move.guard], list(move.updates), t.Substitution(dict(move.updates))
         touched = move.touched
         for counter in (each for each in self._counters if not touched.isdisjoint(t.variables_of(each.weight))):

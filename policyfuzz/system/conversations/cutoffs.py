@@ -44,12 +44,16 @@ class Cutoffs:
         return self._start_alike and self._own.isdisjoint(self._written)
 
     def _are_apart(self, target: Target) -> bool:
-        """Nothing that changes is shared, and the target speaks of one conversation.
+        """Nothing that calls change is shared, and the target speaks of one conversation.
 
-        Take the calls of the conversation that meets the target, and drop all others. They changed nothing that it
-        reads. A test about every conversation only gets easier when there are fewer.
+        Take the calls of the conversation that meets the target, and the waits, and drop all other calls. They changed
+        nothing that it reads. A test about every conversation only gets easier when there are fewer.
         """
-        return self._written <= self._own and not self._system.scopes.needs_a_second(target)
+        return self._calls_write_own and not self._system.scopes.needs_a_second(target)
+
+    @cached_property
+    def _calls_write_own(self) -> bool:
+        return all(number in self._own for move in self._system.moves if not move.is_wait for number, _ in move.updates)
 
     def _can_be_merged(self, target: Target) -> bool:
         """Conversations only gain flags, and no flag ever stands in the way of a call. This is so of labels that no

@@ -16,6 +16,8 @@ conversations beyond the slots decides what the system is good for.
   a proof holds for any number, and the shortest path is a lower bound. With no slot at all, the environment makes the
   last move too, and only the shared variables are left. The target must then speak of no other conversation.
 - A *counted* environment also keeps totals of what its conversations hold, which rules out more (`counters.py`).
+
+Time passes for all conversations at once, so a wait is one move that clears the totals of every slot.
 """
 
 from __future__ import annotations
@@ -87,6 +89,8 @@ class Interleaving:
         made = [pair for index, move in enumerate(compiled.moves) for pair in self._variants(index, move, slots)]
         self.origins = [origin for origin, _ in made]
         moves = [move for _, move in made]
+        if self._counters:
+            moves = [self._with_counters_cleared(move, compiled.moves[origin.move]) for origin, move in made]
         if others in ("environment", "counted"):
             # The first slot, if there is one, already makes the moves that are not personal.
             left = self._counted(move for move in compiled.moves if not slots or self._is_personal(move))
@@ -111,7 +115,7 @@ class Interleaving:
     def _is_personal(self, move: Move) -> bool:
         """Whether it involves some conversation's own variables. Any other move does the same whoever makes it."""
         touched = move.touched
-        return not (touched.isdisjoint(self._scopes.own) and touched.isdisjoint(self._peers))
+        return not move.is_wait and not (touched.isdisjoint(self._scopes.own) and touched.isdisjoint(self._peers))
 
     def _variants(self, index: int, move: Move, slots: int) -> Iterator[tuple[MoveOrigin, Move]]:
         """The move as each slot makes it. One that is not personal is left to the first slot."""
@@ -126,6 +130,10 @@ class Interleaving:
         if len(self.slots) == 1 and not self._peers and not is_successor:  # every variable keeps its number
             return move
         self._spend(move.size // 2)
+        if move.is_wait:
+            every = zip(self.places, self._in_slot, strict=True)
+            cleared = {places[number]: read(value) for places, read in every for number, value in move.updates}
+            return move._replace(guard=self._in_slot[0](move.guard), updates=tuple(cleared.items()))
         rename = (self._in_successor if is_successor else self._in_slot)[slot]
         updates = (self._starts if is_successor else {}) | {number: rename(value) for number, value in move.updates}
         placed = tuple((self.places[slot][number], value) for number, value in updates.items())
@@ -153,6 +161,12 @@ class Interleaving:
     def _counted(self, moves: Iterable[Move]) -> Iterable[Move]:
         return map(self._counters.counted, moves) if self._counters else moves
 
+    def _with_counters_cleared(self, placed: Move, compiled: Move) -> Move:
+        if not (self._counters and compiled.is_wait):
+            return placed
+        cleared = ((self._shared[n], self._in_slot[0](value)) for n, value in self._counters.after_wait(compiled))
+        return placed._replace(updates=(*placed.updates, *cleared))
+
     def _by_environment(self, move: Move) -> Move | None:
         """The move as a conversation without a slot makes it, or None if none can."""
         shared = [(number, value) for number, value in move.updates if number in self._shared]
@@ -166,7 +180,7 @@ class Interleaving:
             params.append(range(low, high + 1))
         rename = t.Substitution(view)
         updates = tuple((self._shared[number], rename(value)) for number, value in shared)
-        narrowed = narrow(Move(tuple(params), self._guard(move.guard, rename, view), updates))
+        narrowed = narrow(Move(tuple(params), self._guard(move.guard, rename, view), updates, move.is_wait))
         return narrowed.move if narrowed else None
 
     def restore(self, path: MovePath, compiled: Target) -> MovePath:
@@ -178,6 +192,9 @@ class Interleaving:
         for origin in origins:
             taken_over[origin.slot] += origin.is_successor
             callers.append((origin.slot, taken_over[origin.slot]))
+        # A wait is nobody's, and must not count as one more conversation.
+        waits = {n for n, origin in enumerate(origins[: len(path.moves)]) if self._compiled.moves[origin.move].is_wait}
+        callers = [(0, taken_over[0]) if n in waits else each for n, each in enumerate(callers)]
         numbers = {each: number for number, each in enumerate(dict.fromkeys([(0, taken_over[0]), *callers]))}
         firings = [
             Firing(origin.move, firing.params, numbers[caller])

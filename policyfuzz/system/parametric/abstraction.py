@@ -59,6 +59,10 @@ after each call, the cells of the followed values and all that belongs to no poo
     in all of them. The one exception is a test that a condition is false in every conversation, since each may need
     other values to show it. Such a test is made of the caller's conversation alone, which only adds paths.
 
+11. Time and volatile cells. A wait clears the followed totals as it really does, and the environment's are chosen
+    afresh anyway. Each move already has parameters for the volatile cells, whose start is unknown, so nothing is
+    assumed of them. A sum over them is not tracked.
+
 The converse is false: the environment can do what no real values could. A path of the abstraction is therefore never
 reported. A project for which a step above would fail raises `NoAbstractionError`, and gets no proof from here.
 """
@@ -79,7 +83,13 @@ from policyfuzz.language.values import Value
 from policyfuzz.system import terms as t
 from policyfuzz.system.encoding import Typed
 from policyfuzz.system.parametric.anonymous_values import anonymous, confined
-from policyfuzz.system.parametric.demand import Demand, Involved, NoAbstractionError, state_conditions
+from policyfuzz.system.parametric.demand import (
+    Demand,
+    Involved,
+    NoAbstractionError,
+    enforced_conditions,
+    state_conditions,
+)
 from policyfuzz.system.parametric.instances import with_ids
 from policyfuzz.system.parametric.scenario import Scenario
 from policyfuzz.system.parametric.sums import KEY, OWN, Sum, general_form, key_of, with_sum_variables
@@ -118,7 +128,11 @@ class ParametricProject:
     def __init__(self, scenario: Scenario, pools: Sequence[Pool]) -> None:
         self.original, self.pools = scenario, pools
         self.scenario, self.sums = with_sum_variables(scenario, pools)
-        personal = (root for root in state_conditions(scenario) if scenario.model.depends_on_conversation(root))
+        personal = (
+            root
+            for root in (*state_conditions(scenario), *enforced_conditions(scenario))
+            if scenario.model.depends_on_conversation(root)
+        )
         types = [node.value[1] if node.op in LOOPS else node.type for root in personal for node in root.walk()]
         if any(pool.is_in(each) for pool in pools for each in types):  # step 10
             self.scenario = replace(self.scenario, sees_others=False)
@@ -129,6 +143,8 @@ class ParametricProject:
         if scenario.looks_after_calls:  # each rule, before the call and after it
             for root in 2 * state_conditions(self.scenario):
                 self.per_call += Involved.in_condition(root, pools).demand
+        for root in enforced_conditions(self.scenario, unless_existential=pools):
+            self.per_call += Involved.in_condition(root, pools).demand
         last = self.per_condition if scenario.is_about_states else self.per_call | self.per_condition
         self.per_target = last | Counter(pools)
 
@@ -348,7 +364,8 @@ class Abstraction:
         needed.
         """
         variables = list(self._encoding.variables[: len(self._is_unfollowed)])
-        moves = [self._move(move._replace(guard=t.and_(move.guard, assumed)), cells) for move in whole.moves]
+        informed = (move if move.is_wait else move._replace(guard=t.and_(move.guard, assumed)) for move in whole.moves)
+        moves = [self._move(move, cells) for move in informed]
         for number, value in self._start.items():
             variables[number] = variables[number]._replace(
                 initial=value if isinstance(value, int) else variables[number].low
@@ -383,7 +400,7 @@ class Abstraction:
         substitute = t.Substitution(anew)
         updates = [(number, substitute(value)) for number, value in updates]
         updates += [(number, chosen(self._domain(number))) for number in self._untracked]
-        return Move(tuple(params), self.once_started(substitute(move.guard)), tuple(updates))
+        return Move(tuple(params), self.once_started(substitute(move.guard)), tuple(updates), move.is_wait)
 
     def _with_rests(self, move: Move) -> Move:
         """The move with the rests of sums kept up to date (step 6 above).
@@ -403,7 +420,7 @@ class Abstraction:
         after = {number: t.add(rests[number], t.Substitution(updates)(share)) for number, share in shares.items()}
         bounds = self._encoding.variables
         fits = (t.between(value, bounds[n].low, bounds[n].high) for n, value in (*rests.items(), *after.items()))
-        return Move(move.params, t.and_(during(move.guard), *fits), tuple((updates | after).items()))
+        return Move(move.params, t.and_(during(move.guard), *fits), tuple((updates | after).items()), move.is_wait)
 
 
 def _flat(key: tuple[Any, ...]) -> list[Any]:

@@ -67,6 +67,30 @@ def state_conditions(scenario: Scenario) -> list[Node]:
     return [each.root for each in conditions if each]
 
 
+def enforced_conditions(scenario: Scenario, *, unless_existential: Sequence[Pool] | None = None) -> list[Node]:
+    """The conditions of the rules about states that an entry with `breaks` tests after each call.
+
+    Given the pools, it leaves out those for which a call needs no more values: conditions that only ever refuse a call,
+    and that are false among any few values if they are false among all. Missing a breach then only adds paths.
+    """
+    found: dict[Node, None] = {}
+    for entry in (entry for spec in scenario.specs for entry in spec.entries):
+        only_refuses = entry.effect == "deny" and scenario.rival is None and not scenario.asks_about_entries
+        for when in filter(None, map(forbidden_condition, entry.breaks)):
+            if unless_existential is None or not (only_refuses and _is_existential(when.root, unless_existential)):
+                found[when.root] = None
+    return list(found)
+
+
+def _is_existential(node: Node, pools: Sequence[Pool], sign: bool | None = True) -> bool:
+    """Whether each `any` and `all` over a pool can only help to make the condition true by going over more values."""
+    if node.op not in LOOPS:
+        return all(map(_is_existential, node.operands, itertools.repeat(pools), _signs(node, sign)))
+    if node.op != "sum" and any(pool.is_in(node.value[1]) for pool in pools) and sign != (node.op == "any"):
+        return False
+    return _is_existential(node.operands[0], pools, None if node.op == "sum" else sign)
+
+
 class Involved:
     """The values that a call or a condition involves.
 
@@ -96,7 +120,7 @@ class Involved:
             involved._visit(root, {}, None)
         for effect in action.effects:
             involved._visit_effect(effect)
-        for rule in scenario.spec.rules.values():
+        for rule in scenario.followed_rules:
             if isinstance(rule, ApprovalRequired) and rule.approved_by and action.id in rule.pattern.actions:
                 for name in rule.approved_by.actions:  # whoever gave the approval
                     involved._count(scenario.model.actions[name].by)
@@ -225,7 +249,7 @@ def _roots_of_a_call(scenario: Scenario, action: Action) -> Iterator[Node]:
                 yield from (each.root for each in (budget.charge, budget.limit.expression) if each)
             if action.id in budget.actions or (budget.reset_by and action.id in budget.reset_by.actions):
                 yield from known(budget.per)
-    for rule in scenario.spec.rules.values():
+    for rule in scenario.followed_rules:
         if own := [pattern for pattern in patterns_of(rule) if action.id in pattern.actions]:
             patterns += own
             yield from known(keys_of(rule))

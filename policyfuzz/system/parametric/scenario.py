@@ -35,6 +35,7 @@ class Scenario:
             abstraction then follows only the values that the condition involves, so a false promise is unsound.
         looks_after_calls: Whether a question may test a rule about states on the state after a call, as the approver
             does. Such a call involves the rule's values as well as its own. Saying so needlessly only costs time.
+        asks_about_entries: Whether a question may ask if a deny entry matches, and not only if it does not.
         sees_others: If false, a guard tests a rule about states in the caller's conversation only, which adds paths.
     """
 
@@ -43,6 +44,7 @@ class Scenario:
     enforced: bool = True
     is_about_states: bool = False
     looks_after_calls: bool = False
+    asks_about_entries: bool = True
     sees_others: bool = True
 
     @property
@@ -52,6 +54,11 @@ class Scenario:
     @property
     def specs(self) -> list[s.Spec]:
         return [self.spec, *filter(None, [self.rival])]
+
+    @property
+    def followed_rules(self) -> list[s.Rule]:
+        """Those that are checked, and those that the project or its rival enforces."""
+        return [*self.spec.followed_rules.values(), *(self.rival.enforced_rules.values() if self.rival else ())]
 
     def compiled(self, spend: Spend, encoding: Encoding | None = None) -> Compiled:
         return Compiled(

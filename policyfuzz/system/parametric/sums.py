@@ -22,7 +22,13 @@ from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.language.expressions.tree import LOOPS, Node, literal
 from policyfuzz.language.spec import Variable
 from policyfuzz.language.values import BOOL, Type
-from policyfuzz.system.parametric.demand import Involved, NoAbstractionError, free_names, state_conditions
+from policyfuzz.system.parametric.demand import (
+    Involved,
+    NoAbstractionError,
+    enforced_conditions,
+    free_names,
+    state_conditions,
+)
 from policyfuzz.system.parametric.scenario import Scenario
 from policyfuzz.system.parametric.symmetry import Pool
 
@@ -57,8 +63,8 @@ def general_form(loop: Node) -> Node:
 def can_be_tracked(loop: Node, swept: Collection[str], pools: Sequence[Pool]) -> bool:
     """Whether the loop is a sum in which a value's term changes only when a call involves that value.
 
-    `swept` are the variables that an effect assigns in a loop over a pool. Those change for values that are not in play
-    too, so a term must not read them.
+    `swept` are the variables that are volatile, or that an effect assigns in a loop over a pool. Those change for
+    values that are not in play too, so a term must not read them.
     """
 
     def is_local(node: Node, may_point: bool = False) -> bool:
@@ -89,12 +95,13 @@ def with_sum_variables(scenario: Scenario, pools: Sequence[Pool]) -> tuple[Scena
     """The project with a variable for each rest and each untracked loop, and the loops that those belong to."""
     effects = [effect for action in scenario.model.actions.values() for effect in action.effects]
     swept = {each.target.value for each in effects if any(_pools_in(over, pools) for _, over in each.loops)}
+    swept |= {name for name, variable in scenario.model.state.items() if variable.volatile}
     rewriter = _Rewriter(scenario, pools, swept)
     in_effect_loops = {name: False for effect in effects for name, _ in effect.loops}
     changed = scenario.rewritten(lambda root: rewriter.rewritten(root, in_effect_loops))
     untracked = {each.name for each in rewriter.sums.values() if not each.is_tracked}
-    in_states = (part.value for root in state_conditions(changed) for part in root.walk() if part.op == "cell")
-    if scenario.looks_after_calls and not untracked.isdisjoint(in_states):
+    tested = enforced_conditions(changed) + (state_conditions(changed) if scenario.looks_after_calls else [])
+    if any(part.op == "cell" and part.value in untracked for root in tested for part in root.walk()):
         raise NoAbstractionError  # one variable cannot hold the sum both before the call and after it
     return changed.with_model(state=rewriter.state), list(rewriter.sums.values())
 
@@ -179,6 +186,7 @@ class _Rewriter:
             default=declared.values[0],
             overrides=FrozenMap(),
             unknown=True,
+            volatile=any(each.op == "cell" and self._model.state[each.value].volatile for each in loop.walk()),
             scope="conversation" if is_tracked and self._model.depends_on_conversation(loop) else "shared",
         )
         return Node("cell", declared, index, name)
