@@ -297,10 +297,30 @@ def _pairs_of_versions(seed):
             yield from itertools.permutations([spec, _edited(spec, rng)])
 
 
+def _pairs_with_enforced_rules(seed):
+    """An entry enforces a rule on one tool. The other version lacks it, or has an edit of anything."""
+    plain, rng = many_routed(seed)[0].spec, random.Random(seed)
+    for _ in range(3):
+        data = enforcement_data(plain)
+        entry = {"breaks": rng.choice(list(plain.rules)), "effect": rng.choice(["deny", "deny", "ask"])}
+        data["permissions"].append({"id": "enforces", "tool": rng.choice(list(plain.model.tools))} | entry)
+        with contextlib.suppress(pf.ProjectError):
+            spec = enforce(plain, data)
+            yield from itertools.permutations([spec, rng.choice([plain, _edited(spec, rng)])])
+
+
 @seeded(20, still_taken=0.85, widened=0.45)
 def test_whatever_still_takes_an_accepted_route_was_permitted_before(seed, tally, tmp_path):
-    path = tmp_path / "a.yaml"
-    for old, new in _pairs_of_versions(seed):
+    _hold_to_the_simulator(_pairs_of_versions(seed), seed, tally, tmp_path / "a.yaml")
+
+
+@seeded(20, still_taken=0.5, widened=0.3)
+def test_the_same_holds_where_rules_are_enforced(seed, tally, tmp_path):
+    _hold_to_the_simulator(_pairs_with_enforced_rules(seed), seed, tally, tmp_path / "a.yaml")
+
+
+def _hold_to_the_simulator(pairs, seed, tally, path):
+    for old, new in pairs:
         path.unlink(missing_ok=True)
         pf.accept(pf.Project(old), reason="known", output=path)
         result = pf.Project(new).check(baseline=path)
