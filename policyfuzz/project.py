@@ -5,8 +5,9 @@ Each verb imports its layer when it is called, so that loading a project does no
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
@@ -160,20 +161,27 @@ class Project(Displayed):
         """
         return Simulator(self.spec, **limits)
 
-    def guard(self, saved: str | bytes | None = None, **options: Unpack[GuardKeywords]) -> Guard:
+    def guard(
+        self,
+        saved: str | bytes | None = None,
+        *,
+        now: Callable[[], datetime] | None = None,
+        **options: Unpack[GuardKeywords],
+    ) -> Guard:
         """A `Guard`, which applies the permissions and budgets to the real calls of one conversation.
 
         It keeps its state in memory. For many conversations or workers, use `pf.Guards`.
 
         Args:
             saved: What an earlier guard's `dumps()` gave. It is refused under a different project.
+            now: Gives the time, with its zone, for periods and ages. By default it is the real clock.
             start: For each unknown variable, a value, a table, or a function from a cell's indexes to its value.
             assume: For each argument that only the model has, a value, or a function of the tool and its arguments.
             watch: A folder. The guard then refuses nothing, and logs the calls there as a job for `repair`.
         """
         from policyfuzz.runtime.guard.guard import lone_guard
 
-        return lone_guard(self.spec, saved, **options)
+        return lone_guard(self.spec, saved, now, **options)
 
     def workbench(self, **settings: Unpack[CheckKeywords]) -> Workbench:
         """Widgets to change the permissions, see the verdict follow, and repair.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from policyfuzz.base.errors import UsageError
@@ -48,8 +49,10 @@ class Translator:
             for spelling in spellings:
                 self.meanings.setdefault(spelling, []).append(name)
 
-    def translate(self, recorded: RecordedCall, members: Members = NO_MEMBERS) -> tuple[list[Call], list[Objection]]:
-        """There are several calls where a list stands for one value of the model's."""
+    def translate(
+        self, recorded: RecordedCall, members: Members = NO_MEMBERS, now: datetime | None = None
+    ) -> tuple[list[Call], list[Objection]]:
+        """There are several calls where a list stands for one value of the model's. `now` is in the project's zone."""
         name, objections = self._name(recorded)
         tool, assumed = self.tools.get(name), self._assumed(name, recorded.arguments)
         if recorded.problem:
@@ -63,7 +66,7 @@ class Translator:
         if unseen := uncounted(tool, recorded.arguments, self._counted.get(name, ())):
             objections.append((Decision.INCONCLUSIVE, f"the model does not count what {', '.join(unseen)} may add"))
         shown = name if name in self.actions else redact(name) or "(no name)"
-        action, translation, unsure = self._arguments(name, recorded.arguments, assumed, members)
+        action, translation, unsure = self._arguments(name, recorded.arguments, assumed, members, now)
         calls = [
             Call(action, {key: self._shown(name, key, value) for key, value in each.items()}, tool=shown)
             for each in translation.combinations()
@@ -119,7 +122,7 @@ class Translator:
         ]
 
     def _arguments(
-        self, name: str, real: Mapping[str, Any], assumed: Mapping[str, Any], members: Members
+        self, name: str, real: Mapping[str, Any], assumed: Mapping[str, Any], members: Members, now: datetime | None
     ) -> tuple[str, Translation, list[Objection]]:
         """The action too, where it is the only one of its tool that these values can be meant for."""
         declared = None
@@ -130,7 +133,7 @@ class Translator:
             declared = real = {each.name: real.get(each.name, defaults.get(each.name)) for each in tool.parameters}
         actions = self.actions.get(name, [])
         every = [
-            (action, translate_arguments(action, real, assumed, declared=declared, members=members))
+            (action, translate_arguments(action, real, assumed, declared=declared, members=members, now=now))
             for action in actions
         ]
         if len(every) == 1:

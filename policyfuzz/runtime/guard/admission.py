@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import secrets
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from policyfuzz.formats.tools.calls import RecordedCall
 from policyfuzz.formats.tools.outcomes import Outcome
+from policyfuzz.language.expressions.tree import ACTOR
 from policyfuzz.language.spec import Action
 from policyfuzz.runtime.arguments import NO_MEMBERS, Members
 from policyfuzz.runtime.guard import flights, unsure_labels
 from policyfuzz.runtime.guard.conversations import Approval, ConversationRow, StoredMembers
 from policyfuzz.runtime.guard.flights import Flight, Footprint, Stakes
 from policyfuzz.runtime.guard.layout import Layout
-from policyfuzz.runtime.guard.refusals import BY_A_PERSON, GuardRuling, outright
+from policyfuzz.runtime.guard.refusals import BY_A_PERSON, GuardRuling, in_the_projects_words, outright
+from policyfuzz.runtime.guard.revealed_cells import AwaitedResult
 from policyfuzz.runtime.guard.setup import Setup
 from policyfuzz.runtime.guard.store import SHARED, Address, Transaction, address, prefix_of
 from policyfuzz.runtime.guard.view import Answers, HostNeededError, Reader
@@ -67,7 +70,7 @@ class Admission:
     purpose: Purpose
     approved: bool | None
     token: str
-    time: float
+    moment: datetime
     whole_state: Callable[[], State]
     is_counted_at_once: bool = False
     ancestors: Sequence[str] = ()
@@ -83,6 +86,14 @@ class Admission:
     _translated_by: tuple[Translator, bool | None] | None = None
     _objections: Sequence[Objection] = ()
     _breaches: Sequence[str] = ()
+
+    @property
+    def time(self) -> float:
+        return self.moment.timestamp()
+
+    def move_to(self, moment: datetime) -> None:
+        """After a wait, a new period may have begun, and ages have grown."""
+        self.moment, self._translated_by = moment, None
 
     def foreseen_cells(self, translator: Translator) -> list[Slot]:
         """Cells that the decision is going to want from the host. Asking for them first saves it a transaction."""
@@ -100,7 +111,9 @@ class Admission:
 
     def _translate(self, translator: Translator, approved: bool | None, members: Members) -> None:
         self._translated_by = translator, approved
-        self.members, self._objections = self.setup.translated(translator, self.real, self.actor, approved, members)
+        self.members, self._objections = self.setup.translated(
+            translator, self.real, self.actor, approved, members, self.moment
+        )
 
     def attempt(self, rows: Transaction, layout: Layout, translator: Translator) -> GuardRuling | Blocked | HostWanted:
         if self._has_waited:
@@ -177,7 +190,9 @@ class Admission:
             if approval and ruling and (unseen := self._unseen_breaches(approval, ruling.step)):
                 return self._refused(Decision.DENY, _OUTDATED, f" (it now breaks {', '.join(unseen)})")
             goes_ahead = ruling is not None and ruling.step.happened and (bool(ruling) or bool(self.setup.folder))
-            stakes, gains = _changes(reader, ruling.step) if ruling is not None and goes_ahead else (Stakes(), {})
+            stakes, gains = Stakes(), dict[Address, frozenset[str]]()
+            if ruling is not None and goes_ahead:
+                stakes, gains = _changes(reader, ruling.step, self.setup.revealed_variables)
             footprint = Footprint()
             obstacles: list[Flight] = []
             if self.purpose != "preview" and not self.setup.folder:
@@ -186,6 +201,10 @@ class Admission:
                     made = ruling.step if ruling is not None and goes_ahead else None
                     is_asked = ruling is not None and ruling.step.asked
                     footprint = self._footprint(reader, made, stakes, gains, is_asked)
+                    if layout.enforced_histories:
+                        footprint = _with_histories(
+                            footprint, reader, made, stakes, ruling.step.enforced if ruling else ()
+                        )
                 obstacles = [each for each in others if self._conflicts(footprint, each)]
                 if others and not obstacles and ruling is not None and ruling.step.refusal is Refusal.OVER_BUDGET:
                     obstacles, ruling = self._reservations(reader, objections, others, ruling)
@@ -216,7 +235,9 @@ class Admission:
     ) -> tuple[Reader, Ruling | None]:
         """There is no ruling while the host has yet to be asked."""
         setup, named = self.setup, named_ids(self.setup.spec, self.members)
-        self.reader = reader = Reader(rows, layout, setup.host, self.conversation, named, self.answers, unreserved)
+        self.reader = reader = Reader(
+            rows, layout, setup.host, self.conversation, named, self.answers, unreserved, self.moment
+        )
         try:
             ruling = setup.decider.decide(reader.state(), self.members, watching=bool(setup.folder))
         except HostNeededError:
@@ -287,12 +308,12 @@ class Admission:
         layout, model, place = reader.layout, self.setup.spec.model, reader.address
         parts: list[set[Address]] = [set(), set(), set(), set(), set()]
         reads, tests, writes, adds, shares = parts
-        for kind, name in reader.scans:  # it loops over a variable, or resets many totals of a budget
-            (reads if kind == "cell" or made is None else writes).add(layout.prefix((kind, name), self.conversation))
+        for owner, conversation in reader.scans:  # it loops over a variable, or resets many totals or histories
+            (reads if owner[0] == "cell" or made is None else writes).add(layout.prefix(owner, conversation))
         for slot in reader.reads:
             if slot[0] == "spent":
                 shares |= {place(slot), prefix_of(place(slot))}
-            elif slot[0] == "cell" and slot[:2] not in reader.scans and not model.state[slot[1]].constant:
+            elif slot[0] == "cell" and not model.state[slot[1]].constant and prefix_of(place(slot)) not in reads:
                 reads.add(place(slot))
         # The simulator looks at the caller's context in every call, but that matters only if it is tested or sent.
         for slot in reader.labels_read:
@@ -308,7 +329,7 @@ class Admission:
         totals = {}
         if made is not None:
             for total in made.budgets:
-                slot = layout.slot(("spent", total.id), total.key, self.conversation)
+                slot = "spent", total.id, made.before._key(self.setup.budgets[total.id], total.key)
                 totals[place(slot)] = total.after, total.limit
             action, context = model.actions[made.action], place(made.before._labels_slot(made.actor))
             writes.update(stakes.cells, map(place, reader.peaks), [context] * action.forgets)
@@ -345,7 +366,10 @@ class Admission:
             for each in ids if name in self.setup.counted_types else ():
                 if rows.get(place := spelling_address(name, each)) is None:
                     rows.put(place, [each])
-        action = self.setup.spec.model.actions[step.action]
+        action, awaited = self.setup.spec.model.actions[step.action], None
+        if action.returns:
+            members = [{**call.args, ACTOR: step.actor} for call in self.members]
+            awaited = AwaitedResult(action, members, self.conversation, self.moment, flights.next_tick(rows))
         if self.is_counted_at_once:
             count_as_admitted(rows, self.token, stakes, action, self.time)
         else:
@@ -353,7 +377,7 @@ class Admission:
             rows.database.hold_worker_lock()
             loop, worker = self.loop * self.is_awaited, rows.database.worker
             Flight(self.token, worker, self.conversation, footprint, stakes, action.can_fail, loop).save(rows)
-        return GuardRuling(ruling.decision, ruling.reasons, step, token=self.token, stakes=stakes)
+        return GuardRuling(ruling.decision, ruling.reasons, step, token=self.token, stakes=stakes, awaited=awaited)
 
     def _not_made(self, reader: Reader, ruling: Ruling) -> GuardRuling:
         step = ruling.step
@@ -362,7 +386,8 @@ class Admission:
             refusal = Refusal.NOT_APPROVED if ruling.decision == Decision.REQUIRE_APPROVAL else Refusal.INVALID_CALL
             step = step._with(refusal=refusal, reason=ruling.reasons[0])
         step = step if step.after is step.before else undone(step)
-        return GuardRuling(ruling.decision, ruling.reasons, reader.excerpted(step, self.whole_state))
+        told = in_the_projects_words(self.setup.spec, ruling, reader.lacking)
+        return GuardRuling(ruling.decision, ruling.reasons, reader.excerpted(step, self.whole_state), told=told)
 
 
 def count_as_admitted(rows: Transaction, token: str, stakes: Stakes, action: Action, time: float) -> None:
@@ -405,7 +430,32 @@ def _settled(ruling: Ruling, objections: list[Objection]) -> Ruling:
     return Ruling(Decision.INCONCLUSIVE, (*obstacles, *filter(None, [ruling.step.reason])), ruling.step)
 
 
-def _changes(reader: Reader, step: Step) -> tuple[Stakes, dict[Address, frozenset[str]]]:
+def _with_histories(
+    footprint: Footprint, reader: Reader, made: Step | None, stakes: Stakes, broken: Collection[str]
+) -> Footprint:
+    """With what the enforced rules remember. `broken` names those for which the call is refused or asked about.
+
+    Totals add up in any order while they stay within each call's limit, as a budget's do. A call that would pass the
+    limit waits for the others, which may yet fail.
+    """
+    parts = {name: set(getattr(footprint, name)) for name in ("reads", "writes", "adds", "shares")}
+    totals, enforced = dict(footprint.totals), reader.layout.enforced_histories
+    for slot in (each for each in reader.reads if each[:2] in enforced):
+        place = reader.address(slot)
+        parts["shares"] |= {place, prefix_of(place)}
+        if slot[0] != "total":
+            parts["writes" if place in stakes.history else "reads"].add(place)
+        elif slot[1] in broken:
+            parts["writes"].add(place)
+    for total in (each for each in made.totals if ("total", each.id) in enforced) if made else ():
+        assert made is not None
+        place = reader.address(("total", total.id, made.before._key(reader.layout.rules[total.id], total.key)))
+        totals[place] = total.after, total.limit
+        parts["writes" if total.after > total.limit else "adds"].add(place)
+    return replace(footprint, **parts, totals=totals)
+
+
+def _changes(reader: Reader, step: Step, revealed: Collection[str]) -> tuple[Stakes, dict[Address, frozenset[str]]]:
     """What the step does, split into what waits for its outcome and the labels that it brings in any case.
 
     Beginning and then failing thus comes to the simulator's `as_failed`, and beginning and succeeding to the step.
@@ -416,7 +466,9 @@ def _changes(reader: Reader, step: Step) -> tuple[Stakes, dict[Address, frozense
         kind, place = slot[0], reader.address(slot)
         if kind == "cell":
             stakes.cells[place] = value
-            stakes.unsure += [place] * (reader.recorded(slot) != value)
+            # A result may show another value before this call ends, so it counts as a change even if it is none now.
+            stakes.unsure += [place] * (slot[1] in revealed or reader.recorded(slot) != value)
+            stakes.stamped += [place] * (slot[1] in revealed)
             continue
         before = reader.recorded(slot)
         if kind == "spent":
@@ -429,8 +481,13 @@ def _changes(reader: Reader, step: Step) -> tuple[Stakes, dict[Address, frozense
             gains |= {place: value - before} if value - before else {}
             stakes.forgets |= {place: sorted(before - value)} if before - value else {}
         elif kind == "total":
-            stakes.counts[place] = value - before
+            is_enforced = slot[:2] in reader.layout.enforced_histories  # then it is reserved at once, like a charge
+            (stakes.charges if is_enforced else stakes.counts)[place] = value - before
         else:
             stakes.history[place] = sorted(value) if isinstance(value, frozenset) else value
-            stakes.nearer += [place] * (value < before if kind == "approvers" else value > before)
+            stakes.enforced += [place] * (slot[:2] in reader.layout.enforced_histories)
+            if kind == "approvers":
+                stakes.withdrawn[place] = sorted(value ^ before)
+            else:
+                stakes.nearer[place] = sorted(value) if kind == "used" else max(before, value)
     return stakes, gains

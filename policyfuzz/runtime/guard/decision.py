@@ -1,6 +1,7 @@
 """Decide one translated call. Nothing here changes a guard.
 
-The simulator judges it under the permissions and budgets alone. The rules then only look at the step that it made.
+The simulator judges it under the permissions and budgets, and the rules that those enforce. The other rules then only
+look at the step that it made.
 """
 
 from __future__ import annotations
@@ -14,7 +15,8 @@ from policyfuzz.language.expressions.tree import ACTOR
 from policyfuzz.language.spec import Action, Spec
 from policyfuzz.runtime.arguments import audience_of
 from policyfuzz.runtime.guard import limits
-from policyfuzz.runtime.guard.view import StoredState
+from policyfuzz.runtime.guard.unknown_cells import EntryMatches
+from policyfuzz.runtime.guard.view import Reader, StoredState
 from policyfuzz.simulator import semantics
 from policyfuzz.simulator.history import Event, watch_rule
 from policyfuzz.simulator.lists import end_differently, joined_totals, other_orders
@@ -57,6 +59,7 @@ class Decider:
             rulings = list(self._in_turn(state, members, watching))
             others = self._in_other_orders(state, members, rulings, watching)
         except CannotTellError as error:
+            state.reader.lacking = error.cell[0]
             step = semantics.invalid_step(state, members[0], members[0].actor or "", f"it depends on {error}")
             return Ruling(Decision.INCONCLUSIVE, (step.reason,), step._with(refusal=Refusal.UNKNOWN_CELL))
         ruling = _as_one([*rulings, *others])
@@ -77,9 +80,15 @@ class Decider:
         for order in other_orders(members):
             rulings += self._in_turn(state, order, watching)
             goes_ahead = not watching and all(each.step.happened for each in (*given, *rulings))
-            if goes_ahead and end_differently(rulings[-1].step.after, given[-1].step.after):
+            one, other = rulings[-1].step.after, given[-1].step.after
+            if goes_ahead and (end_differently(one, other) or self._differ_in_history(one, other)):
                 raise CannotTellError("the order in which the tool takes the values of a list")
         return rulings
+
+    def _differ_in_history(self, one: State, other: State) -> bool:
+        assert isinstance(one, StoredState)
+        enforced = one.reader.layout.enforced_histories
+        return bool(enforced) and any(slot[:2] in enforced for slot in one._differences(other))
 
     def _either_audience(self, state: State, call: Call, watching: bool) -> Ruling:
         name = self.open_audiences.get(call.tool or "")
@@ -93,30 +102,40 @@ class Decider:
         if not (one.happened and other.happened):
             return ruling
         differing = one.after._differences(other.after)
-        if any(kind in ("cell", "spent") for kind, _, _ in differing):
+        if any(kind in ("cell", "spent") for kind, _, _ in differing) or self._differ_in_history(
+            one.after, other.after
+        ):
             raise CannotTellError(f"its {name!r}, which `assume` does not give")
         labels = {slot: one.after[slot] | other.after[slot] for slot in differing if slot[0] == "labels"}
         breaks = tuple(dict.fromkeys((*one.breaks, *other.breaks)))
         return replace(ruling, step=ruling.step._with(after=ruling.step.after.updated(labels), breaks=breaks))
 
     def _judged(self, state: State, call: Call, watching: bool) -> Ruling:
-        ruling = judge_call(self.enforced, state, call)
+        spec = self.enforced
+        try:
+            ruling = judge_call(spec, state, call)
+        except CannotTellError:
+            if (matches := self._matches(state, call)) is None:
+                raise
+            if refused := matches.sure_refusal(call):
+                ruling = Ruling(Decision.DENY, (refused.reason,), refused)
+            else:
+                ruling = judge_call(spec := matches.without_needless(), state, call)
         step = ruling.step
         if step.refusal is Refusal.INVALID_CALL:
             return ruling
         action, names = self.spec.model.actions[step.action], {**step.args, ACTOR: step.actor}
         if watching and step.refusal in _BY_ENFORCEMENT:
-            step = replace(semantics.would_do(self.enforced, state, action, names), refusal=None, reason="")
+            step = replace(semantics.would_do(spec, state, action, names), refusal=None, reason="")
         assert isinstance(state, StoredState)
         if not step.happened:
             return ruling
         reader = state.reader
         may_overcount = step.asked and reader.host.leaves_audiences_open and not watching
-        if may_overcount and limits.asks_only_for_a_label(self.spec, state, action, names):
+        if may_overcount and limits.asks_only_for_a_label(spec, state, action, names):
             raise CannotTellError("a label that may not be held, since `assume` does not give each call's audience")
-        reader.is_for_rules = True
         try:
-            step, notes = self._with_rules(step, action)
+            step, notes = self._with_rules(step, action, reader)
         finally:
             reader.is_for_rules = False
         notes += [] if action.reviewed else [f"the action {action.id!r} is an unreviewed guess"]
@@ -124,10 +143,21 @@ class Decider:
             return ruling
         return Ruling(ruling.decision, (*ruling.reasons, *notes), step)
 
-    def _with_rules(self, step: Step, action: Action) -> tuple[Step, list[str]]:
-        state, breaks, notes = step.before, [], []
+    def _matches(self, state: State, call: Call) -> EntryMatches | None:
+        """None unless it is a well-typed call of just one action."""
+        fitting = [
+            EntryMatches(self.enforced, state, action, {**call.args, ACTOR: actor})
+            for action in semantics.actions_for(self.enforced, call)
+            if not semantics.actor_problem(action, actor := semantics.caller_of(action, call))
+            and not semantics.argument_problems(action, call.args)
+        ]
+        return fitting[0] if len(fitting) == 1 else None
+
+    def _with_rules(self, step: Step, action: Action, reader: Reader) -> tuple[Step, list[str]]:
+        state, breaks, notes, enforced = step.before, [], [], self.spec.enforced_rules
         event = Event(action, action.with_lookups({**step.args, ACTOR: step.actor}, state), state)
         for rule in self.spec.rules_for(action.id):
+            reader.is_for_rules = rule.id not in enforced
             try:
                 if watch_rule(rule, event, step.asked and self.spec.attentive, step.deliveries, step.after):
                     breaks.append(rule.id)

@@ -14,9 +14,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from policyfuzz.formats.tools.outcomes import Outcome
-from policyfuzz.runtime.guard.store import SHARED, Address, Transaction, address, prefix, prefix_of
+from policyfuzz.runtime.guard.store import SHARED, Address, Transaction, address, encoded, prefix, prefix_of
 
 FLIGHTS, PENDING = "flight", "pending"
+_TICKS, _AWAITED = address(SHARED, "ticks"), "awaited"
 
 
 @dataclass
@@ -75,7 +76,10 @@ class Stakes:
         unsure_labels, confirms: What joins each list of unsure labels on neither outcome, and leaves it on success.
         counts: What is added to the total of a rule on success.
         history: What else the rules remember on success.
-        nearer: The places in `history` that it brings nearer to a breach.
+        nearer, withdrawn: What the rules remember on neither outcome: the least progress or the capabilities that a
+            place in `history` then has, and the approvals that it then lacks.
+        enforced: The places in `history` that belong to enforced rules.
+        stamped: Those of the cells that a result can reveal.
     """
 
     cells: dict[Address, Any] = field(default_factory=dict)
@@ -87,9 +91,14 @@ class Stakes:
     confirms: dict[Address, list[str]] = field(default_factory=dict)
     counts: dict[Address, int] = field(default_factory=dict)
     history: dict[Address, Any] = field(default_factory=dict)
-    nearer: list[Address] = field(default_factory=list)
+    nearer: dict[Address, Any] = field(default_factory=dict)
+    withdrawn: dict[Address, list[str]] = field(default_factory=dict)
+    enforced: list[Address] = field(default_factory=list)
+    stamped: list[Address] = field(default_factory=list)
 
     def settle(self, rows: Transaction, outcome: Outcome, token: str) -> None:
+        if self.stamped and outcome is not Outcome.FAILURE:
+            stamp(rows, self.stamped, token)
         if outcome is Outcome.NEITHER:
             # The token lets a decision notice that the host was asked about the cell before this call had its chance.
             for place in self.unsure:
@@ -115,9 +124,15 @@ class Stakes:
 
     def presume_the_worst(self, rows: Transaction) -> None:
         """A call with neither outcome may have acted, so the rules count it, as the budgets do."""
-        Stakes(counts=self.counts, history={place: self.history[place] for place in self.nearer}).settle(
-            rows, Outcome.SUCCESS, ""
-        )
+        add_to_totals(rows, self.counts)
+        self._worsen_history(rows)
+
+    def _worsen_history(self, rows: Transaction) -> None:
+        for place, least in self.nearer.items():
+            held = rows.get(place)
+            rows.put(place, sorted({*(held or ()), *least}) if isinstance(least, list) else max(held or 0, least))
+        for place, approvers in self.withdrawn.items():
+            rows.put(place, sorted({*(rows.get(place) or ())} - {*approvers}) or None)
 
     def _reset(self, rows: Transaction) -> None:
         add_to_totals(rows, self.resets, -1)
@@ -133,9 +148,35 @@ class Stakes:
 
         Even a cell that it left as it was is unsure, since an earlier admission of the same call may have set it.
         """
-        Stakes(unsure=list(self.cells), unsure_labels=self.unsure_labels).settle(rows, Outcome.NEITHER, token)
+        unsure = Stakes(unsure=list(self.cells), unsure_labels=self.unsure_labels, stamped=self.stamped)
+        unsure.settle(rows, Outcome.NEITHER, token)
+        self._worsen_history(rows)
         add_to_totals(rows, self.resets)
         add_labels(rows, self.forgets)
+
+
+def next_tick(rows: Transaction) -> int:
+    """A number above all the earlier ones. It orders events in the store, which the clocks of workers cannot."""
+    tick: int = (rows.get(_TICKS) or 0) + 1
+    rows.put(_TICKS, tick)
+    return tick
+
+
+def stamps_address(cell: Address) -> Address:
+    """Its row has the ticks at which the cell was last `assigned` and `revealed`, and the call that assigned it."""
+    return _beside(cell, "stamps")
+
+
+def stamp(rows: Transaction, cells: Iterable[Address], token: str) -> None:
+    tick = next_tick(rows)
+    for place in map(stamps_address, cells):
+        rows.put(place, (rows.get(place) or {}) | {"assigned": tick, "by": token})
+
+
+def _beside(place: Address, name: str) -> Address:
+    """A row about another one, which expires with the same conversation."""
+    conversation, _, rest = place.partition("\t")
+    return f"{conversation}\t{encoded(name)}\t{encoded(rest)}"
 
 
 def add_to_totals(rows: Transaction, amounts: Mapping[Address, int], sign: int = 1) -> None:
@@ -225,6 +266,7 @@ def leads_back(flights: Iterable[Flight], awaited: Iterable[str], ancestors: Col
 
 
 # A call is *pending* if its outcome may come much later, or never. It blocks nothing, and its cells are unsure.
+# So is what it would change in the history of an enforced rule.
 
 
 def make_pending(rows: Transaction, token: str, stakes: Stakes, time: float, *, may_be_running: bool) -> None:
@@ -233,6 +275,22 @@ def make_pending(rows: Transaction, token: str, stakes: Stakes, time: float, *, 
     data = {"stakes": _filled(stakes), "earlier": earlier, "time": time, "may_be_running": may_be_running}
     rows.put(address(SHARED, PENDING, token), data)
     stakes.settle(rows, Outcome.NEITHER, token)
+    for place in stakes.enforced if may_be_running else ():
+        rows.put(_beside(place, _AWAITED), True)
+
+
+def awaits_an_outcome(rows: Transaction, history: Address) -> bool:
+    """Whether a pending call may have changed this part of an enforced rule's history."""
+    return bool(rows.get(_beside(history, _AWAITED)))
+
+
+def some_await_an_outcome(rows: Transaction, rule: str) -> bool:
+    """The same for any part of the history that has this prefix."""
+    return any(rows.scan(_beside(rule, _AWAITED).removesuffix('"')))
+
+
+def pending_stakes(rows: Transaction) -> list[Stakes]:
+    return [Stakes(**data["stakes"]) for _, data in rows.scan(prefix(SHARED, PENDING))]
 
 
 def may_be_running(rows: Transaction, token: str) -> bool:
@@ -245,6 +303,8 @@ def end_pending(rows: Transaction, token: str, outcome: Outcome, *, may_forget: 
         return False
     rows.delete(place)
     stakes, mark = Stakes(**data["stakes"]), {"unsure": token}
+    for history in stakes.enforced if data["may_be_running"] else ():
+        rows.delete(_beside(history, _AWAITED))
     left = {cell: mark if cell in stakes.unsure else earlier for cell, earlier in data["earlier"].items()}
     untouched = {cell for cell in stakes.cells if rows.get(cell) == left[cell]}
     if outcome is Outcome.FAILURE:

@@ -19,6 +19,7 @@ from policyfuzz.formats.tools.calls import RecordedCall
 from policyfuzz.formats.tools.credentials import redact
 from policyfuzz.formats.tools.outcomes import Outcome, outcome_of
 from policyfuzz.language.spec import Action
+from policyfuzz.runtime.arguments import Untranslated
 from policyfuzz.runtime.guard import flights, records
 from policyfuzz.runtime.guard.admission import Admission, Blocked, HostWanted, Purpose, count_as_admitted
 from policyfuzz.runtime.guard.arguments import Arguments, plain_arguments, plain_data, real_call
@@ -28,6 +29,7 @@ from policyfuzz.runtime.guard.heartbeat import Heartbeat
 from policyfuzz.runtime.guard.layout import Layout, opened
 from policyfuzz.runtime.guard.operations import CallOut, IsAwaited, Operation, Sleep, Steps, Transact
 from policyfuzz.runtime.guard.refusals import BY_A_PERSON, GuardRuling, Refused, outright
+from policyfuzz.runtime.guard.revealed_cells import CellRows, keeping_revealed
 from policyfuzz.runtime.guard.setup import Setup
 from policyfuzz.runtime.guard.store import RowStore, Transaction
 from policyfuzz.simulator.rulings import Decision
@@ -160,9 +162,24 @@ class Gate:
     def state(self, conversation: str) -> State:
         def state(rows: Transaction) -> State:
             flights.end_lost(rows, flights.in_flight(rows))
-            return self.layout(rows).state(rows, conversation)
+            return self.layout(rows).state(rows, conversation, now)
 
-        return self.store.run(state)
+        now = self.now()
+        found = self.store.run(state)
+        return found.at(now) if self.spec.periodic else found
+
+    def read_result(self, ruling: GuardRuling, result: object) -> tuple[Outcome, CellRows]:
+        """The outcome of a call that was allowed, and the rows of the cells that its result reveals."""
+        outcome = _outcome_with_warning(self.spec.model.actions[ruling.step.action], result)
+        if ruling.awaited is None or outcome is not Outcome.SUCCESS:
+            return outcome, {}
+        revealed = ruling.awaited.revealed(self._layout, result)
+        for name, _, value in revealed:
+            if isinstance(value, Untranslated):
+                records.LOG.warning(
+                    "a result of %r leaves %s unknown, since it %s", ruling.step.action, name, value.reason
+                )
+        return outcome, ruling.awaited.rows_for(self._layout, revealed)
 
     def fixed(self, request: ToolRequest) -> ToolRequest:
         """With a copy of the arguments that nobody can change. If they cannot be read, deciding will say so."""
@@ -263,7 +280,7 @@ class Gate:
             purpose,
             approved,
             token=os.urandom(12).hex(),
-            time=moment.timestamp(),
+            moment=moment,
             whole_state=partial(self.state, conversation),
             # A connection that is lost in a commit must not leave the effects of a call that is then refused.
             is_counted_at_once=purpose == "admit" and not (self._on_ruling or self.store.database.may_lose_its_lock),
@@ -293,6 +310,7 @@ class Gate:
             elif isinstance(result, Blocked):
                 yield from self._waited(result.tokens, deadline)
                 admission.is_out_of_time = time.monotonic() >= deadline
+                admission.move_to(self.now())
                 admission.answers = {}  # what the host said may have changed meanwhile
                 translator = yield from self.setup.translator(real.name, admission.actor, real.arguments)
             else:
@@ -345,7 +363,7 @@ class Gate:
             records.log_ruling(request.conversation, request.tool, ruling)
         tracer = records.tracer()
         if self._on_ruling or tracer:
-            moment = moment or datetime.now(UTC)
+            moment = admission.moment if admission else moment or datetime.now(UTC)
             record = records.record_of(self.setup, request.conversation, request.call_id, ruling, moment)
             records.add_members(record, admission.members if admission else (), secrets)
             if tracer:
@@ -381,7 +399,7 @@ class Gate:
         self.store.executor.submit(attempt)
 
 
-def outcome_with_warning(action: Action, result: object) -> Outcome:
+def _outcome_with_warning(action: Action, result: object) -> Outcome:
     """The developer must hear of a test that does not fit its tool. The result is left out, since it may be private."""
     outcome = outcome_of(action, result, plain_data)
     if outcome is Outcome.NEITHER and action.can_fail:
@@ -412,12 +430,13 @@ class RunningCall:
         self.has_ended = self._was_found = False
         self.has_reached_wrapper = False  # a tool under `wrap` may take an adapter's call for its own, once
         self._outcome, self._is_paused, self._process = Outcome.NEITHER, False, os.getpid()
+        self._revealed: CellRows = {}
         _RUNNING[id(self)] = self
 
     def returned(self, result: T) -> T:
         """Note the tool's result, and give it back. Do not call this for a framework's report of an error."""
         if self.ruling.stakes is not None:
-            self._outcome = outcome_with_warning(self.gate.spec.model.actions[self.ruling.step.action], result)
+            self._outcome, self._revealed = self.gate.read_result(self.ruling, result)
         return result
 
     def paused(self) -> None:
@@ -455,7 +474,8 @@ class RunningCall:
         if (flight := flights.find(rows, token)) is None:
             # This worker lost its connection and was taken for dead, so other calls may have overlapped with this one.
             if self._outcome is not Outcome.FAILURE and not self._was_found:
-                flights.Stakes(unsure=list(stakes.cells)).settle(rows, Outcome.NEITHER, f"after {token}")
+                overlapped = flights.Stakes(unsure=list(stakes.cells), stamped=stakes.stamped)
+                overlapped.settle(rows, Outcome.NEITHER, f"after {token}")
             return
         self._was_found = True  # so that a second try, as after a cancellation, does not take its own work for that
         if self._is_paused:
@@ -464,7 +484,8 @@ class RunningCall:
             approval = self.gate._approval(rows, self.request)
             approval.update(paused=token, status="approved" if approval.status == "spent" else approval.status)
         else:
-            flight.end(rows, self._outcome)
+            with keeping_revealed(rows, self.ruling.awaited, token, self._revealed):
+                flight.end(rows, self._outcome)
 
     def __enter__(self) -> RunningCall:
         self._outer = _CURRENT.get()

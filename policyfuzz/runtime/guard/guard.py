@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from typing import Any, Unpack
 
 from policyfuzz.base.errors import UsageError
@@ -15,9 +16,10 @@ from policyfuzz.runtime.guard import flights
 from policyfuzz.runtime.guard.conversations import ConversationRow, member_address
 from policyfuzz.runtime.guard.databases import MEMORY
 from policyfuzz.runtime.guard.flights import Stakes
-from policyfuzz.runtime.guard.gate import WAIT, Gate, ToolRequest, outcome_with_warning
+from policyfuzz.runtime.guard.gate import WAIT, Gate, ToolRequest
 from policyfuzz.runtime.guard.host import GuardKeywords
 from policyfuzz.runtime.guard.refusals import GuardRuling
+from policyfuzz.runtime.guard.revealed_cells import doubt_overtaken, keeping_revealed
 from policyfuzz.runtime.guard.saved import Importer, read_saved, saved_text
 from policyfuzz.runtime.guard.setup import Setup, fingerprints_that_fit
 from policyfuzz.runtime.guard.store import RowStore, Transaction
@@ -69,23 +71,32 @@ class Guard:
     def finished(self, ruling: Ruling, result: object) -> None:
         """Give the result of the tool that this ruling allowed, for its action's `succeeds_when` or `fails_when`.
 
-        On success its effects apply, and on failure its charges are given back. A result that cannot be read counts
-        as `failed` does.
+        On success its effects apply and the cells under `returns` are revealed, and on failure its charges are given
+        back. A result that cannot be read counts as `failed` does.
         """
         token, stakes = _stakes_of(ruling, "finished")
         if stakes is None:
             return
         action = self._gate.spec.model.actions[ruling.step.action]
-        outcome = outcome_with_warning(action, result)
+        assert isinstance(ruling, GuardRuling)
+        outcome, revealed = self._gate.read_result(ruling, result)
 
         def finish(rows: Transaction) -> None:
-            is_last = ConversationRow(rows, self._conversation).data.get("last") == token
-            flights.end_pending(rows, token, outcome, may_forget=is_last)
+            if flights.may_be_running(rows, token):
+                is_last = ConversationRow(rows, self._conversation).data.get("last") == token
+                with keeping_revealed(rows, ruling.awaited, token, revealed):
+                    flights.end_pending(rows, token, outcome, may_forget=is_last)
+
+        def confirm(rows: Transaction) -> None:
+            with keeping_revealed(rows, ruling.awaited, token, revealed):
+                doubt_overtaken(rows, token, stakes)
 
         if action.can_fail:
             self._gate.record_end(finish)
         elif outcome is Outcome.NEITHER:
             self.failed(ruling)
+        elif revealed or stakes.stamped:
+            self._gate.record_end(confirm)
 
     def failed(self, ruling: Ruling) -> None:
         """Say that the tool raised after this ruling allowed it, so that it may or may not have acted.
@@ -139,15 +150,19 @@ def _stakes_of(ruling: Ruling, method: str) -> tuple[str, Stakes | None]:
     return ruling.token, ruling.stakes
 
 
-def lone_guard(spec: Spec, saved: str | bytes | None, **options: Unpack[GuardKeywords]) -> Guard:
+def lone_guard(
+    spec: Spec, saved: str | bytes | None, now: Callable[[], datetime] | None = None, **options: Unpack[GuardKeywords]
+) -> Guard:
     """A guard with a store of its own, in memory."""
-    gate = Gate(setup := Setup(spec, **options), RowStore(MEMORY, WAIT))
+    if not (now is None or callable(now)):
+        raise UsageError("`now` is a function that gives the time, such as lambda: datetime.now(UTC)")
+    gate = Gate(setup := Setup(spec, **options), RowStore(MEMORY, WAIT), now=now)
+    time = gate.now().timestamp()
     if saved is not None:
         if (data := read_saved(saved))["project"] not in fingerprints_that_fit(setup.spec):
             raise UsageError(
                 "this guard state was saved under a different project, and means nothing in this one; "
                 "`pf.Guards.import_saved` carries it over to an edited one"
             )
-        time = gate.now().timestamp()
         gate.store.run(lambda rows: Importer(rows, setup, gate.layout(rows), spec, time).add(FIRST_CONVERSATION, data))
     return Guard(gate, FIRST_CONVERSATION)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
@@ -18,6 +18,7 @@ from policyfuzz.runtime.guard.databases import MEMORY
 from policyfuzz.runtime.guard.gate import WAIT, Gate
 from policyfuzz.runtime.guard.guard import Guard
 from policyfuzz.runtime.guard.host import GuardKeywords
+from policyfuzz.runtime.guard.period_totals import expire_periods
 from policyfuzz.runtime.guard.records import LOG
 from policyfuzz.runtime.guard.refusals import Refused
 from policyfuzz.runtime.guard.saved import Importer, read_saved
@@ -37,7 +38,7 @@ class Guards:
 
     Args:
         store: The path of an SQLite file, a `postgresql://` URL, or ":memory:". It is required where the permissions
-            or budgets remember anything.
+            or budgets remember anything, or results reveal cells.
         on_ruling: Gets the record of each decision, before the tool runs. If it raises, the call is refused.
         now: Gives the time, with its zone.
         wait: The most seconds for which a call waits for those that it conflicts with.
@@ -127,7 +128,8 @@ class Guards:
     def expire(self, older_than: timedelta) -> int:
         """Delete the conversations and approvals that have not been used for so long, and count the conversations.
 
-        What is shared stays. An expired conversation is refused every call, since nobody knows what it has read.
+        What is shared stays, but for the totals of periods that ended so long ago. An expired conversation is refused
+        every call, since nobody knows what it has read.
         """
         if not isinstance(older_than, timedelta) or older_than < timedelta(0):
             raise UsageError(f"`older_than` is a length of time, such as timedelta(days=90), not {older_than!r}")
@@ -138,7 +140,10 @@ class Guards:
             expired, after = store.run(partial(expire_conversations, before=before, after=after))
             total += expired
             if not after:
-                return total
+                break
+        # No period can have ended before 1970, and a datetime cannot hold every earlier time.
+        expire_periods(store, store.run(self._gate.layout), datetime.fromtimestamp(max(before, 0), UTC))
+        return total
 
     def import_saved(self, saved: Mapping[str, str | bytes], *, saved_under: Project | None = None) -> int:
         """Move saved guards into the store, all or none, and count those that were not there yet.

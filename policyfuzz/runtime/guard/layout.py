@@ -1,7 +1,8 @@
 """Where each slot of a project is kept in a store, and whether an edited project can take a store over.
 
-The store describes each variable, budget, holder of labels and label that any release of the project has had. An entry
-of a new release takes over the rows of the one that means the same, so old and new workers count in the same rows.
+The store describes each variable, budget, enforced rule, holder of labels and label that any release of the project has
+had. An entry of a new release takes over the rows of the one that means the same, so old and new workers count in the
+same rows.
 """
 
 from __future__ import annotations
@@ -12,11 +13,22 @@ import secrets
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
 from policyfuzz.base.errors import StoreError, UsageError
-from policyfuzz.language.spec import Budget, Rule, SequenceRestriction, Spec, keys_of
+from policyfuzz.language.periods import Period
+from policyfuzz.language.spec import (
+    Budget,
+    CapabilityCombination,
+    CumulativeLimit,
+    Rule,
+    Spec,
+    keys_of,
+    only_needs_asking,
+    patterns_of,
+)
 from policyfuzz.runtime.guard.databases import UNREACHABLE
 from policyfuzz.runtime.guard.store import (
     SHARED,
@@ -29,11 +41,12 @@ from policyfuzz.runtime.guard.store import (
     prefix,
     tupled,
 )
-from policyfuzz.simulator.state import ConversationKey, Key, Slot, State, without_conversation
+from policyfuzz.runtime.returns import Since
+from policyfuzz.simulator.state import ConversationKey, Key, PeriodKey, Slot, State, without_conversation
 
 VERSION = 1
 _HEADER, _ENTRY, _DISCARDED = address(SHARED, "store"), "entry", "discarded"
-_HISTORY = {
+HISTORY = {
     "cumulative_limit": "total",
     "capability_combination": "used",
     "sequence_restriction": "progress",
@@ -54,6 +67,8 @@ class _Description:
     @property
     def rows(self) -> str:
         """The name for its rows, if it takes none over."""
+        if self.kind == "rule":  # saved guards are carried over by this name, even to another scope
+            return f"rule {self.name}@{_digest({key: each for key, each in self.fixed.items() if key != 'scope'})}"
         shown = self.details["id"] if self.kind == "budget" else self.name
         return f"{self.kind} {shown}@{_digest(self.fixed, self.details if self.kind == 'budget' else None)}"
 
@@ -70,7 +85,14 @@ class Layout:
 
     def __init__(self, spec: Spec, names: Mapping[Owner, str], revision: str) -> None:
         self.model, self._revision, self._entries = spec.model, revision, list(names.values())
-        self._names = {**names, **_history_names(spec)}
+        self._names = {**_history_names(spec), **names}
+        self.periods: dict[Owner, Period] = {
+            ("spent" if isinstance(each, Budget) else "total", each.id): each.period
+            for each in spec.periodic
+            if each.period
+        }
+        self.rules = spec.enforced_rules
+        self.enforced_histories = frozenset(owner for owner in names if owner[0] in HISTORY.values())
         self.empty = State(spec.model)
         self._own = _owned_by_conversations(spec)
 
@@ -96,7 +118,12 @@ class Layout:
 
     def slot(self, owner: Owner, key: Key, conversation: str) -> Slot:
         is_own = self.model.has_conversations and owner in self._own
+        key = (*key[:-1], PeriodKey(key[-1])) if owner in self.periods else key
         return *owner, (ConversationKey(conversation), *without_conversation(key)) if is_own else key
+
+    def first_period_address(self, owner: Owner) -> Address:
+        """Its row names the earliest period whose totals have not expired."""
+        return address(SHARED, "first period", self._names[owner])
 
     def is_shared(self, owner: Owner) -> bool:
         return owner not in self._own
@@ -106,17 +133,19 @@ class Layout:
         for place, data in rows.scan(self.prefix(owner, conversation)):
             yield self.slot(owner, key_of(place), conversation), data
 
-    def state(self, rows: Transaction, conversation: str) -> State:
-        """All that one conversation sees."""
+    def state(self, rows: Transaction, conversation: str, now: datetime | None = None) -> State:
+        """All that one conversation sees. Without `now`, no age is known."""
         empty = State(self.model).within(conversation)
         owners = (owner for owner in self._names if owner[0] != "label")
         found = (each for owner in owners for each in self.slots(rows, owner, conversation))
-        return empty.updated({slot: self.value(slot, data) for slot, data in found})
+        return empty.updated({slot: self.value(slot, data, now) for slot, data in found})
 
-    def value(self, slot: Slot, data: Any) -> Any:
+    def value(self, slot: Slot, data: Any, now: datetime | None = None) -> Any:
         """What the data of a row means. A row of labels has those that were gained, and those that were forgotten."""
         kind, name, _ = slot
         if kind == "cell":
+            if now and isinstance(data, dict) and "since" in data:
+                data = [Since(datetime.fromisoformat(data["since"]), data["unit"]).at(now)]
             # A worker of another release may have assigned a value that this one does not know.
             is_known = isinstance(data, list) and tupled(data[0]) in self.model.state[name].type
             return tupled(data[0]) if is_known else UNSURE
@@ -126,6 +155,13 @@ class Layout:
 
 
 UNSURE = ""  # stands in a cell for a value that is not known. No type contains it, and it saves as JSON.
+REVEALED = "revealed"  # follows the value in the row of a cell, if a result gave that and no effect
+UNREAD_ROW = {"unread": True}  # of a cell whose value a result should have shown and did not
+
+
+def is_from_a_result(data: object) -> bool:
+    """Whether the row of a cell was written for an action's `returns`."""
+    return "unsure" not in data if isinstance(data, dict) else isinstance(data, list) and data[1:] == [REVEALED]
 
 
 def opened(rows: Transaction, spec: Spec, discard: Collection[str] = ()) -> Layout:
@@ -154,7 +190,8 @@ def opened(rows: Transaction, spec: Spec, discard: Collection[str] = ()) -> Layo
             rows.put(address(SHARED, _DISCARDED, stored[name].rows if is_stored else name), is_stored or None)
     # The rows of what is discarded stay where they are, so later entries need names that were never used.
     revision = secrets.token_hex(3) if losses else header["revision"]
-    names |= {owner: each.rows + revision for owner, each in new.items()}
+    # A rule that only reported until now is the exception: it goes on with its history.
+    names |= {owner: each.rows + revision * (each.kind != "rule" or each.rows in losses) for owner, each in new.items()}
     for owner, each in wanted.items():
         if stored.get(names[owner]) != each:
             rows.put(address(SHARED, _ENTRY, names[owner]), vars(each))
@@ -219,7 +256,8 @@ def _losses(
             yield name, f"{old} is gone and {others[0]} is new, so it may have been renamed"
             continue
         was, now = (old.fixed, edited.fixed) if old.fixed != edited.fixed else (old.details, edited.details)
-        changes = [f"{key} was {encoded(was[key])} and is {encoded(now[key])}" for key in was if was[key] != now[key]]
+        changed = (key for key in was | now if was.get(key) != now.get(key))
+        changes = [f"{key} was {encoded(was.get(key))} and is {encoded(now.get(key))}" for key in changed]
         yield name, f"in {old}, {', and '.join(changes)}"
 
 
@@ -261,12 +299,39 @@ def _descriptions(spec: Spec) -> dict[Owner, _Description]:
         found["cell", name] = _Description("variable", name, fixed, {"type": values})
     for budget in spec.budgets:
         fixed = {"per": ["".join(each.split()) for each in budget.per], "scope": scope("spent", budget.id)}
-        found["spent", budget.id] = _budget_description(spec, budget, fixed)
+        found["spent", budget.id] = _budget_description(spec, budget, fixed | _calendar(spec, budget.period))
+    for name, rule in spec.enforced_rules.items():
+        if has_history(rule):
+            found[HISTORY[rule.kind], name] = _rule_description(spec, rule)
     for name in model.stores:
         found["labels", name] = _Description("store", name, {"scope": scope("labels", name)}, {})
     for name in model.actors:
         found["labels", name] = _Description("actor", name, {"context": model.holder(name)}, {})
     return found | {("label", name): _Description("label", name, {}, {}) for name in model.labels}
+
+
+def has_history(rule: Rule) -> bool:
+    return rule.kind in HISTORY and not only_needs_asking(rule)
+
+
+def _calendar(spec: Spec, period: Period | None) -> dict[str, Any]:
+    return {"period": period, "timezone": str(spec.model.timezone)} if period else {}
+
+
+def _rule_description(spec: Spec, rule: Rule) -> _Description:
+    """`fixed` has what gives its history a meaning. A limit or a condition can be edited without a loss."""
+    is_own = spec.model.is_per_conversation(rule)
+    fixed: dict[str, Any] = {"kind": rule.kind, "scope": "conversation" if is_own else "shared"}
+    fixed["keys"] = ["".join(each.split()) for each in keys_of(rule)]
+    if isinstance(rule, CumulativeLimit):
+        hows = (spec.model.actions[name].real_args.get(rule.field or "") for name in rule.pattern.actions)
+        scales = sorted({how.scale or 1 for how in hows if how} - {1})
+        fixed |= {"field": rule.field, "scale": scales, **_calendar(spec, rule.period)}
+    elif isinstance(rule, CapabilityCombination):
+        fixed |= {"capabilities": sorted(rule.capabilities), "across_actors": rule.across_actors}
+    else:
+        fixed["actions"] = [sorted(each.actions) for each in patterns_of(rule)]
+    return _Description("rule", rule.id, fixed, {})
 
 
 def _budget_description(spec: Spec, budget: Budget, fixed: dict[str, Any]) -> _Description:
@@ -293,18 +358,14 @@ def _owned_by_conversations(spec: Spec) -> frozenset[Owner]:
     model = spec.model
     own = [("cell", name) for name, each in model.state.items() if model.is_per_conversation(each)]
     own += [("spent", each.id) for each in spec.budgets if model.is_per_conversation(each)]
-    own += [(_HISTORY.get(each.kind, ""), name) for name, each in spec.rules.items() if model.is_per_conversation(each)]
+    rules = spec.followed_rules.values()
+    own += [(HISTORY.get(each.kind, ""), each.id) for each in rules if model.is_per_conversation(each)]
     own += [("labels", name) for name in model.stores if model.holds_per_conversation(name)]
     return frozenset(own + [("labels", name) for name in model.actors])
 
 
 @lru_cache(16)
 def _history_names(spec: Spec) -> dict[Owner, str]:
-    """A rule only reports, so its history simply starts again after an edit that gives it another meaning."""
-
-    def shape(rule: Rule) -> object:
-        steps = [each.actions for each in rule.sequence] if isinstance(rule, SequenceRestriction) else None
-        return rule.kind, list(keys_of(rule)), steps, getattr(rule, "field", None)
-
-    remembering = ((name, rule) for name, rule in spec.rules.items() if rule.kind in _HISTORY)
-    return {(_HISTORY[rule.kind], name): f"rule {name}@{_digest(shape(rule))}" for name, rule in remembering}
+    """The history of a rule that only reports simply starts again after an edit that gives it another meaning."""
+    remembering = filter(has_history, spec.followed_rules.values())
+    return {(HISTORY[rule.kind], rule.id): _rule_description(spec, rule).rows for rule in remembering}

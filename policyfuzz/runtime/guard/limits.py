@@ -7,7 +7,18 @@ from itertools import combinations
 from typing import Any
 
 from policyfuzz.language.expressions.tree import Node, evaluate
-from policyfuzz.language.spec import Action, Spec
+from policyfuzz.language.spec import (
+    Action,
+    ApprovalRequired,
+    CumulativeLimit,
+    Pattern,
+    Rule,
+    SequenceRestriction,
+    Spec,
+    forbidden_condition,
+    keys_of,
+    patterns_of,
+)
 from policyfuzz.language.values import Value
 from policyfuzz.runtime.arguments import count_members
 from policyfuzz.simulator.rulings import Objection, undecided
@@ -19,8 +30,34 @@ from policyfuzz.simulator.steps import Call
 _MOST_LABELS = 8
 
 
+def averting_pattern(rule: Rule) -> Pattern | None:
+    """That of the calls which take the rule further from a breach."""
+    if isinstance(rule, SequenceRestriction):
+        return rule.unless
+    return rule.approved_by if isinstance(rule, ApprovalRequired) else None
+
+
+def rule_expressions(rule: Rule, action: str | None = None) -> Iterator[tuple[Node, int]]:
+    """What the rule evaluates, in a call of that action or of any.
+
+    With each comes 1 if its being true leads towards a breach, -1 if it leads away, and 0 if it may do either.
+    """
+    if patterns := [each for each in patterns_of(rule) if action is None or action in each.covers]:
+        yield from ((each.when.root, -1 if each is averting_pattern(rule) else 1) for each in patterns)
+        yield from ((key, 0) for key in keys_of(rule).values())
+        yield from [(rule.limit.expression.root, 0)] if isinstance(rule, CumulativeLimit) else []
+    if condition := forbidden_condition(rule):
+        yield condition.root, 1
+
+
+def _of_enforced_rules(spec: Spec, action: Action) -> Iterator[tuple[Node, int]]:
+    enforced = (rule for rule in spec.rules_for(action.id) if rule.id in spec.enforced_rules)
+    return (each for rule in enforced for each in rule_expressions(rule, action.id))
+
+
 def tests_labels(spec: Spec, action: Action) -> bool:
-    return any(node.op == "holds" for root in deciding_expressions(spec, action) for node in root.walk())
+    roots = [*deciding_expressions(spec, action), *(root for root, _ in _of_enforced_rules(spec, action))]
+    return any(node.op == "holds" for root in roots for node in root.walk())
 
 
 def miscounts(counted: Iterable[tuple[Action, str]], call: Call, real: Mapping[str, Any]) -> list[Objection]:
@@ -42,14 +79,18 @@ def helping_labels(spec: Spec, action: Action) -> set[str]:
     tests = [(each.when.root, -1 if each.effect == "allow" else 1) for each in spec.permissions_by_action[action.id]]
     tests += [(each.root, -1) for each in action.requires]
     tests += [(node, 0) for node in amounts_and_effects(spec, action)]
+    tests += _of_enforced_rules(spec, action)
     labels = [node.operands[0] for test in tests for node, sign in _signs(*test) if sign != 1]
     return {str(name) for each in labels for name in ([each.value] if each.op == "literal" else spec.model.labels)}
 
 
 def asks_only_for_a_label(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> bool:
     """Whether an `ask` entry lets a person allow what, without some label that is counted, nothing would permit."""
-    if spec.default or any(each.effect == "allow" for each in matching_permissions(spec, state, action, names)):
+    matching = [] if spec.default else matching_permissions(spec, state, action, names)
+    if spec.default or any(each.effect == "allow" for each in matching):
         return False
+    if all(each.breaks for each in matching):  # the breach may rest on a label, now or in the rule's history
+        return True
     nodes = [node for each in spec.permissions_by_action[action.id] for node in each.when.root.walk()]
     counted: set[tuple[Slot, str]] = set()
     for label, holder in (node.operands for node in nodes if node.op == "holds"):
@@ -64,7 +105,7 @@ def asks_only_for_a_label(spec: Spec, state: State, action: Action, names: Mappi
         fewer = state
         for slot, name in dropped:
             fewer = fewer.updated({slot: fewer[slot] - {name}})
-        if not matching_permissions(spec, fewer, action, names):
+        if all(each.breaks for each in matching_permissions(spec, fewer, action, names)):
             return True
     return False
 

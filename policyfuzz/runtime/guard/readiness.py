@@ -9,13 +9,24 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.base.text import join_words
 from policyfuzz.language.expressions.tree import Node
 from policyfuzz.language.resolve.state import SCOPE_HINT, unscoped_variables
-from policyfuzz.language.spec import Budget, Entry, RuleEntry, Spec, Store, Variable
+from policyfuzz.language.spec import (
+    Budget,
+    Entry,
+    Rule,
+    RuleEntry,
+    SensitiveDataFlow,
+    Spec,
+    Store,
+    Variable,
+)
+from policyfuzz.runtime.guard.layout import has_history
+from policyfuzz.runtime.guard.limits import averting_pattern, rule_expressions
 
 _MOST_LINES = 20
 
 
 class _ChangingInputs(NamedTuple):
-    """What the permissions and budgets read that a call can change, directly or through effects."""
+    """What the permissions, enforced rules and budgets read that a call can change, directly or through effects."""
 
     variables: set[str]
     has_labels: bool
@@ -23,7 +34,12 @@ class _ChangingInputs(NamedTuple):
 
 def remembers(spec: Spec) -> bool:
     """Whether a decision can depend on earlier calls."""
-    return bool(spec.budgets) or any(_dependencies(spec))
+    reveals = any(action.returns for action in spec.model.actions.values())
+    return bool(spec.budgets or reveals or _histories(spec)) or any(_dependencies(spec))
+
+
+def _histories(spec: Spec) -> list[Rule]:
+    return [rule for rule in spec.enforced_rules.values() if has_history(rule)]
 
 
 def require_covered(spec: Spec) -> None:
@@ -48,9 +64,12 @@ def _missing_lines(spec: Spec) -> Iterator[str]:
             yield f"{_where(variable)}: in the variable {variable.id!r}, {SCOPE_HINT}"
     for action in model.actions.values():
         assigned = sorted(variables.intersection(effect.target.value for effect in action.effects))
-        if assigned and action.outcome is None:
+        # If a failure passed for a success, it would give an approval or restart a sequence.
+        helped = [rule.id for rule in _histories(spec) if (each := averting_pattern(rule)) and action.id in each.covers]
+        if (assigned or helped) and action.outcome is None:
+            does = f"assigns {join_words(assigned)}" if assigned else f"lets calls pass {join_words(helped)}"
             yield (
-                f"{_where(action)}: in the action {action.id!r}, which assigns {join_words(assigned)}, a test of its "
+                f"{_where(action)}: in the action {action.id!r}, which {does}, a test of its "
                 "result, such as 'succeeds_when: {from: ok, is: true}' or 'fails_when: {matches: \"Error*\"}'; "
                 "or 'succeeds_when: returns' if it raises whenever it fails"
             )
@@ -69,10 +88,13 @@ def _dependencies(spec: Spec) -> _ChangingInputs:
     for budget in spec.budgets:
         roots += [budget.limit.expression.root, *budget.per.values()]
         roots += [budget.reset_by.when.root] if budget.reset_by else []
+    roots += [node for rule in spec.enforced_rules.values() for node, _ in rule_expressions(rule)]
+    has_labels = any(isinstance(rule, SensitiveDataFlow) for rule in spec.enforced_rules.values())
+    roots += [each for action in actions.values() for each in action.lookups.values() if has_labels]
     assigning: dict[str, list[Node]] = {}
     for effect in (effect for action in actions.values() for effect in action.effects):
         assigning.setdefault(effect.target.value, []).extend(effect.parts)
-    variables, has_labels = set[str](), False
+    variables = set[str]()
     while roots:
         for node in roots.pop().walk():
             if node.op == "holds" and not has_labels:  # a cell may choose the store that a call reads or writes

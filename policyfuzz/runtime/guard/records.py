@@ -14,6 +14,7 @@ from policyfuzz.base.text import printable
 from policyfuzz.runtime.guard.admission import Admission
 from policyfuzz.runtime.guard.arguments import Arguments
 from policyfuzz.runtime.guard.decision import OPEN
+from policyfuzz.runtime.guard.refusals import exceeded_budget
 from policyfuzz.runtime.guard.setup import Setup
 from policyfuzz.runtime.guard.view import Reader
 from policyfuzz.simulator.rulings import Decision, Ruling
@@ -30,8 +31,7 @@ def record_of(setup: Setup, conversation: str, call_id: object, ruling: Ruling, 
     """Plain JSON data. It has the model's values only, so never the text of a message."""
     step = ruling.step
     budgets = [each.id for each in step.budgets]
-    # The step of a refused call has no totals, but its reason names the budget.
-    budgets += [each.id for each in setup.spec.budgets_by_action.get(step.action, ()) if _names(step.reason, each.id)]
+    budgets += [each.id for each in [exceeded_budget(setup.spec, step)] if each]
     return {
         "time": moment.isoformat(),
         "conversation": str(conversation),
@@ -47,10 +47,6 @@ def record_of(setup: Setup, conversation: str, call_id: object, ruling: Ruling, 
         "breaks": list(step.breaks),
         "digest": setup.fingerprint,
     }
-
-
-def _names(reason: str, budget: str) -> bool:
-    return reason.startswith((f"it would take budget {budget} to ", f"it would take budget {budget}["))
 
 
 def add_members(record: dict[str, Any], members: Sequence[Call], secrets: Arguments) -> None:

@@ -21,7 +21,7 @@ from policyfuzz.runtime.guard.conversations import (
     member_address,
     members_of,
 )
-from policyfuzz.runtime.guard.layout import UNSURE, Layout, successors
+from policyfuzz.runtime.guard.layout import UNREAD_ROW, UNSURE, Layout, is_from_a_result, successors
 from policyfuzz.runtime.guard.setup import Setup
 from policyfuzz.runtime.guard.store import SHARED, Address, Transaction, address, key_of, prefix, tupled
 from policyfuzz.simulator.state import Slot, without_conversation
@@ -39,7 +39,11 @@ def saved_text(rows: Transaction, setup: Setup, layout: Layout, conversation: st
     untouched = dict(rows.written)
     for flight in flights.in_flight(rows):
         flight.end(rows, Outcome.NEITHER)
-    slots = layout.state(rows, conversation).slots
+    for stakes in flights.pending_stakes(rows):
+        stakes.presume_the_worst(rows)
+    cells = (each for name in setup.revealed_variables for each in layout.slots(rows, ("cell", name), conversation))
+    revealed = {slot: data for slot, data in cells if is_from_a_result(data)}
+    slots = {slot: value for slot, value in layout.state(rows, conversation).slots.items() if slot not in revealed}
     unsure = unsure_labels.by_holder(rows, layout, conversation)
     rows.written = untouched
     row = ConversationRow(rows, conversation).data
@@ -65,6 +69,9 @@ def saved_text(rows: Transaction, setup: Setup, layout: Layout, conversation: st
         "ids": {name: each for name, each in ids.items() if each},
         "job": row.get("job", ""),
     }
+    if revealed:
+        found = ([kind, name, without_conversation(key), row] for (kind, name, key), row in revealed.items())
+        data["revealed"] = sorted(found, key=str)
     data |= {"unsure_labels": unsure} if unsure else {}
     data |= _approvals(rows, conversation)
     data |= {"lost_approvals": True} if row.get("lost_approvals") else {}
@@ -138,6 +145,8 @@ class Importer:
         row.update(imported=content, time=self._time, job=data["job"], lost_approvals=data.get("lost_approvals", False))
         for place, (slot, value) in self._placed(conversation, data["slots"]).items():
             rows.put(place, self._joined(slot, rows.get(place), value))
+        for place, (_, revealed) in self._placed(conversation, data.get("revealed", [])).items():
+            rows.put(place, revealed if rows.get(place) in (None, revealed) else UNREAD_ROW)
         for holder, labels in data.get("unsure_labels", {}).items():
             place = unsure_labels.place_of(self._layout, conversation, holder)
             rows.put(place, sorted({*(rows.get(place) or ()), *labels}))
@@ -160,8 +169,9 @@ class Importer:
         placed = {}
         for kind, name, key, value in slots:
             owner = (kind, name) if self._successors is None else self._successors.get((kind, name))
-            if owner is None and kind in ("cell", "spent", "labels"):
-                what = {"cell": "variable", "spent": "budget", "labels": "labels of"}[kind]
+            is_enforced = name in self._old.enforced_rules and self._layout.enforced_histories
+            if owner is None and (kind in ("cell", "spent", "labels") or is_enforced):
+                what = {"cell": "variable", "spent": "budget", "labels": "labels of"}.get(kind, "history of the rule")
                 raise UsageError(
                     f"the saved guards hold the {what} {name!r}, and the project has nothing that means the same; "
                     "move them over with that as it was, and edit it afterwards"

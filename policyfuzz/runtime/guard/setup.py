@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from datetime import datetime
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Unpack
@@ -39,6 +40,8 @@ class Setup:
         self.counted_types = counted_types(self.decider.enforced)
         self.tools_that_test_labels, self._counted_sets = _by_tool(spec)
         self.helping_labels = _helping_labels(spec)
+        self.revealed_variables, self.tools_with_ages = _revealed_variables(spec), _tools_with_ages(spec)
+        self.budgets = {each.id: each for each in spec.budgets}
         self._translators: dict[tuple[str, str | None], Translator] = {}
         self._assume = assume = checked_assumptions(spec.model, options.get("assume"))
         left_open = {
@@ -76,11 +79,18 @@ class Setup:
         return actions if actor is None else [each for each in actions if actor in each.by] or actions
 
     def translated(
-        self, translator: Translator, real: RecordedCall, actor: str | None, approved: bool | None, members: Members
+        self,
+        translator: Translator,
+        real: RecordedCall,
+        actor: str | None,
+        approved: bool | None,
+        members: Members,
+        now: datetime,
     ) -> tuple[list[Call], list[Objection]]:
         """The model's calls for a real one, and what speaks against it whatever the state is."""
-        calls, objections = translator.translate(real, members)
         model, tool = self.spec.model, real.name
+        local = now.astimezone(model.timezone) if tool in self.tools_with_ages else None
+        calls, objections = translator.translate(real, members, now=local)
         is_an_action = tool not in model.tools and tool in model.actions
         if is_an_action:
             calls = [Call(tool, each.args, actor, approved) for each in calls]
@@ -153,6 +163,17 @@ def _by_tool(spec: Spec) -> tuple[set[str], dict[str, list[tuple[Action, str]]]]
             for name in names:
                 counted.setdefault(name, []).append((action, argument))
     return testing, counted
+
+
+@lru_cache(_PROJECTS)
+def _revealed_variables(spec: Spec) -> set[str]:
+    return {each.cell.value for action in spec.model.actions.values() for each in action.returns}
+
+
+@lru_cache(_PROJECTS)
+def _tools_with_ages(spec: Spec) -> set[str]:
+    aged = (each for each in spec.model.actions.values() if any(how.age for how in each.real_args.values()))
+    return {name for each in aged for name in (each.tool, each.id)}
 
 
 @lru_cache(_PROJECTS)

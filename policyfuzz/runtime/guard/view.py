@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
@@ -14,18 +15,20 @@ from policyfuzz.language.values import Value
 from policyfuzz.runtime.guard import flights
 from policyfuzz.runtime.guard.conversations import CONVERSATIONS
 from policyfuzz.runtime.guard.host import Host
-from policyfuzz.runtime.guard.layout import UNSURE, Layout, Owner
+from policyfuzz.runtime.guard.layout import UNREAD_ROW, UNSURE, Layout, Owner, is_from_a_result
 from policyfuzz.runtime.guard.store import SHARED, Address, Transaction, key_of, prefix
-from policyfuzz.simulator.ids import Ids
+from policyfuzz.runtime.returns import revealers
+from policyfuzz.simulator.ids import Ids, unlisted_id
 from policyfuzz.simulator.loops import CannotTellError, CertainState, Names, Stranger, require_no_stranger
 from policyfuzz.simulator.starts import typed_values
-from policyfuzz.simulator.state import FIRST_CONVERSATION, RunCache, Settled, Slot, State, cell_name
+from policyfuzz.simulator.state import FIRST_CONVERSATION, NOW, RunCache, Settled, Slot, State, cell_name
 from policyfuzz.simulator.steps import Step
 
 Answers = dict[Slot, tuple[Any, Value | CannotTellError]]
 """What the host's functions have said of each cell, after the data that its row had when they were asked."""
 
-# Beyond these, a rule that looks at every id or every conversation would slow each call down.
+# Beyond these, a rule that looks at every id or every conversation would slow each call down. One that is
+# enforced must look at them all.
 _MOST_ROWS_FOR_RULES, _MOST_CONVERSATIONS_FOR_RULES = 128, 16
 _NOTHING_SETTLED, _ABSENT = Settled(), object()
 
@@ -42,14 +45,16 @@ class Reader:
         named: The ids in the call.
         answers: What the host has said so far.
         unreserved: Charges of calls in flight, to be left out of the totals.
-        is_for_rules: Set while only the rules read. They only report, so that is kept out of `reads` and `scans`.
+        now: The moment of the call.
+        is_for_rules: Set while a rule reads that only reports, which is kept out of `reads` and `scans`.
         values: Each slot that was read.
-        reads, scans: The slots, and the whole variables or budgets, that the decision itself has read.
+        reads, scans: The slots, and the whole variables, budgets or histories, that the decision itself has read.
         labels_read: The contexts and stores whose labels it has looked at, and not only added to.
         lists_read: The types whose ids, as the host lists them, a loop went over.
-        given: The cells whose values came from the host.
+        given: The cells whose values came from the host, or from a result.
         peaks: For each total that the call resets, the most that it holds before that.
         wanted: The cells that the host must be asked for, each with the data of its row.
+        lacking: The variable of which the decision needed a cell that nobody knows, if it did.
     """
 
     rows: Transaction
@@ -59,20 +64,25 @@ class Reader:
     named: Ids
     answers: Answers
     unreserved: Mapping[Address, int]
+    now: datetime
     is_for_rules: bool = False
+    lacking: str = ""
     values: dict[Slot, Any] = field(default_factory=dict)
     reads: set[Slot] = field(default_factory=set)
-    scans: set[Owner] = field(default_factory=set)
+    scans: set[tuple[Owner, str]] = field(default_factory=set)
     labels_read: set[Slot] = field(default_factory=set)
     lists_read: set[str] = field(default_factory=set)
     given: dict[Slot, Any] = field(default_factory=dict)
     peaks: dict[Slot, int] = field(default_factory=dict)
     wanted: dict[Slot, Any] = field(default_factory=dict)
+    _revealed: set[Slot] = field(default_factory=set)
     _addresses: dict[Slot, Address] = field(default_factory=dict)
     _stored: dict[tuple[Owner, str], list[tuple[Slot, Any]]] = field(default_factory=dict)
 
     def state(self) -> StoredState:
         model = self.layout.model
+        if self.layout.periods:
+            self.values[NOW] = self.now
         conversation = self.conversation if model.has_conversations else FIRST_CONVERSATION
         return StoredState(model, {}, _NOTHING_SETTLED, RunCache(reader=self), conversation)
 
@@ -88,10 +98,14 @@ class Reader:
             return state._start(slot)
         if not self.is_for_rules:
             self.reads.add(slot)
+            if slot[:2] in self.layout.enforced_histories and flights.awaits_an_outcome(self.rows, self.address(slot)):
+                raise _awaited(slot[1])
         if (value := self.values.get(slot, _ABSENT)) is _ABSENT:
             if slot[0] == "cell":
                 value = self._cell(slot, state)
             elif (data := self.rows.get(place := self.address(slot))) is None:
+                if slot[:2] in self.layout.periods:
+                    self._require_unexpired(slot)
                 value = state._start(slot)
             else:
                 value = self.layout.value(slot, data)
@@ -100,25 +114,30 @@ class Reader:
             self.values[slot] = value
         return value
 
+    def _require_unexpired(self, total: Slot) -> None:
+        if str(total[2][-1]) < (self.rows.get(self.layout.first_period_address(total[:2])) or ""):
+            raise CannotTellError(f"the total of {total[1]} in {total[2][-1]}, which has expired; is the clock right?")
+
     def _cell(self, slot: Slot, state: State) -> Any:
         _, name, key = slot
         variable, host = state._model.state[name], self.host
         if variable.constant and not variable.unknown:
             return variable.initial(key)
         data = None if variable.constant and name in host.functions else self.rows.get(self.address(slot))
-        if data is not None and (value := self.layout.value(slot, data)) != UNSURE:
-            return value
+        if data is not None and (value := self.layout.value(slot, data, self.now)) != UNSURE:
+            if not (variable.volatile or is_from_a_result(data)):
+                return value
+            if name not in host.functions:  # a function is asked afresh, so its answer is newer than any row
+                return self._as_revealed(slot, value)
         if data is None and not variable.unknown:
             return variable.initial(key)
         if data is None and (tabled := host.tabled_key(name, key)) is not None:
             self.given[slot] = host.cells[name, tabled]
             return self.given[slot]
-        if data is None and name not in host.functions:
-            raise CannotTellError(f"the unknown {cell_name(name, key)}, which `start` does not give")
-        if isinstance(data, dict) and flights.may_be_running(self.rows, data["unsure"]):
+        if isinstance(data, dict) and "unsure" in data and flights.may_be_running(self.rows, data["unsure"]):
             raise CannotTellError(f"{cell_name(name, key)}, which is unsure until `finished` is told of an outcome")
         if name not in host.functions:
-            raise CannotTellError(f"{cell_name(name, key)}, which a failed call left unsure")
+            raise CannotTellError(self._why_unknown(slot, data), (name, key))
         if slot not in self.answers or self.answers[slot][0] != data:
             self.wanted[slot] = data
             raise HostNeededError
@@ -127,10 +146,28 @@ class Reader:
         self.given[slot] = answer
         return answer
 
+    def _as_revealed(self, slot: Slot, value: Value) -> Value:
+        if what := unlisted_id(self.host.ids, self.layout.model.state[slot[1]].type.open_name, [value]):
+            raise CannotTellError(what)
+        self.given[slot] = value
+        self._revealed.add(slot)
+        return value
+
+    def _why_unknown(self, slot: Slot, data: Any) -> str:
+        cell, tools = cell_name(*slot[1:]), " or ".join(revealers(self.layout.model, slot[1]))
+        if data is None:
+            why = f"which no result of {tools} has revealed" if tools else "which `start` does not give"
+            return f"the unknown {cell}, {why}"
+        if data == UNREAD_ROW:
+            return f"{cell}, of which the last result of {tools} showed no sure value"
+        if is_from_a_result(data):
+            return f"{cell}, which is now outside its type"
+        return f"{cell}, which a failed call left unsure"
+
     def recorded(self, slot: Slot) -> Any:
         """What the store and the project say that it holds, without asking the host."""
         if (data := self.rows.get(self.address(slot))) is not None:
-            return self.layout.value(slot, data)
+            return self.layout.value(slot, data, self.now)
         is_unknown = slot[0] == "cell" and self.layout.model.state[slot[1]].unknown
         return UNSURE if is_unknown else self.layout.empty._start(slot)
 
@@ -148,9 +185,12 @@ class Reader:
 
     def stored(self, owner: Owner, conversation: str, *, most: int | None = None) -> list[tuple[Slot, Any]]:
         """Each slot of a variable, a budget or a rule that has a row, with its value."""
-        if not self.is_for_rules:
-            self.scans.add(owner)
         conversation = conversation if self.layout.model.has_conversations else self.conversation
+        if not self.is_for_rules:
+            self.scans.add((owner, conversation))
+            is_enforced = owner in self.layout.enforced_histories
+            if is_enforced and flights.some_await_an_outcome(self.rows, self.layout.prefix(owner, conversation)):
+                raise _awaited(owner[1])
         if (owner, conversation) not in self._stored:
             found = list(islice(self.layout.slots(self.rows, owner, conversation), most))
             if len(found) == most:
@@ -163,10 +203,14 @@ class Reader:
         return self._stored.keys()
 
     def ids_from_host(self) -> Iterator[tuple[str, str]]:
-        """Each id that the host's functions have given to the decision, after the name of its type."""
-        for slot in self.answers.keys() & self.given.keys() & self.reads:
+        """Each id that the host's functions or a result have given to the decision, after the name of its type."""
+        for slot in (self.answers.keys() | self._revealed) & self.given.keys() & self.reads:
             if (name := self.layout.model.state[slot[1]].type.open_name) and self.given[slot] is not None:
                 yield name, self.given[slot]
+
+
+def _awaited(rule: str) -> CannotTellError:
+    return CannotTellError(f"the history of the rule {rule}, which is unsure until `finished` is told of an outcome")
 
 
 class StoredState(CertainState):
@@ -214,6 +258,8 @@ class StoredState(CertainState):
         if all(key in values for key in keys):
             slots = [(kind, owner.id, self._key(owner, tuple(values[key] for key in keys)))]
             changes, whole = {slot: self._start(slot) for slot in slots}, self
+            if (kind, owner.id) in self.reader.layout.enforced_histories:
+                self.reader.read(slots[0], self)  # it matters whether this comes before or after another call
         else:
             stored = self.reader.stored((kind, owner.id), self._conversation)
             whole = StoredState(
@@ -258,7 +304,8 @@ class StoredState(CertainState):
             raise
 
     def _conversations(self) -> dict[str, None]:
-        found = islice(self.reader.rows.scan(prefix(SHARED, CONVERSATIONS)), _MOST_CONVERSATIONS_FOR_RULES + 1)
+        most = _MOST_CONVERSATIONS_FOR_RULES + 1 if self.reader.is_for_rules else None
+        found = islice(self.reader.rows.scan(prefix(SHARED, CONVERSATIONS)), most)
         return dict.fromkeys(key_of(place) for place, _ in found)
 
     def _in_some_conversation(self, condition: Node) -> bool:
@@ -268,7 +315,7 @@ class StoredState(CertainState):
         is_shared = self.reader.layout.is_shared
         changes_others = any(slot[0] in ("cell", "labels") and is_shared(slot[:2]) for slot in self._recent)
         matters = changes_others and self._model.depends_on_conversation(condition)
-        if matters and len(self._conversations()) > _MOST_CONVERSATIONS_FOR_RULES:
+        if matters and self.reader.is_for_rules and len(self._conversations()) > _MOST_CONVERSATIONS_FOR_RULES:
             raise CannotTellError("too many conversations")
         return False
 
