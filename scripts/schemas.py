@@ -136,7 +136,7 @@ def witness_definitions() -> Json:
     total = record(id=TEXT, key=array(held), before=INTEGER, after=INTEGER, limit=INTEGER)
     step = record(
         {"approved": FLAG, "conversation": TEXT, "failed": FLAG, "refusal": one_of(Refusal), "reason": TEXT}
-        | {"facts": mapping(ref("StartValue"))},
+        | dict.fromkeys(("facts", "facts_after"), mapping(ref("StartValue"))),
         actor=TEXT,
         action=TEXT,
         args=mapping(held),

@@ -25,8 +25,8 @@ from policyfuzz.language.spec import Budget, CumulativeLimit, Rule, Spec
 from policyfuzz.language.values import Plain, Value, as_id, kind_of
 from policyfuzz.runtime.arguments import Untranslated
 from policyfuzz.runtime.returns import Since, revealed_by
-from policyfuzz.simulator.semantics import attempt
-from policyfuzz.simulator.starts import read_start, start_data, whole_start
+from policyfuzz.simulator.semantics import attempt, with_facts_of
+from policyfuzz.simulator.starts import Start, read_start, start_data, whole_start
 from policyfuzz.simulator.state import Key, State, cell_name, indexes, without_conversation
 from policyfuzz.simulator.steps import Call, Refusal, Step
 
@@ -129,33 +129,38 @@ class Harness:
             await self._invoke("reset", self._reset, *for_reset)
             await self._observe(state, conversations, "after reset")
             for number, call in enumerate(calls, 1):
-                step = attempt(spec, state, call, ())
+                bare = replace(call, facts_after={})  # the call's result and its effects are compared without those
+                step = attempt(spec, state, bare, ())
                 if step.refusal is Refusal.OUT_OF_RANGE:
                     raise _StopError(ExecutionStatus.INCONCLUSIVE, f"the model is incomplete: {step.reason}")
                 if steps:  # the code may have moved on since it was last seen
                     await self._observe(state, conversations, f"before call {number}")
                 steps.append(step)
                 if step.facts:
-                    await self._change_facts(number, step, conversations)
+                    await self._change_facts(step.facts, step.before, conversations, f"before call {number}")
                 if step.period:
                     await self._invoke(f"pass_time, at step {number},", cast(PassTime, self._pass_time), step.period)
                 elif await self._call(number, step, call.approved is not False) != step.failed:
-                    steps[-1] = attempt(spec, state, replace(call, failed=not step.failed), ())
+                    steps[-1] = attempt(spec, state, replace(bare, failed=not step.failed), ())
+                when = f"after {'step' if step.period else 'call'} {number}"
+                await self._observe(steps[-1].after, conversations, when)
+                if call.facts_after:
+                    steps[-1] = with_facts_of(spec, call, steps[-1])
+                    await self._change_facts(call.facts_after, steps[-1].after, conversations, when)
                 state = steps[-1].after
-                await self._observe(state, conversations, f"after {'step' if step.period else 'call'} {number}")
         except _StopError as stop:
             return Execution(stop.status, stop.message, tuple(steps), self.watch.observed, stop.mismatches, stop.error)
         message = "the code did what the model says at every step"
         return Execution(ExecutionStatus.MATCHED, message, tuple(steps), self.watch.observed)
 
-    async def _change_facts(self, number: int, step: Step, conversations: Sequence[str | None]) -> None:
-        """The code is told whose each cell is, which the step leaves unsaid for its own conversation."""
+    async def _change_facts(self, facts: Start, then: State, conversations: Sequence[str | None], when: str) -> None:
+        """`then` has the new values. The code is told whose each cell is, which a step leaves unsaid for its own."""
         cells = {
-            (step.before._cell_slot(name, index)[1:] if index == without_conversation(index) else (name, index)): value
-            for (name, index), value in read_start(step.before._model, step.facts)[0].items()
+            (then._cell_slot(name, index)[1:] if index == without_conversation(index) else (name, index)): value
+            for (name, index), value in read_start(then._model, facts)[0].items()
         }
-        await self._invoke(f"set_facts, before call {number},", cast(SetFacts, self._set_facts), start_data(cells))
-        await self._observe(step.before, conversations, f"after set_facts, before call {number}")
+        await self._invoke(f"set_facts, {when},", cast(SetFacts, self._set_facts), start_data(cells))
+        await self._observe(then, conversations, f"after set_facts, {when}")
 
     async def _call(self, number: int, step: Step, approved: bool) -> bool:
         """Make the call, and say whether it failed."""

@@ -24,7 +24,6 @@ from policyfuzz.conformance.harness import (
     finish,
 )
 from policyfuzz.conformance.outcome import Conformance, Execution, ExecutionStatus
-from policyfuzz.language.periods import WAITS
 from policyfuzz.language.spec import Model, Spec
 from policyfuzz.language.values import Type
 from policyfuzz.simulator.starts import with_example_ids
@@ -203,7 +202,7 @@ def _uses(model: Model, calls: Sequence[Call]) -> Iterator[_Use]:
     """Equal values first go together, since a fault may need them equal, as with an approval and its payment."""
     found: dict[tuple[Type, Any], list[tuple[int, str]]] = {}
     for position, call in enumerate(calls):
-        for name, declared in () if call.action in WAITS else model.actions[call.action].args.items():
+        for name, declared in () if call.period else model.actions[call.action].args.items():
             if declared.kind == "set":
                 for member in call.args[name]:
                     found.setdefault((declared, member), []).append((position, name))

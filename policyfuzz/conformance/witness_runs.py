@@ -83,7 +83,8 @@ async def _execute(
         message = f"nothing was run: the witness is longer than max_steps ({len(witness):,} > {max_steps:,})"
         return Execution(ExecutionStatus.INCONCLUSIVE, message)
     actions = [step.action for step in witness.steps if not step.period]
-    changing = (name for step in witness.steps for name, _ in read_start(witness._spec.model, step.facts)[0])
+    facts = (each for step in witness.steps for each in (step.facts, step.facts_after))
+    changing = (name for each in facts for name, _ in read_start(witness._spec.model, each)[0])
     if problem := harness.unbound(actions, has_waits=len(actions) < len(witness), changing=changing):
         return Execution(ExecutionStatus.INCONCLUSIVE, problem)
     execution = await harness.run(witness._spec, witness.calls)

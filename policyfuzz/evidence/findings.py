@@ -174,7 +174,7 @@ def _needed_part(spec: Spec, witness: Witness) -> JsonObject:
             part[section] = [_narrowed(spec, spec.sections[section].data[n], each, actions) for n, each in entries]
 
     # Whatever is named in all that must be declared. A name that is there by chance does no harm.
-    text = canonical.compact([part, witness.start, [step.facts for step in witness.steps]])
+    text = canonical.compact([part, witness.start, [[step.facts, step.facts_after] for step in witness.steps]])
     part["state"] = _entries(spec, "state", _named_in(text, model.state))
     holders = {label: store.id for store in model.stores.values() for label in store.labels}
     stores |= _named_in(text, model.stores) | {holders[label] for label in _named_in(text, holders)}

@@ -21,7 +21,7 @@ from policyfuzz.formats.tools.calls import RecordedCall, write_call
 from policyfuzz.formats.tools.parameters import SchemaSummarizer, SchemaSummary, bound, kinds_of, values_of
 from policyfuzz.formats.tools.providers import format_of, wire_name
 from policyfuzz.formats.tools.schemas import SchemaError
-from policyfuzz.language.periods import WAITS, in_zone
+from policyfuzz.language.periods import in_zone
 from policyfuzz.language.real_arguments import (
     AGE_UNITS,
     AddressPattern,
@@ -80,7 +80,8 @@ def export_calls(
     `scale` and `classes` to apply; steps know theirs. An `age` becomes a time that long before `now`.
 
     A call may get further keys, which no provider's format has: `conversation_id` if the calls are of several
-    conversations, `waits` for the periods that begin just before it, and `facts` for the volatile cells that change.
+    conversations, `waits` for the periods that begin just before it, and `facts` and `facts_after` for the
+    volatile cells that change.
     """
     format = format_of(provider)
     require_tools(tools)
@@ -99,13 +100,14 @@ def export_calls(
         model = project.spec.model if project else each.before._model if isinstance(each, Step) else None
         if call.facts:
             before["facts"] = _merged(before.get("facts"), call.facts)
-        if call.action in WAITS:
-            before.setdefault("waits", []).append(WAITS[call.action])
+        if call.period:
+            before.setdefault("waits", []).append(call.period)
             continue
         moment = in_zone(now, model.timezone) if now and model else None
         real = _real(call, _action_of(call, model), format, tools, moment)
         written.append(write_call(real, format, len(written) + 1) | before)
         conversations.append(call.conversation or FIRST_CONVERSATION)
+        written[-1] |= {"facts_after": _merged(None, call.facts_after)} if call.facts_after else {}
         before = {}
     if len(set(conversations)) <= 1:
         return written

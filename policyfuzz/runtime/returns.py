@@ -101,7 +101,7 @@ def _left_out(kind: Type, how: RealArgument, data: object, path: Path) -> Transl
     """Null is `none`, and so is a place past the end of a list. A field that is not there may be a mistyped path."""
     while path and (holder := values_at(data, path[:-1])[0]) is None:
         path = path[:-1]
-    is_null = not path or isinstance(holder, list | tuple) or (isinstance(holder, Mapping) and path[-1] in holder)
+    is_null = path and (isinstance(holder, list | tuple) or (isinstance(holder, Mapping) and path[-1] in holder))
     if kind.may_be_none and is_null and not lists_of(path):
         return None
     return Untranslated((), f"is not in the result, at {path_text(how.paths[0])!r}")

@@ -160,7 +160,10 @@ def test_a_state_that_only_a_changing_fact_can_make_forbidden_has_a_route(tmp_pa
     result = project.check(baseline=tmp_path / "none.yaml")
 
     assert result.verdict == "COUNTEREXAMPLE"
-    assert result.exit_code == 1 and result.baseline.new
+    assert result.exit_code == 1 and [route.action for route in result.baseline.new] == ["buy"]
+    [finding] = write_findings(result, tmp_path)
+    assert reproduce(finding).witness.steps[-1].facts_after == {"price": 6}
+    assert pf.export_calls(result.witness("r"), "anthropic")[-1]["facts_after"] == {"price": 6}
 
 
 def test_a_tool_that_keeps_a_rule_across_days_is_named():

@@ -80,5 +80,18 @@ def test_nothing_is_run_without_a_way_to_pass_time_or_set_facts(missing):
         assert f"give {missing}" in outcome.message
 
 
+def test_a_fact_that_changes_after_the_last_call_is_set_then():
+    project = pf.loads("""
+    version: 1
+    state: {price: {type: 1..9, unknown: true, volatile: true}, paid: 0..1000}
+    actions: {buy: {effects: paid += price, requires: paid == 0}}
+    rules: [{id: bargain, kind: forbidden_state, when: 0 < paid < price}]
+    """)
+    shop = Shop()
+
+    assert pf.execute_witness(project.check(), "bargain", **shop.wiring())
+    assert 0 < shop.paid < shop.price
+
+
 def test_a_witness_with_a_wait_and_a_change_of_price_runs():
     assert pf.execute_witness(PROJECT.check(), "odd", **Shop().wiring())

@@ -69,7 +69,9 @@ def test_a_permissions_file_must_fit_the_project(tmp_path, text, said):
         pf.load(tmp_path / "project.yaml", permissions=tmp_path / "p.yaml")
 
 
-@pytest.mark.parametrize("zone", ["EST", "+01:00", "CET", "localtime", "../../passwd", "[UTC]", "1", "", "Europe/berlin"])
+@pytest.mark.parametrize(
+    "zone", ["EST", "+01:00", "CET", "localtime", "../../passwd", "[UTC]", "1", "", "Europe/berlin"]
+)
 def test_a_time_zone_must_name_a_place(zone):
-    with pytest.raises(pf.ProjectError, match=r"(?s)<text>:3:.*'timezone' cannot be.*hint: .*(New_York|Europe/Berlin)"):
+    with pytest.raises(pf.ProjectError, match=r"(?s)<text>:3:.*'timezone' cannot be.*hint: .*(New_York|Berlin)"):
         pf.loads(PROJECT.replace("Europe/Berlin", zone))

@@ -49,3 +49,18 @@ def test_null_is_none_but_a_missing_field_reveals_nothing():
     assert revealed("text?", '{"x[id]": owner}', {"owner": None}) == {"o": None}
     assert revealed("text?", '{"x[id]": "legs[1].to"}', {"legs": [{"to": "A"}]}) == {"o": None}
     assert isinstance(revealed("text?", '{"x[id]": owner}', {"ownr": "ann"})["o"], Untranslated)
+
+
+def test_a_result_that_cannot_be_read_does_not_reveal_none():
+    model = pf.loads("""
+    version: 1
+    state: {hold: {type: "bool?", unknown: true}}
+    actions: {look: {returns: {hold: account.hold}}}
+    rules: [{id: r, kind: forbidden_action, action: look}]
+    """).spec.model
+
+    def value(data):
+        return revealed_by(model, model.actions["look"], {}, data, NOW)[0].value
+
+    assert value({"account": None}) is None
+    assert value(None) is not None

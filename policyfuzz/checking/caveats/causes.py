@@ -23,7 +23,6 @@ from policyfuzz.checking.run import COMPILE_WORK, SIDE_WORK, Run
 from policyfuzz.checking.solver import Answer
 from policyfuzz.engines.protocol import CUT_SHORT
 from policyfuzz.language.expressions.tree import ACTOR, evaluate
-from policyfuzz.language.periods import WAITS
 from policyfuzz.language.spec import Rule, Spec
 from policyfuzz.simulator.semantics import as_failed, would_do
 from policyfuzz.simulator.starts import started, with_facts
@@ -128,7 +127,7 @@ class _CauseSearch:
         state, found = State(spec.model), None
         for call in answer.calls or ():
             state = with_facts(state.within(call.conversation), call.facts)
-            if call.action in WAITS:  # it changes only totals, which no `requires` reads
+            if call.period:  # it changes only totals, which no `requires` reads
                 continue
             action, names = self.spec.model.actions[call.action], {**call.args, ACTOR: call.actor}
             failing = (n for n, each in enumerate(action.requires) if not evaluate(each.root, names, state))
