@@ -8,7 +8,7 @@
 
 Most work starts from one of these, and goes on through the methods of what it returns:
 
-    load, loads, example, Project    a project, to check, repair, simulate or guard
+    load, loads, example, Project    a project, to check, repair, simulate, backtest or guard
     import_tools, import_agent       a draft of a project, from tool definitions or from an agent
     audit                            what Claude Code can do in a repository without a prompt
     compare, accept                  what changed between two checks; a baseline of accepted risks

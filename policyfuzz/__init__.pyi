@@ -82,6 +82,10 @@ from .repair.outcome import Repair as Repair
 from .repair.outcome import RepairStatus as RepairStatus
 from .reports.frames import to_csv as to_csv
 from .reports.graphs.canvas import Graph as Graph
+from .runtime.backtests import Backtest as Backtest
+from .runtime.backtests import BacktestCall as BacktestCall
+from .runtime.backtests import BacktestConversation as BacktestConversation
+from .runtime.backtests import Fate as Fate
 from .runtime.export import export_calls as export_calls
 from .runtime.guard.guard import Guard as Guard
 from .runtime.guard.guards import Guards as Guards

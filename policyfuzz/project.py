@@ -40,8 +40,12 @@ if TYPE_CHECKING:
     from policyfuzz.notebook.workbench import Workbench
     from policyfuzz.repair.outcome import Repair
     from policyfuzz.reports.graphs.canvas import Graph
+    from policyfuzz.runtime.attempts import Now
+    from policyfuzz.runtime.backtests import Backtest, BacktestProgress
     from policyfuzz.runtime.guard.guard import Guard
     from policyfuzz.runtime.guard.host import GuardKeywords
+    from policyfuzz.runtime.translation import Tools
+    from policyfuzz.simulator.starts import Start
 
 OneOrMany = str | Sequence[str]
 
@@ -148,6 +152,40 @@ class Project(Displayed):
         )
         spec = with_baseline(self.spec, baseline)
         return repair(spec, options, Run.start(spec, Settings.from_keywords(settings)))
+
+    def backtest(
+        self,
+        traces: object,
+        *,
+        separate: bool = False,
+        now: Now = None,
+        start: Start | None = None,
+        assume: Mapping[str, Any] | None = None,
+        tools: Tools | None = None,
+        actor: str | None = None,
+        server: str | None = None,
+        progress: BacktestProgress | None = None,
+    ) -> Backtest:
+        """What the project would have done to recorded conversations: which would run, prompt or be refused.
+
+        A recorded call happened, whatever the decision, so the state follows the record.
+
+        Args:
+            traces: A file, a folder, a list of transcripts or a frame of spans.
+            separate: True starts each conversation afresh. By default they share one world, in the order of time.
+            now: The time of each call that has none recorded, as a datetime or a function that gives one.
+            start: For each unknown variable, a value, a table, or a function from a cell's indexes to its value.
+            assume: For each argument that only the model has, a value, or a function of the tool and its arguments.
+            tools: The tools' definitions by name, to check each call against its schema.
+            actor: Who made the calls, where several actors have a tool.
+            server: The name by which the traces know the server of the project's tools.
+            progress: A function that is told the stage, how much of it is done, and of what total.
+        """
+        from policyfuzz.runtime.recordings import Recording
+
+        options = {"tools": tools, "actor": actor, "assume": assume, "server": server, "now": now}
+        recording = Recording(self.spec, traces, options, separate=separate, start=start, progress=progress)
+        return recording.play(self.spec, progress)
 
     def simulator(self, **limits: Unpack[SimulatorKeywords]) -> Simulator:
         """A `Simulator`, to step, replay and judge calls. Going past one of its limits raises `LimitError`.

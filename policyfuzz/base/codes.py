@@ -26,7 +26,7 @@ class Status(NamedEnum):
         return self._value_ in _PASSES
 
 
-_PASSES = frozenset({"VERIFIED", "REACHABLE", "ALLOW", "FOUND", "MATCHED", "PROMPTED"})
+_PASSES = frozenset({"VERIFIED", "REACHABLE", "ALLOW", "FOUND", "MATCHED", "PROMPTED", "RUNS"})
 
 
 class Code(NamedEnum):

@@ -487,6 +487,11 @@ class Model:
             grouped.setdefault(action.tool, []).append(action)
         return FrozenMap(grouped)
 
+    def revealers(self, variable: str) -> list[str]:
+        """The tools whose results reveal cells of this variable. Those that change nothing come first."""
+        actions = (each for each in self.actions.values() if any(own.cell.value == variable for own in each.returns))
+        return list(dict.fromkeys(each.tool for each in sorted(actions, key=lambda each: bool(each.effects))))
+
     def holder(self, name: str) -> str:
         """The name under which an actor's or a store's labels are kept."""
         return (name in self.actors and self.actors[name].shares_context) or name

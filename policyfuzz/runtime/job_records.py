@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,10 @@ from policyfuzz.documents.source import KeyPath
 from policyfuzz.formats.tools.calls import RecordedCall, read_call
 from policyfuzz.formats.tools.credentials import redact
 from policyfuzz.formats.tools.sources import load, members, record_lines
-from policyfuzz.formats.transcripts import Unread, read_transcript, vocabulary
+from policyfuzz.formats.transcripts import Called, Unread, read_transcript, vocabulary
 from policyfuzz.formats.transcripts.gaps import page_problem
 from policyfuzz.formats.transcripts.order import SORT_IT, runs_backwards
-from policyfuzz.formats.transcripts.results import NO_RESULT, RecordedResult, result_in
+from policyfuzz.formats.transcripts.results import result_in
 from policyfuzz.simulator.session import as_call
 from policyfuzz.simulator.steps import Call, Step
 
@@ -62,18 +63,19 @@ class JobCall:
     """One recorded call. `action` is set only if the record names one of the model's, and not just a tool.
 
     Its values are then the model's. `is_by_hand` if a person wrote it, so that it may say what no real call can.
-    `result` is None where the record says itself whether the call `failed`, as a list of calls does.
+    Without `has_result`, the record says itself whether the call `failed`, as a list of calls does.
     """
 
-    call: RecordedCall
+    found: Called
     spot: Spot
     action: str = ""
-    actor: str | None = None
     is_by_hand: bool = False
-    conversation: str | None = None
     failed: bool = False
-    result: RecordedResult | None = None
-    is_unplaced: bool = False
+    has_result: bool = True
+
+    @property
+    def call(self) -> RecordedCall:
+        return self.found.call
 
 
 @dataclass(frozen=True)
@@ -213,7 +215,7 @@ class RecordReader:
             data = {"calls" if key == "steps" else key: each for key, each in data.items()}
         if not (isinstance(data, dict) and "calls" in data):
             is_witness = isinstance(data, dict) and self._is_call_list(data.get("steps"))
-            start = data.get("start") if is_witness else _facts_in(data)
+            start = data.get("start") if is_witness else None
             return Record(name, spot, self._entries(data, name, spot), start=start)
         for key in data.keys() - set(_JOB_KEYS):
             raise spot.at(key).error(f"the job {name!r} has the unknown key {key!r}", suggest(key, _JOB_KEYS))
@@ -245,11 +247,11 @@ class RecordReader:
     def _entry(self, value: Any, spot: Spot) -> JobCall | None:
         """Read one call. Gives None for one that a person refused, which is no part of the work."""
         if isinstance(value, str):
-            return JobCall(RecordedCall(value), spot, is_by_hand=True)
+            return JobCall(Called(RecordedCall(value)), spot, is_by_hand=True, has_result=False)
         if not isinstance(value, dict):
             raise spot.error("this is not a call", _SHAPES)
         if not self._is_call(value):
-            return JobCall(read_call(value), spot)
+            return JobCall(Called(read_call(value)), spot, has_result=False)
         if not any(isinstance(value.get(key), str) for key in ("tool", "action", "name")):
             [(tool, arguments)] = value.items()
             value = {"tool": tool, "args": arguments}
@@ -269,7 +271,12 @@ class RecordReader:
         is_by_hand = value.keys() != {"name", "arguments"}  # which is how MCP and others write a call
         recorded = RecordedCall(call.tool or call.action, call.args)
         result = result_in(value) if value.keys() & {"result", "output"} and "failed" not in value else None
-        return JobCall(recorded, spot, call.action, call.actor, is_by_hand, call.conversation, call.failed, result)
+        facts = value["facts"] if isinstance(value.get("facts"), dict) else None
+        time = _time_in(value.get("time") or value.get("timestamp"))
+        found = Called(
+            recorded, result=result, conversation=call.conversation, time=time, actor=call.actor, facts=facts
+        )
+        return JobCall(found, spot, call.action, is_by_hand, call.failed, has_result=result is not None)
 
     def _transcript(self, data: Any, name: str, spot: Spot) -> Iterator[JobCall]:
         if not isinstance(data, list | dict):
@@ -284,30 +291,16 @@ class RecordReader:
                 hint = "or write the job as a list of calls"
                 raise spot.error(f"the job {name!r} cannot be read in full: {each.reason}", hint)
             if not each.declined:
-                yield JobCall(
-                    each.call,
-                    spot,
-                    conversation=each.conversation,
-                    result=each.result or NO_RESULT,
-                    is_unplaced=each.is_unplaced,
-                )
+                yield JobCall(each, spot, each.action)
 
 
-def _facts_in(calls: object) -> dict[str, Any] | None:
-    """The start that a watching guard logged as the `facts` of these calls. A cell starts at its first value."""
-    start: dict[str, Any] = {}
-    for call in calls if isinstance(calls, list) else [calls]:
-        if isinstance(call, dict) and isinstance(call.get("facts"), dict):
-            _fill_in(start, call["facts"])
-    return start or None
-
-
-def _fill_in(table: dict[str, Any], more: dict[str, Any]) -> None:
-    for key, value in more.items():
-        if not isinstance(value, dict):
-            table.setdefault(key, value)
-        elif isinstance(table.setdefault(key, {}), dict):
-            _fill_in(table[key], value)
+def _time_in(value: object) -> datetime | None:
+    try:
+        return (
+            datetime.fromisoformat(value) if isinstance(value, str) else value if isinstance(value, datetime) else None
+        )
+    except ValueError:
+        return None
 
 
 def _has_steps_for_calls(job: dict[str, Any]) -> bool:

@@ -10,21 +10,24 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.suggestions import suggest
-from policyfuzz.formats.tools.outcomes import Outcome
 from policyfuzz.formats.transcripts.conversations import UNPLACED
 from policyfuzz.language.expressions.tree import ACTOR
+from policyfuzz.language.periods import WAITS, in_zone
 from policyfuzz.language.real_arguments import RealArgument
 from policyfuzz.language.spec import Action, CumulativeLimit, Spec
 from policyfuzz.language.values import Type, Value, as_set
 from policyfuzz.runtime.arguments import Untranslated, audience_of, heeded, translate_arguments
+from policyfuzz.runtime.attempts import ending_of, facts_shown, overfull_sets
 from policyfuzz.runtime.job_records import JobCall, Record, RecordReader
-from policyfuzz.simulator.jobs import Job, UnsettledCall, recorded_step
-from policyfuzz.simulator.starts import NO_START, Start, read_start, started
+from policyfuzz.simulator.jobs import Job, PastCall, job_player, recorded_step
+from policyfuzz.simulator.player import SUCCESS, Attempt, Player
+from policyfuzz.simulator.starts import NO_START, Start, read_start
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Refusal, Step
 
@@ -81,11 +84,11 @@ class _JobReader:
                 every.append(self._choices(record, entry))
             except _MisfitError as misfit:
                 raise _error(record, number, *misfit.args) from None
-        spec = started(self.spec, self.start(record), (call for each in every for choice in each for call in choice))
-        paths: list[tuple[list[Call], State]] = [([], State(spec.model))]
+        player = job_player(self.spec, self.start(record), [call for each in every for one in each for call in one])
+        paths: list[tuple[list[Call], State]] = [([], State(player.spec.model))]
         has_guessed = False
         for number, choices in enumerate(every, 1):
-            tried = [(calls, choice, _played(spec, state, choice)) for calls, state in paths for choice in choices]
+            tried = [(calls, choice, _played(player, state, choice)) for calls, state in paths for choice in choices]
             kept = [each for each in tried if all(step.refusal in _MAY_HAPPEN for step in each[2])] or tried[:1]
             if has_guessed := has_guessed or _differ_in_a_number(choices):
                 kept = [each for each in kept if not self._passes_a_limit(each[2])] or kept
@@ -105,9 +108,11 @@ class _JobReader:
                 raise record.spot.at("assume").error(f"no action has the argument {name!r}", suggest(name, known))
 
     def _choices(self, record: Record, entry: JobCall) -> list[CallChoice]:
+        if entry.action in WAITS:
+            return [(Call(entry.action),)]
         if entry.call.problem:
             raise _MisfitError(entry.call.problem, "correct the call, or remove it")
-        if entry.is_unplaced and self.spec.model.has_conversations:
+        if entry.found.is_unplaced and self.spec.model.has_conversations:
             raise _MisfitError(UNPLACED, "or write the job as a list of calls")
         choices, misfits = [], []
         for action in self._actions(entry):
@@ -139,7 +144,7 @@ class _JobReader:
         raise _MisfitError(f"the project has no tool {name!r}", hint)
 
     def _calls_of(self, action: Action, record: Record, entry: JobCall) -> list[CallChoice]:
-        known = _known_values(action, record, entry)
+        known = _known_values(action, record, entry, self._time(entry))
         given = {**record.assume, **entry.call.arguments}
         left_open = {name: self._guesses(action, name, given) for name in action.fields if name not in known}
         if math.prod(map(len, left_open.values())) > MAX_READINGS:
@@ -147,28 +152,43 @@ class _JobReader:
             raise _MisfitError(f"{action.id} has too many readings without {names}", "give them in the call")
         for name in (name for name, values in known.items() if values == (None,) and name not in given):
             _require_no_typo(action, name, given)
-        choices, template = [], self._as_it_ended(action, entry)
+        if entry.failed and not action.can_fail:
+            raise _MisfitError(f"{action.id} cannot fail in the model", "say how it does, with 'fails_when'")
+        choices, conversation = [], entry.found.conversation if self.spec.model.has_conversations else None
         for guessed in itertools.product(*left_open.values()):
             values = known | {name: (value,) for name, value in zip(left_open, guessed, strict=True)}
             members = itertools.product(*(values[name] for name in action.args))
             actor = str(values[ACTOR][0])
             calls = [
-                replace(template, args=FrozenMap(zip(action.args, each, strict=True)), actor=actor) for each in members
+                Call(action.id, FrozenMap(zip(action.args, each, strict=True)), actor, conversation=conversation)
+                for each in members
             ]
             # Two colleagues in one mail are one piece of work, but two payments of one amount are two.
             has_numbers = any(kind.element.kind == "int" for kind in action.args.values())
-            choices.append(tuple(calls if has_numbers else dict.fromkeys(calls)))
+            choices.append(self._as_recorded(action, entry, calls if has_numbers else list(dict.fromkeys(calls))))
         return choices
 
-    def _as_it_ended(self, action: Action, entry: JobCall) -> Call:
-        """The call with its conversation and its outcome, and no arguments yet."""
-        model = self.spec.model
-        if entry.failed and not action.can_fail:
-            raise _MisfitError(f"{action.id} cannot fail in the model", "say how it does, with 'fails_when'")
-        outcome = entry.result.outcome(action) if entry.result else None
-        kind = UnsettledCall if outcome is Outcome.NEITHER else Call
-        conversation = entry.conversation if model.has_conversations else None
-        return kind(action.id, conversation=conversation, failed=entry.failed or outcome is Outcome.FAILURE)
+    def _time(self, entry: JobCall) -> datetime | None:
+        zone = self.spec.model.timezone
+        return entry.found.time and in_zone(entry.found.time, zone).astimezone(zone)
+
+    def _as_recorded(self, action: Action, entry: JobCall, calls: Sequence[Call]) -> CallChoice:
+        """The calls with all else that the record says: their outcome, their time and the cells that it shows."""
+        model, found, time = self.spec.model, entry.found, self._time(entry)
+        try:
+            facts = facts_shown(model, found.facts, time) if found.facts else ()
+        except UsageError as error:
+            raise _MisfitError(f"its facts do not fit the project: {error}", "correct them, or remove them") from None
+        recorded = []
+        for call in calls:
+            ending = ending_of(model, action, [call], found) if entry.has_result else SUCCESS
+            is_failure = entry.failed or ending.succeeded is False
+            endings = {} if is_failure or ending == SUCCESS else {action.id: ending}
+            overfull = () if entry.action else tuple(overfull_sets(action, call, found.call.arguments))
+            rest = Attempt((), (), endings, time, () if recorded else facts, overfull)
+            call = replace(call, failed=is_failure)
+            recorded.append(call if rest == Attempt(()) else PastCall(**vars(call), record=rest))
+        return tuple(recorded)
 
     def _guesses(self, action: Action, name: str, given: Mapping[str, Any]) -> Sequence[Value]:
         """What an argument that is left out, or the actor, may have been."""
@@ -190,14 +210,14 @@ class _JobReader:
         return kind.values
 
 
-def _played(spec: Spec, state: State, calls: Sequence[Call]) -> list[Step]:
+def _played(player: Player, state: State, calls: Sequence[Call]) -> list[Step]:
     steps: list[Step] = []
     for call in calls:
-        steps.append(recorded_step(spec, steps[-1].after if steps else state, call))
+        steps.append(recorded_step(player, steps[-1].after if steps else state, call))
     return steps
 
 
-def _known_values(action: Action, record: Record, entry: JobCall) -> dict[str, tuple[Value, ...]]:
+def _known_values(action: Action, record: Record, entry: JobCall, now: datetime | None) -> dict[str, tuple[Value, ...]]:
     """The model's values for what the call or its job gives."""
     real = entry.call.arguments
     if entry.action:
@@ -205,9 +225,9 @@ def _known_values(action: Action, record: Record, entry: JobCall) -> dict[str, t
     elif entry.is_by_hand:
         action = replace(action, real_args=FrozenMap(_as_written(action, real)))
     assumed = translate_arguments(replace(action, real_args=FrozenMap()), record.assume, lenient=True).values
-    values = translate_arguments(action, real, lenient=True).values
+    values = translate_arguments(action, real, lenient=True, now=now).values
     values |= {name: each for name, each in assumed.items() if each != (None,) == values.get(name, (None,))}
-    if (actor := entry.actor or record.actor) is not None:
+    if (actor := entry.found.actor or record.actor) is not None:
         values[ACTOR] = (actor if actor in action.by else Untranslated(actor, ""),)
     return {name: tuple(_required(action, name, each) for each in found) for name, found in values.items()}
 

@@ -54,12 +54,6 @@ def revealed_by(
     return [Revealed(*cell, value) for cell, value in found.items()]
 
 
-def revealers(model: Model, variable: str) -> list[str]:
-    """The tools whose results reveal cells of this variable. Those that change nothing come first."""
-    actions = (each for each in model.actions.values() if any(own.cell.value == variable for own in each.returns))
-    return list(dict.fromkeys(each.tool for each in sorted(actions, key=lambda each: bool(each.effects))))
-
-
 def _rows(row: Row, done: Path, rest: Path) -> Iterator[Row]:
     if not rest:
         yield row

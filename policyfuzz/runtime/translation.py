@@ -16,9 +16,18 @@ from policyfuzz.formats.tools.providers import FORMATS, wire_name
 from policyfuzz.formats.tools.validation import check_tool_arguments
 from policyfuzz.language.real_arguments import path_text
 from policyfuzz.language.spec import Action
-from policyfuzz.runtime.arguments import NO_MEMBERS, Members, Translated, Translation, Untranslated, translate_arguments
+from policyfuzz.runtime.arguments import (
+    NO_AGE,
+    NO_MEMBERS,
+    Members,
+    Translated,
+    Translation,
+    Untranslated,
+    translate_arguments,
+)
 from policyfuzz.simulator.rulings import Decision, Objection
 from policyfuzz.simulator.steps import Call
+from policyfuzz.simulator.unknowns import UnknownValue
 
 Tools = Mapping[str, Tool]
 
@@ -158,6 +167,8 @@ class Translator:
         """An untranslated value as it came, unless the simulator could take it for one of the model's."""
         if type(value) is int:
             return value
+        if value is NO_AGE:
+            return UnknownValue(f"the real value of {key!r} {NO_AGE.reason}")
         real = value.value if isinstance(value, Untranslated) else value
         fits = False
         for action in self.actions[name]:
@@ -201,7 +212,7 @@ def _objections(action: Action, translation: Translation) -> list[Objection]:
     objections = [
         (Decision.ERROR, f"the real value of {key!r} {problem.reason}")
         for key, problem in translation.problems.items()
-        if key in action.real_args
+        if key in action.real_args and problem is not NO_AGE
     ]
     for key, how in action.real_args.items():
         if key not in translation.values and not how.paths:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from policyfuzz.language.spec import Model, Spec, keys_of
@@ -71,12 +72,16 @@ def id_doubts(named: Ids, listed: Ids, spellings: Spellings, given: GivenIds) ->
     return doubts + [f"an id of {name} is spelt in two ways, which the tool may take for one" for name in respelt]
 
 
-def recorded_id_doubts(spec: Spec, calls: Iterable[Sequence[Call]]) -> Iterator[list[str]]:
-    """The `id_doubts` of each call of a started run. A real call may be several of the model's."""
+def recorded_id_doubts(spec: Spec, calls: Iterable[Sequence[Call]], *, separate: bool = False) -> Iterator[list[str]]:
+    """The `id_doubts` of each call of a started run. A real call may be several of the model's.
+
+    With `separate`, the spellings of one conversation mean nothing to another.
+    """
     start = read_start(spec.model, spec.model.start)
     listed, given = listed_ids(spec.model, *start), GivenIds.of(spec.model, *start)
-    spellings, counted = Spellings(), counted_types(spec)
+    worlds, counted = defaultdict[str | None, Spellings](Spellings), counted_types(spec)
     for members in calls:
+        spellings = worlds[members[0].conversation if separate else None]
         named = named_ids(spec, members)
         yield id_doubts(named, listed, spellings, given)
         for name in named.keys() & counted:

@@ -7,20 +7,25 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from policyfuzz.base.frozen import FrozenMap
-from policyfuzz.language.expressions.tree import ACTOR
 from policyfuzz.language.spec import Spec
-from policyfuzz.simulator.rulings import sure_refusals
+from policyfuzz.simulator.player import Attempt, Player, started_for
 from policyfuzz.simulator.semantics import attempt
+from policyfuzz.simulator.set_sizes import MISCOUNT
 from policyfuzz.simulator.starts import Start, started
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Refusal, Step
-from policyfuzz.simulator.unknowns import Watched, may_lack, unwatched, why_unsure, with_neither_outcome
 
 _OUTCOMES = ("runs", "prompts", "inconclusive", "refused")
 
 
-class UnsettledCall(Call):
-    """A recorded call that has neither outcome, as after an exception."""
+@dataclass(frozen=True)
+class PastCall(Call):
+    """A call of a job, of which the record says more than a `Call` holds, such as its time or its result.
+
+    That is in `record`, whose `members` do not count.
+    """
+
+    record: Attempt = field(default=Attempt(()), hash=False)
 
 
 @dataclass(frozen=True)
@@ -61,39 +66,43 @@ def steps_of(spec: Spec, calls: Sequence[Call]) -> list[Step]:
     return steps
 
 
-def recorded_step(spec: Spec, state: State, call: Call) -> Step:
+def job_player(spec: Spec, start: Start, calls: Sequence[Call]) -> Player:
+    """For one job, whose readings have these calls between them. If none has a time, all are in one period."""
+    attempts = [_attempt(call) for call in calls]
+    needs_times = any(each.time for each in attempts)
+    return Player(started_for(spec, attempts, start), refusals_hold=True, needs_times=needs_times)
+
+
+def _attempt(call: Call) -> Attempt:
+    approved = (Call(call.action, call.args, call.actor, True, call.tool, call.conversation, call.failed, call.facts),)
+    return replace(call.record, members=approved) if isinstance(call, PastCall) else Attempt(approved)
+
+
+def recorded_step(player: Player, state: State, call: Call) -> Step:
     """The step of one call of a job, with its prompt approved.
 
-    If its outcome depends on an unknown cell that the start does not give, it is refused as UNKNOWN_CELL.
+    If its outcome depends on something that the record does not give, it is refused as UNKNOWN_CELL.
     """
-    step = _certain_step(spec, state.within(call.conversation), call)
-    return with_neither_outcome(step) if isinstance(call, UnsettledCall) else step
-
-
-def _certain_step(spec: Spec, state: State, call: Call) -> Step:
-    if not spec.model.unknowns and not may_lack(state):
-        return attempt(spec, state, replace(call, approved=True), ())
-    watched = Watched.of(state)
-    step = unwatched(attempt(spec, watched, replace(call, approved=True), ()), state)
-    if watched.missing and not sure_refusals(
-        spec, state, spec.model.actions[step.action], {**step.args, ACTOR: step.actor}
-    ):
-        return step._with(refusal=Refusal.UNKNOWN_CELL, reason=why_unsure(watched.missing))
+    step = player.play(state, attempt := _attempt(call)).step
+    if miscounted := player.miscounted(attempt, step):
+        return step._with(
+            refusal=step.refusal or Refusal.UNKNOWN_CELL, reason=step.reason or MISCOUNT.format(miscounted[0])
+        )
     return step
 
 
 def run_job(spec: Spec, job: Job) -> JobRun:
     """How the worst reading of the job fares. Prompts are counted even if the approver is careless."""
-    # A rule refuses nothing here, so the cells that only it reads are not needed.
+    # A rule that no entry enforces refuses nothing here, so the cells that only it reads are not needed.
     prompting = replace(spec, attentive=True, rules={}, goals={})
-    runs = [_run(started(prompting, job.start, calls), calls) for calls in job.readings]
+    runs = [_run(job_player(prompting, job.start, calls), calls) for calls in job.readings]
     return max(runs, key=lambda run: (_OUTCOMES.index(run.outcome), run.prompts))
 
 
-def _run(spec: Spec, calls: Sequence[Call]) -> JobRun:
+def _run(player: Player, calls: Sequence[Call]) -> JobRun:
     steps: list[Step] = []
     for call in calls:
-        steps.append(recorded_step(spec, steps[-1].after if steps else State(spec.model), call))
+        steps.append(recorded_step(player, steps[-1].after if steps else State(player.spec.model), call))
         if not steps[-1].happened:
             break
     asked = [f"call {number}, {step.action}" for number, step in enumerate(steps, 1) if step.asked and step.happened]

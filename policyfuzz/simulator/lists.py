@@ -12,11 +12,11 @@ from functools import reduce
 from typing import Any
 
 from policyfuzz.language.spec import Spec
-from policyfuzz.simulator.rulings import Decision, Ruling, judge_call, keeping_doubts, strongest
+from policyfuzz.simulator.rulings import DOUBTS, Decision, Ruling, judge_call, keeping_doubts, strongest
 from policyfuzz.simulator.state import Slot, State
 from policyfuzz.simulator.steps import Call, Refusal, Step, Total
 
-_COUNTED = ("cell", "spent", "total", "doubt")
+_COUNTED = ("cell", "spent", "total", "age", "assigned", *DOUBTS)
 
 
 def judge_members(spec: Spec, state: State, members: Sequence[Call]) -> Ruling:
@@ -52,7 +52,8 @@ def judge_members(spec: Spec, state: State, members: Sequence[Call]) -> Ruling:
     if steps and not counted:
         step = replace(step, after=step.after.updated(_counted(steps[0].after, state)))
     step = keeping_doubts(step, alone.values())
-    return Ruling(rulings[0].decision, tuple(dict.fromkeys(why for each in rulings for why in each.reasons)), step)
+    reasons = tuple(dict.fromkeys(why for each in rulings for why in each.reasons))
+    return Ruling(rulings[0].decision, reasons, step, tuple(cell for each in rulings for cell in each.missing))
 
 
 def other_orders(members: Sequence[Call]) -> list[list[Call]]:

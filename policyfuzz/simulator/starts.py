@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
+from itertools import chain
 from typing import Any
 
 from policyfuzz.base.errors import UsageError
@@ -52,11 +53,13 @@ def start_data(cells: Cells, ids: Mapping[str, Iterable[str]] = NO_START) -> dic
     return data
 
 
-def started(spec: Spec, start: Start | None = None, calls: Iterable[Call] = ()) -> Spec:
+def started(
+    spec: Spec, start: Start | None = None, calls: Iterable[Call] = (), shown: Iterable[tuple[Type, Any]] = ()
+) -> Spec:
     """A copy of the project that is ready for one run of these calls.
 
     Its unknown cells begin as `start` says, and its open types have the ids that the start and the calls name. Without
-    a `start`, the project keeps the one that it has.
+    a `start`, the project keeps the one that it has. `shown` has further values, each with its type, that may be ids.
     """
     model = spec.model
     if not model.has_many_starts and not start:
@@ -64,7 +67,7 @@ def started(spec: Spec, start: Start | None = None, calls: Iterable[Call] = ()) 
     cells, listed = read_start(model, model.start if start is None else _without_functions(model, start))
     supplied = _already_supplied(model) if start is None else _supplied(spec, start, listed)
     ids = {name: dict.fromkeys(listed.get(name, ())) for name in model.open_types}
-    for declared, value in (*typed_values(model, cells), *_typed_arguments(model, calls)):
+    for declared, value in chain(typed_values(model, cells), _typed_arguments(model, calls), shown):
         if declared.open_name and value in declared.element:
             ids[declared.open_name][value] = None
     found = {name: tuple(each) for name, each in ids.items() if each}
@@ -107,6 +110,11 @@ class Supplied(Mapping[Key, Value]):
             self._given.update(self._answer(index))
             self._asked.add(index)
         return self._given[index]
+
+    def forget(self) -> None:
+        """From now on, ask the host again for each cell."""
+        self._given.clear()
+        self._asked.clear()
 
     def _is_made_up(self, index: Key) -> bool:
         """A run in which nothing names an id goes on with an example, of which the host must not hear."""

@@ -240,6 +240,22 @@ class State:
         value = self._settled.slots.get(slot, _ABSENT) if self._settled.slots else _ABSENT
         return self._start(slot) if value is _ABSENT else value
 
+    def _peek(self, slot: Slot, default: object = None) -> Any:
+        """What is stored for the slot, with no thought for its start."""
+        value = self._recent.get(slot, _ABSENT)
+        return self._settled.slots.get(slot, default) if value is _ABSENT else value
+
+    def _without(self, slots: Collection[Slot]) -> State:
+        """The state in which nothing is stored for these slots, so that they are read from the start again."""
+        if not slots:
+            return self
+        recent = FrozenMap({slot: value for slot, value in self._recent.items() if slot not in slots})
+        settled: Any = self._settled.slots
+        for slot in slots:
+            settled = settled.discard(slot)
+        batch = Batch(tuple(slots), self._settled.last, self._settled.last.number + 1)
+        return State(self._model, recent, Settled(settled, batch), self._cache, self._conversation)
+
     def updated(self, changes: Mapping[Slot, Any]) -> State:
         """A new state with these slots set. The simulator makes each call's effects with it."""
         recent = dict(self._recent)

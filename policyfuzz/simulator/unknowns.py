@@ -5,20 +5,24 @@ real one. A judged call that needed one may or may not have happened, so all tha
 and a later call that reads any of that needs the same cell.
 
 A recorded call may also have *neither outcome*, as after an exception. Each cell that it was to change is then in doubt
-until a call assigns it again.
+until a call assigns it again, or a result shows it.
+
+Doubts are kept in slots of their own, each with its cause. One is about a single slot, or about all that a variable, a
+budget or a rule holds. The second kind is counted, and a cell is free of it if it was assigned since the last.
 
 The given cells are their variable's `overrides`, which is only ever asked for one index at a time.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from datetime import datetime
+from typing import Any, cast
 
 from policyfuzz.base.text import join_words
 from policyfuzz.language.expressions.tree import Effect, Node
-from policyfuzz.language.spec import Action, Budget, RuleEntry, Spec
+from policyfuzz.language.spec import Action, Budget, Model, RuleEntry, Spec
 from policyfuzz.language.values import Type, Value
 from policyfuzz.simulator.aggregates import FEW_IDS, Aggregates, Row
 from policyfuzz.simulator.ids import Ids, unlisted_id
@@ -33,15 +37,45 @@ from policyfuzz.simulator.loops import (
 )
 from policyfuzz.simulator.semantics import attempt
 from policyfuzz.simulator.starts import IDS, listed_ids, read_start
-from policyfuzz.simulator.state import Slot, State, cell_name
+from policyfuzz.simulator.state import FIRST_CONVERSATION, NOW, ConversationKey, Key, RunCache, Slot, State, cell_name
 from policyfuzz.simulator.steps import Call, Step
 
+_UNSET = object()
 _SLOTS_PER_TERM = 8  # looking at so many slots takes about as long as one term of a loop
-_OUTCOME_OF = "the outcome of "  # begins the name of a `Cell` that stands for a call's outcome
+_BECAUSE = "because "  # begins the name of a `Cell` that stands for another cause of doubt
+NO_TIME = (f"{_BECAUSE}the time of the call, which the record does not give; pass `now`", ())
+Age = Callable[[datetime], int | None]
+"""What a cell with `age` holds at a given moment, or None if that is not known."""
 
 
-def _doubt_about(cell: Slot) -> Slot:
-    return "doubt", cell[1], ("cell", *cell[2])
+@dataclass(frozen=True)
+class UnknownValue:
+    """Stands for an argument or a cell whose value the record does not give, through no fault of the call."""
+
+    reason: str
+
+    def __repr__(self) -> str:
+        return "?"
+
+
+class PartlyKnown(dict[str, Any]):
+    """Some of a call's arguments. Reading another one raises `CannotTellError`."""
+
+    def __missing__(self, name: str) -> Any:
+        raise CannotTellError(name, because(f"the argument {name!r}"))
+
+
+def because(what: str) -> Cell:
+    """The cause of a doubt, in words that can follow "it depends on"."""
+    return _BECAUSE + what, ()
+
+
+def age_slot(cell: Slot) -> Slot:
+    return "age", cell[1], cell[2]
+
+
+def _doubt_about(slot: Slot) -> Slot:
+    return "doubt", slot[1], (slot[0], *slot[2])
 
 
 def _doubt_in_loops(name: str) -> Slot:
@@ -49,16 +83,31 @@ def _doubt_in_loops(name: str) -> Slot:
     return "doubt", name, ("loops",)
 
 
+def _whole_of(slot: Slot) -> Key:
+    """The key of a doubt about all the slots like this one: those of its conversation, if each has its own."""
+    return slot[2][:1] if slot[2] and isinstance(slot[2][0], ConversationKey) else ()
+
+
 def may_lack(state: State) -> bool:
-    """Whether anything in this run has been put in doubt."""
+    """Whether anything in this run has been put in doubt, or depends on the time."""
     return "doubted" in state._cache
+
+
+def _doubt_on(state: State, slot: Slot) -> Collection[Cell]:
+    stored = state._peek
+    if doubt := stored(_doubt_about(slot)):
+        return cast(frozenset[Cell], doubt)
+    if slot[1] not in state._cache.get("wholly doubted", ()):
+        return ()
+    whole = _whole_of(slot)
+    doubt = stored(("doubt", slot[1], ("all", *whole))) or ()
+    is_newer = slot[0] == "cell" and stored(("assigned", slot[1], slot[2])) == stored(("doubts", slot[1], whole))
+    return () if is_newer else doubt
 
 
 def _lacking(state: State, slot: Slot) -> Collection[Cell]:
     """The missing cells that the value of a slot rests on."""
-    if doubt := State.__getitem__(state, ("doubt", slot[1], ())):
-        return sorted(doubt, key=str)
-    if slot[0] == "cell" and may_lack(state) and (doubt := State.__getitem__(state, _doubt_about(slot))):
+    if may_lack(state) and (doubt := _doubt_on(state, slot)):
         return sorted(doubt, key=str)
     if slot[0] == "cell" and state._model.state[slot[1]].unknown and not state._is_stored(slot):
         require_no_stranger(slot[2])
@@ -66,11 +115,29 @@ def _lacking(state: State, slot: Slot) -> Collection[Cell]:
     return ()
 
 
+def assigned(state: State, changes: Mapping[Slot, Any]) -> dict[Slot, Any]:
+    """The changes, and the end of all doubt about the cells among them."""
+    changes = dict(changes)
+    for slot in [each for each in changes if each[0] == "cell"] if may_lack(state) else ():
+        for note, cleared in ((_doubt_about(slot), frozenset[Cell]()), (age_slot(slot), 0)):
+            if state._peek(note):
+                changes.setdefault(note, cleared)
+        if slot[1] in state._cache.get("wholly doubted", ()):
+            changes["assigned", slot[1], slot[2]] = state._peek(("doubts", slot[1], _whole_of(slot))) or 0
+    return changes
+
+
 def _listed(state: State) -> Ids:
     if "listed" not in state._cache:
         state._cache["listed"] = listed_ids(state._model, *read_start(state._model, state._model.start))
     found: Ids = state._cache["listed"]
     return found
+
+
+def afresh(first: State, conversation: str | None) -> State:
+    """The start of another run, in which there is only this conversation. It need not read `start` again."""
+    cache = RunCache(listed=_listed(first))
+    return State(first._model, _cache=cache, _conversation=conversation or FIRST_CONVERSATION)
 
 
 def _is_off_the_list(state: State, slot: Slot, value: object) -> bool:
@@ -105,9 +172,34 @@ class Recorded(CertainState):
             aggregates(self).depends(self.row, slot)
         for cell in _lacking(self, slot):
             raise CannotTellError(cell_name(*cell), cell)
-        if _is_off_the_list(self, slot, value := super().__getitem__(slot)):
-            raise unlisted(self._model.state[slot[1]].type.open_name)
+        if (value := self._peek(slot, _UNSET)) is _UNSET:
+            value = self._start(slot)
+            if _is_off_the_list(self, slot, value):
+                raise unlisted(self._model.state[slot[1]].type.open_name)
+        if slot[0] == "now" and value is None:
+            raise CannotTellError("the time", NO_TIME)
+        if slot[0] == "cell" and may_lack(self) and (age := self._peek(age_slot(slot))):
+            return self._aged(slot, age)
         return value
+
+    def _aged(self, slot: Slot, age: Age) -> int:
+        if not (now := self[NOW]):
+            raise CannotTellError("the time", NO_TIME)
+        name, kind = cell_name(*slot[1:]), self._model.state[slot[1]].type
+        if (value := age(now)) is None or value not in kind:
+            why = "which was logged only at another time" if value is None else f"which is {value}, outside {kind}"
+            raise CannotTellError(name, because(f"{name}, {why}"))
+        return value
+
+    def updated(self, changes: Mapping[Slot, Any]) -> State:
+        return Recorded(*super().updated(assigned(self, changes))._parts, hindsight=self.hindsight)
+
+    def cleared(
+        self, kind: str, owner: Budget | RuleEntry, keys: Collection[str], values: Mapping[str, Value]
+    ) -> dict[Slot, Any]:
+        if not all(key in values for key in keys):  # it looks at every slot, so it counts towards the cap on loops
+            aggregates(self).spend(len(self._settled.slots) // _SLOTS_PER_TERM)
+        return super().cleared(kind, owner, keys, values)
 
     def _is_listed(self, type_name: str) -> bool:
         return type_name in _listed(self)
@@ -129,7 +221,7 @@ class Recorded(CertainState):
         for each in node.walk() if may_lack(self) else ():
             holders = map(str, each.operands[1].type.values) if each.op == "holds" else ()
             for name in [each.value] if each.op == "cell" else map(self._model.holder, holders):
-                for cell in _lacking(self, ("doubt", name, ())) or State.__getitem__(self, _doubt_in_loops(name)):
+                for cell in self._peek(_doubt_in_loops(name)) or ():
                     raise CannotTellError(cell_name(*cell), cell)
 
     def _total(self, loop: Node, names: Names) -> tuple[int, CannotTellError | None]:
@@ -171,48 +263,12 @@ class Watched(State):
         return super().__getitem__(slot)
 
     def updated(self, changes: Mapping[Slot, Any]) -> State:
-        if may_lack(self):
-            changes = {**changes, **{_doubt_about(slot): frozenset() for slot in changes if slot[0] == "cell"}}
         return type(self)(*super().updated(changes)._parts, self.missing)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Judged(Watched):
-    """A `Watched` state that also notes each loop whose value depends on ids that nobody has listed.
-
-    It goes on with an arbitrary value, so the caller must decide nothing by the outcome once `missing` has an entry.
-    """
-
-    def __getitem__(self, slot: Slot) -> Any:
-        if _is_off_the_list(self, slot, value := super().__getitem__(slot)) and not self._is_missing(slot):
-            self.missing[unlisted(self._model.state[slot[1]].type.open_name).cell] = None
-        return value
-
-    def cleared(
-        self, kind: str, owner: Budget | RuleEntry, keys: Collection[str], values: Mapping[str, Value]
-    ) -> dict[Slot, Any]:
-        if not all(key in values for key in keys):  # it looks at every slot, so it counts towards the cap on loops
-            aggregates(self).spend(len(self._settled.slots) // _SLOTS_PER_TERM)
-        return super().cleared(kind, owner, keys, values)
-
-    def _loop(self, loop: Node, names: Names) -> Any:
-        try:
-            return Recorded(*self._parts)._loop(loop, names)
-        except CannotTellError as error:
-            self.missing[error.cell] = None
-            return loop_value(loop, 0, None)
-
-    def _rounds(self, effect: Effect, names: Names) -> Iterable[Names]:
-        try:
-            return Recorded(*self._parts)._rounds(effect, names)
-        except CannotTellError as error:
-            self.missing[error.cell] = None
-            return ()
-
-
-def unwatched(step: Step, before: State) -> Step:
-    """The step with plain states in place of `Watched` ones."""
-    return step._with(before=before, after=State(*step.after._parts))
+def plain(state: State) -> State:
+    """The same state as one that neither raises nor notes anything."""
+    return State(*state._parts)
 
 
 def unknown_cells_read(spec: Spec, calls: Iterable[Call], minded: Collection[str] = ()) -> dict[Cell, Value]:
@@ -233,10 +289,31 @@ def changeable(spec: Spec, action: Action, actor: str) -> list[str]:
     return names
 
 
-def doubted(state: State, names: Iterable[str], missing: Collection[Cell]) -> State:
-    """The state with these variables, budgets, rules, actors and stores in doubt, because of the `missing` cells."""
+def doubted(state: State, names: Iterable[str], cause: Cell) -> State:
+    """The state with these variables, budgets, rules, actors and stores in doubt.
+
+    Where each conversation has its own, that is only the one of the conversation from which the state is read.
+    """
+    state._cache["doubted"], changes = True, dict[Slot, Any]()
+    for name in names:
+        state._cache.setdefault("wholly doubted", set()).add(name)
+        # A name does not say what it stands for, so the doubt is about the shared slots and the conversation's own.
+        for whole in ((), (ConversationKey(state._conversation),))[: 1 + state._model.has_conversations]:
+            changes["doubt", name, ("all", *whole)] = changes[_doubt_in_loops(name)] = frozenset([cause])
+            changes["doubts", name, whole] = state["doubts", name, whole] + 1
+    return state.updated(changes)
+
+
+def doubted_slots(state: State, slots: Iterable[Slot], cause: Cell) -> State:
     state._cache["doubted"] = True
-    return state.updated(dict.fromkeys((("doubt", name, ()) for name in names), frozenset(list(missing)[:1])))
+    doubts = [doubt for slot in slots for doubt in (_doubt_about(slot), _doubt_in_loops(slot[1]))]
+    return state.updated(dict.fromkeys(doubts, frozenset([cause])))
+
+
+def without_time(state: State) -> State:
+    """The same state at a time that nobody knows, so that no total with a period and no age can be read."""
+    state._cache["doubted"] = True
+    return state if state[NOW] is None else state.updated({NOW: None})
 
 
 def with_neither_outcome(step: Step) -> Step:
@@ -244,9 +321,10 @@ def with_neither_outcome(step: Step) -> Step:
 
     It stays charged, and its labels have moved. It has reset no total, made nobody forget and given no approval.
     """
-    before, after, cause = step.before, step.after, frozenset([(_OUTCOME_OF + step.action, ())])
+    what = f"the outcome of {step.action}, which the record does not show to be a success or a failure"
+    before, after, cause = step.before, step.after, frozenset([because(what)])
     changes: dict[Slot, Any] = {}
-    for slot in before._stored_otherwise(after) if step.happened else ():
+    for slot in before._stored_otherwise(after):
         kind, name, _ = slot
         if kind == "cell":
             changes |= {slot: before[slot], _doubt_about(slot): cause, _doubt_in_loops(name): cause}
@@ -262,10 +340,16 @@ def with_neither_outcome(step: Step) -> Step:
     return step._with(after=after.updated(changes))
 
 
-def why_unsure(missing: Collection[Cell]) -> str:
-    if calls := [name for name, _ in missing if name.startswith(_OUTCOME_OF)]:
-        return f"it depends on {calls[0]}, which the record does not show to be a success or a failure"
-    types = [name.removeprefix(IDS) for name, _ in missing if name.startswith(IDS)]
-    cells = join_words(cell_name(*each) for each in missing if not each[0].startswith(IDS))
-    causes = [f"the unknown {cells}, which `start` does not give"] if len(types) < len(missing) else []
-    return "it depends on " + ", and on ".join([*causes, *(str(unlisted(each)) for each in types)])
+def why_unsure(model: Model, missing: Collection[Cell]) -> str:
+    causes, cells = [], []
+    for name, index in missing:
+        if name.startswith(_BECAUSE):
+            causes.append(name.removeprefix(_BECAUSE))
+        elif name.startswith(IDS):
+            causes.append(str(unlisted(name.removeprefix(IDS))))
+        elif tools := model.revealers(name):
+            causes.append(f"{cell_name(name, index)}, which nothing has revealed; call {' or '.join(tools)} first")
+        else:
+            cells.append(cell_name(name, index))
+    unknown = [f"the unknown {join_words(cells)}, which `start` does not give"] if cells else []
+    return "it depends on " + ", and on ".join([*unknown, *causes])

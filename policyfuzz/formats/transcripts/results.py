@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from policyfuzz.formats.tools.outcomes import Outcome, outcome_of
+from policyfuzz.formats.tools.outcomes import Outcome, outcome_of, result_data
 from policyfuzz.formats.tools.sources import members, text_of
 from policyfuzz.formats.transcripts.vocabulary import INERT_TYPES, MEDIA_KEYS, TEXT_TYPES, Fields, kind_of, listed
 from policyfuzz.language.spec import Action
@@ -28,14 +29,22 @@ class RecordedResult:
     may_be_boxed: bool = False
 
     def outcome(self, action: Action) -> Outcome:
-        value, head = self.value, action.outcome.path[:1] if action.outcome else ()
-        if self.may_be_boxed and isinstance(value, dict) and len(value) == 1:
-            [key] = value
-            if key in _BOX_KEYS and head != (key,):
-                return RecordedResult(value[key], is_error=key == "error").outcome(action)
-        if self.is_error or (value is None and action.can_fail):
+        result = self._unboxed([action.outcome.path[:1]] if action.outcome else [])
+        if result.is_error or (result.value is None and action.can_fail):
             return Outcome.NEITHER
-        return outcome_of(action, value)
+        return outcome_of(action, result.value)
+
+    def data(self, action: Action) -> Any:
+        """A successful result as the plain data in which `returns` looks for cells."""
+        return result_data(action, self._unboxed([each.value.paths[0][:1] for each in action.returns]).value)
+
+    def _unboxed(self, heads: Collection[tuple[str, ...]]) -> RecordedResult:
+        """A key at which one of the model's paths begins is no box."""
+        if self.may_be_boxed and isinstance(self.value, dict) and len(self.value) == 1:
+            [(key, value)] = self.value.items()
+            if key in _BOX_KEYS and (key,) not in heads:
+                return RecordedResult(value, is_error=key == "error")
+        return self
 
 
 NO_RESULT = RecordedResult()

@@ -14,7 +14,6 @@ from policyfuzz.language.spec import Budget, Model, Spec
 from policyfuzz.runtime.guard.arguments import Arguments
 from policyfuzz.runtime.guard.flights import Stakes
 from policyfuzz.runtime.guard.revealed_cells import AwaitedResult
-from policyfuzz.runtime.returns import revealers
 from policyfuzz.simulator.rulings import Decision, Ruling
 from policyfuzz.simulator.semantics import invalid_step
 from policyfuzz.simulator.state import State
@@ -80,7 +79,7 @@ def in_the_projects_words(spec: Spec, ruling: Ruling, lacking: str) -> str:
     step = ruling.step
     if step.refusal is Refusal.UNKNOWN_CELL:
         # The cell's indexes may have come from the host, so only its variable is named.
-        tools = " or ".join(revealers(spec.model, lacking))
+        tools = " or ".join(spec.model.revealers(lacking))
         return tools and f"it depends on {lacking}, which the guard does not know yet, so call {tools} first"
     if budget := exceeded_budget(spec, step):
         return _sentences([budget.message]) or (

@@ -17,7 +17,6 @@ from policyfuzz.runtime.guard.conversations import CONVERSATIONS
 from policyfuzz.runtime.guard.host import Host
 from policyfuzz.runtime.guard.layout import UNREAD_ROW, UNSURE, Layout, Owner, is_from_a_result
 from policyfuzz.runtime.guard.store import SHARED, Address, Transaction, key_of, prefix
-from policyfuzz.runtime.returns import revealers
 from policyfuzz.simulator.ids import Ids, unlisted_id
 from policyfuzz.simulator.loops import CannotTellError, CertainState, Names, Stranger, require_no_stranger
 from policyfuzz.simulator.starts import typed_values
@@ -154,7 +153,7 @@ class Reader:
         return value
 
     def _why_unknown(self, slot: Slot, data: Any) -> str:
-        cell, tools = cell_name(*slot[1:]), " or ".join(revealers(self.layout.model, slot[1]))
+        cell, tools = cell_name(*slot[1:]), " or ".join(self.layout.model.revealers(slot[1]))
         if data is None:
             why = f"which no result of {tools} has revealed" if tools else "which `start` does not give"
             return f"the unknown {cell}, {why}"

@@ -1,0 +1,190 @@
+"""Read and translate recorded conversations once, and play them under any permissions for the same model."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.text import join_words
+from policyfuzz.formats.transcripts import Called, Unread, read_recordings
+from policyfuzz.language.spec import ApprovalRequired, SequenceRestriction, Spec
+from policyfuzz.runtime.arguments import audience_of
+from policyfuzz.runtime.attempts import AttemptReader
+from policyfuzz.runtime.backtests import Backtest, BacktestCall, BacktestProgress, CallOutcome, Fate
+from policyfuzz.simulator.player import SUCCESS, Attempt, play_all
+from policyfuzz.simulator.rulings import ASKS_FIRST, Decision, Ruling
+from policyfuzz.simulator.starts import Start, started
+from policyfuzz.simulator.steps import Refusal
+
+_CALLS_PER_REPORT = 1000
+_OUTCOMES: dict[bool | None, CallOutcome] = {True: "succeeded", False: "failed", None: "unsure"}
+_MODEL_KEYS = ("types", "actors", "state", "stores", "actions", "timezone", "conversations")
+_SAY_SCOPES = "add 'conversations: any' to the project, and give each variable its 'scope'"
+
+
+class Recording:
+    """The calls of some traces, translated for one model. `options` are the keywords of `AttemptReader`."""
+
+    def __init__(
+        self,
+        spec: Spec,
+        traces: object,
+        options: Mapping[str, Any],
+        *,
+        separate: bool,
+        start: Start | None,
+        progress: BacktestProgress | None,
+    ) -> None:
+        if not isinstance(separate, bool):
+            raise UsageError("`separate` must be True or False")
+        started(spec, start)  # so that a wrong start is refused before the long read
+        self._spec, self._options, self._separate, self._start = spec, options, separate, start
+        reader = AttemptReader(_with_conversations(spec), **options)
+        found = read_recordings(
+            traces, reader.meanings, progress and partial(progress, "reading"), zone=spec.model.timezone
+        )
+        self._unread = tuple(each for each in found if isinstance(each, Unread))
+        self._assume = reader.assume
+        self._attempts: list[Attempt] = []
+        # What stands in for an audience depends on the permissions, so such calls may have to be translated again.
+        self._with_audience: dict[int, Called] = {}
+        open_tools = {tool for tool, actions in spec.model.tools.items() if audience_of(actions[0])}
+        found.reverse()
+        for _ in _reported(range(len(found)), "translating", progress):
+            if isinstance(each := found.pop(), Called):  # which frees its result
+                self._attempts.append(attempt := reader.attempt(each))
+                if attempt.members[0].tool in open_tools:
+                    self._with_audience[len(self._attempts) - 1] = replace(each, time=attempt.time)
+
+    def play(self, spec: Spec, progress: BacktestProgress | None = None) -> Backtest:
+        attempts = self._attempts_for(spec)
+        calls = self._calls(spec, attempts, self._separate, progress)
+        notes = []
+        if not (spec.model.has_conversations or self._separate) and len({each.conversation for each in calls}) > 1:
+            notes.append(
+                "The project describes one conversation. Each was given its own contexts, and shared the rest with the "
+                f"others; {_SAY_SCOPES}."
+            )
+            if _may_help_another(spec):
+                calls = list(map(_on_its_own_too, calls, self._calls(spec, attempts, True, progress)))
+        if unstopped := {rule: None for call in calls if call.is_unstopped for rule in call.rules}:
+            notes.append(
+                f"No permission stops some of the calls that break {join_words(unstopped)}. They count as refused, "
+                "but a guard would let them through; add an entry with 'breaks'."
+            )
+        if any(each.conversation is None for each in self._unread):
+            notes.append("Something that was not read may belong to any conversation, so the counts may be too good.")
+        return Backtest(tuple(calls), self._unread, tuple(notes), self._separate, spec, self.play)
+
+    def _attempts_for(self, spec: Spec) -> Sequence[Attempt]:
+        if spec is self._spec:
+            return self._attempts
+        if spec.model is not self._spec.model and _model_data(spec) != _model_data(self._spec):
+            raise UsageError("this project has another model, so it reads the calls otherwise; use its own backtest()")
+        reader = AttemptReader(_with_conversations(spec), **self._options)
+        attempts = list(self._attempts)
+        for index, found in self._with_audience.items() if reader.assume != self._assume else ():
+            attempts[index] = reader.attempt(found)
+        return attempts
+
+    def _calls(
+        self, spec: Spec, attempts: Sequence[Attempt], separate: bool, progress: BacktestProgress | None
+    ) -> list[BacktestCall]:
+        rulings = play_all(_with_conversations(spec), attempts, self._start, refusals_hold=False, separate=separate)
+        records, numbers = _CallRecords(spec), Counter[str]()
+        calls = []
+        for index, ruling in zip(_reported(range(len(attempts)), "playing", progress), rulings, strict=True):
+            numbers[name := attempts[index].members[0].conversation or ""] += 1
+            calls.append(records.of(attempts[index], ruling, name, numbers[name]))
+        return calls
+
+
+def _reported(numbers: range, stage: Any, progress: BacktestProgress | None) -> Iterator[int]:
+    for number in numbers:
+        if progress and number % _CALLS_PER_REPORT == 0:
+            progress(stage, number, len(numbers))
+        yield number
+    if progress:
+        progress(stage, len(numbers), len(numbers))
+
+
+def _model_data(spec: Spec) -> list[object]:
+    return [spec.sections[key].data for key in (*_MODEL_KEYS, "policy_lab") if key in spec.sections]
+
+
+def _with_conversations(spec: Spec) -> Spec:
+    """Whatever the project says, what an agent has read in one conversation is not in the context of another."""
+    return spec if spec.model.has_conversations else replace(spec, model=replace(spec.model, has_conversations=True))
+
+
+def _may_help_another(spec: Spec) -> bool:
+    """Whether a call of one conversation could make one of another permitted, as a shared "signed in" would."""
+    return (
+        any(action.effects or action.returns for action in spec.model.actions.values())
+        or any(budget.reset_by for budget in spec.budgets)
+        or any(isinstance(rule, ApprovalRequired | SequenceRestriction) for rule in spec.followed_rules.values())
+    )
+
+
+def _on_its_own_too(shared: BacktestCall, alone: BacktestCall) -> BacktestCall:
+    """Nothing says what the conversations share, so a call is undecided if it fares worse when they share nothing."""
+    if shared.fate not in (Fate.RUNS, Fate.PROMPTS) or alone.fate in (Fate.RUNS, shared.fate):
+        return shared
+    reason = f"it depends on what another conversation did, since by itself {alone.reason}; {_SAY_SCOPES}"
+    return replace(shared, fate=Fate.UNDECIDED, decision=Decision.INCONCLUSIVE, reason=reason)
+
+
+class _CallRecords:
+    """Makes the compact record of each ruling. It keeps no state of the run, and equal texts are stored once."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        self._asking = {entry.id for entry in spec.entries if entry.effect == "ask"}
+        self._stored: dict[Any, Any] = {}
+
+    def of(self, attempt: Attempt, ruling: Ruling, conversation: str, number: int) -> BacktestCall:
+        step, call, once = ruling.step, attempt.members[0], self._stored.setdefault
+        is_let_through = step.refusal in (None, Refusal.NOT_APPROVED) and not attempt.objections
+        is_unstopped = bool(step.breaks) and is_let_through and self._asking.isdisjoint(step.permissions)
+        reason = "; ".join([*ruling.reasons, *["no permission stops it"] * is_unstopped])
+        entries = step.permissions + self._exceeded(ruling)
+        return BacktestCall(
+            conversation,
+            number,
+            attempt.time,
+            step.tool or call.tool or "",
+            step.action,
+            step.actor,
+            call.args if len(attempt.members) == 1 and step.refusal is not Refusal.INVALID_CALL else step.args,
+            self._fate(ruling),
+            ruling.decision,
+            once(reason, reason),
+            once(step.breaks, step.breaks),
+            once(step.enforced, step.enforced),
+            once(entries, entries),
+            "declined" if attempt.is_declined else _OUTCOMES[attempt.endings.get(step.action, SUCCESS).succeeded],
+            is_unstopped,
+        )
+
+    def _exceeded(self, ruling: Ruling) -> tuple[str, ...]:
+        if ruling.step.refusal is not Refusal.OVER_BUDGET:
+            return ()
+        budgets = self._spec.budgets_by_action[ruling.step.action]
+        words = ruling.step.reason.removeprefix("it would take budget ")
+        return tuple(each.id for each in budgets if words.startswith((f"{each.id} to ", f"{each.id}[")))
+
+    def _fate(self, ruling: Ruling) -> Fate:
+        step, decision = ruling.step, ruling.decision
+        if decision is Decision.ALLOW:
+            return Fate.RUNS if self._asking.isdisjoint(step.permissions) else Fate.PROMPTS
+        if decision is Decision.REQUIRE_APPROVAL and not step.breaks:
+            return Fate.PROMPTS if all(ASKS_FIRST in each for each in ruling.reasons) else Fate.UNDECIDED
+        if decision is not Decision.INCONCLUSIVE:
+            return Fate.REFUSED
+        # A guard knows no more than the results show, so it refuses such a call too.
+        lacks_a_result = any(self._spec.model.revealers(name) for name, _ in ruling.missing)
+        return Fate.REFUSED if lacks_a_result and step.refusal is Refusal.UNKNOWN_CELL else Fate.UNDECIDED
