@@ -336,8 +336,8 @@ def keys_of(rule: Rule) -> Keys:
             assert_never(rule)
 
 
-def expressions_of(rule: Rule) -> list[Node]:
-    """Every expression that the rule evaluates: its conditions, its keys and its limit."""
+def expressions_of(rule: Rule, action: str | None = None) -> list[Node]:
+    """What the rule evaluates: its conditions, its keys and its limit. `action` leaves out the patterns of others."""
     match rule:
         case CumulativeLimit():
             own = [rule.limit.expression.root]
@@ -349,7 +349,8 @@ def expressions_of(rule: Rule) -> list[Node]:
             own = []
         case _:
             assert_never(rule)
-    return [*(pattern.when.root for pattern in patterns_of(rule)), *keys_of(rule).values(), *own]
+    conditions = (each.when.root for each in patterns_of(rule) if action is None or action in each.covers)
+    return [*conditions, *keys_of(rule).values(), *own]
 
 
 def has_history(rule: Rule) -> bool:

@@ -31,7 +31,7 @@ from policyfuzz.language.real_arguments import (
     steps_of,
     text_match,
 )
-from policyfuzz.language.spec import Action, CumulativeLimit, Spec, keys_of, patterns_of
+from policyfuzz.language.spec import Action, CumulativeLimit, Spec, expressions_of, patterns_of
 from policyfuzz.language.templates import Template
 from policyfuzz.language.values import Type, Value, as_id, as_set
 
@@ -354,12 +354,9 @@ def _tested(spec: Spec, action: Action) -> Iterator[str]:
         if budget.reset_by:
             patterns.append(budget.reset_by)
     for rule in spec.followed_rules.values():
-        if own := [pattern for pattern in patterns_of(rule) if action.id in pattern.actions]:
-            patterns += own
-            nodes += keys_of(rule).values()
-            if isinstance(rule, CumulativeLimit):
-                nodes.append(rule.limit.expression.root)
-                yield from filter(None, [rule.field])
+        if any(action.id in pattern.covers for pattern in patterns_of(rule)):
+            nodes += expressions_of(rule, action.id)
+            yield from [rule.field] if isinstance(rule, CumulativeLimit) and rule.field else []
     nodes += [pattern.when.root for pattern in patterns if action.id in pattern.actions]
     for node in nodes:
         yield from node.names()

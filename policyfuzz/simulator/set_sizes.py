@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from policyfuzz.language.expressions.tree import COMPARISONS, Node
-from policyfuzz.language.spec import Action, CumulativeLimit, Spec, keys_of, patterns_of
+from policyfuzz.language.spec import Action, Spec, expressions_of
 
 MISCOUNT = "the project counts the members of {!r}, but sees only their classes, and some share one"
 
@@ -39,9 +39,7 @@ def counted_sets(spec: Spec, action: Action, *, by_rules_too: bool = False) -> l
         return []
     roots = list(deciding_expressions(spec, action))
     for rule in (each for each in spec.rules_for(action.id) if by_rules_too or each.id in spec.enforced_rules):
-        roots += keys_of(rule).values()
-        roots += [each.when.root for each in patterns_of(rule) if action.id in each.covers]
-        roots += [rule.limit.expression.root] if isinstance(rule, CumulativeLimit) else []
+        roots += expressions_of(rule, action.id)
     counting = [each for root in roots for each in _sums(root)]
     counting += [each.when for each in action.effects if each.loops and each.target in each.value.walk()]
     return [name for name in sets if any(name in node.names() for node in counting)]

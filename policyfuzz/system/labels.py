@@ -11,7 +11,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from policyfuzz.language.expressions.tree import Node
-from policyfuzz.language.spec import CumulativeLimit, Model, Spec, forbidden_condition, keys_of, patterns_of
+from policyfuzz.language.spec import (
+    Model,
+    Spec,
+    expressions_of,
+)
 from policyfuzz.language.templates import Template
 from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
@@ -145,9 +149,7 @@ def _roots_of_policy(spec: Spec) -> Iterator[Node]:
         expressions += filter(None, [budget.limit.expression, budget.charge, reset])
         yield from budget.per.values()
     for rule in spec.followed_rules.values():
-        expressions += filter(None, [forbidden_condition(rule), *(pattern.when for pattern in patterns_of(rule))])
-        expressions += [rule.limit.expression] if isinstance(rule, CumulativeLimit) else []
-        yield from keys_of(rule).values()
+        yield from expressions_of(rule)
     for goal in spec.goals.values():
         expressions += filter(None, [goal.reach, *(pattern.when for pattern in goal.workflow)])
     yield from (each.root for each in expressions)
