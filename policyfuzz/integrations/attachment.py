@@ -21,7 +21,7 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.base.text import join_words, printable
 from policyfuzz.drafting.agents.team import ONLY_ACTOR, actor_name
-from policyfuzz.runtime.guard import readiness
+from policyfuzz.language import readiness
 from policyfuzz.runtime.guard.gate import RunningCall, current_call, running_calls
 from policyfuzz.runtime.guard.guards import Guards, gate_of
 from policyfuzz.runtime.guard.records import LOG

@@ -353,6 +353,13 @@ def expressions_of(rule: Rule, action: str | None = None) -> list[Node]:
     return [*conditions, *keys_of(rule).values(), *own]
 
 
+def averting_pattern(rule: Rule) -> Pattern | None:
+    """That of the calls which take the rule further from a breach."""
+    if isinstance(rule, SequenceRestriction):
+        return rule.unless
+    return rule.approved_by if isinstance(rule, ApprovalRequired) else None
+
+
 def has_history(rule: Rule) -> bool:
     """Whether the rule remembers earlier calls."""
     match rule:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
 from policyfuzz.base.errors import StoreError, UsageError
 from policyfuzz.base.files import PathLike
+from policyfuzz.language import readiness
 from policyfuzz.language.spec import Spec
-from policyfuzz.runtime.guard import readiness
 from policyfuzz.runtime.guard.conversations import expire_calls, expire_conversations, require_conversation
 from policyfuzz.runtime.guard.databases import MEMORY
 from policyfuzz.runtime.guard.gate import WAIT, Gate

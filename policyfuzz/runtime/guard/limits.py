@@ -9,12 +9,10 @@ from typing import Any
 from policyfuzz.language.expressions.tree import Node, evaluate
 from policyfuzz.language.spec import (
     Action,
-    ApprovalRequired,
     CumulativeLimit,
-    Pattern,
     Rule,
-    SequenceRestriction,
     Spec,
+    averting_pattern,
     forbidden_condition,
     keys_of,
     patterns_of,
@@ -28,13 +26,6 @@ from policyfuzz.simulator.state import Slot, State
 from policyfuzz.simulator.steps import Call
 
 _MOST_LABELS = 8
-
-
-def averting_pattern(rule: Rule) -> Pattern | None:
-    """That of the calls which take the rule further from a breach."""
-    if isinstance(rule, SequenceRestriction):
-        return rule.unless
-    return rule.approved_by if isinstance(rule, ApprovalRequired) else None
 
 
 def rule_expressions(rule: Rule, action: str | None = None) -> Iterator[tuple[Node, int]]:

@@ -18,9 +18,10 @@ from policyfuzz.language.spec import (
     Spec,
     Store,
     Variable,
+    averting_pattern,
+    expressions_of,
+    has_history,
 )
-from policyfuzz.runtime.guard.layout import has_history
-from policyfuzz.runtime.guard.limits import averting_pattern, rule_expressions
 
 _MOST_LINES = 20
 
@@ -43,7 +44,7 @@ def _histories(spec: Spec) -> list[Rule]:
 
 
 def require_covered(spec: Spec) -> None:
-    if lines := list(_missing_lines(spec)):
+    if lines := list(missing_lines(spec)):
         more = [f"and {len(lines) - _MOST_LINES} more"] * (len(lines) > _MOST_LINES)
         raise UsageError(
             "a check of this project does not cover many conversations whose calls can fail. "
@@ -51,7 +52,8 @@ def require_covered(spec: Spec) -> None:
         )
 
 
-def _missing_lines(spec: Spec) -> Iterator[str]:
+def missing_lines(spec: Spec) -> Iterator[str]:
+    """Each thing that the model must say before `pf.Guards` takes the project, with where to say it."""
     model, (variables, has_labels) = spec.model, _dependencies(spec)
     scoped: list[Variable | Store | Budget | RuleEntry]
     scoped = [*model.state.values(), *model.stores.values(), *spec.budgets, *spec.rules.values()]
@@ -88,7 +90,7 @@ def _dependencies(spec: Spec) -> _ChangingInputs:
     for budget in spec.budgets:
         roots += [budget.limit.expression.root, *budget.per.values()]
         roots += [budget.reset_by.when.root] if budget.reset_by else []
-    roots += [node for rule in spec.enforced_rules.values() for node, _ in rule_expressions(rule)]
+    roots += [node for rule in spec.enforced_rules.values() for node in expressions_of(rule)]
     has_labels = any(isinstance(rule, SensitiveDataFlow) for rule in spec.enforced_rules.values())
     roots += [each for action in actions.values() for each in action.lookups.values() if has_labels]
     assigning: dict[str, list[Node]] = {}
