@@ -149,9 +149,11 @@ class _ConversationSearch:
             and (aim.exhausted == slots - 1 or (slots == 2 and aim.path is None))
         ]
 
-    @staticmethod
-    def _may_need_many(aim: _Aim) -> bool:
-        return aim.path is None or aim.exhausted == 3
+    def _may_need_many(self, aim: _Aim) -> bool:
+        """A new conversation may also do at once what the others have to wait for."""
+        if aim.path is None or aim.exhausted == 3:
+            return True
+        return any(self.system.moves[firing.move].is_wait for firing in aim.path.moves)
 
     # Real paths.
 

@@ -53,6 +53,41 @@ def with_conversations(document, rng):
     return document
 
 
+def with_time_and_breaks(document, rng):
+    """Any generated document, with periods, volatile cells, entries with `breaks` and lists as scopes."""
+    document = copy.deepcopy(document)
+    actions, rules, budgets = document["actions"], document["rules"], document.setdefault("budgets", [])
+    periods = rng.choice([[], [], ["day"], ["hour", "day"], ["day", "month"], ["day", "month"], ["hour", "month"]])
+    if periods:
+        # A rule that a budget of a shorter period keeps, or only just fails to.
+        name = rng.choice(sorted(actions))
+        keys = rng.sample(sorted(args := actions[name].get("args", {})), min(len(args), rng.randint(0, 1)))
+        scopes = [
+            {"scope": rng.choice(["shared", "conversation"])} if "conversations" in document else {} for _ in "br"
+        ]
+        tool = actions[name].get("tool", name)
+        budgets.append({"tool": tool, "charge": 1, "limit": 1, "per": keys, "period": periods[0]} | scopes[0])
+        paced = {"id": "paced", "kind": "cumulative_limit", "action": name, "limit": rng.choice([1, 2, 2, 3, 4])}
+        paced |= {"period": periods[-1], "allow_vacuous": True} | scopes[1]
+        rules.append(paced | ({"scope_argument": keys} if keys and rng.random() < 0.7 else {}))
+    for total in (*budgets, *(rule for rule in rules if rule["kind"] == "cumulative_limit")):
+        if periods and rng.random() < 0.7:
+            total.setdefault("period", rng.choice(periods))
+    for rule in rules:
+        if isinstance(key := rule.get("scope_argument"), str) and key != "actor" and rng.random() < 0.5:
+            rule["scope_argument"] = [key, "actor"]
+    if document["state"] and rng.random() < (0.25 if periods else 0.7):
+        variable = document["state"][name := rng.choice(sorted(document["state"]))]
+        kept = {key: variable[key] for key in ("type", "per", "scope") if key in variable}
+        document["state"][name] = kept | {"unknown": True, "volatile": True}
+    for _ in range(rng.choice([0, 0, 1] if periods else [0, 1, 1, 2])):
+        entry = {"breaks": rng.choice(["*", *(rule["id"] for rule in rules)]), "effect": rng.choice(["deny", "ask"])}
+        name = rng.choice(sorted(actions))
+        entry |= {"tool": actions[name].get("tool", name)} if rng.random() < 0.3 else {}
+        document.setdefault("permissions", [{"tool": "*"}]).append(entry)
+    return document
+
+
 class Generator:
     arguments = ARGUMENTS
 

@@ -292,7 +292,7 @@ def unknown_cells(spec):
     return {
         (name, index): variable.type.values
         for name, variable in spec.model.state.items()
-        if variable.unknown
+        if variable.unknown and not variable.volatile
         for index in itertools.product(*(each.values for each in variable.per))
     }
 

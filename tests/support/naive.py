@@ -4,10 +4,11 @@ import itertools
 from collections import Counter, defaultdict, deque
 from dataclasses import replace
 
-from policyfuzz.language.spec import ForbiddenState
+from policyfuzz.language.periods import PERIODS, wait_for
 from policyfuzz.simulator.history import broken_at_start, goal_reached
 from policyfuzz.simulator.semantics import attempt
-from policyfuzz.simulator.state import State, without_conversation
+from policyfuzz.simulator.starts import start_data, with_facts
+from policyfuzz.simulator.state import ConversationKey, State, indexes, without_conversation
 from policyfuzz.simulator.steps import Call, Refusal
 from support.generate import valid_project
 
@@ -22,7 +23,27 @@ def conversation_names(count):
     return [f"conversation_{number + 1}" for number in range(count)]
 
 
+def all_facts(spec, conversations=1):
+    """Every way to give a value to each volatile cell."""
+    model, cells = spec.model, {}
+    for variable in (each for each in model.state.values() if each.volatile):
+        own = [(ConversationKey(name),) for name in conversation_names(conversations)]
+        for owner in own if model.is_per_conversation(variable) else [()]:
+            cells |= {(variable.id, owner + index): variable.type.values for index in indexes(model, variable)}
+    choices = list(itertools.islice(itertools.product(*cells.values()), 65))
+    if len(choices) > 64:
+        raise TooLargeError
+    return [start_data(dict(zip(cells, values, strict=True))) for values in choices]
+
+
 def all_calls(spec, conversations=1):
+    """With any facts, and then a wait for each period, even one that no total has."""
+    every = all_facts(spec, conversations)
+    calls = [replace(call, facts=facts) for call in _plain_calls(spec, conversations) for facts in every]
+    return calls + [Call(wait_for(period)) for period in PERIODS if spec.periods]
+
+
+def _plain_calls(spec, conversations):
     names = conversation_names(conversations) if spec.model.has_conversations else [None]
     return [
         Call(action.id, dict(zip(action.args, values, strict=True)), actor, conversation=name, failed=failed)
@@ -38,6 +59,8 @@ def identity(spec, state):
     """Equal for states that have the same future."""
     by_conversation = defaultdict(set)
     for (kind, name, key), value in state.slots.items():
+        if kind == "cell" and spec.model.state[name].volatile:
+            continue
         index = without_conversation(key)
         # All totals beyond a rule's limit behave alike.
         held = min(value, spec.followed_rules[name].limit.highest + 1) if kind == "total" else value
@@ -67,27 +90,42 @@ def attempts(spec, minded, limit, conversations=1):
 
 def rule_length(spec, rule_id, limit, conversations=1):
     rule = spec.rules[rule_id]
-    if isinstance(rule, ForbiddenState) and broken_at_start(rule, State(spec.model)):
+    may_break = with_some_facts(spec, conversations, lambda state: broken_at_start(rule, state))
+    if may_break(State(spec.model)):
         return 0
-    alone = replace(spec, rules={rule_id: rule}, goals={})
-    return next(
-        (depth for depth, step in attempts(alone, [rule_id], limit, conversations) if rule_id in step.breaks), None
-    )
+    steps = attempts(replace(spec, rules={rule_id: rule}, goals={}), [rule_id], limit, conversations)
+    return next((depth for depth, step in steps if rule_id in step.breaks or may_break(step.after)), None)
+
+
+def with_some_facts(spec, conversations, test):
+    """The test of whether a state can pass this one once its volatile cells have changed."""
+    every, known = all_facts(spec, conversations), {}
+
+    def passes(state):
+        if every == [{}]:
+            return test(state)
+        if (key := identity(spec, state)) not in known:
+            known[key] = any(test(with_facts(state, facts)) for facts in every)
+        return known[key]
+
+    return passes
 
 
 def goal_length(spec, goal_id, limit, conversations=1):
     goal = spec.goals[goal_id]
-    if goal_reached(goal, State(spec.model)):
+    may_reach = with_some_facts(spec, conversations, lambda state: goal_reached(goal, state))
+    if may_reach(State(spec.model)):
         return 0
     asks = spec.may_ask
     alone = replace(spec, goals={goal_id: goal}, rules=spec.rules if asks else {})
     steps = attempts(alone, spec.rules, limit, conversations)
-    return next((depth for depth, step in steps if step.happened and goal_reached(goal, step.after)), None)
+    return next((depth for depth, step in steps if step.happened and may_reach(step.after)), None)
 
 
 def answers(spec, limit=4000, *, caveats=True, conversations=1):
     """What `summary` must give for this project."""
     steps = [step for _, step in attempts(replace(spec, rules={}, goals={}), (), limit, conversations)]
+    steps = [step for step in steps if not step.period]
     reasons = {"OUT_OF_RANGE" for step in steps if step.refusal is Refusal.OUT_OF_RANGE}
     permitted = {step.action for step in steps if step.refusal not in NOT_PERMITTED}
     reasons |= {"UNREVIEWED_ACTIONS" for action in permitted if not spec.model.actions[action].reviewed}

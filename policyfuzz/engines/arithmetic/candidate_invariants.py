@@ -9,6 +9,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from policyfuzz.engines.clocks import allowing_for_time, ticks_of
 from policyfuzz.engines.place_invariants import conserved
 from policyfuzz.system import terms as t
 from policyfuzz.system.terms import Op, Term
@@ -38,10 +39,13 @@ def guesses(system: System, targets: Sequence[Target], spend: Callable[[int], No
         for each in (atom, t.not_(atom), t.at_most(atom.args[0], atom.data + 1))
     ]
     sums = [{number: 1} for number in start]
-    changes = [_changes(move.updates, reads, start) for move in system.moves]
+    changes = [_changes(move.updates, reads, start) for move in system.moves if not move.is_wait]
     sums += _conserved(changes, spend)
-    found += [never_grows({n: sign * f for n, f in factors.items()}) for factors in sums for sign in (1, -1)]
-    found += map(never_grows, itertools.islice(_outpaced(system, changes), _MOST_PAIRS))
+    sums = [{n: sign * f for n, f in factors.items()} for factors in sums for sign in (1, -1)]
+    sums += itertools.islice(_outpaced(system, changes), _MOST_PAIRS)
+    if ticks := ticks_of(system):
+        sums += [allowing_for_time(factors, ticks, system) for factors in sums]
+    found += map(never_grows, sums)
     return [term for term in dict.fromkeys(found) if isinstance(term, Op)]
 
 

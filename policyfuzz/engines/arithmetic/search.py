@@ -19,7 +19,9 @@ When Z3 answers `unknown`, the method in hand ends, so that is never taken for "
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import z3
@@ -29,7 +31,8 @@ from policyfuzz.engines import smt
 from policyfuzz.engines.arithmetic.candidate_invariants import guesses
 from policyfuzz.engines.arithmetic.formulas import Formulas
 from policyfuzz.engines.budget import OutOfWorkError, WorkBudget
-from policyfuzz.engines.heuristics import greedy_path
+from policyfuzz.engines.clocks import fewest_waits, ticks_of, tightened, with_free_waits
+from policyfuzz.engines.heuristics import greedy_path, path_across_periods
 from policyfuzz.engines.intervals import could_meet, intervals_by_depth
 from policyfuzz.engines.place_invariants import linear_invariants
 from policyfuzz.engines.protocol import (
@@ -47,6 +50,7 @@ from policyfuzz.engines.protocol import (
     is_too_long,
     within_depth,
 )
+from policyfuzz.system import terms as t
 from policyfuzz.system.transitions import MovePath, System, Target
 
 _WORK_PER_UNIT = 900
@@ -75,6 +79,7 @@ class _ArithmeticSearch:
         self.fewest = dict.fromkeys(range(len(targets)), 0)  # the moves that each open target needs at least
         self.invariants: list[Any] = []
         self.units = 0
+        self.has_waits = any(move.is_wait for move in system.moves)
 
     def explore(self) -> None:
         """Try the methods from the cheapest to the dearest, each with a share of the work that is left."""
@@ -95,6 +100,8 @@ class _ArithmeticSearch:
         with self.budget.share(1 / 4):
             if self.fewest:
                 self._bound_lengths()
+        if self.has_waits:
+            self._for_each_target(self._count_calls_and_waits, 1 / 4)
         self._for_each_target(self._try_greedy, 1 / 2)
         self._for_each_target(self._unroll, 1 / 10)
         for index in [index for index in self.detours if index in self.fewest and self.targets[index].any_path]:
@@ -182,8 +189,24 @@ class _ArithmeticSearch:
         for index in distant:
             self._settle(index, Proof())
 
+    def _count_calls_and_waits(self, index: int) -> None:
+        """A path has at least the calls that the intervals demand, and the waits that the invariants do."""
+        formulas, target = self.formulas, self.targets[index]
+        target = replace(target, last_moves=tuple(map(tightened, target.last_moves)))
+        boxes = enumerate(intervals_by_depth(with_free_waits(self.system), self.budget.spend))
+        calls = next((depth for depth, box in boxes if could_meet(target, box)), 0)
+        waits = fewest_waits(ticks_of(self.system), self.system)
+        facts = [formulas.in_range, formulas.meets[index], *self.invariants, *formulas.hints()]
+
+        def are_enough(count: int) -> bool:
+            return self._is_possible(self._solver(*facts, formulas.truth(t.at_most(waits, count))))
+
+        least = calls + bisect.bisect_left(range(t.high(waits)), True, key=are_enough)
+        self.fewest[index] = max(self.fewest[index], least)
+
     def _try_greedy(self, index: int) -> None:
-        if (path := greedy_path(self.system, self.targets[index], self.budget.spend)) is not None:
+        walk = path_across_periods if self.has_waits else greedy_path
+        if (path := walk(self.system, self.targets[index], self.budget.spend)) is not None:
             self.detours[index] = Found(path, shortest=False)
             if len(path.moves) == self.fewest[index]:
                 self._settle(index, by_fewest_moves(path, self.targets[index]))
