@@ -3,18 +3,24 @@
 import contextlib
 import itertools
 import random
+from dataclasses import replace
 
 import pytest
 from support import many, naive, project
 from support.generate import BusinessGenerator, ChatGenerator, Generator, with_open_type, with_time_and_breaks
-from support.internals import skip_side_questions
+from support.internals import attempt, skip_side_questions
 from support.seeds import seeded
 
 import policyfuzz as pf
+from policyfuzz.checking.model_checker import ModelChecker
+from policyfuzz.checking.queries import WorkLost
+from policyfuzz.checking.run import Run
+from policyfuzz.checking.settings import Settings
 from policyfuzz.language import periods
 from policyfuzz.system import calls, questions
 from policyfuzz.system.conversations import counters, interleaving
 from policyfuzz.system.parametric import sums
+from policyfuzz.system.parametric.scenario import Scenario
 
 PROOFS = ("VERIFIED", "UNREACHABLE")
 LIMIT = 1500  # attempts in one search of the simulator
@@ -127,6 +133,46 @@ def test_what_is_claimed_for_any_number_of_both_holds_for_a_few(seed, tally, mon
     )
 
     checked_against(made, made.check(effort=0.02), truth, tally)
+
+
+@seeded(20, quick=1, lost=0.2, kept=0.2)
+def test_the_work_that_enforcing_a_rule_loses_is_found(seed, tally):
+    """The first rule is enforced only afterwards, and is not one that the harmless work must keep."""
+
+    def reference(made):
+        document = made.to_dict()
+        entry = {"breaks": document["rules"][0]["id"], "effect": "deny"}
+        after = pf.Project.from_dict(document | {"permissions": [*document["permissions"], entry]}).spec
+        after = replace(after, rules=dict(list(after.rules.items())[seed % 2 :]))
+        before = replace(made.spec, rules=after.rules)
+        return before, after, loses_work(before, after)
+
+    _, (before, after, loses) = first_small(seed, lambda rng: ChatGenerator(rng).document(), reference)
+    query, run = WorkLost(to_a_prompt=False), Run.start(after, Settings())
+
+    answer = ModelChecker(Scenario(before, rival=after), run).ask([query])[query]
+
+    assert not (loses and answer.proven), after.to_dict()
+    tally(lost=loses, kept=answer.proven)
+
+
+def loses_work(before, after):
+    """Whether, in two conversations, harmless calls lead to a harmless one that only `after` refuses."""
+    every, start = naive.all_calls(before, 2), pf.State(before.model)
+    seen, pending = {naive.identity(after, start)}, [start]
+    while pending:
+        state = pending.pop()
+        for call in (each for each in every if not each.failed):
+            harmless = attempt(before, state, call, ())
+            if harmless and not any(naive.broken_at_start(rule, harmless.before) for rule in before.rules.values()):
+                if not (step := attempt(after, state, call, ())).happened:
+                    return True
+                if (key := naive.identity(after, step.after)) not in seen:
+                    seen.add(key)
+                    pending.append(step.after)
+        if len(seen) * len(every) > LIMIT:
+            raise naive.TooLargeError
+    return False
 
 
 VOLATILE = {"type": "bool", "unknown": True, "volatile": True}

@@ -76,7 +76,15 @@ def with_time_and_breaks(document, rng):
     for rule in rules:
         if isinstance(key := rule.get("scope_argument"), str) and key != "actor" and rng.random() < 0.5:
             rule["scope_argument"] = [key, "actor"]
-    if document["state"] and rng.random() < (0.25 if periods else 0.7):
+    if rng.random() < (0.15 if periods else 0.6):
+        # A fact that one call needs, and that the rules test again.
+        scope = {"scope": rng.choice(["shared", "conversation"])} if "conversations" in document else {}
+        document["state"]["live"] = {"type": "bool", "unknown": True, "volatile": True} | scope
+        gated = actions[rng.choice(sorted(actions))]
+        gated["requires"] = f"({gated.get('requires', 'true')}) and live"
+        for rule in (each for each in rules if "when" in each):
+            rule["when"] = f"({rule['when']}) and {rng.choice(['live', 'not live', 'not live'])}"
+    elif document["state"] and rng.random() < (0.25 if periods else 0.8):
         variable = document["state"][name := rng.choice(sorted(document["state"]))]
         kept = {key: variable[key] for key in ("type", "per", "scope") if key in variable}
         document["state"][name] = kept | {"unknown": True, "volatile": True}
