@@ -308,9 +308,9 @@ def _denied_until_asked(spec: Spec) -> set[str]:
 
 
 def _looks_like_a_breach(witness: Witness, step: Step) -> bool:
-    """The approver answers before anyone knows the outcome, and so sees what the call would do if it succeeded."""
-    if step.failed:
-        step = attempt(witness._spec, step.before, replace(step.bare_call, failed=False), ())
+    """The approver answers before anyone knows the outcome or the next facts, and sees what a success would do."""
+    if step.failed or step.facts_after:
+        step = attempt(witness._spec, step.before, replace(step.bare_call, failed=False, facts_after={}), ())
     return witness.id in step.breaks
 
 

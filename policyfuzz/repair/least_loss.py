@@ -20,6 +20,7 @@ from functools import cached_property
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.checking.queries import GoalReached, RuleBroken
 from policyfuzz.checking.witnesses.witness import confirm
+from policyfuzz.language.readiness import missing_lines
 from policyfuzz.language.spec import CumulativeLimit, ForbiddenState, Rule, Spec
 from policyfuzz.language.values import Type, Value
 from policyfuzz.repair.application import apply_edits
@@ -102,7 +103,21 @@ class LeastLoss:
             can_fail = any(action.can_fail for action in self.trials.spec.model.actions.values())
             kinds = ("ask", "deny", "enforce") if can_fail and isinstance(rule, ForbiddenState) else ("ask",)
             conditions = [edits for kind in kinds for edits in conditions if edits[0].kind == kind]
-        return [*caps, *conditions]
+        # The sort is stable. An exact condition reads only what its rule does, so no other way could need less.
+        by_need = sorted(
+            conditions, key=lambda edits: not _is_an_exact_condition(edits[0]) and self._needs_lines(edits)
+        )
+        return [*caps, *by_need]
+
+    def _needs_lines(self, edits: EditSet) -> bool:
+        """Whether `pf.Guards` takes this model of many conversations, and would want more of it after the edits."""
+        spec = self.trials.spec
+        if not spec.model.has_conversations or any(missing_lines(spec)):
+            return False
+        try:
+            return any(missing_lines(apply_edits(spec, edits)))
+        except ProjectError:
+            return False
 
     @cached_property
     def _candidates(self) -> CandidateEdits:
@@ -115,7 +130,7 @@ class LeastLoss:
         """
         first, trials = edits[0], self.trials
         adds_budget = isinstance(first, Cap) and first.change == "add"
-        if not adds_budget and not (isinstance(first, ConditionEdit) and first.fit == "exact"):
+        if not adds_budget and not _is_an_exact_condition(first):
             return False
         try:
             edited = apply_edits(trials.spec, edits)
@@ -255,6 +270,10 @@ def _value(declared: Type, rng: random.Random) -> Value:
 def _prompted_goals(fix: Fix) -> int:
     """The share of the goals whose path meets a new prompt, counted as so many lost sequences of the sample."""
     return _WALKS_FOR_GOALS * sum(map(bool, fix.prompts.values())) // max(1, len(fix.prompts))
+
+
+def _is_an_exact_condition(edit: AnyEdit) -> bool:
+    return isinstance(edit, ConditionEdit) and edit.fit == "exact"
 
 
 def _singles_out(edit: AnyEdit) -> bool:

@@ -19,9 +19,10 @@ from policyfuzz.checking.result import Result
 from policyfuzz.documents import writer
 from policyfuzz.formats.permissions import repaired_files
 from policyfuzz.language.enforcement import enforcement_diff, permissions_file
+from policyfuzz.language.readiness import missing_lines
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.cost import Cost
-from policyfuzz.repair.edits import AnyEdit, Edit
+from policyfuzz.repair.edits import AnyEdit, BreaksEdit, Edit
 from policyfuzz.simulator.jobs import JobRun
 
 if TYPE_CHECKING:
@@ -173,10 +174,22 @@ class Repair(Displayed):
                 found.append(f"the job {name} is now refused, at {self.best.jobs[name].why}")
             elif self.best and self.best.jobs[name].outcome == "inconclusive":
                 found.append(f"it is undecided whether the job {name} still runs, at {self.best.jobs[name].why}")
+        if lines := self._lines_for_the_guard:
+            found.append(f"before pf.Guards can apply the fix, add {'; and '.join(lines)}")
         if closed := self._accepted_routes_closed:
             routes = count(len(closed), "accepted route")
             found.append(f"the fix also stands in the way of {routes}: {join_words(closed, 2)}")
         return found
+
+    @property
+    def _lines_for_the_guard(self) -> list[str]:
+        """What `pf.Guards` needs the model to say, if it took the project before or the fix can run nowhere else."""
+        if self.best is None:
+            return []
+        if any(isinstance(edit, BreaksEdit) for edit in self.edits):
+            return list(missing_lines(self.best.spec))
+        is_served = self.spec.model.has_conversations and not any(missing_lines(self.spec))
+        return list(missing_lines(self.best.spec)) if is_served else []
 
     @property
     def _accepted_routes_closed(self) -> list[str]:

@@ -117,6 +117,24 @@ def test_the_guard_applies_the_repair_and_tells_the_agent_each_message():
     pf.Guards(repair.project, ":memory:").close()
 
 
+def test_of_two_fixes_that_lose_nothing_the_one_that_the_guard_takes_is_chosen():
+    actions = ACTIONS | {"edit": {"args": {"id": ["a", "b"]}, "effects": "edited[id] = true"}}
+    state = {"edited": {"type": "bool", "per": "id", "scope": "shared"}}
+    desk = project(conversations="any", types={"id": ["a", "b"]}, state=state, actions=actions, rules=[SEQUENCE])
+
+    repair = desk.repair(alternatives=0)
+
+    assert ([edit.kind for edit in repair.edits], repair.warnings) == (["enforce"], [])
+    pf.Guards(repair.project, ":memory:").close()
+
+
+def test_a_fix_names_the_line_that_the_guard_will_need_of_the_model():
+    repair = project(conversations="any", actions=ACTIONS, rules=[APPROVAL]).repair(alternatives=0)
+
+    [warning] = repair.warnings
+    assert "'approve'" in warning and "succeeds_when" in warning
+
+
 @seeded(20, enforcing=0.25)
 def test_an_edit_for_a_rule_is_said_to_stop_a_witness_exactly_if_it_does(seed, tally):
     data, rng = harmful_project(f"enforced {seed}").to_dict(), random.Random(seed)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import assert_never
@@ -124,22 +124,26 @@ class RuleConditions:
         """The conditions under which a call enters the forbidden state.
 
         A permission sees neither another conversation's cells nor whether the call will fail. Where one of those may
-        matter, no condition is known to be exact.
+        matter, no condition is known to be exact. Nor is one where a volatile cell does: it is good only at the moment
+        of the call, so the call must not lead to a state that the cell's next value could make forbidden.
         """
+        if is_volatile := self._is_volatile(forbidden):
+            forbidden = _whatever_is_unseen(forbidden, self._is_volatile)
         own = {action.id: self._makes_true(forbidden, action) for action in self._granted}
         wide = {action.id: self._may_make_true(forbidden, action, own[action.id]) for action in self._granted}
-        yield "exact" if wide == own else "guessed", own
+        yield "exact" if wide == own and not is_volatile else "guessed", own
         if wide != own:
             yield "wide", wide
+
+    def _is_volatile(self, condition: Node) -> bool:
+        return any(each.op == "cell" and self.model.state[each.value].volatile for each in condition.walk())
 
     def _makes_true(self, forbidden: Node, action: Action) -> Node:
         """For a call that succeeds, and in its own conversation.
 
         Until the rule is first broken, `forbidden` is false. Simplifying under that assumption leaves only what this
-        call changes. A volatile cell can make it true between two calls, and then nothing can be assumed.
+        call changes.
         """
-        if _is_volatile(self.model, forbidden):
-            return simplified(self._precondition(action).after(forbidden), b.TRUE, self.model, action, self.clock)
         return simplified(self._if_changed(forbidden, action), b.not_(forbidden), self.model, action, self.clock)
 
     def _may_make_true(self, forbidden: Node, action: Action, own: Node) -> Node:
@@ -147,13 +151,12 @@ class RuleConditions:
         outcomes = [action, *[replace(action, effects=(), forgets=False)] * action.can_fail]
         further = [self._if_changed(forbidden, failure) for failure in outcomes[1:]]
         if self.model.depends_on_conversation(forbidden):
-            possible = _for_some_conversation(self.model, forbidden, unseen=True)
+            possible = _whatever_is_unseen(forbidden, self.model.depends_on_conversation)
             sharing = (each for each in outcomes if _changes_what_others_see(self.model, each, forbidden))
             further += [self._precondition(each).after(possible) for each in sharing]
         if (either := b.any_of([own, *further])) == own:
             return own
-        known = b.TRUE if _is_volatile(self.model, forbidden) else b.not_(forbidden)
-        return simplified(either, known, self.model, action, self.clock)
+        return simplified(either, b.not_(forbidden), self.model, action, self.clock)
 
     def _if_changed(self, condition: Node, action: Action) -> Node:
         """The weakest precondition, or false if the action changes nothing that the condition reads."""
@@ -212,21 +215,17 @@ class RuleConditions:
         return resource, b.all_of(tests)
 
 
-def _is_volatile(model: Model, condition: Node) -> bool:
-    return any(each.op == "cell" and model.state[each.value].volatile for each in condition.walk())
+def _whatever_is_unseen(condition: Node, is_unseen: Callable[[Node], bool], *, taken_as: bool = True) -> Node:
+    """A condition on what a permission can see, which is true whenever `condition` may be.
 
-
-def _for_some_conversation(model: Model, condition: Node, *, unseen: bool) -> Node:
-    """A condition on what is shared, which is true whenever `condition` is true in some conversation.
-
-    Each test of what is a conversation's own is taken to be `unseen`, and under a `not` to be the opposite.
+    Each test of what is unseen, such as another conversation's cell, is taken as true, and under a `not` as false.
     """
-    if not model.depends_on_conversation(condition):
+    if not is_unseen(condition):
         return condition
     if condition.op not in ("not", "and", "or", "any", "all"):
-        return literal(unseen)
-    inner = unseen != (condition.op == "not")
-    return b.rebuilt(condition, [_for_some_conversation(model, each, unseen=inner) for each in condition.operands])
+        return literal(taken_as)
+    inner = taken_as != (condition.op == "not")
+    return b.rebuilt(condition, [_whatever_is_unseen(each, is_unseen, taken_as=inner) for each in condition.operands])
 
 
 def _changes_what_others_see(model: Model, action: Action, condition: Node) -> bool:
