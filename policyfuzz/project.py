@@ -179,13 +179,18 @@ class Project(Displayed):
             tools: The tools' definitions by name, to check each call against its schema.
             actor: Who made the calls, where several actors have a tool.
             server: The name by which the traces know the server of the project's tools.
-            progress: A function that is told the stage, how much of it is done, and of what total.
+            progress: A function that is told the stage, how much of it is done, and of what total. By default a
+                long run shows its progress in a notebook or on a terminal.
         """
+        from policyfuzz.base.progress import shown_progress
         from policyfuzz.runtime.recordings import Recording
 
         options = {"tools": tools, "actor": actor, "assume": assume, "server": server, "now": now}
-        recording = Recording(self.spec, traces, options, separate=separate, start=start, progress=progress)
-        return recording.play(self.spec, progress)
+        with shown_progress() as shown:
+            recording = Recording(
+                self.spec, traces, options, separate=separate, start=start, progress=progress or shown
+            )
+            return recording.play(self.spec, progress or shown)
 
     def simulator(self, **limits: Unpack[SimulatorKeywords]) -> Simulator:
         """A `Simulator`, to step, replay and judge calls. Going past one of its limits raises `LimitError`.
@@ -221,15 +226,33 @@ class Project(Displayed):
 
         return lone_guard(self.spec, saved, now, **options)
 
-    def workbench(self, **settings: Unpack[CheckKeywords]) -> Workbench:
+    def workbench(
+        self,
+        *,
+        traces: object = None,
+        separate: bool = False,
+        now: Now = None,
+        start: Start | None = None,
+        assume: Mapping[str, Any] | None = None,
+        tools: Tools | None = None,
+        actor: str | None = None,
+        server: str | None = None,
+        **settings: Unpack[CheckKeywords],
+    ) -> Workbench:
         """Widgets to change the permissions, see the verdict follow, and repair.
 
-        The keywords are those of `check`: engine, reduce, max_depth, max_states, max_transitions, timeout, effort,
-        seed, minimize, priority and fail_on_inconclusive.
+        With `traces`, it also shows which recorded conversations each edit changes, and a repair takes them as jobs.
+        They, and separate, now, start, assume, tools, actor and server, are as for `backtest`.
+
+        The other keywords are those of `check`: engine, reduce, max_depth, max_states, max_transitions, timeout,
+        effort, seed, minimize, priority and fail_on_inconclusive.
         """
         from policyfuzz.checking.settings import Settings
 
-        return display.workbench(self, Settings.from_keywords(settings))
+        playback = {"separate": separate or None, "now": now, "start": start, "assume": assume}
+        playback |= {"tools": tools, "actor": actor, "server": server}
+        given = {name: value for name, value in playback.items() if value is not None}
+        return display.workbench(self, Settings.from_keywords(settings), traces, given)
 
     def without(self, *ids: str) -> Project:
         """Drop the permission entries and budgets with these ids."""

@@ -54,9 +54,9 @@ def graph(name: str, *arguments: object) -> Graph:
     return cast("Graph", _call(f"reports.graphs.{name}", "draw", *arguments))
 
 
-def workbench(project: Displayed, settings: object) -> Workbench:
+def workbench(project: Displayed, settings: object, traces: object, playback: object) -> Workbench:
     """A `Workbench` of widgets for the project."""
-    return cast("Workbench", _call("notebook.workbench", "Workbench", project, settings))
+    return cast("Workbench", _call("notebook.workbench", "Workbench", project, settings, traces, playback))
 
 
 def _call(module: str, function: str, *arguments: object) -> Any:

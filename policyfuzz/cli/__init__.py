@@ -4,8 +4,8 @@ A command parses its flags, calls the library, prints, and returns its exit code
 the whole command, and the *watchdog* enforces it on work that has no checkpoints.
 
 Start at `run` below, which turns every failure into an exit code. The commands are in `checks.py`, `repair.py`,
-`audit.py`, `projects.py` and `drafts.py`. `options.py` has the flags that they share, `console.py` does the printing,
-and `deadline.py` has the watchdog.
+`backtest.py`, `audit.py`, `projects.py` and `drafts.py`. `options.py` has the flags that they share, `console.py`
+does the printing, and `deadline.py` has the watchdog.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ import click
 from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError, PolicyFuzzError, ProjectError
 from policyfuzz.base.text import plural, printable
-from policyfuzz.cli import audit, checks, drafts, projects, repair
+from policyfuzz.cli import audit, backtest, checks, drafts, projects, repair
 from policyfuzz.cli.console import guard_streams, show, warn
 from policyfuzz.cli.deadline import UNDECIDED, Deadline, cut_off_message, watchdog
 from policyfuzz.version import __version__
@@ -51,6 +51,7 @@ def version() -> int:
 for command in (projects.init, projects.validate, checks.test, checks.accept, checks.reproduce, repair.repair):
     commands.add_command(command)
 for command in (
+    backtest.backtest,
     checks.check,
     checks.replay,
     checks.compare,

@@ -19,10 +19,10 @@ from policyfuzz.cli.options import (
     baseline_option,
     new_folder_option,
     project_options,
+    report_options,
     routes_option,
     search_options,
 )
-from policyfuzz.reports.formats import FORMATS
 
 if TYPE_CHECKING:
     from policyfuzz.checking.result import Result
@@ -56,6 +56,18 @@ def run_check(spec: Spec, flags: dict[str, Any]) -> Result:
     return result
 
 
+def deliver(subject: object, style: str, output: Path | None, exhaustive: bool = False) -> None:
+    """Print the report, or write it to `output` and print the terminal's."""
+    from policyfuzz.reports.formats import render
+    from policyfuzz.reports.outputs import write_output
+
+    if output:
+        show(render(subject, "terminal", exhaustive))  # first, so that it is not lost if a long report is cut off
+        write_output(output, render(subject, style, exhaustive))
+    else:
+        show(render(subject, style, exhaustive), as_utf8=style != "terminal")
+
+
 def _renewal(baseline: Path) -> str:
     """The command with this run's paths. A report leaves those out, so that it is the same on every machine."""
     given = click.get_current_context().params
@@ -69,8 +81,7 @@ def _renewal(baseline: Path) -> str:
 @search_options
 @baseline_option
 @routes_option
-@click.option("--format", "style", type=click.Choice(list(FORMATS)), default="terminal", help="Kind of report.")
-@click.option("--output", type=PATH, metavar="FILE", help="Write the report here.")
+@report_options
 @click.option("--findings", type=PATH, default="findings", metavar="DIR", help="Where findings go [findings].")
 def test(
     paths: tuple[Path, ...],
@@ -85,18 +96,13 @@ def test(
     """Check every rule and goal, and write a file for each finding."""
     from policyfuzz.evidence.findings import owner_of, write_findings
     from policyfuzz.formats.project_files import load_spec
-    from policyfuzz.reports.formats import render
-    from policyfuzz.reports.outputs import require_no_input, write_output
+    from policyfuzz.reports.outputs import require_no_input
 
     spec = load_spec(paths, permissions, sandbox)
     if output:
         require_no_input(output)  # before a search that may be long
     result = run_check(spec, flags)
-    if output:
-        show(render(result, "terminal", routes))  # first, so that it is not lost if a long report is cut off
-        write_output(output, render(result, style, routes))
-    else:
-        show(render(result, style, routes), as_utf8=style != "terminal")
+    deliver(result, style, output, routes)
     written = write_findings(result, findings, owner_of(paths, permissions, findings))
     if moved := [path for finding, path in zip(result.findings, written, strict=True) if path.stem != finding.id]:
         why = "being another project's, edited, or about an undecided rule"

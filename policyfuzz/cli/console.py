@@ -13,6 +13,7 @@ from typing import Any, TextIO
 import click
 
 from policyfuzz.base.ci_commands import inert_text
+from policyfuzz.base.progress import write_line
 
 _COLOURS = {"PASS": "green", "FAIL": "red", "INCONCLUSIVE": "yellow", "PASS WITH ACCEPTED RISKS": "magenta"}
 
@@ -78,13 +79,10 @@ def progress_line() -> Iterator[Callable[[str], None] | None]:
         yield None
         return
     try:
-        yield lambda text: click.echo(
-            f"\r\x1b[Ksearching: {inert_text(text)} (Ctrl-C keeps what was found)", nl=False, err=True
-        )
+        yield lambda text: write_line(f"searching: {text} (Ctrl-C keeps what was found)")
     finally:
         clear_progress()
 
 
 def clear_progress() -> None:
-    if sys.stderr.isatty():
-        click.echo("\r\x1b[K", nl=False, err=True)
+    write_line("")

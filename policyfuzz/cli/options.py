@@ -11,6 +11,7 @@ import click
 from policyfuzz.base.files import require_new
 from policyfuzz.cli.deadline import Deadline
 from policyfuzz.engines.registry import ENGINES
+from policyfuzz.reports.formats import FORMATS
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
@@ -25,10 +26,23 @@ def _all(*decorators: Callable[[F], F]) -> Callable[[F], F]:
     return apply
 
 
+def permissions_option(function: F) -> F:
+    words = "Use these permissions, budgets and approver."
+    return click.option("--permissions", type=PATH, metavar="FILE", help=words)(function)
+
+
+def report_options(function: F) -> F:
+    decorate: Callable[[F], F] = _all(
+        click.option("--format", "style", type=click.Choice(list(FORMATS)), default="terminal", help="Kind of report."),
+        click.option("--output", type=PATH, metavar="FILE", help="Write the report here."),
+    )
+    return decorate(function)
+
+
 def project_options(function: F) -> F:
     decorate: Callable[[F], F] = _all(
         click.argument("paths", nargs=-1, type=PATH, metavar="[PATH]..."),
-        click.option("--permissions", type=PATH, metavar="FILE", help="Use these permissions, budgets and approver."),
+        permissions_option,
         click.option("--sandbox", is_flag=True, help="Use the built-in synthetic tools as the model."),
     )
     return decorate(function)

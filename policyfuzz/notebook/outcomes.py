@@ -12,7 +12,7 @@ from policyfuzz.base.text import count, join_words
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language.enforcement import enforcement_diff
 from policyfuzz.notebook import views
-from policyfuzz.notebook.controls import Rows, button
+from policyfuzz.notebook.controls import Rows, button, show
 from policyfuzz.notebook.panels import EditHandler
 from policyfuzz.notebook.session import WorkbenchSession
 from policyfuzz.repair.outcome import Fix
@@ -24,7 +24,9 @@ class Outcomes:
         self.verdict = w.HTML().add_class("pf-status")
         self.unblock: Rows[tuple[str, ...], w.Button] = Rows(self._make_unblock)
         self.repairs, self.changes, self.details = w.VBox(), w.HTML(), w.HTML()
-        for each in (self.verdict, self.unblock, self.repairs, self.changes, self.details):
+        self.recorded = w.HTML()
+        show(self.recorded, session.traffic)
+        for each in (self.verdict, self.recorded, self.unblock, self.repairs, self.changes, self.details):
             each.add_class("pf-outcome")
         self._notice_count = 0
         self._drawn_from: dict[str, tuple[object, ...]] = {}
@@ -53,6 +55,8 @@ class Outcomes:
         if self._is_stale("verdict", revision, result, known.failure):
             self._draw_verdict()
             self.unblock.display([blocked] if (blocked := self._blocked_goals()) else [])
+        if session.traffic and self._is_stale("recorded", revision, known.replayed, session.is_paused):
+            self.recorded.value = views.recorded(known.replayed, len(session.revisions) - 1, session.is_paused)
         if self._is_stale("repairs", known.repair):
             self._draw_repairs()
         if self._is_stale("changes", revision, result, session.start):

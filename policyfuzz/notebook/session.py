@@ -15,10 +15,11 @@ from policyfuzz.checking.run import Clock, Memo, Run
 from policyfuzz.language.enforcement import enforce, enforcement_data
 from policyfuzz.notebook.background import BackgroundWorker
 from policyfuzz.notebook.revision import Revision
+from policyfuzz.notebook.traces import RecordedTraffic, Replayed
 from policyfuzz.repair.options import repair_options
 from policyfuzz.repair.outcome import Fix, Repair, RepairStatus
 
-Task = Literal["check", "routes", "whole", "repair", "start"]
+Task = Literal["check", "routes", "whole", "repair", "start", "backtest"]
 
 
 @dataclass
@@ -29,6 +30,7 @@ class RevisionResults:
     has_routes: bool = False
     whole: Result | None = None  # of every rule and goal, with its routes
     repair: Repair | None = None
+    replayed: Replayed | None = None  # the recorded conversations, if there are any
     failure: Exception | None = None
 
 
@@ -38,7 +40,14 @@ class WorkbenchSession:
     Routes take several times as long as a verdict, so they wait until they are wanted.
     """
 
-    def __init__(self, first: Revision, redraw: Callable[[], None], show_progress: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        first: Revision,
+        redraw: Callable[[], None],
+        show_progress: Callable[[], None],
+        traffic: RecordedTraffic | None,
+    ) -> None:
+        self.traffic = traffic
         self.revisions, self.known = [first], RevisionResults()
         self.start: Result | None = None  # the finished check of the first revision
         self.running: Task | None = None
@@ -128,6 +137,8 @@ class WorkbenchSession:
             return "whole"
         if self.wants_repair:
             return "repair"
+        if self.traffic and known.replayed is None:
+            return "backtest"
         if self._wants_routes and not known.has_routes:
             return "routes"
         return "start" if self.start is None and self.revision is not self.revisions[0] else None
@@ -139,7 +150,11 @@ class WorkbenchSession:
             self.worker.abandon()
             self.running, self.progress = task, ""
         self._redraw()
-        if task and is_new:
+        if task == "backtest" and is_new:
+            assert self.traffic
+            # The limit on time is the search's, and a backtest that it cut short would be of no use.
+            self.worker.launch(partial(self.traffic.replay, tuple(self.revisions)), partial(self._finish, task), None)
+        elif task and is_new:
             revision = self.revisions[0 if task == "start" else -1]
             work = partial(self._work, task, revision, self.known.result)
             self.worker.launch(work, partial(self._finish, task), revision.settings.timeout)
@@ -166,7 +181,8 @@ class WorkbenchSession:
         def show_best(found: Repair) -> None:
             self.worker.report(run.clock, partial(self._take_best, _for_the_whole(found, revision)))
 
-        spec, options = revision.against_baseline(revision.checked), repair_options(keep="work")
+        jobs = self.traffic.jobs_for(revision.checked) if self.traffic else ()
+        spec, options = revision.against_baseline(revision.checked), repair_options(keep="work", jobs=jobs)
         return _for_the_whole(repair(spec, options, run, show_best), revision)
 
     def _take_best(self, found: Repair) -> None:
@@ -188,6 +204,8 @@ class WorkbenchSession:
             known.repair, self.wants_repair = found, False
         elif task == "start":
             self.start = found
+        elif task == "backtest":
+            known.replayed = found
         else:
             known.whole = found
             while self._on_whole:

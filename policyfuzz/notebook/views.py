@@ -14,15 +14,17 @@ from policyfuzz.checking.routes.routes import Route
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language.spec import Goal, Rule
 from policyfuzz.notebook.revision import Revision
+from policyfuzz.notebook.traces import Replayed
 from policyfuzz.notebook.walk import Walk
 from policyfuzz.repair.outcome import Repair
-from policyfuzz.reports import meanings, routes, starts, wording
-from policyfuzz.reports.builders import changes, exposure, witnesses
+from policyfuzz.reports import meanings, routes, starts, traffic, wording
+from policyfuzz.reports.builders import backtests, changes, exposure, witnesses
 from policyfuzz.reports.model import (
     NOTEBOOK,
     Badge,
     Banner,
     Block,
+    Content,
     Diff,
     Facts,
     Fold,
@@ -34,12 +36,15 @@ from policyfuzz.reports.model import (
     Strong,
     Table,
     Tone,
+    Unbroken,
     Verbatim,
 )
 from policyfuzz.reports.writers import html
+from policyfuzz.runtime.backtests import ChangedConversation
 from policyfuzz.simulator.steps import Step
 
-_MOST_ROWS = 12
+_MOST_ROWS, _MOST_CHANGED = 12, 30
+_OPEN_ONE = "The workbench's `backtest` has the whole report, and backtest.conversation(id) opens any one."
 _OFF = Badge("OFF", "plain")
 # The label of each setting's control, on the tab "Limits".
 SETTINGS = {
@@ -123,6 +128,45 @@ def banner(result: Result, revision: Revision) -> Banner:
         else:
             word, headline, tone = result.verdict, f"{less}, {headline}", tone if tone == "bad" else "doubt"
     return Banner(word, headline, notices + wording.notices(result), tone)
+
+
+def recorded(replayed: Replayed | None, edits: int, is_paused: bool) -> str:
+    """What becomes of the recorded conversations. It is as tall while they are played, so that no control jumps."""
+    titles = ["The last edit", "All edits since the start"][:edits]
+    if replayed is None:
+        doing = "not played under these settings; press Check again" if is_paused else "being played \u2026"
+        lines: list[Block] = [Fold(Muted(title), []) for title in titles]
+        return shown(Fold((Strong("Recorded conversations"), Muted(f" {doing}")), []), *lines)
+    backtest = replayed.backtest
+    verdict = backtests.verdict(traffic.BacktestGate(backtest, "pass"))
+    summary = (Strong("Recorded conversations "), Badge(verdict.word, verdict.tone), f" {verdict.headline}")
+    details = [Facts(verdict.notices), *replayed.tables, Paragraph(Muted(_OPEN_ONE))]
+    changed = zip(titles, (replayed.by_last_edit, replayed.since_start), strict=False)
+    return shown(Fold(summary, details), *(_changed_conversations(*each) for each in changed))
+
+
+def _changed_conversations(title: str, changed: Sequence[ChangedConversation]) -> Block:
+    if not changed:
+        return Fold((Strong(title), ": no conversation changes"), [Paragraph("Every recorded call fares as it did.")])
+    moves = Counter((each.before.fate, each.after.fate) for each in changed)
+    told = ", ".join(
+        f"{number:,} " + (f"still {new}, with another call changed" if old is new else f"{old} \u2192 {new}")
+        for (old, new), number in moves.most_common()
+    )
+    listed = sorted(changed, key=lambda each: each.before.fate is each.after.fate)[:_MOST_CHANGED]
+    rows: list[list[Content]] = []
+    for name, before, after, number in listed:
+        old, new = (each.calls[number - 1] if number else None for each in (before, after))
+        call = "" if new is None else Verbatim(f"{number}. {traffic.call_text(new, 90)}")
+        why = "" if old is None or new is None else traffic.clipped(new.reason or f"it runs; before, {old.reason}", 200)
+        rows.append(
+            [Unbroken(traffic.short_name(name)), traffic.badge(before.fate), traffic.badge(after.fate), call, why]
+        )
+    blocks: list[Block] = [Table(["Conversation", "Before", "Now", "First call that changes", "Why"], rows)]
+    if rest := len(changed) - len(listed):
+        blocks.append(Paragraph(Muted(f"{rest:,} more are not shown; changes() of a backtest lists them all.")))
+    names = join_words((traffic.short_name(each.name) for each in listed[:2]), 3) + " \u2026" * (len(changed) > 2)
+    return Fold((Strong(title), f": {told} ", Muted(f"({names})")), blocks)
 
 
 def repair_verdict(repair: Repair, blocked_goals: object) -> str:

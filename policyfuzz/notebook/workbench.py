@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,7 +29,10 @@ from policyfuzz.notebook.panels.steps import StepsPanel
 from policyfuzz.notebook.panels.switches import ChecksPanel, EntriesPanel
 from policyfuzz.notebook.revision import Revision
 from policyfuzz.notebook.session import Task, WorkbenchSession
+from policyfuzz.notebook.traces import RecordedTraffic
 from policyfuzz.repair.outcome import Fix, Repair
+from policyfuzz.runtime.backtests import Backtest
+from policyfuzz.runtime.jobs import read_jobs
 
 if TYPE_CHECKING:
     from policyfuzz.project import Project
@@ -41,8 +44,18 @@ _DOING: dict[Task, str] = {
     "whole": "making the report",
     "repair": "looking for a repair",
     "start": "checking the start, to compare with",
+    "backtest": "playing the recorded conversations",
 }
 _WRAPPING = {"flex_flow": "row wrap"}
+
+
+def _traffic(project: Project, traces: object, playback: Mapping[str, Any]) -> RecordedTraffic | None:
+    if traces is None:
+        if playback:
+            raise UsageError(f"{next(iter(playback))} says how to play traces, so give traces too")
+        return None
+    traces = list(traces) if isinstance(traces, Iterator) else traces  # a repair reads them again
+    return RecordedTraffic(project.backtest(traces, **playback), lambda spec: read_jobs(traces, spec))
 
 
 class Workbench(Screen):
@@ -51,12 +64,14 @@ class Workbench(Screen):
     `project` and `result` hand the present state back to code. The main buttons are also methods.
     """
 
-    def __init__(self, project: Project, settings: Settings) -> None:
+    def __init__(self, project: Project, settings: Settings, traces: object, playback: Mapping[str, Any]) -> None:
         self._opened, self._is_refusal_unseen = project, False
         first = Revision(
             replace(project.spec, baseline=None), settings.over(project.spec.limits), project.spec.baseline
         )
-        self._session = session = WorkbenchSession(first, self._display, self._display_progress)
+        self._session = session = WorkbenchSession(
+            first, self._display, self._display_progress, _traffic(project, traces, playback)
+        )
         self._outcomes = outcomes = Outcomes(session, self._edit, self._apply_by_button)
         self._files = file_buttons = FileButtons(session, self._edit, self.save, self._take_refusal)
         self._steps = StepsPanel(session)
@@ -90,6 +105,7 @@ class Workbench(Screen):
         super().__init__(
             [
                 outcomes.verdict,
+                outcomes.recorded,
                 self._tabs,
                 toolbar,
                 files,
@@ -122,6 +138,16 @@ class Workbench(Screen):
         if result._routes is None:  # Edits do not wait for the routes, but a result that is handed out is whole.
             result = known.whole = known.whole if known.whole is not None else with_routes(result)
         return result
+
+    @property
+    def backtest(self) -> Backtest:
+        """What `project` would have done to the workbench's `traces`. Waits for a running backtest."""
+        if self._session.traffic is None:
+            raise UsageError("this workbench has no recordings; open it with workbench(traces=...)")
+        self._session.worker.wait(until=lambda: self._session.known.replayed is not None)
+        if (replayed := self._session.known.replayed) is None:
+            raise UsageError("the backtest failed or was cancelled; the workbench shows why")
+        return replayed.backtest
 
     def undo(self) -> None:
         """Take back the last edit, if there is one."""
@@ -174,10 +200,10 @@ class Workbench(Screen):
         baselines.save(baseline, self._session.revision.accepted, Path(path))
 
     def _act(self, action: Callable[[], None]) -> None:
-        """Work that is quick ends within the click."""
+        """Work that is quick ends within the click. A backtest is not waited for, since it may take any time."""
         with self._session.worker.lock:
             action()
-        self._session.worker.wait(QUICK)
+        self._session.worker.wait(QUICK, until=lambda: self._session.running == "backtest")
 
     def _change(self, action: Callable[[], None]) -> None:
         def cleanly() -> None:
@@ -264,6 +290,7 @@ class Workbench(Screen):
         self._session.worker.wait(_SHORT_WAIT)  # the first check also loads the graph layout
         result = self._session.known.result
         still = views.still(None if result is None else views.banner(result, self._session.revision))
+        still += self._outcomes.recorded.value
         return dict(super()._repr_mimebundle_(**options)) | {"text/html": still, "text/plain": repr(self)}
 
     def close(self) -> None:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import csv
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC
 from typing import Any
 
 import pandas as pd
@@ -23,6 +25,7 @@ from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Repair
 from policyfuzz.reports import meanings, searches, starts, wording
 from policyfuzz.reports.outputs import write_output
+from policyfuzz.runtime.backtests import Backtest, BacktestConversation
 from policyfuzz.simulator.jobs import JobRun
 from policyfuzz.simulator.steps import Step
 
@@ -210,6 +213,53 @@ def jobs(before: Mapping[str, JobRun], after: Mapping[str, JobRun]) -> pd.DataFr
     return table(
         {"job": TEXT, "before": TEXT, "after": TEXT, "prompts_before": COUNT, "prompts_after": COUNT, "why": TEXT}, rows
     )
+
+
+def backtest(played: Backtest) -> pd.DataFrame:
+    """Ids stay lists, so that `explode` can give a row for each."""
+    columns = {"conversation": TEXT, "number": COUNT, "time": "datetime64[us, UTC]"}
+    columns |= dict.fromkeys(("tool", "action", "actor"), TEXT) | {"args": "object"}
+    columns |= {"fate": TEXT, "decision": TEXT, "reason": TEXT} | dict.fromkeys(
+        ("rules", "enforced", "entries"), "object"
+    )
+    rows = (
+        (
+            *(call.conversation, call.number, call.time and call.time.astimezone(UTC)),
+            *(call.tool, call.action or None, call.actor or None, dict(call.args)),
+            *(
+                str(call.fate),
+                str(call.decision),
+                call.reason,
+                list(call.rules),
+                list(call.enforced),
+                list(call.entries),
+            ),
+            *(call.outcome, call.is_unstopped),
+        )
+        for call in played.calls
+    )
+    # What was not read has a row too, or a frame of nothing but ALLOW would pass for the whole.
+    unread = (
+        {"conversation": each.conversation, "args": {}, "fate": "UNDECIDED", "decision": "INCONCLUSIVE"}
+        | {"reason": each.reason, "rules": [], "enforced": [], "entries": [], "outcome": "unread"}
+        for each in played.unread
+    )
+    columns |= {"outcome": TEXT, "is_unstopped": FLAG}
+    return table(columns, itertools.chain(rows, (tuple(map(each.get, columns)) for each in unread)))
+
+
+def conversations(played: Backtest) -> pd.DataFrame:
+    def row(each: BacktestConversation) -> tuple[Any, ...]:
+        call, rules = each.deciding_call, {rule: None for call in each.calls for rule in call.rules}
+        stop = (
+            (None, None, each.unread[0].reason if each.unread else "")
+            if call is None
+            else (call.number, call.tool, call.reason)
+        )
+        return each.name, str(each.fate), len(each.calls), len(each.unread), list(rules), *stop
+
+    columns = {"conversation": TEXT, "fate": TEXT, "calls": COUNT, "unread": COUNT, "rules": "object"}
+    return table(columns | {"number": COUNT, "tool": TEXT, "reason": TEXT}, map(row, played.conversations.values()))
 
 
 def comparison(compared: Comparison) -> pd.DataFrame:

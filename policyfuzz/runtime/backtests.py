@@ -13,6 +13,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from policyfuzz.base import canonical, display
 from policyfuzz.base.codes import Status
 from policyfuzz.base.display import Displayed
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.files import PathLike
+from policyfuzz.base.progress import shown_progress
+from policyfuzz.base.suggestions import suggest
+from policyfuzz.base.text import join_words
 from policyfuzz.formats.transcripts import Unread
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import value_data
@@ -99,8 +104,8 @@ class BacktestCall:
         }
 
 
-@dataclass(frozen=True, slots=True)
-class BacktestConversation:
+@dataclass(frozen=True, slots=True, repr=False)
+class BacktestConversation(Displayed):
     """One recorded conversation. Its `fate` is that of its worst call, and no better than UNDECIDED with `unread`."""
 
     name: str
@@ -195,12 +200,27 @@ class Backtest(Displayed):
                     own[call.conversation] = call.fate
         return {key: _counts(fates[key].values()) for key in sorted(fates)}
 
+    def conversation(self, name: str | int) -> BacktestConversation:
+        """One conversation, which shows every call. A name that holds a path may be given without its folders."""
+        name = str(name)
+        endings = (f"/{name}", f"\\{name}")
+        found = (
+            [name] if name in self.conversations else [each for each in self.conversations if each.endswith(endings)]
+        )
+        if not found:
+            hint = suggest(name, self.conversations) or "conversations_frame() lists them"
+            raise UsageError(f"no conversation is named {name!r}; {hint}")
+        if found[1:]:
+            raise UsageError(f"several conversations have names that end in {name!r}: {join_words(found)}")
+        return self.conversations[found[0]]
+
     def under(self, project: Project, *, progress: BacktestProgress | None = None) -> Backtest:
         """The same recordings under other permissions, budgets or rules, without reading them again.
 
         Raises `UsageError` if the project has another model.
         """
-        return self._play(project.spec, progress)
+        with shown_progress() as shown:
+            return self._play(project.spec, progress or shown)
 
     def changes(self, other: Backtest) -> tuple[ChangedConversation, ...]:
         """The conversations of both in which some call fares otherwise in the `other` backtest than in this one."""
@@ -217,6 +237,14 @@ class Backtest(Displayed):
     def frame(self) -> pd.DataFrame:
         """A row for each call, with its conversation, tool, decision, the rules that it breaks and the reason."""
         return display.frame("backtest", self)
+
+    def conversations_frame(self) -> pd.DataFrame:
+        """A row for each conversation, with its fate and the call that decides it."""
+        return display.frame("conversations", self)
+
+    def save(self, path: PathLike) -> None:
+        """Write the report, in the format that the file's ending names: .html, .md, .sarif, .xml, .json or .txt."""
+        display.save_report(self, path)
 
     def to_json(self) -> str:
         """The counts, every conversation's fate and every call, as JSON text."""

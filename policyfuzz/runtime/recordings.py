@@ -20,7 +20,7 @@ from policyfuzz.simulator.rulings import ASKS_FIRST, Decision, Ruling
 from policyfuzz.simulator.starts import Start, started
 from policyfuzz.simulator.steps import Refusal
 
-_CALLS_PER_REPORT = 1000
+_CALLS_PER_REPORT = 50  # few, since the workbench cancels a backtest at a report
 _OUTCOMES: dict[bool | None, CallOutcome] = {True: "succeeded", False: "failed", None: "unsure"}
 _MODEL_KEYS = ("types", "actors", "state", "stores", "actions", "timezone", "conversations")
 _SAY_SCOPES = "add 'conversations: any' to the project, and give each variable its 'scope'"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from policyfuzz.reports.builders import changes, check, inventory, runs, witnesses
+from policyfuzz.reports.builders import backtests, changes, check, inventory, runs, witnesses
 from policyfuzz.reports.model import Medium, Picture, Report
 
 # By the name of the class, since this layer may not import them all. A class whose builder is in a higher layer, as an
@@ -24,6 +24,9 @@ BUILDERS: dict[str, Callable[[Any, Medium], Report]] = {
     "Reproduction": runs.of_reproduction,
     "Execution": runs.of_execution,
     "Conformance": runs.of_conformance,
+    "Backtest": backtests.of_backtest,
+    "BacktestGate": backtests.of_gate,
+    "BacktestConversation": backtests.of_conversation,
     "Project": inventory.of_project,
     "Draft": inventory.of_draft,
     "Graph": lambda graph, medium: Report([Picture(graph)]),
