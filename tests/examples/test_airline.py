@@ -6,12 +6,12 @@ import re
 import sys
 
 import pytest
-from support import FIXTURES, ROOT
+from support import FIXTURES, corpus
 
 import policyfuzz as pf
 
 PACK = FIXTURES / "packs/airline"
-CORPUS = ROOT.parent / "shared/corpus/tau-airline"
+CORPUS = corpus.CORPUS / "tau-airline"
 README = (PACK / "README.md").read_text()
 FIXED = pf.example("airline", fixed=True)
 CONFIRMED = pf.load([PACK / "model.yaml", PACK / "policy.yaml", PACK / "confirmed/permissions.yaml"])
