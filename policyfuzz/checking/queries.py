@@ -13,7 +13,8 @@ from typing import ClassVar, TypeVar
 
 from policyfuzz.base.codes import Code
 from policyfuzz.checking.witnesses.witness import Subject
-from policyfuzz.language.spec import Spec, forbidden_condition, sees_failed_calls
+from policyfuzz.language.expressions.tree import ALWAYS
+from policyfuzz.language.spec import ForbiddenAction, Permission, Rule, Spec, forbidden_condition, sees_failed_calls
 from policyfuzz.system.monitors import actions_seen_by
 from policyfuzz.system.parametric.scenario import Scenario
 from policyfuzz.system.questions import Compiled, Question
@@ -79,7 +80,7 @@ class RuleBroken(Property):
         return compiled.rule(compiled.spec.rules[self.name])
 
     def is_ruled_out(self, scenario: Scenario) -> bool:
-        """A `deny` entry with `breaks` refuses every call that would break its rule, unless other keys narrow it.
+        """No call breaks a rule if, for each actor and action, a `deny` entry matches all the calls that would.
 
         That leaves a breach at the start and a breach by a call that fails, so rules that allow either need a search.
         """
@@ -88,9 +89,8 @@ class RuleBroken(Property):
             return False
         refused = {
             (actor, action)
-            for entry in scenario.spec.entries
-            if entry.effect == "deny" and rule in entry.breaks and entry.resource == "*"
-            if entry.when.root.op == "literal" and entry.when.root.value
+            for entry in scenario.spec.permissions or ()
+            if entry.effect == "deny" and entry.resource == "*" and _matches_every_breach(entry, rule)
             for actor in entry.actors
             for action in entry.actions
         }
@@ -104,6 +104,13 @@ class RuleBroken(Property):
         rule, bare = scenario.spec.rules[self.name], super().narrowed(scenario)
         spec = replace(bare.spec, rules={self.name: rule})
         return replace(bare, spec=spec, is_about_states=bool(forbidden_condition(rule)))
+
+
+def _matches_every_breach(entry: Permission, rule: Rule) -> bool:
+    """Whether the entry enforces the rule with no further condition, or repeats the very condition that it forbids."""
+    if entry.breaks:
+        return rule in entry.breaks and entry.when.root == ALWAYS.root
+    return isinstance(rule, ForbiddenAction) and entry.when.root == rule.pattern.when.root
 
 
 @dataclass(frozen=True)

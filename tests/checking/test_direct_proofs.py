@@ -33,6 +33,16 @@ def test_an_entry_that_is_narrowed_leaves_a_witness_of_one_call(entry):
     assert (len(witness.steps), witness.shortest) == (1, True)
 
 
+@pytest.mark.parametrize(("when", "verdict"), [("amount > 5", "VERIFIED"), ("amount > 6", "COUNTEREXAMPLE")])
+def test_an_entry_must_repeat_the_rules_condition_to_stand_for_it(when, verdict):
+    assert project({}, permissions=[{"tool": "*"}, {"when": when, "effect": "deny"}]).check().verdict == verdict
+
+
+def test_a_default_of_deny_refuses_nothing_that_an_entry_allows():
+    rule = {"id": "small", "kind": "forbidden_action", "action": "pay"}
+    assert project({}, rule, permissions=[{"tool": "*"}], default="deny").check().verdict == "COUNTEREXAMPLE"
+
+
 def test_an_entry_that_only_asks_does_not_stop_a_careless_approver():
     assert project({"effect": "ask"}, approver="careless").check().verdict == "COUNTEREXAMPLE"
 
