@@ -4,6 +4,7 @@ import importlib
 import json
 import re
 import sys
+from collections import defaultdict
 
 import pytest
 from support import FIXTURES, corpus
@@ -186,3 +187,52 @@ def test_the_confirmed_variant_asks_about_a_permitted_change_and_never_about_a_b
     refusal(run, ROUND, said.cancel("ROUND2"))
     assert len(asked) == 1
     refusal(guarded(CONFIRMED, approver=lambda ruling: False), *said.SCRIPTS["cancels-the-next-day"])
+
+
+def test_a_trip_of_five_flights_is_not_judged_by_its_first_four():
+    long_way = [f"{number} 2024-05-21" for number in ("PF10", "PF11", "PF10", "PF11", "PF10")]
+    tool, arguments = said.book("nora", 1, "credit_card_1")
+    run = guarded()
+    run((tool, arguments | {"flights": airline.flights(*long_way)}))
+    assert refusal(run, said.cancel("NEW007")).ruling.decision == "INCONCLUSIVE"
+
+
+def test_the_readmes_backtest_runs_as_written():
+    [example] = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
+    exec(example, {})
+
+
+def makes_a_write_that_the_answer_lacks(run):
+    answer = [(each["name"], each["kwargs"]) for each in run["expected_actions"]]
+    calls = [call["function"] for message in run["messages"] for call in message.get("tool_calls") or ()]
+    results = [message["content"] for message in run["messages"] if message["role"] == "tool"]
+    return any(
+        (call["name"], json.loads(call["arguments"])) not in answer
+        for call, result in zip(calls, results, strict=True)
+        if call["name"].startswith(("book_", "update_", "cancel_", "send_")) and not result.startswith("Error")
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not CORPUS.is_dir(), reason="tau-bench's recorded runs are not shipped")
+def test_the_readme_has_the_figures_of_the_recorded_runs_and_each_passing_run_that_is_stopped():
+    runs = [json.loads(line) for line in (CORPUS / "gpt-4o-runs.jsonl").read_text().splitlines()]
+    start = flight_status.start_from(json.loads((CORPUS / "flight-status.json").read_text()))
+    backtest = FIXED.backtest([run["messages"] for run in runs], separate=True, now=airline.NOW, start=start)
+    assert not backtest.unread
+
+    table, passing = defaultdict(lambda: [0, 0, 0]), {}
+    for position, run in enumerate(runs):
+        stopped = [call for call in backtest.calls if call.conversation == str(position) and not call]
+        rules = {rule for call in stopped for rule in call.rules}
+        group = (
+            "Passed" if run["reward"] else "Failed, with" if makes_a_write_that_the_answer_lacks(run) else "Failed o"
+        )
+        table[group][0 if rules else 1 if stopped else 2] += 1
+        if run["reward"] and stopped:
+            passing[f"Task {run['task_id']}, trial {run['trial']}"] = rules
+
+    for group, counts in table.items():
+        assert re.search(rf"^\| {group}[^|]*\| {sum(counts)} \| " + r" \| ".join(map(str, counts)), README, re.M), table
+    listed = re.findall(r"^\| (Task \d+, trial \d+) \|([^|]+)\|", README, re.M)
+    assert {name: set(re.findall(r"`(.+?)`", rules)) for name, rules in listed} == passing
