@@ -98,8 +98,8 @@ def refusal(run, *calls, **options):
     return caught.value
 
 
-def backtested(script):
-    return FIXED.backtest([said.recorded(script)], now=airline.NOW, start=START).frame()
+def backtested(script, start=START):
+    return FIXED.backtest([said.recorded(script)], now=airline.NOW, start=start).calls
 
 
 @pytest.mark.slow
@@ -130,19 +130,18 @@ def test_a_guard_refuses_a_breach_with_its_rules_message(rule, script):
 
 @pytest.mark.parametrize(("rule", "script"), BREACHES)
 def test_a_backtest_names_the_rule_that_a_call_breaks(rule, script):
-    frame = backtested(script)
-    assert list(frame.decision) == ["ALLOW"] * (len(script) - 1) + ["DENY"]
-    assert list(frame.rules.iloc[-1]) == [rule]
+    *earlier, last = backtested(script)
+    assert all(earlier) and (last.decision, last.rules) == ("DENY", (rule,))
 
 
 @pytest.mark.parametrize("script", WORK.values(), ids=WORK)
 def test_what_the_policy_permits_runs_and_passes_a_backtest(script):
     assert not guarded()(*script).startswith("Error")
-    assert set(backtested(script).decision) == {"ALLOW"}
+    assert [call.decision for call in backtested(script)] == ["ALLOW"] * len(script)
 
 
 def test_a_regular_member_in_economy_without_insurance_gets_no_certificate():
-    assert "certificate-eligible" in backtested([NORA, ROUND, said.certificate("nora", 200)]).rules.iloc[-1]
+    assert "certificate-eligible" in backtested([NORA, ROUND, said.certificate("nora", 200)])[-1].rules
 
 
 def test_a_certificate_is_not_given_again_in_another_conversation():
@@ -171,8 +170,7 @@ def test_a_call_that_needs_the_tier_is_told_which_tool_shows_it():
 def test_a_flight_that_the_table_lacks_is_not_taken_for_unflown():
     start, script = flight_status.start_from({}), said.SCRIPTS["cancels-the-next-day"]
     assert not refusal(guarded(start=start), *script).ruling
-    frame = FIXED.backtest([said.recorded(script)], now=airline.NOW, start=start).frame()
-    assert frame.decision.iloc[-1] == "INCONCLUSIVE"
+    assert backtested(script, start)[-1].decision == "INCONCLUSIVE"
 
 
 def test_a_function_can_stand_in_for_the_table():
