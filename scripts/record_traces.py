@@ -4,18 +4,23 @@
         openinference-instrumentation-langchain openinference-instrumentation-openai-agents
     python scripts/record_traces.py [--to FOLDER] [NAME ...]
 
-`phoenix` needs `arize-phoenix`, best in an environment of its own, and is recorded only when it is named.
+`phoenix` needs `arize-phoenix` and `opentelemetry-sdk<1.42` in an environment of their own,
+and is recorded only when it is named.
 Every recording is of the same two conversations, `SCRIPT`.
 """
 
 import argparse
+import asyncio
 import base64
+import gzip
 import json
 import os
 import re
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -74,13 +79,10 @@ def run_pydantic_ai(**settings):
         return Agent(FunctionModel(reply), name="clerk", tools=tools)
 
     def nested(tools):
-        from concurrent.futures import ThreadPoolExecutor
-        from contextvars import copy_context
-
         with ThreadPoolExecutor() as pool:
-            return pool.submit(copy_context().run, asyncio.run, agent(tools, numbered(NESTED)).run("go")).result().output
-
-    import asyncio
+            return (
+                pool.submit(copy_context().run, asyncio.run, agent(tools, numbered(NESTED)).run("go")).result().output
+            )
 
     Agent.instrument_all(InstrumentationSettings(**settings))
     for conversation, turns in SCRIPT.items():
@@ -192,14 +194,12 @@ def openinference_agents():
 
 def phoenix():
     """The frame that Phoenix's own query makes of the LangChain spans, from a database in memory."""
-    import asyncio
-
+    from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
     from phoenix.db import models
     from phoenix.db.engines import aio_sqlite_engine, get_async_db_url
     from phoenix.db.insertion.span import insert_span
     from phoenix.trace.dsl import SpanQuery
     from phoenix.trace.otel import decode_otlp_span
-    from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
     from sqlalchemy.ext.asyncio import AsyncSession
 
     request = encode_spans(openinference_langchain().get_finished_spans())
@@ -229,7 +229,7 @@ def mock_server():
             self.end_headers()
             self.wfile.write(b"{}")
 
-        do_GET = do_PATCH = do_POST
+        do_GET = do_PATCH = do_POST  # noqa: N815
 
         def log_message(self, *_):
             pass
@@ -246,8 +246,16 @@ def langsmith(*, by_hand):
     from langsmith.schemas import Run
 
     address, received = mock_server()
-    info = {"batch_ingest_config": {"use_multipart_endpoint": False, "size_limit": 100, "size_limit_bytes": None,
-            "scale_up_nthreads_limit": 1, "scale_up_qsize_trigger": 1000, "scale_down_nempty_trigger": 4}}
+    info = {
+        "batch_ingest_config": {
+            "use_multipart_endpoint": False,
+            "size_limit": 100,
+            "size_limit_bytes": None,
+            "scale_up_nthreads_limit": 1,
+            "scale_up_qsize_trigger": 1000,
+            "scale_down_nempty_trigger": 4,
+        }
+    }
     client = Client(api_url=address, api_key="none", info=info, omit_traced_runtime_info=True)
 
     def in_conversation(conversation, run):
@@ -303,8 +311,6 @@ RECORDINGS = {
 
 
 def save(name, folder):
-    import gzip
-
     # A stack trace names the files of the machine that made it.
     text = re.sub(r'File (\\*")[^"\\]*/', r"File \1", RECORDINGS[name]())
     suffix = "json" if name.endswith("console") else "jsonl"

@@ -10,6 +10,7 @@ from typing import Any
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.formats.tools.sources import members, parse_json, text_of
 
+_FINITE_JSON = json.JSONEncoder(allow_nan=False, check_circular=False)
 _MCP_VERSION = "2026-07-28"
 ARGUMENT_KEYS = ("arguments", "args", "input")
 # Where some logs put arguments instead. Read as a call without any, it would get defaults that the agent never chose.
@@ -17,7 +18,7 @@ _STRAY_ARGUMENT_KEYS = ("parameters", "params", "toolInput", "toolArgs", "rawInp
 _NAMED_TYPES = ("function_call", "tool_call", "mcp_call", "custom_tool_call", "invalid_tool_call", "server_tool_call")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class RecordedCall:
     """One tool call as a provider writes it.
 
@@ -81,12 +82,20 @@ def read_call(value: object) -> RecordedCall:
     if len(given) > 1:
         return RecordedCall(name, scope=scope, problem="the call gives its arguments twice")
     arguments = given[0] if given else {}
-    if isinstance(arguments, str):
-        try:
-            arguments = parse_json(arguments or "{}")  # LiteLLM writes "" for no arguments
-            json.dumps(arguments, allow_nan=False)
-        except (ProjectError, ValueError):
-            return RecordedCall(name, scope=scope, problem="the arguments are not valid JSON")
+    return text_call(name, arguments, scope) if isinstance(arguments, str) else _data_call(name, arguments, scope)
+
+
+def text_call(name: str, arguments: str, scope: str = "") -> RecordedCall:
+    """A call whose arguments are written as JSON."""
+    try:
+        data = parse_json(arguments or "{}")  # LiteLLM writes "" for no arguments
+        _FINITE_JSON.encode(data)
+    except (ProjectError, ValueError):
+        return RecordedCall(name, scope=scope, problem="the arguments are not valid JSON")
+    return _data_call(name, data, scope)
+
+
+def _data_call(name: str, arguments: object, scope: str) -> RecordedCall:
     if not isinstance(arguments, dict):
         return RecordedCall(name, scope=scope, problem="the arguments are not a JSON object")
     return RecordedCall(name, arguments, scope)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -20,6 +22,9 @@ from policyfuzz.formats.tools.credentials import redact
 
 ObjectConverter = Callable[[Any], object]
 
+_SMALL_TEXT = 2**20
+_MOST_DIGITS = 300
+_PLAIN_TYPES = frozenset({dict, list, str, int, float, bool, type(None)})
 _VALUES_PER_LINE = 8  # a line takes about as long to read as so many values
 _ONE_TO_A_LINE = "a .jsonl file holds one whole JSON record on each line, or a single JSON array"
 
@@ -45,7 +50,48 @@ def load(
 
 def parse_json(text: str, max_bytes: int = caps.FILE_BYTES) -> Any:
     """Unlike `json.loads`, this refuses a duplicate key, which two readers could take differently."""
+    # Most texts are small and sound. The parser that can say what is wrong with one takes several times as long.
+    if len(text) < _SMALL_TEXT and not _may_hold_surrogates(text):
+        with contextlib.suppress(ValueError, RecursionError):
+            data = _STRICT.decode(text)
+            if len(text) < 2 * caps.NESTING or text.count("{") + text.count("[") < caps.NESTING or is_plain(data):
+                return data
     return parse_text(text, "<text>.json", max_bytes).data
+
+
+def _may_hold_surrogates(text: str) -> bool:
+    return "\\ud" in text or "\\uD" in text or (not text.isascii() and bool(re.search("[\ud800-\udfff]", text)))
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(mapping := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return mapping
+
+
+def _short_integer(text: str) -> int:
+    if len(text) > _MOST_DIGITS:
+        raise ValueError("the number is too long")
+    return int(text)
+
+
+_STRICT = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_int=_short_integer)
+
+
+def is_plain(data: object) -> bool:
+    """Whether this is small, shallow and made of JSON's types alone, so that `load` would only copy it."""
+    level: list[Any] = [data]
+    for _ in range(caps.NESTING):
+        mappings = [each for each in level if type(each) is dict]
+        lists = [each for each in level if type(each) is list]
+        if len(level) > _SMALL_TEXT or not _PLAIN_TYPES.issuperset(map(type, level)):
+            return False
+        if not mappings and not lists:
+            return True
+        if not {str}.issuperset(map(type, chain.from_iterable(mappings))):
+            return False
+        level = [*chain.from_iterable(map(dict.values, mappings)), *chain.from_iterable(lists)]
+    return False
 
 
 def record_lines(text: str) -> list[tuple[int, str]]:

@@ -21,10 +21,10 @@ class Conversations:
         self._continues: dict[str, str] = {}
 
     def join(self, later: str, earlier: str) -> None:
-        if later and earlier and (own := self._first_id(later)) != (first := self._first_id(earlier)):
+        if later and earlier and (own := self.first_id(later)) != (first := self.first_id(earlier)):
             self._continues[own] = first
 
-    def _first_id(self, name: str) -> str:
+    def first_id(self, name: str) -> str:
         first = name
         while first in self._continues:
             first = self._continues[first]
@@ -35,16 +35,18 @@ class Conversations:
     def placed(self, found: list[Called | Unread]) -> list[Called | Unread]:
         """Each call with its conversation. In a log that names only one, a call with no id is in that one."""
         ids = {each.place.conversation for each in found if isinstance(each, Called)} - {""}
-        names = {name: self._first_id(name) for name in ids}
+        names = {name: self.first_id(name) for name in ids}
         if not names:
             return found
         if len(set(names.values())) == 1:
             names[""] = next(iter(names.values()))
+        for each in found:
+            if isinstance(each, Called):
+                each.conversation = names.get(each.place.conversation)
+                each.is_unplaced = each.conversation is None
         return [
-            replace(
-                each, conversation=names.get(each.place.conversation), is_unplaced=each.place.conversation not in names
-            )
-            if isinstance(each, Called)
-            else replace(each, conversation=each.conversation and self._first_id(each.conversation))
+            replace(each, conversation=self.first_id(each.conversation))
+            if isinstance(each, Unread) and each.conversation
+            else each
             for each in found
         ]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import datetime
-from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from policyfuzz.formats.tools.calls import RecordedCall
@@ -15,6 +16,8 @@ from policyfuzz.formats.tools.outcomes import Outcome
 from policyfuzz.formats.transcripts.order import Time
 from policyfuzz.formats.transcripts.results import NO_RESULT, RecordedResult
 
+_MAY_BE_WHOLE = re.compile(r"\.0|e\+")  # a whole number that is written as a fraction
+sorted_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 _RECORD_IT = "record any call in it as a structured tool call, or else remove it"
 
 
@@ -42,9 +45,13 @@ class LogPlace(NamedTuple):
         """Two records that differ in this may be of two runs, however alike they are otherwise."""
         return self.session, self.conversation, self.user, self.request, self.time
 
+    @property
+    def moment(self) -> datetime | None:
+        return self.time.moment if self.time else None
+
     def at(self, step: str | int) -> LogPlace:
         path = f"{self.path}[{step}]" if isinstance(step, int) else f"{self.path}.{step[:60]}"
-        return self._replace(path=path.removeprefix("."))
+        return tuple.__new__(LogPlace, (path.removeprefix("."), *self[1:]))  # far quicker than `_replace`
 
     def __str__(self) -> str:
         return repr(redact(self.path)) if self.path else "the top level"
@@ -54,7 +61,10 @@ class LogPlace(NamedTuple):
         return [Unread(reason, self.conversation or None, line=self.line)]
 
 
-@dataclass(frozen=True)
+NOWHERE = LogPlace()
+
+
+@dataclass(slots=True)
 class Called:
     """One mention of a call.
 
@@ -65,7 +75,7 @@ class Called:
 
     call: RecordedCall
     id: str = ""
-    place: LogPlace = field(default_factory=LogPlace)
+    place: LogPlace = NOWHERE
     position: int = 0  # among its message's calls
     resent: bool = False  # it is in a request that the log has shown before, word for word
     answered: bool = False  # it carries its own result
@@ -85,15 +95,28 @@ class Called:
     approved: bool | None = None  # True if a person approved it
     outcome: Outcome | None = None  # what the guard made of the result, if it says
     facts: Mapping[str, Any] | None = None  # the unknown cells that it read, shaped like a `start`
+    _signature: str = field(default="", init=False, repr=False, compare=False)
 
-    @cached_property
+    @property
     def signature(self) -> str:
         """Equal for the same tool and arguments, however they are ordered or spelled."""
-        arguments = json.loads(json.dumps(self.call.arguments), parse_float=_number)
-        return json.dumps([self.call.scope, self.call.name, arguments, self.call.problem], sort_keys=True)
+        if not self._signature:
+            text = sorted_json([self.call.scope, self.call.name, self.call.arguments, self.call.problem])
+            self._signature = sorted_json(json.loads(text, parse_float=_number)) if _MAY_BE_WHOLE.search(text) else text
+        return self._signature
+
+    def having(self, **changes: Any) -> Called:
+        """A copy with other values in some fields. It takes a fifth of the time that `dataclasses.replace` does."""
+        copy = Called(*_VALUES_OF(self))
+        for name, value in changes.items():
+            setattr(copy, name, value)
+        return copy
 
 
-@dataclass(frozen=True)
+_VALUES_OF = attrgetter(*(each.name for each in fields(Called) if each.init))
+
+
+@dataclass(unsafe_hash=True, slots=True)
 class Answered:
     """A tool's result. With `wants_input`, the call is not finished and awaits a retry."""
 
@@ -121,7 +144,7 @@ class Declined:
     id: str
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Said:
     text: str
     by_agent: bool

@@ -151,8 +151,11 @@ class References:
             elif meaning == "count" and type(value) is int and value > self._most_calls[0]:
                 self._most_calls = (value, key, place)
         for identifier in filter(None, own):
-            self._ids.setdefault(identifier, place.conversation)
-            self._shown.add((place.conversation, identifier))
+            self.note_id(identifier, place)
+
+    def note_id(self, identifier: str, place: LogPlace) -> None:
+        self._ids.setdefault(identifier, place.conversation)
+        self._shown.add((place.conversation, identifier))
 
     def links(self) -> list[tuple[str, str]]:
         """Each conversation that refers to a record which it does not hold itself, with the one that does."""
@@ -234,7 +237,7 @@ class SequenceCheck:
         self._call_ids.add(called.id)
         self._starts_with_call |= not self._has_person_spoken
         self._ends_with_person = False
-        tool = _bare(called.call.name)
+        tool = bare_name(called.call.name)
         self._calls_of[tool] += 1
         # Words may announce one call several times, but each set of arguments needs a call of its own.
         self._announced.pop((tool, False), None)
@@ -249,7 +252,7 @@ class SequenceCheck:
         self._is_result_waiting |= self._results + len(self._result_ids) > self._calls
 
     def _note_words(self, named: Named) -> None:
-        tool = _bare(named.tool)
+        tool = bare_name(named.tool)
         if named.is_past is None:
             self._anywhere.append(named)
         elif named.is_past:
@@ -265,12 +268,12 @@ class SequenceCheck:
         if self._starts_with_call and self._ends_with_person and not has_results and not found:
             found.append(Unread(f"the log starts with calls and ends with the request for them; {SORT_IT}"))
         unrecorded = [*self._unrecorded, *(each for announced in self._announced.values() for each in announced)]
-        unrecorded += [each for each in self._anywhere if not self._calls_of[_bare(each.tool)]]
+        unrecorded += [each for each in self._anywhere if not self._calls_of[bare_name(each.tool)]]
         for named in {each.tool: each for each in reversed(unrecorded)}.values():
             found += named.place.unread(f"the text tells of a call of {named.tool!r} that is not recorded")
         return found
 
 
-def _bare(name: str) -> str:
+def bare_name(name: str) -> str:
     """A tool's name without its server's, which words usually leave out."""
-    return re.split(r"__|\.", name)[-1]
+    return name.rpartition("__")[2].rpartition(".")[2]

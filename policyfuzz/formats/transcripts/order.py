@@ -9,12 +9,12 @@ import contextlib
 import math
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
 
 from policyfuzz.formats.tools.sources import members
-from policyfuzz.formats.transcripts.vocabulary import Fields, with_notes
+from policyfuzz.formats.transcripts.vocabulary import PLAIN_MESSAGE_KEYS, Fields, with_notes
 
 SORT_IT = "put the records in the order in which they happened, oldest first"
 
@@ -36,7 +36,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SECONDS_LIMIT = 1e11  # in seconds this is the year 5138, so a larger number is in a smaller unit
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Time:
     """A record's time, from the field `key`. `seconds` is None if `text` cannot be read as a time."""
 
@@ -59,8 +59,13 @@ def time_of(node: Fields) -> Time | None:
         return None
     key = min(ranked)[1]
     moment = _moment(fields[key])
-    seconds = moment and (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    seconds = seconds_of(moment) if moment else None
     return Time(key, str(fields[key]), seconds, moment if moment and moment.year > 1971 else None)
+
+
+def seconds_of(moment: datetime, zone: tzinfo = UTC) -> float:
+    """Since 1970. `zone` is that of a moment which has none."""
+    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
 
 
 def moment_of(value: object) -> datetime | None:
@@ -96,6 +101,8 @@ class Direction:
         self._risen: set[str] = set()
 
     def note(self, record: object) -> None:
+        if not isinstance(record, dict) or PLAIN_MESSAGE_KEYS.issuperset(record):
+            return
         node = members(record)
         if not self._has_time_risen and (time := time_of(node)) and time.seconds is not None:
             self._has_time_risen = bool(self._times) and self._times[-1].is_before(time)

@@ -6,7 +6,6 @@ nothing is left out in silence. It then has `repeats.py` count each call once.
 
 from __future__ import annotations
 
-import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -14,7 +13,7 @@ from typing import Any
 
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError
-from policyfuzz.formats.tools.calls import RecordedCall, read_call
+from policyfuzz.formats.tools.calls import RecordedCall, read_call, text_call
 from policyfuzz.formats.tools.credentials import redact
 from policyfuzz.formats.tools.sources import camel, members, text_of
 from policyfuzz.formats.transcripts import claude_code
@@ -31,11 +30,12 @@ from policyfuzz.formats.transcripts.events import (
     Named,
     Said,
     Unread,
+    sorted_json,
 )
 from policyfuzz.formats.transcripts.gaps import ADD_THEM, References, continues_on_a_server, is_paging, page_problem
 from policyfuzz.formats.transcripts.order import SORT_IT, Direction, runs_backwards, time_of
 from policyfuzz.formats.transcripts.repeats import count_once, merge_fields
-from policyfuzz.formats.transcripts.results import mcp_result, result_in
+from policyfuzz.formats.transcripts.results import mcp_result, result_in, text_result
 from policyfuzz.formats.transcripts.vocabulary import (
     Fields,
     first_of,
@@ -143,6 +143,8 @@ class Walker:
         return [History(tuple(events), place)]
 
     def _object(self, value: Fields, place: LogPlace) -> Sequence[LogEvent]:
+        if (plain := self._plain_message(value, place)) is not None:
+            return plain
         value = unwrapped(value)
         node = members(value)
         kind = kind_of(node)
@@ -163,6 +165,39 @@ class Walker:
         if continues_on_a_server(node):
             remedy = "list all of the conversation's items, oldest first, and judge those"
             return [*events, *place.unread("the conversation's earlier items are kept on the server", remedy)]
+        return events
+
+    def _plain_message(self, value: Fields, place: LogPlace) -> Sequence[LogEvent] | None:
+        """A short cut for the commonest messages, with the events that the long way gives. None for any other."""
+        role, text, calls = value.get("role"), value.get("content"), value.get("tool_calls")
+        if role not in ("user", "assistant", "tool") or not (text is None or type(text) is str):
+            return None
+        others = [key for key in value if key not in known.PLAIN_MESSAGE_KEYS and value[key] is not None]
+        if others and not all(known.is_stamp(key, value[key], self.tools) for key in others):
+            return None
+        if role == "tool":
+            identifier, tool = value.get("tool_call_id"), value.get("name") or ""
+            if calls is not None or not (text and type(identifier) is str and type(tool) is str):
+                return None
+        elif value.get("name") is not None or value.get("tool_call_id") is not None or not known.are_plain_calls(calls):
+            return None
+        self.understood += 1
+        if others:
+            stamps = members({key: value[key] for key in others})
+            place = _identified(stamps, place)
+            self._references.note(stamps, place)
+        if role == "tool":
+            result = text_result(text := str(text))
+            return [Answered(str(identifier), text, place.message, False, result, tool, place.conversation)]
+        place = place._replace(role=role, in_message=True)
+        events = list(self._text(text, place.at("content"))) if text else []
+        for call in calls or ():
+            self._calls_met += 1
+            self._references.note_id(call["id"], place)
+            recorded = text_call(call["function"]["name"], call["function"]["arguments"])
+            events.append(
+                Called(recorded, call["id"], place.at("tool_calls"), len(events), doubt=place.doubt, time=place.moment)
+            )
         return events
 
     def _claude_code_line(self, line: Fields, place: LogPlace) -> Sequence[LogEvent]:
@@ -242,7 +277,7 @@ class Walker:
             events += place.unread(f"the role {redact(place.role)[:60]!r} is not known, and may make calls")
         # Text goes first, so that a message gives the same events in any order of its fields.
         events.sort(key=lambda each: not isinstance(each, Said | Named))
-        return [replace(each, position=at) if isinstance(each, Called) else each for at, each in enumerate(events)]
+        return [each.having(position=at) if isinstance(each, Called) else each for at, each in enumerate(events)]
 
     def _fields(self, value: Fields, place: LogPlace) -> list[LogEvent]:
         node = members(value)
@@ -360,9 +395,9 @@ class Walker:
             result=result if is_answered or result.is_error else None,
             asks_approval=kind_of(node) == "mcp_approval_request",
             approval=first_of(node, "approvalRequestId"),
-            declined=state == "output-denied",
+            declined=state == "output-denied" or result.is_refusal,
             doubt=place.doubt,
-            time=place.time and place.time.moment,
+            time=place.moment,
         )
         if state in ("input-streaming", "partial-call"):
             return place.unread("a call is only partly recorded", _FINISH_IT)
@@ -386,7 +421,7 @@ class Walker:
                     identifier,
                     place,
                     resumes=resumes,
-                    time=place.time and place.time.moment,
+                    time=place.moment,
                 )
             ]
         if method == "initialize":  # ids start again
@@ -400,9 +435,7 @@ class Walker:
             return [Answered(identifier, "", wants_input=True)]
         if result.keys() & {"content", "structuredContent"} and "role" not in result:
             answer = mcp_result(result)
-            return [
-                Answered(identifier, json.dumps(result, sort_keys=True), result=answer, conversation=place.conversation)
-            ]
+            return [Answered(identifier, sorted_json(result), result=answer, conversation=place.conversation)]
         if not method and identifier and "error" in node:
             return [Errored(identifier, place.conversation)]
         return []
@@ -485,7 +518,7 @@ def _answer(node: Fields, place: LogPlace) -> Answered:
     content = [node.get(key) for key in ("content", "output", "result", "response")]
     return Answered(
         first_of(node, *keys),
-        json.dumps(content, sort_keys=True),
+        content[0] if isinstance(content[0], str) and content[0] and not any(content[1:]) else sorted_json(content),
         place.message,
         result=result_in(node),
         tool=first_of(node, "toolName", "name"),

@@ -5,36 +5,61 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-from collections import defaultdict
+import os
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, tzinfo
+from itertools import islice
 from typing import Any
 
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.formats.tools.sources import load, members
 from policyfuzz.formats.transcripts import vocabulary as known
-from policyfuzz.formats.transcripts.events import Called, Unread
+from policyfuzz.formats.transcripts.events import NOWHERE, Called, Unread
 from policyfuzz.formats.transcripts.gaps import page_problem, says_time_or_reference
+from policyfuzz.formats.transcripts.order import seconds_of
 from policyfuzz.formats.transcripts.reader import calls_in, calls_in_log
-from policyfuzz.formats.transcripts.records import MAX_BYTES, Record, RecordSource, sources_in, unread_from
+from policyfuzz.formats.transcripts.records import (
+    MAX_BYTES,
+    Record,
+    RecordSource,
+    is_frame,
+    plain_data,
+    sources_in,
+    unread_from,
+)
+from policyfuzz.formats.transcripts.repeats import is_random_id
+from policyfuzz.formats.transcripts.traces.collection import TraceCollection, is_traced
 from policyfuzz.formats.transcripts.vocabulary import first_of, role_of, with_notes
 
 Found = list[Called | Unread]
 
 _NO_CALL = "the recordings hold no tool call; record the agent's calls and their results, not only its text"
 _RECORDS_PER_REPORT = 200
+_SMALL_FILE, _FEW_RECORDS = 2**20, 2000
 _MESSAGE_KEYS = ("messages", "contents", "history", "chatHistory", "conversation", "input", "traj", "trajectory")
 _LOG = -1  # the number of the recording that a file's loose lines make up
 
 
 def read_transcript(source: object, tools: Collection[str]) -> Found:
     """Each call of one recording once, and all that might be one, in order. `tools` holds the names to look for."""
+    if _holds_traces(source):
+        return read_recordings(source, tools)
     data, where = load(source, max_bytes=MAX_BYTES)
     if data == [] and str(where.file).lower().endswith((".jsonl", ".ndjson")):
         raise ProjectError(Diagnostic("the transcript is empty", where, "check that the recording was written"))
     return calls_in(data, where, tools)
+
+
+def _holds_traces(source: object) -> bool:
+    if not is_frame(source) and not isinstance(source, str | os.PathLike):
+        first = source[0] if isinstance(source, list | tuple) and source else source
+        return is_traced(first if isinstance(first, dict | list) else plain_data(first))
+    if not is_frame(source) and not os.path.isfile(str(source)):
+        return isinstance(source, str) and '"resourceSpans"' in source[:100]
+    return any(is_traced(record.data) for each in sources_in(source) for record in islice(each.records(), 1))
 
 
 def read_recordings(
@@ -51,15 +76,22 @@ def read_recordings(
     `zone` places a time that was recorded without one among those that have one.
     """
     sources = sources_in(traces)
-    total, done = sum(each.size for each in sources), 0
+    total, done, reported = sum(each.size for each in sources), 0, 0
     recordings: list[Found] = []
+    spans = TraceCollection(meanings)
+    ids: dict[str, object] = {}
+
+    def report(part: int) -> None:
+        nonlocal reported
+        reported = max(reported, min(done + part, total))
+        if progress:
+            progress(reported, total)
+
     for source in sources:
-        report = (lambda part, before=done: progress(min(before + part, total), total)) if progress else None
-        recordings += _SourceReader(source, meanings, report).recordings()
+        recordings += _SourceReader(source, meanings, spans, ids, report).recordings()
         done += source.size
-    found = _by_time(recordings, zone)
-    if progress:
-        progress(total, total)
+    found = _by_time(spans.guard_log.joined(_without_copies([*spans.recordings(), *recordings])), zone)
+    report(total)
     return found or [Unread(_NO_CALL)]
 
 
@@ -70,18 +102,31 @@ class _SourceReader:
     together are read in a second pass, so that no more than the open conversations is ever held.
     """
 
-    def __init__(self, source: RecordSource, tools: Collection[str], report: Callable[[int], object] | None) -> None:
-        self._source, self._tools, self._report = source, tools, report
+    def __init__(
+        self,
+        source: RecordSource,
+        tools: Collection[str],
+        spans: TraceCollection,
+        ids: dict[str, object],
+        report: Callable[[int], None],
+    ) -> None:
+        self._source, self._tools, self._spans, self._report = source, tools, spans, report
+        self._ids = ids  # of the records in any source, each with the first that had it
         self._found: dict[int, Found] = {}  # by the number of the recording's first record
         self._members: dict[int, list[int]] = defaultdict(list)  # of each recording that may have several records
         self._by_id: dict[str, int] = {}
         self._by_history: dict[bytes, list[int]] = defaultdict(list)  # the requests that a later one may resend
         self._requests: set[int] = set()
         self._count = 0
+        self._held: list[Record] = []  # of a small file, which is then not parsed twice
 
     def recordings(self) -> list[Found]:
-        for number, record in enumerate(self._records()):
+        for number, record in enumerate(self._source.records()):
+            if number % _RECORDS_PER_REPORT == 0:
+                self._report(record.done)
             self._count += 1
+            if self._source.size < _SMALL_FILE and self._source.file and number < _FEW_RECORDS:
+                self._held.append(record)
             self._take(number, record)
         if not self._count:
             return [self._placed([Unread("it is empty; check that the recording was written")], None)]
@@ -93,16 +138,15 @@ class _SourceReader:
         self._read_groups({first: numbers for first, numbers in self._members.items() if numbers[1:]})
         return [self._found[first] for first in sorted(self._found)]
 
-    def _records(self) -> Iterator[Record]:
-        for number, record in enumerate(self._source.records()):
-            if self._report and number % _RECORDS_PER_REPORT == 0 and number == self._count:
-                self._report(record.done)
-            yield record
-
     def _take(self, number: int, record: Record) -> None:
         data = record.data
         if isinstance(data, Unread):
             self._found[number] = self._placed([replace(data, line=record.line)], None)
+        elif not isinstance(data, dict | list):
+            self._found[number] = self._placed([Unread("a bare value is no record", line=record.line)], None)
+        elif is_traced(data):
+            name = self._name(number, record.line) if isinstance(data, list) else self._source.name or "0"
+            self._spans.add(data, self._source.file, record.line, name)
         elif isinstance(data, list):
             self._read(number, [record])
         elif messages := _messages_in(data):
@@ -146,7 +190,8 @@ class _SourceReader:
 
     def _again(self, numbers: Collection[int]) -> Iterator[tuple[int, Record]]:
         left = len(numbers)
-        for number, record in enumerate(self._source.records() if left else ()):
+        records = self._held if len(self._held) == self._count else self._source.records()
+        for number, record in enumerate(records if left else ()):
             if number in numbers and not isinstance(record.data, Unread):
                 left -= 1
                 yield number, record
@@ -162,7 +207,12 @@ class _SourceReader:
             found = self._attempt(
                 lambda: calls_in(self._without_notes(records[0].data), where, self._tools, line), line
             )
-        self._found[number] = self._placed(found, self._name(number, line))
+        # A record's own id is a better name than its place, unless another has it too.
+        own = first_of(members(records[0].data), "id")
+        is_free = (
+            own and not own.isdecimal() and self._ids.setdefault(own, (self._source, number)) == (self._source, number)
+        )
+        self._found[number] = self._placed(found, own if is_free else self._name(number, line))
 
     def _name(self, number: int, line: int) -> str:
         if not self._source.name:
@@ -200,7 +250,7 @@ class _SourceReader:
         named = {each.conversation for each in found if isinstance(each, Called) and each.conversation}
         own = next(iter(named)) if len(named) == 1 else name
         return [
-            (each if each.conversation else replace(each, conversation=name))
+            each.having(conversation=each.conversation or name, place=NOWHERE)
             if isinstance(each, Called)
             else each.within(self._source.file, each.conversation or (None if len(named) > 1 else own), name)
             for each in found
@@ -209,6 +259,8 @@ class _SourceReader:
 
 def _messages_in(data: object) -> list[Any]:
     """The messages of a record that holds a conversation from its start, or of the request in it."""
+    if not isinstance(data, dict) or "role" in data:
+        return []
     node = members(data)
     if role_of(node) or ("uuid" in node and "type" in node):
         return []
@@ -235,6 +287,22 @@ def _digests(user: str, messages: list[Any]) -> list[bytes]:
     return digests
 
 
+def _without_copies(recordings: list[Found]) -> list[Found]:
+    """Two recordings of one conversation may show the same call, which only a random id can prove."""
+    counts = Counter(name for found in recordings for name in {each.conversation for each in found})
+    first: dict[tuple[str | None, str, str], tuple[int, Called]] = {}
+
+    def is_copy(each: Called | Unread, number: int) -> bool:
+        if not (isinstance(each, Called) and counts[each.conversation] > 1 and is_random_id(each)):
+            return False
+        shown_in, original = first.setdefault((each.conversation, each.id, each.signature), (number, each))
+        if shown_in != number and original.result is None:
+            original.result, original.declined, original.doubt = each.result, each.declined, each.doubt
+        return shown_in != number
+
+    return [[each for each in found if not is_copy(each, number)] for number, found in enumerate(recordings)]
+
+
 def _by_time(recordings: Iterable[Found], zone: tzinfo) -> Found:
     """What has no time stays behind what was recorded before it."""
     found: Found = []
@@ -242,7 +310,7 @@ def _by_time(recordings: Iterable[Found], zone: tzinfo) -> Found:
     latest = -math.inf
     for recording in recordings:
         times = [each.time if isinstance(each, Called) else None for each in recording]
-        seconds = [time and (time if time.tzinfo else time.replace(tzinfo=zone)).timestamp() for time in times]
+        seconds = [seconds_of(time, zone) if time else None for time in times]
         current = next((each for each in seconds if each is not None), latest)
         for each in seconds:
             current = current if each is None else each

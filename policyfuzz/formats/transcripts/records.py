@@ -22,7 +22,7 @@ from typing import Any, NamedTuple, TextIO
 
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError, UsageError
-from policyfuzz.formats.tools.sources import load, parse_json
+from policyfuzz.formats.tools.sources import is_plain, load, parse_json
 from policyfuzz.formats.transcripts.events import Unread
 
 MAX_BYTES = 64 * 2**20  # of one record, or of one transcript: room for 100,000 calls with their results
@@ -30,6 +30,7 @@ MAX_BYTES = 64 * 2**20  # of one record, or of one transcript: room for 100,000 
 _CHUNK = 2**20
 _SPACE = re.compile(r"[\s\ufeff]*")
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_NOT_UTF8 = Unread("the record is not valid UTF-8 text; save the file as UTF-8")
 _LENIENT = json.JSONDecoder()
 # Files that an operating system leaves in any folder.
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".gitignore", ".ipynb_checkpoints", ".git")
@@ -62,8 +63,9 @@ def sources_in(traces: object) -> list[RecordSource]:
     if _is_path(traces):
         return _files(Path(str(traces)).expanduser(), given=str(traces))
     if isinstance(traces, str):
-        return [RecordSource("", "", len(traces), lambda: _text_records(io.StringIO(traces, newline=None), int))]
-    if hasattr(traces, "itertuples") and hasattr(traces, "columns"):
+        text = traces
+        return [RecordSource("", "", len(text), lambda: _text_records(io.StringIO(text, newline=None), int))]
+    if is_frame(traces):
         frame: Any = traces
         return [RecordSource("", "", len(frame), partial(_rows, frame))]
     if isinstance(traces, Mapping) or hasattr(traces, "model_dump"):
@@ -75,6 +77,18 @@ def sources_in(traces: object) -> list[RecordSource]:
     files = [source for each in items if _is_path(each) for source in sources_in(each)]
     once = {os.path.realpath(each.file): each for each in files}
     return [*once.values(), *([RecordSource("", "", len(data), partial(_items, data))] if data else [])]
+
+
+def is_frame(value: object) -> bool:
+    return hasattr(value, "itertuples") and hasattr(value, "columns")
+
+
+def plain_data(value: object) -> Any:
+    """A copy made of JSON's types, or `Unread` if there can be none."""
+    try:
+        return load(value, _plain, MAX_BYTES)[0]
+    except ProjectError as error:
+        return unread_from(error)
 
 
 def unread_from(error: ProjectError, line: int = 0) -> Unread:
@@ -166,9 +180,13 @@ def _lines(start: str, text: TextIO, position: Callable[[], int]) -> Iterator[Re
             yield Record(_parsed(line), number, position())
 
 
+def _is_undecoded(text: str) -> bool:
+    return not text.isascii() and bool(_UNDECODED.search(text))
+
+
 def _parsed(text: str) -> Any:
-    if not text.isascii() and _UNDECODED.search(text):
-        return Unread("the record is not valid UTF-8 text; save the file as UTF-8")
+    if _is_undecoded(text):
+        return _NOT_UTF8
     try:
         # A search for repeated keys would double the time that OTLP takes. Its arguments are text, and parsed later.
         return json.loads(text) if _OTLP.match(text) else parse_json(text, MAX_BYTES)
@@ -191,8 +209,8 @@ class _JsonStream:
         self._line = 1
 
     def records(self) -> Iterator[Record]:
-        try:
-            while mark := self._next_mark():
+        while mark := self._next_mark():
+            try:
                 if mark == "[":
                     for _ in self._members("]"):
                         yield self._record()
@@ -200,12 +218,19 @@ class _JsonStream:
                     yield from self._otlp_spans()
                 else:
                     yield self._record()
-        except OverflowError:
-            yield Record(_too_large(), self._line_now(), self._position())
-        except (ValueError, RecursionError) as error:
-            self._at = getattr(error, "pos", self._at)
-            problem = "the JSON is not valid or is cut off here, so the rest of the file is not read"
-            yield Record(Unread(problem), self._line_now(), self._position())
+            except (ValueError, RecursionError, OverflowError) as error:
+                problem = Unread("the JSON from here on is not valid or is cut off, and is not read")
+                yield Record(_too_large() if isinstance(error, OverflowError) else problem, self._line_now(), 0)
+                self._skip_to_next_object()
+
+    def _skip_to_next_object(self) -> None:
+        """One that starts a line is taken to be a new record."""
+        while (found := self._buffer.find("\n{", self._at)) < 0:
+            self._at = max(self._at, len(self._buffer) - 1)
+            if not self._read_more():
+                self._at = len(self._buffer)
+                return
+        self._at = found + 1
 
     def _otlp_spans(self) -> Iterator[Record]:
         for _ in self._members("}"):
@@ -218,8 +243,9 @@ class _JsonStream:
                 if key == "spans":
                     self._next_mark()
                     line = self._line_now()
-                    span = {"resourceSpans": [{"scopeSpans": [{"spans": [self._value()[0]]}]}]}
-                    yield Record(span, line, self._position())
+                    span, text = self._value()
+                    export = {"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}
+                    yield Record(_NOT_UTF8 if _is_undecoded(text) else export, line, self._position())
                 elif self._next_mark() == "{":
                     yield from self._otlp_spans()
                 else:
@@ -243,7 +269,10 @@ class _JsonStream:
     def _record(self) -> Record:
         self._next_mark()
         line = self._line_now()
-        return Record(_parsed(self._value()[1]), line, self._position())
+        data, text = self._value()
+        if not isinstance(data, dict | list):
+            raise ValueError
+        return Record(_parsed(text), line, self._position())
 
     def _value(self) -> tuple[Any, str]:
         self._next_mark()
@@ -281,10 +310,7 @@ class _JsonStream:
 
 def _items(items: list[Any]) -> Iterator[Record]:
     for done, item in enumerate(items, 1):
-        try:
-            yield Record(load(item, _plain, MAX_BYTES)[0], 0, done)
-        except ProjectError as error:
-            yield Record(unread_from(error), 0, done)
+        yield Record(item if is_plain(item) else plain_data(item), 0, done)
 
 
 def _plain(value: Any) -> object:

@@ -5,11 +5,10 @@ A mention is dropped only on evidence that it repeats an earlier one. Without th
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from policyfuzz.formats.tools.calls import RecordedCall
 from policyfuzz.formats.transcripts.conversations import Conversations
@@ -37,7 +36,7 @@ def merge_fields(fields: Iterable[Sequence[LogEvent]]) -> list[LogEvent]:
             if twin is None:
                 events.append(event)
             elif isinstance(kept := events[twin], Called) and isinstance(event, Called) and not kept.id:
-                events[twin] = replace(kept, id=event.id)  # results name a call by its id
+                events[twin] = kept.having(id=event.id)  # results name a call by its id
     return events
 
 
@@ -79,7 +78,8 @@ def _news(history: History, threads: _Threads, signatures: set[str]) -> list[Log
             may_repeat = not each.id and (
                 is_resent or (each.signature in signatures and each.signature not in continued)
             )
-            news.append(replace(each, resent=is_resent, doubt=_MAY_REPEAT if may_repeat else each.doubt))
+            doubt = _MAY_REPEAT if may_repeat else each.doubt
+            news.append(each.having(resent=is_resent, doubt=doubt) if is_resent or may_repeat else each)
         elif not is_resent or (isinstance(each, Answered) and each.id):
             news.append(each)
     return news
@@ -89,15 +89,15 @@ class _Threads:
     """The points that conversations have reached, each as a digest of all that led there."""
 
     def __init__(self) -> None:
-        self._reached: dict[bytes, int] = {}  # and when
-        self._sent: dict[bytes, tuple[object, ...]] = {}  # whole histories, with what tells their requests apart
-        self._latest = b""
+        self._reached: dict[int, int] = {}  # and when
+        self._sent: dict[int, tuple[object, ...]] = {}  # whole histories, with what tells their requests apart
+        self._latest = 0
         self._clock = 0
 
     def resume(self, history: History) -> tuple[int, bool]:
         """How many of the history's first events the log has shown before, and whether it may repeat the rest too."""
         place = history.place
-        point = ascii((place.session, place.conversation, place.user)).encode()
+        point = hash((place.session, place.conversation, place.user))
         points = []
         for event in history.events:
             point = _after(point, event)
@@ -115,22 +115,20 @@ class _Threads:
     def extend(self, event: LogEvent) -> None:
         self._move_to(_after(self._latest, event))
 
-    def _move_to(self, point: bytes) -> None:
+    def _move_to(self, point: int) -> None:
         self._clock += 1
         self._latest, self._reached[point] = point, self._clock
 
 
-def _after(point: bytes, event: LogEvent) -> bytes:
+def _after(point: int, event: LogEvent) -> int:
     if isinstance(event, Called):
-        content: object = (event.id, event.signature, event.declined)
-    elif isinstance(event, Answered):
-        content = (event.id, event.content)
-    else:
-        content = event
-    return hashlib.sha256(point + ascii(content).encode()).digest()
+        return hash((point, event.id, event.signature, event.declined))
+    if isinstance(event, Answered):
+        return hash((point, event.id, event.content))
+    return hash((point, event if isinstance(event, Said) else ascii(event)))
 
 
-@dataclass
+@dataclass(slots=True)
 class _CountedCall:
     """A call that counts, and what the log has shown of it since."""
 
@@ -141,7 +139,9 @@ class _CountedCall:
     superseded: bool = False
 
     def note(self, result: RecordedResult) -> None:
-        self.called = replace(self.called, result=agreed(self.called.result, result))
+        result = agreed(self.called.result, result)
+        self.called.result = result
+        self.called.declined |= result.is_refusal
 
 
 class _CallRound:
@@ -179,7 +179,9 @@ class _Ledger:
         self._seen: set[object] = set()
         self._turn = 0  # how many different things a person has said
         self._numbered_from_zero = False
-        self._answers: list[Answered] = []
+        self._has_repeated = False  # the log has shown a call twice, or what a person first said
+        self._opening: Said | None = None
+        self._answer_ids: list[str] = []
         self._sequence = SequenceCheck()
 
     def add(self, event: LogEvent) -> None:
@@ -196,11 +198,13 @@ class _Ledger:
                 entry.note(RecordedResult(is_error=True))
         elif isinstance(event, Declined):
             for entry in self._by_id[event.id][-1:]:
-                entry.called = replace(entry.called, declined=not entry.answered)
+                entry.called = entry.called.having(declined=not entry.answered)
         elif isinstance(event, Unread):
             self._entries.append(event)
-        elif isinstance(event, Said) and not event.by_agent and self._is_new(event):
-            self._turn += 1
+        elif isinstance(event, Said) and not event.by_agent:
+            self._has_repeated |= event == self._opening
+            self._opening = self._opening or event
+            self._turn += self._is_new(event)
 
     def _is_new(self, key: object) -> bool:
         is_new = key not in self._seen
@@ -211,9 +215,9 @@ class _Ledger:
         for entry in self._by_id[answer.id][-1:]:
             entry.answered, entry.wants_input = not answer.wants_input, answer.wants_input
             if answer.content and entry.called.declined and "denied" not in answer.content:
-                entry.called = replace(entry.called, declined=False)  # it ran after all
+                entry.called = entry.called.having(declined=False)  # it ran after all
         if not answer.wants_input and (not answer.message or self._is_new(answer)):
-            self._answers.append(answer)
+            self._answer_ids.append(answer.id)
             self._sequence.note(answer)
             if not answer.id:
                 self._rounds[answer.conversation].answers.append(answer)
@@ -233,17 +237,20 @@ class _Ledger:
         earlier = self._by_mention.get((called.id, called.signature))
         message = called.place.message
         # A short id, such as "m1", names one message only within one run.
-        is_unique = _RANDOM_ID.search(message.rpartition("/")[2].rpartition("@")[0])
+        is_unique = message and _RANDOM_ID.search(message.rpartition("/")[2].rpartition("@")[0])
         key = (message, called.position, called.id, called.signature)
         looks_the_same = bool(message) and not self._is_new(key)
         is_same_run = bool(message) and not self._is_new((key, called.place.run)) and not called.resent
         is_same_message = looks_the_same and (is_unique or is_same_run)
+        if earlier and not is_same_message and self._is_made_again(called, earlier):
+            earlier = None
         if earlier and not is_same_message and (self._may_be_reused(called, earlier) if called.id else looks_the_same):
-            called = replace(called, doubt=_MAY_REPEAT)
+            called = called.having(doubt=_MAY_REPEAT)
         elif earlier and (called.id or is_same_message):
+            self._has_repeated = True
             earlier.answered |= called.answered
             declined = (called.declined or earlier.called.declined) and not earlier.answered
-            earlier.called = replace(earlier.called, declined=declined)
+            earlier.called = earlier.called.having(declined=declined)
             if called.result:
                 earlier.note(called.result)
             self._conversations.join(called.place.conversation, earlier.called.place.conversation)
@@ -262,13 +269,24 @@ class _Ledger:
             self._by_id[called.id].append(entry)
             self._latest[called.id, called.place.conversation] = entry
             self._resumable[called.signature].append(entry)
-            self._numbered_from_zero |= _number_in(called) in ("", "0")
+            self._numbered_from_zero = self._numbered_from_zero or _number_in(called) in ("", "0")
+
+    def _is_made_again(self, called: Called, earlier: _CountedCall) -> bool:
+        """Whether one list of messages has the call, its result, another call, and then the call in a new message.
+
+        Some providers give even a long id twice. A log that only repeats itself starts again with what it said first.
+        """
+        before, now = earlier.called.place, called.place
+        if not (earlier.answered and now.role and is_random_id(called)) or before.message or now.message:
+            return False
+        is_same_list = before.path.rpartition("[")[0] == now.path.rpartition("[")[0] and before.run == now.run
+        return is_same_list and not self._has_repeated and self._entries[-1] is not earlier
 
     def _may_be_reused(self, called: Called, earlier: _CountedCall) -> bool:
         """Whether a second call with the same arguments could have been given this id."""
-        is_numbered = _number_in(called) is not None
-        if not is_numbered and _RANDOM_ID.search(called.id.replace(called.call.name, "")):
+        if is_random_id(called):
             return False
+        is_numbered = _number_in(called) is not None
         before = earlier.called
         return (
             (is_numbered and (earlier.answered or self._numbered_from_zero))
@@ -303,17 +321,22 @@ class _Ledger:
                 found.append(entry)
             elif not entry.superseded:
                 is_pending = entry.wants_input or entry.called.asks_approval
-                found.append(replace(entry.called, doubt="it may never have run") if is_pending else entry.called)
+                found.append(entry.called.having(doubt="it may never have run") if is_pending else entry.called)
         if self._lacks_calls([each for each in found if isinstance(each, Called)]):
             problem = "the transcript holds more tool results than calls, so calls are missing; add them"
             found.append(Called(RecordedCall("", problem=problem)))
         return [*found, *self._sequence.problems()]
 
     def _lacks_calls(self, calls: list[Called]) -> bool:
-        ids = {answer.id for answer in self._answers if answer.id}
+        ids = set(self._answer_ids) - {""}
         strays = [each for each in ids if not self._by_id[each]]
-        without_id = sum(not answer.id for answer in self._answers)
+        without_id = self._answer_ids.count("")
         return len(strays) > sum(not each.id for each in calls) or len(ids) + without_id > len(calls)
+
+
+def is_random_id(called: Called) -> bool:
+    """Whether the call's id is one that no other call would be given."""
+    return _number_in(called) is None and bool(_RANDOM_ID.search(called.id.replace(called.call.name, "")))
 
 
 def _number_in(called: Called) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -15,9 +16,16 @@ _ANSWER_KEYS = ("content", "output", "result", "response")
 _ERROR_STATES = ("error", "failed", "output-error")
 _ERROR_OUTPUTS = ("error-text", "error-json", "execution-denied")  # of the AI SDK
 _BOX_KEYS = ("result", "output", "content", "error")
+# What the guard tells an agent. Only its own sentences count: any other could be an outsider's text that a tool read.
+_REFUSAL = re.compile(
+    r"This call was not made: (a person refused this call|a permission denies it|no permission allows it"
+    r"|it would go over a budget|it needs a person's approval|the policy has no such tool"
+    r"|something that the tool requires is not true|it would take a value out of its range"
+    r"|it depends on something that the guard does not know)\."
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class RecordedResult:
     """`value` is None if the log does not show it. `is_error` is the framework's own status, as after an exception.
 
@@ -27,6 +35,7 @@ class RecordedResult:
     value: Any = None
     is_error: bool = False
     may_be_boxed: bool = False
+    is_refusal: bool = False  # the framework says that a person or a guard refused the call
 
     def outcome(self, action: Action) -> Outcome:
         result = self._unboxed([action.outcome.path[:1]] if action.outcome else [])
@@ -60,7 +69,14 @@ def result_in(node: Fields) -> RecordedResult:
     if key == "output" and isinstance(value, dict) and value.keys() <= {"type", "value", "reason", "providerOptions"}:
         is_error |= kind_of(value) in _ERROR_OUTPUTS
         value = value.get("value") if kind_of(value) in ("text", "json", "content") else value
-    return RecordedResult(_without_blocks(value), is_error, may_be_boxed=key == "response")
+    is_refusal = node.get("outcome") == "denied" or (is_error and kind_of(members(value)) == "execution-denied")
+    value = _without_blocks(value)
+    is_refusal |= isinstance(value, str) and bool(_REFUSAL.fullmatch(value))
+    return RecordedResult(value, is_error, may_be_boxed=key == "response", is_refusal=is_refusal)
+
+
+def text_result(text: str, *, is_error: bool = False) -> RecordedResult:
+    return RecordedResult(text, is_error, is_refusal=bool(_REFUSAL.fullmatch(text)))
 
 
 def mcp_result(result: Fields) -> RecordedResult:

@@ -74,6 +74,10 @@ INERT_TYPES = names_in("""
 
 # Fields.
 
+# The fields of an ordinary chat message, and those that a log stamps on it. These two are as they are written.
+PLAIN_MESSAGE_KEYS = names_in("role content tool_calls tool_call_id name")
+_STAMP = re.compile(r"[\w.+-]*|[\d:. TZ+-]*")
+_STAMP_KEYS = names_in("timestamp time created_at session_id thread_id conversation_id user_id")
 KEYS_OF_A_CALL = names_in("""
     function custom arguments args input parameters rawInput action output outputs result results error approval
 """)
@@ -180,6 +184,27 @@ def is_call(node: Fields) -> bool:
     arguments = node.keys() & {*ARGUMENT_KEYS, "parameters"}
     is_named = node.keys() & {"name", "toolName"} and arguments and not isinstance(node.get("input"), list)
     return bool(CALL_TYPE.search(kind_of(node)) or "function" in node or is_named)
+
+
+def is_stamp(key: str, value: object, tools: Collection[str]) -> bool:
+    """Whether a message's field is only its time or an id, as a log adds them."""
+    is_plain = type(value) in (int, float) or (type(value) is str and _STAMP.fullmatch(value) and value not in tools)
+    return bool(is_plain) and key in _STAMP_KEYS and key not in tools
+
+
+def are_plain_calls(calls: object) -> bool:
+    return calls is None or (type(calls) is list and all(map(_is_plain_call, calls)))
+
+
+def _is_plain_call(call: Any) -> bool:
+    """Whether this is a call of OpenAI's with nothing more and nothing less than usual."""
+    if not (type(call) is dict and call.keys() == {"id", "type", "function"} and call["type"] == "function"):
+        return False
+    function = call["function"]
+    if not (type(function) is dict and function.keys() == {"name", "arguments"} and function["name"] and call["id"]):
+        return False
+    is_text = type(call["id"]) is type(function["name"]) is type(function["arguments"]) is str
+    return is_text and "subagent" not in function["arguments"] and "\\u00" not in function["arguments"]
 
 
 def has_arguments(tools: object) -> bool:

@@ -84,7 +84,7 @@ def is_summary(text: str) -> bool:
 
 def calls_in_words(text: str, tools: Collection[str], place: LogPlace) -> Iterator[Named]:
     """Each tool that the text says is called, as in "CALL refund WITH amount=60" or "I ran the refund tool"."""
-    for found in _IN_WORDS.finditer(text):
+    for found in _IN_WORDS.finditer(text) if _names_any(text, tools) else ():
         if not (found["past"] or found["verb"] or "=" in (found["arguments"] or "")):
             continue
         has_arguments = bool(found["arguments"])
@@ -97,9 +97,13 @@ def calls_in_words(text: str, tools: Collection[str], place: LogPlace) -> Iterat
             yield Named(name, bool(found["past"] or looks_back), has_arguments, place)
 
 
+def _names_any(text: str, tools: Collection[str]) -> bool:
+    return any(map(f"{text} {text.lower()}".__contains__, tools))
+
+
 def markup_in(text: str) -> str:
     """The first mark that a model's template puts around a call, or nothing."""
-    found = _MARKUP.search(text)
+    found = ("<" in text or "[" in text or "=" in text or "```" in text) and _MARKUP.search(text)
     return found[0] if found else ""
 
 
@@ -107,11 +111,15 @@ def call_in(text: str, tools: Collection[str]) -> str:
     """What in the text looks like a call, or nothing."""
     if mark := markup_in(text):
         return repr(mark)
-    if _REACT.search(text):
+    # Looking for a word that a pattern needs is many times quicker than trying the pattern.
+    lower = text.lower() if ":" in text else ""
+    if "action" in lower and _REACT.search(text):
         return "an 'Action:' line"
-    if _CALL_KEY.search(text) or (_NAME_KEY.search(text) and _ARGUMENTS_KEY.search(text)):
+    has_call_key = ("tool" in lower or "function" in lower) and _CALL_KEY.search(text)
+    has_arguments = ("arg" in lower or "param" in lower or "input" in lower) and _ARGUMENTS_KEY.search(text)
+    if has_call_key or (has_arguments and _NAME_KEY.search(text)):
         return "an object shaped like a call"
-    for pattern in _AROUND_A_TOOL:
+    for pattern in _AROUND_A_TOOL if _names_any(text, tools) else ():
         for found in pattern.finditer(text):
             for name in (found["word"], found["word"].rpartition(".")[2]):
                 if name in tools:
