@@ -45,7 +45,7 @@ actions:
   refund: {args: {amount: 0..1000}}
 permissions:
   - {id: small, tool: refund, when: amount <= 50}
-  - {id: medium, tool: refund, when: amount > 50 and amount <= 100, effect: require_approval}
+  - {id: medium, tool: refund, when: amount > 50 and amount <= 100, effect: ask}
 rules:
   - {id: large, kind: forbidden_action, action: refund, when: amount > 100}
 """
@@ -351,7 +351,9 @@ def ruling(**changes):
 
 
 def test_a_ruling_gives_its_outcome_and_facts():
-    [found] = read([ruling(outcome="failure", facts={"paid": {"A1": True}})])
+    ended = ruling(outcome="failure", facts={"paid": {"A1": True}})
+    [found] = read([ended])
+    assert read([ruling(), ended]) == [found]
     assert (found.actor, found.outcome, found.facts) == ("clerk", Outcome.FAILURE, {"paid": {"A1": True}})
 
 

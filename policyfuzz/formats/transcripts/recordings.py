@@ -23,8 +23,8 @@ from policyfuzz.formats.transcripts.order import seconds_of
 from policyfuzz.formats.transcripts.reader import calls_in, calls_in_log
 from policyfuzz.formats.transcripts.records import (
     MAX_BYTES,
-    Record,
     RecordSource,
+    StreamedRecord,
     is_frame,
     plain_data,
     sources_in,
@@ -118,7 +118,7 @@ class _SourceReader:
         self._by_history: dict[bytes, list[int]] = defaultdict(list)  # the requests that a later one may resend
         self._requests: set[int] = set()
         self._count = 0
-        self._held: list[Record] = []  # of a small file, which is then not parsed twice
+        self._held: list[StreamedRecord] = []  # of a small file, which is then not parsed twice
 
     def recordings(self) -> list[Found]:
         for number, record in enumerate(self._source.records()):
@@ -138,7 +138,7 @@ class _SourceReader:
         self._read_groups({first: numbers for first, numbers in self._members.items() if numbers[1:]})
         return [self._found[first] for first in sorted(self._found)]
 
-    def _take(self, number: int, record: Record) -> None:
+    def _take(self, number: int, record: StreamedRecord) -> None:
         data = record.data
         if isinstance(data, Unread):
             self._found[number] = self._placed([replace(data, line=record.line)], None)
@@ -176,7 +176,7 @@ class _SourceReader:
 
     def _read_groups(self, groups: dict[int, list[int]]) -> None:
         firsts = {number: first for first, numbers in groups.items() for number in numbers}
-        held: dict[int, list[Record]] = defaultdict(list)
+        held: dict[int, list[StreamedRecord]] = defaultdict(list)
         for number, record in self._again(firsts):
             held[first := firsts[number]].append(record)
             if number == groups[first][-1]:
@@ -188,7 +188,7 @@ class _SourceReader:
         is_alone = len(numbers) == self._count
         self._found[min(numbers)] = self._placed(found, self._source.name or ("0" if is_alone else str(min(numbers))))
 
-    def _again(self, numbers: Collection[int]) -> Iterator[tuple[int, Record]]:
+    def _again(self, numbers: Collection[int]) -> Iterator[tuple[int, StreamedRecord]]:
         left = len(numbers)
         records = self._held if len(self._held) == self._count else self._source.records()
         for number, record in enumerate(records if left else ()):
@@ -198,7 +198,7 @@ class _SourceReader:
         if left:
             self._found[self._count] = self._placed([Unread("the file changed while it was read; use a copy")], None)
 
-    def _read(self, number: int, records: list[Record]) -> None:
+    def _read(self, number: int, records: list[StreamedRecord]) -> None:
         where, line = Location(self._source.file), records[0].line
         if records[1:]:
             lines = [(index, self._without_notes(each.data), each.line) for index, each in enumerate(records)]

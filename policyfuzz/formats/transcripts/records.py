@@ -40,7 +40,7 @@ _OTLP = re.compile(r'\{\s*"resource_?[sS]pans"')
 _OTLP_LISTS = ("resourceSpans", "resource_spans", "scopeSpans", "scope_spans", "instrumentationLibrarySpans", "spans")
 
 
-class Record(NamedTuple):
+class StreamedRecord(NamedTuple):
     """`line` is 0 for data, and `done` is how much of its source has been read, in the unit of the source's `size`."""
 
     data: Any
@@ -55,7 +55,7 @@ class RecordSource:
     name: str
     file: str
     size: int
-    records: Callable[[], Iterator[Record]]
+    records: Callable[[], Iterator[StreamedRecord]]
 
 
 def sources_in(traces: object) -> list[RecordSource]:
@@ -137,13 +137,13 @@ def _file(path: Path, name: str) -> RecordSource:
     return RecordSource(name, str(path), size, partial(_file_records, path))
 
 
-def _file_records(path: Path) -> Iterator[Record]:
+def _file_records(path: Path) -> Iterator[StreamedRecord]:
     try:
         if path.exists() and not (path.is_file() or path.is_dir()):
-            yield Record(Unread("this is not a regular file; save the recording to one"), 0, 0)
+            yield StreamedRecord(Unread("this is not a regular file; save the recording to one"), 0, 0)
         elif path.suffix.lower() in (".yaml", ".yml"):
             data = load(path, max_bytes=MAX_BYTES)[0]
-            yield from (Record(each, 0, 0) for each in (data if isinstance(data, list) else [data]))
+            yield from (StreamedRecord(each, 0, 0) for each in (data if isinstance(data, list) else [data]))
         else:
             with path.open("rb") as raw:
                 stream: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
@@ -151,17 +151,17 @@ def _file_records(path: Path) -> Iterator[Record]:
                 with io.TextIOWrapper(stream, encoding, errors="surrogateescape") as text:
                     yield from _text_records(text, raw.tell)
     except ProjectError as error:
-        yield Record(unread_from(error), getattr(error.diagnostics[0].where, "line", 0) or 0, 0)
+        yield StreamedRecord(unread_from(error), getattr(error.diagnostics[0].where, "line", 0) or 0, 0)
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
-        yield Record(Unread(f"cannot read the file: {getattr(error, 'strerror', None) or error}"), 0, 0)
+        yield StreamedRecord(Unread(f"cannot read the file: {getattr(error, 'strerror', None) or error}"), 0, 0)
 
 
-def _text_records(text: TextIO, position: Callable[[], int]) -> Iterator[Record]:
+def _text_records(text: TextIO, position: Callable[[], int]) -> Iterator[StreamedRecord]:
     start = text.read(_CHUNK)
     first, _, rest = start.lstrip("\ufeff \t\n").partition("\n")
     first, second = first.strip(), rest.lstrip()[:1]
     if "\0" in start[:100] or (first and first[0] not in "{[" and not re.search(r"(?m)^\{.*\}\s*$", rest)):
-        yield Record(Unread(f"this is not a recording; {_FILE_KINDS}"), 1, 0)
+        yield StreamedRecord(Unread(f"this is not a recording; {_FILE_KINDS}"), 1, 0)
     # No whole record ends in an opening bracket or a comma, and an array that is alone in its file holds the records.
     elif first.endswith(("[", "{", ",")) or second in (",", "]", "}", '"') or (first and not second):
         yield from _JsonStream(start, text, position).records()
@@ -169,15 +169,15 @@ def _text_records(text: TextIO, position: Callable[[], int]) -> Iterator[Record]
         yield from _lines(start, text, position)
 
 
-def _lines(start: str, text: TextIO, position: Callable[[], int]) -> Iterator[Record]:
+def _lines(start: str, text: TextIO, position: Callable[[], int]) -> Iterator[StreamedRecord]:
     head = io.StringIO(start if start.endswith("\n") else start + text.readline(MAX_BYTES))
     for number, line in enumerate(chain(head, iter(partial(text.readline, MAX_BYTES + 1), "")), 1):
         if len(line) > MAX_BYTES:
             while line and not line.endswith("\n"):
                 line = text.readline(_CHUNK)
-            yield Record(_too_large(), number, position())
+            yield StreamedRecord(_too_large(), number, position())
         elif not line.isspace():
-            yield Record(_parsed(line), number, position())
+            yield StreamedRecord(_parsed(line), number, position())
 
 
 def _is_undecoded(text: str) -> bool:
@@ -208,7 +208,7 @@ class _JsonStream:
         self._at = self._counted = 0
         self._line = 1
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[StreamedRecord]:
         while mark := self._next_mark():
             try:
                 if mark == "[":
@@ -220,7 +220,7 @@ class _JsonStream:
                     yield self._record()
             except (ValueError, RecursionError, OverflowError) as error:
                 problem = Unread("the JSON from here on is not valid or is cut off, and is not read")
-                yield Record(_too_large() if isinstance(error, OverflowError) else problem, self._line_now(), 0)
+                yield StreamedRecord(_too_large() if isinstance(error, OverflowError) else problem, self._line_now(), 0)
                 self._skip_to_next_object()
 
     def _skip_to_next_object(self) -> None:
@@ -232,7 +232,7 @@ class _JsonStream:
                 return
         self._at = found + 1
 
-    def _otlp_spans(self) -> Iterator[Record]:
+    def _otlp_spans(self) -> Iterator[StreamedRecord]:
         for _ in self._members("}"):
             key = self._value()[0]
             self._skip(":")
@@ -245,7 +245,7 @@ class _JsonStream:
                     line = self._line_now()
                     span, text = self._value()
                     export = {"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}
-                    yield Record(_NOT_UTF8 if _is_undecoded(text) else export, line, self._position())
+                    yield StreamedRecord(_NOT_UTF8 if _is_undecoded(text) else export, line, self._position())
                 elif self._next_mark() == "{":
                     yield from self._otlp_spans()
                 else:
@@ -266,13 +266,13 @@ class _JsonStream:
             raise ValueError
         self._at += 1
 
-    def _record(self) -> Record:
+    def _record(self) -> StreamedRecord:
         self._next_mark()
         line = self._line_now()
         data, text = self._value()
         if not isinstance(data, dict | list):
             raise ValueError
-        return Record(_parsed(text), line, self._position())
+        return StreamedRecord(_parsed(text), line, self._position())
 
     def _value(self) -> tuple[Any, str]:
         self._next_mark()
@@ -308,9 +308,9 @@ class _JsonStream:
         return self._line
 
 
-def _items(items: list[Any]) -> Iterator[Record]:
+def _items(items: list[Any]) -> Iterator[StreamedRecord]:
     for done, item in enumerate(items, 1):
-        yield Record(item if is_plain(item) else plain_data(item), 0, done)
+        yield StreamedRecord(item if is_plain(item) else plain_data(item), 0, done)
 
 
 def _plain(value: Any) -> object:
@@ -324,7 +324,7 @@ def _plain(value: Any) -> object:
     return str(value) if type(value).__name__ in ("UUID", "Decimal") else None
 
 
-def _rows(frame: Any) -> Iterator[Record]:
+def _rows(frame: Any) -> Iterator[StreamedRecord]:
     """Each row as an object, without its empty cells. A named index, such as Phoenix's span id, is a column too."""
     index = frame.index.name
     columns = [index if isinstance(index, str) else "", *map(str, frame.columns)]
@@ -334,7 +334,9 @@ def _rows(frame: Any) -> Iterator[Record]:
             zip(part.itertuples(name=None), part.notna().to_numpy().tolist(), strict=True), start
         ):
             cells = zip(columns, row, (True, *filled), strict=True)
-            yield Record({name: _cell(value) for name, value, is_filled in cells if name and is_filled}, 0, done + 1)
+            yield StreamedRecord(
+                {name: _cell(value) for name, value, is_filled in cells if name and is_filled}, 0, done + 1
+            )
 
 
 def _cell(value: Any) -> Any:

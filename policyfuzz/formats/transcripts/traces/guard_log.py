@@ -7,7 +7,7 @@ from typing import Any
 
 from policyfuzz.formats.tools.calls import RecordedCall
 from policyfuzz.formats.tools.outcomes import Outcome
-from policyfuzz.formats.transcripts.events import Called, Unread
+from policyfuzz.formats.transcripts.events import Called, Unread, sorted_json
 from policyfuzz.formats.transcripts.gaps import bare_name
 from policyfuzz.formats.transcripts.order import moment_of
 from policyfuzz.formats.transcripts.repeats import is_random_id
@@ -16,6 +16,7 @@ from policyfuzz.formats.transcripts.vocabulary import Fields
 _WATCH_KEYS = frozenset(
     {"action", "tool", "args", "actor", "facts", "outcome", "time", "approved", "each", "conversation"}
 )
+_SAME_RULING = ("time", "conversation", "call_id", "tool", "args", "decision")
 _DECISIONS = ("ALLOW", "UNKNOWN", "INCONCLUSIVE", "REQUIRE_APPROVAL", "ERROR", "DENY")
 _OUTCOMES = {each.name.lower(): each for each in Outcome}
 _FIELD_TYPES: dict[str, Any] = {"args": dict, "facts": dict, "each": list, "action": str, "tool": str, "actor": str}
@@ -33,31 +34,46 @@ class GuardLog:
 
     def __init__(self) -> None:
         self._calls: list[Called | None] = []  # None where a question was answered later
-        self._asked: dict[tuple[str, str, str], list[int]] = defaultdict(list)
+        self._asked: dict[tuple[str | None, str, str], list[int]] = defaultdict(list)
+        self._running: dict[int, list[Called]] = {}  # the calls whose outcome may follow
         self._counts: Counter[tuple[int, str]] = Counter()  # of each record, in each source and in any
 
     def add(self, record: Fields, conversation: str, source: str) -> None:
         """Raises `ValueError` for a record that no guard writes."""
         call = _called(record, conversation)
-        if "decision" in record and self._is_copy(record, source):
+        if "decision" not in record:
+            self._calls.append(call)
             return
-        # A call that needs approval is ruled on again once a person has answered.
-        waiting = self._asked.get(key := (conversation, call.id, call.call.name), [])
-        for index in waiting:
-            asked = self._calls[index]
-            is_answer = call.id or call.approved or not call.action
-            if asked and is_answer and (call.id or not call.action or asked.call == call.call):
-                waiting.remove(index)
-                self._calls[index] = None
-                call = call if call.action else asked.having(time=call.time, declined=call.declined)
-                break
-        if record.get("decision") == "REQUIRE_APPROVAL":
-            self._asked[key].append(len(self._calls))
+        ruling = hash(sorted_json([record.get(each) for each in _SAME_RULING]))
+        if call.outcome and self._running.get(ruling):  # `on_outcome` gets the record again
+            earlier = self._running[ruling].pop(0)
+            earlier.outcome, earlier.facts = call.outcome, call.facts
+            return
+        if self._is_copy(ruling, source):
+            if call.approved:
+                self._answering(call)
+            return
+        call = self._answering(call)
+        if record["decision"] == "REQUIRE_APPROVAL":
+            self._asked[conversation, call.id, call.call.name].append(len(self._calls))
+        elif not (call.declined or call.outcome):
+            self._running.setdefault(ruling, []).append(call)
         self._calls.append(call)
 
-    def _is_copy(self, record: Fields, source: str) -> bool:
+    def _answering(self, call: Called) -> Called:
+        """A call that needs approval is ruled on again once a person has answered. Only that ruling counts."""
+        waiting = self._asked.get((call.conversation, call.id, call.call.name), [])
+        for index in waiting:
+            asked = self._calls[index]
+            # An id may be reused, and an approver may edit the arguments, so it takes two of these three signs.
+            if asked and (not call.action or bool(call.id) + bool(call.approved) + (asked.call == call.call) >= 2):
+                waiting.remove(index)
+                self._calls[index] = None
+                return call if call.action else asked.having(time=call.time, declined=call.declined)
+        return call
+
+    def _is_copy(self, key: int, source: str) -> bool:
         """One ruling may be in a file and on a span. Within one source, two records that are alike are two calls."""
-        key = hash(repr([record.get(each) for each in ("time", "conversation", "call_id", "tool", "args", "decision")]))
         self._counts[key, source] += 1
         is_copy = self._counts[key, source] <= self._counts[key, ""]
         self._counts[key, ""] += not is_copy
