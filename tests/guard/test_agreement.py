@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from datetime import UTC, datetime, timedelta
 
 from support import naive
 from support.generate import valid_project
@@ -9,6 +10,7 @@ from support.seeds import seeded
 
 import policyfuzz as pf
 from policyfuzz.simulator.semantics import attempt
+from policyfuzz.simulator.starts import started
 from policyfuzz.simulator.state import without_conversation
 
 
@@ -125,6 +127,49 @@ def test_guards_on_a_store_agree_with_the_simulator_across_conversations_and_fai
             assert without_goals(guard.state) == seen_from(chat, state), project.to_dict()
         if guards is workers[0] and works:
             assert tuple(records[-1]["breaks"]) == expected.breaks
+
+
+def with_enforcement_periods_and_results(seed):
+    """Each unknown cell is revealed by a tool of its own, and begins as the generated project has it."""
+    rng, document = random.Random(seed), with_conversations_and_failures(seed).to_dict()
+    for entry in (*document.get("budgets", ()), *(e for e in document["rules"] if e["kind"] == "cumulative_limit")):
+        entry["period"] = rng.choice(["hour", "day"])
+    enforced = [each["id"] for each in document["rules"] if rng.random() < 0.7] or "*"
+    entries = [{"tool": "*"}] if rng.random() < 0.7 else document.get("permissions") or []
+    document["permissions"] = [*entries, {"breaks": enforced, "effect": rng.choice(["deny", "deny", "ask"])}]
+    plain, hidden = pf.Project.from_dict(document), {}
+    for name, variable in plain.spec.model.state.items():
+        if not (variable.per or variable.constant or variable.unknown) and variable.scope == "shared":
+            hidden[name] = variable.initial(())
+            document["state"][name] = {"type": document["state"][name]["type"], "unknown": True, "scope": "shared"}
+    actor = next(iter(plain.spec.model.actors))
+    document["actions"]["look"] = {"by": actor} | ({"returns": {name: name for name in hidden}} if hidden else {})
+    return pf.Project.from_dict(document), hidden
+
+
+@seeded(40, ran=0.3, enforced=0.2, revealed=0.2, periodic=0.2)
+def test_guards_agree_with_the_simulator_on_enforced_rules_periods_and_results(seed, tally):
+    rng, (project, hidden) = random.Random(seed), with_enforcement_periods_and_results(seed)
+    spec, chats, now = started(project.spec, hidden), ["conversation_1", "conversation_2"], datetime.now(UTC)
+    guards = pf.Guards(project, ":memory:", now=lambda: now)
+    state, calls = pf.State(spec.model), naive.all_calls(spec)
+
+    for _ in range(40):
+        call, chat, now = rng.choice(calls), rng.choice(chats), now + timedelta(hours=rng.choice([0, 0, 0, 1, -1, 9]))
+        action, state = spec.model.actions[call.action], state.at(now)
+        works = not action.can_fail or rng.random() < 0.7
+        expected = attempt(spec, state, pf.Call(call.action, call.args, call.actor, True, None, chat, not works), ())
+        result = {name: state.cell(name) for name in hidden} if action.id == "look" else works
+        with guards.open(chat) as guard:
+            ruling = guard.admit(action.tool, real(call), actor=call.actor, approved=True)
+            guard.finished(ruling, result)
+        if ruling.step.refusal == "UNKNOWN_CELL":
+            assert any(f"{name}, which no result of look" in ruling.reasons[0] for name in hidden), ruling
+            continue
+        assert bool(ruling) == expected.happened, project.to_dict()
+        assert not (ruling and works) or ruling.step.breaks == expected.breaks
+        state = expected.after
+        tally(ran=ruling, enforced=expected.enforced, revealed=ruling and action.returns, periodic=spec.periodic)
 
 
 def seen_from(chat, state):

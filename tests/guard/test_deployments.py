@@ -3,10 +3,10 @@
 import time
 
 import pytest
-from support.deployment import Deployment
+from support.deployment import LATER_PARTS, Deployment
 from support.seeds import seeded
 
-from policyfuzz.runtime.guard import databases
+from policyfuzz.runtime.guard import databases, revealed_cells
 from policyfuzz.runtime.guard.flights import Flight, Footprint
 from policyfuzz.runtime.guard.store import Transaction
 
@@ -32,6 +32,15 @@ def test_the_tools_of_a_verified_project_really_do_no_harm(seed, tally, new_stor
     tally(**{name: counts[name] for name in ("failed", "raised", "killed", "asked")})
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("part", LATER_PARTS)
+def test_enforced_rules_periods_and_results_really_prevent_harm(part, new_store, tmp_path):
+    worlds = [Deployment(seed, tmp_path, [part]).run(new_store()) for seed in range(2)]
+
+    assert not any(world.harms or world.counts["ERROR"] for world in worlds)
+    assert all(world.counts["acted"] >= 5 for world in worlds)
+
+
 def let_conflicting_calls_overlap(monkeypatch):
     monkeypatch.setattr(Footprint, "disturbs", lambda *_: False)
 
@@ -46,6 +55,10 @@ def let_go_of_the_database_between_reading_and_writing(monkeypatch):
         commit(rows)
 
     monkeypatch.setattr(Transaction, "commit", commit_later)
+
+
+def believe_a_slow_read(monkeypatch):
+    monkeypatch.setattr(revealed_cells, "_is_outdated", lambda *_: False)
 
 
 def apply_effects_at_the_beginning(monkeypatch):
@@ -66,6 +79,8 @@ def apply_effects_at_the_beginning(monkeypatch):
         (let_conflicting_calls_overlap, "parcels"),
         (let_conflicting_calls_overlap, "secrets"),
         (let_conflicting_calls_overlap, "wires"),
+        (let_conflicting_calls_overlap, "enforced parcels"),
+        (believe_a_slow_read, "tracked parcels"),
         (let_go_of_the_database_between_reading_and_writing, "refunds"),
         (apply_effects_at_the_beginning, "sessions"),
     ],

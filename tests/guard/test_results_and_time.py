@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 import yaml
+from support.guarded_calls import begin, end, run
 
 import policyfuzz as pf
-from policyfuzz.runtime.guard.gate import ToolRequest
 
 BOOKINGS = """
 version: 1
@@ -28,14 +28,14 @@ actions:
   change: {args: {id: booking}}
   cancel: {args: {id: booking}}
   undo: {args: {id: booking}}
-  claim: {args: {hours: {type: 0..1000, from: since, age: hours}}}
+  claim: {args: {delay: {type: 0..1000, from: since, age: hours}}}
 permissions:
   - {tool: [look, insurance, downgrade, lower, cancel]}
   - {tool: change, when: "cabin[id] == 'full' or insured[id]"}
   - {tool: undo, when: "hours[id] <= 24"}
   - {tool: undo, when: "insured[id]"}
   - {tool: cancel, when: "cabin[id] == 'basic' and not insured[id]", effect: deny}
-  - {tool: claim, when: "hours <= 2"}
+  - {tool: claim, when: "delay <= 2"}
 """
 PAYMENTS = """
 version: 1
@@ -63,24 +63,6 @@ def load(text):
     document = yaml.safe_load(text)
     rule = {"id": "any", "kind": "forbidden_action", "action": list(document["actions"])[-1]}
     return pf.Project.from_dict({"rules": [rule]} | document)
-
-
-def run(guards, tool, result=True, chat="chat", **arguments):
-    """What the agent is told of a refusal, or the empty text. A function as the result runs inside the call."""
-    try:
-        guards.wrap(lambda **_: result() if callable(result) else result, tool=tool, conversation=chat)(**arguments)
-    except pf.Refused as refusal:
-        return str(refusal)
-    return ""
-
-
-def begin(guards, tool, **arguments):
-    return guards._gate.begin(ToolRequest("other", tool, arguments)).run()
-
-
-def end(call, result):
-    call.returned(result)
-    call.end().run()
 
 
 @pytest.fixture
@@ -148,7 +130,7 @@ def test_a_read_beside_an_admitted_write_does_not_outlast_it(guards, tool):
 
 def test_a_function_goes_before_a_result_and_a_result_before_a_table():
     for start, is_allowed in (({"b": "basic"}, True), (lambda _: "basic", False)):
-        guard = load(BOOKINGS).guard(start={"cabin": start, "insured": False})
+        guard = load(BOOKINGS).guard(start={"cabin": start})
         guard.finished(guard.admit("look", {"id": "b"}), FULL)
         assert bool(guard.admit("change", {"id": "b"})) == is_allowed
 

@@ -15,6 +15,7 @@ import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from itertools import count
 
@@ -91,6 +92,35 @@ permissions: [{tool: wire, effect: ask}]
 rules: [{id: wired, kind: cumulative_limit, action: wire, field: n, scope_argument: id, limit: LIMIT}]
 """,
 }
+# These enforce rules, start totals again, or learn cells from results. The last worker's clock is a day ahead.
+LATER_PARTS = {
+    "tips": """
+actions: {tip: {args: {id: item, n: 1..3}}}
+permissions: [{tool: tip}, {breaks: tips, effect: deny}]
+rules: [{id: tips, kind: cumulative_limit, action: tip, field: n, scope_argument: id, limit: LIMIT, period: day}]
+""",
+    "enforced parcels": """
+actions: {ship: {args: {id: item}}, recall: {args: {id: item}}}
+permissions: [{tool: [ship, recall]}, {breaks: twice, effect: deny}]
+rules: [{id: twice, kind: sequence_restriction, sequence: [ship, ship], unless: recall, scope_argument: id}]
+""",
+    "enforced sessions": """
+actions: {sign_in: {}, sign_out: {}, transfer: {}}
+permissions: [{tool: [sign_in, sign_out, transfer]}, {breaks: stranger, effect: deny}]
+rules:
+  - {id: stranger, kind: approval_required, action: transfer, approved_by: sign_in, revoked_by: sign_out,
+     independent: false, reusable: true, scope: conversation}
+""",
+    "tracked parcels": """
+state: {gone: {type: bool, per: item, unknown: true, scope: shared}}
+actions:
+  track: {args: {id: item}, returns: {"gone[id]": gone}}
+  ship: {args: {id: item}, effects: "gone[id] = true"}
+  recall: {args: {id: item}, effects: "gone[id] = false"}
+permissions: [{tool: [track, recall]}, {tool: ship, when: "not gone[id]"}]
+rules: [{id: twice, kind: sequence_restriction, sequence: [ship, ship], unless: recall, scope_argument: id}]
+""",
+}
 # Every project has this part, whose approvals are replayed.
 BONUS = """
 actions: {bonus: {args: {id: item, n: 1..3}}}
@@ -100,10 +130,14 @@ rules: [{id: unasked, kind: approval_required, action: bonus}]
 WORKERS, THREADS, TASKS, ROUNDS, CALLS_IN_A_ROUND = 3, 2, 3, 4, 4
 
 
+def day_of(worker):
+    return 2 if worker == WORKERS - 1 else 1
+
+
 def generated(rng, parts):
     limit, scope = rng.randint(3, 6), rng.choice(["shared", "shared", "conversation"])
     document = {"version": 1, "conversations": "any", "types": {"item": "any"}}
-    for text in [*(PARTS[each] for each in parts), BONUS]:
+    for text in [*((PARTS | LATER_PARTS)[each] for each in parts), BONUS]:
         first, *pieces = text.replace("LIMIT", str(limit)).replace("SCOPE", scope).replace(">=", "≥").split("<")
         chosen = (rng.choice(choices.split("|")) + rest for choices, rest in (each.split(">") for each in pieces))
         for key, section in yaml.safe_load((first + "".join(chosen)).replace("≥", ">=")).items():
@@ -126,6 +160,7 @@ class World:
             if event == "looked":
                 self.counts["overlapped"] += bool(seen)
                 seen[number] = self.facts.copy()
+                seen[number]["day"] = day_of(int(number.split()[0]))
             elif event == "acted" and self.is_harmful(tool, chat, seen[number], **arguments):
                 self.harms.append((tool, chat, arguments))
             elif event == "killed":
@@ -139,6 +174,9 @@ class World:
         match tool:
             case "refund" | "wire":
                 facts[key := (tool, id, own if tool == "refund" else "")] += n
+                return facts[key] > self.limit
+            case "tip":
+                facts[key := (tool, id, seen["day"])] += n
                 return facts[key] > self.limit
             case "bonus":
                 facts[tool, id] += 1
@@ -175,7 +213,7 @@ class Deployment:
 
     def __init__(self, seed, folder, parts=None):
         self.seed, self.journal, rng = seed, folder / f"journal-{seed}", random.Random(seed)
-        names = list(PARTS)
+        names, self.day = list(PARTS), 1
         parts = parts or {names[(seed + 1) % len(names)]: None, rng.choice(names): None}
         for self.tried in count(1):
             self.document, *self.terms = generated(rng, parts)
@@ -213,9 +251,10 @@ class Deployment:
     def _guards(self, store):
         is_shared = self.document.get("state", {}).get("shipped", {}).get("scope") == "shared"
         start = {"shipped": lambda id: bool(self.world().facts["shipped", id])} if is_shared else {}
-        return pf.Guards(self.project, store, start=start)
+        return pf.Guards(self.project, store, start=start, now=lambda: datetime(2027, 1, self.day, tzinfo=UTC))
 
     def _work(self, worker, inherited, store, start):
+        self.day = day_of(worker)
         guards = inherited if worker % 2 else self._guards(store)
         calls_to_live = count(-random.Random(self.seed).randint(2, 6)) if worker == 0 else count(1)
         agents = [
@@ -243,6 +282,7 @@ class _Agent:
 
     def __init__(self, deployment, guards, name, is_doomed):
         self.actions, self.journal = deployment.document["actions"], deployment.journal
+        self.world = deployment.world
         self.guards, self.name, self.is_doomed = guards, name, is_doomed
         self.rng, self.numbers = random.Random(f"{deployment.seed} {name}"), count()
 
@@ -259,6 +299,7 @@ class _Agent:
         fate = "killed" if self.is_doomed() else fate
         yield rng.choice([0, 0.002])
         note("looked")
+        shown = {"gone": bool(self.world().facts["shipped", arguments["id"]])} if tool == "track" else {}
         yield rng.choice([0, 0.003, 0.015])
         if fate == "succeeded" or (fate != "failed" and rng.random() < 0.5):
             note("acted")
@@ -269,7 +310,9 @@ class _Agent:
         note("left")
         if fate == "raised":
             raise BrokenToolError
-        yield rng.choice([dict, json.dumps])({"ok": True} if fate == "succeeded" else {"ok": False, "error": "busy"})
+        yield rng.choice([dict, json.dumps])(
+            {"ok": True, **shown} if fate == "succeeded" else {"ok": False, "error": "busy"}
+        )
 
     def plain_tool(self, tool, chat, /, **arguments):
         for each in self.pauses(tool, chat, arguments):

@@ -202,9 +202,8 @@ class Admission:
                     is_asked = ruling is not None and ruling.step.asked
                     footprint = self._footprint(reader, made, stakes, gains, is_asked)
                     if layout.enforced_histories:
-                        footprint = _with_histories(
-                            footprint, reader, made, stakes, ruling.step.enforced if ruling else ()
-                        )
+                        broken = () if ruling is None else ruling.step.enforced
+                        footprint = _with_histories(footprint, reader, made, stakes, broken)
                 obstacles = [each for each in others if self._conflicts(footprint, each)]
                 if others and not obstacles and ruling is not None and ruling.step.refusal is Refusal.OVER_BUDGET:
                     obstacles, ruling = self._reservations(reader, objections, others, ruling)

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import threading
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from policyfuzz.base.errors import StoreError, UsageError
+from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.formats.tools.calls import RecordedCall
 from policyfuzz.formats.tools.credentials import redact
 from policyfuzz.formats.tools.outcomes import Outcome, outcome_of
@@ -32,6 +34,7 @@ from policyfuzz.runtime.guard.refusals import BY_A_PERSON, GuardRuling, Refused,
 from policyfuzz.runtime.guard.revealed_cells import CellRows, keeping_revealed
 from policyfuzz.runtime.guard.setup import Setup
 from policyfuzz.runtime.guard.store import RowStore, Transaction
+from policyfuzz.runtime.returns import Revealed
 from policyfuzz.simulator.rulings import Decision
 from policyfuzz.simulator.state import State
 
@@ -53,6 +56,14 @@ class ToolRequest:
     call_id: str | None = None
 
 
+class CallResult(NamedTuple):
+    """What a guard has read in a tool's result. `rows` holds the revealed cells as the store keeps them."""
+
+    outcome: Outcome
+    revealed: Sequence[Revealed] = ()
+    rows: CellRows = FrozenMap()
+
+
 class Gate:
     """One project's guard over one store, for any number of conversations, threads and tasks."""
 
@@ -63,12 +74,13 @@ class Gate:
         *,
         now: Callable[[], datetime] | None = None,
         on_ruling: Callable[[dict[str, Any]], object] | None = None,
+        on_outcome: Callable[[dict[str, Any]], object] | None = None,
         wait: float = WAIT,
         discard: Collection[str] = (),
     ) -> None:
         self.setup, self.spec, self.store = setup, setup.spec, store
         self.only_watches = setup.folder is not None
-        self._now, self._on_ruling, self._wait = now, on_ruling, wait
+        self._now, self._on_ruling, self._on_outcome, self._wait = now, on_ruling, on_outcome, wait
         self._heartbeat = Heartbeat(store)
         self._layout = store.run(lambda rows: opened(rows, self.spec, discard))
 
@@ -168,18 +180,29 @@ class Gate:
         found = self.store.run(state)
         return found.at(now) if self.spec.periodic else found
 
-    def read_result(self, ruling: GuardRuling, result: object) -> tuple[Outcome, CellRows]:
-        """The outcome of a call that was allowed, and the rows of the cells that its result reveals."""
+    def read_result(self, ruling: GuardRuling, result: object) -> CallResult:
+        """For a call that was allowed."""
         outcome = _outcome_with_warning(self.spec.model.actions[ruling.step.action], result)
         if ruling.awaited is None or outcome is not Outcome.SUCCESS:
-            return outcome, {}
+            return CallResult(outcome)
         revealed = ruling.awaited.revealed(self._layout, result)
         for name, _, value in revealed:
             if isinstance(value, Untranslated):
                 records.LOG.warning(
                     "a result of %r leaves %s unknown, since it %s", ruling.step.action, name, value.reason
                 )
-        return outcome, ruling.awaited.rows_for(self._layout, revealed)
+        return CallResult(outcome, revealed, ruling.awaited.rows_for(self._layout, revealed))
+
+    def outcome_logged(self, ruling: GuardRuling, result: CallResult) -> Steps[None]:
+        """The tool has run, so a log that fails now must not take its result away."""
+        if (logged := ruling.logged) is None:
+            return
+        try:
+            logged.write_outcome(result.outcome)
+            if self._on_outcome:
+                yield CallOut(self._on_outcome, (logged.with_outcome(result.outcome, result.revealed),))
+        except Exception:
+            records.LOG.exception("an outcome could not be recorded")
 
     def fixed(self, request: ToolRequest) -> ToolRequest:
         """With a copy of the arguments that nobody can change. If they cannot be read, deciding will say so."""
@@ -240,7 +263,8 @@ class Gate:
         if purpose == "preview":
             return ruling
         try:
-            yield from self._logged(request, ruling, arguments, admission, moment, purpose)
+            if logged := (yield from self._logged(request, ruling, arguments, admission, moment, purpose)):
+                ruling = replace(ruling, logged=logged)
         except BaseException as error:
             if self.only_watches and isinstance(error, Exception):
                 records.LOG.exception("a ruling could not be recorded")
@@ -355,21 +379,29 @@ class Gate:
         admission: Admission | None,
         moment: datetime | None,
         purpose: Purpose,
-    ) -> Steps[None]:
+    ) -> Steps[records.LoggedCall | None]:
+        """Gives where the call's outcome is to follow, if anywhere."""
         secrets = arguments if isinstance(arguments, Arguments) else Arguments()
+        file, offsets, kept = None, list[int](), None
         if self.setup.folder and admission and admission.job and admission.reader:
-            records.log_call(self.setup.folder / admission.job, admission, ruling.step, secrets)
+            offsets = records.log_call(file := self.setup.folder / admission.job, admission, ruling.step, secrets)
         if purpose == "begin":  # `admit` hands its ruling to the host, but here only the agent may hear of it
             records.log_ruling(request.conversation, request.tool, ruling)
         tracer = records.tracer()
-        if self._on_ruling or tracer:
+        if self._on_ruling or self._on_outcome or tracer:
             moment = admission.moment if admission else moment or datetime.now(UTC)
             record = records.record_of(self.setup, request.conversation, request.call_id, ruling, moment)
             records.add_members(record, admission.members if admission else (), secrets)
+            if admission and admission.reader and (facts := records.facts_read(admission.reader, secrets)):
+                record["facts"] = facts
+            if self._on_outcome:
+                record["ruling_id"] = admission.token if admission else os.urandom(12).hex()
+                kept = copy.deepcopy(record)  # `on_ruling` may change its own
             if tracer:
                 records.emit_span(tracer, record)
             if self._on_ruling:
                 yield CallOut(self._on_ruling, (record,))
+        return records.LoggedCall(secrets, kept, file, offsets) if (kept or offsets) and ruling else None
 
     def ended(self, end: Callable[[Transaction], object]) -> Steps[None]:
         """The tool has run, so a store that fails now must not take its result away."""
@@ -429,14 +461,13 @@ class RunningCall:
         self.gate, self.request, self.ruling, self.parent = gate, request, ruling, parent
         self.has_ended = self._was_found = False
         self.has_reached_wrapper = False  # a tool under `wrap` may take an adapter's call for its own, once
-        self._outcome, self._is_paused, self._process = Outcome.NEITHER, False, os.getpid()
-        self._revealed: CellRows = {}
+        self._result, self._is_paused, self._process = CallResult(Outcome.NEITHER), False, os.getpid()
         _RUNNING[id(self)] = self
 
     def returned(self, result: T) -> T:
         """Note the tool's result, and give it back. Do not call this for a framework's report of an error."""
         if self.ruling.stakes is not None:
-            self._outcome, self._revealed = self.gate.read_result(self.ruling, result)
+            self._result = self.gate.read_result(self.ruling, result)
         return result
 
     def paused(self) -> None:
@@ -454,8 +485,16 @@ class RunningCall:
         def steps() -> Steps[None]:
             if self._take_end():
                 yield from self.gate.ended(self._record_end)
+                if self.ruling.logged:  # a tool that has paused has not acted, and its next start is charged instead
+                    yield from self.gate.outcome_logged(
+                        self.ruling, CallResult(Outcome.FAILURE) if self._is_paused and self._can_fail else self._result
+                    )
 
         return Operation(steps())
+
+    @property
+    def _can_fail(self) -> bool:
+        return self.gate.spec.model.actions[self.ruling.step.action].can_fail
 
     def abandon(self) -> None:
         """End it in the background, where nothing may block or be awaited."""
@@ -473,7 +512,7 @@ class RunningCall:
         assert stakes is not None
         if (flight := flights.find(rows, token)) is None:
             # This worker lost its connection and was taken for dead, so other calls may have overlapped with this one.
-            if self._outcome is not Outcome.FAILURE and not self._was_found:
+            if self._result.outcome is not Outcome.FAILURE and not self._was_found:
                 overlapped = flights.Stakes(unsure=list(stakes.cells), stamped=stakes.stamped)
                 overlapped.settle(rows, Outcome.NEITHER, f"after {token}")
             return
@@ -484,8 +523,8 @@ class RunningCall:
             approval = self.gate._approval(rows, self.request)
             approval.update(paused=token, status="approved" if approval.status == "spent" else approval.status)
         else:
-            with keeping_revealed(rows, self.ruling.awaited, token, self._revealed):
-                flight.end(rows, self._outcome)
+            with keeping_revealed(rows, self.ruling.awaited, token, self._result.rows):
+                flight.end(rows, self._result.outcome)
 
     def __enter__(self) -> RunningCall:
         self._outer = _CURRENT.get()

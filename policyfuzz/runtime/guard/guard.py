@@ -16,8 +16,9 @@ from policyfuzz.runtime.guard import flights
 from policyfuzz.runtime.guard.conversations import ConversationRow, member_address
 from policyfuzz.runtime.guard.databases import MEMORY
 from policyfuzz.runtime.guard.flights import Stakes
-from policyfuzz.runtime.guard.gate import WAIT, Gate, ToolRequest
+from policyfuzz.runtime.guard.gate import WAIT, CallResult, Gate, ToolRequest
 from policyfuzz.runtime.guard.host import GuardKeywords
+from policyfuzz.runtime.guard.operations import Operation
 from policyfuzz.runtime.guard.refusals import GuardRuling
 from policyfuzz.runtime.guard.revealed_cells import doubt_overtaken, keeping_revealed
 from policyfuzz.runtime.guard.saved import Importer, read_saved, saved_text
@@ -79,7 +80,8 @@ class Guard:
             return
         action = self._gate.spec.model.actions[ruling.step.action]
         assert isinstance(ruling, GuardRuling)
-        outcome, revealed = self._gate.read_result(ruling, result)
+        read = self._gate.read_result(ruling, result)
+        outcome, revealed = read.outcome, read.rows
 
         def finish(rows: Transaction) -> None:
             if flights.may_be_running(rows, token):
@@ -95,8 +97,10 @@ class Guard:
             self._gate.record_end(finish)
         elif outcome is Outcome.NEITHER:
             self.failed(ruling)
+            return
         elif revealed or stakes.stamped:
             self._gate.record_end(confirm)
+        Operation(self._gate.outcome_logged(ruling, read)).run()
 
     def failed(self, ruling: Ruling) -> None:
         """Say that the tool raised after this ruling allowed it, so that it may or may not have acted.
@@ -111,6 +115,8 @@ class Guard:
                 stakes.take_back(rows, token)
 
         self._gate.record_end(fail)
+        assert isinstance(ruling, GuardRuling)
+        Operation(self._gate.outcome_logged(ruling, CallResult(Outcome.NEITHER))).run()
 
     def add_members(self, name: str, values: Iterable[str] | str) -> None:
         """Put exact values in the class with this name, such as the recipients that the user's own request names."""

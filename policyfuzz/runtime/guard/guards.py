@@ -40,6 +40,7 @@ class Guards:
         store: The path of an SQLite file, a `postgresql://` URL, or ":memory:". It is required where the permissions
             or budgets remember anything, or results reveal cells.
         on_ruling: Gets the record of each decision, before the tool runs. If it raises, the call is refused.
+        on_outcome: Gets the record of an allowed call again when it has ended, with its `outcome` and what it revealed.
         now: Gives the time, with its zone.
         wait: The most seconds for which a call waits for those that it conflicts with.
         discard: What the store may lose to an edit of the project, as the error about that edit names it.
@@ -52,14 +53,15 @@ class Guards:
         store: PathLike | None = None,
         *,
         on_ruling: Callable[[dict[str, Any]], object] | None = None,
+        on_outcome: Callable[[dict[str, Any]], object] | None = None,
         now: Callable[[], datetime] | None = None,
         wait: float = WAIT,
         discard: Collection[str] = (),
         **options: Unpack[GuardKeywords],
     ) -> None:
         setup = Setup(_spec_of(project), **options)
-        if not all(each is None or callable(each) for each in (on_ruling, now)):
-            raise UsageError("`on_ruling` and `now` are functions")
+        if not all(each is None or callable(each) for each in (on_ruling, on_outcome, now)):
+            raise UsageError("`on_ruling`, `on_outcome` and `now` are functions")
         if isinstance(wait, bool) or not isinstance(wait, int | float) or not 0 <= wait < math.inf:
             raise UsageError(f"`wait` is a number of seconds, not {wait!r}")
         if hasattr(store, "__setitem__") or isinstance(store, Mapping):
@@ -77,7 +79,7 @@ class Guards:
                 f"pf.Guards(project, store='guard.db'), a postgresql:// URL for many hosts, or {MEMORY!r} for a test"
             )
         patience = min(max(wait, _LEAST_PATIENCE), _MOST_PATIENCE)
-        gate = partial(Gate, setup, now=now, on_ruling=on_ruling, wait=wait)
+        gate = partial(Gate, setup, now=now, on_ruling=on_ruling, on_outcome=on_outcome, wait=wait)
         rows = RowStore(MEMORY if store is None else store, patience)
         rows.is_lost_by_forking = remembers and rows.database.is_in_memory
         try:

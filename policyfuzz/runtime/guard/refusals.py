@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base.errors import PolicyFuzzError
 from policyfuzz.base.frozen import FrozenMap
@@ -18,6 +18,9 @@ from policyfuzz.simulator.rulings import Decision, Ruling
 from policyfuzz.simulator.semantics import invalid_step
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Refusal, Step
+
+if TYPE_CHECKING:
+    from policyfuzz.runtime.guard.records import LoggedCall
 
 BY_A_PERSON = "a person refused this call"
 _ENDS_OF_SENTENCES = tuple(".!?。")
@@ -38,7 +41,7 @@ class GuardRuling(Ruling):
     Attributes:
         arguments: If a person must be asked, the real arguments to show them, without any secret.
         told: What the agent may be told of a refusal that its step does not explain.
-        token, stakes, awaited: Of a call that was allowed, to end it with.
+        token, stakes, awaited, logged: Of a call that was allowed, to end it with.
     """
 
     arguments: Mapping[str, Any] = field(default=FrozenMap(), compare=False)
@@ -46,6 +49,7 @@ class GuardRuling(Ruling):
     token: str = field(default="", compare=False)
     stakes: Stakes | None = field(default=None, compare=False)
     awaited: AwaitedResult | None = field(default=None, compare=False)
+    logged: LoggedCall | None = field(default=None, compare=False)
 
     def __repr__(self) -> str:
         return repr(Ruling(self.decision, self.reasons, self.step))
