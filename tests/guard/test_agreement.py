@@ -143,6 +143,9 @@ def with_enforcement_periods_and_results(seed):
             hidden[name] = variable.initial(())
             document["state"][name] = {"type": document["state"][name]["type"], "unknown": True, "scope": "shared"}
     actor = next(iter(plain.spec.model.actors))
+    for entry in (*entries, *document.get("budgets", ())):  # their expressions may name arguments that `look` lacks
+        if entry.get("tool", "*") == "*" and entry != {"tool": "*"}:
+            entry["tool"] = list(plain.spec.model.tools)
     document["actions"]["look"] = {"by": actor} | ({"returns": {name: name for name in hidden}} if hidden else {})
     return pf.Project.from_dict(document), hidden
 

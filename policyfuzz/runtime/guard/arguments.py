@@ -22,7 +22,7 @@ from pydantic_core import to_jsonable_python
 
 from policyfuzz.formats.tools.calls import RecordedCall, read_call
 from policyfuzz.formats.tools.credentials import REDACTED, redact
-from policyfuzz.language.real_arguments import EACH, Path, steps_of
+from policyfuzz.language.real_arguments import EACH, Path, position_of, steps_of
 from policyfuzz.language.spec import Action
 from policyfuzz.runtime.arguments import Untranslated
 from policyfuzz.runtime.guard.schemas import Alias, Field, Schemas, schema_of
@@ -127,10 +127,11 @@ def defaults_of(function: Callable[..., Any]) -> dict[str, Any]:
 def paths_read_by(actions: Collection[Action]) -> set[Path]:
     """Without their steps into lists."""
     return {
-        tuple(step for step in path if step != EACH)
+        tuple(step for step in (*path, *field) if step != EACH and position_of(step) is None)
         for action in actions
         for name in action.args
         for path in (action.real_args[name].paths if name in action.real_args else [(name,), steps_of(name)])
+        for field in (name in action.real_args and action.real_args[name].fields) or [()]
     }
 
 
