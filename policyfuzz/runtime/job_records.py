@@ -30,7 +30,7 @@ _JOB_KEYS = ("name", "description", "calls", "assume", "actor", "start")
 _CALL_KEYS = {"action", "tool", "name", "args", "arguments", "actor", "approved", "conversation", "failed"}
 # What a saved step or a log says about a call's outcome. Any other key may hold arguments, so it is refused.
 _OUTCOME_KEYS = {"resource", "cost", "permissions", "asked", "changes", "budgets", "totals", "breaks", "refusal"}
-_OUTCOME_KEYS |= {"reason", "reasons", "decision", "id", "result", "output", "time", "timestamp", "facts"}
+_OUTCOME_KEYS |= {"reason", "reasons", "decision", "id", "result", "output", "time", "timestamp", "facts", "outcome"}
 _TRANSCRIPT_KEYS = vocabulary.HISTORY_KEYS | vocabulary.ALTERNATIVE_KEYS | vocabulary.PART_KEYS
 _TRANSCRIPT_KEYS |= {"request", "response", "message", "output", "function", "functionCall", "toolUse", "toolCalls"}
 _SHAPES = "a job is a list of calls, such as [read_file, {tool: send, args: {to: team}}], or a transcript"
@@ -276,7 +276,8 @@ class RecordReader:
         found = Called(
             recorded, result=result, conversation=call.conversation, time=time, actor=call.actor, facts=facts
         )
-        return JobCall(found, spot, call.action, is_by_hand, call.failed, has_result=result is not None)
+        failed = call.failed or value.get("outcome") == "failure"  # as a guard that watches writes it
+        return JobCall(found, spot, call.action, is_by_hand, failed, has_result=result is not None)
 
     def _transcript(self, data: Any, name: str, spot: Spot) -> Iterator[JobCall]:
         if not isinstance(data, list | dict):

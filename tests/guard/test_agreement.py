@@ -153,9 +153,9 @@ def with_enforcement_periods_and_results(seed):
 @seeded(40, ran=0.3, enforced=0.2, revealed=0.2, periodic=0.2)
 def test_guards_agree_with_the_simulator_on_enforced_rules_periods_and_results(seed, tally):
     rng, (project, hidden) = random.Random(seed), with_enforcement_periods_and_results(seed)
-    spec, chats, now = started(project.spec, hidden), ["conversation_1", "conversation_2"], datetime.now(UTC)
+    spec, chats, now = started(project.spec, hidden), ["conversation_1", "conversation_2"], datetime(2027, 1, 1, tzinfo=UTC)
     guards = pf.Guards(project, ":memory:", now=lambda: now)
-    state, calls = pf.State(spec.model), naive.all_calls(spec)
+    state, calls = pf.State(spec.model), [each for each in naive.all_calls(spec) if each.action in spec.model.actions]
 
     for _ in range(40):
         call, chat, now = rng.choice(calls), rng.choice(chats), now + timedelta(hours=rng.choice([0, 0, 0, 1, -1, 9]))

@@ -109,6 +109,27 @@ def desk(framework, tmp_path):
 # Permissions and budgets
 
 
+def test_a_result_reveals_a_cell_and_the_agent_is_told_the_rules_message(desk):
+    project = pf.loads("""
+version: 1
+actors: {clerk: {roles: staff}}
+state: {left: {type: 0..1000, unknown: true}}
+actions: {balance: {returns: {left: left}}, refund: {args: {amount: 1..1000}}}
+permissions: [{tool: "*"}, {breaks: covered, effect: deny}]
+rules: [{id: covered, kind: forbidden_action, action: refund, when: amount > left, message: Too little is left.}]
+""")
+
+    def balance() -> dict:
+        return {"left": 60}
+
+    desk.add(balance)
+    desk.guards = pf.Guards(project, ":memory:")
+    run = desk.run([REFUND], [call("balance")], [call("refund", amount=61)], [call("refund", amount=59)])
+
+    assert desk.done == [59]
+    assert "call balance first" in run.told[0] and "Too little is left." in run.told[2]
+
+
 def test_only_a_permitted_tool_runs_and_the_model_hears_of_the_others(desk):
     told = desk.run(REFUND, call("wipe"), call("unlisted")).told
 
