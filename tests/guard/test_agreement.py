@@ -150,10 +150,14 @@ def with_enforcement_periods_and_results(seed):
     return pf.Project.from_dict(document), hidden
 
 
-@seeded(40, ran=0.3, enforced=0.2, revealed=0.2, periodic=0.2)
+@seeded(40, ran=0.3, enforced=0.2, revealed=0.12, periodic=0.2)
 def test_guards_agree_with_the_simulator_on_enforced_rules_periods_and_results(seed, tally):
     rng, (project, hidden) = random.Random(seed), with_enforcement_periods_and_results(seed)
-    spec, chats, now = started(project.spec, hidden), ["conversation_1", "conversation_2"], datetime(2027, 1, 1, tzinfo=UTC)
+    spec, chats, now = (
+        started(project.spec, hidden),
+        ["conversation_1", "conversation_2"],
+        datetime(2027, 1, 1, tzinfo=UTC),
+    )
     guards = pf.Guards(project, ":memory:", now=lambda: now)
     state, calls = pf.State(spec.model), [each for each in naive.all_calls(spec) if each.action in spec.model.actions]
 

@@ -81,6 +81,14 @@ def test_an_admitted_call_counts_before_it_is_finished_and_when_it_is_saved():
     assert guard.admit("pay", {"o": "a", "amount": 1})
 
 
+def test_a_breach_that_is_only_assumed_grants_nothing():
+    text = DESK.replace('{tool: "*"}', "{tool: tip, when: amount <= 60}").replace("effect: deny", "effect: ask")
+    for result, decision in ((True, "REQUIRE_APPROVAL"), (TimeoutError(), "INCONCLUSIVE"), (False, "DENY")):
+        guard = load(text).guard()
+        guard.finished(guard.admit("tip", {"amount": 60}), result)
+        assert load(text).guard(guard.dumps()).admit("tip", {"amount": 70}).decision == decision
+
+
 def test_an_enforced_rule_loops_over_any_number_of_ids():
     guard = load().guard()
     assert sum(bool(guard.admit("ship", {"o": f"o{number}"})) for number in range(132)) == 130

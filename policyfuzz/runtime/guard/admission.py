@@ -489,4 +489,6 @@ def _changes(reader: Reader, step: Step, revealed: Collection[str]) -> tuple[Sta
                 stakes.withdrawn[place] = sorted(value ^ before)
             else:
                 stakes.nearer[place] = sorted(value) if kind == "used" else max(before, value)
+        if slot[:2] in reader.layout.enforced_histories:
+            stakes.guesses[flights.guesses_address(prefix_of(place))] = 1
     return stakes, gains

@@ -131,6 +131,9 @@ class Decider:
         if not step.happened:
             return ruling
         reader = state.reader
+        guessed = [each for each in step.enforced if reader.has_guessed(each)]
+        if guessed and not watching and limits.only_a_breach_grants(spec, state, action, names):
+            raise CannotTellError(f"whether it breaks {guessed[0]}, which a call with no known outcome left unsure")
         may_overcount = step.asked and reader.host.leaves_audiences_open and not watching
         if may_overcount and limits.asks_only_for_a_label(spec, state, action, names):
             raise CannotTellError("a label that may not be held, since `assume` does not give each call's audience")

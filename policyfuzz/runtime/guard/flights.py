@@ -79,6 +79,7 @@ class Stakes:
         nearer, withdrawn: What the rules remember on neither outcome: the least progress or the capabilities that a
             place in `history` then has, and the approvals that it then lacks.
         enforced: The places in `history` that belong to enforced rules.
+        guesses: For each enforced rule whose history it changes, the row that counts the calls with no known outcome.
         stamped: Those of the cells that a result can reveal.
     """
 
@@ -94,6 +95,7 @@ class Stakes:
     nearer: dict[Address, Any] = field(default_factory=dict)
     withdrawn: dict[Address, list[str]] = field(default_factory=dict)
     enforced: list[Address] = field(default_factory=list)
+    guesses: dict[Address, int] = field(default_factory=dict)
     stamped: list[Address] = field(default_factory=list)
 
     def settle(self, rows: Transaction, outcome: Outcome, token: str) -> None:
@@ -103,6 +105,7 @@ class Stakes:
             # The token lets a decision notice that the host was asked about the cell before this call had its chance.
             for place in self.unsure:
                 rows.put(place, {"unsure": token})
+            add_to_totals(rows, self.guesses)
             for place, labels in self.unsure_labels.items():
                 rows.put(place, sorted({*(rows.get(place) or ()), *labels}))
         elif outcome is Outcome.FAILURE:
@@ -151,6 +154,7 @@ class Stakes:
         unsure = Stakes(unsure=list(self.cells), unsure_labels=self.unsure_labels, stamped=self.stamped)
         unsure.settle(rows, Outcome.NEITHER, token)
         self._worsen_history(rows)
+        add_to_totals(rows, self.guesses)
         add_to_totals(rows, self.resets)
         add_labels(rows, self.forgets)
 
@@ -279,6 +283,11 @@ def make_pending(rows: Transaction, token: str, stakes: Stakes, time: float, *, 
         rows.put(_beside(place, _AWAITED), True)
 
 
+def guesses_address(rule: str) -> Address:
+    """For the history with this prefix. If it has a row, the history assumes the worse of some call's outcomes."""
+    return _beside(rule, "guesses")
+
+
 def awaits_an_outcome(rows: Transaction, history: Address) -> bool:
     """Whether a pending call may have changed this part of an enforced rule's history."""
     return bool(rows.get(_beside(history, _AWAITED)))
@@ -303,6 +312,7 @@ def end_pending(rows: Transaction, token: str, outcome: Outcome, *, may_forget: 
         return False
     rows.delete(place)
     stakes, mark = Stakes(**data["stakes"]), {"unsure": token}
+    add_to_totals(rows, stakes.guesses, -1)
     for history in stakes.enforced if data["may_be_running"] else ():
         rows.delete(_beside(history, _AWAITED))
     left = {cell: mark if cell in stakes.unsure else earlier for cell, earlier in data["earlier"].items()}

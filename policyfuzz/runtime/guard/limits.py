@@ -75,12 +75,16 @@ def helping_labels(spec: Spec, action: Action) -> set[str]:
     return {str(name) for each in labels for name in ([each.value] if each.op == "literal" else spec.model.labels)}
 
 
+def only_a_breach_grants(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> bool:
+    """Whether nothing would permit the call if it broke no rule. Assuming the worse is then no longer careful."""
+    return not spec.default and all(each.breaks for each in matching_permissions(spec, state, action, names))
+
+
 def asks_only_for_a_label(spec: Spec, state: State, action: Action, names: Mapping[str, Value]) -> bool:
     """Whether an `ask` entry lets a person allow what, without some label that is counted, nothing would permit."""
-    matching = [] if spec.default else matching_permissions(spec, state, action, names)
-    if spec.default or any(each.effect == "allow" for each in matching):
+    if spec.default or any(each.effect == "allow" for each in matching_permissions(spec, state, action, names)):
         return False
-    if all(each.breaks for each in matching):  # the breach may rest on a label, now or in the rule's history
+    if only_a_breach_grants(spec, state, action, names):  # the breach may rest on a label, now or in the rule's history
         return True
     nodes = [node for each in spec.permissions_by_action[action.id] for node in each.when.root.walk()]
     counted: set[tuple[Slot, str]] = set()
@@ -96,7 +100,7 @@ def asks_only_for_a_label(spec: Spec, state: State, action: Action, names: Mappi
         fewer = state
         for slot, name in dropped:
             fewer = fewer.updated({slot: fewer[slot] - {name}})
-        if all(each.breaks for each in matching_permissions(spec, fewer, action, names)):
+        if only_a_breach_grants(spec, fewer, action, names):
             return True
     return False
 

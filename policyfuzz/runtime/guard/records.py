@@ -126,7 +126,7 @@ class LoggedCall:
         assert self.record is not None
         cells = {(name, key): value for name, key, value in revealed if not isinstance(value, Since | Untranslated)}
         record = self.record | {"outcome": outcome.name.lower()}
-        if facts := _filled_in(record.get("facts", {}), _as_json(_start_of(cells, self.secrets, {}))):
+        if facts := _filled_in(self.record.get("facts", {}), _as_json(_start_of(cells, self.secrets, {}))):
             record["facts"] = facts
         return record
 

@@ -21,7 +21,7 @@ from policyfuzz.runtime.guard.conversations import (
     member_address,
     members_of,
 )
-from policyfuzz.runtime.guard.layout import UNREAD_ROW, UNSURE, Layout, is_from_a_result, successors
+from policyfuzz.runtime.guard.layout import UNREAD_ROW, UNSURE, Layout, Owner, is_from_a_result, successors
 from policyfuzz.runtime.guard.setup import Setup
 from policyfuzz.runtime.guard.store import SHARED, Address, Transaction, address, key_of, prefix, tupled
 from policyfuzz.simulator.state import Slot, without_conversation
@@ -45,6 +45,7 @@ def saved_text(rows: Transaction, setup: Setup, layout: Layout, conversation: st
     revealed = {slot: data for slot, data in cells if is_from_a_result(data)}
     slots = {slot: value for slot, value in layout.state(rows, conversation).slots.items() if slot not in revealed}
     unsure = unsure_labels.by_holder(rows, layout, conversation)
+    guessed = [each for each in layout.enforced_histories if rows.get(_guesses_address(layout, each, conversation))]
     rows.written = untouched
     row = ConversationRow(rows, conversation).data
     if row.get("expired"):
@@ -69,6 +70,7 @@ def saved_text(rows: Transaction, setup: Setup, layout: Layout, conversation: st
         "ids": {name: each for name, each in ids.items() if each},
         "job": row.get("job", ""),
     }
+    data |= {"guessed": sorted(guessed)} if guessed else {}
     if revealed:
         found = ([kind, name, without_conversation(key), row] for (kind, name, key), row in revealed.items())
         data["revealed"] = sorted(found, key=str)
@@ -76,6 +78,10 @@ def saved_text(rows: Transaction, setup: Setup, layout: Layout, conversation: st
     data |= _approvals(rows, conversation)
     data |= {"lost_approvals": True} if row.get("lost_approvals") else {}
     return json.dumps(data | {"digest": canonical.ascii_digest(data)}, separators=(",", ":"))
+
+
+def _guesses_address(layout: Layout, history: Owner, conversation: str) -> Address:
+    return flights.guesses_address(layout.prefix(history, conversation))
 
 
 def _approvals(rows: Transaction, conversation: str) -> dict[str, Any]:
@@ -147,6 +153,8 @@ class Importer:
             rows.put(place, self._joined(slot, rows.get(place), value))
         for place, (_, revealed) in self._placed(conversation, data.get("revealed", [])).items():
             rows.put(place, revealed if rows.get(place) in (None, revealed) else UNREAD_ROW)
+        for history in self._layout.enforced_histories.intersection(tupled(data.get("guessed", []))):
+            flights.add_to_totals(rows, {_guesses_address(self._layout, history, conversation): 1})
         for holder, labels in data.get("unsure_labels", {}).items():
             place = unsure_labels.place_of(self._layout, conversation, holder)
             rows.put(place, sorted({*(rows.get(place) or ()), *labels}))

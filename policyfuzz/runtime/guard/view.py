@@ -163,6 +163,11 @@ class Reader:
             return f"{cell}, which is now outside its type"
         return f"{cell}, which a failed call left unsure"
 
+    def has_guessed(self, rule: str) -> bool:
+        """Whether an enforced rule's history counts a call whose outcome is not known."""
+        owners = (each for each in self.layout.enforced_histories if each[1] == rule)
+        return any(self.rows.get(flights.guesses_address(self.layout.prefix(e, self.conversation))) for e in owners)
+
     def recorded(self, slot: Slot) -> Any:
         """What the store and the project say that it holds, without asking the host."""
         if (data := self.rows.get(self.address(slot))) is not None:
