@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from policyfuzz.system import terms as t
 from policyfuzz.system.terms import Op, Term
-from policyfuzz.system.transitions import Move, System
+from policyfuzz.system.transitions import IntVariable, Move, System
 
 
 class Tick(NamedTuple):
@@ -66,6 +66,18 @@ def allowing_for_time(factors: Mapping[int, int], ticks: list[Tick], system: Sys
 def fewest_waits(ticks: list[Tick], system: System) -> Term:
     """No path to a state has fewer waits than this, since no wait raises it by more than one."""
     return t.weighted((tick.waits, t.var(tick.clock, 0, system.variables[tick.clock].high)) for tick in ticks)
+
+
+def with_few_waits(system: System, most: int) -> System:
+    """The system with just those paths that have at most so many waits. It counts them in one more clock."""
+    count = t.var(number := len(system.variables), 0, most)
+
+    def counted(wait: Move) -> Move:
+        guard = t.and_(wait.guard, t.at_most(count, most - 1))
+        return wait._replace(guard=guard, updates=(*wait.updates, (number, t.add(count, 1))))
+
+    moves = tuple(counted(move) if move.is_wait else move for move in system.moves)
+    return replace(system, variables=(*system.variables, IntVariable(0, most, 0)), moves=moves)
 
 
 def with_free_waits(system: System) -> System:

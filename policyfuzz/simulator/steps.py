@@ -206,7 +206,7 @@ class Step(Displayed):
         for slot in self.before._differences(self.after):
             kind, name, key = slot
             old, new = self.before[slot], self.after[slot]
-            if kind == "cell":
+            if kind == "cell" and not (self.facts_after and self.before._model.state[name].volatile):
                 changes.append(Change(cell_name(name, key), old, new))
             elif kind == "labels":
                 name = self.actor if name == self.before._model.holder(self.actor) else name

@@ -44,7 +44,8 @@ def guesses(system: System, targets: Sequence[Target], spend: Callable[[int], No
     sums = [{n: sign * f for n, f in factors.items()} for factors in sums for sign in (1, -1)]
     sums += itertools.islice(_outpaced(system, changes), _MOST_PAIRS)
     if ticks := ticks_of(system):
-        sums += [allowing_for_time(factors, ticks, system) for factors in sums]
+        choices = [ticks, *([tick] for tick in ticks)]
+        sums += [allowing_for_time(factors, chosen, system) for factors in sums for chosen in choices]
     found += map(never_grows, sums)
     return [term for term in dict.fromkeys(found) if isinstance(term, Op)]
 

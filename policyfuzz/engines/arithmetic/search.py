@@ -31,7 +31,7 @@ from policyfuzz.engines import smt
 from policyfuzz.engines.arithmetic.candidate_invariants import guesses
 from policyfuzz.engines.arithmetic.formulas import Formulas
 from policyfuzz.engines.budget import OutOfWorkError, WorkBudget
-from policyfuzz.engines.clocks import fewest_waits, ticks_of, tightened, with_free_waits
+from policyfuzz.engines.clocks import fewest_waits, ticks_of, tightened, with_few_waits, with_free_waits
 from policyfuzz.engines.heuristics import greedy_path, path_across_periods
 from policyfuzz.engines.intervals import could_meet, intervals_by_depth
 from policyfuzz.engines.place_invariants import linear_invariants
@@ -100,9 +100,9 @@ class _ArithmeticSearch:
         with self.budget.share(1 / 4):
             if self.fewest:
                 self._bound_lengths()
+        self._for_each_target(self._try_greedy, 1 / 2)
         if self.has_waits:
             self._for_each_target(self._count_calls_and_waits, 1 / 4)
-        self._for_each_target(self._try_greedy, 1 / 2)
         self._for_each_target(self._unroll, 1 / 10)
         for index in [index for index in self.detours if index in self.fewest and self.targets[index].any_path]:
             if not is_too_long(self.detours[index], self.effort):
@@ -203,6 +203,21 @@ class _ArithmeticSearch:
 
         least = calls + bisect.bisect_left(range(t.high(waits)), True, key=are_enough)
         self.fewest[index] = max(self.fewest[index], least)
+        if not (detour := self.detours.get(index)):
+            return
+        length = len(detour.path.moves)
+        if self.fewest[index] < length and self._needs_more_waits(index, length - calls - 1):
+            self.fewest[index] = length
+        if self.fewest[index] == length:
+            self._settle(index, by_fewest_moves(detour.path, self.targets[index]))
+
+    def _needs_more_waits(self, index: int, most: int) -> bool:
+        """Whether invariants show that no path has so few, such as where an hourly budget is the tighter of two."""
+        limited = _ArithmeticSearch(with_few_waits(self.system, most), [self.targets[index]], self.effort)
+        limited.budget, spend = self.budget, self.budget.spend
+        limited.formulas = formulas = Formulas(limited.system, limited.targets, spend)
+        limited._prove_with([formulas.truth(guess) for guess in guesses(limited.system, limited.targets, spend)])
+        return bool(limited.outcomes)
 
     def _try_greedy(self, index: int) -> None:
         walk = path_across_periods if self.has_waits else greedy_path

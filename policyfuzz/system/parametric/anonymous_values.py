@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.language.expressions.tree import LOOPS, Expression, Node, literal
-from policyfuzz.language.spec import Action, Actor, Budget, ForbiddenState, Permission, Rule, Spec, Variable
+from policyfuzz.language.spec import Action, Actor, Budget, ForbiddenState, Permission, Spec, Variable
 from policyfuzz.language.values import BOOL, Type, Value
 from policyfuzz.system.parametric.demand import Involved, free_names
 from policyfuzz.system.parametric.scenario import Retyping, Scenario, with_values
@@ -140,16 +140,12 @@ def confined(scenario: Scenario, pools: Sequence[Pool], outside: Collection[str]
         tests = stays_inside(Involved.in_condition(old.root, pools).pointers)
         return replace(old, root=Node("and", BOOL, (*tests, old.root)))
 
-    def rule(old: Rule) -> Rule:
-        return replace(old, when=condition(old.when)) if isinstance(old, ForbiddenState) else old
-
-    def with_enforced_rules(old: Spec) -> Spec:
-        entries = (replace(each, breaks=tuple(map(rule, each.breaks))) for each in old.permissions or ())
-        return replace(old, permissions=tuple(entries)) if old.enforced_rules else old
-
-    scenario = scenario.with_specs(with_enforced_rules)
+    scenario = scenario.with_enforced_conditions(condition)
     spec = scenario.spec
-    rules = {key: rule(each) for key, each in spec.rules.items()}
+    rules = {
+        key: replace(rule, when=condition(rule.when)) if isinstance(rule, ForbiddenState) else rule
+        for key, rule in spec.rules.items()
+    }
     goals = {key: replace(goal, reach=goal.reach and condition(goal.reach)) for key, goal in spec.goals.items()}
     actions = {name: action(each) for name, each in scenario.model.actions.items()}
     required = replace(scenario, spec=replace(spec, rules=rules, goals=goals)).with_model(actions=actions)

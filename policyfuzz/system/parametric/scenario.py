@@ -75,6 +75,18 @@ class Scenario:
         """With the same change to the project and to its rival, which must keep one model between them."""
         return replace(self, spec=change(self.spec), rival=self.rival and change(self.rival))
 
+    def with_enforced_conditions(self, change: Callable[[Expression], Expression]) -> Scenario:
+        """With a change to each rule about states as an entry with `breaks` tests it, and not as it is checked."""
+
+        def rule(old: s.Rule) -> s.Rule:
+            return replace(old, when=change(old.when)) if isinstance(old, s.ForbiddenState) else old
+
+        def spec(old: s.Spec) -> s.Spec:
+            entries = (replace(each, breaks=tuple(map(rule, each.breaks))) for each in old.permissions or ())
+            return replace(old, permissions=tuple(entries)) if old.enforced_rules else old
+
+        return self.with_specs(spec)
+
     def with_model(self, **changes: Mapping[str, Any]) -> Scenario:
         frozen: dict[str, Any] = {name: FrozenMap(each) for name, each in changes.items()}
         model = replace(self.model, **frozen)

@@ -19,13 +19,12 @@ from dataclasses import dataclass, replace
 
 from policyfuzz.base import caps
 from policyfuzz.base.frozen import FrozenMap
-from policyfuzz.language.expressions.tree import LOOPS, Node, literal
+from policyfuzz.language.expressions.tree import LOOPS, Expression, Node, literal
 from policyfuzz.language.spec import Variable
 from policyfuzz.language.values import BOOL, Type
 from policyfuzz.system.parametric.demand import (
     Involved,
     NoAbstractionError,
-    enforced_conditions,
     free_names,
     state_conditions,
 )
@@ -100,9 +99,19 @@ def with_sum_variables(scenario: Scenario, pools: Sequence[Pool]) -> tuple[Scena
     in_effect_loops = {name: False for effect in effects for name, _ in effect.loops}
     changed = scenario.rewritten(lambda root: rewriter.rewritten(root, in_effect_loops))
     untracked = {each.name for each in rewriter.sums.values() if not each.is_tracked}
-    tested = enforced_conditions(changed) + (state_conditions(changed) if scenario.looks_after_calls else [])
-    if any(part.op == "cell" and part.value in untracked for root in tested for part in root.walk()):
+    in_states = (part.value for root in state_conditions(changed) for part in root.walk() if part.op == "cell")
+    if scenario.looks_after_calls and not untracked.isdisjoint(in_states):
         raise NoAbstractionError  # one variable cannot hold the sum both before the call and after it
+
+    def after_the_call(when: Expression) -> Expression:
+        """An entry with `breaks` sees an untracked loop in another state, so it gets a variable of its own for that."""
+        twins = {}
+        for cell in (each for each in when.root.walk() if each.op == "cell" and each.value in untracked):
+            twins[cell] = replace(cell, value=(name := f"{cell.value} afterwards"))
+            rewriter.state[name] = replace(rewriter.state[cell.value], id=name, volatile=True)
+        return replace(when, root=substituted(when.root, twins))
+
+    changed = changed.with_enforced_conditions(after_the_call)
     return changed.with_model(state=rewriter.state), list(rewriter.sums.values())
 
 
