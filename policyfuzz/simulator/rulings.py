@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 from policyfuzz.base.ci_commands import inert_repr
 from policyfuzz.base.codes import Status
 from policyfuzz.language.expressions.tree import ACTOR, Expression
-from policyfuzz.language.periods import WAITS
 from policyfuzz.language.spec import Action, ApprovalRequired, ForbiddenState, Permission, Spec, sees_failed_calls
 from policyfuzz.language.templates import matches
 from policyfuzz.language.values import Value
@@ -126,8 +125,8 @@ def judge_call(spec: Spec, state: State, call: Call) -> Ruling:
     A call that names only a tool is judged as each of the tool's actions that it fits, and the worst ruling counts.
     """
     actions, state = semantics.actions_for(spec, call), with_facts(state.within(call.conversation), call.facts)
-    if call.action in WAITS:
-        return Ruling(Decision.ALLOW, (), wait(spec, state, WAITS[call.action]))
+    if call.period:
+        return Ruling(Decision.ALLOW, (), wait(spec, state, call.period))
     if not actions:
         step = semantics.invalid_step(state, call, call.actor or "", semantics.undeclared(spec, call))
         return _ruling(step, [(Decision.UNKNOWN, step.reason)])

@@ -21,7 +21,7 @@ from policyfuzz.simulator.history import broken_at_start, goal_reached
 from policyfuzz.simulator.ids import recorded_id_doubts
 from policyfuzz.simulator.rulings import Decision, Ruling, judge_call, strongest, undecided, with_objections
 from policyfuzz.simulator.semantics import attempt, with_facts_of
-from policyfuzz.simulator.starts import Start, looped_types, new_ids, start_data, started, with_facts, with_text_ids
+from policyfuzz.simulator.starts import Start, looped_types, new_ids, start_data, started, with_text_ids
 from policyfuzz.simulator.state import State
 from policyfuzz.simulator.steps import Call, Step
 from policyfuzz.simulator.unknowns import unknown_cells_read
@@ -75,10 +75,8 @@ def _attempting(spec: Spec, minded: Collection[str]) -> Callable[[State, Call], 
 
 
 def _judged(spec: Spec, state: State, call: Call) -> Ruling:
-    """As `judge_call`, with the waits and the facts that a witness has and no real call does."""
-    if call.period:
-        return Ruling(Decision.ALLOW, (), attempt(spec, state, call, ()))
-    ruling = judge_call(spec, with_facts(state.within(call.conversation), call.facts), call)
+    """As `judge_call`, with the facts that a witness may have after a call."""
+    ruling = judge_call(spec, state, call)
     step = with_facts_of(spec, call, ruling.step)
     later = [
         (Decision.DENY, f"after it, the facts break the rule {key}")

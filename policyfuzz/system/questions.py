@@ -227,26 +227,22 @@ class Compiled:
         if not (condition := self._forbidden.get(rule.id)):
             lasts = [(n, t.and_(self._unasked(n), self._breaks(self.calls[n], rule.id))) for n in indexes]
             return self._question(system, t.FALSE, lasts)
-        if condition.is_volatile:
-            return self._volatile_breach_by(system, condition, action)
         # An asked call that fails can break the rule too, where the approver saw that its success would not.
         failures = [n for n, call in enumerate(self.calls) if call.success and call.action.id == action]
         guards = [*((n, self._unasked(n)) for n in indexes), *((n, system.moves[n].guard) for n in failures)]
         self.spend(len(guards) * len(condition.variables))
         lasts = [(n, t.and_(guard, condition.made_true_by(self.calls[n].updates))) for n, guard in guards]
-        return self._question(system, t.FALSE, lasts)
-
-    def _volatile_breach_by(self, system: System, condition: StateCondition, action: str) -> Question:
-        """For some values of the volatile cells, the condition is false before the call and true after it.
-
-        The cells may take those values once the call is made, so even a call that the approver saw can be the one.
-        """
-        indexes = [n for n, call in enumerate(self.calls) if call.action.id == action]
-        self.spend(len(indexes) * len(condition.variables))
-        moves = [system.moves[n] for n in indexes]
-        lasts = (Move(move.params, t.and_(move.guard, condition.made_true_by(dict(move.updates)))) for move in moves)
-        calls = tuple(self.calls[n] for n in indexes)
-        return Question(system, Target(t.FALSE, tuple(lasts)), calls)
+        question = self._question(system, t.FALSE, lasts)
+        if not condition.is_volatile:
+            return question
+        # The call may also leave the condition to come true, by values that volatile cells take once it is made and
+        # that would have been harmless before it. These moves have their parameters already, so they read new values.
+        moves = {n: system.moves[n] for n in (*indexes, *failures)}
+        later = (
+            Move(move.params, t.and_(move.guard, condition.made_true_by(dict(move.updates)))) for move in moves.values()
+        )
+        target = Target(t.FALSE, (*question.target.last_moves, *later))
+        return Question(system, target, (*question.last_calls, *(self.calls[n] for n in moves)))
 
     def delivery_by(self, rule: Rule, actions: Iterable[str], sinks: Sequence[str], labels: Sequence[str]) -> Question:
         """A call of one of these actions writes all of these labels to one of these stores."""

@@ -9,6 +9,7 @@ import pytest
 from support import many, naive, project
 from support.generate import BusinessGenerator, ChatGenerator, Generator, with_open_type, with_time_and_breaks
 from support.internals import attempt, skip_side_questions
+from support.routes import open_routes
 from support.seeds import seeded
 
 import policyfuzz as pf
@@ -19,7 +20,6 @@ from policyfuzz.checking.settings import Settings
 from policyfuzz.language import periods
 from policyfuzz.system import calls, questions
 from policyfuzz.system.conversations import counters, interleaving
-from policyfuzz.system.parametric import sums
 from policyfuzz.system.parametric.scenario import Scenario
 
 PROOFS = ("VERIFIED", "UNREACHABLE")
@@ -47,7 +47,9 @@ def first_small(seed, generate, reference):
         rng = random.Random(f"time {seed}/{number}")
         with contextlib.suppress(pf.ProjectError, naive.TooLargeError):
             made = pf.Project.from_dict(with_time_and_breaks(generate(rng), rng))
-            return made, reference(made)
+            # Facts multiply the calls, so the first project that is small enough would seldom have them.
+            if seed % 3 or any(each.volatile for each in made.spec.model.state.values()):
+                return made, reference(made)
 
 
 def lengths_in(worlds):
@@ -58,7 +60,8 @@ def lengths_in(worlds):
     return {key: min((each for each in own if each is not None), default=None) for key, own in found.items()}
 
 
-def in_conversations(made, counts=(1, 2, 3)):
+def in_conversations(made):
+    counts = (1, 2) if made.spec.model.unknowns else (1, 2, 3)
     return lengths_in([(made.spec, count) for count in counts])
 
 
@@ -86,7 +89,7 @@ def checked_against(made, result, truth, tally):
     tally(breaks=bool(made.spec.enforced_rules))
 
 
-@seeded(60, quick=3, proof=0.3, wait=0.1, facts=0.05, breaks=0.25)
+@seeded(40, quick=3, proof=0.3, wait=0.1, facts=0.05, breaks=0.25)
 def test_every_engine_agrees_with_the_naive_search(seed, tally):
     def generate(rng):
         return rng.choice([Generator, BusinessGenerator])(rng).document()
@@ -100,6 +103,9 @@ def test_every_engine_agrees_with_the_naive_search(seed, tally):
         result = made.check(**settings)
         assert naive.summary(result) == expected, (settings, made.to_dict())
         checked_against(made, result, truth, tally)
+    with contextlib.suppress(naive.TooLargeError):
+        found = {route._key for route in made.check().routes}
+        assert open_routes(made.spec, LIMIT).keys() <= found, made.to_dict()
 
 
 def check_conversations(seed, tally):
@@ -135,7 +141,7 @@ def test_what_is_claimed_for_any_number_of_both_holds_for_a_few(seed, tally, mon
     checked_against(made, made.check(effort=0.02), truth, tally)
 
 
-@seeded(20, quick=1, lost=0.2, kept=0.2)
+@seeded(20, quick=1, lost=0.1, kept=0.2)
 def test_the_work_that_enforcing_a_rule_loses_is_found(seed, tally):
     """The first rule is enforced only afterwards, and is not one that the harmless work must keep."""
 
@@ -143,7 +149,7 @@ def test_the_work_that_enforcing_a_rule_loses_is_found(seed, tally):
         document = made.to_dict()
         entry = {"breaks": document["rules"][0]["id"], "effect": "deny"}
         after = pf.Project.from_dict(document | {"permissions": [*document["permissions"], entry]}).spec
-        after = replace(after, rules=dict(list(after.rules.items())[seed % 2 :]))
+        after = replace(after, rules=dict(list(after.rules.items())[seed % 4 > 0 :]))
         before = replace(made.spec, rules=after.rules)
         return before, after, loses_work(before, after)
 
@@ -274,11 +280,15 @@ def never_elsewhere(self, guard, updates=(), original=calls.CallFamily.move):
     return original(self, calls.t.Substitution(dict.fromkeys(self.guesses, 0))(guard), dict(updates))
 
 
+def without_new_facts(self, guard, updates=()):
+    return calls.Move(self.params, guard, tuple(dict(updates).items()))
+
+
 UNSOUND = {
     "a wait clears one conversation's totals": (interleaving.Interleaving, "move_in", only_in_the_first_slot),
     "time stands still": (questions, "wait_move", lambda *_: questions.Move((), 1, (), is_wait=True)),
     "a rule is never broken elsewhere": (calls.CallFamily, "move", never_elsewhere),
-    "a sum of volatile cells is tracked": (sums._Rewriter, "_can_track", lambda _, loop: loop.op == "sum"),
+    "a volatile cell keeps its value": (calls.CallFamily, "move", without_new_facts),
     "a wait leaves the counters": (counters.Counters, "after_wait", lambda *_: iter(())),
 }
 

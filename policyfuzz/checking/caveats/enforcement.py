@@ -13,6 +13,7 @@ from policyfuzz.checking.model_checker import ModelChecker
 from policyfuzz.checking.queries import OUT_OF_RANGE, UNREVIEWED, RuleBroken, RuleBrokenCarelessly
 from policyfuzz.checking.run import COMPILE_WORK, SIDE_WORK, Run
 from policyfuzz.checking.witnesses.witness import confirm
+from policyfuzz.language.spec import only_needs_asking
 from policyfuzz.simulator.starts import started
 from policyfuzz.system.parametric.scenario import Scenario
 
@@ -31,6 +32,8 @@ def caveats(checker: ModelChecker, verified: list[str], run: Run) -> dict[str, C
 def _about_the_approver(checker: ModelChecker, rule_ids: list[str], run: Run) -> dict[str, Code]:
     """A rule is cleared only by a proof, and said to rest on the approver only with a path that is confirmed."""
     careless, found = replace(checker.spec, attentive=False), {}
+    if any(map(only_needs_asking, careless.enforced_rules.values())):  # then other calls are permitted too
+        checker = ModelChecker(Scenario(careless), run)
     answers = checker.ask(map(RuleBrokenCarelessly, rule_ids), run.share(*_APPROVER_WORK), any_path=True)
     for query, answer in answers.items():
         calls = answer.calls
