@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from support.guarded_calls import begin, end, run
 
 import policyfuzz as pf
@@ -52,3 +53,18 @@ def test_a_watch_log_gets_the_outcomes_of_calls_that_end_in_any_order(tmp_path):
     assert [json.loads(line)["outcome"] for line in job.read_text().splitlines()] == ["failure", "success", "neither"]
     end(third, True)
     assert SHOP.repair(jobs=tmp_path).project
+
+
+@pytest.mark.parametrize("has_outcomes", [True, False])
+def test_a_backtest_of_the_log_gives_the_guards_decisions(tmp_path, has_outcomes):
+    lines, log = [], tmp_path / "rulings.jsonl"
+    serve(pf.Guards(SHOP, ":memory:", on_ruling=lines.append, on_outcome=lines.append if has_outcomes else None))
+    log.write_text("".join(f"{json.dumps(each)}\n" for each in lines))
+
+    frame = SHOP.backtest(log).frame()
+
+    decided = [each["decision"] for each in lines if "outcome" not in each]
+    if has_outcomes:
+        assert list(frame["decision"]) == decided
+    else:  # nothing shows that the first refund was given back, so the later ones must not look safe
+        assert len(frame) == len(decided) and "ALLOW" not in list(frame["decision"])[3:]

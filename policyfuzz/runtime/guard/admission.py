@@ -312,7 +312,11 @@ class Admission:
         for slot in reader.reads:
             if slot[0] == "spent":
                 shares |= {place(slot), prefix_of(place(slot))}
-            elif slot[0] == "cell" and not model.state[slot[1]].constant and prefix_of(place(slot)) not in reads:
+            elif (
+                slot[0] == "cell"
+                and not model.state[slot[1]].constant
+                and not (reader.scans and prefix_of(place(slot)) in reads)
+            ):
                 reads.add(place(slot))
         # The simulator looks at the caller's context in every call, but that matters only if it is tested or sent.
         for slot in reader.labels_read:

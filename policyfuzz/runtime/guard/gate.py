@@ -64,6 +64,9 @@ class CallResult(NamedTuple):
     rows: CellRows = FrozenMap()
 
 
+NO_RESULT = CallResult(Outcome.NEITHER)
+
+
 class Gate:
     """One project's guard over one store, for any number of conversations, threads and tasks."""
 
@@ -461,7 +464,7 @@ class RunningCall:
         self.gate, self.request, self.ruling, self.parent = gate, request, ruling, parent
         self.has_ended = self._was_found = False
         self.has_reached_wrapper = False  # a tool under `wrap` may take an adapter's call for its own, once
-        self._result, self._is_paused, self._process = CallResult(Outcome.NEITHER), False, os.getpid()
+        self._result, self._is_paused, self._process = NO_RESULT, False, os.getpid()
         _RUNNING[id(self)] = self
 
     def returned(self, result: T) -> T:
@@ -522,6 +525,8 @@ class RunningCall:
             flights.make_pending(rows, token, stakes, self.gate.now().timestamp(), may_be_running=False)
             approval = self.gate._approval(rows, self.request)
             approval.update(paused=token, status="approved" if approval.status == "spent" else approval.status)
+        elif not self._result.rows:
+            flight.end(rows, self._result.outcome)
         else:
             with keeping_revealed(rows, self.ruling.awaited, token, self._result.rows):
                 flight.end(rows, self._result.outcome)

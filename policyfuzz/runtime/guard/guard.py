@@ -16,7 +16,7 @@ from policyfuzz.runtime.guard import flights
 from policyfuzz.runtime.guard.conversations import ConversationRow, member_address
 from policyfuzz.runtime.guard.databases import MEMORY
 from policyfuzz.runtime.guard.flights import Stakes
-from policyfuzz.runtime.guard.gate import WAIT, CallResult, Gate, ToolRequest
+from policyfuzz.runtime.guard.gate import NO_RESULT, WAIT, Gate, ToolRequest
 from policyfuzz.runtime.guard.host import GuardKeywords
 from policyfuzz.runtime.guard.operations import Operation
 from policyfuzz.runtime.guard.refusals import GuardRuling
@@ -116,7 +116,7 @@ class Guard:
 
         self._gate.record_end(fail)
         assert isinstance(ruling, GuardRuling)
-        Operation(self._gate.outcome_logged(ruling, CallResult(Outcome.NEITHER))).run()
+        Operation(self._gate.outcome_logged(ruling, NO_RESULT)).run()
 
     def add_members(self, name: str, values: Iterable[str] | str) -> None:
         """Put exact values in the class with this name, such as the recipients that the user's own request names."""

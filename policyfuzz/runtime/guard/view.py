@@ -97,13 +97,14 @@ class Reader:
             return state._start(slot)
         if not self.is_for_rules:
             self.reads.add(slot)
-            if slot[:2] in self.layout.enforced_histories and flights.awaits_an_outcome(self.rows, self.address(slot)):
+            enforced = self.layout.enforced_histories
+            if enforced and slot[:2] in enforced and flights.awaits_an_outcome(self.rows, self.address(slot)):
                 raise _awaited(slot[1])
         if (value := self.values.get(slot, _ABSENT)) is _ABSENT:
             if slot[0] == "cell":
                 value = self._cell(slot, state)
             elif (data := self.rows.get(place := self.address(slot))) is None:
-                if slot[:2] in self.layout.periods:
+                if self.layout.periods and slot[:2] in self.layout.periods:
                     self._require_unexpired(slot)
                 value = state._start(slot)
             else:
@@ -124,7 +125,7 @@ class Reader:
             return variable.initial(key)
         data = None if variable.constant and name in host.functions else self.rows.get(self.address(slot))
         if data is not None and (value := self.layout.value(slot, data, self.now)) != UNSURE:
-            if not (variable.volatile or is_from_a_result(data)):
+            if not (variable.unknown and (variable.volatile or is_from_a_result(data))):
                 return value
             if name not in host.functions:  # a function is asked afresh, so its answer is newer than any row
                 return self._as_revealed(slot, value)

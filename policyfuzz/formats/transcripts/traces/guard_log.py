@@ -16,7 +16,7 @@ from policyfuzz.formats.transcripts.vocabulary import Fields
 _WATCH_KEYS = frozenset(
     {"action", "tool", "args", "actor", "facts", "outcome", "time", "approved", "each", "conversation"}
 )
-_SAME_RULING = ("time", "conversation", "call_id", "tool", "args", "decision")
+_SAME_RULING = ("ruling_id", "time", "conversation", "call_id", "tool", "args", "decision")
 _DECISIONS = ("ALLOW", "UNKNOWN", "INCONCLUSIVE", "REQUIRE_APPROVAL", "ERROR", "DENY")
 _OUTCOMES = {each.name.lower(): each for each in Outcome}
 _FIELD_TYPES: dict[str, Any] = {"args": dict, "facts": dict, "each": list, "action": str, "tool": str, "actor": str}
