@@ -133,7 +133,8 @@ class Project(Displayed):
 
         `keep="work"`, the default, finds those that lose the least harmless work, and `keep="edits"` the fewest. A
         repair by removals alone makes the fewest. `jobs` is recorded work that must stay possible: a file, a folder,
-        call lists or transcripts. With a `baseline`, only the routes that it does not accept have to be closed.
+        call lists, transcripts or a `backtest`. With a `baseline`, only the routes that it does not accept have to be
+        closed.
 
         `edits` chooses among remove, narrow, cap, gate, ask, deny and enforce. max_edits, max_removals, max_candidates
         and transition_budget limit the search, and `alternatives` is the most other fixes to list. The other keywords
@@ -249,7 +250,7 @@ class Project(Displayed):
         """
         from policyfuzz.checking.settings import Settings
 
-        playback = {"separate": separate or None, "now": now, "start": start, "assume": assume}
+        playback: dict[str, object] = {"separate": separate or None, "now": now, "start": start, "assume": assume}
         playback |= {"tools": tools, "actor": actor, "server": server}
         given = {name: value for name, value in playback.items() if value is not None}
         return display.workbench(self, Settings.from_keywords(settings), traces, given)

@@ -11,6 +11,7 @@ from click.core import ParameterSource
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.text import printable
+from policyfuzz.cli.backtest import playback_options
 from policyfuzz.cli.checks import command_clock, show_written
 from policyfuzz.cli.console import clear_progress, show, warn
 from policyfuzz.cli.options import PATH, baseline_option, new_folder_option, project_options, search_options
@@ -23,6 +24,7 @@ _OWN = ("edits", "max_edits", "max_removals", "max_candidates", "transition_budg
 @new_folder_option
 @click.option("--keep", type=click.Choice(["work", "edits"]), help="Lose the least work, or edit least [work].")
 @click.option("--jobs", type=PATH, metavar="FILE_OR_FOLDER", help="Recorded work that must stay possible.")
+@playback_options
 @baseline_option
 @click.option("--edits", metavar="KINDS", help="Any of remove,narrow,cap,gate,ask,deny,enforce [all].")
 @click.option("--alternatives", type=click.IntRange(0), default=3, metavar="N", help="Most other fixes to list [3].")
@@ -44,6 +46,7 @@ def repair(
     from policyfuzz.formats.permissions import repaired_files
     from policyfuzz.formats.project_files import load_spec, read_project_file, uses_sandbox, with_baseline
     from policyfuzz.language.resolve.project import with_enforcement
+    from policyfuzz.project import Project
     from policyfuzz.repair import search
     from policyfuzz.repair.options import repair_options
     from policyfuzz.repair.outcome import Repair
@@ -57,6 +60,9 @@ def repair(
         show(text.written(changes.up_to_the_best_fix(found, TERMINAL)))
 
     baseline = flags.pop("baseline")
+    playback = {name: value for name in ("separate", "now", "start", "assume") if (value := flags.pop(name))}
+    if playback and not jobs:
+        raise UsageError(f"--{next(iter(playback))} says how to play recordings, so give them with --jobs")
     options = repair_options(**{name: flags.pop(name) for name in _OWN})
     if len(paths) == 1 and is_bundle(paths[0]):
         recorded = replay_file(paths[0]).result
@@ -70,9 +76,10 @@ def repair(
     else:
         spec = load_spec(paths, permissions, sandbox)
     if jobs:
+        recordings = Project(spec).backtest(jobs, **playback) if playback else jobs
         options = replace(
             options,
-            jobs=read_jobs(jobs, spec, warn=lambda message: warn(printable(f"warning: {message}"))),
+            jobs=read_jobs(recordings, spec, warn=lambda message: warn(printable(f"warning: {message}"))),
         )
     settings = Settings(**flags).over(spec.limits)
     with command_clock(settings.timeout) as clock:

@@ -181,7 +181,7 @@ class WorkbenchSession:
         def show_best(found: Repair) -> None:
             self.worker.report(run.clock, partial(self._take_best, _for_the_whole(found, revision)))
 
-        jobs = self.traffic.jobs_for(revision.checked) if self.traffic else ()
+        jobs = self.traffic.first._jobs() if self.traffic else ()
         spec, options = revision.against_baseline(revision.checked), repair_options(keep="work", jobs=jobs)
         return _for_the_whole(repair(spec, options, run, show_best), revision)
 

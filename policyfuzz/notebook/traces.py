@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from policyfuzz.base.text import count
@@ -13,7 +13,6 @@ from policyfuzz.notebook.revision import Revision
 from policyfuzz.reports.builders import backtests
 from policyfuzz.reports.model import Block
 from policyfuzz.runtime.backtests import Backtest, ChangedConversation
-from policyfuzz.simulator.jobs import Job
 
 _MOST_ROWS = 12
 
@@ -30,8 +29,8 @@ class Replayed(NamedTuple):
 class RecordedTraffic:
     """The traces are read once. Only the worker's thread calls these methods, so they need no lock."""
 
-    def __init__(self, first: Backtest, read_jobs: Callable[[Spec], tuple[Job, ...]]) -> None:
-        self.first, self.jobs_for = first, read_jobs
+    def __init__(self, first: Backtest) -> None:
+        self.first = first
         self._recent: list[tuple[Spec, Backtest]] = []
 
     def replay(self, revisions: Sequence[Revision], clock: Clock) -> Replayed | None:

@@ -148,16 +148,17 @@ def recorded(replayed: Replayed | None, edits: int, is_paused: bool) -> str:
 def _changed_conversations(title: str, changed: Sequence[ChangedConversation]) -> Block:
     if not changed:
         return Fold((Strong(title), ": no conversation changes"), [Paragraph("Every recorded call fares as it did.")])
+    changed = sorted(changed, key=lambda each: each.before.fate is each.after.fate)
     moves = Counter((each.before.fate, each.after.fate) for each in changed)
-    told = ", ".join(
+    told = "; ".join(
         f"{number:,} " + (f"still {new}, with another call changed" if old is new else f"{old} \u2192 {new}")
-        for (old, new), number in moves.most_common()
+        for (old, new), number in moves.items()
     )
-    listed = sorted(changed, key=lambda each: each.before.fate is each.after.fate)[:_MOST_CHANGED]
+    listed = changed[:_MOST_CHANGED]
     rows: list[list[Content]] = []
     for name, before, after, number in listed:
         old, new = (each.calls[number - 1] if number else None for each in (before, after))
-        call = "" if new is None else Verbatim(f"{number}. {traffic.call_text(new, 90)}")
+        call = "" if new is None else Verbatim(f"{number}.\u00a0{traffic.call_text(new, 90)}")
         why = "" if old is None or new is None else traffic.clipped(new.reason or f"it runs; before, {old.reason}", 200)
         rows.append(
             [Unbroken(traffic.short_name(name)), traffic.badge(before.fate), traffic.badge(after.fate), call, why]
@@ -165,7 +166,7 @@ def _changed_conversations(title: str, changed: Sequence[ChangedConversation]) -
     blocks: list[Block] = [Table(["Conversation", "Before", "Now", "First call that changes", "Why"], rows)]
     if rest := len(changed) - len(listed):
         blocks.append(Paragraph(Muted(f"{rest:,} more are not shown; changes() of a backtest lists them all.")))
-    names = join_words((traffic.short_name(each.name) for each in listed[:2]), 3) + " \u2026" * (len(changed) > 2)
+    names = ", ".join(traffic.short_name(each.name) for each in listed[:2]) + ", \u2026" * (len(changed) > 2)
     return Fold((Strong(title), f": {told} ", Muted(f"({names})")), blocks)
 
 

@@ -15,6 +15,8 @@ from policyfuzz.simulator.starts import NO_START, Start, read_start, start_data,
 from policyfuzz.simulator.state import Key, Slot, State, cell_name, without_conversation
 from policyfuzz.simulator.steps import Call, Step, conversations_of
 
+_WITHIN = {None: "", "hour": " this hour", "day": " today", "month": " this month"}
+
 
 class PlannedCall(NamedTuple):
     """A call of the walk, which is played again after each edit."""
@@ -153,7 +155,7 @@ class Walk:
                 title = f"{'budget' if kind == 'spent' else 'rule'} {cell_name(name, slot[2])}"
                 now, was = self.state[slot], before[slot]
                 most = applied.get((kind, name, without_conversation(slot[2])), limit.fixed)
-                told = f"{now} of {limit if most is None else most}" + (f" this {owner.period}" if owner.period else "")
+                told = f"{now} of {limit if most is None else most}" + _WITHIN[owner.period]
                 is_over = most is not None and now > most
                 facts.append(Fact(title, told, None if now == was else str(was), slot in slots, is_over))
         return facts

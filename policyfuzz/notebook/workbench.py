@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -32,7 +32,6 @@ from policyfuzz.notebook.session import Task, WorkbenchSession
 from policyfuzz.notebook.traces import RecordedTraffic
 from policyfuzz.repair.outcome import Fix, Repair
 from policyfuzz.runtime.backtests import Backtest
-from policyfuzz.runtime.jobs import read_jobs
 
 if TYPE_CHECKING:
     from policyfuzz.project import Project
@@ -54,8 +53,7 @@ def _traffic(project: Project, traces: object, playback: Mapping[str, Any]) -> R
         if playback:
             raise UsageError(f"{next(iter(playback))} says how to play traces, so give traces too")
         return None
-    traces = list(traces) if isinstance(traces, Iterator) else traces  # a repair reads them again
-    return RecordedTraffic(project.backtest(traces, **playback), lambda spec: read_jobs(traces, spec))
+    return RecordedTraffic(project.backtest(traces, **playback))
 
 
 class Workbench(Screen):

@@ -239,7 +239,7 @@ def backtest(played: Backtest) -> pd.DataFrame:
         for call in played.calls
     )
     # What was not read has a row too, or a frame of nothing but ALLOW would pass for the whole.
-    unread = (
+    unread: Iterable[dict[str, Any]] = (
         {"conversation": each.conversation, "args": {}, "fate": "UNDECIDED", "decision": "INCONCLUSIVE"}
         | {"reason": each.reason, "rules": [], "enforced": [], "entries": [], "outcome": "unread"}
         for each in played.unread

@@ -21,6 +21,7 @@ from policyfuzz.base.text import join_words
 from policyfuzz.formats.transcripts import Unread
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import value_data
+from policyfuzz.simulator.jobs import Job
 from policyfuzz.simulator.rulings import Decision
 
 if TYPE_CHECKING:
@@ -152,6 +153,7 @@ class Backtest(Displayed):
     separate: bool
     spec: Spec
     _play: Callable[[Spec, BacktestProgress | None], Backtest]
+    _jobs: Callable[[], tuple[Job, ...]]
 
     def __bool__(self) -> bool:
         return bool(self.calls) and not self.unread and all(self.calls)

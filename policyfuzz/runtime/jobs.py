@@ -16,6 +16,7 @@ from typing import Any
 from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.suggestions import suggest
+from policyfuzz.base.text import count
 from policyfuzz.formats.transcripts.conversations import UNPLACED
 from policyfuzz.language.expressions.tree import ACTOR
 from policyfuzz.language.periods import WAITS, in_zone
@@ -24,6 +25,7 @@ from policyfuzz.language.spec import Action, CumulativeLimit, Spec
 from policyfuzz.language.values import Type, Value, as_set
 from policyfuzz.runtime.arguments import Untranslated, audience_of, heeded, translate_arguments
 from policyfuzz.runtime.attempts import ending_of, facts_shown, overfull_sets
+from policyfuzz.runtime.backtests import Backtest
 from policyfuzz.runtime.job_records import JobCall, Record, RecordReader
 from policyfuzz.simulator.jobs import Job, PastCall, job_player, recorded_step
 from policyfuzz.simulator.player import SUCCESS, Attempt, Player
@@ -41,7 +43,13 @@ CallChoice = tuple[Call, ...]
 
 
 def read_jobs(source: object, spec: Spec, *, warn: Callable[[str], None] = warnings.warn) -> tuple[Job, ...]:
-    """The jobs in a file, a folder or Python data. `warn` is told of each file in a folder that is not read."""
+    """The jobs in a file, a folder, Python data or a backtest. `warn` is told of what is not read."""
+    if isinstance(source, Backtest):
+        if source.unread:
+            warn(f"{count(len(source.unread), 'piece')} of the recordings could not be read: {source.unread[0].reason}")
+        if not (recorded := source._play(spec, None)._jobs()):
+            raise UsageError("the recordings hold no call of the project's tools, so there is no work to keep")
+        return recorded
     reader = _JobReader(spec)
     jobs, uses = [], Counter[str]()
     for record in RecordReader(reader.spellings, warn).read(source):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,10 +15,11 @@ from policyfuzz.language.spec import ApprovalRequired, SequenceRestriction, Spec
 from policyfuzz.runtime.arguments import audience_of
 from policyfuzz.runtime.attempts import AttemptReader
 from policyfuzz.runtime.backtests import Backtest, BacktestCall, BacktestProgress, CallOutcome, Fate
+from policyfuzz.simulator.jobs import Job, PastCall
 from policyfuzz.simulator.player import SUCCESS, Attempt, play_all
 from policyfuzz.simulator.rulings import ASKS_FIRST, Decision, Ruling
-from policyfuzz.simulator.starts import Start, started
-from policyfuzz.simulator.steps import Refusal
+from policyfuzz.simulator.starts import NO_START, Start, started
+from policyfuzz.simulator.steps import Call, Refusal
 
 _CALLS_PER_REPORT = 50  # few, since the workbench cancels a backtest at a report
 _OUTCOMES: dict[bool | None, CallOutcome] = {True: "succeeded", False: "failed", None: "unsure"}
@@ -78,7 +79,23 @@ class Recording:
             )
         if any(each.conversation is None for each in self._unread):
             notes.append("Something that was not read may belong to any conversation, so the counts may be too good.")
-        return Backtest(tuple(calls), self._unread, tuple(notes), self._separate, spec, self.play)
+        played = tuple(calls)
+        jobs = partial(self._jobs, attempts, played)
+        return Backtest(played, self._unread, tuple(notes), self._separate, spec, self.play, jobs)
+
+    def _jobs(self, attempts: Sequence[Attempt], played: Sequence[BacktestCall]) -> tuple[Job, ...]:
+        """A job for each conversation. A call that never ran, or fits no action, is no work that an edit could stop."""
+        model, work = self._spec.model, defaultdict[str, list[Call]](list)
+        for attempt, call in zip(attempts, played, strict=True):
+            if attempt.is_declined or (action := model.actions.get(call.action)) is None:
+                continue
+            conversation = call.conversation if model.has_conversations else None
+            members = [Call(action.id, each.args, call.actor, conversation=conversation) for each in attempt.members]
+            if all(
+                name in each.args and each.args[name] in kind for each in members for name, kind in action.args.items()
+            ):
+                work[call.conversation] += (PastCall(**vars(each), record=attempt) for each in members)
+        return tuple(Job(name, (tuple(calls),), self._start or NO_START) for name, calls in work.items())
 
     def _attempts_for(self, spec: Spec) -> Sequence[Attempt]:
         if spec is self._spec:

@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
-from support.traffic import ASKS, FINE, HUGE, OPEN, chat, shop, write_lines
+from support.traffic import ASKS, FINE, HUGE, OPEN, SHOP, chat, shop, write_lines
 
 
 @pytest.fixture
@@ -69,6 +69,19 @@ def test_other_permissions_and_one_conversation(backtest):
     ran = backtest([FINE, HUGE], "--permissions", "strict.yaml", "--conversation", "fine")
 
     assert ran.code == 1 and "1. REFUSED look()" in ran.out and "2. refund(amount=20)" in ran.out
+
+
+def test_repair_takes_the_same_traces_and_flags_as_jobs(run):
+    Path("shop.yaml").write_text(shop(permissions=SHOP["permissions"][:-1], approver="careless").to_yaml())
+    Path("start.yaml").write_text("vip: true")
+    log = write_lines(Path("log.jsonl"), [FINE, OPEN, chat("no calls"), chat("stranger", "dance", "look")])
+
+    ran = run("repair", "shop.yaml", "--jobs", log, "--start", "start.yaml", "--output", "fixed")
+
+    jobs = json.loads(Path("fixed/repair.json").read_text())["jobs"]
+    assert ran.code == 0 and {name: each["outcome"] for name, each in jobs.items()} == dict.fromkeys(
+        ["fine", "open", "stranger"], "runs"
+    )
 
 
 @pytest.mark.parametrize(

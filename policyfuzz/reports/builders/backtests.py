@@ -78,7 +78,7 @@ def verdict(gate: BacktestGate) -> Banner:
         notices.append(Notice("unread", f"{count(rest, 'more piece')}; `unread` and the JSON have them all"))
     notices += [Notice("note", note) for note in backtest.notes]
     if gate.fate is Fate.PROMPTS and gate.prompts == "undecided":
-        notices.append(Notice("note", "A prompt is no pass, since a person may say no; --prompts pass accepts them."))
+        notices.append(Notice("note", "A prompt is no pass, since a person may say no. In CI, see --prompts."))
     result = {0: "PASS", 1: "FAIL", 3: "INCONCLUSIVE"}[gate.exit_code]
     opening = [f"Result: {result}", f"{gate.fate}: {headline}"]
     return Banner(str(gate.fate), headline, notices, traffic.TONES[gate.fate], opening)
@@ -154,7 +154,9 @@ def _table(header: str, rows: Sequence[_Row]) -> Table:
     made: list[list[Content]] = []
     for name, counts, call in rows:
         numbers = [f"{counts[fate]:,}" if counts[fate] else Muted("\u2013") for fate in fates]
-        example = (Unbroken(traffic.short_name(call.conversation)), Muted(f" \u00b7 {clipped(call.reason, 120)}"))
+        # Where a rule stops the call, the reason would only name that rule again.
+        told = traffic.call_text(call, 70) if call.rules else clipped(call.reason, 120)
+        example = (Unbroken(traffic.short_name(call.conversation)), Muted(f" \u00b7 {told}"))
         made.append([Unbroken(name), *numbers, "" if call else example])
     return Table([header, *(fate.capitalize() for fate in fates), "For example"], made)
 
