@@ -48,7 +48,7 @@ def _page_in(record: dict[str, Any]) -> list[Any]:
     return next((record[key] for key in _PAGE_KEYS if isinstance(record.get(key), list) and is_traced(record[key])), [])
 
 
-class _Trace:
+class _SpanTree:
     """Of a span that shows no call, only its place in the tree is kept."""
 
     __slots__ = ("by_id", "conversations", "first", "named", "own_conversation", "parents", "resent", "spans")
@@ -145,7 +145,7 @@ class TraceCollection:
 
     def __init__(self, tools: Collection[str]) -> None:
         self._reader = MessageReader(tools)
-        self._traces: dict[str, _Trace] = {}
+        self._traces: dict[str, _SpanTree] = {}
         self._unread: list[Called | Unread] = []
         self.guard_log = GuardLog()
         self._pages: dict[str, set[str]] = defaultdict(set)  # by the kind of page, those that were met
@@ -212,7 +212,7 @@ class TraceCollection:
             # Spans that name no trace are taken to be of one for each file.
             span.trace = intern(span.trace or file or "0")
             if (trace := self._traces.get(span.trace)) is None:
-                trace = self._traces[span.trace] = _Trace(span)
+                trace = self._traces[span.trace] = _SpanTree(span)
             trace.add(span)
 
     def recordings(self) -> list[list[Called | Unread]]:
