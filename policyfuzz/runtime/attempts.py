@@ -19,7 +19,7 @@ from policyfuzz.language.expressions.tree import ACTOR
 from policyfuzz.language.periods import in_zone
 from policyfuzz.language.spec import Action, Model, Spec
 from policyfuzz.runtime.arguments import Untranslated, count_members, with_widest_audiences
-from policyfuzz.runtime.returns import Since, revealed_by
+from policyfuzz.runtime.returns import Since, revealed_by_members
 from policyfuzz.runtime.translation import Tools, Translator, require_tools
 from policyfuzz.simulator.player import SUCCESS, Attempt, Ending, Shown
 from policyfuzz.simulator.rulings import Objection, undecided
@@ -136,19 +136,17 @@ def ending_of(model: Model, action: Action, members: Iterable[Call], found: Call
     succeeded = _SUCCEEDED[result.outcome(action)]
     if not (succeeded and action.returns):
         return Ending(succeeded)
+    names = [{name: call.args.get(name) for name in action.args} | {ACTOR: caller_of(action, call)} for call in members]
     data, shown = result.data(action), list[Shown]()
-    for call in members:
-        names = {name: call.args.get(name) for name in action.args} | {ACTOR: caller_of(action, call)}
-        # Where the call does not say which cell is meant, its result cannot either.
-        faulty = {name for name, kind in action.fields.items() if names[name] not in kind}
-        usable = [each for each in action.returns if faulty.isdisjoint(each.cell.names())] if faulty else None
-        reading = action if usable is None else replace(action, returns=tuple(usable))
-        for name, key, value in revealed_by(model, reading, names, data, _ANY_DAY.replace(tzinfo=model.timezone)):
-            if isinstance(value, Untranslated):
-                why = "is not in the record" if result.value is None else value.reason
-                shown.append(Shown(name, key, UnknownValue(f"whose value from {action.tool} {why}")))
-            else:
-                shown.append(Shown(name, key, value.at if isinstance(value, Since) else value))
+    # Where the call does not say which cell is meant, its result cannot either.
+    if faulty := {name for each in names for name, kind in action.fields.items() if each[name] not in kind}:
+        action = replace(action, returns=tuple(each for each in action.returns if faulty.isdisjoint(each.cell.names())))
+    for name, key, value in revealed_by_members(model, action, names, data, _ANY_DAY.replace(tzinfo=model.timezone)):
+        if isinstance(value, Untranslated):
+            why = "is not in the record" if result.value is None else value.reason
+            shown.append(Shown(name, key, UnknownValue(f"whose value from {action.tool} {why}")))
+        else:
+            shown.append(Shown(name, key, value.at if isinstance(value, Since) else value))
     return Ending(True, tuple(shown))
 
 

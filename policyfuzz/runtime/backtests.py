@@ -67,7 +67,7 @@ class BacktestCall:
         fate, decision, reason: What would have become of it, the `Decision`, and why. `reason` is empty for ALLOW.
         rules: The ids of the rules that it surely breaks.
         enforced: The ids of the rules for which an entry with `breaks` refuses it or asks.
-        entries: The ids of the permission entries that decide it, and of the budgets that it would exceed.
+        entries: The ids of the permission entries that decide it, and of a budget that it would exceed.
         outcome: What the record shows: "succeeded", "failed", "declined", or "unsure".
         is_unstopped: It breaks a rule, but no permission or budget stops it, so a guard would let it through.
     """

@@ -189,7 +189,7 @@ class _JobReader:
             raise _MisfitError(f"its facts do not fit the project: {error}", "correct them, or remove them") from None
         recorded = []
         for call in calls:
-            ending = ending_of(model, action, [call], found) if entry.has_result else SUCCESS
+            ending = ending_of(model, action, calls, found) if entry.has_result else SUCCESS
             is_failure = entry.failed or ending.succeeded is False
             endings = {} if is_failure or ending == SUCCESS else {action.id: ending}
             overfull = () if entry.action else tuple(overfull_sets(action, call, found.call.arguments))

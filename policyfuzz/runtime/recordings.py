@@ -15,6 +15,7 @@ from policyfuzz.language.spec import ApprovalRequired, SequenceRestriction, Spec
 from policyfuzz.runtime.arguments import audience_of
 from policyfuzz.runtime.attempts import AttemptReader
 from policyfuzz.runtime.backtests import Backtest, BacktestCall, BacktestProgress, CallOutcome, Fate
+from policyfuzz.runtime.guard.refusals import exceeded_budget
 from policyfuzz.simulator.jobs import Job, PastCall
 from policyfuzz.simulator.player import SUCCESS, Attempt, play_all
 from policyfuzz.simulator.rulings import ASKS_FIRST, Decision, Ruling
@@ -168,7 +169,8 @@ class _CallRecords:
         is_let_through = step.refusal in (None, Refusal.NOT_APPROVED) and not attempt.objections
         is_unstopped = bool(step.breaks) and is_let_through and self._asking.isdisjoint(step.permissions)
         reason = "; ".join([*ruling.reasons, *["no permission stops it"] * is_unstopped])
-        entries = step.permissions + self._exceeded(ruling)
+        budget = exceeded_budget(self._spec, step) if step.refusal is Refusal.OVER_BUDGET else None
+        entries = (*step.permissions, budget.id) if budget else step.permissions
         return BacktestCall(
             conversation,
             number,
@@ -186,13 +188,6 @@ class _CallRecords:
             "declined" if attempt.is_declined else _OUTCOMES[attempt.endings.get(step.action, SUCCESS).succeeded],
             is_unstopped,
         )
-
-    def _exceeded(self, ruling: Ruling) -> tuple[str, ...]:
-        if ruling.step.refusal is not Refusal.OVER_BUDGET:
-            return ()
-        budgets = self._spec.budgets_by_action[ruling.step.action]
-        words = ruling.step.reason.removeprefix("it would take budget ")
-        return tuple(each.id for each in budgets if words.startswith((f"{each.id} to ", f"{each.id}[")))
 
     def _fate(self, ruling: Ruling) -> Fate:
         step, decision = ruling.step, ruling.decision

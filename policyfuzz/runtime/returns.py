@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, NamedTuple, cast
@@ -52,6 +52,21 @@ def revealed_by(
             if found.setdefault((variable.id, index), value) != value:
                 found[variable.id, index] = Untranslated((), "has two different values in the result")
     return [Revealed(*cell, value) for cell, value in found.items()]
+
+
+def revealed_by_members(
+    model: Model, action: Action, members: Sequence[Mapping[str, Value]], data: object, now: datetime
+) -> list[Revealed]:
+    """For a call that may give a list for one value, and so be several of the model's."""
+    first, *others = (revealed_by(model, action, names, data, now) for names in members)
+    if not others:
+        return first
+    # One result does not say which of a list's values it is about, unless it names the cells itself.
+    unclear = Untranslated((), "may be that of another member of the list")
+    return [
+        each if all(each in found for found in (first, *others)) else each._replace(value=unclear)
+        for each in dict.fromkeys(each for found in (first, *others) for each in found)
+    ]
 
 
 def _rows(row: Row, done: Path, rest: Path) -> Iterator[Row]:

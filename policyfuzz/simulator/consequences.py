@@ -12,19 +12,20 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from policyfuzz.language.expressions.tree import ACTOR, Effect, Keys, Node, evaluate
+from policyfuzz.language.expressions.tree import ACTOR, Effect, Expression, Keys, Node, evaluate
 from policyfuzz.language.spec import (
     Action,
     ApprovalRequired,
     Budget,
     CapabilityCombination,
     CumulativeLimit,
+    Limit,
     Rule,
     SensitiveDataFlow,
     SequenceRestriction,
     Spec,
 )
-from policyfuzz.language.values import Value
+from policyfuzz.language.values import Type, Value
 from policyfuzz.simulator.history import Event, watch_rule
 from policyfuzz.simulator.loops import CannotTellError, Cell
 from policyfuzz.simulator.semantics import charge_budgets, move_labels
@@ -33,6 +34,7 @@ from policyfuzz.simulator.steps import Call, Delivery, Step
 from policyfuzz.simulator.unknowns import PartlyKnown, Recorded, because, doubted, doubted_slots, plain
 
 _UNTOLD = object()
+_ANY_LIMIT = Limit(Expression("0", Node("literal", Type.between(0, 0), value=0)))
 _CANNOT_TELL = (CannotTellError, KeyError)  # a loop copies the names into a plain mapping
 _HISTORIES = {CumulativeLimit: "total", SequenceRestriction: "progress", ApprovalRequired: "approvers"}
 
@@ -105,6 +107,8 @@ class _Tried:
 
     def _charge(self, budget: Budget) -> None:
         event = self._event
+        # What it is charged does not depend on the limit, which may read a missing cell.
+        budget = replace(budget, limit=_ANY_LIMIT)
         try:
             is_by_cost = budget.charge is None and self.action.id in budget.actions
             charge_budgets([budget], event, event.value(self.action.cost) if is_by_cost else 0, [])

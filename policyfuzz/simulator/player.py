@@ -121,7 +121,8 @@ class Player:
             state = without_time(state)
         for cells in self._asked.values():
             cells.forget()
-            state._cache.pop("aggregates", None)  # their rows rest on the earlier answers
+            for kept in ("aggregates", "scans"):  # these rest on the earlier answers
+                state._cache.pop(kept, None)
         return _showing(state, attempt.facts) if attempt.facts else state
 
     def _declined(self, state: State, attempt: Attempt) -> Ruling:

@@ -177,7 +177,9 @@ def keeping_doubts(step: Step, others: Iterable[Ruling]) -> Step:
 def _judge_as(spec: Spec, state: State, action: Action, call: Call) -> Ruling:
     """Judge the call as one of this action. If that reads a missing cell, keep only what is true whatever it holds."""
     # A guard's state raises by itself.
-    if isinstance(state, CertainState) or not (spec.model.has_many_starts or may_lack(state)):
+    if isinstance(state, CertainState) or not (
+        spec.model.has_many_starts or spec.model.has_conversations or may_lack(state)
+    ):
         return _judge_in(spec, state, action, call)
     aggregates(state).begin_call()
     try:

@@ -20,7 +20,7 @@ from policyfuzz.language.values import Type, Value, value_text
 Key = tuple[Value, ...]
 Slot = tuple[str, str, Key]
 """(kind, name, key). Kinds: cell, labels; spent (a budget); total, progress, used, approvers (a rule); goal; doubt;
-elapsed (how many of a period have passed); now.
+elapsed (how many of a period have passed); now; and for `unknowns.py` doubts, assigned and age.
 
 If each conversation has its own, the key begins with a `ConversationKey`. At a real time, the key of a total with a
 period ends with a `PeriodKey`.
@@ -140,7 +140,7 @@ class State:
         if name == self._conversation or not self._model.has_conversations:
             return self
         self._conversations()[name] = None
-        return replace(self, _conversation=name)
+        return State(*self._parts[:-1], name) if type(self) is State else replace(self, _conversation=name)
 
     def at(self, moment: datetime) -> State:
         """The same state at a real time, which must have a zone. Only the totals of that time's periods then count."""
@@ -169,11 +169,14 @@ class State:
         model = self._model
         if not model.depends_on_conversation(condition):
             return self if evaluate(condition, {}, self) else None
-        read = (model.state[node.value] for node in condition.walk() if node.op == "cell")
-        is_open = any(each.unknown and model.is_per_conversation(each) for each in read)
-        names = dict.fromkeys([self._conversation, *self._conversations(), *[_NEW_CONVERSATION] * (not is_open)])
-        views = (replace(self, _conversation=name) for name in names)
+        views = (replace(self, _conversation=name) for name in self._candidates_for(condition))
         return next((view for view in views if evaluate(condition, {}, view)), None)
+
+    def _candidates_for(self, condition: Node) -> Collection[str]:
+        """The conversations in which `_where_true` looks."""
+        read = (self._model.state[node.value] for node in condition.walk() if node.op == "cell")
+        is_open = any(each.unknown and self._model.is_per_conversation(each) for each in read)
+        return dict.fromkeys([self._conversation, *self._conversations(), *[_NEW_CONVERSATION] * (not is_open)])
 
     def _key(self, owner: Variable | Budget | RuleEntry | Goal, key: Key = ()) -> Key:
         """The key of the owner's slot, as this conversation means it."""

@@ -25,6 +25,7 @@ from policyfuzz.language.expressions.tree import Effect, Node
 from policyfuzz.language.spec import Action, Budget, Model, RuleEntry, Spec
 from policyfuzz.language.values import Type, Value
 from policyfuzz.simulator.aggregates import FEW_IDS, Aggregates, Row
+from policyfuzz.simulator.conversation_scans import FEW_CONVERSATIONS, ConversationScan
 from policyfuzz.simulator.ids import Ids, unlisted_id
 from policyfuzz.simulator.loops import (
     CannotTellError,
@@ -86,6 +87,14 @@ def _doubt_in_loops(name: str) -> Slot:
 def _whole_of(slot: Slot) -> Key:
     """The key of a doubt about all the slots like this one: those of its conversation, if each has its own."""
     return slot[2][:1] if slot[2] and isinstance(slot[2][0], ConversationKey) else ()
+
+
+def _subject_of(slot: Slot) -> Slot | None:
+    """The slot whose reading this one bears on. None where that is every slot of its name."""
+    kind, name, key = slot
+    if kind == "doubt":
+        return None if key[0] == "all" else (str(key[0]), name, key[1:])
+    return None if kind == "doubts" else ("cell", name, key) if kind in ("age", "assigned") else slot
 
 
 def may_lack(state: State) -> bool:
@@ -159,6 +168,7 @@ class Recorded(CertainState):
     """A state of a recording that raises `CannotTellError` when a missing cell is read.
 
     `row` is set while `aggregates.py` works out one id's share of a loop, so that it learns which slots were read.
+    `read` collects them likewise for `conversation_scans.py`.
 
     A recording knows of ids that a guard does not, such as those of later calls. With `hindsight`, one of them may
     settle an `any` or an `all`. That is never used to permit a call, which a guard could not have done.
@@ -166,8 +176,11 @@ class Recorded(CertainState):
 
     row: Row | None = None
     hindsight: bool = False
+    read: list[Slot] | None = None
 
     def __getitem__(self, slot: Slot) -> Any:
+        if self.read is not None:
+            self.read.append(slot)
         if self.row:
             aggregates(self).depends(self.row, slot)
         for cell in _lacking(self, slot):
@@ -200,6 +213,18 @@ class Recorded(CertainState):
         if not all(key in values for key in keys):  # it looks at every slot, so it counts towards the cap on loops
             aggregates(self).spend(len(self._settled.slots) // _SLOTS_PER_TERM)
         return super().cleared(kind, owner, keys, values)
+
+    def _in_some_conversation(self, condition: Node) -> bool:
+        if len(self._conversations()) <= FEW_CONVERSATIONS or not self._model.depends_on_conversation(condition):
+            return super()._in_some_conversation(condition)
+        # A scan keeps its condition alive, so the key stays its own.
+        scans, key = self._cache.setdefault("scans", {}), (id(condition), self.hindsight)
+        if key not in scans:
+            scans[key] = ConversationScan(condition, self, self._as_seen_from, _subject_of)
+        return bool(scans[key].is_true_somewhere(self))
+
+    def _as_seen_from(self, state: State, conversation: str, read: list[Slot]) -> State:
+        return Recorded(*state._parts[:-1], conversation, hindsight=self.hindsight, read=read)
 
     def _is_listed(self, type_name: str) -> bool:
         return type_name in _listed(self)

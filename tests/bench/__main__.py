@@ -16,6 +16,7 @@ NAMES = (
     "flip",
     "guard",
     "transcripts",
+    "backtests",
     "audit",
     "outside",
     "refusals",

@@ -128,7 +128,7 @@ def _parsed(result: Any, paths: Collection[Path], plain_data: PlainData) -> Any:
         return data
     text = data.lstrip("\ufeff \t\r\n")
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        return _DECODER.decode(text)
     except ValueError:
         if any(paths) and text.startswith(("{", "[")):  # it is JSON that was cut off, or data in another notation
             raise
@@ -139,6 +139,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(data := dict(pairs)) < len(pairs):
         raise ValueError("a key is repeated")
     return data
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
 
 
 def _require_readable(data: object, path: tuple[str, ...]) -> None:

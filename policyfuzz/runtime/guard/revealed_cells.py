@@ -20,7 +20,7 @@ from policyfuzz.runtime.guard import flights
 from policyfuzz.runtime.guard.arguments import plain_data
 from policyfuzz.runtime.guard.layout import REVEALED, UNREAD_ROW, Layout
 from policyfuzz.runtime.guard.store import Address, Transaction, encoded
-from policyfuzz.runtime.returns import Revealed, Since, revealed_by
+from policyfuzz.runtime.returns import Revealed, Since, revealed_by_members
 
 CellRows = Mapping[Address, Any]
 
@@ -42,13 +42,7 @@ class AwaitedResult:
 
     def revealed(self, layout: Layout, result: object) -> list[Revealed]:
         data, now = result_data(self.action, result, plain_data), self.moment.astimezone(layout.model.timezone)
-        first, *others = (revealed_by(layout.model, self.action, names, data, now) for names in self.members)
-        # One result does not say which of a list's values it is about, unless it names the cells itself.
-        unclear = Untranslated((), "may be that of another member of the list")
-        return [
-            each if all(each in found for found in (first, *others)) else each._replace(value=unclear)
-            for each in dict.fromkeys(each for found in (first, *others) for each in found)
-        ]
+        return revealed_by_members(layout.model, self.action, self.members, data, now)
 
     def rows_for(self, layout: Layout, revealed: Sequence[Revealed]) -> CellRows:
         return {layout.address(("cell", name, key), self.conversation): _row(value) for name, key, value in revealed}
