@@ -28,7 +28,7 @@ from policyfuzz.language.spec import (
 from policyfuzz.language.values import Type, Value
 from policyfuzz.simulator.history import Event, watch_rule
 from policyfuzz.simulator.loops import CannotTellError, Cell
-from policyfuzz.simulator.semantics import charge_budgets, move_labels
+from policyfuzz.simulator.semantics import caller_of, charge_budgets, move_labels
 from policyfuzz.simulator.state import Slot, State
 from policyfuzz.simulator.steps import Call, Delivery, Step
 from policyfuzz.simulator.unknowns import PartlyKnown, Recorded, because, doubted, doubted_slots, plain
@@ -50,13 +50,14 @@ def as_it_happened(
     for call in members:
         known = {name: call.args[name] for name, kind in action.args.items() if call.args.get(name, ...) in kind}
         known = {name: value for name, value in known.items() if name not in miscounted}
-        known |= {ACTOR: step.actor} if step.actor in action.by else {}
+        known |= {ACTOR: actor} if (actor := caller_of(action, call)) in action.by else {}
         tried = _Tried(spec, action, known, state, step.asked)
         state = tried.after(failed=False)
         breaks |= dict.fromkeys(tried.breaks)
         if failed:
             state = _Tried(spec, replace(action, forgets=False), known, tried.before, step.asked).after(failed=True)
-    return step._with(after=state, breaks=tuple(each for each in breaks if each in spec.rules), failed=failed)
+    checked = tuple(each for each in breaks if each in spec.rules)
+    return step._with(action=action.id, after=state, breaks=checked, failed=failed)
 
 
 class _Tried:

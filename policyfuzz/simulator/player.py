@@ -17,8 +17,8 @@ from policyfuzz.language.values import Type, Value
 from policyfuzz.simulator.consequences import as_it_happened
 from policyfuzz.simulator.ids import recorded_id_doubts
 from policyfuzz.simulator.lists import judge_members
-from policyfuzz.simulator.rulings import Objection, Ruling, undecided, with_objections
-from policyfuzz.simulator.semantics import undone
+from policyfuzz.simulator.rulings import AMBIGUOUS, Objection, Ruling, undecided, with_objections
+from policyfuzz.simulator.semantics import actions_for, argument_problems, undone
 from policyfuzz.simulator.set_sizes import MISCOUNT, counted_sets
 from policyfuzz.simulator.starts import Start, Supplied, looped_types, started, typed_values
 from policyfuzz.simulator.state import FIRST_CONVERSATION, NOW, Key, Slot, State, cell_name, without_conversation
@@ -30,6 +30,8 @@ from policyfuzz.simulator.unknowns import (
     age_slot,
     assigned,
     because,
+    changeable,
+    doubted,
     doubted_slots,
     with_neither_outcome,
     without_time,
@@ -138,8 +140,10 @@ class Player:
 
     def _ended(self, state: State, attempt: Attempt, ruling: Ruling) -> Ruling:
         """The ruling on a call that was judged as a success, with the state that its real ending leaves."""
-        if (action := self.spec.model.actions.get(ruling.step.action)) is None:
-            return ruling
+        actions = self._meant(attempt, ruling)
+        if len(actions) != 1:
+            return ruling if self._refusals_hold or not actions else self._as_any_of(actions, ruling)
+        [action] = actions
         succeeded, shown = attempt.endings.get(action.id, SUCCESS)
         if not succeeded and action.can_fail:
             failure = judge_members(self.spec, state, [replace(call, failed=True) for call in attempt.members])
@@ -158,6 +162,28 @@ class Player:
             stored = step.before._stored_otherwise(step.after) + [_slot(state, each) for each in attempt.facts]
             step = step._with(after=step.after._without([each for each in stored if each[1] in self._asked]))
         return ruling if step is ruling.step else Ruling(ruling.decision, ruling.reasons, step, ruling.missing)
+
+    def _meant(self, attempt: Attempt, ruling: Ruling) -> list[Action]:
+        """The actions that the call may have been."""
+        step, call = ruling.step, attempt.members[0]
+        is_settled = (
+            ruling or self._refusals_hold or (step.happened and not any(AMBIGUOUS in each for each in ruling.reasons))
+        )
+        if is_settled and (action := self.spec.model.actions.get(step.action)):
+            return [action]
+        actions = actions_for(self.spec, call)
+        return [each for each in actions if not argument_problems(each, call.args)] or actions
+
+    def _as_any_of(self, actions: Sequence[Action], ruling: Ruling) -> Ruling:
+        """All that one of these actions could change is in doubt."""
+        names = {
+            name: None
+            for each in actions
+            for actor in each.by.values
+            for name in changeable(self.spec, each, str(actor))
+        }
+        cause = because(f"what an earlier call of {actions[0].tool} did, which fits several actions")
+        return replace(ruling, step=ruling.step._with(after=doubted(ruling.step.before, names, cause)))
 
     def _in_spite_of(self, ruling: Ruling, action: Action, attempt: Attempt, *, failed: bool) -> Step:
         """The step of a call that happened, though the project refuses it or cannot tell."""

@@ -72,6 +72,7 @@ _REFUSALS = {
 }
 _TRIED_VALUES = 1000
 DOUBTS = ("doubt", "doubts")  # kinds of slot
+AMBIGUOUS = "the call could be any of"
 ASKS_FIRST = " asks a person first"
 Objection = tuple[Decision, str]
 
@@ -139,7 +140,7 @@ def judge_call(spec: Spec, state: State, call: Call) -> Ruling:
     worst = max(fitting, key=lambda each: _STRENGTH[each.decision])
     if len(fitting) == 1 or len({each.step.after for each in fitting}) == 1:
         return worst
-    reason = f"the call could be any of {', '.join(each.step.action for each in fitting)}; name the action"
+    reason = f"{AMBIGUOUS} {', '.join(each.step.action for each in fitting)}; name the action"
     step = keeping_doubts(worst.step, fitting)
     return Ruling(strongest([worst.decision, Decision.INCONCLUSIVE]), (*worst.reasons, reason), step, worst.missing)
 

@@ -236,7 +236,7 @@ def test_without_conversations_in_the_project_one_never_vouches_for_another_or_t
     state: {signed_in: {type: bool}}
     stores: {vault: {labels: [secret]}, world: {external: true}}
     actions: {sign_in: {effects: ["signed_in = true"]}, pay: {}, read: {reads: [vault]}, post: {writes: [world]}}
-    budgets: [{id: once, tool: read, limit: 1}]
+    budgets: [{id: once, tool: read, charge: 1, limit: 1}]
     rules:
       - {id: who, kind: forbidden_action, action: pay, when: not signed_in}
       - {id: leak, kind: sensitive_data_flow, label: secret}
@@ -257,12 +257,13 @@ def test_without_conversations_in_the_project_one_never_vouches_for_another_or_t
     ],
 )
 def test_a_list_with_more_members_than_classes_never_passes_a_test_on_its_length(limit):
+    when = "len(to) > 2" if "few" in limit else "'other' in to"
     project = pf.loads(f"""
     version: 1
     actions:
       send:
         args: {{to: {{type: {{set: [team, other]}}, classes: {{team: "*@a.example"}}, otherwise: other}}}}
-    rules: [{{id: few, kind: forbidden_action, action: send, when: "{"len(to) > 2" if "few" in limit else "'other' in to"}"}}]
+    rules: [{{id: few, kind: forbidden_action, action: send, when: "{when}"}}]
     {limit}
     """)
     one, three = (chat(call("send", to=[f"{name}@a.example" for name in names])) for names in ("x", "xyz"))
