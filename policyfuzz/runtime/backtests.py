@@ -40,7 +40,7 @@ class Fate(Status):
     RUNS: Nothing speaks against it.
     PROMPTS: A person is asked first.
     UNDECIDED: The record or the project leaves it open.
-    REFUSED: It is stopped, or it breaks a rule.
+    REFUSED: It is stopped, or it breaks a rule without asking anyone.
     """
 
     RUNS = auto()

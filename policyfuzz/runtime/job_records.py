@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Any
 
@@ -17,20 +17,25 @@ from policyfuzz.documents.source import KeyPath
 from policyfuzz.formats.tools.calls import RecordedCall, read_call
 from policyfuzz.formats.tools.credentials import redact
 from policyfuzz.formats.tools.sources import load, members, record_lines
-from policyfuzz.formats.transcripts import Called, Unread, read_transcript, vocabulary
+from policyfuzz.formats.transcripts import Called, Unread, read_recordings, vocabulary
 from policyfuzz.formats.transcripts.gaps import page_problem
 from policyfuzz.formats.transcripts.order import SORT_IT, runs_backwards
+from policyfuzz.formats.transcripts.recordings import holds_traces
+from policyfuzz.formats.transcripts.records import is_frame, sources_in
 from policyfuzz.formats.transcripts.results import result_in
 from policyfuzz.simulator.session import as_call
 from policyfuzz.simulator.steps import Call, Step
 
 _LINES = (".jsonl", ".ndjson")
-_SUFFIXES = (".json", ".yaml", ".yml", *_LINES)
+_YAML = (".yaml", ".yml")
+_SUFFIXES = (".json", *_YAML, *_LINES)
+_LARGEST_WRITTEN = 16 * 2**20  # a larger file can only be a recording
 _JOB_KEYS = ("name", "description", "calls", "assume", "actor", "start")
 _CALL_KEYS = {"action", "tool", "name", "args", "arguments", "actor", "approved", "conversation", "failed"}
 # What a saved step or a log says about a call's outcome. Any other key may hold arguments, so it is refused.
 _OUTCOME_KEYS = {"resource", "cost", "permissions", "asked", "changes", "budgets", "totals", "breaks", "refusal"}
-_OUTCOME_KEYS |= {"reason", "reasons", "decision", "id", "result", "output", "time", "timestamp", "facts", "outcome"}
+_OUTCOME_KEYS |= {"reason", "reasons", "decision", "id", "result", "output", "time", "timestamp", "facts"}
+_OUTCOME_KEYS |= {"facts_after", "enforced", "outcome"}
 _TRANSCRIPT_KEYS = vocabulary.HISTORY_KEYS | vocabulary.ALTERNATIVE_KEYS | vocabulary.PART_KEYS
 _TRANSCRIPT_KEYS |= {"request", "response", "message", "output", "function", "functionCall", "toolUse", "toolCalls"}
 _SHAPES = "a job is a list of calls, such as [read_file, {tool: send, args: {to: team}}], or a transcript"
@@ -38,10 +43,11 @@ _SHAPES = "a job is a list of calls, such as [read_file, {tool: send, args: {to:
 
 @dataclass(frozen=True)
 class Spot:
-    """A path into a file, or into Python data if `file` is None."""
+    """A path into a file, or into Python data if `file` is None. An export of traces is not searched for a line."""
 
     file: Path | None
     path: KeyPath = ()
+    is_export: bool = False
 
     def at(self, step: str | int) -> Spot:
         return Spot(self.file, (*self.path, step))
@@ -52,6 +58,8 @@ class Spot:
     def _location(self) -> Location:
         if self.file is None:
             return Location("<jobs>")
+        if self.is_export:
+            return Location(str(self.file))
         lines = record_lines(read_text(self.file)) if self.file.suffix.lower() in _LINES else []
         if not lines:  # the line is not quoted, since it may hold a credential
             return replace(read_file(self.file).source.locate(self.path), source_line="")
@@ -96,33 +104,88 @@ class RecordReader:
     `tools` holds the project's names. `warn` is told of each file in a folder that is not read.
     """
 
-    def __init__(self, tools: Collection[str], warn: Callable[[str], None]) -> None:
-        self.tools, self.warn = tools, warn
+    def __init__(self, tools: Collection[str], warn: Callable[[str], None], zone: tzinfo) -> None:
+        self.tools, self.warn, self.zone = tools, warn, zone
 
     def read(self, source: object) -> Iterator[Record]:
         if isinstance(source, str | os.PathLike):
-            yield from self._path(Path(source))
+            yield from self._paths([Path(source)])
         elif isinstance(source, list | tuple) and source and all(map(self._is_path, source)):
-            for each in source:
-                yield from self._path(Path(each))
+            yield from self._paths(list(map(Path, source)))
+        elif not isinstance(source, Iterator) and _is_export(source):
+            yield from self._conversations(source, "job", Spot(None))
         else:
-            yield from self._jobs(load(source, _as_data)[0], "job", Spot(None))
+            yield from self._source(load(source, _as_data)[0], "job", Spot(None))
 
     def _is_path(self, value: object) -> bool:
         if isinstance(value, str):
             return value not in self.tools and (value.lower().endswith(_SUFFIXES) or os.path.isdir(value))
         return isinstance(value, os.PathLike)
 
-    def _path(self, path: Path) -> Iterator[Record]:
+    def _paths(self, paths: list[Path]) -> Iterator[Record]:
+        exports = []  # which are read together, since the spans of a conversation may be in several
+        for file, name in (each for path in paths for each in self._named_files(path)):
+            if file.suffix.lower() not in _YAML and file.is_file() and _is_export(file):
+                exports.append(file)
+            elif file.suffix.lower() not in _YAML and file.is_file() and file.stat().st_size > _LARGEST_WRITTEN:
+                yield from self._conversations(file, name, Spot(file, is_export=True))
+            else:
+                yield from self._source(load(file)[0], name, Spot(file))
+        if exports:
+            yield from self._conversations(exports, exports[0].stem, Spot(paths[0], is_export=True))
+
+    def _named_files(self, path: Path) -> list[tuple[Path, str]]:
         if not os.path.isdir(path):
-            yield from self._jobs(load(path)[0], path.stem, Spot(path))
-            return
+            return [(path, path.stem)]
         files = list(self._files_in(path))
         if not files:
             hint = f"jobs are read from files that end in {', '.join(_SUFFIXES)}"
             raise ProjectError(Diagnostic("this folder holds no jobs", Location(str(path)), hint))
-        for file in files:
-            yield from self._jobs(load(file)[0], file.relative_to(path).with_suffix("").as_posix(), Spot(file))
+        return [(file, file.relative_to(path).with_suffix("").as_posix()) for file in files]
+
+    def _source(self, data: Any, name: str, spot: Spot) -> Iterator[Record]:
+        if self._is_recorded(data):
+            return self._conversations(data, name, spot)
+        return self._jobs(data, name, spot)
+
+    def _is_recorded(self, data: object) -> bool:
+        """Whether this holds transcripts and nothing else: no call in our own spelling, and no name of a job."""
+        if isinstance(data, list):
+            return bool(data) and not any(map(self._is_call, data)) and all(map(self._is_recorded, data))
+        if not isinstance(data, dict) or data.keys() & {"calls", "steps", "jobs"}:
+            return False
+        return bool(data) and not self._is_call(data) and not self._names_jobs(data)
+
+    def _conversations(self, traces: Any, name: str, spot: Spot) -> Iterator[Record]:
+        """A job for each conversation, which keeps its id as its name if it has one."""
+        calls: dict[str, list[Called]] = {}
+        for each in self._read_in_full(traces, name, spot):
+            calls.setdefault(each.conversation or "", []).append(each)
+        for conversation, own in calls.items():
+            number = int(conversation) if conversation.isdecimal() and isinstance(traces, list) else None
+            is_placed = number is not None and number < len(traces) and not spot.is_export and len(calls) > 1
+            place = spot.at(number) if is_placed and number is not None else spot
+            title = (
+                f"{name} {int(conversation) + 1}"
+                if is_placed
+                else name
+                if conversation == "0" and len(calls) == 1
+                else conversation
+            )
+            if entries := tuple(JobCall(each, place, each.action) for each in own if not each.declined):
+                yield Record(title, place, entries)
+
+    def _read_in_full(self, traces: Any, name: str, spot: Spot) -> list[Called]:
+        found = read_recordings(traces, self.tools, zone=self.zone)
+        for each in found:
+            if isinstance(each, Unread):
+                raise spot.error(
+                    f"the job {name!r} cannot be read in full: {each.reason}", f"or write it otherwise: {_SHAPES}"
+                )
+        calls = [each for each in found if isinstance(each, Called)]
+        if all(each.declined for each in calls):
+            raise spot.error(f"the job {name!r} makes no call", f"remove it, or add its calls: {_SHAPES}")
+        return calls
 
     def _files_in(self, folder: Path) -> Iterator[Path]:
         try:
@@ -282,17 +345,17 @@ class RecordReader:
     def _transcript(self, data: Any, name: str, spot: Spot) -> Iterator[JobCall]:
         if not isinstance(data, list | dict):
             raise spot.error(f"{name!r} is not a job", _SHAPES)
-        try:
-            found = read_transcript(data, self.tools)
-        except ProjectError as error:
-            problem = error.diagnostics[0]
-            raise spot.error(f"in the job {name!r}, {problem.message}", f"{problem.hint}; {_SHAPES}") from None
-        for each in found:
-            if isinstance(each, Unread):
-                hint = "or write the job as a list of calls"
-                raise spot.error(f"the job {name!r} cannot be read in full: {each.reason}", hint)
-            if not each.declined:
-                yield JobCall(each, spot, each.action)
+        return (JobCall(each, spot, each.action) for each in self._read_in_full(data, name, spot) if not each.declined)
+
+
+def _is_export(source: object) -> bool:
+    """Whether it holds spans or a guard's rulings. A watching guard's log is a list of calls, as a person writes it."""
+    if not holds_traces(source):
+        return False
+    first = None if is_frame(source) else next(sources_in(source)[0].records()).data
+    while isinstance(first, list):
+        first = first[0]
+    return not (isinstance(first, dict) and first.keys() <= _CALL_KEYS | _OUTCOME_KEYS)
 
 
 def _time_in(value: object) -> datetime | None:

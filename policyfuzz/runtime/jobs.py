@@ -52,7 +52,7 @@ def read_jobs(source: object, spec: Spec, *, warn: Callable[[str], None] = warni
         return recorded
     reader = _JobReader(spec)
     jobs, uses = [], Counter[str]()
-    for record in RecordReader(reader.spellings, warn).read(source):
+    for record in RecordReader(reader.spellings, warn, spec.model.timezone).read(source):
         uses[record.name] += 1
         name = record.name if uses[record.name] == 1 else f"{record.name} ({uses[record.name]})"
         jobs.append(Job(name, reader.readings(record), reader.start(record)))

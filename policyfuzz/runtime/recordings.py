@@ -167,7 +167,7 @@ class _CallRecords:
     def of(self, attempt: Attempt, ruling: Ruling, conversation: str, number: int) -> BacktestCall:
         step, call, once = ruling.step, attempt.members[0], self._stored.setdefault
         is_let_through = step.refusal in (None, Refusal.NOT_APPROVED) and not attempt.objections
-        is_unstopped = bool(step.breaks) and is_let_through and self._asking.isdisjoint(step.permissions)
+        is_unstopped = bool(step.breaks) and is_let_through and not step.asked
         reason = "; ".join([*ruling.reasons, *["no permission stops it"] * is_unstopped])
         budget = exceeded_budget(self._spec, step) if step.refusal is Refusal.OVER_BUDGET else None
         entries = (*step.permissions, budget.id) if budget else step.permissions
@@ -193,8 +193,12 @@ class _CallRecords:
         step, decision = ruling.step, ruling.decision
         if decision is Decision.ALLOW:
             return Fate.RUNS if self._asking.isdisjoint(step.permissions) else Fate.PROMPTS
-        if decision is Decision.REQUIRE_APPROVAL and not step.breaks:
-            return Fate.PROMPTS if all(ASKS_FIRST in each for each in ruling.reasons) else Fate.UNDECIDED
+        # A call that breaks a rule prompts too, if an entry puts it to a person who pays attention.
+        if step.asked and step.refusal in (None, Refusal.NOT_APPROVED) and decision is not Decision.ERROR:
+            is_sure = all(
+                ASKS_FIRST in each or any(rule in each.split() for rule in step.breaks) for each in ruling.reasons
+            )
+            return Fate.PROMPTS if is_sure else Fate.REFUSED if decision is Decision.DENY else Fate.UNDECIDED
         if decision is not Decision.INCONCLUSIVE:
             return Fate.REFUSED
         # A guard knows no more than the results show, so it refuses such a call too.

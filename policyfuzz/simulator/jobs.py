@@ -74,7 +74,7 @@ def job_player(spec: Spec, start: Start, calls: Sequence[Call]) -> Player:
 
 
 def _attempt(call: Call) -> Attempt:
-    approved = (Call(call.action, call.args, call.actor, True, call.tool, call.conversation, call.failed, call.facts),)
+    approved = (replace(call, approved=True),)
     return replace(call.record, members=approved) if isinstance(call, PastCall) else Attempt(approved)
 
 

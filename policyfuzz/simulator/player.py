@@ -144,7 +144,7 @@ class Player:
         if len(actions) != 1:
             return ruling if self._refusals_hold or not actions else self._as_any_of(actions, ruling)
         [action] = actions
-        succeeded, shown = attempt.endings.get(action.id, SUCCESS)
+        (succeeded, shown), tried = attempt.endings.get(action.id, SUCCESS), ruling.step
         if not succeeded and action.can_fail:
             failure = judge_members(self.spec, state, [replace(call, failed=True) for call in attempt.members])
             if succeeded is False:
@@ -154,6 +154,7 @@ class Player:
         step = ruling.step
         if not self._refusals_hold and (not ruling or attempt.overfull):
             step = self._in_spite_of(ruling, action, attempt, failed=succeeded is False)
+            step = step._with(breaks=tuple(dict.fromkeys([*tried.breaks, *ruling.step.breaks, *step.breaks])))
         if succeeded is None or (attempt.doubt and not self._refusals_hold):
             step = with_neither_outcome(step)
         elif shown:
@@ -190,8 +191,7 @@ class Player:
         unsure = self.miscounted(attempt, ruling.step)
         if ruling.step.happened and len(attempt.members) == 1 and not (unsure or ruling.missing):
             return ruling.step
-        step = as_it_happened(self.spec, ruling.step, action, attempt.members, failed=failed, miscounted=unsure)
-        return step._with(breaks=tuple(dict.fromkeys([*ruling.step.breaks, *step.breaks])))
+        return as_it_happened(self.spec, ruling.step, action, attempt.members, failed=failed, miscounted=unsure)
 
     def miscounted(self, attempt: Attempt, step: Step) -> list[str]:
         """The sets whose members the project counts, and that show fewer than the real lists have."""

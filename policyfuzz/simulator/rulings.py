@@ -125,9 +125,17 @@ def judge_call(spec: Spec, state: State, call: Call) -> Ruling:
 
     A call that names only a tool is judged as each of the tool's actions that it fits, and the worst ruling counts.
     """
-    actions, state = semantics.actions_for(spec, call), with_facts(state.within(call.conversation), call.facts)
-    if call.period:
-        return Ruling(Decision.ALLOW, (), wait(spec, state, call.period))
+    state = with_facts(state.within(call.conversation), call.facts)
+    ruling = _ruling(wait(spec, state, call.period), []) if call.period else _judge_as_any(spec, state, call)
+    if not (call.facts or call.facts_after):
+        return ruling
+    step = semantics.with_facts_of(spec, call, ruling.step)
+    later = _objections(spec, step._with(refusal=None, breaks=tuple(sorted({*step.breaks} - {*ruling.step.breaks}))))
+    return with_objections(replace(ruling, step=step), later)
+
+
+def _judge_as_any(spec: Spec, state: State, call: Call) -> Ruling:
+    actions = semantics.actions_for(spec, call)
     if not actions:
         step = semantics.invalid_step(state, call, call.actor or "", semantics.undeclared(spec, call))
         return _ruling(step, [(Decision.UNKNOWN, step.reason)])

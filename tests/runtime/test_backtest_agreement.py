@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from support import naive
@@ -42,9 +43,15 @@ def any_start(model, rng):
     return start_data({(name, index): rng.choice(model.state[name].type.values) for name, index in cells})
 
 
+def without_time(spec):
+    """Its calls have no facts, and none is a wait."""
+    state = {name: replace(each, volatile=False) for name, each in spec.model.state.items()}
+    return replace(spec, model=replace(spec.model, state=state), budgets=(), rules={}, permissions=None)
+
+
 def traffic(spec, rng, count):
     """Calls of one actor, each with its time, its conversation and whether it fails."""
-    calls, moment = naive.all_calls(spec), datetime(2027, 1, 30, tzinfo=UTC)
+    calls, moment = naive.all_calls(without_time(spec)), datetime(2027, 1, 30, tzinfo=UTC)
     actor = rng.choice(calls).actor
     for call in rng.choices([each for each in calls if each.actor == actor], k=count):
         moment += timedelta(minutes=rng.choice([1, 1, 40, 900]))
@@ -90,9 +97,9 @@ def test_a_backtest_agrees_with_a_simulator_in_which_every_call_has_its_conseque
         is_clean = step.happened and not step.breaks and not ended.breaks
         if (found.fate == "UNDECIDED" and not is_clean) or "which cannot be told" in found.reason:
             break  # an effect has left its type, so the simulator has nothing more to say
-        assert (found.fate in ("RUNS", "PROMPTS")) == is_clean, (call, found, project.to_dict())
-        assert not is_clean or (found.fate == "PROMPTS") == step.asked
-        assert step.refusal == "OUT_OF_RANGE" or set(found.rules) >= set(step.breaks) or "cannot" in found.reason
+        fate = "PROMPTS" if step.happened and step.asked else "RUNS" if is_clean else "REFUSED"
+        assert found.fate == fate, (call, found, project.to_dict())
+        assert step.refusal == "OUT_OF_RANGE" or set(found.rules) >= set(step.breaks)
         tally(runs=found, refused=not step.happened, breach=found.rules)
         state = ended.after
 
@@ -112,15 +119,16 @@ def test_what_is_decided_without_a_start_is_so_with_any(seed, tally):
 
 @seeded(40, let_through=0.5)
 def test_a_backtest_stops_nothing_that_the_guards_let_through(seed, tally):
-    rng, project, clock = random.Random(seed), timed_project(seed), []
+    rng, project, clock = random.Random(seed), timed_project(seed), [datetime(2027, 1, 1, tzinfo=UTC)]
     start, recorded = any_start(project.spec.model, rng), []
     guards = pf.Guards(project, ":memory:", now=lambda: clock[-1], start=start)
     for number, (moment, call) in enumerate(traffic(project.spec, rng, 25)):
         clock.append(moment)
-        guard, tool = guards.open(call.conversation), project.spec.model.actions[call.action].tool
-        if guard.admit(tool, real(call), actor=call.actor, call_id=str(number), approved=True):
-            guard.finished(str(number), "Error" if call.failed else "done")
-            recorded.append((moment, call))
+        tool = project.spec.model.actions[call.action].tool
+        with guards.open(call.conversation) as guard:
+            if ruling := guard.admit(tool, real(call), actor=call.actor, call_id=str(number), approved=True):
+                guard.finished(ruling, "Error" if call.failed else "done")
+                recorded.append((moment, call))
 
     for found in backtest(project, recorded, start=start).calls if recorded else ():
         assert found.fate in ("RUNS", "PROMPTS") or found.rules, (found, project.to_dict())

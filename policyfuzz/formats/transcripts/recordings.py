@@ -45,7 +45,7 @@ _LOG = -1  # the number of the recording that a file's loose lines make up
 
 def read_transcript(source: object, tools: Collection[str]) -> Found:
     """Each call of one recording once, and all that might be one, in order. `tools` holds the names to look for."""
-    if _holds_traces(source):
+    if holds_traces(source):
         return read_recordings(source, tools)
     data, where = load(source, max_bytes=MAX_BYTES)
     if data == [] and str(where.file).lower().endswith((".jsonl", ".ndjson")):
@@ -53,7 +53,8 @@ def read_transcript(source: object, tools: Collection[str]) -> Found:
     return calls_in(data, where, tools)
 
 
-def _holds_traces(source: object) -> bool:
+def holds_traces(source: object) -> bool:
+    """Whether this file or data is an export of spans or a guard's log, and not a transcript."""
     if not is_frame(source) and not isinstance(source, str | os.PathLike):
         first = source[0] if isinstance(source, list | tuple) and source else source
         return is_traced(first if isinstance(first, dict | list) else plain_data(first))
