@@ -52,7 +52,8 @@ def test_a_watch_log_gets_the_outcomes_of_calls_that_end_in_any_order(tmp_path):
     [job] = tmp_path.iterdir()
     assert [json.loads(line)["outcome"] for line in job.read_text().splitlines()] == ["failure", "success", "neither"]
     end(third, True)
-    assert SHOP.repair(jobs=tmp_path).project
+    assert list(SHOP.backtest(tmp_path).frame()["outcome"]) == ["failed", "succeeded", "succeeded"]
+    assert SHOP.repair(jobs=tmp_path).project.check().verdict == "VERIFIED"
 
 
 @pytest.mark.parametrize("has_outcomes", [True, False])

@@ -43,5 +43,6 @@ such as a resume that was altered, refuses that call for good.
 `gate.py` has the protocol, and `admission.py` the transaction that begins a call. That asks `decision.py`, which runs
 the simulator on the rows that `view.py` reads. `flights.py` says which calls conflict, and what each outcome does.
 `layout.py` places a project's slots in the rows of `store.py`. `guards.py` and `guard.py` have the public classes.
+`revealed_cells.py` keeps what results show, and `unknown_cells.py` finds which of the missing cells a call needs.
 `heartbeat.py` keeps a worker from being taken for dead while its tools run.
 """
