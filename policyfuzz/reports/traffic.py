@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from policyfuzz.base.text import count, join_words
+from policyfuzz.formats.transcripts import Unread
+from policyfuzz.reports import positions
 from policyfuzz.reports.model import Badge, Tone
 from policyfuzz.runtime.backtests import Backtest, BacktestCall, BacktestConversation, Fate, worst
 from policyfuzz.simulator.rulings import Decision
@@ -155,6 +157,11 @@ def call_text(call: BacktestCall, most: int | None = None) -> str:
 def short_name(name: str) -> str:
     """A conversation with no id is named after its file. `Backtest.conversation` also takes the end of such a name."""
     return name if len(name) <= _LONGEST_NAME else name.replace("\\", "/").rpartition("/")[2] or name
+
+
+def unread_text(piece: Unread) -> str:
+    """With no absolute path, since reports are passed on."""
+    return piece.reason.replace(piece.file, positions.relative_path(piece.file), 1) if piece.file else piece.reason
 
 
 def clipped(text: str, most: int) -> str:

@@ -54,6 +54,7 @@ def test_what_is_unread_looks_safe_nowhere(tmp_path):
 
     assert "Result: INCONCLUSIVE" in repr(played) and "pf-verdict pf-doubt" in played._repr_html_()
     assert ElementTree.fromstring(render(played, "junit")).get("errors") == "1"
+    assert not any(str(tmp_path) in render(played, style) for style in FOR_PEOPLE)
     [alert] = json.loads(render(played, "sarif"))["runs"][0]["results"]
     assert (alert["level"], alert["locations"][0]["physicalLocation"]["region"]["startLine"]) == ("error", 3)
     assert list(played.frame().query("decision != 'ALLOW'").outcome) == ["unread"]

@@ -67,7 +67,7 @@ def _of_stops(gate: BacktestGate) -> Iterator[Alert]:
 def _of_unread(unread: Sequence[Unread]) -> Iterator[Alert]:
     for number, each in enumerate(unread[:_MOST_UNREAD], 1):
         path, line = positions.relative_path(each.file or "<recordings>"), each.line or 1
-        message = each.reason.replace(each.file, path, 1) if each.file else each.reason
+        message = traffic.unread_text(each)
         if number == _MOST_UNREAD < len(unread):
             message += f" (and {count(len(unread) - number, 'more piece')}, which the JSON has)"
         fingerprint = f"{canonical.digest(message)[:16]}:{number}"

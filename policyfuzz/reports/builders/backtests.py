@@ -29,7 +29,7 @@ from policyfuzz.reports.model import (
     Unbroken,
     Verbatim,
 )
-from policyfuzz.reports.traffic import WORST_FIRST, BacktestGate, clipped
+from policyfuzz.reports.traffic import WORST_FIRST, BacktestGate, clipped, unread_text
 from policyfuzz.runtime.backtests import Backtest, BacktestCall, BacktestConversation, Fate
 
 _FEW_UNREAD, _MOST_UNREAD = 3, 50
@@ -73,7 +73,7 @@ def of_conversation(conversation: BacktestConversation, medium: Medium) -> Repor
 
 def verdict(gate: BacktestGate) -> Banner:
     backtest, headline = gate.backtest, traffic.headline(gate.backtest)
-    notices = [Notice("unread", clipped(each.reason, _LONGEST_REASON)) for each in backtest.unread[:_FEW_UNREAD]]
+    notices = [Notice("unread", clipped(unread_text(each), _LONGEST_REASON)) for each in backtest.unread[:_FEW_UNREAD]]
     if rest := len(backtest.unread[_FEW_UNREAD:]):
         notices.append(Notice("unread", f"{count(rest, 'more piece')}; `unread` and the JSON have them all"))
     notices += [Notice("note", note) for note in backtest.notes]
@@ -131,7 +131,7 @@ def tables(backtest: Backtest, most_rows: int) -> Iterator[Block]:
 def _in_full(backtest: Backtest, medium: Medium) -> Iterator[Block]:
     yield from tables(backtest, 200 if medium.standalone else 30)
     if len(backtest.unread) > _FEW_UNREAD:
-        reasons = [clipped(each.reason, _LONGEST_REASON) for each in backtest.unread[:_MOST_UNREAD]]
+        reasons = [clipped(unread_text(each), _LONGEST_REASON) for each in backtest.unread[:_MOST_UNREAD]]
         which = f"The first {len(reasons)} of " * (len(reasons) < len(backtest.unread))
         yield Fold(f"{which}{count(len(backtest.unread), 'piece')} that could not be read", [Bullets(reasons)])
     is_page = medium.standalone and medium.draws
@@ -175,7 +175,7 @@ def _title(conversation: BacktestConversation) -> Phrase:
 
 def _first_stop(conversation: BacktestConversation) -> list[Phrase]:
     if (call := conversation.deciding_call) is None:
-        return [f"unread: {clipped(each.reason, _LONGEST_REASON)}" for each in conversation.unread[:1]]
+        return [f"unread: {clipped(unread_text(each), _LONGEST_REASON)}" for each in conversation.unread[:1]]
     return [f"{call.number}. {traffic.call_text(call, 110)}", f"   {clipped(call.reason, _LONGEST_REASON)}"]
 
 
@@ -189,7 +189,7 @@ def _calls(conversation: BacktestConversation, whole: bool = False) -> list[Bloc
         if position < len(calls):
             lines += _call_lines(calls[position], whole)
     unread = conversation.unread if whole else conversation.unread[:_FEW_UNREAD]
-    lines += [(wording.badge("UNREAD"), f" {each.reason}") for each in unread]
+    lines += [(wording.badge("UNREAD"), f" {unread_text(each)}") for each in unread]
     if rest := len(conversation.unread) - len(unread):
         lines.append(Muted(f"... {count(rest, 'more piece')} unread"))
     return [Paragraph(lines)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 
-from policyfuzz.base.text import join_words
+from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.reports import starts, wording
 from policyfuzz.reports.graphs import lanes
@@ -59,7 +59,9 @@ def _lines(steps: Sequence[Step], span: range) -> Iterator[str]:
     else:
         same = len({steps[index].call for index in span}) == 1
         yield f"{span.start + 1} to {span.stop}.  {step.actor if same else ''}"
-        yield f"{len(span)} more of {step.call}" if same else f"{len(span)} more steps"
+        waits = sum(bool(steps[index].period) for index in span)
+        yield f"{len(span)} more of {step.call}" if same else f"{len(span) - waits} more calls"
+        yield from [f"and {count(waits, 'step')} in which time passes"] * bool(waits)
         if failures := sum(steps[index].failed for index in span):
             yield f"{failures} of them FAIL"
         changes = [f"{each.name} ends at {each.after}" for each in step.changes if same and isinstance(each.after, int)]
