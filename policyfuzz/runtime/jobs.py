@@ -187,7 +187,7 @@ class _JobReader:
             facts = facts_shown(model, found.facts, time) if found.facts else ()
         except UsageError as error:
             raise _MisfitError(f"its facts do not fit the project: {error}", "correct them, or remove them") from None
-        recorded = []
+        recorded: list[Call] = []
         for call in calls:
             ending = ending_of(model, action, calls, found) if entry.has_result else SUCCESS
             is_failure = entry.failed or ending.succeeded is False

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.language.spec import Action, Spec
@@ -82,7 +82,8 @@ class Attempt:
     def shown_values(self, spec: Spec) -> Iterator[tuple[Type, Any]]:
         """The indexes and values of all the cells that it shows, among which are ids that no call names."""
         for name, key, value in (*self.facts, *(each for ending in self.endings.values() for each in ending.shown)):
-            yield from typed_values(spec.model, {(name, key): value})
+            is_value = not (callable(value) or isinstance(value, UnknownValue))
+            yield from typed_values(spec.model, {(name, key): cast(Value, value) if is_value else None})
 
 
 class Player:
