@@ -9,6 +9,7 @@ This package rests on the simulator and needs no engine. Reading each provider's
 - An *objection* is a decision with its reason. It can make a ruling stronger, never weaker.
 
 Start with `arguments.py`, which translates the arguments of a call, and `translation.py`, which finds its action.
-`transcripts.py` judges recorded calls and `guard/` live ones; both use `lists.py` for a call with several values in one
-argument. `job_records.py` and `jobs.py` read the recorded work that a repair keeps, and `export.py` writes calls.
+`guard/` judges live calls. For recorded ones, `attempts.py` adds their times and results, and the simulator's player
+plays them: for `transcripts.py`, for `recordings.py`, whose result is in `backtests.py`, and for the work that a repair
+keeps, which `job_records.py` and `jobs.py` read. `export.py` writes calls.
 """

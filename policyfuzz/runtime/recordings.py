@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -23,14 +25,27 @@ from policyfuzz.simulator.starts import NO_START, Start, started
 from policyfuzz.simulator.steps import Call, Refusal
 
 _CALLS_PER_REPORT = 50  # few, since the workbench cancels a backtest at a report
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _OUTCOMES: dict[bool | None, CallOutcome] = {True: "succeeded", False: "failed", None: "unsure"}
 _MODEL_KEYS = ("types", "actors", "state", "stores", "actions", "timezone", "conversations")
 _SAY_SCOPES = "add 'conversations: any' to the project, and give each variable its 'scope'"
 
 
+@contextmanager
+def _few_collections() -> Iterator[None]:
+    """A long backtest keeps millions of objects and makes few cycles, so looking for those often only takes time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and max(usual[0], _OBJECTS_BETWEEN_COLLECTIONS), *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 class Recording:
     """The calls of some traces, translated for one model. `options` are the keywords of `AttemptReader`."""
 
+    @_few_collections()
     def __init__(
         self,
         spec: Spec,
@@ -62,6 +77,7 @@ class Recording:
                 if attempt.members[0].tool in open_tools:
                     self._with_audience[len(self._attempts) - 1] = replace(each, time=attempt.time)
 
+    @_few_collections()
     def play(self, spec: Spec, progress: BacktestProgress | None = None) -> Backtest:
         attempts = self._attempts_for(spec)
         calls = self._calls(spec, attempts, self._separate, progress)

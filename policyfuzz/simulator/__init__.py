@@ -14,8 +14,10 @@ conversation's cells without naming it. A call that *fails* happens too, but onl
 Start at `attempt` in `semantics.py`, then read `history.py`. With `state.py` and `steps.py`, those are all that a check
 of a plain project needs. `starts.py` fills in what a project leaves open about its first state.
 
-The rest serves users' own calls. `session.py` is the `Simulator` that they hold, `rulings.py` judges a recorded call,
-and `jobs.py` replays recorded work for a repair. A real call may depend on what nobody has told us. `unknowns.py`
-notices that for cells, `loops.py` for loops over ids, and `ids.py` for ids that are unlisted or spelt in two ways.
-`aggregates.py` only makes those loops fast.
+The rest serves users' own calls. `session.py` is the `Simulator` that they hold. `rulings.py` judges a recorded call,
+and `lists.py` one with several values in one argument. `player.py` plays a whole recording, also for `jobs.py`, and
+`consequences.py` works out what a call did that should not have happened. A real call may depend on what nobody has
+told us. `unknowns.py` notices that for cells, `loops.py` for loops over ids, `ids.py` for ids that are unlisted or
+spelt in two ways, and `set_sizes.py` for lists that a set cannot show. `aggregates.py` and `conversation_scans.py` only
+make long recordings fast.
 """

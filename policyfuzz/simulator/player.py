@@ -158,7 +158,7 @@ class Player:
             step = step._with(breaks=tuple(dict.fromkeys([*tried.breaks, *ruling.step.breaks, *step.breaks])))
         if succeeded is None or (attempt.doubt and not self._refusals_hold):
             step = with_neither_outcome(step)
-        elif shown:
+        if shown:
             step = step._with(after=_showing(step.after, shown))
         if self._asked:  # the host is asked again, whatever a call has assigned or shown
             stored = step.before._stored_otherwise(step.after) + [_slot(state, each) for each in attempt.facts]
