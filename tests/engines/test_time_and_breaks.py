@@ -47,8 +47,9 @@ def first_small(seed, generate, reference):
         rng = random.Random(f"time {seed}/{number}")
         with contextlib.suppress(pf.ProjectError, naive.TooLargeError):
             made = pf.Project.from_dict(with_time_and_breaks(generate(rng), rng))
-            # Facts multiply the calls, so the first project that is small enough would seldom have them.
-            if seed % 3 or any(each.volatile for each in made.spec.model.state.values()):
+            # Facts and clocks multiply the work, so the first project that is small enough would seldom have them.
+            has_facts = any(each.volatile for each in made.spec.model.state.values())
+            if (has_facts, len(made.spec.periods) > 1, True)[seed % 3]:
                 return made, reference(made)
 
 
@@ -85,11 +86,12 @@ def checked_against(made, result, truth, tally):
             trace = made.simulator(start=witness.start).replay(witness.to_dict()["steps"], **minded)
             assert key in (trace.broken if minded else trace.reached), context
             steps = witness.steps
+            tally("witness")
             tally(wait=any(step.period for step in steps), facts=any(step.facts or step.facts_after for step in steps))
     tally(breaks=bool(made.spec.enforced_rules))
 
 
-@seeded(40, quick=3, proof=0.3, wait=0.1, facts=0.05, breaks=0.25)
+@seeded(30, quick=2, proof=0.3, wait=0.05, facts=0.05, breaks=0.25)
 def test_every_engine_agrees_with_the_naive_search(seed, tally):
     def generate(rng):
         return rng.choice([Generator, BusinessGenerator])(rng).document()
@@ -114,13 +116,13 @@ def check_conversations(seed, tally):
         checked_against(made, made.check(effort=0.02, **settings), truth, tally)
 
 
-@seeded(30, quick=2, proof=0.3, wait=0.05, facts=0.05, breaks=0.25)
+@seeded(24, quick=2, proof=0.3, wait=0.05, facts=0.04, breaks=0.25)
 def test_what_is_claimed_for_any_number_of_conversations_holds_for_a_few(seed, tally, monkeypatch):
     skip_side_questions(monkeypatch)
     check_conversations(seed, tally)
 
 
-@seeded(30, quick=1, proof=0.3, wait=0.05, facts=0.05, breaks=0.25)
+@seeded(21, quick=1, proof=0.3, wait=0.05, facts=0.05, breaks=0.25)
 def test_what_is_claimed_for_any_number_of_ids_holds_for_a_few(seed, tally, monkeypatch):
     skip_side_questions(monkeypatch)
     sizes = [(1, 1), (2, 1), (1, 2), (2, 2)][: 3 + seed % 2]

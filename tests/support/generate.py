@@ -67,9 +67,11 @@ def with_time_and_breaks(document, rng):
         ]
         tool = actions[name].get("tool", name)
         budgets.append({"tool": tool, "charge": 1, "limit": 1, "per": keys, "period": periods[0]} | scopes[0])
-        paced = {"id": "paced", "kind": "cumulative_limit", "action": name, "limit": rng.choice([1, 2, 2, 3, 4])}
+        paced = {"id": "paced", "kind": "cumulative_limit", "action": name, "limit": rng.choice([1, 1, 2, 2, 3])}
         paced |= {"period": periods[-1], "allow_vacuous": True} | scopes[1]
-        rules.append(paced | ({"scope_argument": keys} if keys and rng.random() < 0.7 else {}))
+        rules.append(paced | ({"scope_argument": keys} if keys and rng.random() < 0.9 else {}))
+        if "permissions" in document and rng.random() < 0.8:  # so that the call can be repeated
+            document["permissions"].append({"tool": tool})
     for total in (*budgets, *(rule for rule in rules if rule["kind"] == "cumulative_limit")):
         if periods and rng.random() < 0.7:
             total.setdefault("period", rng.choice(periods))
