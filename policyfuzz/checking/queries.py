@@ -13,7 +13,7 @@ from typing import ClassVar, TypeVar
 
 from policyfuzz.base.codes import Code
 from policyfuzz.checking.witnesses.witness import Subject
-from policyfuzz.language.expressions.tree import ALWAYS
+from policyfuzz.language.expressions.tree import ALWAYS, Node
 from policyfuzz.language.spec import ForbiddenAction, Permission, Rule, Spec, forbidden_condition, sees_failed_calls
 from policyfuzz.system.monitors import actions_seen_by
 from policyfuzz.system.parametric.scenario import Scenario
@@ -110,7 +110,14 @@ def _matches_every_breach(entry: Permission, rule: Rule) -> bool:
     """Whether the entry enforces the rule with no further condition, or repeats the very condition that it forbids."""
     if entry.breaks:
         return rule in entry.breaks and entry.when.root == ALWAYS.root
-    return isinstance(rule, ForbiddenAction) and entry.when.root == rule.pattern.when.root
+    return isinstance(rule, ForbiddenAction) and _is_same(entry.when.root, rule.pattern.when.root)
+
+
+def _is_same(one: Node, other: Node) -> bool:
+    """A loop's filter is an `and` of one operand, which is gone once the expression is written out and read again."""
+    one, other = (each.operands[0] if each.op == "and" and len(each.operands) == 1 else each for each in (one, other))
+    is_alike = (one.op, one.value, len(one.operands)) == (other.op, other.value, len(other.operands))
+    return is_alike and all(map(_is_same, one.operands, other.operands))
 
 
 @dataclass(frozen=True)

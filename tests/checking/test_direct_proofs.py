@@ -38,6 +38,12 @@ def test_an_entry_must_repeat_the_rules_condition_to_stand_for_it(when, verdict)
     assert project({}, permissions=[{"tool": "*"}, {"when": when, "effect": "deny"}]).check().verdict == verdict
 
 
+def test_a_loops_filter_may_be_repeated_as_a_repair_writes_it():
+    rule = RULE | {"when": "any(amount > 5 for i in item if i != id0)"}
+    entry = {"when": "any((amount > 5 if i != id0 else false) for i in item)", "effect": "deny"}
+    assert project({}, rule, permissions=[{"tool": "*"}, entry]).check().verdict == "VERIFIED"
+
+
 def test_a_default_of_deny_refuses_nothing_that_an_entry_allows():
     rule = {"id": "small", "kind": "forbidden_action", "action": "pay"}
     assert project({}, rule, permissions=[{"tool": "*"}], default="deny").check().verdict == "COUNTEREXAMPLE"
