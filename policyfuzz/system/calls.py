@@ -16,7 +16,7 @@ from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import Move
 
 
-class Guess(NamedTuple):
+class GuessTests(NamedTuple):
     """Tests that a rule is broken in no other conversation. One passes whenever that is so, the other only then."""
 
     necessary: Term
@@ -53,7 +53,7 @@ class CallFamily:
     breaks: dict[str, Term] = field(default_factory=dict)
     watched: dict[str, Term] = field(default_factory=dict)  # watched rule id -> `breaks` is exact for this call
     completes: dict[str, Term] = field(default_factory=dict)
-    guesses: dict[int, Guess] = field(default_factory=dict)  # by the variable that stands for each
+    guesses: dict[int, GuessTests] = field(default_factory=dict)  # by the variable that stands for each
     rival: CallFamily | None = None  # the same calls under other permissions and budgets
     success: CallFamily | None = None  # if these calls fail, the same calls where they succeed
 

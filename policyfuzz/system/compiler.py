@@ -28,7 +28,7 @@ from policyfuzz.language.spec import (
 from policyfuzz.language.values import Value
 from policyfuzz.system import monitors
 from policyfuzz.system import terms as t
-from policyfuzz.system.calls import CallFamily, Guess
+from policyfuzz.system.calls import CallFamily, GuessTests
 from policyfuzz.system.conversations.conditions import StateCondition
 from policyfuzz.system.encoding import Encoding, Typed
 from policyfuzz.system.labels import LabelFlow
@@ -218,7 +218,7 @@ class Compiler:
                 if condition.is_personal:
                     elsewhere = self.encoding.guess(("broken elsewhere", rule.id))
                     tests = (condition.false_after(trial.updates, was_false=False, under=u) for u in (False, True))
-                    call.guesses[elsewhere] = Guess(*(t.or_(at_hand, test) for test in tests))
+                    call.guesses[elsewhere] = GuessTests(*(t.or_(at_hand, test) for test in tests))
                     breaks[rule.id] = t.or_(at_hand, self.encoding.read(elsewhere))
             else:
                 if rule.id in seen:

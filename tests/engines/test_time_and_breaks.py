@@ -122,7 +122,7 @@ def test_what_is_claimed_for_any_number_of_conversations_holds_for_a_few(seed, t
     check_conversations(seed, tally)
 
 
-@seeded(21, quick=1, proof=0.3, wait=0.05, facts=0.05, breaks=0.25)
+@seeded(21, quick=2, proof=0.3, wait=0.05, facts=0.05, breaks=0.25)
 def test_what_is_claimed_for_any_number_of_ids_holds_for_a_few(seed, tally, monkeypatch):
     skip_side_questions(monkeypatch)
     sizes = [(1, 1), (2, 1), (1, 2), (2, 2)][: 3 + seed % 2]

@@ -166,7 +166,7 @@ def without_idle_facts(witness: Witness) -> Witness:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class _Reading(State):
+class _ReadSlots(State):
     """A state that notes each slot that is read from it, or from a state that is made from it."""
 
     read: set[Slot] = field(default_factory=set)
@@ -176,11 +176,11 @@ class _Reading(State):
         return super().__getitem__(slot)
 
     def updated(self, changes: Mapping[Slot, Any]) -> State:
-        return _Reading(*super().updated(changes)._parts, self.read)
+        return _ReadSlots(*super().updated(changes)._parts, self.read)
 
 
 def _with_facts_read(spec: Spec, step: Step) -> Call:
-    call, state = step.bare_call, _Reading(*step.before._parts)
+    call, state = step.bare_call, _ReadSlots(*step.before._parts)
     if not call.facts:
         return call
     attempt(spec, state, replace(call, facts_after=FrozenMap()), ())
