@@ -1,4 +1,4 @@
-"""The time and the memory of a backtest from files, reading included. Linear growth is a ratio of 10."""
+"""The time and the memory of a backtest from files, reading included. Both should grow in step with the calls."""
 
 import json
 import random
@@ -11,7 +11,7 @@ from multiprocessing import get_context
 import policyfuzz as pf
 from bench.measure import table
 
-SHORT, LONG = 100_000, 1_000_000
+SIZES = (100_000, 300_000, 1_000_000)
 SHOP = """
 version: 1
 conversations: any
@@ -69,7 +69,9 @@ def write_traces(path, calls):
 def measure(path, calls, separate):
     """The seconds of CPU until the traces are read and until the end, and the process's peak in MB."""
     project, began, stages = pf.loads(SHOP), time.process_time(), {}
-    result = project.backtest(path, separate=separate, progress=lambda stage, *_: stages.update({stage: time.process_time()}))
+    result = project.backtest(
+        path, separate=separate, progress=lambda stage, *_: stages.update({stage: time.process_time()})
+    )
     seconds = time.process_time() - began
     assert len(result.calls) == calls and not result.unread
     assert result.counts["RUNS"] > result.counts["REFUSED"] > result.counts["UNDECIDED"] == 0
@@ -77,7 +79,7 @@ def measure(path, calls, separate):
 
 
 def _rows(scratch):
-    for calls in (SHORT, LONG):
+    for calls in SIZES:
         write_traces(path := scratch / f"{calls}.jsonl", calls)
         for separate in (False, True):
             with ProcessPoolExecutor(1, get_context("spawn")) as process:  # so that each has a peak of its own
