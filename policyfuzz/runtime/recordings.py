@@ -101,9 +101,16 @@ class Recording:
         return Backtest(played, self._unread, tuple(notes), self._separate, spec, self.play, jobs)
 
     def _jobs(self, attempts: Sequence[Attempt], played: Sequence[BacktestCall]) -> tuple[Job, ...]:
-        """A job for each conversation. A call that never ran, or fits no action, is no work that an edit could stop."""
+        """A job for each conversation. A call that never ran, or fits no action, is no work that an edit could stop.
+
+        A job ends before its first call that breaks a rule, since stopping that call is what a repair is for.
+        """
         model, work = self._spec.model, defaultdict[str, list[Call]](list)
+        ended: set[str] = set()
         for attempt, call in zip(attempts, played, strict=True):
+            if call.conversation in ended or (call.rules and call.fate is Fate.REFUSED and not attempt.is_declined):
+                ended.add(call.conversation)
+                continue
             if attempt.is_declined or (action := model.actions.get(call.action)) is None:
                 continue
             conversation = call.conversation if model.has_conversations else None

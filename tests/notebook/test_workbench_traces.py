@@ -3,7 +3,7 @@
 import threading
 
 import pytest
-from support.traffic import ASKS, EVERY_FATE, FINE, SHOP, chat, shop
+from support.traffic import ASKS, EVERY_FATE, FINE, HUGE, SHOP, chat, shop
 from support.widgets import PATIENCE, banner, click, control, settle, words
 
 import policyfuzz as pf
@@ -48,11 +48,16 @@ def test_the_verdict_does_not_wait_for_the_backtest_and_no_old_counts_stand_besi
 
 def test_a_repair_keeps_the_recorded_work_with_the_start_that_was_given():
     project = shop(permissions=SHOP["permissions"][:-1], approver="careless")
-    bench = project.workbench(traces=iter([FINE, ASKS, chat("open", "upgrade")]), start={"vip": True})
+    bench = project.workbench(traces=iter([FINE, ASKS, HUGE, chat("open", "upgrade")]), start={"vip": True})
 
     jobs = bench.repair().jobs_frame()
 
-    assert dict(zip(jobs.job, jobs.after, strict=True)) == {"fine": "runs", "asks": "prompts", "open": "runs"}
+    assert dict(zip(jobs.job, jobs.after, strict=True)) == {
+        "fine": "runs",
+        "huge": "runs",
+        "asks": "prompts",
+        "open": "runs",
+    }
 
 
 def test_the_keywords_of_a_backtest_need_traces():
