@@ -63,6 +63,7 @@ class BudgetKeywords(TypedDict, total=False):
     period: Period | None
     message: str | None
     scope: Sharing | None
+    unlocked_by: OneOrMany | None
     description: str | None
 
 
@@ -315,6 +316,7 @@ class Project(Displayed):
             period: "hour", "day" or "month", with each of which the totals start again; by default never.
             message: What the agent is told when this budget refuses it.
             scope: "shared", the default, for one total over all conversations, or "conversation" for one in each.
+            unlocked_by: The actions, or "new_conversation", by which an agent is meant to get round it.
             description: A remark for whoever reads the project.
         """
         return Project(permission_edits.with_budget(self.spec, {"id": id, **keys}))

@@ -38,6 +38,7 @@ from policyfuzz.checking.witnesses.plainest import plainest
 from policyfuzz.checking.witnesses.preference import Preference
 from policyfuzz.checking.witnesses.witness import without_idle_ids, without_needless_failures
 from policyfuzz.engines.protocol import CUT_SHORT, GaveUp, gave_up
+from policyfuzz.language.resolve.project import require_rules
 from policyfuzz.language.spec import SensitiveDataFlow, Spec
 
 _STOPS = {
@@ -84,6 +85,7 @@ def check_verdict(spec: Spec, run: Run) -> Result:
 
 
 def _check(spec: Spec, run: Run, *, finds_routes: bool) -> Result:
+    require_rules(spec)
     with run.clock.catching_interrupts():
         checker = ModelChecker.for_verdict(spec, run)
         answers = {each: _made_plain(answer, run) for each, answer in checker.decide(properties_of(spec)).items()}

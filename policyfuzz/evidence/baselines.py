@@ -41,7 +41,8 @@ from policyfuzz.language.resolve.project import CONVERSATIONS, TIMEZONE
 from policyfuzz.language.spec import Budget, Permission, Spec, actions_that_can_break, has_history, patterns_of
 from policyfuzz.language.templates import matches
 
-_REMARKS = ("description", "why", "reviewed", "severity", "message")  # keys that do not bear on which calls happen
+# These keys do not bear on which calls happen.
+_REMARKS = ("description", "why", "reviewed", "severity", "message", "unlocked_by")
 
 _Comment = tuple[int, str, str]  # where it starts, what stands before it on its line, and its text
 

@@ -360,6 +360,7 @@ class PermissionShape(Described):
     effect: Literal["allow", "ask", "deny"] = "allow"
     breaks: SomeNames = ()
     message: Text = ""
+    unlocked_by: NamesField = ()
 
 
 class BudgetShape(Described):
@@ -376,6 +377,7 @@ class BudgetShape(Described):
     period: Period | None = None
     message: Text = ""
     scope: SharingWord = "shared"
+    unlocked_by: NamesField = ()
 
 
 def _keys(value: object) -> tuple[str, ...]:

@@ -24,6 +24,8 @@ from policyfuzz.language.values import Type, Value
 T = TypeVar("T")
 Sharing = Literal["shared", "conversation"]
 """The key `scope`: whether all conversations have one of a thing between them, or each has its own."""
+NEW_CONVERSATION = "new_conversation"
+"""Under `unlocked_by`, the word for starting another conversation."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,6 +172,9 @@ class Permission(Entry):
 
     An entry with `breaks` matches only the calls that would break one of those rules. It holds the rules themselves, so
     that it keeps its meaning in a copy of the project that checks other rules, or none.
+
+    `unlocked_by` has the actions by which an agent is meant to get past the entry, and perhaps `NEW_CONVERSATION`. It
+    changes no decision.
     """
 
     roles: tuple[str, ...]
@@ -182,6 +187,7 @@ class Permission(Entry):
     actions: tuple[str, ...]
     breaks: tuple[Rule, ...] = ()
     message: str = ""
+    unlocked_by: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -221,6 +227,7 @@ class Budget(Entry):
     period: Period | None = None
     message: str = ""
     scope: Sharing = "shared"
+    unlocked_by: tuple[str, ...] = ()  # as for a permission
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -557,6 +564,7 @@ class Spec:
     sections: Mapping[str, Section]
     enforcement_warnings: tuple[Diagnostic, ...]  # apart, because an edit of the permissions replaces them
     other_warnings: tuple[Diagnostic, ...]
+    origin: str = "the project"  # the first of its files, for an error about a section that none of them has
     baseline: Baseline | None = None  # given to one check or repair; it is no part of the project
     is_generated: bool = False  # by an audit, from settings
 

@@ -28,7 +28,7 @@ from policyfuzz.checking.run import Run
 from policyfuzz.documents.reader import parse_text
 from policyfuzz.engines.protocol import StoppedError
 from policyfuzz.language.enforcement import enforcement_data
-from policyfuzz.language.resolve.project import with_enforcement
+from policyfuzz.language.resolve.project import require_rules, with_enforcement
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.fewest_edits import FewestEdits
 from policyfuzz.repair.least_loss import LeastLoss, Ranker
@@ -55,6 +55,7 @@ def repair(
     on_best: Callable[[Repair], None] = lambda _: None,
 ) -> Repair:
     """Repair the project. `on_best` gets the outcome as soon as it is known, before any time goes into alternatives."""
+    require_rules(spec)
     with run.clock.catching_interrupts():
         search = _RepairSearch(Trials(spec, options.over(spec), run))
         outcome = search.best()

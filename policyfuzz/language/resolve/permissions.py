@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+from collections import ChainMap
 from collections.abc import Collection, Iterator, Mapping
-from typing import Literal
+from typing import Any, Literal
 
 from policyfuzz.base import caps
 from policyfuzz.base.codes import Code
@@ -16,7 +17,16 @@ from policyfuzz.language.lints.server_patterns import Servers
 from policyfuzz.language.load_steps import TERM
 from policyfuzz.language.resolve.resolver import Resolver, Site
 from policyfuzz.language.schema import BudgetShape, PermissionShape, describe, read_shape
-from policyfuzz.language.spec import Action, Budget, Model, Permission, Rule, actions_that_can_break, keys_of
+from policyfuzz.language.spec import (
+    NEW_CONVERSATION,
+    Action,
+    Budget,
+    Model,
+    Permission,
+    Rule,
+    actions_that_can_break,
+    keys_of,
+)
 from policyfuzz.language.templates import NameIndex, matching
 from policyfuzz.language.values import more_combinations_than
 
@@ -234,6 +244,15 @@ class EnforcementResolver:
             self.problems.warn(site.place, message, "leave out 'tool', and it covers every tool that can")
         return kept
 
+    def _unlocking(self, site: Site, names: tuple[str, ...]) -> tuple[str, ...]:
+        """The actions under `unlocked_by`, where the name of a tool stands for all of its actions."""
+        if not names:
+            return ()
+        declared = ChainMap[str, Any]({NEW_CONVERSATION: None}, self.resolver.faulty_actions, self.resolver.actions)
+        known = self.resolver.known(site.at("unlocked_by"), "action", names, declared.new_child(self.tools))
+        meant = [name for name in known if name in declared]
+        return tuple(dict.fromkeys([*meant, *self._actions_of([name for name in known if name in self.tools])]))
+
     def _permission(self, entry_id: str, shape: PermissionShape, site: Site) -> Permission:
         resolver = self.resolver
         severity: Literal["error", "warning"] = "warning" if resolver.conventions.allows_idle_entries else "error"
@@ -276,6 +295,7 @@ class EnforcementResolver:
             actions=tuple(covered),
             breaks=rules,
             message=shape.message,
+            unlocked_by=self._unlocking(site, shape.unlocked_by),
         )
 
     def _budget(self, entry_id: str, shape: BudgetShape, site: Site) -> Budget:
@@ -312,4 +332,5 @@ class EnforcementResolver:
             period=shape.period,
             message=shape.message,
             scope=shape.scope,
+            unlocked_by=self._unlocking(site, shape.unlocked_by),
         )

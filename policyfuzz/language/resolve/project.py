@@ -9,6 +9,7 @@ from typing import Any
 
 from policyfuzz.base.codes import Code
 from policyfuzz.base.diagnostics import Diagnostic, Location
+from policyfuzz.base.errors import ProjectError
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.documents import hints
@@ -31,6 +32,7 @@ POLICY = ("rules", "goals")
 _LABELS = ("id", "description")
 SECTIONS = (*_LABELS, "policy_lab", CONVERSATIONS, TIMEZONE, *MODEL, *ENFORCEMENT, *POLICY, "limits", "repair")
 _NO_MODEL = "put 'actions' in model.yaml or project.yaml, or try the policy on built-in tools with --sandbox"
+_NO_RULES = "put at least one under 'rules', or look for ways round the permissions with: policyfuzz loopholes"
 
 
 def sections_of(document: Document, others: Mapping[str, Section], problems: Problems) -> dict[str, Section]:
@@ -94,15 +96,10 @@ def build(sections: Mapping[str, Section], problems: Problems, origin: str) -> S
     """Validate everything. Raises `ProjectError` with all that is wrong."""
     if "actions" not in sections:  # an earlier error is the likely cause
         problems.raise_errors()
-    for name, what, hint in (
-        ("actions", "model: it declares no actions", _NO_MODEL),
-        ("rules", "rules, so there is nothing to check", "put at least one under 'rules'"),
-    ):
-        if name not in sections or not sections[name].data:
-            where = sections[name].place.location(key=True) if name in sections else Location(origin)
-            problems.add(Diagnostic(f"the project has no {what}", where, hint))
-            if name == "actions":  # every name would be unknown
-                problems.raise_errors()
+    if "actions" not in sections or not sections["actions"].data:  # every name would be unknown
+        where = sections["actions"].place.location(key=True) if "actions" in sections else Location(origin)
+        problems.add(Diagnostic("the project has no model: it declares no actions", where, _NO_MODEL))
+        problems.raise_errors()
     if marker := sections.get("policy_lab"):
         read_shape(PolicyLabShape, marker.data, marker.place, "'policy_lab'", problems)
     limits = sections.get("limits")
@@ -125,10 +122,20 @@ def build(sections: Mapping[str, Section], problems: Problems, origin: str) -> S
         limits=Limits(**dict(given)) if given else Limits(),
         repair=RepairChoices(**dict(choices)) if choices else RepairChoices(),
         other_warnings=problems.in_order(),
+        origin=origin,
         **_enforcement(resolver, model, rules),
     )
     problems.raise_errors()
     return spec
+
+
+def require_rules(spec: Spec) -> None:
+    """Refuse to check a project that has no rules, since it would pass whatever it allowed."""
+    if not spec.rules:
+        section = spec.sections.get("rules")
+        where = section.place.location(key=True) if section else Location(spec.origin)
+        error = Diagnostic("the project has no rules, so there is nothing to check", where, _NO_RULES)
+        raise ProjectError(*spec.warnings, error)
 
 
 def _enforcement(resolver: Resolver, model: Model, rules: Mapping[str, Rule]) -> dict[str, Any]:
@@ -152,7 +159,7 @@ def with_enforcement(spec: Spec, document: Document) -> Spec:
     if any(sections.get(name) != spec.sections.get(name) for name in ("limits", CONVERSATIONS, TIMEZONE)):
         for notice in spec.unread:
             problems.add(notice)
-        return replace(build(sections, problems, document.source.name), baseline=spec.baseline)
+        return replace(build(sections, problems, spec.origin), baseline=spec.baseline)
     notices = tuple(problems.found)  # these outlast later edits, which would not bring the section back
     resolver = Resolver(sections, problems, scope, dict(model.actions))
     changed = replace(spec, **_enforcement(resolver, model, spec.followed_rules))
