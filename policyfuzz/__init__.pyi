@@ -65,6 +65,7 @@ from .formats.tools.definitions import Tool as Tool
 from .formats.tools.definitions import ToolList as ToolList
 from .formats.tools.results import Content as Content
 from .formats.tools.results import ToolResult as ToolResult
+from .formats.transcripts.events import Unread as Unread
 from .integrations.agents import assert_no_drift as assert_no_drift
 from .integrations.agents import import_agent as import_agent
 from .integrations.mcp import list_mcp_tools as list_mcp_tools
@@ -85,6 +86,7 @@ from .reports.graphs.canvas import Graph as Graph
 from .runtime.backtests import Backtest as Backtest
 from .runtime.backtests import BacktestCall as BacktestCall
 from .runtime.backtests import BacktestConversation as BacktestConversation
+from .runtime.backtests import ChangedConversation as ChangedConversation
 from .runtime.backtests import Fate as Fate
 from .runtime.export import export_calls as export_calls
 from .runtime.guard.guard import Guard as Guard

@@ -99,7 +99,8 @@ class Player:
         has_ages = any(each.value.age for action in model.actions.values() for each in action.returns)
         self._tells_time = bool(spec.periodic or has_ages)
         volatile = (each for each in model.state.values() if each.volatile)
-        self._asked = {each.id: each.overrides for each in volatile if isinstance(each.overrides, Supplied)}
+        supplied = {each.id: each.overrides for each in volatile if isinstance(each.overrides, Supplied)}
+        self._asked = {name: cells for name, cells in supplied.items() if cells.is_live}
         self._counted: dict[str, list[str]] = {}
 
     def play(self, state: State, attempt: Attempt) -> Ruling:

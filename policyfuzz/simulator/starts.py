@@ -2,7 +2,8 @@
 
 A *start* is plain data. It maps an unknown variable to a value or, as `initial` does, to a table of them. Under a key
 such as `any customer` it lists ids that exist besides those that the calls and the cells mention. A host may give a
-function in place of a table, which is asked for a cell when a call first needs it.
+function in place of a table, which is asked for a cell when a call first needs it. A key such as `other status` gives
+the value of every cell that the table of `status` leaves out. It stands beside the table, since an id may be any text.
 
 Where each conversation has its own cells of an unknown variable, that holds for them all. A key such as
 `in conversation_2` holds a start of the same form for one conversation.
@@ -36,7 +37,7 @@ from policyfuzz.simulator.steps import Call
 Start = Mapping[str, Any]
 Cells = Mapping[tuple[str, Key], Value]
 NO_START: Start = FrozenMap()
-IDS, WITHIN = "any ", "in "
+IDS, WITHIN, OTHERS = "any ", "in ", "other "
 
 
 def start_data(cells: Cells, ids: Mapping[str, Iterable[str]] = NO_START) -> dict[str, Any]:
@@ -64,6 +65,7 @@ def started(
     model = spec.model
     if not model.has_many_starts and not start:
         return spec
+    start = start and _with_completed_tables(model, start)
     cells, listed = read_start(model, model.start if start is None else _without_functions(model, start))
     supplied = _already_supplied(model) if start is None else _supplied(spec, start, listed)
     ids = {name: dict.fromkeys(listed.get(name, ())) for name in model.open_types}
@@ -86,6 +88,32 @@ def started(
     return replace(spec, model=model)
 
 
+class _CompletedTable:
+    """A table with a value for the cells that it leaves out. Those may be without number, so it is asked for each."""
+
+    def __init__(self, variable: Variable, table: Any, other: Any) -> None:
+        if not variable.per:
+            raise UsageError(f"{variable.id} has only one cell, so give it as {variable.id!r}, without {OTHERS!r}")
+        self._cells, self._other = dict(_cells(variable, (), table)), as_id(other, variable.type)
+        if self._other not in variable.type:
+            raise UsageError(f"{OTHERS + variable.id!r} in start must be in {variable.type}, not {repr(other)[:60]}")
+
+    def __call__(self, *index: Value) -> Value:
+        return self._cells.get(index, self._other)
+
+
+def _with_completed_tables(model: Model, start: Start) -> Start:
+    if not isinstance(start, Mapping):
+        return start  # for `read_start` to refuse
+    whole = dict(start)
+    for name in (each for each in model.unknowns if OTHERS + each in start):
+        parts = (part for key, part in start.items() if str(key).startswith(WITHIN) and isinstance(part, Mapping))
+        if any(name in part for part in parts):
+            raise UsageError(f"start cannot have both {OTHERS + name!r} and a table of {name} for one conversation")
+        whole[name] = _CompletedTable(model.state[name], start.get(name, {}), whole.pop(OTHERS + name))
+    return whole
+
+
 class Supplied(Mapping[Key, Value]):
     """The starting cells of one variable, each asked of the host once. It iterates over those given so far.
 
@@ -97,6 +125,7 @@ class Supplied(Mapping[Key, Value]):
         self, variable: Variable, ask: Callable[..., object], ids: Iterable[str] | None, named: set[Value]
     ) -> None:
         self.named = named
+        self.is_live = not isinstance(ask, _CompletedTable)  # only a host's answer can change from call to call
         self._variable, self._ask, self._ids = variable, ask, None if ids is None else {*ids, None}
         self._given: dict[Key, Value] = {}
         self._asked: set[Key] = set()
@@ -162,8 +191,10 @@ def _supplied(spec: Spec, start: Start, listed: Mapping[str, Iterable[str]]) -> 
     for variable in asked:
         for name in (each.open_name for each in (*variable.per, variable.type)):
             if name in looped and name not in listed:
+                is_table = isinstance(start[variable.id], _CompletedTable)
+                given = repr(OTHERS + variable.id) if is_table else f"a function for {variable.id}"
                 raise UsageError(
-                    f"the project loops over {name}, and a function for {variable.id} cannot say which ids there are; "
+                    f"the project loops over {name}, and {given} cannot say which ids there are; "
                     f"list them in start under {IDS + name!r}, or write [] there if you cannot list them"
                 )
         ids = listed[variable.type.open_name] if variable.type.open_name in looped else None

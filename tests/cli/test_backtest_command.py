@@ -99,3 +99,21 @@ def test_bad_input_exits_2_and_says_what_is_wrong(backtest, flags, message):
     ran = backtest([FINE], *flags)
 
     assert ran.code == 2 and message in ran.err
+
+
+def test_a_start_file_can_give_one_value_for_every_cell_that_its_table_leaves_out(backtest):
+    project = shop(
+        types={"order": "any"},
+        state={"late": {"type": "bool", "per": "order", "unknown": True, "volatile": True}},
+        actions={"credit": {"args": {"order": "order"}}},
+        permissions=[{"tool": "credit", "when": "late[order]"}],
+        rules=[{"id": "r", "kind": "forbidden_action", "action": "credit", "when": "not late[order]"}],
+    )
+
+    def code(start, order):
+        Path("start.yaml").write_text(start)
+        return backtest([chat("a", ("credit", {"order": order}))], "--start", "start.yaml", project=project).code
+
+    assert code("late: {other: true}", "b") != 0  # an id, like any text
+    assert [code("{late: {a: false}, other late: true}", order) for order in "ab"] == [1, 0]
+    assert [code(f"other late: {value}", "b") for value in ("true", "false", "maybe")] == [0, 1, 2]

@@ -24,10 +24,11 @@ def shop(**changed):
 
 
 def chat(name, *calls):
-    """Each call is a tool's name, or the amount of a refund."""
+    """Each call is a tool's name, that with its arguments, or the amount of a refund."""
     messages = [{"role": "user", "content": "Hello"}]
     for number, call in enumerate(calls):
-        tool, args = (call, {}) if isinstance(call, str) else ("refund", {"amount": call})
+        call = ("refund", {"amount": call}) if isinstance(call, int) else call
+        tool, args = (call, {}) if isinstance(call, str) else call
         made = {"id": f"c{number}", "type": "function", "function": {"name": tool, "arguments": json.dumps(args)}}
         messages.append({"role": "assistant", "content": None, "tool_calls": [made]})
         messages.append({"role": "tool", "tool_call_id": f"c{number}", "content": "ok"})
