@@ -18,6 +18,9 @@ from .base.errors import ProjectError as ProjectError
 from .base.errors import StoreError as StoreError
 from .base.errors import UsageError as UsageError
 from .checking.caveats.causes import Ground as Ground
+from .checking.loopholes.outcome import Loophole as Loophole
+from .checking.loopholes.outcome import LoopholeCase as LoopholeCase
+from .checking.loopholes.outcome import Loopholes as Loopholes
 from .checking.result import Check as Check
 from .checking.result import Finding as Finding
 from .checking.result import GoalStatus as GoalStatus
