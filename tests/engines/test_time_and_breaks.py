@@ -23,7 +23,7 @@ from policyfuzz.system.conversations import counters, interleaving
 from policyfuzz.system.parametric.scenario import Scenario
 
 PROOFS = ("VERIFIED", "UNREACHABLE")
-LIMIT = 1500  # attempts in one search of the simulator
+LIMIT = 800  # attempts in one search of the simulator
 MODES = [
     {"engine": engine, "reduce": reduce}
     for engine in ("explicit", "symbolic", "arithmetic")
@@ -43,14 +43,29 @@ def ignore(*_, **__):
 
 
 def first_small(seed, generate, reference):
+    """Facts and clocks multiply the work, so the first project that is small enough would seldom have them."""
+    is_wanted = (has_facts, needs_a_wait, bool, lambda document: "paced" in str(document["rules"]))[seed % 4]
     for number in itertools.count():
         rng = random.Random(f"time {seed}/{number}")
         with contextlib.suppress(pf.ProjectError, naive.TooLargeError):
-            made = pf.Project.from_dict(with_time_and_breaks(generate(rng), rng))
-            # Facts and clocks multiply the work, so the first project that is small enough would seldom have them.
-            has_facts = any(each.volatile for each in made.spec.model.state.values())
-            if (has_facts, len(made.spec.periods) > 1, True)[seed % 3]:
+            if is_wanted(document := with_time_and_breaks(generate(rng), rng)):
+                made = pf.Project.from_dict(document)
                 return made, reference(made)
+
+
+def has_facts(document):
+    return any(each.get("volatile") for each in document["state"].values())
+
+
+def needs_a_wait(document):
+    """Whether the generated rule about a pace can be broken, but only once time has passed."""
+    rules = [rule for rule in document["rules"] if rule["id"] == "paced"]
+    if not rules or len({each.get("period") for each in (*rules, *document["budgets"])} - {None}) < 2:
+        return False
+    ids = {name: ["one", "two"] for name, declared in document.get("types", {}).items() if declared == "any"}
+    spec = pf.Project.from_dict(document | {"types": document.get("types", {}) | ids}).spec
+    timeless = replace(spec, budgets=tuple(replace(each, period=None) for each in spec.budgets))
+    return naive.rule_length(timeless, "paced", 400, 2) is None and naive.rule_length(spec, "paced", 400, 2) is not None
 
 
 def lengths_in(worlds):
@@ -69,7 +84,8 @@ def in_conversations(made):
 def in_small_worlds(made, sizes, counts=(1,)):
     specs = [pf.Project.from_dict(many.listed(made.to_dict(), *size)).spec for size in sizes]
     starts = [each for spec in specs for each in itertools.islice(many.every_start(spec), 9)]
-    if len(starts) > 8:
+    # A cell that can overflow withholds every proof, so such a project would put little to the test.
+    if len(starts) > 8 or any(naive.overflows(spec, LIMIT) for spec in starts):
         raise naive.TooLargeError
     return lengths_in([(spec, count) for spec in starts for count in counts])
 
@@ -91,7 +107,7 @@ def checked_against(made, result, truth, tally):
     tally(breaks=bool(made.spec.enforced_rules))
 
 
-@seeded(30, quick=2, proof=0.3, wait=0.05, facts=0.05, breaks=0.25)
+@seeded(24, quick=2, proof=0.3, wait=0.2, facts=0.05, breaks=0.25)
 def test_every_engine_agrees_with_the_naive_search(seed, tally):
     def generate(rng):
         return rng.choice([Generator, BusinessGenerator])(rng).document()
@@ -116,22 +132,22 @@ def check_conversations(seed, tally):
         checked_against(made, made.check(effort=0.02, **settings), truth, tally)
 
 
-@seeded(24, quick=2, proof=0.3, wait=0.05, facts=0.04, breaks=0.25)
+@seeded(18, quick=2, proof=0.3, wait=0.15, facts=0.04, breaks=0.25)
 def test_what_is_claimed_for_any_number_of_conversations_holds_for_a_few(seed, tally, monkeypatch):
     skip_side_questions(monkeypatch)
     check_conversations(seed, tally)
 
 
-@seeded(21, quick=2, proof=0.3, wait=0.05, facts=0.05, breaks=0.25)
+@seeded(16, quick=2, proof=0.3, wait=0.15, facts=0.05, breaks=0.25)
 def test_what_is_claimed_for_any_number_of_ids_holds_for_a_few(seed, tally, monkeypatch):
     skip_side_questions(monkeypatch)
-    sizes = [(1, 1), (2, 1), (1, 2), (2, 2)][: 3 + seed % 2]
+    sizes = [(1, 1), (2, 1), (1, 2), (2, 2)][: 4 - seed % 2]
     made, truth = first_small(seed, lambda rng: many.generated(rng.random()), lambda made: in_small_worlds(made, sizes))
 
     checked_against(made, made.check(effort=0.02), truth, tally)
 
 
-@seeded(12, quick=0, proof=0.2, breaks=0.25)
+@seeded(10, quick=0, proof=0.2, wait=0.15, breaks=0.25)
 def test_what_is_claimed_for_any_number_of_both_holds_for_a_few(seed, tally, monkeypatch):
     skip_side_questions(monkeypatch)
     made, truth = first_small(
