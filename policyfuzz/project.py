@@ -35,6 +35,7 @@ from policyfuzz.simulator.session import Simulator, SimulatorKeywords
 if TYPE_CHECKING:
     import pandas as pd
 
+    from policyfuzz.checking.loopholes.outcome import Loopholes
     from policyfuzz.checking.result import Result
     from policyfuzz.checking.settings import CheckKeywords
     from policyfuzz.notebook.workbench import Workbench
@@ -115,6 +116,18 @@ class Project(Displayed):
         from policyfuzz.checking.settings import Settings
 
         return check(with_baseline(self.spec, baseline), Settings.from_keywords(settings))
+
+    def loopholes(self, **settings: Unpack[CheckKeywords]) -> Loopholes:
+        """Find the ways in which an actor can get round an entry or a budget, or prove that there is none.
+
+        It needs no rules. The result is truthy only for such a proof. The keywords are those of `check`: engine,
+        reduce, max_depth, max_states, max_transitions, timeout, effort, seed, minimize, priority and
+        fail_on_inconclusive.
+        """
+        from policyfuzz.checking.loopholes.search import find_loopholes
+        from policyfuzz.checking.settings import Settings
+
+        return find_loopholes(self.spec, Settings.from_keywords(settings))
 
     def repair(
         self,

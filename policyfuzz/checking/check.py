@@ -5,21 +5,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import PurePath
 
 from policyfuzz.base.codes import STOPPED, Code
-from policyfuzz.base.errors import InternalError
 from policyfuzz.base.frozen import FrozenMap
-from policyfuzz.base.text import count, join_words, with_file_names_decoded
+from policyfuzz.base.text import count
 from policyfuzz.checking.caveats.causes import Ground, causes
 from policyfuzz.checking.caveats.enforcement import caveats
 from policyfuzz.checking.caveats.vacuity import Vacuity
 from policyfuzz.checking.coverage import action_coverage
 from policyfuzz.checking.model_checker import ModelChecker
 from policyfuzz.checking.queries import (
-    ANY_CALL,
     OUT_OF_RANGE,
     UNREVIEWED,
     GoalReached,
@@ -27,43 +24,21 @@ from policyfuzz.checking.queries import (
     RuleBroken,
     properties_of,
 )
+from policyfuzz.checking.reasons import STOPS, from_warnings, reasons_of, why_unproven, withholding_codes
 from policyfuzz.checking.result import Check, GoalStatus, Method, Reason, Result, RuleStatus
 from policyfuzz.checking.routes.baseline import BaselineCheck, against_baseline
 from policyfuzz.checking.routes.exposure import exposures
-from policyfuzz.checking.routes.routes import FoundRoutes, Route, find_routes, stops_of
+from policyfuzz.checking.routes.routes import FoundRoutes, Route, find_routes
 from policyfuzz.checking.run import Clock, Run
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Answer
 from policyfuzz.checking.witnesses.plainest import plainest
 from policyfuzz.checking.witnesses.preference import Preference
 from policyfuzz.checking.witnesses.witness import without_idle_ids, without_needless_failures
-from policyfuzz.engines.protocol import CUT_SHORT, GaveUp, gave_up
+from policyfuzz.engines.protocol import CUT_SHORT, gave_up
 from policyfuzz.language.resolve.project import require_rules
 from policyfuzz.language.spec import SensitiveDataFlow, Spec
 
-_STOPS = {
-    Code.MAX_DEPTH: "the search reached the limit of {limit:,} calls in a row; raise --max-depth, or leave it unset",
-    Code.MAX_STATES: "the search reached the limit of {limit:,} states; raise --max-states",
-    Code.MAX_TRANSITIONS: "the search reached the limit of {limit:,} calls examined; raise --max-transitions",
-    Code.MAX_WORK: "the search reached the limit on work; raise --effort (1 is about a minute)",
-    Code.MAX_NODES: "the sets of states grew too large; raise --effort, or let --engine auto try the other engines",
-    Code.FUZZ_ONLY: "random walks found nothing, which proves nothing; use --engine auto for a proof",
-    Code.TIMEOUT: "the time ran out; raise --timeout",
-    Code.INTERRUPTED: "the run was interrupted",
-    Code.TOO_DEEP: "a condition or an effect is nested too deeply to follow; keep part of it in a state variable",
-    Code.OUT_OF_MEMORY: "the memory ran out; give the process more, or narrow the types",
-    Code.OPEN_TYPE: "{held}, but there is no proof for any number; {remedy}",
-    Code.MANY_CONVERSATIONS: "{held}, but there is no proof for any number of conversations; {remedy}",
-    Code.WIDE_APPROVAL: "the approver must mind a rule with too many key values to follow at once; narrow their types",
-}
-_LATECOMERS = (
-    "Or the rule reads an unknown cell of a conversation that may begin after they have approved; "
-    "enforce that one with a condition"
-)
-_WARNED = {
-    Code.NOT_READ: "part of the project was not read, so it was not checked",
-    Code.LIKELY_MISTAKE: "the project probably does not say what was meant",
-}
 _MEND_VACUOUS = "correct the rule or the model, or give the rule 'allow_vacuous: true' if it is only a precaution"
 
 
@@ -92,7 +67,7 @@ def _check(spec: Spec, run: Run, *, finds_routes: bool) -> Result:
         witnesses = [answer.witness for answer in answers.values() if answer.witness]
         # A call that overflows is left out of the search, and an unreviewed action is only a guess. If either can
         # happen, the model may lack paths that the real tools have, so no proof about it is passed on.
-        withheld = _codes(answers, OUT_OF_RANGE) + _codes(answers, UNREVIEWED)
+        withheld = withholding_codes(answers, OUT_OF_RANGE) + withholding_codes(answers, UNREVIEWED)
         rules = {key: _status(answers, RuleBroken(key), withheld) for key in spec.rules}
         vacuity = Vacuity(spec.model, run)
         about_rules = _withhold_vacuous(rules, spec, vacuity)
@@ -118,9 +93,9 @@ def _check(spec: Spec, run: Run, *, finds_routes: bool) -> Result:
         rules=FrozenMap(rules),
         goals=FrozenMap({key: _status(answers, GoalReached(key), withheld) for key in spec.goals}),
         details=(
-            *_from_warnings(spec),
+            *from_warnings(spec),
             *about_rules,
-            *_reasons(spec, answers, run, baseline.undecided if baseline is not None else ()),
+            *reasons_of(spec, answers, run, baseline.undecided if baseline is not None else ()),
             *_outdated(baseline),
         ),
         baseline=baseline,
@@ -165,7 +140,7 @@ def _withhold_vacuous(rules: dict[str, Check], spec: Spec, vacuity: Vacuity) -> 
             code = gave_up(error).reason
             rules[key] = replace(rules[key], status=RuleStatus.INCONCLUSIVE, reasons=(code,))
             if code not in STOPPED:  # those are reported once for the whole run
-                reasons.append(Reason(code, f"{_STOPS[code]} (undecided: whether rule {key} can ever apply)"))
+                reasons.append(Reason(code, f"{STOPS[code]} (undecided: whether rule {key} can ever apply)"))
             continue
         if found:
             ground, code = Ground(*found), Code.VACUOUS_RULE
@@ -173,17 +148,6 @@ def _withhold_vacuous(rules: dict[str, Check], spec: Spec, vacuity: Vacuity) -> 
             advice = "mark a store 'external: true', or name the stores in 'to'" if has_no_sink else _MEND_VACUOUS
             reasons.append(Reason(code, f"rule {key} can never apply: {ground.message}; {advice}"))
     return reasons
-
-
-def _from_warnings(spec: Spec) -> Iterator[Reason]:
-    """One reason for each code, which names the places. The warnings themselves say the rest."""
-    places: dict[Code, dict[str, None]] = {}
-    for warning in spec.warnings:
-        if warning.reason and (where := warning.where):
-            name = with_file_names_decoded(PurePath(where.file).name)
-            places.setdefault(warning.reason, {})[f"{name}:{where.line}" if where.line else name] = None
-    for code, names in places.items():
-        yield Reason(code, f"{_WARNED[code]}; settle the warning about {join_words(names)}")
 
 
 def _outdated(baseline: BaselineCheck | None) -> Iterator[Reason]:
@@ -196,79 +160,12 @@ def _outdated(baseline: BaselineCheck | None) -> Iterator[Reason]:
         )
 
 
-def _codes(answers: Mapping[Property, Answer], asked: Property) -> tuple[Code, ...]:
-    """The reasons for which this question about the whole project withholds VERIFIED. Empty if it is proven."""
-    return (Code(asked.name),) if answers[asked].found else _why_unproven(asked, answers[asked])
-
-
-def _why_unproven(asked: Property, answer: Answer) -> tuple[Code, ...]:
-    """For a property with no witness. Empty only if it was proven to have none."""
-    if not answer.proven and not answer.stops:
-        raise InternalError(f"the search for {asked.kind} {asked.name!r} ended with neither an answer nor a reason")
-    return tuple(stop.reason for stop in answer.stops)
-
-
 def _status(answers: Mapping[Property, Answer], asked: Property, withheld: tuple[Code, ...]) -> Check:
     answer, witness = answers[asked], answers[asked].witness
-    reasons = () if witness else tuple(sorted({*withheld, *_why_unproven(asked, answer)}))
+    reasons = () if witness else tuple(sorted({*withheld, *why_unproven(asked, answer)}))
     status: RuleStatus | GoalStatus
     if isinstance(asked, RuleBroken):
         status = RuleStatus.COUNTEREXAMPLE if witness else RuleStatus.INCONCLUSIVE if reasons else RuleStatus.VERIFIED
     else:
         status = GoalStatus.REACHABLE if witness else GoalStatus.UNKNOWN if reasons else GoalStatus.UNREACHABLE
     return Check(asked.name, status, witness, reasons, Method(answer.explorations, bool(answer.stops)))
-
-
-def _about_open_types(spec: Spec, settings: Settings, held: int | None) -> dict[str, str]:
-    types = spec.model.open_types
-    sizes = f"{count(held or 0, 'id')} {'of' if len(types) == 1 else 'each of'} {join_words(types)}"
-    remedy = "raise --effort, or list the values to prove it for those"
-    return {
-        "held": f"no witness exists with up to {sizes}" if held else "no witness was found",
-        "remedy": remedy if settings.engine == "auto" else "only --engine auto can give one",
-    }
-
-
-def _about_conversations(settings: Settings, held: int | None) -> dict[str, str]:
-    remedy = "raise --effort, or enforce the rule with a condition or a budget of the same scope"
-    return {
-        "held": f"no witness exists with up to {count(held, 'conversation')}" if held else "no witness was found",
-        "remedy": remedy if settings.engine == "auto" else "only --engine auto can give one",
-    }
-
-
-def _in_words(stop: GaveUp, spec: Spec, settings: Settings) -> str:
-    if stop.reason == Code.MANY_CONVERSATIONS:
-        return _STOPS[stop.reason].format(**_about_conversations(settings, stop.limit))
-    model = spec.model
-    if stop.reason == Code.WIDE_APPROVAL and any(model.is_per_conversation(model.state[n]) for n in model.unknowns):
-        return f"{_STOPS[stop.reason]}. {_LATECOMERS}"
-    return _STOPS[stop.reason].format(limit=stop.limit, **_about_open_types(spec, settings, stop.limit))
-
-
-def _reasons(spec: Spec, answers: Mapping[Property, Answer], run: Run, undecided: Sequence[Route]) -> Iterator[Reason]:
-    settings, clock = run.settings, run.clock
-    if witness := answers[OUT_OF_RANGE].witness:
-        advice = "widen the type, or add a 'requires' that stops the call"
-        yield Reason(Code.OUT_OF_RANGE, f"the model is incomplete: {witness.explanation}; {advice}", witness)
-    if witness := answers[UNREVIEWED].witness:
-        guesses = sum(not action.reviewed for action in spec.model.actions.values())
-        advice = f"check it, then set 'reviewed: true' ({guesses} unreviewed in all)"
-        yield Reason(Code.UNREVIEWED_ACTIONS, f"{witness.explanation}; {advice}", witness)
-    if answers[ANY_CALL].proven:
-        yield Reason(
-            Code.NO_ENABLED_TRANSITIONS,
-            "no call can ever happen, so nothing was put to the test; check the permissions",
-        )
-    stopped: dict[GaveUp, list[str]] = {}
-    for asked, answer in answers.items():
-        for stop in () if answer.found else answer.stops:
-            stopped.setdefault(stop, []).append(str(asked))
-    for route in undecided:
-        for stop in stops_of(route):
-            stopped.setdefault(stop, []).append(f"routes of rule {route.rule}")
-    for stop, names in stopped.items():
-        yield Reason(stop.reason, f"{_in_words(stop, spec, settings)} (undecided: {join_words(names)})")
-    # A stop during the caveats or coverage leaves the statuses whole, but the report is not.
-    if clock.stopped and GaveUp(clock.stopped) not in stopped:
-        yield Reason(clock.stopped, _STOPS[clock.stopped])

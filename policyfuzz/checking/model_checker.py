@@ -137,7 +137,7 @@ class ModelChecker:
             and (not answer.found or (isinstance(each, RuleBroken) and not answer.shortest and wants_shorter))
         ]
         if left and not self.spec.model.open_types and not self._run.clock.stopped:
-            whole = self._for_whole_project(patient=False).decide(left, any_path=any_path)
+            whole = self.for_whole_project(patient=False).decide(left, any_path=any_path)
             answers |= {each: answer for each, answer in whole.items() if answer.found or not answers[each].found}
         return answers
 
@@ -167,7 +167,7 @@ class ModelChecker:
             if not answers[each].witness:
                 _rejected(each, answer)
         if not self._patient and (left := [each for each in unreal if _WIDE in answers[each].stops]):
-            answers |= self._for_whole_project(patient=True).decide(left, any_path=any_path)
+            answers |= self.for_whole_project(patient=True).decide(left, any_path=any_path)
         return {each: self._preferred(answer) for each, answer in answers.items()}
 
     def _first_round(self, properties: Collection[Property], run: Run, *, any_path: bool) -> dict[Property, Answer]:
@@ -176,7 +176,7 @@ class ModelChecker:
             answers = {each: _as_fuzzed(each, answer) for each, answer in answers.items()}
         return {each: self._with_witness(each, answer) for each, answer in answers.items()}
 
-    def _for_whole_project(self, *, patient: bool) -> ModelChecker:
+    def for_whole_project(self, *, patient: bool) -> ModelChecker:
         checker = ModelChecker.for_verdict(self.spec, self._run, patient=patient)
         checker.is_parametric = False
         return checker

@@ -201,7 +201,8 @@ class Solver(PathSolver):
         if (id(each.moves), id(stats)) not in self._noted:
             self._noted[id(each.moves), id(stats)] = (each.moves, stats)
             fired = (each.moves[move][0] for move in stats.fired or () if not each.system.moves[move].is_wait)
-            self.happened.update(self.compiled.calls[index].action.id for index in fired)
+            calls = self.compiled.calls
+            self.happened.update(calls[index].action.id for index in fired if index < len(calls))
         self.saw_everything |= stats.complete and stats.fired is not None and each.system is self.compiled.careless
 
     def without_impossible(self, question: Question, run: Run) -> Question:
@@ -233,10 +234,16 @@ class Solver(PathSolver):
 
     def _call(self, family: CallFamily, params: tuple[int, ...], conversation: str | None) -> Call:
         """Made once, since thousands of paths may share a few calls."""
+        if family.has_still_facts:  # It lasts only as long as its question, so its id may be used again.
+            return _call_of(family, params, conversation)
         if (key := (id(family), params, conversation)) not in self._made:
-            args, failed = FrozenMap(family.arguments(params)), family.success is not None
-            self._made[key] = Call(family.action.id, args, family.actor, conversation=conversation, failed=failed)
+            self._made[key] = _call_of(family, params, conversation)
         return self._made[key]
+
+
+def _call_of(family: CallFamily, params: tuple[int, ...], conversation: str | None) -> Call:
+    args, approved = FrozenMap(family.arguments(params)), False if family.is_stopped else None
+    return Call(family.action.id, args, family.actor, approved, conversation=conversation, failed=bool(family.success))
 
 
 def _search(system: System, targets: tuple[Target, ...], run: Run) -> Search:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -48,6 +49,8 @@ class CallFamily:
     affordable: Term = t.TRUE
     in_range: Term = t.TRUE
     entries: dict[str, Term] = field(default_factory=dict)  # permission id -> it matches the call
+    would_break: dict[tuple[str, str], Term] = field(default_factory=dict)  # by an entry and a rule that it enforces
+    fits: dict[str, Term] = field(default_factory=dict)  # budget id -> it affords the call
     updates: dict[int, Term] = field(default_factory=dict)
     deliveries: list[tuple[str, Term, Mapping[str, Term]]] = field(default_factory=list)  # store, when, labels
     breaks: dict[str, Term] = field(default_factory=dict)
@@ -56,6 +59,8 @@ class CallFamily:
     guesses: dict[int, GuessTests] = field(default_factory=dict)  # by the variable that stands for each
     rival: CallFamily | None = None  # the same calls under other permissions and budgets
     success: CallFamily | None = None  # if these calls fail, the same calls where they succeed
+    has_still_facts: bool = False  # volatile cells are read and written like any others
+    is_stopped: bool = False  # the calls are only attempted
 
     def __post_init__(self) -> None:
         encoding, action = self.encoding, self.action
@@ -95,19 +100,28 @@ class CallFamily:
         """Nobody knows beforehand that a call will fail, so the approver judges it as the success."""
         return self.success or self
 
+    def with_still_facts(self, *, is_stopped: bool = False) -> CallFamily:
+        """The same calls, for a stretch of a path in which no volatile cell changes by itself."""
+        still = copy.copy(self)
+        still._volatile, still.has_still_facts, still.is_stopped = {}, True, is_stopped
+        return still
+
     def move(self, guard: Term, updates: Mapping[int, Term] = FrozenMap()) -> Move:
         """A move of these calls, with a parameter in place of each volatile variable that it reads.
 
         A volatile cell may change again before anything else reads it, so an update of one is left out.
         """
         encoding = self.encoding
-        if not encoding.volatile:
+        volatile = encoding.volatile
+        if self.has_still_facts:  # which leaves the guesses
+            volatile = {number for number in volatile if encoding.keys[number][0] != "cell"}
+        if not volatile:
             return Move(self.params, guard, tuple(updates.items()))
         made = sorted(t.variables_of(guard) & self.guesses.keys())
         guard = t.and_(guard, *(t.or_(encoding.read(each), self.guesses[each].necessary) for each in made))
-        kept = [(number, value) for number, value in updates.items() if number not in encoding.volatile]
+        kept = [(number, value) for number, value in updates.items() if number not in volatile]
         read = t.variables_of(guard).union(*(t.variables_of(value) for _, value in kept))
-        for number in sorted((read & encoding.volatile) - self._volatile.keys()):
+        for number in sorted((read & volatile) - self._volatile.keys()):
             self._volatile[number] = t.param(len(self.params) + len(self._volatile), *encoding.variables[number][:2])
         chosen = t.Substitution(self._volatile)
         domains = (range(encoding.variables[n].low, encoding.variables[n].high + 1) for n in self._volatile)

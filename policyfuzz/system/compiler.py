@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from policyfuzz.language.expressions.tree import ACTOR, Effect, Node
@@ -131,6 +131,17 @@ class Compiler:
                 else:
                     yield call
 
+    def never_permitted(self, action: Action, permitted: Iterable[CallFamily]) -> Iterator[CallFamily]:
+        """The action's families apart from those that are `permitted`, with all that they would do."""
+        known = {(call.actor, *call.fixed.values()) for call in permitted}
+        for actor, fixed in itertools.product(action.by.values, self._groundings(action, action.by.size)):
+            if (actor, *fixed.values()) not in known:
+                self.spend(3)
+                call = CallFamily(self.encoding, str(actor), action, fixed, self.watched)
+                self._permit(call)
+                self._behave(call)
+                yield call
+
     def _groundings(self, action: Action, actors: int) -> list[dict[str, Value]]:
         """The fixed arguments of each family of the action. Past the cap, the widest arguments stay parameters."""
         picking = self._picking_arguments(action) if action.args and actors else set()
@@ -195,6 +206,7 @@ class Compiler:
                 if applies != t.FALSE:
                     would_break = t.any_of(breaks[rule.id] for rule in entry.breaks) if entry.breaks else t.TRUE
                     call.entries[entry.id] = t.and_(applies, call.term(entry.when), would_break)
+                    call.would_break |= {(entry.id, rule.id): breaks[rule.id] for rule in entry.breaks}
                     by_effect[entry.effect].append(call.entries[entry.id])
         call.asked = asked()
         if default:
@@ -287,11 +299,12 @@ class Compiler:
         charge = call.term(budget.charge or call.action.cost) if covered else 0
         limit = call.term(budget.limit.expression) if covered else budget.limit.highest
         resets = call.matches(budget.reset_by)
-        fits = [call.affordable]
+        fits = []
         for key, agrees in encoding.cases(call.keys(budget.per), [key.type for key in budget.per.values()]):
             # A call that would pass the limit does not happen, so no total is ever above it.
             number = encoding.history(budget, ("spent", budget.id, key), budget.limit.highest)
             total = t.add(encoding.read(number), charge)
             fits.append(t.or_(t.not_(agrees), t.at_most(total, limit)))
             call.assign(number, agrees, t.ite(resets, 0, total))
-        call.affordable = t.all_of(fits)
+        call.fits[budget.id] = t.all_of(fits)
+        call.affordable = t.and_(call.affordable, call.fits[budget.id])

@@ -27,7 +27,8 @@ from policyfuzz.system.transitions import Move, MovePath, Spend, System, Target,
 
 @dataclass(frozen=True)
 class Question:
-    """The moves of `system` are the compiled families, then the waits. `last_calls` are behind the last moves.
+    """The moves of `system` are the compiled families, then the waits, then those of any `added_calls`.
+    `last_calls` are behind the last moves.
 
     No move writes to a volatile variable, and its start is unknown. So where the target reads one, it reads any value
     that the cell may take after the last call.
@@ -43,6 +44,7 @@ class Question:
     last_calls: tuple[CallFamily, ...] = ()
     under_approximation: Callable[[], Question] | None = None
     first_call: bool = False  # if any call meets the target, the very first one can
+    added_calls: tuple[CallFamily, ...] = ()
 
     def by_any_path(self) -> Question:
         return replace(self, target=replace(self.target, any_path=True))
@@ -78,6 +80,7 @@ class Compiled:
         if rank:
             self.calls = tuple(sorted(self.calls, key=rank))
         self.ruled_out, self._denied = compiler.ruled_out, compiler.denied
+        self._compiler, self._attempts = compiler, dict[str, list[CallFamily]]()
         self._guards = [
             t.and_(call.permitted, call.requires, call.affordable, call.in_range) for call in paced(self.calls, spend)
         ]
@@ -118,11 +121,20 @@ class Compiled:
     def sources_of(self, question: Question, path: MovePath) -> list[CallFamily | Period]:
         """For each step of the path, its family of calls or the period that it waits for."""
         count = len(self.calls)
-        made = [self.calls[n] if n < count else self.periods[n - count] for n, _, _ in path.moves]
+        later: list[CallFamily | Period] = [*self.periods, *question.added_calls]
+        made = [self.calls[n] if n < count else later[n - count] for n, _, _ in path.moves]
         return [*made, question.last_calls[path.last.move]] if path.last else made
 
     def families_of(self, action: str) -> list[int]:
         return self._mentions["action", action]
+
+    def attempts(self, action: str) -> list[CallFamily]:
+        """Every well-typed call of the action, permitted or not."""
+        if action not in self._attempts:
+            permitted = [self.calls[index] for index in self.families_of(action)]
+            others = self._compiler.never_permitted(self.spec.model.actions[action], permitted)
+            self._attempts[action] = [*permitted, *others]
+        return self._attempts[action]
 
     def _is_forbidden(self, rule: Rule) -> Term:
         """As a target: the state breaks the rule. That is never so for a rule that only a call can break."""

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
     from policyfuzz.reports.graphs.canvas import Graph
 
-Subject = Literal["rule", "goal", "project"]
+Subject = Literal["rule", "goal", "project", "loophole"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,8 +34,8 @@ class Witness(Displayed):
     """A sequence of permitted calls that shows an answer. `len()` counts its steps; it is truthy even with none.
 
     Attributes:
-        kind: "rule" if it breaks one, "goal" if it achieves one, or "project" if it shows a reason code.
-        id: That rule, goal or reason code.
+        kind: "rule" if it breaks one, "goal" if it achieves one, "project" if it shows a reason code, or "loophole".
+        id: That rule, goal or reason code, or the entry that is got round.
         steps: A `Step` for each call, with what it changed.
         shortest: Whether it is proven that no shorter sequence does the same.
         explanation: What the calls amount to, in words.
@@ -92,7 +92,7 @@ class Witness(Displayed):
 
 def play(spec: Spec, kind: Subject, subject: str, calls: Sequence[Call]) -> list[Step]:
     """The steps of these calls, up to the first refused one, with the approver that this question assumes."""
-    minded = {"rule": (subject,), "goal": spec.rules, "project": ()}[kind]
+    minded = {"rule": (subject,), "goal": spec.rules, "project": (), "loophole": ()}[kind]
     spec, steps = started(spec, calls=calls), list[Step]()
     for call in calls:
         steps.append(attempt(spec, steps[-1].after if steps else State(spec.model), call, minded))

@@ -96,7 +96,7 @@ from policyfuzz.system.parametric.sums import KEY, OWN, Sum, general_form, key_o
 from policyfuzz.system.parametric.symmetry import Pool
 from policyfuzz.system.questions import Compiled, Question
 from policyfuzz.system.terms import Term
-from policyfuzz.system.transitions import Domain, IntVariable, Move, Spend, System, Target
+from policyfuzz.system.transitions import Domain, Move, Spend, System, Target
 
 Asking = Callable[[Compiled], Question]
 _MOST_ABSTRACTIONS = 40  # to cover the small sizes
@@ -248,12 +248,19 @@ class Abstraction:
         self._start, self._start_domains = self._starting_values()
         # The move that chooses the start is made once, so it cannot set what every conversation has for itself. Such a
         # variable may start at any value instead.
-        self._scopes = encoding.scopes
         self._unset = {n for n, value in self._start.items() if n in encoding.own and not isinstance(value, int)}
         self._start = {number: value for number, value in self._start.items() if number not in self._unset}
-        self._is_unfollowed = [any(value in self._unfollowed for value in _flat(key)) for key in encoding.keys]
+        self._started = encoding.number(("started",), 0, 1, 0, own=False)
+        self._sorted_out: list[bool] = []
         self.extra_moves = int(any(not isinstance(value, int) for value in self._start.values()))
         self._systems: dict[Hashable, tuple[System, System]] = {}
+
+    @property
+    def _is_unfollowed(self) -> list[bool]:
+        """For each variable, whether it belongs to a value that is not followed. A question may add variables."""
+        if new := self._encoding.keys[len(self._sorted_out) :]:
+            self._sorted_out += [any(value in self._unfollowed for value in _flat(key)) for key in new]
+        return self._sorted_out
 
     def _terms_of_tracked_sums(self, scenario: Scenario) -> Iterator[tuple[int, dict[Value, Term]]]:
         """The variable of each rest that is kept exactly, with the term that each value adds to its sum.
@@ -347,7 +354,7 @@ class Abstraction:
         # through a pointer. Along a real path, all that decides the target is followed, so those branches are not
         # taken. Approvals by such values are read too, and the lowest value says that there are none. That is safe,
         # since an approval that the call does rest on is counted in its demand, and so is by a followed value.
-        unread = t.Substitution({n: each.low for n, each in enumerate(system.variables[:-1]) if self._is_unfollowed[n]})
+        unread = t.Substitution({n: each.low for n, each in enumerate(system.variables) if self._is_unfollowed[n]})
         lasts = (Move(move.params, self.once_started(unread(move.guard))) for move in last.target.last_moves)
         condition = self.once_started(unread(last.target.condition))
         return Question(system, Target(condition, tuple(lasts), last.target.any_path))
@@ -357,13 +364,13 @@ class Abstraction:
 
     @property
     def _has_started(self) -> Term:
-        return t.var(len(self._is_unfollowed), 0, 1) if self.extra_moves else t.TRUE
+        return self._encoding.read(self._started) if self.extra_moves else t.TRUE
 
     def _system(self, whole: System, assumed: Term, cells: Mapping[CellKind, Domain]) -> System:
         """Abstract each move, with `assumed` added to its guard, and add the move that chooses the start if one is
         needed.
         """
-        variables = list(self._encoding.variables[: len(self._is_unfollowed)])
+        variables = list(self._encoding.variables)
         informed = (move if move.is_wait else move._replace(guard=t.and_(move.guard, assumed)) for move in whole.moves)
         moves = [self._move(move, cells) for move in informed]
         for number, value in self._start.items():
@@ -374,10 +381,10 @@ class Abstraction:
             variables[number] = variables[number]._replace(initial=None)
         if self.extra_moves:
             fits = (t.between(value, variables[n].low, variables[n].high) for n, value in self._start.items())
-            shared = ((number, value) for number, value in self._start.items() if number not in self._scopes.own)
-            updates = (*shared, (len(variables), t.TRUE))
+            shared = ((number, value) for number, value in self._start.items() if number not in self._encoding.own)
+            updates = (*shared, (self._started, t.TRUE))
             moves.append(Move(self._start_domains, t.and_(t.not_(self._has_started), *fits), updates))
-        return System((*variables, IntVariable(0, 1, 0)), tuple(moves), self._scopes)
+        return System(tuple(variables), tuple(moves), self._encoding.scopes)
 
     def _move(self, move: Move, cells: Mapping[CellKind, Domain]) -> Move:
         """The move with the environment's cells as parameters, and without its writes to them (steps 3 to 5 above)."""
