@@ -19,7 +19,7 @@ from policyfuzz.language.values import Value, value_text
 
 EditKind = Literal["remove", "narrow", "cap", "gate", "ask", "deny", "enforce"]
 KINDS: tuple[EditKind, ...] = get_args(EditKind)
-# How closely a condition matches the calls that break its rule. The package `preconditions` explains the three.
+# How closely a condition matches the calls that break its rule. `rule_conditions.py` explains the three.
 Fit = Literal["exact", "guessed", "wide"]
 
 

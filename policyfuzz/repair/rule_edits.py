@@ -12,7 +12,7 @@ from policyfuzz.language.spec import CumulativeLimit, Rule, Spec, only_needs_ask
 from policyfuzz.repair.application import denial, tools_that_can_break
 from policyfuzz.repair.candidates import budget_for, mirrors, unaskable_tools
 from policyfuzz.repair.edits import AnyRuleEdit, AskAtBreaches, DenyBreaches
-from policyfuzz.repair.preconditions.rules import RuleConditions
+from policyfuzz.repair.rule_conditions import RuleConditions
 
 Way = tuple[AnyRuleEdit, ...]
 """One edit, or an ask together with a denial for the tools at which no one can be asked."""

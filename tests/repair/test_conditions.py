@@ -12,7 +12,7 @@ from policyfuzz.checking.run import Clock
 from policyfuzz.language.enforcement import enforce
 from policyfuzz.language.expressions.tree import ACTOR
 from policyfuzz.repair.application import denial
-from policyfuzz.repair.preconditions.rules import RuleConditions
+from policyfuzz.repair.rule_conditions import RuleConditions
 from policyfuzz.simulator.history import broken_at_start
 from policyfuzz.simulator.semantics import matching_permissions
 from policyfuzz.simulator.state import State

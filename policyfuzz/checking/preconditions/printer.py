@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import assert_never
 
+from policyfuzz.checking.preconditions import constructors as b
 from policyfuzz.language.expressions.parser import name_source
 from policyfuzz.language.expressions.tree import ACTOR, Node, literal
 from policyfuzz.language.values import Type, value_source
-from policyfuzz.repair.preconditions import constructors as b
 
 # How tightly each form binds. An operand that binds less tightly than its place needs gets brackets.
 _IF, _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _SIGN, _ATOM = range(9)

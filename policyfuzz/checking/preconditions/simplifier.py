@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from policyfuzz.base.codes import STOPPED
+from policyfuzz.checking.preconditions import constructors as b
 from policyfuzz.checking.run import COMPILE_WORK, Clock
 from policyfuzz.engines.arithmetic.satisfiability import may_be_enabled
 from policyfuzz.engines.budget import WorkBudget
@@ -13,7 +14,6 @@ from policyfuzz.language.expressions.optionals import present_given, unguarded
 from policyfuzz.language.expressions.tree import Node
 from policyfuzz.language.spec import Action, Model
 from policyfuzz.language.values import Type
-from policyfuzz.repair.preconditions import constructors as b
 from policyfuzz.system import terms as t
 from policyfuzz.system.encoding import Encoding
 from policyfuzz.system.parametric.scenario import Retyping

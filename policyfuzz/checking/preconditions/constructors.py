@@ -223,3 +223,16 @@ def with_name_as(node: Node, variable: str, value: Node) -> Node:
         return value if (part.op, part.value) == ("name", variable) else None
 
     return substituted(node, replacement)
+
+
+def weakened(condition: Node, is_unseen: Callable[[Node], bool], *, taken_as: bool = True) -> Node:
+    """A condition on what can be seen, which is true whenever `condition` may be.
+
+    Each test of what is unseen, such as another conversation's cell, is taken as true, and under a `not` as false.
+    """
+    if not is_unseen(condition):
+        return condition
+    if condition.op not in ("not", "and", "or", "any", "all"):
+        return literal(taken_as)
+    inner = taken_as != (condition.op == "not")
+    return rebuilt(condition, [weakened(each, is_unseen, taken_as=inner) for each in condition.operands])

@@ -1,24 +1,29 @@
-"""From a rule to the edits that deny, or ask before, the calls that would break it."""
+"""From a rule to the edits that deny, or ask before, the calls that would break it.
+
+A condition has one of three *fits*. An *exact* one is true of just the calls that break the rule. A rule about history
+has none, because a permission sees only the present state. It gets a *guessed* condition, from what earlier calls leave
+in the state, and a *wide* one, which is true of every call that could be the breaking one. So does a rule about
+states that a call can break by failing, or in a conversation other than its own.
+"""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import assert_never
 
+from policyfuzz.checking.preconditions import constructors as b
+from policyfuzz.checking.preconditions.printer import source
+from policyfuzz.checking.preconditions.simplifier import simplified
+from policyfuzz.checking.preconditions.weakest import WeakestPrecondition, guarded
 from policyfuzz.checking.run import Clock
 from policyfuzz.language import spec as rules
 from policyfuzz.language.baseline import RouteKey
-from policyfuzz.language.expressions.optionals import present_given, unguarded
 from policyfuzz.language.expressions.tree import ACTOR, Effect, Node, literal
 from policyfuzz.language.spec import Action, Model, Pattern, Rule, Spec
 from policyfuzz.repair.edits import AskWhen, Clause, DenyWhen, Fit
-from policyfuzz.repair.preconditions import constructors as b
-from policyfuzz.repair.preconditions.printer import source
-from policyfuzz.repair.preconditions.simplifier import simplified
-from policyfuzz.repair.preconditions.weakest import WeakestPrecondition
 
 ConditionByAction = Mapping[str, Node]
 
@@ -128,7 +133,7 @@ class RuleConditions:
         of the call, so the call must not lead to a state that the cell's next value could make forbidden.
         """
         if is_volatile := self._is_volatile(forbidden):
-            forbidden = _whatever_is_unseen(forbidden, self._is_volatile)
+            forbidden = b.weakened(forbidden, self._is_volatile)
         own = {action.id: self._makes_true(forbidden, action) for action in self._granted}
         wide = {action.id: self._may_make_true(forbidden, action, own[action.id]) for action in self._granted}
         yield "exact" if wide == own and not is_volatile else "guessed", own
@@ -151,7 +156,7 @@ class RuleConditions:
         outcomes = [action, *[replace(action, effects=(), forgets=False)] * action.can_fail]
         further = [self._if_changed(forbidden, failure) for failure in outcomes[1:]]
         if self.model.depends_on_conversation(forbidden):
-            possible = _whatever_is_unseen(forbidden, self.model.depends_on_conversation)
+            possible = b.weakened(forbidden, self.model.depends_on_conversation)
             sharing = (each for each in outcomes if _changes_what_others_see(self.model, each, forbidden))
             further += [self._precondition(each).after(possible) for each in sharing]
         if (either := b.any_of([own, *further])) == own:
@@ -194,7 +199,7 @@ class RuleConditions:
             if any(kept.get(sibling.id) != condition for sibling in self.model.tools[action.tool]):
                 is_by_tool = False
                 resource, condition = self._apart_from_siblings(action, condition)
-            condition = _guarded(condition, action)
+            condition = guarded(condition, action)
             tools.setdefault((resource, source(condition, self.model.types)), {})[action.tool] = None
         return tuple(Clause(tuple(names), *key) for key, names in tools.items()), is_by_tool
 
@@ -215,19 +220,6 @@ class RuleConditions:
         return resource, b.all_of(tests)
 
 
-def _whatever_is_unseen(condition: Node, is_unseen: Callable[[Node], bool], *, taken_as: bool = True) -> Node:
-    """A condition on what a permission can see, which is true whenever `condition` may be.
-
-    Each test of what is unseen, such as another conversation's cell, is taken as true, and under a `not` as false.
-    """
-    if not is_unseen(condition):
-        return condition
-    if condition.op not in ("not", "and", "or", "any", "all"):
-        return literal(taken_as)
-    inner = taken_as != (condition.op == "not")
-    return b.rebuilt(condition, [_whatever_is_unseen(each, is_unseen, taken_as=inner) for each in condition.operands])
-
-
 def _changes_what_others_see(model: Model, action: Action, condition: Node) -> bool:
     """Whether the action writes to a shared variable or store that the condition reads."""
     variables = {each.target.value for each in action.effects if model.state[each.target.value].scope == "shared"}
@@ -241,16 +233,6 @@ def _changes_what_others_see(model: Model, action: Action, condition: Node) -> b
 
 def _of_pattern(pattern: Pattern) -> ConditionByAction:
     return dict.fromkeys(pattern.actions, b.all_of([pattern.when.root]))
-
-
-def _guarded(condition: Node, action: Action) -> Node:
-    """The condition, with tests that the values it reads are not `none`.
-
-    An effect may rely on the action's `requires` for that, but a permission must test it itself.
-    """
-    required = present_given(each.root for each in action.requires)
-    guards = [b.not_(b.equal(each, literal(None))) for each in unguarded(condition) if each in required]
-    return b.all_of([*guards, condition]) if guards else condition
 
 
 def has_happened(model: Model, earlier: Iterable[str], later: Action, *, by_another: bool = False) -> Node | None:

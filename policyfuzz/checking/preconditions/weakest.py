@@ -13,12 +13,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from policyfuzz.checking.preconditions import constructors as b
 from policyfuzz.language.enforcement import unused_id
+from policyfuzz.language.expressions.optionals import present_given, unguarded
 from policyfuzz.language.expressions.tree import ACTOR, Effect, Node, literal
 from policyfuzz.language.spec import Action, Model, SensitiveDataFlow
 from policyfuzz.language.templates import Template
 from policyfuzz.language.values import more_combinations_than
-from policyfuzz.repair.preconditions import constructors as b
 
 _MOST_PARTS = 2000  # of a condition, and of the stores that one name stands for
 
@@ -168,6 +169,16 @@ class WeakestPrecondition:
         others = b.fold(loop.op, variable, over, b.if_(is_other, b.substituted(body, known.get), neutral))
         parts = [*(b.with_name_as(body, variable, point) for point in points), others]
         return b.add(parts) if loop.op == "sum" else b.any_of(parts) if loop.op == "any" else b.all_of(parts)
+
+
+def guarded(condition: Node, action: Action) -> Node:
+    """The condition, with tests that the values it reads are not `none`.
+
+    An effect may rely on the action's `requires` for that, but a permission or a rule must test it itself.
+    """
+    required = present_given(each.root for each in action.requires)
+    guards = [b.not_(b.equal(each, literal(None))) for each in unguarded(condition) if each in required]
+    return b.all_of([*guards, condition]) if guards else condition
 
 
 def _rounds_for(effect: Effect, indexes: Sequence[Node]) -> Iterator[Mapping[str, Node]]:
