@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, NamedTuple, cast
 
+from policyfuzz.formats.tools.outcomes import reports_an_error
 from policyfuzz.language.expressions.tree import World, evaluate
 from policyfuzz.language.real_arguments import EACH, AgeUnit, Path, RealArgument, lists_of, path_text
 from policyfuzz.language.spec import Action, Model, Returned
@@ -15,6 +16,7 @@ from policyfuzz.runtime.arguments import Translated, Untranslated, ValueReader, 
 from policyfuzz.simulator.state import Key
 
 _NO_STATE = cast(World, None)  # the loader refuses an index that reads a cell
+_WITH_AN_ERROR = Untranslated((), "is in a result that reports an error")
 Row = dict[Path, Any]
 """One member of the result's lists, and the members that it lies in, each under the path that leads to it."""
 
@@ -43,12 +45,13 @@ def revealed_by(
 ) -> list[Revealed]:
     """`data` is the result as plain data, and `names` the call's arguments and actor. `now` has the project's zone."""
     found: dict[tuple[str, Key], Translated | Since] = {}
+    is_error = reports_an_error(action, data)  # which may echo what the agent sent
     for returned in action.returns:
         variable = model.state[returned.cell.value]
         for row in _rows({(): data}, (), returned.rows):
             if (index := _index(returned, names, row)) is None:
                 continue
-            value = _value(variable.type, returned.value, row, now)
+            value = _WITH_AN_ERROR if is_error else _value(variable.type, returned.value, row, now)
             if found.setdefault((variable.id, index), value) != value:
                 found[variable.id, index] = Untranslated((), "has two different values in the result")
     return [Revealed(*cell, value) for cell, value in found.items()]
@@ -97,7 +100,11 @@ def _within(row: Row, path: Path) -> tuple[Any, Path]:
 
 def _one(kind: Type, how: RealArgument, row: Row) -> Translated:
     data, path = _within(row, how.paths[0])
-    reader = ValueReader(kind, replace(how, paths=(path,)))
+    # Most values of a result are the model's own, and need no reading.
+    is_direct = len(path) == 1 and type(data) is dict and not (how.classes or how.scale or how.count or how.fields)
+    if is_direct and type(value := data.get(path[0])) in (str, int, bool) and not how.age and value in kind:
+        return cast(Value, value)
+    reader = ValueReader(kind, how if how.paths == (path,) else replace(how, paths=(path,)))
     values = reader.read(data, [path])
     if reader.has_doubt:
         return Untranslated((), "is written in a way that programs read differently")

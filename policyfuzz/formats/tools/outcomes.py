@@ -46,8 +46,7 @@ def outcome_of(action: Action, result: object, plain_data: PlainData = _loaded) 
 
 def result_data(action: Action, result: object, plain_data: PlainData = _loaded) -> Any:
     """A successful result as the plain data in which `returns` looks for cells. None if it cannot be read."""
-    hows = [how for each in action.returns for how in (each.value, *each.each.values())]
-    paths = [(*how.paths[0], *field) for how in hows for field in how.fields or [()]]
+    paths = _returned_paths(action)
     test = OutcomeTest(means_success=True, path=paths[0] if paths else ())
     try:
         if not isinstance(result, _PLAIN) and _is_mcp_result(result):
@@ -57,6 +56,34 @@ def result_data(action: Action, result: object, plain_data: PlainData = _loaded)
         return _parsed(result, paths, plain_data)
     except Exception:
         return None
+
+
+def reports_an_error(action: Action, data: object) -> bool:
+    """Whether the `result_data` has one of the usual marks of an error, which the action's own test would not see.
+
+    A field that the action reads is no such mark, since an order's status may well be "error".
+    """
+    test = action.outcome
+    if not isinstance(data, dict) or (test and test.means_success and not test.is_any_result):
+        return False
+    marks = {key for key, is_mark in _ERROR_MARKS.items() if key in data and is_mark(data[key])}
+    return bool(marks and marks - {path[0] for path in (test.path if test else (), *_returned_paths(action)) if path})
+
+
+def _is_error_status(value: object) -> bool:
+    return value.lower() == "error" if isinstance(value, str) else type(value) is int and 400 <= value < 600
+
+
+_ERROR_MARKS: dict[str, Callable[[object], bool]] = {
+    **dict.fromkeys(("error", "errors", "exception", *_ERROR_KEYS), bool),
+    **dict.fromkeys(("ok", "success"), lambda value: value is False),
+    **dict.fromkeys(("status", "status_code", "statusCode"), _is_error_status),
+}
+
+
+def _returned_paths(action: Action) -> list[Path]:
+    hows = [how for each in action.returns for how in (each.value, *each.each.values())]
+    return [(*how.paths[0], *field) for how in hows for field in how.fields or [()]]
 
 
 def _outcome(test: OutcomeTest | None, result: object, plain_data: PlainData) -> Outcome:
@@ -96,10 +123,10 @@ def _does_not_fit(test: OutcomeTest, data: object) -> bool:
     values = list(test.values_in(data))
     if not data or (values and (test.present is not None or not any(isinstance(each, dict) for each in values))):
         return False
-    reports_an_error = any(each.is_success(data) for each in _HAS_AN_ERROR)
+    has_an_error = any(each.is_success(data) for each in _HAS_AN_ERROR)
     if not test.is_success(data):
-        return not reports_an_error and (bool(values) or _lacks(data, test.path))
-    return reports_an_error or any(not each.is_success(data) for each in _respelt(test, data))
+        return not has_an_error and (bool(values) or _lacks(data, test.path))
+    return has_an_error or any(not each.is_success(data) for each in _respelt(test, data))
 
 
 def _lacks(data: object, path: Path) -> bool:
