@@ -9,12 +9,11 @@ from typing import Any
 from policyfuzz.language.expressions.tree import Node, evaluate
 from policyfuzz.language.spec import (
     Action,
-    CumulativeLimit,
     Rule,
     Spec,
     averting_pattern,
+    expressions_of,
     forbidden_condition,
-    keys_of,
     patterns_of,
 )
 from policyfuzz.language.values import Value
@@ -28,22 +27,21 @@ from policyfuzz.simulator.steps import Call
 _MOST_LABELS = 8
 
 
-def rule_expressions(rule: Rule, action: str | None = None) -> Iterator[tuple[Node, int]]:
-    """What the rule evaluates, in a call of that action or of any.
+def _signed_expressions(rule: Rule, action: str) -> list[tuple[Node, int]]:
+    """What the rule evaluates, in a call of that action.
 
     With each comes 1 if its being true leads towards a breach, -1 if it leads away, and 0 if it may do either.
     """
-    if patterns := [each for each in patterns_of(rule) if action is None or action in each.covers]:
-        yield from ((each.when.root, -1 if each is averting_pattern(rule) else 1) for each in patterns)
-        yield from ((key, 0) for key in keys_of(rule).values())
-        yield from [(rule.limit.expression.root, 0)] if isinstance(rule, CumulativeLimit) else []
-    if condition := forbidden_condition(rule):
-        yield condition.root, 1
+    patterns = [each for each in patterns_of(rule) if action in each.covers]
+    signed = [(each.when.root, -1 if each is averting_pattern(rule) else 1) for each in patterns]
+    signed += [(condition.root, 1)] if (condition := forbidden_condition(rule)) else []
+    others = [node for node in expressions_of(rule, action) if all(node is not root for root, _ in signed)]
+    return signed and signed + [(node, 0) for node in others]
 
 
 def _of_enforced_rules(spec: Spec, action: Action) -> Iterator[tuple[Node, int]]:
     enforced = (rule for rule in spec.rules_for(action.id) if rule.id in spec.enforced_rules)
-    return (each for rule in enforced for each in rule_expressions(rule, action.id))
+    return (each for rule in enforced for each in _signed_expressions(rule, action.id))
 
 
 def tests_labels(spec: Spec, action: Action) -> bool:
