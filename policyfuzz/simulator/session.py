@@ -252,7 +252,7 @@ class Simulator:
         return any(name not in model.ids or name in self._looped for name in new)
 
     @cached_property
-    def _looped(self) -> set[str]:
+    def _looped(self) -> frozenset[str]:
         return looped_types(self._spec)
 
     def replay(self, calls: Iterable[CallLike], *, rule: str | None = None) -> Trace:

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -187,7 +188,7 @@ def _supplied(spec: Spec, start: Start, listed: Mapping[str, Iterable[str]]) -> 
     A table shows which ids exist, but a function does not. So if the project loops over them, they must be listed.
     """
     asked = [spec.model.state[name] for name in spec.model.unknowns if callable(start.get(name))]
-    looped, found, named = looped_types(spec) if asked else set(), {}, set[Value]()
+    looped, found, named = looped_types(spec) if asked else frozenset(), {}, set[Value]()
     for variable in asked:
         for name in (each.open_name for each in (*variable.per, variable.type)):
             if name in looped and name not in listed:
@@ -240,10 +241,11 @@ def new_ids(model: Model, call: Call) -> set[str]:
     return {name for name, value in named if name and value is not None and value not in model.known_ids[name]}
 
 
-def looped_types(spec: Spec) -> set[str]:
+@lru_cache(maxsize=4)  # a backtest asks for each of its conversations
+def looped_types(spec: Spec) -> frozenset[str]:
     """The open types that an expression or an effect loops over."""
     parts = (spec.model.actions, spec.entries, spec.budgets, spec.rules, spec.goals)
-    return {over.open_name for over in _loops(parts) if over.open_name}
+    return frozenset(over.open_name for over in _loops(parts) if over.open_name)
 
 
 def _loops(thing: object) -> Iterator[Type]:
