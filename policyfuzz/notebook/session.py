@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
 from policyfuzz.base.codes import Code
+from policyfuzz.base.errors import UsageError
 from policyfuzz.base.text import join_words, plural
 from policyfuzz.checking.check import check_verdict, with_routes
 from policyfuzz.checking.result import Result
@@ -18,6 +20,7 @@ from policyfuzz.notebook.revision import Revision
 from policyfuzz.notebook.traces import RecordedTraffic, Replayed
 from policyfuzz.repair.options import repair_options
 from policyfuzz.repair.outcome import Fix, Repair, RepairStatus
+from policyfuzz.simulator.jobs import Job
 
 Task = Literal["check", "routes", "whole", "repair", "start", "backtest"]
 
@@ -177,11 +180,16 @@ class WorkbenchSession:
 
     def _repair(self, revision: Revision, run: Run) -> Repair:
         from policyfuzz.repair.search import repair
+        from policyfuzz.runtime.jobs import read_jobs
 
         def show_best(found: Repair) -> None:
             self.worker.report(run.clock, partial(self._take_best, _for_the_whole(found, revision)))
 
-        jobs = self.traffic.first._jobs() if self.traffic else ()
+        jobs: tuple[Job, ...] = ()
+        if self.traffic:
+            # The panel of the recordings already shows what was not read, or that they hold no work.
+            with suppress(UsageError):
+                jobs = read_jobs(self.traffic.first, self.traffic.first.spec, warn=lambda _: None)
         spec, options = revision.against_baseline(revision.checked), repair_options(keep="work", jobs=jobs)
         return _for_the_whole(repair(spec, options, run, show_best), revision)
 

@@ -15,6 +15,7 @@ from policyfuzz.formats.tools.outcomes import Outcome
 from policyfuzz.formats.transcripts import Called
 from policyfuzz.formats.transcripts.conversations import UNPLACED
 from policyfuzz.formats.transcripts.results import NO_RESULT
+from policyfuzz.formats.transcripts.traces.spans import is_masked
 from policyfuzz.language.expressions.tree import ACTOR
 from policyfuzz.language.periods import in_zone
 from policyfuzz.language.spec import Action, Model, Spec
@@ -22,7 +23,7 @@ from policyfuzz.runtime.arguments import Untranslated, count_members, with_wides
 from policyfuzz.runtime.returns import Since, revealed_by_members
 from policyfuzz.runtime.translation import Tools, Translator, require_tools
 from policyfuzz.simulator.player import SUCCESS, Attempt, Ending, Shown
-from policyfuzz.simulator.rulings import Objection, undecided
+from policyfuzz.simulator.rulings import undecided
 from policyfuzz.simulator.semantics import caller_of
 from policyfuzz.simulator.session import as_call
 from policyfuzz.simulator.starts import IDS, Start, read_start
@@ -32,6 +33,8 @@ from policyfuzz.simulator.unknowns import UnknownValue
 Now = datetime | Callable[[], datetime] | None
 _SUCCEEDED = {Outcome.SUCCESS: True, Outcome.FAILURE: False, Outcome.NEITHER: None}
 _NO_ENDINGS: Mapping[str, Ending] = FrozenMap()
+_INEXACT = "the guard could not read or decide it, and its log lacks the real arguments and results"
+_MASKED = "is masked in the record"
 _ANY_DAY = datetime(2000, 1, 1)  # only lends its zone to the times in a result
 
 
@@ -61,16 +64,20 @@ class AttemptReader:
         self.assume = with_widest_audiences(spec, assume or {})
         self._translator = Translator(spec.model.tools, tools or {}, self.assume, server or _file_stem(spec))
         self.meanings = self._translator.meanings
+        self._ids = {
+            tool: {name for action in actions for name, kind in action.args.items() if kind.open_name}
+            for tool, actions in spec.model.tools.items()
+        }
 
     def attempt(self, found: Called) -> Attempt:
         model, time = self._model, self._time(found)
         if found.is_translated:
-            members, objections = self._logged_members(found), list[Objection]()
+            members, objections = self._logged_members(found), undecided([_INEXACT] * found.is_inexact)
         else:
             calls, objections = self._translator.translate(found.call, now=time)
             actor = found.actor or self._actor
             members = [
-                as_call(Call(each.action, each.args, actor, found.approved, each.tool, found.conversation))
+                as_call(Call(each.action, self._unmasked(each), actor, found.approved, each.tool, found.conversation))
                 for each in calls
             ]
         if found.is_unplaced and model.has_conversations:
@@ -94,10 +101,14 @@ class AttemptReader:
             found.doubt,
         )
 
+    def _unmasked(self, call: Call) -> Mapping[str, Any]:
+        """Any text is an id, so all the ids that a log has masked would pass for one and the same."""
+        masked = [name for name in self._ids.get(call.tool or "", ()) if _is_mask(call.args.get(name))]
+        return {**call.args, **{name: UnknownValue(f"{name!r} {_MASKED}") for name in masked}} if masked else call.args
+
     def _time(self, found: Called) -> datetime | None:
-        """In the project's zone, which is also that of a time that has none."""
         time = found.time or (_require_time(self._now()) if callable(self._now) else self._now)
-        return time and in_zone(time, self._model.timezone).astimezone(self._model.timezone)
+        return local_time(self._model, time)
 
     def _logged_members(self, found: Called) -> list[Call]:
         """A guard's log has the model's values already."""
@@ -108,10 +119,19 @@ class AttemptReader:
         return [as_call({**template, "approved": found.approved, "args": each}) for each in every]
 
 
+def _is_mask(value: object) -> bool:
+    return isinstance(value, str) and is_masked(value)
+
+
 def _require_time(value: object) -> datetime:
     if not isinstance(value, datetime):
         raise UsageError(f"`now` must be a datetime, or a function that gives one, not a {type(value).__name__}")
     return value
+
+
+def local_time(model: Model, time: datetime | None) -> datetime | None:
+    """In the project's zone, which is also that of a time that has none."""
+    return time and in_zone(time, model.timezone).astimezone(model.timezone)
 
 
 def _file_stem(spec: Spec) -> str:
@@ -145,6 +165,8 @@ def ending_of(model: Model, action: Action, members: Iterable[Call], found: Call
         if isinstance(value, Untranslated):
             why = "is not in the record" if result.value is None else value.reason
             shown.append(Shown(name, key, UnknownValue(f"whose value from {action.tool} {why}")))
+        elif model.state[name].type.open_name and _is_mask(value):
+            shown.append(Shown(name, key, UnknownValue(f"whose value from {action.tool} {_MASKED}")))
         else:
             shown.append(Shown(name, key, value.at if isinstance(value, Since) else value))
     return Ending(True, tuple(shown))

@@ -152,6 +152,7 @@ class Backtest(Displayed):
     notes: tuple[str, ...]
     separate: bool
     spec: Spec
+    _names: tuple[str, ...]
     _play: Callable[[Spec, BacktestProgress | None], Backtest]
     _jobs: Callable[[], tuple[Job, ...]]
 
@@ -160,8 +161,8 @@ class Backtest(Displayed):
 
     @cached_property
     def conversations(self) -> Mapping[str, BacktestConversation]:
-        """Each conversation by its name, in the order of their first calls."""
-        parts: dict[str, tuple[list[BacktestCall], list[Unread]]] = {}
+        """Each conversation by its name, in the order in which they began. One that made no call runs."""
+        parts: dict[str, tuple[list[BacktestCall], list[Unread]]] = {name: ([], []) for name in self._names}
         for call in self.calls:
             parts.setdefault(call.conversation, ([], []))[0].append(call)
         for each in self.unread:

@@ -35,7 +35,7 @@ _CALL_KEYS = {"action", "tool", "name", "args", "arguments", "actor", "approved"
 # What a saved step or a log says about a call's outcome. Any other key may hold arguments, so it is refused.
 _OUTCOME_KEYS = {"resource", "cost", "permissions", "asked", "changes", "budgets", "totals", "breaks", "refusal"}
 _OUTCOME_KEYS |= {"reason", "reasons", "decision", "id", "result", "output", "time", "timestamp", "facts"}
-_OUTCOME_KEYS |= {"facts_after", "enforced", "outcome"}
+_OUTCOME_KEYS |= {"facts_after", "enforced", "outcome", "inexact"}
 _TRANSCRIPT_KEYS = vocabulary.HISTORY_KEYS | vocabulary.ALTERNATIVE_KEYS | vocabulary.PART_KEYS
 _TRANSCRIPT_KEYS |= {"request", "response", "message", "output", "function", "functionCall", "toolUse", "toolCalls"}
 _SHAPES = "a job is a list of calls, such as [read_file, {tool: send, args: {to: team}}], or a transcript"

@@ -19,12 +19,12 @@ from policyfuzz.base.suggestions import suggest
 from policyfuzz.base.text import count
 from policyfuzz.formats.transcripts.conversations import UNPLACED
 from policyfuzz.language.expressions.tree import ACTOR
-from policyfuzz.language.periods import WAITS, in_zone
+from policyfuzz.language.periods import WAITS
 from policyfuzz.language.real_arguments import RealArgument
 from policyfuzz.language.spec import Action, CumulativeLimit, Spec
 from policyfuzz.language.values import Type, Value, as_set
 from policyfuzz.runtime.arguments import Untranslated, audience_of, heeded, translate_arguments
-from policyfuzz.runtime.attempts import ending_of, facts_shown, overfull_sets
+from policyfuzz.runtime.attempts import ending_of, facts_shown, local_time, overfull_sets
 from policyfuzz.runtime.backtests import Backtest
 from policyfuzz.runtime.job_records import JobCall, Record, RecordReader
 from policyfuzz.simulator.jobs import Job, PastCall, job_player, recorded_step
@@ -47,7 +47,7 @@ def read_jobs(source: object, spec: Spec, *, warn: Callable[[str], None] = warni
     if isinstance(source, Backtest):
         if source.unread:
             warn(f"{count(len(source.unread), 'piece')} of the recordings could not be read: {source.unread[0].reason}")
-        if not (recorded := source._play(spec, None)._jobs()):
+        if not (recorded := (source if source.spec is spec else source._play(spec, None))._jobs()):
             raise UsageError("the recordings hold no call of the project's tools, so there is no work to keep")
         return recorded
     reader = _JobReader(spec)
@@ -152,7 +152,7 @@ class _JobReader:
         raise _MisfitError(f"the project has no tool {name!r}", hint)
 
     def _calls_of(self, action: Action, record: Record, entry: JobCall) -> list[CallChoice]:
-        known = _known_values(action, record, entry, self._time(entry))
+        known = _known_values(action, record, entry, local_time(self.spec.model, entry.found.time))
         given = {**record.assume, **entry.call.arguments}
         left_open = {name: self._guesses(action, name, given) for name in action.fields if name not in known}
         if math.prod(map(len, left_open.values())) > MAX_READINGS:
@@ -176,13 +176,9 @@ class _JobReader:
             choices.append(self._as_recorded(action, entry, calls if has_numbers else list(dict.fromkeys(calls))))
         return choices
 
-    def _time(self, entry: JobCall) -> datetime | None:
-        zone = self.spec.model.timezone
-        return entry.found.time and in_zone(entry.found.time, zone).astimezone(zone)
-
     def _as_recorded(self, action: Action, entry: JobCall, calls: Sequence[Call]) -> CallChoice:
         """The calls with all else that the record says: their outcome, their time and the cells that it shows."""
-        model, found, time = self.spec.model, entry.found, self._time(entry)
+        model, found, time = self.spec.model, entry.found, local_time(self.spec.model, entry.found.time)
         try:
             facts = facts_shown(model, found.facts, time) if found.facts else ()
         except UsageError as error:

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from policyfuzz.base.errors import UsageError
-from policyfuzz.base.text import join_words
+from policyfuzz.base.text import count, join_words
 from policyfuzz.formats.transcripts import Called, Unread, read_recordings
 from policyfuzz.language.spec import ApprovalRequired, SequenceRestriction, Spec
 from policyfuzz.runtime.arguments import audience_of
@@ -65,6 +65,7 @@ class Recording:
             traces, reader.meanings, progress and partial(progress, "reading"), zone=spec.model.timezone
         )
         self._unread = tuple(each for each in found if isinstance(each, Unread))
+        self._names = tuple({each.conversation: None for each in found if each.conversation})
         self._assume = reader.assume
         self._attempts: list[Attempt] = []
         # What stands in for an audience depends on the permissions, so such calls may have to be translated again.
@@ -96,9 +97,12 @@ class Recording:
             )
         if any(each.conversation is None for each in self._unread):
             notes.append("Something that was not read may belong to any conversation, so the counts may be too good.")
+        active = {each.conversation for each in calls} | {each.conversation for each in self._unread}
+        if idle := sum(name not in active for name in self._names):
+            notes.append(f"The record of {count(idle, 'conversation')} shows no call, so nothing there is stopped.")
         played = tuple(calls)
         jobs = partial(self._jobs, attempts, played)
-        return Backtest(played, self._unread, tuple(notes), self._separate, spec, self.play, jobs)
+        return Backtest(played, self._unread, tuple(notes), self._separate, spec, self._names, self.play, jobs)
 
     def _jobs(self, attempts: Sequence[Attempt], played: Sequence[BacktestCall]) -> tuple[Job, ...]:
         """A job for each conversation. A call that never ran, or fits no action, is no work that an edit could stop.
@@ -191,7 +195,7 @@ class _CallRecords:
         step, call, once = ruling.step, attempt.members[0], self._stored.setdefault
         is_let_through = step.refusal in (None, Refusal.NOT_APPROVED) and not attempt.objections
         is_unstopped = bool(step.breaks) and is_let_through and not step.asked
-        reason = "; ".join([*ruling.reasons, *["no permission stops it"] * is_unstopped])
+        reason = "; ".join([*dict.fromkeys(ruling.reasons), *["no permission stops it"] * is_unstopped])
         budget = exceeded_budget(self._spec, step) if step.refusal is Refusal.OVER_BUDGET else None
         entries = (*step.permissions, budget.id) if budget else step.permissions
         return BacktestCall(

@@ -63,6 +63,9 @@ class Translator:
     ) -> tuple[list[Call], list[Objection]]:
         """There are several calls where a list stands for one value of the model's. `now` is in the project's zone."""
         name, objections = self._name(recorded)
+        if recorded.is_hidden and name in self.actions:
+            unknown = {key: UnknownValue(recorded.problem) for action in self.actions[name] for key in action.args}
+            return [Call("", unknown, tool=name)], [*objections, (Decision.INCONCLUSIVE, recorded.problem)]
         tool, assumed = self.tools.get(name), self._assumed(name, recorded.arguments)
         if recorded.problem:
             objections.append((Decision.ERROR, recorded.problem))

@@ -33,6 +33,7 @@ from policyfuzz.simulator.unknowns import (
     may_lack,
     plain,
     why_unsure,
+    with_doubts_counted,
 )
 from policyfuzz.simulator.waits import wait
 
@@ -179,7 +180,7 @@ def keeping_doubts(step: Step, others: Iterable[Ruling]) -> Step:
     """Where one step stands for several readings of a call, what any of them puts in doubt stays in doubt."""
     for other in (each.step for each in others if each.decision != Decision.ALLOW):
         found = {slot: other.after[slot] for slot in other.before._differences(other.after) if slot[0] in DOUBTS}
-        step = step._with(after=step.after.updated(found))
+        step = step._with(after=step.after.updated(with_doubts_counted(step.after, found)))
     return step
 
 
@@ -291,12 +292,13 @@ def _judge_in(spec: Spec, state: State, action: Action, call: Call) -> Ruling:
 
 
 def _argument_objections(call: Call, problems: Mapping[str, str]) -> list[Objection]:
-    return [
+    objections = (
         (Decision.INCONCLUSIVE, value.reason)
         if isinstance(value := call.args.get(name), UnknownValue)
         else (Decision.ERROR, problem)
         for name, problem in problems.items()
-    ]
+    )
+    return list(dict.fromkeys(objections))
 
 
 def _sound_names(action: Action, call: Call, actor: str, problems: Mapping[str, str]) -> dict[str, Value]:
@@ -310,7 +312,8 @@ def _objections(spec: Spec, step: Step) -> list[Objection]:
     objections = []
     if step.refusal:
         objections.append((_REFUSALS[step.refusal], step.reason))
-    for rule_id in step.breaks:
+    named = step.enforced if step.refusal is Refusal.DENIED else ()  # by the refusal's own reason
+    for rule_id in (each for each in step.breaks if each not in named):
         rule = spec.rules[rule_id]
         if isinstance(rule, ApprovalRequired):
             objections.append((Decision.REQUIRE_APPROVAL, f"the rule {rule.id} needs an approval"))
@@ -377,7 +380,7 @@ def _surely(spec: Spec, state: State, action: Action, names: Mapping[str, Value]
         refusals.append((Refusal.NOT_PERMITTED, f"no permission lets {names[ACTOR]} make this call of {action.tool}"))
     reasons = [reason for _, reason in refusals]
     # A rule that wants an approval is left out, since that milder decision would hide that the call may be denied.
-    checked = (spec.rules[each] for each in broken if each in spec.rules)
+    checked = (spec.rules[each] for each in broken if each in spec.rules and each not in enforced)
     reasons += [f"it breaks the rule {rule.id}" for rule in checked if not isinstance(rule, ApprovalRequired)]
     objections = [(Decision.DENY, reason) for reason in reasons]
     return _Sure(objections, refusals[0][0] if refusals else None, tuple(each.id for each in denying), enforced)

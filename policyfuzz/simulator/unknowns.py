@@ -43,6 +43,7 @@ from policyfuzz.simulator.steps import Call, Step
 
 _UNSET = object()
 _SLOTS_PER_TERM = 8  # looking at so many slots takes about as long as one term of a loop
+_SINGLE_SLOTS = ("single", "slots")
 _BECAUSE = "because "  # begins the name of a `Cell` that stands for another cause of doubt
 NO_TIME = (f"{_BECAUSE}the time of the call, which the record does not give; pass `now`", ())
 Age = Callable[[datetime], int | None]
@@ -80,8 +81,23 @@ def _doubt_about(slot: Slot) -> Slot:
 
 
 def _doubt_in_loops(name: str) -> Slot:
-    """A loop reads the whole variable, and stays in doubt once any of its cells has been."""
+    """A loop reads the whole variable, and stays in doubt once all of that has been."""
     return "doubt", name, ("loops",)
+
+
+def _slots_in_doubt(name: str) -> Slot:
+    """How many single slots of this name are in doubt. A loop over them is too, until none is left."""
+    return "doubts", name, _SINGLE_SLOTS
+
+
+def with_doubts_counted(state: State, changes: Mapping[Slot, Any]) -> dict[Slot, Any]:
+    """The changes, with the counts that they lead to from this state. Every change to a doubt goes through here."""
+    counted = {slot: value for slot, value in changes.items() if (slot[0], slot[2]) != ("doubts", _SINGLE_SLOTS)}
+    for slot, doubt in changes.items():
+        if slot[0] == "doubt" and slot[2][0] not in ("all", "loops"):
+            count = _slots_in_doubt(slot[1])
+            counted[count] = counted.get(count, state._peek(count, 0)) + bool(doubt) - bool(state._peek(slot))
+    return counted
 
 
 def _whole_of(slot: Slot) -> Key:
@@ -127,13 +143,15 @@ def _lacking(state: State, slot: Slot) -> Collection[Cell]:
 def assigned(state: State, changes: Mapping[Slot, Any]) -> dict[Slot, Any]:
     """The changes, and the end of all doubt about the cells among them."""
     changes = dict(changes)
-    for slot in [each for each in changes if each[0] == "cell"] if may_lack(state) else ():
+    if not may_lack(state):
+        return changes
+    for slot in [each for each in changes if each[0] == "cell"]:
         for note, cleared in ((_doubt_about(slot), frozenset[Cell]()), (age_slot(slot), 0)):
             if state._peek(note):
                 changes.setdefault(note, cleared)
         if slot[1] in state._cache.get("wholly doubted", ()):
             changes["assigned", slot[1], slot[2]] = state._peek(("doubts", slot[1], _whole_of(slot))) or 0
-    return changes
+    return with_doubts_counted(state, changes)
 
 
 def _listed(state: State) -> Ids:
@@ -248,6 +266,8 @@ class Recorded(CertainState):
             for name in [each.value] if each.op == "cell" else map(self._model.holder, holders):
                 for cell in self._peek(_doubt_in_loops(name)) or ():
                     raise CannotTellError(cell_name(*cell), cell)
+                if self._peek(_slots_in_doubt(name)):
+                    raise CannotTellError(name, because(f"all of {name}, part of which an earlier call left in doubt"))
 
     def _total(self, loop: Node, names: Names) -> tuple[int, CannotTellError | None]:
         if found := aggregates(self).total(loop, names, self, self.row):
@@ -331,8 +351,7 @@ def doubted(state: State, names: Iterable[str], cause: Cell) -> State:
 
 def doubted_slots(state: State, slots: Iterable[Slot], cause: Cell) -> State:
     state._cache["doubted"] = True
-    doubts = [doubt for slot in slots for doubt in (_doubt_about(slot), _doubt_in_loops(slot[1]))]
-    return state.updated(dict.fromkeys(doubts, frozenset([cause])))
+    return state.updated(with_doubts_counted(state, dict.fromkeys(map(_doubt_about, slots), frozenset([cause]))))
 
 
 def without_time(state: State) -> State:
@@ -350,9 +369,9 @@ def with_neither_outcome(step: Step) -> Step:
     before, after, cause = step.before, step.after, frozenset([because(what)])
     changes: dict[Slot, Any] = {}
     for slot in before._stored_otherwise(after):
-        kind, name, _ = slot
+        kind = slot[0]
         if kind == "cell":
-            changes |= {slot: before[slot], _doubt_about(slot): cause, _doubt_in_loops(name): cause}
+            changes |= {slot: before[slot], _doubt_about(slot): cause}
             before._cache["doubted"] = True
         elif kind in ("spent", "progress"):
             changes[slot] = max(before[slot], after[slot])
@@ -362,7 +381,7 @@ def with_neither_outcome(step: Step) -> Step:
             changes[slot] = before[slot] & after[slot]
         elif kind == "doubt" and not after[slot]:
             changes.setdefault(slot, before[slot])
-    return step._with(after=after.updated(changes))
+    return step._with(after=after.updated(with_doubts_counted(after, changes)))
 
 
 def why_unsure(model: Model, missing: Collection[Cell]) -> str:

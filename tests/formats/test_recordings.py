@@ -95,7 +95,8 @@ def test_every_run_of_tau_bench_is_read_whole():
     runs = [json.loads(line) for line in TAU.read_text().splitlines()]
     made = [call["function"]["name"] for run in runs for m in run["messages"] for call in m.get("tool_calls") or ()]
     found = read_recordings(TAU, set(made))
-    assert [each.call.name for each in found if each.result and not each.doubt] == made
+    assert [each.call.name for each in found if isinstance(each, Called) and each.result and not each.doubt] == made
+    assert len({each.conversation for each in found}) == len(runs) and Unread not in map(type, found)
 
 
 @pytest.mark.parametrize("bad", [b'{"messages": [{"role": "us', b'{"messages": [],', b"oops", b'{"a": "\xff"}', b"7"])

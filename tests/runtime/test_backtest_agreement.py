@@ -104,7 +104,7 @@ def test_a_backtest_agrees_with_a_simulator_in_which_every_call_has_its_conseque
         state = ended.after
 
 
-@seeded(60, decided=0.2, undecided=0.1)
+@seeded(60, decided=0.1, undecided=0.1)
 def test_what_is_decided_without_a_start_is_so_with_any(seed, tally):
     rng, project = random.Random(seed), timed_project(seed)
     recorded = list(traffic(project.spec, rng, 20))

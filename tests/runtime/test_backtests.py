@@ -2,6 +2,7 @@ import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from support.traces import otlp, tool_span
 
 import policyfuzz as pf
 from policyfuzz.runtime.jobs import read_jobs
@@ -302,3 +303,173 @@ def test_the_frame_has_a_row_for_each_call():
 def test_a_wrong_option_is_refused(option):
     with pytest.raises(pf.UsageError):
         SHOP.backtest([chat(look())], **option)
+
+
+HELLO = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "How can I help?"}]
+
+
+def by_name(project, traces, **options):
+    return [(name, each.fate) for name, each in project.backtest(traces, **options).conversations.items()]
+
+
+def test_a_conversation_with_no_call_runs_unless_none_has_one(tmp_path):
+    traces = [HELLO, chat(refund(1)), {"thread_id": "t", "messages": HELLO}, HELLO[:1], []]
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, HELLO)))
+
+    assert by_name(UNTIMED, traces) == [("0", "RUNS"), ("1", "REFUSED"), ("t", "RUNS"), ("4", "UNDECIDED")]
+    assert UNTIMED.backtest([tmp_path, chat(look())]).counts["RUNS"] == 2
+    assert not UNTIMED.backtest([HELLO, HELLO])
+
+
+@pytest.mark.parametrize("key", ["id", "thread_id"])
+@pytest.mark.parametrize("second", [chat(refund(1)), {"tool": "refund", "args": {"order": "a", "amount": 1}}])
+def test_an_id_never_merges_with_the_place_of_another_transcript(key, second):
+    traces = [{key: 1, "messages": chat(look())}, second]
+
+    assert by_name(UNTIMED, traces, separate=True) == [("1", "RUNS"), ("1 (no id)", "REFUSED")]
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [
+        lambda logs: [{"dialog": each} for each in logs],
+        lambda logs: [{"state": {"messages": each}} for each in logs],
+        lambda logs: {"version": 2, "conversations": [{"messages": each} for each in logs]},
+        lambda logs: {"runs": logs},
+    ],
+)
+def test_transcripts_stay_apart_however_they_are_wrapped(pack):
+    logs = [[HELLO[0], *chat(each), HELLO[1]] for each in (look(), refund(1))]
+
+    assert by_name(UNTIMED, pack(logs), separate=True) == [("0", "RUNS"), ("1", "REFUSED")]
+
+
+def test_lists_of_messages_that_may_be_one_conversation_or_many_never_pass():
+    result = UNTIMED.backtest({"kim": HELLO + chat(look()), "lee": HELLO + chat(refund(1))}, separate=True)
+
+    assert not result and "several lists" in result.unread[0].reason
+
+
+def test_calls_that_name_a_tool_have_real_values_and_results():
+    data = UNTIMED.to_dict()
+    data["actions"]["refund"]["args"]["amount"] = {"type": "1..200", "scale": 100}
+    project = pf.Project.from_dict(data)
+    calls = [{"tool": "get_order", "args": {"order": "a"}, "result": {"paid": 100}}]
+    calls += [{"tool": "refund", "args": {"order": "a", "amount": 1}, "result": "ok"}] * 2
+
+    assert pf.judge_transcript(project, calls).decisions == ["ALLOW", "ALLOW", "DENY"]
+    assert fates(project, calls) == ["RUNS", "RUNS", "REFUSED"]
+
+
+@pytest.mark.parametrize("hidden", ["[REDACTED]", {"order": "a", "amount": "<masked>"}])
+def test_a_call_with_hidden_arguments_is_undecided_unless_any_would_be_refused(hidden):
+    spans = otlp(tool_span("s", 1, "refund", hidden))
+
+    assert [each.fate for each in UNTIMED.backtest(spans).calls] == ["UNDECIDED"]
+    assert [each.fate for each in UNTIMED.deny("refund").backtest(spans).calls] == ["REFUSED"]
+
+
+def test_masked_ids_are_not_taken_for_one_id():
+    assert fates(UNTIMED, chat(look("[REDACTED]"), refund(1, "[REDACTED]"))) == ["UNDECIDED"] * 2
+
+
+def test_a_reason_names_its_rule_once():
+    assert UNTIMED.backtest([chat(look(), refund(120))]).calls[1].reason.count("within-paid") == 1
+
+
+@pytest.mark.parametrize("test", [{}, {"succeeds_when": "returns"}, {"fails_when": {"matches": "Error*"}}])
+@pytest.mark.parametrize(
+    ("more", "reveals"),
+    [
+        ({"error": "no such order"}, False),
+        ({"status": "error"}, False),
+        ({"status_code": 404}, False),
+        ({"ok": False}, False),
+        ({"error": None, "errors": [], "status": "shipped"}, True),
+    ],
+)
+def test_an_error_that_echoes_a_field_reveals_nothing_to_a_backtest_or_a_guard(test, more, reveals):
+    data, result = UNTIMED.to_dict(), {"paid": 100} | more
+    data["actions"]["get_order"] = {"args": {"order": "order"}, "returns": {"paid[order]": "paid"}} | test
+    project = pf.Project.from_dict(data)
+    guards = pf.Guards(project, ":memory:")
+    guards.wrap(lambda order: result, tool="get_order", conversation="c")(order="a")
+
+    with guards.open("c") as guard:
+        assert bool(guard.admit("refund", {"order": "a", "amount": 1})) == reveals
+    assert bool(project.backtest([chat(call("get_order", json.dumps(result), order="a"), refund(1))])) == reveals
+
+
+def test_a_status_that_the_action_returns_may_be_error():
+    project = pf.loads("""
+    version: 1
+    state: {status: {type: [fine, error], unknown: true}}
+    actions: {look: {returns: {status: status}}, restart: {}}
+    rules: [{id: broken, kind: forbidden_action, action: restart, when: "status != 'error'"}]
+    """)
+
+    assert project.backtest([chat(call("look", '{"status": "error"}'), call("restart"))])
+
+
+@pytest.mark.parametrize("orders", [2, 20])
+def test_a_loop_is_decided_again_once_every_unreadable_cell_has_been_shown(orders):
+    data = UNTIMED.to_dict()
+    data["rules"][1]["when"] = "sum(paid[o] for o in order) > 999"
+    project, cancel = pf.Project.from_dict(data), call("cancel", order="o0")
+    known = [look(f"o{number}", 1) for number in range(orders)]
+    lost = [call("get_order", "{}", order=name) for name in ("o0", "o1", "o0")]
+    log = chat(*known, cancel, *lost, cancel, look("o0", 500), cancel, look("o1", 1), cancel, look("o1", 500), cancel)
+
+    calls = project.backtest([log], start={"any order": [f"o{number}" for number in range(orders)]}).calls
+
+    assert [each.fate for each in calls if each.tool == "cancel"] == ["RUNS", *["UNDECIDED"] * 2, "RUNS", "REFUSED"]
+
+
+@pytest.mark.parametrize("watches", [False, True])
+def test_a_guards_log_does_not_pass_a_call_that_only_the_real_arguments_spoke_against(watches, tmp_path):
+    project = pf.loads("""
+    version: 1
+    actions: {send: {args: {to: {type: {set: [team, other]}, classes: {team: "*@a.example"}, otherwise: other}}}}
+    permissions: [{tool: send, when: "len(to) <= 2", effect: allow}]
+    """)
+    records = []
+    with pf.Guards(project, on_ruling=records.append, watch=tmp_path if watches else None).open("c") as guard:
+        for names in ("x", "xyz"):
+            guard.admit("send", {"to": [f"{name}@a.example" for name in names]})
+
+    for log in (records, *[tmp_path] * watches):
+        assert [each.fate for each in project.backtest(log).calls] == ["RUNS", "UNDECIDED"]
+
+
+def test_a_guards_log_does_not_pass_a_call_whose_cell_a_result_had_taken_back():
+    records = []
+    guards = pf.Guards(UNTIMED, ":memory:", on_ruling=records.append, on_outcome=records.append)
+    for result in ({"paid": 100}, {"paid": "lots"}):
+        guards.wrap(lambda order, result=result: result, tool="get_order", conversation="c")(order="a")
+    with pytest.raises(pf.Refused):
+        guards.wrap(lambda order, amount: "ok", tool="refund", conversation="c")(order="a", amount=1)
+
+    assert [each.fate for each in UNTIMED.backtest(records).calls] == ["RUNS", "RUNS", "UNDECIDED"]
+
+
+@pytest.mark.slow
+def test_a_repair_keeps_the_work_in_spans_with_their_results_and_their_days():
+    project = pf.loads("""
+    version: 1
+    state: {paid: {type: 0..3, unknown: true}}
+    actions: {look: {returns: {paid: paid}}, refund: {args: {amount: 1..3}}}
+    permissions: [{tool: look, effect: allow}, {tool: refund, when: "amount <= paid", effect: allow}]
+    rules: [{id: daily, kind: cumulative_limit, action: refund, field: amount, limit: 3, period: day}]
+    """)
+
+    def spans(name, *seconds):
+        looked = tool_span(f"{name}-look", 1, "look", {}, result='{"paid": 2}', conversation=name)
+        return [looked, *(tool_span(f"{name}{at}", at, "refund", {"amount": 2}, conversation=name) for at in seconds)]
+
+    traces = otlp(*spans("two days", 10, 90_000))
+
+    for jobs in (traces, project.backtest(traces)):
+        repair = project.repair(jobs=jobs)
+        assert repair and {name: run.outcome for name, run in repair.best.jobs.items()} == {"two days": "runs"}
+    [crowded] = read_jobs(otlp(*spans("one day", 10, 20)), project.spec)
+    assert not run_job(repair.project.spec, crowded)

@@ -16,6 +16,9 @@ ARGUMENT_KEYS = ("arguments", "args", "input")
 # Where some logs put arguments instead. Read as a call without any, it would get defaults that the agent never chose.
 _STRAY_ARGUMENT_KEYS = ("parameters", "params", "toolInput", "toolArgs", "rawInput", "inputs", "kwargs")
 _NAMED_TYPES = ("function_call", "tool_call", "mcp_call", "custom_tool_call", "invalid_tool_call", "server_tool_call")
+NOT_RECORDED = "the trace does not record the call's arguments"
+HIDDEN = "the call's arguments are redacted or cut short in the trace"
+UNNAMED = "the trace records the call's arguments without their names"
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +32,11 @@ class RecordedCall:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     scope: str = ""
     problem: str = ""
+
+    @property
+    def is_hidden(self) -> bool:
+        """Whether the problem is the recording's, so that the call itself may have been sound."""
+        return self.problem in (NOT_RECORDED, HIDDEN, UNNAMED)
 
 
 def write_call(call: RecordedCall, format: str, number: int) -> dict[str, Any]:

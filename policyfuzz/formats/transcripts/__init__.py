@@ -11,7 +11,7 @@ log is not whole or not in order (`gaps.py`, `order.py`) are reported as unread 
 each call, and `conversations.py` says which conversation it is in.
 """
 
-from policyfuzz.formats.transcripts.events import Called, Unread
+from policyfuzz.formats.transcripts.events import Called, Unread, WithoutCalls
 from policyfuzz.formats.transcripts.recordings import read_recordings, read_transcript
 
-__all__ = ["Called", "Unread", "read_recordings", "read_transcript"]
+__all__ = ["Called", "Unread", "WithoutCalls", "read_recordings", "read_transcript"]

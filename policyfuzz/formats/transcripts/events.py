@@ -89,6 +89,7 @@ class Called:
     is_unplaced: bool = False  # the log has several conversations, and does not say which this call is in
     time: datetime | None = None  # as recorded, so naive if the log gives no zone
     is_translated: bool = False
+    is_inexact: bool = False  # the guard could not read or decide it, for a reason that these values may not show
     action: str = ""  # the action that the guard took it for; `call.name` is the tool, or else the action too
     each: tuple[Mapping[str, Any], ...] = ()  # the model's arguments for each member of a list, if it had several
     actor: str | None = None
@@ -179,11 +180,20 @@ class Unread:
 
 
 @dataclass(frozen=True)
+class WithoutCalls:
+    """A recording in which the agent answers, and nothing is or might be a call."""
+
+    conversation: str
+
+
+@dataclass(frozen=True)
 class History:
     events: tuple[LogEvent, ...]
     place: LogPlace
 
 
+Found = list[Called | Unread | WithoutCalls]
+"""What is read of recordings."""
 LogEvent = Called | Answered | Errored | Declined | Said | Named | Unread | History
 
 

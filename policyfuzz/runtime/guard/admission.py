@@ -95,6 +95,11 @@ class Admission:
         """After a wait, a new period may have begun, and ages have grown."""
         self.moment, self._translated_by = moment, None
 
+    @property
+    def is_inexact(self) -> bool:
+        """Whether something stood against the real arguments, which the model's values alone may not show."""
+        return bool(self._objections)
+
     def foreseen_cells(self, translator: Translator) -> list[Slot]:
         """Cells that the decision is going to want from the host. Asking for them first saves it a transaction."""
         setup, approved = self.setup, self.approved or None

@@ -395,6 +395,8 @@ class Gate:
             moment = admission.moment if admission else moment or datetime.now(UTC)
             record = records.record_of(self.setup, request.conversation, request.call_id, ruling, moment)
             records.add_members(record, admission.members if admission else (), secrets)
+            if admission and admission.is_inexact:
+                record["inexact"] = True
             if admission and admission.reader and (facts := records.facts_read(admission.reader, secrets)):
                 record["facts"] = facts
             if self._on_outcome:

@@ -160,6 +160,7 @@ def log_call(file: Path, admission: Admission, step: Step, secrets: Arguments) -
             line = {"tool": call.tool}
         line["args"] = {name: value for name, value in secrets.with_pseudonyms(call.args).items() if value != OPEN}
         line |= {"time": admission.moment.isoformat()} if spec.periodic else {}
+        line |= {"inexact": True} if admission.is_inexact else {}
         lines.append(line | ({"actor": call.actor} if call.actor else {}))
     if admission.reader and (facts := facts_read(admission.reader, secrets)):
         lines[0]["facts"] = facts

@@ -10,7 +10,7 @@ from typing import Any
 
 from policyfuzz.formats.tools.sources import members
 from policyfuzz.formats.transcripts.conversations import Conversations
-from policyfuzz.formats.transcripts.events import Called, Unread
+from policyfuzz.formats.transcripts.events import Called, Found, Unread, WithoutCalls
 from policyfuzz.formats.transcripts.gaps import page_problem
 from policyfuzz.formats.transcripts.repeats import is_random_id
 from policyfuzz.formats.transcripts.traces import otel, platforms
@@ -146,7 +146,7 @@ class TraceCollection:
     def __init__(self, tools: Collection[str]) -> None:
         self._reader = MessageReader(tools)
         self._traces: dict[str, _SpanTree] = {}
-        self._unread: list[Called | Unread] = []
+        self._unread: Found = []
         self.guard_log = GuardLog()
         self._pages: dict[str, set[str]] = defaultdict(set)  # by the kind of page, those that were met
         self._unfinished: dict[str, tuple[Unread, int]] = {}  # a page that says there are more, and how many in all
@@ -215,7 +215,7 @@ class TraceCollection:
                 trace = self._traces[span.trace] = _SpanTree(span)
             trace.add(span)
 
-    def recordings(self) -> list[list[Called | Unread]]:
+    def recordings(self) -> list[Found]:
         """The calls of each conversation. The guard's spans go to its log."""
         conversations: dict[str, list[Span]] = defaultdict(list)
         unplaced: set[str] = set()
@@ -240,12 +240,14 @@ class TraceCollection:
                 self.guard_log.add(span.ruling or {}, name, "spans")
             except _SHAPE_ERRORS:
                 self._malformed(span.file, span.line, name)
-        found = []
+        found: list[Found] = []
         for name in list(conversations):
+            is_answered = any(span.is_model and span.requested is not None for span in conversations[name])
             calls = conversation_calls(_without_resent(conversations.pop(name)), name, self._reader.tools)
             is_unplaced = name in unplaced
             found.append(
                 [each.having(is_unplaced=True) if is_unplaced and isinstance(each, Called) else each for each in calls]
+                or [WithoutCalls(name)] * is_answered
             )
         for kind, (unread, count) in self._unfinished.items():
             if len(self._pages[kind]) < count if isinstance(count, int) and count else kind not in self._finished:

@@ -7,15 +7,18 @@ from typing import Any
 
 from policyfuzz.formats.tools.calls import RecordedCall
 from policyfuzz.formats.tools.outcomes import Outcome
-from policyfuzz.formats.transcripts.events import Called, Unread, sorted_json
+from policyfuzz.formats.transcripts.events import Called, Found, sorted_json
 from policyfuzz.formats.transcripts.gaps import bare_name
 from policyfuzz.formats.transcripts.order import moment_of
 from policyfuzz.formats.transcripts.repeats import is_random_id
+from policyfuzz.formats.transcripts.results import result_in
 from policyfuzz.formats.transcripts.vocabulary import Fields
 
 _WATCH_KEYS = frozenset(
-    {"action", "tool", "args", "actor", "facts", "outcome", "time", "approved", "each", "conversation"}
+    {"action", "tool", "args", "actor", "facts", "outcome", "time", "approved", "each", "conversation", "inexact"}
 )
+_RESULT_KEYS = {"result", "output", "error"}
+_REAL_CALL_KEYS = _WATCH_KEYS | _RESULT_KEYS | {"timestamp"}
 _SAME_RULING = ("ruling_id", "time", "conversation", "call_id", "tool", "args", "decision")
 _DECISIONS = ("ALLOW", "UNKNOWN", "INCONCLUSIVE", "REQUIRE_APPROVAL", "ERROR", "DENY")
 _OUTCOMES = {each.name.lower(): each for each in Outcome}
@@ -26,7 +29,9 @@ _MAY_BE_THE_SAME = "the guard's log and another recording may both show it; give
 def is_guard_record(record: Fields) -> bool:
     if "decision" in record:
         return "conversation" in record and "args" in record and "action" in record
-    return "args" in record and ("action" in record or "tool" in record) and record.keys() <= _WATCH_KEYS
+    # A line that names only a tool is a real call, as people write one down. Its values are yet to be translated.
+    keys = _WATCH_KEYS if "action" in record else _REAL_CALL_KEYS if "tool" in record else frozenset()
+    return "args" in record and record.keys() <= keys
 
 
 class GuardLog:
@@ -79,7 +84,7 @@ class GuardLog:
         self._counts[key, ""] += not is_copy
         return is_copy
 
-    def joined(self, recordings: list[list[Called | Unread]]) -> list[list[Called | Unread]]:
+    def joined(self, recordings: list[Found]) -> list[Found]:
         """A call that another recording shows keeps its real arguments and its result, and gains the guard's word."""
         rulings = [each for each in self._calls if each]
         if not rulings:
@@ -109,7 +114,7 @@ class GuardLog:
                     doubted = {id(each) for each in group}
                     rulings = [each.having(doubt=_MAY_BE_THE_SAME) if id(each) in doubted else each for each in rulings]
             rulings = [each for each in rulings if id(each) not in matched]
-        by_conversation: dict[str | None, list[Called | Unread]] = defaultdict(list)
+        by_conversation: dict[str | None, Found] = defaultdict(list)
         for ruling in rulings:
             by_conversation[ruling.conversation].append(ruling)
         is_timed = all(each.time for each in rulings)
@@ -139,17 +144,20 @@ def _called(record: Fields, conversation: str) -> Called:
     for key, expected in _FIELD_TYPES.items():
         if record.get(key) is not None and not isinstance(record[key], expected):
             raise ValueError(key)
-    decision, outcome, time = record.get("decision", "ALLOW"), record.get("outcome"), moment_of(record.get("time"))
-    if decision not in _DECISIONS or (outcome and outcome not in _OUTCOMES) or (record.get("time") and not time):
+    stamp = record.get("time") or record.get("timestamp")
+    decision, outcome, time = record.get("decision", "ALLOW"), record.get("outcome"), moment_of(stamp)
+    if decision not in _DECISIONS or (outcome and outcome not in _OUTCOMES) or (stamp and not time):
         raise ValueError(decision)
-    action = record.get("action") or ""
+    action, is_ruling = record.get("action") or "", "decision" in record
     return Called(
         RecordedCall(record.get("tool") or action, record.get("args") or {}),
         "" if record.get("call_id") is None else str(record["call_id"]),
-        declined=decision != "ALLOW",
+        declined=decision != "ALLOW" or (not is_ruling and record.get("approved") is False),
+        result=result_in(record) if not is_ruling and record.keys() & _RESULT_KEYS else None,
         conversation=conversation,
         time=time,
-        is_translated=bool(action) or "decision" in record,
+        is_translated=bool(action) or is_ruling,
+        is_inexact=bool(record.get("inexact")) or decision == "INCONCLUSIVE",
         action=action,
         each=tuple(map(dict, record.get("each") or ())),
         actor=record.get("actor") or None,

@@ -15,7 +15,7 @@ from policyfuzz.formats.tools.calls import RecordedCall
 from policyfuzz.formats.transcripts.events import Called, Unread
 from policyfuzz.formats.transcripts.gaps import ADD_THEM, bare_name
 from policyfuzz.formats.transcripts.results import RecordedResult
-from policyfuzz.formats.transcripts.traces.spans import HIDDEN, NOT_RECORDED, UNNAMED, Mention, Span, fingerprint
+from policyfuzz.formats.transcripts.traces.spans import Mention, Span, fingerprint
 from policyfuzz.formats.transcripts.vocabulary import STOPPED_TO_CALL
 
 _NEVER = datetime.min.replace(tzinfo=UTC)
@@ -58,7 +58,7 @@ def conversation_calls(spans: list[Span], name: str, tools: Collection[str]) -> 
         is_unconfirmed = each.result is None
         if is_unconfirmed and call.name in tools:
             problems.append((span, f"the model asked for {call.name!r}, and no span or result shows whether it ran"))
-        if call.problem in (NOT_RECORDED, HIDDEN, UNNAMED):
+        if call.is_hidden:
             problems.append((span, f"{call.problem}; {_CAPTURE}"))
         if span.start is None and calls[1:]:
             problems.append((span, "a span has no start time that can be read, so the order of calls is not known"))

@@ -9,15 +9,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from policyfuzz.base.errors import ProjectError
-from policyfuzz.formats.tools.calls import RecordedCall, read_call, text_call
+from policyfuzz.formats.tools.calls import HIDDEN, NOT_RECORDED, UNNAMED, RecordedCall, read_call, text_call
 from policyfuzz.formats.tools.sources import parse_json
 from policyfuzz.formats.transcripts.events import sorted_json
 from policyfuzz.formats.transcripts.order import moment_of
 from policyfuzz.formats.transcripts.results import RecordedResult, result_in, text_result
 
-NOT_RECORDED = "the trace does not record the call's arguments"
-HIDDEN = "the call's arguments are redacted or cut short in the trace"
-UNNAMED = "the trace records the call's arguments without their names"
 _NOT_FINITE = re.compile(r"NaN|Infinity|nan\b|inf\b|[eE]\+?\d{3}")
 _THREAD_KEYS = ("thread_id", "conversation_id", "session_id", "langfuse_session_id")
 # What SDKs and collectors put in the place of a value. The words are searched for first, since that is far quicker.
