@@ -137,11 +137,11 @@ class _Search:
         if not (is_open or asking or allowing):
             covering = [each for each in spec.permissions if call.actor in each.actors and action.id in each.actions]
             missed = [each.id for each in covering if each.effect == "allow"]
-            if not covering:
-                return ["default"]
             if self.narrow:  # A deny entry, or a default that asks, may be taken to be all that stops the call.
-                return found or ([] if spec.default else missed)
-            return found + missed + ["default"] * (not denying and (not missed or spec.default is not None))
+                return found or ([] if spec.default else missed) if covering else ["default"]
+            found = found + missed + ["default"] * (not denying and (not missed or spec.default is not None))
+            if not spec.default:
+                return found
         if denying or (asking and self.narrow):
             return found
         return found + [each.id for each in spec.budgets if self.is_over(each, state, call)]
