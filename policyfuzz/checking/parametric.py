@@ -99,6 +99,17 @@ def pools_of(scenario: Scenario, settings: Settings) -> list[Pool]:
     return find_pools(scenario) if is_free else [Pool(name) for name in scenario.model.open_types]
 
 
+def may_give_proofs(scenario: Scenario, settings: Settings) -> bool:
+    """False if the project has open types and no abstraction. A search without a path then uses up all its work."""
+    if not scenario.model.open_types:
+        return True
+    try:
+        whole = ParametricProject(scenario, pools_of(scenario, settings))
+        return bool(next(covering(whole, whole.for_all_paths())))
+    except NoAbstractionError:
+        return False
+
+
 class ParametricSearch(Generic[Q]):
     """For queries that share their stand-ins. `never_true` are conditions that are proven of no reachable state."""
 

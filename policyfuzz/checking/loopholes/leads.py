@@ -163,9 +163,13 @@ class Leads:
         self._spec = spec
         self._arguments = {name: Arguments(spec, action) for name, action in spec.model.actions.items()}
         self._assigners: dict[str, set[str]] = {}
-        for action in spec.model.actions.values():
+        for action in filter(self._may_be_unprompted, spec.model.actions.values()):
             for effect in action.effects:
                 self._assigners.setdefault(effect.target.value, set()).add(action.id)
+
+    def _may_be_unprompted(self, action: Action) -> bool:
+        entries = self._spec.permissions_by_action[action.id]
+        return self._spec.permissions is None or any(each.effect == "allow" for each in entries)
 
     def __iter__(self) -> Iterator[Lead]:
         for action in self._spec.model.actions.values():
@@ -195,6 +199,8 @@ class Leads:
     def needs_search(self, lead: Lead) -> bool:
         """False only if there is no such loophole."""
         spec, action = self._spec, self._spec.model.actions[lead.action]
+        if lead.kind != "detour" and not self._may_be_unprompted(action):
+            return False
         match lead.kind:
             case "unlock":
                 return bool(self._may_assign(variables_in(conditions_of(lead, spec)), lead))

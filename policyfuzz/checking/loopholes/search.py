@@ -13,6 +13,7 @@ from policyfuzz.checking.loopholes.leads import Lead, Leads
 from policyfuzz.checking.loopholes.outcome import Loophole, LoopholeCase, LoopholeKind, Loopholes
 from policyfuzz.checking.loopholes.stages import GotRound
 from policyfuzz.checking.model_checker import ModelChecker
+from policyfuzz.checking.parametric import may_give_proofs, renumbered
 from policyfuzz.checking.queries import ANY_CALL, OUT_OF_RANGE, UNREVIEWED, Property
 from policyfuzz.checking.reasons import from_warnings, reasons_of, why_unproven, withholding_codes
 from policyfuzz.checking.run import COMPILE_WORK, SEARCH_WORK, Clock, Run
@@ -20,10 +21,13 @@ from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Answer
 from policyfuzz.engines.protocol import GaveUp
 from policyfuzz.language.spec import Spec, forbidden_condition
-from policyfuzz.simulator.starts import read_start, start_data
+from policyfuzz.simulator.starts import looped_types, read_start, start_data
+from policyfuzz.system.parametric.instances import ids_of, with_ids
 from policyfuzz.system.parametric.scenario import Scenario
 
-_FIRST_LOOK = 1 / 20  # of a check's work
+# Parts of a check's work.
+_FIRST_LOOK, _SHORT_PATHS, _AFTER_A_FIND, _LEAST_TO_COMPILE = 1 / 40, 1 / 2, 1 / 4, 1 / 20
+_FEW_MOVES = 4
 
 
 def find_loopholes(spec: Spec, settings: Settings, clock: Clock | None = None) -> Loopholes:
@@ -65,17 +69,48 @@ class _Search:
         self._found: dict[Lead, Loophole] = {}
 
     def decide(self, leads: Sequence[Lead]) -> None:
-        """Most loopholes are short. Only if a first look finds none is a whole check's work spent on a proof."""
-        for part in (_FIRST_LOOK, 1):
-            if not (leads := self._open(leads)) or self._found:
-                return
-            run = self._run.share(part * SEARCH_WORK, part * COMPILE_WORK)
-            if (depth := run.settings.max_depth) is not None:  # The stopped call is a move, but no step.
-                run = run.with_settings(replace(run.settings, max_depth=depth + 1))
-            checker = ModelChecker(Scenario(self._bare), run)
+        """Cheap searches come first. A whole check's work is spent only if they find no loophole to report."""
+        self._search(leads, _FIRST_LOOK)
+        if self._run.settings.engine == "auto":
+            self._try_short_paths(self._open(leads))
+        if not self._found:
+            self._search(leads, 1)
+        elif self._open(leads) and may_give_proofs(Scenario(self._bare), self._run.settings):
+            self._search(leads, _AFTER_A_FIND)
+
+    def _share(self, part: float) -> Run:
+        run = self._run.share(part * SEARCH_WORK, max(part, _LEAST_TO_COMPILE) * COMPILE_WORK)
+        depth = run.settings.max_depth  # The stopped call is a move, but no step.
+        return run if depth is None else run.with_settings(replace(run.settings, max_depth=depth + 1))
+
+    def _search(self, leads: Sequence[Lead], part: float) -> None:
+        if leads := self._open(leads):
+            checker = ModelChecker(Scenario(self._bare), run := self._share(part))
             self._ask(checker, leads, run)
             if checker.is_parametric and not self._spec.model.open_types and (left := self._open(leads)):
-                self._ask(checker.for_whole_project(patient=True), left, run)
+                self._ask(checker.for_whole_project(patient=True), left, self._share(part))
+
+    def _try_short_paths(self, leads: Sequence[Lead]) -> None:
+        """Look for a few calls in one conversation, with very few ids, on Z3. That can find a loophole, and no proof.
+
+        Most loopholes are that small, and Z3 is not slowed by the many unknown values of a business model. A second id
+        costs little where it indexes no cell, so only those types get one.
+        """
+        if not leads:
+            return
+        model = self._spec.model
+        indexing = {each.open_name for variable in model.state.values() for each in variable.per}
+        counts = {name: 1 if name in indexing else 2 for name in model.open_types}
+        alone = replace(self._bare, model=replace(model, has_conversations=False))
+        run = self._share(_SHORT_PATHS)
+        depth = min(_FEW_MOVES, run.settings.max_depth or _FEW_MOVES)
+        run = run.with_settings(replace(run.settings, engine="arithmetic", max_depth=depth))
+        ids = {name: ids_of(name, count) for name, count in counts.items() if name in looped_types(self._bare)}
+        for query, answer in ModelChecker(with_ids(Scenario(alone), counts), run).ask(map(GotRound, leads)).items():
+            is_whole = not counts and not model.has_conversations
+            answer = renumbered(replace(answer, ids=ids, shortest=answer.shortest and is_whole), model)
+            if answer.calls and (loophole := self._confirmed(query.lead, answer)):
+                self._found[query.lead] = loophole
 
     def _open(self, leads: Sequence[Lead]) -> list[Lead]:
         unproven = (lead for lead in leads if not self._answers.get(lead, Answer()).proven)

@@ -142,7 +142,8 @@ class _Stages:
         is_theirs = t.equal(self.encoding.read(self._actor), self.encoding.code(call.actor))
         happens = (call.permitted, call.requires, call.affordable, call.in_range)
         where = self.is_here if self.lead.stays_in_conversation else t.TRUE
-        return t.and_(is_theirs, where, t.not_(self._any_matches(call, "ask")), *happens)
+        is_allowed = self._any_matches(call, "allow") if self.spec.permissions is not None else t.TRUE
+        return t.and_(is_theirs, where, is_allowed, t.not_(self._any_matches(call, "ask")), *happens)
 
     # When the entry stops a call.
 
