@@ -35,7 +35,7 @@ from policyfuzz.simulator.session import Simulator, SimulatorKeywords
 if TYPE_CHECKING:
     import pandas as pd
 
-    from policyfuzz.checking.loopholes.outcome import Loopholes
+    from policyfuzz.checking.loopholes.outcome import Loophole, Loopholes
     from policyfuzz.checking.result import Result
     from policyfuzz.checking.settings import CheckKeywords
     from policyfuzz.notebook.workbench import Workbench
@@ -333,6 +333,18 @@ class Project(Displayed):
             description: A remark for whoever reads the project.
         """
         return Project(permission_edits.with_budget(self.spec, {"id": id, **keys}))
+
+    def with_rule_for(self, *loopholes: Loophole) -> Project:
+        """A project with the `rule` of each loophole, which `check` then reports and `repair` closes."""
+        from policyfuzz.checking.loopholes.remedies import with_rules_for
+
+        return Project(with_rules_for(self.spec, loopholes))
+
+    def with_unlocked_by(self, *loopholes: Loophole) -> Project:
+        """A project in which each loophole's entry says, under `unlocked_by`, that it is meant."""
+        from policyfuzz.checking.loopholes.remedies import with_meant
+
+        return Project(with_meant(self.spec, loopholes))
 
     def with_approver(self, approver: Literal["attentive", "careless"]) -> Project:
         """A project in which the person behind `ask` is "attentive", or is "careless" and approves everything."""

@@ -63,6 +63,11 @@ def pair(key: str, value: Any) -> str:
     return f"{inline(key)}: {inline(value)}"
 
 
+def block_item(entry: Mapping[str, Any]) -> list[str]:
+    """A mapping as the lines of a list's item, with one key on each."""
+    return [f"{' ' if position else '-'} {pair(*each)}" for position, each in enumerate(entry.items())]
+
+
 def _lines(data: Mapping[str, Any]) -> Iterator[str]:
     for name, section in data.items():
         if isinstance(section, list) and section:

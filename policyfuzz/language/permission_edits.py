@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language import matrix
 from policyfuzz.language.enforcement import Data, enforce, enforcement_data, unused_id
+from policyfuzz.language.schema import as_list
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.templates import matches
 
@@ -65,6 +66,15 @@ def with_condition(spec: Spec, entry_id: str, when: str) -> Spec:
             entry["when"] = when
         elif entry["id"] == entry_id:
             entry.pop("when", None)
+    return enforce(spec, data)
+
+
+def with_unlocked_by(spec: Spec, section: str, entry_id: str, names: Sequence[str]) -> Spec:
+    """Add these names to those under `unlocked_by` of an entry of "permissions" or of "budgets"."""
+    data = enforcement_data(spec)
+    if (entry := next((each for each in data[section] if each["id"] == entry_id), None)) is None:
+        raise UsageError(f"the project has no entry {entry_id!r} under {section!r}")
+    entry["unlocked_by"] = list(dict.fromkeys([*as_list(entry.get("unlocked_by")), *names]))
     return enforce(spec, data)
 
 

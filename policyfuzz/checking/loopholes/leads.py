@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
-from policyfuzz.checking.loopholes.outcome import LoopholeKind
 from policyfuzz.language.expressions.tree import ALWAYS, Effect, Node
 from policyfuzz.language.spec import (
     NEW_CONVERSATION,
@@ -23,6 +23,7 @@ from policyfuzz.language.spec import (
     only_needs_asking,
 )
 
+LoopholeKind = Literal["unlock", "split", "reset", "detour"]
 DEFAULT = "default"
 """Stands for the entry, where a call is stopped because none covers it."""
 

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 from policyfuzz.base import canonical, display
 from policyfuzz.base.codes import Code
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.display import Displayed
 from policyfuzz.base.files import PathLike
+from policyfuzz.checking.loopholes.leads import LoopholeKind
+from policyfuzz.checking.loopholes.remedies import Remedies, remedies_for
 from policyfuzz.checking.result import Reason
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.witnesses.witness import Witness
+from policyfuzz.documents import writer
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import value_data
 from policyfuzz.simulator.steps import Change, Step, Total
-
-LoopholeKind = Literal["unlock", "split", "reset", "detour"]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -67,6 +69,30 @@ class Loophole(Displayed):
         """The steps after it."""
         return self.witness.steps[self.moment :]
 
+    @cached_property
+    def _remedies(self) -> Remedies:
+        return remedies_for(self)
+
+    @property
+    def rule(self) -> dict[str, Any]:
+        """The additions to the project that make a check report it, as `{"rules": [...]}`."""
+        return {"rules": copy.deepcopy(list(self._remedies.rules))}
+
+    @property
+    def rule_yaml(self) -> str:
+        """`rule` as text to paste into the project."""
+        return "rules:\n" + "".join(f"  {line}\n" for rule in self._remedies.rules for line in writer.block_item(rule))
+
+    @property
+    def unlocked_by(self) -> tuple[str, ...]:
+        """What the entry must list under `unlocked_by` if this is meant. Empty where the entry is the default."""
+        return self._remedies.unlocked_by
+
+    @property
+    def unlocked_by_yaml(self) -> str:
+        """That as a line to put into the entry, in place of any that it has. Empty for the default."""
+        return writer.pair("unlocked_by", list(self.unlocked_by)) if self.unlocked_by else ""
+
     def to_dict(self) -> dict[str, Any]:
         """This loophole as it appears in the JSON result."""
         return {
@@ -83,6 +109,8 @@ class Loophole(Displayed):
             "totals": [vars(each) | {"key": list(map(value_data, each.key))} for each in self.totals],
             "amount": self.amount or None,
             "enforced": self.enforced or None,
+            "rule": self.rule,
+            "unlocked_by": list(self.unlocked_by),
             "others": [each.to_dict() for each in self.others],
         }
 

@@ -9,8 +9,8 @@ from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.checking.loopholes.definition import confirm_loophole
-from policyfuzz.checking.loopholes.leads import Lead, Leads
-from policyfuzz.checking.loopholes.outcome import Loophole, LoopholeCase, LoopholeKind, Loopholes
+from policyfuzz.checking.loopholes.leads import Lead, Leads, LoopholeKind
+from policyfuzz.checking.loopholes.outcome import Loophole, LoopholeCase, Loopholes
 from policyfuzz.checking.loopholes.stages import GotRound
 from policyfuzz.checking.model_checker import ModelChecker
 from policyfuzz.checking.parametric import may_give_proofs, renumbered

@@ -13,7 +13,7 @@ from policyfuzz.base.errors import ProjectError
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.documents import hints
-from policyfuzz.documents.reader import Document
+from policyfuzz.documents.reader import Document, from_python
 from policyfuzz.documents.source import Problems, Section
 from policyfuzz.language.expressions.scope import Scope
 from policyfuzz.language.load_steps import require_few_comparisons
@@ -151,18 +151,45 @@ def _enforcement(resolver: Resolver, model: Model, rules: Mapping[str, Rule]) ->
     }
 
 
+def _resolver_over(model: Model, sections: Mapping[str, Section], problems: Problems) -> Resolver:
+    """For sections that are read again, in a model that stays as it is."""
+    scope = Scope(model.types, model.state, dict.fromkeys(model.labels), dict.fromkeys([*model.actors, *model.stores]))
+    return Resolver(sections, problems, scope, dict(model.actions))
+
+
+def resolve_rules(spec: Spec, written: Sequence[Mapping[str, Any]]) -> Mapping[str, Rule]:
+    """These rules alone, in the project's model. They are of our making, so even a warning raises `ProjectError`."""
+    problems, document = Problems(), from_python({"rules": list(written)}, "<added rules>")
+    sections = {**spec.sections, "rules": Section(document.data["rules"], document.place.at("rules"))}
+    rules = PolicyResolver(_resolver_over(spec.model, sections, problems), spec.model).rules()
+    if problems.found:
+        raise ProjectError(*problems.in_order())
+    return rules
+
+
+def with_rules(spec: Spec, written: Sequence[Mapping[str, Any]]) -> Spec:
+    """The project with these rules after its own. An entry with `breaks: "*"` enforces them too."""
+    if not written:
+        return spec
+    added, problems = resolve_rules(spec, written), Problems()
+    section = spec.sections.get("rules") or Section([], from_python({"rules": []}, "<added rules>").place.at("rules"))
+    sections = {**spec.sections, "rules": replace(section, data=[*(section.data or ()), *written])}
+    resolver = _resolver_over(spec.model, sections, problems)
+    enforcement = _enforcement(resolver, spec.model, {**spec.followed_rules, **added})
+    problems.raise_errors()
+    return replace(spec, rules=FrozenMap({**spec.rules, **added}), **enforcement)
+
+
 def with_enforcement(spec: Spec, document: Document) -> Spec:
     """The same model and rules under the permissions, budgets and approver of `document`."""
     problems, model = Problems(), spec.model
     sections = replace_enforcement(spec.sections, document, problems)
-    scope = Scope(model.types, model.state, dict.fromkeys(model.labels), dict.fromkeys([*model.actors, *model.stores]))
     if any(sections.get(name) != spec.sections.get(name) for name in ("limits", CONVERSATIONS, TIMEZONE)):
         for notice in spec.unread:
             problems.add(notice)
         return replace(build(sections, problems, spec.origin), baseline=spec.baseline)
     notices = tuple(problems.found)  # these outlast later edits, which would not bring the section back
-    resolver = Resolver(sections, problems, scope, dict(model.actions))
-    changed = replace(spec, **_enforcement(resolver, model, spec.followed_rules))
+    changed = replace(spec, **_enforcement(_resolver_over(model, sections, problems), model, spec.followed_rules))
     problems.raise_errors()
     return replace(changed, other_warnings=tuple(dict.fromkeys(spec.other_warnings + notices)))
 

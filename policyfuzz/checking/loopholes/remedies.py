@@ -1,0 +1,126 @@
+"""A loophole's two ways on: the rule that makes a check report it, and the `unlocked_by` line that says it is meant."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from policyfuzz.base.errors import InternalError, ProjectError, UsageError
+from policyfuzz.base.frozen import FrozenMap
+from policyfuzz.checking.loopholes.proposals import Choice, Proposal, choices, entry_of
+from policyfuzz.checking.model_checker import ModelChecker
+from policyfuzz.checking.preconditions.constructors import TooLongError
+from policyfuzz.checking.queries import RuleBroken
+from policyfuzz.checking.run import COMPILE_WORK, SEARCH_WORK, Run
+from policyfuzz.checking.settings import Settings
+from policyfuzz.checking.witnesses.witness import play
+from policyfuzz.language.enforcement import Data, enforcement_data, unused_id
+from policyfuzz.language.permission_edits import with_unlocked_by
+from policyfuzz.language.resolve.project import resolve_rules, with_rules
+from policyfuzz.language.schema import as_list
+from policyfuzz.language.spec import Budget, Rule, Spec
+
+if TYPE_CHECKING:
+    from policyfuzz.checking.loopholes.outcome import Loophole
+
+_EFFORT = 0.05  # to rule out the ways round that the witness does not take; the rule of an undecided one is kept
+_REMARKS = ("id", "description", "message")
+
+
+@dataclass(frozen=True)
+class Remedies:
+    """`rules` forbid the loophole, and the witness breaks the first. `unlocked_by` has the names that accept it.
+
+    `section` holds the entry: "permissions" or "budgets". It is empty for the default, which takes no `unlocked_by`.
+    """
+
+    rules: tuple[Data, ...]
+    unlocked_by: tuple[str, ...]
+    section: str
+
+
+def remedies_for(loophole: Loophole) -> Remedies:
+    spec, entry = loophole._spec, entry_of(loophole)
+    proposals = [proposal for each in (loophole, *loophole.others) for proposal in _proposals(each)]
+    rules = _under_new_ids([each.rule for each in proposals], spec.followed_rules)
+    if entry is None or entry is spec.default:
+        return Remedies(tuple(rules), (), "")
+    section = "budgets" if isinstance(entry, Budget) else "permissions"
+    written = next(each for each in enforcement_data(spec)[section] if each["id"] == entry.id).get("unlocked_by")
+    names = [*map(str, as_list(written)), *(name for each in proposals for name in each.by)]
+    return Remedies(tuple(rules), tuple(dict.fromkeys(names)), section)
+
+
+def _proposals(loophole: Loophole) -> list[Proposal]:
+    """Those of the first choice that fits the witness, without the rules that nothing can break."""
+    for choice in choices(loophole):
+        loaded = list(_loaded(choice, loophole._spec))
+        if shown := [each for each in loaded if _is_broken_by_witness(each[1], loophole)]:
+            others = _breakable([each for each in loaded if each not in shown], loophole._spec)
+            return [proposal for proposal, _ in (*shown, *others)]
+    raise InternalError(f"no rule fits the {loophole.kind} of {loophole.entry!r}")
+
+
+def _loaded(choice: Choice, spec: Spec) -> Iterator[tuple[Proposal, Rule]]:
+    """The proposals that can be written and are valid, each with its rule under an id that no project has."""
+    for number, propose in enumerate(choice):
+        with contextlib.suppress(ProjectError, TooLongError, RecursionError):
+            if proposal := propose():
+                name = unused_id(f"proposal {number}", spec.followed_rules)
+                yield proposal, resolve_rules(spec, [proposal.rule | {"id": name}])[name]
+
+
+def _is_broken_by_witness(rule: Rule, loophole: Loophole) -> bool:
+    """An attentive approver would refuse a breach, so only an unprompted one counts."""
+    witness = loophole.witness
+    steps = play(witness._spec.with_only(rule), "project", "", witness.calls)
+    return any(rule.id in step.breaks and not step.asked for step in steps)
+
+
+def _breakable(loaded: Sequence[tuple[Proposal, Rule]], spec: Spec) -> list[tuple[Proposal, Rule]]:
+    if not loaded:
+        return []
+    checked = replace(spec, rules=FrozenMap({rule.id: rule for _, rule in loaded}), goals=FrozenMap(), baseline=None)
+    run = Run.start(checked, Settings(effort=_EFFORT)).share(SEARCH_WORK, COMPILE_WORK)
+    answers = ModelChecker.for_verdict(checked, run).decide([*map(RuleBroken, checked.rules)], any_path=True)
+    return [each for each in loaded if not answers[RuleBroken(each[1].id)].proven]
+
+
+def _meaning(rule: Data) -> Data:
+    return {key: value for key, value in rule.items() if key not in _REMARKS}
+
+
+def _under_new_ids(rules: Iterable[Data], taken: Iterable[str], present: Iterable[Data] = ()) -> list[Data]:
+    """Each rule once, under an id of its own, unless one that says the same is `present`."""
+    names, said, kept = set(taken), [_meaning(each) for each in present], []
+    for rule in rules:
+        if _meaning(rule) not in said:
+            said.append(_meaning(rule))
+            names.add(name := unused_id(rule["id"], names))
+            kept.append(rule | {"id": name})
+    return kept
+
+
+def rules_to_add(spec: Spec, loopholes: Iterable[Loophole]) -> list[Data]:
+    """The rules of these loopholes that the project does not have yet."""
+    written = (spec.sections["rules"].data if "rules" in spec.sections else None) or []
+    return _under_new_ids((rule for each in loopholes for rule in each.rule["rules"]), spec.followed_rules, written)
+
+
+def with_rules_for(spec: Spec, loopholes: Iterable[Loophole]) -> Spec:
+    return with_rules(spec, rules_to_add(spec, loopholes))
+
+
+def with_meant(spec: Spec, loopholes: Iterable[Loophole]) -> Spec:
+    """The project with the `unlocked_by` line of each loophole."""
+    for loophole in loopholes:
+        remedies = loophole._remedies
+        if not remedies.section:
+            raise UsageError(
+                f"no entry stops {loophole.tool}, so none can say 'unlocked_by'. If {loophole.actor} may do what it "
+                "does, allow the tool. Otherwise give it an entry with 'effect: deny', and look for loopholes again"
+            )
+        spec = with_unlocked_by(spec, remedies.section, loophole.entry, remedies.unlocked_by)
+    return spec
