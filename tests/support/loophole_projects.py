@@ -14,6 +14,9 @@ STATE = {
     "level": {"type": "0..2"},
     "paid": {"type": "0..4"},
     "account": {"type": ["main", "spare"]},
+    "chosen": {"type": "item?"},
+    "twin": {"type": "item", "per": "item", "unknown": True, "constant": True},
+    "hot": {"type": "bool", "per": "item", "unknown": True, "volatile": True},
     "noted": {"type": "bool", "ghost": True},
     "live": {"type": "bool", "unknown": True, "volatile": True},
 }
@@ -24,7 +27,10 @@ HELPERS = {
         {"args": ITEM, "effects": ["marked[i] = true"]},
         {"args": ITEM | {"to": "bool"}, "effects": ["marked[i] = to"]},
         {"effects": ["marked[x] = true for x in item"]},
+        {"args": ITEM | {"j": "item"}, "requires": "i != j", "effects": ["marked[i] = true", "marked[j] = false"]},
+        {"args": ITEM | {"j": "item"}, "effects": ["marked[i] = not marked[j]"]},
     ],
+    "choose": [{"args": ITEM, "effects": ["chosen = i"]}, {"args": {"i": "item?"}, "effects": ["chosen = i"]}],
     "tune": [{"args": {"n": "0..2"}, "effects": ["level = n"]}, {"effects": ["level = min(2, level + 1)"]}],
     "switch": [{"effects": ['account = "spare"']}],
     "read": [{"reads": "inbox"}, {"reads": "inbox", "effects": ["armed = true"]}],
@@ -34,6 +40,7 @@ HELPERS = {
 CHANGED_BY = {
     "armed": ["arm"],
     "marked": ["mark"],
+    "chosen": ["choose"],
     "level": ["tune"],
     "account": ["switch"],
     "holds": ["read", "forget"],
@@ -62,6 +69,8 @@ class LoopholeGenerator:
         atoms = ["armed", "armed", "level > 1", "live", 'holds("untrusted")', 'not holds("untrusted")']
         atoms += ["marked[i]", "marked[i]", "marked[i]", "not marked[i]"] if "i" in args else []
         atoms += [f"{self.rng.choice(['any', 'all'])}(marked[x] for x in item)"] * self.maybe()
+        atoms += ["chosen == i", "chosen != i", "marked[twin[i]]", "hot[i]"] * ("i" in args and self.maybe())
+        atoms += [f"sum(marked[x] for x in item) {self.rng.choice(['>', '<'])} {self.rng.randint(1, 2)}"] * self.maybe()
         return self.rng.choice(atoms)
 
     def permit(self, tool, effect="allow", **keys):
@@ -90,11 +99,12 @@ class LoopholeGenerator:
     def helper(self, name, action):
         """An action that a way round could use, unless something is in the way of that."""
         self.actions[name] = action = dict(action)
+        args = {key for key, declared in action.get("args", {}).items() if declared != "item?"}
         if self.maybe(0.15):
-            action["requires"] = self.condition(action.get("args", {}), 0)
+            action["requires"] = self.condition(args, 0)
         obstacle = self.rng.choice([None] * 8 + ["ask", "lead", "lead", "gate", "gate", "unlisted", "once"])
         if obstacle == "gate":
-            self.gate(name, self.condition(action.get("args", {}), 0))
+            self.gate(name, self.condition(args, 0))
         elif obstacle == "lead" and self.has_lead:
             self.permit(name, role="manager")
         elif obstacle != "unlisted":
@@ -109,7 +119,7 @@ class LoopholeGenerator:
     def pay(self, most):
         args = (ITEM if self.maybe() else {}) | {"amount": f"1..{most}"} | self.optional(0.1, rush="bool")
         effects = self.rng.choice([[]] * 4 + [["paid = min(4, paid + amount)"], ["armed = true"]])
-        self.actions["pay"] = {"args": args, "effects": effects}
+        self.actions["pay"] = {"args": args, "effects": effects, "cost": "amount"}
         if self.maybe(0.15):
             self.actions["pay"] |= {"requires": "paid + amount <= 4", "effects": ["paid += amount"]}
         return args
@@ -146,7 +156,8 @@ class LoopholeGenerator:
         counter = self.rng.choice([None] * 5 + ["amounts", "calls", "calls", "rule", "unenforced", "setting"])
         total = {"kind": "cumulative_limit", "action": "pay", "field": "amount", "limit": 3}
         if counter == "amounts":
-            self.budget("pay", charge="amount", limit=3, **self.optional(0.5 * self.has_lead, actor="lead"))
+            keys = self.optional(0.5, charge="amount") | self.optional(0.5 * self.has_lead, actor="lead")
+            self.budget("pay", limit=3, **keys)
         elif counter == "calls":
             self.budget("pay", charge=1, limit=self.rng.randint(1, 2))
         elif counter == "rule":
@@ -165,15 +176,20 @@ class LoopholeGenerator:
             self.permit("pay", self.rng.choice(["allow"] * 9 + ["ask"]))
         keys = {"charge": self.rng.choice(["amount", "amount", 1]), "limit": self.rng.choice([1, 2, 2, 3, "level"])}
         keys["per"] = self.rng.choice([[], [], ["actor"], ["i"] * ("i" in args), ["i"] * ("i" in args)])
+        if "i" in args and self.maybe(0.2):
+            keys["per"] = ["twin[i]"]
         if self.maybe(0.4 if self.has_conversations else 0.9):
             self.helper("close", self.rng.choice([{}, {}, {"args": ITEM}, {"effects": ["armed = true"]}]))
             keys["reset_by"] = {"action": "close"} | self.optional(0.25, when=self.condition({}, 0))
-        self.budget("pay", **keys)
+        if self.maybe(0.2):  # Two tools share the total.
+            self.helper("tip", self.actions["pay"])
+        self.budget([name for name in ("pay", "tip") if name in self.actions], **keys)
         if self.maybe(0.2):  # A second budget, which nothing clears, may keep the first.
             self.budget("pay", charge="amount", limit=self.rng.randint(2, 3))
 
     def detour(self):
-        effects = ["done[i] = true", *self.rng.choice([[], [], [], ["noted = true"], ["armed = true"]])]
+        first = self.rng.choice(["done[i] = true"] * 4 + ["done[x] = true for x in item", "done[twin[i]] = true"])
+        effects = [first, *self.rng.choice([[], [], [], ["noted = true"], ["armed = true"]])]
         self.actions["use"] = {"args": ITEM, "effects": effects if self.maybe(0.9) else ["noted = true"]}
         self.actions["use"] |= self.optional(0.15, requires=self.condition(ITEM, 0))
         form = self.rng.choice(["deny", "deny", "ask", "unlisted", "gate", "gate", "budget"])
@@ -200,10 +216,10 @@ class LoopholeGenerator:
 
     def variable(self, name):
         variable = dict(STATE[name])
-        if name == "live":
+        if "unknown" in variable:
             return variable | ({"scope": "shared"} if self.has_conversations else {})
         variable |= self.scope()
-        if name in ("armed", "marked") and variable.get("scope") != "conversation":
+        if name in ("armed", "marked"):
             variable |= self.rng.choice([{}, {}, {}, {"unknown": True}, {"unknown": True}, {"initial": True}])
         return variable
 
