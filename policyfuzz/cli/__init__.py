@@ -52,6 +52,7 @@ for command in (projects.init, projects.validate, checks.test, checks.accept, ch
     commands.add_command(command)
 for command in (
     backtest.backtest,
+    checks.loopholes,
     checks.check,
     checks.replay,
     checks.compare,

@@ -1,4 +1,4 @@
-"""The commands that check a project, accept its routes, and keep, replay or compare the evidence."""
+"""The commands that check a project, find its loopholes, accept its routes, and keep, replay or compare evidence."""
 
 from __future__ import annotations
 
@@ -52,7 +52,8 @@ def run_check(spec: Spec, flags: dict[str, Any]) -> Result:
     with command_clock(settings.timeout) as clock:
         result = check(spec, settings, clock)
     if isinstance(baseline, Path) and "BASELINE_OUTDATED" in result.reasons:
-        warn(printable(f"To renew the baseline, keeping its reasons: {_renewal(baseline)}"))
+        command = shlex.join([*_with_this_project("accept"), "--output", str(baseline)])
+        warn(printable(f"To renew the baseline, keeping its reasons: {command}"))
     return result
 
 
@@ -68,12 +69,12 @@ def deliver(subject: object, style: str, output: Path | None, exhaustive: bool =
         show(render(subject, style, exhaustive), as_utf8=style != "terminal")
 
 
-def _renewal(baseline: Path) -> str:
-    """The command with this run's paths. A report leaves those out, so that it is the same on every machine."""
+def _with_this_project(command: str) -> list[str]:
+    """A command with this run's paths. A report leaves those out, so that it is the same on every machine."""
     given = click.get_current_context().params
-    words = ["policyfuzz", "accept", *given["paths"], *["--sandbox"] * given["sandbox"]]
+    words = ["policyfuzz", command, *given["paths"], *["--sandbox"] * given["sandbox"]]
     words += ["--permissions", given["permissions"]] if given["permissions"] else []
-    return shlex.join(map(str, [*words, "--output", baseline]))
+    return list(map(str, words))
 
 
 @click.command()
@@ -96,6 +97,7 @@ def test(
     """Check every rule and goal, and write a file for each finding."""
     from policyfuzz.evidence.findings import owner_of, write_findings
     from policyfuzz.formats.project_files import load_spec
+    from policyfuzz.reports.builders.loopholes import obstacles
     from policyfuzz.reports.outputs import require_no_input
 
     spec = load_spec(paths, permissions, sandbox)
@@ -110,7 +112,36 @@ def test(
         warn(printable(message + (f" and {len(moved) - 1} more" if moved[1:] else "")))
     if written and (output or style == "terminal"):
         show(printable(f"Wrote {written[0]}" + (f" and {len(written) - 1} more" if written[1:] else "")))
+    if result.exit_code == 0 and (output or style == "terminal") and obstacles(spec):
+        command = shlex.join(_with_this_project("loopholes"))
+        show(printable(f"To see whether an agent can get round the permissions in ways that no rule names: {command}"))
     return result.exit_code
+
+
+@click.command()
+@project_options
+@search_options
+@report_options
+def loopholes(
+    paths: tuple[Path, ...], permissions: Path | None, sandbox: bool, style: str, output: Path | None, **flags: Any
+) -> int:
+    """Find how an agent gets round a permission or a budget by its own calls.
+
+    The project needs no rules. Exit codes: 0 it is proven that there is no loophole, 1 there is one, 3 undecided.
+    """
+    from policyfuzz.checking.loopholes.search import find_loopholes
+    from policyfuzz.checking.settings import Settings
+    from policyfuzz.formats.project_files import load_spec
+    from policyfuzz.reports.outputs import require_no_input
+
+    spec = load_spec(paths, permissions, sandbox)
+    if output:
+        require_no_input(output)  # before a search that may be long
+    settings = Settings(**flags).over(spec.limits)
+    with command_clock(settings.timeout) as clock:
+        found = find_loopholes(spec, settings, clock)
+    deliver(found, style, output)
+    return found.exit_code
 
 
 @click.command()

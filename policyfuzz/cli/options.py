@@ -34,7 +34,7 @@ def permissions_option(function: F) -> F:
 def report_options(function: F) -> F:
     decorate: Callable[[F], F] = _all(
         click.option("--format", "style", type=click.Choice(list(FORMATS)), default="terminal", help="Kind of report."),
-        click.option("--output", type=PATH, metavar="FILE", help="Write the report here."),
+        click.option("--output", "-o", type=PATH, metavar="FILE", help="Write the report here."),
     )
     return decorate(function)
 

@@ -46,6 +46,7 @@ class FileButtons:
         self.permissions = self._row("Permissions file", "permissions-new.yaml", "Save permissions", self._permissions)
         self.report = self._row("Report file", "report.html", "Export report", self._report)
         self.project = self._row("Project file", "project-new.yaml", "Save project", self._project)
+        self.project_again = w.HBox(self.project.children)  # the same controls, for a second tab
         self.baseline = self._row("Baseline file", "baseline.yaml", "Save baseline", self._baseline)
         self.baseline.children += (button("Load baseline", self._load_baseline),)
 
@@ -90,7 +91,10 @@ class FileButtons:
     def _permissions(self, path: Path) -> None:
         _require_ending(path, ".yaml", ".yml", ".json")
         self._save_permissions(path)
-        self.message.value = saved(str(path), self._left_out())
+        first, now = self._session.revisions[0].spec, self._session.revision.spec
+        added = join_words(key for key in now.rules if key not in first.rules)
+        rules = [Notice("rules added", f"{added}: not in this file. Save project, under Loopholes, keeps them.")]
+        self.message.value = saved(str(path), rules * bool(added) + self._left_out())
 
     def _project(self, path: Path) -> None:
         _require_ending(path, ".yaml", ".yml")

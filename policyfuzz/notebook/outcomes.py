@@ -16,6 +16,7 @@ from policyfuzz.notebook.controls import Rows, button, show
 from policyfuzz.notebook.panels import EditHandler
 from policyfuzz.notebook.session import WorkbenchSession
 from policyfuzz.repair.outcome import Fix
+from policyfuzz.reports.model import Banner
 
 
 class Outcomes:
@@ -64,12 +65,17 @@ class Outcomes:
         if self._is_stale("details", None if result is None else result.rules):
             self.details.value = "" if result is None else views.details(result, sorted(revision.topics_off))
 
+    def banner(self) -> Banner | None:
+        """The verdict, or None while there is none."""
+        result, revision = self._session.known.result, self._session.revision
+        if not revision.spec.rules:
+            return views.NO_RULES
+        return None if result is None else views.banner(result, revision)
+
     def _draw_verdict(self) -> None:
-        known = self._session.known
-        if known.result is not None:
-            verdict = views.banner(known.result, self._session.revision)
+        if verdict := self.banner():
             self.verdict.value, self._notice_count = views.shown(verdict), len(verdict.notices)
-        elif known.failure:
+        elif self._session.known.failure:
             self.verdict.value = views.message("No verdict", "the check failed", "doubt")
         else:
             self.verdict.value = views.checking(self._notice_count)
@@ -77,12 +83,13 @@ class Outcomes:
     def _changes(self) -> str:
         first, now = self._session.revisions[0], self._session.revision
         start, result = self._session.start, self._session.known.result
-        if result is None or now is first:
+        if (result is None and now.spec.rules) or now is first:
             return ""
         others, diff = views.other_changes(first, now), enforcement_diff(first.spec, now.spec)
         if not others and not diff:
             return ""
-        return views.since_the_start(None if start is None else Comparison(start, result), others, diff)
+        comparison = None if start is None or result is None else Comparison(start, result)
+        return views.since_the_start(comparison, others, diff, had_rules=bool(first.spec.rules))
 
     def _draw_repairs(self) -> None:
         """First with the best fix alone, then with its alternatives. Its row stays, so that no click on it is lost."""

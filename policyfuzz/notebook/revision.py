@@ -9,6 +9,8 @@ from typing import Any
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.frozen import FrozenMap
+from policyfuzz.checking.loopholes import remedies
+from policyfuzz.checking.loopholes.outcome import Loophole
 from policyfuzz.checking.settings import Settings
 from policyfuzz.evidence.baselines import terms_for
 from policyfuzz.language import matrix, permission_edits
@@ -144,6 +146,15 @@ class Revision:
         changed = permission_edits.with_budget(self.spec, {"id": key, "limit": limit})
         return self.with_enforcement({"budgets": enforcement_data(changed)["budgets"]})
 
+    def forbidding(self, loopholes: Iterable[Loophole]) -> Revision:
+        spec = remedies.with_rules_for(self.spec, loopholes)
+        if spec is self.spec:
+            raise UsageError("the project has that rule already; press Repair to close the loophole")
+        return replace(self, spec=spec, _cells={}, _before_cells=None)
+
+    def intending(self, loopholes: Iterable[Loophole]) -> Revision:
+        return replace(self, spec=remedies.with_meant(self.spec, loopholes), _cells={}, _before_cells=None)
+
     def with_setting(self, name: str, value: Any) -> Revision:
         if getattr(self.settings, name) == value:
             return self
@@ -151,7 +162,7 @@ class Revision:
 
     def with_topics(self, topics: Iterable[RuleOrGoal], on: bool) -> Revision:
         off = self.topics_off.difference(topics) if on else self.topics_off.union(topics)
-        if all(("rule", key) in off for key in self.spec.rules):
+        if self.spec.rules and all(("rule", key) in off for key in self.spec.rules):
             raise UsageError("at least one rule must stay on, or there is nothing to check")
         return self if off == self.topics_off else replace(self, topics_off=off)
 

@@ -12,9 +12,12 @@ from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.text import join_words, plural
 from policyfuzz.checking.check import check_verdict, with_routes
+from policyfuzz.checking.loopholes.outcome import Loopholes
+from policyfuzz.checking.loopholes.search import find_loopholes
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.run import Clock, Memo, Run
 from policyfuzz.language.enforcement import enforce, enforcement_data
+from policyfuzz.language.resolve.project import require_rules
 from policyfuzz.notebook.background import BackgroundWorker
 from policyfuzz.notebook.revision import Revision
 from policyfuzz.notebook.traces import RecordedTraffic, Replayed
@@ -22,7 +25,7 @@ from policyfuzz.repair.options import repair_options
 from policyfuzz.repair.outcome import Fix, Repair, RepairStatus
 from policyfuzz.simulator.jobs import Job
 
-Task = Literal["check", "routes", "whole", "repair", "start", "backtest"]
+Task = Literal["check", "routes", "whole", "repair", "start", "backtest", "loopholes"]
 
 
 @dataclass
@@ -34,13 +37,14 @@ class RevisionResults:
     whole: Result | None = None  # of every rule and goal, with its routes
     repair: Repair | None = None
     replayed: Replayed | None = None  # the recorded conversations, if there are any
+    loopholes: Loopholes | None = None
     failure: Exception | None = None
 
 
 class WorkbenchSession:
     """Works in the background, one task at a time and the verdict first, and calls `redraw` after each change.
 
-    Routes take several times as long as a verdict, so they wait until they are wanted.
+    Routes and loopholes take several times as long as a verdict, so they wait until they are wanted.
     """
 
     def __init__(
@@ -56,7 +60,7 @@ class WorkbenchSession:
         self.running: Task | None = None
         self.progress = ""
         self.is_paused = False  # by Cancel or a failure, until the user asks for something
-        self.wants_repair = self._wants_routes = False
+        self.wants_repair = self._wants_routes = self.wants_loopholes = False
         self._on_whole: list[Callable[[Result], None]] = []
         self._redraw, self._show_progress, self._memo = redraw, show_progress, Memo()
         self.worker = BackgroundWorker(self._progressed, self._failed)
@@ -95,17 +99,20 @@ class WorkbenchSession:
             self._advance()
 
     def want_repair(self) -> None:
+        require_rules(self.revision.spec)
         if self.running != "repair":
             self.known.repair = None
         self.wants_repair = True
         self.resume()
 
-    def want_routes(self, wanted: bool) -> None:
-        self._wants_routes = wanted
+    def want(self, *, routes: bool, loopholes: bool) -> None:
+        """Say what is on view, and so has to be worked out for each revision."""
+        self._wants_routes, self.wants_loopholes = routes, loopholes
         self._advance()
 
     def want_whole(self, use: Callable[[Result], None] = lambda _: None) -> None:
         """`use` gets the check of every rule and goal, with its routes, for the revision that is the latest by then."""
+        require_rules(self.revision.spec)
         with self.worker.lock:
             self._on_whole.append(use)
             self.resume()
@@ -114,7 +121,7 @@ class WorkbenchSession:
     def is_unfinished(self) -> bool:
         """Whether Cancel or a failure has left work undone."""
         result = self.known.result
-        is_cut_short = result is None or Code.INTERRUPTED in result.reasons
+        is_cut_short = result is not None and Code.INTERRUPTED in result.reasons
         return self.running is None and (is_cut_short or self._next_task() is not None)
 
     def cancel(self) -> None:
@@ -132,19 +139,23 @@ class WorkbenchSession:
 
     def _next_task(self) -> Task | None:
         known = self.known
-        if known.result is None:
+        has_rules = bool(self.revision.spec.rules)  # without them there is nothing to check or to repair
+        if has_rules and known.result is None:
             return "check"
-        if self.revision.baseline and not known.has_routes:  # the verdict has to say how they compare
+        if has_rules and self.revision.baseline and not known.has_routes:  # the verdict has to say how they compare
             return "routes"
         if self._on_whole:
             return "whole"
         if self.wants_repair:
             return "repair"
+        if self.wants_loopholes and known.loopholes is None:
+            return "loopholes"
         if self.traffic and known.replayed is None:
             return "backtest"
-        if self._wants_routes and not known.has_routes:
+        if has_rules and self._wants_routes and not known.has_routes:
             return "routes"
-        return "start" if self.start is None and self.revision is not self.revisions[0] else None
+        first = self.revisions[0]
+        return "start" if self.start is None and self.revision is not first and first.spec.rules else None
 
     def _advance(self) -> None:
         task = self.running if self.is_paused else self._next_task()  # what was cancelled still reports
@@ -162,14 +173,17 @@ class WorkbenchSession:
             work = partial(self._work, task, revision, self.known.result)
             self.worker.launch(work, partial(self._finish, task), revision.settings.timeout)
 
-    def _work(self, task: Task, revision: Revision, result: Result | None, clock: Clock) -> Result | Repair | None:
+    def _work(self, task: Task, revision: Revision, result: Result | None, clock: Clock) -> object:
         """Do the task, in the worker's thread. Gives None if it was cancelled and a partial result is of no use."""
         run = Run.start(revision.checked, revision.settings, clock, self._memo)
         if task == "repair":
             return self._repair(revision, run)
         if task == "check":
             return check_verdict(revision.checked, run)
-        if task == "start":
+        found: Result | Loopholes
+        if task == "loopholes":
+            found = find_loopholes(revision.project, revision.settings, clock)
+        elif task == "start":
             found = check_verdict(revision.checked, run)
         else:
             spec = revision.against_baseline(revision.project if task == "whole" else revision.checked)
@@ -212,6 +226,8 @@ class WorkbenchSession:
             known.repair, self.wants_repair = found, False
         elif task == "start":
             self.start = found
+        elif task == "loopholes":
+            known.loopholes = found
         elif task == "backtest":
             known.replayed = found
         else:

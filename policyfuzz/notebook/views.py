@@ -46,6 +46,7 @@ from policyfuzz.simulator.steps import Step
 _MOST_ROWS, _MOST_CHANGED = 12, 30
 _OPEN_ONE = "The workbench's `backtest` has the whole report, and backtest.conversation(id) opens any one."
 _OFF = Badge("OFF", "plain")
+NO_RULES = Banner("NO RULES", "nothing is checked; the tab Loopholes needs none, and proposes some", (), "doubt")
 # The label of each setting's control, on the tab "Limits".
 SETTINGS = {
     "max_depth": "Most calls in a row",
@@ -187,9 +188,10 @@ def _tally(checks: Iterable[tuple[str, Check]]) -> str:
     return ", ".join(f"{count(number, kind)} {status}" for (kind, status), number in counts.items())
 
 
-def since_the_start(comparison: Comparison | None, others: Sequence[Notice], diff: str) -> str:
+def since_the_start(comparison: Comparison | None, others: Sequence[Notice], diff: str, had_rules: bool) -> str:
     """There is no `comparison` until the start has been checked to its end."""
     unfinished = "The check of the start has not finished, so there are no statuses to compare with yet."
+    unfinished = unfinished if had_rules else "The start had no rules, so there are no statuses to compare with."
     statuses: Block = (
         Paragraph(Muted(unfinished)) if comparison is None else changes.changed_statuses(comparison, NOTEBOOK, _OFF)
     )
@@ -287,6 +289,8 @@ def setting_text(value: object) -> str:
 def other_changes(first: Revision, now: Revision) -> list[Notice]:
     """All that differs from the start besides the permissions, budgets and approver."""
     found = [Notice(f"{kind}s off", ", ".join(now.off(kind))) for kind in ("rule", "goal") if now.off(kind)]
+    if added := [key for key in now.spec.rules if key not in first.spec.rules]:
+        found.append(Notice("rules added", ", ".join(added)))
     for name, label in SETTINGS.items():
         old, new = (setting_text(getattr(each.settings, name)) or "not set" for each in (first, now))
         if old != new:

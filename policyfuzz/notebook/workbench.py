@@ -12,17 +12,20 @@ import ipywidgets as w
 from policyfuzz.base.errors import PolicyFuzzError, UsageError
 from policyfuzz.base.text import printable
 from policyfuzz.checking.check import with_routes
+from policyfuzz.checking.loopholes.outcome import Loopholes
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.routes.routes import Route, RouteStatus
 from policyfuzz.checking.settings import Settings
 from policyfuzz.language.baseline import RouteKey
 from policyfuzz.language.enforcement import enforcement_data
+from policyfuzz.language.resolve.project import require_rules
 from policyfuzz.notebook import baselines, views
 from policyfuzz.notebook.background import QUICK
 from policyfuzz.notebook.controls import Screen, button, show, text
 from policyfuzz.notebook.files import FileButtons
 from policyfuzz.notebook.outcomes import Outcomes
 from policyfuzz.notebook.panels.limits import LimitsPanel
+from policyfuzz.notebook.panels.loopholes import LoopholesPanel
 from policyfuzz.notebook.panels.matrix import MatrixPanel
 from policyfuzz.notebook.panels.routes import RoutesPanel
 from policyfuzz.notebook.panels.steps import StepsPanel
@@ -44,6 +47,7 @@ _DOING: dict[Task, str] = {
     "repair": "looking for a repair",
     "start": "checking the start, to compare with",
     "backtest": "playing the recorded conversations",
+    "loopholes": "looking for loopholes",
 }
 _WRAPPING = {"flex_flow": "row wrap"}
 
@@ -79,6 +83,7 @@ class Workbench(Screen):
             "Budgets": EntriesPanel("budgets", session, self._edit),
             "Checks": ChecksPanel(session, self._edit, file_buttons.project),
             "Routes": RoutesPanel(session, self._edit, self._step_through, file_buttons.baseline),
+            "Loopholes": LoopholesPanel(session, self._edit, file_buttons.project_again),
             "Steps": self._steps,
             "Limits": LimitsPanel(session, self._edit),
         }
@@ -86,7 +91,9 @@ class Workbench(Screen):
         self._tabs.observe(lambda _: self._tab_chosen(), "selected_index")
         # Repair is never disabled: a value typed just before the click may be what makes a repair necessary.
         self._buttons = {
-            "repair": button("Repair", self._start_repair, button_style="primary"),
+            "repair": button(
+                "Repair", lambda: self._or_refuse("No repair", self._start_repair), button_style="primary"
+            ),
             "undo": button("Undo", self.undo),
             "reset": button("Reset", self.reset),
             "cancel": button("Cancel", self.cancel, button_style="warning"),
@@ -125,6 +132,7 @@ class Workbench(Screen):
     def result(self) -> Result:
         """The check of `project`, with every rule and goal, against the accepted routes. Waits for a running one."""
         session = self._session
+        require_rules(session.revision.spec)
         session.wait_for("check", *(("routes",) if session.revision.baseline else ()))
         revision, known = session.revision, session.known
         is_whole = not revision.topics_off and (known.has_routes or not revision.baseline)
@@ -146,6 +154,15 @@ class Workbench(Screen):
         if (replayed := self._session.known.replayed) is None:
             raise UsageError("the backtest failed or was cancelled; the workbench shows why")
         return replayed.backtest
+
+    def loopholes(self) -> Loopholes:
+        """Open the tab Loopholes, wait for its search of `project`, and give what it found."""
+        self._tabs.selected_index = self._tabs.titles.index("Loopholes")
+        self._act(self._session.resume)
+        self._session.worker.wait(until=lambda: self._session.known.loopholes is not None)
+        if (found := self._session.known.loopholes) is None:
+            raise UsageError("the search failed or was cancelled; the workbench shows why")
+        return found
 
     def undo(self) -> None:
         """Take back the last edit, if there is one."""
@@ -244,7 +261,8 @@ class Workbench(Screen):
 
     def _tab_chosen(self) -> None:
         index = self._tabs.selected_index
-        self._act(lambda: self._session.want_routes(index is not None and self._tabs.titles[index] == "Routes"))
+        title = "" if index is None else self._tabs.titles[index]
+        self._act(lambda: self._session.want(routes=title == "Routes", loopholes=title == "Loopholes"))
 
     def _step_through(self, route: RouteKey) -> None:
         def go() -> None:
@@ -273,10 +291,8 @@ class Workbench(Screen):
         self._progress.value = text(f"{told}{then} \u2026", "opacity:.7") if session.running else ""
 
     def __repr__(self) -> str:
-        result, revision = self._session.known.result, self._session.revision
-        if result is None:
+        if (verdict := self._outcomes.banner()) is None:  # the result's own text would wait for its routes
             return "Workbench: no verdict yet"
-        verdict = views.banner(result, revision)  # the result's own text would wait for its routes
         lines = [
             f"Workbench: {verdict.word}: {verdict.headline}",
             *(f"  {each.label}: {each.text}" for each in verdict.notices),
@@ -286,8 +302,7 @@ class Workbench(Screen):
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """Where there is no live kernel, as on GitHub, the verdict shows in place of the widgets."""
         self._session.worker.wait(_SHORT_WAIT)  # the first check also loads the graph layout
-        result = self._session.known.result
-        still = views.still(None if result is None else views.banner(result, self._session.revision))
+        still = views.still(self._outcomes.banner())
         still += self._outcomes.recorded.value
         return dict(super()._repr_mimebundle_(**options)) | {"text/html": still, "text/plain": repr(self)}
 

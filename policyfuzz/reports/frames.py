@@ -14,6 +14,7 @@ import pandas as pd
 
 from policyfuzz.base.files import PathLike
 from policyfuzz.checking.coverage import entry_coverage
+from policyfuzz.checking.loopholes.outcome import Loophole, Loopholes
 from policyfuzz.checking.result import Check, Result
 from policyfuzz.checking.solver import Exploration
 from policyfuzz.checking.statistics import counts
@@ -25,6 +26,7 @@ from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Repair
 from policyfuzz.reports import meanings, searches, starts, wording
 from policyfuzz.reports.outputs import write_output
+from policyfuzz.reports.stories import Story
 from policyfuzz.runtime.backtests import Backtest, BacktestConversation
 from policyfuzz.simulator.jobs import JobRun
 from policyfuzz.simulator.steps import Step
@@ -213,6 +215,26 @@ def jobs(before: Mapping[str, JobRun], after: Mapping[str, JobRun]) -> pd.DataFr
     return table(
         {"job": TEXT, "before": TEXT, "after": TEXT, "prompts_before": COUNT, "prompts_after": COUNT, "why": TEXT}, rows
     )
+
+
+def loopholes(found: Loopholes) -> pd.DataFrame:
+    """What is undecided has a row too, so that only a proof gives an empty frame."""
+
+    def row(loophole: Loophole) -> tuple[Any, ...]:
+        story, line = Story(loophole), loophole.where and loophole.where.line
+        enforced = _joined(each.enforced for each in (loophole, *loophole.others) if each.enforced)
+        return (
+            *("LOOPHOLE", loophole.kind, loophole.entry, loophole.tool, line or None, enforced or None, loophole.actor),
+            *(story.call(loophole.stopped), _joined(scene.call for scene in story.way_round), story.gain),
+            *(len(loophole.witness), None),
+        )
+
+    columns = dict.fromkeys(("status", "kind", "entry", "tool"), TEXT) | {"line": COUNT}
+    columns |= dict.fromkeys(("enforced", "actor", "stopped", "instead", "got"), TEXT) | {"steps": COUNT}
+    doubts: list[tuple[Any, ...]] = [(each.kind, each.entry, each.tool, each.reasons) for each in found.undecided]
+    doubts = doubts or [(None, None, None, found.reasons)] * bool(found.details or found.exit_code == 3)
+    undecided = [("UNDECIDED", *about, *[None] * 7, _joined(reasons)) for *about, reasons in doubts]
+    return table(columns | {"reasons": TEXT}, [*map(row, found), *undecided])
 
 
 def backtest(played: Backtest) -> pd.DataFrame:

@@ -164,6 +164,13 @@ class Diff:
 
 
 @dataclass(frozen=True)
+class Snippet:
+    """Lines of YAML to paste into a project, with their spaces kept."""
+
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Picture:
     """A graph. Where it cannot be drawn, its description stands in."""
 
@@ -243,7 +250,7 @@ class Chapter:
 
 
 Block: TypeAlias = (
-    Banner | Paragraph | Facts | Bullets | Table | Diff | Picture | HeatMap | Fold | Card | Group | Chapter
+    Banner | Paragraph | Facts | Bullets | Table | Diff | Snippet | Picture | HeatMap | Fold | Card | Group | Chapter
 )
 
 # What CI systems read.

@@ -5,6 +5,7 @@ A *headline* is a result in one sentence. A *tone* says how a status looks, and 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING
@@ -37,6 +38,7 @@ CAVEATS: dict[str, str] = {
 ACCEPTED_ADVICE = "The baseline accepts this. You may dismiss it: what the baseline does not accept is another alert."
 FAILURE = "the tool reported that it did nothing, so only labels moved"
 _SHOWN_GROUNDS = 8
+_MOST_SPANS = 48
 
 
 def rests_on_accepted_risks(result: Result) -> bool:
@@ -182,6 +184,19 @@ def detail(result: Result, check: Check) -> str:
         else []
     )
     return routes.tally(own, result) if own else summary(check)
+
+
+def spans(steps: Sequence[Step]) -> list[range]:
+    """The steps that are told as one: the middle of a run of one repeated call, and that of a long witness."""
+    found: list[range] = []
+    for _, group in itertools.groupby(range(len(steps)), key=lambda index: steps[index].call):
+        run = list(group)
+        cuts = [run[0], run[1], run[-1], run[-1] + 1] if len(run) > 4 else [*run, run[-1] + 1]
+        found += itertools.starmap(range, itertools.pairwise(cuts))
+    half = _MOST_SPANS // 2
+    if len(found) > _MOST_SPANS:
+        found[half : 1 - half] = [range(found[half].start, found[-half].stop)]
+    return found
 
 
 def event(step: Step) -> str:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base import canonical, display
 from policyfuzz.base.codes import Code
@@ -22,6 +22,11 @@ from policyfuzz.documents import writer
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import value_data
 from policyfuzz.simulator.steps import Change, Step, Total
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from policyfuzz.reports.graphs.canvas import Graph
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -92,6 +97,15 @@ class Loophole(Displayed):
     def unlocked_by_yaml(self) -> str:
         """That as a line to put into the entry, in place of any that it has. Empty for the default."""
         return writer.pair("unlocked_by", list(self.unlocked_by)) if self.unlocked_by else ""
+
+    @cached_property
+    def _for_each_rule(self) -> tuple[Loophole, ...]:
+        """This one and its `others`, each with only its own ways on: one may be meant, and another not."""
+        return (replace(self, others=()), *self.others) if self.others else (self,)
+
+    def graph(self) -> Graph:
+        """A picture of the stopped call and the way round it."""
+        return display.graph("loophole", self)
 
     def to_dict(self) -> dict[str, Any]:
         """This loophole as it appears in the JSON result."""
@@ -183,11 +197,15 @@ class Loopholes(Displayed):
     def groups(self) -> tuple[tuple[Loophole, ...], ...]:
         """All the loopholes, with their `others`. Those that the same actions open, in the same way, are together."""
         alike: dict[Hashable, list[Loophole]] = {}
-        for each in (own for first in self.found for own in (first, *first.others)):
+        for each in (own for first in self.found for own in first._for_each_rule):
             opening = each.way_round[:-1] if each.kind in ("unlock", "reset") else each.way_round
             key = (each.kind, frozenset(step.action for step in opening), each.entry if each.kind == "reset" else "")
             alike.setdefault((*key, each.enforced), []).append(each)
         return tuple(map(tuple, alike.values()))
+
+    def frame(self) -> pd.DataFrame:
+        """A row for each loophole, and for each case that is undecided."""
+        return display.frame("loopholes", self)
 
     def to_dict(self) -> dict[str, Any]:
         """The data that `policyfuzz loopholes --format json` prints."""

@@ -58,6 +58,7 @@ class RoutesPanel(w.VBox):  # type: ignore[misc]
             waiting = (
                 "The routes are not known: press Check again." if session.is_paused else "Looking for routes \u2026"
             )
+            waiting = waiting if session.revision.spec.rules else "There are no rules, and so no routes."
             self._summary.value = text(waiting, "opacity:.7")
         elif result is not self._drawn:
             self._summary.value = views.all_routes(result)

@@ -89,9 +89,6 @@ class ChecksPanel(w.VBox):  # type: ignore[misc]
 
     def __init__(self, session: WorkbenchSession, edit: EditHandler, file_buttons: w.Widget) -> None:
         self._session, self._edit = session, edit
-        spec = session.revision.spec
-        self._topics: dict[RuleOrGoal, Rule | Goal] = {("rule", key): rule for key, rule in spec.rules.items()}
-        self._topics |= {("goal", key): goal for key, goal in spec.goals.items()}
         self._pager = Pager("rules and goals", ROWS, session.redraw)
         self._rows: Rows[RuleOrGoal, w.HBox] = Rows(self._make_row)
         super().__init__([self._pager, self._rows, prose(text(_CHECKS_HINT, "opacity:.7")), file_buttons])
@@ -104,15 +101,19 @@ class ChecksPanel(w.VBox):  # type: ignore[misc]
 
         status = prose().add_class("pf-outcome")
         status.layout.flex = "0 0 160px"
-        return w.HBox([switch(f"Check {name}", turn), status, prose(views.says(topic[0], self._topics[topic]))])
+        return w.HBox([switch(f"Check {name}", turn), status, prose()])
 
     def _check(self, topic: RuleOrGoal) -> Check | None:
         result, (kind, key) = self._session.known.result, topic
         return None if result is None else (result.rules if kind == "rule" else result.goals).get(key)
 
     def display(self) -> None:
-        topics = self._pager.select(list(self._topics), " ".join)
+        spec = self._session.revision.spec
+        entries: dict[RuleOrGoal, Rule | Goal] = {("rule", key): rule for key, rule in spec.rules.items()}
+        entries |= {("goal", key): goal for key, goal in spec.goals.items()}
+        topics = self._pager.select(list(entries), " ".join)
         for topic, row in zip(topics, self._rows.display(topics), strict=True):
             on = topic not in self._session.revision.topics_off
             row.children[1].value = views.check_status(self._check(topic), on)
+            row.children[2].value = views.says(topic[0], entries[topic])
             set_value(row.children[0], on)

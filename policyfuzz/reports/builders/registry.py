@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from policyfuzz.reports.builders import backtests, changes, check, inventory, runs, witnesses
+from policyfuzz.reports.builders import backtests, changes, check, inventory, loopholes, runs, witnesses
 from policyfuzz.reports.model import Medium, Picture, Report
 
 # By the name of the class, since this layer may not import them all. A class whose builder is in a higher layer, as an
@@ -27,6 +27,8 @@ BUILDERS: dict[str, Callable[[Any, Medium], Report]] = {
     "Backtest": backtests.of_backtest,
     "BacktestGate": backtests.of_gate,
     "BacktestConversation": backtests.of_conversation,
+    "Loopholes": loopholes.of_loopholes,
+    "Loophole": loopholes.of_loophole,
     "Project": inventory.of_project,
     "Draft": inventory.of_draft,
     "Graph": lambda graph, medium: Report([Picture(graph)]),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Sequence
 
 from policyfuzz.base.text import count, join_words
@@ -13,24 +12,10 @@ from policyfuzz.reports.graphs.canvas import DOUBT, FOLDED, GOOD, HARM, Graph, b
 from policyfuzz.reports.graphs.labels import label
 from policyfuzz.simulator.steps import Step, Total, conversations_of
 
-_MOST_BOXES = 48
 _MOST_CHANGES = 4
 _WIDTH = 52  # columns
 _TIME = {"fillcolor": "#e6edfb"}
 _PAGE, _ARROW = 780, 25  # points
-
-
-def _spans(steps: Sequence[Step]) -> list[range]:
-    """The steps of each box. The middle of a run of one repeated call shares a box, as does that of a long witness."""
-    spans: list[range] = []
-    for _, group in itertools.groupby(range(len(steps)), key=lambda index: steps[index].call):
-        run = list(group)
-        cuts = [run[0], run[1], run[-1], run[-1] + 1] if len(run) > 4 else [*run, run[-1] + 1]
-        spans += itertools.starmap(range, itertools.pairwise(cuts))
-    half = _MOST_BOXES // 2
-    if len(spans) > _MOST_BOXES:
-        spans[half : 1 - half] = [range(spans[half].start, spans[-half].stop)]
-    return spans
 
 
 def _total(total: Total, kind: str) -> str:
@@ -111,7 +96,7 @@ def draw(witness: Witness) -> Graph:
         "goal": (f"REACHES {witness.id}", GOOD),
         "project": (witness.id, DOUBT),
     }[witness.kind]
-    spans = _spans(witness.steps)
+    spans = wording.spans(witness.steps)
     boxes = [list(_lines(witness.steps, span)) for span in spans] or [["Before any call"]]
     boxes[-1].append(ending)
     if facts := starts.facts(witness.start):

@@ -128,6 +128,8 @@ class HtmlWriter:
                 return self.table(block.without_empty_columns()) if block.rows else ""
             case model.Diff():
                 return _diff(block.lines) if block.lines else ""
+            case model.Snippet():
+                return _snippet(block.lines)
             case model.Picture():
                 return self.picture(block)
             case model.HeatMap():
@@ -272,6 +274,12 @@ def _diff(lines: Sequence[str]) -> str:
         f'<div style="{style}{tints.get(line[:1], "transparent")}">{escaped(line)}</div>' for line in lines
     )
     return f'<div class="pf-diff" style="{MONO};border:{RULE};border-radius:4px;margin:6px 0">\n{rows}</div>'
+
+
+def _snippet(lines: Sequence[str]) -> str:
+    style = f"{MONO};white-space:pre-wrap;overflow-wrap:anywhere;border:{RULE};border-radius:4px;padding:4px 8px"
+    text = escaped("\n".join(lines))
+    return f'<div class="pf-snippet" style="{style};margin:4px 0 8px 0">{text}</div>'
 
 
 def _has_a_long_word(cell: Content) -> bool:

@@ -69,10 +69,11 @@ class _MarkdownWriter:
                 yield self.left_out(len(block.items), "item")
             case model.Table():
                 yield from self.table(block)
-            case model.Diff():
+            case model.Diff() | model.Snippet():
                 shown = [_inert(self.clip(line)) for line in block.lines[: self.rows]]
                 fence = _fence("\n".join(shown), 3)
-                yield "\n".join([f"{fence}diff", *shown, fence]) if shown else ""
+                language = "diff" if isinstance(block, model.Diff) else "yaml"
+                yield "\n".join([fence + language, *shown, fence]) if shown else ""
                 yield self.left_out(len(block.lines), "line")
             case model.Picture():
                 yield self.phrase(block.graph.description)

@@ -49,6 +49,8 @@ def lines(block: Block, indent: str = "") -> Iterator[str]:
             yield from (indent + row for row in _columns(block.rows))
         case model.Diff():
             yield from (row and indent + row for row in block.lines)
+        case model.Snippet():
+            yield from (deeper + row for row in block.lines)
         case model.Picture():
             yield indent + block.graph.description
         case model.HeatMap():
