@@ -142,7 +142,7 @@ def in_words(counts: Mapping[Fate, int]) -> str:
 def headline(backtest: Backtest) -> str:
     total, unread = len(backtest.conversations), len(backtest.unread)
     told = (
-        f"of {count(total, 'conversation')} with calls, {in_words(backtest.counts)}"
+        f"of {count(total, 'conversation')}, {in_words(backtest.counts)}"
         if total
         else "no conversation was read"
     )
