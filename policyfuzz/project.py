@@ -25,6 +25,7 @@ from policyfuzz.formats.project_files import (
     spec_from_texts,
     with_baseline,
     with_named_permissions,
+    with_permissions_file,
 )
 from policyfuzz.language import permission_edits
 from policyfuzz.language.enforcement import enforcement_data
@@ -345,6 +346,10 @@ class Project(Displayed):
         from policyfuzz.checking.loopholes.remedies import with_meant
 
         return Project(with_meant(self.spec, loopholes))
+
+    def with_permissions(self, path: PathLike) -> Project:
+        """A project under the permissions, budgets and approver of this file, which may be Cedar."""
+        return Project(with_permissions_file(self.spec, Path(path)))
 
     def with_approver(self, approver: Literal["attentive", "careless"]) -> Project:
         """A project in which the person behind `ask` is "attentive", or is "careless" and approves everything."""

@@ -119,6 +119,7 @@ def project_parts() -> tuple[Json, Json]:
     label = {"type": ["string", "number", "boolean", "null"]}
     optional = {"$schema": TEXT, "id": label, "description": label}
     optional |= {name: section | {"type": [section["type"], "null"]} for name, section in sections.items()}
+    optional["permissions"] |= {"type": ["array", "string", "null"], "pattern": r"\.cedar$"}  # or a file's path
     optional |= {
         "conversations": {"const": "any"},
         "timezone": TEXT,

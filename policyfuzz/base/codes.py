@@ -38,6 +38,7 @@ class Code(NamedEnum):
     NO_ENABLED_TRANSITIONS = enum.auto()
     # What was checked is probably not what was meant.
     NOT_READ = enum.auto()
+    NOT_TRANSLATED = enum.auto()
     VACUOUS_RULE = enum.auto()
     LIKELY_MISTAKE = enum.auto()
     # A baseline accepts a route without saying what stood behind it.
@@ -68,5 +69,6 @@ class Code(NamedEnum):
 
 STOPPED = frozenset({Code.TIMEOUT, Code.INTERRUPTED})  # by the clock, so a second run may get further
 UNTRUSTED = frozenset({Code.OUT_OF_RANGE, Code.UNREVIEWED_ACTIONS})  # while one stands, nothing is proven
-NOT_AS_MEANT = frozenset({Code.NOT_READ, Code.VACUOUS_RULE, Code.LIKELY_MISTAKE})  # no search can decide these
+# No search can decide these.
+NOT_AS_MEANT = frozenset({Code.NOT_READ, Code.NOT_TRANSLATED, Code.VACUOUS_RULE, Code.LIKELY_MISTAKE})
 DOUBTS = frozenset({Code.RESTS_ON_APPROVER, Code.APPROVER_UNDECIDED})  # the caveats that a strict check fails on

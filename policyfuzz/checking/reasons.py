@@ -44,6 +44,7 @@ _LATECOMERS = (
     "enforce that one with a condition"
 )
 _WARNED = {
+    Code.NOT_TRANSLATED: "the permissions only approximate the policy that they were read from",
     Code.NOT_READ: "part of the project was not read, so it was not checked",
     Code.LIKELY_MISTAKE: "the project probably does not say what was meant",
 }

@@ -21,14 +21,18 @@ from policyfuzz.cli.options import PATH
 @click.option(
     "--mcp-command", "commands", multiple=True, metavar="COMMAND", help="Start this server and list its tools."
 )
-def import_tools(tools: tuple[Path, ...], output: Path, update: bool, commands: tuple[str, ...]) -> int:
+@click.option("--permissions", type=PATH, metavar="FILE", help="The Cedar policy that is deployed with the tools.")
+def import_tools(
+    tools: tuple[Path, ...], output: Path, update: bool, commands: tuple[str, ...], permissions: Path | None
+) -> int:
     """Draft a project from MCP, OpenAI, Anthropic or Gemini tool lists."""
     from policyfuzz.drafting import tool_import
     from policyfuzz.integrations.mcp import list_mcp_tools
 
     if output.exists() and not update:
         raise UsageError(f"{output} already exists; choose a new name, or add --update")
-    show(repr(tool_import.import_tools(*tools, *map(list_mcp_tools, commands), output=output, update=update)))
+    sources = [*tools, *map(list_mcp_tools, commands)]
+    show(repr(tool_import.import_tools(*sources, output=output, update=update, permissions=permissions)))
     show(printable(f"Wrote {output}. Next: policyfuzz test {output}"))
     return 0
 

@@ -27,7 +27,7 @@ def _all(*decorators: Callable[[F], F]) -> Callable[[F], F]:
 
 
 def permissions_option(function: F) -> F:
-    words = "Use these permissions, budgets and approver."
+    words = "Use these permissions, budgets and approver, or this Cedar file."
     return click.option("--permissions", type=PATH, metavar="FILE", help=words)(function)
 
 

@@ -15,6 +15,7 @@ from policyfuzz.base.files import PathLike
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.documents.patches import Patch
+from policyfuzz.documents.reader import parse_text
 from policyfuzz.documents.writer import inline, pair
 from policyfuzz.drafting import files as texts
 from policyfuzz.drafting.corrections import DraftedTool, join_rule
@@ -28,9 +29,10 @@ from policyfuzz.drafting.model_entries import (
     starter_rules,
 )
 from policyfuzz.drafting.outdated_guesses import guessed_otherwise, in_earlier_units
+from policyfuzz.drafting.policy_arguments import with_policy_arguments
 from policyfuzz.drafting.record import Origin
-from policyfuzz.drafting.workspace import Workspace
-from policyfuzz.formats.project_files import project_files, spec_from_texts
+from policyfuzz.drafting.workspace import Workspace, link_from
+from policyfuzz.formats.project_files import linked_permissions, project_files, spec_from_texts, still_unread
 from policyfuzz.formats.tools.definitions import Tool, ToolList
 from policyfuzz.language.schema import as_list
 from policyfuzz.language.spec import Spec
@@ -60,7 +62,7 @@ class Draft(Displayed):
     @cached_property
     def spec(self) -> Spec:
         """The files in policyfuzz's internal form. Programs should use `project`."""
-        return spec_from_texts(self.files)
+        return spec_from_texts(self.files, self._workspace.folder)
 
     @property
     def project(self) -> Project:
@@ -70,7 +72,7 @@ class Draft(Displayed):
             message = "this draft lacks what was decided in its editor; `draft.review_table().draft` has that"
             warn(message, stacklevel=2)
         folder = self._workspace.folder
-        unread = project_files(folder)[1] if folder and folder.is_dir() else ()
+        unread = still_unread(project_files(folder)[1], self.spec) if folder and folder.is_dir() else ()
         return Project(replace(self.spec, other_warnings=(*self.spec.other_warnings, *unread)) if unread else self.spec)
 
     @property
@@ -186,7 +188,7 @@ class Draft(Displayed):
         """For each section, the file that holds it or would."""
         patches = [Patch(name, text) for name, text in self.files.items()]
         holding = {section: patch for patch in patches for section in patch.data}
-        return {"stores": holding["actions"], "goals": holding["rules"]} | holding
+        return {"stores": holding["actions"], "types": holding["actions"], "goals": holding["rules"]} | holding
 
     def _patched(self, patches: Mapping[str, Patch], **fields: Any) -> Draft:
         edited = {patch.name: patch.text for patch in patches.values() if patch.is_changed}
@@ -210,6 +212,8 @@ class Draft(Displayed):
         """
         spec, patches = self.spec, self._patches()
         tools = name_tools(lists, {(o.server, o.key): name for name, o in self.origins.items()}, spec.model.actions)
+        if link := linked_permissions(patches.get("permissions", patches["actions"]).data):
+            tools = with_policy_arguments(tools, (self._workspace.folder or Path()) / link)
         tools = in_earlier_units(map(add_facts, tools) if add_facts else tools, self.origins, spec)
         # A changed tool whose action was renamed or deleted is drafted again, so that the change is not lost.
         stale = [
@@ -217,6 +221,8 @@ class Draft(Displayed):
             for each in tools
             if each.name not in self.origins or self.origins[each.name].fingerprint != each.fingerprint
         ]
+        reread = [each for each in tools if each not in stale and _policy_differs(each, self.origins[each.name])]
+        stale += reread
         guessed_anew = [each for each in guessed_otherwise(tools, self.origins, spec) if each not in stale]
         stale += guessed_anew
         stale += [
@@ -232,6 +238,7 @@ class Draft(Displayed):
         redrafted = [each for each in revised if self._is_as_drafted(each.name)]
         for each in revised:
             cause = "An earlier version guessed otherwise" if each in guessed_anew else "The definition changed"
+            cause = "The Cedar policy changed" if each in reread else cause
             patches["actions"].remark(each.name, texts.comment(f"{cause}. New guess: {each.guess.why}"))
             for key, value in each.action().items() if each in redrafted else ():
                 if key != "reviewed":
@@ -266,6 +273,21 @@ class Draft(Displayed):
         told = _warnings(lists, tools)
         return self._patched(patches, origins=FrozenMap(origins), warnings=told, changes=tuple(changes or [NO_CHANGE]))
 
+    def _linked_to(self, policy: Path) -> Draft:
+        """With this Cedar file as its permissions, unless that would discard entries that the user wrote."""
+        patches, folder = self._patches(), self._workspace.folder
+        patch = patches.get("permissions", patches["actions"])
+        as_drafted = parse_text(texts.PERMISSIONS, "permissions.yaml").data["permissions"]
+        if not linked_permissions(patch.data) and patch.data.get("permissions", as_drafted) != as_drafted:
+            raise UsageError(
+                f"{patch.name} has permissions of its own; delete them to use {policy.name} in their place"
+            )
+        link = link_from(folder, policy) if folder else str(policy.absolute())
+        if patch.text == texts.PERMISSIONS:  # its comment would no longer be true
+            return self._with_files({**self.files, patch.name: texts.linked_permissions_text(link)})
+        patch.replace(("permissions",), link)
+        return self._patched(patches)
+
     def _with_servers(self, origins: Mapping[str, Origin], model: Patch) -> dict[str, Origin]:
         """Give `server` to each imported action that lacks it, and return their new origins.
 
@@ -280,6 +302,11 @@ class Draft(Displayed):
         return named
 
 
+def _policy_differs(each: GuessedTool, origin: Origin) -> bool:
+    """Whether a Cedar policy needs other arguments of the tool than it was drafted with."""
+    return any(origin.drafted.get("args", {}).get(name) != kind for name, kind in each.policy_args.items())
+
+
 def _merged(old: Any, new: Any) -> Any:
     """A key's old value joined with the new one. Nothing is taken away, since a rule or a permission may name it."""
     if isinstance(old, list):
@@ -288,6 +315,11 @@ def _merged(old: Any, new: Any) -> Any:
 
 
 def _add_tools(new: Sequence[GuessedTool], spec: Spec, patches: Mapping[str, Patch]) -> None:
+    for name, kind in _types_of(new).items():
+        if (held := (patches["types"].data.get("types") or {}).get(name)) is None:
+            patches["types"].add_to_section("types", {name: kind}, [pair(name, kind)])
+        elif isinstance(held, list) and isinstance(kind, list):
+            patches["types"].replace(("types", name), kind)
     for name, store in dict(store for each in new for store in each.stores()).items():
         if name not in spec.model.stores:
             patches["stores"].add_to_section("stores", {name: store}, [pair(name, store)])
@@ -304,9 +336,17 @@ def _warnings(lists: Sequence[ToolList], tools: Sequence[GuessedTool]) -> tuple[
     return reading + guess_warnings(tools)
 
 
-def new_draft(lists: Sequence[ToolList]) -> Draft:
-    tools = name_tools(lists, {}, ())
-    return draft_from(tools, lists, {"model.yaml": texts.model_text(tools), "permissions.yaml": texts.PERMISSIONS})
+def _types_of(tools: Sequence[GuessedTool]) -> dict[str, Any]:
+    return {name: kind for each in tools for name, kind in each.types.items()}
+
+
+def new_draft(lists: Sequence[ToolList], policy: Path | None = None) -> Draft:
+    """`policy` is a Cedar file. The draft names it and holds no copy, so that the two cannot drift apart."""
+    tools, permissions = name_tools(lists, {}, ()), texts.PERMISSIONS
+    if policy:
+        tools, permissions = with_policy_arguments(tools, policy), texts.linked_permissions_text(str(policy.absolute()))
+    model = texts.model_text(tools, types=_types_of(tools))
+    return draft_from(tools, lists, {"model.yaml": model, "permissions.yaml": permissions})
 
 
 def draft_from(tools: Sequence[GuessedTool], lists: Sequence[ToolList], files: Mapping[str, str]) -> Draft:

@@ -47,6 +47,12 @@ version: 1
 permissions:
   - {id: allow-all, role: agent, tool: "*"}
 """
+_LINKED_PERMISSIONS = """\
+# What is enforced: this Cedar file, which is read afresh each time. Its path starts from this folder.
+# When it comes to test another argument, `policyfuzz import --update` adds that to the model.
+version: 1
+
+"""
 _AGENT_PERMISSIONS = """\
 # What the agent's framework enforces: every call is allowed, and a person is asked where the agent says so.
 # `policyfuzz repair` proposes more, and a guard applies it.
@@ -101,6 +107,10 @@ def _section(name: str, why: str, lines: list[str]) -> str:
     return f"# {why}\n{name}:\n{_indented(lines)}\n" if lines else ""
 
 
+def linked_permissions_text(path: str) -> str:
+    return f"{_LINKED_PERMISSIONS}{pair('permissions', path)}\n"
+
+
 def agent_permissions_text(asks: Sequence[Data], budgets: Sequence[Data]) -> str:
     limits = _section(
         "budgets",
@@ -123,7 +133,7 @@ def model_text(tools: Sequence[GuessedTool], actors: Data | None = None, types: 
         actions += ["", *comment(f"--- {server} ---"), *itertools.chain(*map(action_lines, own))]
     return (
         _MODEL_HEAD
-        + _section("types", "A check covers any number of these ids.", _pairs(types))
+        + _section("types", "Where a type is `any`, a check covers any number of its ids.", _pairs(types))
         + _section("actors", "The agents pass one conversation around, so what one reads, all hold.", _pairs(actors))
         + _STORES_HEAD
         + _indented(_pairs(stores))

@@ -21,7 +21,7 @@ from policyfuzz.documents.reader import parse_text
 from policyfuzz.documents.splices import fingerprint
 from policyfuzz.documents.writer import inline
 from policyfuzz.drafting.record import Origin
-from policyfuzz.formats.project_files import spec_from_texts
+from policyfuzz.formats.project_files import require_loadable
 from policyfuzz.language.schema import as_list
 
 _numbers = itertools.count()
@@ -76,7 +76,7 @@ def merged(ours: Version, theirs: Version, elsewhere: str, choices: Mapping[Conf
     if base is theirs:
         return ours
     if base is ours:
-        spec_from_texts(theirs.files)  # it may be a file that someone is still writing
+        require_loadable(theirs.files)  # it may be a file that someone is still writing
         return theirs
     return Version(*three_way_merge(base, ours, theirs, elsewhere, choices), (ours, theirs))
 
@@ -100,14 +100,14 @@ def three_way_merge(
         for name, text in theirs.files.items()
     }
     files = _with_sections(texts, wanted)
-    spec_from_texts(files)  # changes that each load may not load together
+    require_loadable(files)  # changes that each load may not load together
     return files, origins
 
 
 def _sections(version: Version) -> dict[str, Any]:
     documents = [parse_text(text, name).data for name, text in version.files.items()]
     if not all(isinstance(data, dict) for data in documents) or _has_duplicates(documents):
-        spec_from_texts(version.files)  # it says what is wrong, and where
+        require_loadable(version.files)  # it says what is wrong, and where
     return {key: value for data in documents for key, value in data.items() if key not in _OF_EACH_FILE}
 
 

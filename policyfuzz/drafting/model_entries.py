@@ -28,7 +28,7 @@ DESTRUCTION, TOTAL = "steered-destruction", "total-"  # how the ids of those sta
 DECIMAL = "-decimal"  # how the id of a total ends, where whole amounts of that name have a rule too
 MONEY_LIMIT = 100_000  # in the tool's own units
 _SWITCHES = ("visibility", "audience")
-_LARGEST_AMOUNT = 1_000_000
+LARGEST_AMOUNT = 1_000_000
 _MOST_CHOICES = 12
 _PLAIN = re.compile(r"[\w][\w .:/-]*")
 
@@ -43,6 +43,8 @@ class GuessedTool:
     tool: Tool
     guess: Guess
     in_agent: Data = field(default_factory=dict)  # see `Origin`
+    policy_args: Data = field(default_factory=dict)  # the arguments that are kept for the sake of a Cedar policy
+    types: Data = field(default_factory=dict)  # the named types of those
 
     @property
     def fingerprint(self) -> str:
@@ -111,7 +113,7 @@ class GuessedTool:
             yield LOCAL_FILES, store_for("files")
 
     def action(self) -> Data:
-        args = {each.name: kind for each in self.tool.parameters if (kind := _type_of(each))}
+        args = {each.name: kind for each in self.tool.parameters if (kind := _type_of(each))} | self.policy_args
         if money := self.guess.money:
             args[money.name] = amount_argument(money, self.tool)
         action: Data = {"server": server_name(self.server), "args": args, "reads": self._reads, "writes": self._writes}
@@ -140,7 +142,7 @@ def store_for(audience: str) -> Data:
     return {"labels": ["untrusted"], "external": True} if audience == "public" else {"labels": ["private"]}
 
 
-def _usable(bound: float | None) -> float | None:
+def usable_bound(bound: float | None) -> float | None:
     return bound if bound is not None and abs(bound) < 10**18 else None
 
 
@@ -151,9 +153,9 @@ def server_name(server: str) -> str:
 
 def amount_argument(money: Amount, tool: Tool) -> Data | str:
     """The amount as an argument of the model, which has whole numbers only."""
-    least, most = Fraction(str(_usable(money.minimum) or 0)), _usable(money.maximum)
+    least, most = Fraction(str(usable_bound(money.minimum) or 0)), usable_bound(money.maximum)
     low = max(0, math.floor(least * money.scale))
-    high = math.ceil(Fraction(str(_LARGEST_AMOUNT if most is None else most)) * money.scale)
+    high = math.ceil(Fraction(str(LARGEST_AMOUNT if most is None else most)) * money.scale)
     argument: Data = {"type": f"{low}..{max(low, high)}"}
     if all(each.name != money.name for each in tool.parameters) and is_path(money.name):
         argument["from"] = money.name
@@ -166,7 +168,7 @@ def _type_of(parameter: Parameter) -> Any:
     """The type of an argument that matters: a required enum or bounded number."""
     if parameter.name == "actor" or not parameter.name.strip():
         return None
-    low, high = _usable(parameter.minimum), _usable(parameter.maximum)
+    low, high = usable_bound(parameter.minimum), usable_bound(parameter.maximum)
     choices = list(dict.fromkeys(parameter.choices))
     alike = all(type(each) is int and abs(each) < 10**18 for each in choices) or all(
         isinstance(each, str) and _PLAIN.fullmatch(each) for each in choices

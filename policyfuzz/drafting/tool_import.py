@@ -12,6 +12,7 @@ from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.base.journal import recover
 from policyfuzz.drafting.draft import NO_CHANGE, Draft, new_draft, open_draft
+from policyfuzz.formats.permissions import parser_for
 from policyfuzz.formats.project_files import RECORD, has_project_name
 from policyfuzz.formats.tools import read_tools
 from policyfuzz.formats.tools.definitions import ToolList
@@ -19,13 +20,21 @@ from policyfuzz.language.enforcement import unused_id
 
 
 def import_tools(
-    *sources: Any, servers: Mapping[str, Any] | None = None, output: PathLike | None = None, update: bool = False
+    *sources: Any,
+    servers: Mapping[str, Any] | None = None,
+    output: PathLike | None = None,
+    update: bool = False,
+    permissions: PathLike | None = None,
 ) -> Draft:
     """Draft a project from tool definitions.
 
     Each source is a file, a folder of them, a list of tool dicts or a `tools/list` result; `servers` gives
     sources by name. `output` is a new folder to write, or with `update` an earlier draft whose edits are kept.
+    `permissions` is a Cedar file: the draft is checked under it, and keeps the arguments that it reads.
     """
+    policy = None if permissions is None else Path(permissions)
+    if policy and not parser_for(policy.name):
+        raise UsageError(f"import reads permissions from a .cedar file; give {policy.name} to 'test --permissions'")
     sources = tuple(each for source in sources for each in _expand(source))
     if update and output is not None:
         _require_apart([*sources, *(servers or {}).values()], Path(output))
@@ -39,7 +48,7 @@ def import_tools(
         lists[index] = replace(listed, server=name)
     if update and output is None:
         raise UsageError("update needs the folder of the earlier draft as its output")
-    draft = _updated(Path(output), lists) if update and output is not None else new_draft(lists)
+    draft = _updated(Path(output), lists, policy) if update and output is not None else new_draft(lists, policy)
     if output is not None:
         draft.save(output)
     if output is None or not update:  # only an update can have been merged with other changes
@@ -50,9 +59,9 @@ def import_tools(
     return saved
 
 
-def _updated(folder: Path, lists: Sequence[ToolList]) -> Draft:
-    finished = recover(folder)
-    draft = open_draft(folder).updated(lists)
+def _updated(folder: Path, lists: Sequence[ToolList], policy: Path | None) -> Draft:
+    finished, earlier = recover(folder), open_draft(folder)
+    draft = (earlier._linked_to(policy) if policy else earlier).updated(lists)
     # The run that was cut short never told the user what it changed.
     changes = [change for change in dict.fromkeys([*finished, *draft.changes]) if change != NO_CHANGE]
     return replace(draft, changes=tuple(changes or [NO_CHANGE]))

@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from policyfuzz.base.files import write_new_folder
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.journal import require_whole, write_together
-from policyfuzz.documents.patches import encode_like
+from policyfuzz.documents.patches import Patch, encode_like
 from policyfuzz.documents.reader import read_text
 from policyfuzz.drafting.merge import Conflict, Side, Version, merged, three_way_merge
 from policyfuzz.drafting.record import read_origins, record_text
-from policyfuzz.formats.project_files import RECORD, project_files
+from policyfuzz.formats.permissions.cedar import SUFFIX
+from policyfuzz.formats.project_files import RECORD, linked_permissions, project_files
+
+
+def link_from(folder: Path, file: Path) -> str:
+    """A relative path, so that it holds wherever the two are checked out together."""
+    target = file.parent.resolve() / file.name
+    try:
+        return Path(os.path.relpath(target, folder.resolve())).as_posix()
+    except ValueError:  # on Windows, they are on different drives
+        return str(target)
 
 
 class Workspace:
@@ -56,7 +67,8 @@ class Workspace:
             whole = self.with_folder(whole)
             self._write_changes(whole, notes)
         else:
-            write_new_folder(folder, {**whole.files, RECORD: record_text(whole.origins)}, private=False)
+            files = {name: self._moved(name, text, folder) for name, text in whole.files.items()}
+            write_new_folder(folder, {**files, RECORD: record_text(whole.origins)}, private=False)
             if self.folder:
                 return
             self.folder = folder.absolute()
@@ -64,6 +76,13 @@ class Workspace:
         self.stored, self._record = whole, read_text(self.folder / RECORD)
         self.edited = self.edited and whole
         self.on_saved()
+
+    def _moved(self, name: str, text: str, folder: Path) -> str:
+        """The file's text for another folder, from which the path to a Cedar file is a different one."""
+        if SUFFIX not in text.lower() or not (link := linked_permissions((patch := Patch(name, text)).data)):
+            return text
+        patch.replace(("permissions",), link_from(folder, (self.folder or Path()) / link))
+        return patch.text
 
     def _write_changes(self, version: Version, notes: Sequence[str]) -> None:
         assert self.folder and self.stored

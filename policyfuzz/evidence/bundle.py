@@ -31,7 +31,7 @@ from policyfuzz.documents.source import Source
 from policyfuzz.documents.writer import to_yaml
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.formats.permissions import recognised
-from policyfuzz.formats.project_files import NOT_READ, not_read, read_project_file
+from policyfuzz.formats.project_files import not_read, read_project_file
 from policyfuzz.language.baseline import read_baseline
 from policyfuzz.language.resolve.project import ENFORCEMENT, build_documents, with_enforcement
 from policyfuzz.language.spec import Ranking, Spec
@@ -185,7 +185,7 @@ class Inputs(Strict):
 
 def inputs_of(spec: Spec) -> tuple[Inputs, Spec]:
     """The inputs closest to what the user wrote that load to this very project, and that project as loaded."""
-    unread = [(PurePath(each.where.file).name, each.hint == NOT_READ) for each in spec.unread if each.where]
+    unread = [(PurePath(each.where.file).name, each == not_read(each.where.file)) for each in spec.unread if each.where]
     # A file with a dropped section shows that again when it is loaded. If it is not stored, its name stands in.
     namings = dict.fromkeys([tuple(name for name, is_whole in unread if is_whole), tuple(dict(unread))])
     accepted = spec.baseline.source if spec.baseline else None

@@ -6,7 +6,7 @@ import difflib
 import functools
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
@@ -18,11 +18,21 @@ from policyfuzz.base.examples import SANDBOX
 from policyfuzz.base.files import PathLike, real_path
 from policyfuzz.base.journal import require_whole
 from policyfuzz.base.suggestions import closest, suggest
-from policyfuzz.documents.reader import Document, from_python, parse_text, read_file, read_text
-from policyfuzz.formats.permissions import has_foreign_marks, read_permissions, reader_for, recognised
+from policyfuzz.documents.reader import Document, ForeignReader, from_python, parse_text, read_file, read_text
+from policyfuzz.documents.source import Problems, Section
+from policyfuzz.formats.permissions import has_foreign_marks, parser_for, read_permissions, reader_for, recognised
 from policyfuzz.language.baseline import Baseline, read_baseline
 from policyfuzz.language.enforcement import enforce
-from policyfuzz.language.resolve.project import CONVERSATIONS, ENFORCEMENT, MODEL, POLICY, SECTIONS, build_documents
+from policyfuzz.language.resolve.project import (
+    CONVERSATIONS,
+    ENFORCEMENT,
+    MODEL,
+    POLICY,
+    SECTIONS,
+    build_documents,
+    sections_of,
+    with_enforcement,
+)
 from policyfuzz.language.schema import RULE_SHAPES
 from policyfuzz.language.spec import Spec
 
@@ -30,6 +40,7 @@ NOT_READ = (
     "a folder's project is its project.*, or else its model.*, permissions.* and policy.*; "
     "merge this file into those, move it away, or name the files that you mean"
 )
+_NAME_IT = "give it with --permissions, or write 'permissions: {}' in the project; join several such files into one"
 RECORD = "imported-tools.json"  # a draft keeps this beside its project
 _SUFFIXES = (".yaml", ".yml", ".json")
 _PARTS = ("model", "permissions", "policy")
@@ -72,11 +83,15 @@ def project_files(folder: Path) -> tuple[list[Path], list[Diagnostic]]:
 
 
 def not_read(file: str) -> Diagnostic:
-    return Diagnostic(f"{PurePath(file).name} was not read", Location(file), NOT_READ, "warning", Code.NOT_READ)
+    name = PurePath(file).name
+    hint = _NAME_IT.format(name) if parser_for(name) else NOT_READ
+    return Diagnostic(f"{name} was not read", Location(file), hint, "warning", Code.NOT_READ)
 
 
 def _looks_like_a_project_file(path: Path) -> bool:
     """By its name if that is one of ours, and otherwise by what it holds."""
+    if parser_for(path.name):
+        return True
     stem, _, ending = path.name.lower().removesuffix(".txt").rpartition(".")
     stem, ending = (stem, ending) if stem else (ending, "")
     is_data = f".{ending}" in _SUFFIXES
@@ -112,10 +127,12 @@ def _looks_like_a_project_file(path: Path) -> bool:
     return (is_near and (has_version or has_rules)) or (has_version and has_rules)
 
 
-def _is_about_other_enforcement(notice: Diagnostic) -> bool:
+def _is_about_other_enforcement(notice: Diagnostic, named: Path) -> bool:
     """Whether it warns of an unread file with only enforcement, which no longer counts once another is named."""
     if notice.reason != Code.NOT_READ or notice.where is None:
         return False
+    if parser_for(notice.where.file):  # two Cedar files may well be deployed together
+        return not parser_for(named.name) or Path(notice.where.file).resolve() == named.resolve()
     try:
         data = read_file(Path(notice.where.file)).data
     except ProjectError:
@@ -154,7 +171,58 @@ def _with_stable_keys(section: object) -> object:
 
 def read_project_file(path: Path) -> Document:
     require_whole_around(path)
-    return recognised(read_file(path))
+    parse = parser_for(path.name)
+    return parse(path) if parse else _with_linked_permissions(recognised(read_file(path)), path.parent)
+
+
+def linked_permissions(data: object) -> str | None:
+    """The path in `permissions: policy.cedar`, if a file's data has that."""
+    path = data.get("permissions") if isinstance(data, dict) else None
+    return path if isinstance(path, str) and parser_for(path) else None
+
+
+def _with_linked_permissions(document: Document, folder: Path) -> Document:
+    """Only the user's own files pass through here, so that no finding or bundle can have another file read."""
+    if document.reader or not (link := linked_permissions(document.data)):
+        return document
+
+    def sections(_: Document, others: Mapping[str, Section], problems: Problems) -> dict[str, Section]:
+        own, path = sections_of(document, others, problems), folder / link
+        if not os.path.isfile(path):
+            problems.error(
+                own["permissions"].place, f"there is no file {path}", "the path starts from this file's folder"
+            )
+            return own | {"permissions": replace(own["permissions"], data=[])}
+        if "default" in (known := {**others, **own}):
+            problems.error(
+                known["default"].place, f"{path.name} decides every call, so there is no 'default'", key=True
+            )
+        linked = sections_of(read_project_file(path), known, problems)
+        if "budgets" in linked and "budgets" in own and isinstance(own["budgets"].data or [], list):
+            linked["budgets"] = replace(own["budgets"], data=[*(own["budgets"].data or []), *linked["budgets"].data])
+            return own | linked
+        return own | linked | ({"budgets": own["budgets"]} if "budgets" in own else {})
+
+    return replace(document, reader=ForeignReader(sections, needs_model=True))
+
+
+def still_unread(notices: Iterable[Diagnostic], spec: Spec) -> tuple[Diagnostic, ...]:
+    """Without the warning about a file that the project's `permissions` turned out to name."""
+    if "permissions" not in spec.sections or not parser_for(read := spec.sections["permissions"].place.source.name):
+        return tuple(notices)
+    unread = not_read(read).message
+    return tuple(
+        each
+        for each in notices
+        if not (each.message == unread and each.where and Path(each.where.file).resolve() == Path(read).resolve())
+    )
+
+
+def with_permissions_file(spec: Spec, path: Path) -> Spec:
+    """The project under the permissions, budgets and approver of this file."""
+    changed = with_enforcement(spec, read_project_file(path))
+    warnings = (each for each in changed.other_warnings if not _is_about_other_enforcement(each, path))
+    return replace(changed, other_warnings=tuple(warnings))
 
 
 def with_baseline(spec: Spec, baseline: PathLike | Baseline | None) -> Spec:
@@ -170,13 +238,25 @@ def with_baseline(spec: Spec, baseline: PathLike | Baseline | None) -> Spec:
 def with_named_permissions(spec: Spec, format: str, path: PathLike) -> tuple[Spec, str]:
     """The project under a permissions file of a format that is not detected, and a note on where they came from."""
     permissions = read_permissions(format, path, spec.model)
-    warnings = tuple(each for each in spec.other_warnings if not _is_about_other_enforcement(each))
+    warnings = tuple(each for each in spec.other_warnings if not _is_about_other_enforcement(each, Path(path)))
     return enforce(replace(spec, other_warnings=warnings), permissions), permissions["description"]
 
 
-def spec_from_texts(texts: Mapping[str, str]) -> Spec:
-    """`texts` maps each file's name to its text."""
-    return build_documents([recognised(parse_text(text, name)) for name, text in texts.items()])
+def spec_from_texts(texts: Mapping[str, str], folder: Path | None = None) -> Spec:
+    """`texts` maps each file's name to its text. A path under `permissions` starts from `folder`."""
+    documents = (recognised(parse_text(text, name)) for name, text in texts.items())
+    return build_documents([_with_linked_permissions(each, folder or Path()) for each in documents])
+
+
+def require_loadable(texts: Mapping[str, str]) -> None:
+    """Raise what is wrong with these texts themselves. A file that they name is not read."""
+    documents = [recognised(parse_text(text, name)) for name, text in texts.items()]
+    build_documents(
+        [
+            replace(each, data=each.data | {"permissions": []}) if linked_permissions(each.data) else each
+            for each in documents
+        ]
+    )
 
 
 def spec_from_data(data: Mapping[str, Any]) -> Spec:
@@ -200,21 +280,23 @@ def load_spec(paths: Sequence[PathLike], permissions: PathLike | None = None, sa
     read = unique.keys() | ({replacement.resolve()} if replacement else set())
     notices = [each for each in notices if each.where and Path(each.where.file).resolve() not in read]
     if replacement:
-        notices = [each for each in notices if not _is_about_other_enforcement(each)]
+        notices = [each for each in notices if not _is_about_other_enforcement(each, replacement)]
     documents = []
     failures: list[Diagnostic] = []
     for path in [*unique.values(), *filter(None, [replacement])]:
         require_whole_around(path)
         try:
-            documents.append(recognised(read_file(path)))
+            documents.append(read_project_file(path))
         except ProjectError as error:
             failures += error.diagnostics
     if failures:
         raise ProjectError(*failures, *notices)
     model = _sandbox() if sandbox else None
     if replacement:
-        return build_documents(documents[:-1], documents[-1], notices, model)
-    return build_documents(documents, None, notices, model)
+        spec = build_documents(documents[:-1], documents[-1], notices, model)
+    else:
+        spec = build_documents(documents, None, notices, model)
+    return replace(spec, other_warnings=still_unread(spec.other_warnings, spec))
 
 
 def _missing(path: Path) -> Diagnostic:

@@ -359,6 +359,7 @@ class PermissionShape(Described):
     when: ExpressionText = "true"
     effect: Literal["allow", "ask", "deny"] = "allow"
     breaks: SomeNames = ()
+    untranslated: Text = ""
     message: Text = ""
     unlocked_by: NamesField = ()
 

@@ -35,6 +35,18 @@ def project(tools):
     }
 
 
+def cedar_rows(scratch):
+    """A permit and a forbid for each tool."""
+    for count in (100, 1000):
+        actions = {f"pay_{i}": {"args": {"amount": "1..5000", "mode": ["slow", "fast"]}} for i in range(count // 2)}
+        rule = {"id": "r", "kind": "forbidden_action", "action": "pay_0"}
+        model, path = pf.Project.from_dict({"version": 1, "actions": actions, "rules": [rule]}), scratch / "p.cedar"
+        tests = {"permit": "context.input.amount <= 60", "forbid": 'context.input.mode == "fast"'}
+        scopes = [f'(principal, action == Action::"{name}", resource)' for name in actions]
+        path.write_text("".join(f"{word} {scope} when {{ {tests[word]} }};\n" for scope in scopes for word in tests))
+        yield count, best_of(3, partial(model.with_permissions, path))[0]
+
+
 def run(scratch):
     def row(tools, form, write):
         path = scratch / f"loading-{tools}.{form.lower()}"
@@ -44,3 +56,4 @@ def run(scratch):
     forms = {"YAML": to_yaml, "JSON": json.dumps}
     rows = (row(tools, form, write) for form, write in forms.items() for tools in (300, 3000))
     table(["Tools", "Format", "kB", "Seconds to load"], rows)
+    table(["Cedar policies", "Seconds to load"], cedar_rows(scratch))

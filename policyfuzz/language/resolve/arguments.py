@@ -140,7 +140,7 @@ class ArgumentResolver:
             for position, text in enumerate(schema.as_list(texts)):
                 spot = site.at(name, position) if isinstance(texts, list) else site.at(name)
                 try:
-                    patterns.append(pattern := _pattern(text))
+                    patterns.append(pattern := class_pattern(text))
                     if (first := owners.setdefault(pattern.text, name)) != name:
                         raise ShapeError(f"{first!r} has too", "the first class that matches wins, so remove one")
                 except ShapeError as error:
@@ -169,7 +169,7 @@ def _can_have_classes(kind: Type) -> bool:
     return not isinstance(kind.element.values, range) or kind.element.size <= caps.SET_MEMBERS
 
 
-def _pattern(written: object) -> ValuePattern:
+def class_pattern(written: object) -> ValuePattern:
     text = schema.as_name(written)
     if _REGEX.search(text) and not re.match(r"[A-Za-z]:\\", text):
         raise ShapeError("looks like a regular expression", "only * is special, as in *@acme.example")

@@ -276,6 +276,9 @@ class EnforcementResolver:
             # A call that no actor has needs no entry, but a wrong resource leaves the calls that were meant unmatched.
             reason = None if covered or resolver.conventions.allows_idle_entries else Code.LIKELY_MISTAKE
             self.problems.warn(site.place, f"{site.owner} can never apply: {why}", reason=reason)
+        if shape.untranslated:
+            message = f"{site.owner} is not translated exactly: {shape.untranslated}"
+            self.problems.warn(site.place, message, reason=Code.NOT_TRANSLATED)
         rules = self._enforced(shape, site) if shape.breaks else ()
         covered = self._breaking(site, rules, covered, reported) if shape.breaks else covered
         scope = None if shape.when == "true" else resolver.call_scope(covered)

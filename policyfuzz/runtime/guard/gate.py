@@ -15,6 +15,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import StoreError, UsageError
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.formats.tools.calls import RecordedCall
@@ -83,6 +84,10 @@ class Gate:
     ) -> None:
         self.setup, self.spec, self.store = setup, setup.spec, store
         self.only_watches = setup.folder is not None
+        wider = next((each for each in self.spec.warnings if each.reason == Code.NOT_TRANSLATED), None)
+        if wider and not self.only_watches:
+            advice = "rewrite the entry in a permissions file of your own, without 'untranslated'"
+            raise UsageError(f"a guard could allow what the policy refuses, since {wider.message}; {advice}")
         self._now, self._on_ruling, self._on_outcome, self._wait = now, on_ruling, on_outcome, wait
         self._heartbeat = Heartbeat(store)
         self._layout = store.run(lambda rows: opened(rows, self.spec, discard))
