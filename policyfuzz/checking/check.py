@@ -39,33 +39,6 @@ from policyfuzz.engines.protocol import CUT_SHORT, gave_up
 from policyfuzz.language.resolve.project import require_rules
 from policyfuzz.language.spec import SensitiveDataFlow, Spec
 
-<<<<<<< HEAD
-=======
-_STOPS = {
-    Code.MAX_DEPTH: "the search reached the limit of {limit:,} calls in a row; raise --max-depth, or leave it unset",
-    Code.MAX_STATES: "the search reached the limit of {limit:,} states; raise --max-states",
-    Code.MAX_TRANSITIONS: "the search reached the limit of {limit:,} calls examined; raise --max-transitions",
-    Code.MAX_WORK: "the search reached the limit on work; raise --effort (1 is about a minute)",
-    Code.MAX_NODES: "the sets of states grew too large; raise --effort, or let --engine auto try the other engines",
-    Code.FUZZ_ONLY: "random walks found nothing, which proves nothing; use --engine auto for a proof",
-    Code.TIMEOUT: "the time ran out; raise --timeout",
-    Code.INTERRUPTED: "the run was interrupted",
-    Code.TOO_DEEP: "a condition or an effect is nested too deeply to follow; keep part of it in a state variable",
-    Code.OUT_OF_MEMORY: "the memory ran out; give the process more, or narrow the types",
-    Code.OPEN_TYPE: "{held}, but there is no proof for any number; {remedy}",
-    Code.MANY_CONVERSATIONS: "{held}, but there is no proof for any number of conversations; {remedy}",
-    Code.WIDE_APPROVAL: "the approver must mind a rule with too many key values to follow at once; narrow their types",
-}
-_LATECOMERS = (
-    "Or the rule reads an unknown cell of a conversation that may begin after they have approved; "
-    "enforce that one with a condition"
-)
-_WARNED = {
-    Code.NOT_TRANSLATED: "the permissions only approximate the policy that they were read from",
-    Code.NOT_READ: "part of the project was not read, so it was not checked",
-    Code.LIKELY_MISTAKE: "the project probably does not say what was meant",
-}
->>>>>>> 99fe60d (Read Cedar policies as permissions, and draft tools under one)
 _MEND_VACUOUS = "correct the rule or the model, or give the rule 'allow_vacuous: true' if it is only a precaution"
 
 
