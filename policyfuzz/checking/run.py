@@ -113,6 +113,7 @@ class Run:
             given up on early, and one that only just compiles still gets a full search.
         overtime: Whether a search that is nearly finished may go past its budget.
         to_end: Whether a search goes on once its targets are decided, to count every state.
+        paths_only: Whether only short paths are wanted, and no proofs.
     """
 
     settings: Settings
@@ -122,6 +123,7 @@ class Run:
     compiling: WorkBudget
     overtime: bool = False
     to_end: bool = False
+    paths_only: bool = False
 
     @classmethod
     def start(cls, spec: Spec, settings: Settings, clock: Clock | None = None, memo: Memo | None = None) -> Run:

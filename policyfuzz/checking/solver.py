@@ -262,6 +262,7 @@ def _search(system: System, targets: tuple[Target, ...], run: Run) -> Search:
         max_transitions=settings.max_transitions,
         run_to_end=run.to_end,
         overtime=run.overtime,
+        paths_only=run.paths_only,
         seed=settings.seed or 0,
         minimize=settings.minimize,
         ranked=settings.priority is not None,

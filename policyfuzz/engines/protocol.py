@@ -47,6 +47,7 @@ class Effort:
     seed: int = 0
     minimize: bool = True
     overtime: bool = False  # the answer is worth as much work again, if listing may then finish
+    paths_only: bool = False  # no proof is wanted, so an engine may leave out the methods that only prove
     ranked: bool = False  # the earlier a move, the more it is worth trying
     should_stop: Callable[[], bool] = lambda: False
     after_blocking: Callable[[], None] = lambda: None

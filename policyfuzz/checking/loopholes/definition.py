@@ -7,6 +7,7 @@ held to the definition of their kind.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from policyfuzz.base.diagnostics import Location
@@ -32,11 +33,27 @@ from policyfuzz.simulator.state import Slot, State, bare_key, cell_name
 from policyfuzz.simulator.steps import Call, Change, Refusal, Step, Total
 
 
-def confirm_loophole(
-    spec: Spec, lead: Lead, start: Start, calls: Sequence[Call], moment: int, stopped: Call, *, shortest: bool
-) -> Loophole | None:
-    """The loophole in which `stopped` is stopped after `moment` of these calls. None if they are no such thing."""
-    played = started(spec, start, [*calls, stopped])
+@dataclass(frozen=True)
+class LoopholePath:
+    """The claim that `stopped` is stopped after `moment` of these calls, and that the rest get round that."""
+
+    lead: Lead
+    start: Start
+    calls: tuple[Call, ...]
+    moment: int
+    stopped: Call
+    shortest: bool
+
+    @property
+    def is_as_short_as_any(self) -> bool:
+        """Whether it has the fewest calls that its kind allows."""
+        return len(self.calls) == (1 if self.lead.kind == "detour" else 2)
+
+
+def confirm_loophole(spec: Spec, path: LoopholePath) -> Loophole | None:
+    """The loophole, or None if the simulator does not agree that the path is one."""
+    lead, calls, moment, stopped = path.lead, path.calls, path.moment, path.stopped
+    played = started(spec, path.start, [*calls, stopped])
     steps = play(played, "loophole", lead.entry, calls)
     if len(steps) <= moment or not all(step.happened for step in steps):
         return None
@@ -44,7 +61,7 @@ def confirm_loophole(
     judge = {"unlock": case.unlock, "split": case.split, "reset": case.reset, "detour": case.detour}[lead.kind]
     if not case.is_a_way_round() or (found := judge()) is None:
         return None
-    witness = Witness("loophole", lead.entry, tuple(steps), shortest, found.pop("explanation"), played)
+    witness = Witness("loophole", lead.entry, tuple(steps), path.shortest, found.pop("explanation"), played)
     return Loophole(
         kind=lead.kind,
         entry=lead.entry,
@@ -55,7 +72,8 @@ def confirm_loophole(
         amount=lead.amount,
         enforced=lead.rule,
         _spec=spec,
-        **{"moment": moment} | found,
+        moment=found.pop("moment", moment),
+        **found,
     )
 
 

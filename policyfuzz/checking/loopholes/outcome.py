@@ -200,7 +200,7 @@ class Loopholes(Displayed):
         for each in (own for first in self.found for own in first._for_each_rule):
             opening = each.way_round[:-1] if each.kind in ("unlock", "reset") else each.way_round
             key = (each.kind, frozenset(step.action for step in opening), each.entry if each.kind == "reset" else "")
-            alike.setdefault((*key, each.enforced), []).append(each)
+            alike.setdefault(key, []).append(each)
         return tuple(map(tuple, alike.values()))
 
     def frame(self) -> pd.DataFrame:

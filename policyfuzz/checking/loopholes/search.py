@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError
 from policyfuzz.base.frozen import FrozenMap
-from policyfuzz.checking.loopholes.definition import confirm_loophole
+from policyfuzz.checking.loopholes.candidates import path_of, plainest_loophole
+from policyfuzz.checking.loopholes.definition import LoopholePath, confirm_loophole
 from policyfuzz.checking.loopholes.leads import Lead, Leads, LoopholeKind
 from policyfuzz.checking.loopholes.outcome import Loophole, LoopholeCase, Loopholes
 from policyfuzz.checking.loopholes.stages import GotRound
@@ -21,7 +22,7 @@ from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Answer
 from policyfuzz.engines.protocol import GaveUp
 from policyfuzz.language.spec import Spec, forbidden_condition
-from policyfuzz.simulator.starts import looped_types, read_start, start_data
+from policyfuzz.simulator.starts import looped_types
 from policyfuzz.system.parametric.instances import ids_of, with_ids
 from policyfuzz.system.parametric.scenario import Scenario
 
@@ -53,7 +54,7 @@ def find_loopholes(spec: Spec, settings: Settings, clock: Clock | None = None) -
         found=tuple(found),
         undecided=tuple(each for each in others if each.reasons),
         absent=tuple(each for each in others if not each.reasons),
-        details=(*warned, *reasons_of(spec, {**trust, **search.unsettled(cases.values())}, run)),
+        details=(*warned, *reasons_of(spec, {**trust, **search.unsettled()}, run)),
         settings=run.settings,
         spec=spec,
     )
@@ -66,17 +67,22 @@ class _Search:
         self._spec, self._run = spec, run
         self._bare = replace(spec, rules=FrozenMap(), goals=FrozenMap())
         self._answers: dict[Lead, Answer] = {}
-        self._found: dict[Lead, Loophole] = {}
+        self._found: dict[Lead, LoopholePath] = {}  # Each has been confirmed.
 
     def decide(self, leads: Sequence[Lead]) -> None:
-        """Cheap searches come first. A whole check's work is spent only if they find no loophole to report."""
-        self._search(leads, _FIRST_LOOK)
-        if self._run.settings.engine == "auto":
-            self._try_short_paths(self._open(leads))
-        if not self._found:
-            self._search(leads, 1)
-        elif self._open(leads) and may_give_proofs(Scenario(self._bare), self._run.settings):
-            self._search(leads, _AFTER_A_FIND)
+        """Cheap searches come first. A whole check's work is spent only if they find no loophole to report.
+
+        Where no proof can come, a search that finds nothing always uses up its work, so it then gets little.
+        """
+        if not leads:
+            return
+        settings = self._run.settings
+        may_prove = may_give_proofs(Scenario(self._bare), settings)
+        if may_prove:
+            self._search(leads, _FIRST_LOOK)
+        if settings.engine == "auto":
+            self._try_short_paths([lead for lead in self._open(leads) if lead not in self._found])
+        self._search(leads, 1 if not self._found else _AFTER_A_FIND if may_prove else _FIRST_LOOK)
 
     def _share(self, part: float) -> Run:
         run = self._run.share(part * SEARCH_WORK, max(part, _LEAST_TO_COMPILE) * COMPILE_WORK)
@@ -104,17 +110,31 @@ class _Search:
         alone = replace(self._bare, model=replace(model, has_conversations=False))
         run = self._share(_SHORT_PATHS)
         depth = min(_FEW_MOVES, run.settings.max_depth or _FEW_MOVES)
-        run = run.with_settings(replace(run.settings, engine="arithmetic", max_depth=depth))
+        run = replace(run, settings=replace(run.settings, engine="arithmetic", max_depth=depth), paths_only=True)
         ids = {name: ids_of(name, count) for name, count in counts.items() if name in looped_types(self._bare)}
-        for query, answer in ModelChecker(with_ids(Scenario(alone), counts), run).ask(map(GotRound, leads)).items():
-            is_whole = not counts and not model.has_conversations
-            answer = renumbered(replace(answer, ids=ids, shortest=answer.shortest and is_whole), model)
-            if answer.calls and (loophole := self._confirmed(query.lead, answer)):
-                self._found[query.lead] = loophole
+        checker = ModelChecker(with_ids(Scenario(alone), counts), run)
+        is_whole = not counts and not model.has_conversations
+        for position, lead in enumerate(leads):
+            if self._open([lead]):
+                (answer,) = checker.ask([GotRound(lead)], run.share_for_one_of(len(leads) - position)).values()
+                if answer.found:
+                    self._keep(lead, renumbered(replace(answer, ids=ids, shortest=answer.shortest and is_whole), model))
+
+    def _keep(self, lead: Lead, answer: Answer) -> bool:
+        """Note the path if it is the best so far. False if the simulator rejects it."""
+        path, known = path_of(self._spec, lead, answer), self._found.get(lead)
+        if confirm_loophole(self._spec, path) is None:
+            return False
+        if not known or path.shortest or len(path.calls) < len(known.calls):
+            self._found[lead] = path
+        return True
 
     def _open(self, leads: Sequence[Lead]) -> list[Lead]:
+        """Those that may have a loophole, or a shorter one. A split of two calls speaks for all the call's amounts."""
+        paths = self._found.items()
+        settled = {replace(lead, amount="") if len(path.calls) == 2 else lead for lead, path in paths if path.shortest}
         unproven = (lead for lead in leads if not self._answers.get(lead, Answer()).proven)
-        return [lead for lead in unproven if lead not in self._found]
+        return [lead for lead in unproven if settled.isdisjoint((lead, replace(lead, amount="")))]
 
     def _ask(self, checker: ModelChecker, leads: Sequence[Lead], run: Run) -> None:
         is_fuzzed = run.settings.engine == "fuzz"
@@ -126,9 +146,7 @@ class _Search:
             answer = replace(answer, stops=tuple(stops), shortest=answer.shortest and not is_fuzzed)
             if answer.proven and is_fuzzed:
                 answer = Answer(stops=(GaveUp(Code.FUZZ_ONLY),))
-            elif answer.found and (loophole := self._confirmed(query.lead, answer)):
-                self._found[query.lead] = loophole
-            elif answer.found:
+            elif answer.found and not self._keep(query.lead, answer):
                 answer = self._rejected(query, answer)
             self._answers[query.lead] = answer
 
@@ -139,37 +157,6 @@ class _Search:
             return Answer(stops=(GaveUp(Code.MANY_CONVERSATIONS),))
         calls = ", ".join(f"{call.actor}: {call}" for call in (answer.calls or ())[:50])
         raise InternalError(f"the simulator rejects the engine's path for the {query}: {calls}")
-
-    def _confirmed(self, lead: Lead, answer: Answer) -> Loophole | None:
-        """Take the stopped call out of the path, and put the values of the volatile cells where they begin to hold."""
-        calls = list(answer.calls or ())
-        still, calls[-1] = calls[-1].facts_after, replace(calls[-1], facts_after=FrozenMap())
-        moment = next(position for position, call in enumerate(calls) if call.approved is False)
-        stopped, start = replace(calls.pop(moment), approved=None), answer.start
-        if lead.kind in ("unlock", "reset"):
-            stopped = calls[-1]
-        elif lead.kind == "split":
-            stopped = replace(stopped, conversation=calls[moment].conversation)
-        if any(call.facts for call in calls) or any(self._assigns_volatile(call.action) for call in calls[:moment]):
-            calls[moment] = replace(calls[moment], facts=still)
-        else:
-            start = start_data({**answer.cells, **read_start(self._spec.model, still)[0]}, answer.ids)
-
-        def confirmed() -> Loophole | None:
-            return confirm_loophole(self._spec, lead, start, calls, moment, stopped, shortest=answer.shortest)
-
-        loophole = confirmed()
-        for position, call in enumerate(calls):  # A call is shown to fail only if its success would not do.
-            if loophole and call.failed:
-                calls[position] = replace(call, failed=False)
-                plainer = confirmed()
-                loophole, calls[position] = (plainer, calls[position]) if plainer else (loophole, call)
-        return loophole
-
-    def _assigns_volatile(self, name: str) -> bool:
-        model = self._spec.model
-        effects = model.actions[name].effects if name in model.actions else ()
-        return any(model.state[effect.target.value].volatile for effect in effects)
 
     def about_project(self) -> Mapping[Property, Answer]:
         """Whether the model can be trusted with a proof, as for a check."""
@@ -183,28 +170,25 @@ class _Search:
         return answers | (ModelChecker.for_verdict(self._bare, self._run).decide(left) if left else {})
 
     def why_undecided(self, leads: Sequence[Lead]) -> set[Code]:
-        searched = (lead for lead in leads if lead in self._answers and lead not in self._found)
+        searched = (lead for lead in self._open(leads) if lead in self._answers and lead not in self._found)
         return {code for lead in searched for code in why_unproven(GotRound(lead), self._answers[lead])}
 
-    def unsettled(self, cases: Iterable[Sequence[Lead]]) -> dict[GotRound, Answer]:
-        """The answers for the cases in which nothing was found, with one for the leads that read alike."""
-        leads = (lead for own in cases if self._found.keys().isdisjoint(own) for lead in own if lead in self._answers)
-        return {
-            GotRound(replace(lead, rule="", amount="")): answer
-            for lead in leads
-            if (answer := self._answers[lead]).stops
-        }
+    def unsettled(self) -> dict[GotRound, Answer]:
+        """The answers that are neither a loophole nor a proof."""
+        leads = (lead for lead in self._open(list(self._answers)) if lead not in self._found)
+        return {GotRound(replace(lead, amount="")): self._answers[lead] for lead in leads}
 
     def shortest_of(self, leads: Sequence[Lead]) -> Loophole | None:
         """The loophole of one entry, tool and kind, with those for the entry's other rules."""
-        found = sorted((self._found[lead] for lead in leads if lead in self._found), key=lambda each: len(each.witness))
-        by_rule: dict[str, Loophole] = {}
-        for each in found:
-            by_rule.setdefault(each.enforced, each)
-        if not found:
+        paths = sorted((self._found[lead] for lead in leads if lead in self._found), key=lambda each: len(each.calls))
+        if not paths:
             return None
+        by_rule: dict[str, LoopholePath] = {}
+        for each in paths:
+            by_rule.setdefault(each.lead.rule, each)
         first, *others = by_rule.values()
-        fewest = 1 if first.kind == "detour" else 2
-        is_exact = not self.why_undecided(leads) and all(each.witness.shortest for each in found)
-        witness = replace(first.witness, shortest=is_exact or len(first.witness) == fewest)
-        return replace(first, witness=witness, others=tuple(others))
+        is_exact = not self.why_undecided(leads) and all(each.shortest for each in paths)
+        first = replace(first, shortest=is_exact or first.is_as_short_as_any)
+        known = [call for path in self._found.values() for call in path.calls]
+        best, *rest = (plainest_loophole(self._spec, each, known) for each in (first, *others))
+        return replace(best, others=tuple(rest))

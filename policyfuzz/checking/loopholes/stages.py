@@ -53,7 +53,8 @@ class GotRound(Query):
     lead: Lead
 
     def __str__(self) -> str:
-        return f"{self.lead.kind} of {self.lead.entry} for {self.lead.action}"
+        rule = f" ({self.lead.rule})" if self.lead.rule else ""
+        return f"{self.lead.kind} of {self.lead.entry}{rule} for {self.lead.action}"
 
     def question(self, compiled: Compiled) -> Question:
         stages = {"unlock": _Unlock, "split": _Split, "reset": _Reset, "detour": _Detour}[self.lead.kind]
@@ -191,7 +192,7 @@ class _Stages:
 
     def saved(self, values: Mapping[str, Typed]) -> dict[int, Term]:
         """A variable for each of these values, or for each member of a set, with what it is to hold."""
-        updates = {}
+        updates: dict[int, Term] = {}
         for name, value in values.items():
             if value.type.kind == "set":
                 updates |= {self.variable(("member", name, each), 0, 1): held for each, held in value.members.items()}
@@ -373,7 +374,9 @@ class _Detour(_Stages):
             yield call, t.and_(stops, call.in_range, t.any_of(changes.values())), noted
 
     def steps(self, call: CallFamily) -> Iterator[Guarded]:
-        read, is_same, is_alike = self.encoding.read, t.FALSE, t.FALSE
+        read = self.encoding.read
+        is_same: Term = t.FALSE
+        is_alike: Term = t.FALSE
         if call.action.id == self.lead.action:
             is_same = self.agrees(self.saved_arguments(call, self.action.args))
             is_alike = self.agrees(self.saved_arguments(call, self._subjects))

@@ -88,6 +88,9 @@ class _ArithmeticSearch:
             self.unrolled, self.depth = self._solver(formulas.initial, formulas.in_range), 0
         if not hasattr(self, "unrolled"):
             return
+        if self.effort.paths_only:
+            self._for_each_target(self._unroll, 1)
+            return
         with self.budget.share(1 / 4):
             self.invariants += map(formulas.truth, linear_invariants(self.system, self.budget.spend))
         if self.invariants:
@@ -236,6 +239,8 @@ class _ArithmeticSearch:
         while (length := self.fewest[index]) <= _DEEPEST_UNROLLING:
             if detour and len(detour.path.moves) == length:
                 return self._settle(index, by_fewest_moves(detour.path, self.targets[index]))
+            if self.effort.paths_only and self._is_too_deep(index):
+                break
             self.effort.progress(f"paths of {length} calls")
             made = [z3.Bool(f"made{number}", formulas.context) for number in range(length)]
             while self.depth < length:
@@ -251,6 +256,11 @@ class _ArithmeticSearch:
                 path = MovePath(tuple(each for each in moves if each is not None), last)
                 return self._settle(index, by_fewest_moves(path, self.targets[index]))
             self.fewest[index] += 1
+
+    def _is_too_deep(self, index: int) -> bool:
+        """Whether the fewest moves still possible, with a last move if there must be one, pass the limit on depth."""
+        depth, needs_last = self.effort.max_depth, self.targets[index].condition == t.FALSE
+        return depth is not None and self.fewest[index] + needs_last > depth
 
     def _ask_for_an_invariant(self, index: int) -> None:
         """Z3's Spacer proposes one. It counts only after passing the same test as every guess."""
