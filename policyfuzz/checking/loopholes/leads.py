@@ -70,7 +70,10 @@ class Arguments:
 
     @cached_property
     def amounts(self) -> list[str]:
-        """The numbers that can be added up: those that are no setting, no id, and never compared for equality."""
+        """The numbers that can be added up: those that are no setting, no id, and never compared for equality.
+
+        A test for 0 or for none only asks whether there is an amount at all.
+        """
         spec, action = self._spec, self._action
         numbers = [name for name, declared in action.args.items() if declared.element.kind == "int"]
         if not numbers:
@@ -82,8 +85,8 @@ class Arguments:
         keys = [*(key for each in budgets for key in each.per.values()), *action.lookups.values()]
         keys += [key for rule in rules for key in keys_of(rule).values()]
         for node in (node for root in roots for node in root.walk()):
-            is_test_of_none = any(each.type.kind == "none" for each in node.operands)
-            if node.op in ("cell", "in", "has") or (node.op in ("==", "!=") and not is_test_of_none):
+            is_test_of_nothing = any(each.op == "literal" and each.value in (None, 0) for each in node.operands)
+            if node.op in ("cell", "in", "has") or (node.op in ("==", "!=") and not is_test_of_nothing):
                 keys += node.operands
         others = {name for key in keys for name in (key.names() if key.is_lookup else _passed_on(key))}
         templates = (action.resource, *action.reads, *action.writes, *(one for two in action.copies for one in two))
