@@ -155,9 +155,10 @@ class Story:
             read = self._changed | {
                 part.value for node in self._conditions for part in node.walk() if part.op == "cell"
             }
-            ids = [value_text(value) for value in self.loophole.stopped.args.values()]
-            facts = [fact for fact in facts if _variable(fact) in read]
-            facts.sort(key=lambda fact: (_variable(fact) not in self._changed, not any(each in fact for each in ids)))
+            facts = [fact for fact in facts if _variable(fact) in read and not fact.endswith(" is none")]
+            # One cell of each variable says more than all the cells of one.
+            firsts = {_variable(fact): fact for fact in reversed(facts)}.values()
+            facts.sort(key=lambda fact: (_variable(fact) not in self._changed, fact not in firsts))
         rest = len(facts) - _MOST_VALUES
         return facts if rest <= 1 else [*facts[:_MOST_VALUES], f"{rest} more"]
 
@@ -196,10 +197,12 @@ class Story:
     def gain(self) -> str:
         """What the actor got."""
         loophole = self.loophole
-        cells = join_words((f"{each.name} is {value_text(each.after)}" for each in loophole.changes), _FEW)
+        verb = "became" if loophole.kind == "unlock" else "is"
+        values = ((each.name, each.after) for each in loophole.changes if not isinstance(each.after, tuple))
+        cells = join_words((f"{name} {verb} {value_text(value)}" for name, value in values), _FEW)
         match loophole.kind:
             case "unlock":
-                return "the very call that was stopped goes through" + f", now that {cells}" * bool(cells)
+                return "the very call that was stopped goes through" + f", because {cells}" * bool(cells)
             case "split":
                 parts = [
                     each.args[loophole.amount] for each in loophole.way_round if each.action == loophole.stopped.action

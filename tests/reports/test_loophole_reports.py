@@ -52,7 +52,7 @@ def test_a_loophole_is_told_by_the_stopped_call_its_line_and_only_the_values_tha
 
     assert "denied by basic-is-final (fares.yaml:11)" in told
     assert "change(b=booking_1, to=business, ...)" in told
-    assert "now that cabin_of[booking_1] is business" in told
+    assert "because cabin_of[booking_1] became business" in told
 
 
 def test_alike_loopholes_are_told_once_and_each_has_a_row(fares):

@@ -42,7 +42,7 @@ class LoopholesPanel(w.VBox):  # type: ignore[misc]
             way_on("Add the rule", "Forbid it, then press Repair", "The rule was not added", Revision.forbidding),
             way_on("It is meant", "List it under unlocked_by", "It was not marked as meant", Revision.intending),
         ]
-        return w.VBox([prose(views.shown(loopholes.card(group, NOTEBOOK, has_buttons=True))), w.HBox(buttons)])
+        return w.VBox([prose(views.shown(loopholes.card(group, NOTEBOOK, is_brief=True))), w.HBox(buttons)])
 
     def display(self) -> None:
         session, found = self._session, self._session.known.loopholes

@@ -65,6 +65,7 @@ _CLAIM = (
 )
 _LABELS = 9  # columns
 _MOST_IN_A_TERMINAL = 12
+_MOST_WITHOUT_A_LIST = 2
 
 
 def of_loopholes(found: Loopholes, medium: Medium) -> Report:
@@ -131,15 +132,18 @@ def verdict(found: Loopholes) -> Banner:
 
 def _blocks(found: Loopholes, medium: Medium) -> Iterator[Block]:
     most = None if medium.standalone else witnesses.MOST_IN_A_NOTEBOOK if medium.folds else _MOST_IN_A_TERMINAL
-    groups = found.groups[:most]
-    cards = [card(group, medium, place < witnesses.PICTURED) for place, group in enumerate(groups)]
+    groups, is_long = found.groups[:most], len(found.groups) > _MOST_WITHOUT_A_LIST
+    cards = [card(group, medium, place < witnesses.PICTURED, is_brief=is_long) for place, group in enumerate(groups)]
+    rows = [(Badge(group[0].kind, "bad"), _title(group)) for group in found.groups]
+    overview = [Table(["Kind", "Loophole"], rows)] * is_long
     if medium.standalone and cards:
-        yield Chapter("Loopholes", [Group(cards, noun="loophole")])
-    else:
-        yield from cards
-    if rest := [each for group in found.groups[len(groups) :] for each in group]:
-        rows = [(each.kind, Story(each).title) for each in rest]
-        yield Group([Table(["Kind", "Loophole"], rows)], f"{len(rest):,} more, which the HTML and JSON reports tell")
+        yield Chapter("Loopholes", [*overview, Group(cards, noun="loophole")])
+    elif medium.folds:
+        yield from (*overview, *cards)
+    else:  # in a terminal, the end is what stays on the screen
+        yield from (*cards, Group(overview, "In all" * is_long))
+    if rest := len(found.groups) - len(groups):
+        yield Paragraph(Muted(f"The last {rest:,} are told in full only in the HTML and JSON reports."))
     yield from cases(found, medium)
 
 
@@ -157,40 +161,54 @@ def cases(found: Loopholes, medium: Medium) -> Iterator[Block]:
         yield Fold(summary, [table(found.absent, Badge("NONE", "good"))])
 
 
-def card(group: Sequence[Loophole], medium: Medium, pictured: bool = True, *, has_buttons: bool = False) -> Card:
-    """The first of alike loopholes in full, and the others in a line each. Buttons leave nothing to paste."""
+def _title(group: Sequence[Loophole]) -> str:
+    return Story(group[0]).title + f" (and {len(group) - 1:,} alike)" * (len(group) > 1)
+
+
+def card(group: Sequence[Loophole], medium: Medium, pictured: bool = True, *, is_brief: bool = False) -> Card:
+    """The first of alike loopholes in full, and the others in a line each. If brief, the ways on are folded."""
     first, story = group[0], Story(group[0])
     blocks: list[Block] = [Facts(list(_facts(story, group[1:], medium)), _LABELS)]
     if pictured and medium.draws:
         blocks.append(Picture(first.graph()))
     ways = list(_ways_on(group))
-    blocks += [Fold("What the buttons add", ways)] if has_buttons else ways
+    blocks += [Fold("The rule to add, or the line that says it is meant", ways)] if is_brief and medium.folds else ways
     if not medium.folds:
-        return Card(f"LOOPHOLE ({first.kind}): {story.title}", blocks)
+        return Card(f"LOOPHOLE ({first.kind}): {_title(group)}", blocks)
     for each in group:
         summary = f"Every value{f' for {each.tool}' * (len(group) > 1)}: {wording.length(each.witness)}"
         stopped = Facts([("Stopped", Verbatim(each.stopped.call))])
         blocks.append(Fold(summary, [stopped, *witnesses.calls(each.witness, medium)], printed="if opened"))
-    return Card((Badge(first.kind, "bad"), " ", Strong(story.title)), blocks, "bad")
+    return Card((Badge(first.kind, "bad"), " ", Strong(_title(group))), blocks, "bad")
 
 
 def _facts(story: Story, alike: Sequence[Loophole], medium: Medium) -> Iterator[tuple[str, Content]]:
-    def lines(scenes: Iterable[Scene]) -> list[Phrase]:
+    def listed(parts: Sequence[Phrase], between: str) -> Content:
+        """A terminal has a line for each. Elsewhere they run on from their label."""
+        return tuple((between * bool(n), part) for n, part in enumerate(parts)) if medium.folds else list(parts)
+
+    def lines(scenes: Iterable[Scene]) -> Content:
         told: list[Phrase] = []
         for scene in scenes:
             remarks = "; ".join(wording.arrows(scene.remarks) if medium.folds else scene.remarks)
-            told.append((f"{scene.number}. ", Verbatim(scene.call), Muted(f"  ({remarks})") if remarks else ""))
-        return told
+            number = "" if medium.folds else f"{scene.number}. "
+            told.append((number, Verbatim(scene.call), Muted(f" ({remarks})") if remarks else ""))
+        return listed(told, ", then ")
 
     if story.start:
         yield "Start", join_words(story.start)
     if story.setup:
         yield "First", lines(story.setup)
-    yield "Stopped", [Verbatim(story.stopped_call), story.stopped_by]
+    yield "Stopped", listed([Verbatim(story.stopped_call), story.stopped_by], " is ")
     yield "Instead", lines(story.way_round)
     yield "Got", story.gain
     if alike:
-        yield "Alike", [(Verbatim(each.stopped_call), f" is {each.stopped_by}") for each in map(Story, alike)]
+        others: list[Phrase] = []
+        for each in map(Story, alike):
+            others.append(
+                (Verbatim(each.stopped_call), f" is {each.stopped_by}" * (each.stopped_by != story.stopped_by))
+            )
+        yield "Alike", listed(others, "; ")
 
 
 def _ways_on(group: Sequence[Loophole]) -> Iterator[Block]:
