@@ -153,13 +153,17 @@ class LoopholeGenerator:
         if self.maybe(0.3):
             cap = f"{cap} {self.rng.choice(['and', 'or'])} {self.condition(args, 0)}"
         self.gate("pay", cap)
-        counter = self.rng.choice([None] * 5 + ["amounts", "calls", "calls", "rule", "unenforced", "setting"])
+        counter = self.rng.choice(
+            [None] * 5 + ["amounts", "calls", "calls", "large calls", "rule", "unenforced", "setting"]
+        )
         total = {"kind": "cumulative_limit", "action": "pay", "field": "amount", "limit": 3}
         if counter == "amounts":
             keys = self.optional(0.5, charge="amount") | self.optional(0.5 * self.has_lead, actor="lead")
             self.budget("pay", limit=3, **keys)
         elif counter == "calls":
             self.budget("pay", charge=1, limit=self.rng.randint(1, 2))
+        elif counter == "large calls":
+            self.budget("pay", charge="1 if amount > 1 else 0", limit=1)
         elif counter == "rule":
             self.enforce(total)
         elif counter == "unenforced":

@@ -162,27 +162,27 @@ class _Search:
         return state["spent", budget.id, state._key(budget, key)] + charge > limit
 
     def _own_calls(self, number, entry, actor, conversation):
-        """The calls that a way round this entry may make in a state."""
+        """The actor's unprompted calls in a state, each with whether it is meant to get past this entry."""
         meant = self.entries[entry].unlocked_by if entry in self.entries else ()
         return [
-            each
+            (each, each.call.action in meant)
             for each in self.world.tries[number]
-            if each.is_unprompted and each.call.actor == actor and each.call.action not in meant
+            if each.is_unprompted and each.call.actor == actor
             if NEW_CONVERSATION not in meant or each.call.conversation == conversation
         ]
 
-    def ways(self, entry, moment, call, follow=lambda memory, _: memory, memory=()):
+    def ways(self, entry, moment, call, follow=lambda memory, _: memory, memory=(), *, any_last=False):
         """Each last call of a way round, with the way's length and what `follow` remembers of it, shortest first.
 
-        `follow` gives None for a call that the way must not make.
+        `follow` gives None for a call that the way must not make. With `any_last`, its last call may be a meant one.
         """
         seen, queue = {(moment, memory)}, deque([(moment, memory, 1)])
         while queue:
             number, memory, length = queue.popleft()
-            for made in self.own_calls(number, entry, call.actor, call.conversation):
-                if (remembered := follow(memory, made)) is not None:
+            for made, is_meant in self.own_calls(number, entry, call.actor, call.conversation):
+                if (any_last or not is_meant) and (remembered := follow(memory, made)) is not None:
                     yield made, remembered, length
-                    if (made.after, remembered) not in seen:
+                    if not is_meant and (made.after, remembered) not in seen:
                         seen.add((made.after, remembered))
                         queue.append((made.after, remembered, length + 1))
 
@@ -227,7 +227,7 @@ class _Search:
             return call.action in entry.actions and call.actor in entry.actors
 
         charges = [each.charge or self.action(call).cost for each in self.spec.budgets if covers(each)]
-        if any((node.op, node.value) == ("name", AMOUNT) for each in charges for node in each.root.walk()):
+        if any(each.text == AMOUNT for each in charges):
             return True
         enforced = (rule for entry in self.spec.entries if covers(entry) for rule in entry.breaks)
         limits = (rule for rule in enforced if rule.kind == "cumulative_limit")
@@ -273,10 +273,14 @@ class _Search:
                     is_past = total + charge > limit and not (self.narrow and total > limit)
                     return min(total + charge, budget.limit.highest + 1), is_past
 
-                # In the wide reading, the spending may have begun in the setup.
-                spent = 0 if self.narrow else max((n for each, n in totals if each == key), default=0)
+                # The spending may have begun in the setup. In the narrow reading it must surely be the actor's own.
+                spent = max((n for each, n in totals if each == key), default=0)
+                if self.narrow:
+                    is_own = "actor" in budget.per or len(budget.actors) == 1
+                    spent = state["spent", budget.id, state.within(conversation)._key(budget, key)] if is_own else 0
                 caller = Call("", actor=actor, conversation=conversation)
-                for made, (_, is_past), length in self.ways(budget.id, begin, caller, follow, (spent, False)):
+                ways = self.ways(budget.id, begin, caller, follow, (spent, False), any_last=not self.narrow)
+                for made, (_, is_past), length in ways:
                     if is_past:
                         name = "reset", budget.id, made.step.tool
                         self.found[name] = min(setup + length, self.found.get(name, 1000))

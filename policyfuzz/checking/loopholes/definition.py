@@ -7,7 +7,7 @@ held to the definition of their kind.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from policyfuzz.base.diagnostics import Location
@@ -19,6 +19,7 @@ from policyfuzz.checking.loopholes.leads import (
     counting_rules,
     is_counted,
     is_uncovered,
+    spends_alone,
     variables_in,
 )
 from policyfuzz.checking.loopholes.outcome import Loophole
@@ -54,7 +55,8 @@ def confirm_loophole(spec: Spec, path: LoopholePath) -> Loophole | None:
     """The loophole, or None if the simulator does not agree that the path is one."""
     lead, calls, moment, stopped = path.lead, path.calls, path.moment, path.stopped
     played = started(spec, path.start, [*calls, stopped])
-    steps = play(played, "loophole", lead.entry, calls)
+    # Each approval is part of the witness, so that it replays even where the call breaks a rule.
+    steps = play(played, "loophole", lead.entry, [replace(call, approved=True) for call in calls])
     if len(steps) <= moment or not all(step.happened for step in steps):
         return None
     case = _Case(played, lead, steps, moment, stopped)
@@ -194,7 +196,7 @@ class _Case:
         assert isinstance(budget, Budget)
         if not self._is_the_call(last) or not (final := self._charge(budget, last)):
             return None
-        slot, spent, cleared = final[0], 0, []
+        slot, spent, cleared = final[0], self._spent_before(budget, final[0]), []
         for position, step in enumerate(self.way_round, self.moment):
             before = spent
             if (own := self._charge(budget, step)) and bare_key(own[0][2]) == bare_key(slot[2]):
@@ -209,6 +211,15 @@ class _Case:
         limit = evaluate(budget.limit.expression.root, self.names, last.before)
         told = self._told(stopped, f"its total is cleared, so the charges come to {spent}, above {limit}")
         return told | {"moment": cleared[0], "totals": (Total(budget.id, bare_key(slot[2]), earlier, spent, limit),)}
+
+    def _spent_before(self, budget: Budget, slot: Slot) -> int:
+        """What the actor is known to have spent for this total's key in the setup, in some one conversation."""
+        if not spends_alone(self.spec, budget, self.actor):
+            return 0
+        if self.lead.stays_in_conversation:
+            return int(self.then[slot])
+        totals = ((key, total) for (*owner, key), total in self.then.slots.items() if owner == ["spent", budget.id])
+        return max((total for key, total in totals if bare_key(key) == bare_key(slot[2])), default=0)
 
     def _charge(self, budget: Budget, step: Step) -> tuple[Slot, int] | None:
         """The total to which the step is charged, and how much."""

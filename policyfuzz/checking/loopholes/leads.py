@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from policyfuzz.language.expressions.tree import ALWAYS, Effect, Node
+from policyfuzz.language.expressions.tree import ACTOR, ALWAYS, Effect, Node
 from policyfuzz.language.spec import (
     NEW_CONVERSATION,
     Action,
@@ -65,8 +65,8 @@ class Arguments:
 
     @cached_property
     def settings(self) -> set[str]:
-        """Those that are assigned to a cell as they are."""
-        return {name for effect in self._action.effects for name in _passed_on(effect.value)}
+        """Those that are assigned to a cell as they are. A ghost only keeps a note of them."""
+        return {name for effect in real_effects(self._spec, self._action) for name in _passed_on(effect.value)}
 
     @cached_property
     def amounts(self) -> list[str]:
@@ -126,7 +126,7 @@ def conditions_of(lead: Lead, spec: Spec) -> list[Node]:
     """The expressions of which one must come out otherwise if the lead's entry is to stop a call no longer."""
     action, stopper = spec.model.actions[lead.action], lead.stopper(spec)
     if isinstance(stopper, Budget):
-        return [stopper.limit.expression.root, *stopper.per.values()]
+        return [stopper.limit.expression.root, *stopper.per.values(), (stopper.charge or action.cost).root]
     if stopper and stopper.effect != "allow" and not any(map(only_needs_asking, stopper.breaks)):
         return list(_read_by(stopper, action, spec, lead.rule))
     entries = (each for each in spec.permissions_by_action[action.id] if each is stopper or each.effect != "deny")
@@ -145,7 +145,27 @@ def real_effects(spec: Spec, action: Action) -> list[Effect]:
 def is_counted(spec: Spec, action: Action, actor: str, amount: str) -> bool:
     """Whether a budget adds up this argument of the actor's calls."""
     budgets = (each for each in spec.budgets_by_action.get(action.id, ()) if action.id in each.actions)
-    return any(actor in each.actors and amount in (each.charge or action.cost).root.names() for each in budgets)
+    return any(actor in each.actors and _is_part_of(amount, (each.charge or action.cost).root) for each in budgets)
+
+
+def _is_part_of(amount: str, charge: Node) -> bool:
+    """A charge such as `1 if amount > 50 else 0` counts large calls, and not their amounts."""
+    if charge.op == "name":
+        return bool(charge.value == amount)
+    return any(_is_part_of(amount, each) for each in charge.operands[charge.op == "if" :])
+
+
+def spends_alone(spec: Spec, budget: Budget, actor: str) -> bool:
+    """Whether all that is in a total which this actor is charged to must be its own spending."""
+
+    def may_call(other: str, action: Action) -> bool:
+        grants = (each for each in spec.permissions_by_action[action.id] if each.effect != "deny")
+        return other in action.by and (spec.permissions is None or any(other in each.actors for each in grants))
+
+    actions = [spec.model.actions[name] for name in budget.actions]
+    return ACTOR in budget.per or not any(
+        may_call(other, each) for other in budget.actors - {actor} for each in actions
+    )
 
 
 def counting_rules(spec: Spec, action: Action, actor: str, amount: str) -> list[CumulativeLimit]:
@@ -182,6 +202,9 @@ class Leads:
                 if action.id in budget.actions:
                     for kind in ("unlock", "reset", "detour"):
                         yield Lead(kind, budget.id, action.id, is_budget=True, unlocked_by=budget.unlocked_by)
+                    for amount in self._arguments[action.id].amounts:
+                        meant = budget.unlocked_by
+                        yield Lead("split", budget.id, action.id, is_budget=True, amount=amount, unlocked_by=meant)
 
     def _of_entries(self, action: Action) -> Iterator[Lead]:
         spec, amounts = self._spec, self._arguments[action.id].amounts

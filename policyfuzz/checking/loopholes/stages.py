@@ -26,13 +26,14 @@ from policyfuzz.checking.loopholes.leads import (
     is_counted,
     is_uncovered,
     real_effects,
+    spends_alone,
 )
 from policyfuzz.checking.queries import Query
 from policyfuzz.language.expressions.tree import ACTOR
 from policyfuzz.language.spec import Budget, Permission
 from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
-from policyfuzz.system.encoding import Typed
+from policyfuzz.system.encoding import KeyValues, Typed
 from policyfuzz.system.questions import Compiled, Question
 from policyfuzz.system.terms import Term
 from policyfuzz.system.transitions import System, Target, paced
@@ -292,7 +293,10 @@ class _Split(_Stages):
 
 
 class _Reset(_Stages):
-    """Here the extra move only picks an actor and a key. From then on their charges are added up, and never cleared."""
+    """Here the extra move only picks an actor and a key. From then on their charges are added up, and never cleared.
+
+    The sum starts from the budget's own total, if nobody else can have added to that.
+    """
 
     @cached_property
     def _budget(self) -> Budget:
@@ -314,13 +318,24 @@ class _Reset(_Stages):
     def _is_charged(self, call: CallFamily) -> bool:
         return call.action.id in self._budget.actions and call.actor in self._budget.actors and not call.success
 
+    def _held(self, call: CallFamily) -> Term:
+        """The budget's total for the call's key."""
+        budget, encoding = self._budget, self.encoding
+
+        def total(key: KeyValues) -> Term:
+            return encoding.read(encoding.history(budget, ("spent", budget.id, key), budget.limit.highest))
+
+        keys = [each for each in call.keys(budget.per) if each]
+        return encoding.lookup(keys, [each.type for each in budget.per.values()], total)
+
     def _total(self, call: CallFamily) -> Term:
         return t.add(self.encoding.read(self._spent), call.term(self._budget.charge or call.action.cost))
 
     def moments(self) -> Iterator[Guarded]:
         for call in filter(self._is_charged, self.compiled.calls):
             if call.actor in self.action.by:
-                yield call, t.TRUE, self._key(call)
+                is_own = spends_alone(self.spec, self._budget, call.actor)
+                yield call, t.TRUE, self._key(call) | ({self._spent: self._held(call)} if is_own else {})
 
     def steps(self, call: CallFamily) -> Iterator[Guarded]:
         if not self._is_charged(call):
@@ -385,6 +400,21 @@ class _Detour(_Stages):
         yield call, t.not_(is_same), {} if helps == t.FALSE else {self.stage: stage}
 
     def is_complete(self) -> Term:
+        if not self._moments:
+            return t.FALSE
         read = self.encoding.read
         made = (t.or_(t.not_(read(flag)), t.equal(read(n), read(value))) for n, (flag, value) in self._wanted.items())
-        return t.and_(self.is_in(_UNDER_WAY), self.is_here, *made)
+        return t.and_(self.is_in(_UNDER_WAY), self.is_here, *made, *self._among_followed_values())
+
+    def _among_followed_values(self) -> Iterator[Term]:
+        """Tests that every real path passes, and that tell an abstraction to follow the stopped call's values.
+
+        Its target knows only the followed values. Without these tests, a call about any other would count as got round.
+        """
+        encoding = self.encoding
+        for name, declared in self.action.args.items():
+            if declared.element.kind == "name" and declared.kind != "set":
+                (number,) = self.saved_arguments(self._moments[0][0], [name])
+                yield t.one_of(encoding.read(number), sorted([_NO_NAME, *map(encoding.code, declared.element.values)]))
+        if not any(effect.loops for effect in real_effects(self.spec, self.action)):
+            yield t.any_of(encoding.read(flag) for flag, _ in self._wanted.values())
