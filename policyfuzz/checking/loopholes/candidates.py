@@ -37,16 +37,21 @@ def path_of(spec: Spec, lead: Lead, answer: Answer) -> LoopholePath:
     return replace(path, shortest=True) if path.is_as_short_as_any else path
 
 
-def plainest_loophole(spec: Spec, path: LoopholePath, known: Iterable[Call]) -> Loophole:
+def simplest_calls(paths: Iterable[LoopholePath]) -> list[Call]:
+    """A call of each of the few actions on these paths that have the fewest arguments."""
+    calls = {call.action: call for path in paths for call in path.calls if not call.period}
+    return sorted(calls.values(), key=_complexity)[:_MOST_SWAPS]
+
+
+def plainest_loophole(spec: Spec, path: LoopholePath, simplest: Sequence[Call]) -> Loophole:
     """The loophole of a confirmed path, told with the simplest calls that will do.
 
-    Calls are taken from those that are `known` from other witnesses, so that alike loopholes come to look alike.
+    The `simplest` calls come from all the witnesses, so that alike loopholes come to look alike.
     """
     best = confirm_loophole(spec, path)
     assert best is not None
     if len(path.calls) > _MOST_STEPS:
         return best
-    simplest = sorted({call.action: call for call in known if not call.period}.values(), key=_complexity)
     for position in range(len(path.calls)):
         for other in _swaps(path, position, simplest):
             if (loophole := confirm_loophole(spec, other)) is not None:
@@ -67,7 +72,8 @@ def _complexity(call: Call) -> tuple[int, str]:
 def _swaps(path: LoopholePath, position: int, simplest: Sequence[Call]) -> Iterator[LoopholePath]:
     """The path with a simpler call at this position, or with one that succeeds for one that fails."""
     old = path.calls[position]
-    others = [each for each in simplest if _complexity(each) < _complexity(old) and not old.period][:_MOST_SWAPS]
+    may_differ = not old.period and (old.action != path.stopped.action or position < path.moment)
+    others = [each for each in simplest if _complexity(each) < _complexity(old) and may_differ]
     for each in (*others, *[old] * old.failed):
         new = replace(each, conversation=old.conversation, facts=old.facts, failed=False)
         yield replace(path, calls=(*path.calls[:position], new, *path.calls[position + 1 :]))

@@ -48,7 +48,7 @@ class LoopholePath:
     @property
     def is_as_short_as_any(self) -> bool:
         """Whether it has the fewest calls that its kind allows."""
-        return len(self.calls) == (1 if self.lead.kind == "detour" else 2)
+        return len(self.calls) == self.lead.fewest_calls
 
 
 def confirm_loophole(spec: Spec, path: LoopholePath) -> Loophole | None:

@@ -53,6 +53,11 @@ class Lead:
         return next(each for each in covering if each.id == self.entry)
 
     @property
+    def fewest_calls(self) -> int:
+        """No witness of this kind is shorter."""
+        return 1 if self.kind == "detour" else 2
+
+    @property
     def stays_in_conversation(self) -> bool:
         return NEW_CONVERSATION in self.unlocked_by
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from policyfuzz.base.codes import Code
 from policyfuzz.base.errors import InternalError
 from policyfuzz.base.frozen import FrozenMap
-from policyfuzz.checking.loopholes.candidates import path_of, plainest_loophole
+from policyfuzz.checking.loopholes.candidates import path_of, plainest_loophole, simplest_calls
 from policyfuzz.checking.loopholes.definition import LoopholePath, confirm_loophole
 from policyfuzz.checking.loopholes.leads import Lead, Leads, LoopholeKind
 from policyfuzz.checking.loopholes.outcome import Loophole, LoopholeCase, Loopholes
@@ -23,11 +24,12 @@ from policyfuzz.checking.solver import Answer
 from policyfuzz.engines.protocol import GaveUp
 from policyfuzz.language.spec import Spec, forbidden_condition
 from policyfuzz.simulator.starts import looped_types
+from policyfuzz.simulator.steps import Call
 from policyfuzz.system.parametric.instances import ids_of, with_ids
 from policyfuzz.system.parametric.scenario import Scenario
 
 # Parts of a check's work.
-_FIRST_LOOK, _SHORT_PATHS, _AFTER_A_FIND, _LEAST_TO_COMPILE = 1 / 40, 1 / 2, 1 / 4, 1 / 20
+_FIRST_LOOK, _SHORT_PATHS, _AFTER_A_FIND, _LEAST_TO_COMPILE = 1 / 40, 1 / 2, 1 / 8, 1 / 20
 _FEW_MOVES = 4
 
 
@@ -68,6 +70,7 @@ class _Search:
         self._bare = replace(spec, rules=FrozenMap(), goals=FrozenMap())
         self._answers: dict[Lead, Answer] = {}
         self._found: dict[Lead, LoopholePath] = {}  # Each has been confirmed.
+        self._settled: set[Lead] = set()  # Their paths are the shortest.
 
     def decide(self, leads: Sequence[Lead]) -> None:
         """Cheap searches come first. A whole check's work is spent only if they find no loophole to report.
@@ -127,14 +130,14 @@ class _Search:
             return False
         if not known or path.shortest or len(path.calls) < len(known.calls):
             self._found[lead] = path
+        if path.shortest:
+            self._settled.add(replace(lead, amount="") if path.is_as_short_as_any else lead)
         return True
 
     def _open(self, leads: Sequence[Lead]) -> list[Lead]:
         """Those that may have a loophole, or a shorter one. A split of two calls speaks for all the call's amounts."""
-        paths = self._found.items()
-        settled = {replace(lead, amount="") if len(path.calls) == 2 else lead for lead, path in paths if path.shortest}
-        unproven = (lead for lead in leads if not self._answers.get(lead, Answer()).proven)
-        return [lead for lead in unproven if settled.isdisjoint((lead, replace(lead, amount="")))]
+        unproven = (lead for lead in leads if not (lead in self._answers and self._answers[lead].proven))
+        return [lead for lead in unproven if self._settled.isdisjoint((lead, replace(lead, amount="")))]
 
     def _ask(self, checker: ModelChecker, leads: Sequence[Lead], run: Run) -> None:
         is_fuzzed = run.settings.engine == "fuzz"
@@ -178,6 +181,10 @@ class _Search:
         leads = (lead for lead in self._open(list(self._answers)) if lead not in self._found)
         return {GotRound(replace(lead, amount="")): self._answers[lead] for lead in leads}
 
+    @cached_property
+    def _simple_calls(self) -> list[Call]:
+        return simplest_calls(self._found.values())
+
     def shortest_of(self, leads: Sequence[Lead]) -> Loophole | None:
         """The loophole of one entry, tool and kind, with those for the entry's other rules."""
         paths = sorted((self._found[lead] for lead in leads if lead in self._found), key=lambda each: len(each.calls))
@@ -189,6 +196,5 @@ class _Search:
         first, *others = by_rule.values()
         is_exact = not self.why_undecided(leads) and all(each.shortest for each in paths)
         first = replace(first, shortest=is_exact or first.is_as_short_as_any)
-        known = [call for path in self._found.values() for call in path.calls]
-        best, *rest = (plainest_loophole(self._spec, each, known) for each in (first, *others))
+        best, *rest = (plainest_loophole(self._spec, each, self._simple_calls) for each in (first, *others))
         return replace(best, others=tuple(rest))

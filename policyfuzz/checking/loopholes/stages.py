@@ -30,16 +30,17 @@ from policyfuzz.checking.loopholes.leads import (
 )
 from policyfuzz.checking.queries import Query
 from policyfuzz.language.expressions.tree import ACTOR
-from policyfuzz.language.spec import Budget, Permission
+from policyfuzz.language.spec import Budget, Permission, Spec
 from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
 from policyfuzz.system.encoding import KeyValues, Typed
 from policyfuzz.system.questions import Compiled, Question
 from policyfuzz.system.terms import Term
-from policyfuzz.system.transitions import System, Target, paced
+from policyfuzz.system.transitions import Move, System, Target, paced
 
 _SETUP, _STOPPED, _UNDER_WAY = range(3)
 _NO_NAME = -1  # Every name has a number from 0 up.
+_IDLE = Move((), t.FALSE)  # Keeps the place of a move that changes nothing, and so is in no shortest path.
 
 Updates = Mapping[int, Term]
 Guarded = tuple[CallFamily, Term, Updates]
@@ -56,6 +57,9 @@ class GotRound(Query):
     def __str__(self) -> str:
         rule = f" ({self.lead.rule})" if self.lead.rule else ""
         return f"{self.lead.kind} of {self.lead.entry}{rule} for {self.lead.action}"
+
+    def fewest_calls(self, spec: Spec) -> int:
+        return 1 + self.lead.fewest_calls
 
     def question(self, compiled: Compiled) -> Question:
         stages = {"unlock": _Unlock, "split": _Split, "reset": _Reset, "detour": _Detour}[self.lead.kind]
@@ -95,7 +99,10 @@ class _Stages:
             added.append((call.with_still_facts(is_stopped=True), t.and_(in_setup, guard), {**updates, **marks}))
         lasts: list[tuple[CallFamily, Term]] = []
         actors = {call.actor for call, _, _ in added}
-        for call in paced((each for each in compiled.calls if each.actor in actors), compiled.spend):
+        # Any other call changes nothing, and is nothing that a way round counts.
+        counted = self.stopper.actions if isinstance(self.stopper, Budget) else (lead.action,)
+        useful = (each for each in compiled.calls if each.updates or each.action.id in counted)
+        for call in paced((each for each in useful if each.actor in actors), compiled.spend):
             goes = t.and_(t.not_(in_setup), self._goes_through(call))
             if call.action.id not in lead.unlocked_by:
                 for _, guard, updates in self.steps(call):
@@ -105,7 +112,8 @@ class _Stages:
                 lasts.append((call.with_still_facts(), t.and_(goes, self.ends(call))))
         added, lasts = [each for each in added if each[1] != t.FALSE], [each for each in lasts if each[1] != t.FALSE]
         target = Target(self.is_complete(), tuple(call.move(guard) for call, guard in lasts))
-        moves = [move._replace(guard=t.and_(in_setup, move.guard)) for move in compiled.careless.moves]
+        setup = compiled.careless.moves
+        moves = [move._replace(guard=t.and_(in_setup, move.guard)) if move.updates else _IDLE for move in setup]
         moves += [call.move(guard, updates) for call, guard, updates in added]
         system = System(tuple(self.encoding.variables), tuple(moves), self.encoding.scopes)
         sources = tuple(call for call, _, _ in added)
