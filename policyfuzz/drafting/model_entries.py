@@ -113,7 +113,8 @@ class GuessedTool:
             yield LOCAL_FILES, store_for("files")
 
     def action(self) -> Data:
-        args = {each.name: kind for each in self.tool.parameters if (kind := _type_of(each))} | self.policy_args
+        others = (each for each in self.tool.parameters if each.name not in self.policy_args)
+        args = self.policy_args | {each.name: kind for each in others if (kind := _type_of(each))}
         if money := self.guess.money:
             args[money.name] = amount_argument(money, self.tool)
         action: Data = {"server": server_name(self.server), "args": args, "reads": self._reads, "writes": self._writes}

@@ -33,10 +33,15 @@ def with_policy_arguments(tools: Sequence[GuessedTool], policy: FilePath) -> lis
 def _fitted(tool: GuessedTool, uses: Mapping[Path, ArgumentUse]) -> GuessedTool:
     args: Data = {}
     types: Data = {}
+    # Ids show which calls are about the same customer or order, as when two refunds add up past a limit.
+    for each in tool.tool.parameters:
+        is_id = words_of(each.name)[-1:] == ["id"] and each.kind in ("string", "integer") and not each.choices
+        if is_id and (each.name,) not in uses:
+            args[each.name], types[_id_type(each.name)] = _id_type(each.name) + "?" * (not each.required), "any"
     money = tool.guess.money
     for path, use in uses.items():
         name, found = path_text(path), _parameter_at(tool.tool, path)
-        if found is None or name in (ACTOR, tool.switch) or not is_path(name):
+        if found is None or name in (ACTOR, "none", tool.switch) or not is_path(name):
             continue
         parameter, is_required = found
         if money and name == money.name:
@@ -52,11 +57,6 @@ def _fitted(tool: GuessedTool, uses: Mapping[Path, ArgumentUse]) -> GuessedTool:
             args[name] = argument["type"] if argument.keys() == {"type"} else argument
         elif parameter.kind == "string" and not path[1:]:
             args[name], types[_id_type(name)] = _id_type(name) + "?" * (not is_required), "any"
-    # Ids show which calls are about the same customer or order, as when two refunds add up past a limit.
-    for each in tool.tool.parameters:
-        is_id = words_of(each.name)[-1:] == ["id"] and each.kind in ("string", "integer") and not each.choices
-        if is_id and (each.name,) not in uses:
-            args[each.name], types[_id_type(each.name)] = _id_type(each.name) + "?" * (not each.required), "any"
     return replace(tool, guess=replace(tool.guess, money=money), policy_args=args, types=types)
 
 
@@ -90,7 +90,10 @@ def _argument(parameter: Parameter, use: ArgumentUse) -> Data | None:
         return {"type": "bool"}
     is_listed = choices and all(type(each) is type(choices[0]) and str(each).strip() for each in choices)
     if is_listed and parameter.kind != "array" and type(choices[0]) in (int, str):
-        return {"type": choices}
+        if "none" not in choices:
+            return {"type": choices}
+        named = {_class_name(str(each), ()): [each] for each in choices}
+        return {"type": list(named), "classes": named}
     if parameter.kind in ("integer", "number") or (parameter.kind == "any" and use.numbers):
         scale = math.lcm(HUNDREDTHS, *(each.denominator for each in use.numbers)) if parameter.kind == "number" else 1
         high, low = _highest(parameter, use, 1000), usable_bound(parameter.minimum)
@@ -115,7 +118,8 @@ def _classes(use: ArgumentUse) -> dict[str, Any]:
 
 
 def _class_name(text: str, taken: Collection[str]) -> str:
-    return unused_id(text.replace("*", "...")[:_LONGEST_CLASS_NAME].strip(), taken)
+    """An optional type cannot have the name `none`, which is what it holds when the argument is left out."""
+    return unused_id("text none" if text == "none" else text.replace("*", "...")[:_LONGEST_CLASS_NAME].strip(), taken)
 
 
 def _can_be_a_class(text: str) -> bool:

@@ -101,3 +101,19 @@ def test_an_update_takes_a_policy_unless_the_draft_has_permissions_of_its_own(po
     (tmp_path / "edited" / "permissions.yaml").write_text("version: 1\npermissions: [{tool: get_order}]\n")
     with pytest.raises(pf.UsageError, match="permissions of its own"):
         pf.import_tools(TOOLS, output=tmp_path / "edited", update=True, permissions=policy)
+
+
+def test_the_text_none_is_told_apart_from_an_argument_that_is_left_out(policy):
+    tool = {"name": "refund", "inputSchema": {"properties": {"a": TEXT, "b": {"enum": ["none", "all"]}}}}
+    policy.write_text(f'permit({SCOPE}) when {{ context.input.a == "none" && context.input.b == "none" }};')
+    guard = pf.import_tools([tool], permissions=policy).review(tools="refund").project.guard()
+    assert guard.admit("refund", {"a": "none", "b": "none"}) and not guard.admit("refund", {"a": "none"})
+
+
+def test_a_cap_on_each_call_is_split_for_one_customer_unless_the_policy_says_that_is_meant(policy):
+    project = pf.import_tools(TOOLS, permissions=policy).project
+    (loophole,) = project.loopholes().to_dict()["loopholes"]
+    assert (loophole["kind"], loophole["entry"]) == ("split", "cap") and "customer_id" in str(loophole["rule"])
+    assert '@unlocked_by("refund")' in repr(project.loopholes())
+    policy.write_text('@unlocked_by("refund")\n' + CAP)
+    assert project.with_permissions(policy).loopholes().to_dict()["loopholes"] == []

@@ -102,6 +102,7 @@ class Writer:
             pick([f"{arg('tags')}.isEmpty()", f"{arg('tags')} == {self.texts(['a', 'b'])}"]),
             f'{arg("price" if self.has_decimals else "n")}.{order}(decimal("{pick(["5.0", "2.505", "7.25"])}"))',
             f"{'resource' if self.runtime == 'ToolHive' else 'action'} == {self.tool(pick(['pay', 'send']))}",
+            f'resource.name == "{pick(["pay", "send"])}"' if self.runtime == "ToolHive" else "true",
             pick(['principal in Role::"admin"', f'principal == {self.user}::"bob"']),
             pick([f"{arg('unmodelled')} > 2", "principal.level > 1", "true", "false"]),
         ]
@@ -127,7 +128,7 @@ class Writer:
         args["cents"] -= 0 if self.has_decimals else args["cents"] % 100
         return {"actor": self.pick(["ann", "bob"]), "action": action.id, "args": args | {"tags": list(args["tags"])}}
 
-    def cedar_allows(self, text, call):
+    def cedar_allows(self, text, call, unfit=False):
         args = call["args"]
         real = {name: args[name] for name in ("n", "m", "flag", "mode", "tags") if args[name] is not None}
         decimal = {"__extn": {"fn": "decimal", "arg": f"{args['cents'] / 100:.2f}"}}
@@ -137,13 +138,19 @@ class Writer:
         }
         real |= self.pick([{}, {"unmodelled": 1}, {"unmodelled": 3}])
         real |= self.pick([{}, {"box": {}}]) if args["inner"] is None else {"box": {"size": args["inner"]}}
+        for name in self.random.sample(["n", "tags", "kind", "price", "m"], self.pick([1, 2])) if unfit else ():
+            if name in ("n", "price", "m") and name in real and self.random.random() < 0.5:
+                real[name] = str(real[name])
+            elif name != "m":
+                del real[name]
         role = {"type": "Role", "id": MODEL["actors"][call["actor"]]["roles"]}
         entities = [{"uid": {"type": self.user, "id": call["actor"]}, "attrs": {"level": 2}, "parents": [role]}]
         request = {"principal": f'{self.user}::"{call["actor"]}"', "action": self.tool(call["action"])}
         if self.runtime == "ToolHive":
             context = {f"arg_{name}": value for name, value in real.items() if name not in ("tags", "box")}
             request |= {"action": 'Action::"call_tool"', "resource": self.tool(call["action"]), "context": context}
-            entities.append({"uid": {"type": "Tool", "id": call["action"]}, "attrs": context, "parents": []})
+            attributes = context | {"name": call["action"]}
+            entities.append({"uid": {"type": "Tool", "id": call["action"]}, "attrs": attributes, "parents": []})
         else:
             resource = 'AgentCore::Gateway::"g"' if self.runtime == "AgentCore" else f'{self.prefix}Resource::"x"'
             request |= {"resource": resource, "context": {"input": real}}
@@ -170,6 +177,20 @@ def compare(seed, tally, folder):
 @seeded(240, quick=12, allowed=0.3, refused=0.5, skipped=0.1, approximated=0.05)
 def test_decisions_are_cedars_or_else_wider_and_said_to_be(seed, tally, tmp_path):
     compare(seed, tally, tmp_path)
+
+
+@seeded(120, quick=12, silent=0.1, warned=0.05)
+def test_without_a_warning_no_call_gets_past_strands_by_leaving_out_an_argument_or_quoting_it(seed, tally, tmp_path):
+    writer = Writer(3 * seed + 1)
+    text = writer.policy("permit") + writer.policy("forbid")
+    (tmp_path / "policy.cedar").write_text(text)
+    project = pf.Project.from_dict(MODEL).with_permissions(tmp_path / "policy.cedar")
+    is_warned = any(each.reason == "NOT_TRANSLATED" for each in project.warnings)
+    for call in (writer.call(project.spec) for _ in range(30)):
+        if not project.simulator().judge([call]):
+            gets_past = writer.cedar_allows(text, call, unfit=True)[0]
+            assert is_warned or not gets_past, f"{text}{call}"
+            tally(silent=not is_warned, warned=gets_past)
 
 
 @pytest.mark.slow

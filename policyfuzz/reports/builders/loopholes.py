@@ -10,6 +10,7 @@ from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.loopholes.outcome import Loophole, LoopholeCase, Loopholes
 from policyfuzz.checking.loopholes.remedies import rules_to_add
 from policyfuzz.documents import writer
+from policyfuzz.formats.permissions import cedar
 from policyfuzz.language.spec import Budget, Permission, Spec
 from policyfuzz.reports import positions, starts, wording
 from policyfuzz.reports.builders import witnesses
@@ -225,9 +226,11 @@ def _ways_on(group: Sequence[Loophole]) -> Iterator[Block]:
     for story in map(Story, group):
         if story.loophole.unlocked_by:
             meant.setdefault(story.entry_and_place, []).extend(story.loophole.unlocked_by)
+    in_cedar = {each.entry_and_place for each in map(Story, group) if f"{cedar.SUFFIX}:" in each.place.lower()}
     for entry, listed in meant.items():
-        yield Paragraph((Strong("If it is meant"), f", give {entry} this key:"))
-        yield Snippet([writer.pair("unlocked_by", list(dict.fromkeys(listed)))])
+        names, is_cedar = list(dict.fromkeys(listed)), entry in in_cedar
+        yield Paragraph((Strong("If it is meant"), f", give {entry} this {'annotation' if is_cedar else 'key'}:"))
+        yield Snippet([cedar.unlocked_by_annotation(names) if is_cedar else writer.pair("unlocked_by", names)])
     if not meant:
         tools = join_words(each.tool for each in group)
         yield Paragraph((Strong("If it is meant"), f", allow {tools}. No entry stops it, so none can say unlocked_by."))

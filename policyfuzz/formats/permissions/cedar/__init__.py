@@ -8,7 +8,8 @@ favour, and its entry gets the key `untranslated`, which withholds the pass wher
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from policyfuzz.documents.reader import Document, ForeignReader
@@ -17,6 +18,11 @@ from policyfuzz.language.resolve.model import ModelResolver
 from policyfuzz.language.resolve.resolver import Resolver
 
 SUFFIX = ".cedar"
+
+
+def unlocked_by_annotation(names: Sequence[str]) -> str:
+    """How a policy says what an entry says under `unlocked_by`."""
+    return f"@unlocked_by({json.dumps(', '.join(names), ensure_ascii=False)})"
 
 
 def read_document(path: Path) -> Document:

@@ -76,12 +76,13 @@ def translated(file: CedarFile, model: Model) -> dict[str, Section]:
     spans: Spans = {}
     taken: set[str] = set()
     for policy, own in zip(file.policies, by_policy, strict=True):
+        meant = {"unlocked_by": policy.unlocked_by} if policy.unlocked_by else {}
         for section, entries in (("permissions", _permissions(policy, own, names)), ("budgets", _budgets(own))):
             for entry in entries:
                 wanted = f"{policy.id}:{entry['tool']}" if isinstance(entry["tool"], str) else policy.id
                 taken.add(name := unused_id(wanted if policy.id in taken else policy.id, taken))
                 spans[(section, len(data[section])), False] = policy.span
-                data[section].append({"id": name} | entry)
+                data[section].append({"id": name} | entry | meant)
     place = Place(Source(file.source.name, file.source.text, spans))
     return {name: Section(own, place.at(name)) for name, own in data.items() if own or name == "permissions"}
 

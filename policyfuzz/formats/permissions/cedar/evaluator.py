@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from policyfuzz.formats.permissions.cedar import values
@@ -18,7 +18,7 @@ from policyfuzz.formats.permissions.cedar.formulas import (
     any_true,
     by_cases,
 )
-from policyfuzz.formats.permissions.cedar.policies import CedarPolicy, Json
+from policyfuzz.formats.permissions.cedar.policies import CedarPolicy, Json, chain_of
 from policyfuzz.formats.permissions.cedar.requests import CedarRequest
 from policyfuzz.formats.permissions.cedar.values import (
     ANY_TEXT,
@@ -61,15 +61,6 @@ def _always(value: CedarValue) -> Cases:
     return [(True, value)]
 
 
-def _chain(operator: str, expression: Json) -> Iterator[Json]:
-    """The operands of `a && b && c`, without recursion, since such a chain can be long."""
-    later = []
-    while operator in expression:
-        later.append(expression[operator]["right"])
-        expression = expression[operator]["left"]
-    return itertools.chain([expression], reversed(later))
-
-
 def _variable(value: CedarValue) -> str:
     is_entity = isinstance(value, RequestPart) and len(value.path) == 1 and value.path[0] in _VARIABLES
     return value.path[0] if is_entity and isinstance(value, RequestPart) else ""
@@ -93,7 +84,7 @@ class _PartialEvaluator:
                 return _always(Gap(f"it is a template, and the file does not say what {body} is linked to"))
             case "&&" | "||":
                 join = all_true if operator == "&&" else any_true
-                return _always(join(map(self.truth, _chain(operator, expression))))
+                return _always(join(map(self.truth, chain_of(operator, expression))))
             case "!":
                 return _always(self.truth(body["arg"]).negated())
             case "if-then-else":

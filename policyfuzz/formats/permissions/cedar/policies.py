@@ -41,6 +41,12 @@ class CedarPolicy:
         return bool(self.data["effect"] == "permit")
 
     @property
+    def unlocked_by(self) -> list[str]:
+        """The names in the annotation `@unlocked_by("sign_in, refund")`, which Cedar itself ignores."""
+        names = (self.data.get("annotations", {}).get("unlocked_by") or "").split(",")
+        return [name.strip() for name in names if name.strip()]
+
+    @property
     def tests(self) -> list[Json]:
         """Its scope and its clauses as expressions, in the order in which Cedar evaluates them."""
         scope = [test for name in ("principal", "action", "resource") for test in _scope(name, self.data[name])]
@@ -65,6 +71,15 @@ def _scope(name: str, scope: Json) -> Iterator[Json]:
         yield {"in": {"left": {"Var": name}, "right": {"Set": members}}}
     elif "entity" in scope:
         yield {scope["op"]: {"left": {"Var": name}, "right": {"Value": {"__entity": scope["entity"]}}}}
+
+
+def chain_of(operator: str, expression: Json) -> list[Json]:
+    """The operands of `a && b && c`, without recursion, since such a chain can be long."""
+    later = []
+    while operator in expression:
+        later.append(expression[operator]["right"])
+        expression = expression[operator]["left"]
+    return [expression, *reversed(later)]
 
 
 def parts_of(expression: Json) -> Iterator[tuple[str, Any]]:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal
 
 from policyfuzz.formats.permissions.cedar.formulas import Atom, Formula, Gap, Truth, all_of, any_of
-from policyfuzz.formats.permissions.cedar.policies import CedarPolicy, parts_of
+from policyfuzz.formats.permissions.cedar.policies import CedarPolicy, chain_of, parts_of
 from policyfuzz.formats.permissions.cedar.values import (
     ANY_TEXT,
     CALL_COUNT,
@@ -78,12 +78,17 @@ class CedarNames:
         return entity.type == "AgentCore::Action" and entity.id in _ALL_TOOLS
 
     @cached_property
-    def tools(self) -> dict[CedarEntity, dict[str, bool | Gap]]:
-        """For each entity that names a tool, the model's tools that it is, or may be."""
+    def _by_name(self) -> dict[str, list[str]]:
         by_name: dict[str, list[str]] = {}
         for tool in self.servers:
             for name in {tool, self.real_name(tool)}:
                 by_name.setdefault(name, []).append(tool)
+        return by_name
+
+    @cached_property
+    def tools(self) -> dict[CedarEntity, dict[str, bool | Gap]]:
+        """For each entity that names a tool, the model's tools that it is, or may be."""
+        by_name = self._by_name
         found: dict[CedarEntity, dict[str, bool | Gap]] = {}
         guessed: set[CedarEntity] = set()
         for entity in filter(self.names_a_tool, self.entities):
@@ -113,13 +118,21 @@ class CedarNames:
         return _is_action(entity.type) and self.tools.get(entity) == {} and "___" not in entity.id
 
     def candidates(self, policy: CedarPolicy) -> Iterable[str]:
-        """The tools that the policy's scope does not rule out at a glance."""
-        scope = policy.data["resource" if self.runtime == "ToolHive" else "action"]
-        named = [CedarEntity(**each) for each in scope.get("entities", [scope["entity"]] if "entity" in scope else [])]
-        is_group = scope["op"] == "in" and len(named) == 1 and self.may_be_a_group(named[0])
-        if not named or is_group or any(each not in self.tools for each in named):
-            return self.servers
-        return dict.fromkeys(tool for each in named for tool in self.tools[each])
+        """The tools that no test which the policy requires rules out at a glance. The rest need no evaluation."""
+        variable = {"Var": "resource" if self.runtime == "ToolHive" else "action"}
+        for test in (part for each in policy.tests for part in chain_of("&&", each)):
+            ((operator, body),) = test.items()
+            if operator not in ("==", "in"):
+                continue
+            members = body["right"].get("Set", [body["right"]])
+            named = list(entities_in(part for each in members for part in each.items()))
+            if body["left"] == variable and len(named) == len(members) and all(each in self.tools for each in named):
+                if operator == "==" or len(named) != 1 or not self.may_be_a_group(named[0]):
+                    return dict.fromkeys(tool for each in named for tool in self.tools[each])
+            is_name = self.runtime == "ToolHive" and body["left"] == {".": {"left": variable, "attr": "name"}}
+            if is_name and isinstance(name := body["right"].get("Value"), str):
+                return self._by_name.get(name, [])
+        return self.servers
 
     @cached_property
     def principal_type(self) -> str:
