@@ -133,6 +133,7 @@ class Project(Displayed):
     def repair(
         self,
         *,
+        loopholes: bool = False,
         keep: Ranking | None = None,
         jobs: object = None,
         baseline: PathLike | None = None,
@@ -151,6 +152,8 @@ class Project(Displayed):
         call lists, transcripts or a `backtest`. With a `baseline`, only the routes that it does not accept have to be
         closed.
 
+        With `loopholes=True`, it adds the rule of each loophole and closes just those. The repaired project has them.
+
         `edits` chooses among remove, narrow, cap, gate, ask, deny and enforce. max_edits, max_removals, max_candidates
         and transition_budget limit the search, and `alternatives` is the most other fixes to list. The other keywords
         are those of `check`: engine, reduce, max_depth, max_states, max_transitions, timeout, effort, seed, minimize,
@@ -158,6 +161,7 @@ class Project(Displayed):
         """
         from policyfuzz.checking.run import Run
         from policyfuzz.checking.settings import Settings
+        from policyfuzz.repair.loopholes import repair_loopholes
         from policyfuzz.repair.options import repair_options
         from policyfuzz.repair.search import repair
         from policyfuzz.runtime.jobs import read_jobs
@@ -167,7 +171,8 @@ class Project(Displayed):
             edits, max_edits, max_removals, max_candidates, transition_budget, alternatives, keep, recorded
         )
         spec = with_baseline(self.spec, baseline)
-        return repair(spec, options, Run.start(spec, Settings.from_keywords(settings)))
+        search = repair_loopholes if loopholes else repair
+        return search(spec, options, Run.start(spec, Settings.from_keywords(settings)))
 
     def backtest(
         self,

@@ -115,6 +115,7 @@ def project_parts() -> tuple[Json, Json]:
         "budgets": array(ref("BudgetShape")),
         "rules": array(ref("Rule")),
         "goals": array(ref("GoalShape")),
+        "unlocked_by": mapping(definitions["PermissionShape"]["properties"]["unlocked_by"]),
     }
     label = {"type": ["string", "number", "boolean", "null"]}
     optional = {"$schema": TEXT, "id": label, "description": label}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ _OWN = ("edits", "max_edits", "max_removals", "max_candidates", "transition_budg
 @click.command()
 @project_options
 @new_folder_option
+@click.option("--loopholes", is_flag=True, help="Add the rule of each loophole, and close just those.")
 @click.option("--keep", type=click.Choice(["work", "edits"]), help="Lose the least work, or edit least [work].")
 @click.option("--jobs", type=PATH, metavar="FILE_OR_FOLDER", help="Recorded work that must stay possible.")
 @playback_options
@@ -48,6 +50,7 @@ def repair(
     from policyfuzz.language.resolve.project import with_enforcement
     from policyfuzz.project import Project
     from policyfuzz.repair import search
+    from policyfuzz.repair.loopholes import repair_loopholes
     from policyfuzz.repair.options import repair_options
     from policyfuzz.repair.outcome import Repair
     from policyfuzz.reports.builders import changes
@@ -59,7 +62,7 @@ def repair(
         clear_progress()
         show(text.written(changes.up_to_the_best_fix(found, TERMINAL)))
 
-    baseline = flags.pop("baseline")
+    baseline, find_repair = flags.pop("baseline"), repair_loopholes if flags.pop("loopholes") else search.repair
     playback = {name: value for name in ("separate", "now", "start", "assume") if (value := flags.pop(name))}
     if playback and not jobs:
         raise UsageError(f"--{next(iter(playback))} says how to play recordings, so give them with --jobs")
@@ -84,11 +87,14 @@ def repair(
     settings = Settings(**flags).over(spec.limits)
     with command_clock(settings.timeout) as clock:
         run = Run.start(spec, settings, clock)
-        found = search.repair(with_baseline(spec, baseline), options, run, on_best=show_best)
+        found = find_repair(with_baseline(spec, baseline), options, run, on_best=show_best)
     if rest := text.written(changes.after_the_best_fix(found, TERMINAL)):
         show(f"\n{rest}")
     found.save(output)
     show_written(output)
+    if found.best and found.added_rules:
+        show("The new rules are in policy.yaml. Their limits and periods are yours to raise, there and in the budgets.")
+        show(printable(f"The folder is a whole project: {shlex.join(['policyfuzz', 'test', str(output)])}"))
     if found.best:
         # Another tool's format can hold the unedited policy, but no edit other than a removal.
         for name in repaired_files(spec, spec).keys() - found.files().keys():

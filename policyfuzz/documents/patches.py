@@ -51,6 +51,16 @@ class Patch:
             wanted.update(entry)
             self._block_forms[path, next(iter(entry))] = lines
 
+    def extend(self, path: KeyPath, names: Sequence[str]) -> None:
+        """Add those names that a list lacks. It may be missing, or be one name that is written without brackets."""
+        if len(path) > 1 and not self._wanted.get(path[0]):
+            self._wanted[path[0]] = {}
+        holder = self._held_and_wanted(path[:-1])[1]
+        held = holder.get(path[-1])
+        listed = [] if held is None else held if isinstance(held, list) else [held]
+        if new := [name for name in names if name not in map(str, listed)]:
+            holder[path[-1]] = [*listed, *new]
+
     def add_to_section(self, section: str, entry: Any, lines: Sequence[str]) -> None:
         if not self._wanted.get(section):
             self._wanted[section] = [] if section in ("rules", "goals") else {}

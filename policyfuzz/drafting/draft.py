@@ -34,6 +34,7 @@ from policyfuzz.drafting.record import Origin
 from policyfuzz.drafting.workspace import Workspace, link_from
 from policyfuzz.formats.project_files import linked_permissions, project_files, spec_from_texts, still_unread
 from policyfuzz.formats.tools.definitions import Tool, ToolList
+from policyfuzz.language.resolve.project import require_rules
 from policyfuzz.language.schema import as_list
 from policyfuzz.language.spec import Spec
 from policyfuzz.project import Project
@@ -62,7 +63,8 @@ class Draft(Displayed):
     @cached_property
     def spec(self) -> Spec:
         """The files in policyfuzz's internal form. Programs should use `project`."""
-        return spec_from_texts(self.files, self._workspace.folder)
+        require_rules(spec := spec_from_texts(self.files, self._workspace.folder))
+        return spec
 
     @property
     def project(self) -> Project:

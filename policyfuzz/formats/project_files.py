@@ -57,6 +57,13 @@ def has_project_name(path: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES and path.stem.lower() in ("project", *_PARTS)
 
 
+def is_project_data(data: object) -> bool:
+    """Whether a file's data is that of a project file in our own format."""
+    return (
+        isinstance(data, dict) and str(data.get("version")) == "1" and data.keys() <= {*SECTIONS, "version", "$schema"}
+    )
+
+
 def require_whole_around(file: Path) -> None:
     """Refuse a file of a half-written folder, also when it is named by itself or through a link."""
     require_whole(file.parent)

@@ -10,7 +10,8 @@ from typing import Any
 from policyfuzz.documents import writer
 from policyfuzz.documents.reader import from_python
 from policyfuzz.language.resolve.project import CONVERSATIONS, TIMEZONE, with_enforcement
-from policyfuzz.language.spec import Entry, Spec
+from policyfuzz.language.schema import as_list
+from policyfuzz.language.spec import UNLOCKED_BY, Entry, Spec
 
 Data = dict[str, Any]
 ALLOW_ALL = {"id": "allow-all", "role": "*", "tool": "*"}
@@ -21,7 +22,11 @@ def enforcement_data(spec: Spec) -> Data:
 
     def with_ids(name: str, entries: Sequence[Entry]) -> list[Data]:
         written = copy.deepcopy(spec.sections[name].data) if entries else []
-        return [{"id": entry.id} | data | {"id": entry.id} for entry, data in zip(entries, written, strict=True)]
+        listed = [{"id": entry.id} | data | {"id": entry.id} for entry, data in zip(entries, written, strict=True)]
+        meant = (spec.sections[UNLOCKED_BY].data if UNLOCKED_BY in spec.sections else None) or {}
+        for data in (each for each in listed if each["id"] in meant):  # It then goes with each part of a split entry.
+            data[UNLOCKED_BY] = list(dict.fromkeys([*as_list(data.get(UNLOCKED_BY)), *as_list(meant[data["id"]])]))
+        return listed
 
     permissions = [dict(ALLOW_ALL)] if spec.permissions is None else with_ids("permissions", spec.permissions)
     data: Data = {"version": 1}

@@ -24,6 +24,7 @@ from policyfuzz.language.values import Type, Value
 T = TypeVar("T")
 Sharing = Literal["shared", "conversation"]
 """The key `scope`: whether all conversations have one of a thing between them, or each has its own."""
+UNLOCKED_BY = "unlocked_by"
 NEW_CONVERSATION = "new_conversation"
 """Under `unlocked_by`, the word for starting another conversation."""
 

@@ -332,6 +332,11 @@ def _charge(rule: CumulativeLimit) -> str | int:
     """What one call adds to the rule's total, written as a budget's `charge`."""
     charge: str | int = name_source(rule.field) if rule.field else 1
     when = rule.pattern.when
+    uses = [each.type for each in when.root.walk() if (each.op, each.value) == ("name", rule.field)]
+    # Only the rule's `when` may keep such an amount from being negative or none.
+    charge = f"max(0, {charge})" if uses and uses[0].element.low < 0 else charge
+    if when.reads_state and uses and uses[0].may_be_none:
+        return f"{charge} if {name_source(str(rule.field))} != none else 0"
     if when.text == "true" or when.reads_state:  # a charge cannot read the state, so then every call counts
         return charge
     return f"{charge} if ({when.text}) else 0"

@@ -20,6 +20,7 @@ from policyfuzz.documents import writer
 from policyfuzz.formats.permissions import repaired_files
 from policyfuzz.language.enforcement import enforcement_diff, permissions_file
 from policyfuzz.language.readiness import missing_lines
+from policyfuzz.language.resolve.project import ENFORCEMENT, POLICY
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.cost import Cost
 from policyfuzz.repair.edits import AnyEdit, BreaksEdit, Edit
@@ -108,6 +109,8 @@ class Repair(Displayed):
 
     `best` is the fix that ranks highest under `keep`, or None if nothing closes every witness. `result` is the full
     check of the project after it, and `before` that of the project as it was.
+
+    After `repair(loopholes=True)`, `added_rules` has the ids of the loopholes' rules, which both checks include.
     """
 
     status: RepairStatus
@@ -123,6 +126,7 @@ class Repair(Displayed):
     candidates: tuple[Candidate, ...] = ()
     conflict: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     reasons: tuple[Code, ...] = ()
+    added_rules: tuple[str, ...] = ()
     _jobs_before: Mapping[str, JobRun]
 
     @cached_property
@@ -218,6 +222,7 @@ class Repair(Displayed):
             "keep": self.keep,
             "reasons": list(map(str, self.reasons)),
             "warnings": self.warnings,
+            "added_rules": list(self.added_rules),
             "conflict": {kind: list(names) for kind, names in self.conflict.items()},
             "jobs_before": _runs(self._jobs_before),
             "alternatives": [fix.to_dict() for fix in self.alternatives],
@@ -237,4 +242,11 @@ class Repair(Displayed):
         files = {"repair.json": self.to_json()}
         if self.best is None:
             return files
-        return files | {"permissions.yaml": self.best.to_yaml()} | repaired_files(self.spec, self.best.spec)
+        files |= {"permissions.yaml": self.best.to_yaml()} | repaired_files(self.spec, self.best.spec)
+        if self.added_rules:  # The permissions may name the new rules, so the folder is made a whole project.
+            whole, enforced = self.spec.to_dict(), permissions_file(self.best.spec, self.spec)
+            policy = {name: each for name, each in whole.items() if name in ("version", *POLICY)}
+            elsewhere = {*policy, *enforced, *ENFORCEMENT} - {"version"}
+            model = {name: each for name, each in whole.items() if name not in elsewhere}
+            files |= {"model.yaml": writer.to_yaml(model), "policy.yaml": writer.to_yaml(policy)}
+        return files

@@ -14,8 +14,7 @@ from policyfuzz.base.errors import PolicyFuzzError, UsageError
 from policyfuzz.base.files import PathLike, real_path, write_atomically
 from policyfuzz.documents.reader import read_file
 from policyfuzz.formats.permissions import reader_for
-from policyfuzz.formats.project_files import has_project_name
-from policyfuzz.language.resolve.project import SECTIONS
+from policyfuzz.formats.project_files import has_project_name, is_project_data
 
 
 def write_output(path: PathLike, text: str) -> None:
@@ -48,9 +47,7 @@ def _data(path: Path) -> Any:
 def _is_project_file(data: Any) -> bool:
     if not isinstance(data, dict) or "verdict" in data:  # a JSON report has `version` and `rules` too
         return False
-    return reader_for(data) is not None or (
-        str(data.get("version")) == "1" and data.keys() <= {*SECTIONS, "version", "$schema"}
-    )
+    return reader_for(data) is not None or is_project_data(data)
 
 
 def _is_evidence(data: Any) -> bool:

@@ -141,11 +141,7 @@ def in_words(counts: Mapping[Fate, int]) -> str:
 
 def headline(backtest: Backtest) -> str:
     total, unread = len(backtest.conversations), len(backtest.unread)
-    told = (
-        f"of {count(total, 'conversation')}, {in_words(backtest.counts)}"
-        if total
-        else "no conversation was read"
-    )
+    told = f"of {count(total, 'conversation')}, {in_words(backtest.counts)}" if total else "no conversation was read"
     return told + (f"; {count(unread, 'piece')} of the recordings could not be read" if unread else "")
 
 

@@ -134,6 +134,8 @@ def _data_flow(rule: rules.SensitiveDataFlow, call: CallFamily) -> Term:
 
 def _cumulative(rule: rules.CumulativeLimit, call: CallFamily) -> Term:
     matches, amount = call.matches(rule.pattern), call.names[rule.field].term if rule.field else 1
+    if rule.field and ((declared := call.names[rule.field].type).may_be_none or declared.low < 0):
+        amount = t.maximum(amount, 0)  # The rule's `when` leaves out the other calls, which a range cannot show.
     limit, beyond, breaks = call.term(rule.limit.expression), rule.limit.highest + 1, []
     for key, agrees in _cases(rule, call):
         # The total saturates at `beyond`, one more than the highest that the limit can be. This is exact. The loader

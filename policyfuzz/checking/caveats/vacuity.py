@@ -89,7 +89,7 @@ class Vacuity:
                 return "NEVER_MATCHES", f"{condition.text} is never true, whatever the arguments and the state"
         if isinstance(rule, rules.CumulativeLimit) and rule.field:
             amounts = (self.model.actions[name].args[rule.field] for name in rule.pattern.actions)
-            if all(each.high == 0 for each in amounts) and rule.limit.expression.root.type.low >= 0:
+            if all(each.element.high <= 0 for each in amounts) and rule.limit.expression.root.type.low >= 0:
                 return "NEVER_MATCHES", f"{rule.field} is always 0"
         return None
 

@@ -215,8 +215,8 @@ class Restatement:
         return b.all_of([*tests, *(b.compare(">", high, low) for low in above for high in at_most)])
 
     def _loop_over(self, name: Node, body: Node) -> Node | None:
-        """`any(... for x in type)`, where the name picks a cell that the other call may assign."""
-        assigned = assigned_by([self.other])
+        """`any(... for x in type)`, where the name picks a cell that one of the calls may assign."""
+        assigned = assigned_by([self.stopped, self.other])
         picks = any(name in each.operands for each in body.walk() if each.op == "cell" and each.value in assigned)
         if not picks or name.type not in self.model.types.values():
             return None

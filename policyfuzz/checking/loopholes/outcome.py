@@ -6,6 +6,7 @@ import copy
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base import canonical, display
@@ -14,7 +15,7 @@ from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.display import Displayed
 from policyfuzz.base.files import PathLike
 from policyfuzz.checking.loopholes.leads import LoopholeKind
-from policyfuzz.checking.loopholes.remedies import Remedies, remedies_for
+from policyfuzz.checking.loopholes.remedies import Remedies, remedies_for, write_remedies
 from policyfuzz.checking.result import Reason
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.witnesses.witness import Witness
@@ -106,6 +107,14 @@ class Loophole(Displayed):
     def graph(self) -> Graph:
         """A picture of the stopped call and the way round it."""
         return display.graph("loophole", self)
+
+    def write_rule(self) -> list[Path]:
+        """Add `rule` to the project's files, keeping their comments, and list those that changed."""
+        return write_remedies(self._spec, forbidden=[self])
+
+    def write_unlocked_by(self) -> list[Path]:
+        """Say in the project's files that this is meant, and list those that changed. A Cedar file is never one."""
+        return write_remedies(self._spec, meant=[self])
 
     def to_dict(self) -> dict[str, Any]:
         """This loophole as it appears in the JSON result."""

@@ -96,9 +96,9 @@ class _LoopholeRules:
     def text(self, node: Node) -> str:
         return source(node, self.model.types)
 
-    def pattern(self, action: Action, condition: Node, given: Node = b.TRUE) -> Data | None:
-        """The calls of the action that meet the condition, or None if there are none."""
-        condition = guarded(simplified(condition, given, self.model, action, self.clock), action)
+    def pattern(self, action: Action, condition: Node, given: Node = b.TRUE, kept: Node = b.TRUE) -> Data | None:
+        """The calls that meet `kept` and the condition, or None if there are none. What is `given` goes unsaid."""
+        condition = guarded(b.all_of([kept, simplified(condition, given, self.model, action, self.clock)]), action)
         when = {} if condition == b.TRUE else {"when": self.text(condition)}
         return None if condition == b.FALSE else {"action": action.id} | when
 
@@ -202,7 +202,6 @@ class _SplitRules(_LoopholeRules):
         unprompted = self.is_unprompted(action)
         for keys in (self._ids(action), []):  # There may be too many combinations of the ids to keep a total for each.
             yield [partial(self._total, action, amount, literal(self._largest_allowed(action)), unprompted, keys)]
-        yield [partial(self._single_call, action)]
         yield [self.whole_way_round]
 
     def _bounds(self, action: Action) -> Iterable[tuple[Node, Node]]:
@@ -221,7 +220,14 @@ class _SplitRules(_LoopholeRules):
 
     def _total(self, action: Action, amount: Node, limit: Node, counted: Node, keys: list[str]) -> Proposal | None:
         happens = conditions.is_granted(self.spec, action, "allow", "ask")
-        if (pattern := self.pattern(action, counted, conditions.visible(happens))) is None:
+        # A rule adds up only amounts that are there and are not negative, and must say so whatever is permitted.
+        is_positive = b.compare(">", b.some(amount, amount.type.element), literal(0))
+        can_be_added = b.all_of([_is_present(amount), is_positive if amount.type.element.low < 0 else b.TRUE])
+        if (
+            pattern := self.pattern(
+                action, counted, b.all_of([can_be_added, conditions.visible(happens)]), can_be_added
+            )
+        ) is None:
             return None
         most = limit.value if limit.op == "literal" else self.text(limit)
         written = pattern | {"field": amount.value} | _scope_argument(keys) | {"limit": most, "period": "day"}
@@ -233,18 +239,6 @@ class _SplitRules(_LoopholeRules):
         # A computed limit may come from the host, so the agent is not told it.
         message = f"{action.tool} has reached today's limit{one}. Smaller calls count towards the same total."
         return self.proposal(f"{action.id}-total", "cumulative_limit", written, description, message, [action.tool])
-
-    def _single_call(self, action: Action) -> Proposal:
-        """For an amount that a rule cannot add up."""
-        keys = self._ids(action)
-        one = f" for one {self.things(keys, action)}" if keys else ""
-        description = (
-            f"One call of {action.id} a day{one}, since several get round {self.title}. "
-            f"To limit their total instead, give {self.loophole.amount} a range that starts at 0 and has no ?."
-        )
-        written = {"action": action.id} | _scope_argument(keys) | {"limit": 1, "period": "day"}
-        message = f"{action.tool} may be called only once a day{one}."
-        return self.proposal(f"{action.id}-once", "cumulative_limit", written, description, message, [action.tool])
 
     def _ids(self, action: Action) -> list[str]:
         """The arguments that say whose amount it is. A total for each `reason` too would be split by reason."""
@@ -379,13 +373,13 @@ class _DetourRules(_LoopholeRules):
         seen = Restatement(self.model, action, other, Node("and", b.TRUE.type, tuple(each.target for each in shared)))
         stores = [each for each in effects if _stores(each)]
         made = b.any_of(self._does_the_same(each, seen) for each in shared)
-        done = [seen.after(seen.restated(_is_done(each))) for each in stores if is_whole]
+        done = [seen.after(seen.restated(_is_done(each))) for each in stores if is_whole and self._stays_done(each)]
         # The way round may have changed what the entry reads since the moment at which the call was stopped.
         changing = assigned_by(each for each in self.usable if each is not action or each is other)
         possible = [self.stop(action), *(each.root for each in action.requires if is_whole)]
         stop = b.weakened(b.all_of(possible), lambda node: bool(variables_in([node]) & changing))
         condition = b.all_of([seen.restated(self.in_any_conversation(stop)), made, *done])
-        for name, value in seen.assigned_values(each for each in stores if is_whole or shared == [each]).items():
+        for name, value in seen.assigned_values(each for each in stores if shared == [each]).items():
             condition = b.with_name_as(condition, name, value)
         if (
             pattern := self.pattern(other, b.all_of([seen.for_some_call(condition), self.is_unprompted(other)]))
@@ -397,6 +391,11 @@ class _DetourRules(_LoopholeRules):
         return self.proposal(
             f"{action.id}-by-{other.id}", "forbidden_action", pattern, description, message, [other.id]
         )
+
+    def _stays_done(self, effect: Effect) -> bool:
+        """A cell that had its value at the moment is no change, so a way round is free to give it another."""
+        alike = (each for action in self.usable for each in action.effects if each.target.value == effect.target.value)
+        return all(each.value.op == "literal" and each.value.value == effect.value.value for each in alike)
 
     def _does_the_same(self, effect: Effect, seen: Restatement) -> Node:
         """Whether the other call changes the effect's cell: to its value, or for `+=` and `-=` in its direction."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from policyfuzz.base.errors import InternalError, ProjectError, UsageError
@@ -16,6 +17,7 @@ from policyfuzz.checking.queries import RuleBroken
 from policyfuzz.checking.run import COMPILE_WORK, SEARCH_WORK, Run
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.witnesses.witness import play
+from policyfuzz.formats.project_patches import ProjectPatch
 from policyfuzz.language.enforcement import Data, enforcement_data, unused_id
 from policyfuzz.language.permission_edits import with_unlocked_by
 from policyfuzz.language.resolve.project import resolve_rules, with_rules
@@ -105,8 +107,18 @@ def _under_new_ids(rules: Iterable[Data], taken: Iterable[str], present: Iterabl
 
 def rules_to_add(spec: Spec, loopholes: Iterable[Loophole]) -> list[Data]:
     """The rules of these loopholes that the project does not have yet."""
-    written = (spec.sections["rules"].data if "rules" in spec.sections else None) or []
-    return _under_new_ids((rule for each in loopholes for rule in each.rule["rules"]), spec.followed_rules, written)
+    wanted = (rule for each in loopholes for rule in each.rule["rules"])
+    return _under_new_ids(wanted, spec.followed_rules, _written_rules(spec))
+
+
+def same_rules(spec: Spec, loopholes: Iterable[Loophole]) -> list[str]:
+    """The ids under which the project has rules of these loopholes."""
+    wanted = [_meaning(rule) for each in loopholes for rule in each.rule["rules"]]
+    return [str(each["id"]) for each in _written_rules(spec) if _meaning(each) in wanted]
+
+
+def _written_rules(spec: Spec) -> list[Data]:
+    return (spec.sections["rules"].data if "rules" in spec.sections else None) or []
 
 
 def with_rules_for(spec: Spec, loopholes: Iterable[Loophole]) -> Spec:
@@ -116,11 +128,23 @@ def with_rules_for(spec: Spec, loopholes: Iterable[Loophole]) -> Spec:
 def with_meant(spec: Spec, loopholes: Iterable[Loophole]) -> Spec:
     """The project with the `unlocked_by` line of each loophole."""
     for loophole in loopholes:
-        remedies = loophole._remedies
-        if not remedies.section:
-            raise UsageError(
-                f"no entry stops {loophole.tool}, so none can say 'unlocked_by'. If {loophole.actor} may do what it "
-                "does, allow the tool. Otherwise give it an entry with 'effect: deny', and look for loopholes again"
-            )
-        spec = with_unlocked_by(spec, remedies.section, loophole.entry, remedies.unlocked_by)
+        spec = with_unlocked_by(spec, _section_of(loophole), loophole.entry, loophole.unlocked_by)
     return spec
+
+
+def write_remedies(spec: Spec, *, forbidden: Iterable[Loophole] = (), meant: Iterable[Loophole] = ()) -> list[Path]:
+    """Write the rules of some loopholes and the lines of others into the files from which `spec` was loaded."""
+    patch = ProjectPatch(spec)
+    patch.add_rules(rules_to_add(spec, forbidden))
+    for loophole in meant:
+        patch.add_unlocked_by(_section_of(loophole), loophole.entry, loophole.unlocked_by)
+    return patch.save()
+
+
+def _section_of(loophole: Loophole) -> str:
+    if not loophole._remedies.section:
+        raise UsageError(
+            f"no entry stops {loophole.tool}, so none can say 'unlocked_by'. If {loophole.actor} may do what it does, "
+            "allow the tool. Otherwise give it an entry with 'effect: deny', and look for loopholes again"
+        )
+    return loophole._remedies.section

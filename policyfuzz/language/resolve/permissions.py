@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import ChainMap
 from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
 from typing import Any, Literal
 
 from policyfuzz.base import caps
@@ -19,6 +20,7 @@ from policyfuzz.language.resolve.resolver import Resolver, Site
 from policyfuzz.language.schema import BudgetShape, PermissionShape, describe, read_shape
 from policyfuzz.language.spec import (
     NEW_CONVERSATION,
+    UNLOCKED_BY,
     Action,
     Budget,
     Model,
@@ -244,12 +246,31 @@ class EnforcementResolver:
             self.problems.warn(site.place, message, "leave out 'tool', and it covers every tool that can")
         return kept
 
+    @cached_property
+    def _meant_elsewhere(self) -> dict[str, tuple[str, ...]]:
+        """The top-level `unlocked_by`, by entry. It is for entries that are read from another program's file."""
+        meant = {}
+        for entry_id, names, site in self.resolver.named(UNLOCKED_BY, "entry"):
+            if shape := read_shape(PermissionShape, {UNLOCKED_BY: names}, site.place, site.owner, self.problems):
+                meant[entry_id] = self._unlocking(site, shape.unlocked_by)
+        return meant
+
+    def warn_of_unknown_entries(self, ids: Collection[str]) -> None:
+        """This is no error, since a repair may remove the entry. It can only lead to more loopholes being reported."""
+        for name in (name for name in self._meant_elsewhere if name not in ids):
+            place, message = self.resolver.sections[UNLOCKED_BY].place.at(name), f"no entry has the id {name!r}"
+            self.problems.warn(place, f"'unlocked_by' has no effect: {message}", suggest(name, ids), reason=None)
+
+    def _meant(self, entry_id: str, site: Site, names: tuple[str, ...]) -> tuple[str, ...]:
+        own = self._unlocking(site.at(UNLOCKED_BY), names)
+        return tuple(dict.fromkeys([*own, *self._meant_elsewhere.get(entry_id, ())]))
+
     def _unlocking(self, site: Site, names: tuple[str, ...]) -> tuple[str, ...]:
         """The actions under `unlocked_by`, where the name of a tool stands for all of its actions."""
         if not names:
             return ()
         declared = ChainMap[str, Any]({NEW_CONVERSATION: None}, self.resolver.faulty_actions, self.resolver.actions)
-        known = self.resolver.known(site.at("unlocked_by"), "action", names, declared.new_child(self.tools))
+        known = self.resolver.known(site, "action", names, declared.new_child(self.tools))
         meant = [name for name in known if name in declared]
         return tuple(dict.fromkeys([*meant, *self._actions_of([name for name in known if name in self.tools])]))
 
@@ -298,7 +319,7 @@ class EnforcementResolver:
             actions=tuple(covered),
             breaks=rules,
             message=shape.message,
-            unlocked_by=self._unlocking(site, shape.unlocked_by),
+            unlocked_by=self._meant(entry_id, site, shape.unlocked_by),
         )
 
     def _budget(self, entry_id: str, shape: BudgetShape, site: Site) -> Budget:
@@ -335,5 +356,5 @@ class EnforcementResolver:
             period=shape.period,
             message=shape.message,
             scope=shape.scope,
-            unlocked_by=self._unlocking(site, shape.unlocked_by),
+            unlocked_by=self._meant(entry_id, site, shape.unlocked_by),
         )

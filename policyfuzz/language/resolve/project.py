@@ -22,7 +22,7 @@ from policyfuzz.language.resolve.permissions import EnforcementResolver
 from policyfuzz.language.resolve.resolver import Resolver
 from policyfuzz.language.resolve.rules import PolicyResolver
 from policyfuzz.language.schema import LimitsShape, PolicyLabShape, RepairShape, describe, read_shape
-from policyfuzz.language.spec import Limits, Model, RepairChoices, Rule, Spec
+from policyfuzz.language.spec import UNLOCKED_BY, Limits, Model, RepairChoices, Rule, Spec
 
 CONVERSATIONS = "conversations"  # it may stand in any file, so it belongs to none of the three parts below
 TIMEZONE = "timezone"  # so may this
@@ -30,7 +30,8 @@ MODEL = ("types", "actors", "state", "stores", "actions")
 ENFORCEMENT = ("default", "permissions", "budgets", "approver")
 POLICY = ("rules", "goals")
 _LABELS = ("id", "description")
-SECTIONS = (*_LABELS, "policy_lab", CONVERSATIONS, TIMEZONE, *MODEL, *ENFORCEMENT, *POLICY, "limits", "repair")
+_CHOICES = (UNLOCKED_BY, "limits", "repair")
+SECTIONS = (*_LABELS, "policy_lab", CONVERSATIONS, TIMEZONE, *MODEL, *ENFORCEMENT, *POLICY, *_CHOICES)
 _NO_MODEL = "put 'actions' in model.yaml or project.yaml, or try the policy on built-in tools with --sandbox"
 _NO_RULES = "put at least one under 'rules', or look for ways round the permissions with: policyfuzz loopholes"
 
@@ -88,7 +89,8 @@ def replace_enforcement(sections: Mapping[str, Section], document: Document, pro
         here, there = describe(given[TIMEZONE].data), describe(kept[TIMEZONE].data)
         message = f"'timezone' is {here} here, but {there} in the project"
         problems.error(given[TIMEZONE].place, message, "rules and budgets share one calendar; delete it here")
-    taken = [*ENFORCEMENT, "limits", *(name for name in (CONVERSATIONS, TIMEZONE) if given.get(name) != kept.get(name))]
+    taken = [*ENFORCEMENT, UNLOCKED_BY, "limits"]
+    taken += [name for name in (CONVERSATIONS, TIMEZONE) if given.get(name) != kept.get(name)]
     return kept | {name: given[name] for name in taken if name in given}
 
 
@@ -141,10 +143,12 @@ def require_rules(spec: Spec) -> None:
 def _enforcement(resolver: Resolver, model: Model, rules: Mapping[str, Rule]) -> dict[str, Any]:
     enforcement, earlier = EnforcementResolver(resolver, model, rules), set(resolver.problems.found)
     permissions = enforcement.permissions()
+    budgets = enforcement.budgets()
+    enforcement.warn_of_unknown_entries([each.id for each in (*(permissions or ()), *budgets)])
     return {
         "permissions": permissions,
         "default": enforcement.default(permissions or ()),
-        "budgets": enforcement.budgets(),
+        "budgets": budgets,
         "attentive": enforcement.attentive(),
         "enforcement_warnings": tuple(each for each in resolver.problems.in_order() if each not in earlier),
         "sections": FrozenMap({name: resolver.sections[name] for name in SECTIONS if name in resolver.sections}),

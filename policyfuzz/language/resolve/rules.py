@@ -8,7 +8,8 @@ from typing import Any, assert_never
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language import schema, spec
-from policyfuzz.language.expressions.tree import ACTOR, Keys
+from policyfuzz.language.expressions.optionals import present_if
+from policyfuzz.language.expressions.tree import ACTOR, Keys, Node
 from policyfuzz.language.resolve.resolver import Resolver, Site
 from policyfuzz.language.templates import NameIndex
 
@@ -98,17 +99,12 @@ class PolicyResolver:
     def _cumulative_limit(self, shape: schema.CumulativeLimitShape, site: Site, entry: dict[str, Any]) -> spec.Rule:
         scope = self.resolver.call_scope(shape.action)
         field = self.resolver.keys(site.at("field"), [shape.field] if shape.field else [], scope, only_arguments=True)
-        for name, field_type in ((name, key.type) for name, key in field.items()):
-            if field_type.kind != "int" or field_type.low < 0:
-                problem = "could be negative" if field_type.kind == "int" else "is not a number"
-                hints = {
-                    "set": f"give the action an argument x, with 'requires: x == len({name})'",
-                    "optional": "leave out the ?, and let 0 stand for no amount",
-                }
-                message = f"{site.owner}: the field {name!r} {problem}"
-                self.problems.error(site.place.at("field"), message, hints.get(field_type.kind, ""))
+        pattern = self.resolver.pattern(site, shape)
+        for name, key in field.items():
+            if fault := _why_no_amount(key, pattern.when.root):
+                self.problems.error(site.place.at("field"), f"{site.owner}: the field {name!r} {fault[0]}", fault[1])
         return spec.CumulativeLimit(
-            pattern=self.resolver.pattern(site, shape),
+            pattern=pattern,
             field=shape.field or None,
             limit=self.resolver.limit(site.at("limit"), shape.limit, scope),
             keys=self._scope_keys(site, shape.scope_argument, shape.action),
@@ -178,3 +174,27 @@ class PolicyResolver:
             keys=keys,
             **entry,
         )
+
+
+def _why_no_amount(field: Node, when: Node) -> tuple[str, str] | None:
+    """What is wrong with adding up the argument in the calls that meet `when`, and a hint. A total never falls."""
+    name, declared = field.value, field.type
+    if declared.kind == "set":
+        return "is not a number", f"give the action an argument x, with 'requires: x == len({name})'"
+    if declared.element.kind != "int":
+        return "is not a number", ""
+    if declared.may_be_none and field not in present_if(when, True):
+        return "is not a number", f"add 'when: {name} != none', or leave out the ?, and let 0 stand for no amount"
+    if declared.element.low < 0 and not _rules_out_negative(when, name):
+        return "could be negative", f"add 'when: {name} > 0'"
+    return None
+
+
+def _rules_out_negative(test: Node, name: str) -> bool:
+    if test.op == "and":
+        return any(_rules_out_negative(each, name) for each in test.operands)
+    if test.op not in (">", ">="):
+        return False
+    left, right = test.operands
+    left = left.operands[0] if left.op == "some" else left
+    return (left.op, left.value) == ("name", name) and right.type.low >= 0
