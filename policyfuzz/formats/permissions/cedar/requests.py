@@ -126,9 +126,10 @@ class CedarNames:
                 continue
             members = body["right"].get("Set", [body["right"]])
             named = list(entities_in(part for each in members for part in each.items()))
-            if body["left"] == variable and len(named) == len(members) and all(each in self.tools for each in named):
-                if operator == "==" or len(named) != 1 or not self.may_be_a_group(named[0]):
-                    return dict.fromkeys(tool for each in named for tool in self.tools[each])
+            are_tools = len(named) == len(members) and all(each in self.tools for each in named)
+            is_group = operator == "in" and len(named) == 1 and self.may_be_a_group(named[0])
+            if body["left"] == variable and are_tools and not is_group:
+                return dict.fromkeys(tool for each in named for tool in self.tools[each])
             is_name = self.runtime == "ToolHive" and body["left"] == {".": {"left": variable, "attr": "name"}}
             if is_name and isinstance(name := body["right"].get("Value"), str):
                 return self._by_name.get(name, [])
