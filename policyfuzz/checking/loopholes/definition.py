@@ -13,7 +13,7 @@ from typing import Any
 from policyfuzz.base.diagnostics import Location
 from policyfuzz.base.text import join_words
 from policyfuzz.checking.loopholes.leads import (
-    Arguments,
+    ArgumentRoles,
     Lead,
     conditions_of,
     counting_rules,
@@ -236,7 +236,7 @@ class _Case:
         changed = self.then._differences(stopped.after)
         cells = [slot for slot in changed if slot[0] == "cell" and not state[slot[1]].ghost]
         # The stopped call with other amounts or settings is a split or a permitted call, and no other way.
-        subjects = Arguments(self.spec, self.action).subjects
+        subjects = ArgumentRoles(self.spec, self.action).subjects
         others = (step for step in self.way_round if not self._is_the_call(step, subjects))
         if not any(step.before[slot] != step.after[slot] for step in others for slot in cells):
             return None

@@ -62,7 +62,7 @@ class Lead:
         return NEW_CONVERSATION in self.unlocked_by
 
 
-class Arguments:
+class ArgumentRoles:
     """What the arguments of an action are for."""
 
     def __init__(self, spec: Spec, action: Action) -> None:
@@ -190,7 +190,7 @@ class Leads:
 
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
-        self._arguments = {name: Arguments(spec, action) for name, action in spec.model.actions.items()}
+        self._arguments = {name: ArgumentRoles(spec, action) for name, action in spec.model.actions.items()}
         self._assigners: dict[str, set[str]] = {}
         for action in filter(self._may_be_unprompted, spec.model.actions.values()):
             for effect in action.effects:

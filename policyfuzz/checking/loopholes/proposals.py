@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple, assert_never
 from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.loopholes import conditions
 from policyfuzz.checking.loopholes.conditions import Restatement, assigned_by, conjuncts, negated
-from policyfuzz.checking.loopholes.leads import Arguments, real_effects, variables_in
+from policyfuzz.checking.loopholes.leads import ArgumentRoles, real_effects, variables_in
 from policyfuzz.checking.preconditions import constructors as b
 from policyfuzz.checking.preconditions.printer import source
 from policyfuzz.checking.preconditions.simplifier import simplified
@@ -207,7 +207,7 @@ class _SplitRules(_LoopholeRules):
     def _bounds(self, action: Action) -> Iterable[tuple[Node, Node]]:
         """Each amount, with each value with which the stop compares it."""
         stop = conditions.visible(self.stop(action))
-        amounts = [b.name(name, action.args[name]) for name in Arguments(self.spec, action).amounts]
+        amounts = [b.name(name, action.args[name]) for name in ArgumentRoles(self.spec, action).amounts]
         found = ((name, conditions.bound_of(test, name)) for name in amounts for test in stop.walk())
         return dict.fromkeys((name, bound[0]) for name, bound in found if bound)
 
@@ -248,7 +248,7 @@ class _SplitRules(_LoopholeRules):
             *action.resource.fields,
             *(name for cell in (*cells, *action.lookups.values()) for name in cell.names()),
         }
-        subjects = Arguments(self.spec, action).subjects
+        subjects = ArgumentRoles(self.spec, action).subjects
         usable = {name: action.args[name] for name in subjects if action.args[name].kind != "set"}
         ids = [name for name, each in usable.items() if each.open_name or name in picking]
         return ids or [name for name, each in usable.items() if each.element.kind == "name"]

@@ -37,7 +37,7 @@ def find_loopholes(spec: Spec, settings: Settings, clock: Clock | None = None) -
     run, leads = Run.start(spec, settings, clock), Leads(spec)
     with run.clock.catching_interrupts():
         every = list(leads)
-        search = _Search(spec, run)
+        search = _LoopholeSearch(spec, run)
         search.decide([lead for lead in every if leads.needs_search(lead)])
         trust = search.about_project()
     warned = list(from_warnings(spec))
@@ -62,7 +62,7 @@ def find_loopholes(spec: Spec, settings: Settings, clock: Clock | None = None) -
     )
 
 
-class _Search:
+class _LoopholeSearch:
     """The answers so far. Rules and goals have no say in them, apart from the rules that an entry enforces."""
 
     def __init__(self, spec: Spec, run: Run) -> None:

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from policyfuzz.checking.loopholes.leads import (
-    Arguments,
+    ArgumentRoles,
     Lead,
     conditions_of,
     counting_rules,
@@ -372,7 +372,7 @@ class _Detour(_Stages):
 
     @cached_property
     def _subjects(self) -> list[str]:
-        return Arguments(self.spec, self.action).subjects
+        return ArgumentRoles(self.spec, self.action).subjects
 
     @cached_property
     def _wanted(self) -> dict[int, tuple[int, int]]:

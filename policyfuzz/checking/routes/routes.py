@@ -100,7 +100,7 @@ class Route:
         return data | {"status": str(self.status), "permissions": list(self.permissions), "widened": list(self.widened)}
 
 
-class _Lead(NamedTuple):
+class _RouteLead(NamedTuple):
     """What the engines said of a route that they did not rule out. Its path has yet to be replayed."""
 
     key: RouteKey
@@ -115,7 +115,7 @@ class FoundRoutes:
     A replay is no search, and has no limit to run into. So the routes are the same whenever that happens.
     """
 
-    def __init__(self, leads: Sequence[_Lead]) -> None:
+    def __init__(self, leads: Sequence[_RouteLead]) -> None:
         self._leads = leads
 
     @cached_property
@@ -137,7 +137,7 @@ def find_routes(spec: Spec, rules: Mapping[str, Check], run: Run, checker: Model
     """A rule that is verified, and not by a prompt alone, has no route. `checker` gave the statuses."""
     run = share_for_routes(run, _SHARE_TO_SHOW if spec.baseline is None else 1)
     doubtful = [each for each in rules.values() if each.status != "VERIFIED" or DOUBTS.intersection(each.caveats)]
-    leads: list[_Lead] = []
+    leads: list[_RouteLead] = []
     is_hopeless = False
     for done, check in enumerate(doubtful):
         # At such a pace nearly all stay undecided anyway, and a report would only wait for that.
@@ -147,18 +147,20 @@ def find_routes(spec: Spec, rules: Mapping[str, Check], run: Run, checker: Model
     return FoundRoutes(leads)
 
 
-def _of_rule(spec: Spec, check: Check, run: Run, checker: ModelChecker | None, *, searches: bool) -> Iterator[_Lead]:
+def _of_rule(
+    spec: Spec, check: Check, run: Run, checker: ModelChecker | None, *, searches: bool
+) -> Iterator[_RouteLead]:
     rule = spec.rules[check.id]
     search = RouteSearch(spec, rule)
     keys = search.candidates()
     if check.method.stopped and not check.witness:  # less work will not decide what the whole check could not
-        yield from (_Lead(key, Answer(), search, prompt=False) for key in keys)
+        yield from (_RouteLead(key, Answer(), search, prompt=False) for key in keys)
         return
     answers = _shown_by(check.witness, keys, search) if check.witness else dict.fromkeys(keys, Answer(proven=True))
     if not searches:
         unsearched = Answer(stops=(GaveUp(Code.MAX_WORK),))
         shown = answers if check.witness else {}
-        yield from (_Lead(key, shown.get(key, unsearched), search, prompt=not check.witness) for key in keys)
+        yield from (_RouteLead(key, shown.get(key, unsearched), search, prompt=not check.witness) for key in keys)
         return
     answers |= search.ask([key for key in keys if key not in answers], run, checker)
     closed, careless = [key for key in keys if answers[key].proven], RouteSearch(replace(spec, attentive=False), rule)
@@ -166,9 +168,9 @@ def _of_rule(spec: Spec, check: Check, run: Run, checker: ModelChecker | None, *
     unattended = careless.ask(closed, run) if spec.may_ask else {}
     for key in keys:
         if not answers[key].proven:
-            yield _Lead(key, answers[key], search, prompt=False)
+            yield _RouteLead(key, answers[key], search, prompt=False)
         elif key in unattended and not unattended[key].proven:
-            yield _Lead(key, unattended[key], careless, prompt=True)
+            yield _RouteLead(key, unattended[key], careless, prompt=True)
 
 
 def _shown_by(witness: Witness, keys: list[RouteKey], search: RouteSearch) -> dict[RouteKey, Answer]:
@@ -181,7 +183,7 @@ def _shown_by(witness: Witness, keys: list[RouteKey], search: RouteSearch) -> di
     return {key: answer for key in keys if key.by in last and key.sink in sinks and search.takes(key, witness.calls)}
 
 
-def _route(lead: _Lead) -> Route:
+def _route(lead: _RouteLead) -> Route:
     key, answer, search, prompt = lead
     spec, steps = search.whole, None
     if answer.calls is not None:
