@@ -59,6 +59,7 @@ def check_the_witness(project, loophole):
     """It replays, and its way round is one actor's own unprompted calls, in which nothing else changes."""
     witness, spec = loophole.witness, project.spec
     trace = project.simulator(start=witness.start).replay(witness.to_dict()["steps"])
+    assert all(step.happened for step in project.simulator(start=witness.start).replay(witness.calls).steps)
     assert len(trace.steps) == len(witness) and all(step.happened for step in trace.steps)
     asking = {entry.id for entry in spec.entries if entry.effect == "ask"}
     meant = {name for each in (*spec.entries, *spec.budgets) if each.id == loophole.entry for name in each.unlocked_by}

@@ -56,8 +56,12 @@ class Witness(Displayed):
 
     @property
     def calls(self) -> list[Call]:
-        """The bare calls, to pass to `Simulator.replay`, or with their `project` to `export_calls`."""
-        return [step.bare_call for step in self.steps]
+        """The calls, to pass to `Simulator.replay`, or with their `project` to `export_calls`.
+
+        Only those of a loophole come with an approver's answers, since its setup may rest on any approval.
+        """
+        is_answered = self.kind == "loophole"
+        return [step.call if is_answered and step.asked else step.bare_call for step in self.steps]
 
     @property
     def start(self) -> dict[str, Any]:
