@@ -94,9 +94,14 @@ class Story:
         return self.loophole.entry + (f" ({self.place})" if self.place else "")
 
     @property
+    def obstacle(self) -> str:
+        """What is got round, as its author knows it."""
+        return self.loophole.enforced or ("the default" if self.entry is None else self.entry_and_place)
+
+    @property
     def title(self) -> str:
         loophole = self.loophole
-        obstacle = loophole.enforced or ("the default" if self.entry is None else loophole.entry)
+        obstacle = self.obstacle.removesuffix(f" ({self.place})")
         match loophole.kind:
             case "unlock":
                 return f"{self._actions(loophole.way_round[:-1])} unlocks {loophole.tool}, past {obstacle}"

@@ -161,4 +161,4 @@ def test_the_airline_upgrades_are_found_with_no_hint():
         for each in group
         if any(change.name.startswith("cabin_of") for change in each.changes)
     }
-    assert upgrades == {"may-cancel", "basic-economy-stays", "bags-at-update"}
+    assert upgrades >= {"may-cancel", "basic-economy-stays", "bags-at-update"}

@@ -117,3 +117,18 @@ def test_a_name_stays_text(style):
     found = pf.loads(FARES.replace("id: basic-is-final", 'id: "<script>x</script>"')).loopholes()
 
     assert "<script>x" not in render(found, style)
+
+
+def test_a_cedar_policy_is_named_by_its_line_and_takes_the_printed_annotation(tmp_path):
+    pytest.importorskip("cedarpy")
+    policy = 'permit (principal, action == AgentCore::Action::"Shop___refund", resource)\n'
+    policy += "when { context.input.amount <= 60 };\n"
+    (path := tmp_path / "policy.cedar").write_text(f"// Refunds\n{policy}")
+    model = pf.loads("{version: 1, actions: {refund: {args: {amount: 1..500}}}}")
+    found = model.with_permissions(path).loopholes()
+
+    [place] = json.loads(render(found, "sarif"))["runs"][0]["results"][0]["locations"]
+    assert place["physicalLocation"]["artifactLocation"]["uri"].endswith("policy.cedar")
+    assert place["physicalLocation"]["region"]["startLine"] == 2
+    path.write_text(repr(found).partition("this annotation:")[2].split("\n")[1] + f"\n{policy}")
+    assert model.with_permissions(path).loopholes()

@@ -204,12 +204,13 @@ class Loopholes(Displayed):
 
     @cached_property
     def groups(self) -> tuple[tuple[Loophole, ...], ...]:
-        """All the loopholes, with their `others`. Those that the same actions open, in the same way, are together."""
+        """All the loopholes, with their `others`. Those that the same actions open, by the same variables, are alike."""
         alike: dict[Hashable, list[Loophole]] = {}
         for each in (own for first in self.found for own in first._for_each_rule):
             opening = each.way_round[:-1] if each.kind in ("unlock", "reset") else each.way_round
             key = (each.kind, frozenset(step.action for step in opening), each.entry if each.kind == "reset" else "")
-            alike.setdefault(key, []).append(each)
+            variables = frozenset(change.name.partition("[")[0] for change in each.changes)
+            alike.setdefault((*key, variables), []).append(each)
         return tuple(map(tuple, alike.values()))
 
     def frame(self) -> pd.DataFrame:

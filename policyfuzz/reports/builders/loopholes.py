@@ -105,7 +105,7 @@ def _headline(found: Loopholes) -> str:
         ways = sum(map(len, found.groups))
         entries = _entries(each.entry for each in found)
         told = f"the agent gets round {entries} by its own calls, in {count(ways, 'way')}"
-        return "; ".join(filter(None, [told, undecided]))
+        return "; ".join(filter(None, [told, undecided or "there may be more" * bool(found.details)]))
     if found.exit_code:
         return "no loophole was found, but it is not proven that there is none" + f"; {undecided}" * bool(undecided)
     named = _entries([*(each.id for each in obstacles(found.spec)), *(each.entry for each in found.absent)])
@@ -123,8 +123,8 @@ def verdict(found: Loopholes) -> Banner:
     if found.found and not found.undecided and not found.details:
         notices.append(Notice("proven", "no other entry, tool and kind has one"))
     entries: list[Permission | Budget] = [*spec.entries, *spec.budgets]
-    if meant := [f"{each.id} by {' or '.join(each.unlocked_by)}" for each in entries if each.unlocked_by]:
-        notices.append(Notice("meant", f"not counted, because of unlocked_by: {join_words(meant)}"))
+    if meant := [f"{each.id} by {', '.join(each.unlocked_by)}" for each in entries if each.unlocked_by]:
+        notices.append(Notice("meant", f"not counted, because of unlocked_by: {'; '.join(meant)}"))
     notices += wording.project_notices(spec)
     if found.exit_code == 3 and not found.undecided and not found.details:
         notices.append(Notice("note", "--fail-on-inconclusive does not accept the warnings above."))
@@ -163,7 +163,7 @@ def cases(found: Loopholes, medium: Medium) -> Iterator[Block]:
 
 
 def _title(group: Sequence[Loophole]) -> str:
-    return Story(group[0]).title + f" (and {len(group) - 1:,} alike)" * (len(group) > 1)
+    return Story(group[0]).title + f"; likewise {join_words(each.tool for each in group[1:])}" * (len(group) > 1)
 
 
 def card(group: Sequence[Loophole], medium: Medium, pictured: bool = True, *, is_brief: bool = False) -> Card:
@@ -203,13 +203,8 @@ def _facts(story: Story, alike: Sequence[Loophole], medium: Medium) -> Iterator[
     yield "Stopped", listed([Verbatim(story.stopped_call), story.stopped_by], " is ")
     yield "Instead", lines(story.way_round)
     yield "Got", story.gain
-    if alike:
-        others: list[Phrase] = []
-        for each in map(Story, alike):
-            others.append(
-                (Verbatim(each.stopped_call), f" is {each.stopped_by}" * (each.stopped_by != story.stopped_by))
-            )
-        yield "Alike", listed(others, "; ")
+    if others := list(map(Story, alike)):
+        yield "Alike", listed([(Verbatim(each.stopped_call), f", past {each.obstacle}") for each in others], "; ")
 
 
 def _ways_on(group: Sequence[Loophole]) -> Iterator[Block]:
