@@ -104,7 +104,8 @@ class Story:
         obstacle = self.obstacle.removesuffix(f" ({self.place})")
         match loophole.kind:
             case "unlock":
-                return f"{self._actions(loophole.way_round[:-1])} unlocks {loophole.tool}, past {obstacle}"
+                opening = self._actions(loophole.way_round[:-1])
+                return f"{opening} unlocks {'a second call' if opening == loophole.tool else loophole.tool}, past {obstacle}"
             case "split":
                 return f"{loophole.tool} is split to get past {obstacle}"
             case "reset":
