@@ -183,6 +183,8 @@ class WorkbenchSession:
         found: Result | Loopholes
         if task == "loopholes":
             found = find_loopholes(revision.project, revision.settings, clock)
+            for each in (own for group in found.groups for own in group if not clock.should_stop()):
+                _ = each.rule  # which may take a search of its own, so it is worked out where no click waits for it
         elif task == "start":
             found = check_verdict(revision.checked, run)
         else:

@@ -6,6 +6,7 @@ may have a dozen arguments and change as many cells. The witness has the rest.
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,7 @@ from policyfuzz.simulator.steps import Refusal, Step
 
 _FEW = 3  # so many arguments, changes or starting values are all told
 _MOST_VALUES = 5
+_LONGEST_CONDITION = 200  # characters
 
 
 class Scene(NamedTuple):
@@ -144,11 +146,12 @@ class Story:
         if entry is None or entry is self.loophole._spec.default:
             return f"{'put to a person' if is_asked else 'denied'} by default, since no entry covers it"
         has_condition = entry.when.text != "true"
+        condition = textwrap.shorten(entry.when.text, _LONGEST_CONDITION, placeholder=" ...")
         if entry.effect == "allow":
-            limits = [f"when {entry.when.text}"] * has_condition + [f"on {entry.resource}"] * (entry.resource != "*")
+            limits = [f"when {condition}"] * has_condition + [f"on {entry.resource}"] * (entry.resource != "*")
             return f"not granted: {named} allows it only {' and '.join(limits)}"
         why = f", as it would break {self.loophole.enforced}" if self.loophole.enforced else ""
-        why = why or f", when {entry.when.text}" * has_condition
+        why = why or f", when {condition}" * has_condition
         return f"{'denied' if entry.effect == 'deny' else 'put to a person'} by {named}{why}"
 
     @property

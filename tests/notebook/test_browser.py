@@ -115,3 +115,25 @@ def test_a_typed_budget_never_stands_beside_the_verdict_of_another(open_notebook
     page.get_by_role("button", name="Repair", exact=True).click(delay=500)  # the redraw comes while it is held
     sees(bench, "Repair FOUND")
     shows_verdict(page, "COUNTEREXAMPLE")
+
+
+def test_a_person_takes_both_ways_on_from_a_loophole_in_a_project_without_rules(open_notebook):
+    text = "{version: 1, actions: {refund: {args: {amount: 1..500}}}, permissions: [{id: small, when: amount <= 60}]}"
+    page = open_notebook(f"import policyfuzz as pf\npf.loads({text!r}).workbench()")
+    bench = page.locator(".pf-workbench")
+    shows_verdict(page, "NO RULES")
+
+    open_tab(page, "Loopholes")
+    sees(bench, "refund is split to get past small")
+    press(page, "It is meant")
+    sees(bench, "NO LOOPHOLE")
+    press(page, "Undo")
+    press(page, "Add the rule")
+    shows_verdict(page, "COUNTEREXAMPLE")
+    press(page, "Repair")
+    press(page, "Apply")
+    shows_verdict(page, "VERIFIED")
+    sees(bench, "NO LOOPHOLE")
+    press(page, "Save project")
+    sees(bench, "Saved")
+    pf.load(page.folder / "project-new.yaml").check().assert_verified()

@@ -17,8 +17,13 @@ def _box(lines: Iterable[str], look: Mapping[str, str]) -> dict[str, str]:
     return {"label": label(list(lines), left=True, width=_WIDTH), **look}
 
 
+def _broken(call: str) -> list[str]:
+    """A long call starts on a line of its own, under its caller."""
+    return [call] if len(call) <= _WIDTH else call.split(": ", 1)
+
+
 def _scene(scene: Scene) -> dict[str, str]:
-    lines = [f"{scene.number}.  {scene.call}", *wording.arrows(scene.remarks, "\u2022 ")]
+    lines = [*_broken(f"{scene.number}.  {scene.call}"), *wording.arrows(scene.remarks, "\u2022 ")]
     return _box(lines, FOLDED if len(scene.steps) > 1 else {})
 
 
@@ -32,7 +37,7 @@ def draw(loophole: Loophole) -> Graph:
         if number:
             graph.edge(f"before{number - 1}", f"before{number}")
     fork, way = f"before{len(before) - 1}", story.way_round
-    graph.node("stopped", **_box(["STOPPED", story.stopped_call, story.stopped_by], DOUBT))
+    graph.node("stopped", **_box(["STOPPED", *_broken(story.stopped_call), story.stopped_by], DOUBT))
     graph.edge(fork, "stopped", color=AMBER, style="dashed", label=edge_label(["tries"]))
     for number, scene in enumerate(way):
         graph.node(f"way{number}", group="way", **_scene(scene))
