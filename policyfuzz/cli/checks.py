@@ -141,6 +141,9 @@ def loopholes(
     with command_clock(settings.timeout) as clock:
         found = find_loopholes(spec, settings, clock)
     deliver(found, style, output)
+    if found.found and (output or style == "terminal"):
+        command = shlex.join([*_with_this_project("repair"), "--loopholes", "--output", "closed"])
+        show(printable(f"To add these rules and close them all, in a new folder: {command}"))
     return found.exit_code
 
 

@@ -107,7 +107,8 @@ class Story:
         match loophole.kind:
             case "unlock":
                 opening = self._actions(loophole.way_round[:-1])
-                return f"{opening} unlocks {'a second call' if opening == loophole.tool else loophole.tool}, past {obstacle}"
+                opened = "a second call" if opening == loophole.tool else loophole.tool
+                return f"{opening} unlocks {opened}, past {obstacle}"
             case "split":
                 return f"{loophole.tool} is split to get past {obstacle}"
             case "reset":

@@ -204,7 +204,7 @@ class Loopholes(Displayed):
 
     @cached_property
     def groups(self) -> tuple[tuple[Loophole, ...], ...]:
-        """All the loopholes, with their `others`. Those that the same actions open, by the same variables, are alike."""
+        """All the loopholes, with their `others`. Those opened by the same actions and variables are together."""
         alike: dict[Hashable, list[Loophole]] = {}
         for each in (own for first in self.found for own in first._for_each_rule):
             opening = each.way_round[:-1] if each.kind in ("unlock", "reset") else each.way_round
