@@ -81,7 +81,7 @@ class _LoopholeSearch:
             return
         settings = self._run.settings
         may_prove = may_give_proofs(Scenario(self._bare), settings)
-        if may_prove:
+        if may_prove and not self._spec.model.unknowns:  # With unknown cells, unrolling is the cheaper look.
             self._search(leads, _FIRST_LOOK)
         if settings.engine == "auto":
             self._try_short_paths([lead for lead in self._open(leads) if lead not in self._found])
@@ -149,9 +149,20 @@ class _LoopholeSearch:
             answer = replace(answer, stops=tuple(stops), shortest=answer.shortest and not is_fuzzed)
             if answer.proven and is_fuzzed:
                 answer = Answer(stops=(GaveUp(Code.FUZZ_ONLY),))
+            elif answer.proven and checker.is_parametric and self._may_be_stopped_elsewhere(query.lead):
+                answer = Answer(stops=(GaveUp(Code.MANY_CONVERSATIONS),))
             elif answer.found and not self._keep(query.lead, answer):
                 answer = self._rejected(query, answer)
             self._answers[query.lead] = answer
+
+    def _may_be_stopped_elsewhere(self, lead: Lead) -> bool:
+        """Whether the lead's rule is about states, and may be broken in another conversation than the caller's.
+
+        An abstraction of the ids may test the caller's alone. That only lets more calls through, which suits a check.
+        But it then misses calls that are stopped, so its proof does not count here.
+        """
+        condition = forbidden_condition(self._spec.enforced_rules[lead.rule]) if lead.rule else None
+        return condition is not None and self._spec.model.depends_on_conversation(condition.root)
 
     def _rejected(self, query: GotRound, answer: Answer) -> Answer:
         """A call only guesses whether a rule about states is broken in another conversation. All else is exact."""
