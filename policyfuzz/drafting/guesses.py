@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from policyfuzz.documents.reader import read_file
+from policyfuzz.drafting.catalogue import CataloguedTool, catalogue_entries
 from policyfuzz.drafting.clues import Clue, Wording, word_set
 from policyfuzz.formats.tools.amounts import Amount, find_amount
 from policyfuzz.formats.tools.definitions import Parameter, Tool, ToolList
 from policyfuzz.formats.tools.parameters import words_of
 
-_CATALOGUE = Path(__file__).parents[1] / "data" / "catalogue"
 _READS = frozenset({"reads_untrusted", "reads_private", "reads_by_visibility", "reads_files"})
 _CHANGES = frozenset({"sends", "stores", "writes_by_visibility", "writes_files", "destroys"})
 BY_VISIBILITY = frozenset({"reads_by_visibility", "writes_by_visibility"})
@@ -69,64 +66,16 @@ class Guess:
     visibility_is_audience: bool = False
 
 
-@dataclass(frozen=True)
-class _CatalogueEntry:
-    guess: Guess
-    money: str  # the argument that is paid out
-
-
-@functools.cache
-def _catalogue() -> dict[str, dict[str, _CatalogueEntry]]:
-    servers: dict[str, dict[str, _CatalogueEntry]] = {}
-    for path in sorted(_CATALOGUE.glob("*.yaml")):
-        data = read_file(path).data
-        entries = servers[path.stem] = {}
-        for group in data["groups"]:
-            why = f"{group['why']} ({data['title']} catalogue, model-labelled)"
-            guess = Guess(
-                frozenset(group["does"]),
-                why,
-                usually_outside=group.get("usually_outside", False),
-                visibility_is_audience=data.get("visibility_is_audience", False),
-            )
-            for name in group["tools"]:
-                entries[name] = _CatalogueEntry(replace(guess, rank=len(entries)), group.get("money", ""))
-    return servers
-
-
-def _known_server(listed: ToolList) -> Mapping[str, _CatalogueEntry]:
-    """The catalogue's entries for this server, or none.
-
-    A server is recognised by its tools. One shared name, such as `query`, proves little without the server's name.
-    """
-    names, best = {tool.name for tool in listed.tools}, dict[str, _CatalogueEntry]()
-    for server, entries in _catalogue().items():
-        shared = len(names & entries.keys())
-        named = set(words_of(server)) <= set(words_of(listed.server))
-        if (named or names == entries.keys() or (shared >= 3 and 2 * shared >= len(names))) and shared > len(
-            names & best.keys()
-        ):
-            best = entries
-    return best
-
-
-def catalogued_tools(server: str, some_tools: Iterable[str]) -> list[str]:
-    """All the tools of a server that the catalogue knows by its name, or by these of its tools."""
-    listed = ToolList(server, "", tuple(map(Tool, some_tools)))
-    by_name = (entries for name, entries in _catalogue().items() if words_of(name) == words_of(server))
-    return list(_known_server(listed) or next(by_name, {}))
-
-
 def guesses(listed: ToolList) -> Iterator[tuple[Tool, Guess]]:
     """Each tool of the list, with the guess for it."""
-    known = _known_server(listed)
+    known = catalogue_entries(listed)
     for tool in listed.tools:
         wording = Wording(tool, listed.server)
         if tool.problem:
             guess = Guess(_EVERYTHING, f"{tool.problem}, so it may do anything")
             money, seems_to_pay = None, wording.seems_to_pay
         elif entry := known.get(tool.name):
-            guess = entry.guess
+            guess = _from_catalogue(entry)
             money, seems_to_pay = find_amount(tool, entry.money) if entry.money else None, bool(entry.money)
         elif only_computes(tool):
             guess = Guess(frozenset(), "only computes from what it is given (from its name, arguments and hints)")
@@ -136,6 +85,16 @@ def guesses(listed: ToolList) -> Iterator[tuple[Tool, Guess]]:
             guess = _with_audience(_from_clues(wording.clues(), money), wording)
         guess = replace(guess, money=money, warning=_warning(money, seems_to_pay and not wording.is_handoff))
         yield tool, _with_hints(guess, tool.hints)
+
+
+def _from_catalogue(entry: CataloguedTool) -> Guess:
+    return Guess(
+        entry.does,
+        entry.why,
+        rank=entry.rank,
+        usually_outside=entry.usually_outside,
+        visibility_is_audience=entry.visibility_is_audience,
+    )
 
 
 def _from_clues(clues: Iterable[Clue], money: Amount | None) -> Guess:

@@ -24,7 +24,8 @@ from policyfuzz.claude_code.settings.paths import Folders, is_under
 from policyfuzz.claude_code.settings.rules import PermissionRule
 from policyfuzz.claude_code.settings.sandbox import example_hosts
 from policyfuzz.claude_code.settings.shell import parse
-from policyfuzz.drafting.guesses import Guess, catalogued_tools, guesses
+from policyfuzz.drafting.catalogue import catalogued_tools
+from policyfuzz.drafting.guesses import Guess, guesses
 from policyfuzz.formats.tools.definitions import Tool, ToolList
 
 _PROJECT_FOLDER = re.compile(r"^(\$\{?(CLAUDE_PROJECT_DIR|PWD)(:-[^}]*)?\}?|\$\((pwd|git.*show-toplevel.*)\))/")
