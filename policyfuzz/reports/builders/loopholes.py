@@ -136,13 +136,13 @@ def _blocks(found: Loopholes, medium: Medium) -> Iterator[Block]:
     groups, is_long = found.groups[:most], len(found.groups) > _MOST_WITHOUT_A_LIST
     cards = [card(group, medium, place < witnesses.PICTURED, is_brief=is_long) for place, group in enumerate(groups)]
     rows = [(Badge(group[0].kind, "bad"), _title(group)) for group in found.groups]
-    overview = [Table(["Kind", "Loophole"], rows)] * is_long
+    overview: list[Block] = [Table(["Kind", "Loophole"], rows)] * is_long
     if medium.standalone and cards:
         yield Chapter("Loopholes", [*overview, Group(cards, noun="loophole")])
     elif medium.folds:
-        yield from (*overview, *cards)
+        yield from [*overview, *cards]
     else:  # in a terminal, the end is what stays on the screen
-        yield from (*cards, Group(overview, "In all" * is_long))
+        yield from [*cards, Group(overview, "In all" * is_long)]
     if rest := len(found.groups) - len(groups):
         yield Paragraph(Muted(f"The last {rest:,} are told in full only in the HTML and JSON reports."))
     yield from cases(found, medium)
