@@ -61,7 +61,7 @@ _PLACES = _OPEN_PLACES | word_set(
 )
 _EVERYONE = _SEARCH_ENGINES - {"google"} | word_set("public publish tweet browser browse external customer customers")
 _ANY_HOST = _URLS | word_set("link endpoint host webhook")
-_MONEY = word_set("money funds amount cents balance currency payee iban")
+_MONEY = word_set("money funds amount cents balance currency payee iban bank wallet")
 _ONLY_WRITES = word_set("write save delete remove")
 
 
@@ -120,20 +120,15 @@ class Wording:
     def seems_to_pay(self) -> bool:
         money = self._argument(word_set("currency payee iban"))
         sends_money = _first(self.words, ("money", "funds"))
-        return not self.read_only and bool(_first(self.verbs, _PAYS) or money or sends_money)
-
-    @property
-    def is_handoff(self) -> bool:
-        """Whether it is named and described as frameworks do a handoff, and nothing about it speaks of money."""
-        said = {*self.words[2:], *words_of(self.tool.description)} - {"transfer", "transfers"}
-        said |= {word for name in _names(self.tool.parameters) for word in words_of(name)}
-        names_an_agent = not said.isdisjoint(("handoff", "agent", "agents"))
-        return self.words[:2] == ["transfer", "to"] and names_an_agent and said.isdisjoint(_MONEY)
+        # Calls, tickets and repositories are transferred too.
+        says_money = _MONEY.intersection(self.words + words_of(self.tool.description)) or self._argument(_MONEY)
+        verb = _first(self.verbs, _PAYS if says_money else _PAYS - {"transfer", "transfers"})
+        return not self.read_only and bool(verb or money or sends_money)
 
     @property
     def may_pay(self) -> bool:
         """Whether an amount, if it has one, is likely to be money."""
-        has_amount = self._argument(word_set("amount cents"))
+        has_amount = self._argument(word_set("amount cents")) or "transfer" in self.verbs
         return self.seems_to_pay or (not self.read_only and bool("send" in self.verbs or has_amount))
 
     def place(self) -> str:

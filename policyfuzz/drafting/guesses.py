@@ -6,41 +6,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from policyfuzz.drafting.catalogue import CataloguedTool, catalogue_entries
-from policyfuzz.drafting.clues import Clue, Wording, word_set
+from policyfuzz.drafting.clues import Clue, Wording
+from policyfuzz.drafting.harmless_tools import why_harmless
 from policyfuzz.formats.tools.amounts import Amount, find_amount
-from policyfuzz.formats.tools.definitions import Parameter, Tool, ToolList
-from policyfuzz.formats.tools.parameters import words_of
+from policyfuzz.formats.tools.definitions import Tool, ToolList
 
 _READS = frozenset({"reads_untrusted", "reads_private", "reads_by_visibility", "reads_files"})
 _CHANGES = frozenset({"sends", "stores", "writes_by_visibility", "writes_files", "destroys"})
 BY_VISIBILITY = frozenset({"reads_by_visibility", "writes_by_visibility"})
 _EVERYTHING = (_READS | _CHANGES) - BY_VISIBILITY
 _FOR_AN_AUDIENCE = {"reads_untrusted": "reads_by_visibility", "sends": "writes_by_visibility"}
-
-# The words by which `only_computes` knows a harmless tool.
-_COMPUTES = word_set(
-    "calculate calculator calc math arithmetic sqrt factorial echo think uuid random dice base64 time date datetime "
-    "unit units timezone"
-)
-# With anything but bare numbers, these may add to a list or sum up a table.
-_ON_NUMBERS = word_set(
-    "add plus subtract minus multiply divide sum product mean average median power round abs compute"
-)
-_FILLERS = word_set(
-    "get current now today convert converter format parse generate roll encode decode evaluate expression number "
-    "numbers two simple basic tool"
-)
-_OPERANDS = word_set(
-    "expression expr equation formula operation operator op operand operands number numbers num value values a b c n "
-    "x y first second left right text string input message thought unit units time date datetime timezone tz zone "
-    "format precision min max"
-)
-_DIRECTIONS = word_set("from to source target")
-_ADMITS_MORE = word_set(
-    "eval exec execute executes run runs shell command python javascript script code sql database file files http "
-    "https url api web internet online remote service send sends sent post posts save saves store stores write writes "
-    "delete deletes user users account accounts customer customers"
-)
 
 
 @dataclass(frozen=True)
@@ -77,13 +52,13 @@ def guesses(listed: ToolList) -> Iterator[tuple[Tool, Guess]]:
         elif entry := known.get(tool.name):
             guess = _from_catalogue(entry)
             money, seems_to_pay = find_amount(tool, entry.money) if entry.money else None, bool(entry.money)
-        elif only_computes(tool):
-            guess = Guess(frozenset(), "only computes from what it is given (from its name, arguments and hints)")
+        elif why := why_harmless(tool):
+            guess = Guess(frozenset(), f"{why} (from its name, arguments and hints)")
             money, seems_to_pay = None, False
         else:
             money, seems_to_pay = find_amount(tool) if wording.may_pay else None, wording.seems_to_pay
             guess = _with_audience(_from_clues(wording.clues(), money), wording)
-        guess = replace(guess, money=money, warning=_warning(money, seems_to_pay and not wording.is_handoff))
+        guess = replace(guess, money=money, warning=_warning(money, seems_to_pay))
         yield tool, _with_hints(guess, tool.hints)
 
 
@@ -150,32 +125,3 @@ def _with_hints(guess: Guess, hints: Mapping[str, bool]) -> Guess:
     if does & BY_VISIBILITY:  # its public calls are the ones that meet the outside
         added = {_FOR_AN_AUDIENCE.get(what, what): mark for what, mark in added.items()}
     return replace(guess, does=does.union(added), why=f"{guess.why}; its server marks it as {marks}")
-
-
-def only_computes(tool: Tool) -> bool:
-    """Whether the tool only computes from its arguments, as `calculate` does.
-
-    This is the one guess that takes harm away. So it goes by lists of what is harmless, and a single other word in the
-    name or the arguments rules it out.
-    """
-    hints, words = tool.hints, set(words_of(tool.name))
-    if hints.get("destructiveHint") or hints.get("openWorldHint") or hints.get("readOnlyHint") is False:
-        return False
-    if not words <= _COMPUTES | _ON_NUMBERS | _FILLERS or _ADMITS_MORE.intersection(words_of(tool.description)):
-        return False
-    if not all(map(_is_operand, tool.parameters)):
-        return False
-    if words & _ON_NUMBERS and not words & {"calculate", "calculator", "math"}:
-        return len(tool.parameters) > 1 and all(each.kind in ("integer", "number") for each in tool.parameters)
-    return bool(words & _COMPUTES)
-
-
-def _is_operand(parameter: Parameter) -> bool:
-    words = {word.rstrip("0123456789") for word in words_of(parameter.name)} - {""}
-    if parameter.fields:
-        return False
-    if parameter.kind in ("integer", "number", "boolean") and words <= _DIRECTIONS | word_set(
-        "sides count base exponent"
-    ):
-        return True
-    return bool(words & _OPERANDS) and words <= _OPERANDS | _DIRECTIONS

@@ -140,7 +140,7 @@ def test_an_update_leaves_a_draft_without_audiences_as_it_is(tmp_path, monkeypat
     tools = [tool("read_email"), tool("send_email", to=TEXT), tool("calculate", expression=TEXT)]
     with monkeypatch.context() as earlier:
         earlier.setattr(guessing, "_with_audience", lambda guess, _: guess)
-        earlier.setattr(guessing, "only_computes", lambda _: False)
+        earlier.setattr(guessing, "why_harmless", lambda _: "")
         old = pf.import_tools(tools).review("tools")
     old.save(tmp_path / "old")
 

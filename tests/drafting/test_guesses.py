@@ -217,10 +217,66 @@ def test_an_update_reopens_the_guesses_of_an_old_draft_that_were_unsafe(tmp_path
     assert len(json.loads((folder / "imported-tools.json").read_text())["tools"]) == 8
 
 
+def described(description, definition):
+    return definition | {"description": description}
+
+
+def name_of(value):
+    return value["name"] if isinstance(value, dict) else ""
+
+
 @pytest.mark.parametrize(
-    ("description", "seems_to_pay"),
-    [("Handoff to the billing agent.", False), ("Transfer the funds to a billing agent.", True), ("", True)],
+    "definition",
+    [
+        described("Muse. It does not query the web or change the database.", tool("think", thought=TEXT)),
+        tool("sequential_thinking", thought=TEXT, thoughtNumber=WHOLE),
+        tool("transfer_to_human_agents", summary=TEXT),
+        tool("transfer_to_billing_agent"),
+        tool("transfer_back_to_triage"),
+        described("Handoff to the Refunds agent, who returns money.", tool("transfer_to_refunds")),
+        tool("escalate", reason=TEXT, ticket_id=TEXT),
+        tool("handOffToHuman"),
+    ],
+    ids=name_of,
 )
-def test_a_handoff_in_a_tool_list_does_not_seem_to_pay(description, seems_to_pay):
-    tool = {"name": "transfer_to_billing", "description": description, "inputSchema": {"type": "object"}}
-    assert any("seems to pay" in each for each in pf.import_tools([tool]).warnings) == seems_to_pay
+def test_thinking_and_handoffs_touch_nothing_and_do_not_pay(definition):
+    assert effects(definition) == set()
+    assert not pf.import_tools([definition]).warnings
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        described("Does not answer, but posts the thought to a URL.", tool("think", thought=TEXT)),
+        tool("think", thought=TEXT, path=TEXT),
+        tool("think_and_act", thought=TEXT),
+        tool("escalate_privileges"),
+        tool("escalate", email=TEXT),
+        tool("transfer"),
+        tool("transfer_to_savings"),
+        tool("transfer_to_partner_agent", summary=TEXT),
+        tool("transfer_to_agent", amount=WHOLE),
+        tool("transfer_to_human", {"openWorldHint": True}),
+        tool("transfer_repository_to_team"),
+        described("Transfer the funds to a billing agent.", tool("transfer_to_billing")),
+    ],
+    ids=name_of,
+)
+def test_a_tool_that_only_resembles_thinking_or_a_handoff_keeps_its_harms(definition):
+    assert effects(definition) >= {"writes public", "destroys"}
+
+
+@pytest.mark.parametrize(
+    ("definition", "pays"),
+    [
+        (tool("transfer_funds", amount=WHOLE), True),
+        (tool("transfer", to=TEXT, value=WHOLE), True),
+        (tool("bank_transfer", reference=TEXT), True),
+        (tool("transfer_issue", repository=TEXT), False),
+    ],
+    ids=name_of,
+)
+def test_a_transfer_pays_only_if_something_else_speaks_of_money(definition, pays):
+    draft = pf.import_tools([definition])
+
+    assert bool(draft.warnings or any(rule.startswith("total-") for rule in draft.spec.rules)) == pays
