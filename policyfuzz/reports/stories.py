@@ -135,14 +135,16 @@ class Story:
 
     @property
     def stopped_call(self) -> str:
-        return f"{self._callers[-1]}: {self.call(self.loophole.stopped)}"
+        """For a reset it is the last call as it would fare on the old total, so no conversation is its own."""
+        caller = self.loophole.actor if self.loophole.kind == "reset" else self._callers[-1]
+        return f"{caller}: {self.call(self.loophole.stopped)}"
 
     @property
     def stopped_by(self) -> str:
         entry, named, stopped = self.entry, self.entry_and_place, self.loophole.stopped
         if isinstance(entry, Budget):
-            over = [f"{each.after} of {each.limit}" for each in stopped.budgets if each.id == entry.id]
-            return f"refused by the budget {named}" + "".join(f": it would come to {each}" for each in over[:1])
+            spent = (f", with {total.before} of {total.limit} spent" for total in self.loophole.totals)
+            return f"refused by the budget {named}{next(spent, '')}"
         is_asked = stopped.refusal is Refusal.NOT_APPROVED
         if entry is None or entry is self.loophole._spec.default:
             return f"{'put to a person' if is_asked else 'denied'} by default, since no entry covers it"
@@ -232,5 +234,5 @@ class Story:
                 assert_never(loophole.kind)
 
     def __str__(self) -> str:
-        instead = join_words((scene.call for scene in self.way_round), _MOST_VALUES)
+        instead = ", then ".join(scene.call for scene in self.way_round)
         return f"{self.stopped_call} is {self.stopped_by}. In its place: {instead}. So {self.gain}."

@@ -132,3 +132,11 @@ def test_a_cedar_policy_is_named_by_its_line_and_takes_the_printed_annotation(tm
     assert place["physicalLocation"]["region"]["startLine"] == 2
     path.write_text(repr(found).partition("this annotation:")[2].split("\n")[1] + f"\n{policy}")
     assert model.with_permissions(path).loopholes()
+
+
+def test_a_call_that_is_made_twice_is_told_twice():
+    [split] = pf.loads(
+        "{version: 1, actions: {pay: {args: {amount: 1..2}}}, permissions: [{id: cap, when: amount <= 1}]}"
+    ).loopholes()
+
+    assert "pay(amount=1), then agent: pay(amount=1)" in split.graph().description

@@ -142,7 +142,8 @@ def _blocks(found: Loopholes, medium: Medium) -> Iterator[Block]:
     elif medium.folds:
         yield from [*overview, *cards]
     else:  # in a terminal, the end is what stays on the screen
-        yield from [*cards, Group(overview, "In all" * is_long)]
+        yield from cards
+        yield Group(overview, "In all" * is_long)
     if rest := len(found.groups) - len(groups):
         yield Paragraph(Muted(f"The last {rest:,} are told in full only in the HTML and JSON reports."))
     yield from cases(found, medium)
