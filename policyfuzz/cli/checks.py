@@ -122,6 +122,8 @@ def test(
 @project_options
 @search_options
 @report_options
+@click.option("--add-rules", is_flag=True, help="Write the rule of each loophole into the project's files.")
+@click.option("--meant", multiple=True, metavar="ENTRY", help="Write unlocked_by for the loopholes of this entry.")
 def loopholes(
     paths: tuple[Path, ...], permissions: Path | None, sandbox: bool, style: str, output: Path | None, **flags: Any
 ) -> int:
@@ -129,6 +131,7 @@ def loopholes(
 
     The project needs no rules. Exit codes: 0 it is proven that there is no loophole, 1 there is one, 3 undecided.
     """
+    from policyfuzz.checking.loopholes.remedies import named, write_remedies
     from policyfuzz.checking.loopholes.search import find_loopholes
     from policyfuzz.checking.settings import Settings
     from policyfuzz.formats.project_files import load_spec
@@ -137,11 +140,17 @@ def loopholes(
     spec = load_spec(paths, permissions, sandbox)
     if output:
         require_no_input(output)  # before a search that may be long
+    adds_rules, names = flags.pop("add_rules"), flags.pop("meant")
     settings = Settings(**flags).over(spec.limits)
     with command_clock(settings.timeout) as clock:
         found = find_loopholes(spec, settings, clock)
     deliver(found, style, output)
-    if found.found and (output or style == "terminal"):
+    every = [each for group in found.groups for each in group]
+    meant = named(every, names)
+    forbidden = [each for each in every if adds_rules and each not in meant]
+    for path in (written := write_remedies(spec, forbidden=forbidden, meant=meant)):
+        warn(printable(f"Changed {path}; the report above is from before that."))
+    if found.found and not written and (output or style == "terminal"):
         command = shlex.join([*_with_this_project("repair"), "--loopholes", "--output", "closed"])
         show(printable(f"To add these rules and close them all, in a new folder: {command}"))
     return found.exit_code

@@ -227,12 +227,18 @@ class Restatement:
 
     def changes(self, cells: Iterable[Node]) -> Node:
         """Whether the other call changes one of these restated cells."""
-        return b.any_of(b.not_(b.equal(self.after(cell), cell)) for cell in cells)
+        return b.any_of(_differs(self.after(cell), cell) for cell in cells)
 
     def assigned_values(self, effects: Iterable[Effect]) -> Mapping[str, Node]:
         """For each hidden name that an effect stores as it is, what the other call leaves in that cell."""
         stored = ((self.restated(each.target), self.restated(each.value)) for each in effects if not each.loops)
         return {value.value: self.after(cell) for cell, value in stored if _is_hidden(value)}
+
+
+def _differs(value: Node, cell: Node) -> Node:
+    if value.op == "if":
+        return b.if_(value.operands[0], *(_differs(each, cell) for each in value.operands[1:]))
+    return b.not_(b.equal(value, cell))
 
 
 def _each_given_the_earlier(tests: Iterable[Node]) -> list[Node]:

@@ -7,11 +7,12 @@ for each action that could serve, and `remedies.py` takes the first choice in wh
 from __future__ import annotations
 
 import bisect
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple, assert_never
 
-from policyfuzz.base.text import count, join_words
+from policyfuzz.base.text import join_words
 from policyfuzz.checking.loopholes import conditions
 from policyfuzz.checking.loopholes.conditions import Restatement, assigned_by, conjuncts, negated
 from policyfuzz.checking.loopholes.leads import ArgumentRoles, real_effects, variables_in
@@ -21,7 +22,6 @@ from policyfuzz.checking.preconditions.simplifier import simplified
 from policyfuzz.checking.preconditions.weakest import guarded
 from policyfuzz.checking.run import Clock
 from policyfuzz.language.enforcement import Data
-from policyfuzz.language.expressions.parser import name_source
 from policyfuzz.language.expressions.tree import ACTOR, Effect, Form, Node, literal
 from policyfuzz.language.schema import one_or_many
 from policyfuzz.language.spec import NEW_CONVERSATION, Action, Budget, Permission
@@ -31,6 +31,9 @@ if TYPE_CHECKING:
     from policyfuzz.checking.loopholes.outcome import Loophole
 
 
+_SAID_IN_FULL = 80
+
+
 class Proposal(NamedTuple):
     """A rule as it is written in a file, and the names under `unlocked_by` that would accept what it forbids."""
 
@@ -38,8 +41,8 @@ class Proposal(NamedTuple):
     by: tuple[str, ...]
 
 
-Choice = list[Callable[[], Proposal | None]]
-"""Each proposal is made when it is asked for, since one that is too long to write must not take the others along."""
+Choice = list[list[Callable[[], Proposal | None]]]
+"""For each way round, its rule, and then wider ones for the case that this is too long to write or does not load."""
 
 
 def entry_of(loophole: Loophole) -> Permission | Budget | None:
@@ -67,6 +70,9 @@ def choices(loophole: Loophole) -> Iterable[Choice]:
 
 class _LoopholeRules:
     """What the four kinds share."""
+
+    # A report has many conditions and must not wait for them, so only small ones are shortened, and with little work.
+    shortened_size, effort = 40, 0.001
 
     def __init__(self, loophole: Loophole) -> None:
         self.loophole, self.spec, self.model = loophole, loophole._spec, loophole._spec.model
@@ -98,7 +104,9 @@ class _LoopholeRules:
 
     def pattern(self, action: Action, condition: Node, given: Node = b.TRUE, kept: Node = b.TRUE) -> Data | None:
         """The calls that meet `kept` and the condition, or None if there are none. What is `given` goes unsaid."""
-        condition = guarded(b.all_of([kept, simplified(condition, given, self.model, action, self.clock)]), action)
+        if sum(1 for _ in condition.walk()) <= self.shortened_size:
+            condition = simplified(condition, given, self.model, action, self.clock, self.effort)
+        condition = guarded(b.all_of([kept, condition]), action)
         when = {} if condition == b.TRUE else {"when": self.text(condition)}
         return None if condition == b.FALSE else {"action": action.id} | when
 
@@ -114,7 +122,7 @@ class _LoopholeRules:
 
     def whole_way_round(self) -> Proposal:
         """The widest rule, which the witness always breaks: its actions in their order, whatever the arguments."""
-        actions, tool = [step.action for step in self.loophole.way_round], self.loophole.tool
+        actions, tool = [step.action for step in self.loophole.way_round if not step.failed], self.loophole.tool
         words = ", then ".join(actions)
         description = f"No {words}, whatever the arguments: that gets round {self.title}. Narrow this rule if you can."
         kind = "sequence_restriction" if actions[1:] else "forbidden_action"
@@ -123,8 +131,11 @@ class _LoopholeRules:
         return self.proposal(f"{tool}-{self.loophole.kind}", kind, keys, description, f"{words} is not allowed.", by)
 
 
-def _calls(pattern: Data) -> str:
-    return str(pattern["action"]) + (f" where {pattern['when']}" if "when" in pattern else "")
+def _calls(pattern: Data, gist: str = "of this kind") -> str:
+    """A pattern in words. `gist` stands for a condition that is too long to say twice."""
+    if "when" not in pattern:
+        return str(pattern["action"])
+    return f"{pattern['action']} {gist if len(pattern['when']) > _SAID_IN_FULL else 'where ' + pattern['when']}"
 
 
 def _scope_argument(keys: Sequence[str]) -> Data:
@@ -137,19 +148,18 @@ class _UnlockRules(_LoopholeRules):
     def choices(self) -> Iterator[Choice]:
         for must_be_possible in (True, False):
             yield [
-                partial(self._after, action, other, must_be_possible)
+                [partial(self._after, action, other, must_be_possible), partial(self._after_any, action, other)]
                 for action in self.stopped_actions
                 for other in self.usable
                 if other.effects
             ]
-        yield [self.whole_way_round]
+        yield [[self.whole_way_round]]
 
     def _after(self, action: Action, other: Action, must_be_possible: bool) -> Proposal | None:
         """`must_be_possible` spares a call that makes the very thing which the stopped call requires."""
         stop, assigned = self.stop(action), assigned_by([other])
         if not (changed := variables_in([stop]) & assigned):
             return None
-        is_own = all(self.model.is_per_conversation(self.model.state[name]) for name in changed)
         seen = Restatement(self.model, action, other, stop)
         required = [each.root for each in action.requires if must_be_possible and variables_in([each.root]) & assigned]
         before = seen.restated(stop)
@@ -157,7 +167,16 @@ class _UnlockRules(_LoopholeRules):
         cells = [each for each in before.walk() if each.op == "cell" and each.value in changed]
         if all({*each.names()} <= other.fields.keys() for each in cells):
             turns_off.append(seen.changes(cells))  # This is all that may be left once the hidden tests are dropped.
-        opens = seen.for_some_call(b.all_of(turns_off))
+        return self._sequence(seen, stop, seen.for_some_call(b.all_of(turns_off)))
+
+    def _after_any(self, action: Action, other: Action) -> Proposal | None:
+        stop = self.stop(action)
+        return self._sequence(Restatement(self.model, action, other, stop), stop, b.TRUE)
+
+    def _sequence(self, seen: Restatement, stop: Node, opens: Node) -> Proposal | None:
+        action, other = seen.stopped, seen.other
+        changed = variables_in([stop]) & assigned_by([other])
+        is_own = all(self.model.is_per_conversation(self.model.state[name]) for name in changed)
         opens = opens if is_own else self.in_any_conversation(opens)
         keys = [key.value if key.op == "name" else self.text(key) for key in seen.keys]
         first = self.pattern(other, b.all_of([opens, self.is_unprompted(other)]))
@@ -168,7 +187,9 @@ class _UnlockRules(_LoopholeRules):
         sequence = [each if "when" in each else each["action"] for each in (first, last)]
         written = {"sequence": sequence} | _scope_argument(keys) | ({"scope": "conversation"} if is_own else {})
         same = f", for the same {self.things(keys, action)}" if keys else ""
-        description = f"No {_calls(last)} after {_calls(first)}{same}: that gets round {self.title}."
+        description = (
+            f"No {_calls(last)} after {_calls(first, 'has opened the way')}{same}: that gets round {self.title}."
+        )
         for own, theirs in seen.renamed.items():
             description += (
                 f" To hold only for the same {self.things([own], action)}, call {theirs} of {other.id} {own}."
@@ -191,18 +212,20 @@ class _SplitRules(_LoopholeRules):
     It holds for a day. A limit for ever would shut the tool for good, and waiting is no loophole.
     """
 
+    # A condition that says nothing new would keep a repair from writing a plain budget.
+    shortened_size, effort = 400, 0.005
+
     def choices(self) -> Iterator[Choice]:
         action = self.model.actions[self.loophole.stopped.action]
         amount = b.name(self.loophole.amount, action.args[self.loophole.amount])
         yield [
-            partial(self._up_to_bound, each, name, bound)
+            [partial(self._up_to_bound, each, name, bound)]
             for each in self.stopped_actions
             for name, bound in self._bounds(each)
         ]
-        unprompted = self.is_unprompted(action)
-        for keys in (self._ids(action), []):  # There may be too many combinations of the ids to keep a total for each.
-            yield [partial(self._total, action, amount, literal(self._largest_allowed(action)), unprompted, keys)]
-        yield [self.whole_way_round]
+        total = partial(self._total, action, amount, literal(self._largest_allowed(action)), self.is_unprompted(action))
+        yield [[partial(total, self._ids(action)), partial(total, [])]]  # The ids may have too many combinations.
+        yield [[self.whole_way_round]]
 
     def _bounds(self, action: Action) -> Iterable[tuple[Node, Node]]:
         """Each amount, with each value with which the stop compares it."""
@@ -233,7 +256,7 @@ class _SplitRules(_LoopholeRules):
         written = pattern | {"field": amount.value} | _scope_argument(keys) | {"limit": most, "period": "day"}
         one = f" for one {self.things(keys, action)}" if keys else ""
         description = (
-            f"The {amount.value} of {_calls(pattern)}{one} adds up to at most {most} a day, which is what "
+            f"Calls of {_calls(pattern)}{one} have a total {amount.value} of at most {most} a day, which is what "
             f"{self.title} allows in one call. The limit and the period are yours to raise."
         )
         # A computed limit may come from the host, so the agent is not told it.
@@ -263,7 +286,7 @@ class _SplitRules(_LoopholeRules):
             return not step.happened or (self.entry is not None and self.entry.id in step.permissions and step.asked)
 
         parts = [step.args[name] for step in self.loophole.way_round if step.action == action.id]
-        amounts = range(max(parts), stopped.args[name])
+        amounts = range(max(parts), stopped.args[name])[: sys.maxsize]
         return amounts.start + max(0, bisect.bisect(amounts, False, key=is_stopped) - 1)
 
 
@@ -288,14 +311,17 @@ class _ResetRules(_LoopholeRules):
 
     def choices(self) -> Iterator[Choice]:
         actions = [self.model.actions[name] for name in self.budget.actions]
-        charges = {self.text(root): root for root in ((self.budget.charge or each.cost).root for each in actions)}
+        charges = {root.untyped(): root for root in ((self.budget.charge or each.cost).root for each in actions)}
         if len(charges) == 1:
-            yield [partial(self._same_total, *charges.values())]
-        if NEW_CONVERSATION not in self.resets:
-            yield [self._after_a_reset]
+            yield [[partial(self._same_total, *charges.values())]]
+        # A sequence needs three calls, but a call that is both charged and resets does the work of two.
+        if {NEW_CONVERSATION, *self.budget.actions}.isdisjoint(self.resets):
+            yield [[self._after_a_reset]]
         # One call more than this could pass the limit, however much each is charged.
         most = self.budget.limit.expression.root.type.low // max(1, *(each.type.high for each in charges.values()))
-        yield [partial(self._total, {"limit": max(1, most)}, b.TRUE, f"come to at most {count(max(1, most), 'call')}")]
+        most = max(1, most)
+        yield [[partial(self._total, {"limit": most}, b.TRUE, f"are at most {most} in number")]]
+        yield [[lambda: self.whole_way_round()._replace(by=tuple(self.resets))]]
 
     def _same_total(self, charge: Node) -> Proposal | None:
         counted, limit, factor = b.TRUE, self.budget.limit.expression.root, 1
@@ -358,12 +384,12 @@ class _DetourRules(_LoopholeRules):
     def choices(self) -> Iterator[Choice]:
         for is_whole in (True, False):
             yield [
-                partial(self._by, action, other, is_whole)
+                [partial(self._by, action, other, is_whole), partial(self._forbidding, action, other, b.TRUE)]
                 for action in self.stopped_actions
                 for other in self.usable
                 if other.effects
             ]
-        yield [self.whole_way_round]
+        yield [[self.whole_way_round]]
 
     def _by(self, action: Action, other: Action, is_whole: bool) -> Proposal | None:
         """With `is_whole` the call must complete all the changes, and otherwise make any one of them."""
@@ -381,11 +407,12 @@ class _DetourRules(_LoopholeRules):
         condition = b.all_of([seen.restated(self.in_any_conversation(stop)), made, *done])
         for name, value in seen.assigned_values(each for each in stores if shared == [each]).items():
             condition = b.with_name_as(condition, name, value)
-        if (
-            pattern := self.pattern(other, b.all_of([seen.for_some_call(condition), self.is_unprompted(other)]))
-        ) is None:
+        return self._forbidding(action, other, seen.for_some_call(condition))
+
+    def _forbidding(self, action: Action, other: Action, condition: Node) -> Proposal | None:
+        if (pattern := self.pattern(other, b.all_of([condition, self.is_unprompted(other)]))) is None:
             return None
-        cells = join_words(name_source(each.target.value) for each in shared)
+        cells = join_words(sorted(assigned_by([action]) & assigned_by([other])))
         description = f"No {_calls(pattern)}: it changes {cells} as {action.id} would, and so gets round {self.title}."
         message = f"{other.tool} is not allowed here, because it would do what {action.tool} may not."
         return self.proposal(

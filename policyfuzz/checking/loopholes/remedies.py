@@ -3,32 +3,35 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from policyfuzz.base.errors import InternalError, ProjectError, UsageError
 from policyfuzz.base.frozen import FrozenMap
+from policyfuzz.base.suggestions import suggest
 from policyfuzz.checking.loopholes.proposals import Choice, Proposal, choices, entry_of
 from policyfuzz.checking.model_checker import ModelChecker
 from policyfuzz.checking.preconditions.constructors import TooLongError
-from policyfuzz.checking.queries import RuleBroken
+from policyfuzz.checking.queries import Property, RuleBroken
 from policyfuzz.checking.run import COMPILE_WORK, SEARCH_WORK, Run
 from policyfuzz.checking.settings import Settings
+from policyfuzz.checking.solver import Answer
 from policyfuzz.checking.witnesses.witness import play
 from policyfuzz.formats.project_patches import ProjectPatch
 from policyfuzz.language.enforcement import Data, enforcement_data, unused_id
 from policyfuzz.language.permission_edits import with_unlocked_by
 from policyfuzz.language.resolve.project import resolve_rules, with_rules
 from policyfuzz.language.schema import as_list
-from policyfuzz.language.spec import Budget, Rule, Spec
+from policyfuzz.language.spec import Budget, Rule, Spec, expressions_of
 
 if TYPE_CHECKING:
     from policyfuzz.checking.loopholes.outcome import Loophole
 
-_EFFORT = 0.05  # to rule out the ways round that the witness does not take; the rule of an undecided one is kept
-_REMARKS = ("id", "description", "message")
+_EFFORT = 0.002  # to rule out the ways round that the witness does not take; the rule of an undecided one is kept
+_SEARCHED_SIZE = 500  # a larger project takes too long even to compile, while its report is waiting
+_REMARKS = ("id", "description", "message", "allow_vacuous")
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,9 @@ class Remedies:
 
 def remedies_for(loophole: Loophole) -> Remedies:
     spec, entry = loophole._spec, entry_of(loophole)
-    proposals = [proposal for each in (loophole, *loophole.others) for proposal in _proposals(each)]
+    proposals = _proposals(loophole)
+    for other in loophole.others:
+        proposals += [Proposal(rule, other.unlocked_by) for rule in other._remedies.rules]
     rules = _under_new_ids([each.rule for each in proposals], spec.followed_rules)
     if entry is None or entry is spec.default:
         return Remedies(tuple(rules), (), "")
@@ -61,17 +66,19 @@ def _proposals(loophole: Loophole) -> list[Proposal]:
         loaded = list(_loaded(choice, loophole._spec))
         if shown := [each for each in loaded if _is_broken_by_witness(each[1], loophole)]:
             others = _breakable([each for each in loaded if each not in shown], loophole._spec)
-            return [proposal for proposal, _ in (*shown, *others)]
+            return [*(proposal for proposal, _ in shown), *others]
     raise InternalError(f"no rule fits the {loophole.kind} of {loophole.entry!r}")
 
 
 def _loaded(choice: Choice, spec: Spec) -> Iterator[tuple[Proposal, Rule]]:
     """The proposals that can be written and are valid, each with its rule under an id that no project has."""
-    for number, propose in enumerate(choice):
-        with contextlib.suppress(ProjectError, TooLongError, RecursionError):
-            if proposal := propose():
-                name = unused_id(f"proposal {number}", spec.followed_rules)
-                yield proposal, resolve_rules(spec, [proposal.rule | {"id": name}])[name]
+    for number, way in enumerate(choice):
+        name = unused_id(f"proposal {number}", spec.followed_rules)
+        for propose in way:
+            with contextlib.suppress(ProjectError, TooLongError, RecursionError):
+                if proposal := propose():
+                    yield proposal, resolve_rules(spec, [proposal.rule | {"id": name}])[name]
+                break
 
 
 def _is_broken_by_witness(rule: Rule, loophole: Loophole) -> bool:
@@ -81,13 +88,27 @@ def _is_broken_by_witness(rule: Rule, loophole: Loophole) -> bool:
     return any(rule.id in step.breaks and not step.asked for step in steps)
 
 
-def _breakable(loaded: Sequence[tuple[Proposal, Rule]], spec: Spec) -> list[tuple[Proposal, Rule]]:
+def _breakable(loaded: Sequence[tuple[Proposal, Rule]], spec: Spec) -> Iterator[Proposal]:
     if not loaded:
-        return []
+        return
     checked = replace(spec, rules=FrozenMap({rule.id: rule for _, rule in loaded}), goals=FrozenMap(), baseline=None)
-    run = Run.start(checked, Settings(effort=_EFFORT)).share(SEARCH_WORK, COMPILE_WORK)
-    answers = ModelChecker.for_verdict(checked, run).decide([*map(RuleBroken, checked.rules)], any_path=True)
-    return [each for each in loaded if not answers[RuleBroken(each[1].id)].proven]
+    answers: dict[Property, Answer] = {RuleBroken(key): Answer() for key in checked.rules}
+    if _size_of(spec) <= _SEARCHED_SIZE:
+        run = Run.start(checked, Settings(effort=_EFFORT)).share(SEARCH_WORK, COMPILE_WORK)
+        answers = ModelChecker.for_verdict(checked, run).decide(list(answers), any_path=True)
+    for proposal, rule in loaded:
+        if (answer := answers[RuleBroken(rule.id)]).witness:
+            yield proposal
+        elif not answer.proven:  # It is only a precaution, so it must not withhold a pass if it can never apply.
+            yield proposal._replace(rule=proposal.rule | {"allow_vacuous": True})
+
+
+def _size_of(spec: Spec) -> int:
+    """The terms in the effects and in what is enforced, with which the time to compile grows."""
+    roots = [part for action in spec.model.actions.values() for each in action.effects for part in each.parts]
+    roots += [each.when.root for each in spec.entries]
+    roots += [node for rule in spec.enforced_rules.values() for node in expressions_of(rule)]
+    return sum(1 for root in roots for _ in root.walk())
 
 
 def _meaning(rule: Data) -> Data:
@@ -130,6 +151,16 @@ def with_meant(spec: Spec, loopholes: Iterable[Loophole]) -> Spec:
     for loophole in loopholes:
         spec = with_unlocked_by(spec, _section_of(loophole), loophole.entry, loophole.unlocked_by)
     return spec
+
+
+def named(loopholes: Sequence[Loophole], names: Collection[str]) -> list[Loophole]:
+    """Those whose entry, or the rule that it enforces, has one of these ids."""
+    known = dict.fromkeys(name for each in loopholes for name in (each.entry, each.enforced) if name)
+    if unknown := next((name for name in names if name not in known), None):
+        raise UsageError(
+            f"no loophole was found for {unknown!r}, so nothing was written. {suggest(unknown, known)}".strip()
+        )
+    return [each for each in loopholes if each.entry in names or each.enforced in names]
 
 
 def write_remedies(spec: Spec, *, forbidden: Iterable[Loophole] = (), meant: Iterable[Loophole] = ()) -> list[Path]:

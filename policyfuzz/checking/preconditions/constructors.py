@@ -116,7 +116,9 @@ def some(node: Node, declared: Type) -> Node:
     if node.type.kind == "none":
         return literal(declared.values[0])
     if node.op == "if":
-        return if_(node.operands[0], *(some(each, declared) for each in node.operands[1:]))
+        # A branch that is none is never taken here, and no literal can stand in for an id.
+        branches = [some(each, declared) for each in node.operands[1:] if each.type.kind != "none"]
+        return branches[0] if len(branches) == 1 else if_(node.operands[0], *branches)
     return Node("some", node.type.element, (node,)) if node.type.kind == "optional" else node
 
 

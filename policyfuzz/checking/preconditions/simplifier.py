@@ -23,12 +23,14 @@ from policyfuzz.system.transitions import Move
 _EFFORT = 0.03  # for one condition; what is not dropped by then stays
 
 
-def simplified(condition: Node, given: Node, model: Model, action: Action, clock: Clock) -> Node:
+def simplified(
+    condition: Node, given: Node, model: Model, action: Action, clock: Clock, effort: float = _EFFORT
+) -> Node:
     """Equal to `condition` for every call of the action in a state where `given` is true."""
     if condition.op == "literal":
         return condition
     try:
-        judge = _ReplacementCheck(condition, given, model, action, clock)
+        judge = _ReplacementCheck(condition, given, model, action, clock, effort)
         while shorter := next(filter(judge.accepts, _shorter_forms(condition)), None):
             condition = shorter
     except StoppedError as stop:
@@ -63,8 +65,8 @@ class _ReplacementCheck:
     afterwards.
     """
 
-    def __init__(self, condition: Node, given: Node, model: Model, action: Action, clock: Clock) -> None:
-        self.clock, self.spend = clock, WorkBudget(COMPILE_WORK * _EFFORT, clock.checkpoint).spend
+    def __init__(self, condition: Node, given: Node, model: Model, action: Action, clock: Clock, effort: float) -> None:
+        self.clock, self.spend = clock, WorkBudget(COMPILE_WORK * effort, clock.checkpoint).spend
         self.listed = Retyping(lambda declared: Type.of(declared.values) if declared.open_name else declared)
         self.encoding = encoding = Encoding(self.listed.model(model), self.spend)
         self.names, self.domains = encoding.parameters(
