@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -22,8 +23,19 @@ from policyfuzz.cli.options import PATH
     "--mcp-command", "commands", multiple=True, metavar="COMMAND", help="Start this server and list its tools."
 )
 @click.option("--permissions", type=PATH, metavar="FILE", help="The Cedar policy that is deployed with the tools.")
+@click.option(
+    "--prompt",
+    type=click.Choice(["anyone", "customer", "owner"]),
+    help="Who writes the agent's prompt. A new draft assumes anyone; --update keeps it.",
+)
+@click.option("--principal", metavar="ARG", help="With --prompt customer, the argument that names the customer.")
 def import_tools(
-    tools: tuple[Path, ...], output: Path, update: bool, commands: tuple[str, ...], permissions: Path | None
+    tools: tuple[Path, ...],
+    output: Path,
+    update: bool,
+    commands: tuple[str, ...],
+    permissions: Path | None,
+    **author: Any,
 ) -> int:
     """Draft a project from MCP, OpenAI, Anthropic or Gemini tool lists."""
     from policyfuzz.drafting import tool_import
@@ -32,7 +44,7 @@ def import_tools(
     if output.exists() and not update:
         raise UsageError(f"{output} already exists; choose a new name, or add --update")
     sources = [*tools, *map(list_mcp_tools, commands)]
-    show(repr(tool_import.import_tools(*sources, output=output, update=update, permissions=permissions)))
+    show(repr(tool_import.import_tools(*sources, output=output, update=update, permissions=permissions, **author)))
     show(printable(f"Wrote {output}. Next: policyfuzz test {output}"))
     return 0
 

@@ -30,6 +30,16 @@ from policyfuzz.drafting.model_entries import (
 )
 from policyfuzz.drafting.outdated_guesses import guessed_otherwise, in_earlier_units
 from policyfuzz.drafting.policy_arguments import with_policy_arguments
+from policyfuzz.drafting.prompt_authors import (
+    AUTHORS,
+    ONLY_ACTORS,
+    Author,
+    author_of,
+    author_sentence,
+    require_author,
+    set_author,
+    with_author,
+)
 from policyfuzz.drafting.record import Origin
 from policyfuzz.drafting.workspace import Workspace, link_from
 from policyfuzz.formats.project_files import linked_permissions, project_files, spec_from_texts, still_unread
@@ -102,6 +112,26 @@ class Draft(Displayed):
         """The unconfirmed actions of which something could not be read, each with the reason."""
         origins = self.origins
         return {name: origins[name].unread for name in self.unreviewed if name in origins and origins[name].unread}
+
+    @property
+    def prompt(self) -> Author:
+        """Who the model takes to write the prompt: "anyone", "customer" or "owner"."""
+        return author_of(self.spec)
+
+    @property
+    def prompt_notice(self) -> str:
+        """What is assumed of the prompt, and how to change it."""
+        others = "|".join(each for each in AUTHORS if each != self.prompt)
+        return f"{author_sentence(self.spec)} If that is wrong, import with --prompt {others} (in Python, prompt=)."
+
+    def with_prompt(self, prompt: Author, principal: str | None = None) -> Draft:
+        """Change who is assumed to write the prompt, and keep every edit.
+
+        For a customer, `principal` is the argument that names them. It may be left out where only one could.
+        """
+        patches = self._patches()
+        set_author(patches.get("actors", patches["actions"]), self.spec, require_author(prompt, principal))
+        return self._patched(patches, changes=(f"the prompt is now written by: {prompt}",))
 
     def review(self, server: str | None = None, *, tools: Iterable[str] | str = (), reviewed: bool = True) -> Draft:
         """Confirm the guesses for a server, or for some tools.
@@ -347,7 +377,7 @@ def new_draft(lists: Sequence[ToolList], policy: Path | None = None) -> Draft:
     tools, permissions = name_tools(lists, {}, ()), texts.PERMISSIONS
     if policy:
         tools, permissions = with_policy_arguments(tools, policy), texts.linked_permissions_text(str(policy.absolute()))
-    model = texts.model_text(tools, types=_types_of(tools))
+    model = texts.model_text(tools, with_author(ONLY_ACTORS, "anyone"), _types_of(tools))
     return draft_from(tools, lists, {"model.yaml": model, "permissions.yaml": permissions})
 
 
@@ -359,6 +389,17 @@ def draft_from(tools: Sequence[GuessedTool], lists: Sequence[ToolList], files: M
     draft = Draft(first.files, origins, _warnings(lists, tools), _parent=first)
     _ = draft.spec
     return draft
+
+
+def with_asked_prompt(draft: Draft, prompt: Author | None, principal: str | None, *, is_new: bool) -> Draft:
+    """An import's draft, with the author that the import was told. Without one, it stays as it is."""
+    author = require_author(draft.prompt if prompt is None else prompt, principal)
+    if author == draft.prompt and author != "customer":
+        return draft
+    changed = draft.with_prompt(author, principal)
+    told = [each for each in draft.changes if each != NO_CHANGE]
+    is_told = not is_new and author != draft.prompt
+    return replace(changed, changes=(*told, *changed.changes) if is_told else draft.changes)
 
 
 def open_draft(folder: PathLike) -> Draft:

@@ -23,6 +23,11 @@ version: 1
 conversations: any
 
 """
+_ACTORS_HEAD = """\
+# `prompt` says who writes to the agent: `untrusted` for anyone, `customer` for a signed-in customer, [] for its owner.
+# `policyfuzz import --update --prompt WHO` changes it, and adds the rules for a customer.
+actors:
+"""
 _STORES_HEAD = """\
 # Reading a store gives the agent its labels; writing to one hands over all that the agent has read.
 # A `public` store is what outsiders can write to and read. A `private` one holds your data.
@@ -120,7 +125,7 @@ def agent_permissions_text(asks: Sequence[Data], budgets: Sequence[Data]) -> str
     return (_AGENT_PERMISSIONS + _indented([f"- {inline(each)}" for each in asks]) + "\n" + limits).rstrip() + "\n"
 
 
-def model_text(tools: Sequence[GuessedTool], actors: Data | None = None, types: Data | None = None) -> str:
+def model_text(tools: Sequence[GuessedTool], actors: Data, types: Data | None = None) -> str:
     stores = dict(store for each in tools for store in each.stores())
     for name, store in (
         ("outside", {"labels": ["untrusted"], "external": True}),
@@ -134,7 +139,10 @@ def model_text(tools: Sequence[GuessedTool], actors: Data | None = None, types: 
     return (
         _MODEL_HEAD
         + _section("types", "Where a type is `any`, a check covers any number of its ids.", _pairs(types))
-        + _section("actors", "The agents pass one conversation around, so what one reads, all hold.", _pairs(actors))
+        + "# The agents pass one conversation around, so what one reads, all hold.\n" * (len(actors) > 1)
+        + _ACTORS_HEAD
+        + _indented(_pairs(actors))
+        + "\n"
         + _STORES_HEAD
         + _indented(_pairs(stores))
         + "\nactions:\n"

@@ -11,7 +11,8 @@ from typing import Any
 from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.base.journal import recover
-from policyfuzz.drafting.draft import NO_CHANGE, Draft, new_draft, open_draft
+from policyfuzz.drafting.draft import NO_CHANGE, Draft, new_draft, open_draft, with_asked_prompt
+from policyfuzz.drafting.prompt_authors import Author
 from policyfuzz.formats.permissions import parser_for
 from policyfuzz.formats.project_files import RECORD, has_project_name
 from policyfuzz.formats.tools import read_tools
@@ -25,12 +26,16 @@ def import_tools(
     output: PathLike | None = None,
     update: bool = False,
     permissions: PathLike | None = None,
+    prompt: Author | None = None,
+    principal: str | None = None,
 ) -> Draft:
     """Draft a project from tool definitions.
 
     Each source is a file, a folder of them, a list of tool dicts or a `tools/list` result; `servers` gives
     sources by name. `output` is a new folder to write, or with `update` an earlier draft whose edits are kept.
     `permissions` is a Cedar file: the draft is checked under it, and keeps the arguments that it reads.
+    `prompt` says who writes the agent's prompt: "anyone", "customer" or "owner". A new draft assumes anyone, and an
+    update keeps what the draft has. For a customer, `principal` is the argument that names them.
     """
     policy = None if permissions is None else Path(permissions)
     if policy and not parser_for(policy.name):
@@ -49,6 +54,7 @@ def import_tools(
     if update and output is None:
         raise UsageError("update needs the folder of the earlier draft as its output")
     draft = _updated(Path(output), lists, policy) if update and output is not None else new_draft(lists, policy)
+    draft = with_asked_prompt(draft, prompt, principal, is_new=not update)
     if output is not None:
         draft.save(output)
     if output is None or not update:  # only an update can have been merged with other changes

@@ -20,7 +20,8 @@ from policyfuzz.drafting.agents.drafts import new_team_draft, updated_team_draft
 from policyfuzz.drafting.agents.drift import drift
 from policyfuzz.drafting.agents.sketch import AgentSketch, ToolSketch
 from policyfuzz.drafting.agents.team import ONLY_ACTOR, Team
-from policyfuzz.drafting.draft import Draft, open_draft
+from policyfuzz.drafting.draft import Draft, open_draft, with_asked_prompt
+from policyfuzz.drafting.prompt_authors import Author
 from policyfuzz.formats.project_files import RECORD
 from policyfuzz.formats.tools import read_tools
 from policyfuzz.language.spec import Spec
@@ -44,6 +45,8 @@ def import_agent(
     servers: Mapping[str, Any] | None = None,
     output: PathLike | None = None,
     update: bool = False,
+    prompt: Author | None = None,
+    principal: str | None = None,
 ) -> Draft:
     """Draft a project from an agent, from its tool objects or from plain typed functions. None of them is run.
 
@@ -52,6 +55,9 @@ def import_agent(
         servers: The tool list of each MCP server that the agent uses, by name, as `import_tools` takes them.
         output: A new folder to write, or with `update` an earlier draft whose edits are kept.
         update: Bring the draft in `output` up to date.
+        prompt: Who writes the agent's prompt: "anyone", "customer" or "owner". A new draft assumes anyone, and an
+            update keeps what the draft has.
+        principal: For a customer, the argument that names them.
     """
     if update and output is None:
         raise UsageError("update needs the folder of the earlier draft as its output")
@@ -61,6 +67,7 @@ def import_agent(
         draft = updated_team_draft(earlier, _team(agent_or_tools, servers, earlier.spec))
     else:
         draft = new_team_draft(_team(agent_or_tools, servers, None))
+    draft = with_asked_prompt(draft, prompt, principal, is_new=not update)
     if output is None:
         return draft
     draft.save(output)

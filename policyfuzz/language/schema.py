@@ -236,6 +236,7 @@ Patterns = Annotated[
 class ActorShape(Described):
     roles: NamesField
     context: NamesField = ()
+    prompt: NamesField = ()
     shares_context: Name | None = None
 
 

@@ -39,7 +39,8 @@ class Entry:
 @dataclass(frozen=True, kw_only=True)
 class Actor(Entry):
     roles: tuple[str, ...]
-    context: frozenset[str]
+    context: frozenset[str]  # all that it starts with, the labels of its prompt included
+    prompt: frozenset[str] = frozenset()  # those that no call makes it forget
     shares_context: str = ""  # the actor whose context is this one's too
 
 
@@ -528,6 +529,10 @@ class Model:
             for each in node.walk()
             if each.is_lookup
         )
+
+    def kept_labels(self, actor: str) -> frozenset[str]:
+        """The labels of the prompt, which is still there after a call that forgets."""
+        return self.actors[self.holder(actor)].prompt
 
     def initial_labels(self, name: str) -> frozenset[str]:
         return self.actors[self.holder(name)].context if name in self.actors else self.stores[name].labels

@@ -418,7 +418,11 @@ def draft_headline(draft: Draft) -> str:
 
 
 def draft_notices(draft: Draft) -> list[Notice]:
-    return [*(Notice("warning", each) for each in draft.warnings), *(Notice("update", each) for each in draft.changes)]
+    return [
+        Notice("prompt", draft.prompt_notice),
+        *(Notice("warning", each) for each in draft.warnings),
+        *(Notice("update", each) for each in draft.changes),
+    ]
 
 
 def draft_rows(draft: Draft) -> list[tuple[str, str, str]]:

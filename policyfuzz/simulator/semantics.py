@@ -359,5 +359,6 @@ def move_labels(event: Event) -> tuple[tuple[str, ...], tuple[Delivery, ...]]:
     for delivery in deliveries:
         slot = state._labels_slot(delivery.target)
         event.changes[slot] = event.changes.get(slot, state[slot]) | delivery.labels
-    event.changes[state._labels_slot(event.actor)] = taken_from(reads) | (frozenset() if action.forgets else context)
+    kept = context & state._model.kept_labels(event.actor) if action.forgets else context
+    event.changes[state._labels_slot(event.actor)] = taken_from(reads) | kept
     return reads, deliveries

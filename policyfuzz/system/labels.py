@@ -99,7 +99,10 @@ class LabelFlow:
                 number = encoding.label(store, label)
                 moved.updates[number] = t.or_(moved.updates.get(number, encoding.read(number)), t.and_(when, term))
         taken = self._taken_from(ways.reads, ways.redacts)
-        after = dict.fromkeys(context, t.FALSE) | taken if ways.forgets else with_context(taken)
+        after = with_context(taken)
+        if ways.forgets:
+            kept = self.model.kept_labels(ways.actor)
+            after |= {label: taken.get(label, t.FALSE) for label in context if label not in kept}
         moved.updates.update((encoding.label(ways.actor, label), term) for label, term in after.items())
         return moved
 

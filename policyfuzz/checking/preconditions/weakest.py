@@ -137,7 +137,10 @@ class WeakestPrecondition:
         """The precondition of a `holds`: the holder keeps the label, reads it as the caller, or is written to."""
         label, holder = before.operands
         is_caller = self._shares_context(holder)
-        kept = b.all_of([b.not_(is_caller), before]) if self.action.forgets else before
+        kept = before
+        if self.action.forgets:
+            keepers = [name for name in self.model.actors if label.value in self.model.kept_labels(name)]
+            kept = b.all_of([b.any_of([b.not_(is_caller), b.member(holder, keepers)]), before])
         arrivals = (
             b.all_of([b.member(holder, [target.store]), target.when, self._carried(label, sources)])
             for target, sources in self._deliveries

@@ -53,7 +53,13 @@ def _with_source_marks(model: Model, label: str, marks: Mapping[str, str]) -> Mo
         key: replace(each, labels=each.labels | {marks[key]}) for key, each in model.stores.items() if key in marks
     }
     actors = {
-        key: replace(each, context=each.context | {marks[key]}) for key, each in model.actors.items() if key in marks
+        key: replace(
+            each,
+            context=each.context | {marks[key]},
+            prompt=each.prompt | {marks[key]} if label in each.prompt else each.prompt,
+        )
+        for key, each in model.actors.items()
+        if key in marks
     }
     redacting = (each for each in model.actions.values() if label in each.redacts)
     actions = {each.id: replace(each, redacts=each.redacts.union(marks.values())) for each in redacting}

@@ -225,11 +225,16 @@ class Widening:
             for pair in zip((*a.target.operands, a.value, a.when), (*b.target.operands, b.value, b.when), strict=True)
         )
 
+    def _keeps_more(self) -> bool:
+        """Whether a call that forgets now leaves some actor a label that it used to take away."""
+        then, now = self.then.model, self.now.model
+        return any(now.kept_labels(name) - then.kept_labels(name) for name in then.actors if name in now.actors)
+
     def _labels_differ(self, old: Action, new: Action, needs: frozenset[Need]) -> bool:
         """Apart from further transfers, which are found from the needs that they serve."""
         lost = {need.name for need in needs if need.kind == "loss"}
         is_gain_needed = any(need.kind in ARRIVALS for need in needs)
-        if is_gain_needed and old.forgets and not new.forgets:
+        if is_gain_needed and old.forgets and (not new.forgets or self._keeps_more()):
             return True
         transfers = self._old.transfers(old.id)
         if lost and (lost & new.redacts - old.redacts or set(transfers) - set(self._new.transfers(old.id))):

@@ -16,6 +16,7 @@ from policyfuzz.drafting.agents.sketch import NEW_RUN
 from policyfuzz.drafting.agents.team import ONLY_ACTOR, Team, TeamTool
 from policyfuzz.drafting.draft import NO_CHANGE, Draft, draft_from
 from policyfuzz.drafting.model_entries import name_tools
+from policyfuzz.drafting.prompt_authors import ONLY_ACTORS, with_author
 from policyfuzz.drafting.record import Origin
 from policyfuzz.language.enforcement import Data
 from policyfuzz.language.expressions.tree import ACTOR
@@ -29,8 +30,9 @@ def drafted_tools(team: Team) -> list[TeamTool]:
 def new_team_draft(team: Team) -> Draft:
     tools = drafted_tools(team)
     enforced = enforcement_of({each.name: Origin.of(each) for each in tools})
+    actors = with_author(actors_of(team, team.actors[0]) or ONLY_ACTORS, "anyone")
     files = {
-        "model.yaml": texts.model_text(tools, actors_of(team, team.actors[0]), types_of(tools)),
+        "model.yaml": texts.model_text(tools, actors, types_of(tools)),
         "permissions.yaml": texts.agent_permissions_text(*(list(each.values()) for each in enforced.values())),
     }
     return _with_unread(draft_from(tools, team.lists, files))

@@ -124,8 +124,13 @@ class ModelResolver:
             self.problems.error(site.place.at("roles"), f"'roles' of {site.owner} must not be empty")
         if not self.resolver.conventions.has_free_roles:
             self._no_final_star(site.at("roles"), "role", *shape.roles)
-        context, shared = frozenset(shape.context), shape.shares_context or ""
-        return Actor(roles=shape.roles, context=context, shares_context=shared, **_entry(name, shape, site))
+        return Actor(
+            roles=shape.roles,
+            context=frozenset([*shape.context, *shape.prompt]),
+            prompt=frozenset(shape.prompt),
+            shares_context=shape.shares_context or "",
+            **_entry(name, shape, site),
+        )
 
     def _sharing(self, actor: Actor, actors: dict[str, Actor], site: Site) -> Actor:
         """The actor, with no `shares_context` if that is faulty."""
@@ -137,8 +142,9 @@ class ModelResolver:
             message = f"{site.owner} shares the context of {other!r}, which has none of its own"
             self.problems.error(site.place.at("shares_context"), message, "let all of them name the same one actor")
         elif actor.context:
-            message = f"{site.owner} has both 'context' and 'shares_context'"
-            self.problems.error(site.place.at("context"), message, f"give those labels to {other!r}")
+            key = "prompt" if actor.prompt else "context"
+            message = f"{site.owner} has both {key!r} and 'shares_context'"
+            self.problems.error(site.place.at(key), message, f"give those labels to {other!r}")
         else:
             return actor
         return replace(actor, shares_context="")

@@ -142,7 +142,14 @@ def _details(spec: Spec) -> Iterator[Block]:
 def of_draft(draft: Draft, medium: Medium) -> Report:
     headline, notices, sizes = wording.draft_headline(draft), wording.draft_notices(draft), wording.draft_rows(draft)
     if not medium.folds:
-        return Report([Group([Table(["Server", "Tools", "Unreviewed"], sizes), Facts(notices)], f"Draft: {headline}")])
+        return Report(
+            [
+                Group(
+                    [Facts(notices[:1]), Table(["Server", "Tools", "Unreviewed"], sizes), Facts(notices[1:])],
+                    f"Draft: {headline}",
+                )
+            ]
+        )
     folds = []
     for server, tools, waiting in sizes:
         names = draft.servers[server]

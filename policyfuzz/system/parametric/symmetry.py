@@ -88,7 +88,7 @@ def listed_pools(scenario: Scenario) -> list[Pool]:
     for value in _singled_out(scenario):
         marks[value].append(value)
     for actor in scenario.model.actors.values():
-        marks[actor.id] += [frozenset(actor.roles), actor.context]
+        marks[actor.id] += [frozenset(actor.roles), actor.context, actor.prompt]
         if actor.shares_context:  # neither acts on a context of its own alone, as the members of a pool must
             marks[actor.id].append(actor.id)
             marks[actor.shares_context].append(actor.shares_context)

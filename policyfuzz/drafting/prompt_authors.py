@@ -1,0 +1,77 @@
+"""Who is assumed to write an agent's prompt.
+
+The one place that says so is the key `prompt` of the actors. Everything here reads it from the model, so that what a
+report says stays true after an edit by hand.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Literal, get_args
+
+from policyfuzz.base.errors import UsageError
+from policyfuzz.base.suggestions import suggest
+from policyfuzz.documents.patches import Patch
+from policyfuzz.documents.writer import pair
+from policyfuzz.language.enforcement import Data
+from policyfuzz.language.schema import one_or_many
+from policyfuzz.language.spec import Spec
+
+Author = Literal["anyone", "customer", "owner"]
+AUTHORS: tuple[Author, ...] = get_args(Author)
+_LABELS: Mapping[Author, frozenset[str]] = {
+    "anyone": frozenset({"untrusted"}),
+    "customer": frozenset({"customer"}),
+    "owner": frozenset(),
+}
+ONLY_ACTORS: Data = {"agent": {"roles": "agent"}}  # what a project without the section has
+_MEANINGS: Mapping[Author, str] = {
+    "anyone": "Anyone may write the prompt, so each conversation starts untrusted.",
+    "customer": "A customer writes the prompt, and it does not count as untrusted.",
+    "owner": "The owner writes the prompt, so it is trusted. Nothing here covers a prompt from an outsider.",
+}
+
+
+def require_author(given: object, principal: object = None) -> Author:
+    """The value of `prompt`, checked together with that of `principal`."""
+    author = next((each for each in AUTHORS if each == given), None)
+    if author is None:
+        raise UsageError(f"the prompt is written by anyone, customer or owner; {suggest(str(given), AUTHORS)}")
+    if principal is not None and author != "customer":
+        raise UsageError("a principal is the argument that names the customer, so it needs the prompt 'customer'")
+    return author
+
+
+def author_of(spec: Spec) -> Author:
+    """The least trusted author that the model assumes for every one of its agents."""
+    model = spec.model
+    prompts = [model.kept_labels(name) for name in model.actors]
+    if all(_LABELS["anyone"] <= each for each in prompts):
+        return "anyone"
+    return "customer" if all(each & (_LABELS["anyone"] | _LABELS["customer"]) for each in prompts) else "owner"
+
+
+def author_sentence(spec: Spec) -> str:
+    """What the model assumes, for a report."""
+    return _MEANINGS[author_of(spec)]
+
+
+def with_author(actors: Data, author: Author) -> Data:
+    """These entries of `actors`, where each that has a context of its own has this author's prompt."""
+    return {
+        name: entry if entry.get("shares_context") else entry | {"prompt": one_or_many(sorted(_LABELS[author]))}
+        for name, entry in actors.items()
+    }
+
+
+def set_author(patch: Patch, spec: Spec, author: Author) -> None:
+    """Change the author in the file that holds the actors. Other labels that the user gave a prompt stay."""
+    if not (written := patch.data.get("actors")):
+        for name, entry in with_author(ONLY_ACTORS, author).items():
+            patch.add_to_section("actors", {name: entry}, [pair(name, entry)])
+        return
+    ours = _LABELS["anyone"] | _LABELS["customer"]
+    for name, actor in spec.model.actors.items():
+        if not actor.shares_context:
+            entry = written[name] | {"prompt": one_or_many(sorted(actor.prompt - ours | _LABELS[author]))}
+            patch.replace(("actors", name), entry)
