@@ -58,6 +58,7 @@ class RepairKeywords(CheckKeywords, total=False):
     max_candidates: int | None
     transition_budget: int | None
     alternatives: int
+    loopholes: bool
 
 
 @functools.cache
@@ -125,8 +126,8 @@ class Bundle(Displayed):
         """Repair the bundle's project, within the bundle's limits unless the keywords give others.
 
         The keywords are those of `Project.repair`: keep, jobs, baseline, edits, max_edits, max_removals,
-        max_candidates, transition_budget and alternatives; and those of `Project.check`: engine, reduce, max_depth,
-        max_states, max_transitions, timeout, effort, seed, minimize, priority and fail_on_inconclusive.
+        max_candidates, transition_budget, alternatives and loopholes; and those of `Project.check`: engine, reduce,
+        max_depth, max_states, max_transitions, timeout, effort, seed, minimize, priority and fail_on_inconclusive.
         """
         keywords: dict[str, Any] = {**asdict(self.result.settings), "baseline": self.result.spec.baseline, **options}
         return self.project.repair(**keywords)
