@@ -98,7 +98,7 @@ def survives(load, source):
         except pf.ProjectError as error:
             assert str(error).encode()
             return False
-        result = loaded.check(effort=0.001)
+        result = loaded.check(effort=0.001) if loaded.spec.rules else loaded.loopholes(effort=0.001)
         assert all(text.encode() for text in (repr(loaded), repr(result), result.to_json()))
         assert pf.loads(loaded.to_yaml()) == loaded
     except Exception as error:

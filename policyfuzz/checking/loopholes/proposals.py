@@ -156,7 +156,11 @@ class _UnlockRules(_LoopholeRules):
         yield [[self.whole_way_round]]
 
     def _after(self, action: Action, other: Action, must_be_possible: bool) -> Proposal | None:
-        """`must_be_possible` spares a call that makes the very thing which the stopped call requires."""
+        """`must_be_possible` spares a call that makes the very thing which the stopped call requires.
+
+        Otherwise "book, then cancel" would be forbidden along with "upgrade, then cancel". The price is that a way
+        round which first makes the call impossible is missed, and is reported by the next search.
+        """
         stop, assigned = self.stop(action), assigned_by([other])
         if not (changed := variables_in([stop]) & assigned):
             return None
