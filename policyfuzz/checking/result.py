@@ -23,6 +23,7 @@ from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Exploration
 from policyfuzz.checking.statistics import counts, distinct_searches
 from policyfuzz.checking.witnesses.witness import Witness
+from policyfuzz.language.prompt_authors import author_notes
 from policyfuzz.language.spec import SensitiveDataFlow, Spec
 
 if TYPE_CHECKING:
@@ -250,7 +251,8 @@ class Result(Displayed):
     @property
     def notes(self) -> list[str]:
         """Remarks to read beside the verdict, such as that it is about one conversation."""
-        return self.spec.notes + [ONE_CONVERSATION] * self.spec.may_differ_with_conversations
+        spec = self.spec
+        return spec.notes + author_notes(spec) + [ONE_CONVERSATION] * spec.may_differ_with_conversations
 
     @property
     def covers(self) -> dict[str, Any]:

@@ -30,7 +30,11 @@ from policyfuzz.drafting.model_entries import (
 )
 from policyfuzz.drafting.outdated_guesses import guessed_otherwise, in_earlier_units
 from policyfuzz.drafting.policy_arguments import with_policy_arguments
-from policyfuzz.drafting.prompt_authors import (
+from policyfuzz.drafting.record import Origin
+from policyfuzz.drafting.workspace import Workspace, link_from
+from policyfuzz.formats.project_files import linked_permissions, project_files, spec_from_texts, still_unread
+from policyfuzz.formats.tools.definitions import Tool, ToolList
+from policyfuzz.language.prompt_authors import (
     AUTHORS,
     ONLY_ACTORS,
     Author,
@@ -40,10 +44,6 @@ from policyfuzz.drafting.prompt_authors import (
     set_author,
     with_author,
 )
-from policyfuzz.drafting.record import Origin
-from policyfuzz.drafting.workspace import Workspace, link_from
-from policyfuzz.formats.project_files import linked_permissions, project_files, spec_from_texts, still_unread
-from policyfuzz.formats.tools.definitions import Tool, ToolList
 from policyfuzz.language.resolve.project import require_rules
 from policyfuzz.language.schema import as_list
 from policyfuzz.language.spec import Spec

@@ -12,12 +12,12 @@ from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.base.journal import recover
 from policyfuzz.drafting.draft import NO_CHANGE, Draft, new_draft, open_draft, with_asked_prompt
-from policyfuzz.drafting.prompt_authors import Author
 from policyfuzz.formats.permissions import parser_for
 from policyfuzz.formats.project_files import RECORD, has_project_name
 from policyfuzz.formats.tools import read_tools
 from policyfuzz.formats.tools.definitions import ToolList
 from policyfuzz.language.enforcement import unused_id
+from policyfuzz.language.prompt_authors import Author
 
 
 def import_tools(

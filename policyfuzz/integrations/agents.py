@@ -21,9 +21,9 @@ from policyfuzz.drafting.agents.drift import drift
 from policyfuzz.drafting.agents.sketch import AgentSketch, ToolSketch
 from policyfuzz.drafting.agents.team import ONLY_ACTOR, Team
 from policyfuzz.drafting.draft import Draft, open_draft, with_asked_prompt
-from policyfuzz.drafting.prompt_authors import Author
 from policyfuzz.formats.project_files import RECORD
 from policyfuzz.formats.tools import read_tools
+from policyfuzz.language.prompt_authors import Author
 from policyfuzz.language.spec import Spec
 from policyfuzz.project import Project, load
 

@@ -20,6 +20,7 @@ from policyfuzz.conformance.outcome import Conformance, Execution
 from policyfuzz.evidence.bundle import Bundle
 from policyfuzz.evidence.comparison import Comparison
 from policyfuzz.language import spec as entries
+from policyfuzz.language.prompt_authors import author_notes
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Fix, Repair
 from policyfuzz.reports import routes, searches, starts
@@ -139,7 +140,7 @@ def _one_conversation(result: Result) -> list[Notice]:
 
 def notices(result: Result) -> list[Notice]:
     found = [Notice(reason.code, reason.message) for reason in result.details] + _baseline_notices(result)
-    found += _what_proofs_cover(result)
+    found += _what_proofs_cover(result) + [Notice("prompt", each) for each in author_notes(result.spec)]
     for code, caveat in CAVEATS.items():
         if rules := [key for key, check in result.rules.items() if code in check.caveats]:
             found.append(Notice(code, f"{join_words(rules)}: {caveat}"))
@@ -288,7 +289,7 @@ def repair_notices(repair: Repair) -> list[Notice]:
         found.insert(0, Notice("proven", starts.covers(repair._result.spec)))
     if repair._result is not None:
         found += _one_conversation(repair._result)
-    shown = (Code.RESTS_ON_APPROVER, Code.APPROVER_UNDECIDED, "never enabled", "proven")
+    shown = (Code.RESTS_ON_APPROVER, Code.APPROVER_UNDECIDED, "never enabled", "proven", "prompt")
     return found + [
         notice for notice in (notices(repair._result) if repair._result is not None else ()) if notice.label in shown
     ]

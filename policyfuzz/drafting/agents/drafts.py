@@ -16,10 +16,10 @@ from policyfuzz.drafting.agents.sketch import NEW_RUN
 from policyfuzz.drafting.agents.team import ONLY_ACTOR, Team, TeamTool
 from policyfuzz.drafting.draft import NO_CHANGE, Draft, draft_from
 from policyfuzz.drafting.model_entries import name_tools
-from policyfuzz.drafting.prompt_authors import ONLY_ACTORS, with_author
 from policyfuzz.drafting.record import Origin
 from policyfuzz.language.enforcement import Data
 from policyfuzz.language.expressions.tree import ACTOR
+from policyfuzz.language.prompt_authors import ONLY_ACTORS, with_author
 from policyfuzz.language.schema import as_list, one_or_many
 
 

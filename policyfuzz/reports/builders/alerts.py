@@ -179,7 +179,9 @@ def _of_run(result: Result) -> Iterator[_Concern]:
 def _notes(result: Result) -> list[str]:
     """The notices that no alert carries."""
     found = [
-        f"{label}: {text}" for label, text in wording.notices(result) if label in ("note", "never enabled", "proven")
+        f"{label}: {text}"
+        for label, text in wording.notices(result)
+        if label in ("note", "prompt", "never enabled", "proven")
     ]
     return found + [f"baseline: {each}" for each in (result.baseline.stale if result.baseline is not None else ())]
 

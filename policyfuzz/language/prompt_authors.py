@@ -56,6 +56,12 @@ def author_sentence(spec: Spec) -> str:
     return _MEANINGS[author_of(spec)]
 
 
+def author_notes(spec: Spec) -> list[str]:
+    """The sentence for a report, if the project names an author or has a draft's rule, which hangs on who that is."""
+    is_said = "steered-leak" in spec.rules or author_of(spec) != "owner"
+    return [author_sentence(spec)] if is_said else []
+
+
 def with_author(actors: Data, author: Author) -> Data:
     """These entries of `actors`, where each that has a context of its own has this author's prompt."""
     return {
