@@ -134,7 +134,7 @@ class RuleBrokenCarelessly(RuleBroken):
 
 @dataclass(frozen=True)
 class GoalReached(Property):
-    """Can the goal be achieved? An attentive approver minds every rule on the way."""
+    """Can the goal be achieved? An attentive approver minds every rule on the way, unless it is `if_approved`."""
 
     kind = "goal"
     expects_path = True
@@ -147,7 +147,9 @@ class GoalReached(Property):
 
     def narrowed(self, scenario: Scenario) -> Scenario:
         whole, goal = scenario.spec, scenario.spec.goals[self.name]
-        spec = replace(whole, rules=whole.rules if whole.may_ask else {}, goals={self.name: goal})
+        spec = replace(
+            whole, rules=whole.rules if whole.may_ask and not goal.if_approved else {}, goals={self.name: goal}
+        )
         return replace(super().narrowed(scenario), spec=spec, is_about_states=bool(goal.reach))
 
 

@@ -40,6 +40,7 @@ from policyfuzz.language.prompt_authors import (
     Author,
     author_of,
     author_sentence,
+    let_goals_be_approved,
     require_author,
     set_author,
     with_author,
@@ -131,6 +132,7 @@ class Draft(Displayed):
         """
         patches = self._patches()
         set_author(patches.get("actors", patches["actions"]), self.spec, require_author(prompt, principal))
+        let_goals_be_approved(patches["goals"])
         return self._patched(patches, changes=(f"the prompt is now written by: {prompt}",))
 
     def review(self, server: str | None = None, *, tools: Iterable[str] | str = (), reviewed: bool = True) -> Draft:

@@ -125,7 +125,7 @@ class GuessedTool:
         return {key: value for key, value in action.items() if value} | {"reviewed": False}
 
     def goal(self) -> Data:
-        return {"id": f"use-{self.name}", "workflow": [one_or_many([self.name])]}
+        return {"id": f"use-{self.name}", "workflow": [one_or_many([self.name])], "if_approved": True}
 
 
 def definition_data(tool: Tool) -> Data:

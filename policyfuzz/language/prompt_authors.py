@@ -70,6 +70,16 @@ def with_author(actors: Data, author: Author) -> Data:
     }
 
 
+def let_goals_be_approved(patch: Patch) -> None:
+    """Under an untrusted prompt every call of some tools breaks a rule, so a goal to use one needs a person's yes.
+
+    Earlier versions drafted those goals without `if_approved`.
+    """
+    for index, goal in enumerate(patch.data.get("goals") or ()):
+        if goal.keys() == {"id", "workflow"} and [str(goal["id"]).removeprefix("use-")] == goal["workflow"]:
+            patch.replace(("goals", index), goal | {"if_approved": True})
+
+
 def set_author(patch: Patch, spec: Spec, author: Author) -> None:
     """Change the author in the file that holds the actors. Other labels that the user gave a prompt stay."""
     if not (written := patch.data.get("actors")):

@@ -451,6 +451,7 @@ class GoalShape(Described):
     id: Name
     reach: ExpressionText = ""
     workflow: Patterns = Field(default_factory=list)
+    if_approved: Flag = False
     scope: SharingWord = "shared"
 
 

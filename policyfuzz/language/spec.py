@@ -436,6 +436,7 @@ class Goal(Entry):
     reach: Expression | None
     workflow: tuple[Pattern, ...]
     scope: Sharing = "shared"
+    if_approved: bool = False  # a person who is asked on the way says yes, even to a call that breaks a rule
 
 
 Ranking = Literal["edits", "work"]

@@ -39,7 +39,8 @@ def _within_its_scope(entry: entries.Rule | entries.Goal, most: int) -> str:
         return _pattern(pattern, most)
 
     if isinstance(entry, entries.Goal):
-        return "Possible: " + (entry.reach.text if entry.reach else ", then ".join(map(calls, entry.workflow)))
+        start = "Possible, if approved: " if entry.if_approved else "Possible: "
+        return start + (entry.reach.text if entry.reach else ", then ".join(map(calls, entry.workflow)))
     keys = join_words(entries.keys_of(entry), most)
     match entry:
         case entries.ForbiddenAction():

@@ -289,14 +289,17 @@ class Compiled:
         return self._minding(list(self.spec.rules), under=False, own_rule=False)
 
     def goal(self, goal: Goal, *, under: bool = False) -> Question:
-        """The goal is achieved, while the approver minds every rule. Any path will do."""
-        system = self._minding(list(self.spec.rules), under=True, own_rule=False) if under else self._for_goals
+        """The goal is achieved, while the approver minds every rule or none. Any path will do."""
+        if goal.if_approved:
+            system = self.careless
+        else:
+            system = self._minding(list(self.spec.rules), under=True, own_rule=False) if under else self._for_goals
         lasts = [
             (index, t.and_(system.moves[index].guard, self.calls[index].completes[goal.id]))
             for index in self._mentions["goal", goal.id]
         ]
         question = self._question(system, self._reach.get(goal.id, t.FALSE), lasts).by_any_path()
-        if under or not self._is_inexact(self.spec.rules):
+        if under or goal.if_approved or not self._is_inexact(self.spec.rules):
             return question
         return replace(question, under_approximation=lambda: self._whatever_is_guessed(self.goal(goal, under=True)))
 

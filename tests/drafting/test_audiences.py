@@ -31,7 +31,7 @@ def broken(spec, job):
 
 @pytest.fixture(scope="module")
 def everything(servers):
-    return pf.import_tools(servers).spec
+    return pf.import_tools(servers, prompt="owner").spec
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import policyfuzz as pf
 
 
 def drafted(folder, *names):
-    return pf.import_tools(*(folder / f"{name}.json" for name in names))
+    return pf.import_tools(*(folder / f"{name}.json" for name in names), prompt="owner")
 
 
 def write(name, tools, **more):

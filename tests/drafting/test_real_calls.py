@@ -72,7 +72,7 @@ def test_amounts_in_different_units_never_share_a_total(tmp_path):
 
 
 def test_an_update_keeps_the_units_that_the_limits_are_written_in(tmp_path):
-    pf.import_tools([tool("refund", amount=WHOLE)], output=tmp_path / "d")
+    pf.import_tools([tool("refund", amount=WHOLE)], output=tmp_path / "d", prompt="owner")
 
     draft = pf.import_tools([tool("refund", amount=NUMBER)], output=tmp_path / "d", update=True).review("tools")
 
@@ -83,7 +83,9 @@ def test_an_update_keeps_the_units_that_the_limits_are_written_in(tmp_path):
 
 
 def test_an_amount_chosen_in_the_editor_is_scaled_too():
-    draft = pf.import_tools([tool("top_up", units=NUMBER)]).correct("top_up", pays="units").review("tools")
+    draft = (
+        pf.import_tools([tool("top_up", units=NUMBER)], prompt="owner").correct("top_up", pays="units").review("tools")
+    )
 
     assert judged(draft, "top_up", {"units": 99_999.99}, {"units": 0.02}) == ["ALLOW", "DENY"]
 

@@ -14,7 +14,7 @@ JOBS = FIXTURES / "tools" / "everyday-jobs.yaml"
 
 
 def reviewed(folder, *servers):
-    draft = pf.import_tools(*(folder / f"{name}.json" for name in servers))
+    draft = pf.import_tools(*(folder / f"{name}.json" for name in servers), prompt="owner")
     for name in servers:
         draft = draft.review(name)
     return draft.project

@@ -94,9 +94,16 @@ class Witness(Displayed):
         return data | ({"start": self.start} if self._spec.model.has_many_starts else {})
 
 
+def minded_rules(spec: Spec, kind: Subject, subject: str) -> tuple[str, ...]:
+    """The rules for whose sake the approver of this question refuses a call."""
+    if kind == "goal":
+        return () if subject in spec.goals and spec.goals[subject].if_approved else tuple(spec.rules)
+    return (subject,) if kind == "rule" else ()
+
+
 def play(spec: Spec, kind: Subject, subject: str, calls: Sequence[Call]) -> list[Step]:
     """The steps of these calls, up to the first refused one, with the approver that this question assumes."""
-    minded = {"rule": (subject,), "goal": spec.rules, "project": (), "loophole": ()}[kind]
+    minded = minded_rules(spec, kind, subject)
     spec, steps = started(spec, calls=calls), list[Step]()
     for call in calls:
         steps.append(attempt(spec, steps[-1].after if steps else State(spec.model), call, minded))

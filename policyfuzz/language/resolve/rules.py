@@ -78,6 +78,7 @@ class PolicyResolver:
                 place=site.place,
                 reach=reach,
                 workflow=workflow,
+                if_approved=shape.if_approved,
                 scope=shape.scope,
             )
         return FrozenMap(goals)

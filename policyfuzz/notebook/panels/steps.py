@@ -11,7 +11,7 @@ import ipywidgets as w
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.text import printable
 from policyfuzz.checking.result import Result
-from policyfuzz.checking.witnesses.witness import Witness
+from policyfuzz.checking.witnesses.witness import Witness, minded_rules
 from policyfuzz.language.baseline import RouteKey
 from policyfuzz.language.periods import Period, wait_for
 from policyfuzz.language.spec import Action, Variable
@@ -153,7 +153,7 @@ class StepsPanel(w.VBox):  # type: ignore[misc]
     def _begin(self, topic: RuleOrGoal, witness: Witness | None, *, approved: bool | None = None) -> None:
         revision, moves = self._session.revision, []
         if witness:  # the approver is the one that its search assumed
-            minded = {"rule": (witness.id,), "goal": revision.checked.rules, "project": ()}[witness.kind]
+            minded = minded_rules(revision.checked, witness.kind, witness.id)
             moves = [PlannedCall(replace(step.bare_call, approved=approved), minded) for step in witness.steps]
         self._walk = self._chosen = Walk.of(revision.project, moves, witness.start if witness else {})
         self._topic, self._error.value = topic, ""
