@@ -4,7 +4,7 @@ import pytest
 from support.claude import settings, write
 
 import policyfuzz as pf
-from policyfuzz.claude_code.settings.credentials import Mask
+from policyfuzz.formats.tools.masks import Mask
 
 VALUE = "Zq7wombat"
 COMMANDS = (

@@ -18,12 +18,12 @@ from policyfuzz.claude_code.audit import catalogue
 from policyfuzz.claude_code.audit.moves import HarmfulMove
 from policyfuzz.claude_code.audit.targets import READS, specifier_for
 from policyfuzz.claude_code.settings.configuration import LOCAL_FILE, PROJECT_FILE, SessionSetup
-from policyfuzz.claude_code.settings.credentials import Mask
 from policyfuzz.claude_code.settings.file_access import restriction
 from policyfuzz.claude_code.settings.files import SettingsFile
 from policyfuzz.claude_code.settings.rules import SHELLS, PermissionRule
 from policyfuzz.claude_code.settings.sandbox import Switch
 from policyfuzz.formats.tools.credentials import REDACTED
+from policyfuzz.formats.tools.masks import Mask
 
 _DENY = ("permissions", "deny")
 

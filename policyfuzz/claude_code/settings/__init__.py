@@ -12,7 +12,6 @@ one.
 Start with `configuration.py`, which reads a setup from its `files.py` and `extensions.py`, and knows the keys in
 `keys.py`. `decision.py` then gives a call one of the `answers.py`, by the `rules.py`: `commands.py` and `shell.py`
 decide a command, `file_access.py` and `paths.py` a file, and `sandbox.py` says what a command can reach.
-`credentials.py` masks secrets.
 """
 
 DOCUMENTED = "2026-11-18"  # the date of the newest page of documentation that this follows

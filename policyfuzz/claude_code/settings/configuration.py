@@ -12,7 +12,6 @@ from pathlib import Path
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.claude_code.settings import extensions
-from policyfuzz.claude_code.settings.credentials import Mask
 from policyfuzz.claude_code.settings.extensions import Launcher, Skill, Subagent
 from policyfuzz.claude_code.settings.files import MAX_BYTES, Line, Remark, SettingsFile, SettingsScope
 from policyfuzz.claude_code.settings.keys import check_keys
@@ -20,6 +19,7 @@ from policyfuzz.claude_code.settings.paths import Folders, is_under
 from policyfuzz.claude_code.settings.rules import PermissionRule, Rulebook, RuleEffect
 from policyfuzz.claude_code.settings.sandbox import Sandbox, on_in_any, personal, switch
 from policyfuzz.documents.reader import read_text
+from policyfuzz.formats.tools.masks import Mask
 
 MODES = ("default", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions")
 PROJECT_FILE, LOCAL_FILE = ".claude/settings.json", ".claude/settings.local.json"

@@ -11,9 +11,9 @@ from typing import Any, Literal, NoReturn
 
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError
-from policyfuzz.claude_code.settings.credentials import Mask
 from policyfuzz.documents.reader import Document, parse_text
 from policyfuzz.documents.source import KeyPath
+from policyfuzz.formats.tools.masks import Mask
 
 SettingsScope = Literal["managed", "local", "project", "user"]
 MAX_BYTES = 1 << 20

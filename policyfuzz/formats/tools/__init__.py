@@ -11,7 +11,7 @@ Start at `definitions.py` for `Tool`, which every format is read into.
 - `calls.py` and `results.py` handle one call and its answer.
 - `schemas.py` turns each dialect into plain JSON Schema, `parameters.py` sums a schema up, `amounts.py` finds the money
   in it, and `validation.py` checks a value against it.
-- `credentials.py` and `known_secrets.py` keep secrets out of what is shown.
+- `credentials.py`, `masks.py` and `known_secrets.py` keep secrets out of what is shown.
 """
 
 from policyfuzz.formats.tools.reader import read_tools
