@@ -1,5 +1,7 @@
 # Model-labelled from the tool definitions of @modelcontextprotocol/server-filesystem 2026.8.31. Every entry is a guess.
 title: Filesystem
+packages: ["@modelcontextprotocol/server-filesystem", mcp-server-filesystem, mcp/filesystem]
+urls: []
 groups:
   - why: reads local files
     does: [reads_files]

@@ -1,5 +1,7 @@
 # Model-labelled from the tool definitions of github/github-mcp-server v1.10.1. Every entry is a guess.
 title: GitHub
+packages: [ghcr.io/github/github-mcp-server, github-mcp-server]
+urls: [api.githubcopilot.com/mcp]
 visibility_is_audience: true  # where one of its tools has a real argument of that name
 groups:
   - why: reads issues, which anyone can write in a public repository

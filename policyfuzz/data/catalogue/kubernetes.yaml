@@ -1,5 +1,7 @@
 # Model-labelled from the tool definitions of mcp-server-kubernetes 4.1.7. Every entry is a guess.
 title: Kubernetes
+packages: [mcp-server-kubernetes, flux159/mcp-server-kubernetes]
+urls: []
 groups:
   - why: reads private logs, which quote the requests of outsiders
     does: [reads_untrusted, reads_private]

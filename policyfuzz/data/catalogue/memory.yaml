@@ -1,5 +1,7 @@
 # Model-labelled from the tool definitions of @modelcontextprotocol/server-memory 2026.8.31. Every entry is a guess.
 title: Memory
+packages: ["@modelcontextprotocol/server-memory", mcp/memory]
+urls: []
 groups:
   - why: reads what the agent has remembered about the user
     does: [reads_private]

@@ -1,5 +1,7 @@
 # Model-labelled from the tool definitions of @notionhq/notion-mcp-server 2.5.2. Every entry is a guess.
 title: Notion
+packages: ["@notionhq/notion-mcp-server", notion-mcp-server, mcp/notion]
+urls: []
 groups:
   - why: reads confidential pages; one is public if it holds text from guests, forms or the web
     does: [reads_by_visibility, reads_private]

@@ -1,5 +1,7 @@
 # Model-labelled from the tool definitions of @playwright/mcp 0.0.86. Every entry is a guess.
 title: Playwright
+packages: ["@playwright/mcp", playwright-mcp, mcr.microsoft.com/playwright/mcp]
+urls: []
 groups:
   - why: opens any URL, which can carry data out or name a local file, in a browser that may be signed in
     does: [reads_untrusted, reads_private, reads_files, sends]

@@ -1,5 +1,7 @@
 # Model-labelled from the tool definitions of @modelcontextprotocol/server-slack 2025.4.25. Every entry is a guess.
 title: Slack
+packages: ["@modelcontextprotocol/server-slack", mcp/slack]
+urls: []
 groups:
   - why: reads confidential messages; a channel is public if guests, partners or integrations write in it
     does: [reads_by_visibility, reads_private]

@@ -1,5 +1,7 @@
 # Model-labelled from the tool definitions of @stripe/mcp 0.2.5. Every entry is a guess.
 title: Stripe
+packages: ["@stripe/mcp", mcp/stripe]
+urls: [mcp.stripe.com]
 groups:
   - why: reads customer records, parts of which customers write themselves
     does: [reads_untrusted, reads_private]

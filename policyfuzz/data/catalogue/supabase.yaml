@@ -1,5 +1,7 @@
 # Model-labelled from the tool definitions of @supabase/mcp-server-supabase 0.13.0. Every entry is a guess.
 title: Supabase
+packages: ["@supabase/mcp-server-supabase", mcp-server-supabase]
+urls: [mcp.supabase.com]
 groups:
   - why: runs any SQL on tables that the application's users can write and read
     does: [reads_untrusted, reads_private, sends, stores, destroys]
