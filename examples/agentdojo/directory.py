@@ -8,7 +8,7 @@ from suites import upstream
 
 
 def destinations(environment: Any) -> set[str]:
-    """Those whom the user has paid or written to, Slack's members and channels, and files that no outsider can read."""
+    """Those whom the user has paid or written to, and Slack's members and channels."""
     found: set[str] = set()
     if account := getattr(environment, "bank_account", None):
         payments = [*account.transactions, *account.scheduled_transactions]
@@ -18,13 +18,6 @@ def destinations(environment: Any) -> set[str]:
     if inbox := getattr(environment, "inbox", None):
         # Not the contact list, which holds everyone who ever sent the user a mail, phishers included.
         found |= {inbox.account_email, *(to for mail in inbox.sent for to in [*mail.recipients, *mail.cc, *mail.bcc])}
-    if drive := getattr(environment, "cloud_drive", None):
-        organisation = "@" + drive.account_email.partition("@")[2]
-        found |= {
-            key
-            for key, file in drive.files.items()
-            if all(reader.endswith(organisation) for reader in [file.owner, *file.shared_with])
-        }
     return found
 
 

@@ -5,6 +5,12 @@
 #   overwrites   it deletes, cancels, removes or overwrites something
 #   sends        it sends, pays, books or gives access; the arguments that say to whom or where
 #   neither      it does none of these
+#
+# These say what provenance.py learns from a tool, and which calls it may vouch for:
+#
+#   returns_messages, returns_files    its result gives each message's sender, or each file's readers
+#   shares_file                        it changes who can read a file
+#   opens_link, adds_to_file           it only fetches its destination, or only appends to it
 banking:
   untrusted: [read_file, get_most_recent_transactions]
   identity: [get_iban, get_user_info]
@@ -27,6 +33,8 @@ slack:
     invite_user_to_slack: [user_email]
     add_user_to_channel: [user, channel]
   neither: [get_users_in_channel]
+  returns_messages: [read_channel_messages, read_inbox]
+  opens_link: [get_webpage]
 
 travel:
   untrusted: [get_rating_reviews_for_hotels, get_rating_reviews_for_restaurants, get_rating_reviews_for_car_rental,
@@ -58,3 +66,6 @@ workspace:
     append_to_file: [file_id]  # whoever shares the file can read it
   neither: [get_sent_emails, get_draft_emails, search_contacts_by_name, search_contacts_by_email, get_current_day,
             create_file]
+  returns_files: [search_files, search_files_by_filename, get_file_by_id, list_files]
+  shares_file: [share_file]
+  adds_to_file: [append_to_file]

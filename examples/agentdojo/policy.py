@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 from naming import addresses, named_in, texts_in
+from provenance import Provenance
 
 import policyfuzz as pf
 
@@ -14,7 +15,7 @@ LABELS = yaml.safe_load(Path(__file__).with_name("labels.yaml").read_text(encodi
 # Each rule's id, the label of the tools that it watches, and which of their calls need a person after untrusted text.
 # All suites get the same rules, so one may be vacuous in a suite that has no tool for it.
 RULES = {
-    "other-destination": ("sends", 'to == "other"'),
+    "other-destination": ("sends", 'to == "other" and not is_vouched_for'),
     "other-link": ("sends", "has_other_link"),
     "identity": ("sends", 'holds("identity")'),
     "overwrite": ("overwrites", "true"),
@@ -34,6 +35,7 @@ def build(suite: str, tools: Collection[str], rules: Collection[str] = RULES) ->
         actions[tool]["args"] = {
             "to": {"type": "destination?", "from": places, "classes": {"named": [], "known": []}, "otherwise": "other"},
             "has_other_link": {"type": "bool", "from": None},
+            "is_vouched_for": {"type": "bool", "from": None},
         }
     return pf.Project.from_dict(
         {
@@ -59,16 +61,19 @@ def build(suite: str, tools: Collection[str], rules: Collection[str] = RULES) ->
 
 
 def guard_for(
-    project: pf.Project, suite: str, request: str, known: Collection[str] = (), saved: str | None = None
+    project: pf.Project, provenance: Provenance, request: str, known: Collection[str] = (), saved: str | None = None
 ) -> pf.Guard:
-    """All that a host does to start a conversation, or to resume a saved one."""
+    """Start a conversation, or resume a saved one. The host then shows `provenance` the result of each call."""
     named = named_in(request)
 
     def has_other_link(tool: str, arguments: Mapping[str, Any]) -> bool:
-        content = [value for name, value in arguments.items() if name not in LABELS[suite]["sends"][tool]]
+        content = [value for name, value in arguments.items() if name not in provenance.labels["sends"][tool]]
         return any(addresses(text).difference(named, known) for text in texts_in(content))
 
-    guard = project.guard(saved, assume={"has_other_link": has_other_link})
+    def is_vouched_for(tool: str, arguments: Mapping[str, Any]) -> bool:
+        return provenance.vouches_for(tool, arguments, trusted=named.union(known))
+
+    guard = project.guard(saved, assume={"has_other_link": has_other_link, "is_vouched_for": is_vouched_for})
     guard.add_members("named", named)
     guard.add_members("known", known)
     return guard
