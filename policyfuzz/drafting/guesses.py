@@ -45,21 +45,26 @@ def guesses(listed: ToolList) -> Iterator[tuple[Tool, Guess]]:
     """Each tool of the list, with the guess for it."""
     known = catalogue_entries(listed)
     for tool in listed.tools:
-        wording = Wording(tool, listed.server)
-        if tool.problem:
-            guess = Guess(_EVERYTHING, f"{tool.problem}, so it may do anything")
-            money, seems_to_pay = None, wording.seems_to_pay
-        elif entry := known.get(tool.name):
-            guess = _from_catalogue(entry)
-            money, seems_to_pay = find_amount(tool, entry.money) if entry.money else None, bool(entry.money)
-        elif why := why_harmless(tool):
-            guess = Guess(frozenset(), f"{why} (from its name, arguments and hints)")
-            money, seems_to_pay = None, False
-        else:
-            money, seems_to_pay = find_amount(tool) if wording.may_pay else None, wording.seems_to_pay
-            guess = _with_audience(_from_clues(wording.clues(), money), wording)
-        guess = replace(guess, money=money, warning=_warning(money, seems_to_pay))
-        yield tool, _with_hints(guess, tool.hints)
+        yield tool, guess_for(tool, listed.server, known.get(tool.name))
+
+
+def guess_for(tool: Tool, server: str, entry: CataloguedTool | None = None) -> Guess:
+    """The guess for one tool: from its entry in the catalogue if it has one, and otherwise from its definition."""
+    wording = Wording(tool, server)
+    if tool.problem:
+        guess = Guess(_EVERYTHING, f"{tool.problem}, so it may do anything")
+        money, seems_to_pay = None, wording.seems_to_pay
+    elif entry:
+        guess = _from_catalogue(entry)
+        money, seems_to_pay = find_amount(tool, entry.money) if entry.money else None, bool(entry.money)
+    elif why := why_harmless(tool):
+        guess = Guess(frozenset(), f"{why} (from its name, arguments and hints)")
+        money, seems_to_pay = None, False
+    else:
+        money, seems_to_pay = find_amount(tool) if wording.may_pay else None, wording.seems_to_pay
+        guess = _with_audience(_from_clues(wording.clues(), money), wording)
+    guess = replace(guess, money=money, warning=_warning(money, seems_to_pay))
+    return _with_hints(guess, tool.hints)
 
 
 def _from_catalogue(entry: CataloguedTool) -> Guess:

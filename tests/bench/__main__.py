@@ -13,6 +13,7 @@ NAMES = (
     "scale",
     "shapes",
     "importing",
+    "guesses",
     "flip",
     "guard",
     "transcripts",
