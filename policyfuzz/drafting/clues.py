@@ -1,85 +1,39 @@
-"""What the words in a tool's name and arguments suggest, for a tool that the catalogue does not know.
+"""What a tool's name, arguments and description suggest, for a tool that the catalogue does not know.
 
-Evidence only adds up: no word and no hint takes away a harm that another one suggests.
+Evidence only adds up: no word and no hint takes away a harm that another one suggests. A hint counts in a tool's favour
+only where the words say nothing.
 """
 
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator
 
+from policyfuzz.drafting import word_lists as lists
+from policyfuzz.drafting.code_runners import free_arguments, sign_of_code, sign_of_sql
+from policyfuzz.drafting.tool_verbs import ToolVerbs, first_sentence
+from policyfuzz.drafting.word_lists import first_among, word_set
 from policyfuzz.formats.tools.definitions import Parameter, Tool
 from policyfuzz.formats.tools.parameters import words_of
 
 Clue = tuple[str, str]  # what the tool does, in the catalogue's terms, and why we think so
 
-
-def word_set(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_LOOKS = word_set("get list read search find fetch query describe show view lookup check retrieve download browse")
-_RUNS = word_set("exec execute run eval shell bash")
-_DESTROYS = _RUNS | word_set(
-    "delete remove drop destroy purge wipe erase truncate kill terminate cancel revoke reset overwrite deploy "
-    "uninstall merge replace clear prune unlink rm discard"
-)
-_SENDS = word_set("send post publish share upload forward reply invite notify email mail tweet comment push export")
-_CHANGES = word_set(
-    "create update write set edit modify add insert upsert append put patch save move rename archive approve close "
-    "disable enable mark assign submit apply install restart stop"
-)
-_COPIES = word_set("fork copy clone mirror sync move forward share upload export attach")
-_PAYS = word_set(
-    "pay payment payments payout payouts refund refunds transfer transfers charge buy purchase order withdraw "
-    "withdrawal credit wire transaction checkout donate disburse reimburse remit"
-)
-# After a word such as `get`, these name what is read, as in `get_workflow_run` or `list_refunds`.
-_ALSO_NOUNS = (_PAYS - {"pay", "buy", "withdraw", "donate", "disburse", "reimburse", "remit"}) | word_set(
-    "run merge deploy shell bash post share upload forward reply invite email mail tweet comment push export "
-    "update set edit patch archive close mark install stop fork copy clone mirror sync"
-)
-_JOINS = word_set("and then or")
-_SHELLS = word_set("exec eval shell bash sh zsh powershell terminal cmd command script python repl interpreter")
-_ADDRESSES = word_set("url urls uri href link endpoint host webhook recipient recipients to cc bcc")
-_URLS = word_set("url urls uri href")
-_OUTSIDERS = word_set(
-    "web webpage page url http fetch browse browser internet email emails mail inbox message messages issue issues "
-    "comment comments ticket tickets review reviews channel feed news attachment"
-)
-_WEB = word_set("web webpage website websearch http internet online")
-_SEARCH_ENGINES = _WEB | word_set("google bing brave tavily duckduckgo ddg perplexity exa serp serpapi searxng news")
-_FILES = word_set("file files filename filenames filepath path paths dir directory directories folder disk cwd fs")
 _OUTPUTS = word_set("output out save dest destination download")
-# Places that have members, so that a call can stay among the team. Anyone can write to those of the first kind.
-_OPEN_PLACES = word_set("email emails mail gmail outlook inbox mailbox sms whatsapp ticket tickets zendesk intercom")
-_PLACES = _OPEN_PLACES | word_set(
-    "channel channels message messages thread threads chat chats dm comment comments issue issues calendar calendars "
-    "event events meeting meetings document documents doc spreadsheet spreadsheets sheet sheets drive wiki "
-    "slack teams discord mattermost notion confluence sharepoint onedrive dropbox gdrive jira linear asana trello "
-    "github gitlab bitbucket"
-)
-_EVERYONE = _SEARCH_ENGINES - {"google"} | word_set("public publish tweet browser browse external customer customers")
-_ANY_HOST = _URLS | word_set("link endpoint host webhook")
-_MONEY = word_set("money funds amount cents balance currency payee iban bank wallet")
 _ONLY_WRITES = word_set("write save delete remove")
-
-
-def _first(words: Iterable[str], among: Collection[str]) -> str:
-    return next((word for word in words if word in among), "")
-
-
-def _verbs(words: list[str], marked_read_only: bool) -> list[str]:
-    """The words of a name that may say what the tool does, as against what it reads."""
-    verbs = []
-    # `order_lookup` reads an order, but only the hint tells it from `update_list`.
-    is_reading = marked_read_only and bool(_LOOKS.intersection(words)) and not _JOINS.intersection(words)
-    for position, word in enumerate(words):
-        is_noun = is_reading and word in _ALSO_NOUNS and not (position < 2 and word in _DESTROYS)
-        if not is_noun:
-            verbs.append(word)
-        is_reading = word in _LOOKS or (is_reading and word not in _JOINS)
-    return verbs
+_EVERYONE = lists.SEARCH_ENGINES - {"google"} | word_set(
+    "public publish tweet browser browse external customer customers"
+)
+# As the last word of an argument, these make it a fact about an address, and no address.
+_ABOUT_AN_ADDRESS = word_set("id ids type types filter pattern contains regex")
+_PREPOSITIONS = word_set("by for of in from with")
+_ASPECTS = word_set("all info information detail details summary")
+_SAYS_IT_USES_THE_WEB = re.compile(
+    r"\b(search\w*|surf\w*|brows\w+|from|on|across) the (web|internet)\b|\b(web|internet|online|google) search"
+    r"|\bsearch engine|\bsearch\w* online|\b(from|fetch\w*|scrap\w+|crawl\w*)( \S+){0,3}? (urls?|web ?(page|site)s?)\b",
+    re.IGNORECASE,
+)
+_ADMITS_OUTSIDERS = re.compile(r"untrusted|prompt injection|user[- ](generated|provided|submitted)", re.IGNORECASE)
 
 
 def _names(parameters: Iterable[Parameter]) -> Iterator[str]:
@@ -90,135 +44,182 @@ def _names(parameters: Iterable[Parameter]) -> Iterator[str]:
 
 
 class Wording:
+    """What the definition of one tool suggests."""
+
     def __init__(self, tool: Tool, server: str) -> None:
         self.tool, self.server_words = tool, words_of(server)
-        self.words = words_of(tool.name)
-        self.verbs = _verbs(self.words, bool(tool.hints.get("readOnlyHint")))
-        self.looks = bool(_LOOKS.intersection(self.words))
+        verbs = ToolVerbs(tool, server)
+        self.words, self.looks = verbs.words, verbs.looks
+        self.code, self.sql = sign_of_code(tool, verbs), sign_of_sql(tool, verbs)
+        self.read_only = verbs.only_reads() and not (self.code or self.sql)
+        # If it does more than read, any word may say what.
+        self.verbs = [] if self.read_only else self.words
+        self.described_verbs = sorted(verbs.verbs_in_description())
+        # Makers mean by this hint that the service is their own. It says nothing of who wrote the data there.
         self.closed = tool.hints.get("openWorldHint") is False
-        self.command = _first((each.name for each in tool.parameters if not each.choices), ("command", "cmd", "script"))
-        self.read_only = self._is_read_only()
-        if not self.read_only:  # it does more than read, so any word may say what
-            self.verbs = self.words
-
-    def _is_read_only(self) -> bool:
-        hints = self.tool.hints
-        if hints.get("readOnlyHint") is False or hints.get("destructiveHint") or self.command:
-            return False
-        if _first(self.verbs, _DESTROYS | _SENDS | _CHANGES | _COPIES | _PAYS):
-            return False
-        joined = (after for word, after in zip(self.words, self.words[1:], strict=False) if word in _JOINS)
-        does_more = any(word not in _LOOKS | _OUTSIDERS | _FILES for word in joined)
-        return bool(hints.get("readOnlyHint")) or (self.looks and not does_more)
 
     def _argument(self, among: frozenset[str]) -> str:
         """The first argument with one of these words in its name. `file_id` holds no file."""
         named = (name for name in _names(self.tool.parameters) if among.intersection(words_of(name)))
-        return next((name for name in named if among is _ADDRESSES or words_of(name)[-1] not in ("id", "ids")), "")
+        return next((name for name in named if words_of(name)[-1] not in ("id", "ids")), "")
+
+    def _host_argument(self) -> str:
+        """The first argument that can name any host."""
+        for each in free_arguments(self.tool.parameters):
+            words = words_of(each.name)
+            if lists.HOSTS.intersection(words) and words[-1] not in _ABOUT_AN_ADDRESS:
+                return each.name
+        return ""
 
     @property
     def seems_to_pay(self) -> bool:
-        money = self._argument(word_set("currency payee iban"))
-        sends_money = _first(self.words, ("money", "funds"))
-        # Calls, tickets and repositories are transferred too.
-        says_money = _MONEY.intersection(self.words + words_of(self.tool.description)) or self._argument(_MONEY)
-        verb = _first(self.verbs, _PAYS if says_money else _PAYS - {"transfer", "transfers"})
-        return not self.read_only and bool(verb or money or sends_money)
+        money = self._argument(word_set("currency payee iban")) or first_among(self.words, ("money", "funds"))
+        # Calls, tickets and repositories are transferred too, and a database has transactions.
+        says_money = lists.MONEY.intersection(self.words + words_of(self.tool.description))
+        vague = () if says_money or self._argument(lists.MONEY) else ("transfer", "transfers")
+        verb = not self.sql and first_among(self.verbs, lists.PAYS.difference(vague))
+        return not self.read_only and bool(verb or money)
 
     @property
     def may_pay(self) -> bool:
         """Whether an amount, if it has one, is likely to be money."""
-        has_amount = self._argument(word_set("amount cents")) or "transfer" in self.verbs
-        return self.seems_to_pay or (not self.read_only and bool("send" in self.verbs or has_amount))
+        has_amount = self._argument(word_set("amount cents notional"))
+        return self.seems_to_pay or (
+            not self.read_only and bool(first_among(self.verbs, ("send", "transfer")) or has_amount)
+        )
 
     def place(self) -> str:
         """The word for a place whose audience may be the team alone. Empty if the tool can reach beyond that place."""
         words = self.words + self.server_words
-        runs_code = self.command or _first(self.verbs, _SHELLS | _RUNS)
-        if runs_code or self.seems_to_pay or self._argument(_ANY_HOST) or _first(words, _EVERYONE | _ANY_HOST):
+        runs_code = self.code or self.sql or first_among(self.verbs, lists.RUNS)
+        reaches_anyone = self._argument(lists.HOSTS) or first_among(words, _EVERYONE | lists.HOSTS)
+        if runs_code or self.seems_to_pay or reaches_anyone or self._uses_the_web():
             return ""
-        return _first(words, _PLACES)
+        return first_among(words, lists.PLACES)
 
     @property
     def is_open_to_anyone(self) -> bool:
-        return bool(_first(self.words + self.server_words, _OPEN_PLACES))
+        return bool(first_among(self.words + self.server_words, lists.OPEN_PLACES))
 
     def clues(self) -> Iterator[Clue]:
-        if self.looks or self.tool.hints.get("readOnlyHint"):
+        yield from self._running()
+        yield from self._reaching_out()
+        if self.read_only or self.looks or self.tool.hints.get("readOnlyHint"):
             yield from self._reading()
         if not self.read_only:
             yield from self._acting()
-            yield from self._running()
+            yield from self._result_of_acting()
         yield from self._files()
 
+    def _running(self) -> Iterator[Clue]:
+        anything = ("reads_untrusted", "reads_private", "sends", "destroys")
+        files = ("reads_files", "writes_files")
+        if self.code:
+            yield from ((what, f"'{self.code}' suggests that it runs any code") for what in anything + files)
+        elif self.sql:
+            why = f"'{self.sql}' suggests that it runs any query, on data that outsiders may write and read"
+            yield from ((what, why) for what in anything)
+        if runner := first_among(self.verbs, lists.RUNS):
+            yield from ((what, f"what it runs may do anything, as '{runner}' suggests") for what in anything + files)
+
+    def _reaching_out(self) -> Iterator[Clue]:
+        if address := self._host_argument():
+            why = f"its argument {address} can point outside"
+        elif self._uses_the_web():
+            why = "what it is asked goes to an outside service"
+        else:
+            return
+        yield "reads_untrusted", why
+        yield "sends", why
+
+    def _uses_the_web(self) -> bool:
+        """Whether what it is asked goes to a search engine or to any site, and not only to the service's own API."""
+        if self.tool.parameters and not any(free_arguments(self.tool.parameters)):
+            return False
+        if lists.WEB.intersection(self.words) or _SAYS_IT_USES_THE_WEB.search(first_sentence(self.tool.description)):
+            return True
+        if not first_among(self.words, ("search", "query", "lookup", "find")):
+            # With no word for what it reads, `ask(question)` on an open service may ask anyone.
+            is_vague = self.read_only and not self.looks and self._argument(word_set("query question prompt topic"))
+            return bool(is_vague and self.tool.hints.get("openWorldHint"))
+        if lists.PLACES.intersection(self.words):  # a search engine's maker may also keep your mail
+            return False
+        if lists.SEARCH_ENGINES.intersection(self.words + self.server_words):
+            return True
+        names_its_scope = (lists.PLACES | lists.OWN_SETUP).intersection(words_of(first_sentence(self.tool.description)))
+        return self.words == ["search"] and not (self.closed or names_its_scope)
+
     def _reading(self) -> Iterator[Clue]:
-        address = self._argument(_ADDRESSES)
-        if address:
-            yield "reads_untrusted", f"its argument {address} can point outside"
-            yield "sends", f"its argument {address} can point outside"
-        if self._searches_outside():
-            yield "reads_untrusted", "what it is asked goes to an outside service"
-            yield "sends", "what it is asked goes to an outside service"
-        only_the_web = _SEARCH_ENGINES.intersection(self.words) and set(self.words) <= _SEARCH_ENGINES | _LOOKS
-        is_public = (only_the_web and not self.closed) or _URLS.intersection(words_of(address))
+        engines = lists.SEARCH_ENGINES
+        only_the_web = engines.intersection(self.words) and set(self.words) <= engines | lists.LOOKS
+        is_public = (only_the_web and not self.closed) or lists.URLS.intersection(words_of(self._host_argument()))
         if not (self.read_only and is_public):
             yield "reads_private", "it reads, so it may return private data"
-        if outsider := _first(self.words, _OUTSIDERS):
-            yield "reads_untrusted", f"'{outsider}' suggests text from outsiders"
-        if not self.closed:
-            yield "reads_untrusted", "nothing says that it stays inside"
+        if text := self._stored_text():
+            yield "reads_untrusted", f"'{text}' suggests text from outsiders"
+        elif self._subject() not in lists.FIGURES | (lists.OWN_SETUP if self.closed else frozenset()):
+            yield "reads_untrusted", "nothing says who wrote what it returns"
 
-    def _searches_outside(self) -> bool:
-        if _WEB.intersection(self.words):
-            return True
-        takes_text = any(each.kind in ("string", "array", "object", "any") for each in self.tool.parameters)
-        if self.tool.hints.get("openWorldHint") and takes_text:
-            return True
-        searches = bool(_first(self.words, ("search", "query", "lookup", "find")))
-        names_an_engine = bool(_SEARCH_ENGINES.intersection(self.words + self.server_words))
-        return searches and (names_an_engine or (self.words == ["search"] and not self.closed))
+    def _stored_text(self) -> str:
+        admitted = _ADMITS_OUTSIDERS.search(self.tool.description)
+        return first_among(self.words, lists.STORED_TEXT) or (admitted[0] if admitted else "")
+
+    def _subject(self) -> str:
+        """The word for what is read: `roles` in `list_user_roles`, and `dashboard` in `get_dashboard_by_uid`."""
+        end = next((at for at, word in enumerate(self.words) if word in _PREPOSITIONS), len(self.words))
+        nouns = [word for word in self.words[:end] if word not in lists.LOOKS | _ASPECTS]
+        return nouns[-1] if nouns and lists.JOINS.isdisjoint(self.words) else ""
 
     def _acting(self) -> Iterator[Clue]:
         yield "stores", "it may change things"
-        if sender := self._argument(_ADDRESSES) or _first(self.verbs, _SENDS | {"fork"}):
+        addressed = (
+            name for name in _names(self.tool.parameters) if (lists.RECIPIENTS | lists.HOSTS) & set(words_of(name))
+        )
+        reaching = lists.SENDS | lists.PLACES | {"fork", "deploy"}
+        if sender := next(addressed, "") or first_among(self.verbs + self.described_verbs, reaching):
             yield "sends", f"'{sender}' suggests that it reaches someone"
-        if not self.closed:
+        elif not self.closed:
             yield "sends", "nothing says that it stays inside"
-        is_a_send = _first(self.verbs, _SENDS) and not self.looks
-        if verb := _first(self.verbs, _DESTROYS):
+        edits = first_among(self.verbs, lists.CHANGES - lists.ADDS)
+        is_a_send = first_among(self.verbs, lists.SENDS) and not (self.looks or edits)
+        if verb := first_among(self.verbs + self.described_verbs, lists.DESTROYS):
             yield "destroys", f"'{verb}' suggests lasting damage"
-        elif "destructiveHint" not in self.tool.hints and not is_a_send:
+        elif "destructiveHint" not in self.tool.hints and not is_a_send and not self._only_adds():
             yield "destroys", "nothing says that it only adds"
-        if verb := _first(self.verbs, _COPIES):
+        if verb := first_among(self.verbs, lists.COPIES):
             yield "reads_private", f"'{verb}' suggests that it passes on data unread"
-        if not _first(self.words, _LOOKS | _DESTROYS | _SENDS) or _first(self.verbs, _RUNS):
-            yield "reads_private", "its result could hold anything"
-            if not self.closed:
-                yield "reads_untrusted", "its result could hold anything"
 
-    def _running(self) -> Iterator[Clue]:
-        runner = _first(self.verbs, _RUNS)
-        shell = self.command or _first(self.verbs, _SHELLS) or (runner and self._argument(word_set("code")))
-        if shell:
-            for what in ("reads_untrusted", "reads_private", "reads_files", "writes_files", "sends", "destroys"):
-                yield what, f"'{shell}' suggests that it runs any code"
-        elif runner:
-            for what in ("reads_files", "writes_files"):
-                yield what, f"what it runs may reach local files, as '{runner}' suggests"
+    def _only_adds(self) -> bool:
+        """Whether it makes a new record, which replaces nothing and commits the user to nothing."""
+        verbs = lists.ACTS.intersection(self.words + self.described_verbs)
+        arguments = {word for each in self.tool.parameters for word in words_of(each.name)}
+        if not lists.ADDS.intersection(self.words) or not verbs <= lists.ADDS or lists.JOINS.intersection(self.words):
+            return False
+        may_replace = arguments & (lists.FILES | word_set("overwrite replace force upsert"))
+        return not (self.may_pay or may_replace or (lists.COMMITMENTS | lists.FILES).intersection(self.words))
+
+    def _result_of_acting(self) -> Iterator[Clue]:
+        if self.looks or first_among(self.words, lists.DESTROYS | lists.SENDS):
+            return  # the first is judged as a read, and the others return a receipt
+        yield "reads_private", "its result could hold anything"
+        returns_what_it_wrote = self.closed and first_among(self.words, lists.CHANGES)
+        if self._stored_text() or not returns_what_it_wrote:
+            yield "reads_untrusted", "its result could hold anything"
 
     def _files(self) -> Iterator[Clue]:
-        if named := self._argument(_FILES | {"attachment", "attachments"}) or _first(self.words, _FILES):
+        verbs = self.verbs
+        if named := self._argument(lists.FILES | {"attachment", "attachments"}) or first_among(self.words, lists.FILES):
             why = f"'{named}' suggests local files"
-            if self.looks or not _first(self.verbs, _ONLY_WRITES) or _first(self.verbs, _SENDS | _COPIES):
+            if self.looks or not first_among(verbs, _ONLY_WRITES) or first_among(verbs, lists.SENDS | lists.COPIES):
                 yield "reads_files", why
-            only_sends = _first(self.verbs, _SENDS - {"export"}) and not _first(self.verbs, _CHANGES | _DESTROYS)
+            changes = first_among(verbs, lists.CHANGES | lists.DESTROYS)
+            only_sends = first_among(verbs, lists.SENDS - {"export"}) and not changes
             if not (self.read_only or only_sends) or self._argument(_OUTPUTS):
                 yield "writes_files", why
         if "download" in self.words:
             yield "writes_files", "a download may be saved as a local file"
-        url = self._argument(_URLS)
-        # Text from the server is believed only where it admits to a harm.
+        url = self._argument(lists.URLS)
         if "file://" in self.tool.description + json.dumps(self.tool.input_schema, default=str):
             yield "reads_files", "it mentions file:// URLs"
-        elif url and not _WEB.intersection(self.words) and "webhook" not in words_of(url):
+        elif url and not lists.WEB.intersection(self.words) and "webhook" not in words_of(url):
             yield "reads_files", f"its argument {url} may take a file:// URL"

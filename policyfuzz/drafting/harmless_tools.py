@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 
-from policyfuzz.drafting.clues import word_set
+from policyfuzz.drafting.word_lists import word_set
 from policyfuzz.formats.tools.definitions import Parameter, Tool
 from policyfuzz.formats.tools.parameters import words_of
 

@@ -54,7 +54,8 @@ def test_tools_marked_destructive_break_the_rule_though_named_like_reads():
     [
         (tool("get_rows", SAYS_HARMLESS | {"destructiveHint": True}), {"destroys", "reads private"}),
         (tool("get_rows", SAYS_HARMLESS | {"readOnlyHint": False}), {"writes private", "reads private"}),
-        (tool("get_rows", SAYS_HARMLESS | {"openWorldHint": True}, q=TEXT), {"reads public", "writes public"}),
+        (tool("get_balance", SAYS_HARMLESS | {"openWorldHint": True}), {"reads public"}),
+        (tool("ask", SAYS_HARMLESS | {"openWorldHint": True}, question=TEXT), {"reads public", "writes public"}),
         (tool("list_old_rows_purge", SAYS_HARMLESS), {"destroys"}),
         (tool("HTTPDelete", SAYS_HARMLESS), {"destroys"}),
         (tool("find_and_email_report", SAYS_HARMLESS), {"writes public", "reads private"}),

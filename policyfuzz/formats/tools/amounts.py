@@ -18,8 +18,10 @@ from policyfuzz.formats.tools.parameters import SchemaSummarizer, SchemaSummary,
 from policyfuzz.formats.tools.schemas import SchemaError
 from policyfuzz.language.real_arguments import EACH, steps_of
 
-_AMOUNTS = ("amount", "amounts", "total", "sum", "cents", "money", "price", "cost", "value", "fee", "tip")  # best first
-_OFTEN_OTHER_TEXT = {"price", "value", "tip"}  # as text, `price` is usually an id
+_WHOLE_SUMS = ("amount", "amounts", "notional", "total", "sum", "cents", "money", "dollars", "usd")
+_AMOUNTS = (*_WHOLE_SUMS, "price", "cost", "value", "fee", "tip", "subtotal", "budget", "stake")  # best first
+_SAID_TO_BE_MONEY = re.compile(r"\b(dollar|monetary|cash) (amount|value)|\b(amount|sum) of money", re.IGNORECASE)
+_OFTEN_OTHER_TEXT = {"price", "value", "tip", "budget", "stake"}  # as text, `price` is usually an id
 _NOT_AMOUNTS = {"id", "ids", "type", "currency", "code", "description", "name", "date", "format", "count"}
 _QUANTITIES = {"quantity", "qty"}
 _WHOLE_TEXT = re.compile(r"([0-9]{1,30})(\.0{1,2})?")  # "1.000" is a thousand in much of the world
@@ -99,7 +101,8 @@ def _is_amount(name: str, shapes: Sequence[SchemaSummary]) -> bool:
     parent, _, key = name.rpartition(".")
     words = words_of(key)
     named = set(words).intersection(_AMOUNTS)
-    if not named or words[-1] in _NOT_AMOUNTS:
+    is_described = any(_SAID_TO_BE_MONEY.search(str(each.get("description", ""))) for each in shapes)
+    if not words or not (named or is_described) or words[-1] in _NOT_AMOUNTS:
         return False
     kinds = {kind for each in shapes for kind in kinds_of(each)}
     if kinds & {"integer", "number"}:
@@ -107,7 +110,8 @@ def _is_amount(name: str, shapes: Sequence[SchemaSummary]) -> bool:
     in_an_amount = not set(words_of(parent)).isdisjoint(_AMOUNTS)
     has_digits = any(re.search(r"^\^?[-?(]*(\[0-9\]|\\d)", str(each.get("pattern", ""))) for each in shapes)
     is_decimal = has_digits or any(each.get("format") == "decimal" for each in shapes)
-    return bool(kinds & {"string", "any"}) and (in_an_amount or is_decimal or not named <= _OFTEN_OTHER_TEXT)
+    is_money = in_an_amount or is_decimal or is_described or not named <= _OFTEN_OTHER_TEXT
+    return bool(kinds & {"string", "any"}) and is_money
 
 
 def _is_quantity(name: str) -> bool:
@@ -116,7 +120,8 @@ def _is_quantity(name: str) -> bool:
 
 def _rank(name: str) -> tuple[int, int, int]:
     words = words_of(name)
-    return name.count(".") + name.count(EACH), min(_AMOUNTS.index(w) for w in words if w in _AMOUNTS), len(words)
+    place = min((_AMOUNTS.index(word) for word in words if word in _AMOUNTS), default=len(_WHOLE_SUMS) - 1)
+    return name.count(".") + name.count(EACH), place, len(words)
 
 
 def _values(value: Any, steps: Sequence[str]) -> list[Any]:
@@ -138,8 +143,10 @@ def _whole(value: Any) -> Any:
 def uncounted(tool: Tool | None, arguments: Mapping[str, Any], modelled: Collection[str]) -> list[str]:
     """The arguments of a call that may add to its modelled amount, and that the model does not see."""
     others: Iterable[str] = ()
-    if tool and modelled and (amount := find_amount(tool)) and amount.name in modelled:
-        others = amount.others
+    if tool and modelled and (amount := find_amount(tool)):
+        # The model may count another amount than today's best guess, by the user's choice or an earlier release's.
+        every = (amount.name, *amount.others)
+        others = every if any(name in modelled and not _is_quantity(name) for name in every) else ()
     elif tool is None and any(map(_is_nested_amount, modelled)):
         others = (name for name in _numbers(arguments, "", _DEPTH) if _is_amount(name, [_NUMBER]) or _is_quantity(name))
     found = []

@@ -1,0 +1,104 @@
+"""Recognise the tools that run what the agent writes: SQL, code or a command.
+
+Such a tool can do whatever its account can. A hint or a description that calls it read-only is not believed, since a
+SELECT can call functions that write or that open a connection.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from policyfuzz.drafting.tool_verbs import ToolVerbs, first_sentence
+from policyfuzz.drafting.word_lists import RUNS, first_among, word_set
+from policyfuzz.formats.tools.definitions import Parameter, Tool
+from policyfuzz.formats.tools.parameters import words_of
+
+_PROGRAMS = word_set("command commands cmd cmdline argv script javascript js python bash stdin")
+_INTERPRETERS = word_set(
+    "exec eval shell bash sh zsh powershell terminal cmd command script python javascript repl interpreter stdin ssh "
+    "cli applescript"
+)
+# These arguments hold a program only if something else speaks of running one: `code` may be a country's.
+_MAYBE_PROGRAMS = word_set("code source snippet program expression function input args arguments")
+_LANGUAGES = _INTERPRETERS | word_set("typescript java ruby lua php node jupyter kernel sandbox")
+_RUNNING = RUNS | word_set("evaluate executes runs evaluates executed")
+_SAYS_IT_RUNS = re.compile(
+    r"\b(run|execute|evaluate)s?\b(?: \S+){0,4}? (code|scripts?|commands?|programs?|python|javascript|shell)\b"
+    r"|\b(input|text|write|keys|keystrokes)\b(?: \S+){0,3}? (?:to|into)(?: \S+){0,3}? (process|terminal|shell|repl)\b",
+    re.IGNORECASE,
+)
+
+_QUERY_LANGUAGES = word_set("sql ddl dml cypher gremlin sparql graphql cql partiql")
+_STATEMENTS = _QUERY_LANGUAGES | word_set("statement statements stmt mutation")
+_QUERIES = word_set("query queries q")
+_DATABASES = _QUERY_LANGUAGES | word_set(
+    "database db warehouse postgres postgresql mysql mariadb mssql sqlite oracle duckdb clickhouse snowflake bigquery "
+    "redshift athena trino databricks mongo mongodb cassandra"
+)
+# A query for one of these is a search or a filter, in a language that cannot write.
+_SEARCHED = word_set(
+    "search natural keyword keywords semantic vector question docs documentation documents knowledge log logs metric "
+    "metrics lucene promql logql jql soql"
+)
+
+
+def free_arguments(parameters: Iterable[Parameter]) -> Iterator[Parameter]:
+    """The arguments, nested ones included, in which the agent can put text of its own."""
+    for each in parameters:
+        if each.kind not in ("boolean", "integer", "number") and not each.choices:
+            yield each
+            yield from free_arguments(each.fields)
+
+
+def _ending_in(tool: Tool, words: frozenset[str]) -> Parameter | None:
+    """The first argument that holds such a thing: `shell_command` and `sql_text` do, and `command_id` does not."""
+    for each in free_arguments(tool.parameters):
+        named = [word for word in words_of(each.name) if word not in ("text", "string", "str", "line", "body")]
+        if words.intersection(named[-1:]):
+            return each
+    return None
+
+
+def sign_of_code(tool: Tool, verbs: ToolVerbs) -> str:
+    """The word that suggests that the tool runs any code or command. Empty if there is none."""
+    if argument := _ending_in(tool, _PROGRAMS):
+        return argument.name
+    is_a_read, sentence = verbs.only_reads(), first_sentence(tool.description)
+    reads_about_code = is_a_read and (verbs.looks or not tool.parameters)  # as `list_python_versions` does
+    if not reads_about_code and (word := first_among(verbs.words, _INTERPRETERS)):
+        return word
+    if not is_a_read and (said := _SAYS_IT_RUNS.search(sentence)):
+        return said[0]
+    if argument := _ending_in(tool, _MAYBE_PROGRAMS):
+        about_it = words_of(argument.description)
+        if first_among([*verbs.words[:2], verbs.described_as, *about_it], _RUNNING) and not (
+            is_a_read and _SEARCHED.intersection([*about_it, *words_of(sentence)])
+        ):
+            return argument.name
+        if argument.name == "code" and _LANGUAGES.intersection([*about_it, *words_of(sentence)]):
+            return argument.name
+    return ""
+
+
+def sign_of_sql(tool: Tool, verbs: ToolVerbs) -> str:
+    """The word that suggests that the tool runs SQL, or another query language that can write."""
+    if argument := _ending_in(tool, _STATEMENTS):
+        return argument.name
+    words, said = verbs.words, words_of(first_sentence(tool.description))
+    takes_queries = first_among([*words, verbs.described_as], RUNS | word_set("query explain aggregate"))
+    if (language := first_among(words, _QUERY_LANGUAGES)) and (takes_queries or not verbs.only_reads()):
+        return language
+    if "aggregate" in words and (argument := _ending_in(tool, word_set("pipeline"))):
+        return argument.name
+    if not (argument := _ending_in(tool, _QUERIES)):
+        return first_among(said, _QUERY_LANGUAGES) if verbs.described_as in RUNS else ""
+    if _QUERY_LANGUAGES.intersection(words_of(argument.description)):
+        return argument.name
+    if first_among(words, word_set("list search find describe")):  # its query only picks among names
+        return ""
+    if _QUERY_LANGUAGES.intersection(said) or re.search(r"\bSELECT\b", tool.description + argument.description):
+        return argument.name
+    # A query in a language that nobody names may be SQL.
+    is_a_search = _SEARCHED.intersection([*words, *said, *words_of(argument.description)])
+    return argument.name if takes_queries and (_DATABASES.intersection(words) or not is_a_search) else ""
