@@ -199,10 +199,10 @@ class Wording:
         return not (self.may_pay or may_replace or (lists.COMMITMENTS | lists.FILES).intersection(self.words))
 
     def _result_of_acting(self) -> Iterator[Clue]:
-        if self.looks or first_among(self.words, lists.DESTROYS | lists.SENDS):
+        if self.looks or first_among(self.words, lists.DESTROYS | lists.SENDS - {"export"}):
             return  # the first is judged as a read, and the others return a receipt
         yield "reads_private", "its result could hold anything"
-        returns_what_it_wrote = self.closed and first_among(self.words, lists.CHANGES)
+        returns_what_it_wrote = self.closed and first_among(self.words, lists.CHANGES | lists.PAYS)
         if self._stored_text() or not returns_what_it_wrote:
             yield "reads_untrusted", "its result could hold anything"
 

@@ -70,7 +70,7 @@ PLACES = OPEN_PLACES | word_set(
     "channel channels message messages thread threads chat chats dm comment comments issue issues calendar calendars "
     "event events meeting meetings document documents doc spreadsheet spreadsheets sheet sheets drive wiki "
     "slack teams discord mattermost notion confluence sharepoint onedrive dropbox gdrive jira linear asana trello "
-    "github gitlab bitbucket"
+    "github gitlab bitbucket incident incidents dashboard dashboards"
 )
 # To add one of these grants access, costs money or changes what runs, which removing it again does not undo.
 COMMITMENTS = word_set(
@@ -86,7 +86,7 @@ STORED_TEXT = WEB | word_set(
     "conversations issue issues comment comments ticket tickets review reviews channel feed news attachment search "
     "query queries sql rows records log logs event events error errors trace traces alert alerts incident incidents "
     "request requests response completion note notes document documents content history transcript feedback result "
-    "results output customer customers contact contacts lead leads"
+    "results output customer customers contact contacts lead leads shared public"
 )
 # Numbers and structure, in which an outsider has no room to write.
 FIGURES = word_set(
@@ -96,7 +96,7 @@ FIGURES = word_set(
 # What an organisation sets up for itself. On an open service, the same words may name a stranger's.
 OWN_SETUP = word_set(
     "project projects organization organizations org orgs workspace workspaces team teams role config configuration "
-    "settings policy policies rules schedule schedules branch branches migrations extensions plugin plugins keys "
-    "datasource datasources dashboard dashboards folders directories buckets instance instances cluster clusters "
-    "service services environments functions namespaces catalogs metrics stats health version versions types"
+    "settings policy policies rules schedule schedules branch branches migrations extensions keys "
+    "datasource datasources folders directories buckets instance instances cluster clusters "
+    "service services environments functions catalogs stats health version versions types"
 )
