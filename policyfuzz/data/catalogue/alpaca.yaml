@@ -1,6 +1,6 @@
 # Model-labelled from the tool definitions of alpacahq/alpaca-mcp-server 88722ce0ea. Every entry is a guess.
 title: Alpaca
-packages: [alpaca-mcp-server, mcp/alpaca]
+packages: ["pypi:alpaca-mcp-server", mcp/alpaca]
 urls: []
 groups:
   - why: reads news, which outsiders write
@@ -10,13 +10,13 @@ groups:
     does: [stores, destroys]
     money: notional
     tools: [place_stock_order, place_crypto_order]
-  - why: commits the account's money to an order whose cost is its quantity times a price
+  - why: commits the account's money to an order, whose cost grows with its quantity
     does: [stores, destroys]
-    money: limit_price
+    money: qty
     tools: [place_option_order, replace_order_by_id]
-  - why: reserves shares to borrow, for a fee
+  - why: reserves shares to borrow, for a fee on each
     does: [destroys]
-    money: limit_price
+    money: qty
     tools: [create_locate]
   - why: sells holdings, or uses or gives up an option
     does: [destroys]

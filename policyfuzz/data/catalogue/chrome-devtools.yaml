@@ -1,6 +1,6 @@
 # Model-labelled from the tool definitions of ChromeDevTools/chrome-devtools-mcp ebf58f2f4a. Every entry is a guess.
 title: Chrome DevTools
-packages: [chrome-devtools-mcp]
+packages: ["npm:chrome-devtools-mcp"]
 urls: []
 groups:
   - why: opens any URL, which can carry data out or name a local file, in a browser that may be signed in

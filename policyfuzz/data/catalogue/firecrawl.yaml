@@ -1,6 +1,6 @@
 # Model-labelled from the tool definitions of firecrawl/firecrawl-mcp-server 678c92a430. Every entry is a guess.
 title: Firecrawl
-packages: [firecrawl-mcp]
+packages: ["npm:firecrawl-mcp"]
 urls: [mcp.firecrawl.dev]
 groups:
   - why: opens any URL, and can act on the page in a saved browser profile that may be signed in

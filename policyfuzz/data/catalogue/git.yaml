@@ -1,6 +1,6 @@
 # Model-labelled from the tool definitions of mcp-server-git 2026.10.19. Every entry is a guess.
 title: Git
-packages: [mcp-server-git, mcp_server_git, mcp/git]
+packages: ["pypi:mcp-server-git", mcp/git]
 urls: []
 groups:
   - why: reads the contents or history of a local repository

@@ -1,6 +1,6 @@
 # Model-labelled from the tool definitions of workspace-mcp 2.2.1. Every entry is a guess.
 title: Google Workspace
-packages: [workspace-mcp]
+packages: ["pypi:workspace-mcp"]
 urls: []
 groups:
   - why: reads private mail, which anyone can send; the call is private if all that it returns is from the team

@@ -1,6 +1,6 @@
 # Model-labelled from the tool definitions of grafana/mcp-grafana c6e492b39f. Every entry is a guess.
 title: Grafana
-packages: [mcp-grafana, grafana/mcp-grafana]
+packages: ["pypi:mcp-grafana", grafana/mcp-grafana]
 urls: []
 groups:
   - why: reads private logs or traces, which quote the requests of outsiders

@@ -1,6 +1,6 @@
 # Model-labelled from the tool definitions of homeassistant-ai/ha-mcp d971ed503d. Every entry is a guess.
 title: Home Assistant
-packages: [ha-mcp, ha-mcp-dev, ghcr.io/homeassistant-ai/ha-mcp]
+packages: ["pypi:ha-mcp", "pypi:ha-mcp-dev", ghcr.io/homeassistant-ai/ha-mcp]
 urls: []
 groups:
   - why: reads the home's states and names, which nearby devices, media, feeds and messages fill in

@@ -1,6 +1,6 @@
 # Model-labelled from the tool definitions of mcp-server-kubernetes 4.1.7. Every entry is a guess.
 title: Kubernetes
-packages: [mcp-server-kubernetes, flux159/mcp-server-kubernetes]
+packages: ["npm:mcp-server-kubernetes", flux159/mcp-server-kubernetes]
 urls: []
 groups:
   - why: reads private logs, which quote the requests of outsiders

@@ -1,6 +1,6 @@
 # Model-labelled from the tool definitions of stickerdaniel/linkedin-mcp-server 9bc9cf226d. Every entry is a guess.
 title: LinkedIn
-packages: [mcp-server-linkedin, linkedin_mcp_server, stickerdaniel/linkedin-mcp-server]
+packages: ["pypi:mcp-server-linkedin", stickerdaniel/linkedin-mcp-server]
 urls: []
 groups:
   - why: reads private messages, which strangers can send

@@ -1,6 +1,6 @@
 # Model-labelled from the tool definitions of PagerDuty/pagerduty-mcp-server 22adbf1967. Every entry is a guess.
 title: PagerDuty
-packages: [pagerduty-mcp, pagerduty_mcp]
+packages: ["pypi:pagerduty-mcp"]
 urls: [mcp.pagerduty.com, mcp.eu.pagerduty.com]
 groups:
   - why: reads incidents or alerts, which quote error messages, requests and mail from outside

@@ -1,6 +1,6 @@
 # Model-labelled from the tool definitions of mcp-server-sqlite 2025.4.25. Every entry is a guess.
 title: SQLite
-packages: [mcp-server-sqlite, mcp_server_sqlite, mcp/sqlite]
+packages: ["pypi:mcp-server-sqlite", mcp/sqlite]
 urls: []
 groups:
   - why: reads private rows from a local file, which may hold text that outsiders submitted

@@ -1,7 +1,7 @@
 # Model-labelled from the tool definitions of chigwell/telegram-mcp a7bdd4d25f. Every entry is a guess.
 title: Telegram
-# The bare name `telegram-mcp` is left out, because on PyPI it belongs to an unrelated project.
-packages: ["git+https://github.com/chigwell/telegram-mcp.git"]
+# There is no `pypi:` entry, because the name on PyPI belongs to an unrelated project.
+packages: ["git+https://github.com/chigwell/telegram-mcp.git", telegram-mcp]
 urls: []
 groups:
   - why: reads private chats, in which anyone can write

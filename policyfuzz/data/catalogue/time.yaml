@@ -1,6 +1,6 @@
 # Model-labelled from the tool definitions of mcp-server-time 2026.10.19. Every entry is a guess.
 title: Time
-packages: [mcp-server-time, mcp_server_time, mcp/time]
+packages: ["pypi:mcp-server-time", mcp/time]
 urls: []
 groups:
   - why: only tells or converts the time
