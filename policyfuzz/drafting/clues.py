@@ -50,7 +50,7 @@ class Wording:
         self.tool, self.server_words = tool, words_of(server)
         verbs = ToolVerbs(tool, server)
         self.words, self.looks = verbs.words, verbs.looks
-        self.code, self.sql = sign_of_code(tool, verbs), sign_of_sql(tool, verbs)
+        self.code, self.sql = sign_of_code(tool, verbs), sign_of_sql(tool, verbs, server)
         self.read_only = verbs.only_reads() and not (self.code or self.sql)
         # If it does more than read, any word may say what.
         self.verbs = [] if self.read_only else self.words
@@ -74,9 +74,9 @@ class Wording:
     @property
     def seems_to_pay(self) -> bool:
         money = self._argument(word_set("currency payee iban")) or first_among(self.words, ("money", "funds"))
-        # Calls, tickets and repositories are transferred too, and a database has transactions.
+        # Calls and tickets are transferred too, branches are checked out, and a database has transactions.
         says_money = lists.MONEY.intersection(self.words + words_of(self.tool.description))
-        vague = () if says_money or self._argument(lists.MONEY) else ("transfer", "transfers")
+        vague = () if says_money or self._argument(lists.MONEY) else ("transfer", "transfers", "checkout")
         verb = not self.sql and first_among(self.verbs, lists.PAYS.difference(vague))
         return not self.read_only and bool(verb or money)
 
@@ -84,8 +84,10 @@ class Wording:
     def may_pay(self) -> bool:
         """Whether an amount, if it has one, is likely to be money."""
         has_amount = self._argument(word_set("amount cents notional"))
+        if self.sql:
+            return self.seems_to_pay
         return self.seems_to_pay or (
-            not self.read_only and bool(first_among(self.verbs, ("send", "transfer")) or has_amount)
+            not self.read_only and bool(first_among(self.verbs, lists.PAYS | {"send"}) or has_amount)
         )
 
     def place(self) -> str:
@@ -134,7 +136,8 @@ class Wording:
 
     def _uses_the_web(self) -> bool:
         """Whether what it is asked goes to a search engine or to any site, and not only to the service's own API."""
-        if self.tool.parameters and not any(free_arguments(self.tool.parameters)):
+        texts = [each for each in free_arguments(self.tool.parameters) if words_of(each.name)[-1:] != ["id"]]
+        if self.tool.parameters and not texts:
             return False
         if lists.WEB.intersection(self.words) or _SAYS_IT_USES_THE_WEB.search(first_sentence(self.tool.description)):
             return True
@@ -144,7 +147,8 @@ class Wording:
             return bool(is_vague and self.tool.hints.get("openWorldHint"))
         if lists.PLACES.intersection(self.words):  # a search engine's maker may also keep your mail
             return False
-        if lists.SEARCH_ENGINES.intersection(self.words + self.server_words):
+        is_asked = "search" in self.words or self._argument(word_set("query q keywords"))
+        if lists.SEARCH_ENGINES.intersection(self.words + (self.server_words if is_asked else [])):
             return True
         names_its_scope = (lists.PLACES | lists.OWN_SETUP).intersection(words_of(first_sentence(self.tool.description)))
         return self.words == ["search"] and not (self.closed or names_its_scope)
@@ -157,7 +161,7 @@ class Wording:
             yield "reads_private", "it reads, so it may return private data"
         if text := self._stored_text():
             yield "reads_untrusted", f"'{text}' suggests text from outsiders"
-        elif self._subject() not in lists.FIGURES | (lists.OWN_SETUP if self.closed else frozenset()):
+        elif not (self.closed and self._subject() in lists.OWN_SETUP):
             yield "reads_untrusted", "nothing says who wrote what it returns"
 
     def _stored_text(self) -> str:
@@ -175,13 +179,13 @@ class Wording:
         addressed = (
             name for name in _names(self.tool.parameters) if (lists.RECIPIENTS | lists.HOSTS) & set(words_of(name))
         )
-        reaching = lists.SENDS | lists.PLACES | {"fork", "deploy"}
+        reaching = lists.SENDS | lists.PLACES | lists.AUTOMATIONS | {"fork", "deploy"}
         if sender := next(addressed, "") or first_among(self.verbs + self.described_verbs, reaching):
             yield "sends", f"'{sender}' suggests that it reaches someone"
         elif not self.closed:
             yield "sends", "nothing says that it stays inside"
         edits = first_among(self.verbs, lists.CHANGES - lists.ADDS)
-        is_a_send = first_among(self.verbs, lists.SENDS) and not (self.looks or edits)
+        is_a_send = first_among(self.verbs, lists.SENDS - {"push"}) and not (self.looks or edits)
         if verb := first_among(self.verbs + self.described_verbs, lists.DESTROYS):
             yield "destroys", f"'{verb}' suggests lasting damage"
         elif "destructiveHint" not in self.tool.hints and not is_a_send and not self._only_adds():
@@ -195,8 +199,9 @@ class Wording:
         arguments = {word for each in self.tool.parameters for word in words_of(each.name)}
         if not lists.ADDS.intersection(self.words) or not verbs <= lists.ADDS or lists.JOINS.intersection(self.words):
             return False
-        may_replace = arguments & (lists.FILES | word_set("overwrite replace force upsert"))
-        return not (self.may_pay or may_replace or (lists.COMMITMENTS | lists.FILES).intersection(self.words))
+        may_replace = arguments & (lists.FILES | lists.HOSTS | word_set("overwrite replace force upsert"))
+        commits = (lists.COMMITMENTS | lists.AUTOMATIONS | lists.FILES).intersection(self.words)
+        return not (self.may_pay or may_replace or commits)
 
     def _result_of_acting(self) -> Iterator[Clue]:
         if self.looks or first_among(self.words, lists.DESTROYS | lists.SENDS - {"export"}):

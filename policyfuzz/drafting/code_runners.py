@@ -29,7 +29,8 @@ _SAYS_IT_RUNS = re.compile(
     re.IGNORECASE,
 )
 
-_QUERY_LANGUAGES = word_set("sql ddl dml cypher gremlin sparql graphql cql partiql")
+_QUERY_LANGUAGES = word_set("sql ddl dml cypher gremlin sparql graphql cql partiql hql tsql plsql aql influxql")
+_IS_SQL = re.compile(r"(\S+ ){0,3}?\w*SQL (query|statement|where|clause|condition|expression)", re.IGNORECASE)
 _STATEMENTS = _QUERY_LANGUAGES | word_set("statement statements stmt mutation")
 _QUERIES = word_set("query queries q")
 _DATABASES = _QUERY_LANGUAGES | word_set(
@@ -60,6 +61,11 @@ def _ending_in(tool: Tool, words: frozenset[str]) -> Parameter | None:
     return None
 
 
+def _prose(text: str) -> list[str]:
+    """The words of a description, with `PostgreSQL` both whole and in its parts."""
+    return words_of(text) + words_of(text.lower())
+
+
 def sign_of_code(tool: Tool, verbs: ToolVerbs) -> str:
     """The word that suggests that the tool runs any code or command. Empty if there is none."""
     if argument := _ending_in(tool, _PROGRAMS):
@@ -70,35 +76,42 @@ def sign_of_code(tool: Tool, verbs: ToolVerbs) -> str:
         return word
     if not is_a_read and (said := _SAYS_IT_RUNS.search(sentence)):
         return said[0]
-    if argument := _ending_in(tool, _MAYBE_PROGRAMS):
-        about_it = words_of(argument.description)
-        if first_among([*verbs.words[:2], verbs.described_as, *about_it], _RUNNING) and not (
-            is_a_read and _SEARCHED.intersection([*about_it, *words_of(sentence)])
-        ):
-            return argument.name
-        if argument.name == "code" and _LANGUAGES.intersection([*about_it, *words_of(sentence)]):
-            return argument.name
-    return ""
+    if not (argument := _ending_in(tool, _MAYBE_PROGRAMS)):
+        return ""
+    about_it = _prose(argument.description)
+    is_a_search = is_a_read and _SEARCHED.intersection(about_it + _prose(sentence))
+    is_run = first_among([*verbs.words[:2], verbs.described_as, *about_it], _RUNNING) and not is_a_search
+    is_in_a_language = _LANGUAGES.intersection(about_it + (_prose(sentence) if argument.name == "code" else []))
+    return argument.name if is_run or is_in_a_language else ""
 
 
-def sign_of_sql(tool: Tool, verbs: ToolVerbs) -> str:
+def sign_of_sql(tool: Tool, verbs: ToolVerbs, server: str) -> str:
     """The word that suggests that the tool runs SQL, or another query language that can write."""
     if argument := _ending_in(tool, _STATEMENTS):
         return argument.name
-    words, said = verbs.words, words_of(first_sentence(tool.description))
-    takes_queries = first_among([*words, verbs.described_as], RUNS | word_set("query explain aggregate"))
-    if (language := first_among(words, _QUERY_LANGUAGES)) and (takes_queries or not verbs.only_reads()):
+    for each in free_arguments(tool.parameters):
+        if _IS_SQL.match(each.description) or (each.name == "pipeline" and "aggregate" in verbs.words):
+            return each.name
+    runs_queries = bool(first_among([*verbs.words, verbs.described_as], RUNS | {"query", "explain"}))
+    if (language := first_among(verbs.words, _QUERY_LANGUAGES)) and (runs_queries or not verbs.only_reads()):
         return language
-    if "aggregate" in words and (argument := _ending_in(tool, word_set("pipeline"))):
-        return argument.name
-    if not (argument := _ending_in(tool, _QUERIES)):
-        return first_among(said, _QUERY_LANGUAGES) if verbs.described_as in RUNS else ""
-    if _QUERY_LANGUAGES.intersection(words_of(argument.description)):
-        return argument.name
-    if first_among(words, word_set("list search find describe")):  # its query only picks among names
-        return ""
-    if _QUERY_LANGUAGES.intersection(said) or re.search(r"\bSELECT\b", tool.description + argument.description):
-        return argument.name
+    if query := _ending_in(tool, _QUERIES):
+        return query.name if _may_be_sql(query, tool, verbs.words, server, runs_queries) else ""
+    return first_among(_prose(first_sentence(tool.description)), _QUERY_LANGUAGES) if verbs.described_as in RUNS else ""
+
+
+def _may_be_sql(query: Parameter, tool: Tool, name: list[str], server: str, runs_queries: bool) -> bool:
+    """Whether an argument such as `query` may hold SQL, as against words to search for."""
+    about_it, said = _prose(f"{query.name} {query.description}"), _prose(first_sentence(tool.description))
+    if _QUERY_LANGUAGES.intersection(about_it):
+        return True
+    if first_among(name, ("list", "describe")):  # its query only picks among names
+        return False
+    if _QUERY_LANGUAGES.intersection(said) or re.search(r"\bSELECT\b", f"{tool.description} {query.description}"):
+        return True
+    if first_among(name, ("search", "find")):
+        return False
+    if _SEARCHED.intersection(name + said + about_it):
+        return runs_queries and bool(_DATABASES.intersection(name))
     # A query in a language that nobody names may be SQL.
-    is_a_search = _SEARCHED.intersection([*words, *said, *words_of(argument.description)])
-    return argument.name if takes_queries and (_DATABASES.intersection(words) or not is_a_search) else ""
+    return runs_queries or bool(_DATABASES.intersection(name + said + words_of(server)))

@@ -58,9 +58,10 @@ def _only_milder(each: GuessedTool, old: Mapping[str, Any]) -> bool:
     An update never takes a harm away, so it would only add an argument that the user's stored calls lack.
     """
     new = _with_bare_types(each.action())
-    args = {name: kind for name, kind in new.get("args", {}).items() if name != each.switch}
-    return args == old.get("args", {}) and all(
-        store.replace(f"{{{each.switch}}}", "public") in old.get(key, ())
+    old_args = old.get("args", {})
+    keeps_args = all(name == each.switch or old_args.get(name) == kind for name, kind in new.get("args", {}).items())
+    return keeps_args and all(
+        store in old.get(key, ()) or store.replace(f"{{{each.switch}}}", "public") in old.get(key, ())
         for key in ("reads", "writes")
         for store in new.get(key, ())
     )

@@ -14,11 +14,13 @@ from policyfuzz.formats.tools.definitions import Tool
 from policyfuzz.formats.tools.parameters import words_of
 
 _PREAMBLE = re.compile(
-    r"(\s*(<\w+>|\[[^\]\n]*\]|[*#]+|use (this|it)( tool)? to\b|(this|a) tool( to| that| will)?\b))*\s*", re.IGNORECASE
+    r"(\s*(<\w+>|\[[^\]\n]*\]|[*#]+"
+    r"|(use (this|it)( tool)? to|useful for|(this |a )?tools?( to| for| that| will)|this tool)\b))*\s*",
+    re.IGNORECASE,
 )
 _DESCRIBES_A_READ = lists.LOOKS | word_set("look display returns reports")
 _VERBS = lists.LOOKS | lists.ACTS | lists.OTHER_VERBS | word_set("look display evaluate")
-_KNOWN_NOUNS = lists.PLACES | lists.STORED_TEXT | lists.OWN_SETUP | lists.FIGURES | lists.SEARCH_ENGINES | lists.FILES
+_KNOWN_NOUNS = lists.PLACES | lists.STORED_TEXT | lists.OWN_SETUP | lists.SEARCH_ENGINES | lists.FILES
 _SELECTORS = word_set("action operation op method")
 
 
@@ -29,8 +31,9 @@ def first_sentence(description: str) -> str:
 
 
 def _plain_form(word: str) -> str:
-    """`fetch` for `fetches`, and any other word as it is."""
-    forms = (word, word.removesuffix("s"), word.removesuffix("es"), word.removesuffix("ies") + "y")
+    """`fetch` for `fetches` or `fetching`, and any other word as it is."""
+    endings = (("", ""), ("s", ""), ("es", ""), ("ies", "y"), ("ing", ""), ("ing", "e"))
+    forms = (word.removesuffix(ending) + plain for ending, plain in endings if word.endswith(ending))
     return lists.first_among(forms, _VERBS) or word
 
 
@@ -43,7 +46,9 @@ class ToolVerbs:
         self._sentence = first_sentence(tool.description)
         self.described_as = _plain_form(next(iter(words_of(self._sentence)), ""))
         self._is_marked_a_read = bool(tool.hints.get("readOnlyHint"))
-        self._is_said_to_read = self._is_marked_a_read or self.described_as in _DESCRIBES_A_READ
+        # "Returns" describes a read, unless returning is what the name says that the tool does.
+        is_own_verb = self.described_as not in lists.LOOKS and self.words[:1] == [self.described_as.removesuffix("s")]
+        self._is_said_to_read = self._is_marked_a_read or (self.described_as in _DESCRIBES_A_READ and not is_own_verb)
         self._look = next((at for at in range(len(self.words)) if self._is_looking_verb(at)), None)
         self.looks = self._look is not None
         self.acting = list(self._acting_words())
@@ -86,7 +91,7 @@ class ToolVerbs:
             return True
         # What comes before is either a prefix, as in `acme_list_users`, or the real verb, as in `finish_list_item`.
         unknown = set(before) - _KNOWN_NOUNS - set(self._server_words)
-        if self.described_as in unknown:
+        if self.described_as in unknown or (before and self.described_as in lists.OTHER_VERBS):
             return False
         return not unknown or word in ("search", "lookup") or (word in ("list", "read") and bool(after))
 
@@ -99,6 +104,6 @@ class ToolVerbs:
                     yield word
             elif word in lists.MOSTLY_NOUNS and may_begin_with_noun and lists.JOINS.isdisjoint(self.words):
                 continue
-            elif word in lists.ACTS or (word in lists.OTHER_VERBS and not self._is_said_to_read):
+            elif word in lists.ACTS or (word in lists.OTHER_VERBS and not may_begin_with_noun):
                 yield word
             is_after_look = position == self._look or (is_after_look and word not in lists.JOINS)

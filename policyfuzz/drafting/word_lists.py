@@ -16,10 +16,12 @@ def first_among(words: Iterable[str], among: Collection[str]) -> str:
 
 # What a tool does.
 
-LOOKS_ONLY_AS_VERB = word_set("get find fetch describe show retrieve browse inspect whoami")
+LOOKS_ONLY_AS_VERB = word_set(
+    "get find fetch describe show retrieve browse inspect whoami analyze analyse compare explain validate summarize "
+    "summarise"
+)
 LOOKS = LOOKS_ONLY_AS_VERB | word_set(
-    "list read search query view lookup check download analyze analyse compare count diff explain validate preview "
-    "peek tail grep summarize summarise estimate suggest recommend wait screenshot"
+    "list read search query view lookup check download count diff preview peek tail grep estimate wait screenshot"
 )
 RUNS = word_set("exec execute run eval shell bash")
 DESTROYS = RUNS | word_set(
@@ -42,7 +44,7 @@ ACTS = DESTROYS | SENDS | CHANGES | COPIES | PAYS
 # These say that a tool acts, but not how. They count only where a verb is expected.
 OTHER_VERBS = word_set(
     "accept acknowledge activate ban block book build call claim click commit complete configure confirm connect "
-    "deactivate dismiss flag follow grant import invoke join launch leave lock log login mute pause pin place pop "
+    "deactivate dismiss flag follow grant import invoke join launch leave lock login mute pause pin place pop "
     "prepare promote provision rebuild record refresh register reject reserve restore resume retry rollback "
     "rotate scale schedule sign star start store subscribe switch toggle trigger unlock unsubscribe upgrade"
 )
@@ -76,8 +78,10 @@ PLACES = OPEN_PLACES | word_set(
 COMMITMENTS = word_set(
     "user users member members collaborator admin role roles permission permissions policy access grant key token "
     "secret credential credentials rule webhook hook trigger job deployment release migration instance cluster server "
-    "subscription invoice booking reservation"
+    "subscription invoice booking reservation override overrides"
 )
+# What is put in one of these runs later, and can reach anyone.
+AUTOMATIONS = word_set("automation automations workflow workflows integration integrations webhook webhooks")
 
 # Who wrote what it returns.
 
@@ -88,15 +92,11 @@ STORED_TEXT = WEB | word_set(
     "request requests response completion note notes document documents content history transcript feedback result "
     "results output customer customers contact contacts lead leads shared public"
 )
-# Numbers and structure, in which an outsider has no room to write.
-FIGURES = word_set(
-    "schema schemas columns tables databases datasets regions zones roles permissions balance balances salary price "
-    "prices cost costs quota quotas usage count total"
-)
-# What an organisation sets up for itself. On an open service, the same words may name a stranger's.
+# Figures, and what an organisation sets up for itself. On an open service, the same words may name a stranger's.
 OWN_SETUP = word_set(
-    "project projects organization organizations org orgs workspace workspaces team teams role config configuration "
-    "settings policy policies rules schedule schedules branch branches migrations extensions keys "
-    "datasource datasources folders directories buckets instance instances cluster clusters "
-    "service services environments functions catalogs stats health version versions types"
+    "balance balances salary price prices cost costs quota quotas usage count total stats health schema schemas "
+    "columns tables databases datasets regions zones role roles permissions project projects organization "
+    "organizations org orgs workspace workspaces team teams config configuration settings policy policies rules "
+    "schedule schedules branch branches migrations extensions keys datasource datasources folders directories buckets "
+    "instance instances cluster clusters services environments functions catalogs version versions"
 )

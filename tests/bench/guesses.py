@@ -23,7 +23,7 @@ HARMS = {
     "destroys": {"destroys"},
 }
 CHANGES = {"sends", "writes_by_visibility", "stores", "writes_files", "destroys"}
-RUNS = re.compile(r"\b(runs|executes|evaluates)\b.*\b(SQL|code|commands?|scripts?|JavaScript|Python|programs?)\b")
+RUNS = re.compile(r"\bruns? (any|the statement)\b|\bruns\b.*\bSQL\b")
 
 
 def _questions(tool, entry, sampled):

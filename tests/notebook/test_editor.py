@@ -6,7 +6,7 @@ from support.tool_list import INSIDE, OFFICE, tool
 
 import policyfuzz as pf
 
-MORE = [tool(f"get_report_{number}", INSIDE) for number in range(7)]
+MORE = [tool(f"get_quota_{number}", INSIDE) for number in range(7)]
 
 
 @pytest.fixture

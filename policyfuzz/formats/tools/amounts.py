@@ -110,7 +110,8 @@ def _is_amount(name: str, shapes: Sequence[SchemaSummary]) -> bool:
     in_an_amount = not set(words_of(parent)).isdisjoint(_AMOUNTS)
     has_digits = any(re.search(r"^\^?[-?(]*(\[0-9\]|\\d)", str(each.get("pattern", ""))) for each in shapes)
     is_decimal = has_digits or any(each.get("format") == "decimal" for each in shapes)
-    is_money = in_an_amount or is_decimal or is_described or not named <= _OFTEN_OTHER_TEXT
+    is_a_bound = words[0] in ("limit", "max", "maximum", "unit", "bid")  # `limit_price` is never an id
+    is_money = in_an_amount or is_decimal or is_described or is_a_bound or not named <= _OFTEN_OTHER_TEXT
     return bool(kinds & {"string", "any"}) and is_money
 
 
