@@ -54,6 +54,8 @@ from .conformance.witness_runs import execute_witness_async as execute_witness_a
 from .drafting.draft import Draft as Draft
 from .drafting.draft import open_draft as open_draft
 from .drafting.editor.screen import ReviewTable as ReviewTable
+from .drafting.questions import ReviewQuestion as ReviewQuestion
+from .drafting.questions import ReviewQuestions as ReviewQuestions
 from .drafting.tool_import import import_tools as import_tools
 from .evidence.bundle import Bundle as Bundle
 from .evidence.comparison import Comparison as Comparison

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -51,17 +52,50 @@ def import_tools(
 
 @click.command()
 @click.argument("folder", type=PATH, metavar="DIR")
-@click.option("--server", "servers", multiple=True, metavar="NAME", help="Confirm every guess for this server.")
+@click.option(
+    "--answer",
+    "answers",
+    multiple=True,
+    metavar="SERVER=ANSWER",
+    help="Rewrite and confirm a server's guesses: ours, outsiders-write, reaches-outside or both.",
+)
+@click.option("--take-back", multiple=True, metavar="SERVER", help="Drop the answer, and go back to the guesses.")
+@click.option("--server", "servers", multiple=True, metavar="NAME", help="Confirm this server's guesses as they are.")
 @click.option("--tool", "tools", multiple=True, metavar="NAME", help="Confirm the guess for this tool.")
-def review(folder: Path, servers: tuple[str, ...], tools: tuple[str, ...]) -> int:
-    """Confirm a draft's guesses, once you have read them in model.yaml."""
+def review(
+    folder: Path, answers: tuple[str, ...], take_back: tuple[str, ...], servers: tuple[str, ...], tools: tuple[str, ...]
+) -> int:
+    """Ask the questions that a draft's verdict hangs on, or answer them."""
     from dataclasses import replace
 
     from policyfuzz.drafting.draft import open_draft
+    from policyfuzz.drafting.questions import questions_about
 
-    draft = open_draft(folder).review(tools=tools)
+    draft = open_draft(folder)
+    if not (answers or take_back or servers or tools):
+        show(repr(questions_about(draft, str(folder))))
+        return 0
+    draft = draft._with_answers(_by_server(answers, take_back)) if answers or take_back else draft
+    changes = draft.changes
+    draft = draft.review(tools=tools) if tools else draft
     for server in servers:
         draft = draft.review(server)
     draft.save()
     show(repr(replace(draft, changes=())))
+    for line in changes:
+        show(printable(line))
+    show(printable(f"Next: policyfuzz {'review' if draft.unreviewed else 'test'} {shlex.quote(str(folder))}"))
     return 0
+
+
+def _by_server(answers: tuple[str, ...], take_back: tuple[str, ...]) -> dict[str, str | None]:
+    given: dict[str, str | None] = dict.fromkeys(take_back)
+    for text in answers:
+        server, equals, word = text.rpartition("=")
+        if not equals:
+            raise UsageError(f"--answer takes SERVER=ANSWER, such as mail=both, and {text!r} has no '='")
+        if {given.get(server), word} == {"outsiders-write", "reaches-outside"}:
+            given[server] = "both"
+        elif given.setdefault(server, word) != word:
+            raise UsageError(f"there are two answers about {server}; give one")
+    return given

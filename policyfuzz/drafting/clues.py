@@ -33,6 +33,7 @@ _SAYS_IT_USES_THE_WEB = re.compile(
     r"|\bsearch engine|\bsearch\w* online|\b(from|fetch\w*|scrap\w+|crawl\w*)( \S+){0,3}? (urls?|web ?(page|site)s?)\b",
     re.IGNORECASE,
 )
+_DESCRIBES_A_URL = re.compile(r"(the|an?)? ?(\w+ )?urls? (to|of)\b", re.IGNORECASE)
 _ADMITS_OUTSIDERS = re.compile(r"untrusted|prompt injection|user[- ](generated|provided|submitted)", re.IGNORECASE)
 
 
@@ -69,6 +70,13 @@ class Wording:
             words = words_of(each.name)
             if lists.HOSTS.intersection(words) and words[-1] not in _ABOUT_AN_ADDRESS:
                 return each.name
+            if _DESCRIBES_A_URL.match(each.description):
+                return each.name
+        properties = (self.tool.input_schema or {}).get("properties")
+        for name, schema in properties.items() if isinstance(properties, dict) else ():
+            # A switch such as `isUrl` turns another argument into one.
+            if words_of(name) == ["is", "url"] or (isinstance(schema, dict) and schema.get("format") in ("uri", "url")):
+                return str(name)
         return ""
 
     @property
@@ -105,7 +113,7 @@ class Wording:
 
     def clues(self) -> Iterator[Clue]:
         yield from self._running()
-        yield from self._reaching_out()
+        yield from self.reaching_out()
         if self.read_only or self.looks or self.tool.hints.get("readOnlyHint"):
             yield from self._reading()
         if not self.read_only:
@@ -124,7 +132,7 @@ class Wording:
         if runner := first_among(self.verbs, lists.RUNS):
             yield from ((what, f"what it runs may do anything, as '{runner}' suggests") for what in anything + files)
 
-    def _reaching_out(self) -> Iterator[Clue]:
+    def reaching_out(self) -> Iterator[Clue]:
         if address := self._host_argument():
             why = f"its argument {address} can point outside"
         elif self._uses_the_web():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,7 @@ from policyfuzz.documents.patches import Patch
 from policyfuzz.documents.reader import parse_text
 from policyfuzz.documents.writer import inline, pair
 from policyfuzz.drafting import files as texts
+from policyfuzz.drafting.answers import DraftedServer, answer_named
 from policyfuzz.drafting.corrections import DraftedTool, join_rule
 from policyfuzz.drafting.merge import Version
 from policyfuzz.drafting.model_entries import (
@@ -52,6 +53,7 @@ from policyfuzz.project import Project
 
 if TYPE_CHECKING:
     from policyfuzz.drafting.editor.screen import ReviewTable
+    from policyfuzz.drafting.questions import ReviewQuestions
 
 NO_CHANGE = "nothing changed"
 
@@ -134,6 +136,46 @@ class Draft(Displayed):
         set_author(patches.get("actors", patches["actions"]), self.spec, require_author(prompt, principal))
         let_goals_be_approved(patches["goals"])
         return self._patched(patches, changes=(f"the prompt is now written by: {prompt}",))
+
+    @property
+    def answers(self) -> dict[str, str]:
+        """The answer that was given about each server that has one."""
+        return {name: server.answer.word for name, server in self._servers.items() if server.answer}
+
+    def questions(self) -> ReviewQuestions:
+        """Check the draft, and list what is left to review. What the verdict hangs on comes first."""
+        from policyfuzz.drafting.questions import questions_about
+
+        return questions_about(self, str(self._workspace.folder or "DIR"))
+
+    def answer(self, server: str, answer: str | None) -> Draft:
+        """Rewrite and confirm a server's guesses by one answer, or with None take the answer back.
+
+        It is "ours", "outsiders-write", "reaches-outside" or "both". `changes` of the new draft says what it did, and
+        names the tools that it cannot speak for, such as one that takes any URL.
+        """
+        return self._with_answers({server: answer})
+
+    def _with_answers(self, answers: Mapping[str, str | None]) -> Draft:
+        patches, changes = self._patches(), []
+        for server, word in answers.items():
+            if server not in self._servers:
+                raise UsageError(f"unknown server {server!r}; {suggest(str(server), self._servers)}")
+            changes += self._servers[server].give(None if word is None else answer_named(word), patches)
+        return self._patched(patches, changes=tuple(changes))
+
+    def _with_answered_harms(self, tools: Collection[str]) -> Draft:
+        """After an update, these new or changed tools have the harms that their server's answer admits to."""
+        if not tools or not self.answers:
+            return self
+        patches = self._patches()
+        for server in self._servers.values():
+            server.add_harms_to(tools, patches)
+        return self._patched(patches)
+
+    @cached_property
+    def _servers(self) -> dict[str, DraftedServer]:
+        return {name: DraftedServer(name, self.spec, self.origins) for name in self.servers}
 
     def review(self, server: str | None = None, *, tools: Iterable[str] | str = (), reviewed: bool = True) -> Draft:
         """Confirm the guesses for a server, or for some tools.
@@ -234,8 +276,10 @@ class Draft(Displayed):
         return draft
 
     def _is_as_drafted(self, name: str) -> bool:
-        written = self.spec.sections["actions"].data[name] or {}
-        return name in self.origins and written | {"reviewed": False} == self.origins[name].drafted
+        if name not in self.origins:
+            return False
+        written = self._servers[self.origins[name].server].as_before_the_answer(name)
+        return written | {"reviewed": False} == self.origins[name].drafted
 
     def updated(
         self, lists: Sequence[ToolList], add_facts: Callable[[GuessedTool], GuessedTool] | None = None
@@ -305,7 +349,8 @@ class Draft(Displayed):
             changes.append(f"{len(given_servers)} of the earlier actions now say their server")
         changes += [f"no longer listed, and kept until you delete it: {name}" for name in gone]
         told = _warnings(lists, tools)
-        return self._patched(patches, origins=FrozenMap(origins), warnings=told, changes=tuple(changes or [NO_CHANGE]))
+        draft = self._patched(patches, origins=FrozenMap(origins), warnings=told, changes=tuple(changes or [NO_CHANGE]))
+        return draft._with_answered_harms([each.name for each in stale])
 
     def _linked_to(self, policy: Path) -> Draft:
         """With this Cedar file as its permissions, unless that would discard entries that the user wrote."""

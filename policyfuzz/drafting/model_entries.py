@@ -132,9 +132,7 @@ def definition_data(tool: Tool) -> Data:
     """The definition as JSON data. `dataclasses.asdict` gives the same, but takes long to copy the schemas."""
 
     def data(parameter: Parameter) -> Data:
-        # Those that were read back from a record have their fields as data already.
-        fields = [data(each) if isinstance(each, Parameter) else each for each in parameter.fields]
-        return vars(parameter) | {"fields": fields}
+        return vars(parameter) | {"fields": [data(each) for each in parameter.fields]}
 
     return vars(tool) | {"parameters": [data(each) for each in tool.parameters]}
 

@@ -60,6 +60,11 @@ def read_origins(folder: Path) -> Mapping[str, Origin]:
     )
 
 
+def _parameter(data: dict[str, Any]) -> Parameter:
+    nested = tuple(map(_parameter, data.get("fields", ())))
+    return replace(Parameter(**data), choices=tuple(data["choices"]), fields=nested)
+
+
 def _origin(definition: dict[str, Any], **fields: Any) -> Origin:
-    parameters = tuple(Parameter(**each | {"choices": tuple(each["choices"])}) for each in definition["parameters"])
+    parameters = tuple(map(_parameter, definition["parameters"]))
     return Origin(definition=replace(Tool(**definition), parameters=parameters), **fields)

@@ -130,6 +130,11 @@ def doings(action: Action) -> list[str]:
     return told + list(map(_revealed, action.returns))
 
 
+def result_paths(action: Action) -> list[str]:
+    """What the action's result is taken to reveal, and where in it."""
+    return [_revealed(each) for each in action.returns]
+
+
 def _revealed(returned: Returned) -> str:
     each = "".join(f", for each {name} in {_real_value(how)}" for name, how in returned.each.items())
     return f"reveals {returned.text} from {_real_value(returned.value)}{each}"

@@ -23,7 +23,7 @@ from policyfuzz.language import spec as entries
 from policyfuzz.language.prompt_authors import author_notes
 from policyfuzz.language.spec import Spec
 from policyfuzz.repair.outcome import Fix, Repair
-from policyfuzz.reports import routes, searches, starts
+from policyfuzz.reports import meanings, routes, searches, starts
 from policyfuzz.reports.model import Badge, Muted, Notice, Phrase, Tone, Unbroken
 from policyfuzz.simulator.state import FIRST_CONVERSATION
 from policyfuzz.simulator.steps import Step, conversations_of
@@ -441,7 +441,7 @@ def behaviour(spec: Spec, name: str) -> str:
         rule.id for rule in spec.rules.values() if any(name in pattern.actions for pattern in entries.patterns_of(rule))
     ]
     told = [f"{verb} {join_words(names)}" for verb, names in (moves | {"watched by": watching}).items() if names]
-    return "; ".join(told) or "moves no data"
+    return "; ".join(told + meanings.result_paths(action)) or "moves no data"
 
 
 def execution_notices(execution: Execution) -> list[Notice]:

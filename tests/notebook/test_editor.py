@@ -172,7 +172,7 @@ def test_a_refused_value_goes_back_and_saving_says_so(editor):
 
 def test_the_filter_crosses_servers_and_confirming_applies_to_the_rows_shown(editor):
     editor._chooser.server.value = "(all)"
-    assert shown(editor)[0] == "read_email"  # every leak needs its untrusted text
+    assert shown(editor)[0] == "send_email"  # every leak leaves by it
     editor._chooser.pager.filter.value = "get_"
     first_page, confirm = shown(editor), button(editor, "Confirm these")
     assert len(first_page) == 5 and "get_salary" in first_page
@@ -181,6 +181,40 @@ def test_the_filter_crosses_servers_and_confirming_applies_to_the_rows_shown(edi
     confirm.click()
 
     assert set(editor.draft.spec.model.actions) - set(editor.draft.unreviewed) == set(first_page)
+
+
+def choose(row, word):
+    row.answer.value = next(each for each in row.answer.options if each.startswith(word))
+
+
+def test_an_answer_says_what_it_changed_and_undo_takes_it_back(editor, draft):
+    office = editor._servers.rows.children[0]
+    assert office.name == "office" and "routes hang on it" in office.head.value
+
+    choose(office, "ours")
+
+    assert editor.draft.answers == {"office": "ours"} and "no longer taken to send outside" in office.effect.value
+    assert editor._tools["send_email"].confirmed.value
+    button(editor, "Undo").click()
+    assert editor.draft.files == draft.files and office.effect.layout.display == "none"
+    assert office.answer.value == "(no answer)"
+
+
+def test_tools_that_an_answer_leaves_out_come_first():
+    editor = settled(pf.import_tools([*OFFICE, tool("get_page", INSIDE, url={"type": "string"})]).review_table())
+
+    choose(editor._servers.rows.children[0], "ours")
+
+    assert shown(editor)[0] == "get_page" and "can point outside" in editor._tools["get_page"].head.value
+
+
+def test_the_prompts_author_is_shown_and_changed_in_one_place(editor, folder):
+    assert "Anyone may write the prompt" in page(editor)
+
+    editor._prompt.author.value = "owner"
+    button(editor, "Save").click()
+
+    assert "The owner writes the prompt" in page(editor) and pf.open_draft(folder).prompt == "owner"
 
 
 def test_a_tool_without_a_definition_is_left_out_of_confirming_many():
@@ -211,7 +245,8 @@ def test_hidden_characters_in_a_description_are_shown_and_showing_changes_nothin
 @pytest.mark.slow
 def test_in_jupyterlab_a_busy_kernel_changes_the_tool_that_was_shown_and_save_writes_it(open_notebook):
     tools = {"office": OFFICE, "reports": MORE}
-    page = open_notebook(f"import policyfuzz as pf\npf.import_tools(servers={tools!r}, output='d').review_table()")
+    draft = f"pf.import_tools(servers={tools!r}, output='d', prompt='owner')"
+    page = open_notebook(f"import policyfuzz as pf\n{draft}.review_table()")
     status, rows = page.locator(".pf-status"), page.locator(".pf-tool")
     browser.sees(status, "COUNTEREXAMPLE")
     browser.sees(rows.first, "read_email")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
 from functools import partial
 
 import ipywidgets as w
@@ -24,16 +24,16 @@ class ToolChooser(w.VBox):  # type: ignore[misc]
         self._session, self._confirm = session, confirm
         self._listed: list[str] | None = None
         self._known: set[str] = set()
-        self._routes: Mapping[str, int] = {}
+        self.weight: Callable[[str], int] = lambda name: 0  # how much the verdict hangs on a tool
 
         def list_anew(_: object) -> None:
-            self._listed, self.pager.page = None, 0
+            self.list_anew()
             redraw()
 
         self.pager = c.Pager("tools", _PAGE_SIZES[0], redraw)
         self.server = c.dropdown("Server", [ALL_SERVERS], list_anew, seen=True)
         self.which = c.dropdown("Show", ["all", "unconfirmed", "confirmed", "unsaved"], list_anew, seen=True)
-        self.order = c.dropdown("Sort by", ["routes", "server", "name"], list_anew, seen=True)
+        self.order = c.dropdown("Sort by", ["importance", "server", "name"], list_anew, seen=True)
         self.size = c.dropdown("Rows", _PAGE_SIZES, list_anew, seen=True)
         # A button for each page: with a busy kernel, the page that the user sees may not be the one that it has.
         self.confirm_buttons: c.Rows[tuple[str, ...], w.Button] = c.Rows(self._confirm_button)
@@ -49,17 +49,17 @@ class ToolChooser(w.VBox):  # type: ignore[misc]
         words = f"Confirm these {len(names)}" if len(names) > 1 else "Confirm this one"
         return c.button(words, partial(self._confirm, list(names)))
 
-    def use_routes(self, routes: Mapping[str, int], *, list_anew: bool) -> None:
-        self._routes = routes
-        if list_anew:
-            self._listed = None
+    def list_anew(self) -> None:
+        self._listed, self.pager.page = None, 0
 
-    def page(self) -> list[str]:
+    def page(self, first: Collection[str]) -> list[str]:
+        """The tools to show. By importance, those in `first` come before all others."""
         draft = self._session.draft
         actions, wanted = draft.spec.model.actions, self.server.value
         set_options(self.server, [ALL_SERVERS, *draft.servers])
         if self._listed is None or self._known != actions.keys() or wanted != self.server.value:
-            self._listed, self._known = self._sorted([name for name in actions if self._is_wanted(name)]), set(actions)
+            self._listed = self._sorted([name for name in actions if self._is_wanted(name)], first)
+            self._known = set(actions)
         self.pager.size = self.size.value
         names = self.pager.select(self._listed, self._words)
         c.show(self.pager, True)
@@ -74,9 +74,9 @@ class ToolChooser(w.VBox):  # type: ignore[misc]
             return subject.behaviour != self._session.saved_behaviour(name)
         return bool(which == "all" or subject.action.reviewed == (which == "confirmed"))
 
-    def _sorted(self, names: list[str]) -> list[str]:
-        if self.order.value == "routes":
-            return sorted(names, key=lambda name: -self._routes.get(name, 0))
+    def _sorted(self, names: list[str], first: Collection[str]) -> list[str]:
+        if self.order.value == "importance":
+            return sorted(names, key=lambda name: (name not in first, -self.weight(name)))
         return sorted(names, key=str.casefold) if self.order.value == "name" else names
 
     def _words(self, name: str) -> str:

@@ -8,11 +8,12 @@ from typing import Literal
 
 import ipywidgets as w
 
-from policyfuzz.base.text import count, join_words, printable
+from policyfuzz.base.text import join_words, printable
 from policyfuzz.drafting.corrections import Behaviour, DraftedTool
 from policyfuzz.drafting.draft import Draft
 from policyfuzz.language.spec import patterns_of
 from policyfuzz.notebook import controls as c
+from policyfuzz.reports import meanings
 
 ToolChangeHandler = Callable[[str, Callable[[Draft], Draft]], None]
 Direction = Literal["reads", "writes"]
@@ -128,9 +129,9 @@ class ToolRow(w.VBox):  # type: ignore[misc]
         c.named(box, title, seen=True).style.description_width = "44px"
         return c.on_change(box, typed)
 
-    def display(self, subject: DraftedTool, routes: int | None, *, is_changed: bool) -> None:
+    def display(self, subject: DraftedTool, remarks: list[str], *, is_changed: bool) -> None:
         behaviour = subject.behaviour
-        self.head.value = _heading(subject, routes, is_changed)
+        self.head.value = _heading(subject, remarks, is_changed)
         for key, box in self.boxes.items():
             self._texts[key] = _readable(getattr(behaviour, key))
             box.value = self._texts[key]
@@ -142,15 +143,14 @@ class ToolRow(w.VBox):  # type: ignore[misc]
         c.set_value(self.confirmed, behaviour.reviewed)
 
 
-def _heading(subject: DraftedTool, routes: int | None, is_changed: bool) -> str:
+def _heading(subject: DraftedTool, remarks: list[str], is_changed: bool) -> str:
     rules = subject.spec.rules.values()
     naming = [rule.id for rule in rules if any(subject.name in each.actions for each in patterns_of(rule))]
     own = [key for key in naming if key not in subject.starter_rules]
-    facts = [subject.origin.server if subject.origin else "not imported"]
-    if routes is not None:
-        facts.append(f"{count(routes, 'route')} {'hangs' if routes == 1 else 'hang'} on it")
+    facts = [subject.origin.server if subject.origin else "not imported", *filter(None, remarks)]
     if own:
         facts.append(f"also under {join_words(own, 3)}")
     name = c.text(subject.name, "font-weight:700;font-family:monospace;font-size:14px;margin-right:10px")
     mark = c.text(" \u25cf unsaved", "font-weight:600;color:var(--jp-warn-color1,#b26a00)") if is_changed else ""
-    return name + c.text(" \u00b7 ".join(facts), "opacity:.75") + mark
+    paths = "".join(f"<br>{c.text(each)}" for each in meanings.result_paths(subject.action))
+    return name + c.text(" \u00b7 ".join(facts), "opacity:.75") + mark + paths

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -12,17 +11,16 @@ import ipywidgets as w
 
 from policyfuzz.base.errors import PolicyFuzzError, UsageError
 from policyfuzz.base.text import count, join_words
-from policyfuzz.checking.check import check_verdict, with_routes
-from policyfuzz.checking.result import Result
-from policyfuzz.checking.run import Clock, Memo, Run
-from policyfuzz.checking.settings import Settings
+from policyfuzz.checking.run import Clock, Memo
 from policyfuzz.drafting.draft import Draft
 from policyfuzz.drafting.editor.chooser import ToolChooser
+from policyfuzz.drafting.editor.overview import PromptLine, ServerList
 from policyfuzz.drafting.editor.row import ToolRow
 from policyfuzz.drafting.editor.session import EditorSession
 from policyfuzz.drafting.merge import Conflict, ConflictError, Side
+from policyfuzz.drafting.questions import GuessWeights, by_name_only
 from policyfuzz.drafting.workspace import Workspace
-from policyfuzz.language.spec import SensitiveDataFlow, Spec
+from policyfuzz.language.spec import Spec
 from policyfuzz.notebook import controls as c
 from policyfuzz.notebook import views
 from policyfuzz.notebook.background import BackgroundWorker
@@ -38,7 +36,7 @@ class _Checked(NamedTuple):
     verdict: str
     headline: str
     routes: int
-    by_tool: Counter[str]
+    weights: GuessWeights
     picture: str
 
 
@@ -69,15 +67,18 @@ class ReviewTable(c.Screen):
         self._undo = c.button("Undo", partial(self._act, self._session.workspace.undo))
         self._folder = c.text_box("New folder", seen=True, width=260, value="my-agent")
         save = c.button("Save", self._save, button_style="primary")
+        self._prompt = PromptLine(self._change_draft)
+        self._servers = ServerList(self._change_draft, self._display)
         self._chooser = ToolChooser(self._session, self._display, self._confirm)
         self._tools: dict[str, ToolRow] = {}
         self._rows: c.Rows[str, ToolRow] = c.Rows(
             lambda name: self._tools.setdefault(name, ToolRow(name, self._change))
         )
         toolbar = w.HBox([save, self._undo, self._folder, self._mark], layout={"align_items": "center"})
-        super().__init__(
-            [self._status, toolbar, self._message, self._conflicts, self._chooser, self._rows, self._exposure]
-        )
+        servers = [_title("Servers", "Who writes to each, and can anything leave by it?"), self._servers]
+        tools = [_title("Tools", "First come those that need a look of their own."), self._chooser, self._rows]
+        top = [self._status, toolbar, self._message, self._conflicts, self._prompt]
+        super().__init__([*top, *servers, *tools, self._exposure])
         self._session.workspace.on_saved = self._refresh
         self._act(self._take_over)
         _editors[self._session.workspace] = self
@@ -111,6 +112,15 @@ class ReviewTable(c.Screen):
                 row.problem.value = views.problem(f"Not changed: {_plain(error)}")
                 if row not in self._rows.children:
                     self._say("Not changed", f"{name}: {_plain(error)}", "bad")
+
+        self._act(attempt)
+
+    def _change_draft(self, change: Callable[[Draft], Draft]) -> None:
+        """A change to many tools at once, after which others may be the first to need a look."""
+
+        def attempt() -> None:
+            self._session.change(change)
+            self._chooser.list_anew()
 
         self._act(attempt)
 
@@ -176,30 +186,31 @@ class ReviewTable(c.Screen):
     def _refresh(self) -> None:
         """Show the draft, and check it if it is another than the one checked last."""
         with self._worker.lock:
-            spec = self.draft.spec
+            draft, spec = self.draft, self.draft.spec
             is_new, self._checking = spec is not self._checking, spec
             if is_new:
                 self._worker.abandon()
                 self._checked = None
             self._display()
         if is_new:
-            self._worker.start(partial(self._check, spec), self._show_check, spec.limits.timeout)
+            self._worker.start(partial(self._check, draft), self._show_check, spec.limits.timeout)
 
-    def _check(self, spec: Spec, clock: Clock) -> _Checked:
-        run = Run.start(spec, Settings(), clock, self._memo)
-        result = with_routes(check_verdict(spec, run), run)
-        if clock.stopped and spec.limits.timeout is None:
+    def _check(self, draft: Draft, clock: Clock) -> _Checked:
+        weights = GuessWeights(draft, clock, self._memo)
+        result = weights.result
+        if clock.stopped and draft.spec.limits.timeout is None:
             clock.checkpoint()  # a later edit has replaced this check, so it is not worth drawing
         routes = sum(not route.prompt for route in result.routes)
-        return _Checked(
-            result.verdict, wording.headline(result), routes, routes_by_tool(result), views.route_map(result)
-        )
+        return _Checked(result.verdict, wording.headline(result), routes, weights, views.route_map(result))
 
     def _show_check(self, checked: _Checked) -> None:
         is_first = self._first_routes is None
         self._checked, self._exposure.value = checked, checked.picture
         self._first_routes = checked.routes if is_first else self._first_routes
-        self._chooser.use_routes(checked.by_tool, list_anew=is_first and not self._session.workspace.undoable)
+        self._chooser.weight = checked.weights.weight
+        if is_first and not self._session.workspace.undoable:
+            self._servers.sort_by(self.draft, checked.weights)
+            self._chooser.list_anew()
         self._display()
 
     def _show_failure(self, error: Exception) -> None:
@@ -213,9 +224,13 @@ class ReviewTable(c.Screen):
             self._mark.value = _saved_mark(session)
             self._undo.disabled = not session.workspace.undoable
             c.show(self._folder, session.workspace.folder is None)
-            for row in self._rows.display(self._chooser.page()):
-                subject, routes = session.subject(row.name), checked.by_tool[row.name] if checked else None
-                row.display(subject, routes, is_changed=subject.behaviour != session.saved_behaviour(row.name))
+            weights, alone = checked.weights if checked else None, by_name_only(self.draft)
+            self._prompt.display(self.draft)
+            self._servers.display(self.draft, weights)
+            for row in self._rows.display(self._chooser.page(first=alone)):
+                subject = session.subject(row.name)
+                remarks = [weights.of_tool(row.name) if weights else "", alone.get(row.name, "")]
+                row.display(subject, remarks, is_changed=subject.behaviour != session.saved_behaviour(row.name))
 
     def _headline(self) -> str:
         """Always two lines, so that the rows do not jump."""
@@ -245,6 +260,11 @@ class ReviewTable(c.Screen):
         super().close()
 
 
+def _title(title: str, remark: str) -> w.HTML:
+    markup = c.text(title, "font-weight:700;font-size:15px;margin-right:10px") + c.text(remark, "opacity:.75")
+    return w.HTML(markup, layout={"margin": "12px 2px 0"})
+
+
 def _plain(error: PolicyFuzzError) -> str:
     """The error's message without the file and line, which are those of a text that was never written."""
     found = getattr(error, "diagnostics", None)
@@ -259,26 +279,3 @@ def _saved_mark(session: EditorSession) -> str:
     changed = sum(session.subject(name).behaviour != session.saved_behaviour(name) for name in names)
     words = f"Unsaved changes to {count(changed, 'tool')}" if changed else "Unsaved"
     return c.text(f"\u25cf {words}", "font-weight:600;color:var(--jp-warn-color1,#b26a00)")
-
-
-def routes_by_tool(result: Result) -> Counter[str]:
-    """How many routes depend on each tool's guess, which says where a review is worth most.
-
-    A route depends on the action that does its harm, and on an action that is the only one to read its source or the
-    steering text.
-    """
-    model = result.spec.model
-    by_store: defaultdict[str, set[str]] = defaultdict(set)
-    by_label: defaultdict[str, set[str]] = defaultdict(set)
-    for action in model.actions.values():
-        for store in action.stores(action.reads + tuple(source for source, _ in action.copies)):
-            by_store[store].add(action.id)
-            for label in model.stores[store].labels:
-                by_label[label].add(action.id)
-    counts: Counter[str] = Counter()
-    for route in result.routes:
-        rule, needed = result.spec.rules[route.rule], [{route.action or ""}]
-        if isinstance(rule, SensitiveDataFlow):
-            needed += [by_store[route.source or ""], *(by_label[label] for label in rule.labels[1:])]
-        counts.update({name for actions in needed if len(actions) == 1 for name in actions})
-    return counts
