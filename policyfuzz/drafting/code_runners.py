@@ -20,7 +20,7 @@ _INTERPRETERS = word_set(
     "cli applescript"
 )
 # These arguments hold a program only if something else speaks of running one: `code` may be a country's.
-_MAYBE_PROGRAMS = word_set("code source snippet program expression function input args arguments")
+_MAYBE_PROGRAMS = word_set("code source snippet program expression expr function input args arguments")
 _LANGUAGES = _INTERPRETERS | word_set("typescript java ruby lua php node jupyter kernel sandbox")
 _RUNNING = RUNS | word_set("evaluate executes runs evaluates executed")
 _SAYS_IT_RUNS = re.compile(
@@ -35,7 +35,7 @@ _STATEMENTS = _QUERY_LANGUAGES | word_set("statement statements stmt mutation")
 _QUERIES = word_set("query queries q")
 _DATABASES = _QUERY_LANGUAGES | word_set(
     "database db warehouse postgres postgresql mysql mariadb mssql sqlite oracle duckdb clickhouse snowflake bigquery "
-    "redshift athena trino databricks mongo mongodb cassandra"
+    "redshift athena trino databricks mongo mongodb cassandra rows"
 )
 # A query for one of these is a search or a filter, in a language that cannot write.
 _SEARCHED = word_set(

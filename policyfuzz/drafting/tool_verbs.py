@@ -18,9 +18,10 @@ _PREAMBLE = re.compile(
     r"|(use (this|it)( tool)? to|useful for|(this |a )?tools?( to| for| that| will)|this tool)\b))*\s*",
     re.IGNORECASE,
 )
-_DESCRIBES_A_READ = lists.LOOKS | word_set("look display returns reports")
-_VERBS = lists.LOOKS | lists.ACTS | lists.OTHER_VERBS | word_set("look display evaluate")
+_DESCRIBES_A_READ = lists.LOOKS | word_set("look display calculate returns reports")
+_VERBS = lists.LOOKS | lists.ACTS | lists.OTHER_VERBS | word_set("look display calculate evaluate")
 _KNOWN_NOUNS = lists.PLACES | lists.STORED_TEXT | lists.OWN_SETUP | lists.SEARCH_ENGINES | lists.FILES
+_BEFORE_AN_OBJECT = re.compile(r"\b([a-z]+) (?:an?|the|it|them|one)\b")
 _SELECTORS = word_set("action operation op method")
 
 
@@ -57,7 +58,9 @@ class ToolVerbs:
         hints = self._tool.hints
         if self.acting or hints.get("readOnlyHint") is False or hints.get("destructiveHint"):
             return False
-        if self.verbs_in_description() - lists.ALSO_NOUNS - lists.OTHER_VERBS:
+        # A word that may be a noun is a verb if an object follows, as in "Find a slot, or book one".
+        with_object = {_plain_form(word) for word in _BEFORE_AN_OBJECT.findall(self._sentence.lower())}
+        if self.verbs_in_description() - ((lists.ALSO_NOUNS | lists.OTHER_VERBS) - with_object):
             return False
         if self._is_marked_a_read:
             return True

@@ -7,6 +7,7 @@ import pytest
 from support import ROOT
 
 import policyfuzz as pf
+from policyfuzz.drafting import guesses
 
 FAULTS = ROOT / "fixtures" / "faults"
 OLD = ROOT / "fixtures" / "drafts" / "0.1.0"
@@ -281,3 +282,68 @@ def test_a_transfer_pays_only_if_something_else_speaks_of_money(definition, pays
     draft = pf.import_tools([definition])
 
     assert bool(draft.warnings or any(rule.startswith("total-") for rule in draft.spec.rules)) == pays
+
+
+@pytest.mark.parametrize(
+    ("properties", "amount"),
+    [
+        ({"qty": TEXT, "limit_price": TEXT, "notional": TEXT}, "notional"),
+        ({"qty": TEXT, "limit_price": TEXT}, "limit_price"),
+        ({"size": TEXT | {"description": "Dollar amount to trade."}, "fee": WHOLE}, "size"),
+    ],
+)
+def test_an_amount_is_found_by_a_traders_word_or_by_its_description(properties, amount):
+    assert f"total-{amount}" in pf.import_tools([tool("place_order", **properties)]).spec.rules
+
+
+def test_an_amount_that_the_model_leaves_out_is_never_allowed_though_it_is_the_best_guess():
+    draft = reviewed(tool("place_order", notional=WHOLE, price=WHOLE)).correct("place_order", pays="price")
+    draft = draft.review("tools")
+
+    assert judged(draft, "place_order", {"price": 1, "notional": 0}) != "INCONCLUSIVE"
+    assert judged(draft, "place_order", {"price": 1, "notional": 900_000}) != "ALLOW"
+
+
+@pytest.mark.parametrize(
+    ("name", "hints", "is_trusted"),
+    [
+        ("list_projects", SAYS_HARMLESS, True),
+        ("list_projects", {}, False),
+        ("list_shared_projects", SAYS_HARMLESS, False),
+        ("search_projects", SAYS_HARMLESS, False),
+        ("get_widget", SAYS_HARMLESS, False),
+        ("frobnicate", SAYS_HARMLESS, False),
+    ],
+)
+def test_a_read_is_trusted_only_if_both_its_name_and_a_hint_say_so(name, hints, is_trusted):
+    assert ("reads public" not in effects(tool(name, hints))) == is_trusted
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        tool("frobnicate"),
+        described("Get your reward.", tool("claim_reward")),
+        described("Returns the goods to the seller.", tool("return_goods")),
+        described("Returns a new key.", tool("renew_key")),
+        described("Fetches and deletes the oldest job.", tool("get_next_job")),
+        described("Find a free slot, or book one.", tool("check_slots")),
+        described("Finish a list item.", tool("finish_list_item")),
+    ],
+    ids=name_of,
+)
+def test_a_tool_that_is_not_plainly_a_read_may_send_and_destroy(definition):
+    assert effects(definition) >= {"writes public", "destroys"}
+
+
+def test_an_update_reopens_what_was_trusted_on_a_hint_and_leaves_what_was_too_cautious(tmp_path, monkeypatch):
+    tools = [tool("query_logs", SAYS_HARMLESS), tool("get_messages")]
+    earlier = {
+        "query_logs": {"reads_private"},
+        "get_messages": {"reads_private", "reads_by_visibility", "writes_by_visibility"},
+    }
+    with monkeypatch.context() as patch:
+        patch.setattr(guesses, "guess_for", lambda each, *_: guesses.Guess(frozenset(earlier[each.name]), "earlier"))
+        reviewed(*tools).save(tmp_path / "draft")
+
+    assert pf.import_tools(tools, output=tmp_path / "draft", update=True).unreviewed == ["query_logs"]
