@@ -112,8 +112,8 @@ class DraftedServer:
         wording = Wording(origin.definition, self.name)
         if sign := wording.code or wording.sql or first_among(wording.verbs, lists.RUNS):
             return f"'{sign}' suggests that it runs whatever it is given"
-        if answer.outsiders_write and answer.reaches_outside and all(self._with_harms(guess, answer)):
-            return ""  # The tool gets both harms that a URL can do, so there is nothing left to ask.
+        if answer.outsiders_write and answer.reaches_outside and self._with_harms(guess, answer).writes:
+            return ""  # The answer admits to all that a URL can do, and takes nothing from the guess.
         for _, why in wording.reaching_out():
             return why
         # Someone who names one danger has not always thought about the other, so a plain sign of that one stands.

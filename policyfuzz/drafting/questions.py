@@ -1,7 +1,7 @@
 """What is left to review in a draft, in the order in which it bears on the verdict.
 
 While a rule is broken, the guesses that matter are those on most routes. While none is, they are those that look
-harmless: each harm is added to all unconfirmed tools in turn, and a check shows where it would break a rule.
+harmless, and would break a rule if they were wrong.
 """
 
 from __future__ import annotations
@@ -9,21 +9,17 @@ from __future__ import annotations
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from policyfuzz.base.display import Displayed
-from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.check import check_verdict, with_routes
-from policyfuzz.checking.result import Result
 from policyfuzz.checking.run import Clock, Memo, Run
 from policyfuzz.checking.settings import Settings
 from policyfuzz.drafting.answers import ANSWERS, DraftedServer
-from policyfuzz.drafting.corrections import join_rule
-from policyfuzz.drafting.model_entries import destruction_rule
-from policyfuzz.language.spec import SensitiveDataFlow, Spec, Store
-from policyfuzz.language.templates import Template
+from policyfuzz.drafting.mistakes import costly_mistakes
+from policyfuzz.language.spec import SensitiveDataFlow
 from policyfuzz.reports import wording
 from policyfuzz.reports.model import Banner, Block, Facts, Group, Medium, Notice, Paragraph, Report, Strong, Verbatim
 
@@ -31,7 +27,6 @@ if TYPE_CHECKING:
     from policyfuzz.drafting.draft import Draft
 
 _SHOWN_SERVERS, _SHOWN_TOOLS = 10, 5
-_SENDS, _STEERS, _READS, _DESTROYS = "sends", "returns outsiders' text", "returns private data", "cannot be undone"
 
 
 @dataclass(frozen=True)
@@ -65,7 +60,9 @@ class ReviewQuestions(Displayed):
             title = "Who writes to each server, and can anything leave by it? Each command has the guessed answer."
             blocks += [Group([answers], title), *_listed(self.servers, _SHOWN_SERVERS, "server")]
         if self.tools:
-            blocks.append(Paragraph("These tools need a look of their own. Is each guess right?"))
+            blocks.append(
+                Paragraph("These tools need a look of their own. Is each guess right? (--tool can be repeated.)")
+            )
             blocks += _listed(self.tools, _SHOWN_TOOLS, "tool")
         return Report(blocks, self._banner)
 
@@ -84,21 +81,16 @@ class GuessWeights:
     """A check of a draft, and how much its verdict hangs on each guess."""
 
     def __init__(self, draft: Draft, clock: Clock | None = None, memo: Memo | None = None) -> None:
-        self._draft, self._clock, self._memo = draft, clock, memo or Memo()
-        self.result = self._checked(draft.spec)
+        self._draft, run = draft, Run.start(draft.spec, Settings(), clock, memo or Memo())
+        self.result = check_verdict(draft.spec, run)
         self._routes_by_tool: Counter[str] = Counter()
         self._routes_by_server: Counter[str] = Counter()
-        self._doubts: defaultdict[str, dict[str, str]] = defaultdict(dict)  # by tool and harm, the rule that breaks
-        self._count_routes()
-        if draft.unreviewed and not self.result.findings:
-            for harm in (_SENDS, _STEERS, _READS, _DESTROYS):
-                self._suppose(harm)
-            if not self._doubts:  # No one kind of mistake breaks a rule, but two together may.
-                self._suppose(_STEERS, _SENDS)
-
-    def _checked(self, spec: Spec) -> Result:
-        run = Run.start(spec, Settings(), self._clock, self._memo)
-        return with_routes(check_verdict(spec, run), run)
+        self._doubts: Mapping[str, Mapping[str, str]] = {}
+        if self.result.findings:
+            self.result = with_routes(self.result, run)
+            self._count_routes()
+        else:
+            self._doubts = costly_mistakes(draft, run.clock)
 
     def _count_routes(self) -> None:
         """A route hangs on the tool that does its harm, and on one that alone reads its source or the steering text.
@@ -123,32 +115,15 @@ class GuessWeights:
             for counts, groups in ((self._routes_by_tool, needed), (self._routes_by_server, servers)):
                 counts.update({name for group in groups if len(group) == 1 for name in group})
 
-    def _suppose(self, *harms: str) -> None:
-        """Note the unconfirmed tools that would help to break a rule if they did these harms."""
-        suspects = set(self._draft.unreviewed)
-        result = self._checked(_with_harms(self._draft, harms))
-        enabled = {name for name in suspects if result.coverage[name].enabled is not False}
-        for finding in result.findings:
-            exposure = result.exposure.get(finding.rule)
-            on_routes = {each.action for each in result.routes if each.rule == finding.rule and not each.prompt}
-            for name in enabled:
-                tool = result.spec.model.actions[name].tool
-                if harms[-1] in (_SENDS, _DESTROYS):
-                    takes_part = name in on_routes
-                else:
-                    takes_part = not exposure or tool in (*exposure.brings_in, *exposure.reads, *exposure.undecided)
-                if takes_part:
-                    self._doubts[name].setdefault(" and ".join(harms), finding.rule)
-
     def weight(self, tool: str) -> int:
         """Higher for a tool whose guess matters more. A tool that changes something is the likelier to hide a harm."""
         doubts = len(self._doubts.get(tool, ()))
         action = self.result.spec.model.actions.get(tool)
         return self._routes_by_tool[tool] + 2 * doubts + bool(doubts and action and action.writes)
 
-    def of_tool(self, tool: str) -> str:
+    def of_tool(self, tool: str, subject: str = "it") -> str:
         if doubts := self._doubts.get(tool):
-            return f"{join_words(dict.fromkeys(doubts.values()))} would break if it {' or '.join(doubts)}"
+            return "; ".join(f"{rule} would break if {subject} {harm}" for harm, rule in doubts.items())
         return _hanging(self._routes_by_tool[tool])
 
     def server_weight(self, server: DraftedServer) -> int:
@@ -156,37 +131,13 @@ class GuessWeights:
 
     def of_server(self, server: DraftedServer) -> str:
         if doubted := sorted(filter(self._doubts.get, server.tools), key=self.weight, reverse=True):
-            others = f" (likewise {count(len(doubted) - 1, 'more tool')})" * (len(doubted) > 1)
-            return self.of_tool(doubted[0]).replace(" if it ", f" if {doubted[0]} ", 1) + others
+            others = f" ({count(len(doubted) - 1, 'more tool')} could break a rule too)" * (len(doubted) > 1)
+            return self.of_tool(doubted[0], doubted[0]) + others
         return _hanging(self._routes_by_server[server.name])
 
 
 def _hanging(routes: int) -> str:
     return f"{count(routes, 'route')} {'hangs' if routes == 1 else 'hang'} on it" if routes else ""
-
-
-def _with_harms(draft: Draft, harms: Sequence[str]) -> Spec:
-    """The project as it would be if each unconfirmed tool also did these harms. It has no goals, to save time."""
-    spec, tools = draft.spec, draft.unreviewed
-    actions, stores = dict(spec.model.actions), dict(spec.model.stores)
-    for harm in harms:
-        if harm == _DESTROYS:
-            patches, changing = draft._patches(), [name for name in tools if actions[name].writes]
-            join_rule(patches["rules"], *destruction_rule(changing), spec)
-            spec = draft._patched(patches).spec
-        elif harm == _SENDS:
-            flows = (rule for rule in spec.rules.values() if isinstance(rule, SensitiveDataFlow))
-            sinks = tuple(Template((store,)) for rule in flows for store in rule.to[:1])
-            actions |= {name: replace(actions[name], writes=actions[name].writes + sinks) for name in tools}
-        else:
-            label = "untrusted" if harm == _STEERS else "private"
-            store = Store(
-                id=f"({label})", place=spec.sections["actions"].place, labels=frozenset([label]), external=False
-            )
-            stores[store.id], source = store, (Template((store.id,)),)
-            actions |= {name: replace(actions[name], reads=actions[name].reads + source) for name in tools}
-    model = replace(spec.model, actions=FrozenMap(actions), stores=FrozenMap(stores))
-    return replace(spec, model=model, goals=FrozenMap({}), baseline=None)
 
 
 def server_guess(server: DraftedServer) -> str:

@@ -168,6 +168,16 @@ def test_a_draft_that_would_pass_leads_with_the_guess_that_could_break_a_rule(tm
     assert archive.stake == ""  # It is not permitted, so nothing hangs on it.
 
 
+def test_only_a_tool_whose_own_mistake_breaks_a_rule_is_suspected(tmp_path):
+    pf.import_tools(servers={"crm": CRM, "notes": [tool("add_memo", ADDS, text=TEXT)]}, output=tmp_path / "d")
+    with (tmp_path / "d/permissions.yaml").open("a") as file:
+        file.write("  - {id: ask, role: agent, tool: add_memo, effect: ask}\napprover: attentive\n")
+
+    stakes = {each.name: each.stake for each in pf.open_draft(tmp_path / "d").questions().servers}
+
+    assert "if add_note sends" in stakes["crm"] and stakes["notes"] == ""
+
+
 @pytest.mark.parametrize("server", ["crm", "a b=c", HOSTILE[0]])
 def test_the_printed_commands_finish_the_review(run, server):
     pf.import_tools(servers={server: [*CRM, OPEN_ENDED[4]]}, output="my draft")

@@ -5,6 +5,7 @@ from support import HOSTILE, browser, replace_in
 from support.tool_list import INSIDE, OFFICE, tool
 
 import policyfuzz as pf
+from policyfuzz.drafting.answers import ANSWERS
 
 MORE = [tool(f"get_quota_{number}", INSIDE) for number in range(7)]
 
@@ -184,7 +185,7 @@ def test_the_filter_crosses_servers_and_confirming_applies_to_the_rows_shown(edi
 
 
 def choose(row, word):
-    row.answer.value = next(each for each in row.answer.options if each.startswith(word))
+    row.answer.value = next(each for each in row.answer.options if each == ANSWERS[word].meaning)
 
 
 def test_an_answer_says_what_it_changed_and_undo_takes_it_back(editor, draft):

@@ -15,7 +15,7 @@ from policyfuzz.notebook import controls as c
 DraftChanger = Callable[[Callable[[Draft], Draft]], None]
 
 _NO_ANSWER = "(no answer)"
-_WORDS = {_NO_ANSWER: None} | {f"{each.word}: {each.meaning}": each.word for each in ANSWERS.values()}
+_WORDS = {_NO_ANSWER: None} | {each.meaning: each.word for each in ANSWERS.values()}
 
 
 class PromptLine(w.HBox):  # type: ignore[misc]
@@ -43,7 +43,7 @@ class ServerRow(w.VBox):  # type: ignore[misc]
     def __init__(self, name: str, change: DraftChanger) -> None:
         self.name, self._change = name, change
         self._told: tuple[str | None, str] = None, ""  # the last answer given here, and what it changed
-        self.answer = c.dropdown(f"Answer about {name}", list(_WORDS), self._give, width=440)
+        self.answer = c.dropdown(f"Answer about {name}", list(_WORDS), self._give, width=390)
         self.head, self.effect = c.prose(), c.prose()
         line = w.HBox([self.head, self.answer], layout={"align_items": "center", "overflow": "visible"})
         super().__init__([line, self.effect], layout={"overflow": "visible"})

@@ -11,7 +11,9 @@ import ipywidgets as w
 
 from policyfuzz.base.errors import PolicyFuzzError, UsageError
 from policyfuzz.base.text import count, join_words
-from policyfuzz.checking.run import Clock, Memo
+from policyfuzz.checking.check import with_routes
+from policyfuzz.checking.run import Clock, Memo, Run
+from policyfuzz.checking.settings import Settings
 from policyfuzz.drafting.draft import Draft
 from policyfuzz.drafting.editor.chooser import ToolChooser
 from policyfuzz.drafting.editor.overview import PromptLine, ServerList
@@ -197,7 +199,7 @@ class ReviewTable(c.Screen):
 
     def _check(self, draft: Draft, clock: Clock) -> _Checked:
         weights = GuessWeights(draft, clock, self._memo)
-        result = weights.result
+        result = with_routes(weights.result, Run.start(draft.spec, Settings(), clock, self._memo))
         if clock.stopped and draft.spec.limits.timeout is None:
             clock.checkpoint()  # a later edit has replaced this check, so it is not worth drawing
         routes = sum(not route.prompt for route in result.routes)
