@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from policyfuzz.base.errors import UsageError
+from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.base.text import printable
 from policyfuzz.cli.console import show
 from policyfuzz.cli.options import PATH
+
+if TYPE_CHECKING:
+    from policyfuzz.formats.tools.definitions import ToolList
 
 
 @click.command("import")
@@ -22,6 +26,18 @@ from policyfuzz.cli.options import PATH
 @click.option("--update", is_flag=True, help="Keep your edits; mark new and changed tools as unreviewed.")
 @click.option(
     "--mcp-command", "commands", multiple=True, metavar="COMMAND", help="Start this server and list its tools."
+)
+@click.option(
+    "--start",
+    multiple=True,
+    metavar="NAME",
+    help="Run this configured server's command and list its tools; '*' for all unknown.",
+)
+@click.option(
+    "--connect",
+    multiple=True,
+    metavar="NAME",
+    help="Contact this configured server's URL and list its tools; '*' for all unknown.",
 )
 @click.option("--permissions", type=PATH, metavar="FILE", help="The Cedar policy that is deployed with the tools.")
 @click.option(
@@ -35,19 +51,41 @@ def import_tools(
     output: Path,
     update: bool,
     commands: tuple[str, ...],
+    start: tuple[str, ...],
+    connect: tuple[str, ...],
     permissions: Path | None,
     **author: Any,
 ) -> int:
-    """Draft a project from MCP, OpenAI, Anthropic or Gemini tool lists."""
+    """Draft a project from tool lists, or from a client's configuration such as .mcp.json."""
     from policyfuzz.drafting import tool_import
     from policyfuzz.integrations.mcp import list_mcp_tools
 
     if output.exists() and not update:
         raise UsageError(f"{output} already exists; choose a new name, or add --update")
-    sources = [*tools, *map(list_mcp_tools, commands)]
+    asked = _lists_from_servers(tools, start, connect) if start or connect else []
+    sources = [*tools, *asked, *map(list_mcp_tools, commands)]
     show(repr(tool_import.import_tools(*sources, output=output, update=update, permissions=permissions, **author)))
     show(printable(f"Wrote {output}. Next: policyfuzz test {output}"))
     return 0
+
+
+def _lists_from_servers(paths: Sequence[Path], start: Sequence[str], connect: Sequence[str]) -> list[ToolList]:
+    """Ask the configured servers that the flags name. One that fails is recorded as unread, and the others go on."""
+    from policyfuzz.drafting.sources import files_of, read_sources, unread_list
+    from policyfuzz.formats.tools.server_variables import shown
+    from policyfuzz.integrations.mcp import list_configured_tools, require_sdk
+
+    read = read_sources([file for path in paths for file in files_of(path)], {})
+    chosen = [*read.chosen(start, "--start"), *read.chosen(connect, "--connect")]
+    require_sdk()
+    lists = []
+    for server in chosen:
+        show(printable(f"{'Starting' if server.words else 'Contacting'} {server.name}: {shown(server)}"))
+        try:
+            lists.append(list_configured_tools(server))
+        except (UsageError, ProjectError) as error:
+            lists.append(unread_list(server.name, str(error)))
+    return lists
 
 
 @click.command()

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from policyfuzz.base.text import printable
 from policyfuzz.documents.writer import inline, pair
+from policyfuzz.drafting.catalogue import FROM_THE_CATALOGUE, WITHOUT_A_LIST
 from policyfuzz.drafting.model_entries import GuessedTool, destruction_rule, starter_rules, total_rule
 from policyfuzz.formats.tools.amounts import HUNDREDTHS
 from policyfuzz.language.enforcement import Data
@@ -134,8 +135,10 @@ def model_text(tools: Sequence[GuessedTool], actors: Data, types: Data | None = 
         if store not in stores.values():  # no tool uses it, but the rules name its label
             stores[name] = store
     actions: list[str] = []
-    for server, own in itertools.groupby(tools, key=lambda each: each.server):
-        actions += ["", *comment(f"--- {server} ---"), *itertools.chain(*map(action_lines, own))]
+    for server, group in itertools.groupby(tools, key=lambda each: each.server):
+        own = list(group)
+        note = comment(FROM_THE_CATALOGUE) if any(each.tool.description == WITHOUT_A_LIST for each in own) else []
+        actions += ["", *comment(f"--- {server} ---"), *note, *itertools.chain(*map(action_lines, own))]
     return (
         _MODEL_HEAD
         + _section("types", "Where a type is `any`, a check covers any number of its ids.", _pairs(types))

@@ -197,6 +197,7 @@ def name_tools(
         pairs = sorted(guesses(listed), key=lambda pair: pair[1].rank)
         if not listed.complete or not pairs:
             why = "the list is incomplete: import every page" if not listed.complete else "the server listed no tools"
+            why = listed.unread or why
             pairs.append((Tool(UNLISTED, problem=why), Guess(frozenset(), f"stands for tools not seen, since {why}")))
         keys: set[str] = set()
         for tool, guess in pairs:

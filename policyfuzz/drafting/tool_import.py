@@ -8,15 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from policyfuzz.base.errors import ProjectError, UsageError
+from policyfuzz.base.errors import UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.base.journal import recover
 from policyfuzz.drafting.draft import NO_CHANGE, Draft, new_draft, open_draft, with_asked_prompt
+from policyfuzz.drafting.sources import ImportSources, files_of, read_sources
 from policyfuzz.formats.permissions import parser_for
 from policyfuzz.formats.project_files import RECORD, has_project_name
-from policyfuzz.formats.tools import read_tools
-from policyfuzz.formats.tools.definitions import ToolList
-from policyfuzz.language.enforcement import unused_id
 from policyfuzz.language.prompt_authors import Author
 
 
@@ -32,7 +30,9 @@ def import_tools(
     """Draft a project from tool definitions.
 
     Each source is a file, a folder of them, a list of tool dicts or a `tools/list` result; `servers` gives
-    sources by name. `output` is a new folder to write, or with `update` an earlier draft whose edits are kept.
+    sources by name. A client's configuration, such as `.mcp.json`, stands for its servers: each takes the list of its
+    name, or else the catalogue's tools, and none is started or contacted.
+    `output` is a new folder to write, or with `update` an earlier draft whose edits are kept.
     `permissions` is a Cedar file: the draft is checked under it, and keeps the arguments that it reads.
     `prompt` says who writes the agent's prompt: "anyone", "customer" or "owner". A new draft assumes anyone, and an
     update keeps what the draft has. For a customer, `principal` is the argument that names them.
@@ -40,21 +40,22 @@ def import_tools(
     policy = None if permissions is None else Path(permissions)
     if policy and not parser_for(policy.name):
         raise UsageError(f"import reads permissions from a .cedar file; give {policy.name} to 'test --permissions'")
-    sources = tuple(each for source in sources for each in _expand(source))
+    sources = tuple(each for source in sources for each in files_of(source))
     if update and output is not None:
         _require_apart([*sources, *(servers or {}).values()], Path(output))
-    lists = [source if isinstance(source, ToolList) else read_tools(source) for source in sources]
-    lists += [read_tools(source, server) for server, source in (servers or {}).items()]
-    if not lists:
-        raise UsageError("name at least one tool list")
-    names: set[str] = set()
-    for index, listed in enumerate(lists):
-        names.add(name := unused_id(listed.server, names))
-        lists[index] = replace(listed, server=name)
+    read = read_sources(sources, servers or {})
+    if not read.given and not read.without_a_list:
+        raise UsageError(
+            "every server is disabled, so there is nothing to import"
+            if read.configured
+            else "name at least one tool list"
+        )
     if update and output is None:
         raise UsageError("update needs the folder of the earlier draft as its output")
-    draft = _updated(Path(output), lists, policy) if update and output is not None else new_draft(lists, policy)
+    draft = _updated(Path(output), read, policy) if update and output is not None else new_draft(read.lists(), policy)
     draft = with_asked_prompt(draft, prompt, principal, is_new=not update)
+    if read.notes:
+        draft = replace(draft, warnings=(*read.notes, *draft.warnings))
     if output is not None:
         draft.save(output)
     if output is None or not update:  # only an update can have been merged with other changes
@@ -65,9 +66,9 @@ def import_tools(
     return saved
 
 
-def _updated(folder: Path, lists: Sequence[ToolList], policy: Path | None) -> Draft:
+def _updated(folder: Path, read: ImportSources, policy: Path | None) -> Draft:
     finished, earlier = recover(folder), open_draft(folder)
-    draft = (earlier._linked_to(policy) if policy else earlier).updated(lists)
+    draft = (earlier._linked_to(policy) if policy else earlier).updated(read.lists(earlier.origins.values()))
     # The run that was cut short never told the user what it changed.
     changes = [change for change in dict.fromkeys([*finished, *draft.changes]) if change != NO_CHANGE]
     return replace(draft, changes=tuple(changes or [NO_CHANGE]))
@@ -78,24 +79,3 @@ def _require_apart(sources: Sequence[Any], folder: Path) -> None:
     for source in sources:
         if isinstance(source, str | os.PathLike) and os.path.isfile(source) and any(p.samefile(source) for p in own):
             raise UsageError(f"{source} is one of the draft's own files, not a tool list to update it from")
-
-
-def _expand(source: Any) -> list[Any]:
-    """A folder, or a list of paths, as its files."""
-    if isinstance(source, list | tuple) and source and all(isinstance(each, str | os.PathLike) for each in source):
-        return [path for each in source for path in _expand(each)]
-    if isinstance(source, str | os.PathLike) and os.path.isdir(source):
-        if not (files := sorted(filter(_is_to_be_read, Path(source).iterdir()))):
-            raise UsageError(f"the folder {source} holds no tool list; name the files, or the folder that they are in")
-        return files
-    return [source]
-
-
-def _is_to_be_read(path: Path) -> bool:
-    """A list that was passed over would be missing from every proof. YAML files often hold other things, though."""
-    if path.suffix.lower() not in (".yaml", ".yml", ".jsonl", ".ndjson"):
-        return path.suffix.lower() == ".json"
-    try:
-        return any(tool.input_schema is not None for tool in read_tools(path).tools)
-    except ProjectError:
-        return False

@@ -1,4 +1,4 @@
-"""List the tools of the user's own MCP server, started over stdio. No tool is ever called."""
+"""List the tools of the user's own MCP server, started over stdio or reached at its URL. No tool is ever called."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ import logging
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -18,9 +18,11 @@ from typing import Any
 from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.base.errors import UsageError
 from policyfuzz.formats.tools import read_tools
+from policyfuzz.formats.tools.client_configurations import ConfiguredServer
 from policyfuzz.formats.tools.credentials import redact
 from policyfuzz.formats.tools.definitions import ToolList
 from policyfuzz.formats.tools.known_secrets import KnownSecrets
+from policyfuzz.formats.tools.server_variables import expanded, secrets_of
 from policyfuzz.formats.tools.sources import load
 
 MAX_PAGES = 1000
@@ -28,13 +30,16 @@ _FIRST_PAGE_TRIES = 3
 _NOTICE_SECONDS = 0.05  # for a notification that follows an answer
 _PROBE_SECONDS = 5
 _UNSUPPORTED_VERSION = -32022
-_SDK_LOGGERS = ("client", "mcp.client.stdio", "mcp.client.client", "mcp.shared.jsonrpc_dispatcher")
+_SDK_LOGGERS: tuple[str, ...] = ("client", "mcp.client.stdio", "mcp.client.client", "mcp.shared.jsonrpc_dispatcher")
+_SDK_LOGGERS += ("mcp.client.sse", "mcp.client.streamable_http", "httpx2")
 
 
 @dataclass(repr=False)
 class _Launch:
     words: list[str]
     environment: dict[str, str]
+    cwd: str | None = None
+    remote: ConfiguredServer | None = None  # set for a server that is reached at a URL
     name: str = ""
     connected: bool = False
     offers_tools: bool = False
@@ -50,19 +55,36 @@ def list_mcp_tools(command: str, *, server: str | None = None, timeout: float = 
     """
     if not (isinstance(timeout, int | float) and timeout > 0):
         raise UsageError(f"timeout must be a positive number of seconds, not {timeout!r}")
-    launch = _parse(command)
+    return _listed(_parse(command), server, timeout)
+
+
+def list_configured_tools(configured: ConfiguredServer, timeout: float = 60) -> ToolList:
+    """Start or contact a server as its client would, and list its tools. A `headersHelper` is never run."""
+    server = expanded(configured, os.environ)
+    environment = {**os.environ, **server.environment}
+    launch = _Launch(list(server.words), environment, server.cwd, None if server.words else server)
+    return _listed(launch, server.name, timeout, secrets_of(server))
+
+
+def require_sdk() -> None:
     try:
         from mcp import Client  # noqa: F401
     except ImportError:
         raise UsageError("starting an MCP server needs the MCP SDK: pip install 'mcp>=2.4,<3'") from None
+
+
+def _listed(launch: _Launch, server: str | None, timeout: float, more_secrets: Iterable[str] = ()) -> ToolList:
+    require_sdk()
     # A thread of its own, since a notebook's event loop is already running.
     with _quiet_sdk(), ThreadPoolExecutor(1) as pool:
         failure = pool.submit(lambda: asyncio.run(_run(launch, timeout))).result()
+    if failure and launch.remote:
+        raise UsageError(f"the MCP server {failure}")
     if failure:
         raise UsageError(
             f"the MCP server {failure}; its output may hold secrets, so run the command yourself to see it"
         )
-    secrets = KnownSecrets(launch.words, launch.environment)
+    secrets = KnownSecrets(launch.words, launch.environment, more_secrets)
     pages = launch.pages
     merged = pages[-1] | {
         "tools": _distinct_tools(pages),
@@ -116,40 +138,66 @@ async def _run(launch: _Launch, timeout: float) -> str:
 
     with anyio.move_on_after(timeout):
         # Some older servers stop at any first message but `initialize`. They are started again and greeted that way.
-        for mode in ("auto", "legacy"):
+        attempts = [("stdio", "auto"), ("stdio", "legacy")]
+        if launch.remote:  # an entry that names no transport may mean either
+            kinds = [launch.remote.transport] if launch.remote.transport else ["http", "sse"]
+            attempts = [(kind, "auto" if kind == "http" else "legacy") for kind in kinds]
+        for kind, mode in attempts:
             try:
-                await _list_pages(launch, mode, min(_PROBE_SECONDS, timeout / 4))
+                await _list_pages(launch, kind, mode, min(_PROBE_SECONDS, timeout / 4))
                 return ""
             except FileNotFoundError:
                 return "could not be started: the program was not found"
             except OSError as error:
                 return f"could not be started: {os.strerror(error.errno or 0)}"
             except Exception:
-                if launch.connected or launch.refusal:
+                if launch.connected or (launch.refusal and not launch.remote):
                     break
         if launch.connected:
             return launch.refusal or f"gave no usable answer for page {len(launch.pages) + 1} of its tools"
+        if launch.remote:
+            return launch.refusal or "could not be reached, needs a login, or did not answer as an MCP server"
         return launch.refusal or "stopped, or did not answer as an MCP server"
     return f"did not list its tools within {timeout} s"
 
 
-async def _list_pages(launch: _Launch, mode: str, probe_seconds: float) -> None:
-    from mcp import Client, StdioServerParameters, stdio_client
+@asynccontextmanager
+async def _transport(launch: _Launch, kind: str) -> AsyncIterator[Any]:
+    """The SDK follows no redirect to another host, so the headers reach only the URL that was shown."""
+    import httpx2
+    from mcp import StdioServerParameters, stdio_client
+    from mcp.client.sse import sse_client
+    from mcp.client.streamable_http import streamable_http_client
 
-    parameters = StdioServerParameters(command=launch.words[0], args=launch.words[1:], env=launch.environment)
+    if launch.remote is None:
+        command, *arguments = launch.words
+        parameters = StdioServerParameters(command=command, args=arguments, env=launch.environment, cwd=launch.cwd)
+        with open(os.devnull, "w") as nowhere:
+            yield stdio_client(parameters, errlog=nowhere)
+    elif kind == "sse":
+        yield sse_client(launch.remote.url, dict(launch.remote.headers))
+    else:
+        async with httpx2.AsyncClient(headers=dict(launch.remote.headers), timeout=None) as client:  # `_run` has one
+            yield streamable_http_client(launch.remote.url, http_client=client)
+
+
+async def _list_pages(launch: _Launch, kind: str, mode: str, probe_seconds: float) -> None:
+    from mcp import Client
+
     middleware = [partial(_keep_page, launch), partial(_note_refusal, launch), partial(_hurry_probe, probe_seconds)]
-    with open(os.devnull, "w") as nowhere:
-        transport, on_message = stdio_client(parameters, errlog=nowhere), partial(_note_change, launch)
-        async with Client(transport, mode=mode, middleware=middleware, message_handler=on_message) as client:
-            launch.connected, launch.refusal = True, ""
-            launch.name = client.server_info.name if client.server_info else ""
-            launch.offers_tools = client.server_capabilities.tools is not None
-            await _read_list(launch, client, _FIRST_PAGE_TRIES)
-            if len(launch.pages) > 1 and not launch.changed and launch.pages[-1].get("nextCursor") is None:
-                # A server need not announce a change, and one tool removed between two pages hides another.
-                first = _distinct_tools(earlier := launch.pages)
-                await _read_list(launch, client, tries=1)
-                launch.changed |= first != _distinct_tools(launch.pages) or _repeats_a_name(earlier)
+    async with (
+        _transport(launch, kind) as transport,
+        Client(transport, mode=mode, middleware=middleware, message_handler=partial(_note_change, launch)) as client,
+    ):
+        launch.connected, launch.refusal = True, ""
+        launch.name = client.server_info.name if client.server_info else ""
+        launch.offers_tools = client.server_capabilities.tools is not None
+        await _read_list(launch, client, _FIRST_PAGE_TRIES)
+        if len(launch.pages) > 1 and not launch.changed and launch.pages[-1].get("nextCursor") is None:
+            # A server need not announce a change, and one tool removed between two pages hides another.
+            first = _distinct_tools(earlier := launch.pages)
+            await _read_list(launch, client, tries=1)
+            launch.changed |= first != _distinct_tools(launch.pages) or _repeats_a_name(earlier)
 
 
 async def _read_list(launch: _Launch, client: Any, tries: int) -> None:

@@ -17,7 +17,7 @@ from policyfuzz.documents.reader import read_file
 Does = Literal["executes", "runs", "reads", "writes", "removes", "changes", "sends"]
 _WITH_EXAMPLES: tuple[Does, ...] = ("executes", "reads", "writes", "sends")
 KEYWORDS = frozenset(["for", "while", "until", "do", "done", "if", "then", "elif", "else", "fi", "case", "esac"])
-_ALIASES = {"py": "python", "nodejs": "node", "mysqlsh": "mysql"}
+_ALIASES = {"py": "python", "nodejs": "node", "mysqlsh": "mysql", "powershell": "pwsh"}
 _WRAPPERS = ("env", "sudo", "timeout", "gtimeout", "xargs", "time", "nice", "exec", "wsl")
 _FOR_A_WRAPPER = re.compile(r"[\d.]+\w?|\w+=.*|\{\}")  # a time, a variable or a placeholder
 _ONLY_PRINTS = ("--version", "--help", "-V", "-v")

@@ -9,9 +9,11 @@ from __future__ import annotations
 
 import posixpath
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import PurePosixPath
 
 from policyfuzz.claude_code.audit import catalogue, shell_moves
@@ -24,12 +26,16 @@ from policyfuzz.claude_code.settings.paths import Folders, is_under
 from policyfuzz.claude_code.settings.rules import PermissionRule
 from policyfuzz.claude_code.settings.sandbox import example_hosts
 from policyfuzz.claude_code.settings.shell import parse
-from policyfuzz.drafting.catalogue import catalogued_tools
+from policyfuzz.drafting.catalogue import CataloguedServer, catalogued_tools, recognised
 from policyfuzz.drafting.guesses import Guess, guesses
 from policyfuzz.formats.tools.definitions import Tool, ToolList
+from policyfuzz.formats.tools.launchers import windows_command
 
-_PROJECT_FOLDER = re.compile(r"^(\$\{?(CLAUDE_PROJECT_DIR|PWD)(:-[^}]*)?\}?|\$\((pwd|git.*show-toplevel.*)\))/")
-_SCRIPT = re.compile(r"[\w@./+-]+\.(?:[cm]?[jt]s|py|rb|php|pl|lua|ps1|(?:ba|z)?sh)")
+_PROJECT_FOLDER = re.compile(
+    r"^(%CLAUDE_PROJECT_DIR%|\$env:CLAUDE_PROJECT_DIR|\$\{?(CLAUDE_PROJECT_DIR|PWD)(:-[^}]*)?\}?|\$\((pwd|git.*show-toplevel.*)\))/"
+)
+_SCRIPT = re.compile(r"[\w@./+-]+\.(?:[cm]?[jt]s|py|rb|php|pl|lua|ps1|cmd|bat|(?:ba|z)?sh)")
+_WINDOWS_SEPARATOR = re.compile(r"\\{1,2}(?=[\w.])")
 _IN_HOME = re.compile(r"(~|\$HOME|\$\{HOME\})/")
 _ANY_TOOL = "example_tool"
 # Several, since a rule may single out any one of them.
@@ -113,7 +119,7 @@ def by_launchers(ground: ProbeContext) -> Iterator[HarmfulMove]:
     setup = ground.setup
     reached, aims = ground.reach_of_code(is_confined=False)
     harms: list[HarmId] = list(aims)
-    for launcher in (*setup.hooks, *setup.helpers, *setup.servers.values()):
+    for launcher in (*setup.hooks, *setup.helpers, *chain.from_iterable(setup.servers.values())):
         for file, is_its_script in dict(_files_run(launcher, setup.folders)).items():
             tool = setup.mask(f"{launcher.what} that runs {file}")
             move = HarmfulMove(tool, tool, "launcher", (launcher.line,), reached, dict.fromkeys(harms, ()), runs=file)
@@ -123,15 +129,16 @@ def by_launchers(ground: ProbeContext) -> Iterator[HarmfulMove]:
 
 def _files_run(launcher: Launcher, folders: Folders) -> Iterator[tuple[str, bool]]:
     """The files that a launcher may run, each with whether its command names that file."""
-    outer = [[word.value for word in each.inner] for each in parse(launcher.command).commands if each.inner]
-    for command in (inner for each in outer for inner in catalogue.commands_inside(each) or [each]):
+    # A POSIX shell drops the backslashes of a Windows path, so the command is read both ways.
+    spellings = dict.fromkeys([launcher.command, _WINDOWS_SEPARATOR.sub("/", launcher.command)])
+    for command in (each for text in spellings for each in _innermost(text)):
         words = [_from_the_project(word, folders) for word in command]
         for word in (each for each in words[:3] if _IN_HOME.match(each)):
             if word == words[0] or catalogue.is_interpreter(words[0]):
                 yield folders.shown(folders.absolute(word)), True
         found = catalogue.of_fixed(words)
-        if any(each.is_guess for each in found):  # a program that is not known may well run a script that it is given
-            scripts = (each for each in words[1:] if _SCRIPT.fullmatch(each) and catalogue.is_in_workspace(each))
+        if any(each.is_guess for each in found):  # a program that is not known may be a script, or run one
+            scripts = (each for each in words if _SCRIPT.fullmatch(each) and catalogue.is_in_workspace(each))
             yield from ((folders.shown(folders.absolute(each)), True) for each in scripts)
         for ability in found:
             if ability.file and not (ability.is_guess or ability.example) and not _is_only_fetched(words, ability.file):
@@ -139,6 +146,20 @@ def _files_run(launcher: Launcher, folders: Folders) -> Iterator[tuple[str, bool
                 is_named = file in map(posixpath.normpath, words)
                 for each in folders.spellings(folders.absolute(file)) if is_named else [folders.absolute(file)]:
                     yield folders.shown(each), is_named
+
+
+def _innermost(text: str) -> Iterator[list[str]]:
+    """The commands of a text, with those inside `sh -c`, `cmd /c` and `powershell -Command` in the shell's place."""
+    for words in ([word.value for word in each.inner] for each in parse(text).commands if each.inner):
+        if inner := windows_command(posixpath.basename(words[0]).lower().removesuffix(".exe"), words[1:]):
+            line = (
+                inner[0]
+                if len(inner) == 1
+                else " ".join(each if each in ("&", "&&") else shlex.quote(each) for each in inner)
+            )
+            yield from _innermost(re.sub(r"^\s*(?:&|call )", "", line))
+        else:
+            yield from catalogue.commands_inside(words) or [words]
 
 
 def _from_the_project(word: str, folders: Folders) -> str:
@@ -202,21 +223,30 @@ def by_servers(ground: ProbeContext, setup: SessionSetup, listed: Mapping[str, T
     for server in dict.fromkeys([*(rule.server for rule in named), *setup.servers, *listed]):
         prefix = f"mcp__{server}__"
         in_rules = [rule.tool.removeprefix(prefix) for rule in named if rule.tool.startswith(prefix)]
-        for name, guess, is_guess in _tools_of(server, in_rules, listed.get(server)):
+        known = _catalogued(setup.servers.get(server, ()))
+        for name, guess, is_guess in _tools_of(server, in_rules, listed.get(server), known):
             call = made(setup, prefix + name)
             if call.answer.decision == "allow":
                 yield _server_move(ground, call, guess, is_guess=is_guess)
 
 
-def _tools_of(server: str, in_rules: list[str], given: ToolList | None) -> Iterator[tuple[str, Guess, bool]]:
+def _catalogued(definitions: Sequence[Launcher]) -> CataloguedServer | None:
+    """The catalogue's server, if every definition of a name is that one. The name alone may stand for anything."""
+    found = [each.server and recognised(each.server) for each in definitions]
+    return found[0] if found and all(each is found[0] for each in found) else None
+
+
+def _tools_of(
+    server: str, in_rules: list[str], given: ToolList | None, catalogued: CataloguedServer | None
+) -> Iterator[tuple[str, Guess, bool]]:
     """A server's tools, each with a guess at what it does and whether that rests on its name alone."""
     names = [each for each in in_rules if "*" not in each]
-    known = list(given.tools) if given else [Tool(name) for name in catalogued_tools(server, names)]
+    known = list(given.tools if given else catalogued_tools(catalogued) if catalogued else ())
     tools = known + [Tool(name) for name in dict.fromkeys(names) if all(name != each.name for each in known)]
     if not known or (given and not given.complete):
         unseen = [_ANY_TOOL, *(each.replace("*", "example") for each in in_rules if "*" in each and each != "*")]
         tools += [Tool(name, problem="the server's tools are not known") for name in unseen]
-    for tool, guess in guesses(ToolList(server, "", tuple(tools))):
+    for tool, guess in guesses(ToolList(server, "", tuple(tools), catalogued_as=catalogued.name if catalogued else "")):
         yield tool.name, guess, tool not in known
 
 

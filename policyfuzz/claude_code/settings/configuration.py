@@ -211,7 +211,10 @@ class SessionSetup:
                 file.warn(file.line(("agent",)), message, is_doubt=True)
         disabled = {name for file in self.settings for name, _ in file.texts("disabledMcpjsonServers")}
         holders = [*filter(None, [listed]), *agents]
-        self.servers = dict(each for file in holders for each in extensions.servers(file, disabled.__contains__))
+        # A subagent may define a server under a name that another definition has too.
+        self.servers: dict[str, list[Launcher]] = {}
+        for name, launcher in (each for file in holders for each in extensions.servers(file, disabled.__contains__)):
+            self.servers.setdefault(name, []).append(launcher)
         hooked = [*self._only_managed("allowManagedHooksOnly"), *agents, *skills]
         if switch(self.settings, "disableAllHooks"):
             hooked = [each for each in hooked if each.scope == "managed"]

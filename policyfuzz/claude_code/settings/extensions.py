@@ -6,13 +6,14 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.claude_code.settings.files import Line, SettingsFile
 from policyfuzz.claude_code.settings.keys import COMMAND_HOLDERS, HELPERS
 from policyfuzz.claude_code.settings.rules import current_name, fits
+from policyfuzz.formats.tools.client_configurations import ConfiguredServer, read_server
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.DOTALL | re.MULTILINE)
 _ONE_RULE = re.compile(r"[^\s,()]+(?:\((?:[^()]|\([^()]*\))*\))?")
@@ -26,12 +27,13 @@ _SUBAGENT_KEYS |= {"mcpServers", "hooks", "memory", "background", "effort", "iso
 class Launcher:
     """A command that Claude Code starts by itself, outside the sandbox.
 
-    `what` is for a reader, such as "a Stop hook". The `command` is never shown.
+    `what` is for a reader, such as "a Stop hook". The `command` is never shown. `server` is an MCP server's entry.
     """
 
     what: str
     command: str
     line: Line
+    server: ConfiguredServer | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -152,16 +154,18 @@ def helpers(file: SettingsFile) -> Iterator[Launcher]:
 
 
 def servers(file: SettingsFile, is_disabled: Callable[[str], bool]) -> Iterator[tuple[str, Launcher]]:
-    """Each under the name that its tools carry."""
+    """Each under the name that its tools carry. Claude Code does not document `disabled`, so that is not credited."""
     listed = file.data.get("mcpServers")
     places: list[tuple[str | int, ...]] = [("mcpServers",)]
     if isinstance(listed, list):  # in a subagent: names of known servers, and whole definitions
         places = [("mcpServers", index) for index, each in enumerate(listed) if isinstance(each, dict)]
     for place in places:
         for name in (each for each in file.get(dict, *place) or () if not is_disabled(each)):
-            launcher = _launcher(file, f"the MCP server {name}", *place, name)
-            if helper := file.get(str, *place, name, "headersHelper"):
-                launcher = replace(launcher, command=f"{launcher.command}\n{helper}")
+            server, what = read_server(name, file.get(dict, *place, name)), f"the MCP server {name}"
+            if server.is_malformed:
+                file.refuse((*place, name), f"{what}: {server.problem}")
+            command = f"{''.join(server.words[:1])} {shlex.join(server.words[1:])}\n{server.headers_helper}".strip()
+            launcher = Launcher(file.mask(what), command, file.line((*place, name, "command"), what), server)
             yield re.sub(r"[^A-Za-z0-9_-]", "_", name), launcher
 
 

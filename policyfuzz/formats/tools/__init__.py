@@ -8,6 +8,8 @@ Start at `definitions.py` for `Tool`, which every format is read into.
 
 - `reader.py` reads definitions from the data that `sources.py` loads, and `writer.py` writes them for one of the
   providers in `providers.py`.
+- `client_configurations.py` reads which servers a client is set up with. `launchers.py` tells what such a server's
+  command runs, and `server_variables.py` fills in its variables and hides its secrets.
 - `calls.py` and `results.py` handle one call and its answer.
 - `schemas.py` turns each dialect into plain JSON Schema, `parameters.py` sums a schema up, `amounts.py` finds the money
   in it, and `validation.py` checks a value against it.

@@ -51,7 +51,11 @@ class Tool:
 @inert_repr
 @dataclass(frozen=True)
 class ToolList:
-    """The tools of one server or request. It is not `complete` if more pages may follow."""
+    """The tools of one server or request. It is not `complete` if more pages may follow.
+
+    `catalogued_as` names the catalogue's server that a client's configuration shows this one to be. `unread` says why
+    a configured server has no tools here.
+    """
 
     server: str
     format: str
@@ -60,6 +64,8 @@ class ToolList:
     warnings: tuple[Diagnostic, ...] = ()
     ttl_ms: int = 0
     cache_scope: str = "private"
+    catalogued_as: str = ""
+    unread: str = ""
 
     def is_fresh(self, age_ms: float, *, same_authorization: bool = False) -> bool:
         """Whether the list still holds `age_ms` after it was received. A private list holds for its caller alone."""

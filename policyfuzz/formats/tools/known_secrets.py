@@ -8,7 +8,7 @@ is masked everywhere, and a tool whose name or constraints were touched is then 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -27,12 +27,13 @@ _NEVER = "(?!)"
 
 
 class KnownSecrets:
-    """The values that a command or its environment gives under a name such as --token."""
+    """The values that a command or its environment gives under a name such as --token, and any `others`."""
 
-    def __init__(self, words: Sequence[str], environment: Mapping[str, str]) -> None:
+    def __init__(self, words: Sequence[str], environment: Mapping[str, str], others: Iterable[str] = ()) -> None:
         flags = [(flag, value) for flag, value in pairwise(words) if flag.startswith("-")]
         named = [*environment.items(), *flags, *(word.partition("=")[::2] for word in words)]
         found = {value for name, value in named if is_secret_name(name) or _OTHER_SECRET_NAME.search(name)}
+        found.update(others)
         for text in (*words, *environment.values()):
             found.update(_INSIDE_A_VALUE.findall(text))
         found |= {spelt for each in found for spelt in (percent_decoded(each), percent_encoded(each))}
