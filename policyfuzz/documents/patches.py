@@ -41,6 +41,11 @@ class Patch:
     def replace(self, path: KeyPath, value: object) -> None:
         self._held_and_wanted(path[:-1])[1][path[-1]] = value
 
+    def remove(self, section: str, entry: Any) -> None:
+        """Take a key out of a section that is a mapping, or an item out of one that is a list."""
+        wanted = self._wanted[section]
+        del wanted[wanted.index(entry) if isinstance(wanted, list) else entry]
+
     def add(self, path: KeyPath, entry: Any, lines: Sequence[str]) -> None:
         """Put an item or a one-key mapping first in a list or mapping. `lines` is its form in block style."""
         held, wanted = self._held_and_wanted(path)

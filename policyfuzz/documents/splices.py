@@ -100,7 +100,8 @@ class Splicer:
         written = {child[-1] for child in self._children.get(path, ())}
         unwanted = held.keys() - wanted.keys()
         if unwanted & written:
-            self._replace(path, wanted)
+            if not self._drop_keys(path, unwanted & written, written):
+                self._replace(path, wanted)
             return
         if unwanted:  # a merge brings them, and YAML has no way to take a merged key out
             self._replace((*path, "<<"), {key: held[key] for key in held if key in wanted and key not in written})
@@ -109,6 +110,20 @@ class Splicer:
             if key in written:
                 self.change((*path, key), held[key], wanted[key])
         self._insert(path, {key: value for key, value in differing.items() if key not in written}, first=True)
+
+    def _drop_keys(self, path: KeyPath, keys: set[Any], written: set[Any]) -> bool:
+        """Delete their lines from a block mapping that keeps others. Any other change waits for the next round."""
+        if not self._is_block(path) or keys == written or any(((*path, key), True) not in self._spans for key in keys):
+            return False
+        splices = []
+        for key in keys:
+            start = self._spans[(*path, key), True][0]
+            line_start, end = start - self._column(start), self._line_end(self._end((*path, key)) - 1)
+            if not line_start or self._text[line_start:start].strip() or "&" in self._text[start:end]:
+                return False
+            splices.append((line_start - 1, end, ""))
+        self._splices += splices
+        return True
 
     def _change_list(self, path: KeyPath, held: list[Any], wanted: list[Any]) -> None:
         old, new = list(map(identity, held)), list(map(identity, wanted))

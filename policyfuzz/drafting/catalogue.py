@@ -17,7 +17,7 @@ from policyfuzz.documents.reader import read_file
 from policyfuzz.formats.tools.client_configurations import ConfiguredServer
 from policyfuzz.formats.tools.definitions import Tool, ToolList
 from policyfuzz.formats.tools.launchers import Launched, launched_by, pypi_name
-from policyfuzz.formats.tools.parameters import words_of
+from policyfuzz.formats.tools.parameters import parameters, words_of
 from policyfuzz.language.real_arguments import EACH, steps_of
 
 _FOLDER = Path(__file__).parents[1] / "data" / "catalogue"
@@ -47,9 +47,9 @@ class CataloguedTool:
 class CataloguedServer:
     """One file of the catalogue.
 
-    `packages` holds the names under which the server is started. A bare name is an installed program, `@scope/name` is
-    on npm, and `owner/name` is a container image. Other packages are written `npm:name` or `pypi:name`, since the
-    same name in the other registry may be anyone's. `urls` holds the hosts or URL prefixes at which it is served.
+    `packages` holds the names under which the server is started. A bare name is an installed program or Python module,
+    `@scope/name` is on npm, and `owner/name` is a container image. Other packages are written `npm:name` or
+    `pypi:name`, since the same name in the other registry may be anyone's. `urls` holds hosts or URL prefixes.
     """
 
     name: str
@@ -116,6 +116,8 @@ def _is_launched(server: CataloguedServer, launched: Launched) -> bool:
     packages = set(map(_package, server.packages))
     # A package installs a program of its own name, unless that name has a scope or an owner.
     programs = {name for _, name in packages if "/" not in name}
+    if launched.kind == "module":
+        return not packages.isdisjoint({("program", launched.name), ("pypi", pypi_name(launched.name))})
     if launched.kind == "program":
         return launched.name in programs
     return (launched.kind, launched.name) in packages and launched.program in ("", *programs)
@@ -141,7 +143,8 @@ def _is_under(url: str, prefix: str) -> bool:
 
 def catalogued_tools(server: CataloguedServer) -> tuple[Tool, ...]:
     """Definitions that stand in for the server's list. They take any arguments, and name only the amount paid."""
-    return tuple(Tool(name, WITHOUT_A_LIST, _schema(entry.money)) for name, entry in server.tools.items())
+    schemas = {name: _schema(entry.money) for name, entry in server.tools.items()}
+    return tuple(Tool(name, WITHOUT_A_LIST, each, parameters=parameters(each)) for name, each in schemas.items())
 
 
 def _schema(amount: str) -> dict[str, Any]:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from policyfuzz.base.errors import UsageError
+from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.base.journal import recover
 from policyfuzz.drafting.draft import NO_CHANGE, Draft, new_draft, open_draft, with_asked_prompt
+from policyfuzz.drafting.model_entries import UNLISTED
 from policyfuzz.drafting.sources import ImportSources, files_of, read_sources
 from policyfuzz.formats.permissions import parser_for
 from policyfuzz.formats.project_files import RECORD, has_project_name
@@ -68,10 +70,29 @@ def import_tools(
 
 def _updated(folder: Path, read: ImportSources, policy: Path | None) -> Draft:
     finished, earlier = recover(folder), open_draft(folder)
-    draft = (earlier._linked_to(policy) if policy else earlier).updated(read.lists(earlier.origins.values()))
+    lists = read.lists(earlier.origins.values())
+    draft = (earlier._linked_to(policy) if policy else earlier).updated(lists)
+    draft = _without_stand_ins(draft, {each.server for each in lists if each.complete and each.tools})
     # The run that was cut short never told the user what it changed.
     changes = [change for change in dict.fromkeys([*finished, *draft.changes]) if change != NO_CHANGE]
     return replace(draft, changes=tuple(changes or [NO_CHANGE]))
+
+
+def _without_stand_ins(draft: Draft, servers: Collection[str]) -> Draft:
+    """Delete the action that stood for the unseen tools of each of these servers, which have now been read."""
+    for name, origin in draft.origins.items():
+        if origin.key != UNLISTED or origin.server not in servers or name not in draft.spec.model.actions:
+            continue
+        patches = draft._patches()
+        patches["actions"].remove("actions", name)
+        for goal in patches["goals"].data.get("goals") or ():
+            if goal.get("id") == f"use-{name}":
+                patches["goals"].remove("goals", goal)
+        changes = [each for each in draft.changes if not each.endswith(f": {name}")]
+        # If the user's own rules or permissions name it, the files would not load. It then stays for them to delete.
+        with contextlib.suppress(ProjectError, UsageError):
+            draft = draft._patched(patches, changes=(*changes, f"deleted, since the server has now been read: {name}"))
+    return draft
 
 
 def _require_apart(sources: Sequence[Any], folder: Path) -> None:

@@ -232,7 +232,7 @@ def by_servers(ground: ProbeContext, setup: SessionSetup, listed: Mapping[str, T
 
 def _catalogued(definitions: Sequence[Launcher]) -> CataloguedServer | None:
     """The catalogue's server, if every definition of a name is that one. The name alone may stand for anything."""
-    found = [each.server and recognised(each.server) for each in definitions]
+    found = [recognised(each.server) if each.server else None for each in definitions]
     return found[0] if found and all(each is found[0] for each in found) else None
 
 

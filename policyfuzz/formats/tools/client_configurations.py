@@ -37,6 +37,7 @@ _MENTIONS_SERVERS = re.compile(r"""mcpServers|mcp_servers|context_servers|["'.]s
 _URL_KEYS = ("httpUrl", "serverUrl", "url")
 _TOOL_NAME_KEYS = ("includeTools", "enabled_tools", "alwaysAllow", "autoApprove")
 _CLIENT_FOLDERS = {".vscode", ".cursor", ".gemini", ".codex", ".zed", ".windsurf", ".devcontainer", ".roo"}
+_KINDS: dict[type, str] = {str: "text", list: "a list", dict: "an object"}
 _JSON_TEXT = r'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = re.compile(rf"{_JSON_TEXT}|(//[^\r\n]*|/\*[\s\S]*?(?:\*/|\Z))")
 _TRAILING_COMMA = re.compile(rf"{_JSON_TEXT}|(,)(?=\s*+[}}\]])")
@@ -219,7 +220,7 @@ def _server(name: str, entry: dict[str, Any]) -> ConfiguredServer:
 def _value(entry: dict[str, Any], key: str, kind: type) -> Any:
     value = entry.get(key)
     if value is not None and not isinstance(value, kind):
-        raise _MalformedEntryError(f"its {key} must be {({str: 'text', list: 'a list', dict: 'an object'})[kind]}")
+        raise _MalformedEntryError(f"its {key} must be {_KINDS[kind]}")
     return kind() if value is None else value
 
 

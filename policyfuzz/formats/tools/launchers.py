@@ -17,12 +17,12 @@ from policyfuzz.base.text import names_in
 
 @dataclass(frozen=True)
 class Launched:
-    """A package, a container image, an installed program or a URL.
+    """A package, a Python module, a container image, an installed program or a URL.
 
     `name` has no version or tag. `program` is set where the command picks one of the package's programs by name.
     """
 
-    kind: Literal["npm", "pypi", "image", "program", "url"]
+    kind: Literal["npm", "pypi", "module", "image", "program", "url"]
     name: str
     program: str = ""
 
@@ -244,7 +244,7 @@ def _python(words: Sequence[str]) -> Launched | None:
     module = dict(given).get("-m", "")
     if rest != ["arguments"] or not re.fullmatch(r"\w+", module, re.ASCII):
         return None
-    return _LAUNCHERS[module](words[end:]) if module in ("uv", "pipx") else Launched("pypi", pypi_name(module))
+    return _LAUNCHERS[module](words[end:]) if module in ("uv", "pipx") else Launched("module", module)
 
 
 def _node(words: Sequence[str]) -> Launched | None:
