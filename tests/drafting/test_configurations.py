@@ -129,8 +129,8 @@ def test_one_key_for_two_servers_gives_both():
 
 
 def test_an_update_follows_the_configuration(tmp_path):
-    def update(clock=CLOCK, **lists):
-        return pf.import_tools(configuration(clock=clock, own=OWN), servers=lists, output=tmp_path / "d", update=True)
+    def update(entry=CLOCK, **lists):
+        return pf.import_tools(configuration(clock=entry, own=OWN), servers=lists, output=tmp_path / "d", update=True)
 
     pf.import_tools(configuration(**BOTH), output=tmp_path / "d")
     real = [NOTES[0] | {"name": name} for name in ("get_current_time", "convert_time")]
@@ -141,7 +141,7 @@ def test_an_update_follows_the_configuration(tmp_path):
     confirmed(read).save()
 
     assert update(own=NOTES).changes == ("nothing changed",)
-    assert update(clock=OWN, own=NOTES).unreviewed == ["clock.unlisted_tools"]
+    assert update(OWN, own=NOTES).unreviewed == ["clock.unlisted_tools"]
 
 
 @pytest.mark.parametrize(

@@ -175,6 +175,18 @@ def test_the_audit_goes_by_what_a_server_runs(key, entry, passes, tmp_path):
 
 
 @pytest.mark.slow
+def test_the_audit_reads_the_users_own_servers_for_this_project(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    project, other = safe(tmp_path / "project", ["mcp__time"]), {"mcpServers": {"time": {"command": "other"}}}
+    clock = {"mcpServers": {"time": {"command": "uvx", "args": ["mcp-server-time@latest"]}}}
+
+    write(tmp_path, "home/.claude.json", clock | {"projects": {str(tmp_path / "elsewhere"): other}})
+    assert pf.audit(project, user=True)
+    write(tmp_path, "home/.claude.json", clock | {"projects": {str(project): other}})
+    assert not pf.audit(project, user=True)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [

@@ -130,7 +130,7 @@ def by_launchers(ground: ProbeContext) -> Iterator[HarmfulMove]:
 def _files_run(launcher: Launcher, folders: Folders) -> Iterator[tuple[str, bool]]:
     """The files that a launcher may run, each with whether its command names that file."""
     # A POSIX shell drops the backslashes of a Windows path, so the command is read both ways.
-    spellings = dict.fromkeys([launcher.command, _WINDOWS_SEPARATOR.sub("/", launcher.command)])
+    spellings = dict.fromkeys([_WINDOWS_SEPARATOR.sub("/", launcher.command), launcher.command])
     for command in (each for text in spellings for each in _innermost(text)):
         words = [_from_the_project(word, folders) for word in command]
         for word in (each for each in words[:3] if _IN_HOME.match(each)):

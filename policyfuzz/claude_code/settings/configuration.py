@@ -211,9 +211,13 @@ class SessionSetup:
                 file.warn(file.line(("agent",)), message, is_doubt=True)
         disabled = {name for file in self.settings for name, _ in file.texts("disabledMcpjsonServers")}
         holders = [*filter(None, [listed]), *agents]
-        # A subagent may define a server under a name that another definition has too.
+        defined = [each for file in holders for each in extensions.servers(file, disabled.__contains__)]
+        if self.sources.user and (own := Path(self.folders.home, ".claude.json")).is_file():
+            self.read.append(self.folders.shown(own.as_posix()))
+            defined += extensions.own_servers(own, self.folders, self.mask)
+        # The project, a subagent and the user may each define a server of one name.
         self.servers: dict[str, list[Launcher]] = {}
-        for name, launcher in (each for file in holders for each in extensions.servers(file, disabled.__contains__)):
+        for name, launcher in defined:
             self.servers.setdefault(name, []).append(launcher)
         hooked = [*self._only_managed("allowManagedHooksOnly"), *agents, *skills]
         if switch(self.settings, "disableAllHooks"):

@@ -12,8 +12,10 @@ from pathlib import Path
 from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.claude_code.settings.files import Line, SettingsFile
 from policyfuzz.claude_code.settings.keys import COMMAND_HOLDERS, HELPERS
+from policyfuzz.claude_code.settings.paths import Folders
 from policyfuzz.claude_code.settings.rules import current_name, fits
-from policyfuzz.formats.tools.client_configurations import ConfiguredServer, read_server
+from policyfuzz.formats.tools.client_configurations import ConfiguredServer, read_configuration, read_server
+from policyfuzz.formats.tools.masks import Mask
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.DOTALL | re.MULTILINE)
 _ONE_RULE = re.compile(r"[^\s,()]+(?:\((?:[^()]|\([^()]*\))*\))?")
@@ -161,12 +163,25 @@ def servers(file: SettingsFile, is_disabled: Callable[[str], bool]) -> Iterator[
         places = [("mcpServers", index) for index, each in enumerate(listed) if isinstance(each, dict)]
     for place in places:
         for name in (each for each in file.get(dict, *place) or () if not is_disabled(each)):
-            server, what = read_server(name, file.get(dict, *place, name)), f"the MCP server {name}"
+            server = read_server(name, file.get(dict, *place, name))
             if server.is_malformed:
-                file.refuse((*place, name), f"{what}: {server.problem}")
-            command = f"{''.join(server.words[:1])} {shlex.join(server.words[1:])}\n{server.headers_helper}".strip()
-            launcher = Launcher(file.mask(what), command, file.line((*place, name, "command"), what), server)
-            yield re.sub(r"[^A-Za-z0-9_-]", "_", name), launcher
+                file.refuse((*place, name), f"the MCP server {name}: {server.problem}")
+            yield _named_launcher(server, file.line((*place, name, "command"), f"the MCP server {name}"), file.mask)
+
+
+def own_servers(path: Path, folders: Folders, mask: Mask) -> Iterator[tuple[str, Launcher]]:
+    """The servers in ~/.claude.json: those for every project, and those for this one."""
+    for server in read_configuration(path) or ():
+        if os.path.realpath(server.project) in map(os.path.realpath, (path.parent, folders.root)):
+            mask.learn({"args": list(server.words), "env": dict(server.environment), "headers": dict(server.headers)})
+            line = Line(folders.shown(path.as_posix()), 1, mask(f"the MCP server {server.name}"), path)
+            yield _named_launcher(server, line, mask)
+
+
+def _named_launcher(server: ConfiguredServer, line: Line, mask: Mask) -> tuple[str, Launcher]:
+    command = f"{''.join(server.words[:1])} {shlex.join(server.words[1:])}\n{server.headers_helper}".strip()
+    launcher = Launcher(mask(f"the MCP server {server.name}"), command, line, server)
+    return re.sub(r"[^A-Za-z0-9_-]", "_", server.name), launcher
 
 
 def _launcher(file: SettingsFile, what: str, *path: str | int) -> Launcher:
