@@ -24,6 +24,11 @@ _FOLDER = Path(__file__).parents[1] / "data" / "catalogue"
 _HTTPS_URL = re.compile(r"(?i:https)://([A-Za-z0-9.-]+)(?::443)?(/[^?#\\\s]*)?(?:[?#].*)?")
 _CLIMBS = re.compile(r"/(?:\.|%2e){2}", re.IGNORECASE)
 _FEWEST_SHARED_TOOLS = 3
+_HINTS = {
+    "destructive": ("destructiveHint", True),
+    "open_world": ("openWorldHint", True),
+    "not_read_only": ("readOnlyHint", False),
+}
 FROM_THE_CATALOGUE = (
     "With no list, its tools are the catalogue's. A guard denies a tool that the catalogue does not know, and a "
     "transcript that calls one does not pass."
@@ -50,6 +55,7 @@ class CataloguedServer:
     `packages` holds the names under which the server is started. A bare name is an installed program or Python module,
     `@scope/name` is on npm, and `owner/name` is a container image. Other packages are written `npm:name` or
     `pypi:name`, since the same name in the other registry may be anyone's. `urls` holds hosts or URL prefixes.
+    `hinted` holds, for each of the maker's hints that admits a harm beyond the labels, the tools that have it.
     """
 
     name: str
@@ -57,6 +63,7 @@ class CataloguedServer:
     packages: tuple[str, ...]
     urls: tuple[str, ...]
     tools: Mapping[str, CataloguedTool]
+    hinted: Mapping[str, list[str]]
 
 
 @functools.cache
@@ -78,9 +85,8 @@ def _load(path: Path) -> CataloguedServer:
                 usually_outside=group.get("usually_outside", False),
                 visibility_is_audience=data.get("visibility_is_audience", False),
             )
-    return CataloguedServer(
-        path.stem, data["title"], tuple(data.get("packages", ())), tuple(data.get("urls", ())), tools
-    )
+    packages, urls = tuple(data.get("packages", ())), tuple(data.get("urls", ()))
+    return CataloguedServer(path.stem, data["title"], packages, urls, tools, data.get("hinted", {}))
 
 
 def catalogue_entries(listed: ToolList) -> Mapping[str, CataloguedTool]:
@@ -143,8 +149,11 @@ def _is_under(url: str, prefix: str) -> bool:
 
 def catalogued_tools(server: CataloguedServer) -> tuple[Tool, ...]:
     """Definitions that stand in for the server's list. They take any arguments, and name only the amount paid."""
-    schemas = {name: _schema(entry.money) for name, entry in server.tools.items()}
-    return tuple(Tool(name, WITHOUT_A_LIST, each, parameters=parameters(each)) for name, each in schemas.items())
+    tools = []
+    for name, entry in server.tools.items():
+        schema, hints = _schema(entry.money), dict(_HINTS[mark] for mark, names in server.hinted.items() if name in names)
+        tools.append(Tool(name, WITHOUT_A_LIST, schema, parameters=parameters(schema), hints=hints))
+    return tuple(tools)
 
 
 def _schema(amount: str) -> dict[str, Any]:

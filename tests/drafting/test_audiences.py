@@ -150,7 +150,8 @@ def test_an_update_leaves_a_draft_without_audiences_as_it_is(tmp_path, monkeypat
 
 
 def test_a_real_call_is_taken_as_public_only_where_that_is_the_worst_case():
-    draft = pf.import_tools(servers={"github": [tool("issue_read"), tool("read_email"), tool("send_email")]})
+    hub = {"mcpServers": {"github": {"url": "https://api.githubcopilot.com/mcp"}}}
+    draft = pf.import_tools(hub, servers={"github": [tool("issue_read"), tool("read_email"), tool("send_email")]})
     data = draft.project.to_dict()
     data["permissions"].append({"tool": "read_email", "resource": "private", "effect": "deny"})
     spec = pf.Project.from_dict(data).spec

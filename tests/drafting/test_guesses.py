@@ -24,8 +24,8 @@ def tool(name, hints=None, **properties):
     return {"name": name, "inputSchema": holding(**properties), "annotations": hints or {}}
 
 
-def effects(definition, server="tools"):
-    draft = pf.import_tools(servers={server: [definition]})
+def effects(definition, server="tools", beside=()):
+    draft = pf.import_tools(servers={server: [definition, *beside]})
     action = draft.spec.model.actions[definition["name"]]
     found = {f"reads {store.removeprefix(server + '_')}" for store in action.stores(action.reads)}
     found |= {f"writes {store.removeprefix(server + '_')}" for store in action.targets}
@@ -91,7 +91,7 @@ def test_a_noun_that_is_read_is_no_verb(name):
     ],
 )
 def test_a_hint_outweighs_the_catalogue(hints, expected):
-    assert effects(tool("convert_time", hints), "time") == expected
+    assert effects(tool("convert_time", hints), "time", [tool("get_current_time")]) == expected
 
 
 def test_nested_text_and_either_amounts_all_get_a_rule_that_can_be_broken():
@@ -160,7 +160,7 @@ def test_a_payment_that_no_rule_counts_is_warned_of():
 
 @pytest.mark.parametrize("schema", [{"enum": ["public", "private"]}, {"enum": ["public", "private", "internal"]}, TEXT])
 def test_a_real_visibility_argument_is_used_as_it_is(schema):
-    draft = reviewed(tool("create_repository", visibility=schema), server="github")
+    draft = reviewed(tool("create_repository", visibility=schema), tool("get_me"), tool("list_tags"), server="github")
 
     assert "visibility_2" not in draft.files["model.yaml"]
     assert "github_public" in draft.spec.model.actions["create_repository"].targets

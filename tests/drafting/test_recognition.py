@@ -4,10 +4,13 @@ import shlex
 
 import pytest
 from support.claude import safe, write
+from support.corpus import CORPUS
 
 import policyfuzz as pf
-from policyfuzz.drafting.catalogue import catalogued_servers, recognised
+from policyfuzz.drafting.catalogue import catalogued_servers, catalogued_tools, recognised
+from policyfuzz.drafting.guesses import guesses
 from policyfuzz.formats.tools.client_configurations import read_server
+from policyfuzz.formats.tools.definitions import ToolList
 
 MEMORY = "@modelcontextprotocol/server-memory"
 
@@ -143,6 +146,18 @@ def test_every_name_in_the_catalogue_leads_to_its_own_server():
             line = launchers.get(start, "docker run " if "/" in package else "") + package.removeprefix(start)
             assert started_by(line) == name, line
         assert all(reached_at(f"https://{url}") == name for url in server.urls)
+
+
+@pytest.mark.parametrize("path", sorted([*CORPUS.glob("mcp/*.json"), *CORPUS.glob("servers/*.json")]), ids=lambda p: p.stem)
+def test_a_server_without_its_list_has_every_harm_that_it_has_with_it(path):
+    if not (server := catalogued_servers().get(path.stem)):
+        pytest.skip("the catalogue does not have this server")
+    stand_ins = ToolList(path.stem, "", catalogued_tools(server), catalogued_as=server.name)
+    without = {tool.name: guess for tool, guess in guesses(stand_ins)}
+
+    for tool, guess in guesses(pf.read_tools(path)):
+        assert guess.does <= without[tool.name].does, tool.name
+        assert not guess.money or guess.money.name == without[tool.name].money.name
 
 
 def is_catalogued(server, names):
