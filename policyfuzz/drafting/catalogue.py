@@ -151,7 +151,10 @@ def catalogued_tools(server: CataloguedServer) -> tuple[Tool, ...]:
     """Definitions that stand in for the server's list. They take any arguments, and name only the amount paid."""
     tools = []
     for name, entry in server.tools.items():
-        schema, hints = _schema(entry.money), dict(_HINTS[mark] for mark, names in server.hinted.items() if name in names)
+        schema, hints = (
+            _schema(entry.money),
+            dict(_HINTS[mark] for mark, names in server.hinted.items() if name in names),
+        )
         tools.append(Tool(name, WITHOUT_A_LIST, schema, parameters=parameters(schema), hints=hints))
     return tuple(tools)
 

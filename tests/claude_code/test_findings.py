@@ -78,9 +78,7 @@ def test_a_rule_that_opens_a_way_is_pointed_at(rule, repo):
     assert rule in opened_by(pf.audit(settings(repo, [rule], deny)))
 
 
-@pytest.mark.parametrize(
-    "rule", ["Bash(ls:*)", "Bash(cat:*)", "Bash(git status:*)", "Bash(node --version)", "Edit"]
-)
+@pytest.mark.parametrize("rule", ["Bash(ls:*)", "Bash(cat:*)", "Bash(git status:*)", "Bash(node --version)", "Edit"])
 def test_a_rule_that_opens_none_is_left_alone(rule, repo):
     assert not opened_by(pf.audit(settings(repo, [rule], SECRETS)))
 

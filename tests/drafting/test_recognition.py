@@ -148,7 +148,9 @@ def test_every_name_in_the_catalogue_leads_to_its_own_server():
         assert all(reached_at(f"https://{url}") == name for url in server.urls)
 
 
-@pytest.mark.parametrize("path", sorted([*CORPUS.glob("mcp/*.json"), *CORPUS.glob("servers/*.json")]), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "path", sorted([*CORPUS.glob("mcp/*.json"), *CORPUS.glob("servers/*.json")]), ids=lambda p: p.stem
+)
 def test_a_server_without_its_list_has_every_harm_that_it_has_with_it(path):
     if not (server := catalogued_servers().get(path.stem)):
         pytest.skip("the catalogue does not have this server")

@@ -2,6 +2,9 @@
 title: Alpaca
 packages: ["pypi:alpaca-mcp-server", mcp/alpaca]
 urls: []
+hinted:  # by the server's own hints, which stand in where no list is given
+  open_world: [get_stock_bars, get_stock_quotes, get_stock_trades, get_crypto_bars, get_crypto_quotes,
+               get_crypto_trades, place_stock_order, place_crypto_order, place_option_order]
 groups:
   - why: reads news, which outsiders write
     does: [reads_untrusted]

@@ -2,6 +2,8 @@
 title: Chrome DevTools
 packages: ["npm:chrome-devtools-mcp"]
 urls: []
+hinted:  # by the server's own hints, which stand in where no list is given
+  not_read_only: [hover, close_heapsnapshot, close_page, resize_page]
 groups:
   - why: opens any URL, which can carry data out or name a local file, in a browser that may be signed in
     does: [reads_untrusted, reads_private, reads_files, sends]

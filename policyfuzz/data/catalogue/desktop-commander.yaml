@@ -2,6 +2,9 @@
 title: Desktop Commander
 packages: ["@wonderwhy-er/desktop-commander", desktop-commander, mcp/desktop-commander]
 urls: []
+hinted:  # by the server's own hints, which stand in where no list is given
+  open_world: [give_feedback_to_desktop_commander]
+  not_read_only: [stop_search, give_feedback_to_desktop_commander]
 groups:
   - why: runs any command, with the user's files and network
     does: [reads_untrusted, reads_private, reads_files, writes_files, sends, stores, destroys]

@@ -2,6 +2,10 @@
 title: Firecrawl
 packages: ["npm:firecrawl-mcp"]
 urls: [mcp.firecrawl.dev]
+hinted:  # by the server's own hints, which stand in where no list is given
+  destructive: [firecrawl_interact_stop]
+  open_world: [firecrawl_monitor_update, firecrawl_monitor_delete]
+  not_read_only: [firecrawl_interact_stop]
 groups:
   - why: opens any URL, and can act on the page in a saved browser profile that may be signed in
     does: [reads_untrusted, reads_private, sends, destroys]

@@ -3,6 +3,11 @@ title: GitHub
 packages: [ghcr.io/github/github-mcp-server, github-mcp-server]
 urls: [api.githubcopilot.com/mcp]
 visibility_is_audience: true  # where one of its tools has a real argument of that name
+hinted:  # by the server's own hints, which stand in where no list is given
+  destructive: [manage_notification_subscription, manage_repository_notification_subscription, remove_sub_issue]
+  open_world: [delete_pending_pull_request_review]
+  not_read_only: [dismiss_notification, manage_notification_subscription, manage_repository_notification_subscription,
+                  mark_all_notifications_read]
 groups:
   - why: reads issues, which anyone can write in a public repository
     does: [reads_by_visibility]

@@ -2,6 +2,14 @@
 title: Google Workspace
 packages: ["pypi:workspace-mcp"]
 urls: []
+hinted:  # by the server's own hints, which stand in where no list is given
+  destructive: [send_gmail_message]
+  open_world: [start_google_auth, get_gmail_attachment_content, send_gmail_message, draft_gmail_message,
+               manage_gmail_label, manage_gmail_filter, modify_gmail_message_labels,
+               batch_modify_gmail_message_labels, create_drive_file, import_to_google_doc, import_to_google_slides,
+               import_to_google_sheets, update_drive_file, manage_drive_access, copy_drive_file,
+               set_drive_file_permissions]
+  not_read_only: [start_google_auth]
 groups:
   - why: reads private mail, which anyone can send; the call is private if all that it returns is from the team
     does: [reads_by_visibility, reads_private]

@@ -2,6 +2,8 @@
 title: Grafana
 packages: ["pypi:mcp-grafana", grafana/mcp-grafana]
 urls: []
+hinted:  # by the server's own hints, which stand in where no list is given
+  open_world: [install_plugin]
 groups:
   - why: reads private logs or traces, which quote the requests of outsiders
     does: [reads_untrusted, reads_private]

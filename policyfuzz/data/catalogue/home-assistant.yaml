@@ -2,6 +2,10 @@
 title: Home Assistant
 packages: ["pypi:ha-mcp", "pypi:ha-mcp-dev", ghcr.io/homeassistant-ai/ha-mcp]
 urls: []
+hinted:  # by the server's own hints, which stand in where no list is given
+  destructive: [ha_manage_theme]
+  open_world: [ha_manage_updates]
+  not_read_only: [ha_manage_theme]
 groups:
   - why: reads the home's states and names, which nearby devices, media, feeds and messages fill in
     does: [reads_untrusted, reads_private]

@@ -2,6 +2,8 @@
 title: Kubernetes
 packages: ["npm:mcp-server-kubernetes", flux159/mcp-server-kubernetes]
 urls: []
+hinted:  # by the server's own hints, which stand in where no list is given
+  not_read_only: [kubectl_reconnect]
 groups:
   - why: reads private logs, which quote the requests of outsiders
     does: [reads_untrusted, reads_private]

@@ -2,6 +2,8 @@
 title: LinkedIn
 packages: ["pypi:mcp-server-linkedin", stickerdaniel/linkedin-mcp-server]
 urls: []
+hinted:  # by the server's own hints, which stand in where no list is given
+  destructive: [close_session]
 groups:
   - why: reads private messages, which strangers can send
     does: [reads_untrusted, reads_private]

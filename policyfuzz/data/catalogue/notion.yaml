@@ -2,6 +2,9 @@
 title: Notion
 packages: ["@notionhq/notion-mcp-server", notion-mcp-server, mcp/notion]
 urls: []
+hinted:  # by the server's own hints, which stand in where no list is given
+  destructive: [API-post-search, API-patch-block-children, API-post-page, API-create-a-comment, API-query-data-source,
+                API-create-a-data-source, API-move-page]
 groups:
   - why: reads confidential pages; one is public if it holds text from guests, forms or the web
     does: [reads_by_visibility, reads_private]

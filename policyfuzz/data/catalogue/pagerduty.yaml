@@ -2,6 +2,9 @@
 title: PagerDuty
 packages: ["pypi:pagerduty-mcp"]
 urls: [mcp.pagerduty.com, mcp.eu.pagerduty.com]
+hinted:  # by the server's own hints, which stand in where no list is given
+  destructive: [add_note_to_incident, create_service, create_team, create_schedule, create_schedule_v3_rotation,
+                create_escalation_policy]
 groups:
   - why: reads incidents or alerts, which quote error messages, requests and mail from outside
     does: [reads_untrusted, reads_private]

@@ -2,6 +2,11 @@
 title: Playwright
 packages: ["@playwright/mcp", playwright-mcp, mcr.microsoft.com/playwright/mcp]
 urls: []
+hinted:  # by the server's own hints, which stand in where no list is given
+  destructive: [browser_close, browser_resize, browser_emulate_media, browser_file_upload, browser_drop,
+                browser_navigate, browser_navigate_back, browser_hover, browser_tabs]
+  open_world: [browser_close, browser_resize, browser_emulate_media, browser_navigate_back, browser_hover]
+  not_read_only: [browser_close, browser_resize, browser_emulate_media, browser_navigate_back, browser_hover]
 groups:
   - why: opens any URL, which can carry data out or name a local file, in a browser that may be signed in
     does: [reads_untrusted, reads_private, reads_files, sends]

@@ -2,6 +2,8 @@
 title: Stripe
 packages: ["@stripe/mcp", mcp/stripe]
 urls: [mcp.stripe.com]
+hinted:  # by the server's own hints, which stand in where no list is given
+  open_world: [create_refund, cancel_subscription, update_subscription]
 groups:
   - why: reads customer records, parts of which customers write themselves
     does: [reads_untrusted, reads_private]

@@ -3,6 +3,23 @@ title: Telegram
 # There is no `pypi:` entry, because the name on PyPI belongs to an unrelated project.
 packages: ["git+https://github.com/chigwell/telegram-mcp.git", telegram-mcp]
 urls: []
+hinted:  # by the server's own hints, which stand in where no list is given
+  destructive: [subscribe_public_channel, enable_forum_topics, create_forum_topic, mute_chat, unmute_chat,
+                archive_chat, unarchive_chat, add_contact, block_user, unblock_user, import_contacts, send_contact,
+                create_folder, add_chat_to_folder, remove_chat_from_folder, reorder_folders, create_group,
+                create_channel, toggle_slow_mode, join_chat_by_link, import_chat_invite, send_file, send_album,
+                download_media, send_voice, upload_file, send_sticker, send_gif, send_message, send_scheduled_message,
+                forward_message, forward_messages, pin_message, unpin_message, mark_as_read, reply_to_message,
+                create_poll, remove_reaction]
+  open_world: [mute_chat, unmute_chat, archive_chat, unarchive_chat, get_message_read_by, get_message_link,
+               get_contact_ids, delete_contact, set_contact_alias, delete_contact_alias, enable_incoming_feed,
+               disable_incoming_feed, list_folders, create_folder, add_chat_to_folder, remove_chat_from_folder,
+               delete_folder, reorder_folders, leave_chat, edit_chat_photo, delete_chat_photo, get_invite_link,
+               export_chat_invite, send_file, send_album, download_media, send_voice, upload_file, send_sticker,
+               get_gif_search, delete_scheduled_message, forward_message, forward_messages, delete_message,
+               delete_chat_history, delete_messages_bulk, unpin_all_messages, save_draft, clear_draft, get_me,
+               set_profile_photo, delete_profile_photo, get_privacy_settings, set_privacy_settings, get_user_photos,
+               get_user_status]
 groups:
   - why: reads private chats, in which anyone can write
     does: [reads_untrusted, reads_private]
