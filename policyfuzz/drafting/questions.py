@@ -19,6 +19,7 @@ from policyfuzz.checking.run import Clock, Memo, Run
 from policyfuzz.checking.settings import Settings
 from policyfuzz.drafting.answers import ANSWERS, DraftedServer
 from policyfuzz.drafting.mistakes import costly_mistakes
+from policyfuzz.drafting.model_entries import UNLISTED
 from policyfuzz.language.spec import SensitiveDataFlow
 from policyfuzz.reports import wording
 from policyfuzz.reports.model import Banner, Block, Facts, Group, Medium, Notice, Paragraph, Report, Strong, Verbatim
@@ -179,7 +180,9 @@ def questions_about(draft: Draft, folder: str) -> ReviewQuestions:
             name,
             f"{wording.behaviour(draft.spec, name)} ({alone[name]})",
             weights.of_tool(name),
-            f"{command} --tool {shlex.quote(name)}",
+            f"policyfuzz import TOOLS --update --output {shlex.quote(folder)}"
+            if name in draft.origins and draft.origins[name].key == UNLISTED
+            else f"{command} --tool {shlex.quote(name)}",
         )
         for name in sorted(alone, key=weights.weight, reverse=True)
     ]

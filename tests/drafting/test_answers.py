@@ -76,6 +76,7 @@ def test_unlisted_tools_are_never_answered_for():
     draft = pf.import_tools(servers={"crm": {"tools": CRM, "nextCursor": "2"}})
 
     assert all(draft.answer("crm", each).unreviewed == ["crm.unlisted_tools"] for each in ANSWERS)
+    assert "--update" in draft.questions().tools[0].command
 
 
 def test_both_speaks_for_a_url_until_it_is_changed_and_never_for_a_command():
