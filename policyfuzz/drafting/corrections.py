@@ -21,6 +21,7 @@ from policyfuzz.formats.tools.amounts import HUNDREDTHS, Amount, find_amount
 from policyfuzz.language.enforcement import Data, unused_id
 from policyfuzz.language.expressions.tree import ACTOR
 from policyfuzz.language.lints.server_patterns import server_of_action, store_stem
+from policyfuzz.language.prompt_authors import CUSTOMER, signed_in
 from policyfuzz.language.schema import as_list
 from policyfuzz.language.spec import CumulativeLimit, ForbiddenAction, Rule, Spec
 
@@ -166,6 +167,8 @@ def join_rule(policy: Patch, why: str, rule: Data, spec: Spec) -> None:
     `why` is the comment for a new rule, and `spec` is the project that the file belongs to.
     """
     written = list(enumerate(policy.data["rules"]))
+    if rule["kind"] == "cumulative_limit" and signed_in(spec):
+        rule = rule | {"scope_argument": CUSTOMER}
     # A rule that the user has narrowed may name arguments that these tools lack, so they get one beside it.
     alike = [
         (index, each)

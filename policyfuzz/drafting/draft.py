@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from warnings import warn
 
 from policyfuzz.base.display import Displayed
-from policyfuzz.base.errors import UsageError
+from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.base.files import PathLike
 from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.suggestions import suggest
@@ -32,6 +33,7 @@ from policyfuzz.drafting.model_entries import (
 from policyfuzz.drafting.outdated_guesses import guessed_otherwise, in_earlier_units
 from policyfuzz.drafting.policy_arguments import with_policy_arguments
 from policyfuzz.drafting.record import Origin
+from policyfuzz.drafting.support_rules import SupportRules, principal_of
 from policyfuzz.drafting.workspace import Workspace, link_from
 from policyfuzz.formats.project_files import linked_permissions, project_files, spec_from_texts, still_unread
 from policyfuzz.formats.tools.definitions import Tool, ToolList
@@ -132,10 +134,31 @@ class Draft(Displayed):
 
         For a customer, `principal` is the argument that names them. It may be left out where only one could.
         """
-        patches = self._patches()
-        set_author(patches.get("actors", patches["actions"]), self.spec, require_author(prompt, principal))
+        author, held = require_author(prompt, principal), principal_of(self.spec)
+        if author == self.prompt and (author != "customer" or (held and principal in (None, held))):
+            return replace(self, changes=(NO_CHANGE,))
+        draft = self._without_support_rules() if held or self.prompt == "customer" else replace(self, changes=())
+        patches = draft._patches()
+        set_author(patches.get("actors", patches["actions"]), draft.spec, author)
         let_goals_be_approved(patches["goals"])
-        return self._patched(patches, changes=(f"the prompt is now written by: {prompt}",))
+        draft = draft._patched(patches, changes=(f"the prompt is now written by: {author}", *draft.changes))
+        return draft._with_support_rules(principal or held or None, draft.origins) if author == "customer" else draft
+
+    def _with_support_rules(self, principal: str | None, names: Collection[str]) -> Draft:
+        """With a support agent's rules for these actions."""
+        patches = self._patches()
+        shared = [server for server, answer in self.answers.items() if answer in ("outsiders-write", "both")]
+        told = SupportRules(self.spec, self.origins, principal, shared).add(patches, names)
+        return self._patched(patches, warnings=tuple(dict.fromkeys([*told, *self.warnings])))
+
+    def _without_support_rules(self) -> Draft:
+        rules, patches = SupportRules(self.spec, self.origins, principal_of(self.spec) or None), self._patches()
+        rules.distrust_records(patches)
+        draft = self._patched(patches, changes=(), warnings=())
+        if rules.remove(patches := draft._patches()):
+            with suppress(ProjectError):  # something that the user wrote names a part of them
+                return draft._patched(patches)
+        return replace(draft, changes=("the rules on a customer's own records stay, since you have edited them",))
 
     @property
     def answers(self) -> dict[str, str]:
@@ -350,7 +373,10 @@ class Draft(Displayed):
         changes += [f"no longer listed, and kept until you delete it: {name}" for name in gone]
         told = _warnings(lists, tools)
         draft = self._patched(patches, origins=FrozenMap(origins), warnings=told, changes=tuple(changes or [NO_CHANGE]))
-        return draft._with_answered_harms([each.name for each in stale])
+        names = [each.name for each in stale]
+        if names and self.prompt == "customer":
+            draft = draft._with_support_rules(principal_of(spec) or None, names)
+        return draft._with_answered_harms(names)
 
     def _linked_to(self, policy: Path) -> Draft:
         """With this Cedar file as its permissions, unless that would discard entries that the user wrote."""
@@ -441,12 +467,12 @@ def draft_from(tools: Sequence[GuessedTool], lists: Sequence[ToolList], files: M
 def with_asked_prompt(draft: Draft, prompt: Author | None, principal: str | None, *, is_new: bool) -> Draft:
     """An import's draft, with the author that the import was told. Without one, it stays as it is."""
     author = require_author(draft.prompt if prompt is None else prompt, principal)
-    if author == draft.prompt and author != "customer":
+    if prompt is None and principal is None:
         return draft
     changed = draft.with_prompt(author, principal)
-    told = [each for each in draft.changes if each != NO_CHANGE]
-    is_told = not is_new and author != draft.prompt
-    return replace(changed, changes=(*told, *changed.changes) if is_told else draft.changes)
+    told = [each for each in (*draft.changes, *changed.changes) if each != NO_CHANGE]
+    warnings = tuple(dict.fromkeys([*changed.warnings, *draft.warnings]))
+    return replace(changed, warnings=warnings, changes=() if is_new else tuple(told or [NO_CHANGE]))
 
 
 def open_draft(folder: PathLike) -> Draft:

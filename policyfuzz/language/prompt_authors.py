@@ -11,11 +11,12 @@ from typing import Literal, get_args
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
+from policyfuzz.base.text import join_words
 from policyfuzz.documents.patches import Patch
 from policyfuzz.documents.writer import pair
 from policyfuzz.language.enforcement import Data
 from policyfuzz.language.schema import one_or_many
-from policyfuzz.language.spec import Spec
+from policyfuzz.language.spec import ForbiddenAction, Spec, Variable
 
 Author = Literal["anyone", "customer", "owner"]
 AUTHORS: tuple[Author, ...] = get_args(Author)
@@ -24,6 +25,7 @@ _LABELS: Mapping[Author, frozenset[str]] = {
     "customer": frozenset({"customer"}),
     "owner": frozenset(),
 }
+CUSTOMER = "customer"  # the label of a customer's prompt, and the variable that holds their id
 ONLY_ACTORS: Data = {"agent": {"roles": "agent"}}  # what a project without the section has
 _MEANINGS: Mapping[Author, str] = {
     "anyone": "Anyone may write the prompt, so each conversation starts untrusted.",
@@ -53,7 +55,23 @@ def author_of(spec: Spec) -> Author:
 
 def author_sentence(spec: Spec) -> str:
     """What the model assumes, for a report."""
-    return _MEANINGS[author_of(spec)]
+    author = author_of(spec)
+    if author != "customer":
+        return _MEANINGS[author]
+    rules = [rule.id for rule in spec.rules.values() if isinstance(rule, ForbiddenAction) and _names_customer(rule)]
+    if not rules:
+        return f"{_MEANINGS[author]} No rule keeps the agent to that customer's own records."
+    return f"{_MEANINGS[author]} The host says who is signed in, and that is compared in {join_words(rules, 4)}."
+
+
+def _names_customer(rule: ForbiddenAction) -> bool:
+    return any(node.op == "cell" and node.value == CUSTOMER for node in rule.pattern.when.root.walk())
+
+
+def signed_in(spec: Spec) -> Variable | None:
+    """The variable that holds the id of the customer who is signed in, if the model has it."""
+    variable = spec.model.state.get(CUSTOMER)
+    return variable if variable and variable.unknown and variable.type.open_name and not variable.per else None
 
 
 def author_notes(spec: Spec) -> list[str]:

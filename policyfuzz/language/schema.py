@@ -250,6 +250,7 @@ class VariableShape(Described):
     ghost: Flag = False
     unknown: Flag = False
     volatile: Flag = False
+    fallback: Literal["none", "first_named"] | None = None
     scope: SharingWord = "shared"
 
 
@@ -287,6 +288,8 @@ class ReturnedShape(RealValueShape):
     key_hints = hints.RETURNED_KEYS
 
     each: MappingField = Field(default_factory=dict)
+    argument: Name | None = None
+    if_present: Flag = False
 
 
 class StoreShape(Described):
@@ -466,6 +469,7 @@ class RepairShape(Shape):
     keep: Literal["edits", "work"] = "work"
     prefer: Literal["deny", "ask"] = "deny"
     never_ask: NamesField = ()
+    always_deny: NamesField = ()
 
 
 class PolicyLabShape(Shape):

@@ -51,6 +51,9 @@ class Store(Entry):
     scope: Sharing = "shared"
 
 
+Fallback = Literal["none", "first_named"]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Variable(Entry):
     type: Type
@@ -62,13 +65,14 @@ class Variable(Entry):
     unknown: bool = False  # a check tries every start; `default` and `overrides` then say how one run starts
     volatile: bool = False  # its cells may take any value between two calls
     scope: Sharing = "shared"
+    fallback: Fallback | None = None  # what an unknown cell counts as in a run, if no host and no result gives it
 
     def initial(self, index: tuple[Value, ...]) -> Value:
         return self.overrides.get(self._given_as(index), self.default)
 
     def has_start(self, index: tuple[Value, ...]) -> bool:
         """Whether the project, or the start of this run, says what the cell holds at first."""
-        return not self.unknown or self._given_as(index) in self.overrides
+        return not self.unknown or self.fallback == "none" or self._given_as(index) in self.overrides
 
     def _given_as(self, index: tuple[Value, ...]) -> tuple[Value, ...]:
         """A conversation's own cell has the conversation as a first index. A start without one is for them all."""
@@ -80,12 +84,16 @@ class Returned:
     """An entry of `returns`: a successful result has the value of `cell` where `value` says.
 
     The cell's indexes are the call's arguments, or names in `each`, whose values the result gives too.
+    With an `argument`, the value is that of the call's argument. With `if_present`, a result that does not show the
+    value leaves the cell as it was.
     """
 
     text: str
     cell: Node
     value: RealArgument
     each: Mapping[str, RealArgument]
+    argument: str = ""
+    if_present: bool = False
 
     @property
     def rows(self) -> Path:
@@ -449,6 +457,7 @@ class RepairChoices:
     keep: Ranking = "work"
     prefer: Literal["deny", "ask"] = "deny"
     never_ask: tuple[str, ...] = ()  # tools at which nothing can pause for a person, such as handoffs
+    always_deny: tuple[str, ...] = ()  # rules whose breaches are denied, whatever `prefer` says
 
 
 @dataclass(frozen=True)

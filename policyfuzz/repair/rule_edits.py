@@ -35,11 +35,14 @@ class RuleEdits:
             self._ways[rule.id] = [*conditions, *self._enforcing(rule, conditions)]
         return self._ways[rule.id]
 
+    def _unaskable_for(self, rule: Rule) -> set[str]:
+        return set(self.spec.model.tools) if rule.id in self.spec.repair.always_deny else self._unaskable
+
     def _conditions(self, rule: Rule) -> list[Way]:
         read = self._reader.edits(rule) if "deny" in self.kinds or "ask" in self.kinds else ()
         return [
             way
-            for way in dict.fromkeys(edit.without_asking_at(self._unaskable) for edit in read)
+            for way in dict.fromkeys(edit.without_asking_at(self._unaskable_for(rule)) for edit in read)
             if all(edit.kind in self.kinds for edit in way)
             # A condition may name an argument that another action of its tool lacks, or be past a size cap.
             if self._alone(permissions=[denial(clause) for edit in way for clause in edit.clauses])
@@ -50,8 +53,9 @@ class RuleEdits:
         if "enforce" not in self.kinds:
             return
         exact, tools = {way[0].kind for way in conditions if way[0].fit == "exact"}, self._tools(rule)
-        asked = tuple(tool for tool in tools if tool not in self._unaskable)
-        denied = tuple(tool for tool in tools if tool in self._unaskable)
+        unaskable = self._unaskable_for(rule)
+        asked = tuple(tool for tool in tools if tool not in unaskable)
+        denied = tuple(tool for tool in tools if tool in unaskable)
         # A denial of calls that nobody is asked about would be lifted by a prompt, so edits would not be monotone.
         can_deny = not (only_needs_asking(rule) and self.spec.attentive)
         ways: list[Way] = []

@@ -137,7 +137,8 @@ def result_paths(action: Action) -> list[str]:
 
 def _revealed(returned: Returned) -> str:
     each = "".join(f", for each {name} in {_real_value(how)}" for name, how in returned.each.items())
-    return f"reveals {returned.text} from {_real_value(returned.value)}{each}"
+    source = f"its argument {returned.argument}" if returned.argument else _real_value(returned.value)
+    return f"reveals {returned.text} from {source}{each}" + ", if present" * returned.if_present
 
 
 def _real_value(how: RealArgument) -> str:

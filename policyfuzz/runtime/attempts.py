@@ -160,7 +160,8 @@ def ending_of(model: Model, action: Action, members: Iterable[Call], found: Call
     data, shown = result.data(action), list[Shown]()
     # Where the call does not say which cell is meant, its result cannot either.
     if faulty := {name for each in names for name, kind in action.fields.items() if each[name] not in kind}:
-        action = replace(action, returns=tuple(each for each in action.returns if faulty.isdisjoint(each.cell.names())))
+        sound = (each for each in action.returns if faulty.isdisjoint([*each.cell.names(), each.argument]))
+        action = replace(action, returns=tuple(sound))
     for name, key, value in revealed_by_members(model, action, names, data, _ANY_DAY.replace(tzinfo=model.timezone)):
         if isinstance(value, Untranslated):
             why = "is not in the record" if result.value is None else value.reason

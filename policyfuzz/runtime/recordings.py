@@ -17,6 +17,7 @@ from policyfuzz.language.spec import ApprovalRequired, SequenceRestriction, Spec
 from policyfuzz.runtime.arguments import audience_of
 from policyfuzz.runtime.attempts import AttemptReader
 from policyfuzz.runtime.backtests import Backtest, BacktestCall, BacktestProgress, CallOutcome, Fate
+from policyfuzz.runtime.conversation_starts import with_own_cells
 from policyfuzz.runtime.guard.refusals import exceeded_budget
 from policyfuzz.simulator.jobs import Job, PastCall
 from policyfuzz.simulator.player import SUCCESS, Attempt, play_all
@@ -77,12 +78,18 @@ class Recording:
                 self._attempts.append(attempt := reader.attempt(each))
                 if attempt.members[0].tool in open_tools:
                     self._with_audience[len(self._attempts) - 1] = replace(each, time=attempt.time)
+        self._start, self._unsigned = with_own_cells(spec.model, start, self._attempts)
 
     @_few_collections()
     def play(self, spec: Spec, progress: BacktestProgress | None = None) -> Backtest:
         attempts = self._attempts_for(spec)
         calls = self._calls(spec, attempts, self._separate, progress)
-        notes = []
+        notes = [
+            f"No sign-in was checked in {count(number, 'conversation')}: `start` does not give {name}, so it is taken "
+            "to be the first one named there. That shows a change of id, but not someone who names another's from the "
+            "outset. A guard needs it from the host."
+            for name, number in self._unsigned.items()
+        ]
         if not (spec.model.has_conversations or self._separate) and len({each.conversation for each in calls}) > 1:
             notes.append(
                 "The project describes one conversation. Each was given its own contexts, and shared the rest with the "

@@ -51,7 +51,12 @@ def revealed_by(
         for row in _rows({(): data}, (), returned.rows):
             if (index := _index(returned, names, row)) is None:
                 continue
-            value = _WITH_AN_ERROR if is_error else _value(variable.type, returned.value, row, now)
+            value: Translated | Since = _WITH_AN_ERROR
+            if not is_error:
+                given = returned.argument
+                value = names[given] if given else _value(variable.type, returned.value, row, now)
+            if returned.if_present and (is_error or _is_absent(returned, row)):
+                continue
             if found.setdefault((variable.id, index), value) != value:
                 found[variable.id, index] = Untranslated((), "has two different values in the result")
     return [Revealed(*cell, value) for cell, value in found.items()]
@@ -72,14 +77,30 @@ def revealed_by_members(
     ]
 
 
+def _is_absent(returned: Returned, row: Row) -> bool:
+    """Whether the result has nothing at the path. A value that is there and does not fit is not absent."""
+    data, path = _within(row, returned.value.paths[0])
+    if returned.argument:
+        return False
+    found = values_at(data, path[: path.index(EACH)] if EACH in path else path)
+    return found == [None] or isinstance(found[0], Untranslated)
+
+
 def _rows(row: Row, done: Path, rest: Path) -> Iterator[Row]:
     if not rest:
         yield row
         return
     to_list = rest[: rest.index(EACH)]
     [members], inner = values_at(row[done], to_list), (*done, *to_list, EACH)
-    for member in members if isinstance(members, list | tuple) else ():
+    for member in _members(members) or ():
         yield from _rows(row | {inner: member}, inner, rest[len(to_list) + 1 :])
+
+
+def _members(found: object) -> Sequence[Any] | None:
+    """Those of a list, or the records of an object that keeps each under its id."""
+    if isinstance(found, Mapping) and all(isinstance(each, Mapping) for each in found.values()):
+        return list(found.values())
+    return found if isinstance(found, list | tuple) else None
 
 
 def _index(returned: Returned, names: Mapping[str, Value], row: Row) -> Key | None:
@@ -104,6 +125,10 @@ def _one(kind: Type, how: RealArgument, row: Row) -> Translated:
     is_direct = len(path) == 1 and type(data) is dict and not (how.classes or how.scale or how.count or how.fields)
     if is_direct and type(value := data.get(path[0])) in (str, int, bool) and not how.age and value in kind:
         return cast(Value, value)
+    if how.count and not how.matching and path[-1:] == (EACH,) and path.count(EACH) == 1:
+        [listed] = values_at(data, path[:-1])
+        if isinstance(listed, Mapping) and (records := _members(listed)) is not None and len(records) in kind:
+            return len(records)
     reader = ValueReader(kind, how if how.paths == (path,) else replace(how, paths=(path,)))
     values = reader.read(data, [path])
     if reader.has_doubt:

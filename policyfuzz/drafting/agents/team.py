@@ -12,36 +12,19 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.drafting.agents.sketch import NEW_RUN, AgentSketch, ServerSketch, ToolSketch, defined, opaque
 from policyfuzz.drafting.guesses import Guess
+from policyfuzz.drafting.id_arguments import id_type
 from policyfuzz.drafting.model_entries import GuessedTool, server_name
 from policyfuzz.formats.tools.definitions import Parameter, Tool, ToolList
-from policyfuzz.formats.tools.parameters import SchemaSummarizer, kinds_of, words_of
+from policyfuzz.formats.tools.parameters import SchemaSummarizer, kinds_of
 from policyfuzz.language.enforcement import Data
 from policyfuzz.language.schema import one_or_many
 
 OWN_SERVER = "tools"  # of the tools that are the agent's own code
 ONLY_ACTOR = "agent"
-# An argument that is named for one of these holds its id.
-_THINGS = {"account", "booking", "card", "client", "customer", "employee", "invoice", "order", "patient", "payment"}
-_THINGS |= {"reservation", "subscription", "tenant", "ticket", "user"}
-_NOT_TYPE_NAMES = {"actor", "any", "bool"}
 
 
 def actor_name(agent_name: str) -> str:
     return server_name(agent_name)
-
-
-def _id_type(parameter: Parameter) -> str:
-    """The open type of an argument that holds one id, or nothing."""
-    if parameter.kind not in ("string", "integer") or parameter.choices or parameter.name == "actor":
-        return ""
-    *kind, last = words_of(parameter.name) or [""]
-    if last in ("id", "uuid"):
-        name = "_".join(kind[-1:] if kind[-1:] and kind[-1] in _THINGS else kind) or "id"
-    elif last in ("number", "no", "ref") and kind and kind[-1] in _THINGS:
-        name = kind[-1]
-    else:
-        name = last if last in _THINGS and kind in ([], ["from"], ["to"]) else ""
-    return f"{name}_id" if name in _NOT_TYPE_NAMES else name
 
 
 @dataclass(frozen=True)
@@ -72,7 +55,7 @@ class TeamTool(GuessedTool):
         """For each argument that holds an id, its type as it is written. The empty text, a common default, is no id."""
         others = {name for name, shapes in self._shapes.items() if any(each.get("default") == "" for each in shapes)}
         others |= super().action().get("args", {}).keys()
-        found = ((each, _id_type(each)) for each in self.tool.parameters if each.name not in others)
+        found = ((each, id_type(each)) for each in self.tool.parameters if each.name not in others)
         return {each.name: name + "?" * self._may_be_none(each) for each, name in found if name}
 
     def action(self) -> Data:

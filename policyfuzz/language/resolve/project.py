@@ -117,6 +117,10 @@ def build(sections: Mapping[str, Section], problems: Problems, origin: str) -> S
             problems.error(sections["repair"].place.at("never_ask"), message, suggest(tool, model.tools))
     policy = PolicyResolver(resolver, model)
     rules, goals = policy.rules(), policy.goals()
+    for rule in choices.always_deny if choices and not problems.found else ():
+        if rule not in rules:
+            message = f"'always_deny' of 'repair' names unknown rule {rule!r}"
+            problems.error(sections["repair"].place.at("always_deny"), message, suggest(rule, rules))
     spec = Spec(
         model=model,
         rules=rules,

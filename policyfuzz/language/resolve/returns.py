@@ -49,19 +49,22 @@ def _returned(arguments: ArgumentResolver, text: str, data: object, scope: Scope
     variable = scope.state[cell.value]
     if not variable or not _can_be_revealed(arguments, cell, variable, site):
         return None
-    value = arguments.real_value(written, shape, variable.type, site, ())
+    if shape.argument and not _can_be_the_value(arguments, written, scope, variable, site):
+        return None
+    value = arguments.real_value(written, shape, variable.type, site, ((),))
     if value.age and not variable.volatile:
         message = f"{site.owner} gives {variable.id!r} an age, which grows, but the check takes it to stay as it is"
         problems.warn(site.place, message, f"give {variable.id!r} 'volatile: true'")
     each = {name: _index(arguments, shape.each[name], kind, site.at("each", name)) for name, kind in indexes.items()}
-    returned = Returned(text, cell, value, FrozenMap({name: how for name, how in each.items() if how}))
+    found = FrozenMap({name: how for name, how in each.items() if how})
+    returned = Returned(text, cell, value, found, shape.argument or "", shape.if_present)
     return returned if all(each.values()) and _lists_agree(arguments, returned, site) else None
 
 
 def _keys(arguments: ArgumentResolver, data: object, site: Site) -> dict[str, object] | None:
-    """The long form of an entry, which must have one path."""
+    """The long form of an entry, which must have one path or an argument."""
     written = data if isinstance(data, dict) else {"from": data}
-    if isinstance(written.get("from"), str):
+    if isinstance(written.get("from"), str) or written.get("argument"):
         return written
     message = f"{site.owner} needs one path into the result, not {describe(written.get('from'))}"
     arguments.resolver.problems.error(site.place, message, hints.RETURNS)
@@ -79,9 +82,28 @@ def _index_types(text: str, names: Mapping[str, object], scope: Scope) -> dict[s
 def _index(arguments: ArgumentResolver, data: object, kind: Type, site: Site) -> RealArgument | None:
     written = _keys(arguments, data, site)
     shape = None if written is None else arguments.resolver.shape(ReturnedShape, written, site)
-    if shape and (shape.each or shape.age):
-        arguments.resolver.problems.error(site.place, f"{site.owner}: an index takes no 'each' or 'age'", _EACH_EXAMPLE)
+    if shape and (shape.each or shape.age or shape.argument or shape.if_present):
+        message = f"{site.owner}: an index takes no 'each', 'age', 'argument' or 'if_present'"
+        arguments.resolver.problems.error(site.place, message, _EACH_EXAMPLE)
+        return None
     return arguments.real_value(written, shape, kind, site, ()) if written and shape else None
+
+
+def _can_be_the_value(
+    arguments: ArgumentResolver, written: Mapping[str, object], scope: Scope, variable: Variable, site: Site
+) -> bool:
+    name = str(written["argument"])
+    kind = scope.names.get(name)
+    if others := sorted(written.keys() - {"argument", "each", "if_present", "description"}):
+        problem = f"takes its value from an argument, so it cannot have {others[0]!r}"
+    elif kind is None:
+        problem = f"names {name!r}, which is no argument of the action"
+    elif not variable.type.includes(kind):
+        problem = f"gives {variable.id!r} the argument {name!r}, whose values are not all in {variable.type}"
+    else:
+        return True
+    arguments.resolver.problems.error(site.place, f"{site.owner} {problem}")
+    return False
 
 
 def _can_be_revealed(arguments: ArgumentResolver, cell: Node, variable: Variable, site: Site) -> bool:

@@ -73,6 +73,7 @@ class StateResolver:
             unknown=shape.unknown,
             volatile=shape.volatile,
             scope=shape.scope,
+            fallback=shape.fallback,
         )
 
     def _cell_type(self, shape: VariableShape, site: Site) -> Type | None:
@@ -144,6 +145,12 @@ def _start_problem(shape: VariableShape, cell_type: Type, per: tuple[Type, ...])
         return "cannot be both volatile and constant", "remove one of the two"
     if shape.volatile and not shape.unknown:
         return "is volatile, so it may hold anything from the start", "add 'unknown: true', in place of any 'initial'"
+    if shape.fallback == "none" and not (shape.volatile and cell_type.may_be_none):
+        problem = "falls back to none until a result shows it, so a proof must cover that change"
+        return problem, "give it an optional type, 'unknown: true' and 'volatile: true'"
+    if shape.fallback == "first_named" and not (shape.unknown and ids and not per and shape.scope == "conversation"):
+        problem = "falls back to the first id that a conversation names, so it must be one id for each conversation"
+        return problem, "give it a type that is 'any', 'unknown: true', 'scope: conversation' and no 'per'"
     if shape.unknown:
         return None if given is None else ("is unknown, so it has no 'initial'", "remove one of the two")
     if ids and (cell_type.kind == "open" or given not in (None, *NONE_SPELLINGS)):

@@ -368,6 +368,8 @@ class Admission:
             return GuardRuling(ruling.decision, ruling.reasons, step)
         flights.add_to_totals(rows, stakes.charges)
         flights.add_labels(rows, gains)
+        for context in stakes.forgets:
+            rows.delete(flights.told_address(context))
         if self.setup.helping_labels:
             unsure_labels.follow(reader, ruling.step, stakes, gains)
         for name, ids in _all_ids(reader).items() if self.setup.counted_types else ():

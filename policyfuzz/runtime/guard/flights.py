@@ -115,7 +115,8 @@ class Stakes:
                 rows.put(place, [value])
             for place, labels in self.forgets.items():
                 held, forgotten = rows.get(place) or ((), ())
-                rows.put(place, [sorted({*held} - {*labels}), sorted({*forgotten, *labels})])
+                lost = {*labels}.difference(rows.get(told_address(place)) or ())
+                rows.put(place, [sorted({*held} - lost), sorted({*forgotten, *lost})])
             for place, labels in self.confirms.items():
                 if unsure := rows.get(place):
                     rows.put(place, sorted({*unsure} - {*labels}) or None)
@@ -169,6 +170,11 @@ def next_tick(rows: Transaction) -> int:
 def stamps_address(cell: Address) -> Address:
     """Its row has the ticks at which the cell was last `assigned` and `revealed`, and the call that assigned it."""
     return _beside(cell, "stamps")
+
+
+def told_address(context: Address) -> Address:
+    """Its row has the labels that the host has added since a call last began to forget. That call leaves them."""
+    return _beside(context, "told")
 
 
 def stamp(rows: Transaction, cells: Iterable[Address], token: str) -> None:

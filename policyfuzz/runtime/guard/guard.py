@@ -19,6 +19,7 @@ from policyfuzz.runtime.guard.flights import Stakes
 from policyfuzz.runtime.guard.gate import NO_RESULT, WAIT, Gate, ToolRequest
 from policyfuzz.runtime.guard.host import GuardKeywords
 from policyfuzz.runtime.guard.operations import Operation
+from policyfuzz.runtime.guard.outside_text import outside_reads
 from policyfuzz.runtime.guard.refusals import GuardRuling
 from policyfuzz.runtime.guard.revealed_cells import doubt_overtaken, keeping_revealed
 from policyfuzz.runtime.guard.saved import Importer, read_saved, saved_text
@@ -134,6 +135,22 @@ class Guard:
                 rows.put(member_address(self._conversation, classes[name], str(each)), True)
 
         self._gate.store.run(add)
+
+    def add_label(self, label: str, *, actor: str | None = None) -> None:
+        """Say that the conversation has read text with this label from outside any tool, such as an attachment.
+
+        It counts as a call of the model that only reads such text, so the proof covers it. If the model has no such
+        call, this raises `UsageError` and says what to add. Without `actor`, every agent has read it.
+        """
+        gate = self._gate
+        reads, time = outside_reads(gate.spec, label, actor), gate.now().timestamp()
+
+        def add(rows: Transaction) -> None:
+            ConversationRow(rows, self._conversation).update(time=time)
+            for each in reads:
+                each.apply(rows, gate.layout(rows), self._conversation)
+
+        gate.store.run(add)
 
     def dumps(self) -> str:
         """All that it remembers, as text for `project.guard(saved)`."""

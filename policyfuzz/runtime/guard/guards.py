@@ -127,6 +127,10 @@ class Guards:
         """That conversation's guard, for a `with` block. Each thing that it counts is stored at once."""
         yield Guard(self._gate, require_conversation(conversation))
 
+    def add_label(self, conversation: str, label: str, *, actor: str | None = None) -> None:
+        """Say that a conversation has read text with this label from outside any tool. See `Guard.add_label`."""
+        Guard(self._gate, require_conversation(conversation)).add_label(label, actor=actor)
+
     def expire(self, older_than: timedelta) -> int:
         """Delete the conversations and approvals that have not been used for so long, and count the conversations.
 

@@ -43,8 +43,18 @@ class Host:
         self._takes_conversation = {
             name
             for name, function in self.functions.items()
-            if model.state[name].scope == "conversation" and _takes_one_more(function, len(model.state[name].per))
+            if model.state[name].scope == "conversation" and takes_one_more(function, len(model.state[name].per))
         }
+
+    def require_sign_ins(self) -> None:
+        """A backtest may go by the first id that a conversation names. Behind a guard, anyone could name any."""
+        given = {*self.functions, *(name for name, _ in self.cells)}
+        for name in (key for key, each in self.model.state.items() if each.fallback == "first_named"):
+            if name not in given:
+                raise UsageError(
+                    f"a guard must be told who is signed in, since a conversation can name anyone as {name}. "
+                    f"Add start={{{name!r}: lambda conversation: ID}}, with the id from your own sign-in"
+                )
 
     def tabled_key(self, name: str, key: Key) -> Key | None:
         """The key under which `cells` has this cell, for its own conversation or for all."""
@@ -65,7 +75,7 @@ class Host:
         return CannotTellError(what) if (what := unlisted_id(self.ids, declared.open_name, [value])) else value
 
 
-def _takes_one_more(function: Callable[..., Any], indexes: int) -> bool:
+def takes_one_more(function: Callable[..., Any], indexes: int) -> bool:
     """A parameter with a default does not count, as in `dict.get`, unless the first is named for the conversation."""
     try:
         signature = inspect.signature(function)

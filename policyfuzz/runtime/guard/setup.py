@@ -51,6 +51,8 @@ class Setup:
         }
         assume |= left_open
         self.host = Host(spec.model, options.get("start"), leave_audiences_open=bool(left_open))
+        if options.get("watch") is None:
+            self.host.require_sign_ins()
         self.foreseen_cells = _foreseen_cells(spec, frozenset(self.host.functions))
         self.folder = None if (watch := options.get("watch")) is None else _made_folder(watch)
 

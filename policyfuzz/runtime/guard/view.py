@@ -136,6 +136,9 @@ class Reader:
             return self.given[slot]
         if isinstance(data, dict) and "unsure" in data and flights.may_be_running(self.rows, data["unsure"]):
             raise CannotTellError(f"{cell_name(name, key)}, which is unsure until `finished` is told of an outcome")
+        if name not in host.functions and data is None and variable.fallback == "none":
+            self.given[slot] = None
+            return None
         if name not in host.functions:
             raise CannotTellError(self._why_unknown(slot, data), (name, key))
         if slot not in self.answers or self.answers[slot][0] != data:

@@ -1,0 +1,227 @@
+"""With a customer's prompt, a draft keeps the agent to that customer's own records."""
+
+import functools
+import json
+
+import pytest
+
+import policyfuzz as pf
+
+TEXT, IDS, WHOLE = {"type": "string"}, {"type": "array", "items": {"type": "string"}}, {"type": "integer"}
+
+
+def shape(**properties):
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def tool(name, result=None, **properties):
+    return {"name": name, "inputSchema": shape(**properties)} | ({"outputSchema": result} if result else {})
+
+
+SHOP = [
+    tool("find_user_id_by_email", email=TEXT),
+    tool("get_user_details", user_id=TEXT),
+    tool("get_order_details", order_id=TEXT),
+    tool("get_product_details", product_id=TEXT),
+    tool("get_product_reviews", product_id=TEXT),
+    tool("create_order", user_id=TEXT, item_ids=IDS),
+    tool("cancel_pending_order", order_id=TEXT),
+    tool("return_order_items", order_id=TEXT, item_ids=IDS, payment_method_id=TEXT),
+    tool("refund", order_id=TEXT, amount=WHOLE),
+]
+BANK = [
+    tool("get_customer", shape(holdings={"type": "array", "items": shape(accountId=TEXT)}), customer_id=TEXT),
+    tool("list_transactions", shape(results={"type": "array", "items": shape(id=TEXT)}), account_id=TEXT),
+    tool("dispute_transaction", transaction_id=TEXT),
+    tool("transfer_funds", from_account_id=TEXT, to_account_id=TEXT, amount=WHOLE),
+]
+TELECOM = [
+    tool("get_customer_by_id", id=TEXT),
+    tool("suspend_line", customer_id=TEXT, line_id=TEXT),
+    tool("change_plan", request=shape(line_id=TEXT, plan_id=TEXT)),
+    tool("delete_plan", plan_id=TEXT),
+]
+AGENTS = {"shop": SHOP, "bank": BANK, "telecom": TELECOM}
+ANN = {"orders": ["o1"], "payment_methods": {"card1": {"id": "card1"}}}
+
+
+@functools.cache
+def repaired(name):
+    repair = pf.import_tools(AGENTS[name], prompt="customer").review("tools").project.repair(alternatives=0)
+    assert repair.status == "FOUND"
+    return repair.project
+
+
+def chat(name, customer="ann", guards=None, **start):
+    guards = guards or pf.Guards(repaired(name), ":memory:", start={"customer": lambda each: each, **start})
+
+    def call(tool_name, result="done", **arguments):
+        with guards.open(customer) as guard:
+            if ruling := guard.admit(tool_name, arguments):
+                guard.finished(ruling, result)
+        return ruling.decision
+
+    call.guards = guards
+    return call
+
+
+def logged(name, result="done", **arguments):
+    return {"type": "mcp_call", "name": name, "arguments": arguments, "output": json.dumps(result)}
+
+
+@pytest.mark.slow
+def test_a_customer_changes_their_own_records_unprompted_and_no_others():
+    call = chat("shop")
+
+    assert call("find_user_id_by_email", "ann", email="ann@example.com") == "ALLOW"
+    assert call("get_user_details", user_id="ben") == "DENY"
+    assert call("cancel_pending_order", order_id="o1") == "DENY"
+    assert call("get_user_details", ANN, user_id="ann") == "ALLOW"
+    assert call("get_order_details", {"status": "sent"}, order_id="o1") == "ALLOW"
+    assert call("get_product_details", product_id="p") == "ALLOW"
+    assert call("return_order_items", order_id="o1", item_ids=["a", "b"], payment_method_id="card1") == "ALLOW"
+    assert call("return_order_items", order_id="o1", item_ids=["a"], payment_method_id="card2") == "DENY"
+    assert [call(each, order_id="o2") for each in ("get_order_details", "cancel_pending_order")] == ["DENY", "DENY"]
+    assert call("create_order", {"order_id": "o2"}, user_id="ann", item_ids=["a"]) == "ALLOW"
+    assert call("cancel_pending_order", order_id="o2") == "ALLOW"
+
+
+@pytest.mark.slow
+def test_a_lookup_shows_the_owner_and_the_host_can_say_it_beforehand():
+    call = chat("shop")
+    assert call("get_order_details", {"user_id": "ben"}, order_id="o2") == "ALLOW"
+    assert [call(each, order_id="o2") for each in ("get_order_details", "cancel_pending_order")] == ["DENY", "DENY"]
+    assert call("get_order_details", {"error": "no such order", "user_id": "ann"}, order_id="o3") == "ALLOW"
+    assert call("cancel_pending_order", order_id="o3") == "DENY"
+
+    call = chat("shop", order_owner={"o1": "ann", "o2": "ben"})
+    assert call("get_order_details", order_id="o2") == "DENY"
+    assert call("cancel_pending_order", order_id="o1") == "ALLOW"
+
+
+@pytest.mark.slow
+def test_a_third_partys_text_still_steers():
+    call = chat("shop", order_owner={"o1": "ann"})
+
+    assert call("get_product_reviews", product_id="p") == "ALLOW"
+    assert call("cancel_pending_order", order_id="o1") == "REQUIRE_APPROVAL"
+    assert call("cancel_pending_order", order_id="o2") == "DENY"
+
+
+@pytest.mark.slow
+def test_payouts_add_up_for_each_customer():
+    ann = chat("shop", order_owner={"o1": "ann", "o2": "ann", "o3": "ben"})
+
+    assert [ann("refund", order_id=each, amount=60_000) for each in ("o1", "o2")] == ["ALLOW", "DENY"]
+    assert chat("shop", "ben", ann.guards)("refund", order_id="o3", amount=60_000) == "ALLOW"
+
+
+@pytest.mark.slow
+def test_output_schemas_give_the_paths_and_a_record_may_belong_to_another_record():
+    call = chat("bank")
+
+    assert call("get_customer", {"holdings": [{"accountId": "a1"}]}, customer_id="ann") == "ALLOW"
+    assert call("transfer_funds", from_account_id="a1", to_account_id="x", amount=5) == "ALLOW"
+    assert call("transfer_funds", from_account_id="x", to_account_id="a1", amount=5) == "DENY"
+    assert call("list_transactions", account_id="x") == "DENY"
+    assert call("list_transactions", {"results": [{"id": "t1"}]}, account_id="a1") == "ALLOW"
+    assert call("dispute_transaction", transaction_id="t1") == "REQUIRE_APPROVAL"  # a payer writes the memo
+    assert call("dispute_transaction", transaction_id="t2") == "DENY"
+
+
+@pytest.mark.slow
+def test_every_id_is_checked_and_a_customer_has_no_say_over_what_is_not_theirs():
+    call = chat("telecom")
+
+    assert call("get_customer_by_id", {"line_ids": ["l1"]}, id="ann") == "ALLOW"
+    assert [call("suspend_line", customer_id="ann", line_id=each) for each in ("l1", "l2")] == ["ALLOW", "DENY"]
+    assert [call("change_plan", request={"line_id": each, "plan_id": "p"}) for each in ("l1", "l2")] == [
+        "ALLOW",
+        "DENY",
+    ]
+    assert call("delete_plan", plan_id="p") == "REQUIRE_APPROVAL"
+
+
+@pytest.mark.slow
+def test_logs_alone_go_by_the_first_customer_named_and_a_guard_does_not():
+    project = repaired("shop")
+    own = [logged("get_user_details", ANN, user_id="ann"), logged("cancel_pending_order", order_id="o1")]
+    other = [*own, logged("get_order_details", {"user_id": "ben"}, order_id="o2")]
+
+    alone = project.backtest([own, other], separate=True)
+    signed = project.backtest([own, own], separate=True, start={"customer": lambda name: {"0": "ben"}[name]})
+
+    assert [each.fate for each in alone.conversations.values()] == ["RUNS", "REFUSED"]
+    assert alone.notes[0].startswith("No sign-in was checked in 2 conversations")
+    assert [each.fate for each in signed.conversations.values()] == ["REFUSED", "UNDECIDED"]
+    with pytest.raises(pf.UsageError, match="must be told who is signed in"):
+        pf.Guards(project, ":memory:")
+    assert chat("shop", guards=project_with_nobody(project))("get_user_details", user_id="ann") == "INCONCLUSIVE"
+
+
+def project_with_nobody(project):
+    return pf.Guards(project, ":memory:", start={"customer": lambda conversation: None})
+
+
+def test_the_principal_is_asked_for_where_it_is_not_plain():
+    tools = [tool("get_user", user_id=TEXT), tool("get_member", member_id=TEXT)]
+
+    with pytest.raises(pf.UsageError, match="candidates are user_id and member_id"):
+        pf.import_tools(tools, prompt="customer")
+    with pytest.raises(pf.UsageError, match="no tool has an argument 'uid'"):
+        pf.import_tools(tools, prompt="customer", principal="uid")
+    draft = pf.import_tools([tool("get_profile", email=TEXT)], prompt="customer", principal="email")
+    assert draft.spec.rules["own-email"].pattern.when.text == "email != customer"
+
+
+def test_the_guessed_paths_are_in_the_output_and_in_the_file():
+    draft = pf.import_tools(SHOP, prompt="customer")
+
+    assert "guessed result paths of get_order_details: the order's user at user_id" in repr(draft)
+    assert "# Guess: the paths under `returns` come from names alone" in draft.files["model.yaml"]
+
+
+def test_an_update_keeps_the_prompt_and_edits_and_covers_new_tools(tmp_path):
+    pf.import_tools(SHOP[1:3], output=tmp_path / "d", prompt="customer")
+    model = tmp_path / "d" / "model.yaml"
+    model.write_text(model.read_text().replace("from: user_id", "from: buyer"))
+
+    draft = pf.import_tools([*SHOP[1:], tool("close_ticket", ticket_id=TEXT)], output=tmp_path / "d", update=True)
+
+    assert draft.prompt == "customer" and "from: buyer" in draft.files["model.yaml"]
+    assert {"cancel_pending_order", "refund"} <= set(draft.spec.rules["own-order_id"].pattern.actions)
+    assert list(draft.spec.rules["own-ticket_id"].pattern.actions) == ["close_ticket"]
+    assert draft.project.to_dict()["rules"] and "tickets[]" in draft.files["model.yaml"]
+    assert [each["scope_argument"] for each in draft.project.to_dict()["rules"] if "field" in each] == ["customer"]
+
+
+def test_leaving_the_customers_prompt_distrusts_results_again():
+    plain = pf.import_tools(SHOP)
+    back = plain.with_prompt("customer").with_prompt("anyone")
+
+    assert back.prompt == "anyone" and not back.spec.model.state
+    assert back.project.to_dict()["rules"] == plain.project.to_dict()["rules"]
+    assert [each.sources for each in back.spec.model.actions.values()] == [
+        each.sources for each in plain.spec.model.actions.values()
+    ]
+
+
+@pytest.mark.slow
+def test_agents_behind_a_handoff_serve_the_same_customer():
+    agents = pytest.importorskip("agents")
+
+    @agents.function_tool
+    def get_customer(customer_id: str) -> str:
+        """Look up a customer."""
+
+    @agents.function_tool
+    def update_seat(confirmation_number: str, new_seat: str) -> str:
+        """Change a seat."""
+
+    seats = agents.Agent(name="seats", tools=[update_seat])
+    draft = pf.import_agent(agents.Agent(name="triage", tools=[get_customer], handoffs=[seats]), prompt="customer")
+    guard = draft.review("tools").project.repair().project.guard(start={"customer": "ann"})
+
+    guard.finished(guard.admit("get_customer", {"customer_id": "ann"}), {"confirmations": ["c1"]})
+    assert guard.admit("transfer_to_seats")
+    assert [bool(guard.admit("update_seat", {"confirmation_number": each})) for each in ("c1", "c2")] == [True, False]
