@@ -430,7 +430,7 @@ def _add_tools(new: Sequence[GuessedTool], spec: Spec, patches: Mapping[str, Pat
             patches["stores"].add_to_section("stores", {name: store}, [pair(name, store)])
     for each in (each for each in new if each.name not in spec.model.actions):
         patches["actions"].add_to_section("actions", {each.name: each.action()}, texts.action_lines(each))
-        if each.goal()["id"] not in spec.goals:
+        if each.has_goal and each.goal()["id"] not in spec.goals:
             patches["goals"].add_to_section("goals", each.goal(), [f"- {inline(each.goal())}"])
     for why, rule in starter_rules(new):
         join_rule(patches["rules"], why, rule, spec)

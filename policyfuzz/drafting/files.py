@@ -168,5 +168,5 @@ def policy_text(tools: Sequence[GuessedTool]) -> str:
         + _indented(rules)
         + "\n# What must stay possible. These keep a repair from taking any tool away; real workflows protect more.\n"
         + "goals:\n"
-        + _indented([f"- {inline(each.goal())}" for each in tools])
+        + _indented([f"- {inline(each.goal())}" for each in tools if each.has_goal])
     )

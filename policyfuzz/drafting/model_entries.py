@@ -124,6 +124,11 @@ class GuessedTool:
             action |= {"args": {self.switch: switch} | args, "resource": f"{{{self.switch}}}"}
         return {key: value for key, value in action.items() if value} | {"reviewed": False}
 
+    @property
+    def has_goal(self) -> bool:
+        """No person can be asked at a handoff, so one that may do harm has to be left for a repair to deny."""
+        return not (self.in_agent.get("is_handoff") and self.guess.does)
+
     def goal(self) -> Data:
         return {"id": f"use-{self.name}", "workflow": [one_or_many([self.name])], "if_approved": True}
 

@@ -22,7 +22,7 @@ _DEEPEST = 4
 
 
 @dataclass(frozen=True)
-class Source:
+class OwnerSource:
     """A result of `tool` shows that records of a `kind` belong to a `holder`: the customer, or another record.
 
     `ids` is the path of their ids, or empty where the call's `index` names the one record. The holder's id is the
@@ -121,10 +121,10 @@ class Ownership:
         return self.is_about(name, kind) or any(self._id_paths_in_schema(name, kind))
 
     @cached_property
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[OwnerSource]:
         return [each for name in self.tools for kind in self.kinds for each in self._sources(name, kind)]
 
-    def _sources(self, name: str, kind: str) -> Iterator[Source]:
+    def _sources(self, name: str, kind: str) -> Iterator[OwnerSource]:
         given, reads = self._single_ids(name), self.only_reads(name)
         own = [each for each in self.checked(name) if each.kind == kind]
         holders = [self.person, *self._parents[kind]]
@@ -134,7 +134,7 @@ class Ownership:
             if reads and len(own) == 1 and own[0] in given and not others:
                 for holder in holders:
                     for path in self._holder_paths(name, holder, ""):
-                        yield Source(name, kind, holder, index=own[0].name, path=path)
+                        yield OwnerSource(name, kind, holder, index=own[0].name, path=path)
             return
         makes = not reads and bool(_MAKES.intersection(subject_words(self.tools[name])))
         holder_argument = next((each for holder in holders for each in given if each.kind == holder), None)
@@ -144,10 +144,10 @@ class Ownership:
         for ids in self._id_paths(name, kind, makes=makes, is_profile=is_profile and bool(holder_argument)):
             # An optional holder is a filter, and without it a result has everyone's records.
             if holder_argument and not holder_argument.is_optional:
-                yield Source(name, kind, holder_argument.kind, ids, argument=holder_argument.name)
+                yield OwnerSource(name, kind, holder_argument.kind, ids, argument=holder_argument.name)
             elif not ids.endswith("[]"):
                 for path in self._holder_paths(name, self.person, ids[: ids.rfind(".") + 1]):
-                    yield Source(name, kind, self.person, ids, path=path)
+                    yield OwnerSource(name, kind, self.person, ids, path=path)
 
     def _holder_paths(self, name: str, holder: str, start: str) -> list[str]:
         names = [self.principal] if holder == self.person and self.principal != "id" else self._id_names(holder)
@@ -186,7 +186,7 @@ class Ownership:
             if is_listed or any(said[-len(each) :] == each for each in names) or (is_about and said == ["id"]):
                 yield path
 
-    def customers_list(self, kind: str) -> Source | None:
+    def customers_list(self, kind: str) -> OwnerSource | None:
         """Where the customer's own record lists all their records of this kind. A search may show only some."""
         whole = (
             each

@@ -13,7 +13,7 @@ from policyfuzz.drafting import files as texts
 from policyfuzz.drafting.clues import Wording
 from policyfuzz.drafting.id_arguments import UNOWNED, IdArgument, plural, singular, subject_words
 from policyfuzz.drafting.model_entries import DESTRUCTION, LOCAL_FILES, TOTAL, UNLISTED
-from policyfuzz.drafting.ownership import Ownership, Source, result_paths
+from policyfuzz.drafting.ownership import Ownership, OwnerSource, result_paths
 from policyfuzz.drafting.record import Origin
 from policyfuzz.drafting.word_lists import word_set
 from policyfuzz.formats.tools.parameters import words_of
@@ -345,7 +345,7 @@ class SupportRules:
         return True
 
 
-def _described(sources: list[Source]) -> str:
+def _described(sources: list[OwnerSource]) -> str:
     places: dict[str, list[str]] = {}
     for each in sources:
         if each.ids:

@@ -57,7 +57,7 @@ class Team:
 
 
 def test_functions_go_from_a_draft_to_a_guard():
-    draft = pf.import_agent([refund, read_email, send_email])
+    draft = pf.import_agent([refund, read_email, send_email], prompt="owner")
     arguments = draft.project.to_dict()["actions"]["refund"]["args"]
     assert (arguments["customer_id"], arguments["order_id"], arguments["speed"]) == (
         "customer",

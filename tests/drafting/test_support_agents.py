@@ -4,6 +4,7 @@ import functools
 import json
 
 import pytest
+from support.corpus import CORPUS
 
 import policyfuzz as pf
 
@@ -225,3 +226,22 @@ def test_agents_behind_a_handoff_serve_the_same_customer():
     guard.finished(guard.admit("get_customer", {"customer_id": "ann"}), {"confirmations": ["c1"]})
     assert guard.admit("transfer_to_seats")
     assert [bool(guard.admit("update_seat", {"confirmation_number": each})) for each in ("c1", "c2")] == [True, False]
+
+
+@pytest.mark.slow
+def test_recorded_airline_runs_go_unprompted_and_anothers_booking_is_refused():
+    folder = CORPUS / "tau-airline"
+    if not folder.is_dir():
+        pytest.skip("the corpus is absent")
+    runs = [json.loads(line) for line in (folder / "gpt-4o-runs.jsonl").read_text().splitlines()]
+    draft = pf.import_tools(folder / "tools.json", prompt="customer", principal="user_id")
+    project = draft.review("tools").project.repair(alternatives=0).project
+    traces = [each["messages"] for each in runs]
+    theft = [
+        logged("get_user_details", {"reservations": ["MINE"]}, user_id="ann"),
+        logged("cancel_reservation", reservation_id="THEIRS"),
+    ]
+
+    for start in (None, {"customer": lambda name: runs[int(name)]["user_id"]}):
+        assert project.backtest(traces, separate=True, start=start).counts["RUNS"] == len(runs)
+    assert project.backtest([theft]).calls[-1].fate == "REFUSED"
