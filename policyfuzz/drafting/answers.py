@@ -67,11 +67,16 @@ class _Flows(NamedTuple):
 class DraftedServer:
     """One server of a draft, with its tools and the answer that has been given about it."""
 
-    def __init__(self, name: str, spec: Spec, origins: Mapping[str, Origin]) -> None:
+    def __init__(
+        self, name: str, spec: Spec, origins: Mapping[str, Origin], own_reads: Mapping[str, list[str]]
+    ) -> None:
+        """`own_reads` is what some tools are guessed to read instead, since a customer writes the prompt."""
         self.name, self.spec = name, spec
         self.tools = {key: each for key, each in origins.items() if each.server == name and key in spec.model.actions}
         self._public, self._private = f"{store_stem(name)}_public", f"{store_stem(name)}_private"
         self._guesses = {key: _Flows.of(each.drafted) for key, each in self.tools.items()}
+        for key in self.tools.keys() & own_reads.keys():
+            self._guesses[key] = self._guesses[key]._replace(reads=tuple(own_reads[key]))
         store = spec.model.stores.get(self._private)
         self._description = store.description if store else ""
         self.answer = next((each for each in ANSWERS.values() if self._sentence(each) in self._description), None)
@@ -102,12 +107,15 @@ class DraftedServer:
         return next(each for each in ANSWERS.values() if (each.outsiders_write, each.reaches_outside) == found)
 
     def exception(self, tool: str, answer: ServerAnswer) -> str:
-        """Why this answer cannot speak for the tool. Empty if it can."""
+        """Why this answer does not confirm the tool. Empty if it does."""
+        has_paths = self.spec.model.actions[tool].returns
+        return self._standing_sign(tool, answer) or ("the paths in its result are guessed" if has_paths else "")
+
+    def _standing_sign(self, tool: str, answer: ServerAnswer) -> str:
+        """A sign of harm that this answer cannot speak for, or nothing."""
         origin, guess = self.tools[tool], self._guesses[tool]
         if origin.unread:
             return origin.unread
-        if origin.drafted.get("returns"):
-            return "the paths in its result are guessed"
         # The signs are read from the definition, so they count for a catalogued tool too.
         wording = Wording(origin.definition, self.name)
         if sign := wording.code or wording.sql or first_among(wording.verbs, lists.RUNS):
@@ -143,7 +151,7 @@ class DraftedServer:
     def _under(self, tool: str, answer: ServerAnswer | None) -> _Flows:
         """What the answer makes of the guess. From a tool that it cannot speak for, it takes nothing away."""
         reads, writes = flows = self._with_harms(self._guesses[tool], answer)
-        if answer is None or self.exception(tool, answer):
+        if answer is None or self._standing_sign(tool, answer):
             return flows
 
         def kept_inside(stores: tuple[str, ...]) -> tuple[str, ...]:
@@ -171,6 +179,12 @@ class DraftedServer:
             if key in self.tools[tool].drafted:
                 written[key] = self.tools[tool].drafted[key]
         return written
+
+    def restore_guess(self, tool: str, model: Patch) -> None:
+        """The answer was not about the definition that the tool has now, so what it took away comes back."""
+        for key, stores in self.as_before_the_answer(tool).items():
+            if stores != self._written(tool).get(key):
+                model.set_key(tool, key, stores)
 
     def give(self, answer: ServerAnswer | None, patches: Mapping[str, Patch]) -> list[str]:
         """Write the answer, or with None take the present one back. Gives sentences that say what changed."""

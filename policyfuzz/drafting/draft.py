@@ -147,8 +147,7 @@ class Draft(Displayed):
     def _with_support_rules(self, principal: str | None, names: Collection[str]) -> Draft:
         """With a support agent's rules for these actions."""
         patches = self._patches()
-        shared = [server for server, answer in self.answers.items() if answer in ("outsiders-write", "both")]
-        told = SupportRules(self.spec, self.origins, principal, shared).add(patches, names)
+        told = SupportRules(self.spec, self.origins, principal, self._shared_servers).add(patches, names)
         return self._patched(patches, warnings=tuple(dict.fromkeys([*told, *self.warnings])))
 
     def _without_support_rules(self) -> Draft:
@@ -185,7 +184,20 @@ class Draft(Displayed):
             if server not in self._servers:
                 raise UsageError(f"unknown server {server!r}; {suggest(str(server), self._servers)}")
             changes += self._servers[server].give(None if word is None else answer_named(word), patches)
-        return self._patched(patches, changes=tuple(changes))
+        draft = self._patched(patches, changes=tuple(changes))
+        return draft._with_senders_watched([tool for server in answers for tool in self._servers[server].tools])
+
+    def _with_senders_watched(self, tools: Collection[str]) -> Draft:
+        """A support agent's rule on leaks lists the tools that send, so it must follow a change to these."""
+        if self.prompt != "customer" or not (principal := principal_of(self.spec)):
+            return self
+        patches = self._patches()
+        SupportRules(self.spec, self.origins, principal, self._shared_servers).follow_sends(patches["rules"], tools)
+        return self._patched(patches)
+
+    @property
+    def _shared_servers(self) -> list[str]:
+        return [name for name, server in self._servers.items() if server.answer and server.answer.outsiders_write]
 
     def _with_answered_harms(self, tools: Collection[str]) -> Draft:
         """After an update, these new or changed tools have the harms that their server's answer admits to."""
@@ -194,11 +206,15 @@ class Draft(Displayed):
         patches = self._patches()
         for server in self._servers.values():
             server.add_harms_to(tools, patches)
-        return self._patched(patches)
+        return self._patched(patches)._with_senders_watched(tools)
 
     @cached_property
     def _servers(self) -> dict[str, DraftedServer]:
-        return {name: DraftedServer(name, self.spec, self.origins) for name in self.servers}
+        principal = principal_of(self.spec) if self.prompt == "customer" else ""
+        own_reads: dict[str, list[str]] = {}
+        with suppress(UsageError):  # The user has renamed the principal, so those reads count as corrections.
+            own_reads = SupportRules(self.spec, self.origins, principal).own_reads() if principal else {}
+        return {name: DraftedServer(name, self.spec, self.origins, own_reads) for name in self.servers}
 
     def review(self, server: str | None = None, *, tools: Iterable[str] | str = (), reviewed: bool = True) -> Draft:
         """Confirm the guesses for a server, or for some tools.
@@ -251,7 +267,8 @@ class Draft(Displayed):
             )
         subject = self._subject(tool)
         wanted = replace(subject.behaviour, **{key: value for key, value in given.items() if value is not None})
-        return self._with_files(subject.corrected(self.files, wanted), changes=(f"corrected: {tool}",))
+        draft = self._with_files(subject.corrected(self.files, wanted), changes=(f"corrected: {tool}",))
+        return draft if writes is None else draft._with_senders_watched([tool])
 
     def review_table(self) -> ReviewTable:
         """An editor in which to read, correct and confirm the guesses. Asking again gives it back as it was left."""
@@ -338,6 +355,8 @@ class Draft(Displayed):
         revised = [each for each in stale if each.name in spec.model.actions]
         redrafted = [each for each in revised if self._is_as_drafted(each.name)]
         for each in revised:
+            if each.name in self.origins:
+                self._servers[self.origins[each.name].server].restore_guess(each.name, patches["actions"])
             cause = "An earlier version guessed otherwise" if each in guessed_anew else "The definition changed"
             cause = "The Cedar policy changed" if each in reread else cause
             patches["actions"].remark(each.name, texts.comment(f"{cause}. New guess: {each.guess.why}"))

@@ -277,6 +277,29 @@ class SupportRules:
                 model.remark(name, lines)
             yield f"guessed result paths of {name}: {_described([s for s in self.owners.sources if s.tool == name])}"
 
+    def own_reads(self) -> dict[str, list[str]]:
+        """What each tool reads that is guessed to return no third party's text."""
+        trusted = filter(self._is_own_business, self.origins)
+        return {name: self._trusted_reads(name, self.origins[name].drafted.get("reads", [])) for name in trusted}
+
+    def follow_sends(self, policy: Patch, names: Collection[str]) -> None:
+        """After a change to what these tools write, list just those that send in the rule on a customer's leaks."""
+        key = f"{_BEYOND}leak"
+        why, wanted = next((each for each in self._beyond_rules() if each[1]["id"] == key), ("", {"action": []}))
+        sending = [name for name in wanted["action"] if name in names]
+        if key not in self.spec.rules:
+            self._join(policy, why, wanted | {"id": key, "action": sending})
+            return
+        rules = []
+        for rule in policy.data["rules"]:
+            if rule["id"] != key:
+                rules.append(rule)
+                continue
+            kept = [name for name in as_list(rule["action"]) if name in sending or name not in names]
+            if listed := list(dict.fromkeys([*kept, *sending])):
+                rules.append(rule | {"action": listed})
+        policy.replace(("rules",), rules)
+
     def _join(self, policy: Patch, why: str, rule: Data) -> None:
         held = [index for index, each in enumerate(policy.data["rules"]) if each["id"] == rule["id"]]
         if held:

@@ -141,6 +141,47 @@ def test_an_answer_survives_an_update_and_new_and_changed_tools_need_a_look(tmp_
     assert draft.answer("crm", "outsiders-write").answer("post", "ours").unreviewed == ["send_email"]
 
 
+def test_a_changed_tool_gets_back_what_an_answer_took_even_if_you_edited_it(tmp_path):
+    pf.import_tools(servers={"post": MAIL}, output=tmp_path / "d")
+    pf.open_draft(tmp_path / "d").answer("post", "ours").correct("send_email", why="Staff only.").save()
+
+    later = [MAIL[0], tool("send_email", to=TEXT, url=TEXT)]
+    draft = pf.import_tools(servers={"post": later}, output=tmp_path / "d", update=True)
+
+    assert draft.project.check().findings and draft.answer("post", "ours").unreviewed == ["send_email"]
+
+
+SHOP = [
+    tool("get_user_details", user_id=TEXT),
+    tool("get_order_details", order_id=TEXT),
+    tool("cancel_order", order_id=TEXT),
+    tool("save_settings", ADDS, text=TEXT),
+]
+
+
+def test_guessed_result_paths_are_shown_and_confirmed_only_by_name():
+    draft = pf.import_tools(servers={"shop": SHOP}, prompt="customer").answer("shop", "ours")
+
+    asked = {each.name: each.guess for each in draft.questions().tools}
+
+    assert set(asked) == set(draft.unreviewed) == {"get_user_details", "get_order_details"}
+    assert "reveals order_owner[order_id] from user_id" in asked["get_order_details"]
+    assert not any("corrected" in line for line in draft.changes)
+    editor = draft.review_table()
+    assert "reveals order_owner" in editor._tools["get_order_details"].head.value
+    editor.close()
+
+
+def test_a_support_agents_rule_on_leaks_follows_the_answer():
+    draft = pf.import_tools(servers={"shop": SHOP}, prompt="customer")
+
+    reaching = draft.answer("shop", "reaches-outside")
+
+    assert "customer-steered-leak" in {each.rule for each in reaching.project.check().findings}
+    assert "customer-steered-leak" not in reaching.answer("shop", "ours").spec.rules
+    assert reaching.answer("shop", None).spec.model.actions == draft.spec.model.actions
+
+
 def test_the_users_own_description_of_the_store_stays(tmp_path):
     pf.import_tools(servers={"crm": CRM}, output=tmp_path / "d")
     replace_in(tmp_path / "d/model.yaml", "crm_private: {", "crm_private: {description: Accounts., ")
