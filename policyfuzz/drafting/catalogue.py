@@ -163,9 +163,12 @@ def _schema(amount: str) -> dict[str, Any]:
     """The amount is taken to have fractions, which counts a whole one rightly too."""
     if not amount:
         return {"type": "object"}
-    schema: dict[str, Any] = {"type": ["number", "string"]}
+    number = {"type": ["number", "string"]}
+    schema: dict[str, Any] = number
     for step in reversed(steps_of(amount)):
         schema = (
             {"type": "array", "items": schema} if step == EACH else {"type": "object", "properties": {step: schema}}
         )
+    if "price" in words_of(amount):  # A price is paid for each unit, so the draft must say that units are not counted.
+        schema["properties"] |= {"qty": number, "quantity": number}
     return schema

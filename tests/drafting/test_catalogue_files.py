@@ -22,8 +22,10 @@ needs_lists = pytest.mark.skipif(not LISTS.is_dir(), reason="needs the tool list
 def test_a_file_has_no_mistyped_term_and_labels_each_tool_once(path):
     """A mistyped key or term would be passed over, and its tools would look harmless."""
     data = read_file(path).data
-    assert data.keys() - {"visibility_is_audience"} == {"title", "packages", "urls", "groups"}
+    assert data.keys() - {"visibility_is_audience", "hinted"} == {"title", "packages", "urls", "groups"}
     assert data["packages"]
+    assert data.get("hinted", {}).keys() <= {"destructive", "open_world", "not_read_only"}
+    assert all(set(names) <= catalogued_servers()[path.stem].tools.keys() for names in data.get("hinted", {}).values())
     for group in data["groups"]:
         assert group.keys() - {"money", "usually_outside"} == {"why", "does", "tools"}
         assert set(group["does"]) <= READS | CHANGES

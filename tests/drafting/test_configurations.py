@@ -64,7 +64,7 @@ CLIENTS = {
         enabled = false
     """,
     ".claude.json": configuration(clock=CLOCK)
-    | {"projects": {"/a": configuration(**BOTH, off=OWN) | {"disabledMcpServers": ["off"]}, "/b": {}}},
+    | {"projects": {"/a": configuration(**BOTH, off=OWN) | {"disabledMcpServers": ["off"]}, "/b": {"cut": "\ud83d"}}},
 }
 
 
@@ -94,6 +94,9 @@ def test_a_tool_that_the_catalogue_lacks_is_denied_or_withholds_the_pass():
 
     assert "its tools are the catalogue's" in draft.files["model.yaml"]
     assert pf.judge_transcript(draft.project, call, tools=draft.tools).decision != "ALLOW"
+    guard = pf.Guard(draft.project, conversation="one")
+    assert guard.admit("convert_time", {"time": "12:00"})
+    assert not guard.admit("set_time", {})
     named = confirmed(pf.import_tools(configuration(clock=CLOCK | {"includeTools": ["set_time"]})))
     assert named.unreviewed == ["set_time"]
 

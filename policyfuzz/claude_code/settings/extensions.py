@@ -172,7 +172,7 @@ def servers(file: SettingsFile, is_disabled: Callable[[str], bool]) -> Iterator[
 def own_servers(path: Path, folders: Folders, mask: Mask) -> Iterator[tuple[str, Launcher]]:
     """The servers in ~/.claude.json: those for every project, and those for this one."""
     for server in read_configuration(path) or ():
-        if os.path.realpath(server.project) in map(os.path.realpath, (path.parent, folders.root)):
+        if Path(os.path.realpath(server.project)).as_posix() in (folders.home, folders.root):
             mask.learn({"args": list(server.words), "env": dict(server.environment), "headers": dict(server.headers)})
             line = Line(folders.shown(path.as_posix()), 1, mask(f"the MCP server {server.name}"), path)
             yield _named_launcher(server, line, mask)

@@ -13,13 +13,13 @@ from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.documents.reader import Document, parse_text
 from policyfuzz.documents.source import KeyPath
+from policyfuzz.formats.tools.client_configurations import without_half_characters
 from policyfuzz.formats.tools.masks import Mask
 
 SettingsScope = Literal["managed", "local", "project", "user"]
 MAX_BYTES = 1 << 20
 _LONGEST_SHOWN, _END_SHOWN = 100, 30
 _IGNORED = "Claude Code may then ignore the whole file, with its deny rules"
-_ESCAPE = re.compile(r"\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][0-9a-f]{2})|\\.", re.IGNORECASE)
 _WORD = re.compile(r'"(?:[^"\\]|\\.)*+"|(NaN|Infinity)')  # Python's JSON has these two, and JavaScript's has not
 _KINDS: dict[type, str] = {dict: "an object", list: "a list", bool: "true or false", str: "text"}
 
@@ -70,7 +70,7 @@ class SettingsFile:
     @cached_property
     def _document(self) -> Document:
         try:
-            document = parse_text(_ESCAPE.sub(_whole, self.text), self.name, MAX_BYTES)
+            document = parse_text(without_half_characters(self.text), self.name, MAX_BYTES)
         except ProjectError as error:
             first = error.diagnostics[0]
             where = first.where and replace(first.where, source_line="")
@@ -121,11 +121,6 @@ class SettingsFile:
 
     def refuse(self, path: KeyPath, message: str) -> NoReturn:
         raise ProjectError(Diagnostic(self.mask(message), Location(self.name, self.line(path).line, 1), _IGNORED))
-
-
-def _whole(escape: re.Match[str]) -> str:
-    """JavaScript leaves half of a surrogate pair where it cuts a text short, and reads it back without complaint."""
-    return "\\ufffd" if escape[1] else escape[0]
 
 
 def _dotted(path: KeyPath) -> str:

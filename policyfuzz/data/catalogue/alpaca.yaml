@@ -15,7 +15,7 @@ groups:
     tools: [place_stock_order, place_crypto_order]
   - why: commits the account's money to an order, whose cost grows with its quantity
     does: [stores, destroys]
-    money: qty
+    money: limit_price
     tools: [place_option_order, replace_order_by_id]
   - why: reserves shares to borrow, for a fee on each
     does: [destroys]

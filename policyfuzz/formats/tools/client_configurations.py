@@ -38,6 +38,7 @@ _URL_KEYS = ("httpUrl", "serverUrl", "url")
 _TOOL_NAME_KEYS = ("includeTools", "enabled_tools", "alwaysAllow", "autoApprove")
 _CLIENT_FOLDERS = {".vscode", ".cursor", ".gemini", ".codex", ".zed", ".windsurf", ".devcontainer", ".roo"}
 _KINDS: dict[type, str] = {str: "text", list: "a list", dict: "an object"}
+_ESCAPE = re.compile(r"\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][0-9a-f]{2})|\\.", re.IGNORECASE)
 _JSON_TEXT = r'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = re.compile(rf"{_JSON_TEXT}|(//[^\r\n]*|/\*[\s\S]*?(?:\*/|\Z))")
 _TRAILING_COMMA = re.compile(rf"{_JSON_TEXT}|(,)(?=\s*+[}}\]])")
@@ -101,10 +102,15 @@ def _parsed(text: str, path: Path) -> Any:
     for pattern in (_COMMENT, _TRAILING_COMMA):
         text = pattern.sub(lambda found: re.sub(r"[^\r\n]", " ", found[1]) if found[1] else found[0], text)
     try:
-        return parse_text(text, f"{path}.json").data
+        return parse_text(without_half_characters(text), f"{path}.json").data
     except ProjectError as error:
         first = error.diagnostics[0]
         raise ProjectError(replace(first, where=first.where and replace(first.where, file=str(path)))) from None
+
+
+def without_half_characters(text: str) -> str:
+    """JavaScript leaves half of a surrogate pair where it cuts a text short, and reads it back without complaint."""
+    return _ESCAPE.sub(lambda escape: "\\ufffd" if escape[1] else escape[0], text)
 
 
 def _without_dates(value: Any) -> Any:
