@@ -94,7 +94,7 @@ def test_a_tool_that_the_catalogue_lacks_is_denied_or_withholds_the_pass():
 
     assert "its tools are the catalogue's" in draft.files["model.yaml"]
     assert pf.judge_transcript(draft.project, call, tools=draft.tools).decision != "ALLOW"
-    guard = pf.Guard(draft.project, conversation="one")
+    guard = draft.project.guard()
     assert guard.admit("convert_time", {"time": "12:00"})
     assert not guard.admit("set_time", {})
     named = confirmed(pf.import_tools(configuration(clock=CLOCK | {"includeTools": ["set_time"]})))
