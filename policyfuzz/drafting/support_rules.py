@@ -153,6 +153,8 @@ class SupportRules:
                 # A search that leaves out the customer, and names nothing else of theirs, goes through everyone's.
                 if each.is_optional and (each.kind != owners.person or any(not e.is_optional for e in checked)):
                     when, key = f"{name_source(_name(each))} != none and {when}", f"{key}-if-given"
+                elif each.is_optional:  # one rule cannot cover an argument that only some of its tools may leave out
+                    key += "-always-given"
                 if rules.get(key, ("", {"when": when}))[1]["when"] != when:
                     key += f"-of-{each.kind}"
                 why, message = self._told_of(each, once_known=once_known)

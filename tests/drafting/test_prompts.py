@@ -108,3 +108,23 @@ def test_a_label_that_is_unknown_or_that_no_proof_covers_is_refused():
     for project in (pf.loads(DESK).deny("read"), edited(pf.loads(DESK), actions={"read": {}})):
         with pytest.raises(pf.UsageError, match="no proof of this project covers untrusted text"):
             project.guard().add_label("untrusted")
+
+
+@pytest.mark.parametrize(
+    ("variable", "entry", "problem"),
+    [
+        ("type: user?, per: order, fallback: none", "{from: user}", "a proof must cover that change"),
+        ("type: user, per: order, fallback: first_named", "{from: user}", "one id for each conversation"),
+        ("type: user, per: order", "{argument: buyer}", "no argument of the action"),
+        ("type: user, per: order", "{argument: o}", "whose values are not all in"),
+        ("type: user, per: order", "{argument: u, from: user}", "cannot have 'from'"),
+    ],
+)
+def test_an_owner_that_no_proof_would_cover_is_an_error(variable, entry, problem):
+    with pytest.raises(pf.ProjectError, match=problem):
+        pf.loads(f"""
+version: 1
+types: {{user: any, order: any}}
+state: {{owner: {{unknown: true, {variable.replace("user?", '"user?"')}}}}}
+actions: {{get: {{args: {{o: order, u: user}}, returns: {{"owner[o]": {entry}}}}}}}
+""")

@@ -175,6 +175,14 @@ def test_the_principal_is_asked_for_where_it_is_not_plain():
     assert draft.spec.rules["own-email"].pattern.when.text == "email != customer"
 
 
+def test_a_search_that_may_leave_out_the_customer_must_name_them():
+    search = {"name": "list_invoices", "inputSchema": shape(customer=TEXT) | {"required": []}}
+    project = pf.import_tools([search, tool("get_profile", customer=TEXT)], prompt="customer").project
+    guard = project.guard(start={"customer": "ann"})
+
+    assert [bool(guard.admit("list_invoices", each).step.breaks) for each in ({}, {"customer": "ann"})] == [True, False]
+
+
 def test_the_guessed_paths_are_in_the_output_and_in_the_file():
     draft = pf.import_tools(SHOP, prompt="customer")
 

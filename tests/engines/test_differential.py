@@ -24,6 +24,24 @@ def modes(seed):
     return [*EXPLICIT, OTHERS[seed % 2], *([OTHERS[2 + (seed % 12 == 0)]] if seed % 3 == 0 else [])]
 
 
+@seeded(60, quick=4, witness=0.2, proof=0.2)
+def test_engines_agree_on_prompts_and_on_goals_that_count_on_a_yes(seed, tally):
+    data = (generated := small_project(f"prompts {seed}")[0]).to_dict()
+    for actor in data.get("actors", {}).values():
+        if generated.spec.model.labels and not actor.get("shares_context"):
+            actor["prompt"] = generated.spec.model.labels[0]
+    for action in list(data["actions"].values())[:2]:
+        action["forgets"] = True
+    for goal in data.get("goals", ()):
+        goal["if_approved"] = True
+    project = pf.Project.from_dict(data)
+    expected = naive.answers(project.spec, 10**6)
+
+    for settings in modes(seed):
+        assert naive.summary(project.check(**settings)) == expected, (settings, data)
+    tally(*naive.kinds_of_answer(expected))
+
+
 @seeded(120, quick=8, witness=0.25, proof=0.3)
 def test_engines_agree_with_the_naive_search(seed, tally):
     project, expected = small_project(seed)

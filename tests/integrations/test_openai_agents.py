@@ -623,6 +623,18 @@ def test_conversations_are_kept_apart_and_each_goes_on():
     assert ran == [60, 60]
 
 
+def test_the_hosts_label_reaches_a_run_and_does_not_hide_a_lost_history():
+    guards, forgetful = shop(), shop()
+    agent = guarded(clerk(call("send_email", to="eve"), "done", call("send_email", to="eve"), "done"), guards)
+    first = run(agent, conversation="lee")
+    guards.add_label("kim", "untrusted")
+    forgetful.add_label("lee", "untrusted")
+
+    assert not first.interruptions and run(agent, conversation="kim").interruptions
+    with pytest.raises(pf.UsageError, match="state is gone"):
+        run(guarded(clerk("done"), forgetful), first.to_input_list(), conversation="lee")
+
+
 def test_a_restart_needs_only_the_store_and_the_saved_run(tmp_path):
     store, options = tmp_path / "guard.db", {"conversation": lambda wrapper: wrapper.context.conversation_id}
     before = guarded(

@@ -118,7 +118,7 @@ def goal_length(spec, goal_id, limit, conversations=1):
         return 0
     asks = spec.may_ask
     alone = replace(spec, goals={goal_id: goal}, rules=spec.rules if asks else {})
-    steps = attempts(alone, spec.rules, limit, conversations)
+    steps = attempts(alone, () if goal.if_approved else spec.rules, limit, conversations)
     return next((depth for depth, step in steps if step.happened and may_reach(step.after)), None)
 
 

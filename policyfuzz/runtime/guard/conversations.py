@@ -39,6 +39,7 @@ class ConversationRow:
 
     It has the `time` of its last use, the token of its `last` call, and the `job` file of a guard that watches. Flags
     say that it has `expired`, and that it has `lost_approvals` to an expiry. `imported` is a digest of its saved text.
+    One that is `only_labelled` was made by the host's word about a label, and by no run.
     """
 
     def __init__(self, rows: Transaction, conversation: str) -> None:

@@ -152,11 +152,13 @@ class Gate:
             row = ConversationRow(rows, require_conversation(conversation))
             if row.data.get("expired") and not self.only_watches:
                 raise UsageError(f"the conversation {conversation!r} has expired; start a new one")
-            if has_earlier_calls and not row.data and not self.only_watches:
+            is_new = not row.data or (row.data.get("only_labelled") and "last" not in row.data)
+            if has_earlier_calls and is_new and not self.only_watches:
                 raise UsageError(
                     f"the conversation {conversation!r} has earlier tool calls, but its guard's state is gone; "
                     "keep it in a store that lasts, as in pf.Guards(project, store='guard.db')"
                 )
+            row.data.pop("only_labelled", None)
             row.update(time=self.now().timestamp())
 
         return self._bookkeeping(join, None)

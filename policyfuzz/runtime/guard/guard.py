@@ -146,7 +146,9 @@ class Guard:
         reads, time = outside_reads(gate.spec, label, actor), gate.now().timestamp()
 
         def add(rows: Transaction) -> None:
-            ConversationRow(rows, self._conversation).update(time=time)
+            row = ConversationRow(rows, self._conversation)
+            # A label must not make a conversation whose earlier calls the store has lost look like one that it knows.
+            row.update(time=time, **({} if row.data else {"only_labelled": True}))
             for each in reads:
                 each.apply(rows, gate.layout(rows), self._conversation)
 
