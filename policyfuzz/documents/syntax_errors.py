@@ -24,7 +24,8 @@ _NAME = rf"""(?>{_QUOTED}|[\w$][^\s:,#"\[\]{{}}]*+)"""
 _COMMENT = r"(?<!\S)#.*"
 _PAIRED = re.compile(rf'{_QUOTED}|{_COMMENT}|\\"')
 _WHOLE_QUOTED = re.compile(r"""(?:[&!]\S* +)?(?:"(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+') *(?:[:,\]}\n]| #|\Z)""", re.DOTALL)
-_FIRST_WORD = re.compile(rf" *(?:- +)*({_NAME})(?=(:\S)|[ \t]*+$|[ \t]++[^:])", re.MULTILINE)
+_INDEX = r"\[[^\]\n]*\]"  # under `returns`, a key is a cell such as owner[id]
+_FIRST_WORD = re.compile(rf" *(?:- +)*({_NAME}(?:{_INDEX})?+)(?=(:\S)|[ \t]*+$|[ \t]++[^:])", re.MULTILINE)
 _KEY_IN_BRACES = re.compile(rf"(?:^|[{{,]) *({_NAME})(?=(:[^\s,}}])| *+[^:,}}])", re.MULTILINE)
 _NEXT_BRACKET = re.compile(
     rf"""(?:[^"'#\\\[\]{{}}\n]++|{_QUOTED}|{_COMMENT}|\\"?|["'#]|\n(?= *+(?:[#\n]|\Z)))*+([\[\]{{}}]|\n *+|\Z)"""
@@ -94,7 +95,9 @@ def in_yaml(text: str, last_scalar: Any, outer_bracket: int | None) -> Slip | No
     if quote := _lone_quote(text, stop, "\"'"):
         return quote
     if outer_bracket is not None and (unquoted := _unquoted_index(text, stop)):
-        return unquoted
+        # A cell that is a key on a line of its own needs no quotes, unless a bracket above it was left open.
+        is_key = re.fullmatch(r" *\w+", text[_line_around(text, stop)[0] : stop])
+        return (is_key and _best(text, stop, _brackets(text, outer_bracket, stop), _yaml_stop)) or unquoted
     guesses = []
     if outer_bracket is None or "\n" not in text[outer_bracket:stop]:
         places = [begun, stop, *([last_scalar.start_mark.index] if last_scalar else [])]
@@ -204,11 +207,13 @@ def _lone_quote(text: str, stop: int, quotes: str) -> Slip | None:
 
 def _unquoted_index(text: str, stop: int) -> Slip | None:
     """Find an index that needs quotes, as in `{limit: paid[o]}`, where YAML takes the bracket for a list."""
-    word, index = re.search(r"\w+\Z", text[max(0, stop - 40) : stop]), re.match(r"\[[^\]\n]*\]", text[stop : stop + 80])
-    if not (word and index):
+    word, index = re.search(r"\w+\Z", text[max(0, stop - 40) : stop]), re.match(_INDEX, text[stop : stop + 80])
+    before = text[max(_line_around(text, stop)[0], stop - _LONGEST_LINE) : stop]
+    if not (word and index) or before.count('"') % 2:  # it has quotes, which an earlier slip has made plain text
         return None
     quotes = "inside YAML's { } or [ ], put quotes around the whole value"
-    return Slip(stop, f"{word[0]}{index[0]} has no quotes", hints.for_type(word[0] + index[0]) or quotes)
+    as_type = "" if re.search(r"\bfrom: *[\w.]+\Z", before) else hints.for_type(word[0] + index[0])
+    return Slip(stop, f"{word[0]}{index[0]} has no quotes", as_type or quotes)
 
 
 # Colons and commas

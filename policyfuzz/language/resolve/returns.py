@@ -66,6 +66,8 @@ def _keys(arguments: ArgumentResolver, data: object, site: Site) -> dict[str, ob
     written = data if isinstance(data, dict) else {"from": data}
     if isinstance(written.get("from"), str) or written.get("argument"):
         return written
+    if "from" not in written and not arguments.resolver.shape(ReturnedShape, written, site):
+        return None  # a mistyped key is the likelier cause, and has been reported
     message = f"{site.owner} needs one path into the result, not {describe(written.get('from'))}"
     arguments.resolver.problems.error(site.place, message, hints.RETURNS)
     return None
