@@ -4,12 +4,13 @@ import dataclasses
 import functools
 import importlib
 import pkgutil
+import random
 import re
 from typing import get_args
 
 import pytest
 from support import ROOT, project
-from support.generate import valid_project
+from support.generate import valid_project, with_time_and_breaks
 
 from policyfuzz import Project, engines
 from policyfuzz.checking.caveats.vacuity import _needs
@@ -62,7 +63,8 @@ def test_every_rule_class_and_shape_is_in_its_union_under_the_same_kind():
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", schema.RULE_SHAPES)
 def test_the_generator_writes_every_key_of_every_rule_kind(kind):
-    written = {key for each in generated() for rule in each.to_dict()["rules"] if rule["kind"] == kind for key in rule}
+    documents = [with_time_and_breaks(each.to_dict(), random.Random(n)) for n, each in enumerate(generated())]
+    written = {key for each in documents for rule in each["rules"] if rule["kind"] == kind for key in rule}
 
     assert keys_of_kind(kind) <= written, "teach tests/support/generate.py, or no engine is compared on it"
 

@@ -47,8 +47,11 @@ def test_a_finding_and_a_bundle_play_the_same_conversations_failures_and_starts(
         replay_text(result.bundle().to_json()).result.findings[0].witness,
     ):
         assert (again.calls, again.start) == (witness.calls, witness.start)
-    assert len({call.conversation for call in witness.calls}) > 1 or witness.calls[0].failed
-    assert not is_excerpt or len(json.loads(the_finding().read_text())["project"]["rules"]) == 1
+    is_plain = len({call.conversation for call in witness.calls}) == 1 and not witness.calls[0].failed
+    assert is_plain == (name in ("daily-cap.yaml", "history-is-enforced.yaml", "window-closes.yaml"))
+    assert not is_excerpt or len(json.loads(the_finding().read_text())["project"]["rules"]) == 1 + len(
+        result.spec.enforced_rules
+    )
 
 
 @pytest.mark.parametrize("build", [None, "another"])
