@@ -5,8 +5,8 @@ A finding has a title, a harmless example, an account of how it does harm, and a
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, assert_never
 
 from policyfuzz.base import canonical
@@ -16,6 +16,7 @@ from policyfuzz.checking.result import Result
 from policyfuzz.checking.routes.routes import Route, RouteStatus
 from policyfuzz.claude_code.audit.model import action_name
 from policyfuzz.claude_code.audit.moves import HarmfulMove, Made, MoveKind
+from policyfuzz.claude_code.audit.priority import ORIGINS, SEVERITIES, Origin, Priorities, worst
 from policyfuzz.claude_code.audit.targets import HARMS, READS, WRITES, HarmId, ProtectedTarget
 from policyfuzz.claude_code.settings.answers import CallAnswer, ToolCall
 from policyfuzz.claude_code.settings.configuration import SessionSetup
@@ -24,7 +25,6 @@ from policyfuzz.claude_code.settings.files import Line
 from policyfuzz.claude_code.settings.rules import SHELLS
 
 _KINDS: tuple[MoveKind, ...] = ("code", "edited", "launcher", "server", "file", "around", "unknown", "network")
-_SEVERITIES = ("critical", "high", "medium")
 # Of many rules, the example is taken from one that every reader knows.
 _FAMILIAR = (
     "Bash to",
@@ -111,8 +111,11 @@ class AuditFinding:
     """One cause by which the agent can do harm without a prompt.
 
     Attributes:
-        id: Such as PF-000001, by its position.
-        title, severity: What it is, and the worst that it can do.
+        id: Such as AUDIT-1, by its position. The ids that start with PF are those of `Audit.result`.
+        title: What it is.
+        origin: "repository" if a line of its files opens it, "user" if only your own or managed settings do, "default"
+            if it needs no rule, or "guess" if it rests on a command or an MCP tool that is not known.
+        severity, severity_reason: "critical", "high", "medium" or "low", by what is at stake here, and why.
         calls: A harmless example, as a `CallDecision` for each call.
         explanation: How the example leads to harm.
         harms: For the id of each rule that it breaks, what it reaches.
@@ -123,7 +126,9 @@ class AuditFinding:
 
     id: str
     title: str
+    origin: Origin
     severity: str
+    severity_reason: str
     calls: tuple[CallDecision, ...]
     explanation: str
     harms: Mapping[HarmId, tuple[str, ...]]
@@ -147,19 +152,25 @@ class AuditFinding:
 
 
 def findings_of(setup: SessionSetup, moves: Sequence[HarmfulMove], result: Result) -> tuple[AuditFinding, ...]:
-    """New ones come before accepted ones, and what a line allows before what needs no rule."""
-    by_name = {action_name(move.name): move for move in moves}
-    groups: dict[tuple[bool, bool, int], list[tuple[HarmfulMove, Route]]] = {}
+    """New ones come before accepted ones. Then they are listed by origin, and the most severe first."""
+    by_name, priorities = {action_name(move.name): move for move in moves}, Priorities(setup, moves)
+    groups: dict[tuple[int, Origin, bool], list[tuple[HarmfulMove, Route]]] = {}
     for route in (each for each in result.routes if each.status == RouteStatus.OPEN):
         move = by_name[route.action or ""]
         # What the sandbox leaves open is one cause, whichever command meets it.
         is_left_open = move.is_confined and move.kind != "network"
         position = len(_KINDS) if is_left_open else _KINDS.index(move.kind)
-        key = (route.accepted is not None, not move.lines, position)
-        groups.setdefault(key, []).append((move, route))
-    return tuple(
-        _finding(f"PF-{number:06d}", setup, groups[key], moves) for number, key in enumerate(sorted(groups), 1)
-    )
+        groups.setdefault((position, priorities.origin(move), route.accepted is not None), []).append((move, route))
+    return in_order(_finding(setup, groups[key], moves, priorities) for key in sorted(groups))
+
+
+def in_order(findings: Iterable[AuditFinding]) -> tuple[AuditFinding, ...]:
+    """The findings as a report lists them, numbered."""
+
+    def rank(finding: AuditFinding) -> tuple[bool, int, int]:
+        return bool(finding.accepted), list(ORIGINS).index(finding.origin), SEVERITIES.index(finding.severity)
+
+    return tuple(replace(each, id=f"AUDIT-{number}") for number, each in enumerate(sorted(findings, key=rank), 1))
 
 
 def _familiarity(move: HarmfulMove) -> tuple[bool, bool, int, bool, int]:
@@ -168,7 +179,7 @@ def _familiarity(move: HarmfulMove) -> tuple[bool, bool, int, bool, int]:
 
 
 def _finding(
-    number: str, setup: SessionSetup, found: list[tuple[HarmfulMove, Route]], every: Sequence[HarmfulMove]
+    setup: SessionSetup, found: list[tuple[HarmfulMove, Route]], every: Sequence[HarmfulMove], priorities: Priorities
 ) -> AuditFinding:
     moves = list(dict.fromkeys(move for move, _ in found))
     harms = [harm for harm in HARMS if any(route.rule == harm for _, route in found)]
@@ -178,7 +189,11 @@ def _finding(
         )
         for harm in harms
     }
-    lead = min((move for move, route in found if route.rule == harms[0]), key=_familiarity)
+    # The example shows the harm that sets the severity.
+    doers = {harm: sorted((move for move, route in found if route.rule == harm), key=_familiarity) for harm in harms}
+    stake = worst(priorities.stake(move, harm) for harm in harms for move in doers[harm])
+    lead = next(move for move in doers[stake.harm] if priorities.stake(move, stake.harm) == stake)
+    origin = priorities.origin(lead)
     reasons = "; ".join(dict.fromkeys(route.accepted for _, route in found if route.accepted))
     edits = (
         line for move in moves if move.edit and move.edit.answer.decision == "allow" for line in move.edit.answer.lines
@@ -188,19 +203,26 @@ def _finding(
     )
     kind = "sandboxed" if lead.is_confined and lead.kind != "network" else lead.kind
     return AuditFinding(
-        id=number,
+        id="",
         title=title(lead, len(moves) > 1),
-        severity=min((HARMS[harm].severity for harm in harms), key=_SEVERITIES.index),
-        calls=example(setup, lead, harms[0], every),
-        explanation=explanation(setup, lead, harms[0]),
+        origin=origin,
+        severity=stake.severity,
+        severity_reason=stake.why,
+        calls=example(setup, lead, stake.harm, every),
+        explanation=explanation(setup, lead, stake.harm),
         harms={harm: tuple(dict.fromkeys(each.name for each in reached[harm])) for harm in harms},
         lines=tuple(lines),
         advice=remedy(setup, lead, harms),
         accepted=reasons or None,
-        _key="/".join([kind, "rule" if lead.lines else "no-rule", *["accepted"] * bool(reasons)]),
+        _key="/".join([kind, _in_a_key(kind, origin), *["accepted"] * bool(reasons)]),
         _denials={harm: tuple(dict.fromkeys(each.line for each in reached[harm] if each.line)) for harm in harms},
         _moves=tuple(moves),
     )
+
+
+def _in_a_key(kind: str, origin: Origin) -> str:
+    """CI systems track an alert by its key, so these words must not change."""
+    return "rule" if origin == "repository" or kind == "unknown" else "no-rule" if origin == "default" else origin
 
 
 def example(

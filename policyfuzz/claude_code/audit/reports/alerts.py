@@ -52,7 +52,7 @@ def _of_finding(audit: Audit, finding: AuditFinding) -> Alert:
     at = [*deciding[-1:], *finding.lines, denial][0]
     harms = "; ".join(f"{breach} {reached}".strip() for breach, reached in wording.harm_rows(finding, 3))
     example = ", then ".join(map(wording.call_text, finding.calls))
-    message = f"{finding.title}. Example: {example}. {finding.explanation} It can {harms}."
+    message = f"{finding.title}. Example: {example}. {finding.explanation} It can {harms}. {wording.rank(finding)}"
     if finding.accepted:
         # With an id of its own, dismissing the note cannot dismiss the finding when it is no longer accepted.
         kind = _kind(f"accepted/{finding._key}", f"Accepted risk: {finding.title}", ACCEPTED_ADVICE)
@@ -60,7 +60,7 @@ def _of_finding(audit: Audit, finding: AuditFinding) -> Alert:
     else:
         kind = replace(_kind(finding._key, finding.title, finding.advice), severity=finding.severity)
     return Alert(
-        replace(kind, tags=["policyfuzz", "security"]),
+        replace(kind, tags=["policyfuzz", "security", f"origin/{finding.origin}"]),
         "note" if finding.accepted else "error",
         message,
         _position(audit, at),
@@ -87,7 +87,7 @@ def suite(audit: Audit, in_full: Callable[[AuditFinding], list[str]]) -> Suite:
     """A test for each finding, whose text `in_full` gives, and one for the audit as a whole."""
     cases = []
     for finding in audit.findings:
-        name, lines = f"{finding.title} [{finding._key}]", in_full(finding)
+        name, lines = f"{finding.title} [{finding._key}]", [wording.rank(finding), *in_full(finding)]
         failure = None if finding.accepted else Setback("failure", "COUNTEREXAMPLE", finding.title, lines)
         cases.append(SuiteCase("findings", name, failure, [] if failure else lines))
     questions, warnings = (

@@ -50,12 +50,12 @@ def require_no_settings(audit: Audit, path: Path) -> None:
 def frame(audit: Audit) -> pd.DataFrame:
     from policyfuzz.reports.frames import COUNT, TEXT, table
 
-    columns = dict.fromkeys(["id", "severity", "title", "harms", "accepted", "file"], TEXT) | {
+    columns = dict.fromkeys(["id", "origin", "severity", "title", "harms", "accepted", "file"], TEXT) | {
         "line": COUNT,
         "rule": TEXT,
     }
     rows: list[tuple[object, ...]] = []
     for each in audit.findings:
-        head = (each.id, each.severity, each.title, ", ".join(each.harms), each.accepted)
+        head = (each.id, each.origin, each.severity, each.title, ", ".join(each.harms), each.accepted)
         rows += [(*head, line.file, line.line, line.text) for line in each.lines] or [(*head, None, None, None)]
     return table(columns, rows)

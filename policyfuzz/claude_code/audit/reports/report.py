@@ -112,6 +112,7 @@ def _card(audit: Audit, finding: AuditFinding, medium: Medium) -> Card:
         harms, advice = wording.harm_rows_once(audit, finding, most), wording.advice_once(audit, finding)
     if not medium.folds:
         facts: list[tuple[str, Content]] = [
+            ("Stakes", wording.stakes(finding)),
             ("It can", [breach + (reached and f": {reached}") for breach, reached in harms]),
             ("Lines", list(_lines_by_file(finding, _ALL if medium.exhaustive else _MOST_LINES))),
             ("Reason" if finding.accepted else "Fix", advice),
@@ -121,7 +122,9 @@ def _card(audit: Audit, finding: AuditFinding, medium: Medium) -> Card:
     blocks = [*example, Bullets(can)]
     if lines := [(Verbatim(line.text), Muted(f" at {line}")) for line in finding.lines]:
         blocks.append(Fold(f"Opened by {count(len(lines), 'line')}", [Bullets(lines)], len(lines) <= 3))
-    blocks.append(Facts([("Accepted because" if finding.accepted else "Fix", advice)]))
+    blocks.append(
+        Facts([("Stakes", wording.stakes(finding)), ("Accepted because" if finding.accepted else "Fix", advice)])
+    )
     tone: Tone = "accepted" if finding.accepted else "bad"
     return Card((Badge(finding.severity, tone), " ", Strong(f"{finding.id} \u00b7 {finding.title}")), blocks, tone)
 

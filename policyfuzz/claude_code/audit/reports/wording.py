@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from policyfuzz.base.text import count, join_words
 from policyfuzz.claude_code.audit.findings import AuditFinding, CallDecision
+from policyfuzz.claude_code.audit.priority import ORIGINS
 from policyfuzz.claude_code.audit.targets import HARMS
 from policyfuzz.claude_code.settings.commands import RETRY
 from policyfuzz.claude_code.settings.decision import PATH_FIELDS
@@ -58,10 +59,19 @@ def scope(audit: Audit) -> str:
 
 def sections(audit: Audit) -> list[tuple[str, list[AuditFinding]]]:
     def heading(finding: AuditFinding) -> str:
-        own = "What your settings let happen" if finding.lines else "What needs no rule at all"
-        return "Accepted risks" if finding.accepted else own
+        return "Accepted risks" if finding.accepted else ORIGINS[finding.origin]
 
     return [(title, list(found)) for title, found in itertools.groupby(audit.findings, heading)]
+
+
+def stakes(finding: AuditFinding) -> str:
+    """Why it has its severity, as a sentence."""
+    return f"{finding.severity.capitalize()}: {finding.severity_reason}."
+
+
+def rank(finding: AuditFinding) -> str:
+    """For the formats that have no headings to give the origin."""
+    return f"Origin: {finding.origin}. {stakes(finding)}"
 
 
 def call_text(call: CallDecision) -> str:

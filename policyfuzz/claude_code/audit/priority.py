@@ -1,0 +1,109 @@
+"""Where a finding comes from, and how much it matters in this repository.
+
+Both only order and label the findings. The verdict does not depend on them, so a low finding fails an audit too.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from policyfuzz.claude_code.audit.moves import HarmfulMove
+from policyfuzz.claude_code.audit.targets import READS, HarmId, ProtectedTarget
+from policyfuzz.claude_code.settings.configuration import SessionSetup
+from policyfuzz.claude_code.settings.files import Line
+from policyfuzz.claude_code.settings.paths import is_under
+
+Origin = Literal["repository", "user", "default", "guess"]
+# In the order in which findings are listed, each with its heading.
+ORIGINS: dict[Origin, str] = {
+    "repository": "What this repository's settings let happen",
+    "user": "What your own or managed settings let happen",
+    "default": "What Claude Code allows in any repository, with no rule",
+    "guess": "Guesses about commands and tools that this audit does not know",
+}
+SEVERITIES = ("critical", "high", "medium", "low")
+_CRITICAL, _HIGH, _MEDIUM = 4, 3, 2
+
+
+class Stake(NamedTuple):
+    """What can be lost. `points` sets the severity, `why` says so in words, and `harm` is the one to show."""
+
+    points: int
+    why: str
+    harm: HarmId
+    target: ProtectedTarget | None = None
+
+    @property
+    def severity(self) -> str:
+        return SEVERITIES[min(max(_CRITICAL - self.points, 0), len(SEVERITIES) - 1)]
+
+    def lowered(self, by: int, because: str) -> Stake:
+        return self._replace(points=self.points - by, why=f"{self.why}; {because}")
+
+
+def worst(stakes: Iterable[Stake]) -> Stake:
+    """The first of those with the most points."""
+    return max(stakes, key=lambda each: each.points)
+
+
+class Priorities:
+    """Gives each move of one audit its origin and its stake."""
+
+    def __init__(self, setup: SessionSetup, moves: Sequence[HarmfulMove]) -> None:
+        self._setup, self._moves = setup, moves
+        self._outside = {each.name for each in setup.settings if each.scope in ("user", "managed")}
+        # Every move that runs code shares one long list of targets, which is weighed only once.
+        self._by_list: dict[int, dict[HarmId, Stake]] = {}
+        read = [stake for move in moves for harm, stake in self._reached(move).items() if harm in READS]
+        self._worst_read = worst(read) if read else None
+
+    def origin(self, move: HarmfulMove) -> Origin:
+        if move.is_guess:
+            return "guess"
+        if not move.lines:
+            return "default"
+        return "user" if all(map(self._is_outside, move.lines)) else "repository"
+
+    def _is_outside(self, line: Line) -> bool:
+        return line.file in self._outside or line.file.startswith("~")
+
+    def stake(self, move: HarmfulMove, harm: HarmId) -> Stake:
+        """What this harm puts at stake, less what stands between the move and it."""
+        stake = self._reached(move).get(harm) or self._of_sending(move)
+        if move.edit and move.edit.answer.decision == "ask":
+            stake = stake.lowered(1, "a person must first approve an edit")
+        if move.is_guess:
+            return stake.lowered(2, "it is only a guess")
+        return stake if move.lines else stake.lowered(1, "no line of yours opens it")
+
+    def _of_sending(self, move: HarmfulMove) -> Stake:
+        if own := [stake for harm, stake in self._reached(move).items() if harm in READS]:
+            return worst(own)._replace(harm="secrets-leave")
+        assert self._worst_read, "no secret leaves unless one is read"
+        return self._worst_read._replace(harm="secrets-leave").lowered(1, "it takes another finding to read that")
+
+    def _reached(self, move: HarmfulMove) -> dict[HarmId, Stake]:
+        if id(move.reached) not in self._by_list:
+            found = self._by_list[id(move.reached)] = {}
+            for stake in map(self._of_target, move.reached):
+                found[stake.harm] = worst([found.get(stake.harm, stake), stake])
+        return self._by_list[id(move.reached)]
+
+    def _of_target(self, target: ProtectedTarget) -> Stake:
+        harm, line = target.harm, target.line
+        got_round = f"your rule {line.text} is got round" if line else ""
+        if harm in READS and self._is_there(target):
+            there = f"{target.name} is really there"
+            return Stake(_CRITICAL + bool(line), f"{there}, and {got_round}" if line else there, harm, target)
+        if line:
+            return Stake(_CRITICAL if harm in READS else _HIGH, got_round, harm, target)
+        if harm in READS:
+            return Stake(_MEDIUM, "no secret file was seen, though one may be on another machine", harm, target)
+        return Stake(_HIGH, "the agent can widen its own permissions", harm, target)
+
+    def _is_there(self, target: ProtectedTarget) -> bool:
+        """Whether the file exists and is not empty. It is never opened, and the home folder counts only on request."""
+        is_in_view = self._setup.sources.user or is_under(target.path, self._setup.folders.root)
+        return is_in_view and os.path.isfile(target.path) and os.path.getsize(target.path) > 0
