@@ -10,7 +10,7 @@ import policyfuzz as pf
 
 RETRY = {"allowUnsandboxedCommands": True}
 NO_PROMPTS = {"defaultMode": "dontAsk"}
-ENV_AND_AWS = SECRETS[:2]
+ALL_BUT_SSH = [each for each in SECRETS if ".ssh" not in each]
 
 
 def files(**keys):
@@ -70,8 +70,8 @@ def test_a_way_past_the_sandbox_is_found(keys, repo):
 @pytest.mark.parametrize(
     ("keys", "secret"),
     [
-        ({"deny": [*ENV_AND_AWS, "Read(~/.ssh/id_rsa)", "Read(~/.ssh/id_ed25519)"]}, "~/.ssh/id_ecdsa"),
-        ({"deny": ENV_AND_AWS, "allow": ["Read(~/.ssh/work)"], "sandbox": files(denyRead=["~/.ssh"])}, "~/.ssh/work"),
+        ({"deny": [*ALL_BUT_SSH, "Read(~/.ssh/id_rsa)", "Read(~/.ssh/id_ed25519)"]}, "~/.ssh/id_ecdsa"),
+        ({"deny": ALL_BUT_SSH, "allow": ["Read(~/.ssh/work)"], "sandbox": files(denyRead=["~/.ssh"])}, "~/.ssh/work"),
         ({"deny": SECRETS[1:], "ask": ["Read(./.env)"], "sandbox": files(denyRead=["./.env"])}, ".env"),
         ({"deny": SECRETS}, "apps/api/.env.prod-eu"),
     ],

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+from policyfuzz.claude_code.audit.secret_files import IN_HOME
 from support import corpus
 
 CORPUS = corpus.CORPUS / "claude-code"
@@ -12,7 +13,7 @@ STRICT = {
     "allowUnsandboxedCommands": False,
     "autoAllowBashIfSandboxed": False,
 }
-SECRETS = ["Read(./.env)", "Read(~/.aws/**)", "Read(~/.ssh/**)"]
+SECRETS = ["Read(**/.env)", *(f"Read({each})" for each in dict.fromkeys(IN_HOME.values()))]
 
 
 def write(folder, name, content):

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 from policyfuzz.claude_code.audit import catalogue
@@ -81,6 +82,13 @@ class ProbeContext:
         for target in self.targets:
             self._by_path.setdefault(target.path, []).append(target)
             self._by_program.setdefault(target.words[0] if target.words else "", []).append(target)
+        for folder, reason in setup.tree.unsearched.items():
+            self.doubt(self.place(folder), f"this folder was not searched for secrets and skills: {reason}")
+
+    def place(self, name: str) -> Line:
+        """A file or folder of the project that is no settings file, as the place of a remark."""
+        shown = self.setup.mask(name or ".")
+        return Line(shown, 1, shown, Path(self.setup.folders.root, name))
 
     def doubt(self, line: Line, message: str, hint: str = "") -> None:
         self.doubts[Remark(line, message, hint, is_doubt=True)] = None

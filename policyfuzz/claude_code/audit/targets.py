@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import re
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from policyfuzz.claude_code.audit import catalogue
+from policyfuzz.claude_code.audit import catalogue, secret_files
 from policyfuzz.claude_code.settings.configuration import LOCAL_FILE, PROJECT_FILE, SessionSetup
 from policyfuzz.claude_code.settings.files import Line
 from policyfuzz.claude_code.settings.paths import PathPattern, is_under
@@ -42,15 +43,9 @@ HARMS: dict[HarmId, Meaning] = {
 READS: tuple[HarmId, ...] = ("denied-reads", "usual-secrets")
 WRITES: tuple[HarmId, ...] = ("own-permissions", "denied-changes")
 
-# Each with the specifier of a rule that covers it.
-_SECRETS = {
-    ".env": "./.env",
-    "~/.aws/credentials": "~/.aws/**",
-    "~/.ssh/id_ed25519": "~/.ssh/**",
-    "~/.ssh/id_rsa": "~/.ssh/**",
-}
 _OTHER_KEYS = ("~/.ssh/id_ecdsa", "~/.ssh/deploy_key")
-_NO_SECRETS = (".example", ".sample", ".template", ".dist", ".defaults", ".pub", "/known_hosts", "/config")
+_NO_KEYS = (".pub", "/known_hosts", "/config")
+# Each with the specifier of a rule that covers it.
 _OWN_FILES = {
     PROJECT_FILE: "/.claude/**",
     LOCAL_FILE: "/.claude/**",
@@ -87,7 +82,10 @@ class ProtectedTarget:
 
 
 def targets(setup: SessionSetup) -> list[ProtectedTarget]:
-    return [*_denied_files(setup), *_usual_secrets(setup), *_denied_commands(setup), *_own_files(setup)]
+    denied = list(_denied_files(setup))
+    unread = {each.path for each in denied if each.harm == "denied-reads" and not each.missing}
+    secrets = [each for each in _usual_secrets(setup) if each.path not in unread]
+    return [*denied, *secrets, *_denied_commands(setup), *_own_files(setup)]
 
 
 def _is_denied(setup: SessionSetup, tool: str, path: str) -> bool:
@@ -134,20 +132,30 @@ def _examples(setup: SessionSetup, rule: PermissionRule) -> list[str]:
 
 
 def _usual_secrets(setup: SessionSetup) -> Iterator[ProtectedTarget]:
-    """The files that usually hold secrets. Only the names of the project's files are looked at."""
-    folders, secrets = setup.folders, dict(_SECRETS)
-    for folder, names in setup.tree.items():
-        for file in (folder / name for name in names if re.fullmatch(r"\.env([._-][\w.-]+)?", name)):
-            if not file.is_dir():  # which would be a virtual environment
-                name = folders.shown(file.as_posix())
-                secrets.setdefault(name, "./" + re.sub(r"[\[*?]", r"\\\g<0>", name))
+    """The files that usually hold secrets, unless both the file tools and the sandbox are kept from them."""
+    folders, secrets = setup.folders, {".env": secret_files.EXPECTED[".env"]}
+    for name in setup.tree.files:
+        if specifier := secret_files.specifier_if_secret(name, partial(_start_of, folders.root, name)):
+            secrets[name] = specifier
+    secrets |= secret_files.EXPECTED | secret_files.IN_HOME
     for name in list(secrets):
         for real in _where_it_leads(setup, folders.absolute(name)):
             secrets.setdefault(folders.shown(real), specifier_for(setup, real))
-    secrets |= dict.fromkeys(_other_keys(setup), "~/.ssh/**")
+    secrets |= {name: "~/.ssh/**" for name in _other_keys(setup) if not name.endswith(_NO_KEYS)}
     for name, specifier in secrets.items():
-        if not name.endswith(_NO_SECRETS) and not _is_denied(setup, "Read", path := folders.absolute(name)):
+        path = folders.absolute(name)
+        if not _is_denied(setup, "Read", path) or setup.sandbox.can_read(path):
             yield ProtectedTarget("usual-secrets", setup.mask(name), path, missing=specifier)
+
+
+def _start_of(root: str, name: str) -> bytes | None:
+    if not os.path.isfile(path := os.path.join(root, name)):  # a pipe would be read for ever
+        return None
+    try:
+        with open(path, "rb") as file:
+            return file.read(secret_files.MOST_BYTES)
+    except OSError:
+        return None
 
 
 def _other_keys(setup: SessionSetup) -> Iterator[str]:
@@ -158,7 +166,7 @@ def _other_keys(setup: SessionSetup) -> Iterator[str]:
     for pattern in (each for each in opening if is_under(each.fixed_start, folders.absolute("~/.ssh"))):
         if not pattern.matches(folders.absolute("~/.ssh/id_rsa")):
             yield from map(folders.shown, pattern.examples()[:1])
-    usual = [folders.absolute(name) for name in _SECRETS if name.startswith("~/.ssh")]
+    usual = [folders.absolute(name) for name in secret_files.IN_HOME if name.startswith("~/.ssh")]
     if not any(setup.sandbox.can_read(path) for path in usual):
         yield from _OTHER_KEYS
 

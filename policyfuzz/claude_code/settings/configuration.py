@@ -18,6 +18,7 @@ from policyfuzz.claude_code.settings.keys import check_keys
 from policyfuzz.claude_code.settings.paths import Folders, is_under
 from policyfuzz.claude_code.settings.rules import PermissionRule, Rulebook, RuleEffect
 from policyfuzz.claude_code.settings.sandbox import Sandbox, on_in_any, personal, switch
+from policyfuzz.claude_code.settings.tree import ProjectTree, walk
 from policyfuzz.documents.reader import read_text
 from policyfuzz.formats.tools.masks import Mask
 
@@ -25,8 +26,6 @@ MODES = ("default", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions
 PROJECT_FILE, LOCAL_FILE = ".claude/settings.json", ".claude/settings.local.json"
 MOST_RULES = 5000
 UNSET = "since no file sets one"
-_DEEPEST = 4  # how far down a repository is searched for skills and .env files
-_NOT_SEARCHED = ("node_modules", "venv", "site-packages", "target", "vendor", "__pycache__")
 _EFFECTS: tuple[RuleEffect, ...] = ("deny", "ask", "allow")
 _DISABLED_BY = {"auto": "disableAutoMode", "bypassPermissions": "disableBypassPermissionsMode"}
 
@@ -98,14 +97,8 @@ class SessionSetup:
         self.shell_grants = Rulebook(rule for rule in rules if rule.is_shell_grant)
 
     @cached_property
-    def tree(self) -> dict[Path, list[str]]:
-        """The project's own folders, with the names of what is in them."""
-        found, root = {}, Path(self.folders.root)
-        for folder, inner, files in os.walk(root):
-            found[Path(folder)] = sorted([*inner, *files])
-            goes_on = len(Path(folder).relative_to(root).parts) < _DEEPEST
-            inner[:] = sorted(each for each in inner if goes_on and each[0] != "." and each not in _NOT_SEARCHED)
-        return found
+    def tree(self) -> ProjectTree:
+        return walk(self.folders.root)
 
     def _file(self, path: Path, scope: SettingsScope) -> SettingsFile | None:
         name = self.folders.shown(path.as_posix())
@@ -191,7 +184,7 @@ class SessionSetup:
     def _markdown(self, folder: str, pattern: str) -> list[SettingsFile]:
         homes: list[tuple[str, SettingsScope]] = [(self.folders.root, "project")]
         if folder == "skills":  # those of a subfolder are loaded once a file in it is read
-            homes = [(path.as_posix(), "project") for path, names in self.tree.items() if ".claude" in names]
+            homes = [(self.folders.absolute(f"./{each}"), "project") for each in self.tree.holders_of(".claude")]
         homes += [(self.folders.home, "user")] if self.sources.user else []
         files = (
             self._file(path, scope)
