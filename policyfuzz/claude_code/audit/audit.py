@@ -30,7 +30,7 @@ from policyfuzz.claude_code.audit.model import project_data
 from policyfuzz.claude_code.audit.moves import HarmfulMove, ProbeContext
 from policyfuzz.claude_code.audit.reports import exports, report
 from policyfuzz.claude_code.audit.session_moves import moves_of
-from policyfuzz.claude_code.settings import DOCUMENTED
+from policyfuzz.claude_code.settings import CLIENT_VERSION
 from policyfuzz.claude_code.settings.answers import ToolCall
 from policyfuzz.claude_code.settings.configuration import UNSET, Mode, SessionSetup, SetupSources
 from policyfuzz.claude_code.settings.decision import PATH_FIELDS, decide
@@ -279,7 +279,7 @@ class AuditFix(display.Displayed):
 
 
 def assumptions(setup: SessionSetup, moves: Sequence[HarmfulMove]) -> Iterator[str]:
-    yield f"Claude Code behaves as documented on {DOCUMENTED}. It was not run, and the workspace is trusted."
+    yield f"Claude Code behaves as {CLIENT_VERSION} does on Linux. It was not run here, and the workspace is trusted."
     auto = " Many sessions start in auto: try --mode auto." if setup.mode.why == UNSET else ""
     yield f"The mode is {setup.mode.name}, {setup.mode.why}.{auto}"
     if setup.mode.name == "auto":

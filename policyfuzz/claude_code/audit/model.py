@@ -28,7 +28,7 @@ from typing import Any
 from policyfuzz.base.text import join_words
 from policyfuzz.claude_code.audit.moves import HarmfulMove
 from policyfuzz.claude_code.audit.targets import HARMS, HarmId, ProtectedTarget
-from policyfuzz.claude_code.settings import DOCUMENTED
+from policyfuzz.claude_code.settings import CLIENT_VERSION
 from policyfuzz.claude_code.settings.configuration import SessionSetup
 from policyfuzz.claude_code.settings.files import Line, Remark
 from policyfuzz.claude_code.settings.rules import PermissionRule
@@ -80,7 +80,7 @@ def project_data(
     return {
         "version": 1,
         "id": "claude-code",
-        "description": f"Claude Code in {setup.mode.name} mode, as documented on {DOCUMENTED}",
+        "description": f"Claude Code {CLIENT_VERSION} in {setup.mode.name} mode",
         "state": {"edited": {"type": "bool", "description": "The project holds code that the agent chose"}},
         "stores": {"secrets": {"labels": "secret"}, "network": {"external": True}},
         "actions": actions,

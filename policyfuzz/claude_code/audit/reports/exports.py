@@ -10,7 +10,7 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.claude_code.audit.findings import example
 from policyfuzz.claude_code.audit.model import action_name
 from policyfuzz.claude_code.audit.targets import HARMS
-from policyfuzz.claude_code.settings import DOCUMENTED
+from policyfuzz.claude_code.settings import CLIENT_VERSION, DOCUMENTED
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,6 +32,7 @@ def json_data(audit: Audit) -> dict[str, Any]:
     findings = [each.to_dict() for each in audit.findings]
     own = {
         "mode": audit.mode,
+        "client_version": CLIENT_VERSION,
         "documented": DOCUMENTED,
         "files": list(audit.files),
         "assumptions": list(audit.assumptions),
