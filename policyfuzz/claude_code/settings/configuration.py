@@ -16,7 +16,7 @@ from policyfuzz.claude_code.settings.extensions import Launcher, Skill, Subagent
 from policyfuzz.claude_code.settings.files import MAX_BYTES, Line, Remark, SettingsFile, SettingsScope
 from policyfuzz.claude_code.settings.keys import check_keys
 from policyfuzz.claude_code.settings.paths import Folders, is_under
-from policyfuzz.claude_code.settings.rules import PermissionRule, Rulebook, RuleEffect
+from policyfuzz.claude_code.settings.rules import EFFECTS, PermissionRule, Rulebook, RuleEffect
 from policyfuzz.claude_code.settings.sandbox import Sandbox, on_in_any, personal, switch
 from policyfuzz.claude_code.settings.tree import ProjectTree, walk
 from policyfuzz.documents.reader import read_text
@@ -26,7 +26,6 @@ MODES = ("default", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions
 PROJECT_FILE, LOCAL_FILE = ".claude/settings.json", ".claude/settings.local.json"
 MOST_RULES = 5000
 UNSET = "since no file sets one"
-_EFFECTS: tuple[RuleEffect, ...] = ("deny", "ask", "allow")
 _DISABLED_BY = {"auto": "disableAutoMode", "bypassPermissions": "disableBypassPermissionsMode"}
 
 
@@ -130,7 +129,7 @@ class SessionSetup:
         written = [
             (text, effect, line, file)
             for file in self._only_managed("allowManagedPermissionRulesOnly")
-            for effect in _EFFECTS
+            for effect in EFFECTS
             for text, line in self._within_limit(file, effect)
         ]
         return [rule for each in written if (rule := self._rule(*each))]

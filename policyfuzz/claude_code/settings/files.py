@@ -11,6 +11,7 @@ from typing import Any, Literal, NoReturn
 
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError
+from policyfuzz.claude_code.settings.paths import Folders
 from policyfuzz.documents.reader import Document, parse_text
 from policyfuzz.documents.source import KeyPath
 from policyfuzz.formats.tools.client_configurations import without_half_characters
@@ -86,6 +87,10 @@ class SettingsFile:
     @property
     def data(self) -> dict[str, Any]:
         return self._document.data or {}
+
+    def anchor(self, folders: Folders) -> str:
+        """The folder that a path in this file starts from: `/x` in a rule, or `x` in the sandbox's lists."""
+        return folders.absolute("~/.claude") if self.scope == "user" else folders.root
 
     def get(self, kind: type, *path: str | int) -> Any:
         """The value there, or None. One of another kind is an error."""

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import fnmatch
 import functools
 import os
 import posixpath
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-
-from pathspec import GitIgnoreSpec
 
 from policyfuzz.base.text import names_in
 
@@ -85,55 +85,87 @@ class Folders:
         return path.count("/") == 1 or path == self.home or is_under(self.root, path)
 
 
-@functools.lru_cache(maxsize=32768)
-def _compiled(pattern: str) -> GitIgnoreSpec | None:
-    try:
-        return GitIgnoreSpec.from_lines([re.sub(r"^[#!]", r"\\\g<0>", pattern)])
-    except ValueError:
-        return None
+def _names(path: str) -> list[str]:
+    return [name for name in path.split("/") if name]
+
+
+def _depths(wanted: tuple[str, ...], names: list[str]) -> set[int]:
+    """How many of the leading `names` the pattern can match, for each way in which it matches.
+
+    Going name by name takes a time that is bounded by the two lengths. One regular expression for the whole pattern, as
+    gitignore libraries build, can backtrack for minutes on a rule with many stars.
+    """
+    reached = {0}
+    for each in wanted:
+        if each == "**":
+            reached = set(range(min(reached), len(names) + 1))
+        else:
+            fits = fnmatch.fnmatchcase if has_wildcard(each) else str.__eq__
+            reached = {depth + 1 for depth in reached if depth < len(names) and fits(names[depth], each)}
+        if not reached:
+            break
+    return reached
 
 
 @dataclass(frozen=True)
 class PathPattern:
-    """A gitignore `pattern` for the files under `base`."""
+    """A gitignore `pattern` for the files under `base`, and under each of `other_bases`.
+
+    The file tools and the sandbox read the same rule differently. To the file tools, a bare name stands at any depth,
+    case does not count, and a backslash escapes. To the sandbox, none of that holds.
+    """
 
     base: str
     pattern: str
     is_relative: bool = False
     follows_links: bool = False  # so it also holds where the folders that it names really are
+    ignores_case: bool = False
+    other_bases: tuple[str, ...] = ()
 
     @staticmethod
     def of_rule(text: str, folders: Folders, anchor: str, *, grants: bool) -> PathPattern:
-        """`anchor` is what one leading slash stands for."""
-        for prefix, base in (("//", "/"), ("~/", folders.home), ("/", anchor)):
-            if text.startswith(prefix):
-                return PathPattern(base, "/" + text.removeprefix(prefix), follows_links=not grants)
-        bare = text.removeprefix("./")
-        is_one_folder = bool(re.fullmatch(r"[^/]+/\*\*", bare)) and not bare.startswith("**")
-        # The documentation does not say that `./.env` covers a nested copy, so only a folder's rule is taken to.
-        if is_one_folder:
-            bare = "/" + bare if grants else "**/" + bare
-        elif bare != text and not grants:
-            bare = "/" + bare
-        return PathPattern(folders.root, bare, is_relative=True)
+        """The path of a rule, as the file tools read it. `anchor` is what one leading slash stands for."""
+        base, rest = _split(text, folders, anchor)
+        rest = re.sub("/+", "/", rest)
+        if base:
+            return PathPattern(base, "/" + rest.lstrip("/"), follows_links=not grants, ignores_case=True)
+        rest = rest.removeprefix("./")
+        if re.fullmatch(r"[^/]+/\*\*", rest) and not rest.startswith("**"):
+            rest = "/" + rest if grants else "**/" + rest
+        others = () if grants else folders.additional
+        return PathPattern(folders.root, rest, is_relative=True, ignores_case=True, other_bases=others)
+
+    @staticmethod
+    def of_rule_in_sandbox(text: str, folders: Folders, anchor: str) -> PathPattern:
+        """The path of a rule, as the sandbox reads it."""
+        base, rest = _split(text, folders, anchor)
+        return PathPattern.of_sandbox(f"{base}/{rest}" if base else rest, folders, folders.root)
 
     @staticmethod
     def of_sandbox(text: str, folders: Folders, start: str) -> PathPattern:
-        """Here one leading slash is the root of the file system."""
-        return PathPattern("/", folders.absolute(text, start))
+        """An entry of the sandbox's own lists. Here one leading slash is the root of the file system."""
+        text = "./" + text if text.startswith("$") else text  # no variable is expanded
+        return PathPattern("/", folders.absolute(text, start).replace("\\", "\\\\"), follows_links=True)
+
+    @functools.cached_property
+    def _wanted(self) -> tuple[str, ...]:
+        """A pattern of `fnmatch` for each name. A rule for all that is in a folder covers the folder too."""
+        whole = self._folded(self.pattern).removesuffix("/**")
+        is_at_any_depth = "/" not in whole.rstrip("/") and not self.pattern.endswith("/**")
+        whole = re.sub(r"\\(.)|\[\^", _for_fnmatch, whole)
+        return ("**",) * is_at_any_depth + tuple(_names(whole))
+
+    def _folded(self, text: str) -> str:
+        return text.lower() if self.ignores_case else text
 
     @property
     def is_usable(self) -> bool:
-        return _compiled(self._whole) is not None
-
-    @functools.cached_property
-    def _whole(self) -> str:
-        """A rule for all that is in a folder covers the folder too."""
-        return "**" if self.pattern in ("/", "/**") else self.pattern.removesuffix("/**")
+        """A backslash at the end escapes nothing."""
+        return not re.sub(r"\\.", "", self.pattern).endswith("\\")
 
     @property
     def is_literal(self) -> bool:
-        return not has_wildcard(self._whole.removeprefix("**/") if self.pattern.endswith("/**") else self._whole)
+        return not any(map(has_wildcard, self._wanted))
 
     @property
     def fixed_start(self) -> str:
@@ -142,29 +174,47 @@ class PathPattern:
 
     @functools.cached_property
     def _link(self) -> tuple[str, str] | None:
-        """The fixed folders that it starts with, and where they really are, if that is elsewhere."""
+        """The fixed names that it starts with, and where they really are, if that is elsewhere."""
+        if not self.follows_links:
+            return None
         named = posixpath.join(self.base, self.pattern.lstrip("/"))
-        folder = posixpath.dirname(re.split(r"[*?\[]", named)[0])
-        return (folder, _resolved(folder)) if self.follows_links and _resolved(folder) != folder else None
+        fixed = posixpath.dirname(re.split(r"[*?\[]", named + "/")[0])
+        existing = fixed if os.path.lexists(fixed) else posixpath.dirname(fixed)
+        return (existing, real) if (real := _resolved(existing)) != existing else None
 
     @property
-    def needed_name(self) -> str:
-        """A file or folder that every matching path has in it, or nothing."""
-        plain = [each for each in self._whole.split("/") if re.fullmatch(r"[\w.@+-]+", each) and each != "."]
-        return plain[-1] if plain and not self._link else ""
+    def needed_texts(self) -> list[str]:
+        """Pieces that every matching path has in it, in lower case and with a slash added at its end."""
+        if self._link:
+            return []
+        whole = "/".join(["", *self._wanted, ""]).lower()
+        return re.split(r"[*?]", whole.partition("[")[0])
 
-    @functools.cached_property
-    def _needed_text(self) -> str:
-        """Looking for it is far quicker than matching."""
-        return "" if "[" in self._whole else max(re.split(r"[*?/\\\s]", self._whole), key=len)
+    def _below(self, path: str) -> Iterator[list[str]]:
+        """The names that lead to the path, from each base that it is under."""
+        spellings = [path]
+        if self._link and is_under(path, self._link[1]):
+            spellings.append(self._link[0] + path.removeprefix(self._link[1]))
+        for base in (self.base, *self.other_bases):
+            for each in (each for each in spellings if is_under(each, base)):
+                yield _names(self._folded(each.removeprefix(base)))
+
+    def distance(self, path: str) -> int | None:
+        """How far above the path the nearest match is: 0 for the path itself, 1 for its folder, or None for no match."""
+        found = [
+            len(names) - depth
+            for names in (self._below(path) if self.is_usable else ())
+            for depth in _depths(self._wanted, names)
+            if depth < len(names) or not self._is_for_folders or os.path.isdir(path)
+        ]
+        return min(found, default=None)
+
+    @property
+    def _is_for_folders(self) -> bool:
+        return self.pattern.endswith("/")
 
     def matches(self, path: str) -> bool:
-        if self._link and is_under(path, self._link[1]):
-            path = self._link[0] + path.removeprefix(self._link[1])
-        if self._needed_text not in path or not is_under(path, self.base):
-            return False
-        spec = _compiled(self._whole)
-        return spec is not None and spec.match_file(path.removeprefix(self.base).lstrip("/") or ".")
+        return self.distance(path) is not None
 
     def examples(self) -> list[str]:
         """Paths that it matches, the most natural first. Another rule may single out any one of them."""
@@ -176,3 +226,18 @@ class PathPattern:
         names = (natural, re.sub(r"\*+", "example", pattern), re.sub(r"\*+", "other", pattern))
         paths = (posixpath.join(self.base, each) for each in names)
         return [path for path in dict.fromkeys(paths) if self.matches(path)]
+
+
+def _split(text: str, folders: Folders, anchor: str) -> tuple[str, str]:
+    """The folder that a rule's path starts from, which is empty if the path is relative, and the rest."""
+    for prefix, base in (("//", "/"), ("~/", folders.home), ("/", anchor)):
+        if text.startswith(prefix):
+            return base, text.removeprefix(prefix)
+    return "", text
+
+
+def _for_fnmatch(found: re.Match[str]) -> str:
+    """`fnmatch` has no backslash, and negates a set only with `!`."""
+    if not found[1]:
+        return "[!"
+    return f"[{found[1]}]" if has_wildcard(found[1]) else found[1]

@@ -9,16 +9,17 @@ import copy
 import functools
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from policyfuzz.claude_code.settings.files import Line, SettingsFile
 from policyfuzz.claude_code.settings.paths import Folders, PathPattern
+from policyfuzz.claude_code.settings.text_index import TextIndex
 from policyfuzz.language.real_arguments import star_pattern
 
 RuleEffect = Literal["allow", "ask", "deny"]
+EFFECTS: tuple[RuleEffect, ...] = ("deny", "ask", "allow")
 SHELLS = ("Bash", "Monitor")
 READERS = ("Read", "Grep", "Glob", "LS", "LSP")
 EDITORS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
@@ -78,9 +79,8 @@ class PermissionRule:
         if specifier.strip() == "*":
             specifier = ""
         elif specifier and tool in (*READERS, *EDITORS):
-            anchor = posixpath.join(folders.home, ".claude") if file.scope == "user" else folders.root
             pattern = f"./{specifier[1:]}" if specifier.startswith(("!/", "!~")) else specifier.removeprefix("!")
-            path = PathPattern.of_rule(pattern, folders, anchor, grants=effect == "allow")
+            path = PathPattern.of_rule(pattern, folders, file.anchor(folders), grants=effect == "allow")
         else:
             specifier = re.sub(r"\\([()\\])", r"\1", specifier)
         return PermissionRule(effect, tool, specifier, line, file, path)
@@ -149,29 +149,26 @@ class Rulebook:
     """Where several rules match, it gives the one that was written first."""
 
     def __init__(self, rules: Iterable[PermissionRule]) -> None:
-        self._position = {rule: position for position, rule in enumerate(rules)}
-        self._by_head: dict[tuple[RuleEffect, str], list[PermissionRule]] = defaultdict(list)
-        self._by_name: dict[tuple[RuleEffect, str], list[PermissionRule]] = defaultdict(list)
+        commands: dict[RuleEffect, list[tuple[PermissionRule, list[str]]]] = {effect: [] for effect in EFFECTS}
+        paths: dict[RuleEffect, list[tuple[PermissionRule, list[str]]]] = {effect: [] for effect in EFFECTS}
         self._by_tool: dict[tuple[RuleEffect, str], list[PermissionRule]] = {}
         self._by_path: dict[tuple[str, ...], list[PermissionRule]] = {}
         self._others: list[PermissionRule] = []
-        for rule in self._position:
+        for rule in rules:
             is_a_command = rule.tool in SHELLS and rule.specifier
             if is_a_command:
-                self._by_head[rule.effect, command_pattern(rule.specifier).partition("*")[0].rstrip()].append(rule)
+                commands[rule.effect].append((rule, _needed_in_a_command(rule.specifier)))
             elif rule.path:
-                self._by_name[rule.effect, rule.path.needed_name].append(rule)
+                paths[rule.effect].append((rule, rule.path.needed_texts))
             if rule.parameter or not (is_a_command or rule.path):
                 self._others.append(rule)
-        self._head_lengths = {len(head) for _, head in self._by_head}
+        self._commands = {effect: TextIndex(entries) for effect, entries in commands.items() if entries}
+        self._paths = {effect: TextIndex(entries) for effect, entries in paths.items() if entries}
 
     def without_commands(self) -> Rulebook:
         other = copy.copy(self)
-        other._by_head = {}
+        other._commands = {}
         return other
-
-    def _in_order(self, rules: Iterable[PermissionRule]) -> list[PermissionRule]:
-        return sorted(set(rules), key=self._position.__getitem__)
 
     def for_tool(self, effect: RuleEffect, tool: str) -> list[PermissionRule]:
         """The rules that name this tool, and match by anything but a command or a path."""
@@ -184,13 +181,8 @@ class Rulebook:
 
     def for_command(self, effect: RuleEffect, tool: str, texts: Sequence[str]) -> list[PermissionRule]:
         """The rules that match one of these spellings of a command."""
-        return self._in_order(
-            rule
-            for text in set(texts)
-            for length in self._head_lengths
-            for rule in self._by_head.get((effect, text[:length]), ())
-            if rule.names(tool) and command_fits(rule.specifier, text)
-        )
+        found = self._commands[effect].candidates(*(f"{each} " for each in texts)) if effect in self._commands else []
+        return [rule for rule in found if rule.names(tool) and any(command_fits(rule.specifier, t) for t in texts)]
 
     def for_path(self, effect: RuleEffect, tools: Sequence[str], path: str) -> list[PermissionRule]:
         """The rules that cover an absolute path, unless a later `!` rule in their file exempts it."""
@@ -200,14 +192,19 @@ class Rulebook:
         return self._by_path[key]
 
     def _covering(self, effect: RuleEffect, tools: Sequence[str], path: str) -> list[PermissionRule]:
-        named = (rule for name in {"", *path.split("/")} for rule in self._by_name.get((effect, name), ()))
+        named = self._paths[effect].candidates(f"{path.lower()}/") if effect in self._paths else []
         hits: list[PermissionRule] = []
-        for rule in self._in_order(each for each in named if each.tool in tools and each.covers_path(path)):
+        for rule in (each for each in named if each.tool in tools and each.covers_path(path)):
             if not rule.is_negation:
                 hits.append(rule)
             elif effect != "allow":
                 hits = [each for each in hits if each.file is not rule.file or not _can_exempt(each, path)]
         return hits
+
+
+def _needed_in_a_command(specifier: str) -> list[str]:
+    """Pieces that every matching command has in it, once a space is added at its end."""
+    return re.split(r"\\?\*", f"{command_pattern(specifier)} ".replace("* ", "*"))
 
 
 def _can_exempt(rule: PermissionRule, path: str) -> bool:

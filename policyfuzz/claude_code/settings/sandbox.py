@@ -1,24 +1,45 @@
-"""What the sandbox lets a shell command read, write and reach."""
+"""What the sandbox lets a shell command read, write and reach.
+
+It follows the sandbox of Linux, which mounts over real paths. So a path is always taken from one folder: `.env` is the
+one at the top, and only `**/.env` is every one. A wildcard hides the files that it finds, but stops no write.
+"""
 
 from __future__ import annotations
 
-import posixpath
-from collections.abc import Iterator, Sequence
+import math
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from policyfuzz.base.text import names_in
 from policyfuzz.claude_code.settings import shell
 from policyfuzz.claude_code.settings.files import Line, SettingsFile
 from policyfuzz.claude_code.settings.paths import Folders, PathPattern, has_wildcard, is_under
-from policyfuzz.claude_code.settings.rules import PermissionRule, Rulebook, command_fits, host_fits
+from policyfuzz.claude_code.settings.rules import PermissionRule, command_fits, host_fits
 from policyfuzz.claude_code.settings.shell import Script
+from policyfuzz.claude_code.settings.text_index import TextIndex
 
-# The rest of the project's .claude is open to a sandboxed command.
-_ALWAYS_UNWRITABLE = names_in("""
-    .claude/settings.json .claude/settings.local.json .claude/skills .claude/agents .claude/commands .claude/hooks
-    .claude/workflows .claude/scheduled_tasks.json .mcp.json .git/hooks .git/config .gitconfig .bashrc .zshrc .vscode
-    .idea ~/.claude ~/.claude.json
+# No setting opens these to a sandboxed command. The rest of a .claude folder is not guarded.
+_GUARDED_IN_CLAUDE = names_in("""
+    settings.json settings.local.json skills agents commands hooks workflows routines output-styles launch.json loop.md
+    scheduled_tasks.json
 """)
+_GUARDED_FILES = names_in(".mcp.json .gitconfig .gitmodules .bashrc .bash_profile .zshrc .zprofile .profile .ripgreprc")
+_GUARDED_FOLDERS = names_in(".claude/agents .claude/commands .git/hooks .git/config .vscode .idea")
+_GUARDED = (
+    *(f"{folder}/{name}" for folder in (".claude", "~/.claude") for name in _GUARDED_IN_CLAUDE),
+    *_GUARDED_FILES,
+    *_GUARDED_FOLDERS,
+    *names_in(".git/config.worktree .git/worktrees/*/config.worktree ~/.claude/CLAUDE.md ~/.claude.json"),
+)
+# Below the top, only these are guarded, and only if they exist already.
+_GUARDED_BELOW = re.compile(
+    f"[^/]+/(?:{'|'.join(map(re.escape, _GUARDED_FOLDERS))})(?=/|$)"
+    f"|(?:[^/]+/){{1,2}}(?:{'|'.join(map(re.escape, _GUARDED_FILES))})$"
+)
+_TEMPORARY = "/tmp/claude*"
 Listed = tuple[PathPattern, Line]
 
 
@@ -54,6 +75,21 @@ def personal(files: Sequence[SettingsFile]) -> list[SettingsFile]:
     return [each for each in files if each.scope in ("managed", "user")]
 
 
+class _Mounts:
+    """The patterns of one of the sandbox's lists."""
+
+    def __init__(self, patterns: Iterable[PathPattern]) -> None:
+        self._index = TextIndex((each, each.needed_texts) for each in patterns)
+
+    def distance(self, path: str) -> float:
+        """How far above the path the nearest match is, which is infinite if there is none."""
+        found = (each.distance(path) for each in self._index.candidates(f"{path.lower()}/"))
+        return min((each for each in found if each is not None), default=math.inf)
+
+    def covers(self, path: str) -> bool:
+        return self.distance(path) < math.inf
+
+
 class Sandbox:
     """What a sandboxed command may read, write and reach.
 
@@ -64,7 +100,6 @@ class Sandbox:
         self, files: Sequence[SettingsFile], rules: Sequence[PermissionRule], folders: Folders, fenced: Folders
     ) -> None:
         self.files, self.folders, self.fenced, self.rules = files, folders, fenced, rules
-        self.book = Rulebook(rule for rule in rules if rule.path)
         self._own, self._managed = personal(files), [each for each in files if each.scope == "managed"]
         self._only_managed_hosts = switch(self._managed, "sandbox", "network", "allowManagedDomainsOnly")
         bans_retry = not switch(self._managed, "sandbox", "allowUnsandboxedCommands", default=True)
@@ -112,8 +147,7 @@ class Sandbox:
         return (each for file in files for each in file.texts("sandbox", *path))
 
     def _pattern(self, text: str, file: SettingsFile) -> PathPattern:
-        start = posixpath.join(self.folders.home, ".claude") if file.scope == "user" else self.folders.root
-        return PathPattern.of_sandbox(text, self.folders, start)
+        return PathPattern.of_sandbox(text, self.folders, file.anchor(self.folders))
 
     def _paths(self, files: Sequence[SettingsFile], key: str) -> list[Listed]:
         return [
@@ -144,32 +178,63 @@ class Sandbox:
             found.append(lines[0])
         return tuple(dict.fromkeys(found))
 
+    def pattern_of(self, rule: PermissionRule) -> PathPattern | None:
+        """What a `Read` or `Edit` rule covers in the sandbox, or None if the sandbox drops it."""
+        if not rule.path or rule.is_negation or rule.tool not in ("Read", "Edit"):
+            return None
+        pattern = PathPattern.of_rule_in_sandbox(rule.specifier, self.folders, rule.file.anchor(self.folders))
+        if rule.effect == "deny":
+            holds = _can_hide(pattern) if rule.tool == "Read" else pattern.is_literal and rule.specifier != "**"
+            return pattern if holds else None
+        return pattern if (rule.effect, rule.tool) == ("allow", "Edit") and rule.file in self._opening_writes else None
+
+    def _of_rules(self, effect: str, tool: str) -> list[PathPattern]:
+        rules = (rule for rule in self.rules if (rule.effect, rule.tool) == (effect, tool))
+        return [pattern for pattern in map(self.pattern_of, rules) if pattern]
+
+    @cached_property
+    def _hidden(self) -> _Mounts:
+        return _Mounts([*(each for each, _ in self.deny_read if _can_hide(each)), *self._of_rules("deny", "Read")])
+
+    @cached_property
+    def _reopened(self) -> _Mounts:
+        return _Mounts(each for each, _ in self.allow_read)
+
+    @cached_property
+    def _read_only(self) -> _Mounts:
+        guarded = (PathPattern.of_sandbox(each, self.folders, self.folders.root) for each in _GUARDED)
+        listed = (each for each, _ in self.deny_write if each.is_literal)
+        return _Mounts([*guarded, *listed, *self._of_rules("deny", "Edit")])
+
+    @cached_property
+    def _writable(self) -> _Mounts:
+        """Linux drops an entry with a wildcard. It counts here, since macOS is documented to honour it."""
+        listed = (each for each, _ in self.allow_write)
+        return _Mounts([PathPattern("/", _TEMPORARY), *listed, *self._of_rules("allow", "Edit")])
+
     def can_read(self, path: str) -> bool:
-        """The narrower entry wins. On Linux, one with a wildcard in its first folder denies nothing."""
-        denying = [pattern for pattern, _ in self.deny_read if pattern.matches(path)]
-        denying += [rule.path for rule in self.book.for_path("deny", ["Read"], path) if rule.path]
-        depths = [len(each.fixed_start) for each in denying if each.fixed_start or each.is_literal]
-        if self._fence_holds and is_under(path, self.folders.home) and not self.fenced.is_working(path):
-            depths.append(len(self.folders.home))
-        reopening = [len(pattern.fixed_start) for pattern, _ in self.allow_read if pattern.matches(path)]
-        return not depths or max(reopening, default=-1) >= max(depths)
+        """Whether a sandboxed command may read this path. The nearer entry wins, and `allowRead` wins a tie."""
+        return all(self._reopened.distance(each) <= self._hiding(each) for each in self.folders.spellings(path))
+
+    def _hiding(self, path: str) -> float:
+        distance, home = self._hidden.distance(path), self.folders.home
+        if self._fence_holds and is_under(path, home) and not self.fenced.is_working(path):
+            return min(distance, path.removeprefix(home).count("/"))
+        return distance
 
     def can_write(self, path: str) -> bool:
-        """Whether a sandboxed command may write this path.
-
-        On Linux, an entry with a wildcard is dropped. So it counts where it allows, and not where it denies.
-        """
-        if any(is_under(path, self.folders.absolute(each)) for each in _ALWAYS_UNWRITABLE):
+        """Whether a sandboxed command may write this path, or the file that it leads to."""
+        path = self.folders.spellings(path)[-1]
+        if self._read_only.covers(path) or self._is_guarded_below(path):
             return False
-        denying = [pattern for pattern, _ in self.deny_write if pattern.matches(path)]
-        denying += [rule.path for rule in self.book.for_path("deny", ["Edit"], path) if rule.path]
-        if any(each.is_literal for each in denying):
-            return False
+        if self._hidden.distance(path) == 0 and not self.can_read(path) and os.path.isfile(path):
+            return False  # what is mounted over a hidden file cannot be written either
         folders = self.folders if self._loosening is self.files else self.fenced
-        if folders.is_working(path) or is_under(folders.shown(path), "/tmp"):
-            return True
-        by_rule = any(rule.file in self._opening_writes for rule in self.book.for_path("allow", ["Edit"], path))
-        return by_rule or any(pattern.matches(path) for pattern, _ in self.allow_write)
+        return folders.is_working(path) or self._writable.covers(path)
+
+    def _is_guarded_below(self, path: str) -> bool:
+        found = is_under(path, self.folders.root) and _GUARDED_BELOW.match(self.folders.shown(path))
+        return bool(found and os.path.exists(self.folders.absolute(f"./{found[0]}")))
 
     def _domains(self, files: Sequence[SettingsFile], effect: str, key: str) -> list[tuple[str, Line]]:
         rules = [rule for rule in self.rules if rule.domain and rule.effect == effect and rule.file in files]
@@ -188,6 +253,11 @@ class Sandbox:
         denied = [pattern for pattern, _ in self._domains(self.files, "deny", "deniedDomains")]
         examples = [(host, lines) for pattern, lines in opened for host in example_hosts(pattern)]
         return [(host, lines) for host, lines in examples if not any(host_fits(each, host) for each in denied)]
+
+
+def _can_hide(pattern: PathPattern) -> bool:
+    """The sandbox does not search the whole file system for a wildcard."""
+    return pattern.is_literal or not has_wildcard(pattern.pattern.split("/")[1])
 
 
 def is_dockers(socket: str) -> bool:
