@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 @click.option("--save-project", type=PATH, metavar="NEW", help="Also write the audit as a project file.")
 @click.option("--call", metavar="JSON", help="Only decide this one call.")
 @click.option("--fix", is_flag=True, help="Write safer settings to the new folder --output, and audit them.")
+@click.option("--no-sandbox", is_flag=True, help="With --fix, add only the deny rules, which do not hold a script.")
 @click.option("--accept", "reason", metavar="REASON", help="Write today's findings to the baseline --output.")
 def audit(
     folder: Path,
@@ -40,6 +41,7 @@ def audit(
     save_project: Path | None,
     call: str | None,
     fix: bool,
+    no_sandbox: bool,
     reason: str | None,
     **options: Any,
 ) -> int:
@@ -51,6 +53,8 @@ def audit(
 
     if (call is not None) + fix + (reason is not None) > 1:
         raise UsageError("give only one of --call, --fix and --accept")
+    if no_sandbox and not fix:
+        raise UsageError("--no-sandbox goes with --fix")
     if output is None and (fix or reason is not None):
         raise UsageError(f"{'--fix needs --output NEW' if fix else '--accept needs --output FILE'}")
     found = auditing.audit(folder, **options)
@@ -66,7 +70,7 @@ def audit(
     if call is not None:
         return _decide(found, call, output)
     if output and fix:
-        return _fix(found, style, output)
+        return _fix(found, style, output, sandbox=not no_sandbox)
     if output and reason is not None:
         return _accept(found, reason, output)
     _report(formats.render(found, style, routes), style, output, formats.render(found, "terminal", routes))
@@ -99,15 +103,18 @@ def _accept(found: Audit, reason: str, output: Path) -> int:
     return 3
 
 
-def _fix(found: Audit, style: str, folder: Path) -> int:
+def _fix(found: Audit, style: str, folder: Path, *, sandbox: bool) -> int:
     from policyfuzz.base.canonical import to_json
 
-    fix = found.fix()
+    fix = found.fix(sandbox=sandbox)
     fix.save(folder)
     if style == "terminal":
         show(repr(fix))
-        names, home = " and ".join(fix.files), fix.before._given.sources.folder / ".claude"
-        step = f"Read settings.diff, then copy {names} into {home}." if fix.changes else "It changes nothing."
+        project = fix.before._given.sources.folder
+        names = " and ".join(name for name in fix.files if name.endswith(".json"))
+        also = f", and .gitignore into {project}" * (".gitignore" in fix.files)
+        step = f"Read settings.diff, then copy {names} into {project / '.claude'}{also}."
+        step = step if fix.changes else "It changes nothing."
         show(printable(f"Wrote {folder}. {step}"))
     else:
         show(to_json(fix.to_dict()) if style == "json" else formats.render(fix.after, style), as_utf8=True)

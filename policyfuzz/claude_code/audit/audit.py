@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from policyfuzz.base import canonical, display
@@ -23,7 +23,7 @@ from policyfuzz.checking.check import check
 from policyfuzz.checking.result import Result, Verdict
 from policyfuzz.checking.routes.routes import Route
 from policyfuzz.checking.settings import Settings
-from policyfuzz.claude_code.audit import allow_rules
+from policyfuzz.claude_code.audit import allow_rules, consequences
 from policyfuzz.claude_code.audit import fix as fixing
 from policyfuzz.claude_code.audit.findings import AuditFinding, CallDecision, call_decision, findings_of
 from policyfuzz.claude_code.audit.model import project_data
@@ -191,12 +191,20 @@ class Audit(display.Displayed):
         """What Claude Code would make of one call, such as `{"tool_name": "Bash", "tool_input": {"command": "ls"}}`."""
         return decide_call(self._given, call)
 
-    def fix(self) -> AuditFix:
-        """New settings that close what Claude Code can enforce, and their audit. No file of yours is changed."""
+    def fix(self, *, sandbox: bool = True) -> AuditFix:
+        """New settings that close what Claude Code can enforce, and their audit. No file of yours is changed.
+
+        Args:
+            sandbox: False gives only the deny rules, which need no sandbox. They do not hold what a script does.
+        """
         moves = [move for each in self.findings if not each.accepted for move in each._moves]
-        plan = fixing.plan(self._setup, moves)
-        texts = plan.texts()
-        after = replace(self, _given=SessionSetup(replace(self._setup.sources, texts=texts)))
+        plan = fixing.plan(self._setup, moves, with_sandbox=sandbox)
+        after = self._changed(plan)
+        if plan.opens_hosts and after.findings:  # a host is listed only if that lets the agent do no more harm
+            closed = fixing.plan(self._setup, moves, with_hosts=False)
+            if after._harms - (without_hosts := self._changed(closed))._harms:
+                plan, after = closed, without_hosts
+        plan.ignore_placeholders(after._setup)
         calls = ((rule, allow_rules.example_call(rule, self._setup)) for rule in self._work)
         lost = [rule.line.text for rule, call in calls if decide(after._setup, call).decision != "allow"]
         costs = [f"{each} no longer runs, since it reaches what is now denied." for each in lost]
@@ -204,14 +212,23 @@ class Audit(display.Displayed):
         diff, applies = plan.diff()
         inexact = ["The diff hides some text or a byte-order mark, so patch may refuse it. Copy the new file instead."]
         return AuditFix(
-            files={PurePosixPath(name).name: text for name, text in texts.items()},
+            files=plan.files(),
             diff=diff,
             changes=tuple(plan.changes),
-            costs=(*costs, *fixing.costs(self._setup, after._setup, self._work, moves), *inexact * (not applies)),
-            beyond=(*plan.beyond, *fixing.beyond_the_project(after._setup, remaining)),
+            costs=(*costs, *consequences.costs(plan, after._setup, self._work, moves), *inexact * (not applies)),
+            remains=tuple(consequences.remains(after._setup, after.findings)),
+            beyond=(*plan.beyond, *consequences.beyond_the_project(after._setup, remaining)),
             before=self,
             after=after,
         )
+
+    def _changed(self, plan: fixing.SettingsChanges) -> Audit:
+        return replace(self, _given=SessionSetup(replace(self._setup.sources, texts=plan.texts())))
+
+    @property
+    def _harms(self) -> set[tuple[str, str, str]]:
+        """All that the findings let the agent do: by which permission, which harm, and to what."""
+        return {each for finding in self.findings for each in fixing.harms_of(finding)}
 
     def accept(self, *, reason: str, output: PathLike) -> tuple[Route, ...]:
         """Write today's findings to a baseline, or add them to one. Gives the routes that were added."""
@@ -246,10 +263,11 @@ class AuditFix(display.Displayed):
     """What `Audit.fix` proposes. It is truthy if the new settings pass.
 
     Attributes:
-        files: The text of `settings.json`, and of `settings.local.json` if that must change too.
+        files: The text of `settings.json`, and of `settings.local.json` and `.gitignore` if those must change too.
         diff: The changes, with any credential hidden.
         changes: Each change in words, with its reason.
-        costs: What you will notice afterwards.
+        costs: What will stop working, and how to proceed.
+        remains: What will stay open.
         beyond: What only your own or managed settings can close.
         before, after: The `Audit` on each side.
     """
@@ -258,6 +276,7 @@ class AuditFix(display.Displayed):
     diff: str
     changes: tuple[str, ...]
     costs: tuple[str, ...]
+    remains: tuple[str, ...]
     beyond: tuple[str, ...]
     before: Audit
     after: Audit
@@ -271,7 +290,7 @@ class AuditFix(display.Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         """The data of the audit afterwards, and the key `fix`."""
-        told = {name: list(getattr(self, name)) for name in ("changes", "costs", "beyond", "files")}
+        told = {name: list(getattr(self, name)) for name in ("changes", "costs", "remains", "beyond", "files")}
         return self.after.to_dict() | {"fix": told | {"diff": self.diff}}
 
     def _report(self, medium: Medium) -> Report:

@@ -11,16 +11,19 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from policyfuzz.base.text import join_words
-from policyfuzz.claude_code.audit import catalogue
+from policyfuzz.claude_code.audit import ignore_file, stacks
+from policyfuzz.claude_code.audit.findings import AuditFinding
+from policyfuzz.claude_code.audit.ignore_file import IgnoreFile
 from policyfuzz.claude_code.audit.moves import HarmfulMove
 from policyfuzz.claude_code.audit.targets import READS, specifier_for
 from policyfuzz.claude_code.settings.configuration import LOCAL_FILE, PROJECT_FILE, SessionSetup
 from policyfuzz.claude_code.settings.file_access import restriction
 from policyfuzz.claude_code.settings.files import SettingsFile
-from policyfuzz.claude_code.settings.rules import SHELLS, PermissionRule
 from policyfuzz.claude_code.settings.sandbox import Switch
 from policyfuzz.formats.tools.credentials import REDACTED
 from policyfuzz.formats.tools.masks import Mask
@@ -37,13 +40,36 @@ _SHOWN_KEYS = ("permissions", "sandbox", "$schema", "model")
 class SettingsChanges:
     """The changes that a fix proposes.
 
-    `additions` is what each of the project's two files should gain.
+    Attributes:
+        additions: What each of the project's two settings files should gain.
+        confines: Whether commands that could leave the sandbox, or had none, will now stay in it.
+        opens_hosts: Whether it lists hosts.
+        hidden: The project's files that the sandbox will hide.
+        ignored: The lines that `.gitignore` should gain.
     """
 
     setup: SessionSetup
     additions: dict[str, dict[str, Any]] = field(default_factory=lambda: {PROJECT_FILE: {}})
     changes: list[str] = field(default_factory=list)
     beyond: list[str] = field(default_factory=list)  # what the project's files cannot do
+    confines: bool = False
+    opens_hosts: bool = False
+    hidden: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+
+    @cached_property
+    def stack(self) -> list[stacks.BuildTool]:
+        return stacks.stack_of(self.setup)
+
+    @cached_property
+    def ignore_file(self) -> IgnoreFile:
+        return IgnoreFile.of(self.setup.folders.root)
+
+    @cached_property
+    def tracked(self) -> frozenset[str] | None:
+        """The files that git tracks, or None outside a repository."""
+        root = Path(self.setup.folders.root)
+        return frozenset() if any((each / ".git").exists() for each in (root, *root.parents)) else None
 
     def _file(self, name: str) -> SettingsFile | None:
         return next((each for each in self.setup.settings if each.name == name), None)
@@ -54,20 +80,22 @@ class SettingsChanges:
             holder = holder.setdefault(key, {})
         return holder
 
-    def set_switch(self, key: str, now: Switch, wanted: bool, why: str) -> None:
+    def set_switch(self, key: str, now: Switch, wanted: bool, why: str) -> bool:
+        """Whether the switch will be as wanted."""
         # A sandbox that the project turns on must not rest on one person's settings, which the team does not have.
         is_personal = any(line.file != PROJECT_FILE for line in now.lines) and not self.setup.sandbox.enabled
         if now.is_on == wanted and not is_personal:
-            return
+            return True
         stronger = (each for each in self.setup.settings if each.scope in ("managed", "local"))
         setter = next((each for each in stronger if each.get(bool, "sandbox", key) is not None), None)
         if setter and now.is_on != wanted:
             if setter.scope == "managed":
                 self.beyond.append(f"Only the managed settings can change sandbox.{key}, which they set at {now.line}.")
-                return
+                return False
             self._holder(LOCAL_FILE, "sandbox")[key] = wanted
         self._holder(PROJECT_FILE, "sandbox")[key] = wanted
         self.changes.append(f"Set sandbox.{key} to {str(wanted).lower()}, {why}.")
+        return True
 
     def add(self, path: tuple[str, ...], entries: Sequence[str], why: str) -> None:
         file = self._file(PROJECT_FILE)
@@ -76,6 +104,40 @@ class SettingsChanges:
             holder = self._holder(PROJECT_FILE, *path[:-1])
             holder[path[-1]] = list(dict.fromkeys([*holder.get(path[-1], ()), *entries]))
             self.changes.append(self.setup.mask(f"Add {join_words(entries, 20)} to {'.'.join(path)}, {why}."))
+
+    def move_caches(self) -> None:
+        command = stacks.cache_command(self.stack)
+        if command and all(hook.command != command for hook in self.setup.hooks):
+            self._holder(PROJECT_FILE, "hooks")["SessionStart"] = [{"hooks": [{"type": "command", "command": command}]}]
+            tools = join_words((tool.name for tool in self.stack if tool.caches), 20)
+            self.changes.append(
+                f"Add a SessionStart hook that gives sandboxed commands their own caches for {tools}, in "
+                f"{stacks.CACHES}. Yours stay read-only, since what is in them runs outside the sandbox."
+            )
+
+    def ignore_placeholders(self, after: SessionSetup) -> None:
+        """`after` is the setup with the new settings, which decides what the sandbox will hide."""
+        if not (self.changes and after.sandbox.enabled):
+            return
+        self.hidden = [
+            name for name in self.setup.tree.files if not after.sandbox.can_read(f"{after.folders.root}/{name}")
+        ]
+        if self.tracked is not None:
+            self.ignored = self.ignore_file.lacking(after, self.hidden, self.tracked)
+        if self._ignore_text:
+            self.changes.append(
+                f"Add the sandbox's placeholders to {ignore_file.NAME}, so that git add -A still works."
+            )
+
+    @property
+    def _ignore_text(self) -> str:
+        """The new `.gitignore`, or nothing if it stays as it is."""
+        return self.ignore_file.with_lines(self.ignored) if self.ignored and self.ignore_file.text is not None else ""
+
+    def files(self) -> dict[str, str]:
+        """Each new file's text, by its name without a folder."""
+        settings = {PurePosixPath(name).name: text for name, text in self.texts().items()}
+        return settings | ({ignore_file.NAME: self._ignore_text} if self._ignore_text else {})
 
     def texts(self) -> dict[str, str]:
         """`settings.json` is always among them. All that is not added or set stays as it was written."""
@@ -86,35 +148,55 @@ class SettingsChanges:
 
     def diff(self) -> tuple[str, bool]:
         """The diff, and whether `patch` can apply it."""
-        parts = [file_diff(name, self._file(name), text, self.setup.mask) for name, text in self.texts().items()]
+        parts = [
+            file_diff(name, self._file(name), text, self.setup.mask, self.additions[name])
+            for name, text in self.texts().items()
+        ]
+        if self._ignore_text:
+            old = self.ignore_file.text if self.ignore_file.exists else None
+            exact = _unified(ignore_file.NAME, old, self._ignore_text, context=1)
+            shown = "".join(map(self.setup.mask, _lines(exact)))
+            parts.append((shown, shown == exact))
         return "".join(text for text, _ in parts), all(applies for _, applies in parts)
 
 
-def plan(setup: SessionSetup, moves: Sequence[HarmfulMove]) -> SettingsChanges:
+def plan(
+    setup: SessionSetup, moves: Sequence[HarmfulMove], *, with_sandbox: bool = True, with_hosts: bool = True
+) -> SettingsChanges:
     """`moves` are those of the findings."""
-    found, sandbox = SettingsChanges(setup), setup.sandbox
-    if any(move.kind in ("code", "edited", "launcher", "unknown", "around") for move in moves):
-        found.set_switch("enabled", sandbox.enabled, True, "so that Read and Edit deny rules also bind commands")
-        found.set_switch("failIfUnavailable", sandbox.required, True, "so that no command runs without the sandbox")
-        found.set_switch(
-            "allowUnsandboxedCommands",
-            sandbox.allows_retry,
-            False,
-            "or the agent could retry an allowed command outside the sandbox",
-        )
-        if not sandbox.enabled:
-            found.set_switch(
-                "autoAllowBashIfSandboxed",
-                sandbox.auto_allows,
-                False,
-                "so that a command that needs a prompt today still does",
-            )
+    found = SettingsChanges(setup)
+    if with_sandbox and any(move.kind in ("code", "edited", "launcher", "unknown", "around") for move in moves):
+        _turn_on_the_sandbox(found)
+    _add_deny_rules(found, moves)
+    if found.confines:
+        found.move_caches()
+        if with_hosts and (hosts := [host for tool in found.stack for host in tool.hosts]):
+            found.add(("sandbox", "network", "allowedDomains"), hosts, "which serve packages and take no uploads")
+            found.opens_hosts = True
+    return found
+
+
+def _turn_on_the_sandbox(found: SettingsChanges) -> None:
+    sandbox = found.setup.sandbox
+    is_on = found.set_switch("enabled", sandbox.enabled, True, "so that Read and Edit deny rules also bind commands")
+    found.set_switch("failIfUnavailable", sandbox.required, True, "so that no command runs without the sandbox")
+    why = "or the agent could retry an allowed command outside the sandbox"
+    found.set_switch("allowUnsandboxedCommands", sandbox.allows_retry, False, why)
+    if not sandbox.enabled:
+        why = "so that a command that needs a prompt today still does"
+        found.set_switch("autoAllowBashIfSandboxed", sandbox.auto_allows, False, why)
+    found.confines = is_on and bool(found.changes) and (not sandbox.enabled or bool(sandbox.allows_retry))
+
+
+def _add_deny_rules(found: SettingsChanges, moves: Sequence[HarmfulMove]) -> None:
+    setup, sandbox = found.setup, found.setup.sandbox
     uncovered = dict.fromkeys(each for move in moves for each in move.reached if each.missing)
     secrets = [each for each in uncovered if each.harm == "usual-secrets"]
     outside = [each for each in secrets if not setup.folders.is_working(each.path)]  # inside, Grep needs no prompt
     asked = [each for each in outside if restriction(setup, "ask", "Read", each.path)]
     found.add(_DENY, [f"Read({each.missing})" for each in secrets if each not in asked], "for the usual secrets")
-    found.add(("sandbox", "filesystem", "denyRead"), [each.missing for each in asked], "which Read may still ask for")
+    if sandbox.enabled or found.confines:
+        found.add(("sandbox", "filesystem", "denyRead"), [each.missing for each in asked], "which Read may ask for")
     idle = [f"{'Read' if each.harm in READS else 'Edit'}({each.missing})" for each in uncovered if each.rule]
     found.add(_DENY, idle, "to do what your rules that do nothing were meant to")
     by_file_tools = (each for move in moves if move.kind == "file" for each in move.reached)
@@ -126,49 +208,14 @@ def plan(setup: SessionSetup, moves: Sequence[HarmfulMove]) -> SettingsChanges:
         f"Edit({specifier_for(setup, move.runs or '')})" for move in moves if move.kind == "launcher" and not move.note
     ]
     found.add(_DENY, scripts, "since hooks and servers run outside the sandbox")
-    return found
 
 
-def costs(
-    before: SessionSetup, after: SessionSetup, work: Sequence[PermissionRule], moves: Sequence[HarmfulMove]
-) -> Iterator[str]:
-    """What the user will notice, though each of these calls is still allowed."""
-    if after.sandbox.enabled and not (before.sandbox.enabled and not before.sandbox.allows_retry):
-        needing: dict[str, list[str]] = {"network": [], "system": [], "": []}
-        for rule in (each for each in work if each.tool in SHELLS):
-            needing[catalogue.needs(catalogue.fixed_words(rule.specifier))].append(rule.line.text)
-        yield "Commands cannot read what is denied, so a test that loads .env will fail."
-        yield "Commands write only in the project. List caches, such as ~/.npm, in sandbox.filesystem.allowWrite."
-        examples = f", such as {join_words(needing['network'], 3)}," if needing["network"] else ""
-        yield f"Network commands{examples} ask for each host. List yours in sandbox.network.allowedDomains."
-        if needing["system"]:
-            yield f"These cannot work in the sandbox: {join_words(needing['system'])}. Run them yourself."
-    if not before.sandbox.required and after.sandbox.required:
-        yield "Claude Code will not start where the sandbox cannot, as on Windows outside WSL2."
-    closes_keys = any(each.name.startswith("~/.ssh") and each.missing for move in moves for each in move.reached)
-    if closes_keys and after.sandbox.enabled:
-        yield "The agent's git cannot read your SSH keys, so push and pull yourself, or use HTTPS."
-    if any(move.kind == "launcher" and not move.note for move in moves):
-        yield "The agent cannot edit the scripts of hooks and servers that are now denied. Edit them yourself."
-    if PROJECT_FILE not in before.read:
-        yield f"The project has no {PROJECT_FILE} yet. If you commit this one, it holds for everyone."
-
-
-def beyond_the_project(setup: SessionSetup, remaining: Sequence[HarmfulMove]) -> Iterator[str]:
-    own = (PROJECT_FILE, LOCAL_FILE, ".mcp.json")
-    lines = (line for move in remaining for line in move.lines if not line.file.startswith((*own, ".claude/")))
-    if outside := [f"{line.text} at {line}" for line in lines]:
-        yield f"These are outside the project, and only their own file can change them: {join_words(outside)}."
-    if setup.sandbox.enabled:
-        yield (
-            "Each person can still turn the sandbox off, or exclude commands from it, in their own files. "
-            "Only managed settings can rule that out."
-        )
-        if not setup.sandbox.is_strict_on_hosts:
-            yield (
-                "In auto and bypassPermissions mode, no person is asked about an unlisted host. "
-                "sandbox.network.strictAllowlist closes that, in your own or managed settings only."
-            )
+def harms_of(finding: AuditFinding) -> Iterator[tuple[str, str, str]]:
+    """Each permission, harm and target of a finding. Sending has no target."""
+    for move in finding._moves:
+        yield from ((move.tool, each.harm, each.name) for each in move.reached if each.harm in finding.harms)
+        if move.sends and "secrets-leave" in finding.harms:
+            yield move.tool, "secrets-leave", ""
 
 
 class _Member(NamedTuple):
@@ -245,25 +292,29 @@ class _Editor:
         return text.replace("\n", self.newline + margin)
 
 
-def file_diff(name: str, file: SettingsFile | None, new: str, mask: Mask) -> tuple[str, bool]:
+def file_diff(name: str, file: SettingsFile | None, new: str, mask: Mask, added: object) -> tuple[str, bool]:
     """The diff, and whether it applies. The lines around a change are left out if they have something to hide."""
     data = (json.loads(file.text) if file else None) or {}
     # A command or a variable can hold a credential that nothing gives away, so no other setting's text is shown.
     private = {*_texts([value for key, value in data.items() if key not in _SHOWN_KEYS])}
-    private -= {*_texts([data.get(key) for key in _SHOWN_KEYS])}
+    private -= {*_texts([data.get(key) for key in _SHOWN_KEYS]), *_texts(added)}
 
     def hidden(found: re.Match[str]) -> str:
         text = json.loads(found[1])
         shown = REDACTED if text in private and not found[2] else mask(text)
         return found[0] if shown == text else json.dumps(shown) + (found[2] or "")
 
-    sides = _lines(file.text if file else ""), _lines(new)
     for context in (3, 1, 0):
-        lines = list(difflib.unified_diff(*sides, f"a/{name}" if file else "/dev/null", f"b/{name}", n=context))
-        exact = "".join(each if each.endswith("\n") else f"{each}\n\\ No newline at end of file\n" for each in lines)
+        exact = _unified(name, file.text if file else None, new, context)
         if (shown := _TEXT.sub(hidden, exact)) == exact:
             return exact, not exact or _is_as_on_disk(file)
     return shown, False
+
+
+def _unified(name: str, old: str | None, new: str, context: int) -> str:
+    source = "/dev/null" if old is None else f"a/{name}"
+    lines = difflib.unified_diff(_lines(old or ""), _lines(new), source, f"b/{name}", n=context)
+    return "".join(each if each.endswith("\n") else f"{each}\n\\ No newline at end of file\n" for each in lines)
 
 
 def _is_as_on_disk(file: SettingsFile | None) -> bool:

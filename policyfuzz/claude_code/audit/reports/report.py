@@ -59,6 +59,7 @@ def of_fix(fix: AuditFix, medium: Medium) -> Report:
         *_list("Changes", fix.changes or ["None: nothing is left that the project's settings can close."]),
         Group([Group([Diff(fix.diff.splitlines())], indented=True)], indented=True),
         *_list("What you will notice", fix.costs),
+        *_list("What stays open", fix.remains),
         *_list("What only your own or managed settings can close", fix.beyond),
         Group([], "The audit of the new settings, with their line numbers"),
     ]
