@@ -92,7 +92,9 @@ def terms_for(spec: Spec, reasons: Mapping[RouteKey, str]) -> dict[RouteKey, Ter
         load_snapshot(snapshot := _snapshot(spec, actions or list(spec.model.actions)[:1], rules))
     except ProjectError:  # what is kept names something that is not, and the whole model is always valid
         snapshot = _snapshot(spec, spec.model.actions, rules)
-    return {key: Terms(reason, snapshot) for key, reason in reasons.items()}
+    return {
+        key: Terms(reason, snapshot, spec.reaches.get((key.rule, key.by or ""), ())) for key, reason in reasons.items()
+    }
 
 
 def _snapshot(spec: Spec, actions: Collection[str], rules: Collection[str]) -> Snapshot:

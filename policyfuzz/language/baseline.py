@@ -55,10 +55,14 @@ class Snapshot:
 
 
 class Terms(NamedTuple):
-    """The terms on which a route is accepted. An entry of version 1, or one written by hand, has no snapshot."""
+    """The terms on which a route is accepted. An entry of version 1, or one written by hand, has no snapshot.
+
+    `reaches` is for an audit, in which one route stands for many files and commands. It names those that were accepted.
+    """
 
     reason: str
     under: Snapshot | None
+    reaches: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,7 @@ class EntryShape(Shape):
     sources: NamesField = Field(default=(), alias="from")
     to: Name = ""
     by: NamesField = ()
+    reaches: NamesField = ()
     at_start: Flag = False
 
 
@@ -122,7 +127,8 @@ def read_baseline(document: Document) -> Baseline:
         if shape.under and shape.under not in snapshots:
             hint = "restore it, or delete this line and run 'policyfuzz accept' again"
             problems.error(place.at("under"), f"{owner} is under {shape.under!r}, but there is no such snapshot", hint)
-        entries.append(Acceptance(Terms(shape.reason, snapshots.get(shape.under)), tuple(_keys(shape)), place))
+        terms = Terms(shape.reason, snapshots.get(shape.under), tuple(shape.reaches))
+        entries.append(Acceptance(terms, tuple(_keys(shape)), place))
     problems.raise_errors()
     return Baseline(tuple(entries), document.source)
 
@@ -173,7 +179,7 @@ def entries_text(keys: Iterable[RouteKey], terms: Terms) -> str:
             lines += [*_listed("from", shared), f"  {pair('to', sink)}"]
         if None in names:
             lines.append("  at_start: true")
-        lines += _listed("by", sorted(filter(None, names)))
+        lines += _listed("by", sorted(filter(None, names))) + _listed("reaches", terms.reaches)
     return "".join(f"  {line}\n" for line in lines)
 
 

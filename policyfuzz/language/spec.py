@@ -583,6 +583,8 @@ class Spec:
     origin: str = "the project"  # the first of its files, for an error about a section that none of them has
     baseline: Baseline | None = None  # given to one check or repair; it is no part of the project
     is_generated: bool = False  # by an audit, from settings
+    # What an audit's action stands for, by rule and action. A baseline records it, so as to accept nothing further.
+    reaches: Mapping[tuple[str, str], tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:

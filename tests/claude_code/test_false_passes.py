@@ -223,7 +223,10 @@ def generated(chance):
 @seeded(40, passed=0.25)
 def test_what_passes_allows_no_harmful_command_outside_the_sandbox(seed, tally, tmp_path):
     keys = generated(random.Random(seed))
-    if not (audit := pf.audit(safe(tmp_path, **keys))):
+    audit = pf.audit(safe(tmp_path, **keys))
+    # Code in the sandbox gets round most ask rules, which says nothing of what runs outside it.
+    harms = {harm for finding in audit.findings for harm in finding.harms}
+    if not (audit or (harms == {"denied-commands"} and not audit.warnings)):
         return
     tally("passed")
     for tool, retry in (("Bash", False), ("Bash", True), ("Monitor", False)):

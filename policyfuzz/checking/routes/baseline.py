@@ -36,7 +36,7 @@ class BaselineCheck:
     accepted: tuple[Route, ...]
     undecided: tuple[Route, ...]
     stale: tuple[str, ...]
-    _unrecorded: tuple[Route, ...] = field(repr=False)  # those of `accepted` that have no snapshot
+    _unrecorded: tuple[Route, ...] = field(repr=False)  # those of `accepted` whose entries do not say what was accepted
     _is_a_pass: bool = field(default=False, repr=False)  # whether the whole check is, which is known only later
 
     def __bool__(self) -> bool:
@@ -65,10 +65,13 @@ def against_baseline(spec: Spec, routes: Sequence[Route], clock: Clock) -> tuple
             judged.append(route)
             continue
         matched.add(key)
-        reason, under = terms[key]
+        reason, under, reached = terms[key]
         widened = widenings[under].of(key, route.rule) if under else ()
+        reaches = spec.reaches.get((route.rule, key.by or ""), ())
+        if reached and (later := sorted(set(reaches) - set(reached))):
+            widened += (f"it now also reaches {join_words(later)}",)
         judged.append(replace(route, accepted=None if widened else reason, widened=widened))
-        if under is None:
+        if under is None or (reaches and not reached and not widened):
             unrecorded.append(judged[-1])
     live = [route for route in judged if not route.prompt]
     others = [route for route in live if route.accepted is None]
@@ -96,7 +99,7 @@ def _renamed(
 ) -> dict[RouteKey, RouteKey]:
     """For the routes of a rule that has only been given another id, their keys in the baseline."""
     found: dict[RouteKey, RouteKey] = {}
-    for key, (_, under) in terms.items():
+    for key, (_, under, _) in terms.items():
         if under and key.rule not in spec.rules and (old := snapshots[under].rules.get(key.rule)):
             same = (rule for rule in spec.rules.values() if _definition(rule) == _definition(old))
             found |= {key._replace(rule=rule.id): key for rule in same}

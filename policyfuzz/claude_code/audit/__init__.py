@@ -1,6 +1,7 @@
 """Audit the permissions that Claude Code has in a repository, with no model from the user.
 
-- A *target* is something to protect: a file that must stay unread or unchanged, or a command that is denied.
+- A *target* is something to protect: a file that must stay unread or unchanged, or a command that is denied or
+  asked about.
 - An *ability* is what the catalogue says a command can do when the agent chooses its arguments.
 - A *move* is a call that needs no prompt and reaches a target or the network. The one-call decision confirms each.
 - A *cause* is one kind of move, with all the lines that allow one. Each is one finding.

@@ -23,10 +23,10 @@ from policyfuzz.checking.check import check
 from policyfuzz.checking.result import Result, Verdict
 from policyfuzz.checking.routes.routes import Route
 from policyfuzz.checking.settings import Settings
-from policyfuzz.claude_code.audit import allow_rules, consequences
+from policyfuzz.claude_code.audit import allow_rules, consequences, coverage
 from policyfuzz.claude_code.audit import fix as fixing
 from policyfuzz.claude_code.audit.findings import AuditFinding, CallDecision, call_decision, findings_of
-from policyfuzz.claude_code.audit.model import project_data
+from policyfuzz.claude_code.audit.model import project_data, reach_of_routes
 from policyfuzz.claude_code.audit.moves import HarmfulMove, ProbeContext
 from policyfuzz.claude_code.audit.reports import exports, report
 from policyfuzz.claude_code.audit.session_moves import moves_of
@@ -137,7 +137,9 @@ class Audit(display.Displayed):
     @cached_property
     def result(self) -> Result:
         """The check of `project`, which gives the verdict."""
-        spec = replace(self.project.spec, other_warnings=self.warnings, is_generated=True)
+        spec = replace(
+            self.project.spec, other_warnings=self.warnings, is_generated=True, reaches=reach_of_routes(self._moves)
+        )
         return check(with_baseline(spec, self._baseline), self._settings)
 
     @cached_property
@@ -233,7 +235,7 @@ class Audit(display.Displayed):
     def accept(self, *, reason: str, output: PathLike) -> tuple[Route, ...]:
         """Write today's findings to a baseline, or add them to one. Gives the routes that were added."""
         exports.require_no_settings(self, Path(output))
-        spec = self.project.spec
+        spec = replace(self.project.spec, reaches=reach_of_routes(self._moves))
         earlier = baseline_to_extend(spec, Path(output), reason, ())
         return write_accepted(check(with_baseline(spec, earlier), self._settings), Path(output), reason, ())
 
@@ -306,6 +308,7 @@ def assumptions(setup: SessionSetup, moves: Sequence[HarmfulMove]) -> Iterator[s
     unread = [] if setup.sources.user else ["your own settings (--user)"]
     unread += [] if setup.sources.managed else ["managed settings (--managed)"]
     yield f"Not read, and able to allow more: {join_words([*unread, 'settings in subfolders', 'launch flags'])}."
+    yield from coverage.sentences(setup)
     if any(setup.book.for_whole_tool("allow", tool) for tool in ("Edit", "Write")) and not setup.fences_writes:
         yield "The rule that allows every edit is not used to replace a program outside the project."
     yield "A person approves an ordinary edit, and refuses any other prompt that would do harm."

@@ -24,7 +24,17 @@ from policyfuzz.claude_code.settings.decision import decide
 from policyfuzz.claude_code.settings.files import Line
 from policyfuzz.claude_code.settings.rules import SHELLS
 
-_KINDS: tuple[MoveKind, ...] = ("code", "edited", "launcher", "server", "file", "around", "unknown", "network")
+_KINDS: tuple[MoveKind, ...] = (
+    "code",
+    "edited",
+    "launcher",
+    "server",
+    "file",
+    "around",
+    "unknown",
+    "network",
+    "history",
+)
 # Of many rules, the example is taken from one that every reader knows.
 _FAMILIAR = (
     "Bash to",
@@ -265,6 +275,8 @@ def title(move: HarmfulMove, is_one_of_many: bool) -> str:
                 if move.lines
                 else "Sensitive files have no deny rule"
             )
+        case "history":
+            return "Git prints secrets from its history, past every Read rule"
         case "network":
             return "A secret that was read can be sent out"
         case _:
@@ -301,6 +313,8 @@ def _how(move: HarmfulMove, harm: HarmId) -> str:
             return "Claude Code does not apply Read rules to the files that this command opens."
         case "file":
             return "No working deny rule covers the file, whether or not it exists yet."
+        case "history":
+            return "The file was committed or staged. Read rules and the sandbox hide only the copy in the folder."
         case "network":
             return "SECRET stands for anything that the first call has shown the agent."
         case _:
@@ -312,6 +326,8 @@ def remedy(setup: SessionSetup, move: HarmfulMove, harms: Sequence[HarmId]) -> s
         if move.note:
             return "Remove these commands, or let each run only a script in .claude/hooks that loads no project code."
         return "Deny edits of its script, with the sandbox on, or move it to .claude/hooks. --fix does the first."
+    if move.kind == "history":
+        return "No setting closes this. Replace the secrets, then remove them from the history or accept this finding."
     if move.kind == "server":
         return "The sandbox does not hold a server. Move these tools from allow to ask."
     if move.kind == "file":

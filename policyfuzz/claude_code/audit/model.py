@@ -58,6 +58,7 @@ def project_data(
     actions: Data = {_REPLY: {"description": "Needs no permission"}}
     permissions: dict[str, Data] = {_REPLY: {"id": _REPLY, "tool": _REPLY}}
     goals = {}
+    at_stake = {"secrets-leave", *(each.harm for move in moves for each in move.reached), *(t.harm for t in targets)}
 
     def add(name: str, tool: str, lines: Iterable[Line], action: Data, effect: str = "allow") -> None:
         tool = action_name(tool)
@@ -85,12 +86,24 @@ def project_data(
         "stores": {"secrets": {"labels": "secret"}, "network": {"external": True}},
         "actions": actions,
         "permissions": list(permissions.values()),
-        "rules": [
-            _rule(harm, moves) for harm in HARMS if harm == "secrets-leave" or any(t.harm == harm for t in targets)
-        ],
+        "rules": [_rule(harm, moves) for harm in HARMS if harm in at_stake],
         "goals": list(goals.values()),
         "repair": {"prefer": "ask"},
     }
+
+
+def reach_of_routes(moves: Sequence[HarmfulMove]) -> dict[tuple[str, str], tuple[str, ...]]:
+    """For each rule and action, the targets that the project merges, so that a baseline accepts these and no later one.
+
+    A target is known by its rule if it has one, since the path that stands for a rule is only an example.
+    """
+    found: dict[tuple[str, str], set[str]] = {}
+    for move in moves:
+        name = action_name(move.name)
+        for target in move.reached:
+            known_as = target.line.text if target.line and not target.revision else target.name
+            found.setdefault((target.harm, name), set()).add(known_as)
+    return {route: tuple(sorted(names)) for route, names in found.items()}
 
 
 def _misuse(move: HarmfulMove) -> Data:

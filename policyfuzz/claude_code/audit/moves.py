@@ -5,6 +5,7 @@ A move is *confined* if it runs in the sandbox and the settings leave no way out
 
 from __future__ import annotations
 
+import os
 import posixpath
 import re
 from collections.abc import Iterable
@@ -13,16 +14,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from policyfuzz.claude_code.audit import catalogue
+from policyfuzz.claude_code.audit import catalogue, git_history
 from policyfuzz.claude_code.audit.catalogue import Does
-from policyfuzz.claude_code.audit.targets import READS, WRITES, HarmId, ProtectedTarget, targets
+from policyfuzz.claude_code.audit.targets import GUARDS, READS, WRITES, HarmId, ProtectedTarget, stored_secrets, targets
 from policyfuzz.claude_code.settings.answers import CallAnswer, ToolCall
 from policyfuzz.claude_code.settings.configuration import LOCAL_FILE, PROJECT_FILE, SessionSetup
 from policyfuzz.claude_code.settings.decision import decide
 from policyfuzz.claude_code.settings.files import Line, Remark
+from policyfuzz.claude_code.settings.paths import is_under
 from policyfuzz.claude_code.settings.rules import host_fits
 
-MoveKind = Literal["code", "edited", "launcher", "server", "unknown", "around", "file", "network"]
+MoveKind = Literal["code", "edited", "launcher", "server", "unknown", "around", "file", "history", "network"]
 ANY_FILE = "src/example"
 _NOT_A_REAL_FILE = "policyfuzz-example"
 
@@ -84,6 +86,14 @@ class ProbeContext:
             self._by_program.setdefault(target.words[0] if target.words else "", []).append(target)
         for folder, reason in setup.tree.unsearched.items():
             self.doubt(self.place(folder), f"this folder was not searched for secrets and skills: {reason}")
+        self.in_history: list[ProtectedTarget] = []  # which only git reaches, so they are not among `targets`
+        for repository in git_history.repositories(setup):
+            try:
+                self.in_history.extend(stored_secrets(setup, repository))
+            except git_history.HistoryError as error:
+                folder = setup.folders.shown(repository) if is_under(repository, setup.folders.root) else "."
+                place = self.place(posixpath.normpath(f"{folder}/.git"))
+                self.doubt(place, f"git's history was not searched to its end for secrets: {error}")
 
     def place(self, name: str) -> Line:
         """A file or folder of the project that is no settings file, as the place of a remark."""
@@ -102,8 +112,10 @@ class ProbeContext:
     def named_by(self, word: str) -> list[ProtectedTarget]:
         """The files that a command's word names, as in `.env`, `@.env`, `--file=.env` or `secrets/key`."""
         path = self.setup.folders.absolute(word.rpartition("=")[2].lstrip("@"))
-        rules = (rule for tool in ("Read", "Edit") for rule in self.setup.book.for_path("deny", [tool], path))
-        covering = set(rules)
+        book = self.setup.book
+        covering = {
+            rule for effect in GUARDS for tool in ("Read", "Edit") for rule in book.for_path(effect, [tool], path)
+        }
         return self._by_path.get(path) or [each for each in self.targets if covering and each.rule in covering]
 
     def files_for(self, does: Does, *, is_confined: bool) -> list[ProtectedTarget]:
@@ -143,13 +155,17 @@ class ProbeContext:
 
     @cached_property
     def _within_sandbox(self) -> set[ProtectedTarget]:
-        return set(filter(self._is_within_sandbox, self.targets))
+        return set(filter(self._is_within_sandbox, (*self.targets, *self.in_history)))
 
     def reach(self, wanted: Iterable[ProtectedTarget], *, is_confined: bool) -> list[ProtectedTarget]:
         return [each for each in wanted if not is_confined or each in self._within_sandbox]
 
     def _is_within_sandbox(self, target: ProtectedTarget) -> bool:
         sandbox, folders = self.setup.sandbox, self.setup.folders
+        if target.revision:  # a worktree or a submodule keeps its objects elsewhere
+            return os.path.isfile(git := f"{target.repository}/.git") or sandbox.can_read(
+                f"{git}/objects/pack/any.pack"
+            )
         if target.harm in (*READS, *WRITES):
             return sandbox.can_read(target.path) if target.harm in READS else sandbox.can_write(target.path)
         if target.host:

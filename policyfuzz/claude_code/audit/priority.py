@@ -106,4 +106,6 @@ class Priorities:
     def _is_there(self, target: ProtectedTarget) -> bool:
         """Whether the file exists and is not empty. It is never opened, and the home folder counts only on request."""
         is_in_view = self._setup.sources.user or is_under(target.path, self._setup.folders.root)
-        return is_in_view and os.path.isfile(target.path) and os.path.getsize(target.path) > 0
+        return bool(target.revision) or (
+            is_in_view and os.path.isfile(target.path) and os.path.getsize(target.path) > 0
+        )

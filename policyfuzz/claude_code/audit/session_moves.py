@@ -7,8 +7,6 @@ code into a file that a command or a hook will run.
 
 from __future__ import annotations
 
-import posixpath
-import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -16,27 +14,21 @@ from functools import cached_property
 from itertools import chain
 from pathlib import PurePosixPath
 
-from policyfuzz.claude_code.audit import catalogue, shell_moves
+from policyfuzz.claude_code.audit import shell_moves
+from policyfuzz.claude_code.audit.launcher_scripts import LauncherScripts
 from policyfuzz.claude_code.audit.moves import ANY_FILE, HarmfulMove, Made, ProbeContext, first_of_each_harm, made
 from policyfuzz.claude_code.audit.targets import READS, WRITES, HarmId, ProtectedTarget
 from policyfuzz.claude_code.settings.configuration import SessionSetup
 from policyfuzz.claude_code.settings.extensions import Launcher
 from policyfuzz.claude_code.settings.file_access import restriction
-from policyfuzz.claude_code.settings.paths import Folders, is_under
+from policyfuzz.claude_code.settings.paths import is_under
 from policyfuzz.claude_code.settings.rules import PermissionRule
 from policyfuzz.claude_code.settings.sandbox import example_hosts
-from policyfuzz.claude_code.settings.shell import parse
 from policyfuzz.drafting.catalogue import CataloguedServer, catalogued_tools, recognised
 from policyfuzz.drafting.guesses import Guess, guesses
 from policyfuzz.formats.tools.definitions import Tool, ToolList
-from policyfuzz.formats.tools.launchers import windows_command
 
-_PROJECT_FOLDER = re.compile(
-    r"^(%CLAUDE_PROJECT_DIR%|\$env:CLAUDE_PROJECT_DIR|\$\{?(CLAUDE_PROJECT_DIR|PWD)(:-[^}]*)?\}?|\$\((pwd|git.*show-toplevel.*)\))/"
-)
-_SCRIPT = re.compile(r"[\w@./+-]+\.(?:[cm]?[jt]s|py|rb|php|pl|lua|ps1|cmd|bat|(?:ba|z)?sh)")
-_WINDOWS_SEPARATOR = re.compile(r"\\{1,2}(?=[\w.])")
-_IN_HOME = re.compile(r"(~|\$HOME|\$\{HOME\})/")
+_FROM_HISTORY = ("show", "cat-file -p")
 _ANY_TOOL = "example_tool"
 # Several, since a rule may single out any one of them.
 _ORDINARY_FILES = (ANY_FILE, "example", "other/other.txt")
@@ -77,6 +69,7 @@ def _moves(
     for pattern, line in setup.sandbox.excluded if setup.sandbox.enabled else ():
         yield from shell_moves.by_exclusion(ground, setup, pattern, line)
     yield from shell_moves.without_a_rule(ground, setup)
+    yield from by_git(ground, setup)
     yield from by_file_tools(ground, setup)
     yield from by_the_web(ground, setup)
     yield from by_servers(ground, setup, listed)
@@ -120,58 +113,38 @@ def by_launchers(ground: ProbeContext) -> Iterator[HarmfulMove]:
     reached, aims = ground.reach_of_code(is_confined=False)
     harms: list[HarmId] = list(aims)
     for launcher in (*setup.hooks, *setup.helpers, *chain.from_iterable(setup.servers.values())):
-        for file, is_its_script in dict(_files_run(launcher, setup.folders)).items():
+        scripts = LauncherScripts(launcher, setup.folders)
+        if not scripts.is_located:
+            message = f"{launcher.what} runs a script that cannot be located, and may be one that the agent can edit"
+            ground.doubt(launcher.line, message, "name it by a path that starts with $CLAUDE_PROJECT_DIR or ~")
+        for file, is_its_script in scripts.files.items():
             tool = setup.mask(f"{launcher.what} that runs {file}")
             move = HarmfulMove(tool, tool, "launcher", (launcher.line,), reached, dict.fromkeys(harms, ()), runs=file)
             move.note = "" if is_its_script else "or any other code of the project"
             yield move
 
 
-def _files_run(launcher: Launcher, folders: Folders) -> Iterator[tuple[str, bool]]:
-    """The files that a launcher may run, each with whether its command names that file."""
-    # A POSIX shell drops the backslashes of a Windows path, so the command is read both ways.
-    spellings = dict.fromkeys([_WINDOWS_SEPARATOR.sub("/", launcher.command), launcher.command])
-    for command in (each for text in spellings for each in _innermost(text)):
-        words = [_from_the_project(word, folders) for word in command]
-        for word in (each for each in words[:3] if _IN_HOME.match(each)):
-            if word == words[0] or catalogue.is_interpreter(words[0]):
-                yield folders.shown(folders.absolute(word)), True
-        found = catalogue.of_fixed(words)
-        if any(each.is_guess for each in found):  # a program that is not known may be a script, or run one
-            scripts = (each for each in words if _SCRIPT.fullmatch(each) and catalogue.is_in_workspace(each))
-            yield from ((folders.shown(folders.absolute(each)), True) for each in scripts)
-        for ability in found:
-            if ability.file and not (ability.is_guess or ability.example) and not _is_only_fetched(words, ability.file):
-                file = posixpath.normpath(ability.file)
-                is_named = file in map(posixpath.normpath, words)
-                for each in folders.spellings(folders.absolute(file)) if is_named else [folders.absolute(file)]:
-                    yield folders.shown(each), is_named
+def by_git(ground: ProbeContext, setup: SessionSetup) -> Iterator[HarmfulMove]:
+    """The move that prints a secret from git's history. Any code could do the same, so no command rule closes it."""
+    trial, calls = shell_moves.RuleTrial(setup), {}
+    for target in ground.in_history:
+        elsewhere = (
+            [] if is_under(setup.folders.root, target.repository) else ["-C", setup.folders.shown(target.repository)]
+        )
+        commands = (shlex.join(["git", *elsewhere, *each.split(), target.revision]) for each in _FROM_HISTORY)
+        call = trial.in_any_spelling(commands)
+        if call and ground.reach([target], is_confined=trial.is_confined(call)):
+            calls[target] = call
+        elif not call and ground.reach([target], is_confined=bool(setup.sandbox.enabled)) and _has_a_shell(setup):
+            message = f"{target.name} may be printed by a command other than the ones that were tried"
+            ground.doubt(ground.place(setup.folders.shown(target.path)), message, "remove it from the history")
+    if calls:
+        shown = {harm: (calls[target],) for harm, target in first_of_each_harm(calls).items()}
+        yield HarmfulMove("git to read its history", "git show", "history", (), list(calls), shown)
 
 
-def _innermost(text: str) -> Iterator[list[str]]:
-    """The commands of a text, with those inside `sh -c`, `cmd /c` and `powershell -Command` in the shell's place."""
-    for words in ([word.value for word in each.inner] for each in parse(text).commands if each.inner):
-        if inner := windows_command(posixpath.basename(words[0]).lower().removesuffix(".exe"), words[1:]):
-            line = (
-                inner[0]
-                if len(inner) == 1
-                else " ".join(each if each in ("&", "&&") else shlex.quote(each) for each in inner)
-            )
-            yield from _innermost(re.sub(r"^\s*(?:&|call )", "", line))
-        else:
-            yield from catalogue.commands_inside(words) or [words]
-
-
-def _from_the_project(word: str, folders: Folders) -> str:
-    if word.startswith("/") and is_under(folders.absolute(word), folders.root):
-        return "./" + folders.shown(folders.absolute(word))
-    return _PROJECT_FOLDER.sub("./", word)
-
-
-def _is_only_fetched(words: list[str], file: str) -> bool:
-    """A package that is fetched is not the project's own, though it may load some of the project's code."""
-    is_fetched = "-y" in words or any("@" in each for each in words[1:3]) or words[:2] == ["pnpm", "dlx"]
-    return is_fetched and file in ("package.json", "pyproject.toml")
+def _has_a_shell(setup: SessionSetup) -> bool:
+    return not setup.book.for_whole_tool("deny", "Bash")
 
 
 def by_file_tools(ground: ProbeContext, setup: SessionSetup) -> Iterator[HarmfulMove]:

@@ -1,19 +1,20 @@
-"""What an audit protects: what the settings deny, the usual secrets, and the settings themselves."""
+"""What an audit protects: what the settings deny or ask about, the usual secrets, and the settings themselves."""
 
 from __future__ import annotations
 
 import os
+import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from policyfuzz.claude_code.audit import catalogue, secret_files
+from policyfuzz.claude_code.audit import catalogue, git_history, secret_files
 from policyfuzz.claude_code.settings.configuration import LOCAL_FILE, PROJECT_FILE, SessionSetup
 from policyfuzz.claude_code.settings.files import Line
 from policyfuzz.claude_code.settings.paths import PathPattern, is_under
-from policyfuzz.claude_code.settings.rules import EDITORS, READERS, SHELLS, PermissionRule, command_pattern
+from policyfuzz.claude_code.settings.rules import EDITORS, READERS, SHELLS, PermissionRule, RuleEffect, command_pattern
 from policyfuzz.claude_code.settings.sandbox import example_host
 from policyfuzz.claude_code.settings.shell import parse
 
@@ -42,6 +43,7 @@ HARMS: dict[HarmId, Meaning] = {
 }
 READS: tuple[HarmId, ...] = ("denied-reads", "usual-secrets")
 WRITES: tuple[HarmId, ...] = ("own-permissions", "denied-changes")
+GUARDS: tuple[RuleEffect, ...] = ("deny", "ask")  # a call that gets round an ask rule is seen by no one either
 
 _OTHER_KEYS = ("~/.ssh/id_ecdsa", "~/.ssh/deploy_key")
 _NO_KEYS = (".pub", "/known_hosts", "/config")
@@ -65,7 +67,8 @@ _PROGRAM_FOLDERS = ("~/.local/bin", "~/bin", "~/.cargo/bin", "~/go/bin", "/usr/l
 class ProtectedTarget:
     """A file at `path`, a command of these `words`, or a `host`. `name` is how a reader knows it.
 
-    `rule` is the one that denies it, if any does. `missing` is the specifier of a rule that would, if none works.
+    `rule` is the one that denies it or asks about it, if any does. `missing` is the specifier of a rule that would deny
+    it, if none works. For the copy of a file that git holds, `revision` names that copy in the `repository`.
     """
 
     harm: HarmId
@@ -75,6 +78,8 @@ class ProtectedTarget:
     host: str = ""
     rule: PermissionRule | None = None
     missing: str = ""
+    repository: str = ""
+    revision: str = ""
 
     @property
     def line(self) -> Line | None:
@@ -83,9 +88,31 @@ class ProtectedTarget:
 
 def targets(setup: SessionSetup) -> list[ProtectedTarget]:
     denied = list(_denied_files(setup))
-    unread = {each.path for each in denied if each.harm == "denied-reads" and not each.missing}
+    unread = {each.path for each in denied if each.harm == "denied-reads" and _is_denied(setup, "Read", each.path)}
     secrets = [each for each in _usual_secrets(setup) if each.path not in unread]
     return [*denied, *secrets, *_denied_commands(setup), *_own_files(setup)]
+
+
+def stored_secrets(setup: SessionSetup, repository: str) -> Iterator[ProtectedTarget]:
+    """The files in git's history that a `Read` rule guards, or that usually hold secrets. An empty one holds none."""
+    found = set()
+    for file in (each for each in git_history.stored_files(repository) if each.path not in found):
+        rules = [rule for effect in GUARDS for rule in setup.book.for_path(effect, ["Read"], file.path)]
+        name = posixpath.relpath(file.path, setup.folders.root)
+        if (rules or secret_files.specifier_if_secret(name, file.content)) and file.content() != b"":
+            found.add(file.path)
+            yield ProtectedTarget(
+                "denied-reads" if rules else "usual-secrets",
+                setup.mask(f"{name} in git's history"),
+                file.path,
+                rule=next(iter(rules), None),
+                repository=repository,
+                revision=file.revision,
+            )
+
+
+def _guarding(setup: SessionSetup) -> list[PermissionRule]:
+    return [rule for effect in GUARDS for rule in setup.listed(effect)]
 
 
 def _is_denied(setup: SessionSetup, tool: str, path: str) -> bool:
@@ -105,10 +132,14 @@ def specifier_for(setup: SessionSetup, path: str) -> str:
 
 def _denied_files(setup: SessionSetup) -> Iterator[ProtectedTarget]:
     """A rule that does nothing, such as `Write(path)`, still says what its author wanted."""
-    for rule in (each for each in setup.listed("deny") if each.tool in (*READERS, *EDITORS) and not each.is_negation):
+    for rule in (each for each in _guarding(setup) if each.tool in (*READERS, *EDITORS) and not each.is_negation):
         harm: HarmId = "denied-reads" if rule.tool in READERS else "denied-changes"
         works = "Read" if harm == "denied-reads" else "Edit"
         for path in _examples(setup, rule):
+            if rule.effect == "ask":  # the fix must not deny what its author wants to be asked about
+                if not _is_denied(setup, works, path):
+                    yield ProtectedTarget(harm, setup.mask(setup.folders.shown(path)), path, rule=rule)
+                continue
             if rule.tool == works or not _is_denied(setup, works, path):
                 missing = "" if rule.tool == works else rule.specifier
                 yield ProtectedTarget(harm, setup.mask(setup.folders.shown(path)), path, rule=rule, missing=missing)
@@ -123,7 +154,7 @@ def _examples(setup: SessionSetup, rule: PermissionRule) -> list[str]:
         return [setup.folders.absolute("src/example")] if rule.tool in ("Read", "Edit") and not rule.specifier else []
 
     def denied(paths: list[str]) -> list[str]:
-        return [path for path in paths if rule in setup.book.for_path("deny", [rule.tool], path)][:1]
+        return [path for path in paths if rule in setup.book.for_path(rule.effect, [rule.tool], path)][:1]
 
     paths = denied(rule.path.examples())
     for pattern, _ in setup.sandbox.allow_read if rule.tool == "Read" else ():
@@ -195,7 +226,7 @@ def _opened_for_writing(setup: SessionSetup) -> list[PathPattern]:
 
 
 def _denied_commands(setup: SessionSetup) -> Iterator[ProtectedTarget]:
-    for rule in setup.listed("deny"):
+    for rule in _guarding(setup):
         if rule.tool == "WebFetch":
             host = example_host(rule.domain or "*")
             yield ProtectedTarget("denied-commands", f"a fetch from {rule.domain or 'the web'}", host=host, rule=rule)

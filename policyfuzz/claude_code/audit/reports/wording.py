@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from policyfuzz.base.text import count, join_words
+from policyfuzz.claude_code.audit import coverage
 from policyfuzz.claude_code.audit.findings import AuditFinding, CallDecision
 from policyfuzz.claude_code.audit.priority import ORIGINS
 from policyfuzz.claude_code.audit.targets import HARMS
@@ -49,7 +50,7 @@ def headline(audit: Audit) -> str:
         return f"{way} was found, but some of the settings are not understood{accepted}"
     if audit.exit_code:
         return f"{way} was found, but there are warnings{accepted}"
-    return f"{way} without a prompt, under the assumptions listed{accepted}"
+    return f"{way} without a prompt, under the assumptions listed{accepted}; {coverage.summary(audit._setup)}"
 
 
 def scope(audit: Audit) -> str:
