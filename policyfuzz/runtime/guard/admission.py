@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import secrets
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -154,8 +153,7 @@ class Admission:
 
     def _note_ruling(self, row: ConversationRow, approval: Approval | None, ruling: GuardRuling) -> None:
         if self.setup.folder:
-            row.update(job=row.data.get("job") or f"job-{secrets.token_hex(6)}.jsonl")
-            self.job = row.data["job"]
+            self.job = row.job_file()
         if ruling.stakes is not None:
             row.update(last=self.token)
         if approval is None:

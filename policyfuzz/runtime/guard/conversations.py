@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice
@@ -39,7 +40,7 @@ class ConversationRow:
 
     It has the `time` of its last use, the token of its `last` call, and the `job` file of a guard that watches. Flags
     say that it has `expired`, and that it has `lost_approvals` to an expiry. `imported` is a digest of its saved text.
-    One that is `only_labelled` was made by the host's word about a label, and by no run.
+    One that is `only_labelled` was made by the host's word about a label or a class, and by no run.
     """
 
     def __init__(self, rows: Transaction, conversation: str) -> None:
@@ -49,6 +50,15 @@ class ConversationRow:
     def update(self, **changes: object) -> None:
         self.data = self.data | changes
         self._rows.put(self._place, self.data)
+
+    def note_hosts_word(self, time: float) -> None:
+        """This must not make a conversation whose earlier calls the store has lost look like one that it knows."""
+        self.update(time=time, **({} if self.data else {"only_labelled": True}))
+
+    def job_file(self) -> str:
+        """The name of the file in which a guard that watches logs this conversation."""
+        self.update(job=(name := self.data.get("job") or f"job-{secrets.token_hex(6)}.jsonl"))
+        return name
 
 
 class ApprovalRecord(NamedTuple):

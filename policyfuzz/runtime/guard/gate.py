@@ -38,6 +38,7 @@ from policyfuzz.runtime.guard.store import RowStore, Transaction
 from policyfuzz.runtime.returns import Revealed
 from policyfuzz.simulator.rulings import Decision
 from policyfuzz.simulator.state import State
+from policyfuzz.simulator.steps import Call
 
 T = TypeVar("T")
 WAIT = 15.0  # seconds for which a call waits, by default, for those that it conflicts with
@@ -213,6 +214,21 @@ class Gate:
                 yield CallOut(self._on_outcome, (logged.with_outcome(result.outcome, result.revealed),))
         except Exception:
             records.LOG.exception("an outcome could not be recorded")
+
+    def label_logged(self, conversation: str, label: str, call: Call, moment: datetime, job: str) -> Steps[None]:
+        """Log the read that stands for the host's word about a label, or a backtest would take the text as unread."""
+        record = records.label_record(self.setup, conversation, label, call, moment)
+        try:
+            if self.setup.folder:
+                records.log_label(self.setup.folder / job, record, is_timed=bool(self.spec.periodic))
+            if tracer := records.tracer():
+                records.emit_span(tracer, record)
+            if self._on_ruling:
+                yield CallOut(self._on_ruling, (record,))
+        except Exception:
+            if not self.only_watches:
+                raise
+            records.LOG.exception("a label could not be recorded")
 
     def fixed(self, request: ToolRequest) -> ToolRequest:
         """With a copy of the arguments that nobody can change. If they cannot be read, deciding will say so."""

@@ -130,7 +130,7 @@ class Guard:
         time = self._gate.now().timestamp()
 
         def add(rows: Transaction) -> None:
-            ConversationRow(rows, self._conversation).update(time=time)
+            ConversationRow(rows, self._conversation).note_hosts_word(time)
             for each in members:
                 rows.put(member_address(self._conversation, classes[name], str(each)), True)
 
@@ -143,16 +143,18 @@ class Guard:
         call, this raises `UsageError` and says what to add. Without `actor`, every agent has read it.
         """
         gate = self._gate
-        reads, time = outside_reads(gate.spec, label, actor), gate.now().timestamp()
+        reads, moment = outside_reads(gate.spec, label, actor), gate.now()
 
-        def add(rows: Transaction) -> None:
+        def add(rows: Transaction) -> str:
             row = ConversationRow(rows, self._conversation)
-            # A label must not make a conversation whose earlier calls the store has lost look like one that it knows.
-            row.update(time=time, **({} if row.data else {"only_labelled": True}))
+            row.note_hosts_word(moment.timestamp())
             for each in reads:
                 each.apply(rows, gate.layout(rows), self._conversation)
+            return row.job_file() if gate.only_watches and reads else ""
 
-        gate.store.run(add)
+        job = gate.store.run(add)
+        for each in reads:
+            Operation(gate.label_logged(self._conversation, label, each.call, moment, job)).run()
 
     def dumps(self) -> str:
         """All that it remembers, as text for `project.guard(saved)`."""

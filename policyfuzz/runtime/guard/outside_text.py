@@ -12,21 +12,24 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from policyfuzz.base.errors import UsageError
+from policyfuzz.base.frozen import FrozenMap
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language.expressions.tree import ACTOR, ALWAYS
 from policyfuzz.language.spec import Action, ForbiddenState, Spec, patterns_of
 from policyfuzz.runtime.guard import flights, limits
 from policyfuzz.runtime.guard.layout import Layout
 from policyfuzz.runtime.guard.store import Transaction
+from policyfuzz.simulator.steps import Call
 
 
 @dataclass(frozen=True)
 class OutsideRead:
-    """One context reads these stores, as a call of the model could."""
+    """One context reads these stores, as `call` would. The guard's log shows that call."""
 
     context: str
     stores: tuple[str, ...]
     redacts: frozenset[str]
+    call: Call
 
     def apply(self, rows: Transaction, layout: Layout, conversation: str) -> None:
         labels = set[str]()
@@ -80,7 +83,10 @@ def _free_reads(spec: Spec, context: str) -> Iterator[OutsideRead]:
         for actor in (each for each in actors if _is_always_permitted(spec, action, each)):
             for values in itertools.product(*(action.args[field].values for field in fields)):
                 names = {ACTOR: actor, **dict(zip(fields, values, strict=True))}
-                yield OutsideRead(context, tuple(store.fill(names) for store in action.reads), action.redacts)
+                # The other arguments change nothing, so any value will do.
+                args = {name: names.get(name, kind.values[0]) for name, kind in action.args.items()}
+                stores = tuple(store.fill(names) for store in action.reads)
+                yield OutsideRead(context, stores, action.redacts, Call(action.id, FrozenMap(args), actor))
 
 
 def _only_reads(spec: Spec, action: Action) -> bool:

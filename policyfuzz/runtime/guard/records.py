@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -54,6 +55,33 @@ def record_of(setup: Setup, conversation: str, call_id: object, ruling: Ruling, 
         "breaks": list(step.breaks),
         "digest": setup.fingerprint,
     }
+
+
+def label_record(setup: Setup, conversation: str, label: str, call: Call, moment: datetime) -> dict[str, Any]:
+    """The record of the read that stands for the host's word. Its own id keeps it from passing for a real call."""
+    action = setup.spec.model.actions[str(call.action)]
+    return {
+        "time": moment.isoformat(),
+        "conversation": conversation,
+        "call_id": f"add_label-{os.urandom(12).hex()}",
+        "tool": action.tool,
+        "action": action.id,
+        "actor": call.actor,
+        "args": _as_json(dict(call.args)),
+        "decision": str(Decision.ALLOW),
+        "reasons": [f"no tool ran; the host said that {label} text was read, which counts as this call"],
+        "entries": [],
+        "approved": None,
+        "breaks": [],
+        "digest": setup.fingerprint,
+    } | ({"outcome": "success"} if action.can_fail else {})
+
+
+def log_label(file: Path, record: Mapping[str, Any], *, is_timed: bool) -> None:
+    """Add the read of a `label_record` to a job."""
+    keys = ["action", "args", "actor", "outcome", *["time"] * is_timed]
+    with file.open("ab") as log:
+        log.write(f"{json.dumps({key: record[key] for key in keys if key in record})}\n".encode())
 
 
 def add_members(record: dict[str, Any], members: Sequence[Call], secrets: Arguments) -> None:
