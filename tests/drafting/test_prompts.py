@@ -1,5 +1,7 @@
 """Who writes the prompt, and the host's word that a conversation has read text from outside any tool."""
 
+import json
+
 import pytest
 
 import policyfuzz as pf
@@ -91,6 +93,37 @@ def test_a_label_that_comes_while_a_call_forgets_stays():
 
     with guards.open("one") as guard:
         assert guard.admit("wipe").decision == "REQUIRE_APPROVAL"
+
+
+@pytest.mark.parametrize("arguments", ["{}", "{id: mail, pages: 1..5, folders: {type: mail, from: folder}}"])
+def test_a_backtest_of_the_guards_log_sees_the_hosts_label(arguments, tmp_path):
+    project = pf.loads(DESK.replace("{reads: inbox}", f"{{reads: inbox, args: {arguments}}}") + "types: {mail: any}")
+    records = []
+    guards = pf.Guards(project, ":memory:", on_ruling=records.append, watch=tmp_path / "jobs")
+
+    guards.add_label("one", "untrusted")
+    with guards.open("one") as guard:
+        guard.admit("wipe")
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, records)))
+
+    for log in (tmp_path / "log.jsonl", tmp_path / "jobs"):
+        assert [each.fate for each in project.backtest(log).calls] == ["RUNS", "PROMPTS"]
+
+
+def test_members_of_a_class_do_not_hide_that_a_history_is_lost():
+    send = "wipe: {args: {to: {type: [named, other], classes: {named: [], other: '*'}}}}"
+    guards = pf.Guards(pf.loads(DESK.replace("wipe: {}", send)), ":memory:")
+    with guards.open("one") as guard:
+        guard.add_members("named", "kim@acme.example")
+
+    with pytest.raises(pf.UsageError, match="its guard's state is gone"):
+        guards._gate.join("one", has_earlier_calls=True).run()
+
+
+def test_a_finding_says_that_the_prompt_steered():
+    result = pf.import_agent([check_calendar, send_email]).project.check()
+
+    assert "steered by untrusted from the prompt of agent" in repr(result.witness("steered-leak"))
 
 
 def test_an_owners_draft_takes_the_hosts_label():

@@ -248,6 +248,9 @@ def _flow(rule: rules.SensitiveDataFlow, steps: Sequence[Step]) -> str:
     if rule.influenced_by is None:
         return told(rule.label)
     origin = hops_of(rule.influenced_by, steps, rule)[0]
+    model = steps[0].before._model
+    if origin.source in model.actors and rule.influenced_by in model.actors[origin.source].prompt:
+        return f"{told(rule.label)}, steered by {rule.influenced_by} from the prompt of {origin.source}"
     when = f"step {origin.step}{_where(steps[origin.step - 1], steps)}"
     return f"{told(rule.label)}, steered by {rule.influenced_by} from {origin.source} ({when})"
 
