@@ -35,10 +35,18 @@ class ImportSources:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """A sentence for each server that is left out."""
+        """A sentence for each server that is left out, or that its entry only seems to switch off."""
         used = {each.server for each in self.given} | {each.name for each in self.without_a_list}
         names = dict.fromkeys(each.name for each in self.configured if each.name not in used)
-        return tuple(f"{name}: not imported, since its configuration disables it" for name in names)
+        return (
+            *(f"{name}: not imported, since its configuration disables it" for name in names),
+            *(
+                f"{each.name}: imported although its entry sets '{each.off_switches[0]}', since some clients ignore "
+                "that key; to leave it out, import a copy of the file without the entry"
+                for each in self.without_a_list
+                if each.off_switches
+            ),
+        )
 
     def chosen(self, names: Collection[str], flag: str) -> list[ConfiguredServer]:
         """The servers that `--start` or `--connect` names. A star names those that would otherwise stay unread."""
@@ -52,7 +60,12 @@ class ImportSources:
                 why = waiting[name].problem or f"use {_flag_for(waiting[name])}"
                 raise UsageError(f"{flag} cannot ask the server {name!r}; {why}")
         fitting = (each for each in waiting.values() if not each.problem and _flag_for(each) == flag)
-        return [each for each in fitting if each.name in names or ("*" in names and not recognised(each))]
+        # Someone may have switched a server off because they distrust it, so only its name starts it.
+        return [
+            each
+            for each in fitting
+            if each.name in names or ("*" in names and not (recognised(each) or each.off_switches))
+        ]
 
     def lists(self, earlier: Iterable[Origin] = ()) -> list[ToolList]:
         """A list for every server in use. `earlier` is the record of the draft that is being updated."""

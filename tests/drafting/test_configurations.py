@@ -12,6 +12,7 @@ from support.claude import write
 
 import policyfuzz as pf
 from policyfuzz.base.errors import ProjectError, UsageError
+from policyfuzz.drafting.sources import read_sources
 from policyfuzz.formats.tools.client_configurations import read_server
 from policyfuzz.formats.tools.server_variables import shown
 
@@ -165,7 +166,18 @@ def test_a_configuration_with_nothing_in_use_is_refused():
     with pytest.raises(UsageError, match="names no servers"):
         pf.import_tools(configuration())
     with pytest.raises(UsageError, match="every server is disabled"):
-        pf.import_tools(configuration(a=OWN | {"disabled": True}))
+        pf.import_tools({"mcp_servers": {"a": OWN | {"enabled": False}}})
+
+
+@pytest.mark.parametrize("name", [".mcp.json", "claude_desktop_config.json", "copy.json"])
+@pytest.mark.parametrize("switch", [{"disabled": True}, {"enabled": False}])
+def test_a_server_stays_in_where_its_client_may_ignore_the_switch(name, switch, tmp_path):
+    path = write(tmp_path, name, configuration(clock=CLOCK, own=OWN | switch)) / name
+
+    draft = pf.import_tools(path)
+
+    assert draft.servers["own"] == ["own.unlisted_tools"] and "some clients ignore" in draft.warnings[0]
+    assert not [each for flag in ("--start", "--connect") for each in read_sources([path], {}).chosen(["*"], flag)]
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,8 @@ _MENTIONS_SERVERS = re.compile(r"""mcpServers|mcp_servers|context_servers|["'.]s
 _URL_KEYS = ("httpUrl", "serverUrl", "url")
 _TOOL_NAME_KEYS = ("includeTools", "enabled_tools", "alwaysAllow", "autoApprove")
 _CLIENT_FOLDERS = {".vscode", ".cursor", ".gemini", ".codex", ".zed", ".windsurf", ".devcontainer", ".roo"}
+# The files and folders of the clients that heed `disabled: true`: Windsurf, Cline and Roo Code.
+_HEED_DISABLED = {"mcp_config.json", "cline_mcp_settings.json", ".roo"}
 _KINDS: dict[type, str] = {str: "text", list: "a list", dict: "an object"}
 _ESCAPE = re.compile(r"\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][0-9a-f]{2})|\\.", re.IGNORECASE)
 _JSON_TEXT = r'"(?:[^"\\\n]|\\.)*+"?'
@@ -50,6 +52,7 @@ class ConfiguredServer:
 
     `words` is the command with its arguments. `transport` is "http" or "sse", or empty if the entry does not say.
     `named_tools` are those that the entry switches on or approves. `project` is the folder that the client works in.
+    `off_switches` are the keys by which the entry asks to be off. It `is_disabled` only if its client heeds that.
     """
 
     name: str
@@ -61,6 +64,7 @@ class ConfiguredServer:
     cwd: str = field(default="", repr=False)
     transport: str = ""
     named_tools: tuple[str, ...] = ()
+    off_switches: tuple[str, ...] = ()
     is_disabled: bool = False
     problem: str = ""
     is_malformed: bool = False
@@ -85,7 +89,8 @@ def read_configuration(source: object) -> list[ConfiguredServer] | None:
             raise ProjectError(*map(_without_values, error.diagnostics)) from None
         return None
     folder = path.absolute().parent
-    return servers_in(data, folder.parent if folder.name in _CLIENT_FOLDERS else folder)
+    project = folder.parent if folder.name in _CLIENT_FOLDERS else folder
+    return servers_in(data, project, heeds_disabled=bool(_HEED_DISABLED & {path.name, folder.name}))
 
 
 def _parsed(text: str, path: Path) -> Any:
@@ -131,7 +136,7 @@ def _without_values(diagnostic: Diagnostic) -> Diagnostic:
     return replace(diagnostic, message=hidden(diagnostic.message), hint=hidden(diagnostic.hint), where=where)
 
 
-def servers_in(data: Any, project: Path) -> list[ConfiguredServer] | None:
+def servers_in(data: Any, project: Path, *, heeds_disabled: bool = False) -> list[ConfiguredServer] | None:
     """The servers of a parsed configuration, or None if it has no place for any."""
     tables = list(_tables(data, project)) if isinstance(data, dict) else []
     if not tables:
@@ -144,7 +149,10 @@ def servers_in(data: Any, project: Path) -> list[ConfiguredServer] | None:
             is_off = _is_among(name, switched_off) or _is_among(name, excluded)
             is_off |= isinstance(allowed, list) and bool(allowed) and not _is_among(name.lower(), _lowered(allowed))
             server = read_server(name, entry)
-            servers.append(replace(server, project=folder, is_disabled=server.is_disabled or is_off))
+            is_off |= heeds_disabled and "disabled" in server.off_switches
+            heeds_enabled = table is data.get("mcp_servers") or table is data.get("context_servers")  # Codex and Zed
+            is_off |= heeds_enabled and "enabled" in server.off_switches
+            servers.append(replace(server, project=folder, is_disabled=is_off))
     if _at(data, ("mcp", "serverCommand")):
         servers.append(ConfiguredServer("mcp", problem="it is started by mcp.serverCommand, which is not read"))
     return servers
@@ -218,7 +226,7 @@ def _server(name: str, entry: dict[str, Any]) -> ConfiguredServer:
         cwd=_value(entry, "cwd", str),
         transport="sse" if kind == "sse" else "http" if "http" in kind or "httpUrl" in entry else "",
         named_tools=tuple(dict.fromkeys(each for each in named if isinstance(each, str) and each.strip("* "))),
-        is_disabled=entry.get("disabled") is True or entry.get("enabled") is False,
+        off_switches=tuple(key for key, off in (("disabled", True), ("enabled", False)) if entry.get(key) is off),
         problem=problem,
     )
 
