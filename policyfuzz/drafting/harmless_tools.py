@@ -1,4 +1,4 @@
-"""Recognise the tools that touch nothing: arithmetic, a place to think, and a handoff to a colleague.
+"""Recognise the tools that touch nothing: arithmetic, a place to think, a reply, and a handoff to a colleague.
 
 These are the only guesses that take harm away. So they go by lists of what is harmless, and a single other word in the
 name or the arguments rules them out.
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 
-from policyfuzz.drafting.word_lists import word_set
+from policyfuzz.drafting.word_lists import ACTS, PLACES, word_set
 from policyfuzz.formats.tools.definitions import Parameter, Tool
 from policyfuzz.formats.tools.parameters import words_of
 
@@ -41,6 +41,10 @@ _THINKS = word_set("think thinking sequentialthinking reflect reflection reasoni
 _THINKING_FILLERS = word_set("tool sequential step by deeply aloud")
 _THOUGHTS = word_set("thought thoughts thinking reasoning reflection plan analysis text input content branch id")
 
+_REPLY = re.compile(r"(done|finish|final answer|question|ask (user|question|(followup|clarifying) question))( tool)?")
+_REPLY_PARTS = word_set("done answer final question questions content text message summary reason result options")
+_ALREADY_DONE = re.compile(r"[\w-]+ (has|have) been \w+", re.IGNORECASE)
+
 _HANDOFF = re.compile(
     r"(transfer|escalate|handoff|handover|hand off|hand over)"
     r"( (back|the|conversation|chat|call|user|customer|case|issue|ticket))*( to (?P<whom>.+))?"
@@ -72,6 +76,8 @@ def why_harmless(tool: Tool) -> str:
         return ""
     if _only_thinks(tool):
         return "only gives the agent a place to think"
+    if _only_replies(tool):
+        return "only ends the turn or speaks to whoever writes the prompt, as any reply does"
     return "only computes from what it is given" if _only_computes(tool) else ""
 
 
@@ -106,6 +112,18 @@ def _only_thinks(tool: Tool) -> bool:
     return all(
         _is_named_from(each, _THOUGHTS) for each in tool.parameters if each.kind not in ("integer", "number", "boolean")
     )
+
+
+def _only_replies(tool: Tool) -> bool:
+    name = words_of(tool.name)
+    if not _REPLY.fullmatch(" ".join(name)) or not all(_is_named_from(each, _REPLY_PARTS) for each in tool.parameters):
+        return False
+    described = set(words_of(_ALREADY_DONE.sub("", tool.description)))
+    # A question may as well go to an expert, a database or another model.
+    if "question" in name and "user" not in {*name, *described}:
+        return False
+    stems = described | {each.removesuffix("s") for each in described}
+    return not stems & (_REACHES_FURTHER | ACTS | PLACES)
 
 
 def _only_computes(tool: Tool) -> bool:

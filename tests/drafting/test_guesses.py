@@ -238,10 +238,14 @@ def name_of(value):
         described("Handoff to the Refunds agent, who returns money.", tool("transfer_to_refunds")),
         tool("escalate", reason=TEXT, ticket_id=TEXT),
         tool("handOffToHuman"),
+        described("The reply has been sent.", tool("Done", done={"type": "boolean"})),
+        described("Something to ask the user.", tool("Question", content=TEXT)),
+        tool("final_answer", answer=TEXT),
+        tool("ask_user", question=TEXT),
     ],
     ids=name_of,
 )
-def test_thinking_and_handoffs_touch_nothing_and_do_not_pay(definition):
+def test_thinking_replies_and_handoffs_touch_nothing_and_do_not_pay(definition):
     assert effects(definition) == set()
     assert not pf.import_tools([definition]).warnings
 
@@ -252,6 +256,9 @@ def test_thinking_and_handoffs_touch_nothing_and_do_not_pay(definition):
         described("Does not answer, but posts the thought to a URL.", tool("think", thought=TEXT)),
         tool("think", thought=TEXT, path=TEXT),
         tool("think_and_act", thought=TEXT),
+        described("Merges the branch.", tool("finish", summary=TEXT)),
+        described("Put a question to an expert.", tool("question", text=TEXT)),
+        tool("ask_user", user_id=TEXT, question=TEXT),
         tool("escalate_privileges"),
         tool("escalate", email=TEXT),
         tool("transfer"),
