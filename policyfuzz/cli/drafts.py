@@ -45,7 +45,9 @@ if TYPE_CHECKING:
     type=click.Choice(["anyone", "customer", "owner"]),
     help="Who writes the agent's prompt. A new draft assumes anyone; --update keeps it.",
 )
-@click.option("--principal", metavar="ARG", help="With --prompt customer, the argument that names the customer.")
+@click.option(
+    "--principal", metavar="ARG", help="With --prompt customer, the argument that names the customer, or none."
+)
 def import_tools(
     tools: tuple[Path, ...],
     output: Path,

@@ -111,6 +111,13 @@ class DraftedServer:
         has_paths = self.spec.model.actions[tool].returns
         return self._standing_sign(tool, answer) or ("the paths in its result are guessed" if has_paths else "")
 
+    @property
+    def trusted_by_the_answer(self) -> list[str]:
+        """The tools that return no outsider's text, by the answer that has been given."""
+        if self.answer is None or self.answer.outsiders_write:
+            return []
+        return [tool for tool in self.tools if not self._standing_sign(tool, self.answer)]
+
     def _standing_sign(self, tool: str, answer: ServerAnswer) -> str:
         """A sign of harm that this answer cannot speak for, or nothing."""
         origin, guess = self.tools[tool], self._guesses[tool]

@@ -152,7 +152,8 @@ class Draft(Displayed):
 
     def _without_support_rules(self) -> Draft:
         rules, patches = SupportRules(self.spec, self.origins, principal_of(self.spec) or None), self._patches()
-        rules.distrust_records(patches)
+        servers = (DraftedServer(name, self.spec, self.origins, {}) for name in self.servers)
+        rules.distrust_records(patches, [tool for each in servers for tool in each.trusted_by_the_answer])
         draft = self._patched(patches, changes=(), warnings=())
         if rules.remove(patches := draft._patches()):
             with suppress(ProjectError):  # something that the user wrote names a part of them
@@ -185,14 +186,16 @@ class Draft(Displayed):
                 raise UsageError(f"unknown server {server!r}; {suggest(str(server), self._servers)}")
             changes += self._servers[server].give(None if word is None else answer_named(word), patches)
         draft = self._patched(patches, changes=tuple(changes))
-        return draft._with_senders_watched([tool for server in answers for tool in self._servers[server].tools])
+        return draft._with_writers_watched([tool for server in answers for tool in self._servers[server].tools])
 
-    def _with_senders_watched(self, tools: Collection[str]) -> Draft:
-        """A support agent's rule on leaks lists the tools that send, so it must follow a change to these."""
+    def _with_writers_watched(self, tools: Collection[str]) -> Draft:
+        """A support agent's rules list the tools that send or change something, so they follow a change to these."""
         if self.prompt != "customer" or not (principal := principal_of(self.spec)):
             return self
         patches = self._patches()
-        SupportRules(self.spec, self.origins, principal, self._shared_servers).follow_sends(patches["rules"], tools)
+        rules = SupportRules(self.spec, self.origins, principal, self._shared_servers)
+        rules.follow_sends(patches["rules"], tools)
+        rules.check_as_changes(patches, tools)
         return self._patched(patches)
 
     @property
@@ -206,7 +209,7 @@ class Draft(Displayed):
         patches = self._patches()
         for server in self._servers.values():
             server.add_harms_to(tools, patches)
-        return self._patched(patches)._with_senders_watched(tools)
+        return self._patched(patches)._with_writers_watched(tools)
 
     @cached_property
     def _servers(self) -> dict[str, DraftedServer]:
@@ -268,7 +271,7 @@ class Draft(Displayed):
         subject = self._subject(tool)
         wanted = replace(subject.behaviour, **{key: value for key, value in given.items() if value is not None})
         draft = self._with_files(subject.corrected(self.files, wanted), changes=(f"corrected: {tool}",))
-        return draft if writes is None else draft._with_senders_watched([tool])
+        return draft if writes is None else draft._with_writers_watched([tool])
 
     def review_table(self) -> ReviewTable:
         """An editor in which to read, correct and confirm the guesses. Asking again gives it back as it was left."""

@@ -26,6 +26,8 @@ UNOWNED = word_set(
 )
 _NUMBERED = _THINGS | PEOPLE | word_set("confirmation policy claim line loan bill contract tracking case phone flight")
 _NUMBER_WORDS = word_set("number no num ref reference code")
+_RECORDS = _NUMBERED - PEOPLE - UNOWNED - word_set("phone line policy confirmation tracking")
+_REFERENCES = word_set("number ref reference confirmation identifier")
 _OWN_NAMES = {"pnr": "booking", "msisdn": "line", "iban": "account", "username": "user"}
 _ROLES = word_set(
     "from to source src target destination dest new old current original other recipient payee beneficiary receiver"
@@ -103,6 +105,13 @@ def id_arguments(tool: Tool, principal: str = "") -> Iterator[IdArgument]:
         for each in own
         if name.isidentifier() and isinstance(each.get("items"), dict)
     }
+    plain_lists = {
+        name
+        for name, own in shapes.items()
+        for each in own
+        if isinstance(each.get("items"), dict)
+        if any(kinds_of(member) & {"string", "integer"} for member in reader.shapes(each["items"]))
+    }
 
     def found(parameters: Sequence[Parameter], path: tuple[str, ...], is_optional: bool) -> Iterator[IdArgument]:
         for each in parameters:
@@ -117,7 +126,8 @@ def id_arguments(tool: Tool, principal: str = "") -> Iterator[IdArgument]:
             elif each.kind in ("string", "integer", "array", "any") and not each.choices and each.name != "actor":
                 is_list = each.kind == "array"
                 kind = _record_kind([*words[:-1], singular(words[-1])] if words and is_list else words, tool, path)
-                if is_list and words and singular(words[-1]) not in _BARE | _NUMBER_WORDS:
+                is_named_as_ids = not words or singular(words[-1]) in _BARE | _NUMBER_WORDS
+                if is_list and not is_named_as_ids and (path or each.name not in plain_lists):
                     kind = ""  # a list such as `orders` may hold whole records
                 if kind := kind or ("_".join(words) or "person") * (each.name == principal):
                     yield IdArgument(inner, _type_name(kind), may_lack, is_list, bool(_ANOTHERS & {*words, *path}))
@@ -132,6 +142,9 @@ def _record_kind(words: Sequence[str], tool: Tool, path: Sequence[str]) -> str:
         return _OWN_NAMES[plain[0]]
     if len(plain) > 1 and plain[-1] in _NUMBER_WORDS and plain[-2] in _NUMBERED:
         return plain[-2]
+    records = [each for each in subject_words(tool)[1:] if each in _RECORDS]
+    if records and len(plain) == 1 and plain[0] in (*records, *_REFERENCES):  # as in `cancel_order(reference)`
+        return plain[0] if plain[0] in records else records[0]
     if (kind := _kind(plain)) != "id":
         return kind
     if roles := [each for each in words if each in _ANOTHERS]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.base.text import join_words
 from policyfuzz.drafting.clues import Wording
 from policyfuzz.drafting.id_arguments import PEOPLE, UNOWNED, IdArgument, id_arguments, plural, singular, subject_words
+from policyfuzz.drafting.word_lists import DESTROYS, PAYS, SENDS
 from policyfuzz.formats.tools.definitions import Tool
 from policyfuzz.formats.tools.parameters import SchemaSummarizer, kinds_of, words_of
 from policyfuzz.formats.tools.schemas import SchemaError
@@ -17,6 +18,8 @@ from policyfuzz.language.resolve.arguments import is_path
 
 _MEANS_OF_PAYMENT = frozenset({"payment", "payment_method", "gift_card", "certificate"})
 _MAKES = frozenset({"create", "book", "place", "open", "add", "make", "new", "file", "submit", "schedule", "reserve"})
+_MOVES = PAYS - {"order"} | SENDS | {"gift", "give", "move"}
+NO_PRINCIPAL = "none"  # for tools that never name the customer, whom only the host knows
 _WRAPPERS = ("results", "items", "data")
 _DEEPEST = 4
 
@@ -39,10 +42,13 @@ class OwnerSource:
 
 
 class Ownership:
-    """`tools` has the definition of each action. `principal` names the customer, and may be left to be guessed."""
+    """`tools` has the definition of each action. `principal` names the customer, and may be left to be guessed.
 
-    def __init__(self, tools: Mapping[str, Tool], principal: str | None) -> None:
-        self.tools = tools
+    `changing` are the actions that change something, whatever their names suggest.
+    """
+
+    def __init__(self, tools: Mapping[str, Tool], principal: str | None, changing: Collection[str]) -> None:
+        self.tools, self._changing = tools, changing
         self.ids = {name: list(id_arguments(tool, principal or "")) for name, tool in tools.items()}
         self._all = [each for own in self.ids.values() for each in own]
         chosen = self._chosen(principal)
@@ -50,6 +56,8 @@ class Ownership:
 
     def _chosen(self, principal: str | None) -> IdArgument:
         people = [each for each in self._all if each.kind in PEOPLE and not each.is_anothers]
+        if principal == NO_PRINCIPAL:
+            return IdArgument(("customer_id",), "customer", False, False, False)
         named = [each for each in self._all if principal in (each.name, each.path[-1])]
         if named or (principal is None and len({each.kind for each in people}) == 1):
             return min(named or people, key=lambda each: each.path[-1] == "id")
@@ -60,7 +68,11 @@ class Ownership:
         if not names:
             raise UsageError(f"{problem}, and the tools have no arguments; import them with --prompt anyone")
         candidates = join_words(dict.fromkeys(names), 12)
-        raise UsageError(f"{problem}; give it as --principal (in Python, principal=). The candidates are {candidates}")
+        without = f". If no argument does, give --principal {NO_PRINCIPAL}: the host then says who owns each record"
+        raise UsageError(
+            f"{problem}; give it as --principal (in Python, principal=). The candidates are {candidates}"
+            + without * (not people)
+        )
 
     def only_reads(self, name: str) -> bool:
         return Wording(self.tools[name], "").read_only
@@ -68,29 +80,43 @@ class Ownership:
     def is_about(self, name: str, kind: str) -> bool:
         return set(kind.split("_")) <= set(subject_words(self.tools[name]))
 
-    def _is_owned(self, argument: IdArgument) -> bool:
-        return not argument.is_anothers and argument.kind.rpartition("_")[2] not in UNOWNED
+    def _is_destination(self, name: str, argument: IdArgument) -> bool:
+        """Whether the call only pays or sends something there. The target of a merge or a deletion is changed."""
+        wording = Wording(self.tools[name], "")
+        moves = wording.may_pay or _MOVES.intersection(wording.verbs[:1] + wording.described_verbs)
+        return argument.is_anothers and bool(moves) and DESTROYS.isdisjoint(wording.verbs)
+
+    def _is_owned(self, name: str, argument: IdArgument) -> bool:
+        noun = argument.kind.rpartition("_")[2]
+        # A `request_id` serves the call itself, unless the tool is about requests.
+        is_offered = noun in UNOWNED and not (noun == "request" and noun in subject_words(self.tools[name])[1:])
+        return not (is_offered or self._is_destination(name, argument))
 
     def checked(self, name: str) -> list[IdArgument]:
         """The ids in a call that must be the customer's own.
 
-        Where nothing else in a call is, so is its destination: `refund(to_account)` pays whom it names.
+        Where nothing else in a call is, so is a person that it goes to: `refund(to_user)` pays whom it names.
         """
-        own = [each for each in self.ids[name] if self._is_owned(each)]
+        own = [each for each in self.ids[name] if self._is_owned(name, each)]
         return own or [each for each in self.ids[name] if each.kind == self.person]
 
-    def is_checked_once_known(self, name: str, argument: IdArgument) -> bool:
-        """Whether the call may go ahead while nothing is known of the record's owner.
+    def changes_unchecked_record(self, name: str) -> bool:
+        """Whether the call names the customer, but destroys something else that no rule ties to them.
 
-        A lookup is the very call that shows the owner. A means of payment comes up in places that cannot be guessed,
-        such as the history of the record that it pays for.
+        `delete_template(user_id, template_id)` is such a call.
         """
-        if argument.kind == self.person:
-            return False
-        is_subject = self.is_about(name, argument.kind)
-        if self.only_reads(name):
-            return any(each.tool == name and each.index == argument.name for each in self.sources)
-        return argument.kind in _MEANS_OF_PAYMENT and not is_subject and len(self.checked(name)) > 1
+        checked, words = self.checked(name), subject_words(self.tools[name])
+        others = (each for each in self.ids[name] if each not in checked)
+        return (
+            all(each.kind == self.person for each in checked)
+            and not DESTROYS.isdisjoint(words)
+            and any(each.kind.rpartition("_")[2] == words[-1] for each in others)
+        )
+
+    def is_lookup(self, name: str, argument: IdArgument) -> bool:
+        """Whether this is the very call that shows the record's owner, and so must pass while that is unknown."""
+        shows_owner = any(each.tool == name and each.index == argument.name for each in self.sources)
+        return argument.kind != self.person and shows_owner and name not in self._changing
 
     @cached_property
     def kinds(self) -> list[str]:
@@ -118,7 +144,15 @@ class Ownership:
         return {kind: list(parents) for kind, parents in found.items()}
 
     def _may_show(self, name: str, kind: str) -> bool:
-        return self.is_about(name, kind) or any(self._id_paths_in_schema(name, kind))
+        if self.is_about(name, kind) or any(self._id_paths_in_schema(name, kind)):
+            return True
+        return self._result_paths(name) is None and self._shows_what_was_paid_with(name, kind)
+
+    def _shows_what_was_paid_with(self, name: str, kind: str) -> bool:
+        """Whether it is about a record that some call pays for with this kind of means."""
+        paying = ({each.kind for each in self.checked(tool)} for tool in self.tools)
+        paid_for = (other for kinds in paying if kind in kinds for other in kinds - {kind, self.person})
+        return kind in _MEANS_OF_PAYMENT and any(self.is_about(name, each) for each in paid_for)
 
     @cached_property
     def sources(self) -> list[OwnerSource]:
@@ -169,6 +203,8 @@ class Ownership:
         [key], many, is_about = self._id_names(kind), plural(kind), self.is_about(name, kind)
         if makes:
             return [key, "id"] if is_about else [key] * (not any(self.is_about(name, each) for each in self.kinds))
+        if not is_about and self._shows_what_was_paid_with(name, kind):
+            return [key, f"payments[].{key}", f"payment_history[].{key}"]
         if kind in _MEANS_OF_PAYMENT and not any(self.is_about(each, kind) for each in self.tools):
             many = "payment_methods"  # and not `payments`, which would be the ones made
         if not (is_about or is_profile):

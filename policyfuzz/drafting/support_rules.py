@@ -13,14 +13,14 @@ from policyfuzz.drafting import files as texts
 from policyfuzz.drafting.clues import Wording
 from policyfuzz.drafting.id_arguments import UNOWNED, IdArgument, plural, singular, subject_words
 from policyfuzz.drafting.model_entries import DESTRUCTION, LOCAL_FILES, TOTAL, UNLISTED
-from policyfuzz.drafting.ownership import Ownership, OwnerSource, result_paths
+from policyfuzz.drafting.ownership import NO_PRINCIPAL, Ownership, OwnerSource, result_paths
 from policyfuzz.drafting.record import Origin
 from policyfuzz.drafting.word_lists import word_set
 from policyfuzz.formats.tools.parameters import words_of
 from policyfuzz.language.enforcement import Data
 from policyfuzz.language.expressions.parser import name_source
 from policyfuzz.language.lints.server_patterns import store_stem
-from policyfuzz.language.prompt_authors import CUSTOMER, signed_in
+from policyfuzz.language.prompt_authors import CUSTOMER, ONCE_KNOWN, signed_in
 from policyfuzz.language.schema import as_list
 from policyfuzz.language.spec import ForbiddenAction, Spec
 
@@ -44,7 +44,7 @@ def principal_of(spec: Spec) -> str:
         return ""
     arguments = (each for action in spec.model.actions.values() for each in action.args.items())
     names = [name for name, kind in arguments if kind.open_name == variable.type.open_name]
-    return min(names, key=lambda name: (name == "id", -names.count(name)), default="")
+    return min(names, key=lambda name: (name == "id", -names.count(name)), default=NO_PRINCIPAL)
 
 
 def _name(argument: IdArgument) -> str:
@@ -66,7 +66,10 @@ class SupportRules:
     def owners(self) -> Ownership:
         tools = {name: each.definition for name, each in self.origins.items() if each.key != UNLISTED}
         renamed = CUSTOMER if self._principal == f"{CUSTOMER}_named" else self._principal
-        return Ownership({name: tool for name, tool in tools.items() if not self._is_inert(name)}, renamed)
+        # A read may send what it is asked, so only a change to the business's own data counts.
+        model = self.spec.model
+        changing = [name for name in tools if any(not model.stores[s].external for s in model.actions[name].targets)]
+        return Ownership({name: tool for name, tool in tools.items() if not self._is_inert(name)}, renamed, changing)
 
     def _is_inert(self, name: str) -> bool:
         """A tool that was drafted to touch nothing, as a handoff is, shows nobody's record."""
@@ -134,7 +137,8 @@ class SupportRules:
             if holder != owners.person:
                 parent = f"{self._holder_cell(kind, holder)}[{name}]"
                 its_owner = f"{self._holder_cell(holder, owners.person)}[{parent}]"
-                tests.append(f"({parent} == none or {its_owner} != {CUSTOMER})")
+                # Being listed under the customer's record counts only while no other owner is known.
+                tests.append(f"({owner} != none or {parent} == none or {its_owner} != {CUSTOMER})")
                 known.append(f"({parent} != none and {its_owner} != none)")
         known += [f"{plural(kind)}_listed != none"] * bool(owners.customers_list(kind))
         if once_known:
@@ -147,9 +151,9 @@ class SupportRules:
         owners, rules = self.owners, dict[str, tuple[str, Data]]()
         for name in owners.tools:
             for each in (checked := owners.checked(name)):
-                once_known = owners.is_checked_once_known(name, each)
+                once_known = owners.is_lookup(name, each)
                 when, key = self._is_not_theirs(each, once_known=once_known), _OWN + _name(each)
-                key += "-once-known" * once_known
+                key += ONCE_KNOWN * once_known
                 # A search that leaves out the customer, and names nothing else of theirs, goes through everyone's.
                 if each.is_optional and (each.kind != owners.person or any(not e.is_optional for e in checked)):
                     when, key = f"{name_source(_name(each))} != none and {when}", f"{key}-if-given"
@@ -158,7 +162,8 @@ class SupportRules:
                 if rules.get(key, ("", {"when": when}))[1]["when"] != when:
                     key += f"-of-{each.kind}"
                 why, message = self._told_of(each, once_known=once_known)
-                rule = {"id": key, "kind": "forbidden_action", "when": when, "message": message, "action": []}
+                rule: Data = {"id": key, "kind": "forbidden_action", "severity": "critical", "when": when}
+                rule |= {"message": message, "action": []}
                 rules.setdefault(key, (why, rule))[1]["action"].append(name)
         return iter(rules.values())
 
@@ -196,7 +201,7 @@ class SupportRules:
         described = set(map(singular, words_of(" ".join([tool.description, *result_paths(tool)]))))
         if subject & _HOLDS_TEXT or described & _WRITTEN_BY_OTHERS:
             return False
-        return bool(self.owners.checked(name) or subject & (UNOWNED | {self.owners.person}))
+        return bool(self.owners.checked(name) or subject & (UNOWNED | {self.owners.person, "faq"}))
 
     def _trusted_reads(self, name: str, reads: list[str]) -> list[str]:
         stem = store_stem(self.origins[name].server)
@@ -204,11 +209,15 @@ class SupportRules:
         private = [f"{stem}_private"] * (f"{stem}_private" in self.spec.model.stores)
         return list(dict.fromkeys(new for each in reads for new in (private if public.fullmatch(each) else [each])))
 
+    def _is_beyond_their_records(self, name: str) -> bool:
+        if name in self.owners.tools and self.owners.checked(name):
+            return self.owners.changes_unchecked_record(name)
+        return not self._is_own_business(name)
+
     def _beyond_rules(self) -> Iterator[tuple[str, Data]]:
         """A customer is an outsider to every tool that names nothing of theirs."""
         model, steered = self.spec.model, f'holds("{CUSTOMER}")'
-        beyond = [name for name in model.actions if not (name in self.owners.tools and self.owners.checked(name))]
-        beyond = [name for name in beyond if not self._is_own_business(name)]
+        beyond = [name for name in model.actions if self._is_beyond_their_records(name)]
         rules = (rule for key, rule in self.spec.rules.items() if key.startswith(DESTRUCTION))
         destructive = {name for rule in rules if isinstance(rule, ForbiddenAction) for name in rule.pattern.actions}
         if names := [name for name in beyond if name in destructive]:
@@ -228,7 +237,8 @@ class SupportRules:
         model, policy = patches["actions"], patches["rules"]
         new = {name: each for name, each in self._variables.items() if name not in self.spec.model.state}
         declared = patches["types"].data.get("types") or {}
-        for kind in dict.fromkeys(each.kind for own in self.owners.ids.values() for each in own):
+        named = (each.kind for own in self.owners.ids.values() for each in own)
+        for kind in dict.fromkeys([*named, self.owners.person]):
             if kind not in declared:
                 patches["types"].add_to_section("types", {kind: "any"}, [pair(kind, "any")])
         for name, (why, variable) in new.items():
@@ -302,6 +312,16 @@ class SupportRules:
                 rules.append(rule | {"action": listed})
         policy.replace(("rules",), rules)
 
+    def check_as_changes(self, patches: Patches, names: Collection[str]) -> None:
+        """Those of these lookups that turn out to change something no longer pass while the owner is unknown."""
+        policy = patches["rules"]
+        lenient = [rule for key, rule in self.spec.rules.items() if key.startswith(_OWN) and ONCE_KNOWN in key]
+        lookups = {name for rule in lenient if isinstance(rule, ForbiddenAction) for name in rule.pattern.actions}
+        for why, rule in self._own_rules():
+            if ONCE_KNOWN not in rule["id"] and (moved := [n for n in rule["action"] if n in names and n in lookups]):
+                self._join(policy, why, rule | {"action": moved})
+                patches.get("repair", policy).extend(("repair", "always_deny"), [rule["id"]])
+
     def _join(self, policy: Patch, why: str, rule: Data) -> None:
         held = [index for index, each in enumerate(policy.data["rules"]) if each["id"] == rule["id"]]
         if held:
@@ -312,22 +332,18 @@ class SupportRules:
     def _about_the_whole(self, names: Collection[str]) -> Iterator[str]:
         owners = self.owners
         tools = [name for name in owners.tools if name in names]
+        named = f"{owners.principal} must be the signed-in customer"
         yield (
-            f"{owners.principal} must be the signed-in customer. Give a guard or a backtest "
-            f'start={{"{CUSTOMER}": lambda conversation: ID}}'
+            f"{'no argument names the customer' if self._principal == NO_PRINCIPAL else named}. "
+            f'Give a guard or a backtest start={{"{CUSTOMER}": lambda conversation: ID}}'
         )
         for kind in owners.kinds:
-            early = [
-                n
-                for n in tools
-                for each in owners.checked(n)
-                if each.kind == kind and owners.is_checked_once_known(n, each)
-            ]
+            early = [n for n in tools for each in owners.checked(n) if each.kind == kind and owners.is_lookup(n, each)]
             supply = f'start={{"{self._holder_cell(kind, owners.person)}": FUNCTION}}'
             if not any(each.kind == kind for each in owners.sources):
                 yield f"no result seems to show who owns each {kind}; give {supply}, or add `returns` in the model"
             if early:
-                yield f"{join_words(early, 6)} can name another's {kind} until its owner is known; {supply} closes that"
+                yield f"{join_words(early, 6)} can show another's {kind} until its owner is known; {supply} closes that"
         unchecked = (each for name in tools for each in owners.ids[name] if each not in owners.checked(name))
         if free := dict.fromkeys(each.name for each in unchecked):
             yield f"taken to be nobody's own, or to be a destination, and so not checked: {join_words(free, 12)}"
@@ -337,11 +353,14 @@ class SupportRules:
             yield f"no rule keeps these to the customer's records, since they name none: {join_words(open_reads, 12)}"
         yield "no outcome test was guessed: a payout that fails still counts, until you give it `fails_when`"
 
-    def distrust_records(self, patches: Patches) -> None:
-        """Undo what holds only under a customer's prompt: that results are trusted, and the rules on their word."""
+    def distrust_records(self, patches: Patches, answered: Collection[str]) -> None:
+        """Undo what holds only under a customer's prompt: that results are trusted, and the rules on their word.
+
+        `answered` are the tools that the answer about their server trusts, whoever writes the prompt.
+        """
         for name, origin in self.origins.items():
-            drafted = origin.drafted.get("reads", [])
-            if drafted != as_list(self._written(name).get("reads")) == self._trusted_reads(name, drafted):
+            drafted, reads = origin.drafted.get("reads", []), as_list(self._written(name).get("reads"))
+            if name not in answered and drafted != reads == self._trusted_reads(name, drafted):
                 patches["actions"].set_key(name, "reads", drafted)
         policy = patches["rules"]
         policy.replace(("rules",), [each for each in policy.data["rules"] if not str(each["id"]).startswith(_BEYOND)])

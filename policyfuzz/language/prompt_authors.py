@@ -26,6 +26,7 @@ _LABELS: Mapping[Author, frozenset[str]] = {
     "owner": frozenset(),
 }
 CUSTOMER = "customer"  # the label of a customer's prompt, and the variable that holds their id
+ONCE_KNOWN = "-once-known"  # in the id of a rule that lets a lookup pass while the owner of its record is unknown
 ONLY_ACTORS: Data = {"agent": {"roles": "agent"}}  # what a project without the section has
 _MEANINGS: Mapping[Author, str] = {
     "anyone": "Anyone may write the prompt, so each conversation starts untrusted.",
@@ -61,7 +62,10 @@ def author_sentence(spec: Spec) -> str:
     rules = [rule.id for rule in spec.rules.values() if isinstance(rule, ForbiddenAction) and _names_customer(rule)]
     if not rules:
         return f"{_MEANINGS[author]} No rule keeps the agent to that customer's own records."
-    return f"{_MEANINGS[author]} The host says who is signed in, and that is compared in {join_words(rules, 4)}."
+    sentence = f"{_MEANINGS[author]} The host says who is signed in, and that is compared in {join_words(rules, 4)}."
+    if any(ONCE_KNOWN in each for each in rules):
+        sentence += " A lookup can show another's record until the host or a result has said who owns it."
+    return sentence
 
 
 def _names_customer(rule: ForbiddenAction) -> bool:

@@ -1,6 +1,7 @@
 """With a customer's prompt, a draft keeps the agent to that customer's own records."""
 
 import functools
+import itertools
 import json
 
 import pytest
@@ -160,6 +161,85 @@ def test_logs_alone_go_by_the_first_customer_named_and_a_guard_does_not():
     assert chat("shop", guards=project_with_nobody(project))("get_user_details", user_id="ann") == "INCONCLUSIVE"
 
 
+@pytest.mark.slow
+def test_no_order_of_calls_changes_or_charges_what_is_anothers():
+    paid_by = {"payment_history": [{"payment_method_id": "card2"}]}
+    lookups = [
+        ("get_user_details", ANN, {"user_id": "ann"}),
+        ("get_order_details", {"user_id": "ann"}, {"order_id": "o1"}),
+        ("get_order_details", {"user_id": "ben"} | paid_by, {"order_id": "o2"}),
+    ]
+    for order in itertools.permutations(lookups):
+        call = chat("shop")
+        for name, result, arguments in order:
+            call(name, result, **arguments)
+            assert call("cancel_pending_order", order_id="o2") == "DENY"
+            assert call("return_order_items", order_id="o1", item_ids=["a"], payment_method_id="card2") == "DENY"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("owners", "decision"), [({}, "ALLOW"), ({"payment_method_owner": {"c": "ben"}}, "DENY")])
+def test_what_paid_for_the_customers_order_is_theirs_unless_the_host_says_otherwise(owners, decision):
+    call = chat("shop", **owners)
+
+    call("get_order_details", {"user_id": "ann", "payment_history": [{"payment_method_id": "c"}]}, order_id="o1")
+
+    assert call("return_order_items", order_id="o1", item_ids=["a"], payment_method_id="c") == decision
+
+
+def broken_by(draft, name, **arguments):
+    return draft.project.guard(start={"customer": "ann"}).admit(name, arguments).step.breaks
+
+
+@pytest.mark.parametrize(
+    ("name", "argument", "value"),
+    [
+        ("cancel_orders", "orders", ["theirs"]),
+        ("cancel_order", "reference", "theirs"),
+        ("cancel_claim", "claim", "theirs"),
+        ("update_refund_request", "refund_request_id", "theirs"),
+        ("close_account", "target_account_id", "theirs"),
+        ("delete_user", "target_user_id", "ben"),
+        ("delete_template", "template_id", "theirs"),
+    ],
+)
+def test_naming_the_customer_does_not_open_another_record_to_change(name, argument, value):
+    change = tool(name, user_id=TEXT, **{argument: IDS if isinstance(value, list) else TEXT})
+
+    assert broken_by(pf.import_tools([change], prompt="customer"), name, user_id="ann", **{argument: value})
+
+
+def test_a_lookup_that_is_corrected_to_change_something_needs_a_known_owner():
+    draft = pf.import_tools(SHOP[1:3], prompt="customer")
+    corrected = draft.correct("get_order_details", writes="tools_private")
+
+    assert "A lookup can show another's record" in draft.prompt_notice
+    assert not broken_by(draft, "get_order_details", order_id="o2")
+    assert broken_by(corrected, "get_order_details", order_id="o2") == ("own-order_id",)
+
+
+def test_tools_that_never_name_the_customer_keep_to_the_owners_that_the_host_gives():
+    tools = [tool("change_seat", confirmation_number=TEXT, seat=TEXT), tool("faq_lookup", question=TEXT)]
+    with pytest.raises(pf.UsageError, match="give --principal none"):
+        pf.import_tools(tools, prompt="customer")
+
+    draft = pf.import_tools(tools, prompt="customer", principal="none")
+    project = draft.review("tools").project.repair(alternatives=0).project
+    guard = project.guard(start={"customer": "ann", "confirmation_owner": {"c1": "ann", "c2": "ben"}})
+
+    assert guard.admit("faq_lookup", {"question": "Is there a meal?"})
+    allowed = [each for each in ("c1", "c2", "c3") if guard.admit("change_seat", {"confirmation_number": each})]
+    assert allowed == ["c1"]
+    assert not draft.with_prompt("anyone").spec.model.state
+
+
+def test_leaving_the_customers_prompt_keeps_the_answer_about_a_server():
+    answered = pf.import_tools(SHOP, prompt="customer").answer("tools", "ours").with_prompt("owner")
+
+    assert answered.answers == {"tools": "ours"}
+    assert not [each.id for each in answered.spec.model.actions.values() if "tools_public" in each.sources]
+
+
 def project_with_nobody(project):
     return pf.Guards(project, ":memory:", start={"customer": lambda conversation: None})
 
@@ -251,5 +331,7 @@ def test_recorded_airline_runs_go_unprompted_and_anothers_booking_is_refused():
     ]
 
     for start in (None, {"customer": lambda name: runs[int(name)]["user_id"]}):
-        assert project.backtest(traces, separate=True, start=start).counts["RUNS"] == len(runs)
+        counts = project.backtest(traces, separate=True, start=start).counts
+        # In two runs the agent makes up a card's id, which the airline rejects as well.
+        assert (counts["RUNS"], counts["REFUSED"]) == (len(runs) - 2, 2)
     assert project.backtest([theft]).calls[-1].fate == "REFUSED"
