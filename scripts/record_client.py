@@ -140,7 +140,10 @@ class ClientOutput:
     def decision(self, call: str) -> tuple[str | None, str]:
         """A prompt is `ask`, a refusal without one is `deny`, and a call that was started is `allow`."""
         if prompt := self.prompts.get(call):
-            return "ask", str(prompt.get("decision_reason") or prompt.get("blocked_path") or "")
+            # For a list of commands it gives no reason, but the rules that it offers show which parts need one.
+            offered = [rule for each in prompt.get("permission_suggestions") or () for rule in each.get("rules", ())]
+            parts = ", ".join(rule.get("ruleContent", "") for rule in offered)
+            return "ask", str(prompt.get("decision_reason") or prompt.get("blocked_path") or parts)
         result = self.results.get(call, {})
         text = str(result.get("content", " ".join(self.errors)))
         if call in self.denials or (result.get("is_error") and REFUSED.search(text)):
