@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SHAPE = """a call is {"tool_name": "Bash", "tool_input": {"command": "git status"}}"""
+_MOST_RULES_FOR_A_TRIAL = 2000  # trying the fix on the findings costs about half as much as the audit
 _NEEDED = {
     **dict.fromkeys(SHELLS, ("command",)),
     **dict.fromkeys(("Read", *EDITORS), PATH_FIELDS),
@@ -145,7 +146,25 @@ class Audit(display.Displayed):
     @cached_property
     def findings(self) -> tuple[AuditFinding, ...]:
         """An `AuditFinding` for each cause. What your own rules allow comes before what needs no rule."""
+        plan = fixing.plan(self._setup, self._open_moves, with_hosts=False)
+        if not plan.changes:
+            return self._found
+        if len(self._setup.rules) > _MOST_RULES_FOR_A_TRIAL:
+            note = "The report of --fix says whether that closes it."
+            return tuple(
+                each if each.accepted else replace(each, advice=f"{each.advice} {note}") for each in self._found
+            )
+        remaining = self._changed(plan)._moves
+        return tuple(fixing.with_offer(each, remaining) for each in self._found)
+
+    @cached_property
+    def _found(self) -> tuple[AuditFinding, ...]:
+        """The findings, before the fix has been tried on them."""
         return findings_of(self._setup, self._moves, self.result)
+
+    @property
+    def _open_moves(self) -> list[HarmfulMove]:
+        return [move for each in self._found if not each.accepted for move in each._moves]
 
     @property
     def verdict(self) -> Verdict:
@@ -199,10 +218,10 @@ class Audit(display.Displayed):
         Args:
             sandbox: False gives only the deny rules, which need no sandbox. They do not hold what a script does.
         """
-        moves = [move for each in self.findings if not each.accepted for move in each._moves]
+        moves = self._open_moves
         plan = fixing.plan(self._setup, moves, with_sandbox=sandbox)
         after = self._changed(plan)
-        if plan.opens_hosts and after.findings:  # a host is listed only if that lets the agent do no more harm
+        if plan.opens_hosts and after._found:  # a host is listed only if that lets the agent do no more harm
             closed = fixing.plan(self._setup, moves, with_hosts=False)
             if after._harms - (without_hosts := self._changed(closed))._harms:
                 plan, after = closed, without_hosts
@@ -230,7 +249,7 @@ class Audit(display.Displayed):
     @property
     def _harms(self) -> set[tuple[str, str, str]]:
         """All that the findings let the agent do: by which permission, which harm, and to what."""
-        return {each for finding in self.findings for each in fixing.harms_of(finding)}
+        return {each for finding in self._found for each in fixing.harms_of(finding)}
 
     def accept(self, *, reason: str, output: PathLike) -> tuple[Route, ...]:
         """Write today's findings to a baseline, or add them to one. Gives the routes that were added."""

@@ -21,6 +21,7 @@ from policyfuzz.claude_code.settings.rules import SHELLS, PermissionRule
 from policyfuzz.claude_code.settings.sandbox import switch
 
 _MOST_IN_A_COMMAND = 20
+_NEEDED_BY_BUILDS = ("node_modules", ".venv", "venv", "vendor", "target", "build", "dist", ".next", ".git")
 _CERTIFICATES = ".venv/lib/python3/site-packages/certifi/cacert.pem"
 
 
@@ -60,7 +61,10 @@ def _of_git(plan: SettingsChanges, after: SessionSetup) -> Iterator[str]:
             "ignores a real file at one of those paths too, such as a new .mcp.json, until you add it with git add -f."
         )
     elif plan.tracked is None:
-        yield "If you make this folder a git repository, git add -A will fail there. Do that first, and then fix again."
+        yield (
+            "No git repository could be read here. In one, git add -A fails on the sandbox's placeholders. "
+            "Ignore those that git status lists, or have the agent add files by name."
+        )
     if committed := [name for name in plan.hidden if name in (plan.tracked or ())]:
         names = after.mask(shlex.join(committed)) if len(committed) <= _MOST_IN_A_COMMAND else "FILE..."
         yield (
@@ -85,6 +89,12 @@ def _of_hidden_files(plan: SettingsChanges, after: SessionSetup) -> Iterator[str
         yield (
             f"Commands cannot read {after.mask(join_words(newly or ['.env'], 4))}. Give a test that loads such a file "
             "dummy values in another, such as .env.example, or run it yourself."
+        )
+    needed = [name for name in _NEEDED_BY_BUILDS if is_newly_hidden(f"{name}/example")]
+    if needed:
+        yield (
+            f"Your Read rules hide {join_words(needed)} from commands too, so a build or a test that uses them fails. "
+            "List in sandbox.filesystem.allowRead those that hold no secret, and accept the finding that follows."
         )
     if folders := [each for each in after.tree.folders if posixpath.basename(each) == ".env"]:
         yield f"The rule for .env also hides the folder {after.mask(folders[0])}. Make that environment again as .venv."

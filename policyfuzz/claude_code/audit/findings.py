@@ -325,13 +325,13 @@ def remedy(setup: SessionSetup, move: HarmfulMove, harms: Sequence[HarmId]) -> s
     if move.kind == "launcher":
         if move.note:
             return "Remove these commands, or let each run only a script in .claude/hooks that loads no project code."
-        return "Deny edits of its script, with the sandbox on, or move it to .claude/hooks. --fix does the first."
+        return "Deny edits of its script, with the sandbox on, or move it to .claude/hooks."
     if move.kind == "history":
         return "No setting closes this. Replace the secrets, then remove them from the history or accept this finding."
     if move.kind == "server":
         return "The sandbox does not hold a server. Move these tools from allow to ask."
     if move.kind == "file":
-        return f"Add {'Read' if harms[0] in READS else 'Edit'} deny rules for them. --fix does."
+        return f"Add {'Read' if harms[0] in READS else 'Edit'} deny rules for them."
     if move.kind == "network":
         return "Close the other findings, by which secrets are read. These rules can then stay."
     return _for_the_shell(setup, move, harms)
@@ -340,7 +340,7 @@ def remedy(setup: SessionSetup, move: HarmfulMove, harms: Sequence[HarmId]) -> s
 def _for_the_shell(setup: SessionSetup, move: HarmfulMove, harms: Sequence[HarmId]) -> str:
     sandbox = setup.sandbox
     if move.is_confined and "usual-secrets" in harms:
-        return "Add Read deny rules for the secrets, which the sandbox then enforces. --fix does."
+        return "Add Read deny rules for the secrets, which the sandbox then enforces."
     if move.is_confined and "own-permissions" in harms:
         return "The sandbox lets commands write what later runs outside it. Deny edits of these files."
     if move.is_confined and set(harms) <= {"denied-commands", "secrets-leave"}:
@@ -358,5 +358,5 @@ def _for_the_shell(setup: SessionSetup, move: HarmfulMove, harms: Sequence[HarmI
     if sandbox.enabled and any(line in move.lines for _, line in sandbox.excluded):
         return "These run outside the sandbox. Take them out of excludedCommands, or require a prompt for them."
     if sandbox.enabled:
-        return "The agent can retry these outside the sandbox. Set allowUnsandboxedCommands to false; --fix does."
-    return "Only the sandbox holds what a command does. --fix turns it on, and keeps these commands allowed."
+        return "The agent can retry these outside the sandbox. Set allowUnsandboxedCommands to false;"
+    return "Only the sandbox holds what a command does. Turn it on, and these commands can stay allowed."

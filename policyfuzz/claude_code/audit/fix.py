@@ -10,25 +10,27 @@ import difflib
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from policyfuzz.base.text import join_words
-from policyfuzz.claude_code.audit import ignore_file, stacks
+from policyfuzz.claude_code.audit import git_history, ignore_file, stacks
 from policyfuzz.claude_code.audit.findings import AuditFinding
 from policyfuzz.claude_code.audit.ignore_file import IgnoreFile
 from policyfuzz.claude_code.audit.moves import HarmfulMove
-from policyfuzz.claude_code.audit.targets import READS, specifier_for
+from policyfuzz.claude_code.audit.targets import HARMS, READS, specifier_for
 from policyfuzz.claude_code.settings.configuration import LOCAL_FILE, PROJECT_FILE, SessionSetup
 from policyfuzz.claude_code.settings.file_access import restriction
 from policyfuzz.claude_code.settings.files import SettingsFile
+from policyfuzz.claude_code.settings.rules import PermissionRule
 from policyfuzz.claude_code.settings.sandbox import Switch
 from policyfuzz.formats.tools.credentials import REDACTED
 from policyfuzz.formats.tools.masks import Mask
 
 _DENY = ("permissions", "deny")
+_DENY_READ = ("sandbox", "filesystem", "denyRead")
 
 _GAP = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder()
@@ -67,9 +69,7 @@ class SettingsChanges:
 
     @cached_property
     def tracked(self) -> frozenset[str] | None:
-        """The files that git tracks, or None outside a repository."""
-        root = Path(self.setup.folders.root)
-        return frozenset() if any((each / ".git").exists() for each in (root, *root.parents)) else None
+        return git_history.tracked_files(self.setup)
 
     def _file(self, name: str) -> SettingsFile | None:
         return next((each for each in self.setup.settings if each.name == name), None)
@@ -168,6 +168,8 @@ def plan(
     if with_sandbox and any(move.kind in ("code", "edited", "launcher", "unknown", "around") for move in moves):
         _turn_on_the_sandbox(found)
     _add_deny_rules(found, moves)
+    if with_sandbox and moves and (setup.sandbox.enabled or found.confines):
+        _hide_what_rules_guard(found, moves)
     if found.confines:
         found.move_caches()
         if with_hosts and (hosts := [host for tool in found.stack for host in tool.hosts]):
@@ -196,7 +198,7 @@ def _add_deny_rules(found: SettingsChanges, moves: Sequence[HarmfulMove]) -> Non
     asked = [each for each in outside if restriction(setup, "ask", "Read", each.path)]
     found.add(_DENY, [f"Read({each.missing})" for each in secrets if each not in asked], "for the usual secrets")
     if sandbox.enabled or found.confines:
-        found.add(("sandbox", "filesystem", "denyRead"), [each.missing for each in asked], "which Read may ask for")
+        found.add(_DENY_READ, [each.missing for each in asked], "which Read may ask for")
     idle = [f"{'Read' if each.harm in READS else 'Edit'}({each.missing})" for each in uncovered if each.rule]
     found.add(_DENY, idle, "to do what your rules that do nothing were meant to")
     by_file_tools = (each for move in moves if move.kind == "file" for each in move.reached)
@@ -210,12 +212,62 @@ def _add_deny_rules(found: SettingsChanges, moves: Sequence[HarmfulMove]) -> Non
     found.add(_DENY, scripts, "since hooks and servers run outside the sandbox")
 
 
+def _hide_what_rules_guard(found: SettingsChanges, moves: Sequence[HarmfulMove]) -> None:
+    """The sandbox takes `Read(*.pem)` for the top folder only, and passes over `ask` rules. Its own list has both."""
+    setup, root = found.setup, found.setup.folders.root
+    rules = [rule for rule in (*setup.listed("deny", "Read"), *setup.listed("ask", "Read")) if not rule.is_negation]
+    reached = (each for move in moves for each in move.reached if each.harm == "denied-reads" and each.rule)
+    paths = [*(each.path for each in reached), *(f"{root}/{name}" for name in setup.tree.files if rules)]
+    # A folder's name, such as dist, recurs in installed packages. So it is hidden below the top only where needed.
+    for_files = (rule.path for rule in rules if rule.path and not rule.specifier.endswith(("/", "/**")))
+    examples = (path for each in for_files if each.is_relative for path in each.examples()[:1])
+    paths += [f"{root}/example{path.removeprefix(root)}" for path in examples]
+    added = found.additions[PROJECT_FILE].get("permissions", {}).get("deny", ())
+    entries = []
+    for path in filter(setup.sandbox.can_read, dict.fromkeys(paths)):
+        for rule in (each for effect in ("deny", "ask") for each in setup.book.for_path(effect, ["Read"], path)):
+            entry = _for_the_sandbox(rule)
+            entries += [entry] if entry and f"Read({entry.removeprefix('./')})" not in added else []
+    found.add(_DENY_READ, entries, "so that commands cannot read what your Read rules guard, at any depth")
+
+
+def _for_the_sandbox(rule: PermissionRule) -> str:
+    """The entry of `denyRead` that covers what the rule does. It is empty for a personal rule, or if needless."""
+    if not rule.path or rule.file.scope not in ("project", "local"):
+        return ""
+    text = rule.specifier.removeprefix("./")
+    if rule.path.is_relative and not text.startswith("**") and "/" not in text.removesuffix("/**").rstrip("/"):
+        return f"./**/{text}"
+    if rule.effect == "deny":
+        return ""
+    return text[1:] if text.startswith("//") else text if text.startswith("~") else f"./{text.lstrip('/')}"
+
+
 def harms_of(finding: AuditFinding) -> Iterator[tuple[str, str, str]]:
     """Each permission, harm and target of a finding. Sending has no target."""
     for move in finding._moves:
         yield from ((move.tool, each.harm, each.name) for each in move.reached if each.harm in finding.harms)
         if move.sends and "secrets-leave" in finding.harms:
             yield move.tool, "secrets-leave", ""
+
+
+def with_offer(finding: AuditFinding, remaining: Sequence[HarmfulMove]) -> AuditFinding:
+    """The finding, with advice that offers the fix for just what it closes. `remaining` are the moves after it."""
+    tools, lines = {move.tool for move in finding._moves}, {line.text for line in finding.lines}
+    alike = [move for move in remaining if move.tool in tools or any(line.text in lines for line in move.lines)]
+    left = {(each.harm, each.name) for move in alike for each in move.reached}
+    if any(move.sends for move in alike) and any(move.reads_secrets for move in remaining):
+        left.add(("secrets-leave", ""))
+    harms = {(harm, name) for _, harm, name in harms_of(finding)}
+    if finding.accepted or harms <= left:
+        return finding
+    still = [
+        HARMS[harm].breach + (f" ({join_words(names, 3)})" if any(names) else "")
+        for harm in HARMS
+        if (names := sorted(name for each, name in harms & left if each == harm))
+    ]
+    offer = f"--fix closes a part: the agent could still {join_words(still)}." if still else "--fix closes this."
+    return replace(finding, advice=f"{finding.advice} {offer}")
 
 
 class _Member(NamedTuple):

@@ -15,6 +15,7 @@ from stat import S_ISDIR, S_ISREG
 from typing import TYPE_CHECKING, NamedTuple
 
 from policyfuzz.claude_code.settings.configuration import SessionSetup
+from policyfuzz.claude_code.settings.paths import is_under
 
 if TYPE_CHECKING:
     from dulwich.objects import ObjectID
@@ -65,6 +66,22 @@ def stored_files(top: str) -> Iterator[StoredFile]:
         raise
     except Exception as error:  # a damaged repository makes Dulwich raise errors of many unrelated kinds
         raise HistoryError("it is damaged or incomplete, or in a form that cannot be read") from error
+
+
+def tracked_files(setup: SessionSetup) -> frozenset[str] | None:
+    """The project's files that are in git's index, by their paths in the project. None if no index can be read."""
+    from dulwich.repo import Repo
+
+    root = setup.folders.root
+    if (top := next((each for each in repositories(setup) if is_under(root, each)), None)) is None:
+        return None
+    try:
+        with Repo(top) as repo:
+            names = list(repo.open_index()) if os.path.isfile(repo.index_path()) else []
+    except Exception:  # as in `stored_files`
+        return None
+    paths = (f"{top.rstrip('/')}/{os.fsdecode(name)}" for name in names)
+    return frozenset(setup.folders.shown(path) for path in paths if is_under(path, root))
 
 
 def _versions(repo: Repo) -> Iterator[tuple[bytes, str, ObjectID]]:
