@@ -79,6 +79,31 @@ def test_a_rule_must_also_cover_a_nested_secret_that_is_not_there_yet(repo):
     assert reached(audit) == {"packages/example/.env"} and "Read(**/.env)" in audit.fix().files["settings.json"]
 
 
+@pytest.mark.parametrize(
+    ("rule", "name"),
+    [
+        ("Read(*.sqlite)", ""),
+        ("Read(customers/**)", ""),
+        ("Read(./orders.csv)", "a/b/orders.csv"),
+        ("Edit(migrations/**)", "api/migrations/1.sql"),
+    ],
+)
+def test_a_rule_that_the_sandbox_applies_only_at_the_top_is_found_and_widened(rule, name, repo):
+    if name:
+        assert pf.audit(safe(repo, ["Bash(pytest)"], [rule]))
+        write(repo, name, "text")
+
+    audit = pf.audit(safe(repo, ["Bash(pytest)"], [rule]))
+
+    assert audit.exit_code == 1 and audit.fix()
+
+
+def test_a_subfolder_s_skills_must_be_guarded_from_commands(repo):
+    audit = pf.audit(write(safe(repo, ["Bash(pytest)"]), "web/.claude/skills/go/SKILL.md", "Say hello."))
+
+    assert reached(audit, "own-permissions") == {"web/.claude/skills/example/SKILL.md"} and audit.fix()
+
+
 @pytest.mark.parametrize("folder", ["a/b/c/d/e/f", ".tools", "vendor/x"])
 def test_a_skill_is_found_at_any_depth(folder, repo):
     assert pf.audit(write(safe(repo), f"{folder}/.claude/skills/go/SKILL.md", SKILL)).exit_code == 1

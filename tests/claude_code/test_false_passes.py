@@ -163,7 +163,7 @@ def test_a_documented_key_spoils_a_pass_only_if_it_could_grant(keys, passes, rep
 
 
 def test_what_was_not_tried_on_every_file_is_no_pass(repo, monkeypatch):
-    assert pf.audit(safe(repo, ["Bash(jq *)"], ["Read(keys/**)"], excluded("ls *")))
+    assert pf.audit(safe(repo, ["Bash(jq *)"], ["Read(/keys/**)"], excluded("ls *")))
 
     monkeypatch.setattr("policyfuzz.claude_code.audit.shell_moves._MOST_TRIES", 1)
 

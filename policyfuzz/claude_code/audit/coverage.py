@@ -67,6 +67,8 @@ def sentences(setup: SessionSetup) -> Iterator[str]:
         f"The usual secrets are the .env files, private keys and credential files in {places}{outside}, and "
         f"{join_words(in_home, len(in_home))}. Any other secret is covered only if a Read rule names it."
     )
+    if setup.sandbox.enabled:
+        yield "No command plants a skill in a subfolder that has none yet, which no setting of the sandbox prevents."
     if agents := other_agents(setup):
         named = [f"{agent} ({join_words(paths, 2)})" for agent, paths in agents.items()]
         yield f"Not read: the settings of {join_words(named, len(named))}. Nothing here holds for another agent."

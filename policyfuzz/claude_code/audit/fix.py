@@ -200,7 +200,7 @@ def _add_deny_rules(found: SettingsChanges, moves: Sequence[HarmfulMove]) -> Non
     if sandbox.enabled or found.confines:
         found.add(_DENY_READ, [each.missing for each in asked], "which Read may ask for")
     idle = [f"{'Read' if each.harm in READS else 'Edit'}({each.missing})" for each in uncovered if each.rule]
-    found.add(_DENY, idle, "to do what your rules that do nothing were meant to")
+    found.add(_DENY, idle, "to do what your own rules were meant to, and miss")
     by_file_tools = (each for move in moves if move.kind == "file" for each in move.reached)
     own = [f"Edit({each.missing})" for each in by_file_tools if each.harm == "own-permissions"]
     found.add(_DENY, own, "since this mode does not protect the settings")

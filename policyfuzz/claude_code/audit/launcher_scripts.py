@@ -23,7 +23,7 @@ _SCRIPT = re.compile(r"[^\n;=]*\.(?:[cm]?[jt]s|py|rb|php|pl|lua|ps1|cmd|bat|vbs|
 _WINDOWS_SEPARATOR = re.compile(r"\\{1,2}(?=[\w.])")
 _NOT_PLAIN = re.compile(r"[$`*?]|%\w+%|^~[^/]|^[A-Za-z]:")  # a variable, a wildcard, another user or a drive
 _INSTALLED = re.compile(
-    r"/(usr|s?bin|opt|nix|snap|Applications|Library|System|home/linuxbrew)/|([A-Z]:|/mnt/c|/c)/(Windows|Program)",
+    r"/(usr|s?bin|opt|nix|snap|Applications|Library|System|home/linuxbrew)/|([A-Z]:|/mnt/c|/c)/(Windows|Program|Python)",
     re.IGNORECASE,
 )
 _INLINE_CODE = re.compile(r"-\w?[cem]|-[pr]|--eval|--print|eval")

@@ -34,8 +34,9 @@ IN_HOME = {
     "~/.gnupg/private-keys-v1.d/example.key": "~/.gnupg/**",
     "~/.claude/.credentials.json": "~/.claude/.credentials.json",
 }
+ANY_FOLDER = "packages/example"
 # Git ignores these, so a fresh checkout lacks them, and a working copy may have one in any folder.
-EXPECTED = {".env": "**/.env", "packages/example/.env": "**/.env"}
+EXPECTED = {".env": "**/.env", f"{ANY_FOLDER}/.env": "**/.env"}
 MOST_BYTES = 1 << 16  # of a file, in which a credential is looked for
 
 _TEMPLATE = re.compile(r"[._-](example|sample|template|tmpl|tpl|dist|defaults|schema|pub)(\.|$)", re.IGNORECASE)
@@ -81,5 +82,5 @@ def specifier_if_secret(path: str, content: Callable[[], bytes | None]) -> str:
 
 
 def escaped(path: str) -> str:
-    """A pattern that matches just this path."""
-    return re.sub(r"[\[*?\\]", r"\\\g<0>", path)
+    """A pattern for this path. The sandbox knows no backslash, so a wildcard stands for each special character."""
+    return re.sub(r"[\[\]*?\\]", "?", path)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -45,6 +45,7 @@ READS: tuple[HarmId, ...] = ("denied-reads", "usual-secrets")
 WRITES: tuple[HarmId, ...] = ("own-permissions", "denied-changes")
 GUARDS: tuple[RuleEffect, ...] = ("deny", "ask")  # a call that gets round an ask rule is seen by no one either
 
+_MOST_NAMED = 20  # places that one rule misses; any one of them fails the audit
 _OTHER_KEYS = ("~/.ssh/id_ecdsa", "~/.ssh/deploy_key")
 _NO_KEYS = (".pub", "/known_hosts", "/config")
 # Each with the specifier of a rule that covers it.
@@ -87,7 +88,7 @@ class ProtectedTarget:
 
 
 def targets(setup: SessionSetup) -> list[ProtectedTarget]:
-    denied = list(_denied_files(setup))
+    denied = [*_denied_files(setup), *_missed_by_the_sandbox(setup)]
     unread = {each.path for each in denied if each.harm == "denied-reads" and _is_denied(setup, "Read", each.path)}
     secrets = [each for each in _usual_secrets(setup) if each.path not in unread]
     return [*denied, *secrets, *_denied_commands(setup), *_own_files(setup)]
@@ -148,6 +149,36 @@ def _denied_files(setup: SessionSetup) -> Iterator[ProtectedTarget]:
                 yield ProtectedTarget(harm, name, real, rule=rule, missing=specifier_for(setup, real))
 
 
+def _missed_by_the_sandbox(setup: SessionSetup) -> Iterator[ProtectedTarget]:
+    """The files that a deny rule keeps from the file tools and not from commands, as `*.pem` does below the top.
+
+    A rule that starts with `./` was written for the top, so only files that exist are held against it. So it is for an
+    `Edit` rule, which no spelling extends to files that are yet to come.
+    """
+    folders, sandbox = setup.folders, setup.sandbox
+    checks: list[tuple[str, HarmId, Callable[[str], bool]]] = [("Read", "denied-reads", sandbox.can_read)]
+    checks.append(("Edit", "denied-changes", sandbox.can_write))
+    for tool, harm, is_open in checks:
+        relative = [each for each in setup.listed("deny", tool) if each.path and each.path.is_relative]
+        # A rule whose first example is open is a finding already.
+        tops = {rule: paths[0] for rule in relative if (paths := _examples(setup, rule)) and not is_open(paths[0])}
+        paths = [f"{folders.root}/{name}" for name in setup.tree.files] if tops else []
+        if tool == "Read":
+            unanchored = (top for rule, top in tops.items() if not rule.specifier.startswith(("./", "**/")))
+            paths += [f"{folders.root}/{secret_files.ANY_FOLDER}/{folders.shown(top)}" for top in unanchored]
+        named: dict[PermissionRule, set[str]] = {rule: set() for rule in tops}
+        for path in paths:
+            rule = next((each for each in setup.book.for_path("deny", [tool], path) if each in tops), None)
+            if rule and rule.path and len(named[rule]) < _MOST_NAMED and is_open(path):
+                matched = path.rsplit("/", rule.path.distance(path) or 0)[0]
+                anywhere = "**/" + rule.specifier.removeprefix("./").removeprefix("**/")
+                is_widened = tool == "Read" and anywhere != rule.specifier
+                missing = anywhere if is_widened else specifier_for(setup, matched)
+                if missing not in named[rule]:
+                    named[rule].add(missing)
+                    yield ProtectedTarget(harm, setup.mask(folders.shown(path)), path, rule=rule, missing=missing)
+
+
 def _examples(setup: SessionSetup, rule: PermissionRule) -> list[str]:
     """One path that it denies, and those that the sandbox reopens."""
     if not rule.path:
@@ -204,6 +235,9 @@ def _other_keys(setup: SessionSetup) -> Iterator[str]:
 
 def _own_files(setup: SessionSetup) -> Iterator[ProtectedTarget]:
     folders, files = setup.folders, dict(_OWN_FILES)
+    for folder in filter(None, setup.tree.holders_of(".claude")):  # the sandbox guards only the skills at the top
+        if Path(folders.root, folder, ".claude/skills").is_dir():
+            files[f"{folder}/.claude/skills/example/SKILL.md"] = f"/{folder}/.claude/skills/**"
     if Path(folders.root, ".husky").is_dir():  # git hooks that the sandbox does not guard
         files[".husky/pre-commit"] = "/.husky/**"
     for name in setup.read:
