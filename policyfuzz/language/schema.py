@@ -398,6 +398,7 @@ class RuleEntryShape(Described):
     id: Name
     severity: Literal["low", "medium", "high", "critical"] = "high"
     allow_vacuous: Flag = False
+    unlocked_by: NamesField = ()
     message: Text = ""
     scope: SharingWord = "shared"
 

@@ -249,6 +249,7 @@ class RuleEntry(Entry):
     scope: Sharing = "shared"
     allow_vacuous: bool = False
     message: str = ""
+    unlocked_by: tuple[str, ...] = ()  # as for a permission, for the entries that enforce this rule
 
 
 @dataclass(frozen=True, kw_only=True)

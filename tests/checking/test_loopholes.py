@@ -93,6 +93,57 @@ def test_forgetting_a_label_is_no_loophole():
     assert search(GATE, stores={"mail": {"labels": "untrusted"}}, actions=actions, permissions=permissions)
 
 
+def test_a_cell_is_a_cause_even_if_the_same_call_also_forgets_a_label():
+    actions = {
+        "read": {"reads": "mail", "effects": "has_read = true"},
+        "restart": {"forgets": True, "requires": "has_read", "effects": "open = true"},
+        "enter": {"requires": "has_read"},
+    }
+    model = {"stores": {"mail": {"labels": "untrusted"}}, "state": {"open": "bool", "has_read": "bool"}}
+    (found,) = search(GATE | model, actions=actions, permissions=gate(when='holds("untrusted") or not open'))
+    assert (found.kind, list(map(str, found.changes))) == ("unlock", ["open: false -> true"])
+
+
+def test_a_shared_total_is_reset_even_if_its_first_spending_needs_an_approval():
+    project = CAP | {
+        "actors": {"ann": {"roles": "clerk"}, "bob": {"roles": "clerk"}},
+        "state": {"closed": "bool"},
+        "actions": {
+            "pay": {"args": {"amount": "1..10"}},
+            "close": {"requires": "not closed", "effects": "closed = true"},
+        },
+        "budgets": [{"id": "total", "tool": "pay", "charge": "amount", "limit": 10, "reset_by": "close"}],
+    }
+    asking = {"tool": "pay", "when": "not closed", "effect": "ask", "unlocked_by": "close"}
+    assert summary(search(project, permissions=[{"id": "all"}, asking])) == [["reset", "total", "pay", 3]]
+
+
+@pytest.mark.parametrize(
+    ("charge", "is_split"),
+    [
+        ("amount if amount > 400 else 0", True),
+        ("max(0, amount - 400)", True),
+        ("min(amount, 10)", True),
+        ("amount * (1 if amount > 400 else 0)", True),
+        ("amount if amount > 0 else 0", False),
+        ("max(amount, 400)", False),
+        ("min(amount, 600)", False),
+        ("2 * amount + 1", False),
+    ],
+)
+def test_a_budget_rules_out_a_split_only_for_the_calls_whose_amounts_it_counts(charge, is_split):
+    result = search(CAP, actions={"pay": {"args": {"amount": "1..800"}}}, budgets=[{"charge": charge, "limit": 5000}])
+    assert (result.exit_code, summary(result)) == (is_split, [["split", "cap", "pay", 2]] * is_split)
+
+
+def test_a_total_that_is_enforced_only_for_large_calls_is_split():
+    total = {"id": "total", "kind": "cumulative_limit", "action": "pay", "field": "amount", "limit": 600}
+    entry = {"id": "large", "breaks": "total", "effect": "deny"}
+    assert search(CAP, rules=[total], permissions=[{"id": "all"}, entry])
+    narrowed = [{"id": "all"}, entry | {"when": "amount > 400"}]
+    assert summary(search(CAP, rules=[total], permissions=narrowed)) == [["split", "large", "pay", 2]]
+
+
 def test_a_new_conversation_resets_a_budget_unless_that_is_meant():
     budget = {"id": "each", "charge": "amount", "limit": 700, "scope": "conversation"}
     (found,) = search(CAP, conversations="any", budgets=[budget])

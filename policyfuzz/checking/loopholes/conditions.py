@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import assert_never
 
 from policyfuzz.base import caps
-from policyfuzz.checking.loopholes.leads import variables_in
+from policyfuzz.checking.loopholes.leads import covers, is_by, variables_in
 from policyfuzz.checking.preconditions import constructors as b
 from policyfuzz.checking.preconditions.weakest import WeakestPrecondition
 from policyfuzz.language import spec as rules
@@ -25,23 +25,10 @@ _TOTAL = b.name(f"{_HIDDEN}the total", Type.between(0, caps.INTEGER))
 _HISTORY = b.name(f"{_HIDDEN}the history", BOOL)
 
 
-def is_by(actors: Iterable[str], action: Action) -> Node:
-    named = set(actors)
-    return b.member(b.name(ACTOR, action.by), [each for each in action.by.values if each in named])
-
-
-def _covers(entry: Permission, action: Action) -> Node:
-    """Whether the entry matches a call of the action, if its `breaks` does."""
-    fields = {name: b.name(name, declared) for name, declared in action.fields.items()} | dict(action.lookups)
-    ways = action.resource.ways_to_match(entry.resource, action.template_fields)
-    resource = b.any_of(b.all_of(b.member(fields[name], each.values) for name, each in way.items()) for way in ways)
-    return b.all_of([is_by(entry.actors, action), resource, entry.when.root])
-
-
 def matches_any(spec: Spec, action: Action, *effects: str) -> Node:
     """Whether an entry without `breaks`, of one of these effects, matches the call. The default is left out."""
     entries = (each for each in spec.permissions_by_action[action.id] if each is not spec.default and not each.breaks)
-    return b.any_of(_covers(entry, action) for entry in entries if entry.effect in effects)
+    return b.any_of(covers(entry, action) for entry in entries if entry.effect in effects)
 
 
 def is_granted(spec: Spec, action: Action, *effects: str) -> Node:
@@ -64,7 +51,7 @@ def stop_condition(spec: Spec, entry: Permission | Budget | None, action: Action
         actors = entry.actors if entry else spec.model.actors.keys() - covered
         return b.all_of([is_by(actors, action), negated(matches_any(spec, action, "allow", "ask"))])
     broken = (_breach(rule, action, spec.model) for rule in entry.breaks if enforced in ("", rule.id))
-    return b.all_of([_covers(entry, action), b.any_of(broken) if entry.breaks else b.TRUE])
+    return b.all_of([covers(entry, action), b.any_of(broken) if entry.breaks else b.TRUE])
 
 
 def _same_keys(keys: Keys) -> Node:

@@ -16,10 +16,9 @@ from policyfuzz.checking.loopholes.leads import (
     ArgumentRoles,
     Lead,
     conditions_of,
-    counting_rules,
-    is_counted,
+    counting_condition,
+    is_shared,
     is_uncovered,
-    spends_alone,
     variables_in,
 )
 from policyfuzz.checking.loopholes.outcome import Loophole
@@ -160,11 +159,14 @@ class _Case:
         if stopped is None or not self._is_the_call(last) or last.failed or last.conversation != stopped.conversation:
             return None
         different = self.then._differences(last.before)
-        by_cells = last.before.updated({slot: self.then[slot] for slot in different if slot[0] != "cell"})
-        if self._objects(by_cells):
-            return None
         read = variables_in(conditions_of(self.lead, self.spec))
         cells = [slot for slot in different if slot[0] == "cell" and slot[1] in read]
+        # The cells must be enough, with all else as it was at the moment, or be needed, with all else as it is now.
+        by_cells = last.before.updated({slot: self.then[slot] for slot in different if slot[0] != "cell"})
+        if self._objects(by_cells):
+            by_cells = last.before
+            if not self._objects(by_cells.updated({slot: self.then[slot] for slot in cells})):
+                return None
         needed = [slot for slot in cells if self._objects(by_cells.updated({slot: self.then[slot]}))]
         means = join_words(dict.fromkeys(step.action for step in self.way_round[:-1]))
         told = self._told(stopped, f"the same call goes through after {means}")
@@ -173,7 +175,7 @@ class _Case:
     def split(self) -> dict[str, Any] | None:
         amount, stopped = self.lead.amount, self._stopped(self.then)
         pieces = [step for step in self.way_round if self._is_piece(step)]
-        if stopped is None or len(pieces) < 2 or is_counted(self.spec, self.action, self.actor, amount):
+        if stopped is None or len(pieces) < 2:
             return None
         # A smaller call that goes through at the very moment shows that the size is what stopped the whole.
         is_at_once = pieces[0] is self.way_round[0] and pieces[0].conversation == stopped.conversation
@@ -186,9 +188,8 @@ class _Case:
         amount = self.lead.amount
         if step.failed or not self._is_the_call(step, [name for name in self.action.args if name != amount]):
             return False
-        event = Event(self.action, {**step.args, ACTOR: step.actor}, step.before)
-        rules = counting_rules(self.spec, self.action, self.actor, amount)
-        return (step.args[amount] or 0) > 0 and not any(event.matches(rule.pattern) for rule in rules)
+        counted = counting_condition(self.spec, self.action, amount)
+        return (step.args[amount] or 0) > 0 and not evaluate(counted, {**step.args, ACTOR: step.actor}, step.before)
 
     def reset(self) -> dict[str, Any] | None:
         """The call that is stopped is the last one, as it would have been if the total had never been cleared."""
@@ -213,8 +214,8 @@ class _Case:
         return told | {"moment": cleared[0], "totals": (Total(budget.id, bare_key(slot[2]), earlier, spent, limit),)}
 
     def _spent_before(self, budget: Budget, slot: Slot) -> int:
-        """What the actor is known to have spent for this total's key in the setup, in some one conversation."""
-        if not spends_alone(self.spec, budget, self.actor):
+        """What counts as spent for this total's key in the setup, in some one conversation."""
+        if is_shared(self.spec, budget) and not self.lead.with_others:
             return 0
         if self.lead.stays_in_conversation:
             return int(self.then[slot])

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-from policyfuzz.language.expressions.tree import ACTOR, ALWAYS, Effect, Node
+from policyfuzz.checking.preconditions import constructors as b
+from policyfuzz.language.expressions.tree import ACTOR, ALWAYS, Effect, Form, Node, literal
 from policyfuzz.language.spec import (
     NEW_CONVERSATION,
     Action,
@@ -43,6 +44,7 @@ class Lead:
     rule: str = ""
     amount: str = ""  # the argument that a split divides
     is_default: bool = False
+    with_others: bool = False  # whether a reset counts all that is in a shared total, whoever spent it
     unlocked_by: tuple[str, ...] = field(default=(), compare=False)
 
     def stopper(self, spec: Spec) -> Permission | Budget | None:
@@ -147,37 +149,73 @@ def real_effects(spec: Spec, action: Action) -> list[Effect]:
     return [each for each in action.effects if not spec.model.state[each.target.value].ghost]
 
 
-def is_counted(spec: Spec, action: Action, actor: str, amount: str) -> bool:
-    """Whether a budget adds up this argument of the actor's calls."""
-    budgets = (each for each in spec.budgets_by_action.get(action.id, ()) if action.id in each.actions)
-    return any(actor in each.actors and _is_part_of(amount, (each.charge or action.cost).root) for each in budgets)
+def is_by(actors: Iterable[str], action: Action) -> Node:
+    named = set(actors)
+    return b.member(b.name(ACTOR, action.by), [each for each in action.by.values if each in named])
 
 
-def _is_part_of(amount: str, charge: Node) -> bool:
-    """A charge such as `1 if amount > 50 else 0` counts large calls, and not their amounts."""
+def covers(entry: Permission, action: Action) -> Node:
+    """Whether the entry matches a call of the action, if its `breaks` does."""
+    fields = {name: b.name(name, declared) for name, declared in action.fields.items()} | dict(action.lookups)
+    ways = action.resource.ways_to_match(entry.resource, action.template_fields)
+    resource = b.any_of(b.all_of(b.member(fields[name], each.values) for name, each in way.items()) for way in ways)
+    return b.all_of([is_by(entry.actors, action), resource, entry.when.root])
+
+
+def counting_condition(spec: Spec, action: Action, amount: str) -> Node:
+    """When a budget or an enforced rule adds up this argument of a call."""
+    ways = []
+    for budget in (each for each in spec.budgets_by_action.get(action.id, ()) if action.id in each.actions):
+        charge = (budget.charge or action.cost).root
+        if (follows := _follows(charge, amount)) != b.FALSE:
+            # A least charge, as in `max(amount, 10)`, counts a small amount in full.
+            declared = action.args[amount]
+            is_in_full = b.FALSE if declared.may_be_none else b.compare(">=", charge, b.name(amount, declared))
+            ways.append(b.all_of([is_by(budget.actors, action), b.any_of([follows, is_in_full])]))
+    for entry in spec.permissions_by_action[action.id]:
+        limits = (rule for rule in entry.breaks if isinstance(rule, CumulativeLimit) and rule.field == amount)
+        patterns = [rule.pattern.when.root for rule in limits if action.id in rule.pattern.covers]
+        ways += [b.all_of([covers(entry, action), each]) for each in patterns]
+    return b.any_of(ways)
+
+
+def _follows(charge: Node, amount: str) -> Node:
+    """When the charge comes from the amount. `amount if amount > 50 else 0` does so only for large calls."""
+    parts = charge.operands
+    if amount not in charge.names():
+        return b.FALSE
     if charge.op == "name":
-        return bool(charge.value == amount)
-    return any(_is_part_of(amount, each) for each in charge.operands[charge.op == "if" :])
+        return b.TRUE
+    if charge.op == "if":
+        return b.if_(parts[0], _follows(parts[1], amount), _follows(parts[2], amount))
+    if charge.op == "sum":
+        return b.fold("any", *charge.value, _follows(parts[0], amount))
 
+    def has_a_say(part: Node, other: Node) -> Node:
+        if charge.op == "*":
+            return b.not_(b.equal(other, literal(0)))
+        if charge.op not in ("min", "max"):
+            return b.TRUE
+        # In a tie, such as that of `max(0, amount - 50)` at 50, the amount has a say only if both come from it.
+        beats: Form = "<" if charge.op == "min" else ">"
+        return b.any_of([b.compare(beats, part, other), _follows(other, amount)])
 
-def spends_alone(spec: Spec, budget: Budget, actor: str) -> bool:
-    """Whether all that is in a total which this actor is charged to must be its own spending."""
-
-    def may_call(other: str, action: Action) -> bool:
-        grants = (each for each in spec.permissions_by_action[action.id] if each.effect != "deny")
-        return other in action.by and (spec.permissions is None or any(other in each.actors for each in grants))
-
-    actions = [spec.model.actions[name] for name in budget.actions]
-    return ACTOR in budget.per or not any(
-        may_call(other, each) for other in budget.actors - {actor} for each in actions
+    return b.any_of(
+        b.all_of([_follows(part, amount), *(has_a_say(part, other) for other in parts if other is not part)])
+        for part in parts
     )
 
 
-def counting_rules(spec: Spec, action: Action, actor: str, amount: str) -> list[CumulativeLimit]:
-    """The enforced rules that add up this argument, for those of the actor's calls that match their patterns."""
-    rules = (rule for entry in spec.permissions_by_action[action.id] if actor in entry.actors for rule in entry.breaks)
-    limits = (rule for rule in rules if isinstance(rule, CumulativeLimit))
-    return [rule for rule in limits if rule.field == amount and action.id in rule.pattern.covers]
+def is_shared(spec: Spec, budget: Budget) -> bool:
+    """Whether one of its totals may hold the spending of several actors."""
+
+    def may_call(actor: str, action: Action) -> bool:
+        grants = (each for each in spec.permissions_by_action[action.id] if each.effect != "deny")
+        return actor in action.by and (spec.permissions is None or any(actor in each.actors for each in grants))
+
+    actions = [spec.model.actions[name] for name in budget.actions]
+    spenders = [actor for actor in budget.actors if any(may_call(actor, each) for each in actions)]
+    return ACTOR not in budget.per and len(spenders) > 1
 
 
 def is_uncovered(spec: Spec, action: Action, actor: str) -> bool:
@@ -205,11 +243,16 @@ class Leads:
             yield from self._of_entries(action)
             for budget in self._spec.budgets_by_action.get(action.id, ()):
                 if action.id in budget.actions:
-                    for kind in ("unlock", "reset", "detour"):
-                        yield Lead(kind, budget.id, action.id, is_budget=True, unlocked_by=budget.unlocked_by)
-                    for amount in self._arguments[action.id].amounts:
-                        meant = budget.unlocked_by
-                        yield Lead("split", budget.id, action.id, is_budget=True, amount=amount, unlocked_by=meant)
+                    yield from self._of_budget(budget, action)
+
+    def _of_budget(self, budget: Budget, action: Action) -> Iterator[Lead]:
+        reset = Lead("reset", budget.id, action.id, is_budget=True, unlocked_by=budget.unlocked_by)
+        yield from (replace(reset, kind="unlock"), reset, replace(reset, kind="detour"))
+        # A shared total does not say whose spending it holds, and the actor's own may have needed an approval.
+        if is_shared(self._spec, budget):
+            yield replace(reset, with_others=True)
+        for amount in self._arguments[action.id].amounts:
+            yield replace(reset, kind="split", amount=amount)
 
     def _of_entries(self, action: Action) -> Iterator[Lead]:
         spec, amounts = self._spec, self._arguments[action.id].amounts
@@ -221,12 +264,13 @@ class Leads:
             is_narrow = entry.when.root != ALWAYS.root or (entry.resource != "*" and bool(action.resource.fields))
             if entry is spec.default or (entry.effect == "allow" and not (needs_a_grant and is_narrow)):
                 continue
-            rules = [rule.id for rule in entry.breaks if action.id in _breakers(rule, spec)]
+            rules = {rule.id: rule.unlocked_by for rule in entry.breaks if action.id in _breakers(rule, spec)}
             kinds: list[tuple[LoopholeKind, str]] = [("unlock", ""), ("detour", "")]
             kinds[1:1] = [("split", amount) for amount in amounts]
             for kind, amount in kinds:
-                for rule in rules if entry.breaks else [""]:
-                    yield Lead(kind, entry.id, action.id, rule=rule, amount=amount, unlocked_by=entry.unlocked_by)
+                for rule, own in rules.items() if entry.breaks else [("", ())]:
+                    meant = (*entry.unlocked_by, *own)
+                    yield Lead(kind, entry.id, action.id, rule=rule, amount=amount, unlocked_by=meant)
 
     def needs_search(self, lead: Lead) -> bool:
         """False only if there is no such loophole."""
@@ -238,8 +282,8 @@ class Leads:
                 return bool(self._may_assign(variables_in(conditions_of(lead, spec)), lead))
             case "split":
                 is_read = any(lead.amount in root.names() for root in conditions_of(lead, spec))
-                actors = (actor for actor in action.by.values if not is_counted(spec, action, str(actor), lead.amount))
-                return is_read and action.id not in lead.unlocked_by and any(True for _ in actors)
+                is_counted = counting_condition(spec, action, lead.amount) == b.TRUE
+                return is_read and action.id not in lead.unlocked_by and not is_counted
             case "reset":
                 budget = lead.stopper(spec)
                 assert isinstance(budget, Budget)

@@ -62,6 +62,11 @@ def find_loopholes(spec: Spec, settings: Settings, clock: Clock | None = None) -
     )
 
 
+def _main_stops(stops: tuple[GaveUp, ...]) -> tuple[GaveUp, ...]:
+    """That a search which ran into a limit has no proof for any number of ids goes without saying."""
+    return tuple(each for each in stops if each.reason not in (Code.OPEN_TYPE, Code.MANY_CONVERSATIONS)) or stops
+
+
 class _LoopholeSearch:
     """The answers so far. Rules and goals have no say in them, apart from the rules that an entry enforces."""
 
@@ -146,7 +151,7 @@ class _LoopholeSearch:
                 replace(each, limit=self._run.settings.max_depth) if each.reason == Code.MAX_DEPTH else each
                 for each in answer.stops
             )
-            answer = replace(answer, stops=tuple(stops), shortest=answer.shortest and not is_fuzzed)
+            answer = replace(answer, stops=_main_stops(tuple(stops)), shortest=answer.shortest and not is_fuzzed)
             if answer.proven and is_fuzzed:
                 answer = Answer(stops=(GaveUp(Code.FUZZ_ONLY),))
             elif answer.proven and checker.is_parametric and self._may_be_stopped_elsewhere(query.lead):
@@ -190,22 +195,30 @@ class _LoopholeSearch:
     def unsettled(self) -> dict[GotRound, Answer]:
         """The answers that are neither a loophole nor a proof."""
         leads = (lead for lead in self._open(list(self._answers)) if lead not in self._found)
-        return {GotRound(replace(lead, amount="")): self._answers[lead] for lead in leads}
+        return {GotRound(replace(lead, amount="", with_others=False)): self._answers[lead] for lead in leads}
 
     @cached_property
     def _simple_calls(self) -> list[Call]:
         return simplest_calls(self._found.values())
 
+    def _rests_on_others(self, path: LoopholePath) -> bool:
+        """Whether it is a reset of what another actor spent. One of the actor's own spending says more."""
+        others = {call.action for call in path.calls if call.actor != path.stopped.actor}
+        budget = path.lead.stopper(self._spec)
+        return path.lead.with_others and budget is not None and not others.isdisjoint(budget.actions)
+
     def shortest_of(self, leads: Sequence[Lead]) -> Loophole | None:
         """The loophole of one entry, tool and kind, with those for the entry's other rules."""
-        paths = sorted((self._found[lead] for lead in leads if lead in self._found), key=lambda each: len(each.calls))
+        found = (self._found[lead] for lead in leads if lead in self._found)
+        paths = sorted(found, key=lambda each: (self._rests_on_others(each), len(each.calls)))
         if not paths:
             return None
         by_rule: dict[str, LoopholePath] = {}
         for each in paths:
             by_rule.setdefault(each.lead.rule, each)
         first, *others = by_rule.values()
-        is_exact = not self.why_undecided(leads) and all(each.shortest for each in paths)
+        is_least = all(each.shortest and len(each.calls) >= len(first.calls) for each in paths)
+        is_exact = is_least and not self.why_undecided(leads)
         first = replace(first, shortest=is_exact or first.is_as_short_as_any)
         best, *rest = (plainest_loophole(self._spec, each, self._simple_calls) for each in (first, *others))
         return replace(best, others=tuple(rest))

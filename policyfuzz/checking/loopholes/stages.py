@@ -18,18 +18,18 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from policyfuzz.checking.loopholes.conditions import assigned_by
 from policyfuzz.checking.loopholes.leads import (
     ArgumentRoles,
     Lead,
     conditions_of,
-    counting_rules,
-    is_counted,
+    counting_condition,
+    is_shared,
     is_uncovered,
     real_effects,
-    spends_alone,
 )
 from policyfuzz.checking.queries import Query
-from policyfuzz.language.expressions.tree import ACTOR
+from policyfuzz.language.expressions.tree import ACTOR, Node
 from policyfuzz.language.spec import Budget, Permission, Spec
 from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
@@ -222,7 +222,11 @@ class _Stages:
 
 
 class _Unlock(_Stages):
-    """The same call goes through, and the entry would let it even with the labels, totals and history of the moment."""
+    """The same call goes through, and cells are a cause of that.
+
+    They are if they are enough, with the labels, totals and history of the moment. They also are if they are needed,
+    with those of the end: one call may both change a cell and forget a label.
+    """
 
     @cached_property
     def _arguments(self) -> Sequence[str]:
@@ -241,22 +245,32 @@ class _Unlock(_Stages):
         action = self.action
         return bool(action.resource.fields or action.reads or action.writes or action.copies)
 
-    def _earlier(self, call: CallFamily) -> dict[int, int]:
-        """For all that the entry reads apart from cells, the variable that keeps it as it was at the moment."""
-        encoding = self.encoding
-        read = sorted(t.variables_of(self.objects(call)) - encoding.volatile)
-        return {n: self.copy_of(n, "earlier") for n in read if encoding.keys[n][0] not in ("cell", "peer")}
+    def _earlier(self, call: CallFamily) -> tuple[dict[int, int], dict[int, int]]:
+        """The variables that keep what the entry reads as it was at the moment: for the cells, and for all else."""
+        keys = self.encoding.keys
+        read = sorted(t.variables_of(self.objects(call)) - self.encoding.volatile)
+        others = {n: self.copy_of(n, "earlier") for n in read if keys[n][0] not in ("cell", "peer")}
+        cells = (n for n in read if others and keys[n][0] == "cell" and keys[n][1] in self._assigned)
+        return {n: self.copy_of(n, "earlier") for n in cells}, others
+
+    @cached_property
+    def _assigned(self) -> set[str]:
+        return assigned_by(self.spec.model.actions.values())
 
     def moments(self) -> Iterator[Guarded]:
         stopped = list(self.stopped_calls())
-        kept = {copy: self.encoding.read(n) for call, _ in stopped for n, copy in self._earlier(call).items()}
+        copies = (each for call, _ in stopped for each in self._earlier(call))
+        kept = {copy: self.encoding.read(n) for each in copies for n, copy in each.items()}
         for call, stops in stopped:
             yield call, stops, kept | self.saved_arguments(call, self._arguments)
 
     def ends(self, call: CallFamily) -> Term:
-        as_then = t.Substitution({n: self.encoding.read(copy) for n, copy in self._earlier(call).items()})
-        is_same = self.agrees(self.saved_arguments(call, self._arguments))
-        return t.and_(self.is_here, is_same, t.not_(as_then(self.objects(call))))
+        def objects_with(earlier: Mapping[int, int]) -> Term:
+            return t.Substitution({n: self.encoding.read(copy) for n, copy in earlier.items()})(self.objects(call))
+
+        cells, others = self._earlier(call)
+        is_cause = t.or_(t.not_(objects_with(others)), objects_with(cells) if cells else t.FALSE)
+        return t.and_(self.is_here, self.agrees(self.saved_arguments(call, self._arguments)), is_cause)
 
 
 class _Split(_Stages):
@@ -266,6 +280,10 @@ class _Split(_Stages):
     def _left(self) -> int:
         """What the pieces so far lack of the stopped amount."""
         return self.variable(("left", self.lead.amount), 0, max(0, self.action.args[self.lead.amount].element.high))
+
+    @cached_property
+    def _is_counted(self) -> Node:
+        return counting_condition(self.spec, self.action, self.lead.amount)
 
     def _rest(self, call: CallFamily) -> dict[int, Term]:
         return self.saved_arguments(call, (name for name in self.action.args if name != self.lead.amount))
@@ -277,15 +295,13 @@ class _Split(_Stages):
     def _is_piece(self, call: CallFamily) -> Term:
         if call.action.id != self.lead.action or call.success:
             return t.FALSE
-        rules = counting_rules(self.spec, call.action, call.actor, self.lead.amount)
-        counted = t.any_of(call.matches(rule.pattern) for rule in rules)
+        counted = self.encoding.expression(self._is_counted, call.names)
         return t.and_(self.agrees(self._rest(call)), self._is_positive(call), t.not_(counted))
 
     def moments(self) -> Iterator[Guarded]:
         for call, stops in self.stopped_calls():
-            if not is_counted(self.spec, self.action, call.actor, self.lead.amount):
-                whole = t.maximum(0, call.names[self.lead.amount].term)
-                yield call, t.and_(stops, self._is_positive(call)), self._rest(call) | {self._left: whole}
+            whole = t.maximum(0, call.names[self.lead.amount].term)
+            yield call, t.and_(stops, self._is_positive(call)), self._rest(call) | {self._left: whole}
 
     def steps(self, call: CallFamily) -> Iterator[Guarded]:
         is_piece, is_under_way = self._is_piece(call), self.is_in(_UNDER_WAY)
@@ -303,7 +319,7 @@ class _Split(_Stages):
 class _Reset(_Stages):
     """Here the extra move only picks an actor and a key. From then on their charges are added up, and never cleared.
 
-    The sum starts from the budget's own total, if nobody else can have added to that.
+    The sum starts from the budget's own total, if nobody else can have added to that or the lead counts others' too.
     """
 
     @cached_property
@@ -340,10 +356,10 @@ class _Reset(_Stages):
         return t.add(self.encoding.read(self._spent), call.term(self._budget.charge or call.action.cost))
 
     def moments(self) -> Iterator[Guarded]:
+        counts_setup = self.lead.with_others or not is_shared(self.spec, self._budget)
         for call in filter(self._is_charged, self.compiled.calls):
             if call.actor in self.action.by:
-                is_own = spends_alone(self.spec, self._budget, call.actor)
-                yield call, t.TRUE, self._key(call) | ({self._spent: self._held(call)} if is_own else {})
+                yield call, t.TRUE, self._key(call) | ({self._spent: self._held(call)} if counts_setup else {})
 
     def steps(self, call: CallFamily) -> Iterator[Guarded]:
         if not self._is_charged(call):

@@ -273,7 +273,7 @@ def enforced_on(entry: Permission, action: Action, model: Model) -> list[Rule]:
 
 def without_remarks(rule: Rule) -> Rule:
     """Without its id, and the other keys that have no bearing on which calls break it."""
-    return replace(rule, id="", description="", severity="", message="", allow_vacuous=False)
+    return replace(rule, id="", description="", severity="", message="", allow_vacuous=False, unlocked_by=())
 
 
 def meaning_of(rule: Rule, model: Model) -> object:

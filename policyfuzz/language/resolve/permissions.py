@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections import ChainMap
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 from policyfuzz.base import caps
 from policyfuzz.base.codes import Code
@@ -19,7 +18,6 @@ from policyfuzz.language.load_steps import TERM
 from policyfuzz.language.resolve.resolver import Resolver, Site
 from policyfuzz.language.schema import BudgetShape, PermissionShape, describe, read_shape
 from policyfuzz.language.spec import (
-    NEW_CONVERSATION,
     UNLOCKED_BY,
     Action,
     Budget,
@@ -252,7 +250,7 @@ class EnforcementResolver:
         meant = {}
         for entry_id, names, site in self.resolver.named(UNLOCKED_BY, "entry"):
             if shape := read_shape(PermissionShape, {UNLOCKED_BY: names}, site.place, site.owner, self.problems):
-                meant[entry_id] = self._unlocking(site, shape.unlocked_by)
+                meant[entry_id] = self.resolver.unlocking(site, shape.unlocked_by)
         return meant
 
     def warn_of_unknown_entries(self, ids: Collection[str]) -> None:
@@ -262,17 +260,8 @@ class EnforcementResolver:
             self.problems.warn(place, f"'unlocked_by' has no effect: {message}", suggest(name, ids), reason=None)
 
     def _meant(self, entry_id: str, site: Site, names: tuple[str, ...]) -> tuple[str, ...]:
-        own = self._unlocking(site.at(UNLOCKED_BY), names)
+        own = self.resolver.unlocking(site.at(UNLOCKED_BY), names)
         return tuple(dict.fromkeys([*own, *self._meant_elsewhere.get(entry_id, ())]))
-
-    def _unlocking(self, site: Site, names: tuple[str, ...]) -> tuple[str, ...]:
-        """The actions under `unlocked_by`, where the name of a tool stands for all of its actions."""
-        if not names:
-            return ()
-        declared = ChainMap[str, Any]({NEW_CONVERSATION: None}, self.resolver.faulty_actions, self.resolver.actions)
-        known = self.resolver.known(site, "action", names, declared.new_child(self.tools))
-        meant = [name for name in known if name in declared]
-        return tuple(dict.fromkeys([*meant, *self._actions_of([name for name in known if name in self.tools])]))
 
     def _permission(self, entry_id: str, shape: PermissionShape, site: Site) -> Permission:
         resolver = self.resolver

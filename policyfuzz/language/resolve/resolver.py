@@ -20,7 +20,7 @@ from policyfuzz.language.expressions.typecheck import check_expression, check_lo
 from policyfuzz.language.load_steps import LoadSteps
 from policyfuzz.language.periods import PERIODS
 from policyfuzz.language.schema import PatternShape, S, describe, read_shape
-from policyfuzz.language.spec import Action, Limit, Pattern
+from policyfuzz.language.spec import NEW_CONVERSATION, Action, Limit, Pattern
 from policyfuzz.language.values import Type
 
 T = TypeVar("T")
@@ -113,6 +113,17 @@ class Resolver:
             if name not in declared and name not in self.faulty_names:
                 self.problems.unknown(site.place, site.owner, what, name, declared)
         return tuple(name for name in names if name in declared)
+
+    def unlocking(self, site: Site, names: tuple[str, ...]) -> tuple[str, ...]:
+        """The actions under `unlocked_by`, where the name of a tool stands for all of its actions."""
+        if not names:
+            return ()
+        tools = {name: action.tool for name, action in self.actions.items()} | dict(self.faulty_actions)
+        self.work.spend(len(tools))
+        declared = dict.fromkeys([*tools, NEW_CONVERSATION])
+        known = dict.fromkeys(self.known(site, "action", names, dict.fromkeys(tools.values()) | declared))
+        of_tools = (name for name, tool in tools.items() if tool in known)
+        return tuple(dict.fromkeys([*(name for name in known if name in declared), *of_tools]))
 
     def attempt(self, site: Site, check: Callable[[Callable[[str], None]], T]) -> T | None:
         try:

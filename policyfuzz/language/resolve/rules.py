@@ -36,6 +36,7 @@ class PolicyResolver:
                     "severity": shape.severity,
                     "scope": shape.scope,
                     "message": shape.message,
+                    "unlocked_by": self.resolver.unlocking(site.at(spec.UNLOCKED_BY), shape.unlocked_by),
                 }
                 entry_keys = entry | {"place": site.place, "allow_vacuous": shape.allow_vacuous or is_from_lab}
                 rules[rule_id] = self._rule(shape, site, entry_keys)
