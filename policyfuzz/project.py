@@ -347,7 +347,7 @@ class Project(Displayed):
         return Project(with_rules_for(self.spec, loopholes))
 
     def with_unlocked_by(self, *loopholes: Loophole) -> Project:
-        """A project in which each loophole's entry says, under `unlocked_by`, that it is meant."""
+        """A project in which each loophole's entry, or its enforced rule, says under `unlocked_by` that it is meant."""
         from policyfuzz.checking.loopholes.remedies import with_meant
 
         return Project(with_meant(self.spec, loopholes))

@@ -123,7 +123,7 @@ def test(
 @search_options
 @report_options
 @click.option("--add-rules", is_flag=True, help="Write the rule of each loophole into the project's files.")
-@click.option("--meant", multiple=True, metavar="ENTRY", help="Write unlocked_by for the loopholes of this entry.")
+@click.option("--meant", multiple=True, metavar="ENTRY", help="Write unlocked_by for this entry, or enforced rule.")
 def loopholes(
     paths: tuple[Path, ...], permissions: Path | None, sandbox: bool, style: str, output: Path | None, **flags: Any
 ) -> int:
@@ -131,10 +131,11 @@ def loopholes(
 
     The project needs no rules. Exit codes: 0 it is proven that there is no loophole, 1 there is one, 3 undecided.
     """
-    from policyfuzz.checking.loopholes.remedies import named, write_remedies
+    from policyfuzz.checking.loopholes.remedies import named, with_meant, with_rules_for
     from policyfuzz.checking.loopholes.search import find_loopholes
     from policyfuzz.checking.settings import Settings
     from policyfuzz.formats.project_files import load_spec
+    from policyfuzz.formats.project_patches import write_additions
     from policyfuzz.reports.outputs import require_no_input
 
     spec = load_spec(paths, permissions, sandbox)
@@ -148,7 +149,7 @@ def loopholes(
     every = [each for group in found.groups for each in group]
     meant = named(every, names)
     forbidden = [each for each in every if adds_rules and each not in meant]
-    for path in (written := write_remedies(spec, forbidden=forbidden, meant=meant)):
+    for path in (written := write_additions(spec, with_rules_for(with_meant(spec, meant), forbidden))):
         warn(printable(f"Changed {path}; the report above is from before that."))
     if found.found and not written and (output or style == "terminal"):
         command = shlex.join([*_with_this_project("repair"), "--loopholes", "--output", "closed"])

@@ -13,14 +13,28 @@ from policyfuzz.documents.reader import read_text
 from policyfuzz.documents.writer import block_item
 from policyfuzz.formats.permissions import parser_for
 from policyfuzz.formats.project_files import is_project_data, require_whole_around
-from policyfuzz.language.enforcement import Data, enforcement_data
+from policyfuzz.language.enforcement import Data
+from policyfuzz.language.permission_edits import written_entries
 from policyfuzz.language.schema import as_list
 from policyfuzz.language.spec import UNLOCKED_BY, Spec
 
 _EMPTY = "version: 1\n"
 
 
-class ProjectPatch:
+def write_additions(loaded: Spec, edited: Spec) -> list[Path]:
+    """Write the rules and the `unlocked_by` names that `edited` has gained into the files that `loaded` came from."""
+    patch = _ProjectPatch(loaded)
+    for section in ("rules", "permissions", "budgets"):
+        before, after = written_entries(loaded, section), written_entries(edited, section)
+        if section == "rules":
+            patch.add_rules([rule for key, rule in after.items() if key not in before])
+        for key in before:
+            if (names := as_list(after[key].get(UNLOCKED_BY))) != as_list(before[key].get(UNLOCKED_BY)):
+                patch.add_unlocked_by(section, key, names)
+    return patch.save()
+
+
+class _ProjectPatch:
     """Collects changes to the files as they are now. Nothing is written before `save`.
 
     A file in another program's format, such as Cedar, is never changed.
@@ -74,17 +88,22 @@ class ProjectPatch:
                 raise _changed_since_loading(path)
 
     def add_unlocked_by(self, section: str, entry_id: str, names: Sequence[str]) -> None:
-        """In the entry of "permissions" or "budgets", or if its file is not ours to change, beside the model."""
-        loaded = enforcement_data(self._spec)[section]
-        position = [each["id"] for each in loaded].index(entry_id)
-        entry = (self._spec.budgets if section == "budgets" else self._spec.entries)[position]
+        """In the entry itself, or for a permission or a budget whose file is not ours to change, beside the model."""
+        spec, entries = self._spec, written_entries(self._spec, section)
+        position = list(entries).index(entry_id)
+        resolved = (
+            list(spec.rules.values()) if section == "rules" else spec.budgets if section == "budgets" else spec.entries
+        )
+        entry = resolved[position]
         path = self._file_with(section)
         if path is None and not os.path.isfile(entry.place.source.name):
             raise UsageError(f"{entry_id!r} was not read from a file, or was edited since; save the project first")
         if path and (written := self._patch_of(path).data.get(section)) and position < len(as_list(written)):
-            if _without_meant(as_list(written)[position]) != _without_meant(loaded[position]):
+            if _without_meant(as_list(written)[position]) != _without_meant(entries[entry_id]):
                 raise _changed_since_loading(path)
             self._patch_of(path).extend((section, position, UNLOCKED_BY), names)
+        elif section == "rules":
+            raise UsageError(f"the rule {entry_id!r} is in no file of policyfuzz's format; save the project first")
         else:
             path = self._own_file(UNLOCKED_BY, UNLOCKED_BY, "actions", "rules")
             self._patch_of(path).extend((UNLOCKED_BY, entry_id), names)

@@ -8,6 +8,7 @@ from policyfuzz.base.errors import UsageError
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.language import matrix
 from policyfuzz.language.enforcement import Data, enforce, enforcement_data, unused_id
+from policyfuzz.language.resolve.project import with_rule_unlocked_by, written_rules
 from policyfuzz.language.schema import as_list
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.templates import matches
@@ -69,13 +70,23 @@ def with_condition(spec: Spec, entry_id: str, when: str) -> Spec:
     return enforce(spec, data)
 
 
+def written_entries(spec: Spec, section: str) -> dict[str, Data]:
+    """Those of "permissions", "budgets" or "rules", as plain data and by id."""
+    return {
+        str(each["id"]): each
+        for each in (written_rules(spec) if section == "rules" else enforcement_data(spec)[section])
+    }
+
+
 def with_unlocked_by(spec: Spec, section: str, entry_id: str, names: Sequence[str]) -> Spec:
-    """Add these names to those under `unlocked_by` of an entry of "permissions" or of "budgets"."""
-    data = enforcement_data(spec)
-    if (entry := next((each for each in data[section] if each["id"] == entry_id), None)) is None:
+    """Add these names to those under `unlocked_by` of an entry of "permissions", "budgets" or "rules"."""
+    if entry_id not in (entries := written_entries(spec, section)):
         raise UsageError(f"the project has no entry {entry_id!r} under {section!r}")
-    entry["unlocked_by"] = list(dict.fromkeys([*as_list(entry.get("unlocked_by")), *names]))
-    return enforce(spec, data)
+    names = list(dict.fromkeys([*as_list(entries[entry_id].get("unlocked_by")), *names]))
+    if section == "rules":
+        return with_rule_unlocked_by(spec, entry_id, names)
+    entries[entry_id]["unlocked_by"] = names
+    return enforce(spec, enforcement_data(spec) | {section: list(entries.values())})
 
 
 def with_approver(spec: Spec, approver: str) -> Spec:

@@ -93,8 +93,15 @@ class FileButtons:
         self._save_permissions(path)
         first, now = self._session.revisions[0].spec, self._session.revision.spec
         added = join_words(key for key in now.rules if key not in first.rules)
-        rules = [Notice("rules added", f"{added}: not in this file. Save project, under Loopholes, keeps them.")]
-        self.message.value = saved(str(path), rules * bool(added) + self._left_out())
+        meant = join_words(
+            key for key, rule in first.rules.items() if rule.unlocked_by != now.rules.get(key, rule).unlocked_by
+        )
+        notices = [
+            Notice(label, f"{rules}: not in this file. Save project, under Loopholes, keeps them.")
+            for label, rules in (("rules added", added), ("rules with a new unlocked_by", meant))
+            if rules
+        ]
+        self.message.value = saved(str(path), notices + self._left_out())
 
     def _project(self, path: Path) -> None:
         _require_ending(path, ".yaml", ".yml")

@@ -13,6 +13,7 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import NamedTuple, assert_never
 
+from policyfuzz.base.diagnostics import Location
 from policyfuzz.base.text import count, join_words
 from policyfuzz.checking.loopholes.outcome import Loophole
 from policyfuzz.checking.loopholes.proposals import entry_of
@@ -41,6 +42,13 @@ def _variable(cell: str) -> str:
     return cell.partition("[")[0].partition(" ")[0]
 
 
+def _place(where: Location | None) -> str:
+    """A file and line, without the folder, since reports are passed on. It is "" if there is none."""
+    if where is None or not where.line or where.file.startswith("<"):
+        return ""
+    return f"{PurePath(where.file).name}:{where.line}"
+
+
 @dataclass(frozen=True)
 class Story:
     """The words for one loophole."""
@@ -65,7 +73,7 @@ class Story:
 
     @cached_property
     def _changed(self) -> set[str]:
-        return {_variable(change.name) for change in self.loophole.changes}
+        return set(self.loophole._variables)
 
     def call(self, step: Step) -> str:
         """A call, with only the arguments that the entry reads, or that go into the cells which make the difference."""
@@ -85,15 +93,19 @@ class Story:
 
     @property
     def place(self) -> str:
-        """The entry's file and line, without the folder, since reports are passed on. It is "" if there is none."""
-        where = self.loophole.where
-        if where is None or not where.line or where.file.startswith("<"):
-            return ""
-        return f"{PurePath(where.file).name}:{where.line}"
+        return _place(self.loophole.where)
 
     @property
     def entry_and_place(self) -> str:
         return self.loophole.entry + (f" ({self.place})" if self.place else "")
+
+    @property
+    def takes_unlocked_by(self) -> str:
+        """What must say so if the loophole is meant, and where that is."""
+        if not (rule := self.loophole._spec.enforced_rules.get(self.loophole.enforced)):
+            return self.entry_and_place
+        place = _place(rule.place.location())
+        return f"the rule {rule.id}" + f" ({place})" * bool(place)
 
     @property
     def obstacle(self) -> str:
@@ -107,8 +119,9 @@ class Story:
         match loophole.kind:
             case "unlock":
                 opening = self._actions(loophole.way_round[:-1])
-                opened = "a second call" if opening == loophole.tool else loophole.tool
-                return f"{opening} unlocks {opened}, past {obstacle}"
+                opened = f"another {loophole.tool}" if opening == loophole.tool else loophole.tool
+                cause = f"changing {join_words(loophole._variables, _FEW)} with " * bool(loophole.changes)
+                return f"{cause}{opening} unlocks {opened}, past {obstacle}"
             case "split":
                 return f"{loophole.tool} is split to get past {obstacle}"
             case "reset":

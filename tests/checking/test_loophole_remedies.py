@@ -151,6 +151,48 @@ def test_a_total_leaves_out_the_calls_that_its_when_rules_out():
     assert [bool(guard.admit("adjust", {"c": "ann", "by": by})) for by in (5, -9, None, 1)] == [True, True, True, False]
 
 
+ENFORCED = """\
+version: 1
+state: {vip: bool}
+actions: {promote: {effects: vip = true}, pay: {args: {fast: bool}}}
+permissions: [{tool: "*"}, {id: policy, breaks: [fast, slow], effect: deny}]
+rules:
+  - {id: fast, kind: forbidden_action, action: pay, when: fast and not vip}  # express
+  - {id: slow, kind: forbidden_action, action: pay, when: not fast and not vip}
+"""
+
+
+def test_saying_that_one_enforced_rule_is_meant_to_be_unlocked_hides_no_other(tmp_path):
+    (path := tmp_path / "project.yaml").write_text(ENFORCED)
+    project = pf.load(path)
+    [(fast, _)] = project.loopholes().groups
+
+    assert "give the rule fast (project.yaml:6) this key" in repr(fast)
+    assert fast.write_unlocked_by() == [path] and "# express" in path.read_text()
+    assert pf.load(path) == project.with_unlocked_by(fast)
+    assert [(each.enforced, each.others) for each in project.with_unlocked_by(fast).loopholes()] == [("slow", ())]
+    assert project.with_unlocked_by(*project.loopholes()).loopholes()
+
+
+@pytest.mark.parametrize(("breaks", "enforcer"), [("[fast, slow]", ""), ('"*"', "policy")])
+def test_a_rule_is_said_to_close_its_loophole_at_once_exactly_if_a_check_will_not_report_it(breaks, enforcer):
+    project = pf.loads(ENFORCED.replace("[fast, slow]", breaks))
+    [loophole] = found = project.loopholes()
+
+    assert loophole.rule_enforced_by == enforcer
+    assert ("enforces it at once" in repr(found)) == bool(enforcer) != ("then test and repair" in repr(found))
+    assert bool(pasted(project, loophole).check().findings) != bool(enforcer)
+
+
+def test_the_rules_of_all_loopholes_can_be_pasted_together():
+    project = project_of("""
+state: {vip: bool}
+actions: {promote: {effects: vip = true}, waive: {}, skip: {}}
+permissions: [{tool: promote}, {id: gate, tool: [waive, skip], when: vip}]""")
+    ids = [rule["id"] for each in project.loopholes() for rule in each.rule["rules"]]
+    assert sorted(ids) == ["gate-skip-no-unlock", "gate-waive-no-unlock"]
+
+
 def test_the_default_has_a_rule_but_no_line():
     project = project_of(
         "state: {x: bool}\nactions: {a: {effects: x = true}, b: {effects: x = true}}\npermissions: [{tool: b}]"

@@ -133,7 +133,7 @@ def test_a_shared_total_is_reset_even_if_its_first_spending_needs_an_approval():
 )
 def test_a_budget_rules_out_a_split_only_for_the_calls_whose_amounts_it_counts(charge, is_split):
     result = search(CAP, actions={"pay": {"args": {"amount": "1..800"}}}, budgets=[{"charge": charge, "limit": 5000}])
-    assert (result.exit_code, summary(result)) == (is_split, [["split", "cap", "pay", 2]] * is_split)
+    assert result.exit_code == is_split and (["split", "cap", "pay", 2] in summary(result)) == is_split
 
 
 def test_a_total_that_is_enforced_only_for_large_calls_is_split():
@@ -212,4 +212,10 @@ def test_the_airline_upgrades_are_found_with_no_hint():
         for each in group
         if any(change.name.startswith("cabin_of") for change in each.changes)
     }
-    assert upgrades >= {"may-cancel", "basic-economy-stays", "bags-at-update"}
+    assert upgrades == {"may-cancel", "basic-economy-stays", "bags-at-update", "certificate-eligible"}
+    [group] = result.groups
+    assert group[0].enforced == "may-cancel"
+    for each in group:
+        [rule] = each.rule["rules"]
+        assert "cabin != cabin_of[reservation_id]" in rule["sequence"][0]["when"] and len(str(rule["sequence"])) < 200
+        assert not each.rule_enforced_by

@@ -73,7 +73,7 @@ def test_one_file_keeps_its_comments_and_its_encoding(run, rules, encoding, newl
     text, project = Path("shop.yaml").read_bytes().decode(encoding), pf.load("shop.yaml")
     assert all(f"# {comment}{newline}" in text for comment in ("in euros", "Finance asked for this.", "goodwill"))
     assert project.spec.budgets[0].unlocked_by == ("credit", "close")
-    assert project.spec.rules.keys() - {"r"} == {"small-refund-total"}
+    assert project.spec.rules.keys() - {"r"} == {"small-total"}
 
 
 def test_what_is_meant_is_no_longer_reported(run, shop):

@@ -59,7 +59,7 @@ def test_alike_loopholes_are_told_once_and_each_has_a_row(fares):
     found = fares.loopholes()
 
     assert repr(found).count("LOOPHOLE (unlock)") == 1
-    assert "Alike    agent: reroute(b=booking_1)" in repr(found)
+    assert "Alike    past basic-is-final (fares.yaml:11), agent: reroute(b=booking_1)" in repr(found)
     assert list(found.frame()["tool"]) == ["cancel", "reroute"]
 
 

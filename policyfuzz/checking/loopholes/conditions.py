@@ -216,6 +216,11 @@ class Restatement:
         """Whether the other call changes one of these restated cells."""
         return b.any_of(_differs(self.after(cell), cell) for cell in cells)
 
+    def changes_any_of(self, variables: set[str]) -> Node:
+        """Whether it changes a cell of one of these variables. An effect with a loop is taken to."""
+        effects = [each for each in self.other.effects if each.target.value in variables]
+        return b.TRUE if any(each.loops for each in effects) else self.changes(each.target for each in effects)
+
     def assigned_values(self, effects: Iterable[Effect]) -> Mapping[str, Node]:
         """For each hidden name that an effect stores as it is, what the other call leaves in that cell."""
         stored = ((self.restated(each.target), self.restated(each.value)) for each in effects if not each.loops)

@@ -189,7 +189,8 @@ def _follows(charge: Node, amount: str) -> Node:
     if charge.op == "if":
         return b.if_(parts[0], _follows(parts[1], amount), _follows(parts[2], amount))
     if charge.op == "sum":
-        return b.fold("any", *charge.value, _follows(parts[0], amount))
+        variable, over = charge.value
+        return b.fold("any", variable, over, _follows(parts[0], amount))
 
     def has_a_say(part: Node, other: Node) -> Node:
         if charge.op == "*":

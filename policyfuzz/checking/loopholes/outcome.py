@@ -15,11 +15,18 @@ from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.display import Displayed
 from policyfuzz.base.files import PathLike
 from policyfuzz.checking.loopholes.leads import LoopholeKind
-from policyfuzz.checking.loopholes.remedies import Remedies, remedies_for, write_remedies
+from policyfuzz.checking.loopholes.remedies import (
+    Remedies,
+    entry_enforcing_rules_of,
+    remedies_for,
+    with_meant,
+    with_rules_for,
+)
 from policyfuzz.checking.result import Reason
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.witnesses.witness import Witness
 from policyfuzz.documents import writer
+from policyfuzz.formats.project_patches import write_additions
 from policyfuzz.language.spec import Spec
 from policyfuzz.language.values import value_data
 from policyfuzz.simulator.steps import Change, Step, Total
@@ -75,14 +82,27 @@ class Loophole(Displayed):
         """The steps after it."""
         return self.witness.steps[self.moment :]
 
+    @property
+    def _variables(self) -> list[str]:
+        """Those of the `changes`."""
+        return list(dict.fromkeys(change.name.partition("[")[0] for change in self.changes))
+
     @cached_property
     def _remedies(self) -> Remedies:
         return remedies_for(self)
 
     @property
     def rule(self) -> dict[str, Any]:
-        """The additions to the project that make a check report it, as `{"rules": [...]}`."""
+        """The additions to the project that make a check report it, as `{"rules": [...]}`.
+
+        If `rule_enforced_by` names an entry, they close the loophole at once, so a check has nothing to report.
+        """
         return {"rules": copy.deepcopy(list(self._remedies.rules))}
+
+    @cached_property
+    def rule_enforced_by(self) -> str:
+        """The entry with `breaks: "*"` that stops the witness as soon as `rule` is added. Otherwise empty."""
+        return entry_enforcing_rules_of(self)
 
     @property
     def rule_yaml(self) -> str:
@@ -91,12 +111,12 @@ class Loophole(Displayed):
 
     @property
     def unlocked_by(self) -> tuple[str, ...]:
-        """What the entry must list under `unlocked_by` if this is meant. Empty where the entry is the default."""
+        """What the entry, or the `enforced` rule, must list if this is meant. Empty for the default."""
         return self._remedies.unlocked_by
 
     @property
     def unlocked_by_yaml(self) -> str:
-        """That as a line to put into the entry, in place of any that it has. Empty for the default."""
+        """That as a line to put there, in place of any that it has. Empty for the default."""
         return writer.pair("unlocked_by", list(self.unlocked_by)) if self.unlocked_by else ""
 
     @cached_property
@@ -110,11 +130,11 @@ class Loophole(Displayed):
 
     def write_rule(self) -> list[Path]:
         """Add `rule` to the project's files, keeping their comments, and list those that changed."""
-        return write_remedies(self._spec, forbidden=[self])
+        return write_additions(self._spec, with_rules_for(self._spec, [self]))
 
     def write_unlocked_by(self) -> list[Path]:
         """Say in the project's files that this is meant, and list those that changed. A Cedar file is never one."""
-        return write_remedies(self._spec, meant=[self])
+        return write_additions(self._spec, with_meant(self._spec, [self]))
 
     def to_dict(self) -> dict[str, Any]:
         """This loophole as it appears in the JSON result."""
@@ -133,6 +153,7 @@ class Loophole(Displayed):
             "amount": self.amount or None,
             "enforced": self.enforced or None,
             "rule": self.rule,
+            "rule_enforced_by": self.rule_enforced_by or None,
             "unlocked_by": list(self.unlocked_by),
             "others": [each.to_dict() for each in self.others],
         }
@@ -209,9 +230,9 @@ class Loopholes(Displayed):
         for each in (own for first in self.found for own in first._for_each_rule):
             opening = each.way_round[:-1] if each.kind in ("unlock", "reset") else each.way_round
             key = (each.kind, frozenset(step.action for step in opening), each.entry if each.kind == "reset" else "")
-            variables = frozenset(change.name.partition("[")[0] for change in each.changes)
-            alike.setdefault((*key, variables), []).append(each)
-        return tuple(map(tuple, alike.values()))
+            alike.setdefault((*key, frozenset(each._variables)), []).append(each)
+        # The first is told in full, so it is the one whose stopped call is the simplest.
+        return tuple(tuple(sorted(group, key=lambda each: len(each.stopped.args))) for group in alike.values())
 
     def frame(self) -> pd.DataFrame:
         """A row for each loophole, and for each case that is undecided."""

@@ -7,6 +7,7 @@ for each action that could serve, and `remedies.py` takes the first choice in wh
 from __future__ import annotations
 
 import bisect
+import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
@@ -24,21 +25,27 @@ from policyfuzz.checking.run import Clock
 from policyfuzz.language.enforcement import Data
 from policyfuzz.language.expressions.tree import ACTOR, Effect, Form, Node, literal
 from policyfuzz.language.schema import one_or_many
-from policyfuzz.language.spec import NEW_CONVERSATION, Action, Budget, Permission
+from policyfuzz.language.spec import NEW_CONVERSATION, Action, Budget, Permission, actions_that_can_break
 from policyfuzz.simulator.semantics import would_do
 
 if TYPE_CHECKING:
     from policyfuzz.checking.loopholes.outcome import Loophole
 
 
+_ID_ENDINGS = {"unlock": "no-unlock", "split": "total", "reset": "across-resets", "detour": "no-detour"}
 _SAID_IN_FULL = 80
+_LONGEST_READABLE = 100  # characters of a condition
 
 
 class Proposal(NamedTuple):
-    """A rule as it is written in a file, and the names under `unlocked_by` that would accept what it forbids."""
+    """A rule as it is written in a file, and the names under `unlocked_by` that would accept what it forbids.
+
+    One that `is_far_fetched` is about other cells than the witness is, and is offered only if it can be broken.
+    """
 
     rule: Data
     by: tuple[str, ...]
+    is_far_fetched: bool = False
 
 
 Choice = list[list[Callable[[], Proposal | None]]]
@@ -77,7 +84,8 @@ class _LoopholeRules:
     def __init__(self, loophole: Loophole) -> None:
         self.loophole, self.spec, self.model = loophole, loophole._spec, loophole._spec.model
         self.entry, self.clock = entry_of(loophole), Clock()
-        self.meant = self.entry.unlocked_by if self.entry else ()
+        rule = self.spec.enforced_rules.get(loophole.enforced)
+        self.meant = [name for each in (self.entry, rule) if each for name in each.unlocked_by]
         self.name = loophole.enforced or loophole.entry
         self.title = self.name if self.entry else "the permissions"
         siblings = self.model.tools[loophole.tool]
@@ -116,19 +124,28 @@ class _LoopholeRules:
         nouns = [names.get(action.args[key].element, key) if key in action.args else key for key in keys]
         return join_words(nouns if len(set(nouns)) == len(nouns) else keys)
 
-    def proposal(self, name: str, kind: str, keys: Data, description: str, message: str, by: Sequence[str]) -> Proposal:
-        rule = {"id": f"{self.name}-{name}", "kind": kind} | keys
+    @cached_property
+    def _rule_id(self) -> str:
+        """It names the tool only where that is needed to differ from the ids for other loopholes."""
+        spec, loophole = self.spec, self.loophole
+        rule = spec.enforced_rules.get(loophole.enforced)
+        stopped = actions_that_can_break(rule, self.model) if rule else (self.entry or self.model).actions
+        is_alone = all(self.model.actions[name].tool == loophole.tool for name in stopped)
+        return "-".join([self.name, *[loophole.tool] * (not is_alone), _ID_ENDINGS[loophole.kind]])
+
+    def proposal(self, kind: str, keys: Data, description: str, message: str, by: Sequence[str]) -> Proposal:
+        rule = {"id": self._rule_id, "kind": kind} | keys
         return Proposal(rule | {"description": description, "message": message}, tuple(by))
 
     def whole_way_round(self) -> Proposal:
         """The widest rule, which the witness always breaks: its actions in their order, whatever the arguments."""
-        actions, tool = [step.action for step in self.loophole.way_round if not step.failed], self.loophole.tool
+        actions = [step.action for step in self.loophole.way_round if not step.failed]
         words = ", then ".join(actions)
         description = f"No {words}, whatever the arguments: that gets round {self.title}. Narrow this rule if you can."
         kind = "sequence_restriction" if actions[1:] else "forbidden_action"
         keys: Data = {"sequence": actions} if actions[1:] else {"action": actions[0]}
         by = actions[:-1] if self.loophole.kind == "unlock" else actions
-        return self.proposal(f"{tool}-{self.loophole.kind}", kind, keys, description, f"{words} is not allowed.", by)
+        return self.proposal(kind, keys, description, f"{words} is not allowed.", by)
 
 
 def _calls(pattern: Data, gist: str = "of this kind") -> str:
@@ -142,24 +159,28 @@ def _scope_argument(keys: Sequence[str]) -> Data:
     return {"scope_argument": one_or_many(keys)} if keys else {}
 
 
+def _is_long(proposal: Proposal) -> bool:
+    patterns = (each for each in proposal.rule["sequence"] if isinstance(each, dict))
+    return any(len(each["when"]) > _LONGEST_READABLE for each in patterns)
+
+
 class _UnlockRules(_LoopholeRules):
     """In every unlock, some call turns the stop off. The rule forbids the stopped call after that one."""
 
     def choices(self) -> Iterator[Choice]:
-        for must_be_possible in (True, False):
-            yield [
-                [partial(self._after, action, other, must_be_possible), partial(self._after_any, action, other)]
-                for action in self.stopped_actions
-                for other in self.usable
-                if other.effects
-            ]
+        ways = [(action, other) for action in self.stopped_actions for other in self.usable if other.effects]
+        for is_short, must_be_possible in itertools.product((True, False), repeat=2):
+            after = partial(self._after, must_be_possible=must_be_possible, is_short=is_short)
+            yield [[partial(each, *way) for each in (after, self._after_change, self._after_any)] for way in ways]
         yield [[self.whole_way_round]]
 
-    def _after(self, action: Action, other: Action, must_be_possible: bool) -> Proposal | None:
+    def _after(self, action: Action, other: Action, *, must_be_possible: bool, is_short: bool) -> Proposal | None:
         """`must_be_possible` spares a call that makes the very thing which the stopped call requires.
 
         Otherwise "book, then cancel" would be forbidden along with "upgrade, then cancel". The price is that a way
         round which first makes the call impossible is missed, and is reported by the next search.
+
+        With `is_short`, a condition that is too long to read gives way to one about the cells that the witness changes.
         """
         stop, assigned = self.stop(action), assigned_by([other])
         if not (changed := variables_in([stop]) & assigned):
@@ -169,15 +190,35 @@ class _UnlockRules(_LoopholeRules):
         before = seen.restated(stop)
         turns_off = [*map(seen.restated, required), before, negated(seen.after(before))]
         cells = [each for each in before.walk() if each.op == "cell" and each.value in changed]
-        if all({*each.names()} <= other.fields.keys() for each in cells):
-            turns_off.append(seen.changes(cells))  # This is all that may be left once the hidden tests are dropped.
-        return self._sequence(seen, stop, seen.for_some_call(b.all_of(turns_off)))
+        # That a cell changes is all that may be left once the hidden tests are dropped.
+        is_named = all({*each.names()} <= other.fields.keys() for each in cells)
+        turns_off.append(seen.changes(cells) if is_named else seen.changes_any_of(changed))
+        opens = seen.for_some_call(b.all_of(turns_off))
+        exact = self._sequence(seen, stop, opens)
+        if exact and is_short and _is_long(exact):
+            return self._after_change(action, other, opens)
+        return exact
+
+    def _after_change(self, action: Action, other: Action, opens: Node = b.TRUE) -> Proposal | None:
+        """The other call changes a cell that made the difference. What `opens` says briefly of those cells is kept."""
+        stop = self.stop(action)
+        watched = variables_in([stop]) & assigned_by([other])
+        variables = watched.intersection(self.loophole._variables) or watched
+        seen = Restatement(self.model, action, other, stop)
+        change = seen.changes_any_of(variables)
+        cells = {each.target.untyped() for each in other.effects if each.target.value in variables}
+        tests = [each for each in conjuncts(opens) if each.operands and each.operands[0].untyped() in cells]
+        for condition in (b.all_of([*tests, change]), change):
+            short = self._sequence(seen, stop, condition, is_short=True)
+            if not short or not _is_long(short):
+                return short
+        return self._sequence(seen, stop, b.TRUE, is_short=True)
 
     def _after_any(self, action: Action, other: Action) -> Proposal | None:
         stop = self.stop(action)
         return self._sequence(Restatement(self.model, action, other, stop), stop, b.TRUE)
 
-    def _sequence(self, seen: Restatement, stop: Node, opens: Node) -> Proposal | None:
+    def _sequence(self, seen: Restatement, stop: Node, opens: Node, *, is_short: bool = False) -> Proposal | None:
         action, other = seen.stopped, seen.other
         changed = variables_in([stop]) & assigned_by([other])
         is_own = all(self.model.is_per_conversation(self.model.state[name]) for name in changed)
@@ -187,6 +228,8 @@ class _UnlockRules(_LoopholeRules):
         last = first and self.pattern(action, self._lasting_part(stop, keys))
         if first is None or last is None:
             return None
+        if is_short and len(last.get("when", "")) > _LONGEST_READABLE:
+            del last["when"]
         keys += [ACTOR] if action.by.union(other.by).size > 1 else []
         sequence = [each if "when" in each else each["action"] for each in (first, last)]
         written = {"sequence": sequence} | _scope_argument(keys) | ({"scope": "conversation"} if is_own else {})
@@ -199,8 +242,8 @@ class _UnlockRules(_LoopholeRules):
                 f" To hold only for the same {self.things([own], action)}, call {theirs} of {other.id} {own}."
             )
         message = f"{action.tool} is not allowed here, because it was not allowed before {other.tool}."
-        name = f"{action.id}-after-{other.id}"
-        return self.proposal(name, "sequence_restriction", written, description, message, [other.id])
+        proposal = self.proposal("sequence_restriction", written, description, message, [other.id])
+        return proposal._replace(is_far_fetched=changed.isdisjoint(self.loophole._variables))
 
     def _lasting_part(self, stop: Node, keys: Sequence[str]) -> Node:
         """What is still true of the stopped call when it goes through, and the first pattern has not said."""
@@ -265,7 +308,7 @@ class _SplitRules(_LoopholeRules):
         )
         # A computed limit may come from the host, so the agent is not told it.
         message = f"{action.tool} has reached today's limit{one}. Smaller calls count towards the same total."
-        return self.proposal(f"{action.id}-total", "cumulative_limit", written, description, message, [action.tool])
+        return self.proposal("cumulative_limit", written, description, message, [action.tool])
 
     def _ids(self, action: Action) -> list[str]:
         """The arguments that say whose amount it is. A total for each `reason` too would be split by reason."""
@@ -372,14 +415,13 @@ class _ResetRules(_LoopholeRules):
         return " or ".join("a new conversation" if each == NEW_CONVERSATION else each for each in self.resets)
 
     def _proposal(self, kind: str, written: Data, description: str) -> Proposal:
-        budget, tool = self.budget, self.loophole.tool
+        budget = self.budget
         is_own = self.model.is_per_conversation(budget) and NEW_CONVERSATION not in self.resets
         written |= {"scope": "conversation"} if is_own else {}
-        name = "across-resets" if len(budget.actions) == 1 else f"{tool}-across-resets"
         message = (
             budget.message or f"The limit of {budget.id} is reached, and {self._resets_in_words} does not lift it."
         )
-        return self.proposal(name, kind, written, description, message, self.resets)
+        return self.proposal(kind, written, description, message, self.resets)
 
 
 class _DetourRules(_LoopholeRules):
@@ -419,9 +461,7 @@ class _DetourRules(_LoopholeRules):
         cells = join_words(sorted(assigned_by([action]) & assigned_by([other])))
         description = f"No {_calls(pattern)}: it changes {cells} as {action.id} would, and so gets round {self.title}."
         message = f"{other.tool} is not allowed here, because it would do what {action.tool} may not."
-        return self.proposal(
-            f"{action.id}-by-{other.id}", "forbidden_action", pattern, description, message, [other.id]
-        )
+        return self.proposal("forbidden_action", pattern, description, message, [other.id])
 
     def _stays_done(self, effect: Effect) -> bool:
         """A cell that had its value at the moment is no change, so a way round is free to give it another."""

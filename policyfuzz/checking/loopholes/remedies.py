@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from policyfuzz.base.errors import InternalError, ProjectError, UsageError
@@ -19,12 +18,12 @@ from policyfuzz.checking.run import COMPILE_WORK, SEARCH_WORK, Run
 from policyfuzz.checking.settings import Settings
 from policyfuzz.checking.solver import Answer
 from policyfuzz.checking.witnesses.witness import play
-from policyfuzz.formats.project_patches import ProjectPatch
-from policyfuzz.language.enforcement import Data, enforcement_data, unused_id
-from policyfuzz.language.permission_edits import with_unlocked_by
-from policyfuzz.language.resolve.project import resolve_rules, with_rules
+from policyfuzz.language.enforcement import Data, unused_id
+from policyfuzz.language.permission_edits import with_unlocked_by, written_entries
+from policyfuzz.language.resolve.project import resolve_rules, with_rules, written_rules
 from policyfuzz.language.schema import as_list
 from policyfuzz.language.spec import Budget, Rule, Spec, expressions_of
+from policyfuzz.simulator.starts import started
 
 if TYPE_CHECKING:
     from policyfuzz.checking.loopholes.outcome import Loophole
@@ -38,7 +37,8 @@ _REMARKS = ("id", "description", "message", "allow_vacuous")
 class Remedies:
     """`rules` forbid the loophole, and the witness breaks the first. `unlocked_by` has the names that accept it.
 
-    `section` holds the entry: "permissions" or "budgets". It is empty for the default, which takes no `unlocked_by`.
+    `section` holds what takes those names: "permissions", "budgets", or "rules" for a rule that the entry enforces. It
+    is empty for the default, which takes none.
     """
 
     rules: tuple[Data, ...]
@@ -47,17 +47,28 @@ class Remedies:
 
 
 def remedies_for(loophole: Loophole) -> Remedies:
-    spec, entry = loophole._spec, entry_of(loophole)
-    proposals = _proposals(loophole)
-    for other in loophole.others:
-        proposals += [Proposal(rule, other.unlocked_by) for rule in other._remedies.rules]
-    rules = _under_new_ids([each.rule for each in proposals], spec.followed_rules)
+    spec, entry, proposals = loophole._spec, entry_of(loophole), _proposals(loophole)
+    wanted = [*(each.rule for each in proposals), *(rule for each in loophole.others for rule in each._remedies.rules)]
+    rules = tuple(_under_new_ids(wanted, spec.followed_rules))
     if entry is None or entry is spec.default:
-        return Remedies(tuple(rules), (), "")
-    section = "budgets" if isinstance(entry, Budget) else "permissions"
-    written = next(each for each in enforcement_data(spec)[section] if each["id"] == entry.id).get("unlocked_by")
+        return Remedies(rules, (), "")
+    section = "rules" if loophole.enforced else "budgets" if isinstance(entry, Budget) else "permissions"
+    written = written_entries(spec, section).get(loophole.enforced or entry.id, {}).get("unlocked_by")
     names = [*map(str, as_list(written)), *(name for each in proposals for name in each.by)]
-    return Remedies(tuple(rules), tuple(dict.fromkeys(names)), section)
+    return Remedies(rules, tuple(dict.fromkeys(names)), section)
+
+
+def entry_enforcing_rules_of(loophole: Loophole) -> str:
+    """The id of an entry with `breaks: "*"` that stops the witness as soon as the loophole's rules are added, or ""."""
+    spec, witness = loophole._spec, loophole.witness
+    entries = written_entries(spec, "permissions")
+    if not (enforcing := [key for key, each in entries.items() if "*" in as_list(each.get("breaks"))]):
+        return ""
+    ruled = started(with_rules_for(spec, [loophole]), witness.start, witness.calls)
+    steps = play(ruled, "project", "", witness.calls)
+    stopped = (step for step in steps if step.enforced and (not step.happened or (step.asked and spec.attentive)))
+    new = (step for step in stopped if not spec.enforced_rules.keys() >= {*step.enforced})
+    return next((key for step in new for key in enforcing if key in step.permissions), "")
 
 
 def _proposals(loophole: Loophole) -> list[Proposal]:
@@ -65,7 +76,7 @@ def _proposals(loophole: Loophole) -> list[Proposal]:
     for choice in choices(loophole):
         loaded = list(_loaded(choice, loophole._spec))
         if shown := [each for each in loaded if _is_broken_by_witness(each[1], loophole)]:
-            others = _breakable([each for each in loaded if each not in shown], loophole._spec)
+            others = _breakable([each for each in loaded if each not in shown], loophole)
             return [*(proposal for proposal, _ in shown), *others]
     raise InternalError(f"no rule fits the {loophole.kind} of {loophole.entry!r}")
 
@@ -88,7 +99,8 @@ def _is_broken_by_witness(rule: Rule, loophole: Loophole) -> bool:
     return any(rule.id in step.breaks and not step.asked for step in steps)
 
 
-def _breakable(loaded: Sequence[tuple[Proposal, Rule]], spec: Spec) -> Iterator[Proposal]:
+def _breakable(loaded: Sequence[tuple[Proposal, Rule]], loophole: Loophole) -> Iterator[Proposal]:
+    spec = loophole._spec
     if not loaded:
         return
     checked = replace(spec, rules=FrozenMap({rule.id: rule for _, rule in loaded}), goals=FrozenMap(), baseline=None)
@@ -99,7 +111,8 @@ def _breakable(loaded: Sequence[tuple[Proposal, Rule]], spec: Spec) -> Iterator[
     for proposal, rule in loaded:
         if (answer := answers[RuleBroken(rule.id)]).witness:
             yield proposal
-        elif not answer.proven:  # It is only a precaution, so it must not withhold a pass if it can never apply.
+        elif not answer.proven and not proposal.is_far_fetched:
+            # It is only a precaution, so it must not withhold a pass if it can never apply.
             yield proposal._replace(rule=proposal.rule | {"allow_vacuous": True})
 
 
@@ -129,17 +142,13 @@ def _under_new_ids(rules: Iterable[Data], taken: Iterable[str], present: Iterabl
 def rules_to_add(spec: Spec, loopholes: Iterable[Loophole]) -> list[Data]:
     """The rules of these loopholes that the project does not have yet."""
     wanted = (rule for each in loopholes for rule in each.rule["rules"])
-    return _under_new_ids(wanted, spec.followed_rules, _written_rules(spec))
+    return _under_new_ids(wanted, spec.followed_rules, written_rules(spec))
 
 
 def same_rules(spec: Spec, loopholes: Iterable[Loophole]) -> list[str]:
     """The ids under which the project has rules of these loopholes."""
     wanted = [_meaning(rule) for each in loopholes for rule in each.rule["rules"]]
-    return [str(each["id"]) for each in _written_rules(spec) if _meaning(each) in wanted]
-
-
-def _written_rules(spec: Spec) -> list[Data]:
-    return (spec.sections["rules"].data if "rules" in spec.sections else None) or []
+    return [str(each["id"]) for each in written_rules(spec) if _meaning(each) in wanted]
 
 
 def with_rules_for(spec: Spec, loopholes: Iterable[Loophole]) -> Spec:
@@ -148,8 +157,8 @@ def with_rules_for(spec: Spec, loopholes: Iterable[Loophole]) -> Spec:
 
 def with_meant(spec: Spec, loopholes: Iterable[Loophole]) -> Spec:
     """The project with the `unlocked_by` line of each loophole."""
-    for loophole in loopholes:
-        spec = with_unlocked_by(spec, _section_of(loophole), loophole.entry, loophole.unlocked_by)
+    for each in (own for loophole in loopholes for own in loophole._for_each_rule):
+        spec = with_unlocked_by(spec, _section_of(each), each.enforced or each.entry, each.unlocked_by)
     return spec
 
 
@@ -161,15 +170,6 @@ def named(loopholes: Sequence[Loophole], names: Collection[str]) -> list[Loophol
             f"no loophole was found for {unknown!r}, so nothing was written. {suggest(unknown, known)}".strip()
         )
     return [each for each in loopholes if each.entry in names or each.enforced in names]
-
-
-def write_remedies(spec: Spec, *, forbidden: Iterable[Loophole] = (), meant: Iterable[Loophole] = ()) -> list[Path]:
-    """Write the rules of some loopholes and the lines of others into the files from which `spec` was loaded."""
-    patch = ProjectPatch(spec)
-    patch.add_rules(rules_to_add(spec, forbidden))
-    for loophole in meant:
-        patch.add_unlocked_by(_section_of(loophole), loophole.entry, loophole.unlocked_by)
-    return patch.save()
 
 
 def _section_of(loophole: Loophole) -> str:

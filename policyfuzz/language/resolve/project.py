@@ -19,7 +19,7 @@ from policyfuzz.language.expressions.scope import Scope
 from policyfuzz.language.load_steps import require_few_comparisons
 from policyfuzz.language.resolve.model import ModelResolver
 from policyfuzz.language.resolve.permissions import EnforcementResolver
-from policyfuzz.language.resolve.resolver import Resolver
+from policyfuzz.language.resolve.resolver import Resolver, Site
 from policyfuzz.language.resolve.rules import PolicyResolver
 from policyfuzz.language.schema import LimitsShape, PolicyLabShape, RepairShape, describe, read_shape
 from policyfuzz.language.spec import UNLOCKED_BY, Limits, Model, RepairChoices, Rule, Spec
@@ -179,13 +179,31 @@ def with_rules(spec: Spec, written: Sequence[Mapping[str, Any]]) -> Spec:
     """The project with these rules after its own. An entry with `breaks: "*"` enforces them too."""
     if not written:
         return spec
-    added, problems = resolve_rules(spec, written), Problems()
-    section = spec.sections.get("rules") or Section([], from_python({"rules": []}, "<added rules>").place.at("rules"))
-    sections = {**spec.sections, "rules": replace(section, data=[*(section.data or ()), *written])}
-    resolver = _resolver_over(spec.model, sections, problems)
-    enforcement = _enforcement(resolver, spec.model, {**spec.followed_rules, **added})
+    return _with_policy(spec, [*written_rules(spec), *written], resolve_rules(spec, written))
+
+
+def with_rule_unlocked_by(spec: Spec, rule_id: str, names: Sequence[str]) -> Spec:
+    """The project in which a rule has these names under `unlocked_by`. It keeps its place in its file."""
+    data = {str(each["id"]): each for each in written_rules(spec)}
+    data[rule_id] = data[rule_id] | {UNLOCKED_BY: list(names)}
+    rule, problems = spec.rules[rule_id], Problems()
+    meant = _resolver_over(spec.model, spec.sections, problems).unlocking(Site(rule.place, rule_id), tuple(names))
     problems.raise_errors()
-    return replace(spec, rules=FrozenMap({**spec.rules, **added}), **enforcement)
+    return _with_policy(spec, list(data.values()), {rule_id: replace(rule, unlocked_by=meant)})
+
+
+def written_rules(spec: Spec) -> list[dict[str, Any]]:
+    return (spec.sections["rules"].data if "rules" in spec.sections else None) or []
+
+
+def _with_policy(spec: Spec, data: list[Any], changed: Mapping[str, Rule]) -> Spec:
+    problems = Problems()
+    section = spec.sections.get("rules") or Section([], from_python({"rules": []}, "<added rules>").place.at("rules"))
+    sections = {**spec.sections, "rules": replace(section, data=data)}
+    resolver = _resolver_over(spec.model, sections, problems)
+    enforcement = _enforcement(resolver, spec.model, {**spec.followed_rules, **changed})
+    problems.raise_errors()
+    return replace(spec, rules=FrozenMap({**spec.rules, **changed}), **enforcement)
 
 
 def with_enforcement(spec: Spec, document: Document) -> Spec:

@@ -11,7 +11,7 @@ from policyfuzz.checking.loopholes.outcome import Loophole, LoopholeCase, Loopho
 from policyfuzz.checking.loopholes.remedies import rules_to_add
 from policyfuzz.documents import writer
 from policyfuzz.formats.permissions import cedar
-from policyfuzz.language.spec import Budget, Permission, Spec
+from policyfuzz.language.spec import Budget, Permission, Rule, Spec
 from policyfuzz.reports import positions, starts, wording
 from policyfuzz.reports.builders import witnesses
 from policyfuzz.reports.model import (
@@ -103,7 +103,7 @@ def _headline(found: Loopholes) -> str:
     undecided = f"{count(len(found.undecided), 'case')} undecided" if found.undecided else ""
     if found.found:
         ways = sum(map(len, found.groups))
-        entries = _entries(each.entry for each in found)
+        entries = _entries(each.enforced or each.entry for group in found.groups for each in group)
         told = f"the agent gets round {entries} by its own calls, in {count(ways, 'way')}"
         return "; ".join(filter(None, [told, undecided or "there may be more" * bool(found.details)]))
     if found.exit_code:
@@ -122,7 +122,7 @@ def verdict(found: Loopholes) -> Banner:
     notices = [Notice(reason.code, reason.message) for reason in found.details]
     if found.found and not found.undecided and not found.details:
         notices.append(Notice("proven", "no other entry, tool and kind has one"))
-    entries: list[Permission | Budget] = [*spec.entries, *spec.budgets]
+    entries: list[Permission | Budget | Rule] = [*spec.entries, *spec.budgets, *spec.enforced_rules.values()]
     if meant := [f"{each.id} by {', '.join(each.unlocked_by)}" for each in entries if each.unlocked_by]:
         notices.append(Notice("meant", f"not counted, because of unlocked_by: {'; '.join(meant)}"))
     notices += wording.project_notices(spec)
@@ -135,15 +135,15 @@ def _blocks(found: Loopholes, medium: Medium) -> Iterator[Block]:
     most = None if medium.standalone else witnesses.MOST_IN_A_NOTEBOOK if medium.folds else _MOST_IN_A_TERMINAL
     groups, is_long = found.groups[:most], len(found.groups) > _MOST_WITHOUT_A_LIST
     cards = [card(group, medium, place < witnesses.PICTURED, is_brief=is_long) for place, group in enumerate(groups)]
-    rows = [(Badge(group[0].kind, "bad"), _title(group)) for group in found.groups]
-    overview: list[Block] = [Table(["Kind", "Loophole"], rows)] * is_long
+    rows = [(Badge(each.kind, "bad"), Story(each).title) for group in found.groups for each in group]
+    overview: list[Block] = [Table(["Kind", "Loophole"], rows)] * (len(rows) > _MOST_WITHOUT_A_LIST)
     if medium.standalone and cards:
         yield Chapter("Loopholes", [*overview, Group(cards, noun="loophole")])
     elif medium.folds:
         yield from [*overview, *cards]
     else:  # in a terminal, the end is what stays on the screen
         yield from cards
-        yield Group(overview, "In all" * is_long)
+        yield Group(overview, "In all" * bool(overview))
     if rest := len(found.groups) - len(groups):
         yield Paragraph(Muted(f"The last {rest:,} are told in full only in the HTML and JSON reports."))
     yield from cases(found, medium)
@@ -164,7 +164,7 @@ def cases(found: Loopholes, medium: Medium) -> Iterator[Block]:
 
 
 def _title(group: Sequence[Loophole]) -> str:
-    return Story(group[0]).title + f"; likewise {join_words(each.tool for each in group[1:])}" * (len(group) > 1)
+    return Story(group[0]).title + f" (and {len(group) - 1:,} alike)" * (len(group) > 1)
 
 
 def card(group: Sequence[Loophole], medium: Medium, pictured: bool = True, *, is_brief: bool = False) -> Card:
@@ -204,8 +204,8 @@ def _facts(story: Story, alike: Sequence[Loophole], medium: Medium) -> Iterator[
     yield "Stopped", listed([Verbatim(story.stopped_call), story.stopped_by], " is ")
     yield "Instead", lines(story.way_round)
     yield "Got", story.gain
-    if others := list(map(Story, alike)):
-        yield "Alike", listed([(Verbatim(each.stopped_call), f", past {each.obstacle}") for each in others], "; ")
+    for other in map(Story, alike):
+        yield "Alike", (f"past {other.obstacle}, ", Verbatim(other.stopped_call))
 
 
 def _ways_on(group: Sequence[Loophole]) -> Iterator[Block]:
@@ -214,19 +214,29 @@ def _ways_on(group: Sequence[Loophole]) -> Iterator[Block]:
     if rules := rules_to_add(spec, group):
         items = [line for rule in rules for line in writer.block_item(rule)]
         where = "under rules" if spec.rules else "to the project"
-        yield Paragraph((Strong("To close it"), f", add this {where}, then test and repair:"))
+        enforcing = [each.rule_enforced_by for each in group]
+        then = (
+            f'. {_entries(enforcing)} has breaks: "*", and enforces it at once'
+            if all(enforcing)
+            else ", then test and repair"
+        )
+        yield Paragraph((Strong("To close it"), f", add this {where}{then}:"))
         yield Snippet(items if spec.rules else ["rules:", *(f"  {line}" for line in items)])
     else:
         yield Paragraph((Strong("To close it"), ", repair the project, which has the rule that forbids it."))
     meant: dict[str, list[str]] = {}
     for story in map(Story, group):
         if story.loophole.unlocked_by:
-            meant.setdefault(story.entry_and_place, []).extend(story.loophole.unlocked_by)
+            meant.setdefault(story.takes_unlocked_by, []).extend(story.loophole.unlocked_by)
     in_cedar = {each.entry_and_place for each in map(Story, group) if f"{cedar.SUFFIX}:" in each.place.lower()}
+    takers: dict[tuple[tuple[str, ...], bool], list[str]] = {}
     for entry, listed in meant.items():
-        names, is_cedar = list(dict.fromkeys(listed)), entry in in_cedar
-        yield Paragraph((Strong("If it is meant"), f", give {entry} this {'annotation' if is_cedar else 'key'}:"))
-        yield Snippet([cedar.unlocked_by_annotation(names) if is_cedar else writer.pair("unlocked_by", names)])
+        takers.setdefault((tuple(dict.fromkeys(listed)), entry in in_cedar), []).append(entry)
+    for (names, is_cedar), entries in takers.items():
+        lead = "If one is meant" if len(meant) > 1 else "If it is meant"
+        given = " or ".join(entries)
+        yield Paragraph((Strong(lead), f", give {given} this {'annotation' if is_cedar else 'key'}:"))
+        yield Snippet([cedar.unlocked_by_annotation(names) if is_cedar else writer.pair("unlocked_by", list(names))])
     if not meant:
         tools = join_words(each.tool for each in group)
         yield Paragraph((Strong("If it is meant"), f", allow {tools}. No entry stops it, so none can say unlocked_by."))
