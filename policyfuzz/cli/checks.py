@@ -152,8 +152,12 @@ def loopholes(
     for path in (written := write_additions(spec, with_rules_for(with_meant(spec, meant), forbidden))):
         warn(printable(f"Changed {path}; the report above is from before that."))
     if found.found and not written and (output or style == "terminal"):
-        command = shlex.join([*_with_this_project("repair"), "--loopholes", "--output", "closed"])
-        show(printable(f"To add these rules and close them all, in a new folder: {command}"))
+        if all(each.rule_enforced_by for each in every):
+            advice, command = "To add these rules to your files", [*_with_this_project("loopholes"), "--add-rules"]
+        else:
+            advice = "To add these rules and close them all, in a new folder"
+            command = [*_with_this_project("repair"), "--loopholes", "--output", "closed"]
+        show(printable(f"{advice}: {shlex.join(command)}"))
     return found.exit_code
 
 

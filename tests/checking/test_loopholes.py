@@ -218,4 +218,4 @@ def test_the_airline_upgrades_are_found_with_no_hint():
     for each in group:
         [rule] = each.rule["rules"]
         assert "cabin != cabin_of[reservation_id]" in rule["sequence"][0]["when"] and len(str(rule["sequence"])) < 200
-        assert not each.rule_enforced_by
+        assert each.rule_enforced_by == "the-policy"
