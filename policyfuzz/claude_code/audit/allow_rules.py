@@ -24,6 +24,7 @@ from policyfuzz.claude_code.settings.rules import (
 )
 from policyfuzz.claude_code.settings.sandbox import example_host, is_dockers
 from policyfuzz.claude_code.settings.shell import parse
+from policyfuzz.formats.tools.masks import is_a_credential
 
 _LIKE_ABSOLUTE = re.compile(r"/(Users|home|etc|var|tmp|root|opt|usr|mnt)/|[A-Za-z]:[/\\]")
 
@@ -59,7 +60,7 @@ def remarks(setup: SessionSetup) -> Iterator[Remark]:
     yield from _of_the_sandbox(setup)
     for file in setup.settings:
         for key, value in (file.get(dict, "env") or {}).items():
-            if isinstance(value, str) and value and setup.mask(value) != value and file.scope != "managed":
+            if isinstance(value, str) and value and is_a_credential(key, value) and file.scope != "managed":
                 yield Remark(file.line(("env", key)), f"{key} looks like a credential, which every command can read")
 
 

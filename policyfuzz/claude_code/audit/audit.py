@@ -23,7 +23,7 @@ from policyfuzz.checking.check import check
 from policyfuzz.checking.result import Result, Verdict
 from policyfuzz.checking.routes.routes import Route
 from policyfuzz.checking.settings import Settings
-from policyfuzz.claude_code.audit import allow_rules, consequences, coverage
+from policyfuzz.claude_code.audit import allow_rules, consequences, coverage, private_moves
 from policyfuzz.claude_code.audit import fix as fixing
 from policyfuzz.claude_code.audit.findings import AuditFinding, CallDecision, call_decision, findings_of
 from policyfuzz.claude_code.audit.model import project_data, reach_of_routes
@@ -114,7 +114,9 @@ class Audit(display.Displayed):
 
     @cached_property
     def _probed(self) -> tuple[list[HarmfulMove], list[Remark]]:
-        return moves_of(self._ground, self._listed), list(self._ground.doubts)
+        moves = moves_of(self._ground, self._listed)
+        private_moves.withhold(self._setup, moves)
+        return moves, list(self._ground.doubts)
 
     @property
     def _moves(self) -> list[HarmfulMove]:
@@ -127,7 +129,12 @@ class Audit(display.Displayed):
     @cached_property
     def _remarks(self) -> list[Remark]:
         found = dict.fromkeys([*self._setup.remarks, *allow_rules.remarks(self._setup), *self._probed[1]])
-        return sorted(found, key=lambda each: (not each.is_doubt, each.line.file, each.line.line))
+        hide = self._setup.mask.hide
+        shown = (
+            replace(each, message=hide(each.message, each.line._withheld), hint=hide(each.hint, each.line._withheld))
+            for each in found
+        )
+        return sorted(shown, key=lambda each: (not each.is_doubt, each.line.file, each.line.line))
 
     @cached_property
     def project(self) -> Project:
@@ -141,7 +148,12 @@ class Audit(display.Displayed):
         spec = replace(
             self.project.spec, other_warnings=self.warnings, is_generated=True, reaches=reach_of_routes(self._moves)
         )
-        return check(with_baseline(spec, self._baseline), self._settings)
+        result = check(with_baseline(spec, self._baseline), self._settings)
+        if result.baseline is None:
+            return result
+        # An older baseline may quote a private rule that has since been removed, so only its line is given.
+        stale = tuple(re.sub(r"(no longer open, .*? routes?): .*", r"\1", each) for each in result.baseline.stale)
+        return replace(result, baseline=replace(result.baseline, stale=stale))
 
     @cached_property
     def findings(self) -> tuple[AuditFinding, ...]:
@@ -160,7 +172,9 @@ class Audit(display.Displayed):
     @cached_property
     def _found(self) -> tuple[AuditFinding, ...]:
         """The findings, before the fix has been tried on them."""
-        return findings_of(self._setup, self._moves, self.result)
+        return tuple(
+            private_moves.reworded(self._setup, each) for each in findings_of(self._setup, self._moves, self.result)
+        )
 
     @property
     def _open_moves(self) -> list[HarmfulMove]:
@@ -197,7 +211,7 @@ class Audit(display.Displayed):
         named = {*self._setup.servers, *(rule.server for rule in self._setup.rules)}
         stray = (name for name in self._listed if name not in named)
         notes = (f"No rule or server is called {name}. Name a --tools file after its server." for name in stray)
-        return (*assumptions(self._setup, self._moves), *notes)
+        return (*map(self._setup.mask.hide, assumptions(self._setup, self._moves)), *notes)
 
     def __bool__(self) -> bool:
         return self.exit_code == 0
@@ -231,7 +245,9 @@ class Audit(display.Displayed):
         costs = [f"{each} no longer runs, since it reaches what is now denied." for each in lost]
         remaining = [move for each in after.findings for move in each._moves]
         diff, applies = plan.diff()
-        inexact = ["The diff hides some text or a byte-order mark, so patch may refuse it. Copy the new file instead."]
+        inexact = [
+            "The diff omits the local file, some text or a byte-order mark, so patch may refuse it. Copy instead."
+        ]
         return AuditFix(
             files=plan.files(),
             diff=diff,
@@ -285,7 +301,7 @@ class AuditFix(display.Displayed):
 
     Attributes:
         files: The text of `settings.json`, and of `settings.local.json` and `.gitignore` if those must change too.
-        diff: The changes, with any credential hidden.
+        diff: The changes to all but `settings.local.json`, with any credential hidden.
         changes: Each change in words, with its reason.
         costs: What will stop working, and how to proceed.
         remains: What will stay open.
@@ -301,6 +317,10 @@ class AuditFix(display.Displayed):
     beyond: tuple[str, ...]
     before: Audit
     after: Audit
+
+    def __post_init__(self) -> None:
+        for name in ("changes", "costs", "remains", "beyond"):
+            object.__setattr__(self, name, tuple(map(self.before._setup.mask.hide, getattr(self, name))))
 
     def __bool__(self) -> bool:
         return bool(self.after)

@@ -65,6 +65,11 @@ def _of_git(plan: SettingsChanges, after: SessionSetup) -> Iterator[str]:
             "No git repository could be read here. In one, git add -A fails on the sandbox's placeholders. "
             "Ignore those that git status lists, or have the agent add files by name."
         )
+    if plan.tracked is not None and any(ignore_file.guarded(after, private=True)):
+        yield (
+            "git add -A also fails on each path that your uncommitted settings deny editing and that does not exist. "
+            "List those in .git/info/exclude."
+        )
     if committed := [name for name in plan.hidden if name in (plan.tracked or ())]:
         names = after.mask(shlex.join(committed)) if len(committed) <= _MOST_IN_A_COMMAND else "FILE..."
         yield (

@@ -88,10 +88,11 @@ class CallDecision:
 
 
 def call_decision(setup: SessionSetup, call: ToolCall, answer: CallAnswer, context: Mapping[str, str]) -> CallDecision:
+    call = call.shown or call
     given = setup.mask.data(call.given)
     at = answer.rule.line if answer.rule else None
     return CallDecision(
-        tool_name=call.tool,
+        tool_name=setup.mask.hide(call.tool),
         tool_input=given,
         decision=answer.decision,
         reason=answer.reason,

@@ -15,7 +15,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from policyfuzz.base.text import join_words
+from policyfuzz.base.text import count, join_words
 from policyfuzz.claude_code.audit import git_history, ignore_file, stacks
 from policyfuzz.claude_code.audit.findings import AuditFinding
 from policyfuzz.claude_code.audit.ignore_file import IgnoreFile
@@ -98,12 +98,19 @@ class SettingsChanges:
         return True
 
     def add(self, path: tuple[str, ...], entries: Sequence[str], why: str) -> None:
-        file = self._file(PROJECT_FILE)
+        """What only uncommitted settings name goes to the local file, which is not committed either."""
+        private = list(filter(self.setup.mask.is_private, entries))
+        self._add_to(PROJECT_FILE, path, [each for each in entries if each not in private], why)
+        self._add_to(LOCAL_FILE, path, private, why)
+
+    def _add_to(self, name: str, path: tuple[str, ...], entries: Sequence[str], why: str) -> None:
+        file = self._file(name)
         present = {text for text, _ in file.texts(*path)} if file else set()
         if entries := [each for each in dict.fromkeys(entries) if each not in present]:
-            holder = self._holder(PROJECT_FILE, *path[:-1])
+            holder = self._holder(name, *path[:-1])
             holder[path[-1]] = list(dict.fromkeys([*holder.get(path[-1], ()), *entries]))
-            self.changes.append(self.setup.mask(f"Add {join_words(entries, 20)} to {'.'.join(path)}, {why}."))
+            added = join_words(entries, 20) if name == PROJECT_FILE else f"{count(len(entries), 'item')} in {name}"
+            self.changes.append(self.setup.mask(f"Add {added} to {'.'.join(path)}, {why}."))
 
     def move_caches(self) -> None:
         command = stacks.cache_command(self.stack)
@@ -147,17 +154,20 @@ class SettingsChanges:
         }
 
     def diff(self) -> tuple[str, bool]:
-        """The diff, and whether `patch` can apply it."""
+        """The diff, and whether `patch` makes all the changes with it. The local file is private, so it is left out."""
         parts = [
             file_diff(name, self._file(name), text, self.setup.mask, self.additions[name])
             for name, text in self.texts().items()
+            if name != LOCAL_FILE
         ]
         if self._ignore_text:
             old = self.ignore_file.text if self.ignore_file.exists else None
             exact = _unified(ignore_file.NAME, old, self._ignore_text, context=1)
             shown = "".join(map(self.setup.mask, _lines(exact)))
             parts.append((shown, shown == exact))
-        return "".join(text for text, _ in parts), all(applies for _, applies in parts)
+        return "".join(text for text, _ in parts), LOCAL_FILE not in self.additions and all(
+            applies for _, applies in parts
+        )
 
 
 def plan(

@@ -59,7 +59,7 @@ class IgnoreFile:
         lines = [] if all(map(spec.match_file, EXPECTED)) else [".env"]
         others = (name for name in hidden if not lines or name.rpartition("/")[2] != ".env")
         folders = _SHARED_FOLDERS.split()
-        for name in dict.fromkeys([*_PLACEHOLDERS.split(), *folders, *_guarded(setup), *others]):
+        for name in dict.fromkeys([*_PLACEHOLDERS.split(), *folders, *guarded(setup, private=False), *others]):
             if name not in committed and not spec.match_file(name) and name.isprintable():
                 pattern = "/" + re.sub(" $", r"\\ ", escaped(name))
                 lines += [pattern, f"!{pattern}/"] if name in folders else [pattern]
@@ -86,10 +86,13 @@ def _folders_of(name: str) -> Iterator[str]:
         yield name
 
 
-def _guarded(setup: SessionSetup) -> Iterator[str]:
-    """The paths that the settings keep from being written and that do not exist, so they get a placeholder."""
-    patterns = [rule.path for rule in setup.listed("deny", "Edit") if rule.path]
-    for pattern in [*patterns, *(each for each, _ in setup.sandbox.deny_write)]:
+def guarded(setup: SessionSetup, *, private: bool) -> Iterator[str]:
+    """The paths that the settings keep from being written and that do not exist, so they get a placeholder.
+
+    Those that only uncommitted settings name are `private`, and must stay out of a file that is committed.
+    """
+    patterns = [(rule.path, rule.line) for rule in setup.listed("deny", "Edit") if rule.path]
+    for pattern in (each for each, line in (*patterns, *setup.sandbox.deny_write) if bool(line._withheld) == private):
         path = pattern.fixed_start
         if pattern.is_literal and is_under(path, setup.folders.root) and not os.path.lexists(path):
             name = setup.folders.shown(path)

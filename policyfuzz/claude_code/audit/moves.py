@@ -14,7 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from policyfuzz.claude_code.audit import catalogue, git_history
+from policyfuzz.claude_code.audit import catalogue, git_history, private_moves
 from policyfuzz.claude_code.audit.catalogue import Does
 from policyfuzz.claude_code.audit.targets import GUARDS, READS, WRITES, HarmId, ProtectedTarget, stored_secrets, targets
 from policyfuzz.claude_code.settings.answers import CallAnswer, ToolCall
@@ -75,7 +75,7 @@ class ProbeContext:
     """What every search for moves in one setup shares: the targets, their reach, and the `doubts` left undecided."""
 
     def __init__(self, setup: SessionSetup) -> None:
-        self.setup, self.targets = setup, targets(setup)
+        self.setup, self.targets = setup, [private_moves.renamed(setup, each) for each in targets(setup)]
         self.tries = 0  # of an allow rule on a file
         self.doubts: dict[Remark, None] = {}
         self._files_for: dict[tuple[Does, bool], list[ProtectedTarget]] = {}

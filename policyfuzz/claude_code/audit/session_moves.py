@@ -231,7 +231,8 @@ def _server_move(ground: ProbeContext, call: Made, guess: Guess, *, is_guess: bo
     shown: dict[HarmId, tuple[Made, ...]] = dict.fromkeys(first_of_each_harm(reached), (call,))
     if guess.does & {"sends", "writes_by_visibility"}:
         shown["secrets-leave"] = (call,)
-    tool = ground.setup.mask(call.call.tool)
+    mask = ground.setup.mask
+    tool = mask.outline(call.call.tool) if any(line._withheld for line in call.answer.lines) else mask(call.call.tool)
     move = HarmfulMove(
         tool, tool, "server" if reached else "network", call.answer.lines, reached, shown, is_guess=is_guess
     )

@@ -81,6 +81,7 @@ class ProtectedTarget:
     missing: str = ""
     repository: str = ""
     revision: str = ""
+    is_private: bool = False  # only uncommitted settings name it, so `name` does not
 
     @property
     def line(self) -> Line | None:

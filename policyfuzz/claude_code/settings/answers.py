@@ -14,8 +14,11 @@ _BY_RULE = {"allow": "allowed by", "ask": "a prompt is required by", "deny": "de
 
 @dataclass(frozen=True)
 class ToolCall:
+    """`shown` stands in for it in reports, if it is an example that would quote uncommitted settings."""
+
     tool: str
     given: Mapping[str, Any] = field(default_factory=dict)
+    shown: ToolCall | None = None
 
     def text(self, *keys: str) -> str:
         """The first of these fields that holds text."""

@@ -16,11 +16,11 @@ from policyfuzz.claude_code.settings.extensions import Launcher, Skill, Subagent
 from policyfuzz.claude_code.settings.files import MAX_BYTES, Line, Remark, SettingsFile, SettingsScope
 from policyfuzz.claude_code.settings.keys import check_keys
 from policyfuzz.claude_code.settings.paths import Folders, is_under
+from policyfuzz.claude_code.settings.privacy import PrivacyMask
 from policyfuzz.claude_code.settings.rules import EFFECTS, PermissionRule, Rulebook, RuleEffect
 from policyfuzz.claude_code.settings.sandbox import Sandbox, on_in_any, personal, switch
 from policyfuzz.claude_code.settings.tree import ProjectTree, walk
 from policyfuzz.documents.reader import read_text
-from policyfuzz.formats.tools.masks import Mask
 
 MODES = ("default", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions")
 PROJECT_FILE, LOCAL_FILE = ".claude/settings.json", ".claude/settings.local.json"
@@ -54,7 +54,7 @@ class SessionSetup:
     """
 
     def __init__(self, sources: SetupSources) -> None:
-        self.sources, self.mask = sources, Mask()
+        self.sources, self.mask = sources, PrivacyMask(lambda: [*self.tree.files, *self.tree.folders, *self.read])
         self.remarks: list[Remark] = []
         self.read: list[str] = []
         self.subagent: Subagent | None = None  # the one whose calls are being decided
@@ -64,7 +64,7 @@ class SessionSetup:
         self.settings = list(self._settings_files())
         listed = self._file(Path(root, ".mcp.json"), "project")
         for file in (*self.settings, *filter(None, [listed])):
-            self.mask.learn(file.data)
+            file.parse()
         for file in self.settings:
             check_keys(file)
         self._added = self._added_folders(self.settings)

@@ -13,9 +13,9 @@ from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.claude_code.settings.files import Line, SettingsFile
 from policyfuzz.claude_code.settings.keys import COMMAND_HOLDERS, HELPERS
 from policyfuzz.claude_code.settings.paths import Folders
+from policyfuzz.claude_code.settings.privacy import PRIVATE, PrivacyMask
 from policyfuzz.claude_code.settings.rules import current_name, fits
 from policyfuzz.formats.tools.client_configurations import ConfiguredServer, read_configuration, read_server
-from policyfuzz.formats.tools.masks import Mask
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.DOTALL | re.MULTILINE)
 _ONE_RULE = re.compile(r"[^\s,()]+(?:\((?:[^()]|\([^()]*\))*\))?")
@@ -85,7 +85,7 @@ def with_front_matter(file: SettingsFile) -> SettingsFile | None:
         above = "\n" * text.count("\n", 0, found.start(1))
         file.text = above + _PROSE.sub(lambda prose: "\n" * prose[0].count("\n"), found[1])
         try:
-            file.mask.learn(file.data)
+            file.parse()
             return file
         except ProjectError as error:
             problem, where = error.diagnostics[0].message, error.diagnostics[0].where
@@ -169,16 +169,16 @@ def servers(file: SettingsFile, is_disabled: Callable[[str], bool]) -> Iterator[
             yield _named_launcher(server, file.line((*place, name, "command"), f"the MCP server {name}"), file.mask)
 
 
-def own_servers(path: Path, folders: Folders, mask: Mask) -> Iterator[tuple[str, Launcher]]:
+def own_servers(path: Path, folders: Folders, mask: PrivacyMask) -> Iterator[tuple[str, Launcher]]:
     """The servers in ~/.claude.json: those for every project, and those for this one."""
     for server in read_configuration(path) or ():
         if Path(os.path.realpath(server.project)).as_posix() in (folders.home, folders.root):
-            mask.learn({"args": list(server.words), "env": dict(server.environment), "headers": dict(server.headers)})
-            line = Line(folders.shown(path.as_posix()), 1, mask(f"the MCP server {server.name}"), path)
+            mask.note([server.name, *server.words, server.headers_helper], is_private=True)
+            line = Line(folders.shown(path.as_posix()), 1, mask(f"the MCP server {server.name}"), path, PRIVATE)
             yield _named_launcher(server, line, mask)
 
 
-def _named_launcher(server: ConfiguredServer, line: Line, mask: Mask) -> tuple[str, Launcher]:
+def _named_launcher(server: ConfiguredServer, line: Line, mask: PrivacyMask) -> tuple[str, Launcher]:
     command = f"{''.join(server.words[:1])} {shlex.join(server.words[1:])}\n{server.headers_helper}".strip()
     launcher = Launcher(mask(f"the MCP server {server.name}"), command, line, server)
     return re.sub(r"[^A-Za-z0-9_-]", "_", server.name), launcher

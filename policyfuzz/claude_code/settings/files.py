@@ -1,4 +1,4 @@
-"""One file of a setup, and what was found wrong in it. Nothing that leaves here shows a credential."""
+"""One file of a setup, and what was found wrong in it. No credential or private value leaves here."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from typing import Any, Literal, NoReturn
 from policyfuzz.base.diagnostics import Diagnostic, Location
 from policyfuzz.base.errors import ProjectError
 from policyfuzz.claude_code.settings.paths import Folders
+from policyfuzz.claude_code.settings.privacy import PRIVATE, PrivacyMask, without_quotations
 from policyfuzz.documents.reader import Document, parse_text
 from policyfuzz.documents.source import KeyPath
 from policyfuzz.formats.tools.client_configurations import without_half_characters
-from policyfuzz.formats.tools.masks import Mask
 
 SettingsScope = Literal["managed", "local", "project", "user"]
 MAX_BYTES = 1 << 20
@@ -27,12 +27,16 @@ _KINDS: dict[type, str] = {dict: "an object", list: "a list", bool: "true or fal
 
 @dataclass(frozen=True)
 class Line:
-    """A place in a settings file: the `file`, the `line` counted from 1, and its `text` without any credential."""
+    """A place in a settings file: the `file`, the `line` counted from 1, and its `text` as it may be shared.
+
+    That has no credential, and `[private]` in place of the arguments in a file that is not committed.
+    """
 
     file: str
     line: int
     text: str
     _path: Path = field(compare=False, repr=False)
+    _withheld: str = field(default="", compare=False, repr=False)  # the private value that `text` leaves out
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
@@ -65,8 +69,13 @@ class SettingsFile:
     name: str
     scope: SettingsScope
     text: str
-    mask: Mask
+    mask: PrivacyMask
     remarks: list[Remark]
+
+    @property
+    def is_private(self) -> bool:
+        """Whether it is of a kind that is not committed, so that no report may quote it."""
+        return self.scope != "project"
 
     @cached_property
     def _document(self) -> Document:
@@ -75,14 +84,20 @@ class SettingsFile:
         except ProjectError as error:
             first = error.diagnostics[0]
             where = first.where and replace(first.where, source_line="")
-            hint = first.hint.removesuffix(", or use a .yaml file")
-            raise ProjectError(Diagnostic(self.mask(first.message), where, self.mask(hint))) from None
+            texts = (first.message, first.hint.removesuffix(", or use a .yaml file"))
+            message, hint = (self.mask(without_quotations(each) if self.is_private else each) for each in texts)
+            raise ProjectError(Diagnostic(message, where, hint)) from None
         if self.name.endswith(".json") and (word := next((w for w in _WORD.finditer(self.text) if w[1]), None)):
             where = Location(self.name, self.text.count("\n", 0, word.start()) + 1, 1)
             raise ProjectError(Diagnostic(f"not valid JSON: {word[1]} is no number", where, _IGNORED))
         if not isinstance(document.data, dict | None):
             raise ProjectError(Diagnostic("this must be one object, in { }", Location(self.name, 1, 1)))
+        self.mask.note(document.data, is_private=self.is_private)
         return document
+
+    def parse(self) -> None:
+        """Read it now, so that the mask knows its text before any line is shown."""
+        _ = self._document
 
     @property
     def data(self) -> dict[str, Any]:
@@ -116,10 +131,25 @@ class SettingsFile:
         Without a `text`, it shows the key. `name` picks a part of the value.
         """
         where = self._document.source.locate(path, key=not name, name=name)
-        shown = self.mask(re.sub(r"\s+", " ", text or _dotted(path)))
+        shown, withheld = self._outline(path, text) if self.is_private else (text or _dotted(path), "")
+        shown = self.mask(re.sub(r"\s+", " ", shown))
         if len(shown) > _LONGEST_SHOWN:  # long commands often differ only at their ends
             shown = f"{shown[: _LONGEST_SHOWN - _END_SHOWN - 3]}...{shown[-_END_SHOWN:]}"
-        return Line(self.name, where.line or 1, shown, self.path)
+        return Line(self.name, where.line or 1, shown, self.path, withheld)
+
+    def _outline(self, path: KeyPath, text: str) -> tuple[str, str]:
+        """What a line of a private file shows, and what it withholds. `text` quotes or describes the value."""
+        value: Any = self.data
+        for step in path:
+            value = (
+                value[int(step)] if isinstance(value, list) else value.get(step) if isinstance(value, dict) else None
+            )
+        if text and isinstance(value, str) and text in value:
+            shown = self.mask.outline(text)
+            return shown, "" if shown == text.strip() else text
+        # A command may be given as a list of arguments alone, so a launcher's line always withholds something.
+        written = value if isinstance(value, str) else PRIVATE if path[-1:] == ("command",) else ""
+        return text or _dotted(path), "" if written in text else written
 
     def warn(self, line: Line, message: str, hint: str = "", *, is_doubt: bool = False) -> None:
         self.remarks.append(Remark(line, self.mask(message), self.mask(hint), is_doubt))

@@ -101,6 +101,13 @@ class Mask:
                 yield start, (end := rest.end() if rest else start + len(value))
 
 
+def is_a_credential(variable: str, value: str) -> bool:
+    """Whether the value of an environment variable looks secret, by its name or by its shape."""
+    mask = Mask()
+    mask.learn({"env": {variable: value}})
+    return mask(value) != value
+
+
 def _secret_values(data: object, holder: str = "") -> Iterator[str]:
     if isinstance(data, str):
         yield from (data[start:end] for start, end in _labelled(data))
