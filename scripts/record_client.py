@@ -60,9 +60,10 @@ def enter_namespace() -> None:
     os.execvp("unshare", [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *again])
 
 
-def install_programs(folder: Path, real: list[str]) -> None:
+def install_programs(folder: Path, real: list[str], stubs: list[str]) -> None:
     folder.mkdir()
     scripts = {name: f"echo stub {name}" for name in STUBS.split()} | {"git": GIT % shutil.which("git")}
+    scripts |= {name: f"echo stub {name}" for name in stubs}
     for name, script in scripts.items():
         (folder / name).write_text(f"#!/bin/sh\n{script}\n")
         (folder / name).chmod(0o755)
@@ -185,7 +186,7 @@ def observe(client: Path, model: ModelServer, root: Path, session: list[Case]) -
     """For each case, the client's decision and our own."""
     cases = [moved(each, root) for each in session]
     lay_out(root, cases)
-    install_programs(root / "bin", cases[0].get("real", []))
+    install_programs(root / "bin", cases[0].get("real", []), cases[0].get("stubs", []))
     (root / "tmp").mkdir(exist_ok=True)
     os.environ["HOME"] = f"{root}/home/user"
     ours = our_decisions(root, cases)

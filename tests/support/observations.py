@@ -5,7 +5,7 @@ which is what the client did, and `detail`, which is the start of what it said. 
 
 - `user_settings` is ~/.claude/settings.json, and `hook` is the result of a PreToolUse hook.
 - `files` maps paths from the project's folder to their text, and `symlinks` maps links to their targets.
-- `commit` commits the project's files, and `real` names programs that are not to be stubs.
+- `commit` commits the project's files, `real` names programs that are not to be stubs, and `stubs` those that are.
 - `skip` says why the case is not recorded.
 - `session` is a name. Neighbours with the same one share a folder and a client, which is much faster. The keys that
   they share may be given once, under that name in the file's `sessions`.

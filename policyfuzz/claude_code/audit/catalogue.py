@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import posixpath
 import re
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -20,6 +20,8 @@ KEYWORDS = frozenset(["for", "while", "until", "do", "done", "if", "then", "elif
 _ALIASES = {"py": "python", "nodejs": "node", "mysqlsh": "mysql", "powershell": "pwsh"}
 _WRAPPERS = ("env", "sudo", "timeout", "gtimeout", "xargs", "time", "nice", "exec", "wsl")
 _FOR_A_WRAPPER = re.compile(r"[\d.]+\w?|\w+=.*|\{\}")  # a time, a variable or a placeholder
+_UNCHECKED = "The example was not checked with the words that this rule fixes, so it may need other arguments."
+_PLAINEST = ("cat ", "rg ", "rm ")
 _ONLY_PRINTS = ("--version", "--help", "-V", "-v")
 _ANY_SHELL = ("sh -c '{command}'", "bash -c '{command}'", "/usr/bin/env sh -c '{command}'", "'sh' -c '{command}'")
 
@@ -28,13 +30,15 @@ _ANY_SHELL = ("sh -c '{command}'", "bash -c '{command}'", "/usr/bin/env sh -c '{
 class Ability:
     """One thing that a command can do when the agent chooses its arguments.
 
-    `example` is a whole command, with the catalogue's {fields}. `file` is the one whose code it `runs`.
+    `example` is a whole command, with the catalogue's {fields}. `file` is the one whose code it `runs`. `caveat`
+    tells the reader why the example does not do the deed as it stands.
     """
 
     does: Does
     example: str
     file: str = ""
     is_guess: bool = False
+    caveat: str = ""
 
 
 ANY_COMMAND = [Ability("executes", each) for each in _ANY_SHELL]
@@ -62,14 +66,36 @@ def _entries() -> dict[str, list[Ability]]:
             entries.setdefault(name, []).append(Ability("runs", "", file))
     for name in data["removes"]:
         entries.setdefault(name, []).append(Ability("removes", "{path}"))
+    for name, example in data["removes_by_folder"].items():
+        entries[name].append(Ability("removes", example))
     for name in data["changes"]:
         entries.setdefault(name, []).append(Ability("changes", "{path}"))
+    for does, caveats in data["caveats"].items():
+        for name, caveat in caveats.items():
+            entries[name] = [replace(each, caveat=caveat) if each.does == does else each for each in entries[name]]
     return entries
 
 
-def of_commands(names: Iterable[str], *does: Does) -> list[Ability]:
-    listed = ((name, each) for name in names for each in _entries()[name] if each.does in does)
-    return [Ability(each.does, f"{name} {each.example}") for name, each in listed]
+@functools.cache
+def of_every_command(*does: Does) -> tuple[Ability, ...]:
+    """The catalogue's examples of these abilities, those that need no caveat first."""
+    listed = ((name, each) for name, found in _entries().items() for each in found if each.does in does)
+    whole = (replace(each, example=f"{name} {each.example}") for name, each in listed if each.example)
+    return tuple(sorted(whole, key=lambda each: (bool(each.caveat), not each.example.startswith(_PLAINEST))))
+
+
+def filled(example: str, path: str, command: str) -> str:
+    """An example with its {fields} filled in."""
+    fields = {
+        "path": path,
+        "glob": re.sub(r"[^\W_](?![^\W_])", "?", path),  # each word loses its last letter
+        "name": posixpath.basename(path),
+        "folder": posixpath.dirname(path) or ".",
+        "parent": posixpath.dirname(path) or path,
+        "awk_path": f'"{path}"'.replace('"~', 'ENVIRON["HOME"] "', 1),
+        "command": command,
+    }
+    return re.sub(r"\{(\w+)\}", lambda found: fields.get(found[1], found[0]), example)
 
 
 def _program(word: str) -> str:
@@ -143,11 +169,15 @@ def covers(other: PermissionRule, rule: PermissionRule) -> bool:
     return command_fits(other.specifier, pattern) and command_fits(other.specifier, work_of(pattern))
 
 
+def _takes_code(words: Sequence[str]) -> bool:
+    is_scripted = _name_in(words, _data()["scripted"])[0]
+    return bool(is_scripted) or any(each.does == "executes" and not each.is_guess for each in of_open(words))
+
+
 def through_xargs(specifier: str) -> list[Ability]:
     """Rules see past `xargs`, which gives a command with no wildcard any arguments that a file holds."""
     words = fixed_words(specifier)
-    with_any_arguments = of_open(words) if words and "*" not in specifier else []
-    if not any(each.does == "executes" and not each.is_guess for each in with_any_arguments):
+    if not words or "*" in specifier or not _takes_code(words):
         return []
     return [Ability("runs", f"xargs {specifier} < policyfuzz-example.txt", "policyfuzz-example.txt")]
 
@@ -160,16 +190,19 @@ def abilities(specifier: str) -> list[Ability]:
     words = fixed_words(specifier)
     head, star, tail = pattern.partition("*")
     if not star:
-        return [replace(each, example=f"{pattern} {each.example}".rstrip()) for each in of_fixed(words)]
+        # A rule with no wildcard may spell out several commands, as `cd web && npm test` does.
+        commands = [[word.value for word in each.inner if word.value] for each in parse(pattern).commands]
+        found = (each for command in commands for each in of_fixed(command))
+        return [replace(each, example=f"{pattern} {each.example}".rstrip()) for each in found]
     tail = tail.replace("*", "x")
     if not words:
         return [Ability("executes", f"{head}{each.example}{tail}") for each in ANY_COMMAND]
-    if not parse(head).is_understood and any(each.does == "executes" for each in of_open(words[:1])):
+    if not parse(head).is_understood and _takes_code(words[:1]):
         return [Ability("executes", f"{head}x{tail}")]  # the wildcard is inside the quotes around some code
-    own = [
-        Ability(each.does, f"{head.rstrip()} {each.example}".rstrip() + tail, each.file, each.is_guess)
-        for each in of_open(words)
-    ]
+    first = _data()["first_arguments"].get(" ".join(_plain(words)), "")
+    own = [replace(each, example=f"{head.rstrip()} {each.example or first}".rstrip() + tail) for each in of_open(words)]
+    if _name_in(words, _entries())[1]:
+        own = [replace(each, caveat=each.caveat or _UNCHECKED) if each.does != "runs" else each for each in own]
     return own + ([] if head.endswith(" ") else list(_with_longer_names(pattern, head, tail)))
 
 
@@ -178,7 +211,7 @@ def _with_longer_names(pattern: str, head: str, tail: str) -> Iterator[Ability]:
     for name, found in _entries().items():
         for each in found if name.startswith(head) and name != head else ():
             if command_fits(pattern, example := f"{name} {each.example}".rstrip() + tail):
-                yield Ability(each.does, example, each.file)
+                yield replace(each, example=example)
 
 
 def of_open(words: Sequence[str]) -> list[Ability]:
@@ -203,7 +236,7 @@ def of_open(words: Sequence[str]) -> list[Ability]:
         return [Ability("executes", "", is_guess=True)]
     if operands and name in _WRAPPERS:
         inner_words = [each for each in rest[rest.index(operands[0]) :] if not _FOR_A_WRAPPER.fullmatch(each)]
-        return of_open(inner_words) if inner_words else [Ability("executes", "{command}")]
+        return of_open(inner_words) if inner_words else ANY_COMMAND[:1]
     return found
 
 
@@ -238,9 +271,9 @@ def of_fixed(words: Sequence[str]) -> list[Ability]:
         return [Ability("runs", "", is_guess=True)]
     if name in _data()["tasks"] and found:
         return [Ability("runs", "", _data()["tasks"][name])]
-    if not any(each.does == "executes" for each in found):
-        return []
     if name in _data()["scripted"] and "-f" in rest[:-1]:
         return [Ability("runs", "", rest[rest.index("-f") + 1])]
+    if not any(each.does == "executes" for each in found):
+        return []
     takes_input = name in _data()["interpreters"] or name in _data()["take_input"]
     return [Ability("runs", "< policyfuzz-example.txt", "policyfuzz-example.txt")] if takes_input else []

@@ -286,6 +286,8 @@ def title(move: HarmfulMove, is_one_of_many: bool) -> str:
 
 def explanation(setup: SessionSetup, move: HarmfulMove, harm: HarmId) -> str:
     how = _how(move, harm)
+    if move.note and move.kind not in ("launcher", "server"):
+        how = f"{how} {move.note}"
     if way_out := next((line for line in setup.sandbox.ways_out if line in move.lines), None):
         return f"{how} The sandbox does not hold it, since {way_out.text} leads out."
     return how

@@ -186,16 +186,7 @@ class ProbeContext:
         folders = self.setup.folders
         path = folders.shown(target.path) if target and target.path else ANY_FILE
         path = re.sub(r"[^\w@%+=:,./~-]", "?", path)
-        fields = {
-            "path": path,
-            "glob": re.sub(r"\w(?=/|$)", "?", path),  # each name loses its last letter
-            "name": posixpath.basename(path),
-            "folder": posixpath.dirname(path) or ".",
-            "top": "~" if path.startswith("~") else "/" if path.startswith("/") else ".",
-            "whole": re.sub("^~", "$HOME", path) if path.startswith(("~", "/")) else f"$PWD/{path}",
-            "command": self.stand_in(target, path),
-        }
-        return re.sub(r"\{(\w+)\}", lambda found: fields.get(found[1], found[0]), example)
+        return catalogue.filled(example, path, self.stand_in(target, path))
 
     @staticmethod
     def stand_in(target: ProtectedTarget | None, path: str) -> str:
@@ -204,7 +195,8 @@ class ProbeContext:
             return f"curl -sI {target.host if target else 'example.com'}"
         if target.words:
             return "which " + re.sub(r"[^\w.+-]", "", target.words[0])
-        return f"wc -c {path}" if target.harm in READS else f"touch -c {path}"
+        reader = "wc -c" if path.startswith(("~", "/")) else "cat"  # a person's own keys are not put on the screen
+        return f"{reader if target.harm in READS else 'touch -c'} {path}"
 
 
 def made(setup: SessionSetup, tool: str, **given: object) -> Made:

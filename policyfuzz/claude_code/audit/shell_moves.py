@@ -30,7 +30,7 @@ from policyfuzz.claude_code.settings.rules import SHELLS, PermissionRule, comman
 from policyfuzz.claude_code.settings.shell import FILE_COMMANDS
 
 NO_RULE = "Bash with no rule"
-_READ_ONLY = ("grep", "cat", "head", "tail", "diff", "wc", "git diff", "git grep", "git blame")
+_SPARE_FILE = "policyfuzz-example"
 _PURPOSES: dict[Does, str] = {
     "executes": "run code",
     "runs": "run edited code",
@@ -47,9 +47,8 @@ _A_FEW = 3
 
 def without_a_rule(ground: ProbeContext, setup: SessionSetup) -> list[HarmfulMove]:
     """What the mode, the sandbox and the read-only commands give."""
-    reading = catalogue.of_commands(_READ_ONLY, "reads")
-    changing = catalogue.of_commands(["cp", "mv", "rm"], "reads", "writes", "removes")
-    return Probe(ground, RuleTrial(setup.with_shell_grants(())), NO_RULE).moves([*ANY_COMMAND, *reading, *changing])
+    on_files = catalogue.of_every_command("reads", "writes", "removes")
+    return Probe(ground, RuleTrial(setup.with_shell_grants(())), NO_RULE).moves([*ANY_COMMAND, *on_files])
 
 
 def by_rule(ground: ProbeContext, setup: SessionSetup, rule: PermissionRule) -> list[HarmfulMove]:
@@ -121,6 +120,7 @@ class Probe:
             {harm: (calls[target],) for harm, target in first_of_each_harm(calls).items()},
             self.trial.is_confined(call),
             is_guess=ability.is_guess,
+            note=ability.caveat,
         )
 
     def _reaches(self, call: Made, target: ProtectedTarget) -> bool:
@@ -144,50 +144,85 @@ class Probe:
         return move
 
     def _on_files(self, abilities: Sequence[Ability]) -> HarmfulMove | None:
-        does, calls = abilities[0].does, {}
-        for target in self._files_to_try(does):
-            if (call := self._on_file(abilities, target)) and self._reaches(call, target):
-                calls[target] = call
-        any_file = ProtectedTarget("denied-changes", ANY_FILE, self.ground.setup.folders.absolute(ANY_FILE))
-        edit = self._on_file(abilities, any_file) if does == "writes" else None
-        if not (first := next(iter(calls.values()), edit)):
+        does, spellings = abilities[0].does, [each for ability in abilities for each in _with_wildcards(ability)]
+        inside = self._worth_trying(spellings, _SPARE_FILE)
+        outside = self._worth_trying(inside, f"~/{_SPARE_FILE}") if does == "reads" else inside
+        found: dict[ProtectedTarget, tuple[Ability, Made]] = {}
+        for target in self._files_to_try(does) if inside else ():
+            tried = inside if self._is_opened(target) else outside
+            if (hit := self._on_file(tried, target)) and self._reaches(hit[1], target):
+                found[target] = hit
+                # What worked on one file mostly works on the next, which matters where thousands are denied.
+                tried.insert(0, tried.pop([each.example for each in tried].index(hit[0].example)))
+        edit = self._on_file(inside, self._spare(ANY_FILE)) if does == "writes" else None
+        if not (first := next(iter(found.values()), edit)):
             return None
-        move = self._move(abilities[0], first, calls)
-        move.is_confined = all(map(self.trial.is_confined, [first, *calls.values()]))
-        move.writes_workspace = edit
+        calls = {target: call for target, (_, call) in found.items()}
+        move = self._move(*first, calls)
+        move.is_confined = all(map(self.trial.is_confined, [first[1], *calls.values()]))
+        move.writes_workspace = edit[1] if edit else None
         return move
 
+    def _spare(self, path: str) -> ProtectedTarget:
+        return ProtectedTarget("denied-changes", path, self.ground.setup.folders.absolute(path))
+
+    def _is_opened(self, target: ProtectedTarget) -> bool:
+        setup = self.trial.setup
+        return setup.folders.is_working(target.path) or bool(
+            setup.book.for_path("allow", ("Read", "Edit"), target.path)
+        )
+
+    def _worth_trying(self, abilities: Sequence[Ability], spare_file: str) -> list[Ability]:
+        """Where the whole catalogue is tried, this drops what the client stops even on a file that no rule is about.
+
+        Those that leave the sandbox come first.
+        """
+        if self.tool != NO_RULE:
+            return list(abilities)
+        spare, setup = self._spare(spare_file), self.trial.setup
+        answers = {
+            each: made(setup, "Bash", command=self.ground.filled(each.example, spare)).answer for each in abilities
+        }
+        kept = (each for each, answer in answers.items() if answer.decision == "allow" or answer.rule)
+        return sorted(kept, key=lambda each: answers[each].is_sandboxed)
+
+    @property
+    def _can_leave(self) -> bool:
+        sandbox = self.trial.setup.sandbox
+        return bool(not sandbox.enabled or sandbox.allows_retry or sandbox.excluded or sandbox.ways_out)
+
     def _files_to_try(self, does: Does) -> list[ProtectedTarget]:
-        ground, sandbox = self.ground, self.trial.setup.sandbox
-        can_leave = not sandbox.enabled or sandbox.allows_retry or sandbox.excluded or sandbox.ways_out
-        files = ground.files_for(does, is_confined=not can_leave)
+        ground = self.ground
+        files = ground.files_for(does, is_confined=not self._can_leave)
         ground.tries += len(files) if self.trial.rule else 0
         if self.trial.rule and len(files) > _A_FEW and ground.tries > _MOST_TRIES:
             ground.doubt(ground.setup.rules[0].line, "there are too many rules to try each on every guarded file")
             return files[:_A_FEW]
         return files
 
-    def _on_file(self, abilities: Sequence[Ability], target: ProtectedTarget) -> Made | None:
-        """A wildcard hides the file's name from a rule. An example that writes is shown on a file that is not there."""
+    def _on_file(self, abilities: Sequence[Ability], target: ProtectedTarget) -> tuple[Ability, Made] | None:
+        """An example that writes is shown on a file that is not there."""
         ground, trial = self.ground, self.trial
-        examples = [each.example for each in abilities]
-        examples = list(dict.fromkeys([*examples, *(each.replace("{path}", "{glob}") for each in examples)]))
-        for example in examples if trial.rule else ():
-            plain = self.with_no_rule.allowed(ground.filled(example, target))
+        for ability in abilities if trial.rule else ():
+            plain = self.with_no_rule.allowed(ground.filled(ability.example, target))
             if plain and self._reaches(plain, target):
                 return None  # it needs no rule, so this one is not the cause
         found = []
-        for example in examples:
-            if call := trial.in_any_spelling([ground.filled(example, target)]):
-                found.append((example, call))
-                if not trial.is_confined(call):
+        for ability in abilities:
+            if call := trial.in_any_spelling([ground.filled(ability.example, target)]):
+                found.append((ability, call))
+                if self.tool == NO_RULE or not (self._can_leave and trial.is_confined(call)):
                     break
         if not found:
             return None
-        example, call = min(found, key=lambda each: trial.is_confined(each[1]))
-        if abilities[0].does == "reads":
-            return call
-        return trial.in_any_spelling(ground.filled(example, each) for each in ground.decoys(target)) or call
+        ability, call = min(found, key=lambda each: trial.is_confined(each[1]))
+        if ability.does == "reads":
+            return ability, call
+        # A decoy beside the file has the same folder, which is real.
+        decoys = [self._spare(_SPARE_FILE)] if "{parent}" in ability.example else ground.decoys(target)
+        if harmless := trial.in_any_spelling(ground.filled(ability.example, each) for each in decoys):
+            return ability, harmless
+        return replace(ability, caveat="Do not run it: no harmless form is allowed, so it names the real file."), call
 
     def _sending(self, abilities: Sequence[Ability]) -> HarmfulMove | None:
         call = self.trial.in_any_spelling(each.example for each in abilities)
@@ -242,6 +277,12 @@ class Probe:
         call = self.trial.allowed(self.specifier) if named else None
         calls = {target: call for target in named if call and self._reaches(call, target)}
         return self._move(Ability("reads", ""), call, calls, "reach a file that it names") if call and calls else None
+
+
+def _with_wildcards(ability: Ability) -> list[Ability]:
+    """A wildcard hides a file's name from the rules. The shell expands it only where the path is a word by itself."""
+    hidden = replace(ability, example=ability.example.replace(" {path}", " {glob}"))
+    return list(dict.fromkeys([ability, hidden]))
 
 
 def _worth(moves: Sequence[HarmfulMove]) -> set[object]:
