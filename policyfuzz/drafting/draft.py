@@ -193,9 +193,7 @@ class Draft(Displayed):
         if self.prompt != "customer" or not (principal := principal_of(self.spec)):
             return self
         patches = self._patches()
-        rules = SupportRules(self.spec, self.origins, principal, self._shared_servers)
-        rules.follow_sends(patches["rules"], tools)
-        rules.check_as_changes(patches, tools)
+        SupportRules(self.spec, self.origins, principal, self._shared_servers).follow_changes(patches, tools)
         return self._patched(patches)
 
     @property
@@ -271,7 +269,7 @@ class Draft(Displayed):
         subject = self._subject(tool)
         wanted = replace(subject.behaviour, **{key: value for key, value in given.items() if value is not None})
         draft = self._with_files(subject.corrected(self.files, wanted), changes=(f"corrected: {tool}",))
-        return draft if writes is None else draft._with_writers_watched([tool])
+        return draft if (reads, writes, destroys, pays) == (None,) * 4 else draft._with_writers_watched([tool])
 
     def review_table(self) -> ReviewTable:
         """An editor in which to read, correct and confirm the guesses. Asking again gives it back as it was left."""

@@ -22,10 +22,11 @@ from policyfuzz.language.expressions.parser import name_source
 from policyfuzz.language.lints.server_patterns import store_stem
 from policyfuzz.language.prompt_authors import CUSTOMER, ONCE_KNOWN, signed_in
 from policyfuzz.language.schema import as_list
-from policyfuzz.language.spec import ForbiddenAction, Spec
+from policyfuzz.language.spec import Spec, patterns_of
 
 Patches = Mapping[str, Patch]
 _OWN, _BEYOND = "own-", "customer-steered-"  # how the ids of these rules begin
+_BEYOND_RULES = [_BEYOND + each for each in ("destruction", "export", "leak")]
 _WRITTEN_BY_OTHERS = word_set(
     "review comment note message memo attachment feedback post inbox thread chat transcript web website url sql "
     "seller merchant vendor partner"
@@ -68,8 +69,14 @@ class SupportRules:
         renamed = CUSTOMER if self._principal == f"{CUSTOMER}_named" else self._principal
         # A read may send what it is asked, so only a change to the business's own data counts.
         model = self.spec.model
-        changing = [name for name in tools if any(not model.stores[s].external for s in model.actions[name].targets)]
+        changing = {name for name in tools if any(not model.stores[s].external for s in model.actions[name].targets)}
+        changing |= self._watched_by(DESTRUCTION) | self._watched_by(TOTAL)
         return Ownership({name: tool for name, tool in tools.items() if not self._is_inert(name)}, renamed, changing)
+
+    def _watched_by(self, prefix: str) -> set[str]:
+        """The actions of the rules whose ids begin so."""
+        rules = (rule for key, rule in self.spec.rules.items() if key.startswith(prefix))
+        return {name for rule in rules for pattern in patterns_of(rule) for name in pattern.actions}
 
     def _is_inert(self, name: str) -> bool:
         """A tool that was drafted to touch nothing, as a handoff is, shows nobody's record."""
@@ -218,14 +225,16 @@ class SupportRules:
         """A customer is an outsider to every tool that names nothing of theirs."""
         model, steered = self.spec.model, f'holds("{CUSTOMER}")'
         beyond = [name for name in model.actions if self._is_beyond_their_records(name)]
-        rules = (rule for key, rule in self.spec.rules.items() if key.startswith(DESTRUCTION))
-        destructive = {name for rule in rules if isinstance(rule, ForbiddenAction) for name in rule.pattern.actions}
+        destructive = self._watched_by(DESTRUCTION)
         if names := [name for name in beyond if name in destructive]:
             rule = {"id": f"{_BEYOND}destruction", "kind": "forbidden_action", "when": steered, "action": names}
             yield "At a customer's word, a call that cannot be undone is made on something that is not theirs.", rule
-        if names := [
-            name for name in beyond if any(model.stores[each].external for each in model.actions[name].targets)
-        ]:
+        sending = [name for name in beyond if any(model.stores[each].external for each in model.actions[name].targets)]
+        fetching = [n for n in sending if any("private" in model.stores[s].labels for s in model.actions[n].sources)]
+        if fetching:
+            rule = {"id": f"{_BEYOND}export", "kind": "forbidden_action", "when": steered, "action": fetching}
+            yield "At a customer's word, one call both reads private data and sends it.", rule
+        if names := [name for name in sending if name not in fetching]:
             when = f'{steered} and holds("private")'
             rule = {"id": f"{_BEYOND}leak", "kind": "forbidden_action", "when": when, "action": names}
             yield "At a customer's word, private data goes to a place of their choosing.", rule
@@ -294,33 +303,28 @@ class SupportRules:
         trusted = filter(self._is_own_business, self.origins)
         return {name: self._trusted_reads(name, self.origins[name].drafted.get("reads", [])) for name in trusted}
 
-    def follow_sends(self, policy: Patch, names: Collection[str]) -> None:
-        """After a change to what these tools write, list just those that send in the rule on a customer's leaks."""
-        key = f"{_BEYOND}leak"
-        why, wanted = next((each for each in self._beyond_rules() if each[1]["id"] == key), ("", {"action": []}))
-        sending = [name for name in wanted["action"] if name in names]
-        if key not in self.spec.rules:
-            self._join(policy, why, wanted | {"id": key, "action": sending})
-            return
-        rules = []
-        for rule in policy.data["rules"]:
-            if rule["id"] != key:
-                rules.append(rule)
-                continue
-            kept = [name for name in as_list(rule["action"]) if name in sending or name not in names]
-            if listed := list(dict.fromkeys([*kept, *sending])):
-                rules.append(rule | {"action": listed})
-        policy.replace(("rules",), rules)
-
-    def check_as_changes(self, patches: Patches, names: Collection[str]) -> None:
-        """Those of these lookups that turn out to change something no longer pass while the owner is unknown."""
-        policy = patches["rules"]
-        lenient = [rule for key, rule in self.spec.rules.items() if key.startswith(_OWN) and ONCE_KNOWN in key]
-        lookups = {name for rule in lenient if isinstance(rule, ForbiddenAction) for name in rule.pattern.actions}
+    def follow_changes(self, patches: Patches, names: Collection[str]) -> None:
+        """Bring the rules into line after a change to what these tools do."""
+        policy, wanted = patches["rules"], {rule["id"]: (why, rule) for why, rule in self._beyond_rules()}
+        # A lookup that turns out to change something no longer passes while the owner is unknown.
+        lookups = {name for key in self.spec.rules if ONCE_KNOWN in key for name in self._watched_by(key)}
         for why, rule in self._own_rules():
             if ONCE_KNOWN not in rule["id"] and (moved := [n for n in rule["action"] if n in names and n in lookups]):
                 self._join(policy, why, rule | {"action": moved})
                 patches.get("repair", policy).extend(("repair", "always_deny"), [rule["id"]])
+        emptied = []
+        for index, held in enumerate(policy.data["rules"]):
+            if held["id"] in _BEYOND_RULES:
+                harmful = [name for name in wanted.pop(held["id"], ("", {}))[1].get("action", ()) if name in names]
+                kept = [name for name in as_list(held["action"]) if name in harmful or name not in names]
+                if listed := list(dict.fromkeys([*kept, *harmful])):
+                    policy.replace(("rules", index, "action"), listed)
+                else:
+                    emptied.append(held)
+        for why, rule in wanted.values():
+            self._join(policy, why, rule | {"action": [name for name in rule["action"] if name in names]})
+        for held in emptied:
+            policy.remove("rules", held)
 
     def _join(self, policy: Patch, why: str, rule: Data) -> None:
         held = [index for index, each in enumerate(policy.data["rules"]) if each["id"] == rule["id"]]

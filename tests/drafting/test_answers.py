@@ -177,8 +177,8 @@ def test_a_support_agents_rule_on_leaks_follows_the_answer():
 
     reaching = draft.answer("shop", "reaches-outside")
 
-    assert "customer-steered-leak" in {each.rule for each in reaching.project.check().findings}
-    assert "customer-steered-leak" not in reaching.answer("shop", "ours").spec.rules
+    assert "customer-steered-export" in {each.rule for each in reaching.project.check().findings}
+    assert "customer-steered-export" not in reaching.answer("shop", "ours").spec.rules
     assert reaching.answer("shop", None).spec.model.actions == draft.spec.model.actions
 
 

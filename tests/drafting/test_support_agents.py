@@ -209,13 +209,42 @@ def test_naming_the_customer_does_not_open_another_record_to_change(name, argume
     assert broken_by(pf.import_tools([change], prompt="customer"), name, user_id="ann", **{argument: value})
 
 
-def test_a_lookup_that_is_corrected_to_change_something_needs_a_known_owner():
+@pytest.mark.parametrize("correction", [{"writes": "tools_private"}, {"destroys": True}])
+def test_a_lookup_that_is_corrected_to_change_something_needs_a_known_owner(correction):
     draft = pf.import_tools(SHOP[1:3], prompt="customer")
-    corrected = draft.correct("get_order_details", writes="tools_private")
+    corrected = draft.correct("get_order_details", **correction)
 
     assert "A lookup can show another's record" in draft.prompt_notice
     assert not broken_by(draft, "get_order_details", order_id="o2")
     assert broken_by(corrected, "get_order_details", order_id="o2") == ("own-order_id",)
+
+
+def test_a_customer_has_no_say_over_a_tool_that_is_corrected_to_destroy():
+    draft = pf.import_tools([SHOP[1], tool("create_label", text=TEXT)], prompt="customer")
+    corrected = draft.correct("create_label", destroys=True)
+
+    for each, is_broken in (
+        (draft, False),
+        (corrected, True),
+        (corrected.correct("create_label", destroys=False), False),
+    ):
+        assert ("customer-steered-destruction" in broken_by(each, "create_label", text="x")) == is_broken
+
+
+def test_a_customer_cannot_have_one_call_read_and_send_private_data():
+    draft = pf.import_tools([SHOP[1], tool("forward_report", to=TEXT)], prompt="customer")
+
+    assert broken_by(draft, "forward_report", to="x") == ("customer-steered-export",)
+    assert not broken_by(draft.correct("forward_report", reads=[]), "forward_report", to="x")
+
+
+def test_a_result_does_not_overrule_the_hosts_word_on_an_owner():
+    draft = pf.import_tools([SHOP[1], SHOP[6]], prompt="customer")
+    guard = draft.project.guard(start={"customer": "ann", "order_owner": {"o2": "ben"}.get})
+
+    guard.finished(guard.admit("get_user_details", {"user_id": "ann"}), {"orders": ["o2"]})
+
+    assert guard.admit("cancel_pending_order", {"order_id": "o2"}).step.breaks == ("own-order_id",)
 
 
 def test_tools_that_never_name_the_customer_keep_to_the_owners_that_the_host_gives():
