@@ -79,9 +79,6 @@ class ShellCall:
             for word in words:
                 if found := file_access.restriction(self.setup, effect, tool, self._path(word)):
                     return found
-        for rule in book.for_tool(effect, "Edit") if self.script.writes else ():
-            if rule.tool == "Edit" and not rule.specifier:
-                return CallAnswer.by(rule)
         return None
 
     def _critical(self) -> CallAnswer | None:

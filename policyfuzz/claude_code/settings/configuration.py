@@ -14,12 +14,14 @@ from policyfuzz.base.suggestions import suggest
 from policyfuzz.claude_code.settings import extensions
 from policyfuzz.claude_code.settings.extensions import Launcher, Skill, Subagent
 from policyfuzz.claude_code.settings.files import MAX_BYTES, Line, Remark, SettingsFile, SettingsScope
+from policyfuzz.claude_code.settings.foreign_paths import check_paths
 from policyfuzz.claude_code.settings.keys import check_keys
-from policyfuzz.claude_code.settings.paths import Folders, is_under
+from policyfuzz.claude_code.settings.paths import Folders, is_under, main_checkout
 from policyfuzz.claude_code.settings.privacy import PrivacyMask
 from policyfuzz.claude_code.settings.rules import EFFECTS, PermissionRule, Rulebook, RuleEffect
 from policyfuzz.claude_code.settings.sandbox import Sandbox, on_in_any, personal, switch
 from policyfuzz.claude_code.settings.tree import ProjectTree, walk
+from policyfuzz.claude_code.settings.value_types import check_values
 from policyfuzz.documents.reader import read_text
 
 MODES = ("default", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions")
@@ -66,6 +68,7 @@ class SessionSetup:
         for file in (*self.settings, *filter(None, [listed])):
             file.parse()
         for file in self.settings:
+            check_values(file)
             check_keys(file)
         self._added = self._added_folders(self.settings)
         # Where reads or writes outside the working folders are blocked, a repository cannot add one.
@@ -79,6 +82,7 @@ class SessionSetup:
         self.fences_writes = on_in_any(self.settings, "permissions", "blockWritesOutsideWorkingDirectories")
         self.never_prompts = on_in_any(personal(self.settings), "permissions", "denyInsteadOfPrompting")
         self._read_extensions(listed)
+        check_paths(self.settings, [*self.rules, *(rule for _, rules in self.skills for rule in rules)], self.folders)
 
     def _added_folders(self, files: list[SettingsFile]) -> dict[str, Line]:
         entries = (each for file in files for each in file.texts("permissions", "additionalDirectories"))
@@ -99,8 +103,8 @@ class SessionSetup:
     def tree(self) -> ProjectTree:
         return walk(self.folders.root)
 
-    def _file(self, path: Path, scope: SettingsScope) -> SettingsFile | None:
-        name = self.folders.shown(path.as_posix())
+    def _file(self, path: Path, scope: SettingsScope, name: str = "") -> SettingsFile | None:
+        name = name or self.folders.shown(path.as_posix())
         if name not in self.sources.texts and not os.path.lexists(path):
             return None
         if name not in self.sources.texts and path.exists() and not path.is_file():  # a pipe would be read for ever
@@ -113,13 +117,20 @@ class SessionSetup:
         root, managed = Path(self.folders.root), self.sources.managed
         if managed is not None and not (managed.is_file() and managed.suffix == ".json"):
             raise UsageError(f"the managed settings {managed} are not a .json file")
-        paths: list[tuple[Path | None, SettingsScope]] = [
-            (managed and managed.absolute(), "managed"),
-            (root / LOCAL_FILE, "local"),
-            (root / PROJECT_FILE, "project"),
-            (Path(self.folders.home, PROJECT_FILE) if self.sources.user else None, "user"),
+        # Approvals are saved once for a whole repository, and hold in each of its folders and worktrees.
+        top = main_checkout(root)
+        shared = top / LOCAL_FILE if top and top not in (root, Path(self.folders.home)) else None
+        files = [
+            managed and self._file(managed.absolute(), "managed"),
+            shared and self._file(shared, "local", Path(os.path.relpath(shared, root)).as_posix()),
+            self._file(root / LOCAL_FILE, "local"),
+            self._file(root / PROJECT_FILE, "project"),
+            self._file(Path(self.folders.home, PROJECT_FILE), "user") if self.sources.user else None,
         ]
-        yield from filter(None, (self._file(path, scope) for path, scope in paths if path))
+        for file in filter(None, files):
+            if file.name not in self.sources.texts:
+                file.check_encoding()
+            yield file
 
     def _only_managed(self, key: str) -> list[SettingsFile]:
         managed = [each for each in self.settings if each.scope == "managed"]
@@ -166,14 +177,19 @@ class SessionSetup:
                     return file
         return None
 
+    @property
+    def has_classifier(self) -> bool:
+        """Whether a model judges what would otherwise ask. Plan mode borrows that from auto mode, unless told not to."""
+        if self.mode.name != "plan":
+            return self.mode.name == "auto"
+        uncommitted = [each for each in self.settings if each.scope != "project"]
+        return bool(switch(uncommitted, "useAutoModeDuringPlan", default=True)) and not self._disabling("auto")
+
     def _chosen_mode(self) -> Mode:
         for file in self.settings:
             if (name := file.get(str, "permissions", "defaultMode")) is None:
                 continue
             line = file.line(("permissions", "defaultMode"), f"defaultMode: {name}")
-            if name not in (*MODES, "manual"):
-                file.warn(line, f"the mode {name} is not known", suggest(name, MODES), is_doubt=True)
-                return Mode("default", f"since the one at {line} is not known")
             if name in _DISABLED_BY and file.scope in ("project", "local"):
                 file.warn(line, f"a project's file cannot choose {name}, so this does nothing", f"try --mode {name}")
                 return Mode("default", f"since {line} cannot choose {name}")

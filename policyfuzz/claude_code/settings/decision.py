@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from policyfuzz.claude_code.settings import commands, file_access
+from policyfuzz.claude_code.settings import commands, file_access, web_access
 from policyfuzz.claude_code.settings.answers import CallAnswer, ToolCall
 from policyfuzz.claude_code.settings.commands import ShellCall
 from policyfuzz.claude_code.settings.configuration import SessionSetup
@@ -24,7 +23,6 @@ from policyfuzz.claude_code.settings.rules import (
 )
 
 PATH_FIELDS = ("file_path", "notebook_path", "path", "filePath")
-_HOST = re.compile(r"\s*(?:[A-Za-z][\w+.-]*:[/\\]*)?(?:[^/?#\\]*@)?(\[[^\]]*\]|[^/?#\\:]*)")
 
 
 def decide(setup: SessionSetup, call: ToolCall, hook: Mapping[str, Any] | None = None) -> CallAnswer:
@@ -60,10 +58,9 @@ def _rule(setup: SessionSetup, effect: RuleEffect, call: ToolCall, *, whole_tool
 
 def _matches_specifier(rule: PermissionRule, call: ToolCall) -> bool:
     if call.tool == "WebFetch":
-        found = _HOST.match(call.text("url"))
-        return bool(rule.domain and found and host_fits(rule.domain, found[1]))
-    if call.tool == "Agent":
-        return rule.specifier == call.text("subagent_type")
+        return bool(rule.domain) and host_fits(rule.domain, web_access.host_and_path(call.text("url"))[0])
+    if call.tool == "Agent":  # only a deny rule can single out one subagent
+        return rule.effect != "ask" and rule.specifier == (call.text("subagent_type") or "general-purpose")
     name = call.text("skill", "command").removeprefix("/")
     spellings = (name, f"{name} {call.text('args')}".strip())
     return call.tool == "Skill" and any(command_fits(rule.specifier.removeprefix("/"), each) for each in spellings)
@@ -72,13 +69,19 @@ def _matches_specifier(rule: PermissionRule, call: ToolCall) -> bool:
 def _by_tool(setup: SessionSetup, call: ToolCall) -> CallAnswer:
     if call.tool in (*READERS, *EDITORS):
         path = setup.folders.absolute(call.text(*PATH_FIELDS))
+        if call.tool == "Glob":
+            path = file_access.searched_by_glob(setup, path, call.text("pattern"))
         return (file_access.read if call.tool in READERS else file_access.write)(setup, path, call.tool)
     if call.tool == "PowerShell":
         return commands.answer(setup, call.text("command"))
     if why := _why_withheld(setup, call):
         return CallAnswer("deny", why)
+    if call.tool.startswith("mcp__") and setup.mode.name == "plan":
+        return CallAnswer("ask", "plan mode asks before a tool that may change something", is_firm=True)
     if rule := _rule(setup, "allow", call):
         return CallAnswer.by(rule)
+    if call.tool == "WebFetch" and web_access.is_documentation(call.text("url")):
+        return CallAnswer("allow", "this documentation site needs no rule")
     if call.tool in QUIET_TOOLS:
         return CallAnswer("allow", f"{call.tool} needs no rule")
     return CallAnswer("ask", f"no rule allows this call of {call.tool}")
@@ -113,8 +116,9 @@ def _in_mode(setup: SessionSetup, answer: CallAnswer) -> CallAnswer:
         return answer
     if mode.name == "bypassPermissions" and not answer.is_firm:
         return CallAnswer("allow", "bypassPermissions mode runs it", lines=mode.lines)
-    if mode.name == "auto" and not answer.is_firm:
-        return CallAnswer("allow", "in auto mode a classifier judges it, and no person is asked", lines=mode.lines)
+    if setup.has_classifier and not answer.is_firm:
+        reason = f"in {mode.name} mode a classifier judges it, and no person is asked"
+        return CallAnswer("allow", reason, lines=mode.lines)
     if mode.name == "dontAsk" or setup.never_prompts:
         return replace(answer, decision="deny", reason=f"{answer.reason}, and what would ask is denied")
     return answer

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import codecs
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -102,6 +104,19 @@ class SettingsFile:
     @property
     def data(self) -> dict[str, Any]:
         return self._document.data or {}
+
+    def check_encoding(self) -> None:
+        """Claude Code reads UTF-8. The release that was observed also reads what Windows PowerShell saves."""
+        with self.path.open("rb") as file:
+            encoding = json.detect_encoding(start := file.read(4))
+        if encoding == "utf-8":
+            return
+        hint = "save it as UTF-8 with no byte-order mark"
+        if encoding != "utf-8-sig" and not (encoding == "utf-16" and start.startswith(codecs.BOM_UTF16_LE)):
+            message = f"the file is in a form of {encoding[:6].upper()} that Claude Code ignores, with its deny rules"
+            raise ProjectError(Diagnostic(message, Location(self.name, 1, 1), hint))
+        message = "the file starts with a byte-order mark, for which some releases of Claude Code ignore all of it"
+        self.warn(Line(self.name, 1, "the byte-order mark", self.path), message, hint, is_doubt=True)
 
     def anchor(self, folders: Folders) -> str:
         """The folder that a path in this file starts from: `/x` in a rule, or `x` in the sandbox's lists."""

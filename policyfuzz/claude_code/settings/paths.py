@@ -9,6 +9,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from policyfuzz.base.text import names_in
 
@@ -36,6 +37,25 @@ def _resolved(path: str) -> str:
         return os.path.realpath(path)
     except ValueError:  # no file can have such a name
         return path
+
+
+def main_checkout(folder: Path) -> Path | None:
+    """The top of the git repository that holds a folder. For a linked worktree, that of the checkout that it is of."""
+    top = next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), None)
+    if top is None or not (link := _first_line(top / ".git")).startswith("gitdir:"):
+        return top
+    own = top / link.removeprefix("gitdir:").strip()
+    if not (common := _first_line(own / "commondir")):  # a submodule is a repository of its own
+        return top
+    shared = Path(_resolved(str(own / common)))
+    return shared.parent if shared.name == ".git" else shared
+
+
+def _first_line(path: Path) -> str:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return ""
+    with path.open(encoding="utf-8", errors="surrogateescape") as file:
+        return file.readline(4096).strip()
 
 
 @dataclass(frozen=True)
@@ -126,10 +146,9 @@ class PathPattern:
     def of_rule(text: str, folders: Folders, anchor: str, *, grants: bool) -> PathPattern:
         """The path of a rule, as the file tools read it. `anchor` is what one leading slash stands for."""
         base, rest = _split(text, folders, anchor)
-        rest = re.sub("/+", "/", rest)
+        rest = re.sub(r"(?<!\\) +$", "", re.sub("/+", "/", rest if base else rest.removeprefix("./")))
         if base:
             return PathPattern(base, "/" + rest.lstrip("/"), follows_links=not grants, ignores_case=True)
-        rest = rest.removeprefix("./")
         if re.fullmatch(r"[^/]+/\*\*", rest) and not rest.startswith("**"):
             rest = "/" + rest if grants else "**/" + rest
         others = () if grants else folders.additional

@@ -73,13 +73,15 @@ class PermissionRule:
 
     @staticmethod
     def read(text: str, effect: RuleEffect, line: Line, file: SettingsFile, folders: Folders) -> PermissionRule | None:
-        if not (found := _RULE.fullmatch(text.strip())):
+        if not (found := _RULE.fullmatch(text)) or found[2] == "":
             return None
         tool, specifier, path = current_name(found[1]), found[2] or "", None
-        if specifier.strip() == "*":
+        if specifier.strip() == "*" and not tool.startswith("mcp__"):
             specifier = ""
         elif specifier and tool in (*READERS, *EDITORS):
-            pattern = f"./{specifier[1:]}" if specifier.startswith(("!/", "!~")) else specifier.removeprefix("!")
+            pattern = specifier.removeprefix("!")
+            if specifier.startswith(("!/", "!~", "!./")):  # such a start is not resolved after a !
+                pattern = f"./{pattern}"
             path = PathPattern.of_rule(pattern, folders, file.anchor(folders), grants=effect == "allow")
         else:
             specifier = re.sub(r"\\([()\\])", r"\1", specifier)
@@ -92,7 +94,7 @@ class PermissionRule:
     @property
     def domain(self) -> str:
         name, _, domain = self.specifier.partition(":")
-        return domain.strip() if (self.tool, name.strip()) == ("WebFetch", "domain") else ""
+        return domain if (self.tool, name) == ("WebFetch", "domain") else ""
 
     @functools.cached_property
     def server(self) -> str:
@@ -116,8 +118,8 @@ class PermissionRule:
             return True
         if self.effect == "deny" and not self.specifier and _STANDS_IN_FOR.get(tool) == self.tool:
             return True
-        related = {"Bash": SHELLS, "Edit": EDITORS, "Read": READERS if self.effect == "allow" else ()}
-        return fits(self.tool, tool) or tool in related.get(self.tool, ())
+        # A rule for a whole file tool is for that tool alone: `Edit` does not cover `Write`, as `Edit(path)` does.
+        return fits(self.tool, tool) or (self.tool == "Bash" and tool in SHELLS)
 
     def covers_tool(self, tool: str) -> bool:
         return not self.specifier and self.names(tool)
@@ -129,7 +131,7 @@ class PermissionRule:
     def parameter(self) -> tuple[str, str] | None:
         """The name and the value, if the specifier can be read as those."""
         found = _PARAMETER.fullmatch(self.specifier.strip())
-        if not found or self.effect == "allow" or self.server or found[1] in MAIN_FIELDS:
+        if not found or self.effect == "allow" or found[1] in MAIN_FIELDS:
             return None
         return found[1], found[2]
 
