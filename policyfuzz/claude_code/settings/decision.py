@@ -84,7 +84,8 @@ def _by_tool(setup: SessionSetup, call: ToolCall) -> CallAnswer:
         return CallAnswer("allow", "this documentation site needs no rule")
     if call.tool in QUIET_TOOLS:
         return CallAnswer("allow", f"{call.tool} needs no rule")
-    return CallAnswer("ask", f"no rule allows this call of {call.tool}")
+    is_for_a_person = call.tool == "ExitPlanMode" and setup.mode.name == "plan"
+    return CallAnswer("ask", f"no rule allows this call of {call.tool}", is_firm=is_for_a_person)
 
 
 def _why_withheld(setup: SessionSetup, call: ToolCall) -> str:

@@ -76,7 +76,8 @@ class PermissionRule:
         if not (found := _RULE.fullmatch(text)) or found[2] == "":
             return None
         tool, specifier, path = current_name(found[1]), found[2] or "", None
-        if specifier.strip() == "*" and not tool.startswith("mcp__"):
+        # A lone star stands for the whole tool, except in an MCP rule and in a grant to read, where it is a path.
+        if specifier.strip() == "*" and not (tool.startswith("mcp__") or (effect == "allow" and tool in READERS)):
             specifier = ""
         elif specifier and tool in (*READERS, *EDITORS):
             pattern = specifier.removeprefix("!")
