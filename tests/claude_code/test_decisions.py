@@ -110,7 +110,7 @@ POWERSHELL = {"allow": ["PowerShell(Get-ChildItem *)"], "deny": ["PowerShell(Rem
         ({"deny": ["*"]}, None, call("EndConversation"), "allow"),
         ({"allow": ["AskUserQuestion"]}, "dontAsk", call("AskUserQuestion"), "deny"),
         ({}, PLAN, call("ExitPlanMode"), "ask"),
-        ({}, PLAN, bash("npm test") | {"hook": {"permissionDecision": "allow"}}, "ask"),
+        ({"disableAutoMode": "disable"}, PLAN, bash("npm test") | {"hook": {"permissionDecision": "allow"}}, "ask"),
         ({"allow": ["Read"]}, "auto", call("Read", file_path="/net/server/notes.txt"), "ask"),
         ({}, BYPASS, call("Read", file_path="/net/server/notes.txt"), "allow"),
         ({"deny": ["Read(./.env)"]}, None, call("LSP", filePath=".env"), "deny"),

@@ -20,7 +20,7 @@ LAYOUTS = {
     "windows": SPREAD.replace("\n", "\r\n") + "\r\n",
     "empty": "{}",
     "empty parts": '{\n  "sandbox": {},\n  "permissions": {\n    "deny": [ ]\n  }\n}\n',
-    "switched off": '{"$schema": "x", "sandbox": {"enabled": false}, "permissions": null}\n',
+    "switched off": '{"$schema": "x", "sandbox": {"enabled": false}}\n',
 }
 
 
