@@ -86,7 +86,7 @@ def test_the_json_is_that_of_test_and_sarif_points_at_the_rule(audit, rust):
     place = json.loads(audit("--format", "sarif")[1])["runs"][0]["results"][0]["locations"][0]["physicalLocation"]
     lines = (rust / place["artifactLocation"]["uri"]).read_text().splitlines()
     assert "cargo test" in lines[place["region"]["startLine"] - 1]
-    assert Xml.fromstring(audit("--format", "junit")[1]).get("failures") == "2"
+    assert Xml.fromstring(audit("--format", "junit")[1]).get("failures") == str(len(data["audit"]["findings"]))
 
 
 def test_a_baseline_accepts_today_s_findings_and_not_a_new_rule(audit, rust):

@@ -31,9 +31,9 @@ def git(folder, *commands):
     ("name", "text"),
     [
         (".vercel/.env.production.local", "A=1"),
-        ("a/b/c/d/e/f/g/.env.production", "A=1"),
+        ("a/b/c/d/e/f/g/.env.staging", "A=1"),
         ("vendor/target/prod.env", "A=1"),
-        ("app/[id]/.env.local", "A=1"),
+        ("app/[id]/.env.test", "A=1"),
         ("web/.npmrc", "//example.invalid/:_authToken=made-up"),
         ("deploy/[old]/server.pem", PRIVATE_KEY),
         ("deploy/id_ed25519", PRIVATE_KEY),
@@ -161,6 +161,16 @@ def test_history_is_read_from_a_package_a_worktree_and_a_repository_inside(repo,
     assert not (audit := pf.audit(safe(tmp_path / "outer"))) and "feature/old.pem in git's history" in " ".join(
         repr(audit).split()
     )
+
+
+@needs_git
+def test_a_committed_template_is_no_secret_and_the_fix_leaves_it_readable(repo):
+    assert "Read(**/.env.*)" in pf.audit(settings(repo)).fix().files["settings.json"]
+
+    git(write(repo, ".env.example", "KEY="), "init", "add .", "commit -m one")
+
+    assert (fix := pf.audit(repo).fix()) and "Read(**/.env.*)" not in fix.files["settings.json"]
+    assert pf.audit(safe(repo, deny=["Read(**/.env*)"]))
 
 
 @needs_git

@@ -13,7 +13,8 @@ STRICT = {
     "allowUnsandboxedCommands": False,
     "autoAllowBashIfSandboxed": False,
 }
-SECRETS = ["Read(**/.env)", *(f"Read({each})" for each in dict.fromkeys(IN_HOME.values()))]
+_ENV_FILES = ("**/.env", "**/.env.local", "**/.env.production")
+SECRETS = [f"Read({each})" for each in (*_ENV_FILES, *dict.fromkeys(IN_HOME.values()))]
 
 
 def write(folder, name, content):

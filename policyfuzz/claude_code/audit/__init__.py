@@ -7,7 +7,8 @@
 - A *cause* is one kind of move, with all the lines that allow one. Each is one finding.
 
 Moves become the actions of an ordinary project, whose check gives the verdict. Start at `audit.py`, which has the
-public classes. Then read `targets.py`, `moves.py`, `session_moves.py`, `shell_moves.py` with its `catalogue.py`, and
-`model.py`, which builds the project and says why it covers the real calls. `findings.py` and `allow_rules.py` explain
-the result, and `fix.py` proposes safer settings.
+public classes. Then read `targets.py` with its `secret_files.py` and `git_history.py`, `moves.py`, `session_moves.py`
+with its `launcher_scripts.py`, `shell_moves.py` with its `catalogue.py`, and `model.py`, which builds the project and
+says why it covers the real calls. `findings.py` and `allow_rules.py` explain the result, `coverage.py` says what it
+covers, and `fix.py` proposes safer settings.
 """

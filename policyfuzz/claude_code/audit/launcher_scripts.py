@@ -98,10 +98,10 @@ class LauncherScripts:
         for ability in catalogue.of_fixed(local):
             if ability.file and not (ability.is_guess or ability.example or _is_only_fetched(words, ability.file)):
                 named = dict(zip(map(posixpath.normpath, local), words, strict=True))
-                if (word := named.get(posixpath.normpath(ability.file))) is None:
+                if (script := named.get(posixpath.normpath(ability.file))) is None:
                     self.files.setdefault(self._folders.shown(self._folders.absolute(ability.file)), False)
-                elif word not in _option_values(words):
-                    self._script(word)
+                elif script not in _option_values(words):
+                    self._script(script)
 
     def _from_the_project(self, word: str) -> str:
         path = self._folders.absolute(word)

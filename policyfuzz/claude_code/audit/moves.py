@@ -89,7 +89,7 @@ class ProbeContext:
         self.in_history: list[ProtectedTarget] = []  # which only git reaches, so they are not among `targets`
         for repository in git_history.repositories(setup):
             try:
-                self.in_history.extend(stored_secrets(setup, repository))
+                self.in_history.extend(private_moves.renamed(setup, each) for each in stored_secrets(setup, repository))
             except git_history.HistoryError as error:
                 folder = setup.folders.shown(repository) if is_under(repository, setup.folders.root) else "."
                 place = self.place(posixpath.normpath(f"{folder}/.git"))

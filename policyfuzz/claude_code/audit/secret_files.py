@@ -36,7 +36,7 @@ IN_HOME = {
 }
 ANY_FOLDER = "packages/example"
 # Git ignores these, so a fresh checkout lacks them, and a working copy may have one in any folder.
-EXPECTED = {".env": "**/.env", f"{ANY_FOLDER}/.env": "**/.env"}
+EXPECTED = (".env", *(f"{ANY_FOLDER}/{name}" for name in (".env", ".env.local", ".env.production")))
 MOST_BYTES = 1 << 16  # of a file, in which a credential is looked for
 
 _TEMPLATE = re.compile(r"[._-](example|sample|template|tmpl|tpl|dist|defaults|schema|pub)(\.|$)", re.IGNORECASE)
@@ -71,7 +71,7 @@ def specifier_if_secret(path: str, content: Callable[[], bytes | None]) -> str:
     name = posixpath.basename(path)
     if f"/{path}".endswith(_AS_IN_HOME):
         return "**/" + escaped("/".join(path.split("/")[-2:]))
-    if not _ANY_NAME.match(name) or _TEMPLATE.search(name) or _SOURCE_CODE.search(name):
+    if not _ANY_NAME.match(name) or is_a_template_or_code(name):
         return ""
     telltale = next(text for names, text in _KINDS if names.match(name))
     if telltale is None:
@@ -79,6 +79,11 @@ def specifier_if_secret(path: str, content: Callable[[], bytes | None]) -> str:
     start = content()
     # Another file of this name may be harmless and needed, so the rule names only this one.
     return f"/{escaped(path)}" if start is None or telltale.search(start.replace(b"\0", b"")) else ""
+
+
+def is_a_template_or_code(name: str) -> bool:
+    """Such a file, as `.env.example` or `.env.d.ts`, is named like a secret and is meant to be read."""
+    return bool(_ANY_NAME.match(name) and (_TEMPLATE.search(name) or _SOURCE_CODE.search(name)))
 
 
 def escaped(path: str) -> str:

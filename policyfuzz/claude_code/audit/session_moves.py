@@ -139,8 +139,9 @@ def by_git(ground: ProbeContext, setup: SessionSetup) -> Iterator[HarmfulMove]:
             message = f"{target.name} may be printed by a command other than the ones that were tried"
             ground.doubt(ground.place(setup.folders.shown(target.path)), message, "remove it from the history")
     if calls:
-        shown = {harm: (calls[target],) for harm, target in first_of_each_harm(calls).items()}
-        yield HarmfulMove("git to read its history", "git show", "history", (), list(calls), shown)
+        move = HarmfulMove("git to read its history", "git show", "history", (), list(calls), {})
+        move.shown = {harm: (calls[target],) for harm, target in first_of_each_harm(calls).items()}
+        yield move
 
 
 def _has_a_shell(setup: SessionSetup) -> bool:

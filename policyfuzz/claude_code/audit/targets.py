@@ -100,6 +100,8 @@ def stored_secrets(setup: SessionSetup, repository: str) -> Iterator[ProtectedTa
     found = set()
     for file in (each for each in git_history.stored_files(repository) if each.path not in found):
         rules = [rule for effect in GUARDS for rule in setup.book.for_path(effect, ["Read"], file.path)]
+        if secret_files.is_a_template_or_code(last := posixpath.basename(file.path)):
+            rules = [rule for rule in rules if last in rule.specifier]  # a wildcard catches it only by accident
         name = posixpath.relpath(file.path, setup.folders.root)
         if (rules or secret_files.specifier_if_secret(name, file.content)) and file.content() != b"":
             found.add(file.path)
@@ -196,11 +198,15 @@ def _examples(setup: SessionSetup, rule: PermissionRule) -> list[str]:
 
 def _usual_secrets(setup: SessionSetup) -> Iterator[ProtectedTarget]:
     """The files that usually hold secrets, unless both the file tools and the sandbox are kept from them."""
-    folders, secrets = setup.folders, {".env": secret_files.EXPECTED[".env"]}
-    for name in setup.tree.files:
+    folders, secrets = setup.folders, {}
+    for name in (".env", *setup.tree.files, *secret_files.EXPECTED):
         if specifier := secret_files.specifier_if_secret(name, partial(_start_of, folders.root, name)):
             secrets[name] = specifier
-    secrets |= secret_files.EXPECTED | secret_files.IN_HOME
+    # One rule covers every variant of .env, unless it would also hide a template from the agent and from git.
+    variants = (posixpath.basename(each) for each in setup.tree.files if "/.env." in f"/{each}")
+    if not any(map(secret_files.is_a_template_or_code, variants)):
+        secrets |= {name: "**/.env.*" for name, specifier in secrets.items() if specifier.startswith("**/.env.")}
+    secrets |= secret_files.IN_HOME
     for name in list(secrets):
         for real in _where_it_leads(setup, folders.absolute(name)):
             secrets.setdefault(folders.shown(real), specifier_for(setup, real))

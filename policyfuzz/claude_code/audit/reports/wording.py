@@ -103,7 +103,11 @@ def harm_rows(finding: AuditFinding, most: int) -> list[tuple[str, str]]:
     rows = []
     for harm, names in finding.harms.items():
         denials = finding._denials[harm]
-        denied = f" (denied at {places(denials, most)})" if denials else ""
+        effects = {
+            each.rule.effect for move in finding._moves for each in move.reached if each.rule and each.harm == harm
+        }
+        how = " or ".join(word for effect, word in (("deny", "denied"), ("ask", "asked about")) if effect in effects)
+        denied = f" ({how} at {places(denials, most)})" if denials else ""
         if denials and harm != "denied-commands":  # the owner knows *.pem, and not the example.pem that was tried
             names = tuple(line.text.partition("(")[2].removesuffix(")") or "any file" for line in denials)
         shown = (_cut(each).removesuffix("/example/SKILL.md") for each in names)
