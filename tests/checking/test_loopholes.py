@@ -177,6 +177,15 @@ def test_the_same_tool_with_other_settings_is_no_detour():
     assert search(GATE, state={"bags": "0..3", "paid": "bool"}, actions=actions, permissions=permissions)
 
 
+def test_two_partial_updates_are_a_detour_round_a_ban_on_changing_both_at_once():
+    effects = ["mail = m if m != none else mail", "phone = p if p != none else phone"]
+    actions = {"update": {"args": {"m": "0..1?", "p": "0..1?"}, "effects": effects}}
+    permissions = [{"id": "one-at-a-time", "when": "m == none or p == none or m == 0 or p == 0"}]
+    result = search(GATE, state={"mail": "0..1", "phone": "0..1"}, actions=actions, permissions=permissions)
+    assert [(each.kind, each.entry) for each in result] == [("detour", "one-at-a-time")]
+    assert result[0].rule["rules"]
+
+
 def test_a_call_that_no_entry_covers_has_a_detour():
     actions = {"force": {"effects": "open = true"}, "unlatch": {"effects": "open = true"}}
     result = search(GATE, actions=actions, permissions=[{"tool": "unlatch"}])

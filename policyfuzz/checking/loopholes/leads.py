@@ -102,8 +102,18 @@ class ArgumentRoles:
 
     @cached_property
     def subjects(self) -> list[str]:
-        """Those that say what a call is about. Two calls that agree on them differ only in amounts and settings."""
-        return [name for name in self._action.args if name not in self.settings and name not in self.amounts]
+        """Those that say what a call is about. Two calls that agree on them differ only in amounts and settings.
+
+        A setting that a call may leave as it is counts as a subject: two calls can then each make a part of the change.
+        """
+        effects = (each for each in real_effects(self._spec, self._action) if not _may_keep(each))
+        overwritten = {name for effect in effects for name in _passed_on(effect.value)}
+        return [name for name in self._action.args if name not in overwritten and name not in self.amounts]
+
+
+def _may_keep(effect: Effect) -> bool:
+    """Whether it may leave its cell as it is, whatever that holds."""
+    return effect.when != ALWAYS.root or effect.target.untyped() in [each.untyped() for each in effect.value.walk()]
 
 
 def _passed_on(node: Node) -> list[str]:

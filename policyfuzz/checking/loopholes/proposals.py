@@ -318,7 +318,8 @@ class _SplitRules(_LoopholeRules):
             *action.resource.fields,
             *(name for cell in (*cells, *action.lookups.values()) for name in cell.names()),
         }
-        subjects = ArgumentRoles(self.spec, action).subjects
+        roles = ArgumentRoles(self.spec, action)
+        subjects = [name for name in roles.subjects if name not in roles.settings]
         usable = {name: action.args[name] for name in subjects if action.args[name].kind != "set"}
         ids = [name for name, each in usable.items() if each.open_name or name in picking]
         return ids or [name for name, each in usable.items() if each.element.kind == "name"]
