@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from policyfuzz.base.suggestions import closest
-from policyfuzz.claude_code.audit import catalogue
+from policyfuzz.claude_code.audit import catalogue, redundant_rules
 from policyfuzz.claude_code.audit.moves import ANY_FILE
 from policyfuzz.claude_code.settings.answers import ToolCall
 from policyfuzz.claude_code.settings.configuration import SessionSetup
@@ -15,17 +15,19 @@ from policyfuzz.claude_code.settings.files import Remark
 from policyfuzz.claude_code.settings.keys import TOOLS, UNMODELLED_TOOLS
 from policyfuzz.claude_code.settings.rules import (
     EDITORS,
+    EFFECTS,
     MAIN_FIELDS,
     READERS,
     SHELLS,
     PermissionRule,
-    RuleEffect,
     command_pattern,
 )
 from policyfuzz.claude_code.settings.sandbox import example_host, is_dockers
 from policyfuzz.claude_code.settings.shell import parse
 from policyfuzz.formats.tools.masks import is_a_credential
 
+DOES_NOTHING, MATCHES_LITTLE = "does nothing", "matches less than it seems to"
+_WHOLE_WITHOUT_ARGUMENTS = ("env", "printenv", "set", "export", "history", "reboot", "halt", "poweroff", "id", "whoami")
 _LIKE_ABSOLUTE = re.compile(r"/(Users|home|etc|var|tmp|root|opt|usr|mnt)/|[A-Za-z]:[/\\]")
 
 
@@ -52,11 +54,18 @@ def working_rules(setup: SessionSetup) -> list[PermissionRule]:
 
 
 def remarks(setup: SessionSetup) -> Iterator[Remark]:
+    working = dict.fromkeys(setup.rules)
     for rule in (*setup.rules, *(each for _, grants in setup.skills for each in grants)):
         if idle := _why_idle(rule, setup):
-            yield Remark(rule.line, setup.mask(f"{rule.line.text} does nothing: {idle[0]}"), setup.mask(idle[1]))
+            yield Remark(rule.line, setup.mask(f"{rule.line.text} {DOES_NOTHING}: {idle[0]}"), setup.mask(idle[1]))
         elif rule.effect == "allow" and (unknown := _why_unknown(rule)):
             yield Remark(rule.line, f"{rule.line.text} {unknown}", is_doubt=True)
+        elif narrow := _why_narrow(rule, setup):
+            yield Remark(rule.line, f"{rule.line.text} {MATCHES_LITTLE}: {narrow[0]}", narrow[1])
+        else:
+            continue
+        working.pop(rule, None)
+    yield from redundant_rules.remarks(setup, list(working))
     yield from _of_the_sandbox(setup)
     for file in setup.settings:
         for key, value in (file.get(dict, "env") or {}).items():
@@ -91,10 +100,12 @@ def _why_idle(rule: PermissionRule, setup: SessionSetup) -> tuple[str, str] | No
         return "only Read and Edit rules take a path", f"remove it, since {twin.line.text} does its job"
     if rule.path and (why := _why_path_is_idle(rule)):
         return why
-    if rule.tool in SHELLS and (why := _why_command_is_idle(rule)):
+    if rule.tool in SHELLS and (why := _why_command_is_idle(rule, setup)):
         return why
-    shadow = _shadow(rule, setup) if is_allow else None
-    return (f"{shadow.effect} {shadow.line.text} at {shadow.line} covers all of it", "") if shadow else None
+    if shadow := _shadow(rule, setup):
+        stronger = "a deny" if shadow.effect == "deny" else "an ask"
+        return f"{stronger} rule covers all of it, and comes first", f"see {shadow.line.text} at {shadow.line}"
+    return None
 
 
 def _twin(rule: PermissionRule, setup: SessionSetup) -> PermissionRule | None:
@@ -107,9 +118,8 @@ def _twin(rule: PermissionRule, setup: SessionSetup) -> PermissionRule | None:
 
 
 def _shadow(rule: PermissionRule, setup: SessionSetup) -> PermissionRule | None:
-    """A deny or ask rule that covers all of an allow rule."""
-    effects: tuple[RuleEffect, ...] = ("deny", "ask")
-    for effect in effects:
+    """A deny or ask rule that covers all of a weaker one."""
+    for effect in EFFECTS[: EFFECTS.index(rule.effect)]:
         others = list(setup.book.for_tool(effect, rule.tool))
         others += setup.book.for_command(effect, rule.tool, [command_pattern(rule.specifier)])
         for path in rule.path.examples()[:1] if rule.path else ():
@@ -133,13 +143,48 @@ def _why_path_is_idle(rule: PermissionRule) -> tuple[str, str] | None:
     return None if rule.path.is_usable else ("it is no gitignore pattern", "")
 
 
-def _why_command_is_idle(rule: PermissionRule) -> tuple[str, str] | None:
+def _why_command_is_idle(rule: PermissionRule, setup: SessionSetup) -> tuple[str, str] | None:
     pattern = command_pattern(rule.specifier)
-    if pattern.split()[:1] and pattern.split()[0] in catalogue.KEYWORDS:
-        return "a loop or a condition is split into its commands before rules are matched", ""
-    if parse(pattern).is_understood and parse(pattern).is_compound:
-        return "a command is split at |, && and ; before rules are matched", "write a rule for each part"
-    return ("a :* counts only at the end", "write a space and * instead") if re.search(r"^\w+:\* ", pattern) else None
+    if catalogue.has_a_literal_star(rule.specifier):
+        return "before a final :*, a * is no wildcard", "end the rule with a space and * instead of :*"
+    if rule.effect != "allow":  # the others are also matched against the whole text of a call
+        return None
+    program = pattern.partition(" ")[0]
+    if program in catalogue.KEYWORDS:
+        return "a loop or a condition is split into its commands before allow rules are matched", ""
+    if program in ("eval", "exec", "source", ".") and "*" in pattern:
+        return "Claude Code asks about eval, exec and source unless a rule spells out the whole command", ""
+    if re.search(r"[|;&]", pattern) and parse(pattern).is_understood and parse(pattern).is_compound:
+        answer = decide(setup.with_shell_grants([rule]), example_call(rule, setup))
+        if "*" in pattern or answer.rule is not rule:
+            return "a command is split at |, && and ; before allow rules are matched", "write a rule for each part"
+    return None
+
+
+def _why_narrow(rule: PermissionRule, setup: SessionSetup) -> tuple[str, str] | None:
+    """Why a shell rule misses the commands that its author most likely meant, and what to do."""
+    specifier = rule.specifier.strip()
+    if rule.tool not in SHELLS or not specifier:
+        return None
+    if (found := re.match(r"([\w. -]+):\*.", specifier)) and not _may_end_in_a_colon(found[1].split()):
+        return "a :* counts only at the end, and elsewhere the command must have the colon", "write a space and * there"
+    if re.search(r"""( ['"]|=):\*$""", specifier):
+        return "a final :* stands for a space and more, so a space must follow the quote or the =", "write * alone"
+    words = specifier.split()
+    if rule.effect == "allow" or specifier in _WHOLE_WITHOUT_ARGUMENTS or not re.fullmatch(r"[\w -]+", specifier):
+        return None
+    stronger = EFFECTS[: EFFECTS.index(rule.effect) + 1]
+    if catalogue.operands_of(words) or any(setup.book.for_command(e, rule.tool, [f"{specifier} x"]) for e in stronger):
+        return None
+    return "with no *, it stops the command only when nothing follows", "add a space and * at the end"
+
+
+def _may_end_in_a_colon(words: list[str]) -> bool:
+    """A script's name does in `npm run test:unit`, and a host's in `localhost:3000`."""
+    if not words or words[-1] not in catalogue.operands_of(words):
+        return False
+    is_a_host = re.fullmatch(r"localhost|.*\..*", words[-1])
+    return bool(is_a_host) or any(each.does == "runs" for each in catalogue.of_open(words))
 
 
 def _of_the_sandbox(setup: SessionSetup) -> Iterator[Remark]:

@@ -145,8 +145,9 @@ class Audit(display.Displayed):
     @cached_property
     def result(self) -> Result:
         """The check of `project`, which gives the verdict."""
+        faults = tuple(each.diagnostic for each in self._remarks if not each.is_for_tidiness)
         spec = replace(
-            self.project.spec, other_warnings=self.warnings, is_generated=True, reaches=reach_of_routes(self._moves)
+            self.project.spec, other_warnings=faults, is_generated=True, reaches=reach_of_routes(self._moves)
         )
         result = check(with_baseline(spec, self._baseline), self._settings)
         if result.baseline is None:
@@ -202,7 +203,7 @@ class Audit(display.Displayed):
 
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
-        """What is not understood, and then the rules that do nothing."""
+        """What is not understood, and then the rules that do nothing or are not needed."""
         return tuple(each.diagnostic for each in self._remarks)
 
     @property

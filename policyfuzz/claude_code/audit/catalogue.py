@@ -123,6 +123,17 @@ def is_known(words: Sequence[str]) -> bool:
     return words[0].isalnum() and bool(_name_in(words, _entries())[0] or needs(words))
 
 
+def operands_of(words: Sequence[str]) -> list[str]:
+    """The words after a program and its known subcommands, less the options."""
+    name, rest = _name_in(words, _entries())
+    return [each for each in (rest if name else rest[1:]) if not each.startswith("-")]
+
+
+def has_a_literal_star(specifier: str) -> bool:
+    """A rule that ends in `:*` is a plain prefix, so any star before that stands for itself."""
+    return specifier.strip().endswith(":*") and "*" in specifier.strip()[:-2]
+
+
 def is_interpreter(word: str) -> bool:
     return _program(word) in _data()["interpreters"]
 
@@ -188,12 +199,15 @@ def abilities(specifier: str) -> list[Ability]:
     if pattern.split()[:1] and pattern.split()[0] in KEYWORDS:  # commands are matched one by one, without these
         return []
     words = fixed_words(specifier)
+    if has_a_literal_star(specifier):  # the shell expands that star to the project's files, and may run the first
+        found = of_fixed([*words, "example"]) if words else [Ability("runs", "")]
+        return [replace(each, example=specifier.strip().removesuffix(":*")) for each in found]
     head, star, tail = pattern.partition("*")
     if not star:
         # A rule with no wildcard may spell out several commands, as `cd web && npm test` does.
         commands = [[word.value for word in each.inner if word.value] for each in parse(pattern).commands]
-        found = (each for command in commands for each in of_fixed(command))
-        return [replace(each, example=f"{pattern} {each.example}".rstrip()) for each in found]
+        parts = (each for command in commands for each in of_fixed(command))
+        return [replace(each, example=f"{pattern} {each.example}".rstrip()) for each in parts]
     tail = tail.replace("*", "x")
     if not words:
         return [Ability("executes", f"{head}{each.example}{tail}") for each in ANY_COMMAND]

@@ -54,6 +54,7 @@ class Remark:
     message: str
     hint: str = ""
     is_doubt: bool = False
+    is_for_tidiness: bool = False  # the settings do what was meant, so not even a strict audit fails on it
 
     @property
     def diagnostic(self) -> Diagnostic:

@@ -36,6 +36,11 @@ def json_data(audit: Audit) -> dict[str, Any]:
         "documented": DOCUMENTED,
         "files": list(audit.files),
         "assumptions": list(audit.assumptions),
+        "redundant_rules": [
+            each.line.to_dict() | {"message": each.message, "hint": each.hint}
+            for each in audit._remarks
+            if each.is_for_tidiness
+        ],
     }
     return data | {"notes": [*data["notes"], *audit.assumptions], "audit": own | {"findings": findings}}
 

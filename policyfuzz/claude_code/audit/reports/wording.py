@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 
 from policyfuzz.base.text import count, join_words
 from policyfuzz.claude_code.audit import coverage
+from policyfuzz.claude_code.audit.allow_rules import DOES_NOTHING, MATCHES_LITTLE
 from policyfuzz.claude_code.audit.findings import AuditFinding, CallDecision
 from policyfuzz.claude_code.audit.priority import ORIGINS
+from policyfuzz.claude_code.audit.redundant_rules import NOT_NEEDED
 from policyfuzz.claude_code.audit.targets import HARMS
 from policyfuzz.claude_code.settings.commands import RETRY
 from policyfuzz.claude_code.settings.decision import PATH_FIELDS
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from policyfuzz.reports.model import Tone
 
 _LONGEST = 300
+_PLURALS = {DOES_NOTHING: "do nothing", MATCHES_LITTLE: "match less than they seem to", NOT_NEEDED: "are not needed"}
 _OUTCOMES = {0: "PASS", 1: "FAIL", 3: "INCONCLUSIVE"}
 
 
@@ -164,17 +167,21 @@ def open_questions(audit: Audit) -> list[tuple[Line, str]]:
 
 
 def warnings(audit: Audit) -> list[tuple[Line, str]]:
-    """Rules that do nothing for one reason are told together."""
-    groups: dict[tuple[str, str], list[Remark]] = {}
-    for remark in (each for each in audit._remarks if not each.is_doubt):
-        groups.setdefault(
-            (remark.line.file, remark.message.partition(" does nothing: ")[2] or remark.message), []
-        ).append(remark)
+    """Rules with the same fault are told together, and those that are only not needed come last."""
+    groups: dict[tuple[str, str, str], list[Remark]] = {}
+    for remark in sorted(audit._remarks, key=lambda each: each.is_for_tidiness):
+        fault = next((each for each in _PLURALS if remark.message.startswith(f"{remark.line.text} {each}: ")), "")
+        if not remark.is_doubt:
+            why = remark.message.removeprefix(f"{remark.line.text} {fault}: ")
+            groups.setdefault((remark.line.file, fault, why), []).append(remark)
     found = []
-    for (_, why), (first, *others) in groups.items():
-        names = join_words((each.line.text for each in (first, *others)), 3)
-        together = f"{names} do nothing: {why}" + (f". For {first.line.text}, {first.hint}" if first.hint else "")
-        found.append((first.line, together if others and why != first.message else remark_text(first)))
+    for (_, fault, why), (first, *others) in groups.items():
+        names = list(dict.fromkeys(each.line.text for each in (first, *others)))
+        if fault and names[1:]:
+            hint = f". For {first.line.text}, {_cut(first.hint)}" if first.hint else ""
+            found.append((first.line, f"{join_words(names, 3)} {_PLURALS[fault]}: {why}{hint}"))
+        else:
+            found.append((first.line, remark_text(first)))
     return found
 
 
