@@ -179,7 +179,7 @@ class SessionSetup:
 
     @property
     def has_classifier(self) -> bool:
-        """Whether a model judges what would otherwise ask. Plan mode borrows that from auto mode, unless told not to."""
+        """Whether a model judges what would otherwise ask. Plan mode borrows that from auto mode by default."""
         if self.mode.name != "plan":
             return self.mode.name == "auto"
         uncommitted = [each for each in self.settings if each.scope != "project"]

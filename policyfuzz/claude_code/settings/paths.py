@@ -219,7 +219,7 @@ class PathPattern:
                 yield _names(self._folded(each.removeprefix(base)))
 
     def distance(self, path: str) -> int | None:
-        """How far above the path the nearest match is: 0 for the path itself, 1 for its folder, or None for no match."""
+        """How far above the path the nearest match is: 0 for the path itself, 1 for its folder, or None."""
         found = [
             len(names) - depth
             for names in (self._below(path) if self.is_usable else ())

@@ -1,67 +1,83 @@
 """The values that Claude Code insists on. One wrong value makes it ignore the whole file, with its deny rules.
 
-`claude doctor` names such values, which is how these were found. A key is left out if a wrong value costs only that key.
+`claude doctor` names such values, which is how these were found. A key is left out if a wrong value costs only that
+key. This is not a JSON Schema because importing `jsonschema` can take longer than a whole audit.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
-
-from jsonschema import Draft202012Validator
 
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.base.text import names_in
 from policyfuzz.claude_code.settings.files import SettingsFile
-
-Schema = dict[str, Any]  # JSON Schema, whose "title" completes "must be"
-
-
-def _of(title: str, *types: str, **keywords: Any) -> Schema:
-    return {"title": title, "type": list(types), **keywords}
+from policyfuzz.documents.source import KeyPath
 
 
-def _choice(*choices: str) -> Schema:
-    return {"title": " or ".join(f'"{each}"' for each in choices), "enum": list(choices)}
+@dataclass(frozen=True)
+class _Type:
+    """`parts` gives the type of each key of an object, and `members` that of every member of a list or an object."""
+
+    name: str
+    accepts: Callable[[Any], bool]
+    parts: Mapping[str, _Type] = field(default_factory=dict)
+    members: _Type | None = None
+    required: Callable[[Any], str] = lambda _: ""
+    choices: tuple[str, ...] = ()
 
 
-def _list(members: Schema | None = None) -> Schema:
-    return _of("a list", "array", **({"items": members} if members else {}))
+def _of(name: str, *kinds: type, **more: Any) -> _Type:
+    return _Type(name, lambda value: isinstance(value, kinds), **more)
 
 
-def _mapping(members: Schema | None = None) -> Schema:
-    return _of("an object", "object", additionalProperties=members or True)
+def _number(name: str, holds: Callable[[float], bool]) -> _Type:
+    return _Type(name, lambda value: type(value) in (int, float) and holds(value))
 
 
-def _object(required: str = "", /, **parts: Schema) -> Schema:
+def _choice(*choices: str) -> _Type:
+    return _Type(" or ".join(f'"{each}"' for each in choices), choices.__contains__, choices=choices)
+
+
+def _list(members: _Type | None = None) -> _Type:
+    return _of("a list", list, members=members)
+
+
+def _mapping(members: _Type | None = None) -> _Type:
+    return _of("an object", dict, members=members)
+
+
+def _object(required: str = "", /, **parts: _Type) -> _Type:
     """The keys that are `required` hold text, unless `parts` says otherwise."""
-    return _of("an object", "object", properties=_each(_TEXT, required) | parts, required=required.split())
+    return _of("an object", dict, parts=_each(_TEXT, required) | parts, required=lambda _: required)
 
 
-def _each(schema: Schema, keys: str) -> dict[str, Schema]:
-    return dict.fromkeys(sorted(names_in(keys)), schema)
+def _each(kind: _Type, keys: str) -> dict[str, _Type]:
+    return dict.fromkeys(sorted(names_in(keys)), kind)
 
 
-_TEXT, _SWITCH, _DISABLE = _of("text", "string"), _of("true or false", "boolean"), _choice("disable")
+_TEXT, _SWITCH, _DISABLE = _of("text", str), _of("true or false", bool), _choice("disable")
 _TEXTS = _list(_TEXT)
-_COUNT = _of("a whole number above 0", "integer", minimum=1)
+_COUNT = _number("a whole number above 0", lambda value: value > 0 and value % 1 == 0)
 _COMMAND = _object("type command", type=_choice("command"), hideVimModeIndicator=_SWITCH)
 _HOOK_NEEDS = {"command": "command", "prompt": "prompt", "agent": "prompt", "http": "url", "mcp_tool": "server tool"}
-_HOOK = _object(
-    "type",
-    type=_choice(*_HOOK_NEEDS),
-    timeout=_of("a number above 0", "number", exclusiveMinimum=0),
-    args=_TEXTS,
-    shell=_choice("bash", "powershell"),
-    onFailure=_choice("continue", "block"),
-    **_each(_TEXT, "if statusMessage"),
-    **_each(_SWITCH, "once async asyncRewake"),
-) | {
-    "allOf": [
-        {"if": _object("type", type=_choice(kind)), "then": _object(needed)} for kind, needed in _HOOK_NEEDS.items()
-    ]
-}
+_HOOK = _of(
+    "an object",
+    dict,
+    required=lambda hook: f"type {_HOOK_NEEDS.get(str(hook.get('type')), '')}",
+    parts={
+        "type": _choice(*_HOOK_NEEDS),
+        "timeout": _number("a number above 0", lambda value: value > 0),
+        "args": _TEXTS,
+        "shell": _choice("bash", "powershell"),
+        "onFailure": _choice("continue", "block"),
+        **_each(_TEXT, "command prompt url server tool if statusMessage"),
+        **_each(_SWITCH, "once async asyncRewake"),
+    },
+)
 # A hook that guards calls must load. One for another event is dropped by itself.
-_HOOKS = _each(_list(_object("hooks", hooks=_list(_HOOK), matcher=_TEXT)), "PreToolUse PermissionRequest")
+_HOOKS = _object(**_each(_list(_object("hooks", hooks=_list(_HOOK), matcher=_TEXT)), "PreToolUse PermissionRequest"))
 _PERMISSIONS = _object(
     defaultMode=_choice("default", "manual", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions"),
     additionalDirectories=_TEXTS,
@@ -72,7 +88,7 @@ _PERMISSIONS = _object(
 _SANDBOX = _object(
     network=_object(
         tlsTerminate=_object(caCertPath=_TEXT, caKeyPath=_TEXT),
-        **_each(_of("a number", "number"), "httpProxyPort socksProxyPort"),
+        **_each(_number("a number", lambda _: True), "httpProxyPort socksProxyPort"),
         **_each(_TEXTS, "allowedDomains deniedDomains allowUnixSockets allowMachLookup"),
         **_each(_SWITCH, "strictAllowlist allowManagedDomainsOnly allowAllUnixSockets allowLocalBinding"),
     ),
@@ -120,22 +136,22 @@ _LIST_KEYS = """
 _SETTINGS = _object(
     permissions=_PERMISSIONS,
     sandbox=_SANDBOX,
-    hooks={"properties": _HOOKS},
+    hooks=_Type("anything", lambda _: True, _HOOKS.parts),
     env=_mapping(),
-    attribution=_object(commit=_TEXT, pr=_TEXT, sessionUrl=_SWITCH) | _of("an object or false", "object", "boolean"),
+    attribution=_of("an object, true or false", dict, bool, parts=_each(_TEXT, "commit pr") | {"sessionUrl": _SWITCH}),
     allowedChannelPlugins=_list(_object("marketplace plugin")),
     autoMode=_object(classifyAllShell=_SWITCH, **_each(_list(), "allow soft_deny hard_deny environment")),
     autoUpdatesChannel=_choice("latest", "stable", "rc"),
     defaultShell=_choice("bash", "powershell"),
-    desktopSessionCleanupPeriodDays=_of("a whole number", "integer", minimum=0),
-    enabledPlugins=_mapping(_of("true or false", "boolean", "array")),
+    desktopSessionCleanupPeriodDays=_number("a whole number", lambda value: value >= 0 and value % 1 == 0),
+    enabledPlugins=_mapping(_of("true or false", bool, list)),
     feedbackDrafts=_choice("notify", "quiet", "off"),
-    feedbackSurveyRate=_of("a number from 0 to 1", "number", minimum=0, maximum=1),
-    forceLoginOrgUUID=_of("text or a list", "string", "array"),
+    feedbackSurveyRate=_number("a number from 0 to 1", lambda value: 0 <= value <= 1),
+    forceLoginOrgUUID=_of("text or a list", str, list),
     modelOverrides=_mapping(_TEXT),
     pluginConfigs=_mapping(_object(options=_mapping(), mcpServers=_mapping())),
     remote=_object(defaultEnvironmentId=_TEXT),
-    skillListingBudgetFraction=_of("a number above 0, and at most 1", "number", exclusiveMinimum=0, maximum=1),
+    skillListingBudgetFraction=_number("a number above 0, and at most 1", lambda value: 0 < value <= 1),
     skillOverrides=_mapping(_choice("on", "name-only", "user-invocable-only", "off")),
     spinnerVerbs=_object("mode verbs", mode=_choice("append", "replace"), verbs=_TEXTS),
     sshConfigs=_list(_object("id name sshHost")),
@@ -149,7 +165,7 @@ _SETTINGS = _object(
     **_each(_DISABLE, "disableAutoMode disableDeepLinkRegistration"),
     **_each(_choice("first-wins", "merge"), "parentSettingsBehavior managedSourcesBehavior"),
     **_each(_list(_object("source")), "strictKnownMarketplaces blockedMarketplaces"),
-    **_each(_of("a list", "array", "string", items=_TEXT), "enabledMcpjsonServers disabledMcpjsonServers"),
+    **_each(_of("a list", list, str, members=_TEXT), "enabledMcpjsonServers disabledMcpjsonServers"),
     **_each(_SWITCH, _SWITCH_KEYS),
     **_each(_TEXT, _TEXT_KEYS),
     **_each(_TEXTS, _LIST_KEYS),
@@ -158,12 +174,19 @@ _SETTINGS = _object(
 
 def check_values(file: SettingsFile) -> None:
     """Refuse a file that Claude Code would ignore, since an audit of its rules would be of rules that do not hold."""
-    for error in Draft202012Validator(_SETTINGS).iter_errors(file.data):
-        path, value = tuple(error.absolute_path), error.instance
-        schema: Any = error.schema
-        if error.validator == "required":
-            missing = next(key for key in schema["required"] if key not in value)
-            file.refuse(path, f'{file.line(path).text} needs the key "{missing}"')
-        close = suggest(value, schema["enum"]) if "enum" in schema and isinstance(value, str) else ""
-        guess = f"; {close}" if close.lower().startswith("did you mean") else ""
-        file.refuse(path, f"{file.line(path).text} must be {schema['title']}{guess}")
+    for path, fault in _faults(file.data, _SETTINGS, ()):
+        file.refuse(path, f"{file.line(path).text} {fault}")
+
+
+def _faults(value: Any, kind: _Type, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
+    if not kind.accepts(value):
+        close = suggest(value, kind.choices) if kind.choices and isinstance(value, str) else ""
+        yield path, f"must be {kind.name}" + (f"; {close}" if close.lower().startswith("did you mean") else "")
+    elif isinstance(value, dict):
+        yield from ((path, f'needs the key "{key}"') for key in kind.required(value).split() if key not in value)
+        for key, part in value.items():
+            if wanted := kind.parts.get(key, kind.members):
+                yield from _faults(part, wanted, (*path, key))
+    elif isinstance(value, list) and kind.members:
+        for index, member in enumerate(value):
+            yield from _faults(member, kind.members, (*path, index))
