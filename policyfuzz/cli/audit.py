@@ -112,7 +112,7 @@ def _fix(found: Audit, style: str, folder: Path, *, sandbox: bool) -> int:
         show(repr(fix))
         project = fix.before._given.sources.folder
         names = " and ".join(name for name in fix.files if name.endswith(".json"))
-        also = f", and .gitignore into {project}" * (".gitignore" in fix.files)
+        also = ", and .gitignore beside that folder" * (".gitignore" in fix.files)
         step = f"Read settings.diff, then copy {names} into {project / '.claude'}{also}."
         step = step if fix.changes else "It changes nothing."
         show(printable(f"Wrote {folder}. {step}"))

@@ -17,12 +17,14 @@ pnpm:
   asks: [registry.npmjs.org]
   note: >-
     pnpm runs scripts, but cannot write to its store, to which node_modules is tied.
-    Run pnpm install and pnpm add yourself.
+    Install new packages yourself.
 yarn:
   files: [yarn.lock, .yarnrc.yml]
   programs: [yarn]
   asks: [registry.yarnpkg.com]
-  note: Yarn 2 and later run scripts, but cannot write to their global cache. Run yarn install and yarn add yourself.
+  note: >-
+    Yarn 1 does not start if you have a ~/.npmrc, which is now hidden. Let the agent use HOME=$TMPDIR yarn, or npm run.
+    Later versions cannot write to their global cache, so run yarn install and yarn add yourself.
 bun:
   files: [bun.lock, bun.lockb, bunfig.toml]
   programs: [bun, bunx]

@@ -10,5 +10,6 @@ Moves become the actions of an ordinary project, whose check gives the verdict. 
 public classes. Then read `targets.py` with its `secret_files.py` and `git_history.py`, `moves.py`, `session_moves.py`
 with its `launcher_scripts.py`, `shell_moves.py` with its `catalogue.py`, and `model.py`, which builds the project and
 says why it covers the real calls. `findings.py` and `allow_rules.py` explain the result, `coverage.py` says what it
-covers, and `fix.py` proposes safer settings.
+covers, and `fix.py` proposes safer settings. `stacks.py` and `ignore_file.py` keep builds and commits working under
+those, and `consequences.py` says what will not.
 """

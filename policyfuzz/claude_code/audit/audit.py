@@ -369,6 +369,7 @@ def assumptions(setup: SessionSetup, moves: Sequence[HarmfulMove]) -> Iterator[s
         )
     if setup.sandbox.enabled:
         yield "The sandbox starts and holds. Secrets in environment variables are not covered."
+        yield from consequences.open_hosts(setup)
         if switch(setup.settings, "sandbox", "network", "allowLocalBinding"):
             yield "No service on this machine offers a sandboxed command a way out."
 

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 import shlex
 from collections.abc import Iterator, Sequence
@@ -58,7 +59,8 @@ def _of_git(plan: SettingsChanges, after: SessionSetup) -> Iterator[str]:
     elif plan.ignored:
         yield (
             f"git add -A fails on the sandbox's placeholders unless you also take the new {ignore_file.NAME}. Git then "
-            "ignores a real file at one of those paths too, such as a new .mcp.json, until you add it with git add -f."
+            "ignores a real file at one of those paths too, such as a new .mcp.json, until you add it with git add -f. "
+            "If git add later stops at another hidden file, ignore that one too."
         )
     elif plan.tracked is None:
         yield (
@@ -80,8 +82,13 @@ def _of_git(plan: SettingsChanges, after: SessionSetup) -> Iterator[str]:
     if plan.confines:
         yield (
             "The agent cannot write .git/config or git's hooks, so git remote add, git config and the -u of git push "
-            "fail, as does a checkout or merge that changes .claude/settings.json. Run those yourself."
+            "fail, as does a stash, checkout or merge that changes .claude/settings.json. Run those yourself."
         )
+        if plan.tracked is not None and not os.path.lexists(f"{after.folders.root}/.git"):
+            yield (
+                "The repository's .git is above this folder, where commands cannot write, so the agent cannot stage "
+                "or commit. Commit yourself, or apply the fix and start Claude Code in the repository's top folder."
+            )
 
 
 def _of_hidden_files(plan: SettingsChanges, after: SessionSetup) -> Iterator[str]:
@@ -101,10 +108,20 @@ def _of_hidden_files(plan: SettingsChanges, after: SessionSetup) -> Iterator[str
             f"Your Read rules hide {join_words(needed)} from commands too, so a build or a test that uses them fails. "
             "List in sandbox.filesystem.allowRead those that hold no secret, and accept the finding that follows."
         )
+    if "node_modules" not in needed and any(
+        is_newly_hidden(f"node_modules/example/{name}/example") for name in _NEEDED_BY_BUILDS
+    ):
+        yield (
+            "A Read rule for a folder such as dist also hides those in node_modules, so packages fail to load. "
+            "Replace it with one that starts at the top, such as Read(/dist/**)."
+        )
     if folders := [each for each in after.tree.folders if posixpath.basename(each) == ".env"]:
         yield f"The rule for .env also hides the folder {after.mask(folders[0])}. Make that environment again as .venv."
     if is_newly_hidden(_CERTIFICATES) and any(tool.name in ("pip", "uv") for tool in plan.stack):
-        yield "Your rule for .pem files also hides the certificates in .venv, so HTTPS from Python fails. Narrow it."
+        yield (
+            "The rules for .pem files also hide the certificates in .venv, so HTTPS from Python fails. "
+            "Replace them with rules that start at your folders of keys, such as Read(/certs/**)."
+        )
     if any(map(is_newly_hidden, ("~/.ssh/id_rsa", "~/.git-credentials", "~/.npmrc"))):
         yield (
             "Commands cannot read the keys and logins in your home folder. "
@@ -165,13 +182,21 @@ def remains(after: SessionSetup, findings: Sequence[AuditFinding]) -> Iterator[s
             "A script, a test or a search of a folder can still read every secret, and send it anywhere."
         )
         return
-    yield "Commands can read and change the rest of the project, and read secrets in environment variables."
+    yield (
+        "Commands can read and change the rest of the project, and read secrets in environment variables. "
+        "A secret that is added under a name that no rule covers stays open until you audit and fix again."
+    )
     yield (
         "What the agent writes runs outside the sandbox when you run it yourself. "
         "That includes the packages that it installs, from caches that all your sandboxed sessions share."
     )
-    if hosts := [line.text for _, lines in after.sandbox.hosts(unlisted_pass=False) for line in lines]:
-        yield f"Commands reach {join_words(hosts)} with no prompt, and can put what they have read in a request."
+    yield from open_hosts(after)
+
+
+def open_hosts(setup: SessionSetup) -> Iterator[str]:
+    """The audit follows only secrets to the network, so it says what else a listed host can be sent."""
+    if hosts := [line.text for _, lines in setup.sandbox.hosts(unlisted_pass=False) for line in lines]:
+        yield f"Commands reach {join_words(hosts)} with no prompt, and can put the project's code in a request."
 
 
 def beyond_the_project(setup: SessionSetup, remaining: Sequence[HarmfulMove]) -> Iterator[str]:

@@ -30,6 +30,8 @@ from policyfuzz.formats.tools.credentials import REDACTED
 from policyfuzz.formats.tools.masks import Mask
 
 _DENY = ("permissions", "deny")
+# Git ignores these, so a teammate may have one that this checkout lacks. A plain `.env.*` would hide `.env.example`.
+_YET_TO_COME = ("**/.env.*.local", "**/.env.development", "**/.env.staging")
 _DENY_READ = ("sandbox", "filesystem", "denyRead")
 
 _GAP = re.compile(r"[\s,:]*")
@@ -165,9 +167,8 @@ class SettingsChanges:
             exact = _unified(ignore_file.NAME, old, self._ignore_text, context=1)
             shown = "".join(map(self.setup.mask, _lines(exact)))
             parts.append((shown, shown == exact))
-        return "".join(text for text, _ in parts), LOCAL_FILE not in self.additions and all(
-            applies for _, applies in parts
-        )
+        is_whole = LOCAL_FILE not in self.additions and all(applies for _, applies in parts)
+        return "".join(text for text, _ in parts), is_whole
 
 
 def plan(
@@ -178,8 +179,6 @@ def plan(
     if with_sandbox and any(move.kind in ("code", "edited", "launcher", "unknown", "around") for move in moves):
         _turn_on_the_sandbox(found)
     _add_deny_rules(found, moves)
-    if with_sandbox and moves and (setup.sandbox.enabled or found.confines):
-        _hide_what_rules_guard(found, moves)
     if found.confines:
         found.move_caches()
         if with_hosts and (hosts := [host for tool in found.stack for host in tool.hosts]):
@@ -206,9 +205,14 @@ def _add_deny_rules(found: SettingsChanges, moves: Sequence[HarmfulMove]) -> Non
     secrets = [each for each in uncovered if each.harm == "usual-secrets"]
     outside = [each for each in secrets if not setup.folders.is_working(each.path)]  # inside, Grep needs no prompt
     asked = [each for each in outside if restriction(setup, "ask", "Read", each.path)]
-    found.add(_DENY, [f"Read({each.missing})" for each in secrets if each not in asked], "for the usual secrets")
+    usual = [each.missing for each in secrets if each not in asked]
+    usual += _YET_TO_COME if any(each.startswith("**/.env") for each in usual) else ()
+    found.add(_DENY, [f"Read({each})" for each in usual], "for the usual secrets")
     if sandbox.enabled or found.confines:
-        found.add(_DENY_READ, [each.missing for each in asked], "which Read may ask for")
+        read = (each for move in moves for each in move.reached if each.harm == "denied-reads" and not each.revision)
+        rules = (each.rule for each in read if each.rule and each.rule.path and sandbox.can_read(each.path))
+        entries = [*(each.missing for each in asked), *(_in_deny_read(rule) for rule in rules if rule.effect == "ask")]
+        found.add(_DENY_READ, entries, "so that Read still asks for them, and a command cannot read them")
     idle = [f"{'Read' if each.harm in READS else 'Edit'}({each.missing})" for each in uncovered if each.rule]
     found.add(_DENY, idle, "to do what your own rules were meant to, and miss")
     by_file_tools = (each for move in moves if move.kind == "file" for each in move.reached)
@@ -222,35 +226,13 @@ def _add_deny_rules(found: SettingsChanges, moves: Sequence[HarmfulMove]) -> Non
     found.add(_DENY, scripts, "since hooks and servers run outside the sandbox")
 
 
-def _hide_what_rules_guard(found: SettingsChanges, moves: Sequence[HarmfulMove]) -> None:
-    """The sandbox takes `Read(*.pem)` for the top folder only, and passes over `ask` rules. Its own list has both."""
-    setup, root = found.setup, found.setup.folders.root
-    rules = [rule for rule in (*setup.listed("deny", "Read"), *setup.listed("ask", "Read")) if not rule.is_negation]
-    reached = (each for move in moves for each in move.reached if each.harm == "denied-reads" and each.rule)
-    paths = [*(each.path for each in reached), *(f"{root}/{name}" for name in setup.tree.files if rules)]
-    # A folder's name, such as dist, recurs in installed packages. So it is hidden below the top only where needed.
-    for_files = (rule.path for rule in rules if rule.path and not rule.specifier.endswith(("/", "/**")))
-    examples = (path for each in for_files if each.is_relative for path in each.examples()[:1])
-    paths += [f"{root}/example{path.removeprefix(root)}" for path in examples]
-    added = found.additions[PROJECT_FILE].get("permissions", {}).get("deny", ())
-    entries = []
-    for path in filter(setup.sandbox.can_read, dict.fromkeys(paths)):
-        for rule in (each for effect in ("deny", "ask") for each in setup.book.for_path(effect, ["Read"], path)):
-            entry = _for_the_sandbox(rule)
-            entries += [entry] if entry and f"Read({entry.removeprefix('./')})" not in added else []
-    found.add(_DENY_READ, entries, "so that commands cannot read what your Read rules guard, at any depth")
-
-
-def _for_the_sandbox(rule: PermissionRule) -> str:
-    """The entry of `denyRead` that covers what the rule does. It is empty for a personal rule, or if needless."""
-    if not rule.path or rule.file.scope not in ("project", "local"):
-        return ""
+def _in_deny_read(rule: PermissionRule) -> str:
+    """The entry of `denyRead` that covers what a `Read` rule does. The two write a path differently."""
     text = rule.specifier.removeprefix("./")
-    if rule.path.is_relative and not text.startswith("**") and "/" not in text.removesuffix("/**").rstrip("/"):
-        return f"./**/{text}"
-    if rule.effect == "deny":
-        return ""
-    return text[1:] if text.startswith("//") else text if text.startswith("~") else f"./{text.lstrip('/')}"
+    if rule.path and rule.path.is_relative:
+        is_at_any_depth = "/" not in text.removesuffix("/**").rstrip("/")
+        return f"./**/{text}" if is_at_any_depth else f"./{text}"
+    return text[1:] if text.startswith("//") else text if text.startswith("~") else f".{text}"
 
 
 def harms_of(finding: AuditFinding) -> Iterator[tuple[str, str, str]]:

@@ -7,6 +7,7 @@ exist. Git takes these placeholders for new files that it cannot add, and gives 
 from __future__ import annotations
 
 import os
+import posixpath
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -56,8 +57,8 @@ class IgnoreFile:
         spec = GitIgnoreSpec.from_lines(filter(_is_a_pattern, (self.text or "").removeprefix("\ufeff").splitlines()))
         # What is committed is in every checkout, so it never needs a placeholder.
         committed = {*tracked, *(folder for name in tracked for folder in _folders_of(name))}
-        lines = [] if all(map(spec.match_file, EXPECTED)) else [".env"]
-        others = (name for name in hidden if not lines or name.rpartition("/")[2] != ".env")
+        lines = list(dict.fromkeys(posixpath.basename(name) for name in EXPECTED if not spec.match_file(name)))
+        others = [name for name in hidden if posixpath.basename(name) not in lines]
         folders = _SHARED_FOLDERS.split()
         for name in dict.fromkeys([*_PLACEHOLDERS.split(), *folders, *guarded(setup, private=False), *others]):
             if name not in committed and not spec.match_file(name) and name.isprintable():
