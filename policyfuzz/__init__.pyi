@@ -41,6 +41,9 @@ from .claude_code.audit.audit import AuditFix as AuditFix
 from .claude_code.audit.audit import audit as audit
 from .claude_code.audit.findings import AuditFinding as AuditFinding
 from .claude_code.audit.findings import CallDecision as CallDecision
+from .claude_code.audit.repositories import AuditCause as AuditCause
+from .claude_code.audit.repositories import AuditedRepository as AuditedRepository
+from .claude_code.audit.repositories import AuditSet as AuditSet
 from .claude_code.settings.files import Line as Line
 from .conformance.harness import CallContext as CallContext
 from .conformance.outcome import Conformance as Conformance

@@ -15,10 +15,11 @@ from policyfuzz.reports import formats
 
 if TYPE_CHECKING:
     from policyfuzz.claude_code.audit.audit import Audit
+    from policyfuzz.claude_code.audit.repositories import AuditSet
 
 
 @click.command()
-@click.argument("folder", type=PATH, default=".", metavar="[DIR]")
+@click.argument("folders", type=PATH, nargs=-1, metavar="[DIR]...")
 @click.option("--user", is_flag=True, help="Also read your own settings, in ~/.claude.")
 @click.option("--managed", type=PATH, metavar="FILE", help="Also read these managed settings.")
 @click.option("--mode", metavar="MODE", help="default, acceptEdits, plan, auto, dontAsk or bypassPermissions.")
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
 @click.option("--no-sandbox", is_flag=True, help="With --fix, add only the deny rules, which do not hold a script.")
 @click.option("--accept", "reason", metavar="REASON", help="Write today's findings to the baseline --output.")
 def audit(
-    folder: Path,
+    folders: tuple[Path, ...],
     routes: bool,
     style: str,
     output: Path | None,
@@ -45,11 +46,12 @@ def audit(
     reason: str | None,
     **options: Any,
 ) -> int:
-    """Find what Claude Code can do in a repository without a prompt."""
+    """Find what Claude Code can do without a prompt, in one repository or in many."""
     from policyfuzz.base.canonical import to_json
     from policyfuzz.base.files import real_path, require_new, write_atomically
     from policyfuzz.claude_code.audit import audit as auditing
     from policyfuzz.claude_code.audit.reports.exports import require_no_settings
+    from policyfuzz.claude_code.audit.repositories import AuditSet, repositories_in
 
     if (call is not None) + fix + (reason is not None) > 1:
         raise UsageError("give only one of --call, --fix and --accept")
@@ -57,9 +59,14 @@ def audit(
         raise UsageError("--no-sandbox goes with --fix")
     if output is None and (fix or reason is not None):
         raise UsageError(f"{'--fix needs --output NEW' if fix else '--accept needs --output FILE'}")
-    found = auditing.audit(folder, **options)
+    is_for_one = call is not None or fix or reason is not None or save_project
+    if is_for_one and (folders[1:] or repositories_in(folders[0] if folders else Path())):
+        raise UsageError("--call, --fix, --accept and --save-project are for one repository; name its folder alone")
+    found = auditing.audit(*folders, **options)
     for path in filter(None, [output, save_project]):
-        require_no_settings(found, path)
+        require_no_settings(found._audits if isinstance(found, AuditSet) else [found], path)
+    if isinstance(found, AuditSet):
+        return _show(found, style, output, routes)
     if output and save_project and real_path(output) == real_path(save_project):
         raise UsageError("--output and --save-project need different names")
     for path in filter(None, [save_project, output if fix else None]):  # before anything is written
@@ -73,7 +80,12 @@ def audit(
         return _fix(found, style, output, sandbox=not no_sandbox)
     if output and reason is not None:
         return _accept(found, reason, output)
-    _report(formats.render(found, style, routes), style, output, formats.render(found, "terminal", routes))
+    return _show(found, style, output, routes)
+
+
+def _show(found: Audit | AuditSet, style: str, output: Path | None, routes: bool) -> int:
+    beside = formats.render(found, "terminal", routes) if output else ""
+    _report(formats.render(found, style, routes), style, output, beside)
     return found.exit_code
 
 

@@ -2,7 +2,7 @@
 
 from statistics import median
 
-from support.claude import CORPUS, real_project
+from support.claude import CORPUS, real_project, settings
 
 from bench.measure import command, table
 
@@ -14,3 +14,17 @@ def run(scratch):
     if runs:
         seconds = [each.seconds for each in runs]
         table(["Projects", "Median seconds", "Slowest"], [(len(runs), median(seconds), max(seconds))])
+    many(scratch / "many", names)
+
+
+def many(parent, names, number=200):
+    """The real projects in turn, or one made-up project if the corpus is absent."""
+    for index in range(number):
+        folder = parent / f"repository-{index:03}"
+        if names:
+            real_project(names[index % len(names)], folder)
+        else:
+            settings(folder, ["Edit", "Bash(npm test:*)", "Bash(git add:*)", "Bash(curl:*)"], ["Read(./.env)"])
+    done = command(parent, "audit", "--format", "html")
+    assert f"{number} repositories" in done.out and "UNREADABLE" not in done.out
+    table(["Repositories", "Seconds", "CPU seconds", "Megabytes"], [(number, done.seconds, done.cpu, done.megabytes)])

@@ -6,7 +6,9 @@ a hook.
 
 from __future__ import annotations
 
+import os
 import re
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,7 +20,7 @@ from policyfuzz.base.diagnostics import Diagnostic
 from policyfuzz.base.errors import NotVerifiedError, ProjectError, UsageError
 from policyfuzz.base.files import PathLike, write_new_folder
 from policyfuzz.base.suggestions import suggest
-from policyfuzz.base.text import count, join_words
+from policyfuzz.base.text import count, join_words, with_file_names_decoded
 from policyfuzz.checking.check import check
 from policyfuzz.checking.result import Result, Verdict
 from policyfuzz.checking.routes.routes import Route
@@ -29,6 +31,7 @@ from policyfuzz.claude_code.audit.findings import AuditFinding, CallDecision, ca
 from policyfuzz.claude_code.audit.model import project_data, reach_of_routes
 from policyfuzz.claude_code.audit.moves import HarmfulMove, ProbeContext
 from policyfuzz.claude_code.audit.reports import exports, report
+from policyfuzz.claude_code.audit.repositories import AuditSet, audit_each, repositories_in
 from policyfuzz.claude_code.audit.session_moves import moves_of
 from policyfuzz.claude_code.settings import CLIENT_VERSION
 from policyfuzz.claude_code.settings.answers import ToolCall
@@ -58,19 +61,21 @@ _NEEDED = {
 
 
 def audit(
-    folder: PathLike = ".",
-    *,
+    folder: PathLike | Iterable[PathLike] = ".",
+    *others: PathLike,
     user: bool = False,
     managed: PathLike | None = None,
     mode: str | None = None,
     tools: Mapping[str, Any] | Iterable[PathLike] | PathLike = (),
     baseline: PathLike | None = None,
     fail_on_inconclusive: bool = False,
-) -> Audit:
+) -> Audit | AuditSet:
     """Find what Claude Code can do in a repository without a prompt. No server is started and no hook is run.
 
+    One repository gives an `Audit`. Several, a list or the parent folder of some give an `AuditSet`.
+
     Args:
-        folder: The one that holds `.claude`.
+        folder, others: Each is a folder that holds `.claude`, or the parent of such folders.
         user: Also read your own settings, subagents and skills, in `~/.claude`.
         managed: A file of managed settings.
         mode: The permission mode. By default it is the one that the settings choose.
@@ -85,8 +90,21 @@ def audit(
     else:
         lists = [read_tools(tools)]
     listed = {re.sub(r"[^A-Za-z0-9_-]", "_", each.server): each for each in lists}
-    sources = SetupSources(Path(folder), user, None if managed is None else Path(managed), mode)
-    return Audit(SessionSetup(sources), listed, baseline, Settings(fail_on_inconclusive=fail_on_inconclusive))
+    sources = SetupSources(Path(), user, None if managed is None else Path(managed), mode)
+    settings = Settings(fail_on_inconclusive=fail_on_inconclusive)
+
+    def audit_of(path: Path, member: str = "") -> Audit:
+        return Audit(SessionSetup(replace(sources, folder=path)), listed, baseline, settings, member)
+
+    if isinstance(folder, str | os.PathLike):
+        if not others and not repositories_in(Path(folder)):
+            return audit_of(Path(folder))
+        folder = [folder]
+    if baseline is not None:
+        raise UsageError("a baseline belongs to one repository; audit that folder alone")
+    with tempfile.TemporaryDirectory() as empty:  # a fault in the mode or the shared settings is no repository's
+        audit_of(Path(empty))
+    return audit_each([Path(each) for each in (*folder, *others)], audit_of)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -100,6 +118,7 @@ class Audit(display.Displayed):
     _listed: Mapping[str, ToolList]
     _baseline: PathLike | None
     _settings: Settings
+    _member: str = ""  # its name in an `AuditSet`
 
     @cached_property
     def _setup(self) -> SessionSetup:
@@ -192,6 +211,15 @@ class Audit(display.Displayed):
         return self.result.exit_code
 
     @property
+    def name(self) -> str:
+        """The name of the repository's folder."""
+        return self._member or with_file_names_decoded(Path(os.path.abspath(self._given.sources.folder)).name) or "/"
+
+    @property
+    def _has_settings(self) -> bool:
+        return any(not name.startswith(("~", "/")) for name in self.files)
+
+    @property
     def mode(self) -> str:
         """The permission mode that was assumed."""
         return self._setup.mode.name
@@ -270,7 +298,7 @@ class Audit(display.Displayed):
 
     def accept(self, *, reason: str, output: PathLike) -> tuple[Route, ...]:
         """Write today's findings to a baseline, or add them to one. Gives the routes that were added."""
-        exports.require_no_settings(self, Path(output))
+        exports.require_no_settings([self], Path(output))
         spec = replace(self.project.spec, reaches=reach_of_routes(self._moves))
         earlier = baseline_to_extend(spec, Path(output), reason, ())
         return write_accepted(check(with_baseline(spec, earlier), self._settings), Path(output), reason, ())
@@ -285,7 +313,7 @@ class Audit(display.Displayed):
 
     def save(self, path: PathLike) -> None:
         """Write a report, of the kind that the file's ending names."""
-        exports.require_no_settings(self, Path(path))
+        exports.require_no_settings([self], Path(path))
         display.save_report(self, path)
 
     def findings_frame(self) -> pd.DataFrame:
@@ -362,6 +390,7 @@ def assumptions(setup: SessionSetup, moves: Sequence[HarmfulMove]) -> Iterator[s
     if setup.hooks or setup.helpers or setup.servers:
         yield "What the scripts of hooks, helpers and MCP servers go on to load or run was not followed."
     if guessed := [move.tool.split("__")[1] for move in moves if move.is_guess and move.tool.startswith("mcp__")]:
+        guessed = ["servers in uncommitted settings" if "[private" in each else each for each in guessed]
         yield f"The tools of {join_words(guessed)} were guessed from their names. Give their lists with --tools."
     if kept := [skill.name for skill, grants in setup.skills if grants and skill.is_for_the_user]:
         yield setup.mask(

@@ -95,7 +95,7 @@ def call_decision(setup: SessionSetup, call: ToolCall, answer: CallAnswer, conte
         tool_name=setup.mask.hide(call.tool),
         tool_input=given,
         decision=answer.decision,
-        reason=answer.reason,
+        reason=setup.mask(answer.reason),
         rule=at.text if at else None,
         file=at.file if at else None,
         line=at.line if at else None,

@@ -32,7 +32,7 @@ def decide(setup: SessionSetup, call: ToolCall, hook: Mapping[str, Any] | None =
         return CallAnswer("allow", "no rule or hook applies to EndConversation")
     shell = ShellCall(setup, call) if call.tool in SHELLS else None
     answer = _in_mode(setup, _with_hook(setup, _by_rules(setup, call, shell), hook or {}))
-    return replace(answer, reason=setup.mask(answer.reason), is_sandboxed=bool(shell and shell.is_sandboxed))
+    return replace(answer, is_sandboxed=bool(shell and shell.is_sandboxed))
 
 
 def _by_rules(setup: SessionSetup, call: ToolCall, shell: ShellCall | None) -> CallAnswer:

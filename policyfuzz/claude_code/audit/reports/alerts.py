@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import posixpath
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from policyfuzz.base import canonical
 from policyfuzz.claude_code.audit.findings import AuditFinding
@@ -18,8 +19,12 @@ from policyfuzz.reports.wording import ACCEPTED_ADVICE
 
 if TYPE_CHECKING:
     from policyfuzz.claude_code.audit.audit import Audit
+    from policyfuzz.claude_code.audit.repositories import AuditedRepository, AuditSet
 
 _MOST_RELATED_LINES = 100
+
+
+_InFull: TypeAlias = "Callable[[Audit, AuditFinding], list[str]]"
 
 
 def log(audit: Audit) -> AlertLog:
@@ -28,8 +33,32 @@ def log(audit: Audit) -> AlertLog:
     return AlertLog(str(result.verdict), result.exit_code, result.reasons, alerts, notes)
 
 
+def log_of_many(found: AuditSet) -> AlertLog:
+    """Viewers merge alerts that have one fingerprint, so each also has the repository's name in it."""
+    unaudited = _kind("not-audited", "A repository cannot be read, or has no settings", "Correct or add its settings.")
+    alerts = []
+    for repository in found:
+        name, audit, own = repository.name, repository.audit, list[Alert]()
+        if why := _why_unaudited(repository):
+            own.append(Alert(unaudited, "error", why, positions.Position(f"{name}/{PROJECT_FILE}"), "not-audited"))
+        if audit is not None:
+            own += [*(_of_finding(audit, each) for each in repository._findings), *_of_remarks(audit)]
+        for each in own:
+            fingerprint = f"{canonical.digest([name, each.fingerprint])[:16]}:1"
+            alerts.append(replace(each, message=f"{name}: {each.message}", fingerprint=fingerprint))
+    reasons = sorted({reason for audit in found._audits for reason in audit.result.reasons})
+    shared, others = wording.assumptions_of_many(found)
+    return AlertLog(str(found.verdict), found.exit_code, reasons, alerts, [*shared, *others])
+
+
+def _why_unaudited(repository: AuditedRepository) -> str:
+    return "It has no settings for Claude Code." if repository.status == "NO SETTINGS" else repository.problem
+
+
 def _position(audit: Audit, line: Line | None) -> positions.Position:
-    if line and line._path.is_file():
+    if audit._member and not (line and line.file.startswith(("~", "/"))):  # one of many, which share their files' names
+        path = posixpath.normpath(f"{audit.name}/{line.file if line else PROJECT_FILE}")
+    elif line and line._path.is_file():
         path = positions.relative_path(str(line._path))
     else:  # where the audited folder's settings would be
         path = positions.from_root(Path(audit._setup.folders.root, PROJECT_FILE)) or Path(PROJECT_FILE).name
@@ -83,11 +112,29 @@ def _of_remarks(audit: Audit) -> Iterator[Alert]:
             yield Alert(kind, "error" if kind is unknown else "warning", message, _position(audit, line), fingerprint)
 
 
-def suite(audit: Audit, in_full: Callable[[AuditFinding], list[str]]) -> Suite:
+def suite(audit: Audit, in_full: _InFull) -> Suite:
     """A test for each finding, whose text `in_full` gives, and one for the audit as a whole."""
+    return Suite("policyfuzz.audit", _cases(audit, audit.findings, in_full), {})
+
+
+def suite_of_many(found: AuditSet, in_full: _InFull) -> Suite:
+    """The tests of each repository, in a group of its name."""
     cases = []
-    for finding in audit.findings:
-        name, lines = f"{finding.title} [{finding._key}]", [wording.rank(finding), *in_full(finding)]
+    for repository in found:
+        name, audit = repository.name, repository.audit
+        if why := _why_unaudited(repository):
+            cases.append(
+                SuiteCase(name, "it has settings that can be read", Setback("error", "INCONCLUSIVE", why, []), [])
+            )
+        if audit is not None:
+            cases += [each._replace(group=name) for each in _cases(audit, repository._findings, in_full)]
+    return Suite("policyfuzz.audit", cases, {})
+
+
+def _cases(audit: Audit, findings: Sequence[AuditFinding], in_full: _InFull) -> list[SuiteCase]:
+    cases = []
+    for finding in findings:
+        name, lines = f"{finding.title} [{finding._key}]", [wording.rank(finding), *in_full(audit, finding)]
         failure = None if finding.accepted else Setback("failure", "COUNTEREXAMPLE", finding.title, lines)
         cases.append(SuiteCase("findings", name, failure, [] if failure else lines))
     questions, warnings = (
@@ -96,4 +143,4 @@ def suite(audit: Audit, in_full: Callable[[AuditFinding], list[str]]) -> Suite:
     error = Setback("error", "INCONCLUSIVE", "Not everything is understood", questions or warnings)
     output = [f"{audit.verdict}: {wording.headline(audit)}", *warnings, *audit.assumptions]
     cases.append(SuiteCase("run", "the audit is whole", error if questions or audit.exit_code == 3 else None, output))
-    return Suite("policyfuzz.audit", cases, {})
+    return cases

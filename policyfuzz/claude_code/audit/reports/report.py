@@ -40,16 +40,19 @@ _LABEL_COLUMN = 8
 
 
 def of_audit(audit: Audit, medium: Medium) -> Report:
-    def in_full(finding: AuditFinding) -> list[str]:
-        return [*text.lines(_card(audit, finding, Medium(exhaustive=True))), ""]
-
     return Report(
         _blocks(audit, medium),
         _verdict(audit, medium),
-        "Audit of Claude Code's permissions",
+        f"Audit of Claude Code's permissions in {audit.name}",
+        is_searchable=True,
         alerts=lambda: alerts.log(audit),
         tests=lambda: alerts.suite(audit, in_full),
     )
+
+
+def in_full(audit: Audit, finding: AuditFinding) -> list[str]:
+    """The lines of a finding as plain text, with no list cut short."""
+    return [*text.lines(_card(audit, finding, Medium(exhaustive=True))), ""]
 
 
 def of_fix(fix: AuditFix, medium: Medium) -> Report:

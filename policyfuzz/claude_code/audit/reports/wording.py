@@ -19,15 +19,16 @@ from policyfuzz.claude_code.settings.files import Line, Remark
 
 if TYPE_CHECKING:
     from policyfuzz.claude_code.audit.audit import Audit, AuditFix
+    from policyfuzz.claude_code.audit.repositories import AuditSet
     from policyfuzz.reports.model import Tone
 
 _LONGEST = 300
 _PLURALS = {DOES_NOTHING: "do nothing", MATCHES_LITTLE: "match less than they seem to", NOT_NEEDED: "are not needed"}
-_OUTCOMES = {0: "PASS", 1: "FAIL", 3: "INCONCLUSIVE"}
+OUTCOMES = {0: "PASS", 1: "FAIL", 3: "INCONCLUSIVE"}
 
 
 def outcome(audit: Audit) -> str:
-    return _OUTCOMES[audit.exit_code]
+    return OUTCOMES[audit.exit_code]
 
 
 def tone(audit: Audit) -> Tone:
@@ -37,10 +38,9 @@ def tone(audit: Audit) -> Tone:
 
 
 def headline(audit: Audit) -> str:
-    new = [each for each in audit.findings if not each.accepted]
-    accepted = f"; the baseline accepts {count(len(audit.findings) - len(new), 'finding')}" * (
-        len(new) < len(audit.findings)
-    )
+    findings = audit._found
+    new = [each for each in findings if not each.accepted]
+    accepted = f"; the baseline accepts {count(len(findings) - len(new), 'finding')}" * (len(new) < len(findings))
     if new:
         causes = [each for route in audit.result.routes for each in route.widened]
         wider = f"; wider than accepted: {join_words(causes, 2)}" if causes else ""
@@ -153,7 +153,7 @@ def doubts(audit: Audit) -> list[Remark]:
 
 def guessed_lines(audit: Audit) -> list[Line]:
     """The rules that keep it from a pass though they are in no finding."""
-    shown = {line for finding in audit.findings if not finding.accepted for line in finding.lines}
+    shown = {line for finding in audit._found if not finding.accepted for line in finding.lines}
     guessed = (line for move in audit._moves if move.is_guess and not move.is_confined for line in move.lines[:1])
     return [line for line in dict.fromkeys(guessed) if line not in shown]
 
@@ -187,6 +187,17 @@ def warnings(audit: Audit) -> list[tuple[Line, str]]:
 
 def remark_text(remark: Remark) -> str:
     return _cut(remark.message) + (f"; {_cut(remark.hint)}" if remark.hint else "")
+
+
+def assumptions_of_many(found: AuditSet) -> tuple[list[str], list[str]]:
+    """Those of every repository, and the others, each with the repositories that it is about."""
+    holders: dict[str, list[str]] = {}
+    for audit in found._audits:
+        for sentence in audit.assumptions:
+            holders.setdefault(sentence, []).append(audit.name)
+    everyone = len(found._audits)
+    shared = [sentence for sentence, names in holders.items() if len(names) == everyone]
+    return shared, [f"In {join_words(names, 3)}: {said}" for said, names in holders.items() if len(names) < everyone]
 
 
 def stale(audit: Audit) -> tuple[str, ...]:
