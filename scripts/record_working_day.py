@@ -36,7 +36,7 @@ def install_tools(folder: Path, names: tuple[str, ...]) -> None:
 
 def observe(client: Path, model: ModelServer, root: Path, day: Day) -> dict[str, Any]:
     lay_out(root, day)
-    install_programs(root / "bin", ["python3", "rm"])
+    install_programs(root / "bin", real=["python3", "rm"], stubs=[])
     install_tools(root / "bin", day.programs)
     (root / "tmp").mkdir()
     own_home, os.environ["HOME"] = os.environ["HOME"], f"{root}/home/user"

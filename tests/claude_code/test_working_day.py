@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from support.claude import safe, settings, write
+from support.claude import hook, safe, settings, write
 from support.working_day import DAYS, RECORD, apply_fix, lay_out, lines_of, went_as_said
 
 import policyfuzz as pf
@@ -23,6 +23,7 @@ def said(lines, words):
     return any(words in each for each in lines)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DAYS)
 def test_a_real_client_s_day_went_as_the_fix_says(name, tmp_path, monkeypatch):
     day, seen = DAYS[name], json.loads(RECORD.read_bytes())[name]
@@ -162,3 +163,12 @@ def test_a_project_below_the_top_of_its_repository_is_told_that_it_cannot_commit
 
     assert said(pf.audit(repo / "web").fix().costs, "cannot stage or commit")
     assert not said(pf.audit(repo).fix().costs, "cannot stage or commit")
+
+
+def test_the_hook_for_caches_joins_the_project_s_own(repo):
+    own = hook("echo ready", "SessionStart")
+    fix = pf.audit(settings(write(repo, "uv.lock", ""), ["Bash(uv run *)"], **own)).fix()
+
+    first, added = json.loads(fix.files["settings.json"])["hooks"]["SessionStart"]
+    assert fix and [first] == own["hooks"]["SessionStart"] and "UV_CACHE_DIR" in json.dumps(added)
+    assert "UV_CACHE_DIR" in fix.diff and "echo ready" not in fix.diff

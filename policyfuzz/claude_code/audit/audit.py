@@ -10,6 +10,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -181,13 +182,12 @@ class Audit(display.Displayed):
         plan = fixing.plan(self._setup, self._open_moves, with_hosts=False)
         if not plan.changes:
             return self._found
-        if len(self._setup.rules) > _MOST_RULES_FOR_A_TRIAL:
-            note = "The report of --fix says whether that closes it."
-            return tuple(
-                each if each.accepted else replace(each, advice=f"{each.advice} {note}") for each in self._found
-            )
-        remaining = self._changed(plan)._moves
-        return tuple(fixing.with_offer(each, remaining) for each in self._found)
+        if len(self._setup.rules) <= _MOST_RULES_FOR_A_TRIAL:
+            with suppress(UsageError, ProjectError):  # the new settings may be past a limit that these are within
+                remaining = self._changed(plan)._moves
+                return tuple(fixing.with_offer(each, remaining) for each in self._found)
+        note = "The report of --fix says whether that closes it."
+        return tuple(each if each.accepted else replace(each, advice=f"{each.advice} {note}") for each in self._found)
 
     @cached_property
     def _found(self) -> tuple[AuditFinding, ...]:
