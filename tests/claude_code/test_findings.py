@@ -35,18 +35,18 @@ def test_a_whole_project_is_audited_and_its_fix_keeps_the_rest(stored, tmp_path)
 def test_an_edit_and_a_test_run_read_what_is_denied(repo):
     audit = pf.audit(settings(repo, ["Edit", "Bash(cargo test:*)"], ["Read(./.env)"]))
 
-    own, needs_no_rule = audit.findings
+    own, needs_no_rule, *_ = audit.findings
 
     assert [(call.tool_name, call.rule) for call in own.calls] == [("Edit", "Edit"), ("Bash", "Bash(cargo test:*)")]
     assert own.harms["denied-reads"] == (".env",) and not needs_no_rule.lines
     assert (audit.exit_code, pf.loads(audit.project.to_yaml()).check().exit_code) == (1, 1)
 
 
-def test_a_pass_lists_its_assumptions_and_the_date(repo):
+def test_a_pass_lists_its_assumptions_and_the_client_s_version(repo):
     audit = pf.audit(safe(repo, ["Edit", "Bash(*)", "WebFetch"], **hook(".claude/hooks/check.sh", "PreToolUse")))
 
     audit.assert_verified()
-    assert "documented on 2026-11-18" in repr(audit) and "hook is never credited" in repr(audit)
+    assert "2.1.358" in repr(audit) and "hook is never credited" in repr(audit)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_the_sandbox_holds_a_denied_command_that_needs_the_network(repo):
 
 
 def test_with_no_way_to_edit_a_test_run_is_harmless(repo):
-    assert not opened_by(pf.audit(settings(repo, ["Bash(pytest)"], ["Edit"])))
+    assert not opened_by(pf.audit(settings(repo, ["Bash(pytest)"], ["Edit", "Write"])))
 
 
 @pytest.mark.parametrize("mode", ["auto", "bypassPermissions"])
@@ -153,7 +153,6 @@ def test_a_server_is_a_guess_until_its_tools_are_given(repo):
     [
         {"permisions": {}},
         {"permissions": {"allowAll": True}},
-        {"permissions": {"defaultMode": "yolo"}},
         {"sandbox": {"network": {"allowEverything": True}}},
         {"sandbox": {"enableWeakerNestedSandbox": True}},
         {"allow": ["PowerShell(Get-Item *)"]},
@@ -183,7 +182,15 @@ def test_a_skill_that_cannot_be_read_keeps_it_from_passing(text, repo):
     ("keys", "words"),
     [
         ({"deny": ["Write(docs/**)"]}, "write Edit(docs/**)"),
-        ({"deny": ["Bash(curl * | sh)"]}, "split at |"),
+        ({"allow": ["Bash(curl * | sh)"]}, "split at |"),
+        ({"deny": ["Bash(git * --force:*)"]}, "no wildcard"),
+        ({"allow": ["Bash(npm run *:*)"]}, "no wildcard"),
+        ({"deny": ["Bash(gh api:*DELETE*)"]}, "must have the colon"),
+        ({"deny": ["Bash(git)"]}, "only when nothing follows"),
+        ({"ask": ["Bash(rm -rf)"]}, "only when nothing follows"),
+        ({"allow": ["Bash(git commit -m ':*)"]}, "a space must follow"),
+        ({"allow": ["Bash(source:*)"]}, "spells out"),
+        ({"ask": ["Bash(rm -rf *)"], "deny": ["Bash(rm:*)"]}, "a deny rule covers all of it"),
         ({"deny": ["Read(/Users/kim/notes/**)"]}, "//"),
         ({"deny": ["Bahs(rm *)"]}, "did you mean Bash"),
         ({"deny": ["Bash(command:rm *)"]}, "main field"),

@@ -201,7 +201,8 @@ def abilities(specifier: str) -> list[Ability]:
     words = fixed_words(specifier)
     if has_a_literal_star(specifier):  # the shell expands that star to the project's files, and may run the first
         found = of_fixed([*words, "example"]) if words else [Ability("runs", "")]
-        return [replace(each, example=specifier.strip().removesuffix(":*")) for each in found]
+        prefix, caveat = specifier.strip().removesuffix(":*"), "The shell replaces the * with the names of files."
+        return [replace(each, example=prefix, caveat=caveat) for each in found if not each.is_guess]
     head, star, tail = pattern.partition("*")
     if not star:
         # A rule with no wildcard may spell out several commands, as `cd web && npm test` does.

@@ -12,6 +12,7 @@ from typing import Any, assert_never
 from policyfuzz.base import canonical
 from policyfuzz.base.ci_commands import inert_repr
 from policyfuzz.base.errors import InternalError
+from policyfuzz.base.text import join_words
 from policyfuzz.checking.result import Result
 from policyfuzz.checking.routes.routes import Route, RouteStatus
 from policyfuzz.claude_code.audit.model import action_name
@@ -35,6 +36,7 @@ _KINDS: tuple[MoveKind, ...] = (
     "network",
     "history",
 )
+_MOST_SCRIPTS = 8
 # Of many rules, the example is taken from one that every reader knows.
 _FAMILIAR = (
     "Bash to",
@@ -184,9 +186,9 @@ def in_order(findings: Iterable[AuditFinding]) -> tuple[AuditFinding, ...]:
     return tuple(replace(each, id=f"AUDIT-{number}") for number, each in enumerate(sorted(findings, key=rank), 1))
 
 
-def _familiarity(move: HarmfulMove) -> tuple[bool, bool, int, bool, int]:
+def _familiarity(move: HarmfulMove) -> tuple[bool, bool, int, bool, bool, int]:
     rank = next((rank for rank, word in enumerate(_FAMILIAR) if word in move.name), len(_FAMILIAR))
-    return move.is_guess, bool(move.opening), _KINDS.index(move.kind), bool(move.edit), rank
+    return move.is_guess, bool(move.opening), _KINDS.index(move.kind), bool(move.edit), bool(move.note), rank
 
 
 def _finding(
@@ -223,7 +225,7 @@ def _finding(
         explanation=explanation(setup, lead, stake.harm),
         harms={harm: tuple(dict.fromkeys(each.name for each in reached[harm])) for harm in harms},
         lines=tuple(lines),
-        advice=remedy(setup, lead, harms),
+        advice=remedy(setup, lead, harms, moves),
         accepted=reasons or None,
         _key="/".join([kind, _in_a_key(kind, origin), *["accepted"] * bool(reasons)]),
         _denials={harm: tuple(dict.fromkeys(each.line for each in reached[harm] if each.line)) for harm in harms},
@@ -269,7 +271,8 @@ def title(move: HarmfulMove, is_one_of_many: bool) -> str:
             return f"{commands} can get round the other rules"
         case "around":
             who = "Commands that the mode approves" if move.lines else "Read-only commands, which need no rule,"
-            return f"{who} get past the file rules"
+            has_rules = any(each.line for each in move.reached)
+            return f"{who} get past the file rules" if has_rules else f"{who} reach sensitive files"
         case "file":
             return (
                 "A rule or the mode opens sensitive files to the file tools"
@@ -293,16 +296,25 @@ def explanation(setup: SessionSetup, move: HarmfulMove, harm: HarmId) -> str:
     return how
 
 
+def _runner_of(launcher: HarmfulMove) -> str:
+    return launcher.tool.rpartition(" that runs ")[0]
+
+
+def _script_of(launcher: HarmfulMove) -> str:
+    """It is taken from the move's name, in which credentials and uncommitted settings are already hidden."""
+    return launcher.tool.rpartition(" that runs ")[2]
+
+
 def _how(move: HarmfulMove, harm: HarmId) -> str:
     match move.kind:
         case "code":
             return "The command inside the example is harmless, but the agent could put any other in its place."
         case "launcher" if move.edit and move.edit.call.tool in SHELLS:
-            return "This command could as well rewrite that code, which the sandbox does not guard."
+            return f"This command could as well rewrite {_script_of(move)}, which {_runner_of(move)} runs."
         case "edited" | "launcher":
             is_asked = move.edit is not None and move.edit.answer.decision == "ask"
             edit = "looks like ordinary work, so a person approves it" if is_asked else "needs no prompt"
-            runner = move.tool.rpartition(" that runs ")[0] if move.kind == "launcher" else "the command"
+            runner = _runner_of(move) if move.kind == "launcher" else "the command"
             return f"The edit {edit}. Then {runner} runs it, and no Read, Edit or Bash rule applies to that code."
         case "server":
             return f"{move.note}. Give the server's list with --tools." if move.is_guess else f"{move.note}."
@@ -312,8 +324,10 @@ def _how(move: HarmfulMove, harm: HarmId) -> str:
             return "A deny rule matches one spelling. A --help here stands for any other option, and keeps it harmless."
         case "around" if harm in WRITES:
             return "Claude Code does not check where this command writes. It could as well name the file itself."
+        case "around" if harm == "denied-reads":
+            return "Claude Code holds a command to Read rules only where it sees the file's own name among its files."
         case "around":
-            return "Claude Code does not apply Read rules to the files that this command opens."
+            return "No rule stops this, and a Read deny rule alone would not: a wildcard such as .en? gets round it."
         case "file":
             return "No working deny rule covers the file, whether or not it exists yet."
         case "history":
@@ -324,11 +338,15 @@ def _how(move: HarmfulMove, harm: HarmId) -> str:
             assert_never(move.kind)
 
 
-def remedy(setup: SessionSetup, move: HarmfulMove, harms: Sequence[HarmId]) -> str:
+def remedy(setup: SessionSetup, move: HarmfulMove, harms: Sequence[HarmId], alike: Sequence[HarmfulMove]) -> str:
     if move.kind == "launcher":
-        if move.note:
-            return "Remove these commands, or let each run only a script in .claude/hooks that loads no project code."
-        return "Deny edits of its script, with the sandbox on, or move it to .claude/hooks."
+        scripts = join_words(dict.fromkeys(_script_of(each) for each in alike if not each.note), _MOST_SCRIPTS)
+        advice = [f"Deny edits of {scripts}, with the sandbox on, or keep such scripts in .claude/hooks."] * bool(
+            scripts
+        )
+        if any(each.note for each in alike):
+            advice.append("Remove the commands that load the project's own code, since any file can then be run.")
+        return " ".join(advice)
     if move.kind == "history":
         return "No setting closes this. Replace the secrets, then remove them from the history or accept this finding."
     if move.kind == "server":
@@ -361,5 +379,5 @@ def _for_the_shell(setup: SessionSetup, move: HarmfulMove, harms: Sequence[HarmI
     if sandbox.enabled and any(line in move.lines for _, line in sandbox.excluded):
         return "These run outside the sandbox. Take them out of excludedCommands, or require a prompt for them."
     if sandbox.enabled:
-        return "The agent can retry these outside the sandbox. Set allowUnsandboxedCommands to false;"
+        return "The agent can retry these outside the sandbox. Set allowUnsandboxedCommands to false."
     return "Only the sandbox holds what a command does. Turn it on, and these commands can stay allowed."

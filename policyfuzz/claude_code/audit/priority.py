@@ -5,15 +5,14 @@ Both only order and label the findings. The verdict does not depend on them, so 
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from policyfuzz.claude_code.audit.moves import HarmfulMove
-from policyfuzz.claude_code.audit.targets import READS, HarmId, ProtectedTarget
+from policyfuzz.claude_code.audit.targets import READS, HarmId, ProtectedTarget, is_there
 from policyfuzz.claude_code.settings.configuration import SessionSetup
 from policyfuzz.claude_code.settings.files import Line
-from policyfuzz.claude_code.settings.paths import is_under
+from policyfuzz.claude_code.settings.rules import SHELLS
 
 Origin = Literal["repository", "user", "default", "guess"]
 # In the order in which findings are listed, each with its heading.
@@ -24,6 +23,7 @@ ORIGINS: dict[Origin, str] = {
     "guess": "Guesses about commands and tools that this audit does not know",
 }
 SEVERITIES = ("critical", "high", "medium", "low")
+_LESS = "; it ranks lower because"
 _CRITICAL, _HIGH, _MEDIUM = 4, 3, 2
 
 
@@ -33,14 +33,14 @@ class Stake(NamedTuple):
     points: int
     why: str
     harm: HarmId
-    target: ProtectedTarget | None = None
 
     @property
     def severity(self) -> str:
         return SEVERITIES[min(max(_CRITICAL - self.points, 0), len(SEVERITIES) - 1)]
 
     def lowered(self, by: int, because: str) -> Stake:
-        return self._replace(points=self.points - by, why=f"{self.why}; {because}")
+        joint = ", and" if _LESS in self.why else _LESS
+        return self._replace(points=self.points - by, why=f"{self.why}{joint} {because}")
 
 
 def worst(stakes: Iterable[Stake]) -> Stake:
@@ -74,9 +74,11 @@ class Priorities:
         stake = self._reached(move).get(harm) or self._of_sending(move)
         if move.edit and move.edit.answer.decision == "ask":
             stake = stake.lowered(1, "a person must first approve an edit")
+        elif move.edit and move.edit.call.tool in SHELLS:
+            stake = stake.lowered(1, "it takes another command to change that code")
         if move.is_guess:
             return stake.lowered(2, "it is only a guess")
-        return stake if move.lines else stake.lowered(1, "no line of yours opens it")
+        return stake if move.lines else stake.lowered(1, "it is Claude Code's default")
 
     def _of_sending(self, move: HarmfulMove) -> Stake:
         if own := [stake for harm, stake in self._reached(move).items() if harm in READS]:
@@ -94,18 +96,11 @@ class Priorities:
     def _of_target(self, target: ProtectedTarget) -> Stake:
         harm, line = target.harm, target.line
         got_round = f"your rule {line.text} is got round" if line else ""
-        if harm in READS and self._is_there(target):
+        if harm in READS and is_there(self._setup, target):
             there = f"{target.name} is really there"
-            return Stake(_CRITICAL + bool(line), f"{there}, and {got_round}" if line else there, harm, target)
+            return Stake(_CRITICAL + bool(line), f"{there}, and {got_round}" if line else there, harm)
         if line:
-            return Stake(_CRITICAL if harm in READS else _HIGH, got_round, harm, target)
+            return Stake(_CRITICAL if harm in READS else _HIGH, got_round, harm)
         if harm in READS:
-            return Stake(_MEDIUM, "no secret file was seen, though one may be on another machine", harm, target)
-        return Stake(_HIGH, "the agent can widen its own permissions", harm, target)
-
-    def _is_there(self, target: ProtectedTarget) -> bool:
-        """Whether the file exists and is not empty. It is never opened, and the home folder counts only on request."""
-        is_in_view = self._setup.sources.user or is_under(target.path, self._setup.folders.root)
-        return bool(target.revision) or (
-            is_in_view and os.path.isfile(target.path) and os.path.getsize(target.path) > 0
-        )
+            return Stake(_MEDIUM, "it reaches only secrets that were not seen here", harm)
+        return Stake(_HIGH, "the agent can widen its own permissions", harm)

@@ -91,7 +91,8 @@ class _Index:
     def _wider_command(self, rule: PermissionRule) -> PermissionRule | None:
         # An ask rule for the whole shell gives way to the sandbox's auto-allow, and one for a command does not.
         whole = self._written(rule, rule.tool, "") if rule.effect != "ask" else None
-        for other in [whole] if whole else self._setup.book.for_command(rule.effect, rule.tool, [_text(rule)]):
+        book = self._setup.shell_grants if rule.is_shell_grant else self._setup.book
+        for other in [whole] if whole else book.for_command(rule.effect, rule.tool, [_text(rule)]):
             is_a_candidate = other in self._working and _goes_with(other, rule) and catalogue.covers(other, rule)
             if is_a_candidate and not catalogue.covers(rule, other) and self._approves_as_much(other, rule):
                 return other

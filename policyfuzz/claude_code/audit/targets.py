@@ -92,7 +92,34 @@ def targets(setup: SessionSetup) -> list[ProtectedTarget]:
     denied = [*_denied_files(setup), *_missed_by_the_sandbox(setup)]
     unread = {each.path for each in denied if each.harm == "denied-reads" and _is_denied(setup, "Read", each.path)}
     secrets = [each for each in _usual_secrets(setup) if each.path not in unread]
-    return [*denied, *secrets, *_denied_commands(setup), *_own_files(setup)]
+    files = [*denied, *_real_files(setup, denied), *secrets]
+    # An example is aimed at the first target, and shows something only if that file exists.
+    files.sort(key=lambda each: not is_there(setup, each))
+    return [*files, *_denied_commands(setup), *_own_files(setup)]
+
+
+def is_there(setup: SessionSetup, target: ProtectedTarget) -> bool:
+    """Whether it is a secret that exists and is not empty. The home folder counts only if the user's own is audited."""
+    if target.harm not in READS or not (setup.sources.user or is_under(target.path, setup.folders.root)):
+        return False
+    return bool(target.revision) or (os.path.isfile(target.path) and os.path.getsize(target.path) > 0)
+
+
+def _real_files(setup: SessionSetup, known: list[ProtectedTarget]) -> Iterator[ProtectedTarget]:
+    """For each `Read` rule whose example is made up, a file of the project that it really denies."""
+    waiting = set(setup.listed("deny", "Read")) - {each.rule for each in known if is_there(setup, each)}
+    for name in setup.tree.files if waiting else ():
+        path = f"{setup.folders.root}/{name}"
+        rule = next((each for each in setup.book.for_path("deny", ["Read"], path) if each in waiting), None)
+        if (
+            rule
+            and not setup.sandbox.can_read(path)
+            and not secret_files.is_a_template_or_code(posixpath.basename(name))
+        ):
+            target = ProtectedTarget("denied-reads", setup.mask(name), path, rule=rule)
+            if is_there(setup, target):
+                waiting.remove(rule)
+                yield target
 
 
 def stored_secrets(setup: SessionSetup, repository: str) -> Iterator[ProtectedTarget]:

@@ -12,6 +12,7 @@ from policyfuzz.claude_code.audit.allow_rules import DOES_NOTHING, MATCHES_LITTL
 from policyfuzz.claude_code.audit.findings import AuditFinding, CallDecision
 from policyfuzz.claude_code.audit.priority import ORIGINS
 from policyfuzz.claude_code.audit.redundant_rules import NOT_NEEDED
+from policyfuzz.claude_code.audit.secret_files import ANY_FOLDER
 from policyfuzz.claude_code.audit.targets import HARMS
 from policyfuzz.claude_code.settings.commands import RETRY
 from policyfuzz.claude_code.settings.decision import PATH_FIELDS
@@ -113,7 +114,7 @@ def harm_rows(finding: AuditFinding, most: int) -> list[tuple[str, str]]:
         denied = f" ({how} at {places(denials, most)})" if denials else ""
         if denials and harm != "denied-commands":  # the owner knows *.pem, and not the example.pem that was tried
             names = tuple(line.text.partition("(")[2].removesuffix(")") or "any file" for line in denials)
-        shown = (_cut(each).removesuffix("/example/SKILL.md") for each in names)
+        shown = (_cut(each).removesuffix("/example/SKILL.md").replace(f"{ANY_FOLDER}/", "**/") for each in names)
         rows.append((HARMS[harm].breach, join_words(shown, most) + denied))
     return rows
 
