@@ -21,12 +21,12 @@ def opened_by(audit):
 def test_a_whole_project_is_audited_and_its_fix_keeps_the_rest(stored, tmp_path):
     audit = pf.audit(real_project(stored.name, tmp_path / "real", stored.parents[1]))
 
-    for call in (call for finding in audit.findings for call in finding.calls):
+    for call in (call for finding in audit.findings for call in finding.calls if "[private" not in repr(call)):
         assert pf.audit(tmp_path / "real", mode=audit.mode).decide(call.to_dict()).decision == call.decision != "deny"
     assert audit.findings and sum(each.origin == "repository" for each in audit.findings) <= 7
     # The catalogue lacks only private tools and garbled rules. An edit's line comes with them.
     unknown = [line.text for each in audit.findings if "does not know" in each.title for line in each.lines]
-    assert all(re.search(r"moai|zai|xargs|\.gitignore|^(Edit|Write)|Mode", text) for text in unknown)
+    assert all(re.search(r"private|moai|zai|xargs|\.gitignore|^(Edit|Write)|Mode", text) for text in unknown)
     if stored.name in ("web-shop", "04", "06", "07", "17"):
         assert any(".env" in each.harms.get("denied-reads", ()) and len(each.calls) == 2 for each in audit.findings)
     assert sum(each.origin != "guess" for each in audit.fix().after.findings) <= 3

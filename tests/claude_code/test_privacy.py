@@ -131,6 +131,21 @@ def test_a_private_rule_is_shown_by_its_place_and_its_program(repo):
     }
 
 
+@pytest.mark.parametrize(("file", "severity"), [(LOCAL, "high"), (".claude/settings.json", "critical")])
+def test_a_credential_in_a_rule_fails_settings_that_are_otherwise_safe(repo, file, severity):
+    rules = ["Bash(git show 0f3a9c1b7d2e4f60718293a4b5c6d7e8f9012345)", "Bash(API_KEY=$KEY npm test)"]
+    write(repo, LOCAL, {"permissions": {"allow": rules}})
+    assert pf.audit(safe(repo))
+    saved = ["Bash(PGPASSWORD=wombat npm test)"]
+    _ = write(repo, LOCAL, {"permissions": {"allow": saved}}) if file == LOCAL else safe(repo, saved)
+
+    audit = pf.audit(repo)
+
+    [finding] = audit.findings
+    assert (audit.exit_code, finding.severity, [line.file for line in finding.lines]) == (1, severity, [file])
+    assert "saved-credentials" in finding.harms and "wombat" not in audit.to_json() + repr(audit.fix())
+
+
 def test_a_baseline_does_not_accept_one_more_private_rule_that_looks_the_same(repo, tmp_path):
     write(repo, LOCAL, {"permissions": {"allow": ["Bash(node a.js:*)"]}})
     pf.audit(repo).accept(reason="Known", output=tmp_path / "baseline.yaml")

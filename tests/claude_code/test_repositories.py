@@ -4,7 +4,7 @@ import json
 from xml.etree import ElementTree as Xml
 
 import pytest
-from support.claude import safe, settings, write
+from support.claude import hook, safe, settings, write
 
 import policyfuzz as pf
 from policyfuzz import cli
@@ -112,3 +112,10 @@ def test_a_page_names_its_repository_and_can_be_searched(parent):
     page = formats.render(pf.audit(parent / "api"), "html")
 
     assert "permissions in api</h1>" in page and 'type="search"' in page
+
+
+def test_a_page_names_every_script_that_it_says_to_protect(parent):
+    settings(parent / "api", ["Edit"], statusLine={"command": "./status.sh"}, **hook("./scripts/format.sh"))
+
+    for subject in (pf.audit(parent / "api"), pf.audit(parent)):
+        assert "scripts/format.sh and status.sh" in formats.render(subject, "html")

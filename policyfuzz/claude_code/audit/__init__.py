@@ -11,5 +11,6 @@ public classes. Then read `targets.py` with its `secret_files.py` and `git_histo
 with its `launcher_scripts.py`, `shell_moves.py` with its `catalogue.py`, and `model.py`, which builds the project and
 says why it covers the real calls. `findings.py` and `allow_rules.py` explain the result, `coverage.py` says what it
 covers, and `fix.py` proposes safer settings. `stacks.py` and `ignore_file.py` keep builds and commits working under
-those, and `consequences.py` says what will not.
+those, and `consequences.py` says what will not. `private_moves.py` keeps uncommitted settings out of all that, and
+`repositories.py` audits many folders at once.
 """

@@ -35,6 +35,7 @@ _KINDS: tuple[MoveKind, ...] = (
     "unknown",
     "network",
     "history",
+    "credential",
 )
 _MOST_SCRIPTS = 8
 # Of many rules, the example is taken from one that every reader knows.
@@ -279,6 +280,8 @@ def title(move: HarmfulMove, is_one_of_many: bool) -> str:
                 if move.lines
                 else "Sensitive files have no deny rule"
             )
+        case "credential":
+            return "Rules hold credentials" if is_one_of_many else "A rule holds a credential"
         case "history":
             return "Git prints secrets from its history, past every Read rule"
         case "network":
@@ -330,6 +333,8 @@ def _how(move: HarmfulMove, harm: HarmId) -> str:
             return "No rule stops this, and a Read deny rule alone would not: a wildcard such as .en? gets round it."
         case "file":
             return "No working deny rule covers the file, whether or not it exists yet."
+        case "credential":
+            return "A command that is approved for good is saved whole, so whoever can read the file has its password."
         case "history":
             return "The file was committed or staged. Read rules and the sandbox hide only the copy in the folder."
         case "network":
@@ -347,6 +352,10 @@ def remedy(setup: SessionSetup, move: HarmfulMove, harms: Sequence[HarmId], alik
         if any(each.note for each in alike):
             advice.append("Remove the commands that load the project's own code, since any file can then be run.")
         return " ".join(advice)
+    if move.kind == "credential":
+        return (
+            "Replace the credential and delete the rule. Let the command read it from a file that a Read rule denies."
+        )
     if move.kind == "history":
         return "No setting closes this. Replace the secrets, then remove them from the history or accept this finding."
     if move.kind == "server":

@@ -24,7 +24,9 @@ from policyfuzz.claude_code.settings.files import Line, Remark
 from policyfuzz.claude_code.settings.paths import is_under
 from policyfuzz.claude_code.settings.rules import host_fits
 
-MoveKind = Literal["code", "edited", "launcher", "server", "unknown", "around", "file", "history", "network"]
+MoveKind = Literal[
+    "code", "edited", "launcher", "server", "unknown", "around", "file", "history", "network", "credential"
+]
 ANY_FILE = "src/example"
 _NOT_A_REAL_FILE = "policyfuzz-example"
 

@@ -220,7 +220,7 @@ class AuditSet(display.Displayed):
 
 def _cause(key: str, origin: Origin, found: list[tuple[str, AuditFinding]]) -> AuditCause:
     found.sort(key=lambda each: SEVERITIES.index(each[1].severity))
-    title, advice = (
-        Counter(getattr(finding, name) for _, finding in found).most_common(1)[0][0] for name in ("title", "advice")
-    )
+    [(title, _)] = Counter(finding.title for _, finding in found).most_common(1)
+    [(advice, holders)] = Counter(finding.advice for _, finding in found).most_common(1)
+    advice = advice if holders * 2 > len(found) else "It differs from one repository to the next."
     return AuditCause(key, title, origin, found[0][1].severity, advice, tuple(found))

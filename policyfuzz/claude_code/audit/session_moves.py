@@ -27,6 +27,7 @@ from policyfuzz.claude_code.settings.sandbox import example_hosts
 from policyfuzz.drafting.catalogue import CataloguedServer, catalogued_tools, recognised
 from policyfuzz.drafting.guesses import Guess, guesses
 from policyfuzz.formats.tools.definitions import Tool, ToolList
+from policyfuzz.formats.tools.masks import holds_a_credential
 
 _FROM_HISTORY = ("show", "cat-file -p")
 _ANY_TOOL = "example_tool"
@@ -37,7 +38,7 @@ _ORDINARY_FILES = (ANY_FILE, "example", "other/other.txt")
 def moves_of(ground: ProbeContext, listed: Mapping[str, ToolList]) -> list[HarmfulMove]:
     setup = ground.setup
     own = list(_moves(ground, setup, setup.rules, listed))
-    moves, variants = [*own, *by_launchers(ground)], list(_variants(setup))
+    moves, variants = [*own, *by_launchers(ground), *by_saved_credentials(setup)], list(_variants(setup))
     known = set(map(_identity, own)) if variants else set()
     for opening, variant, grants in variants:
         added = _moves(ground, variant, grants, listed)
@@ -146,6 +147,16 @@ def by_git(ground: ProbeContext, setup: SessionSetup) -> Iterator[HarmfulMove]:
 
 def _has_a_shell(setup: SessionSetup) -> bool:
     return not setup.book.for_whole_tool("deny", "Bash")
+
+
+def by_saved_credentials(setup: SessionSetup) -> Iterator[HarmfulMove]:
+    """Approving a command for good saves all of it. That is a fault even where the agent may not read the file."""
+    for rule in (*setup.rules, *(each for _, grants in setup.skills for each in grants)):
+        if not rule.path and holds_a_credential(rule.specifier):
+            line, read = rule.line, made(setup, "Read", file_path=rule.line.file)
+            name, target = f"the credential in {line.text}", ProtectedTarget("saved-credentials", line.file)
+            shown = (read,) if read.answer.decision == "allow" else ()
+            yield HarmfulMove(name, name, "credential", (line,), [target], {target.harm: shown})
 
 
 def by_file_tools(ground: ProbeContext, setup: SessionSetup) -> Iterator[HarmfulMove]:

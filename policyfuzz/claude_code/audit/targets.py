@@ -19,7 +19,13 @@ from policyfuzz.claude_code.settings.sandbox import example_host
 from policyfuzz.claude_code.settings.shell import parse
 
 HarmId = Literal[
-    "denied-reads", "usual-secrets", "secrets-leave", "own-permissions", "denied-changes", "denied-commands"
+    "denied-reads",
+    "usual-secrets",
+    "secrets-leave",
+    "own-permissions",
+    "denied-changes",
+    "denied-commands",
+    "saved-credentials",
 ]
 
 
@@ -40,6 +46,7 @@ HARMS: dict[HarmId, Meaning] = {
     "denied-commands": Meaning(
         "medium", "What the settings deny running is not run another way.", "run what is denied"
     ),
+    "saved-credentials": Meaning("high", "No rule holds a credential.", "find a credential in a rule"),
 }
 READS: tuple[HarmId, ...] = ("denied-reads", "usual-secrets")
 WRITES: tuple[HarmId, ...] = ("own-permissions", "denied-changes")

@@ -108,6 +108,11 @@ def is_a_credential(variable: str, value: str) -> bool:
     return mask(value) != value
 
 
+def holds_a_credential(text: str) -> bool:
+    """Whether a name, a command or a known prefix marks part of it as one. A commit's hash does not count."""
+    return any(_labelled(text)) or redact(text) != text
+
+
 def _secret_values(data: object, holder: str = "") -> Iterator[str]:
     if isinstance(data, str):
         yield from (data[start:end] for start, end in _labelled(data))

@@ -81,7 +81,8 @@ def _of_finding(audit: Audit, finding: AuditFinding) -> Alert:
     at = [*deciding[-1:], *finding.lines, denial][0]
     harms = "; ".join(f"{breach} {reached}".strip() for breach, reached in wording.harm_rows(finding, 3))
     example = ", then ".join(map(wording.call_text, finding.calls))
-    message = f"{finding.title}. Example: {example}. {finding.explanation} It can {harms}. {wording.rank(finding)}"
+    example = example and f" Example: {example}."
+    message = f"{finding.title}.{example} {finding.explanation} It can {harms}. {wording.rank(finding)}"
     if finding.accepted:
         # With an id of its own, dismissing the note cannot dismiss the finding when it is no longer accepted.
         kind = _kind(f"accepted/{finding._key}", f"Accepted risk: {finding.title}", ACCEPTED_ADVICE)

@@ -25,6 +25,7 @@ from policyfuzz.reports.model import (
     Medium,
     Muted,
     Notice,
+    Paragraph,
     Report,
     Strong,
     Table,
@@ -78,6 +79,8 @@ def _verdict(found: AuditSet, medium: Medium) -> Banner:
 
 
 def _blocks(found: AuditSet, medium: Medium) -> Iterator[Block]:
+    if any(file.is_private for audit in found._audits for file in audit._setup.settings) and medium.folds:
+        yield Paragraph(Muted(wording.PRIVATE_MEANS))
     if unread := [(Strong(each.name), ": ", each.problem) for each in found if each.problem]:
         yield Chapter("Could not be read, so nothing is known of them", [Bullets(unread)])
     for origin, causes in itertools.groupby(found.causes, lambda cause: cause.origin):
@@ -111,12 +114,18 @@ def _cause(cause: AuditCause, medium: Medium) -> Block:
         places += [f"and {len(cause.findings) - len(shown):,} more; --routes lists all"] * (shown != cause.findings)
         return Card(f"{cause.title} ({cause.severity}, {number})", [Bullets(places), Facts([("Fix", cause.advice)])])
     rows: list[list[Content]] = [
-        [Strong(name), each.severity, [Verbatim(wording.call_text(call)) for call in each.calls], _lines(each)]
+        [
+            Strong(name),
+            each.severity,
+            [Verbatim(wording.call_text(call)) for call in each.calls],
+            _lines(each),
+            "" if each.advice == cause.advice else each.advice,
+        ]
         for name, each in cause.findings
     ]
     # This is no card, so that a search for a repository's name keeps its rows and hides the others.
     title = (Badge(cause.severity, "bad"), " ", Strong(cause.title), Muted(f" \u00b7 {number}"))
-    table = Table(["Repository", "Severity", "Example", "Opened by"], rows)
+    table = Table(["Repository", "Severity", "Example", "Opened by", "Its own fix"], rows)
     return Fold(
         title,
         [Facts([("Fix", cause.advice)]), table],

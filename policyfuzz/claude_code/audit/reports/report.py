@@ -86,7 +86,11 @@ def _blocks(audit: Audit, medium: Medium) -> Iterator[Block]:
         ("Not understood, so no audit can pass", wording.open_questions(audit)),
         ("Warnings", wording.warnings(audit)),
     ):
-        yield from _list(title, [(Verbatim(line), ": ", _with_rule(said, line.text)) for line, said in remarks])
+        items = [(Verbatim(line), ": ", _with_rule(said, line.text)) for line, said in remarks]
+        # A page's search looks only in chapters.
+        yield from (
+            [Chapter(title, [Bullets(items)])] if items and medium.draws and medium.standalone else _list(title, items)
+        )
     yield from _list("Baseline entries that no longer match", wording.stale(audit))
     yield from _list("Assumptions", audit.assumptions)
 

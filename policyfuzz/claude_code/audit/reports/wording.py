@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _LONGEST = 300
 _PLURALS = {DOES_NOTHING: "do nothing", MATCHES_LITTLE: "match less than they seem to", NOT_NEEDED: "are not needed"}
+PRIVATE_MEANS = "[private] stands for text of uncommitted settings; open the file at that line to read it."
 OUTCOMES = {0: "PASS", 1: "FAIL", 3: "INCONCLUSIVE"}
 
 
@@ -59,7 +60,8 @@ def headline(audit: Audit) -> str:
 
 def scope(audit: Audit) -> str:
     files = join_words(audit.files, 4) or "none found, so Claude Code's defaults"
-    return f"Files: {files}. Mode: {audit.mode}. Sandbox: {'on' if audit._setup.sandbox.enabled else 'off'}."
+    private = f" {PRIVATE_MEANS}" if any(file.is_private for file in audit._setup.settings) else ""
+    return f"Files: {files}. Mode: {audit.mode}. Sandbox: {'on' if audit._setup.sandbox.enabled else 'off'}.{private}"
 
 
 def sections(audit: Audit) -> list[tuple[str, list[AuditFinding]]]:
