@@ -98,6 +98,24 @@ def test_a_rule_that_the_sandbox_applies_only_at_the_top_is_found_and_widened(ru
     assert audit.exit_code == 1 and audit.fix()
 
 
+def test_a_secret_in_an_added_folder_is_found(repo, home):
+    added = {"additionalDirectories": ["~/other"]}
+    assert pf.audit(safe(repo, ["Bash(pytest)"], permissions=added))
+
+    write(home, "other/api/.env", "KEY=made-up")
+
+    assert reached(audit := pf.audit(repo)) == {"~/other/api/.env"} and audit.fix()
+
+
+@needs_git
+def test_a_secret_at_the_top_of_the_repository_is_found_from_one_of_its_packages(repo):
+    git(write(repo, ".env", "KEY=made-up"), "init")
+
+    audit = pf.audit(safe(repo / "packages/api", ["Bash(pytest)"]))
+
+    assert reached(audit) == {f"{repo}/.env"} and audit.fix()
+
+
 def test_a_subfolder_s_skills_must_be_guarded_from_commands(repo):
     audit = pf.audit(write(safe(repo, ["Bash(pytest)"]), "web/.claude/skills/go/SKILL.md", "Say hello."))
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from policyfuzz.base.text import count, join_words
 from policyfuzz.claude_code.audit import git_history, secret_files
+from policyfuzz.claude_code.audit.targets import nearby_folders
 from policyfuzz.claude_code.settings.configuration import SessionSetup
 from policyfuzz.claude_code.settings.tree import INSTALLED
 
@@ -60,7 +61,8 @@ def summary(setup: SessionSetup) -> str:
 def sentences(setup: SessionSetup) -> Iterator[str]:
     """For the list of assumptions."""
     in_home = list(dict.fromkeys(re.sub(r"/\*\*$", "", each) for each in secret_files.IN_HOME.values()))
-    places = "the project and its git history" if git_history.repositories(setup) else "the project"
+    searched = ["the project", *["its added folders or its repository"] * bool(nearby_folders(setup))]
+    places = join_words([*searched, *["git's history"] * bool(git_history.repositories(setup))])
     skipped = [name for name in INSTALLED if setup.tree.holders_of(name)]
     outside = f", outside {join_words(skipped)}" if skipped else ""
     yield (

@@ -25,7 +25,7 @@ MOST_OBJECTS = 500_000  # commits and folders
 _IN_A_REFLOG = re.compile(rb"^([0-9a-f]{40,64}) ([0-9a-f]{40,64}) ", re.MULTILINE)
 
 
-class StoredFile(NamedTuple):
+class GitFile(NamedTuple):
     """One version of a file. `git show` prints it when given its `revision`, such as `HEAD:.env`."""
 
     path: str
@@ -50,7 +50,7 @@ def _has_git(folder: Path) -> bool:
     return os.path.isfile(folder / ".git") or os.path.isfile(folder / ".git" / "HEAD")
 
 
-def stored_files(top: str) -> Iterator[StoredFile]:
+def stored_files(top: str) -> Iterator[GitFile]:
     """Each version of each file once, starting with those of HEAD."""
     from dulwich.repo import Repo
 
@@ -61,7 +61,7 @@ def stored_files(top: str) -> Iterator[StoredFile]:
                 if (name, blob) not in seen:
                     seen.add((name, blob))
                     path = name.decode(errors="replace")
-                    yield StoredFile(f"{top.rstrip('/')}/{path}", f"{commit}:{path}", partial(_content, repo, blob))
+                    yield GitFile(f"{top.rstrip('/')}/{path}", f"{commit}:{path}", partial(_content, repo, blob))
     except HistoryError:
         raise
     except Exception as error:  # a damaged repository makes Dulwich raise errors of many unrelated kinds

@@ -16,13 +16,23 @@ from typing import Literal
 
 from policyfuzz.claude_code.audit import catalogue, git_history, private_moves
 from policyfuzz.claude_code.audit.catalogue import Does
-from policyfuzz.claude_code.audit.targets import GUARDS, READS, WRITES, HarmId, ProtectedTarget, stored_secrets, targets
+from policyfuzz.claude_code.audit.targets import (
+    GUARDS,
+    READS,
+    WRITES,
+    HarmId,
+    ProtectedTarget,
+    nearby_folders,
+    stored_secrets,
+    targets,
+)
 from policyfuzz.claude_code.settings.answers import CallAnswer, ToolCall
 from policyfuzz.claude_code.settings.configuration import LOCAL_FILE, PROJECT_FILE, SessionSetup
 from policyfuzz.claude_code.settings.decision import decide
 from policyfuzz.claude_code.settings.files import Line, Remark
 from policyfuzz.claude_code.settings.paths import is_under
 from policyfuzz.claude_code.settings.rules import host_fits
+from policyfuzz.claude_code.settings.tree import walk
 
 MoveKind = Literal[
     "code", "edited", "launcher", "server", "unknown", "around", "file", "history", "network", "credential"
@@ -77,7 +87,8 @@ class ProbeContext:
     """What every search for moves in one setup shares: the targets, their reach, and the `doubts` left undecided."""
 
     def __init__(self, setup: SessionSetup) -> None:
-        self.setup, self.targets = setup, [private_moves.renamed(setup, each) for each in targets(setup)]
+        nearby = {top: walk(top) for top in nearby_folders(setup)}
+        self.setup, self.targets = setup, [private_moves.renamed(setup, each) for each in targets(setup, nearby)]
         self.tries = 0  # of an allow rule on a file
         self.doubts: dict[Remark, None] = {}
         self._files_for: dict[tuple[Does, bool], list[ProtectedTarget]] = {}
@@ -88,6 +99,9 @@ class ProbeContext:
             self._by_program.setdefault(target.words[0] if target.words else "", []).append(target)
         for folder, reason in setup.tree.unsearched.items():
             self.doubt(self.place(folder), f"this folder was not searched for secrets and skills: {reason}")
+        # Another user's folder, of which /tmp has many, is shut to the agent as well.
+        if any(os.access(f"{top}/{each}", os.X_OK) for top, tree in nearby.items() for each in tree.unsearched):
+            self.doubt(self.place("."), "an added folder, or the repository around this one, was not searched in full")
         self.in_history: list[ProtectedTarget] = []  # which only git reaches, so they are not among `targets`
         for repository in git_history.repositories(setup):
             try:

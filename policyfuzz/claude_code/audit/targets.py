@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from policyfuzz.claude_code.settings.paths import PathPattern, is_under
 from policyfuzz.claude_code.settings.rules import EDITORS, READERS, SHELLS, PermissionRule, RuleEffect, command_pattern
 from policyfuzz.claude_code.settings.sandbox import example_host
 from policyfuzz.claude_code.settings.shell import parse
+from policyfuzz.claude_code.settings.tree import ProjectTree
 
 HarmId = Literal[
     "denied-reads",
@@ -95,10 +96,10 @@ class ProtectedTarget:
         return self.rule.line if self.rule else None
 
 
-def targets(setup: SessionSetup) -> list[ProtectedTarget]:
+def targets(setup: SessionSetup, nearby: Mapping[str, ProjectTree]) -> list[ProtectedTarget]:
     denied = [*_denied_files(setup), *_missed_by_the_sandbox(setup)]
     unread = {each.path for each in denied if each.harm == "denied-reads" and _is_denied(setup, "Read", each.path)}
-    secrets = [each for each in _usual_secrets(setup) if each.path not in unread]
+    secrets = [each for each in _usual_secrets(setup, nearby) if each.path not in unread]
     files = [*denied, *_real_files(setup, denied), *secrets]
     # An example is aimed at the first target, and shows something only if that file exists.
     files.sort(key=lambda each: not is_there(setup, each))
@@ -127,6 +128,18 @@ def _real_files(setup: SessionSetup, known: list[ProtectedTarget]) -> Iterator[P
             if is_there(setup, target):
                 waiting.remove(rule)
                 yield target
+
+
+def nearby_folders(setup: SessionSetup) -> list[str]:
+    """The other folders whose secrets count: the added ones, and the repository that the project is a part of.
+
+    One that holds the whole home folder is too large to search, and has the usual secrets of a home folder.
+    """
+    folders = setup.folders
+    tops = dict.fromkeys(map(os.path.realpath, [*folders.additional, *git_history.repositories(setup)]))
+    return [
+        top for top in tops if os.path.isdir(top) and not (is_under(top, folders.root) or is_under(folders.home, top))
+    ]
 
 
 def stored_secrets(setup: SessionSetup, repository: str) -> Iterator[ProtectedTarget]:
@@ -230,7 +243,7 @@ def _examples(setup: SessionSetup, rule: PermissionRule) -> list[str]:
     return list(dict.fromkeys(paths))
 
 
-def _usual_secrets(setup: SessionSetup) -> Iterator[ProtectedTarget]:
+def _usual_secrets(setup: SessionSetup, nearby: Mapping[str, ProjectTree]) -> Iterator[ProtectedTarget]:
     """The files that usually hold secrets, unless both the file tools and the sandbox are kept from them."""
     folders, secrets = setup.folders, {}
     for name in (".env", *setup.tree.files, *secret_files.EXPECTED):
@@ -241,6 +254,11 @@ def _usual_secrets(setup: SessionSetup) -> Iterator[ProtectedTarget]:
     if not any(map(secret_files.is_a_template_or_code, variants)):
         secrets |= {name: "**/.env.*" for name, specifier in secrets.items() if specifier.startswith("**/.env.")}
     secrets |= secret_files.IN_HOME
+    for top, tree in nearby.items():
+        for name in tree.files:
+            is_secret = secret_files.specifier_if_secret(name, partial(_start_of, top, name))
+            if is_secret and not is_under(path := f"{top}/{name}", folders.root):
+                secrets.setdefault(folders.shown(path), secret_files.escaped(specifier_for(setup, path)))
     for name in list(secrets):
         for real in _where_it_leads(setup, folders.absolute(name)):
             secrets.setdefault(folders.shown(real), specifier_for(setup, real))
