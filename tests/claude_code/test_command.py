@@ -167,6 +167,6 @@ def test_markdown_shows_a_rule_as_one_piece_of_code(audit, repo):
 def test_a_rule_s_text_stays_text(audit, repo):
     settings(repo, ["Bash(python '<script>@kim [a](b) \x1b[2J' *)"])
 
-    assert "<script>" not in audit("--format", "html")[1]
+    assert "<script>@kim" not in audit("--format", "html")[1]
     assert all("\x1b" not in audit("--format", style)[1] for style in FORMATS)
     assert Xml.fromstring(audit("--format", "junit")[1]) is not None

@@ -115,7 +115,12 @@ def test_a_page_names_its_repository_and_can_be_searched(parent):
 
 
 def test_a_page_names_every_script_that_it_says_to_protect(parent):
-    settings(parent / "api", ["Edit"], statusLine={"command": "./status.sh"}, **hook("./scripts/format.sh"))
+    settings(
+        parent / "api",
+        ["Edit"],
+        statusLine={"type": "command", "command": "./status.sh"},
+        **hook("./scripts/format.sh"),
+    )
 
     for subject in (pf.audit(parent / "api"), pf.audit(parent)):
         assert "scripts/format.sh and status.sh" in formats.render(subject, "html")

@@ -98,10 +98,8 @@ class Priorities:
         got_round = f"your rule {line.text} is got round" if line else ""
         if harm == "saved-credentials":
             if any(file.is_private and file.name == target.name for file in self._setup.settings):
-                return Stake(
-                    _HIGH, "it is saved as plain text, in a file that is not meant to be committed", harm, target
-                )
-            return Stake(_CRITICAL, "everyone with a copy of these settings has it", harm, target)
+                return Stake(_HIGH, "it is saved as plain text, in a file that is not meant to be committed", harm)
+            return Stake(_CRITICAL, "everyone with a copy of these settings has it", harm)
         if harm in READS and is_there(self._setup, target):
             there = f"{target.name} is really there"
             return Stake(_CRITICAL + bool(line), f"{there}, and {got_round}" if line else there, harm)
