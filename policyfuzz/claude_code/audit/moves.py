@@ -89,7 +89,7 @@ class ProbeContext:
     def __init__(self, setup: SessionSetup) -> None:
         nearby = {top: walk(top) for top in nearby_folders(setup)}
         self.setup, self.targets = setup, [private_moves.renamed(setup, each) for each in targets(setup, nearby)]
-        self.tries = 0  # of an allow rule on a file
+        self._treatments: dict[ProtectedTarget, tuple[object, ...]] = {}
         self.doubts: dict[Remark, None] = {}
         self._files_for: dict[tuple[Does, bool], list[ProtectedTarget]] = {}
         self._by_path: dict[str, list[ProtectedTarget]] = {}
@@ -146,6 +146,25 @@ class ProbeContext:
                 files = [each for each in files if self.setup.folders.is_working(each.path)]
             self._files_for[does, is_confined] = self.reach(files, is_confined=is_confined)
         return self._files_for[does, is_confined]
+
+    def treatment(self, target: ProtectedTarget) -> tuple[object, ...]:
+        """All that bears on whether a command may name this file, its folder or a wildcard that stands for it."""
+        if target not in self._treatments:
+            setup, path = self.setup, target.path
+            folders = setup.folders
+            spellings = (path, posixpath.dirname(path), folders.absolute(self.filled("{glob}", target)))
+            self._treatments[target] = (
+                target.harm,
+                target in self._within_sandbox,
+                os.path.lexists(path),
+                folders.is_working(path),
+                setup.fenced.is_working(path),
+                folders.is_protected(path),
+                folders.shown(path).startswith("~"),
+                "/." in f"/{folders.shown(path)}",
+                *(setup.book.effects_on(real) for each in spellings for real in folders.spellings(each)),
+            )
+        return self._treatments[target]
 
     def reach_of_code(self, *, is_confined: bool) -> tuple[list[ProtectedTarget], dict[HarmId, ProtectedTarget | None]]:
         """The targets that arbitrary code reaches, and one to show for each harm. Sending has no target, so it gets

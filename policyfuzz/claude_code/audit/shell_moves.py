@@ -41,8 +41,7 @@ _PURPOSES: dict[Does, str] = {
     "changes": "change files",
 }
 _KINDS: dict[Does, MoveKind] = {"executes": "code", "runs": "edited", "sends": "network"}
-_MOST_TRIES = 4000  # of an allow rule on a file; past that, each is tried on a few files only
-_A_FEW = 3
+_SAMPLES = 8  # how many are tried, of files that the settings treat alike
 
 
 def without_a_rule(ground: ProbeContext, setup: SessionSetup) -> list[HarmfulMove]:
@@ -148,12 +147,17 @@ class Probe:
         inside = self._worth_trying(spellings, _SPARE_FILE)
         outside = self._worth_trying(inside, f"~/{_SPARE_FILE}") if does == "reads" else inside
         found: dict[ProtectedTarget, tuple[Ability, Made]] = {}
-        for target in self._files_to_try(does) if inside else ():
-            tried = inside if self._is_opened(target) else outside
-            if (hit := self._on_file(tried, target)) and self._reaches(hit[1], target):
-                found[target] = hit
-                # What worked on one file mostly works on the next, which matters where thousands are denied.
-                tried.insert(0, tried.pop([each.example for each in tried].index(hit[0].example)))
+        for alike in self._files_to_try(does, inside) if inside else ():
+            for target in alike[:_SAMPLES]:
+                tried = inside if self._is_opened(target) else outside
+                if (hit := self._on_file(tried, target)) and self._reaches(hit[1], target):
+                    found[target] = hit
+                    # What worked on one file mostly works on the next.
+                    tried.insert(0, tried.pop([each.example for each in tried].index(hit[0].example)))
+            if hit := next((found[each] for each in alike[:_SAMPLES] if each in found), None):
+                found |= dict.fromkeys(alike[_SAMPLES:], hit)
+        files = self.ground.files_for(does, is_confined=not self._can_leave) if found else []
+        found = {each: found[each] for each in files if each in found}
         edit = self._on_file(inside, self._spare(ANY_FILE)) if does == "writes" else None
         if not (first := next(iter(found.values()), edit)):
             return None
@@ -191,14 +195,16 @@ class Probe:
         sandbox = self.trial.setup.sandbox
         return bool(not sandbox.enabled or sandbox.allows_retry or sandbox.excluded or sandbox.ways_out)
 
-    def _files_to_try(self, does: Does) -> list[ProtectedTarget]:
-        ground = self.ground
-        files = ground.files_for(does, is_confined=not self._can_leave)
-        ground.tries += len(files) if self.trial.rule else 0
-        if self.trial.rule and len(files) > _A_FEW and ground.tries > _MOST_TRIES:
-            ground.doubt(ground.setup.rules[0].line, "there are too many rules to try each on every guarded file")
-            return files[:_A_FEW]
-        return files
+    def _files_to_try(self, does: Does, abilities: Sequence[Ability]) -> Iterable[list[ProtectedTarget]]:
+        """The files, in groups that no rule tells apart. What reaches one of a group is taken to reach the rest."""
+        ground, head = self.ground, self.specifier.removesuffix("*")
+        # A rule such as `cat docs/*` has a say in which file is named, and one such as `cat *` has none.
+        choosy = [each.example for each in abilities if "{" in each.example and not each.example.startswith(head)]
+        groups: dict[object, list[ProtectedTarget]] = {}
+        for target in ground.files_for(does, is_confined=not self._can_leave):
+            fitting = [command_fits(self.specifier, ground.filled(each, target)) for each in choosy]
+            groups.setdefault((ground.treatment(target), *fitting), []).append(target)
+        return groups.values()
 
     def _on_file(self, abilities: Sequence[Ability], target: ProtectedTarget) -> tuple[Ability, Made] | None:
         """An example that writes is shown on a file that is not there."""

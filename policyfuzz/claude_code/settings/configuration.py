@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from policyfuzz.base.errors import UsageError
+from policyfuzz.base.diagnostics import Diagnostic, Location
+from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.base.suggestions import suggest
 from policyfuzz.claude_code.settings import extensions
 from policyfuzz.claude_code.settings.extensions import Launcher, Skill, Subagent
@@ -18,7 +19,7 @@ from policyfuzz.claude_code.settings.foreign_paths import check_paths
 from policyfuzz.claude_code.settings.keys import check_keys
 from policyfuzz.claude_code.settings.paths import Folders, is_under, main_checkout
 from policyfuzz.claude_code.settings.privacy import PrivacyMask
-from policyfuzz.claude_code.settings.rules import EFFECTS, PermissionRule, Rulebook, RuleEffect
+from policyfuzz.claude_code.settings.rules import EFFECTS, PermissionRule, Rulebook, RuleEffect, nesting
 from policyfuzz.claude_code.settings.sandbox import Sandbox, on_in_any, personal, switch
 from policyfuzz.claude_code.settings.tree import ProjectTree, walk
 from policyfuzz.claude_code.settings.value_types import check_values
@@ -26,7 +27,7 @@ from policyfuzz.documents.reader import read_text
 
 MODES = ("default", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions")
 PROJECT_FILE, LOCAL_FILE = ".claude/settings.json", ".claude/settings.local.json"
-MOST_RULES = 5000
+MOST_RULES, DEEPEST_RULE = 5000, 64
 UNSET = "since no file sets one"
 _DISABLED_BY = {"auto": "disableAutoMode", "bypassPermissions": "disableBypassPermissionsMode"}
 
@@ -151,6 +152,9 @@ class SessionSetup:
         return file.texts("permissions", effect)
 
     def _rule(self, text: str, effect: RuleEffect, line: Line, file: SettingsFile) -> PermissionRule | None:
+        if nesting(text) > DEEPEST_RULE:
+            message = f"this rule nests brackets or folders more than the limit of {DEEPEST_RULE} deep"
+            raise ProjectError(Diagnostic(message, Location(line.file, line.line, 1), "shorten or remove it"))
         # Two rules can look alike once they are masked or cut short, and a baseline must tell them apart.
         alike = self._written_as.setdefault(line.text, [])
         alike += [] if text in alike else [text]

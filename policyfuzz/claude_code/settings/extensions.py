@@ -12,9 +12,9 @@ from pathlib import Path
 from policyfuzz.base.errors import ProjectError, UsageError
 from policyfuzz.claude_code.settings.files import Line, SettingsFile
 from policyfuzz.claude_code.settings.keys import COMMAND_HOLDERS, HELPERS
-from policyfuzz.claude_code.settings.paths import Folders
+from policyfuzz.claude_code.settings.paths import Folders, fits
 from policyfuzz.claude_code.settings.privacy import PRIVATE, PrivacyMask
-from policyfuzz.claude_code.settings.rules import current_name, fits
+from policyfuzz.claude_code.settings.rules import current_name
 from policyfuzz.formats.tools.client_configurations import ConfiguredServer, read_configuration, read_server
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.DOTALL | re.MULTILINE)

@@ -74,6 +74,7 @@ class SettingsFile:
     text: str
     mask: PrivacyMask
     remarks: list[Remark]
+    _texts: dict[KeyPath, list[tuple[str, Line]]] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def is_private(self) -> bool:
@@ -137,9 +138,11 @@ class SettingsFile:
 
     def texts(self, *path: str | int) -> Iterator[tuple[str, Line]]:
         """Each member of a list of texts."""
-        for index in range(len(self.get(list, *path) or ())):
-            if (text := self.get(str, *path, index)) is not None:
-                yield text, self.line((*path, index), text)
+        if path not in self._texts:
+            members = [self.get(str, *path, index) for index in range(len(self.get(list, *path) or ()))]
+            found = ((index, text) for index, text in enumerate(members) if text is not None)
+            self._texts[path] = [(text, self.line((*path, index), text)) for index, text in found]
+        return iter(self._texts[path])
 
     def line(self, path: KeyPath, text: str = "", *, name: str = "") -> Line:
         """The place of the value at `path`, to show in a report.

@@ -22,6 +22,7 @@ _PROTECTED_FILES = names_in("""
     .lefthook.yaml gradle-wrapper.properties maven-wrapper.properties .devcontainer.json .ripgreprc pyrightconfig.json
     .mcp.json .claude.json
 """)
+_SHORT = 500  # characters of a path that is resolved folder by folder, which recurses
 
 
 def is_under(path: str, folder: str) -> bool:
@@ -29,7 +30,21 @@ def is_under(path: str, folder: str) -> bool:
 
 
 def has_wildcard(text: str) -> bool:
-    return bool(re.search(r"[*?\[]", text))
+    return "*" in text or "?" in text or "[" in text
+
+
+def fits(pattern: str, text: str) -> bool:
+    """Whether a text matches a pattern in which only `*` is special."""
+    start, *pieces = pattern.split("*")
+    if not pieces:
+        return pattern == text
+    *middle, end = pieces
+    position = len(start)
+    for piece in middle:
+        if (position := text.find(piece, position)) < 0:
+            return False
+        position += len(piece)
+    return text.startswith(start) and text.endswith(end) and position <= len(text) - len(end)
 
 
 def _resolved(path: str) -> str:
@@ -72,14 +87,18 @@ class Folders:
     _real: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     def absolute(self, path: str, start: str = "") -> str:
-        path = re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/|$)", lambda _: self.home, path)
-        path = posixpath.normpath(re.sub("^/+", "/", posixpath.join(start or self.root, path)))
+        first, slash, rest = path.partition("/")
+        path = self.home + slash + rest if first in ("~", "$HOME", "${HOME}") else path
+        path = posixpath.normpath(posixpath.join(start or self.root, path)).replace("//", "/")
         return self.root + path.removeprefix(self.typed_root) if is_under(path, self.typed_root) else path
 
     def spellings(self, path: str) -> tuple[str, ...]:
         """An absolute path, and where its links lead."""
         if path not in self._real:
-            self._real[path] = _resolved(path)
+            folder, name = posixpath.split(path)
+            # Thousands of paths share a few folders, so each folder is resolved once.
+            is_plain = name not in ("", ".", "..") and len(path) < _SHORT and not os.path.islink(path)
+            self._real[path] = posixpath.join(self.spellings(folder)[-1], name) if is_plain else _resolved(path)
         return (path,) if self._real[path] == path else (path, self._real[path])
 
     def shown(self, path: str) -> str:
@@ -109,6 +128,13 @@ def _names(path: str) -> list[str]:
     return [name for name in path.split("/") if name]
 
 
+def _fits(name: str, pattern: str) -> bool:
+    """The usual patterns are compared as text, since compiling thousands of them would take seconds."""
+    if "?" in pattern or "[" in pattern:
+        return fnmatch.fnmatchcase(name, pattern)
+    return fits(pattern, name)
+
+
 def _depths(wanted: tuple[str, ...], names: list[str]) -> set[int]:
     """How many of the leading `names` the pattern can match, for each way in which it matches.
 
@@ -120,8 +146,7 @@ def _depths(wanted: tuple[str, ...], names: list[str]) -> set[int]:
         if each == "**":
             reached = set(range(min(reached), len(names) + 1))
         else:
-            fits = fnmatch.fnmatchcase if has_wildcard(each) else str.__eq__
-            reached = {depth + 1 for depth in reached if depth < len(names) and fits(names[depth], each)}
+            reached = {depth + 1 for depth in reached if depth < len(names) and _fits(names[depth], each)}
         if not reached:
             break
     return reached
@@ -177,7 +202,7 @@ class PathPattern:
     def _folded(self, text: str) -> str:
         return text.lower() if self.ignores_case else text
 
-    @property
+    @functools.cached_property
     def is_usable(self) -> bool:
         """A backslash at the end escapes nothing."""
         return not re.sub(r"\\.", "", self.pattern).endswith("\\")
@@ -198,8 +223,9 @@ class PathPattern:
             return None
         named = posixpath.join(self.base, self.pattern.lstrip("/"))
         fixed = posixpath.dirname(re.split(r"[*?\[]", named + "/")[0])
-        existing = fixed if os.path.lexists(fixed) else posixpath.dirname(fixed)
-        return (existing, real) if (real := _resolved(existing)) != existing else None
+        while fixed and not os.path.lexists(fixed):
+            fixed = posixpath.dirname(fixed)
+        return (fixed, real) if (real := _resolved(fixed)) != fixed else None
 
     @property
     def needed_texts(self) -> list[str]:
@@ -237,6 +263,10 @@ class PathPattern:
 
     def examples(self) -> list[str]:
         """Paths that it matches, the most natural first. Another rule may single out any one of them."""
+        return list(self._examples)
+
+    @functools.cached_property
+    def _examples(self) -> list[str]:
         pattern = re.sub(r"\[[!^][^\]]*\]", "_", self.pattern.replace("**/", ""))
         pattern = re.sub(r"\[(.)[^\]]*\]", r"\1", pattern).replace("?", "x").replace("\\", "")
         pattern = re.sub(r"/(\*\*)?$", "/*", pattern).lstrip("/")

@@ -14,9 +14,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from policyfuzz.claude_code.settings.files import Line, SettingsFile
-from policyfuzz.claude_code.settings.paths import Folders, PathPattern
+from policyfuzz.claude_code.settings.paths import Folders, PathPattern, fits
 from policyfuzz.claude_code.settings.text_index import TextIndex
-from policyfuzz.language.real_arguments import star_pattern
 
 RuleEffect = Literal["allow", "ask", "deny"]
 EFFECTS: tuple[RuleEffect, ...] = ("deny", "ask", "allow")
@@ -28,12 +27,6 @@ _FORMER_NAMES = {"Task": "Agent", "SlashCommand": "Skill"}
 _STANDS_IN_FOR = {"mcp__workspace__bash": "Bash", "mcp__workspace__web_fetch": "WebFetch"}  # in the desktop app
 _RULE = re.compile(r"([^()\s]+)(?:\((.*)\))?", re.DOTALL)
 _PARAMETER = re.compile(r"(\w+)\s*:\s*(.*)", re.DOTALL)
-
-
-def fits(pattern: str, text: str) -> bool:
-    if "*" not in pattern:
-        return pattern == text
-    return text.startswith(pattern.partition("*")[0]) and star_pattern(pattern).match(text) is not None
 
 
 @functools.lru_cache(maxsize=32768)
@@ -51,6 +44,15 @@ def host_fits(pattern: str, host: str) -> bool:
     if wanted[0] == "*":  # stands for one label or more
         labels = ["*", *labels[len(labels) - len(wanted) + 1 :]] if len(labels) >= len(wanted) else []
     return len(wanted) == len(labels) and all(map(fits, wanted, labels))
+
+
+def nesting(rule: str) -> int:
+    """How deep the brackets of a rule go, or the folders of its path."""
+    depth, deepest = 0, rule.count("/") if rule.partition("(")[0] in (*READERS, *EDITORS) else 0
+    for bracket in re.findall(r"[(){}\[\]]", rule):
+        depth = depth + 1 if bracket in "({[" else max(depth - 1, 0)
+        deepest = max(deepest, depth)
+    return deepest
 
 
 def current_name(tool: str) -> str:
@@ -189,20 +191,21 @@ class Rulebook:
 
     def for_path(self, effect: RuleEffect, tools: Sequence[str], path: str) -> list[PermissionRule]:
         """The rules that cover an absolute path, unless a later `!` rule in their file exempts it."""
-        key = (effect, *tools, path)
-        if key not in self._by_path:
-            self._by_path[key] = self._covering(effect, tools, path)
-        return self._by_path[key]
-
-    def _covering(self, effect: RuleEffect, tools: Sequence[str], path: str) -> list[PermissionRule]:
-        named = self._paths[effect].candidates(f"{path.lower()}/") if effect in self._paths else []
+        if (effect, path) not in self._by_path:
+            named = self._paths[effect].candidates(f"{path.lower()}/") if effect in self._paths else []
+            self._by_path[effect, path] = [rule for rule in named if rule.covers_path(path)]
         hits: list[PermissionRule] = []
-        for rule in (each for each in named if each.tool in tools and each.covers_path(path)):
+        for rule in (each for each in self._by_path[effect, path] if each.tool in tools):
             if not rule.is_negation:
                 hits.append(rule)
             elif effect != "allow":
                 hits = [each for each in hits if each.file is not rule.file or not _can_exempt(each, path)]
         return hits
+
+    def effects_on(self, path: str) -> frozenset[tuple[RuleEffect, str]]:
+        """The effect and the tool of each rule that covers an absolute path."""
+        pairs = ((effect, tool) for effect in self._paths for tool in ("Read", "Edit"))
+        return frozenset((effect, tool) for effect, tool in pairs if self.for_path(effect, [tool], path))
 
 
 def _needed_in_a_command(specifier: str) -> list[str]:

@@ -80,11 +80,14 @@ class _Mounts:
 
     def __init__(self, patterns: Iterable[PathPattern]) -> None:
         self._index = TextIndex((each, each.needed_texts) for each in patterns)
+        self._distances: dict[str, float] = {}
 
     def distance(self, path: str) -> float:
         """How far above the path the nearest match is, which is infinite if there is none."""
-        found = (each.distance(path) for each in self._index.candidates(f"{path.lower()}/"))
-        return min((each for each in found if each is not None), default=math.inf)
+        if path not in self._distances:
+            found = (each.distance(path) for each in self._index.candidates(f"{path.lower()}/"))
+            self._distances[path] = min((each for each in found if each is not None), default=math.inf)
+        return self._distances[path]
 
     def covers(self, path: str) -> bool:
         return self.distance(path) < math.inf

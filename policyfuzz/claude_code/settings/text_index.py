@@ -7,7 +7,7 @@ characters from those pieces that the fewest other patterns share, so it works w
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
@@ -33,5 +33,5 @@ class TextIndex(Generic[Item]):
         return [self._items[position] for position in sorted(found)]
 
 
-def _runs(piece: str) -> Iterator[str]:
-    return (piece[at : at + _RUN] for at in range(max(len(piece) - _RUN, 0) + 1) if piece)
+def _runs(piece: str) -> list[str]:
+    return [piece[at : at + _RUN] for at in range(max(len(piece) - _RUN, 0) + 1)] if piece else []
