@@ -2,7 +2,7 @@
 
 from statistics import median
 
-from support.claude import CORPUS, real_project, settings
+from support.claude import CORPUS, STRICT, real_project, settings
 
 from bench.measure import command, table
 
@@ -15,6 +15,22 @@ def run(scratch):
         seconds = [each.seconds for each in runs]
         table(["Projects", "Median seconds", "Slowest"], [(len(runs), median(seconds), max(seconds))])
     many(scratch / "many", names)
+    deny_rules(scratch / "rules")
+
+
+def deny_rules(parent, number=5000):
+    """Each form of rule, beside allow rules that are tried on every denied file, with and without the sandbox."""
+    allow = ["Edit", "Bash(npm test:*)", "Bash(git *)", "Bash(cat:*)", "Bash(cp:*)", "Bash(grep:*)", "Bash(sed:*)"]
+    forms = "Read(./keys/{}.key) Read(**/*.x{}) Read(*token{}*) Edit(gen{}/**) Bash(tool{}:*) Bash(*--flag{}*)"
+    rows = []
+    for index, form in enumerate(forms.split()):
+        deny, cpu = [form.format(each) for each in range(number)], []
+        for name, keys in (("open", {}), ("sandboxed", {"sandbox": STRICT})):
+            done = command(settings(parent / f"{index}-{name}", allow, deny, **keys), "audit")
+            assert "Result: FAIL" in done.out and "too many" not in done.out
+            cpu.append(done.cpu)
+        rows.append((form.format("N"), *cpu))
+    table([f"{number:,} deny rules", "CPU seconds", "With the sandbox"], rows)
 
 
 def many(parent, names, number=200):

@@ -28,8 +28,9 @@ def restriction(setup: SessionSetup, effect: RuleEffect, tool: str, path: str) -
 def _grant(setup: SessionSetup, tool: str, rule_tools: tuple[str, ...], path: str) -> PermissionRule | None:
     """An allow rule must cover both. One for a whole tool does nothing for the shell, whose `tool` is empty."""
     found = [setup.book.for_path("allow", rule_tools, each) for each in setup.folders.spellings(path)]
-    whole = setup.book.for_whole_tool("allow", tool) if tool else None
-    return whole or (found[0][0] if all(found) else None)
+    whole = (rule for rule in setup.book.for_tool("allow", tool) if tool and not rule.specifier)
+    holding = (rule for rule in whole if not rule.is_starred or setup.folders.is_working(path))
+    return next(holding, found[0][0] if all(found) else None)
 
 
 def _is_memory(setup: SessionSetup, path: str) -> bool:

@@ -63,7 +63,8 @@ def current_name(tool: str) -> str:
 class PermissionRule:
     """One entry of `allow`, `ask` or `deny`, such as `Bash(npm test *)`.
 
-    `specifier` is empty in a rule for the whole tool. `path` is set where the specifier is one.
+    `specifier` is empty in a rule for the whole tool. `path` is set where the specifier is one. A rule such as
+    `Edit(*)` `is_starred`: it is for the whole tool too, but grants no file outside the working folders.
     """
 
     effect: RuleEffect
@@ -72,14 +73,15 @@ class PermissionRule:
     line: Line
     file: SettingsFile
     path: PathPattern | None = None
+    is_starred: bool = False
 
     @staticmethod
     def read(text: str, effect: RuleEffect, line: Line, file: SettingsFile, folders: Folders) -> PermissionRule | None:
         if not (found := _RULE.fullmatch(text)) or found[2] == "":
             return None
         tool, specifier, path = current_name(found[1]), found[2] or "", None
-        # A lone star stands for the whole tool, except in an MCP rule and in a grant to read, where it is a path.
-        if specifier.strip() == "*" and not (tool.startswith("mcp__") or (effect == "allow" and tool in READERS)):
+        is_starred = specifier.strip() == "*" and not tool.startswith("mcp__")
+        if is_starred:
             specifier = ""
         elif specifier and tool in (*READERS, *EDITORS):
             pattern = specifier.removeprefix("!")
@@ -88,7 +90,7 @@ class PermissionRule:
             path = PathPattern.of_rule(pattern, folders, file.anchor(folders), grants=effect == "allow")
         else:
             specifier = re.sub(r"\\([()\\])", r"\1", specifier)
-        return PermissionRule(effect, tool, specifier, line, file, path)
+        return PermissionRule(effect, tool, specifier, line, file, path, is_starred)
 
     @property
     def is_negation(self) -> bool:
