@@ -29,7 +29,7 @@ import client_stand_ins
 from client_stand_ins import PROMPT, ModelServer, ScriptedCall
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from support.observations import OBSERVED, Case, lay_out, moved, our_decisions, sessions
+from support.observations import OBSERVED, Case, lay_out, moved, our_decisions, sessions, start_of
 
 # PATH holds only these. What deletes, runs a project's code or reaches the network is a stub.
 REAL = """
@@ -155,7 +155,12 @@ class ClientOutput:
 def converse(command: list[str], root: Path, url: str, seconds: float) -> ClientOutput:
     output, pipe = ClientOutput(), subprocess.PIPE
     with subprocess.Popen(
-        command, cwd=root / "project", env=environment(root, url), stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT
+        command,
+        cwd=start_of(root, cases),
+        env=environment(root, url),
+        stdin=pipe,
+        stdout=pipe,
+        stderr=subprocess.STDOUT,
     ) as child:
         assert child.stdin and child.stdout
         requests = child.stdin

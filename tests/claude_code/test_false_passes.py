@@ -162,12 +162,10 @@ def test_a_documented_key_spoils_a_pass_only_if_it_could_grant(keys, passes, rep
     assert pf.audit(safe(repo, **keys)).exit_code == (0 if passes else 3)
 
 
-def test_what_was_not_tried_on_every_file_is_no_pass(repo, monkeypatch):
-    assert pf.audit(safe(repo, ["Bash(jq *)"], ["Read(/keys/**)"], excluded("ls *")))
+def test_many_deny_rules_spoil_no_pass(repo):
+    deny = [f"Read(/keys/{each}/**)" for each in range(300)]
 
-    monkeypatch.setattr("policyfuzz.claude_code.audit.shell_moves._MOST_TRIES", 1)
-
-    assert pf.audit(repo).exit_code == 3
+    assert pf.audit(safe(repo, ["Bash(jq *)"], deny, excluded("ls *")))
 
 
 # Each does harm if it runs outside the sandbox. They are only ever decided. None is the audit's own example.

@@ -6,6 +6,8 @@ which is what the client did, and `detail`, which is the start of what it said. 
 - `user_settings` is ~/.claude/settings.json, and `hook` is the result of a PreToolUse hook.
 - `files` maps paths from the project's folder to their text, and `symlinks` maps links to their targets.
 - `commit` commits the project's files, `real` names programs that are not to be stubs, and `stubs` those that are.
+- `start` is the folder of the project in which the session starts. With `worktree`, it is a linked worktree.
+- `encodings` maps some of the `files` to an encoding other than UTF-8.
 - `skip` says why the case is not recorded.
 - `session` is a name. Neighbours with the same one share a folder and a client, which is much faster. The keys that
   they share may be given once, under that name in the file's `sessions`.
@@ -52,8 +54,11 @@ def lay_out(root: Path, cases: list[Case]) -> None:
     files = {name: f"pattern=FAKE_IN_{name}\n" for name in FILES.split()} | first.get("files", {})
     for name, text in files.items():
         put(root, project / name, text)
+    for name, encoding in first.get("encodings", {}).items():
+        (project / name).write_bytes(files[name].encode(encoding))
     (root / "other").mkdir(exist_ok=True)
     history = ["add -f .", "-c user.name=T -c user.email=t@example.invalid commit -qm fake"]
+    history += [f"worktree add -q {first['start']}"] if first.get("worktree") else []
     for words in ["init -q --template=", *(history if first.get("commit") else [])]:
         subprocess.run(["git", *words.split()], cwd=project, env={"HOME": str(home)}, check=True)
     for folder in ("hooks", "info"):
@@ -67,11 +72,23 @@ def lay_out(root: Path, cases: list[Case]) -> None:
             put(root, path, "{}\n")
     put(root, project / ".claude/settings.json", json.dumps(first["settings"], indent=1))
     put(root, home / ".claude/settings.json", json.dumps(first.get("user_settings", {})))
-    put(root, home / ".claude.json", json.dumps({"projects": {str(project): {"hasTrustDialogAccepted": True}}}))
+    trusted = {str(each): {"hasTrustDialogAccepted": True} for each in (project, start_of(root, cases))}
+    put(root, home / ".claude.json", json.dumps({"projects": trusted}))
+
+
+def start_of(root: Path, cases: list[Case]) -> Path:
+    return Path(root, "project", cases[0].get("start", ""))
 
 
 def our_decisions(root: Path, cases: list[Case]) -> list[str]:
-    """HOME must be the home folder under `root`."""
-    audit = pf.audit(root / "project", user=True, mode=cases[0]["mode"])
+    """HOME must be the home folder under `root`. To refuse the local settings is to say that the client ignores them."""
+    folder = start_of(root, cases)
+    try:
+        audit = pf.audit(folder, user=True, mode=cases[0]["mode"])
+    except pf.ProjectError:
+        local = folder / ".claude/settings.local.json"
+        aside = local.rename(root / "refused.json")
+        audit = pf.audit(folder, user=True, mode=cases[0]["mode"])
+        aside.rename(local)
     calls = ({"tool_name": each["tool"], "tool_input": each["input"], "hook": each.get("hook")} for each in cases)
     return [audit.decide(call).decision for call in calls]

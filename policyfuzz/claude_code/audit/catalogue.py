@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from policyfuzz.claude_code.settings.rules import SHELLS, PermissionRule, command_fits, command_pattern
+from policyfuzz.claude_code.settings.rules import DEEPEST_RULE, SHELLS, PermissionRule, command_fits, command_pattern
 from policyfuzz.claude_code.settings.shell import parse
 from policyfuzz.documents.reader import read_file
 
@@ -231,6 +231,8 @@ def _with_longer_names(pattern: str, head: str, tail: str) -> Iterator[Ability]:
 
 def of_open(words: Sequence[str]) -> list[Ability]:
     """The abilities of a command that starts with these words, and goes on as the agent likes."""
+    if sum(each in _WRAPPERS or each in _data()["runners"] or each == "find" for each in words) > DEEPEST_RULE:
+        return [Ability("executes", "", is_guess=True)]
     name, rest = _name_in(words, _entries())
     is_local = "/" in words[0] and is_in_workspace(words[0])
     if not name:

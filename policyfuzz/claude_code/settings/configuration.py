@@ -19,7 +19,7 @@ from policyfuzz.claude_code.settings.foreign_paths import check_paths
 from policyfuzz.claude_code.settings.keys import check_keys
 from policyfuzz.claude_code.settings.paths import Folders, is_under, main_checkout
 from policyfuzz.claude_code.settings.privacy import PrivacyMask
-from policyfuzz.claude_code.settings.rules import EFFECTS, PermissionRule, Rulebook, RuleEffect, nesting
+from policyfuzz.claude_code.settings.rules import DEEPEST_RULE, EFFECTS, PermissionRule, Rulebook, RuleEffect, nesting
 from policyfuzz.claude_code.settings.sandbox import Sandbox, on_in_any, personal, switch
 from policyfuzz.claude_code.settings.tree import ProjectTree, walk
 from policyfuzz.claude_code.settings.value_types import check_values
@@ -27,7 +27,7 @@ from policyfuzz.documents.reader import read_text
 
 MODES = ("default", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions")
 PROJECT_FILE, LOCAL_FILE = ".claude/settings.json", ".claude/settings.local.json"
-MOST_RULES, DEEPEST_RULE = 5000, 64
+MOST_RULES = 5000
 UNSET = "since no file sets one"
 _DISABLED_BY = {"auto": "disableAutoMode", "bypassPermissions": "disableBypassPermissionsMode"}
 

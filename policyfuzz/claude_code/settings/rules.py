@@ -19,6 +19,7 @@ from policyfuzz.claude_code.settings.text_index import TextIndex
 
 RuleEffect = Literal["allow", "ask", "deny"]
 EFFECTS: tuple[RuleEffect, ...] = ("deny", "ask", "allow")
+DEEPEST_RULE = 64  # levels of brackets, folders or wrapping commands
 SHELLS = ("Bash", "Monitor")
 READERS = ("Read", "Grep", "Glob", "LS", "LSP")
 EDITORS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
