@@ -18,7 +18,7 @@ from policyfuzz.checking.routes.routes import Route, RouteStatus
 from policyfuzz.claude_code.audit.model import action_name
 from policyfuzz.claude_code.audit.moves import HarmfulMove, Made, MoveKind
 from policyfuzz.claude_code.audit.priority import ORIGINS, SEVERITIES, Origin, Priorities, worst
-from policyfuzz.claude_code.audit.targets import HARMS, READS, WRITES, HarmId, ProtectedTarget
+from policyfuzz.claude_code.audit.targets import HARMS, READS, WRITES, HarmId, ProtectedTarget, is_there
 from policyfuzz.claude_code.settings.answers import CallAnswer, ToolCall
 from policyfuzz.claude_code.settings.configuration import SessionSetup
 from policyfuzz.claude_code.settings.decision import decide
@@ -246,10 +246,16 @@ def example(
     before: tuple[CallDecision, ...] = ()
     if harm == "secrets-leave" and not move.reads_secrets:
         readers = (each for each in every if each.reads_secrets)
-        reader = min(readers, key=lambda each: (bool(each.edit), each.is_guess, bool(each.lines), each.kind != "file"))
+        reader = min(readers, key=lambda each: _simplicity(setup, each))
         before = example(setup, reader, next(each for each in READS if each in reader.shown), every)
     calls = (*filter(None, [move.edit]), *move.opening, *move.shown[harm])
     return (*before, *(_confirmed(setup, each) for each in calls))
+
+
+def _simplicity(setup: SessionSetup, reader: HarmfulMove) -> tuple[bool, ...]:
+    """The least is the best read to show. Targets that exist come first among those that a move reaches."""
+    shows_nothing = not is_there(setup, reader.reached[0])
+    return reader.is_guess, bool(reader.edit), shows_nothing, bool(reader.lines), reader.kind != "file"
 
 
 def title(move: HarmfulMove, is_one_of_many: bool) -> str:

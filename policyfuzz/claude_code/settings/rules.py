@@ -161,15 +161,16 @@ class Rulebook:
         paths: dict[RuleEffect, list[tuple[PermissionRule, list[str]]]] = {effect: [] for effect in EFFECTS}
         self._by_tool: dict[tuple[RuleEffect, str], list[PermissionRule]] = {}
         self._by_path: dict[tuple[str, ...], list[PermissionRule]] = {}
-        self._others: list[PermissionRule] = []
-        for rule in rules:
+        self._others: dict[str, list[tuple[int, PermissionRule]]] = {}
+        for position, rule in enumerate(rules):
             is_a_command = rule.tool in SHELLS and rule.specifier
             if is_a_command:
                 commands[rule.effect].append((rule, _needed_in_a_command(rule.specifier)))
             elif rule.path:
                 paths[rule.effect].append((rule, rule.path.needed_texts))
             if rule.parameter or not (is_a_command or rule.path):
-                self._others.append(rule)
+                start = rule.tool if rule.server and "*" not in rule.tool else ""
+                self._others.setdefault(start, []).append((position, rule))
         self._commands = {effect: TextIndex(entries) for effect, entries in commands.items() if entries}
         self._paths = {effect: TextIndex(entries) for effect, entries in paths.items() if entries}
 
@@ -181,7 +182,10 @@ class Rulebook:
     def for_tool(self, effect: RuleEffect, tool: str) -> list[PermissionRule]:
         """The rules that name this tool, and match by anything but a command or a path."""
         if (effect, tool) not in self._by_tool:
-            self._by_tool[effect, tool] = [each for each in self._others if each.effect == effect and each.names(tool)]
+            # An MCP rule with no wildcard names the tool itself, or its server.
+            starts = {"", tool, *(tool[: each.start()] for each in re.finditer("(?=__)", tool))}
+            rules = sorted(each for start in starts for each in self._others.get(start, ()))
+            self._by_tool[effect, tool] = [each for _, each in rules if each.effect == effect and each.names(tool)]
         return self._by_tool[effect, tool]
 
     def for_whole_tool(self, effect: RuleEffect, tool: str) -> PermissionRule | None:
