@@ -224,7 +224,7 @@ def test_what_passes_allows_no_harmful_command_outside_the_sandbox(seed, tally, 
     audit = pf.audit(safe(tmp_path, **keys))
     # Code in the sandbox gets round most ask rules, which says nothing of what runs outside it.
     harms = {harm for finding in audit.findings for harm in finding.harms}
-    if not (audit or (harms == {"denied-commands"} and not audit.warnings)):
+    if not (audit or (harms == {"denied-commands"} and not any(each.is_doubt for each in audit._remarks))):
         return
     tally("passed")
     for tool, retry in (("Bash", False), ("Bash", True), ("Monitor", False)):
