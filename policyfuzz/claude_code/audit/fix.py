@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import difflib
 import json
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -24,7 +25,7 @@ from policyfuzz.claude_code.audit.targets import HARMS, READS, specifier_for
 from policyfuzz.claude_code.settings.configuration import LOCAL_FILE, PROJECT_FILE, SessionSetup
 from policyfuzz.claude_code.settings.file_access import restriction
 from policyfuzz.claude_code.settings.files import SettingsFile
-from policyfuzz.claude_code.settings.rules import PermissionRule
+from policyfuzz.claude_code.settings.paths import PathPattern
 from policyfuzz.claude_code.settings.sandbox import Switch
 from policyfuzz.formats.tools.credentials import REDACTED
 from policyfuzz.formats.tools.masks import Mask
@@ -102,10 +103,10 @@ class SettingsChanges:
     def add(self, path: tuple[str, ...], entries: Sequence[str], why: str) -> None:
         """What only uncommitted settings name goes to the local file, which is not committed either."""
         private = list(filter(self.setup.mask.is_private, entries))
-        self._add_to(PROJECT_FILE, path, [each for each in entries if each not in private], why)
-        self._add_to(LOCAL_FILE, path, private, why)
+        self.add_to(PROJECT_FILE, path, [each for each in entries if each not in private], why)
+        self.add_to(LOCAL_FILE, path, private, why)
 
-    def _add_to(self, name: str, path: tuple[str, ...], entries: Sequence[str], why: str) -> None:
+    def add_to(self, name: str, path: tuple[str, ...], entries: Sequence[str], why: str) -> None:
         file = self._file(name)
         present = {text for text, _ in file.texts(*path)} if file else set()
         if entries := [each for each in dict.fromkeys(entries) if each not in present]:
@@ -210,9 +211,12 @@ def _add_deny_rules(found: SettingsChanges, moves: Sequence[HarmfulMove]) -> Non
     found.add(_DENY, [f"Read({each})" for each in usual], "for the usual secrets")
     if sandbox.enabled or found.confines:
         read = (each for move in moves for each in move.reached if each.harm == "denied-reads" and not each.revision)
-        rules = (each.rule for each in read if each.rule and each.rule.path and sandbox.can_read(each.path))
-        entries = [*(each.missing for each in asked), *(_in_deny_read(rule) for rule in rules if rule.effect == "ask")]
-        found.add(_DENY_READ, entries, "so that Read still asks for them, and a command cannot read them")
+        rules = (each.rule for each in read if each.rule and each.rule.effect == "ask" and sandbox.can_read(each.path))
+        asking = [(rule.file.is_private, _in_deny_read(rule.path, setup)) for rule in rules if rule.path]
+        why = "so that Read still asks for them, and a command cannot read them"
+        found.add(_DENY_READ, [each.missing for each in asked], why)
+        for name, wanted in ((PROJECT_FILE, False), (LOCAL_FILE, True)):
+            found.add_to(name, _DENY_READ, [entry for is_private, entry in asking if is_private == wanted], why)
     idle = [f"{'Read' if each.harm in READS else 'Edit'}({each.missing})" for each in uncovered if each.rule]
     found.add(_DENY, idle, "to do what your own rules were meant to, and miss")
     by_file_tools = (each for move in moves if move.kind == "file" for each in move.reached)
@@ -226,13 +230,11 @@ def _add_deny_rules(found: SettingsChanges, moves: Sequence[HarmfulMove]) -> Non
     found.add(_DENY, scripts, "since hooks and servers run outside the sandbox")
 
 
-def _in_deny_read(rule: PermissionRule) -> str:
-    """The entry of `denyRead` that covers what a `Read` rule does. The two write a path differently."""
-    text = rule.specifier.removeprefix("./")
-    if rule.path and rule.path.is_relative:
-        is_at_any_depth = "/" not in text.removesuffix("/**").rstrip("/")
-        return f"./**/{text}" if is_at_any_depth else f"./{text}"
-    return text[1:] if text.startswith("//") else text if text.startswith("~") else f".{text}"
+def _in_deny_read(path: PathPattern, setup: SessionSetup) -> str:
+    """The entry of `denyRead` that covers the path of a rule. The two are written differently."""
+    is_at_any_depth = "/" not in path.pattern.removesuffix("/**").rstrip("/")
+    shown = setup.folders.shown(posixpath.join(path.base, "**/" * is_at_any_depth + path.pattern.lstrip("/")))
+    return shown if shown.startswith(("/", "~")) else f"./{shown}"
 
 
 def harms_of(finding: AuditFinding) -> Iterator[tuple[str, str, str]]:
