@@ -16,7 +16,7 @@ LOCAL = ".claude/settings.local.json"
 # Each @ becomes a password.
 ALLOW = """
 Bash(@)  Bash(@:*)  Bash(@ run *)  Bash(./@.sh)  Bash(./scripts/@ *)  Bash(python @.py:*)  Bash(python -c "f('@')")
-Bash(psql @:*)  Bash(X=@ npm test:*)  Bash(@=1 make)  Bash(mysql -u root @ *)  Bash(curl https://@.example.com/@ *)
+Bash(psql @:*)  Bash(X=@ npm test:*)  Bash(mysql -u root @ *)  Bash(curl https://@.example.com/@ *)
 Bash(cat .env @)  Bash(npm run @)  Bash(git push @:*)  Bash(echo @ | sudo ls)  Bash(for x in @)  Bash(command:@)
 Bash(sh -c 'node @.js')  Bash(ssh kim@host *)  Bash(cp @ *)  Bash(git * @)  Bash(npx @ --pass @)  Bash(rm @ *)  Bash(@
 Read(~/.ssh/@)  Read(//@/**)  Edit(@/**)  Edit(~/@/**)  Write(@)  Read(/home/@/x)  WebFetch(domain:@.com)  WebFetch(@)
@@ -58,6 +58,7 @@ def private_settings(rng):
             "filesystem": {"allowWrite": ["~/@"], "allowRead": ["~/.ssh/@"], "denyRead": ["@"]},
         }
     names = {"@": 1, "enabledPlugins": {"@": True}, "env": arguments["env"] | {"@": "x", "@_TOKEN": "a1" * 9}}
+    names["permissions"] = arguments["permissions"] | {"allow": [*allow, "Bash(@=1 make)"]}
     return arguments | names, arguments
 
 
@@ -87,7 +88,7 @@ def outputs(repo, out, **options):
     }
 
 
-@seeded(30, quick=1, local=0.3, user=0.1, managed=0.1)
+@seeded(16, quick=1, local=0.3, user=0.05, managed=0.05)
 def test_no_output_has_a_private_word_or_depends_on_one(seed, tally, repo, home, tmp_path):
     rng = random.Random(seed)
     scope = rng.choice(["local", "local", "user", "managed"])

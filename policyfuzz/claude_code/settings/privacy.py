@@ -28,7 +28,7 @@ _DATA = _PACKAGE.parent / "data"
 _RULE = re.compile(r"([^()\s]+)(?:\((.*)\))?", re.DOTALL)
 _VARIABLES = re.compile(r"""(?:\w++=(?:"[^"]*+"|'[^']*+'|[^\s"'])*+\s++)*+""")
 _WILDCARD = re.compile(r"[: ]\*\Z")
-_RUN = re.compile(r"[^\s(),]*[^\s(),.:;]")  # a path or an address, without the punctuation of the sentence around it
+_RUN = re.compile(r"[^\s(),]+")  # a whole path or address
 _QUOTED = re.compile(r"""(?<!\w)(['"])(?=[^'"]*\w).*\1""")
 _LONGEST_COMMAND = 3  # words in a name of the catalogue
 _LONGEST_NUMBER = 3  # digits of a line's number or a count, which reports are full of
@@ -72,7 +72,11 @@ class PrivacyMask(Mask):
                 text = re.sub(rf"(?<![\w\[]){re.escape(piece)}(?![\w\]])", PRIVATE, text)
         if not self._has_a_private_word(text):
             return text
-        return _RUN.sub(lambda run: PRIVATE if self._has_a_private_word(run[0]) else run[0], text)
+        return _RUN.sub(self._hidden_run, text)
+
+    def _hidden_run(self, run: re.Match[str]) -> str:
+        body = run[0].rstrip(".:;")  # the rest is the punctuation of the sentence around it
+        return PRIVATE + run[0].removeprefix(body) if self._has_a_private_word(body) else run[0]
 
     def is_quoted(self, path: str) -> bool:
         """Whether a private file has this path, and it is not one that every audit looks at."""
@@ -80,7 +84,8 @@ class PrivacyMask(Mask):
 
     def note_path(self, specifier: str) -> None:
         """Take in a rule's specifier that was worked out from a private value."""
-        self._private_paths.add(specifier)
+        if not _is_usual(specifier):
+            self._private_paths.add(specifier)
 
     def is_private(self, entry: str) -> bool:
         """Whether writing this entry to a committed file would give away what a private one says."""
@@ -111,8 +116,7 @@ class PrivacyMask(Mask):
             return tool
         if tool in ("Bash", "Monitor", "PowerShell"):
             return f"{tool}({command_shape(rule[2])})"
-        is_usual = re.fullmatch(r"[*./~]*", rule[2]) or ("/" in rule[2] and rule[2] in _own_texts())
-        return f"{tool}({rule[2] if is_usual else PRIVATE})"
+        return f"{tool}({rule[2] if _is_usual(rule[2]) else PRIVATE})"
 
     def _tool(self, name: str) -> str:
         """A tool's name as it may be shown, or nothing if this is not one."""
@@ -135,6 +139,11 @@ def without_quotations(message: str) -> str:
 def is_catalogued(text: str) -> bool:
     """Whether the catalogue of commands names this command or file."""
     return text in _catalogue()
+
+
+def _is_usual(path: str) -> bool:
+    """Whether a rule's path is only wildcards, or one that the audit itself knows, such as `~/.ssh/**`."""
+    return bool(re.fullmatch(r"[*./~]*", path)) or ("/" in path and path in _own_texts())
 
 
 def _specifier(value: str) -> str:
