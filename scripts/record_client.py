@@ -152,11 +152,11 @@ class ClientOutput:
         return "allow" if result and "<tool_use_error>" not in text else None, text
 
 
-def converse(command: list[str], root: Path, url: str, seconds: float) -> ClientOutput:
+def converse(command: list[str], root: Path, url: str, seconds: float, start: Path | None = None) -> ClientOutput:
     output, pipe = ClientOutput(), subprocess.PIPE
     with subprocess.Popen(
         command,
-        cwd=start_of(root, cases),
+        cwd=start or root / "project",
         env=environment(root, url),
         stdin=pipe,
         stdout=pipe,
@@ -197,7 +197,7 @@ def observe(client: Path, model: ModelServer, root: Path, session: list[Case]) -
     ours = our_decisions(root, cases)
     scripts = [list(calls_of(each, root / "project")) for each in cases]
     model.calls = [call for script in scripts for call in script]
-    output = converse([str(client), *options(cases)], root, model.url, seconds=60 + 3 * len(cases))
+    output = converse([str(client), *options(cases)], root, model.url, 60 + 3 * len(cases), start_of(root, cases))
     for script, our_decision in zip(scripts, ours, strict=True):
         decision, detail = output.decision(script[-1].id)
         if cases[0]["mode"] not in (None, output.start.get("permissionMode")):
