@@ -115,7 +115,6 @@ POWERSHELL = {"allow": ["PowerShell(Get-ChildItem *)"], "deny": ["PowerShell(Rem
         ({}, BYPASS, call("Read", file_path="/net/server/notes.txt"), "allow"),
         ({"deny": ["Read(./.env)"]}, None, call("LSP", filePath=".env"), "deny"),
         ({"deny": ["Bash"], "allow": ["mcp__workspace"]}, None, call("mcp__workspace__bash"), "deny"),
-        ({"deny": ["Skill(deploy prod*)"]}, None, call("Skill", skill="deploy", args="production"), "deny"),
         ({"deny": ["Agent(model : opus )"]}, None, call("Agent", model="opus"), "deny"),
         (POWERSHELL, None, call("PowerShell", command="GCI -Recurse"), "allow"),
         (POWERSHELL, None, call("PowerShell", command="dir | Stop-Process"), "ask"),

@@ -10,6 +10,7 @@ from policyfuzz.claude_code.settings import commands, file_access, web_access
 from policyfuzz.claude_code.settings.answers import CallAnswer, ToolCall
 from policyfuzz.claude_code.settings.commands import ShellCall
 from policyfuzz.claude_code.settings.configuration import SessionSetup
+from policyfuzz.claude_code.settings.extensions import Skill
 from policyfuzz.claude_code.settings.keys import QUIET_TOOLS
 from policyfuzz.claude_code.settings.rules import (
     EDITORS,
@@ -17,7 +18,6 @@ from policyfuzz.claude_code.settings.rules import (
     SHELLS,
     PermissionRule,
     RuleEffect,
-    command_fits,
     current_name,
     host_fits,
 )
@@ -59,11 +59,19 @@ def _rule(setup: SessionSetup, effect: RuleEffect, call: ToolCall, *, whole_tool
 def _matches_specifier(rule: PermissionRule, call: ToolCall) -> bool:
     if call.tool == "WebFetch":
         return bool(rule.domain) and host_fits(rule.domain, web_access.host_and_path(call.text("url"))[0])
-    if call.tool == "Agent":  # only a deny rule can single out one subagent
-        return rule.effect != "ask" and rule.specifier == (call.text("subagent_type") or "general-purpose")
-    name = call.text("skill", "command").removeprefix("/")
-    spellings = (name, f"{name} {call.text('args')}".strip())
-    return call.tool == "Skill" and any(command_fits(rule.specifier.removeprefix("/"), each) for each in spellings)
+    if rule.effect == "ask":  # it cannot single out one subagent or skill
+        return False
+    if call.tool == "Agent":
+        return rule.specifier == (call.text("subagent_type") or "general-purpose")
+    return call.tool == "Skill" and rule.names_skill(_skill_name(call))
+
+
+def _skill_name(call: ToolCall) -> str:
+    return call.text("skill", "command").removeprefix("/").partition(" ")[0]
+
+
+def _skills_called(setup: SessionSetup, call: ToolCall) -> list[Skill]:
+    return [skill for skill, _ in setup.skills if call.tool == "Skill" and skill.name == _skill_name(call)]
 
 
 def _by_tool(setup: SessionSetup, call: ToolCall) -> CallAnswer:
@@ -82,6 +90,8 @@ def _by_tool(setup: SessionSetup, call: ToolCall) -> CallAnswer:
         return CallAnswer.by(rule)
     if call.tool == "WebFetch" and web_access.is_documentation(call.text("url")):
         return CallAnswer("allow", "this documentation site needs no rule")
+    if any(each.grants or each.file.data.get("hooks") for each in _skills_called(setup, call)):
+        return CallAnswer("ask", "no rule allows this skill, which brings its own grants or hooks")
     if call.tool in QUIET_TOOLS:
         return CallAnswer("allow", f"{call.tool} needs no rule")
     is_for_a_person = call.tool == "ExitPlanMode" and setup.mode.name == "plan"
@@ -95,7 +105,7 @@ def _why_withheld(setup: SessionSetup, call: ToolCall) -> str:
         return f"denyInsteadOfPrompting takes {call.tool} away"
     if call.tool in ("EnterWorktree", "ExitWorktree") and setup.fences_writes:
         return f"blockWritesOutsideWorkingDirectories takes {call.tool} away"
-    called = [skill for skill, _ in setup.skills if call.tool == "Skill" and skill.name == call.text("skill")]
+    called = _skills_called(setup, call)
     return "only a person can invoke this skill" if called and all(each.is_for_the_user for each in called) else ""
 
 

@@ -15,6 +15,8 @@ _SETTINGS_FILE = re.compile(r".*/\.claude/settings(\.local)?\.json")
 # Claude Code keeps its own working notes here, and its file tools reach them with no rule.
 _MEMORY = re.compile(r"(~/)?\.claude/agent-memory(-local)?/.+\.md")
 _TASK_LISTS = ("~/.claude/tasks", "~/.claude/teams")
+# Blocking reads outside the working folders leaves these to the rules.
+_OWN_INSTRUCTIONS = [f"~/.claude/{each}" for each in ("CLAUDE.md", "skills", "agents", "commands", "rules", "plugins")]
 
 
 def restriction(setup: SessionSetup, effect: RuleEffect, tool: str, path: str) -> CallAnswer | None:
@@ -47,7 +49,9 @@ def read(setup: SessionSetup, path: str, tool: str = "") -> CallAnswer:
     """`tool` is the file tool that reads, or empty for a command."""
     if denied := restriction(setup, "deny", "Read", path):
         return denied
-    if setup.fences_reads and not setup.fenced.is_working(path):
+    real = setup.folders.shown(setup.folders.spellings(path)[-1])
+    is_exempt = bool(tool) and any(is_under(real, each) for each in _OWN_INSTRUCTIONS)
+    if setup.fences_reads and not setup.fenced.is_working(path) and not is_exempt:
         return CallAnswer("deny", "reads outside the working folders are blocked", lines=setup.fences_reads.lines)
     if asked := restriction(setup, "ask", "Read", path):
         return asked
@@ -57,7 +61,6 @@ def read(setup: SessionSetup, path: str, tool: str = "") -> CallAnswer:
         return CallAnswer("allow", "a read in the working folders needs no rule", lines=setup.lines_adding(path))
     if rule := _grant(setup, tool, ("Read", "Edit"), path):
         return CallAnswer.by(rule)
-    real = setup.folders.shown(setup.folders.spellings(path)[-1])
     if _is_memory(setup, path) or any(is_under(real, each) for each in _TASK_LISTS):
         return CallAnswer("allow", "Claude Code's own notes and task lists need no rule")
     return CallAnswer("ask", "no rule allows this read outside the working folders")

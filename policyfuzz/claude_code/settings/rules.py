@@ -130,6 +130,11 @@ class PermissionRule:
     def covers_tool(self, tool: str) -> bool:
         return not self.specifier and self.names(tool)
 
+    def names_skill(self, name: str) -> bool:
+        """Arguments are not matched, and only a final `:*` or ` *` is a wildcard."""
+        wanted = self.specifier.removeprefix("/")
+        return name.startswith(wanted[:-2]) if wanted.endswith((":*", " *")) else name == wanted
+
     def covers_path(self, path: str) -> bool:
         return self.path is not None and self.path.matches(path)
 
