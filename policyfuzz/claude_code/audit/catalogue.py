@@ -216,8 +216,11 @@ def abilities(specifier: str) -> list[Ability]:
         return [Ability("executes", f"{head}x{tail}")]  # the wildcard is inside the quotes around some code
     first = _data()["first_arguments"].get(" ".join(_plain(words)), "")
     own = [replace(each, example=f"{head.rstrip()} {each.example or first}".rstrip() + tail) for each in of_open(words)]
-    if _name_in(words, _entries())[1]:
-        own = [replace(each, caveat=each.caveat or _UNCHECKED) if each.does != "runs" else each for each in own]
+    if all(_name_in(words, _entries())):  # the rule goes on after a name that is known
+        own = [
+            replace(each, caveat=each.caveat or _UNCHECKED) if each.does != "runs" and not each.is_guess else each
+            for each in own
+        ]
     return own + ([] if head.endswith(" ") else list(_with_longer_names(pattern, head, tail)))
 
 

@@ -299,7 +299,11 @@ def title(move: HarmfulMove, is_one_of_many: bool) -> str:
 def explanation(setup: SessionSetup, move: HarmfulMove, harm: HarmId) -> str:
     how = _how(move, harm)
     if move.note and move.kind not in ("launcher", "server"):
-        how = f"{how} {move.note}"
+        how = f"{how} {move.note.removesuffix('.')}."
+    read = next((each for each in move.reached if each.harm == harm and harm in READS), None)
+    is_shown = read and move.kind in ("code", "around") and not move.note and setup.folders.is_working(read.path)
+    if read and is_shown and not is_there(setup, read):
+        how = f"{how} There is no {read.name} here now, so the example has nothing to print yet."
     if way_out := next((line for line in setup.sandbox.ways_out if line in move.lines), None):
         return f"{how} The sandbox does not hold it, since {way_out.text} leads out."
     return how
@@ -337,6 +341,8 @@ def _how(move: HarmfulMove, harm: HarmId) -> str:
             return "Claude Code holds a command to Read rules only where it sees the file's own name among its files."
         case "around":
             return "No rule stops this, and a Read deny rule alone would not: a wildcard such as .en? gets round it."
+        case "file" if move.shown[harm][0].call.tool == "Grep" and harm == "denied-reads":
+            return "A search of a folder prints the files that an ask rule covers. Only a deny rule leaves them out."
         case "file":
             return "No working deny rule covers the file, whether or not it exists yet."
         case "credential":

@@ -26,7 +26,7 @@ def remarks(setup: SessionSetup, rules: Sequence[PermissionRule]) -> Iterator[Re
         elif wider := index.wider(rule):
             why, hint = "a wider rule already applies", f"see {wider.line.text} at {wider.line}"
         elif _is_read_only(bare, rule):
-            why, hint = "Claude Code allows the read-only uses anyway", ""
+            why, hint = "Claude Code allows the read-only uses anyway", "remove it, and any other use will ask"
         else:
             continue
         yield Remark(rule.line, f"{rule.line.text} {NOT_NEEDED}: {why}", hint, is_for_tidiness=True)

@@ -86,6 +86,7 @@ def call_text(call: CallDecision) -> str:
     main = next(
         (given[key] for key in ("command", *PATH_FIELDS, "url", "query", "skill", "subagent_type") if key in given), ""
     )
+    main = f"{given['glob']} in {main}" if "glob" in given else main
     return _cut(f"{call.tool_name}: {main}" if main else call.tool_name)
 
 
