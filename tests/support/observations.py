@@ -81,7 +81,7 @@ def start_of(root: Path, cases: list[Case]) -> Path:
 
 
 def our_decisions(root: Path, cases: list[Case]) -> list[str]:
-    """HOME must be the home folder under `root`. To refuse the local settings is to say that the client ignores them."""
+    """HOME must be the home folder under `root`. Local settings that we refuse count as ignored."""
     folder = start_of(root, cases)
     try:
         audit = pf.audit(folder, user=True, mode=cases[0]["mode"])

@@ -122,8 +122,8 @@ class SessionSetup:
         top = main_checkout(root)
         shared = top / LOCAL_FILE if top and top not in (root, Path(self.folders.home)) else None
         files = [
-            managed and self._file(managed.absolute(), "managed"),
-            shared and self._file(shared, "local", Path(os.path.relpath(shared, root)).as_posix()),
+            self._file(managed.absolute(), "managed") if managed else None,
+            self._file(shared, "local", Path(os.path.relpath(shared, root)).as_posix()) if shared else None,
             self._file(root / LOCAL_FILE, "local"),
             self._file(root / PROJECT_FILE, "project"),
             self._file(Path(self.folders.home, PROJECT_FILE), "user") if self.sources.user else None,

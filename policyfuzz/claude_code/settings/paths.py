@@ -250,13 +250,9 @@ class PathPattern:
             len(names) - depth
             for names in (self._below(path) if self.is_usable else ())
             for depth in _depths(self._wanted, names)
-            if depth < len(names) or not self._is_for_folders or os.path.isdir(path)
+            if depth < len(names) or not self.pattern.endswith("/")  # `logs/` is for what is inside
         ]
         return min(found, default=None)
-
-    @property
-    def _is_for_folders(self) -> bool:
-        return self.pattern.endswith("/")
 
     def matches(self, path: str) -> bool:
         return self.distance(path) is not None

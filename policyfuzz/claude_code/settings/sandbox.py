@@ -36,7 +36,7 @@ _GUARDED = (
 )
 # Below the top, only these are guarded, and only if they exist already.
 _GUARDED_BELOW = re.compile(
-    f"[^/]+/(?:{'|'.join(map(re.escape, _GUARDED_FOLDERS))})(?=/|$)"
+    f"(?!node_modules/)[^/]+/(?:{'|'.join(map(re.escape, _GUARDED_FOLDERS))})(?=/|$)"
     f"|(?:[^/]+/){{1,2}}(?:{'|'.join(map(re.escape, _GUARDED_FILES))})$"
 )
 _TEMPORARY = "/tmp/claude*"
