@@ -142,8 +142,8 @@ def is_catalogued(text: str) -> bool:
 
 
 def _is_usual(path: str) -> bool:
-    """Whether a rule's path is only wildcards, or one that the audit itself knows, such as `~/.ssh/**`."""
-    return bool(re.fullmatch(r"[*./~]*", path)) or ("/" in path and path in _own_texts())
+    """Whether a rule's path is only wildcards and `.env`, or one that the audit itself knows, such as `~/.ssh/**`."""
+    return bool(re.fullmatch(r"[*./~]*+(?:env[.*]*)?", path)) or ("/" in path and path in _own_texts())
 
 
 def _specifier(value: str) -> str:
