@@ -135,17 +135,17 @@ def fingerprint_of(spec: Spec) -> str:
 
 
 def fingerprints_that_fit(spec: Spec) -> set[str]:
-    """The project's own, and those that it had before it said what is shared and how calls fail.
+    """The project's own, and those that it had before it said what is shared, how calls fail and what is meant.
 
     Those keys change the meaning of nothing that one conversation has saved. The built-in projects have gained them
-    since release 0.2.0, and `pf.Guards` tells users to add them to their own.
+    since release 0.2.0, and `pf.Guards` or `loopholes` tells users to add them to their own.
     """
     data = spec.to_dict() | enforcement_data(spec)
     data.pop("conversations", None)
-    for name in ("state", "stores", "actions", "budgets", "rules", "goals"):
+    for name in ("state", "stores", "actions", "permissions", "budgets", "rules", "goals"):
         entries = data.get(name) or ()
         for entry in entries.values() if isinstance(entries, dict) else entries:
-            for key in ("scope", "succeeds_when", "fails_when") if isinstance(entry, dict) else ():
+            for key in ("scope", "succeeds_when", "fails_when", "unlocked_by") if isinstance(entry, dict) else ():
                 entry.pop(key, None)
     # A variable that was written as a bare type had to become a mapping to take its scope.
     state = (data.get("state") or {}).items()
