@@ -26,7 +26,7 @@ from support.widgets import (
 )
 
 import policyfuzz as pf
-from policyfuzz.checking import check
+from policyfuzz.checking import reasons
 from policyfuzz.notebook import session, views
 from policyfuzz.repair import search
 from policyfuzz.reports import wording
@@ -388,7 +388,7 @@ def test_a_limit_from_the_project_can_be_cleared():
 
 
 def test_no_advice_names_a_flag():
-    for advice in (*check._STOPS.values(), *search._WHAT_RAN_OUT.values(), *wording.CAVEATS.values()):
+    for advice in (*reasons.STOPS.values(), *search._WHAT_RAN_OUT.values(), *wording.CAVEATS.values()):
         assert "--" not in views.shown(Banner("word", advice))
 
 

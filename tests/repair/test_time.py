@@ -114,7 +114,7 @@ def side_by_side(before, after):
             raise naive.TooLargeError
 
 
-@seeded(16, quick=0, found=0.4, lossless=0.25)
+@seeded(16, quick=0, found=0.3, lossless=0.25)  # about half are too large for the naive search
 def test_a_repair_is_safe_grants_nothing_and_tells_its_cost(seed, tally):
     broken = broken_project(seed)
 

@@ -58,7 +58,7 @@ def verdict(bench):
 
 
 def control(widget, description):
-    [found] = named(widget, description)
+    [found] = set(named(widget, description))  # one control may stand in two tabs
     return found
 
 
