@@ -5,19 +5,24 @@ A shell call is parsed by `shell.py`. PowerShell's commands are only split at th
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from policyfuzz.claude_code.settings import file_access, shell
+from policyfuzz.base.errors import UsageError
+from policyfuzz.claude_code.settings import file_access, obstacles, programs, shell
+from policyfuzz.claude_code.settings.obstacles import obstacles_in
 from policyfuzz.claude_code.settings.answers import CallAnswer, ToolCall
 from policyfuzz.claude_code.settings.configuration import SessionSetup
-from policyfuzz.claude_code.settings.paths import is_under
+from policyfuzz.claude_code.settings.paths import has_wildcard, is_under
 from policyfuzz.claude_code.settings.rules import PermissionRule, RuleEffect, command_fits
 from policyfuzz.claude_code.settings.shell import LONGEST, Command, Word, parse
 
 RETRY = "dangerouslyDisableSandbox"
 _ALL_UNDER_A_VARIABLE = re.compile(r"\$\{?\w+\}?/\*?")  # which is the root when the variable is empty
+_WILDCARD_ON = re.compile(r"(?<![^/])[^/]*[*?\[].*", re.DOTALL)  # from the first name with a wildcard
+_BACK_UP = re.compile(r"[^/.]/+\.\.(/|$)")  # out of a folder, which may be a link
 
 _COMMAND = re.compile(r"""(?:'[^']*'|"[^"$`]*"|[^|;&\n(){}])+""")
 _ALIASES = {
@@ -36,12 +41,23 @@ _ALIASES = {
 
 class ShellCall:
     def __init__(self, setup: SessionSetup, call: ToolCall) -> None:
-        self.setup, self.tool, self.text = setup, call.tool, call.text("command").strip()
+        self.setup, self.tool, self.typed = setup, call.tool, call.text("command")
+        self.text = self.typed.strip()
         self.script, sandbox = parse(self.text[:LONGEST]), setup.sandbox
-        self.cds = [each for each in self.script.commands if each.program == "cd"]
+        if self.script.is_too_deep:
+            raise UsageError(f"the command is nested over {shell.DEEPEST} deep, which is more than can be read")
+        self.obstacles = obstacles_in(self.text)
+        self.commands = [each for each in self.script.commands if each.words and not self._stays_put(each)]
+        self.cds = [each for each in self.commands if each.program == "cd"]
         self.is_retry = bool(sandbox.enabled and sandbox.allows_retry and call.given.get(RETRY) is True)
         self.exclusions = sandbox.exclusions(self.script) if sandbox.enabled else ()
         self.is_sandboxed = bool(sandbox.enabled) and not self.is_retry and not self.exclusions
+
+    def _stays_put(self, command: Command) -> bool:
+        """A `cd` to the folder that the session is in does not count."""
+        folders = self.setup.folders
+        targets = command.arguments if command.program == "cd" else []
+        return len(targets) == 1 and ".." not in targets[0] and folders.absolute(targets[0]) == folders.root
 
     def answer(self) -> CallAnswer:
         found = self._restriction("deny") or self._restriction("ask") or self._critical() or self._past_the_fence()
@@ -52,8 +68,14 @@ class ShellCall:
     @property
     def is_auto_allowed(self) -> bool:
         applies = self.is_sandboxed and self.setup.sandbox.auto_allows and self.setup.mode.name != "plan"
-        is_plain = self.script.is_understood and not any(map(shell.escapes_auto_allow, self.script.commands))
-        return bool(applies) and is_plain and self.tool == "Bash" and len(self.text) <= LONGEST
+        if not applies or self.tool != "Bash" or any(each.stops_auto_allow for each in self.obstacles):
+            return False
+        may_set = not self._files_are_hidden and any(map(obstacles.may_set_a_variable, self.commands))
+        return not may_set and not obstacles.removes_unseen(self.commands)
+
+    @property
+    def _files_are_hidden(self) -> bool:
+        return any(each.hides_files for each in self.obstacles)
 
     def _folder_at(self, position: int) -> str:
         """Where the `cd`s that end by that place in the text have led."""
@@ -65,30 +87,63 @@ class ShellCall:
     def _path(self, word: Word) -> str:
         return self.setup.folders.absolute(word.value, self._folder_at(word.start))
 
-    def _named_reads(self) -> list[Word]:
-        return [*self.script.reads, *(word for each in self.script.commands for word in shell.files_read(each))]
+    def _paths(self, words: Iterable[Word]) -> list[str]:
+        """A `cd` may fail, so each word is also taken from where the session is. A pattern stands for its folder."""
+        fixed = [replace(each, value=_WILDCARD_ON.sub("", each.value)) if each.is_glob else each for each in words]
+        paths = (path for each in fixed for path in (self._path(each), self.setup.folders.absolute(each.value)))
+        return list(dict.fromkeys(paths))
+
+    @functools.cached_property
+    def _reads(self) -> list[Word]:
+        home = [Word("~", "~") for each in self.cds if not each.arguments]
+        named = (word for each in self.commands for word in programs.files_read(_past_env(each)))
+        return [*self.script.reads, *home, *(each for each in named if each.value != "/dev/stdin")]
+
+    @functools.cached_property
+    def _writes(self) -> list[Word]:
+        return [*self.script.writes, *(word for each in self.commands for word in programs.files_written(_past_env(each)))]
 
     def _restriction(self, effect: RuleEffect) -> CallAnswer | None:
-        commands, book = self.script.commands, self.setup.book
-        texts = [text for each in commands for text in (*each.spellings(past_assignments=True), each.whole)]
-        texts += [] if self.script.is_understood else [self.text]
+        book = self.setup.book
+        texts = [text for each in self.script.commands for text in each.restricted_spellings()]
         if rules := book.for_command(effect, self.tool, texts):
             return CallAnswer.by(rules[0])
-        written = [*self.script.writes, *(word for each in commands for word in shell.files_written(each))]
-        for tool, words in (("Read", self._named_reads()), ("Edit", written)):
-            for word in words:
-                if found := file_access.restriction(self.setup, effect, tool, self._path(word)):
+        if rules := book.for_command(effect, self.tool, [self.script.bare_text]):
+            # A pipeline whose parts are all approved is never matched as a whole.
+            is_approved = "pipeline" in self.script.shapes and self._by_parts().decision == "allow"
+            if not is_approved:
+                return CallAnswer.by(rules[0])
+        return self._denied_file() if effect == "deny" else self._denied_removal_in_a_script()
+
+    def _denied_file(self) -> CallAnswer | None:
+        """Ask rules for files do not hold for the shell."""
+        if self._files_are_hidden:
+            return None
+        written = [each for each in self._writes if not each.is_glob]
+        for tool, words in (("Read", self._reads), ("Edit", written)):
+            for path in self._paths(words):
+                if found := file_access.restriction(self.setup, "deny", tool, path):
                     return found
         return None
 
+    def _denied_removal_in_a_script(self) -> CallAnswer | None:
+        """Of all that is inside `sh -c`, the client looks only for this, and only under a rule for the whole tool."""
+        shells = (each for each in self.commands if each.program in ("sh", "bash", "zsh") and "-c" in each.arguments)
+        inside = (command for each in shells for word in each.operands[:1] for command in parse(word.value).commands)
+        texts = [text for each in inside if each.program == "rm" for text in each.restricted_spellings()]
+        if texts and self.setup.shell_grants.for_whole_tool("allow", self.tool):
+            for rule in self.setup.book.for_command("deny", self.tool, texts):
+                return CallAnswer("ask", f"{rule.line.text} denies a command in the script", lines=(rule.line,))
+        return None
+
     def _critical(self) -> CallAnswer | None:
-        for command in (each for each in self.script.commands if each.program in ("rm", "rmdir")):
+        for command in (each for each in self.commands if each.program in ("rm", "rmdir")):
             for word in filter(self._is_critical, command.operands):
                 return CallAnswer("ask", f"nothing approves removing {word.value} in advance", is_firm=True)
         return None
 
     def _is_critical(self, word: Word) -> bool:
-        folders, path = self.setup.folders, self._path(replace(word, value=word.value.removesuffix("*") or "."))
+        folders, path = self.setup.folders, self._path(replace(word, value=re.sub(r"(?<![^/])\*$", ".", word.value)))
         empties_an_added_folder = word.is_glob and any(is_under(each, path) for each in folders.additional)
         return folders.is_critical(path) or empties_an_added_folder or bool(_ALL_UNDER_A_VARIABLE.fullmatch(word.value))
 
@@ -97,7 +152,7 @@ class ShellCall:
         fence = self.setup.fences_reads
         if not fence:
             return None
-        if not all(self.setup.fenced.is_working(self._path(word)) for word in self._named_reads()):
+        if not all(self.setup.fenced.is_working(self._path(word)) for word in self._reads):
             return CallAnswer("ask", "it reads outside the working folders", lines=fence.lines, is_firm=True)
         is_traced = self.script.is_understood and len(self.cds) < 2 and "subshell" not in self.script.shapes
         if not is_traced and not self.is_sandboxed:
@@ -108,69 +163,100 @@ class ShellCall:
         if self.is_auto_allowed:
             lines = self.setup.sandbox.auto_allows.lines or self.setup.sandbox.enabled.lines
             return CallAnswer("allow", "a command in the sandbox needs no rule", lines=lines)
-        if len(self.text) > LONGEST:
-            return CallAnswer("ask", f"the command has over {LONGEST:,} characters")
-        whole = self.setup.shell_grants.for_whole_tool("allow", self.tool)
-        if not whole and not (self.script.is_understood and self.script.commands):
-            return CallAnswer("ask", "the command cannot be parsed, so no rule matches it")
-        parts = [CallAnswer.by(whole)] if whole else list(map(self._part, self.script.commands))
+        if whole := self.setup.shell_grants.for_whole_tool("allow", self.tool):
+            paths = [] if self._files_are_hidden else map(self._path, self._writes)
+            for path in filter(self.setup.folders.is_protected, paths):
+                return self._write(path)
+            return CallAnswer.by(whole)
+        return self._by_parts()
+
+    def _by_parts(self) -> CallAnswer:
+        rules = self.setup.shell_grants.for_command("allow", self.tool, [self.text])
+        exact = next((each for each in rules if each.specifier.replace("\\*", "*").strip() == self.text), None)
+        if self.obstacles:
+            what = self.obstacles[0].what
+            return CallAnswer.by(exact) if exact else CallAnswer("ask", f"{what} cannot be checked before it runs")
+        if why := self._why_untraced():
+            return CallAnswer("ask", why)
+        if exact and "pipeline" not in self.script.shapes:
+            parts = [CallAnswer.by(exact)]
+        elif self.script.commands:
+            parts = list(map(self._part, self.commands)) or [CallAnswer("allow", "it runs no program")]
+        else:
+            return CallAnswer("ask", "no rule matches a text with no command in it")
         parts += self._files()
         if asking := next((each for each in parts if each.decision != "allow"), None):
             return asking
         first = next((each for each in parts if each.rule), parts[0])
         return replace(first, lines=tuple(line for each in parts for line in each.lines))
 
-    def _part(self, command: Command) -> CallAnswer:
-        has_safe_variables = shell.SAFE_VARIABLES.issuperset(command.variables)
-        texts = command.spellings(past_assignments=has_safe_variables)
-        needs_exact = shell.needs_an_exact_rule(command) or (command.program == "eval" and self.is_sandboxed)
-        for rule in self.setup.shell_grants.for_command("allow", self.tool, texts):
-            if not (needs_exact and "*" in rule.specifier):
-                return CallAnswer.by(rule)
-        if self.is_retry:
-            return CallAnswer("ask", "no rule allows this outside the sandbox", is_firm=bool(self.setup.fences_reads))
-        if self._only_reads(command):
-            return CallAnswer("allow", "a read-only command needs no rule")
-        mode, folders = self.setup.mode, self.setup.folders
-        is_file_command = command.program in shell.FILE_COMMANDS and has_safe_variables
-        files = shell.files_read(command) if command.program == "sed" else command.operands
-        if is_file_command and mode.name == "acceptEdits" and all(folders.is_working(self._path(f)) for f in files):
-            return CallAnswer(
-                "allow", "acceptEdits mode approves file commands in the working folders", lines=mode.lines
-            )
-        return CallAnswer("ask", f"no rule allows {texts[-1] if texts else 'this'}")
+    def _why_untraced(self) -> str:
+        """Why the client cannot follow the command, though it can read it. No rule for a command approves these."""
+        if "subshell" in self.script.shapes:
+            return "a group in parentheses cannot be checked before it runs"
+        if obstacles.runs_in_the_background(self.text):
+            return "it goes on running in the background"
+        if len(self.cds) > 1:
+            return "it changes folder more than once"
+        if self.cds and any(each.program == "git" for each in self.commands):
+            return "it changes folder, and git runs the hooks of the folder that it is in"
+        redirected = (each for each in self.script.reads if not each.value.startswith("/"))
+        if self.cds and (any(each not in self._teed for each in self._writes) or any(redirected)):
+            return "it changes folder, so it is not plain which files it uses"
+        for command in (each for each in self.commands if each.program in ("cp", "mv")):
+            if any(each.startswith("-") for each in command.arguments):
+                return f"with options, it is not plain which files {command.program} changes"
+        for word in filter(self._is_unsure, (*self._reads, *self._writes)):
+            return f"it is not plain which file {word.text} is"
+        return ""
 
-    def _only_reads(self, command: Command) -> bool:
-        if not shell.is_read_only(command) or shell.SPECIAL_VARIABLES.intersection(self.script.loop_variables):
-            return False
-        folder = self._folder_at(command.end)
-        if command.program == "git":  # it runs the hooks of the folder that it is in
-            return all(self._folder_at(cd.end) == self.setup.folders.root for cd in self.cds)
-        return command.program != "cd" or self.setup.folders.is_working(folder)
-
-    def _files(self) -> Iterator[CallAnswer]:
-        """An allow rule is for the command, and not for the files of its redirects."""
-        setup = self.setup
-        for word in (*self.script.writes, *self.script.reads):
-            if self._is_unsure(word):
-                yield CallAnswer("ask", f"it is not plain which file {word.text} is")
-            elif word in self.script.writes:
-                yield file_access.write(setup, self._path(word), by_shell=True)
-            else:
-                yield file_access.read(setup, self._path(word))
-        for command in self.script.commands:
-            for path in map(self._path, shell.files_written(command)):
-                is_tee_outside = command.program == "tee" and not setup.folders.is_working(path)
-                if is_tee_outside or setup.folders.is_protected(path):
-                    yield file_access.write(setup, path, by_shell=True)
+    @property
+    def _teed(self) -> list[Word]:
+        return [word for each in self.commands if each.program == "tee" for word in each.operands]
 
     def _is_unsure(self, word: Word) -> bool:
-        if word.is_glob or word.is_computed:
+        value = re.sub(r"^\$HOME\b", "~", word.value) if word.is_computed else word.value
+        if _BACK_UP.search(value) or ("$" in value and not word.is_computed):
             return True
-        cds = [] if word.value.startswith(("/", "~")) else [each for each in self.cds if each.end <= word.start]
-        if word in self.script.reads:
-            return bool(cds)
-        return word.text.startswith("~") or any(each.is_computed or each.is_glob for cd in cds for each in cd.operands)
+        if word in self._writes or word in self.script.reads:
+            return has_wildcard(value) or "$" in value or (word in self.script.writes and word.text.startswith("~"))
+        return False
+
+    def _part(self, command: Command) -> CallAnswer:
+        texts, mode = command.spellings(past_assignments=False), self.setup.mode
+        if rules := self.setup.shell_grants.for_command("allow", self.tool, texts):
+            return CallAnswer.by(rules[0])
+        if self.is_retry:
+            return CallAnswer("ask", "no rule allows this outside the sandbox", is_firm=bool(self.setup.fences_reads))
+        if programs.is_read_only(command):
+            free = CallAnswer("allow", "a read-only command needs no rule")
+        elif mode.name == "acceptEdits" and programs.is_simple_edit(command):
+            free = CallAnswer("allow", "acceptEdits mode approves file commands", lines=mode.lines)
+        else:
+            return CallAnswer("ask", f"no rule allows {texts[-1]}")
+        if self.is_sandboxed or obstacles.is_plain(self.typed):
+            return free
+        return CallAnswer("ask", f"no rule allows {texts[-1]}, which needs one in a command that is not plain")
+
+    def _files(self) -> Iterator[CallAnswer]:
+        """A rule for a command lets it change files in the working folders, but not redirect to them."""
+        folders = self.setup.folders
+        copied = (word for each in self.commands if each.program == "cp" for word in each.operands)
+        for word in (*self._writes, *copied):
+            path = self._path(word)
+            is_protected = word in self._writes and folders.is_protected(path)
+            if word in self.script.writes or is_protected or not folders.is_working(path):
+                yield self._write(path)
+        for path in self._paths(each for each in self._reads if each not in self._writes):
+            if not folders.is_working(path) or self.setup.lines_adding(path):
+                yield file_access.read(self.setup, path)
+
+    def _write(self, path: str) -> CallAnswer:
+        return file_access.write(self.setup, path, by_shell=True)
+
+
+def _past_env(command: Command) -> Command:
+    return replace(command, words=command.launched) if command.program == "env" else command
 
 
 def answer(setup: SessionSetup, text: str) -> CallAnswer:

@@ -1,14 +1,10 @@
-"""Split a shell command into its parts, and tell what Claude Code itself knows about each.
-
-The text is parsed with tree-sitter; nothing is run or expanded. Claude Code knows some commands as ones that only read,
-and some as ones that name files. Our lists of those are partial.
-"""
+"""Split a shell command into its parts. The text is parsed with tree-sitter; nothing is run."""
 
 from __future__ import annotations
 
 import functools
+import posixpath
 import re
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -18,8 +14,14 @@ import tree_sitter_bash
 from policyfuzz.base.text import names_in
 
 LONGEST = 10_000  # Claude Code does not parse a longer command
+DEEPEST = 50  # no command that a person writes has more brackets or blocks inside one another
+SUBSTITUTIONS = names_in("command_substitution process_substitution")
+EXPANSIONS = SUBSTITUTIONS | names_in("simple_expansion expansion arithmetic_expansion")
+_BLOCKS = names_in("subshell if_statement for_statement c_style_for_statement while_statement case_statement")
+_NESTING = EXPANSIONS | _BLOCKS | names_in("compound_statement parenthesized_expression")
 _COMMANDS = ("command", "declaration_command", "unset_command", "test_command")
-_EXPANSIONS = {"simple_expansion", "expansion", "command_substitution", "process_substitution", "arithmetic_expansion"}
+_SHAPES_THAT_STAY = SUBSTITUTIONS | _BLOCKS | names_in("file_redirect heredoc_redirect herestring_redirect")
+_WRITES_A_TREE = re.compile(r"git (clone|init|worktree (add|move)|bundle create) (.* )?([/~]|(\S*/)?\.\.(/| |$))")
 # Each wrapper that rules see past, with the options of its own that take a value.
 _WRAPPERS = {
     "timeout": ("-k", "-s", "--kill-after", "--signal"),
@@ -29,38 +31,21 @@ _WRAPPERS = {
     "nohup": (),
 }
 _BARE_WRAPPERS = ("command", "builtin", "noglob", "xargs")  # only when no option follows
-
-SAFE_VARIABLES = names_in(
-    "NODE_ENV LANG LC_ALL TZ TERM NO_COLOR FORCE_COLOR CI RUST_BACKTRACE RUST_LOG PYTHONUNBUFFERED"
-)
-SPECIAL_VARIABLES = names_in("PATH IFS BASH_ENV ENV CDPATH LD_PRELOAD SHELLOPTS PS4 HOME")
-FILE_COMMANDS = names_in("mkdir touch rm rmdir mv cp sed")  # which acceptEdits approves
-_READING_FILES = names_in("cat head tail grep wc diff stat sed sort file")
-_READ_ONLY = _READING_FILES | names_in("ls echo pwd find which du cd ps true false whoami date uname basename dirname")
-_READING_GIT = names_in("status diff log show blame rev-parse ls-files ls-tree describe shortlog grep")
-_LISTING_GIT = {
-    "branch": names_in("-a -r -v -vv --list --show-current"),
-    "tag": names_in("-l"),
-    "remote": names_in("-v"),
+# Only deny and ask rules see past these.
+_LAUNCHERS = {
+    "env": ("-u", "-C", "--unset", "--chdir"),
+    "sudo": ("-u", "-g", "-C", "-D", "-h", "-p"),
+    "xargs": ("-n", "-I", "-L", "-P", "-d", "-s", "-E", "-a"),
+    "watch": ("-n", "--interval"),
+    "exec": ("-a",),
 }
-_READING_DOCKER = names_in("ps images logs inspect")
-_SHAPES_THAT_STAY = names_in("""
-    command_substitution process_substitution subshell if_statement for_statement c_style_for_statement
-    while_statement case_statement file_redirect heredoc_redirect herestring_redirect
+# An allow rule sees past an assignment to one of these.
+SAFE_VARIABLES = names_in("""
+    CI NODE_ENV GOOS GOARCH CGO_ENABLED GO111MODULE GOEXPERIMENT RUST_BACKTRACE RUST_LOG PYTHONUNBUFFERED
+    PYTHONDONTWRITEBYTECODE PYTEST_DISABLE_PLUGIN_AUTOLOAD PYTEST_DEBUG LANG LANGUAGE LC_ALL LC_TIME CHARSET TZ TERM
+    COLORTERM NO_COLOR FORCE_COLOR CLICOLOR CLICOLOR_FORCE COLUMNS LINES LS_COLORS GREP_COLORS GCC_COLORS TIME_STYLE
+    BLOCK_SIZE GIT_TERMINAL_PROMPT DEBIAN_FRONTEND
 """)
-_WRITES_A_TREE = re.compile(r"git (clone|init|worktree (add|move)|bundle create) (.* )?([/~]|(\S*/)?\.\.(/| |$))")
-_EXEC_WRAPPERS = names_in("watch setsid ionice flock")
-_FIND_ACTIONS = re.compile(r"-(exec(dir)?|ok(dir)?|delete|rm|fprint[0f]?|fls|files0-from)")
-_NOT_ONLY_READING = {
-    "git": re.compile(r"--(output|ext-diff|open-files-in-pager)(=.*)?|-O.*"),
-    "docker": re.compile(r"-H.*|--(host|context|url|connection)(=.*)?"),
-    "file": re.compile(r"-[a-zA-Z]*[mfC].*|--(magic-file|files-from)(=.*)?"),
-    "find": _FIND_ACTIONS,
-    "ps": re.compile(r"[a-zA-Z]*e[a-zA-Z]*"),
-    "sort": re.compile(r"-[a-zA-Z]*o.*|--(output|compress-program)(=.*)?"),
-    "which": re.compile(r"-[a-z]*i[a-z]*|--read-.*"),
-    "date": re.compile(r"-s.*|--set.*"),
-}
 
 
 @dataclass(frozen=True)
@@ -79,20 +64,32 @@ class Word:
 
 @dataclass(frozen=True)
 class Command:
-    """One simple command. `whole` is its text with any redirects, and `end` is where its own words end."""
+    """One simple command, without its redirects. `end` is where its words end in the text."""
 
     assignments: tuple[str, ...]
     words: tuple[Word, ...]
-    whole: str
     end: int
 
     @functools.cached_property
     def inner(self) -> tuple[Word, ...]:
         """Its words after any wrappers, such as `timeout 30`."""
-        words = self.words
-        while words and (length := _wrapper_length([each.value for each in words])) and words[length:]:
-            words = words[length:]
-        return words
+        return self._past(_WRAPPERS)
+
+    @functools.cached_property
+    def launched(self) -> tuple[Word, ...]:
+        """Its words after `env`, `sudo` and the like, too."""
+        return self._past(_WRAPPERS | _LAUNCHERS)
+
+    def _past(self, wrappers: dict[str, tuple[str, ...]]) -> tuple[Word, ...]:
+        values, start = [each.value for each in self.words], 0
+        while start < len(values) and start < (end := _end_of_wrapper(values, start, wrappers)) < len(values):
+            start = end
+        return self.words[start:]
+
+    @property
+    def wrappers(self) -> list[str]:
+        """The words before `inner`."""
+        return [each.value for each in self.words[: len(self.words) - len(self.inner)]]
 
     @property
     def program(self) -> str:
@@ -111,39 +108,49 @@ class Command:
         return [re.split(r"[+\[=]", each)[0] for each in self.assignments]
 
     def spellings(self, *, past_assignments: bool) -> list[str]:
-        """The texts that a rule is tried against."""
+        """The texts that an allow rule is tried against. It always sees past the first variables that are safe."""
+        unsafe = (index for index, name in enumerate(self.variables) if name not in SAFE_VARIABLES)
+        kept = () if past_assignments else self.assignments[next(unsafe, len(self.assignments)) :]
         typed = [each.text for each in self.words]
-        forms = [[*self.assignments, *typed]]
-        if past_assignments:
-            forms += [typed, [each.text for each in self.inner]]
+        forms = [[*self.assignments, *typed], [*kept, *typed], [] if kept else [each.text for each in self.inner]]
         return list(dict.fromkeys(" ".join(form) for form in forms if form))
 
+    def restricted_spellings(self) -> list[str]:
+        """The texts that a deny or ask rule is tried against."""
+        texts = self.spellings(past_assignments=True)
+        for words in filter(None, (self.inner, self.launched)):
+            program, *rest = (each.value for each in words)
+            texts += [" ".join([program, *rest]), " ".join(each.text for each in words)]
+            if posixpath.basename(program) != "git":  # the client does not take /bin/git for git
+                texts.append(" ".join([posixpath.basename(program), *rest]))
+        return list(dict.fromkeys(texts))
 
-def _wrapper_length(words: list[str]) -> int:
-    if words[0] in _BARE_WRAPPERS:
-        return int(len(words) > 1 and not words[1].startswith("-"))
-    if words[0] not in _WRAPPERS:
-        return 0
-    length = 1
-    while length < len(words) and words[length].startswith("-"):
-        length += 2 if words[length] in _WRAPPERS[words[0]] else 1
-    return length + (words[0] == "timeout")
+
+def _end_of_wrapper(words: list[str], start: int, wrappers: dict[str, tuple[str, ...]]) -> int:
+    name, end = words[start], start + 1
+    if name not in wrappers:
+        return start + (name in _BARE_WRAPPERS and end < len(words) and not words[end].startswith("-"))
+    while end < len(words) and (words[end].startswith("-") or (name in ("env", "sudo") and "=" in words[end])):
+        end += 2 if words[end] in wrappers[name] else 1
+    return end + (name == "timeout")
 
 
 @dataclass(frozen=True)
 class Script:
-    """Every command in a text, however deeply it is nested, and the files that redirects `write` and `read`.
+    """Every command in a text, however it is nested, and the files that redirects `write` and `read`.
 
     `shapes` has the grammar's name for each kind of thing in it, and `file_redirect` only for one that names a file.
+    `bare_text` is the text without its redirects. A script that `is_too_deep` is not read.
     """
 
-    commands: tuple[Command, ...]
-    writes: tuple[Word, ...]
-    reads: tuple[Word, ...]
-    loop_variables: tuple[str, ...]
-    is_understood: bool
-    is_compound: bool  # at its top level
-    shapes: frozenset[str]
+    commands: tuple[Command, ...] = ()
+    writes: tuple[Word, ...] = ()
+    reads: tuple[Word, ...] = ()
+    is_understood: bool = False
+    is_compound: bool = False  # at its top level
+    shapes: frozenset[str] = frozenset()
+    bare_text: str = ""
+    is_too_deep: bool = False
 
 
 @functools.cache
@@ -151,58 +158,81 @@ def _language() -> tree_sitter.Language:
     return tree_sitter.Language(tree_sitter_bash.language())
 
 
-def _text(node: tree_sitter.Node) -> str:
+@functools.lru_cache(maxsize=16)
+def syntax_tree(text: str) -> tree_sitter.Node:
+    return tree_sitter.Parser(_language()).parse(text.encode(errors="replace")).root_node
+
+
+def text_of(node: tree_sitter.Node) -> str:
     return (node.text or b"").decode(errors="replace")
 
 
-def _walk(node: tree_sitter.Node) -> Iterator[tree_sitter.Node]:
+def walk(node: tree_sitter.Node) -> Iterator[tree_sitter.Node]:
     waiting = [node]
     while waiting:
         yield (current := waiting.pop())
         waiting += reversed(current.named_children)
 
 
+def _is_too_deep(root: tree_sitter.Node) -> bool:
+    waiting = [(root, 0)]
+    while waiting:
+        node, depth = waiting.pop()
+        if depth > DEEPEST:
+            return True
+        waiting += ((each, depth + (each.type in _NESTING)) for each in node.named_children)
+    return False
+
+
+def _unquoted(node: tree_sitter.Node) -> str:
+    text = text_of(node)
+    if node.type == "raw_string":
+        return text[1:-1]
+    if node.type == "string":
+        return re.sub(r'\\([$`"\\])', r"\1", text[1:-1])
+    if node.type in ("concatenation", "command_name", "variable_assignment"):
+        return "".join(map(_unquoted, node.children))
+    return re.sub(r"\\(.)", r"\1", text) if node.type == "word" else text
+
+
 def _word(node: tree_sitter.Node) -> Word:
-    text, parts = _text(node), list(_walk(node))
-    try:
-        value = "".join(shlex.split(text))
-    except ValueError:
-        value = text
-    is_glob = any(each.type == "word" and re.search(r"(?<!\\)[*?\[]", _text(each)) for each in parts)
-    return Word(text, value, is_glob, any(each.type in _EXPANSIONS for each in parts), node.start_byte)
+    pieces = node.children if node.type in ("concatenation", "command_name") else [node]
+    is_glob = any(each.type == "word" and re.search(r"(?<!\\)[*?\[]", text_of(each)) for each in pieces)
+    is_computed = any(each.type in EXPANSIONS for each in walk(node))
+    return Word(text_of(node), _unquoted(node), is_glob, is_computed, node.start_byte)
 
 
 def _command(node: tree_sitter.Node) -> Command:
-    is_redirected = node.parent is not None and node.parent.type == "redirected_statement"
-    whole = _text(node.parent if node.parent and is_redirected else node)
     if node.type == "variable_assignment":
-        return Command((_text(node),), (), whole, node.end_byte)
+        return Command((text_of(node),), (), node.end_byte)
     if node.type == "test_command":
-        return Command((), tuple(Word(each, each) for each in _text(node).split()), whole, node.end_byte)
+        return Command((), tuple(Word(each, each) for each in text_of(node).split()), node.end_byte)
     parts = [each for each in node.children if not each.type.endswith("_redirect")]
-    assigning = [each for each in parts if each.type == "variable_assignment" and node.type == "command"]
-    words = tuple(_word(each) for each in parts if each not in assigning)
-    return Command(tuple(map(_text, assigning)), words, whole, node.end_byte)
+    is_assigning = [each.type == "variable_assignment" and node.type == "command" for each in parts]
+    assignments = tuple(text_of(each) for each, assigns in zip(parts, is_assigning, strict=True) if assigns)
+    words = tuple(_word(each) for each, assigns in zip(parts, is_assigning, strict=True) if not assigns)
+    return Command(assignments, words, node.end_byte)
 
 
 @functools.lru_cache(maxsize=4096)
 def parse(text: str) -> Script:
-    root = tree_sitter.Parser(_language()).parse(text.encode(errors="replace")).root_node
-    commands, variables, is_understood = [], [], not root.has_error
+    root = syntax_tree(text)
+    if len(text) > DEEPEST and _is_too_deep(root):
+        return Script(is_too_deep=True)
+    commands, is_understood, bare_text = [], not root.has_error, text
     writes: list[Word] = []
     reads: list[Word] = []
     shapes = set()
-    for node in _walk(root):
+    for node in walk(root):
         if node.type != "file_redirect":
             shapes.add(node.type)
         is_lone_assignment = node.type == "variable_assignment" and node.parent and node.parent.type not in _COMMANDS
         if node.type in _COMMANDS or is_lone_assignment:
             commands.append(_command(node))
-        elif node.type == "for_statement" and (variable := node.child_by_field_name("variable")):
-            variables.append(_text(variable))
         elif node.type == "function_definition":  # it can give a harmless name to anything
             is_understood = False
         elif node.type == "file_redirect" and (targets := node.children_by_field_name("destination")):
+            bare_text = bare_text.replace(f" {text_of(node)}", "", 1)
             is_understood &= len(targets) == 1  # the grammar takes later arguments for more targets
             sign, target = next(each.type for each in node.children if not each.is_named), _word(targets[0])
             if sign.endswith("&") and re.fullmatch(r"\d+|-", target.value):
@@ -213,19 +243,8 @@ def parse(text: str) -> Script:
     top = [each.child_by_field_name("body") if each.type == "redirected_statement" else each for each in root.children]
     is_compound = len(root.named_children) > 1 or any(each and each.type in ("list", "pipeline") for each in top)
     return Script(
-        tuple(commands), tuple(writes), tuple(reads), tuple(variables), is_understood, is_compound, frozenset(shapes)
+        tuple(commands), tuple(writes), tuple(reads), is_understood, is_compound, frozenset(shapes), bare_text.strip()
     )
-
-
-def needs_an_exact_rule(command: Command) -> bool:
-    finds_and_acts = command.program == "find" and any(map(_FIND_ACTIONS.fullmatch, command.arguments))
-    return finds_and_acts or command.program in _EXEC_WRAPPERS
-
-
-def escapes_auto_allow(command: Command) -> bool:
-    """Even in the sandbox, these go through the rules."""
-    sets_for_make = command.program == "make" and any("=" in each.value for each in command.operands)
-    return sets_for_make or command.program == "eval" or not SAFE_VARIABLES.issuperset(command.variables)
 
 
 def stays_in_the_sandbox(script: Script) -> bool:
@@ -236,50 +255,3 @@ def stays_in_the_sandbox(script: Script) -> bool:
         if command.inner[0].is_computed or _WRITES_A_TREE.match(" ".join([command.program, *command.arguments])):
             return True
     return not _SHAPES_THAT_STAY.isdisjoint(script.shapes)
-
-
-def is_read_only(command: Command) -> bool:
-    program, arguments = command.program, command.arguments
-    if not command.words:
-        return SPECIAL_VARIABLES.isdisjoint(command.variables)
-    if not SAFE_VARIABLES.issuperset(command.variables):
-        return False
-    if program == "[":
-        return True
-    if program in ("find", "sort", "sed", "git") and any(each.is_glob for each in command.inner):
-        return False
-    if program in _NOT_ONLY_READING and any(map(_NOT_ONLY_READING[program].fullmatch, arguments)):
-        return False
-    first, *rest = arguments or [""]
-    if program == "git":
-        return first in _READING_GIT or (first in _LISTING_GIT and _LISTING_GIT[first].issuperset(rest))
-    if program == "sed":
-        only_prints = re.fullmatch(r"-n [\d,$]+p( [^-\s]\S*)*", " ".join(arguments))
-        return bool(only_prints)
-    if program == "ps":
-        return first.startswith("-") or not any(re.fullmatch(r"-[a-zA-Z]*e[a-zA-Z]*", each) for each in rest)
-    if program == "command":
-        return first == "-v"
-    return first in _READING_DOCKER if program == "docker" else program in _READ_ONLY
-
-
-def _edits_in_place(command: Command) -> bool:
-    return any(re.match(r"-[a-zA-Z]*i|--in-place", each) for each in command.arguments)
-
-
-def files_read(command: Command) -> list[Word]:
-    """The files that a command names and that `Read` rules are checked against."""
-    if command.program not in _READING_FILES:
-        return []
-    has_script_first = command.program in ("grep", "sed") and not {"-e", "-f"} & set(command.arguments)
-    return command.operands[has_script_first:]
-
-
-def files_written(command: Command) -> Iterator[Word]:
-    """The files that a command names and that `Edit` rules and the protected paths are checked against."""
-    if command.program == "sed":
-        yield from files_read(command) if _edits_in_place(command) else ()
-    elif command.program == "cp":
-        yield from command.operands[-1:]
-    elif command.program == "tee" or command.program in FILE_COMMANDS:
-        yield from (each for each in command.operands if each.value != "/dev/null")
