@@ -6,23 +6,25 @@ exactly: [pwd, whoami, node -v, node --version, python --version, python3 --vers
 with_any_arguments: >-
   ls cat head tail wc stat diff cmp comm cut paste column tr tac rev nl fold fmt expand unexpand strings hexdump od du
   df free uptime nproc id groups uname locale cal basename dirname realpath readlink which type seq expr sleep true
-  false echo cd find [ [[
+  false echo cd find numfmt pr tsort [ [[
 
 # Only these may have a wildcard outside quotes.
 with_wildcards: >-
   ls cat head tail wc stat diff cmp comm cut paste column tr tac rev nl fold fmt expand unexpand strings hexdump od du
-  df echo cd grep egrep fgrep md5sum sha1sum sha256sum
+  df echo cd grep egrep fgrep md5sum sha1sum sha256sum realpath readlink basename dirname
 
 # The arguments, joined by spaces, must match this pattern.
 with_arguments_like:
   arch: ""
+  docker ps: '.*'
+  docker images: '.*'
+  help: '\w*'
   history: '\d*'
   ifconfig: '\w*'
   tput: '\w+'
-  printf: '(?!-v).*'
+  printf: '(?!-v)(?!.*%[\d.-]*[dif]).*'
   test: '(?!.* -[ao] ).*'
   uniq: '(-[fsw] \d+ ?|-\S+ ?)*'
-  docker: '(ps|images)( .*)?'
 
 options:
   base64:
@@ -75,7 +77,7 @@ options:
     with_values: >-
       -G -O -S --abbrev --diff-algorithm --diff-filter --inter-hunk-context --relative --word-diff-regex
   git for-each-ref:
-    with_values: "--contains --count --merged --no-contains --no-merged --points-at --sort"
+    with_values: "--contains --count --format --merged --no-contains --no-merged --points-at --sort"
   git grep:
     switches: >-
       -c -E -F -G -H -h -i -L -l -n -o -P -q -v -w --and --basic-regexp --break --cached --color --count
@@ -91,8 +93,8 @@ options:
       --no-patch --no-walk --numstat --oneline --patch --pickaxe-all --pickaxe-regex --relative-date --remotes --reverse
       --shortstat --simplify-merges --source --sparse --stat --tags --topo-order --walk-reflogs
     with_values: >-
-      -G -n -S --after --author --before --committer --date --diff-filter --grep --max-age --max-count --min-age --since
-      --skip --until
+      -G -n -S --after --author --before --committer --date --diff-filter --format --grep --max-age --max-count
+      --min-age --pretty --since --skip --until
   git ls-files:
     switches: >-
       -c -d -f -i -k -m -o -s -t -u -v -z --cached --debug --deleted --directory --eol --error-unmatch
@@ -116,6 +118,7 @@ options:
       --no-max-parents --no-merges --no-min-parents --oneline --remotes --reverse --source --sparse --tags
       --walk-reflogs
     with_values: >-
+      --format --pretty
       -n --abbrev --after --author --before --committer --grep --max-age --max-count --max-parents --min-age
       --min-parents --since --skip --until
   git rev-parse:
@@ -132,7 +135,7 @@ options:
       -m -p -s --abbrev-commit --color --color-words --decorate --first-parent --graph --name-only --name-status
       --no-color --no-decorate --no-ext-diff --no-patch --numstat --oneline --patch --quiet --raw --relative-date
       --shortstat --stat --word-diff
-    with_values: "--date --diff-filter --word-diff-regex"
+    with_values: "--date --diff-filter --format --pretty --word-diff-regex"
   git stash list:
     switches: "--all --decorate --graph --oneline"
     with_values: "-n --date --max-count"
@@ -145,7 +148,7 @@ options:
     with_values: "-M -u --find-renames --ignore-submodules --untracked-files"
   git tag:
     switches: "-i -l --column --ignore-case --list --no-column"
-    with_values: "-n --contains --merged --no-contains --no-merged --points-at --sort"
+    with_values: "-n --contains --format --merged --no-contains --no-merged --points-at --sort"
   git worktree list:
     switches: "-v --porcelain"
   grep:
@@ -162,7 +165,7 @@ options:
   hostname:
     switches: "-A -a -d -f -I -i -s"
   lsof:
-    switches: "-a -F -g -h -i -l -n -P -R -s -t -U -v"
+    switches: "-a -C -F -g -h -i -l -n -P -R -s -T -t -U -v"
     with_values: "-c -d -p -u"
   man:
     switches: "-a -f -k -w"

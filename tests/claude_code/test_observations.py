@@ -15,7 +15,6 @@ SESSIONS = [
 ]
 
 
-@pytest.mark.xfail(reason="the decisions are being brought into line", strict=False)
 @pytest.mark.parametrize("session", SESSIONS)
 def test_we_decide_as_the_client_did(session, tmp_path, monkeypatch):
     cases = [moved(each, tmp_path) for each in session]

@@ -10,8 +10,9 @@ What the client was seen to do overrules its documentation. Where neither tells,
 our ignorance can add a finding but not hide one.
 
 Start with `configuration.py`, which reads a setup from its `files.py` and `extensions.py`, and knows the keys in
-`keys.py`. `decision.py` then gives a call one of the `answers.py`, by the `rules.py`: `commands.py` and `shell.py`
-decide a command, `file_access.py` and `paths.py` a file, and `sandbox.py` says what a command can reach.
+`keys.py`. `decision.py` then gives a call one of the `answers.py`, by the `rules.py`: `file_access.py` and `paths.py`
+decide a file, and `sandbox.py` says what a command can reach. `commands.py` decides a command, which `shell.py` parses,
+by what the client knows of its `programs.py` and by the `obstacles.py` in it.
 """
 
 CLIENT_VERSION = "2.1.358"  # the Claude Code whose observed decisions this matches

@@ -47,17 +47,18 @@ class ShellCall:
         if self.script.is_too_deep:
             raise UsageError(f"the command is nested over {shell.DEEPEST} deep, which is more than can be read")
         self.obstacles = obstacles_in(self.text)
-        self.commands = [each for each in self.script.commands if each.words and not self._stays_put(each)]
+        self.commands = [each for each in self.script.commands if self._counts(each)]
         self.cds = [each for each in self.commands if each.program == "cd"]
         self.is_retry = bool(sandbox.enabled and sandbox.allows_retry and call.given.get(RETRY) is True)
         self.exclusions = sandbox.exclusions(self.script) if sandbox.enabled else ()
         self.is_sandboxed = bool(sandbox.enabled) and not self.is_retry and not self.exclusions
 
-    def _stays_put(self, command: Command) -> bool:
-        """A `cd` to the folder that the session is in does not count."""
+    def _counts(self, command: Command) -> bool:
+        """The client passes over an assignment, and a `cd` to the folder that the session is in."""
         folders = self.setup.folders
         targets = command.arguments if command.program == "cd" else []
-        return len(targets) == 1 and ".." not in targets[0] and folders.absolute(targets[0]) == folders.root
+        stays_put = len(targets) == 1 and ".." not in targets[0] and folders.absolute(targets[0]) == folders.root
+        return bool(command.words) and not command.is_inline_text and not stays_put
 
     def answer(self) -> CallAnswer:
         found = self._restriction("deny") or self._restriction("ask") or self._critical() or self._past_the_fence()
@@ -201,7 +202,7 @@ class ShellCall:
         if self.cds and any(each.program == "git" for each in self.commands):
             return "it changes folder, and git runs the hooks of the folder that it is in"
         redirected = (each for each in self.script.reads if not each.value.startswith("/"))
-        if self.cds and (any(each not in self._teed for each in self._writes) or any(redirected)):
+        if self.cds and (self.script.writes or any(map(programs.may_write, self.commands)) or any(redirected)):
             return "it changes folder, so it is not plain which files it uses"
         for command in (each for each in self.commands if each.program in ("cp", "mv")):
             if any(each.startswith("-") for each in command.arguments):
@@ -210,15 +211,14 @@ class ShellCall:
             return f"it is not plain which file {word.text} is"
         return ""
 
-    @property
-    def _teed(self) -> list[Word]:
-        return [word for each in self.commands if each.program == "tee" for word in each.operands]
+    def _operands_of(self, program: str) -> list[Word]:
+        return [word for each in self.commands if each.program == program for word in each.operands]
 
     def _is_unsure(self, word: Word) -> bool:
         value = re.sub(r"^\$HOME\b", "~", word.value) if word.is_computed else word.value
-        if _BACK_UP.search(value) or ("$" in value and not word.is_computed):
+        if _BACK_UP.search(value) or (re.search(r"[$`]", value) and not word.is_computed):
             return True
-        if word in self._writes or word in self.script.reads:
+        if word in self._writes or word in self._operands_of("cp") or word in self.script.reads:
             return has_wildcard(value) or "$" in value or (word in self.script.writes and word.text.startswith("~"))
         return False
 
@@ -241,11 +241,9 @@ class ShellCall:
     def _files(self) -> Iterator[CallAnswer]:
         """A rule for a command lets it change files in the working folders, but not redirect to them."""
         folders = self.setup.folders
-        copied = (word for each in self.commands if each.program == "cp" for word in each.operands)
-        for word in (*self._writes, *copied):
+        for word in (*self._writes, *self._operands_of("cp")):
             path = self._path(word)
-            is_protected = word in self._writes and folders.is_protected(path)
-            if word in self.script.writes or is_protected or not folders.is_working(path):
+            if word in self.script.writes or folders.is_protected(path) or not folders.is_working(path):
                 yield self._write(path)
         for path in self._paths(each for each in self._reads if each not in self._writes):
             if not folders.is_working(path) or self.setup.lines_adding(path):

@@ -59,7 +59,7 @@ def read(setup: SessionSetup, path: str, tool: str = "") -> CallAnswer:
         return CallAnswer("ask", "nothing approves a read from a network path in advance", is_firm=True)
     if setup.folders.is_working(path):
         return CallAnswer("allow", "a read in the working folders needs no rule", lines=setup.lines_adding(path))
-    if rule := _grant(setup, tool, ("Read", "Edit"), path):
+    if rule := _grant(setup, tool, ("Read", "Edit") if tool else ("Read",), path):
         return CallAnswer.by(rule)
     if _is_memory(setup, path) or any(is_under(real, each) for each in _TASK_LISTS):
         return CallAnswer("allow", "Claude Code's own notes and task lists need no rule")
@@ -70,7 +70,7 @@ def write(setup: SessionSetup, path: str, tool: str = "Edit", *, by_shell: bool 
     folders, mode = setup.folders, setup.mode
     if refused := restriction(setup, "deny", "Edit", path) or (None if by_shell else _refusal(setup, path, tool)):
         return refused
-    if asked := restriction(setup, "ask", "Edit", path):
+    if not by_shell and (asked := restriction(setup, "ask", "Edit", path)):
         return asked
     is_led_away = mode.name == "auto" and len(folders.spellings(path)) > 1  # no classifier judges that
     if _is_memory(setup, path):

@@ -21,6 +21,7 @@ from policyfuzz.claude_code.settings.shell import (
     SAFE_VARIABLES,
     Command,
     Script,
+    is_inline_text,
     parse,
     syntax_tree,
     text_of,
@@ -44,6 +45,8 @@ _SPECIAL_VARIABLES = names_in("PATH IFS BASH_ENV ENV CDPATH LD_PRELOAD SHELLOPTS
 _RUN_OTHER_COMMANDS = names_in("eval source . exec trap alias watch setsid ionice flock")
 _FIND_ACTIONS = re.compile(r"-(exec(dir)?|ok(dir)?|delete|rm|fprint[0f]?|fls|files0-from)")
 _JQ_FILES = re.compile(r"-[a-zA-Z]*[fL].*|--(from-file|rawfile|slurpfile|library-path)(=.*)?")
+_AWK_RUNS = re.compile(r'\bsystem\s*\(|(?<!\|)\|\s*("|getline)|^(-f|--file)')
+_INTERPRETER = re.compile(r"python[\d.]*|node|ruby|perl")
 _BLOCKS = {
     "compound_statement": "a group in braces",
     "case_statement": "a case statement",
@@ -120,7 +123,7 @@ def _in_syntax(root: Node, script: Script) -> Iterator[Obstacle]:
         elif node.type == "arithmetic_expansion" and re.search(r"[A-Za-z_]", text_of(node)):
             yield Obstacle("arithmetic on a variable", stops_auto_allow=False)
         elif node.type == "command_substitution":
-            if not (_is_amid_text(node) or _is_stored(node) or _is_quoted_heredoc(node)):
+            if not (_is_amid_text(node) or _is_stored(node) or is_inline_text(node)):
                 yield Obstacle("a nested command", stops_auto_allow=False)
         elif node.type == "simple_expansion":
             name = text_of(node).strip().removeprefix("$")
@@ -147,12 +150,6 @@ def _is_stored(node: Node) -> bool:
     return around is not None and around.type in ("variable_assignment", "for_statement")
 
 
-def _is_quoted_heredoc(node: Node) -> bool:
-    """The usual way to write a commit message, which is taken as so much text."""
-    is_quoted = node.parent is not None and node.parent.type == "string"
-    return is_quoted and bool(re.match(r"\$\(\s*cat\s+<<", text_of(node)))
-
-
 def _expands_braces(node: Node) -> bool:
     text, is_open = text_of(node), any(each.type == "word" and "{" in text_of(each) for each in node.children)
     return bool(re.search(r"\{[^{}\s]*(,|\.\.)[^{}\s]*\}", text) or (is_open and re.search(r",|\.\.", text)))
@@ -160,6 +157,9 @@ def _expands_braces(node: Node) -> bool:
 
 def _in_heredoc(node: Node) -> Iterator[Obstacle]:
     marker = next((text_of(each) for each in node.children if each.type == "heredoc_start"), "")
+    name = re.escape(marker.strip("'\"\\"))
+    if "<<-" not in text_of(node) and re.search(rf"\n[ \t]+{name}\b", text_of(node)):
+        yield Obstacle("an end marker that is indented")
     if not marker.startswith(("'", '"', "\\")):
         around = node.parent.parent if node.parent else None
         is_nested = around is not None and around.type == "command_substitution"
@@ -183,7 +183,7 @@ def _in_command(command: Command) -> Iterator[Obstacle]:
         yield Obstacle("what find runs or changes", hides_files=False)
     elif program == "jq" and any(_JQ_FILES.fullmatch(each) or re.search(r"\bsystem\s*\(", each) for each in arguments):
         yield Obstacle("what jq loads", hides_files=False)
-    elif program == "awk" and any(re.search(r"\bsystem\s*\(", each) for each in arguments):
+    elif program in ("awk", "gawk", "mawk", "nawk") and any(map(_AWK_RUNS.search, arguments)):
         yield Obstacle("what awk runs", hides_files=False)
     elif program == "export" and any(each.is_computed for each in command.inner):
         yield Obstacle("a computed value that is exported", hides_files=False)
@@ -200,5 +200,7 @@ def removes_unseen(commands: Sequence[Command]) -> bool:
 def may_set_a_variable(command: Command) -> bool:
     """Any word with = in it may, as it does for `make` and `env`."""
     values = (re.sub(r"\A\$\(\s*cat\s+<<.*\n", "", each.value) for each in command.words)
-    names = [found[1] for each in values if (found := re.match(r"([^-=;][^=;]*)=", each))]
+    if _INTERPRETER.fullmatch(command.program):  # its code is no assignment if that starts with a keyword
+        values = (each for each in values if not re.match(r"\s*\w+\s", each))
+    names = [found[1] for each in values if (found := re.match(r"([^-=][^=]*)=", each))]
     return bool(command.words) and not SAFE_VARIABLES.issuperset([*command.variables, *names])

@@ -6,6 +6,7 @@ The lists of options are in `data/read_only.yaml`.
 from __future__ import annotations
 
 import functools
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,16 +30,18 @@ _READING_OPERANDS = {
     "sort": "-t -k",
     "stat": "-c --format",
 }
-_SEARCH_VALUES = "-A -B -C -m -d -g -t -T --include --exclude --exclude-dir --glob --type --max-count --context"
+_SEARCH_VALUES = "-e -A -B -C -m -d -g -t -T --regexp --include --exclude --exclude-dir --glob --type --max-count --context"
 # The first operand of these is a pattern or a script, unless an option gives that.
 _SCRIPT_FIRST = {
     **dict.fromkeys(("grep", "egrep", "fgrep", "rg", "git grep"), _SEARCH_VALUES),
     "awk": "-F -v",
-    "sed": "",
-    "jq": "--indent",
+    "sed": "-e",
+    "jq": "--indent --arg --argjson",
 }
 _SED_PRINTS = re.compile(r"\s*(\d+(,\d+)?)?p\s*(;\s*(\d+(,\d+)?)?p\s*)*")
 _SED_REPLACES = re.compile(r"s/(\\[^/]|[^/\\])*/(\\[^/]|[^/\\])*/[gpimIM]*[1-9]?[gpimIM]*")
+_GIT_FORMAT = re.compile(r"%|^t?format:|^(oneline|short|medium|full|fuller|reference|email|raw)$")
+_OTHER_NAMES = {"egrep": "grep", "fgrep": "grep", "fdfind": "fd"}
 _AFTER_XARGS = names_in("echo printf wc grep head tail")
 
 
@@ -53,14 +56,13 @@ class ReadOnlyOptions:
         """None if an option is not among these. `xargs` has no options of its own after its first operand."""
         found, rest = [], iter(arguments)
         for word in rest:
-            name, equals, _ = word.partition("=")
+            name, equals, attached = word.partition("=")
             if word == "--":
                 found += rest
-            elif not re.match(r"-[-\w]", word):
+            elif not re.match(r"-.", word):
                 found += [word, *rest] if program == "xargs" else [word]
             elif name in self.with_values:
-                value = "" if equals else next(rest, "-")
-                if value.startswith("-") and name != "--sort":
+                if not _is_safe_value(program, name, attached if equals else next(rest, "-")):
                     return None
             elif not self._is_switch(program, word):
                 return None
@@ -69,9 +71,15 @@ class ReadOnlyOptions:
     def _is_switch(self, program: str, word: str) -> bool:
         if word[1:].isdigit() and program.startswith("git "):
             return True
-        if word[2:].isdigit() and program in ("grep", "egrep", "fgrep", "rg"):
+        if word[2:].isdigit() and program in ("grep", "rg"):
             return word[:2] in self.with_values
         return word in self.switches or all(f"-{letter}" in self.switches for letter in word[1:])
+
+
+def _is_safe_value(program: str, option: str, value: str) -> bool:
+    if program.startswith("git ") and option in ("--format", "--pretty"):  # another name may come from git's settings
+        return "%G" not in value and bool(_GIT_FORMAT.search(value))
+    return not value.startswith("-") or (program.startswith("git ") and option == "--sort")
 
 
 @functools.cache
@@ -97,18 +105,20 @@ def is_read_only(command: Command) -> bool:
     if any(each.is_glob for each in command.inner) and program not in _data()["with_wildcards"].split():
         return False
     if program in _data()["with_any_arguments"].split():
-        return not any(re.search(r"\$[?$!#]", each.value) and each.is_computed for each in command.inner)
+        return not any(re.search(r"\$[?$!#]|\|", each.value) and each.is_computed for each in command.inner)
     if program == "jq":
         return _jq_only_reads(arguments)
-    if any(re.search(r"[$`]|\{.*(,|\.\.)", each) for each in arguments):
+    if any(re.search(r"[$`]", each) for each in arguments):
         return False
     if program == "sed":
         return _sed_is_understood(command, may_edit=False)
-    if pattern := _data()["with_arguments_like"].get(program):
-        return bool(re.fullmatch(pattern, " ".join(arguments), re.DOTALL))
-    words = ["grep" if program in ("egrep", "fgrep") else program, *arguments]
-    length = next((n for n in (3, 2, 1) if " ".join(words[:n]) in _data()["options"]), 0)
+    words, patterns = [_OTHER_NAMES.get(program, program), *arguments], _data()["with_arguments_like"]
+    length = next((n for n in (3, 2, 1) if " ".join(words[:n]) in patterns | _data()["options"]), 0)
     name = " ".join(words[:length])
+    if name in patterns:
+        return bool(re.fullmatch(patterns[name], " ".join(words[length:]), re.DOTALL))
+    if any(re.search(r"\{.*(,|\.\.)", each) for each in arguments):
+        return False
     operands = _options(name).operands(name, words[length:]) if length else None
     return operands is not None and _operands_only_read(name, operands, arguments)
 
@@ -126,7 +136,7 @@ def _operands_only_read(name: str, operands: list[str], arguments: list[str]) ->
         return all(each.startswith("+") for each in operands)
     if name == "ps":  # e shows the environment
         return not any(each.isalpha() and "e" in each for each in operands)
-    if name == "grep":
+    if name in ("grep", "rg"):
         return not any("\n" in each for each in arguments)
     return not operands or name not in ("git remote", "git ls-remote", "hostname")
 
@@ -134,7 +144,8 @@ def _operands_only_read(name: str, operands: list[str], arguments: list[str]) ->
 def _jq_only_reads(arguments: list[str]) -> bool:
     first_operand = next((index for index, each in enumerate(arguments) if not each.startswith("-")), len(arguments))
     has_late_option = any(each.startswith("-") for each in arguments[first_operand:])
-    return not has_late_option and not any(re.search(r"\benv\b|\$ENV\b", each) for each in arguments)
+    is_filter = bool(arguments[first_operand:]) and not has_late_option
+    return is_filter and not any(re.search(r"\benv\b|\$ENV\b", each) for each in arguments)
 
 
 def is_simple_edit(command: Command) -> bool:
@@ -173,15 +184,13 @@ def files_read(command: Command) -> list[Word]:
     if program == "git" and words:
         program, words = f"git {words[0].value}", words[1:]
     if program in _SCRIPT_FIRST:
-        values = [each.value for each in words]
-        has_option = program != "jq" and bool({"-e", "-f", "--regexp"} & {*values})
-        named_values = 2 * (values.count("--arg") + values.count("--argjson"))
-        return _operands(words, f"{_SCRIPT_FIRST[program]} {'' if program == 'jq' else '-e --regexp'}")[
-            (not has_option) + named_values :
-        ]
+        has_option = program != "jq" and any(each.value in ("-e", "-f", "--regexp") for each in words)
+        operands = _operands(words, _SCRIPT_FIRST[program])
+        return operands if has_option else operands[1:]
     if program == "find":
+        words = tuple(each for each in words if each.value not in ("-H", "-L", "-P"))
         start = next((index for index, each in enumerate(words) if each.value.startswith(("-", "(", "!"))), len(words))
-        pairs = zip(words, words[1:], strict=False)
+        pairs = itertools.pairwise(words)
         return [*words[:start], *(value for option, value in pairs if option.value in ("-path", "-newer"))]
     if program in ("cp", "mv"):
         return _operands(words, "")[:-1]
@@ -190,11 +199,17 @@ def files_read(command: Command) -> list[Word]:
     return []
 
 
+def may_write(command: Command) -> bool:
+    if command.program == "sed":  # a script that the client does not understand may
+        return not _sed_is_understood(command, may_edit=False)
+    return command.program in _WRITING_OPERANDS
+
+
 def files_written(command: Command) -> list[Word]:
     """The files that a command names and that `Edit` rules and the protected paths are checked against."""
-    if command.program == "sed":  # a script that the client does not understand may write
-        return [] if _sed_is_understood(command, may_edit=False) else files_read(command)
-    if command.program not in _WRITING_OPERANDS:
+    if not may_write(command):
         return []
+    if command.program == "sed":
+        return files_read(command)
     files = [each for each in _operands(command.inner[1:], "-m") if each.value != "/dev/null"]
     return files[-1:] if command.program == "cp" else files

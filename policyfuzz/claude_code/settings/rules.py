@@ -37,6 +37,8 @@ def command_pattern(specifier: str) -> str:
 
 def command_fits(specifier: str, command: str) -> bool:
     pattern = command_pattern(specifier)
+    if specifier.rstrip().endswith(":*"):  # all before that is taken letter for letter, even a star
+        return f"{command} ".startswith(pattern.removesuffix("*"))
     return fits(pattern, command) or (pattern.count("*") == 1 and pattern == f"{command} *")
 
 

@@ -119,8 +119,7 @@ class Sandbox:
             return switch(self._loosening, "sandbox", key) or switch(self.files, "sandbox", key)
 
         self.enabled, self.required = tightening("enabled"), tightening("failIfUnavailable")
-        # It is off by default from release 2.1.324. Which release runs is not known, so the worse is taken.
-        self.auto_allows = switch(self.files, "sandbox", "autoAllowBashIfSandboxed", default=True)
+        self.auto_allows = switch(self.files, "sandbox", "autoAllowBashIfSandboxed")
         self.allows_retry = switch(self._own, "sandbox", "allowUnsandboxedCommands", default=True)
         if self.allows_retry:  # a project cannot lift the user's own ban
             self.allows_retry = switch(self.files, "sandbox", "allowUnsandboxedCommands", default=True)

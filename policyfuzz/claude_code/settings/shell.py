@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import posixpath
 import re
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ import tree_sitter_bash
 from policyfuzz.base.text import names_in
 
 LONGEST = 10_000  # Claude Code does not parse a longer command
-DEEPEST = 50  # no command that a person writes has more brackets or blocks inside one another
+DEEPEST = 100  # no command that a person writes has more brackets or blocks inside one another
 SUBSTITUTIONS = names_in("command_substitution process_substitution")
 EXPANSIONS = SUBSTITUTIONS | names_in("simple_expansion expansion arithmetic_expansion")
 _BLOCKS = names_in("subshell if_statement for_statement c_style_for_statement while_statement case_statement")
@@ -69,6 +70,7 @@ class Command:
     assignments: tuple[str, ...]
     words: tuple[Word, ...]
     end: int
+    is_inline_text: bool = False  # the `cat` of "$(cat <<'EOF' ...)", which the client takes as so much text
 
     @functools.cached_property
     def inner(self) -> tuple[Word, ...]:
@@ -174,8 +176,14 @@ def walk(node: tree_sitter.Node) -> Iterator[tree_sitter.Node]:
         waiting += reversed(current.named_children)
 
 
-def _is_too_deep(root: tree_sitter.Node) -> bool:
-    waiting = [(root, 0)]
+def is_too_deep(text: str) -> bool:
+    """Brackets are counted as well as blocks, since those that are never closed make no blocks."""
+    if len(text) <= DEEPEST:
+        return False
+    steps = (1 if each in "({" else -1 for each in re.findall(r"[(){}]", text))
+    if max(itertools.accumulate(steps), default=0) > DEEPEST:
+        return True
+    waiting = [(syntax_tree(text[:LONGEST]), 0)]
     while waiting:
         node, depth = waiting.pop()
         if depth > DEEPEST:
@@ -211,14 +219,21 @@ def _command(node: tree_sitter.Node) -> Command:
     is_assigning = [each.type == "variable_assignment" and node.type == "command" for each in parts]
     assignments = tuple(text_of(each) for each, assigns in zip(parts, is_assigning, strict=True) if assigns)
     words = tuple(_word(each) for each, assigns in zip(parts, is_assigning, strict=True) if not assigns)
-    return Command(assignments, words, node.end_byte)
+    around = node.parent.parent if node.parent and text_of(node) == "cat" else None
+    return Command(assignments, words, node.end_byte, is_inline_text=around is not None and is_inline_text(around))
+
+
+def is_inline_text(node: tree_sitter.Node) -> bool:
+    """Whether this is the usual way to write a commit message."""
+    is_quoted = node.parent is not None and node.parent.type == "string" and node.named_child_count == 1
+    return is_quoted and bool(re.match(r"\s*\$\(\s*cat\s+<<\s*[^\s-]+\n", text_of(node)))
 
 
 @functools.lru_cache(maxsize=4096)
 def parse(text: str) -> Script:
-    root = syntax_tree(text)
-    if len(text) > DEEPEST and _is_too_deep(root):
+    if is_too_deep(text):
         return Script(is_too_deep=True)
+    root = syntax_tree(text)
     commands, is_understood, bare_text = [], not root.has_error, text
     writes: list[Word] = []
     reads: list[Word] = []
