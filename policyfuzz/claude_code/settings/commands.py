@@ -12,9 +12,9 @@ from dataclasses import replace
 
 from policyfuzz.base.errors import UsageError
 from policyfuzz.claude_code.settings import file_access, obstacles, programs, shell
-from policyfuzz.claude_code.settings.obstacles import obstacles_in
 from policyfuzz.claude_code.settings.answers import CallAnswer, ToolCall
 from policyfuzz.claude_code.settings.configuration import SessionSetup
+from policyfuzz.claude_code.settings.obstacles import obstacles_in
 from policyfuzz.claude_code.settings.paths import has_wildcard, is_under
 from policyfuzz.claude_code.settings.rules import PermissionRule, RuleEffect, command_fits
 from policyfuzz.claude_code.settings.shell import LONGEST, Command, Word, parse
@@ -102,7 +102,10 @@ class ShellCall:
 
     @functools.cached_property
     def _writes(self) -> list[Word]:
-        return [*self.script.writes, *(word for each in self.commands for word in programs.files_written(_past_env(each)))]
+        return [
+            *self.script.writes,
+            *(word for each in self.commands for word in programs.files_written(_past_env(each))),
+        ]
 
     def _restriction(self, effect: RuleEffect) -> CallAnswer | None:
         book = self.setup.book

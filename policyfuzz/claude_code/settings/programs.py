@@ -30,7 +30,11 @@ _READING_OPERANDS = {
     "sort": "-t -k",
     "stat": "-c --format",
 }
-_SEARCH_VALUES = "-e -A -B -C -m -d -g -t -T --regexp --include --exclude --exclude-dir --glob --type --max-count --context"
+_SEARCH_VALUES = (
+    """
+    -e -A -B -C -m -d -g -t -T --regexp --include --exclude --exclude-dir --glob --type --max-count --context
+"""
+)
 # The first operand of these is a pattern or a script, unless an option gives that.
 _SCRIPT_FIRST = {
     **dict.fromkeys(("grep", "egrep", "fgrep", "rg", "git grep"), _SEARCH_VALUES),
