@@ -176,7 +176,7 @@ def walk(node: tree_sitter.Node) -> Iterator[tree_sitter.Node]:
         waiting += reversed(current.named_children)
 
 
-def is_too_deep(text: str) -> bool:
+def _is_too_deep(text: str) -> bool:
     """Brackets are counted as well as blocks, since those that are never closed make no blocks."""
     if len(text) <= DEEPEST:
         return False
@@ -231,7 +231,7 @@ def is_inline_text(node: tree_sitter.Node) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def parse(text: str) -> Script:
-    if is_too_deep(text):
+    if _is_too_deep(text):
         return Script(is_too_deep=True)
     root = syntax_tree(text)
     commands, is_understood, bare_text = [], not root.has_error, text
