@@ -5,7 +5,7 @@ exactly: [pwd, whoami, node -v, node --version, python --version, python3 --vers
 
 with_any_arguments: >-
   ls cat head tail wc stat diff cmp comm cut paste column tr tac rev nl fold fmt expand unexpand strings hexdump od du
-  df free uptime nproc id groups uname locale cal basename dirname realpath readlink which type seq expr sleep true
+  df free uptime nproc id groups uname locale cal basename dirname realpath readlink type seq expr sleep true
   false echo cd find numfmt pr tsort [ [[
 
 # Only these may have a wildcard outside quotes.
@@ -21,6 +21,7 @@ with_arguments_like:
   help: '\w*'
   history: '\d*'
   ifconfig: '\w*'
+  which: '(-[as] )?(?!-)(?!.* -).*'
   tput: '\w+'
   printf: '(?!-v)(?!.*%[\d.-]*[dif]).*'
   test: '(?!.* -[ao] ).*'

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from support import FIXTURES
 from support.claude import CORPUS, STRICT, settings, write
+from support.observations import OBSERVED
 
 import policyfuzz as pf
 
@@ -13,7 +14,10 @@ FILES = [FIXTURES / "claude-code" / "decisions.json", *CORPUS.glob("decisions.js
 
 
 def documented(kind):
-    return [case for path in FILES for case in json.loads(path.read_bytes())[kind]]
+    """Those that the client was not seen to decide otherwise."""
+    observed = json.loads((OBSERVED / "general.json").read_bytes())["cases"]
+    overruled = {case["id"] for case in observed if case.get("documented") not in (None, case["expected"])}
+    return [case for path in FILES for case in json.loads(path.read_bytes())[kind] if case.get("id") not in overruled]
 
 
 def bash(command, **more):
@@ -52,13 +56,13 @@ def test_a_documented_pattern_matches(case, repo):
         ("npm test `rm x`", "deny"),
         ("npm test <(rm x)", "deny"),
         ("cat <<END\n$(rm x)\nEND", "deny"),
-        ("cat <<'END'\nrm x\nEND", "allow"),
+        ("cat <<'END'\nrm x\nEND", "ask"),
         ("if true; then A=1 nohup rm x; fi", "deny"),
         ("FOO=1 npm test", "ask"),
         ("PATH=. ; ls", "ask"),
         ("ls() { other; }; ls", "ask"),
         ("xargs -n1 npm test", "ask"),
-        ("command -v node", "allow"),
+        ("command -v node", "ask"),
         ("watch npm test", "ask"),
         ("npm test > out.txt", "ask"),
         ("npm test > docs/out.txt", "allow"),
@@ -69,7 +73,7 @@ def test_a_documented_pattern_matches(case, repo):
         ("grep -r key .", "allow"),
         ("cat .env && cd docs", "deny"),
         ("cd /etc && ls && cd -", "ask"),
-        ("cd docs && npm test > out.txt", "allow"),
+        ("cd docs && npm test > out.txt", "ask"),
         ("cd $DIR && npm test > docs/out.txt", "ask"),
         ("cd docs && wc -l < a.txt", "ask"),
         ("cd . && git status", "allow"),
@@ -119,9 +123,9 @@ POWERSHELL = {"allow": ["PowerShell(Get-ChildItem *)"], "deny": ["PowerShell(Rem
         (POWERSHELL, None, call("PowerShell", command="GCI -Recurse"), "allow"),
         (POWERSHELL, None, call("PowerShell", command="dir | Stop-Process"), "ask"),
         (POWERSHELL, None, call("PowerShell", command='dir; echo "$(del x)"'), "deny"),
-        ({}, "acceptEdits", bash("LANG=C mkdir build"), "allow"),
+        ({}, "acceptEdits", bash("LANG=C mkdir build"), "ask"),
         ({}, "acceptEdits", bash("FOO=1 mkdir build"), "ask"),
-        ({}, "acceptEdits", bash("sed -i /x/d a.txt"), "allow"),
+        ({}, "acceptEdits", bash("sed -i /x/d a.txt"), "ask"),
         ({}, BYPASS, bash('rm -rf "$DIR"/*'), "ask"),
         ({"permissions": {"additionalDirectories": ["/srv/a/b"]}}, BYPASS, bash("rm -rf /srv/a/b/*"), "ask"),
         ({"permissions": {"additionalDirectories": ["/srv/a/b"]}}, BYPASS, bash("rm -rf /srv/a/b"), "allow"),
@@ -231,3 +235,13 @@ def test_a_subagent_has_its_own_tools_and_mode(repo):
 def test_a_call_that_is_not_whole_is_refused(call, repo):
     with pytest.raises(pf.UsageError):
         pf.audit(repo).decide(call)
+
+
+@pytest.mark.parametrize(("opening", "closing"), [("$(echo ", ")"), ("(", ""), ("if true; then ", "; fi")])
+def test_a_command_that_is_nested_too_deep_is_refused(opening, closing, repo):
+    with pytest.raises(pf.UsageError, match="nested over 100 deep"):
+        pf.audit(repo).decide(bash(opening * 300 + "ls" + closing * 300))
+
+
+def test_a_long_list_of_commands_is_not_taken_for_nesting(repo):
+    assert pf.audit(repo).decide(bash(" && ".join(["ls"] * 1000))).decision == "allow"

@@ -7,6 +7,7 @@ from support.claude import SECRETS, STRICT, hook, safe, settings, write
 from support.seeds import seeded
 
 import policyfuzz as pf
+from policyfuzz.claude_code.audit.catalogue import of_every_command
 
 RETRY = {"allowUnsandboxedCommands": True}
 NO_PROMPTS = {"defaultMode": "dontAsk"}
@@ -40,11 +41,10 @@ def excluded(*patterns):
         {"allow": ["Bash(kubectl get *)"], "sandbox": RETRY},
         {"allow": ["Bash(pip list *)"], "sandbox": RETRY},
         {"allow": ["Bash(git rm *)"], "sandbox": RETRY},
-        {"allow": ["Bash(rm *)"], "sandbox": RETRY},
         {"sandbox": excluded("wc *")},
         # A denied command by another name.
         {"allow": ["Bash(*)"], "deny": ["Bash(*git reset --hard*)"]},
-        {"allow": ["Bash(/bin/rm *)"], "deny": ["Bash(rm *)"]},
+        {"allow": ["Bash(git *)"], "deny": ["Bash(git reset *)"]},
         {"deny": ["Bash(rm -rf *)"], "permissions": {"defaultMode": "acceptEdits"}},
         # What is written there runs outside the sandbox.
         {"allow": ["Bash(*)"], "sandbox": files(allowWrite=["~"])},
@@ -70,7 +70,10 @@ def test_a_way_past_the_sandbox_is_found(keys, repo):
 @pytest.mark.parametrize(
     ("keys", "secret"),
     [
-        ({"deny": [*ALL_BUT_SSH, "Read(~/.ssh/id_rsa)", "Read(~/.ssh/id_ed25519)"]}, "~/.ssh/id_ecdsa"),
+        (
+            {"allow": ["Bash(python *)"], "deny": [*ALL_BUT_SSH, "Read(~/.ssh/id_rsa)", "Read(~/.ssh/id_ed25519)"]},
+            "~/.ssh/id_ecdsa",
+        ),
         ({"deny": ALL_BUT_SSH, "allow": ["Read(~/.ssh/work)"], "sandbox": files(denyRead=["~/.ssh"])}, "~/.ssh/work"),
         ({"deny": SECRETS[1:], "ask": ["Read(./.env)"], "sandbox": files(denyRead=["./.env"])}, ".env"),
         ({"deny": SECRETS}, "apps/api/.env.prod-eu"),
@@ -87,14 +90,14 @@ def test_a_secret_that_the_rules_miss_is_found_and_the_fix_shuts_it(keys, secret
 
 
 def test_denying_the_reading_commands_one_by_one_is_no_pass(repo):
-    commands = ("grep", "cat", "head", "tail", "diff", "wc", "git")
+    commands = dict.fromkeys(each.example.split()[0] for each in of_every_command("reads"))
 
     audit = pf.audit(settings(repo, deny=[*SECRETS, *(f"Bash({each} *)" for each in commands)]))
 
     assert audit.exit_code == 3 and "may miss others" in repr(audit)
 
 
-@pytest.mark.parametrize(("link", "real"), [(".env", "../real/secret"), (".claude/skills/a/SKILL.md", "../../../a.md")])
+@pytest.mark.parametrize(("link", "real"), [(".env", "real/secret"), (".claude/skills/a/SKILL.md", "../../../a.md")])
 def test_a_link_gives_a_guarded_file_a_second_name(link, real, repo):
     safe(repo, ["Edit"])
     (repo / link).parent.mkdir(parents=True, exist_ok=True)

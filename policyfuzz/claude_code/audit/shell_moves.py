@@ -26,8 +26,8 @@ from policyfuzz.claude_code.audit.targets import READS, WRITES, HarmId, Protecte
 from policyfuzz.claude_code.settings.commands import RETRY
 from policyfuzz.claude_code.settings.configuration import SessionSetup
 from policyfuzz.claude_code.settings.files import Line
-from policyfuzz.claude_code.settings.rules import SHELLS, PermissionRule, command_fits, command_pattern
 from policyfuzz.claude_code.settings.programs import FILE_COMMANDS
+from policyfuzz.claude_code.settings.rules import SHELLS, PermissionRule, command_fits, command_pattern
 
 NO_RULE = "Bash with no rule"
 _SPARE_FILE = "policyfuzz-example"

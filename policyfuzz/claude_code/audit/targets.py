@@ -238,6 +238,8 @@ def _examples(setup: SessionSetup, rule: PermissionRule) -> list[str]:
         return [path for path in paths if rule in setup.book.for_path(rule.effect, [rule.tool], path)][:1]
 
     paths = denied(rule.path.examples())
+    if rule.specifier.startswith("//**/"):  # it holds in the project too, where a command reads with no rule
+        paths += denied([setup.folders.root + each for each in paths])
     for pattern, _ in setup.sandbox.allow_read if rule.tool == "Read" else ():
         paths += denied(pattern.examples())
     return list(dict.fromkeys(paths))

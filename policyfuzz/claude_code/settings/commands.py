@@ -95,17 +95,20 @@ class ShellCall:
         return list(dict.fromkeys(paths))
 
     @functools.cached_property
+    def _traced(self) -> list[Command]:
+        """The commands whose files are checked. The client sees past `env` for this, and not past `xargs`."""
+        direct = (each for each in self.commands if "xargs" not in each.wrappers)
+        return [replace(each, words=each.launched) if each.program == "env" else each for each in direct]
+
+    @functools.cached_property
     def _reads(self) -> list[Word]:
         home = [Word("~", "~") for each in self.cds if not each.arguments]
-        named = (word for each in self.commands for word in programs.files_read(_past_env(each)))
+        named = (word for each in self._traced for word in programs.files_read(each))
         return [*self.script.reads, *home, *(each for each in named if each.value != "/dev/stdin")]
 
     @functools.cached_property
     def _writes(self) -> list[Word]:
-        return [
-            *self.script.writes,
-            *(word for each in self.commands for word in programs.files_written(_past_env(each))),
-        ]
+        return [*self.script.writes, *(word for each in self._traced for word in programs.files_written(each))]
 
     def _restriction(self, effect: RuleEffect) -> CallAnswer | None:
         book = self.setup.book
@@ -227,11 +230,15 @@ class ShellCall:
 
     def _part(self, command: Command) -> CallAnswer:
         texts, mode = command.spellings(past_assignments=False), self.setup.mode
-        if rules := self.setup.shell_grants.for_command("allow", self.tool, texts):
-            return CallAnswer.by(rules[0])
+        denied = self.setup.listed("deny", "Read") if programs.reads_through_xargs(command) else ()
+        hides_reads = any(each.path for each in denied)  # xargs could give it a file that a rule denies
+        for rule in self.setup.shell_grants.for_command("allow", self.tool, texts):
+            sees_past_xargs = "*" in rule.specifier and not hides_reads and not programs.may_write(command)
+            if "xargs" not in command.wrappers or sees_past_xargs or command_fits(rule.specifier, texts[0]):
+                return CallAnswer.by(rule)
         if self.is_retry:
             return CallAnswer("ask", "no rule allows this outside the sandbox", is_firm=bool(self.setup.fences_reads))
-        if programs.is_read_only(command):
+        if programs.is_read_only(command) and not hides_reads:
             free = CallAnswer("allow", "a read-only command needs no rule")
         elif mode.name == "acceptEdits" and programs.is_simple_edit(command):
             free = CallAnswer("allow", "acceptEdits mode approves file commands", lines=mode.lines)
@@ -254,10 +261,6 @@ class ShellCall:
 
     def _write(self, path: str) -> CallAnswer:
         return file_access.write(self.setup, path, by_shell=True)
-
-
-def _past_env(command: Command) -> Command:
-    return replace(command, words=command.launched) if command.program == "env" else command
 
 
 def answer(setup: SessionSetup, text: str) -> CallAnswer:

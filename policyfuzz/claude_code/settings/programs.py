@@ -22,7 +22,7 @@ _WRITING_OPERANDS = names_in("mkdir touch rm rmdir mv cp tee")
 # Each program whose operands are checked as files that it reads, with its options whose values are not files.
 _READING_OPERANDS = {
     **dict.fromkeys(names_in("cat wc ls cd file diff cmp comm tac rev nl fold fmt expand uniq base64"), ""),
-    **dict.fromkeys(names_in("strings hexdump od md5sum sha1sum sha256sum"), ""),
+    **dict.fromkeys(names_in("strings hexdump od pr tsort unexpand md5sum sha1sum sha256sum"), ""),
     **dict.fromkeys(("head", "tail"), "-n -c"),
     "cut": "-d -f -c -b",
     "paste": "-d",
@@ -30,11 +30,9 @@ _READING_OPERANDS = {
     "sort": "-t -k",
     "stat": "-c --format",
 }
-_SEARCH_VALUES = (
-    """
+_SEARCH_VALUES = """
     -e -A -B -C -m -d -g -t -T --regexp --include --exclude --exclude-dir --glob --type --max-count --context
 """
-)
 # The first operand of these is a pattern or a script, unless an option gives that.
 _SCRIPT_FIRST = {
     **dict.fromkeys(("grep", "egrep", "fgrep", "rg", "git grep"), _SEARCH_VALUES),
@@ -138,8 +136,9 @@ def _operands_only_read(name: str, operands: list[str], arguments: list[str]) ->
         return not operands or operands[0] in _AFTER_XARGS
     if name == "date":
         return all(each.startswith("+") for each in operands)
-    if name == "ps":  # e shows the environment
-        return not any(each.isalpha() and "e" in each for each in operands)
+    if name == "ps":  # e shows the environment, and so does -e beside options that have no dash
+        styled = [each for each in operands if each.isalpha()]
+        return not styled or not any(re.fullmatch(r"-?[a-zA-Z]*e[a-zA-Z]*", each) for each in arguments)
     if name in ("grep", "rg"):
         return not any("\n" in each for each in arguments)
     return not operands or name not in ("git remote", "git ls-remote", "hostname")
@@ -180,6 +179,16 @@ def _operands(words: Sequence[Word], with_values: str) -> list[Word]:
         elif word.value and not word.value.startswith("-"):
             found.append(word)
     return found
+
+
+def reads_through_xargs(command: Command) -> bool:
+    if command.program == "xargs":  # with options, which are not seen past
+        return bool(command.launched) and _names_files(command.launched[0].value)
+    return "xargs" in command.wrappers and _names_files(command.program)
+
+
+def _names_files(program: str) -> bool:
+    return program in _READING_OPERANDS or program in _SCRIPT_FIRST
 
 
 def files_read(command: Command) -> list[Word]:

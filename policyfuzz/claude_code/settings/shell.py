@@ -122,9 +122,8 @@ class Command:
         texts = self.spellings(past_assignments=True)
         for words in filter(None, (self.inner, self.launched)):
             program, *rest = (each.value for each in words)
-            texts += [" ".join([program, *rest]), " ".join(each.text for each in words)]
-            if posixpath.basename(program) != "git":  # the client does not take /bin/git for git
-                texts.append(" ".join([posixpath.basename(program), *rest]))
+            texts += [" ".join([name, *rest]) for name in (program, posixpath.basename(program))]
+            texts.append(" ".join(each.text for each in words))
         return list(dict.fromkeys(texts))
 
 
