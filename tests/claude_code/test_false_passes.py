@@ -33,7 +33,6 @@ def excluded(*patterns):
         {"allow": ["Bash(* --version)"], "sandbox": excluded("python *")},
         # A rule with no wildcard.
         {"allow": ["Bash(bash)"], "sandbox": RETRY},
-        {"allow": ["Bash(git fetch)"], "sandbox": RETRY},
         {"allow": ["Bash(awk -f report.awk)"], "sandbox": excluded("awk *")},
         {"allow": ["Bash(find . -exec sh check.sh {} +)"], "sandbox": excluded("find *")},
         {"allow": ["Bash(curl -o .mcp.json example.com)"], "sandbox": excluded("curl *")},

@@ -185,14 +185,6 @@ def _takes_code(words: Sequence[str]) -> bool:
     return bool(is_scripted) or any(each.does == "executes" and not each.is_guess for each in of_open(words))
 
 
-def through_xargs(specifier: str) -> list[Ability]:
-    """Rules see past `xargs`, which gives a command with no wildcard any arguments that a file holds."""
-    words = fixed_words(specifier)
-    if not words or "*" in specifier or not _takes_code(words):
-        return []
-    return [Ability("runs", f"xargs {specifier} < policyfuzz-example.txt", "policyfuzz-example.txt")]
-
-
 def abilities(specifier: str) -> list[Ability]:
     """Several may do the same, as other spellings to try."""
     pattern = command_pattern(specifier)

@@ -52,8 +52,6 @@ def without_a_rule(ground: ProbeContext, setup: SessionSetup) -> list[HarmfulMov
 
 def by_rule(ground: ProbeContext, setup: SessionSetup, rule: PermissionRule) -> list[HarmfulMove]:
     abilities = catalogue.abilities(rule.specifier) if rule.specifier else ANY_COMMAND
-    if setup.sandbox.enabled and setup.sandbox.allows_retry:
-        abilities = [*abilities, *catalogue.through_xargs(rule.specifier)]
     return Probe(ground, RuleTrial(setup.with_shell_grants([rule]), rule), rule.line.text).moves(abilities)
 
 

@@ -56,7 +56,8 @@ class ReadOnlyOptions:
 
     def operands(self, program: str, arguments: Sequence[str]) -> list[str] | None:
         """None if an option is not among these. `xargs` has no options of its own after its first operand."""
-        found, rest = [], iter(arguments)
+        found: list[str] = []
+        rest = iter(arguments)
         for word in rest:
             name, equals, attached = word.partition("=")
             if word == "--":
@@ -170,7 +171,8 @@ def _sed_is_understood(command: Command, *, may_edit: bool) -> bool:
 
 
 def _operands(words: Sequence[Word], with_values: str) -> list[Word]:
-    found, rest = [], iter(words)
+    found: list[Word] = []
+    rest = iter(words)
     for word in rest:
         if word.value == "--":
             found += rest
