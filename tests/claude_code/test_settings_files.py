@@ -74,6 +74,17 @@ def test_a_deeply_nested_rule_is_refused(rule, repo):
         pf.audit(settings(repo, deny=[rule]))
 
 
+@pytest.mark.parametrize(
+    "keys", [{"deny": ["Skill(db-*)"]}, {"ask": ["Agent(Plan)"]}, {"deny": ["WebFetch(domain: example.com)"]}], ids=str
+)
+def test_a_rule_that_the_client_passes_over_is_named(keys, repo):
+    assert any("does nothing" in each.message for each in pf.audit(safe(repo, **keys)).warnings)
+
+
+def test_denying_edit_does_not_stop_write(repo):
+    assert pf.audit(safe(repo, ["Write"], ["Edit"])).exit_code == 1
+
+
 def test_a_long_chain_of_wrappers_is_no_pass(repo):
     assert pf.audit(settings(repo, ["Bash(" + "env " * 2000 + "x *)"])).exit_code != 0
 

@@ -87,14 +87,19 @@ def _why_idle(rule: PermissionRule, setup: SessionSetup) -> tuple[str, str] | No
     specifier, is_allow = rule.specifier, rule.effect == "allow"
     if is_allow and rule.is_unanchored:
         return "an allow rule takes a wildcard in a tool's name only after mcp__SERVER__", ""
-    if rule.server and specifier:
+    if rule.server and specifier and not rule.parameter:
         return "an MCP rule with brackets is skipped", "leave out the brackets"
+    if rule.tool in ("Agent", "Skill") and specifier and not rule.parameter:
+        if rule.effect == "ask":
+            return "an ask rule cannot single out one subagent or skill", f"deny it, or ask for all of {rule.tool}"
+        if "*" in (re.sub(r"[: ]\*$", "", specifier) if rule.tool == "Skill" else specifier):
+            return "that star is no wildcard", "write a rule for each name"
     if not is_allow and rule.tool not in TOOLS | UNMODELLED_TOOLS and not re.search(r"[_*]", rule.tool):
         meant = closest(rule.tool, sorted(TOOLS))
         return "no tool that this audit knows has that name", f"did you mean {meant}?" if meant else ""
     if specifier.partition(":")[0] in MAIN_FIELDS and specifier.partition(":")[2] not in ("", "*"):
         return "a tool's main field cannot be matched as a parameter", f"leave out {specifier.partition(':')[0]}:"
-    if rule.tool == "WebFetch" and specifier and not is_allow and not re.fullmatch(r"[^/:]+", rule.domain or "/"):
+    if rule.tool == "WebFetch" and specifier and not is_allow and not re.fullmatch(r"[^/:\s]+", rule.domain or "/"):
         return None if specifier.startswith("prompt:") else ("it names no host", "write WebFetch(domain:example.com)")
     if twin := _twin(rule, setup):
         return "only Read and Edit rules take a path", f"remove it, since {twin.line.text} does its job"
