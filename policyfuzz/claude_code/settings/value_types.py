@@ -17,43 +17,43 @@ from policyfuzz.documents.source import KeyPath
 
 
 @dataclass(frozen=True)
-class _Type:
+class _SettingType:
     """`parts` gives the type of each key of an object, and `members` that of every member of a list or an object."""
 
     name: str
     accepts: Callable[[Any], bool]
-    parts: Mapping[str, _Type] = field(default_factory=dict)
-    members: _Type | None = None
+    parts: Mapping[str, _SettingType] = field(default_factory=dict)
+    members: _SettingType | None = None
     required: Callable[[Any], str] = lambda _: ""
     choices: tuple[str, ...] = ()
 
 
-def _of(name: str, *kinds: type, **more: Any) -> _Type:
-    return _Type(name, lambda value: isinstance(value, kinds), **more)
+def _of(name: str, *kinds: type, **more: Any) -> _SettingType:
+    return _SettingType(name, lambda value: isinstance(value, kinds), **more)
 
 
-def _number(name: str, holds: Callable[[float], bool]) -> _Type:
-    return _Type(name, lambda value: type(value) in (int, float) and holds(value))
+def _number(name: str, holds: Callable[[float], bool]) -> _SettingType:
+    return _SettingType(name, lambda value: type(value) in (int, float) and holds(value))
 
 
-def _choice(*choices: str) -> _Type:
-    return _Type(" or ".join(f'"{each}"' for each in choices), choices.__contains__, choices=choices)
+def _choice(*choices: str) -> _SettingType:
+    return _SettingType(" or ".join(f'"{each}"' for each in choices), choices.__contains__, choices=choices)
 
 
-def _list(members: _Type | None = None) -> _Type:
+def _list(members: _SettingType | None = None) -> _SettingType:
     return _of("a list", list, members=members)
 
 
-def _mapping(members: _Type | None = None) -> _Type:
+def _mapping(members: _SettingType | None = None) -> _SettingType:
     return _of("an object", dict, members=members)
 
 
-def _object(required: str = "", /, **parts: _Type) -> _Type:
+def _object(required: str = "", /, **parts: _SettingType) -> _SettingType:
     """The keys that are `required` hold text, unless `parts` says otherwise."""
     return _of("an object", dict, parts=_each(_TEXT, required) | parts, required=lambda _: required)
 
 
-def _each(kind: _Type, keys: str) -> dict[str, _Type]:
+def _each(kind: _SettingType, keys: str) -> dict[str, _SettingType]:
     return dict.fromkeys(sorted(names_in(keys)), kind)
 
 
@@ -136,7 +136,7 @@ _LIST_KEYS = """
 _SETTINGS = _object(
     permissions=_PERMISSIONS,
     sandbox=_SANDBOX,
-    hooks=_Type("anything", lambda _: True, _HOOKS.parts),
+    hooks=_SettingType("anything", lambda _: True, _HOOKS.parts),
     env=_mapping(),
     attribution=_of("an object, true or false", dict, bool, parts=_each(_TEXT, "commit pr") | {"sessionUrl": _SWITCH}),
     allowedChannelPlugins=_list(_object("marketplace plugin")),
@@ -178,7 +178,7 @@ def check_values(file: SettingsFile) -> None:
         file.refuse(path, f"{file.line(path).text} {fault}")
 
 
-def _faults(value: Any, kind: _Type, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
+def _faults(value: Any, kind: _SettingType, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
     if not kind.accepts(value):
         close = suggest(value, kind.choices) if kind.choices and isinstance(value, str) else ""
         yield path, f"must be {kind.name}" + (f"; {close}" if close.lower().startswith("did you mean") else "")
