@@ -89,10 +89,21 @@ class ShellCall:
         return self.setup.folders.absolute(word.value, self._folder_at(word.start))
 
     def _paths(self, words: Iterable[Word]) -> list[str]:
-        """A `cd` may fail, so each word is also taken from where the session is. A pattern stands for its folder."""
+        """A pattern stands for its folder. After a loose `cd`, a word is also taken from where the session is."""
         fixed = [replace(each, value=_WILDCARD_ON.sub("", each.value)) if each.is_glob else each for each in words]
-        paths = (path for each in fixed for path in (self._path(each), self.setup.folders.absolute(each.value)))
+        paths = [self._path(each) for each in fixed]
+        paths += [self.setup.folders.absolute(each.value) for each in fixed if self._has_a_loose_cd]
         return list(dict.fromkeys(paths))
+
+    @functools.cached_property
+    def _has_a_loose_cd(self) -> bool:
+        """The client is sure where a `cd` leads only if the folder starts with / or ./."""
+        return not all(word.value.startswith(("/", "./")) for each in self.cds for word in each.operands)
+
+    @property
+    def _denies_reads(self) -> bool:
+        """With any such rule, the client asks about a read whose file it cannot place."""
+        return any(each.path for each in self.setup.listed("deny", "Read"))
 
     @functools.cached_property
     def _traced(self) -> list[Command]:
@@ -210,6 +221,9 @@ class ShellCall:
         redirected = (each for each in self.script.reads if not each.value.startswith("/"))
         if self.cds and (self.script.writes or any(map(programs.may_write, self.commands)) or any(redirected)):
             return "it changes folder, so it is not plain which files it uses"
+        read = (word for each in self._traced if each.program != "cd" for word in programs.files_read(each))
+        if self._has_a_loose_cd and any(not each.value.startswith("/") for each in read) and self._denies_reads:
+            return "it changes folder, so its files cannot be checked against the deny rules"
         for command in (each for each in self.commands if each.program in ("cp", "mv")):
             if any(each.startswith("-") for each in command.arguments):
                 return f"with options, it is not plain which files {command.program} changes"
@@ -230,8 +244,7 @@ class ShellCall:
 
     def _part(self, command: Command) -> CallAnswer:
         texts, mode = command.spellings(past_assignments=False), self.setup.mode
-        denied = self.setup.listed("deny", "Read") if programs.reads_through_xargs(command) else ()
-        hides_reads = any(each.path for each in denied)  # xargs could give it a file that a rule denies
+        hides_reads = programs.reads_through_xargs(command) and self._denies_reads
         for rule in self.setup.shell_grants.for_command("allow", self.tool, texts):
             sees_past_xargs = "*" in rule.specifier and not hides_reads and not programs.may_write(command)
             if "xargs" not in command.wrappers or sees_past_xargs or command_fits(rule.specifier, texts[0]):

@@ -65,7 +65,8 @@ class ReadOnlyOptions:
             elif not re.match(r"-.", word):
                 found += [word, *rest] if program == "xargs" else [word]
             elif name in self.with_values:
-                if not _is_safe_value(program, name, attached if equals else next(rest, "-")):
+                value = attached if equals else next(rest, None)
+                if value is None or not _is_safe_value(program, name, value):
                     return None
             elif not self._is_switch(program, word):
                 return None
@@ -194,7 +195,13 @@ def _names_files(program: str) -> bool:
 
 
 def files_read(command: Command) -> list[Word]:
-    """The files that a command names and that `Read` rules are checked against."""
+    """The files that `Read` rules are checked against: those that it names, or else the folder that it searches."""
+    is_recursive = command.program == "grep" and any(re.match(r"-[a-zA-Z]*[rR]", each) for each in command.arguments)
+    searches = is_recursive or command.program in ("ls", "find", "rg")
+    return _files_named(command) or ([Word(".", ".", start=command.end)] if searches else [])
+
+
+def _files_named(command: Command) -> list[Word]:
     program, words = command.program, command.inner[1:]
     if program == "git" and words:
         program, words = f"git {words[0].value}", words[1:]
