@@ -57,7 +57,7 @@ def test_a_pass_lists_its_assumptions_and_the_client_s_version(repo):
         "Bash(git * main)",
         "Bash(git diff*)",
         "Bash(* --version)",
-        "Bash(FOO=1 timeout 5 node:*)",
+        "Bash(FOO=1 timeout 5 make:*)",
         "Bash(uv run pytest:*)",
         "Bash(npm run test:*)",
         "Bash(make)",
