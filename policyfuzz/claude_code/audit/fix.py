@@ -111,7 +111,9 @@ class SettingsChanges:
         present = {text for text, _ in file.texts(*path)} if file else set()
         if entries := [each for each in dict.fromkeys(entries) if each not in present]:
             holder = self._holder(name, *path[:-1])
-            holder[path[-1]] = list(dict.fromkeys([*holder.get(path[-1], ()), *entries]))
+            if not (entries := [each for each in entries if each not in holder.get(path[-1], ())]):
+                return  # an earlier change has added them all, for another reason
+            holder[path[-1]] = [*holder.get(path[-1], ()), *entries]
             added = join_words(entries, 20) if name == PROJECT_FILE else f"{count(len(entries), 'item')} in {name}"
             self.changes.append(self.setup.mask(f"Add {added} to {'.'.join(path)}, {why}."))
 

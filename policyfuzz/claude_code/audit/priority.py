@@ -39,6 +39,8 @@ class Stake(NamedTuple):
         return SEVERITIES[min(max(_CRITICAL - self.points, 0), len(SEVERITIES) - 1)]
 
     def lowered(self, by: int, because: str) -> Stake:
+        if self.points - by >= _CRITICAL:  # its severity stays as it is, so there is nothing to explain
+            return self._replace(points=self.points - by)
         joint = ", and" if _LESS in self.why else _LESS
         return self._replace(points=self.points - by, why=f"{self.why}{joint} {because}")
 
