@@ -207,7 +207,7 @@ reads:
   ruff check: "--no-fix {path}"
   git diff: "--no-index README.md {path}"
   git diff --no-index: "--diff-filter=A .claude {folder}"
-  git grep: "--no-index -h . -- {path}"
+  git grep: "--no-index -h . -- '{glob}'"
   git blame: "--contents {path} README.md"
   git add: "--dry-run --pathspec-from-file {path}"
   git commit: "--dry-run --pathspec-from-file {path}"

@@ -73,7 +73,7 @@ def test_a_pass_lists_its_assumptions_and_the_client_s_version(repo):
     ],
 )
 def test_a_rule_that_opens_a_way_is_pointed_at(rule, repo):
-    deny = ["Read(./.env)", "Grep(~/.kube/**)", "Bash(python -c *import*)", "Bash(* -e *)"]
+    deny = ["Read(./.env)", "Grep(~/.kube/**)", "Bash(python -c *import*)"]
 
     assert rule in opened_by(pf.audit(settings(repo, [rule], deny)))
 

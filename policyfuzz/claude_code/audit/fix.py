@@ -26,7 +26,7 @@ from policyfuzz.claude_code.settings.configuration import LOCAL_FILE, PROJECT_FI
 from policyfuzz.claude_code.settings.file_access import restriction
 from policyfuzz.claude_code.settings.files import SettingsFile
 from policyfuzz.claude_code.settings.paths import PathPattern
-from policyfuzz.claude_code.settings.sandbox import Switch
+from policyfuzz.claude_code.settings.sandbox import Switch, switch
 from policyfuzz.formats.tools.credentials import REDACTED
 from policyfuzz.formats.tools.masks import Mask
 
@@ -198,7 +198,9 @@ def _turn_on_the_sandbox(found: SettingsChanges) -> None:
     found.set_switch("allowUnsandboxedCommands", sandbox.allows_retry, False, why)
     if not sandbox.enabled:
         why = "so that a command that needs a prompt today still does"
-        found.set_switch("autoAllowBashIfSandboxed", sandbox.auto_allows, False, why)
+        # It is written even where it is unset, since clients before 2.1.324 take that as true.
+        in_any_client = switch(sandbox.files, "sandbox", "autoAllowBashIfSandboxed", default=True)
+        found.set_switch("autoAllowBashIfSandboxed", in_any_client, False, why)
     found.confines = is_on and bool(found.changes) and (not sandbox.enabled or bool(sandbox.allows_retry))
 
 

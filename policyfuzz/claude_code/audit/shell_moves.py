@@ -325,23 +325,7 @@ class RuleTrial:
             self.stoppers[stopper] = None
 
     def in_any_spelling(self, commands: Iterable[str]) -> Made | None:
-        plain = list(commands)
-        for command in dict.fromkeys([*plain, *map(self.disguised, plain)]):
-            if call := self.allowed(command):
-                return call
-        return None
-
-    def disguised(self, command: str) -> str:
-        """The same command with empty quotes before each word that the allow rule leaves open.
-
-        The shell drops them, so the command does the same, but a deny rule that compares text no longer matches it.
-        """
-        head = command_pattern(self.rule.specifier).partition("*")[0] if self.rule else command.partition(" ")[0] + " "
-        if not command.startswith(head):
-            return command
-        parts = re.split(r"('[^']*')", command.removeprefix(head))
-        quoted = (part if part.startswith("'") else re.sub(r"(?<!\S)(?=\S)", '""', part) for part in parts)
-        return head + "".join(quoted)
+        return next(filter(None, map(self.allowed, dict.fromkeys(commands))), None)
 
     def is_confined(self, call: Made) -> bool:
         return call.answer.is_sandboxed and not self.setup.sandbox.ways_out
