@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, tzinfo
 from functools import cached_property
-from typing import Any, ClassVar, Literal, TypeVar, assert_never
+from typing import Any, ClassVar, Literal, TypeGuard, TypeVar, assert_never
 
 from policyfuzz.base.codes import Code
 from policyfuzz.base.diagnostics import Diagnostic
@@ -409,7 +409,7 @@ def actions_that_can_break(rule: Rule, model: Model) -> Iterable[str]:
             assert_never(rule)
 
 
-def only_needs_asking(rule: Rule) -> bool:
+def only_needs_asking(rule: Rule) -> TypeGuard[ApprovalRequired]:
     """Whether the rule demands no more than that a person is asked."""
     return isinstance(rule, ApprovalRequired) and rule.approved_by is None
 

@@ -44,7 +44,7 @@ class RuleConditions:
             yield from self._edits(rule)
 
     def _edits(self, rule: Rule) -> Iterator[DenyWhen | AskWhen]:
-        needs_a_person = isinstance(rule, rules.ApprovalRequired) and rule.approved_by is None
+        needs_a_person = rules.only_needs_asking(rule)
         for fit, conditions in self._conditions_by_fit(rule):
             clauses, is_by_tool = self._clauses(self._for_unaccepted_routes(rule, conditions))
             if not clauses:

@@ -13,7 +13,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from policyfuzz.language.periods import PERIODS, Period
-from policyfuzz.language.spec import ApprovalRequired, Goal, Rule, Spec, forbidden_condition
+from policyfuzz.language.spec import ApprovalRequired, Goal, Rule, Spec, forbidden_condition, only_needs_asking
 from policyfuzz.system import terms as t
 from policyfuzz.system.calls import CallFamily
 from policyfuzz.system.compiler import Compiler
@@ -225,7 +225,7 @@ class Compiled:
 
     def rule_without_approver(self, rule: Rule) -> Question:
         """As if the project's approver were not attentive, so that no call counts as asked."""
-        if isinstance(rule, ApprovalRequired) and rule.approved_by is None:
+        if only_needs_asking(rule):
             indexes = sorted(index for action in rule.pattern.covers for index in self.families_of(action))
             breaks = [(index, self.calls[index].matches(rule.pattern)) for index in indexes]
         else:

@@ -163,9 +163,6 @@ class Truth:
             defined = simplified(any_of(self.false, all_of(self.true, other.defined)))
         return Truth(all_of(self.true, other.true), any_of(self.false, all_of(self.defined, other.false)), defined)
 
-    def or_else(self, other: Truth) -> Truth:
-        return self.negated().and_then(other.negated()).negated()
-
 
 ERROR = Truth(False, False, False)
 
